@@ -1,0 +1,27 @@
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import appends, scale, startup
+from benchmarks.measuring import Benchmark, Settings
+
+BENCHMARKS: dict[str, Benchmark] = {"appends": appends.run, "scale": scale.run, "startup": startup.run}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints medians, with quartiles.")
+parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")
+parser.add_argument("--rounds", type=int, default=21)
+parser.add_argument("--large", type=int, default=1_000_000, help="events in the large store")
+parser.add_argument("--folder", help="on the disk to measure; a RAM disk makes syncing free")
+options = parser.parse_args()
+if unknown := set(options.names) - BENCHMARKS.keys():
+    parser.error(f"no benchmark is called {min(unknown)}")
+
+print("| Work | deedlog | Against | Result | Target | |\n|---|---|---|---|---|---|")
+missed = False
+for name in options.names or BENCHMARKS:
+    with tempfile.TemporaryDirectory(prefix="deedlog-bench-", dir=options.folder) as folder:
+        for result in BENCHMARKS[name](Settings(Path(folder), options.rounds, options.large)):
+            verdict = {True: "met", False: "MISSED", None: ""}[result.met]
+            print("", result.work, result.ours, result.against, result.figure, result.target, verdict, "", sep=" | ")
+            missed |= result.met is False
+raise SystemExit(missed)

@@ -1,0 +1,71 @@
+"""Durable appends on the embedded store, against a bare apsw insert at the same durability."""
+
+import asyncio
+import itertools
+import json
+import time
+from collections.abc import Callable, Iterator
+
+import apsw
+
+import deedlog
+from benchmarks.measuring import (
+    MESSAGE,
+    Result,
+    Settings,
+    in_turns,
+    rate_ratio,
+    seconds_each,
+    seconds_each_in_threads,
+    time_ratio,
+)
+
+WRITERS = 32
+
+
+def run(settings: Settings) -> Iterator[Result]:
+    bare = apsw.Connection(str(settings.folder / "bare.db"))
+    bare.pragma("journal_mode", "wal")
+    bare.pragma("synchronous", "full")
+    bare.pragma("fullfsync", True)
+    bare.execute("CREATE TABLE messages (id INTEGER PRIMARY KEY, body BLOB)")
+    row = (json.dumps(MESSAGE).encode(),)
+    keys = map("msg-{}".format, itertools.count())
+
+    def insert() -> float:
+        return seconds_each(lambda: bare.execute("INSERT INTO messages (body) VALUES (?)", row), 400)
+
+    with deedlog.open(settings.folder / "appends") as mem, asyncio.Runner() as runner:
+        chat = mem.conversation("one", user="u")
+        chats = [mem.conversation(f"thread-{n}", user="u") for n in range(WRITERS)]
+        writers: list[Callable[[], object]] = [lambda each=each: each.append(MESSAGE) for each in chats]
+        amem = runner.run(_open(settings))
+        achats = [amem.conversation(f"task-{n}", user="u") for n in range(WRITERS)]
+        floor, plain, keyed, threads, tasks = in_turns(
+            settings.rounds,
+            insert,
+            lambda: seconds_each(lambda: chat.append(MESSAGE), 400),
+            lambda: seconds_each(lambda: chat.append(MESSAGE, key=next(keys)), 400),
+            lambda: seconds_each_in_threads(writers, 60),
+            lambda: runner.run(_seconds_each_in_tasks(achats, 60)),
+        )
+        runner.run(amem.close())
+    bare.close()
+    yield time_ratio("One durable append / a bare insert", plain, floor, 1.5)
+    yield time_ratio("The same with an idempotency key", keyed, floor, 1.5)
+    yield rate_ratio(f"{WRITERS} writing threads / a bare insert", threads, floor, 3)
+    yield rate_ratio(f"{WRITERS} writing tasks / a bare insert", tasks, floor, 3)
+
+
+async def _open(settings: Settings) -> deedlog.aio.Memory:
+    return await deedlog.aio.open(settings.folder / "async-appends")
+
+
+async def _seconds_each_in_tasks(chats: list[deedlog.aio.Conversation], times: int) -> float:
+    async def write(chat: deedlog.aio.Conversation) -> None:
+        for _ in range(times):
+            await chat.append(MESSAGE)
+
+    start = time.perf_counter()
+    await asyncio.gather(*map(write, chats))
+    return (time.perf_counter() - start) / (times * len(chats))

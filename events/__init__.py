@@ -1,0 +1,1 @@
+"""The event model, its encoding and hashing, and the ports that stores implement."""

@@ -1,0 +1,56 @@
+"""Lets blocking code call users' functions without caring whether they are async.
+
+There is one implementation of each protocol, and it blocks. `deedlog.aio` runs it on a thread and
+sets `awaiter`, which sends awaitables back to the caller's event loop.
+"""
+
+import sys
+from collections.abc import Awaitable
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+from deedlog.events.errors import InvalidInput
+
+
+class Awaiter(Protocol):
+    def wait_for(self, awaitable: Awaitable[Any]) -> Any: ...
+
+    def raise_if_cancelled(self) -> None: ...
+
+
+awaiter: ContextVar[Awaiter | None] = ContextVar("deedlog_awaiter", default=None)
+
+
+def stop_if_cancelled() -> None:
+    """A thread cannot be cancelled, so it has to ask before it starts anything new."""
+    if bridge := awaiter.get():
+        bridge.raise_if_cancelled()
+
+
+def resolve(value: Any) -> Any:
+    """The value itself or, if it is awaitable, its result."""
+    if not isinstance(value, Awaitable):
+        return value
+    refuse_inside_event_loop()
+    if bridge := awaiter.get():
+        return bridge.wait_for(value)
+
+    import asyncio  # Slow to import, and most programs never get here.
+
+    async def wait() -> Any:
+        return await value
+
+    return asyncio.run(wait())
+
+
+def refuse_inside_event_loop() -> None:
+    if (asyncio := sys.modules.get("asyncio")) is None:
+        return
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return
+    raise InvalidInput(
+        "An async function cannot be awaited by a blocking call inside an event loop. "
+        "Open the store with deedlog.aio.open."
+    )

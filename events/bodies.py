@@ -1,0 +1,227 @@
+"""The body of every type of event. Type names and fields are part of the stored format."""
+
+from datetime import datetime
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+
+class Body(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Each body repeats the names that it belongs to, so it makes sense when its neighbours are gone."""
+
+    TYPE: ClassVar[str]
+    SCHEMA: ClassVar[int] = 1
+    # The kind of stream that the event goes to, and the field that names the stream.
+    STREAM: ClassVar[tuple[str, str]]
+
+    user: str | None = None
+
+    @classmethod
+    def upcast(cls, schema: int, fields: dict[str, Any]) -> dict[str, Any]:
+        """Turn the fields of `schema` into those of the next. A class that raises SCHEMA overrides this."""
+        raise ValueError(f"{cls.TYPE} never had a schema {schema}")
+
+
+class Removed(Body, frozen=True, kw_only=True):
+    """What a fold gets in place of a body that is no longer in the log."""
+
+
+class ConversationBody(Body, frozen=True, kw_only=True):
+    STREAM = ("conversation", "conversation")
+    conversation: str
+
+
+class MessageAdded(ConversationBody, frozen=True, kw_only=True):
+    TYPE = "message.added"
+    message: dict[str, Any]
+    time: datetime | None = None
+
+
+class ConversationDescribed(ConversationBody, frozen=True, kw_only=True):
+    TYPE = "conversation.described"
+    metadata: dict[str, Any]
+
+
+class ConversationClosed(ConversationBody, frozen=True, kw_only=True):
+    TYPE = "conversation.closed"
+
+
+class RunBody(Body, frozen=True, kw_only=True):
+    STREAM = ("run", "run")
+    run: str
+
+
+class RunStarted(RunBody, frozen=True, kw_only=True):
+    TYPE = "run.started"
+    conversation: str | None = None
+
+
+class StepCompleted(RunBody, frozen=True, kw_only=True):
+    TYPE = "step.completed"
+    step: str
+    digest: str
+    result: Any = None
+
+
+class StepFailed(RunBody, frozen=True, kw_only=True):
+    TYPE = "step.failed"
+    step: str
+    error: str
+
+
+class RunCheckpointed(RunBody, frozen=True, kw_only=True):
+    TYPE = "run.checkpointed"
+    state: Any = None
+
+
+class RunCalled(RunBody, frozen=True, kw_only=True):
+    """Points from a run to an effect's stream."""
+
+    TYPE = "run.called"
+    key: str
+
+
+class RunLeased(RunBody, frozen=True, kw_only=True):
+    TYPE = "run.leased"
+    owner: str
+    token: str
+    until: datetime
+
+
+class RunReleased(RunBody, frozen=True, kw_only=True):
+    TYPE = "run.released"
+
+
+class RunEnded(RunBody, frozen=True, kw_only=True):
+    TYPE = "run.ended"
+    status: str
+    result: Any = None
+    reason: str | None = None
+
+
+class EffectBody(Body, frozen=True, kw_only=True):
+    STREAM = ("effect", "key")
+    key: str
+    provider: str
+    tool: str | None = None
+    record: str | None = None
+    run: str | None = None
+    conversation: str | None = None
+
+
+class EffectRequested(EffectBody, frozen=True, kw_only=True):
+    TYPE = "effect.requested"
+    arguments: dict[str, Any]
+    digest: str
+    needs_approval: bool
+
+
+class ApprovalRequested(EffectBody, frozen=True, kw_only=True):
+    TYPE = "approval.requested"
+    arguments: dict[str, Any]
+    digest: str
+    expires_at: datetime | None = None
+
+
+class ApprovalDecided(EffectBody, frozen=True, kw_only=True):
+    approval_id: str
+    by: str
+    reason: str | None = None
+
+
+class ApprovalGranted(ApprovalDecided, frozen=True, kw_only=True):
+    TYPE = "approval.granted"
+
+
+class ApprovalDenied(ApprovalDecided, frozen=True, kw_only=True):
+    TYPE = "approval.denied"
+
+
+class ApprovalExpired(EffectBody, frozen=True, kw_only=True):
+    TYPE = "approval.expired"
+    approval_id: str
+
+
+class AttemptStarted(EffectBody, frozen=True, kw_only=True):
+    TYPE = "attempt.started"
+    attempt: int
+    lease_until: datetime
+    presence: str | None = None
+
+
+class AttemptSucceeded(EffectBody, frozen=True, kw_only=True):
+    TYPE = "attempt.succeeded"
+    attempt: int
+    result: Any = None
+
+
+class AttemptFailed(EffectBody, frozen=True, kw_only=True):
+    """This attempt certainly did nothing."""
+
+    TYPE = "attempt.failed"
+    attempt: int
+    error: str
+
+
+class AttemptUnknown(EffectBody, frozen=True, kw_only=True):
+    """The caller has returned or died, and nobody knows what the provider did."""
+
+    TYPE = "attempt.unknown"
+    attempt: int
+    error: str
+
+
+class ReceiptFound(EffectBody, frozen=True, kw_only=True):
+    TYPE = "receipt.found"
+    id: str
+    arguments: dict[str, Any] | None = None
+    result: Any = None
+
+
+class EffectSettled(EffectBody, frozen=True, kw_only=True):
+    """Ends all doubt about the attempts so far. Without `by`, the provider's lookup did."""
+
+    TYPE = "effect.settled"
+    performed: bool
+    reason: str
+    by: str | None = None
+    result: Any = None
+
+
+class RecordBody(Body, frozen=True, kw_only=True):
+    STREAM = ("record", "record")
+    record: str
+
+
+class RecordLinked(RecordBody, frozen=True, kw_only=True):
+    """Points from a business record to an effect's stream."""
+
+    TYPE = "record.linked"
+    key: str
+
+
+class RecordRepaired(RecordBody, frozen=True, kw_only=True):
+    TYPE = "record.repaired"
+    view: str
+    before: Any = None
+    after: Any = None
+
+
+class FindingAcknowledged(Body, frozen=True, kw_only=True):
+    TYPE = "finding.acknowledged"
+    STREAM = ("finding", "finding")
+    finding: str
+    by: str
+    reason: str
+
+
+class AggregateRecorded(Body, frozen=True, kw_only=True):
+    """An event that an `eventsourcing` application saved through deedlog's recorder."""
+
+    TYPE = "aggregate.recorded"
+    STREAM = ("aggregate", "originator_id")
+    originator_id: str
+    originator_version: int
+    topic: str
+    state: bytes
+    is_uuid: bool = False

@@ -1,0 +1,48 @@
+"""Times are stored as whole microseconds since 1970 in UTC. They never decide order."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from deedlog.events.errors import InvalidInput
+
+MicrosecondClock = Callable[[], int]
+
+UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def system_us() -> int:
+    return time.time_ns() // 1000
+
+
+def to_us(moment: datetime) -> int:
+    return (in_utc(moment) - UNIX_EPOCH) // _MICROSECOND
+
+
+def from_us(time_us: int) -> datetime:
+    return UNIX_EPOCH + timedelta(0, 0, time_us)
+
+
+def in_utc(moment: object) -> datetime:
+    """A time without a zone is local time, as everywhere in Python."""
+    if not isinstance(moment, datetime):
+        raise InvalidInput(f"A time must be a datetime, not {type(moment).__name__}. Nothing was written.")
+    try:
+        return moment.astimezone(UTC)
+    except (OverflowError, ValueError):
+        raise InvalidInput(f"The time {moment} is out of range in UTC. Nothing was written.") from None
+
+
+def later(moment: datetime, span: timedelta) -> datetime:
+    """`moment + span`, where `timedelta.max` may stand for "for ever"."""
+    try:
+        return moment + span
+    except OverflowError:
+        return datetime.max.replace(tzinfo=UTC)
+
+
+def check_span(span: object, what: str) -> timedelta:
+    if not isinstance(span, timedelta) or span < timedelta(0):
+        raise InvalidInput(f"{what} must be a timedelta of zero or more, not {span!r:.60}.")
+    return span

@@ -1,0 +1,82 @@
+"""Between bodies and the bytes that are stored."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import cache
+from hashlib import sha256
+
+import msgspec
+
+from deedlog.events import values
+from deedlog.events.bodies import Body, Removed
+from deedlog.events.envelope import Draft, Entry
+from deedlog.events.errors import CorruptLog, NewerFormat
+from deedlog.events.event import Event
+
+_SALT_BYTES = 16
+_REMOVED = Removed()
+
+
+def _concrete(parent: type[Body]) -> Iterator[type[Body]]:
+    for child in parent.__subclasses__():
+        if "TYPE" in vars(child):
+            yield child
+        yield from _concrete(child)
+
+
+BODY_TYPES = {kind.TYPE: kind for kind in _concrete(Body)}
+
+
+def draft(stream: bytes, body: Body) -> Draft:
+    # The salt keeps a removed body from being guessed from its digest.
+    data = b'{"salt":"%b",%b' % (os.urandom(_SALT_BYTES).hex().encode(), values.encode(body)[1:])
+    return Draft(stream, body.TYPE, body.SCHEMA, data, sha256(data).digest())
+
+
+def decode(entry: Entry) -> Event:
+    data = entry.body
+    if data is None:
+        body: Body = _REMOVED
+    elif not body_is_intact(entry):
+        raise damaged(entry.seq)
+    else:
+        body = decode_body(entry.type, entry.schema, data)
+    return Event(
+        entry.seq, entry.epoch, entry.stream, entry.version, entry.type,
+        entry.time_us, entry.body_digest, entry.link, body,
+    )  # fmt: skip
+
+
+def decode_body(type_name: str, schema: int, data: bytes) -> Body:
+    try:
+        return _decoder(type_name, schema)(data)
+    except ValueError as error:
+        raise CorruptLog(f"A {type_name} event cannot be decoded ({error}). Run `deedlog verify`.") from error
+
+
+def body_is_intact(entry: Entry) -> bool:
+    return isinstance(entry.body, bytes) and sha256(entry.body).digest() == entry.body_digest
+
+
+def damaged(seq: int) -> CorruptLog:
+    return CorruptLog(f"Event {seq} is missing or not as it was written. Run `deedlog verify`.")
+
+
+@cache
+def _decoder(type_name: str, schema: int) -> Callable[[bytes], Body]:
+    kind = BODY_TYPES.get(type_name)
+    if kind is None or schema > kind.SCHEMA:
+        raise NewerFormat(
+            f"The log holds an event of type {type_name!r:.80}, schema {schema}, which this version of "
+            "deedlog does not know. Nothing was written; upgrade deedlog."
+        )
+    if schema == kind.SCHEMA:
+        return values.decoder(kind)
+
+    def upcast(data: bytes) -> Body:
+        fields = values.decode(data)
+        for old in range(schema, kind.SCHEMA):
+            fields = kind.upcast(old, fields)
+        return msgspec.convert(fields, kind)
+
+    return upcast

@@ -1,0 +1,150 @@
+"""Every error says what happened, whether anything was written, and what to do."""
+
+from datetime import timedelta
+from typing import Any
+
+
+class DeedlogError(Exception):
+    """The base of every error that deedlog raises."""
+
+    def __init__(self, message: str = "", **details: Any) -> None:
+        # Details are plain attributes, so errors survive pickling between processes.
+        super().__init__(message)
+        self.__dict__.update(details)
+
+
+class InvalidInput(DeedlogError, ValueError):
+    """An argument cannot be used as given."""
+
+
+class LimitExceeded(InvalidInput):
+    """Input is past a stated limit."""
+
+
+class WrongUser(InvalidInput):
+    """A conversation or run belongs to another user."""
+
+
+class NotFound(DeedlogError, LookupError):
+    """Nothing has that name or id."""
+
+
+class MissingExtra(DeedlogError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class ReadOnly(DeedlogError):
+    """A write was asked of a replay, a read-only memory or a read-only store."""
+
+
+class KeyConflict(DeedlogError):
+    """A key was already used for other content or other arguments."""
+
+    key: str
+    seq: int
+
+
+class VersionConflict(DeedlogError):
+    """A stream was not at the version that the append expected."""
+
+    expected: int
+    actual: int
+
+
+class Erased(DeedlogError):
+    """The key was used, and the content that went with it is gone."""
+
+
+class StoreError(DeedlogError):
+    """The store could not do what was asked."""
+
+
+class StoreNotFound(StoreError):
+    """There is no store, or no such tenant, at that location."""
+
+
+class NotAStore(StoreError):
+    """The location holds something that deedlog did not write."""
+
+
+class NewerFormat(StoreError):
+    """The data was written by a later version of deedlog."""
+
+
+class StoreFull(StoreError):
+    """The disk or a quota is full."""
+
+
+class StoreUnavailable(StoreError):
+    """The store cannot be reached, or stayed locked for too long."""
+
+
+class CommitUnknown(StoreError):
+    """A write was cut off while committing. Retrying it under the same key is safe."""
+
+
+class CorruptLog(StoreError):
+    """Stored history is not as it was written."""
+
+
+class ViewDamaged(StoreError):
+    """A stored view cannot be read. The log is not affected."""
+
+
+class ViewFailed(DeedlogError):
+    """A view's own function raised, or returned something that cannot be stored."""
+
+
+class ApprovalRequired(DeedlogError):
+    """The effect waits for a person's decision."""
+
+    approval_id: str
+    key: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+class Denied(DeedlogError):
+    """A person refused the effect with these arguments."""
+
+    approval_id: str
+    key: str
+    by: str
+    reason: str | None
+
+
+class AlreadyDecided(DeedlogError):
+    """The approval or outcome is no longer open to this decision."""
+
+
+class OutcomeUnknown(DeedlogError):
+    """The effect may or may not have happened. `retry_after` is None if waiting alone may not help."""
+
+    key: str
+    retry_after: timedelta | None = None
+
+
+class EffectInProgress(OutcomeUnknown):
+    """Another caller is performing the effect now."""
+
+
+class NotPerformed(DeedlogError):
+    """Raise this from an effect when it is certain that nothing happened outside."""
+
+
+class ProviderUnavailable(DeedlogError):
+    """A provider's `lookup` or `listing` failed, so nothing can be concluded from it."""
+
+
+class EffectForbidden(DeedlogError):
+    """An effect was called directly, or from code that may only read."""
+
+
+class RunFinished(DeedlogError):
+    """The run has ended. Its recorded results can be reused, but it does nothing new."""
+
+
+class LeaseHeld(DeedlogError):
+    """Another worker holds the run's lease, or has taken it over."""
+
+    owner: str

@@ -1,0 +1,25 @@
+"""An event as folds and users see it."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from deedlog.events.bodies import Body
+from deedlog.events.clock import from_us
+
+
+class Event(Struct, frozen=True, gc=False):
+    seq: int
+    epoch: int
+    stream: bytes
+    version: int
+    type: str
+    time_us: int
+    body_digest: bytes
+    link: bytes
+    body: Body
+
+    @property
+    def time(self) -> datetime:
+        """When the event was recorded."""
+        return from_us(self.time_us)

@@ -1,0 +1,27 @@
+"""The guards that leave proof when they fire, so a quiet system can be told from an untested one."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Guard(StrEnum):
+    DUPLICATE_ABSORBED = "duplicate_absorbed"
+    KEY_CONFLICT_REFUSED = "key_conflict_refused"
+    STEP_REUSED = "step_reused"
+    EFFECT_REUSED = "effect_reused"
+    EFFECT_FOUND = "effect_found_at_provider"
+    WIDER_USE_REFUSED = "wider_use_refused"
+    DENIAL_UPHELD = "denial_upheld"
+    BLIND_RETRY_REFUSED = "blind_retry_refused"
+    VIEW_REPAIRED = "view_repaired"
+
+
+class GuardCount(Struct, frozen=True):
+    """How often a guard has fired. `last_seq` is the event that it last protected."""
+
+    guard: str
+    count: int
+    last_seq: int | None = None
+    last_time: datetime | None = None

@@ -1,0 +1,96 @@
+"""The one place that reads role, text and tool calls out of a message, whatever its shape.
+
+It knows OpenAI chat messages, OpenAI Responses items, Anthropic messages and pi's. It never
+raises: a shape that it does not know has no text and no calls.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+
+Message = dict[str, Any]
+
+_CALL_BLOCKS = ("tool_use", "toolCall")
+
+
+class Call(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: Any
+
+
+def role(message: Message) -> str:
+    """Whatever only carries results counts as "tool", even an Anthropic message from the "user"."""
+    stated = message.get("role")
+    if stated in ("tool", "toolResult", "function"):
+        return "tool"
+    if isinstance(stated, str):
+        blocks = _blocks(message)
+        only_results = blocks and all(block.get("type") == "tool_result" for block in blocks)
+        return "tool" if only_results else stated
+    kind = _string(message.get("type"))
+    if kind.endswith("_output"):
+        return "tool"
+    return "assistant" if kind.endswith("_call") or kind == "reasoning" else "unknown"
+
+
+def text(message: Message) -> str:
+    return _text_of(message.get("content", message.get("output")))
+
+
+def calls(message: Message) -> list[Call]:
+    found = []
+    for item in _objects(message.get("tool_calls")):
+        inner = item.get("function", item.get("custom"))
+        found.append(_call(item.get("id"), inner if isinstance(inner, dict) else item))
+    if isinstance(legacy := message.get("function_call"), dict):
+        found.append(_call(legacy.get("name"), legacy))
+    if "call_id" in message and _string(message.get("type")).endswith("_call"):
+        found.append(_call(message["call_id"], message))
+    found += [_call(block.get("id"), block) for block in _blocks(message) if block.get("type") in _CALL_BLOCKS]
+    return found
+
+
+def answered_ids(message: Message) -> list[str]:
+    """The ids of the calls that this message holds results for."""
+    for field in ("tool_call_id", "toolCallId"):
+        if message.get(field) is not None:
+            return [_string(message[field])]
+    if message.get("role") == "function":
+        return [_string(message.get("name"))]
+    if "call_id" in message and _string(message.get("type")).endswith("_output"):
+        return [_string(message["call_id"])]
+    return [_string(b.get("tool_use_id")) for b in _blocks(message) if b.get("type") == "tool_result"]
+
+
+def uses_tools(message: Message) -> bool:
+    if len(message) == 2 and "role" in message and isinstance(message.get("content"), str):
+        return False  # The commonest shape by far, and rebuilding asks about every message.
+    return bool(calls(message) or answered_ids(message))
+
+
+def _call(call_id: object, fields: Message) -> Call:
+    name = _string(fields.get("name")) or _string(fields.get("type"))
+    return Call(_string(call_id), name, fields.get("arguments", fields.get("input")))
+
+
+def _text_of(content: object) -> str:
+    if isinstance(content, str):
+        return content
+    if isinstance(content, dict):
+        return _text_of(content.get("text", content.get("content")))
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(_text_of, content)))
+    return ""
+
+
+def _blocks(message: Message) -> list[Message]:
+    return _objects(message.get("content"))
+
+
+def _objects(items: object) -> list[Message]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def _string(value: object) -> str:
+    return str(value) if isinstance(value, str | int) else ""

@@ -1,0 +1,147 @@
+"""What a store provides. `tests/stores/contract` holds every implementation to these words."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from deedlog.events.envelope import Batch, Entry, Head, Outcome
+from deedlog.events.guards import GuardCount
+from deedlog.events.identity import Identity
+from deedlog.events.limits import MAX_SEQ, MIB
+
+PAGE_EVENTS = 2000
+PAGE_BYTES = 8 * MIB
+
+
+def is_last_page(entries: list[Entry], limit: int) -> bool:
+    """Saves asking for the empty page."""
+    return len(entries) < limit and sum(len(entry.body or b"") for entry in entries) <= PAGE_BYTES
+
+
+class Log(Protocol):
+    """One tenant's events. Safe to share between threads, and to go on using after `fork`.
+
+    A read stops early once its bodies pass PAGE_BYTES, so a short page need not be the last.
+    """
+
+    tenant: str
+    identity: Identity
+
+    def append(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        """Commit each batch whole or not at all, in order. A used key wins over a wrong version."""
+
+    def adopt(self, entries: Sequence[Entry]) -> bool:
+        """Store another copy's entries as they are. False, and nothing written, unless they follow the head."""
+
+    def head(self) -> Head: ...
+
+    def now_us(self) -> int:
+        """The clock that stamps events, and so the one to measure leases and expiry by."""
+
+    def read(
+        self, after: int, upto: int = MAX_SEQ, limit: int = PAGE_EVENTS, *, newest_first: bool = False
+    ) -> list[Entry]:
+        """Entries with `after < seq <= upto`."""
+
+    def read_stream(
+        self,
+        stream: bytes,
+        *,
+        after_version: int = 0,
+        upto_version: int = MAX_SEQ,
+        upto: int = MAX_SEQ,
+        limit: int = PAGE_EVENTS,
+        newest_first: bool = False,
+    ) -> list[Entry]: ...
+
+    def find_key(self, stream: bytes, key_digest: bytes) -> Entry | None: ...
+
+    def first_recorded_after(self, time_us: int) -> int | None: ...
+
+    def wait(self, after: int, timeout_s: float) -> None:
+        """Block until there may be an event past `after`. It may return early."""
+
+    def count_guard(self, guard: str, seq: int) -> None: ...
+
+    def guard_counts(self) -> list[GuardCount]: ...
+
+    def check(self) -> list[str]:
+        """What the database's own checks find wrong."""
+
+    def describe(self) -> dict[str, Any]:
+        """Versions and settings, for `doctor`. The entry "warnings" lists those that are unsafe."""
+
+    def close(self) -> None: ...
+
+
+class Checkpoint(Struct, frozen=True):
+    """How far a view has got. The link tells a view that is behind from one of another history."""
+
+    seq: int
+    link: bytes
+
+
+class Row(Struct, frozen=True, gc=False):
+    table: str
+    key: str
+    first_seq: int
+    status: str
+    state: bytes
+
+
+class ViewReader(Protocol):
+    """One consistent snapshot of the stored views. A slot holds one version of one view."""
+
+    def checkpoints(self) -> dict[str, Checkpoint]: ...
+
+    def get(self, slot: str, table: str, keys: Sequence[str]) -> list[Row]: ...
+
+    def page(self, slot: str, table: str, statuses: Sequence[str], after: tuple[int, str], limit: int) -> list[Row]:
+        """Rows past `after` in the order of (first_seq, key); of any status if none is given."""
+
+    def count(self, slot: str, table: str) -> dict[str, int]:
+        """The number of rows of each status."""
+
+    def scan(self, slot: str) -> Iterator[Row]:
+        """Every row, ordered by the bytes of table and key."""
+
+
+class ViewWriter(ViewReader, Protocol):
+    """The only writer of the tenant's views until its transaction ends."""
+
+    def put(self, slot: str, rows: Sequence[Row], checkpoint: Checkpoint) -> None: ...
+
+    def drop(self, slot: str) -> None: ...
+
+    def rename(self, slot: str, to: str) -> None:
+        """Replace whatever is in `to`."""
+
+
+class ViewStore(Protocol):
+    """Rows derived from the log. Losing them loses nothing. Damage is raised as ViewDamaged."""
+
+    def reading(self) -> AbstractContextManager[ViewReader]: ...
+
+    def writing(self) -> AbstractContextManager[ViewWriter]: ...
+
+    def reset(self) -> None:
+        """Throw every view away, however damaged."""
+
+    def close(self) -> None: ...
+
+
+Liveness = Literal["alive", "gone", "unknown"]
+
+
+class Presence(Protocol):
+    """Proof that the caller of an effect is still in its call, or is not."""
+
+    def hold(self) -> AbstractContextManager[str | None]:
+        """Gives a token that is "alive" inside the block, or None where no proof can be left."""
+
+    def liveness(self, token: str | None) -> Liveness: ...
+
+    def forget(self, token: str | None) -> None:
+        """Discard the proof, once the log says how the call ended."""

@@ -1,0 +1,136 @@
+"""The read side of an outside system. Nothing here can perform an effect."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from msgspec import Struct
+
+from deedlog.events import values
+from deedlog.events.awaiting import resolve
+from deedlog.events.clock import check_span
+from deedlog.events.errors import InvalidInput, ProviderUnavailable
+from deedlog.events.limits import DEFAULT_TENANT, TENANT_PATTERN, check_name, check_optional_name
+from deedlog.events.reading import only_reading
+from deedlog.events.salvage import describe, salvage
+
+_TENANT_PREFIX = re.compile(f"({TENANT_PATTERN})::")
+
+
+class Receipt(Struct, frozen=True):
+    """A provider's own record of one thing that it did.
+
+    `arguments` use the effect's parameter names. `record` lets the reconciler file an effect that
+    the log has never heard of under its business record.
+    """
+
+    key: str
+    id: str
+    arguments: dict[str, Any] | None = None
+    result: Any = None
+    record: str | None = None
+
+
+Receipts = Receipt | Iterable[Receipt] | None
+
+
+@dataclass(frozen=True)
+class Provider:
+    """An outside system, as far as it can be asked what it has done.
+
+    `key_lifetime` is how long it honours an idempotency key (None: not at all). `settle` is the
+    longest that a request can take to land and show in `lookup`.
+    """
+
+    name: str
+    _: KW_ONLY
+    lookup: Callable[[str], Receipts | Awaitable[Receipts]] | None = None
+    listing: Callable[[datetime], Receipts | Awaitable[Receipts]] | None = None
+    key_lifetime: timedelta | None = None
+    settle: timedelta = timedelta(seconds=60)
+
+    def __post_init__(self) -> None:
+        check_name(self.name, "provider's name")
+        check_span(self.settle, "settle")
+        if self.key_lifetime is not None:
+            check_span(self.key_lifetime, "key_lifetime")
+        for function in (self.lookup, self.listing):
+            if function is not None and not callable(function):
+                raise InvalidInput(f"The lookup and listing of provider {self.name!r} must be functions.")
+
+
+def outside_key(tenant: str, key: str) -> str:
+    """The key as a provider sees it. Two tenants may share one account and one order number."""
+    if tenant != DEFAULT_TENANT:
+        return f"{tenant}::{key}"
+    if _TENANT_PREFIX.match(key):
+        raise InvalidInput(
+            f"The key {key!r} starts like another tenant's ('name::'). Nothing was written; use another separator."
+        )
+    return key
+
+
+def _own_key(tenant: str, key: str) -> str | None:
+    prefix = _TENANT_PREFIX.match(key)
+    if prefix is None:
+        return key if tenant == DEFAULT_TENANT else None
+    return key[prefix.end() :] if prefix[1] == tenant != DEFAULT_TENANT else None
+
+
+def look_up(provider: Provider, tenant: str, key: str) -> list[Receipt]:
+    sent = outside_key(tenant, key)
+    receipts = _ask(provider, "lookup", sent)
+    if stray := next((receipt for receipt in receipts if receipt.key not in (sent, key)), None):
+        raise ProviderUnavailable(
+            f"The lookup of {provider.name!r} was asked for {sent!r} and answered for {stray.key!r}."
+        )
+    return [_with_key(receipt, key) for receipt in receipts]
+
+
+def list_receipts(provider: Provider, tenant: str, since: datetime) -> list[Receipt]:
+    receipts = _ask(provider, "listing", since)
+    return [_with_key(receipt, key) for receipt in receipts if (key := _own_key(tenant, receipt.key))]
+
+
+def differing_arguments(approved: dict[str, Any], reported: dict[str, Any] | None) -> list[str]:
+    """Providers add fields of their own and leave others out, so only shared names can be compared."""
+    return [
+        name
+        for name, value in (reported or {}).items()
+        if name in approved and values.canonical(value) != values.canonical(approved[name])
+    ]
+
+
+def _ask(provider: Provider, method: str, argument: object) -> list[Receipt]:
+    try:
+        with only_reading(f"the {method} of a provider"):
+            answer = resolve(getattr(provider, method)(argument))
+            found = [] if answer is None else [answer] if isinstance(answer, Receipt) else answer
+            if isinstance(found, dict | str):
+                raise TypeError(f"it must give deedlog.Receipt objects, not {type(found).__name__}")
+            # Pages of a listing can overlap; one id is one effect.
+            return list({(receipt.key, receipt.id): receipt for receipt in map(_checked, found)}.values())
+    except Exception as error:
+        raise ProviderUnavailable(f"The {method} of {provider.name!r} failed ({describe(error)}).") from error
+
+
+def _checked(receipt: object) -> Receipt:
+    if not isinstance(receipt, Receipt):
+        raise TypeError(f"it must give deedlog.Receipt objects, not {type(receipt).__name__}")
+    if receipt.arguments is not None and not isinstance(receipt.arguments, dict):
+        raise TypeError("a receipt's arguments must be a dict or None")
+    receipt_id = check_name(str(receipt.id) if isinstance(receipt.id, int) else receipt.id, "receipt's id")
+    return Receipt(
+        # Something done by hand at the provider has no key, and still has to be reported.
+        key=check_name(receipt.key or f"(no key) {receipt_id}", "receipt's key"),
+        id=receipt_id,
+        arguments=salvage(receipt.arguments),
+        result=salvage(receipt.result),
+        record=check_optional_name(receipt.record, "receipt's record"),
+    )
+
+
+def _with_key(receipt: Receipt, key: str) -> Receipt:
+    return Receipt(key, receipt.id, receipt.arguments, receipt.result, receipt.record)

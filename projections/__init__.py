@@ -1,0 +1,1 @@
+"""Pure folds from events to the conversation, execution and business views."""

@@ -1,0 +1,202 @@
+"""The life of one effect key: request, approvals, attempts, receipts."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deedlog.events import bodies
+from deedlog.events.event import Event
+from deedlog.events.provider import Receipt
+from deedlog.projections.projection import Table
+
+PENDING = ("requested", "awaiting_approval", "approved", "started", "unknown")
+IN_DOUBT = ("started", "unknown")
+
+
+class Approval(Struct, frozen=True, kw_only=True):
+    id: str
+    key: str
+    tool: str | None
+    arguments: dict[str, Any]
+    digest: str
+    run: str | None
+    record: str | None
+    status: str = "waiting"  # or "granted", "denied", "expired"
+    seq: int
+    requested_at: datetime
+    expires_at: datetime | None
+    by: str | None = None
+    reason: str | None = None
+    decided_seq: int | None = None
+
+    def has_lapsed(self, now: datetime) -> bool:
+        return self.status in ("waiting", "granted") and self.expires_at is not None and now >= self.expires_at
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    number: int
+    seq: int
+    status: str = "started"  # or "succeeded", "failed", "unknown", "settled"
+    started_at: datetime
+    lease_until: datetime
+    presence: str | None
+    ended_at: datetime | None = None
+    error: str | None = None
+
+
+class EffectState(Struct, frozen=True, kw_only=True):
+    key: str
+    provider: str
+    tool: str | None = None
+    record: str | None = None
+    run: str | None = None
+    conversation: str | None = None
+    user: str | None = None
+    status: str = "requested"  # or one of PENDING, "succeeded", "failed", "denied", "expired"
+    arguments: dict[str, Any] | None = None
+    digest: str | None = None
+    needs_approval: bool = False
+    approvals: tuple[Approval, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    receipts: tuple[Receipt, ...] = ()
+    result: Any = None
+    performed_seq: int | None = None
+    performed_at: datetime | None = None
+    seqs: tuple[int, ...] = ()
+
+    @property
+    def approval(self) -> Approval | None:
+        """The approval that covers the current request, if one was asked for."""
+        return self.approvals[-1] if self.approvals and self.approvals[-1].digest == self.digest else None
+
+    @property
+    def doubts(self) -> tuple[Attempt, ...]:
+        """The attempts that may have had an effect, or may still have one."""
+        return tuple(attempt for attempt in self.attempts if attempt.status in IN_DOUBT)
+
+    @property
+    def retries(self) -> int:
+        return max(len(self.attempts) - 1, 0)
+
+
+def approval_id(event: Event) -> str:
+    """The sequence number finds the request; the digest keeps the id from fitting another history."""
+    return f"ap-{event.seq}-{event.body_digest[:5].hex()}"
+
+
+def evolve(state: EffectState | None, event: Event) -> EffectState:
+    if not isinstance(body := event.body, bodies.EffectBody):
+        raise TypeError(f"{event.type} does not belong to an effect")
+    state = state or EffectState(key=body.key, provider=body.provider)
+    if state.digest is None or isinstance(body, bodies.EffectRequested):
+        state = replace(
+            state,
+            provider=body.provider,
+            tool=body.tool,
+            record=body.record,
+            run=body.run,
+            conversation=body.conversation,
+            user=body.user,
+        )
+    state = _apply(state, body, event)
+    return replace(state, status=_status(state), seqs=(*state.seqs, event.seq))
+
+
+def _apply(state: EffectState, body: bodies.EffectBody, event: Event) -> EffectState:
+    match body:
+        case bodies.EffectRequested():
+            return replace(state, arguments=body.arguments, digest=body.digest, needs_approval=body.needs_approval)
+        case bodies.ApprovalRequested():
+            return replace(state, needs_approval=True, approvals=(*state.approvals, _approval(body, event)))
+        case bodies.ApprovalDecided():
+            status = "granted" if isinstance(body, bodies.ApprovalGranted) else "denied"
+            return _amend_approval(
+                state, body.approval_id, status=status, by=body.by, reason=body.reason, decided_seq=event.seq
+            )
+        case bodies.ApprovalExpired():
+            return _amend_approval(state, body.approval_id, status="expired")
+        case bodies.AttemptStarted():
+            attempt = Attempt(
+                number=body.attempt,
+                seq=event.seq,
+                started_at=event.time,
+                lease_until=body.lease_until,
+                presence=body.presence,
+            )
+            return replace(state, attempts=(*state.attempts, attempt))
+        case bodies.AttemptSucceeded():
+            return _performed(_end_attempt(state, body.attempt, "succeeded", None, event), body.result, event)
+        case bodies.AttemptFailed():
+            return _end_attempt(state, body.attempt, "failed", body.error, event)
+        case bodies.AttemptUnknown():
+            return _end_attempt(state, body.attempt, "unknown", body.error, event)
+        case bodies.ReceiptFound():
+            others = tuple(receipt for receipt in state.receipts if receipt.id != body.id)
+            receipt = Receipt(body.key, body.id, body.arguments, body.result, body.record)
+            return _performed(replace(_without_doubt(state), receipts=(*others, receipt)), body.result, event)
+        case bodies.EffectSettled():
+            state = _without_doubt(state)
+            return _performed(state, body.result, event) if body.performed else state
+    return state
+
+
+def _approval(body: bodies.ApprovalRequested, event: Event) -> Approval:
+    return Approval(
+        id=approval_id(event),
+        key=body.key,
+        tool=body.tool,
+        arguments=body.arguments,
+        digest=body.digest,
+        run=body.run,
+        record=body.record,
+        seq=event.seq,
+        requested_at=event.time,
+        expires_at=body.expires_at,
+    )
+
+
+def _amend_approval(state: EffectState, wanted: str, **changes: Any) -> EffectState:
+    approvals = tuple(replace(each, **changes) if each.id == wanted else each for each in state.approvals)
+    return replace(state, approvals=approvals)
+
+
+def _end_attempt(state: EffectState, number: int, status: str, error: str | None, event: Event) -> EffectState:
+    attempts = tuple(
+        replace(each, status=status, error=error, ended_at=event.time) if each.number == number else each
+        for each in state.attempts
+    )
+    return replace(state, attempts=attempts)
+
+
+def _without_doubt(state: EffectState) -> EffectState:
+    attempts = tuple(replace(each, status="settled") if each.status in IN_DOUBT else each for each in state.attempts)
+    return replace(state, attempts=attempts)
+
+
+def _performed(state: EffectState, result: Any, event: Event) -> EffectState:
+    """The first result stands, so that every caller gets the same answer."""
+    if state.performed_seq is not None:
+        return state
+    return replace(state, result=result, performed_seq=event.seq, performed_at=event.time)
+
+
+def _status(state: EffectState) -> str:
+    if state.performed_seq is not None:
+        return "succeeded"
+    if doubts := state.doubts:
+        return doubts[-1].status
+    approval = state.approval
+    if approval is None:
+        return "failed" if state.attempts else "requested"
+    if approval.status == "granted":
+        return "failed" if state.attempts and state.attempts[-1].seq > approval.seq else "approved"
+    return "awaiting_approval" if approval.status == "waiting" else approval.status
+
+
+def _keys(event: Event) -> tuple[str, ...]:
+    return (event.body.key,) if isinstance(event.body, bodies.EffectBody) else ()
+
+
+EFFECTS = Table("effects", EffectState, _keys, evolve, lambda state: state.status)

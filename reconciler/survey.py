@@ -1,0 +1,88 @@
+"""Asking one provider what it has done, and keeping track of what it could not say."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from deedlog.decisions.evidence import Lookup
+from deedlog.events.clock import UNIX_EPOCH
+from deedlog.events.errors import ProviderUnavailable
+from deedlog.events.provider import Provider, Receipt, list_receipts
+from deedlog.projections.effect import EffectState
+from deedlog.reconciler.findings import Finding, Kind
+from deedlog.replay import inquiry
+from deedlog.replay.reader import Reader
+
+# Each failure may be a long time-out, so a provider that is down is not asked about every key.
+_FAILURES_IN_A_ROW = 3
+_MOST_EVENTS_CITED = 50
+
+
+class Survey:
+    def __init__(self, reader: Reader, name: str, provider: Provider | None, since: datetime | None) -> None:
+        self.name = name
+        self.provider = provider
+        self.receipts = 0
+        self._reader = reader
+        self._listed_at = reader.now()
+        self._listed: dict[str, list[Receipt]] = {}
+        self._has_listing = False
+        self._errors: list[Exception] = []
+        self._failures = 0
+        self._unchecked: list[int] = []
+        self._uncompared = 0
+        if provider is not None and provider.listing is not None:
+            try:
+                for receipt in list_receipts(provider, reader.log.tenant, since or UNIX_EPOCH):
+                    self._listed.setdefault(receipt.key, []).append(receipt)
+                self._has_listing = True
+            except ProviderUnavailable as error:
+                self._errors.append(error)
+
+    def answer(self, state: EffectState) -> tuple[Lookup, bool] | None:
+        """What the provider has under the key, and whether `lookup` said so. None if it could not say."""
+        listed = self._listed.pop(state.key, [])
+        found: tuple[Lookup, bool] | None = None
+        if not listed and self.provider and self.provider.lookup and self._failures < _FAILURES_IN_A_ROW:
+            lookup = inquiry.ask(self._reader, self.provider, state.key)
+            self._failures = self._failures + 1 if lookup.error else 0
+            if lookup.error:
+                self._errors.append(lookup.error)
+            else:
+                found = lookup, True
+        if found is None and self._has_listing:
+            found = Lookup(self._listed_at, listed), False
+        if found is None:
+            self._unchecked += state.seqs[:1]
+            return None
+        self.receipts += len(found[0].receipts)
+        if state.arguments:
+            self._uncompared += sum(state.arguments.keys().isdisjoint(r.arguments or ()) for r in found[0].receipts)
+        return found
+
+    def unclaimed_keys(self) -> list[str]:
+        """The listed keys that `answer` has not been asked about."""
+        return list(self._listed)
+
+    def findings(self) -> Iterator[Finding]:
+        if self._errors:
+            cause = str(self._errors[0])
+        elif not self._unchecked:
+            return
+        elif self.provider is None:
+            cause = f"No provider named {self.name!r} was given."
+        else:
+            cause = f"{self.name!r} has neither a lookup nor a listing."
+        count = f" Effects in the log that could not be checked: {len(self._unchecked):,}." if self._unchecked else ""
+        yield Finding(
+            kind=Kind.PROVIDER_UNCHECKED,
+            severity="unknown",
+            subject=self.name,
+            message=cause + count,
+            events=tuple(self._unchecked[:_MOST_EVENTS_CITED]),
+        )
+
+    def limits(self) -> Iterator[str]:
+        if self.provider is not None and self.provider.listing is None:
+            yield f"{self.name} has no listing, so effects that the log has never heard of cannot be found."
+        if self._uncompared:
+            yield f"{self._uncompared:,} receipts of {self.name} name no argument that could be compared."

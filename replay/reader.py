@@ -1,0 +1,121 @@
+"""The log as it is now, or as it was at an offset."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import cached_property
+
+from deedlog.events import codec
+from deedlog.events.clock import from_us, to_us
+from deedlog.events.envelope import FIRST_EPOCH, Entry, Head
+from deedlog.events.errors import CorruptLog, InvalidInput
+from deedlog.events.event import Event
+from deedlog.events.limits import MAX_SEQ, check_count
+from deedlog.events.ports import PAGE_EVENTS, Log, is_last_page
+
+Offset = int | datetime
+Progress = Callable[[int, int], None]
+
+
+class Reader:
+    def __init__(self, log: Log, offset: Offset | None = None, within: "Reader | None" = None) -> None:
+        self.log = log
+        self.is_live = offset is None
+        self._offset = offset
+        self._within = within
+
+    def at(self, offset: Offset) -> "Reader":
+        return Reader(self.log, offset if isinstance(offset, datetime) else check_count(offset, "An offset"), self)
+
+    @cached_property
+    def upto(self) -> int:
+        """Found on first use, so that making a reader never blocks."""
+        if self._offset is None or self._within is None:
+            return MAX_SEQ
+        end = self._within.head().seq
+        if isinstance(self._offset, datetime):
+            first_later = self.log.first_recorded_after(to_us(self._offset))
+            return end if first_later is None else min(end, first_later - 1)
+        if self._offset > end:
+            raise InvalidInput(f"There is no offset {self._offset}: the log ends at {end}.")
+        return self._offset
+
+    def head(self) -> Head:
+        return self.log.head() if self.is_live else self.head_at(self.upto)
+
+    def head_at(self, seq: int) -> Head:
+        if seq == 0:
+            return Head(0, FIRST_EPOCH, self.log.identity.first_link)
+        if (entry := self.entry(seq)) is None:
+            raise codec.damaged(seq)
+        return Head(entry.seq, entry.epoch, entry.link)
+
+    def has_link(self, seq: int, link: bytes) -> bool:
+        """Whether a position, such as a view's checkpoint, belongs to this history."""
+        if seq == 0:
+            return link == self.log.identity.first_link
+        return (entry := self.entry(seq)) is not None and entry.link == link
+
+    def now(self) -> datetime:
+        return from_us(self.log.now_us())
+
+    def entry(self, seq: int) -> Entry | None:
+        return next(iter(self.log.read(seq - 1, seq, 1)), None) if 0 < seq <= self.upto else None
+
+    def page(self, after: int, upto: int = MAX_SEQ) -> list[Event]:
+        """The events that follow `after`. Empty only at the end."""
+        entries = self.log.read(after, min(upto, self.upto))
+        for wanted, entry in enumerate(entries, after + 1):
+            if entry.seq != wanted:
+                raise codec.damaged(wanted)
+        return [codec.decode(entry) for entry in entries]
+
+    def events(self, after: int = 0) -> Iterator[Event]:
+        """Ends at the head as it was at the start, however fast others append."""
+        end = self.head().seq
+        while page := self.page(after, end):
+            yield from page
+            after = page[-1].seq
+
+    def events_newest_first(self, after: int = 0) -> Iterator[Event]:
+        upto = self.head().seq
+        while entries := self.log.read(after, upto, 256, newest_first=True):
+            yield from map(codec.decode, entries)
+            upto = entries[-1].seq - 1
+
+    def stream_id(self, kind: str, name: str) -> bytes:
+        return self.log.identity.stream(kind, name)
+
+    def version(self, stream: bytes) -> int:
+        newest = self.log.read_stream(stream, upto=self.upto, limit=1, newest_first=True)
+        return newest[0].version if newest else 0
+
+    def stream(self, stream: bytes, after_version: int = 0, first_page: int = PAGE_EVENTS) -> Iterator[Event]:
+        limit = first_page
+        while entries := self.log.read_stream(stream, after_version=after_version, upto=self.upto, limit=limit):
+            for entry in entries:
+                if entry.version != (after_version := after_version + 1):
+                    raise _gap(entry)
+                yield codec.decode(entry)
+            if is_last_page(entries, limit):
+                return
+            limit = PAGE_EVENTS
+
+    def stream_newest_first(self, stream: bytes, first_page: int, upto_version: int = MAX_SEQ) -> Iterator[Event]:
+        limit, wanted = min(first_page, PAGE_EVENTS), None
+        while upto_version and (
+            entries := self.log.read_stream(
+                stream, upto_version=upto_version, upto=self.upto, limit=limit, newest_first=True
+            )
+        ):
+            for entry in entries:
+                if wanted is not None and entry.version != wanted:
+                    raise _gap(entry)
+                wanted = upto_version = entry.version - 1
+                yield codec.decode(entry)
+            limit = min(limit * 2, PAGE_EVENTS)
+        if wanted:
+            raise CorruptLog("The first events of a stream are missing. Run `deedlog verify`.")
+
+
+def _gap(entry: Entry) -> CorruptLog:
+    return CorruptLog(f"Events are missing next to event {entry.seq} in its stream. Run `deedlog verify`.")

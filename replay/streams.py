@@ -1,0 +1,83 @@
+"""One run, effect or record, folded from its own events. Decisions are taken on these, never on a view."""
+
+import heapq
+import re
+from collections.abc import Iterable
+from functools import reduce
+from typing import Generic
+
+from deedlog.events import codec
+from deedlog.events.bodies import ApprovalRequested, EffectBody, RecordLinked, Removed, RunCalled
+from deedlog.events.errors import Erased, NotFound
+from deedlog.events.event import Event
+from deedlog.projections import business
+from deedlog.projections.effect import EFFECTS, EffectState, approval_id
+from deedlog.projections.projection import State, Table
+from deedlog.projections.run import RUNS, RunState
+from deedlog.replay.reader import Reader
+
+
+class Folded(Generic[State]):
+    """The state of one stream, brought up to date by reading only what is new."""
+
+    def __init__(self, reader: Reader, kind: str, name: str, table: Table[State]) -> None:
+        self.stream = reader.stream_id(kind, name)
+        self._reader = reader
+        self._what = f"{kind} {name!r}"
+        self._evolve = table.evolve
+        self._known: tuple[State | None, int] = (None, 0)
+
+    def read(self) -> tuple[State | None, int]:
+        """The state, and the version to expect when appending what follows from it."""
+        state, version = self._known
+        for event in self._reader.stream(self.stream, version):
+            if isinstance(event.body, Removed):
+                raise Erased(f"The {self._what} was used, and its content is gone. Nothing was done.")
+            state, version = self._evolve(state, event), event.version
+        self._known = (state, version)
+        return state, version
+
+    def require(self) -> tuple[State, int]:
+        state, version = self.read()
+        if state is None:
+            raise NotFound(f"There is no {self._what}. Nothing was written.")
+        return state, version
+
+
+def effect(reader: Reader, key: str) -> Folded[EffectState]:
+    return Folded(reader, "effect", key, EFFECTS)
+
+
+def run(reader: Reader, name: str) -> Folded[RunState]:
+    return Folded(reader, "run", name, RUNS)
+
+
+def key_of_approval(reader: Reader, wanted: str) -> str:
+    parts = re.fullmatch(r"ap-([0-9]{1,18})-[0-9a-f]+", wanted) if isinstance(wanted, str) else None
+    if parts and (entry := reader.entry(int(parts[1]))):
+        event = codec.decode(entry)
+        if isinstance(event.body, ApprovalRequested) and approval_id(event) == wanted:
+            return event.body.key
+    raise NotFound(f"There is no approval {wanted!r:.80}. Nothing was written; see `deedlog list approvals`.")
+
+
+def run_timeline(reader: Reader, name: str) -> list[Event]:
+    own = list(reader.stream(reader.stream_id("run", name)))
+    return _with_effects(reader, own, (event.body.key for event in own if isinstance(event.body, RunCalled)))
+
+
+def record_timeline(reader: Reader, name: str) -> list[Event]:
+    own = list(reader.stream(reader.stream_id("record", name)))
+    events = _with_effects(reader, own, (event.body.key for event in own if isinstance(event.body, RecordLinked)))
+    # After a denial, a key may go on under another record.
+    return [event for event in events if not isinstance(event.body, EffectBody) or event.body.record == name]
+
+
+def record_state(reader: Reader, name: str) -> business.RecordState | None:
+    events = (event for event in record_timeline(reader, name) if not isinstance(event.body, Removed))
+    return reduce(business.evolve, events, None)
+
+
+def _with_effects(reader: Reader, own: list[Event], keys: Iterable[str]) -> list[Event]:
+    effects = [list(reader.stream(reader.stream_id("effect", key))) for key in dict.fromkeys(keys)]
+    return list(heapq.merge(own, *effects, key=lambda event: event.seq))

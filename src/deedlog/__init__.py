@@ -1,0 +1,105 @@
+"""A memory for AI agents that can be trusted with money."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from deedlog.effects.effect import Effect, effect
+from deedlog.events.errors import (
+    AlreadyDecided,
+    ApprovalRequired,
+    CommitUnknown,
+    CorruptLog,
+    DeedlogError,
+    Denied,
+    EffectForbidden,
+    EffectInProgress,
+    Erased,
+    InvalidInput,
+    KeyConflict,
+    LeaseHeld,
+    LimitExceeded,
+    MissingExtra,
+    NewerFormat,
+    NotAStore,
+    NotFound,
+    NotPerformed,
+    OutcomeUnknown,
+    ProviderUnavailable,
+    ReadOnly,
+    RunFinished,
+    StoreError,
+    StoreFull,
+    StoreNotFound,
+    StoreUnavailable,
+    VersionConflict,
+    ViewFailed,
+    WrongUser,
+)
+from deedlog.events.event import Event
+from deedlog.events.provider import Provider, Receipt
+from deedlog.memory.conversation import Conversation
+from deedlog.memory.memory import Memory
+from deedlog.memory.opening import open, tenants
+from deedlog.memory.run import Run
+from deedlog.projections.business import RecordState
+from deedlog.projections.custom import View
+from deedlog.reconciler.findings import Finding, Report
+from deedlog.reconciler.mirror import Mirror
+
+__all__ = [
+    "AlreadyDecided",
+    "ApprovalRequired",
+    "CommitUnknown",
+    "Conversation",
+    "CorruptLog",
+    "DeedlogError",
+    "Denied",
+    "Effect",
+    "EffectForbidden",
+    "EffectInProgress",
+    "Erased",
+    "Event",
+    "Finding",
+    "InvalidInput",
+    "KeyConflict",
+    "LeaseHeld",
+    "LimitExceeded",
+    "Memory",
+    "Mirror",
+    "MissingExtra",
+    "NewerFormat",
+    "NotAStore",
+    "NotFound",
+    "NotPerformed",
+    "OutcomeUnknown",
+    "Provider",
+    "ProviderUnavailable",
+    "ReadOnly",
+    "Receipt",
+    "RecordState",
+    "Report",
+    "Run",
+    "RunFinished",
+    "StoreError",
+    "StoreFull",
+    "StoreNotFound",
+    "StoreUnavailable",
+    "VersionConflict",
+    "View",
+    "ViewFailed",
+    "WrongUser",
+    "effect",
+    "open",
+    "tenants",
+]
+
+if TYPE_CHECKING:
+    import deedlog.aio  # noqa: F401
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        # asyncio is slow to import, so only those who use it pay.
+        if name == "aio":
+            return importlib.import_module("deedlog.aio")
+        raise AttributeError(f"module 'deedlog' has no attribute {name!r}")

@@ -1,0 +1,122 @@
+import asyncio
+from collections.abc import AsyncIterator, Callable, Generator, Iterable
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from typing import Any, Self, Unpack
+
+from deedlog.aio.batcher import Batcher
+from deedlog.aio.handles import Conversation, Record, Run, StoredView, Subscription
+from deedlog.aio.offload import Twin, offload
+from deedlog.events.event import Event
+from deedlog.events.limits import DEFAULT_TENANT
+from deedlog.memory import opening
+from deedlog.memory.memory import Memory as Blocking
+from deedlog.memory.selection import Filters
+from deedlog.projections.custom import View
+from deedlog.stores.opening import Location
+
+_EVENTS_PER_HOP = 256
+
+
+class Memory(Twin[Blocking]):
+    """`deedlog.Memory` for asyncio. Getting a handle is no coroutine; reading and writing are."""
+
+    def __init__(self, blocking: Blocking) -> None:
+        self.tenant = blocking.tenant
+        self._blocking = blocking
+        self._batcher = Batcher()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._batcher.finish()
+        await asyncio.to_thread(self._blocking.close)
+
+    @property
+    def head(self) -> int:
+        """The newest sequence number. This one small read blocks; `position` does not."""
+        return self._blocking.head
+
+    def at(self, offset: int | datetime) -> "Memory":
+        """A read-only memory as it was then. The offset is checked by the first read."""
+        return Memory(Blocking(self._blocking._parts.at(offset)))
+
+    def conversation(self, id: str, *, user: str | None = None) -> Conversation:
+        return Conversation(self._blocking.conversation(id, user=user), self._batcher)
+
+    def run(self, id: str, *, conversation: str | None = None, user: str | None = None) -> Run:
+        return Run(self._blocking.run(id, conversation=conversation, user=user))
+
+    def record(self, id: str) -> Record:
+        return Record(self._blocking.record(id))
+
+    def view(self, name: str) -> StoredView:
+        return StoredView(self._blocking.view(name))
+
+    def subscribe(self, *, after: int = 0, **filters: Unpack[Filters]) -> Subscription:
+        return Subscription(self._blocking.subscribe(after=after, **filters))
+
+    async def events(
+        self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]
+    ) -> AsyncIterator[Event]:
+        found = await asyncio.to_thread(lambda: self._blocking.events(after=after, last=last, **filters))
+        while page := await asyncio.to_thread(lambda: list(islice(found, _EVENTS_PER_HOP))):
+            for event in page:
+                yield event
+
+    position = offload(Blocking.position)
+    effect = offload(Blocking.effect)
+    approval = offload(Blocking.approval)
+    conversations = offload(Blocking.conversations)
+    runs = offload(Blocking.runs)
+    effects = offload(Blocking.effects)
+    observed = offload(Blocking.observed)
+    records = offload(Blocking.records)
+    approvals = offload(Blocking.approvals)
+    counts = offload(Blocking.counts)
+    digests = offload(Blocking.digests)
+    changes = offload(Blocking.changes)
+    verify = offload(Blocking.verify)
+    approve = offload(Blocking.approve)
+    deny = offload(Blocking.deny)
+    settle = offload(Blocking.settle)
+    reconcile = offload(Blocking.reconcile, calls_users_code=True)
+    acknowledge = offload(Blocking.acknowledge)
+    rebuild = offload(Blocking.rebuild)
+    guards = offload(Blocking.guards)
+    doctor = offload(Blocking.doctor)
+
+
+class Opening:
+    """Await it, or use it in `async with`."""
+
+    def __init__(self, open_blocking: Callable[[], Blocking]) -> None:
+        self._open_blocking = open_blocking
+
+    async def __aenter__(self) -> Memory:
+        self._memory = Memory(await asyncio.to_thread(self._open_blocking))
+        return self._memory
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._memory.close()
+
+    def __await__(self) -> Generator[Any, None, Memory]:
+        return self.__aenter__().__await__()
+
+
+def open(
+    store: Location,
+    tenant: str = DEFAULT_TENANT,
+    *,
+    views: Iterable[View] = (),
+    read_only: bool = False,
+    create: bool = True,
+    clock: Callable[[], datetime] | None = None,
+) -> Opening:
+    """As `deedlog.open`."""
+    return Opening(partial(opening.open, store, tenant, views=views, read_only=read_only, create=create, clock=clock))

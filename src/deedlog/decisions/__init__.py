@@ -1,0 +1,1 @@
+"""Pure rules: a state and a command give events, or a refusal."""

@@ -1,0 +1,98 @@
+"""The words in which a call is refused."""
+
+from datetime import timedelta
+from typing import Any
+
+from deedlog.decisions.subject import Subject
+from deedlog.events import errors, values
+from deedlog.events.provider import Provider, Receipt
+from deedlog.projections.effect import Approval, EffectState
+
+
+def approval_required(approval: Approval) -> errors.ApprovalRequired:
+    return errors.ApprovalRequired(
+        f"{approval.tool} under the key {approval.key!r} waits for approval {approval.id}. "
+        "Nothing was performed; call it again once someone has decided.",
+        approval_id=approval.id,
+        key=approval.key,
+        tool=approval.tool,
+        arguments=values.snapshot(approval.arguments, "arguments"),
+    )
+
+
+def denied(approval: Approval) -> errors.Denied:
+    reason = f" ({approval.reason!r})" if approval.reason else ""
+    return errors.Denied(
+        f"{approval.by!r} denied {approval.tool} under the key {approval.key!r}{reason}. "
+        "Nothing was performed; other arguments would open a new approval.",
+        approval_id=approval.id,
+        key=approval.key,
+        by=approval.by,
+        reason=approval.reason,
+    )
+
+
+def other_arguments(state: EffectState, subject: Subject, arguments: dict[str, Any]) -> errors.KeyConflict:
+    if (state.tool, state.provider) != (subject["tool"], subject["provider"]):
+        what = f"{state.tool} at {state.provider}"
+    else:
+        # Names only: errors end up in logs, and values may be private.
+        known = state.arguments or {}
+        names = [
+            name
+            for name in known | arguments
+            if name not in known
+            or name not in arguments
+            or values.canonical(known[name]) != values.canonical(arguments[name])
+        ]
+        what = f"other arguments ({', '.join(names)})"
+    return errors.KeyConflict(
+        f"The key {state.key!r} is bound to {what}. Nothing was performed; another effect needs another key.",
+        key=state.key,
+        seq=state.seqs[0],
+    )
+
+
+def other_receipt(state: EffectState, receipt: Receipt) -> errors.KeyConflict:
+    return errors.KeyConflict(
+        f"{state.provider} has already done something else under the key {state.key!r} (receipt {receipt.id!r}). "
+        "Nothing more was performed; run `deedlog reconcile`.",
+        key=state.key,
+        seq=state.seqs[0],
+    )
+
+
+def provider_down(key: str, cause: Exception) -> errors.ProviderUnavailable:
+    error = errors.ProviderUnavailable(
+        f"{cause} Without it {key!r} might be done twice, so nothing was performed. Call again later."
+    )
+    error.__cause__ = cause.__cause__
+    return error
+
+
+def in_progress(state: EffectState) -> errors.EffectInProgress:
+    return errors.EffectInProgress(
+        f"Another caller started {state.key!r} and has not reported back. It was not performed again; "
+        "call again later for its result.",
+        key=state.key,
+        retry_after=timedelta(seconds=1),
+    )
+
+
+def outcome_unknown(
+    state: EffectState, provider: Provider, remaining: timedelta | None, cause: Exception | None
+) -> errors.OutcomeUnknown:
+    settle = "check with the provider and record the answer with `deedlog settle`"
+    if cause:
+        advice = f"{cause} Call again later, or {settle}."
+    elif remaining is not None:
+        advice = f"{provider.name} has no receipt yet. That is final in {remaining.total_seconds():.1f} s; call then."
+    elif provider.lookup is None:
+        advice = f"{provider.name} has no lookup, so {settle}."
+    else:
+        advice = f"Its caller may only be stalled. Once you know that it has stopped, {settle}."
+    return errors.OutcomeUnknown(
+        f"{state.key!r} may or may not have happened, so it was not tried again. {advice}",
+        key=state.key,
+        retry_after=remaining,
+    )

@@ -1,0 +1,46 @@
+"""What people decide: approvals, and outcomes that no provider can settle. No events means "already so"."""
+
+from datetime import datetime
+from typing import Any
+
+from deedlog.decisions.evidence import Callers
+from deedlog.decisions.subject import subject_of
+from deedlog.events.bodies import ApprovalDenied, ApprovalGranted, Body, EffectSettled
+from deedlog.events.errors import AlreadyDecided, EffectInProgress
+from deedlog.projections.effect import Approval, EffectState
+
+
+def decide_approval(
+    state: EffectState, approval: Approval, *, grant: bool, by: str, reason: str | None, now: datetime
+) -> list[Body]:
+    if approval.status == ("granted" if grant else "denied"):
+        return []
+    if approval.status == "expired" or approval.has_lapsed(now):
+        raise AlreadyDecided(f"Approval {approval.id} has expired. Nothing was written; the run has to ask again.")
+    if approval.status != "waiting":
+        raise AlreadyDecided(
+            f"Approval {approval.id} was already {approval.status} by {approval.by!r}. Nothing was written."
+        )
+    if state.status == "succeeded":
+        raise AlreadyDecided(
+            f"{state.provider} has already performed {state.key!r}, so a decision would mean nothing. "
+            "Nothing was written; run `deedlog reconcile`."
+        )
+    verdict = ApprovalGranted if grant else ApprovalDenied
+    return [verdict(**subject_of(state), approval_id=approval.id, by=by, reason=reason)]
+
+
+def settle(state: EffectState, callers: Callers, *, performed: bool, by: str, reason: str, result: Any) -> list[Body]:
+    if state.status == "succeeded" or not state.doubts:
+        if state.status == ("succeeded" if performed else "failed"):
+            return []
+        raise AlreadyDecided(
+            f"The outcome of {state.key!r} is not in doubt: it is {state.status}. Nothing was written."
+        )
+    if not performed and "alive" in callers.values():
+        raise EffectInProgress(
+            f"The caller of {state.key!r} is still in its call and could yet perform it. "
+            "Nothing was written; stop that process first.",
+            key=state.key,
+        )
+    return [EffectSettled(**subject_of(state), performed=performed, by=by, reason=reason, result=result)]

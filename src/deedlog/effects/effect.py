@@ -1,0 +1,179 @@
+"""Declaring an effect, and turning a call of it into a key and canonical arguments."""
+
+import inspect
+import re
+import string
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, NoReturn
+
+from msgspec import Struct
+
+from deedlog.events import values
+from deedlog.events.clock import check_span
+from deedlog.events.errors import EffectForbidden, InvalidInput
+from deedlog.events.limits import check_name
+from deedlog.events.provider import Provider
+from deedlog.events.salvage import describe
+
+Template = str | Callable[..., str]
+
+
+class Bound(Struct, frozen=True):
+    key: str
+    record: str | None
+    arguments: dict[str, Any]
+    needs_approval: bool
+
+
+class Effect:
+    """A function that acts on the world, and so can only be called through `run.call`."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        provider: Provider,
+        *,
+        key: Template,
+        record: Template | None,
+        approval: bool | Callable[..., bool],
+        approval_lifetime: timedelta | None,
+        lease: timedelta,
+        wait: timedelta,
+        name: str | None,
+    ) -> None:
+        self.name = check_name(name or getattr(function, "__name__", None), "effect's name")
+        self.provider = provider
+        self.approval_lifetime = (
+            None if approval_lifetime is None else check_span(approval_lifetime, "approval_lifetime")
+        )
+        self.lease = check_span(lease, "lease")
+        self.wait = check_span(wait, "wait")
+        self.is_async = inspect.iscoroutinefunction(function)
+        self.__doc__ = function.__doc__
+        self._function = function
+        self._key, self._record, self._approval = key, record, approval
+        declared = inspect.signature(function)
+        self._takes_key = "key" in declared.parameters
+        self.signature = declared.replace(parameters=[p for p in declared.parameters.values() if p.name != "key"])
+        self._check_declaration()
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise EffectForbidden(
+            f"{self.name} is an effect. Nothing was performed; call it as run.call({self.name}, ...)."
+        )
+
+    def __repr__(self) -> str:
+        return f"<effect {self.name} at {self.provider.name}>"
+
+    def _bind(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Bound:
+        if "key" in kwargs:
+            raise InvalidInput(f"The key of {self.name} comes from its declaration. Nothing was performed.")
+        try:
+            given = dict(self.signature.bind(*args, **kwargs).arguments)
+        except TypeError as error:
+            raise InvalidInput(f"{self.name} cannot be called so: {error}. Nothing was performed.") from None
+        for parameter in self.signature.parameters.values():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                given |= given.pop(parameter.name, {})
+            elif parameter.name not in given and _is_json(parameter.default):
+                # An approval covers defaults too. One such as a client object is no argument.
+                given[parameter.name] = parameter.default
+        # A copy, so that what is performed cannot drift from what was approved.
+        arguments = values.snapshot(given, "arguments")
+        return Bound(
+            key=self._fill(self._key, arguments, "key"),
+            record=None if self._record is None else self._fill(self._record, arguments, "record"),
+            arguments=arguments,
+            needs_approval=self._needs_approval(arguments),
+        )
+
+    def _invoke(self, arguments: dict[str, Any], outside_key: str) -> Any:
+        return self._function(
+            **values.snapshot(arguments, "arguments"), **({"key": outside_key} if self._takes_key else {})
+        )
+
+    def _fill(self, template: Template, arguments: dict[str, Any], what: str) -> str:
+        # Order 1842.0 is order 1842, and must not get a key of its own.
+        fields = values.normalised(arguments)
+        try:
+            filled = template.format(**fields) if isinstance(template, str) else template(**fields)
+        except Exception as error:
+            raise InvalidInput(
+                f"The {what} of {self.name} could not be made ({describe(error)}). Nothing was performed."
+            ) from error
+        return check_name(filled, what)
+
+    def _needs_approval(self, arguments: dict[str, Any]) -> bool:
+        answer = self._approval(**values.normalised(arguments)) if callable(self._approval) else self._approval
+        if not isinstance(answer, bool):
+            raise InvalidInput(f"The approval rule of {self.name} must give True or False. Nothing was performed.")
+        return answer
+
+    def _check_declaration(self) -> None:
+        parameters = self.signature.parameters.values()
+        if any(p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL) for p in parameters):
+            raise InvalidInput(f"Every argument of {self.name} needs a name, since approvals show them by name.")
+        if inspect.isgeneratorfunction(self._function) or inspect.isasyncgenfunction(self._function):
+            raise InvalidInput(f"{self.name} is a generator, so calling it would not perform anything.")
+        provider = self.provider
+        if not self._takes_key and (provider.lookup or provider.listing or provider.key_lifetime):
+            raise InvalidInput(f"{self.name} needs a `key` parameter, and must send it to {provider.name}.")
+        if any(p.kind is p.VAR_KEYWORD for p in parameters):
+            return
+        for template in (self._key, self._record):
+            for field in _fields(template) if isinstance(template, str) else ():
+                if field not in self.signature.parameters:
+                    raise InvalidInput(f"{template!r} names {field!r}, which is not a parameter of {self.name}.")
+
+
+def _fields(template: str) -> list[str]:
+    try:
+        return [
+            re.split(r"[.\[]", field)[0] for _, field, _, _ in string.Formatter().parse(template) if field is not None
+        ]
+    except ValueError as error:
+        raise InvalidInput(f"{template!r} is not a format string: {error}.") from None
+
+
+def _is_json(value: object) -> bool:
+    try:
+        values.check(value, "default")
+    except InvalidInput:
+        return False
+    return True
+
+
+def effect(
+    provider: Provider,
+    *,
+    key: Template,
+    record: Template | None = None,
+    approval: bool | Callable[..., bool] = False,
+    approval_lifetime: timedelta | None = None,
+    lease: timedelta = timedelta(seconds=60),
+    wait: timedelta = timedelta(seconds=2),
+    name: str | None = None,
+) -> Callable[[Callable[..., Any]], Effect]:
+    """Declare a function, sync or async, as something that must happen at most once for each key.
+
+    `key` and `record` are format strings over the arguments, or functions of them, as `approval` may be.
+    An attempt counts as in progress for `lease`. A caller that finds one waits up to `wait` for its result.
+    """
+    if not isinstance(provider, Provider):
+        raise InvalidInput("The first argument of deedlog.effect is the deedlog.Provider that performs it.")
+
+    def declare(function: Callable[..., Any]) -> Effect:
+        return Effect(
+            function,
+            provider,
+            key=key,
+            record=record,
+            approval=approval,
+            approval_lifetime=approval_lifetime,
+            lease=lease,
+            wait=wait,
+            name=name,
+        )
+
+    return declare

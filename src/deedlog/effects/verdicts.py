@@ -1,0 +1,61 @@
+"""Recording what people decide."""
+
+from typing import Any
+
+from deedlog.decisions import verdicts as rules
+from deedlog.events.bodies import Body
+from deedlog.events.guards import Guard
+from deedlog.events.ports import Presence
+from deedlog.projections.effect import Approval, EffectState
+from deedlog.replay import inquiry, streams
+from deedlog.replay.reader import Reader
+from deedlog.writer.writer import Writer, retrying
+
+
+def decide_approval(
+    reader: Reader, writer: Writer, approval_id: str, *, grant: bool, by: str, reason: str | None
+) -> Approval:
+    folded = streams.effect(reader, streams.key_of_approval(reader, approval_id))
+
+    def approval_in(state: EffectState) -> Approval:
+        return next(approval for approval in state.approvals if approval.id == approval_id)
+
+    def once() -> None:
+        state, version = folded.require()
+        verdict = rules.decide_approval(state, approval_in(state), grant=grant, by=by, reason=reason, now=reader.now())
+        _record(writer, verdict, state, {folded.stream: version})
+
+    retrying(once)
+    return approval_in(folded.require()[0])
+
+
+def settle(
+    reader: Reader,
+    writer: Writer,
+    presence: Presence,
+    key: str,
+    *,
+    performed: bool,
+    by: str,
+    reason: str,
+    result: Any,
+) -> EffectState:
+    folded = streams.effect(reader, key)
+
+    def once() -> EffectState:
+        state, version = folded.require()
+        callers = inquiry.callers(presence, state)
+        verdict = rules.settle(state, callers, performed=performed, by=by, reason=reason, result=result)
+        _record(writer, verdict, state, {folded.stream: version})
+        return state
+
+    before, after = retrying(once), folded.require()[0]
+    inquiry.forget_ended(presence, before, after)
+    return after
+
+
+def _record(writer: Writer, verdict: list[Body], state: EffectState, expected: dict[bytes, int]) -> None:
+    if verdict:
+        writer.append(verdict, expected=expected)
+    else:
+        writer.count(Guard.DUPLICATE_ABSORBED, state.seqs[-1])

@@ -1,0 +1,72 @@
+"""A quick look at a store's health. Unlike `verify` and `reconcile`, it does not read the whole log."""
+
+import platform
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from deedlog.events.errors import ViewDamaged
+from deedlog.events.guards import GuardCount
+from deedlog.memory.parts import Parts
+from deedlog.projections.effect import EFFECTS, IN_DOUBT, EffectState
+from deedlog.projections.execution import EXECUTION_VIEW
+from deedlog.replay import inquiry
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    """`view_lag` is how many events each view was behind before this look."""
+
+    ok: bool
+    store: str
+    tenant: str
+    head: int
+    versions: dict[str, str]
+    database: dict[str, Any]
+    view_lag: dict[str, int]
+    waiting_approvals: int
+    effects_in_progress: int
+    unknown_effects: int
+    guards: list[GuardCount]
+    warnings: list[str]
+
+
+def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[GuardCount]) -> Diagnosis:
+    from importlib.metadata import version  # Slow to import, and needed only here.
+
+    log = parts.store.log
+    database = log.describe()
+    warnings: list[str] = database.pop("warnings")
+    head = parts.reader.head().seq
+    try:
+        lag = parts.views.lag(parts.projections)
+    except ViewDamaged:
+        lag = {projection.name: head for projection in parts.projections}
+        warnings.append("The stored views were damaged, and are being rebuilt from the log.")
+    doubtful = list(parts.views.states(EXECUTION_VIEW, EFFECTS, IN_DOUBT))
+    in_progress = sum(_is_in_progress(parts, effect) for effect in doubtful)
+    if unknown := len(doubtful) - in_progress:
+        warnings.append(
+            f"Effects with an unknown outcome: {unknown:,}. Run `deedlog reconcile --repair`, or settle them."
+        )
+    return Diagnosis(
+        ok=not warnings,
+        store=parts.store.label,
+        tenant=log.tenant,
+        head=head,
+        versions={"python": platform.python_version()}
+        | {n: version(n) for n in ("deedlog", "eventsourcing", "msgspec")},
+        database=database,
+        view_lag=lag,
+        waiting_approvals=waiting_approvals(),
+        effects_in_progress=in_progress,
+        unknown_effects=unknown,
+        guards=guards,
+        warnings=warnings,
+    )
+
+
+def _is_in_progress(parts: Parts, effect: EffectState) -> bool:
+    latest = effect.doubts[-1]
+    liveness = inquiry.callers(parts.store.presence, effect).get(latest.number, "gone")
+    return liveness != "gone" and parts.reader.now() < latest.lease_until

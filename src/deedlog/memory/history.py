@@ -1,0 +1,189 @@
+"""Everything that only reads. It works the same now and at any offset."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from datetime import datetime
+from itertools import islice
+from typing import Self, Unpack
+
+from msgspec.structs import replace
+
+from deedlog.events.errors import InvalidInput, ViewDamaged
+from deedlog.events.event import Event
+from deedlog.events.limits import check_count, check_name
+from deedlog.events.ports import Checkpoint
+from deedlog.memory.conversation import Conversation
+from deedlog.memory.parts import Parts
+from deedlog.memory.record import Record
+from deedlog.memory.run import Run
+from deedlog.memory.selection import Filters, Selection
+from deedlog.memory.stored_view import StoredView
+from deedlog.projections.business import BUSINESS_VIEW, RECORDS, RecordState
+from deedlog.projections.conversation import CONVERSATION_VIEW, CONVERSATIONS, ConversationState
+from deedlog.projections.effect import EFFECTS, PENDING, Approval, EffectState
+from deedlog.projections.execution import EXECUTION_VIEW
+from deedlog.projections.observed import OBSERVED, ObservedCalls
+from deedlog.projections.projection import Projection, State, Table
+from deedlog.projections.run import RUNS, RunState
+from deedlog.replay import streams
+from deedlog.replay.changes import Change, changes
+from deedlog.replay.reader import Progress
+from deedlog.replay.subscription import Subscription
+from deedlog.replay.verify import Verification, verify
+
+Statuses = str | Iterable[str] | None
+
+_STATUSES = {
+    "conversations": ("open", "closed"),
+    "runs": ("running", "completed", "failed", "cancelled"),
+    "effects": (*PENDING, "succeeded", "failed", "denied", "expired"),
+    "records": ("pending", "settled"),
+    "observed": ("observed",),
+    "approvals": ("waiting", "granted", "denied", "expired"),
+}
+
+
+class History:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._parts.close()
+
+    @property
+    def tenant(self) -> str:
+        return self._parts.store.log.tenant
+
+    @property
+    def head(self) -> int:
+        """The newest sequence number; 0 for an empty log."""
+        return self._parts.reader.head().seq
+
+    def position(self) -> tuple[int, str]:
+        """The head and its link. Kept elsewhere, it is an anchor for `verify`."""
+        head = self._parts.reader.head()
+        return head.seq, head.link.hex()
+
+    def at(self, offset: int | datetime) -> Self:
+        """A read-only memory as it was at a sequence number, or just before anything was recorded after a time."""
+        past = type(self)(self._parts.at(offset))
+        past._parts.reader.upto  # noqa: B018  # Fixes the offset now, and refuses one past the end.
+        return past
+
+    def conversation(self, id: str, *, user: str | None = None) -> Conversation:
+        return Conversation(self._parts, id, user)
+
+    def run(self, id: str, *, conversation: str | None = None, user: str | None = None) -> Run:
+        return Run(self._parts, id, conversation, user)
+
+    def record(self, id: str) -> Record:
+        return Record(self._parts, id)
+
+    def view(self, name: str) -> StoredView:
+        return StoredView(self._parts, name)
+
+    def effect(self, key: str) -> EffectState | None:
+        return streams.effect(self._parts.reader, check_name(key, "key")).read()[0]
+
+    def approval(self, approval_id: str) -> Approval:
+        state, _ = streams.effect(
+            self._parts.reader, streams.key_of_approval(self._parts.reader, approval_id)
+        ).require()
+        return next(approval for approval in self._approvals_of(state) if approval.id == approval_id)
+
+    def conversations(self, status: Statuses = None, *, limit: int | None = None) -> list[ConversationState]:
+        return self._list(CONVERSATION_VIEW, CONVERSATIONS, status, limit)
+
+    def runs(self, status: Statuses = None, *, limit: int | None = None) -> list[RunState]:
+        return self._list(EXECUTION_VIEW, RUNS, status, limit)
+
+    def effects(self, status: Statuses = None, *, limit: int | None = None) -> list[EffectState]:
+        return self._list(EXECUTION_VIEW, EFFECTS, status, limit)
+
+    def observed(self, *, limit: int | None = None) -> list[ObservedCalls]:
+        """The conversations whose messages hold tool calls."""
+        return self._list(EXECUTION_VIEW, OBSERVED, None, limit)
+
+    def records(self, status: Statuses = None, *, limit: int | None = None) -> list[RecordState]:
+        return self._list(BUSINESS_VIEW, RECORDS, status, limit)
+
+    def approvals(self, status: Statuses = "waiting", *, limit: int | None = None) -> list[Approval]:
+        """Those that wait for a decision, unless another status is named. None gives all."""
+        wanted = _statuses(status, "approvals")
+        effects = self._parts.views.states(
+            EXECUTION_VIEW, EFFECTS, ["awaiting_approval"] if wanted == ["waiting"] else []
+        )
+        found = (
+            each for effect in effects for each in self._approvals_of(effect) if not wanted or each.status in wanted
+        )
+        return list(islice(found, _limit(limit)))
+
+    def counts(self, progress: Progress | None = None) -> dict[str, dict[str, int]]:
+        """For each table of each view, the number of rows of each status."""
+        views = self._parts.views
+        views.catch_up(views.projections, progress)
+        return {table.name: views.count(each, table) for each in views.projections for table in each.tables}
+
+    def digests(self) -> dict[str, str]:
+        views = self._parts.views
+        views.catch_up(views.projections)
+        return {projection.name: views.digest(projection) for projection in views.projections}
+
+    def changes(self, start: int | datetime, end: int | datetime | None = None) -> list[Change]:
+        """The rows of every view that differ between two offsets. `end` defaults to the head."""
+        parts = self._parts
+        first, last = parts.reader.at(start), parts.reader.at(self.head if end is None else end)
+        with closing(parts.store.scratch_views()) as scratch:
+            return changes(first, last, parts.projections, scratch)
+
+    def events(self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]) -> Iterator[Event]:
+        """The events that pass every filter (types, conversation, run, record, key, user), oldest first."""
+        return Selection(**filters).read(self._parts.reader, after, last)
+
+    def subscribe(self, *, after: int = 0, **filters: Unpack[Filters]) -> Subscription:
+        """Like `events`, but it goes on with new events, from any process, until it is stopped."""
+        return Subscription(self._parts.reader, check_count(after, "after"), Selection(**filters))
+
+    def verify(self, *, anchor: tuple[int, str] | None = None, progress: Progress | None = None) -> Verification:
+        """Check the chain, every body and the database. `anchor` is an earlier `position()`."""
+        known: dict[str, Checkpoint] = {}
+        if anchor is not None:
+            try:
+                known["the anchor"] = Checkpoint(check_count(anchor[0], "An anchor's head"), bytes.fromhex(anchor[1]))
+            except (ValueError, TypeError, IndexError):
+                raise InvalidInput("An anchor is a sequence number and its link in hexadecimal.") from None
+        if self._parts.reader.is_live:
+            with suppress(ViewDamaged), self._parts.store.views.reading() as session:
+                known |= {f"the view {slot.partition('@')[0]!r}": at for slot, at in session.checkpoints().items()}
+        return verify(self._parts.reader, known, progress)
+
+    def _approvals_of(self, effect: EffectState) -> Iterator[Approval]:
+        """An expiry is recorded only when a call runs into it, so the clock has to be consulted here."""
+        reader = self._parts.reader
+        for approval in effect.approvals:
+            is_unused = approval is effect.approval and effect.status in ("awaiting_approval", "approved")
+            if is_unused and approval.expires_at and reader.is_live and approval.has_lapsed(reader.now()):
+                yield replace(approval, status="expired")
+            else:
+                yield approval
+
+    def _list(self, projection: Projection, table: Table[State], status: Statuses, limit: int | None) -> list[State]:
+        return list(islice(self._parts.views.states(projection, table, _statuses(status, table.name)), _limit(limit)))
+
+
+def _statuses(status: Statuses, of: str) -> list[str]:
+    wanted = [status] if isinstance(status, str) else list(status or ())
+    for each in wanted:
+        if each not in _STATUSES[of]:
+            raise InvalidInput(f"{each!r:.60} is not a status of {of}. Use one of: {', '.join(_STATUSES[of])}.")
+    return wanted
+
+
+def _limit(limit: int | None) -> int | None:
+    return None if limit is None else check_count(limit, "limit")

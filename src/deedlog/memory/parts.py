@@ -1,0 +1,62 @@
+"""What a memory and all its handles share."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from deedlog.events.errors import DeedlogError, ReadOnly
+from deedlog.events.guards import Guard
+from deedlog.projections.projection import Projection
+from deedlog.replay.reader import Offset, Reader
+from deedlog.replay.views import BUILT_IN, Views
+from deedlog.stores.store import Store
+from deedlog.writer.writer import Writer
+
+# Closing stays quick: a longer backlog is left to the next reader of the views.
+_MOST_LAG_TO_CLEAR_ON_CLOSE = 20_000
+
+
+class Parts:
+    def __init__(self, store: Store, reader: Reader, writer: Writer | None, projections: Sequence[Projection]) -> None:
+        self.store = store
+        self.reader = reader
+        self.projections = projections
+        self._writer = writer
+
+    def at(self, offset: Offset) -> "Parts":
+        return Parts(self.store, self.reader.at(offset), None, self.projections)
+
+    @property
+    def writer(self) -> Writer:
+        if self._writer is None:
+            what = "opened read-only" if self.reader.is_live else "a replay"
+            raise ReadOnly(f"This memory is {what}. Nothing was written or performed.")
+        return self._writer
+
+    @property
+    def has_written(self) -> bool:
+        return self._writer is not None and self._writer.has_written
+
+    @cached_property
+    def views(self) -> Views:
+        store = self.store.views if self.reader.is_live else self.store.scratch_views()
+        return Views(self.reader, store, self.projections, self._count_repair)
+
+    def close(self) -> None:
+        if not self.reader.is_live:
+            if "views" in vars(self):
+                self.views.store.close()
+            return
+        try:
+            with suppress(DeedlogError):  # Views are only a cache, and the log is safe.
+                self._leave_views_current()
+        finally:
+            self.store.close()
+
+    def _leave_views_current(self) -> None:
+        if self.has_written and max(self.views.lag(BUILT_IN).values()) <= _MOST_LAG_TO_CLEAR_ON_CLOSE:
+            self.views.catch_up(BUILT_IN)
+
+    def _count_repair(self, seq: int) -> None:
+        if self._writer is not None:
+            self._writer.count(Guard.VIEW_REPAIRED, seq)

@@ -1,0 +1,126 @@
+from collections.abc import Callable
+from datetime import timedelta
+from functools import cached_property
+from typing import Any
+
+from deedlog.decisions.run import check_identity
+from deedlog.effects import steps
+from deedlog.effects.caller import Caller
+from deedlog.effects.effect import Effect
+from deedlog.effects.journal import Journal
+from deedlog.events import codec, values
+from deedlog.events.awaiting import refuse_inside_event_loop
+from deedlog.events.bodies import RunCheckpointed, RunEnded, StepCompleted
+from deedlog.events.clock import check_span
+from deedlog.events.errors import EffectForbidden, InvalidInput
+from deedlog.events.event import Event
+from deedlog.events.limits import check_name, check_optional_name, check_optional_note
+from deedlog.events.reading import refuse_if_only_reading
+from deedlog.memory.conversation import Conversation
+from deedlog.memory.parts import Parts
+from deedlog.projections.effect import EffectState
+from deedlog.projections.run import RunState
+from deedlog.replay import streams
+
+
+class Run:
+    """One piece of work. To resume after a crash, run the same code again under the same id."""
+
+    def __init__(self, parts: Parts, name: str, conversation: str | None, user: str | None) -> None:
+        self.id = check_name(name, "run's id")
+        self._parts = parts
+        self._conversation = check_optional_name(conversation, "conversation's id")
+        self._user = check_optional_name(user, "user")
+
+    def __repr__(self) -> str:
+        return f"<run {self.id!r}>"
+
+    def call(self, effect: Effect, /, *args: Any, **kwargs: Any) -> Any:
+        """Perform the effect, unless it has been performed; either way, return its recorded result.
+
+        Safe to call again after any crash. Raises ApprovalRequired, Denied, KeyConflict, OutcomeUnknown,
+        NotPerformed or ProviderUnavailable.
+        """
+        refuse_if_only_reading()
+        if not self._parts.reader.is_live:
+            raise EffectForbidden("An effect cannot be called from a replay. Nothing was performed.")
+        if not isinstance(effect, Effect):
+            raise InvalidInput("run.call takes a function declared with @deedlog.effect. For others, use run.step.")
+        if effect.is_async:
+            refuse_inside_event_loop()
+        return Caller(self._journal, self._parts.store.presence, effect, effect._bind(args, kwargs)).call()
+
+    def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call the function and record its result, or return the result that is recorded under `name`.
+
+        A crash in the middle repeats the step, so it must be harmless to repeat.
+        """
+        return steps.step(self._journal, check_name(name, "step's name"), function, args, kwargs)
+
+    def checkpoint(self, state: Any) -> int:
+        """Save any JSON value to resume from. Returns its sequence number."""
+        values.check(state, "state")
+        return self._journal.write(RunCheckpointed, state=state).seq
+
+    def lease(self, owner: str | None = None, *, duration: timedelta = timedelta(seconds=60)) -> None:
+        """Take or renew the sole right to write to the run, for this handle. Raises LeaseHeld."""
+        self._journal.lease(check_optional_name(owner, "owner"), check_span(duration, "duration"))
+
+    def release(self) -> None:
+        self._journal.release()
+
+    def complete(self, result: Any = None) -> None:
+        values.check(result, "result")
+        self._journal.end("completed", result=result)
+
+    def fail(self, reason: str | None = None) -> None:
+        self._journal.end("failed", reason=check_optional_note(reason, "reason"))
+
+    def cancel(self, reason: str | None = None) -> None:
+        self._journal.end("cancelled", reason=check_optional_note(reason, "reason"))
+
+    def state(self) -> RunState | None:
+        state = streams.run(self._parts.reader, self.id).read()[0]
+        if state is not None:
+            check_identity(state, self._conversation, self._user)
+        return state
+
+    def last_checkpoint(self) -> Any:
+        """The newest saved value, or None."""
+        state = self.state()
+        body = self._body_at(state.checkpoint_seq if state else None)
+        return body.state if isinstance(body, RunCheckpointed) else None
+
+    def result(self) -> Any:
+        """What `complete` was given, or None."""
+        state = self.state()
+        body = self._body_at(state.ended_seq if state else None)
+        return body.result if isinstance(body, RunEnded) else None
+
+    def steps(self) -> dict[str, Any]:
+        """The recorded result of each step, in the order that they finished."""
+        return {e.body.step: e.body.result for e in self.timeline() if isinstance(e.body, StepCompleted)}
+
+    def effects(self) -> list[EffectState]:
+        state = self.state()
+        found = (streams.effect(self._parts.reader, key).read()[0] for key in (state.effects if state else ()))
+        return [effect for effect in found if effect is not None]
+
+    def timeline(self) -> list[Event]:
+        """The run's own events and those of its effects, in order."""
+        self.state()
+        return streams.run_timeline(self._parts.reader, self.id)
+
+    def _body_at(self, seq: int | None) -> object:
+        entry = self._parts.reader.entry(seq or 0)
+        return codec.decode(entry).body if entry else None
+
+    @cached_property
+    def _journal(self) -> Journal:
+        parts = self._parts
+        return Journal(parts.reader, parts.writer, self.id, self._conversation, self._user, self._starting_user)
+
+    def _starting_user(self) -> str | None:
+        if self._conversation is None:
+            return self._user
+        return Conversation(self._parts, self._conversation, self._user)._owner()

@@ -1,0 +1,81 @@
+"""Proof of whether the caller of an effect is still in its call.
+
+The caller locks a file of its own. The kernel keeps that lock while the caller is merely slow or
+stopped, and drops it when the caller dies, whatever its container or process id. So a file that is
+there and unlocked proves the caller gone. A file that is missing, or is a copy, proves nothing.
+"""
+
+import fcntl
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from deedlog.events.ports import Liveness
+
+_TOKEN = re.compile(r"([0-9a-f]{32}):(\d+):(\d+)")
+
+
+class FilePresence:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @contextmanager
+    def hold(self) -> Iterator[str | None]:
+        name = os.urandom(16).hex()
+        descriptor, token = None, None
+        try:
+            with suppress(OSError):
+                self._folder.mkdir(mode=0o700, exist_ok=True)
+                if self._is_ours():
+                    descriptor = os.open(self._folder / name, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+                    os.fsync(descriptor)  # The proof has to outlast a power cut.
+                    token = _token(name, descriptor)
+            yield token
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)
+
+    def liveness(self, token: str | None) -> Liveness:
+        parts = _TOKEN.fullmatch(token or "")
+        if parts is None:
+            return "unknown"
+        try:
+            descriptor = os.open(self._folder / parts[1], os.O_RDONLY)
+        except OSError:
+            return "unknown"
+        try:
+            if _token(parts[1], descriptor) != token:
+                return "unknown"
+            # Shared, so that two who look at once do not take each other for the caller.
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return "alive"
+        except OSError:
+            return "unknown"
+        finally:
+            os.close(descriptor)
+        return "gone"
+
+    def forget(self, token: str | None) -> None:
+        if parts := _TOKEN.fullmatch(token or ""):
+            with suppress(OSError):
+                (self._folder / parts[1]).unlink()
+
+    def _is_ours(self) -> bool:
+        # Whoever owns the folder could swap its files.
+        return os.geteuid() in (0, self._folder.lstat().st_uid) and not self._folder.is_symlink()
+
+
+def _token(name: str, descriptor: int) -> str:
+    status = os.fstat(descriptor)
+    return f"{name}:{status.st_ino}:{status.st_mtime_ns}"
+
+
+def host_presence() -> FilePresence:
+    """For stores without a folder. Only processes that share this host's folder can see the proof."""
+    default = Path(tempfile.gettempdir(), f"deedlog-callers-{os.geteuid()}")
+    return FilePresence(Path(os.environ.get("DEEDLOG_CALLERS") or default))

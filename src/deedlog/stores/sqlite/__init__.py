@@ -1,0 +1,1 @@
+"""The embedded store: a folder with one log file and one views file for each tenant."""

@@ -1,0 +1,58 @@
+"""Creating a store's files: private to their owner, and once, however many processes try."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from deedlog.events.errors import StoreUnavailable
+from deedlog.stores.sqlite.database import LOCK_TIMEOUT_S
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        if not folder.parent.is_dir():
+            make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(folder.parent)
+
+
+def make_private_file(path: Path) -> None:
+    # Never open a database that exists: closing it would drop SQLite's locks for the whole process.
+    with suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+
+def sync_folder(folder: Path) -> None:
+    with suppress(PermissionError):  # A parent may let us create entries but not list them.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def creating_in(folder: Path) -> Iterator[None]:
+    """Held by one creator at a time."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    deadline = time.monotonic() + LOCK_TIMEOUT_S
+    try:
+        while not _try_lock(descriptor):
+            if time.monotonic() > deadline:
+                raise StoreUnavailable(f"Another process has kept {folder} locked. Nothing was written.")
+            time.sleep(0.002)
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A child forked meanwhile shares the descriptor.
+        os.close(descriptor)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,109 @@
+"""Finding, creating and opening a tenant's files."""
+
+import os
+import re
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import apsw
+
+from deedlog.events.clock import MicrosecondClock, system_us
+from deedlog.events.errors import NotAStore, StoreNotFound, StoreUnavailable
+from deedlog.events.identity import Identity
+from deedlog.stores.presence import FilePresence, host_presence
+from deedlog.stores.sqlite import failures, files, schema
+from deedlog.stores.sqlite.database import Database, connect
+from deedlog.stores.sqlite.log import SqliteLog
+from deedlog.stores.sqlite.turnstile import Turnstile
+from deedlog.stores.sqlite.views import SqliteViews
+from deedlog.stores.store import Mode, Store
+
+_LOG_SUFFIX = ".log.db"
+# fullfsync is for macOS, where a plain fsync leaves the data in the drive's cache.
+_PRAGMAS = """PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+    PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 67108864;"""
+
+
+def open_folder(
+    folder: Path, tenant: str, mode: Mode, clock: MicrosecondClock | None, identity: Identity | None = None
+) -> Store:
+    stem = re.sub("[A-Z]", lambda capital: f"+{capital[0].lower()}", tenant)  # Some disks ignore case.
+    path = folder / f"{stem}{_LOG_SUFFIX}"
+    try:
+        _refuse_unless_folder(folder)
+        if not path.exists():
+            if mode != "create":
+                raise _not_found(folder, tenant)
+            _create(path, tenant, identity or Identity.generate())
+    except (OSError, apsw.Error) as error:
+        raise failures.of_log(folder, error) from error
+    writable = os.access(folder, os.W_OK) and os.access(path, os.W_OK)
+    if mode != "read" and not writable:
+        raise failures.read_only(folder)
+    database = Database(partial(_connect, path, mode, writable), partial(failures.of_log, path), has_file=True)
+    try:
+        log = SqliteLog(database, path, Turnstile(folder / f"{stem}.lock"), tenant, clock or system_us)
+    except BaseException:
+        database.close()
+        raise
+    # Files made by another user, such as root looking in, would lock the owner out.
+    keeps_views = writable and (mode != "read" or path.stat().st_uid == os.geteuid())
+    views = SqliteViews(folder / f"{stem}.views.db" if keeps_views else None)
+    return Store(str(folder), log, views, FilePresence(folder / f"{stem}.callers"), SqliteViews)
+
+
+def open_in_memory(tenant: str, clock: MicrosecondClock | None) -> Store:
+    database = Database(partial(connect, ":memory:", _PRAGMAS), partial(failures.of_log, ":memory:"), has_file=False)
+    with database.writer as connection:
+        schema.create(connection, tenant, Identity.generate())
+    log = SqliteLog(database, None, Turnstile(None), tenant, clock or system_us)
+    return Store(":memory:", log, SqliteViews(), host_presence(), SqliteViews)
+
+
+def tenants(folder: Path) -> list[str]:
+    _refuse_unless_folder(folder)
+    stems = (path.name.removesuffix(_LOG_SUFFIX) for path in folder.glob(f"*{_LOG_SUFFIX}"))
+    return sorted(re.sub(r"\+([a-z])", lambda escaped: escaped[1].upper(), stem) for stem in stems)
+
+
+def _refuse_unless_folder(folder: Path) -> None:
+    if os.path.isdir(folder):
+        if not os.access(folder, os.R_OK | os.X_OK):
+            raise StoreUnavailable(f"This user may not read {folder}. A store is private to its owner.")
+    elif os.path.exists(folder):
+        hint = f" Give its folder, {folder.parent}." if folder.name.endswith(_LOG_SUFFIX) else ""
+        raise NotAStore(f"{folder} is a file, and a store is a folder. It was left as it is.{hint}")
+
+
+def _not_found(folder: Path, tenant: str) -> StoreNotFound:
+    if others := tenants(folder):
+        return StoreNotFound(f"The store {folder} has no tenant {tenant!r}. It has: {', '.join(others[:20])}.")
+    return StoreNotFound(f"There is no store at {folder}. Nothing was created.")
+
+
+def _create(path: Path, tenant: str, identity: Identity) -> None:
+    """Built aside and then renamed, so that a log is never seen half made, and an empty file is damage."""
+    files.make_folder(path.parent)
+    with files.creating_in(path.parent):
+        if path.exists():
+            return
+        if (wal := path.with_name(f"{path.name}-wal")).exists():
+            raise NotAStore(f"{path} is missing but {wal.name} is there. Put the log back, or remove both.")
+        aside = path.with_name(f"{path.name}.new")
+        for leftover in ("", "-journal", "-wal", "-shm"):
+            Path(f"{aside}{leftover}").unlink(missing_ok=True)
+        files.make_private_file(aside)
+        with closing(connect(str(aside), _PRAGMAS)) as connection:
+            schema.create(connection, tenant, identity)
+            connection.pragma("journal_mode", "wal")
+        aside.rename(path)
+        files.sync_folder(path.parent)
+
+
+def _connect(path: Path, mode: Mode, writable: bool) -> apsw.Connection:
+    if writable:
+        return connect(str(path), _PRAGMAS + ("PRAGMA query_only = ON" if mode == "read" else ""))
+    # Reading in WAL mode needs files beside the log. With no WAL, the log alone is the whole history.
+    options = "" if path.with_name(f"{path.name}-wal").exists() else "?immutable=1"
+    return connect(path.as_uri() + options, _PRAGMAS, apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)

@@ -1,0 +1,127 @@
+"""The Log port on SQLite."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from deedlog.events.clock import MicrosecondClock, from_us
+from deedlog.events.envelope import Batch, Entry, Head, Outcome
+from deedlog.events.guards import GuardCount
+from deedlog.events.limits import MAX_SEQ
+from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS
+from deedlog.stores.bell import Bell
+from deedlog.stores.group_commit import GroupCommit
+from deedlog.stores.sqlite import health, schema
+from deedlog.stores.sqlite.appender import Appender, read_head
+from deedlog.stores.sqlite.database import Database
+from deedlog.stores.sqlite.turnstile import Turnstile
+
+_POLL_S = 0.02
+
+_SELECT = f"SELECT {schema.COLUMNS} FROM events WHERE"
+_COUNT_GUARD = """INSERT INTO guards VALUES (?, 1, ?, ?) ON CONFLICT DO UPDATE
+    SET count = count + 1, last_seq = excluded.last_seq, last_time_us = excluded.last_time_us"""
+
+
+class SqliteLog:
+    def __init__(
+        self,
+        database: Database,
+        path: Path | None,
+        turnstile: Turnstile,
+        tenant: str,
+        clock: MicrosecondClock,
+    ) -> None:
+        self.tenant = tenant
+        with database.reader() as connection:
+            self.identity = schema.read_identity(connection, path, tenant)
+        self._database = database
+        self._path = path
+        self._turnstile = turnstile
+        self._clock = clock
+        self._appender = Appender(database.writer, turnstile, self.identity.first_link, clock)
+        self._group = GroupCommit(self._appender.commit)
+        self._bell = Bell()
+
+    def append(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        outcomes = self._group.submit(batches)
+        self._bell.ring(self._appender.head.seq)
+        return outcomes
+
+    def adopt(self, entries: Sequence[Entry]) -> bool:
+        return self._appender.adopt(entries)
+
+    def head(self) -> Head:
+        with self._database.reader() as connection:
+            return read_head(connection, self.identity.first_link)
+
+    def now_us(self) -> int:
+        return self._clock()
+
+    def read(
+        self, after: int, upto: int = MAX_SEQ, limit: int = PAGE_EVENTS, *, newest_first: bool = False
+    ) -> list[Entry]:
+        order = "DESC" if newest_first else "ASC"
+        return self._entries(f"{_SELECT} seq > ? AND seq <= ? ORDER BY seq {order} LIMIT ?", after, upto, limit)
+
+    def read_stream(
+        self,
+        stream: bytes,
+        *,
+        after_version: int = 0,
+        upto_version: int = MAX_SEQ,
+        upto: int = MAX_SEQ,
+        limit: int = PAGE_EVENTS,
+        newest_first: bool = False,
+    ) -> list[Entry]:
+        order = "DESC" if newest_first else "ASC"
+        return self._entries(
+            f"{_SELECT} stream = ? AND version > ? AND version <= ? AND +seq <= ? ORDER BY version {order} LIMIT ?",
+            *(stream, after_version, upto_version, upto, limit),
+        )
+
+    def find_key(self, stream: bytes, key_digest: bytes) -> Entry | None:
+        return next(iter(self._entries(f"{_SELECT} stream = ? AND key_digest = ?", stream, key_digest)), None)
+
+    def first_recorded_after(self, time_us: int) -> int | None:
+        with self._database.reader() as connection:
+            query = "SELECT seq FROM events WHERE time_us > ? ORDER BY seq LIMIT 1"
+            seq: int | None = connection.execute(query, (time_us,)).get
+        return seq
+
+    def wait(self, after: int, timeout_s: float) -> None:
+        # Other processes cannot ring our bell, so their appends are found by polling.
+        self._bell.wait(after, min(timeout_s, _POLL_S))
+
+    def count_guard(self, guard: str, seq: int) -> None:
+        with self._appender.locked() as connection:
+            connection.execute(_COUNT_GUARD, (str(guard), seq, self._clock()))
+
+    def guard_counts(self) -> list[GuardCount]:
+        with self._database.reader() as connection:
+            rows: list[Any] = connection.execute("SELECT * FROM guards").fetchall()
+        return [GuardCount(guard, count, seq, from_us(time_us)) for guard, count, seq, time_us in rows]
+
+    def check(self) -> list[str]:
+        with self._database.reader() as connection:
+            return health.check(connection)
+
+    def describe(self) -> dict[str, Any]:
+        with self._database.reader() as connection:
+            return health.describe(connection, self._path)
+
+    def close(self) -> None:
+        self._database.close()
+        self._turnstile.close()
+
+    def _entries(self, query: str, *parameters: Any) -> list[Entry]:
+        entries, size = [], 0
+        row: Any
+        with self._database.reader() as connection, closing(connection.execute(query, parameters)) as rows:
+            for row in rows:
+                entries.append(Entry(*row))
+                size += len(row[-1]) if type(row[-1]) is bytes else 0
+                if size > PAGE_BYTES:
+                    break
+        return entries

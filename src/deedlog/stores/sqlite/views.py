@@ -1,0 +1,144 @@
+"""The ViewStore port on SQLite."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from deedlog.events.errors import ViewDamaged
+from deedlog.events.ports import Checkpoint, Row
+from deedlog.stores.sqlite import failures, files
+from deedlog.stores.sqlite.database import Database, connect, transaction
+
+_LAYOUT_VERSION = 1
+_SCHEMA = f"""
+    CREATE TABLE views (id INTEGER PRIMARY KEY, slot TEXT NOT NULL UNIQUE, seq INTEGER NOT NULL, link BLOB NOT NULL);
+    CREATE TABLE rows (
+        view INTEGER NOT NULL,
+        tab TEXT NOT NULL,
+        key BLOB NOT NULL,
+        first_seq INTEGER NOT NULL,
+        status TEXT NOT NULL,
+        state BLOB NOT NULL,
+        UNIQUE (view, tab, key));
+    CREATE INDEX rows_in_order ON rows (view, tab, first_seq, key);
+    CREATE INDEX rows_by_status ON rows (view, tab, status, first_seq, key);
+    PRAGMA user_version = {_LAYOUT_VERSION}"""
+
+_VIEW = "view = (SELECT id FROM views WHERE slot = ?)"
+_SELECT = f"SELECT tab, key, first_seq, status, state FROM rows WHERE {_VIEW}"
+_PUT_CHECKPOINT = """INSERT INTO views (slot, seq, link) VALUES (?, ?, ?)
+    ON CONFLICT DO UPDATE SET seq = excluded.seq, link = excluded.link RETURNING id"""
+_PUT_ROW = """INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)
+    ON CONFLICT DO UPDATE SET status = excluded.status, state = excluded.state"""
+
+
+class SqliteViews:
+    """Without a path, the views live in a private temporary file that goes when they are closed."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path = path
+        translate = partial(failures.of_views, path or "the temporary folder")
+        self._database = Database(self._connect, translate, has_file=path is not None, disposable=True)
+
+    @contextmanager
+    def reading(self) -> Iterator["_Session"]:
+        with self._database.reader() as connection, transaction(connection, "BEGIN"):
+            yield _Session(connection)
+
+    @contextmanager
+    def writing(self) -> Iterator["_Session"]:
+        with self._database.writer as connection, transaction(connection):
+            yield _Session(connection)
+
+    def reset(self) -> None:
+        self._database.disconnect()
+        if self._path is None or not self._path.exists():
+            return
+        # In place, because other processes may have the file open.
+        try:
+            with files.creating_in(self._path.parent), closing(connect(str(self._path), "")) as connection:
+                _reset(connection)
+        except (OSError, apsw.Error) as error:
+            raise failures.of_views(self._path, error) from error
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _connect(self) -> apsw.Connection:
+        if self._path is None:
+            return connect("", f"PRAGMA synchronous = OFF; PRAGMA cache_size = -16000; {_SCHEMA}")
+        try:
+            with files.creating_in(self._path.parent):
+                files.make_private_file(self._path)
+                connection = connect(str(self._path), "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000")
+                if connection.pragma("user_version") != _LAYOUT_VERSION:
+                    _reset(connection)
+                return connection
+        except OSError as error:
+            raise failures.of_views(self._path, error) from error
+
+
+def _reset(connection: apsw.Connection) -> None:
+    with suppress(apsw.CorruptError, apsw.NotADBError, apsw.SQLError):
+        # Reading the schema first keeps the file in WAL mode, which other processes may be using.
+        connection.execute("SELECT count(*) FROM sqlite_schema").fetchall()
+    connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 1)
+    connection.execute("VACUUM")
+    connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 0)
+    connection.pragma("journal_mode", "wal")
+    with transaction(connection):
+        connection.execute(_SCHEMA)
+
+
+class _Session:
+    def __init__(self, connection: apsw.Connection) -> None:
+        self._execute: Any = connection.execute
+        self._execute_many = connection.executemany
+
+    def checkpoints(self) -> dict[str, Checkpoint]:
+        query = "SELECT slot, CAST(seq AS INTEGER), link FROM views"
+        return {slot: Checkpoint(seq, link) for slot, seq, link in self._execute(query)}
+
+    def get(self, slot: str, table: str, keys: Sequence[str]) -> list[Row]:
+        wanted = [(slot, table, key.encode()) for key in keys]
+        return [_row(*found) for found in self._execute_many(f"{_SELECT} AND tab = ? AND key = ?", wanted)]
+
+    def page(self, slot: str, table: str, statuses: Sequence[str], after: tuple[int, str], limit: int) -> list[Row]:
+        rest = "AND (first_seq, key) > (?, ?) ORDER BY first_seq, key LIMIT ?"
+        position = (after[0], after[1].encode(), limit)
+        if not statuses:
+            return [_row(*found) for found in self._execute(f"{_SELECT} AND tab = ? {rest}", (slot, table, *position))]
+        # One walk of the index for each status, so that a rare status is found without a scan.
+        wanted = [(slot, table, status, *position) for status in set(statuses)]
+        rows = [_row(*found) for found in self._execute_many(f"{_SELECT} AND tab = ? AND status = ? {rest}", wanted)]
+        return sorted(rows, key=lambda row: (row.first_seq, row.key.encode()))[:limit]
+
+    def count(self, slot: str, table: str) -> dict[str, int]:
+        query = f"SELECT status, count(*) FROM rows WHERE {_VIEW} AND tab = ? GROUP BY status"
+        return dict(self._execute(query, (slot, table)).fetchall())
+
+    def scan(self, slot: str) -> Iterator[Row]:
+        with closing(self._execute(f"{_SELECT} ORDER BY tab, key", (slot,))) as rows:
+            for found in rows:
+                yield _row(*found)
+
+    def put(self, slot: str, rows: Sequence[Row], checkpoint: Checkpoint) -> None:
+        view = self._execute(_PUT_CHECKPOINT, (slot, checkpoint.seq, checkpoint.link)).get
+        self._execute_many(_PUT_ROW, [(view, r.table, r.key.encode(), r.first_seq, r.status, r.state) for r in rows])
+
+    def drop(self, slot: str) -> None:
+        self._execute(f"DELETE FROM rows WHERE {_VIEW}; DELETE FROM views WHERE slot = ?", (slot, slot))
+
+    def rename(self, slot: str, to: str) -> None:
+        self.drop(to)
+        self._execute("UPDATE views SET slot = ? WHERE slot = ?", (to, slot))
+
+
+def _row(table: Any, key: Any, first_seq: Any, status: Any, state: Any) -> Row:
+    if (type(table), type(key), type(first_seq), type(status), type(state)) != (str, bytes, int, str, bytes):
+        raise ViewDamaged("A row of a stored view is damaged. Run `deedlog rebuild`.")
+    return Row(table, key.decode(), first_seq, status, state)

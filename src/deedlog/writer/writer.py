@@ -1,0 +1,151 @@
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from deedlog.events import codec, values
+from deedlog.events.bodies import Body
+from deedlog.events.envelope import Batch, Committed, Conflict, Entry, Outcome
+from deedlog.events.errors import (
+    DeedlogError,
+    Erased,
+    KeyConflict,
+    LimitExceeded,
+    StoreUnavailable,
+    VersionConflict,
+)
+from deedlog.events.guards import Guard
+from deedlog.events.limits import MAX_BATCH_BYTES, MAX_BATCH_EVENTS, MIB, check_name
+from deedlog.events.ports import Log
+
+T = TypeVar("T")
+
+# Each conflict means that another writer got through, so only a fault can use these up.
+_CONFLICT_RETRIES = 1000
+
+_logger = logging.getLogger("deedlog")
+
+
+class Appended(Struct, frozen=True, gc=False):
+    """Where a batch is in the log. A retry under the same key gives an equal result."""
+
+    seq: int
+    version: int
+    count: int = 1
+
+    @property
+    def first_seq(self) -> int:
+        return self.seq - self.count + 1
+
+
+class Writer:
+    def __init__(self, log: Log) -> None:
+        self.has_written = False
+        self._log = log
+        self._identity = log.identity
+
+    def append(
+        self, bodies: Sequence[Body], *, key: str | None = None, expected: dict[bytes, int] | None = None
+    ) -> Appended:
+        return self.commit(self.prepare(bodies, key, expected), key)
+
+    def prepare(
+        self,
+        bodies: Sequence[Body],
+        key: str | None,
+        expected: dict[bytes, int] | None,
+        stream: bytes | None = None,
+    ) -> Batch:
+        """`stream` saves hashing when the caller knows that every body goes to it."""
+        check_batch_length(len(bodies))
+        drafts, size = [], 0
+        for body in bodies:
+            drafts.append(draft := codec.draft(stream or self.stream_of(body), body))
+            if (size := size + len(draft.body)) > MAX_BATCH_BYTES:
+                raise LimitExceeded(f"A batch may hold {MAX_BATCH_BYTES // MIB} MiB. Nothing was written; split it.")
+        if key is None:
+            return Batch(drafts, None, expected)
+        return Batch(drafts, self._identity.key_digest(drafts[0].stream, check_name(key, "key")), expected)
+
+    def commit(self, batch: Batch, key: str | None) -> Appended:
+        return self.conclude(batch, self.submit((batch,))[0], key)
+
+    def submit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        self.has_written = True
+        return self._log.append(batches)
+
+    def conclude(self, batch: Batch, outcome: Outcome, key: str | None) -> Appended:
+        if isinstance(outcome, Committed):
+            return Appended(outcome.seq, outcome.version, len(batch.drafts))
+        if isinstance(outcome, Conflict):
+            raise VersionConflict(
+                f"The stream is at version {outcome.actual}, not the expected {outcome.expected}. "
+                "Nothing was written; read it again and decide anew.",
+                expected=outcome.expected,
+                actual=outcome.actual,
+            )
+        return self._absorb(batch, outcome.seq, key)
+
+    def stream_of(self, body: Body) -> bytes:
+        kind, field = body.STREAM
+        return self._identity.stream(kind, getattr(body, field))
+
+    def count(self, guard: Guard, seq: int) -> None:
+        try:
+            self._log.count_guard(guard, seq)
+        except DeedlogError as error:
+            # The guard has done its work, and the caller is owed that answer.
+            _logger.warning("The guard %s fired but could not be counted: %s", guard, error)
+
+    def _absorb(self, batch: Batch, first_seq: int, key: str | None) -> Appended:
+        for count, (draft, entry) in enumerate(zip(batch.drafts, self._batch_at(first_seq), strict=False), 1):
+            if entry.body is None:
+                raise Erased(
+                    f"The key {key!r} was used by event {first_seq}, whose content is gone. Nothing was written."
+                )
+            if (entry.stream, entry.type) != (draft.stream, draft.type):
+                break
+            if _content(codec.decode(entry).body) != _content(codec.decode_body(draft.type, draft.schema, draft.body)):
+                break
+            if entry.ends_batch and count == len(batch.drafts):
+                self.count(Guard.DUPLICATE_ABSORBED, entry.seq)
+                return Appended(entry.seq, entry.version, count)
+        self.count(Guard.KEY_CONFLICT_REFUSED, first_seq)
+        raise KeyConflict(
+            f"The key {key!r} was used for other content at event {first_seq}. Nothing was written; "
+            "new content needs a new key.",
+            key=key,
+            seq=first_seq,
+        )
+
+    def _batch_at(self, first_seq: int) -> Iterator[Entry]:
+        after, limit = first_seq - 1, 1
+        while page := self._log.read(after, limit=limit):
+            for entry in page:
+                yield entry
+                if entry.ends_batch:
+                    return
+            after, limit = page[-1].seq, 256
+
+
+def check_batch_length(length: int) -> None:
+    if length > MAX_BATCH_EVENTS:
+        raise LimitExceeded(f"A batch may hold {MAX_BATCH_EVENTS:,} events. Nothing was written; split it.")
+
+
+def retrying(read_decide_append: Callable[[], T]) -> T:
+    """Run it again for as long as it loses the race for a stream. No other error is retried."""
+    for _ in range(_CONFLICT_RETRIES):
+        try:
+            return read_decide_append()
+        except VersionConflict:
+            continue
+    raise StoreUnavailable(
+        f"Other writers changed the stream first {_CONFLICT_RETRIES:,} times in a row. Nothing was written."
+    )
+
+
+def _content(body: Body) -> bytes:
+    return values.canonical(msgspec.to_builtins(body))
