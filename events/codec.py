@@ -27,9 +27,22 @@ def _concrete(parent: type[Body]) -> Iterator[type[Body]]:
 BODY_TYPES = {kind.TYPE: kind for kind in _concrete(Body)}
 
 
+_salts: list[bytes] = []
+os.register_at_fork(after_in_child=_salts.clear)
+
+
+def _salt() -> bytes:
+    """Drawn in bulk, because each call for randomness gives up the GIL."""
+    while True:
+        try:
+            return _salts.pop()
+        except IndexError:
+            _salts.extend(os.urandom(_SALT_BYTES * 256).hex(" ", _SALT_BYTES).encode().split())
+
+
 def draft(stream: bytes, body: Body) -> Draft:
     # The salt keeps a removed body from being guessed from its digest.
-    data = b'{"salt":"%b",%b' % (os.urandom(_SALT_BYTES).hex().encode(), values.encode(body)[1:])
+    data = b'{"salt":"%b",%b' % (_salt(), values.encode(body)[1:])
     return Draft(stream, body.TYPE, body.SCHEMA, data, sha256(data).digest())
 
 

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import TypedDict, Unpack
 
+from deedlog.events.bodies import EffectBody
 from deedlog.events.codec import BODY_TYPES
 from deedlog.events.errors import InvalidInput
 from deedlog.events.event import Event
@@ -35,6 +36,8 @@ class Selection:
     def __call__(self, event: Event) -> bool:
         if self._types and event.type not in self._types:
             return False
+        if "key" in self._names and not isinstance(event.body, EffectBody):
+            return False
         return all(getattr(event.body, field, None) == name for field, name in self._names.items())
 
     def read(self, reader: Reader, after: int, last: int | None) -> Iterator[Event]:
@@ -49,6 +52,8 @@ class Selection:
 
     def _own_events(self, reader: Reader) -> list[Event] | None:
         """A run or a record points to all of its events, which saves reading the whole log."""
+        if "key" in self._names:
+            return list(reader.stream(reader.stream_id("effect", self._names["key"])))
         if "record" in self._names:
             return streams.record_timeline(reader, self._names["record"])
         if "run" in self._names:

@@ -6,6 +6,7 @@ names the link that it follows, and fails if the log now ends in another one.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import apsw
@@ -19,14 +20,24 @@ from deedlog.stores.sqlite.schema import COLUMNS
 from deedlog.stores.sqlite.turnstile import Turnstile
 
 _REMEMBERED_STREAMS = 10_000
+_MOST_ROWS_IN_ONE_STATEMENT = 64
+# Looking at the turnstile costs two system calls, so a waiting process lets this many commits by.
+_COMMITS_PER_TURN = 8
 
-_INSERT = f"INSERT INTO events ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-# The link becomes NULL, which the table refuses, unless the log still ends where we think it does.
-_INSERT_IF_UNMOVED = f"""INSERT INTO events ({COLUMNS}) VALUES (?1, ?2, 1, ?3, ?4, ?5, ?6, ?7, ?8, ?9,
-    (SELECT ?10 FROM events WHERE seq = ?1 - 1 AND link = ?12), ?11)"""
+_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_INSERT = f"INSERT INTO events ({COLUMNS}) VALUES {_ROW}"
 _HEAD = "SELECT seq, epoch, link FROM events ORDER BY seq DESC LIMIT 1"
 _VERSION = "SELECT coalesce(max(version), 0) FROM events WHERE stream = ?"
 _KEY = "SELECT seq FROM events WHERE stream = ? AND key_digest = ?"
+
+
+@cache
+def _insert_if_unmoved(rows: int) -> str:
+    """The first link becomes NULL, which the table refuses, unless it follows the one given last."""
+    link = f"(SELECT ?11 FROM events WHERE seq = ?1 - 1 AND link = ?{rows * 12 + 1})"
+    places = [link if number == 11 else f"?{number}" for number in range(1, rows * 12 + 1)]
+    tuples = (f"({', '.join(places[start : start + 12])})" for start in range(0, len(places), 12))
+    return f"INSERT INTO events ({COLUMNS}) VALUES {', '.join(tuples)}"
 
 
 def read_head(connection: apsw.Connection, first_link: bytes) -> Head:
@@ -42,12 +53,13 @@ class Appender:
         self._first_link = first_link
         self._clock = clock
         self._versions: dict[bytes, int] = {}
+        self._turn_left = 0
 
     def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
         with self._slot as connection:
             try:
-                if len(batches) == 1 and (committed := self._try_one_statement(connection, batches[0])):
-                    return (committed,)
+                if committed := self._try_one_statement(connection, batches):
+                    return committed
                 with self.locked():
                     return self._insert_all(connection, batches)
             except BaseException:
@@ -75,68 +87,80 @@ class Appender:
                 if connection.in_transaction:
                     connection.execute("ROLLBACK")
 
-    def _try_one_statement(self, connection: apsw.Connection, batch: Batch) -> Committed | None:
-        """The common case. Whatever is unusual fails here unwritten, and is sorted out under the lock."""
-        draft = batch.drafts[0]
-        stream = draft.stream
-        version = self._versions.get(stream)
-        if version is None or len(batch.drafts) > 1 or batch.expected or not self._turnstile.is_clear():
-            return None
-        head, now, key = self.head, self._clock(), batch.key_digest
-        seq, version = head.seq + 1, version + 1
-        link = chain.link(
-            head.link,
-            seq,
-            head.epoch,
-            True,
-            stream,
-            version,
-            draft.type,
-            draft.schema,
-            now,
-            key,
-            draft.body_digest,
-        )
+    def _try_one_statement(self, connection: apsw.Connection, batches: Sequence[Batch]) -> list[Committed] | None:
+        """The common case. Whatever is unusual fails here unwritten, and is sorted out under the lock.
+
+        One statement also means giving up the GIL once, which matters when many threads want it.
+        """
+        versions, rows = self._versions, 0
+        for batch in batches:
+            if batch.expected or (rows := rows + len(batch.drafts)) > _MOST_ROWS_IN_ONE_STATEMENT:
+                return None
+            for draft in batch.drafts:
+                if draft.stream not in versions:
+                    return None
+        if not self._turn_left:
+            if not self._turnstile.is_clear():
+                return None
+            self._turn_left = _COMMITS_PER_TURN
+        self._turn_left -= 1
+        previous, now, fields = self.head.link, self._clock(), list[Any]()
+        outcomes = [self._seal(connection, batch, now, fields) for batch in batches]
+        fields.append(previous)
         self._slot.patience.waits = False
         try:
-            connection.execute(
-                _INSERT_IF_UNMOVED,
-                (seq, head.epoch, stream, version, draft.type, draft.schema, now, key,
-                 draft.body_digest, link, draft.body, head.link),
-            )  # fmt: skip
+            connection.execute(_insert_if_unmoved(rows), fields)
         except (apsw.ConstraintError, apsw.BusyError):
+            versions.clear()
             return None
         finally:
             self._slot.patience.waits = True
-        self.head, self._versions[stream] = Head(seq, head.epoch, link), version
-        return Committed(seq, version)
+        return outcomes
 
     def _insert_all(self, connection: apsw.Connection, batches: Sequence[Batch]) -> list[Outcome]:
         head = read_head(connection, self._first_link)
         if head != self.head or len(self._versions) > _REMEMBERED_STREAMS:
             self._versions.clear()
-        seq, epoch, link, now = head.seq, head.epoch, head.link, self._clock()
-        rows: list[tuple[Any, ...]] = []
+        self.head, self._turn_left, now = head, 0, self._clock()
+        fields: list[Any] = []
         new_keys: dict[tuple[bytes, bytes], int] = {}
         outcomes: list[Outcome] = []
         for batch in batches:
             if refusal := self._refusal(connection, batch, new_keys):
                 outcomes.append(refusal)
                 continue
-            key, last_seq, version = batch.key_digest, seq + len(batch.drafts), 0
-            if key is not None:
-                new_keys[batch.drafts[0].stream, key] = seq + 1
-            for draft in batch.drafts:
-                stream, seq = draft.stream, seq + 1
-                self._versions[stream] = version = self._version(connection, stream) + 1
-                envelope = (seq, epoch, seq == last_seq, stream, version, draft.type, draft.schema, now, key)
-                link = chain.link(link, *envelope, draft.body_digest)
-                rows.append((*envelope, draft.body_digest, link, draft.body))
-                key = None
-            outcomes.append(Committed(seq, version))
-        connection.executemany(_INSERT, rows)
-        self.head = Head(seq, epoch, link)
+            if batch.key_digest is not None:
+                new_keys[batch.drafts[0].stream, batch.key_digest] = self.head.seq + 1
+            outcomes.append(self._seal(connection, batch, now, fields))
+        connection.executemany(_INSERT, (fields[start : start + 12] for start in range(0, len(fields), 12)))
         return outcomes
+
+    def _seal(self, connection: apsw.Connection, batch: Batch, now: int, fields: list[Any]) -> Committed:
+        """Adds the batch's rows to `fields`, and moves the remembered head past them."""
+        head, versions = self.head, self._versions
+        seq, epoch, link, key, version = head.seq, head.epoch, head.link, batch.key_digest, 0
+        last_seq = seq + len(batch.drafts)
+        for draft in batch.drafts:
+            stream, seq = draft.stream, seq + 1
+            versions[stream] = version = (versions.get(stream) or self._version(connection, stream)) + 1
+            envelope = (
+                seq,
+                epoch,
+                seq == last_seq,
+                stream,
+                version,
+                draft.type,
+                draft.schema,
+                now,
+                key,
+                draft.body_digest,
+            )
+            link = chain.link(link, *envelope)
+            fields += envelope
+            fields += (link, draft.body)
+            key = None
+        self.head = Head(seq, epoch, link)
+        return Committed(seq, version)
 
     def _refusal(
         self, connection: apsw.Connection, batch: Batch, new_keys: dict[tuple[bytes, bytes], int]

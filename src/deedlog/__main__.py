@@ -1,0 +1,3 @@
+from deedlog.cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""The `deedlog` command."""
+
+from deedlog.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,98 @@
+"""The list of commands, and how a command ends: never with a traceback."""
+
+import io
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from deedlog.cli import checking, deciding, demo, listing, output, replaying, showing, transfer
+from deedlog.events import errors
+from deedlog.events.salvage import describe
+
+_UNUSABLE_INPUT = (
+    errors.InvalidInput,
+    errors.NotFound,
+    errors.MissingExtra,
+    errors.ReadOnly,
+    errors.StoreNotFound,
+    errors.NotAStore,
+    errors.NewerFormat,
+)
+
+_COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
+    "Start": {"demo": demo.demo, "import": transfer.import_, "export": transfer.export},
+    "Read": {
+        "list": listing.list_,
+        "show": showing.show,
+        "log": replaying.log,
+        "replay": replaying.replay,
+        "diff": replaying.diff,
+    },
+    "Decide": {
+        "approvals": deciding.approvals,
+        "approve": deciding.approve,
+        "deny": deciding.deny,
+        "settle": deciding.settle,
+        "acknowledge": deciding.acknowledge,
+    },
+    "Check and repair": {
+        "verify": checking.verify,
+        "reconcile": checking.reconcile,
+        "rebuild": checking.rebuild,
+        "guards": checking.guards,
+        "doctor": checking.doctor,
+    },
+}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for panel, commands in _COMMANDS.items():
+    for name, command in commands.items():
+        app.command(name, rich_help_panel=panel)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        output.say(f"deedlog {version('deedlog')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _deedlog(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """A memory for AI agents that can be trusted with money.
+
+    Exit status: 0 fine; 1 a check found something, or part of the work failed; 2 wrong usage or unusable input.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            app(prog_name="deedlog")
+        finally:
+            sys.stdout.flush()
+    except errors.DeedlogError as error:
+        output.complain(str(error))
+        sys.exit(2 if isinstance(error, _UNUSABLE_INPUT) else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except OSError as error:
+        # Keeps the interpreter's own last flush from failing too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            output.complain(describe(error))
+        sys.exit(1)
+    except Exception as error:
+        if os.environ.get("DEEDLOG_DEBUG"):
+            raise
+        output.complain(f"Unexpected {describe(error)}. Set DEEDLOG_DEBUG=1 to see where.")
+        sys.exit(1)

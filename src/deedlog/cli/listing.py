@@ -1,0 +1,133 @@
+"""`deedlog list`, and the tables that other commands share with it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from deedlog.cli import options, output
+from deedlog.cli.output import brief, compact, moment
+from deedlog.events.errors import InvalidInput
+from deedlog.memory import opening
+from deedlog.memory.memory import Memory
+from deedlog.replay.views import BUILT_IN
+
+Statuses = list[str] | None
+
+
+@dataclass(frozen=True)
+class Listing:
+    fetch: Callable[[Memory, Statuses, int | None], Sequence[Any]]
+    header: tuple[str, ...]
+    row: Callable[[Any], tuple[Any, ...]]
+
+
+def _attempts(mem: Memory, statuses: Statuses, limit: int | None) -> list[dict[str, Any]]:
+    def everything() -> Iterator[dict[str, Any]]:
+        for effect in mem.effects():
+            about = {"key": effect.key, "run": effect.run, "tool": effect.tool, "arguments": effect.arguments}
+            yield from (about | msgspec.structs.asdict(attempt) for attempt in effect.attempts)
+        for tally in mem.observed() if not statuses or "observed" in statuses else ():
+            yield from map(msgspec.structs.asdict, mem.conversation(tally.conversation).tool_calls())
+
+    known = ("started", "succeeded", "failed", "unknown", "settled", "observed")
+    if wrong := set(statuses or ()) - set(known):
+        raise InvalidInput(f"{min(wrong)!r:.60} is not a status of attempts. Use one of: {', '.join(known)}.")
+    return list(islice((each for each in everything() if not statuses or each["status"] in statuses), limit))
+
+
+def _arguments(arguments: object) -> str:
+    return brief(arguments if isinstance(arguments, str) else compact(arguments), 80)
+
+
+LISTINGS = {
+    "conversations": Listing(
+        lambda mem, statuses, limit: mem.conversations(statuses, limit=limit),
+        ("conversation", "user", "status", "messages", "events", "started"),
+        lambda c: (c.id, c.user, c.status, c.messages, f"{c.first_seq}-{c.last_seq}", moment(c.started_at)),
+    ),
+    "runs": Listing(
+        lambda mem, statuses, limit: mem.runs(statuses, limit=limit),
+        ("run", "status", "conversation", "steps", "effects", "leased to", "started"),
+        lambda r: (
+            r.id,
+            r.status,
+            r.conversation,
+            r.steps,
+            len(r.effects),
+            r.lease and r.lease.owner,
+            moment(r.started_at),
+        ),
+    ),
+    "effects": Listing(
+        lambda mem, statuses, limit: mem.effects(statuses, limit=limit),
+        ("key", "status", "tool", "provider", "attempts", "receipts", "arguments"),
+        lambda e: (e.key, e.status, e.tool, e.provider, len(e.attempts), len(e.receipts), _arguments(e.arguments)),
+    ),
+    "attempts": Listing(
+        _attempts,
+        ("seq", "status", "tool", "key or conversation", "arguments"),
+        lambda a: (a["seq"], a["status"], a["tool"], a.get("key") or a["conversation"], _arguments(a["arguments"])),
+    ),
+    "approvals": Listing(
+        lambda mem, statuses, limit: mem.approvals(statuses or "waiting", limit=limit),
+        ("approval", "status", "tool", "key", "by", "expires", "arguments"),
+        # In full, because this is what the person is agreeing to.
+        lambda a: (a.id, a.status, a.tool, a.key, a.by, moment(a.expires_at), compact(a.arguments)),
+    ),
+    "records": Listing(
+        lambda mem, statuses, limit: mem.records(statuses, limit=limit),
+        ("record", "status", "receipts", "repairs", "effects"),
+        lambda r: (
+            r.id,
+            r.status,
+            len(r.receipts),
+            r.repairs,
+            brief(", ".join(f"{e.tool or e.key} {e.status}" for e in r.effects.values())),
+        ),
+    ),
+}
+
+
+def say_listing(kind: str, items: Sequence[Any], empty: str = "") -> None:
+    output.say_table(LISTINGS[kind].header, map(LISTINGS[kind].row, items), empty)
+
+
+def say_rows(rows: dict[str, Any], empty: str = "") -> None:
+    output.say_table(("key", "state"), ((key, brief(compact(state))) for key, state in rows.items()), empty)
+
+
+def list_(
+    what: Annotated[
+        str, typer.Argument(help=f"{', '.join(LISTINGS)}, tenants, or one of your views (with --app).")
+    ] = "conversations",
+    status: Annotated[list[str] | None, typer.Option(help="Only this status. May be repeated.")] = None,
+    limit: Annotated[int | None, typer.Option(min=0, max=2**62, help="At most this many, oldest first.")] = None,
+    at: options.At = None,
+    app: options.App = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """List conversations, runs, effects, attempts, approvals or records."""
+    if what == "tenants":
+        names = opening.tenants(store)
+        output.say_json(names) if json else output.say(*names)
+        return
+    with options.reading(store, tenant, at, app) as mem:
+        if what in LISTINGS:
+            items = LISTINGS[what].fetch(mem, status, limit)
+            none = "No approvals are waiting." if what == "approvals" and not status else f"No {what}."
+            output.say_json(items) if json else say_listing(what, items, none)
+        elif what in (own := own_views(mem)):
+            rows = dict(islice(mem.view(what).rows().items(), limit))
+            output.say_json(rows) if json else say_rows(rows, "No rows.")
+        else:
+            raise InvalidInput(f"Cannot list {what!r:.60}. Use one of: {', '.join([*LISTINGS, 'tenants', *own])}.")
+
+
+def own_views(mem: Memory) -> list[str]:
+    return [projection.name for projection in mem._parts.projections if projection not in BUILT_IN]

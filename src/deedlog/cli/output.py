@@ -1,0 +1,87 @@
+"""Everything that is printed goes through here, so that stored text cannot drive the terminal."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from deedlog.replay.reader import Progress
+
+# Control characters, line separators, direction overrides and halves of surrogate pairs.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_WIDEST_PADDING = 48
+
+
+def safe(text: object) -> str:
+    """One line, with whatever a terminal would obey spelled out."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def brief(text: str, width: int = 100) -> str:
+    short = " ".join(text[: width * 4].split())
+    return short if len(short) <= width and len(text) <= width * 4 else f"{short[: width - 3]}..."
+
+
+def compact(value: object) -> str:
+    return json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
+
+
+def moment(time: datetime | None) -> str:
+    return "" if time is None else f"{time.replace(tzinfo=None).isoformat(timespec='seconds')}Z"
+
+
+def say(*lines: object) -> None:
+    for line in lines:
+        print(safe(line))
+
+
+def say_block(text: str, indent: str = "") -> None:
+    """Stored text of many lines. Given an indent, it cannot pass for a line of ours."""
+    say(*(indent + line.expandtabs(4) if line else "" for line in text.replace("\r\n", "\n").split("\n")))
+
+
+def complain(message: str) -> None:
+    print(f"deedlog: {safe(message)}", file=sys.stderr)
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(msgspec.to_builtins(value)))  # ASCII, so nothing in it is a control character.
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[Any]], empty: str = "") -> None:
+    """Nothing is cut short, so an id can always be copied."""
+    from rich.cells import cell_len
+
+    cells = [["" if cell is None else safe(cell) for cell in row] for row in rows]
+    if not cells:
+        say(*[empty] * bool(empty))
+        return
+    if header:
+        cells.insert(0, [title.upper() for title in header])
+    widths = [min(max(map(cell_len, column)), _WIDEST_PADDING) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    """On standard error, and only where someone is watching."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich import console, markup, progress
+
+    with progress.Progress(console=console.Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(markup.escape(safe(label)), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total or None)

@@ -1,0 +1,1 @@
+"""Reading the transcripts that users bring."""
