@@ -16,7 +16,7 @@ def system_us() -> int:
     return time.time_ns() // 1000
 
 
-def to_us(moment: datetime) -> int:
+def to_us(moment: datetime | None) -> int:
     return (in_utc(moment) - UNIX_EPOCH) // _MICROSECOND
 
 

@@ -67,6 +67,9 @@ class Log(Protocol):
 
     def guard_counts(self) -> list[GuardCount]: ...
 
+    def adopt_guard_counts(self, counts: Sequence[GuardCount]) -> None:
+        """Take over another copy's counts where they are higher."""
+
     def check(self) -> list[str]:
         """What the database's own checks find wrong."""
 

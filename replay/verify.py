@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from deedlog.events import chain, codec
-from deedlog.events.envelope import Entry
+from deedlog.events.envelope import Entry, Head
 from deedlog.events.errors import CorruptLog
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import PAGE_EVENTS, Checkpoint, Log
@@ -36,7 +36,9 @@ def verify(reader: Reader, known: Mapping[str, Checkpoint], progress: Progress |
     log, problems = reader.log, list[Problem]()
     seq, link, count, batch_is_open = 0, log.identity.first_link, 0, False
     try:
-        end = _end(reader)
+        head = _head(reader)
+        end = head.seq if head else reader.upto
+        known = ({"the store's head": Checkpoint(head.seq, head.link)} if head else {}) | dict(known)
         for entry in _entries(log, end):
             if len(problems) < _MOST_PROBLEMS and (problem := _check(entry, seq, link)):
                 problems.append(problem)
@@ -56,11 +58,11 @@ def verify(reader: Reader, known: Mapping[str, Checkpoint], progress: Progress |
     return Verification(not problems, count, seq, link.hex() if isinstance(link, bytes) else "", first_bad, problems)
 
 
-def _end(reader: Reader) -> int:
+def _head(reader: Reader) -> Head | None:
     try:
-        return reader.head().seq
+        return reader.head()
     except CorruptLog:
-        return reader.upto
+        return None
 
 
 def _entries(log: Log, end: int) -> Iterator[Entry]:

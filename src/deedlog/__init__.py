@@ -39,6 +39,7 @@ from deedlog.events.errors import (
 from deedlog.events.event import Event
 from deedlog.events.provider import Provider, Receipt
 from deedlog.memory.conversation import Conversation
+from deedlog.memory.copying import copy
 from deedlog.memory.memory import Memory
 from deedlog.memory.opening import open, tenants
 from deedlog.memory.run import Run
@@ -89,6 +90,7 @@ __all__ = [
     "View",
     "ViewFailed",
     "WrongUser",
+    "copy",
     "effect",
     "open",
     "tenants",

@@ -1,6 +1,7 @@
 """The list of commands, and how a command ends: never with a traceback."""
 
 import io
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from deedlog.cli import checking, deciding, demo, listing, output, replaying, showing, transfer
+from deedlog.cli import checking, copying, deciding, demo, listing, output, replaying, showing, transfer
 from deedlog.events import errors
 from deedlog.events.salvage import describe
 
@@ -23,7 +24,7 @@ _UNUSABLE_INPUT = (
 )
 
 _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
-    "Start": {"demo": demo.demo, "import": transfer.import_, "export": transfer.export},
+    "Start": {"demo": demo.demo, "import": transfer.import_, "export": transfer.export, "copy": copying.copy},
     "Read": {
         "list": listing.list_,
         "show": showing.show,
@@ -75,11 +76,18 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    logging.getLogger("psycopg").setLevel(logging.ERROR)  # Its pool warns of every try to reconnect.
     try:
         try:
-            app(prog_name="deedlog")
+            sys.exit(int(app(prog_name="deedlog", standalone_mode=False) or 0))
         finally:
             sys.stdout.flush()
+    except typer.TyperException as error:
+        # Said by us, because a usage error repeats the arguments, and a URL among them may hold a password.
+        if words := getattr(error, "format_message", error.__str__)():
+            context = getattr(error, "ctx", None)
+            output.complain(f"{' '.join(words.split())} See `{context.command_path if context else 'deedlog'} --help`.")
+        sys.exit(2)
     except errors.DeedlogError as error:
         output.complain(str(error))
         sys.exit(2 if isinstance(error, _UNUSABLE_INPUT) else 1)

@@ -14,6 +14,7 @@ from deedlog.replay.reader import Progress
 
 # Control characters, line separators, direction overrides and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PASSWORD = re.compile(r"(:/+[^\s:/@]*:)\S*(@)|(password=)[^\s&]+")
 _WIDEST_PADDING = 48
 
 
@@ -46,7 +47,11 @@ def say_block(text: str, indent: str = "") -> None:
 
 
 def complain(message: str) -> None:
-    print(f"deedlog: {safe(message)}", file=sys.stderr)
+    print(f"deedlog: {safe(_PASSWORD.sub(_hidden, message))}", file=sys.stderr)
+
+
+def _hidden(found: re.Match[str]) -> str:
+    return f"{found[1] or found[3]}***{found[2] or ''}"
 
 
 def say_json(value: object) -> None:

@@ -39,10 +39,10 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
     warnings: list[str] = database.pop("warnings")
     head = parts.reader.head().seq
     try:
-        lag = parts.views.lag(parts.projections)
+        lag = parts.stored_views.lag(parts.projections)
     except ViewDamaged:
         lag = {projection.name: head for projection in parts.projections}
-        warnings.append("The stored views were damaged, and are being rebuilt from the log.")
+        warnings.append("The stored views were found damaged. A reader that may write rebuilds them from the log.")
     doubtful = list(parts.views.states(EXECUTION_VIEW, EFFECTS, IN_DOUBT))
     in_progress = sum(_is_in_progress(parts, effect) for effect in doubtful)
     if unknown := len(doubtful) - in_progress:

@@ -73,7 +73,11 @@ class Memory(History):
         self._fold_own_writes()
         with closing(parts.store.scratch_views()) as scratch:
             start = None if since is None else in_utc(since)
-            return reconcile(parts.views, scratch, parts.store.presence, writer, providers, mirrors, start, progress)
+            presence = parts.store.presence
+            report = reconcile(parts.stored_views, scratch, presence, writer, providers, mirrors, start, progress)
+        if parts.store.views_access == "none":
+            report.limits.append("The stored views belong to another user or are read-only, and were not checked.")
+        return report
 
     def acknowledge(self, finding_id: str, *, by: str, reason: str) -> None:
         """Take on a finding that no repair can undo. It is still reported, but no longer fails the report."""
@@ -87,6 +91,8 @@ class Memory(History):
 
     def rebuild(self, views: str | Iterable[str] | None = None, *, progress: Progress | None = None) -> list[Rebuilt]:
         """Fold the named views, or all, anew from the log, in bounded memory."""
+        if self._parts.store.views_access != "write":
+            raise ReadOnly("This user or role may not write the stored views. Nothing was rebuilt.")
         live = self._parts.views
         names = [views] if isinstance(views, str) else list(dict.fromkeys(views or ()))
         results = rebuild(live, [live.named(name) for name in names] or live.projections, progress)
@@ -116,5 +122,5 @@ class Memory(History):
     def _fold_own_writes(self) -> None:
         """Lag behind our own writes is no finding. Damage is, so it must not be mended in passing."""
         for projection in self._parts.projections if self._parts.has_written else ():
-            with suppress(ViewDamaged, ViewFailed):
-                self._parts.views.advance_if_sound(projection)
+            with suppress(ViewDamaged, ViewFailed, ReadOnly):
+                self._parts.stored_views.advance_if_sound(projection)

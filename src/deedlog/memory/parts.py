@@ -39,13 +39,20 @@ class Parts:
 
     @cached_property
     def views(self) -> Views:
-        store = self.store.views if self.reader.is_live else self.store.scratch_views()
-        return Views(self.reader, store, self.projections, self._count_repair)
+        """The views that reads go to."""
+        if self.reader.is_live and self.store.views_access != "read":
+            return self.stored_views
+        return Views(self.reader, self.store.scratch_views(), self.projections)
+
+    @cached_property
+    def stored_views(self) -> Views:
+        """The views that the store keeps, for checks to look at."""
+        return Views(Reader(self.store.log), self.store.views, self.projections, self._count_repair)
 
     def close(self) -> None:
+        if "views" in vars(self) and self.views.store is not self.store.views:
+            self.views.store.close()
         if not self.reader.is_live:
-            if "views" in vars(self):
-                self.views.store.close()
             return
         try:
             with suppress(DeedlogError):  # Views are only a cache, and the log is safe.
@@ -54,8 +61,8 @@ class Parts:
             self.store.close()
 
     def _leave_views_current(self) -> None:
-        if self.has_written and max(self.views.lag(BUILT_IN).values()) <= _MOST_LAG_TO_CLEAR_ON_CLOSE:
-            self.views.catch_up(BUILT_IN)
+        if self.has_written and max(self.stored_views.lag(BUILT_IN).values()) <= _MOST_LAG_TO_CLEAR_ON_CLOSE:
+            self.stored_views.catch_up(BUILT_IN)
 
     def _count_repair(self, seq: int) -> None:
         if self._writer is not None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import apsw
 
 from deedlog.events.clock import MicrosecondClock, system_us
-from deedlog.events.errors import NotAStore, StoreNotFound, StoreUnavailable
+from deedlog.events.errors import NotAStore, StoreUnavailable
 from deedlog.events.identity import Identity
 from deedlog.stores.presence import FilePresence, host_presence
 from deedlog.stores.sqlite import failures, files, schema
@@ -17,7 +17,7 @@ from deedlog.stores.sqlite.database import Database, connect
 from deedlog.stores.sqlite.log import SqliteLog
 from deedlog.stores.sqlite.turnstile import Turnstile
 from deedlog.stores.sqlite.views import SqliteViews
-from deedlog.stores.store import Mode, Store
+from deedlog.stores.store import Mode, Store, not_found
 
 _LOG_SUFFIX = ".log.db"
 # fullfsync is for macOS, where a plain fsync leaves the data in the drive's cache.
@@ -34,7 +34,7 @@ def open_folder(
         _refuse_unless_folder(folder)
         if not path.exists():
             if mode != "create":
-                raise _not_found(folder, tenant)
+                raise not_found(folder, tenant, tenants(folder))
             _create(path, tenant, identity or Identity.generate())
     except (OSError, apsw.Error) as error:
         raise failures.of_log(folder, error) from error
@@ -50,7 +50,8 @@ def open_folder(
     # Files made by another user, such as root looking in, would lock the owner out.
     keeps_views = writable and (mode != "read" or path.stat().st_uid == os.geteuid())
     views = SqliteViews(folder / f"{stem}.views.db" if keeps_views else None)
-    return Store(str(folder), log, views, FilePresence(folder / f"{stem}.callers"), SqliteViews)
+    presence = FilePresence(folder / f"{stem}.callers")
+    return Store(str(folder), log, views, "write" if keeps_views else "none", presence, SqliteViews)
 
 
 def open_in_memory(tenant: str, clock: MicrosecondClock | None) -> Store:
@@ -58,7 +59,7 @@ def open_in_memory(tenant: str, clock: MicrosecondClock | None) -> Store:
     with database.writer as connection:
         schema.create(connection, tenant, Identity.generate())
     log = SqliteLog(database, None, Turnstile(None), tenant, clock or system_us)
-    return Store(":memory:", log, SqliteViews(), host_presence(), SqliteViews)
+    return Store(":memory:", log, SqliteViews(), "write", host_presence(), SqliteViews)
 
 
 def tenants(folder: Path) -> list[str]:
@@ -74,12 +75,6 @@ def _refuse_unless_folder(folder: Path) -> None:
     elif os.path.exists(folder):
         hint = f" Give its folder, {folder.parent}." if folder.name.endswith(_LOG_SUFFIX) else ""
         raise NotAStore(f"{folder} is a file, and a store is a folder. It was left as it is.{hint}")
-
-
-def _not_found(folder: Path, tenant: str) -> StoreNotFound:
-    if others := tenants(folder):
-        return StoreNotFound(f"The store {folder} has no tenant {tenant!r}. It has: {', '.join(others[:20])}.")
-    return StoreNotFound(f"There is no store at {folder}. Nothing was created.")
 
 
 def _create(path: Path, tenant: str, identity: Identity) -> None:

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from deedlog.events.clock import MicrosecondClock, from_us
+from deedlog.events.clock import MicrosecondClock, from_us, to_us
 from deedlog.events.envelope import Batch, Entry, Head, Outcome
 from deedlog.events.guards import GuardCount
 from deedlog.events.limits import MAX_SEQ
@@ -22,6 +22,9 @@ _POLL_S = 0.02
 _SELECT = f"SELECT {schema.COLUMNS} FROM events WHERE"
 _COUNT_GUARD = """INSERT INTO guards VALUES (?, 1, ?, ?) ON CONFLICT DO UPDATE
     SET count = count + 1, last_seq = excluded.last_seq, last_time_us = excluded.last_time_us"""
+_ADOPT_GUARD = """INSERT INTO guards VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+    SET count = excluded.count, last_seq = excluded.last_seq, last_time_us = excluded.last_time_us
+    WHERE excluded.count > count"""
 
 
 class SqliteLog:
@@ -102,6 +105,11 @@ class SqliteLog:
         with self._database.reader() as connection:
             rows: list[Any] = connection.execute("SELECT * FROM guards").fetchall()
         return [GuardCount(guard, count, seq, from_us(time_us)) for guard, count, seq, time_us in rows]
+
+    def adopt_guard_counts(self, counts: Sequence[GuardCount]) -> None:
+        rows = [(each.guard, each.count, each.last_seq, to_us(each.last_time)) for each in counts]
+        with self._appender.locked() as connection:
+            connection.executemany(_ADOPT_GUARD, rows)
 
     def check(self) -> list[str]:
         with self._database.reader() as connection:

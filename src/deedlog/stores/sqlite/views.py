@@ -8,10 +8,10 @@ from typing import Any
 
 import apsw
 
-from deedlog.events.errors import ViewDamaged
 from deedlog.events.ports import Checkpoint, Row
 from deedlog.stores.sqlite import failures, files
 from deedlog.stores.sqlite.database import Database, connect, transaction
+from deedlog.stores.view_rows import first_rows, stored_row
 
 _LAYOUT_VERSION = 1
 _SCHEMA = f"""
@@ -105,17 +105,18 @@ class _Session:
 
     def get(self, slot: str, table: str, keys: Sequence[str]) -> list[Row]:
         wanted = [(slot, table, key.encode()) for key in keys]
-        return [_row(*found) for found in self._execute_many(f"{_SELECT} AND tab = ? AND key = ?", wanted)]
+        return [stored_row(*found) for found in self._execute_many(f"{_SELECT} AND tab = ? AND key = ?", wanted)]
 
     def page(self, slot: str, table: str, statuses: Sequence[str], after: tuple[int, str], limit: int) -> list[Row]:
         rest = "AND (first_seq, key) > (?, ?) ORDER BY first_seq, key LIMIT ?"
         position = (after[0], after[1].encode(), limit)
         if not statuses:
-            return [_row(*found) for found in self._execute(f"{_SELECT} AND tab = ? {rest}", (slot, table, *position))]
-        # One walk of the index for each status, so that a rare status is found without a scan.
-        wanted = [(slot, table, status, *position) for status in set(statuses)]
-        rows = [_row(*found) for found in self._execute_many(f"{_SELECT} AND tab = ? AND status = ? {rest}", wanted)]
-        return sorted(rows, key=lambda row: (row.first_seq, row.key.encode()))[:limit]
+            return [
+                stored_row(*found) for found in self._execute(f"{_SELECT} AND tab = ? {rest}", (slot, table, *position))
+            ]
+        query = f"{_SELECT} AND tab = ? AND status = ? {rest}"
+        pages = (self._execute(query, (slot, table, status, *position)) for status in set(statuses))
+        return first_rows(((stored_row(*found) for found in page) for page in pages), limit)
 
     def count(self, slot: str, table: str) -> dict[str, int]:
         query = f"SELECT status, count(*) FROM rows WHERE {_VIEW} AND tab = ? GROUP BY status"
@@ -124,7 +125,7 @@ class _Session:
     def scan(self, slot: str) -> Iterator[Row]:
         with closing(self._execute(f"{_SELECT} ORDER BY tab, key", (slot,))) as rows:
             for found in rows:
-                yield _row(*found)
+                yield stored_row(*found)
 
     def put(self, slot: str, rows: Sequence[Row], checkpoint: Checkpoint) -> None:
         view = self._execute(_PUT_CHECKPOINT, (slot, checkpoint.seq, checkpoint.link)).get
@@ -136,9 +137,3 @@ class _Session:
     def rename(self, slot: str, to: str) -> None:
         self.drop(to)
         self._execute("UPDATE views SET slot = ? WHERE slot = ?", (to, slot))
-
-
-def _row(table: Any, key: Any, first_seq: Any, status: Any, state: Any) -> Row:
-    if (type(table), type(key), type(first_seq), type(status), type(state)) != (str, bytes, int, str, bytes):
-        raise ViewDamaged("A row of a stored view is damaged. Run `deedlog rebuild`.")
-    return Row(table, key.decode(), first_seq, status, state)

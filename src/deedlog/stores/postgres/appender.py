@@ -1,0 +1,87 @@
+"""Appending in one round trip, and settling a commit whose answer was lost.
+
+Every batch has a key: the caller's, or else the start of its first body's digest, which the salt makes
+unique. So a batch can be sent again at any time. Whichever copy arrives second, even the first one
+after a long delay, finds the key taken.
+"""
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+
+from deedlog.events.clock import MicrosecondClock
+from deedlog.events.envelope import Batch, Committed, Conflict, Duplicate, Outcome
+from deedlog.events.errors import CommitUnknown, DeedlogError
+from deedlog.events.identity import ID_BYTES
+from deedlog.events.limits import MAX_BATCH_BYTES
+from deedlog.stores.postgres.server import Connection, Server
+
+_APPEND = "SELECT * FROM deedlog.append(%s::integer, %s::bigint, %b)"
+_LAST_OF_BATCH = "SELECT seq, version FROM deedlog.events WHERE tenant = %s AND seq = %s AND body_digest = %s"
+
+_pack_batch = struct.Struct(">II16s16s").pack
+_pack_expectation = struct.Struct(">16sq").pack
+_pack_draft = struct.Struct(">16sIII").pack
+
+
+class Appender:
+    def __init__(
+        self, server: Server, tenant_id: int, clock: MicrosecondClock | None, on_commit: Callable[[int, bool], None]
+    ) -> None:
+        self._server = server
+        self._tenant_id = tenant_id
+        self._clock = clock
+        self._on_commit = on_commit
+
+    def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        packed = [b"".join(_pack(batch)) for batch in batches]
+        if len(batches) == 1 or sum(map(len, packed)) <= MAX_BATCH_BYTES:
+            return self._send(batches, b"".join(packed))
+        # The server takes no message past 1 GB, so a group of very large batches goes one by one.
+        outcomes: list[Outcome] = []
+        try:
+            for batch, data in zip(batches, packed, strict=True):
+                outcomes += self._send([batch], data)
+        except DeedlogError as error:
+            if outcomes:
+                raise CommitUnknown(
+                    f"Only some of a group of appends were written; retry under the same key. {error}"
+                ) from error
+            raise
+        return outcomes
+
+    def _send(self, batches: Sequence[Batch], data: bytes) -> list[Outcome]:
+        parameters = (self._tenant_id, self._clock() if self._clock else None, data)
+        tries, is_watched = 0, False
+
+        def send(connection: Connection) -> list[Outcome]:
+            nonlocal tries, is_watched
+            tries += 1
+            outcomes: list[Outcome] = []
+            rows = connection.execute(_APPEND, parameters, binary=True).fetchall()
+            for batch, (kind, a, b, is_watched) in zip(batches, rows, strict=True):  # noqa: B007
+                if kind == "duplicate":
+                    outcomes.append((tries > 1 and self._own_commit(connection, batch, a)) or Duplicate(a))
+                else:
+                    outcomes.append(Committed(a, b) if kind == "committed" else Conflict(a, b))
+            return outcomes
+
+        outcomes = self._server.run(send, writes=True)
+        if seq := max((each.seq for each in outcomes if isinstance(each, Committed)), default=0):
+            self._on_commit(seq, is_watched)
+        return outcomes
+
+    def _own_commit(self, connection: Connection, batch: Batch, first_seq: int) -> Committed | None:
+        last = (self._tenant_id, first_seq + len(batch.drafts) - 1, batch.drafts[-1].body_digest)
+        row = connection.execute(_LAST_OF_BATCH, last).fetchone()
+        return Committed(*row) if row else None
+
+
+def _pack(batch: Batch) -> Iterator[bytes]:
+    first, expected = batch.drafts[0], batch.expected or {}
+    yield _pack_batch(len(expected), len(batch.drafts), batch.key_digest or first.body_digest[:ID_BYTES], first.stream)
+    for stream, version in expected.items():
+        yield _pack_expectation(stream, version)
+    for draft in batch.drafts:
+        name = draft.type.encode()
+        yield _pack_draft(draft.stream, draft.schema, len(name), len(draft.body)) + name
+        yield draft.body

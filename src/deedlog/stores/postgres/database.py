@@ -1,0 +1,81 @@
+"""Finding, creating and opening a tenant in a database."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+
+from deedlog.events.clock import MicrosecondClock
+from deedlog.events.errors import CorruptLog
+from deedlog.events.identity import Identity
+from deedlog.stores.postgres import failures, schema
+from deedlog.stores.postgres.address import Address
+from deedlog.stores.postgres.log import PostgresLog
+from deedlog.stores.postgres.server import Connection, Server, connect, is_behind_pooler
+from deedlog.stores.postgres.views import PostgresViews
+from deedlog.stores.presence import host_presence
+from deedlog.stores.sqlite.views import SqliteViews
+from deedlog.stores.store import Mode, Store, not_found
+
+_MAY_UPDATE_VIEWS = """SELECT current_setting('transaction_read_only') = 'off' AND coalesce(
+    (SELECT has_table_privilege(c.oid, 'INSERT') FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+     WHERE nspname = 'deedlog_views' AND relname = 'rows'),
+    has_table_privilege('deedlog.events', 'INSERT'))"""
+# A tenant that was opened and never written to must not stand in the way of a copy.
+_DROP_IF_UNUSED = """DELETE FROM deedlog.tenants t USING deedlog.heads h
+    WHERE h.tenant = t.id AND h.seq = 0 AND t.name = %s AND t.log_id <> %s"""
+
+
+def open_database(
+    url: str, tenant: str, mode: Mode, clock: MicrosecondClock | None, identity: Identity | None = None
+) -> Store:
+    address = Address(url)
+    with _connected(address) as connection:
+        found = schema.found_format(connection, address)
+        if found == 0 and mode != "create":
+            raise not_found(address.label, tenant, [])
+        if found < len(schema.migrations()):
+            schema.migrate(connection, address)
+        if identity is not None:
+            connection.execute(_DROP_IF_UNUSED, (tenant, identity.log_id))
+        tenant_id, identity = _tenant(
+            connection, address, tenant, (identity or Identity.generate()) if mode == "create" else None
+        )
+        may_update_views = connection.execute(_MAY_UPDATE_VIEWS).fetchone() == (True,)
+        server = Server(address, behind_pooler=is_behind_pooler(connection))
+    log, views = PostgresLog(server, tenant, tenant_id, identity, clock), PostgresViews(server, tenant_id)
+    return Store(address.label, log, views, "write" if may_update_views else "read", host_presence(), SqliteViews)
+
+
+def tenants(url: str) -> list[str]:
+    address = Address(url)
+    with _connected(address) as connection:
+        return _tenants(connection) if schema.found_format(connection, address) else []
+
+
+def _tenants(connection: Connection) -> list[str]:
+    return [name for (name,) in connection.execute("SELECT name FROM deedlog.tenants ORDER BY name")]
+
+
+def _tenant(connection: Connection, address: Address, name: str, if_new: Identity | None) -> tuple[int, Identity]:
+    query = "SELECT id, log_id, secret FROM deedlog.tenants WHERE name = %s"
+    row = connection.execute(query, (name,)).fetchone()
+    if row is None and if_new is not None:
+        with connection.transaction():
+            connection.execute("SELECT deedlog.create_tenant(%s, %s, %s)", (name, if_new.log_id, if_new.secret))
+        row = connection.execute(query, (name,)).fetchone()
+    if row is None:
+        raise not_found(address.label, name, _tenants(connection))
+    if (identity := Identity(row[2])).log_id != row[1]:
+        raise CorruptLog(f"The id or the secret of {name!r} in {address} has been changed. Restore it from a copy.")
+    return row[0], identity
+
+
+@contextmanager
+def _connected(address: Address) -> Iterator[Connection]:
+    with connect(address) as connection:
+        try:
+            yield connection
+        except psycopg.Error as error:
+            translate = failures.unreachable if connection.closed else failures.of_log
+            raise translate(address, error) from error

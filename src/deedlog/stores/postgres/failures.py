@@ -1,0 +1,44 @@
+"""PostgreSQL's errors, in words that say what to do."""
+
+import psycopg
+from psycopg import errors as pg
+
+from deedlog.events import errors
+from deedlog.stores.postgres.address import Address
+
+_MISSING = (pg.UndefinedTable, pg.UndefinedColumn, pg.UndefinedFunction, pg.InvalidSchemaName)
+_DAMAGED = (pg.DataCorrupted, pg.IndexCorrupted)
+
+
+def of_log(address: Address, error: psycopg.Error) -> errors.DeedlogError:
+    words = address.words_of(error)
+    if isinstance(error, pg.InsufficientPrivilege | pg.ReadOnlySqlTransaction):
+        return errors.ReadOnly(
+            f"{address} does not allow this ({words}). Nothing was written; use a role that may, on the primary."
+        )
+    if isinstance(error, pg.DiskFull):
+        return errors.StoreFull(f"The disk of {address} is full. Nothing was written; free some space.")
+    if isinstance(error, pg.LockNotAvailable | pg.QueryCanceled):
+        return errors.StoreUnavailable(
+            f"{address} gave up waiting ({words}). Nothing was written; look for an open transaction."
+        )
+    if isinstance(error, pg.NoDataFound):
+        return errors.StoreNotFound(f"The tenant is no longer in {address}. Nothing was written; open it again.")
+    if isinstance(error, (*_MISSING, *_DAMAGED, psycopg.IntegrityError)):
+        return errors.CorruptLog(f"{address} is damaged ({words}). Nothing was written; run `deedlog verify`.")
+    return errors.StoreError(f"{address} cannot be used ({words}). Nothing was written.")
+
+
+def of_views(address: Address, error: psycopg.Error) -> errors.DeedlogError:
+    if isinstance(error, (*_MISSING, *_DAMAGED)):
+        return errors.ViewDamaged(
+            f"The views in {address} are damaged ({address.words_of(error)}). Run `deedlog rebuild`."
+        )
+    return of_log(address, error)
+
+
+def unreachable(address: Address, error: BaseException | None) -> errors.StoreUnavailable:
+    words = address.words_of(error) if error else "no connection became free"
+    return errors.StoreUnavailable(
+        f"Cannot connect to {address} ({words}). Nothing was written; check the URL and the server."
+    )

@@ -1,0 +1,175 @@
+"""Connections to the server: pooled, renewed after a restart, and never shared with a forked child."""
+
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self, TypeVar
+
+import psycopg
+from psycopg import errors as pg
+from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
+
+from deedlog.events.errors import CommitUnknown, DeedlogError, StoreError
+from deedlog.stores import forking
+from deedlog.stores.postgres import failures
+from deedlog.stores.postgres.address import Address
+
+T = TypeVar("T")
+Connection = psycopg.Connection[Any]
+Translate = Callable[[Address, psycopg.Error], DeedlogError]
+
+RECONNECT_S = 15.0
+_MOST_CONNECTIONS = 8
+
+# What a child inherits is its parent's. Letting it be collected would close it for both.
+_inherited: list[object] = []
+
+
+def connect(address: Address) -> Connection:
+    """One try, so that a wrong URL or a server that is down is reported at once."""
+    try:
+        connection = psycopg.connect(**address.parameters, autocommit=True, prepare_threshold=None)
+    except psycopg.Error as error:
+        refusal = failures.unreachable(address, error)
+    else:
+        connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+        return connection
+    raise refusal  # Out here, because the driver's error holds the password.
+
+
+def is_behind_pooler(connection: Connection) -> bool:
+    """A pooler makes up the process id that it greets with."""
+    return connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,)
+
+
+class Server:
+    def __init__(self, address: Address, *, behind_pooler: bool) -> None:
+        self.address = address
+        self.behind_pooler = behind_pooler
+        self._connect_error: BaseException | None = None
+        self._pool: ConnectionPool[Any] | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+        forking.reset_after_fork(self)
+
+    def reset_in_child(self) -> None:
+        _inherited.append(self._pool)
+        self._pool, self._lock = None, threading.Lock()
+
+    def run(self, work: Callable[[Connection], T], *, writes: bool = False, once: bool = False) -> T:
+        """Runs it again whenever the connection is lost, unless `once`, so `work` must be safe to repeat."""
+        deadline, was_sent = None, False
+        while True:
+            pool, connection = self._take(deadline, was_sent and writes)
+            try:
+                return work(connection)
+            except psycopg.Error as error:
+                deadline = deadline or time.monotonic() + RECONNECT_S
+                was_sent |= connection.closed
+                if connection.closed and not once:
+                    self._connect_error = error
+                elif not isinstance(error, pg.SerializationFailure | pg.DeadlockDetected):
+                    raise (
+                        self._unknown(error) if was_sent and writes else failures.of_log(self.address, error)
+                    ) from error
+            finally:
+                pool.putconn(connection)
+
+    def rows(self, query: str, *parameters: object) -> list[Any]:
+        return self.run(lambda connection: connection.execute(query, parameters, binary=True).fetchall())
+
+    @contextmanager
+    def transaction(self, begin: str, translate: Translate) -> Iterator[Connection]:
+        """Only its start is tried again. A connection lost later is an error."""
+        deadline = None
+        while True:
+            pool, connection = self._take(deadline, False)
+            has_begun = False
+            try:
+                connection.execute(begin, prepare=False)
+                has_begun = True
+                yield connection
+                connection.commit()
+                return
+            except psycopg.Error as error:
+                if not connection.closed:
+                    raise translate(self.address, error) from error
+                if has_begun:
+                    raise failures.unreachable(self.address, error) from error
+                deadline, self._connect_error = deadline or time.monotonic() + RECONNECT_S, error
+            finally:
+                with suppress(psycopg.Error):
+                    connection.rollback()
+                pool.putconn(connection)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._pool is not None:
+                self._pool.close(timeout=1)
+
+    def _take(self, deadline: float | None, is_in_doubt: bool) -> tuple[ConnectionPool[Any], Connection]:
+        deadline = deadline or time.monotonic() + RECONNECT_S
+        try:
+            pool = self._pool or self._open_pool()
+            while time.monotonic() < deadline:
+                # In short waits, each of which makes the pool try to connect again.
+                with suppress(PoolTimeout):
+                    return pool, pool.getconn(timeout=0.25)
+        except PoolClosed:
+            if not is_in_doubt:
+                raise StoreError("This memory is closed. Nothing was written; open the store again.") from None
+        raise (
+            self._unknown(self._connect_error)
+            if is_in_doubt
+            else failures.unreachable(self.address, self._connect_error)
+        )
+
+    def _unknown(self, error: BaseException | None) -> CommitUnknown:
+        words = self.address.words_of(error) if error else "no answer"
+        return CommitUnknown(
+            f"The connection to {self.address} was lost during a write, and asking again failed ({words}). "
+            "It may or may not have been written; retry it under the same key."
+        )
+
+    def _open_pool(self) -> ConnectionPool[Any]:
+        server = weakref.proxy(self)
+
+        class Reporting(Connection):
+            """The pool connects in the background, and keeps the reason for a failure to itself."""
+
+            @classmethod
+            def connect(cls, *args: Any, **kwargs: Any) -> Self:
+                try:
+                    connection = super().connect(*args, **kwargs)
+                except psycopg.Error as error:
+                    server._connect_error = error
+                    raise
+                server._connect_error = None
+                return connection
+
+        # A pooler gives each transaction another session, so nothing may be left in one.
+        options = {"autocommit": True, "prepare_threshold": None if self.behind_pooler else 1}
+        with self._lock:
+            if self._closed:
+                raise PoolClosed
+            self._pool = self._pool or ConnectionPool(
+                connection_class=Reporting,
+                kwargs=self.address.parameters | options,
+                configure=None if self.behind_pooler else _configure,
+                min_size=1,
+                max_size=_MOST_CONNECTIONS,
+                max_idle=60,
+                reconnect_timeout=0,
+                num_workers=1,
+                name="deedlog",
+                open=True,
+            )
+            return self._pool
+
+
+def _configure(connection: Connection) -> None:
+    # The head row orders writers. A stricter level would only turn their waiting into retries.
+    connection.execute("SET default_transaction_isolation = 'read committed'")

@@ -1,0 +1,72 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import deedlog
+from tests.support import postgres
+from tests.support.stores import PostgresPlace, SqlitePlace
+from tests.support.world import Billing, Clock
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path):
+    for name in ("DEEDLOG_STORE", "DEEDLOG_TENANT", "DEEDLOG_APP", "DEEDLOG_DEBUG"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("DEEDLOG_CALLERS", str(tmp_path / "callers"))
+
+
+@pytest.fixture(scope="session")
+def postgres_database():
+    """A database of our own, on the server that DEEDLOG_TEST_POSTGRES names or else on one that we start."""
+    if url := os.environ.get("DEEDLOG_TEST_POSTGRES"):
+        with postgres.scratch_database(url) as database:
+            yield database
+    else:
+        postgres.require("initdb")
+        with postgres.Server() as server, postgres.scratch_database(server.url) as database:
+            yield database
+
+
+@pytest.fixture
+def sqlite_place(tmp_path):
+    return SqlitePlace(tmp_path / "desk")
+
+
+@pytest.fixture
+def postgres_place(postgres_database):
+    place = PostgresPlace(postgres_database)
+    place.wipe()
+    return place
+
+
+# Another store joins the whole suite by adding its fixture here.
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def place(request):
+    return request.getfixturevalue(f"{request.param}_place")
+
+
+@pytest.fixture
+def store(place):
+    return place.location
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def mem(store, clock):
+    with deedlog.open(store, clock=clock) as memory:
+        yield memory
+
+
+@pytest.fixture
+def billing(tmp_path):
+    return Billing(tmp_path / "billing.jsonl")

@@ -1,0 +1,57 @@
+import json
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+
+FORK = multiprocessing.get_context("fork")
+
+
+def in_processes(count, work):
+    """Runs `work(number)` in as many processes, all let go at once. Gives their results, or their errors."""
+    start, results = FORK.Barrier(count), FORK.Queue()
+
+    def run(number):
+        start.wait()
+        try:
+            results.put((number, work(number)))
+        except Exception as error:
+            results.put((number, error))
+
+    workers = [FORK.Process(target=run, args=(number,)) for number in range(count)]
+    for worker in workers:
+        worker.start()
+    try:
+        found = dict(results.get(timeout=120) for _ in workers)
+    finally:
+        for worker in workers:
+            worker.join(10)
+            worker.kill()
+    return [found[number] for number in range(count)]
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def until_killed(work):
+    worker = FORK.Process(target=work)
+    worker.start()
+    worker.join(60)
+    worker.kill()
+    assert worker.exitcode == -signal.SIGKILL
+
+
+def command(*arguments, status=0, **options):
+    """Runs the real command line."""
+    done = subprocess.run(
+        [sys.executable, "-m", "deedlog", *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
+    )
+    assert "Traceback" not in done.stderr and "Unexpected" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def command_json(*arguments, **options):
+    return json.loads(command(*arguments, "--json", **options).stdout)
