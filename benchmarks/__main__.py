@@ -2,10 +2,15 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import appends, scale, startup
+from benchmarks import appends, postgres, scale, startup
 from benchmarks.measuring import Benchmark, Settings
 
-BENCHMARKS: dict[str, Benchmark] = {"appends": appends.run, "scale": scale.run, "startup": startup.run}
+BENCHMARKS: dict[str, Benchmark] = {
+    "appends": appends.run,
+    "postgres": postgres.run,
+    "scale": scale.run,
+    "startup": startup.run,
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints medians, with quartiles.")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")

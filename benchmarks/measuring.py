@@ -67,10 +67,11 @@ def time_ratio(work: str, ours: list[float], against: list[float], at_most: floa
     return Result(work, _micros(ours), _micros(against), f"{_spread(ratios)} the time", target, met)
 
 
-def rate_ratio(work: str, ours: list[float], against: list[float], at_least: float) -> Result:
+def rate_ratio(work: str, ours: list[float], against: list[float], at_least: float | None) -> Result:
     ratios = [b / a for a, b in zip(ours, against, strict=True)]
-    met = statistics.median(ratios) >= at_least
-    return Result(work, _micros(ours), _micros(against), f"{_spread(ratios)} the rate", f"at least {at_least:g}x", met)
+    target = "" if at_least is None else f"at least {at_least:g}x"
+    met = None if at_least is None else statistics.median(ratios) >= at_least
+    return Result(work, _micros(ours), _micros(against), f"{_spread(ratios)} the rate", target, met)
 
 
 def peak_megabytes_and_seconds(code: str) -> tuple[float, float]:

@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from deedlog.events import values
+from msgspec.structs import replace
+
+from deedlog.events import codec, values
+from deedlog.events.bodies import Removed
 from deedlog.events.errors import InvalidInput, ViewFailed
 from deedlog.events.event import Event
 from deedlog.events.limits import check_count, check_name
@@ -37,6 +40,13 @@ class View:
         values.check(self.initial, "initial")
 
 
+def _own_copy(event: Event) -> Event:
+    """One decoded event serves every view, and a fold may keep or change what it is given."""
+    if isinstance(body := event.body, Removed):
+        return event
+    return replace(event, body=codec.decode_body(body.TYPE, body.SCHEMA, values.encode(body)))
+
+
 def projection_of(view: View) -> Projection:
     def failure(where: str, error: Exception) -> ViewFailed:
         return ViewFailed(
@@ -55,7 +65,7 @@ def projection_of(view: View) -> Projection:
     def evolve(state: tuple[Any] | None, event: Event) -> tuple[Any]:
         # The state is boxed, because None is a state like any other.
         try:
-            return (view.fold(copy.deepcopy(view.initial) if state is None else state[0], event),)
+            return (view.fold(copy.deepcopy(view.initial) if state is None else state[0], _own_copy(event)),)
         except Exception as error:
             raise failure(f"on event {event.seq}", error) from error
 

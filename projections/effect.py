@@ -80,6 +80,11 @@ class EffectState(Struct, frozen=True, kw_only=True):
     def retries(self) -> int:
         return max(len(self.attempts) - 1, 0)
 
+    def standing_of(self, approval: Approval, now: datetime) -> str:
+        """Its status by the clock, since an expiry is recorded only when a call runs into it."""
+        is_unused = approval is self.approval and self.status in ("awaiting_approval", "approved", "failed")
+        return "expired" if is_unused and approval.has_lapsed(now) else approval.status
+
 
 def approval_id(event: Event) -> str:
     """The sequence number finds the request; the digest keeps the id from fitting another history."""

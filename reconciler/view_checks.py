@@ -36,14 +36,16 @@ def check(live: Views, scratch: ViewStore, progress: Progress | None) -> tuple[l
         return stored[projection][0].seq, "" if projection in BUILT_IN else projection.name
 
     for (seq, name), group in groupby(sorted(stored, key=batch), key=batch):
-        slots = {projection.slot: projection for projection in group}
+        slots, compared = {projection.slot: projection for projection in group}, list[Finding]()
         try:
             folding.advance(reader, scratch, slots, seq, progress)
+            for projection in slots.values():
+                compared += _compare(projection, stored[projection][1], scratch, seq, head)
+            if name:
+                folding.advance(reader, scratch, slots, head)  # It may be behind because it cannot go on.
+            findings += compared
         except ViewFailed as error:
             findings.append(Finding(kind=Kind.VIEW_UNCHECKED, severity="unknown", subject=name, message=str(error)))
-            continue
-        for projection in slots.values():
-            findings += _compare(projection, stored[projection][1], scratch, seq, head)
     truth = Views(reader.at(head), scratch, BUILT_IN)
     truth.catch_up(BUILT_IN, progress)
     return findings, truth

@@ -13,10 +13,10 @@ from deedlog.projections.effect import Approval, EffectState
 def decide_approval(
     state: EffectState, approval: Approval, *, grant: bool, by: str, reason: str | None, now: datetime
 ) -> list[Body]:
+    if state.standing_of(approval, now) == "expired":
+        raise AlreadyDecided(f"Approval {approval.id} has expired. Nothing was written; the run has to ask again.")
     if approval.status == ("granted" if grant else "denied"):
         return []
-    if approval.status == "expired" or approval.has_lapsed(now):
-        raise AlreadyDecided(f"Approval {approval.id} has expired. Nothing was written; the run has to ask again.")
     if approval.status != "waiting":
         raise AlreadyDecided(
             f"Approval {approval.id} was already {approval.status} by {approval.by!r}. Nothing was written."

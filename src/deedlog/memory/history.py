@@ -164,14 +164,10 @@ class History:
         return verify(self._parts.reader, known, progress)
 
     def _approvals_of(self, effect: EffectState) -> Iterator[Approval]:
-        """An expiry is recorded only when a call runs into it, so the clock has to be consulted here."""
         reader = self._parts.reader
         for approval in effect.approvals:
-            is_unused = approval is effect.approval and effect.status in ("awaiting_approval", "approved")
-            if is_unused and approval.expires_at and reader.is_live and approval.has_lapsed(reader.now()):
-                yield replace(approval, status="expired")
-            else:
-                yield approval
+            may_lapse = approval.expires_at is not None and reader.is_live
+            yield replace(approval, status=effect.standing_of(approval, reader.now())) if may_lapse else approval
 
     def _list(self, projection: Projection, table: Table[State], status: Statuses, limit: int | None) -> list[State]:
         return list(islice(self._parts.views.states(projection, table, _statuses(status, table.name)), _limit(limit)))

@@ -1,0 +1,121 @@
+import asyncio
+import inspect
+from contextvars import ContextVar
+
+import pytest
+
+import deedlog
+from tests.support.world import KEY, said
+
+
+def in_loop(store, scenario):
+    async def main():
+        async with deedlog.aio.open(store) as mem:
+            return await scenario(mem)
+
+    return asyncio.run(main())
+
+
+def async_refund(billing, pause=None, **options):
+    async def lookup(key):
+        await asyncio.sleep(0)
+        return billing.lookup(key)
+
+    @deedlog.effect(billing.provider(lookup=lookup), key="order-{order}-refund", **options)
+    async def refund(order, cents, *, key):
+        await (pause() if pause else asyncio.sleep(0.01))
+        return billing.pay(key, order, cents)
+
+    return refund
+
+
+def test_every_blocking_call_has_a_twin_with_the_same_parameters():
+    def calls(thing):
+        methods = inspect.getmembers(thing, inspect.ismethod)
+        return {name: list(inspect.signature(method).parameters) for name, method in methods if name[0] != "_"}
+
+    def handles(mem):
+        return [mem, mem.conversation("c"), mem.run("r"), mem.record("x"), mem.view("business")]
+
+    async def scenario(mem):
+        return [calls(each) for each in handles(mem)]
+
+    with deedlog.open(":memory:") as mem:
+        assert in_loop(":memory:", scenario) == [calls(each) for each in handles(mem)]
+
+
+def test_tasks_share_commits_and_get_their_own_answers(store):
+    async def scenario(mem):
+        chat, writer, commits = mem.conversation("c"), mem._blocking._parts.writer, []
+        await chat.extend([said("first")])
+        await chat.append(said("second"))
+        submit = writer.submit
+        writer.submit = lambda batches: commits.append(len(batches)) or submit(batches)
+        appends = [chat.append(said(str(n % 40)), key=str(n % 40)) for n in range(50)]
+        *results, conflict = await asyncio.gather(*appends, chat.append(said("x"), key="0"), return_exceptions=True)
+        assert ([each.seq for each in results], commits) == ([3 + n % 40 for n in range(50)], [51])
+        assert isinstance(conflict, deedlog.KeyConflict)
+        assert await mem.at(3).conversation("c").messages(last=1) == [said("0")]
+        assert [event.seq async for event in mem.events(last=2)] == [41, mem.head]
+
+    in_loop(store, scenario)
+
+
+def test_racing_tasks_perform_an_async_effect_once_on_their_own_loop(store, billing):
+    request, places = ContextVar("request"), []
+
+    async def pause():
+        places.append((asyncio.get_running_loop(), request.get()))
+        await asyncio.sleep(0.01)
+
+    async def scenario(mem):
+        request.set("mine")
+        refund, run = async_refund(billing, pause, approval=True), mem.run("r")
+        with pytest.raises(deedlog.ApprovalRequired) as waiting:
+            await run.call(refund, order=1842, cents=4800)
+        await mem.approve(waiting.value.approval_id, by="reviewer")
+        results = await asyncio.gather(*(run.call(refund, order=1842, cents=4800) for _ in range(8)))
+        assert (results, places) == (billing.payments * 8, [(asyncio.get_running_loop(), "mine")])
+        assert await run.step("s", asyncio.sleep, 0, "slept") == "slept"
+        assert (await mem.reconcile(refund.provider)).ok
+
+    in_loop(store, scenario)
+
+
+def test_a_cancelled_effect_is_unknown(store, billing):
+    async def scenario(mem):
+        entered = asyncio.Event()
+
+        async def hang():
+            entered.set()
+            await asyncio.Event().wait()
+
+        task = asyncio.create_task(mem.run("r").call(async_refund(billing, hang), order=1842, cents=4800))
+        await entered.wait()
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert (await mem.effect(KEY)).status == "unknown"
+
+    in_loop(store, scenario)
+
+
+def test_the_blocking_api_awaits_an_async_effect_only_outside_a_loop(mem, billing):
+    async def inside():
+        with pytest.raises(deedlog.InvalidInput, match=r"deedlog\.aio"):
+            mem.run("r").call(async_refund(billing), order=1842, cents=4800)
+
+    asyncio.run(inside())
+    assert mem.head == 0
+    assert mem.run("r").call(async_refund(billing), order=1842, cents=4800)["id"] == "re_1"
+
+
+def test_giving_up_a_wait_for_an_event_loses_none(store):
+    async def scenario(mem):
+        async with mem.subscribe() as feed:
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(anext(feed), 0.01)
+            await mem.conversation("c").extend(map(said, "ab"))
+            assert [(await anext(feed)).seq for _ in "ab"] == [1, 2]
+
+    in_loop(store, scenario)

@@ -1,0 +1,82 @@
+from datetime import timedelta
+from itertools import islice
+
+import pytest
+
+import deedlog
+from tests.support.world import KEY, said
+
+
+def test_every_view_at_an_offset_is_what_it_was_then(mem, story):
+    for head, time, *views in story:
+        with mem.at(head) as then:
+            assert [then.digests(), then.conversations(), then.runs(), then.effects(), then.records()] == views
+        assert mem.at(time + timedelta(seconds=59)).head == head
+
+
+def test_one_thing_read_from_its_own_events_equals_its_row_at_every_offset(mem, story):
+    for seq in range(mem.head + 1):
+        with mem.at(seq) as then:
+            direct = [
+                then.conversation("c").state(),
+                then.run("r").state(),
+                then.effect(KEY),
+                then.record("order-1842").state(),
+            ]
+            assert [[each] if each else [] for each in direct] == [
+                then.conversations(),
+                then.runs(),
+                then.effects(),
+                then.records(),
+            ]
+
+
+def test_reading_one_thing_does_not_read_the_whole_log(mem, story, monkeypatch):
+    then = mem.at(mem.head - 2)
+    monkeypatch.setattr(mem._parts.store.log, "read", lambda *_, **__: pytest.fail("read the log"))
+    assert then.conversation("c").messages() == [said("cancel it")]
+    assert then.run("r").timeline()[-1].type == then.record("order-1842").timeline()[-1].type == "receipt.found"
+    monkeypatch.undo()
+
+
+def test_a_replay_is_fixed_and_read_only(mem, story):
+    then = mem.at(mem.head)
+    mem.conversation("c").append(said("later"))
+    assert (then.head, len(then.conversation("c").messages())) == (mem.head - 1, 1)
+    with pytest.raises(deedlog.ReadOnly):
+        then.conversation("c").append(said("no"))
+    for memory, offset in ((mem, -1), (mem, mem.head + 1), (mem, "3"), (then, mem.head)):
+        with pytest.raises(deedlog.InvalidInput):
+            memory.at(offset)
+
+
+def test_what_changed_between_two_offsets(mem, story):
+    changes = mem.changes(story[2][0], story[5][0])
+    assert [(each.table, each.before.status, each.after.status) for each in changes] == [
+        ("effects", "awaiting_approval", "succeeded"),
+        ("records", "pending", "settled"),
+    ]
+    assert (mem.changes(mem.head), mem.changes(0, 1)[0].before) == ([], None)
+
+
+def test_events_are_filtered(mem, story):
+    def types(**filters):
+        return [event.type for event in mem.events(**filters)]
+
+    assert types(types="approval") == types(types=["approval.*"], run="r") == ["approval.requested", "approval.granted"]
+    assert types(last=2) == types(after=mem.head - 2) == ["run.ended", "conversation.closed"]
+    assert types(record="order-1842", last=1) == types(key=KEY, last=1) == ["receipt.found"]
+    assert (len(types(user="u")), types(conversation="other")) == (mem.head, [])
+    with pytest.raises(deedlog.InvalidInput, match="No event type"):
+        types(types="aproval")
+
+
+def test_a_subscription_goes_from_history_to_new_events_and_stops(store, mem):
+    mem.conversation("c").extend(map(said, "ab"))
+    with mem.subscribe(after=1, conversation="c") as feed, deedlog.open(store) as other:
+        assert next(feed).seq == 2
+        other.conversation("d").append(said("elsewhere"))
+        other.conversation("c").extend(map(said, "cd"))
+        assert [event.seq for event in islice(feed, 1)] == [4]
+    assert list(feed) == []
+    assert [event.seq for event in mem.at(2).subscribe()] == [1, 2]
