@@ -1,3 +1,4 @@
+import multiprocessing
 import statistics
 import subprocess
 import sys
@@ -58,6 +59,36 @@ def seconds_each_in_threads(works: list[Callable[[], object]], times: int) -> fl
     for thread in threads:
         thread.join()
     return (time.perf_counter() - start) / (times * len(works))
+
+
+class Processes:
+    """Workers that each set themselves up once, and then all do a round of work whenever this is called."""
+
+    def __init__(self, setups: list[Callable[[], Callable[[], object]]], times: int) -> None:
+        context = multiprocessing.get_context("fork")
+        self._total = times * len(setups)
+        self._gate = context.Barrier(len(setups) + 1, timeout=300)
+        self._workers = [context.Process(target=self._serve, args=(setup, times), daemon=True) for setup in setups]
+        for worker in self._workers:
+            worker.start()
+
+    def __call__(self) -> float:
+        start = time.perf_counter()
+        self._gate.wait()
+        self._gate.wait()
+        return (time.perf_counter() - start) / self._total
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.kill()
+            worker.join()
+
+    def _serve(self, setup: Callable[[], Callable[[], object]], times: int) -> None:
+        work = setup()
+        while True:
+            self._gate.wait()
+            seconds_each(work, times)
+            self._gate.wait()
 
 
 def time_ratio(work: str, ours: list[float], against: list[float], at_most: float | None) -> Result:

@@ -25,11 +25,11 @@ def test_a_connection_lost_during_commit_is_settled(own_server, billing, fault):
         closing(Proxy(own_server.port, b"attempt.started")) as proxy,
         deedlog.open(postgres.changed(own_server.url, port=proxy.port)) as mem,
     ):
-        for seq, key in ((2, None), (4, "k")):
+        for seq, size, key in ((2, 2, None), (4, 2, "k"), (5, 1, None), (6, 1, "j")):
             proxy.fault = fault
             proxy.deliver.clear()
             proxy.answered.clear()
-            assert mem.conversation(f"c{seq}").extend([said("attempt.started")] * 2, key=key).seq == seq
+            assert mem.conversation("c").extend([said("attempt.started")] * size, key=key).seq == seq
             proxy.deliver.set()  # The first copy turns up after the second.
             assert proxy.answered.wait(30) and mem.head == seq
         proxy.fault = fault

@@ -16,6 +16,7 @@ from deedlog.events.limits import MAX_BATCH_BYTES
 from deedlog.stores.postgres.server import Connection, Server
 
 _APPEND = "SELECT * FROM deedlog.append(%s::integer, %s::bigint, %b)"
+_APPEND_ONE = "SELECT * FROM deedlog.append_one(%s::integer, %s::bigint, %b, %s, %s::integer, %b, %b)"
 _LAST_OF_BATCH = "SELECT seq, version FROM deedlog.events WHERE tenant = %s AND seq = %s AND body_digest = %s"
 
 _pack_batch = struct.Struct(">II16s16s").pack
@@ -33,39 +34,43 @@ class Appender:
         self._on_commit = on_commit
 
     def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
-        packed = [b"".join(_pack(batch)) for batch in batches]
-        if len(batches) == 1 or sum(map(len, packed)) <= MAX_BATCH_BYTES:
-            return self._send(batches, b"".join(packed))
+        if len(batches) == 1 or sum(len(d.body) for batch in batches for d in batch.drafts) <= MAX_BATCH_BYTES:
+            return self._send(batches)
         # The server takes no message past 1 GB, so a group of very large batches goes one by one.
         outcomes: list[Outcome] = []
         try:
-            for batch, data in zip(batches, packed, strict=True):
-                outcomes += self._send([batch], data)
+            for batch in batches:
+                outcomes += self._send([batch])
         except DeedlogError as error:
             if outcomes:
-                raise CommitUnknown(
-                    f"Only some of a group of appends were written; retry under the same key. {error}"
-                ) from error
+                words = f"Only some of a group of appends were written; retry under the same key. {error}"
+                raise CommitUnknown(words) from error
             raise
         return outcomes
 
-    def _send(self, batches: Sequence[Batch], data: bytes) -> list[Outcome]:
-        parameters = (self._tenant_id, self._clock() if self._clock else None, data)
-        tries, is_watched = 0, False
+    def _send(self, batches: Sequence[Batch]) -> list[Outcome]:
+        time_us, tries = self._clock() if self._clock else None, 0
 
-        def send(connection: Connection) -> list[Outcome]:
-            nonlocal tries, is_watched
+        def send(connection: Connection) -> tuple[list[Outcome], bool]:
+            nonlocal tries
             tries += 1
+            if len(batches) == 1 == len(batches[0].drafts) and not batches[0].expected:
+                draft, key = batches[0].drafts[0], _key(batches[0])
+                fields = (self._tenant_id, time_us, draft.stream, draft.type, draft.schema, key, draft.body)
+                [(seq, version, is_watched)] = connection.execute(_APPEND_ONE, fields, binary=True).fetchall()
+                if seq is not None:
+                    return [Committed(seq, version)], is_watched
+            data = b"".join(part for batch in batches for part in _pack(batch))
+            rows = connection.execute(_APPEND, (self._tenant_id, time_us, data), binary=True).fetchall()
             outcomes: list[Outcome] = []
-            rows = connection.execute(_APPEND, parameters, binary=True).fetchall()
-            for batch, (kind, a, b, is_watched) in zip(batches, rows, strict=True):  # noqa: B007
+            for batch, (kind, a, b, _) in zip(batches, rows, strict=True):
                 if kind == "duplicate":
                     outcomes.append((tries > 1 and self._own_commit(connection, batch, a)) or Duplicate(a))
                 else:
                     outcomes.append(Committed(a, b) if kind == "committed" else Conflict(a, b))
-            return outcomes
+            return outcomes, rows[0][-1]
 
-        outcomes = self._server.run(send, writes=True)
+        outcomes, is_watched = self._server.run(send, writes=True)
         if seq := max((each.seq for each in outcomes if isinstance(each, Committed)), default=0):
             self._on_commit(seq, is_watched)
         return outcomes
@@ -76,9 +81,13 @@ class Appender:
         return Committed(*row) if row else None
 
 
+def _key(batch: Batch) -> bytes:
+    return batch.key_digest or batch.drafts[0].body_digest[:ID_BYTES]
+
+
 def _pack(batch: Batch) -> Iterator[bytes]:
     first, expected = batch.drafts[0], batch.expected or {}
-    yield _pack_batch(len(expected), len(batch.drafts), batch.key_digest or first.body_digest[:ID_BYTES], first.stream)
+    yield _pack_batch(len(expected), len(batch.drafts), _key(batch), first.stream)
     for stream, version in expected.items():
         yield _pack_expectation(stream, version)
     for draft in batch.drafts:

@@ -199,4 +199,38 @@ BEGIN
     END IF;
 END $$;
 
-REVOKE EXECUTE ON FUNCTION deedlog.create_tenant, deedlog.count_guard, deedlog.append FROM PUBLIC;
+-- The commonest append, one event with no expectation, in a third of the statements. If its key is
+-- taken it writes nothing and gives NULLs, and the function above has the answer.
+CREATE FUNCTION deedlog.append_one(
+    p_tenant integer, p_time_us bigint, p_stream bytea, p_type text, p_schema integer, p_key bytea, p_body bytea,
+    OUT o_seq bigint, OUT o_version bigint, OUT watched boolean
+) LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET lock_timeout = '60s' AS $$
+DECLARE
+    head record;
+    v_link bytea;
+BEGIN
+    SELECT h.seq + 1 AS seq, h.epoch, h.link INTO STRICT head
+    FROM deedlog.heads h WHERE h.tenant = p_tenant FOR NO KEY UPDATE;
+
+    INSERT INTO deedlog.events
+    SELECT p_tenant, head.seq, head.epoch, true, p_stream, version, p_type, p_schema, time_us, p_key, digest,
+        deedlog.link(head.link, head.seq, head.epoch, true, p_stream, version, p_type, p_schema, time_us, p_key, digest),
+        p_body
+    FROM (
+        SELECT coalesce(p_time_us, deedlog.now_us()) AS time_us, sha256(p_body) AS digest, 1 + coalesce((
+            SELECT e.version FROM deedlog.events e
+            WHERE e.stream = p_stream AND e.tenant = p_tenant ORDER BY e.version DESC LIMIT 1
+        ), 0) AS version
+    ) AS next
+    ON CONFLICT (key_digest, stream, tenant) WHERE key_digest IS NOT NULL DO NOTHING
+    RETURNING seq, version, link INTO o_seq, o_version, v_link;
+
+    UPDATE deedlog.heads h SET seq = o_seq, link = v_link WHERE h.tenant = p_tenant AND o_seq IS NOT NULL
+    RETURNING NOT pg_try_advisory_xact_lock(1684366692, p_tenant) INTO watched;
+    IF current_setting('synchronous_commit') = 'off' THEN
+        PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+END $$;
+
+REVOKE EXECUTE ON FUNCTION deedlog.create_tenant, deedlog.count_guard, deedlog.append, deedlog.append_one FROM PUBLIC;
