@@ -66,3 +66,11 @@ def test_even_the_owner_is_refused(place, mem, statement):
     mem.conversation("c").append(said("hi"))
     with pytest.raises(psycopg.IntegrityError, match="cannot be changed"):
         place.sql(statement)
+
+
+def test_appending_goes_on_after_a_rollback_has_discarded_prepared_statements(mem):
+    chat = mem.conversation("c")
+    for seq in range(1, 9):
+        assert chat.append(said("hi")).seq == seq
+        with pytest.raises(ZeroDivisionError), mem._parts.store.views.writing():
+            raise ZeroDivisionError

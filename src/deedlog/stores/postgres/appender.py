@@ -14,9 +14,10 @@ from deedlog.events.errors import CommitUnknown, DeedlogError
 from deedlog.events.identity import ID_BYTES
 from deedlog.events.limits import MAX_BATCH_BYTES
 from deedlog.stores.postgres.server import Connection, Server
+from deedlog.stores.postgres.statement import Statement
 
 _APPEND = "SELECT * FROM deedlog.append(%s::integer, %s::bigint, %b)"
-_APPEND_ONE = "SELECT * FROM deedlog.append_one(%s::integer, %s::bigint, %b, %s, %s::integer, %b, %b)"
+_APPEND_ONE = b"SELECT * FROM deedlog.append_one($1, $2, $3, $4, $5, $6, $7)"
 _LAST_OF_BATCH = "SELECT seq, version FROM deedlog.events WHERE tenant = %s AND seq = %s AND body_digest = %s"
 
 _pack_batch = struct.Struct(">II16s16s").pack
@@ -32,6 +33,7 @@ class Appender:
         self._tenant_id = tenant_id
         self._clock = clock
         self._on_commit = on_commit
+        self._one = Statement(b"deedlog_append_one", _APPEND_ONE, prepares=not server.behind_pooler)
 
     def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
         if len(batches) == 1 or sum(len(d.body) for batch in batches for d in batch.drafts) <= MAX_BATCH_BYTES:
@@ -54,12 +56,9 @@ class Appender:
         def send(connection: Connection) -> tuple[list[Outcome], bool]:
             nonlocal tries
             tries += 1
-            if len(batches) == 1 == len(batches[0].drafts) and not batches[0].expected:
-                draft, key = batches[0].drafts[0], _key(batches[0])
-                fields = (self._tenant_id, time_us, draft.stream, draft.type, draft.schema, key, draft.body)
-                [(seq, version, is_watched)] = connection.execute(_APPEND_ONE, fields, binary=True).fetchall()
-                if seq is not None:
-                    return [Committed(seq, version)], is_watched
+            is_plain = len(batches) == 1 == len(batches[0].drafts) and not batches[0].expected
+            if is_plain and (answer := self._append_one(connection, batches[0], time_us)):
+                return answer
             data = b"".join(part for batch in batches for part in _pack(batch))
             rows = connection.execute(_APPEND, (self._tenant_id, time_us, data), binary=True).fetchall()
             outcomes: list[Outcome] = []
@@ -74,6 +73,24 @@ class Appender:
         if seq := max((each.seq for each in outcomes if isinstance(each, Committed)), default=0):
             self._on_commit(seq, is_watched)
         return outcomes
+
+    def _append_one(
+        self, connection: Connection, batch: Batch, time_us: int | None
+    ) -> tuple[list[Outcome], bool] | None:
+        draft = batch.drafts[0]
+        fields = (
+            self._tenant_id.to_bytes(4),
+            None if time_us is None else time_us.to_bytes(8, signed=True),
+            draft.stream,
+            draft.type.encode(),
+            draft.schema.to_bytes(4),
+            _key(batch),
+            draft.body,
+        )
+        seq, version, watched = self._one.first_row(connection, fields)
+        if seq is None or version is None:
+            return None
+        return [Committed(int.from_bytes(seq), int.from_bytes(version))], watched == b"\1"
 
     def _own_commit(self, connection: Connection, batch: Batch, first_seq: int) -> Committed | None:
         last = (self._tenant_id, first_seq + len(batch.drafts) - 1, batch.drafts[-1].body_digest)
