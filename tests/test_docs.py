@@ -1,0 +1,39 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from deedlog.cli.app import app
+from deedlog.events.codec import BODY_TYPES
+from deedlog.events.guards import Guard
+from deedlog.reconciler.findings import Kind
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+EXAMPLES = [
+    pytest.param(code, id=f"{name}-{number}")
+    for name, text in PAGES.items()
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", EXAMPLES)
+def test_examples_run(code, tmp_path):
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "False" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("format.md", BODY_TYPES),
+        ("reconciling.md", [*Kind, *Guard]),
+        ("commands.md", [command.name for command in app.registered_commands]),
+    ],
+)
+def test_the_reference_is_complete(page, names):
+    assert [name for name in names if f"`{name}" not in PAGES[page]] == []
