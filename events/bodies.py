@@ -35,6 +35,39 @@ class MessageAdded(ConversationBody, frozen=True, kw_only=True):
     TYPE = "message.added"
     message: dict[str, Any]
     time: datetime | None = None
+    metadata: dict[str, Any] | None = None
+    pin: str | None = None
+
+
+class NoteAdded(ConversationBody, frozen=True, kw_only=True):
+    TYPE = "note.added"
+    data: dict[str, Any]
+    time: datetime | None = None
+
+
+class MessagePinned(ConversationBody, frozen=True, kw_only=True):
+    """Without a `place`, it takes the pin away."""
+
+    TYPE = "message.pinned"
+    target: int
+    place: str | None = None
+
+
+class SummaryAdded(ConversationBody, frozen=True, kw_only=True):
+    TYPE = "summary.added"
+    message: dict[str, Any]
+    first: int
+    last: int
+
+
+class ConversationForked(ConversationBody, frozen=True, kw_only=True):
+    """`parent` holds the event `at`, as its version `at_version`. `root` names the whole tree."""
+
+    TYPE = "conversation.forked"
+    parent: str
+    root: str
+    at: int
+    at_version: int
 
 
 class ConversationDescribed(ConversationBody, frozen=True, kw_only=True):
@@ -44,6 +77,57 @@ class ConversationDescribed(ConversationBody, frozen=True, kw_only=True):
 
 class ConversationClosed(ConversationBody, frozen=True, kw_only=True):
     TYPE = "conversation.closed"
+
+
+class ContextSupplied(Body, frozen=True, kw_only=True):
+    """What a model was given: ranges of messages, and summaries, in order, from the history up to `upto`."""
+
+    TYPE = "context.supplied"
+    STREAM = ("context", "conversation")
+    conversation: str
+    upto: int
+    budget: int
+    tokens: int
+    ranges: list[tuple[int, int]]
+    digest: str
+
+
+class ReplyBody(Body, frozen=True, kw_only=True):
+    """`chunks` counts those saved so far, this event's included."""
+
+    STREAM = ("reply", "address")
+    conversation: str
+    reply: str
+    chunks: int
+
+    @property
+    def address(self) -> str:
+        return reply_address(self.conversation, self.reply)
+
+
+def reply_address(conversation: str, reply: str) -> str:
+    return f"{len(conversation)}:{conversation}:{reply}"
+
+
+class ReplyProgressed(ReplyBody, frozen=True, kw_only=True):
+    alive_until: datetime
+
+
+class ReplyStarted(ReplyProgressed, frozen=True, kw_only=True):
+    """Also written on resuming, which fences the earlier writer off."""
+
+    TYPE = "reply.started"
+
+
+class ReplyChunk(ReplyProgressed, frozen=True, kw_only=True):
+    TYPE = "reply.chunk"
+    text: str
+
+
+class ReplyEnded(ReplyBody, frozen=True, kw_only=True):
+    TYPE = "reply.ended"
+    status: str
+    reason: str | None = None
 
 
 class RunBody(Body, frozen=True, kw_only=True):
@@ -72,6 +156,11 @@ class StepFailed(RunBody, frozen=True, kw_only=True):
 class RunCheckpointed(RunBody, frozen=True, kw_only=True):
     TYPE = "run.checkpointed"
     state: Any = None
+
+
+class RunResumed(RunBody, frozen=True, kw_only=True):
+    TYPE = "run.resumed"
+    checkpoint: int
 
 
 class RunCalled(RunBody, frozen=True, kw_only=True):

@@ -25,6 +25,10 @@ class WrongUser(InvalidInput):
     """A conversation or run belongs to another user."""
 
 
+class InvalidCursor(InvalidInput):
+    """A cursor is from another query, tenant or history."""
+
+
 class NotFound(DeedlogError, LookupError):
     """Nothing has that name or id."""
 
@@ -148,3 +152,9 @@ class LeaseHeld(DeedlogError):
     """Another worker holds the run's lease, or has taken it over."""
 
     owner: str
+
+
+class ReplyClosed(DeedlogError):
+    """The reply is completed or cancelled, or another writer has resumed it."""
+
+    status: str

@@ -1,6 +1,7 @@
 """The stated limits, and the checks on names."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 from deedlog.events.errors import InvalidInput, LimitExceeded
 
@@ -8,6 +9,7 @@ MIB = 1024 * 1024
 MAX_VALUE_BYTES = 16 * MIB
 MAX_BATCH_BYTES = 256 * MIB
 MAX_BATCH_EVENTS = 100_000
+MAX_PAGE_ITEMS = 10_000
 MAX_DEPTH = 128
 MAX_INTEGER_BITS = 4096
 MAX_NAME_BYTES = 1024
@@ -62,3 +64,19 @@ def check_count(count: object, what: str) -> int:
     if not isinstance(count, int) or isinstance(count, bool) or count < 0:
         raise InvalidInput(f"{what} must be a whole number, 0 or more, not {count!r:.60}.")
     return min(count, MAX_SEQ)
+
+
+def check_batch_length(length: int) -> None:
+    if length > MAX_BATCH_EVENTS:
+        raise LimitExceeded(f"A batch may hold {MAX_BATCH_EVENTS:,} events. Nothing was written; split it.")
+
+
+def check_choices(given: object, what: str, known: Sequence[str] = ()) -> list[str]:
+    """A filter: one string, several, or None for no filter. The result is sorted."""
+    chosen = (
+        [] if given is None else list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    )
+    for each in chosen:
+        if not isinstance(each, str) or (known and each not in known):
+            raise InvalidInput(f"{each!r:.60} is not a {what}." + f" Use one of: {', '.join(known)}." * bool(known))
+    return sorted(set(map(str, chosen)))

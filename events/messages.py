@@ -10,6 +10,8 @@ from msgspec import Struct
 
 Message = dict[str, Any]
 
+SYSTEM_ROLES = ("system", "developer")
+
 _CALL_BLOCKS = ("tool_use", "toolCall")
 
 
@@ -28,10 +30,10 @@ def role(message: Message) -> str:
         blocks = _blocks(message)
         only_results = blocks and all(block.get("type") == "tool_result" for block in blocks)
         return "tool" if only_results else stated
-    kind = _string(message.get("type"))
-    if kind.endswith("_output"):
+    shape = _string(message.get("type"))
+    if shape.endswith("_output"):
         return "tool"
-    return "assistant" if kind.endswith("_call") or kind == "reasoning" else "unknown"
+    return "assistant" if shape.endswith("_call") or shape == "reasoning" else "unknown"
 
 
 def text(message: Message) -> str:
@@ -67,6 +69,19 @@ def uses_tools(message: Message) -> bool:
     if len(message) == 2 and "role" in message and isinstance(message.get("content"), str):
         return False  # The commonest shape by far, and rebuilding asks about every message.
     return bool(calls(message) or answered_ids(message))
+
+
+def kind(message: Message) -> str:
+    return "tool_call" if calls(message) else "tool_result" if answered_ids(message) else "text"
+
+
+def well_formed(value: Any) -> Any:
+    """Joins the halves of a surrogate pair, and replaces a lone one, which no model's API accepts."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {well_formed(key): well_formed(item) for key, item in value.items()}
+    return [well_formed(item) for item in value] if isinstance(value, list) else value
 
 
 def _call(call_id: object, fields: Message) -> Call:

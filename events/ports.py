@@ -101,8 +101,10 @@ class ViewReader(Protocol):
 
     def get(self, slot: str, table: str, keys: Sequence[str]) -> list[Row]: ...
 
-    def page(self, slot: str, table: str, statuses: Sequence[str], after: tuple[int, str], limit: int) -> list[Row]:
-        """Rows past `after` in the order of (first_seq, key); of any status if none is given."""
+    def page(
+        self, slot: str, table: str, statuses: Sequence[str], after: tuple[int, str], limit: int, backward: bool = False
+    ) -> list[Row]:
+        """Rows past `after` in the order of (first_seq, key), or its reverse; of any status if none is given."""
 
     def count(self, slot: str, table: str) -> dict[str, int]:
         """The number of rows of each status."""

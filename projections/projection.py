@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from typing import Any, Generic, TypeVar
 
 from deedlog.events import values
@@ -22,6 +23,8 @@ class Table(Generic[State]):
     status: Callable[[State], str]
     encode: Callable[[State], bytes] = values.encode
     shown: Callable[[State], Any] = lambda state: state
+    # An index only serves lookups. Its status is the `scope` of what it is looked up by.
+    is_index: bool = False
 
     @cached_property
     def decode(self) -> Callable[[bytes], State]:
@@ -39,3 +42,8 @@ class Projection:
     @property
     def slot(self) -> str:
         return f"{self.name}@{self.version}"
+
+
+def scope(name: str) -> str:
+    """A name as a status that every store can index."""
+    return sha256(name.encode()).hexdigest()[:32]

@@ -26,7 +26,7 @@ class Change(Struct, frozen=True):
 def changes(start: Reader, end: Reader, projections: Sequence[Projection], scratch: ViewStore) -> list[Change]:
     if start.upto > end.upto:
         raise InvalidInput(f"Offset {start.upto} is after {end.upto}. Give the earlier one first.")
-    tables = [(projection, table) for projection in projections for table in projection.tables]
+    tables = [(projection, table) for projection in projections for table in projection.tables if not table.is_index]
     touched: list[dict[str, None]] = [{} for _ in tables]
     with only_reading("a view"):
         for event in end.events(after=start.upto):

@@ -61,26 +61,26 @@ class Reader:
     def entry(self, seq: int) -> Entry | None:
         return next(iter(self.log.read(seq - 1, seq, 1)), None) if 0 < seq <= self.upto else None
 
-    def page(self, after: int, upto: int = MAX_SEQ) -> list[Event]:
+    def page(self, after: int, upto: int = MAX_SEQ, limit: int = PAGE_EVENTS) -> list[Event]:
         """The events that follow `after`. Empty only at the end."""
-        entries = self.log.read(after, min(upto, self.upto))
+        entries = self.log.read(after, min(upto, self.upto), limit)
         for wanted, entry in enumerate(entries, after + 1):
             if entry.seq != wanted:
                 raise codec.damaged(wanted)
         return [codec.decode(entry) for entry in entries]
 
-    def events(self, after: int = 0) -> Iterator[Event]:
+    def events(self, after: int = 0, first_page: int = PAGE_EVENTS) -> Iterator[Event]:
         """Ends at the head as it was at the start, however fast others append."""
-        end = self.head().seq
-        while page := self.page(after, end):
+        end, limit = self.head().seq, min(first_page, PAGE_EVENTS)
+        while page := self.page(after, end, limit):
             yield from page
-            after = page[-1].seq
+            after, limit = page[-1].seq, min(limit * 4, PAGE_EVENTS)
 
-    def events_newest_first(self, after: int = 0) -> Iterator[Event]:
-        upto = self.head().seq
-        while entries := self.log.read(after, upto, 256, newest_first=True):
+    def events_newest_first(self, after: int = 0, upto: int = MAX_SEQ, first_page: int = 256) -> Iterator[Event]:
+        upto, limit = min(upto, self.upto), min(first_page, PAGE_EVENTS)
+        while entries := self.log.read(after, upto, limit, newest_first=True):
             yield from map(codec.decode, entries)
-            upto = entries[-1].seq - 1
+            upto, limit = entries[-1].seq - 1, min(limit * 4, PAGE_EVENTS)
 
     def stream_id(self, kind: str, name: str) -> bytes:
         return self.log.identity.stream(kind, name)
@@ -89,16 +89,20 @@ class Reader:
         newest = self.log.read_stream(stream, upto=self.upto, limit=1, newest_first=True)
         return newest[0].version if newest else 0
 
-    def stream(self, stream: bytes, after_version: int = 0, first_page: int = PAGE_EVENTS) -> Iterator[Event]:
-        limit = first_page
-        while entries := self.log.read_stream(stream, after_version=after_version, upto=self.upto, limit=limit):
+    def stream(
+        self, stream: bytes, after_version: int = 0, first_page: int = PAGE_EVENTS, upto_version: int = MAX_SEQ
+    ) -> Iterator[Event]:
+        limit = min(first_page, PAGE_EVENTS)
+        while entries := self.log.read_stream(
+            stream, after_version=after_version, upto_version=upto_version, upto=self.upto, limit=limit
+        ):
             for entry in entries:
                 if entry.version != (after_version := after_version + 1):
                     raise _gap(entry)
                 yield codec.decode(entry)
             if is_last_page(entries, limit):
                 return
-            limit = PAGE_EVENTS
+            limit = min(limit * 4, PAGE_EVENTS)
 
     def stream_newest_first(self, stream: bytes, first_page: int, upto_version: int = MAX_SEQ) -> Iterator[Event]:
         limit, wanted = min(first_page, PAGE_EVENTS), None

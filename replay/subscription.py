@@ -1,25 +1,25 @@
 from collections import deque
 from collections.abc import Callable
 from threading import Lock
-from typing import Self
+from typing import Generic, Self, TypeVar
 
 from deedlog.events.event import Event
 from deedlog.replay.reader import Reader
 
+T = TypeVar("T")
+
 _STOP_CHECK_S = 0.25
 
 
-class Subscription:
-    """Every event after an offset, once and in order, waiting for those that are not written yet.
+class Feed(Generic[T]):
+    """An iterator that waits for what is not written yet.
 
-    It reads only when asked, a page at a time, so a slow subscriber holds up nobody.
+    It reads only when asked, a page at a time, so a slow consumer holds up nobody.
     """
 
-    def __init__(self, reader: Reader, after: int, wanted: Callable[[Event], bool]) -> None:
+    def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._after = after
-        self._wanted = wanted
-        self._ready: deque[Event] = deque()
+        self._ready: deque[T] = deque()
         self._fetching = Lock()
         self._stopped = False
 
@@ -36,24 +36,42 @@ class Subscription:
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Event:
-        while (event := self._take()) is None:
+    def __next__(self) -> T:
+        while (item := self._take()) is None:
             if self._stopped:
                 raise StopIteration
             self._fetch()
-        return event
+        return item
 
-    def _take(self) -> Event | None:
+    def _take(self) -> T | None:
         return self._ready.popleft() if self._ready and not self._stopped else None
 
     def _fetch(self) -> None:
         with self._fetching:  # A fetch that a cancelled task began may still be running.
-            if self._ready:
-                return
-            if page := self._reader.page(self._after):
-                self._after = page[-1].seq
-                self._ready.extend(filter(self._wanted, page))
-            elif self._reader.is_live:
-                self._reader.log.wait(self._after, _STOP_CHECK_S)
-            else:
-                self.stop()
+            if not self._ready:
+                self._refill()
+
+    def _refill(self) -> None:
+        raise NotImplementedError
+
+    def _wait_past(self, seq: int) -> None:
+        if self._reader.is_live:
+            self._reader.log.wait(seq, _STOP_CHECK_S)
+        else:
+            self.stop()
+
+
+class Subscription(Feed[Event]):
+    """Every event after an offset, once and in order."""
+
+    def __init__(self, reader: Reader, after: int, wanted: Callable[[Event], bool]) -> None:
+        super().__init__(reader)
+        self._after = after
+        self._wanted = wanted
+
+    def _refill(self) -> None:
+        if page := self._reader.page(self._after):
+            self._after = page[-1].seq
+            self._ready.extend(filter(self._wanted, page))
+        else:
+            self._wait_past(self._after)

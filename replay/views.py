@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from deedlog.events.errors import NotFound, StoreUnavailable, ViewDamaged
+from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import ViewReader, ViewStore
 from deedlog.projections.business import BUSINESS_VIEW
 from deedlog.projections.conversation import CONVERSATION_VIEW
@@ -16,7 +17,7 @@ T = TypeVar("T")
 
 BUILT_IN = (CONVERSATION_VIEW, EXECUTION_VIEW, BUSINESS_VIEW)
 
-_PAGE_ROWS = 200
+_PAGE_ROWS = 500
 _TRIES = 5
 
 
@@ -74,21 +75,29 @@ class Views:
         return self._read([projection], query)[0]
 
     def items(
-        self, projection: Projection, table: Table[State], statuses: Sequence[str] = ()
+        self,
+        projection: Projection,
+        table: Table[State],
+        statuses: Sequence[str] = (),
+        *,
+        past_seq: int | None = None,
+        backward: bool = False,
+        first_page: int = _PAGE_ROWS,
     ) -> Iterator[tuple[str, State]]:
-        """Oldest first, a page at a time; no transaction stays open while the caller works."""
-        after = (0, "")
+        """In the order that the rows began, a page at a time; no transaction stays open while the caller works."""
+        after = (past_seq or MAX_SEQ, "") if backward else ((past_seq or 0) + 1, "")
+        limit = min(first_page, _PAGE_ROWS)
 
         def query(session: ViewReader) -> list[tuple[int, str, State]]:
-            rows = session.page(projection.slot, table.name, statuses, after, _PAGE_ROWS)
+            rows = session.page(projection.slot, table.name, statuses, after, limit, backward)
             return [(row.first_seq, row.key, folding.state_of(table, row)) for row in rows]
 
         while True:
             page = self._read([projection], query)[0]
             yield from ((key, state) for _, key, state in page)
-            if len(page) < _PAGE_ROWS:
+            if len(page) < limit:
                 return
-            after = page[-1][:2]
+            after, limit = page[-1][:2], _PAGE_ROWS
 
     def states(self, projection: Projection, table: Table[State], statuses: Sequence[str] = ()) -> Iterator[State]:
         return (state for _, state in self.items(projection, table, statuses))

@@ -15,6 +15,7 @@ from deedlog.events.errors import (
     EffectForbidden,
     EffectInProgress,
     Erased,
+    InvalidCursor,
     InvalidInput,
     KeyConflict,
     LeaseHeld,
@@ -27,6 +28,7 @@ from deedlog.events.errors import (
     OutcomeUnknown,
     ProviderUnavailable,
     ReadOnly,
+    ReplyClosed,
     RunFinished,
     StoreError,
     StoreFull,
@@ -37,6 +39,7 @@ from deedlog.events.errors import (
     WrongUser,
 )
 from deedlog.events.event import Event
+from deedlog.events.items import NewMessage, NewNote
 from deedlog.events.provider import Provider, Receipt
 from deedlog.memory.conversation import Conversation
 from deedlog.memory.copying import copy
@@ -62,6 +65,7 @@ __all__ = [
     "Erased",
     "Event",
     "Finding",
+    "InvalidCursor",
     "InvalidInput",
     "KeyConflict",
     "LeaseHeld",
@@ -69,6 +73,8 @@ __all__ = [
     "Memory",
     "Mirror",
     "MissingExtra",
+    "NewMessage",
+    "NewNote",
     "NewerFormat",
     "NotAStore",
     "NotFound",
@@ -79,6 +85,7 @@ __all__ = [
     "ReadOnly",
     "Receipt",
     "RecordState",
+    "ReplyClosed",
     "Report",
     "Run",
     "RunFinished",

@@ -1,14 +1,14 @@
 import asyncio
-from datetime import datetime
-from typing import Self
+from datetime import datetime, timedelta
+from typing import Any
 
 from deedlog.aio.batcher import Batcher
-from deedlog.aio.bridge import on_own_thread
-from deedlog.aio.offload import Twin, offload
-from deedlog.events.event import Event
+from deedlog.aio.feeds import Follower, ReplyWriter
+from deedlog.aio.offload import Opening, Twin, offload
+from deedlog.conversations import streaming
+from deedlog.events import items
 from deedlog.events.messages import Message
 from deedlog.memory import conversation, record, run, stored_view
-from deedlog.replay import subscription
 from deedlog.writer.writer import Appended
 
 
@@ -20,19 +20,48 @@ class Conversation(Twin[conversation.Conversation]):
 
     async def append(
         self,
-        message: Message,
+        message: Message | items.Item,
         *,
         key: str | None = None,
         time: datetime | None = None,
         expected_version: int | None = None,
     ) -> Appended:
         """Store one message. If the task is cancelled meanwhile it may still be stored, so give a key."""
-        blocking, checked = self._blocking, (conversation.checked(message, "message"),)
-        if not blocking._has_begun:
-            return await asyncio.to_thread(blocking._add, checked, key, time, expected_version)
-        batch = blocking._stage(checked, key, time, expected_version)
-        return await self._batcher.commit(blocking._parts.writer, batch, key)
+        scribe, checked = self._blocking._scribe, (items.checked(message, time, "message"),)
+        if not scribe.has_begun:
+            return await asyncio.to_thread(scribe.add, checked, key, expected_version)
+        return await self._batcher.commit(scribe.writer(), scribe.stage(checked, key, expected_version), key)
 
+    async def fork(self, id: str, *, at: int | None = None) -> "Conversation":
+        return Conversation(await asyncio.to_thread(self._blocking.fork, id, at=at), self._batcher)
+
+    def stream(
+        self,
+        id: str,
+        *,
+        role: str = "assistant",
+        flush_every: timedelta = streaming.FLUSH_EVERY,
+        abandon_after: timedelta = streaming.ABANDON_AFTER,
+    ) -> Opening[ReplyWriter]:
+        """Await it, or use it in `async with`."""
+        options: dict[str, Any] = {"role": role, "flush_every": flush_every, "abandon_after": abandon_after}
+        return Opening(lambda: ReplyWriter(self._blocking.stream(id, **options)))
+
+    def follow(self, id: str, *, after: int = 0) -> Follower:
+        return Follower(self._blocking.follow(id, after=after))
+
+    page = offload(conversation.Conversation.page)
+    tree = offload(conversation.Conversation.tree)
+    compare = offload(conversation.Conversation.compare)
+    reply = offload(conversation.Conversation.reply)
+    cancel_reply = offload(conversation.Conversation.cancel_reply)
+    context = offload(conversation.Conversation.context)
+    contexts = offload(conversation.Conversation.contexts)
+    supplied = offload(conversation.Conversation.supplied)
+    pin = offload(conversation.Conversation.pin)
+    unpin = offload(conversation.Conversation.unpin)
+    correct = offload(conversation.Conversation.correct)
+    summarize = offload(conversation.Conversation.summarize)
     extend = offload(conversation.Conversation.extend)
     describe = offload(conversation.Conversation.describe)
     close = offload(conversation.Conversation.close)
@@ -51,6 +80,7 @@ class Run(Twin[run.Run]):
 
     call = offload(run.Run.call, calls_users_code=True)
     step = offload(run.Run.step, calls_users_code=True)
+    resume = offload(run.Run.resume)
     checkpoint = offload(run.Run.checkpoint)
     lease = offload(run.Run.lease)
     release = offload(run.Run.release)
@@ -82,29 +112,3 @@ class StoredView(Twin[stored_view.StoredView]):
     get = offload(stored_view.StoredView.get)
     rows = offload(stored_view.StoredView.rows)
     digest = offload(stored_view.StoredView.digest)
-
-
-class Subscription:
-    """Cancelling a wait for the next event loses none."""
-
-    def __init__(self, blocking: subscription.Subscription) -> None:
-        self._blocking = blocking
-
-    def stop(self) -> None:
-        self._blocking.stop()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self.stop()
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> Event:
-        while (event := self._blocking._take()) is None:
-            if self._blocking._stopped:
-                raise StopAsyncIteration
-            await on_own_thread(self._blocking._fetch)
-        return event

@@ -1,13 +1,13 @@
 import asyncio
-from collections.abc import AsyncIterator, Callable, Generator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from datetime import datetime
-from functools import partial
 from itertools import islice
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
 from deedlog.aio.batcher import Batcher
-from deedlog.aio.handles import Conversation, Record, Run, StoredView, Subscription
-from deedlog.aio.offload import Twin, offload
+from deedlog.aio.feeds import Feed
+from deedlog.aio.handles import Conversation, Record, Run, StoredView
+from deedlog.aio.offload import Opening, Twin, offload
 from deedlog.events.event import Event
 from deedlog.events.limits import DEFAULT_TENANT
 from deedlog.memory import opening
@@ -58,8 +58,8 @@ class Memory(Twin[Blocking]):
     def view(self, name: str) -> StoredView:
         return StoredView(self._blocking.view(name))
 
-    def subscribe(self, *, after: int = 0, **filters: Unpack[Filters]) -> Subscription:
-        return Subscription(self._blocking.subscribe(after=after, **filters))
+    def subscribe(self, *, after: int = 0, **filters: Unpack[Filters]) -> Feed[Event]:
+        return Feed(self._blocking.subscribe(after=after, **filters))
 
     async def events(
         self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]
@@ -78,6 +78,11 @@ class Memory(Twin[Blocking]):
     observed = offload(Blocking.observed)
     records = offload(Blocking.records)
     approvals = offload(Blocking.approvals)
+    replies = offload(Blocking.replies)
+    page_conversations = offload(Blocking.page_conversations)
+    page_runs = offload(Blocking.page_runs)
+    page_events = offload(Blocking.page_events)
+    why = offload(Blocking.why, calls_users_code=True)
     counts = offload(Blocking.counts)
     digests = offload(Blocking.digests)
     changes = offload(Blocking.changes)
@@ -92,23 +97,6 @@ class Memory(Twin[Blocking]):
     doctor = offload(Blocking.doctor)
 
 
-class Opening:
-    """Await it, or use it in `async with`."""
-
-    def __init__(self, open_blocking: Callable[[], Blocking]) -> None:
-        self._open_blocking = open_blocking
-
-    async def __aenter__(self) -> Memory:
-        self._memory = Memory(await asyncio.to_thread(self._open_blocking))
-        return self._memory
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._memory.close()
-
-    def __await__(self) -> Generator[Any, None, Memory]:
-        return self.__aenter__().__await__()
-
-
 def open(
     store: Location,
     tenant: str = DEFAULT_TENANT,
@@ -117,6 +105,8 @@ def open(
     read_only: bool = False,
     create: bool = True,
     clock: Callable[[], datetime] | None = None,
-) -> Opening:
+) -> Opening[Memory]:
     """As `deedlog.open`."""
-    return Opening(partial(opening.open, store, tenant, views=views, read_only=read_only, create=create, clock=clock))
+    return Opening(
+        lambda: Memory(opening.open(store, tenant, views=views, read_only=read_only, create=create, clock=clock))
+    )

@@ -2,7 +2,8 @@
 
 import asyncio
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Generator
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from deedlog.aio.bridge import on_own_thread
@@ -10,6 +11,7 @@ from deedlog.aio.bridge import on_own_thread
 Blocking = TypeVar("Blocking")
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+Opened = TypeVar("Opened", bound=AbstractAsyncContextManager[Any])
 
 
 class Twin(Generic[Blocking]):
@@ -25,3 +27,20 @@ def offload(
 
     functools.update_wrapper(twin, method)
     return twin
+
+
+class Opening(Generic[Opened]):
+    """Await it, or use it in `async with`."""
+
+    def __init__(self, open_it: Callable[[], Opened]) -> None:
+        self._open_it = open_it
+
+    async def __aenter__(self) -> Opened:
+        self._opened = await asyncio.to_thread(self._open_it)
+        return self._opened
+
+    async def __aexit__(self, *details: Any) -> None:
+        await self._opened.__aexit__(*details)
+
+    def __await__(self) -> Generator[Any, None, Opened]:
+        return self.__aenter__().__await__()

@@ -1,20 +1,26 @@
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
 from functools import reduce
 from itertools import islice
-from typing import Any
+from typing import Any, Unpack
 
-from deedlog.events import codec, values
-from deedlog.events.bodies import Body, ConversationClosed, ConversationDescribed, MessageAdded, Removed
-from deedlog.events.clock import in_utc
-from deedlog.events.envelope import Batch
-from deedlog.events.errors import InvalidInput, VersionConflict, WrongUser
+from deedlog.conversations import context, forks, pages, streaming
+from deedlog.conversations.context import Context, TokenCounter, estimate_tokens
+from deedlog.conversations.scribe import Scribe
+from deedlog.events import bodies, items, values
+from deedlog.events.clock import check_span
+from deedlog.events.errors import InvalidInput
 from deedlog.events.event import Event
-from deedlog.events.limits import MAX_BATCH_EVENTS, check_count, check_name, check_optional_name
+from deedlog.events.items import Item, NewMessage, Place
+from deedlog.events.limits import check_count, check_name, check_optional_name, check_optional_note
 from deedlog.events.messages import Message
 from deedlog.memory.parts import Parts
 from deedlog.projections import conversation, observed
-from deedlog.writer.writer import Appended, check_batch_length, retrying
+from deedlog.projections.reply import ReplyState
+from deedlog.replay import replies
+from deedlog.replay.lineage import Lineage
+from deedlog.replay.paging import Page, Paging, Period
+from deedlog.writer.writer import Appended
 
 
 class Conversation:
@@ -23,16 +29,15 @@ class Conversation:
     def __init__(self, parts: Parts, name: str, user: str | None) -> None:
         self.id = check_name(name, "conversation's id")
         self._parts = parts
-        self._stream = parts.reader.stream_id("conversation", name)
-        self._user = check_optional_name(user, "user")
-        self._has_begun = False
+        self._asking_as = check_optional_name(user, "user")
+        self._scribe = Scribe(Lineage(parts.reader, name), lambda: parts.writer, user)
 
     def __repr__(self) -> str:
         return f"<conversation {self.id!r}>"
 
     def append(
         self,
-        message: Message,
+        message: Message | Item,
         *,
         key: str | None = None,
         time: datetime | None = None,
@@ -42,44 +47,58 @@ class Conversation:
 
         A retry under the same `key` returns the first result. `time` is when it was said, if not now.
         """
-        return self._add((checked(message, "message"),), key, time, expected_version)
+        return self._scribe.add((items.checked(message, time, "message"),), key, expected_version)
 
     def extend(
         self,
-        messages: Iterable[Message],
+        messages: Iterable[Message | Item],
         *,
         key: str | None = None,
         time: datetime | None = None,
         expected_version: int | None = None,
     ) -> Appended:
         """Store all of the messages, or none. The result's `seq` is that of the last."""
-        if taken := _all_checked(messages):
-            return self._add(taken, key, time, expected_version)
+        if taken := items.all_checked(messages, time):
+            return self._scribe.add(taken, key, expected_version)
         return Appended(self._parts.reader.head().seq, self.version(), 0)
 
     def describe(self, metadata: dict[str, Any]) -> None:
         """Keep facts about the conversation as a whole, such as a title. They replace the earlier ones."""
-        checked(metadata, "metadata")
-        self._write_unless(
+        items.check_object(metadata, "metadata")
+        self._scribe.write_unless(
             lambda: values.canonical(self.metadata()) == values.canonical(metadata),
-            lambda: ConversationDescribed(conversation=self.id, user=self._user, metadata=metadata),
+            lambda user: bodies.ConversationDescribed(conversation=self.id, user=user, metadata=metadata),
         )
 
     def close(self) -> None:
         """Mark the conversation as finished. A later message opens it again."""
-        self._write_unless(self._is_closed, lambda: ConversationClosed(conversation=self.id, user=self._user))
+        self._scribe.write_unless(
+            lambda: isinstance(self._newest(bodies.MessageAdded, bodies.ConversationClosed), bodies.ConversationClosed),
+            lambda user: bodies.ConversationClosed(conversation=self.id, user=user),
+        )
 
     def messages(self, *, last: int | None = None) -> list[Message]:
         """Oldest first, exactly as they were given."""
         if last is None:
-            return [event.body.message for event in self._events() if isinstance(event.body, MessageAdded)]
-        last = check_count(last, "last")
-        newest = (e.body.message for e in self._newest_first(last) if isinstance(e.body, MessageAdded))
-        return list(islice(newest, last))[::-1]
+            return [event.body.message for event in self._events() if isinstance(event.body, bodies.MessageAdded)]
+        events = self._scribe.readable().newest_first(last := check_count(last, "last"))
+        return list(islice((e.body.message for e in events if isinstance(e.body, bodies.MessageAdded)), last))[::-1]
+
+    def page(
+        self,
+        *,
+        role: str | Iterable[str] | None = None,
+        kind: str | Iterable[str] | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        **where: Unpack[Paging],
+    ) -> Page[pages.StoredMessage]:
+        """Up to `limit` messages from the start, `after` or `before` a cursor, or `from_end`."""
+        return pages.page(self._scribe.readable(), role, kind, Period(since, until), **where)
 
     def metadata(self) -> dict[str, Any]:
-        described = (e.body.metadata for e in self._newest_first(16) if isinstance(e.body, ConversationDescribed))
-        return next(described, {})
+        described = self._newest(bodies.ConversationDescribed)
+        return described.metadata if isinstance(described, bodies.ConversationDescribed) else {}
 
     def tool_calls(self) -> list[observed.ObservedCall]:
         """The calls that appear in the messages, each paired with its result."""
@@ -89,96 +108,107 @@ class Conversation:
         return list(self._events())
 
     def state(self) -> conversation.ConversationState | None:
-        return reduce(conversation.evolve, self._events(), None)
+        return reduce(conversation.evolve, self._scribe.readable().own_events(), None)
 
     def version(self) -> int:
-        """The number of its events, to give as `expected_version`."""
-        return self._parts.reader.version(self._stream)
+        """The number of its own events, to give as `expected_version`."""
+        return self._parts.reader.version(self._scribe.lineage.stream)
 
-    def _owner(self) -> str | None:
-        """The user that new events carry. Once the first event is known, this cannot change."""
-        if not self._has_begun:
-            events = self._parts.reader.stream(self._stream, first_page=1)
-            if first := next((event for event in events if not isinstance(event.body, Removed)), None):
-                if first.body.user is not None and self._user not in (None, first.body.user):
-                    raise WrongUser(
-                        f"The conversation {self.id!r} belongs to another user. Nothing was read or written."
-                    )
-                self._user, self._has_begun = self._user or first.body.user, True
-        return self._user
+    def fork(self, id: str, *, at: int | None = None) -> "Conversation":
+        """A conversation that shares this one's history up to and including the event `at`, or all of it."""
+        made = Conversation(self._parts, id, self._asking_as)
+        forks.fork(self._scribe, made.id, at)
+        return made
 
-    def _add(
-        self,
-        messages: Sequence[Message],
-        key: str | None,
-        time: datetime | None,
-        expected_version: int | None,
-    ) -> Appended:
-        writer = self._parts.writer
-        if not self._has_begun:
-            self._owner()
-            if not self._has_begun and expected_version is None:
-                # Two users may be starting it at once. The loser has to look at who won.
-                try:
-                    return writer.commit(self._stage(messages, key, time, 0), key)
-                except VersionConflict:
-                    self._owner()
-        return writer.commit(self._stage(messages, key, time, expected_version), key)
+    def tree(self) -> list[forks.Branch]:
+        """Every conversation that shares its root, depth first."""
+        return forks.tree(self._scribe.readable(), self._parts.views)
 
-    def _stage(
-        self,
-        messages: Sequence[Message],
-        key: str | None,
-        time: datetime | None,
-        expected_version: int | None,
-    ) -> Batch:
-        said_at = None if time is None else in_utc(time)
-        added = [MessageAdded(conversation=self.id, user=self._user, message=m, time=said_at) for m in messages]
-        expected = (
-            None if expected_version is None else {self._stream: check_count(expected_version, "expected_version")}
+    def compare(self, other: str) -> forks.Comparison:
+        """What this conversation (left) and another (right) hold after the last message that they share."""
+        return forks.compare(
+            self._scribe.readable(), Conversation(self._parts, other, self._asking_as)._scribe.readable()
         )
-        return self._parts.writer.prepare(added, key, expected, self._stream)
 
-    def _write_unless(self, is_so: Callable[[], bool], body: Callable[[], Body]) -> None:
-        writer = self._parts.writer
+    def stream(
+        self,
+        id: str,
+        *,
+        role: str = "assistant",
+        flush_every: timedelta = streaming.FLUSH_EVERY,
+        abandon_after: timedelta = streaming.ABANDON_AFTER,
+    ) -> streaming.ReplyWriter:
+        """Start a reply that is saved as it arrives, or resume one that did not end."""
+        spans = check_span(flush_every, "flush_every"), check_span(abandon_after, "abandon_after")
+        return streaming.ReplyWriter(self._scribe, check_name(id, "reply's id"), check_name(role, "role"), *spans)
 
-        def once() -> None:
-            version = self.version()
-            self._owner()
-            if not is_so():
-                writer.append([body()], expected={self._stream: version})
+    def follow(self, id: str, *, after: int = 0) -> replies.Follower:
+        """The reply's chunks after the number `after`, live, until it ends."""
+        reader = self._scribe.readable().reader
+        return replies.Follower(reader, self.id, check_name(id, "reply's id"), check_count(after, "after"))
 
-        retrying(once)
+    def reply(self, id: str) -> ReplyState | None:
+        reader = self._scribe.readable().reader
+        return replies.with_text(reader, replies.stream_of(reader, self.id, check_name(id, "reply's id")))[0]
 
-    def _is_closed(self) -> bool:
-        marks = (e.body for e in self._newest_first(1) if isinstance(e.body, MessageAdded | ConversationClosed))
-        return isinstance(next(marks, None), ConversationClosed)
+    def cancel_reply(self, id: str, reason: str | None = None) -> None:
+        streaming.cancel(self._scribe, check_name(id, "reply's id"), check_optional_note(reason, "reason"))
+
+    def context(self, budget: int, *, count_tokens: TokenCounter = estimate_tokens, record: bool = True) -> Context:
+        """What to send to the model, within `budget` tokens. It is recorded, unless the memory is read-only."""
+        parts, user = self._parts, self._scribe.user()
+        writer = parts.writer if record and parts.may_write else None
+        index = parts.views if parts.reader.is_live and parts.store.views_access == "write" else None
+        return context.build(self._scribe.lineage, index, writer, user, check_count(budget, "budget"), count_tokens)
+
+    def contexts(self) -> list[Event]:
+        """The records of what was supplied, oldest first."""
+        reader = self._scribe.readable().reader
+        return list(reader.stream(reader.stream_id("context", self.id)))
+
+    def supplied(self, seq: int) -> Context:
+        """Exactly what the context recorded at `seq` held, checked against its hash."""
+        return context.reproduce(self._scribe.readable(), check_count(seq, "seq"))
+
+    def pin(self, seq: int, *, place: Place = "start") -> None:
+        """Keep a message in every context: after the system messages, or just before the newest turn."""
+        items.check_place(place)
+        self._set_pin(seq, place)
+
+    def unpin(self, seq: int) -> None:
+        self._set_pin(seq, None)
+
+    def correct(self, message: Message, *, key: str | None = None) -> Appended:
+        """Append a message that sets something right, pinned at the end of every context."""
+        return self.append(NewMessage(message, pin="end"), key=key)
+
+    def summarize(
+        self, summary: str | Message, *, last: int, first: int | None = None, key: str | None = None
+    ) -> Appended:
+        """Let a summary stand in contexts for the messages `first` (or the very first) to `last`. They are kept."""
+        message = items.check_object(
+            {"role": "system", "content": summary} if isinstance(summary, str) else summary, "summary"
+        )
+        lineage, user = self._scribe.lineage, self._scribe.user()
+        lineage.message(last)
+        first = (
+            next(pages.stored_messages(lineage.oldest_first(None, 4))).seq
+            if first is None
+            else lineage.message(first).seq
+        )
+        if first > last:
+            raise InvalidInput(f"A summary cannot start at {first} and end at {last}. Nothing was written.")
+        body = bodies.SummaryAdded(conversation=self.id, user=user, message=message, first=first, last=last)
+        return self._parts.writer.append([body], key=key)
+
+    def _set_pin(self, seq: int, place: str | None) -> None:
+        user, target = self._scribe.user(), self._scribe.lineage.message(seq).seq
+        self._parts.writer.append([bodies.MessagePinned(conversation=self.id, user=user, target=target, place=place)])
 
     def _events(self) -> Iterator[Event]:
-        return self._whole(self._parts.reader.stream(self._stream))
+        return self._scribe.readable().oldest_first()
 
-    def _newest_first(self, expecting: int) -> Iterator[Event]:
-        return self._whole(self._parts.reader.stream_newest_first(self._stream, expecting))
-
-    def _whole(self, events: Iterator[Event]) -> Iterator[Event]:
-        if self._user is not None:
-            self._owner()
-        for event in events:
-            if type(event.body) is Removed:
-                raise codec.damaged(event.seq)  # A conversation is never silently shorter.
-            yield event
-
-
-def checked(message: Message, what: str) -> Message:
-    if not isinstance(message, dict):
-        raise InvalidInput(f"{what} must be a dict, not {type(message).__name__}. Nothing was written.")
-    values.check(message, what)
-    return message
-
-
-def _all_checked(messages: Iterable[Message]) -> list[Message]:
-    if isinstance(messages, dict | str) or not isinstance(messages, Iterable):
-        raise InvalidInput("extend takes a list of messages. Nothing was written; use append for one.")
-    taken = list(islice(messages, MAX_BATCH_EVENTS + 1))
-    check_batch_length(len(taken))
-    return [checked(message, f"messages[{index}]") for index, message in enumerate(taken)]
+    def _newest(self, *kinds: type[bodies.Body]) -> bodies.Body | None:
+        """Among its own events."""
+        own = self._parts.reader.stream_newest_first(self._scribe.readable().stream, 4)
+        return next((event.body for event in own if isinstance(event.body, kinds)), None)

@@ -8,10 +8,13 @@ from typing import Self, Unpack
 
 from msgspec.structs import replace
 
+from deedlog.conversations.why import Explanation, Question, why_message
+from deedlog.conversations.why_effect import why_effect
 from deedlog.events.errors import InvalidInput, ViewDamaged
 from deedlog.events.event import Event
-from deedlog.events.limits import check_count, check_name
+from deedlog.events.limits import check_choices, check_count, check_name, check_optional_name
 from deedlog.events.ports import Checkpoint
+from deedlog.events.provider import Provider
 from deedlog.memory.conversation import Conversation
 from deedlog.memory.parts import Parts
 from deedlog.memory.record import Record
@@ -24,9 +27,11 @@ from deedlog.projections.effect import EFFECTS, PENDING, Approval, EffectState
 from deedlog.projections.execution import EXECUTION_VIEW
 from deedlog.projections.observed import OBSERVED, ObservedCalls
 from deedlog.projections.projection import Projection, State, Table
+from deedlog.projections.reply import REPLIES, ReplyState
 from deedlog.projections.run import RUNS, RunState
-from deedlog.replay import streams
+from deedlog.replay import replies, row_pages, streams
 from deedlog.replay.changes import Change, changes
+from deedlog.replay.paging import Page, Paging, Period
 from deedlog.replay.reader import Progress
 from deedlog.replay.subscription import Subscription
 from deedlog.replay.verify import Verification, verify
@@ -38,6 +43,7 @@ _STATUSES = {
     "runs": ("running", "completed", "failed", "cancelled"),
     "effects": (*PENDING, "succeeded", "failed", "denied", "expired"),
     "records": ("pending", "settled"),
+    "replies": ("streaming", "completed", "cancelled", "abandoned"),
     "observed": ("observed",),
     "approvals": ("waiting", "granted", "denied", "expired"),
 }
@@ -124,11 +130,83 @@ class History:
         )
         return list(islice(found, _limit(limit)))
 
+    def replies(self, status: Statuses = None, *, limit: int | None = None) -> list[ReplyState]:
+        """Streamed replies, without their text."""
+        wanted = _statuses(status, "replies")
+        stored = self._parts.views.states(CONVERSATION_VIEW, REPLIES, wanted and [*wanted, "streaming"])
+        found = (replies.by_the_clock(self._parts.reader, each) for each in stored)
+        return list(islice((each for each in found if not wanted or each.status in wanted), _limit(limit)))
+
+    def page_conversations(
+        self,
+        *,
+        status: Statuses = None,
+        user: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        **where: Unpack[Paging],
+    ) -> Page[ConversationState]:
+        """In the order that they began. The times are those of their beginnings."""
+        statuses, period = _statuses(status, "conversations"), Period(since, until)
+        return row_pages.page(self._parts.views, CONVERSATION_VIEW, CONVERSATIONS, statuses, user, period, **where)
+
+    def page_runs(
+        self,
+        *,
+        status: Statuses = None,
+        user: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        **where: Unpack[Paging],
+    ) -> Page[RunState]:
+        statuses, period = _statuses(status, "runs"), Period(since, until)
+        return row_pages.page(self._parts.views, EXECUTION_VIEW, RUNS, statuses, user, period, **where)
+
+    def page_events(
+        self,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 50,
+        after: str | None = None,
+        before: str | None = None,
+        from_end: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Page[Event]:
+        """Takes the filters of `events`."""
+        where = Paging(limit=limit, after=after, before=before, from_end=from_end)
+        return Selection(**filters).page(self._parts.reader, Period(since, until), where)
+
+    def why(
+        self,
+        about: int | str | None = None,
+        *,
+        conversation: str | None = None,
+        context: int | None = None,
+        key: str | None = None,
+        providers: Iterable[Provider] = (),
+    ) -> Explanation:
+        """Why did the agent forget a message (its sequence number, or some of its words), or an effect's `key`?
+
+        It is judged by the newest recorded context of `conversation`, or by the one at `context`.
+        """
+        if (about is None) == (key is None):
+            raise InvalidInput("why takes a message's sequence number, some of its words, or key=.")
+        question = Question(self._parts.views, check_optional_name(conversation, "conversation's id"), context)
+        return (
+            why_effect(question, check_name(key, "key"), providers) if about is None else why_message(question, about)
+        )
+
     def counts(self, progress: Progress | None = None) -> dict[str, dict[str, int]]:
         """For each table of each view, the number of rows of each status."""
         views = self._parts.views
         views.catch_up(views.projections, progress)
-        return {table.name: views.count(each, table) for each in views.projections for table in each.tables}
+        return {
+            table.name: views.count(each, table)
+            for each in views.projections
+            for table in each.tables
+            if not table.is_index
+        }
 
     def digests(self) -> dict[str, str]:
         views = self._parts.views
@@ -174,11 +252,7 @@ class History:
 
 
 def _statuses(status: Statuses, of: str) -> list[str]:
-    wanted = [status] if isinstance(status, str) else list(status or ())
-    for each in wanted:
-        if each not in _STATUSES[of]:
-            raise InvalidInput(f"{each!r:.60} is not a status of {of}. Use one of: {', '.join(_STATUSES[of])}.")
-    return wanted
+    return check_choices(status, f"status of {of}", _STATUSES[of])
 
 
 def _limit(limit: int | None) -> int | None:

@@ -34,6 +34,10 @@ class Parts:
         return self._writer
 
     @property
+    def may_write(self) -> bool:
+        return self._writer is not None
+
+    @property
     def has_written(self) -> bool:
         return self._writer is not None and self._writer.has_written
 

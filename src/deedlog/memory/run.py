@@ -10,11 +10,11 @@ from deedlog.effects.effect import Effect
 from deedlog.effects.journal import Journal
 from deedlog.events import codec, values
 from deedlog.events.awaiting import refuse_inside_event_loop
-from deedlog.events.bodies import RunCheckpointed, RunEnded, StepCompleted
+from deedlog.events.bodies import RunCheckpointed, RunEnded, RunResumed, StepCompleted
 from deedlog.events.clock import check_span
-from deedlog.events.errors import EffectForbidden, InvalidInput
+from deedlog.events.errors import EffectForbidden, InvalidInput, NotFound
 from deedlog.events.event import Event
-from deedlog.events.limits import check_name, check_optional_name, check_optional_note
+from deedlog.events.limits import check_count, check_name, check_optional_name, check_optional_note
 from deedlog.events.reading import refuse_if_only_reading
 from deedlog.memory.conversation import Conversation
 from deedlog.memory.parts import Parts
@@ -61,6 +61,20 @@ class Run:
         """Save any JSON value to resume from. Returns its sequence number."""
         values.check(state, "state")
         return self._journal.write(RunCheckpointed, state=state).seq
+
+    def resume(self, at: int | None = None) -> Any:
+        """Go on from the newest checkpoint, or from the one at `at`. Returns its value, or None if there is none.
+
+        Unlike `last_checkpoint` this is recorded, so `why` can tell what the run went back past.
+        """
+        if at is None and (at := getattr(self.state(), "checkpoint_seq", None)) is None:
+            return None
+        body = self._body_at(check_count(at, "at"))
+        if not isinstance(body, RunCheckpointed) or body.run != self.id:
+            raise NotFound(f"Event {at} is not a checkpoint of the run {self.id!r}. Nothing was written.")
+        if getattr(self.state(), "status", None) == "running":
+            self._journal.write(RunResumed, checkpoint=at)
+        return body.state
 
     def lease(self, owner: str | None = None, *, duration: timedelta = timedelta(seconds=60)) -> None:
         """Take or renew the sole right to write to the run, for this handle. Raises LeaseHeld."""
@@ -123,4 +137,4 @@ class Run:
     def _starting_user(self) -> str | None:
         if self._conversation is None:
             return self._user
-        return Conversation(self._parts, self._conversation, self._user)._owner()
+        return Conversation(self._parts, self._conversation, self._user)._scribe.user()

@@ -9,8 +9,9 @@ from deedlog.events.bodies import EffectBody
 from deedlog.events.codec import BODY_TYPES
 from deedlog.events.errors import InvalidInput
 from deedlog.events.event import Event
-from deedlog.events.limits import check_count, check_name
-from deedlog.replay import streams
+from deedlog.events.limits import MAX_SEQ, check_count, check_name
+from deedlog.replay import paging, streams
+from deedlog.replay.paging import Page, Paging, Period
 from deedlog.replay.reader import Reader
 
 
@@ -49,6 +50,19 @@ class Selection:
             candidates = reader.events(after) if last is None else reader.events_newest_first(after)
         chosen = filter(self, candidates)
         return chosen if last is None else reversed(list(islice(chosen, check_count(last, "last"))))
+
+    def page(self, reader: Reader, period: Period, where: Paging) -> Page[Event]:
+        def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, Event]]:
+            after, upto = (0, MAX_SEQ if past is None else past - 1) if backward else (past or 0, MAX_SEQ)
+            if (own := self._own_events(reader.at(reader.head().seq))) is not None:
+                events: Iterable[Event] = [event for event in own if after < event.seq <= upto][
+                    :: -1 if backward else 1
+                ]
+            else:
+                events = reader.events_newest_first(after, upto, wanted) if backward else reader.events(after, wanted)
+            return ((event.seq, event) for event in events if self(event) and event.time in period)
+
+        return paging.page(reader, ["events", sorted(self._types), self._names, period.query], walk, **where)
 
     def _own_events(self, reader: Reader) -> list[Event] | None:
         """A run or a record points to all of its events, which saves reading the whole log."""

@@ -16,6 +16,13 @@ def stored_row(table: Any, key: Any, first_seq: Any, status: Any, state: Any) ->
     raise ViewDamaged("A row of a stored view is damaged. Run `deedlog rebuild`.")
 
 
-def first_rows(pages: Iterable[Iterable[Row]], limit: int) -> list[Row]:
+def page_clause(position: str, limit: str, backward: bool) -> str:
+    past, order = ("<", "DESC") if backward else (">", "ASC")
+    return f"AND (first_seq, key) {past} {position} ORDER BY first_seq {order}, key {order} LIMIT {limit}"
+
+
+def first_rows(pages: Iterable[Iterable[Row]], limit: int, backward: bool) -> list[Row]:
     """Merges a page of each status. Each is one walk of an index, so a rare status needs no scan."""
-    return sorted(chain.from_iterable(pages), key=lambda row: (row.first_seq, row.key.encode()))[:limit]
+    return sorted(chain.from_iterable(pages), key=lambda row: (row.first_seq, row.key.encode()), reverse=backward)[
+        :limit
+    ]

@@ -17,7 +17,7 @@ from deedlog.events.errors import (
     VersionConflict,
 )
 from deedlog.events.guards import Guard
-from deedlog.events.limits import MAX_BATCH_BYTES, MAX_BATCH_EVENTS, MIB, check_name
+from deedlog.events.limits import MAX_BATCH_BYTES, MIB, check_batch_length, check_name
 from deedlog.events.ports import Log
 
 T = TypeVar("T")
@@ -128,11 +128,6 @@ class Writer:
                 if entry.ends_batch:
                     return
             after, limit = page[-1].seq, 256
-
-
-def check_batch_length(length: int) -> None:
-    if length > MAX_BATCH_EVENTS:
-        raise LimitExceeded(f"A batch may hold {MAX_BATCH_EVENTS:,} events. Nothing was written; split it.")
 
 
 def retrying(read_decide_append: Callable[[], T]) -> T:

@@ -7,7 +7,7 @@ from typing import Any
 from deedlog.events.ports import Checkpoint, Row
 from deedlog.stores.postgres import failures, schema
 from deedlog.stores.postgres.server import Connection, Server
-from deedlog.stores.view_rows import first_rows, stored_row
+from deedlog.stores.view_rows import first_rows, page_clause, stored_row
 
 _SCAN_ROWS = 1000
 
@@ -68,13 +68,17 @@ class _Session:
         wanted = [key.encode() for key in keys]
         return self._rows(f"{_SELECT} AND tab = %s AND key = ANY(%b::bytea[])", slot, table, wanted) if keys else []
 
-    def page(self, slot: str, table: str, statuses: Sequence[str], after: tuple[int, str], limit: int) -> list[Row]:
-        rest = "AND (first_seq, key) > (%s::bigint, %s) ORDER BY first_seq, key LIMIT %s"
+    def page(
+        self, slot: str, table: str, statuses: Sequence[str], after: tuple[int, str], limit: int, backward: bool = False
+    ) -> list[Row]:
+        rest = page_clause("(%s::bigint, %s)", "%s", backward)
         position = (after[0], after[1].encode(), limit)
         if not statuses:
             return self._rows(f"{_SELECT} AND tab = %s {rest}", slot, table, *position)
         query = f"{_SELECT} AND tab = %s AND status = %s {rest}"
-        return first_rows((self._rows(query, slot, table, status, *position) for status in set(statuses)), limit)
+        return first_rows(
+            (self._rows(query, slot, table, status, *position) for status in set(statuses)), limit, backward
+        )
 
     def count(self, slot: str, table: str) -> dict[str, int]:
         query = f"SELECT status, count(*) FROM deedlog_views.rows WHERE {_VIEW} AND tab = %s GROUP BY status"

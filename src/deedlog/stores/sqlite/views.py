@@ -11,7 +11,7 @@ import apsw
 from deedlog.events.ports import Checkpoint, Row
 from deedlog.stores.sqlite import failures, files
 from deedlog.stores.sqlite.database import Database, connect, transaction
-from deedlog.stores.view_rows import first_rows, stored_row
+from deedlog.stores.view_rows import first_rows, page_clause, stored_row
 
 _LAYOUT_VERSION = 1
 _SCHEMA = f"""
@@ -107,8 +107,10 @@ class _Session:
         wanted = [(slot, table, key.encode()) for key in keys]
         return [stored_row(*found) for found in self._execute_many(f"{_SELECT} AND tab = ? AND key = ?", wanted)]
 
-    def page(self, slot: str, table: str, statuses: Sequence[str], after: tuple[int, str], limit: int) -> list[Row]:
-        rest = "AND (first_seq, key) > (?, ?) ORDER BY first_seq, key LIMIT ?"
+    def page(
+        self, slot: str, table: str, statuses: Sequence[str], after: tuple[int, str], limit: int, backward: bool = False
+    ) -> list[Row]:
+        rest = page_clause("(?, ?)", "?", backward)
         position = (after[0], after[1].encode(), limit)
         if not statuses:
             return [
@@ -116,7 +118,7 @@ class _Session:
             ]
         query = f"{_SELECT} AND tab = ? AND status = ? {rest}"
         pages = (self._execute(query, (slot, table, status, *position)) for status in set(statuses))
-        return first_rows(((stored_row(*found) for found in page) for page in pages), limit)
+        return first_rows(((stored_row(*found) for found in page) for page in pages), limit, backward)
 
     def count(self, slot: str, table: str) -> dict[str, int]:
         query = f"SELECT status, count(*) FROM rows WHERE {_VIEW} AND tab = ? GROUP BY status"

@@ -1,0 +1,111 @@
+"""A conversation's history: its own events, after those that it shares with its ancestors.
+
+A fork's first event points at the last event that it shares. Sequence numbers only grow along a
+lineage, so they order it, and nothing that an ancestor appends later can enter it.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from deedlog.events import codec
+from deedlog.events.bodies import ConversationForked, MessageAdded, Removed
+from deedlog.events.errors import NotFound
+from deedlog.events.event import Event
+from deedlog.events.limits import MAX_SEQ
+from deedlog.events.ports import PAGE_EVENTS
+from deedlog.replay.reader import Reader
+
+
+class Segment(Struct, frozen=True):
+    """The part of one conversation that is in a lineage."""
+
+    name: str
+    stream: bytes
+    upto_version: int = MAX_SEQ
+    upto_seq: int = MAX_SEQ
+
+
+class Lineage:
+    def __init__(self, reader: Reader, name: str) -> None:
+        self.reader = reader
+        self.name = name
+        self.stream = reader.stream_id("conversation", name)
+        # Origins never change, so what has been found of them is kept.
+        self._parents: dict[bytes, Segment | None] = {}
+
+    def at(self, offset: int) -> "Lineage":
+        fixed = Lineage(self.reader.at(offset), self.name)
+        # Only what has begun is in there, and a fork's origin is older than the fork.
+        fixed._parents = self._parents if fixed.reader.version(self.stream) else {}
+        return fixed
+
+    def segments(self) -> Iterator[Segment]:
+        """Its own first. Ancestors are looked up only when they are reached."""
+        segment: Segment | None = Segment(self.name, self.stream)
+        while segment is not None:
+            yield segment
+            segment = self._parent_of(segment)
+
+    def first_own_event(self) -> Event | None:
+        return next(self.reader.stream(self.stream, first_page=1), None)
+
+    def own_events(self) -> Iterator[Event]:
+        return _whole(self.reader.stream(self.stream))
+
+    def oldest_first(self, after: Event | None = None, expecting: int = PAGE_EVENTS) -> Iterator[Event]:
+        later = []
+        for segment in self.segments():
+            later.append(segment)
+            if after is not None and segment.stream == after.stream:
+                break
+        for segment in reversed(later):
+            start = after.version if after is not None and segment.stream == after.stream else 0
+            yield from _whole(self.reader.stream(segment.stream, start, expecting, segment.upto_version))
+
+    def newest_first(self, expecting: int, start: Event | None = None) -> Iterator[Event]:
+        """From the newest event, or from `start` itself."""
+        for segment in self.segments():
+            if start is None:
+                upto_version = segment.upto_version
+            elif segment.stream == start.stream:
+                upto_version, start = start.version, None
+            else:
+                continue
+            yield from _whole(self.reader.stream_newest_first(segment.stream, expecting, upto_version))
+
+    def find(self, seq: int) -> Event | None:
+        """The event with that sequence number, if it is in this lineage."""
+        if (entry := self.reader.entry(seq)) is not None:
+            for segment in self.segments():
+                if seq > segment.upto_seq:
+                    break
+                if segment.stream == entry.stream:
+                    return next(_whole(iter([codec.decode(entry)])))
+        return None
+
+    def message(self, seq: int) -> Event:
+        event = self.find(seq) if type(seq) is int else None
+        if event is None or not isinstance(event.body, MessageAdded):
+            raise NotFound(f"Event {seq!r:.40} is not a message of {self.name!r}. Nothing was written.")
+        return event
+
+    def _parent_of(self, segment: Segment) -> Segment | None:
+        if segment.stream not in self._parents:
+            first = next(_whole(self.reader.stream(segment.stream, first_page=1)), None)
+            if first is None:
+                return None
+            parent = None
+            if isinstance(body := first.body, ConversationForked) and body.at:
+                parent = Segment(
+                    body.parent, self.reader.stream_id("conversation", body.parent), body.at_version, body.at
+                )
+            self._parents[segment.stream] = parent
+        return self._parents[segment.stream]
+
+
+def _whole(events: Iterator[Event]) -> Iterator[Event]:
+    for event in events:
+        if type(event.body) is Removed:
+            raise codec.damaged(event.seq)  # A conversation is never silently shorter.
+        yield event

@@ -1,0 +1,174 @@
+"""Building a context from the log, recording it in a few bytes, and building it again from that record."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from hashlib import sha256
+from itertools import islice, takewhile
+
+from msgspec import Struct
+
+from deedlog.decisions.context import choose
+from deedlog.decisions.units import REACH, Turn
+from deedlog.events import codec, messages, values
+from deedlog.events.bodies import ContextSupplied, MessageAdded, SummaryAdded
+from deedlog.events.errors import CorruptLog, InvalidInput, NotFound
+from deedlog.events.event import Event
+from deedlog.events.messages import Message
+from deedlog.projections.conversation import CONVERSATION_VIEW
+from deedlog.projections.marks import MARKS, Mark, mark_of
+from deedlog.projections.projection import scope
+from deedlog.replay.lineage import Lineage
+from deedlog.replay.views import Views
+from deedlog.writer.writer import Writer
+
+TokenCounter = Callable[[Message], int]
+
+# Up to this many events, reading them all is quicker than bringing the index up to date.
+_SHORT = 200
+
+
+class Context(Struct, frozen=True, kw_only=True):
+    """`seqs` names each message's event. `seq` is the record of this context, if it was recorded.
+
+    `unmet` holds what ought to be there and did not fit: system messages, the newest turn, pins, summaries.
+    `orphans` holds the tool calls and results that were passed over for lack of their other half.
+    """
+
+    messages: list[Message]
+    seqs: list[int]
+    tokens: int
+    digest: str
+    seq: int | None = None
+    unmet: list[int] = []
+    orphans: list[int] = []
+
+
+def estimate_tokens(message: Message) -> int:
+    """Four bytes of JSON to a token: about right for English, and no substitute for the model's tokenizer."""
+    return (len(values.encode(message)) + 3) // 4
+
+
+class Turns:
+    """A lineage as it was at one offset, as the rules for choosing read it."""
+
+    def __init__(self, lineage: Lineage, upto: int) -> None:
+        self.lineage = lineage.at(upto)
+        self.previous: dict[int, int] = {}  # For the messages walked: the one before each.
+
+    def turn(self, seq: int) -> Turn:
+        return _turn(self._event(seq))
+
+    def newest_first(self) -> Iterator[Turn]:
+        return self._walk(None)
+
+    def back_from(self, seq: int, *, look_ahead: bool) -> Iterator[Turn]:
+        start = self._event(seq)
+        ahead = _said(self.lineage.oldest_first(start, REACH)) if look_ahead else iter(())
+        return self._walk(deque([start, *islice(ahead, REACH)], 1)[0])
+
+    def between(self, first: int, last: int) -> list[Turn]:
+        start = self._event(first)
+        rest = _said(self.lineage.oldest_first(start, 64)) if last > first else iter(())
+        return [_turn(event) for event in (start, *takewhile(lambda event: event.seq <= last, rest))]
+
+    def _walk(self, start: Event | None) -> Iterator[Turn]:
+        newer = 0
+        for event in _said(self.lineage.newest_first(64, start)):
+            self.previous[newer], newer = event.seq, event.seq
+            yield _turn(event)
+
+    def _event(self, seq: int) -> Event:
+        if (event := self.lineage.find(seq)) is None:
+            raise codec.damaged(seq)
+        return event
+
+
+def build(
+    lineage: Lineage, index: Views | None, writer: Writer | None, user: str | None, budget: int, count: TokenCounter
+) -> Context:
+    def counted(message: Message) -> int:
+        if not isinstance(tokens := count(message), int) or tokens < 0:
+            raise InvalidInput(f"count_tokens must give a whole number, not {tokens!r:.60}. Nothing was written.")
+        return tokens
+
+    upto = lineage.reader.head().seq
+    source = Turns(lineage, upto)
+    choice = choose(source, _marks(source.lineage, index, upto), budget, counted)
+    chosen, seqs = [turn.message for turn in choice.turns], [turn.seq for turn in choice.turns]
+    digest, seq = _digest(chosen), None
+    if writer is not None:
+        ranges = _ranges(seqs, source.previous)
+        record = ContextSupplied(
+            conversation=lineage.name,
+            user=user,
+            upto=upto,
+            budget=budget,
+            tokens=choice.tokens,
+            ranges=ranges,
+            digest=digest,
+        )
+        seq = writer.append([record]).seq
+    return Context(
+        messages=chosen,
+        seqs=seqs,
+        tokens=choice.tokens,
+        digest=digest,
+        seq=seq,
+        unmet=choice.unmet,
+        orphans=choice.orphans,
+    )
+
+
+def record_at(lineage: Lineage, seq: int) -> ContextSupplied:
+    entry = lineage.reader.entry(seq)
+    body = codec.decode(entry).body if entry else None
+    if not isinstance(body, ContextSupplied) or body.conversation != lineage.name:
+        raise NotFound(f"Event {seq} is not a recorded context of {lineage.name!r}.")
+    return body
+
+
+def reproduce(lineage: Lineage, seq: int) -> Context:
+    """Needs neither the token counter nor the rules of that day."""
+    record = record_at(lineage, seq)
+    source = Turns(lineage, record.upto)
+    turns = [turn for first, last in record.ranges for turn in source.between(first, last)]
+    chosen = [turn.message for turn in turns]
+    if _digest(chosen) != record.digest:
+        raise CorruptLog(f"The messages of the context {seq} no longer give its hash. Run `deedlog verify`.")
+    return Context(
+        messages=chosen, seqs=[turn.seq for turn in turns], tokens=record.tokens, digest=record.digest, seq=seq
+    )
+
+
+def _marks(lineage: Lineage, index: Views | None, upto: int) -> list[Mark]:
+    segments = list(lineage.segments())
+    length = lineage.reader.version(lineage.stream) + sum(segment.upto_version for segment in segments[1:])
+    if index is None or length <= _SHORT:
+        return [mark for event in lineage.oldest_first() if (mark := mark_of(event))]
+    ends = {segment.name: min(segment.upto_seq, upto) for segment in segments}
+    found = index.states(CONVERSATION_VIEW, MARKS, [scope(name) for name in ends])
+    return [mark for mark in found if mark.seq <= ends[mark.conversation]]
+
+
+def _ranges(seqs: list[int], previous: dict[int, int]) -> list[tuple[int, int]]:
+    ranges: list[tuple[int, int]] = []
+    for seq in seqs:
+        if ranges and previous.get(seq) == ranges[-1][1]:
+            ranges[-1] = (ranges[-1][0], seq)
+        else:
+            ranges.append((seq, seq))
+    return ranges
+
+
+def _digest(chosen: list[Message]) -> str:
+    return sha256(values.canonical(chosen)).hexdigest()
+
+
+def _said(events: Iterator[Event]) -> Iterator[Event]:
+    return (event for event in events if isinstance(event.body, MessageAdded))
+
+
+def _turn(event: Event) -> Turn:
+    if not isinstance(event.body, MessageAdded | SummaryAdded):
+        raise codec.damaged(event.seq)
+    return Turn(event.seq, messages.well_formed(event.body.message))

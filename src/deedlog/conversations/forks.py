@@ -1,0 +1,98 @@
+"""Forks: making one, the tree of them, and two branches side by side."""
+
+from msgspec import Struct
+
+from deedlog.conversations.pages import StoredMessage, stored_messages
+from deedlog.conversations.scribe import Scribe
+from deedlog.events.bodies import ConversationBody, ConversationForked, MessageAdded, NoteAdded
+from deedlog.events.errors import KeyConflict, NotFound, VersionConflict
+from deedlog.events.guards import Guard
+from deedlog.events.limits import check_count
+from deedlog.projections.conversation import CONVERSATION_VIEW, CONVERSATIONS, FORKS, ConversationState
+from deedlog.projections.projection import scope
+from deedlog.replay.lineage import Lineage
+from deedlog.replay.views import Views
+
+
+class Branch(Struct, frozen=True):
+    depth: int
+    conversation: ConversationState
+
+
+class Comparison(Struct, frozen=True):
+    """The last message that two conversations share, if any, and what each has after it."""
+
+    shared: StoredMessage | None
+    left: list[StoredMessage]
+    right: list[StoredMessage]
+
+
+def fork(scribe: Scribe, name: str, at: int | None) -> None:
+    """One small event, whatever the length of the history."""
+    lineage, writer, user = scribe.lineage, scribe.writer(), scribe.user()
+    root = root_of(lineage)
+    if at is None:
+        point = next((e for e in lineage.newest_first(4) if isinstance(e.body, MessageAdded | NoteAdded)), None)
+    elif check_count(at, "at") == 0:
+        point = None
+    elif (point := lineage.find(at)) is None:
+        raise NotFound(f"Event {at} is not in the history of {lineage.name!r}. Nothing was written.")
+    parent = point.body.conversation if point and isinstance(point.body, ConversationBody) else root
+    seq, version = (point.seq, point.version) if point else (0, 0)
+    body = ConversationForked(conversation=name, user=user, parent=parent, root=root, at=seq, at_version=version)
+    try:
+        writer.append([body], expected={writer.stream_of(body): 0})
+    except VersionConflict:
+        first = Lineage(lineage.reader, name).first_own_event()
+        made = first.body if first and isinstance(first.body, ConversationForked) and name != lineage.name else None
+        # A retry without `at` may find that the conversation has gone on since.
+        is_retry = (
+            made and made.root == root and (made.at == seq if at is not None else lineage.find(made.at) or not made.at)
+        )
+        if first is None or not is_retry:
+            raise KeyConflict(
+                f"The conversation {name!r} exists, and is not that fork. Nothing was written; give it another name.",
+                key=name,
+                seq=first.seq if first else 0,
+            ) from None
+        writer.count(Guard.DUPLICATE_ABSORBED, first.seq)
+
+
+def root_of(lineage: Lineage) -> str:
+    if (first := lineage.first_own_event()) is None:
+        raise NotFound(f"There is no conversation {lineage.name!r}. Nothing was written.")
+    return first.body.root if isinstance(first.body, ConversationForked) else lineage.name
+
+
+def tree(lineage: Lineage, views: Views) -> list[Branch]:
+    """Flat and depth first, so that no depth is too great to walk or print."""
+    root = root_of(lineage)
+    made = list(views.states(CONVERSATION_VIEW, FORKS, [scope(root)]))
+    states = views.get(CONVERSATION_VIEW, CONVERSATIONS, [root, *(each.conversation for each in made)])
+    children: dict[str, list[str]] = {}
+    for each in sorted(made, key=lambda each: each.at):
+        children.setdefault(each.parent, []).append(each.conversation)
+    branches, waiting = [], [(0, root)]
+    while waiting:
+        depth, name = waiting.pop()
+        branches.append(Branch(depth, states[name]))
+        waiting += ((depth + 1, child) for child in reversed(children.get(name, ())))
+    return branches
+
+
+def compare(left: Lineage, right: Lineage) -> Comparison:
+    """Walks both back until they meet, so what they share is never read."""
+    for lineage in (left, right):
+        root_of(lineage)
+    lefts, rights = (stored_messages(lineage.newest_first(64)) for lineage in (left, right))
+    one, other = next(lefts, None), next(rights, None)
+    only_left, only_right = [], []
+    while True:
+        if one and (other is None or one.seq > other.seq):
+            only_left.append(one)
+            one = next(lefts, None)
+        elif other and (one is None or other.seq > one.seq):
+            only_right.append(other)
+            other = next(rights, None)
+        else:
+            return Comparison(one, only_left[::-1], only_right[::-1])

@@ -1,0 +1,67 @@
+"""Appending to one conversation, as its user."""
+
+from collections.abc import Callable, Sequence
+
+from deedlog.events.bodies import Body, MessageAdded, NoteAdded
+from deedlog.events.envelope import Batch
+from deedlog.events.errors import VersionConflict, WrongUser
+from deedlog.events.items import Item, NewMessage
+from deedlog.events.limits import check_count
+from deedlog.replay.lineage import Lineage
+from deedlog.writer.writer import Appended, Writer, retrying
+
+
+class Scribe:
+    def __init__(self, lineage: Lineage, writer: Callable[[], Writer], user: str | None) -> None:
+        self.lineage = lineage
+        self.writer = writer
+        self.has_begun = False
+        self._user = user
+
+    def user(self) -> str | None:
+        """The user that new events carry. Once the first event is known, this cannot change."""
+        if not self.has_begun and (first := self.lineage.first_own_event()):
+            if first.body.user is not None and self._user not in (None, first.body.user):
+                raise WrongUser(
+                    f"The conversation {self.lineage.name!r} belongs to another user. Nothing was read or written."
+                )
+            self._user, self.has_begun = self._user or first.body.user, True
+        return self._user
+
+    def readable(self) -> Lineage:
+        if self._user is not None:
+            self.user()
+        return self.lineage
+
+    def add(self, items: Sequence[Item], key: str | None, expected_version: int | None) -> Appended:
+        writer = self.writer()
+        if not self.has_begun:
+            self.user()
+            if not self.has_begun and expected_version is None:
+                # Two users may be starting it at once. The loser has to look at who won.
+                try:
+                    return writer.commit(self.stage(items, key, 0), key)
+                except VersionConflict:
+                    self.user()
+        return writer.commit(self.stage(items, key, expected_version), key)
+
+    def stage(self, items: Sequence[Item], key: str | None, expected_version: int | None) -> Batch:
+        name, stream, user = self.lineage.name, self.lineage.stream, self._user
+        bodies = [
+            MessageAdded(conversation=name, user=user, message=i.message, time=i.time, metadata=i.metadata, pin=i.pin)
+            if isinstance(i, NewMessage)
+            else NoteAdded(conversation=name, user=user, data=i.data, time=i.time)
+            for i in items
+        ]
+        expected = None if expected_version is None else {stream: check_count(expected_version, "expected_version")}
+        return self.writer().prepare(bodies, key, expected, stream)
+
+    def write_unless(self, is_so: Callable[[], bool], body: Callable[[str | None], Body]) -> None:
+        writer, lineage = self.writer(), self.lineage
+
+        def once() -> None:
+            version, user = lineage.reader.version(lineage.stream), self.user()
+            if not is_so():
+                writer.append([body(user)], expected={lineage.stream: version})
+
+        retrying(once)

@@ -1,0 +1,183 @@
+"""Why did the agent forget a message? Each answer cites the events that show it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+from deedlog.conversations import context, forks
+from deedlog.conversations.context import Turns
+from deedlog.decisions.context import unit_of
+from deedlog.events import codec, messages
+from deedlog.events.bodies import ContextSupplied, MessageAdded, RunResumed, SummaryAdded
+from deedlog.events.errors import InvalidInput, NotFound
+from deedlog.events.event import Event
+from deedlog.events.limits import check_count
+from deedlog.events.provider import Receipt
+from deedlog.projections.conversation import CONVERSATION_VIEW
+from deedlog.projections.execution import EXECUTION_VIEW
+from deedlog.projections.reply import REPLIES
+from deedlog.projections.run import RUNS
+from deedlog.replay import replies
+from deedlog.replay.lineage import Lineage
+from deedlog.replay.reader import Reader
+from deedlog.replay.views import Views
+
+Verdict = Literal[
+    "never_stored", "left_out", "resumed_before", "effect_lost", "effect_doubled", "not_performed", "had_it", "unknown"
+]
+
+# Words that match more messages than this are judged by the newest so many.
+_MOST_MATCHES = 200
+
+
+class Explanation(Struct, frozen=True):
+    """For "left_out", `rule` is "budget", "summarized", "orphan", "later" or "other_conversation"."""
+
+    verdict: Verdict
+    message: str
+    events: tuple[int, ...] = ()
+    rule: str | None = None
+    receipts: tuple[Receipt, ...] = ()
+
+
+@dataclass(frozen=True)
+class Question:
+    views: Views
+    conversation: str | None
+    context: int | None
+
+    @property
+    def reader(self) -> Reader:
+        return self.views.reader
+
+    def asked_of(self) -> str | None:
+        """The conversation in which the agent forgot, if the question says."""
+        if self.conversation is not None:
+            forks.root_of(Lineage(self.reader, self.conversation))
+        elif self.context is not None:
+            entry = self.reader.entry(check_count(self.context, "context"))
+            if entry is None or not isinstance(body := codec.decode(entry).body, ContextSupplied):
+                raise NotFound(f"Event {self.context} is not a recorded context.")
+            return body.conversation
+        return self.conversation
+
+
+def why_message(question: Question, about: int | str) -> Explanation:
+    reader, asked_of = question.reader, question.asked_of()
+    if isinstance(about, str):
+        if not (words := _plain(about)):
+            raise InvalidInput("Give some words of the message.")
+        own = Lineage(reader, asked_of).newest_first(256) if asked_of else iter(())
+        if not (found := _matching(own, words) or _matching(reader.events_newest_first(), words)):
+            return _never_stored(question, words)
+    elif (entry := reader.entry(check_count(about, "A sequence number"))) is None:
+        return Explanation("never_stored", f"There is no event {about}: the log ends at {reader.head().seq}.")
+    elif not isinstance((found := [codec.decode(entry)])[0].body, MessageAdded):
+        raise InvalidInput(f"Event {about} is of type {entry.type}, not a message.")
+    return judge(question, found)
+
+
+def judge(question: Question, newest_first: list[Event]) -> Explanation:
+    """Any one of the messages would have told the model."""
+    reader, event = question.reader, newest_first[0]
+    home = getattr(event.body, "conversation", "")
+    lineage = Lineage(reader, question.asked_of() or home)
+    if lineage.find(event.seq) is None:
+        return _elsewhere(lineage, event, home)
+    record = _record(question, lineage)
+    resumed = resumed_before(question, lineage.name, event.seq)
+    if record is not None and (resumed is None or record[0] > resumed.events[-1] or question.context is not None):
+        supplied = set(context.reproduce(lineage, record[0]).seqs)
+        if had := next((each.seq for each in newest_first if each.seq in supplied), None):
+            words = f"The model did have it: message {had} is in the context {record[0]}, whose hash checks out."
+            return Explanation("had_it", words, (had, record[0]))
+        if event.seq <= record[1].upto:
+            return _left_out(lineage, event.seq, *record, supplied)
+    if resumed is not None:
+        return resumed
+    if record is not None:
+        words = f"Message {event.seq} was stored only after the context {record[0]} had been chosen."
+        return Explanation("left_out", words, tuple(sorted((record[0], event.seq))), "later")
+    words = f"Message {event.seq} is stored, but {lineage.name!r} has no recorded context to show what the model got."
+    return Explanation("unknown", words, (event.seq,))
+
+
+def resumed_before(
+    question: Question, conversation: str | None, seq: int, run: str | None = None
+) -> Explanation | None:
+    """The newest time that a run went back to a checkpoint from before the event."""
+    reader = question.reader
+    runs = question.views.states(EXECUTION_VIEW, RUNS)
+    names = [each.id for each in runs if each.id == run or (conversation and each.conversation == conversation)]
+    for event in sorted((e for name in names for e in _resumes(reader, name)), key=lambda e: e.seq, reverse=True):
+        if isinstance(body := event.body, RunResumed) and body.checkpoint < seq < event.seq <= (
+            question.context or event.seq
+        ):
+            words = f"At {event.seq} the run {body.run!r} went back to its checkpoint {body.checkpoint}, before {seq}."
+            return Explanation("resumed_before", words, (body.checkpoint, seq, event.seq))
+    return None
+
+
+def _resumes(reader: Reader, run: str) -> Iterator[Event]:
+    return (event for event in reader.stream(reader.stream_id("run", run)) if isinstance(event.body, RunResumed))
+
+
+def _record(question: Question, lineage: Lineage) -> tuple[int, ContextSupplied] | None:
+    newest = question.reader.stream_newest_first(question.reader.stream_id("context", lineage.name), 1)
+    seq = question.context or next((event.seq for event in newest), None)
+    return None if seq is None else (seq, context.record_at(lineage, seq))
+
+
+def _left_out(lineage: Lineage, seq: int, at: int, record: ContextSupplied, supplied: set[int]) -> Explanation:
+    start = f"Message {seq} is stored, and was left out of the context {at}"
+    for first, last in record.ranges:
+        body = getattr(lineage.find(first), "body", None) if first == last else None
+        if isinstance(body, SummaryAdded) and body.first <= seq <= body.last:
+            words = f"{start}: the summary {first} stood for the messages {body.first} to {body.last}."
+            return Explanation("left_out", words, (seq, first, at), "summarized")
+    if unit_of(Turns(lineage, record.upto), seq).is_orphan:
+        words = f"{start}: it belongs to a tool call without all its results, or a result without its call."
+        return Explanation("left_out", words, (seq, at), "orphan")
+    words = f"{start}: {len(supplied):,} others took {record.tokens:,} of the {record.budget:,} tokens first."
+    return Explanation("left_out", words, (seq, at), "budget")
+
+
+def _elsewhere(lineage: Lineage, event: Event, home: str) -> Explanation:
+    first = lineage.first_own_event()
+    if first and forks.root_of(lineage) == forks.root_of(Lineage(lineage.reader, home)):
+        shared = forks.compare(lineage, Lineage(lineage.reader, home)).shared
+        parted = f"after message {shared.seq}" if shared else "at the start"
+        words = f"Message {event.seq} is on the branch {home!r}. {lineage.name!r} parted from it before that, {parted}."
+        return Explanation("resumed_before", words, (*([shared.seq] if shared else []), event.seq))
+    words = f"Message {event.seq} is in {home!r}, which shares no history with {lineage.name!r}."
+    return Explanation("left_out", words, (event.seq,), "other_conversation")
+
+
+def _never_stored(question: Question, words: str) -> Explanation:
+    reader = question.reader
+    for state in question.views.states(CONVERSATION_VIEW, REPLIES, ["streaming", "cancelled", "abandoned"]):
+        reply = replies.with_text(reader, replies.stream_of(reader, state.conversation, state.id))[0]
+        if reply is not None and words in _plain(reply.text or ""):
+            where = f"the reply {reply.id!r} of {reply.conversation!r}, which is {reply.status}"
+            return Explanation(
+                "never_stored", f"Those words are in {where}, and never became a message.", (reply.last_seq,)
+            )
+    return Explanation("never_stored", f"No message among the log's {reader.head().seq:,} events holds those words.")
+
+
+def _matching(newest_first: Iterator[Event], words: str) -> list[Event]:
+    found = []
+    for event in newest_first:
+        if isinstance(body := event.body, MessageAdded):
+            arguments = (str(call.arguments) for call in messages.calls(body.message))
+            if words in _plain(" ".join((messages.text(body.message), *arguments))):
+                found.append(event)
+                if len(found) == _MOST_MATCHES:
+                    break
+    return found
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
