@@ -1,92 +1,100 @@
 """Commands that bring conversations in and take them out."""
 
-import io
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from enum import StrEnum
-from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from deedlog.cli import options, output
 from deedlog.cli.output import plural
-from deedlog.events.errors import InvalidInput, KeyConflict, NotFound
-from deedlog.importers import loading, openai_chat, records
-from deedlog.importers.transcript import Broken
+from deedlog.events.errors import InvalidInput, NotFound
+from deedlog.exporters import events, markdown, openai
+from deedlog.importers.importing import Finding, Report, import_paths
 from deedlog.memory import opening
 
-_MOST_PROBLEMS_SAID = 20
+_MOST_FINDINGS_SAID = 20
 
 
 def import_(
-    paths: Annotated[list[Path], typer.Argument(help="Files of OpenAI chat messages, or - for standard input.")],
+    paths: Annotated[list[Path], typer.Argument(help="Files, folders, zip or gzip files, or - for standard input.")],
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Bring transcripts in. Importing again adds only what is new."""
-    totals = {"conversations": 0, "added": 0, "already_present": 0}
-    problems: list[dict[str, Any]] = []
+    """Bring in OpenAI, Anthropic, ChatGPT, Claude Code, OpenClaw or AIPass files. Again, it adds only what is new."""
     with ExitStack() as stack, output.progress_bar("Importing") as progress:
-        # Opened by the first good record, so that unusable input leaves no store behind.
-        memory = cache(lambda: stack.enter_context(opening.open(store, tenant)))
-        for path in paths:
-            with _opened(path) as (raw, size):
-                for item in openai_chat.read(records.read_records(raw), "stdin" if str(path) == "-" else path.stem):
-                    try:
-                        if isinstance(item, Broken):
-                            raise InvalidInput(item.problem)
-                        loaded = loading.load(memory(), item)
-                    except (InvalidInput, KeyConflict) as error:
-                        problems.append({"file": str(path), "line": item.line, "problem": str(error)})
-                        continue
-                    totals["conversations"] += 1
-                    totals["added"] += loaded.added
-                    totals["already_present"] += loaded.present
-                    progress(raw.tell() if size and not raw.closed else size, size)
-    for each in problems[:_MOST_PROBLEMS_SAID]:
-        output.complain(f"{each['file']}, line {each['line']}: {each['problem']}")
+        report = import_paths(paths, lambda: stack.enter_context(opening.open(store, tenant)), progress)
+    _complain(report.problems, report.problem_count, "")
+    _complain(report.warnings, report.warning_count, "warning: ")
+    _complain(report.withheld, report.withheld_count, "")
+    is_usable = bool(report.conversations or report.withheld_count)
     if json:
-        output.say_json(totals | {"problems": problems})
-    elif totals["conversations"]:
-        present = f", {totals['already_present']:,} already there" * bool(totals["already_present"])
-        skipped = f"; {plural(len(problems), 'record')} skipped" * bool(problems)
-        added = f"{plural(totals['added'], 'message')} added"
-        output.say(f"{plural(totals['conversations'], 'conversation')}: {added}{present}{skipped}.")
-    if not totals["conversations"]:
-        raise InvalidInput("No conversation could be imported. Nothing was written.")
-    raise typer.Exit(bool(problems))
+        output.say_json(report)
+    elif is_usable:
+        output.say(_summary(report))
+    if not is_usable:
+        others = f" ({plural(report.passed_over_count, 'file')} held none)" * bool(report.passed_over_count)
+        raise InvalidInput(f"No conversation could be imported{others}. Nothing was written.")
+    raise typer.Exit(bool(report.problem_count))
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[io.BufferedReader, int]]:
-    try:
-        raw = open(sys.stdin.fileno(), "rb", closefd=False) if str(path) == "-" else path.open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
-    with raw:
-        yield raw, path.stat().st_size if path.is_file() else 0
+def _complain(findings: list[Finding], count: int, label: str) -> None:
+    for each in findings[:_MOST_FINDINGS_SAID]:
+        line = "" if each.line is None else f", line {each.line}"
+        item = "" if each.item is None else f", item {each.item + 1}"
+        output.complain(f"{label}{each.file}{line}{item}: {each.problem}")
+    if count > _MOST_FINDINGS_SAID:
+        output.complain(f"{label}and {count - _MOST_FINDINGS_SAID:,} more; --json lists the first thousand.")
+
+
+def _summary(report: Report) -> str:
+    counts = {"note": report.notes_added, "fork": report.forks_added}
+    added = [plural(report.added, "message"), *(plural(count, noun) for noun, count in counts.items() if count)]
+    present = f", {report.already_present:,} already there" * bool(report.already_present)
+    rest = [
+        f"; {plural(count, noun)} {what}"
+        for count, noun, what in (
+            (report.problem_count, "record", "skipped"),
+            (report.withheld_count, "conversation", "left out as not to be remembered"),
+            (report.passed_over_count, "other file", "passed over"),
+        )
+        if count
+    ]
+    return f"{plural(report.conversations, 'conversation')}: {', '.join(added)} added{present}{''.join(rest)}."
 
 
 class Format(StrEnum):
     OPENAI = "openai"
+    MARKDOWN = "markdown"
+    EVENTS = "events"
 
 
 def export(
-    format: Annotated[Format, typer.Option(help="openai: a line of JSON for each conversation.")] = Format.OPENAI,
+    format: Annotated[
+        Format,
+        typer.Option(help="openai: a line of JSON for each conversation. markdown: to read. events: the whole log."),
+    ] = Format.OPENAI,
     conversation: Annotated[list[str] | None, typer.Option(help="Only this conversation. May be repeated.")] = None,
     at: options.At = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Write conversations to standard output, every message as it went in."""
+    """Write conversations, or the log itself, to standard output."""
+    if conversation and format is Format.EVENTS:
+        raise InvalidInput("The chain can only be checked whole. For one conversation's events, use `deedlog log`.")
+    if json and format is Format.MARKDOWN:
+        raise InvalidInput("Markdown is not JSON. Leave out --json, or choose another format.")
     with options.reading(store, tenant, at) as mem:
         for name in conversation or ():
             if not mem.conversation(name).version():
                 raise NotFound(f"There is no conversation {name!r:.200}. See `deedlog list`.")
-        for name in conversation or [state.id for state in mem.conversations()]:
-            output.say_json({"id": name, "messages": mem.conversation(name).messages()})
+        if format is Format.EVENTS:
+            pieces = events.write(mem._parts.reader)
+        else:
+            chats = map(mem.conversation, conversation or [state.id for state in mem.conversations()])
+            pieces = (openai if format is Format.OPENAI else markdown).write(chats)
+        sys.stdout.writelines(pieces)

@@ -1,21 +1,93 @@
-from typing import Any
+"""What the reader of a format makes of a file."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any, Literal
 
 from msgspec import Struct
 
+from deedlog.events import values
+from deedlog.events.items import Item, NewMessage, NewNote
 from deedlog.events.messages import Message
+from deedlog.importers.tree import Tree
+
+# A larger number of seconds would be a time after the year 5000, so it counts milliseconds.
+_LEAST_MILLISECONDS = 1e11
 
 
-class Transcript(Struct, frozen=True, kw_only=True):
-    """One conversation as a file has it. If `id_is_made_up`, another file may well use the same one."""
+class Place(Struct, frozen=True):
+    line: int | None = None
+    item: int | None = None
 
-    line: int
-    id: str
-    id_is_made_up: bool
-    messages: list[Message]
+
+class Remark(Struct, frozen=True):
+    """A `problem` is something that did not arrive. A `warning` arrived; what is `withheld` asked not to."""
+
+    place: Place
+    text: str
+    kind: Literal["problem", "warning", "withheld"] = "problem"
+
+
+class Listed(Struct, frozen=True, kw_only=True):
+    """A conversation whose messages are known by their position. They can be gone through more than once."""
+
+    place: Place
+    id: str | None
+    messages: Iterable[Message]
     user: str | None = None
     metadata: dict[str, Any] = {}
 
 
-class Broken(Struct, frozen=True):
-    line: int
-    problem: str
+class Branched(Struct, frozen=True, kw_only=True):
+    """A conversation whose lines name their parents. If it `may_resume`, another may hold its first lines."""
+
+    place: Place
+    id: str
+    tree: Tree
+    metadata: dict[str, Any] = {}
+    may_resume: bool = False
+    resumes: str | None = None
+
+
+class Collected(Struct, frozen=True, kw_only=True):
+    """Messages from a file that gets rewritten, so that each is known by a key and not by its position."""
+
+    place: Place
+    id: str
+    messages: dict[str, NewMessage]
+
+
+Transcript = Listed | Branched | Collected
+
+
+def checked(item: Item) -> Item:
+    """Refuses it now, while that costs one record and not the batch that it would be in."""
+    if isinstance(item, NewNote):
+        values.check(item.data, "record")
+    else:
+        values.check(item.message, "message")
+        values.check(item.metadata, "record")
+    return item
+
+
+def digest(value: object) -> str:
+    return sha256(values.canonical(value)).hexdigest()[:16]
+
+
+def name_in(fields: dict[str, Any], *candidates: str) -> str | None:
+    found = (fields.get(name) for name in candidates)
+    return next((str(each) for each in found if type(each) is int or (isinstance(each, str) and each)), None)
+
+
+def time_of(value: object, *, is_local: bool = False) -> datetime | None:
+    """Nothing for what is not a time. The field itself is kept either way."""
+    try:
+        if isinstance(value, str):
+            time = datetime.fromisoformat(value)
+            return time.astimezone(UTC) if time.tzinfo or is_local else time.replace(tzinfo=UTC)
+        if isinstance(value, int | float) and value > 1:
+            return datetime.fromtimestamp(value / 1000 if value > _LEAST_MILLISECONDS else value, UTC)
+    except (ValueError, OverflowError, OSError):
+        pass
+    return None

@@ -1,0 +1,78 @@
+"""Conversations for people to read. All stored text is inside code spans and fences, where it means nothing."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any
+
+from deedlog.events import messages
+from deedlog.events.bodies import MessageAdded, NoteAdded
+from deedlog.events.messages import Message
+from deedlog.memory.conversation import Conversation
+
+# Control characters but tab and newline, line separators, direction overrides and halves of surrogate pairs.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_BACKTICKS = re.compile("`+")
+_SHOWN_BLOCKS = ("text", "input_text", "output_text", "tool_use", "toolCall", "tool_result")
+
+
+def write(chats: Iterable[Conversation]) -> Iterator[str]:
+    for chat in chats:
+        yield f"# {_span(chat.id)}\n\n"
+        if isinstance(title := chat.metadata().get("title"), str) and title:
+            yield f"Title: {_span(title)}\n\n"
+        if (state := chat.state()) and state.parent is not None:
+            yield f"Forked from {_span(state.parent)} at event {state.forked_at}.\n\n"
+        for event in chat._events():
+            if isinstance(body := event.body, MessageAdded):
+                yield from _message(body.message, _when(event.seq, body.time or event.time))
+            elif isinstance(body, NoteAdded):
+                yield f"## Note ({_when(event.seq, body.time or event.time)})\n\n{_fenced(body.data)}"
+
+
+def _message(message: Message, when: str) -> Iterator[str]:
+    name = message.get("name")
+    speaker = _span(messages.role(message)) + (f" {_span(name)}" if isinstance(name, str) and name else "")
+    yield f"## {speaker} ({when})\n\n"
+    for id in messages.answered_ids(message):
+        yield f"Result of {_span(id)}:\n\n"
+    text, calls, content = messages.text(message), messages.calls(message), message.get("content")
+    if text:
+        yield _fenced(text)
+    for call in calls:
+        yield f"Calls {_span(call.name)} as {_span(call.id)}:\n\n{_fenced(call.arguments)}"
+    if not text and not calls:
+        yield _fenced(message)  # A shape that is not known is shown whole.
+    elif isinstance(content, list):
+        kinds = (block.get("type") for block in content if isinstance(block, dict))
+        if hidden := [_span(kind) for kind in kinds if isinstance(kind, str) and kind not in _SHOWN_BLOCKS]:
+            yield f"Not shown: {', '.join(hidden)}.\n\n"
+
+
+def _when(seq: int, time: datetime) -> str:
+    return f"event {seq}, {time.replace(tzinfo=None).isoformat(timespec='seconds')}Z"
+
+
+def _fenced(value: Any) -> str:
+    is_text = isinstance(value, str)
+    text = _visible(value.replace("\r\n", "\n") if is_text else json.dumps(value, ensure_ascii=False))
+    fence = "`" * max(3, _longest_run(text) + 1)
+    # Indented, so that it cannot pass for a heading to someone who reads the source either. Markdown takes it off.
+    lines = "".join(f"  {line}\n" if line else "\n" for line in text.split("\n"))
+    return f"  {fence}{'text' if is_text else 'json'}\n{lines}  {fence}\n\n"
+
+
+def _span(text: str) -> str:
+    text = _visible(text).replace("\n", "\\n")
+    ticks = "`" * (_longest_run(text) + 1)
+    padding = " " * ("`" in text or not text)
+    return f"{ticks}{padding}{text}{padding}{ticks}"
+
+
+def _visible(text: str) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def _longest_run(text: str) -> int:
+    return max(map(len, _BACKTICKS.findall(text)), default=0)

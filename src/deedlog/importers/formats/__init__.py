@@ -1,0 +1,1 @@
+"""One reader for each format. None of them touches a store."""

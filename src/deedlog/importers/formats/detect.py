@@ -1,0 +1,77 @@
+"""Telling formats apart by what a file holds."""
+
+import re
+from collections.abc import Generator, Iterable, Iterator
+from itertools import chain, groupby, islice
+from types import ModuleType
+
+from deedlog.importers import text
+from deedlog.importers.formats import aipass, chatgpt, claude_code, openai, openclaw, openclaw_database, openclaw_notes
+from deedlog.importers.records import Record, read_records
+from deedlog.importers.sources import Source
+from deedlog.importers.transcript import Place, Remark, Transcript
+
+MAX_RECORDS_UNRECOGNISED = 1000
+
+# The more particular first: a mailbox has `messages` too.
+_FORMATS = (chatgpt, claude_code, openclaw, aipass, openai)
+_JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+_UNKNOWN = (
+    "holds no conversation in a known format (OpenAI, Anthropic, ChatGPT, Claude Code, OpenClaw or AIPass); "
+    'the plainest is {"messages": [{"role": ..., "content": ...}]}'
+)
+
+
+def read(source: Source) -> Generator[Transcript | Remark, None, None]:
+    """Nothing at all for a file that was only found, and is not meant for us: exports hold pictures and settings."""
+    if source.start.startswith(openclaw_database.MAGIC):
+        yield from openclaw_database.read(source)
+    elif openclaw_notes.recognises(source):
+        yield from openclaw_notes.read(source)
+    else:
+        yield from _read_json(source)
+
+
+def _read_json(source: Source) -> Iterator[Transcript | Remark]:
+    is_expected = source.is_named or bool(_JSON_NAME.search(source.name))
+    starts_like_json = source.start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] in b"[{"
+    if not is_expected and not starts_like_json:
+        return
+    records, start = read_records(text.chunks(source)), []
+    for record in islice(records, MAX_RECORDS_UNRECOGNISED):
+        start.append(record)
+        if format := _format_of(record):
+            yield from _read_as(format, chain(start, records))
+            return
+        if record.problem is None and not _may_be_kept(record.value):
+            start[-1] = Record(record.line, item=record.item)  # It might be large, and will only be named.
+    broken = next((record for record in start if record.problem), None)
+    if broken and broken.problem and is_expected:
+        problem = broken.problem if starts_like_json else f"{broken.problem}, and the file {_UNKNOWN}"
+        yield Remark(Place(broken.line, broken.item), problem)
+    elif source.is_named:
+        yield Remark(Place(), _UNKNOWN if start else "is empty")
+
+
+def _may_be_kept(value: object) -> bool:
+    return isinstance(value, dict) and any(name in value for name in ("type", "messages", "mapping"))
+
+
+def _read_as(format: ModuleType, records: Iterable[Record]) -> Iterator[Transcript | Remark]:
+    """Files of several formats may have been joined. A record that could be anything goes with those before it."""
+
+    def current(record: Record) -> ModuleType:
+        nonlocal format
+        if not record.item:
+            format = _format_of(record) or format
+        return format
+
+    for each, run in groupby(records, current):
+        yield from each.read(run)
+
+
+def _format_of(record: Record) -> ModuleType | None:
+    value = record.value
+    if isinstance(value, list):
+        return openai if any(map(openai.is_message, value)) else None
+    return next((each for each in _FORMATS if each.recognises(value)), None) if isinstance(value, dict) else None

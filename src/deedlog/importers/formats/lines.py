@@ -1,0 +1,20 @@
+"""What the session files of Claude Code and OpenClaw have in common."""
+
+from deedlog.events.errors import InvalidInput
+from deedlog.events.items import Item, NewMessage, NewNote
+from deedlog.importers.records import Record
+from deedlog.importers.transcript import checked, time_of
+
+
+def item_of(record: Record, message_types: tuple[str, ...]) -> Item:
+    """A message with the rest of its line beside it, or for any other type of line a note."""
+    line = record.value
+    if record.problem or not isinstance(line, dict) or not isinstance(line.get("type"), str):
+        raise InvalidInput(record.problem or "is not a line of a session: an object with a type")
+    time = time_of(line.get("timestamp"))
+    if line["type"] not in message_types:
+        return checked(NewNote(line, time))
+    if not isinstance(message := line.get("message"), dict):
+        raise InvalidInput(f"is of type {line['type']!r}, but its message is not an object")
+    rest = {name: value for name, value in line.items() if name != "message"}
+    return checked(NewMessage(message, time or time_of(message.get("timestamp")), rest))

@@ -1,0 +1,128 @@
+"""Messages as a model's API takes them: OpenAI chat messages, Responses items and Anthropic messages."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import Any
+
+from deedlog.events import values
+from deedlog.events.errors import InvalidInput
+from deedlog.importers.records import Record
+from deedlog.importers.scratch import Spool
+from deedlog.importers.transcript import Listed, Place, Remark, name_in
+
+_MESSAGE_FIELDS = ("messages", "traj", "trajectory", "conversation", "conversations", "history", "input", "items")
+_ID_FIELDS = ("id", "conversation_id", "session_id", "thread_id")
+_ITEM_TYPES = ("reasoning", "item_reference", "compaction")
+_NO_MESSAGE = "is not a message: an object with a role or a type"
+
+
+def recognises(value: dict[str, Any]) -> bool:
+    listed = (message for field in _fields_of(value) for message in value[field])
+    return is_message(value) or _is_our_export(value) or any(map(is_message, listed))
+
+
+def is_message(value: object) -> bool:
+    if not isinstance(value, dict) or any(isinstance(value.get(name), list) for name in ("messages", "traj")):
+        return False
+    kind = value.get("type")
+    is_item = isinstance(kind, str) and ("call_id" in value or kind in _ITEM_TYPES or kind.endswith("_call"))
+    return is_item or (isinstance(value.get("role"), str) and not _fields_of(value))
+
+
+def read(records: Iterable[Record]) -> Iterator[Listed | Remark]:
+    """Messages that are one to a line make one conversation, and so do those of each list at the top."""
+    with closing(_Gathered()) as lines, closing(_Gathered()) as items:
+        for record in records:
+            place = Place(record.line, record.item)
+            if not record.item:
+                yield from items.finish(is_one_record=True)
+            if record.item is not None and (items.count or _is_item(record.value)):
+                items.add(record, f"messages[{record.item}]")
+            elif record.problem:
+                yield Remark(place, record.problem)
+                items.is_spoilt = record.item is not None
+            elif record.item is None and _is_item(record.value):
+                lines.add(record, "message")
+                yield from lines.take_problems()
+            else:
+                yield (found := _conversation(record.value, place))
+                items.is_spoilt |= record.item is not None and isinstance(found, Remark)
+        yield from items.finish(is_one_record=True)
+        yield from lines.finish(is_one_record=False)
+
+
+class _Gathered:
+    def __init__(self) -> None:
+        self.count, self.is_spoilt = 0, False
+        self._line = 0
+        self._messages = Spool()
+        self._problems: list[Remark] = []
+
+    def add(self, record: Record, what: str) -> None:
+        try:
+            if record.problem or not _is_item(record.value):
+                raise InvalidInput(record.problem or f"{what} {_NO_MESSAGE}")
+            values.check(record.value, what)
+        except InvalidInput as error:
+            self._problems = self._problems or [Remark(Place(record.line), str(error))]
+        else:
+            self._messages.add(record.value)
+        self._line, self.count = self._line or record.line, self.count + 1
+
+    def take_problems(self) -> list[Remark]:
+        taken, self._problems = self._problems, []
+        return taken
+
+    def finish(self, is_one_record: bool) -> Iterator[Listed | Remark]:
+        """A list arrives whole or not at all, so that mending it later cannot leave two versions."""
+        if self.count:
+            problems = self.take_problems()
+            yield from problems
+            if not (is_one_record and (problems or self.is_spoilt)) and any(True for _ in self._messages):
+                yield Listed(place=Place(self._line), id=None, messages=self._messages)
+            self._messages.close()
+            self._messages = Spool()
+        self._line, self.count, self.is_spoilt = 0, 0, False
+
+    def close(self) -> None:
+        self._messages.close()
+
+
+def _conversation(value: Any, place: Place) -> Listed | Remark:
+    fields = value if isinstance(value, dict) else {"messages": value}
+    if not (taken := _fields_of(fields)):
+        return Remark(place, f"holds no list of messages (looked for: {', '.join(_MESSAGE_FIELDS)})")
+    id_field = next((name for name in _ID_FIELDS if name_in(fields, name)), None)
+    metadata = {name: item for name, item in fields.items() if name not in (*taken, id_field)}
+    try:
+        for name in taken:
+            for index, message in enumerate(fields[name]):
+                if not (_is_item(message) or (isinstance(message, dict) and _is_our_export(fields))):
+                    return Remark(place, f"{name}[{index}] {_NO_MESSAGE}")
+                values.check(message, f"{name}[{index}]")
+        values.check(metadata, "record")
+    except InvalidInput as error:
+        return Remark(place, str(error))
+    messages = [message for name in taken for message in fields[name]]
+    if not messages and id_field is None:
+        return Remark(place, "holds no messages", "warning")
+    id, user = name_in(fields, *_ID_FIELDS), name_in(fields, "user", "user_id")
+    return Listed(place=place, id=id, messages=messages, user=user, metadata=metadata)
+
+
+def _fields_of(fields: dict[str, Any]) -> list[str]:
+    """Those that hold the messages. A request to the Responses API may have been saved with its answer."""
+    found = [name for name in _MESSAGE_FIELDS if isinstance(fields.get(name), list)][:1]
+    return [*found, "output"] if found == ["input"] and isinstance(fields.get("output"), list) else found
+
+
+def _is_item(value: object) -> bool:
+    """Among messages, anything with a type is taken for one of the Responses API's many shapes."""
+    return is_message(value) or (
+        isinstance(value, dict) and isinstance(value.get("type"), str) and not _fields_of(value)
+    )
+
+
+def _is_our_export(fields: dict[str, Any]) -> bool:
+    """Any object can be stored as a message, so any must be able to come back."""
+    return fields.keys() == {"id", "messages"} and isinstance(fields["messages"], list)

@@ -1,0 +1,200 @@
+"""From the paths that a user names to plain streams of bytes: folders are walked and archives unpacked."""
+
+import gzip
+import io
+import os
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+from msgspec import Struct
+
+from deedlog.events.errors import LimitExceeded
+from deedlog.events.limits import MIB
+
+MAX_EXPANSION = 300
+FREE_EXPANSION_BYTES = 32 * MIB
+MAX_NESTING = 3
+MAX_MEMBERS = 200_000
+
+STDIN = Path("-")
+READ_ERRORS = (OSError, EOFError, UnicodeError, zlib.error, zipfile.BadZipFile)
+
+_PASSED_FOLDERS = {".git", "node_modules", "__MACOSX", "__pycache__", ".venv"}
+# Closing any handle on a file drops this process's SQLite locks on it, so a store's files are never opened.
+_STORE_FILES = (".log.db", ".views.db", "-wal", "-shm", ".lock")
+_START_BYTES = 16
+
+
+class Source(Struct, frozen=True):
+    name: str
+    stream: IO[bytes]
+    start: bytes
+    is_named: bool  # By the user, as opposed to found in a folder or an archive.
+    path: Path | None  # Where the bytes are those of a file on disk.
+
+
+class Unreadable(Struct, frozen=True):
+    name: str
+    problem: str
+
+
+class File(Struct, frozen=True):
+    path: Path
+    size: int
+    is_named: bool
+
+
+def find(paths: Iterable[Path]) -> Iterator[File | Unreadable]:
+    for path in paths:
+        if path == STDIN:
+            yield File(path, 0, True)
+        elif os.path.isdir(path):
+            yield from _walk(path)
+        else:
+            yield _file(path, True)
+
+
+def unpack(file: File, on_read: Callable[[int], None]) -> Iterator[Source | Unreadable]:
+    """Each source is open until the next is asked for. `on_read` is told how much of the file has been read."""
+    name, budget = "standard input" if file.path == STDIN else str(file.path), _Budget()
+
+    def count(size: int) -> None:
+        budget.packed += size
+        on_read(budget.packed)
+
+    try:
+        with open(sys.stdin.fileno() if file.path == STDIN else file.path, "rb", closefd=file.path != STDIN) as raw:
+            path = file.path if file.size else None
+            yield from _unpack(name, _Metered(raw, count), file.is_named, path, budget, 0)
+    except (*READ_ERRORS, LimitExceeded) as error:
+        yield Unreadable(name, why_unreadable(error))
+
+
+def why_unreadable(error: Exception) -> str:
+    if isinstance(error, LimitExceeded):
+        return str(error)
+    if isinstance(error, EOFError):
+        return "is cut off before its compressed data ends"
+    if isinstance(error, OSError) and error.strerror:
+        return f"cannot be read: {error.strerror}"
+    return f"is damaged or cut off ({error})"
+
+
+def _walk(folder: Path) -> Iterator[File | Unreadable]:
+    failures: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=failures.append):
+        folders[:] = sorted(set(folders) - _PASSED_FOLDERS)
+        for path in (Path(parent, name) for name in sorted(names) if not name.endswith(_STORE_FILES)):
+            if os.path.isfile(path):  # Reading a pipe or a device might never end.
+                yield _file(path, False)
+    yield from (Unreadable(str(error.filename), why_unreadable(error)) for error in failures)
+
+
+def _file(path: Path, is_named: bool) -> File | Unreadable:
+    if path.name.endswith(_STORE_FILES):
+        return Unreadable(str(path), "is named like a file of a store; to move a store, use `deedlog copy`")
+    try:
+        return File(path, path.stat().st_size, is_named)
+    except OSError as error:
+        return Unreadable(str(path), why_unreadable(error))
+
+
+class _Budget:
+    """One for a file and all that is inside it, so that nesting cannot multiply the allowance."""
+
+    def __init__(self) -> None:
+        self.packed = self.unpacked = 0
+        self.is_spent = False
+
+    def spend(self, size: int) -> None:
+        self.unpacked += size
+        self.check(self.unpacked, self.packed)
+
+    def check(self, unpacked: int, packed: int) -> None:
+        if unpacked > max(FREE_EXPANSION_BYTES, packed * MAX_EXPANSION):
+            self.is_spent = True
+            raise LimitExceeded(
+                f"unpacks to more than {MAX_EXPANSION} times its size; if you trust it, unpack it and import that"
+            )
+
+
+class _Metered(io.RawIOBase):
+    """Counts what is read, and can show its start even if a pipe delivers that a byte at a time."""
+
+    def __init__(self, inner: Any, count: Callable[[int], None]) -> None:
+        self.inner, self.count = inner, count
+        self.start = self._unread = bytes(inner.read(_START_BYTES))
+        count(len(self.start))
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._unread:
+            data, self._unread = self._unread[: len(buffer)], self._unread[len(buffer) :]
+        else:
+            # Unlike `read`, this hands over what it has unpacked before it meets damage.
+            data = self.inner.read1(len(buffer))
+            self.count(len(data))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _unpack(
+    name: str, raw: _Metered, is_named: bool, path: Path | None, budget: _Budget, depth: int
+) -> Iterator[Source | Unreadable]:
+    is_gzip, is_zip = raw.start.startswith(b"\x1f\x8b"), raw.start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+    stream = io.BufferedReader(raw)
+    if not is_gzip and not is_zip:
+        yield Source(name, stream, raw.start, is_named, path)
+    elif depth == MAX_NESTING:
+        yield Unreadable(name, f"is packed more than {MAX_NESTING} archives deep")
+    elif is_gzip:
+        with gzip.GzipFile(fileobj=stream) as unpacked:
+            yield from _unpack(name, _Metered(unpacked, budget.spend), is_named, None, budget, depth + 1)
+    else:
+        with ExitStack() as stack:
+            whole = raw.inner
+            if path is None:  # A zip's index is at its end.
+                shutil.copyfileobj(stream, whole := stack.enter_context(tempfile.TemporaryFile()))
+            yield from _members(name, whole, raw.count if path else lambda size: None, budget, depth + 1)
+
+
+def _members(
+    name: str, whole: IO[bytes], count: Callable[[int], None], budget: _Budget, depth: int
+) -> Iterator[Source | Unreadable]:
+    size = whole.seek(0, os.SEEK_END)
+    try:
+        archive = zipfile.ZipFile(whole)
+    except (NotImplementedError, ValueError) as error:
+        raise zipfile.BadZipFile(error) from None
+    with archive:
+        members = sorted(archive.infolist(), key=lambda member: member.filename)
+        if len(members) > MAX_MEMBERS:
+            raise LimitExceeded(f"holds more than {MAX_MEMBERS:,} files; unpack it and import that")
+        budget.check(sum(member.file_size for member in members), size)
+        for member in members:
+            if member.filename.endswith("/") or _PASSED_FOLDERS.intersection(member.filename.split("/")):
+                continue
+            inner = f"{name}/{member.filename}"
+            count(min(member.compress_size, size))
+            if member.flag_bits & 1:
+                yield Unreadable(inner, "is encrypted; unpack it and import that")
+            elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                # Python unpacks the other methods without a bound on what one read gives.
+                yield Unreadable(inner, "is compressed by a method other than deflate; unpack it and import that")
+            else:
+                try:
+                    with archive.open(member) as unpacked:
+                        yield from _unpack(inner, _Metered(unpacked, budget.spend), False, None, budget, depth)
+                except (*READ_ERRORS, NotImplementedError) as error:
+                    yield Unreadable(inner, why_unreadable(error))
+            if budget.is_spent:  # That has been said once, and would be said again of each later member.
+                return

@@ -1,0 +1,48 @@
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+import deedlog
+from deedlog.exporters import markdown
+
+PIECES = [
+    "```",
+    "````",
+    "`",
+    "~~~",
+    "\n",
+    "\r",
+    " ",
+    "\t",
+    "## user",
+    "<img src=x>",
+    "[a](b)",
+    "\x1b[2J",
+    "\u202e",
+    "\\",
+]
+HOSTILE = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)
+
+
+@given(HOSTILE)
+def test_stored_text_stays_text(text):
+    with deedlog.open(":memory:") as mem:
+        chat = mem.conversation(text)
+        call = {"id": text, "function": {"name": text, "arguments": text}}
+        chat.append({"role": text, "name": text, "content": text + "\ud83d", "tool_calls": [call]})
+        chat.describe({"title": text})
+        page = "".join(markdown.write([chat]))
+    tokens = MarkdownIt().parse(page)
+    blocks = [token.type.removesuffix("_open") for token in tokens if token.nesting >= 0 and token.type != "inline"]
+    assert blocks == ["heading", "paragraph", "heading", "fence", "paragraph", "fence"]
+    assert {child.type for token in tokens for child in token.children or ()} == {"text", "code_inline"}
+    assert page.replace("\n", "").replace("\t", "").isprintable()
+
+
+def test_a_fork_shows_its_origin_and_all_of_its_history(mem):
+    chat = mem.conversation("c")
+    chat.extend([{"role": "user", "content": "one\n  two"}, deedlog.NewNote({"type": "model_change"})])
+    page = "".join(markdown.write([chat.fork("d")]))
+    assert "Forked from `c` at event 2." in page
+    fences = [token.content for token in MarkdownIt().parse(page) if token.type == "fence"]
+    assert fences == ["one\n  two\n", '{"type": "model_change"}\n']

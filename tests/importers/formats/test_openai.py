@@ -1,0 +1,61 @@
+import json
+
+import pytest
+
+from tests.importers.samples import chat, lines, said, texts
+
+CALL = {"id": "c1", "type": "function", "function": {"name": "refund", "arguments": "{not json"}}
+SHAPES = {
+    "chat": [said("hi"), {"role": "assistant", "tool_calls": [CALL]}, {"role": "tool", "tool_call_id": "c1"}],
+    "responses": [
+        {"type": "never_seen_before", "id": "x"},
+        {"type": "reasoning", "encrypted_content": "opaque"},
+        {"type": "function_call", "call_id": "c1", "name": "refund"},
+        {"type": "function_call_output", "call_id": "c1", "output": "done"},
+    ],
+    "anthropic": [
+        said([{"type": "thinking", "signature": "s"}, {"type": "tool_use", "id": "c1", "input": {}}], "assistant"),
+        said([{"type": "tool_result", "tool_use_id": "c1"}]),
+    ],
+}
+LAYOUTS = {
+    "a list": json.dumps,
+    "a pretty list": lambda messages: json.dumps(messages, indent=1),
+    "a list of lists": lambda messages: json.dumps([messages]),
+    "one to a line": lambda messages: lines(*messages),
+    "messages": lambda messages: lines({"messages": messages}),
+    "traj": lambda messages: lines({"traj": messages}),
+    "a request and its answer": lambda messages: lines({"input": messages[:1], "output": messages[1:]}),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_layout_gives_the_same_messages(bring, mem, shape):
+    for name, layout in LAYOUTS.items():
+        report = bring(layout(SHAPES[shape]))
+        assert (report.conversations, report.problems) == (1, []), name
+    assert [mem.conversation(each.id).messages() for each in mem.conversations()] == [SHAPES[shape]]
+
+
+def test_each_list_on_a_line_is_a_conversation(bring, mem):
+    bring(lines([said("a"), said("b")], [said("c")]))
+    assert list(texts(mem).values()) == [["a", "b"], ["c"]]
+
+
+def test_other_fields_are_kept(bring, mem):
+    bring(lines(chat("hi", id=7, user="u", system="Be brief")))
+    stored = mem.conversation("7")
+    assert (stored.state().user, stored.metadata()) == ("u", {"user": "u", "system": "Be brief"})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [json.dumps([said("a"), 5]), json.dumps([5, said("a")]), json.dumps([said("a"), said("b")])[:-5]],
+)
+def test_a_list_with_a_broken_message_does_not_arrive_in_part(bring, mem, content):
+    assert (bring(content).problem_count, mem.head) == (1, 0)
+
+
+def test_a_broken_line_before_the_first_good_one_is_named(bring):
+    report = bring(lines("{oops", {"title": "x"}, chat("a"), chat("b", id="x" * 2000)))
+    assert ([each.line for each in report.problems], report.added) == ([1, 2, 4], 1)

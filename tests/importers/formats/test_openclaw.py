@@ -1,0 +1,49 @@
+import gzip
+import json
+from contextlib import closing
+
+import apsw
+
+from tests.importers.samples import PI_HEADER, lines, pi, said, texts
+
+NOTES = "# Billing\nRefunds need approval.\n\n- Host is X\n  and stays so\n- Done\n- Done\n\n```\na\n\n# b\n```\n"
+
+
+def test_version_1_goes_by_position_and_keeps_equal_messages(bring, mem):
+    entry, change = {"type": "message", "message": said("again")}, {"type": "model_change", "modelId": "m"}
+    bring(lines({"type": "session", "id": "s"}, entry, entry))
+    report = bring(lines({"type": "session", "id": "s"}, entry, entry, change, entry))
+    assert (report.added, report.notes_added, texts(mem)) == (1, 1, {"s": ["again"] * 3})
+
+
+def test_the_last_entry_ends_the_main_branch(bring, mem):
+    summary = {"type": "branch_summary", "id": "x", "parentId": "a", "summary": "Tried b"}
+    bring(lines(PI_HEADER, pi("a", None, timestamp=1_700_000_000_000), pi("b", "a"), summary, pi("c", "x")))
+    assert list(texts(mem).values()) == [["a", "c"], ["a", "b"]]
+    assert (mem.conversation("s").metadata(), mem.conversation("s").state().started_at.year) == (PI_HEADER, 2023)
+
+
+def test_the_database_holds_the_same_sessions_as_the_files(bring, mem, tmp_path):
+    entries = [PI_HEADER, pi("a", None), pi("b", "a")]
+    rows = [("s", seq, json.dumps(entry)) for seq, entry in enumerate(entries)]
+    with closing(apsw.Connection(str(path := tmp_path / "agent.sqlite"))) as database:
+        database.execute("CREATE TABLE transcript_events (session_id, seq, event_json)")
+        rows += [("t", 1, json.dumps(pi("c", None))), ("t", 2, "{")]
+        database.executemany("INSERT INTO transcript_events VALUES (?, ?, ?)", reversed(rows))
+    report = bring(path.read_bytes())
+    assert (texts(mem), [each.line for each in report.problems]) == ({"s": ["a", "b"], "t": ["c"]}, [5])
+    assert (bring(lines(*entries)).added, bring(gzip.compress(path.read_bytes())).already_present) == (0, 3)
+
+
+def test_notes_that_were_rewritten_add_only_what_changed(bring, mem):
+    blocks = ["# Billing", "Refunds need approval.", "- Host is X\n  and stays so", "- Done", "- Done"]
+    bring(NOTES, "MEMORY.md")
+    rewritten = NOTES.replace("Refunds need approval.", "- Host is Z").replace("\n", "\r\n")
+    assert bring(rewritten.encode("utf-16"), "MEMORY.md").added == 1
+    assert texts(mem) == {"openclaw/MEMORY.md": [*blocks, "```\na\n\n# b\n```", "- Host is Z"]}
+
+
+def test_a_daily_note_is_dated_by_its_name(bring, mem):
+    bring("Shipped.", "memory/2026-02-03-release.md")
+    started = mem.conversation("openclaw/memory/2026-02-03-release.md").state().started_at
+    assert started.isoformat() == "2026-02-03T00:00:00+00:00"
