@@ -2,11 +2,12 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import appends, postgres, scale, startup
+from benchmarks import appends, conversations, postgres, scale, startup
 from benchmarks.measuring import Benchmark, Settings
 
 BENCHMARKS: dict[str, Benchmark] = {
     "appends": appends.run,
+    "conversations": conversations.run,
     "postgres": postgres.run,
     "scale": scale.run,
     "startup": startup.run,

@@ -13,7 +13,7 @@ from deedlog.events.errors import InvalidInput
 
 
 class Awaiter(Protocol):
-    def wait_for(self, awaitable: Awaitable[Any]) -> Any: ...
+    def wait_for(self, awaitable: Awaitable[Any], *, shielded: bool) -> Any: ...
 
     def raise_if_cancelled(self) -> None: ...
 
@@ -27,13 +27,13 @@ def stop_if_cancelled() -> None:
         bridge.raise_if_cancelled()
 
 
-def resolve(value: Any) -> Any:
-    """The value itself or, if it is awaitable, its result."""
+def resolve(value: Any, *, shielded: bool = False) -> Any:
+    """The value itself or, if it is awaitable, its result. A shielded one outlives its caller's cancellation."""
     if not isinstance(value, Awaitable):
         return value
     refuse_inside_event_loop()
     if bridge := awaiter.get():
-        return bridge.wait_for(value)
+        return bridge.wait_for(value, shielded=shielded)
 
     import asyncio  # Slow to import, and most programs never get here.
 
@@ -54,3 +54,8 @@ def refuse_inside_event_loop() -> None:
         "An async function cannot be awaited by a blocking call inside an event loop. "
         "Open the store with deedlog.aio.open."
     )
+
+
+def is_cancellation(error: BaseException) -> bool:
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and isinstance(error, asyncio.CancelledError)

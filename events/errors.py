@@ -135,6 +135,8 @@ class EffectInProgress(OutcomeUnknown):
 class NotPerformed(DeedlogError):
     """Raise this from an effect when it is certain that nothing happened outside."""
 
+    key: str | None = None
+
 
 class ProviderUnavailable(DeedlogError):
     """A provider's `lookup` or `listing` failed, so nothing can be concluded from it."""

@@ -5,6 +5,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from deedlog.events.clock import from_us
+from deedlog.events.errors import CorruptLog
+
 
 class Guard(StrEnum):
     DUPLICATE_ABSORBED = "duplicate_absorbed"
@@ -25,3 +28,12 @@ class GuardCount(Struct, frozen=True):
     count: int
     last_seq: int | None = None
     last_time: datetime | None = None
+
+
+def stored_count(guard: str, count: int, last_seq: int, last_time_us: int) -> GuardCount:
+    try:
+        return GuardCount(str(guard), int(count), int(last_seq), from_us(last_time_us))
+    except (TypeError, ValueError, OverflowError):
+        raise CorruptLog(
+            f"The count of the guard {guard!r:.60} is damaged. Delete its row; no event is affected."
+        ) from None

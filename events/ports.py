@@ -76,6 +76,9 @@ class Log(Protocol):
     def describe(self) -> dict[str, Any]:
         """Versions and settings, for `doctor`. The entry "warnings" lists those that are unsafe."""
 
+    def hurry(self) -> None:
+        """From now on, do not wait long for a server that is down."""
+
     def close(self) -> None: ...
 
 
@@ -145,6 +148,9 @@ class Presence(Protocol):
 
     def hold(self) -> AbstractContextManager[str | None]:
         """Gives a token that is "alive" inside the block, or None where no proof can be left."""
+
+    def keep(self, token: str | None) -> None:
+        """Inside the block: leave it alive until the process ends."""
 
     def liveness(self, token: str | None) -> Liveness: ...
 

@@ -1,10 +1,13 @@
 """The read side of an outside system. Nothing here can perform an effect."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from msgspec import Struct
 
@@ -33,7 +36,7 @@ class Receipt(Struct, frozen=True):
     record: str | None = None
 
 
-Receipts = Receipt | Iterable[Receipt] | None
+Receipts = Receipt | Iterable[Receipt] | AsyncIterable[Receipt] | None
 
 
 @dataclass(frozen=True)
@@ -97,16 +100,24 @@ def list_receipts(provider: Provider, tenant: str, since: datetime) -> list[Rece
 def differing_arguments(approved: dict[str, Any], reported: dict[str, Any] | None) -> list[str]:
     """Providers add fields of their own and leave others out, so only shared names can be compared."""
     return [
-        name
-        for name, value in (reported or {}).items()
-        if name in approved and values.canonical(value) != values.canonical(approved[name])
+        name for name, value in (reported or {}).items() if name in approved and not _is_same(approved[name], value)
     ]
+
+
+def _is_same(approved: Any, reported: Any) -> bool:
+    if isinstance(approved, str) and type(reported) in (int, float):
+        # An amount is often passed as text, to keep it exact.
+        with suppress(ArithmeticError):
+            return Decimal(approved) == Decimal(str(reported))
+    return values.canonical(approved) == values.canonical(reported)
 
 
 def _ask(provider: Provider, method: str, argument: object) -> list[Receipt]:
     try:
         with only_reading(f"the {method} of a provider"):
             answer = resolve(getattr(provider, method)(argument))
+            if isinstance(answer, AsyncIterable):
+                answer = resolve(_drained(answer))
             found = [] if answer is None else [answer] if isinstance(answer, Receipt) else answer
             if isinstance(found, dict | str):
                 raise TypeError(f"it must give deedlog.Receipt objects, not {type(found).__name__}")
@@ -116,17 +127,30 @@ def _ask(provider: Provider, method: str, argument: object) -> list[Receipt]:
         raise ProviderUnavailable(f"The {method} of {provider.name!r} failed ({describe(error)}).") from error
 
 
+async def _drained(receipts: AsyncIterable[Receipt]) -> list[Receipt]:
+    return [receipt async for receipt in receipts]
+
+
+def _as_numbers(value: Any) -> Any:
+    """Billing gives Decimal("48.00") for the 48 that was approved."""
+    if isinstance(value, Decimal) and value.is_finite():
+        return int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, dict):
+        return {key: _as_numbers(item) for key, item in value.items()}
+    return [_as_numbers(item) for item in value] if isinstance(value, list | tuple) else value
+
+
 def _checked(receipt: object) -> Receipt:
     if not isinstance(receipt, Receipt):
         raise TypeError(f"it must give deedlog.Receipt objects, not {type(receipt).__name__}")
     if receipt.arguments is not None and not isinstance(receipt.arguments, dict):
         raise TypeError("a receipt's arguments must be a dict or None")
-    receipt_id = check_name(str(receipt.id) if isinstance(receipt.id, int) else receipt.id, "receipt's id")
+    receipt_id = check_name(str(receipt.id) if isinstance(receipt.id, int | UUID) else receipt.id, "receipt's id")
     return Receipt(
         # Something done by hand at the provider has no key, and still has to be reported.
         key=check_name(receipt.key or f"(no key) {receipt_id}", "receipt's key"),
         id=receipt_id,
-        arguments=salvage(receipt.arguments),
+        arguments=salvage(_as_numbers(receipt.arguments)),
         result=salvage(receipt.result),
         record=check_optional_name(receipt.record, "receipt's record"),
     )

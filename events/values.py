@@ -134,11 +134,11 @@ def snapshot(value: object, what: str) -> Any:
 
 
 def normalised(value: Any) -> Any:
-    """Whole floats become integers, because many JSON writers cannot tell 48.0 from 48."""
+    """Keys are sorted, and whole floats become integers, because many JSON writers cannot tell 48.0 from 48."""
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, dict):
-        return {key: normalised(item) for key, item in value.items()}
+        return {key: normalised(item) for key, item in sorted(value.items())}
     if isinstance(value, list | tuple):
         return [normalised(item) for item in value]
     return value

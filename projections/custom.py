@@ -1,6 +1,5 @@
 """Views that users define."""
 
-import copy
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
@@ -63,18 +62,13 @@ def projection_of(view: View) -> Projection:
             raise failure(f"on event {event.seq}", error) from error
 
     def evolve(state: tuple[Any] | None, event: Event) -> tuple[Any]:
-        # The state is boxed, because None is a state like any other.
+        # Boxed, because None is a state like any other. It passes through JSON at every event, so that
+        # a fold sees the same types wherever a page happens to end.
         try:
-            return (view.fold(copy.deepcopy(view.initial) if state is None else state[0], _own_copy(event)),)
+            before = values.snapshot(view.initial, "initial") if state is None else state[0]
+            return (values.snapshot(view.fold(before, _own_copy(event)), "state"),)
         except Exception as error:
             raise failure(f"on event {event.seq}", error) from error
 
-    def encode(state: tuple[Any]) -> bytes:
-        try:
-            values.check(state[0], "state")
-        except InvalidInput as error:
-            raise failure("to give a JSON value", error) from error
-        return values.encode(state)
-
-    table = Table(view.name, tuple[Any], keys, evolve, lambda _: "", encode, shown=lambda state: state[0])
+    table = Table(view.name, tuple[Any], keys, evolve, lambda _: "", shown=lambda state: state[0])
     return Projection(view.name, view.version, (table,))

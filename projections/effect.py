@@ -58,6 +58,7 @@ class EffectState(Struct, frozen=True, kw_only=True):
     arguments: dict[str, Any] | None = None
     digest: str | None = None
     needs_approval: bool = False
+    requested_seq: int = 0
     approvals: tuple[Approval, ...] = ()
     attempts: tuple[Attempt, ...] = ()
     receipts: tuple[Receipt, ...] = ()
@@ -112,7 +113,13 @@ def evolve(state: EffectState | None, event: Event) -> EffectState:
 def _apply(state: EffectState, body: bodies.EffectBody, event: Event) -> EffectState:
     match body:
         case bodies.EffectRequested():
-            return replace(state, arguments=body.arguments, digest=body.digest, needs_approval=body.needs_approval)
+            return replace(
+                state,
+                arguments=body.arguments,
+                digest=body.digest,
+                needs_approval=body.needs_approval,
+                requested_seq=event.seq,
+            )
         case bodies.ApprovalRequested():
             return replace(state, needs_approval=True, approvals=(*state.approvals, _approval(body, event)))
         case bodies.ApprovalDecided():

@@ -21,7 +21,6 @@ class Table(Generic[State]):
     keys: Callable[[Event], Iterable[str]]
     evolve: Callable[[State | None, Event], State]
     status: Callable[[State], str]
-    encode: Callable[[State], bytes] = values.encode
     shown: Callable[[State], Any] = lambda state: state
     # An index only serves lookups. Its status is the `scope` of what it is looked up by.
     is_index: bool = False

@@ -1,14 +1,14 @@
 """Goes through every effect in the log and at the providers. Repairing means appending evidence."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from deedlog.decisions import evidence
 from deedlog.decisions.evidence import Lookup
 from deedlog.decisions.subject import subject_of
-from deedlog.events.bodies import Body
+from deedlog.events.bodies import ApprovalExpired, Body
 from deedlog.events.errors import VersionConflict
 from deedlog.events.guards import Guard
 from deedlog.events.ports import Presence
@@ -53,15 +53,21 @@ class EffectAudit:
                 self._audit(survey, EffectState(key=key, provider=survey.name))
             self.findings += survey.findings()
 
-    def _is_before_window(self, state: EffectState) -> bool:
-        began = state.attempts[0].started_at if state.attempts else state.performed_at
-        return self._since is not None and began is not None and began < self._since
+    def _is_before_window(self, state: EffectState, margin: timedelta = timedelta(0)) -> bool:
+        ended = state.performed_at or (state.attempts[-1].ended_at if state.attempts else None)
+        return self._since is not None and (ended is None or self._since - ended > margin)
 
     def _audit(self, survey: Survey, snapshot: EffectState) -> None:
         self.checked += 1
         folded = streams.effect(self._reader, snapshot.key)
         if snapshot.status in IN_DOUBT:
             snapshot = self._note_gone_callers(folded)
+        elif (
+            snapshot.approval
+            and snapshot.standing_of(snapshot.approval, self._reader.now()) != snapshot.approval.status
+        ):
+            expiry = ApprovalExpired(**subject_of(snapshot), approval_id=snapshot.approval.id)
+            snapshot = self._append(folded, snapshot, len(snapshot.seqs), [expiry])
         answer, from_lookup = survey.answer(snapshot) or (None, False)
         receipts = answer.receipts if answer else ()
         state, version = snapshot, len(snapshot.seqs)
@@ -74,6 +80,13 @@ class EffectAudit:
             self.findings.append(effect_checks.about(state, Kind.UNAPPROVED_EFFECT, receipts, message))
             return
         found = list(effect_checks.check(state, receipts, inquiry.callers(self._presence, state), self._reader.now()))
+        is_old = survey.provider and state.performed_at and self._is_before_window(state, survey.provider.settle)
+        if is_old and not from_lookup and len(receipts) == 1 and not state.receipts:
+            message = (
+                f"{state.key!r} succeeded before `since`, yet {survey.name} lists it after. It may be a second one."
+            )
+            found.append(effect_checks.about(state, Kind.DUPLICATE_EFFECT, receipts, message, severity="unknown"))
+            answer = None
         after = state
         if answer and any(finding.is_open for finding in found):
             after = self._append(folded, state, version, self._evidence(survey, state, answer, from_lookup))

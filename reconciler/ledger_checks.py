@@ -23,8 +23,10 @@ def check(truth: Views, audit: EffectAudit) -> Iterator[Finding]:
     for run in truth.states(EXECUTION_VIEW, RUNS) if audit.absent or audit.pending else ():
         if run.status == "completed":
             for key in filter(audit.absent.__contains__, run.effects):
-                explained.add(key)
-                yield _completed_without(run, audit.absent[key])
+                # After a denial, a key may go on under a later run.
+                if truth.get(EXECUTION_VIEW, EFFECTS, [key])[key].requested_seq < run.last_seq:
+                    explained.add(key)
+                    yield _completed_without(run, audit.absent[key])
         if audit.pending and run.conversation is not None and run.effects:
             conversation = truth.get(CONVERSATION_VIEW, CONVERSATIONS, [run.conversation]).get(run.conversation)
             if conversation is None or conversation.status != "closed":
@@ -35,7 +37,7 @@ def check(truth: Views, audit: EffectAudit) -> Iterator[Finding]:
                         continue
                     state, still_pending = audit.pending[key]
                     # What was asked for after the close belongs to a later conversation.
-                    if state.seqs[0] < conversation.last_seq and (conversation.id, key) not in reported:
+                    if state.requested_seq < conversation.last_seq and (conversation.id, key) not in reported:
                         reported.add((conversation.id, key))
                         yield _closed_while_pending(conversation.id, conversation.last_seq, state, still_pending)
     for key, finding in audit.absent.items():

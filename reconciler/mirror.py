@@ -1,6 +1,6 @@
 """Views that the application keeps in its own tables, such as a ticket's status."""
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -43,11 +43,11 @@ class Mirror:
 def check(
     mirror: Mirror,
     records: Iterable[RecordState],
-    disputed: Container[str],
+    disputed: Mapping[str, bool],
     reader: Reader,
     writer: Writer | None,
 ) -> Iterator[Finding]:
-    """`disputed` holds the effect keys on which the log and a provider disagree."""
+    """`disputed` holds the effect keys that no provider vouches for, and whether that is unacknowledged."""
     failures = 0
     for record in records:
         try:
@@ -73,7 +73,9 @@ def _difference(mirror: Mirror, record: RecordState) -> tuple[Any, Any] | None:
     return None if is_same else (actual, wanted)
 
 
-def _mend(mirror: Mirror, record: RecordState, disputed: Container[str], writer: Writer | None) -> Iterator[Finding]:
+def _mend(
+    mirror: Mirror, record: RecordState, disputed: Mapping[str, bool], writer: Writer | None
+) -> Iterator[Finding]:
     if (difference := _difference(mirror, record)) is None:
         return
     actual, wanted = difference
@@ -84,10 +86,11 @@ def _mend(mirror: Mirror, record: RecordState, disputed: Container[str], writer:
         events=tuple(sorted(seq for effect in record.effects.values() for seq in effect.seqs)),
         receipts=tuple(record.receipts),
     )
-    if writer is None or mirror.write is None:
+    if disputes := [disputed[key] for key in record.effects if key in disputed]:
+        message = f"{finding.message} It is left, since a provider does not confirm the log."
+        yield replace(finding, message=message, severity="problem" if any(disputes) else "notice")
+    elif writer is None or mirror.write is None:
         yield finding
-    elif any(key in disputed for key in record.effects):
-        yield replace(finding, message=f"{finding.message} It was left, since a provider disputes the log.")
     else:
         resolve(mirror.write(record.id, wanted))
         if _difference(mirror, record):

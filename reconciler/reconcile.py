@@ -55,6 +55,9 @@ def reconcile(
     )
 
 
-def _disputed_keys(findings: Sequence[Finding], audit: EffectAudit) -> set[str]:
-    missing = {key for key, absence in audit.absent.items() if absence.kind == Kind.EFFECT_MISSING}
-    return missing | {each.subject for each in findings if each.kind == Kind.ARGUMENTS_DIFFER and each.is_open}
+def _disputed_keys(findings: Sequence[Finding], audit: EffectAudit) -> dict[str, bool]:
+    """The keys whose provider does not bear the log out, each with whether that is still open."""
+    cited = {seq for finding in findings if finding.is_open for seq in finding.events}
+    disputed = {key: gone.events[0] in cited for key, gone in audit.absent.items() if gone.kind == Kind.EFFECT_MISSING}
+    disputed |= {each.subject: True for each in findings if each.kind == Kind.ARGUMENTS_DIFFER and each.is_open}
+    return disputed | {key: True for survey in audit.surveys.values() for key in survey.unanswered}

@@ -22,6 +22,7 @@ class Survey:
         self.name = name
         self.provider = provider
         self.receipts = 0
+        self.unanswered: set[str] = set()
         self._reader = reader
         self._listed_at = reader.now()
         self._listed: dict[str, list[Receipt]] = {}
@@ -29,7 +30,8 @@ class Survey:
         self._errors: list[Exception] = []
         self._failures = 0
         self._unchecked: list[int] = []
-        self._uncompared = 0
+        self._uncompared: set[str] = set()
+        self._since = since
         if provider is not None and provider.listing is not None:
             try:
                 for receipt in list_receipts(provider, reader.log.tenant, since or UNIX_EPOCH):
@@ -41,22 +43,29 @@ class Survey:
     def answer(self, state: EffectState) -> tuple[Lookup, bool] | None:
         """What the provider has under the key, and whether `lookup` said so. None if it could not say."""
         listed = self._listed.pop(state.key, [])
+        began = state.attempts[0].started_at if state.attempts else None
+        # A listing that starts at `since` is silent on what happened before.
+        is_covered = self._has_listing and (self._since is None or (began is not None and began >= self._since))
         found: tuple[Lookup, bool] | None = None
-        if not listed and self.provider and self.provider.lookup and self._failures < _FAILURES_IN_A_ROW:
-            lookup = inquiry.ask(self._reader, self.provider, state.key)
-            self._failures = self._failures + 1 if lookup.error else 0
-            if lookup.error:
-                self._errors.append(lookup.error)
+        lookup = self.provider and self.provider.lookup and self._failures < _FAILURES_IN_A_ROW
+        if self.provider and lookup and not (listed and is_covered):
+            asked = inquiry.ask(self._reader, self.provider, state.key)
+            self._failures = self._failures + 1 if asked.error else 0
+            if asked.error:
+                self._errors.append(asked.error)
             else:
-                found = lookup, True
-        if found is None and self._has_listing:
+                both = {receipt.id: receipt for receipt in (*asked.receipts, *listed)}
+                found = Lookup(asked.asked_at, list(both.values())), True
+        if found is None and (listed or is_covered):
             found = Lookup(self._listed_at, listed), False
         if found is None:
             self._unchecked += state.seqs[:1]
+            if self._errors:
+                self.unanswered.add(state.key)
             return None
         self.receipts += len(found[0].receipts)
-        if state.arguments:
-            self._uncompared += sum(state.arguments.keys().isdisjoint(r.arguments or ()) for r in found[0].receipts)
+        for receipt in found[0].receipts:
+            self._uncompared |= (state.arguments or {}).keys() - (receipt.arguments or {}).keys()
         return found
 
     def unclaimed_keys(self) -> list[str]:
@@ -70,6 +79,8 @@ class Survey:
             return
         elif self.provider is None:
             cause = f"No provider named {self.name!r} was given."
+        elif self._has_listing:
+            cause = f"{self.name!r} has no lookup, and some effects began before `since`."
         else:
             cause = f"{self.name!r} has neither a lookup nor a listing."
         count = f" Effects in the log that could not be checked: {len(self._unchecked):,}." if self._unchecked else ""
@@ -85,4 +96,4 @@ class Survey:
         if self.provider is not None and self.provider.listing is None:
             yield f"{self.name} has no listing, so effects that the log has never heard of cannot be found."
         if self._uncompared:
-            yield f"{self._uncompared:,} receipts of {self.name} name no argument that could be compared."
+            yield f"Not compared, as receipts of {self.name} lack them: {', '.join(sorted(self._uncompared))}."

@@ -25,8 +25,8 @@ def check(live: Views, scratch: ViewStore, progress: Progress | None) -> tuple[l
         except ViewDamaged as error:
             findings.append(Finding(kind=Kind.VIEW_DAMAGED, subject=projection.name, message=str(error)))
     head = reader.head().seq  # After the checkpoints, so that none is ahead of it by a race.
-    for projection, (checkpoint, _) in list(stored.items()):
-        if not reader.has_link(checkpoint.seq, checkpoint.link):
+    for projection in list(stored):
+        if checkpoint := live.seen_elsewhere(projection):
             message = f"The view {projection.name!r} has seen an event {checkpoint.seq} that this log does not hold."
             findings.append(_about(projection, Kind.VIEW_FROM_ANOTHER_HISTORY, min(checkpoint.seq, head), message))
             del stored[projection]

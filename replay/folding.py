@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
-from deedlog.events import codec
+from deedlog.events import codec, values
 from deedlog.events.errors import ViewDamaged
 from deedlog.events.event import Event
 from deedlog.events.ports import Checkpoint, Row, ViewReader, ViewStore, ViewWriter
@@ -64,7 +64,7 @@ def _fold(session: ViewReader, slot: str, table: Table[Any], events: Sequence[Ev
     for key, event in touches:
         states[key] = table.evolve(states.get(key), event)
         first_seqs.setdefault(key, event.seq)
-    return [Row(table.name, key, first_seqs[key], table.status(s), table.encode(s)) for key, s in states.items()]
+    return [Row(table.name, key, first_seqs[key], table.status(s), values.encode(s)) for key, s in states.items()]
 
 
 def state_of(table: Table[State], row: Row) -> State:

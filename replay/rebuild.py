@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from deedlog.events.errors import StoreUnavailable, ViewDamaged
+from deedlog.events.errors import StoreUnavailable, ViewDamaged, ViewFailed
 from deedlog.projections.projection import Projection
 from deedlog.replay import folding
 from deedlog.replay.reader import Progress
-from deedlog.replay.views import Views
+from deedlog.replay.views import Views, lost_slot
 
 
 class Rebuilt(Struct, frozen=True):
@@ -44,7 +44,7 @@ def _rebuild(views: Views, projections: Sequence[Projection], progress: Progress
         if (at := live.get(projection.slot)) and at.seq and reader.has_link(at.seq, at.link)
     }
     if comparable:
-        with suppress(ViewDamaged):
+        with suppress(ViewDamaged, ViewFailed):
             folding.advance(reader, store, comparable, target)
     results = []
     for _ in range(5):
@@ -59,6 +59,7 @@ def _rebuild(views: Views, projections: Sequence[Projection], progress: Progress
                 if projection.slot in comparable and found.get(projection.slot) == found[slot]:
                     matches = digest == folding.digest(session, projection.slot)
                 session.rename(slot, projection.slot)
+                session.drop(lost_slot(projection))
                 results.append(Rebuilt(projection.name, found[slot].seq, digest, matches))
         return results
     raise StoreUnavailable("Other rebuilds keep replacing this one. Let them finish, and try again.")

@@ -31,14 +31,14 @@ class Verification(Struct, frozen=True):
     problems: list[Problem]
 
 
-def verify(reader: Reader, known: Mapping[str, Checkpoint], progress: Progress | None = None) -> Verification:
-    """`known` holds positions that the log once had, by who remembers them."""
+def verify(reader: Reader, known: Mapping[Checkpoint, str], progress: Progress | None = None) -> Verification:
+    """`known` holds positions that the log once had, each with who remembers it."""
     log, problems = reader.log, list[Problem]()
     seq, link, count, batch_is_open = 0, log.identity.first_link, 0, False
     try:
         head = _head(reader)
         end = head.seq if head else reader.upto
-        known = ({"the store's head": Checkpoint(head.seq, head.link)} if head else {}) | dict(known)
+        known = ({Checkpoint(head.seq, head.link): "the store's head"} if head else {}) | dict(known)
         for entry in _entries(log, end):
             if len(problems) < _MOST_PROBLEMS and (problem := _check(entry, seq, link)):
                 problems.append(problem)
@@ -106,12 +106,10 @@ def _check(entry: Entry, previous_seq: int, previous_link: bytes) -> Problem | N
     return None
 
 
-def _forgotten(reader: Reader, known: Mapping[str, Checkpoint], head: int) -> Iterator[Problem]:
-    reported = set()
-    for who, position in known.items():
-        if position in reported or reader.has_link(position.seq, position.link):
+def _forgotten(reader: Reader, known: Mapping[Checkpoint, str], head: int) -> Iterator[Problem]:
+    for position, who in known.items():
+        if reader.has_link(position.seq, position.link):
             continue
-        reported.add(position)
         if position.seq > head:
             yield Problem("cut_short", head + 1, f"The log ends at {head}, but {who} has seen event {position.seq}.")
         else:

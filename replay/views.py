@@ -1,11 +1,12 @@
 """Reading stored views. A read first brings its view up to date, and rebuilds one that cannot be trusted."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from deedlog.events.errors import NotFound, StoreUnavailable, ViewDamaged
+from deedlog.events.errors import NotFound, ReadOnly, StoreFull, StoreUnavailable, ViewDamaged
 from deedlog.events.limits import MAX_SEQ
-from deedlog.events.ports import ViewReader, ViewStore
+from deedlog.events.ports import Checkpoint, ViewReader, ViewStore
 from deedlog.projections.business import BUSINESS_VIEW
 from deedlog.projections.conversation import CONVERSATION_VIEW
 from deedlog.projections.execution import EXECUTION_VIEW
@@ -28,11 +29,13 @@ class Views:
         store: ViewStore,
         projections: Sequence[Projection],
         on_repair: Callable[[int], None] = lambda _: None,
+        fallback: Callable[[], ViewStore] | None = None,
     ) -> None:
         self.reader = reader
         self.store = store
         self.projections = projections
         self.on_repair = on_repair
+        self._fallback = fallback
 
     def named(self, name: str) -> Projection:
         for projection in self.projections:
@@ -50,6 +53,13 @@ class Views:
             at = session.checkpoints().get(projection.slot)
         if at is None or self.reader.has_link(at.seq, at.link):
             folding.advance(self.reader, self.store, {projection.slot: projection}, self.reader.head().seq)
+
+    def seen_elsewhere(self, projection: Projection) -> Checkpoint | None:
+        """A position that the view once reached, and that this log does not hold."""
+        with self.store.reading() as session:
+            found = session.checkpoints()
+        known = (found[slot] for slot in (projection.slot, lost_slot(projection)) if slot in found)
+        return next((at for at in known if not self.reader.has_link(at.seq, at.link)), None)
 
     def lag(self, projections: Sequence[Projection]) -> dict[str, int]:
         """How many events each view has yet to fold. Looking changes nothing."""
@@ -122,6 +132,11 @@ class Views:
             except ViewDamaged:
                 self.store.reset()
                 self.on_repair(target)
+            except (StoreFull, ReadOnly) as error:
+                if self._fallback is None:
+                    raise
+                logging.getLogger("deedlog").warning("Using temporary views from now on. %s", error)
+                self.store, self._fallback = self._fallback(), None
         raise StoreUnavailable("The views keep being dropped or damaged while they are read. Run `deedlog doctor`.")
 
     def _drop_unusable(self, projections: Sequence[Projection], target: int) -> None:
@@ -139,8 +154,15 @@ class Views:
                 with self.store.writing() as session:
                     if session.checkpoints().get(slot) == found[slot]:
                         session.drop(slot)
+                        if checkpoint is not None:
+                            # It may be the only sign that the log was cut back, so only a rebuild forgets it.
+                            session.put(lost_slot(projection), (), checkpoint)
             if checkpoint is not None:
                 self.on_repair(target)
+
+
+def lost_slot(projection: Projection) -> str:
+    return f"{projection.name}@lost"
 
 
 def _is_older_version(slot: str, projection: Projection) -> bool:

@@ -82,20 +82,49 @@ def test_racing_tasks_perform_an_async_effect_once_on_their_own_loop(store, bill
     in_loop(store, scenario)
 
 
-def test_a_cancelled_effect_is_unknown(store, billing):
+def test_cancelling_the_caller_lets_a_started_effect_end_and_closing_waits_for_it(store, billing):
     async def scenario(mem):
         entered = asyncio.Event()
 
-        async def hang():
+        async def slow():
             entered.set()
-            await asyncio.Event().wait()
+            await asyncio.sleep(0.2)
 
-        task = asyncio.create_task(mem.run("r").call(async_refund(billing, hang), order=1842, cents=4800))
+        task = asyncio.create_task(mem.run("r").call(async_refund(billing, slow), order=1842, cents=4800))
         await entered.wait()
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task
-        assert (await mem.effect(KEY)).status == "unknown"
+
+    in_loop(store, scenario)
+    with deedlog.open(store) as mem:
+        assert (mem.effect(KEY).status, billing.paid) == ("succeeded", [4800])
+
+
+def test_an_effect_whose_own_task_is_cancelled_is_not_taken_to_have_returned(store, billing):
+    async def cancelled():
+        asyncio.current_task().cancel()
+        await asyncio.sleep(1)
+
+    async def scenario(mem):
+        with pytest.raises(asyncio.CancelledError):
+            await mem.run("r").call(async_refund(billing, cancelled), order=1842, cents=4800)
+        with pytest.raises(deedlog.EffectInProgress):
+            await mem.settle(KEY, performed=False, by="operator", reason="it was cancelled")
+
+    in_loop(store, scenario)
+
+
+def test_errors_come_through_nested_and_odd_calls(store, billing):
+    async def scenario(mem):
+        async def nested():
+            await asyncio.to_thread(mem._blocking.run("inner").step, "s", asyncio.sleep, 0)
+            raise ConnectionError
+
+        with pytest.raises(deedlog.OutcomeUnknown):
+            await mem.run("r").call(async_refund(billing, nested), order=1842, cents=4800)
+        with pytest.raises(RuntimeError, match="StopIteration"):
+            await mem.run("r").step("s", lambda: next(iter([])))
 
     in_loop(store, scenario)
 
@@ -108,6 +137,20 @@ def test_the_blocking_api_awaits_an_async_effect_only_outside_a_loop(mem, billin
     asyncio.run(inside())
     assert mem.head == 0
     assert mem.run("r").call(async_refund(billing), order=1842, cents=4800)["id"] == "re_1"
+
+
+def test_a_reply_is_streamed_followed_and_forked(store):
+    async def scenario(mem):
+        chat = mem.conversation("c")
+        async with chat.stream("r") as reply:
+            await reply.write("Hel")
+            follower = chat.follow("r")
+            assert (await anext(follower)).text == "Hel"
+            await reply.write("lo")
+        assert ([chunk.text async for chunk in follower], follower.state.status) == (["lo"], "completed")
+        assert (await (await chat.fork("f")).context(99)).messages == [said("Hello", "assistant")]
+
+    in_loop(store, scenario)
 
 
 def test_giving_up_a_wait_for_an_event_loses_none(store):

@@ -104,3 +104,24 @@ def test_reading_creates_no_store(store):
     for arguments in (["list"], ["verify"], ["export"], ["rebuild"], ["reconcile", "--repair"], ["approve", "ap-1-0"]):
         assert "no store" in command(*arguments, status=2).stderr
     assert deedlog.tenants(store) == [] and not os.path.exists(store)
+
+
+def test_forks_contexts_and_why(mem, billing):
+    chat = mem.conversation("c")
+    chat.extend([said("I am allergic to nuts"), said("Noted " * 50, "assistant"), said("Order lunch")])
+    recorded = chat.context(20).seq
+    mem.run("r").call(billing.refund(), order=1842, cents=4800)
+    command("fork", "c", "other", "--at", 1)
+    mem.conversation("other").append(said("Order dinner"))
+    assert command("tree", "other").stdout.splitlines() == ["c  (3 messages)", "  other  (from 1, then 1 message)  <-"]
+    assert any("Noted" in line and "dinner" in line for line in command("compare", "c", "other").stdout.splitlines())
+    assert (
+        command_json("context", "c")["messages"]
+        == command_json("context", "c", recorded)["messages"]
+        == [said("Order lunch")]
+    )
+    assert command("why", "ALLERGIC to").stdout.startswith("LEFT OUT")
+    assert [command_json("why", *each)["verdict"] for each in ([3], [KEY], ["--key", "nope"], ["--text", "3"])] == [
+        "had_it", "unknown", "never_stored", "never_stored",
+    ]  # fmt: skip
+    assert "no recorded context" in command("context", "other", status=2).stderr

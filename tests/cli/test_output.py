@@ -18,6 +18,7 @@ def test_stored_text_cannot_drive_the_terminal(tmp_path, billing):
     with deedlog.open(tmp_path / "s") as mem:
         call = {"id": "1", "function": {"name": HOSTILE, "arguments": HOSTILE}}
         mem.conversation(HOSTILE, user=HOSTILE).append(said(HOSTILE + "\0\ud83d", HOSTILE) | {"tool_calls": [call]})
+        mem.conversation(HOSTILE).append(said(HOSTILE))
         run = mem.run(HOSTILE + "run", conversation=HOSTILE)
         mem.deny(ask(run, billing.refund(approval=True), order=HOSTILE), by=HOSTILE, reason=HOSTILE)
         ask(run, billing.refund(approval=True), HOSTILE, order=HOSTILE)
@@ -25,6 +26,8 @@ def test_stored_text_cannot_drive_the_terminal(tmp_path, billing):
     for arguments in (
         *(["log"], ["log", "--json"], ["replay"], ["diff", "0"], ["approvals"], ["export"]),
         *(["show", HOSTILE], ["show", HOSTILE + "run"], ["show", "1"], ["reconcile"], [HOSTILE]),
+        *(["fork", HOSTILE, "f"], ["tree", "f"], ["compare", HOSTILE, "f"], ["context", "f", "--budget", "999"]),
+        ["why", "1"],
     ):
         done = subprocess.run(
             [sys.executable, "-m", "deedlog", *arguments, "--store", tmp_path / "s"], capture_output=True

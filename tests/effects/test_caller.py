@@ -1,5 +1,6 @@
 from datetime import timedelta
 from decimal import Decimal
+from uuid import UUID
 
 import pytest
 
@@ -197,3 +198,20 @@ def test_reading_cannot_act(store, mem, run, billing):
         other.rebuild("v")
     assert set(refusals) == {"the listing of a provider", "the reconciler", "a view"}
     assert billing.paid == [4800]
+
+
+def test_an_inner_effect_that_did_nothing_does_not_clear_the_outer_one(run, billing):
+    mail = deedlog.effect(deedlog.Provider("mail"), key="mail", name="mail")(raises(deedlog.NotPerformed()))
+    billing.after = lambda: run.call(mail)
+    for _ in range(2):
+        with pytest.raises(deedlog.OutcomeUnknown):
+            run.call(billing.refund(deedlog.Provider("billing")), **ARGUMENTS)
+    assert billing.paid == [4800]
+
+
+@pytest.mark.parametrize("cents", [4800, "4800.00"])
+def test_receipts_may_be_async_and_hold_decimals_and_uuids(run, billing, cents):
+    async def lookup(key):
+        yield deedlog.Receipt(key, UUID(int=1), {"cents": Decimal("4800.0")}, "done before")
+
+    assert run.call(billing.refund(billing.provider(lookup=lookup)), order=1842, cents=cents) == "done before"

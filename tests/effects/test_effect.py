@@ -1,3 +1,6 @@
+import functools
+from decimal import Decimal
+
 import pytest
 
 import deedlog
@@ -64,6 +67,8 @@ def test_a_wrong_call_writes_nothing(run, billing, arguments, words):
 def test_a_rule_that_forgets_to_answer_does_not_waive_approval(run, billing):
     with pytest.raises(deedlog.InvalidInput, match="True or False"):
         run.call(billing.refund(approval=lambda **_: None), order=1, cents=1)
+    with pytest.raises(deedlog.InvalidInput, match="approval rule"):
+        run.call(billing.refund(approval=lambda cents, **_: cents > 1), order=1, cents="1")
 
 
 def test_unsafe_declarations_are_refused(billing):
@@ -74,7 +79,14 @@ def test_unsafe_declarations_are_refused(billing):
         ("{ordre}", lambda order, *, key: None, "ordre"),
         ("{order}", lambda order: None, "`key` parameter"),
         ("k", lambda *orders, key: None, "needs a name"),
-        ("{order}", generator, "generator"),
+        ("{order}", functools.wraps(generator)(lambda **given: generator(**given)), "generator"),
+        ("k", lambda amount=Decimal(48), *, key: None, "no approval could show"),
     ]:
         with pytest.raises(deedlog.InvalidInput, match=words):
             deedlog.effect(billing.provider(), key=key)(function)
+
+
+def test_the_order_of_a_dicts_keys_makes_no_new_key(run, billing):
+    for order in ({"sku": "a", "n": 1}, {"n": 1, "sku": "a"}):
+        run.call(billing.refund(), order=order, cents=1)
+    assert billing.paid == [1]

@@ -110,3 +110,32 @@ def test_nobody_can_call_a_living_caller_unperformed(mem, run, billing):
     with Stalled(run, billing.refund(), billing), pytest.raises(deedlog.EffectInProgress):
         mem.settle(KEY, performed=False, by="operator", reason="it looks stuck")
     assert billing.paid == [4800]
+
+
+def test_a_verdict_sent_again_does_not_clear_a_later_attempt(mem, run, billing):
+    blind, verdict = billing.refund(deedlog.Provider("billing")), {"by": "operator", "reason": "asked the bank"}
+    time_out(run, blind, billing, "before")
+    mem.settle(KEY, performed=False, **verdict)
+    time_out(run, blind, billing, "after")
+    for attempt in (None, 1):
+        with pytest.raises(deedlog.AlreadyDecided, match="attempt=2"):
+            mem.settle(KEY, performed=False, attempt=attempt, **verdict)
+    assert mem.settle(KEY, performed=True, attempt=2, **verdict).status == "succeeded"
+
+
+def test_an_approval_can_be_revoked_until_it_is_used(mem, run, refund, billing):
+    mem.approve(mistake := ask(run, refund, 48000), by="reviewer")
+    mem.revoke(mistake, by="reviewer", reason="a zero too many")
+    with pytest.raises(deedlog.Denied):
+        mem.run("other").call(refund, order=1842, cents=48000)
+    mem.approve(right := ask(run, refund), by="reviewer")
+    run.call(refund, order=1842, cents=4800)
+    with pytest.raises(deedlog.AlreadyDecided):
+        mem.revoke(right, by="reviewer")
+    assert billing.paid == [4800]
+
+
+def test_an_approval_that_expires_at_once_is_asked_for_once_a_call(store, billing):
+    with deedlog.open(store) as mem:
+        ask(mem.run("r"), billing.refund(approval=True, approval_lifetime=timedelta(microseconds=1)))
+        assert len(mem.effect(KEY).approvals) == 1

@@ -49,6 +49,7 @@ def test_a_view_that_fails_hurts_nothing_else(store, fold):
         with pytest.raises(deedlog.ViewFailed, match="'bad' failed"):
             mem.view("bad").rows()
         assert len(mem.conversations()) == 1
+        assert "'bad' failed" in mem.doctor().warnings[0]
         assert mem.reconcile().status == mem.reconcile(repair=True).status == "unknown"
 
 
@@ -62,3 +63,12 @@ def test_a_fold_that_changes_what_it_is_given_cannot_spoil_other_rows_or_views(s
         mem.conversation("c").append(said("a"))
         mem.rebuild()
         assert mem.view("one").rows() == mem.view("two").rows() == {"x": ["a"], "y": ["a"]}
+
+
+def test_a_fold_sees_the_same_types_wherever_a_page_ends(store):
+    view = deedlog.View("v", key=lambda event: "k", fold=lambda seen, event: (*seen, type(seen).__name__), initial=())
+    with deedlog.open(store, views=[view]) as mem:
+        for text in "ab":
+            mem.conversation("c").append(said(text))
+            live = mem.view("v").get("k")
+        assert live == mem.at(2).view("v").get("k") == ["list", "list"]

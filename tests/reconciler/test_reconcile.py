@@ -202,3 +202,56 @@ def test_views_that_are_behind_damaged_or_from_another_history(place, store, mem
     assert found() == (False, {"view_damaged"})
     place.cut_back(1)
     assert found() == (False, {"view_from_another_history"})
+
+
+@pytest.mark.parametrize("changes", [{}, {"lookup": None}])
+def test_since_still_sees_a_second_payment_under_an_old_key(mem, run, billing, clock, changes):
+    run.call(billing.refund(), **ARGUMENTS)
+    clock.advance(days=10)
+    billing.pay(KEY)
+    recent = billing.provider(listing=lambda since: billing.listing()[1:], **changes)
+    assert kinds(mem.reconcile(recent, since=clock.now - timedelta(days=1))) == ["duplicate_effect"]
+
+
+def test_since_goes_by_when_an_effect_ended(mem, run, billing, clock):
+    time_out(run, billing.refund(), billing, "before")
+    clock.advance(days=10)
+    run.call(billing.refund(), **ARGUMENTS)
+    billing.path.write_text("")
+    clock.advance(hours=1)
+    since = clock.now - timedelta(days=1)
+    assert kinds(mem.reconcile(billing.provider(), since=since)) == ["effect_missing"]
+    assert kinds(mem.reconcile(billing.provider(lookup=None), since=since)) == ["provider_unchecked"]
+
+
+def test_a_mirror_is_left_while_its_provider_does_not_confirm(mem, run, billing, clock, tickets, table):
+    run.call(billing.refund(), **ARGUMENTS)
+    billing.path.write_text("")
+    clock.advance(hours=1)
+    billing.is_down = True
+    assert not repair_twice(mem, billing, tickets).ok
+    billing.is_down = False
+    mem.acknowledge(repair_twice(mem, billing, tickets).findings[0].id, by="operator", reason="reversed")
+    assert (repair_twice(mem, billing, tickets).ok, table) == (True, {"order-1842": "open"})
+
+
+def test_arguments_that_no_receipt_reports_are_named(mem, run, billing):
+    run.call(billing.refund(), **ARGUMENTS)
+    vague = billing.provider(listing=lambda since: [deedlog.Receipt(KEY, "re_1", {"order": 1842, "amount": 1})])
+    assert mem.reconcile(vague).limits[0].endswith(": cents.")
+
+
+def test_a_denied_run_is_not_blamed_for_a_later_request(mem, run, billing):
+    refund = billing.refund(approval=True)
+    mem.deny(ask(run, refund), by="reviewer")
+    run.complete()
+    mem.conversation("c").close()
+    ask(mem.run("later"), refund, 1200)
+    assert mem.reconcile(billing.provider()).findings == []
+
+
+def test_repair_records_an_expiry_that_no_call_ran_into(mem, run, billing, clock):
+    ask(run, billing.refund(approval=True, approval_lifetime=timedelta(hours=1)))
+    mem.conversation("c").close()
+    clock.advance(hours=1)
+    assert (repair_twice(mem, billing).ok, mem.records()[0].status) == (True, "settled")

@@ -57,6 +57,10 @@ def test_a_stored_view_remembers_it(place, five):
     five.conversations()
     place.cut_back(3)
     assert "the view 'conversation' has seen event 5" in five.verify().problems[0].message
+    five.counts()
+    assert not (five.verify().ok or five.doctor().ok or five.reconcile().ok)
+    five.rebuild()
+    assert five.verify().ok and five.doctor().ok and five.reconcile().ok
 
 
 def test_lost_protection_is_reported(place, five):

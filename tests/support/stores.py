@@ -74,7 +74,8 @@ class PostgresPlace:
     def cut_back(self, seq):
         self.tamper(
             f"DELETE FROM events WHERE seq > {seq};"
-            f"UPDATE heads SET seq = {seq}, link = (SELECT link FROM events WHERE seq = {seq})"
+            f"UPDATE heads SET seq = {seq}, link = (SELECT link FROM events WHERE seq = {seq} AND tenant = 1)"
+            " WHERE tenant = 1"
         )
 
     @staticmethod

@@ -4,68 +4,72 @@ A thread of its own, not a pool's: an effect may wait long, and may itself need 
 """
 
 import asyncio
-import concurrent.futures
 import contextvars
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from deedlog.events.awaiting import awaiter
 
 T = TypeVar("T")
 
-_WIND_DOWN_S = 5.0
-
 
 class _Bridge:
     def __init__(self) -> None:
-        self.task: asyncio.Task[Any] | None = None
-        self.is_cancelled = False
-        self._loop = asyncio.get_running_loop()
+        self.loop = asyncio.get_running_loop()
+        self._is_cancelled = False
+        self._cancellable: asyncio.Future[Any] | None = None
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        if self._cancellable is not None:
+            self._cancellable.cancel()
 
     def raise_if_cancelled(self) -> None:
-        if self.is_cancelled:
+        if self._is_cancelled:
             raise asyncio.CancelledError
 
-    def wait_for(self, awaitable: Awaitable[Any]) -> Any:
-        """Returns only once the task has really ended, since that is what "the caller returned" claims."""
-        ended = threading.Event()
+    def wait_for(self, awaitable: Awaitable[Any], *, shielded: bool) -> Any:
+        ended, tasks = threading.Event(), list[asyncio.Future[Any]]()
 
         def start() -> None:
-            self.task = asyncio.ensure_future(awaitable)
-            self.task.add_done_callback(lambda _: ended.set())
-            if self.is_cancelled:
-                self.task.cancel()
+            awaiter.set(None)  # Blocking calls that the task makes are not ours.
+            tasks.append(task := asyncio.ensure_future(awaitable))
+            task.add_done_callback(lambda _: ended.set())
+            if not shielded:
+                self._cancellable = task
+                if self._is_cancelled:
+                    task.cancel()
 
-        self._loop.call_soon_threadsafe(start)
+        self.loop.call_soon_threadsafe(start)
         while not ended.wait(0.5):
-            if self._loop.is_closed():
+            if self.loop.is_closed():
                 raise asyncio.CancelledError
-        task, self.task = self.task, None
-        return task.result() if task else None
+        return tasks[0].result()
 
 
 async def on_own_thread(work: Callable[[], T]) -> T:
-    bridge, outcome = _Bridge(), concurrent.futures.Future[T]()
-    outcome.set_running_or_notify_cancel()
+    bridge, ended = _Bridge(), asyncio.Event()
+    results: list[T] = []
+    errors: list[BaseException] = []
 
     def run() -> None:
         awaiter.set(bridge)
         try:
-            outcome.set_result(work())
+            results.append(work())
         except BaseException as error:
-            outcome.set_exception(error)
+            errors.append(error)
+        with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
+            bridge.loop.call_soon_threadsafe(ended.set)
 
-    # Not a daemon: an effect in flight gets to record how it ended before the process exits.
+    # Not a daemon: the process waits for an effect in flight.
     threading.Thread(target=contextvars.copy_context().run, args=(run,), name="deedlog-call").start()
-    waiting = asyncio.wrap_future(outcome)
-    waiting.add_done_callback(lambda done: done.cancelled() or done.exception())
     try:
-        await asyncio.wait([waiting])
+        await ended.wait()
     except asyncio.CancelledError:
-        bridge.is_cancelled = True
-        if task := bridge.task:
-            task.cancel()
-            await asyncio.wait([waiting], timeout=_WIND_DOWN_S)
+        bridge.cancel()
         raise
-    return outcome.result()
+    if errors:
+        raise errors[0]
+    return results[0]

@@ -89,6 +89,7 @@ class Memory(Twin[Blocking]):
     verify = offload(Blocking.verify)
     approve = offload(Blocking.approve)
     deny = offload(Blocking.deny)
+    revoke = offload(Blocking.revoke)
     settle = offload(Blocking.settle)
     reconcile = offload(Blocking.reconcile, calls_users_code=True)
     acknowledge = offload(Blocking.acknowledge)

@@ -9,7 +9,19 @@ from typing import Annotated
 
 import typer
 
-from deedlog.cli import checking, copying, deciding, demo, listing, output, replaying, showing, transfer
+from deedlog.cli import (
+    branches,
+    checking,
+    copying,
+    deciding,
+    demo,
+    explaining,
+    listing,
+    output,
+    replaying,
+    showing,
+    transfer,
+)
 from deedlog.events import errors
 from deedlog.events.salvage import describe
 
@@ -32,10 +44,18 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "replay": replaying.replay,
         "diff": replaying.diff,
     },
+    "Conversations": {
+        "fork": branches.fork,
+        "tree": branches.tree,
+        "compare": branches.compare,
+        "context": explaining.context,
+        "why": explaining.why,
+    },
     "Decide": {
         "approvals": deciding.approvals,
         "approve": deciding.approve,
         "deny": deciding.deny,
+        "revoke": deciding.revoke,
         "settle": deciding.settle,
         "acknowledge": deciding.acknowledge,
     },

@@ -148,7 +148,13 @@ def doctor(
             "guards_fired": ", ".join(f"{each.guard} {each.count:,}" for each in found.guards if each.count) or "none",
         }
         say_table((), ((name.replace("_", " "), _in_words(value)) for name, value in facts.items()))
-        say("", *([f"Warning: {warning}" for warning in found.warnings] or ["No warnings."]))
+        say(
+            "",
+            *(
+                [f"Warning: {warning}" for warning in found.warnings]
+                or ["No warnings. Only `deedlog verify` reads the whole log."]
+            ),
+        )
     raise typer.Exit(not found.ok)
 
 

@@ -49,10 +49,24 @@ def deny(
         _say_decision(mem.deny(approval, by=_person(by), reason=reason), json)
 
 
+def revoke(
+    approval: ApprovalId,
+    by: By = None,
+    reason: Reason = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Take back an approval that has not been used."""
+    with options.writing(store, tenant) as mem:
+        _say_decision(mem.revoke(approval, by=_person(by), reason=reason), json)
+
+
 def settle(
     key: Annotated[str, typer.Argument(help="The effect's key, from `deedlog list effects --status unknown`.")],
     performed: Annotated[bool, typer.Option("--performed/--not-performed", help="Whether it really happened.")],
     reason: RequiredReason,
+    attempt: Annotated[int | None, typer.Option(help="The number of the attempt that you checked.")] = None,
     result: Annotated[str | None, typer.Option(metavar="JSON", help="What the call should return from now on.")] = None,
     by: By = None,
     store: options.Store = options.STORE,
@@ -65,7 +79,7 @@ def settle(
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"--result is not JSON ({error}). Nothing was written.") from None
     with options.writing(store, tenant) as mem:
-        state = mem.settle(key, performed=performed, by=_person(by), reason=reason, result=value)
+        state = mem.settle(key, performed=performed, by=_person(by), reason=reason, result=value, attempt=attempt)
     outcome = "performed, and will not be repeated" if performed else "not performed, and may be tried again"
     output.say_json(state) if json else output.say(f"{key} is settled as {outcome}.")
 

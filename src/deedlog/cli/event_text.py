@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from deedlog.cli.output import brief, compact, moment, say
+from deedlog.cli.output import brief, compact, moment, say, say_block
 from deedlog.events import bodies, messages
 from deedlog.events.event import Event
 from deedlog.projections.effect import approval_id
@@ -26,14 +26,44 @@ def say_events(events: Iterable[Event]) -> None:
     for event in events:
         body = event.body
         about = "" if isinstance(body, bodies.Removed) else getattr(body, body.STREAM[1])
+        about = body.conversation if isinstance(body, bodies.ReplyBody) else about
         say(f"{event.seq:>5}  {moment(event.time)}  {event.type:<22}  {about}  {brief(_detail(event))}".rstrip())
+
+
+def in_one_line(message: messages.Message) -> str:
+    calls = (f"calls {call.name}" for call in messages.calls(message))
+    return " ".join((f"{messages.role(message)}:", messages.text(message), *calls))
+
+
+def say_message(seq: int, message: messages.Message) -> None:
+    say("", f"[{seq}] {messages.role(message)}")
+    if text := messages.text(message):
+        say_block(text, "    ")
+    for call in messages.calls(message):
+        say(f"  > calls {call.name} {call.arguments if isinstance(call.arguments, str) else compact(call.arguments)}")
 
 
 def _detail(event: Event) -> str:
     match body := event.body:
         case bodies.MessageAdded():
-            calls = (f"calls {call.name}" for call in messages.calls(body.message))
-            return " ".join((f"{messages.role(body.message)}:", messages.text(body.message), *calls))
+            return in_one_line(body.message)
+        case bodies.NoteAdded():
+            return compact(body.data)
+        case bodies.SummaryAdded():
+            return f"of {body.first} to {body.last}: {messages.text(body.message)}"
+        case bodies.MessagePinned():
+            return f"{body.target} at the {body.place}" if body.place else f"{body.target} no longer"
+        case bodies.ConversationForked():
+            return f"from {body.parent} at {body.at}"
+        case bodies.ContextSupplied():
+            ranges = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in body.ranges)
+            return f"{body.tokens:,} of {body.budget:,} tokens: {ranges}"
+        case bodies.ReplyChunk():
+            return f"{body.reply} chunk {body.chunks}: {body.text}"
+        case bodies.ReplyBody():
+            return f"{body.reply} {getattr(body, 'status', '')}"
+        case bodies.RunResumed():
+            return f"from checkpoint {body.checkpoint}"
         case bodies.EffectRequested():
             return f"{body.tool} {compact(body.arguments)}"
         case bodies.ApprovalRequested():

@@ -1,6 +1,8 @@
 """`deedlog list`, and the tables that other commands share with it."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated, Any
@@ -31,7 +33,8 @@ def _attempts(mem: Memory, statuses: Statuses, limit: int | None) -> list[dict[s
             about = {"key": effect.key, "run": effect.run, "tool": effect.tool, "arguments": effect.arguments}
             yield from (about | msgspec.structs.asdict(attempt) for attempt in effect.attempts)
         for tally in mem.observed() if not statuses or "observed" in statuses else ():
-            yield from map(msgspec.structs.asdict, mem.conversation(tally.conversation).tool_calls())
+            calls = mem.conversation(tally.conversation).tool_calls()
+            yield from (msgspec.structs.asdict(call) for call in calls if call.conversation == tally.conversation)
 
     known = ("started", "succeeded", "failed", "unknown", "settled", "observed")
     if wrong := set(statuses or ()) - set(known):
@@ -46,8 +49,13 @@ def _arguments(arguments: object) -> str:
 LISTINGS = {
     "conversations": Listing(
         lambda mem, statuses, limit: mem.conversations(statuses, limit=limit),
-        ("conversation", "user", "status", "messages", "events", "started"),
-        lambda c: (c.id, c.user, c.status, c.messages, f"{c.first_seq}-{c.last_seq}", moment(c.started_at)),
+        ("conversation", "user", "status", "messages", "events", "started", "fork of"),
+        lambda c: (c.id, c.user, c.status, c.messages, f"{c.first_seq}-{c.last_seq}", moment(c.started_at), c.parent),
+    ),
+    "replies": Listing(
+        lambda mem, statuses, limit: mem.replies(statuses, limit=limit),
+        ("conversation", "reply", "status", "chunks", "message"),
+        lambda r: (r.conversation, r.id, r.status, r.chunks, r.message_seq),
     ),
     "runs": Listing(
         lambda mem, statuses, limit: mem.runs(statuses, limit=limit),
@@ -112,7 +120,7 @@ def list_(
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """List conversations, runs, effects, attempts, approvals or records."""
+    """List conversations, replies, runs, effects, attempts, approvals or records."""
     if what == "tenants":
         names = opening.tenants(store)
         output.say_json(names) if json else output.say(*names)
@@ -123,7 +131,10 @@ def list_(
             none = "No approvals are waiting." if what == "approvals" and not status else f"No {what}."
             output.say_json(items) if json else say_listing(what, items, none)
         elif what in (own := own_views(mem)):
-            rows = dict(islice(mem.view(what).rows().items(), limit))
+            if status:
+                raise InvalidInput("The rows of your own views have no status.")
+            with redirect_stdout(sys.stderr):  # A fold that prints must not spoil --json.
+                rows = dict(islice(mem.view(what).rows().items(), limit))
             output.say_json(rows) if json else say_rows(rows, "No rows.")
         else:
             raise InvalidInput(f"Cannot list {what!r:.60}. Use one of: {', '.join([*LISTINGS, 'tenants', *own])}.")

@@ -1,6 +1,7 @@
 """Looking back: the log itself, the views at an offset, and what changed between two."""
 
 import sys
+from contextlib import redirect_stdout
 from typing import Annotated, Any
 
 import msgspec
@@ -12,7 +13,11 @@ from deedlog.events.errors import InvalidInput
 from deedlog.memory.selection import Filters
 from deedlog.replay.changes import Change
 
-_TABLES = {"conversation": ("conversations",), "execution": ("runs", "effects", "attempts"), "business": ("records",)}
+_TABLES = {
+    "conversation": ("conversations", "replies"),
+    "execution": ("runs", "effects", "attempts"),
+    "business": ("records",),
+}
 _ROWS_FOR_PEOPLE = 10
 _NOT_WORTH_SAYING = ("seqs", "first_seq", "last_seq", "performed_seq", "performed_at", "ended_seq", "digest")
 
@@ -61,9 +66,10 @@ def replay(
     """Fold the log up to an offset, and show every view as it was then."""
     with options.reading(store, tenant, at, app) as opened, opened.at(opened.head) as mem:
         chosen = [mem.view(name).name for name in view or [*_TABLES, *listing.own_views(mem)]]
-        with output.progress_bar("Replaying") as progress:
-            mem.counts(progress)
-        (seq, link), digests = mem.position(), mem.digests()
+        with output.progress_bar("Replaying") as progress, redirect_stdout(sys.stderr):
+            stored = mem._parts.views
+            stored.catch_up([stored.named(name) for name in chosen], progress)
+        (seq, link), digests = mem.position(), {name: mem.view(name).digest() for name in chosen}
         limit = None if json or view else _ROWS_FOR_PEOPLE + 1
         tables = {
             name: {kind: listing.LISTINGS[kind].fetch(mem, None, limit) for kind in _TABLES[name]}

@@ -11,8 +11,8 @@ import typer
 from deedlog.cli import event_text, options, output
 from deedlog.cli.listing import say_listing
 from deedlog.cli.output import compact, say
-from deedlog.events import codec, messages
-from deedlog.events.bodies import MessageAdded
+from deedlog.events import codec
+from deedlog.events.bodies import ConversationForked, MessageAdded
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.event import Event
 from deedlog.memory.memory import Memory
@@ -54,13 +54,9 @@ def _conversation(mem: Memory, name: str) -> Shown | None:
         say_listing("conversations", [state])
         for event in chat.timeline():
             if isinstance(event.body, MessageAdded):
-                message = event.body.message
-                say("", f"[{event.seq}] {messages.role(message)}")
-                if text := messages.text(message):
-                    output.say_block(text, "    ")
-                for call in messages.calls(message):
-                    given = call.arguments if isinstance(call.arguments, str) else compact(call.arguments)
-                    say(f"  > calls {call.name} {given}")
+                event_text.say_message(event.seq, event.body.message)
+            elif isinstance(event.body, ConversationForked):
+                say("", f"-- {event.body.conversation} forks here --")
 
     return _fields(state) | {"messages": chat.messages(), "metadata": chat.metadata()}, say_it
 

@@ -32,7 +32,7 @@ def load_app(spec: str | None, store: str, tenant: str) -> list[Part]:
             parts = list(found) if isinstance(found, Iterable) else [found]
     except DeedlogError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InvalidInput(f"--app {spec} could not be loaded ({describe(error)}).") from error
     for part in parts:
         if not isinstance(part, Part):

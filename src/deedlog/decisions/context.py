@@ -45,7 +45,7 @@ def choose(source: Source, marks: Sequence[Mark], budget: int, count_tokens: Cal
 
     for seq in system[:1]:
         basket.insist(Unit([source.turn(seq)]), "system")
-    newest = next(recent, None)
+    newest = next((unit for unit in recent if not _is_system(unit)), None)
     has_newest = newest is not None and basket.insist(newest, "newest")
     for seq in reversed(system[1:]):
         if not basket.insist(Unit([source.turn(seq)]), "system"):
@@ -81,9 +81,13 @@ def _fill(basket: "_Basket", source: Source, recent: Iterator[Unit], summaries: 
                 recent = _whole((u for u in ahead if not u.is_orphan or u.turns[-1].seq < cover.first), basket.orphans)
         elif not basket.add(unit, "window"):
             break
-        elif unit.turns[0].message.get("role") not in SYSTEM_ROLES:
+        elif not _is_system(unit):
             window_start = oldest
     return window_start
+
+
+def _is_system(unit: Unit) -> bool:
+    return unit.turns[0].message.get("role") in SYSTEM_ROLES
 
 
 def _whole(found: Iterator[Unit], orphans: set[int]) -> Iterator[Unit]:
@@ -123,10 +127,13 @@ class _Basket:
         order = ("system", "start", "summary", "window", "end", "newest")
         covers_from = {mark.seq: mark.first for mark in summaries}
 
+        newest_start = min((seq for seq, (_, section) in self._chosen.items() if section == "newest"), default=0)
+
         def place(seq: int) -> tuple[int, int]:
             section = self._chosen[seq][1]
             if section == "system" and window_start is not None and seq > window_start:
-                section = "window"  # One that came in the middle of the window keeps its place.
+                # One that came after the window began keeps its place.
+                section = "newest" if seq > newest_start else "window"
             return order.index(section), covers_from.get(seq, seq)
 
         return [self._chosen[seq][0] for seq in sorted(self._chosen, key=place)]

@@ -30,12 +30,32 @@ def decide_approval(
     return [verdict(**subject_of(state), approval_id=approval.id, by=by, reason=reason)]
 
 
-def settle(state: EffectState, callers: Callers, *, performed: bool, by: str, reason: str, result: Any) -> list[Body]:
+def revoke(state: EffectState, approval: Approval, *, by: str, reason: str | None) -> list[Body]:
+    if approval.status == "denied":
+        return []
+    if approval is not state.approval or state.status not in ("awaiting_approval", "approved", "failed"):
+        raise AlreadyDecided(
+            f"Approval {approval.id} can no longer be revoked: {state.key!r} is {state.status}. Nothing was written."
+        )
+    return [ApprovalDenied(**subject_of(state), approval_id=approval.id, by=by, reason=reason)]
+
+
+def settle(
+    state: EffectState, callers: Callers, *, performed: bool, attempt: int | None, by: str, reason: str, result: Any
+) -> list[Body]:
     if state.status == "succeeded" or not state.doubts:
-        if state.status == ("succeeded" if performed else "failed"):
+        if state.status == ("succeeded" if performed else "failed") and result in (None, state.result):
             return []
         raise AlreadyDecided(
             f"The outcome of {state.key!r} is not in doubt: it is {state.status}. Nothing was written."
+        )
+    # A verdict on an earlier attempt, sent again, must not clear this one.
+    latest = state.attempts[-1].number
+    is_ambiguous = attempt is None and not performed and any(each.status == "settled" for each in state.attempts)
+    if is_ambiguous or attempt not in (None, latest):
+        raise AlreadyDecided(
+            f"{state.key!r} has been tried again, and attempt {latest} is now in doubt. Nothing was written; "
+            f"check that one, and name it with attempt={latest} (--attempt {latest})."
         )
     if not performed and "alive" in callers.values():
         raise EffectInProgress(

@@ -10,12 +10,13 @@ from datetime import timedelta
 from typing import Any
 
 from deedlog.decisions import call as rules
+from deedlog.decisions import refusals
 from deedlog.decisions.evidence import Lookup
 from deedlog.decisions.subject import Subject
 from deedlog.effects.effect import Bound, Effect
 from deedlog.effects.journal import Journal, Standing
 from deedlog.events import bodies
-from deedlog.events.awaiting import resolve, stop_if_cancelled
+from deedlog.events.awaiting import is_cancellation, resolve, stop_if_cancelled
 from deedlog.events.bodies import Body
 from deedlog.events.clock import later
 from deedlog.events.errors import (
@@ -85,6 +86,7 @@ class Caller:
                 raise standing.refusal
             case rules.AskApproval(asked):
                 self._commit(asked, standing, version)
+                raise refusals.approval_required(self._folded.require()[0].approvals[-1])
             case rules.Perform(opening):
                 number = len(state.attempts) + 1 if state else 1
                 return self._attempt(opening, rules.subject_for(state, call), number, standing, version)
@@ -149,22 +151,35 @@ class Caller:
                     self._presence.forget(token)
                 raise
             try:
-                result = resolve(self._effect._invoke(self._bound.arguments, self._outside_key))
-            except NotPerformed as error:
-                state = self._end(bodies.AttemptFailed(**subject, attempt=number, error=describe(error)), token)
-                if state.doubts and state.status != "succeeded":
-                    raise self._unknown("did nothing this time, but an earlier attempt may have") from error
-                if state.status != "succeeded":
-                    raise
+                # Cancelling a payment that is under way would only lose its outcome.
+                result = resolve(self._effect._invoke(self._bound.arguments, self._outside_key), shielded=True)
             except BaseException as error:
-                state = self._end(bodies.AttemptUnknown(**subject, attempt=number, error=describe(error)), token)
-                if not isinstance(error, Exception):
-                    raise
-                if state.status != "succeeded":
-                    raise self._unknown(f"raised {describe(error)}, so it may or may not have happened") from error
+                state = self._after_error(error, subject, number, token)
             else:
                 state = self._end(bodies.AttemptSucceeded(**subject, attempt=number, result=salvage(result)), token)
         return rules.Answer(state.result)
+
+    def _after_error(self, error: BaseException, subject: Subject, number: int, token: str | None) -> EffectState:
+        """Raises, unless the effect is known by now to have succeeded."""
+        if is_cancellation(error):
+            # A thread that the task was waiting for may live on and pay, so the caller has not "returned".
+            self._presence.keep(token)
+            raise error
+        # One that has left an inner `run.call` speaks only of that effect.
+        if isinstance(error, NotPerformed) and error.key in (None, self._bound.key):
+            state = self._end(bodies.AttemptFailed(**subject, attempt=number, error=describe(error)), token)
+            if state.status == "succeeded":
+                return state
+            if state.doubts:
+                raise self._unknown("did nothing this time, but an earlier attempt may have") from error
+            error.key = self._bound.key
+            raise error
+        state = self._end(bodies.AttemptUnknown(**subject, attempt=number, error=describe(error)), token)
+        if not isinstance(error, Exception):
+            raise error
+        if state.status != "succeeded":
+            raise self._unknown(f"raised {describe(error)}, so it may or may not have happened") from error
+        return state
 
     def _end(self, outcome: Body, token: str | None) -> EffectState:
         """What happened is recorded whatever else has been written since, so no version is expected."""

@@ -4,8 +4,11 @@ import inspect
 import re
 import string
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import date, time, timedelta
+from enum import Enum
+from numbers import Number
 from typing import Any, NoReturn
+from uuid import UUID
 
 from msgspec import Struct
 
@@ -15,6 +18,9 @@ from deedlog.events.errors import EffectForbidden, InvalidInput
 from deedlog.events.limits import check_name
 from deedlog.events.provider import Provider
 from deedlog.events.salvage import describe
+
+# Defaults of these types are data. Any other object is taken for a dependency, such as a client.
+_PLAIN_VALUES = (Number, date, time, timedelta, UUID, Enum, bytes, set, frozenset, dict, list, tuple)
 
 Template = str | Callable[..., str]
 
@@ -47,6 +53,8 @@ class Effect:
         self.approval_lifetime = (
             None if approval_lifetime is None else check_span(approval_lifetime, "approval_lifetime")
         )
+        if approval_lifetime == timedelta(0):
+            raise InvalidInput("An approval_lifetime of zero could never be approved. For no expiry, give None.")
         self.lease = check_span(lease, "lease")
         self.wait = check_span(wait, "wait")
         self.is_async = inspect.iscoroutinefunction(function)
@@ -89,9 +97,11 @@ class Effect:
         )
 
     def _invoke(self, arguments: dict[str, Any], outside_key: str) -> Any:
-        return self._function(
-            **values.snapshot(arguments, "arguments"), **({"key": outside_key} if self._takes_key else {})
-        )
+        key = {"key": outside_key} if self._takes_key else {}
+        result = self._function(**values.snapshot(arguments, "arguments"), **key)
+        if inspect.isgenerator(result) or inspect.isasyncgen(result):
+            raise InvalidInput(f"{self.name} gave a generator, which nothing will run")
+        return result
 
     def _fill(self, template: Template, arguments: dict[str, Any], what: str) -> str:
         # Order 1842.0 is order 1842, and must not get a key of its own.
@@ -105,7 +115,12 @@ class Effect:
         return check_name(filled, what)
 
     def _needs_approval(self, arguments: dict[str, Any]) -> bool:
-        answer = self._approval(**values.normalised(arguments)) if callable(self._approval) else self._approval
+        try:
+            answer = self._approval(**values.normalised(arguments)) if callable(self._approval) else self._approval
+        except Exception as error:
+            raise InvalidInput(
+                f"The approval rule of {self.name} failed ({describe(error)}). Nothing was performed."
+            ) from error
         if not isinstance(answer, bool):
             raise InvalidInput(f"The approval rule of {self.name} must give True or False. Nothing was performed.")
         return answer
@@ -114,7 +129,12 @@ class Effect:
         parameters = self.signature.parameters.values()
         if any(p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL) for p in parameters):
             raise InvalidInput(f"Every argument of {self.name} needs a name, since approvals show them by name.")
-        if inspect.isgeneratorfunction(self._function) or inspect.isasyncgenfunction(self._function):
+        for each in parameters:
+            if isinstance(each.default, _PLAIN_VALUES) and not _is_json(each.default):
+                raise InvalidInput(
+                    f"The default of {each.name!r} in {self.name} is not JSON, so no approval could show it."
+                )
+        if inspect.isgeneratorfunction(inner := inspect.unwrap(self._function)) or inspect.isasyncgenfunction(inner):
             raise InvalidInput(f"{self.name} is a generator, so calling it would not perform anything.")
         provider = self.provider
         if not self._takes_key and (provider.lookup or provider.listing or provider.key_lifetime):

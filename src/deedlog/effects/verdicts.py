@@ -1,6 +1,6 @@
 """Recording what people decide."""
 
-from typing import Any
+from typing import Any, Literal
 
 from deedlog.decisions import verdicts as rules
 from deedlog.events.bodies import Body
@@ -11,9 +11,11 @@ from deedlog.replay import inquiry, streams
 from deedlog.replay.reader import Reader
 from deedlog.writer.writer import Writer, retrying
 
+Action = Literal["approve", "deny", "revoke"]
+
 
 def decide_approval(
-    reader: Reader, writer: Writer, approval_id: str, *, grant: bool, by: str, reason: str | None
+    reader: Reader, writer: Writer, approval_id: str, action: Action, by: str, reason: str | None
 ) -> Approval:
     folded = streams.effect(reader, streams.key_of_approval(reader, approval_id))
 
@@ -22,31 +24,27 @@ def decide_approval(
 
     def once() -> None:
         state, version = folded.require()
-        verdict = rules.decide_approval(state, approval_in(state), grant=grant, by=by, reason=reason, now=reader.now())
+        approval = approval_in(state)
+        if action == "revoke":
+            verdict = rules.revoke(state, approval, by=by, reason=reason)
+        else:
+            verdict = rules.decide_approval(
+                state, approval, grant=action == "approve", by=by, reason=reason, now=reader.now()
+            )
         _record(writer, verdict, state, {folded.stream: version})
 
     retrying(once)
     return approval_in(folded.require()[0])
 
 
-def settle(
-    reader: Reader,
-    writer: Writer,
-    presence: Presence,
-    key: str,
-    *,
-    performed: bool,
-    by: str,
-    reason: str,
-    result: Any,
-) -> EffectState:
+def settle(reader: Reader, writer: Writer, presence: Presence, key: str, **verdict: Any) -> EffectState:
     folded = streams.effect(reader, key)
 
     def once() -> EffectState:
         state, version = folded.require()
-        callers = inquiry.callers(presence, state)
-        verdict = rules.settle(state, callers, performed=performed, by=by, reason=reason, result=result)
-        _record(writer, verdict, state, {folded.stream: version})
+        _record(
+            writer, rules.settle(state, inquiry.callers(presence, state), **verdict), state, {folded.stream: version}
+        )
         return state
 
     before, after = retrying(once), folded.require()[0]

@@ -1,5 +1,6 @@
 """Copying a store, with the same sequence numbers and links."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -7,7 +8,7 @@ from msgspec import Struct
 
 from deedlog.events import chain, codec
 from deedlog.events.envelope import Entry, Head
-from deedlog.events.errors import InvalidInput, StoreNotFound
+from deedlog.events.errors import InvalidInput, StoreError, StoreNotFound
 from deedlog.events.ports import Log
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.views import BUILT_IN, Views
@@ -43,21 +44,35 @@ def _copy_tenant(source: Location, destination: Location, tenant: str, progress:
         closing(opening.open_store(destination, tenant, "create", identity=origin.log.identity)) as target,
     ):
         start, end = target.log.head(), origin.log.head().seq
-        while True:
-            head = target.log.head()
-            if not Reader(origin.log).has_link(head.seq, head.link):
-                raise InvalidInput(
-                    f"The tenant {tenant!r} in {target.label} has another history, or has gone on past the source. "
-                    "Nothing there was changed; copy to a new store."
-                )
-            # A page is refused if the destination has moved: another copy is running, or a reply was lost.
-            if all(_adopt(target.log, page, end, progress) for page in _whole_batches(origin.log, head, end)):
-                break
+        if start.seq == 0 and target.log.identity.log_id != origin.log.identity.log_id:
+            raise InvalidInput(
+                f"{target.label} holds an empty log of {tenant!r} with another id. Remove it, and copy again."
+            )
+        try:
+            _copy_events(origin.log, target.log, end, progress)
+        except StoreError as error:
+            cause = re.sub(r" Nothing was written[.;]", "", str(error))
+            raise type(error)(
+                f"The copy stopped partway; what it has copied is kept for the next run. {cause}"
+            ) from error
         target.log.adopt_guard_counts(origin.log.guard_counts())
         reader = Reader(target.log)
         Views(reader, target.views, BUILT_IN).catch_up(BUILT_IN, progress)
         head = reader.head()
         return Copied(tenant, head.seq - start.seq, head.seq, head.link.hex(), max(origin.log.head().seq - head.seq, 0))
+
+
+def _copy_events(origin: Log, target: Log, end: int, progress: Progress | None) -> None:
+    while True:
+        head = target.head()
+        if not Reader(origin).has_link(head.seq, head.link):
+            raise InvalidInput(
+                f"The destination's tenant {target.tenant!r} has another history, or has gone on past the source. "
+                "Nothing there was changed; copy to a new store."
+            )
+        # A page is refused if the destination has moved: another copy is running, or a reply was lost.
+        if all(_adopt(target, page, end, progress) for page in _whole_batches(origin, head, end)):
+            return
 
 
 def _adopt(log: Log, page: list[Entry], end: int, progress: Progress | None) -> bool:

@@ -6,12 +6,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from deedlog.events.errors import ViewDamaged
+from deedlog.events.errors import ViewDamaged, ViewFailed
 from deedlog.events.guards import GuardCount
 from deedlog.memory.parts import Parts
 from deedlog.projections.effect import EFFECTS, IN_DOUBT, EffectState
 from deedlog.projections.execution import EXECUTION_VIEW
 from deedlog.replay import inquiry
+from deedlog.replay.views import BUILT_IN
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):
@@ -40,9 +41,18 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
     head = parts.reader.head().seq
     try:
         lag = parts.stored_views.lag(parts.projections)
+        if lost := next(filter(None, map(parts.stored_views.seen_elsewhere, parts.projections)), None):
+            warnings.append(
+                f"The views have seen an event {lost.seq} that the log does not hold. Run `deedlog verify`."
+            )
     except ViewDamaged:
         lag = {projection.name: head for projection in parts.projections}
         warnings.append("The stored views were found damaged. A reader that may write rebuilds them from the log.")
+    for projection in parts.projections[len(BUILT_IN) :]:
+        try:
+            parts.views.catch_up([projection])
+        except ViewFailed as error:
+            warnings.append(str(error))
     doubtful = list(parts.views.states(EXECUTION_VIEW, EFFECTS, IN_DOUBT))
     in_progress = sum(_is_in_progress(parts, effect) for effect in doubtful)
     if unknown := len(doubtful) - in_progress:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from deedlog.conversations.why import Explanation, Question, why_message
 from deedlog.conversations.why_effect import why_effect
-from deedlog.events.errors import InvalidInput, ViewDamaged
+from deedlog.events.errors import InvalidInput, ReadOnly, StoreError
 from deedlog.events.event import Event
 from deedlog.events.limits import check_choices, check_count, check_name, check_optional_name
 from deedlog.events.ports import Checkpoint
@@ -230,15 +230,17 @@ class History:
 
     def verify(self, *, anchor: tuple[int, str] | None = None, progress: Progress | None = None) -> Verification:
         """Check the chain, every body and the database. `anchor` is an earlier `position()`."""
-        known: dict[str, Checkpoint] = {}
+        known: dict[Checkpoint, str] = {}
         if anchor is not None:
             try:
-                known["the anchor"] = Checkpoint(check_count(anchor[0], "An anchor's head"), bytes.fromhex(anchor[1]))
+                known[Checkpoint(check_count(anchor[0], "An anchor's head"), bytes.fromhex(anchor[1]))] = "the anchor"
             except (ValueError, TypeError, IndexError):
                 raise InvalidInput("An anchor is a sequence number and its link in hexadecimal.") from None
         if self._parts.reader.is_live:
-            with suppress(ViewDamaged), self._parts.store.views.reading() as session:
-                known |= {f"the view {slot.partition('@')[0]!r}": at for slot, at in session.checkpoints().items()}
+            with suppress(StoreError, ReadOnly), self._parts.store.views.reading() as session:
+                known = {
+                    at: f"the view {slot.partition('@')[0]!r}" for slot, at in session.checkpoints().items()
+                } | known
         return verify(self._parts.reader, known, progress)
 
     def _approvals_of(self, effect: EffectState) -> Iterator[Approval]:

@@ -8,7 +8,7 @@ from deedlog.events import values
 from deedlog.events.clock import in_utc
 from deedlog.events.errors import InvalidInput, ReadOnly, ViewDamaged, ViewFailed
 from deedlog.events.guards import Guard, GuardCount
-from deedlog.events.limits import check_name, check_note, check_optional_note
+from deedlog.events.limits import check_choices, check_name, check_note, check_optional_note
 from deedlog.events.provider import Provider
 from deedlog.memory.doctor import Diagnosis, diagnose
 from deedlog.memory.history import History
@@ -19,6 +19,7 @@ from deedlog.reconciler.mirror import Mirror
 from deedlog.reconciler.reconcile import reconcile
 from deedlog.replay.reader import Progress
 from deedlog.replay.rebuild import Rebuilt, rebuild
+from deedlog.replay.views import BUILT_IN
 
 
 class Memory(History):
@@ -29,13 +30,22 @@ class Memory(History):
 
     def approve(self, approval_id: str, *, by: str, reason: str | None = None) -> Approval:
         """Allow one effect, with exactly the arguments shown. Sending this twice changes nothing."""
-        return self._decide(approval_id, True, by, reason)
+        return self._decide(approval_id, "approve", by, reason)
 
     def deny(self, approval_id: str, *, by: str, reason: str | None = None) -> Approval:
-        return self._decide(approval_id, False, by, reason)
+        return self._decide(approval_id, "deny", by, reason)
 
-    def settle(self, key: str, *, performed: bool, by: str, reason: str, result: Any = None) -> EffectState:
-        """Record how an unknown outcome really ended. With `performed=False` it may be tried again."""
+    def revoke(self, approval_id: str, *, by: str, reason: str | None = None) -> Approval:
+        """Take back an approval that has not been used. From then on it counts as denied."""
+        return self._decide(approval_id, "revoke", by, reason)
+
+    def settle(
+        self, key: str, *, performed: bool, by: str, reason: str, result: Any = None, attempt: int | None = None
+    ) -> EffectState:
+        """Record how an unknown outcome really ended. With `performed=False` it may be tried again.
+
+        `attempt` is the number of the attempt that you checked. It is required once an earlier one was settled.
+        """
         if not isinstance(performed, bool) or (result is not None and not performed):
             raise InvalidInput("performed must be True or False, and only True takes a result. Nothing was written.")
         values.check(result, "result")
@@ -46,6 +56,7 @@ class Memory(History):
             parts.store.presence,
             check_name(key, "key"),
             performed=performed,
+            attempt=attempt,
             by=check_name(by, "person's name"),
             reason=check_note(reason, "reason"),
             result=result,
@@ -93,10 +104,13 @@ class Memory(History):
         """Fold the named views, or all, anew from the log, in bounded memory."""
         if self._parts.store.views_access != "write":
             raise ReadOnly("This user or role may not write the stored views. Nothing was rebuilt.")
-        live = self._parts.views
-        names = [views] if isinstance(views, str) else list(dict.fromkeys(views or ()))
-        results = rebuild(live, [live.named(name) for name in names] or live.projections, progress)
-        for result in results:
+        live = self._parts.stored_views
+        chosen = [live.named(name) for name in check_choices(views, "view's name")] or live.projections
+        # A user's view may raise, so each has a pass of its own, after the built-in ones.
+        passes = [[each for each in chosen if each in BUILT_IN], *([each] for each in chosen if each not in BUILT_IN)]
+        results = []
+        for result in (result for each in passes if each for result in rebuild(live, each, progress)):
+            results.append(result)
             if result.matches_live is False:
                 live.on_repair(result.seq)
         return results
@@ -109,15 +123,9 @@ class Memory(History):
     def doctor(self) -> Diagnosis:
         return diagnose(self._parts, lambda: len(self.approvals()), list(self.guards().values()))
 
-    def _decide(self, approval_id: str, grant: bool, by: str, reason: str | None) -> Approval:
-        return verdicts.decide_approval(
-            self._parts.reader,
-            self._parts.writer,
-            approval_id,
-            grant=grant,
-            by=check_name(by, "person's name"),
-            reason=check_optional_note(reason, "reason"),
-        )
+    def _decide(self, approval_id: str, action: verdicts.Action, by: str, reason: str | None) -> Approval:
+        person, why = check_name(by, "person's name"), check_optional_note(reason, "reason")
+        return verdicts.decide_approval(self._parts.reader, self._parts.writer, approval_id, action, person, why)
 
     def _fold_own_writes(self) -> None:
         """Lag behind our own writes is no finding. Damage is, so it must not be mended in passing."""

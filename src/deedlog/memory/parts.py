@@ -1,8 +1,12 @@
 """What a memory and all its handles share."""
 
-from collections.abc import Sequence
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import TypeVar
 
 from deedlog.events.errors import DeedlogError, ReadOnly
 from deedlog.events.guards import Guard
@@ -14,6 +18,9 @@ from deedlog.writer.writer import Writer
 
 # Closing stays quick: a longer backlog is left to the next reader of the views.
 _MOST_LAG_TO_CLEAR_ON_CLOSE = 20_000
+_WAIT_FOR_CALLS_S = 30.0
+
+T = TypeVar("T")
 
 
 class Parts:
@@ -22,6 +29,7 @@ class Parts:
         self.reader = reader
         self.projections = projections
         self._writer = writer
+        self._calls: list[tuple[int, int]] = []
 
     def at(self, offset: Offset) -> "Parts":
         return Parts(self.store, self.reader.at(offset), None, self.projections)
@@ -44,9 +52,10 @@ class Parts:
     @cached_property
     def views(self) -> Views:
         """The views that reads go to."""
-        if self.reader.is_live and self.store.views_access != "read":
-            return self.stored_views
-        return Views(self.reader, self.store.scratch_views(), self.projections)
+        store = self.store
+        if self.reader.is_live and store.views_access != "read":
+            return Views(self.reader, store.views, self.projections, self._count_repair, store.scratch_views)
+        return Views(self.reader, store.scratch_views(), self.projections)
 
     @cached_property
     def stored_views(self) -> Views:
@@ -59,10 +68,25 @@ class Parts:
         if not self.reader.is_live:
             return
         try:
+            self._wait_for_calls()
+            self.store.log.hurry()
             with suppress(DeedlogError):  # Views are only a cache, and the log is safe.
                 self._leave_views_current()
         finally:
             self.store.close()
+
+    def while_open(self, call: Callable[[], T]) -> T:
+        """Closing waits for this, so that an effect in flight can record how it ended."""
+        self._calls.append(caller := (os.getpid(), threading.get_ident()))
+        try:
+            return call()
+        finally:
+            self._calls.remove(caller)
+
+    def _wait_for_calls(self) -> None:
+        deadline, (process, thread) = time.monotonic() + _WAIT_FOR_CALLS_S, (os.getpid(), threading.get_ident())
+        while any(p == process and t != thread for p, t in list(self._calls)) and time.monotonic() < deadline:
+            time.sleep(0.01)
 
     def _leave_views_current(self) -> None:
         if self.has_written and max(self.stored_views.lag(BUILT_IN).values()) <= _MOST_LAG_TO_CLEAR_ON_CLOSE:

@@ -48,7 +48,8 @@ class Run:
             raise InvalidInput("run.call takes a function declared with @deedlog.effect. For others, use run.step.")
         if effect.is_async:
             refuse_inside_event_loop()
-        return Caller(self._journal, self._parts.store.presence, effect, effect._bind(args, kwargs)).call()
+        caller = Caller(self._journal, self._parts.store.presence, effect, effect._bind(args, kwargs))
+        return self._parts.while_open(caller.call)
 
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call the function and record its result, or return the result that is recorded under `name`.

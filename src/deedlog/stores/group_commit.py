@@ -1,11 +1,16 @@
 """One sync for many threads.
 
-A thread that finds nobody committing leads: it commits for itself and for all who are queued. Those
-who arrive meanwhile queue up, and the first of them leads next. A lone writer never waits for company.
+A thread that finds nobody committing leads: it commits for itself and for all who are queued. Those who
+arrive meanwhile queue up, and the first of them leads next. A lone writer never waits for company.
+
+Ctrl-C can strike between any two lines. So the lead is a real lock, which `with` always gives back, and a
+waiter looks again now and then in case whoever should have woken it was interrupted.
 """
 
 import copy
+from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from threading import Lock
 
 from deedlog.events.envelope import Batch, Outcome
@@ -14,16 +19,23 @@ from deedlog.stores import forking
 
 Commit = Callable[[Sequence[Batch]], Sequence[Outcome]]
 
+_LOOK_AGAIN_S = 0.25
+
 
 class _Ticket:
-    __slots__ = ("batches", "leads", "result", "wake")
+    __slots__ = ("asleep", "batches", "result")
 
     def __init__(self, batches: Sequence[Batch]) -> None:
         self.batches = batches
-        self.leads = False
-        self.result: Sequence[Outcome] | DeedlogError = ()
-        self.wake = Lock()
-        self.wake.acquire()
+        self.result: Sequence[Outcome] | DeedlogError | None = None
+        self.asleep = Lock()
+        self.asleep.acquire()
+
+    def wake(self) -> None:
+        try:  # noqa: SIM105  # On the path of every append, where `suppress` is slow.
+            self.asleep.release()
+        except RuntimeError:
+            pass  # It has been woken already.
 
 
 class GroupCommit:
@@ -34,65 +46,66 @@ class GroupCommit:
 
     def reset_in_child(self) -> None:
         # The threads that were leading or queued do not exist in a child.
-        self._mutex = Lock()
-        self._busy = False
-        self._queue: list[_Ticket] = []
+        self._lead = Lock()
+        self._queue: deque[_Ticket] = deque()
 
     def submit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
-        ticket, leads = None, False
+        if not self._queue and not self._lead.locked():
+            try:
+                with self._lead:
+                    return self._commit(batches)
+            finally:
+                if self._queue:
+                    self._wake_successor()
+        ticket = _Ticket(batches)
         try:
-            with self._mutex:
-                if self._busy:
-                    self._queue.append(ticket := _Ticket(batches))
+            self._queue.append(ticket)
+            while ticket.result is None:
+                if self._lead.locked():
+                    ticket.asleep.acquire(timeout=_LOOK_AGAIN_S)
                 else:
-                    self._busy = leads = True
-            if ticket is None:
-                return self._commit(batches)
-            ticket.wake.acquire()
-            if ticket.leads:
-                return self._commit_for_all(batches)
-            if isinstance(ticket.result, DeedlogError):
-                raise ticket.result
-            return ticket.result
-        finally:
-            # Also reached when a waiting thread is interrupted, which must not strand the others.
-            with self._mutex:
-                if leads or (ticket is not None and ticket.leads):
-                    self._pass_lead()
-                elif ticket is not None and ticket.result == () and ticket in self._queue:
-                    self._queue.remove(ticket)
-
-    def _pass_lead(self) -> None:
-        if self._queue:
-            successor = self._queue.pop(0)
-            successor.leads = True
-            successor.wake.release()
-        else:
-            self._busy = False
-
-    def _commit_for_all(self, own: Sequence[Batch]) -> Sequence[Outcome]:
-        followers: list[_Ticket] = []
-        try:
-            with self._mutex:
-                followers, self._queue = self._queue, []
-            outcomes = self._commit([*own, *(batch for ticket in followers for batch in ticket.batches)])
-            start = len(own)
-            for ticket in followers:
-                ticket.result = outcomes[start : (start := start + len(ticket.batches))]
-            return outcomes[: len(own)]
-        except BaseException as error:
-            for ticket in followers:
-                ticket.result = _for_follower(error)
+                    self._commit_for_all(ticket)
+        except BaseException:
+            with suppress(ValueError, IndexError, RuntimeError):
+                self._queue.remove(ticket)
             raise
+        if isinstance(ticket.result, DeedlogError):
+            raise ticket.result
+        return ticket.result
+
+    def _commit_for_all(self, own: _Ticket) -> None:
+        group: list[_Ticket] = []
+        try:
+            with self._lead:
+                if own.result is None:
+                    with suppress(IndexError):
+                        while True:
+                            group.append(self._queue.popleft())
+                    if own not in group:
+                        own.result = _cut_off("an interrupt")
+                    self._commit_group(group)
         finally:
-            for ticket in followers:
-                ticket.wake.release()
+            self._wake_successor()
+            for ticket in group:
+                ticket.wake()
+
+    def _commit_group(self, group: list[_Ticket]) -> None:
+        try:
+            outcomes, start = self._commit([batch for ticket in group for batch in ticket.batches]) if group else (), 0
+        except BaseException as error:
+            for ticket in group:
+                ticket.result = copy.copy(error) if isinstance(error, DeedlogError) else _cut_off(type(error).__name__)
+            raise
+        for ticket in group:
+            ticket.result = outcomes[start : (start := start + len(ticket.batches))]
+
+    def _wake_successor(self) -> None:
+        with suppress(IndexError):
+            self._queue[0].wake()
 
 
-def _for_follower(error: BaseException) -> DeedlogError:
-    if isinstance(error, DeedlogError):
-        return copy.copy(error)
+def _cut_off(cause: str) -> CommitUnknown:
     return CommitUnknown(
-        f"The thread that was committing this append was stopped by {type(error).__name__}. "
+        f"The thread that was committing this append was stopped by {cause}. "
         "It may or may not have been written; retry it under the same key."
     )

@@ -21,6 +21,7 @@ _TOKEN = re.compile(r"([0-9a-f]{32}):(\d+):(\d+)")
 class FilePresence:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._kept: set[str] = set()
 
     @contextmanager
     def hold(self) -> Iterator[str | None]:
@@ -36,8 +37,12 @@ class FilePresence:
                     token = _token(name, descriptor)
             yield token
         finally:
-            if descriptor is not None:
+            if descriptor is not None and token not in self._kept:
                 os.close(descriptor)
+
+    def keep(self, token: str | None) -> None:
+        if token is not None:
+            self._kept.add(token)
 
     def liveness(self, token: str | None) -> Liveness:
         parts = _TOKEN.fullmatch(token or "")

@@ -1,4 +1,5 @@
 import random
+import signal
 import threading
 import time
 from collections import Counter
@@ -147,3 +148,34 @@ def test_no_acknowledged_append_is_lost_when_writers_are_killed(store, tmp_path)
         assert mem.verify().ok
         mem.conversations()
         assert mem.rebuild("conversation")[0].matches_live
+
+
+def test_interrupts_at_any_moment_lose_no_acknowledged_append_and_hang_nothing(store):
+    def interrupted(_):
+        chance, told, armed = random.Random(7), {}, []
+
+        def interrupt(*_):
+            if armed:
+                armed.clear()
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGALRM, interrupt)
+        with deedlog.open(store) as mem:
+            chat = mem.conversation("c")
+            chat.append(said("again"), key="again")
+            for number in range(600):
+                try:
+                    armed.append(True)
+                    signal.setitimer(signal.ITIMER_REAL, chance.uniform(0.00001, 0.002))
+                    while armed:
+                        chat.append(said("filler"))
+                        chat.append(said("again"), key="again")
+                except KeyboardInterrupt:
+                    told[chat.append(said(str(number))).seq] = str(number)
+        return told
+
+    [told] = in_processes(1, interrupted)
+    with deedlog.open(store) as mem:
+        stored = {event.seq: event.body.message["content"] for event in mem.events()}
+        assert len(told) > 300 and told.items() <= stored.items()
+        assert mem.verify().ok

@@ -74,3 +74,48 @@ def test_appending_goes_on_after_a_rollback_has_discarded_prepared_statements(me
         assert chat.append(said("hi")).seq == seq
         with pytest.raises(ZeroDivisionError), mem._parts.store.views.writing():
             raise ZeroDivisionError
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RETURN NULL; END$$",
+        "UPDATE heads SET epoch = 7",
+        "DELETE FROM heads",
+    ],
+)
+def test_verify_sees_what_guards_the_log_being_changed(place, mem, statement):
+    mem.conversation("c").append(said("hi"))
+    place.tamper(statement)
+    assert not mem.verify().ok
+
+
+@pytest.mark.slow
+def test_plans_made_for_a_small_log_do_not_scan_it_once_it_is_large(place):
+    """Counted in rows that the server read, not in seconds."""
+
+    def use(mem, name):
+        chat = mem.conversation(name)
+        for key in "aab":
+            chat.append(said("hi"), key=key)
+        mem.conversation("long").append(said("hi"), key=name)
+        return chat.messages(), mem.conversation("long").messages(last=5)
+
+    with deedlog.open(place.location) as mem:
+        for number in range(20):
+            use(mem, f"early-{number}")
+            if number == 10:
+                place.sql("ALTER TABLE events SET (autovacuum_enabled = off); ANALYZE events")
+        mem.conversation("long").extend([said("hi")] * 30_000)
+        for number in range(10):
+            use(mem, f"late-{number}")
+    query = "SELECT n_tup_ins, seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'events'"
+    until(
+        lambda: (
+            not place.sql(
+                "SELECT FROM pg_stat_activity WHERE application_name = 'deedlog' AND datname = current_database()"
+            )
+        )
+    )
+    until(lambda: place.sql(query)[0][0] > 30_000)
+    assert place.sql(query)[0][1] < 10_000

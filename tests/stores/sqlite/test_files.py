@@ -169,3 +169,36 @@ def test_memory_stores_are_separate_and_whole():
         one.conversation("c").append(said("hi"))
         assert (len(one.conversations()), other.head) == (1, 0)
         assert one.verify().ok and one.doctor().ok and one.reconcile().ok
+
+
+def test_a_reader_without_locks_sees_what_the_owner_appends(place, monkeypatch):
+    deedlog.open(place.folder).close()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "access", lambda path, mode: not mode & os.W_OK)
+        reader = deedlog.open(place.folder, read_only=True)
+    with reader:
+        for head in (300, 600):
+            with deedlog.open(place.folder) as owner:
+                owner.conversation("c").extend([said("x" * 400)] * 300)
+            assert (reader.head, reader.verify().ok) == (head, True)
+
+
+def test_a_store_on_a_full_disk_can_still_be_read(place):
+    with deedlog.open(place.folder) as mem:
+        mem.conversation("c").append(said("hi"))
+
+    def read(_):
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+        with deedlog.open(place.folder, read_only=True) as mem:
+            return mem.verify().ok, [each.id for each in mem.conversations()]
+
+    assert in_processes(1, read) == [(True, ["c"])]
+
+
+def test_views_that_cannot_be_opened_stop_no_reading(place):
+    with deedlog.open(place.folder) as mem:
+        (place.folder / "default.views.db").mkdir()
+        (place.folder / "._default.log.db").touch()
+        mem.conversation("c").append(said("hi"))
+        assert (mem.verify().ok, len(mem.conversations()), deedlog.tenants(place.folder)) == (True, 1, ["default"])

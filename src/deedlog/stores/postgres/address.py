@@ -1,6 +1,7 @@
 """A server's URL, and what may be printed of it."""
 
 import os
+import re
 from typing import Any
 
 from psycopg import ProgrammingError
@@ -23,7 +24,7 @@ _ADVICE = "Write it as postgresql://user:password@host:port/database, with any @
 class Address:
     def __init__(self, url: str) -> None:
         # libpq would take the tail of such a password for the host or database, and print it.
-        authority, _, rest = url.partition("://")[2].partition("/")
+        authority, rest = [*re.split("[/?]", url.partition("://")[2], maxsplit=1), ""][:2]
         if authority.count("@") > 1 or "@" in rest:
             raise InvalidInput(f"The store's URL has an @ out of place. {_ADVICE}")
         try:
@@ -47,5 +48,6 @@ class Address:
         """The first line of a driver's error, without any password."""
         words = str(error)
         for secret in self._secrets:
-            words = words.replace(secret, "***")
+            if secret not in self.label:  # Hiding a password that equals the user would give it away.
+                words = words.replace(secret, "***")
         return " ".join(words.partition("\n")[0].split()).removeprefix("connection failed: ")

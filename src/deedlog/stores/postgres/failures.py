@@ -38,7 +38,9 @@ def of_views(address: Address, error: psycopg.Error) -> errors.DeedlogError:
 
 
 def unreachable(address: Address, error: BaseException | None) -> errors.StoreUnavailable:
-    words = address.words_of(error) if error else "no connection became free"
+    if error is None:
+        return errors.StoreUnavailable(f"Every connection to {address} stayed busy. Nothing was written; try again.")
+    words = address.words_of(error)
     return errors.StoreUnavailable(
         f"Cannot connect to {address} ({words}). Nothing was written; check the URL and the server."
     )

@@ -6,10 +6,10 @@ from typing import Any
 from msgspec.structs import astuple
 
 from deedlog.events import chain
-from deedlog.events.clock import MicrosecondClock, from_us, to_us
+from deedlog.events.clock import MicrosecondClock, to_us
 from deedlog.events.envelope import Batch, Entry, Head, Outcome
-from deedlog.events.errors import StoreNotFound
-from deedlog.events.guards import GuardCount
+from deedlog.events.errors import CorruptLog
+from deedlog.events.guards import GuardCount, stored_count
 from deedlog.events.identity import Identity
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS
@@ -32,7 +32,7 @@ def _page(condition: str, column: str, newest_first: bool) -> str:
     order = f"ORDER BY {column} {'DESC' if newest_first else 'ASC'}"
     return f"""SELECT {_COLUMNS} FROM (
         SELECT *, sum(octet_length(body)) OVER ({order} ROWS UNBOUNDED PRECEDING) - octet_length(body) AS bytes_before
-        FROM (SELECT * FROM deedlog.events WHERE tenant = %s AND {condition} {order} LIMIT %s) AS page
+        FROM (SELECT * FROM deedlog.events WHERE {condition} {order} LIMIT %s) AS page
     ) AS sized WHERE bytes_before > {PAGE_BYTES} IS NOT TRUE {order}"""
 
 
@@ -79,7 +79,9 @@ class PostgresLog:
     def read(
         self, after: int, upto: int = MAX_SEQ, limit: int = PAGE_EVENTS, *, newest_first: bool = False
     ) -> list[Entry]:
-        return self._entries(_page("seq > %s::bigint AND seq <= %s::bigint", "seq", newest_first), after, upto, limit)
+        return self._entries(
+            _page("tenant = %s AND seq > %s::bigint AND seq <= %s::bigint", "seq", newest_first), after, upto, limit
+        )
 
     def read_stream(
         self,
@@ -92,13 +94,15 @@ class PostgresLog:
         newest_first: bool = False,
     ) -> list[Entry]:
         # "+ 0" keeps the planner on the stream's own index.
-        condition = "stream = %s AND version > %s::bigint AND version <= %s::bigint AND seq + 0 <= %s::bigint"
+        condition = (
+            "tenant + 0 = %s AND stream = %s AND version > %s::bigint AND version <= %s::bigint AND seq + 0 <= %s"
+        )
         return self._entries(
             _page(condition, "version", newest_first), stream, after_version, upto_version, upto, limit
         )
 
     def find_key(self, stream: bytes, key_digest: bytes) -> Entry | None:
-        query = f"SELECT {_COLUMNS} FROM deedlog.events WHERE tenant + 0 = %s AND stream = %s AND key_digest = %s"
+        query = f"SELECT {_COLUMNS} FROM deedlog.events WHERE tenant + 0 = %s AND stream || '' = %s AND key_digest = %s"
         return next(iter(self._entries(query, stream, key_digest)), None)
 
     def first_recorded_after(self, time_us: int) -> int | None:
@@ -114,9 +118,7 @@ class PostgresLog:
 
     def guard_counts(self) -> list[GuardCount]:
         query = "SELECT guard, count, last_seq, last_time_us FROM deedlog.guards WHERE tenant = %s"
-        return [
-            GuardCount(name, count, seq, from_us(at)) for name, count, seq, at in self._server.rows(query, self._id)
-        ]
+        return [stored_count(*row) for row in self._server.rows(query, self._id)]
 
     def adopt_guard_counts(self, counts: Sequence[GuardCount]) -> None:
         rows = [(self._id, each.guard, each.count, each.last_seq, to_us(each.last_time)) for each in counts]
@@ -128,6 +130,9 @@ class PostgresLog:
     def describe(self) -> dict[str, Any]:
         return health.describe(self._server)
 
+    def hurry(self) -> None:
+        self._server.reconnect_s = min(self._server.reconnect_s, 1.0)
+
     def close(self) -> None:
         self._listener.close()
         self._server.close()
@@ -137,5 +142,5 @@ class PostgresLog:
 
     def _as_head(self, rows: list[Any]) -> Head:
         if not rows:
-            raise StoreNotFound(f"The tenant {self.tenant!r} is no longer in {self._server.address}.")
+            raise CorruptLog(f"The head of {self.tenant!r} is gone from {self._server.address}.")
         return Head(*rows[0])

@@ -34,7 +34,8 @@ CREATE TABLE deedlog.events (
     body bytea,
     PRIMARY KEY (tenant, seq)
 );
-CREATE UNIQUE INDEX events_by_stream ON deedlog.events (stream, tenant, version);
+-- Queries by stream say "tenant + 0", so that no plan can prefer the primary key to these.
+CREATE UNIQUE INDEX events_by_stream ON deedlog.events (stream, version, tenant);
 CREATE UNIQUE INDEX events_by_key ON deedlog.events (key_digest, stream, tenant) WHERE key_digest IS NOT NULL;
 
 CREATE TABLE deedlog.guards (
@@ -119,7 +120,7 @@ END;
 CREATE FUNCTION deedlog.append(p_tenant integer, p_time_us bigint, p_batches bytea)
 RETURNS TABLE (outcome text, a bigint, b bigint, watched boolean)
 LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET lock_timeout = '60s' AS $$
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET lock_timeout = '60s' AS $$
 DECLARE
     head record;
     v_seq bigint; v_link bytea; v_time bigint; v_version bigint; v_expected bigint;
@@ -144,14 +145,14 @@ BEGIN
         at := at + 40;
         b := NULL;
         SELECT 'duplicate', e.seq INTO outcome, a FROM deedlog.events e
-        WHERE e.key_digest = v_key AND e.stream = v_stream AND e.tenant + 0 = p_tenant;
+        WHERE e.key_digest = v_key AND e.stream || '' = v_stream AND e.tenant + 0 = p_tenant;
 
         FOR i IN 1..expectations LOOP
             IF outcome IS NULL THEN
                 v_stream := substr(p_batches, at, 16);
                 v_expected := deedlog.number(substr(p_batches, at + 16, 8));
                 SELECT e.version INTO v_version FROM deedlog.events e
-                WHERE e.stream = v_stream AND e.tenant = p_tenant ORDER BY e.version DESC LIMIT 1;
+                WHERE e.stream = v_stream AND e.tenant + 0 = p_tenant ORDER BY e.version DESC LIMIT 1;
                 IF coalesce(v_version, 0) <> v_expected THEN
                     outcome := 'conflict'; a := v_expected; b := coalesce(v_version, 0);
                 END IF;
@@ -171,7 +172,7 @@ BEGIN
                 v_digest := sha256(v_body);
                 IF v_stream IS DISTINCT FROM v_last_stream THEN
                     SELECT e.version INTO v_version FROM deedlog.events e
-                    WHERE e.stream = v_stream AND e.tenant = p_tenant ORDER BY e.version DESC LIMIT 1;
+                    WHERE e.stream = v_stream AND e.tenant + 0 = p_tenant ORDER BY e.version DESC LIMIT 1;
                 END IF;
                 v_seq := v_seq + 1;
                 v_version := coalesce(v_version, 0) + 1;
@@ -205,7 +206,7 @@ CREATE FUNCTION deedlog.append_one(
     p_tenant integer, p_time_us bigint, p_stream bytea, p_type text, p_schema integer, p_key bytea, p_body bytea,
     OUT o_seq bigint, OUT o_version bigint, OUT watched boolean
 ) LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET lock_timeout = '60s' AS $$
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET lock_timeout = '60s' AS $$
 DECLARE
     head record;
     v_link bytea;
@@ -220,7 +221,7 @@ BEGIN
     FROM (
         SELECT coalesce(p_time_us, deedlog.now_us()) AS time_us, sha256(p_body) AS digest, 1 + coalesce((
             SELECT e.version FROM deedlog.events e
-            WHERE e.stream = p_stream AND e.tenant = p_tenant ORDER BY e.version DESC LIMIT 1
+            WHERE e.stream = p_stream AND e.tenant + 0 = p_tenant ORDER BY e.version DESC LIMIT 1
         ), 0) AS version
     ) AS next
     ON CONFLICT (key_digest, stream, tenant) WHERE key_digest IS NOT NULL DO NOTHING

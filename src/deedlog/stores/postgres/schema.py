@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from deedlog.events.errors import NewerFormat, NotAStore, StoreError
+from deedlog.events.errors import CorruptLog, NewerFormat, NotAStore, StoreError
 from deedlog.stores.postgres.address import Address
 from deedlog.stores.postgres.server import Connection
 
@@ -44,6 +44,8 @@ def found_format(connection: Connection, address: Address) -> int:
             f"The schema deedlog in {address} holds tables that deedlog did not make. It was left as it is."
         )
     found: int = max((version for (version,) in connection.execute("SELECT version FROM deedlog.format")), default=0)
+    if found == 0:
+        raise CorruptLog(f"The table deedlog.format in {address} has been emptied. Restore it from a copy.")
     if found > len(migrations()):
         raise NewerFormat(
             f"{address} is in format {found}, and this deedlog reads up to format {len(migrations())}. "

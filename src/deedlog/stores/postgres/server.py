@@ -1,5 +1,6 @@
 """Connections to the server: pooled, renewed after a restart, and never shared with a forked child."""
 
+import os
 import threading
 import time
 import weakref
@@ -44,11 +45,18 @@ def is_behind_pooler(connection: Connection) -> bool:
     return connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,)
 
 
+class _Trouble:
+    """Why connecting last failed. Apart from the server, so that the pool does not keep that alive."""
+
+    error: BaseException | None = None
+
+
 class Server:
     def __init__(self, address: Address, *, behind_pooler: bool) -> None:
         self.address = address
         self.behind_pooler = behind_pooler
-        self._connect_error: BaseException | None = None
+        self.reconnect_s = RECONNECT_S
+        self._trouble = _Trouble()
         self._pool: ConnectionPool[Any] | None = None
         self._closed = False
         self._lock = threading.Lock()
@@ -66,14 +74,17 @@ class Server:
             try:
                 return work(connection)
             except psycopg.Error as error:
-                deadline = deadline or time.monotonic() + RECONNECT_S
+                deadline = deadline or time.monotonic() + self.reconnect_s
                 was_sent |= connection.closed
                 if connection.closed and not once:
-                    self._connect_error = error
+                    self._trouble.error = error
                 elif not isinstance(error, pg.SerializationFailure | pg.DeadlockDetected):
                     raise (
                         self._unknown(error) if was_sent and writes else failures.of_log(self.address, error)
                     ) from error
+            except BaseException:
+                connection.close()  # An interrupt may have left it in the middle of a statement.
+                raise
             finally:
                 pool.putconn(connection)
 
@@ -98,7 +109,7 @@ class Server:
                     raise translate(self.address, error) from error
                 if has_begun:
                     raise failures.unreachable(self.address, error) from error
-                deadline, self._connect_error = deadline or time.monotonic() + RECONNECT_S, error
+                deadline, self._trouble.error = deadline or time.monotonic() + self.reconnect_s, error
             finally:
                 with suppress(psycopg.Error):
                     connection.rollback()
@@ -111,7 +122,7 @@ class Server:
                 self._pool.close(timeout=1)
 
     def _take(self, deadline: float | None, is_in_doubt: bool) -> tuple[ConnectionPool[Any], Connection]:
-        deadline = deadline or time.monotonic() + RECONNECT_S
+        deadline = deadline or time.monotonic() + self.reconnect_s
         try:
             pool = self._pool or self._open_pool()
             while time.monotonic() < deadline:
@@ -122,9 +133,9 @@ class Server:
             if not is_in_doubt:
                 raise StoreError("This memory is closed. Nothing was written; open the store again.") from None
         raise (
-            self._unknown(self._connect_error)
+            self._unknown(self._trouble.error)
             if is_in_doubt
-            else failures.unreachable(self.address, self._connect_error)
+            else failures.unreachable(self.address, self._trouble.error)
         )
 
     def _unknown(self, error: BaseException | None) -> CommitUnknown:
@@ -135,7 +146,7 @@ class Server:
         )
 
     def _open_pool(self) -> ConnectionPool[Any]:
-        server = weakref.proxy(self)
+        trouble = self._trouble
 
         class Reporting(Connection):
             """The pool connects in the background, and keeps the reason for a failure to itself."""
@@ -145,9 +156,9 @@ class Server:
                 try:
                     connection = super().connect(*args, **kwargs)
                 except psycopg.Error as error:
-                    server._connect_error = error
+                    trouble.error = error
                     raise
-                server._connect_error = None
+                trouble.error = None
                 return connection
 
         # A pooler gives each transaction another session, so nothing may be left in one.
@@ -167,9 +178,18 @@ class Server:
                 name="deedlog",
                 open=True,
             )
+            weakref.finalize(self, _close_pool, self._pool, os.getpid())
             return self._pool
+
+
+def _close_pool(pool: ConnectionPool[Any], owner: int) -> None:
+    if os.getpid() == owner:
+        with suppress(RuntimeError):  # Garbage may be collected on one of the pool's own threads.
+            pool.close(timeout=0.5)
 
 
 def _configure(connection: Connection) -> None:
     # The head row orders writers. A stricter level would only turn their waiting into retries.
     connection.execute("SET default_transaction_isolation = 'read committed'")
+    # A prepared plan that suited the log while it was small would be kept as it grows.
+    connection.execute("SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off")

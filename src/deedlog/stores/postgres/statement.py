@@ -1,6 +1,7 @@
 """A statement sent straight through libpq, for the one path where a cursor costs as much as the server."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from weakref import WeakSet
 
 from psycopg import errors, generators
@@ -24,7 +25,8 @@ class Statement:
         else:
             if connection not in self._prepared_on:
                 libpq.send_prepare(self._name, self._query)
-                _result(connection)
+                with suppress(errors.DuplicatePreparedStatement):  # An interrupt came before the line below.
+                    _result(connection)
                 self._prepared_on.add(connection)
             libpq.send_query_prepared(self._name, parameters, formats, Format.BINARY)
         try:

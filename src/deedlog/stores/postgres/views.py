@@ -1,10 +1,12 @@
 """The ViewStore port on PostgreSQL."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from deedlog.events.ports import Checkpoint, Row
+from deedlog.stores import forking
 from deedlog.stores.postgres import failures, schema
 from deedlog.stores.postgres.server import Connection, Server
 from deedlog.stores.view_rows import first_rows, page_clause, stored_row
@@ -32,6 +34,11 @@ class PostgresViews:
     def __init__(self, server: Server, tenant_id: int) -> None:
         self._server = server
         self._id = tenant_id
+        self.reset_in_child()
+        forking.reset_after_fork(self)
+
+    def reset_in_child(self) -> None:
+        self._one_writer = threading.RLock()
 
     @contextmanager
     def reading(self) -> Iterator["_Session"]:
@@ -41,7 +48,8 @@ class PostgresViews:
     @contextmanager
     def writing(self) -> Iterator["_Session"]:
         begin = f"{_BEGIN_WRITING}; SELECT pg_advisory_xact_lock({schema.LOCK_VIEWS}, {self._id})"
-        with self._server.transaction(begin, failures.of_views) as connection:
+        # One thread waits at the server, so that the rest do not use up the connections that appends need.
+        with self._one_writer, self._server.transaction(begin, failures.of_views) as connection:
             yield _Session(connection, self._id)
 
     def reset(self) -> None:

@@ -4,10 +4,9 @@ The head and the streams' versions are remembered between commits. That is safe 
 names the link that it follows, and fails if the log now ends in another one.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import apsw
 from msgspec.structs import astuple
@@ -18,6 +17,8 @@ from deedlog.events.envelope import FIRST_EPOCH, Batch, Committed, Conflict, Dup
 from deedlog.stores.sqlite.database import Slot
 from deedlog.stores.sqlite.schema import COLUMNS
 from deedlog.stores.sqlite.turnstile import Turnstile
+
+T = TypeVar("T")
 
 _REMEMBERED_STREAMS = 10_000
 _MOST_ROWS_IN_ONE_STATEMENT = 64
@@ -56,36 +57,41 @@ class Appender:
         self._turn_left = 0
 
     def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
-        with self._slot as connection:
-            try:
-                if committed := self._try_one_statement(connection, batches):
-                    return committed
-                with self.locked():
-                    return self._insert_all(connection, batches)
-            except BaseException:
-                self._versions.clear()
-                raise
+        return self._slot.use(self._commit, batches)
 
     def adopt(self, entries: Sequence[Entry]) -> bool:
-        with self.locked() as connection:
+        def insert(connection: apsw.Connection) -> bool:
             head = read_head(connection, self._first_link)
             if entries[0].seq != head.seq + 1 or not chain.follows(head.link, entries[0]):
                 return False
             connection.executemany(_INSERT, map(astuple, entries))
-        return True
+            return True
 
-    @contextmanager
-    def locked(self) -> Iterator[apsw.Connection]:
+        return self.write(insert)
+
+    def write(self, work: Callable[[apsw.Connection], T]) -> T:
+        return self._slot.use(lambda connection: self._in_turn(connection, work))
+
+    def _commit(self, connection: apsw.Connection, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        try:
+            if committed := self._try_one_statement(connection, batches):
+                return committed
+            return self._in_turn(connection, lambda _: self._insert_all(connection, batches))
+        except BaseException:
+            self._versions.clear()
+            raise
+
+    def _in_turn(self, connection: apsw.Connection, work: Callable[[apsw.Connection], T]) -> T:
         """A write transaction, begun in turn with other processes."""
-        with self._slot as connection:
-            try:
-                with self._turnstile.held():
-                    connection.execute("BEGIN IMMEDIATE")
-                yield connection
-                connection.execute("COMMIT")
-            finally:
-                if connection.in_transaction:
-                    connection.execute("ROLLBACK")
+        self._slot.patience.waits = True
+        try:
+            self._turnstile.pass_through(lambda: connection.execute("BEGIN IMMEDIATE"))
+            result = work(connection)
+            connection.execute("COMMIT")
+            return result
+        finally:
+            if connection.in_transaction:
+                connection.execute("ROLLBACK")
 
     def _try_one_statement(self, connection: apsw.Connection, batches: Sequence[Batch]) -> list[Committed] | None:
         """The common case. Whatever is unusual fails here unwritten, and is sorted out under the lock.
@@ -113,8 +119,6 @@ class Appender:
         except (apsw.ConstraintError, apsw.BusyError):
             versions.clear()
             return None
-        finally:
-            self._slot.patience.waits = True
         return outcomes
 
     def _insert_all(self, connection: apsw.Connection, batches: Sequence[Batch]) -> list[Outcome]:

@@ -3,17 +3,22 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import TracebackType
+from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 import apsw
 
-from deedlog.events.errors import DeedlogError, StoreError
+from deedlog.events.errors import DeedlogError, StoreError, StoreUnavailable
 from deedlog.stores import forking
 
 LOCK_TIMEOUT_S = 60.0
 _READERS = 4
+_TRIES_WITHOUT_LOCKS = 20
+# A text column with bytes that are not UTF-8 is damage like any other.
+_ERRORS = (apsw.Error, UnicodeDecodeError)
 
+T = TypeVar("T")
+Stamp = Callable[[], object]
 Connect = Callable[[], apsw.Connection]
 Translate = Callable[[Exception], DeedlogError]
 
@@ -37,39 +42,76 @@ class Patience:
 class Slot:
     """A connection that opens when first needed and serves one thread at a time."""
 
-    def __init__(self, connect: Connect, translate: Translate, *, reopens: bool) -> None:
+    def __init__(self, connect: Connect, translate: Translate, *, reopens: bool, stamp: Stamp | None = None) -> None:
         self.lock = threading.RLock()
         self.patience = Patience()
-        self.users = 0
+        self.is_busy = False  # Only a hint.
         self._connect = connect
         self._translate = translate
         self._reopens = reopens
+        self._stamp = stamp
+        self._stamped: object = None
         self._connection: apsw.Connection | None = None
+        self._transaction: object = None
         self._closed = False
         forking.close_before_fork(self)
 
-    def __enter__(self) -> apsw.Connection:
-        self.lock.acquire()
-        self.users += 1
-        try:
-            return self._connection or self._open()
-        except BaseException as error:
-            self.__exit__(type(error), error, None)
-            raise
+    def use(self, work: Callable[..., T], *arguments: object) -> T:
+        """A plain call inside `with lock`: Ctrl-C can leave a context manager written in Python half exited."""
+        with self.lock:
+            try:
+                self.is_busy = True
+                return work(self._ready(), *arguments) if self._stamp is None else self._watched(work, arguments)
+            except _ERRORS as error:
+                raise self._translate(error) from error
+            finally:
+                self.is_busy = False
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self.users -= 1
-        self.lock.release()
-        # A text column with bytes that are not UTF-8 is damage like any other.
-        if error is not None and isinstance(error, apsw.Error | UnicodeDecodeError):
-            raise self._translate(error) from error
+    @contextmanager
+    def transaction(self, begin: str) -> Iterator[apsw.Connection]:
+        with self.lock:
+            connection, mine = None, object()
+            try:
+                self.is_busy, connection, self._transaction = True, self._ready(), mine
+                connection.execute(begin)
+                yield connection
+                connection.execute("COMMIT")
+            except _ERRORS as error:
+                raise self._translate(error) from error
+            finally:
+                self.is_busy = False
+                # After an interrupt this may run much later, when the connection has gone on to other work.
+                if self._transaction is mine and connection is self._connection:
+                    with suppress(DeedlogError):
+                        self._ready()
 
-    def _open(self) -> apsw.Connection:
-        if self._closed:
-            raise StoreError("This memory is closed. Nothing was written; open the store again.")
-        self._connection = connection = self._connect()
-        connection.set_busy_handler(self.patience)
+    def _ready(self) -> apsw.Connection:
+        connection = self._connection
+        if connection is None:
+            if self._closed:
+                raise StoreError("This memory is closed. Nothing was written; open the store again.")
+            self._connection = connection = self._connect()
+            connection.set_busy_handler(self.patience)
+        elif connection.in_transaction:
+            # What is written inside a transaction that nobody will commit would be acknowledged and lost.
+            connection.execute("ROLLBACK")
         return connection
+
+    def _watched(self, work: Callable[..., T], arguments: tuple[object, ...]) -> T:
+        """For a reader that can take no locks: what it read counts only if the files did not change."""
+        for _ in range(_TRIES_WITHOUT_LOCKS):
+            if self._stamp and (now := self._stamp()) != self._stamped:
+                self.disconnect()
+                self._stamped = now
+            try:
+                result = work(self._ready(), *arguments)
+            except _ERRORS:
+                if self._stamp and self._stamp() == self._stamped:
+                    raise
+            else:
+                if self._stamp and self._stamp() == self._stamped:
+                    return result
+        raise StoreUnavailable("The store keeps changing while it is read without locks. Read it as its owner.")
 
     def disconnect(self) -> None:
         with self.lock:
@@ -93,13 +135,21 @@ class Database:
     and otherwise the child gets a copy.
     """
 
-    def __init__(self, connect: Connect, translate: Translate, *, has_file: bool, disposable: bool = False) -> None:
+    def __init__(
+        self,
+        connect: Connect,
+        translate: Translate,
+        *,
+        has_file: bool,
+        disposable: bool = False,
+        stamp: Stamp | None = None,
+    ) -> None:
         self.writer = Slot(connect, translate, reopens=has_file or disposable)
-        self._readers = [Slot(connect, translate, reopens=True) for _ in range(_READERS * has_file)]
+        self._readers = [Slot(connect, translate, reopens=True, stamp=stamp) for _ in range(_READERS * has_file)]
 
     def reader(self) -> Slot:
         for slot in self._readers:
-            if not slot.users:
+            if not slot.is_busy:
                 return slot
         return self._readers[-1] if self._readers else self.writer
 
@@ -121,15 +171,3 @@ def connect(name: str, pragmas: str, flags: int = apsw.SQLITE_OPEN_READWRITE) ->
         connection.close(force=True)
         raise
     return connection
-
-
-@contextmanager
-def transaction(connection: apsw.Connection, begin: str = "BEGIN IMMEDIATE") -> Iterator[None]:
-    try:
-        connection.execute(begin)
-        yield
-        connection.execute("COMMIT")
-    finally:
-        # After some errors SQLite has already rolled back.
-        if connection.in_transaction:
-            connection.execute("ROLLBACK")

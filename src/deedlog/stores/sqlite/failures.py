@@ -37,7 +37,7 @@ def of_log(path: object, error: Exception) -> errors.DeedlogError:
     if isinstance(error, apsw.NotADBError):
         return not_a_store(path)
     if isinstance(error, apsw.CorruptError | apsw.SQLError | UnicodeDecodeError):
-        return errors.CorruptLog(f"{path} is damaged ({error}). Nothing was written; run `deedlog verify`.")
+        return errors.CorruptLog(f"{path} is damaged ({error}). Nothing was written; restore it from a copy.")
     if isinstance(error, apsw.CantOpenError):
         return errors.StoreUnavailable(f"{path} cannot be opened. Check that it is there, and its permissions.")
     return errors.StoreError(f"{path} cannot be used ({error}). Nothing was written.")
@@ -46,6 +46,8 @@ def of_log(path: object, error: Exception) -> errors.DeedlogError:
 def of_views(path: object, error: Exception) -> errors.DeedlogError:
     if isinstance(error, apsw.CorruptError | apsw.NotADBError | apsw.SQLError | UnicodeDecodeError):
         return errors.ViewDamaged(f"The views in {path} are damaged ({error}). Run `deedlog rebuild`.")
+    if isinstance(error, apsw.CantOpenError):
+        return errors.ReadOnly(f"{path} cannot be opened. Mend its permissions, or remove it: it holds only views.")
     return of_log(path, error)
 
 

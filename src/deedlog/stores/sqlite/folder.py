@@ -2,15 +2,16 @@
 
 import os
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
 import apsw
 
 from deedlog.events.clock import MicrosecondClock, system_us
-from deedlog.events.errors import NotAStore, StoreUnavailable
+from deedlog.events.errors import NotAStore, StoreFull, StoreUnavailable
 from deedlog.events.identity import Identity
+from deedlog.events.limits import TENANT_PATTERN
 from deedlog.stores.presence import FilePresence, host_presence
 from deedlog.stores.sqlite import failures, files, schema
 from deedlog.stores.sqlite.database import Database, connect
@@ -41,12 +42,14 @@ def open_folder(
     writable = os.access(folder, os.W_OK) and os.access(path, os.W_OK)
     if mode != "read" and not writable:
         raise failures.read_only(folder)
-    database = Database(partial(_connect, path, mode, writable), partial(failures.of_log, path), has_file=True)
+    turnstile = Turnstile(folder / f"{stem}.lock")
     try:
-        log = SqliteLog(database, path, Turnstile(folder / f"{stem}.lock"), tenant, clock or system_us)
-    except BaseException:
-        database.close()
-        raise
+        log = _open_log(path, mode, writable, turnstile, tenant, clock)
+    except StoreFull:
+        if mode != "read":
+            raise
+        writable = False  # With no room for SQLite's shared memory, the log can still be read without it.
+        log = _open_log(path, mode, writable, turnstile, tenant, clock)
     # Files made by another user, such as root looking in, would lock the owner out.
     keeps_views = writable and (mode != "read" or path.stat().st_uid == os.geteuid())
     views = SqliteViews(folder / f"{stem}.views.db" if keeps_views else None)
@@ -54,10 +57,23 @@ def open_folder(
     return Store(str(folder), log, views, "write" if keeps_views else "none", presence, SqliteViews)
 
 
+def _open_log(
+    path: Path, mode: Mode, writable: bool, turnstile: Turnstile, tenant: str, clock: MicrosecondClock | None
+) -> SqliteLog:
+    stamp = None if writable else partial(_stamp, path)
+    database = Database(
+        partial(_connect, path, mode, writable), partial(failures.of_log, path), has_file=True, stamp=stamp
+    )
+    try:
+        return SqliteLog(database, path, turnstile, tenant, clock or system_us)
+    except BaseException:
+        database.close()
+        raise
+
+
 def open_in_memory(tenant: str, clock: MicrosecondClock | None) -> Store:
     database = Database(partial(connect, ":memory:", _PRAGMAS), partial(failures.of_log, ":memory:"), has_file=False)
-    with database.writer as connection:
-        schema.create(connection, tenant, Identity.generate())
+    database.writer.use(schema.create, tenant, Identity.generate())
     log = SqliteLog(database, None, Turnstile(None), tenant, clock or system_us)
     return Store(":memory:", log, SqliteViews(), "write", host_presence(), SqliteViews)
 
@@ -65,7 +81,8 @@ def open_in_memory(tenant: str, clock: MicrosecondClock | None) -> Store:
 def tenants(folder: Path) -> list[str]:
     _refuse_unless_folder(folder)
     stems = (path.name.removesuffix(_LOG_SUFFIX) for path in folder.glob(f"*{_LOG_SUFFIX}"))
-    return sorted(re.sub(r"\+([a-z])", lambda escaped: escaped[1].upper(), stem) for stem in stems)
+    names = (re.sub(r"\+([a-z])", lambda escaped: escaped[1].upper(), stem) for stem in stems)
+    return sorted(name for name in names if re.fullmatch(TENANT_PATTERN, name))
 
 
 def _refuse_unless_folder(folder: Path) -> None:
@@ -100,5 +117,15 @@ def _connect(path: Path, mode: Mode, writable: bool) -> apsw.Connection:
     if writable:
         return connect(str(path), _PRAGMAS + ("PRAGMA query_only = ON" if mode == "read" else ""))
     # Reading in WAL mode needs files beside the log. With no WAL, the log alone is the whole history.
-    options = "" if path.with_name(f"{path.name}-wal").exists() else "?immutable=1"
+    options = "" if _stamp(path) is None else "?immutable=1"
     return connect(path.as_uri() + options, _PRAGMAS, apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    """Changes whenever a log without a WAL does. None while there is a WAL, since SQLite then keeps track."""
+    with suppress(OSError):
+        if path.with_name(f"{path.name}-wal").stat().st_size:
+            return None
+    with suppress(OSError):
+        return path.stat().st_size, path.stat().st_mtime_ns
+    return None

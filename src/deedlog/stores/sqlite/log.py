@@ -5,9 +5,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from deedlog.events.clock import MicrosecondClock, from_us, to_us
+import apsw
+
+from deedlog.events.clock import MicrosecondClock, to_us
 from deedlog.events.envelope import Batch, Entry, Head, Outcome
-from deedlog.events.guards import GuardCount
+from deedlog.events.guards import GuardCount, stored_count
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS
 from deedlog.stores.bell import Bell
@@ -37,8 +39,7 @@ class SqliteLog:
         clock: MicrosecondClock,
     ) -> None:
         self.tenant = tenant
-        with database.reader() as connection:
-            self.identity = schema.read_identity(connection, path, tenant)
+        self.identity = database.reader().use(schema.read_identity, path, tenant)
         self._database = database
         self._path = path
         self._turnstile = turnstile
@@ -56,8 +57,7 @@ class SqliteLog:
         return self._appender.adopt(entries)
 
     def head(self) -> Head:
-        with self._database.reader() as connection:
-            return read_head(connection, self.identity.first_link)
+        return self._database.reader().use(read_head, self.identity.first_link)
 
     def now_us(self) -> int:
         return self._clock()
@@ -88,48 +88,50 @@ class SqliteLog:
         return next(iter(self._entries(f"{_SELECT} stream = ? AND key_digest = ?", stream, key_digest)), None)
 
     def first_recorded_after(self, time_us: int) -> int | None:
-        with self._database.reader() as connection:
-            query = "SELECT seq FROM events WHERE time_us > ? ORDER BY seq LIMIT 1"
-            seq: int | None = connection.execute(query, (time_us,)).get
-        return seq
+        found = self._rows("SELECT seq FROM events WHERE time_us > ? ORDER BY seq LIMIT 1", time_us)
+        return next((seq for (seq,) in found), None)
 
     def wait(self, after: int, timeout_s: float) -> None:
         # Other processes cannot ring our bell, so their appends are found by polling.
         self._bell.wait(after, min(timeout_s, _POLL_S))
 
     def count_guard(self, guard: str, seq: int) -> None:
-        with self._appender.locked() as connection:
-            connection.execute(_COUNT_GUARD, (str(guard), seq, self._clock()))
+        self._appender.write(lambda connection: connection.execute(_COUNT_GUARD, (str(guard), seq, self._clock())))
 
     def guard_counts(self) -> list[GuardCount]:
-        with self._database.reader() as connection:
-            rows: list[Any] = connection.execute("SELECT * FROM guards").fetchall()
-        return [GuardCount(guard, count, seq, from_us(time_us)) for guard, count, seq, time_us in rows]
+        return [stored_count(*row) for row in self._rows("SELECT * FROM guards")]
 
     def adopt_guard_counts(self, counts: Sequence[GuardCount]) -> None:
         rows = [(each.guard, each.count, each.last_seq, to_us(each.last_time)) for each in counts]
-        with self._appender.locked() as connection:
-            connection.executemany(_ADOPT_GUARD, rows)
+        self._appender.write(lambda connection: connection.executemany(_ADOPT_GUARD, rows))
 
     def check(self) -> list[str]:
-        with self._database.reader() as connection:
-            return health.check(connection)
+        return self._database.reader().use(health.check)
 
     def describe(self) -> dict[str, Any]:
-        with self._database.reader() as connection:
-            return health.describe(connection, self._path)
+        return self._database.reader().use(health.describe, self._path)
+
+    def hurry(self) -> None:
+        """There is no server to wait for."""
 
     def close(self) -> None:
         self._database.close()
         self._turnstile.close()
 
+    def _rows(self, query: str, *parameters: Any) -> list[Any]:
+        return list(self._database.reader().use(lambda connection: connection.execute(query, parameters).fetchall()))
+
     def _entries(self, query: str, *parameters: Any) -> list[Entry]:
-        entries, size = [], 0
-        row: Any
-        with self._database.reader() as connection, closing(connection.execute(query, parameters)) as rows:
-            for row in rows:
-                entries.append(Entry(*row))
-                size += len(row[-1]) if type(row[-1]) is bytes else 0
-                if size > PAGE_BYTES:
-                    break
-        return entries
+        return self._database.reader().use(_read_page, query, parameters)
+
+
+def _read_page(connection: apsw.Connection, query: str, parameters: tuple[Any, ...]) -> list[Entry]:
+    entries, size = [], 0
+    row: Any
+    with closing(connection.execute(query, parameters)) as rows:
+        for row in rows:
+            entries.append(Entry(*row))
+            size += len(row[-1]) if type(row[-1]) is bytes else 0
+            if size > PAGE_BYTES:
+                break
+    return entries

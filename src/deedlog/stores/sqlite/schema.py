@@ -6,7 +6,6 @@ from deedlog.events.envelope import FORMAT_VERSION
 from deedlog.events.errors import CorruptLog, NewerFormat, NotAStore
 from deedlog.events.identity import Identity
 from deedlog.stores.sqlite import failures
-from deedlog.stores.sqlite.database import transaction
 
 APPLICATION_ID = int.from_bytes(b"deed")
 
@@ -56,7 +55,7 @@ _OBJECTS = {
 
 
 def create(connection: apsw.Connection, tenant: str, identity: Identity) -> None:
-    with transaction(connection):
+    with connection:
         connection.pragma("application_id", APPLICATION_ID)
         connection.pragma("user_version", FORMAT_VERSION)
         for statement in _OBJECTS.values():

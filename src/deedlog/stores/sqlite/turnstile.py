@@ -8,8 +8,8 @@ first. Safety never depends on this, so a stopped process can hold the others up
 import fcntl
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from deedlog.stores import forking
@@ -29,13 +29,12 @@ class Turnstile:
         self._leave()
         return clear
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
+    def pass_through(self, take_write_lock: Callable[[], object]) -> None:
         deadline = time.monotonic() + _PATIENCE_S
         try:
             while not self._try_to_enter() and time.monotonic() < deadline:
                 time.sleep(_POLL_S)
-            yield
+            take_write_lock()
         finally:
             self._leave()
 

@@ -10,7 +10,7 @@ import apsw
 
 from deedlog.events.ports import Checkpoint, Row
 from deedlog.stores.sqlite import failures, files
-from deedlog.stores.sqlite.database import Database, connect, transaction
+from deedlog.stores.sqlite.database import Database, connect
 from deedlog.stores.view_rows import first_rows, page_clause, stored_row
 
 _LAYOUT_VERSION = 1
@@ -46,12 +46,12 @@ class SqliteViews:
 
     @contextmanager
     def reading(self) -> Iterator["_Session"]:
-        with self._database.reader() as connection, transaction(connection, "BEGIN"):
+        with self._database.reader().transaction("BEGIN") as connection:
             yield _Session(connection)
 
     @contextmanager
     def writing(self) -> Iterator["_Session"]:
-        with self._database.writer as connection, transaction(connection):
+        with self._database.writer.transaction("BEGIN IMMEDIATE") as connection:
             yield _Session(connection)
 
     def reset(self) -> None:
@@ -90,7 +90,7 @@ def _reset(connection: apsw.Connection) -> None:
     connection.execute("VACUUM")
     connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 0)
     connection.pragma("journal_mode", "wal")
-    with transaction(connection):
+    with connection:
         connection.execute(_SCHEMA)
 
 

@@ -1,0 +1,86 @@
+"""Commands that show what a model was given, and why something was not among it."""
+
+import re
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated
+
+import typer
+
+from deedlog.cli import event_text, options, output
+from deedlog.cli.output import plural, say
+from deedlog.cli.user_app import load_app
+from deedlog.events.errors import InvalidInput, NotFound
+from deedlog.events.limits import MAX_NAME_BYTES
+from deedlog.events.provider import Provider
+
+
+def context(
+    conversation: Annotated[str, typer.Argument()],
+    seq: Annotated[int | None, typer.Argument(help="A recorded context; the newest if left out.")] = None,
+    budget: Annotated[int | None, typer.Option(min=0, help="Instead, what so many tokens would hold now.")] = None,
+    at: options.At = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Reproduce exactly what a model was given, and check it against the recorded hash."""
+    if seq is not None and budget is not None:
+        raise InvalidInput("Give a recorded context or --budget, not both.")
+    with options.reading(store, tenant, at) as mem:
+        chat = mem.conversation(conversation)
+        if not chat.version():
+            raise NotFound(f"There is no conversation {conversation!r:.200}. See `deedlog list`.")
+        if budget is not None:
+            found = chat.context(budget)
+        elif (seq := seq or next((event.seq for event in reversed(chat.contexts())), None)) is None:
+            raise NotFound(f"{conversation!r} has no recorded context. Try --budget.")
+        else:
+            found = chat.supplied(seq)
+    if json:
+        output.say_json(found)
+        return
+    origin = f"Context {found.seq}, matching its recorded hash" if found.seq else "Not recorded"
+    say(f"{origin}: {plural(len(found.messages), 'message')}, {plural(found.tokens, 'token')}, {found.digest[:16]}.")
+    for label, seqs in (("Did not fit", found.unmet), ("Orphans, left out", found.orphans)):
+        if seqs:
+            say(f"{label}: {', '.join(map(str, seqs))}.")
+    for at_seq, message in zip(found.seqs, found.messages, strict=True):
+        event_text.say_message(at_seq, message)
+
+
+def why(
+    about: Annotated[
+        str | None,
+        typer.Argument(metavar="WHAT", help="A message's sequence number, some of its words, or an effect key."),
+    ] = None,
+    key: Annotated[str | None, typer.Option(help="Take this as an effect key, even one that the log lacks.")] = None,
+    text: Annotated[str | None, typer.Option(help="Take this as words, even if it is a number.")] = None,
+    conversation: Annotated[str | None, typer.Option(help="Where the agent forgot; else the message's own.")] = None,
+    context: Annotated[int | None, typer.Option(min=1, help="Judge by this recorded context, not the newest.")] = None,
+    at: options.At = None,
+    app: options.App = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Answer "why did the agent forget this?", with evidence."""
+    if sum(each is not None for each in (about, key, text)) != 1:
+        raise InvalidInput("Give one of: a sequence number or some words, --key, --text.")
+    providers = [part for part in load_app(app, store, tenant) if isinstance(part, Provider)]
+    with options.reading(store, tenant, at) as mem:
+        message: int | str | None = text
+        if about and re.fullmatch("[0-9]{1,18}", about):
+            message = int(about)
+        elif about and about.isprintable() and len(about.encode()) <= MAX_NAME_BYTES and mem.effect(about):
+            key = about
+        elif about is not None:
+            message = about
+        with redirect_stdout(sys.stderr):
+            found = mem.why(message, key=key, conversation=conversation, context=context, providers=providers)
+        if json:
+            output.say_json(found)
+            return
+        say(f"{found.verdict.replace('_', ' ').upper()}: {found.message}")
+        event_text.say_events(next(mem.at(seq).events(last=1)) for seq in found.events)
+        say(*(f"receipt {each.id} {output.brief(output.compact(each.arguments))}" for each in found.receipts))

@@ -1,0 +1,160 @@
+import json
+from hashlib import sha256
+
+import pytest
+
+import deedlog
+from deedlog.conversations import context
+from tests.support.world import said
+
+
+@pytest.fixture(params=["read whole", "indexed"])
+def chat(mem, request, monkeypatch):
+    if request.param == "indexed":
+        monkeypatch.setattr(context, "_SHORT", 0)
+    return mem.conversation("c")
+
+
+def picked(chat, budget):
+    """One token to a message. Whatever is picked must also be reproducible from its record."""
+    found = chat.context(budget, count_tokens=lambda message: 1)
+    again = chat.supplied(found.seq)
+    assert (again.messages, again.seqs, again.digest) == (found.messages, found.seqs, found.digest)
+    return " ".join(message["content"] for message in found.messages)
+
+
+def calls(text, *ids):
+    return said(text, "assistant") | {"tool_calls": [{"id": each} for each in ids]}
+
+
+def result(call):
+    return said(f"={call}", "tool") | {"tool_call_id": call}
+
+
+def test_system_messages_and_the_newest_turns(chat):
+    chat.extend([said("S1", "system"), said("S2", "developer"), said("a"), said("S3", "system"), said("b"), said("c")])
+    assert [picked(chat, budget) for budget in range(7)] == [
+        "", "S1", "S1 c", "S1 S3 c", "S1 S2 S3 c", "S1 S2 S3 b c", "S1 S2 a S3 b c",
+    ]  # fmt: skip
+    assert chat.context(0).unmet == [1, 4, 6]
+
+
+def test_a_call_and_its_results_are_all_in_or_all_out_at_every_budget(chat):
+    history = [
+        said("S", "system"),
+        said("q"),
+        calls("both", "1", "2"),
+        result("2"),
+        result("1"),
+        calls("again", "1"),
+        result("1"),
+        said("end"),
+    ]
+    chat.extend(history)
+    seen = set()
+    for budget in range(1, 130):
+        found = chat.context(budget, record=False)
+        assert found.tokens == sum(map(context.estimate_tokens, found.messages)) <= budget
+        seen.add(tuple(found.seqs))
+    assert seen == {(), (1,), (1, 8), (1, 6, 7, 8), (1, 3, 4, 5, 6, 7, 8), tuple(range(1, 9))}
+
+
+def test_an_orphan_is_kept_flagged_and_left_out(chat):
+    chat.extend([result("gone"), said("a"), calls("half", "1", "2"), result("1"), said("b"), calls("open", "3")])
+    assert (picked(chat, 9), chat.context(999).orphans, len(chat.messages())) == ("a b", [1, 3, 4, 6], 6)
+
+
+def test_pins_and_corrections_go_at_the_start_or_the_end(chat):
+    chat.extend([said("S", "system"), said("a"), said("pinned"), calls("call", "1"), result("1")])
+    chat.correct(said("fix"))
+    chat.extend(map(said, "bcd"))
+    chat.pin(3)
+    assert picked(chat, 5) == "S pinned c fix d"
+    chat.pin(4, place="end")
+    assert picked(chat, 99) == "S pinned a b c call =1 fix d"
+    for seq in (3, 4, 6):
+        chat.unpin(seq)
+    assert picked(chat, 99) == "S a pinned call =1 fix b c d"
+    pytest.raises(deedlog.NotFound, chat.pin, 10)
+
+
+def test_a_summary_covers_only_its_own_range_and_destroys_nothing(chat):
+    chat.extend([said("S", "system"), *map(said, "abc")])
+    chat.append(said("meanwhile"))
+    chat.summarize("[abc]", last=4, key="k")
+    chat.append(said("d"))
+    assert picked(chat, 99) == "S [abc] meanwhile d"
+    with pytest.raises(deedlog.InvalidInput):
+        chat.summarize({"content": float("nan")}, last=5)
+    assert (picked(chat, 99), len(chat.messages())) == ("S [abc] meanwhile d", 6)
+    chat.summarize("[all]", last=5)
+    assert picked(chat, 99) == "S [all] d"
+
+
+def test_a_summary_in_the_middle_is_leapt_and_splits_no_call(mem, chat, monkeypatch):
+    chat.extend(
+        [said("a"), calls("early", "1"), result("1"), *[said("x")] * 5000, calls("late", "2"), result("2"), said("z")]
+    )
+    chat.summarize("[x]", first=3, last=5004)
+    assert picked(chat, 99) == "[x] a early =1 late =2 z"
+    turns, turn = [], context._turn
+    monkeypatch.setattr(context, "_turn", lambda event: turns.append(1) or turn(event))
+    assert (chat.context(999).orphans, len(turns) < 300) == ([], True)
+
+
+def test_a_fork_has_the_marks_that_its_parent_had_then(mem, chat):
+    chat.extend([said("S", "system"), said("a"), said("b")])
+    chat.pin(2)
+    shared = chat.append(said("c")).seq
+    fork = chat.fork("f", at=shared)
+    chat.append(said("late", "system"))
+    chat.unpin(2)
+    fork.extend(map(said, "xy"))
+    assert (picked(fork, 5), picked(chat, 3)) == ("S a c x y", "S c late")
+    assert [m["content"] for m in mem.at(shared).conversation("c").context(999).messages] == ["S", "a", "b", "c"]
+
+
+def test_the_hash_is_of_exactly_what_was_supplied_in_valid_utf8(chat):
+    chat.append(said("half \ud83d \0 é"))
+    found = chat.context(99)
+    chat.append(said("later"))
+    assert json.dumps(found.messages, ensure_ascii=False).encode() and found.messages == [said("half \ufffd \0 é")]
+    assert (
+        found.digest == sha256(json.dumps(found.messages, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    )
+    assert chat.supplied(found.seq).messages == found.messages
+
+
+def test_a_message_changed_with_its_digest_is_caught_by_the_context(place, mem):
+    chat, forged = mem.conversation("c"), b'{"conversation":"c","message":{}}'
+    chat.append(said("a"))
+    seq = chat.context(99).seq
+    body, digest = place.blob(forged), place.blob(sha256(forged).digest())
+    place.tamper(f"UPDATE events SET body = {body}, body_digest = {digest} WHERE seq = 1")
+    pytest.raises(deedlog.CorruptLog, chat.supplied, seq)
+
+
+def test_recording_is_optional_and_leaves_the_version_alone(store, mem):
+    chat = mem.conversation("c")
+    chat.append(said("a"))
+    with deedlog.open(store, read_only=True) as auditor:
+        assert auditor.conversation("c").context(budget=99).seq is chat.context(99, record=False).seq is None
+    assert ([chat.context(99).seq], chat.version()) == ([event.seq for event in chat.contexts()], 1)
+
+
+@pytest.mark.slow
+def test_recording_every_context_and_forking_do_not_bloat(place, mem):
+    def stored():
+        return place.sql("SELECT sum(length(body)) FROM events")[0][0]
+
+    chat, sizes = mem.conversation("c"), []
+    chat.append(said("Be brief.", "system"))
+    for _ in range(2):
+        for _ in range(500):
+            chat.append(said("x" * 400))
+            chat.context(4000)
+        sizes.append(stored())
+    for number in range(50):
+        chat.fork(f"f{number}")
+    assert sizes[1] < 2.05 * sizes[0] < 2.05 * 500 * 800
+    assert stored() - sizes[1] < 50 * 150

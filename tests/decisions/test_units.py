@@ -1,0 +1,58 @@
+from itertools import count
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from deedlog.decisions.units import REACH, Turn, units
+
+SHAPES = {
+    "t": {"role": "user", "content": "text"},
+    "r": {"type": "reasoning"},
+    "A": {"type": "function_call", "call_id": "a"},
+    "B": {"type": "function_call", "call_id": "b"},
+    "P": {"role": "assistant", "tool_calls": [{"id": "a"}, {"id": "b"}]},
+    "a": {"role": "tool", "tool_call_id": "a"},
+    "b": {"role": "tool", "tool_call_id": "b"},
+}
+
+
+def cut(letters):
+    found = units(Turn(seq, SHAPES[letters[seq]]) for seq in reversed(range(len(letters))))
+    return [(unit.is_orphan, [turn.seq for turn in unit.turns]) for unit in found]
+
+
+def spelled(letters):
+    return " ".join("!" * orphan + "".join(letters[seq] for seq in seqs) for orphan, seqs in reversed(cut(letters)))
+
+
+def test_what_stays_together():
+    assert spelled("tPbatAaAa") == "t Pba t Aa Aa"
+    assert spelled("rABabrt") == "rABab rt"
+    assert spelled("Ata") == "Ata"
+    assert spelled("PatbAAar") == "Patb !A Aa !r"
+    assert spelled("atPat") == "!a t !Pa t"
+    assert spelled("A" + "t" * REACH + "a").count("!") == 2
+
+
+def test_only_what_is_needed_is_read():
+    read = count()
+    endless = (Turn(-next(read), SHAPES["a" if n == 0 else "t"]) for n in count())
+    assert next(units(endless)).is_orphan
+    assert next(read) <= REACH + 2
+
+
+@settings(max_examples=300)
+@given(st.text("trABPabab", max_size=14))
+def test_whole_units_can_be_sent_alone_and_every_message_is_in_one_unit(letters):
+    found = cut(letters)
+    assert sorted(seq for _, seqs in found for seq in seqs) == list(range(len(letters)))
+    whole = [seqs for orphan, seqs in reversed(found) if not orphan]
+    assert [seq for seqs in whole for seq in seqs] == sorted(seq for seqs in whole for seq in seqs)
+    for seqs in whole:
+        waiting = []
+        for seq in seqs:
+            waiting += {"A": "a", "B": "b", "P": "ab"}.get(letters[seq], "")
+            if letters[seq] in "ab":
+                waiting.remove(letters[seq])
+            assert letters[seq] != "r" or seq + 1 in seqs
+        assert waiting == []
