@@ -15,7 +15,7 @@ from deedlog.replay.reader import Progress
 # Control characters, line separators, direction overrides and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PASSWORD = re.compile(r"(:/+[^\s:/@]*:)\S*(@)|(password=)[^\s&]+")
-_WIDEST_PADDING = 48
+_WIDEST_PADDING = 60
 
 
 def safe(text: object) -> str:

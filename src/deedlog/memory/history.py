@@ -3,56 +3,31 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import datetime
-from itertools import islice
 from typing import Self, Unpack
-
-from msgspec.structs import replace
 
 from deedlog.conversations.why import Explanation, Question, why_message
 from deedlog.conversations.why_effect import why_effect
 from deedlog.events.errors import InvalidInput, ReadOnly, StoreError
 from deedlog.events.event import Event
-from deedlog.events.limits import check_choices, check_count, check_name, check_optional_name
+from deedlog.events.limits import check_count, check_name, check_optional_name
 from deedlog.events.ports import Checkpoint
 from deedlog.events.provider import Provider
 from deedlog.memory.conversation import Conversation
-from deedlog.memory.parts import Parts
+from deedlog.memory.listings import Listings
 from deedlog.memory.record import Record
 from deedlog.memory.run import Run
 from deedlog.memory.selection import Filters, Selection
 from deedlog.memory.stored_view import StoredView
-from deedlog.projections.business import BUSINESS_VIEW, RECORDS, RecordState
-from deedlog.projections.conversation import CONVERSATION_VIEW, CONVERSATIONS, ConversationState
-from deedlog.projections.effect import EFFECTS, PENDING, Approval, EffectState
-from deedlog.projections.execution import EXECUTION_VIEW
-from deedlog.projections.observed import OBSERVED, ObservedCalls
-from deedlog.projections.projection import Projection, State, Table
-from deedlog.projections.reply import REPLIES, ReplyState
-from deedlog.projections.run import RUNS, RunState
-from deedlog.replay import replies, row_pages, streams
+from deedlog.projections.effect import EffectState
+from deedlog.replay import streams
 from deedlog.replay.changes import Change, changes
 from deedlog.replay.paging import Page, Paging, Period
 from deedlog.replay.reader import Progress
 from deedlog.replay.subscription import Subscription
 from deedlog.replay.verify import Verification, verify
 
-Statuses = str | Iterable[str] | None
 
-_STATUSES = {
-    "conversations": ("open", "closed"),
-    "runs": ("running", "completed", "failed", "cancelled"),
-    "effects": (*PENDING, "succeeded", "failed", "denied", "expired"),
-    "records": ("pending", "settled"),
-    "replies": ("streaming", "completed", "cancelled", "abandoned"),
-    "observed": ("observed",),
-    "approvals": ("waiting", "granted", "denied", "expired"),
-}
-
-
-class History:
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-
+class History(Listings):
     def __enter__(self) -> Self:
         return self
 
@@ -97,71 +72,6 @@ class History:
     def effect(self, key: str) -> EffectState | None:
         return streams.effect(self._parts.reader, check_name(key, "key")).read()[0]
 
-    def approval(self, approval_id: str) -> Approval:
-        state, _ = streams.effect(
-            self._parts.reader, streams.key_of_approval(self._parts.reader, approval_id)
-        ).require()
-        return next(approval for approval in self._approvals_of(state) if approval.id == approval_id)
-
-    def conversations(self, status: Statuses = None, *, limit: int | None = None) -> list[ConversationState]:
-        return self._list(CONVERSATION_VIEW, CONVERSATIONS, status, limit)
-
-    def runs(self, status: Statuses = None, *, limit: int | None = None) -> list[RunState]:
-        return self._list(EXECUTION_VIEW, RUNS, status, limit)
-
-    def effects(self, status: Statuses = None, *, limit: int | None = None) -> list[EffectState]:
-        return self._list(EXECUTION_VIEW, EFFECTS, status, limit)
-
-    def observed(self, *, limit: int | None = None) -> list[ObservedCalls]:
-        """The conversations whose messages hold tool calls."""
-        return self._list(EXECUTION_VIEW, OBSERVED, None, limit)
-
-    def records(self, status: Statuses = None, *, limit: int | None = None) -> list[RecordState]:
-        return self._list(BUSINESS_VIEW, RECORDS, status, limit)
-
-    def approvals(self, status: Statuses = "waiting", *, limit: int | None = None) -> list[Approval]:
-        """Those that wait for a decision, unless another status is named. None gives all."""
-        wanted = _statuses(status, "approvals")
-        effects = self._parts.views.states(
-            EXECUTION_VIEW, EFFECTS, ["awaiting_approval"] if wanted == ["waiting"] else []
-        )
-        found = (
-            each for effect in effects for each in self._approvals_of(effect) if not wanted or each.status in wanted
-        )
-        return list(islice(found, _limit(limit)))
-
-    def replies(self, status: Statuses = None, *, limit: int | None = None) -> list[ReplyState]:
-        """Streamed replies, without their text."""
-        wanted = _statuses(status, "replies")
-        stored = self._parts.views.states(CONVERSATION_VIEW, REPLIES, wanted and [*wanted, "streaming"])
-        found = (replies.by_the_clock(self._parts.reader, each) for each in stored)
-        return list(islice((each for each in found if not wanted or each.status in wanted), _limit(limit)))
-
-    def page_conversations(
-        self,
-        *,
-        status: Statuses = None,
-        user: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        **where: Unpack[Paging],
-    ) -> Page[ConversationState]:
-        """In the order that they began. The times are those of their beginnings."""
-        statuses, period = _statuses(status, "conversations"), Period(since, until)
-        return row_pages.page(self._parts.views, CONVERSATION_VIEW, CONVERSATIONS, statuses, user, period, **where)
-
-    def page_runs(
-        self,
-        *,
-        status: Statuses = None,
-        user: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        **where: Unpack[Paging],
-    ) -> Page[RunState]:
-        statuses, period = _statuses(status, "runs"), Period(since, until)
-        return row_pages.page(self._parts.views, EXECUTION_VIEW, RUNS, statuses, user, period, **where)
-
     def page_events(
         self,
         *,
@@ -197,22 +107,6 @@ class History:
             why_effect(question, check_name(key, "key"), providers) if about is None else why_message(question, about)
         )
 
-    def counts(self, progress: Progress | None = None) -> dict[str, dict[str, int]]:
-        """For each table of each view, the number of rows of each status."""
-        views = self._parts.views
-        views.catch_up(views.projections, progress)
-        return {
-            table.name: views.count(each, table)
-            for each in views.projections
-            for table in each.tables
-            if not table.is_index
-        }
-
-    def digests(self) -> dict[str, str]:
-        views = self._parts.views
-        views.catch_up(views.projections)
-        return {projection.name: views.digest(projection) for projection in views.projections}
-
     def changes(self, start: int | datetime, end: int | datetime | None = None) -> list[Change]:
         """The rows of every view that differ between two offsets. `end` defaults to the head."""
         parts = self._parts
@@ -242,20 +136,3 @@ class History:
                     at: f"the view {slot.partition('@')[0]!r}" for slot, at in session.checkpoints().items()
                 } | known
         return verify(self._parts.reader, known, progress)
-
-    def _approvals_of(self, effect: EffectState) -> Iterator[Approval]:
-        reader = self._parts.reader
-        for approval in effect.approvals:
-            may_lapse = approval.expires_at is not None and reader.is_live
-            yield replace(approval, status=effect.standing_of(approval, reader.now())) if may_lapse else approval
-
-    def _list(self, projection: Projection, table: Table[State], status: Statuses, limit: int | None) -> list[State]:
-        return list(islice(self._parts.views.states(projection, table, _statuses(status, table.name)), _limit(limit)))
-
-
-def _statuses(status: Statuses, of: str) -> list[str]:
-    return check_choices(status, f"status of {of}", _STATUSES[of])
-
-
-def _limit(limit: int | None) -> int | None:
-    return None if limit is None else check_count(limit, "limit")
