@@ -63,7 +63,7 @@ def find(paths: Iterable[Path]) -> Iterator[File | Unreadable]:
 
 def unpack(file: File, on_read: Callable[[int], None]) -> Iterator[Source | Unreadable]:
     """Each source is open until the next is asked for. `on_read` is told how much of the file has been read."""
-    name, budget = "standard input" if file.path == STDIN else str(file.path), _Budget()
+    name, budget = "standard input" if file.path == STDIN else str(file.path), Budget()
 
     def count(size: int) -> None:
         budget.packed += size
@@ -106,7 +106,7 @@ def _file(path: Path, is_named: bool) -> File | Unreadable:
         return Unreadable(str(path), why_unreadable(error))
 
 
-class _Budget:
+class Budget:
     """One for a file and all that is inside it, so that nesting cannot multiply the allowance."""
 
     def __init__(self) -> None:
@@ -128,27 +128,42 @@ class _Budget:
 class _Metered(io.RawIOBase):
     """Counts what is read, and can show its start even if a pipe delivers that a byte at a time."""
 
-    def __init__(self, inner: Any, count: Callable[[int], None]) -> None:
+    def __init__(self, inner: Any, count: Callable[[int], None], ahead: int = _START_BYTES) -> None:
         self.inner, self.count = inner, count
-        self.start = self._unread = bytes(inner.read(_START_BYTES))
-        count(len(self.start))
+        self._ahead = io.BytesIO()
+        self._failure: Exception | None = None
+        try:
+            while self._ahead.tell() <= ahead and self._ahead.write(self._read(MIB // 16)):
+                pass
+        except READ_ERRORS as error:
+            if not self._ahead.tell():
+                raise
+            self._failure = error  # For when what came before it has been read.
+        self._ahead.seek(0)
+        self.start = self._ahead.read(_START_BYTES)
+        self._ahead.seek(0)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if self._unread:
-            data, self._unread = self._unread[: len(buffer)], self._unread[len(buffer) :]
-        else:
-            # Unlike `read`, this hands over what it has unpacked before it meets damage.
-            data = self.inner.read1(len(buffer))
-            self.count(len(data))
+        if size := self._ahead.readinto(buffer):
+            return size
+        if self._failure:
+            raise self._failure
+        data = self._read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
 
+    def _read(self, size: int) -> bytes:
+        # Unlike `read`, this hands over what it has unpacked before it meets damage.
+        data: bytes = self.inner.read1(size)
+        self.count(len(data))
+        return data
+
 
 def _unpack(
-    name: str, raw: _Metered, is_named: bool, path: Path | None, budget: _Budget, depth: int
+    name: str, raw: _Metered, is_named: bool, path: Path | None, budget: Budget, depth: int
 ) -> Iterator[Source | Unreadable]:
     is_gzip, is_zip = raw.start.startswith(b"\x1f\x8b"), raw.start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
     stream = io.BufferedReader(raw)
@@ -158,7 +173,9 @@ def _unpack(
         yield Unreadable(name, f"is packed more than {MAX_NESTING} archives deep")
     elif is_gzip:
         with gzip.GzipFile(fileobj=stream) as unpacked:
-            yield from _unpack(name, _Metered(unpacked, budget.spend), is_named, None, budget, depth + 1)
+            # It states no size. Unpacking is far quicker than parsing, so a bomb is found by reading ahead.
+            inner = _Metered(unpacked, budget.spend, FREE_EXPANSION_BYTES)
+            yield from _unpack(name, inner, is_named, None, budget, depth + 1)
     else:
         with ExitStack() as stack:
             whole = raw.inner
@@ -168,7 +185,7 @@ def _unpack(
 
 
 def _members(
-    name: str, whole: IO[bytes], count: Callable[[int], None], budget: _Budget, depth: int
+    name: str, whole: IO[bytes], count: Callable[[int], None], budget: Budget, depth: int
 ) -> Iterator[Source | Unreadable]:
     size = whole.seek(0, os.SEEK_END)
     try:

@@ -1,10 +1,16 @@
 import gzip
 import json
+import sys
 from contextlib import closing
 
 import apsw
 
 from tests.importers.samples import PI_HEADER, lines, pi, said, texts
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 NOTES = "# Billing\nRefunds need approval.\n\n- Host is X\n  and stays so\n- Done\n- Done\n\n```\na\n\n# b\n```\n"
 
@@ -33,6 +39,20 @@ def test_the_database_holds_the_same_sessions_as_the_files(bring, mem, tmp_path)
     report = bring(path.read_bytes())
     assert (texts(mem), [each.line for each in report.problems]) == ({"s": ["a", "b"], "t": ["c"]}, [5])
     assert (bring(lines(*entries)).added, bring(gzip.compress(path.read_bytes())).already_present) == (0, 3)
+
+
+def test_the_database_may_have_compressed_its_rows(bring, mem, tmp_path):
+    packed = [zstd.compress(json.dumps(pi("a", None)).encode()), b"damaged", zstd.compress(b" " * 20_000_000)]
+    with closing(apsw.Connection(str(path := tmp_path / "agent.sqlite"))) as database:
+        database.execute("CREATE TABLE transcript_events (session_id, seq, event_json, event_zstd)")
+        database.executemany("INSERT INTO transcript_events VALUES ('s', ?, NULL, ?)", enumerate(packed))
+    damaged, large = bring(path.read_bytes()).problems
+    assert ("damaged" in damaged.problem, "16 MiB" in large.problem, texts(mem)) == (True, True, {"s": ["a"]})
+
+
+def test_a_message_under_an_unknown_type_is_still_a_message(bring, mem):
+    bring(lines(PI_HEADER, pi("a", None, type="steering_message")))
+    assert texts(mem) == {"s": ["a"]}
 
 
 def test_notes_that_were_rewritten_add_only_what_changed(bring, mem):

@@ -40,14 +40,14 @@ def read(records: Iterable[Record]) -> Iterator[Collected | Remark]:
 
 
 def _is_mail(value: object) -> bool:
-    if not isinstance(value, dict) or "role" in value or "subject" not in value:
+    if not isinstance(value, dict) or "role" in value or not ("subject" in value or "status" in value):
         return False
     return isinstance(value.get("from"), str) and isinstance(value.get("message"), str)
 
 
 def _keyed(mail: Any) -> tuple[str, NewMessage]:
     if not _is_mail(mail):
-        raise InvalidInput("is not a mail: an object with from, subject and message")
+        raise InvalidInput("is not a mail: an object with from and message")
     content = "\n\n".join(filter(None, (name_in(mail, "subject"), mail["message"])))
     rest = {name: value for name, value in mail.items() if name != "message"}
     item = NewMessage(

@@ -12,9 +12,11 @@ def item_of(record: Record, message_types: tuple[str, ...]) -> Item:
     if record.problem or not isinstance(line, dict) or not isinstance(line.get("type"), str):
         raise InvalidInput(record.problem or "is not a line of a session: an object with a type")
     time = time_of(line.get("timestamp"))
-    if line["type"] not in message_types:
+    message = line.get("message")
+    # Whatever its type is called, a line that holds something said must not vanish among the notes.
+    if line["type"] not in message_types and not (isinstance(message, dict) and "role" in message):
         return checked(NewNote(line, time))
-    if not isinstance(message := line.get("message"), dict):
+    if not isinstance(message, dict):
         raise InvalidInput(f"is of type {line['type']!r}, but its message is not an object")
     rest = {name: value for name, value in line.items() if name != "message"}
     return checked(NewMessage(message, time or time_of(message.get("timestamp")), rest))

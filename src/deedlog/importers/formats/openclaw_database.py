@@ -1,6 +1,7 @@
 """OpenClaw's SQLite file, whose rows hold the same lines as its session files. A row's number stands for a line's."""
 
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -8,34 +9,64 @@ from itertools import groupby
 
 import apsw
 
+from deedlog.events.limits import MAX_VALUE_BYTES, MIB
 from deedlog.importers.formats import openclaw
-from deedlog.importers.records import MAX_RECORD_CHARS, parse_line
-from deedlog.importers.sources import Source
+from deedlog.importers.records import MAX_RECORD_CHARS, Record, parse_line
+from deedlog.importers.sources import Budget, Source
 from deedlog.importers.transcript import Branched, Place, Remark
 
 MAGIC = b"SQLite format 3\0"
 
-# A view of that name could run any query, for ever.
-_HAS_TABLE = "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = 'transcript_events'"
+# Only a table, because a view of that name could run any query, for ever.
+_COLUMNS = """
+SELECT c.name FROM sqlite_schema AS s, pragma_table_info(s.name) AS c
+WHERE s.type = 'table' AND s.name = 'transcript_events'
+"""
 _ROWS = """
-SELECT CAST(session_id AS TEXT), CAST(event_json AS TEXT) FROM transcript_events ORDER BY session_id, seq
+SELECT CAST(session_id AS TEXT), CAST(CAST(event_json AS TEXT) AS BLOB), CAST({packed} AS BLOB)
+FROM transcript_events ORDER BY session_id, seq
 """
 
 
 def read(source: Source) -> Iterator[Branched | Remark]:
     with ExitStack() as stack:
-        if (path := source.path and str(source.path)) is None:
+        if source.path is None:
             path = f"{stack.enter_context(tempfile.TemporaryDirectory())}/copy.sqlite"
             with open(path, "wb") as copy:
                 shutil.copyfileobj(source.stream, copy)
+        else:
+            path = str(source.path)  # In place, since its newest rows may be in the WAL beside it.
         try:
-            database = stack.enter_context(closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READONLY)))
+            database = stack.enter_context(closing(apsw.Connection(path, apsw.SQLITE_OPEN_READONLY)))
             database.set_busy_timeout(5000)
             database.limit(apsw.SQLITE_LIMIT_LENGTH, MAX_RECORD_CHARS)
-            if database.execute(_HAS_TABLE).get:
-                for id, rows in groupby(enumerate(database.execute(_ROWS), 1), lambda row: row[1][0]):
-                    yield from openclaw.read((parse_line(number, row[1] or "") for number, row in rows), id)
+            if "event_json" in (columns := {name for (name,) in database.execute(_COLUMNS)}):
+                yield from _sessions(database, "event_zstd" if "event_zstd" in columns else "NULL")
             elif source.is_named:
                 yield Remark(Place(), "is a SQLite database without OpenClaw's table transcript_events")
         except apsw.Error as error:
             yield Remark(Place(), f"cannot be read as a SQLite database ({error})")
+
+
+def _sessions(database: apsw.Connection, packed_column: str) -> Iterator[Branched | Remark]:
+    budget, rows = Budget(), enumerate(database.execute(_ROWS.format(packed=packed_column)), 1)
+    for id, run in groupby(rows, lambda row: row[1][0]):
+        yield from openclaw.read((_record(number, plain, packed, budget) for number, (_, plain, packed) in run), id)
+
+
+def _record(number: int, plain: bytes | None, packed: bytes | None, budget: Budget) -> Record:
+    if not plain and packed:
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+
+        try:
+            plain = (unpacker := zstd.ZstdDecompressor()).decompress(packed, MAX_VALUE_BYTES)
+        except zstd.ZstdError as error:
+            return Record(number, problem=f"is damaged ({error})")
+        budget.packed += len(packed)
+        budget.spend(len(plain))
+        if not unpacker.eof:
+            return Record(number, problem=f"is cut off, or unpacks to more than {MAX_VALUE_BYTES // MIB} MiB")
+    return parse_line(number, (plain or b"").decode(errors="surrogateescape"))
