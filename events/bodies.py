@@ -61,13 +61,17 @@ class SummaryAdded(ConversationBody, frozen=True, kw_only=True):
 
 
 class ConversationForked(ConversationBody, frozen=True, kw_only=True):
-    """`parent` holds the event `at`, as its version `at_version`. `root` names the whole tree."""
+    """`parent` holds the event `at`, as its version `at_version`. `root` names the whole tree.
+
+    `all_of` is the conversation that was forked whole, if no event was named.
+    """
 
     TYPE = "conversation.forked"
     parent: str
     root: str
     at: int
     at_version: int
+    all_of: str | None = None
 
 
 class ConversationDescribed(ConversationBody, frozen=True, kw_only=True):
@@ -117,6 +121,7 @@ class ReplyStarted(ReplyProgressed, frozen=True, kw_only=True):
     """Also written on resuming, which fences the earlier writer off."""
 
     TYPE = "reply.started"
+    role: str
 
 
 class ReplyChunk(ReplyProgressed, frozen=True, kw_only=True):

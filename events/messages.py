@@ -4,6 +4,7 @@ It knows OpenAI chat messages, OpenAI Responses items, Anthropic messages and pi
 raises: a shape that it does not know has no text and no calls.
 """
 
+import json
 from typing import Any
 
 from msgspec import Struct
@@ -69,6 +70,21 @@ def uses_tools(message: Message) -> bool:
     if len(message) == 2 and "role" in message and isinstance(message.get("content"), str):
         return False  # The commonest shape by far, and rebuilding asks about every message.
     return bool(calls(message) or answered_ids(message))
+
+
+def arguments_of(call: Call) -> Any:
+    """Some APIs give them as JSON in a string, which may be broken."""
+    try:
+        return json.loads(call.arguments) if isinstance(call.arguments, str) else call.arguments
+    except (ValueError, RecursionError):
+        return call.arguments
+
+
+def all_words(message: Message) -> str:
+    """Everything in it that a model can read: text, thinking and the arguments of calls."""
+    thoughts = (_text_of(block.get("thinking")) for block in _blocks(message))
+    arguments = (json.dumps(arguments_of(call), ensure_ascii=False) for call in calls(message))
+    return "\n".join((text(message), *thoughts, _text_of(message.get("summary")), *arguments))
 
 
 def kind(message: Message) -> str:

@@ -15,6 +15,7 @@ class ReplyState(Struct, frozen=True, kw_only=True):
 
     conversation: str
     id: str
+    user: str | None
     status: str  # "streaming", "completed", "cancelled" or "abandoned"
     chunks: int
     last_seq: int
@@ -33,7 +34,12 @@ def state_after(event: Event) -> ReplyState:
     if not isinstance(body := event.body, ReplyBody):
         raise TypeError(f"{event.type} does not belong to a reply")
     state = ReplyState(
-        conversation=body.conversation, id=body.reply, status="streaming", chunks=body.chunks, last_seq=event.seq
+        conversation=body.conversation,
+        id=body.reply,
+        user=body.user,
+        status="streaming",
+        chunks=body.chunks,
+        last_seq=event.seq,
     )
     if isinstance(body, ReplyEnded):
         # The message is written just before the end, in the same batch.

@@ -1,5 +1,6 @@
 """Reading a streamed reply, whole or as it arrives."""
 
+from collections.abc import Callable
 from itertools import islice
 
 from msgspec import Struct
@@ -50,10 +51,13 @@ def rejoined(text: str) -> str:
 class Follower(Feed[Chunk]):
     """The chunks after the one last seen, each once, until the reply ends. `state` then says how."""
 
-    def __init__(self, reader: Reader, conversation: str, reply: str, after: int) -> None:
+    def __init__(
+        self, reader: Reader, conversation: str, reply: str, after: int, check: Callable[[ReplyState], object]
+    ) -> None:
         super().__init__(reader)
         self.state: ReplyState | None = None
         self._name = reply
+        self._check = check
         self._stream = stream_of(reader, conversation, reply)
         self._after = after
         self._version = after  # No chunk is at a lower version than its number.
@@ -63,6 +67,7 @@ class Follower(Feed[Chunk]):
         self.state, version = standing(self._reader, self._stream)
         if self.state is None:
             raise NotFound(f"There is no reply {self._name!r} in that conversation.")
+        self._check(self.state)
         if self._after > self.state.chunks:
             raise InvalidInput(f"The reply {self._name!r} has {self.state.chunks} chunks, not {self._after}.")
         if self._version >= version:

@@ -2,6 +2,8 @@ import json
 from hashlib import sha256
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 import deedlog
 from deedlog.conversations import context
@@ -36,7 +38,7 @@ def test_system_messages_and_the_newest_turns(chat):
     assert [picked(chat, budget) for budget in range(7)] == [
         "", "S1", "S1 c", "S1 S3 c", "S1 S2 S3 c", "S1 S2 S3 b c", "S1 S2 a S3 b c",
     ]  # fmt: skip
-    assert chat.context(0).unmet == [1, 4, 6]
+    assert chat.context(0).unmet == [1, 2, 4, 6]
 
 
 def test_a_call_and_its_results_are_all_in_or_all_out_at_every_budget(chat):
@@ -158,3 +160,56 @@ def test_recording_every_context_and_forking_do_not_bloat(place, mem):
         chat.fork(f"f{number}")
     assert sizes[1] < 2.05 * sizes[0] < 2.05 * 500 * 800
     assert stored() - sizes[1] < 50 * 150
+
+
+def test_what_is_said_while_a_tool_runs_comes_after_its_result(chat):
+    chat.extend([said("q"), calls("call", "1"), said("S", "system"), said("wait"), result("1")])
+    assert picked(chat, 99) == "q call =1 wait S"
+    chat.append(said("end"))
+    assert picked(chat, 99) == "q call =1 wait S end"
+
+
+def test_one_that_does_not_fit_keeps_no_other_out(chat):
+    chat.extend([said("first", "system"), said("rule", "system"), said("x" * 900, "system"), said("hi")])
+    found = chat.context(60)
+    assert (found.seqs, found.unmet) == ([1, 2, 4], [3])
+
+
+def test_a_fork_of_everything_has_the_newest_pins_and_summaries(chat):
+    chat.extend(map(said, "abcd"))
+    chat.pin(1)
+    chat.summarize("[bc]", first=2, last=3)
+    assert picked(chat.fork("f"), 99) == picked(chat, 99) == "a [bc] d"
+
+
+@pytest.mark.slow
+@settings(max_examples=40)
+@example(steps=[("c", 0, 0), ("u", 0, 0), ("u", 0, 0), ("u", 0, 0), ("y", 3, 3)])
+@given(steps=st.lists(st.tuples(st.sampled_from("uuSccrrpeyf"), st.integers(0, 99), st.integers(0, 99)), max_size=25))
+def test_any_mix_gives_a_context_that_an_api_accepts_and_why_agrees_with(mem, steps):
+    chat = mem.conversation(f"c{mem.head}")
+    seqs = [chat.append(said("first")).seq]
+    for step, one, other in steps:
+        first, last = sorted((seqs[one % len(seqs)], seqs[other % len(seqs)]))
+        if step in "pe":
+            chat.pin(first, place="start" if step == "p" else "end")
+        elif step == "y":
+            chat.summarize("summary", first=first, last=last)
+        elif step == "f":
+            chat = chat.fork(f"c{mem.head}")
+        else:
+            call = str(one % 2)
+            shapes = {"u": said("u"), "S": said("S", "system"), "c": calls("call", call), "r": result(call)}
+            seqs.append(chat.append(shapes[step]).seq)
+    for budget in (1, 4, 99):
+        found, waiting = chat.context(budget, count_tokens=lambda message: 1), []
+        assert len(set(found.seqs)) == len(found.seqs) <= budget and chat.supplied(found.seq).seqs == found.seqs
+        for message in found.messages:
+            assert not waiting or "tool_calls" in message or "tool_call_id" in message
+            waiting += [call["id"] for call in message.get("tool_calls", ())]
+            if "tool_call_id" in message:
+                waiting.remove(message["tool_call_id"])
+        assert waiting == []
+    assert [seq for seq in seqs if mem.why(seq, context=found.seq).verdict == "had_it"] == sorted(
+        {*seqs} & {*found.seqs}
+    )

@@ -81,3 +81,19 @@ def test_a_fork_never_performs_its_parents_effects_again(mem, chat, billing):
     with pytest.raises(deedlog.KeyConflict):
         retry.call(refund, order=1, cents=480)
     assert billing.paid == [48]
+
+
+def test_a_name_that_another_fork_has_is_no_retry(chat):
+    parent = chat.fork("a")
+    parent.append(said("x"))
+    chat.fork("empty", at=0)
+    for fork in (lambda: parent.fork("b").fork("a"), lambda: chat.fork("empty")):
+        pytest.raises(deedlog.KeyConflict, fork)
+
+
+def test_a_user_sees_no_other_users_fork_of_a_shared_conversation(mem):
+    mem.conversation("shared").append(said("a"))
+    for user in ("one", "two"):
+        mem.conversation("shared", user=user).fork(user)
+    assert [each.conversation.id for each in mem.conversation("two", user="two").tree()] == ["shared", "two"]
+    pytest.raises(deedlog.WrongUser, mem.conversation("two", user="two").compare, "one")

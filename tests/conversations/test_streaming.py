@@ -127,3 +127,14 @@ def test_a_reader_in_another_process_follows_live(store):
     writer.join()
     assert "".join(chunk.text for chunk in chunks) == "".join(f"{number} " for number in range(300))
     assert ([chunk.number for chunk in chunks], writer.exitcode) == (list(range(1, len(chunks) + 1)), 0)
+
+
+def test_a_reply_keeps_its_user_and_role_even_in_a_conversation_that_has_not_begun(mem, chat):
+    reply = chat.stream("r", role="user")
+    reply.write("private")
+    reply.flush()
+    other = mem.conversation("c", user="other")
+    for use in (other.reply, other.stream, other.cancel_reply, lambda id: list(other.follow(id))):
+        pytest.raises(deedlog.WrongUser, use, "r")
+    mem.conversation("c").stream("r").finish()
+    assert (chat.messages(), chat.state().user) == ([said("private")], "u")

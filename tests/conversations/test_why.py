@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import deedlog
@@ -100,3 +102,26 @@ def test_a_question_that_makes_no_sense_is_refused(mem, chat):
         lambda: mem.why(1, conversation="x"),
     ):
         pytest.raises(deedlog.DeedlogError, wrong)
+
+
+def test_a_repeat_after_the_context_is_not_what_was_forgotten(mem, chat):
+    chat.context(1, count_tokens=one_each)
+    chat.append(said("I said that I am allergic to nuts"))
+    assert verdict(mem.why("allergic to nuts")) == ("left_out", "budget", (1, 4))
+
+
+def test_words_are_found_in_summaries_arguments_and_thinking(mem, chat):
+    call = {"id": "1", "function": {"name": "book", "arguments": json.dumps({"to": "Zürich"})}}
+    chat.append({"role": "assistant", "content": [{"type": "thinking", "thinking": "risky"}], "tool_calls": [call]})
+    chat.append({"role": "tool", "tool_call_id": "1"})
+    chat.summarize("Allergic to nuts; wants a vegan lunch", last=2)
+    chat.context(999)
+    assert {mem.why(words).verdict for words in ("zürich", "risky", "vegan", "allergic to nuts")} == {"had_it"}
+
+
+def test_another_effects_result_does_not_count_as_this_ones(mem, chat, billing):
+    mem.run("r", conversation="c").call(billing.refund(key="order-{order}"), order=1, cents=1)
+    call = {"id": "1", "function": {"name": "refund", "arguments": '{"order": 12}'}}
+    chat.extend([{"role": "assistant", "tool_calls": [call]}, said("order-12 is done", "tool") | {"tool_call_id": "1"}])
+    chat.context(999)
+    assert mem.why(key="order-1").verdict == "never_stored"

@@ -7,6 +7,7 @@ from deedlog.decisions.units import REACH, Turn, units
 
 SHAPES = {
     "t": {"role": "user", "content": "text"},
+    "m": {"role": "assistant", "content": "text"},
     "r": {"type": "reasoning"},
     "A": {"type": "function_call", "call_id": "a"},
     "B": {"type": "function_call", "call_id": "b"},
@@ -28,8 +29,10 @@ def spelled(letters):
 def test_what_stays_together():
     assert spelled("tPbatAaAa") == "t Pba t Aa Aa"
     assert spelled("rABabrt") == "rABab rt"
-    assert spelled("Ata") == "Ata"
-    assert spelled("PatbAAar") == "Patb !A Aa !r"
+    assert spelled("Ata") == "Aat"
+    assert (spelled("ABtab"), spelled("AtBba")) == ("ABabt", "AatBb")
+    assert (spelled("rmAa"), spelled("rABb")) == ("rmAa", "!rABb")
+    assert spelled("PatbAAar") == "Pabt !A Aa !r"
     assert spelled("atPat") == "!a t !Pa t"
     assert spelled("A" + "t" * REACH + "a").count("!") == 2
 
@@ -42,12 +45,12 @@ def test_only_what_is_needed_is_read():
 
 
 @settings(max_examples=300)
-@given(st.text("trABPabab", max_size=14))
+@given(st.text("trmABPabab", max_size=14))
 def test_whole_units_can_be_sent_alone_and_every_message_is_in_one_unit(letters):
     found = cut(letters)
     assert sorted(seq for _, seqs in found for seq in seqs) == list(range(len(letters)))
     whole = [seqs for orphan, seqs in reversed(found) if not orphan]
-    assert [seq for seqs in whole for seq in seqs] == sorted(seq for seqs in whole for seq in seqs)
+    assert [seq for seqs in whole for seq in sorted(seqs)] == sorted(seq for seqs in whole for seq in seqs)
     for seqs in whole:
         waiting = []
         for seq in seqs:

@@ -39,7 +39,7 @@ class Conversation(Twin[conversation.Conversation]):
         self,
         id: str,
         *,
-        role: str = "assistant",
+        role: str | None = None,
         flush_every: timedelta = streaming.FLUSH_EVERY,
         abandon_after: timedelta = streaming.ABANDON_AFTER,
     ) -> Opening[ReplyWriter]:

@@ -91,6 +91,8 @@ def build(
             raise InvalidInput(f"count_tokens must give a whole number, not {tokens!r:.60}. Nothing was written.")
         return tokens
 
+    if not callable(count):
+        raise InvalidInput("count_tokens must be a function of one message.")
     upto = lineage.reader.head().seq
     source = Turns(lineage, upto)
     choice = choose(source, _marks(source.lineage, index, upto), budget, counted)

@@ -4,7 +4,14 @@ from msgspec import Struct
 
 from deedlog.conversations.pages import StoredMessage, stored_messages
 from deedlog.conversations.scribe import Scribe
-from deedlog.events.bodies import ConversationBody, ConversationForked, MessageAdded, NoteAdded
+from deedlog.events.bodies import (
+    ConversationBody,
+    ConversationForked,
+    MessageAdded,
+    MessagePinned,
+    NoteAdded,
+    SummaryAdded,
+)
 from deedlog.events.errors import KeyConflict, NotFound, VersionConflict
 from deedlog.events.guards import Guard
 from deedlog.events.limits import check_count
@@ -12,6 +19,8 @@ from deedlog.projections.conversation import CONVERSATION_VIEW, CONVERSATIONS, F
 from deedlog.projections.projection import scope
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.views import Views
+
+_HISTORY = (MessageAdded, NoteAdded, MessagePinned, SummaryAdded)
 
 
 class Branch(Struct, frozen=True):
@@ -32,23 +41,29 @@ def fork(scribe: Scribe, name: str, at: int | None) -> None:
     lineage, writer, user = scribe.lineage, scribe.writer(), scribe.user()
     root = root_of(lineage)
     if at is None:
-        point = next((e for e in lineage.newest_first(4) if isinstance(e.body, MessageAdded | NoteAdded)), None)
+        point = next((e for e in lineage.newest_first(4) if isinstance(e.body, _HISTORY)), None)
     elif check_count(at, "at") == 0:
         point = None
     elif (point := lineage.find(at)) is None:
         raise NotFound(f"Event {at} is not in the history of {lineage.name!r}. Nothing was written.")
     parent = point.body.conversation if point and isinstance(point.body, ConversationBody) else root
     seq, version = (point.seq, point.version) if point else (0, 0)
-    body = ConversationForked(conversation=name, user=user, parent=parent, root=root, at=seq, at_version=version)
+    body = ConversationForked(
+        conversation=name,
+        user=user,
+        parent=parent,
+        root=root,
+        at=seq,
+        at_version=version,
+        all_of=lineage.name if at is None else None,
+    )
     try:
         writer.append([body], expected={writer.stream_of(body): 0})
     except VersionConflict:
         first = Lineage(lineage.reader, name).first_own_event()
         made = first.body if first and isinstance(first.body, ConversationForked) and name != lineage.name else None
         # A retry without `at` may find that the conversation has gone on since.
-        is_retry = (
-            made and made.root == root and (made.at == seq if at is not None else lineage.find(made.at) or not made.at)
-        )
+        is_retry = made and ((made.root, made.at) == (root, seq) or (at is None and made.all_of == lineage.name))
         if first is None or not is_retry:
             raise KeyConflict(
                 f"The conversation {name!r} exists, and is not that fork. Nothing was written; give it another name.",
@@ -64,8 +79,8 @@ def root_of(lineage: Lineage) -> str:
     return first.body.root if isinstance(first.body, ConversationForked) else lineage.name
 
 
-def tree(lineage: Lineage, views: Views) -> list[Branch]:
-    """Flat and depth first, so that no depth is too great to walk or print."""
+def tree(lineage: Lineage, views: Views, user: str | None) -> list[Branch]:
+    """Flat and depth first, so that no depth is too great to walk or print. It leaves out other users' forks."""
     root = root_of(lineage)
     made = list(views.states(CONVERSATION_VIEW, FORKS, [scope(root)]))
     states = views.get(CONVERSATION_VIEW, CONVERSATIONS, [root, *(each.conversation for each in made)])
@@ -75,7 +90,8 @@ def tree(lineage: Lineage, views: Views) -> list[Branch]:
     branches, waiting = [], [(0, root)]
     while waiting:
         depth, name = waiting.pop()
-        branches.append(Branch(depth, states[name]))
+        if user is None or states[name].user in (None, user):
+            branches.append(Branch(depth, states[name]))
         waiting += ((depth + 1, child) for child in reversed(children.get(name, ())))
     return branches
 

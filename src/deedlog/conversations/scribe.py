@@ -7,6 +7,7 @@ from deedlog.events.envelope import Batch
 from deedlog.events.errors import VersionConflict, WrongUser
 from deedlog.events.items import Item, NewMessage
 from deedlog.events.limits import check_count
+from deedlog.projections.reply import ReplyState
 from deedlog.replay.lineage import Lineage
 from deedlog.writer.writer import Appended, Writer, retrying
 
@@ -16,6 +17,7 @@ class Scribe:
         self.lineage = lineage
         self.writer = writer
         self.has_begun = False
+        self._is_shared = False
         self._user = user
 
     def user(self) -> str | None:
@@ -26,7 +28,16 @@ class Scribe:
                     f"The conversation {self.lineage.name!r} belongs to another user. Nothing was read or written."
                 )
             self._user, self.has_begun = self._user or first.body.user, True
+            self._is_shared = first.body.user is None
         return self._user
+
+    def check_reply(self, reply: ReplyState) -> ReplyState:
+        """A reply can begin before its conversation has an owner."""
+        if self.user() is None and not self.has_begun:
+            self._user = reply.user
+        if not self._is_shared and reply.user not in (None, self._user):
+            raise WrongUser(f"The reply {reply.id!r} belongs to another user. Nothing was read or written.")
+        return reply
 
     def readable(self) -> Lineage:
         if self._user is not None:

@@ -30,7 +30,9 @@ _MOST_TEXT_BYTES = MAX_VALUE_BYTES - 4096  # The message around the text needs r
 class ReplyWriter:
     """As a context manager it finishes the reply, or after an exception leaves it abandoned."""
 
-    def __init__(self, scribe: Scribe, reply: str, role: str, flush_every: timedelta, abandon_after: timedelta) -> None:
+    def __init__(
+        self, scribe: Scribe, reply: str, role: str | None, flush_every: timedelta, abandon_after: timedelta
+    ) -> None:
         self.id = reply
         self._scribe, self._reader, self._writer = scribe, scribe.lineage.reader, scribe.writer()
         self._role, self._flush_every_s, self._abandon_after = role, flush_every.total_seconds(), abandon_after
@@ -98,11 +100,15 @@ class ReplyWriter:
 
     def _open(self) -> None:
         state, version = replies.with_text(self._reader, self._stream)
-        if state is not None and state.status in ("completed", "cancelled"):
+        if state is not None and self._scribe.check_reply(state).status in ("completed", "cancelled"):
             raise _closed(self.id, state.status)
+        first = next((event.body for event in self._reader.stream(self._stream, first_page=1)), None)
+        role = self._role = self._role or (first.role if isinstance(first, ReplyStarted) else "assistant")
         self._chunks, self._saved = (state.chunks, [state.text or ""]) if state else (0, [])
         self._size = len(values.encode("".join(self._saved)))
-        started = ReplyStarted(**self._names(self._chunks), alive_until=later(self._reader.now(), self._abandon_after))
+        started = ReplyStarted(
+            **self._names(self._chunks), role=role, alive_until=later(self._reader.now(), self._abandon_after)
+        )
         self._version = self._writer.append([started], expected={self._stream: version}).version
 
     def _end(self, status: str, reason: str | None, *before: Body) -> int:
@@ -172,7 +178,7 @@ def cancel(scribe: Scribe, reply: str, reason: str | None) -> None:
         state, version = replies.standing(reader, stream)
         if state is None:
             raise NotFound(f"There is no reply {reply!r} in {name!r}. Nothing was written.")
-        if state.status == "completed":
+        if scribe.check_reply(state).status == "completed":
             raise _closed(reply, state.status)
         if state.status != "cancelled":
             ended = ReplyEnded(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec import Struct
 from deedlog.conversations import context, forks
 from deedlog.conversations.context import Turns
 from deedlog.decisions.context import unit_of
+from deedlog.decisions.units import units
 from deedlog.events import codec, messages
 from deedlog.events.bodies import ContextSupplied, MessageAdded, RunResumed, SummaryAdded
 from deedlog.events.errors import InvalidInput, NotFound
@@ -87,11 +89,14 @@ def judge(question: Question, newest_first: list[Event]) -> Explanation:
     if lineage.find(event.seq) is None:
         return _elsewhere(lineage, event, home)
     record = _record(question, lineage)
+    # People repeat what was forgotten. The question is about the telling that the context could have held.
+    earlier = [each for each in newest_first if record and each.seq <= record[1].upto and lineage.find(each.seq)]
+    event = next((each for each in earlier if isinstance(each.body, MessageAdded)), earlier[0] if earlier else event)
     resumed = resumed_before(question, lineage.name, event.seq)
     if record is not None and (resumed is None or record[0] > resumed.events[-1] or question.context is not None):
         supplied = set(context.reproduce(lineage, record[0]).seqs)
         if had := next((each.seq for each in newest_first if each.seq in supplied), None):
-            words = f"The model did have it: message {had} is in the context {record[0]}, whose hash checks out."
+            words = f"The model did have it: event {had} is in the context {record[0]}, whose hash checks out."
             return Explanation("had_it", words, (had, record[0]))
         if event.seq <= record[1].upto:
             return _left_out(lineage, event.seq, *record, supplied)
@@ -137,10 +142,15 @@ def _left_out(lineage: Lineage, seq: int, at: int, record: ContextSupplied, supp
         if isinstance(body, SummaryAdded) and body.first <= seq <= body.last:
             words = f"{start}: the summary {first} stood for the messages {body.first} to {body.last}."
             return Explanation("left_out", words, (seq, first, at), "summarized")
-    if unit_of(Turns(lineage, record.upto), seq).is_orphan:
+    turns = Turns(lineage, record.upto)
+    if isinstance(getattr(lineage.find(seq), "body", None), MessageAdded) and unit_of(turns, seq).is_orphan:
         words = f"{start}: it belongs to a tool call without all its results, or a result without its call."
         return Explanation("left_out", words, (seq, at), "orphan")
-    words = f"{start}: {len(supplied):,} others took {record.tokens:,} of the {record.budget:,} tokens first."
+    newest = next((unit for unit in units(turns.newest_first()) if not unit.is_orphan), None)
+    if newest is not None and newest.oldest not in supplied:
+        words = f"{start}: not even the newest turn, {newest.oldest}, fitted into {record.budget:,} tokens."
+    else:
+        words = f"{start}: what came first took {record.tokens:,} of the {record.budget:,} tokens."
     return Explanation("left_out", words, (seq, at), "budget")
 
 
@@ -168,15 +178,9 @@ def _never_stored(question: Question, words: str) -> Explanation:
 
 
 def _matching(newest_first: Iterator[Event], words: str) -> list[Event]:
-    found = []
-    for event in newest_first:
-        if isinstance(body := event.body, MessageAdded):
-            arguments = (str(call.arguments) for call in messages.calls(body.message))
-            if words in _plain(" ".join((messages.text(body.message), *arguments))):
-                found.append(event)
-                if len(found) == _MOST_MATCHES:
-                    break
-    return found
+    said = ((event, event.body) for event in newest_first if isinstance(event.body, MessageAdded | SummaryAdded))
+    found = (event for event, body in said if words in _plain(messages.all_words(getattr(body, "message", {}))))
+    return list(islice(found, _MOST_MATCHES))
 
 
 def _plain(text: str) -> str:

@@ -1,5 +1,6 @@
 """Why did the agent forget an effect? First what became of it, then whether the model was told."""
 
+import re
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -8,9 +9,10 @@ from deedlog.conversations.why import Explanation, Question, Verdict, judge, res
 from deedlog.events import messages
 from deedlog.events.bodies import MessageAdded
 from deedlog.events.event import Event
-from deedlog.events.provider import Provider, Receipt
+from deedlog.events.provider import Provider, Receipt, differing_arguments
+from deedlog.events.salvage import salvage
 from deedlog.projections.effect import EffectState
-from deedlog.projections.observed import observed_calls
+from deedlog.projections.observed import ObservedCall, observed_calls
 from deedlog.replay import inquiry, streams
 from deedlog.replay.lineage import Lineage
 
@@ -50,8 +52,10 @@ def why_effect(question: Question, key: str, providers: Iterable[Provider]) -> E
 
 def _was_the_model_told(question: Question, state: EffectState, receipts: tuple[Receipt, ...]) -> Explanation:
     done = f"{state.key!r} was performed, at event {state.performed_seq}."
-    conversation = state.conversation or question.asked_of()
+    conversation = question.asked_of() or state.conversation
     telling = _telling(Lineage(question.reader, conversation), state, receipts) if conversation else []
+    if not telling and state.conversation not in (None, conversation):
+        telling = _telling(Lineage(question.reader, state.conversation or ""), state, receipts)
     if telling:
         judged = judge(question, telling)
     elif resumed := resumed_before(question, conversation, state.performed_seq or 0, state.run):
@@ -64,15 +68,23 @@ def _was_the_model_told(question: Question, state: EffectState, receipts: tuple[
 
 
 def _telling(lineage: Lineage, state: EffectState, receipts: tuple[Receipt, ...]) -> list[Event]:
-    """The first result of its tool after it happened, and later messages that name its key or id. Newest first."""
+    """The first later result of a call like it, and later messages that name its key or id. Newest first."""
     events, since = list(lineage.oldest_first()), state.performed_seq or 0
-    results = (call.result_seq or 0 for call in observed_calls(events) if call.tool == state.tool)
+    results = (call.result_seq or 0 for call in observed_calls(events) if _is_call_of(call, state))
     result_seq = min((seq for seq in results if seq > since), default=None)
     result_id = state.result.get("id") if isinstance(state.result, dict) else None
     names = [state.key, *(receipt.id for receipt in receipts), *([result_id] if isinstance(result_id, str) else [])]
+    named = re.compile(rf"(?<![\w-])({'|'.join(re.escape(name) for name in names if name)})(?![\w-])")
     return [
         event
         for event in reversed(events)
         if event.seq > since and isinstance(event.body, MessageAdded)
-        if event.seq == result_seq or any(name and name in messages.text(event.body.message) for name in names)
+        if event.seq == result_seq or named.search(messages.text(event.body.message))
     ]
+
+
+def _is_call_of(call: ObservedCall, state: EffectState) -> bool:
+    given = salvage(messages.arguments_of(messages.Call(call.id, call.tool, call.arguments)))
+    return call.tool == state.tool and not differing_arguments(
+        state.arguments or {}, given if isinstance(given, dict) else None
+    )

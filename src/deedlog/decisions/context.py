@@ -48,18 +48,16 @@ def choose(source: Source, marks: Sequence[Mark], budget: int, count_tokens: Cal
     newest = next((unit for unit in recent if not _is_system(unit)), None)
     has_newest = newest is not None and basket.insist(newest, "newest")
     for seq in reversed(system[1:]):
-        if not basket.insist(Unit([source.turn(seq)]), "system"):
-            break
+        basket.insist(Unit([source.turn(seq)]), "system")
     for seq in sorted((seq for seq, place in pins.items() if place != "unpinned"), reverse=True):
         for unit in _whole(iter([unit_of(source, seq)]), basket.orphans):
             basket.insist(unit, pins[seq])
     summaries: list[Mark] = []
     for mark in reversed(marks):
-        if mark.kind == "summary" and not any(s.first <= mark.first and mark.last <= s.last for s in summaries):
-            if not basket.insist(Unit([source.turn(mark.seq)]), "summary"):
-                break
+        is_live = mark.kind == "summary" and not any(s.first <= mark.first and mark.last <= s.last for s in summaries)
+        if is_live and basket.insist(Unit([source.turn(mark.seq)]), "summary"):
             summaries.append(mark)
-    window_start = newest.turns[0].seq if newest and has_newest else None
+    window_start = newest.oldest if newest and has_newest else None
     if window_start is not None:
         window_start = _fill(basket, source, recent, summaries, window_start)
     return Choice(basket.arranged(summaries, window_start), basket.tokens, sorted(basket.orphans), sorted(basket.unmet))
@@ -69,21 +67,24 @@ def _fill(basket: "_Basket", source: Source, recent: Iterator[Unit], summaries: 
     """Adds earlier turns, leaping over what a summary stands for. Gives the oldest that is in the window."""
     window_start, leapt = reached, set[int]()
     while (unit := next(recent, None)) is not None:
-        oldest, newest = unit.turns[0].seq, unit.turns[-1].seq
+        oldest, newest = unit.oldest, unit.newest
         if newest >= reached:
             continue  # A leap starts a little ahead, and may see these again.
         reached = oldest
         if cover := next((each for each in summaries if each.first <= oldest and newest <= each.last), None):
             if cover.seq not in leapt:
                 leapt.add(cover.seq)
-                # What the leap cuts off looks orphaned, and is covered anyway.
-                ahead = units(source.back_from(cover.first, look_ahead=True))
-                recent = _whole((u for u in ahead if not u.is_orphan or u.turns[-1].seq < cover.first), basket.orphans)
+                recent = _whole(_leap(source, cover.first), basket.orphans)
         elif not basket.add(unit, "window"):
             break
         elif not _is_system(unit):
             window_start = oldest
     return window_start
+
+
+def _leap(source: Source, to: int) -> Iterator[Unit]:
+    # What the leap cuts in two looks orphaned, and is covered anyway.
+    return (unit for unit in units(source.back_from(to, look_ahead=True)) if not unit.is_orphan or unit.newest < to)
 
 
 def _is_system(unit: Unit) -> bool:
@@ -105,7 +106,7 @@ class _Basket:
         self.unmet: set[int] = set()
         self._budget = budget
         self._count_tokens = count_tokens
-        self._chosen: dict[int, tuple[Turn, str]] = {}
+        self._chosen: dict[int, tuple[Turn, str, tuple[int, int]]] = {}
 
     def add(self, unit: Unit, section: str) -> bool:
         new = [turn for turn in unit.turns if turn.seq not in self._chosen]
@@ -113,27 +114,28 @@ class _Basket:
         if self.tokens + cost > self._budget:
             return False
         self.tokens += cost
-        self._chosen.update((turn.seq, (turn, section)) for turn in new)
+        self._chosen.update((turn.seq, (turn, section, (unit.oldest, index))) for index, turn in enumerate(new))
+        self.unmet.difference_update(turn.seq for turn in new)
         return True
 
     def insist(self, unit: Unit, section: str) -> bool:
         """For what ought to be there, so that its absence is reported."""
         if not (fits := self.add(unit, section)):
-            self.unmet.update(turn.seq for turn in unit.turns)
+            self.unmet.update(turn.seq for turn in unit.turns if turn.seq not in self._chosen)
         return fits
 
     def arranged(self, summaries: list[Mark], window_start: int | None) -> list[Turn]:
         """Models attend best to the start and the end. The newest turn stays last, as the one to answer."""
         order = ("system", "start", "summary", "window", "end", "newest")
-        covers_from = {mark.seq: mark.first for mark in summaries}
+        covers_from = {mark.seq: (mark.first, 0) for mark in summaries}
 
-        newest_start = min((seq for seq, (_, section) in self._chosen.items() if section == "newest"), default=0)
+        newest_start = min((seq for seq, (_, section, _) in self._chosen.items() if section == "newest"), default=0)
 
-        def place(seq: int) -> tuple[int, int]:
-            section = self._chosen[seq][1]
+        def place(seq: int) -> tuple[int, tuple[int, int]]:
+            _, section, position = self._chosen[seq]
             if section == "system" and window_start is not None and seq > window_start:
                 # One that came after the window began keeps its place.
                 section = "newest" if seq > newest_start else "window"
-            return order.index(section), covers_from.get(seq, seq)
+            return order.index(section), covers_from.get(seq, position)
 
         return [self._chosen[seq][0] for seq in sorted(self._chosen, key=place)]

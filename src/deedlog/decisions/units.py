@@ -1,10 +1,11 @@
 """Cutting a conversation into units that a model must get whole or not at all.
 
-A tool call goes with its results, and a reasoning item with the item after it. Messages are read newest
+A tool call goes with its results, and a reasoning item with the rest of its turn. Messages are read newest
 first and only as far back as needed, so the cost does not depend on the conversation's length.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -21,22 +22,34 @@ class Turn(Struct, frozen=True, gc=False):
 
 
 class Unit(Struct, frozen=True):
-    """Oldest first. An orphan is a call that lacks a result, a result that lacks its call, or what hangs on one."""
+    """In the order to send them. An orphan is a call or result without its other half, or what hangs on one."""
 
     turns: list[Turn]
     is_orphan: bool = False
+
+    @property
+    def oldest(self) -> int:
+        return self.turns[0].seq
+
+    @property
+    def newest(self) -> int:
+        return max(turn.seq for turn in self.turns)
 
 
 def needs_neighbours(message: Message) -> bool:
     return messages.uses_tools(message) or message.get("type") == "reasoning"
 
 
+def _is_output(message: Message) -> bool:
+    return messages.role(message) == "assistant" and message.get("type") != "reasoning"
+
+
 def units(newest_first: Iterator[Turn]) -> Iterator[Unit]:
     ties, taken, start = _Ties(newest_first), set[int](), 0
     while ties.reaches(start):
-        whole: list[int] = []
+        whole: list[list[Turn]] = []
         index = end = start
-        # What stands between a call and its result stays between them.
+        # What was said between a call and its result belongs to their unit.
         while index <= end:
             if index not in taken:
                 group, is_orphan = ties.group(index)
@@ -44,12 +57,24 @@ def units(newest_first: Iterator[Turn]) -> Iterator[Unit]:
                 if is_orphan:
                     yield Unit(ties.turns(group), is_orphan=True)
                 else:
-                    whole += group
+                    whole.append(ties.turns(group))
                     end = max(end, *group)
             index += 1
         if whole:
-            yield Unit(ties.turns(whole))
+            yield Unit(_in_sending_order(whole))
         start = end + 1
+
+
+def _in_sending_order(groups: list[list[Turn]]) -> list[Turn]:
+    """APIs want results straight after their call, so what came between goes after. Parallel calls stay put."""
+    said = sorted((turn for group in groups for turn in group), key=lambda turn: turn.seq)
+    is_parallel = {b.seq for a, b in pairwise(said) if messages.calls(a.message) and messages.calls(b.message)}
+    ranks: dict[int, int] = {}
+    for rank, group in enumerate(sorted(groups, key=lambda group: group[0].seq)):
+        if group[0].seq in is_parallel:
+            rank = ranks[max(seq for seq in ranks if seq < group[0].seq)]
+        ranks |= {turn.seq: rank for turn in group}
+    return sorted(said, key=lambda turn: ranks[turn.seq])
 
 
 class _Ties:
@@ -74,7 +99,10 @@ class _Ties:
     def group(self, start: int) -> tuple[list[int], bool]:
         group, seen = [start], {start}
         for index in group:
-            self.reaches(index + 1)  # It may be a reasoning item.
+            older = index  # The turn may begin with a reasoning item.
+            while self.reaches(older := older + 1) and older < index + REACH and _is_output(self._turns[older].message):
+                if not _is_output(self._turns[index].message):
+                    break
             while self._calls_wanted[index] and len(self._turns) <= index + REACH and self.reaches(len(self._turns)):
                 pass
             for other in self._tied[index]:
@@ -93,6 +121,11 @@ class _Ties:
             return
         if message.get("type") == "reasoning":
             self._tie(index, index - 1 if index else None)
+            # It also belongs to the rest of what the model put out in that turn.
+            for newer in range(index - 1, max(index - REACH, 0), -1):
+                if not (_is_output(self._turns[newer].message) and _is_output(self._turns[newer - 1].message)):
+                    break
+                self._tie(index, newer - 1)
         for call in messages.calls(message):
             # Ids repeat in real traffic. The nearest result with this one is the answer.
             waiting = self._results.get(call.id)

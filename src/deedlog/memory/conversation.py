@@ -122,7 +122,7 @@ class Conversation:
 
     def tree(self) -> list[forks.Branch]:
         """Every conversation that shares its root, depth first."""
-        return forks.tree(self._scribe.readable(), self._parts.views)
+        return forks.tree(self._scribe.readable(), self._parts.views, self._asking_as)
 
     def compare(self, other: str) -> forks.Comparison:
         """What this conversation (left) and another (right) hold after the last message that they share."""
@@ -134,22 +134,25 @@ class Conversation:
         self,
         id: str,
         *,
-        role: str = "assistant",
+        role: str | None = None,
         flush_every: timedelta = streaming.FLUSH_EVERY,
         abandon_after: timedelta = streaming.ABANDON_AFTER,
     ) -> streaming.ReplyWriter:
-        """Start a reply that is saved as it arrives, or resume one that did not end."""
+        """Start a reply that is saved as it arrives, or resume one. Its role is "assistant" by default."""
         spans = check_span(flush_every, "flush_every"), check_span(abandon_after, "abandon_after")
-        return streaming.ReplyWriter(self._scribe, check_name(id, "reply's id"), check_name(role, "role"), *spans)
+        return streaming.ReplyWriter(
+            self._scribe, check_name(id, "reply's id"), check_optional_name(role, "role"), *spans
+        )
 
     def follow(self, id: str, *, after: int = 0) -> replies.Follower:
         """The reply's chunks after the number `after`, live, until it ends."""
-        reader = self._scribe.readable().reader
-        return replies.Follower(reader, self.id, check_name(id, "reply's id"), check_count(after, "after"))
+        name, seen = check_name(id, "reply's id"), check_count(after, "after")
+        return replies.Follower(self._parts.reader, self.id, name, seen, self._scribe.check_reply)
 
     def reply(self, id: str) -> ReplyState | None:
         reader = self._scribe.readable().reader
-        return replies.with_text(reader, replies.stream_of(reader, self.id, check_name(id, "reply's id")))[0]
+        state = replies.with_text(reader, replies.stream_of(reader, self.id, check_name(id, "reply's id")))[0]
+        return state and self._scribe.check_reply(state)
 
     def cancel_reply(self, id: str, reason: str | None = None) -> None:
         streaming.cancel(self._scribe, check_name(id, "reply's id"), check_optional_note(reason, "reason"))

@@ -9,7 +9,7 @@ from deedlog.events.bodies import EffectBody
 from deedlog.events.codec import BODY_TYPES
 from deedlog.events.errors import InvalidInput
 from deedlog.events.event import Event
-from deedlog.events.limits import MAX_SEQ, check_count, check_name
+from deedlog.events.limits import MAX_SEQ, check_choices, check_count, check_name
 from deedlog.replay import paging, streams
 from deedlog.replay.paging import Page, Paging, Period
 from deedlog.replay.reader import Reader
@@ -32,7 +32,7 @@ class Selection:
             raise InvalidInput(f"{min(unknown)!r} is not a filter. Use: {', '.join(Filters.__annotations__)}.")
         types = filters.pop("types", None)
         self._names = {field: check_name(name, field) for field, name in filters.items() if name is not None}
-        self._types = _matching([types] if isinstance(types, str) else types or ())
+        self._types = _matching(check_choices(types, "type"))
 
     def __call__(self, event: Event) -> bool:
         if self._types and event.type not in self._types:
