@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import appends, conversations, postgres, scale, startup
+from benchmarks import appends, conversations, imports, postgres, scale, startup
 from benchmarks.measuring import Benchmark, Settings
 
 BENCHMARKS: dict[str, Benchmark] = {
@@ -11,6 +11,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "postgres": postgres.run,
     "scale": scale.run,
     "startup": startup.run,
+    "imports": imports.run,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints medians, with quartiles.")
@@ -28,6 +29,7 @@ for name in options.names or BENCHMARKS:
     with tempfile.TemporaryDirectory(prefix="deedlog-bench-", dir=options.folder) as folder:
         for result in BENCHMARKS[name](Settings(Path(folder), options.rounds, options.large)):
             verdict = {True: "met", False: "MISSED", None: ""}[result.met]
-            print("", result.work, result.ours, result.against, result.figure, result.target, verdict, "", sep=" | ")
+            cells = (result.work, result.ours, result.against, result.figure, result.target, verdict)
+            print(f"| {' | '.join(cells)} |", flush=True)
             missed |= result.met is False
 raise SystemExit(missed)

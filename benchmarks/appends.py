@@ -35,15 +35,26 @@ def run(settings: Settings) -> Iterator[Result]:
     def insert() -> float:
         return seconds_each(lambda: bare.execute("INSERT INTO messages (body) VALUES (?)", row), 400)
 
+    deedlog.open(settings.folder / "rows").close()
+    table = apsw.Connection(str(settings.folder / "rows" / "default.log.db"))
+    table.pragma("synchronous", "full")
+    table.pragma("fullfsync", True)
+    seqs, digest, body = itertools.count(1), bytes(32), row[0] + bytes(90)
+
+    def insert_our_row() -> None:
+        statement = "INSERT INTO events VALUES (?1, 1, 1, zeroblob(16), ?1, 'message.added', 1, ?1, NULL, ?2, ?2, ?3)"
+        table.execute(statement, (next(seqs), digest, body))
+
     with deedlog.open(settings.folder / "appends") as mem, asyncio.Runner() as runner:
         chat = mem.conversation("one", user="u")
         chats = [mem.conversation(f"thread-{n}", user="u") for n in range(WRITERS)]
         writers: list[Callable[[], object]] = [lambda each=each: each.append(MESSAGE) for each in chats]
         amem = runner.run(_open(settings))
         achats = [amem.conversation(f"task-{n}", user="u") for n in range(WRITERS)]
-        floor, plain, keyed, threads, tasks = in_turns(
+        floor, sqlite_alone, plain, keyed, threads, tasks = in_turns(
             settings.rounds,
             insert,
+            lambda: seconds_each(insert_our_row, 400),
             lambda: seconds_each(lambda: chat.append(MESSAGE), 400),
             lambda: seconds_each(lambda: chat.append(MESSAGE, key=next(keys)), 400),
             lambda: seconds_each_in_threads(writers, 60),
@@ -51,8 +62,10 @@ def run(settings: Settings) -> Iterator[Result]:
         )
         runner.run(amem.close())
     bare.close()
+    table.close()
     yield time_ratio("One durable append / a bare insert", plain, floor, 1.5)
-    yield time_ratio("The same with an idempotency key", keyed, floor, 1.5)
+    yield time_ratio("Of which SQLite: a ready-made row into the log's table", sqlite_alone, floor, None)
+    yield time_ratio("An append with a key / a bare insert", keyed, floor, 1.5)
     yield rate_ratio(f"{WRITERS} writing threads / a bare insert", threads, floor, 3)
     yield rate_ratio(f"{WRITERS} writing tasks / a bare insert", tasks, floor, 3)
 

@@ -1,5 +1,6 @@
 """Every error says what happened, whether anything was written, and what to do."""
 
+import re
 from datetime import timedelta
 from typing import Any
 
@@ -160,3 +161,11 @@ class ReplyClosed(DeedlogError):
     """The reply is completed or cancelled, or another writer has resumed it."""
 
     status: str
+
+
+def stopped_partway(work: str, error: StoreError) -> StoreError:
+    """For work of many commits, where "nothing was written" is true only of the last."""
+    cause = re.sub(
+        r" Nothing was written(\.|; (\w))", lambda found: f" {found[2].upper()}" if found[2] else "", str(error)
+    )
+    return type(error)(f"The {work} stopped. What it had done is kept, and running it again does the rest. {cause}")

@@ -1,5 +1,6 @@
 import os
 import re
+import resource
 import subprocess
 import sys
 
@@ -82,3 +83,18 @@ def test_a_missing_extra_is_named():
     arguments = ["list", "--store", "postgresql://127.0.0.1/unused"]
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
     assert (done.returncode, "'postgres' extra" in done.stderr) == (2, True)
+
+
+def test_work_that_a_full_disk_stops_does_not_claim_that_nothing_was_written(tmp_path):
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
+
+    with deedlog.open(tmp_path / "source") as mem:
+        for number in range(20):
+            mem.conversation(f"c{number}").extend([said("x" * 1000)] * 50)
+    (tmp_path / "chats.jsonl").write_text(command("export", "--store", tmp_path / "source").stdout)
+    for arguments in (["copy", "source", "copied"], ["import", "chats.jsonl", "--store", "imported"]):
+        words = command(*arguments, status=1, cwd=tmp_path, preexec_fn=little_room).stderr
+        assert "is kept" in words and "Nothing was written" not in words
+        command(*arguments, cwd=tmp_path)
+        assert len(command("export", "--store", arguments[-1], cwd=tmp_path).stdout.splitlines()) == 20

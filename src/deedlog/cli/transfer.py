@@ -10,7 +10,7 @@ import typer
 
 from deedlog.cli import options, output
 from deedlog.cli.output import plural
-from deedlog.events.errors import InvalidInput, NotFound
+from deedlog.events.errors import InvalidInput, NotFound, StoreFull, stopped_partway
 from deedlog.exporters import events, markdown, openai
 from deedlog.importers.importing import Finding, Report, import_paths
 from deedlog.memory import opening
@@ -26,7 +26,10 @@ def import_(
 ) -> None:
     """Bring in OpenAI, Anthropic, ChatGPT, Claude Code, OpenClaw or AIPass files. Again, it adds only what is new."""
     with ExitStack() as stack, output.progress_bar("Importing") as progress:
-        report = import_paths(paths, lambda: stack.enter_context(opening.open(store, tenant)), progress)
+        try:
+            report = import_paths(paths, lambda: stack.enter_context(opening.open(store, tenant)), progress)
+        except StoreFull as error:
+            raise stopped_partway("import", error) from error
     _complain(report.problems, report.problem_count, "")
     _complain(report.warnings, report.warning_count, "warning: ")
     _complain(report.withheld, report.withheld_count, "")

@@ -1,6 +1,5 @@
 """Copying a store, with the same sequence numbers and links."""
 
-import re
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -8,7 +7,7 @@ from msgspec import Struct
 
 from deedlog.events import chain, codec
 from deedlog.events.envelope import Entry, Head
-from deedlog.events.errors import InvalidInput, StoreError, StoreNotFound
+from deedlog.events.errors import InvalidInput, StoreError, StoreNotFound, stopped_partway
 from deedlog.events.ports import Log
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.views import BUILT_IN, Views
@@ -51,10 +50,7 @@ def _copy_tenant(source: Location, destination: Location, tenant: str, progress:
         try:
             _copy_events(origin.log, target.log, end, progress)
         except StoreError as error:
-            cause = re.sub(r" Nothing was written[.;]", "", str(error))
-            raise type(error)(
-                f"The copy stopped partway; what it has copied is kept for the next run. {cause}"
-            ) from error
+            raise stopped_partway("copy", error) from error
         target.log.adopt_guard_counts(origin.log.guard_counts())
         reader = Reader(target.log)
         Views(reader, target.views, BUILT_IN).catch_up(BUILT_IN, progress)
