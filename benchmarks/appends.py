@@ -5,6 +5,7 @@ import itertools
 import json
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 
 import apsw
 
@@ -45,9 +46,11 @@ def run(settings: Settings) -> Iterator[Result]:
         statement = "INSERT INTO events VALUES (?1, 1, 1, zeroblob(16), ?1, 'message.added', 1, ?1, NULL, ?2, ?2, ?3)"
         table.execute(statement, (next(seqs), digest, body))
 
-    with deedlog.open(settings.folder / "appends") as mem, asyncio.Runner() as runner:
-        chat = mem.conversation("one", user="u")
-        chats = [mem.conversation(f"thread-{n}", user="u") for n in range(WRITERS)]
+    with ExitStack() as stack, asyncio.Runner() as runner:
+        # A store for each, so that none inherits the size that another's writes have given it.
+        alone, with_keys, shared = (stack.enter_context(deedlog.open(settings.folder / name)) for name in "abc")
+        chat, keyed_chat = alone.conversation("one", user="u"), with_keys.conversation("one", user="u")
+        chats = [shared.conversation(f"thread-{n}", user="u") for n in range(WRITERS)]
         writers: list[Callable[[], object]] = [lambda each=each: each.append(MESSAGE) for each in chats]
         amem = runner.run(_open(settings))
         achats = [amem.conversation(f"task-{n}", user="u") for n in range(WRITERS)]
@@ -56,7 +59,7 @@ def run(settings: Settings) -> Iterator[Result]:
             insert,
             lambda: seconds_each(insert_our_row, 400),
             lambda: seconds_each(lambda: chat.append(MESSAGE), 400),
-            lambda: seconds_each(lambda: chat.append(MESSAGE, key=next(keys)), 400),
+            lambda: seconds_each(lambda: keyed_chat.append(MESSAGE, key=next(keys)), 400),
             lambda: seconds_each_in_threads(writers, 60),
             lambda: runner.run(_seconds_each_in_tasks(achats, 60)),
         )

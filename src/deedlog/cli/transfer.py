@@ -4,7 +4,7 @@ import sys
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,8 +12,10 @@ from deedlog.cli import options, output
 from deedlog.cli.output import plural
 from deedlog.events.errors import InvalidInput, NotFound, StoreFull, stopped_partway
 from deedlog.exporters import events, markdown, openai
-from deedlog.importers.importing import Finding, Report, import_paths
 from deedlog.memory import opening
+
+if TYPE_CHECKING:
+    from deedlog.importers.importing import Finding, Report
 
 _MOST_FINDINGS_SAID = 20
 
@@ -25,6 +27,8 @@ def import_(
     json: options.Json = False,
 ) -> None:
     """Bring in OpenAI, Anthropic, ChatGPT, Claude Code, OpenClaw or AIPass files. Again, it adds only what is new."""
+    from deedlog.importers.importing import import_paths  # Slow to import, and no other command needs it.
+
     with ExitStack() as stack, output.progress_bar("Importing") as progress:
         try:
             report = import_paths(paths, lambda: stack.enter_context(opening.open(store, tenant)), progress)
@@ -44,7 +48,7 @@ def import_(
     raise typer.Exit(bool(report.problem_count))
 
 
-def _complain(findings: list[Finding], count: int, label: str) -> None:
+def _complain(findings: list["Finding"], count: int, label: str) -> None:
     for each in findings[:_MOST_FINDINGS_SAID]:
         line = "" if each.line is None else f", line {each.line}"
         item = "" if each.item is None else f", item {each.item + 1}"
@@ -53,7 +57,7 @@ def _complain(findings: list[Finding], count: int, label: str) -> None:
         output.complain(f"{label}and {count - _MOST_FINDINGS_SAID:,} more; --json lists the first thousand.")
 
 
-def _summary(report: Report) -> str:
+def _summary(report: "Report") -> str:
     counts = {"note": report.notes_added, "fork": report.forks_added}
     added = [plural(report.added, "message"), *(plural(count, noun) for noun, count in counts.items() if count)]
     present = f", {report.already_present:,} already there" * bool(report.already_present)

@@ -110,7 +110,8 @@ class Appender:
                 return None
             self._turn_left = _COMMITS_PER_TURN
         self._turn_left -= 1
-        previous, now, fields = self.head.link, self._clock(), list[Any]()
+        previous, now = self.head.link, self._clock()
+        fields: list[Any] = []
         outcomes = [self._seal(connection, batch, now, fields) for batch in batches]
         fields.append(previous)
         self._slot.patience.waits = False
