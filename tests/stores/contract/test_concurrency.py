@@ -159,17 +159,20 @@ def test_interrupts_at_any_moment_lose_no_acknowledged_append_and_hang_nothing(s
                 armed.clear()
                 raise KeyboardInterrupt
 
+        def write_until_interrupted(chat):
+            armed.append(True)
+            signal.setitimer(signal.ITIMER_REAL, chance.uniform(0.00001, 0.002))
+            while armed:
+                chat.append(said("filler"))
+                chat.append(said("again"), key="again")
+
         signal.signal(signal.SIGALRM, interrupt)
         with deedlog.open(store) as mem:
             chat = mem.conversation("c")
             chat.append(said("again"), key="again")
             for number in range(600):
                 try:
-                    armed.append(True)
-                    signal.setitimer(signal.ITIMER_REAL, chance.uniform(0.00001, 0.002))
-                    while armed:
-                        chat.append(said("filler"))
-                        chat.append(said("again"), key="again")
+                    write_until_interrupted(chat)
                 except KeyboardInterrupt:
                     told[chat.append(said(str(number))).seq] = str(number)
         return told

@@ -68,6 +68,16 @@ class Server:
 
     def run(self, work: Callable[[Connection], T], *, writes: bool = False, once: bool = False) -> T:
         """Runs it again whenever the connection is lost, unless `once`, so `work` must be safe to repeat."""
+        try:
+            return self._run(work, writes, once)
+        except KeyboardInterrupt:
+            # It may have struck between taking a connection and giving it back, which the pool never forgets.
+            pool, self._pool = self._pool, None
+            if pool is not None:
+                pool.close(timeout=0)
+            raise
+
+    def _run(self, work: Callable[[Connection], T], writes: bool, once: bool) -> T:
         deadline, was_sent = None, False
         while True:
             pool, connection = self._take(deadline, was_sent and writes)
@@ -123,15 +133,13 @@ class Server:
 
     def _take(self, deadline: float | None, is_in_doubt: bool) -> tuple[ConnectionPool[Any], Connection]:
         deadline = deadline or time.monotonic() + self.reconnect_s
-        try:
-            pool = self._pool or self._open_pool()
-            while time.monotonic() < deadline:
-                # In short waits, each of which makes the pool try to connect again.
-                with suppress(PoolTimeout):
-                    return pool, pool.getconn(timeout=0.25)
-        except PoolClosed:
-            if not is_in_doubt:
-                raise StoreError("This memory is closed. Nothing was written; open the store again.") from None
+        while time.monotonic() < deadline and not self._closed:
+            # In short waits, each of which makes the pool try to connect again.
+            with suppress(PoolTimeout, PoolClosed):
+                pool = self._pool or self._open_pool()
+                return pool, pool.getconn(timeout=0.25)
+        if self._closed and not is_in_doubt:
+            raise StoreError("This memory is closed. Nothing was written; open the store again.")
         raise (
             self._unknown(self._trouble.error)
             if is_in_doubt
