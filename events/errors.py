@@ -96,6 +96,24 @@ class ViewDamaged(StoreError):
     """A stored view cannot be read. The log is not affected."""
 
 
+class BackupDamaged(StoreError):
+    """A backup is partial, or not as it was written."""
+
+
+class WitnessUnavailable(StoreError):
+    """The witness cannot be read or written, so effects wait."""
+
+
+class ArchiveError(StoreError):
+    """An archive cannot be reached, or does not hold what it was given."""
+
+
+class SecretRefused(InvalidInput):
+    """The input holds a credential, and the policy is to refuse it. `kinds` says which sorts."""
+
+    kinds: list[str]
+
+
 class ViewFailed(DeedlogError):
     """A view's own function raised, or returned something that cannot be stored."""
 
@@ -131,6 +149,10 @@ class OutcomeUnknown(DeedlogError):
 
 class EffectInProgress(OutcomeUnknown):
     """Another caller is performing the effect now."""
+
+
+class EffectHeld(OutcomeUnknown):
+    """The store was rolled back, and the effect may have happened in the part that was lost."""
 
 
 class NotPerformed(DeedlogError):

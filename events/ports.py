@@ -156,3 +156,26 @@ class Presence(Protocol):
 
     def forget(self, token: str | None) -> None:
         """Discard the proof, once the log says how the call ended."""
+
+
+class ArchiveTarget(Protocol):
+    """Keeps named objects. Nothing that it says is believed: callers read back what they wrote.
+
+    A name is made of ASCII letters, digits, '.', '-' and '/'. Passing failures are retried within
+    bounds, and every failure is an ArchiveError that names the cause.
+    """
+
+    # Safe to print and to record, and enough to open the same target from another working directory.
+    location: str
+
+    def put(self, name: str, data: bytes) -> None:
+        """Durably, and whole or not at all. It replaces an object of that name."""
+
+    def get(self, name: str) -> bytes | None:
+        """None only if the target was reached, and has no such object."""
+
+    def delete(self, name: str) -> None:
+        """Removes every trace of it that can be reached. It need not exist."""
+
+    def beyond_reach(self) -> list[str]:
+        """Sentences on what `delete` may leave behind, such as a bucket's old versions."""

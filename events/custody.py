@@ -1,0 +1,164 @@
+"""Events about the log itself: erasures, archives and rollbacks. Part of the stored format.
+
+Only holds name a conversation. The rest carry no content, and are never archived or erased.
+"""
+
+from datetime import datetime
+
+from deedlog.events.bodies import Body, Removed
+from deedlog.events.ranges import Pairs
+
+# The name of each stream here. There is one of each kind in a log.
+WHOLE_LOG = "all"
+
+
+class LogBody(Body, frozen=True, kw_only=True):
+    @property
+    def log(self) -> str:
+        return WHOLE_LOG
+
+
+class ErasureBody(LogBody, frozen=True, kw_only=True):
+    STREAM = ("erasure", "log")
+    erasure: str
+
+
+class ErasureRequested(ErasureBody, frozen=True, kw_only=True):
+    """`subject` is a keyed digest of the name that is forgotten, or the digest of the one body."""
+
+    TYPE = "erasure.requested"
+    scope: str
+    subject: str
+    by: str | None = None
+    reason: str | None = None
+
+
+class ErasureApplied(ErasureBody, frozen=True, kw_only=True):
+    """Commits together with the removal of these bodies. Its stream's version counts the removals."""
+
+    TYPE = "erasure.applied"
+    STREAM = ("erased", "log")
+    ranges: Pairs
+
+
+class ErasureCompleted(ErasureBody, frozen=True, kw_only=True):
+    TYPE = "erasure.completed"
+    beyond_reach: list[str]
+
+
+class StreamErased(Removed, frozen=True, kw_only=True):
+    """Fences off the writers of an erased run, effect or reply. `outcome` is how an attempt ended afterwards."""
+
+    TYPE = "stream.erased"
+    outcome: str | None = None
+
+
+class ArchiveBody(LogBody, frozen=True, kw_only=True):
+    STREAM = ("archive", "log")
+
+
+class CopyBody(ArchiveBody, frozen=True, kw_only=True):
+    """About the object `name` at `target`."""
+
+    target: str
+    name: str
+
+
+class ArchiveRequested(CopyBody, frozen=True, kw_only=True):
+    TYPE = "archive.requested"
+    ranges: Pairs
+    lease_until: datetime
+    presence: str | None = None
+
+
+class ArchiveConfirmed(CopyBody, frozen=True, kw_only=True):
+    """The object was read back, and held each of these bodies."""
+
+    TYPE = "archive.confirmed"
+    ranges: Pairs
+
+
+class ArchiveFailed(CopyBody, frozen=True, kw_only=True):
+    TYPE = "archive.failed"
+    error: str
+
+
+class ArchiveDropped(CopyBody, frozen=True, kw_only=True):
+    """The object was deleted, and found to be gone."""
+
+    TYPE = "archive.dropped"
+
+
+class BodiesPurged(ArchiveBody, frozen=True, kw_only=True):
+    TYPE = "archive.purged"
+    ranges: Pairs
+
+
+class BodiesReturned(ArchiveBody, frozen=True, kw_only=True):
+    TYPE = "archive.returned"
+    ranges: Pairs
+
+
+class HoldBody(LogBody, frozen=True, kw_only=True):
+    STREAM = ("hold", "log")
+    conversation: str
+    by: str
+    reason: str | None = None
+
+
+class HoldPlaced(HoldBody, frozen=True, kw_only=True):
+    TYPE = "hold.placed"
+
+
+class HoldLifted(HoldBody, frozen=True, kw_only=True):
+    TYPE = "hold.lifted"
+
+
+class RecoveryBody(LogBody, frozen=True, kw_only=True):
+    STREAM = ("recovery", "log")
+
+
+class RolledBack(RecoveryBody, frozen=True, kw_only=True):
+    """The first event of an epoch. What followed the event before it, in another history, is lost.
+
+    `lost_seq` and `lost_link` are the furthest that history is known to have got. `witness` is the
+    id of a witness that had been watching it.
+    """
+
+    lost_seq: int | None = None
+    lost_link: str | None = None
+    witness: str | None = None
+
+
+class StoreRestored(RolledBack, frozen=True, kw_only=True):
+    TYPE = "store.restored"
+    source: str
+    manifest: str
+    backup_time: datetime
+    restore_point: str | None = None
+    knows_erasures: bool
+
+
+class RollbackNoticed(RolledBack, frozen=True, kw_only=True):
+    TYPE = "rollback.noticed"
+    seen_by: str
+
+
+class RollbackReleased(RecoveryBody, frozen=True, kw_only=True):
+    """A person vouches for every effect that no witness saw start."""
+
+    TYPE = "rollback.released"
+    by: str
+    reason: str
+
+
+class WitnessAttached(RecoveryBody, frozen=True, kw_only=True):
+    TYPE = "witness.attached"
+    witness: str
+    location: str
+
+
+class WitnessRetired(RecoveryBody, frozen=True, kw_only=True):
+    TYPE = "witness.retired"
+    by: str
+    reason: str

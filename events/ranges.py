@@ -1,0 +1,65 @@
+"""Sets of sequence numbers, kept as runs."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+
+from deedlog.events.limits import MAX_SEQ
+
+Pairs = list[tuple[int, int]]
+
+
+class Ranges:
+    """Immutable. `pairs` holds the first and last number of each run, in order."""
+
+    __slots__ = ("pairs",)
+
+    def __init__(self, pairs: Iterable[tuple[int, int]] = ()) -> None:
+        self.pairs: Pairs = []
+        for first, last in sorted(pairs):
+            if self.pairs and first <= self.pairs[-1][1] + 1:
+                self.pairs[-1] = (self.pairs[-1][0], max(last, self.pairs[-1][1]))
+            elif first <= last:
+                self.pairs.append((first, last))
+
+    @classmethod
+    def of(cls, seqs: Iterable[int]) -> "Ranges":
+        return cls((seq, seq) for seq in seqs)
+
+    def __contains__(self, seq: int) -> bool:
+        index = bisect_right(self.pairs, (seq, MAX_SEQ))
+        return index > 0 and seq <= self.pairs[index - 1][1]
+
+    def __iter__(self) -> Iterator[int]:
+        return (seq for first, last in self.pairs for seq in range(first, last + 1))
+
+    def __len__(self) -> int:
+        return sum(last - first + 1 for first, last in self.pairs)
+
+    def __bool__(self) -> bool:
+        return bool(self.pairs)
+
+    def __or__(self, other: "Ranges") -> "Ranges":
+        return Ranges(self.pairs + other.pairs)
+
+    def __and__(self, other: "Ranges") -> "Ranges":
+        few, many = sorted((self, other), key=lambda each: len(each.pairs))
+        return Ranges(pair for first, last in few.pairs for pair in many._clipped(first, last))
+
+    def __sub__(self, other: "Ranges") -> "Ranges":
+        if not self.pairs:
+            return self
+        start, end = self.pairs[0][0], self.pairs[-1][1]
+        gaps = []
+        for first, last in other._clipped(start, end):
+            gaps.append((start, first - 1))
+            start = last + 1
+        return self & Ranges([*gaps, (start, end)])
+
+    def between(self, first: int, last: int) -> "Ranges":
+        return Ranges(self._clipped(first, last))
+
+    def _clipped(self, first: int, last: int) -> Iterator[tuple[int, int]]:
+        start = max(bisect_right(self.pairs, (first, MAX_SEQ)) - 1, 0)
+        for low, high in self.pairs[start : bisect_right(self.pairs, (last, MAX_SEQ))]:
+            if high >= first:
+                yield max(low, first), min(high, last)
