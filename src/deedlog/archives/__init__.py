@@ -1,0 +1,1 @@
+"""Copying bodies to an archive, and purging only what was read back from it."""
