@@ -282,6 +282,19 @@ class EffectSettled(EffectBody, frozen=True, kw_only=True):
     result: Any = None
 
 
+class EffectWithheld(EffectBody, frozen=True, kw_only=True):
+    """It may have happened in a part of the log that was lost."""
+
+    TYPE = "effect.held"
+    reason: str
+
+
+class EffectReleased(EffectBody, frozen=True, kw_only=True):
+    TYPE = "effect.released"
+    by: str
+    reason: str
+
+
 class RecordBody(Body, frozen=True, kw_only=True):
     STREAM = ("record", "record")
     record: str

@@ -65,10 +65,13 @@ class CopyBody(ArchiveBody, frozen=True, kw_only=True):
 
 
 class ArchiveRequested(CopyBody, frozen=True, kw_only=True):
+    """Claims the object, to write it or `to_drop` it."""
+
     TYPE = "archive.requested"
     ranges: Pairs
     lease_until: datetime
     presence: str | None = None
+    to_drop: bool = False
 
 
 class ArchiveConfirmed(CopyBody, frozen=True, kw_only=True):
@@ -121,12 +124,12 @@ class RecoveryBody(LogBody, frozen=True, kw_only=True):
 class RolledBack(RecoveryBody, frozen=True, kw_only=True):
     """The first event of an epoch. What followed the event before it, in another history, is lost.
 
-    `lost_seq` and `lost_link` are the furthest that history is known to have got. `witness` is the
-    id of a witness that had been watching it.
+    `lost_seq` is the furthest that history is known to have got, and nothing from before `lost_after`
+    is lost. `witness` is the id of a witness that had seen all of its effects start.
     """
 
     lost_seq: int | None = None
-    lost_link: str | None = None
+    lost_after: datetime | None = None
     witness: str | None = None
 
 

@@ -108,6 +108,12 @@ class ArchiveError(StoreError):
     """An archive cannot be reached, or does not hold what it was given."""
 
 
+class ErasureUnfinished(StoreError):
+    """Content may be left in some place. `receipt.pending` says where, and a later erasure finishes the job."""
+
+    receipt: Any
+
+
 class SecretRefused(InvalidInput):
     """The input holds a credential, and the policy is to refuse it. `kinds` says which sorts."""
 

@@ -19,6 +19,9 @@ class Guard(StrEnum):
     DENIAL_UPHELD = "denial_upheld"
     BLIND_RETRY_REFUSED = "blind_retry_refused"
     VIEW_REPAIRED = "view_repaired"
+    ROLLBACK_NOTICED = "rollback_noticed"
+    EFFECT_HELD = "effect_held"
+    ARCHIVE_REFUSED = "archive_refused"
 
 
 class GuardCount(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """What a store provides. `tests/stores/contract` holds every implementation to these words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
@@ -13,6 +13,9 @@ from deedlog.events.limits import MAX_SEQ, MIB
 
 PAGE_EVENTS = 2000
 PAGE_BYTES = 8 * MIB
+
+# By sequence number: None to remove a body, or the bytes to put back.
+BodyChanges = Mapping[int, bytes | None]
 
 
 def is_last_page(entries: list[Entry], limit: int) -> bool:
@@ -32,8 +35,20 @@ class Log(Protocol):
     def append(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
         """Commit each batch whole or not at all, in order. A used key wins over a wrong version."""
 
-    def adopt(self, entries: Sequence[Entry]) -> bool:
+    def amend(self, batch: Batch, bodies: BodyChanges) -> Outcome:
+        """Commit the batch and change the bodies that it accounts for, both or neither."""
+
+    def begin_epoch(self, batch: Batch, epoch: int) -> Outcome:
+        """Commit the batch in that epoch, which is later than the head's. What follows inherits it."""
+
+    def adopt(self, entries: Sequence[Entry], bodies: BodyChanges | None = None) -> bool:
         """Store another copy's entries as they are. False, and nothing written, unless they follow the head."""
+
+    def compact(self) -> None:
+        """Rewrite the files, so that no trace of a removed body is left and its space is given back."""
+
+    def beyond_reach(self) -> list[str]:
+        """Sentences on where traces can outlast `compact`."""
 
     def head(self) -> Head: ...
 
@@ -83,10 +98,14 @@ class Log(Protocol):
 
 
 class Checkpoint(Struct, frozen=True):
-    """How far a view has got. The link tells a view that is behind from one of another history."""
+    """How far a view has got. The link tells a view that is behind from one of another history.
+
+    `erasures` is how many erasures its rows take into account.
+    """
 
     seq: int
     link: bytes
+    erasures: int = 0
 
 
 class Row(Struct, frozen=True, gc=False):
@@ -121,6 +140,8 @@ class ViewWriter(ViewReader, Protocol):
 
     def put(self, slot: str, rows: Sequence[Row], checkpoint: Checkpoint) -> None: ...
 
+    def remove(self, slot: str, table: str, keys: Sequence[str]) -> None: ...
+
     def drop(self, slot: str) -> None: ...
 
     def rename(self, slot: str, to: str) -> None:
@@ -136,6 +157,9 @@ class ViewStore(Protocol):
 
     def reset(self) -> None:
         """Throw every view away, however damaged."""
+
+    def compact(self) -> None:
+        """Rewrite the files, so that no trace of a removed row is left."""
 
     def close(self) -> None: ...
 
@@ -179,3 +203,24 @@ class ArchiveTarget(Protocol):
 
     def beyond_reach(self) -> list[str]:
         """Sentences on what `delete` may leave behind, such as a bucket's old versions."""
+
+
+class Notebook(Protocol):
+    """Where a witness keeps one tenant's notes. Each write is synced; each failure is WitnessUnavailable."""
+
+    label: str  # Safe to print.
+
+    def create(self) -> None:
+        """Only this makes anything. Until then, it reads as empty."""
+
+    def get(self, kind: str, key: bytes) -> bytes | None: ...
+
+    def swap(self, kind: str, key: bytes, old: bytes | None, new: bytes) -> bool:
+        """Set the note if it is `old` or already `new`."""
+
+    def add_missing(self, kind: str, notes: Mapping[bytes, bytes]) -> None: ...
+
+    def page(self, kind: str, after: bytes) -> list[tuple[bytes, bytes]]:
+        """Some notes in the order of their keys. Empty only at the end."""
+
+    def close(self) -> None: ...

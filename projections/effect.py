@@ -11,8 +11,10 @@ from deedlog.events.event import Event
 from deedlog.events.provider import Receipt
 from deedlog.projections.projection import Table
 
-PENDING = ("requested", "awaiting_approval", "approved", "started", "unknown")
+PENDING = ("requested", "awaiting_approval", "approved", "held", "started", "unknown")
 IN_DOUBT = ("started", "unknown")
+# While an effect is in one of these, its approval has not been spent.
+UNUSED = ("awaiting_approval", "approved", "held", "failed")
 
 
 class Approval(Struct, frozen=True, kw_only=True):
@@ -65,6 +67,8 @@ class EffectState(Struct, frozen=True, kw_only=True):
     result: Any = None
     performed_seq: int | None = None
     performed_at: datetime | None = None
+    is_held: bool = False
+    released_seq: int = 0
     seqs: tuple[int, ...] = ()
 
     @property
@@ -83,7 +87,7 @@ class EffectState(Struct, frozen=True, kw_only=True):
 
     def standing_of(self, approval: Approval, now: datetime) -> str:
         """Its status by the clock, since an expiry is recorded only when a call runs into it."""
-        is_unused = approval is self.approval and self.status in ("awaiting_approval", "approved", "failed")
+        is_unused = approval is self.approval and self.status in UNUSED
         return "expired" if is_unused and approval.has_lapsed(now) else approval.status
 
 
@@ -121,7 +125,8 @@ def _apply(state: EffectState, body: bodies.EffectBody, event: Event) -> EffectS
                 requested_seq=event.seq,
             )
         case bodies.ApprovalRequested():
-            return replace(state, needs_approval=True, approvals=(*state.approvals, _approval(body, event)))
+            approvals = (*state.approvals, _approval(body, event))
+            return replace(state, needs_approval=True, approvals=approvals, is_held=False)
         case bodies.ApprovalDecided():
             status = "granted" if isinstance(body, bodies.ApprovalGranted) else "denied"
             return _amend_approval(
@@ -137,7 +142,7 @@ def _apply(state: EffectState, body: bodies.EffectBody, event: Event) -> EffectS
                 lease_until=body.lease_until,
                 presence=body.presence,
             )
-            return replace(state, attempts=(*state.attempts, attempt))
+            return replace(state, attempts=(*state.attempts, attempt), is_held=False)
         case bodies.AttemptSucceeded():
             return _performed(_end_attempt(state, body.attempt, "succeeded", None, event), body.result, event)
         case bodies.AttemptFailed():
@@ -148,6 +153,10 @@ def _apply(state: EffectState, body: bodies.EffectBody, event: Event) -> EffectS
             others = tuple(receipt for receipt in state.receipts if receipt.id != body.id)
             receipt = Receipt(body.key, body.id, body.arguments, body.result, body.record)
             return _performed(replace(_without_doubt(state), receipts=(*others, receipt)), body.result, event)
+        case bodies.EffectWithheld():
+            return replace(state, is_held=True)
+        case bodies.EffectReleased():
+            return replace(state, is_held=False, released_seq=event.seq)
         case bodies.EffectSettled():
             state = _without_doubt(state)
             return _performed(state, body.result, event) if body.performed else state
@@ -200,6 +209,8 @@ def _status(state: EffectState) -> str:
     if doubts := state.doubts:
         return doubts[-1].status
     approval = state.approval
+    if state.is_held and (approval is None or approval.status == "granted"):
+        return "held"
     if approval is None:
         return "failed" if state.attempts else "requested"
     if approval.status == "granted":

@@ -9,7 +9,7 @@ from deedlog.decisions import evidence
 from deedlog.decisions.evidence import Lookup
 from deedlog.decisions.subject import subject_of
 from deedlog.events.bodies import ApprovalExpired, Body
-from deedlog.events.errors import VersionConflict
+from deedlog.events.errors import CorruptLog, Erased, VersionConflict
 from deedlog.events.guards import Guard
 from deedlog.events.ports import Presence
 from deedlog.events.provider import Provider
@@ -59,6 +59,20 @@ class EffectAudit:
 
     def _audit(self, survey: Survey, snapshot: EffectState) -> None:
         self.checked += 1
+        listed = survey.listed(snapshot.key)
+        try:
+            self._compare(survey, snapshot)
+        except Erased:
+            # Its receipt is not taken in again. Envelopes still tell whether it was ever attempted.
+            self.findings += effect_checks.of_erased(snapshot, listed, self._types_in(snapshot.key))
+        except CorruptLog as error:
+            message = f"{snapshot.key!r} could not be checked. {error}"
+            self.findings.append(effect_checks.about(snapshot, Kind.BODY_MISSING, listed, message))
+
+    def _types_in(self, key: str) -> set[str]:
+        return {event.type for event in self._reader.stream(self._reader.stream_id("effect", key))}
+
+    def _compare(self, survey: Survey, snapshot: EffectState) -> None:
         folded = streams.effect(self._reader, snapshot.key)
         if snapshot.status in IN_DOUBT:
             snapshot = self._note_gone_callers(folded)

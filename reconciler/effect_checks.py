@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from deedlog.decisions.evidence import Callers
+from deedlog.events.bodies import AttemptStarted, EffectSettled, ReceiptFound
 from deedlog.events.provider import Receipt, differing_arguments
 from deedlog.projections.effect import EffectState
 from deedlog.reconciler.findings import Finding, Kind
@@ -22,6 +23,9 @@ def check(state: EffectState, receipts: Sequence[Receipt], callers: Callers, now
     elif state.status != "succeeded" and seen:
         in_log = f"has it as {state.status}" if state.seqs else "has never heard of it"
         yield about(state, Kind.UNRECORDED_EFFECT, seen, f"{provider} has performed {key}, and the log {in_log}.")
+    elif state.status == "held":
+        message = f"{key} is held, because it may have happened in a part of the log that was lost."
+        yield about(state, Kind.EFFECT_HELD, seen, message, severity="unknown")
     if len(seen) > 1:
         yield about(state, Kind.DUPLICATE_EFFECT, seen, f"{provider} has performed {key} {len(seen)} times.")
     differing = {receipt.id: differing_arguments(state.arguments or {}, receipt.arguments) for receipt in seen}
@@ -32,6 +36,15 @@ def check(state: EffectState, receipts: Sequence[Receipt], callers: Callers, now
         yield about(state, Kind.ARGUMENTS_DIFFER, wrong, message)
     if (seen or state.status == "succeeded") and (lack := _lack_of_approval(state)):
         yield about(state, Kind.UNAPPROVED_EFFECT, seen, f"{key} was performed, and {lack}.")
+
+
+def of_erased(state: EffectState, receipts: Sequence[Receipt], types: set[str]) -> Iterator[Finding]:
+    key, provider = repr(state.key), state.provider
+    if len(receipts) > 1:
+        yield about(state, Kind.DUPLICATE_EFFECT, receipts, f"{provider} has performed {key} {len(receipts)} times.")
+    if receipts and not types & {AttemptStarted.TYPE, ReceiptFound.TYPE, EffectSettled.TYPE}:
+        message = f"{provider} has performed {key}, which was erased before any attempt."
+        yield about(state, Kind.UNAPPROVED_EFFECT, receipts, message)
 
 
 def _in_doubt(state: EffectState, seen: Sequence[Receipt], callers: Callers, now: datetime) -> Finding:

@@ -21,6 +21,13 @@ class Kind(StrEnum):
     VIEW_STALE = "view_stale"
     VIEW_UNCHECKED = "view_unchecked"
     PROVIDER_UNCHECKED = "provider_unchecked"
+    HISTORY_LOST = "history_lost"
+    ATTEMPT_LOST = "attempt_lost"
+    EFFECT_HELD = "effect_held"
+    WITNESS_UNCHECKED = "witness_unchecked"
+    BODY_MISSING = "body_missing"
+    ARCHIVE_DAMAGED = "archive_damaged"
+    ERASURE_UNFINISHED = "erasure_unfinished"
 
 
 # No repair can undo these. They stand until a person acknowledges them.
@@ -31,6 +38,8 @@ STANDING = (
     Kind.ARGUMENTS_DIFFER,
     Kind.CLOSED_WHILE_PENDING,
     Kind.UNAPPROVED_EFFECT,
+    Kind.HISTORY_LOST,
+    Kind.ATTEMPT_LOST,
 )
 
 

@@ -24,7 +24,8 @@ def check(truth: Views, audit: EffectAudit) -> Iterator[Finding]:
         if run.status == "completed":
             for key in filter(audit.absent.__contains__, run.effects):
                 # After a denial, a key may go on under a later run.
-                if truth.get(EXECUTION_VIEW, EFFECTS, [key])[key].requested_seq < run.last_seq:
+                effect = truth.get(EXECUTION_VIEW, EFFECTS, [key]).get(key)
+                if effect is not None and effect.requested_seq < run.last_seq:
                     explained.add(key)
                     yield _completed_without(run, audit.absent[key])
         if audit.pending and run.conversation is not None and run.effects:

@@ -52,8 +52,10 @@ def check(
     for record in records:
         try:
             # Workers go on meanwhile, so a difference is confirmed against the log as it is now.
-            if _difference(mirror, record) and (current := streams.record_state(reader, record.id)):
-                yield from _mend(mirror, current, disputed, writer)
+            if _difference(mirror, record):
+                unerased = {reader.erased_stream: reader.erasures()}
+                if current := streams.record_state(reader, record.id):
+                    yield from _mend(mirror, current, disputed, writer, unerased)
             failures = 0
         except Exception as error:
             failures += 1
@@ -74,7 +76,7 @@ def _difference(mirror: Mirror, record: RecordState) -> tuple[Any, Any] | None:
 
 
 def _mend(
-    mirror: Mirror, record: RecordState, disputed: Mapping[str, bool], writer: Writer | None
+    mirror: Mirror, record: RecordState, disputed: Mapping[str, bool], writer: Writer | None, unerased: dict[bytes, int]
 ) -> Iterator[Finding]:
     if (difference := _difference(mirror, record)) is None:
         return
@@ -100,6 +102,6 @@ def _mend(
         repair = RecordRepaired(
             record=record.id, user=user, view=mirror.name, before=salvage(actual), after=salvage(wanted)
         )
-        seq = writer.append([repair]).seq
+        seq = writer.append([repair], expected=unerased).seq
         writer.count(Guard.VIEW_REPAIRED, seq)
         yield replace(finding, repaired=True, events=(*finding.events, seq))

@@ -1,24 +1,39 @@
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
+from deedlog.events.errors import ArchiveError, CorruptLog
 from deedlog.events.ports import Presence, ViewStore
 from deedlog.events.provider import Provider
 from deedlog.events.reading import only_reading
 from deedlog.projections.business import BUSINESS_VIEW, RECORDS
 from deedlog.projections.effect import EFFECTS
 from deedlog.projections.execution import EXECUTION_VIEW
-from deedlog.reconciler import acknowledging, ledger_checks, mirror, view_checks
+from deedlog.reconciler import acknowledging, custody_checks, ledger_checks, mirror, view_checks
 from deedlog.reconciler.effect_audit import EffectAudit
 from deedlog.reconciler.findings import Finding, Kind, Report
-from deedlog.replay.reader import Progress
+from deedlog.recovery.vigil import Vigil
+from deedlog.replay.ledger import Ledger
+from deedlog.replay.reader import Progress, Reader
+from deedlog.replay.verify import Problem
 from deedlog.replay.views import BUILT_IN, Views
 from deedlog.writer.writer import Writer
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What is known beside the log. `of_archives` is what reading them again has found."""
+
+    presence: Presence
+    ledger: Ledger
+    vigil: Vigil
+    of_archives: Sequence[Problem]
 
 
 def reconcile(
     live: Views,
     scratch: ViewStore,
-    presence: Presence,
+    around: Surroundings,
     writer: Writer | None,
     providers: Sequence[Provider],
     mirrors: Sequence[mirror.Mirror],
@@ -28,14 +43,28 @@ def reconcile(
     """Repairs if it is given a writer. It trusts no stored view, and folds its own in `scratch`."""
     reader = live.reader
     with only_reading("the reconciler"):
-        of_views, truth = view_checks.check(live, scratch, progress)
-        audit = EffectAudit(reader, writer, presence, providers, since)
+        source, gaps = reader, list[Finding]()
+        try:
+            of_views, truth = view_checks.check(live, scratch, progress)
+        except (ArchiveError, CorruptLog) as error:
+            # Effects are never purged, so they can still be checked, on the bodies that are left.
+            source, of_views, gaps = Reader(reader.bare), [], _gaps(reader, around.ledger, error)
+            scratch.reset()
+            truth = Views(source.at(source.head().seq), scratch, BUILT_IN)
+        audit = EffectAudit(reader, writer, around.presence, providers, since)
         audit.run(truth.states(EXECUTION_VIEW, EFFECTS))
-        findings = [
-            acknowledging.identify(reader, each) for each in (*audit.findings, *ledger_checks.check(truth, audit))
-        ]
+        unlisted = [survey.name for survey in audit.surveys.values() if not survey.has_listing]
+        found = (
+            *gaps,
+            *audit.findings,
+            *ledger_checks.check(truth, audit),
+            *custody_checks.of_rollbacks(reader, around.vigil, unlisted),
+            *custody_checks.unfinished_erasures(around.ledger),
+            *custody_checks.of_archives(around.of_archives),
+        )
+        findings = [acknowledging.identify(reader, each) for each in found]
         disputed = _disputed_keys(findings, audit)
-        truth = Views(reader.at(reader.head().seq), scratch, BUILT_IN)  # With the evidence just appended.
+        truth = Views(source.at(source.head().seq), scratch, BUILT_IN)  # With the evidence just appended.
         for each in mirrors:
             findings += mirror.check(each, truth.states(BUSINESS_VIEW, RECORDS), disputed, reader, writer)
         findings += [view_checks.repair(live, finding) for finding in of_views] if writer else of_views
@@ -53,6 +82,14 @@ def reconcile(
         findings=findings,
         limits=[limit for survey in audit.surveys.values() for limit in survey.limits()],
     )
+
+
+def _gaps(reader: Reader, ledger: Ledger, error: ArchiveError | CorruptLog) -> list[Finding]:
+    missing = list(custody_checks.missing_bodies(reader, ledger))
+    if isinstance(error, CorruptLog) and not missing:
+        raise error
+    unchecked = Finding(kind=Kind.VIEW_UNCHECKED, severity="unknown", subject="views", message=str(error))
+    return [*missing, unchecked]
 
 
 def _disputed_keys(findings: Sequence[Finding], audit: EffectAudit) -> dict[str, bool]:

@@ -26,7 +26,7 @@ class Survey:
         self._reader = reader
         self._listed_at = reader.now()
         self._listed: dict[str, list[Receipt]] = {}
-        self._has_listing = False
+        self.has_listing = False
         self._errors: list[Exception] = []
         self._failures = 0
         self._unchecked: list[int] = []
@@ -36,7 +36,7 @@ class Survey:
             try:
                 for receipt in list_receipts(provider, reader.log.tenant, since or UNIX_EPOCH):
                     self._listed.setdefault(receipt.key, []).append(receipt)
-                self._has_listing = True
+                self.has_listing = True
             except ProviderUnavailable as error:
                 self._errors.append(error)
 
@@ -45,7 +45,7 @@ class Survey:
         listed = self._listed.pop(state.key, [])
         began = state.attempts[0].started_at if state.attempts else None
         # A listing that starts at `since` is silent on what happened before.
-        is_covered = self._has_listing and (self._since is None or (began is not None and began >= self._since))
+        is_covered = self.has_listing and (self._since is None or (began is not None and began >= self._since))
         found: tuple[Lookup, bool] | None = None
         lookup = self.provider and self.provider.lookup and self._failures < _FAILURES_IN_A_ROW
         if self.provider and lookup and not (listed and is_covered):
@@ -68,6 +68,9 @@ class Survey:
             self._uncompared |= (state.arguments or {}).keys() - (receipt.arguments or {}).keys()
         return found
 
+    def listed(self, key: str) -> list[Receipt]:
+        return self._listed.get(key, [])
+
     def unclaimed_keys(self) -> list[str]:
         """The listed keys that `answer` has not been asked about."""
         return list(self._listed)
@@ -79,7 +82,7 @@ class Survey:
             return
         elif self.provider is None:
             cause = f"No provider named {self.name!r} was given."
-        elif self._has_listing:
+        elif self.has_listing:
             cause = f"{self.name!r} has no lookup, and some effects began before `since`."
         else:
             cause = f"{self.name!r} has neither a lookup nor a listing."

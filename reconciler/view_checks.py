@@ -38,9 +38,12 @@ def check(live: Views, scratch: ViewStore, progress: Progress | None) -> tuple[l
     for (seq, name), group in groupby(sorted(stored, key=batch), key=batch):
         slots, compared = {projection.slot: projection for projection in group}, list[Finding]()
         try:
-            folding.advance(reader, scratch, slots, seq, progress)
+            erasures = folding.advance(reader, scratch, slots, seq, progress)
             for projection in slots.values():
-                compared += _compare(projection, stored[projection][1], scratch, seq, head)
+                at, digest = stored[projection]
+                # One that has yet to take in an erasure is folded anew by its next read.
+                is_current = at.erasures == erasures
+                compared += _compare(projection, digest if is_current else None, scratch, seq * is_current, head)
             if name:
                 folding.advance(reader, scratch, slots, head)  # It may be behind because it cannot go on.
             findings += compared
@@ -70,9 +73,9 @@ def _fingerprint(live: Views, projection: Projection) -> tuple[Checkpoint, str]:
         return session.checkpoints().get(projection.slot, unbuilt), folding.digest(session, projection.slot)
 
 
-def _compare(projection: Projection, digest: str, scratch: ViewStore, seq: int, head: int) -> Iterator[Finding]:
+def _compare(projection: Projection, digest: str | None, scratch: ViewStore, seq: int, head: int) -> Iterator[Finding]:
     with scratch.reading() as session:
-        is_right = digest == folding.digest(session, projection.slot)
+        is_right = digest in (None, folding.digest(session, projection.slot))
     if not is_right:
         message = f"The rows of the view {projection.name!r} are not what the log gives at {seq}."
         yield _about(projection, Kind.VIEW_DAMAGED, seq, message)

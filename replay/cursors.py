@@ -11,6 +11,12 @@ _POSITION = struct.Struct(">qq8s")  # Epoch, sequence number, the start of the l
 _SEAL_BYTES = 12
 
 
+def not_in_history(reader: Reader, who: str, seq: int, epoch: int) -> InvalidCursor:
+    is_lost = reader.log.head().epoch > epoch
+    cause = ": it was lost when the store was restored or rolled back" * is_lost
+    return InvalidCursor(f"{who} an event {seq} that this history does not hold{cause}. Start again.")
+
+
 class Cursors:
     def __init__(self, reader: Reader, query: object) -> None:
         self._reader = reader
@@ -30,9 +36,9 @@ class Cursors:
         if not hmac.compare_digest(seal, self._seal(position)):
             raise InvalidCursor("That is not a cursor of this query and tenant. Keep the filters, or start again.")
         epoch, seq, link = _POSITION.unpack(position)
-        entry = self._reader.entry(seq)
+        entry = self._reader.envelope(seq)
         if entry is None or entry.epoch != epoch or not entry.link.startswith(link):
-            raise InvalidCursor(f"The cursor points at an event {seq} that this history does not hold. Start again.")
+            raise not_in_history(self._reader, "The cursor points at", seq, epoch)
         return int(seq)
 
     def _seal(self, position: bytes) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any
 from deedlog.events import codec, values
 from deedlog.events.errors import ViewDamaged
 from deedlog.events.event import Event
-from deedlog.events.ports import Checkpoint, Row, ViewReader, ViewStore, ViewWriter
+from deedlog.events.ports import Checkpoint, Row, ViewReader, ViewStore
 from deedlog.events.reading import only_reading
 from deedlog.projections.projection import Projection, State, Table
 from deedlog.replay.reader import Progress, Reader
@@ -19,41 +19,60 @@ def advance(
     slots: Mapping[str, Projection],
     target: int,
     progress: Progress | None = None,
-) -> None:
-    """Bring each slot to `target` or beyond.
+) -> int:
+    """Bring each slot to `target` or beyond. Gives the number of erasures that they then take into account.
 
     Any number of followers may do this at once. Rows and checkpoint change in one transaction, which
     starts from the checkpoint as it is then, so whoever comes second skips what has been applied.
     """
+    is_done = False
+    while not is_done:
+        is_done = _advance(reader, store, slots, target, progress, erasures := reader.erasures())
+    return erasures
+
+
+def _advance(
+    reader: Reader,
+    store: ViewStore,
+    slots: Mapping[str, Projection],
+    target: int,
+    progress: Progress | None,
+    erasures: int,
+) -> bool:
+    """False if an erasure came between, since a page that was read before it must not be written."""
     with store.reading() as session:
-        reached = _slowest(session, slots)
+        reached = _slowest(session, slots, erasures)
     while reached < target:
         after = max(reached, 0)
         events = reader.page(after, target)
         if not events and after < target:
             raise codec.damaged(after + 1)
         with store.writing() as session, only_reading("a view"):
+            if reader.erasures() != erasures:
+                return False
             checkpoints = session.checkpoints()
             for slot, projection in slots.items():
-                if slot not in checkpoints:
-                    session.put(slot, (), Checkpoint(0, reader.log.identity.first_link))
-                seq = checkpoints[slot].seq if slot in checkpoints else 0
+                if (at := checkpoints.get(slot)) is None or at.erasures != erasures:
+                    session.drop(slot)
+                    session.put(slot, (), at := Checkpoint(0, reader.log.identity.first_link, erasures))
                 # A slot that someone dropped meanwhile is behind this page, and waits for the next round.
-                if after <= seq < after + len(events):
-                    _apply(session, slot, projection, events[seq - after :])
-            reached = _slowest(session, slots)
+                if after <= at.seq < after + len(events):
+                    rows = [row for t in projection.tables for row in _fold(session, slot, t, events[at.seq - after :])]
+                    session.put(slot, rows, Checkpoint(events[-1].seq, events[-1].link, erasures))
+            reached = _slowest(session, slots, erasures)
         if progress:
             progress(min(reached, target), target)
+    return True
 
 
-def _slowest(session: ViewReader, slots: Mapping[str, Projection]) -> int:
+def has_reached(session: ViewReader, slots: Mapping[str, Projection], target: int, erasures: int) -> bool:
+    return _slowest(session, slots, erasures) >= target
+
+
+def _slowest(session: ViewReader, slots: Mapping[str, Projection], erasures: int) -> int:
     checkpoints = session.checkpoints()
-    return min(checkpoints[slot].seq if slot in checkpoints else -1 for slot in slots)
-
-
-def _apply(session: ViewWriter, slot: str, projection: Projection, events: Sequence[Event]) -> None:
-    rows = [row for table in projection.tables for row in _fold(session, slot, table, events)]
-    session.put(slot, rows, Checkpoint(events[-1].seq, events[-1].link))
+    found = (checkpoints.get(slot) for slot in slots)
+    return min(at.seq if at and at.erasures == erasures else -1 for at in found)
 
 
 def _fold(session: ViewReader, slot: str, table: Table[Any], events: Sequence[Event]) -> list[Row]:

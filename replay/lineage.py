@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from deedlog.events import codec
 from deedlog.events.bodies import ConversationForked, MessageAdded, Removed
-from deedlog.events.errors import NotFound
+from deedlog.events.errors import Erased, NotFound
 from deedlog.events.event import Event
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import PAGE_EVENTS
@@ -27,15 +27,18 @@ class Segment(Struct, frozen=True):
 
 
 class Lineage:
-    def __init__(self, reader: Reader, name: str) -> None:
+    """Erased events are passed over. Those that a read has passed are added to `skipped`."""
+
+    def __init__(self, reader: Reader, name: str, skipped: set[int] | None = None) -> None:
         self.reader = reader
+        self.skipped = set() if skipped is None else skipped
         self.name = name
         self.stream = reader.stream_id("conversation", name)
         # Origins never change, so what has been found of them is kept.
         self._parents: dict[bytes, Segment | None] = {}
 
     def at(self, offset: int) -> "Lineage":
-        fixed = Lineage(self.reader.at(offset), self.name)
+        fixed = Lineage(self.reader.at(offset), self.name, self.skipped)
         # Only what has begun is in there, and a fork's origin is older than the fork.
         fixed._parents = self._parents if fixed.reader.version(self.stream) else {}
         return fixed
@@ -48,10 +51,10 @@ class Lineage:
             segment = self._parent_of(segment)
 
     def first_own_event(self) -> Event | None:
-        return next(self.reader.stream(self.stream, first_page=1), None)
+        return next((e for e in self.reader.stream(self.stream, first_page=1) if type(e.body) is not Removed), None)
 
     def own_events(self) -> Iterator[Event]:
-        return _whole(self.reader.stream(self.stream))
+        return self._unerased(self.reader.stream(self.stream))
 
     def oldest_first(self, after: Event | None = None, expecting: int = PAGE_EVENTS) -> Iterator[Event]:
         later = []
@@ -61,7 +64,7 @@ class Lineage:
                 break
         for segment in reversed(later):
             start = after.version if after is not None and segment.stream == after.stream else 0
-            yield from _whole(self.reader.stream(segment.stream, start, expecting, segment.upto_version))
+            yield from self._unerased(self.reader.stream(segment.stream, start, expecting, segment.upto_version))
 
     def newest_first(self, expecting: int, start: Event | None = None) -> Iterator[Event]:
         """From the newest event, or from `start` itself."""
@@ -72,40 +75,58 @@ class Lineage:
                 upto_version, start = start.version, None
             else:
                 continue
-            yield from _whole(self.reader.stream_newest_first(segment.stream, expecting, upto_version))
+            yield from self._unerased(self.reader.stream_newest_first(segment.stream, expecting, upto_version))
 
     def find(self, seq: int) -> Event | None:
         """The event with that sequence number, if it is in this lineage."""
+        event = self.place(seq)
+        return None if event is None or type(event.body) is Removed else event
+
+    def place(self, seq: int) -> Event | None:
+        """Like `find`, but an erased event is found too."""
         if (entry := self.reader.entry(seq)) is not None:
             for segment in self.segments():
                 if seq > segment.upto_seq:
                     break
                 if segment.stream == entry.stream:
-                    return next(_whole(iter([codec.decode(entry)])))
+                    return codec.decode(entry)
         return None
 
+    def erased(self, first: int = 1, last: int = MAX_SEQ) -> Iterator[int]:
+        """The erased events in that range, newest first. This counts as no read."""
+        for segment in self.segments() if self.reader.erasures() else ():
+            for event in self.reader.stream_newest_first(segment.stream, 256, segment.upto_version):
+                if event.seq < first:
+                    return
+                if event.seq <= last and type(event.body) is Removed:
+                    yield event.seq
+
     def message(self, seq: int) -> Event:
-        event = self.find(seq) if type(seq) is int else None
+        event = self.place(seq) if type(seq) is int else None
+        if event is not None and type(event.body) is Removed:
+            raise Erased(f"Event {seq} of {self.name!r} has been erased. Nothing was written.")
         if event is None or not isinstance(event.body, MessageAdded):
             raise NotFound(f"Event {seq!r:.40} is not a message of {self.name!r}. Nothing was written.")
         return event
 
     def _parent_of(self, segment: Segment) -> Segment | None:
         if segment.stream not in self._parents:
-            first = next(_whole(self.reader.stream(segment.stream, first_page=1)), None)
-            if first is None:
+            # A fork's first event is never purged, so no archive is needed to find that this is none.
+            first = self.reader.bare.read_stream(segment.stream, upto=self.reader.upto, limit=1)
+            if not first:
                 return None
-            parent = None
-            if isinstance(body := first.body, ConversationForked) and body.at:
+            parent, is_fork = None, first[0].type == ConversationForked.TYPE
+            body = next(self.reader.stream(segment.stream, first_page=1)).body if is_fork else None
+            if isinstance(body, ConversationForked) and body.at:
                 parent = Segment(
                     body.parent, self.reader.stream_id("conversation", body.parent), body.at_version, body.at
                 )
             self._parents[segment.stream] = parent
         return self._parents[segment.stream]
 
-
-def _whole(events: Iterator[Event]) -> Iterator[Event]:
-    for event in events:
-        if type(event.body) is Removed:
-            raise codec.damaged(event.seq)  # A conversation is never silently shorter.
-        yield event
+    def _unerased(self, events: Iterator[Event]) -> Iterator[Event]:
+        for event in events:
+            if type(event.body) is Removed:
+                self.skipped.add(event.seq)
+            else:
+                yield event

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from deedlog.events import codec
 from deedlog.events.clock import from_us, to_us
+from deedlog.events.custody import WHOLE_LOG
 from deedlog.events.envelope import FIRST_EPOCH, Entry, Head
 from deedlog.events.errors import CorruptLog, InvalidInput
 from deedlog.events.event import Event
@@ -17,8 +18,13 @@ Progress = Callable[[int, int], None]
 
 
 class Reader:
-    def __init__(self, log: Log, offset: Offset | None = None, within: "Reader | None" = None) -> None:
+    """`bare` is the same log without the bodies that are in archives, for what needs only envelopes."""
+
+    def __init__(
+        self, log: Log, offset: Offset | None = None, within: "Reader | None" = None, bare: Log | None = None
+    ) -> None:
         self.log = log
+        self.bare: Log = within.bare if within else bare or log
         self.is_live = offset is None
         self._offset = offset
         self._within = within
@@ -45,7 +51,7 @@ class Reader:
     def head_at(self, seq: int) -> Head:
         if seq == 0:
             return Head(0, FIRST_EPOCH, self.log.identity.first_link)
-        if (entry := self.entry(seq)) is None:
+        if (entry := self.envelope(seq)) is None:
             raise codec.damaged(seq)
         return Head(entry.seq, entry.epoch, entry.link)
 
@@ -53,13 +59,25 @@ class Reader:
         """Whether a position, such as a view's checkpoint, belongs to this history."""
         if seq == 0:
             return link == self.log.identity.first_link
-        return (entry := self.entry(seq)) is not None and entry.link == link
+        return (entry := self.envelope(seq)) is not None and entry.link == link
 
     def now(self) -> datetime:
         return from_us(self.log.now_us())
 
     def entry(self, seq: int) -> Entry | None:
         return next(iter(self.log.read(seq - 1, seq, 1)), None) if 0 < seq <= self.upto else None
+
+    def envelope(self, seq: int) -> Entry | None:
+        return next(iter(self.bare.read(seq - 1, seq, 1)), None) if 0 < seq <= self.upto else None
+
+    def erasures(self) -> int:
+        """How many times bodies have been erased. An erasure reaches back, so it is the same at every offset."""
+        newest = self.bare.read_stream(self.erased_stream, limit=1, newest_first=True)
+        return newest[0].version if newest else 0
+
+    @cached_property
+    def erased_stream(self) -> bytes:
+        return self.stream_id("erased", WHOLE_LOG)
 
     def page(self, after: int, upto: int = MAX_SEQ, limit: int = PAGE_EVENTS) -> list[Event]:
         """The events that follow `after`. Empty only at the end."""
@@ -86,7 +104,7 @@ class Reader:
         return self.log.identity.stream(kind, name)
 
     def version(self, stream: bytes) -> int:
-        newest = self.log.read_stream(stream, upto=self.upto, limit=1, newest_first=True)
+        newest = self.bare.read_stream(stream, upto=self.upto, limit=1, newest_first=True)
         return newest[0].version if newest else 0
 
     def stream(

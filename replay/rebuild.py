@@ -19,24 +19,38 @@ class Rebuilt(Struct, frozen=True):
     seq: int
     digest: str
     matches_live: bool | None
+    resumed_from: int = 0
 
 
-def rebuild(views: Views, projections: Sequence[Projection], progress: Progress | None = None) -> list[Rebuilt]:
-    """Builds beside the live views and then swaps, so readers are served throughout."""
+def rebuild(
+    views: Views, projections: Sequence[Projection], progress: Progress | None = None, *, restart: bool = False
+) -> list[Rebuilt]:
+    """Builds beside the live views and then swaps, so readers are served throughout.
+
+    It goes on from where an earlier rebuild was cut off, unless told to `restart`.
+    """
+    beside = {f"{projection.slot}+rebuild": projection for projection in projections}
     try:
-        return _rebuild(views, projections, progress)
+        return _rebuild(views, beside, progress, restart)
     except ViewDamaged:
         views.store.reset()
-        return _rebuild(views, projections, progress)
+        return _rebuild(views, beside, progress, restart)
+    except ViewFailed:
+        with views.store.writing() as session:  # Its functions are about to be changed.
+            for slot in beside:
+                session.drop(slot)
+        raise
 
 
-def _rebuild(views: Views, projections: Sequence[Projection], progress: Progress | None) -> list[Rebuilt]:
-    reader, store = views.reader, views.store
-    beside = {f"{projection.slot}+rebuild": projection for projection in projections}
+def _rebuild(views: Views, beside: dict[str, Projection], progress: Progress | None, restart: bool) -> list[Rebuilt]:
+    reader, store, projections = views.reader, views.store, beside.values()
     with store.writing() as session:
-        for slot in beside:
-            session.drop(slot)
-        live = session.checkpoints()
+        live, erasures = session.checkpoints(), reader.erasures()
+        for slot in beside.keys() & live.keys():
+            left = live[slot]
+            if restart or left.erasures != erasures or not reader.has_link(left.seq, left.link):
+                session.drop(slot)
+                del live[slot]
     target = reader.head().seq
     comparable = {
         projection.slot: projection
@@ -48,10 +62,10 @@ def _rebuild(views: Views, projections: Sequence[Projection], progress: Progress
             folding.advance(reader, store, comparable, target)
     results = []
     for _ in range(5):
-        folding.advance(reader, store, beside, target, progress)
+        erasures = folding.advance(reader, store, beside, target, progress)
         with store.writing() as session:
             found = session.checkpoints()
-            if not all(slot in found and found[slot].seq >= target for slot in beside):
+            if not folding.has_reached(session, beside, target, erasures):
                 continue  # Another rebuild has started over, or finished and taken ours.
             for slot, projection in beside.items():
                 digest = folding.digest(session, slot)
@@ -60,6 +74,7 @@ def _rebuild(views: Views, projections: Sequence[Projection], progress: Progress
                     matches = digest == folding.digest(session, projection.slot)
                 session.rename(slot, projection.slot)
                 session.drop(lost_slot(projection))
-                results.append(Rebuilt(projection.name, found[slot].seq, digest, matches))
+                began = live[slot].seq if slot in live else 0
+                results.append(Rebuilt(projection.name, found[slot].seq, digest, matches, began))
         return results
     raise StoreUnavailable("Other rebuilds keep replacing this one. Let them finish, and try again.")

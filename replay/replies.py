@@ -6,9 +6,8 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.events import codec
 from deedlog.events.bodies import Removed, ReplyChunk, reply_address
-from deedlog.events.errors import InvalidInput, NotFound
+from deedlog.events.errors import Erased, InvalidInput, NotFound
 from deedlog.events.event import Event
 from deedlog.events.ports import PAGE_EVENTS
 from deedlog.projections.reply import ReplyState, state_after
@@ -81,5 +80,5 @@ class Follower(Feed[Chunk]):
 
 def _whole(event: Event) -> Event:
     if isinstance(event.body, Removed):
-        raise codec.damaged(event.seq)
+        raise Erased("That reply has been erased. Nothing was read or written.")
     return event

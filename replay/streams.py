@@ -8,11 +8,13 @@ from typing import Generic
 
 from deedlog.events import codec
 from deedlog.events.bodies import ApprovalRequested, EffectBody, RecordLinked, Removed, RunCalled
+from deedlog.events.custody import WHOLE_LOG
 from deedlog.events.errors import Erased, NotFound
 from deedlog.events.event import Event
 from deedlog.projections import business
 from deedlog.projections.effect import EFFECTS, EffectState, approval_id
 from deedlog.projections.projection import State, Table
+from deedlog.projections.recovery import RECOVERY, Recovery
 from deedlog.projections.run import RUNS, RunState
 from deedlog.replay.reader import Reader
 
@@ -25,16 +27,20 @@ class Folded(Generic[State]):
         self._reader = reader
         self._what = f"{kind} {name!r}"
         self._evolve = table.evolve
-        self._known: tuple[State | None, int] = (None, 0)
+        self._known: tuple[State | None, int, bytes] = (None, 0, b"")
 
     def read(self) -> tuple[State | None, int]:
         """The state, and the version to expect when appending what follows from it."""
-        state, version = self._known
-        for event in self._reader.stream(self.stream, version):
+        state, version, link = self._known
+        # The last event known is read again, in case the store has been rolled back under us.
+        events = self._reader.stream(self.stream, max(version - 1, 0))
+        if version and getattr(next(events, None), "link", None) != link:
+            state, version, events = None, 0, self._reader.stream(self.stream)
+        for event in events:
             if isinstance(event.body, Removed):
-                raise Erased(f"The {self._what} was used, and its content is gone. Nothing was done.")
-            state, version = self._evolve(state, event), event.version
-        self._known = (state, version)
+                raise Erased(f"The {self._what} was used, and has been erased. Nothing was done.")
+            state, version, link = self._evolve(state, event), event.version, event.link
+        self._known = (state, version, link)
         return state, version
 
     def require(self) -> tuple[State, int]:
@@ -52,10 +58,16 @@ def run(reader: Reader, name: str) -> Folded[RunState]:
     return Folded(reader, "run", name, RUNS)
 
 
+def recovery(reader: Reader) -> Folded[Recovery]:
+    return Folded(reader, "recovery", WHOLE_LOG, RECOVERY)
+
+
 def key_of_approval(reader: Reader, wanted: str) -> str:
     parts = re.fullmatch(r"ap-([0-9]{1,18})-[0-9a-f]+", wanted) if isinstance(wanted, str) else None
     if parts and (entry := reader.entry(int(parts[1]))):
         event = codec.decode(entry)
+        if isinstance(event.body, Removed) and event.type == ApprovalRequested.TYPE and approval_id(event) == wanted:
+            raise Erased(f"The approval {wanted} has been erased. Nothing was written.")
         if isinstance(event.body, ApprovalRequested) and approval_id(event) == wanted:
             return event.body.key
     raise NotFound(f"There is no approval {wanted!r:.80}. Nothing was written; see `deedlog list approvals`.")

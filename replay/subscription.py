@@ -4,6 +4,7 @@ from threading import Lock
 from typing import Generic, Self, TypeVar
 
 from deedlog.events.event import Event
+from deedlog.replay.cursors import not_in_history
 from deedlog.replay.reader import Reader
 
 T = TypeVar("T")
@@ -64,14 +65,22 @@ class Feed(Generic[T]):
 class Subscription(Feed[Event]):
     """Every event after an offset, once and in order."""
 
-    def __init__(self, reader: Reader, after: int, wanted: Callable[[Event], bool]) -> None:
+    def __init__(self, reader: Reader, after: int, wanted: Callable[[Event], bool], epoch: int | None = None) -> None:
         super().__init__(reader)
         self._after = after
         self._wanted = wanted
+        self._epoch = epoch
+        self._link: bytes | None = None
 
     def _refill(self) -> None:
-        if page := self._reader.page(self._after):
-            self._after = page[-1].seq
+        page = self._reader.page(self._after)
+        if self._epoch is not None and self._after:
+            # After the page is read, so that the page is of the history that was checked.
+            last = self._reader.envelope(self._after)
+            if last is None or last.epoch != self._epoch or self._link not in (None, last.link):
+                raise not_in_history(self._reader, "The subscriber has seen", self._after, self._epoch)
+        if page:
+            self._after, self._epoch, self._link = page[-1].seq, page[-1].epoch, page[-1].link
             self._ready.extend(filter(self._wanted, page))
         else:
             self._wait_past(self._after)

@@ -1,21 +1,28 @@
 """Checking that history is as it was written."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deedlog.events import chain, codec
 from deedlog.events.envelope import Entry, Head
 from deedlog.events.errors import CorruptLog
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import PAGE_EVENTS, Checkpoint, Log
+from deedlog.events.ranges import Ranges
+from deedlog.projections.custody import Custody
+from deedlog.replay import carrying
+from deedlog.replay.ledger import Ledger
 from deedlog.replay.reader import Progress, Reader
 
 _MOST_PROBLEMS = 100
 
 
 class Problem(Struct, frozen=True):
-    kind: str  # "missing", "chain", "body", "body_missing", "cut_short", "other_history" or "database"
+    # "missing", "chain", "body", "body_missing", "cut_short", "other_history", "database", "archive",
+    # "erasure" or "witness"
+    kind: str
     seq: int | None
     message: str
 
@@ -33,7 +40,7 @@ class Verification(Struct, frozen=True):
 
 def verify(reader: Reader, known: Mapping[Checkpoint, str], progress: Progress | None = None) -> Verification:
     """`known` holds positions that the log once had, each with who remembers it."""
-    log, problems = reader.log, list[Problem]()
+    log, problems, absent = reader.bare, list[Problem](), list[tuple[int, int]]()
     seq, link, count, batch_is_open = 0, log.identity.first_link, 0, False
     try:
         head = _head(reader)
@@ -42,6 +49,9 @@ def verify(reader: Reader, known: Mapping[Checkpoint, str], progress: Progress |
         for entry in _entries(log, end):
             if len(problems) < _MOST_PROBLEMS and (problem := _check(entry, seq, link)):
                 problems.append(problem)
+            if entry.body is None:
+                first = absent.pop()[0] if absent and absent[-1][1] == entry.seq - 1 else entry.seq
+                absent.append((first, entry.seq))
             seq, link, count, batch_is_open = entry.seq, entry.link, count + 1, not entry.ends_batch
             if progress and (count % PAGE_EVENTS == 0 or seq == end):
                 progress(seq, max(seq, 0 if end == MAX_SEQ else end))
@@ -50,12 +60,43 @@ def verify(reader: Reader, known: Mapping[Checkpoint, str], progress: Progress |
         problems += _forgotten(reader, known, seq)
     except CorruptLog as error:
         problems.append(Problem("database", seq + 1, f"Event {seq + 1} cannot be read. {error}"))
+    problems += _unaccounted(reader, Ranges(absent))
     try:
         problems += [Problem("database", None, message) for message in log.check()]
     except CorruptLog as error:
         problems.append(Problem("database", None, str(error)))
+    return with_problems(
+        Verification(True, count, seq, link.hex() if isinstance(link, bytes) else "", None, []), problems
+    )
+
+
+def with_problems(result: Verification, more: Iterable[Problem]) -> Verification:
+    problems = [*result.problems, *more]
     first_bad = min((problem.seq for problem in problems if problem.seq is not None), default=None)
-    return Verification(not problems, count, seq, link.hex() if isinstance(link, bytes) else "", first_bad, problems)
+    return replace(result, ok=not problems, first_bad_seq=first_bad, problems=problems)
+
+
+def gone_without_cause(log: Log, absent: Ranges, custody: Custody) -> Ranges:
+    """`custody` must have been read after the bodies were found absent."""
+    suspects = absent - custody.accounted_for()
+    # One that was brought back meanwhile is no longer purged, and no longer absent.
+    pages = (page for first, last in suspects.pairs for page in carrying.pages(log, first - 1, last))
+    return Ranges(pair for page in pages for pair in carrying.absent(page).pairs)
+
+
+def _unaccounted(reader: Reader, absent: Ranges) -> Iterator[Problem]:
+    try:
+        custody = Ledger(reader.bare).read().custody
+        gone = gone_without_cause(reader.bare, absent, custody)
+    except CorruptLog as error:
+        custody, gone = Custody(), absent
+        yield Problem("database", None, f"The record of erasures and archives cannot be read. {error}")
+    for first, last in gone.pairs[:_MOST_PROBLEMS]:
+        what = f"body of event {first} is" if first == last else f"bodies of events {first} to {last} are"
+        yield Problem("body_missing", first, f"The {what} gone, and no erasure or confirmed archive accounts for that.")
+    for first, last in (custody.erased.between(1, reader.upto) - absent).pairs[:_MOST_PROBLEMS]:
+        if any(entry.body is not None for page in carrying.pages(reader.bare, first - 1, last) for entry in page):
+            yield Problem("erasure", first, f"Bodies among the events {first} to {last} were erased, and are back.")
 
 
 def _head(reader: Reader) -> Head | None:
@@ -95,13 +136,7 @@ def _check(entry: Entry, previous_seq: int, previous_link: bytes) -> Problem | N
             entry.seq,
             f"Event {entry.seq} does not follow from the one before: it was edited or moved.",
         )
-    if entry.body is None:
-        return Problem(
-            "body_missing",
-            entry.seq,
-            f"The body of event {entry.seq} is gone, and no event accounts for that.",
-        )
-    if not codec.body_is_intact(entry):
+    if entry.body is not None and not codec.body_is_intact(entry):
         return Problem("body", entry.seq, f"The body of event {entry.seq} is not the one that was written.")
     return None
 

@@ -65,11 +65,12 @@ class Views:
         """How many events each view has yet to fold. Looking changes nothing."""
         with self.store.reading() as session:
             found = session.checkpoints()
-        head = self.reader.head().seq
+        head, erasures = self.reader.head().seq, self.reader.erasures()
         lags = {}
         for projection in projections:
             at = found.get(projection.slot)
-            lags[projection.name] = head - at.seq if at and self.reader.has_link(at.seq, at.link) else head
+            reached = at.seq if at and at.erasures == erasures and self.reader.has_link(at.seq, at.link) else 0
+            lags[projection.name] = head - reached
         return lags
 
     def digest(self, projection: Projection) -> str:
@@ -123,11 +124,10 @@ class Views:
         for _ in range(_TRIES):
             try:
                 self._drop_unusable(projections, target)
-                folding.advance(self.reader, self.store, slots, target, progress)
+                erasures = folding.advance(self.reader, self.store, slots, target, progress)
                 with self.store.reading() as session:
                     # A rebuild elsewhere may have swapped in an older copy since we advanced.
-                    found = session.checkpoints()
-                    if all(slot in found and found[slot].seq >= target for slot in slots):
+                    if folding.has_reached(session, slots, target, erasures):
                         return query(session), target
             except ViewDamaged:
                 self.store.reset()

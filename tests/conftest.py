@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import deedlog
 from tests.support import postgres
+from tests.support.s3 import s3_server, s3_target  # noqa: F401
 from tests.support.stores import PostgresPlace, SqlitePlace
 from tests.support.world import Billing, Clock
 
@@ -16,8 +17,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path):
-    for name in ("DEEDLOG_STORE", "DEEDLOG_TENANT", "DEEDLOG_APP", "DEEDLOG_DEBUG"):
-        monkeypatch.delenv(name, raising=False)
+    for name in ("STORE", "TENANT", "APP", "DEBUG", "WITNESS", "ARCHIVES", "SECRETS", "SIGNING_KEY", "ARCHIVE_TIMEOUT"):
+        monkeypatch.delenv(f"DEEDLOG_{name}", raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("DEEDLOG_CALLERS", str(tmp_path / "callers"))
 
 

@@ -8,13 +8,17 @@ from deedlog.effects.effect import Effect, effect
 from deedlog.events.errors import (
     AlreadyDecided,
     ApprovalRequired,
+    ArchiveError,
+    BackupDamaged,
     CommitUnknown,
     CorruptLog,
     DeedlogError,
     Denied,
     EffectForbidden,
+    EffectHeld,
     EffectInProgress,
     Erased,
+    ErasureUnfinished,
     InvalidCursor,
     InvalidInput,
     KeyConflict,
@@ -30,21 +34,26 @@ from deedlog.events.errors import (
     ReadOnly,
     ReplyClosed,
     RunFinished,
+    SecretRefused,
     StoreError,
     StoreFull,
     StoreNotFound,
     StoreUnavailable,
     VersionConflict,
     ViewFailed,
+    WitnessUnavailable,
     WrongUser,
 )
 from deedlog.events.event import Event
 from deedlog.events.items import NewMessage, NewNote
 from deedlog.events.provider import Provider, Receipt
+from deedlog.memory.backfilling import backfill
+from deedlog.memory.backing_up import backup, verify_backup
 from deedlog.memory.conversation import Conversation
 from deedlog.memory.copying import copy
 from deedlog.memory.memory import Memory
 from deedlog.memory.opening import open, tenants
+from deedlog.memory.restoring import restore
 from deedlog.memory.run import Run
 from deedlog.projections.business import RecordState
 from deedlog.projections.custom import View
@@ -54,6 +63,8 @@ from deedlog.reconciler.mirror import Mirror
 __all__ = [
     "AlreadyDecided",
     "ApprovalRequired",
+    "ArchiveError",
+    "BackupDamaged",
     "CommitUnknown",
     "Conversation",
     "CorruptLog",
@@ -61,8 +72,10 @@ __all__ = [
     "Denied",
     "Effect",
     "EffectForbidden",
+    "EffectHeld",
     "EffectInProgress",
     "Erased",
+    "ErasureUnfinished",
     "Event",
     "Finding",
     "InvalidCursor",
@@ -89,6 +102,7 @@ __all__ = [
     "Report",
     "Run",
     "RunFinished",
+    "SecretRefused",
     "StoreError",
     "StoreFull",
     "StoreNotFound",
@@ -96,11 +110,16 @@ __all__ = [
     "VersionConflict",
     "View",
     "ViewFailed",
+    "WitnessUnavailable",
     "WrongUser",
+    "backfill",
+    "backup",
     "copy",
     "effect",
     "open",
+    "restore",
     "tenants",
+    "verify_backup",
 ]
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from deedlog.aio.batcher import Batcher
 from deedlog.aio.feeds import Feed
 from deedlog.aio.handles import Conversation, Record, Run, StoredView
 from deedlog.aio.offload import Opening, Twin, offload
+from deedlog.archives.shelves import TargetLocation
 from deedlog.events.event import Event
 from deedlog.events.limits import DEFAULT_TENANT
 from deedlog.memory import opening
@@ -58,8 +59,8 @@ class Memory(Twin[Blocking]):
     def view(self, name: str) -> StoredView:
         return StoredView(self._blocking.view(name))
 
-    def subscribe(self, *, after: int = 0, **filters: Unpack[Filters]) -> Feed[Event]:
-        return Feed(self._blocking.subscribe(after=after, **filters))
+    def subscribe(self, *, after: int = 0, epoch: int | None = None, **filters: Unpack[Filters]) -> Feed[Event]:
+        return Feed(self._blocking.subscribe(after=after, epoch=epoch, **filters))
 
     async def events(
         self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]
@@ -94,6 +95,17 @@ class Memory(Twin[Blocking]):
     reconcile = offload(Blocking.reconcile, calls_users_code=True)
     acknowledge = offload(Blocking.acknowledge)
     rebuild = offload(Blocking.rebuild)
+    release = offload(Blocking.release)
+    rollbacks = offload(Blocking.rollbacks)
+    retire_witness = offload(Blocking.retire_witness)
+    backup = offload(Blocking.backup)
+    archive = offload(Blocking.archive)
+    unarchive = offload(Blocking.unarchive)
+    hold = offload(Blocking.hold)
+    lift_hold = offload(Blocking.lift_hold)
+    holds = offload(Blocking.holds)
+    forget = offload(Blocking.forget)
+    finish_erasures = offload(Blocking.finish_erasures)
     guards = offload(Blocking.guards)
     doctor = offload(Blocking.doctor)
 
@@ -106,8 +118,21 @@ def open(
     read_only: bool = False,
     create: bool = True,
     clock: Callable[[], datetime] | None = None,
+    witness: Location | None = None,
+    archives: Iterable[TargetLocation] = (),
 ) -> Opening[Memory]:
     """As `deedlog.open`."""
     return Opening(
-        lambda: Memory(opening.open(store, tenant, views=views, read_only=read_only, create=create, clock=clock))
+        lambda: Memory(
+            opening.open(
+                store,
+                tenant,
+                views=views,
+                read_only=read_only,
+                create=create,
+                clock=clock,
+                witness=witness,
+                archives=archives,
+            )
+        )
     )

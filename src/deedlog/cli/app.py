@@ -18,9 +18,12 @@ from deedlog.cli import (
     explaining,
     listing,
     output,
+    recovering,
     replaying,
+    retaining,
     showing,
     transfer,
+    verifying,
 )
 from deedlog.events import errors
 from deedlog.events.salvage import describe
@@ -60,11 +63,24 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "acknowledge": deciding.acknowledge,
     },
     "Check and repair": {
-        "verify": checking.verify,
+        "verify": verifying.verify,
         "reconcile": checking.reconcile,
         "rebuild": checking.rebuild,
         "guards": checking.guards,
         "doctor": checking.doctor,
+    },
+    "Back up and recover": {
+        "backup": recovering.backup,
+        "restore": recovering.restore,
+        "backfill": recovering.backfill,
+        "release": recovering.release,
+        "retire-witness": recovering.retire_witness,
+    },
+    "Archive and erase": {
+        "archive": retaining.archive,
+        "unarchive": retaining.unarchive,
+        "hold": retaining.hold,
+        "forget": retaining.forget,
     },
 }
 

@@ -14,40 +14,17 @@ from deedlog.events.errors import InvalidInput
 from deedlog.events.guards import GuardCount
 from deedlog.memory import opening
 from deedlog.projections.custom import View
-from deedlog.reconciler.findings import Finding
+from deedlog.reconciler.findings import Finding, Kind, Report
 
 _MOST_EVENTS_SAID = 20
-
-
-def verify(
-    anchor: Annotated[
-        str | None, typer.Option(metavar="SEQ:LINK", help="From an earlier check; the log must still hold it.")
-    ] = None,
-    store: options.Store = options.STORE,
-    tenant: options.Tenant = options.TENANT,
-    json: options.Json = False,
-) -> None:
-    """Check the chain, every body and the database itself."""
-    seq, _, link = (anchor or "0:").partition(":")
-    if anchor and not (seq.isdecimal() and len(seq) < 19 and len(link) == 64):
-        raise InvalidInput("--anchor takes SEQ:LINK, as an earlier `deedlog verify` printed it.")
-    with options.reading(store, tenant) as mem, output.progress_bar("Verifying") as progress:
-        result = mem.verify(anchor=(int(seq), link) if anchor else None, progress=progress)
-    if json:
-        output.say_json(result)
-    elif result.ok:
-        say(f"OK: {plural(result.events, 'event')}; the chain, the bodies and the database are intact.")
-        say(f"Anchor: {result.head}:{result.link}")
-    else:
-        first = "" if result.first_bad_seq is None else f" The first bad sequence number is {result.first_bad_seq}."
-        say(f"FAILED.{first}", *(f"  {problem.message}" for problem in result.problems))
-    raise typer.Exit(not result.ok)
 
 
 def reconcile(
     repair: Annotated[bool, typer.Option("--repair", help="Append evidence and mend views.")] = False,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Leave out effects that ended before.")] = None,
+    archives: options.Archives = False,
     app: options.App = None,
+    witness: options.Witness = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
@@ -59,24 +36,25 @@ def reconcile(
     parts = load_app(app, store, tenant)
     views = [part for part in parts if isinstance(part, View)]
     with (
-        opening.open(store, tenant, views=views, read_only=not repair, create=False) as mem,
+        opening.open(store, tenant, views=views, read_only=not repair, create=False, witness=witness) as mem,
         output.progress_bar("Reconciling") as progress,
         redirect_stdout(sys.stderr),  # A provider that prints must not spoil --json.
     ):
         against = (part for part in parts if not isinstance(part, View))
-        report = mem.reconcile(*against, repair=repair, since=start, progress=progress)
-    if json:
-        output.say_json(report)
-    else:
-        for finding in report.findings:
-            _say_finding(finding)
-        say(*(f"Limit: {limit}" for limit in report.limits))
-        checked = ", ".join(plural(count, noun[:-1]) for noun, count in report.checked.items())
-        still_open = plural(sum(finding.is_open for finding in report.findings), "open finding")
-        say(f"{report.status.upper()}: {still_open} at offset {report.seq:,}. Checked {checked}.")
-        if report.status == "unknown" and app is None:
-            say("Name your providers with --app module:name.")
+        report = mem.reconcile(*against, repair=repair, since=start, archives=archives, progress=progress)
+    output.say_json(report) if json else say_report(report, app)
     raise typer.Exit(not report.ok)
+
+
+def say_report(report: Report, app: str | None) -> None:
+    for finding in report.findings:
+        _say_finding(finding)
+    say(*(f"Limit: {limit}" for limit in report.limits))
+    checked = ", ".join(plural(count, noun[:-1]) for noun, count in report.checked.items())
+    still_open = plural(sum(finding.is_open for finding in report.findings), "open finding")
+    say(f"{report.status.upper()}: {still_open} at offset {report.seq:,}. Checked {checked}.")
+    if app is None and any(finding.kind == Kind.PROVIDER_UNCHECKED for finding in report.findings):
+        say("Name your providers with --app module:name.")
 
 
 def _say_finding(finding: Finding) -> None:
@@ -93,6 +71,7 @@ def _say_finding(finding: Finding) -> None:
 
 def rebuild(
     views: Annotated[list[str] | None, typer.Argument(help="The views to rebuild; all if none is named.")] = None,
+    restart: Annotated[bool, typer.Option("--restart", help="Do not go on from an interrupted rebuild.")] = False,
     app: options.App = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
@@ -103,7 +82,7 @@ def rebuild(
         opening.open(store, tenant, views=options.views_of(app, store, tenant), create=False) as mem,
         output.progress_bar("Rebuilding") as progress,
     ):
-        results = mem.rebuild(views, progress=progress)
+        results = mem.rebuild(views, restart=restart, progress=progress)
     verdicts = {True: "the same", False: "DIFFERED, and is replaced", None: "none to compare with"}
     rows = ((each.view, f"{each.seq:,}", each.digest[:16], verdicts[each.matches_live]) for each in results)
     output.say_json(results) if json else say_table(("view", "offset", "digest", "live view"), rows)
@@ -125,12 +104,13 @@ def _say_guards(counts: list[GuardCount]) -> None:
 
 def doctor(
     app: options.App = None,
+    witness: options.Witness = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
     """Show versions, settings, view lag, waiting approvals and unknown effects."""
-    with options.reading(store, tenant, app=app) as mem:
+    with options.reading(store, tenant, app=app, witness=witness) as mem:
         found = mem.doctor()
     if json:
         output.say_json(found)
@@ -145,6 +125,12 @@ def doctor(
             "waiting_approvals": found.waiting_approvals,
             "effects_in_progress": found.effects_in_progress,
             "unknown_effects": found.unknown_effects,
+            "held_effects": found.held_effects,
+            "epoch": found.epoch,
+            "witness": found.witness or "none",
+            "archives": ", ".join(found.archives) or "none",
+            "purged_bodies": found.purged_bodies,
+            "erased_bodies": found.erased_bodies,
             "guards_fired": ", ".join(f"{each.guard} {each.count:,}" for each in found.guards if each.count) or "none",
         }
         say_table((), ((name.replace("_", " "), _in_words(value)) for name, value in facts.items()))

@@ -1,6 +1,5 @@
 """Commands by which a person decides something."""
 
-import getpass
 from json import loads
 from typing import Annotated
 
@@ -11,9 +10,6 @@ from deedlog.events.errors import InvalidInput
 from deedlog.projections.effect import Approval
 
 ApprovalId = Annotated[str, typer.Argument(metavar="APPROVAL", help="Its id, from `deedlog approvals`.")]
-By = Annotated[str | None, typer.Option(help="Who decides; your login name if left out.")]
-Reason = Annotated[str | None, typer.Option(help="Why.")]
-RequiredReason = Annotated[str, typer.Option(help="What you checked, and what you found.")]
 
 
 def approvals(
@@ -25,50 +21,50 @@ def approvals(
 
 def approve(
     approval: ApprovalId,
-    by: By = None,
-    reason: Reason = None,
+    by: options.By = None,
+    reason: options.Reason = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
     """Allow one effect, with exactly the arguments that were asked for."""
     with options.writing(store, tenant) as mem:
-        _say_decision(mem.approve(approval, by=_person(by), reason=reason), json)
+        _say_decision(mem.approve(approval, by=options.person(by), reason=reason), json)
 
 
 def deny(
     approval: ApprovalId,
-    by: By = None,
-    reason: Reason = None,
+    by: options.By = None,
+    reason: options.Reason = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
     """Refuse an effect."""
     with options.writing(store, tenant) as mem:
-        _say_decision(mem.deny(approval, by=_person(by), reason=reason), json)
+        _say_decision(mem.deny(approval, by=options.person(by), reason=reason), json)
 
 
 def revoke(
     approval: ApprovalId,
-    by: By = None,
-    reason: Reason = None,
+    by: options.By = None,
+    reason: options.Reason = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
     """Take back an approval that has not been used."""
     with options.writing(store, tenant) as mem:
-        _say_decision(mem.revoke(approval, by=_person(by), reason=reason), json)
+        _say_decision(mem.revoke(approval, by=options.person(by), reason=reason), json)
 
 
 def settle(
     key: Annotated[str, typer.Argument(help="The effect's key, from `deedlog list effects --status unknown`.")],
     performed: Annotated[bool, typer.Option("--performed/--not-performed", help="Whether it really happened.")],
-    reason: RequiredReason,
+    reason: options.RequiredReason,
     attempt: Annotated[int | None, typer.Option(help="The number of the attempt that you checked.")] = None,
     result: Annotated[str | None, typer.Option(metavar="JSON", help="What the call should return from now on.")] = None,
-    by: By = None,
+    by: options.By = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
@@ -79,32 +75,27 @@ def settle(
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"--result is not JSON ({error}). Nothing was written.") from None
     with options.writing(store, tenant) as mem:
-        state = mem.settle(key, performed=performed, by=_person(by), reason=reason, result=value, attempt=attempt)
+        state = mem.settle(
+            key, performed=performed, by=options.person(by), reason=reason, result=value, attempt=attempt
+        )
     outcome = "performed, and will not be repeated" if performed else "not performed, and may be tried again"
     output.say_json(state) if json else output.say(f"{key} is settled as {outcome}.")
 
 
 def acknowledge(
     finding: Annotated[str, typer.Argument(help="Its id, from `deedlog reconcile`.")],
-    reason: RequiredReason,
-    by: By = None,
+    reason: options.RequiredReason,
+    by: options.By = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
     """Take on a finding that no repair can undo, so that it no longer fails the report."""
     with options.writing(store, tenant) as mem:
-        mem.acknowledge(finding, by=_person(by), reason=reason)
+        mem.acknowledge(finding, by=options.person(by), reason=reason)
     output.say_json({"finding": finding, "acknowledged": True}) if json else output.say(f"{finding} is acknowledged.")
 
 
 def _say_decision(approval: Approval, json: bool) -> None:
     words = f"{approval.status.capitalize()} by {approval.by}: {approval.tool} {output.compact(approval.arguments)}"
     output.say_json(approval) if json else output.say(words)
-
-
-def _person(by: str | None) -> str:
-    try:
-        return getpass.getuser() if by is None else by
-    except (KeyError, OSError):
-        raise InvalidInput("This user has no login name. Say who decides with --by.") from None

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from deedlog.cli.output import brief, compact, moment, say, say_block
-from deedlog.events import bodies, messages
+from deedlog.cli.output import brief, compact, moment, plural, say, say_block
+from deedlog.events import bodies, custody, messages
 from deedlog.events.event import Event
+from deedlog.events.ranges import Ranges
 from deedlog.projections.effect import approval_id
 
 
@@ -26,7 +27,8 @@ def say_events(events: Iterable[Event]) -> None:
     for event in events:
         body = event.body
         about = "" if isinstance(body, bodies.Removed) else getattr(body, body.STREAM[1])
-        about = body.conversation if isinstance(body, bodies.ReplyBody) else about
+        about = body.conversation if isinstance(body, bodies.ReplyBody | custody.HoldBody) else about
+        about = "" if isinstance(body, custody.LogBody) and not isinstance(body, custody.HoldBody) else about
         say(f"{event.seq:>5}  {moment(event.time)}  {event.type:<22}  {about}  {brief(_detail(event))}".rstrip())
 
 
@@ -68,7 +70,14 @@ def _detail(event: Event) -> str:
             return f"{body.tool} {compact(body.arguments)}"
         case bodies.ApprovalRequested():
             return approval_id(event)
-        case bodies.ApprovalDecided() | bodies.FindingAcknowledged():
+        case (
+            bodies.ApprovalDecided()
+            | bodies.FindingAcknowledged()
+            | bodies.EffectReleased()
+            | custody.HoldBody()
+            | custody.RollbackReleased()
+            | custody.WitnessRetired()
+        ):
             return f"by {body.by}" + (f": {body.reason}" if body.reason else "")
         case bodies.AttemptStarted():
             return f"attempt {body.attempt}"
@@ -96,6 +105,36 @@ def _detail(event: Event) -> str:
             return f"{body.view}: {compact(body.before)} -> {compact(body.after)}"
         case bodies.AggregateRecorded():
             return body.topic
+        case bodies.EffectWithheld():
+            return body.reason
         case bodies.Removed():
-            return "(the body is gone)"
+            return "(erased)"
+        case custody.LogBody():
+            return _of_custody(body)
+    return ""
+
+
+def _of_custody(body: custody.LogBody) -> str:
+    count = plural(len(Ranges(getattr(body, "ranges", ()))), "event")
+    match body:
+        case custody.ErasureRequested():
+            return f"{body.erasure}: one {body.scope}"
+        case custody.ErasureApplied():
+            return f"{body.erasure}: {count}"
+        case custody.ErasureCompleted():
+            return body.erasure
+        case custody.ArchiveFailed():
+            return body.error
+        case custody.ArchiveDropped() | custody.ArchiveRequested(to_drop=True):
+            return f"drop {body.name.rpartition('/')[2]} at {body.target}"
+        case custody.CopyBody():
+            return f"{count} at {body.target}"
+        case custody.ArchiveBody():
+            return count
+        case custody.StoreRestored():
+            return f"from {body.source}"
+        case custody.RollbackNoticed():
+            return f"{body.seen_by} had seen event {body.lost_seq}"
+        case custody.WitnessAttached():
+            return body.location
     return ""

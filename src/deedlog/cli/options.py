@@ -1,9 +1,10 @@
 """The options that commands share, and opening what they name."""
 
+import getpass
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated
 
 import typer
@@ -25,6 +26,31 @@ App = Annotated[
     str | None,
     typer.Option("--app", envvar="DEEDLOG_APP", metavar="MODULE:NAME", help="Your providers, mirrors and views."),
 ]
+By = Annotated[str | None, typer.Option(help="Who decides; your login name if left out.")]
+Reason = Annotated[str | None, typer.Option(help="Why.")]
+RequiredReason = Annotated[str, typer.Option(help="What you checked, and what you found.")]
+Archives = Annotated[bool, typer.Option("--archives", help="Also read every archived copy again.")]
+AnyTenant = Annotated[
+    str | None, typer.Option("--tenant", envvar="DEEDLOG_TENANT", help="Only this tenant; all if left out.")
+]
+Witness = Annotated[
+    str | None, typer.Option("--witness", envvar="DEEDLOG_WITNESS", help="The witness: a file or a postgresql:// URL.")
+]
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def span(text: str) -> timedelta:
+    if not (parts := re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]{1,8})?) ?([smhdw])|0", text.strip())):
+        raise InvalidInput(f"{text!r:.80} is not an age. Write a number and s, m (minutes), h, d or w, such as 30d.")
+    return timedelta(**{_UNITS[parts[2] or "s"]: float(parts[1] or 0)})
+
+
+def person(by: str | None) -> str:
+    try:
+        return getpass.getuser() if by is None else by
+    except (KeyError, OSError):
+        raise InvalidInput("This user has no login name. Say who decides with --by.") from None
 
 
 def offset(text: str) -> int | datetime:
@@ -41,9 +67,11 @@ def views_of(app: str | None, store: str, tenant: str) -> list[View]:
 
 
 @contextmanager
-def reading(store: str, tenant: str, at: str | None = None, app: str | None = None) -> Iterator[Memory]:
+def reading(
+    store: str, tenant: str, at: str | None = None, app: str | None = None, witness: str | None = None
+) -> Iterator[Memory]:
     when = None if at is None else offset(at)
-    with opening.open(store, tenant, read_only=True, views=views_of(app, store, tenant)) as mem:
+    with opening.open(store, tenant, read_only=True, views=views_of(app, store, tenant), witness=witness) as mem:
         if when is None:
             yield mem
         else:
@@ -51,5 +79,5 @@ def reading(store: str, tenant: str, at: str | None = None, app: str | None = No
                 yield past
 
 
-def writing(store: str, tenant: str) -> Memory:
-    return opening.open(store, tenant, create=False)
+def writing(store: str, tenant: str, witness: str | None = None) -> Memory:
+    return opening.open(store, tenant, create=False, witness=witness)

@@ -97,7 +97,7 @@ def export(
         raise InvalidInput("Markdown is not JSON. Leave out --json, or choose another format.")
     with options.reading(store, tenant, at) as mem:
         for name in conversation or ():
-            if not mem.conversation(name).version():
+            if mem.conversation(name)._scribe.lineage.first_own_event() is None:
                 raise NotFound(f"There is no conversation {name!r:.200}. See `deedlog list`.")
         if format is Format.EVENTS:
             pieces = events.write(mem._parts.reader)

@@ -10,8 +10,8 @@ from msgspec import Struct
 from deedlog.decisions.context import choose
 from deedlog.decisions.units import REACH, Turn
 from deedlog.events import codec, messages, values
-from deedlog.events.bodies import ContextSupplied, MessageAdded, SummaryAdded
-from deedlog.events.errors import CorruptLog, InvalidInput, NotFound
+from deedlog.events.bodies import ContextSupplied, MessageAdded, Removed, SummaryAdded
+from deedlog.events.errors import CorruptLog, Erased, InvalidInput, NotFound, VersionConflict
 from deedlog.events.event import Event
 from deedlog.events.messages import Message
 from deedlog.projections.conversation import CONVERSATION_VIEW
@@ -79,7 +79,7 @@ class Turns:
 
     def _event(self, seq: int) -> Event:
         if (event := self.lineage.find(seq)) is None:
-            raise codec.damaged(seq)
+            raise Erased(f"Event {seq} has been erased. Nothing was written; build the context again.")
         return event
 
 
@@ -93,9 +93,27 @@ def build(
 
     if not callable(count):
         raise InvalidInput("count_tokens must be a function of one message.")
-    upto = lineage.reader.head().seq
+    while True:
+        upto, erasures = lineage.reader.head().seq, lineage.reader.erasures()
+        try:
+            return _build(lineage, index, writer, user, budget, counted, upto, erasures)
+        except (Erased, VersionConflict):
+            if lineage.reader.erasures() == erasures:
+                raise
+
+
+def _build(
+    lineage: Lineage,
+    index: Views | None,
+    writer: Writer | None,
+    user: str | None,
+    budget: int,
+    count: TokenCounter,
+    upto: int,
+    erasures: int,
+) -> Context:
     source = Turns(lineage, upto)
-    choice = choose(source, _marks(source.lineage, index, upto), budget, counted)
+    choice = choose(source, _marks(source.lineage, index, upto), budget, count)
     chosen, seqs = [turn.message for turn in choice.turns], [turn.seq for turn in choice.turns]
     digest, seq = _digest(chosen), None
     if writer is not None:
@@ -109,7 +127,7 @@ def build(
             ranges=ranges,
             digest=digest,
         )
-        seq = writer.append([record]).seq
+        seq = writer.append([record], expected={lineage.reader.erased_stream: erasures}).seq
     return Context(
         messages=chosen,
         seqs=seqs,
@@ -124,6 +142,8 @@ def build(
 def record_at(lineage: Lineage, seq: int) -> ContextSupplied:
     entry = lineage.reader.entry(seq)
     body = codec.decode(entry).body if entry else None
+    if entry and isinstance(body, Removed) and entry.stream == lineage.reader.stream_id("context", lineage.name):
+        raise Erased(f"The context {seq} has been erased, along with a message that it held.")
     if not isinstance(body, ContextSupplied) or body.conversation != lineage.name:
         raise NotFound(f"Event {seq} is not a recorded context of {lineage.name!r}.")
     return body

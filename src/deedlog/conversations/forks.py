@@ -90,7 +90,7 @@ def tree(lineage: Lineage, views: Views, user: str | None) -> list[Branch]:
     branches, waiting = [], [(0, root)]
     while waiting:
         depth, name = waiting.pop()
-        if user is None or states[name].user in (None, user):
+        if name in states and (user is None or states[name].user in (None, user)):
             branches.append(Branch(depth, states[name]))
         waiting += ((depth + 1, child) for child in reversed(children.get(name, ())))
     return branches

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import islice
 from typing import Any, Unpack
 
 from msgspec import Struct
@@ -42,9 +41,9 @@ def page(
     roles, kinds = check_choices(role, "role"), check_choices(kind, "kind", ("text", "tool_call", "tool_result"))
 
     def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, StoredMessage]]:
-        start = None if past is None else lineage.message(past)
+        start = None if past is None else lineage.place(past)
         if backward:
-            events: Iterator[Event] = islice(lineage.newest_first(wanted + 1, start), start is not None, None)
+            events: Iterator[Event] = (e for e in lineage.newest_first(wanted + 1, start) if e.seq != past)
         else:
             events = lineage.oldest_first(start, wanted)
         for item in stored_messages(events):

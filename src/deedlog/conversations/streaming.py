@@ -13,7 +13,15 @@ from deedlog.conversations.scribe import Scribe
 from deedlog.events import values
 from deedlog.events.bodies import Body, MessageAdded, ReplyChunk, ReplyEnded, ReplyStarted
 from deedlog.events.clock import later
-from deedlog.events.errors import DeedlogError, InvalidInput, LimitExceeded, NotFound, ReplyClosed, VersionConflict
+from deedlog.events.errors import (
+    DeedlogError,
+    Erased,
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    ReplyClosed,
+    VersionConflict,
+)
 from deedlog.events.items import check_object
 from deedlog.events.limits import MAX_VALUE_BYTES, MIB, check_optional_note
 from deedlog.events.messages import Message
@@ -134,8 +142,7 @@ class ReplyWriter:
                     return 0
                 appended = self._writer.append(bodies, expected={self._stream: self._version})
             except VersionConflict:
-                state = replies.standing(self._reader, self._stream)[0]
-                self._closed = _closed(self.id, state.status if state else "streaming")
+                self._closed = self._why_closed()
                 raise self._closed from None
             except DeedlogError as error:
                 self._closed = error  # What is saved is no longer certain. Opening it again finds out.
@@ -146,6 +153,13 @@ class ReplyWriter:
                 self._saved.append(text)
             self._chunks, self._version = chunks, appended.version
             return appended.seq
+
+    def _why_closed(self) -> DeedlogError:
+        try:
+            state = replies.standing(self._reader, self._stream)[0]
+        except Erased as error:
+            return error
+        return _closed(self.id, state.status if state else "streaming")
 
     def _peek(self, *, holds_back: bool) -> tuple[str, int]:
         """The text to save, and how many pieces it came from."""

@@ -27,7 +27,15 @@ from deedlog.replay.reader import Reader
 from deedlog.replay.views import Views
 
 Verdict = Literal[
-    "never_stored", "left_out", "resumed_before", "effect_lost", "effect_doubled", "not_performed", "had_it", "unknown"
+    "never_stored",
+    "erased",
+    "left_out",
+    "resumed_before",
+    "effect_lost",
+    "effect_doubled",
+    "not_performed",
+    "had_it",
+    "unknown",
 ]
 
 # Words that match more messages than this are judged by the newest so many.
@@ -76,6 +84,8 @@ def why_message(question: Question, about: int | str) -> Explanation:
             return _never_stored(question, words)
     elif (entry := reader.entry(check_count(about, "A sequence number"))) is None:
         return Explanation("never_stored", f"There is no event {about}: the log ends at {reader.head().seq}.")
+    elif entry.body is None:
+        return Explanation("erased", f"Event {about} was stored, and has been erased.", (about,))
     elif not isinstance((found := [codec.decode(entry)])[0].body, MessageAdded):
         raise InvalidInput(f"Event {about} is of type {entry.type}, not a message.")
     return judge(question, found)
@@ -131,7 +141,7 @@ def _resumes(reader: Reader, run: str) -> Iterator[Event]:
 
 def _record(question: Question, lineage: Lineage) -> tuple[int, ContextSupplied] | None:
     newest = question.reader.stream_newest_first(question.reader.stream_id("context", lineage.name), 1)
-    seq = question.context or next((event.seq for event in newest), None)
+    seq = question.context or next((event.seq for event in newest if isinstance(event.body, ContextSupplied)), None)
     return None if seq is None else (seq, context.record_at(lineage, seq))
 
 
@@ -174,7 +184,10 @@ def _never_stored(question: Question, words: str) -> Explanation:
             return Explanation(
                 "never_stored", f"Those words are in {where}, and never became a message.", (reply.last_seq,)
             )
-    return Explanation("never_stored", f"No message among the log's {reader.head().seq:,} events holds those words.")
+    erased = " They may have been in one that was erased." * bool(reader.erasures())
+    return Explanation(
+        "never_stored", f"No message among the log's {reader.head().seq:,} events holds those words.{erased}"
+    )
 
 
 def _matching(newest_first: Iterator[Event], words: str) -> list[Event]:

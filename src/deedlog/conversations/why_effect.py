@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from deedlog.conversations.why import Explanation, Question, Verdict, judge, resumed_before
 from deedlog.events import messages
 from deedlog.events.bodies import MessageAdded
+from deedlog.events.errors import Erased
 from deedlog.events.event import Event
 from deedlog.events.provider import Provider, Receipt, differing_arguments
 from deedlog.events.salvage import salvage
@@ -19,7 +20,10 @@ from deedlog.replay.lineage import Lineage
 
 def why_effect(question: Question, key: str, providers: Iterable[Provider]) -> Explanation:
     reader = question.reader
-    state = streams.effect(reader, key).read()[0]
+    try:
+        state = streams.effect(reader, key).read()[0]
+    except Erased:
+        return Explanation("erased", f"The key {key!r} was used, and has been erased. It cannot be used again.")
     # A provider answers only for the present.
     asked = [p for p in providers if reader.is_live and p.lookup and (state is None or p.name == state.provider)]
     lookups = [inquiry.ask(reader, provider, key) for provider in asked]

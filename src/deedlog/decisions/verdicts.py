@@ -3,11 +3,12 @@
 from datetime import datetime
 from typing import Any
 
+from deedlog.decisions import holds
 from deedlog.decisions.evidence import Callers
 from deedlog.decisions.subject import subject_of
 from deedlog.events.bodies import ApprovalDenied, ApprovalGranted, Body, EffectSettled
 from deedlog.events.errors import AlreadyDecided, EffectInProgress
-from deedlog.projections.effect import Approval, EffectState
+from deedlog.projections.effect import UNUSED, Approval, EffectState
 
 
 def decide_approval(
@@ -33,7 +34,7 @@ def decide_approval(
 def revoke(state: EffectState, approval: Approval, *, by: str, reason: str | None) -> list[Body]:
     if approval.status == "denied":
         return []
-    if approval is not state.approval or state.status not in ("awaiting_approval", "approved", "failed"):
+    if approval is not state.approval or state.status not in UNUSED:
         raise AlreadyDecided(
             f"Approval {approval.id} can no longer be revoked: {state.key!r} is {state.status}. Nothing was written."
         )
@@ -43,6 +44,9 @@ def revoke(state: EffectState, approval: Approval, *, by: str, reason: str | Non
 def settle(
     state: EffectState, callers: Callers, *, performed: bool, attempt: int | None, by: str, reason: str, result: Any
 ) -> list[Body]:
+    if state.status == "held":
+        settled = EffectSettled(**subject_of(state), performed=True, by=by, reason=reason, result=result)
+        return [settled] if performed else holds.release(state, by, reason)
     if state.status == "succeeded" or not state.doubts:
         if state.status == ("succeeded" if performed else "failed") and result in (None, state.result):
             return []

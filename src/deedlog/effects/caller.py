@@ -9,38 +9,39 @@ import time
 from datetime import timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
 from deedlog.decisions import call as rules
-from deedlog.decisions import refusals
+from deedlog.decisions import holds, refusals
 from deedlog.decisions.evidence import Lookup
 from deedlog.decisions.subject import Subject
+from deedlog.effects.attempt import Attempt
 from deedlog.effects.effect import Bound, Effect
 from deedlog.effects.journal import Journal, Standing
 from deedlog.events import bodies
-from deedlog.events.awaiting import is_cancellation, resolve, stop_if_cancelled
+from deedlog.events.awaiting import stop_if_cancelled
 from deedlog.events.bodies import Body
-from deedlog.events.clock import later
 from deedlog.events.errors import (
-    CommitUnknown,
-    DeedlogError,
-    NotPerformed,
-    OutcomeUnknown,
     VersionConflict,
+    WitnessUnavailable,
 )
 from deedlog.events.guards import Guard
 from deedlog.events.ports import Presence
 from deedlog.events.provider import outside_key
-from deedlog.events.salvage import describe, salvage
 from deedlog.projections.effect import EffectState
+from deedlog.recovery.vigil import Vigil
 from deedlog.replay import inquiry, streams
+
+_WITNESS_POLL = timedelta(milliseconds=200)
 
 
 class Caller:
-    def __init__(self, journal: Journal, presence: Presence, effect: Effect, bound: Bound) -> None:
+    def __init__(self, journal: Journal, presence: Presence, vigil: Vigil, effect: Effect, bound: Bound) -> None:
         self._journal = journal
         self._reader, self._writer = journal.reader, journal.writer
-        self._presence = presence
+        self._presence, self._vigil = presence, vigil
         self._effect, self._bound = effect, bound
-        self._outside_key = outside_key(self._reader.log.tenant, bound.key)
+        outside_key(self._reader.log.tenant, bound.key)  # Refuses a key that could not be sent.
         self._folded = streams.effect(self._reader, bound.key)
         self._digest = self._reader.log.identity.value_digest(
             [effect.provider.name, effect.name, bound.key, bound.arguments]
@@ -62,13 +63,19 @@ class Caller:
                 patience=timedelta(seconds=min(max(deadline - time.monotonic(), 0), 1e9)),
             )
             try:
-                if answer := self._make(rules.decide(state, call, facts), call, standing, state, version):
+                if answer := self._make(rules.decide(state, call, facts), call, facts, standing, state, version):
                     return answer.result
             except _LostRace:
                 continue
 
     def _make(
-        self, move: rules.Move, call: rules.Call, standing: Standing, state: EffectState | None, version: int
+        self,
+        move: rules.Move,
+        call: rules.Call,
+        facts: rules.Facts,
+        standing: Standing,
+        state: EffectState | None,
+        version: int,
     ) -> rules.Answer | None:
         match move:
             case rules.AskProvider():
@@ -84,12 +91,8 @@ class Caller:
                     self._writer.count(guard, seq)
             case rules.AskApproval() | rules.Perform() if standing.refusal:
                 raise standing.refusal
-            case rules.AskApproval(asked):
-                self._commit(asked, standing, version)
-                raise refusals.approval_required(self._folded.require()[0].approvals[-1])
-            case rules.Perform(opening):
-                number = len(state.attempts) + 1 if state else 1
-                return self._attempt(opening, rules.subject_for(state, call), number, standing, version)
+            case rules.AskApproval() | rules.Perform():
+                return self._proceed(move, call, facts, standing, state, version)
             case rules.Answer():
                 self._acknowledge(None if self._was_found else Guard.EFFECT_REUSED, standing, state, version)
                 return move
@@ -97,6 +100,46 @@ class Caller:
                 self._acknowledge(guard, standing, state, version)
                 raise error
         return None
+
+    def _proceed(
+        self,
+        move: rules.AskApproval | rules.Perform,
+        call: rules.Call,
+        facts: rules.Facts,
+        standing: Standing,
+        state: EffectState | None,
+        version: int,
+    ) -> rules.Answer | None:
+        """Unless it may have happened in a part of the log that was lost."""
+        is_asking, clearance = isinstance(move, rules.AskApproval), None
+        try:
+            clearance = self._vigil.clear(self._writer, self._folded.stream)
+        except WitnessUnavailable as error:
+            if not is_asking and not facts.patience:
+                raise WitnessUnavailable(f"{error} Nothing was performed; call again once it is back.") from error
+        suspicion = clearance.suspicion if clearance else None
+        # Asking does no harm, but nobody should be asked about what the witness has seen start.
+        hold = holds.decide(state, call, facts, None if is_asking and suspicion and not suspicion.caller else suspicion)
+        if isinstance(hold, holds.Hold):
+            opening = [body for body in move.bodies if not isinstance(body, bodies.ApprovalRequested)]
+            seq = self._commit(noted, standing, version) if (noted := [*opening, *hold.bodies]) else None
+            self._writer.count(Guard.EFFECT_HELD, seq or (state.seqs[-1] if state else 0))
+            raise hold.error
+        if hold is not None:
+            return self._make(hold, call, facts, standing, state, version)
+        if is_asking:
+            self._commit(move.bodies, standing, version)
+            raise refusals.approval_required(self._folded.require()[0].approvals[-1])
+        if clearance is None:
+            return self._make(rules.Wait(min(facts.patience, _WITNESS_POLL)), call, facts, standing, state, version)
+        standing = replace(standing, expected=standing.expected | clearance.expected)
+        attempt = Attempt(self._journal, self._presence, self._folded, self._effect, self._bound)
+        return attempt.make(
+            rules.subject_for(state, call),
+            number=len(state.attempts) + 1 if state else 1,
+            commit=lambda started: self._commit([*move.bodies, started], standing, version),
+            witness=lambda seq, token: self._vigil.claim(self._writer, self._folded.stream, seq, token, clearance),
+        )
 
     def _as_call(self, standing: Standing) -> rules.Call:
         effect, bound = self._effect, self._bound
@@ -121,8 +164,8 @@ class Caller:
         """Leave a trace of a call that changes nothing: in its run, and in the guards' counts."""
         if state is not None and state.digest == self._digest and self._link(standing):
             self._commit([], standing, version)
-        if state is not None and guard is not None:
-            self._writer.count(guard, state.seqs[-1])
+        if guard is not None:
+            self._writer.count(guard, state.seqs[-1] if state else 0)
 
     def _link(self, standing: Standing) -> list[Body]:
         key = self._bound.key
@@ -137,65 +180,6 @@ class Caller:
             return self._writer.append([*self._link(standing), *batch], expected=expected).seq
         except VersionConflict:
             raise _LostRace from None
-
-    def _attempt(
-        self, opening: list[Body], subject: Subject, number: int, standing: Standing, version: int
-    ) -> rules.Answer:
-        with self._presence.hold() as token:
-            lease_until = later(self._reader.now(), self._effect.lease)
-            started = bodies.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=token)
-            try:
-                self._commit([*opening, started], standing, version)
-            except (_LostRace, DeedlogError) as error:
-                if not isinstance(error, CommitUnknown):
-                    self._presence.forget(token)
-                raise
-            try:
-                # Cancelling a payment that is under way would only lose its outcome.
-                result = resolve(self._effect._invoke(self._bound.arguments, self._outside_key), shielded=True)
-            except BaseException as error:
-                state = self._after_error(error, subject, number, token)
-            else:
-                state = self._end(bodies.AttemptSucceeded(**subject, attempt=number, result=salvage(result)), token)
-        return rules.Answer(state.result)
-
-    def _after_error(self, error: BaseException, subject: Subject, number: int, token: str | None) -> EffectState:
-        """Raises, unless the effect is known by now to have succeeded."""
-        if is_cancellation(error):
-            # A thread that the task was waiting for may live on and pay, so the caller has not "returned".
-            self._presence.keep(token)
-            raise error
-        # One that has left an inner `run.call` speaks only of that effect.
-        if isinstance(error, NotPerformed) and error.key in (None, self._bound.key):
-            state = self._end(bodies.AttemptFailed(**subject, attempt=number, error=describe(error)), token)
-            if state.status == "succeeded":
-                return state
-            if state.doubts:
-                raise self._unknown("did nothing this time, but an earlier attempt may have") from error
-            error.key = self._bound.key
-            raise error
-        state = self._end(bodies.AttemptUnknown(**subject, attempt=number, error=describe(error)), token)
-        if not isinstance(error, Exception):
-            raise error
-        if state.status != "succeeded":
-            raise self._unknown(f"raised {describe(error)}, so it may or may not have happened") from error
-        return state
-
-    def _end(self, outcome: Body, token: str | None) -> EffectState:
-        """What happened is recorded whatever else has been written since, so no version is expected."""
-        try:
-            self._writer.append([outcome])
-            self._presence.forget(token)
-            return self._folded.require()[0]
-        except DeedlogError as error:
-            raise self._unknown(f"was called, but its outcome could not be recorded ({error})") from error
-
-    def _unknown(self, what_happened: str) -> OutcomeUnknown:
-        return OutcomeUnknown(
-            f"{self._effect.name} under the key {self._bound.key!r} {what_happened}. "
-            "Calling it again is safe: it is repeated only once that cannot do it twice.",
-            key=self._bound.key,
-        )
 
 
 class _LostRace(Exception):

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from deedlog.decisions import holds
 from deedlog.decisions import verdicts as rules
 from deedlog.events.bodies import Body
 from deedlog.events.guards import Guard
@@ -50,6 +51,16 @@ def settle(reader: Reader, writer: Writer, presence: Presence, key: str, **verdi
     before, after = retrying(once), folded.require()[0]
     inquiry.forget_ended(presence, before, after)
     return after
+
+
+def release(reader: Reader, writer: Writer, key: str, by: str, reason: str) -> None:
+    folded = streams.effect(reader, key)
+
+    def once() -> None:
+        state, version = folded.require()
+        _record(writer, holds.release(state, by, reason), state, {folded.stream: version})
+
+    retrying(once)
 
 
 def _record(writer: Writer, verdict: list[Body], state: EffectState, expected: dict[bytes, int]) -> None:

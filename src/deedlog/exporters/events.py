@@ -5,18 +5,26 @@ from collections.abc import Iterator
 
 from deedlog.events import codec
 from deedlog.events.envelope import Entry
+from deedlog.events.errors import CorruptLog
 from deedlog.replay.reader import Reader
 
 
 def write(reader: Reader) -> Iterator[str]:
     """Bodies are not decoded or checked, so that a damaged log can be taken elsewhere and examined."""
     end, after, previous = reader.head().seq, 0, reader.log.identity.first_link
-    while entries := reader.log.read(after, end):
+    while entries := _page(reader, after, end):
         for entry in entries:
             yield json.dumps(_fields(entry, previous)) + "\n"
             after, previous = entry.seq, entry.link
     if after < end:
         raise codec.damaged(after + 1)
+
+
+def _page(reader: Reader, after: int, end: int) -> list[Entry]:
+    try:
+        return reader.log.read(after, end)
+    except CorruptLog:
+        return reader.bare.read(after, end)  # A body that is gone without cause is written as null.
 
 
 def _fields(entry: Entry, previous: bytes) -> dict[str, object]:

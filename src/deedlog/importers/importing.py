@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from deedlog.events.errors import InvalidInput, KeyConflict, LimitExceeded
+from deedlog.events.errors import Erased, InvalidInput, KeyConflict, LimitExceeded
 from deedlog.events.guards import Guard
 from deedlog.events.limits import check_optional_name
 from deedlog.importers import sources
@@ -116,6 +116,9 @@ class _Importer:
         mem = self._memory()  # A store that cannot be opened ends the import.
         try:
             loaded = self._load(mem, transcript, tally)
+        except Erased as error:
+            self.remark(file, Remark(transcript.place, str(error), "withheld"))
+            return
         except (InvalidInput, KeyConflict) as error:
             self.remark(file, Remark(transcript.place, str(error)))
             return

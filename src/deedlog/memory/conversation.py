@@ -4,12 +4,11 @@ from functools import reduce
 from itertools import islice
 from typing import Any, Unpack
 
-from deedlog.conversations import context, forks, pages, streaming
+from deedlog.conversations import context, forks, pages, streaming, summaries
 from deedlog.conversations.context import Context, TokenCounter, estimate_tokens
 from deedlog.conversations.scribe import Scribe
 from deedlog.events import bodies, items, values
 from deedlog.events.clock import check_span
-from deedlog.events.errors import InvalidInput
 from deedlog.events.event import Event
 from deedlog.events.items import Item, NewMessage, Place
 from deedlog.events.limits import check_count, check_name, check_optional_name, check_optional_note
@@ -20,7 +19,7 @@ from deedlog.projections.reply import ReplyState
 from deedlog.replay import replies
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.paging import Page, Paging, Period
-from deedlog.writer.writer import Appended
+from deedlog.writer.writer import Appended, retrying
 
 
 class Conversation:
@@ -30,7 +29,7 @@ class Conversation:
         self.id = check_name(name, "conversation's id")
         self._parts = parts
         self._asking_as = check_optional_name(user, "user")
-        self._scribe = Scribe(Lineage(parts.reader, name), lambda: parts.writer, user)
+        self._scribe = Scribe(Lineage(parts.reader, name, parts.skipped), lambda: parts.writer, user)
 
     def __repr__(self) -> str:
         return f"<conversation {self.id!r}>"
@@ -167,7 +166,8 @@ class Conversation:
     def contexts(self) -> list[Event]:
         """The records of what was supplied, oldest first."""
         reader = self._scribe.readable().reader
-        return list(reader.stream(reader.stream_id("context", self.id)))
+        records = reader.stream(reader.stream_id("context", self.id))
+        return [event for event in records if isinstance(event.body, bodies.ContextSupplied)]
 
     def supplied(self, seq: int) -> Context:
         """Exactly what the context recorded at `seq` held, checked against its hash."""
@@ -192,21 +192,10 @@ class Conversation:
         message = items.check_object(
             {"role": "system", "content": summary} if isinstance(summary, str) else summary, "summary"
         )
-        lineage, user = self._scribe.lineage, self._scribe.user()
-        lineage.message(last)
-        first = (
-            next(pages.stored_messages(lineage.oldest_first(None, 4))).seq
-            if first is None
-            else lineage.message(first).seq
-        )
-        if first > last:
-            raise InvalidInput(f"A summary cannot start at {first} and end at {last}. Nothing was written.")
-        body = bodies.SummaryAdded(conversation=self.id, user=user, message=message, first=first, last=last)
-        return self._parts.writer.append([body], key=key)
+        return retrying(lambda: summaries.add(self._scribe, message, first, last, key))
 
     def _set_pin(self, seq: int, place: str | None) -> None:
-        user, target = self._scribe.user(), self._scribe.lineage.message(seq).seq
-        self._parts.writer.append([bodies.MessagePinned(conversation=self.id, user=user, target=target, place=place)])
+        retrying(lambda: summaries.pin(self._scribe, seq, place))
 
     def _events(self) -> Iterator[Event]:
         return self._scribe.readable().oldest_first()

@@ -1,18 +1,23 @@
 """Copying a store, with the same sequence numbers and links."""
 
-from collections.abc import Iterator
 from contextlib import closing
 
 from msgspec import Struct
 
-from deedlog.events import chain, codec
-from deedlog.events.envelope import Entry, Head
+from deedlog.events import codec
+from deedlog.events.custody import BodiesReturned, ErasureApplied
+from deedlog.events.envelope import Entry
 from deedlog.events.errors import InvalidInput, StoreError, StoreNotFound, stopped_partway
-from deedlog.events.ports import Log
+from deedlog.events.ports import BodyChanges, Log
+from deedlog.events.ranges import Pairs, Ranges
+from deedlog.replay import carrying, refolding
+from deedlog.replay.ledger import Ledger
 from deedlog.replay.reader import Progress, Reader
+from deedlog.replay.verify import gone_without_cause
 from deedlog.replay.views import BUILT_IN, Views
 from deedlog.stores import opening
 from deedlog.stores.opening import IN_MEMORY, Location
+from deedlog.stores.store import Store
 
 
 class Copied(Struct, frozen=True):
@@ -42,23 +47,24 @@ def _copy_tenant(source: Location, destination: Location, tenant: str, progress:
         closing(opening.open_store(source, tenant, "read")) as origin,
         closing(opening.open_store(destination, tenant, "create", identity=origin.log.identity)) as target,
     ):
-        start, end = target.log.head(), origin.log.head().seq
+        start = target.log.head()
         if start.seq == 0 and target.log.identity.log_id != origin.log.identity.log_id:
             raise InvalidInput(
                 f"{target.label} holds an empty log of {tenant!r} with another id. Remove it, and copy again."
             )
         try:
-            _copy_events(origin.log, target.log, end, progress)
+            absent = _copy_events(origin.log, target.log, progress)
         except StoreError as error:
             raise stopped_partway("copy", error) from error
         target.log.adopt_guard_counts(origin.log.guard_counts())
-        reader = Reader(target.log)
-        Views(reader, target.views, BUILT_IN).catch_up(BUILT_IN, progress)
-        head = reader.head()
+        _settle(target, absent, start.seq)
+        head = target.log.head()
         return Copied(tenant, head.seq - start.seq, head.seq, head.link.hex(), max(origin.log.head().seq - head.seq, 0))
 
 
-def _copy_events(origin: Log, target: Log, end: int, progress: Progress | None) -> None:
+def _copy_events(origin: Log, target: Log, progress: Progress | None) -> Ranges:
+    """Gives the bodies that were absent. It reads on to the event that accounts for any that go meanwhile."""
+    ledger, absent, end = Ledger(origin), Pairs(), origin.head().seq
     while True:
         head = target.head()
         if not Reader(origin).has_link(head.seq, head.link):
@@ -66,30 +72,37 @@ def _copy_events(origin: Log, target: Log, end: int, progress: Progress | None) 
                 f"The destination's tenant {target.tenant!r} has another history, or has gone on past the source. "
                 "Nothing there was changed; copy to a new store."
             )
-        # A page is refused if the destination has moved: another copy is running, or a reply was lost.
-        if all(_adopt(target, page, end, progress) for page in _whole_batches(origin, head, end)):
-            return
+        for page in carrying.whole_batches(carrying.pages(origin, head.seq, end), head, end):
+            if progress:
+                progress(page[0].seq - 1, end)
+            if not target.adopt(page, _changes(origin, page)):
+                break  # The destination has moved: another copy is running, or a reply was lost.
+            absent += carrying.absent(page).pairs
+        else:
+            if ledger.read().custody.changed_at <= end:
+                return Ranges(absent)
+            end = origin.head().seq
 
 
-def _adopt(log: Log, page: list[Entry], end: int, progress: Progress | None) -> bool:
-    if progress:
-        progress(page[0].seq - 1, end)
-    return log.adopt(page)
+def _changes(origin: Log, page: list[Entry]) -> BodyChanges:
+    """What these events did to bodies that an earlier run has copied. A purge is not repeated."""
+    changes: dict[int, bytes | None] = {}
+    for body in (codec.decode(e).body for e in page if e.type in (ErasureApplied.TYPE, BodiesReturned.TYPE)):
+        if isinstance(body, ErasureApplied):
+            changes |= dict.fromkeys(Ranges(body.ranges))
+        elif isinstance(body, BodiesReturned):
+            returned = carrying.entries_in(origin, Ranges(body.ranges))
+            changes |= {entry.seq: entry.body for entry in returned if codec.body_is_intact(entry)}
+    return changes
 
 
-def _whole_batches(log: Log, after: Head, end: int) -> Iterator[list[Entry]]:
-    """Checked as they go, so damage is not carried over, and never cut inside a batch."""
-    seq, link, waiting = after.seq, after.link, list[Entry]()
-    while page := log.read(seq, end):
-        whole = 0
-        for entry in page:
-            if entry.seq != seq + 1 or not chain.follows(link, entry) or not codec.body_is_intact(entry):
-                raise codec.damaged(seq + 1)
-            seq, link = entry.seq, entry.link
-            waiting.append(entry)
-            whole = len(waiting) if entry.ends_batch else whole
-        if whole:
-            yield waiting[:whole]
-            waiting = waiting[whole:]
-    if waiting or seq < end:
-        raise codec.damaged(seq + 1)
+def _settle(target: Store, absent: Ranges, start: int) -> None:
+    custody, reader = Ledger(target.log).read().custody, Reader(target.log)
+    if gone := gone_without_cause(target.log, absent, custody):
+        raise codec.damaged(gone.pairs[0][0])
+    if start and custody.erased:
+        refolding.drop_outdated(target.views, reader)
+        target.log.compact()
+        target.views.compact()
+    if not custody.purged:  # Else the views are left to the first reader, who may have to name the archives.
+        Views(reader, target.views, BUILT_IN).catch_up(BUILT_IN)

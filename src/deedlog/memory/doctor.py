@@ -1,13 +1,14 @@
 """A quick look at a store's health. Unlike `verify` and `reconcile`, it does not read the whole log."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec import Struct
 
 from deedlog.events.errors import ViewDamaged, ViewFailed
 from deedlog.events.guards import GuardCount
+from deedlog.memory import checks
 from deedlog.memory.parts import Parts
 from deedlog.projections.effect import EFFECTS, IN_DOUBT, EffectState
 from deedlog.projections.execution import EXECUTION_VIEW
@@ -28,6 +29,12 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     waiting_approvals: int
     effects_in_progress: int
     unknown_effects: int
+    held_effects: int
+    epoch: int
+    witness: str | None
+    archives: list[str]
+    purged_bodies: int
+    erased_bodies: int
     guards: list[GuardCount]
     warnings: list[str]
 
@@ -59,7 +66,16 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
         warnings.append(
             f"Effects with an unknown outcome: {unknown:,}. Run `deedlog reconcile --repair`, or settle them."
         )
+    held = parts.views.count(EXECUTION_VIEW, EFFECTS).get("held", 0)
+    warnings += _of_recovery(parts, held)
+    custody = parts.ledger.read().custody
     return Diagnosis(
+        held_effects=held,
+        epoch=parts.reader.head().epoch,
+        witness=parts.vigil.recovery().witness_location,
+        archives=sorted({copy.target for copy in custody.confirmed()}),
+        purged_bodies=len(custody.purged - custody.erased),
+        erased_bodies=len(custody.erased),
         ok=not warnings,
         store=parts.store.label,
         tenant=log.tenant,
@@ -74,6 +90,12 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
         guards=guards,
         warnings=warnings,
     )
+
+
+def _of_recovery(parts: Parts, held: int) -> Iterator[str]:
+    yield from (problem.message for problem in checks.beyond_the_log(parts, archives=False))
+    if held:
+        yield f"Effects held since a rollback: {held:,}. Check each with its provider, and release or settle it."
 
 
 def _is_in_progress(parts: Parts, effect: EffectState) -> bool:

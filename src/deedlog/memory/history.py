@@ -12,6 +12,7 @@ from deedlog.events.event import Event
 from deedlog.events.limits import check_count, check_name, check_optional_name
 from deedlog.events.ports import Checkpoint
 from deedlog.events.provider import Provider
+from deedlog.memory import checks
 from deedlog.memory.conversation import Conversation
 from deedlog.memory.listings import Listings
 from deedlog.memory.record import Record
@@ -24,7 +25,7 @@ from deedlog.replay.changes import Change, changes
 from deedlog.replay.paging import Page, Paging, Period
 from deedlog.replay.reader import Progress
 from deedlog.replay.subscription import Subscription
-from deedlog.replay.verify import Verification, verify
+from deedlog.replay.verify import Verification, verify, with_problems
 
 
 class History(Listings):
@@ -118,12 +119,21 @@ class History(Listings):
         """The events that pass every filter (types, conversation, run, record, key, user), oldest first."""
         return Selection(**filters).read(self._parts.reader, after, last)
 
-    def subscribe(self, *, after: int = 0, **filters: Unpack[Filters]) -> Subscription:
-        """Like `events`, but it goes on with new events, from any process, until it is stopped."""
-        return Subscription(self._parts.reader, check_count(after, "after"), Selection(**filters))
+    def subscribe(self, *, after: int = 0, epoch: int | None = None, **filters: Unpack[Filters]) -> Subscription:
+        """Like `events`, but it goes on with new events, from any process, until it is stopped.
 
-    def verify(self, *, anchor: tuple[int, str] | None = None, progress: Progress | None = None) -> Verification:
-        """Check the chain, every body and the database. `anchor` is an earlier `position()`."""
+        When resuming, give the `epoch` of the event `after`. If a restore has lost that event, it raises InvalidCursor.
+        """
+        seen_in = None if epoch is None else check_count(epoch, "epoch")
+        return Subscription(self._parts.reader, check_count(after, "after"), Selection(**filters), seen_in)
+
+    def verify(
+        self, *, anchor: tuple[int, str] | None = None, archives: bool = False, progress: Progress | None = None
+    ) -> Verification:
+        """Check the chain, every body and the database. `anchor` is an earlier `position()`.
+
+        `archives` reads every archived copy again.
+        """
         known: dict[Checkpoint, str] = {}
         if anchor is not None:
             try:
@@ -135,4 +145,5 @@ class History(Listings):
                 known = {
                     at: f"the view {slot.partition('@')[0]!r}" for slot, at in session.checkpoints().items()
                 } | known
-        return verify(self._parts.reader, known, progress)
+        result = verify(self._parts.reader, known, progress)
+        return with_problems(result, checks.beyond_the_log(self._parts, archives=archives))

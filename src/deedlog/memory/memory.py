@@ -1,28 +1,41 @@
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from datetime import datetime
 from typing import Any
 
+from deedlog.archives.auditing import audit
+from deedlog.backups import making
 from deedlog.effects import verdicts
 from deedlog.events import values
 from deedlog.events.clock import in_utc
-from deedlog.events.errors import InvalidInput, ReadOnly, ViewDamaged, ViewFailed
+from deedlog.events.errors import (
+    ArchiveError,
+    CorruptLog,
+    ErasureUnfinished,
+    InvalidInput,
+    ReadOnly,
+    ViewDamaged,
+    ViewFailed,
+)
 from deedlog.events.guards import Guard, GuardCount
 from deedlog.events.limits import check_choices, check_name, check_note, check_optional_note
 from deedlog.events.provider import Provider
+from deedlog.memory import backing_up
 from deedlog.memory.doctor import Diagnosis, diagnose
-from deedlog.memory.history import History
+from deedlog.memory.retention import Retention
 from deedlog.projections.effect import Approval, EffectState
+from deedlog.projections.recovery import Rollback
 from deedlog.reconciler import acknowledging
 from deedlog.reconciler.findings import Report
 from deedlog.reconciler.mirror import Mirror
-from deedlog.reconciler.reconcile import reconcile
+from deedlog.reconciler.reconcile import Surroundings, reconcile
+from deedlog.replay import streams
 from deedlog.replay.reader import Progress
 from deedlog.replay.rebuild import Rebuilt, rebuild
 from deedlog.replay.views import BUILT_IN
 
 
-class Memory(History):
+class Memory(Retention):
     """One tenant's log and views. Share it freely between threads; it also survives `fork`."""
 
     def __repr__(self) -> str:
@@ -62,16 +75,55 @@ class Memory(History):
             result=result,
         )
 
+    def release(self, key: str | None = None, *, by: str, reason: str) -> None:
+        """After a rollback, let a held effect go ahead. Without `key`, all those that no witness saw start."""
+        parts, person, why = self._parts, check_name(by, "person's name"), check_note(reason, "reason")
+        if key is not None:
+            verdicts.release(parts.reader, parts.writer, check_name(key, "key"), person, why)
+            return
+        parts.notice_rollback()
+        parts.vigil.release_all(parts.writer, person, why)
+        for held in self.effects("held"):
+            if not parts.vigil.clear(parts.writer, parts.reader.stream_id("effect", held.key)).suspicion:
+                verdicts.release(parts.reader, parts.writer, held.key, person, why)
+
+    def rollbacks(self) -> list[Rollback]:
+        """The restores that this log has been through, and the rollbacks that were noticed, oldest first."""
+        recovery = streams.recovery(self._parts.reader).read()[0]
+        return list(recovery.rollbacks) if recovery else []
+
+    def retire_witness(self, *, by: str, reason: str) -> None:
+        """Let effects run without the witness, because it is lost or is to be replaced. It cannot be used again."""
+        parts = self._parts
+        parts.vigil.retire(parts.writer, check_name(by, "person's name"), check_note(reason, "reason"))
+
+    def backup(
+        self,
+        destination: backing_up.Folder,
+        *,
+        full: bool = False,
+        restore_point: str | None = None,
+        progress: Progress | None = None,
+    ) -> making.BackedUp:
+        """As `deedlog.backup`, for this tenant."""
+        store, point = self._parts.store, check_optional_note(restore_point, "restore point")
+        if not self._parts.reader.is_live:
+            raise InvalidInput("A backup is of the whole log. Give the offset when you restore it.")
+        folder, logs = backing_up.backup_folder(destination, store.label), [lambda: nullcontext(store.log)]
+        return making.make(folder, store.label, logs, full=full, restore_point=point, progress=progress)[0]
+
     def reconcile(
         self,
         *against: Provider | Mirror,
         repair: bool = False,
         since: datetime | None = None,
+        archives: bool = False,
         progress: Progress | None = None,
     ) -> Report:
         """Compare the ledgers with each other, with providers and with mirrors. It never performs an effect.
 
-        `repair` appends evidence and mends views. `since` leaves out effects that ended before then.
+        `repair` appends evidence, mends views and finishes erasures. `since` leaves out effects that ended
+        before then. `archives` reads every archived copy again.
         """
         parts = self._parts
         if not parts.reader.is_live:
@@ -81,11 +133,16 @@ class Memory(History):
         if len({each.name for each in providers}) + len(mirrors) != len(against):
             raise InvalidInput("reconcile takes deedlog.Provider and deedlog.Mirror objects, each provider once.")
         writer = parts.writer if repair else None
+        if repair:
+            parts.notice_rollback()
+            with suppress(ErasureUnfinished):  # It is then a finding.
+                parts.eraser.finish(progress)
         self._fold_own_writes()
+        of_archives = list(audit(parts.reader, parts.ledger, parts.shelves)) if archives else []
+        around = Surroundings(parts.store.presence, parts.ledger, parts.vigil, of_archives)
         with closing(parts.store.scratch_views()) as scratch:
             start = None if since is None else in_utc(since)
-            presence = parts.store.presence
-            report = reconcile(parts.stored_views, scratch, presence, writer, providers, mirrors, start, progress)
+            report = reconcile(parts.stored_views, scratch, around, writer, providers, mirrors, start, progress)
         if parts.store.views_access == "none":
             report.limits.append("The stored views belong to another user or are read-only, and were not checked.")
         return report
@@ -100,16 +157,22 @@ class Memory(History):
             check_note(reason, "reason"),
         )
 
-    def rebuild(self, views: str | Iterable[str] | None = None, *, progress: Progress | None = None) -> list[Rebuilt]:
-        """Fold the named views, or all, anew from the log, in bounded memory."""
+    def rebuild(
+        self, views: str | Iterable[str] | None = None, *, restart: bool = False, progress: Progress | None = None
+    ) -> list[Rebuilt]:
+        """Fold the named views, or all, anew from the log, in bounded memory, beside the live ones.
+
+        It goes on from where an earlier rebuild was cut off, unless told to `restart`.
+        """
         if self._parts.store.views_access != "write":
             raise ReadOnly("This user or role may not write the stored views. Nothing was rebuilt.")
+        self._parts.notice_rollback()
         live = self._parts.stored_views
         chosen = [live.named(name) for name in check_choices(views, "view's name")] or live.projections
         # A user's view may raise, so each has a pass of its own, after the built-in ones.
         passes = [[each for each in chosen if each in BUILT_IN], *([each] for each in chosen if each not in BUILT_IN)]
         results = []
-        for result in (result for each in passes if each for result in rebuild(live, each, progress)):
+        for result in (result for each in passes if each for result in rebuild(live, each, progress, restart=restart)):
             results.append(result)
             if result.matches_live is False:
                 live.on_repair(result.seq)
@@ -130,5 +193,5 @@ class Memory(History):
     def _fold_own_writes(self) -> None:
         """Lag behind our own writes is no finding. Damage is, so it must not be mended in passing."""
         for projection in self._parts.projections if self._parts.has_written else ():
-            with suppress(ViewDamaged, ViewFailed, ReadOnly):
+            with suppress(ViewDamaged, ViewFailed, ReadOnly, ArchiveError, CorruptLog):
                 self._parts.stored_views.advance_if_sound(projection)

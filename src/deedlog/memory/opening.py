@@ -1,18 +1,25 @@
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from datetime import datetime
 
+from deedlog.archives.shelves import Shelves, TargetLocation
 from deedlog.events.clock import to_us
 from deedlog.events.errors import InvalidInput
-from deedlog.events.limits import DEFAULT_TENANT
+from deedlog.events.limits import DEFAULT_TENANT, check_tenant
+from deedlog.memory import watching
 from deedlog.memory.memory import Memory
-from deedlog.memory.parts import Parts
+from deedlog.memory.parts import Keeping, Parts
 from deedlog.projections.custom import View, projection_of
 from deedlog.projections.projection import Projection
+from deedlog.recovery.witness import Witness
+from deedlog.replay.ledger import Ledger
 from deedlog.replay.reader import Reader
 from deedlog.replay.views import BUILT_IN
+from deedlog.replay.whole_log import WholeLog
 from deedlog.stores import opening
-from deedlog.stores.opening import Location
-from deedlog.stores.store import Mode
+from deedlog.stores.opening import IN_MEMORY, Location
+from deedlog.stores.store import Mode, Store
 from deedlog.writer.writer import Writer
 
 
@@ -24,15 +31,48 @@ def open(
     read_only: bool = False,
     create: bool = True,
     clock: Callable[[], datetime] | None = None,
+    witness: Location | None = None,
+    archives: Iterable[TargetLocation] = (),
 ) -> Memory:
     """Open one tenant of a store: a folder, ":memory:" or a postgresql:// URL.
 
-    What is missing is created, unless `read_only` is set or `create` is not.
+    What is missing is created, unless `read_only` is set or `create` is not. `witness` is a file or another
+    database, by default DEEDLOG_WITNESS. `archives` names archives that have moved, and commands that may be run.
     """
     projections = _projections(views)
     mode: Mode = "read" if read_only else "create" if create else "write"
-    opened = opening.open_store(store, tenant, mode, None if clock is None else lambda: to_us(clock()))
-    return Memory(Parts(opened, Reader(opened.log), None if read_only else Writer(opened.log), projections))
+    watcher = open_witness(witness, check_tenant(tenant), store)
+    with ExitStack() as on_failure:
+        if watcher:
+            on_failure.callback(watcher.close)
+        opened = opening.open_store(store, tenant, mode, None if clock is None else lambda: to_us(clock()))
+        on_failure.callback(opened.close)
+        parts = assemble(opened, may_write=not read_only, projections=projections, witness=watcher, archives=archives)
+        if watcher:
+            watching.start(parts, watcher)
+        on_failure.pop_all()
+    return Memory(parts)
+
+
+def assemble(
+    store: Store,
+    *,
+    may_write: bool,
+    projections: Sequence[Projection] = BUILT_IN,
+    witness: Witness | None = None,
+    archives: Iterable[TargetLocation] = (),
+) -> Parts:
+    named: list[TargetLocation] = [archives] if isinstance(archives, str | os.PathLike) else list(archives)
+    named += [line for line in os.environ.get("DEEDLOG_ARCHIVES", "").splitlines() if line.strip()]
+    keeping = Keeping(Ledger(store.log), Shelves(named), witness)
+    log = WholeLog(store.log, keeping.ledger, keeping.shelves.fetch)
+    return Parts(store, Reader(log, bare=store.log), Writer(log) if may_write else None, projections, keeping)
+
+
+def open_witness(location: Location | None, tenant: str, store: Location) -> Witness | None:
+    if location is None and store != IN_MEMORY:
+        location = os.environ.get("DEEDLOG_WITNESS") or None
+    return None if location is None else Witness(opening.open_notebook(location, tenant, store))
 
 
 def tenants(store: Location) -> list[str]:

@@ -5,12 +5,20 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from deedlog.events.errors import DeedlogError, ReadOnly
+from deedlog.archives.courier import Courier
+from deedlog.archives.shelves import Shelves
+from deedlog.erasure.eraser import Eraser
+from deedlog.events.errors import DeedlogError, ReadOnly, StoreError, WitnessUnavailable
 from deedlog.events.guards import Guard
 from deedlog.projections.projection import Projection
+from deedlog.recovery.heartbeat import Heartbeat
+from deedlog.recovery.vigil import Vigil
+from deedlog.recovery.witness import Witness
+from deedlog.replay.ledger import Ledger
 from deedlog.replay.reader import Offset, Reader
 from deedlog.replay.views import BUILT_IN, Views
 from deedlog.stores.store import Store
@@ -23,16 +31,53 @@ _WAIT_FOR_CALLS_S = 30.0
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Keeping:
+    """Where the rest of the log's history is kept."""
+
+    ledger: Ledger
+    shelves: Shelves
+    witness: Witness | None
+
+
 class Parts:
-    def __init__(self, store: Store, reader: Reader, writer: Writer | None, projections: Sequence[Projection]) -> None:
+    def __init__(
+        self, store: Store, reader: Reader, writer: Writer | None, projections: Sequence[Projection], keeping: Keeping
+    ) -> None:
         self.store = store
         self.reader = reader
         self.projections = projections
+        self.ledger, self.shelves = keeping.ledger, keeping.shelves
+        self.heartbeat: Heartbeat | None = None
+        self.skipped: set[int] = set()  # The erased events that reads of conversations have met.
+        self._keeping = keeping
         self._writer = writer
         self._calls: list[tuple[int, int]] = []
 
     def at(self, offset: Offset) -> "Parts":
-        return Parts(self.store, self.reader.at(offset), None, self.projections)
+        return Parts(self.store, self.reader.at(offset), None, self.projections, self._keeping)
+
+    @cached_property
+    def live_reader(self) -> Reader:
+        return Reader(self.reader.log, bare=self.reader.bare)
+
+    @cached_property
+    def vigil(self) -> Vigil:
+        return Vigil(self.live_reader, self.store.presence, self._keeping.witness, self._lost_seq_in_views)
+
+    @cached_property
+    def courier(self) -> Courier:
+        return Courier(self.reader, self.writer, self.ledger, self.shelves, self.store.presence)
+
+    @cached_property
+    def eraser(self) -> Eraser:
+        return Eraser(self.courier, self.vigil, self.store.views, [])
+
+    def notice_rollback(self) -> None:
+        """For work that may drop the stored views, which can be the only sign of one."""
+        if self.may_write:
+            with suppress(WitnessUnavailable):
+                self.vigil.look(self.writer)
 
     @property
     def writer(self) -> Writer:
@@ -60,7 +105,7 @@ class Parts:
     @cached_property
     def stored_views(self) -> Views:
         """The views that the store keeps, for checks to look at."""
-        return Views(Reader(self.store.log), self.store.views, self.projections, self._count_repair)
+        return Views(self.live_reader, self.store.views, self.projections, self._count_repair)
 
     def close(self) -> None:
         if "views" in vars(self) and self.views.store is not self.store.views:
@@ -70,10 +115,15 @@ class Parts:
         try:
             self._wait_for_calls()
             self.store.log.hurry()
+            if heartbeat := self.heartbeat:
+                self.heartbeat = None
+                heartbeat.stop()
             with suppress(DeedlogError):  # Views are only a cache, and the log is safe.
                 self._leave_views_current()
         finally:
             self.store.close()
+            if self._keeping.witness:
+                self._keeping.witness.close()
 
     def while_open(self, call: Callable[[], T]) -> T:
         """Closing waits for this, so that an effect in flight can record how it ended."""
@@ -91,6 +141,14 @@ class Parts:
     def _leave_views_current(self) -> None:
         if self.has_written and max(self.stored_views.lag(BUILT_IN).values()) <= _MOST_LAG_TO_CLEAR_ON_CLOSE:
             self.stored_views.catch_up(BUILT_IN)
+
+    def _lost_seq_in_views(self) -> int | None:
+        try:
+            with self.store.views.reading() as session:
+                known = session.checkpoints().values()
+        except (StoreError, ReadOnly):
+            return None
+        return max((at.seq for at in known if not self.live_reader.has_link(at.seq, at.link)), default=None)
 
     def _count_repair(self, seq: int) -> None:
         if self._writer is not None:

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ from deedlog.events import codec, values
 from deedlog.events.awaiting import refuse_inside_event_loop
 from deedlog.events.bodies import RunCheckpointed, RunEnded, RunResumed, StepCompleted
 from deedlog.events.clock import check_span
-from deedlog.events.errors import EffectForbidden, InvalidInput, NotFound
+from deedlog.events.errors import EffectForbidden, Erased, InvalidInput, NotFound
 from deedlog.events.event import Event
 from deedlog.events.limits import check_count, check_name, check_optional_name, check_optional_note
 from deedlog.events.reading import refuse_if_only_reading
@@ -48,7 +49,9 @@ class Run:
             raise InvalidInput("run.call takes a function declared with @deedlog.effect. For others, use run.step.")
         if effect.is_async:
             refuse_inside_event_loop()
-        caller = Caller(self._journal, self._parts.store.presence, effect, effect._bind(args, kwargs))
+        caller = Caller(
+            self._journal, self._parts.store.presence, self._parts.vigil, effect, effect._bind(args, kwargs)
+        )
         return self._parts.while_open(caller.call)
 
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -117,8 +120,10 @@ class Run:
         return {e.body.step: e.body.result for e in self.timeline() if isinstance(e.body, StepCompleted)}
 
     def effects(self) -> list[EffectState]:
-        state = self.state()
-        found = (streams.effect(self._parts.reader, key).read()[0] for key in (state.effects if state else ()))
+        state, found = self.state(), []
+        for key in state.effects if state else ():
+            with suppress(Erased):
+                found.append(streams.effect(self._parts.reader, key).read()[0])
         return [effect for effect in found if effect is not None]
 
     def timeline(self) -> list[Event]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 from types import ModuleType
 
@@ -9,8 +10,10 @@ from deedlog.events.clock import MicrosecondClock
 from deedlog.events.errors import InvalidInput, MissingExtra
 from deedlog.events.identity import Identity
 from deedlog.events.limits import check_tenant
-from deedlog.stores.sqlite import folder
-from deedlog.stores.store import Mode, Store
+from deedlog.events.ports import Notebook
+from deedlog.stores.sqlite import folder, staging
+from deedlog.stores.sqlite.notebook import SqliteNotebook
+from deedlog.stores.store import Mode, Staging, Store
 
 Location = str | os.PathLike[str]
 
@@ -32,13 +35,38 @@ def open_store(
     if _is_postgres(location):
         store: Store = _postgres().open_database(location, tenant, mode, clock, identity)
         return store
-    return folder.open_folder(_as_folder(location), tenant, mode, clock, identity)
+    return folder.open_folder(as_path(location), tenant, mode, clock, identity)
+
+
+def stage(
+    location: Location, tenant: str, identity: Identity, clock: MicrosecondClock | None
+) -> AbstractContextManager[Staging]:
+    """Whatever is not swapped in by the end of the block is thrown away."""
+    if _is_postgres(location):
+        staged: AbstractContextManager[Staging] = _postgres().stage(location, tenant, identity, clock)
+        return staged
+    return staging.stage(as_path(location), tenant, identity, clock)
+
+
+def open_notebook(location: Location, tenant: str, store: Location) -> Notebook:
+    """For a witness: a file, or a postgresql:// URL. It touches nothing yet."""
+    if _is_postgres(location):
+        notebook: Notebook = _postgres().open_notebook(location, tenant, store if _is_postgres(store) else None)
+        return notebook
+    if location == IN_MEMORY or store == IN_MEMORY:
+        raise InvalidInput("A witness has to outlast its store, so neither can be ':memory:'.")
+    path = as_path(location, "A witness is a file or a postgresql:// URL")
+    if not _is_postgres(store) and path.resolve().is_relative_to(as_path(store).resolve()):
+        raise InvalidInput("A witness inside the store's folder would be rolled back with it. Keep it elsewhere.")
+    if os.path.isdir(path):
+        raise InvalidInput(f"{path} is a folder, and a witness is a file. Name one, such as {path / 'witness.db'}.")
+    return SqliteNotebook(path, tenant)
 
 
 def tenants(location: Location) -> list[str]:
     if _is_postgres(location):
         return list(_postgres().tenants(location))
-    return [] if location == IN_MEMORY else folder.tenants(_as_folder(location))
+    return [] if location == IN_MEMORY else folder.tenants(as_path(location))
 
 
 def _is_postgres(location: Location) -> bool:
@@ -55,12 +83,12 @@ def _postgres() -> ModuleType:
     return database
 
 
-def _as_folder(location: Location) -> Path:
+def as_path(location: Location, kinds: str = _KINDS) -> Path:
     text = os.fspath(location) if isinstance(location, str | os.PathLike) else ""
     # What is refused is not shown, because it may hold a password.
     if not text or "\0" in text or re.search(r"\b(password|dbname)\s*=", text):
-        raise InvalidInput(f"{_KINDS}.")
+        raise InvalidInput(f"{kinds}.")
     if re.search(r"[A-Za-z][A-Za-z0-9+.-]+:/|:[^/]*@[^/]*(/|$)", text):
-        raise InvalidInput(f"{_KINDS}. This looks like a URL, but is not a string that starts with postgresql://.")
+        raise InvalidInput(f"{kinds}. This looks like a URL, but is not a string that starts with postgresql://.")
     # Absolute, because connections reopen later, perhaps from another working directory.
     return Path(text).expanduser().absolute()

@@ -2,7 +2,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from deedlog.events.errors import StoreNotFound
+from deedlog.events.envelope import Head
+from deedlog.events.errors import StoreNotFound, StoreUnavailable
 from deedlog.events.ports import Log, Presence, ViewStore
 
 # "create" makes the store and the tenant if need be; the others need both to be there.
@@ -24,6 +25,25 @@ class Store:
     def close(self) -> None:
         self.views.close()
         self.log.close()
+
+
+@dataclass(frozen=True)
+class Staging:
+    """A log being built aside. `swap_in` makes it the tenant's in one step, and drops what was there.
+
+    It is given the head at which the log that it replaces must still be, or None if that cannot be read.
+    """
+
+    store: Store
+    swap_in: Callable[[Head | None], None]
+
+
+def in_use(label: object) -> StoreUnavailable:
+    return StoreUnavailable(f"{label} is in use. It was left as it is; stop its workers, and restore again.")
+
+
+def staging_lost(label: object) -> StoreUnavailable:
+    return StoreUnavailable(f"Another restore or an erasure in {label} has cancelled this restore. Run it again.")
 
 
 def not_found(label: object, tenant: str, others: list[str]) -> StoreNotFound:

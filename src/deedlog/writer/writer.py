@@ -18,7 +18,7 @@ from deedlog.events.errors import (
 )
 from deedlog.events.guards import Guard
 from deedlog.events.limits import MAX_BATCH_BYTES, MIB, check_batch_length, check_name
-from deedlog.events.ports import Log
+from deedlog.events.ports import BodyChanges, Log
 
 T = TypeVar("T")
 
@@ -72,6 +72,11 @@ class Writer:
     def commit(self, batch: Batch, key: str | None) -> Appended:
         return self.conclude(batch, self.submit((batch,))[0], key)
 
+    def amend(self, bodies: Sequence[Body], changes: BodyChanges, expected: dict[bytes, int]) -> Appended:
+        """Append, and in the same commit remove or put back the bodies that the new events account for."""
+        batch = self.prepare(bodies, None, expected)
+        return self.conclude(batch, self._log.amend(batch, changes), None)
+
     def submit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
         self.has_written = True
         return self._log.append(batches)
@@ -103,7 +108,7 @@ class Writer:
         for count, (draft, entry) in enumerate(zip(batch.drafts, self._batch_at(first_seq), strict=False), 1):
             if entry.body is None:
                 raise Erased(
-                    f"The key {key!r} was used by event {first_seq}, whose content is gone. Nothing was written."
+                    f"The key {key!r} was used by event {first_seq}, which has been erased. Nothing was written."
                 )
             if (entry.stream, entry.type) != (draft.stream, draft.type):
                 break

@@ -14,7 +14,7 @@ from msgspec import Struct
 from deedlog.events.bodies import MessageAdded, NoteAdded
 from deedlog.events.event import Event
 from deedlog.events.items import Item, NewMessage, NewNote
-from deedlog.importers.loading.writing import Loaded, batches, describe
+from deedlog.importers.loading.writing import Loaded, batches, describe, refuse_if_erased
 from deedlog.importers.transcript import Branched
 from deedlog.importers.tree import ROOT, id_of, key_of
 from deedlog.memory.conversation import Conversation
@@ -67,6 +67,7 @@ def _resume(mem: Memory, transcript: Branched, openings: Openings) -> None:
     if name is None or name == transcript.id:
         return
     origin, at = mem.conversation(name), 0
+    refuse_if_erased(origin)  # This session holds copies of its lines.
     for seq, item in _items(origin._events()):
         if (id := id_of(item)) and (id == tree.outside_parent or tree.has(key_of(item))):
             at = seq
@@ -113,6 +114,7 @@ class _Merge:
 
     def _open(self, chat: Conversation, version: int, events: Iterable[Event], at: int = 0) -> int:
         """Finds the nodes that a branch holds already."""
+        refuse_if_erased(chat)
         home, branch = len(self._branches), _Branch(chat, version, at)
         self._branches.append(branch)
         self._names.add(chat.id)

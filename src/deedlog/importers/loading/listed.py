@@ -10,7 +10,7 @@ from deedlog.events.bodies import MessageAdded
 from deedlog.events.errors import KeyConflict
 from deedlog.events.messages import Message
 from deedlog.importers import scratch
-from deedlog.importers.loading.writing import Loaded, batches, describe
+from deedlog.importers.loading.writing import Loaded, batches, describe, refuse_if_erased
 from deedlog.importers.transcript import Listed
 from deedlog.memory.conversation import Conversation
 from deedlog.memory.memory import Memory
@@ -113,6 +113,7 @@ def _names(transcript: Listed, only_last: bool = False) -> Iterator[str]:
 
 def _compare(chat: Conversation, given: Iterable[Message]) -> tuple[_Stored, int]:
     """And the number of messages that they start with in common."""
+    refuse_if_erased(chat)
     stored = (event.body.message for event in chat._events() if isinstance(event.body, MessageAdded))
     shared = 0
     for theirs in given:

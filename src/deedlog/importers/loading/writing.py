@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from deedlog.events import values
+from deedlog.events.errors import Erased
 from deedlog.events.items import NewMessage, NewNote
 from deedlog.events.limits import MIB
 from deedlog.memory.conversation import Conversation
@@ -44,6 +45,14 @@ def describe(chat: Conversation, metadata: dict[str, Any], has_grown: bool) -> N
     """An older copy of a file must not put older fields back."""
     if metadata and (has_grown or not chat.metadata()):
         chat.describe(metadata)
+
+
+def refuse_if_erased(chat: Conversation) -> None:
+    """With its content gone, nobody can tell what in the file is new and what was forgotten."""
+    if next(chat._scribe.lineage.erased(), None) is not None:
+        raise Erased(
+            f"The conversation {chat.id!r} has been erased, in whole or in part, so it was not imported again."
+        )
 
 
 def _content(item: object) -> object:

@@ -13,10 +13,12 @@ from deedlog.events.envelope import Batch, Committed, Conflict, Duplicate, Outco
 from deedlog.events.errors import CommitUnknown, DeedlogError
 from deedlog.events.identity import ID_BYTES
 from deedlog.events.limits import MAX_BATCH_BYTES
+from deedlog.events.ports import BodyChanges
 from deedlog.stores.postgres.server import Connection, Server
 from deedlog.stores.postgres.statement import Statement
 
-_APPEND = "SELECT * FROM deedlog.append(%s::integer, %s::bigint, %b)"
+_APPEND = "SELECT * FROM deedlog.append(%s::integer, %s::bigint, %b, %s::bigint)"
+_CHANGE_BODIES = "SELECT 1 FROM deedlog.change_bodies(%s::integer, %s::bigint, %s::bigint[], %b::bytea[])"
 _APPEND_ONE = b"SELECT * FROM deedlog.append_one($1, $2, $3, $4, $5, $6, $7)"
 _LAST_OF_BATCH = "SELECT seq, version FROM deedlog.events WHERE tenant = %s AND seq = %s AND body_digest = %s"
 
@@ -50,6 +52,23 @@ class Appender:
             raise
         return outcomes
 
+    def amend(self, batch: Batch, bodies: BodyChanges, epoch: int | None = None) -> Outcome:
+        time_us = self._clock() if self._clock else None
+
+        def send(connection: Connection) -> Outcome:
+            with connection.transaction():
+                (outcome,), _ = self._append(connection, [batch], time_us, epoch, is_resent=True)
+                if isinstance(outcome, Committed):
+                    self.change_bodies(connection, outcome.seq - len(batch.drafts) + 1, bodies)
+            return outcome
+
+        return self._server.join(send, writes=True)
+
+    def change_bodies(self, connection: Connection, first_seq: int, bodies: BodyChanges) -> None:
+        """The events from `first_seq` on must account for every removal."""
+        if bodies:
+            connection.execute(_CHANGE_BODIES, (self._tenant_id, first_seq, list(bodies), list(bodies.values())))
+
     def _send(self, batches: Sequence[Batch]) -> list[Outcome]:
         time_us, tries = self._clock() if self._clock else None, 0
 
@@ -59,20 +78,25 @@ class Appender:
             is_plain = len(batches) == 1 == len(batches[0].drafts) and not batches[0].expected
             if is_plain and (answer := self._append_one(connection, batches[0], time_us)):
                 return answer
-            data = b"".join(part for batch in batches for part in _pack(batch))
-            rows = connection.execute(_APPEND, (self._tenant_id, time_us, data), binary=True).fetchall()
-            outcomes: list[Outcome] = []
-            for batch, (kind, a, b, _) in zip(batches, rows, strict=True):
-                if kind == "duplicate":
-                    outcomes.append((tries > 1 and self._own_commit(connection, batch, a)) or Duplicate(a))
-                else:
-                    outcomes.append(Committed(a, b) if kind == "committed" else Conflict(a, b))
-            return outcomes, rows[0][-1]
+            return self._append(connection, batches, time_us, None, is_resent=tries > 1)
 
         outcomes, is_watched = self._server.run(send, writes=True)
         if seq := max((each.seq for each in outcomes if isinstance(each, Committed)), default=0):
             self._on_commit(seq, is_watched)
         return outcomes
+
+    def _append(
+        self, connection: Connection, batches: Sequence[Batch], time_us: int | None, epoch: int | None, is_resent: bool
+    ) -> tuple[list[Outcome], bool]:
+        data = b"".join(part for batch in batches for part in _pack(batch))
+        rows = connection.execute(_APPEND, (self._tenant_id, time_us, data, epoch), binary=True).fetchall()
+        outcomes: list[Outcome] = []
+        for batch, (kind, a, b, _) in zip(batches, rows, strict=True):
+            if kind == "duplicate":
+                outcomes.append((is_resent and self._own_commit(connection, batch, a)) or Duplicate(a))
+            else:
+                outcomes.append(Committed(a, b) if kind == "committed" else Conflict(a, b))
+        return outcomes, rows[0][-1]
 
     def _append_one(
         self, connection: Connection, batch: Batch, time_us: int | None

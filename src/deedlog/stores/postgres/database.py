@@ -1,21 +1,23 @@
 """Finding, creating and opening a tenant in a database."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 import psycopg
 
 from deedlog.events.clock import MicrosecondClock
-from deedlog.events.errors import CorruptLog
+from deedlog.events.errors import CorruptLog, DeedlogError, InvalidInput
 from deedlog.events.identity import Identity
-from deedlog.stores.postgres import failures, schema
+from deedlog.stores.postgres import failures, schema, staging
 from deedlog.stores.postgres.address import Address
 from deedlog.stores.postgres.log import PostgresLog
+from deedlog.stores.postgres.notebook import PostgresNotebook
 from deedlog.stores.postgres.server import Connection, Server, connect, is_behind_pooler
 from deedlog.stores.postgres.views import PostgresViews
 from deedlog.stores.presence import host_presence
 from deedlog.stores.sqlite.views import SqliteViews
-from deedlog.stores.store import Mode, Store, not_found
+from deedlog.stores.store import Mode, Staging, Store, not_found
 
 _MAY_UPDATE_VIEWS = """SELECT current_setting('transaction_read_only') = 'off' AND coalesce(
     (SELECT has_table_privilege(c.oid, 'INSERT') FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -47,6 +49,33 @@ def open_database(
     return Store(address.label, log, views, "write" if may_update_views else "read", host_presence(), SqliteViews)
 
 
+@contextmanager
+def stage(url: str, tenant: str, identity: Identity, clock: MicrosecondClock | None) -> Iterator[Staging]:
+    """The log is built as a tenant whose name no real one can have."""
+    address, name = Address(url), staging.name_for(tenant)
+
+    def run(work: Callable[[Connection], None]) -> None:
+        with _connected(address) as connection:
+            work(connection)
+
+    with closing(open_database(url, name, "create", clock, identity)) as store:
+        try:
+            run(partial(staging.drop_unfinished, tenant=tenant, sparing=name))
+            yield Staging(store, lambda head: run(lambda c: staging.swap_in(c, address, name, tenant, head)))
+        finally:
+            with suppress(DeedlogError):  # The next restore or erasure removes it too.
+                run(partial(staging.drop, name=name))
+
+
+def open_notebook(url: str, tenant: str, store: str | None) -> PostgresNotebook:
+    address = Address(url)
+    if store is not None and all(
+        address.parameters.get(part) == Address(store).parameters.get(part) for part in ("host", "port", "dbname")
+    ):
+        raise InvalidInput("A witness in the store's own database would be rolled back with it. Use another server.")
+    return PostgresNotebook(address, tenant)
+
+
 def tenants(url: str) -> list[str]:
     address = Address(url)
     with _connected(address) as connection:
@@ -54,7 +83,8 @@ def tenants(url: str) -> list[str]:
 
 
 def _tenants(connection: Connection) -> list[str]:
-    return [name for (name,) in connection.execute("SELECT name FROM deedlog.tenants ORDER BY name")]
+    query = "SELECT name FROM deedlog.tenants WHERE strpos(name, '@') = 0 ORDER BY name"
+    return [name for (name,) in connection.execute(query)]
 
 
 def _tenant(connection: Connection, address: Address, name: str, if_new: Identity | None) -> tuple[int, Identity]:

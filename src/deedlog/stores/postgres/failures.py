@@ -23,7 +23,7 @@ def of_log(address: Address, error: psycopg.Error) -> errors.DeedlogError:
             f"{address} gave up waiting ({words}). Nothing was written; look for an open transaction."
         )
     if isinstance(error, pg.NoDataFound):
-        return errors.StoreNotFound(f"The tenant is no longer in {address}. Nothing was written; open it again.")
+        return errors.StoreNotFound(f"The tenant in {address} has been replaced. Nothing was written; open it again.")
     if isinstance(error, (*_MISSING, *_DAMAGED, psycopg.IntegrityError)):
         return errors.CorruptLog(f"{address} is damaged ({words}). Nothing was written; run `deedlog verify`.")
     return errors.StoreError(f"{address} cannot be used ({words}). Nothing was written.")

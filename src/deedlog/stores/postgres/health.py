@@ -17,6 +17,7 @@ _PAST_THE_HEAD = """SELECT min(e.seq) FROM deedlog.events e
 _HEAD_DIFFERS = """SELECT 1 FROM deedlog.heads h LEFT JOIN deedlog.events e USING (tenant, seq)
     WHERE tenant = %s AND h.epoch <> coalesce(e.epoch, CASE WHEN seq = 0 THEN 1 END)"""
 _FUNCTIONS = "SELECT proname, prosrc FROM pg_proc WHERE pronamespace = 'deedlog'::regnamespace"
+_GUARDED_FUNCTIONS = ("refuse", "append", "append_one", "change_bodies")
 _SETTINGS = ("server_version", "fsync", "full_page_writes", "data_checksums")
 _FACTS = """SELECT current_user::text, has_table_privilege('deedlog.events', 'INSERT, UPDATE, DELETE, TRUNCATE'),
     pg_total_relation_size('deedlog.events'), (SELECT max(version) FROM deedlog.format)"""
@@ -64,5 +65,5 @@ def _lost_protections(server: Server) -> list[str]:
     present = {name for query in (_TRIGGERS, _INDEXES) for (name,) in server.rows(query)}
     scripts = "".join(schema.migrations())
     present |= {name for name, source in server.rows(_FUNCTIONS) if f"$${source}$$" in scripts}
-    needed = (*schema.PROTECTIONS, "events_pkey", "events_by_stream", "events_by_key", "refuse", "append", "append_one")
+    needed = (*schema.PROTECTIONS, "events_pkey", "events_by_stream", "events_by_key", *_GUARDED_FUNCTIONS)
     return [f"{name} has been dropped, disabled or altered" for name in needed if name not in present]

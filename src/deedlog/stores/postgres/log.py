@@ -12,9 +12,9 @@ from deedlog.events.errors import CorruptLog
 from deedlog.events.guards import GuardCount, stored_count
 from deedlog.events.identity import Identity
 from deedlog.events.limits import MAX_SEQ
-from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS
+from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyChanges
 from deedlog.stores.group_commit import GroupCommit
-from deedlog.stores.postgres import health
+from deedlog.stores.postgres import compacting, health, staging
 from deedlog.stores.postgres.appender import Appender
 from deedlog.stores.postgres.listener import Listener
 from deedlog.stores.postgres.server import Connection, Server
@@ -33,7 +33,7 @@ def _page(condition: str, column: str, newest_first: bool) -> str:
     return f"""SELECT {_COLUMNS} FROM (
         SELECT *, sum(octet_length(body)) OVER ({order} ROWS UNBOUNDED PRECEDING) - octet_length(body) AS bytes_before
         FROM (SELECT * FROM deedlog.events WHERE {condition} {order} LIMIT %s) AS page
-    ) AS sized WHERE bytes_before > {PAGE_BYTES} IS NOT TRUE {order}"""
+    ) AS sized WHERE bytes_before > {PAGE_BYTES} IS NOT TRUE AND deedlog.require_tenant(%s::integer) {order}"""
 
 
 class PostgresLog:
@@ -46,12 +46,28 @@ class PostgresLog:
         self._id = tenant_id
         self._clock = clock
         self._listener = Listener(server, tenant_id)
-        self._group = GroupCommit(Appender(server, tenant_id, clock, self._listener.announce).commit)
+        self._appender = Appender(server, tenant_id, clock, self._listener.announce)
+        self._group = GroupCommit(self._appender.commit)
 
     def append(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
         return self._group.submit(batches)
 
-    def adopt(self, entries: Sequence[Entry]) -> bool:
+    def amend(self, batch: Batch, bodies: BodyChanges) -> Outcome:
+        return self._appender.amend(batch, bodies)
+
+    def begin_epoch(self, batch: Batch, epoch: int) -> Outcome:
+        return self._appender.amend(batch, {}, epoch)
+
+    def compact(self) -> None:
+        self._server.run(lambda connection: staging.drop_unfinished(connection, self.tenant))
+        compacting.rewrite(self._server, "deedlog", "events")
+
+    def beyond_reach(self) -> list[str]:
+        return [
+            "PostgreSQL's own WAL and its archives, its replicas until they catch up, and blocks that it has freed."
+        ]
+
+    def adopt(self, entries: Sequence[Entry], bodies: BodyChanges | None = None) -> bool:
         def copy_in(connection: Connection) -> bool:
             with connection.transaction():
                 connection.execute("SET LOCAL synchronous_commit = on; SET LOCAL lock_timeout = '60s'", prepare=False)
@@ -66,6 +82,7 @@ class PostgresLog:
                 last = entries[-1]
                 update = "UPDATE deedlog.heads SET seq = %s, epoch = %s, link = %s WHERE tenant = %s"
                 connection.execute(update, (last.seq, last.epoch, last.link, self._id))
+                self._appender.change_bodies(connection, entries[0].seq, bodies or {})
             return True
 
         return self._server.run(copy_in, writes=True)
@@ -102,7 +119,8 @@ class PostgresLog:
         )
 
     def find_key(self, stream: bytes, key_digest: bytes) -> Entry | None:
-        query = f"SELECT {_COLUMNS} FROM deedlog.events WHERE tenant + 0 = %s AND stream || '' = %s AND key_digest = %s"
+        query = f"""SELECT {_COLUMNS} FROM deedlog.events
+            WHERE tenant + 0 = %s AND stream || '' = %s AND key_digest = %s AND deedlog.require_tenant(%s::integer)"""
         return next(iter(self._entries(query, stream, key_digest)), None)
 
     def first_recorded_after(self, time_us: int) -> int | None:
@@ -138,9 +156,10 @@ class PostgresLog:
         self._server.close()
 
     def _entries(self, query: str, *parameters: object) -> list[Entry]:
-        return [Entry(*row) for row in self._server.rows(query, self._id, *parameters)]
+        return [Entry(*row) for row in self._server.rows(query, self._id, *parameters, self._id)]
 
     def _as_head(self, rows: list[Any]) -> Head:
         if not rows:
+            self._server.rows("SELECT deedlog.require_tenant(%s::integer)", self._id)
             raise CorruptLog(f"The head of {self.tenant!r} is gone from {self._server.address}.")
         return Head(*rows[0])

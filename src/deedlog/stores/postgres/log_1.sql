@@ -34,6 +34,8 @@ CREATE TABLE deedlog.events (
     body bytea,
     PRIMARY KEY (tenant, seq)
 );
+-- ANALYZE would keep samples of bodies in the catalog, where no erasure reaches them.
+ALTER TABLE deedlog.events ALTER body SET STATISTICS 0;
 -- Queries by stream say "tenant + 0", so that no plan can prefer the primary key to these.
 CREATE UNIQUE INDEX events_by_stream ON deedlog.events (stream, version, tenant);
 CREATE UNIQUE INDEX events_by_key ON deedlog.events (key_digest, stream, tenant) WHERE key_digest IS NOT NULL;
@@ -49,6 +51,10 @@ CREATE TABLE deedlog.guards (
 
 CREATE FUNCTION deedlog.refuse() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
+    -- Set only inside deedlog.change_bodies, and by a restore. It gives no role a right that it lacks.
+    IF current_setting('deedlog.amending', true) = 'on' THEN
+        RETURN OLD;
+    END IF;
     RAISE EXCEPTION 'deedlog history cannot be changed' USING ERRCODE = 'integrity_constraint_violation';
 END $$;
 
@@ -89,6 +95,15 @@ CREATE FUNCTION deedlog.link(
 CREATE FUNCTION deedlog.number(bytes bytea) RETURNS bigint LANGUAGE sql STABLE
     RETURN ('x' || lpad(encode(bytes, 'hex'), 16, '0'))::bit(64)::bigint;
 
+-- A restore replaces a tenant. To workers that still have the old one open, it must not look empty.
+CREATE FUNCTION deedlog.require_tenant(p_tenant integer) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM deedlog.tenants WHERE id = p_tenant) THEN
+        RAISE no_data_found;
+    END IF;
+    RETURN true;
+END $$;
+
 -- The functions below run as the schema's owner, so that a role can append without any right to write.
 
 CREATE FUNCTION deedlog.create_tenant(p_name text, p_log_id bytea, p_secret bytea) RETURNS void
@@ -117,7 +132,7 @@ END;
 --   expectations (4 bytes), drafts (4), key digest (16), stream that the key belongs to (16),
 --   for each expectation: stream (16), version (8),
 --   for each draft: stream (16), schema (4), length of type (4), length of body (4), type, body.
-CREATE FUNCTION deedlog.append(p_tenant integer, p_time_us bigint, p_batches bytea)
+CREATE FUNCTION deedlog.append(p_tenant integer, p_time_us bigint, p_batches bytea, p_epoch bigint DEFAULT NULL)
 RETURNS TABLE (outcome text, a bigint, b bigint, watched boolean)
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET lock_timeout = '60s' AS $$
@@ -129,6 +144,7 @@ DECLARE
     expectations integer; drafts integer; type_length integer; body_length integer;
 BEGIN
     SELECT h.seq, h.epoch, h.link INTO STRICT head FROM deedlog.heads h WHERE h.tenant = p_tenant FOR NO KEY UPDATE;
+    head.epoch := greatest(head.epoch, p_epoch);
     v_seq := head.seq;
     v_link := head.link;
     v_time := coalesce(p_time_us, deedlog.now_us());
@@ -196,7 +212,7 @@ BEGIN
     END LOOP;
 
     IF v_seq > head.seq THEN
-        UPDATE deedlog.heads h SET seq = v_seq, link = v_link WHERE h.tenant = p_tenant;
+        UPDATE deedlog.heads h SET seq = v_seq, epoch = head.epoch, link = v_link WHERE h.tenant = p_tenant;
     END IF;
 END $$;
 
@@ -234,4 +250,28 @@ BEGIN
     END IF;
 END $$;
 
-REVOKE EXECUTE ON FUNCTION deedlog.create_tenant, deedlog.count_guard, deedlog.append, deedlog.append_one FROM PUBLIC;
+-- Removes bodies, or puts back the very ones that were there, as far as the event p_seq accounts for it.
+CREATE FUNCTION deedlog.change_bodies(p_tenant integer, p_seq bigint, p_seqs bigint[], p_bodies bytea[]) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    unaccounted bigint;
+BEGIN
+    SELECT min(seq) INTO unaccounted FROM (
+        SELECT seq FROM unnest(p_seqs, p_bodies) AS c (seq, body) WHERE body IS NULL
+        EXCEPT
+        SELECT generate_series((pair ->> 0)::bigint, least((pair ->> 1)::bigint, e.seq))
+        FROM deedlog.events e, json_array_elements(convert_from(e.body, 'UTF8')::json -> 'ranges') AS pair
+        WHERE e.tenant = p_tenant AND e.seq >= p_seq AND e.type IN ('erasure.applied', 'archive.purged')
+    ) AS removals;
+    IF unaccounted IS NOT NULL THEN
+        RAISE EXCEPTION 'no event accounts for removing body %', unaccounted
+            USING ERRCODE = 'integrity_constraint_violation';
+    END IF;
+    PERFORM set_config('deedlog.amending', 'on', true);
+    UPDATE deedlog.events e SET body = c.body FROM unnest(p_seqs, p_bodies) AS c (seq, body)
+    WHERE e.tenant = p_tenant AND e.seq = c.seq AND (c.body IS NULL OR sha256(c.body) = e.body_digest);
+    PERFORM set_config('deedlog.amending', 'off', true);
+END $$;
+
+REVOKE EXECUTE ON FUNCTION
+    deedlog.create_tenant, deedlog.count_guard, deedlog.append, deedlog.append_one, deedlog.change_bodies FROM PUBLIC;

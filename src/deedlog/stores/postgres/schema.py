@@ -79,6 +79,14 @@ def make_views(connection: Connection) -> None:
             connection.execute(_sql("views.sql"))
 
 
+def make_table(connection: Connection, schema: str, table: str, definition: str) -> None:
+    with connection.transaction():
+        _lock(connection)
+        _make_schema(connection, schema)
+        if (table,) not in connection.execute(_TABLES, (schema,)).fetchall():
+            connection.execute(definition)
+
+
 def _has_views(connection: Connection) -> bool:
     return {name for (name,) in connection.execute(_TABLES, ("deedlog_views",))} >= {"views", "rows"}
 

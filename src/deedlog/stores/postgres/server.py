@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 
 import psycopg
 from psycopg import errors as pg
+from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from deedlog.events.errors import CommitUnknown, DeedlogError, StoreError
@@ -60,11 +61,12 @@ class Server:
         self._pool: ConnectionPool[Any] | None = None
         self._closed = False
         self._lock = threading.Lock()
+        self._lent = threading.local()
         forking.reset_after_fork(self)
 
     def reset_in_child(self) -> None:
         _inherited.append(self._pool)
-        self._pool, self._lock = None, threading.Lock()
+        self._pool, self._lock, self._lent = None, threading.Lock(), threading.local()
 
     def run(self, work: Callable[[Connection], T], *, writes: bool = False, once: bool = False) -> T:
         """Runs it again whenever the connection is lost, unless `once`, so `work` must be safe to repeat."""
@@ -99,7 +101,24 @@ class Server:
                 pool.putconn(connection)
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
-        return self.run(lambda connection: connection.execute(query, parameters, binary=True).fetchall())
+        return self.join(lambda connection: connection.execute(query, parameters, binary=True).fetchall())
+
+    def join(self, work: Callable[[Connection], T], *, writes: bool = False) -> T:
+        """Like `run`, but inside the transaction that this thread has lent, if it has."""
+        connection = getattr(self._lent, "connection", None)
+        # After an interrupt, the loan may have outlived its transaction.
+        if connection is not None and connection.info.transaction_status == TransactionStatus.INTRANS:
+            return work(connection)
+        return self.run(work, writes=writes)
+
+    @contextmanager
+    def lending(self, connection: Connection) -> Iterator[None]:
+        """A holder of a lock that needed a second connection could wait for ever behind those who wait for it."""
+        self._lent.connection = connection
+        try:
+            yield
+        finally:
+            self._lent.connection = None
 
     @contextmanager
     def transaction(self, begin: str, translate: Translate) -> Iterator[Connection]:

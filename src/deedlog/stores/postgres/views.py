@@ -7,7 +7,7 @@ from typing import Any
 
 from deedlog.events.ports import Checkpoint, Row
 from deedlog.stores import forking
-from deedlog.stores.postgres import failures, schema
+from deedlog.stores.postgres import compacting, failures, schema
 from deedlog.stores.postgres.server import Connection, Server
 from deedlog.stores.view_rows import first_rows, page_clause, stored_row
 
@@ -23,8 +23,9 @@ _BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCA
 _VIEW = "view = (SELECT id FROM deedlog_views.views WHERE tenant = %s AND slot = %s)"
 _SELECT = f"SELECT tab, key, first_seq, status, state FROM deedlog_views.rows WHERE {_VIEW}"
 _PUT = """WITH moved AS (
-        INSERT INTO deedlog_views.views (tenant, slot, seq, link) VALUES (%s, %s, %s, %s)
-        ON CONFLICT (tenant, slot) DO UPDATE SET seq = excluded.seq, link = excluded.link RETURNING id)
+        INSERT INTO deedlog_views.views (tenant, slot, seq, link, erasures) VALUES (%s, %s, %s, %s, %s)
+        ON CONFLICT (tenant, slot) DO UPDATE
+        SET seq = excluded.seq, link = excluded.link, erasures = excluded.erasures RETURNING id)
     INSERT INTO deedlog_views.rows
     SELECT id, r.* FROM moved, unnest(%s::text[], %b::bytea[], %s::bigint[], %s::text[], %b::bytea[]) AS r
     ON CONFLICT (view, tab, key) DO UPDATE SET status = excluded.status, state = excluded.state"""
@@ -49,7 +50,7 @@ class PostgresViews:
     def writing(self) -> Iterator["_Session"]:
         begin = f"{_BEGIN_WRITING}; SELECT pg_advisory_xact_lock({schema.LOCK_VIEWS}, {self._id})"
         # One thread waits at the server, so that the rest do not use up the connections that appends need.
-        with self._one_writer, self._server.transaction(begin, failures.of_views) as connection:
+        with self._one_writer, self._server.transaction(begin, failures.of_views) as connection, self._server.lending(connection):
             yield _Session(connection, self._id)
 
     def reset(self) -> None:
@@ -58,6 +59,9 @@ class PostgresViews:
         with self.writing() as session:
             for slot in session.checkpoints():
                 session.drop(slot)
+
+    def compact(self) -> None:
+        compacting.rewrite(self._server, "deedlog_views")
 
     def close(self) -> None:
         """The connections are the log's."""
@@ -69,8 +73,8 @@ class _Session:
         self._id = tenant_id
 
     def checkpoints(self) -> dict[str, Checkpoint]:
-        found = self._execute("SELECT slot, seq, link FROM deedlog_views.views WHERE tenant = %s")
-        return {slot: Checkpoint(seq, link) for slot, seq, link in found}
+        found = self._execute("SELECT slot, seq, link, erasures FROM deedlog_views.views WHERE tenant = %s")
+        return {slot: Checkpoint(*position) for slot, *position in found}
 
     def get(self, slot: str, table: str, keys: Sequence[str]) -> list[Row]:
         wanted = [key.encode() for key in keys]
@@ -106,7 +110,11 @@ class _Session:
             [row.status for row in rows],
             [row.state for row in rows],
         )
-        self._execute(_PUT, slot, checkpoint.seq, checkpoint.link, *columns)
+        self._execute(_PUT, slot, checkpoint.seq, checkpoint.link, checkpoint.erasures, *columns)
+
+    def remove(self, slot: str, table: str, keys: Sequence[str]) -> None:
+        query = f"DELETE FROM deedlog_views.rows WHERE {_VIEW} AND tab = %s AND key = ANY(%b::bytea[])"
+        self._execute(query, slot, table, [key.encode() for key in keys])
 
     def drop(self, slot: str) -> None:
         self._execute(f"DELETE FROM deedlog_views.rows WHERE {_VIEW}", slot)

@@ -6,6 +6,7 @@ CREATE TABLE deedlog_views.views (
     slot text COLLATE "C" NOT NULL,
     seq bigint NOT NULL,
     link bytea NOT NULL,
+    erasures bigint NOT NULL,
     UNIQUE (tenant, slot)
 );
 
@@ -18,5 +19,7 @@ CREATE TABLE deedlog_views.rows (
     state bytea NOT NULL,
     PRIMARY KEY (view, tab, key)
 ) WITH (fillfactor = 80);
+-- ANALYZE would keep samples in the catalog, where no erasure reaches them.
+ALTER TABLE deedlog_views.rows ALTER key SET STATISTICS 0, ALTER state SET STATISTICS 0;
 CREATE INDEX rows_in_order ON deedlog_views.rows (view, tab, first_seq, key);
 CREATE INDEX rows_by_status ON deedlog_views.rows (view, tab, status, first_seq, key);

@@ -14,6 +14,7 @@ from msgspec.structs import astuple
 from deedlog.events import chain
 from deedlog.events.clock import MicrosecondClock
 from deedlog.events.envelope import FIRST_EPOCH, Batch, Committed, Conflict, Duplicate, Entry, Head, Outcome
+from deedlog.events.ports import BodyChanges
 from deedlog.stores.sqlite.database import Slot
 from deedlog.stores.sqlite.schema import COLUMNS
 from deedlog.stores.sqlite.turnstile import Turnstile
@@ -46,6 +47,13 @@ def read_head(connection: apsw.Connection, first_link: bytes) -> Head:
     return Head(*row) if row else Head(0, FIRST_EPOCH, first_link)
 
 
+def _change_bodies(connection: apsw.Connection, bodies: BodyChanges) -> None:
+    if bodies:
+        connection.execute("INSERT INTO amending VALUES (1)")
+        connection.executemany("UPDATE events SET body = ?2 WHERE seq = ?1", bodies.items())
+        connection.execute("DELETE FROM amending")
+
+
 class Appender:
     def __init__(self, slot: Slot, turnstile: Turnstile, first_link: bytes, clock: MicrosecondClock) -> None:
         self.head = Head(0, FIRST_EPOCH, first_link)
@@ -59,12 +67,25 @@ class Appender:
     def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
         return self._slot.use(self._commit, batches)
 
-    def adopt(self, entries: Sequence[Entry]) -> bool:
+    def amend(self, batch: Batch, bodies: BodyChanges, epoch: int = FIRST_EPOCH) -> Outcome:
+        def change(connection: apsw.Connection) -> Outcome:
+            if isinstance(outcome := self._insert_all(connection, [batch], epoch)[0], Committed):
+                _change_bodies(connection, bodies)
+            return outcome
+
+        with self._slot.lock:
+            try:
+                return self.write(change)
+            finally:
+                self._versions.clear()
+
+    def adopt(self, entries: Sequence[Entry], bodies: BodyChanges) -> bool:
         def insert(connection: apsw.Connection) -> bool:
             head = read_head(connection, self._first_link)
             if entries[0].seq != head.seq + 1 or not chain.follows(head.link, entries[0]):
                 return False
             connection.executemany(_INSERT, map(astuple, entries))
+            _change_bodies(connection, bodies)
             return True
 
         return self.write(insert)
@@ -122,7 +143,7 @@ class Appender:
             return None
         return outcomes
 
-    def _insert_all(self, connection: apsw.Connection, batches: Sequence[Batch]) -> list[Outcome]:
+    def _insert_all(self, connection: apsw.Connection, batches: Sequence[Batch], epoch: int = 0) -> list[Outcome]:
         head = read_head(connection, self._first_link)
         if head != self.head or len(self._versions) > _REMEMBERED_STREAMS:
             self._versions.clear()
@@ -134,6 +155,8 @@ class Appender:
             if refusal := self._refusal(connection, batch, new_keys):
                 outcomes.append(refusal)
                 continue
+            if epoch > head.epoch:
+                self.head = Head(head.seq, epoch, head.link)
             if batch.key_digest is not None:
                 new_keys[batch.drafts[0].stream, batch.key_digest] = self.head.seq + 1
             outcomes.append(self._seal(connection, batch, now, fields))

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,6 +33,16 @@ def sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def restoring_folder(log: Path) -> Path:
+    return log.with_name(f"{log.name}@restoring-{os.urandom(4).hex()}")
+
+
+def remove_unfinished_restores(log: Path) -> None:
+    """They hold a copy of the content. One that is still running fails, and changes nothing."""
+    for folder in log.parent.glob(f"{log.name}@restoring-*"):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

@@ -29,8 +29,8 @@ _PRAGMAS = """PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_k
 def open_folder(
     folder: Path, tenant: str, mode: Mode, clock: MicrosecondClock | None, identity: Identity | None = None
 ) -> Store:
-    stem = re.sub("[A-Z]", lambda capital: f"+{capital[0].lower()}", tenant)  # Some disks ignore case.
-    path = folder / f"{stem}{_LOG_SUFFIX}"
+    path = log_path(folder, tenant)
+    stem = path.name.removesuffix(_LOG_SUFFIX)
     try:
         _refuse_unless_folder(folder)
         if not path.exists():
@@ -55,6 +55,11 @@ def open_folder(
     views = SqliteViews(folder / f"{stem}.views.db" if keeps_views else None)
     presence = FilePresence(folder / f"{stem}.callers")
     return Store(str(folder), log, views, "write" if keeps_views else "none", presence, SqliteViews)
+
+
+def log_path(folder: Path, tenant: str) -> Path:
+    stem = re.sub("[A-Z]", lambda capital: f"+{capital[0].lower()}", tenant)  # Some disks ignore case.
+    return folder / f"{stem}{_LOG_SUFFIX}"
 
 
 def _open_log(

@@ -11,11 +11,12 @@ from deedlog.events.clock import MicrosecondClock, to_us
 from deedlog.events.envelope import Batch, Entry, Head, Outcome
 from deedlog.events.guards import GuardCount, stored_count
 from deedlog.events.limits import MAX_SEQ
-from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS
+from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyChanges
 from deedlog.stores.bell import Bell
 from deedlog.stores.group_commit import GroupCommit
-from deedlog.stores.sqlite import health, schema
+from deedlog.stores.sqlite import files, health, schema
 from deedlog.stores.sqlite.appender import Appender, read_head
+from deedlog.stores.sqlite.compacting import compact
 from deedlog.stores.sqlite.database import Database
 from deedlog.stores.sqlite.turnstile import Turnstile
 
@@ -53,8 +54,22 @@ class SqliteLog:
         self._bell.ring(self._appender.head.seq)
         return outcomes
 
-    def adopt(self, entries: Sequence[Entry]) -> bool:
-        return self._appender.adopt(entries)
+    def amend(self, batch: Batch, bodies: BodyChanges) -> Outcome:
+        return self._appender.amend(batch, bodies)
+
+    def begin_epoch(self, batch: Batch, epoch: int) -> Outcome:
+        return self._appender.amend(batch, {}, epoch)
+
+    def adopt(self, entries: Sequence[Entry], bodies: BodyChanges | None = None) -> bool:
+        return self._appender.adopt(entries, bodies or {})
+
+    def compact(self) -> None:
+        if self._path is not None:
+            files.remove_unfinished_restores(self._path)
+            compact(self._database.writer, self._path)
+
+    def beyond_reach(self) -> list[str]:
+        return ["Blocks that the file system has freed, and its snapshots."]
 
     def head(self) -> Head:
         return self._database.reader().use(read_head, self.identity.first_link)

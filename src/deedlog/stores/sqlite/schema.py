@@ -13,6 +13,11 @@ COLUMNS = "seq, epoch, ends_batch, stream, version, type, schema, time_us, key_d
 
 _REFUSE = "BEGIN SELECT RAISE(ABORT, 'deedlog history cannot be changed'); END"
 
+
+def _envelope(row: str) -> str:
+    return ", ".join(f"{row}.{column}" for column in COLUMNS.split(", ")[:-1])
+
+
 _OBJECTS = {
     "log": """CREATE TABLE log (
         only_row INTEGER PRIMARY KEY CHECK (only_row = 1),
@@ -39,7 +44,11 @@ _OBJECTS = {
         count INTEGER NOT NULL,
         last_seq INTEGER NOT NULL,
         last_time_us INTEGER NOT NULL) WITHOUT ROWID""",
-    "events_refuse_update": f"CREATE TRIGGER events_refuse_update BEFORE UPDATE ON events {_REFUSE}",
+    # It holds a row only inside a transaction that removes bodies or puts them back.
+    "amending": "CREATE TABLE amending (only_row INTEGER PRIMARY KEY)",
+    "events_refuse_update": f"""CREATE TRIGGER events_refuse_update BEFORE UPDATE ON events
+        WHEN NOT EXISTS (SELECT 1 FROM amending) OR ({_envelope("NEW")}) IS NOT ({_envelope("OLD")})
+        {_REFUSE}""",
     "events_refuse_delete": f"CREATE TRIGGER events_refuse_delete BEFORE DELETE ON events {_REFUSE}",
     # INSERT OR REPLACE deletes rows without firing the trigger above.
     "events_refuse_replace": f"""CREATE TRIGGER events_refuse_replace BEFORE INSERT ON events

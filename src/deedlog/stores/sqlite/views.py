@@ -10,12 +10,18 @@ import apsw
 
 from deedlog.events.ports import Checkpoint, Row
 from deedlog.stores.sqlite import failures, files
+from deedlog.stores.sqlite.compacting import compact
 from deedlog.stores.sqlite.database import Database, connect
 from deedlog.stores.view_rows import first_rows, page_clause, stored_row
 
 _LAYOUT_VERSION = 1
 _SCHEMA = f"""
-    CREATE TABLE views (id INTEGER PRIMARY KEY, slot TEXT NOT NULL UNIQUE, seq INTEGER NOT NULL, link BLOB NOT NULL);
+    CREATE TABLE views (
+        id INTEGER PRIMARY KEY,
+        slot TEXT NOT NULL UNIQUE,
+        seq INTEGER NOT NULL,
+        link BLOB NOT NULL,
+        erasures INTEGER NOT NULL);
     CREATE TABLE rows (
         view INTEGER NOT NULL,
         tab TEXT NOT NULL,
@@ -30,8 +36,8 @@ _SCHEMA = f"""
 
 _VIEW = "view = (SELECT id FROM views WHERE slot = ?)"
 _SELECT = f"SELECT tab, key, first_seq, status, state FROM rows WHERE {_VIEW}"
-_PUT_CHECKPOINT = """INSERT INTO views (slot, seq, link) VALUES (?, ?, ?)
-    ON CONFLICT DO UPDATE SET seq = excluded.seq, link = excluded.link RETURNING id"""
+_PUT_CHECKPOINT = """INSERT INTO views (slot, seq, link, erasures) VALUES (?, ?, ?, ?)
+    ON CONFLICT DO UPDATE SET seq = excluded.seq, link = excluded.link, erasures = excluded.erasures RETURNING id"""
 _PUT_ROW = """INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)
     ON CONFLICT DO UPDATE SET status = excluded.status, state = excluded.state"""
 
@@ -64,6 +70,10 @@ class SqliteViews:
                 _reset(connection)
         except (OSError, apsw.Error) as error:
             raise failures.of_views(self._path, error) from error
+
+    def compact(self) -> None:
+        if self._path is not None:
+            compact(self._database.writer, self._path)
 
     def close(self) -> None:
         self._database.close()
@@ -100,8 +110,8 @@ class _Session:
         self._execute_many = connection.executemany
 
     def checkpoints(self) -> dict[str, Checkpoint]:
-        query = "SELECT slot, CAST(seq AS INTEGER), link FROM views"
-        return {slot: Checkpoint(seq, link) for slot, seq, link in self._execute(query)}
+        query = "SELECT slot, CAST(seq AS INTEGER), link, erasures FROM views"
+        return {slot: Checkpoint(*position) for slot, *position in self._execute(query)}
 
     def get(self, slot: str, table: str, keys: Sequence[str]) -> list[Row]:
         wanted = [(slot, table, key.encode()) for key in keys]
@@ -130,8 +140,12 @@ class _Session:
                 yield stored_row(*found)
 
     def put(self, slot: str, rows: Sequence[Row], checkpoint: Checkpoint) -> None:
-        view = self._execute(_PUT_CHECKPOINT, (slot, checkpoint.seq, checkpoint.link)).get
+        view = self._execute(_PUT_CHECKPOINT, (slot, checkpoint.seq, checkpoint.link, checkpoint.erasures)).get
         self._execute_many(_PUT_ROW, [(view, r.table, r.key.encode(), r.first_seq, r.status, r.state) for r in rows])
+
+    def remove(self, slot: str, table: str, keys: Sequence[str]) -> None:
+        wanted = [(slot, table, key.encode()) for key in keys]
+        self._execute_many(f"DELETE FROM rows WHERE {_VIEW} AND tab = ? AND key = ?", wanted)
 
     def drop(self, slot: str) -> None:
         self._execute(f"DELETE FROM rows WHERE {_VIEW}; DELETE FROM views WHERE slot = ?", (slot, slot))

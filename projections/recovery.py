@@ -1,0 +1,63 @@
+"""The rollbacks that a log knows of, and the witness that watches it."""
+
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deedlog.events import custody
+from deedlog.events.event import Event
+from deedlog.projections.projection import Table
+
+
+class Rollback(Struct, frozen=True, kw_only=True):
+    """`source` is the backup that was restored, or else who noticed."""
+
+    seq: int
+    epoch: int
+    time: datetime
+    is_restore: bool
+    source: str
+    lost_seq: int | None
+    lost_after: datetime | None
+    witness: str | None
+
+
+class Recovery(Struct, frozen=True, kw_only=True):
+    rollbacks: tuple[Rollback, ...] = ()
+    released_seq: int = 0
+    witness: str | None = None
+    witness_location: str | None = None
+    retired: tuple[str | None, ...] = ()
+
+    def unvouched(self, witness: str | None) -> list[Rollback]:
+        """Those in whose lost part any effect at all may have happened, for all that this witness knows."""
+        open_ones = (each for each in self.rollbacks if each.seq > self.released_seq)
+        return [each for each in open_ones if witness is None or each.witness != witness]
+
+
+def evolve(state: Recovery | None, event: Event) -> Recovery:
+    state = state or Recovery()
+    match body := event.body:
+        case custody.StoreRestored() | custody.RollbackNoticed():
+            rollback = Rollback(
+                seq=event.seq,
+                epoch=event.epoch,
+                time=event.time,
+                is_restore=isinstance(body, custody.StoreRestored),
+                source=body.source if isinstance(body, custody.StoreRestored) else body.seen_by,
+                lost_seq=body.lost_seq,
+                lost_after=body.lost_after,
+                witness=body.witness,
+            )
+            return replace(state, rollbacks=(*state.rollbacks, rollback))
+        case custody.RollbackReleased():
+            return replace(state, released_seq=event.seq)
+        case custody.WitnessAttached():
+            return replace(state, witness=body.witness, witness_location=body.location)
+        case custody.WitnessRetired():
+            return replace(state, witness=None, witness_location=None, retired=(*state.retired, state.witness))
+    return state
+
+
+RECOVERY = Table("recovery", Recovery, lambda _: (), evolve, lambda _: "")

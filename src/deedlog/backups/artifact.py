@@ -1,0 +1,93 @@
+"""One tenant of a backup, read from its files and checked as it is read."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+from deedlog.backups import parts
+from deedlog.backups.manifest import Contents
+from deedlog.events import codec
+from deedlog.events.clock import to_us
+from deedlog.events.envelope import FIRST_EPOCH, Entry, Head
+from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput
+from deedlog.events.identity import Identity
+from deedlog.events.ports import Log
+from deedlog.events.ranges import Pairs, Ranges
+from deedlog.projections import custody
+from deedlog.projections.custody import Custody
+from deedlog.replay import carrying
+from deedlog.replay.reader import Offset, Progress
+
+
+class Findings(Struct, frozen=True):
+    """Of a sound backup. `absent` are the bodies that it lacks, and `custody` accounts for them."""
+
+    custody: Custody
+    absent: Ranges
+
+
+class Artifact:
+    def __init__(self, folder: Path, tenant: str, contents: Contents) -> None:
+        self.folder, self.tenant, self.contents = folder, tenant, contents
+        self.identity = Identity(bytes.fromhex(contents.secret))
+        self.newest = contents.points[-1]
+
+    def verify(self, progress: Progress | None = None) -> Findings:
+        """Every file, link and body, and every head that the manifest claims. Raises BackupDamaged."""
+        state, absent = Custody(), Pairs()
+        unmet = {(point.head, point.link) for point in self.contents.points} - {(0, self.identity.first_link.hex())}
+        heads, end = {head for head, _ in unmet}, 0
+        for page in self._pages(progress):
+            absent += carrying.absent(page).pairs
+            if kept := [codec.decode(entry) for entry in page if entry.type.startswith(("erasure.", "archive."))]:
+                state = custody.evolve(state, kept)
+            unmet -= {(entry.seq, entry.link.hex()) for entry in page if entry.seq in heads}
+            end = page[-1].seq
+        if unmet or end != self.newest.head:
+            raise self._damaged("does not hold the heads that its manifest names")
+        if gone := Ranges(absent) - state.accounted_for():
+            raise self._damaged(
+                f"lacks the body of event {gone.pairs[0][0]}, with no erasure or archive to account for it"
+            )
+        return Findings(state, Ranges(absent))
+
+    def load(self, log: Log, at: Offset | None, progress: Progress | None) -> Head:
+        """Into an empty log, up to the last batch that ends by `at`."""
+        for page in self._pages(progress):
+            wanted = page if at is None else _until(page, at)
+            if wanted and not log.adopt(wanted):
+                raise self._damaged("could not be loaded in order")
+            if len(wanted) < len(page):
+                break
+        log.adopt_guard_counts(self.contents.guards)
+        return log.head()
+
+    def check_offset(self, at: Offset | None) -> None:
+        if isinstance(at, int) and at > self.newest.head:
+            raise InvalidInput(f"There is no offset {at}: the backup ends at {self.newest.head}. Nothing was written.")
+
+    def _pages(self, progress: Progress | None) -> Iterator[list[Entry]]:
+        stored = (page for part in self.contents.parts for page in parts.read(self.folder, part))
+        start, seq = Head(0, FIRST_EPOCH, self.identity.first_link), 0
+        try:
+            for page in carrying.whole_batches(stored, start, self.newest.head):
+                yield page
+                seq = page[-1].seq
+                if progress:
+                    progress(seq, self.newest.head)
+        except CorruptLog:
+            raise self._damaged(f"has a broken chain or body after event {seq:,}") from None
+
+    def _damaged(self, problem: str) -> BackupDamaged:
+        return BackupDamaged(f"The backup of {self.tenant!r} in {self.folder} {problem}.")
+
+
+def _until(page: list[Entry], at: Offset) -> list[Entry]:
+    time_us, whole = to_us(at) if isinstance(at, datetime) else None, 0
+    for count, entry in enumerate(page, 1):
+        if entry.seq > at if isinstance(at, int) else entry.time_us > (time_us or 0):
+            break
+        whole = count if entry.ends_batch else whole
+    return page[:whole]

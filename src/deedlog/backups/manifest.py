@@ -1,0 +1,92 @@
+"""What a backup holds. Part of the stored format: see docs/format.md."""
+
+import re
+from datetime import datetime
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from deedlog.events import values
+from deedlog.events.envelope import FORMAT_VERSION
+from deedlog.events.errors import BackupDamaged, NewerFormat, StoreNotFound
+from deedlog.events.guards import GuardCount
+from deedlog.events.limits import MIB, TENANT_PATTERN
+
+FILE = "manifest.json"
+PART_NAME = re.compile(r"[0-9]{12,19}-[0-9a-f]{16}\.events\.zst")
+_MOST_BYTES = 256 * MIB
+Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+
+
+class Part(Struct, frozen=True):
+    """A file with the events `first` to `last`."""
+
+    file: Annotated[str, Meta(pattern=rf"\A{PART_NAME.pattern}\Z")]
+    first: int
+    last: int
+    bytes: int
+    sha256: str
+
+
+class Point(Struct, frozen=True):
+    """One run of the backup. `restore_point` is the application's own, as it was given."""
+
+    time: datetime
+    head: int
+    epoch: int
+    link: Hex32
+    restore_point: str | None = None
+
+
+class Contents(Struct, frozen=True):
+    """Of one tenant."""
+
+    secret: Hex32
+    parts: list[Part]
+    points: Annotated[list[Point], Meta(min_length=1)]
+    guards: list[GuardCount]
+
+
+class Manifest(Struct, frozen=True):
+    source: str
+    versions: dict[str, str]
+    tenants: Annotated[dict[Annotated[str, Meta(pattern=rf"\A{TENANT_PATTERN}\Z")], Contents], Meta(min_length=1)]
+
+    @property
+    def digest(self) -> str:
+        return _digest(msgspec.to_builtins(self))
+
+    def encode(self) -> bytes:
+        wrapped = {"deedlog_backup": FORMAT_VERSION, "sha256": self.digest, "manifest": self}
+        return msgspec.json.format(values.encode(wrapped)) + b"\n"
+
+
+def is_backup(folder: Path) -> bool:
+    return (folder / FILE).is_file() or any(PART_NAME.fullmatch(path.name) for path in folder.glob("*.events.zst"))
+
+
+def read(folder: Path, file: str = FILE) -> Manifest:
+    path = folder / file
+    try:
+        with path.open("rb") as stream:
+            wrapped = values.decode(stream.read(_MOST_BYTES))
+        if (found := wrapped["deedlog_backup"]) > FORMAT_VERSION:
+            raise NewerFormat(
+                f"The backup {folder} is in format {found}, which is newer than this deedlog. Upgrade it."
+            )
+        if wrapped["sha256"] != _digest(wrapped["manifest"]):
+            raise ValueError("it does not match its own digest")
+        return msgspec.convert(wrapped["manifest"], Manifest)
+    except (FileNotFoundError, NotADirectoryError):
+        if is_backup(folder):
+            raise BackupDamaged(f"The backup {folder} has no manifest: it never finished, or is partial.") from None
+        raise StoreNotFound(f"There is no backup at {folder}. A backup is a folder with a {FILE}.") from None
+    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
+        raise BackupDamaged(f"The manifest {path} is damaged or unreadable ({error}).") from error
+
+
+def _digest(plain: object) -> str:
+    return sha256(values.canonical(plain)).hexdigest()

@@ -1,0 +1,137 @@
+"""Commands for backing up, and for coming back."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from typing import Annotated
+
+import typer
+
+from deedlog.cli import options, output
+from deedlog.cli.checking import say_report
+from deedlog.cli.output import moment, plural, say
+from deedlog.cli.user_app import load_app
+from deedlog.events.errors import InvalidInput
+from deedlog.memory import backfilling, backing_up, restoring
+from deedlog.memory.restoring import Restored
+
+
+def backup(
+    destination: Annotated[str, typer.Argument(metavar="DEST", help="A folder. An earlier backup in it is added to.")],
+    full: Annotated[bool, typer.Option("--full/--incremental", help="Write everything, or only what is new.")] = False,
+    restore_point: Annotated[str | None, typer.Option(help="Names the matching state of your own database.")] = None,
+    store: options.Store = options.STORE,
+    tenant: options.AnyTenant = None,
+    json: options.Json = False,
+) -> None:
+    """Back up a live store. It counts only once the files have been read back and verified."""
+    with output.progress_bar("Backing up") as progress:
+        results = backing_up.backup(
+            store, destination, tenant, full=full, restore_point=restore_point, progress=progress
+        )
+    if json:
+        output.say_json(results)
+        return
+    rows = ((r.tenant, r.kind, f"{r.added:,}", f"{r.head:,}", r.link[:16], f"{r.bytes:,}") for r in results)
+    output.say_table(("tenant", "kind", "added", "head", "link", "bytes"), rows)
+    say(f"Verified {destination}. It holds the tenants' secrets and content, so guard it as you do the store.")
+    if purged := sum(each.purged for each in results):
+        say(f"Purged bodies that are only in their archives: {purged:,}.")
+
+
+def restore(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A backup's folder.")],
+    at: Annotated[str | None, typer.Option(metavar="OFFSET", help="Only up to a sequence number or a time.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace the log that is there. It is not kept.")] = False,
+    witness: options.Witness = None,
+    store: options.Store = options.STORE,
+    tenant: options.AnyTenant = None,
+    json: options.Json = False,
+) -> None:
+    """Restore a backup, in a new epoch. A damaged backup is refused, and so is a store that holds events."""
+    offset = None if at is None else options.offset(at)
+    with output.progress_bar("Restoring") as progress:
+        results = restoring.restore(
+            source, store, tenant, at=offset, replace=replace, witness=witness, progress=progress
+        )
+    if json:
+        output.say_json(results)
+    else:
+        say(*(line for each in results for line in _in_words(each)), "Next: deedlog backfill --app module:name")
+    raise typer.Exit(any(each.pending for each in results))
+
+
+def _in_words(result: Restored) -> Iterator[str]:
+    made = moment(result.backup_time)
+    yield f"Restored {result.tenant} to offset {result.offset:,}, from a backup of {made}. Epoch {result.epoch} begins."
+    if result.restore_point is not None:
+        yield f"  The application's restore point: {result.restore_point}"
+    if result.lost_seq is not None:
+        yield f"  The log had reached event {result.lost_seq:,} at least. What came after the offset is lost."
+    if result.erasures or result.knows_erasures:
+        yield f"  Later erasures applied again: {result.erasures:,}."
+    if not result.knows_erasures:
+        yield "  Erasures made after the backup could not be known, without a witness or the old store. Repeat any."
+    yield from (f"  An erasure is not finished: {problem}" for problem in result.pending)
+    if result.is_witnessed:
+        yield "  Effects that the witness saw start, and the log lacks, are held until they are accounted for."
+    else:
+        yield "  No witness vouches for the lost part. Effects whose provider cannot are held until `deedlog release`."
+
+
+def backfill(
+    app: options.App = None,
+    jobs: Annotated[int | None, typer.Option(help="Tenants to rebuild at once; one for each core if left out.")] = None,
+    witness: options.Witness = None,
+    store: options.Store = options.STORE,
+    tenant: options.AnyTenant = None,
+    json: options.Json = False,
+) -> None:
+    """Rebuild every view beside the live one, then reconcile with repair. After a kill it goes on where it was."""
+    with output.progress_bar("Backfilling") as progress, redirect_stdout(sys.stderr):
+        results = backfilling.backfill(
+            store, lambda name: load_app(app, store, name), tenant, jobs=jobs, witness=witness, progress=progress
+        )
+    for each in () if json else results:
+        resumed = max((view.resumed_from for view in each.rebuilt), default=0)
+        say(f"{each.tenant}: rebuilt {plural(len(each.rebuilt), 'view')}{f', from {resumed:,} on' * bool(resumed)}.")
+        say_report(each.report, app) if each.report else say(f"FAILED: {each.error}")
+    if json:
+        output.say_json(results)
+    raise typer.Exit(not all(each.ok for each in results))
+
+
+def release(
+    reason: options.RequiredReason,
+    key: Annotated[str | None, typer.Argument(help="From `deedlog list effects --status held`.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="All that no witness saw start, now and later.")] = False,
+    by: options.By = None,
+    witness: options.Witness = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """After a rollback, let held effects go ahead. Check first that their provider has not performed them."""
+    if (key is None) != everything:
+        raise InvalidInput("Give one effect's key, or --all. Nothing was written.")
+    with options.writing(store, tenant, witness) as mem:
+        mem.release(key, by=options.person(by), reason=reason)
+        held = [each.key for each in mem.effects("held")]
+    if json:
+        output.say_json({"released": key or "all", "still_held": held})
+    else:
+        say(f"Released {key or 'all that no witness saw start'}.", *(f"Still held: {each}" for each in held))
+
+
+def retire_witness(
+    reason: options.RequiredReason,
+    by: options.By = None,
+    witness: options.Witness = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Let effects run without the witness, because it is lost or is to be replaced."""
+    with options.writing(store, tenant, witness) as mem:
+        mem.retire_witness(by=options.person(by), reason=reason)
+    output.say_json({"retired": True}) if json else say("The witness is retired. Name a new one, or none, from now on.")

@@ -1,0 +1,79 @@
+"""Verifying a store or a backup."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from deedlog.backups import manifest
+from deedlog.cli import options, output
+from deedlog.cli.output import moment, plural, say
+from deedlog.events.errors import InvalidInput
+from deedlog.memory import backing_up
+
+_MOST_POINTS_SAID = 10
+
+
+def verify(
+    path: Annotated[str | None, typer.Argument(help="A backup to check, instead of the store.")] = None,
+    anchor: Annotated[
+        str | None, typer.Option(metavar="SEQ:LINK", help="From an earlier check; the log must still hold it.")
+    ] = None,
+    archives: options.Archives = False,
+    max_age: Annotated[str | None, typer.Option(metavar="AGE", help="A backup older than this fails.")] = None,
+    witness: options.Witness = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Check the chain, every body and the database itself. Or check a backup."""
+    if path is not None or _is_backup(store):
+        if anchor or archives:
+            raise InvalidInput("--anchor and --archives are for a store. Restore the backup to a scratch place first.")
+        raise typer.Exit(not _verify_backup(path or store, max_age, json))
+    if max_age is not None:
+        raise InvalidInput("--max-age is for a backup: deedlog verify FOLDER --max-age 1d.")
+    seq, _, link = (anchor or "0:").partition(":")
+    if anchor and not (seq.isdecimal() and len(seq) < 19 and len(link) == 64):
+        raise InvalidInput("--anchor takes SEQ:LINK, as an earlier `deedlog verify` printed it.")
+    with options.reading(store, tenant, witness=witness) as mem, output.progress_bar("Verifying") as progress:
+        result = mem.verify(anchor=(int(seq), link) if anchor else None, archives=archives, progress=progress)
+        custody = mem._parts.ledger.last_read.custody
+    if json:
+        output.say_json(result)
+    elif result.ok:
+        say(f"OK: {plural(result.events, 'event')}; the chain, the bodies and the database are intact.")
+        if purged := len(custody.purged - custody.erased):
+            say(
+                f"Purged bodies: {purged:,}. "
+                + ("Their archives are intact." if archives else "Add --archives to read them too.")
+            )
+        say(f"Anchor: {result.head}:{result.link}")
+    else:
+        first = "" if result.first_bad_seq is None else f" The first bad sequence number is {result.first_bad_seq}."
+        say(f"FAILED.{first}", *(f"  {problem.message}" for problem in result.problems))
+    raise typer.Exit(not result.ok)
+
+
+def _is_backup(store: str) -> bool:
+    folder = Path(store).expanduser()
+    return os.path.isdir(folder) and not any(folder.glob("*.log.db")) and manifest.is_backup(folder)
+
+
+def _verify_backup(folder: str, max_age: str | None, json: bool) -> bool:
+    with output.progress_bar("Verifying") as progress:
+        result = backing_up.verify_backup(
+            folder, max_age=None if max_age is None else options.span(max_age), progress=progress
+        )
+    if json:
+        output.say_json(result)
+        return result.ok
+    rows = (
+        (name, moment(point.time), f"{point.head:,}", point.epoch, point.link[:16], point.restore_point)
+        for name, points in result.tenants.items()
+        for point in points[-_MOST_POINTS_SAID:]
+    )
+    output.say_table(("tenant", "made", "head", "epoch", "link", "restore point"), rows)
+    say(*(["OK: every file, link and body of the backup is intact."] if result.ok else ["FAILED.", *result.problems]))
+    return result.ok

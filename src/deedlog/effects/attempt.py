@@ -1,0 +1,117 @@
+"""One attempt: its start is made durable, the function is called, and how it ended is recorded."""
+
+from collections.abc import Callable
+from typing import Any
+
+from deedlog.decisions.call import Answer
+from deedlog.decisions.subject import Subject
+from deedlog.effects.effect import Bound, Effect
+from deedlog.effects.journal import Journal
+from deedlog.events import bodies, codec
+from deedlog.events.awaiting import is_cancellation, resolve
+from deedlog.events.bodies import Body
+from deedlog.events.clock import later
+from deedlog.events.custody import StreamErased
+from deedlog.events.envelope import Batch
+from deedlog.events.errors import CommitUnknown, DeedlogError, Erased, NotPerformed, OutcomeUnknown
+from deedlog.events.ports import Presence
+from deedlog.events.provider import outside_key
+from deedlog.events.salvage import describe, salvage
+from deedlog.projections.effect import EffectState
+from deedlog.replay.streams import Folded
+from deedlog.writer.writer import retrying
+
+
+class Attempt:
+    def __init__(
+        self, journal: Journal, presence: Presence, folded: Folded[EffectState], effect: Effect, bound: Bound
+    ) -> None:
+        self._reader, self._writer = journal.reader, journal.writer
+        self._presence, self._folded = presence, folded
+        self._effect, self._bound = effect, bound
+        self._ended_seq = 0
+
+    def make(
+        self,
+        subject: Subject,
+        *,
+        number: int,
+        commit: Callable[[Body], int],
+        witness: Callable[[int, str | None], None],
+    ) -> Answer:
+        with self._presence.hold() as token:
+            lease_until = later(self._reader.now(), self._effect.lease)
+            try:
+                seq = commit(bodies.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=token))
+            except Exception as error:
+                if not isinstance(error, CommitUnknown):
+                    self._presence.forget(token)
+                raise
+            try:
+                witness(seq, token)
+            except DeedlogError as error:
+                self._end(bodies.AttemptFailed(**subject, attempt=number, error=describe(error)), token)
+                raise type(error)(f"{error} Nothing was performed; call again later.", key=self._bound.key) from error
+            try:
+                result = self._invoke()
+            except BaseException as error:
+                return Answer(self._after_error(error, subject, number, token).result)
+            state = self._end(bodies.AttemptSucceeded(**subject, attempt=number, result=result), token)
+        # The first result stands. If ours is that one, its caller gets it as the function gave it, unmasked.
+        return Answer(result if state is None or state.performed_seq == self._ended_seq else state.result)
+
+    def _invoke(self) -> Any:
+        key = outside_key(self._reader.log.tenant, self._bound.key)
+        # Cancelling a payment that is under way would only lose its outcome.
+        return salvage(resolve(self._effect._invoke(self._bound.arguments, key), shielded=True))
+
+    def _after_error(self, error: BaseException, subject: Subject, number: int, token: str | None) -> EffectState:
+        """Raises, unless the effect is known by now to have succeeded."""
+        if is_cancellation(error):
+            # A thread that the task was waiting for may live on and pay, so the caller has not "returned".
+            self._presence.keep(token)
+            raise error
+        # One that has left an inner `run.call` speaks only of that effect.
+        if isinstance(error, NotPerformed) and error.key in (None, self._bound.key):
+            state = self._end(bodies.AttemptFailed(**subject, attempt=number, error=describe(error)), token)
+            if state and state.status == "succeeded":
+                return state
+            if state and state.doubts:
+                raise self._unknown("did nothing this time, but an earlier attempt may have") from error
+            error.key = self._bound.key
+            raise error
+        state = self._end(bodies.AttemptUnknown(**subject, attempt=number, error=describe(error)), token)
+        if not isinstance(error, Exception):
+            raise error
+        if state is None or state.status != "succeeded":
+            raise self._unknown(f"raised {describe(error)}, so it may or may not have happened") from error
+        return state
+
+    def _end(self, outcome: Body, token: str | None) -> EffectState | None:
+        """What happened is recorded whatever else has been written since. None if the effect has been erased."""
+        stream = self._folded.stream
+
+        def once() -> None:
+            try:
+                version = self._folded.read()[1]
+            except Erased:
+                self._writer.commit(Batch([codec.draft(stream, StreamErased(outcome=outcome.TYPE))]), None)
+            else:
+                # The version is expected only so that an erasure cannot come between.
+                self._ended_seq = self._writer.append([outcome], expected={stream: version}).seq
+
+        try:
+            retrying(once)
+            self._presence.forget(token)
+            return self._folded.require()[0]
+        except Erased:
+            return None
+        except DeedlogError as error:
+            raise self._unknown(f"was called, but its outcome could not be recorded ({error})") from error
+
+    def _unknown(self, what_happened: str) -> OutcomeUnknown:
+        return OutcomeUnknown(
+            f"{self._effect.name} under the key {self._bound.key!r} {what_happened}. "
+            "Calling it again is safe: it is repeated only once that cannot do it twice.",
+            key=self._bound.key,
+        )

@@ -1,0 +1,1 @@
+"""Forgetting: from the log, its files, its views and its archives."""

@@ -1,0 +1,167 @@
+"""An erasure from its request to its receipt. Every step can be done again, so a later call finishes it."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec import Struct
+
+from deedlog.archives.courier import Courier
+from deedlog.erasure.rewriting import Rewriter
+from deedlog.erasure.selecting import Found, Selector
+from deedlog.events import codec, custody
+from deedlog.events.envelope import Batch
+from deedlog.events.errors import ArchiveError, DeedlogError, ErasureUnfinished, ViewDamaged
+from deedlog.events.identity import ID_BYTES
+from deedlog.events.ports import ViewStore
+from deedlog.events.ranges import Ranges
+from deedlog.projections.custody import Erasure
+from deedlog.recovery.vigil import Vigil
+from deedlog.recovery.witness import Subject
+from deedlog.replay import carrying, refolding
+from deedlog.replay.reader import Progress
+from deedlog.writer.writer import retrying
+
+_COPIES = "Backups, copies, exports and evidence bundles made before now."
+_LOST_HISTORY = "What was archived or backed up from the part of the log that a rollback lost."
+
+
+class ErasureReceipt(Struct, frozen=True, kw_only=True):
+    """`removed` counts events by type, and `ranges` names them. It holds no name and no content."""
+
+    id: str | None
+    complete: bool
+    events: int
+    removed: dict[str, int]
+    ranges: list[tuple[int, int]]
+    archive_objects: int = 0
+    pending: list[str] = []
+    beyond_reach: list[str] = []
+
+
+class Eraser:
+    """`scrubbers` clear what else is derived from the log, and raise if they cannot."""
+
+    def __init__(
+        self, courier: Courier, vigil: Vigil, views: ViewStore, scrubbers: Sequence[Callable[[], None]]
+    ) -> None:
+        self._courier, self._vigil, self._views, self._scrubbers = courier, vigil, views, scrubbers
+        self._reader, self._writer, self._ledger = courier.reader, courier.writer, courier.ledger
+
+    def request(self, about: Subject, by: str | None, reason: str | None, erasure: str | None = None) -> str:
+        name = erasure or f"er-{os.urandom(8).hex()}"
+        body = custody.ErasureRequested(erasure=name, scope=about.scope, subject=about.subject, by=by, reason=reason)
+        self._writer.append([body])
+        return name
+
+    def apply(self, erasures: Sequence[Erasure], given: Ranges, progress: Progress | None) -> str | None:
+        """Takes the bodies out of the log and the views. Says why, if some events could not be searched."""
+        selector = Selector(self._reader, self._ledger.read().custody, self._courier.shelves.fetch, erasures, given)
+        # Each removal fences off the writers that could add to it, so the second scan is nearly always the last.
+        while (found := selector.scan(progress)).seqs or found.to_fence:
+            self._remove(erasures[-1].id, found)
+        return selector.unreadable
+
+    def finish(
+        self, progress: Progress | None, *, including: str = "", give_up: bool = False, tells_witness: bool = True
+    ) -> ErasureReceipt:
+        """All that are unfinished, together. With `give_up`, archives that fail are named as beyond reach."""
+        known = self._ledger.read().custody.erasures.values()
+        if not (erasures := [each for each in known if each.completed_seq is None or each.id == including]):
+            return ErasureReceipt(id=None, complete=True, events=0, removed={}, ranges=[])
+        tell_witness = partial(self.tell_witness, erasures if tells_witness else [])
+        _failure_of(tell_witness)  # Early, in case we are killed. It is told again below.
+        unreadable = self.apply(erasures, Ranges(), progress)
+        (rewriter := Rewriter(self._courier)).run()
+        self._courier.shelves.forget()
+        of_archives = list(dict.fromkeys([*rewriter.failures.values(), *filter(None, [unreadable])]))
+        steps: list[Callable[[], None]] = [self._reader.log.compact, self._scrub_views, *self._scrubbers, tell_witness]
+        pending = [*([] if give_up else of_archives), *filter(None, map(_failure_of, steps))]
+        beyond_reach = [*self._beyond_reach(rewriter.targets), *(of_archives if give_up else [])]
+        if not pending:
+            retrying(lambda: self._complete(erasures, beyond_reach))
+        ranges = Ranges(pair for each in self._current(erasures) for pair in each.ranges.pairs)
+        receipt = ErasureReceipt(
+            id=including or erasures[-1].id,
+            complete=not pending,
+            events=len(ranges),
+            removed=dict(Counter(entry.type for entry in carrying.entries_in(self._reader.bare, ranges))),
+            ranges=ranges.pairs,
+            archive_objects=rewriter.objects,
+            pending=pending,
+            beyond_reach=beyond_reach,
+        )
+        if pending:
+            raise ErasureUnfinished(
+                f"The erasure is recorded and {receipt.events:,} events can no longer be read, but it is not finished. "
+                f"{' '.join(pending)} Mend that, and run `deedlog forget --finish`.",
+                receipt=receipt,
+            )
+        return receipt
+
+    def _remove(self, erasure: str, found: Found) -> None:
+        ranges = Ranges.of(found.seqs)
+        drafts = self._writer.prepare([custody.ErasureApplied(erasure=erasure, ranges=ranges.pairs)], None, None).drafts
+        drafts += (codec.draft(stream, custody.StreamErased()) for stream in found.to_fence)
+        # With a key, so that it can be sent again without knowing whether it went through.
+        amend = partial(self._reader.log.amend, Batch(drafts, drafts[0].body_digest[:ID_BYTES]), dict.fromkeys(ranges))
+        try:
+            with self._views.writing() as session:
+                amend()
+                refolding.mend(session, self._reader, found.touched)
+        except ViewDamaged:
+            self._views.reset()
+            amend()
+
+    def _scrub_views(self) -> None:
+        try:
+            refolding.drop_outdated(self._views, self._reader)
+            self._views.compact()
+        except ViewDamaged:
+            self._views.reset()
+            self._views.compact()
+
+    def tell_witness(self, erasures: Sequence[Erasure]) -> None:
+        if erasures and self._vigil.look(self._writer) and (witness := self._vigil.witness):
+            for each in self._current(erasures):
+                erased = carrying.entries_in(self._reader.bare, each.ranges)
+                witness.learn_erasure(each.id, Subject(each.scope, each.subject), erased)
+
+    def _complete(self, erasures: Sequence[Erasure], beyond_reach: list[str]) -> None:
+        account = self._ledger.read()
+        unfinished = [each.id for each in erasures if account.custody.erasures[each.id].completed_seq is None]
+        if bodies := [custody.ErasureCompleted(erasure=name, beyond_reach=beyond_reach) for name in unfinished]:
+            self._writer.append(bodies, expected=account.versions)
+
+    def _current(self, erasures: Sequence[Erasure]) -> list[Erasure]:
+        known = self._ledger.read().custody.erasures
+        return [known[each.id] for each in erasures]
+
+    def _beyond_reach(self, targets: Iterable[str]) -> list[str]:
+        found = [_COPIES, *self._reader.log.beyond_reach(), *[_LOST_HISTORY] * bool(self._vigil.recovery().rollbacks)]
+        for target in sorted(targets):
+            with suppress(ArchiveError):
+                found += self._courier.shelves.recorded(target).beyond_reach()
+        return found
+
+
+def preview(selector: Selector, progress: Progress | None) -> ErasureReceipt:
+    found = selector.scan(progress)
+    return ErasureReceipt(
+        id=None,
+        complete=False,
+        events=len(found.seqs),
+        removed=dict(found.types),
+        ranges=Ranges.of(found.seqs).pairs,
+        pending=[selector.unreadable] if selector.unreadable else [],
+    )
+
+
+def _failure_of(step: Callable[[], None]) -> str | None:
+    try:
+        step()
+    except DeedlogError as error:
+        return str(error).replace(" Nothing was written.", "").replace("Nothing was written; ", "Then ")
+    return None

@@ -1,0 +1,64 @@
+"""What a log that has gone back in time must learn again: later erasures, and where later archives are."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from deedlog.erasure.eraser import Eraser
+from deedlog.events import custody as bodies
+from deedlog.events.clock import UNIX_EPOCH
+from deedlog.events.ranges import Ranges
+from deedlog.projections.custody import Custody
+from deedlog.recovery.witness import Subject, Witness
+from deedlog.replay import carrying
+from deedlog.replay.ledger import Ledger
+from deedlog.replay.reader import Progress, Reader
+
+
+class Lesson(Struct, frozen=True):
+    """An erasure of another history. `ranges` are those of its events that this log shares."""
+
+    id: str
+    about: Subject
+    ranges: Ranges
+
+
+def from_custody(other: Custody, shared: int) -> list[Lesson]:
+    """`shared` is the last event that the two histories have in common."""
+    return [
+        Lesson(each.id, Subject(each.scope, each.subject), each.ranges.between(1, shared))
+        for each in other.erasures.values()
+    ]
+
+
+def from_witness(witness: Witness, reader: Reader, own: Custody) -> Iterator[Lesson]:
+    for name, about in witness.erasures().items():
+        if name not in own.erasures or own.erasures[name].completed_seq is None:
+            marks = list(witness.marks(name))
+            links = set(marks)
+            entries = carrying.entries_in(reader.bare, Ranges.of(seq for seq, _ in marks))
+            yield Lesson(name, about, Ranges.of(e.seq for e in entries if (e.seq, e.link[:8]) in links))
+
+
+def learn(eraser: Eraser, ledger: Ledger, lessons: Sequence[Lesson], progress: Progress | None) -> int:
+    """Records the erasures that are new and applies them to the log. They are left to be finished."""
+    known = ledger.read().custody
+    new = {lesson.id: lesson for lesson in lessons if lesson.id not in known.erasures}
+    for lesson in new.values():
+        eraser.request(lesson.about, None, None, lesson.id)
+    if unfinished := ledger.read().custody.unfinished():
+        eraser.apply(unfinished, Ranges(pair for each in lessons for pair in each.ranges.pairs), progress)
+    return len(new)
+
+
+def archives(own: Custody, other: Custody, shared: int) -> Iterator[bodies.ArchiveBody]:
+    """The events that tell this log of the objects that the other history has since written or dropped."""
+    for (target, name), copy in sorted(other.copies.items(), key=lambda item: item[1].seq):
+        if copy.seq > shared and (ranges := copy.ranges.between(1, shared).pairs):
+            if copy.status == "confirmed":
+                yield bodies.ArchiveConfirmed(target=target, name=name, ranges=ranges)
+            else:
+                yield bodies.ArchiveRequested(target=target, name=name, ranges=ranges, lease_until=UNIX_EPOCH)
+    for (target, name), copy in own.copies.items():
+        if copy.seq <= shared and (target, name) not in other.copies:
+            yield bodies.ArchiveDropped(target=target, name=name)

@@ -1,0 +1,257 @@
+"""Finding what an erasure takes: the events that name its subject, and those that were made from them.
+
+It goes through the log once, in order, because what is made from an event comes after it. It can be given
+the log's new events later, and gives the same answer after an interruption, from the envelopes that are left.
+"""
+
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from deedlog.events import bodies, codec, values
+from deedlog.events.custody import ErasureApplied, StreamErased
+from deedlog.events.envelope import Entry
+from deedlog.events.errors import ArchiveError, CorruptLog
+from deedlog.events.identity import Identity
+from deedlog.events.limits import MAX_SEQ
+from deedlog.events.ranges import Ranges
+from deedlog.projections.custody import Custody, Erasure
+from deedlog.replay import carrying, refolding
+from deedlog.replay.lineage import Lineage, Segment
+from deedlog.replay.reader import Progress, Reader
+from deedlog.replay.whole_log import Fetch
+
+
+def _types(*kinds: str) -> set[str]:
+    return {name for name, body in codec.BODY_TYPES.items() if getattr(body, "STREAM", ("",))[0] in kinds}
+
+
+# A part of one of these would fold to something that never was, so they go whole.
+_INDIVISIBLE = _types("run", "effect", "reply")
+_TOLD = (bodies.MessageAdded.TYPE, bodies.SummaryAdded.TYPE)
+_SAID = (*_TOLD, bodies.NoteAdded.TYPE)
+_ABOUT_MESSAGES = (bodies.SummaryAdded.TYPE, bodies.MessagePinned.TYPE, bodies.ContextSupplied.TYPE)
+_WITH_SOURCES = {name for name, body in codec.BODY_TYPES.items() if "sources" in body.__struct_fields__}
+ERASABLE_ALONE = {*_SAID, *_WITH_SOURCES}
+
+
+class _Names(Struct):
+    user: str | None = None
+    conversation: str | None = None
+
+
+_names_in: Callable[[bytes], _Names] = values.decoder(_Names)
+
+
+def subject_of(identity: Identity, scope: str, name: str) -> str:
+    """A keyed digest, which finds the name's events without holding the name."""
+    return identity.stream(scope, name).hex()
+
+
+class Found(Struct):
+    """`touched` is None if some body could not be read to tell which rows of the views it touched."""
+
+    seqs: list[int] = []
+    types: Counter[str] = field(default_factory=Counter)
+    to_fence: list[bytes] = []
+    touched: refolding.Touched | None = field(default_factory=dict)
+
+
+class Selector:
+    def __init__(
+        self, reader: Reader, custody: Custody, fetch: Fetch, erasures: Sequence[Erasure], given: Ranges
+    ) -> None:
+        """`given` are events that another history is known to have erased."""
+        self.unreadable: str | None = None
+        self._reader, self._bare, self._custody, self._given = reader, Reader(reader.bare), custody, given
+        # What is appended after the request is new, and stays.
+        self._until = {(each.scope, bytes.fromhex(each.subject)): each.seq for each in erasures}
+        self._scopes = {each.scope for each in erasures}
+        self._ours = Ranges(pair for each in erasures for pair in each.ranges.pairs)
+        self._fetch_purged = fetch
+        self._out_of_reach, self._failure = Ranges(), ""
+        self._after = 0
+        self._taken: set[int] = set()
+        self._found = Found()
+        self._whole: set[bytes] = set()
+        self._fenced: set[bytes] = set()
+        self._records: set[tuple[str, str]] = set()
+        self._told: dict[bytes, list[int]] = {}
+        self._forks: list[tuple[Entry, bodies.ConversationForked, bool]] = []
+        self._digest = lru_cache(4096)(reader.log.identity.stream)
+        self._segments = lru_cache(4096)(self._look_up_segments)
+
+    def scan(self, progress: Progress | None = None) -> Found:
+        """What is to be taken among the events that no earlier scan has seen."""
+        end = self._reader.head().seq
+        for page in carrying.pages(self._bare.log, self._after, end):
+            for entry in page:
+                self._look_at(entry)
+            if progress:
+                progress(page[-1].seq, end)
+        self._take_forks()
+        found, self._found, self._after = self._found, Found(), end
+        found.to_fence, self._fenced = list(self._whole - self._fenced), self._fenced | self._whole
+        return found
+
+    def _look_at(self, entry: Entry) -> None:
+        if entry.type == StreamErased.TYPE:
+            self._fenced.add(entry.stream)
+        elif entry.type == ErasureApplied.TYPE:
+            # A later summary was checked against this erasure when it was written.
+            erased = carrying.removed_by([entry])
+            self._told = {stream: [seq for seq in told if seq not in erased] for stream, told in self._told.items()}
+        elif entry.body is None and entry.seq in self._custody.erased:
+            if entry.seq in self._ours:
+                self._remember(entry)
+        elif entry.seq in self._given or entry.stream in self._whole or self._is_wanted(entry):
+            self._take(entry)
+
+    def _is_wanted(self, entry: Entry) -> bool:
+        if self._is_subject("event", entry.body_digest, entry) or self._is_subject("conversation", entry.stream, entry):
+            return entry.type != bodies.ConversationForked.TYPE or self._defer_fork(entry)
+        # Other purged content is found by its stream, so its archive need not be read.
+        may_be_users = "user" in self._scopes and entry.type in _SAID
+        if entry.body is None and not may_be_users and not (self._told and entry.type in _ABOUT_MESSAGES):
+            return False
+        if (data := self._body(entry, is_needed=True)) is None:
+            return False
+        try:
+            names = _names_in(data)
+        except ValueError:
+            self.unreadable = f"Event {entry.seq} is damaged, so nobody can tell whose it is."
+            return False
+        for scope, name in (("user", names.user), ("conversation", names.conversation)):
+            if name is not None and scope in self._scopes and self._is_subject(scope, self._digest(scope, name), entry):
+                return True
+        if entry.type == bodies.ConversationForked.TYPE and "conversation" in self._scopes:
+            self._defer_fork(entry, is_wanted=False)
+        return self._is_derived(entry, data)
+
+    def _is_subject(self, scope: str, digest: bytes, entry: Entry) -> bool:
+        return entry.seq < self._until.get((scope, digest), 0)
+
+    def _is_derived(self, entry: Entry, data: bytes) -> bool:
+        if entry.type == bodies.ReplyEnded.TYPE:
+            return self._is_gone(entry.seq - 1) and _is_completion(codec.decode_body(entry.type, entry.schema, data))
+        if entry.type in _WITH_SOURCES:
+            sources = getattr(codec.decode_body(entry.type, entry.schema, data), "sources", None) or ()
+            return any(map(self._is_gone, sources))
+        if not self._told or entry.type not in _ABOUT_MESSAGES:
+            return False
+        match body := codec.decode_body(entry.type, entry.schema, data):
+            case bodies.SummaryAdded():
+                return self._covers(body.conversation, [(body.first, body.last)])
+            case bodies.ContextSupplied():
+                return self._covers(body.conversation, body.ranges)
+            case bodies.MessagePinned():
+                return self._is_gone(body.target)
+        return False
+
+    def _is_gone(self, seq: int) -> bool:
+        return seq in self._taken or seq in self._ours
+
+    def _covers(self, conversation: str, ranges: Sequence[tuple[int, int]]) -> bool:
+        for segment in self._segments(conversation):
+            told = self._told.get(segment.stream, [])
+            for first, last in ranges if told else ():
+                if (index := bisect_left(told, first)) < len(told) and told[index] <= min(last, segment.upto_seq):
+                    return True
+        return False
+
+    def _take(self, entry: Entry) -> None:
+        if self._is_gone(entry.seq) or entry.seq in self._custody.erased or entry.type == StreamErased.TYPE:
+            return
+        found, is_first = self._found, entry.stream not in self._whole
+        self._taken.add(entry.seq)
+        found.seqs.append(entry.seq)
+        found.types[entry.type] += 1
+        self._remember(entry)
+        body = self._note_touched(entry)
+        if entry.type in _INDIVISIBLE and is_first:
+            for earlier in self._stream(entry.stream, entry.seq):
+                self._take(earlier)
+        if (
+            isinstance(body, bodies.EffectBody)
+            and body.record is not None
+            and (body.record, body.key) not in self._records
+        ):
+            self._records.add((body.record, body.key))
+            self._take_from_record(body.record, body.key)
+        if _is_completion(body) and (message := self._bare.entry(entry.seq - 1)):
+            self._take(message)
+
+    def _remember(self, entry: Entry) -> None:
+        if entry.type in _INDIVISIBLE:
+            self._whole.add(entry.stream)
+        elif entry.type in _TOLD:
+            insort(self._told.setdefault(entry.stream, []), entry.seq)
+
+    def _note_touched(self, entry: Entry) -> bodies.Body | None:
+        entry = replace(entry, body=self._body(entry, is_needed=False))
+        if not codec.body_is_intact(entry):
+            self._found.touched = None
+            return None
+        event = codec.decode(entry)
+        if self._found.touched is not None:
+            refolding.note(self._found.touched, event)
+        return event.body
+
+    def _take_from_record(self, record: str, key: str) -> None:
+        for entry in self._stream(self._reader.stream_id("record", record)):
+            if entry.seq not in self._taken and getattr(codec.decode(entry).body, "key", key) == key:
+                self._take(entry)
+
+    def _defer_fork(self, entry: Entry, *, is_wanted: bool = True) -> bool:
+        if isinstance(body := codec.decode(entry).body, bodies.ConversationForked):
+            self._forks.append((entry, body, is_wanted))
+        return False
+
+    def _take_forks(self) -> None:
+        """A fork's first event stays while forks of it do, or they would lose their way to its ancestors."""
+        needed = set()
+        for entry, fork, is_wanted in reversed(self._forks):
+            if is_wanted and fork.conversation not in needed:
+                self._take(entry)
+            elif fork.at:
+                needed.add(fork.parent)
+        self._forks = []
+
+    def _body(self, entry: Entry, *, is_needed: bool) -> bytes | None:
+        """An archive that fails is asked once, and not again for each of its bodies."""
+        if entry.body is not None:
+            return entry.body
+        if entry.seq not in self._out_of_reach:
+            try:
+                if entry.seq in self._custody.purged:
+                    return self._fetch_purged(self._custody, entry)
+                return self._reader.log.read(entry.seq - 1, entry.seq, 1)[0].body  # Purged since we began?
+            except CorruptLog:
+                return None  # It is gone already.
+            except ArchiveError as error:
+                self._failure = str(error)
+                for copy in self._custody.confirmed():
+                    self._out_of_reach |= copy.ranges if entry.seq in copy.ranges else Ranges()
+        if is_needed:
+            self.unreadable = f"Some archived events could not be searched. {self._failure}"
+        return None
+
+    def _stream(self, stream: bytes, upto: int = MAX_SEQ) -> list[Entry]:
+        entries: list[Entry] = []
+        while page := self._bare.log.read_stream(
+            stream, after_version=entries[-1].version if entries else 0, upto=upto
+        ):
+            entries += page
+        return entries
+
+    def _look_up_segments(self, conversation: str) -> list[Segment]:
+        return list(Lineage(self._bare, conversation).segments())
+
+
+def _is_completion(body: bodies.Body | None) -> bool:
+    """A completed reply's message is the event just before its end."""
+    return isinstance(body, bodies.ReplyEnded) and body.status == "completed"

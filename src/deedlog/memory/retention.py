@@ -1,0 +1,132 @@
+"""The part of a memory that archives, holds and forgets."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from deedlog.archives import archiving, choosing, returning
+from deedlog.archives.archiving import Archived, Archiver
+from deedlog.archives.choosing import Hold, Holds
+from deedlog.archives.shelves import TargetLocation
+from deedlog.erasure import eraser
+from deedlog.erasure.eraser import ErasureReceipt
+from deedlog.erasure.selecting import ERASABLE_ALONE, Selector, subject_of
+from deedlog.events.clock import check_span
+from deedlog.events.custody import HoldBody, HoldLifted, HoldPlaced
+from deedlog.events.errors import InvalidInput, NotFound
+from deedlog.events.limits import MAX_SEQ, check_count, check_name, check_optional_name, check_optional_note
+from deedlog.events.ranges import Ranges
+from deedlog.memory.history import History
+from deedlog.projections.custody import Erasure
+from deedlog.recovery.witness import Subject
+from deedlog.replay.reader import Progress
+from deedlog.writer.writer import retrying
+
+
+class Retention(History):
+    def archive(
+        self,
+        to: TargetLocation,
+        *,
+        older_than: timedelta | None = None,
+        conversation: str | None = None,
+        purge: bool = False,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> Archived:
+        """Copy content to a folder, "s3://…" or "exec:COMMAND", and with `purge` then remove it from the log.
+
+        Any failure raises ArchiveError and leaves the originals. Doing it again finishes an interrupted run.
+        """
+        parts, until = self._parts, None
+        if older_than is None and conversation is None:
+            raise InvalidInput("Choose what to archive, by age or by conversation. Nothing was written.")
+        if older_than is not None:
+            now = parts.reader.now()
+            until = now - min(check_span(older_than, "older_than"), now - datetime.min.replace(tzinfo=UTC))
+        self._require(conversation)
+        target = parts.shelves.given(to)
+        if dry_run:
+            entries = choosing.content(parts.reader, until, conversation, progress)
+            return archiving.plan(parts.reader, parts.ledger.read().custody, target, entries, purge)
+        return Archiver(parts.courier, target).run(until, conversation, purge, progress)
+
+    def unarchive(self, *, conversation: str | None = None, progress: Progress | None = None) -> int:
+        """Bring purged bodies back into the log, all or those of one conversation. Returns how many."""
+        self._require(conversation)
+        return returning.bring_back(self._parts.courier, conversation, progress)
+
+    def hold(self, conversation: str, *, by: str, reason: str | None = None) -> None:
+        """Keep a conversation, with the history that it shares, from being purged. It can still be forgotten."""
+        self._set_hold(HoldPlaced, conversation, by, reason)
+
+    def lift_hold(self, conversation: str, *, by: str, reason: str | None = None) -> None:
+        self._set_hold(HoldLifted, conversation, by, reason)
+
+    def holds(self) -> list[Hold]:
+        return list(Holds(self._parts.reader).standing.values())
+
+    def forget(
+        self,
+        *,
+        user: str | None = None,
+        conversation: str | None = None,
+        seq: int | None = None,
+        by: str | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> ErasureReceipt:
+        """Erase a user, a conversation, or one message or fact, with all that was made from it, at every offset.
+
+        Raises ErasureUnfinished if some place could not be cleared. `by` and `reason` are kept for good.
+        """
+        parts, about = self._parts, self._subject(user, conversation, seq)
+        who, why = check_optional_name(by, "person's name"), check_optional_note(reason, "reason")
+        if user is not None and any(re.search(rf"(?<!\w){re.escape(user)}(?!\w)", each or "") for each in (who, why)):
+            raise InvalidInput(
+                "`by` and `reason` are kept for good, so they cannot hold the user's id. Nothing was erased."
+            )
+        if dry_run:
+            wanted = [Erasure(id="", scope=about.scope, subject=about.subject, seq=MAX_SEQ)]
+            custody = parts.ledger.read().custody
+            return eraser.preview(Selector(parts.reader, custody, parts.shelves.fetch, wanted, Ranges()), progress)
+        parts.notice_rollback()
+        name = parts.eraser.request(about, who, why)
+        return parts.eraser.finish(progress, including=name)
+
+    def finish_erasures(self, *, give_up: bool = False, progress: Progress | None = None) -> ErasureReceipt:
+        """Finish those that were interrupted. With `give_up`, an archive that fails is named as beyond reach."""
+        return self._parts.eraser.finish(progress, give_up=give_up)
+
+    def _subject(self, user: str | None, conversation: str | None, seq: int | None) -> Subject:
+        if [user, conversation, seq].count(None) != 2:
+            raise InvalidInput("forget takes one of user=, conversation= and seq=. Nothing was erased.")
+        reader = self._parts.reader
+        if seq is None:
+            scope, name = ("conversation", conversation) if user is None else ("user", user)
+            return Subject(scope, subject_of(reader.log.identity, scope, check_name(name, scope)))
+        if (entry := reader.envelope(check_count(seq, "seq"))) is None:
+            raise NotFound(f"There is no event {seq}. Nothing was erased.")
+        if entry.type not in ERASABLE_ALONE:
+            raise InvalidInput(
+                f"Event {seq} is of type {entry.type}, which cannot be erased alone. Nothing was erased; "
+                "forget its conversation or its user."
+            )
+        return Subject("event", entry.body_digest.hex())
+
+    def _set_hold(self, kind: type[HoldBody], name: str, by: str, reason: str | None) -> None:
+        parts, who, why = self._parts, check_name(by, "person's name"), check_optional_note(reason, "reason")
+
+        def once() -> None:
+            unerased, holds = {parts.reader.erased_stream: parts.reader.erasures()}, Holds(parts.reader)
+            scribe = self.conversation(name)._scribe
+            if (name in holds.standing) != (kind is HoldPlaced):
+                body = kind(conversation=name, user=scribe.user(), by=who, reason=why)
+                parts.writer.append([body], expected=holds.versions | unerased)
+
+        self._require(name)
+        retrying(once)
+
+    def _require(self, conversation: str | None) -> None:
+        if conversation is not None and not self.conversation(conversation).version():
+            raise NotFound(f"There is no conversation {conversation!r}. Nothing was written.")

@@ -1,0 +1,119 @@
+"""A witness: a small record, kept away from the store, of heads, attempts and erasures. It holds no content."""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from itertools import islice
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from deedlog.events.envelope import Entry, Head
+from deedlog.events.errors import WitnessUnavailable
+from deedlog.events.ports import Notebook
+
+T = TypeVar("T", bound=Struct)
+Mark = tuple[int, bytes]  # An event's sequence number, and the start of its link.
+
+_ONLY = b"-"
+_MARK = struct.Struct(">q8s")
+_MARKS_PER_NOTE = 1000
+
+
+class Charter(Struct, frozen=True):
+    """`is_complete` says that every attempt ever made is in the witness, in whatever history."""
+
+    id: str
+    log_id: bytes
+    is_complete: bool = False
+    is_retired: bool = False
+
+
+class Sighting(Struct, frozen=True):
+    """The newest attempt under a key. `first_us` is no later than its first; `follows_lost` says that one was lost."""
+
+    head: Head
+    first_us: int = 0
+    presence: str | None = None
+    follows_lost: bool = False
+
+
+class Subject(Struct, frozen=True):
+    """What an erasure is about."""
+
+    scope: str
+    subject: str
+
+
+class Witness:
+    def __init__(self, notebook: Notebook) -> None:
+        self.label = notebook.label
+        self.close = notebook.close
+        self._notebook = notebook
+
+    def charter(self) -> Charter | None:
+        return self._get("charter", _ONLY, Charter)
+
+    def found(self, log_id: bytes) -> None:
+        """Of several that do this at once, the first stands."""
+        self._notebook.create()
+        self.amend_charter(None, Charter(os.urandom(8).hex(), log_id))
+
+    def amend_charter(self, old: Charter | None, new: Charter) -> None:
+        self._swap("charter", _ONLY, old, new)
+
+    def head(self) -> Head | None:
+        return self._get("head", _ONLY, Head)
+
+    def move_head(self, old: Head | None, new: Head) -> bool:
+        return self._swap("head", _ONLY, old, new)
+
+    def sighting(self, stream: bytes) -> Sighting | None:
+        return self._get("attempt", stream, Sighting)
+
+    def sightings(self) -> Iterator[tuple[bytes, Sighting]]:
+        return ((stream, self._decode(value, Sighting)) for stream, value in self._notes("attempt"))
+
+    def sight(self, stream: bytes, old: Sighting | None, new: Sighting) -> bool:
+        return self._swap("attempt", stream, old, new)
+
+    def learn_attempts(self, newest_first: list[Entry]) -> None:
+        seen = {e.stream: msgspec.json.encode(Sighting(Head(e.seq, e.epoch, e.link))) for e in reversed(newest_first)}
+        if seen:
+            self._notebook.add_missing("attempt", seen)
+
+    def erasures(self) -> dict[str, Subject]:
+        return {key.decode(): self._decode(value, Subject) for key, value in self._notes("erasure")}
+
+    def marks(self, erasure: str) -> Iterator[Mark]:
+        for _, value in self._notes(f"erased {erasure}"):
+            yield from _MARK.iter_unpack(value)
+
+    def learn_erasure(self, erasure: str, about: Subject, erased: Iterable[Entry]) -> None:
+        entries = iter(erased)
+        while marks := b"".join(_MARK.pack(entry.seq, entry.link) for entry in islice(entries, _MARKS_PER_NOTE)):
+            self._notebook.add_missing(f"erased {erasure}", {sha256(marks).digest()[:16]: marks})
+        self._notebook.add_missing("erasure", {erasure.encode(): msgspec.json.encode(about)})
+
+    def _get(self, kind: str, key: bytes, shape: type[T]) -> T | None:
+        value = self._notebook.get(kind, key)
+        return None if value is None else self._decode(value, shape)
+
+    def _swap(self, kind: str, key: bytes, old: T | None, new: T) -> bool:
+        return self._notebook.swap(
+            kind, key, None if old is None else msgspec.json.encode(old), msgspec.json.encode(new)
+        )
+
+    def _notes(self, kind: str) -> Iterator[tuple[bytes, bytes]]:
+        after = b""
+        while page := self._notebook.page(kind, after):
+            yield from page
+            after = page[-1][0]
+
+    def _decode(self, value: bytes, shape: type[T]) -> T:
+        try:
+            return msgspec.json.decode(value, type=shape)
+        except (msgspec.DecodeError, TypeError) as error:
+            raise WitnessUnavailable(f"A note in the witness {self.label} is damaged ({error}).") from error
