@@ -7,6 +7,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
@@ -55,8 +56,8 @@ class S3Server:
             self.process = subprocess.Popen(command, cwd=self.folder, env=own, stdout=output, stderr=output)
         try:
             self._wait_for("filer.port", "POST", f"/buckets/{BUCKET}/", 201)
-            self._wait_for("filer.port", "PUT", f"/buckets/{BUCKET}/ready", 201, b"The first write is slow.")
             self._wait_for("s3.port", "GET", "/status", 200)
+            self._write_once()
         except BaseException:
             self.__exit__()
             raise
@@ -71,12 +72,20 @@ class S3Server:
             if name.endswith(".grpc"):
                 Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
 
-    def _wait_for(self, listener, method, path, status, body=None):
+    def _write_once(self):
+        """A new server holds its first write for 15 seconds. In a process of its own, to leave ours free to fork."""
+        code = f"from obstore.store import S3Store; S3Store({BUCKET!r}).put('ready', b'ready')"
+        settings = {"ENDPOINT_URL": self.endpoint, "ALLOW_HTTP": "true", "TIMEOUT": "60s"}
+        settings |= {"ACCESS_KEY_ID": KEY_ID, "SECRET_ACCESS_KEY": SECRET}
+        own = {f"AWS_{name}": value for name, value in settings.items()}
+        subprocess.run([sys.executable, "-c", code], env=own, check=True, timeout=90)
+
+    def _wait_for(self, listener, method, path, status):
         deadline = time.monotonic() + 90
         while time.monotonic() < deadline and self.process.poll() is None:
             connection = http.client.HTTPConnection("127.0.0.1", self.ports[listener], timeout=20)
             with suppress(OSError, http.client.HTTPException), closing(connection):
-                connection.request(method, path, body)
+                connection.request(method, path)
                 with connection.getresponse() as response:
                     if response.status == status:
                         return
