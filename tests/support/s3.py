@@ -57,7 +57,7 @@ class S3Server:
         try:
             self._wait_for("filer.port", "POST", f"/buckets/{BUCKET}/", 201)
             self._wait_for("s3.port", "GET", "/status", 200)
-            self._write_once()
+            self._warm_up()
         except BaseException:
             self.__exit__()
             raise
@@ -72,9 +72,9 @@ class S3Server:
             if name.endswith(".grpc"):
                 Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
 
-    def _write_once(self):
-        """A new server holds its first write for 15 seconds. In a process of its own, to leave ours free to fork."""
-        code = f"from obstore.store import S3Store; S3Store({BUCKET!r}).put('ready', b'ready')"
+    def _warm_up(self):
+        """A new server holds one of its first writes for 13 seconds. A child waits, to leave us free to fork."""
+        code = f"from obstore.store import S3Store\nfor _ in range(10): S3Store({BUCKET!r}).put('ready', b'ready')"
         settings = {"ENDPOINT_URL": self.endpoint, "ALLOW_HTTP": "true", "TIMEOUT": "60s"}
         settings |= {"ACCESS_KEY_ID": KEY_ID, "SECRET_ACCESS_KEY": SECRET}
         own = {f"AWS_{name}": value for name, value in settings.items()}
