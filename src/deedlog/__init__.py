@@ -47,6 +47,9 @@ from deedlog.events.errors import (
 from deedlog.events.event import Event
 from deedlog.events.items import NewMessage, NewNote
 from deedlog.events.provider import Provider, Receipt
+from deedlog.evidence.heads import BadSignature
+from deedlog.evidence.keys import generate_key
+from deedlog.evidence.verifying import verify_bundle as verify_evidence
 from deedlog.memory.backfilling import backfill
 from deedlog.memory.backing_up import backup, verify_backup
 from deedlog.memory.conversation import Conversation
@@ -65,6 +68,7 @@ __all__ = [
     "ApprovalRequired",
     "ArchiveError",
     "BackupDamaged",
+    "BadSignature",
     "CommitUnknown",
     "Conversation",
     "CorruptLog",
@@ -116,10 +120,12 @@ __all__ = [
     "backup",
     "copy",
     "effect",
+    "generate_key",
     "open",
     "restore",
     "tenants",
     "verify_backup",
+    "verify_evidence",
 ]
 
 if TYPE_CHECKING:

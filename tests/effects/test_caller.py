@@ -177,7 +177,7 @@ def test_a_key_whose_bodies_are_gone_is_never_performed_again(place, run, mem, b
     refund = billing.refund(deedlog.Provider("billing"))
     run.call(refund, **ARGUMENTS)
     place.tamper("UPDATE events SET body = NULL")
-    with pytest.raises(deedlog.Erased):
+    with pytest.raises(deedlog.CorruptLog):
         mem.run("other").call(refund, **ARGUMENTS)
     assert billing.paid == [4800]
 

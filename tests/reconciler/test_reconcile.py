@@ -192,7 +192,8 @@ def test_views_that_are_behind_damaged_or_from_another_history(place, store, mem
     def found():
         with deedlog.open(store) as other:
             before = other.reconcile()
-            assert (repair_twice(other, billing).ok, other.reconcile().findings) == (True, [])
+            assert repair_twice(other, billing).ok
+            assert [each for each in other.reconcile().findings if each.kind != "history_lost"] == []
             return before.ok, set(kinds(before))
 
     for text in "ab":

@@ -88,6 +88,8 @@ class Memory(Twin[Blocking]):
     digests = offload(Blocking.digests)
     changes = offload(Blocking.changes)
     verify = offload(Blocking.verify)
+    sign_head = offload(Blocking.sign_head)
+    evidence = offload(Blocking.evidence)
     approve = offload(Blocking.approve)
     deny = offload(Blocking.deny)
     revoke = offload(Blocking.revoke)

@@ -85,7 +85,9 @@ class Archiver:
         trust.remember(self._target.location)
         custody = self._ledger.read().custody
         try:
-            if any(copy.target == self._target.location and copy.ranges & custody.purged for copy in custody.confirmed()):
+            if any(
+                copy.target == self._target.location and copy.ranges & custody.purged for copy in custody.confirmed()
+            ):
                 self._target.get("probe")  # Writing to a disk that is not mounted would start a second archive.
             if not _there(custody, self._target):
                 opening.probe(self._target)

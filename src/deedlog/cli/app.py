@@ -22,6 +22,7 @@ from deedlog.cli import (
     replaying,
     retaining,
     showing,
+    signing,
     transfer,
     verifying,
 )
@@ -76,6 +77,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "release": recovering.release,
         "retire-witness": recovering.retire_witness,
     },
+    "For auditors": {"keygen": signing.keygen, "sign": signing.sign, "evidence": signing.evidence},
     "Archive and erase": {
         "archive": retaining.archive,
         "unarchive": retaining.unarchive,

@@ -1,4 +1,4 @@
-"""Verifying a store or a backup."""
+"""Verifying a store, a backup or an evidence bundle."""
 
 import os
 from pathlib import Path
@@ -7,19 +7,24 @@ from typing import Annotated
 import typer
 
 from deedlog.backups import manifest
-from deedlog.cli import options, output
+from deedlog.cli import options, output, signing
 from deedlog.cli.output import moment, plural, say
 from deedlog.events.errors import InvalidInput
+from deedlog.evidence.verifying import is_bundle, verify_bundle
 from deedlog.memory import backing_up
 
 _MOST_POINTS_SAID = 10
 
 
 def verify(
-    path: Annotated[str | None, typer.Argument(help="A backup to check, instead of the store.")] = None,
+    path: Annotated[
+        str | None, typer.Argument(help="A backup or an evidence bundle to check, instead of the store.")
+    ] = None,
     anchor: Annotated[
         str | None, typer.Option(metavar="SEQ:LINK", help="From an earlier check; the log must still hold it.")
     ] = None,
+    signed: Annotated[str | None, typer.Option(metavar="FILE", help="Signed heads that the log must hold.")] = None,
+    public_key: Annotated[str | None, typer.Option(metavar="KEY", help="The signer's: a file, or hexadecimal.")] = None,
     archives: options.Archives = False,
     max_age: Annotated[str | None, typer.Option(metavar="AGE", help="A backup older than this fails.")] = None,
     witness: options.Witness = None,
@@ -27,10 +32,15 @@ def verify(
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Check the chain, every body and the database itself. Or check a backup."""
+    """Check the chain, every body and the database itself. Or check a backup, or an evidence bundle."""
     if path is not None or _is_backup(store):
-        if anchor or archives:
-            raise InvalidInput("--anchor and --archives are for a store. Restore the backup to a scratch place first.")
+        if anchor or archives or signed:
+            raise InvalidInput("--anchor, --signed and --archives are for a store, not for a backup or a bundle.")
+        if path is not None and (is_bundle(path) or public_key is not None):
+            with output.progress_bar("Verifying") as progress:
+                bundle = verify_bundle(path, public_key, progress)
+            output.say_json(bundle) if json else signing.say_bundle(bundle)
+            raise typer.Exit(not bundle.ok)
         raise typer.Exit(not _verify_backup(path or store, max_age, json))
     if max_age is not None:
         raise InvalidInput("--max-age is for a backup: deedlog verify FOLDER --max-age 1d.")
@@ -38,7 +48,13 @@ def verify(
     if anchor and not (seq.isdecimal() and len(seq) < 19 and len(link) == 64):
         raise InvalidInput("--anchor takes SEQ:LINK, as an earlier `deedlog verify` printed it.")
     with options.reading(store, tenant, witness=witness) as mem, output.progress_bar("Verifying") as progress:
-        result = mem.verify(anchor=(int(seq), link) if anchor else None, archives=archives, progress=progress)
+        result = mem.verify(
+            anchor=(int(seq), link) if anchor else None,
+            signed=signed,
+            public_key=public_key,
+            archives=archives,
+            progress=progress,
+        )
         custody = mem._parts.ledger.last_read.custody
     if json:
         output.say_json(result)

@@ -1,5 +1,6 @@
 """Everything that only reads. It works the same now and at any offset."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import datetime
@@ -12,6 +13,11 @@ from deedlog.events.event import Event
 from deedlog.events.limits import check_count, check_name, check_optional_name
 from deedlog.events.ports import Checkpoint
 from deedlog.events.provider import Provider
+from deedlog.evidence.bundling import write_bundle
+from deedlog.evidence.heads import Heads, check_heads, sign_head
+from deedlog.evidence.keys import PrivateKey, PublicKey
+from deedlog.evidence.records import SignedHead
+from deedlog.evidence.verifying import BundleReport
 from deedlog.memory import checks
 from deedlog.memory.conversation import Conversation
 from deedlog.memory.listings import Listings
@@ -128,11 +134,17 @@ class History(Listings):
         return Subscription(self._parts.reader, check_count(after, "after"), Selection(**filters), seen_in)
 
     def verify(
-        self, *, anchor: tuple[int, str] | None = None, archives: bool = False, progress: Progress | None = None
+        self,
+        *,
+        anchor: tuple[int, str] | None = None,
+        signed: Heads | None = None,
+        public_key: PublicKey | None = None,
+        archives: bool = False,
+        progress: Progress | None = None,
     ) -> Verification:
         """Check the chain, every body and the database. `anchor` is an earlier `position()`.
 
-        `archives` reads every archived copy again.
+        The log must still hold the `signed` heads of `public_key`. `archives` reads every archived copy again.
         """
         known: dict[Checkpoint, str] = {}
         if anchor is not None:
@@ -140,6 +152,10 @@ class History(Listings):
                 known[Checkpoint(check_count(anchor[0], "An anchor's head"), bytes.fromhex(anchor[1]))] = "the anchor"
             except (ValueError, TypeError, IndexError):
                 raise InvalidInput("An anchor is a sequence number and its link in hexadecimal.") from None
+        if signed is not None:
+            known |= dict.fromkeys(check_heads(signed, public_key), "a signed head")
+        elif public_key is not None:
+            raise InvalidInput("A public key checks signed heads. Give those too.")
         if self._parts.reader.is_live:
             with suppress(StoreError, ReadOnly), self._parts.store.views.reading() as session:
                 known = {
@@ -147,3 +163,20 @@ class History(Listings):
                 } | known
         result = verify(self._parts.reader, known, progress)
         return with_problems(result, checks.beyond_the_log(self._parts, archives=archives))
+
+    def sign_head(self, key: PrivateKey) -> SignedHead:
+        """Kept elsewhere, it lets `verify` catch a log that was cut short or rewritten from scratch."""
+        return sign_head(self._parts.reader, key)
+
+    def evidence(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        key: PrivateKey,
+        first: int = 1,
+        last: int | None = None,
+        conversation: str | None = None,
+        progress: Progress | None = None,
+    ) -> BundleReport:
+        """Write a signed bundle of the events `first` to `last`, which can be verified without the store."""
+        return write_bundle(self._parts.reader, path, key, first, last, conversation, progress)

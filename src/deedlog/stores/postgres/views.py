@@ -50,7 +50,11 @@ class PostgresViews:
     def writing(self) -> Iterator["_Session"]:
         begin = f"{_BEGIN_WRITING}; SELECT pg_advisory_xact_lock({schema.LOCK_VIEWS}, {self._id})"
         # One thread waits at the server, so that the rest do not use up the connections that appends need.
-        with self._one_writer, self._server.transaction(begin, failures.of_views) as connection, self._server.lending(connection):
+        with (
+            self._one_writer,
+            self._server.transaction(begin, failures.of_views) as connection,
+            self._server.lending(connection),
+        ):
             yield _Session(connection, self._id)
 
     def reset(self) -> None:
