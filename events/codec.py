@@ -42,7 +42,8 @@ def _salt() -> bytes:
 
 def draft(stream: bytes, body: Body) -> Draft:
     # The salt keeps a removed body from being guessed from its digest.
-    data = b'{"salt":"%b",%b' % (_salt(), values.encode(body)[1:])
+    fields = values.encode(body)
+    data = b'{"salt":"%b",%b' % (_salt(), fields[1:]) if fields != b"{}" else b'{"salt":"%b"}' % _salt()
     return Draft(stream, body.TYPE, body.SCHEMA, data, sha256(data).digest())
 
 
