@@ -1,3 +1,4 @@
+import itertools
 import json
 import multiprocessing
 import os
@@ -55,3 +56,36 @@ def command(*arguments, status=0, **options):
 
 def command_json(*arguments, **options):
     return json.loads(command(*arguments, "--json", **options).stdout)
+
+
+def die_at_call(number, *methods):
+    """From now on this process is killed at the `number`th time that it enters or leaves any of the methods."""
+    passed = itertools.count(1)
+
+    def tripping(method):
+        def call(*args, **kwargs):
+            if next(passed) == number:
+                die()
+            result = method(*args, **kwargs)
+            if next(passed) == number:
+                die()
+            return result
+
+        return call
+
+    for owner, name in methods:
+        setattr(owner, name, tripping(getattr(owner, name)))
+
+
+def kills_at_every_step(work, *methods):
+    """Runs `work` in a process again and again, killed one step later each time, and yields after each kill."""
+    for number in itertools.count(1):
+        worker = FORK.Process(target=lambda number=number: (die_at_call(number, *methods), work()))
+        worker.start()
+        worker.join(60)
+        worker.kill()
+        if worker.exitcode == 0:
+            assert number > 2
+            return
+        assert worker.exitcode == -signal.SIGKILL
+        yield number

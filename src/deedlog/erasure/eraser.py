@@ -74,7 +74,8 @@ class Eraser:
         tell_witness = partial(self.tell_witness, erasures if tells_witness else [])
         _failure_of(tell_witness)  # Early, in case we are killed. It is told again below.
         unreadable = self.apply(erasures, Ranges(), progress)
-        (rewriter := Rewriter(self._courier)).run()
+        ranges = Ranges(pair for each in self._current(erasures) for pair in each.ranges.pairs)
+        (rewriter := Rewriter(self._courier, ranges)).run()
         self._courier.shelves.forget()
         of_archives = list(dict.fromkeys([*rewriter.failures.values(), *filter(None, [unreadable])]))
         steps: list[Callable[[], None]] = [self._reader.log.compact, self._scrub_views, *self._scrubbers, tell_witness]
@@ -82,7 +83,6 @@ class Eraser:
         beyond_reach = [*self._beyond_reach(rewriter.targets), *(of_archives if give_up else [])]
         if not pending:
             retrying(lambda: self._complete(erasures, beyond_reach))
-        ranges = Ranges(pair for each in self._current(erasures) for pair in each.ranges.pairs)
         receipt = ErasureReceipt(
             id=including or erasures[-1].id,
             complete=not pending,

@@ -22,11 +22,11 @@ _WAIT_FOR_ARCHIVERS_S = 10.0
 class Rewriter:
     """Afterwards `failures` says which objects may still hold erased content, and `targets` which were changed."""
 
-    def __init__(self, courier: Courier) -> None:
+    def __init__(self, courier: Courier, erased: Ranges) -> None:
         self.failures: dict[Place, str] = {}
         self.targets: set[str] = set()
         self.objects = 0
-        self._courier = courier
+        self._courier, self._erased = courier, erased
         self._vanished: set[Place] = set()
 
     def run(self) -> None:
@@ -46,7 +46,7 @@ class Rewriter:
 
     def _dirty(self, account: Account) -> list[Copy]:
         custody, passed = account.custody, self.failures.keys() | self._vanished
-        return [copy for place, copy in custody.copies.items() if place not in passed and copy.ranges & custody.erased]
+        return [copy for place, copy in custody.copies.items() if place not in passed and copy.ranges & self._erased]
 
     def _is_busy(self, account: Account, copy: Copy) -> bool:
         return any(self._courier.is_claimed(each) for each in (copy, _twin(account, copy)) if each)

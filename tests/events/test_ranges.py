@@ -1,0 +1,15 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deedlog.events.ranges import Ranges
+
+numbers = st.sets(st.integers(1, 40))
+
+
+@given(numbers, numbers, st.integers(0, 41), st.integers(0, 41))
+def test_ranges_behave_as_sets(left, right, first, last):
+    one, other = Ranges.of(left), Ranges.of(right)
+    assert (list(one), len(one), bool(one)) == (sorted(left), len(left), bool(left))
+    assert (set(one | other), set(one & other), set(one - other)) == (left | right, left & right, left - right)
+    assert set(one.between(first, last)) == {each for each in left if first <= each <= last}
+    assert (first in one) == (first in left)
