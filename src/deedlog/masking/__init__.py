@@ -1,0 +1,1 @@
+"""Finding credentials in what is about to be written, and replacing them."""

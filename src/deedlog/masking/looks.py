@@ -1,0 +1,74 @@
+"""Whether a value looks like a secret, or like the things that stand in a secret's place."""
+
+from deedlog.masking.spans import BLANK, lazy
+
+_PLACEHOLDER = lazy(
+    r"\$\{|\$\(|\$[A-Z_][A-Z0-9_]*\Z|\$[a-z_]+\Z|\$\d\Z|\$env:|\{\{|[#%]?\{[\w.\[\]'\"()]*\}?\Z|%\w+%\Z|%\(\w+\)s"
+    r"|<[\w .:/-]*>?\Z|\[[A-Za-z _-]*\]?\Z|[\W_xX]*\Z|(?:~|\.{0,2})/[a-z_.-]+(?:/[\w.-]+)*\Z|[a-z][a-z0-9]{1,9}://|arn:"
+    rf"|.*(?:\*\*\*|\.\.\.|\N{{HORIZONTAL ELLIPSIS}}|{BLANK}{{3}}|xxxxx|XXXXX)"
+    r"|(?i:(?:.*[ _-])?(?:your|redacted|placeholder|insert|replace)(?:[ _-]|\Z)|.*[_-]here\Z)"
+)
+_CODE = lazy(
+    r"[!*&(\[{]*(?:[a-z_]+|[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_][A-Za-z_]*\d{0,3})+|[A-Za-z]+(?:_[A-Za-z0-9]+)+)"
+    r"(?:[(\[<]\Z|[(\[<][\w.,=*$()\[\]<>]*\Z)"
+    r"|[A-Za-z_]+(?:[(\[<][A-Za-z_.,=()\[\]<>]*|\(\d+\)?)\Z"
+    r"|[!$]?[A-Za-z_]+(?:(?:[?!]?\.|::|->)[A-Za-z_]+\d{0,2})+!?\Z|[A-Za-z]+\|[A-Za-z|]+\Z"
+)
+_NAMES_A_SECRET = lazy(r"(?i)[a-z_. -]*(?:pass|pwd|secret|token|key|credential)[a-z_. -]*\Z")
+_IDENTIFIER = lazy(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\Z|[0-9a-f]{40}\Z")
+_WORDS = lazy(r"(?:(?:[A-Z]?[a-z]{2,20}+|[A-Z]{2,12}+(?![a-z])|[aAvV](?![A-Za-z]))\d{0,3}+[_./:-]{0,2}+|_)++\Z")
+_TOKEN = lazy(r"[\w+/=.~:|%!@#$^&*-]+\Z")
+_MEASURE = lazy(
+    r"\d{1,4}(?:[-+/.:]\d{0,4}){0,2}(?:-?(?:bits?|bytes?|char\w*|digits?|days?|hours?|times|st|nd|rd|th|[ap]m|%))\Z"
+    r"|\d{1,4}(?:[-+/.:]\d{0,4}){1,2}\Z|(?i:(?:sha|md|aes|argon|pbkdf|base|utf|oauth|ipv|uint|int)-?\d+[a-z-]*\Z)"
+    r"|[\w.+-]+@[\w-]+\.(?:com|org|net|io|edu)\Z"
+)
+_MIXED = lazy(r".*(?:\d|[A-Za-z][!@#$%^&*+=?~]+[A-Za-z]|[@#$%^&+])")
+_PHRASE = lazy(r"[A-Za-z]{3,}(?:-[A-Za-z]{3,}){3,}\Z")
+_PIECES = lazy(r"[A-Z]?[a-z]+|[A-Z]")
+
+# Types, constants, and the words of forms and error messages.
+_ORDINARY = frozenset(
+    """
+    a an the is are was be to of for in not no yes and or must should please enter can cannot will has have this that
+    str string bytes text bool boolean number integer object any unknown optional varchar char none null nil undefined
+    true false await async function lambda self value required missing invalid incorrect wrong expired empty blank
+    hidden unset changed updated reset correct valid weak strong same forgotten example default denied failed error
+    disabled enabled masked hashed encrypted prompt input todo include omit read write inherit unchanged
+    """.split()  # noqa: SIM905
+)
+
+
+def is_placeholder(value: str) -> bool:
+    return bool(_PLACEHOLDER().match(value)) and not (value.isalpha() and not value.isascii())
+
+
+def is_code(value: str) -> bool:
+    return bool(_CODE().match(value))
+
+
+def is_identifier(value: str) -> bool:
+    """A UUID or a commit hash."""
+    return bool(_IDENTIFIER().match(value))
+
+
+def is_ordinary(value: str) -> bool:
+    """A label, a sentence, or the name of the variable that holds the secret."""
+    return bool(_NAMES_A_SECRET().match(value)) or not _ORDINARY.isdisjoint(value.lower().rstrip(".!?:").split())
+
+
+def is_random(value: str, least: int) -> bool:
+    """Made by a machine, where a name or a path is made of words."""
+    if len(value) < least or not _TOKEN().match(value) or _MEASURE().match(value):
+        return False
+    pieces = _PIECES().findall(value)
+    if not pieces:
+        return False
+    return not _WORDS().match(value) or (len(pieces) > 3 and sum(map(len, pieces)) < 3 * len(pieces))
+
+
+def is_no_word(value: str) -> bool:
+    """Could not be the next word of a sentence."""
+    if len(value) < 4 or _MEASURE().match(value):
+        return False
+    return bool(_MIXED().match(value) or _PHRASE().match(value)) or (value.isalpha() and is_random(value, 8))

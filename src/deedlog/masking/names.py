@@ -1,0 +1,89 @@
+"""Names that say that their value is a secret, and what each asks of the value."""
+
+from typing import Literal, NamedTuple
+
+from deedlog.masking import looks
+from deedlog.masking.spans import lazy, lowered
+
+# How a value is tied to its name, from the surest to the least sure.
+Tie = Literal["quoted", "setting", "expression", "stated", "adjacent"]
+
+WORDS = r"pass(?:word|wd|phrase|code|)|pwd?|secret|token|key|credentials?|authorization|bearer|cookie"
+SUFFIX = r"(?:_?\d{1,2}|_(?:production|prod|dev|staging|test|live|base|value|old|new|confirmation|confirm))?"
+
+_AT_END = lazy(rf"({WORDS}){SUFFIX}\Z")
+_SECRET_KEY = lazy(
+    r"(?:api|access|secret|private|auth|account|licen[cs]e|signing|encryption|master|subscription|client|app|"
+    r"application|service|admin|shared|functions|session|role|consumer|hmac|deploy)[ _.-]?\Z"
+)
+_NO_SECRET = lazy(
+    r"(?:pub|public|publishable|idempotency|cache|primary|foreign|partition|sort|row|object|s3|routing|dedup|site|host|"
+    r"page|next|continuation|cursor|sync|resume|pagination|cancellation|lock|eos|bos|pad|unk|boarding|old(?=pwd))"
+    r"[ _.-]?\Z"
+)
+_SCHEME = lazy(r"(?i)(?:bearer|basic|token|bot|apikey|api-key) +")
+_LOOK_BACK = 16
+
+
+class Name(NamedTuple):
+    kind: str
+    is_vague: bool = False  # The word has everyday meanings too.
+
+
+def named(text: str, low: str, start: int, word: str) -> Name | None:
+    """What the word at `start` names, given the words that lead up to it."""
+    before = low[max(0, start - _LOOK_BACK) : start]
+    is_joined = before[-1:] in ("_", "-", ".") or (before[-1:].isalpha() and text[start].isupper())
+    is_inside = before[-1:].isalnum() and not is_joined and before[-2:] != "\\n"
+    if word.startswith(("passw", "passp", "passc")):
+        return Name("password")
+    if _NO_SECRET().search(before):
+        return None
+    if word == "key":
+        if _SECRET_KEY().search(before):
+            return Name("api-key")
+        # "key" alone, as the name of a field, is nearly always an id.
+        return None if is_inside or before[-1:] in ("", '"', "'") else Name("api-key", is_vague=True)
+    if word == "token":
+        return Name("token", is_vague=not (is_joined or is_inside or _SECRET_KEY().search(before)))
+    if is_inside and word not in ("secret", "pwd"):
+        return None
+    if word in ("pass", "pw", "pwd"):
+        return Name("password", is_vague=word != "pwd" and not is_joined)
+    if word in ("authorization", "bearer"):
+        return Name("authorization")
+    return Name("cookie" if word == "cookie" else "secret", is_vague=word != "secret")
+
+
+def of_field(key: str) -> Name | None:
+    key = key[-64:]
+    low = lowered(key)
+    found = _AT_END().search(low)
+    return named(key, low, found.start(), found[1]) if found else None
+
+
+def scheme_length(text: str, start: int) -> int:
+    """Of "Bearer " and the like, which are not part of the secret."""
+    found = _SCHEME().match(text, start)
+    return len(found[0]) if found else 0
+
+
+def is_secret(name: Name, tie: Tie, value: str) -> bool:
+    if len(value) < 4 or looks.is_placeholder(value) or (tie != "quoted" and looks.is_code(value)):
+        return False
+    is_loose = tie in ("stated", "adjacent")
+    if looks.is_identifier(value) and (name.is_vague or (tie == "adjacent" and name.kind != "authorization")):
+        return False
+    if name.kind == "password":
+        if name.is_vague or tie == "adjacent":
+            return len(value) >= 6 and not value.isdigit() and " " not in value and looks.is_no_word(value)
+        if tie == "stated" or tie == "expression":
+            return looks.is_no_word(value)
+        return not looks.is_ordinary(value)
+    if name.is_vague:
+        return looks.is_random(value, 20 if name.kind != "token" else 16 if is_loose else 12)
+    if is_loose:
+        return looks.is_random(value, 16 if tie == "adjacent" and name.kind != "authorization" else 12)
+    # People choose these by hand, too.
+    is_chosen = tie != "expression" and len(value) >= 8 and " " not in value and looks.is_no_word(value)
+    return is_chosen or looks.is_random(value, 8)

@@ -1,0 +1,97 @@
+"""Keys and tokens that their issuer marks with a prefix."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from deedlog.masking.spans import UNDECIDED, Span, lazy
+
+_PLAIN = lazy(r"[A-Za-z0-9]*")
+_URL_SAFE = lazy(r"[\w-]*")
+_PADDED = lazy(r"[\w-]*={0,2}")
+_DOTTED = lazy(r"[\w-]*(?:\.[\w-]+){0,4}")
+_PATH = lazy(r"[\w-]*(?:/[\w-]*){0,4}")
+_BODIES = {"plain": _PLAIN, "url-safe": _URL_SAFE, "padded": _PADDED, "dotted": _DOTTED, "path": _PATH}
+
+
+class Issuer(NamedTuple):
+    kind: str
+    prefixes: str
+    least: int  # Characters after the prefix.
+    body: str = "url-safe"
+    shape: str = ""  # For prefixes that say too little alone.
+
+
+ISSUERS = (
+    Issuer("anthropic-key", "sk-ant-", 20),
+    Issuer("openrouter-key", "sk-or-", 32),
+    Issuer("openai-key", "sk-", 20),
+    Issuer("aws-key", "AKIA ASIA", 16, "plain", r"[A-Z0-9]{16}"),
+    Issuer("github-token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", 20),
+    Issuer("gitlab-token", "glpat- glrt- gldt- glptt- glcbt-", 20, "dotted"),
+    Issuer("slack-token", "xoxb- xoxp- xoxa- xoxs- xoxr- xoxc- xoxe- xapp-", 16),
+    Issuer("slack-webhook", "hooks.slack.com/services/", 24, "path"),
+    Issuer("discord-webhook", "discord.com/api/webhooks/", 40, "path"),
+    Issuer("stripe-key", "sk_live_ sk_test_ rk_live_ rk_test_", 16),
+    Issuer("webhook-secret", "whsec_", 24, "padded"),
+    Issuer("google-key", "AIza", 30, "url-safe", r".{30,40}"),
+    Issuer("google-token", "ya29.", 30, "dotted"),
+    Issuer("google-secret", "GOCSPX-", 20),
+    Issuer("huggingface-token", "hf_", 30, "plain"),
+    Issuer("npm-token", "npm_", 30, "plain"),
+    Issuer("pypi-token", "pypi-", 40),
+    Issuer("sendgrid-key", "SG.", 40, "dotted", r"[\w-]{16,}\.[\w-]{16,}.*"),
+    Issuer("twilio-key", "SK", 32, "plain", r"[0-9a-f]{32}"),
+    Issuer("groq-key", "gsk_", 40, "plain"),
+    Issuer("xai-key", "xai-", 40, "plain"),
+    Issuer("perplexity-key", "pplx-", 40, "plain"),
+    Issuer("replicate-token", "r8_", 30, "plain"),
+    Issuer("nvidia-key", "nvapi-", 40),
+    Issuer("langsmith-key", "lsv2_", 32),
+    Issuer("pinecone-key", "pcsk_", 40),
+    Issuer("tavily-key", "tvly-", 24),
+    Issuer("digitalocean-token", "dop_v1_ doo_v1_ dor_v1_", 40, "plain"),
+    Issuer("docker-token", "dckr_pat_", 20),
+    Issuer("shopify-token", "shpat_ shpss_ shpca_ shppa_", 32, "plain"),
+    Issuer("square-token", "sq0atp- sq0csp-", 20),
+    Issuer("databricks-token", "dapi", 32, "plain", r"[0-9a-f]{32}"),
+    Issuer("atlassian-token", "ATATT3x", 40, "padded"),
+    Issuer("linear-key", "lin_api_", 32, "plain"),
+    Issuer("notion-token", "ntn_", 40, "plain"),
+    Issuer("postman-key", "PMAK-", 40),
+    Issuer("grafana-token", "glsa_", 32),
+    Issuer("supabase-key", "sbp_ sb_secret_", 24),
+    Issuer("tailscale-key", "tskey-", 24),
+    Issuer("vault-token", "hvs. hvb.", 24),
+    Issuer("private-key", "AGE-SECRET-KEY-", 40, "plain"),
+    Issuer("jwt", "eyJ", 24, "dotted", r"[\w-]{8,}\.[\w-]{2,}\.[\w.-]{6,}"),
+)
+
+BY_PREFIX = {prefix: issuer for issuer in ISSUERS for prefix in issuer.prefixes.split()}
+
+_PREFIX = lazy("|".join(map(re.escape, sorted(BY_PREFIX, key=len, reverse=True))))
+# What may come before a prefix: no word, unless it ends an escape. A lone "-" starts a line of a diff.
+_BOUNDARY = lazy(r"(?<![\w-])|(?<=\\[nrt])|(?<=%[23][0-9A-F])|(?<=\\u[0-9a-fA-F]{4})|(?<=-)(?<![\w-]-)")
+_MADE_OF_WORDS = lazy(r"(?:(?:[a-z]{0,15}|[A-Z]{0,15})\d{0,4}(?:[_./-]|\Z)){1,40}+\Z")
+_EXAMPLE = lazy(r"x{8}|X{8}|(?i:your[_-])")
+
+
+def find(text: str) -> Iterator[Span]:
+    for found in _PREFIX().finditer(text):
+        start, after = found.span()
+        if not _BOUNDARY().match(text, start) or (found[0].isalnum() and text[start - 1 : start] in ("+", "/")):
+            continue  # Inside a word, or inside base64.
+        issuer = BY_PREFIX[found[0]]
+        rest = _BODIES[issuer.body]().match(text, after)
+        body = rest[0] if rest else ""
+        end = after + len(body)
+        if end == len(text) or (issuer.body == "dotted" and text[end : end + 2] == "."):
+            yield Span(start, len(text), UNDECIDED)
+        if len(body) >= issuer.least and _is_key(issuer, body):
+            yield Span(start, end, issuer.kind)
+
+
+def _is_key(issuer: Issuer, body: str) -> bool:
+    if _EXAMPLE().search(body[:64]):
+        return False
+    return bool(re.fullmatch(issuer.shape, body)) if issuer.shape else not _MADE_OF_WORDS().match(body)
