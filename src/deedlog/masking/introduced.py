@@ -28,7 +28,7 @@ _ASSIGNED = lazy(
     rf"(?P<sign>{_SPACE}(?:: ?&?(?:str|string|secretstr) ?=|=>|:=|={{1,3}}|:|>)(?:\*\*)?{_SPACE}){_OPENING}"
 )
 _STATED = lazy(rf"(?: (?:for|of|on|to|in|at|from|i|we|you)(?: \S{{1,40}}){{1,6}}?)??(?:{_VERB}|:)\s{{1,4}}{_OPENING}")
-_ADJACENT = lazy(rf"(?:(?: to| as| -)?[ \t]{{1,8}}|\(|[\"'], ?){_OPENING}")
+_ADJACENT = lazy(rf"(?:(?: to| as| -)?[ \t]{{1,8}}|(?P<call>\(|[\"'], ?)){_OPENING}")
 
 _COMMAND = lazy(r"mysql|curl|sshpass|docker login|redis-cli|identified (?:with \w{1,32} )?by|[?&]sig=|://")
 _ARGUMENTS = r"[^\n|;&]{0,200}?"
@@ -85,6 +85,8 @@ class _Reader:
         if not text[end : end + 9].strip("\\"):  # Backslashes may be the beginning of a quote.
             yield Span(start, len(text), UNDECIDED)
         following = _NEXT_SETTING().search(run)
+        if text[start - 1] == ">" and text[start - 2] != "=" and not following:
+            return  # "<password>" with no closing tag is a placeholder.
         whole = run[: following.start()] if following else run
         value = whole.rstrip(".,;:)]}").removesuffix("**") or whole
         if tie in ("stated", "adjacent"):
@@ -118,7 +120,7 @@ def find(text: str, low: str) -> Iterator[Span]:
             yield from reader.value(name, tie, assigned.end(), assigned.span("quote"))
         if stated:
             yield from reader.value(name, "stated", stated.end(), stated.span("quote"))
-        if adjacent and not (name.is_vague and name.kind == "password"):
+        if adjacent and not (name.is_vague and name.kind == "password") and (adjacent["quote"] or not adjacent["call"]):
             is_flag = low[max(0, word.start() - 2) : word.start()] == "--"
             tie = "stated" if is_flag else "adjacent"
             yield from reader.value(name, tie, adjacent.end(), adjacent.span("quote"))

@@ -3,20 +3,21 @@
 from deedlog.masking.spans import BLANK, lazy
 
 _PLACEHOLDER = lazy(
-    r"\$\{|\$\(|\$[A-Z_][A-Z0-9_]*\Z|\$[a-z_]+\Z|\$\d\Z|\$env:|\{\{|[#%]?\{[\w.\[\]'\"()]*\}?\Z|%\w+%\Z|%\(\w+\)s"
+    r"\$\{|\$\(|\$[A-Z_][A-Z0-9_]*\Z|\$[a-z_]+\Z|\$\d\Z|\$env:|\{\{|[#%]?\{[\w.!:\[\]'\"()]*\}?\Z|(?:%[sdr]\W*)+\Z|--[a-z-]+\Z|%\w+%\Z|%\(\w+\)s"
     r"|<[\w .:/-]*>?\Z|\[[A-Za-z _-]*\]?\Z|[\W_xX]*\Z|(?:~|\.{0,2})/[a-z_.-]+(?:/[\w.-]+)*\Z|[a-z][a-z0-9]{1,9}://|arn:"
     rf"|.*(?:\*\*\*|\.\.\.|\N{{HORIZONTAL ELLIPSIS}}|{BLANK}{{3}}|xxxxx|XXXXX)"
     r"|(?i:(?:.*[ _-])?(?:your|redacted|placeholder|insert|replace)(?:[ _-]|\Z)|.*[_-]here\Z)"
 )
 _CODE = lazy(
-    r"[!*&(\[{]*(?:[a-z_]+|[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_][A-Za-z_]*\d{0,3})+|[A-Za-z]+(?:_[A-Za-z0-9]+)+)"
-    r"(?:[(\[<]\Z|[(\[<][\w.,=*$()\[\]<>]*\Z)"
+    r"[!*&(\[{]*(?:[a-z_]+|[A-Za-z_]+\d{0,2}(?:(?:\??\.|::|->)[A-Za-z_]\w*)+|[A-Za-z]+(?:_[A-Za-z0-9]+)+)"
+    r"(?:[(\[<]\Z|[(\[<][-\w.,:=*$()\[\]<>]*\Z)"
     r"|[A-Za-z_]+(?:[(\[<][A-Za-z_.,=()\[\]<>]*|\(\d+\)?)\Z"
     r"|[!$]?[A-Za-z_]+(?:(?:[?!]?\.|::|->)[A-Za-z_]+\d{0,2})+!?\Z|[A-Za-z]+\|[A-Za-z|]+\Z"
 )
 _NAMES_A_SECRET = lazy(r"(?i)[a-z_. -]*(?:pass|pwd|secret|token|key|credential)[a-z_. -]*\Z")
+_KEY_TYPE = lazy(r"[\w.]*[a-zA-Z0-9](?:Private|Public)Key[A-Za-z]*\Z")
 _IDENTIFIER = lazy(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\Z|[0-9a-f]{40}\Z")
-_WORDS = lazy(r"(?:(?:[A-Z]?[a-z]{2,20}+|[A-Z]{2,12}+(?![a-z])|[aAvV](?![A-Za-z]))\d{0,3}+[_./:-]{0,2}+|_)++\Z")
+_WORDS = lazy(r"(?:(?:[A-Z]?[a-z]{2,20}+|[A-Z]{2,12}+(?![a-z])|[aAvVxX](?![A-Za-z]))\d{0,3}+[_./:-]{0,2}+|_)++\Z")
 _TOKEN = lazy(r"[\w+/=.~:|%!@#$^&*-]+\Z")
 _MEASURE = lazy(
     r"\d{1,4}(?:[-+/.:]\d{0,4}){0,2}(?:-?(?:bits?|bytes?|char\w*|digits?|days?|hours?|times|st|nd|rd|th|[ap]m|%))\Z"
@@ -44,12 +45,17 @@ def is_placeholder(value: str) -> bool:
 
 
 def is_code(value: str) -> bool:
-    return bool(_CODE().match(value))
+    return bool(_CODE().match(value) or _KEY_TYPE().match(value))
 
 
 def is_identifier(value: str) -> bool:
     """A UUID or a commit hash."""
     return bool(_IDENTIFIER().match(value))
+
+
+def is_name(value: str) -> bool:
+    """Such as "X-Access-Token": words, one of which speaks of secrets."""
+    return bool(_NAMES_A_SECRET().match(value) and _WORDS().match(value))
 
 
 def is_ordinary(value: str) -> bool:

@@ -80,6 +80,8 @@ def is_secret(name: Name, tie: Tie, value: str) -> bool:
         if tie == "stated" or tie == "expression":
             return looks.is_no_word(value)
         return not looks.is_ordinary(value)
+    if looks.is_name(value):
+        return False
     if name.is_vague:
         return looks.is_random(value, 20 if name.kind != "token" else 16 if is_loose else 12)
     if is_loose:
