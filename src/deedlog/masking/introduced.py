@@ -18,7 +18,8 @@ _SPACE = r"[ \t]{0,24}"
 _SCHEME = r"(?:(?:bearer|basic|token|bot|apikey|api-key) {1,4})?"
 _OPENING = rf"(?:\*\*)?(?:b?(?P<quote>{_QUOTE}))?{_SCHEME}"
 _VERB = (
-    r"(?: (?:is|was|will be|should be)(?: now| still| just| set to)?:?|'s| (?:has been )?(?:set|reset|changed) to:?)"
+    r"(?: (?:is|ist|was|will be|should be)(?: now| still| just| set to)?:?|'s"
+    r"| (?:has been )?(?:set|reset|changed) to:?)"
 )
 
 _WORD = lazy(rf"({names.WORDS}){names.SUFFIX}")
@@ -28,11 +29,16 @@ _ASSIGNED = lazy(
     rf"(?P<sign>{_SPACE}(?:: ?&?(?:str|string|secretstr) ?=|=>|:=|={{1,3}}|:|>)(?:\*\*)?{_SPACE}){_OPENING}"
 )
 _STATED = lazy(rf"(?: (?:for|of|on|to|in|at|from|i|we|you)(?: \S{{1,40}}){{1,6}}?)??(?:{_VERB}|:)\s{{1,4}}{_OPENING}")
-_ADJACENT = lazy(rf"(?:(?: to| as| -)?[ \t]{{1,8}}|(?P<call>\(|[\"'], ?)){_OPENING}")
+_ADJACENT = lazy(rf"(?:(?: to| as| -| ->| \|| \N{{RIGHTWARDS ARROW}})?[ \t]{{1,8}}|(?P<call>\(|[\"'], ?)){_OPENING}")
 
-_COMMAND = lazy(r"mysql|curl|sshpass|docker login|redis-cli|identified (?:with \w{1,32} )?by|[?&]sig=|://")
+_COMMAND = lazy(
+    r"mysql|curl|sshpass|docker login|redis-cli|identified (?:with \w{1,32} )?by|auth=\(|httpbasicauth\(|[?&]sig=|://"
+)
 _ARGUMENTS = r"[^\n|;&]{0,200}?"
+_AFTER_USER = lazy(rf"[^\s,()]{{1,64}}, ?(?P<quote>{_QUOTE})")
 _FLAGS = {
+    "auth": _AFTER_USER,
+    "http": _AFTER_USER,
     "mysq": lazy(rf"{_ARGUMENTS} -p(?P<quote>{_QUOTE})?"),
     "curl": lazy(rf"(?s:.{{0,200}}?) (?:-u ?|--user[ =])(?:{_QUOTE})?[^\s:]{{0,64}}:(?P<quote>{_QUOTE})?"),
     "sshp": lazy(rf" -p ?(?P<quote>{_QUOTE})?"),
@@ -48,6 +54,7 @@ _BARE_CHARACTER = r"[!#-&(-\[\]-_a-~\xc0-\u024f]"
 _BARE = lazy(rf"{_BARE_CHARACTER}{{0,{JUDGED}}}")
 _BARE_REST = lazy(rf"{_BARE_CHARACTER}*")
 _QUOTED = lazy(rf"({_QUOTE})((?:(?!\1)(?:[^\\\n]|\\\\\\\"|\\.)){{0,{JUDGED}}}+)(?:(\1)|(\\*\Z))?")
+_HEAD = lazy(r"[\w+/-]{16,}={0,2}")
 _NEXT_SETTING = lazy(r"[;&,][A-Za-z_]{2,32}=|;[A-Z][a-z]{2,16}\Z|</")
 _IN_URL = lazy(r"(?!\d{1,5}[/?#,)])([^@]+(?:@(?>[^@.:?=]*+(?=@)|[^@/?]*))*)@[\w\[$]")
 
@@ -97,6 +104,8 @@ class _Reader:
             tie = "expression"  # "password: see the wiki"
         if names.is_secret(name, tie, value) and not (len(whole) > len(value) and looks.is_code(whole)):
             yield Span(start, end if len(whole) == JUDGED else start + len(value), name.kind)
+        elif (head := _HEAD().match(value)) and looks.is_random(head[0], 16) and names.is_secret(name, tie, head[0]):
+            yield Span(start, start + head.end(), name.kind)  # A key with something else stuck to its end.
 
     def _end_of_run(self, start: int) -> int:
         """Remembered, or a long run that is full of names would be read once for each."""

@@ -36,6 +36,7 @@ _ORDINARY = frozenset(
     true false await async function lambda self value required missing invalid incorrect wrong expired empty blank
     hidden unset changed updated reset correct valid weak strong same forgotten example default denied failed error
     disabled enabled masked hashed encrypted prompt input todo include omit read write inherit unchanged
+    password passwd pass pwd secret token too short long field least at match does it
     """.split()  # noqa: SIM905
 )
 
@@ -58,9 +59,14 @@ def is_name(value: str) -> bool:
     return bool(_NAMES_A_SECRET().match(value) and _WORDS().match(value))
 
 
-def is_ordinary(value: str) -> bool:
+def is_ordinary(value: str, *, may_be_code: bool) -> bool:
     """A label, a sentence, or the name of the variable that holds the secret."""
-    return bool(_NAMES_A_SECRET().match(value)) or not _ORDINARY.isdisjoint(value.lower().rstrip(".!?:").split())
+    words = value.lower().rstrip(".!?:").split()
+    if 3 * sum(word in _ORDINARY for word in words) >= len(words):
+        return True
+    # "supersecret" is a password, and "db_secret" and "dbSecret" are variables.
+    is_compound = any(joint in value for joint in "_. ") or (may_be_code and not value.islower())
+    return is_compound and bool(_NAMES_A_SECRET().match(value))
 
 
 def is_random(value: str, least: int) -> bool:
@@ -70,7 +76,9 @@ def is_random(value: str, least: int) -> bool:
     pieces = _PIECES().findall(value)
     if not pieces:
         return False
-    return not _WORDS().match(value) or (len(pieces) > 3 and sum(map(len, pieces)) < 3 * len(pieces))
+    is_constant = "_" in value and value.isupper()
+    has_short_pieces = len(pieces) > 3 and sum(map(len, pieces)) < 3 * len(pieces)
+    return not _WORDS().match(value) or (has_short_pieces and not is_constant)
 
 
 def is_no_word(value: str) -> bool:

@@ -10,7 +10,7 @@ from deedlog.masking.policy import Secrets
 from deedlog.masking.spans import BLANK, blanked, lazy, mask_of, outside
 
 # A mask can uncover another secret by changing what surrounds it. Only a contrived text does so this often.
-_MOST_ROUNDS = 8
+MOST_ROUNDS = 8
 _SHORTEST = len("pwd=1234")
 
 _MEDIA = lazy(r"data:[\w/+.;=-]{0,100};base64,[\w+/=\r\n-]*+\Z|(?=[\w+/-]{60})[\w+/\r\n-]{1024,}+={0,2}\s?\Z")
@@ -87,7 +87,7 @@ class _Walk:
         is_suspect = len(text) >= _SHORTEST and prefilter.compiled()(values.encode(text))
         if not (is_suspect or self._finder.has_other_rules) or _MEDIA().match(text):
             return text
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(MOST_ROUNDS):
             spans = self._finder.find(text)[0]
             if not spans:
                 return text

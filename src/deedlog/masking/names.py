@@ -8,7 +8,7 @@ from deedlog.masking.spans import lazy, lowered
 # How a value is tied to its name, from the surest to the least sure.
 Tie = Literal["quoted", "setting", "expression", "stated", "adjacent"]
 
-WORDS = r"pass(?:word|wd|phrase|code|)|pwd?|secret|token|key|credentials?|authorization|bearer|cookie"
+WORDS = r"pass(?:wor[dt]|wd|phrase|code|)|pwd?|secret|token|key|credentials?|authorization|bearer|cookie"
 SUFFIX = r"(?:_?\d{1,2}|_(?:production|prod|dev|staging|test|live|base|value|old|new|confirmation|confirm))?"
 
 _AT_END = lazy(rf"({WORDS}){SUFFIX}\Z")
@@ -36,6 +36,8 @@ def named(text: str, low: str, start: int, word: str) -> Name | None:
     is_joined = before[-1:] in ("_", "-", ".") or (before[-1:].isalpha() and text[start].isupper())
     is_inside = before[-1:].isalnum() and not is_joined and before[-2:] != "\\n"
     if word.startswith(("passw", "passp", "passc")):
+        return Name("password")
+    if word == "pass" and before.endswith(("store", "key", "require", "master", "db")):
         return Name("password")
     if _NO_SECRET().search(before):
         return None
@@ -79,7 +81,7 @@ def is_secret(name: Name, tie: Tie, value: str) -> bool:
             return len(value) >= 6 and not value.isdigit() and " " not in value and looks.is_no_word(value)
         if tie == "stated" or tie == "expression":
             return looks.is_no_word(value)
-        return not looks.is_ordinary(value)
+        return not looks.is_ordinary(value, may_be_code=tie != "quoted")
     if looks.is_name(value):
         return False
     if name.is_vague:

@@ -41,6 +41,8 @@ _WORDS = {
     "redis-cli": b"",
     "identified by": b"",
     "identified with": b"",
+    "auth=(": b"",
+    "httpbasicauth(": b"",
     "&sig=": b"",
     "?sig=": b"",
 }

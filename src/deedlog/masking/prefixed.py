@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from deedlog.masking.spans import UNDECIDED, Span, lazy
 
-_PLAIN = lazy(r"[A-Za-z0-9]*")
-_URL_SAFE = lazy(r"[\w-]*")
-_PADDED = lazy(r"[\w-]*={0,2}")
-_DOTTED = lazy(r"[\w-]*(?:\.[\w-]+){0,4}")
-_PATH = lazy(r"[\w-]*(?:/[\w-]*){0,4}")
-_BODIES = {"plain": _PLAIN, "url-safe": _URL_SAFE, "padded": _PADDED, "dotted": _DOTTED, "path": _PATH}
+_BODIES = {
+    "plain": lazy(r"[A-Za-z0-9]*"),
+    "url-safe": lazy(r"[\w-]*"),
+    "padded": lazy(r"[\w-]*={0,2}"),
+    "dotted": lazy(r"[\w-]*(?:\.[\w-]+){0,4}"),
+    "path": lazy(r"[\w-]*(?:/[\w-]*){0,4}"),
+    "two-part": lazy(r"\d*(?::[\w-]*)?"),
+}
 
 
 class Issuer(NamedTuple):
@@ -32,6 +34,7 @@ ISSUERS = (
     Issuer("slack-token", "xoxb- xoxp- xoxa- xoxs- xoxr- xoxc- xoxe- xapp-", 16),
     Issuer("slack-webhook", "hooks.slack.com/services/", 24, "path"),
     Issuer("discord-webhook", "discord.com/api/webhooks/", 40, "path"),
+    Issuer("telegram-token", "telegram.org/bot", 6, "two-part", r"\d{6,}:[\w-]{30,}"),
     Issuer("stripe-key", "sk_live_ sk_test_ rk_live_ rk_test_", 16),
     Issuer("webhook-secret", "whsec_", 24, "padded"),
     Issuer("google-key", "AIza", 30, "url-safe", r".{30,40}"),

@@ -1,7 +1,7 @@
 """Masking a reply that is saved piece by piece."""
 
 from deedlog.masking.introduced import REACH, count_words
-from deedlog.masking.masker import Masker
+from deedlog.masking.masker import MOST_ROUNDS, Masker
 from deedlog.masking.spans import Span, blanked, lowered, replaced
 
 TAIL_CHARS = 2 * REACH
@@ -33,8 +33,15 @@ class StreamMasker:
             if self._finder.has_other_rules:
                 cut = min(cut, text.rfind("\n") + 1)  # There is no asking them what might still match.
             cut = max(saved, _before_live_secrets(text, spans, cut))
-        due = [Span(max(start - saved, 0), end - saved, kind) for start, end, kind in spans if end <= cut]
-        return replaced(text[saved:cut], due), cut - saved, sorted({span.kind for span in due})
+        piece, kinds = text[saved:cut], set[str]()
+        spans = [span for span in spans if span.end <= cut]
+        for _ in range(MOST_ROUNDS):
+            if not spans:
+                break
+            kinds.update(span.kind for span in spans)
+            piece = replaced(piece, (Span(max(start - saved, 0), end - saved, kind) for start, end, kind in spans))
+            spans = [span for span in self._finder.find(tail + piece)[0] if span.end > saved]
+        return piece, cut - saved, sorted(kinds)
 
 
 def _before_live_secrets(text: str, spans: list[Span], cut: int) -> int:
