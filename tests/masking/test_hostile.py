@@ -1,0 +1,20 @@
+"""Work that grew with the square of the length would run into the time-out."""
+
+import pytest
+
+from deedlog.events import values
+from deedlog.masking.masker import Masker
+from deedlog.masking.policy import Secrets
+from tests.masking.hostile import UNITS, hostile
+
+pytestmark = pytest.mark.slow
+
+# Linear too, but at several seconds a megabyte.
+COSTLY = ("pwd=a(", "://a:", "curl ", "password=")
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_megabytes_of_hostile_text_are_masked(unit):
+    masker, text = Masker(Secrets()), hostile(unit, 500_000 if unit in COSTLY else 2_000_000)
+    masker.suspects(values.encode(text[10:]))
+    assert masker.mask(text)[0].startswith("password: ")
