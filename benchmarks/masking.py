@@ -1,0 +1,74 @@
+"""What masking catches, changes and costs. DEEDLOG_BENCH_DATA names a folder with tau-bench/ and locomo/."""
+
+import json
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measuring import Result, Settings, in_turns, seconds_each, time_ratio
+from deedlog.events import values
+from deedlog.masking.masker import Masker
+from deedlog.masking.policy import Secrets
+from tests.masking import hostile, made_up, made_up_later
+
+MASKER = Masker(Secrets())
+
+
+def run(settings: Settings) -> Iterator[Result]:
+    yield _caught("the set that the rules were written with", made_up.FORMS, 0.95)
+    yield _caught("a second set, which they were then extended for", made_up_later.SECOND, 0.95)
+    yield _caught("a third set, which they were not", made_up_later.THIRD, None)
+    if folder := os.environ.get("DEEDLOG_BENCH_DATA"):
+        yield from _ordinary("tau-bench", list(_tau_bench(Path(folder))), settings.rounds)
+        yield from _ordinary("LoCoMo", list(_locomo(Path(folder))), settings.rounds)
+    yield from _growth()
+
+
+def _caught(which: str, forms: Any, at_least: float | None) -> Result:
+    cases = [case for seed in range(100, 150) for case in made_up.cases(seed, forms)]
+    share = sum(not made_up.shows(case.secret, MASKER.mask(case.value)[0]) for case in cases) / len(cases)
+    target, met = ("", None) if at_least is None else (f"at least {at_least:.0%}", share >= at_least)
+    return Result(f"Catch made-up secrets: {which}", f"{len(cases):,} secrets", "", f"{share:.1%}", target, met)
+
+
+def _ordinary(source: str, messages: list[Any], rounds: int) -> Iterator[Result]:
+    changed = sum(MASKER.mask(message)[0] is not message for message in messages)
+    yield Result(f"Leave {source} alone", f"{len(messages):,} messages", "", f"{changed} changed", "none", not changed)
+    bodies = [values.encode({"salt": os.urandom(16).hex(), "conversation": "c-1", "message": m}) for m in messages]
+
+    def screen() -> None:
+        for body in bodies:
+            if MASKER.suspects(body):
+                MASKER.mask(values.decode(body))
+
+    seconds = sorted(in_turns(rounds, partial(seconds_each, screen, 1))[0])[rounds // 2]
+    micros, alarms = seconds * 1e6 * 400 / sum(map(len, bodies)), sum(map(MASKER.suspects, bodies)) / len(bodies)
+    figure = f"{micros:.1f} us per 400 bytes"
+    yield Result(f"Screen {source}", f"{alarms:.1%} false alarms", "", figure, "at most 4 us", micros <= 4)
+
+
+def _growth() -> Iterator[Result]:
+    def timings(unit: str) -> list[list[float]]:
+        works = (partial(MASKER.mask, hostile.hostile(unit, length)) for length in (400_000, 100_000))
+        return in_turns(3, *(partial(seconds_each, work, 1) for work in works))
+
+    measured = {unit: timings(unit) for unit in hostile.UNITS}
+    steepest = max(measured, key=lambda unit: min(measured[unit][0]) / min(measured[unit][1]))
+    slowest = max(measured, key=lambda unit: min(measured[unit][0]))
+    for which, unit in (("steepest", steepest), ("slowest", slowest)):
+        long, short = measured[unit]
+        yield time_ratio(f"Mask 400 kB against 100 kB of hostile text, the {which} ({unit!r:.20})", long, short, 6)
+
+
+def _tau_bench(folder: Path) -> Iterator[Any]:
+    for line in (folder / "tau-bench" / "airline.jsonl").read_bytes().splitlines():
+        yield from json.loads(line)["traj"]
+
+
+def _locomo(folder: Path) -> Iterator[Any]:
+    for sample in json.loads((folder / "locomo" / "tuning.json").read_bytes()):
+        for sitting in sample["conversation"].values():
+            if isinstance(sitting, list):
+                yield from sitting
