@@ -117,7 +117,8 @@ HARMLESS = [
     "class RSAPrivateKey(metaclass=abc.ABCMeta):", "private_key: x25519.X25519PrivateKey", "pw = pw[:-1]",
     'ACCESS_TOKEN = "X-Own-Access-Token"', 'print(f"password={password!r}")', "user_pass = '%s:%s' % pair",
     "socks5://<user>:<password>@proxy-host", "the bearer of bad news", '{"password": "Too short"}',
-    "password: dbPassword", "token = _IS_DOWNLOAD_CALL.set(True)", '{"password": {"type": "string"}}', '{"password": null, "token": ""}',
+    "password: dbPassword", "token = _IS_DOWNLOAD_CALL.set(True)",
+    '{"password": {"type": "string"}}', '{"password": null, "token": ""}',
 ]  # fmt: skip
 
 
