@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import appends, conversations, imports, postgres, scale, startup
+from benchmarks import appends, conversations, imports, masking, postgres, recovery, scale, startup
 from benchmarks.measuring import Benchmark, Settings
 
 BENCHMARKS: dict[str, Benchmark] = {
@@ -12,6 +12,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "scale": scale.run,
     "startup": startup.run,
     "imports": imports.run,
+    "masking": masking.run,
+    "recovery": recovery.run,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints medians, with quartiles.")

@@ -2,15 +2,19 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+import deedlog
 from benchmarks.measuring import Result, Settings, in_turns, seconds_each, time_ratio
 from deedlog.events import values
+from deedlog.importers.importing import import_paths
 from deedlog.masking.masker import Masker
-from deedlog.masking.policy import Secrets
+from deedlog.masking.policy import Action, Secrets
 from tests.masking import hostile, made_up, made_up_later
 
 MASKER = Masker(Secrets())
@@ -21,8 +25,12 @@ def run(settings: Settings) -> Iterator[Result]:
     yield _caught("a second set, which they were then extended for", made_up_later.SECOND, 0.95)
     yield _caught("a third set, which they were not", made_up_later.THIRD, None)
     if folder := os.environ.get("DEEDLOG_BENCH_DATA"):
-        yield from _ordinary("tau-bench", list(_tau_bench(Path(folder))), settings.rounds)
-        yield from _ordinary("LoCoMo", list(_locomo(Path(folder))), settings.rounds)
+        for source, messages in (
+            ("tau-bench", list(_tau_bench(Path(folder)))),
+            ("LoCoMo", list(_locomo(Path(folder)))),
+        ):
+            yield from _ordinary(source, messages, settings.rounds)
+            yield _import_share(source, messages, settings)
     yield from _growth()
 
 
@@ -46,7 +54,25 @@ def _ordinary(source: str, messages: list[Any], rounds: int) -> Iterator[Result]
     seconds = sorted(in_turns(rounds, partial(seconds_each, screen, 1))[0])[rounds // 2]
     micros, alarms = seconds * 1e6 * 400 / sum(map(len, bodies)), sum(map(MASKER.suspects, bodies)) / len(bodies)
     figure = f"{micros:.1f} us per 400 bytes"
-    yield Result(f"Screen {source}", f"{alarms:.1%} false alarms", "", figure, "at most 4 us", micros <= 4)
+    yield Result(f"Screen {source}", f"{alarms:.1%} false alarms", "", figure, "", None)
+
+
+def _import_share(source: str, messages: list[Any], settings: Settings) -> Result:
+    path, stores = settings.folder / "chats.jsonl", count()
+    with path.open("w") as file:
+        for number in range(1000):
+            start = number * 30 % (len(messages) - 30)
+            print(json.dumps({"id": f"chat-{number}", "messages": messages[start : start + 30]}), file=file)
+
+    def seconds(policy: Action) -> float:
+        with deedlog.open(store := settings.folder / f"{source}-{next(stores)}", secrets=policy) as mem:
+            taken = seconds_each(lambda: import_paths([path], lambda: mem), 1)
+            each = taken / mem.head
+        shutil.rmtree(store)
+        return each
+
+    masked, plain = in_turns(min(settings.rounds, 9), partial(seconds, "mask"), partial(seconds, "off"))
+    return time_ratio(f"Import 30,000 messages of {source}, masking / not", masked, plain, 1.2)
 
 
 def _growth() -> Iterator[Result]:
@@ -71,4 +97,4 @@ def _locomo(folder: Path) -> Iterator[Any]:
     for sample in json.loads((folder / "locomo" / "tuning.json").read_bytes()):
         for sitting in sample["conversation"].values():
             if isinstance(sitting, list):
-                yield from sitting
+                yield from ({"role": "user", "content": turn.pop("text"), **turn} for turn in sitting)

@@ -19,8 +19,8 @@ SMALL = 10_000
 
 def run(settings: Settings) -> Iterator[Result]:
     small, large, events = settings.folder / "small", settings.folder / "large", f"{settings.large:,}"
-    _fill(small, SMALL)
-    _fill(large, settings.large)
+    fill(small, SMALL)
+    fill(large, settings.large)
     with deedlog.open(small) as little, deedlog.open(large) as big:
         at_large, at_small = in_turns(
             settings.rounds,
@@ -35,7 +35,7 @@ def run(settings: Settings) -> Iterator[Result]:
         )
 
 
-def _fill(store: Path, events: int) -> None:
+def fill(store: Path, events: int) -> None:
     """Half goes to one long conversation, and half to conversations of ten messages."""
     with deedlog.open(store) as mem:
         long = mem.conversation("long")

@@ -14,7 +14,11 @@ class Body(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The kind of stream that the event goes to, and the field that names the stream.
     STREAM: ClassVar[tuple[str, str]]
 
+    # The fields that hold content, in which secrets are masked. Names and keys never are.
+    MASKED: ClassVar[tuple[str, ...]] = ()
+
     user: str | None = None
+    masked: tuple[str, ...] = ()  # The kinds of secret that were found.
 
     @classmethod
     def upcast(cls, schema: int, fields: dict[str, Any]) -> dict[str, Any]:
@@ -33,6 +37,7 @@ class ConversationBody(Body, frozen=True, kw_only=True):
 
 class MessageAdded(ConversationBody, frozen=True, kw_only=True):
     TYPE = "message.added"
+    MASKED = ("message", "metadata")
     message: dict[str, Any]
     time: datetime | None = None
     metadata: dict[str, Any] | None = None
@@ -41,6 +46,7 @@ class MessageAdded(ConversationBody, frozen=True, kw_only=True):
 
 class NoteAdded(ConversationBody, frozen=True, kw_only=True):
     TYPE = "note.added"
+    MASKED = ("data",)
     data: dict[str, Any]
     time: datetime | None = None
 
@@ -55,6 +61,7 @@ class MessagePinned(ConversationBody, frozen=True, kw_only=True):
 
 class SummaryAdded(ConversationBody, frozen=True, kw_only=True):
     TYPE = "summary.added"
+    MASKED = ("message",)
     message: dict[str, Any]
     first: int
     last: int
@@ -76,6 +83,7 @@ class ConversationForked(ConversationBody, frozen=True, kw_only=True):
 
 class ConversationDescribed(ConversationBody, frozen=True, kw_only=True):
     TYPE = "conversation.described"
+    MASKED = ("metadata",)
     metadata: dict[str, Any]
 
 
@@ -131,6 +139,7 @@ class ReplyChunk(ReplyProgressed, frozen=True, kw_only=True):
 
 class ReplyEnded(ReplyBody, frozen=True, kw_only=True):
     TYPE = "reply.ended"
+    MASKED = ("reason",)
     status: str
     reason: str | None = None
 
@@ -147,6 +156,7 @@ class RunStarted(RunBody, frozen=True, kw_only=True):
 
 class StepCompleted(RunBody, frozen=True, kw_only=True):
     TYPE = "step.completed"
+    MASKED = ("result",)
     step: str
     digest: str
     result: Any = None
@@ -154,12 +164,14 @@ class StepCompleted(RunBody, frozen=True, kw_only=True):
 
 class StepFailed(RunBody, frozen=True, kw_only=True):
     TYPE = "step.failed"
+    MASKED = ("error",)
     step: str
     error: str
 
 
 class RunCheckpointed(RunBody, frozen=True, kw_only=True):
     TYPE = "run.checkpointed"
+    MASKED = ("state",)
     state: Any = None
 
 
@@ -188,6 +200,7 @@ class RunReleased(RunBody, frozen=True, kw_only=True):
 
 class RunEnded(RunBody, frozen=True, kw_only=True):
     TYPE = "run.ended"
+    MASKED = ("result", "reason")
     status: str
     result: Any = None
     reason: str | None = None
@@ -205,6 +218,7 @@ class EffectBody(Body, frozen=True, kw_only=True):
 
 class EffectRequested(EffectBody, frozen=True, kw_only=True):
     TYPE = "effect.requested"
+    MASKED = ("arguments",)
     arguments: dict[str, Any]
     digest: str
     needs_approval: bool
@@ -212,6 +226,7 @@ class EffectRequested(EffectBody, frozen=True, kw_only=True):
 
 class ApprovalRequested(EffectBody, frozen=True, kw_only=True):
     TYPE = "approval.requested"
+    MASKED = ("arguments",)
     arguments: dict[str, Any]
     digest: str
     expires_at: datetime | None = None
@@ -225,10 +240,12 @@ class ApprovalDecided(EffectBody, frozen=True, kw_only=True):
 
 class ApprovalGranted(ApprovalDecided, frozen=True, kw_only=True):
     TYPE = "approval.granted"
+    MASKED = ("reason",)
 
 
 class ApprovalDenied(ApprovalDecided, frozen=True, kw_only=True):
     TYPE = "approval.denied"
+    MASKED = ("reason",)
 
 
 class ApprovalExpired(EffectBody, frozen=True, kw_only=True):
@@ -245,6 +262,7 @@ class AttemptStarted(EffectBody, frozen=True, kw_only=True):
 
 class AttemptSucceeded(EffectBody, frozen=True, kw_only=True):
     TYPE = "attempt.succeeded"
+    MASKED = ("result",)
     attempt: int
     result: Any = None
 
@@ -253,6 +271,7 @@ class AttemptFailed(EffectBody, frozen=True, kw_only=True):
     """This attempt certainly did nothing."""
 
     TYPE = "attempt.failed"
+    MASKED = ("error",)
     attempt: int
     error: str
 
@@ -261,12 +280,14 @@ class AttemptUnknown(EffectBody, frozen=True, kw_only=True):
     """The caller has returned or died, and nobody knows what the provider did."""
 
     TYPE = "attempt.unknown"
+    MASKED = ("error",)
     attempt: int
     error: str
 
 
 class ReceiptFound(EffectBody, frozen=True, kw_only=True):
     TYPE = "receipt.found"
+    MASKED = ("arguments", "result")
     id: str
     arguments: dict[str, Any] | None = None
     result: Any = None
@@ -276,6 +297,7 @@ class EffectSettled(EffectBody, frozen=True, kw_only=True):
     """Ends all doubt about the attempts so far. Without `by`, the provider's lookup did."""
 
     TYPE = "effect.settled"
+    MASKED = ("reason", "result")
     performed: bool
     reason: str
     by: str | None = None
@@ -291,6 +313,7 @@ class EffectWithheld(EffectBody, frozen=True, kw_only=True):
 
 class EffectReleased(EffectBody, frozen=True, kw_only=True):
     TYPE = "effect.released"
+    MASKED = ("reason",)
     by: str
     reason: str
 
@@ -309,6 +332,7 @@ class RecordLinked(RecordBody, frozen=True, kw_only=True):
 
 class RecordRepaired(RecordBody, frozen=True, kw_only=True):
     TYPE = "record.repaired"
+    MASKED = ("before", "after")
     view: str
     before: Any = None
     after: Any = None
@@ -316,6 +340,7 @@ class RecordRepaired(RecordBody, frozen=True, kw_only=True):
 
 class FindingAcknowledged(Body, frozen=True, kw_only=True):
     TYPE = "finding.acknowledged"
+    MASKED = ("reason",)
     STREAM = ("finding", "finding")
     finding: str
     by: str

@@ -27,6 +27,7 @@ class ErasureRequested(ErasureBody, frozen=True, kw_only=True):
     """`subject` is a keyed digest of the name that is forgotten, or the digest of the one body."""
 
     TYPE = "erasure.requested"
+    MASKED = ("reason",)
     scope: str
     subject: str
     by: str | None = None
@@ -83,6 +84,7 @@ class ArchiveConfirmed(CopyBody, frozen=True, kw_only=True):
 
 class ArchiveFailed(CopyBody, frozen=True, kw_only=True):
     TYPE = "archive.failed"
+    MASKED = ("error",)
     error: str
 
 
@@ -111,10 +113,12 @@ class HoldBody(LogBody, frozen=True, kw_only=True):
 
 class HoldPlaced(HoldBody, frozen=True, kw_only=True):
     TYPE = "hold.placed"
+    MASKED = ("reason",)
 
 
 class HoldLifted(HoldBody, frozen=True, kw_only=True):
     TYPE = "hold.lifted"
+    MASKED = ("reason",)
 
 
 class RecoveryBody(LogBody, frozen=True, kw_only=True):
@@ -151,6 +155,7 @@ class RollbackReleased(RecoveryBody, frozen=True, kw_only=True):
     """A person vouches for every effect that no witness saw start."""
 
     TYPE = "rollback.released"
+    MASKED = ("reason",)
     by: str
     reason: str
 
@@ -163,5 +168,6 @@ class WitnessAttached(RecoveryBody, frozen=True, kw_only=True):
 
 class WitnessRetired(RecoveryBody, frozen=True, kw_only=True):
     TYPE = "witness.retired"
+    MASKED = ("reason",)
     by: str
     reason: str

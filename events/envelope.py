@@ -47,6 +47,7 @@ class Batch(Struct, frozen=True, gc=False):
     drafts: list[Draft]
     key_digest: bytes | None = None
     expected: dict[bytes, int] | None = None
+    masked: tuple[str, ...] = ()
 
 
 class Committed(Struct, frozen=True, gc=False):

@@ -109,7 +109,24 @@ def _is_same(approved: Any, reported: Any) -> bool:
         # An amount is often passed as text, to keep it exact.
         with suppress(ArithmeticError):
             return Decimal(approved) == Decimal(str(reported))
-    return values.canonical(approved) == values.canonical(reported)
+    if values.canonical(approved) == values.canonical(reported):
+        return True
+    # The log's side may be masked, and then only what is around the mask can be compared.
+    return any(
+        values.holds_mask(one) and _fits_masks(one, other)
+        for one, other in ((approved, reported), (reported, approved))
+    )
+
+
+def _fits_masks(masked: Any, whole: Any) -> bool:
+    if isinstance(masked, dict) and isinstance(whole, dict) and masked.keys() == whole.keys():
+        return all(_is_same(item, whole[name]) for name, item in masked.items())
+    if isinstance(masked, list) and isinstance(whole, list) and len(masked) == len(whole):
+        return all(map(_is_same, masked, whole))
+    if not isinstance(masked, str):
+        return False
+    start, end = masked[: masked.index("[secret:")], masked.rpartition("[secret:")[2].partition("]")[2]
+    return str(whole).startswith(start) and str(whole).endswith(end)
 
 
 def _ask(provider: Provider, method: str, argument: object) -> list[Receipt]:

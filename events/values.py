@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ T = TypeVar("T")
 
 # A character takes at most 12 bytes (an escaped surrogate pair) and a float 24, counted as 2.
 _WORST_BYTES_PER_UNIT = 13
+_MASK = re.compile(rb"\[secret:[A-Za-z0-9_.-]{1,64}\]")
 
 
 class _Refusal(Exception):
@@ -147,3 +149,8 @@ def normalised(value: Any) -> Any:
 def canonical(value: object) -> bytes:
     """One byte string per JSON value. Part of the stored format: see docs/format.md."""
     return json.dumps(normalised(value), sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+
+
+def holds_mask(value: object) -> bool:
+    """Whether a secret has been masked somewhere in it."""
+    return _MASK.search(encode(value)) is not None

@@ -50,6 +50,7 @@ from deedlog.events.provider import Provider, Receipt
 from deedlog.evidence.heads import BadSignature
 from deedlog.evidence.keys import generate_key
 from deedlog.evidence.verifying import verify_bundle as verify_evidence
+from deedlog.masking.policy import SecretRule, Secrets
 from deedlog.memory.backfilling import backfill
 from deedlog.memory.backing_up import backup, verify_backup
 from deedlog.memory.conversation import Conversation
@@ -107,6 +108,8 @@ __all__ = [
     "Run",
     "RunFinished",
     "SecretRefused",
+    "SecretRule",
+    "Secrets",
     "StoreError",
     "StoreFull",
     "StoreNotFound",

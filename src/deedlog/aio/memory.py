@@ -11,6 +11,7 @@ from deedlog.aio.offload import Opening, Twin, offload
 from deedlog.archives.shelves import TargetLocation
 from deedlog.events.event import Event
 from deedlog.events.limits import DEFAULT_TENANT
+from deedlog.masking.policy import Action, Secrets
 from deedlog.memory import opening
 from deedlog.memory.memory import Memory as Blocking
 from deedlog.memory.selection import Filters
@@ -122,6 +123,7 @@ def open(
     clock: Callable[[], datetime] | None = None,
     witness: Location | None = None,
     archives: Iterable[TargetLocation] = (),
+    secrets: Secrets | Action | None = None,
 ) -> Opening[Memory]:
     """As `deedlog.open`."""
     return Opening(
@@ -135,6 +137,7 @@ def open(
                 clock=clock,
                 witness=witness,
                 archives=archives,
+                secrets=secrets,
             )
         )
     )

@@ -64,6 +64,7 @@ def _summary(report: "Report") -> str:
     rest = [
         f"; {plural(count, noun)} {what}"
         for count, noun, what in (
+            (report.masked, "event", "with a secret masked"),
             (report.problem_count, "record", "skipped"),
             (report.withheld_count, "conversation", "left out as not to be remembered"),
             (report.passed_over_count, "other file", "passed over"),

@@ -26,7 +26,9 @@ from deedlog.events.items import check_object
 from deedlog.events.limits import MAX_VALUE_BYTES, MIB, check_optional_note
 from deedlog.events.messages import Message
 from deedlog.events.salvage import describe
+from deedlog.masking.streams import TAIL_CHARS, StreamMasker
 from deedlog.replay import replies
+from deedlog.writer.screening import refusal
 from deedlog.writer.writer import Appended, retrying
 
 FLUSH_EVERY = timedelta(milliseconds=100)
@@ -45,7 +47,8 @@ class ReplyWriter:
         self._scribe, self._reader, self._writer = scribe, scribe.lineage.reader, scribe.writer()
         self._role, self._flush_every_s, self._abandon_after = role, flush_every.total_seconds(), abandon_after
         self._stream = replies.stream_of(self._reader, scribe.lineage.name, reply)
-        self._saved: list[str] = []
+        self._masker, self._saved_tail = StreamMasker(self._writer.masker), ""
+        self._saved: list[str] = []  # As it was written. The tail is as it was saved, masked.
         self._unsaved: list[str] = []
         self._chunks = self._version = self._size = 0
         self._closed: DeedlogError | None = None
@@ -98,9 +101,9 @@ class ReplyWriter:
         with self._saving:
             whole = check_object({"role": self._role, "content": self.text} if message is None else message, "message")
             added = MessageAdded(conversation=self._scribe.lineage.name, user=self._scribe.user(), message=whole)
-            seq = self._end("completed", None, added) - 1
-        entry = self._reader.entry(seq)
-        return Appended(seq, entry.version if entry else 0)
+            ended = self._end("completed", None, added)
+        entry = self._reader.envelope(ended.seq - 1)
+        return Appended(ended.seq - 1, entry.version if entry else 0, 1, ended.masked)
 
     def cancel(self, reason: str | None = None) -> None:
         """End without a message. The text stays readable."""
@@ -113,33 +116,42 @@ class ReplyWriter:
         first = next((event.body for event in self._reader.stream(self._stream, first_page=1)), None)
         role = self._role = self._role or (first.role if isinstance(first, ReplyStarted) else "assistant")
         self._chunks, self._saved = (state.chunks, [state.text or ""]) if state else (0, [])
+        self._saved_tail = "".join(self._saved)[-TAIL_CHARS:]
         self._size = len(values.encode("".join(self._saved)))
         started = ReplyStarted(
             **self._names(self._chunks), role=role, alive_until=later(self._reader.now(), self._abandon_after)
         )
         self._version = self._writer.append([started], expected={self._stream: version}).version
 
-    def _end(self, status: str, reason: str | None, *before: Body) -> int:
+    def _end(self, status: str, reason: str | None, *before: Body) -> Appended:
         with self._saving:
-            seq = self._save(list(before), (status, reason))
+            ended = self._save(list(before), (status, reason))
             self._closed, self._has_ended = _closed(self.id, status), True
-            return seq
+            return ended
 
     def _flush_on_time(self) -> None:
         with suppress(DeedlogError):  # It is kept, and raised by the next call.
             self._save([])
 
-    def _save(self, more: list[Body], ending: tuple[str, str | None] | None = None) -> int:
+    def _save(self, more: list[Body], ending: tuple[str, str | None] | None = None) -> Appended:
         with self._saving:
-            text, taken = self._peek(holds_back=ending is None)
+            written, taken = self._peek(holds_back=ending is None)
+            # What may be the start of a secret waits for what follows it.
+            text, length, kinds = self._masker.feed(self._saved_tail, written, ending is not None)
             chunks = self._chunks + bool(text)
             try:
+                if kinds and self._writer.masker.secrets.action == "refuse":
+                    raise refusal(kinds)
                 until = later(self._reader.now(), self._abandon_after)
-                bodies: list[Body] = [ReplyChunk(**self._names(chunks), alive_until=until, text=text)] if text else []
+                bodies: list[Body] = (
+                    [ReplyChunk(**self._names(chunks), alive_until=until, text=text, masked=tuple(kinds))]
+                    if text
+                    else []
+                )
                 if ending:
                     bodies += (*more, ReplyEnded(**self._names(chunks), status=ending[0], reason=ending[1]))
                 if not bodies:
-                    return 0
+                    return Appended(0, self._version, 0)
                 appended = self._writer.append(bodies, expected={self._stream: self._version})
             except VersionConflict:
                 self._closed = self._why_closed()
@@ -148,11 +160,12 @@ class ReplyWriter:
                 self._closed = error  # What is saved is no longer certain. Opening it again finds out.
                 raise
             with self._buffer_lock:
-                rest = replies.rejoined("".join(self._unsaved[:taken]))[len(text) :]
+                rest = replies.rejoined("".join(self._unsaved[:taken]))[length:]
                 self._unsaved[:taken] = [rest]
-                self._saved.append(text)
+                self._saved.append(written[:length])
+            self._saved_tail = (self._saved_tail + text)[-TAIL_CHARS:]
             self._chunks, self._version = chunks, appended.version
-            return appended.seq
+            return appended
 
     def _why_closed(self) -> DeedlogError:
         try:

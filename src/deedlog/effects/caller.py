@@ -22,6 +22,7 @@ from deedlog.events import bodies
 from deedlog.events.awaiting import stop_if_cancelled
 from deedlog.events.bodies import Body
 from deedlog.events.errors import (
+    SecretRefused,
     VersionConflict,
     WitnessUnavailable,
 )
@@ -42,6 +43,7 @@ class Caller:
         self._presence, self._vigil = presence, vigil
         self._effect, self._bound = effect, bound
         outside_key(self._reader.log.tenant, bound.key)  # Refuses a key that could not be sent.
+        self._refuse_secret_in_names()
         self._folded = streams.effect(self._reader, bound.key)
         self._digest = self._reader.log.identity.value_digest(
             [effect.provider.name, effect.name, bound.key, bound.arguments]
@@ -140,6 +142,17 @@ class Caller:
             commit=lambda started: self._commit([*move.bodies, started], standing, version),
             witness=lambda seq, token: self._vigil.claim(self._writer, self._folded.stream, seq, token, clearance),
         )
+
+    def _refuse_secret_in_names(self) -> None:
+        """Keys and records are stored as they are, so a template must not put a secret argument into one."""
+        names, masker = f"{self._bound.key} {self._bound.record}", self._writer.masker
+        used = {name: text for name, text in self._bound.arguments.items() if isinstance(text, str) and text in names}
+        if used and (kinds := masker.mask(used)[1]):
+            raise SecretRefused(
+                f"The key or record of {self._effect.name} is made from a secret ({', '.join(kinds)}). "
+                "Nothing was performed; make it from an id.",
+                kinds=kinds,
+            )
 
     def _as_call(self, standing: Standing) -> rules.Call:
         effect, bound = self._effect, self._bound

@@ -89,6 +89,11 @@ class Effect:
                 given[parameter.name] = parameter.default
         # A copy, so that what is performed cannot drift from what was approved.
         arguments = values.snapshot(given, "arguments")
+        if masked := next((name for name, value in arguments.items() if values.holds_mask(value)), None):
+            raise InvalidInput(
+                f"The argument {masked!r} of {self.name} holds a mask where a secret was. Nothing was performed; "
+                "take the secret from where it is kept, not from the log."
+            )
         return Bound(
             key=self._fill(self._key, arguments, "key"),
             record=None if self._record is None else self._fill(self._record, arguments, "record"),

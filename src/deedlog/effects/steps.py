@@ -20,7 +20,8 @@ def step(
     values.check(inputs := {"args": args, "kwargs": kwargs}, "step")
     digest = journal.reader.log.identity.value_digest(inputs)
     retrying(lambda: _start_run(journal))
-    if recorded := _recorded(journal, name, digest):
+    # A result that was masked cannot be gone on from, so the step is run again, and the first record stands.
+    if (recorded := _recorded(journal, name, digest)) and not recorded.masked:
         return recorded.result
     if refusal := journal.standing().refusal:
         raise refusal
@@ -42,11 +43,11 @@ def step(
         return result
 
     try:
-        return retrying(record)
+        return result if recorded else retrying(record)
     except KeyConflict:
         # Another worker finished the step first. Both must go on from the same result.
         if recorded := _recorded(journal, name, digest):
-            return recorded.result
+            return result if recorded.masked else recorded.result
         raise
 
 
@@ -69,5 +70,6 @@ def _recorded(journal: Journal, name: str, digest: str) -> StepCompleted | None:
             key=name,
             seq=entry.seq,
         )
-    journal.writer.count(Guard.STEP_REUSED, entry.seq)
+    if not body.masked:
+        journal.writer.count(Guard.STEP_REUSED, entry.seq)
     return body

@@ -37,6 +37,7 @@ class Report(Struct):
     already_present: int = 0
     notes_added: int = 0
     forks_added: int = 0
+    masked: int = 0  # Events in which a secret was masked.
     problem_count: int = 0
     warning_count: int = 0
     withheld_count: int = 0
@@ -114,6 +115,7 @@ class _Importer:
             self.remark(file, Remark(transcript.place, str(error)))
             return
         mem = self._memory()  # A store that cannot be opened ends the import.
+        masked_before = mem._parts.writer.masked_events
         try:
             loaded = self._load(mem, transcript, tally)
         except Erased as error:
@@ -123,6 +125,7 @@ class _Importer:
             self.remark(file, Remark(transcript.place, str(error)))
             return
         report = self.report
+        report.masked += mem._parts.writer.masked_events - masked_before
         report.added += loaded.added
         report.already_present += loaded.present
         report.notes_added += loaded.notes

@@ -3,11 +3,13 @@
 from array import array
 from collections.abc import Iterator
 from enum import Enum
+from functools import cached_property
 from hashlib import sha256
 
 from deedlog.events import values
 from deedlog.events.items import Item, NewMessage, NewNote
 from deedlog.importers import scratch
+from deedlog.importers.masked import item_as_masked
 
 ROOT = -1
 _UNRESOLVED = -2
@@ -95,6 +97,17 @@ class Tree:
             return self._last[1]
         found: int | None = self._index.execute("SELECT node FROM ids WHERE id = ?", (_bytes(id),)).get
         return found
+
+    def key_of_stored(self, item: Item) -> bytes:
+        """The key of the line that a stored item came from, though secrets in it have been masked."""
+        if self.has(key := key_of(item)) or not values.holds_mask(item):
+            return key
+        return self._keys_by_masked.get(key, key)
+
+    @cached_property
+    def _keys_by_masked(self) -> dict[bytes, bytes]:
+        keys = ((key_of(item_as_masked(item)), key_of(item)) for item in map(self.item, range(len(self))))
+        return {masked: key for masked, key in keys if masked != key}
 
     def has(self, key: bytes) -> bool:
         return bool(self._index.execute("SELECT 1 FROM keys WHERE key = ? LIMIT 1", (key,)).get)

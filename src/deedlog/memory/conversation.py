@@ -65,7 +65,7 @@ class Conversation:
         """Keep facts about the conversation as a whole, such as a title. They replace the earlier ones."""
         items.check_object(metadata, "metadata")
         self._scribe.write_unless(
-            lambda: values.canonical(self.metadata()) == values.canonical(metadata),
+            lambda: values.canonical(self.metadata()) == values.canonical(self._parts.masked(metadata)),
             lambda user: bodies.ConversationDescribed(conversation=self.id, user=user, metadata=metadata),
         )
 

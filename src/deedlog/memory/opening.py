@@ -2,11 +2,14 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from datetime import datetime
+from typing import Any
 
 from deedlog.archives.shelves import Shelves, TargetLocation
 from deedlog.events.clock import to_us
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import DEFAULT_TENANT, check_tenant
+from deedlog.masking.masker import Masker
+from deedlog.masking.policy import Action, Secrets
 from deedlog.memory import watching
 from deedlog.memory.memory import Memory
 from deedlog.memory.parts import Keeping, Parts
@@ -33,21 +36,26 @@ def open(
     clock: Callable[[], datetime] | None = None,
     witness: Location | None = None,
     archives: Iterable[TargetLocation] = (),
+    secrets: Secrets | Action | None = None,
 ) -> Memory:
     """Open one tenant of a store: a folder, ":memory:" or a postgresql:// URL.
 
     What is missing is created, unless `read_only` is set or `create` is not. `witness` is a file or another
     database, by default DEEDLOG_WITNESS. `archives` names archives that have moved, and commands that may be run.
+    `secrets` is the policy for credentials in content: by default DEEDLOG_SECRETS, or else "mask".
     """
     projections = _projections(views)
     mode: Mode = "read" if read_only else "create" if create else "write"
+    masker = Masker(_policy(secrets))
     watcher = open_witness(witness, check_tenant(tenant), store)
     with ExitStack() as on_failure:
         if watcher:
             on_failure.callback(watcher.close)
         opened = opening.open_store(store, tenant, mode, None if clock is None else lambda: to_us(clock()))
         on_failure.callback(opened.close)
-        parts = assemble(opened, may_write=not read_only, projections=projections, witness=watcher, archives=archives)
+        parts = assemble(
+            opened, may_write=not read_only, projections=projections, witness=watcher, archives=archives, masker=masker
+        )
         if watcher:
             watching.start(parts, watcher)
         on_failure.pop_all()
@@ -61,12 +69,15 @@ def assemble(
     projections: Sequence[Projection] = BUILT_IN,
     witness: Witness | None = None,
     archives: Iterable[TargetLocation] = (),
+    masker: Masker | None = None,
 ) -> Parts:
     named: list[TargetLocation] = [archives] if isinstance(archives, str | os.PathLike) else list(archives)
     named += [line for line in os.environ.get("DEEDLOG_ARCHIVES", "").splitlines() if line.strip()]
-    keeping = Keeping(Ledger(store.log), Shelves(named), witness)
+    keeping = Keeping(Ledger(store.log), Shelves(named), witness, masker or Masker(Secrets()))
     log = WholeLog(store.log, keeping.ledger, keeping.shelves.fetch)
-    return Parts(store, Reader(log, bare=store.log), Writer(log) if may_write else None, projections, keeping)
+    return Parts(
+        store, Reader(log, bare=store.log), Writer(log, keeping.masker) if may_write else None, projections, keeping
+    )
 
 
 def open_witness(location: Location | None, tenant: str, store: Location) -> Witness | None:
@@ -78,6 +89,11 @@ def open_witness(location: Location | None, tenant: str, store: Location) -> Wit
 def tenants(store: Location) -> list[str]:
     """The tenants that a store holds."""
     return opening.tenants(store)
+
+
+def _policy(given: Secrets | Action | None) -> Secrets:
+    chosen: Any = (os.environ.get("DEEDLOG_SECRETS") or "mask") if given is None else given
+    return chosen if isinstance(chosen, Secrets) else Secrets(chosen)
 
 
 def _projections(views: Iterable[View]) -> list[Projection]:

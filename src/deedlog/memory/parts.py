@@ -14,6 +14,7 @@ from deedlog.archives.shelves import Shelves
 from deedlog.erasure.eraser import Eraser
 from deedlog.events.errors import DeedlogError, ReadOnly, StoreError, WitnessUnavailable
 from deedlog.events.guards import Guard
+from deedlog.masking.masker import Masker
 from deedlog.projections.projection import Projection
 from deedlog.recovery.heartbeat import Heartbeat
 from deedlog.recovery.vigil import Vigil
@@ -33,11 +34,12 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Keeping:
-    """Where the rest of the log's history is kept."""
+    """How the log's content is looked after."""
 
     ledger: Ledger
     shelves: Shelves
     witness: Witness | None
+    masker: Masker
 
 
 class Parts:
@@ -72,6 +74,11 @@ class Parts:
     @cached_property
     def eraser(self) -> Eraser:
         return Eraser(self.courier, self.vigil, self.store.views, [])
+
+    def masked(self, value: T) -> T:
+        """As it would be stored, for comparing with what is."""
+        result: T = self._keeping.masker.mask(value)[0]
+        return result
 
     def notice_rollback(self) -> None:
         """For work that may drop the stored views, which can be the only sign of one."""

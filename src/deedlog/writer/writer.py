@@ -19,6 +19,8 @@ from deedlog.events.errors import (
 from deedlog.events.guards import Guard
 from deedlog.events.limits import MAX_BATCH_BYTES, MIB, check_batch_length, check_name
 from deedlog.events.ports import BodyChanges, Log
+from deedlog.masking.masker import Masker
+from deedlog.writer.screening import screened
 
 T = TypeVar("T")
 
@@ -34,6 +36,7 @@ class Appended(Struct, frozen=True, gc=False):
     seq: int
     version: int
     count: int = 1
+    masked: tuple[str, ...] = ()  # The kinds of secret that were masked in it.
 
     @property
     def first_seq(self) -> int:
@@ -41,8 +44,10 @@ class Appended(Struct, frozen=True, gc=False):
 
 
 class Writer:
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, masker: Masker) -> None:
         self.has_written = False
+        self.masker = masker
+        self.masked_events = 0
         self._log = log
         self._identity = log.identity
 
@@ -60,14 +65,18 @@ class Writer:
     ) -> Batch:
         """`stream` saves hashing when the caller knows that every body goes to it."""
         check_batch_length(len(bodies))
-        drafts, size = [], 0
+        drafts, size, suspects = [], 0, self.masker.suspects
+        kinds: tuple[str, ...] = ()
         for body in bodies:
-            drafts.append(draft := codec.draft(stream or self.stream_of(body), body))
+            draft = codec.draft(stream or self.stream_of(body), body)
+            if body.MASKED and suspects(draft.body) and (clean := screened(self.masker, body)) is not body:
+                draft, kinds = codec.draft(draft.stream, clean), tuple(sorted({*kinds, *clean.masked}))
+                self.masked_events += 1
+            drafts.append(draft)
             if (size := size + len(draft.body)) > MAX_BATCH_BYTES:
                 raise LimitExceeded(f"A batch may hold {MAX_BATCH_BYTES // MIB} MiB. Nothing was written; split it.")
-        if key is None:
-            return Batch(drafts, None, expected)
-        return Batch(drafts, self._identity.key_digest(drafts[0].stream, check_name(key, "key")), expected)
+        key_digest = None if key is None else self._identity.key_digest(drafts[0].stream, check_name(key, "key"))
+        return Batch(drafts, key_digest, expected, kinds)
 
     def commit(self, batch: Batch, key: str | None) -> Appended:
         return self.conclude(batch, self.submit((batch,))[0], key)
@@ -83,7 +92,7 @@ class Writer:
 
     def conclude(self, batch: Batch, outcome: Outcome, key: str | None) -> Appended:
         if isinstance(outcome, Committed):
-            return Appended(outcome.seq, outcome.version, len(batch.drafts))
+            return Appended(outcome.seq, outcome.version, len(batch.drafts), batch.masked)
         if isinstance(outcome, Conflict):
             raise VersionConflict(
                 f"The stream is at version {outcome.actual}, not the expected {outcome.expected}. "
@@ -112,11 +121,12 @@ class Writer:
                 )
             if (entry.stream, entry.type) != (draft.stream, draft.type):
                 break
-            if _content(codec.decode(entry).body) != _content(codec.decode_body(draft.type, draft.schema, draft.body)):
+            stored, retried = codec.decode(entry).body, codec.decode_body(draft.type, draft.schema, draft.body)
+            if _content(stored) != _content(retried):
                 break
             if entry.ends_batch and count == len(batch.drafts):
                 self.count(Guard.DUPLICATE_ABSORBED, entry.seq)
-                return Appended(entry.seq, entry.version, count)
+                return Appended(entry.seq, entry.version, count, batch.masked)
         self.count(Guard.KEY_CONFLICT_REFUSED, first_seq)
         raise KeyConflict(
             f"The key {key!r} was used for other content at event {first_seq}. Nothing was written; "

@@ -69,7 +69,7 @@ def _resume(mem: Memory, transcript: Branched, openings: Openings) -> None:
     origin, at = mem.conversation(name), 0
     refuse_if_erased(origin)  # This session holds copies of its lines.
     for seq, item in _items(origin._events()):
-        if (id := id_of(item)) and (id == tree.outside_parent or tree.has(key_of(item))):
+        if (id := id_of(item)) and (id == tree.outside_parent or tree.has(tree.key_of_stored(item))):
             at = seq
     if at:
         origin.fork(transcript.id, at=at)
@@ -121,7 +121,7 @@ class _Merge:
         for seq, item in _items(events):
             if isinstance(item, NewMessage):
                 branch.last_message = seq
-            if (node := self._tree.match(key_of(item))) is not None:
+            if (node := self._tree.match(self._tree.key_of_stored(item))) is not None:
                 self._place(node, home, seq)
             elif self._tree.outside_parent is not None and not home and id_of(item) == self._tree.outside_parent:
                 self._start = seq

@@ -11,6 +11,7 @@ from deedlog.events.errors import KeyConflict
 from deedlog.events.messages import Message
 from deedlog.importers import scratch
 from deedlog.importers.loading.writing import Loaded, batches, describe, refuse_if_erased
+from deedlog.importers.masked import as_masked
 from deedlog.importers.transcript import Listed
 from deedlog.memory.conversation import Conversation
 from deedlog.memory.memory import Memory
@@ -119,7 +120,11 @@ def _compare(chat: Conversation, given: Iterable[Message]) -> tuple[_Stored, int
     for theirs in given:
         if (ours := next(stored, None)) is None:
             return _Stored.SHORTER, shared
-        if values.encode(ours) != values.encode(theirs) and values.canonical(ours) != values.canonical(theirs):
+        if values.encode(ours) != values.encode(theirs) and not _is_stored_form(ours, theirs):
             return _Stored.OTHER, shared
         shared += 1
     return _Stored.SAME if next(stored, None) is None else _Stored.LONGER, shared
+
+
+def _is_stored_form(ours: Message, theirs: Message) -> bool:
+    return values.canonical(ours) in (values.canonical(theirs), values.canonical(as_masked(theirs)))
