@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from deedlog.events.bodies import Body
+from deedlog.events.bodies import Body, Removed
 from deedlog.events.clock import from_us
 
 
@@ -23,3 +23,8 @@ class Event(Struct, frozen=True, gc=False):
     def time(self) -> datetime:
         """When the event was recorded."""
         return from_us(self.time_us)
+
+    @property
+    def is_erased(self) -> bool:
+        """Then its body is a placeholder, without the fields of its type."""
+        return isinstance(self.body, Removed)

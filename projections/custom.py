@@ -59,15 +59,20 @@ def projection_of(view: View) -> Projection:
             found = () if named is None else (named,) if isinstance(named, str) else named
             return list(dict.fromkeys(check_name(key, "key") for key in found))
         except Exception as error:
+            if event.is_erased:
+                return ()  # An erasure must not break a view that was written without a thought for one.
             raise failure(f"on event {event.seq}", error) from error
 
     def evolve(state: tuple[Any] | None, event: Event) -> tuple[Any]:
         # Boxed, because None is a state like any other. It passes through JSON at every event, so that
         # a fold sees the same types wherever a page happens to end.
+        before = values.snapshot(view.initial, "initial") if state is None else state[0]
+        given = values.snapshot(before, "state") if event.is_erased else before
         try:
-            before = values.snapshot(view.initial, "initial") if state is None else state[0]
-            return (values.snapshot(view.fold(before, _own_copy(event)), "state"),)
+            return (values.snapshot(view.fold(given, _own_copy(event)), "state"),)
         except Exception as error:
+            if event.is_erased:
+                return (before,)
             raise failure(f"on event {event.seq}", error) from error
 
     table = Table(view.name, tuple[Any], keys, evolve, lambda _: "", shown=lambda state: state[0])

@@ -26,7 +26,7 @@ ALL = {"older_than": timedelta(0)}
 USER = "cust-zebra"
 WORDS = deedlog.View(
     "words",
-    key=lambda event: "all" if event.type == "message.added" and hasattr(event.body, "message") else None,
+    key=lambda event: "all" if event.type == "message.added" else None,
     fold=lambda words, event: [*words, event.body.message["content"]],
     initial=[],
 )

@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import timedelta
 from hashlib import sha256
 
@@ -61,7 +62,7 @@ def test_a_secret_that_is_split_over_chunks_is_masked(place, mem, size):
         assert reply.finish().masked == ("github-token",)
     assert chat.messages()[0]["content"] == text.replace(SECRET, MASK)
     streamed = "".join(chunk.text for chunk in chat.follow("r"))
-    assert streamed.replace("ghp_", "") == text.replace(SECRET, MASK)
+    assert re.sub(r"gh?p?_?\[", "[", streamed) == text.replace(SECRET, MASK)  # Its public start may have gone out.
 
 
 def test_the_tool_gets_the_secret_and_never_the_mask(place, store, mem, deploy, used):

@@ -7,13 +7,14 @@ from contextlib import suppress
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deedlog.archives.courier import Courier
 from deedlog.erasure.rewriting import Rewriter
 from deedlog.erasure.selecting import Found, Selector
 from deedlog.events import codec, custody
 from deedlog.events.envelope import Batch
-from deedlog.events.errors import ArchiveError, DeedlogError, ErasureUnfinished, ViewDamaged
+from deedlog.events.errors import ArchiveError, DeedlogError, ErasureUnfinished, ReadOnly, StoreError, ViewDamaged
 from deedlog.events.identity import ID_BYTES
 from deedlog.events.ports import ViewStore
 from deedlog.events.ranges import Ranges
@@ -73,9 +74,11 @@ class Eraser:
             return ErasureReceipt(id=None, complete=True, events=0, removed={}, ranges=[])
         tell_witness = partial(self.tell_witness, erasures if tells_witness else [])
         _failure_of(tell_witness)  # Early, in case we are killed. It is told again below.
-        unreadable = self.apply(erasures, Ranges(), progress)
-        ranges = Ranges(pair for each in self._current(erasures) for pair in each.ranges.pairs)
-        (rewriter := Rewriter(self._courier, ranges)).run()
+        try:
+            unreadable = self.apply(erasures, Ranges(), progress)
+        except (StoreError, ReadOnly) as error:
+            raise _unfinished(self._receipt(erasures, including, pending=[_cause(error)])) from error
+        (rewriter := Rewriter(self._courier, self._ranges_of(erasures))).run()
         self._courier.shelves.forget()
         of_archives = list(dict.fromkeys([*rewriter.failures.values(), *filter(None, [unreadable])]))
         steps: list[Callable[[], None]] = [self._reader.log.compact, self._scrub_views, *self._scrubbers, tell_witness]
@@ -83,23 +86,25 @@ class Eraser:
         beyond_reach = [*self._beyond_reach(rewriter.targets), *(of_archives if give_up else [])]
         if not pending:
             retrying(lambda: self._complete(erasures, beyond_reach))
-        receipt = ErasureReceipt(
-            id=including or erasures[-1].id,
+        receipt = self._receipt(erasures, including, pending=pending)
+        receipt = replace(receipt, archive_objects=rewriter.objects, beyond_reach=beyond_reach)
+        if pending:
+            raise _unfinished(receipt)
+        return receipt
+
+    def _receipt(self, erasures: Sequence[Erasure], name: str, *, pending: list[str]) -> ErasureReceipt:
+        ranges = self._ranges_of(erasures)
+        return ErasureReceipt(
+            id=name or erasures[-1].id,
             complete=not pending,
             events=len(ranges),
             removed=dict(Counter(entry.type for entry in carrying.entries_in(self._reader.bare, ranges))),
             ranges=ranges.pairs,
-            archive_objects=rewriter.objects,
             pending=pending,
-            beyond_reach=beyond_reach,
         )
-        if pending:
-            raise ErasureUnfinished(
-                f"The erasure is recorded and {receipt.events:,} events can no longer be read, but it is not finished. "
-                f"{' '.join(pending)} Mend that, and run `deedlog forget --finish`.",
-                receipt=receipt,
-            )
-        return receipt
+
+    def _ranges_of(self, erasures: Sequence[Erasure]) -> Ranges:
+        return Ranges(pair for each in self._current(erasures) for pair in each.ranges.pairs)
 
     def _remove(self, erasure: str, found: Found) -> None:
         ranges = Ranges.of(found.seqs)
@@ -163,5 +168,17 @@ def _failure_of(step: Callable[[], None]) -> str | None:
     try:
         step()
     except DeedlogError as error:
-        return str(error).replace(" Nothing was written.", "").replace("Nothing was written; ", "Then ")
+        return _cause(error)
     return None
+
+
+def _cause(error: DeedlogError) -> str:
+    return str(error).partition(" Nothing was written")[0]
+
+
+def _unfinished(receipt: ErasureReceipt) -> ErasureUnfinished:
+    return ErasureUnfinished(
+        f"The erasure is recorded, and has taken {receipt.events:,} events from the log, but it is not finished. "
+        f"{' '.join(receipt.pending)} Mend that, and run `deedlog forget --finish`.",
+        receipt=receipt,
+    )
