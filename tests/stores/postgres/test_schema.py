@@ -41,7 +41,7 @@ def test_a_schema_of_someone_elses_is_left_alone(place):
         deedlog.open(place.location)
 
 
-def test_the_documented_roles(own_server, billing):
+def test_the_documented_roles(own_server, billing, tmp_path):
     page = (Path(__file__).parents[3] / "docs" / "postgresql.md").read_text()
     create_roles, grants = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
     owner, agent, auditor = (
@@ -76,6 +76,20 @@ def test_the_documented_roles(own_server, billing):
         ):
             with pytest.raises(deedlog.ReadOnly):
                 write()
+
+        assert audit.backup(tmp_path / "backup").head == mem.head
+        with pytest.raises(deedlog.ReadOnly):
+            deedlog.restore(tmp_path / "backup", agent, replace=True)
+        with pytest.raises(deedlog.ErasureUnfinished, match="permission denied"):
+            mem.forget(conversation="c")
+        sql(owner, "GRANT EXECUTE ON FUNCTION deedlog.change_bodies TO deedlog_agent")
+        with pytest.raises(deedlog.ErasureUnfinished, match="Only the owner"):
+            mem.finish_erasures()
+        assert audit.conversation("c").messages() == []
+        with deedlog.open(owner, "new") as as_owner:
+            assert as_owner.finish_erasures().complete
+        with pytest.raises(psycopg.IntegrityError, match="no event accounts"):
+            sql(agent, "SELECT deedlog.change_bodies(id, 1, '{1}', '{NULL}') FROM deedlog.tenants WHERE name = 'new'")
 
     rewriting = [
         "UPDATE deedlog.events SET body = NULL",
