@@ -24,12 +24,16 @@ class ErasureBody(LogBody, frozen=True, kw_only=True):
 
 
 class ErasureRequested(ErasureBody, frozen=True, kw_only=True):
-    """`subject` is a keyed digest of the name that is forgotten, or the digest of the one body."""
+    """`subject` is a keyed digest of the name that is forgotten, or the digest of the one body.
+
+    An erasure that is applied again spares what was recorded after `until`, when it was first asked for.
+    """
 
     TYPE = "erasure.requested"
     MASKED = ("reason",)
     scope: str
     subject: str
+    until: datetime | None = None
     by: str | None = None
     reason: str | None = None
 
@@ -144,6 +148,7 @@ class StoreRestored(RolledBack, frozen=True, kw_only=True):
     backup_time: datetime
     restore_point: str | None = None
     knows_erasures: bool
+    lost_attempts: tuple[str, ...] = ()  # The streams of effects that are known to have begun in the lost part.
 
 
 class RollbackNoticed(RolledBack, frozen=True, kw_only=True):

@@ -32,6 +32,8 @@ class Erasure(Struct, frozen=True, kw_only=True):
     scope: str
     subject: str
     seq: int
+    time: datetime | None = None
+    is_inherited: bool = False
     ranges: Ranges = field(default_factory=Ranges)
     completed_seq: int | None = None
     beyond_reach: tuple[str, ...] = ()
@@ -69,7 +71,14 @@ def evolve(state: Custody, events: Iterable[Event]) -> Custody:
     for event in events:
         match body := event.body:
             case bodies.ErasureRequested():
-                erasures[body.erasure] = Erasure(id=body.erasure, scope=body.scope, subject=body.subject, seq=event.seq)
+                erasures[body.erasure] = Erasure(
+                    id=body.erasure,
+                    scope=body.scope,
+                    subject=body.subject,
+                    seq=event.seq,
+                    time=body.until or event.time,
+                    is_inherited=body.until is not None,
+                )
             case bodies.ErasureApplied():
                 erased += body.ranges
                 if known := erasures.get(body.erasure):

@@ -26,6 +26,7 @@ class Rollback(Struct, frozen=True, kw_only=True):
 class Recovery(Struct, frozen=True, kw_only=True):
     rollbacks: tuple[Rollback, ...] = ()
     released_seq: int = 0
+    lost_attempts: frozenset[str] = frozenset()
     witness: str | None = None
     witness_location: str | None = None
     retired: tuple[str | None, ...] = ()
@@ -50,7 +51,8 @@ def evolve(state: Recovery | None, event: Event) -> Recovery:
                 lost_after=body.lost_after,
                 witness=body.witness,
             )
-            return replace(state, rollbacks=(*state.rollbacks, rollback))
+            lost = state.lost_attempts.union(getattr(body, "lost_attempts", ()))
+            return replace(state, rollbacks=(*state.rollbacks, rollback), lost_attempts=lost)
         case custody.RollbackReleased():
             return replace(state, released_seq=event.seq)
         case custody.WitnessAttached():

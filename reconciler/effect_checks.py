@@ -6,6 +6,7 @@ from typing import Any
 
 from deedlog.decisions.evidence import Callers
 from deedlog.events.bodies import AttemptStarted, EffectSettled, ReceiptFound
+from deedlog.events.custody import StreamErased
 from deedlog.events.provider import Receipt, differing_arguments
 from deedlog.projections.effect import EffectState
 from deedlog.reconciler.findings import Finding, Kind
@@ -42,7 +43,12 @@ def of_erased(state: EffectState, receipts: Sequence[Receipt], types: set[str]) 
     key, provider = repr(state.key), state.provider
     if len(receipts) > 1:
         yield about(state, Kind.DUPLICATE_EFFECT, receipts, f"{provider} has performed {key} {len(receipts)} times.")
-    if receipts and not types & {AttemptStarted.TYPE, ReceiptFound.TYPE, EffectSettled.TYPE}:
+    # A fence alone is what a restore has left of an effect that was erased in the lost part.
+    if (
+        receipts
+        and types != {StreamErased.TYPE}
+        and not types & {AttemptStarted.TYPE, ReceiptFound.TYPE, EffectSettled.TYPE}
+    ):
         message = f"{provider} has performed {key}, which was erased before any attempt."
         yield about(state, Kind.UNAPPROVED_EFFECT, receipts, message)
 

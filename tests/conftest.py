@@ -9,6 +9,10 @@ from tests.support.s3 import s3_server, s3_target  # noqa: F401
 from tests.support.stores import PostgresPlace, SqlitePlace
 from tests.support.world import Billing, Clock
 
+# No library may report on the tests to anyone.
+os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false", OPENAI_AGENTS_DISABLE_TRACING="1")
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", OTEL_SDK_DISABLED="true")
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

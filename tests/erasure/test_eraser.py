@@ -8,8 +8,8 @@ import psycopg
 import pytest
 
 import deedlog
+from deedlog.archives import rewriting
 from deedlog.archives.targets.folder import FolderTarget
-from deedlog.erasure import rewriting
 from deedlog.importers.importing import import_paths
 from deedlog.replay import refolding
 from deedlog.replay.reader import Reader

@@ -66,7 +66,7 @@ def test_a_rollback_behind_our_back_is_noticed_on_opening(place, opened, any_wit
     with opened(any_witness) as mem:
         assert [(each.epoch, each.source) for each in mem.rollbacks()] == [(2, "the witness")]
         assert "rolled back" in caplog.text
-        with pytest.raises(deedlog.EffectHeld, match="saw it start"):
+        with pytest.raises(deedlog.EffectHeld, match="known to have started"):
             pay(mem, refund)
         pay(mem, refund, order=7)  # The witness vouches for a key that it has never seen.
         assert open_kinds(mem.reconcile(billing.provider())) == ["unrecorded_effect", "attempt_lost", "history_lost"]

@@ -5,7 +5,6 @@ straight after its confirmed copy has been read again and found to have the dige
 """
 
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
@@ -14,6 +13,7 @@ from msgspec import Struct
 from deedlog.archives import choosing, objects
 from deedlog.archives.choosing import Holds, Owners
 from deedlog.archives.courier import Courier
+from deedlog.archives.rewriting import Rewriter
 from deedlog.events.custody import BodiesPurged
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import ArchiveError, ReadOnly, StoreUnavailable, VersionConflict
@@ -96,14 +96,11 @@ class Archiver:
             raise
 
     def _clear_away_leftovers(self) -> None:
-        """What killed or failed runs left, and copies that failed a check while the log still has all their bodies."""
-        for place in [place for place in self._ledger.read().custody.copies if place[0] == self._target.location]:
-            account = self._ledger.read()
-            if (copy := account.custody.copies.get(place)) is None or self._courier.is_claimed(copy):
-                continue
-            if copy.status != "confirmed" or (copy.is_suspect and not copy.ranges & account.custody.purged):
-                with suppress(VersionConflict):
-                    self._courier.drop(account, copy)
+        """What killed or failed runs left is confirmed if it is sound, and else dropped, unless bodies depend on it."""
+        Rewriter(
+            self._courier,
+            lambda copy: copy.target == self._target.location and (copy.status != "confirmed" or copy.is_suspect),
+        ).run(waits=False)
 
     def _copy(self, entries: list[Entry]) -> bool:
         account = self._ledger.read()
@@ -116,7 +113,7 @@ class Archiver:
             return True
         records = objects.records_of(entry for entry in entries if entry.seq in wanted)
         name = objects.new_name(self._reader.log.identity.log_id, wanted.pairs[0][0], wanted.pairs[-1][1])
-        is_confirmed = self._courier.deliver(account, (self._target.location, name), self._target, records, wanted)
+        is_confirmed = self._courier.deliver(account, (self._target.location, name), [self._target], records, wanted)
         self._result.archived += len(records) * is_confirmed
         return is_confirmed
 

@@ -3,7 +3,7 @@
 The claim comes first, so whatever a killed process has left in an archive is known, and an erasure can find it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 
@@ -33,13 +33,16 @@ class Courier:
         self.reader, self.writer, self.ledger, self.shelves = reader, writer, ledger, shelves
         self._presence = presence
 
-    def deliver(self, account: Account, place: Place, target: ArchiveTarget, records: Records, ranges: Ranges) -> bool:
+    def deliver(
+        self, account: Account, place: Place, targets: Sequence[ArchiveTarget], records: Records, ranges: Ranges
+    ) -> bool:
         """False if an erasure came between, and the object was taken away again."""
         name, data = place[1], objects.encode(records)
         with self._claim(account, place, ranges) as claim:
             try:
-                target.put(name, data)
-                _compare(target, name, target.get(name), records)
+                for target in targets:
+                    target.put(name, data)
+                    _compare(target, name, target.get(name), records)
             except ArchiveError as error:
                 self._fail_claim(place, claim, error)
                 with suppress(ArchiveError, VersionConflict):  # The next run tries again.

@@ -11,11 +11,15 @@ from deedlog.events.limits import MIB
 
 # By digest, which the salt makes unique. A sequence number is not, once a store has been restored.
 Records = dict[bytes, tuple[int, bytes]]
+# In place of an erased body. It lets a log that was restored from before the erasure learn of it.
+ERASED = b""
+# Stands for all the lines that cannot be read.
+DEBRIS = b"?"
 
 _OBJECT_EVENTS = 5000
 _OBJECT_BYTES = 4 * MIB
 _HEADER = re.compile(rb'\{"deedlog_archive":([0-9]{1,9})\}')
-_RECORD = re.compile(rb'\{"seq":([0-9]{1,19}),"body":(.*)\}', re.DOTALL)
+_RECORD = re.compile(rb'\{"seq":([0-9]{1,19}),(?:"body":(.+)|"erased":"([0-9a-f]{64})")\}', re.DOTALL)
 
 
 def new_name(log_id: bytes, first: int, last: int) -> str:
@@ -33,7 +37,12 @@ def records_of(entries: Iterable[Entry]) -> Records:
 
 
 def encode(records: Records) -> bytes:
-    lines = (b'{"seq":%d,"body":%b}\n' % record for record in records.values())
+    lines = (
+        b'{"seq":%d,"body":%b}\n' % (seq, body)
+        if body
+        else b'{"seq":%d,"erased":"%b"}\n' % (seq, digest.hex().encode())
+        for digest, (seq, body) in records.items()
+    )
     return b'{"deedlog_archive":%d}\n%b' % (FORMAT_VERSION, b"".join(lines))
 
 
@@ -41,8 +50,14 @@ def decode(data: bytes) -> Records:
     """Whatever can be read. The digests are computed here, so a damaged line matches no event."""
     if (header := _HEADER.match(data)) and int(header[1]) > FORMAT_VERSION:
         raise NewerFormat(f"An archived object is in format {int(header[1])}, newer than this deedlog. Upgrade it.")
-    found = filter(None, map(_RECORD.fullmatch, data.splitlines()))
-    return {sha256(body := line[2]).digest(): (int(line[1]), body) for line in found}
+    records: Records = {}
+    for line in filter(None, data[header.end() if header else 0 :].splitlines()):
+        if (found := _RECORD.fullmatch(line)) is None:
+            records[DEBRIS] = (0, ERASED)
+        else:
+            digest = sha256(found[2]).digest() if found[2] else bytes.fromhex(found[3].decode())
+            records[digest] = (int(found[1]), found[2] or ERASED)
+    return records
 
 
 def in_groups(entries: Iterable[Entry]) -> Iterator[list[Entry]]:

@@ -16,6 +16,7 @@ from deedlog.stores import forking
 TargetLocation = str | os.PathLike[str]
 
 _CACHE_BYTES = 64 * MIB
+_ERASED_THERE = "An erasure that this log has lost took it from there. Run `deedlog forget --finish`."
 
 
 class Shelves:
@@ -78,26 +79,56 @@ class Shelves:
             raise failure
         return None
 
+    def read_everywhere(self, copy: Copy) -> tuple[list[ArchiveTarget], dict[str, Records]]:
+        """The places that hold it, and what they all agree on under each of its two names.
+
+        A name that only some of them have is given with no records. Its own target may have been moved away.
+        """
+        targets, found, failure = [], [], None
+        for target in self.places_of(copy):
+            try:
+                if isinstance(target, ArchiveError):
+                    raise target
+                there = {
+                    name: data
+                    for name in (copy.name, objects.twin(copy.name))
+                    if (data := target.get(name)) is not None
+                }
+            except (ArchiveError, MissingExtra) as error:
+                if not isinstance(target, ArchiveError) and target.location != copy.target:
+                    raise ArchiveError(str(error)) from error
+                failure = ArchiveError(str(error))
+            else:
+                targets += [target] * bool(there)
+                found += [there] * bool(there)
+        if failure and not found:
+            raise failure
+        versions = {name: {there.get(name) for there in found} for there in found for name in there}
+        return targets, {
+            name: objects.decode(each.pop() or b"") if len(each) == 1 else {} for name, each in versions.items()
+        }
+
     def check(self, copy: Copy, entries: Sequence[Entry]) -> None:
         """Raises unless the copy, read afresh, holds the body of each entry."""
         if (found := self.find(copy)) is None:
             raise ArchiveError(f"The object {copy.name} has vanished from {copy.target}.")
-        if lacking := [entry.seq for entry in entries if entry.body_digest not in found[2]]:
+        if lacking := [entry.seq for entry in entries if not found[2].get(entry.body_digest, (0, b""))[1]]:
             raise ArchiveError(
                 f"The object {copy.name} at {copy.target} has rotted: {len(lacking):,} of its bodies are missing or "
                 f"altered, the first being that of event {lacking[0]}."
             )
 
     def fetch(self, custody: Custody, entry: Entry) -> bytes:
-        if record := self._last.get(entry.body_digest):
+        if (record := self._last.get(entry.body_digest)) and record[1]:
             return record[1]
         problem = "No confirmed archive holds it."
         for copy in sorted((c for c in custody.confirmed() if entry.seq in c.ranges), key=lambda c: -c.seq):
             try:
                 self._last = records = self._records(copy, entry.body_digest)
-                if record := records.get(entry.body_digest):
+                if (record := records.get(entry.body_digest)) and record[1]:
                     return record[1]
                 problem = f"The object {copy.name} at {copy.target} {'lacks it' if records else 'is gone or empty'}."
+                problem = _ERASED_THERE if record else problem
             except ArchiveError as error:
                 problem = str(error)
         raise ArchiveError(

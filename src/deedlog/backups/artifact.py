@@ -1,6 +1,6 @@
 """One tenant of a backup, read from its files and checked as it is read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -53,14 +53,17 @@ class Artifact:
             )
         return Findings(state, Ranges(absent))
 
-    def load(self, log: Log, at: Offset | None, progress: Progress | None) -> Head:
+    def load(
+        self, log: Log, at: Offset | None, left_out: Callable[[list[Entry]], None], progress: Progress | None
+    ) -> Head:
         """Into an empty log, up to the last batch that ends by `at`."""
+        is_past = False
         for page in self._pages(progress):
-            wanted = page if at is None else _until(page, at)
+            wanted = page if at is None else [] if is_past else _until(page, at)
             if wanted and not log.adopt(wanted):
                 raise self._damaged("could not be loaded in order")
-            if len(wanted) < len(page):
-                break
+            if is_past := len(wanted) < len(page):
+                left_out(page[len(wanted) :])
         log.adopt_guard_counts(self.contents.guards)
         return log.head()
 

@@ -72,6 +72,7 @@ def _in_words(result: Restored) -> Iterator[str]:
         yield f"  Later erasures applied again: {result.erasures:,}."
     if not result.knows_erasures:
         yield "  Erasures made after the backup could not be known, without a witness or the old store. Repeat any."
+    yield from (f"  {warning}" for warning in result.warnings)
     yield from (f"  An erasure is not finished: {problem}" for problem in result.pending)
     if result.is_witnessed:
         yield "  Effects that the witness saw start, and the log lacks, are held until they are accounted for."
@@ -133,5 +134,10 @@ def retire_witness(
 ) -> None:
     """Let effects run without the witness, because it is lost or is to be replaced."""
     with options.writing(store, tenant, witness) as mem:
-        mem.retire_witness(by=options.person(by), reason=reason)
-    output.say_json({"retired": True}) if json else say("The witness is retired. Name a new one, or none, from now on.")
+        was_told = mem.retire_witness(by=options.person(by), reason=reason)
+    if not was_told:
+        output.complain(
+            "warning: The witness could not be told. If it turns up again, destroy it: it would vouch wrongly."
+        )
+    words = "The witness is retired. Name a new one, or none, from now on."
+    output.say_json({"retired": True, "witness_told": was_told}) if json else say(words)

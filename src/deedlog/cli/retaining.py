@@ -141,6 +141,8 @@ def _say_receipt(receipt: ErasureReceipt, verb: str, json: bool) -> None:
         output.say_json(receipt)
     elif receipt.id is None and receipt.complete:
         say("No erasure is unfinished.")
+    elif not receipt.events and not receipt.pending:
+        say("Nothing in the log matched. Check the spelling, and the tenant.")
     else:
         say(f"{verb} {_counted(receipt)}.{f' Receipt {receipt.id}.' * bool(receipt.id)}")
         say(*[f"Archived objects rewritten or deleted: {receipt.archive_objects:,}."] * bool(receipt.archive_objects))

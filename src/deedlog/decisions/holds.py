@@ -14,7 +14,7 @@ from deedlog.projections.effect import EffectState
 
 
 class Suspicion(Struct, frozen=True, kw_only=True):
-    """Nothing lost began before `lost_after`. `caller` is set if the witness saw a lost attempt under this key."""
+    """Nothing lost began before `lost_after`. `caller` is set if an attempt under this key is known to be lost."""
 
     rollback_seq: int
     noticed_at: datetime
@@ -53,7 +53,7 @@ def decide(
         )
         return Refuse(EffectHeld(message, key=key, retry_after=remaining), Guard.EFFECT_HELD)
     cause = (
-        "The witness saw it start in a part of the log that was lost."
+        "It is known to have started in a part of the log that was lost."
         if suspicion.caller
         else f"Part of the log was lost, and neither a witness nor {provider.name} can say that it did not happen then."
     )

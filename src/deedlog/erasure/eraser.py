@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from deedlog.archives.auditing import erased_elsewhere
 from deedlog.archives.courier import Courier
-from deedlog.erasure.rewriting import Rewriter
+from deedlog.archives.rewriting import Rewriter
 from deedlog.erasure.selecting import Found, Selector
 from deedlog.events import codec, custody
 from deedlog.events.envelope import Batch
@@ -53,7 +55,9 @@ class Eraser:
 
     def request(self, about: Subject, by: str | None, reason: str | None, erasure: str | None = None) -> str:
         name = erasure or f"er-{os.urandom(8).hex()}"
-        body = custody.ErasureRequested(erasure=name, scope=about.scope, subject=about.subject, by=by, reason=reason)
+        body = custody.ErasureRequested(
+            erasure=name, scope=about.scope, subject=about.subject, until=about.until, by=by, reason=reason
+        )
         self._writer.append([body])
         return name
 
@@ -64,6 +68,23 @@ class Eraser:
         while (found := selector.scan(progress)).seqs or found.to_fence:
             self._remove(erasures[-1].id, found)
         return selector.unreadable
+
+    def fence(self, streams: Iterable[bytes]) -> None:
+        """Runs and effects that another history has erased, and this one has never heard of, cannot begin here."""
+        unknown = (stream for stream in streams if not self._reader.version(stream))
+        while group := list(islice(unknown, 1000)):
+            self._writer.commit(Batch([codec.draft(stream, custody.StreamErased()) for stream in group]), None)
+
+    def learn_from_archives(self, progress: Progress | None) -> int:
+        """Erases here what another history has erased from the archives. It is left to be finished."""
+        if found := erased_elsewhere(self._reader, self._ledger.read().custody, self._courier.shelves):
+            name = self.request(Subject("archive", ""), None, None)
+            self.apply([self._ledger.read().custody.erasures[name]], found, progress)
+        return len(found)
+
+    def clear_what_was_given_up(self) -> None:
+        erased = self._ledger.read().custody.erased
+        Rewriter(self._courier, lambda copy: bool(copy.ranges & erased)).run(waits=False)
 
     def finish(
         self, progress: Progress | None, *, including: str = "", give_up: bool = False, tells_witness: bool = True
@@ -78,7 +99,8 @@ class Eraser:
             unreadable = self.apply(erasures, Ranges(), progress)
         except (StoreError, ReadOnly) as error:
             raise _unfinished(self._receipt(erasures, including, pending=[_cause(error)])) from error
-        (rewriter := Rewriter(self._courier, self._ranges_of(erasures))).run()
+        ranges = self._ranges_of(erasures)
+        (rewriter := Rewriter(self._courier, lambda copy: bool(copy.ranges & ranges))).run(waits=True)
         self._courier.shelves.forget()
         of_archives = list(dict.fromkeys([*rewriter.failures.values(), *filter(None, [unreadable])]))
         steps: list[Callable[[], None]] = [self._reader.log.compact, self._scrub_views, *self._scrubbers, tell_witness]
@@ -108,7 +130,8 @@ class Eraser:
 
     def _remove(self, erasure: str, found: Found) -> None:
         ranges = Ranges.of(found.seqs)
-        drafts = self._writer.prepare([custody.ErasureApplied(erasure=erasure, ranges=ranges.pairs)], None, None).drafts
+        applied = custody.ErasureApplied(erasure=erasure, ranges=ranges.pairs)
+        drafts = self._writer.prepare([applied, *found.to_keep_owners], None, None).drafts
         drafts += (codec.draft(stream, custody.StreamErased()) for stream in found.to_fence)
         # With a key, so that it can be sent again without knowing whether it went through.
         amend = partial(self._reader.log.amend, Batch(drafts, drafts[0].body_digest[:ID_BYTES]), dict.fromkeys(ranges))
@@ -132,7 +155,7 @@ class Eraser:
         if erasures and self._vigil.look(self._writer) and (witness := self._vigil.witness):
             for each in self._current(erasures):
                 erased = carrying.entries_in(self._reader.bare, each.ranges)
-                witness.learn_erasure(each.id, Subject(each.scope, each.subject), erased)
+                witness.learn_erasure(each.id, Subject(each.scope, each.subject, each.time), erased)
 
     def _complete(self, erasures: Sequence[Erasure], beyond_reach: list[str]) -> None:
         account = self._ledger.read()

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from deedlog.archives import objects
 from deedlog.erasure.eraser import Eraser
 from deedlog.events import custody as bodies
 from deedlog.events.clock import UNIX_EPOCH
@@ -21,12 +22,13 @@ class Lesson(Struct, frozen=True):
     id: str
     about: Subject
     ranges: Ranges
+    effects: Sequence[bytes] = ()
 
 
 def from_custody(other: Custody, shared: int) -> list[Lesson]:
     """`shared` is the last event that the two histories have in common."""
     return [
-        Lesson(each.id, Subject(each.scope, each.subject), each.ranges.between(1, shared))
+        Lesson(each.id, Subject(each.scope, each.subject, each.time), each.ranges.between(1, shared))
         for each in other.erasures.values()
     ]
 
@@ -37,7 +39,12 @@ def from_witness(witness: Witness, reader: Reader, own: Custody) -> Iterator[Les
             marks = list(witness.marks(name))
             links = set(marks)
             entries = carrying.entries_in(reader.bare, Ranges.of(seq for seq, _ in marks))
-            yield Lesson(name, about, Ranges.of(e.seq for e in entries if (e.seq, e.link[:8]) in links))
+            yield Lesson(
+                name,
+                about,
+                Ranges.of(e.seq for e in entries if (e.seq, e.link[:8]) in links),
+                witness.erased_effects(name),
+            )
 
 
 def learn(eraser: Eraser, ledger: Ledger, lessons: Sequence[Lesson], progress: Progress | None) -> int:
@@ -48,17 +55,24 @@ def learn(eraser: Eraser, ledger: Ledger, lessons: Sequence[Lesson], progress: P
         eraser.request(lesson.about, None, None, lesson.id)
     if unfinished := ledger.read().custody.unfinished():
         eraser.apply(unfinished, Ranges(pair for each in lessons for pair in each.ranges.pairs), progress)
+    eraser.fence(dict.fromkeys(stream for each in lessons for stream in each.effects))
     return len(new)
 
 
 def archives(own: Custody, other: Custody, shared: int) -> Iterator[bodies.ArchiveBody]:
-    """The events that tell this log of the objects that the other history has since written or dropped."""
+    """The events that tell this log of objects that the other history has since written or dropped.
+
+    Rewritings need none: either twin's name finds the object, and this log may know of more that is in it.
+    """
     for (target, name), copy in sorted(other.copies.items(), key=lambda item: item[1].seq):
-        if copy.seq > shared and (ranges := copy.ranges.between(1, shared).pairs):
-            if copy.status == "confirmed":
-                yield bodies.ArchiveConfirmed(target=target, name=name, ranges=ranges)
-            else:
-                yield bodies.ArchiveRequested(target=target, name=name, ranges=ranges, lease_until=UNIX_EPOCH)
+        known = [each for twin in (name, objects.twin(name)) if (each := own.copies.get((target, twin)))]
+        ranges = copy.ranges.between(1, shared).pairs
+        if ranges and copy.status == "confirmed" and all(each.status != "confirmed" for each in known):
+            wider = Ranges([*ranges, *(pair for each in known for pair in each.ranges.pairs)])
+            yield bodies.ArchiveConfirmed(target=target, name=name, ranges=wider.pairs)
+        elif ranges and not known:
+            yield bodies.ArchiveRequested(target=target, name=name, ranges=ranges, lease_until=UNIX_EPOCH)
     for (target, name), copy in own.copies.items():
-        if copy.seq <= shared and (target, name) not in other.copies:
+        is_gone = not {(target, name), (target, objects.twin(name))} & other.copies.keys()
+        if is_gone and copy.seq <= shared and not copy.ranges & own.purged:
             yield bodies.ArchiveDropped(target=target, name=name)

@@ -13,9 +13,11 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from deedlog.events import bodies, codec, values
+from deedlog.events.clock import to_us
 from deedlog.events.custody import ErasureApplied, StreamErased
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import ArchiveError, CorruptLog
+from deedlog.events.graphs import OF_GRAPH, GraphCheckpointed, GraphWritten
 from deedlog.events.identity import Identity
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Ranges
@@ -32,6 +34,10 @@ def _types(*kinds: str) -> set[str]:
 
 # A part of one of these would fold to something that never was, so they go whole.
 _INDIVISIBLE = _types("run", "effect", "reply")
+_OF_CONVERSATIONS = _types("conversation")
+_BEGINNINGS = {
+    each.TYPE for each in (bodies.RunStarted, bodies.EffectRequested, bodies.ReplyStarted, GraphCheckpointed)
+}
 _TOLD = (bodies.MessageAdded.TYPE, bodies.SummaryAdded.TYPE)
 _SAID = (*_TOLD, bodies.NoteAdded.TYPE)
 _ABOUT_MESSAGES = (bodies.SummaryAdded.TYPE, bodies.MessagePinned.TYPE, bodies.ContextSupplied.TYPE)
@@ -58,6 +64,7 @@ class Found(Struct):
     seqs: list[int] = []
     types: Counter[str] = field(default_factory=Counter)
     to_fence: list[bytes] = []
+    to_keep_owners: list[bodies.Body] = []
     touched: refolding.Touched | None = field(default_factory=dict)
 
 
@@ -69,8 +76,12 @@ class Selector:
         self.unreadable: str | None = None
         self._reader, self._bare, self._custody, self._given = reader, Reader(reader.bare), custody, given
         # What is appended after the request is new, and stays.
-        self._until = {(each.scope, bytes.fromhex(each.subject)): each.seq for each in erasures}
+        self._until = {(each.scope, bytes.fromhex(each.subject)): each for each in erasures}
         self._scopes = {each.scope for each in erasures}
+        self._scopes |= {"conversation"} if "user" in self._scopes else set()  # Those that the user owns.
+        self._erased_upto: dict[bytes, int] = {}
+        self._unowned: dict[bytes, dict[bytes, None]] = {}
+        self._emptied: dict[bytes, bodies.ConversationBody] = {}
         self._ours = Ranges(pair for each in erasures for pair in each.ranges.pairs)
         self._fetch_purged = fetch
         self._out_of_reach, self._failure = Ranges(), ""
@@ -94,6 +105,7 @@ class Selector:
             if progress:
                 progress(page[-1].seq, end)
         self._take_forks()
+        self._keep_owners()
         found, self._found, self._after = self._found, Found(), end
         found.to_fence, self._fenced = list(self._whole - self._fenced), self._fenced | self._whole
         return found
@@ -106,6 +118,8 @@ class Selector:
             erased = carrying.removed_by([entry])
             self._told = {stream: [seq for seq in told if seq not in erased] for stream, told in self._told.items()}
         elif entry.body is None and entry.seq in self._custody.erased:
+            if entry.version == self._erased_upto.get(entry.stream, 0) + 1:
+                self._erased_upto[entry.stream] = entry.version
             if entry.seq in self._ours:
                 self._remember(entry)
         elif entry.seq in self._given or entry.stream in self._whole or self._is_wanted(entry):
@@ -127,13 +141,37 @@ class Selector:
             return False
         for scope, name in (("user", names.user), ("conversation", names.conversation)):
             if name is not None and scope in self._scopes and self._is_subject(scope, self._digest(scope, name), entry):
+                if scope == "user" and entry.type in _OF_CONVERSATIONS:
+                    self._take_if_owned(entry, self._until[scope, self._digest(scope, name)])
                 return True
+        if "user" in self._scopes and names.user is None and names.conversation and entry.type in _BEGINNINGS:
+            begun = self._unowned.setdefault(self._digest("conversation", names.conversation), {})
+            begun[entry.stream] = None
         if entry.type == bodies.ConversationForked.TYPE and "conversation" in self._scopes:
             self._defer_fork(entry, is_wanted=False)
         return self._is_derived(entry, data)
 
     def _is_subject(self, scope: str, digest: bytes, entry: Entry) -> bool:
-        return entry.seq < self._until.get((scope, digest), 0)
+        if (erasure := self._until.get((scope, digest))) is None or entry.seq >= erasure.seq:
+            return False
+        return not erasure.is_inherited or scope == "event" or entry.time_us <= to_us(erasure.time)
+
+    def _take_if_owned(self, entry: Entry, erasure: Erasure) -> None:
+        """A conversation is its first event's user's, along with the runs that began before that said so."""
+        if entry.version == self._erased_upto.get(entry.stream, 0) + 1:
+            self._until["conversation", entry.stream] = erasure
+            for stream in self._unowned.pop(entry.stream, ()):
+                for each in self._stream(stream, entry.seq):
+                    self._take(each)
+
+    def _keep_owners(self) -> None:
+        """A conversation that loses its last message to an erasure of that message stays its user's."""
+        for stream, body in self._emptied.items():
+            is_empty = all(self._is_gone(each.seq) or each.seq in self._custody.erased for each in self._stream(stream))
+            if is_empty and ("conversation", stream) not in self._until:
+                kept = bodies.ConversationDescribed(conversation=body.conversation, user=body.user, metadata={})
+                self._found.to_keep_owners.append(kept)
+        self._emptied = {}
 
     def _is_derived(self, entry: Entry, data: bytes) -> bool:
         if entry.type == bodies.ReplyEnded.TYPE:
@@ -182,6 +220,10 @@ class Selector:
         ):
             self._records.add((body.record, body.key))
             self._take_from_record(body.record, body.key)
+        if isinstance(body, bodies.ConversationBody) and body.user and self._scopes == {"event"}:
+            self._emptied[entry.stream] = body
+        if isinstance(body, bodies.MessageAdded) and "event" in self._scopes:
+            self._take_from_graph(body)
         if _is_completion(body) and (message := self._bare.entry(entry.seq - 1)):
             self._take(message)
 
@@ -205,6 +247,18 @@ class Selector:
         for entry in self._stream(self._reader.stream_id("record", record)):
             if entry.seq not in self._taken and getattr(codec.decode(entry).body, "key", key) == key:
                 self._take(entry)
+
+    def _take_from_graph(self, added: bodies.MessageAdded) -> None:
+        """A graph's state refers to a message, but the input and the writes that brought it hold it whole."""
+        if not isinstance(about := (added.metadata or {}).get(OF_GRAPH), dict):
+            return
+        content = None if added.message.get("tool_calls") else added.message.get("content")
+        text = values.encode(content)[1:-1] if isinstance(content, str) else b""
+        for entry in self._stream(self._reader.stream_id("graph", added.conversation)):
+            if entry.type == GraphWritten.TYPE and entry.body is not None and text in entry.body:
+                written = codec.decode(entry).body
+                if isinstance(written, GraphWritten) and [written.namespace, written.checkpoint] == about.get("after"):
+                    self._take(entry)
 
     def _defer_fork(self, entry: Entry, *, is_wanted: bool = True) -> bool:
         if isinstance(body := codec.decode(entry).body, bodies.ConversationForked):

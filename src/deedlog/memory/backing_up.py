@@ -58,7 +58,7 @@ def backup_folder(given: Folder, store: str | None = None) -> Path:
     if folder.name == manifest.FILE and folder.is_file():
         return folder.parent
     if store is not None and folder.resolve() == Path(store).resolve():
-        raise InvalidInput("A backup needs a folder of its own, not the store's. Nothing was written.")
+        raise InvalidInput("A backup and a store each need a folder of their own. Nothing was written.")
     return folder
 
 

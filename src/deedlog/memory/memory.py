@@ -92,10 +92,13 @@ class Memory(Retention):
         recovery = streams.recovery(self._parts.reader).read()[0]
         return list(recovery.rollbacks) if recovery else []
 
-    def retire_witness(self, *, by: str, reason: str) -> None:
-        """Let effects run without the witness, because it is lost or is to be replaced. It cannot be used again."""
+    def retire_witness(self, *, by: str, reason: str) -> bool:
+        """Let effects run without the witness, because it is lost or is to be replaced.
+
+        False if the witness itself could not be told. If it then turns up again, destroy it.
+        """
         parts = self._parts
-        parts.vigil.retire(parts.writer, check_name(by, "person's name"), check_note(reason, "reason"))
+        return parts.vigil.retire(parts.writer, check_name(by, "person's name"), check_note(reason, "reason"))
 
     def backup(
         self,

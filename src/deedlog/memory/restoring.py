@@ -1,5 +1,6 @@
 """Restoring a backup. The log is built aside, with its new epoch and later erasures, and swapped in whole."""
 
+import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from datetime import datetime
@@ -11,7 +12,7 @@ from deedlog.backups import manifest
 from deedlog.backups.artifact import Artifact, Findings
 from deedlog.erasure import inheriting
 from deedlog.events.clock import from_us, to_us
-from deedlog.events.custody import BodiesPurged, StoreRestored
+from deedlog.events.custody import BodiesPurged, StoreRestored, WitnessRetired
 from deedlog.events.envelope import FIRST_EPOCH, Head
 from deedlog.events.errors import CorruptLog, ErasureUnfinished, InvalidInput, NotAStore, NotFound, StoreNotFound
 from deedlog.events.limits import check_count
@@ -20,7 +21,9 @@ from deedlog.memory import opening
 from deedlog.memory.backing_up import Folder, backup_folder
 from deedlog.memory.parts import Parts
 from deedlog.projections.custody import Custody
+from deedlog.recovery.lost import Lost
 from deedlog.recovery.witness import Charter, Witness
+from deedlog.replay import carrying
 from deedlog.replay.ledger import Ledger
 from deedlog.replay.reader import Offset, Progress, Reader
 from deedlog.stores import opening as stores
@@ -45,6 +48,7 @@ class Restored(Struct, frozen=True, kw_only=True):
     knows_erasures: bool
     is_witnessed: bool
     pending: list[str]
+    warnings: list[str]
 
 
 class _Replaced(Struct, frozen=True):
@@ -72,7 +76,7 @@ def restore(
     """
     if store == IN_MEMORY:
         raise InvalidInput("A backup is restored to a folder or a postgresql:// URL, not ':memory:'.")
-    folder = backup_folder(source)
+    folder = backup_folder(source, os.fspath(store))
     found, at = manifest.read(folder), at if at is None or isinstance(at, datetime) else check_count(at, "An offset")
     if tenant is not None and tenant not in found.tenants:
         raise NotFound(f"The backup has no tenant {tenant!r:.80}. It has: {', '.join(sorted(found.tenants)[:20])}.")
@@ -108,15 +112,18 @@ class _Restore:
 
     def run(self, findings: Findings, at: Offset | None, progress: Progress | None) -> Restored:
         with stores.stage(self._store, self._tenant, self._artifact.identity, self._clock) as staging:
-            kept = self._artifact.load(staging.store.log, at, progress)
+            lost = Lost()
+            kept = self._artifact.load(staging.store.log, at, lost.read, progress)
             parts = opening.assemble(staging.store, may_write=True, archives=self._archives)
             with ExitStack() as stack:
                 replaced, (witness, charter) = self._open_replaced(stack), self._open_witness(stack)
-                histories = [(findings.custody, kept.seq), *_history_of(replaced.log, parts.reader)]
+                histories = [(findings.custody, kept.seq), *_history_of(replaced.log, parts.reader, lost)]
                 record = self._record(
-                    parts, kept, replaced, witness, charter, knows_erasures=len(histories) > 1 or bool(charter)
+                    parts, kept, replaced, lost, witness, charter, knows_erasures=len(histories) > 1 or bool(charter)
                 )
                 erasures = _inherit(parts, findings, histories, witness if charter else None, progress)
+                parts.eraser.fence(sorted(lost.fenced))
+                erasures += bool(parts.eraser.learn_from_archives(progress))
             staging.swap_in(replaced.head)
         head, pending = self._finish(progress)
         return Restored(
@@ -131,6 +138,9 @@ class _Restore:
             knows_erasures=record.knows_erasures,
             is_witnessed=record.witness is not None,
             pending=pending,
+            warnings=[f"The witness {witness.label} is missing, empty or retired, and was not used."]
+            if witness and not charter
+            else [],
         )
 
     def _record(
@@ -138,6 +148,7 @@ class _Restore:
         parts: Parts,
         kept: Head,
         replaced: _Replaced,
+        lost: Lost,
         witness: Witness | None,
         charter: Charter | None,
         *,
@@ -150,6 +161,10 @@ class _Restore:
         ]
         point = next((each for each in reversed(self._artifact.contents.points) if each.head == kept.seq), None)
         last = reader.envelope(kept.seq)
+        # A log that names a witness performs no effect without it, so that one has seen them all.
+        attached = voucher = parts.vigil.recovery().witness
+        if witness and charter and attached in (None, charter.id):
+            voucher = charter.id if charter.is_complete and lost.was_seen_by(witness) else None
         record = StoreRestored(
             source=str(self._artifact.folder),
             manifest=self._digest,
@@ -157,11 +172,13 @@ class _Restore:
             restore_point=point.restore_point if point else None,
             lost_seq=max((each.seq for each in others if not reader.has_link(each.seq, each.link)), default=None),
             lost_after=point.time if point else from_us(last.time_us) if last else None,
-            # A log that names a witness performs no effect without it, so that one has seen them all.
-            witness=charter.id if charter and charter.is_complete else parts.vigil.recovery().witness,
+            witness=None if lost.has_retired_a_witness else voucher,
+            lost_attempts=tuple(sorted(stream.hex() for stream in lost.begun)),
             knows_erasures=knows_erasures,
         )
         reader.log.begin_epoch(parts.writer.prepare([record], None, None), max(each.epoch for each in others) + 1)
+        if attached and lost.has_retired_a_witness:
+            parts.writer.append([WitnessRetired(by="restore", reason="It was retired in the part that was lost.")])
         return record
 
     def _finish(self, progress: Progress | None) -> tuple[Head, list[str]]:
@@ -205,7 +222,7 @@ class _Restore:
         return witness, None if charter and charter.is_retired else charter
 
 
-def _history_of(log: Log | None, restored: Reader) -> list[tuple[Custody, int]]:
+def _history_of(log: Log | None, restored: Reader, lost: Lost) -> list[tuple[Custody, int]]:
     """Its account of erasures and archives, with the last event that it shares. Nothing, if it cannot say."""
     try:
         if log is None or (end := log.head().seq) < 1:
@@ -214,6 +231,8 @@ def _history_of(log: Log | None, restored: Reader) -> list[tuple[Custody, int]]:
         while low < high:
             middle = (low + high + 1) // 2
             low, high = (middle, high) if restored.has_link(middle, other.head_at(middle).link) else (low, middle - 1)
+        for page in carrying.pages(log, low, end):
+            lost.read(page)
         return [(Ledger(log).read().custody, low)]
     except CorruptLog:
         return []

@@ -1,7 +1,9 @@
 """The part of a memory that archives, holds and forgets."""
 
+import os
 import re
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from deedlog.archives import archiving, choosing, returning
 from deedlog.archives.archiving import Archived, Archiver
@@ -45,6 +47,12 @@ class Retention(History):
             until = now - min(check_span(older_than, "older_than"), now - datetime.min.replace(tzinfo=UTC))
         self._require(conversation)
         target = parts.shelves.given(to)
+        if (
+            os.path.isabs(label := parts.store.label)
+            and os.path.isabs(target.location)
+            and Path(target.location).resolve().is_relative_to(Path(label).resolve())
+        ):
+            raise InvalidInput("An archive inside the store's folder would be lost with it. Nothing was written.")
         if dry_run:
             entries = choosing.content(parts.reader, until, conversation, progress)
             return archiving.plan(parts.reader, parts.ledger.read().custody, target, entries, purge)
@@ -96,7 +104,11 @@ class Retention(History):
 
     def finish_erasures(self, *, give_up: bool = False, progress: Progress | None = None) -> ErasureReceipt:
         """Finish those that were interrupted. With `give_up`, an archive that fails is named as beyond reach."""
-        return self._parts.eraser.finish(progress, give_up=give_up)
+        self._parts.eraser.learn_from_archives(progress)
+        receipt = self._parts.eraser.finish(progress, give_up=give_up)
+        if receipt.id is None:
+            self._parts.eraser.clear_what_was_given_up()
+        return receipt
 
     def _subject(self, user: str | None, conversation: str | None, seq: int | None) -> Subject:
         if [user, conversation, seq].count(None) != 2:

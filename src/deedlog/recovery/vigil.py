@@ -113,7 +113,7 @@ class Vigil:
             if charter and sighting and self._is_news(sighting.head):
                 self._notice(writer, version, sighting.head, charter)
                 continue
-            suspicion = self._suspicion(charter, sighting)
+            suspicion = self._suspicion(charter, stream, sighting)
             if self._folded.read()[1] == version:
                 return Clearance({self._folded.stream: version}, suspicion, sighting)
 
@@ -142,31 +142,33 @@ class Vigil:
 
         retrying(once)
 
-    def retire(self, writer: Writer, by: str, reason: str) -> None:
+    def retire(self, writer: Writer, by: str, reason: str) -> bool:
+        """Whether the witness itself could be told."""
         if (watching := self.recovery().witness) is None:
             raise NotFound("This store has no witness. Nothing was written.")
         writer.append([custody.WitnessRetired(by=by, reason=reason)])
+        witness, self.witness = self.witness, None
         # So that it does not vouch for an older backup, which would not know that it had stopped watching.
         with suppress(WitnessUnavailable):
-            if self.witness and (charter := self.witness.charter()) and charter.id == watching:
-                self.witness.amend_charter(charter, replace(charter, is_retired=True))
-        self.witness = None
+            if witness and (charter := witness.charter()) and charter.id == watching:
+                witness.amend_charter(charter, replace(charter, is_retired=True))
+                return True
+        return False
 
-    def _suspicion(self, charter: Charter | None, sighting: Sighting | None) -> Suspicion | None:
-        rollbacks, unvouched = self.recovery().rollbacks, self.unvouched(charter)
-        starts = [each.lost_after for each in unvouched]
-        seen = sighting if sighting and self._is_lost(sighting) else None
-        if seen:
-            starts.append(from_us(seen.first_us))
+    def _suspicion(self, charter: Charter | None, stream: bytes, sighting: Sighting | None) -> Suspicion | None:
+        recovery, unvouched = self.recovery(), self.unvouched(charter)
+        starts, caller = [each.lost_after for each in unvouched], None
+        if sighting and self._is_lost(sighting):
+            starts.append(from_us(sighting.first_us))
+            caller = self._presence.liveness(None if sighting.follows_lost else sighting.presence)
+        elif stream.hex() in recovery.lost_attempts:
+            starts += (each.lost_after for each in recovery.rollbacks)
+            caller = "unknown"
         if not starts:
             return None
-        newest = rollbacks[-1] if seen else unvouched[-1]
-        return Suspicion(
-            rollback_seq=newest.seq,
-            noticed_at=newest.time,
-            lost_after=None if None in starts else min(start for start in starts if start),
-            caller=self._presence.liveness(None if seen.follows_lost else seen.presence) if seen else None,
-        )
+        newest = recovery.rollbacks[-1] if caller else unvouched[-1]
+        lost_after = None if None in starts else min(start for start in starts if start)
+        return Suspicion(rollback_seq=newest.seq, noticed_at=newest.time, lost_after=lost_after, caller=caller)
 
     def _is_lost(self, sighting: Sighting) -> bool:
         return sighting.follows_lost or not self._reader.has_link(sighting.head.seq, sighting.head.link)

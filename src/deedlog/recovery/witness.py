@@ -3,6 +3,7 @@
 import os
 import struct
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from hashlib import sha256
 from itertools import islice
 from typing import TypeVar
@@ -10,6 +11,8 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
+from deedlog.events.bodies import EffectBody
+from deedlog.events.codec import BODY_TYPES
 from deedlog.events.envelope import Entry, Head
 from deedlog.events.errors import WitnessUnavailable
 from deedlog.events.ports import Notebook
@@ -45,6 +48,7 @@ class Subject(Struct, frozen=True):
 
     scope: str
     subject: str
+    until: datetime | None = None
 
 
 class Witness:
@@ -91,10 +95,16 @@ class Witness:
         for _, value in self._notes(f"erased {erasure}"):
             yield from _MARK.iter_unpack(value)
 
+    def erased_effects(self, erasure: str) -> list[bytes]:
+        return [stream for stream, _ in self._notes(f"effects {erasure}")]
+
     def learn_erasure(self, erasure: str, about: Subject, erased: Iterable[Entry]) -> None:
         entries = iter(erased)
-        while marks := b"".join(_MARK.pack(entry.seq, entry.link) for entry in islice(entries, _MARKS_PER_NOTE)):
+        while group := list(islice(entries, _MARKS_PER_NOTE)):
+            marks = b"".join(_MARK.pack(entry.seq, entry.link) for entry in group)
             self._notebook.add_missing(f"erased {erasure}", {sha256(marks).digest()[:16]: marks})
+            if effects := {each.stream: _ONLY for each in group if issubclass(BODY_TYPES[each.type], EffectBody)}:
+                self._notebook.add_missing(f"effects {erasure}", effects)
         self._notebook.add_missing("erasure", {erasure.encode(): msgspec.json.encode(about)})
 
     def _get(self, kind: str, key: bytes, shape: type[T]) -> T | None:

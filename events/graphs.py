@@ -1,0 +1,85 @@
+"""The state of LangGraph threads, and the items of its store. Part of the stored format: see docs/format.md."""
+
+from typing import Any
+
+from deedlog.events.bodies import Body
+
+# The key, in a message's metadata, of what ties it to a thread's state.
+OF_GRAPH = "langgraph"
+
+
+class GraphBody(Body, frozen=True, kw_only=True):
+    """A thread is the conversation of the same name."""
+
+    STREAM = ("graph", "conversation")
+    conversation: str
+
+
+class GraphCheckpointed(GraphBody, frozen=True, kw_only=True):
+    """`values` holds only the channels that changed. `messages` counts the thread's messages so far."""
+
+    TYPE = "graph.checkpointed"
+    MASKED = ("values", "metadata", "transcripts")
+    namespace: str = ""
+    checkpoint: str
+    parent: str | None = None
+    frame: dict[str, Any]
+    metadata: Any
+    values: dict[str, Any] = {}
+    emptied: list[str] = []
+    transcripts: dict[str, Any] = {}
+    messages: int = 0
+
+
+class GraphWritten(GraphBody, frozen=True, kw_only=True):
+    """A task's writes, each an index and `{channel: value}`. Without a task, it is the graph's input."""
+
+    TYPE = "graph.written"
+    MASKED = ("writes",)
+    namespace: str = ""
+    checkpoint: str
+    task: str | None = None
+    path: str = ""
+    writes: list[tuple[int, dict[str, Any]]]
+
+
+class GraphPruned(GraphBody, frozen=True, kw_only=True):
+    """Hides checkpoints, each a namespace and an id. What later ones are built from stays."""
+
+    TYPE = "graph.pruned"
+    checkpoints: list[tuple[str, str]]
+
+
+class ItemBody(Body, frozen=True, kw_only=True):
+    STREAM = ("item", "address")
+    namespace: tuple[str, ...]
+    name: str
+
+    @property
+    def address(self) -> str:
+        return item_address(self.namespace, self.name)
+
+
+def item_address(namespace: tuple[str, ...], name: str) -> str:
+    return "".join(f"{len(part)}:{part}" for part in (*namespace, name))
+
+
+class ItemPut(ItemBody, frozen=True, kw_only=True):
+    """`fields` are those to search, if not the store's own. A vector is little-endian 32-bit floats."""
+
+    TYPE = "item.put"
+    MASKED = ("value",)
+    value: dict[str, Any]
+    fields: list[str] | None = None
+    vectors: list[bytes] = []
+    ttl_minutes: float | None = None
+
+
+class ItemTouched(ItemBody, frozen=True, kw_only=True):
+    """Its time to live starts again."""
+
+    TYPE = "item.touched"
+
+
+class ItemDeleted(ItemBody, frozen=True, kw_only=True):
+    TYPE = "item.deleted"

@@ -1,0 +1,14 @@
+"""deedlog under LangGraph: a checkpointer, a store, and effects as tools."""
+
+from deedlog.events.errors import MissingExtra
+
+try:
+    from deedlog.adapters.langgraph.saver import DeedlogSaver
+    from deedlog.adapters.langgraph.store import DeedlogStore
+    from deedlog.adapters.langgraph.tools import as_tool
+except ModuleNotFoundError as error:
+    raise MissingExtra(
+        f"The LangGraph adapter needs the 'langgraph' extra ({error}). In a clone: pip install '.[langgraph]'"
+    ) from error
+
+__all__ = ["DeedlogSaver", "DeedlogStore", "as_tool"]

@@ -1,0 +1,187 @@
+"""From what LangGraph hands over to the events that record what is new in it."""
+
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from typing import Any
+
+import msgspec
+from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.jsonplus import EXT_DELTA_SNAPSHOT
+from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
+from msgspec.msgpack import Ext
+
+from deedlog.adapters.langgraph import trees
+from deedlog.adapters.langgraph.messages import Arrivals
+from deedlog.adapters.langgraph.thread import INPUT, Place, Saved, Thread
+from deedlog.adapters.langgraph.trees import Node, Tree
+from deedlog.events import values
+from deedlog.events.bodies import Body, MessageAdded
+from deedlog.events.errors import Erased, InvalidInput
+from deedlog.events.graphs import GraphCheckpointed, GraphWritten
+
+
+def writes(
+    serde: SerializerProtocol,
+    thread: Thread,
+    user: str | None,
+    place: Place,
+    task: tuple[str, str],
+    given: Sequence[tuple[str, Any]],
+) -> list[Body]:
+    """`task` is its id and its path. Of a task's ordinary writes the first stand; its special ones are replaced."""
+    if place in thread.erased_checkpoints:
+        raise _erased(thread)
+    taken = {write.index for write in thread.writes(place) if write.task == task[0] and write.index >= 0}
+    indexed = ((WRITES_IDX_MAP.get(channel, index), channel, value) for index, (channel, value) in enumerate(given))
+    number_of = Arrivals(thread.shelf, thread.erased_messages, place).number_of
+    new = [
+        (index, {name: trees.to_tree(trees.node_of(serde, value), number_of)})
+        for index, name, value in indexed
+        if index not in taken
+    ]
+    values.check(new, "A task's writes")
+    body = GraphWritten(
+        conversation=thread.name,
+        user=user,
+        namespace=place[0],
+        checkpoint=place[1],
+        task=task[0],
+        path=task[1],
+        writes=new,
+    )
+    return [body] if new else []
+
+
+class CheckpointDraft:
+    def __init__(self, serde: SerializerProtocol, thread: Thread, namespace: str, parent: str | None) -> None:
+        self._serde, self._thread, self._namespace, self._parent_id = serde, thread, namespace, parent
+        self._parent = thread.saved.get((namespace, parent or ""))
+        self._arrivals = Arrivals(thread.shelf, thread.erased_messages, (namespace, parent))
+
+    def bodies(
+        self, user: str | None, checkpoint: Checkpoint, metadata: Mapping[str, Any], new_versions: Mapping[str, object]
+    ) -> list[Body]:
+        thread, place, given = self._thread, (self._namespace, checkpoint["id"]), checkpoint["channel_values"]
+        if self._parent_id is not None and self._parent is None and thread.was_erased:
+            thread.erased_checkpoints.add(place)
+            raise _erased(thread)
+        transcripts = self._transcripts(given, new_versions, thread.saved.get(place))
+        if transcripts is None:
+            return []
+        self._take_in_deltas(given, new_versions, metadata)
+        versions = checkpoint["channel_versions"]
+        changed = {
+            channel: self._tree(channel, value)
+            for channel, value in given.items()
+            if channel in new_versions
+            or not thread.carried(self._namespace, self._parent, channel, versions.get(channel))
+        }
+        values.check(changed, "A checkpoint's channels")
+        names: dict[str, Any] = {"conversation": thread.name, "user": user}
+        where: dict[str, Any] = {**names, "namespace": place[0], "checkpoint": place[1]}
+        found: list[Body] = [
+            MessageAdded(**names, message=new.message, metadata=new.metadata) for new in self._arrivals.new
+        ]
+        if INPUT in changed:
+            # Apart, since it holds the new messages as they were typed, and so is erased along with one.
+            found.append(GraphWritten(**where, writes=[(0, {INPUT: changed.pop(INPUT)})]))
+        frame = {name: value for name, value in checkpoint.items() if name not in ("id", "channel_values")}
+        saved = GraphCheckpointed(
+            **where,
+            parent=self._parent_id,
+            frame=values.snapshot(frame, "A checkpoint"),
+            metadata=trees.to_tree(trees.node_of(self._serde, metadata)),
+            values=changed,
+            emptied=[channel for channel in new_versions if channel not in given],
+            transcripts=transcripts,
+            messages=self._arrivals.count,
+        )
+        return [*found, saved]
+
+    def _tree(self, channel: str, value: object) -> Tree:
+        if isinstance(value, _TranscriptWrite):
+            value = _TranscriptRef(value.transcript_id, value.head)
+        node, number_of = trees.node_of(self._serde, value), self._arrivals.number_of
+        if (
+            isinstance(node, Ext)
+            and node.code == EXT_DELTA_SNAPSHOT
+            and isinstance(inner := msgspec.msgpack.decode(node.data), list)
+        ):
+            return {"$ext": node.code, "of": trees.list_tree(self._arrivals.number(inner), number_of)}
+        if not isinstance(node, list) or channel == INPUT:
+            return trees.to_tree(node, number_of)
+        numbered = self._arrivals.number(node)
+        if same := all(number is None for number, _ in numbered) and self._shared_with_parent(channel, node):
+            return [{"$same": same}, *trees.to_tree(node[same:], number_of)]
+        return trees.list_tree(numbered, number_of)
+
+    def _shared_with_parent(self, channel: str, items: list[Node]) -> int:
+        earlier = self._parent.values.get(channel) if self._parent else None
+        if earlier is None or not isinstance(earlier.tree, list):
+            return 0
+        if any(isinstance(item, dict) and "$messages" in item for item in earlier.tree):
+            return 0
+        # By their bytes, since 1, 1.0 and True are equal.
+        pairs = zip(
+            map(msgspec.msgpack.encode, self._thread.node(earlier)), map(msgspec.msgpack.encode, items), strict=False
+        )
+        return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+    def _take_in_deltas(
+        self, given: Mapping[str, Any], new_versions: Mapping[str, object], metadata: Mapping[str, Any]
+    ) -> None:
+        """A delta channel has no value of its own, so its messages are those in the writes that it has applied."""
+        deltas = {
+            name
+            for name in metadata.get("counters_since_delta_snapshot") or ()
+            if name in new_versions and name not in given
+        }
+        for write in self._thread.writes((self._namespace, self._parent_id or "")):
+            if write.channel in deltas:
+                node = trees.to_node(write.tree, self._thread.shelf.node)
+                self._arrivals.number(node if isinstance(node, list) else [node], are_new=True)
+
+    def _transcripts(
+        self, given: Mapping[str, Any], new_versions: Mapping[str, object], stored: Saved | None
+    ) -> dict[str, Any] | None:
+        """None for a replay, which stores nothing."""
+        pointers = {
+            name: _TranscriptWrite(v.transcript_id, v.head, v.head)
+            for name, v in given.items()
+            if isinstance(v, _TranscriptRef)
+        }
+        written = pointers | {name: value for name, value in given.items() if isinstance(value, _TranscriptWrite)}
+        known = self._thread.transcripts[self._namespace]
+        if stored is not None and written:
+            for channel, write in written.items():
+                known.check_replay(write, self._pointer(stored, channel))
+            return None
+        if len({write.transcript_id for write in written.values()}) < len(written):
+            raise InvalidInput("A transcript is written twice in one checkpoint. Nothing was written.")
+        heads = dict(filter(None, (self._pointer(self._parent, channel) for channel in written)))
+        added = {}
+        for channel, write in written.items():
+            known.check(write, heads, is_versioned=channel in new_versions)
+            if write.entries or known.head(write.transcript_id) < 0:
+                nodes = [trees.node_of(self._serde, entry.value) for entry in write.entries]
+                stored_as = (
+                    trees.to_tree(node) if number is None else {"$message": number}
+                    for number, node in self._arrivals.number(nodes)
+                )
+                entries = [(entry.message_id, tree) for entry, tree in zip(write.entries, stored_as, strict=True)]
+                added[write.transcript_id] = {
+                    "parent": write.parent_transcript_id,
+                    "shared": write.fork_seq or 0,
+                    "entries": entries,
+                }
+        return added
+
+    def _pointer(self, saved: Saved | None, channel: str) -> _TranscriptRef | None:
+        value = saved.values.get(channel) if saved else None
+        found = trees.value_of(self._serde, self._thread.node(value)) if value else None
+        return found if isinstance(found, _TranscriptRef) else None
+
+
+def _erased(thread: Thread) -> Erased:
+    return Erased(f"The thread {thread.name!r} was erased while this run was under way. Nothing was written.")

@@ -1,0 +1,172 @@
+"""One thread, folded from its events and kept up to date by reading only what is new."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from deedlog.adapters.langgraph import trees
+from deedlog.adapters.langgraph.messages import Shelf
+from deedlog.adapters.langgraph.transcripts import Transcripts
+from deedlog.adapters.langgraph.trees import Node, Tree
+from deedlog.events.bodies import MessageAdded
+from deedlog.events.event import Event
+from deedlog.events.graphs import GraphCheckpointed, GraphPruned, GraphWritten
+from deedlog.memory.parts import Parts
+
+Place = tuple[str, str]  # A namespace, and a checkpoint's id.
+INPUT = "__start__"
+
+
+class Value(Struct, frozen=True, eq=False):
+    """A channel's value. A list may start with `{"$same": n}`, the first n items of `earlier`."""
+
+    tree: Tree
+    earlier: "Value | None" = None
+
+
+class Saved(Struct, frozen=True):
+    body: GraphCheckpointed
+    values: dict[str, Value]
+
+
+class Write(Struct, frozen=True):
+    path: str
+    task: str
+    index: int
+    channel: str
+    tree: Tree
+
+
+class Thread:
+    """Hold `lock` while using it."""
+
+    def __init__(self, parts: Parts, name: str) -> None:
+        self.name = name
+        self.lock = threading.RLock()
+        # What this process knew before an erasure took it. A run in flight must not bring it back.
+        self.erased_messages: set[bytes] = set()
+        self.erased_checkpoints: set[Place] = set()
+        self._parts = parts
+        self._streams = [parts.reader.stream_id(kind, name) for kind in ("graph", "conversation")]
+        self._erasures = -1
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.shelf = Shelf(self._parts.masked)
+        self.saved: dict[Place, Saved] = {}
+        self.hidden: set[Place] = set()
+        self.newest: dict[str, str] = {}
+        self.transcripts: dict[str, Transcripts] = defaultdict(Transcripts)
+        self.owner: str | None = None
+        self.was_erased = False
+        self._writes: dict[Place, dict[tuple[str, int], Write]] = {}
+        self._inputs: dict[Place, Value] = {}
+        self._by_version: dict[tuple[str, str, object], Value] = {}
+        self._ends = [(0, b"")] * len(self._streams)
+
+    @property
+    def expected(self) -> dict[bytes, int]:
+        """For an append that rests on what has been read."""
+        return {self._streams[0]: self._ends[0][0], self._parts.reader.erased_stream: self._erasures}
+
+    def read_on(self) -> None:
+        erasures = self._parts.reader.erasures()
+        if erasures == self._erasures and self._fold_new():
+            return
+        # Bodies have been erased, or the store has gone back in time.
+        messages, checkpoints, was_erasure = set(self.shelf.numbers), set(self.saved), erasures > self._erasures
+        self._erasures = -1
+        self._start_over()
+        self._fold_new()
+        self._erasures = erasures
+        if was_erasure:
+            self.erased_messages |= messages - self.shelf.numbers.keys()
+            self.erased_checkpoints |= checkpoints - self.saved.keys()
+
+    def lacks_messages(self) -> bool:
+        return sum(map(len, self.shelf.numbers.values())) < self.shelf.count
+
+    def is_visible(self, place: Place) -> bool:
+        return place in self.saved and place not in self.hidden
+
+    def visible(self) -> list[Place]:
+        """Newest first."""
+        return sorted(self.saved.keys() - self.hidden, key=lambda place: place[::-1], reverse=True)
+
+    def parent_of(self, saved: Saved) -> Saved | None:
+        return self.saved.get((saved.body.namespace, saved.body.parent or ""))
+
+    def writes(self, place: Place) -> list[Write]:
+        return sorted(self._writes.get(place, {}).values(), key=lambda each: (each.path, each.task, each.index))
+
+    def carried(self, namespace: str, parent: Saved | None, channel: str, version: object) -> Value | None:
+        """The stored value of a channel that has not changed."""
+        if parent is not None and version is not None and parent.body.frame["channel_versions"].get(channel) == version:
+            return parent.values.get(channel)
+        return self._by_version.get((namespace, channel, version))
+
+    def node(self, value: Value) -> Node:
+        if not (wanted := _same(value)):
+            return trees.to_node(value.tree, self.shelf.node)
+        pieces, earlier = [value.tree[1:]], value.earlier
+        while wanted and earlier is not None:
+            same = _same(earlier)
+            pieces.append(earlier.tree[bool(same) :][: max(wanted - same, 0)])
+            wanted, earlier = min(wanted, same), earlier.earlier
+        return trees.to_node([item for piece in reversed(pieces) for item in piece], self.shelf.node)
+
+    def _fold_new(self) -> bool:
+        """The state is read before the messages, so every message that it refers to is there."""
+        for index, stream in enumerate(self._streams):
+            version, link = self._ends[index]
+            events: Iterator[Event] = self._parts.reader.stream(stream, max(version - 1, 0))
+            if version and getattr(next(events, None), "link", None) != link:
+                return False
+            for event in events:
+                self._fold(event)
+                self._ends[index] = (event.version, event.link)
+        return True
+
+    def _fold(self, event: Event) -> None:
+        self.owner = self.owner or (event.body.user if event.stream == self._streams[0] else None)
+        match body := event.body:
+            case MessageAdded():
+                self.shelf.add(body)
+            case GraphCheckpointed():
+                self._fold_checkpoint(body)
+            case GraphWritten(task=None):
+                self._inputs[body.namespace, body.checkpoint] = Value(body.writes[0][1][INPUT])
+            case GraphWritten(task=str(task)):
+                known = self._writes.setdefault((body.namespace, body.checkpoint), {})
+                for index, write in body.writes:
+                    known[task, index] = Write(body.path, task, index, *next(iter(write.items())))
+            case GraphPruned():
+                self.hidden.update(body.checkpoints)
+                self.newest = dict(reversed(self.visible()))
+            case _:
+                self.was_erased |= event.type == GraphCheckpointed.TYPE
+
+    def _fold_checkpoint(self, body: GraphCheckpointed) -> None:
+        namespace, place = body.namespace, (body.namespace, body.checkpoint)
+        parent, versions = self.saved.get((namespace, body.parent or "")), body.frame["channel_versions"]
+        values = {name: Value(tree, parent.values.get(name) if parent else None) for name, tree in body.values.items()}
+        if given := self._inputs.pop(place, None):
+            values[INPUT] = given
+        for channel, version in versions.items():
+            if channel in values:
+                self._by_version[namespace, channel, version] = values[channel]
+            elif channel not in body.emptied and (carried := self.carried(namespace, parent, channel, version)):
+                values[channel] = carried
+        for name, stored in body.transcripts.items():
+            self.transcripts[namespace].add(name, stored)
+        self.saved[place] = Saved(body, values)
+        self.hidden.discard(place)
+        self.newest[namespace] = max(body.checkpoint, self.newest.get(namespace, ""))
+        self.shelf.count = max(self.shelf.count, body.messages)
+
+
+def _same(value: Value) -> int:
+    first = value.tree[0] if isinstance(value.tree, list) and value.tree else None
+    return int(first["$same"]) if isinstance(first, dict) and "$same" in first else 0

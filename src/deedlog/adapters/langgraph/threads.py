@@ -1,0 +1,86 @@
+"""The threads of a memory: those in use are kept folded."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from deedlog.adapters.langgraph.thread import Thread
+from deedlog.events import codec
+from deedlog.events.bodies import Body, MessageAdded
+from deedlog.events.errors import KeyConflict, WrongUser
+from deedlog.events.graphs import OF_GRAPH, GraphBody, GraphCheckpointed
+from deedlog.events.limits import check_name
+from deedlog.memory.memory import Memory
+from deedlog.replay import carrying
+from deedlog.stores import forking
+from deedlog.writer.writer import retrying
+
+_MOST_KEPT = 256
+
+
+class Threads:
+    def __init__(self, mem: Memory) -> None:
+        self.mem = mem
+        self.reset_in_child()
+        forking.reset_after_fork(self)
+
+    def reset_in_child(self) -> None:
+        self._kept: dict[str, Thread] = {}
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def reading(self, name: object, user: str | None) -> Iterator[Thread]:
+        thread = self._thread(check_name(str(name), "thread's id"))
+        with thread.lock:
+            thread.read_on()
+            if user is not None and thread.owner not in (None, user):
+                raise WrongUser(f"The thread {thread.name!r} belongs to another user. Nothing was read or written.")
+            yield thread
+
+    def write(self, name: object, user: str | None, draft: Callable[[Thread, str | None], list[Body]]) -> None:
+        def once() -> None:
+            with self.reading(name, user) as thread:
+                owner = thread.owner or (
+                    user if thread.saved else self.mem.conversation(thread.name, user=user)._scribe.user()
+                )
+                if bodies := draft(thread, owner):
+                    self.mem._parts.writer.append(bodies, expected=thread.expected)
+                    if isinstance(bodies[-1], GraphCheckpointed):
+                        thread.read_on()  # So that it can tell what an erasure takes while the run goes on.
+
+        retrying(once)
+
+    def names(self) -> list[str]:
+        """It takes a pass over the log."""
+        log, found = self.mem._parts.reader.bare, dict[bytes, str]()
+        for entry in (each for page in carrying.pages(log, 0, log.head().seq) for each in page):
+            is_new = entry.type == GraphCheckpointed.TYPE and entry.stream not in found
+            if is_new and isinstance(body := codec.decode(entry).body, GraphBody):
+                found[entry.stream] = body.conversation
+        return list(found.values())
+
+    def copy(self, source: str, target: str, user: str | None) -> None:
+        """Event for event and in one commit, so the copy is whole, and outlasts an erasure of its source."""
+        reader = self.mem._parts.reader
+
+        def draft(thread: Thread, owner: str | None) -> list[Body]:
+            state = [event.body for event in reader.stream(reader.stream_id("graph", source))]
+            said = [event.body for event in reader.stream(reader.stream_id("conversation", source))]
+            ours = [body for body in said if isinstance(body, MessageAdded) and OF_GRAPH in (body.metadata or {})]
+            bodies = [*ours, *(body for body in state if isinstance(body, GraphBody))]
+            if bodies and thread.saved:
+                raise KeyConflict(f"The thread {target!r} exists. Nothing was copied.", key=target, seq=0)
+            return [replace(body, conversation=thread.name, user=body.user or owner) for body in bodies]
+
+        with self.reading(source, user):
+            pass  # Refuses another user's.
+        self.write(target, user, draft)
+
+    def _thread(self, name: str) -> Thread:
+        with self._lock:
+            self._kept[name] = thread = self._kept.pop(name, None) or Thread(self.mem._parts, name)
+            if len(self._kept) > _MOST_KEPT:
+                del self._kept[next(iter(self._kept))]
+        return thread

@@ -1,0 +1,111 @@
+"""Between LangGraph's MessagePack and JSON, without loss, so that state can be read, masked and searched for.
+
+Its serializer alone makes and rebuilds objects. What JSON lacks is tagged with a key that starts with "$".
+"""
+
+import base64
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import msgspec
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from msgspec.msgpack import Ext
+
+# A node is MessagePack, decoded but for its extensions. A tree is its JSON form.
+Node = Any
+Tree = Any
+
+MISSING = object()
+_TAGS = frozenset(("$ext", "$message", "$messages", "$bytes", "$float", "$map", "$opaque", "$same"))
+
+
+class Opaque(msgspec.Struct, frozen=True):
+    """What a serializer gave in a form of its own, such as an encrypted one."""
+
+    kind: str
+    data: bytes
+
+
+def node_of(serde: SerializerProtocol, value: object) -> Node:
+    kind, data = serde.dumps_typed(value)
+    return None if kind == "null" else msgspec.msgpack.decode(data) if kind == "msgpack" else Opaque(kind, bytes(data))
+
+
+def value_of(serde: SerializerProtocol, node: Node) -> Any:
+    if isinstance(node, Opaque):
+        return serde.loads_typed((node.kind, node.data))
+    return None if node is None else serde.loads_typed(("msgpack", msgspec.msgpack.encode(node)))
+
+
+def to_tree(node: Node, number_of: Callable[[Ext], int | None] = lambda _: None) -> Tree:
+    """`number_of` knows the messages that are stored already, which are then only referred to."""
+    if isinstance(node, list | tuple):
+        return list_tree(((number_of(each) if isinstance(each, Ext) else None, each) for each in node), number_of)
+    if isinstance(node, dict):
+        if all(isinstance(key, str) and key not in _TAGS for key in node):
+            return {key: to_tree(item, number_of) for key, item in node.items()}
+        return {"$map": [[to_tree(key), to_tree(item, number_of)] for key, item in node.items()]}
+    if isinstance(node, Ext):
+        if (number := number_of(node)) is not None:
+            return {"$message": number}
+        return {"$ext": node.code, "of": to_tree(msgspec.msgpack.decode(node.data), number_of)}
+    if isinstance(node, Opaque):
+        return {"$opaque": node.kind, "of": _text(node.data)}
+    if isinstance(node, bytes):
+        return {"$bytes": _text(node)}
+    return {"$float": str(node)} if isinstance(node, float) and not math.isfinite(node) else node
+
+
+def list_tree(numbered: Iterable[tuple[int | None, Node]], number_of: Callable[[Ext], int | None]) -> list[Tree]:
+    """Messages that follow each other become one run, so a list of them costs the same however long it is."""
+    items: list[Tree] = []
+    run: list[int] = []
+    for number, node in numbered:
+        if number is None:
+            items.append(to_tree(node, number_of))
+            run = []
+        elif run and run[1] == number - 1:
+            run[1] = number
+        else:
+            items.append({"$messages": (run := [number, number])})
+    return items
+
+
+def to_node(tree: Tree, message: Callable[[int], Node | None] = lambda _: None) -> Node:
+    """A message that has been erased drops out of its list."""
+    if isinstance(tree, list):
+        return [node for node in items_of(tree, message) if node is not MISSING]
+    if not isinstance(tree, dict):
+        return tree
+    match next(iter(tree), None):
+        case "$ext":
+            return Ext(tree["$ext"], msgspec.msgpack.encode(to_node(tree["of"], message)))
+        case "$message":
+            return message(tree["$message"])
+        case "$bytes":
+            return base64.b64decode(tree["$bytes"])
+        case "$float":
+            return float(tree["$float"])
+        case "$map":
+            return {_hashable(to_node(key)): to_node(item, message) for key, item in tree["$map"]}
+        case "$opaque":
+            return Opaque(tree["$opaque"], base64.b64decode(tree["of"]))
+    return {key: to_node(item, message) for key, item in tree.items()}
+
+
+def items_of(tree: list[Tree], message: Callable[[int], Node | None]) -> Iterator[Node]:
+    for item in tree:
+        if isinstance(item, dict) and "$messages" in item:
+            first, last = item["$messages"]
+            yield from (MISSING if node is None else node for node in map(message, range(first, last + 1)))
+        else:
+            yield to_node(item, message)
+
+
+def _hashable(key: Node) -> Node:
+    return tuple(map(_hashable, key)) if isinstance(key, list) else key
+
+
+def _text(data: bytes) -> str:
+    return base64.b64encode(data).decode()

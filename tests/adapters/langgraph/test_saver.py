@@ -1,0 +1,277 @@
+import asyncio
+import contextlib
+import dataclasses
+import operator
+from datetime import UTC, datetime
+from decimal import Decimal
+from hashlib import sha256
+from typing import Annotated, Any, TypedDict
+from uuid import UUID
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
+from langgraph.checkpoint.conformance import checkpointer_test, validate
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, Send, interrupt
+
+import deedlog
+from deedlog.adapters.langgraph import DeedlogSaver
+from tests.adapters.langgraph.graphs import STATES, T, chat_graph, count, say, texts
+from tests.support.processes import die, in_processes, until_killed
+
+each_channel = pytest.mark.parametrize("state", STATES.values(), ids=STATES)
+
+
+@pytest.fixture
+def saver(mem):
+    return DeedlogSaver(mem)
+
+
+def said(mem, name="t"):
+    return [message["content"] for message in mem.conversation(name).messages()]
+
+
+@pytest.mark.slow
+def test_the_conformance_suite_passes_whole(place, store):
+    @checkpointer_test(name="deedlog")
+    async def fresh():
+        place.wipe()
+        async with deedlog.aio.open(store) as mem:
+            yield DeedlogSaver(mem)
+
+    results = asyncio.run(validate(fresh)).results
+    assert {name: result.failures for name, result in results.items() if not result.passed} == {}
+    assert {"copy_thread", "delete_for_runs", "prune"} < results.keys()
+
+
+@each_channel
+def test_a_graph_behaves_as_on_the_reference_saver(mem, state):
+    def play(make_saver):
+        for text in "abc":
+            say(chat_graph(make_saver(), state), text)
+        graph = chat_graph(make_saver(), state)
+        history = list(graph.get_state_history(T))
+        say(graph, "instead", history[3].config)
+        first, second = graph.get_state(T).values["messages"][:2]
+        graph.update_state(T, {"messages": [HumanMessage("edited", id=first.id), RemoveMessage(second.id)]})
+        asyncio.run(graph.ainvoke({"messages": [("user", "d")]}, T))
+        graph = chat_graph(make_saver(), state)
+        return [(each.next, each.metadata["step"], texts(graph, each.config)) for each in graph.get_state_history(T)]
+
+    reference = InMemorySaver()
+    assert play(lambda: DeedlogSaver(mem)) == play(lambda: reference)
+    assert said(mem)[:9] == ["a", "heard 1", "b", "heard 3", "c", "heard 5", "instead", "heard 5", "edited"]
+
+
+@each_channel
+def test_pruning_keeps_the_state_and_a_copy_outlasts_its_source(mem, saver, state):
+    graph, copy = chat_graph(saver, state), {"configurable": {"thread_id": "copy"}}
+    for text in "abcd":
+        say(graph, text)
+    before = texts(graph)
+    saver.prune(["t"])
+    assert (len(list(graph.get_state_history(T))), texts(graph)) == (1, before)
+    saver.copy_thread("t", "copy")
+    saver.delete_thread("t")
+    say(graph, "e", copy)
+    assert (texts(graph), texts(graph, copy)) == ([], said(mem, "copy")) == ([], [*before, "e", "heard 9"])
+
+
+def test_interrupts_in_parallel_subgraphs_survive_a_new_saver(mem):
+    class State(TypedDict):
+        items: list
+        done: Annotated[list, operator.add]
+
+    def build():
+        inner = StateGraph(State).add_node("ask", lambda s: {"done": [(s["items"][0], interrupt(s["items"][0]))]})
+        outer = StateGraph(State).add_node("each", lambda s: {"done": child.invoke(s)["done"]})
+        child = inner.add_edge(START, "ask").compile()
+        outer.add_conditional_edges(
+            START, lambda s: [Send("each", {"items": [item], "done": []}) for item in s["items"]]
+        )
+        return outer.compile(checkpointer=DeedlogSaver(mem))
+
+    asked = build().invoke({"items": ["x", "y"]}, T)["__interrupt__"]
+    done = build().invoke(Command(resume={each.id: each.value.upper() for each in asked}), T)["done"]
+    assert [list(each) for each in done] == [["x", "X"], ["y", "Y"]]
+
+
+@dataclasses.dataclass
+class Point:
+    x: int
+
+
+def test_any_value_comes_back_as_from_the_reference_saver(mem):
+    class State(TypedDict):
+        value: Any
+
+    odd = {1: b"\0", "$ext": {"$same": 1}, "when": datetime(2026, 1, 1, tzinfo=UTC), "id": UUID(int=7), "set": {1}}
+    odd |= {"cost": Decimal("4.80"), "inf": float("inf"), "point": Point(1), "nul": "\0", "big": 2**63}
+    values = [
+        odd,
+        None,
+        b"raw",
+        [{"$messages": [1, 1]}],
+        [1, 2],
+        [1.0, 2, 3],
+        [1.0, 2, 3, 4],
+        [1.0, 5],
+        [],
+        AIMessage("x"),
+    ]
+
+    def play(make_saver):
+        def graph():
+            return StateGraph(State).add_node("n", lambda s: {}).add_edge(START, "n").compile(checkpointer=make_saver())
+
+        for value in values:
+            graph().invoke({"value": value}, T)
+        return repr([each.values for each in graph().get_state_history(T)])
+
+    reference = InMemorySaver()
+    assert play(lambda: DeedlogSaver(mem)) == play(lambda: reference)
+
+
+@pytest.mark.parametrize("kind", ["messages", "whole list", "plain dicts", "other items"])
+def test_twice_the_turns_take_twice_the_bytes(sqlite_place, kind):
+    class Plain(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    item = {"role": "assistant", "content": "x" * 400} if kind == "plain dicts" else "x" * 400
+    with deedlog.open(sqlite_place.location) as mem:
+        if kind in ("messages", "whole list"):
+            reply = count if kind == "messages" else lambda state: {"messages": [*state["messages"], AIMessage(item)]}
+            graph, turn = chat_graph(DeedlogSaver(mem), reply=reply), ("user", item)
+        else:
+            graph, turn = chat_graph(DeedlogSaver(mem), Plain, lambda _: {"messages": [item]}), item
+        sizes = []
+        for _ in range(2):
+            for _ in range(15):
+                graph.invoke({"messages": [turn]}, T)
+            sizes.append(sqlite_place.sql("SELECT sum(length(body)) FROM events")[0][0])
+        assert sizes[1] < 2.1 * sizes[0]
+        assert (len(graph.get_state(T).values["messages"]), len(said(mem))) == (60, 0 if kind == "other items" else 60)
+
+
+def test_tool_calls_can_be_audited(mem, saver):
+    call = AIMessage("", tool_calls=[{"id": "1", "name": "find", "args": {"order": 7}}])
+    say(chat_graph(saver, reply=lambda _: {"messages": [call, ToolMessage("found", tool_call_id="1")]}), "find 7")
+    (observed,) = mem.conversation("t").tool_calls()
+    assert (observed.tool, observed.arguments, observed.result_seq is None) == ("find", '{"order": 7}', False)
+    assert chat_graph(DeedlogSaver(mem)).get_state(T).values["messages"][1] == call
+
+
+@each_channel
+def test_a_secret_is_in_no_file_and_the_thread_goes_on(place, mem, state):
+    tail = sha256(b"seed").hexdigest()[:36]
+
+    def build():
+        return chat_graph(DeedlogSaver(mem), state, lambda s: (interrupt("go on?"), count(s))[1])
+
+    say(build(), f"use ghp_{tail}")
+    build().invoke(Command(resume="yes"), T)
+    assert texts(build()) == said(mem) == ["use [secret:github-token]", "heard 1"]
+    assert place.files_holding(tail) == []
+
+
+@each_channel
+@pytest.mark.parametrize("durability", ["sync", "async"])
+def test_forgetting_one_message_reaches_the_state(place, mem, saver, state, durability):
+    graph = chat_graph(
+        saver, state, lambda s: {"messages": [AIMessage("a tapir" if len(s["messages"]) == 1 else "ok")]}
+    )
+    for text in ("an okapi", "b", "c", "d"):
+        say(graph, text, durability=durability)
+    for item in mem.conversation("t").page(limit=2).items:
+        mem.forget(seq=item.seq)
+    say(graph, "e")
+    assert [text for text in texts(graph) if text != "[erased]"] == ["b", "ok", "c", "ok", "d", "ok", "e", "ok"]
+    assert place.files_holding("okapi") == place.files_holding("tapir") == []
+    assert "okapi" not in repr(list(graph.get_state_history(T)))
+
+
+@pytest.mark.parametrize("how", ["user", "thread"])
+def test_an_erased_thread_is_gone_and_its_name_is_free(place, store, mem, how):
+    graph = chat_graph(DeedlogSaver(mem, user=lambda config: config["configurable"].get("user_id")))
+    say(graph, "okapi", {"configurable": {"thread_id": "t", "user_id": "cust-zebra"}})
+    say(graph, "okapi again")
+    with pytest.raises(deedlog.WrongUser):
+        texts(graph, {"configurable": {"thread_id": "t", "user_id": "cust-8"}})
+    assert list(DeedlogSaver(mem, user="cust-8").list(None)) == []
+    with deedlog.open(store) as other:
+        other.forget(user="cust-zebra") if how == "user" else DeedlogSaver(other).delete_thread("t")
+    assert (texts(graph), place.files_holding("okapi"), place.files_holding("zebra")) == ([], [], [])
+    say(graph, "new")
+    assert texts(graph) == said(mem) == ["new", "heard 1"]
+
+
+@pytest.mark.parametrize("scope", ["conversation", "seq"])
+def test_a_run_in_flight_does_not_bring_erased_content_back(place, mem, saver, scope):
+    def reply(state):
+        mem.forget(**{scope: "t" if scope == "conversation" else mem.conversation("t").page().items[0].seq})
+        return {"messages": [*state["messages"], AIMessage("ok")]}
+
+    with pytest.raises(deedlog.Erased) if scope == "conversation" else contextlib.nullcontext():
+        say(chat_graph(saver, reply=reply), "okapi", durability="sync")
+    assert (place.files_holding("okapi"), said(mem)) == ([], [] if scope == "conversation" else ["ok"])
+
+
+def test_an_encrypting_serializer_keeps_messages_out_of_the_conversation(place, mem):
+    def graph():
+        return chat_graph(DeedlogSaver(mem, serde=EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16)))
+
+    for text in ("okapi", "b"):
+        say(graph(), text)
+    assert (texts(graph()), place.files_holding("okapi")) == (["okapi", "heard 1", "b", "heard 3"], [])
+
+
+@pytest.mark.parametrize(("source", "state"), [("sqlite", "list"), ("sqlite", "delta"), ("memory", "transcript")])
+def test_threads_come_over_from_another_saver(mem, saver, source, state):
+    def build(saver):
+        return chat_graph(saver, STATES[state], lambda s: (len(s["messages"]) == 5 and interrupt("?"), count(s))[1])
+
+    def history(graph):
+        return [(each.next, each.interrupts, texts(graph, each.config)) for each in graph.get_state_history(T)]
+
+    with SqliteSaver.from_conn_string(":memory:") if source == "sqlite" else InMemorySaver() as old:
+        for text in "abc":
+            say(build(old), text)
+        assert (saver.import_threads(old), head := mem.head, saver.import_threads(old, ["t"]), mem.head) == (
+            8,
+            head,
+            0,
+            head,
+        )
+        assert history(build(saver)) == history(build(old))
+        build(saver).invoke(Command(resume=1), T)
+        say(build(saver), "d")
+        assert texts(build(saver)) == said(mem) == ["a", "heard 1", "b", "heard 3", "c", "heard 5", "d", "heard 7"]
+        saver.delete_thread("t")
+        assert saver.import_threads(old) == 0
+
+
+@pytest.mark.slow
+def test_a_killed_run_resumes_without_repeating_a_finished_node(mem, tmp_path):
+    def first(state):
+        with (tmp_path / "calls").open("a") as file:
+            file.write("first ")
+        return count(state)
+
+    def build(second):
+        builder = StateGraph(MessagesState).add_sequence([first, ("second", second)])
+        return builder.add_edge(START, "first").compile(checkpointer=DeedlogSaver(mem))
+
+    until_killed(lambda: say(build(lambda _: die()), "a", durability="sync"))
+    build(count).invoke(None, T)
+    assert (said(mem), (tmp_path / "calls").read_text()) == (["a", "heard 1", "heard 2"], "first ")
+
+
+@pytest.mark.slow
+@each_channel
+def test_workers_on_one_thread_lose_no_message(mem, saver, state):
+    say(chat_graph(saver, state), "start")
+    assert in_processes(3, lambda n: len(say(chat_graph(saver, state), f"from {n}")["messages"]) >= 4) == [True] * 3
+    assert sorted(text for text in said(mem) if text.startswith("from")) == ["from 0", "from 1", "from 2"]
