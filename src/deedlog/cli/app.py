@@ -15,6 +15,7 @@ from deedlog.cli import (
     copying,
     deciding,
     demo,
+    drilling,
     explaining,
     listing,
     output,
@@ -76,6 +77,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "backfill": recovering.backfill,
         "release": recovering.release,
         "retire-witness": recovering.retire_witness,
+        "drill": drilling.drill,
     },
     "For auditors": {"keygen": signing.keygen, "sign": signing.sign, "evidence": signing.evidence},
     "Archive and erase": {

@@ -1,0 +1,69 @@
+"""The recovery drill, and checking its scorecards later."""
+
+from typing import Annotated
+
+import typer
+
+from deedlog.cli import options, output
+from deedlog.events.errors import InvalidInput
+
+
+def drill(
+    out: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where to write scorecards and evidence.")] = None,
+    case: Annotated[list[str] | None, typer.Option(metavar="A..F", help="Only this case; may be repeated.")] = None,
+    repeat: Annotated[int, typer.Option(metavar="N", help="Runs of each case with each kind of billing.")] = 3,
+    # No environment variable, since that names the store with the real data.
+    store: Annotated[
+        str | None, typer.Option(metavar="URL", help="A scratch PostgreSQL database; it gains a tenant for each trial.")
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The private key to sign the scorecards with.")
+    ] = None,
+    owner: Annotated[str | None, typer.Option(help="Who answers for the result; your login name if left out.")] = None,
+    require: Annotated[
+        list[str] | None, typer.Option(metavar="ITEM", help="Hold if this, such as host_restart, was not tried.")
+    ] = None,
+    check: Annotated[str | None, typer.Option(metavar="FOLDER", help="Check an earlier drill's files instead.")] = None,
+    public_key: Annotated[str | None, typer.Option(metavar="KEY", help="With --check: who must have signed.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Kill a refund at each step, restore its backups, and score the recovery. It uses scratch stores only."""
+    if check is not None:
+        if out or case or store or key or owner or require:
+            raise InvalidInput("--check runs no drill, and takes only --public-key and --json.")
+        raise typer.Exit(not _check(check, public_key, json))
+    if out is None or public_key is not None:
+        raise InvalidInput("Give --out FOLDER to run the drill, or --check FOLDER [--public-key KEY] to check one.")
+    from deedlog.drill import northstar
+
+    with output.progress_bar("Drilling") as progress:
+        result = northstar.run(
+            out,
+            only=case or (),
+            repeat=repeat,
+            store=store,
+            key=key,
+            owner=owner,
+            require=require or (),
+            progress=progress,
+        )
+    if json:
+        decision = "pass" if result.ok else "hold"
+        output.say_json({"ok": result.ok, "decision": decision, "folder": str(result.folder), "cards": result.cards})
+    else:
+        output.say_block(str(result))
+    raise typer.Exit(not result.ok)
+
+
+def _check(folder: str, public_key: str | None, json: bool) -> bool:
+    from deedlog.testing import verify_scorecards
+
+    problems = verify_scorecards(folder, public_key)
+    if json:
+        output.say_json({"ok": not problems, "signature_checked": public_key is not None, "problems": problems})
+    elif problems:
+        output.say("FAILED.", *(f"  {problem}" for problem in problems))
+    else:
+        signature = "The signature holds." if public_key else "No signature was checked; give --public-key for that."
+        output.say(f"OK: every file matches its hash, and every card passes and is in date. {signature}")
+    return not problems

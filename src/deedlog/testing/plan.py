@@ -1,0 +1,82 @@
+"""What the engine is given: a workflow in its world, and the trials to put it through."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from deedlog.events.event import Event
+from deedlog.events.provider import Provider, Receipt
+from deedlog.projections.effect import Approval
+from deedlog.reconciler.mirror import Mirror
+
+CASES = {
+    "A": "after the message is stored",
+    "B": "while approval is awaited",
+    "C": "after approval, before the provider",
+    "D": "after the provider acted, before the local commit",
+    "E": "after that commit, before the application's own update",
+    "F": "a backup restored",
+}
+
+
+class Boundary(Struct, frozen=True):
+    """One side of a commit or of an effect's call. `number` counts the same `what` over all of a trial's starts."""
+
+    side: Literal["before", "after"]
+    what: str
+    number: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.side} {self.what}{f' #{self.number}' * (self.number > 1)}"
+
+
+class Trial(Struct, frozen=True, kw_only=True):
+    """One run from clean state. A `backup` is restored after the `kill`. Only the stage reads `conditions`."""
+
+    case: str
+    name: str
+    kill: Boundary | None = None
+    backup: Boundary | None = None
+    backfills_first: bool = True
+    has_witness: bool = False
+    workers: int = 1
+    decides_twice: bool = False
+    conditions: frozenset[str] = frozenset()
+
+
+class Database(Protocol):
+    """The application's own, which is backed up and restored along with the log."""
+
+    def save(self) -> str: ...
+
+    def rewind(self, restore_point: str) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """A workflow is any function of an open memory, so one that drives a framework needs nothing more.
+
+    `records`, `requests` and `attempts` read the providers' own books, which say more than `lookup` and `listing`.
+    `trace` counts the things that a clean run must have one of. `missed` names conditions that never came about.
+    """
+
+    workflow: Callable[[Any], object]
+    providers: Sequence[Provider]
+    mirrors: Sequence[Mirror] = ()
+    mocks: Sequence[object] = ()
+    approve: Callable[[Approval], object] = lambda _: True
+    expect: Callable[[], object] | None = None
+    records: Callable[[], dict[str, list[Receipt]]] | None = None
+    requests: Callable[[], list[Any]] | None = None
+    attempts: Callable[[], int] | None = None
+    trace: Callable[[list[Event]], dict[str, int]] | None = None
+    missed: Callable[[], list[str]] = list
+    database: Database | None = None
+
+
+# Sets up a clean world for one trial, in that trial's own process and scratch folder.
+Stage = Callable[[Trial, Path], AbstractContextManager[Scenario]]

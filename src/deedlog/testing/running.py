@@ -1,0 +1,101 @@
+"""Runs trials, each in a process of its own, so that each begins with the caller's objects as they are now."""
+
+import pickle
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NotAStore
+from deedlog.events.salvage import describe
+from deedlog.testing import observing, world
+from deedlog.testing.conductor import Conductor
+from deedlog.testing.evidence import Evidence
+from deedlog.testing.plan import Scenario, Stage, Trial
+from deedlog.testing.processes import POLL_S, Child
+from deedlog.testing.site import Site
+
+# A whole trial may take this many of one start's time limits. It also bounds a provider or mirror that hangs.
+_TIMEOUTS_PER_TRIAL = 4
+_LEAST_TRIAL_S = 20.0
+
+
+@dataclass(frozen=True)
+class Runner:
+    """`jobs` above 1 is only for a stage whose trials share nothing."""
+
+    stage: Stage
+    postgres: str | None = None
+    timeout_s: float = 30.0
+    jobs: int = 1
+
+    def run(
+        self, trials: Sequence[Trial], keys: Sequence[str] = (), on_done: Callable[[], None] = lambda: None
+    ) -> list[Evidence]:
+        """`keys` are those that a provider must not know of when a trial begins."""
+        done: dict[int, Evidence] = {}
+        waiting, running = list(enumerate(trials)), dict[int, Child]()
+        limit_s = max(self.timeout_s * _TIMEOUTS_PER_TRIAL, _LEAST_TRIAL_S)
+        with tempfile.TemporaryDirectory(prefix="deedlog-drill-") as scratch:
+            try:
+                while waiting or running:
+                    while waiting and len(running) < self.jobs:
+                        number, trial = waiting.pop(0)
+                        (folder := Path(scratch, str(number))).mkdir()
+                        running[number] = Child(partial(self._try, trial, folder, keys), limit_s, leads_group=True)
+                    time.sleep(POLL_S)
+                    for number in [number for number, child in running.items() if child.has_ended()]:
+                        child = running.pop(number)
+                        done[number] = _collect(trials[number], Path(scratch, str(number)), child, limit_s)
+                        if done[number].has_hung or child.has_timed_out:
+                            waiting.clear()  # The rest might each take as long.
+                        on_done()
+            finally:
+                for child in running.values():
+                    child.kill()
+        skipped = "It was not run, because an earlier trial hung."
+        return [done.get(number) or Evidence(trial=trial, aborted=skipped) for number, trial in enumerate(trials)]
+
+    def _try(self, trial: Trial, folder: Path, keys: Sequence[str]) -> None:
+        site = Site(folder, self.postgres, has_witness=trial.has_witness)
+        site.isolate()
+        evidence = Evidence(trial=trial, tenant=site.tenant)
+        try:
+            with self.stage(trial, folder) as scenario:
+                self._play(scenario, site, evidence, keys)
+        except (CorruptLog, NotAStore, BackupDamaged) as error:
+            evidence.damage = evidence.aborted = describe(error)
+        except InvalidInput as error:
+            evidence.refusal = evidence.aborted = str(error)
+        except Exception as error:
+            evidence.aborted = f"The trial could not go on. {describe(error)}"
+        (folder / "evidence").write_bytes(pickle.dumps(evidence))
+
+    def _play(self, scenario: Scenario, site: Site, evidence: Evidence, keys: Sequence[str]) -> None:
+        if used := [name for name, found in world.receipts(scenario, site, keys).items() if found]:
+            raise InvalidInput(
+                f"{used[0]!r} has receipts before the workflow has run, and each trial needs clean state. "
+                "Give an empty mock, and reset= if it keeps its state in a file or a server."
+            )
+        is_met_at_once = observing.unmet(scenario) is None
+        Conductor(scenario, site, evidence, self.timeout_s).conduct()
+        observing.observe(scenario, site, evidence)
+        if scenario.expect:
+            evidence.expectation_detail = why = observing.unmet(scenario) or ""
+            evidence.expectation = "unmet" if why else "met_by_doing_nothing" if is_met_at_once else "met"
+
+
+def _collect(trial: Trial, folder: Path, child: Child, limit_s: float) -> Evidence:
+    if child.status == 0:
+        evidence: Evidence = pickle.loads((folder / "evidence").read_bytes())
+    elif child.has_timed_out:
+        evidence = Evidence(trial=trial, aborted=f"The trial was stopped after {limit_s:g} s.")
+    else:
+        evidence = Evidence(trial=trial, aborted=f"The trial's process ended with status {child.status}.")
+    shutil.rmtree(folder, ignore_errors=True)
+    if evidence.refusal:
+        raise InvalidInput(evidence.refusal)
+    return evidence

@@ -1,0 +1,95 @@
+"""Notes each state boundary that a worker passes. It patches classes, so it is for forked workers only."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeVar
+
+from deedlog.effects.attempt import Attempt
+from deedlog.events import codec
+from deedlog.events.bodies import Body
+from deedlog.events.envelope import Batch, Committed, Outcome
+from deedlog.events.ports import BodyChanges
+from deedlog.memory.memory import Memory
+from deedlog.testing.evidence import Mark
+from deedlog.testing.plan import Boundary
+from deedlog.writer.writer import Appended, Writer
+
+T = TypeVar("T")
+
+
+class Tripwires:
+    def __init__(
+        self, mem: Memory, earlier: Sequence[Mark], passed: Callable[[Mark], None], refuse: Callable[[str], NoReturn]
+    ) -> None:
+        self._mem, self._passed, self._refuse = mem, passed, refuse
+        self._counts = Counter(mark.boundary.what for mark in earlier if mark.boundary.side == "before")
+        self._lock = threading.RLock()
+
+    def install(self) -> None:
+        submit, amend, invoke = Writer.submit, Writer.amend, Attempt._invoke
+
+        def submitting(writer: Writer, batches: Sequence[Batch]) -> Sequence[Outcome]:
+            self._check_owner(writer)
+            # One at a time, so that the boundaries do not depend on how async appends happen to be grouped.
+            return [self._submit(batch, lambda one: submit(writer, [one])[0]) for batch in batches]
+
+        def amending(
+            writer: Writer, bodies: Sequence[Body], changes: BodyChanges, expected: dict[bytes, int]
+        ) -> Appended:
+            self._check_owner(writer)
+            return self._commit(bodies, lambda: amend(writer, bodies, changes, expected), lambda _: True)
+
+        def invoking(attempt: Attempt) -> Any:
+            return self._call(attempt, lambda: invoke(attempt))
+
+        for owner, name, hook in (
+            (Writer, "submit", submitting),
+            (Writer, "amend", amending),
+            (Attempt, "_invoke", invoking),
+        ):
+            setattr(owner, name, hook)
+
+    def _check_owner(self, writer: Writer) -> None:
+        if writer is not self._mem._parts.writer:
+            self._refuse("The workflow tried to write to another store than the memory that it was given.")
+
+    def _submit(self, batch: Batch, submit: Callable[[Batch], Outcome]) -> Outcome:
+        bodies = [codec.decode_body(draft.type, draft.schema, draft.body) for draft in batch.drafts]
+        return self._commit(bodies, lambda: submit(batch), lambda outcome: isinstance(outcome, Committed))
+
+    def _commit(self, bodies: Sequence[Body], commit: Callable[[], T], has_written: Callable[[T], bool]) -> T:
+        types, last = tuple(body.TYPE for body in bodies), bodies[-1]
+        # Not the key or the run's id, which may differ from one run to the next.
+        name = getattr(last, "tool", None) or getattr(last, "step", None) or _role(last)
+        with self._lock:
+            what = f"commit {last.TYPE}{f' ({name})' if name else ''}"
+            number = self._enter(what, types=types)
+            outcome = commit()
+            after = Boundary("after", what, number)
+            self._passed(
+                Mark(boundary=after, types=types, took_effect=has_written(outcome), position=self._mem.position())
+            )
+        return outcome
+
+    def _call(self, attempt: Attempt, invoke: Callable[[], Any]) -> Any:
+        what, provider, key = f"call {attempt._effect.name}", attempt._effect.provider.name, attempt._bound.key
+        with self._lock:
+            after = Boundary("after", what, self._enter(what, provider=provider, key=key))
+        result, has_returned = None, False
+        try:
+            result, has_returned = invoke(), True
+            return result
+        finally:
+            with self._lock:
+                self._passed(Mark(boundary=after, provider=provider, key=key, took_effect=has_returned, result=result))
+
+    def _enter(self, what: str, **details: Any) -> int:
+        self._counts[what] += 1
+        self._passed(Mark(boundary=Boundary("before", what, self._counts[what]), **details))
+        return self._counts[what]
+
+
+def _role(body: Body) -> str | None:
+    role = getattr(body, "message", {}).get("role")
+    return role if isinstance(role, str) else None

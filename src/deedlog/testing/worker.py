@@ -1,0 +1,137 @@
+"""One start of the workflow, in a process of its own."""
+
+import inspect
+import os
+import signal
+import traceback
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+from msgspec.structs import replace
+
+from deedlog.events import errors
+from deedlog.events.salvage import describe
+from deedlog.memory.memory import Memory
+from deedlog.testing import world
+from deedlog.testing.evidence import Ending, Mark, Start
+from deedlog.testing.mocks import Mocks
+from deedlog.testing.plan import Scenario, Trial
+from deedlog.testing.processes import Child, flush_output
+from deedlog.testing.site import Site
+from deedlog.testing.tripwires import Tripwires
+
+
+class Worker:
+    """Making it starts the process. The methods from `_work` on run there."""
+
+    def __init__(
+        self, scenario: Scenario, site: Site, trial: Trial, earlier: Sequence[Mark], folder: Path, timeout_s: float
+    ) -> None:
+        self._scenario, self._site, self._trial, self._earlier = scenario, site, trial, earlier
+        self._folder, self._timeout_s = folder, timeout_s
+        self._mocks = Mocks(scenario.mocks)
+        folder.mkdir()
+        (folder / "marks").touch()
+        self._child = Child(self._work, timeout_s)
+
+    def wait(self) -> Start:
+        status = self._child.wait()
+        # The piece after the last newline is empty, or was cut off.
+        marks = [msgspec.json.decode(line, type=Mark) for line in self._read("marks").split(b"\n")[:-1]]
+        if self._child.has_timed_out:
+            where = f", {marks[-1].boundary}" if marks else ""
+            ending = Ending("hung", f"it was still running after {self._timeout_s:g} s{where}")
+        elif written := self._read("ending"):
+            ending = msgspec.json.decode(written, type=Ending)
+            if state := self._read("mocks"):
+                self._mocks.load(state)
+        else:
+            ending = Ending("died", f"its process ended with status {status}")
+        if ending.outcome == "killed" and status != -signal.SIGKILL:
+            ending = Ending("died", f"its process ended with status {status} instead of being killed")
+        return Start(self._site.now, self._child.pid, status, ending, marks)
+
+    def _read(self, name: str) -> bytes:
+        return (self._folder / name).read_bytes() if (self._folder / name).exists() else b""
+
+    def _work(self) -> None:
+        try:
+            with self._site.open() as self._mem:
+                Tripwires(self._mem, self._earlier, self._passed, self._refuse).install()
+                ending = self._run_workflow()
+                if self._trial.kill is None:
+                    keys, records = [e.key for e in self._mem.effects()], [r.id for r in self._mem.records()]
+                    ending = replace(ending, world=world.read(self._scenario, self._site, keys, records))
+        except Exception as error:
+            ending = _ending_of(error)
+        self._leave(ending)
+
+    def _run_workflow(self) -> Ending:
+        workflow = self._scenario.workflow
+        try:
+            if inspect.iscoroutinefunction(workflow) or inspect.iscoroutinefunction(type(workflow).__call__):
+                result = _run_async(workflow, self._mem)
+            else:
+                result = workflow(self._mem)
+        except SystemExit as error:
+            return _ending_of(error) if error.code else Ending("returned")
+        except BaseException as error:
+            return _ending_of(error)
+        if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+            self._refuse(
+                f"The workflow gave a {type(result).__name__}, which nothing will run. "
+                "Give a plain function, or one declared with `async def`."
+            )
+        return Ending("returned")
+
+    def _passed(self, mark: Mark) -> None:
+        with (self._folder / "marks").open("ab") as file:
+            file.write(msgspec.json.encode(mark) + b"\n")
+        if mark.boundary == self._trial.backup:
+            database = self._scenario.database
+            self._mem.backup(self._site.backup, restore_point=database.save() if database else None)
+        if mark.boundary == self._trial.kill:
+            self._leave(Ending("killed", str(mark.boundary)))
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def _refuse(self, reason: str) -> NoReturn:
+        """Not by raising, which the workflow might catch."""
+        self._leave(Ending("unusable", reason))
+        os._exit(1)
+
+    def _leave(self, ending: Ending) -> None:
+        try:
+            (self._folder / "mocks").write_bytes(self._mocks.dump())
+        except errors.InvalidInput as error:
+            ending = Ending("unusable", str(error))
+        (self._folder / "ending").write_bytes(msgspec.json.encode(ending))
+        flush_output()
+
+
+def _run_async(workflow: Callable[[Any], Any], mem: Memory) -> object:
+    import asyncio
+
+    from deedlog.aio.memory import Memory as AsyncMemory
+
+    async def main() -> object:
+        running: Awaitable[object] = workflow(AsyncMemory(mem))
+        return await running
+
+    return asyncio.run(main())
+
+
+def _ending_of(error: BaseException) -> Ending:
+    while isinstance(error, BaseExceptionGroup):  # From a task group.
+        error = error.exceptions[0]
+    detail = describe(error).encode(errors="backslashreplace").decode()
+    if isinstance(error, errors.ApprovalRequired):
+        return Ending("awaits_approval", detail)
+    if isinstance(error, errors.Denied):
+        return Ending("denied", detail)
+    where = "".join(traceback.format_exception(error)).encode(errors="backslashreplace").decode()
+    if isinstance(error, errors.OutcomeUnknown | errors.LeaseHeld):
+        wait = getattr(error, "retry_after", None)
+        return Ending("must_wait", detail, None if wait is None else wait.total_seconds(), where)
+    return Ending("raised", detail, None, where)
