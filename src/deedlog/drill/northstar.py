@@ -49,7 +49,8 @@ def run(
         | {f"case_{case}": f"Left out of this drill: {CASES[case]}." for case in CASES if case not in chosen},
         require=require,
     )
-    runner = Runner(partial(stage.northstar, workflow), store, jobs=min(os.cpu_count() or 1, _MOST_JOBS))
+    jobs = min((os.cpu_count() or 1) + 1, _MOST_JOBS)  # One more than the cores, since trials wait for the disk.
+    runner = Runner(partial(stage.northstar, workflow), store, jobs=jobs)
     return engine.run(runner, partial(cases.trials, chosen, repeat), paper, progress)
 
 

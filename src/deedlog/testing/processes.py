@@ -1,5 +1,6 @@
 """Forked children that report through files, so that one killed halfway cannot leave its parent waiting."""
 
+import gc
 import os
 import signal
 import sys
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-POLL_S = 0.002
+POLL_S = 0.004
 
 
 class Child:
@@ -64,6 +65,7 @@ def flush_output() -> None:
 
 def _be_child(work: Callable[[], object], leads_group: bool) -> NoReturn:
     status = 1
+    gc.freeze()  # A collection would copy every inherited page, and run the parent's finalizers.
     try:
         if leads_group:
             os.setpgid(0, 0)

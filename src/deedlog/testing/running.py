@@ -1,5 +1,6 @@
 """Runs trials, each in a process of its own, so that each begins with the caller's objects as they are now."""
 
+import codecs
 import pickle
 import shutil
 import tempfile
@@ -9,8 +10,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
+from deedlog.events.codec import BODY_TYPES
 from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NotAStore
 from deedlog.events.salvage import describe
+from deedlog.replay.views import BUILT_IN
 from deedlog.testing import observing, world
 from deedlog.testing.conductor import Conductor
 from deedlog.testing.evidence import Evidence
@@ -36,6 +41,7 @@ class Runner:
         self, trials: Sequence[Trial], keys: Sequence[str] = (), on_done: Callable[[], None] = lambda: None
     ) -> list[Evidence]:
         """`keys` are those that a provider must not know of when a trial begins."""
+        _warm_up()
         done: dict[int, Evidence] = {}
         waiting, running = list(enumerate(trials)), dict[int, Child]()
         limit_s = max(self.timeout_s * _TIMEOUTS_PER_TRIAL, _LEAST_TRIAL_S)
@@ -86,6 +92,13 @@ class Runner:
         if scenario.expect:
             evidence.expectation_detail = why = observing.unmet(scenario) or ""
             evidence.expectation = "unmet" if why else "met_by_doing_nothing" if is_met_at_once else "met"
+
+
+def _warm_up() -> None:
+    """What is prepared on first use would otherwise be prepared again in each of some hundred forks."""
+    codecs.lookup("idna")
+    for kind in (*BODY_TYPES.values(), *(table.state_type for view in BUILT_IN for table in view.tables), Evidence):
+        msgspec.json.Decoder(kind)
 
 
 def _collect(trial: Trial, folder: Path, child: Child, limit_s: float) -> Evidence:

@@ -1,5 +1,6 @@
 """One start of the workflow, in a process of its own."""
 
+import asyncio
 import inspect
 import os
 import signal
@@ -11,6 +12,7 @@ from typing import Any, NoReturn
 import msgspec
 from msgspec.structs import replace
 
+from deedlog.aio.memory import Memory as AsyncMemory
 from deedlog.events import errors
 from deedlog.events.salvage import describe
 from deedlog.memory.memory import Memory
@@ -111,10 +113,6 @@ class Worker:
 
 
 def _run_async(workflow: Callable[[Any], Any], mem: Memory) -> object:
-    import asyncio
-
-    from deedlog.aio.memory import Memory as AsyncMemory
-
     async def main() -> object:
         running: Awaitable[object] = workflow(AsyncMemory(mem))
         return await running
