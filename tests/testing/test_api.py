@@ -150,6 +150,9 @@ def test_a_mock_that_would_die_with_the_worker_is_refused():
     shop = Shop()
     with pytest.raises(deedlog.InvalidInput, match=r"'billing' and 'tickets' was lost with its process.*mocks="):
         drill(shop.pay, shop.provider, shop.mirror)
+    blind = Shop(lookup=None, listing=None)
+    with pytest.raises(deedlog.InvalidInput, match="what expect= reads was lost"):
+        drill(blind.pay, blind.provider, expect=lambda: len(blind.billing.paid) == 1)
 
 
 def test_a_mock_in_a_file_needs_reset(tmp_path):

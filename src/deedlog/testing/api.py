@@ -14,6 +14,7 @@ from deedlog.events.errors import InvalidInput
 from deedlog.events.provider import Provider
 from deedlog.evidence.files import FilePath
 from deedlog.evidence.keys import PrivateKey
+from deedlog.projections.custom import View
 from deedlog.projections.effect import Approval
 from deedlog.reconciler.mirror import Mirror
 from deedlog.testing import boundaries, engine
@@ -32,7 +33,7 @@ _UNTRIED = {
 
 def drill(
     workflow: Callable[[Any], object],
-    *against: Provider | Mirror,
+    *against: Provider | Mirror | View,
     mocks: list[Any] | tuple[Any, ...] = (),
     reset: Callable[[], object] | None = None,
     approve: Callable[[Approval], object] = lambda _: True,
@@ -54,9 +55,10 @@ def drill(
     __tracebackhide__ = True  # pytest then shows the scorecard, and not this function.
     providers = [each for each in against if isinstance(each, Provider)]
     mirrors = [each for each in against if isinstance(each, Mirror)]
-    if not providers or len({each.name for each in providers}) + len(mirrors) != len(against):
+    views = [each for each in against if isinstance(each, View)]
+    if not providers or len({each.name for each in providers}) + len(mirrors) + len(views) != len(against):
         raise InvalidInput(
-            "After the workflow, drill takes each deedlog.Provider once, and any deedlog.Mirror. "
+            "After the workflow, drill takes each deedlog.Provider once, and any deedlog.Mirror or deedlog.View. "
             "The objects behind them go in mocks=[...]."
         )
     for name, function in {"workflow": workflow, "approve": approve, "reset": reset, "expect": expect}.items():
@@ -67,7 +69,13 @@ def drill(
     if not check_span(timeout, "timeout"):
         raise InvalidInput("timeout must be more than zero.")
     scenario = Scenario(
-        workflow=workflow, providers=providers, mirrors=mirrors, mocks=mocks, approve=approve, expect=expect
+        workflow=workflow,
+        providers=providers,
+        mirrors=mirrors,
+        views=views,
+        mocks=mocks,
+        approve=approve,
+        expect=expect,
     )
 
     @contextmanager

@@ -40,7 +40,7 @@ class Conductor:
             Worker(self._scenario, site, self._trial, evidence.marks, site.folder / f"start-{number}", self._timeout_s)
             for number in range(first, first + count)
         ]
-        starts = sorted((worker.wait() for worker in workers), key=lambda start: start.ending.outcome not in _ENDS)
+        starts = sorted((worker.wait() for worker in workers), key=lambda start: _gravity(start.ending))
         evidence.starts += starts
         self._check_world_survived(starts[-1].ending)
         return starts[-1].ending
@@ -111,10 +111,16 @@ class Conductor:
         keys = [receipt.key for found in inside.receipts.values() for receipt in found]
         records = {name for values in inside.mirrors.values() for name in values}
         outside = world.read(self._scenario, self._site, keys, records)
-        lost = [name for name, found in inside.receipts.items() if len(outside.receipts[name]) < len(found)]
-        lost += [name for name, values in inside.mirrors.items() if outside.mirrors[name] != values]
+        lost = [repr(name) for name, found in inside.receipts.items() if len(outside.receipts[name]) < len(found)]
+        lost += [repr(name) for name, values in inside.mirrors.items() if outside.mirrors[name] != values]
+        if ending.is_as_expected and world.unmet(self._scenario):
+            lost = lost or ["what expect= reads"]
         if lost:
             raise InvalidInput(
-                f"What the workflow did to {' and '.join(map(repr, lost))} was lost with its process, so a kill would "
+                f"What the workflow did to {' and '.join(lost)} was lost with its process, so a kill would "
                 "prove nothing. Name the objects that hold the state in mocks=[...], or keep it in a file or a server."
             )
+
+
+def _gravity(ending: Ending) -> int:
+    return 0 if ending.outcome in _ENDS else 2 if ending.outcome in ("hung", "died", "unusable") else 1

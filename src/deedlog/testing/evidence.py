@@ -38,13 +38,14 @@ class World(Struct, frozen=True):
 
 
 class Ending(Struct, frozen=True, omit_defaults=True):
-    """`world` is how it looked from inside the worker."""
+    """`world` and `is_as_expected` are how it looked from inside the worker."""
 
     outcome: Outcome
     detail: str = ""
     wait_s: float | None = None
     traceback: str = ""
     world: World | None = None
+    is_as_expected: bool = False
 
 
 class Start(Struct, frozen=True):

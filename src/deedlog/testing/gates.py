@@ -54,7 +54,11 @@ def _execution(evidence: Evidence, baseline: Baseline) -> Iterator[Objection]:
         yield "fail", f"The workflow did not finish as in the clean run: {ending.detail or ending.outcome}"
     yield from _against_clean(evidence, baseline, "runs", comparing.RUNS)
     yield from _against_clean(evidence, baseline, "effects", comparing.EFFECTS)
-    asked, usual = (sum(len(effect.approvals) for effect in each.effects) for each in (evidence, baseline.clean))
+    # An approval may rightly expire while an outcome is being waited for.
+    asked, usual = (
+        sum(approval.status != "expired" for effect in each.effects for approval in effect.approvals)
+        for each in (evidence, baseline.clean)
+    )
     if asked > usual:
         yield "fail", f"Approval was asked for {asked} times, and {usual} in the clean run."
     for name, count in evidence.trace.items():

@@ -4,9 +4,7 @@ from typing import Any
 
 import msgspec
 
-from deedlog.events.awaiting import resolve
 from deedlog.events.event import Event
-from deedlog.events.salvage import describe
 from deedlog.memory.memory import Memory
 from deedlog.testing import world
 from deedlog.testing.evidence import Evidence
@@ -32,17 +30,6 @@ def observe(scenario: Scenario, site: Site, evidence: Evidence) -> None:
     evidence.requests = scenario.requests() if scenario.requests else None
     evidence.attempts = scenario.attempts() if scenario.attempts else len(evidence.calls)
     evidence.missed = scenario.missed()
-
-
-def unmet(scenario: Scenario) -> str | None:
-    """Why the user's expectation does not hold. It may assert, or give its answer."""
-    try:
-        answer = resolve(scenario.expect()) if scenario.expect else None
-    except KeyboardInterrupt:
-        raise
-    except BaseException as error:  # pytest.fail raises no Exception.
-        return describe(error)
-    return None if answer is None or answer else f"it gave {answer!r:.60}"
 
 
 def _read_log(mem: Memory, scenario: Scenario, evidence: Evidence) -> None:

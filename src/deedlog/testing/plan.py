@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from deedlog.events.event import Event
 from deedlog.events.provider import Provider, Receipt
+from deedlog.projections.custom import View
 from deedlog.projections.effect import Approval
 from deedlog.reconciler.mirror import Mirror
 
@@ -17,8 +18,8 @@ CASES = {
     "A": "after the message is stored",
     "B": "while approval is awaited",
     "C": "after approval, before the provider",
-    "D": "after the provider acted, before the local commit",
-    "E": "after that commit, before the application's own update",
+    "D": "after the provider, before the commit",
+    "E": "after that commit",
     "F": "a backup restored",
 }
 
@@ -67,6 +68,7 @@ class Scenario:
     workflow: Callable[[Any], object]
     providers: Sequence[Provider]
     mirrors: Sequence[Mirror] = ()
+    views: Sequence[View] = ()
     mocks: Sequence[object] = ()
     approve: Callable[[Approval], object] = lambda _: True
     expect: Callable[[], object] | None = None

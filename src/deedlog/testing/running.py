@@ -71,6 +71,7 @@ class Runner:
         evidence = Evidence(trial=trial, tenant=site.tenant)
         try:
             with self.stage(trial, folder) as scenario:
+                site.views = scenario.views
                 self._play(scenario, site, evidence, keys)
         except (CorruptLog, NotAStore, BackupDamaged) as error:
             evidence.damage = evidence.aborted = describe(error)
@@ -86,11 +87,11 @@ class Runner:
                 f"{used[0]!r} has receipts before the workflow has run, and each trial needs clean state. "
                 "Give an empty mock, and reset= if it keeps its state in a file or a server."
             )
-        is_met_at_once = observing.unmet(scenario) is None
+        is_met_at_once = world.unmet(scenario) is None
         Conductor(scenario, site, evidence, self.timeout_s).conduct()
         observing.observe(scenario, site, evidence)
         if scenario.expect:
-            evidence.expectation_detail = why = observing.unmet(scenario) or ""
+            evidence.expectation_detail = why = world.unmet(scenario) or ""
             evidence.expectation = "unmet" if why else "met_by_doing_nothing" if is_met_at_once else "met"
 
 

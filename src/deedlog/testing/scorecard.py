@@ -163,6 +163,7 @@ def _trial(judged: Judged) -> dict[str, Any]:
         "restore": _restore(evidence) if restore else None,
         "repaired": [f"{f.kind} {f.subject}" for report in repairs for f in report.findings if f.repaired],
         "standing_findings": [f"{each.kind}: {each.message}" for each in standing if each.is_open],
+        "errors": [start.ending.detail for start in evidence.starts if start.ending.outcome == "raised"],
         "operator_actions": evidence.operator,
         "guards_fired": evidence.guards,
     }

@@ -2,12 +2,14 @@
 
 import os
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from deedlog.events.limits import DEFAULT_TENANT
 from deedlog.memory import opening
 from deedlog.memory.memory import Memory
+from deedlog.projections.custom import View
 
 _CLOCK_STARTS = datetime(2026, 1, 1, 9, tzinfo=UTC)
 
@@ -21,13 +23,14 @@ class Site:
         self.tenant = f"drill-{secrets.token_hex(8)}" if postgres else DEFAULT_TENANT
         self.witness = folder / "witness.db" if has_witness else None
         self.backup = folder / "backup"
+        self.views: Sequence[View] = ()
         self.now = _CLOCK_STARTS
 
     def clock(self) -> datetime:
         return self.now
 
     def open(self) -> Memory:
-        return opening.open(self.store, self.tenant, clock=self.clock, witness=self.witness)
+        return opening.open(self.store, self.tenant, views=self.views, clock=self.clock, witness=self.witness)
 
     def own_key(self, key: str) -> str:
         return key.removeprefix(f"{self.tenant}::")

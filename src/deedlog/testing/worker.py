@@ -65,7 +65,8 @@ class Worker:
                 ending = self._run_workflow()
                 if self._trial.kill is None:
                     keys, records = [e.key for e in self._mem.effects()], [r.id for r in self._mem.records()]
-                    ending = replace(ending, world=world.read(self._scenario, self._site, keys, records))
+                    seen = world.read(self._scenario, self._site, keys, records)
+                    ending = replace(ending, world=seen, is_as_expected=world.unmet(self._scenario) is None)
         except Exception as error:
             ending = _ending_of(error)
         self._leave(ending)

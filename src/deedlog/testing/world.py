@@ -7,7 +7,7 @@ from deedlog.events.awaiting import resolve
 from deedlog.events.clock import UNIX_EPOCH
 from deedlog.events.errors import InvalidInput
 from deedlog.events.provider import Provider, Receipt, outside_key
-from deedlog.events.salvage import salvage
+from deedlog.events.salvage import describe, salvage
 from deedlog.testing.evidence import World
 from deedlog.testing.plan import Scenario
 from deedlog.testing.site import Site
@@ -30,6 +30,17 @@ def receipts(scenario: Scenario, site: Site, keys: Iterable[str]) -> dict[str, l
         name: [Receipt(site.own_key(r.key or ""), str(r.id), salvage(r.arguments), salvage(r.result)) for r in found]
         for name, found in books.items()
     }
+
+
+def unmet(scenario: Scenario) -> str | None:
+    """Why the user's expectation does not hold. It may assert, or give its answer."""
+    try:
+        answer = resolve(scenario.expect()) if scenario.expect else None
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # pytest.fail raises no Exception.
+        return describe(error)
+    return None if answer is None or answer else f"it gave {answer!r:.60}"
 
 
 def _ask(provider: Provider, keys: list[str]) -> list[Receipt]:
