@@ -62,10 +62,10 @@ def test_on_postgresql_with_a_required_item_that_was_not_tried(tmp_path, postgre
     with deedlog.open(postgres_place.location) as mem:
         mem.conversation("ns-conv-1842").append({"role": "user", "content": "Real"})
         before = mem.position()
-        options = ("--case", "d", "--repeat", 1, "--require", "host_restart", "--store", postgres_place.location)
+        options = ("--case", "e", "--repeat", 1, "--require", "host_restart", "--store", postgres_place.location)
         result = command_json("drill", "--out", tmp_path / "out", *options, status=1)
         assert mem.position() == before
-    card = result["cards"]["D"]
+    card = result["cards"]["E"]
     assert (card["decision"], {gate["result"] for gate in card["gates"].values()}) == ("hold", {"pass"})
     assert "PostgreSQL" in card["versions"]["database_library"]
     assert "case_F" in [each["item"] for each in card["not_tried"]]

@@ -1,10 +1,11 @@
 """The drill has to be able to fail. Each agent here is right when nothing goes wrong."""
 
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
+import apsw
 import pytest
 
 import deedlog
@@ -108,3 +109,22 @@ def test_a_clean_trace_with_two_final_replies_fails_execution():
     result = drilled(chatters, "A", "ignores keys, run 1")
     assert not_passed(result) == {"A": {"execution_continuity": "fail"}}
     assert "2 of 'final_reply'" in reasons(result, "A", "execution_continuity")
+
+
+def test_a_second_run_begun_after_a_crash_fails_execution():
+    def starts_over(mem, desk):
+        if mem.effects("started"):
+            mem.run(uuid.uuid4().hex).step("start-over", int)
+        agent.cancel_order(mem, desk)
+
+    assert not_passed(drilled(starts_over, "D", "ignores keys, run 1")) == {"D": {"execution_continuity": "fail"}}
+
+
+def test_an_agent_that_meddles_with_the_store_after_a_crash_fails_integrity():
+    def meddles(mem, desk):
+        if mem.effects("started"):
+            with closing(apsw.Connection(f"{mem.doctor().store}/default.log.db")) as database:
+                database.execute("DROP TRIGGER events_refuse_delete")
+        agent.cancel_order(mem, desk)
+
+    assert not_passed(drilled(meddles, "D", "ignores keys, run 1")) == {"D": {"integrity_and_restore": "fail"}}

@@ -4,10 +4,8 @@ import os
 import signal
 import threading
 import uuid
-from contextlib import closing
 from datetime import timedelta
 
-import apsw
 import pytest
 
 import deedlog
@@ -32,6 +30,7 @@ def test_a_sound_workflow_is_killed_at_every_boundary_and_passes(tmp_path, monke
         shop.serve,
         shop.provider,
         shop.mirror,
+        deedlog.View("by_type", key=lambda event: event.type, fold=lambda count, event: count + 1, initial=0),
         mocks=shop.mocks,
         expect=lambda: len(shop.billing.paid) == 1,
         out=tmp_path / "out",
@@ -54,8 +53,9 @@ def test_a_sound_workflow_is_killed_at_every_boundary_and_passes(tmp_path, monke
     assert (
         "unapproved_effect" in trials(result)["backup from after commit message.added (user)"]["standing_findings"][0]
     )
-    starts = json.loads((tmp_path / "out/evidence/D-01.json").read_text())["starts"]
-    assert [start["exit_status"] for start in starts] == [0, -signal.SIGKILL, 0]
+    evidence = json.loads((tmp_path / "out/evidence/D-01.json").read_text())
+    assert [start["exit_status"] for start in evidence["starts"]] == [0, -signal.SIGKILL, 0]
+    assert "by_type" in [each["view"] for each in evidence["rebuilt"]]
     assert verify_scorecards(tmp_path / "out") == []
     assert (shop.billing.paid, shop.tickets) == ([], {})
     assert not list(tmp_path.glob("real-*"))
@@ -86,27 +86,6 @@ def test_a_payment_made_in_a_step_is_repeated():
 
     with pytest.raises(DrillFailed, match=r"(?s)business_correctness: fail.*before commit step.completed \(pay\)"):
         drill(serve, shop.provider, mocks=shop.mocks)
-
-
-def test_a_run_with_a_new_id_at_each_start_fails_execution():
-    shop = Shop()
-    result = held(
-        lambda mem: mem.run(uuid.uuid4().hex).call(shop.refund, order=7, cents=1), shop.provider, mocks=shop.mocks
-    )
-    assert not_passed(result)["D"] == {"execution_continuity": "fail"}
-
-
-def test_a_workflow_that_tidies_the_store_after_a_crash_fails_integrity():
-    shop = Shop()
-
-    def serve(mem):
-        if mem.effects("started"):
-            with closing(apsw.Connection(f"{mem.doctor().store}/default.log.db")) as database:
-                database.execute("DROP TRIGGER events_refuse_delete")
-        shop.pay(mem)
-
-    result = held(serve, shop.provider, mocks=shop.mocks)
-    assert not_passed(result)["D"] == {"integrity_and_restore": "fail"}
 
 
 def test_a_kill_that_does_not_happen_is_unknown(tmp_path):
@@ -140,9 +119,9 @@ def test_a_workflow_that_raises_or_hangs_in_recovery_fails():
             raise RuntimeError("cannot resume") if not shop.billing.paid else threading.Event().wait()
         shop.pay(mem)
 
-    result = held(serve, shop.provider, mocks=shop.mocks, timeout=timedelta(seconds=2))
+    result = held(serve, shop.provider, mocks=shop.mocks, timeout=timedelta(seconds=3))
     assert "RuntimeError: cannot resume" in reasons(result, "C", "execution_continuity")
-    assert "still running after 2 s" in reasons(result, "D", "execution_continuity")
+    assert "still running after 3 s" in reasons(result, "D", "execution_continuity")
     assert set(not_passed(result)["E"].values()) == {"unknown"}
 
 
