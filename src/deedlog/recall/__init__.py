@@ -1,0 +1,1 @@
+"""Finding what was said and what is known: facts, the search index and ranking."""

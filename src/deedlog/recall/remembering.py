@@ -1,0 +1,180 @@
+"""Recording facts. Each is decided on its user's own stream, so two writers cannot both think theirs the first."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deedlog.decisions import facts as decisions
+from deedlog.events.bodies import MessageAdded, Removed
+from deedlog.events.clock import in_utc
+from deedlog.events.custody import WHOLE_LOG
+from deedlog.events.envelope import Duplicate
+from deedlog.events.errors import Erased, InvalidInput, KeyConflict, LimitExceeded, NotFound, WrongUser
+from deedlog.events.facts import KINDS, FactConfirmed, FactRetired, FactStated
+from deedlog.events.guards import Guard
+from deedlog.events.limits import check_count, check_name, check_note, check_optional_name
+from deedlog.projections.facts import Fact, folded
+from deedlog.recall.ledgers import Book, Ledgers
+from deedlog.recall.passages import event_at
+from deedlog.recall.settings import NewFact
+from deedlog.replay.lineage import Lineage
+from deedlog.replay.reader import Reader
+from deedlog.writer.writer import Writer, retrying
+
+_MOST_REFERENCES = 1000
+_MOST_SIMILAR = 5
+_SIMILAR_FROM = 0.5
+
+
+class Remembered(Struct, frozen=True, kw_only=True):
+    """`seq` is the fact's event, an earlier one unless `is_new`. `retired` is what it has replaced.
+
+    `similar` holds current facts that resemble it. If one is now wrong, state this again with `replaces`.
+    """
+
+    seq: int
+    fact: Fact
+    is_new: bool
+    retired: list[Fact]
+    similar: list[Fact]
+
+
+def checked(new: NewFact, user: str | None, conversation: str | None, masked: Callable[[str], str]) -> FactStated:
+    if new.kind not in KINDS:
+        raise InvalidInput(f"{new.kind!r:.60} is no kind of fact. Nothing was written; use: {', '.join(KINDS)}.")
+    weight = new.importance
+    if weight is not None and (isinstance(weight, bool) or not isinstance(weight, int | float) or not 0 <= weight <= 1):
+        raise InvalidInput(f"importance must be a number from 0 to 1, not {weight!r:.60}. Nothing was written.")
+    since, expires = (None if time is None else in_utc(time) for time in (new.since, new.expires))
+    if since and expires and expires <= since:
+        raise InvalidInput("A fact must expire after the time from which it holds. Nothing was written.")
+    return FactStated(
+        user=check_optional_name(user, "user"),
+        text=masked(check_note(new.text, "fact")),
+        topic=None if new.topic is None else masked(check_note(check_name(new.topic, "topic"), "topic")),
+        kind=new.kind,
+        importance=None if weight is None else float(weight),
+        sources=_seqs(new.sources, "sources"),
+        conversation=check_optional_name(conversation, "conversation's id"),
+        since=since,
+        expires=expires,
+        replaces=_seqs(new.replaces, "replaces"),
+    )
+
+
+def remember(reader: Reader, writer: Writer, ledgers: Ledgers, new: FactStated, key: str | None) -> Remembered:
+    stream = writer.stream_of(new)
+
+    def once() -> Remembered:
+        with ledgers.of(reader, stream) as book:
+            if key is not None and (earlier := _under_key(reader, writer, book, new, key)):
+                return earlier
+            now = reader.now()
+            decision = decisions.state(book, _located(reader, new), now, is_keyed=key is not None)
+            if decision.repeats is not None and not decision.bodies:
+                writer.count(Guard.DUPLICATE_ABSORBED, decision.repeats)
+                return _result(book, decision.repeats, False, [], now)
+            # An erasure since the sources were read would have missed this fact.
+            expected = {stream: book.version, reader.stream_id("erased", WHOLE_LOG): book.erasures}
+            batch = writer.prepare(decision.bodies, key, expected)
+            outcome = writer.submit([batch])[0]
+            if isinstance(outcome, Duplicate) and key and (earlier := _under_key(reader, writer, book, new, key)):
+                return earlier
+            written = writer.conclude(batch, outcome, key)
+            retired = [body.fact for body in decision.bodies if isinstance(body, FactRetired)]
+        with ledgers.of(reader, stream) as book:
+            return _result(book, decision.repeats or written.first_seq, not decision.repeats, retired, reader.now())
+
+    return retrying(once)
+
+
+def retract(reader: Reader, writer: Writer, ledgers: Ledgers, seq: int, user: str | None) -> Fact:
+    stream = reader.stream_id("facts", user or "")
+
+    def once() -> None:
+        with ledgers.of(reader, stream) as book:
+            if bodies := decisions.retract(book, seq, reader.now()):
+                expected = {stream: book.version, reader.stream_id("erased", WHOLE_LOG): book.erasures}
+                writer.append(bodies, expected=expected)
+
+    retrying(once)
+    with ledgers.of(reader, stream) as book:
+        return _result(book, seq, False, [], reader.now()).fact
+
+
+def _under_key(reader: Reader, writer: Writer, book: Book, new: FactStated, key: str) -> Remembered | None:
+    """The writer cannot judge a retry, since what a statement retires depends on when it arrives."""
+    stream = writer.stream_of(new)
+    entry = reader.log.find_key(stream, reader.log.identity.key_digest(stream, check_name(key, "key")))
+    if entry is None:
+        return None
+    for event in reader.stream(stream, book.version):
+        book.apply(event)
+    batch = reader.stream(stream, entry.version - 1, 4)
+    first = next(batch).body
+    seq = first.fact if isinstance(first, FactConfirmed) else entry.seq
+    if not isinstance(first, FactStated | FactConfirmed) or seq not in book.known:
+        raise Erased(f"The key {key!r} was used by event {entry.seq}, whose content is gone. Nothing was written.")
+    stated = book.known[seq].body
+    is_same = (folded(stated.text), stated.kind) == (folded(new.text), new.kind)
+    is_same &= (first.sources, first.importance, first.expires) == (new.sources, new.importance, new.expires)
+    if isinstance(first, FactStated):
+        is_same &= (first.topic, first.since) == (new.topic, new.since) and set(new.replaces) <= set(first.replaces)
+    if not is_same or (new.topic is not None and folded(new.topic) != folded(stated.topic or "")):
+        raise KeyConflict(
+            f"The key {key!r} was used for another fact at event {entry.seq}. Nothing was written; "
+            "new content needs a new key.",
+            key=key,
+            seq=entry.seq,
+        )
+    retired = []
+    for event in batch:
+        if not isinstance(event.body, FactRetired) or event.body.retracted:
+            break
+        retired.append(event.body.fact)
+    writer.count(Guard.DUPLICATE_ABSORBED, entry.seq)
+    return _result(book, seq, seq == entry.seq, retired, reader.now())
+
+
+def _located(reader: Reader, new: FactStated) -> FactStated:
+    """Checks its sources. It belongs to the conversation of the first, unless it names one."""
+    if new.conversation is not None:
+        first = Lineage(reader, new.conversation).first_own_event()
+        if first and first.body.user not in (None, new.user):
+            raise WrongUser(f"The conversation {new.conversation!r} belongs to another user. Nothing was written.")
+    for seq in new.sources:
+        body = event.body if (event := event_at(reader, seq)) else None
+        if isinstance(body, Removed):
+            raise Erased(f"The source {seq} has been erased. Nothing was written.")
+        if not isinstance(body, MessageAdded):
+            raise NotFound(f"The source {seq} is not a message. Nothing was written.")
+        if body.user not in (None, new.user):
+            raise WrongUser(f"The source {seq} belongs to another user. Nothing was written; give its user.")
+        new = replace(new, conversation=new.conversation or body.conversation)
+    return new
+
+
+def _result(book: Book, seq: int, is_new: bool, retired: list[int], now: datetime) -> Remembered:
+    if seq not in book.known:
+        raise Erased(f"The fact {seq} was written, and has been erased since.")
+    mine, alike = book.words_of(seq), []
+    for other in book.known:
+        if other != seq and (shared := len(mine & (theirs := book.words_of(other)))):
+            alike.append((shared / min(len(mine), len(theirs)), shared / len(mine | theirs), other))
+    similar: list[Fact] = []
+    for overlap, _, other in sorted(alike, reverse=True):
+        if overlap < _SIMILAR_FROM or len(similar) == _MOST_SIMILAR:
+            break
+        if (fact := book.fact(other, now)).status == "current":
+            similar.append(fact)
+    gone = [book.fact(each, now) for each in retired if each in book.known]
+    return Remembered(seq=seq, fact=book.fact(seq, now), is_new=is_new, retired=gone, similar=similar)
+
+
+def _seqs(given: int | Iterable[int], what: str) -> list[int]:
+    each = list(given) if isinstance(given, Iterable) else [] if given is None else [given]
+    if len(each) > _MOST_REFERENCES:
+        raise LimitExceeded(f"{what} may name {_MOST_REFERENCES:,} events. Nothing was written.")
+    return list(dict.fromkeys(check_count(seq, f"Each of {what}") for seq in each))

@@ -1,0 +1,93 @@
+"""How a memory recalls: what it indexes, and which of the user's own models help."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from datetime import datetime
+
+from msgspec import Struct
+
+from deedlog.events.errors import InvalidInput
+from deedlog.events.limits import check_choices, check_count, check_name
+
+
+class Passage(Struct, frozen=True, kw_only=True):
+    """A message as recall reads it. `speaker` is its `name`, or else the label in a text like "Ann: hello"."""
+
+    seq: int
+    text: str
+    role: str
+    speaker: str | None
+    time: datetime
+    conversation: str
+    user: str | None
+
+
+@dataclass(frozen=True)
+class NewFact:
+    """What an extractor proposes. The fields are those of `remember`."""
+
+    text: str
+    _: KW_ONLY
+    topic: str | None = None
+    kind: str = "fact"
+    importance: float | None = None
+    sources: int | Iterable[int] = ()
+    since: datetime | None = None
+    expires: datetime | None = None
+    replaces: int | Iterable[int] = ()
+
+
+Proposals = Iterable[NewFact | str] | None
+Extractor = Callable[[Passage], Proposals | Awaitable[Proposals]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexPolicy:
+    """Which messages are worth indexing. It is data, so that the index can keep it for processes that state none.
+
+    A tool's result, or a call's arguments, longer than `tool_chars` is bulk and is left out. Of any other message
+    the first `max_chars` are indexed.
+    """
+
+    skip_roles: Sequence[str] = ("developer", "system")
+    tool_chars: int = 500
+    max_chars: int = 50_000
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "skip_roles", tuple(check_choices(self.skip_roles, "role")))
+        check_count(self.tool_chars, "tool_chars")
+        check_count(self.max_chars, "max_chars")
+
+
+class Embedder:
+    """A function from texts to as many vectors. `name` says which model it is, and `location` where texts go."""
+
+    def __init__(
+        self, name: str, embed: Callable[[list[str]], Iterable[Iterable[float]]], *, location: str = "your function"
+    ) -> None:
+        if not callable(embed):
+            raise InvalidInput("An embedder needs a function that takes a list of texts and gives their vectors.")
+        self.name = check_name(name, "embedder's name")
+        self.location = check_name(location, "embedder's location")
+        self.embed = embed
+
+    def __repr__(self) -> str:
+        return f"<embedder {self.name!r} at {self.location}>"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recall:
+    """For `deedlog.open(recall=...)`. Without `background`, a backlog of vectors waits for `mem.index()`."""
+
+    embedder: Embedder | None = None
+    extractor: Extractor | None = None
+    policy: IndexPolicy | None = None
+    background: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.embedder, Embedder | None):
+            raise InvalidInput(f"embedder must be a deedlog.Embedder, not {type(self.embedder).__name__}.")
+        if not isinstance(self.policy, IndexPolicy | None):
+            raise InvalidInput(f"policy must be a deedlog.IndexPolicy, not {type(self.policy).__name__}.")
+        if self.extractor is not None and not callable(self.extractor):
+            raise InvalidInput("extractor must be a function of one passage.")

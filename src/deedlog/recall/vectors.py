@@ -1,0 +1,186 @@
+"""Filling the index with one model's vectors. Whatever goes wrong, what lacks a vector stays in the backlog."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from deedlog.events.errors import ArchiveError, StoreError, ViewDamaged
+from deedlog.events.search import Vector
+from deedlog.recall import embedding, passages
+from deedlog.recall.embedding import MOST_CHARS, EmbedderFailed
+from deedlog.recall.indexing import Indexer, erasures
+from deedlog.recall.pause import Pause
+from deedlog.recall.settings import Embedder
+from deedlog.recall.state import Model, State, load, save
+from deedlog.replay.reader import Progress
+from deedlog.stores import forking
+
+BATCH = 32
+
+_MOST_FAILURES_IN_A_BATCH = 3
+_IDENTIFY_EVERY_S = 600.0
+_WAIT_FOR_BATCH_S = 2.0
+
+
+class Displaced(EmbedderFailed):
+    """A trouble of this process alone, which the index does not record."""
+
+
+class Vectors:
+    def __init__(self, indexer: Indexer, embedder: Embedder, masked: Callable[[str], str]) -> None:
+        self.embedder = embedder
+        # The embedder as a whole is failing; or it works, and refuses some texts.
+        self.outage, self.refusals = Pause(), Pause()
+        self._indexer = indexer
+        self._masked = masked
+        self._model: Model | None = None
+        self._identify_at = 0.0
+        self._claimed: Model | None = None
+        self.reset_in_child()
+        forking.reset_after_fork(self)
+
+    def reset_in_child(self) -> None:
+        self._one_batch = threading.Lock()
+
+    def of_query(self, text: str) -> tuple[Model, Vector] | str:
+        """Or why there is none. In an outage the embedder is left alone until the pause is over."""
+        if self.outage.lasts() and (cause := self.outage.cause):
+            return cause
+        try:
+            model, waiting = self._claim(), self._indexer.read(lambda session, _: session.backlog(BATCH + 1))
+            # A few new messages are embedded now, so that a caller finds its own writes by meaning too.
+            if 0 < waiting <= BATCH and not self.refusals.lasts():
+                self._fill_batch(_WAIT_FOR_BATCH_S, set())
+            try:
+                vector = self._embed([text])[0]
+            except EmbedderFailed as error:
+                embedding.identify(self.embedder)  # Raises in an outage. One refused query pauses nobody else.
+                return str(error)
+            return self._of_width(len(vector), model), vector
+        except EmbedderFailed as error:
+            self._suffer(error)
+            return str(error)
+
+    def fill(self, progress: Progress | None = None) -> None:
+        """Until the backlog is empty, or all that is left of it has been refused."""
+        refused: set[int] = set()
+        self._indexer.read(lambda *_: None, progress)
+        try:
+            self._claim()
+            total, done = self._indexer.read(lambda session, _: session.backlog()), 0
+            while total and (embedded := self._fill_batch(-1, refused)) is not None:
+                if progress:
+                    progress(min(done := done + embedded, total), total)
+        except EmbedderFailed as error:
+            self._suffer(error)
+
+    def doubt(self) -> None:
+        """Have the next use ask the embedder which model it is."""
+        self._model = None
+
+    def _claim(self) -> Model:
+        if (mine := self._model) is None or time.monotonic() > self._identify_at:
+            mine = embedding.identify(self.embedder)
+        state = self._indexer.read(lambda _, state: state)
+        if mine is not self._model:
+            self._model, self._identify_at = mine, time.monotonic() + _IDENTIFY_EVERY_S
+        if not embedding.is_same(mine, state.model) or (self.outage.cause and state.trouble):
+            state = self._install(mine)
+        if state.model is None:
+            raise EmbedderFailed("The search index is being started anew.")
+        self._claimed = mine
+        self.outage.end()
+        return state.model
+
+    def _of_width(self, width: int, model: Model) -> Model:
+        """The model behind an endpoint can change while a process runs."""
+        if width != len(model.sample):
+            self.doubt()
+            if width != len((model := self._claim()).sample):
+                raise EmbedderFailed(f"The embedder {self.embedder.name!r} failed: its vectors vary in width.")
+        return model
+
+    def _install(self, mine: Model) -> State:
+        with self._indexer.index.writing() as session:
+            if (state := load(session)) is None:
+                raise EmbedderFailed("The search index is being started anew.")
+            if not embedding.is_same(mine, state.model):
+                # Taking it back would have two processes embed everything in turns, for ever.
+                if state.model is not None and embedding.is_same(mine, self._claimed):
+                    raise Displaced(
+                        f"Another process has since reindexed with another model, {state.model.name!r}. "
+                        "Give every process the same embedder."
+                    )
+                session.drop_vectors()
+                state = replace(state, model=replace(mine, filling=secrets.token_hex(8)))
+            save(session, state := replace(state, trouble=self.refusals.cause))
+        return state
+
+    def _fill_batch(self, wait_s: float, refused: set[int]) -> int | None:
+        """How many got a vector, or None if there is no use in going on."""
+        if not self._one_batch.acquire(timeout=wait_s):
+            return None
+        try:
+            return self._fill_alone(refused)
+        finally:
+            self._one_batch.release()
+
+    def _fill_alone(self, refused: set[int]) -> int | None:
+        model, reader = self._claim(), self._indexer.reader
+        seqs, state = self._indexer.read(lambda session, state: (session.unembedded(BATCH), state))
+        if not (seqs := [seq for seq in seqs if seq not in refused]):
+            return None
+        found, cause = self._vectors_of(seqs, state)
+        if any(self._of_width(len(vector), model) != model for vector in found.values() if vector):
+            return 0
+        with suppress(ViewDamaged), self._indexer.index.writing() as session:  # The next read mends damage.
+            stored = load(session)
+            # Erasure wins, and vectors of two models never mix.
+            if not stored or stored.model != model or state.model != model or erasures(reader) != state.erasures:
+                return 0
+            session.put_vectors(found)
+            refused.update(seq for seq, vector in found.items() if vector is None)
+            is_done = not session.backlog(1)
+            save(session, replace(stored, trouble=None if is_done else cause or stored.trouble))
+            if cause:
+                self.refusals.begin(cause)
+            elif is_done:
+                self.refusals.end()
+        return sum(map(bool, found.values()))
+
+    def _vectors_of(self, seqs: list[int], state: State) -> tuple[dict[int, Vector | None], str | None]:
+        """For the first so many, with no gaps; and why some have none."""
+        found: dict[int, Vector | None] = {}
+        cause, failures = None, 0
+        with suppress(EmbedderFailed, ArchiveError):
+            return dict(zip(seqs, self._embed([self._text(seq, state) for seq in seqs]), strict=True)), None
+        embedding.identify(self.embedder)  # Raises in an outage, for which no text is to blame.
+        for seq in seqs:
+            try:
+                found[seq] = self._embed([self._text(seq, state)])[0]
+            except (EmbedderFailed, ArchiveError) as error:
+                found[seq], cause = None, str(error)
+                if (failures := failures + 1) == _MOST_FAILURES_IN_A_BATCH:
+                    break
+        return found, cause
+
+    def _text(self, seq: int, state: State) -> str:
+        event = passages.event_at(self._indexer.reader, seq)
+        # One that has just been erased has no text, and its batch will not be kept.
+        return (event and passages.meaning_of(event, state.policy)) or "-"
+
+    def _embed(self, texts: list[str]) -> list[Vector]:
+        # Masked before it is cut, since half a secret would not be recognised.
+        return embedding.embed(self.embedder, [self._masked(text)[:MOST_CHARS] for text in texts])
+
+    def _suffer(self, error: EmbedderFailed) -> None:
+        self.outage.begin(str(error))
+        self.doubt()
+        if not isinstance(error, Displaced):
+            with suppress(StoreError), self._indexer.index.writing() as session:
+                if state := load(session):
+                    save(session, replace(state, trouble=str(error)))
