@@ -85,11 +85,15 @@ def _outdate(choice: Choice, fact: Fact, correction: Fact | None, corrections: l
 def with_every_part(query: Query, choices: list[Choice]) -> list[Choice]:
     """The best answer to each part of the query is lifted to just below the best of all."""
     current = [choice for choice in choices if not choice.outdated]
-    for part in query.parts if current else ():
+    if not (query.parts and current):
+        return choices
+    level = current[0].score + _JUST
+    for part in query.parts:
         best = max(current, key=lambda c: sum(word.weight for word in part if word.term in c.scored.document.terms))
         if any(word.term in best.scored.document.terms for word in part):
-            best.add("part", max(0.0, current[0].score - _JUST - best.score))
-    return _ordered(choices) if query.parts else choices
+            best.add("part", level - best.score)
+    current[0].add("part", level + _JUST - current[0].score)
+    return _ordered(choices)
 
 
 def hits(

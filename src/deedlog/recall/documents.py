@@ -16,8 +16,9 @@ from deedlog.recall.words import Words, words
 # Marks are terms that no text can hold, since they start with a space.
 ANYTHING, FACT = " anything", " fact"
 
-ASKS, ENDS_ASKING, TELLS_TIME, NAMES, SPECIFIC = (1 << bit for bit in range(5))
+ASKS, ENDS_ASKING, TELLS_TIME, NAMES, SPECIFIC, OF_SELF, OF_LISTENER = (1 << bit for bit in range(7))
 
+_NOBODY = Words([], [], [])
 _ROOT_LETTERS = 4
 _TIME_STEMS = frozenset(map(english.stem, english.TIME_WORDS))
 _CAPITALISED = re.compile(r"""(?<=[a-z] )["']?[A-Z][a-z]""")
@@ -53,10 +54,10 @@ class Digests:
         if isinstance(body := event.body, FactStated):
             text, time, turn, marks = passages.wording(body.topic, body.text), body.since or event.time, None, [FACT]
             stream = self.identity.stream("conversation", body.conversation) if body.conversation else b""
-            name = Words([], [], [])
+            name = _NOBODY
         elif passage := passages.passage_of(event, policy):
             text, time, turn, stream = passages.said(passage)[: policy.max_chars], passage.time, 0, event.stream
-            name = words(passage.speaker or "")
+            name = words(passage.speaker) if passage.speaker else _NOBODY
             marks = [speaker_mark(word) for word in name.content + name.stop]
         else:
             return None
@@ -75,4 +76,6 @@ def _traits(text: str, found: Words) -> int:
         | TELLS_TIME * (not _TIME_STEMS.isdisjoint(found.content))
         | NAMES * bool(_CAPITALISED.search(text))
         | SPECIFIC * bool(_SPECIFIC.search(text))
+        | OF_SELF * (not english.FIRST_PERSON.isdisjoint(found.stop))
+        | OF_LISTENER * (not english.SECOND_PERSON.isdisjoint(found.stop))
     )

@@ -16,7 +16,8 @@ STOP_WORDS = _set("""a about after again all also am an and any are as at be bec
     which while who whom whose why will with would you your yours yourself""")
 # They shape a question, and seldom appear in its answer.
 ASKING_WORDS = _set("""kind kinds type types sort likely mention mentioned mentions say said says tell told describe
-    described remember recall remind please currently ever""")
+    described remember recall remind please currently ever still now called""")
+FIRST_PERSON, SECOND_PERSON = _set("i me my we our"), _set("you your")
 TIME_WORDS = _set("""yesterday today tonight tomorrow ago last next recently since week weeks weekend month months year
     years monday tuesday wednesday thursday friday saturday sunday""")
 

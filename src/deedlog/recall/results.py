@@ -50,11 +50,15 @@ def _estimate_tokens(message: Message) -> int:
 
 
 class Recalled(Struct, frozen=True, kw_only=True):
-    """`confidence` estimates the chance that memory knows of what was asked. `degraded` says what did not work."""
+    """`confidence` estimates the chance that memory knows of what was asked, and `why` adds up to its log-odds.
+
+    `degraded` says what did not work.
+    """
 
     hits: list[Hit]
     confident: bool
     confidence: float
+    why: dict[str, float]
     degraded: str | None = None
 
     def pack(self, budget: int, *, count_tokens: Callable[[Message], int] = _estimate_tokens) -> Packed:

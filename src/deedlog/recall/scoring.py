@@ -23,11 +23,20 @@ WEIGHTS = {
     "form": 2.0,
     "telling": 2.0,
     "recency": 0.25,
-    "linked": 0.5,
-    "meaning": 2.5,
-    "meaning nearby": 2.5,
+    "linked": 1.0,
+    "opens": 0.0,
     "fact": 3.0,
     "importance": 2.0,
+}
+# Vectors tell much of what words would, so words then count for less.
+WITH_MEANING = WEIGHTS | {
+    "words": 0.5,
+    "nearby": 3.5,
+    "answers": 0.5,
+    "sitting": 1.0,
+    "opens": 0.5,
+    "meaning": 2.5,
+    "meaning nearby": 3.0,
 }
 
 _DAY_US = 86_400_000_000
@@ -58,13 +67,17 @@ def score(query: Query, found: Candidates) -> list[Scored]:
     presence, strength = _matches(query, documents)
     places = {(each.stream, each.turn): index for index, each in enumerate(documents) if each.turn is not None}
     before: list[int | None] = [None] * len(documents)
+    opens = [document.turn == 1 for document in documents]
     nearby = [dict(each) for each in presence]
     for index, document in enumerate(documents):
         if document.turn is None:
             continue
         for step, share in _NEARBY.items():
             other = places.get((document.stream, document.turn + step))
-            if other is None or abs(documents[other].time_us - document.time_us) > _SAME_SITTING_US:
+            if other is None:
+                continue
+            if abs(documents[other].time_us - document.time_us) > _SAME_SITTING_US:
+                opens[index] |= step == -1
                 continue
             if step == -1 and documents[other].traits & traits.ASKS:
                 before[index], share = other, _IN_THE_QUESTION
@@ -81,7 +94,7 @@ def score(query: Query, found: Candidates) -> list[Scored]:
     form = traits.TELLS_TIME * query.for_time or traits.NAMES * query.for_name
     phrase = b"".join(query.phrase)
 
-    results = []
+    weights, results = WITH_MEANING if found.cosines else WEIGHTS, []
     for index, document in enumerate(documents):
         asked, terms, near = before[index], document.terms, held[index] / most_held
         date = nearness.get(document.time_us // _DAY_US, 0.0)
@@ -99,13 +112,14 @@ def score(query: Query, found: Candidates) -> list[Scored]:
             "date": date,
             "form": bool(document.traits & form),
             "telling": _telling(document),
+            "opens": opens[index],
             "recency": 0.5 ** ((newest - document.time_us) / _HALF_LIFE_US),
             "linked": document.seq in found.linked,
             "meaning": meaning[index],
             "meaning nearby": (2 * best_meaning[sittings[index]] + (0 if asked is None else meaning[asked])) / 3,
             "fact": 0 if document.turn is not None else max(near, meaning[index]),
         }
-        why = {name: WEIGHTS[name] * value for name, value in signals.items() if value}
+        why = {name: weights[name] * value for name, value in signals.items() if value and weights[name]}
         own = sum(presence[index].values())
         results.append(Scored(document, why, sum(why.values()), held[index], own, found.cosines.get(document.seq)))
     return results

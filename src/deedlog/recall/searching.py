@@ -58,7 +58,7 @@ class Search:
             ended = [seq for each in own for seq in each.ended] if own or scope.owners is None else None
             query, found, state, degraded = self._gather(ended)
             choices = assembling.corrected(
-                scoring.score(query, found),
+                scored := scoring.score(query, found),
                 lambda owner: [ledger(owner)] if scope.owners is None else own,
                 *(self._now, asked.on, asked.history),
             )
@@ -73,13 +73,13 @@ class Search:
         # Confidence looks at the same few hits whatever the limit.
         wanted = max(asked.limit, confidence.LOOKS_AT)
         chosen = list(assembling.hits(query, assembling.with_every_part(query, choices), wanted, read))
-        sure = 0.0
-        if best := [choice.scored for _, choice in chosen if not choice.outdated][: confidence.LOOKS_AT]:
-            sure = confidence.confidence(confidence.evidence(query, best, state.model.floor if state.model else 0.0))
+        best = [choice.scored for _, choice in chosen if not choice.outdated][: confidence.LOOKS_AT]
+        sure, why = confidence.judge(query, best, scored, state.model.floor if state.model else 0.0)
         return Recalled(
             hits=[hit for hit, _ in chosen[: asked.limit]],
             confident=sure >= confidence.CONFIDENT_FROM,
             confidence=sure,
+            why=why,
             degraded=degraded,
         )
 

@@ -41,9 +41,9 @@ def words(text: str) -> Words:
             found.content.extend(unspaced)
             found.joined.extend(map("".join, pairwise(unspaced)))
             continue
-        is_plain = word.isalnum() and (word.islower() or word.istitle())
-        parts = [word] if is_plain else _PARTS.split(word)
-        if len(parts) > 1:
+        if word.isalnum() and (word.islower() or word.istitle()):
+            parts = [word]
+        elif len(parts := _PARTS.split(word)) > 1:
             # Without their joints, so that max_retries finds maxRetries, and JavaScript finds javascript.
             pieces = _JOINTS.split(word)
             wholes = [".".join(pieces) if word[0].isdigit() else "".join(pieces)]

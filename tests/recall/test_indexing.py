@@ -1,0 +1,204 @@
+import threading
+from contextlib import closing
+
+import apsw
+import pytest
+
+import deedlog
+from deedlog.recall.documents import Digests
+from deedlog.stores.sqlite import search
+from tests.support.processes import in_processes
+from tests.support.recalling import Model, erase, say, seqs
+from tests.support.stores import SqlitePlace
+
+
+def tables(place):
+    """The index's rows, as text."""
+    names = ("documents", "owners", "vectors")
+    if isinstance(place, SqlitePlace):
+        return [place.sql(f"SELECT * FROM {name} ORDER BY 1", "search") for name in names]
+    return [place.sql(f"SELECT * FROM search_{name} ORDER BY 1, 2") for name in names]
+
+
+def test_appending_and_looking_build_no_index(mem, place):
+    say(mem, "hello")
+    mem.remember("A fact", user="u")
+    assert mem._parts.recall.scrub() == []
+    assert (mem.doctor().search.lag, mem.doctor().ok) == (2, True)
+    assert not list(place.folder.glob("*search*")) if isinstance(place, SqlitePlace) else not any(tables(place))
+    assert (mem.index().documents, mem.doctor().search.lag) == (2, 0)
+
+
+@pytest.mark.parametrize("damage", ["lost", "garbled", "state"])
+def test_a_damaged_index_rebuilds_itself(place, damage):
+    with deedlog.open(place.location) as mem:
+        say(mem, *(f"kettle number {n}" for n in range(5)))
+        before = mem.recall("kettle 3", user="u")
+    if not isinstance(place, SqlitePlace):
+        place.sql(
+            {
+                "lost": "DROP SCHEMA deedlog_views CASCADE",
+                "garbled": "DROP TABLE search_documents",
+                "state": "UPDATE search_state SET state = 'x'",
+            }[damage]
+        )
+    elif damage == "state":
+        place.sql("UPDATE state SET state = x'00'", "search")
+    elif (path := place.folder / "default.search.db") and damage == "lost":
+        path.unlink()
+    else:
+        path.write_bytes(path.read_bytes()[:8192] + b"\xff" * (path.stat().st_size - 8192))
+    with deedlog.open(place.location) as mem:
+        mem.doctor()
+        assert mem.recall("kettle 3", user="u") == before and mem.doctor().ok
+
+
+def test_another_history_is_indexed_anew(place):
+    with deedlog.open(place.location) as mem:
+        say(mem, "kept", "lost")
+        mem.remember("lost fact", user="u")
+        assert len(mem.recall("lost", user="u").hits) == 2
+    place.cut_back(1)
+    with deedlog.open(place.location) as mem:
+        say(mem, "found", "again")
+        assert (seqs(mem.recall("lost", user="u")), seqs(mem.recall("found", user="u"))) == ([], [2])
+
+
+def test_erased_content_is_found_nowhere_and_the_index_is_as_if_rebuilt(place):
+    with deedlog.open(place.location, recall=Model().settings()) as mem, deedlog.open(place.location) as other:
+        _, secret, _ = say(mem, "first words", "quokka secret", "last words", conversation="c")
+        gone = [secret, *say(mem, "quokka too", user="leaver"), mem.remember("quokka fact", user="u").seq]
+        head = mem.head
+        assert len(mem.recall("quokka", all_users=True).hits) >= 3 and other.facts(user="u")
+        erase(mem, place, *gone)
+        assert other._parts.recall.scrub() == []
+        scrubbed = tables(place)
+        assert list(map(len, scrubbed)) == [2, 1, 2]
+        for memory in (other, other.at(head)):
+            assert not memory.recall("quokka", all_users=True).hits and not memory.facts(user="u")
+        mem.index(rebuild=True)
+        assert tables(place) == scrubbed
+
+
+def test_a_search_applies_an_erasure_that_nobody_told_it_of(mem, place):
+    (secret,) = say(mem, "quokka")
+    mem.index()
+    erase(mem, place, secret)
+    assert not mem.recall("quokka", user="u").hits and not any(tables(place))
+
+
+def test_an_erasure_beats_an_indexer_in_flight(mem, place, monkeypatch):
+    secret, kept = say(mem, "quokka", "kept")
+    document = Digests.document
+
+    def erase_meanwhile(self, event, policy):
+        monkeypatch.undo()
+        erase(mem, place, secret)
+        assert mem._parts.recall.scrub() == []
+        return document(self, event, policy)
+
+    monkeypatch.setattr(Digests, "document", erase_meanwhile)
+    assert mem.index().documents == 1 and seqs(mem.recall("kept", user="u")) == [kept]
+
+
+def test_an_erasure_beats_an_embedder_in_flight(place):
+    model = Model()
+    with deedlog.open(place.location, recall=model.settings()) as mem:
+        secret, _ = say(mem, "quokka", "kept")
+        model.during = lambda text: text == "quokka" and erase(mem, place, secret)
+        assert mem.index().backlog == 0 and list(map(len, tables(place))) == [1, 1, 1]
+        assert model.seen.count("kept") == 2
+
+
+@pytest.mark.parametrize("others", [0, 300])
+def test_no_trace_stays_in_the_files(sqlite_place, others):
+    def files():
+        return b"".join(path.read_bytes() for path in sqlite_place.folder.glob("*.search.db*"))
+
+    def traces():
+        # In a child, because closing a file drops SQLite's locks on it for the whole process.
+        return in_processes(1, lambda _: [trace in files() for trace in wanted])[0]
+
+    with deedlog.open(sqlite_place.location) as mem, deedlog.open(sqlite_place.location) as other:
+        mem.conversation("rest", user="u").extend({"role": "user", "content": f"w{n}"} for n in range(others))
+        (secret,) = say(mem, "quokka", user="leaver", conversation="private")
+        assert other.recall("quokka", user="leaver").hits
+        digests = Digests(mem._parts.reader.log.identity)
+        term, owner = digests.term("quokka"), digests.owner("leaver")
+        stream = mem._parts.reader.stream_id("conversation", "private")
+        wanted = [term, term.hex()[4:].encode(), owner, owner[:6].hex().encode(), stream, b"quokka", b"leaver"]
+        assert traces() == [True] * 5 + [False] * 2
+        other.index()
+        erase(mem, sqlite_place, secret)
+        assert mem._parts.recall.scrub() == [] and not any(traces())
+
+
+def test_a_reader_that_keeps_old_pages_alive_is_reported(sqlite_place, monkeypatch):
+    monkeypatch.setattr(search, "_WAIT_FOR_READERS_S", 0)
+    with deedlog.open(sqlite_place.location) as mem:
+        (secret,) = say(mem, "quokka")
+        mem.index()
+        with closing(apsw.Connection(str(sqlite_place.folder / "default.search.db"))) as reader:
+            reader.execute("BEGIN; SELECT * FROM state").fetchall()
+            erase(mem, sqlite_place, secret)
+            assert "old pages are still there" in mem._parts.recall.scrub()[0]
+        assert mem._parts.recall.scrub() == []
+
+
+@pytest.mark.slow
+def test_searching_while_others_append_and_rebuild(store):
+    def work(number):
+        with deedlog.open(store) as mem:
+            for step in range(10):
+                (seq,) = say(mem, f"word{number}x{step}", conversation=f"c{number}")
+                if number == 0 and step % 3 == 0:
+                    mem.index(rebuild=True)
+                assert seqs(mem.recall(f"word{number}x{step}", user="u"))[0] == seq
+
+    assert in_processes(4, work) == [None] * 4
+    with deedlog.open(store) as mem:
+        assert mem.index().documents == 40
+
+
+def test_threads_share_a_memory(mem):
+    failures = []
+
+    def work(number):
+        try:
+            for step in range(4):
+                seq = mem.remember(f"word{number}x{step}", user="u").seq
+                assert seqs(mem.recall(f"word{number}x{step}", user="u"))[0] == seq
+        except BaseException as error:
+            failures.append(error)
+
+    threads = [threading.Thread(target=work, args=(number,)) for number in range(10)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert failures == []
+
+
+@pytest.mark.postgres
+def test_agents_share_the_index_and_auditors_build_their_own(postgres_place):
+    from tests.support import postgres
+
+    deedlog.open(postgres_place.location).close()
+    agent, auditor = (f"recall_{role}_{postgres.free_port()}" for role in ("agent", "auditor"))
+    postgres_place.sql(f"""CREATE ROLE {agent} LOGIN PASSWORD 'p'; CREATE ROLE {auditor} LOGIN PASSWORD 'p';
+        GRANT USAGE ON SCHEMA deedlog, deedlog_views TO {agent}, {auditor};
+        GRANT SELECT ON ALL TABLES IN SCHEMA deedlog, deedlog_views TO {agent}, {auditor};
+        GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA deedlog TO {agent};
+        GRANT INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA deedlog_views TO {agent}""")
+    as_agent, as_auditor = (postgres.changed(postgres_place.location, user=u, password="p") for u in (agent, auditor))
+    try:
+        with deedlog.open(as_agent, recall=Model().settings()) as mem, deedlog.open(as_auditor) as audit:
+            (seq,) = say(mem, "kettle")
+            assert audit.doctor().search.engine.startswith("PostgreSQL")
+            assert seqs(audit.recall("kettle", user="u")) == [seq] and not any(tables(postgres_place))
+            assert mem.index(rebuild=True).backlog == 0 and all(tables(postgres_place))
+            assert mem._parts.recall.scrub() == []
+            postgres_place.sql("DROP TABLE search_documents")  # An agent may not make it again.
+            assert seqs(mem.recall("kettle", user="u")) == [seq]
+    finally:
+        postgres_place.sql(f"DROP OWNED BY {agent}, {auditor}; DROP ROLE {agent}, {auditor}")
