@@ -36,10 +36,11 @@ class FactStated(FactBody, frozen=True, kw_only=True):
 
 
 class FactConfirmed(FactBody, frozen=True, kw_only=True):
-    """The fact stated at `fact` was said again."""
+    """The fact stated at `fact` was said again. Unless it `renews` the fact, it only changes its details."""
 
     TYPE = "fact.confirmed"
     fact: int
+    renews: bool = True
     importance: float | None = None
     sources: list[int] = []  # noqa: RUF012
     conversation: str | None = None

@@ -144,6 +144,8 @@ class Ledger:
             if source not in known.sources:
                 known.sources.append(source)
                 self.by_source.setdefault(source, []).append(fact)
+        if isinstance(body, FactConfirmed) and not body.renews:
+            return
         # What names the fact that it replaces wins over it, even if it is dated earlier.
         replaced = (self.known[old].starts[-1][0] for old in body.replaces if old in self.known)
         for moment in {start, max([start, *replaced])}:

@@ -221,3 +221,11 @@ def test_a_source_erased_while_its_fact_is_decided(mem, place, monkeypatch):
     with pytest.raises(deedlog.Erased):
         mem.remember("The secret", user="u", sources=said)
     assert texts(mem, history=True) == []
+
+
+def test_hearing_an_old_source_again_does_not_undo_a_correction(mem):
+    old, new = say(mem, "it is X", "no, Z")
+    mem.remember("X", user="u", topic="host", sources=old)
+    mem.remember("Z", user="u", topic="host", sources=new)
+    assert mem.remember("X", user="u", topic="host", sources=old, importance=1, key="k").fact.importance == 1
+    assert texts(mem) == ["Z"]

@@ -166,3 +166,11 @@ def test_a_real_model():
         dog, _ = say(mem, "We adopted a puppy", "The invoice is overdue")
         assert mem.index().degraded is None and seqs(mem.recall("Do I have a dog?", user="u"))[0] == dog
         assert not mem.recall("Which kernel does the cluster run?", user="u").confident
+
+
+def test_an_outage_is_over_once_any_process_gets_an_answer(mem, model, store):
+    model.fails = lambda text: OSError("down")
+    assert mem.recall("anything").degraded
+    with deedlog.open(store, recall=Model().settings()) as later:
+        assert not later.doctor().ok
+        assert later.recall("anything").degraded is None and later.doctor().ok

@@ -47,7 +47,8 @@ def state(ledger: Ledger, new: FactStated, now: datetime, *, is_keyed: bool) -> 
             sources=new.sources,
             conversation=new.conversation,
             # Hearing an old source again is no news that the fact holds today.
-            since=new.since if _is_news(ledger, same, new) else ledger.known[same].starts[0][0],
+            renews=bool(ends) or _is_news(ledger, same, new),
+            since=new.since,
             expires=new.expires,
             replaces=list(ends),
         )

@@ -22,19 +22,23 @@ _NEGATIONS = frozenset({"no", "not", "never", "t", "cannot", "without"})
 
 
 class Choice(Struct):
-    """`scored` is the evidence for it, which a correction takes over from what it corrects."""
+    """`scored` is the evidence for it, which a correction takes over from what it corrects. `own` is its own."""
 
     seq: int
     scored: Scored
-    why: dict[str, float]
+    own: Scored | None
     score: float
     fact: Fact | None = None
     outdated: bool = False
     corrected_by: int | None = None
+    added: dict[str, float] = {}
+
+    def why(self) -> dict[str, float]:
+        return (self.own.why() if self.own else {}) | self.added
 
     def add(self, name: str, points: float) -> None:
         if points:
-            self.why[name] = self.why.get(name, 0.0) + points
+            self.added[name] = self.added.get(name, 0.0) + points
             self.score += points
 
 
@@ -45,7 +49,7 @@ def corrected(
     choices: dict[int, Choice] = {}
     corrections: list[tuple[Choice, Fact]] = []
     for each in scored:
-        seq, choice = each.document.seq, Choice(each.document.seq, each, each.why, each.score)
+        seq, choice = each.document.seq, Choice(each.document.seq, each, each, each.score)
         for ledger in ledgers(each.document.owner):
             if each.document.turn is not None:
                 facts = [ledger.fact(fact, now, on) for fact in ledger.by_source.get(seq, ())]
@@ -62,7 +66,7 @@ def corrected(
         if is_wanted or each.document.turn is not None:
             choices[seq] = choice
     for old, fact in corrections:
-        new = choices.setdefault(fact.seq, Choice(fact.seq, old.scored, {}, 0.0, fact))
+        new = choices.setdefault(fact.seq, Choice(fact.seq, old.scored, None, 0.0, fact))
         if new.score <= old.score:
             new.add("corrects", old.score + _JUST - new.score)
             new.scored = max(new.scored, old.scored, key=lambda each: each.held)
@@ -130,7 +134,7 @@ def _hit(choice: Choice, read: Callable[[int], Passage | None]) -> Hit | None:
             text=well_formed(fact.text),
             kind=fact.kind,
             score=choice.score,
-            why=choice.why,
+            why=choice.why(),
             time=fact.since,
             user=fact.user,
             conversation=fact.conversation,
@@ -145,7 +149,7 @@ def _hit(choice: Choice, read: Callable[[int], Passage | None]) -> Hit | None:
             text=passage.text,
             kind="message",
             score=choice.score,
-            why=choice.why,
+            why=choice.why(),
             time=passage.time,
             user=passage.user,
             conversation=passage.conversation,

@@ -46,7 +46,8 @@ def gather(
         if ended and len(set(ended).intersection(by_words)) > _FEW:
             seeds += session.best(scope, query.sought, wanted, without=ended)
         if ended is not None:
-            seeds += session.best(scope, query.sought, max(_FEW, limit), [digests.term(FACT)], ended)
+            for without in (ended, ()) if ended else ((),):
+                seeds += session.best(scope, query.sought, max(_FEW, limit), [digests.term(FACT)], without)
         if query.days:
             seeds += session.best(scope, query.sought, wanted // 2, query.days)
     if query.days:

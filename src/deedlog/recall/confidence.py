@@ -18,8 +18,8 @@ BY_MEANING = {"base": -3.25, "covered": 3.5, "missing": -2.0, "date": 2.0, "othe
 _WELL_READ = 400
 
 
-def judge(query: Query, best: list[Scored], scored: list[Scored], floor: float) -> tuple[float, dict[str, float]]:
-    """The chance, and what its log-odds are made of. `floor` is the model's cosine for unrelated texts."""
+def judge(query: Query, best: list[Scored], scored: list[Scored]) -> tuple[float, dict[str, float]]:
+    """The chance, and what its log-odds are made of."""
     if not best:
         return 0.0, {}
     missing = query.missing * min(1.0, math.log(query.size + 20) / math.log(_WELL_READ))
@@ -29,11 +29,11 @@ def judge(query: Query, best: list[Scored], scored: list[Scored], floor: float) 
         "base": 1.0,
         "covered": covered,
         "missing": missing / whole if whole else 0.0,
-        "date": max(each.why.get("date", 0.0) for each in best) / WEIGHTS["date"],
+        "date": max(each.signal("date") for each in best),
         "other speaker": covered * _lead_of_others(scored) if len(query.speakers) == 1 else 0.0,
     }
     if cosines := [each.cosine for each in best if each.cosine is not None]:
-        signals["cosine"] = (max(cosines) - floor) / (1 - floor)
+        signals["cosine"] = max(cosines)
     weights = BY_MEANING if cosines else BY_WORDS
     why = {name: weights[name] * value for name, value in signals.items() if value}
     return 1 / (1 + math.exp(-sum(why.values()))), why
@@ -43,7 +43,7 @@ def _lead_of_others(scored: list[Scored]) -> float:
     """How much better it fits what others said of themselves than what was said by the one asked about."""
     best = {True: 0.0, False: 0.0}
     for each in scored:
-        traits, is_theirs = each.document.traits, "speaker" in each.why
-        fit = each.score - each.why.get("speaker", 0.0) + bool(traits & OF_SELF) - bool(traits & OF_LISTENER)
-        best[is_theirs] = max(best[is_theirs], fit)
+        traits, speaker = each.document.traits, WEIGHTS["speaker"] * each.signal("speaker")
+        fit = each.score - speaker + bool(traits & OF_SELF) - bool(traits & OF_LISTENER)
+        best[speaker > 0] = max(best[speaker > 0], fit)
     return max(0.0, best[False] - best[True])

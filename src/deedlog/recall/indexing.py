@@ -147,7 +147,7 @@ class Indexer:
                 raise codec.damaged(event.seq)
             session.remove(event.body.ranges)
             # An embedder's complaint may quote what it was given.
-            state = replace(state, erased=Checkpoint(event.seq, event.link), erasures=event.version, trouble=None)
+            state = replace(state, erased=Checkpoint(event.seq, event.link), erasures=event.version, refusal=None)
         return state
 
     def _reset(self) -> None:

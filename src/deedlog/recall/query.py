@@ -17,7 +17,8 @@ MOST_CHARS = 10_000
 _MOST_WORDS, _MOST_TERMS, _MOST_PARTS = 256, 32, 8
 # A few documents say little about which words are rare.
 _IMAGINED_DOCUMENTS = 50
-_RARE = 20
+# Relatives are searched for when a word itself finds almost nothing, unless they are too many to mean much.
+_RARE, _MOST_RELATIVES = 2, 1000
 _ASKING_WORD = re.compile(rf"\b(?:{'|'.join(sorted(english.ASKING_WORDS))})\b", re.IGNORECASE)
 _PART_ENDS = re.compile(r"[?;\n\uff1f\uff1b]|,? and |, (?=wh|how)")
 _QUESTION = re.compile(r"\?\s*$|^\W*(what|when|where|which|who|why|how)\b", re.IGNORECASE)
@@ -79,7 +80,7 @@ def understand(text: str, today: date, session: SearchReader, scope: Scope, dige
     wanted = list(dict.fromkeys(plain + found.joined[:_MOST_WORDS] + written[:_MOST_PARTS]))
     counts = dict(zip(wanted, session.counts(scope, list(map(term, wanted))), strict=True))
     rare = [word for word in plain if counts[word] <= _RARE and digests.root(word)]
-    related = dict(zip(rare, session.counts(scope, list(map(digests.root, rare)), 50 * _RARE), strict=True))
+    related = dict(zip(rare, session.counts(scope, list(map(digests.root, rare)), _MOST_RELATIVES), strict=True))
 
     known = {
         word: Word(term(word), digests.root(word) if word in plain else b"", count, _weight(count or kin, size))
@@ -89,7 +90,7 @@ def understand(text: str, today: date, session: SearchReader, scope: Scope, dige
     known = dict(list(known.items())[:_MOST_TERMS])
     sought = {word.term: round(100 * word.weight) for word in known.values() if word.count}
     for word, kin in related.items():
-        if word in known and counts[word] < kin < 50 * _RARE:
+        if word in known and counts[word] < kin < _MOST_RELATIVES:
             sought.setdefault(known[word].root, round(30 * _weight(kin, size)))
     # A pair of unspaced characters that is nowhere may only straddle two words.
     absent = [word for word in wanted if not counts[word] and (word in plain or word.isascii()) and word not in written]

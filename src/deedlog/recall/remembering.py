@@ -169,7 +169,7 @@ def _result(book: Book, seq: int, is_new: bool, retired: list[int], now: datetim
             break
         if (fact := book.fact(other, now)).status == "current":
             similar.append(fact)
-    gone = [book.fact(each, now) for each in retired if each in book.known]
+    gone = [old for each in retired if each in book.known and (old := book.fact(each, now)).status != "current"]
     return Remembered(seq=seq, fact=book.fact(seq, now), is_new=is_new, retired=gone, similar=similar)
 
 

@@ -1,7 +1,8 @@
 """The score of a candidate: a weighted sum of signals, each from 0 to 1. docs/recall.md says what each means."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from operator import mul
 
 from msgspec import Struct
 
@@ -24,105 +25,125 @@ WEIGHTS = {
     "telling": 2.0,
     "recency": 0.25,
     "linked": 1.0,
-    "opens": 0.0,
     "fact": 3.0,
     "importance": 2.0,
 }
 # Vectors tell much of what words would, so words then count for less.
 WITH_MEANING = WEIGHTS | {
     "words": 0.5,
-    "nearby": 3.5,
+    "nearby": 3.0,
     "answers": 0.5,
-    "sitting": 1.0,
+    "sitting": 0.5,
     "opens": 0.5,
     "meaning": 2.5,
-    "meaning nearby": 3.0,
+    "meaning nearby": 2.5,
 }
 
 _DAY_US = 86_400_000_000
 _SAME_SITTING_US = _DAY_US // 4
 _HALF_LIFE_US = 30 * _DAY_US
 _RELATED = 0.4
-# What a word counts for in the turn so many places away. Two back is usually the same speaker.
-_NEARBY = {-2: 0.7, -1: 0.6, 1: 0.5, 2: 0.4}
-_IN_THE_QUESTION = 0.9
+# What a word counts for in the turn so many places on. Two on is usually the same speaker.
+_NEARBY = {-2: 0.4, -1: 0.5, 1: 0.6, 2: 0.7}
+_TO_THE_ANSWER = 0.9
+
+
+# The order of a candidate's signals. Hundreds are scored and few are shown, so they are named only when asked for.
+_SIGNALS = (
+    "speaker", "date", "words", "nearby", "phrase", "verbatim", "answers", "sitting", "form", "telling", "opens",
+    "recency", "linked", "fact", "meaning", "meaning nearby",
+)  # fmt: skip
 
 
 class Scored(Struct, gc=False):
-    """`held` is the weight of the query's words that it and its neighbours hold, and `own` that it holds alone."""
+    """`held` is the weight of the query's words that it and its neighbours hold."""
 
     document: Document
-    why: dict[str, float]
+    signals: tuple[float, ...]
+    weights: tuple[float, ...]
     score: float
     held: float
-    own: float
-    cosine: float | None = None
+    cosine: float | None
+
+    def signal(self, name: str) -> float:
+        return self.signals[_SIGNALS.index(name)]
+
+    def why(self) -> dict[str, float]:
+        return {name: p for name, p in zip(_SIGNALS, map(mul, self.signals, self.weights), strict=True) if p}
+
+
+class _Surroundings(Struct):
+    """For each document: `held`; the question just before it, if there is one; and whether it opens a sitting."""
+
+    held: list[float]
+    asked: dict[int, int]
+    opens: set[int]
 
 
 def score(query: Query, found: Candidates) -> list[Scored]:
     """Those that have anything to do with the query."""
-    documents = found.documents
-    if not documents:
+    if not (documents := found.documents):
         return []
     presence, strength = _matches(query, documents)
-    places = {(each.stream, each.turn): index for index, each in enumerate(documents) if each.turn is not None}
-    before: list[int | None] = [None] * len(documents)
-    opens = [document.turn == 1 for document in documents]
-    nearby = [dict(each) for each in presence]
-    for index, document in enumerate(documents):
-        if document.turn is None:
-            continue
-        for step, share in _NEARBY.items():
-            other = places.get((document.stream, document.turn + step))
-            if other is None:
-                continue
-            if abs(documents[other].time_us - document.time_us) > _SAME_SITTING_US:
-                opens[index] |= step == -1
-                continue
-            if step == -1 and documents[other].traits & traits.ASKS:
-                before[index], share = other, _IN_THE_QUESTION
-            mine = nearby[index]
-            for word, weight in presence[other].items():
-                if weight * share > mine.get(word, 0):
-                    mine[word] = weight * share
-    held = [sum(each.values()) for each in nearby]
-    most_held, newest = max(held) or 1, max(document.time_us for document in documents)
+    around = _surroundings(documents, presence)
+    most_held, newest = max(around.held) or 1, max(document.time_us for document in documents)
     meaning = _meanings(documents, found.cosines)
     sittings = [(d.stream, d.time_us // _DAY_US) if d.turn is not None else d.seq for d in documents]
     best_words, best_meaning = _best_of(sittings, strength), _best_of(sittings, meaning)
-    nearness = _nearness(query, documents)
+    nearness, phrase, pairs = _nearness(query, documents), b"".join(query.phrase), query.pairs
     form = traits.TELLS_TIME * query.for_time or traits.NAMES * query.for_name
-    phrase = b"".join(query.phrase)
+    weights = tuple((WITH_MEANING if found.cosines else WEIGHTS).get(name, 0.0) for name in _SIGNALS)
 
-    weights, results = WITH_MEANING if found.cosines else WEIGHTS, []
+    results = []
     for index, document in enumerate(documents):
-        asked, terms, near = before[index], document.terms, held[index] / most_held
-        date = nearness.get(document.time_us // _DAY_US, 0.0)
-        if not (near or date or meaning[index]):
+        near, meant = around.held[index] / most_held, meaning[index]
+        date = nearness.get(document.time_us // _DAY_US, 0.0) if nearness else 0.0
+        if not (near or date or meant):
             continue
-        has_words = bool(presence[index])
-        signals = {
-            "words": strength[index],
-            "nearby": near,
-            "phrase": has_words and bool(query.pairs) and sum(map(terms.__contains__, query.pairs)) / len(query.pairs),
-            "verbatim": has_words and query.is_literal and phrase in terms,
-            "answers": 0 if asked is None else strength[asked],
-            "sitting": best_words[sittings[index]],
-            "speaker": _speaker(query, document) if query.speakers else 0,
-            "date": date,
-            "form": bool(document.traits & form),
-            "telling": _telling(document),
-            "opens": opens[index],
-            "recency": 0.5 ** ((newest - document.time_us) / _HALF_LIFE_US),
-            "linked": document.seq in found.linked,
-            "meaning": meaning[index],
-            "meaning nearby": (2 * best_meaning[sittings[index]] + (0 if asked is None else meaning[asked])) / 3,
-            "fact": 0 if document.turn is not None else max(near, meaning[index]),
-        }
-        why = {name: weights[name] * value for name, value in signals.items() if value and weights[name]}
-        own = sum(presence[index].values())
-        results.append(Scored(document, why, sum(why.values()), held[index], own, found.cosines.get(document.seq)))
+        asked, own = around.asked.get(index), strength[index]
+        signals = (
+            _speaker(query, document) if query.speakers else 0.0,
+            date,
+            own,
+            near,
+            sum(map(document.terms.__contains__, pairs)) / len(pairs) if own and pairs else 0.0,
+            1.0 if own and query.is_literal and phrase in document.terms else 0.0,
+            0.0 if asked is None else strength[asked],
+            best_words.get(sittings[index], 0.0),
+            1.0 if document.traits & form else 0.0,
+            _telling(document.traits),
+            1.0 if index in around.opens else 0.0,
+            0.5 ** ((newest - document.time_us) / _HALF_LIFE_US),
+            1.0 if document.seq in found.linked else 0.0,
+            max(near, meant) if document.turn is None else 0.0,
+            meant,
+            (2 * best_meaning.get(sittings[index], 0.0) + (0 if asked is None else meaning[asked])) / 3,
+        )
+        total, cosine = sum(map(mul, signals, weights)), found.cosines.get(document.seq)
+        results.append(Scored(document, signals, weights, total, around.held[index], cosine))
     return results
+
+
+def _surroundings(documents: list[Document], presence: list[dict[int, float]]) -> _Surroundings:
+    places = {(each.stream, each.turn): index for index, each in enumerate(documents)}
+    nearby, asked, opens = [each.copy() for each in presence], {}, set()
+    for index, document in enumerate(documents):
+        if document.turn is None:
+            continue
+        before = places.get((document.stream, document.turn - 1))
+        if before is not None and abs(documents[before].time_us - document.time_us) <= _SAME_SITTING_US:
+            if documents[before].traits & traits.ASKS:
+                asked[index] = before
+        elif before is not None or document.turn == 1:
+            opens.add(index)
+        for step, share in _NEARBY.items() if presence[index] else ():
+            other = places.get((document.stream, document.turn + step))
+            if other is not None and abs(documents[other].time_us - document.time_us) <= _SAME_SITTING_US:
+                theirs, share = nearby[other], _TO_THE_ANSWER if step == 1 and document.traits & traits.ASKS else share
+                for word, weight in presence[index].items():
+                    if weight * share > theirs.get(word, 0):
+                        theirs[word] = weight * share
+    return _Surroundings([sum(each.values()) for each in nearby], asked, opens)
 
 
 def _matches(query: Query, documents: list[Document]) -> tuple[list[dict[int, float]], list[float]]:
@@ -132,9 +153,7 @@ def _matches(query: Query, documents: list[Document]) -> tuple[list[dict[int, fl
     strength = [0.0] * len(documents)
     for place, word in enumerate(query.words):
         term, root, weight = word.term, word.root, word.weight
-        for index, document in enumerate(documents):
-            if root and root not in document.terms:
-                continue
+        for index, document in [each for each in enumerate(documents) if (root or term) in each[1].terms]:
             if times := document.terms.count(term):
                 presence[index][place] = weight
                 strength[index] += weight * 2.2 * times / (times + 1.2 * (0.6 + 0.4 * document.length / usual))
@@ -157,9 +176,9 @@ def _meanings(documents: list[Document], cosines: dict[int, float]) -> list[floa
 
 
 def _best_of(groups: Sequence[object], values: list[float]) -> dict[object, float]:
-    best: dict[object, float] = defaultdict(float)
+    best: dict[object, float] = {}
     for group, value in zip(groups, values, strict=True):
-        if value > best[group]:
+        if value and value > best.get(group, 0):
             best[group] = value
     return best
 
@@ -177,9 +196,9 @@ def _speaker(query: Query, document: Document) -> float:
     return 0.0
 
 
-def _telling(document: Document) -> float:
+@cache
+def _telling(has: int) -> float:
     """Something happened, it has a number or a title, and it does not end in a question."""
-    has = document.traits
     return (
         0.25 * bool(has & traits.TELLS_TIME) + 0.4 * bool(has & traits.SPECIFIC) + 0.35 * (not has & traits.ENDS_ASKING)
     )

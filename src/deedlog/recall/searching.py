@@ -74,7 +74,7 @@ class Search:
         wanted = max(asked.limit, confidence.LOOKS_AT)
         chosen = list(assembling.hits(query, assembling.with_every_part(query, choices), wanted, read))
         best = [choice.scored for _, choice in chosen if not choice.outdated][: confidence.LOOKS_AT]
-        sure, why = confidence.judge(query, best, scored, state.model.floor if state.model else 0.0)
+        sure, why = confidence.judge(query, best, scored)
         return Recalled(
             hits=[hit for hit, _ in chosen[: asked.limit]],
             confident=sure >= confidence.CONFIDENT_FROM,
@@ -104,8 +104,13 @@ class Search:
                 vector = embedded[1]
                 if waiting := session.backlog(_MOST_COUNTED):
                     count = f"{waiting:,}{' or more' * (waiting == _MOST_COUNTED)}"
-                    degraded = f"Not embedded yet, and found only by words: {count}. {state.trouble or ''}".strip()
-            return query, candidates.gather(session, scope, query, vector, digests, asked.limit, ended), state, degraded
+                    degraded = f"Not embedded yet, and found only by words: {count}. {state.refusal or ''}".strip()
+            found = candidates.gather(session, scope, query, vector, digests, asked.limit, ended)
+            if state.model:
+                # So that 0 means unrelated, whatever the model.
+                floor = state.model.floor
+                found.cosines.update({seq: (each - floor) / (1 - floor) for seq, each in found.cosines.items()})
+            return query, found, state, degraded
 
         return self._indexer.read(gather)
 

@@ -33,7 +33,9 @@ class State(Struct, frozen=True):
     erased: Checkpoint
     erasures: int
     model: Model | None = None
-    trouble: str | None = None
+    # Why the embedder last failed as a whole, and why it refused some texts.
+    outage: str | None = None
+    refusal: str | None = None
 
 
 _decode = msgspec.json.Decoder(State).decode

@@ -31,13 +31,13 @@ class IndexStatus(Struct, frozen=True, kw_only=True):
 
 def status(indexer: Indexer, vectors: Vectors | None) -> IndexStatus:
     index, found, documents, backlog = indexer.index, None, 0, 0
-    trouble = (vectors.outage.cause or vectors.refusals.cause) if vectors else None
+    trouble = vectors.outage.cause if vectors else None
     try:
         if index.exists():
             with index.reading() as session:
                 if found := state.load(session):
                     documents = session.size(None)
-                    backlog = session.backlog() if vectors or found.model or found.trouble else 0
+                    backlog = session.backlog() if vectors or found.model or found.outage else 0
     except ViewDamaged:
         trouble = "The search index was found damaged. The next search builds it anew from the log."
     except ReadOnly as error:
@@ -55,7 +55,7 @@ def status(indexer: Indexer, vectors: Vectors | None) -> IndexStatus:
         documents=documents,
         model=model,
         backlog=backlog,
-        degraded=trouble or found.trouble,
+        degraded=trouble or found.outage or (found.refusal if backlog else None),
     )
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from deedlog.events.errors import ArchiveError, StoreError, ViewDamaged
+from deedlog.events.errors import ArchiveError, ReadOnly, StoreError, ViewDamaged
 from deedlog.events.search import Vector
 from deedlog.recall import embedding, passages
 from deedlog.recall.embedding import MOST_CHARS, EmbedderFailed
@@ -68,7 +68,11 @@ class Vectors:
     def fill(self, progress: Progress | None = None) -> None:
         """Until the backlog is empty, or all that is left of it has been refused."""
         refused: set[int] = set()
-        self._indexer.read(lambda *_: None, progress)
+        waiting, state = self._indexer.read(lambda session, state: (session.backlog(1), state), progress)
+        if not waiting:
+            self.refusals.end()
+            if self._model is not None and state.model is not None:
+                return  # An idle memory sends nothing.
         try:
             self._claim()
             total, done = self._indexer.read(lambda session, _: session.backlog()), 0
@@ -83,12 +87,13 @@ class Vectors:
         self._model = None
 
     def _claim(self) -> Model:
+        """The index's model, which it makes this one's."""
+        has_answered = False
         if (mine := self._model) is None or time.monotonic() > self._identify_at:
-            mine = embedding.identify(self.embedder)
+            self._model = mine = embedding.identify(self.embedder)
+            has_answered, self._identify_at = True, time.monotonic() + _IDENTIFY_EVERY_S
         state = self._indexer.read(lambda _, state: state)
-        if mine is not self._model:
-            self._model, self._identify_at = mine, time.monotonic() + _IDENTIFY_EVERY_S
-        if not embedding.is_same(mine, state.model) or (self.outage.cause and state.trouble):
+        if not embedding.is_same(mine, state.model) or (has_answered and state.outage):
             state = self._install(mine)
         if state.model is None:
             raise EmbedderFailed("The search index is being started anew.")
@@ -116,8 +121,8 @@ class Vectors:
                         "Give every process the same embedder."
                     )
                 session.drop_vectors()
-                state = replace(state, model=replace(mine, filling=secrets.token_hex(8)))
-            save(session, state := replace(state, trouble=self.refusals.cause))
+                state = replace(state, model=replace(mine, filling=secrets.token_hex(8)), refusal=None)
+            save(session, state := replace(state, outage=None))
         return state
 
     def _fill_batch(self, wait_s: float, refused: set[int]) -> int | None:
@@ -145,7 +150,7 @@ class Vectors:
             session.put_vectors(found)
             refused.update(seq for seq, vector in found.items() if vector is None)
             is_done = not session.backlog(1)
-            save(session, replace(stored, trouble=None if is_done else cause or stored.trouble))
+            save(session, replace(stored, refusal=None if is_done else cause or stored.refusal))
             if cause:
                 self.refusals.begin(cause)
             elif is_done:
@@ -175,12 +180,12 @@ class Vectors:
 
     def _embed(self, texts: list[str]) -> list[Vector]:
         # Masked before it is cut, since half a secret would not be recognised.
-        return embedding.embed(self.embedder, [self._masked(text)[:MOST_CHARS] for text in texts])
+        return embedding.embed(self.embedder, [self._masked(text[: 50 * MOST_CHARS])[:MOST_CHARS] for text in texts])
 
     def _suffer(self, error: EmbedderFailed) -> None:
         self.outage.begin(str(error))
         self.doubt()
         if not isinstance(error, Displaced):
-            with suppress(StoreError), self._indexer.index.writing() as session:
+            with suppress(StoreError, ReadOnly), self._indexer.index.writing() as session:
                 if state := load(session):
-                    save(session, replace(state, trouble=str(error)))
+                    save(session, replace(state, outage=str(error)))

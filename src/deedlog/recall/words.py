@@ -16,8 +16,9 @@ _EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
 # The vowel signs of Indic scripts are no letters to `re`.
 _WORD = f"(?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+"
 _JOINT = r"(?:[-./:@]|_+|::)"
-_TOKEN = re.compile(f"({_WORD}(?:{_JOINT}{_WORD})*)|([{_UNSPACED}]+|[{_EMOJI}])")
-_ASCII_TOKEN = re.compile(f"([A-Za-z0-9]+(?:{_JOINT}[A-Za-z0-9]+)*)()")
+# Compiled when first used, since it is slow to compile.
+_TOKEN = f"({_WORD}(?:{_JOINT}{_WORD})*)|([{_UNSPACED}]+|[{_EMOJI}])"
+_ASCII_TOKEN = f"([A-Za-z0-9]+(?:{_JOINT}[A-Za-z0-9]+)*)()"
 _PARTS = re.compile(r"[-./:@_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _JOINTS = re.compile(r"[-./:@_]+")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")
@@ -36,7 +37,7 @@ class Words(Struct, frozen=True):
 def words(text: str) -> Words:
     found = Words([], [], [])
     text = _SIGNS.sub(lambda sign: sign[1] + ("sharp" if sign[2] == "#" else "plusplus"), unaccented(text))
-    for word, unspaced in (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text):
+    for word, unspaced in re.findall(_ASCII_TOKEN if text.isascii() else _TOKEN, text):
         if unspaced:
             found.content.extend(unspaced)
             found.joined.extend(map("".join, pairwise(unspaced)))
