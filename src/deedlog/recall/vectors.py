@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from deedlog.events.errors import ArchiveError, ReadOnly, StoreError, ViewDamaged
+from deedlog.events.errors import ArchiveError, ReadOnly, StoreError, StoreFull, ViewDamaged
 from deedlog.events.search import Vector
 from deedlog.recall import embedding, passages
 from deedlog.recall.embedding import MOST_CHARS, EmbedderFailed
@@ -64,6 +64,8 @@ class Vectors:
         except EmbedderFailed as error:
             self._suffer(error)
             return str(error)
+        except (StoreFull, ReadOnly, ViewDamaged) as error:
+            return f"Vectors cannot be saved. {error}"
 
     def fill(self, progress: Progress | None = None) -> None:
         """Until the backlog is empty, or all that is left of it has been refused."""
