@@ -110,7 +110,7 @@ def test_what_goes_to_an_embedder_is_masked_first(store, model, monkeypatch):
     monkeypatch.setattr("deedlog.memory.parts.Parts.masked", lambda _, text: text.replace("hunter2", "***"))
     with deedlog.open(store, recall=model.settings()) as mem:
         say(mem, "the word is hunter2")
-        assert mem.remember("It is hunter2", user="u").seq == mem.remember("It is ***", user="u").seq
+        assert mem.remember("It is ***", user="u").seq == mem.remember("It is hunter2", user="u").seq
         mem.recall("is it hunter2?", user="u")
     assert "is it ***?" in model.seen and not any("hunter2" in text for text in model.seen)
 

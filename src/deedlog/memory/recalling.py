@@ -57,8 +57,8 @@ class Recalling:
             expires=expires,
             replaces=replaces,
         )
-        body = remembering.checked(new, user, conversation, parts.masked)
-        return remembering.remember(parts.reader, writer, parts.recall.ledgers, body, key)
+        body = remembering.checked(new, user, conversation)
+        return remembering.remember(parts.reader, writer, parts.recall.ledgers, parts.masked, body, key)
 
     def retract(self, seq: int, *, user: str | None = None) -> Fact:
         """Retire a fact that nothing replaces. It stays in history."""

@@ -66,10 +66,9 @@ class Extraction:
             with only_reading("an extractor"):
                 given = resolve(extractor(passage))
                 proposals = [given] if isinstance(given, str | NewFact) else list(given or ())
-            bodies = [
-                remembering.checked(_about(each, passage), passage.user, self._name, self._masked) for each in proposals
-            ]
-            return [remembering.remember(self._reader, self._writer, self._ledgers, body, None) for body in bodies]
+            bodies = [remembering.checked(_about(each, passage), passage.user, self._name) for each in proposals]
+            parts = self._reader, self._writer, self._ledgers, self._masked
+            return [remembering.remember(*parts, body, None) for body in bodies]
         except StoreError:
             raise
         except Exception as error:

@@ -41,7 +41,7 @@ class Remembered(Struct, frozen=True, kw_only=True):
     similar: list[Fact]
 
 
-def checked(new: NewFact, user: str | None, conversation: str | None, masked: Callable[[str], str]) -> FactStated:
+def checked(new: NewFact, user: str | None, conversation: str | None) -> FactStated:
     if new.kind not in KINDS:
         raise InvalidInput(f"{new.kind!r:.60} is no kind of fact. Nothing was written; use: {', '.join(KINDS)}.")
     weight = new.importance
@@ -52,8 +52,8 @@ def checked(new: NewFact, user: str | None, conversation: str | None, masked: Ca
         raise InvalidInput("A fact must expire after the time from which it holds. Nothing was written.")
     return FactStated(
         user=check_optional_name(user, "user"),
-        text=masked(check_note(new.text, "fact")),
-        topic=None if new.topic is None else masked(check_note(check_name(new.topic, "topic"), "topic")),
+        text=check_note(new.text, "fact"),
+        topic=None if new.topic is None else check_note(check_name(new.topic, "topic"), "topic"),
         kind=new.kind,
         importance=None if weight is None else float(weight),
         sources=_seqs(new.sources, "sources"),
@@ -64,7 +64,11 @@ def checked(new: NewFact, user: str | None, conversation: str | None, masked: Ca
     )
 
 
-def remember(reader: Reader, writer: Writer, ledgers: Ledgers, new: FactStated, key: str | None) -> Remembered:
+def remember(
+    reader: Reader, writer: Writer, ledgers: Ledgers, masked: Callable[[str], str], given: FactStated, key: str | None
+) -> Remembered:
+    """It is compared as it will be stored, but written as given, so that the writer can note a secret or refuse it."""
+    new = replace(given, text=masked(given.text), topic=given.topic and masked(given.topic))
     stream = writer.stream_of(new)
 
     def once() -> Remembered:
@@ -78,7 +82,10 @@ def remember(reader: Reader, writer: Writer, ledgers: Ledgers, new: FactStated, 
                 return _result(book, decision.repeats, False, [], now)
             # An erasure since the sources were read would have missed this fact.
             expected = {stream: book.version, reader.stream_id("erased", WHOLE_LOG): book.erasures}
-            batch = writer.prepare(decision.bodies, key, expected)
+            first, *rest = decision.bodies
+            if isinstance(first, FactStated):
+                first = replace(first, text=given.text, topic=given.topic)
+            batch = writer.prepare([first, *rest], key, expected)
             outcome = writer.submit([batch])[0]
             if isinstance(outcome, Duplicate) and key and (earlier := _under_key(reader, writer, book, new, key)):
                 return earlier
