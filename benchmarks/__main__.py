@@ -2,7 +2,18 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import appends, conversations, imports, masking, postgres, recovery, scale, startup
+from benchmarks import (
+    appends,
+    conversations,
+    imports,
+    masking,
+    postgres,
+    recall,
+    recall_scale,
+    recovery,
+    scale,
+    startup,
+)
 from benchmarks.measuring import Benchmark, Settings
 
 BENCHMARKS: dict[str, Benchmark] = {
@@ -14,6 +25,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "imports": imports.run,
     "masking": masking.run,
     "recovery": recovery.run,
+    "recall": recall.run,
+    "recall-scale": recall_scale.run,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints medians, with quartiles.")

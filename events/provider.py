@@ -25,8 +25,8 @@ _TENANT_PREFIX = re.compile(f"({TENANT_PATTERN})::")
 class Receipt(Struct, frozen=True):
     """A provider's own record of one thing that it did.
 
-    `arguments` use the effect's parameter names. `record` lets the reconciler file an effect that
-    the log has never heard of under its business record.
+    `arguments` use the effect's parameter names. `record` and `tool`, the effect's name, let the
+    reconciler file an effect that the log has never heard of.
     """
 
     key: str
@@ -34,6 +34,7 @@ class Receipt(Struct, frozen=True):
     arguments: dict[str, Any] | None = None
     result: Any = None
     record: str | None = None
+    tool: str | None = None
 
 
 Receipts = Receipt | Iterable[Receipt] | AsyncIterable[Receipt] | None
@@ -170,8 +171,9 @@ def _checked(receipt: object) -> Receipt:
         arguments=salvage(_as_numbers(receipt.arguments)),
         result=salvage(receipt.result),
         record=check_optional_name(receipt.record, "receipt's record"),
+        tool=check_optional_name(receipt.tool, "receipt's tool"),
     )
 
 
 def _with_key(receipt: Receipt, key: str) -> Receipt:
-    return Receipt(key, receipt.id, receipt.arguments, receipt.result, receipt.record)
+    return Receipt(key, receipt.id, receipt.arguments, receipt.result, receipt.record, receipt.tool)

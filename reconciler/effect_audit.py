@@ -88,7 +88,7 @@ class EffectAudit:
         if snapshot.status != "succeeded" and receipts:
             # Workers go on while we ask, so the log may have caught up with the provider by now.
             current, version = folded.read()
-            state = current or replace(snapshot, record=receipts[0].record)
+            state = current or replace(snapshot, record=receipts[0].record, tool=receipts[0].tool)
         if state.provider != survey.name:
             message = f"{survey.name} has performed {state.key!r}, a key that the log has for {state.provider}."
             self.findings.append(effect_checks.about(state, Kind.UNAPPROVED_EFFECT, receipts, message))

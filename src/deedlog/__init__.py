@@ -61,6 +61,11 @@ from deedlog.memory.restoring import restore
 from deedlog.memory.run import Run
 from deedlog.projections.business import RecordState
 from deedlog.projections.custom import View
+from deedlog.projections.facts import Fact
+from deedlog.recall.extracting import ExtractorFailed
+from deedlog.recall.local_embedder import LocalEmbedder
+from deedlog.recall.remote_embedder import OpenAIEmbedder
+from deedlog.recall.settings import Embedder, IndexPolicy, NewFact, Passage, Recall
 from deedlog.reconciler.findings import Finding, Report
 from deedlog.reconciler.mirror import Mirror
 
@@ -79,28 +84,37 @@ __all__ = [
     "EffectForbidden",
     "EffectHeld",
     "EffectInProgress",
+    "Embedder",
     "Erased",
     "ErasureUnfinished",
     "Event",
+    "ExtractorFailed",
+    "Fact",
     "Finding",
+    "IndexPolicy",
     "InvalidCursor",
     "InvalidInput",
     "KeyConflict",
     "LeaseHeld",
     "LimitExceeded",
+    "LocalEmbedder",
     "Memory",
     "Mirror",
     "MissingExtra",
+    "NewFact",
     "NewMessage",
     "NewNote",
     "NewerFormat",
     "NotAStore",
     "NotFound",
     "NotPerformed",
+    "OpenAIEmbedder",
     "OutcomeUnknown",
+    "Passage",
     "Provider",
     "ProviderUnavailable",
     "ReadOnly",
+    "Recall",
     "Receipt",
     "RecordState",
     "ReplyClosed",

@@ -384,3 +384,20 @@ def test_importing_again_brings_nothing_back(place, mem, tmp_path):
         mem.forget(conversation=each.id)
     report = import_paths([path], lambda: mem)
     assert (report.added, report.withheld_count, place.files_holding("okapi")) == (0, 2, [])
+
+
+def test_a_users_conversation_takes_the_runs_that_began_before_it_had_an_owner(place, mem, billing):
+    (run := mem.run("r", conversation="c")).step("search", lambda: "okapi")
+    mem.conversation("c", user="u").append(said("hi"))
+    run.call(billing.refund(), order="okapi", cents=1)
+    mem.forget(user="u")
+    assert place.files_holding("okapi") == []
+
+
+def test_a_conversation_that_loses_its_only_message_keeps_its_owner(place, mem):
+    mem.forget(seq=mem.conversation("c", user=USER).append(said("a")).seq)
+    with pytest.raises(deedlog.WrongUser):
+        mem.conversation("c", user="v").append(said("mine now"))
+    mem.conversation("c").append(said("okapi"))
+    mem.forget(user=USER)
+    assert place.files_holding("okapi") == place.files_holding(USER) == []

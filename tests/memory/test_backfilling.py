@@ -10,7 +10,10 @@ from tests.support.world import ask, said
 def test_a_refund_that_the_log_lost_ends_with_the_ticket_repaired_and_a_standing_finding(store, tmp_path, billing):
     tickets = {"order-1842": "open"}
     mirror = deedlog.Mirror(
-        "tickets", expected=lambda r: "refunded" if r.succeeded() else None, read=tickets.get, write=tickets.__setitem__
+        "tickets",
+        expected=lambda r: "refunded" if r.succeeded("refund") else None,
+        read=tickets.get,
+        write=tickets.__setitem__,
     )
     refund, app = billing.refund(approval=True), [billing.provider(), mirror]
     with deedlog.open(store) as mem:

@@ -155,7 +155,7 @@ def test_a_witness_that_comes_after_a_restore_cannot_vouch_for_it(lost_in_a_rest
     with lost_in_a_restore() as mem:
         pay(mem, billing.refund(BLIND))
     with opened(witness) as mem, pytest.raises(deedlog.EffectHeld, match="neither a witness"):
-        pay(mem, billing.refund(BLIND))
+        pay(mem, billing.refund(BLIND), order=7)
 
 
 def test_effects_wait_for_the_witness_and_appends_do_not(opened, witness, billing):
@@ -293,3 +293,65 @@ def test_an_honoured_key_vouches_only_while_it_lasts(lost_in_a_restore, opened, 
     with opened() as mem, pytest.raises(deedlog.EffectHeld) if is_held else nullcontext():
         pay(mem, refund)
     assert billing.paid == [4800]
+
+
+@pytest.mark.parametrize("fault", ["retired unawares", "put back"])
+def test_a_witness_that_missed_an_attempt_does_not_vouch(store, opened, witness, tmp_path, billing, fault):
+    with opened(witness) as mem:
+        mem.backup(tmp_path / "backup")
+    shutil.copy(witness, tmp_path / "old")
+    with opened(witness if fault == "put back" else None) as mem:
+        assert fault == "put back" or not mem.retire_witness(**OPERATOR)
+        pay(mem, billing.refund(BLIND))
+    shutil.copy(tmp_path / "old", witness)
+    assert not deedlog.restore(tmp_path / "backup", store, replace=True, witness=witness)[0].is_witnessed
+    with opened(witness if fault == "put back" else None) as mem:
+        mem.release(**OPERATOR)  # The replaced store knew of the attempt, so this does not cover it.
+        with pytest.raises(deedlog.EffectHeld):
+            pay(mem, billing.refund(BLIND))
+
+
+@pytest.mark.parametrize("has_witness", [True, False])
+def test_a_refund_that_was_forgotten_in_the_lost_part_stays_forgotten(
+    place, store, opened, witness, tmp_path, billing, has_witness
+):
+    named = witness if has_witness else None
+    with opened(named) as mem:
+        mem.backup(tmp_path / "backup")
+        mem.run("r", user="u").call(billing.refund(), order="okapi", cents=1)
+        mem.forget(user="u")
+    if has_witness:
+        place.wipe()
+    deedlog.restore(tmp_path / "backup", store, replace=True, witness=named)
+    assert (deedlog.backfill(store, [billing.provider()], witness=named)[0].ok, place.files_holding("okapi")) == (
+        True,
+        [],
+    )
+    with opened(named) as mem, pytest.raises(deedlog.Erased):
+        mem.run("again").call(billing.refund(), order="okapi", cents=1)
+
+
+def test_an_erasure_that_is_applied_again_spares_what_came_after_it(place, store, opened, witness, tmp_path, clock):
+    with opened(witness) as mem:
+        mem.conversation("old", user="u").append(said("a"))
+        mem.backup(tmp_path / "backup")
+        mem.forget(user="u")
+    place.wipe()
+    assert "was not used" in deedlog.restore(tmp_path / "backup", store, witness=tmp_path / "typo")[0].warnings[0]
+    clock.advance(days=1)
+    with opened() as mem:
+        mem.conversation("new", user="u").append(said("b"))
+    with opened(witness) as mem:
+        assert [each.id for each in mem.conversations()] == ["new"]
+
+
+def test_an_approval_that_waits_again_after_a_restore_finds_the_receipt(store, opened, tmp_path, billing):
+    refund = billing.refund(approval=True)
+    with opened() as mem:
+        approval = ask(mem.run("run-1842"), refund)
+        mem.backup(tmp_path / "backup")
+        mem.approve(approval, by="reviewer")
+        pay(mem, refund)
+    deedlog.restore(tmp_path / "backup", store, replace=True)
+    with opened() as mem:
+        assert (pay(mem, refund)["id"], billing.paid) == ("re_1", [4800])

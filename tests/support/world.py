@@ -52,7 +52,9 @@ class Billing:
         if self.is_down:
             raise ConnectionError("billing is down")
         return [
-            deedlog.Receipt(p["key"], p["id"], {"order": p["order"], "cents": p["cents"]}, p, f"order-{p['order']}")
+            deedlog.Receipt(
+                p["key"], p["id"], {"order": p["order"], "cents": p["cents"]}, p, f"order-{p['order']}", "refund"
+            )
             for p in self.payments
         ]
 

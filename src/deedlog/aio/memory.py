@@ -16,6 +16,7 @@ from deedlog.memory import opening
 from deedlog.memory.memory import Memory as Blocking
 from deedlog.memory.selection import Filters
 from deedlog.projections.custom import View
+from deedlog.recall.settings import Recall
 from deedlog.stores.opening import Location
 
 _EVENTS_PER_HOP = 256
@@ -111,6 +112,14 @@ class Memory(Twin[Blocking]):
     finish_erasures = offload(Blocking.finish_erasures)
     guards = offload(Blocking.guards)
     doctor = offload(Blocking.doctor)
+    remember = offload(Blocking.remember)
+    retract = offload(Blocking.retract)
+    recall = offload(Blocking.recall)
+    facts = offload(Blocking.facts)
+    extract = offload(Blocking.extract, calls_users_code=True)
+    index = offload(Blocking.index)
+    notes = offload(Blocking.notes)
+    export_notes = offload(Blocking.export_notes)
 
 
 def open(
@@ -124,6 +133,7 @@ def open(
     witness: Location | None = None,
     archives: Iterable[TargetLocation] = (),
     secrets: Secrets | Action | None = None,
+    recall: Recall | None = None,
 ) -> Opening[Memory]:
     """As `deedlog.open`."""
     return Opening(
@@ -138,6 +148,7 @@ def open(
                 witness=witness,
                 archives=archives,
                 secrets=secrets,
+                recall=recall,
             )
         )
     )

@@ -19,6 +19,7 @@ from deedlog.cli import (
     explaining,
     listing,
     output,
+    recalling,
     recovering,
     replaying,
     retaining,
@@ -55,6 +56,14 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "compare": branches.compare,
         "context": explaining.context,
         "why": explaining.why,
+    },
+    "Recall": {
+        "remember": recalling.remember,
+        "recall": recalling.recall,
+        "facts": recalling.facts,
+        "retract": recalling.retract,
+        "notes": recalling.notes,
+        "index": recalling.index,
     },
     "Decide": {
         "approvals": deciding.approvals,

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from deedlog.cli import options, output
 from deedlog.cli.output import moment, plural, say, say_table
@@ -14,6 +15,7 @@ from deedlog.events.errors import InvalidInput
 from deedlog.events.guards import GuardCount
 from deedlog.memory import opening
 from deedlog.projections.custom import View
+from deedlog.recall.settings import Recall
 from deedlog.reconciler.findings import Finding, Kind, Report
 
 _MOST_EVENTS_SAID = 20
@@ -40,7 +42,7 @@ def reconcile(
         output.progress_bar("Reconciling") as progress,
         redirect_stdout(sys.stderr),  # A provider that prints must not spoil --json.
     ):
-        against = (part for part in parts if not isinstance(part, View))
+        against = (part for part in parts if not isinstance(part, View | Recall))
         report = mem.reconcile(*against, repair=repair, since=start, archives=archives, progress=progress)
     output.say_json(report) if json else say_report(report, app)
     raise typer.Exit(not report.ok)
@@ -103,6 +105,7 @@ def _say_guards(counts: list[GuardCount]) -> None:
 
 
 def doctor(
+    probe: Annotated[bool, typer.Option("--probe", help="Call each outside dependency.")] = False,
     app: options.App = None,
     witness: options.Witness = None,
     store: options.Store = options.STORE,
@@ -111,7 +114,7 @@ def doctor(
 ) -> None:
     """Show versions, settings, view lag, waiting approvals and unknown effects."""
     with options.reading(store, tenant, app=app, witness=witness) as mem:
-        found = mem.doctor()
+        found = mem.doctor(probe=probe)
     if json:
         output.say_json(found)
     else:
@@ -122,6 +125,11 @@ def doctor(
             **found.versions,
             **found.database,
             "view_lag": ", ".join(f"{view} {lag:,}" for view, lag in found.view_lag.items()),
+            **{f"search_{name}": value for name, value in asdict(found.search).items() if value is not None},
+            **{
+                each.name: f"{each.location}: {({True: 'works', False: 'FAILS', None: 'not probed'})[each.ok]}"
+                for each in found.dependencies
+            },
             "waiting_approvals": found.waiting_approvals,
             "effects_in_progress": found.effects_in_progress,
             "unknown_effects": found.unknown_effects,

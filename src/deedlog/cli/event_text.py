@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from deedlog.cli.output import brief, compact, moment, plural, say, say_block
-from deedlog.events import bodies, custody, messages
+from deedlog.events import bodies, custody, facts, messages
 from deedlog.events.event import Event
 from deedlog.events.ranges import Ranges
 from deedlog.projections.effect import approval_id
@@ -107,6 +107,10 @@ def _detail(event: Event) -> str:
             return body.topic
         case bodies.EffectWithheld():
             return body.reason
+        case facts.FactStated():
+            return f"{body.topic}: {body.text}" if body.topic else body.text
+        case facts.FactConfirmed() | facts.FactRetired():
+            return f"fact {body.fact}"
         case bodies.Removed():
             return "(erased)"
         case custody.LogBody():

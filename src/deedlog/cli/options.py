@@ -4,6 +4,7 @@ import getpass
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Annotated
 
@@ -15,6 +16,7 @@ from deedlog.events.limits import DEFAULT_TENANT
 from deedlog.memory import opening
 from deedlog.memory.memory import Memory
 from deedlog.projections.custom import View
+from deedlog.recall.settings import Recall
 
 STORE, TENANT = ".deedlog", DEFAULT_TENANT
 
@@ -71,7 +73,11 @@ def reading(
     store: str, tenant: str, at: str | None = None, app: str | None = None, witness: str | None = None
 ) -> Iterator[Memory]:
     when = None if at is None else offset(at)
-    with opening.open(store, tenant, read_only=True, views=views_of(app, store, tenant), witness=witness) as mem:
+    given = load_app(app, store, tenant)
+    views = [each for each in given if isinstance(each, View)]
+    # A command is too short for work in the background.
+    recall = next((replace(each, background=False) for each in given if isinstance(each, Recall)), None)
+    with opening.open(store, tenant, read_only=True, views=views, witness=witness, recall=recall) as mem:
         if when is None:
             yield mem
         else:

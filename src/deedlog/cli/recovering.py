@@ -14,6 +14,7 @@ from deedlog.cli.user_app import load_app
 from deedlog.events.errors import InvalidInput
 from deedlog.memory import backfilling, backing_up, restoring
 from deedlog.memory.restoring import Restored
+from deedlog.recall.settings import Recall
 
 
 def backup(
@@ -91,7 +92,12 @@ def backfill(
     """Rebuild every view beside the live one, then reconcile with repair. After a kill it goes on where it was."""
     with output.progress_bar("Backfilling") as progress, redirect_stdout(sys.stderr):
         results = backfilling.backfill(
-            store, lambda name: load_app(app, store, name), tenant, jobs=jobs, witness=witness, progress=progress
+            store,
+            lambda name: [part for part in load_app(app, store, name) if not isinstance(part, Recall)],
+            tenant,
+            jobs=jobs,
+            witness=witness,
+            progress=progress,
         )
     for each in () if json else results:
         resumed = max((view.resumed_from for view in each.rebuilt), default=0)

@@ -11,9 +11,10 @@ from deedlog.events.provider import Provider
 from deedlog.events.reading import only_reading
 from deedlog.events.salvage import describe
 from deedlog.projections.custom import View
+from deedlog.recall.settings import Recall
 from deedlog.reconciler.mirror import Mirror
 
-Part = Provider | Mirror | View
+Part = Provider | Mirror | View | Recall
 
 
 def load_app(spec: str | None, store: str, tenant: str) -> list[Part]:
@@ -36,5 +37,7 @@ def load_app(spec: str | None, store: str, tenant: str) -> list[Part]:
         raise InvalidInput(f"--app {spec} could not be loaded ({describe(error)}).") from error
     for part in parts:
         if not isinstance(part, Part):
-            raise InvalidInput(f"--app {spec} must give Provider, Mirror and View objects, not {type(part).__name__}.")
+            raise InvalidInput(
+                f"--app {spec} must give Provider, Mirror, View and Recall objects, not {type(part).__name__}."
+            )
     return parts

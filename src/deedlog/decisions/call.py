@@ -87,6 +87,11 @@ def decide(state: EffectState | None, call: Call, facts: Facts) -> Move:
     if state.doubts:
         return _resolve_doubt(state, call, facts)
     if current and current.status == "waiting":
+        # It may have been approved and performed in a part of the log that was lost.
+        if call.provider.lookup is not None and facts.lookup is None:
+            return AskProvider()
+        if facts.lookup and facts.lookup.receipts:
+            return Note(evidence.note_receipts(state, subject_of(state), facts.lookup.receipts), Guard.EFFECT_FOUND)
         return Refuse(refusals.approval_required(current))
     return _proceed(state, call, facts)
 

@@ -46,6 +46,7 @@ class Outside:
                 {"order": each["order"], "cents": each["cents"]},
                 each,
                 f"ns-order-{each['order']}",
+                "refund",
             )
             for each in self.refunds()
         ]

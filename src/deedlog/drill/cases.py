@@ -33,6 +33,7 @@ def trials(cases: Sequence[str], repeat: int, clean: Evidence) -> Iterator[Trial
             yield replace(_vary(base, "with a witness"), has_witness=True)
             yield _vary(base, "no lookup", NO_LOOKUP)
         yield from _particular(bases[0])
+        yield from (replace(_vary(base, "resumed before the backfill"), backfills_first=False) for base in bases[1:])
 
 
 def _bases(case: str, end: Boundary) -> Iterator[Trial]:

@@ -103,7 +103,8 @@ class Eraser:
         (rewriter := Rewriter(self._courier, lambda copy: bool(copy.ranges & ranges))).run(waits=True)
         self._courier.shelves.forget()
         of_archives = list(dict.fromkeys([*rewriter.failures.values(), *filter(None, [unreadable])]))
-        steps: list[Callable[[], None]] = [self._reader.log.compact, self._scrub_views, *self._scrubbers, tell_witness]
+        # The views come last: on PostgreSQL their rewrite takes the search index's dead rows along.
+        steps: list[Callable[[], None]] = [self._reader.log.compact, *self._scrubbers, self._scrub_views, tell_witness]
         pending = [*([] if give_up else of_archives), *filter(None, map(_failure_of, steps))]
         beyond_reach = [*self._beyond_reach(rewriter.targets), *(of_archives if give_up else [])]
         if not pending:

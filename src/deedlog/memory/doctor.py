@@ -12,6 +12,7 @@ from deedlog.memory import checks
 from deedlog.memory.parts import Parts
 from deedlog.projections.effect import EFFECTS, IN_DOUBT, EffectState
 from deedlog.projections.execution import EXECUTION_VIEW
+from deedlog.recall.status import Dependency, IndexStatus, dependencies
 from deedlog.replay import inquiry
 from deedlog.replay.views import BUILT_IN
 
@@ -26,6 +27,8 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     versions: dict[str, str]
     database: dict[str, Any]
     view_lag: dict[str, int]
+    search: IndexStatus
+    dependencies: list[Dependency]
     waiting_approvals: int
     effects_in_progress: int
     unknown_effects: int
@@ -39,7 +42,7 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     warnings: list[str]
 
 
-def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[GuardCount]) -> Diagnosis:
+def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[GuardCount], probe: bool) -> Diagnosis:
     from importlib.metadata import version  # Slow to import, and needed only here.
 
     log = parts.store.log
@@ -69,6 +72,10 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
     held = parts.views.count(EXECUTION_VIEW, EFFECTS).get("held", 0)
     warnings += _of_recovery(parts, held)
     custody = parts.ledger.read().custody
+    search, outside = parts.recall.status(), dependencies(parts.recall.settings, probe=probe)
+    if search.degraded:
+        warnings.append(f"Recall is degraded. {search.degraded}")
+    warnings += (each.detail for each in outside if each.ok is False and each.detail != search.degraded)
     return Diagnosis(
         held_effects=held,
         epoch=parts.reader.head().epoch,
@@ -84,6 +91,8 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
         | {n: version(n) for n in ("deedlog", "eventsourcing", "msgspec")},
         database=database,
         view_lag=lag,
+        search=search,
+        dependencies=outside,
         waiting_approvals=waiting_approvals(),
         effects_in_progress=in_progress,
         unknown_effects=unknown,

@@ -22,6 +22,7 @@ from deedlog.events.limits import check_choices, check_name, check_note, check_o
 from deedlog.events.provider import Provider
 from deedlog.memory import backing_up
 from deedlog.memory.doctor import Diagnosis, diagnose
+from deedlog.memory.recalling import Recalling
 from deedlog.memory.retention import Retention
 from deedlog.projections.effect import Approval, EffectState
 from deedlog.projections.recovery import Rollback
@@ -35,7 +36,7 @@ from deedlog.replay.rebuild import Rebuilt, rebuild
 from deedlog.replay.views import BUILT_IN
 
 
-class Memory(Retention):
+class Memory(Retention, Recalling):
     """One tenant's log and views. Share it freely between threads; it also survives `fork`."""
 
     def __repr__(self) -> str:
@@ -186,8 +187,9 @@ class Memory(Retention):
         fired = {each.guard: each for each in self._parts.store.log.guard_counts()}
         return {guard.value: GuardCount(guard.value, 0) for guard in Guard} | fired
 
-    def doctor(self) -> Diagnosis:
-        return diagnose(self._parts, lambda: len(self.approvals()), list(self.guards().values()))
+    def doctor(self, *, probe: bool = False) -> Diagnosis:
+        """`probe` also calls each outside dependency, with nothing from the log."""
+        return diagnose(self._parts, lambda: len(self.approvals()), list(self.guards().values()), probe)
 
     def _decide(self, approval_id: str, action: verdicts.Action, by: str, reason: str | None) -> Approval:
         person, why = check_name(by, "person's name"), check_optional_note(reason, "reason")

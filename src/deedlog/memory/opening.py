@@ -15,6 +15,7 @@ from deedlog.memory.memory import Memory
 from deedlog.memory.parts import Keeping, Parts
 from deedlog.projections.custom import View, projection_of
 from deedlog.projections.projection import Projection
+from deedlog.recall.settings import Recall
 from deedlog.recovery.witness import Witness
 from deedlog.replay.ledger import Ledger
 from deedlog.replay.reader import Reader
@@ -37,6 +38,7 @@ def open(
     witness: Location | None = None,
     archives: Iterable[TargetLocation] = (),
     secrets: Secrets | Action | None = None,
+    recall: Recall | None = None,
 ) -> Memory:
     """Open one tenant of a store: a folder, ":memory:" or a postgresql:// URL.
 
@@ -45,6 +47,8 @@ def open(
     `secrets` is the policy for credentials in content: by default DEEDLOG_SECRETS, or else "mask".
     """
     projections = _projections(views)
+    if not isinstance(recall, Recall | None):
+        raise InvalidInput(f"recall takes a deedlog.Recall, not {type(recall).__name__}.")
     mode: Mode = "read" if read_only else "create" if create else "write"
     masker = Masker(_policy(secrets))
     watcher = open_witness(witness, check_tenant(tenant), store)
@@ -54,7 +58,13 @@ def open(
         opened = opening.open_store(store, tenant, mode, None if clock is None else lambda: to_us(clock()))
         on_failure.callback(opened.close)
         parts = assemble(
-            opened, may_write=not read_only, projections=projections, witness=watcher, archives=archives, masker=masker
+            opened,
+            may_write=not read_only,
+            projections=projections,
+            witness=watcher,
+            archives=archives,
+            masker=masker,
+            recall=recall,
         )
         if watcher:
             watching.start(parts, watcher)
@@ -70,13 +80,19 @@ def assemble(
     witness: Witness | None = None,
     archives: Iterable[TargetLocation] = (),
     masker: Masker | None = None,
+    recall: Recall | None = None,
 ) -> Parts:
     named: list[TargetLocation] = [archives] if isinstance(archives, str | os.PathLike) else list(archives)
     named += [line for line in os.environ.get("DEEDLOG_ARCHIVES", "").splitlines() if line.strip()]
     keeping = Keeping(Ledger(store.log), Shelves(named), witness, masker or Masker(Secrets()))
     log = WholeLog(store.log, keeping.ledger, keeping.shelves.fetch)
     return Parts(
-        store, Reader(log, bare=store.log), Writer(log, keeping.masker) if may_write else None, projections, keeping
+        store,
+        Reader(log, bare=store.log),
+        Writer(log, keeping.masker) if may_write else None,
+        projections,
+        keeping,
+        recall,
     )
 
 

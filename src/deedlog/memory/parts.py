@@ -16,6 +16,8 @@ from deedlog.events.errors import DeedlogError, ReadOnly, StoreError, WitnessUna
 from deedlog.events.guards import Guard
 from deedlog.masking.masker import Masker
 from deedlog.projections.projection import Projection
+from deedlog.recall.service import RecallService
+from deedlog.recall.settings import Recall
 from deedlog.recovery.heartbeat import Heartbeat
 from deedlog.recovery.vigil import Vigil
 from deedlog.recovery.witness import Witness
@@ -44,7 +46,13 @@ class Keeping:
 
 class Parts:
     def __init__(
-        self, store: Store, reader: Reader, writer: Writer | None, projections: Sequence[Projection], keeping: Keeping
+        self,
+        store: Store,
+        reader: Reader,
+        writer: Writer | None,
+        projections: Sequence[Projection],
+        keeping: Keeping,
+        recall: Recall | RecallService | None = None,
     ) -> None:
         self.store = store
         self.reader = reader
@@ -55,9 +63,12 @@ class Parts:
         self._keeping = keeping
         self._writer = writer
         self._calls: list[tuple[int, int]] = []
+        if not isinstance(recall, RecallService):
+            recall = RecallService(store, reader, recall or Recall(), self.masked, self._count_repair)
+        self.recall = recall
 
     def at(self, offset: Offset) -> "Parts":
-        return Parts(self.store, self.reader.at(offset), None, self.projections, self._keeping)
+        return Parts(self.store, self.reader.at(offset), None, self.projections, self._keeping, self.recall)
 
     @cached_property
     def live_reader(self) -> Reader:
@@ -73,7 +84,7 @@ class Parts:
 
     @cached_property
     def eraser(self) -> Eraser:
-        return Eraser(self.courier, self.vigil, self.store.views, [])
+        return Eraser(self.courier, self.vigil, self.store.views, [self._scrub_search])
 
     def masked(self, value: T) -> T:
         """As it would be stored, for comparing with what is."""
@@ -125,6 +136,7 @@ class Parts:
             if heartbeat := self.heartbeat:
                 self.heartbeat = None
                 heartbeat.stop()
+            self.recall.close()
             with suppress(DeedlogError):  # Views are only a cache, and the log is safe.
                 self._leave_views_current()
         finally:
@@ -148,6 +160,10 @@ class Parts:
     def _leave_views_current(self) -> None:
         if self.has_written and max(self.stored_views.lag(BUILT_IN).values()) <= _MOST_LAG_TO_CLEAR_ON_CLOSE:
             self.stored_views.catch_up(BUILT_IN)
+
+    def _scrub_search(self) -> None:
+        if left := self.recall.scrub():
+            raise StoreError(" ".join(left))
 
     def _lost_seq_in_views(self) -> int | None:
         try:

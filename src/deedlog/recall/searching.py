@@ -36,7 +36,7 @@ class Request(Struct, frozen=True, kw_only=True):
 
 def now_of(reader: Reader) -> datetime:
     """In a replay it is the time of the last event, so that the answer does not change with the day."""
-    last = None if reader.is_live else reader.entry(reader.upto)
+    last = None if reader.is_live else reader.envelope(reader.upto)
     return from_us(last.time_us) if last else reader.now()
 
 

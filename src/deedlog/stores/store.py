@@ -5,6 +5,7 @@ from typing import Literal
 from deedlog.events.envelope import Head
 from deedlog.events.errors import StoreNotFound, StoreUnavailable
 from deedlog.events.ports import Log, Presence, ViewStore
+from deedlog.events.search import SearchIndex
 
 # "create" makes the store and the tenant if need be; the others need both to be there.
 Mode = Literal["create", "write", "read"]
@@ -21,8 +22,12 @@ class Store:
     views_access: Literal["write", "read", "none"]
     presence: Presence
     scratch_views: Callable[[], ViewStore]
+    # `views_access` holds for the search index too.
+    search: SearchIndex
+    scratch_search: Callable[[], SearchIndex]
 
     def close(self) -> None:
+        self.search.close()
         self.views.close()
         self.log.close()
 

@@ -13,9 +13,11 @@ from deedlog.stores.postgres import failures, schema, staging
 from deedlog.stores.postgres.address import Address
 from deedlog.stores.postgres.log import PostgresLog
 from deedlog.stores.postgres.notebook import PostgresNotebook
+from deedlog.stores.postgres.search import PostgresSearch
 from deedlog.stores.postgres.server import Connection, Server, connect, is_behind_pooler
 from deedlog.stores.postgres.views import PostgresViews
 from deedlog.stores.presence import host_presence
+from deedlog.stores.sqlite.search import SqliteSearch
 from deedlog.stores.sqlite.views import SqliteViews
 from deedlog.stores.store import Mode, Staging, Store, not_found
 
@@ -46,7 +48,10 @@ def open_database(
         may_update_views = connection.execute(_MAY_UPDATE_VIEWS).fetchone() == (True,)
         server = Server(address, behind_pooler=is_behind_pooler(connection))
     log, views = PostgresLog(server, tenant, tenant_id, identity, clock), PostgresViews(server, tenant_id)
-    return Store(address.label, log, views, "write" if may_update_views else "read", host_presence(), SqliteViews)
+    return Store(
+        address.label, log, views, "write" if may_update_views else "read", host_presence(), SqliteViews,
+        PostgresSearch(server, tenant_id), SqliteSearch,
+    )  # fmt: skip
 
 
 @contextmanager

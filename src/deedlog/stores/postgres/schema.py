@@ -21,6 +21,11 @@ PROTECTIONS = (
     "heads_refuse_delete",
 )
 
+_DERIVED = {
+    "views.sql": {"views", "rows"},
+    "search.sql": {"search_state", "search_owners", "search_documents", "search_vectors"},
+}
+
 # The catalogs are queried, since to_regclass may answer from a cache that predates another's commit.
 _TABLES = "SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = %s"
 
@@ -70,13 +75,18 @@ def migrate(connection: Connection, address: Address) -> None:
 
 def make_views(connection: Connection) -> None:
     """Call it inside a transaction. It needs no rights if the tables are there."""
-    if not _has_views(connection):
-        _lock(connection)
-        _make_schema(connection, "deedlog_views")
-        if not _has_views(connection):
-            # Checkpoints without their rows, or rows without checkpoints, would be wrong views.
-            connection.execute("DROP TABLE IF EXISTS deedlog_views.views, deedlog_views.rows")
-            connection.execute(_sql("views.sql"))
+    for script, tables in _DERIVED.items():
+        if not _has_tables(connection, tables):
+            _lock(connection)
+            _make_schema(connection, "deedlog_views")
+            if not _has_tables(connection, tables):
+                # Checkpoints without their rows, or rows without checkpoints, would be wrong views.
+                connection.execute(f"DROP TABLE IF EXISTS {', '.join(f'deedlog_views.{name}' for name in tables)}")
+                connection.execute(_sql(script))
+
+
+def _has_tables(connection: Connection, tables: set[str]) -> bool:
+    return {name for (name,) in connection.execute(_TABLES, ("deedlog_views",))} >= tables
 
 
 def make_table(connection: Connection, schema: str, table: str, definition: str) -> None:
@@ -85,10 +95,6 @@ def make_table(connection: Connection, schema: str, table: str, definition: str)
         _make_schema(connection, schema)
         if (table,) not in connection.execute(_TABLES, (schema,)).fetchall():
             connection.execute(definition)
-
-
-def _has_views(connection: Connection) -> bool:
-    return {name for (name,) in connection.execute(_TABLES, ("deedlog_views",))} >= {"views", "rows"}
 
 
 def _lock(connection: Connection) -> None:

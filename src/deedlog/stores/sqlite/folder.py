@@ -16,6 +16,7 @@ from deedlog.stores.presence import FilePresence, host_presence
 from deedlog.stores.sqlite import failures, files, schema
 from deedlog.stores.sqlite.database import Database, connect
 from deedlog.stores.sqlite.log import SqliteLog
+from deedlog.stores.sqlite.search import SqliteSearch
 from deedlog.stores.sqlite.turnstile import Turnstile
 from deedlog.stores.sqlite.views import SqliteViews
 from deedlog.stores.store import Mode, Store, not_found
@@ -54,7 +55,10 @@ def open_folder(
     keeps_views = writable and (mode != "read" or path.stat().st_uid == os.geteuid())
     views = SqliteViews(folder / f"{stem}.views.db" if keeps_views else None)
     presence = FilePresence(folder / f"{stem}.callers")
-    return Store(str(folder), log, views, "write" if keeps_views else "none", presence, SqliteViews)
+    search = SqliteSearch(folder / f"{stem}.search.db" if keeps_views else None)
+    return Store(
+        str(folder), log, views, "write" if keeps_views else "none", presence, SqliteViews, search, SqliteSearch
+    )
 
 
 def log_path(folder: Path, tenant: str) -> Path:
@@ -80,7 +84,7 @@ def open_in_memory(tenant: str, clock: MicrosecondClock | None) -> Store:
     database = Database(partial(connect, ":memory:", _PRAGMAS), partial(failures.of_log, ":memory:"), has_file=False)
     database.writer.use(schema.create, tenant, Identity.generate())
     log = SqliteLog(database, None, Turnstile(None), tenant, clock or system_us)
-    return Store(":memory:", log, SqliteViews(), "write", host_presence(), SqliteViews)
+    return Store(":memory:", log, SqliteViews(), "write", host_presence(), SqliteViews, SqliteSearch(), SqliteSearch)
 
 
 def tenants(folder: Path) -> list[str]:
