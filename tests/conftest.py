@@ -21,7 +21,18 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path):
-    for name in ("STORE", "TENANT", "APP", "DEBUG", "WITNESS", "ARCHIVES", "SECRETS", "SIGNING_KEY", "ARCHIVE_TIMEOUT"):
+    for name in (
+        "STORE",
+        "TENANT",
+        "APP",
+        "DEBUG",
+        "WITNESS",
+        "ARCHIVES",
+        "SECRETS",
+        "USER",
+        "SIGNING_KEY",
+        "ARCHIVE_TIMEOUT",
+    ):
         monkeypatch.delenv(f"DEEDLOG_{name}", raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("DEEDLOG_CALLERS", str(tmp_path / "callers"))

@@ -12,21 +12,21 @@ import pytest
 import deedlog
 from tests.support.world import Billing, said
 
-OPS = dict(
-    append=8,
-    fork=2,
-    summarize=2,
-    stream=2,
-    effect=4,
-    archive=4,
-    unarchive=1,
-    hold=1,
-    forget=4,
-    backup=3,
-    restore=3,
-    copy=1,
-    rollback=1,
-)
+OPS = {
+    "append": 8,
+    "fork": 2,
+    "summarize": 2,
+    "stream": 2,
+    "effect": 4,
+    "archive": 4,
+    "unarchive": 1,
+    "hold": 1,
+    "forget": 4,
+    "backup": 3,
+    "restore": 3,
+    "copy": 1,
+    "rollback": 1,
+}
 
 
 class Walk:
@@ -78,6 +78,7 @@ class Walk:
             self.mem.conversation(chat).fork(new := self.name("chat"))
             self.owner[new], self.chats[new] = self.owner[chat], (self.mem.head, self.words(chat))
             return chat, new
+        return None
 
     def summarize(self):
         if (chat := self.pick()) and (words := self.words(chat)):
@@ -86,12 +87,14 @@ class Walk:
             seq = conversation.summarize(word := self.name("sum"), last=self.live[words[-1]]).seq
             conversation.context(1000)
             return self.add(word, chat, seq, tuple(words))
+        return None
 
     def stream(self):
         if (chat := self.pick()) and self.words(chat):
             with self.mem.conversation(chat).stream(self.name("reply")) as reply:
                 reply.write(word := self.name("word"))
             return self.add(word, chat, self.mem.conversation(chat).page(limit=1, from_end=True).items[0].seq)
+        return None
 
     def effect(self):
         if chat := self.pick():
@@ -101,10 +104,11 @@ class Walk:
                 run.call(self.refund, order=order, cents=1)
                 run.complete()
             return chat, order
+        return None
 
     def archive(self):
         chat = self.pick() if self.rng.random() < 0.4 else None
-        how = dict(conversation=chat, older_than=timedelta(0), purge=self.rng.random() < 0.7)
+        how = {"conversation": chat, "older_than": timedelta(0), "purge": self.rng.random() < 0.7}
         self.mem.archive(self.root / (to := self.rng.choice(["cold1", "cold1", "cold2"])), **how)
         return to, chat, how["purge"]
 
@@ -115,6 +119,7 @@ class Walk:
         if chat := self.pick():
             self.rng.choice([self.mem.hold, self.mem.lift_hold])(chat, by="counsel")
             return chat
+        return None
 
     def forget(self):
         if not (chat := self.pick()):
@@ -124,12 +129,12 @@ class Walk:
             if not self.words(chat):
                 return None
             words = {self.rng.choice(self.words(chat))}
-            what = dict(seq=self.live[min(words)])
+            what = {"seq": self.live[min(words)]}
         elif roll < 0.85:
-            what, chats = dict(conversation=chat), {chat}
+            what, chats = {"conversation": chat}, {chat}
         else:
             user = self.owner[chat]
-            what, chats, words = dict(user=user), {c for c in self.owner if self.owner[c] == user}, {user}
+            what, chats, words = {"user": user}, {c for c in self.owner if self.owner[c] == user}, {user}
             self.users = [u for u in self.users if u != user] + [self.name("user")]
         self.trace.append(("forgetting", what))
         assert self.mem.forget(**what).complete
@@ -229,7 +234,7 @@ class Walk:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [8, 17, 21])
+@pytest.mark.parametrize("seed", [7, 8, 17, 21])
 def test_nothing_is_lost_repeated_or_left_behind(seed, tmp_path):
     walk = Walk(seed, tmp_path)
     try:

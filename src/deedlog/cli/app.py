@@ -23,6 +23,7 @@ from deedlog.cli import (
     recovering,
     replaying,
     retaining,
+    serving,
     showing,
     signing,
     transfer,
@@ -88,6 +89,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "retire-witness": recovering.retire_witness,
         "drill": drilling.drill,
     },
+    "Serve": {"mcp": serving.mcp},
     "For auditors": {"keygen": signing.keygen, "sign": signing.sign, "evidence": signing.evidence},
     "Archive and erase": {
         "archive": retaining.archive,

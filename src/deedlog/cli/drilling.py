@@ -12,6 +12,7 @@ def drill(
     out: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where to write scorecards and evidence.")] = None,
     case: Annotated[list[str] | None, typer.Option(metavar="A..F", help="Only this case; may be repeated.")] = None,
     repeat: Annotated[int, typer.Option(metavar="N", help="Runs of each case with each kind of billing.")] = 3,
+    framework: Annotated[str, typer.Option(help="Write the agent on langgraph or openai-agents.")] = "none",
     # No environment variable, since that names the store with the real data.
     store: Annotated[
         str | None, typer.Option(metavar="URL", help="A scratch PostgreSQL database; it gains a tenant for each trial.")
@@ -34,8 +35,9 @@ def drill(
         raise typer.Exit(not _check(check, public_key, json))
     if out is None or public_key is not None:
         raise InvalidInput("Give --out FOLDER to run the drill, or --check FOLDER [--public-key KEY] to check one.")
-    from deedlog.drill import northstar
+    from deedlog.drill import frameworks, northstar
 
+    workflow, version = frameworks.agent_on(framework)
     with output.progress_bar("Drilling") as progress:
         result = northstar.run(
             out,
@@ -45,6 +47,8 @@ def drill(
             key=key,
             owner=owner,
             require=require or (),
+            workflow=workflow,
+            framework=version,
             progress=progress,
         )
     if json:

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from deedlog.drill.systems import BillingClient, Form, Tickets
-from deedlog.effects.effect import effect
+from deedlog.effects.effect import Effect, effect
 from deedlog.events.errors import Denied
 from deedlog.events.provider import Provider
 from deedlog.memory.memory import Memory
 
 ORDER, REFUND_CENTS, ADJUSTMENT_CENTS = 1842, 4800, 1200
 CONVERSATION, RUN, RECORD, KEY = "ns-conv-1842", "cancel-1842", "ns-order-1842", "ns-order-1842-refund-v1"
-TICKET_STEP = "update-ticket"
+TICKET_STEP, USER = "update-ticket", "cust-7"
+REQUEST = f"Please cancel order {ORDER}, and refund the shipping too."
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Desk:
     form: Form
 
 
-def cancel_order(mem: Memory, desk: Desk) -> None:
+def effects(desk: Desk) -> tuple[Effect, Effect]:
     @effect(desk.billing, key="ns-order-{order}-refund-v1", record="ns-order-{order}", approval=True)
     def refund(order: int, cents: int, *, key: str) -> dict[str, Any]:
         return desk.client.pay(key, order, cents)
@@ -31,17 +32,26 @@ def cancel_order(mem: Memory, desk: Desk) -> None:
     def adjustment(order: int, cents: int, *, key: str) -> dict[str, Any]:
         return desk.client.pay(key, order, cents)
 
-    chat = mem.conversation(CONVERSATION, user="cust-7")
-    chat.append({"role": "user", "content": f"Please cancel order {ORDER}, and refund the shipping too."}, key="msg-1")
+    return refund, adjustment
+
+
+def reply(paid: dict[str, Any], *, has_shipping: bool) -> str:
+    shipping = "So is the shipping." if has_shipping else "The shipping cannot be refunded."
+    return f"Order {ORDER} is cancelled, and ${paid['cents'] / 100:.2f} is refunded ({paid['id']}). {shipping}"
+
+
+def cancel_order(mem: Memory, desk: Desk) -> None:
+    refund, adjustment = effects(desk)
+    chat = mem.conversation(CONVERSATION, user=USER)
+    chat.append({"role": "user", "content": REQUEST}, key="msg-1")
     run = mem.run(RUN, conversation=CONVERSATION)
     paid = run.call(refund, order=ORDER, cents=desk.form.cents())
     run.step(TICKET_STEP, desk.tickets.set_status, RECORD, "refunded")
     try:
         run.call(adjustment, order=ORDER, cents=ADJUSTMENT_CENTS)
-        shipping = "So is the shipping."
+        has_shipping = True
     except Denied:
-        shipping = "The shipping cannot be refunded."
-    reply = f"Order {ORDER} is cancelled, and ${paid['cents'] / 100:.2f} is refunded ({paid['id']}). {shipping}"
-    chat.append({"role": "assistant", "content": reply}, key="msg-2")
+        has_shipping = False
+    chat.append({"role": "assistant", "content": reply(paid, has_shipping=has_shipping)}, key="msg-2")
     run.complete()
     chat.close()

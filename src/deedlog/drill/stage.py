@@ -9,7 +9,7 @@ from deedlog.drill import agent
 from deedlog.drill.agent import KEY, RECORD, REFUND_CENTS, Desk
 from deedlog.drill.billing_server import Books, serving
 from deedlog.drill.systems import BillingClient, Form, Tickets, receipt_of
-from deedlog.events import bodies
+from deedlog.events import bodies, messages
 from deedlog.events.errors import DeedlogError
 from deedlog.events.event import Event
 from deedlog.events.provider import Provider
@@ -91,5 +91,9 @@ def _trace(events: list[Event]) -> dict[str, int]:
     }
     return {name: sum(isinstance(body, kind) for body in of_refund) for name, kind in kinds.items()} | {
         "state_change": sum(isinstance(b, bodies.StepCompleted) and b.step == agent.TICKET_STEP for b in found),
-        "final_reply": sum(isinstance(b, bodies.MessageAdded) and b.message.get("role") == "assistant" for b in found),
+        "final_reply": sum(_is_reply(b.message) for b in found if isinstance(b, bodies.MessageAdded)),
     }
+
+
+def _is_reply(message: messages.Message) -> bool:
+    return message.get("role") == "assistant" and not messages.calls(message)

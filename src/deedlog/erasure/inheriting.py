@@ -64,6 +64,10 @@ def archives(own: Custody, other: Custody, shared: int) -> Iterator[bodies.Archi
 
     Rewritings need none: either twin's name finds the object, and this log may know of more that is in it.
     """
+    for place, copy in own.copies.items():
+        later = other.copies.get(place)
+        if copy.status == "requested" and copy.seq <= shared and (later is None or later.status != "requested"):
+            yield bodies.ArchiveFailed(target=copy.target, name=copy.name, error="It ended in the part that was lost.")
     for (target, name), copy in sorted(other.copies.items(), key=lambda item: item[1].seq):
         known = [each for twin in (name, objects.twin(name)) if (each := own.copies.get((target, twin)))]
         ranges = copy.ranges.between(1, shared).pairs

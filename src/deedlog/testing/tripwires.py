@@ -7,8 +7,9 @@ from typing import Any, NoReturn, TypeVar
 
 from deedlog.effects.attempt import Attempt
 from deedlog.events import codec
-from deedlog.events.bodies import Body
+from deedlog.events.bodies import Body, MessageAdded
 from deedlog.events.envelope import Batch, Committed, Outcome
+from deedlog.events.graphs import GraphCheckpointed
 from deedlog.events.ports import BodyChanges
 from deedlog.memory.memory import Memory
 from deedlog.testing.evidence import Mark
@@ -60,6 +61,8 @@ class Tripwires:
 
     def _commit(self, bodies: Sequence[Body], commit: Callable[[], T], has_written: Callable[[T], bool]) -> T:
         types, last = tuple(body.TYPE for body in bodies), bodies[-1]
+        if isinstance(last, GraphCheckpointed):  # Its message says more about where the workflow is.
+            last = next((body for body in reversed(bodies) if isinstance(body, MessageAdded)), last)
         # Not the key or the run's id, which may differ from one run to the next.
         name = getattr(last, "tool", None) or getattr(last, "step", None) or _role(last)
         with self._lock:

@@ -78,7 +78,8 @@ class _Job:
             )
         self.arguments = salvage(arguments)
         self._mem, self._thread = mem, str(given["thread_id"])
-        which = mem._parts.reader.log.identity.value_digest([self._thread, given.get("checkpoint_ns"), self.arguments])
+        # One run for the same call, from whichever branch of the thread it comes.
+        which = mem._parts.reader.log.identity.value_digest([self._thread, self.arguments])
         owner = user(config) if callable(user) else user
         self.run = mem.run(f"{effect.name}-{which[:16]}", conversation=self._thread, user=owner)
         self._asked: str | None = None

@@ -1,0 +1,61 @@
+import asyncio
+import json
+import os
+import sys
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from tests.support.world import said
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_host_remembers_corrects_and_forgets_for_one_user_only(place, store, mem):
+    theirs = mem.remember("Deploys on Nomad", user="other", topic="platform").seq
+    mem.conversation("private", user="other").append(said("I deploy on Swarm"))
+    mine = mem.conversation("c", user="me").append(said("Our staging database is called tapir \ud83d")).seq
+    command = StdioServerParameters(
+        command=sys.executable, args=["-m", "deedlog", "mcp", "--store", store, "--user", "me"], env=dict(os.environ)
+    )
+
+    async def session():
+        async with Client(command) as client:
+
+            async def call(tool, **arguments):
+                result = await client.call_tool(tool, arguments)
+                return result.content[0].text if result.is_error else json.loads(result.content[0].text)
+
+            tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+            assert set(tools) == {"remember", "recall", "correct", "forget", "history"}
+            assert not {"user", "tenant"} & {
+                name for tool in tools.values() for name in tool.input_schema["properties"]
+            }
+            assert [name for name, tool in tools.items() if tool.annotations.destructive_hint] == ["forget"]
+
+            first = await call("remember", text="We deploy on okapi", topic="platform", user="other")
+            second = await call("correct", id=first["id"], text="We deploy on Fabric")
+            found = await call("recall", query="where do we deploy?")
+            assert (found["confident"], [hit["id"] for hit in found["hits"]]) == (True, [second["id"]])
+            assert [fact["status"] for fact in (await call("history", topic="platform"))["facts"]] == [
+                "retired",
+                "current",
+            ]
+            assert not (await call("recall", query="who is on call?"))["confident"]
+
+            assert [each["id"] for each in (await call("history", conversation="c"))["messages"]] == [mine]
+            await call("correct", id=mine, text="Our staging database is called gnu")
+            hits = (await call("recall", query="staging database"))["hits"]
+            assert ("gnu" in hits[0]["text"], hits[1]["id"], hits[1]["outdated"]) == (True, mine, True)
+
+            for tool, arguments in (
+                ("forget", {"id": theirs}),
+                ("correct", {"id": theirs, "text": "x"}),
+                ("history", {"conversation": "private"}),
+            ):
+                assert "This user has no" in await call(tool, **arguments)
+            assert "Nothing was written" in await call("remember", text=" ")
+            assert (await call("forget", id=first["id"]))["erased_events"] == 1
+
+    asyncio.run(session())
+    assert (place.files_holding("okapi"), [fact.text for fact in mem.facts(user="other")]) == ([], ["Deploys on Nomad"])
