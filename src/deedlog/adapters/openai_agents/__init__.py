@@ -1,0 +1,15 @@
+"""deedlog under the OpenAI Agents SDK."""
+
+from deedlog.events.errors import MissingExtra as _MissingExtra
+
+try:
+    from agents.memory.session import await_session_mutation as _  # noqa: F401  # Older versions lack it.
+except ImportError as error:
+    raise _MissingExtra(
+        f"This adapter needs the 'openai-agents' extra ({error}). In a clone: pip install '.[openai-agents]'"
+    ) from error
+
+from deedlog.adapters.openai_agents.session import DeedlogSession
+from deedlog.adapters.openai_agents.tools import effect_tool
+
+__all__ = ["DeedlogSession", "effect_tool"]

@@ -1,0 +1,114 @@
+"""The messages of a conversation that its session shows. Nothing is cached, so nothing outlives an erasure."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from deedlog.conversations.scribe import Scribe
+from deedlog.events import items
+from deedlog.events.bodies import Body, MessageAdded
+from deedlog.events.errors import Erased
+from deedlog.events.limits import MAX_SEQ
+from deedlog.events.messages import Message, answered_ids
+from deedlog.events.ports import PAGE_EVENTS
+from deedlog.events.sessions import Hiding, SessionCompacted, SessionTrimmed
+from deedlog.replay.lineage import Lineage
+from deedlog.writer.writer import retrying
+
+
+class Shown(NamedTuple):
+    seq: int
+    message: Message
+
+
+def newest_first(lineage: Lineage, expecting: int = PAGE_EVENTS) -> Iterator[Shown]:
+    """What is hidden is jumped over, not read."""
+    events = lineage.newest_first(expecting)
+    while (event := next(events, None)) is not None:
+        if type(body := event.body) is MessageAdded:
+            yield Shown(event.seq, body.message)
+        elif isinstance(body, Hiding):
+            if (start := lineage.place(body.after)) is None:
+                return
+            events = lineage.newest_first(expecting, start)
+
+
+def newest(lineage: Lineage, limit: int | None = None) -> list[Shown]:
+    """Oldest first."""
+    count = MAX_SEQ if limit is None else min(max(limit, 0), MAX_SEQ)
+    return list(islice(newest_first(lineage, count), count))[::-1]
+
+
+def for_model(lineage: Lineage, limit: int | None) -> list[Shown]:
+    watched = Lineage(lineage.reader, lineage.name)
+    found = newest(watched, limit)
+    return without_orphans(found) if watched.skipped else found
+
+
+def without_orphans(found: Sequence[Shown]) -> list[Shown]:
+    """A model's API refuses an output whose call has been erased, and would refuse it on every later turn."""
+    calls = {str(each.message.get("call_id")) for each in found if not answered_ids(each.message)}
+    return [each for each in found if "call_id" not in each.message or str(each.message["call_id"]) in calls]
+
+
+def added(scribe: Scribe, messages: Sequence[Message], metadata: dict[str, str] | None = None) -> list[Body]:
+    name, user = scribe.lineage.name, scribe.user()
+    return [
+        MessageAdded(conversation=name, user=user, message=items.check_object(each, f"items[{i}]"), metadata=metadata)
+        for i, each in enumerate(messages)
+    ]
+
+
+def pop(scribe: Scribe) -> Message | None:
+    def once() -> Message | None:
+        expected = standing(scribe)
+        if not (last := newest(scribe.readable(), 2)):
+            return None
+        # It points at the item that is left, so that a read needs one jump however many pops there were.
+        _trim(scribe, last[0].seq if len(last) == 2 else 0, expected)
+        return last[-1].message
+
+    return retrying(once)
+
+
+def clear(scribe: Scribe) -> None:
+    def once() -> None:
+        expected = standing(scribe)
+        if newest(scribe.readable(), 1):
+            _trim(scribe, 0, expected)
+
+    retrying(once)
+
+
+def replace(
+    scribe: Scribe, tail: Sequence[Shown] | None, replacement: Sequence[Message], erasures: int | None = None
+) -> bool:
+    """In one commit. False if the session no longer ends with `tail`; None stands for whatever it holds."""
+
+    def once() -> bool:
+        reader, after = scribe.lineage.reader, 0
+        expected = standing(scribe) | {reader.erased_stream: reader.erasures()}
+        if tail is not None:
+            now = newest(scribe.readable(), len(tail) + 1)
+            if [each.seq for each in now[-len(tail) :]] != [each.seq for each in tail]:
+                return False
+            after = now[0].seq if len(now) > len(tail) else 0
+        elif erasures not in (None, expected[reader.erased_stream]) and next(scribe.lineage.erased(), None):
+            raise Erased(
+                f"The compaction of {scribe.lineage.name!r} may have been made from a message that has been erased. "
+                "Nothing was written; compact it again."
+            )
+        marker = SessionCompacted(conversation=scribe.lineage.name, user=scribe.user(), after=after)
+        scribe.writer().append([marker, *added(scribe, replacement)], expected=expected)
+        return True
+
+    return retrying(once)
+
+
+def standing(scribe: Scribe) -> dict[bytes, int]:
+    return {scribe.lineage.stream: scribe.lineage.reader.version(scribe.lineage.stream)}
+
+
+def _trim(scribe: Scribe, after: int, expected: dict[bytes, int]) -> None:
+    trimmed = SessionTrimmed(conversation=scribe.lineage.name, user=scribe.user(), after=after)
+    scribe.writer().append([trimmed], expected=expected)

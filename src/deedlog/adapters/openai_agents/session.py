@@ -1,0 +1,135 @@
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
+
+from agents import Agent, RunResult, TResponseInputItem
+from agents.memory.session import SessionABC, _CompactionSnapshot, await_session_mutation
+from agents.memory.session_settings import SessionSettings, coerce_session_settings, resolve_session_limit
+
+from deedlog import aio
+from deedlog.adapters.openai_agents import history
+from deedlog.adapters.openai_agents.driver import Driver
+from deedlog.adapters.openai_agents.saving import Saves, Unmasked
+from deedlog.aio.batcher import Batcher
+from deedlog.events import items as checks
+from deedlog.events.errors import InvalidInput
+from deedlog.events.messages import Message
+from deedlog.memory.memory import Memory
+
+T = TypeVar("T")
+
+# Checking and hashing more than this would hold up the event loop.
+_MOST_ITEMS_ON_THE_LOOP = 32
+
+# Sessions of one blocking memory share their syncs, as those of an async one do.
+_batchers: WeakKeyDictionary[Memory, Batcher] = WeakKeyDictionary()
+
+
+class DeedlogSession(SessionABC):
+    """A session whose items are the messages of the conversation `session_id`."""
+
+    def __init__(
+        self,
+        mem: Memory | aio.Memory,
+        session_id: str,
+        *,
+        user: str | None = None,
+        session_settings: SessionSettings | dict[str, Any] | None = None,
+    ) -> None:
+        if isinstance(mem, aio.Memory):
+            self._mem, self._batcher = mem._blocking, mem._batcher
+        elif isinstance(mem, Memory):
+            self._mem, self._batcher = mem, _batchers.setdefault(mem, Batcher())
+        else:
+            raise InvalidInput(f"DeedlogSession takes an open deedlog memory, not {type(mem).__name__}.")
+        self.session_id = session_id
+        self.session_settings = coerce_session_settings(session_settings or SessionSettings())
+        self._user = user
+        self._scribe = self._mem.conversation(session_id, user=user)._scribe
+        self._erasures: int | None = None  # As of the oldest read that a compaction may have been made from.
+        self._unmasked: dict[str, Unmasked] = {}
+
+    def __repr__(self) -> str:
+        return f"<deedlog session {self.session_id!r}>"
+
+    async def run(
+        self,
+        agent: Agent[Any],
+        input: str | list[TResponseInputItem] | None = None,
+        *,
+        run_id: str,
+        decisions: Mapping[str, bool] | None = None,
+        **options: Any,
+    ) -> RunResult:
+        """`Runner.run` with this session, as the deedlog run `run_id`. To resume, call it again with the same id.
+
+        It raises what `run.call` raises, ApprovalRequired above all, and may be called again after any of them.
+        `decisions` answers, by call id, for tools that need approval and are no effects. `options` go to the Runner.
+        """
+        run = self._mem.run(run_id, conversation=self.session_id, user=self._user)
+        saves = Saves(run, self._scribe, self._unmasked)
+        return await Driver(saves, run, self.session_settings, agent, input, decisions or {}, options).drive()
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        """The newest `limit` items, or all, oldest first."""
+        limit = resolve_session_limit(limit, self.session_settings)
+        if (window := self._take_history_window()) is not None:
+            window.limit = limit  # So the Runner knows to drop outputs whose calls are outside it.
+        return await asyncio.to_thread(self._read, limit)
+
+    _windowed_get_items = get_items
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        """Store all of them, or none. They are on disk when this returns."""
+        scribe, messages = self._scribe, _as_messages(items)
+        if not items:
+            return
+        if not scribe.has_begun or len(items) > _MOST_ITEMS_ON_THE_LOOP:
+            await _change(lambda: scribe.add(checks.all_checked(messages, None), None, None))
+        else:
+            batch = scribe.stage(checks.all_checked(messages, None), None, None)
+            await await_session_mutation(self._batcher.commit(scribe.writer(), batch, None))
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        """Hide the newest item, and give it. It stays in the conversation."""
+        return cast("TResponseInputItem | None", await _change(lambda: history.pop(self._scribe)))
+
+    async def clear_session(self) -> None:
+        """Hide every item. They stay in the conversation; `mem.forget` erases."""
+        await _change(lambda: history.clear(self._scribe))
+
+    # The SDK's compaction looks for these two, and without them clears the session and then adds to it.
+
+    async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
+        # The SDK drops its own copy of the history when this raises, so the next compaction reads anew.
+        erasures, self._erasures = self._erasures, None
+        return await _change(lambda: history.replace(self._scribe, None, _as_messages(items), erasures))
+
+    async def _get_compaction_snapshot(self, limit: int, **_: object) -> _CompactionSnapshot:
+        found = await asyncio.to_thread(lambda: history.newest(self._scribe.readable(), limit + 1))
+        tail = found[-limit:]
+
+        async def replace_suffix(start: int, items: list[TResponseInputItem]) -> bool:
+            old = tail[start:]
+            return bool(old) and await _change(lambda: history.replace(self._scribe, old, _as_messages(items)))
+
+        return _CompactionSnapshot(_as_items([each.message for each in tail]), len(found) <= limit, replace_suffix)
+
+    def _read(self, limit: int | None) -> list[TResponseInputItem]:
+        if self._erasures is None:
+            self._erasures = self._scribe.lineage.reader.erasures()
+        return _as_items([each.message for each in history.for_model(self._scribe.readable(), limit)])
+
+
+async def _change(work: Callable[[], T]) -> T:
+    """The SDK counts on a cancelled write being over by the time that it hears of it."""
+    return await await_session_mutation(asyncio.to_thread(work))
+
+
+def _as_items(messages: list[Message]) -> list[TResponseInputItem]:
+    return cast("list[TResponseInputItem]", messages)
+
+
+def _as_messages(items: list[TResponseInputItem]) -> list[Message]:
+    return cast("list[Message]", items)
