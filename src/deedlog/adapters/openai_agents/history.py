@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from deedlog.conversations.scribe import Scribe
 from deedlog.events import items
@@ -16,7 +17,7 @@ from deedlog.replay.lineage import Lineage
 from deedlog.writer.writer import retrying
 
 
-class Shown(NamedTuple):
+class Shown(Struct, frozen=True, gc=False):
     seq: int
     message: Message
 
