@@ -14,6 +14,7 @@ from deedlog.cli.user_app import load_app
 from deedlog.events.errors import InvalidInput
 from deedlog.memory import backfilling, backing_up, restoring
 from deedlog.memory.restoring import Restored
+from deedlog.recall.settings import Recall
 
 
 def backup(
@@ -72,6 +73,7 @@ def _in_words(result: Restored) -> Iterator[str]:
         yield f"  Later erasures applied again: {result.erasures:,}."
     if not result.knows_erasures:
         yield "  Erasures made after the backup could not be known, without a witness or the old store. Repeat any."
+    yield from (f"  {warning}" for warning in result.warnings)
     yield from (f"  An erasure is not finished: {problem}" for problem in result.pending)
     if result.is_witnessed:
         yield "  Effects that the witness saw start, and the log lacks, are held until they are accounted for."
@@ -90,7 +92,12 @@ def backfill(
     """Rebuild every view beside the live one, then reconcile with repair. After a kill it goes on where it was."""
     with output.progress_bar("Backfilling") as progress, redirect_stdout(sys.stderr):
         results = backfilling.backfill(
-            store, lambda name: load_app(app, store, name), tenant, jobs=jobs, witness=witness, progress=progress
+            store,
+            lambda name: [part for part in load_app(app, store, name) if not isinstance(part, Recall)],
+            tenant,
+            jobs=jobs,
+            witness=witness,
+            progress=progress,
         )
     for each in () if json else results:
         resumed = max((view.resumed_from for view in each.rebuilt), default=0)
@@ -133,5 +140,10 @@ def retire_witness(
 ) -> None:
     """Let effects run without the witness, because it is lost or is to be replaced."""
     with options.writing(store, tenant, witness) as mem:
-        mem.retire_witness(by=options.person(by), reason=reason)
-    output.say_json({"retired": True}) if json else say("The witness is retired. Name a new one, or none, from now on.")
+        was_told = mem.retire_witness(by=options.person(by), reason=reason)
+    if not was_told:
+        output.complain(
+            "warning: The witness could not be told. If it turns up again, destroy it: it would vouch wrongly."
+        )
+    words = "The witness is retired. Name a new one, or none, from now on."
+    output.say_json({"retired": True, "witness_told": was_told}) if json else say(words)

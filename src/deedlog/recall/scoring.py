@@ -1,0 +1,204 @@
+"""The score of a candidate: a weighted sum of signals, each from 0 to 1. docs/recall.md says what each means."""
+
+from collections.abc import Sequence
+from functools import cache
+from operator import mul
+
+from msgspec import Struct
+
+from deedlog.events.clock import from_us
+from deedlog.events.search import Document
+from deedlog.recall import documents as traits
+from deedlog.recall.candidates import Candidates
+from deedlog.recall.query import Query
+
+WEIGHTS = {
+    "words": 1.5,
+    "nearby": 4.0,
+    "phrase": 1.0,
+    "verbatim": 2.0,
+    "answers": 1.5,
+    "sitting": 1.5,
+    "speaker": 2.5,
+    "date": 5.0,
+    "form": 2.0,
+    "telling": 2.0,
+    "recency": 0.25,
+    "linked": 1.0,
+    "fact": 3.0,
+    "importance": 2.0,
+}
+# Vectors tell much of what words would, so words then count for less.
+WITH_MEANING = WEIGHTS | {
+    "words": 0.5,
+    "nearby": 3.0,
+    "answers": 0.5,
+    "sitting": 0.5,
+    "opens": 0.5,
+    "meaning": 2.5,
+    "meaning nearby": 2.5,
+}
+
+_DAY_US = 86_400_000_000
+_SAME_SITTING_US = _DAY_US // 4
+_HALF_LIFE_US = 30 * _DAY_US
+_RELATED = 0.4
+# What a word counts for in the turn so many places on. Two on is usually the same speaker.
+_NEARBY = {-2: 0.4, -1: 0.5, 1: 0.6, 2: 0.7}
+_TO_THE_ANSWER = 0.9
+
+
+# The order of a candidate's signals. Hundreds are scored and few are shown, so they are named only when asked for.
+_SIGNALS = (
+    "speaker", "date", "words", "nearby", "phrase", "verbatim", "answers", "sitting", "form", "telling", "opens",
+    "recency", "linked", "fact", "meaning", "meaning nearby",
+)  # fmt: skip
+
+
+class Scored(Struct, gc=False):
+    """`held` is the weight of the query's words that it and its neighbours hold."""
+
+    document: Document
+    signals: tuple[float, ...]
+    weights: tuple[float, ...]
+    score: float
+    held: float
+    cosine: float | None
+
+    def signal(self, name: str) -> float:
+        return self.signals[_SIGNALS.index(name)]
+
+    def why(self) -> dict[str, float]:
+        return {name: p for name, p in zip(_SIGNALS, map(mul, self.signals, self.weights), strict=True) if p}
+
+
+class _Surroundings(Struct):
+    """For each document: `held`; the question just before it, if there is one; and whether it opens a sitting."""
+
+    held: list[float]
+    asked: dict[int, int]
+    opens: set[int]
+
+
+def score(query: Query, found: Candidates) -> list[Scored]:
+    """Those that have anything to do with the query."""
+    if not (documents := found.documents):
+        return []
+    presence, strength = _matches(query, documents)
+    around = _surroundings(documents, presence)
+    most_held, newest = max(around.held) or 1, max(document.time_us for document in documents)
+    meaning = _meanings(documents, found.cosines)
+    sittings = [(d.stream, d.time_us // _DAY_US) if d.turn is not None else d.seq for d in documents]
+    best_words, best_meaning = _best_of(sittings, strength), _best_of(sittings, meaning)
+    nearness, phrase, pairs = _nearness(query, documents), b"".join(query.phrase), query.pairs
+    form = traits.TELLS_TIME * query.for_time or traits.NAMES * query.for_name
+    weights = tuple((WITH_MEANING if found.cosines else WEIGHTS).get(name, 0.0) for name in _SIGNALS)
+
+    results = []
+    for index, document in enumerate(documents):
+        near, meant = around.held[index] / most_held, meaning[index]
+        date = nearness.get(document.time_us // _DAY_US, 0.0) if nearness else 0.0
+        if not (near or date or meant):
+            continue
+        asked, own = around.asked.get(index), strength[index]
+        signals = (
+            _speaker(query, document) if query.speakers else 0.0,
+            date,
+            own,
+            near,
+            sum(map(document.terms.__contains__, pairs)) / len(pairs) if own and pairs else 0.0,
+            1.0 if own and query.is_literal and phrase in document.terms else 0.0,
+            0.0 if asked is None else strength[asked],
+            best_words.get(sittings[index], 0.0),
+            1.0 if document.traits & form else 0.0,
+            _telling(document.traits),
+            1.0 if index in around.opens else 0.0,
+            0.5 ** ((newest - document.time_us) / _HALF_LIFE_US),
+            1.0 if document.seq in found.linked else 0.0,
+            max(near, meant) if document.turn is None else 0.0,
+            meant,
+            (2 * best_meaning.get(sittings[index], 0.0) + (0 if asked is None else meaning[asked])) / 3,
+        )
+        total, cosine = sum(map(mul, signals, weights)), found.cosines.get(document.seq)
+        results.append(Scored(document, signals, weights, total, around.held[index], cosine))
+    return results
+
+
+def _surroundings(documents: list[Document], presence: list[dict[int, float]]) -> _Surroundings:
+    places = {(each.stream, each.turn): index for index, each in enumerate(documents)}
+    nearby, asked, opens = [each.copy() for each in presence], {}, set()
+    for index, document in enumerate(documents):
+        if document.turn is None:
+            continue
+        before = places.get((document.stream, document.turn - 1))
+        if before is not None and abs(documents[before].time_us - document.time_us) <= _SAME_SITTING_US:
+            if documents[before].traits & traits.ASKS:
+                asked[index] = before
+        elif before is not None or document.turn == 1:
+            opens.add(index)
+        for step, share in _NEARBY.items() if presence[index] else ():
+            other = places.get((document.stream, document.turn + step))
+            if other is not None and abs(documents[other].time_us - document.time_us) <= _SAME_SITTING_US:
+                theirs, share = nearby[other], _TO_THE_ANSWER if step == 1 and document.traits & traits.ASKS else share
+                for word, weight in presence[index].items():
+                    if weight * share > theirs.get(word, 0):
+                        theirs[word] = weight * share
+    return _Surroundings([sum(each.values()) for each in nearby], asked, opens)
+
+
+def _matches(query: Query, documents: list[Document]) -> tuple[list[dict[int, float]], list[float]]:
+    """The weight of each of the query's words in each document; and its BM25, as a share of the best."""
+    usual = sum(document.length for document in documents) / len(documents) or 1
+    presence: list[dict[int, float]] = [{} for _ in documents]
+    strength = [0.0] * len(documents)
+    for place, word in enumerate(query.words):
+        term, root, weight = word.term, word.root, word.weight
+        for index, document in [each for each in enumerate(documents) if (root or term) in each[1].terms]:
+            if times := document.terms.count(term):
+                presence[index][place] = weight
+                strength[index] += weight * 2.2 * times / (times + 1.2 * (0.6 + 0.4 * document.length / usual))
+            elif root:
+                presence[index][place] = weight * _RELATED
+                strength[index] += weight * _RELATED
+    strongest = max(strength) or 1
+    return presence, [each / strongest for each in strength]
+
+
+def _meanings(documents: list[Document], cosines: dict[int, float]) -> list[float]:
+    """Cosines from the candidates' lower quartile to their best, since each model has a range of its own."""
+    if not cosines:
+        return [0.0] * len(documents)
+    ordered = sorted(cosines.values())
+    low, usual = (ordered[len(ordered) // 4], ordered[len(ordered) // 2]) if len(ordered) >= 20 else (0.0, 0.0)
+    spread = max(ordered[-1] - low, 0.2)
+    # What still waits for its vector is neither favoured nor held back.
+    return [max(0.0, (cosines.get(document.seq, usual) - low) / spread) for document in documents]
+
+
+def _best_of(groups: Sequence[object], values: list[float]) -> dict[object, float]:
+    best: dict[object, float] = {}
+    for group, value in zip(groups, values, strict=True):
+        if value and value > best.get(group, 0):
+            best[group] = value
+    return best
+
+
+def _nearness(query: Query, documents: list[Document]) -> dict[int, float]:
+    days = {document.time_us // _DAY_US for document in documents} if query.spans else ()
+    return {day: max(span.nearness(from_us(day * _DAY_US).date()) for span in query.spans) for day in days}
+
+
+def _speaker(query: Query, document: Document) -> float:
+    """A fact has no speaker, and counts for whom it names."""
+    for place, (mark, name) in enumerate(query.speakers):
+        if (name if document.turn is None else mark) in document.terms:
+            return 0.5 if place else 1.0
+    return 0.0
+
+
+@cache
+def _telling(has: int) -> float:
+    """Something happened, it has a number or a title, and it does not end in a question."""
+    return (
+        0.25 * bool(has & traits.TELLS_TIME) + 0.4 * bool(has & traits.SPECIFIC) + 0.35 * (not has & traits.ENDS_ASKING)
+    )
