@@ -3,6 +3,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    agents_sdk,
     appends,
     conversations,
     imports,
@@ -27,6 +28,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "langgraph": langgraph.run,
     "masking": masking.run,
     "recovery": recovery.run,
+    "agents": agents_sdk.run,
     "recall": recall.run,
     "recall-scale": recall_scale.run,
 }

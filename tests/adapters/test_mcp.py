@@ -41,7 +41,7 @@ def test_a_host_remembers_corrects_and_forgets_for_one_user_only(place, store, m
                 "retired",
                 "current",
             ]
-            assert not (await call("recall", query="who is on call?"))["confident"]
+            assert not (await call("recall", query="which printer do I own?"))["confident"]
 
             assert [each["id"] for each in (await call("history", conversation="c"))["messages"]] == [mine]
             await call("correct", id=mine, text="Our staging database is called gnu")

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from deedlog.events import bodies, codec
+from deedlog.events import bodies, codec, sessions
 from deedlog.events.clock import to_us
 from deedlog.events.custody import WHOLE_LOG, HoldBody, HoldPlaced
 from deedlog.events.envelope import Entry
@@ -16,7 +16,9 @@ from deedlog.replay.reader import Progress, Reader
 
 # Content alone. Effects, approvals, forks and the events that locate an archive always stay.
 _SAID = (bodies.MessageAdded.TYPE, bodies.NoteAdded.TYPE, bodies.SummaryAdded.TYPE)
-_OF_RUNS = (bodies.StepCompleted.TYPE, bodies.RunCheckpointed.TYPE)
+_OF_AGENTS = (sessions.AgentPaused.TYPE, sessions.AgentFinished.TYPE)
+_OF_RUNS = (bodies.StepCompleted.TYPE, bodies.RunCheckpointed.TYPE, *_OF_AGENTS)
+_ENDS = (bodies.RunEnded.TYPE, sessions.AgentFinished.TYPE)
 _CONTENT = frozenset((*_SAID, *_OF_RUNS, bodies.ReplyChunk.TYPE))
 
 
@@ -41,11 +43,12 @@ class Owners:
 
     def _look_up(self, stream: bytes) -> bytes | None:
         first = next(self._reader.stream(stream, first_page=1)).body
-        name = first.conversation if isinstance(first, bodies.RunStarted | bodies.ReplyStarted) else None
+        starts = (bodies.RunStarted, bodies.ReplyStarted, sessions.AgentBegun)
+        name = first.conversation if isinstance(first, starts) else None
         return None if name is None else self._reader.stream_id("conversation", name)
 
     def _has_ended(self, run: bytes) -> bool:
-        return self._reader.log.read_stream(run, limit=1, newest_first=True)[0].type == bodies.RunEnded.TYPE
+        return self._reader.log.read_stream(run, limit=1, newest_first=True)[0].type in _ENDS
 
 
 def content(

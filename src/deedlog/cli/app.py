@@ -43,7 +43,13 @@ _UNUSABLE_INPUT = (
 )
 
 _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
-    "Start": {"demo": demo.demo, "import": transfer.import_, "export": transfer.export, "copy": copying.copy},
+    "Start": {
+        "demo": demo.demo,
+        "import": transfer.import_,
+        "export": transfer.export,
+        "copy": copying.copy,
+        "mcp": serving.mcp,
+    },
     "Read": {
         "list": listing.list_,
         "show": showing.show,
@@ -89,7 +95,6 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "retire-witness": recovering.retire_witness,
         "drill": drilling.drill,
     },
-    "Serve": {"mcp": serving.mcp},
     "For auditors": {"keygen": signing.keygen, "sign": signing.sign, "evidence": signing.evidence},
     "Archive and erase": {
         "archive": retaining.archive,

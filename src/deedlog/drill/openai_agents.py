@@ -1,12 +1,8 @@
-"""Northstar Desk's agent on the OpenAI Agents SDK, with a scripted model. Give `cancel_order` to `northstar.run`."""
+"""Northstar Desk's agent on the OpenAI Agents SDK, with a scripted model."""
 
-from deedlog.adapters.openai_agents import DeedlogSession, effect_tool  # First, to name the extra if it is missing.
-
-# isort: split
 import asyncio
 import json
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any
 
 from agents import Agent, RunConfig, function_tool, set_tracing_disabled
@@ -14,11 +10,22 @@ from agents.items import TResponseOutputItem
 from agents.testing import ModelCall, ModelStep, ScriptedModel, assistant_message, function_call
 from agents.tool_context import ToolContext
 
-from deedlog.drill.agent import ADJUSTMENT_CENTS, CONVERSATION, ORDER, RECORD, REFUND_CENTS, RUN, TICKET_STEP, Desk
-from deedlog.effects.effect import effect
+from deedlog.adapters.openai_agents import DeedlogSession, effect_tool
+from deedlog.drill.agent import (
+    ADJUSTMENT_CENTS,
+    CONVERSATION,
+    ORDER,
+    RECORD,
+    REFUND_CENTS,
+    REQUEST,
+    RUN,
+    TICKET_STEP,
+    USER,
+    Desk,
+    effects,
+    reply,
+)
 from deedlog.memory.memory import Memory
-
-FRAMEWORK = f"openai-agents {version('openai-agents')}"
 
 _CALLS: dict[str, dict[str, Any]] = {
     "refund": {"order": ORDER, "cents": REFUND_CENTS},
@@ -30,13 +37,7 @@ _CALLS: dict[str, dict[str, Any]] = {
 def cancel_order(mem: Memory, desk: Desk) -> None:
     set_tracing_disabled(True)
 
-    @effect(desk.billing, key="ns-order-{order}-refund-v1", record="ns-order-{order}", approval=True)
-    def refund(order: int, cents: int, *, key: str) -> dict[str, Any]:
-        return desk.client.pay(key, order, cents)
-
-    @effect(desk.billing, key="ns-order-{order}-adjustment-v1", record="ns-order-{order}", approval=True)
-    def adjustment(order: int, cents: int, *, key: str) -> dict[str, Any]:
-        return desk.client.pay(key, order, cents)
+    refund, adjustment = effects(desk)
 
     @function_tool(failure_error_function=None)
     def update_ticket(status: str) -> str:
@@ -56,9 +57,8 @@ def cancel_order(mem: Memory, desk: Desk) -> None:
         model=ScriptedModel([ModelStep.respond(_next_move)] * 100),
         tools=[replace(refund_tool, on_invoke_tool=refund_as_on_the_form), update_ticket, effect_tool(adjustment)],
     )
-    session = DeedlogSession(mem, CONVERSATION, user="cust-7")
-    request = f"Please cancel order {ORDER}, and refund the shipping too."
-    asyncio.run(session.run(agent, request, run_id=RUN, run_config=RunConfig(tracing_disabled=True)))
+    session = DeedlogSession(mem, CONVERSATION, user=USER)
+    asyncio.run(session.run(agent, REQUEST, run_id=RUN, run_config=RunConfig(tracing_disabled=True)))
     mem.conversation(CONVERSATION).close()
 
 
@@ -69,8 +69,5 @@ def _next_move(call: ModelCall) -> list[TResponseOutputItem]:
     for name, arguments in _CALLS.items():
         if name not in outputs:
             return [function_call(name, arguments, call_id=name)]
-    paid = json.loads(outputs["refund"])
-    is_denied = outputs["adjustment"].startswith("Denied")
-    shipping = "The shipping cannot be refunded." if is_denied else "So is the shipping."
-    refunded = f"${paid['cents'] / 100:.2f} is refunded ({paid['id']})"
-    return [assistant_message(f"Order {ORDER} is cancelled, and {refunded}. {shipping}")]
+    has_shipping = not outputs["adjustment"].startswith("Denied")
+    return [assistant_message(reply(json.loads(outputs["refund"]), has_shipping=has_shipping))]

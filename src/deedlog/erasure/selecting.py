@@ -12,7 +12,7 @@ from functools import lru_cache
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from deedlog.events import bodies, codec, values
+from deedlog.events import bodies, codec, sessions, values
 from deedlog.events.clock import to_us
 from deedlog.events.custody import ErasureApplied, StreamErased
 from deedlog.events.envelope import Entry
@@ -33,14 +33,16 @@ def _types(*kinds: str) -> set[str]:
 
 
 # A part of one of these would fold to something that never was, so they go whole.
-_INDIVISIBLE = _types("run", "effect", "reply")
+_INDIVISIBLE = _types("run", "effect", "reply", "agent")
 _OF_CONVERSATIONS = _types("conversation")
 _BEGINNINGS = {
-    each.TYPE for each in (bodies.RunStarted, bodies.EffectRequested, bodies.ReplyStarted, GraphCheckpointed)
+    each.TYPE
+    for each in (bodies.RunStarted, bodies.EffectRequested, bodies.ReplyStarted, GraphCheckpointed, sessions.AgentBegun)
 }
 _TOLD = (bodies.MessageAdded.TYPE, bodies.SummaryAdded.TYPE)
 _SAID = (*_TOLD, bodies.NoteAdded.TYPE)
-_ABOUT_MESSAGES = (bodies.SummaryAdded.TYPE, bodies.MessagePinned.TYPE, bodies.ContextSupplied.TYPE)
+_OF_SESSIONS = (sessions.SessionCompacted.TYPE, sessions.AgentPaused.TYPE, sessions.AgentFinished.TYPE)
+_ABOUT_MESSAGES = (bodies.SummaryAdded.TYPE, bodies.MessagePinned.TYPE, bodies.ContextSupplied.TYPE, *_OF_SESSIONS)
 _WITH_SOURCES = {name for name, body in codec.BODY_TYPES.items() if "sources" in body.__struct_fields__}
 ERASABLE_ALONE = {*_SAID, *_WITH_SOURCES}
 
@@ -86,6 +88,7 @@ class Selector:
         self._fetch_purged = fetch
         self._out_of_reach, self._failure = Ranges(), ""
         self._after = 0
+        self._is_in_compaction = False  # One that is taken goes with the rest of its batch.
         self._taken: set[int] = set()
         self._found = Found()
         self._whole: set[bytes] = set()
@@ -122,8 +125,12 @@ class Selector:
                 self._erased_upto[entry.stream] = entry.version
             if entry.seq in self._ours:
                 self._remember(entry)
-        elif entry.seq in self._given or entry.stream in self._whole or self._is_wanted(entry):
+        elif (
+            self._is_in_compaction or entry.seq in self._given or entry.stream in self._whole or self._is_wanted(entry)
+        ):
             self._take(entry)
+        if entry.ends_batch or entry.type == sessions.SessionCompacted.TYPE:
+            self._is_in_compaction = not entry.ends_batch and self._is_gone(entry.seq)
 
     def _is_wanted(self, entry: Entry) -> bool:
         if self._is_subject("event", entry.body_digest, entry) or self._is_subject("conversation", entry.stream, entry):
@@ -188,6 +195,10 @@ class Selector:
                 return self._covers(body.conversation, body.ranges)
             case bodies.MessagePinned():
                 return self._is_gone(body.target)
+            case sessions.SessionCompacted():
+                return self._covers(body.conversation, [(body.after + 1, entry.seq)])
+            case sessions.AgentSaved():
+                return self._covers(body.conversation, [(body.rests_on_from, entry.seq)])
         return False
 
     def _is_gone(self, seq: int) -> bool:

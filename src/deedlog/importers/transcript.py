@@ -35,6 +35,7 @@ class Listed(Struct, frozen=True, kw_only=True):
     place: Place
     id: str | None
     messages: Iterable[Message]
+    times: Iterable[datetime | None] | None = None  # When each was said.
     user: str | None = None
     metadata: dict[str, Any] = {}
 

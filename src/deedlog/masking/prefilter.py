@@ -14,6 +14,9 @@ from deedlog.masking.prefixed import BY_PREFIX
 
 _FOLD = bytes(range(256)).lower().translate(bytes.maketrans(b"jqxz-.=", b"kkkk___"))
 _AT = ord("@")
+# Padding such as "xxxx" would be an anchor at every byte. No cue reaches into the middle of it.
+_PADDING = b"k" * 16
+_QUIET_PADDING, _QUIET_RUN = (b"kkk%bkkk" % (b"y" * (length - 6)) for length in (16, 64))
 
 # A cue goes to the first of these that it holds.
 _ANCHORS = (b"k", b"p", b"_", b"cre", b"bearer", b"fied ")
@@ -84,6 +87,8 @@ def compiled() -> Callable[[bytes], bool]:
 
     def suspects(encoded: bytes) -> bool:
         text = encoded.translate(_FOLD)
+        if _PADDING in text:
+            text = text.replace(_PADDING * 4, _QUIET_RUN).replace(_PADDING, _QUIET_PADDING)
         if rare(text) or p(text) or separator(text) or cre(text) or bearer(text) or fied(text):
             return True
         return bool(capital(encoded) or (_AT in encoded and url(encoded)))

@@ -59,6 +59,8 @@ class Shelf:
         self.count = 0
         self.numbers: dict[bytes, list[int]] = {}
         self._digests: dict[bytes, bytes] = {}  # By a message's bytes, so that most are never decoded again.
+        self.in_order: list[tuple[int, Node]] = []
+        self.digests_in_order: list[bytes] = []
         self._masked = masked
         self._nodes: dict[int, Node] = {}
 
@@ -69,6 +71,8 @@ class Shelf:
             self.numbers.setdefault(digest := _digest(tree), []).append(about["number"])
             self.count = max(self.count, about["number"])
             if isinstance(node, Ext):
+                self.in_order.append((about["number"], node))
+                self.digests_in_order.append(digest)
                 self._digests[bytes(node.data)] = digest
 
     def node(self, number: int) -> Node | None:
@@ -100,8 +104,14 @@ class Arrivals:
 
     def number(self, nodes: list[Node], *, are_new: bool = False) -> list[tuple[int | None, Node]]:
         """Messages without ids can be equal, so the second of them is another message than the first."""
-        seen, numbered = Counter[bytes](), list[tuple[int | None, Node]]()
-        for node in nodes:
+        # Nearly always they are the stored messages in their order, and then a few more.
+        known_start = self._shelf.in_order[: 0 if are_new else len(nodes)]
+        start = len(known_start) if nodes[: len(known_start)] == [node for _, node in known_start] else 0
+        seen, numbered = (
+            Counter(self._shelf.digests_in_order[:start]),
+            list[tuple[int | None, Node]](known_start[:start]),
+        )
+        for node in nodes[start:]:
             if (digest := self._shelf.digest_of(node)) is None:
                 numbered.append((None, node))
                 continue

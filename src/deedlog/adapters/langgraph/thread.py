@@ -11,6 +11,7 @@ from deedlog.adapters.langgraph.messages import Shelf
 from deedlog.adapters.langgraph.transcripts import Transcripts
 from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events.bodies import MessageAdded
+from deedlog.events.envelope import Head
 from deedlog.events.event import Event
 from deedlog.events.graphs import GraphCheckpointed, GraphPruned, GraphWritten
 from deedlog.memory.parts import Parts
@@ -51,6 +52,7 @@ class Thread:
         self._parts = parts
         self._streams = [parts.reader.stream_id(kind, name) for kind in ("graph", "conversation")]
         self._erasures = -1
+        self._read_at: Head | None = None
         self._start_over()
 
     def _start_over(self) -> None:
@@ -72,10 +74,13 @@ class Thread:
         return {self._streams[0]: self._ends[0][0], self._parts.reader.erased_stream: self._erasures}
 
     def read_on(self) -> None:
-        erasures = self._parts.reader.erasures()
-        if erasures == self._erasures and self._fold_new():
-            return
-        # Bodies have been erased, or the store has gone back in time.
+        if (head := self._parts.reader.head()) != self._read_at:
+            if (erasures := self._parts.reader.erasures()) != self._erasures or not self._fold_new():
+                self._read_again(erasures)
+            self._read_at = head
+
+    def _read_again(self, erasures: int) -> None:
+        """Bodies have been erased, or the store has gone back in time."""
         messages, checkpoints, was_erasure = set(self.shelf.numbers), set(self.saved), erasures > self._erasures
         self._erasures = -1
         self._start_over()

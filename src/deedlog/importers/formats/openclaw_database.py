@@ -10,10 +10,10 @@ from itertools import groupby
 import apsw
 
 from deedlog.events.limits import MAX_VALUE_BYTES, MIB
-from deedlog.importers.formats import openclaw
+from deedlog.importers.formats import agents_database, openclaw
 from deedlog.importers.records import MAX_RECORD_CHARS, Record, parse_line
 from deedlog.importers.sources import Budget, Source
-from deedlog.importers.transcript import Branched, Place, Remark
+from deedlog.importers.transcript import Branched, Place, Remark, Transcript
 
 MAGIC = b"SQLite format 3\0"
 
@@ -28,7 +28,7 @@ FROM transcript_events ORDER BY session_id, seq
 """
 
 
-def read(source: Source) -> Iterator[Branched | Remark]:
+def read(source: Source) -> Iterator[Transcript | Remark]:
     with ExitStack() as stack:
         if source.path is None:
             path = f"{stack.enter_context(tempfile.TemporaryDirectory())}/copy.sqlite"
@@ -42,8 +42,10 @@ def read(source: Source) -> Iterator[Branched | Remark]:
             database.limit(apsw.SQLITE_LIMIT_LENGTH, MAX_RECORD_CHARS)
             if "event_json" in (columns := {name for (name,) in database.execute(_COLUMNS)}):
                 yield from _sessions(database, "event_zstd" if "event_zstd" in columns else "NULL")
+            elif agents_database.tables(database):
+                yield from agents_database.read(database)
             elif source.is_named:
-                yield Remark(Place(), "is a SQLite database without OpenClaw's table transcript_events")
+                yield Remark(Place(), "is a SQLite database without the sessions of OpenClaw or the OpenAI Agents SDK")
         except apsw.Error as error:
             yield Remark(Place(), f"cannot be read as a SQLite database ({error})")
 

@@ -8,6 +8,7 @@ from itertools import islice
 from deedlog.events import values
 from deedlog.events.bodies import MessageAdded
 from deedlog.events.errors import KeyConflict
+from deedlog.events.items import NewMessage
 from deedlog.events.messages import Message
 from deedlog.importers import scratch
 from deedlog.importers.loading.writing import Loaded, batches, describe, refuse_if_erased
@@ -66,7 +67,10 @@ def load(mem: Memory, transcript: Listed, tally: Tally) -> Loaded:
             )
         loaded.present = shared - loaded.added
         if stored is _Stored.SHORTER:
-            for batch in batches(islice(transcript.messages, shared, None)):
+            new: Iterable[Message | NewMessage] = transcript.messages
+            if transcript.times is not None:
+                new = map(NewMessage, transcript.messages, transcript.times)
+            for batch in batches(islice(new, shared, None)):
                 version = chat.extend(batch, expected_version=version).version
                 loaded.added += len(batch)
         return chat, stored
