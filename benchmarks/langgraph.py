@@ -24,7 +24,7 @@ def run(settings: Settings) -> Iterator[Result]:
     with deedlog.open(ours) as mem, closing(sqlite3.connect(theirs / "db", check_same_thread=False)) as connection:
         connection.execute("PRAGMA synchronous = FULL")
         turns = [_turn(DeedlogSaver(mem)), _turn(SqliteSaver(connection))]
-        timings = in_turns(TURNS // 10 - 1, *(lambda turn=turn: seconds_each(turn, 10) for turn in turns))
+        timings = in_turns(TURNS - 1, *(lambda turn=turn: seconds_each(turn, 1) for turn in turns))
     yield time_ratio(f"A turn of a {TURNS}-turn graph / on SqliteSaver", *timings, 1.0)
     early, against = _megabytes(ours), _megabytes(theirs)
     yield Result(
