@@ -9,10 +9,11 @@ from msgspec import Struct
 from deedlog.events.errors import ViewDamaged, ViewFailed
 from deedlog.events.guards import GuardCount
 from deedlog.memory import checks
+from deedlog.memory.dependencies import dependencies
 from deedlog.memory.parts import Parts
 from deedlog.projections.effect import EFFECTS, IN_DOUBT, EffectState
 from deedlog.projections.execution import EXECUTION_VIEW
-from deedlog.recall.status import Dependency, IndexStatus, dependencies
+from deedlog.recall.status import Dependency, IndexStatus
 from deedlog.replay import inquiry
 from deedlog.replay.views import BUILT_IN
 
@@ -72,10 +73,12 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
     held = parts.views.count(EXECUTION_VIEW, EFFECTS).get("held", 0)
     warnings += _of_recovery(parts, held)
     custody = parts.ledger.read().custody
-    search, outside = parts.recall.status(), dependencies(parts.recall.settings, probe=probe)
+    search, outside = parts.recall.status(), dependencies(parts, probe=probe)
     if search.degraded:
         warnings.append(f"Recall is degraded. {search.degraded}")
-    warnings += (each.detail for each in outside if each.ok is False and each.detail != search.degraded)
+    warnings += [
+        each.detail for each in outside if each.ok is False and each.detail not in (search.degraded, *warnings)
+    ]
     return Diagnosis(
         held_effects=held,
         epoch=parts.reader.head().epoch,
