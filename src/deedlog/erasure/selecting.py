@@ -4,7 +4,6 @@ It goes through the log once, in order, because what is made from an event comes
 the log's new events later, and gives the same answer after an interruption, from the envelopes that are left.
 """
 
-from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -12,18 +11,18 @@ from functools import lru_cache
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from deedlog.erasure import of_graphs
+from deedlog.erasure.deriving import TOLD, WITH_SOURCES, Derivations, is_completion
+from deedlog.erasure.fetching import Fetcher
 from deedlog.events import bodies, codec, sessions, values
 from deedlog.events.clock import to_us
 from deedlog.events.custody import ErasureApplied, StreamErased
 from deedlog.events.envelope import Entry
-from deedlog.events.errors import ArchiveError, CorruptLog
-from deedlog.events.graphs import OF_GRAPH, GraphCheckpointed, GraphWritten
+from deedlog.events.graphs import GraphCheckpointed
 from deedlog.events.identity import Identity
-from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Ranges
 from deedlog.projections.custody import Custody, Erasure
 from deedlog.replay import carrying, refolding
-from deedlog.replay.lineage import Lineage, Segment
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.whole_log import Fetch
 
@@ -39,12 +38,8 @@ _BEGINNINGS = {
     each.TYPE
     for each in (bodies.RunStarted, bodies.EffectRequested, bodies.ReplyStarted, GraphCheckpointed, sessions.AgentBegun)
 }
-_TOLD = (bodies.MessageAdded.TYPE, bodies.SummaryAdded.TYPE)
-_SAID = (*_TOLD, bodies.NoteAdded.TYPE)
-_OF_SESSIONS = (sessions.SessionCompacted.TYPE, sessions.AgentPaused.TYPE, sessions.AgentFinished.TYPE)
-_ABOUT_MESSAGES = (bodies.SummaryAdded.TYPE, bodies.MessagePinned.TYPE, bodies.ContextSupplied.TYPE, *_OF_SESSIONS)
-_WITH_SOURCES = {name for name, body in codec.BODY_TYPES.items() if "sources" in body.__struct_fields__}
-ERASABLE_ALONE = {*_SAID, *_WITH_SOURCES}
+_SAID = (*TOLD, bodies.NoteAdded.TYPE)
+ERASABLE_ALONE = {*_SAID, *WITH_SOURCES}
 
 
 class _Names(Struct):
@@ -75,7 +70,6 @@ class Selector:
         self, reader: Reader, custody: Custody, fetch: Fetch, erasures: Sequence[Erasure], given: Ranges
     ) -> None:
         """`given` are events that another history is known to have erased."""
-        self.unreadable: str | None = None
         self._reader, self._bare, self._custody, self._given = reader, Reader(reader.bare), custody, given
         # What is appended after the request is new, and stays.
         self._until = {(each.scope, bytes.fromhex(each.subject)): each for each in erasures}
@@ -85,8 +79,8 @@ class Selector:
         self._unowned: dict[bytes, dict[bytes, None]] = {}
         self._emptied: dict[bytes, bodies.ConversationBody] = {}
         self._ours = Ranges(pair for each in erasures for pair in each.ranges.pairs)
-        self._fetch_purged = fetch
-        self._out_of_reach, self._failure = Ranges(), ""
+        self._fetcher = Fetcher(reader, custody, fetch)
+        self._derivations = Derivations(self._bare, self._is_gone)
         self._after = 0
         self._is_in_compaction = False  # One that is taken goes with the rest of its batch.
         self._taken: set[int] = set()
@@ -94,10 +88,12 @@ class Selector:
         self._whole: set[bytes] = set()
         self._fenced: set[bytes] = set()
         self._records: set[tuple[str, str]] = set()
-        self._told: dict[bytes, list[int]] = {}
         self._forks: list[tuple[Entry, bodies.ConversationForked, bool]] = []
         self._digest = lru_cache(4096)(reader.log.identity.stream)
-        self._segments = lru_cache(4096)(self._look_up_segments)
+
+    @property
+    def unreadable(self) -> str | None:
+        return self._fetcher.unreadable
 
     def scan(self, progress: Progress | None = None) -> Found:
         """What is to be taken among the events that no earlier scan has seen."""
@@ -117,9 +113,7 @@ class Selector:
         if entry.type == StreamErased.TYPE:
             self._fenced.add(entry.stream)
         elif entry.type == ErasureApplied.TYPE:
-            # A later summary was checked against this erasure when it was written.
-            erased = carrying.removed_by([entry])
-            self._told = {stream: [seq for seq in told if seq not in erased] for stream, told in self._told.items()}
+            self._derivations.note_applied(carrying.removed_by([entry]))
         elif entry.body is None and entry.seq in self._custody.erased:
             if entry.version == self._erased_upto.get(entry.stream, 0) + 1:
                 self._erased_upto[entry.stream] = entry.version
@@ -137,14 +131,14 @@ class Selector:
             return entry.type != bodies.ConversationForked.TYPE or self._defer_fork(entry)
         # Other purged content is found by its stream, so its archive need not be read.
         may_be_users = "user" in self._scopes and entry.type in _SAID
-        if entry.body is None and not may_be_users and not (self._told and entry.type in _ABOUT_MESSAGES):
+        if entry.body is None and not may_be_users and not self._derivations.may_rest_on_messages(entry):
             return False
-        if (data := self._body(entry, is_needed=True)) is None:
+        if (data := self._fetcher.body(entry, is_needed=True)) is None:
             return False
         try:
             names = _names_in(data)
         except ValueError:
-            self.unreadable = f"Event {entry.seq} is damaged, so nobody can tell whose it is."
+            self._fetcher.unreadable = f"Event {entry.seq} is damaged, so nobody can tell whose it is."
             return False
         for scope, name in (("user", names.user), ("conversation", names.conversation)):
             if name is not None and scope in self._scopes and self._is_subject(scope, self._digest(scope, name), entry):
@@ -156,7 +150,7 @@ class Selector:
             begun[entry.stream] = None
         if entry.type == bodies.ConversationForked.TYPE and "conversation" in self._scopes:
             self._defer_fork(entry, is_wanted=False)
-        return self._is_derived(entry, data)
+        return self._derivations.is_derived(entry, data)
 
     def _is_subject(self, scope: str, digest: bytes, entry: Entry) -> bool:
         if (erasure := self._until.get((scope, digest))) is None or entry.seq >= erasure.seq:
@@ -168,49 +162,22 @@ class Selector:
         if entry.version == self._erased_upto.get(entry.stream, 0) + 1:
             self._until["conversation", entry.stream] = erasure
             for stream in self._unowned.pop(entry.stream, ()):
-                for each in self._stream(stream, entry.seq):
+                for each in self._fetcher.stream(stream, entry.seq):
                     self._take(each)
 
     def _keep_owners(self) -> None:
         """A conversation that loses its last message to an erasure of that message stays its user's."""
         for stream, body in self._emptied.items():
-            is_empty = all(self._is_gone(each.seq) or each.seq in self._custody.erased for each in self._stream(stream))
+            is_empty = all(
+                self._is_gone(each.seq) or each.seq in self._custody.erased for each in self._fetcher.stream(stream)
+            )
             if is_empty and ("conversation", stream) not in self._until:
                 kept = bodies.ConversationDescribed(conversation=body.conversation, user=body.user, metadata={})
                 self._found.to_keep_owners.append(kept)
         self._emptied = {}
 
-    def _is_derived(self, entry: Entry, data: bytes) -> bool:
-        if entry.type == bodies.ReplyEnded.TYPE:
-            return self._is_gone(entry.seq - 1) and _is_completion(codec.decode_body(entry.type, entry.schema, data))
-        if entry.type in _WITH_SOURCES:
-            sources = getattr(codec.decode_body(entry.type, entry.schema, data), "sources", None) or ()
-            return any(map(self._is_gone, sources))
-        if not self._told or entry.type not in _ABOUT_MESSAGES:
-            return False
-        match body := codec.decode_body(entry.type, entry.schema, data):
-            case bodies.SummaryAdded():
-                return self._covers(body.conversation, [(body.first, body.last)])
-            case bodies.ContextSupplied():
-                return self._covers(body.conversation, body.ranges)
-            case bodies.MessagePinned():
-                return self._is_gone(body.target)
-            case sessions.SessionCompacted():
-                return self._covers(body.conversation, [(body.after + 1, entry.seq)])
-            case sessions.AgentSaved():
-                return self._covers(body.conversation, [(body.rests_on_from, entry.seq)])
-        return False
-
     def _is_gone(self, seq: int) -> bool:
         return seq in self._taken or seq in self._ours
-
-    def _covers(self, conversation: str, ranges: Sequence[tuple[int, int]]) -> bool:
-        for segment in self._segments(conversation):
-            told = self._told.get(segment.stream, [])
-            for first, last in ranges if told else ():
-                if (index := bisect_left(told, first)) < len(told) and told[index] <= min(last, segment.upto_seq):
-                    return True
-        return False
 
     def _take(self, entry: Entry) -> None:
         if self._is_gone(entry.seq) or entry.seq in self._custody.erased or entry.type == StreamErased.TYPE:
@@ -222,7 +189,7 @@ class Selector:
         self._remember(entry)
         body = self._note_touched(entry)
         if entry.type in _INDIVISIBLE and is_first:
-            for earlier in self._stream(entry.stream, entry.seq):
+            for earlier in self._fetcher.stream(entry.stream, entry.seq):
                 self._take(earlier)
         if (
             isinstance(body, bodies.EffectBody)
@@ -234,18 +201,18 @@ class Selector:
         if isinstance(body, bodies.ConversationBody) and body.user and self._scopes == {"event"}:
             self._emptied[entry.stream] = body
         if isinstance(body, bodies.MessageAdded) and "event" in self._scopes:
-            self._take_from_graph(body)
-        if _is_completion(body) and (message := self._bare.entry(entry.seq - 1)):
+            for each in of_graphs.holding(body, self._fetcher.stream(self._digest("graph", body.conversation))):
+                self._take(each)
+        if is_completion(body) and (message := self._bare.entry(entry.seq - 1)):
             self._take(message)
 
     def _remember(self, entry: Entry) -> None:
         if entry.type in _INDIVISIBLE:
             self._whole.add(entry.stream)
-        elif entry.type in _TOLD:
-            insort(self._told.setdefault(entry.stream, []), entry.seq)
+        self._derivations.note_gone(entry)
 
     def _note_touched(self, entry: Entry) -> bodies.Body | None:
-        entry = replace(entry, body=self._body(entry, is_needed=False))
+        entry = replace(entry, body=self._fetcher.body(entry, is_needed=False))
         if not codec.body_is_intact(entry):
             self._found.touched = None
             return None
@@ -255,21 +222,9 @@ class Selector:
         return event.body
 
     def _take_from_record(self, record: str, key: str) -> None:
-        for entry in self._stream(self._reader.stream_id("record", record)):
+        for entry in self._fetcher.stream(self._reader.stream_id("record", record)):
             if entry.seq not in self._taken and getattr(codec.decode(entry).body, "key", key) == key:
                 self._take(entry)
-
-    def _take_from_graph(self, added: bodies.MessageAdded) -> None:
-        """A graph's state refers to a message, but the input and the writes that brought it hold it whole."""
-        if not isinstance(about := (added.metadata or {}).get(OF_GRAPH), dict):
-            return
-        content = None if added.message.get("tool_calls") else added.message.get("content")
-        text = values.encode(content)[1:-1] if isinstance(content, str) else b""
-        for entry in self._stream(self._reader.stream_id("graph", added.conversation)):
-            if entry.type == GraphWritten.TYPE and entry.body is not None and text in entry.body:
-                written = codec.decode(entry).body
-                if isinstance(written, GraphWritten) and [written.namespace, written.checkpoint] == about.get("after"):
-                    self._take(entry)
 
     def _defer_fork(self, entry: Entry, *, is_wanted: bool = True) -> bool:
         if isinstance(body := codec.decode(entry).body, bodies.ConversationForked):
@@ -285,38 +240,3 @@ class Selector:
             elif fork.at:
                 needed.add(fork.parent)
         self._forks = []
-
-    def _body(self, entry: Entry, *, is_needed: bool) -> bytes | None:
-        """An archive that fails is asked once, and not again for each of its bodies."""
-        if entry.body is not None:
-            return entry.body
-        if entry.seq not in self._out_of_reach:
-            try:
-                if entry.seq in self._custody.purged:
-                    return self._fetch_purged(self._custody, entry)
-                return self._reader.log.read(entry.seq - 1, entry.seq, 1)[0].body  # Purged since we began?
-            except CorruptLog:
-                return None  # It is gone already.
-            except ArchiveError as error:
-                self._failure = str(error)
-                for copy in self._custody.confirmed():
-                    self._out_of_reach |= copy.ranges if entry.seq in copy.ranges else Ranges()
-        if is_needed:
-            self.unreadable = f"Some archived events could not be searched. {self._failure}"
-        return None
-
-    def _stream(self, stream: bytes, upto: int = MAX_SEQ) -> list[Entry]:
-        entries: list[Entry] = []
-        while page := self._bare.log.read_stream(
-            stream, after_version=entries[-1].version if entries else 0, upto=upto
-        ):
-            entries += page
-        return entries
-
-    def _look_up_segments(self, conversation: str) -> list[Segment]:
-        return list(Lineage(self._bare, conversation).segments())
-
-
-def _is_completion(body: bodies.Body | None) -> bool:
-    """A completed reply's message is the event just before its end."""
-    return isinstance(body, bodies.ReplyEnded) and body.status == "completed"
