@@ -7,7 +7,7 @@ from hashlib import sha256
 
 import msgspec
 
-from deedlog.events import custody, facts, graphs, sessions, values  # noqa: F401  # Defining a body type registers it.
+from deedlog.events import access, custody, facts, graphs, sessions, values  # noqa: F401  # Importing registers the types.
 from deedlog.events.bodies import Body, Removed
 from deedlog.events.envelope import Draft, Entry
 from deedlog.events.errors import CorruptLog, NewerFormat

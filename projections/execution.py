@@ -3,6 +3,6 @@
 from deedlog.projections.effect import EFFECTS
 from deedlog.projections.observed import OBSERVED
 from deedlog.projections.projection import Projection
-from deedlog.projections.run import RUNS
+from deedlog.projections.run import RUNS, RUNS_BY_CONVERSATION
 
-EXECUTION_VIEW = Projection("execution", 1, (RUNS, EFFECTS, OBSERVED))
+EXECUTION_VIEW = Projection("execution", 1, (RUNS, RUNS_BY_CONVERSATION, EFFECTS, OBSERVED))

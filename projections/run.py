@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from deedlog.events import bodies
 from deedlog.events.event import Event
-from deedlog.projections.projection import Table
+from deedlog.projections.projection import Table, scope
 
 
 class Lease(Struct, frozen=True):
@@ -64,3 +64,14 @@ def _keys(event: Event) -> tuple[str, ...]:
 
 
 RUNS = Table("runs", RunState, _keys, evolve, lambda state: state.status)
+
+
+def _started_in_conversation(event: Event) -> tuple[str, ...]:
+    return (event.body.run,) if type(event.body) is bodies.RunStarted and event.body.conversation else ()
+
+
+def _conversation(_: str | None, event: Event) -> str:
+    return getattr(event.body, "conversation", None) or ""
+
+
+RUNS_BY_CONVERSATION = Table("runs_by_conversation", str, _started_in_conversation, _conversation, scope, is_index=True)

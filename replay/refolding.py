@@ -34,6 +34,7 @@ _SOURCES: dict[str, Callable[[Reader, str], Iterable[Event]]] = {
     "marks": lambda reader, key: reader.page(int(key) - 1, int(key), 1),
     "replies": _stream("reply"),
     "runs": _stream("run"),
+    "runs_by_conversation": _stream("run"),
     "effects": _stream("effect"),
     "records": streams.record_timeline,
 }

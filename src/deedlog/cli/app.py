@@ -26,6 +26,7 @@ from deedlog.cli import (
     serving,
     showing,
     signing,
+    tokens,
     transfer,
     verifying,
 )
@@ -48,8 +49,8 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "import": transfer.import_,
         "export": transfer.export,
         "copy": copying.copy,
-        "mcp": serving.mcp,
     },
+    "Serve": {"serve": serving.serve, "mcp": serving.mcp},
     "Read": {
         "list": listing.list_,
         "show": showing.show,
@@ -108,6 +109,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for panel, commands in _COMMANDS.items():
     for name, command in commands.items():
         app.command(name, rich_help_panel=panel)(command)
+app.add_typer(tokens.group, name="token", rich_help_panel="Serve")
 
 
 def _print_version(wanted: bool) -> None:

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from deedlog.cli import event_text, options, output
+from deedlog.cli import options, output
 from deedlog.cli.output import plural, say
 from deedlog.conversations.pages import StoredMessage
+from deedlog.wording.events import in_one_line
 
 Name = Annotated[str, typer.Argument(metavar="CONVERSATION")]
 
@@ -82,4 +83,4 @@ def compare(
 
 
 def _line(item: StoredMessage | None, width: int) -> str:
-    return output.brief(f"[{item.seq}] {event_text.in_one_line(item.message)}", width) if item else ""
+    return output.brief(f"[{item.seq}] {in_one_line(item.message)}", width) if item else ""

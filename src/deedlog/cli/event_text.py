@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from deedlog.cli.output import brief, compact, moment, plural, say, say_block
-from deedlog.events import bodies, custody, facts, messages
+from deedlog.cli.output import brief, compact, moment, say, say_block
+from deedlog.events import bodies, messages
 from deedlog.events.event import Event
-from deedlog.events.ranges import Ranges
-from deedlog.projections.effect import approval_id
+from deedlog.wording.events import detail, subject
 
 
 def as_json(event: Event) -> dict[str, Any]:
@@ -25,16 +24,8 @@ def as_json(event: Event) -> dict[str, Any]:
 
 def say_events(events: Iterable[Event]) -> None:
     for event in events:
-        body = event.body
-        about = "" if isinstance(body, bodies.Removed) else getattr(body, body.STREAM[1])
-        about = body.conversation if isinstance(body, bodies.ReplyBody | custody.HoldBody) else about
-        about = "" if isinstance(body, custody.LogBody) and not isinstance(body, custody.HoldBody) else about
-        say(f"{event.seq:>5}  {moment(event.time)}  {event.type:<22}  {about}  {brief(_detail(event))}".rstrip())
-
-
-def in_one_line(message: messages.Message) -> str:
-    calls = (f"calls {call.name}" for call in messages.calls(message))
-    return " ".join((f"{messages.role(message)}:", messages.text(message), *calls))
+        about = f"{subject(event)}  {brief(detail(event))}"
+        say(f"{event.seq:>5}  {moment(event.time)}  {event.type:<22}  {about}".rstrip())
 
 
 def say_message(seq: int, message: messages.Message) -> None:
@@ -43,102 +34,3 @@ def say_message(seq: int, message: messages.Message) -> None:
         say_block(text, "    ")
     for call in messages.calls(message):
         say(f"  > calls {call.name} {call.arguments if isinstance(call.arguments, str) else compact(call.arguments)}")
-
-
-def _detail(event: Event) -> str:
-    match body := event.body:
-        case bodies.MessageAdded():
-            return in_one_line(body.message)
-        case bodies.NoteAdded():
-            return compact(body.data)
-        case bodies.SummaryAdded():
-            return f"of {body.first} to {body.last}: {messages.text(body.message)}"
-        case bodies.MessagePinned():
-            return f"{body.target} at the {body.place}" if body.place else f"{body.target} no longer"
-        case bodies.ConversationForked():
-            return f"from {body.parent} at {body.at}"
-        case bodies.ContextSupplied():
-            ranges = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in body.ranges)
-            return f"{body.tokens:,} of {body.budget:,} tokens: {ranges}"
-        case bodies.ReplyChunk():
-            return f"{body.reply} chunk {body.chunks}: {body.text}"
-        case bodies.ReplyBody():
-            return f"{body.reply} {getattr(body, 'status', '')}"
-        case bodies.RunResumed():
-            return f"from checkpoint {body.checkpoint}"
-        case bodies.EffectRequested():
-            return f"{body.tool} {compact(body.arguments)}"
-        case bodies.ApprovalRequested():
-            return approval_id(event)
-        case (
-            bodies.ApprovalDecided()
-            | bodies.FindingAcknowledged()
-            | bodies.EffectReleased()
-            | custody.HoldBody()
-            | custody.RollbackReleased()
-            | custody.WitnessRetired()
-        ):
-            return f"by {body.by}" + (f": {body.reason}" if body.reason else "")
-        case bodies.AttemptStarted():
-            return f"attempt {body.attempt}"
-        case bodies.AttemptFailed() | bodies.AttemptUnknown():
-            return body.error
-        case bodies.AttemptSucceeded():
-            return compact(body.result)
-        case bodies.ReceiptFound():
-            return f"{body.provider} has {body.id}"
-        case bodies.EffectSettled():
-            return (
-                f"{'performed' if body.performed else 'not performed'}, says {body.by or body.provider}: {body.reason}"
-            )
-        case bodies.StepCompleted():
-            return f"{body.step} -> {compact(body.result)}"
-        case bodies.StepFailed():
-            return f"{body.step}: {body.error}"
-        case bodies.RunCalled() | bodies.RecordLinked():
-            return body.key
-        case bodies.RunLeased():
-            return f"to {body.owner} until {moment(body.until)}"
-        case bodies.RunEnded():
-            return body.status + (f": {body.reason}" if body.reason else "")
-        case bodies.RecordRepaired():
-            return f"{body.view}: {compact(body.before)} -> {compact(body.after)}"
-        case bodies.AggregateRecorded():
-            return body.topic
-        case bodies.EffectWithheld():
-            return body.reason
-        case facts.FactStated():
-            return f"{body.topic}: {body.text}" if body.topic else body.text
-        case facts.FactConfirmed() | facts.FactRetired():
-            return f"fact {body.fact}"
-        case bodies.Removed():
-            return "(erased)"
-        case custody.LogBody():
-            return _of_custody(body)
-    return ""
-
-
-def _of_custody(body: custody.LogBody) -> str:
-    count = plural(len(Ranges(getattr(body, "ranges", ()))), "event")
-    match body:
-        case custody.ErasureRequested():
-            return f"{body.erasure}: one {body.scope}"
-        case custody.ErasureApplied():
-            return f"{body.erasure}: {count}"
-        case custody.ErasureCompleted():
-            return body.erasure
-        case custody.ArchiveFailed():
-            return body.error
-        case custody.ArchiveDropped() | custody.ArchiveRequested(to_drop=True):
-            return f"drop {body.name.rpartition('/')[2]} at {body.target}"
-        case custody.CopyBody():
-            return f"{count} at {body.target}"
-        case custody.ArchiveBody():
-            return count
-        case custody.StoreRestored():
-            return f"from {body.source}"
-        case custody.RollbackNoticed():
-            return f"{body.seen_by} had seen event {body.lost_seq}"
-        case custody.WitnessAttached():
-            return body.location
-    return ""

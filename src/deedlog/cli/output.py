@@ -5,12 +5,15 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from typing import Any
 
 import msgspec
 
 from deedlog.replay.reader import Progress
+from deedlog.wording.phrases import brief as brief
+from deedlog.wording.phrases import compact as compact
+from deedlog.wording.phrases import moment as moment
+from deedlog.wording.phrases import plural as plural
 
 # Control characters, line separators, direction overrides and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -21,19 +24,6 @@ _WIDEST_PADDING = 60
 def safe(text: object) -> str:
     """One line, with whatever a terminal would obey spelled out."""
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
-
-
-def brief(text: str, width: int = 100) -> str:
-    short = " ".join(text[: width * 4].split())
-    return short if len(short) <= width and len(text) <= width * 4 else f"{short[: width - 3]}..."
-
-
-def compact(value: object) -> str:
-    return json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
-
-
-def moment(time: datetime | None) -> str:
-    return "" if time is None else f"{time.replace(tzinfo=None).isoformat(timespec='seconds')}Z"
 
 
 def say(*lines: object) -> None:
@@ -73,10 +63,6 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[Any]], empty: str =
         print(
             "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
         )
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @contextmanager

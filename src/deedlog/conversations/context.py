@@ -11,8 +11,9 @@ from deedlog.decisions.context import choose
 from deedlog.decisions.units import REACH, Turn
 from deedlog.events import codec, messages, values
 from deedlog.events.bodies import ContextSupplied, MessageAdded, Removed, SummaryAdded
-from deedlog.events.errors import CorruptLog, Erased, InvalidInput, NotFound, VersionConflict
+from deedlog.events.errors import CorruptLog, Erased, InvalidInput, KeyConflict, NotFound, VersionConflict
 from deedlog.events.event import Event
+from deedlog.events.limits import check_name
 from deedlog.events.messages import Message
 from deedlog.projections.conversation import CONVERSATION_VIEW
 from deedlog.projections.marks import MARKS, Mark, mark_of
@@ -84,7 +85,13 @@ class Turns:
 
 
 def build(
-    lineage: Lineage, index: Views | None, writer: Writer | None, user: str | None, budget: int, count: TokenCounter
+    lineage: Lineage,
+    index: Views | None,
+    writer: Writer | None,
+    user: str | None,
+    budget: int,
+    count: TokenCounter,
+    key: str | None = None,
 ) -> Context:
     def counted(message: Message) -> int:
         if not isinstance(tokens := count(message), int) or tokens < 0:
@@ -94,12 +101,30 @@ def build(
     if not callable(count):
         raise InvalidInput("count_tokens must be a function of one message.")
     while True:
+        if key is not None and (earlier := _under_key(lineage, budget, key)):
+            return earlier
         upto, erasures = lineage.reader.head().seq, lineage.reader.erasures()
         try:
-            return _build(lineage, index, writer, user, budget, counted, upto, erasures)
+            return _build(lineage, index, writer, user, budget, counted, upto, erasures, key)
+        except KeyConflict:
+            continue  # Its twin got there first.
         except (Erased, VersionConflict):
             if lineage.reader.erasures() == erasures:
                 raise
+
+
+def _under_key(lineage: Lineage, budget: int, key: str) -> Context | None:
+    log, stream = lineage.reader.log, lineage.reader.stream_id("context", lineage.name)
+    entry = log.find_key(stream, log.identity.key_digest(stream, check_name(key, "key")))
+    if entry is None or entry.seq > lineage.reader.upto:
+        return None
+    if record_at(lineage, entry.seq).budget != budget:
+        raise KeyConflict(
+            f"The key {key!r} was used for another budget at event {entry.seq}. Nothing was written.",
+            key=key,
+            seq=entry.seq,
+        )
+    return reproduce(lineage, entry.seq)
 
 
 def _build(
@@ -111,6 +136,7 @@ def _build(
     count: TokenCounter,
     upto: int,
     erasures: int,
+    key: str | None,
 ) -> Context:
     source = Turns(lineage, upto)
     choice = choose(source, _marks(source.lineage, index, upto), budget, count)
@@ -127,7 +153,7 @@ def _build(
             ranges=ranges,
             digest=digest,
         )
-        seq = writer.append([record], expected={lineage.reader.erased_stream: erasures}).seq
+        seq = writer.append([record], key=key, expected={lineage.reader.erased_stream: erasures}).seq
     return Context(
         messages=chosen,
         seqs=seqs,

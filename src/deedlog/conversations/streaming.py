@@ -34,7 +34,7 @@ from deedlog.writer.writer import Appended, retrying
 FLUSH_EVERY = timedelta(milliseconds=100)
 ABANDON_AFTER = timedelta(minutes=2)
 
-_MOST_TEXT_BYTES = MAX_VALUE_BYTES - 4096  # The message around the text needs room too.
+MOST_TEXT_BYTES = MAX_VALUE_BYTES - 4096  # The message around the text needs room too.
 
 
 class ReplyWriter:
@@ -82,8 +82,8 @@ class ReplyWriter:
         with self._buffer_lock:
             if self._closed:
                 raise self._closed
-            if self._size + size > _MOST_TEXT_BYTES:
-                raise LimitExceeded(f"A reply may hold {MAX_VALUE_BYTES // MIB} MiB. This text was not added to it.")
+            if self._size + size > MOST_TEXT_BYTES:
+                raise too_long()
             self._size += size
             self._unsaved.append(text)
             if self._timer is None:
@@ -112,7 +112,7 @@ class ReplyWriter:
     def _open(self) -> None:
         state, version = replies.with_text(self._reader, self._stream)
         if state is not None and self._scribe.check_reply(state).status in ("completed", "cancelled"):
-            raise _closed(self.id, state.status)
+            raise closed(self.id, state.status)
         first = next((event.body for event in self._reader.stream(self._stream, first_page=1)), None)
         role = self._role = self._role or (first.role if isinstance(first, ReplyStarted) else "assistant")
         self._chunks, self._saved = (state.chunks, [state.text or ""]) if state else (0, [])
@@ -126,7 +126,7 @@ class ReplyWriter:
     def _end(self, status: str, reason: str | None, *before: Body) -> Appended:
         with self._saving:
             ended = self._save(list(before), (status, reason))
-            self._closed, self._has_ended = _closed(self.id, status), True
+            self._closed, self._has_ended = closed(self.id, status), True
             return ended
 
     def _flush_on_time(self) -> None:
@@ -172,7 +172,7 @@ class ReplyWriter:
             state = replies.standing(self._reader, self._stream)[0]
         except Erased as error:
             return error
-        return _closed(self.id, state.status if state else "streaming")
+        return closed(self.id, state.status if state else "streaming")
 
     def _peek(self, *, holds_back: bool) -> tuple[str, int]:
         """The text to save, and how many pieces it came from."""
@@ -206,7 +206,7 @@ def cancel(scribe: Scribe, reply: str, reason: str | None) -> None:
         if state is None:
             raise NotFound(f"There is no reply {reply!r} in {name!r}. Nothing was written.")
         if scribe.check_reply(state).status == "completed":
-            raise _closed(reply, state.status)
+            raise closed(reply, state.status)
         if state.status != "cancelled":
             ended = ReplyEnded(
                 conversation=name,
@@ -221,6 +221,10 @@ def cancel(scribe: Scribe, reply: str, reason: str | None) -> None:
     retrying(once)
 
 
-def _closed(reply: str, status: str) -> ReplyClosed:
+def closed(reply: str, status: str) -> ReplyClosed:
     what = "has been resumed by another writer" if status == "streaming" else f"is {status}"
     return ReplyClosed(f"The reply {reply!r} {what}. Nothing more was written to it.", status=status)
+
+
+def too_long() -> LimitExceeded:
+    return LimitExceeded(f"A reply may hold {MAX_VALUE_BYTES // MIB} MiB. This text was not added to it.")

@@ -30,8 +30,8 @@ def add(scribe: Scribe, message: Message, first: int | None, last: int, key: str
     return scribe.writer().append([body], key=key, expected=unerased)
 
 
-def pin(scribe: Scribe, seq: int, place: str | None) -> None:
+def pin(scribe: Scribe, seq: int, place: str | None, key: str | None) -> None:
     lineage = scribe.lineage
     unerased = {lineage.reader.erased_stream: lineage.reader.erasures()}
     body = MessagePinned(conversation=lineage.name, user=scribe.user(), target=lineage.message(seq).seq, place=place)
-    scribe.writer().append([body], expected=unerased)
+    scribe.writer().append([body], key=key, expected=unerased)

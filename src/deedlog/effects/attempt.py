@@ -19,7 +19,10 @@ from deedlog.events.provider import outside_key
 from deedlog.events.salvage import describe, salvage
 from deedlog.projections.effect import EffectState
 from deedlog.replay.streams import Folded
-from deedlog.writer.writer import retrying
+from deedlog.writer.writer import Writer, retrying
+
+Commit = Callable[[Body], int]  # Appends the start of an attempt, and gives its sequence number.
+Witness = Callable[[int, str | None], None]  # Syncs that number, and the caller's presence, to the witness.
 
 
 class Attempt:
@@ -31,14 +34,7 @@ class Attempt:
         self._effect, self._bound = effect, bound
         self._ended_seq = 0
 
-    def make(
-        self,
-        subject: Subject,
-        *,
-        number: int,
-        commit: Callable[[Body], int],
-        witness: Callable[[int, str | None], None],
-    ) -> Answer:
+    def make(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> Answer:
         with self._presence.hold() as token:
             lease_until = later(self._reader.now(), self._effect.lease)
             try:
@@ -47,11 +43,11 @@ class Attempt:
                 if not isinstance(error, CommitUnknown):
                     self._presence.forget(token)
                 raise
-            try:
-                witness(seq, token)
-            except DeedlogError as error:
-                self._end(bodies.AttemptFailed(**subject, attempt=number, error=describe(error)), token)
-                raise type(error)(f"{error} Nothing was performed; call again later.", key=self._bound.key) from error
+            tell_witness(
+                lambda: witness(seq, token),
+                lambda cause: self._end(bodies.AttemptFailed(**subject, attempt=number, error=cause), token),
+                self._bound.key,
+            )
             try:
                 result = self._invoke()
             except BaseException as error:
@@ -95,7 +91,7 @@ class Attempt:
             try:
                 version = self._folded.read()[1]
             except Erased:
-                self._writer.commit(Batch([codec.draft(stream, StreamErased(outcome=outcome.TYPE))]), None)
+                note_for_erased(self._writer, stream, outcome.TYPE)
             else:
                 # The version is expected only so that an erasure cannot come between.
                 self._ended_seq = self._writer.append([outcome], expected={stream: version}).seq
@@ -110,8 +106,17 @@ class Attempt:
             raise self._unknown(f"was called, but its outcome could not be recorded ({error})") from error
 
     def _unknown(self, what_happened: str) -> OutcomeUnknown:
-        return OutcomeUnknown(
-            f"{self._effect.name} under the key {self._bound.key!r} {what_happened}. "
-            "Calling it again is safe: it is repeated only once that cannot do it twice.",
-            key=self._bound.key,
-        )
+        return self._effect._unknown(self._bound.key, what_happened)
+
+
+def tell_witness(tell: Callable[[], None], give_up: Callable[[str], object], key: str) -> None:
+    try:
+        tell()
+    except DeedlogError as error:
+        give_up(describe(error))
+        raise type(error)(f"{error} Nothing was performed; call again later.", key=key) from error
+
+
+def note_for_erased(writer: Writer, stream: bytes, outcome: str, key_digest: bytes | None = None) -> None:
+    """How an attempt ended, without content, when its effect was erased meanwhile."""
+    writer.submit([Batch([codec.draft(stream, StreamErased(outcome=outcome))], key_digest)])

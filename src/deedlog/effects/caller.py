@@ -6,6 +6,7 @@ decide on one version, one commits. The others read again, and find an attempt i
 """
 
 import time
+from abc import ABC, abstractmethod
 from datetime import timedelta
 from typing import Any
 
@@ -15,8 +16,8 @@ from deedlog.decisions import call as rules
 from deedlog.decisions import holds, refusals
 from deedlog.decisions.evidence import Lookup
 from deedlog.decisions.subject import Subject
-from deedlog.effects.attempt import Attempt
-from deedlog.effects.effect import Bound, Effect
+from deedlog.effects.attempt import Attempt, Commit, Witness
+from deedlog.effects.effect import Bound, Effect, Terms
 from deedlog.effects.journal import Journal, Standing
 from deedlog.events import bodies
 from deedlog.events.awaiting import stop_if_cancelled
@@ -28,7 +29,7 @@ from deedlog.events.errors import (
 )
 from deedlog.events.guards import Guard
 from deedlog.events.ports import Presence
-from deedlog.events.provider import outside_key
+from deedlog.events.provider import Provider, outside_key
 from deedlog.projections.effect import EffectState
 from deedlog.recovery.vigil import Vigil
 from deedlog.replay import inquiry, streams
@@ -36,27 +37,28 @@ from deedlog.replay import inquiry, streams
 _WITNESS_POLL = timedelta(milliseconds=200)
 
 
-class Caller:
-    def __init__(self, journal: Journal, presence: Presence, vigil: Vigil, effect: Effect, bound: Bound) -> None:
+class Caller(ABC):
+    def __init__(self, journal: Journal, presence: Presence, vigil: Vigil, terms: Terms, bound: Bound) -> None:
         self._journal = journal
         self._reader, self._writer = journal.reader, journal.writer
         self._presence, self._vigil = presence, vigil
-        self._effect, self._bound = effect, bound
+        self._terms, self._bound = terms, bound
         outside_key(self._reader.log.tenant, bound.key)  # Refuses a key that could not be sent.
         self._refuse_secret_in_names()
         self._folded = streams.effect(self._reader, bound.key)
         self._digest = self._reader.log.identity.value_digest(
-            [effect.provider.name, effect.name, bound.key, bound.arguments]
+            [terms.provider.name, terms.name, bound.key, bound.arguments]
         )
         self._lookups: dict[int, Lookup] = {}
         self._was_found = False
 
     def call(self) -> Any:
-        deadline = time.monotonic() + self._effect.wait.total_seconds()
+        deadline = time.monotonic() + self._terms.wait.total_seconds()
         while True:
             stop_if_cancelled()
             standing = self._journal.standing()
             state, version = self._folded.read()
+            self._check_owner(state)
             call = self._as_call(standing)
             facts = rules.Facts(
                 now=self._reader.now(),
@@ -81,7 +83,7 @@ class Caller:
     ) -> rules.Answer | None:
         match move:
             case rules.AskProvider():
-                self._lookups = {version: inquiry.ask(self._reader, call.provider, self._bound.key)}
+                self._lookups = {version: self._look_up(call.provider, version)}
             case rules.Wait(span):
                 time.sleep(span.total_seconds())
                 self._lookups = {}
@@ -135,13 +137,22 @@ class Caller:
         if clearance is None:
             return self._make(rules.Wait(min(facts.patience, _WITNESS_POLL)), call, facts, standing, state, version)
         standing = replace(standing, expected=standing.expected | clearance.expected)
-        attempt = Attempt(self._journal, self._presence, self._folded, self._effect, self._bound)
-        return attempt.make(
+        return self._attempt(
             rules.subject_for(state, call),
-            number=len(state.attempts) + 1 if state else 1,
-            commit=lambda started: self._commit([*move.bodies, started], standing, version),
-            witness=lambda seq, token: self._vigil.claim(self._writer, self._folded.stream, seq, token, clearance),
+            len(state.attempts) + 1 if state else 1,
+            lambda started: self._commit([*move.bodies, started], standing, version),
+            lambda seq, token: self._vigil.claim(self._writer, self._folded.stream, seq, token, clearance),
         )
+
+    @abstractmethod
+    def _attempt(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> rules.Answer:
+        """Commit its start, tell the witness, and only then have it performed."""
+
+    def _look_up(self, provider: Provider, version: int) -> Lookup:
+        return inquiry.ask(self._reader, provider, self._bound.key)
+
+    def _check_owner(self, state: EffectState | None) -> None:  # noqa: B027
+        """In process, whoever has the store may call any key."""
 
     def _refuse_secret_in_names(self) -> None:
         """Keys and records are stored as they are, so a template must not put a secret argument into one."""
@@ -149,13 +160,13 @@ class Caller:
         used = {name: text for name, text in self._bound.arguments.items() if isinstance(text, str) and text in names}
         if used and (kinds := masker.mask(used)[1]):
             raise SecretRefused(
-                f"The key or record of {self._effect.name} is made from a secret ({', '.join(kinds)}). "
+                f"The key or record of {self._terms.name} is made from a secret ({', '.join(kinds)}). "
                 "Nothing was performed; make it from an id.",
                 kinds=kinds,
             )
 
     def _as_call(self, standing: Standing) -> rules.Call:
-        effect, bound = self._effect, self._bound
+        effect, bound = self._terms, self._bound
         return rules.Call(
             subject=Subject(
                 key=bound.key,
@@ -193,6 +204,16 @@ class Caller:
             return self._writer.append([*self._link(standing), *batch], expected=expected).seq
         except VersionConflict:
             raise _LostRace from None
+
+
+class LocalCaller(Caller):
+    def __init__(self, journal: Journal, presence: Presence, vigil: Vigil, effect: Effect, bound: Bound) -> None:
+        super().__init__(journal, presence, vigil, effect._terms, bound)
+        self._effect = effect
+
+    def _attempt(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> rules.Answer:
+        attempt = Attempt(self._journal, self._presence, self._folded, self._effect, self._bound)
+        return attempt.make(subject, number, commit, witness)
 
 
 class _LostRace(Exception):

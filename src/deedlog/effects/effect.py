@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from deedlog.events import values
 from deedlog.events.clock import check_span
-from deedlog.events.errors import EffectForbidden, InvalidInput
+from deedlog.events.errors import EffectForbidden, InvalidInput, OutcomeUnknown
 from deedlog.events.limits import check_name
 from deedlog.events.provider import Provider
 from deedlog.events.salvage import describe
@@ -30,6 +30,27 @@ class Bound(Struct, frozen=True):
     record: str | None
     arguments: dict[str, Any]
     needs_approval: bool
+
+
+class Terms(Struct, frozen=True, kw_only=True):
+    """What decisions need to know of an effect, wherever its function is."""
+
+    name: str
+    provider: Provider
+    approval_lifetime: timedelta | None
+    lease: timedelta
+    wait: timedelta
+
+
+def checked_arguments(name: str, given: dict[str, Any]) -> dict[str, Any]:
+    """A copy, so that what is performed cannot drift from what was approved."""
+    arguments: dict[str, Any] = values.snapshot(given, "arguments")
+    if masked := next((each for each, value in arguments.items() if values.holds_mask(value)), None):
+        raise InvalidInput(
+            f"The argument {masked!r} of {name} holds a mask where a secret was. Nothing was performed; "
+            "take the secret from where it is kept, not from the log."
+        )
+    return arguments
 
 
 class Effect:
@@ -74,6 +95,16 @@ class Effect:
     def __repr__(self) -> str:
         return f"<effect {self.name} at {self.provider.name}>"
 
+    @property
+    def _terms(self) -> Terms:
+        return Terms(
+            name=self.name,
+            provider=self.provider,
+            approval_lifetime=self.approval_lifetime,
+            lease=self.lease,
+            wait=self.wait,
+        )
+
     def _bind(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Bound:
         if "key" in kwargs:
             raise InvalidInput(f"The key of {self.name} comes from its declaration. Nothing was performed.")
@@ -87,13 +118,7 @@ class Effect:
             elif parameter.name not in given and _is_json(parameter.default):
                 # An approval covers defaults too. One such as a client object is no argument.
                 given[parameter.name] = parameter.default
-        # A copy, so that what is performed cannot drift from what was approved.
-        arguments = values.snapshot(given, "arguments")
-        if masked := next((name for name, value in arguments.items() if values.holds_mask(value)), None):
-            raise InvalidInput(
-                f"The argument {masked!r} of {self.name} holds a mask where a secret was. Nothing was performed; "
-                "take the secret from where it is kept, not from the log."
-            )
+        arguments = checked_arguments(self.name, given)
         return Bound(
             key=self._fill(self._key, arguments, "key"),
             record=None if self._record is None else self._fill(self._record, arguments, "record"),
@@ -107,6 +132,13 @@ class Effect:
         if inspect.isgenerator(result) or inspect.isasyncgen(result):
             raise InvalidInput(f"{self.name} gave a generator, which nothing will run")
         return result
+
+    def _unknown(self, key: str, what_happened: str) -> OutcomeUnknown:
+        return OutcomeUnknown(
+            f"{self.name} under the key {key!r} {what_happened}. "
+            "Calling it again is safe: it is repeated only once that cannot do it twice.",
+            key=key,
+        )
 
     def _fill(self, template: Template, arguments: dict[str, Any], what: str) -> str:
         # Order 1842.0 is order 1842, and must not get a key of its own.

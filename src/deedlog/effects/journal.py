@@ -7,12 +7,14 @@ from datetime import timedelta
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deedlog.decisions import run as rules
 from deedlog.events import bodies
 from deedlog.events.bodies import Body
 from deedlog.events.clock import later
 from deedlog.events.errors import DeedlogError
+from deedlog.events.limits import MAX_NAME_BYTES, check_name
 from deedlog.projections.run import RunState
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
@@ -47,7 +49,7 @@ class Journal:
         self._conversation = conversation
         self._user = user
         self._user_of_conversation = user_of_conversation
-        self._token: str | None = None
+        self.token: str | None = None
 
     def standing(self) -> Standing:
         state, version = self.folded.read()
@@ -60,8 +62,8 @@ class Journal:
         refusal = None
         try:
             rules.check_running(state)
-            if state.lease is not None or self._token is not None:
-                rules.check_lease(state, self._token, self.reader.now())
+            if state.lease is not None or self.token is not None:
+                rules.check_lease(state, self.token, self.reader.now())
         except DeedlogError as error:
             refusal = error
         return Standing(state, state.conversation, state.user, [], expected, refusal)
@@ -75,6 +77,29 @@ class Journal:
         body = kind(run=self.name, user=standing.user, **fields)
         return self.writer.append([*standing.opening, body], expected=standing.expected)
 
+    def start(self) -> None:
+        def once() -> None:
+            if (standing := self.standing()).opening:
+                self.writer.append(standing.opening, expected=standing.expected)
+
+        retrying(once)
+
+    def checkpoint(self, state: Any, key: str | None) -> Appended:
+        if key is None:
+            return self.write(bodies.RunCheckpointed, state=state)
+        # The run's keys are its steps' names, and no name is this long.
+        digest = self.reader.log.identity.key_digest(self.folded.stream, " " * MAX_NAME_BYTES + check_name(key, "key"))
+
+        def once() -> Appended:
+            if (standing := self.standing()).refusal and not self.reader.log.find_key(self.folded.stream, digest):
+                raise standing.refusal
+            saved = bodies.RunCheckpointed(run=self.name, user=standing.user, state=state)
+            batch = self.writer.prepare([saved], None, standing.expected)
+            return self.writer.commit(replace(batch, key_digest=digest), key)
+
+        self.start()
+        return retrying(once)
+
     def end(self, status: str, result: Any = None, reason: str | None = None) -> None:
         def once() -> None:
             standing = self.standing()
@@ -84,14 +109,14 @@ class Journal:
         retrying(once)
 
     def lease(self, owner: str | None, duration: timedelta) -> None:
-        token = self._token or os.urandom(8).hex()
+        token = self.token or os.urandom(8).hex()
         name = owner or f"{socket.gethostname()}:{os.getpid()}:{token[:6]}"
 
         def once() -> None:
             standing = self.standing()
             state = standing.state
             # An owner that has restarted need not wait for its own lease. The new token fences its old self.
-            restarted = self._token is None and state and state.lease and state.lease.owner == name
+            restarted = self.token is None and state and state.lease and state.lease.owner == name
             if standing.refusal and not restarted:
                 raise standing.refusal
             until = later(self.reader.now(), duration)
@@ -99,13 +124,13 @@ class Journal:
             self.writer.append([*standing.opening, leased], expected=standing.expected)
 
         retrying(once)
-        self._token = token
+        self.token = token
 
     def release(self) -> None:
         def once() -> None:
             standing = self.standing()
-            if self._token is not None and not standing.refusal:
+            if self.token is not None and not standing.refusal:
                 self.append(standing, bodies.RunReleased)
 
         retrying(once)
-        self._token = None
+        self.token = None

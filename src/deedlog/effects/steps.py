@@ -19,7 +19,7 @@ def step(
 ) -> Any:
     values.check(inputs := {"args": args, "kwargs": kwargs}, "step")
     digest = journal.reader.log.identity.value_digest(inputs)
-    retrying(lambda: _start_run(journal))
+    journal.start()
     # A result that was masked cannot be gone on from, so the step is run again, and the first record stands.
     if (recorded := _recorded(journal, name, digest)) and not recorded.masked:
         return recorded.result
@@ -49,12 +49,6 @@ def step(
         if recorded := _recorded(journal, name, digest):
             return result if recorded.masked else recorded.result
         raise
-
-
-def _start_run(journal: Journal) -> None:
-    standing = journal.standing()
-    if standing.opening:
-        journal.writer.append(standing.opening, expected=standing.expected)
 
 
 def _recorded(journal: Journal, name: str, digest: str) -> StepCompleted | None:

@@ -25,6 +25,7 @@ class Issuer(NamedTuple):
 
 
 ISSUERS = (
+    Issuer("deedlog-token", "dltk_", 64),
     Issuer("anthropic-key", "sk-ant-", 20),
     Issuer("openrouter-key", "sk-or-", 32),
     Issuer("openai-key", "sk-", 20),

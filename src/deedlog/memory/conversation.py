@@ -156,12 +156,19 @@ class Conversation:
     def cancel_reply(self, id: str, reason: str | None = None) -> None:
         streaming.cancel(self._scribe, check_name(id, "reply's id"), check_optional_note(reason, "reason"))
 
-    def context(self, budget: int, *, count_tokens: TokenCounter = estimate_tokens, record: bool = True) -> Context:
-        """What to send to the model, within `budget` tokens. It is recorded, unless the memory is read-only."""
+    def context(
+        self, budget: int, *, count_tokens: TokenCounter = estimate_tokens, record: bool = True, key: str | None = None
+    ) -> Context:
+        """What to send to the model, within `budget` tokens. It is recorded, unless the memory is read-only.
+
+        A retry under the same `key` gives the messages that were recorded then.
+        """
         parts, user = self._parts, self._scribe.user()
         writer = parts.writer if record and parts.may_write else None
         index = parts.views if parts.reader.is_live and parts.store.views_access == "write" else None
-        return context.build(self._scribe.lineage, index, writer, user, check_count(budget, "budget"), count_tokens)
+        return context.build(
+            self._scribe.lineage, index, writer, user, check_count(budget, "budget"), count_tokens, key
+        )
 
     def contexts(self) -> list[Event]:
         """The records of what was supplied, oldest first."""
@@ -194,8 +201,8 @@ class Conversation:
         )
         return retrying(lambda: summaries.add(self._scribe, message, first, last, key))
 
-    def _set_pin(self, seq: int, place: str | None) -> None:
-        retrying(lambda: summaries.pin(self._scribe, seq, place))
+    def _set_pin(self, seq: int, place: str | None, key: str | None = None) -> None:
+        retrying(lambda: summaries.pin(self._scribe, seq, place, key))
 
     def _events(self) -> Iterator[Event]:
         return self._scribe.readable().oldest_first()

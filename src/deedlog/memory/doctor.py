@@ -65,7 +65,7 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
         except ViewFailed as error:
             warnings.append(str(error))
     doubtful = list(parts.views.states(EXECUTION_VIEW, EFFECTS, IN_DOUBT))
-    in_progress = sum(_is_in_progress(parts, effect) for effect in doubtful)
+    in_progress = sum(is_in_progress(parts, effect) for effect in doubtful)
     if unknown := len(doubtful) - in_progress:
         warnings.append(
             f"Effects with an unknown outcome: {unknown:,}. Run `deedlog reconcile --repair`, or settle them."
@@ -110,7 +110,7 @@ def _of_recovery(parts: Parts, held: int) -> Iterator[str]:
         yield f"Effects held since a rollback: {held:,}. Check each with its provider, and release or settle it."
 
 
-def _is_in_progress(parts: Parts, effect: EffectState) -> bool:
+def is_in_progress(parts: Parts, effect: EffectState) -> bool:
     latest = effect.doubts[-1]
     liveness = inquiry.callers(parts.store.presence, effect).get(latest.number, "gone")
     return liveness != "gone" and parts.reader.now() < latest.lease_until

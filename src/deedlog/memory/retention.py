@@ -13,7 +13,7 @@ from deedlog.erasure import eraser
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.erasure.selecting import ERASABLE_ALONE, Selector, subject_of
 from deedlog.events.clock import check_span
-from deedlog.events.custody import HoldBody, HoldLifted, HoldPlaced
+from deedlog.events.custody import ErasureRequested, HoldBody, HoldLifted, HoldPlaced
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import MAX_SEQ, check_count, check_name, check_optional_name, check_optional_note
 from deedlog.events.ranges import Ranges
@@ -81,12 +81,14 @@ class Retention(History):
         seq: int | None = None,
         by: str | None = None,
         reason: str | None = None,
+        key: str | None = None,
         dry_run: bool = False,
         progress: Progress | None = None,
     ) -> ErasureReceipt:
         """Erase a user, a conversation, or one message or fact, with all that was made from it, at every offset.
 
         Raises ErasureUnfinished if some place could not be cleared. `by` and `reason` are kept for good.
+        A retry under the same `key` finishes the first erasure, and spares what has been written since.
         """
         parts, about = self._parts, self._subject(user, conversation, seq)
         who, why = check_optional_name(by, "person's name"), check_optional_note(reason, "reason")
@@ -99,7 +101,7 @@ class Retention(History):
             custody = parts.ledger.read().custody
             return eraser.preview(Selector(parts.reader, custody, parts.shelves.fetch, wanted, Ranges()), progress)
         parts.notice_rollback()
-        name = parts.eraser.request(about, who, why)
+        name = parts.eraser.request(about, who, why) if key is None else self._request_once(about, who, why, key)
         return parts.eraser.finish(progress, including=name)
 
     def finish_erasures(self, *, give_up: bool = False, progress: Progress | None = None) -> ErasureReceipt:
@@ -109,6 +111,13 @@ class Retention(History):
         if receipt.id is None:
             self._parts.eraser.clear_what_was_given_up()
         return receipt
+
+    def _request_once(self, about: Subject, by: str | None, reason: str | None, key: str) -> str:
+        identity = self._parts.reader.log.identity
+        name = f"er-{identity.value_digest(['erasure', check_name(key, 'key')])[:16]}"
+        body = ErasureRequested(erasure=name, scope=about.scope, subject=about.subject, by=by, reason=reason)
+        self._parts.writer.append([body], key=key)
+        return name
 
     def _subject(self, user: str | None, conversation: str | None, seq: int | None) -> Subject:
         if [user, conversation, seq].count(None) != 2:

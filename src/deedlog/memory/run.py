@@ -6,7 +6,7 @@ from typing import Any
 
 from deedlog.decisions.run import check_identity
 from deedlog.effects import steps
-from deedlog.effects.caller import Caller
+from deedlog.effects.caller import LocalCaller
 from deedlog.effects.effect import Effect
 from deedlog.effects.journal import Journal
 from deedlog.events import codec, values
@@ -49,7 +49,7 @@ class Run:
             raise InvalidInput("run.call takes a function declared with @deedlog.effect. For others, use run.step.")
         if effect.is_async:
             refuse_inside_event_loop()
-        caller = Caller(
+        caller = LocalCaller(
             self._journal, self._parts.store.presence, self._parts.vigil, effect, effect._bind(args, kwargs)
         )
         return self._parts.while_open(caller.call)
@@ -61,10 +61,10 @@ class Run:
         """
         return steps.step(self._journal, check_name(name, "step's name"), function, args, kwargs)
 
-    def checkpoint(self, state: Any) -> int:
-        """Save any JSON value to resume from. Returns its sequence number."""
+    def checkpoint(self, state: Any, *, key: str | None = None) -> int:
+        """Save any JSON value to resume from. Returns its sequence number, the same for a retry under `key`."""
         values.check(state, "state")
-        return self._journal.write(RunCheckpointed, state=state).seq
+        return self._journal.checkpoint(state, key).seq
 
     def resume(self, at: int | None = None) -> Any:
         """Go on from the newest checkpoint, or from the one at `at`. Returns its value, or None if there is none.

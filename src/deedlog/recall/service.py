@@ -11,7 +11,7 @@ from deedlog.recall.ledgers import Ledgers
 from deedlog.recall.results import Recalled
 from deedlog.recall.searching import Request, Search
 from deedlog.recall.settings import Recall
-from deedlog.recall.status import IndexStatus, status
+from deedlog.recall.status import IndexStatus, lag, status
 from deedlog.recall.vectors import Vectors
 from deedlog.replay.reader import Progress, Reader
 from deedlog.stores.store import Store
@@ -55,6 +55,10 @@ class RecallService:
             self._vectors.doubt()
             self._vectors.fill(progress)
         return status(self._indexer, self._vectors)
+
+    def lag(self) -> int:
+        """How many events the next search would have to index first."""
+        return lag(self._indexer)
 
     def status(self) -> IndexStatus:
         """Of the store's own index, for a role that can only read it."""

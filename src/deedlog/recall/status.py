@@ -1,5 +1,7 @@
 """How recall is doing, for `doctor`. Looking builds nothing and, unless asked to probe, sends nothing."""
 
+from contextlib import suppress
+
 from msgspec import Struct
 
 from deedlog.events.errors import ReadOnly, ViewDamaged
@@ -57,6 +59,15 @@ def status(indexer: Indexer, vectors: Vectors | None) -> IndexStatus:
         backlog=backlog,
         degraded=trouble or found.outage or (found.refusal if backlog else None),
     )
+
+
+def lag(indexer: Indexer) -> int:
+    found = None
+    with suppress(ViewDamaged, ReadOnly):
+        if indexer.index.exists():
+            with indexer.index.reading() as session:
+                found = state.load(session)
+    return indexer.reader.head().seq - (found.at.seq if found and indexer.is_sound(found) else 0)
 
 
 def dependencies(settings: Recall, *, probe: bool) -> list[Dependency]:

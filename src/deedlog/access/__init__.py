@@ -1,0 +1,1 @@
+"""Who may use a store through the service: tokens, and conversations that their owners have shared."""

@@ -1,0 +1,93 @@
+"""`deedlog token`: who may use the service."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from deedlog.access.tokens import ROLES, Keyring, Token
+from deedlog.cli import options, output
+from deedlog.memory import opening
+from deedlog.memory.memory import Memory
+
+group = typer.Typer(no_args_is_help=True, help="Make, list and revoke the tokens of `deedlog serve`.")
+Which = Annotated[str, typer.Argument(metavar="TOKEN", help="Its id; or a name, for all of that name's tokens.")]
+
+
+@group.command()
+def create(
+    name: Annotated[str, typer.Argument(help="Who holds it. Their decisions are recorded under this name.")],
+    role: Annotated[str, typer.Option(help=f"One of: {', '.join(ROLES)}.")],
+    user: Annotated[str | None, typer.Option(help="Let it reach only this user's data.")] = None,
+    expires: Annotated[str | None, typer.Option(metavar="AGE", help="After how long, such as 30d.")] = None,
+    by: options.By = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Make a token and print it. Only its hash is stored, so it cannot be shown again."""
+    lifetime, person = None if expires is None else options.span(expires), options.person(by)
+    Keyring.check(name, role, user, lifetime)  # Before a store is made for it.
+    with opening.open(store, tenant) as mem:
+        keyring = Keyring(mem._parts.reader)
+        secret, token = keyring.issue(mem._parts.writer, name, role, user=user, lifetime=lifetime, by=person)
+        output.say_json({"token": secret, **_described(mem, [token])[0]}) if json else output.say(secret)
+
+
+@group.command("list")
+def list_(
+    store: options.Store = options.STORE, tenant: options.Tenant = options.TENANT, json: options.Json = False
+) -> None:
+    """List a tenant's tokens."""
+    with options.reading(store, tenant) as mem:
+        found = list(Keyring(mem._parts.reader).read().tokens.values())
+        _say(mem, found, json, "There are no tokens. Make one with `deedlog token create`.")
+
+
+@group.command()
+def revoke(
+    which: Which,
+    by: options.By = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Refuse a token from its next request on, on every server."""
+    with options.writing(store, tenant) as mem:
+        changed = Keyring(mem._parts.reader).revoke(mem._parts.writer, which, options.person(by))
+        _say(mem, changed, json, "It was revoked or had expired already.")
+
+
+@group.command()
+def reinstate(
+    which: Annotated[str | None, typer.Argument(metavar="[TOKEN]", help="Its id or name; all if left out.")] = None,
+    by: options.By = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Let tokens work again after a restore. First revoke those whose revocation the restore may have lost."""
+    with options.writing(store, tenant) as mem:
+        changed = Keyring(mem._parts.reader).reinstate(mem._parts.writer, which, options.person(by))
+        _say(mem, changed, json, "None was suspended.")
+
+
+def _described(mem: Memory, tokens: Sequence[Token]) -> list[dict[str, object]]:
+    ring, now, wanted = Keyring(mem._parts.reader).read(), mem._parts.reader.now(), {each.id for each in tokens}
+    shown = ("id", "name", "role", "user", "issued_at", "expires_at")
+    return [
+        {name: asdict(each)[name] for name in shown} | {"status": ring.status(each, now)}
+        for each in ring.tokens.values()
+        if each.id in wanted
+    ]
+
+
+def _say(mem: Memory, tokens: Sequence[Token], json: bool, if_none: str) -> None:
+    rows, expiries = _described(mem, tokens), (output.moment(each.expires_at) for each in tokens)
+    if json:
+        output.say_json(rows)
+    else:
+        header = ("id", "name", "role", "user", "status")
+        cells = ([*(row[name] for name in header), expiry] for row, expiry in zip(rows, expiries, strict=True))
+        output.say_table((*header, "expires"), cells, if_none)

@@ -1,0 +1,161 @@
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, Literal, Self, Unpack
+
+from deedlog.client.transport import Transport, path
+from deedlog.conversations.context import Context
+from deedlog.conversations.dictating import Dictated
+from deedlog.conversations.pages import StoredMessage
+from deedlog.events import items, values
+from deedlog.events.clock import in_utc
+from deedlog.events.errors import DeedlogError, InvalidInput, ReplyClosed
+from deedlog.events.messages import Message
+from deedlog.projections.reply import ReplyState
+from deedlog.replay.paging import Page, Paging
+from deedlog.replay.replies import Chunk
+from deedlog.wire import asks
+from deedlog.wire.answers import ConversationDetail, Done
+from deedlog.writer.writer import Appended
+
+_PAGE = 1000
+_FLUSH_EVERY_S = 0.1
+
+
+class Conversation:
+    """As `deedlog.Conversation`, through the service."""
+
+    def __init__(self, transport: Transport, id: str, user: str | None) -> None:
+        self.id = id
+        self._transport, self._user, self._route = transport, user, path("conversations", id)
+
+    def append(
+        self,
+        message: Message,
+        *,
+        key: str | None = None,
+        time: datetime | None = None,
+        expected_version: int | None = None,
+    ) -> Appended:
+        return self.extend([message], key=key, time=time, expected_version=expected_version)
+
+    def extend(
+        self,
+        messages: Iterable[Message],
+        *,
+        key: str | None = None,
+        time: datetime | None = None,
+        expected_version: int | None = None,
+    ) -> Appended:
+        """All of the messages, or none. They are checked here, since JSON would turn a NaN into null."""
+        checked = [items.check_object(each, f"messages[{index}]") for index, each in enumerate(messages)]
+        said_at = None if time is None else in_utc(time)
+        asked = asks.Append(messages=checked, user=self._user, time=said_at, expected_version=expected_version)
+        return self._transport.write(Appended, "POST", f"{self._route}/messages", asked, key)
+
+    def page(self, *, at: int | None = None, **where: Unpack[Paging]) -> Page[StoredMessage]:
+        return self._transport.get(Page[StoredMessage], f"{self._route}/messages", {"at": at, **where})
+
+    def messages(self, *, last: int | None = None, at: int | None = None) -> list[Message]:
+        """Oldest first. NotFound if there is no such conversation."""
+        found: list[StoredMessage] = []
+        before = None
+        while limit := _PAGE if last is None else min(_PAGE, last - len(found)):
+            page = self.page(at=at, limit=limit, before=before, from_end=True)
+            found[:0], before = page.items, page.previous
+            if before is None:
+                break
+        return [item.message for item in found]
+
+    def detail(self, *, at: int | None = None) -> ConversationDetail:
+        return self._transport.get(ConversationDetail, self._route, {"at": at})
+
+    def context(self, budget: int, *, key: str | None = None) -> Context:
+        return self._transport.write(Context, "POST", f"{self._route}/contexts", asks.BuildContext(budget=budget), key)
+
+    def fork(self, id: str, *, at: int | None = None) -> "Conversation":
+        self._transport.write(ConversationDetail, "POST", f"{self._route}/forks", asks.Fork(id=id, at=at))
+        return Conversation(self._transport, id, self._user)
+
+    def share(self, user: str, access: Literal["read", "write"] = "read") -> None:
+        self._transport.write(Done, "PUT", self._route + path("guests", user), asks.Share(access=access))
+
+    def unshare(self, user: str) -> None:
+        self._transport.write(Done, "DELETE", self._route + path("guests", user), None)
+
+    def close(self) -> None:
+        self._transport.write(Done, "POST", f"{self._route}/close", None)
+
+    def stream(self, id: str, *, role: str | None = None) -> "ReplyWriter":
+        """Start a reply that is saved as it arrives, or resume one."""
+        route = self._route + path("replies", id)
+        started = self._transport.write(Dictated, "PUT", route, asks.StartReply(role=role, user=self._user))
+        return ReplyWriter(self._transport, route, started)
+
+    def reply(self, id: str) -> ReplyState:
+        return self._transport.get(ReplyState, self._route + path("replies", id))
+
+    def follow(self, id: str, *, after: int = 0) -> Iterator[Chunk]:
+        """The reply's chunks after the number `after`, each once, live, until it ends."""
+        for kind, data in self._transport.events(self._route + path("replies", id, "feed"), {"after": after}):
+            if kind == "end":
+                return
+            yield Chunk(**values.decode(data))
+
+
+class ReplyWriter:
+    """As a context manager it finishes the reply. After an exception it saves what it has, to be resumed."""
+
+    def __init__(self, transport: Transport, route: str, started: Dictated) -> None:
+        self._transport, self._route, self._at = transport, route, started
+        self._saved, self._unsaved = [started.text or ""], list[str]()
+        self._in_doubt, self._flushed_at, self._has_ended = "", time.monotonic(), False
+
+    @property
+    def text(self) -> str:
+        """Everything written so far, an earlier writer's included."""
+        return "".join((*self._saved, self._in_doubt, *self._unsaved))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            with suppress(DeedlogError):
+                self.flush()
+        elif not self._has_ended:
+            self.finish()
+
+    def write(self, text: str) -> None:
+        """It is sent with the first write that comes 100 ms after the last sending, or by `flush`."""
+        if not isinstance(text, str):
+            raise InvalidInput(f"A reply is written as text, not {type(text).__name__}. Nothing was written.")
+        if self._has_ended:
+            raise ReplyClosed("The reply has ended. Nothing more was written to it.", status="completed")
+        self._unsaved.append(text)
+        if time.monotonic() - self._flushed_at >= _FLUSH_EVERY_S:
+            self.flush()
+
+    def flush(self) -> int:
+        """Returns the number of chunks."""
+        # A piece that may have arrived is sent again as it was, so that the service knows it for a retry.
+        while piece := self._in_doubt or "".join(self._unsaved):
+            if not self._in_doubt:
+                self._in_doubt, self._unsaved = piece, []
+            asked = asks.AddText(position=self._at.position, text=piece)
+            self._at = self._transport.write(Dictated, "POST", f"{self._route}/chunks", asked)
+            self._saved.append(piece)
+            self._in_doubt, self._flushed_at = "", time.monotonic()
+        return self._at.chunks
+
+    def finish(self, message: dict[str, Any] | None = None) -> Appended:
+        self.flush()
+        asked = asks.FinishReply(position=self._at.position, message=message and items.check_object(message, "message"))
+        appended, self._has_ended = self._transport.write(Appended, "POST", f"{self._route}/finish", asked), True
+        return appended
+
+    def cancel(self, reason: str | None = None) -> None:
+        self.flush()
+        self._transport.write(Done, "POST", f"{self._route}/cancel", asks.Remark(reason=reason))
+        self._has_ended = True

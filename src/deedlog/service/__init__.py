@@ -1,0 +1,1 @@
+"""`deedlog serve`: the HTTP API and the console. Nothing in here is public but the routes."""

@@ -1,0 +1,10 @@
+"""The routes under /v1. A handler's docstring is its description in the schema."""
+
+from litestar.handlers import HTTPRouteHandler
+
+from deedlog.service.api import approvals, audit, contexts, conversations, effects, recall, replies, runs
+
+HANDLERS = {
+    module.__name__.rpartition(".")[2]: [each for each in vars(module).values() if isinstance(each, HTTPRouteHandler)]
+    for module in (conversations, contexts, replies, recall, runs, effects, approvals, audit)
+}

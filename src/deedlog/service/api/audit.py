@@ -1,0 +1,121 @@
+from functools import partial
+
+from litestar.response import Stream
+
+from deedlog.memory.selection import Filters, Selection
+from deedlog.reconciler.findings import Report
+from deedlog.replay.paging import Page
+from deedlog.replay.verify import Verification
+from deedlog.service import feeds
+from deedlog.service.routing import (
+    APPROVERS,
+    OVERSEERS,
+    At,
+    Limit,
+    Moment,
+    Request,
+    Seq,
+    paging,
+    reads,
+    writes,
+    zoned,
+)
+from deedlog.wire import asks
+from deedlog.wire.answers import Done, Findings, Identity, LoggedEvent, Position, logged
+from deedlog.wire.problems import Forbidden
+
+
+@reads("/me")
+def get_identity(request: Request) -> Identity:
+    """Whose the token is."""
+    token, mem = request.visit.token, request.visit.mem
+    return Identity(token=token.id, name=token.name, role=token.role, tenant=mem.tenant, user=token.user, head=mem.head)
+
+
+@reads("/position")
+def get_position(request: Request, time: Moment = None) -> Position:
+    """The head of the log, now or at a time. Its `seq` can be given as `at`."""
+    reader = request.visit.mem._parts.reader
+    head = (reader if (moment := zoned(time)) is None else reader.at(moment)).head()
+    return Position(head.seq, head.epoch, head.link.hex())
+
+
+@reads("/events")
+def list_events(
+    request: Request,
+    types: list[str] | None = None,
+    conversation: str | None = None,
+    run: str | None = None,
+    record: str | None = None,
+    key: str | None = None,
+    user: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
+    limit: Limit = 50,
+    after: str | None = None,
+    before: str | None = None,
+    from_end: bool = False,
+    at: At = None,
+) -> Page[LoggedEvent]:
+    """The events that pass every filter. A type may be a pattern, such as `approval.*`."""
+    user, where = request.visit.as_user(user), paging(limit, after, before, from_end)
+    filters = Filters(types=types, conversation=conversation, run=run, record=record, key=key, user=user)
+    with request.visit.at(at) as mem:
+        page = mem.page_events(since=zoned(since), until=zoned(until), **where, **filters)
+    return Page([logged(event) for event in page.items], page.next, page.previous, page.resume)
+
+
+@reads("/events/{seq:int}")
+def get_event(request: Request, seq: Seq) -> LoggedEvent:
+    """One event, with its link."""
+    return logged(request.visit.event(seq))
+
+
+@reads("/feed", media_type="text/event-stream")
+def follow_events(
+    request: Request,
+    types: list[str] | None = None,
+    conversation: str | None = None,
+    run: str | None = None,
+    record: str | None = None,
+    key: str | None = None,
+    user: str | None = None,
+    after: Seq = 0,
+) -> Stream:
+    """Every event after the sequence number `after`, or after Last-Event-ID, once and in order, live."""
+    visit = request.visit
+    wanted = Selection(
+        types=types, conversation=conversation, run=run, record=record, key=key, user=visit.as_user(user)
+    )
+    visit.mem._parts.reader.at(after).head()  # Refuses one past the end.
+    return feeds.stream(visit, feeds.Events(visit, wanted, after, request.header(b"last-event-id")))
+
+
+@reads("/findings", OVERSEERS, tenant_wide=True)
+def get_findings(request: Request) -> Findings:
+    """What this server's newest reconciliation found."""
+    if (last := request.visit.tenant.reconciling.last()) is None:
+        return Findings(time=None, report=None, error=None)
+    return Findings(time=last.time, report=last.value, error=last.error)
+
+
+@reads("/reconciliations", OVERSEERS, method="POST", tenant_wide=True)
+def reconcile(request: Request, data: asks.Reconcile) -> Report:
+    """Compare the log with the server's providers and mirrors now. Only an admin may ask to `repair`."""
+    if data.repair and request.visit.token.role != "admin":
+        raise Forbidden("A repair writes to the log, and takes the role admin. Nothing was done.")
+    tenant = request.visit.tenant
+    return tenant.reconciling.run(partial(tenant.reconcile, repair=data.repair))
+
+
+@writes("POST", "/findings/{finding:str}/acknowledge", APPROVERS, tenant_wide=True)
+def acknowledge_finding(request: Request, finding: str, data: asks.Justify) -> Done:
+    """Take on a finding that no repair can undo."""
+    request.visit.mem.acknowledge(finding, by=request.visit.token.name, reason=data.reason)
+    return Done()
+
+
+@reads("/verifications", OVERSEERS, method="POST", tenant_wide=True)
+def verify(request: Request) -> Verification:
+    """Check the chain, every body and the database."""
+    return request.visit.tenant.verifying.run(lambda progress: request.visit.mem.verify(progress=progress))

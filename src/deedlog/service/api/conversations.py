@@ -1,0 +1,172 @@
+import asyncio
+from typing import Literal
+
+from deedlog.access import sharing
+from deedlog.conversations.forks import Branch, Comparison
+from deedlog.conversations.pages import StoredMessage
+from deedlog.events import items
+from deedlog.events.envelope import Committed
+from deedlog.events.errors import NotFound
+from deedlog.memory.conversation import Conversation
+from deedlog.projections.conversation import ConversationState
+from deedlog.replay.paging import Page
+from deedlog.service.routing import AGENTS, At, Limit, Moment, Request, paging, reads, writes, zoned
+from deedlog.service.visit import Visit
+from deedlog.wire import asks
+from deedlog.wire.answers import ConversationDetail, Done, Guest
+from deedlog.writer.writer import Appended
+
+# Checking and masking more than this would hold the event loop up.
+_MOST_BYTES_ON_THE_LOOP = 8192
+
+
+@reads("/conversations")
+def list_conversations(
+    request: Request,
+    status: Literal["open", "closed"] | None = None,
+    user: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
+    limit: Limit = 50,
+    after: str | None = None,
+    before: str | None = None,
+    from_end: bool = False,
+    at: At = None,
+) -> Page[ConversationState]:
+    """In the order that they began. Give a page's `next` as `after`, or its `previous` as `before`."""
+    user, where = request.visit.as_user(user), paging(limit, after, before, from_end)
+    with request.visit.at(at) as mem:
+        return mem.page_conversations(status=status, user=user, since=zoned(since), until=zoned(until), **where)
+
+
+@reads("/conversations/{conversation:str}")
+def get_conversation(request: Request, conversation: str, at: At = None) -> ConversationDetail:
+    """How it stands, and the version to expect when appending."""
+    with request.visit.at(at) as mem:
+        return _detail(request.visit.conversation(conversation, "read", mem))
+
+
+@writes("POST", "/conversations/{conversation:str}/messages", AGENTS, renews=True)
+async def append_messages(request: Request, conversation: str, data: asks.Append) -> Appended:
+    """Store all of the messages, as given, or none. They are on disk when this answers."""
+    visit, key, appended = request.visit, request.key, None
+    scribe = visit.tenant.groups.scribe(conversation, visit.ring)
+    if (
+        scribe
+        and visit.as_user(data.user) in (None, scribe.user())
+        and len(await request.body()) <= _MOST_BYTES_ON_THE_LOOP
+    ):
+        batch = scribe.stage(items.all_checked(data.messages, data.time), key, data.expected_version)
+        if isinstance(outcome := await visit.tenant.groups.submit(batch, visit.ring), Committed):
+            appended = scribe.writer().conclude(batch, outcome, key)
+        elif outcome is not None:
+            appended = await asyncio.to_thread(scribe.writer().conclude, batch, outcome, key)
+    if appended is None:
+        appended = await asyncio.to_thread(_append_afresh, visit, conversation, data, key)
+    visit.tenant.appended += appended.count
+    return appended
+
+
+def _append_afresh(visit: Visit, name: str, data: asks.Append, key: str | None) -> Appended:
+    visit.renew()
+    chat = visit.conversation(name, "begin", user=data.user)
+    appended = chat.extend(data.messages, key=key, time=data.time, expected_version=data.expected_version)
+    (owners := visit.mem.conversation(name)._scribe).user()
+    if owners.has_begun:
+        visit.tenant.groups.remember(owners, visit.ring)
+    return appended
+
+
+@reads("/conversations/{conversation:str}/messages")
+def list_messages(
+    request: Request,
+    conversation: str,
+    role: list[str] | None = None,
+    kind: Literal["text", "tool_call", "tool_result"] | None = None,
+    since: Moment = None,
+    until: Moment = None,
+    limit: Limit = 50,
+    after: str | None = None,
+    before: str | None = None,
+    from_end: bool = False,
+    at: At = None,
+) -> Page[StoredMessage]:
+    """A page of its history, oldest first. With `from_end`, the newest page."""
+    with request.visit.at(at) as mem:
+        chat, where = request.visit.conversation(conversation, "read", mem), paging(limit, after, before, from_end)
+        return chat.page(role=role, kind=kind, since=zoned(since), until=zoned(until), **where)
+
+
+@writes("PUT", "/conversations/{conversation:str}/metadata", AGENTS)
+def describe_conversation(request: Request, conversation: str, data: asks.Describe) -> Done:
+    """Replace the facts about the conversation as a whole, such as its title."""
+    request.visit.conversation(conversation, "own").describe(data.metadata)
+    return Done()
+
+
+@writes("POST", "/conversations/{conversation:str}/close", AGENTS)
+def close_conversation(request: Request, conversation: str) -> Done:
+    """Mark it as finished. A later message opens it again."""
+    request.visit.conversation(conversation, "own").close()
+    return Done()
+
+
+@writes("POST", "/conversations/{conversation:str}/forks", AGENTS)
+def fork_conversation(request: Request, conversation: str, data: asks.Fork) -> ConversationDetail:
+    """A new conversation that shares this one's history up to and including the event `at`, or all of it."""
+    return _detail(request.visit.conversation(conversation, "own").fork(data.id, at=data.at))
+
+
+@reads("/conversations/{conversation:str}/tree")
+def get_tree(request: Request, conversation: str) -> list[Branch]:
+    """Every conversation that shares its root, depth first."""
+    branches = request.visit.conversation(conversation, "own").tree()
+    return [each for each in branches if request.visit.sees(each.conversation.user)]
+
+
+@reads("/conversations/{conversation:str}/comparison/{other:str}")
+def compare_conversations(request: Request, conversation: str, other: str) -> Comparison:
+    """What each holds after the last message that they share."""
+    request.visit.conversation(conversation, "read")
+    request.visit.conversation(other, "read")
+    return request.visit.mem.conversation(conversation).compare(other)
+
+
+@reads("/conversations/{conversation:str}/guests")
+def list_guests(request: Request, conversation: str) -> list[Guest]:
+    """The users that its owner has shared it with."""
+    request.visit.conversation(conversation, "own")
+    return [Guest(*each) for each in sharing.guests(request.visit.mem._parts.reader, conversation).items()]
+
+
+@writes("PUT", "/conversations/{conversation:str}/guests/{guest:str}", AGENTS)
+def share_conversation(request: Request, conversation: str, guest: str, data: asks.Share) -> Done:
+    """Let another user read it, or also write to it."""
+    return _share(request, conversation, guest, data.access)
+
+
+@writes("DELETE", "/conversations/{conversation:str}/guests/{guest:str}", AGENTS)
+def unshare_conversation(request: Request, conversation: str, guest: str) -> Done:
+    """End the sharing, for the past as well."""
+    return _share(request, conversation, guest, None)
+
+
+def _share(request: Request, name: str, guest: str, access: str | None) -> Done:
+    visit, parts = request.visit, request.visit.mem._parts
+    sharing.share(
+        parts.reader,
+        parts.writer,
+        name,
+        guest,
+        access,
+        visit.token.name,
+        request.key,
+        lambda: visit.conversation(name, "own"),
+    )
+    return Done()
+
+
+def _detail(chat: Conversation) -> ConversationDetail:
+    if (state := chat.state()) is None:
+        raise NotFound(f"The conversation {chat.id!r} had not begun at that offset.")
+    return ConversationDetail(state=state, version=chat.version(), metadata=chat.metadata())

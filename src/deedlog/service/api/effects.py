@@ -1,0 +1,117 @@
+from dataclasses import replace
+from datetime import timedelta
+from typing import Literal
+
+from deedlog.effects import remote
+from deedlog.effects.effect import Bound, Terms, checked_arguments
+from deedlog.events.errors import (
+    ApprovalRequired,
+    InvalidInput,
+    NotFound,
+    OutcomeUnknown,
+    ProviderUnavailable,
+    WitnessUnavailable,
+)
+from deedlog.events.limits import check_name, check_optional_name
+from deedlog.events.provider import Provider, Receipt, outside_key
+from deedlog.events.salvage import salvage
+from deedlog.projections.business import RecordState
+from deedlog.projections.effect import EffectState
+from deedlog.replay.paging import Page
+from deedlog.service import listings
+from deedlog.service.api import runs
+from deedlog.service.routing import AGENTS, At, Limit, Request, Seq, paging, reads, writes
+from deedlog.service.settings import Settings
+from deedlog.wire import asks
+from deedlog.wire.answers import Next
+from deedlog.wire.problems import problem_of
+
+Status = Literal[
+    "requested", "awaiting_approval", "approved", "held", "started", "unknown",
+    "succeeded", "failed", "denied", "expired",
+]  # fmt: skip
+
+
+@writes("POST", "/runs/{run:str}/calls", AGENTS)
+def call_effect(request: Request, run: str, data: asks.Call) -> Next:
+    """Ask to start an effect, and be told what to do. Give each try a new, random Idempotency-Key."""
+    visit, parts = request.visit, request.visit.mem._parts
+    terms = Terms(
+        name=check_name(data.tool, "tool"),
+        provider=_provider(visit.tenant.settings, data.provider),
+        approval_lifetime=_span(data.approval_lifetime),
+        lease=timedelta(seconds=data.attempt_lease),
+        wait=timedelta(0),
+    )
+    key, record = check_name(data.key, "key"), check_optional_name(data.record, "record")
+    bound, sent = (
+        Bound(key, record, checked_arguments(data.tool, data.arguments), data.approval),
+        outside_key(visit.tenant.name, key),
+    )
+    answered = _answered(key, data.lookup) if data.lookup else None
+    journal, named = runs.run_of(request, run, data)._journal, check_optional_name(request.key, "Idempotency-Key")
+    caller = remote.RemoteCaller(journal, parts.store.presence, parts.vigil, terms, bound, named)
+    try:
+        told = parts.while_open(lambda: caller.instruct(answered, visit.own_effect))
+    except (ApprovalRequired, OutcomeUnknown, ProviderUnavailable, WitnessUnavailable) as error:
+        return Next(next="wait", provider_key=sent, why=problem_of(error))
+    return Next(next=told.next, provider_key=sent, attempt=told.attempt, ticket=told.ticket, result=told.result)
+
+
+@writes("PUT", "/effects/{key:str}/attempts/{attempt:int}", AGENTS)
+def report_outcome(request: Request, key: str, attempt: Seq, data: asks.Outcome) -> EffectState:
+    """Say how an attempt ended, once you will do nothing more for it. Repeat this until it is answered."""
+    if data.result is not None and data.outcome != "succeeded":
+        raise InvalidInput("Only a success takes a result. Nothing was written.")
+    parts, name = request.visit.mem._parts, check_name(key, "key")
+    result = salvage(data.result)  # It has happened, so it is too late to refuse.
+    check = request.visit.own_effect
+    return remote.report(
+        parts.reader, parts.writer, name, attempt, data.outcome, result=result, error=data.error, check=check
+    )
+
+
+@reads("/effects")
+def list_effects(
+    request: Request,
+    status: list[Status] | None = None,
+    limit: Limit = 50,
+    after: str | None = None,
+    before: str | None = None,
+    from_end: bool = False,
+    at: At = None,
+) -> Page[EffectState]:
+    """In the order that they were first asked for."""
+    with request.visit.at(at) as mem:
+        return listings.effects(mem, status or (), request.visit.user, **paging(limit, after, before, from_end))
+
+
+@reads("/effects/{key:str}")
+def get_effect(request: Request, key: str, at: At = None) -> EffectState:
+    """Its request, approvals, attempts and receipts."""
+    with request.visit.at(at) as mem:
+        return request.visit.effect(key, mem)
+
+
+@reads("/records/{record:str}", tenant_wide=True)
+def get_record(request: Request, record: str, at: At = None) -> RecordState:
+    """A thing in the world, such as an order, and the effects on it."""
+    with request.visit.at(at) as mem:
+        if (state := mem.record(record).state()) is None:
+            raise NotFound(f"There is no record {record!r:.200}.")
+        return state
+
+
+def _answered(key: str, told: asks.LookedUp) -> remote.Answered:
+    found = [Receipt(key, check_name(each.id, "receipt's id"), each.arguments, each.result) for each in told.receipts]
+    return remote.Answered(told.ticket, found, told.error)
+
+
+def _provider(settings: Settings, told: asks.ProviderTerms) -> Provider:
+    declared = Provider(told.name, key_lifetime=_span(told.key_lifetime), settle=timedelta(seconds=told.settle))
+    known = next((each for each in settings.providers if each.name == told.name), declared)
+    return replace(known, lookup=remote.at_the_caller) if known.lookup is None and told.has_lookup else known
+
+
+def _span(seconds: float | None) -> timedelta | None:
+    return None if seconds is None else timedelta(seconds=seconds)

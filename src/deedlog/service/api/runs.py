@@ -1,0 +1,122 @@
+from datetime import timedelta
+from typing import Any, Literal
+
+from msgspec import UNSET
+
+from deedlog.effects import steps
+from deedlog.events import values
+from deedlog.events.errors import InvalidInput, NotFound
+from deedlog.events.limits import check_name, check_optional_note
+from deedlog.memory.run import Run
+from deedlog.projections.run import RunState
+from deedlog.replay.paging import Page
+from deedlog.service.routing import AGENTS, At, Limit, Moment, Request, paging, reads, writes, zoned
+from deedlog.wire import asks
+from deedlog.wire.answers import Done, Leased, LoggedEvent, RunDetail, Saved, StepResult, logged
+
+
+class _NotDone(BaseException):
+    """No Exception, which would be recorded as the step's failure."""
+
+
+def run_of(request: Request, name: str, data: asks.InRun) -> Run:
+    run = request.visit.run_to_write(name, data.conversation, data.user)
+    run._journal.token = data.lease
+    return run
+
+
+@reads("/runs")
+def list_runs(
+    request: Request,
+    status: Literal["running", "completed", "failed", "cancelled"] | None = None,
+    user: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
+    limit: Limit = 50,
+    after: str | None = None,
+    before: str | None = None,
+    from_end: bool = False,
+    at: At = None,
+) -> Page[RunState]:
+    """In the order that they began."""
+    user, where = request.visit.as_user(user), paging(limit, after, before, from_end)
+    with request.visit.at(at) as mem:
+        return mem.page_runs(status=status, user=user, since=zoned(since), until=zoned(until), **where)
+
+
+@writes("PUT", "/runs/{run:str}", AGENTS)
+def start_run(request: Request, run: str, data: asks.InRun) -> RunDetail:
+    """Start it, unless it has started. Any other write starts it too."""
+    (started := run_of(request, run, data))._journal.start()
+    return _detail(request, started)
+
+
+@reads("/runs/{run:str}")
+def get_run(request: Request, run: str, at: At = None) -> RunDetail:
+    """How it stands, with its effects, its steps' results and its newest checkpoint."""
+    with request.visit.at(at) as mem:
+        return _detail(request, request.visit.run(run, mem))
+
+
+@reads("/runs/{run:str}/events")
+def get_timeline(request: Request, run: str, at: At = None) -> list[LoggedEvent]:
+    """Its own events and those of its effects, in order."""
+    with request.visit.at(at) as mem:
+        return [logged(each) for each in request.visit.run(run, mem).timeline() if request.visit.sees(each.body.user)]
+
+
+@writes("POST", "/runs/{run:str}/steps", AGENTS)
+def record_step(request: Request, run: str, data: asks.Step) -> StepResult:
+    """Ask for a step's recorded result, or record it. The first result stands."""
+
+    def given(*_: Any, **__: Any) -> Any:
+        if data.result is UNSET:
+            raise _NotDone
+        return data.result
+
+    if data.result is not UNSET:
+        values.check(data.result, "result")
+    journal, name = run_of(request, run, data)._journal, check_name(data.step, "step's name")
+    try:
+        return StepResult(True, steps.step(journal, name, given, data.args, data.kwargs or {}))
+    except _NotDone:
+        return StepResult(False)
+
+
+@writes("POST", "/runs/{run:str}/checkpoints", AGENTS)
+def save_checkpoint(request: Request, run: str, data: asks.Checkpoint) -> Saved:
+    """Save any JSON value to resume from."""
+    return Saved(run_of(request, run, data).checkpoint(data.state, key=request.key))
+
+
+@writes("POST", "/runs/{run:str}/lease", AGENTS)
+def take_lease(request: Request, run: str, data: asks.TakeLease) -> Leased:
+    """Take or renew the sole right to write to the run. Send the answer as `lease` with every later write."""
+    (held := run_of(request, run, data)).lease(data.owner, duration=timedelta(seconds=data.duration))
+    return Leased(str(held._journal.token))
+
+
+@writes("POST", "/runs/{run:str}/release", AGENTS)
+def release_lease(request: Request, run: str, data: asks.InRun) -> Done:
+    """Give the lease back."""
+    run_of(request, run, data).release()
+    return Done()
+
+
+@writes("POST", "/runs/{run:str}/end", AGENTS)
+def end_run(request: Request, run: str, data: asks.End) -> Done:
+    """From then on its recorded results can be reused, but it does nothing new."""
+    if data.result is not None and data.status != "completed":
+        raise InvalidInput("Only a run that is completed takes a result. Nothing was written.")
+    values.check(data.result, "result")
+    run_of(request, run, data)._journal.end(data.status, data.result, check_optional_note(data.reason, "reason"))
+    return Done()
+
+
+def _detail(request: Request, run: Run) -> RunDetail:
+    if (state := run.state()) is None:
+        raise NotFound(f"The run {run.id!r} had not begun at that offset.")
+    effects = [each for each in run.effects() if request.visit.sees(each.user)]
+    return RunDetail(
+        state=state, effects=effects, steps=run.steps(), checkpoint=run.last_checkpoint(), result=run.result()
+    )

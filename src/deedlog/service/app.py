@@ -1,0 +1,63 @@
+"""Puts the routes, the gate and the errors together."""
+
+import math
+from typing import Any
+
+from litestar import Litestar, Response
+from litestar.datastructures import State
+from litestar.exceptions import HTTPException
+
+from deedlog.events.errors import DeedlogError, InvalidInput, NotFound
+from deedlog.service import api, console, logs, operating
+from deedlog.service.console.rendering import problem_page
+from deedlog.service.gate import Gate
+from deedlog.service.porch import Porch
+from deedlog.service.routing import Json, Request
+from deedlog.service.tenants import Tenants
+from deedlog.wire.problems import MEDIA_TYPE, Problem, ServiceError, problem_of
+
+
+def make(tenants: Tenants) -> Porch:
+    gate = Gate(tenants)
+
+    async def admit(request: Any) -> None:
+        await gate.admit(request)
+
+    app = Litestar(
+        [*(each for group in api.HANDLERS.values() for each in group), *operating.HANDLERS, *console.HANDLERS],
+        before_request=admit,
+        exception_handlers={Exception: _answer, 404: _answer, 405: _answer, 500: _answer},
+        logging_config=None,
+        openapi_config=None,
+        request_class=Request,
+        request_max_body_size=2**62,  # The porch has the limit.
+        response_class=Json,
+        state=State({"tenants": tenants, "gate": gate}),
+    )
+    return Porch(app, tenants.settings)
+
+
+def _answer(request: Any, error: Exception) -> Response[Any]:
+    problem, headers = _problem(error), dict(getattr(error, "headers", None) or {})
+    if problem.retry_after is not None:
+        headers["retry-after"] = str(math.ceil(problem.retry_after))
+    if not request.scope["path"].startswith("/v1") and "text/html" in (request.header(b"accept") or ""):
+        return problem_page(request, problem, headers)
+    if problem.status == 401:
+        headers["www-authenticate"] = "Bearer"
+    return Json(problem, status_code=problem.status, media_type=MEDIA_TYPE, headers=headers)
+
+
+def _problem(error: Exception) -> Problem:
+    if isinstance(error, DeedlogError):
+        if (problem := problem_of(error)).status >= 500:
+            logs.failure("store failed", error)
+        return problem
+    if isinstance(error, HTTPException) and error.status_code == 404:
+        return problem_of(NotFound("There is nothing at that address. The routes are in /openapi.json."))
+    if isinstance(error, HTTPException) and error.status_code < 500:
+        faults = [f"{each.get('key')}: {each.get('message')}" for each in error.extra or () if isinstance(each, dict)]
+        words = "; ".join(faults) or error.detail.partition(" for path ")[0]
+        return problem_of(InvalidInput(f"{words:.500}. Nothing was done."), error.status_code)
+    logs.failure("unexpected error", error)
+    return problem_of(ServiceError("The server failed. Something may have been written; retry under the same key."))

@@ -1,0 +1,76 @@
+"""Findings, and the state of the store. The checks read the whole log, so they run aside, on request."""
+
+from functools import partial
+
+from deedlog.service import backups
+from deedlog.service.console.rendering import Html, page, render, see_other
+from deedlog.service.routing import APPROVERS, OVERSEERS, Request
+from deedlog.wire.problems import Forbidden
+
+_WAIT_S = 3.0
+_MOST_FINDINGS = 200
+
+
+@page("/findings", OVERSEERS, tenant_wide=True)
+def findings(request: Request) -> Html:
+    tenant = request.visit.tenant
+    last = tenant.reconciling.last()
+    found = sorted(last.value.findings, key=lambda each: not each.is_open) if last and last.value else []
+    return render(
+        request,
+        "findings",
+        chore=tenant.reconciling,
+        last=last,
+        findings=found[:_MOST_FINDINGS],
+        settings=tenant.settings,
+    )
+
+
+@page("/findings/check", OVERSEERS, method="POST", tenant_wide=True)
+def check(request: Request) -> Html:
+    tenant, repair = request.visit.tenant, "repair" in request.fields
+    if repair and request.visit.token.role != "admin":
+        raise Forbidden("A repair writes to the log, and takes the role admin. Nothing was done.")
+    tenant.reconciling.start(partial(tenant.reconcile, repair=repair), _WAIT_S)
+    return see_other("/findings")
+
+
+@page("/findings/{finding:str}/acknowledge", APPROVERS, method="POST", tenant_wide=True)
+def acknowledge(request: Request, finding: str) -> Html:
+    visit = request.visit
+    visit.mem.acknowledge(finding, by=visit.token.name, reason=request.fields.get("reason", ""))
+    visit.tenant.reconciling.start(visit.tenant.reconcile, _WAIT_S)
+    return see_other("/findings")
+
+
+@page("/store", OVERSEERS, tenant_wide=True)
+def store(request: Request) -> Html:
+    tenant, parts = request.visit.tenant, request.visit.mem._parts
+    custody = parts.ledger.read().custody
+    archives: dict[str, dict[str, int]] = {}
+    for copy in custody.copies.values():
+        tally = archives.setdefault(copy.target, {"objects": 0, "events": 0, "troubled": 0})
+        is_sound = copy.status == "confirmed" and not copy.is_suspect
+        tally["objects" if is_sound else "troubled"] += 1
+        tally["events"] += len(copy.ranges) * is_sound
+    return render(
+        request,
+        "store",
+        head=parts.reader.head(),
+        chore=tenant.verifying,
+        verified=tenant.verifying.last(),
+        recovery=parts.vigil.recovery(),
+        backup=backups.state(tenant),
+        archives=archives,
+        purged=len(custody.purged - custody.erased),
+        erased=len(custody.erased),
+        unfinished=custody.unfinished(),
+        guards=tenant.mem.guards().values(),
+    )
+
+
+@page("/store/verify", OVERSEERS, method="POST", tenant_wide=True)
+def verify(request: Request) -> Html:
+    tenant, archives = request.visit.tenant, "archives" in request.fields
+    tenant.verifying.start(lambda progress: tenant.mem.verify(archives=archives, progress=progress), _WAIT_S)
+    return see_other("/store")

@@ -1,0 +1,55 @@
+"""What waits for a person: approvals, and outcomes that nobody knows."""
+
+from contextlib import suppress
+
+from deedlog.events import values
+from deedlog.events.errors import Erased, InvalidInput, NotFound
+from deedlog.memory import doctor
+from deedlog.service import listings
+from deedlog.service.console.browsing import ROWS
+from deedlog.service.console.rendering import Html, link, page, render, see_other
+from deedlog.service.routing import APPROVERS, Request
+
+
+@page("/inbox")
+def inbox(request: Request, after: str | None = None, doubts_after: str | None = None, done: int | None = None) -> Html:
+    visit, recorded = request.visit, None
+    with suppress(NotFound, Erased):
+        recorded = visit.event(done) if done else None
+    doubtful = listings.effects(visit.mem, ["started", "unknown", "held"], visit.user, limit=ROWS, after=doubts_after)
+    under_way = {each.key for each in doubtful.items if each.doubts and doctor.is_in_progress(visit.mem._parts, each)}
+    approvals = listings.waiting_approvals(visit.mem, visit.user, limit=ROWS, after=after)
+    return render(request, "inbox", approvals=approvals, doubtful=doubtful, under_way=under_way, recorded=recorded)
+
+
+@page("/inbox/approvals/{approval:str}", APPROVERS, method="POST")
+def decide(request: Request, approval: str) -> Html:
+    visit, fields = request.visit, request.fields
+    if (act := {"approve": visit.mem.approve, "deny": visit.mem.deny}.get(fields.get("verdict", ""))) is None:
+        raise InvalidInput("Choose to approve or to deny. Nothing was written.")
+    decided = act(visit.approval(approval).id, by=visit.token.name, reason=fields.get("reason", "").strip() or None)
+    return see_other(link("inbox", done=decided.decided_seq))
+
+
+@page("/inbox/effects/{key:str}", APPROVERS, method="POST")
+def settle(request: Request, key: str) -> Html:
+    visit, fields = request.visit, request.fields
+    if (verdict := fields.get("verdict")) not in ("performed", "not_performed"):
+        raise InvalidInput("Say whether it was performed. Nothing was written.")
+    try:
+        # The form names the attempt that it showed, so it cannot settle a later one.
+        attempt, result = (
+            int(fields.get("attempt", "0")) or None,
+            values.decode((fields.get("result") or "null").encode()),
+        )
+    except (ValueError, RecursionError):
+        raise InvalidInput('The result must be JSON, such as {"id": "re_1"}. Nothing was written.') from None
+    state = visit.mem.settle(
+        visit.effect(key).key,
+        performed=verdict == "performed",
+        by=visit.token.name,
+        reason=fields.get("reason", ""),
+        result=result,
+        attempt=attempt,
+    )
+    return see_other(link("inbox", done=state.seqs[-1]))

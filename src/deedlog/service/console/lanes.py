@@ -1,0 +1,120 @@
+"""Lays the events of a run, or of a conversation and its runs, out in three lanes, as they stood at an offset."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
+from typing import Any
+
+from msgspec import Struct
+
+from deedlog.events import bodies, messages
+from deedlog.events.event import Event
+from deedlog.memory.memory import Memory
+from deedlog.projections.business import RecordState
+from deedlog.projections.effect import EffectState
+from deedlog.projections.run import RunState
+from deedlog.replay.lineage import Lineage
+from deedlog.service.visit import Visit
+from deedlog.wording.events import detail
+from deedlog.wording.phrases import brief, compact
+
+_AFTER_A_RUN = 20
+_MOST_RECORDS = 50
+_IN_THE_WORLD = (bodies.AttemptSucceeded, bodies.ReceiptFound, bodies.EffectSettled, bodies.RecordBody)
+_POINTERS = (bodies.RunCalled, bodies.RecordLinked)
+_TROUBLE = (
+    bodies.AttemptUnknown,
+    bodies.AttemptFailed,
+    bodies.StepFailed,
+    bodies.ApprovalDenied,
+    bodies.EffectWithheld,
+)
+_TEXT_CHARS = 700
+
+
+class Card(Struct, frozen=True):
+    title: str
+    text: str
+    kind: str = "plain"
+    context: int | None = None
+
+
+class Row(Struct, frozen=True):
+    event: Event
+    conversation: list[Card]
+    execution: list[Card]
+    business: list[Card]
+
+
+class Story:
+    """`mem` is at the offset. Of a run's conversation it takes what was said up to the run's end, and a little more."""
+
+    def __init__(
+        self, visit: Visit, mem: Memory, conversation: str | None, runs: Sequence[str], *, of_run: bool
+    ) -> None:
+        self._visit, self._mem, self._conversation, self._of_run = visit, mem, conversation, of_run
+        self.runs: list[RunState] = [state for name in runs if (state := mem.run(name).state())]
+        found = {each.key: each for run in self.runs for each in mem.run(run.id).effects() if visit.sees(each.user)}
+        self.effects: list[EffectState] = list(found.values())
+        self._records = list(dict.fromkeys(each.record for each in self.effects if each.record))[:_MOST_RECORDS]
+
+    def records(self) -> list[RecordState]:
+        """A record may hold other users' effects too."""
+        names = self._records if self._visit.user is None else ()
+        return [state for name in names if (state := self._mem.record(name).state())]
+
+    def events(self, most: int) -> list[Event]:
+        """Oldest first, with the newest `most` of each kind."""
+        reader = self._mem._parts.reader
+        done = {each.seq: each for run in self.runs for each in self._mem.run(run.id).timeline()}
+        end = max(done, default=0) if self._of_run and done and self.runs[0].status != "running" else reader.upto
+        for name in self._records:
+            done |= {
+                each.seq: each
+                for each in islice(reader.stream_newest_first(reader.stream_id("record", name), 16), most)
+            }
+        own = [done[seq] for seq in sorted(done) if self._visit.sees(done[seq].body.user)][-most:]
+        return sorted([*own, *self._said(most, min(end, reader.head().seq))], key=lambda event: event.seq)
+
+    def _said(self, most: int, end: int) -> list[Event]:
+        if self._conversation is None:
+            return []
+        reader = self._mem._parts.reader
+        lineage = Lineage(reader, self._conversation)
+        said = list(islice(lineage.at(end).newest_first(most), most))
+        oldest = said[-1].seq if len(said) == most else 0
+        later = islice(lineage.oldest_first(said[0] if said else None, _AFTER_A_RUN), _AFTER_A_RUN)
+        supplied = reader.at(end).stream_newest_first(reader.stream_id("context", self._conversation), most)
+        contexts = (each for each in takewhile(lambda each: each.seq > oldest, supplied) if not each.is_erased)
+        return [*said, *later, *islice(contexts, most)]
+
+
+def row_of(event: Event) -> Row:
+    body = event.body
+    if isinstance(body, bodies.MessageAdded):
+        role, text = messages.role(body.message), _cut(messages.text(body.message))
+        calls = list(_calls(body.message))
+        if role == "tool":
+            return Row(
+                event, [], [Card(f"{body.message.get('name') or 'tool'} returned"[:80], brief(text, 300), "data")], []
+            )
+        return Row(
+            event, [Card(role[:40], text, "user" if role == "user" else "said")] if text or not calls else [], calls, []
+        )
+    title, text = event.type.replace(".", " "), brief(detail(event), 300)
+    if isinstance(body, bodies.ContextSupplied):
+        return Row(event, [Card("given to the model", text, "quiet", event.seq)], [], [])
+    if isinstance(body, bodies.ConversationBody):
+        return Row(event, [Card(title, text, "quiet")], [], [])
+    kind = "quiet" if isinstance(body, _POINTERS) else "trouble" if isinstance(body, _TROUBLE) else "data"
+    if isinstance(body, _IN_THE_WORLD):
+        return Row(event, [], [], [Card(title, text, "quiet" if kind == "quiet" else "world")])
+    return Row(event, [], [Card(title, text, "asks" if isinstance(body, bodies.ApprovalRequested) else kind)], [])
+
+
+def _calls(message: dict[str, Any]) -> Iterator[Card]:
+    for call in messages.calls(message)[:20]:
+        yield Card(f"calls {call.name}"[:80], brief(compact(messages.arguments_of(call)), 300), "data")
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _TEXT_CHARS else f"{text[:_TEXT_CHARS].rstrip()} \u2026"

@@ -1,0 +1,114 @@
+"""Templates. Whatever they print is escaped, and characters that would hide or reorder text are spelled out."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from litestar import Response
+from litestar.handlers import HTTPRouteHandler
+from markupsafe import Markup
+
+from deedlog.events import messages
+from deedlog.service.gate import form_seal
+from deedlog.service.routing import APPROVERS, EVERYONE, OVERSEERS, Request, Rule, route
+from deedlog.wire.problems import Problem
+from deedlog.wording import events, phrases
+
+Html = Response[bytes]
+
+_MISLEADING = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSEEN = ("Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp", "Zs")
+_TONES = {
+    "good": ("completed", "succeeded", "settled", "granted", "approved", "clean", "repaired", "intact"),
+    "wait": ("running", "pending", "awaiting_approval", "waiting", "started", "requested", "unknown", "held"),
+    "bad": ("failed", "denied", "problem", "problems", "broken"),
+}
+
+
+def _spelled(char: str) -> str:
+    return json.dumps(char)[1:-1] if char != "\x7f" else "\\u007f"
+
+
+def _visible(value: object) -> object:
+    if isinstance(value, Markup) or not isinstance(value, str):
+        return "" if value is None else value
+    return _MISLEADING.sub(lambda found: _spelled(found[0]), value)
+
+
+def exact(value: object, indent: int | None = None) -> str:
+    """As JSON, so 48 and "48" differ, with every character that cannot be seen as its escape."""
+    text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, indent=indent)
+    return re.sub("[^\n -~]", lambda found: _spelled(c) if unicodedata.category(c := found[0]) in _UNSEEN else c, text)
+
+
+def link(*parts: object, **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value is not None})
+    return "/" + "/".join(quote(str(part), safe="") for part in parts) + (f"?{given}" if given else "")
+
+
+def _when(time: datetime | None) -> str:
+    return "" if time is None else f"{time:%Y-%m-%d %H:%M:%S} UTC"
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    auto_reload=False,
+    finalize=_visible,
+    lstrip_blocks=True,
+    trim_blocks=True,
+    undefined=StrictUndefined,
+)
+_templates.globals.update(link=link, plural=phrases.plural, messages=messages, events=events)
+_templates.filters.update(
+    exact=exact,
+    when=_when,
+    brief=phrases.brief,
+    number="{:,}".format,
+    words=lambda name: str(name).replace("_", " "),
+    tone=lambda status: next((tone for tone, statuses in _TONES.items() if status in statuses), "plain"),
+)
+
+
+def page(
+    path: str, roles: tuple[str, ...] = EVERYONE, *, method: str = "GET", tenant_wide: bool = False
+) -> Callable[[Any], HTTPRouteHandler]:
+    return route(method, path, Rule(roles=roles, tenant_wide=tenant_wide, is_page=True))
+
+
+def render(request: Request, template: str, status_code: int = 200, /, **shown: Any) -> Html:
+    visit = request.scope["state"].get("visit")
+    token = visit.token if visit else None
+    text = _templates.get_template(f"{template}.html").render(
+        token=token,
+        tenant=visit.tenant.name if visit else None,
+        seal=form_seal(request.scope["state"].get("secret", "")),
+        section=request.scope["path"].split("/")[1],
+        may_decide=token is not None and token.role in APPROVERS,
+        may_oversee=token is not None and token.role in OVERSEERS and token.user is None,
+        **shown,
+    )
+    return Response(text.encode(errors="backslashreplace"), status_code=status_code, media_type="text/html")
+
+
+def see_other(address: str) -> Html:
+    return Response(b"", status_code=303, media_type="text/html", headers={"location": address})
+
+
+def problem_page(request: Request, problem: Problem, headers: dict[str, str]) -> Html:
+    if problem.status == 401:
+        query, is_get = request.scope["query_string"].decode("latin-1"), request.scope["method"] == "GET"
+        wanted = request.scope["path"] + (f"?{query}" if query else "")
+        then = wanted if is_get and not wanted.startswith("/signin") else "/"
+        cause = None if problem.detail.startswith("Send a token") else problem.detail
+        response = render(request, "signin", 401, cause=cause, then=then, given="")
+    else:
+        response = render(request, "problem", problem.status, problem=problem)
+    response.headers.update(headers)
+    return response

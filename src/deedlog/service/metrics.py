@@ -1,0 +1,83 @@
+"""One tenant's figures in Prometheus's text format. docs/alerts.yml has rules for them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from deedlog.events.errors import ViewDamaged
+from deedlog.memory import doctor
+from deedlog.projections.effect import EFFECTS, IN_DOUBT
+from deedlog.projections.execution import EXECUTION_VIEW
+from deedlog.service import backups
+from deedlog.service.tenants import Tenant
+
+
+class _Figures(Collector):
+    def __init__(self, tenant: Tenant) -> None:
+        self._tenant = tenant
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._of_server()
+        yield from self._of_store()
+        yield from self._of_checks()
+
+    def _of_server(self) -> Iterator[Metric]:
+        tenant = self._tenant
+        yield self._family("appends_total", "Messages that this server has acknowledged.", tenant.appended)
+        yield self._family(
+            "requests_total", "Requests with a token.", dict(tenant.requests), "method", "route", "status"
+        )
+        yield self._family("request_seconds_total", "Their time.", dict(tenant.seconds), "method", "route")
+        yield self._family("open_feeds", "Streams of server-sent events.", sum(dict(tenant.feeds).values()))
+
+    def _of_store(self) -> Iterator[Metric]:
+        mem, parts = self._tenant.mem, self._tenant.mem._parts
+        head, now = parts.reader.head(), parts.reader.now()
+        try:
+            lag = parts.stored_views.lag(parts.projections)
+        except ViewDamaged:
+            lag = {each.name: head.seq for each in parts.projections}
+        yield self._family("log_head", "The newest sequence number, whoever appended.", head.seq)
+        yield self._family("log_epoch", "It rises with each restore or rollback.", head.epoch)
+        yield self._family("view_lag_events", "Events that a view had yet to fold.", lag, "view")
+        waiting = mem.approvals()
+        oldest = max(((now - each.requested_at).total_seconds() for each in waiting), default=0)
+        yield self._family("waiting_approvals", "Approvals that wait for a decision.", len(waiting))
+        yield self._family("oldest_approval_seconds", "How long the oldest has waited.", oldest)
+        doubtful = list(parts.views.states(EXECUTION_VIEW, EFFECTS, [*IN_DOUBT, "held"]))
+        unknown = sum(each.status != "held" and not doctor.is_in_progress(parts, each) for each in doubtful)
+        yield self._family("unknown_effects", "Effects whose outcome is not known.", unknown)
+        yield self._family("held_effects", "Effects held since a rollback.", sum(e.status == "held" for e in doubtful))
+        unfinished = len(parts.ledger.read().custody.unfinished())
+        yield self._family("unfinished_erasures", "Erasures that have not reached every place.", unfinished)
+        fired = {name: each.count for name, each in mem.guards().items()}
+        yield self._family("guards_fired_total", "How often a guard has fired.", fired, "guard")
+
+    def _of_checks(self) -> Iterator[Metric]:
+        last = self._tenant.reconciling.last()
+        report = last.value if last else None
+        time = last.time.timestamp() if last and report else 0
+        yield self._family("reconciled_timestamp_seconds", "Of the last reconciliation; 0 if it failed.", time)
+        found = Counter(each.severity for each in (report.findings if report else ()) if each.is_open)
+        counts = {severity: found[severity] for severity in ("problem", "unknown")} if report else {}
+        yield self._family("open_findings", "Of that reconciliation.", counts, "severity")
+        if backup := backups.state(self._tenant):
+            time = backup.time.timestamp() if backup.time else 0
+            yield self._family("backup_timestamp_seconds", "Of the newest backup; 0 if there is no sound one.", time)
+
+    def _family(self, name: str, words: str, figures: float | Mapping[Any, float], *labels: str) -> Metric:
+        kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+        family = kind(f"deedlog_{name}", words, labels=["tenant", *labels])
+        for key, figure in figures.items() if isinstance(figures, Mapping) else [((), figures)]:
+            family.add_metric([self._tenant.name, *map(str, key if isinstance(key, tuple) else [key])], figure)
+        return family
+
+
+def exposition(tenant: Tenant) -> bytes:
+    registry = CollectorRegistry(auto_describe=False)
+    registry.register(_Figures(tenant))
+    return generate_latest(registry)

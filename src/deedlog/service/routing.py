@@ -1,0 +1,112 @@
+"""Declaring a route along with who may use it, and reading and writing JSON exactly as the log does."""
+
+import inspect
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+import litestar
+from litestar.handlers import HTTPRouteHandler
+from litestar.params import Parameter
+from msgspec import Struct
+
+from deedlog.access.tokens import ROLES
+from deedlog.events import values
+from deedlog.events.errors import InvalidInput, LimitExceeded
+from deedlog.events.limits import MAX_DEPTH, MAX_PAGE_ITEMS
+from deedlog.replay.paging import Paging
+from deedlog.service.tenants import Tenants
+from deedlog.service.visit import Visit
+
+EVERYONE, AGENTS, APPROVERS = ROLES, ("agent", "admin"), ("approver", "admin")
+AUDITORS, OVERSEERS, ADMINS = ("auditor", "admin"), ("approver", "auditor", "admin"), ("admin",)
+
+At = Annotated[int | None, Parameter(ge=0, le=2**53, description="As it was at this sequence number.")]
+Seq = Annotated[int, Parameter(ge=0, le=2**53)]
+Limit = Annotated[int, Parameter(ge=1, le=MAX_PAGE_ITEMS // 10)]
+Moment = datetime | None
+
+_decoders: dict[object, Callable[[bytes], Any]] = {}
+
+
+class Rule(Struct, frozen=True, kw_only=True):
+    """A route that is `tenant_wide` is closed to tokens that are bound to a user.
+
+    One that `renews` its token, in the step that writes, may be let in on what was last read of the tokens.
+    """
+
+    roles: tuple[str, ...]
+    tenant_wide: bool = False
+    is_page: bool = False
+    renews: bool = False
+    is_write: bool = False
+
+
+class Request(litestar.Request[Any, Any, Any]):
+    visit: Visit
+    fields: dict[str, str]  # Of a form.
+
+    @property
+    def tenants(self) -> Tenants:
+        tenants: Tenants = self.app.state["tenants"]
+        return tenants
+
+    def header(self, name: bytes) -> str | None:
+        for each, value in self.scope["headers"]:
+            if each == name:
+                return value.decode(errors="surrogateescape")
+        return None
+
+    @property
+    def key(self) -> str | None:
+        """Percent-decoded, since a header cannot hold every key that the log can."""
+        given = self.header(b"idempotency-key")
+        return unquote(given, errors="surrogateescape") if given and "%" in given else given
+
+    async def json(self) -> Any:
+        """Strictly, and keeping large integers and halves of surrogate pairs."""
+        kind = self.route_handler.parsed_fn_signature.parameters["data"].annotation
+        decode = _decoders.get(kind) or _decoders.setdefault(kind, values.decoder(kind))
+        try:
+            return decode(await self.body())
+        except RecursionError:
+            raise LimitExceeded(f"The body is nested more than {MAX_DEPTH} deep. Nothing was written.") from None
+        except (ValueError, OverflowError) as error:
+            raise InvalidInput(f"The body cannot be used: {error!s:.300}. Nothing was written.") from None
+
+
+class Json(litestar.Response[Any]):
+    def render(self, content: Any, media_type: str, enc_hook: Any = None) -> bytes:
+        return content if isinstance(content, bytes) else values.encode(content)
+
+
+def route(method: Any, path: str, rule: Rule | None, **options: Any) -> Callable[[Any], HTTPRouteHandler]:
+    def declare(function: Any) -> HTTPRouteHandler:
+        in_thread = None if inspect.iscoroutinefunction(function) else True
+        settings: dict[str, Any] = {"status_code": 200, "operation_id": function.__name__, **options}
+        return HTTPRouteHandler(path, http_method=method, sync_to_thread=in_thread, opt={"rule": rule}, **settings)(
+            function
+        )
+
+    return declare
+
+
+def reads(
+    path: str, roles: tuple[str, ...] = EVERYONE, *, method: str = "GET", tenant_wide: bool = False, **options: Any
+) -> Callable[[Any], HTTPRouteHandler]:
+    return route(method, f"/v1{path}", Rule(roles=roles, tenant_wide=tenant_wide), **options)
+
+
+def writes(method: str, path: str, roles: tuple[str, ...], **rule: bool) -> Callable[[Any], HTTPRouteHandler]:
+    return route(method, f"/v1{path}", Rule(roles=roles, is_write=True, **rule))
+
+
+def paging(limit: int, after: str | None, before: str | None, from_end: bool) -> Paging:
+    return Paging(limit=limit, after=after, before=before, from_end=from_end)
+
+
+def zoned(moment: datetime | None) -> datetime | None:
+    if moment is not None and moment.tzinfo is None:
+        raise InvalidInput("A time needs a zone, as in 2026-03-01T09:30:00Z.")
+    return moment

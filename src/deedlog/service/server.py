@@ -1,0 +1,96 @@
+"""Runs the app on a socket, and stops it cleanly: requests under way are answered, and feeds are ended."""
+
+import asyncio
+import errno
+import ipaddress
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from datetime import timedelta
+
+import uvicorn
+
+from deedlog.events.errors import InvalidInput
+from deedlog.service import app, keeping, logs
+from deedlog.service.settings import Settings
+from deedlog.service.tenants import Tenant, Tenants
+
+_THREADS = 32
+_GRACE_S = 10
+_FIRST_TOKEN_LIFETIME = timedelta(days=1)
+
+
+class Server(uvicorn.Server):
+    """`address` is where it listens. `first_token` is set if nobody could have signed in without a new one."""
+
+    def __init__(self, settings: Settings, host: str, port: int, operator: str) -> None:
+        self._socket = _listen(host, port)
+        self.tenants = Tenants(settings)
+        self.on_ready: Callable[[], None] = lambda: None
+        try:
+            home, (bound, port) = self.tenants.get(settings.home, create=True), self._socket.getsockname()[:2]
+            self.address = f"http://{f'[{bound}]' if ':' in bound else bound}:{port}"
+            is_on_loopback = ipaddress.ip_address(bound.partition("%")[0]).is_loopback
+            self.first_token = _first_token(home, operator) if is_on_loopback else None
+            config = uvicorn.Config(
+                app.make(self.tenants),
+                interface="asgi3",
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                timeout_graceful_shutdown=_GRACE_S,
+            )
+        except BaseException:
+            self._socket.close()
+            self.tenants.close()
+            raise
+        super().__init__(config)
+
+    def serve_until_stopped(self) -> None:
+        with closing(self.tenants), closing(self._socket):
+            self.run([self._socket])
+        logs.line("stopped")
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "deedlog-request"))
+        await super().startup(sockets)
+        keeping.start(self.tenants)
+        logs.line("started", address=self.address)
+        self.on_ready()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.tenants.closing.set()
+        await super().shutdown(sockets)
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Uvicorn's own raises the signal again afterwards, which would kill us before the stores are closed."""
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, self.handle_exit)
+        yield
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listening = socket.create_server(address, family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        is_taken = getattr(error, "errno", None) == errno.EADDRINUSE
+        cause = "that port is in use; give another with --port" if is_taken else str(error)
+        raise InvalidInput(f"Cannot listen on {host!r:.100}, port {port}: {cause}.") from None
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
+
+
+def _first_token(home: Tenant, operator: str) -> str | None:
+    parts, ring = home.mem._parts, home.keyring.read()
+    if any(ring.status(token, parts.reader.now()) == "active" for token in ring.tokens.values()):
+        return None
+    # It is printed, and so may end up in a journal. That is why it does not last.
+    return home.keyring.issue(parts.writer, operator, "admin", user=None, lifetime=_FIRST_TOKEN_LIFETIME, by="serve")[0]

@@ -1,0 +1,107 @@
+"""The tenants that the server has open. Each opens at its first request, and closes after a long rest."""
+
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from deedlog.access.tokens import Keyring
+from deedlog.events.errors import StoreUnavailable
+from deedlog.memory import opening
+from deedlog.memory.memory import Memory
+from deedlog.recall.status import IndexStatus
+from deedlog.reconciler.findings import Report
+from deedlog.replay.reader import Progress
+from deedlog.replay.verify import Verification
+from deedlog.service.chores import Chore
+from deedlog.service.grouping import Groups
+from deedlog.service.settings import Settings
+from deedlog.service.watching import Watch
+
+_WAIT_FOR_CHORES_S = 5.0
+
+
+class Tenant:
+    def __init__(self, mem: Memory, settings: Settings, closing: threading.Event) -> None:
+        reader = mem._parts.reader
+        self.mem, self.settings, self.name, self.closing = mem, settings, mem.tenant, closing
+        self.keyring = Keyring(reader)
+        self.watch = Watch(reader.log, closing)
+        self.committer = ThreadPoolExecutor(1, "deedlog-commit")
+        self.groups = Groups(self.keyring, mem._parts.writer, self.committer)
+        self.reconciling = Chore[Report]("reconcile", reader, closing)
+        self.verifying = Chore[Verification]("verify", reader, closing)
+        self.indexing = Chore[IndexStatus]("index", reader, closing)
+        self.folding = Chore[int]("views", reader, closing)
+        # Only the event loop changes these.
+        self.requests: Counter[tuple[str, str, int]] = Counter()
+        self.seconds: dict[tuple[str, str], float] = {}
+        self.feeds: Counter[str] = Counter()
+        self.appended = 0
+        self.visitors = 0
+        self.used_at = time.monotonic()
+
+    def reconcile(self, progress: Progress, *, repair: bool = False) -> Report:
+        mirrors = self.settings.mirrors if self.name == self.settings.home else ()
+        return self.mem.reconcile(*self.settings.providers, *mirrors, repair=repair, progress=progress)
+
+    def fold(self) -> None:
+        """So that no page has to wait for a long backlog."""
+        views = self.mem._parts.views
+        self.folding.start(partial(views.catch_up, views.projections), 0)
+
+    @property
+    def chores(self) -> tuple[Chore[Any], ...]:
+        return self.reconciling, self.verifying, self.indexing, self.folding
+
+    def close(self) -> None:
+        self.committer.shutdown()
+        for chore in self.chores:
+            chore.wait(_WAIT_FOR_CHORES_S)
+        self.mem.close()
+
+
+class Tenants:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.closing = threading.Event()
+        self.open: dict[str, Tenant] = {}
+        self._changing = threading.Lock()
+        self._is_closed = False
+
+    def get(self, name: str, *, create: bool = False) -> Tenant:
+        if tenant := self.open.get(name):
+            tenant.used_at = time.monotonic()
+            return tenant
+        with self._changing:
+            if self._is_closed:
+                raise StoreUnavailable("The server is shutting down. Nothing was written; try again.")
+            if name not in self.open:
+                given = self.settings
+                mem = opening.open(
+                    given.store,
+                    name,
+                    create=create,
+                    views=given.views,
+                    witness=given.witness,
+                    recall=given.recall,
+                    clock=given.clock,
+                )
+                self.open[name] = Tenant(mem, given, self.closing)
+            return self.open[name]
+
+    def close_idle(self, idle_s: float) -> None:
+        with self._changing:
+            for name, tenant in list(self.open.items()):
+                is_busy = tenant.visitors or any(chore.is_running for chore in tenant.chores)
+                if name != self.settings.home and not is_busy and time.monotonic() - tenant.used_at > idle_s:
+                    self.open.pop(name).close()
+
+    def close(self) -> None:
+        self.closing.set()
+        with self._changing:
+            self._is_closed = True
+            while self.open:
+                self.open.popitem()[1].close()

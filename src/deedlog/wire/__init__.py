@@ -1,0 +1,1 @@
+"""What the service and its client say to each other. It needs none of the server's libraries."""

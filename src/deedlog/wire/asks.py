@@ -1,0 +1,208 @@
+"""The bodies of requests. A field that is not known is refused, so that a misspelt one cannot pass unnoticed."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+Name = Annotated[str, Meta(min_length=1, max_length=1024)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Seconds = Annotated[float, Meta(ge=0, le=10**9)]
+Time = Annotated[datetime, Meta(tz=True)]
+Object = dict[str, Any]
+
+
+def seconds(span: timedelta) -> float:
+    """The longest stands for "for ever"."""
+    return min(span.total_seconds(), 10**9)
+
+
+class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Append(Ask, frozen=True, kw_only=True):
+    """`user` is whose conversation it is, for a token that is bound to none. `time` is when they were said."""
+
+    messages: Annotated[list[Object], Meta(min_length=1)]
+    user: Name | None = None
+    time: Time | None = None
+    expected_version: Count | None = None
+
+
+class Describe(Ask, frozen=True, kw_only=True):
+    metadata: Object
+
+
+class Fork(Ask, frozen=True, kw_only=True):
+    id: Name
+    at: Count | None = None
+
+
+class Share(Ask, frozen=True, kw_only=True):
+    access: Literal["read", "write"]
+
+
+class BuildContext(Ask, frozen=True, kw_only=True):
+    budget: Count
+
+
+class Pin(Ask, frozen=True, kw_only=True):
+    place: Literal["start", "end"] = "start"
+
+
+class Summarize(Ask, frozen=True, kw_only=True):
+    """`read_at` is the head of the log before you read the messages. It is needed if some have been erased."""
+
+    summary: str | Object
+    last: Count
+    first: Count | None = None
+    read_at: Count | None = None
+
+
+class StartReply(Ask, frozen=True, kw_only=True):
+    role: Name | None = None
+    user: Name | None = None
+    abandon_after: Seconds = 120
+
+
+class AddText(Ask, frozen=True, kw_only=True):
+    position: str
+    text: str
+
+
+class FinishReply(Ask, frozen=True, kw_only=True):
+    """`message` is for a reply that has more than its text, such as tool calls."""
+
+    position: str
+    text: str = ""
+    message: Object | None = None
+
+
+class Remark(Ask, frozen=True, kw_only=True):
+    reason: str | None = None
+
+
+class Justify(Ask, frozen=True, kw_only=True):
+    reason: Annotated[str, Meta(min_length=1)]
+
+
+class Remember(Ask, frozen=True, kw_only=True):
+    text: Annotated[str, Meta(min_length=1)]
+    user: Name | None = None
+    topic: Name | None = None
+    kind: Literal["fact", "preference", "ruled_out"] = "fact"
+    importance: Annotated[float, Meta(ge=0, le=1)] | None = None
+    sources: tuple[Count, ...] = ()
+    conversation: Name | None = None
+    since: Time | None = None
+    expires: Time | None = None
+    replaces: tuple[Count, ...] = ()
+
+
+class Search(Ask, frozen=True, kw_only=True):
+    query: str
+    user: Name | None = None
+    conversation: Name | None = None
+    all_users: bool = False
+    limit: Count = 10
+    on: Time | None = None
+    history: bool = False
+    at: Count | None = None
+
+
+class Forget(Ask, frozen=True, kw_only=True):
+    """Give one of `user`, `conversation` and `seq`."""
+
+    user: Name | None = None
+    conversation: Name | None = None
+    seq: Count | None = None
+    reason: str | None = None
+    dry_run: bool = False
+
+
+class InRun(Ask, frozen=True, kw_only=True):
+    """A run starts with its first write, which fixes `conversation` and `user`. `lease` is from taking its lease."""
+
+    conversation: Name | None = None
+    user: Name | None = None
+    lease: Name | None = None
+
+
+class TakeLease(InRun, frozen=True, kw_only=True):
+    owner: Name
+    duration: Seconds = 60
+
+
+class Step(InRun, frozen=True, kw_only=True):
+    """Without `result`, it asks whether the step has been done."""
+
+    step: Name
+    args: tuple[Any, ...] = ()
+    kwargs: Object | None = None
+    result: Any | UnsetType = UNSET
+
+
+class Checkpoint(InRun, frozen=True, kw_only=True):
+    state: Any
+
+
+class End(InRun, frozen=True, kw_only=True):
+    status: Literal["completed", "failed", "cancelled"]
+    result: Any = None
+    reason: str | None = None
+
+
+class ProviderTerms(Ask, frozen=True, kw_only=True):
+    """A provider that the server knows by this name counts instead. `has_lookup` says that you can ask it."""
+
+    name: Name
+    has_lookup: bool = False
+    key_lifetime: Seconds | None = None
+    settle: Seconds = 60
+
+
+class FoundReceipt(Ask, frozen=True, kw_only=True):
+    id: Name
+    arguments: Object | None = None
+    result: Any = None
+
+
+class LookedUp(Ask, frozen=True, kw_only=True):
+    """What the provider said when you asked it, after you were given `ticket`; or why it could not be asked."""
+
+    ticket: str
+    receipts: tuple[FoundReceipt, ...]
+    error: Annotated[str, Meta(max_length=10_000)] | None = None
+
+
+class Call(InRun, frozen=True, kw_only=True):
+    """An attempt counts as in progress for `attempt_lease` seconds."""
+
+    key: Name
+    tool: Name
+    provider: ProviderTerms
+    arguments: Object
+    approval: bool = False
+    approval_lifetime: Annotated[float, Meta(gt=0, le=10**9)] | None = None
+    record: Name | None = None
+    attempt_lease: Seconds = 60
+    lookup: LookedUp | None = None
+
+
+class Outcome(Ask, frozen=True, kw_only=True):
+    """Say "not_performed" only if it is certain that nothing happened outside."""
+
+    outcome: Literal["succeeded", "not_performed", "unknown"]
+    result: Any = None
+    error: Annotated[str, Meta(max_length=10_000)] | None = None
+
+
+class Settle(Justify, frozen=True, kw_only=True):
+    performed: bool
+    result: Any = None
+    attempt: Count | None = None
+
+
+class Reconcile(Ask, frozen=True, kw_only=True):
+    repair: bool = False

@@ -1,0 +1,124 @@
+"""An event as one line for people."""
+
+from deedlog.events import access, bodies, custody, facts, messages
+from deedlog.events.event import Event
+from deedlog.events.ranges import Ranges
+from deedlog.projections.effect import approval_id
+from deedlog.wording.phrases import compact, moment, plural
+
+
+def subject(event: Event) -> str:
+    """The name of what it is about, if it has one."""
+    if isinstance(body := event.body, bodies.ReplyBody | custody.HoldBody):
+        return body.conversation
+    return "" if isinstance(body, bodies.Removed | custody.LogBody) else getattr(body, body.STREAM[1]) or ""
+
+
+def in_one_line(message: messages.Message) -> str:
+    calls = (f"calls {call.name}" for call in messages.calls(message))
+    return " ".join((f"{messages.role(message)}:", messages.text(message), *calls))
+
+
+def detail(event: Event) -> str:
+    match body := event.body:
+        case bodies.MessageAdded():
+            return in_one_line(body.message)
+        case bodies.NoteAdded():
+            return compact(body.data)
+        case bodies.SummaryAdded():
+            return f"of {body.first} to {body.last}: {messages.text(body.message)}"
+        case bodies.MessagePinned():
+            return f"{body.target} at the {body.place}" if body.place else f"{body.target} no longer"
+        case bodies.ConversationForked():
+            return f"from {body.parent} at {body.at}"
+        case bodies.ContextSupplied():
+            ranges = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in body.ranges)
+            return f"{body.tokens:,} of {body.budget:,} tokens: {ranges}"
+        case bodies.ReplyChunk():
+            return f"{body.reply} chunk {body.chunks}: {body.text}"
+        case bodies.ReplyBody():
+            return f"{body.reply} {getattr(body, 'status', '')}"
+        case bodies.RunResumed():
+            return f"from checkpoint {body.checkpoint}"
+        case bodies.EffectRequested():
+            return f"{body.tool} {compact(body.arguments)}"
+        case bodies.ApprovalRequested():
+            return approval_id(event)
+        case (
+            bodies.ApprovalDecided()
+            | bodies.FindingAcknowledged()
+            | bodies.EffectReleased()
+            | custody.HoldBody()
+            | custody.RollbackReleased()
+            | custody.WitnessRetired()
+        ):
+            return f"by {body.by}" + (f": {body.reason}" if body.reason else "")
+        case bodies.AttemptStarted():
+            return f"attempt {body.attempt}"
+        case bodies.AttemptFailed() | bodies.AttemptUnknown():
+            return body.error
+        case bodies.AttemptSucceeded():
+            return compact(body.result)
+        case bodies.ReceiptFound():
+            return f"{body.provider} has {body.id}"
+        case bodies.EffectSettled():
+            return (
+                f"{'performed' if body.performed else 'not performed'}, says {body.by or body.provider}: {body.reason}"
+            )
+        case bodies.StepCompleted():
+            return f"{body.step} -> {compact(body.result)}"
+        case bodies.StepFailed():
+            return f"{body.step}: {body.error}"
+        case bodies.RunCalled() | bodies.RecordLinked():
+            return body.key
+        case bodies.RunLeased():
+            return f"to {body.owner} until {moment(body.until)}"
+        case bodies.RunEnded():
+            return body.status + (f": {body.reason}" if body.reason else "")
+        case bodies.RecordRepaired():
+            return f"{body.view}: {compact(body.before)} -> {compact(body.after)}"
+        case bodies.AggregateRecorded():
+            return body.topic
+        case bodies.EffectWithheld():
+            return body.reason
+        case facts.FactStated():
+            return f"{body.topic}: {body.text}" if body.topic else body.text
+        case facts.FactConfirmed() | facts.FactRetired():
+            return f"fact {body.fact}"
+        case access.TokenIssued():
+            return f"{body.token} for {body.name}, {body.role}, by {body.by}"
+        case access.TokenRevoked() | access.TokenReinstated():
+            return f"{body.token} by {body.by}"
+        case access.ConversationShared():
+            return f"{body.user} may {body.access or 'no longer use it'}, says {body.by}"
+        case bodies.Removed():
+            return "(erased)"
+        case custody.LogBody():
+            return _of_custody(body)
+    return ""
+
+
+def _of_custody(body: custody.LogBody) -> str:
+    count = plural(len(Ranges(getattr(body, "ranges", ()))), "event")
+    match body:
+        case custody.ErasureRequested():
+            return f"{body.erasure}: one {body.scope}"
+        case custody.ErasureApplied():
+            return f"{body.erasure}: {count}"
+        case custody.ErasureCompleted():
+            return body.erasure
+        case custody.ArchiveFailed():
+            return body.error
+        case custody.ArchiveDropped() | custody.ArchiveRequested(to_drop=True):
+            return f"drop {body.name.rpartition('/')[2]} at {body.target}"
+        case custody.CopyBody():
+            return f"{count} at {body.target}"
+        case custody.ArchiveBody():
+            return count
+        case custody.StoreRestored():
+            return f"from {body.source}"
+        case custody.RollbackNoticed():
+            return f"{body.seen_by} had seen event {body.lost_seq}"
+        case custody.WitnessAttached():
+            return body.location
+    return ""
