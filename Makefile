@@ -12,7 +12,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses 2
 
 quick: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 2 -m "not slow and not postgres and not s3"
+	$(BIN)/pytest --numprocesses 2 -m "not slow and not postgres and not s3 and not browser"
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

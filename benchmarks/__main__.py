@@ -14,6 +14,7 @@ from benchmarks import (
     recall_scale,
     recovery,
     scale,
+    service,
     startup,
 )
 from benchmarks.measuring import Benchmark, Settings
@@ -23,6 +24,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "conversations": conversations.run,
     "postgres": postgres.run,
     "scale": scale.run,
+    "service": service.run,
+    "console": service.run_console,
     "startup": startup.run,
     "imports": imports.run,
     "langgraph": langgraph.run,

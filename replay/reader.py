@@ -16,6 +16,8 @@ from deedlog.events.ports import PAGE_EVENTS, Log, is_last_page
 Offset = int | datetime
 Progress = Callable[[int, int], None]
 
+_QUICK_TO_SCAN = 256
+
 
 class Reader:
     """`bare` is the same log without the bodies that are in archives, for what needs only envelopes."""
@@ -28,6 +30,7 @@ class Reader:
         self.is_live = offset is None
         self._offset = offset
         self._within = within
+        self._bounded = (b"", 0)
 
     def at(self, offset: Offset) -> "Reader":
         return Reader(self.log, offset if isinstance(offset, datetime) else check_count(offset, "An offset"), self)
@@ -104,13 +107,30 @@ class Reader:
         return self.log.identity.stream(kind, name)
 
     def version(self, stream: bytes) -> int:
-        newest = self.bare.read_stream(stream, upto=self.upto, limit=1, newest_first=True)
+        bound = self._version_bound(stream)
+        newest = self.bare.read_stream(stream, upto_version=bound, upto=self.upto, limit=1, newest_first=True)
         return newest[0].version if newest else 0
+
+    def _version_bound(self, stream: bytes) -> int:
+        """A version a little past the offset. Streams are indexed by version, so this spares scanning the rest."""
+        if self.is_live:
+            return MAX_SEQ
+        upto = self.upto  # Fixed before the stream's end is read.
+        if self._bounded[0] != stream:
+            newest = self.bare.read_stream(stream, limit=1, newest_first=True)
+            high = newest[0].version if newest else 0
+            low = 0 if newest and newest[0].seq > upto else high
+            while high - low > _QUICK_TO_SCAN:
+                middle = self.bare.read_stream(stream, after_version=(low + high) // 2, limit=1)[0]
+                low, high = (low, middle.version) if middle.seq > upto else (middle.version, high)
+            self._bounded = (stream, high)
+        bounded = self._bounded  # Another thread may have asked about another stream.
+        return bounded[1] if bounded[0] == stream else MAX_SEQ
 
     def stream(
         self, stream: bytes, after_version: int = 0, first_page: int = PAGE_EVENTS, upto_version: int = MAX_SEQ
     ) -> Iterator[Event]:
-        limit = min(first_page, PAGE_EVENTS)
+        limit, upto_version = min(first_page, PAGE_EVENTS), min(upto_version, self._version_bound(stream))
         while entries := self.log.read_stream(
             stream, after_version=after_version, upto_version=upto_version, upto=self.upto, limit=limit
         ):
@@ -124,6 +144,7 @@ class Reader:
 
     def stream_newest_first(self, stream: bytes, first_page: int, upto_version: int = MAX_SEQ) -> Iterator[Event]:
         limit, wanted = min(first_page, PAGE_EVENTS), None
+        upto_version = min(upto_version, self._version_bound(stream))
         while upto_version and (
             entries := self.log.read_stream(
                 stream, upto_version=upto_version, upto=self.upto, limit=limit, newest_first=True

@@ -80,3 +80,12 @@ def test_a_subscription_goes_from_history_to_new_events_and_stops(store, mem):
         assert [event.seq for event in islice(feed, 1)] == [4]
     assert list(feed) == []
     assert [event.seq for event in mem.at(2).subscribe()] == [1, 2]
+
+
+def test_a_long_stream_is_read_right_at_any_offset(mem):
+    for _ in range(3):
+        mem.conversation("long").extend([{"role": "user", "content": "x"}] * 700)
+        mem.conversation("other").extend([{"role": "user", "content": "y"}] * 100)
+    for offset, length in {0: 0, 1: 1, 699: 699, 750: 700, 801: 701, 1151: 1051, 2299: 2099, 2400: 2100}.items():
+        chat = mem.at(offset).conversation("long")
+        assert (chat.version(), len(chat.messages()), len(chat.messages(last=5000))) == (length,) * 3

@@ -58,6 +58,7 @@ def _problem(error: Exception) -> Problem:
     if isinstance(error, HTTPException) and error.status_code < 500:
         faults = [f"{each.get('key')}: {each.get('message')}" for each in error.extra or () if isinstance(each, dict)]
         words = "; ".join(faults) or error.detail.partition(" for path ")[0]
+        words = "The body is empty, and must be a JSON object" if faults == ["data: 'data'"] else words
         return problem_of(InvalidInput(f"{words:.500}. Nothing was done."), error.status_code)
     logs.failure("unexpected error", error)
     return problem_of(ServiceError("The server failed. Something may have been written; retry under the same key."))

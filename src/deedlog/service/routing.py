@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import litestar
 from litestar.handlers import HTTPRouteHandler
-from litestar.params import Parameter
+from litestar.params import FromPath, FromQuery, PathParameter, QueryParameter
 from msgspec import Struct
 
 from deedlog.access.tokens import ROLES
@@ -22,10 +22,14 @@ from deedlog.service.visit import Visit
 EVERYONE, AGENTS, APPROVERS = ROLES, ("agent", "admin"), ("approver", "admin")
 AUDITORS, OVERSEERS, ADMINS = ("auditor", "admin"), ("approver", "auditor", "admin"), ("admin",)
 
-At = Annotated[int | None, Parameter(ge=0, le=2**53, description="As it was at this sequence number.")]
-Seq = Annotated[int, Parameter(ge=0, le=2**53)]
-Limit = Annotated[int, Parameter(ge=1, le=MAX_PAGE_ITEMS // 10)]
-Moment = datetime | None
+Name = FromPath[str]
+Seq = Annotated[int, PathParameter(ge=0, le=2**53)]
+Count = Annotated[int, QueryParameter(ge=0, le=2**53)]
+At = Annotated[int | None, QueryParameter(ge=0, le=2**53, description="As it was at this sequence number.")]
+Limit = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE_ITEMS // 10)]
+Moment = FromQuery[datetime | None]
+Text = FromQuery[str | None]
+Flag = FromQuery[bool]
 
 _decoders: dict[object, Callable[[bytes], Any]] = {}
 

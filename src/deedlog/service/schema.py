@@ -10,7 +10,7 @@ from litestar.openapi import OpenAPIConfig
 
 from deedlog.events import values
 from deedlog.service.api import HANDLERS
-from deedlog.service.routing import Rule
+from deedlog.service.routing import Request, Rule
 from deedlog.wire.problems import MEDIA_TYPE, Problem
 
 _PROBLEM = {
@@ -28,7 +28,9 @@ def _header(name: str, description: str) -> dict[str, Any]:
 def document() -> bytes:
     config = OpenAPIConfig(title="deedlog", version=version("deedlog"), use_handler_docstrings=True)
     routers = [Router("/", route_handlers=each, tags=[tag]) for tag, each in HANDLERS.items()]
-    schema = Litestar(routers, openapi_config=config, logging_config=None).openapi_schema.to_schema()
+    schema = Litestar(
+        routers, openapi_config=config, logging_config=None, request_class=Request
+    ).openapi_schema.to_schema()
     rules: dict[object, Rule] = {each.operation_id: each.opt["rule"] for group in HANDLERS.values() for each in group}
     for operation in (each for path in schema["paths"].values() for each in path.values()):
         _complete(operation, rules[operation["operationId"]])

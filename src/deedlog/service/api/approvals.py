@@ -1,7 +1,9 @@
+from litestar.params import JSONBody
+
 from deedlog.projections.effect import Approval, EffectState
 from deedlog.replay.paging import Page
 from deedlog.service import listings
-from deedlog.service.routing import APPROVERS, At, Limit, Request, paging, reads, writes
+from deedlog.service.routing import APPROVERS, At, Flag, Limit, Name, Request, Text, paging, reads, writes
 from deedlog.wire import asks
 
 
@@ -9,9 +11,9 @@ from deedlog.wire import asks
 def list_approvals(
     request: Request,
     limit: Limit = 50,
-    after: str | None = None,
-    before: str | None = None,
-    from_end: bool = False,
+    after: Text = None,
+    before: Text = None,
+    from_end: Flag = False,
     at: At = None,
 ) -> Page[Approval]:
     """Those that wait for a decision, with their exact arguments."""
@@ -20,34 +22,34 @@ def list_approvals(
 
 
 @reads("/approvals/{approval:str}")
-def get_approval(request: Request, approval: str) -> Approval:
+def get_approval(request: Request, approval: Name) -> Approval:
     """What was asked, and what was decided."""
     return request.visit.approval(approval)
 
 
 @writes("POST", "/approvals/{approval:str}/approve", APPROVERS)
-def approve(request: Request, approval: str, data: asks.Remark) -> Approval:
+def approve(request: Request, approval: Name, data: JSONBody[asks.Remark]) -> Approval:
     """Allow one effect, with exactly the arguments shown. It is recorded under the token's name."""
     visit = request.visit
     return visit.mem.approve(visit.approval(approval).id, by=visit.token.name, reason=data.reason)
 
 
 @writes("POST", "/approvals/{approval:str}/deny", APPROVERS)
-def deny(request: Request, approval: str, data: asks.Remark) -> Approval:
+def deny(request: Request, approval: Name, data: JSONBody[asks.Remark]) -> Approval:
     """Refuse the effect with these arguments."""
     visit = request.visit
     return visit.mem.deny(visit.approval(approval).id, by=visit.token.name, reason=data.reason)
 
 
 @writes("POST", "/approvals/{approval:str}/revoke", APPROVERS)
-def revoke(request: Request, approval: str, data: asks.Remark) -> Approval:
+def revoke(request: Request, approval: Name, data: JSONBody[asks.Remark]) -> Approval:
     """Take back an approval that has not been used."""
     visit = request.visit
     return visit.mem.revoke(visit.approval(approval).id, by=visit.token.name, reason=data.reason)
 
 
 @writes("POST", "/effects/{key:str}/settle", APPROVERS)
-def settle_effect(request: Request, key: str, data: asks.Settle) -> EffectState:
+def settle_effect(request: Request, key: Name, data: JSONBody[asks.Settle]) -> EffectState:
     """Record how an unknown outcome really ended. If it was not performed, it may be tried again."""
     visit = request.visit
     return visit.mem.settle(
@@ -61,7 +63,7 @@ def settle_effect(request: Request, key: str, data: asks.Settle) -> EffectState:
 
 
 @writes("POST", "/effects/{key:str}/release", APPROVERS)
-def release_effect(request: Request, key: str, data: asks.Justify) -> EffectState:
+def release_effect(request: Request, key: Name, data: JSONBody[asks.Justify]) -> EffectState:
     """After a rollback, let a held effect go ahead."""
     visit = request.visit
     visit.mem.release(visit.effect(key).key, by=visit.token.name, reason=data.reason)

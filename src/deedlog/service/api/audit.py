@@ -1,5 +1,6 @@
 from functools import partial
 
+from litestar.params import FromQuery, JSONBody
 from litestar.response import Stream
 
 from deedlog.memory.selection import Filters, Selection
@@ -11,10 +12,14 @@ from deedlog.service.routing import (
     APPROVERS,
     OVERSEERS,
     At,
+    Count,
+    Flag,
     Limit,
     Moment,
+    Name,
     Request,
     Seq,
+    Text,
     paging,
     reads,
     writes,
@@ -43,18 +48,18 @@ def get_position(request: Request, time: Moment = None) -> Position:
 @reads("/events")
 def list_events(
     request: Request,
-    types: list[str] | None = None,
-    conversation: str | None = None,
-    run: str | None = None,
-    record: str | None = None,
-    key: str | None = None,
-    user: str | None = None,
+    types: FromQuery[list[str] | None] = None,
+    conversation: Text = None,
+    run: Text = None,
+    record: Text = None,
+    key: Text = None,
+    user: Text = None,
     since: Moment = None,
     until: Moment = None,
     limit: Limit = 50,
-    after: str | None = None,
-    before: str | None = None,
-    from_end: bool = False,
+    after: Text = None,
+    before: Text = None,
+    from_end: Flag = False,
     at: At = None,
 ) -> Page[LoggedEvent]:
     """The events that pass every filter. A type may be a pattern, such as `approval.*`."""
@@ -74,13 +79,13 @@ def get_event(request: Request, seq: Seq) -> LoggedEvent:
 @reads("/feed", media_type="text/event-stream")
 def follow_events(
     request: Request,
-    types: list[str] | None = None,
-    conversation: str | None = None,
-    run: str | None = None,
-    record: str | None = None,
-    key: str | None = None,
-    user: str | None = None,
-    after: Seq = 0,
+    types: FromQuery[list[str] | None] = None,
+    conversation: Text = None,
+    run: Text = None,
+    record: Text = None,
+    key: Text = None,
+    user: Text = None,
+    after: Count = 0,
 ) -> Stream:
     """Every event after the sequence number `after`, or after Last-Event-ID, once and in order, live."""
     visit = request.visit
@@ -100,7 +105,7 @@ def get_findings(request: Request) -> Findings:
 
 
 @reads("/reconciliations", OVERSEERS, method="POST", tenant_wide=True)
-def reconcile(request: Request, data: asks.Reconcile) -> Report:
+def reconcile(request: Request, data: JSONBody[asks.Reconcile]) -> Report:
     """Compare the log with the server's providers and mirrors now. Only an admin may ask to `repair`."""
     if data.repair and request.visit.token.role != "admin":
         raise Forbidden("A repair writes to the log, and takes the role admin. Nothing was done.")
@@ -109,7 +114,7 @@ def reconcile(request: Request, data: asks.Reconcile) -> Report:
 
 
 @writes("POST", "/findings/{finding:str}/acknowledge", APPROVERS, tenant_wide=True)
-def acknowledge_finding(request: Request, finding: str, data: asks.Justify) -> Done:
+def acknowledge_finding(request: Request, finding: Name, data: JSONBody[asks.Justify]) -> Done:
     """Take on a finding that no repair can undo."""
     request.visit.mem.acknowledge(finding, by=request.visit.token.name, reason=data.reason)
     return Done()

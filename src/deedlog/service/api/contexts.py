@@ -1,28 +1,30 @@
 from itertools import islice
 
+from litestar.params import JSONBody
+
 from deedlog.conversations.context import Context
 from deedlog.events.bodies import ContextSupplied
-from deedlog.service.routing import AGENTS, At, Limit, Request, Seq, reads, writes
+from deedlog.service.routing import AGENTS, At, Count, Limit, Name, Request, Seq, reads, writes
 from deedlog.wire import asks
 from deedlog.wire.answers import Done, LoggedEvent, logged
 from deedlog.writer.writer import Appended
 
 
 @writes("POST", "/conversations/{conversation:str}/contexts", AGENTS)
-def build_context(request: Request, conversation: str, data: asks.BuildContext) -> Context:
+def build_context(request: Request, conversation: Name, data: JSONBody[asks.BuildContext]) -> Context:
     """What to send to the model within a budget, at four bytes of JSON to a token. It is recorded."""
     return request.visit.conversation(conversation, "write").context(data.budget, key=request.key)
 
 
 @reads("/conversations/{conversation:str}/context")
-def preview_context(request: Request, conversation: str, budget: Seq, at: At = None) -> Context:
+def preview_context(request: Request, conversation: Name, budget: Count, at: At = None) -> Context:
     """What would be sent, without recording it."""
     with request.visit.at(at) as mem:
         return request.visit.conversation(conversation, "read", mem).context(budget, record=False)
 
 
 @reads("/conversations/{conversation:str}/contexts")
-def list_contexts(request: Request, conversation: str, limit: Limit = 50, at: At = None) -> list[LoggedEvent]:
+def list_contexts(request: Request, conversation: Name, limit: Limit = 50, at: At = None) -> list[LoggedEvent]:
     """The newest records of what was supplied, newest first. For earlier ones, give `at`."""
     with request.visit.at(at) as mem:
         request.visit.conversation(conversation, "read")
@@ -31,27 +33,27 @@ def list_contexts(request: Request, conversation: str, limit: Limit = 50, at: At
 
 
 @reads("/conversations/{conversation:str}/contexts/{seq:int}")
-def get_context(request: Request, conversation: str, seq: Seq) -> Context:
+def get_context(request: Request, conversation: Name, seq: Seq) -> Context:
     """Exactly what a recorded context held, checked against its hash."""
     return request.visit.conversation(conversation, "read").supplied(seq)
 
 
 @writes("PUT", "/conversations/{conversation:str}/pins/{seq:int}", AGENTS)
-def pin_message(request: Request, conversation: str, seq: Seq, data: asks.Pin) -> Done:
+def pin_message(request: Request, conversation: Name, seq: Seq, data: JSONBody[asks.Pin]) -> Done:
     """Keep a message in every context."""
     request.visit.conversation(conversation, "write")._set_pin(seq, data.place, request.key)
     return Done()
 
 
 @writes("DELETE", "/conversations/{conversation:str}/pins/{seq:int}", AGENTS)
-def unpin_message(request: Request, conversation: str, seq: Seq) -> Done:
+def unpin_message(request: Request, conversation: Name, seq: Seq) -> Done:
     """Take a pin away."""
     request.visit.conversation(conversation, "write")._set_pin(seq, None, request.key)
     return Done()
 
 
 @writes("POST", "/conversations/{conversation:str}/summaries", AGENTS)
-def add_summary(request: Request, conversation: str, data: asks.Summarize) -> Appended:
+def add_summary(request: Request, conversation: Name, data: JSONBody[asks.Summarize]) -> Appended:
     """Let a summary stand in contexts for the messages `first` to `last`, which are kept."""
     chat = request.visit.conversation(conversation, "write")
     lineage, reader = chat._scribe.lineage, request.visit.mem._parts.reader

@@ -1,6 +1,8 @@
 import asyncio
 from typing import Literal
 
+from litestar.params import FromQuery, JSONBody
+
 from deedlog.access import sharing
 from deedlog.conversations.forks import Branch, Comparison
 from deedlog.conversations.pages import StoredMessage
@@ -10,7 +12,20 @@ from deedlog.events.errors import NotFound
 from deedlog.memory.conversation import Conversation
 from deedlog.projections.conversation import ConversationState
 from deedlog.replay.paging import Page
-from deedlog.service.routing import AGENTS, At, Limit, Moment, Request, paging, reads, writes, zoned
+from deedlog.service.routing import (
+    AGENTS,
+    At,
+    Flag,
+    Limit,
+    Moment,
+    Name,
+    Request,
+    Text,
+    paging,
+    reads,
+    writes,
+    zoned,
+)
 from deedlog.service.visit import Visit
 from deedlog.wire import asks
 from deedlog.wire.answers import ConversationDetail, Done, Guest
@@ -23,14 +38,14 @@ _MOST_BYTES_ON_THE_LOOP = 8192
 @reads("/conversations")
 def list_conversations(
     request: Request,
-    status: Literal["open", "closed"] | None = None,
-    user: str | None = None,
+    status: FromQuery[Literal["open", "closed"] | None] = None,
+    user: Text = None,
     since: Moment = None,
     until: Moment = None,
     limit: Limit = 50,
-    after: str | None = None,
-    before: str | None = None,
-    from_end: bool = False,
+    after: Text = None,
+    before: Text = None,
+    from_end: Flag = False,
     at: At = None,
 ) -> Page[ConversationState]:
     """In the order that they began. Give a page's `next` as `after`, or its `previous` as `before`."""
@@ -40,14 +55,14 @@ def list_conversations(
 
 
 @reads("/conversations/{conversation:str}")
-def get_conversation(request: Request, conversation: str, at: At = None) -> ConversationDetail:
+def get_conversation(request: Request, conversation: Name, at: At = None) -> ConversationDetail:
     """How it stands, and the version to expect when appending."""
     with request.visit.at(at) as mem:
         return _detail(request.visit.conversation(conversation, "read", mem))
 
 
 @writes("POST", "/conversations/{conversation:str}/messages", AGENTS, renews=True)
-async def append_messages(request: Request, conversation: str, data: asks.Append) -> Appended:
+async def append_messages(request: Request, conversation: Name, data: JSONBody[asks.Append]) -> Appended:
     """Store all of the messages, as given, or none. They are on disk when this answers."""
     visit, key, appended = request.visit, request.key, None
     scribe = visit.tenant.groups.scribe(conversation, visit.ring)
@@ -80,15 +95,15 @@ def _append_afresh(visit: Visit, name: str, data: asks.Append, key: str | None) 
 @reads("/conversations/{conversation:str}/messages")
 def list_messages(
     request: Request,
-    conversation: str,
-    role: list[str] | None = None,
-    kind: Literal["text", "tool_call", "tool_result"] | None = None,
+    conversation: Name,
+    role: FromQuery[list[str] | None] = None,
+    kind: FromQuery[Literal["text", "tool_call", "tool_result"] | None] = None,
     since: Moment = None,
     until: Moment = None,
     limit: Limit = 50,
-    after: str | None = None,
-    before: str | None = None,
-    from_end: bool = False,
+    after: Text = None,
+    before: Text = None,
+    from_end: Flag = False,
     at: At = None,
 ) -> Page[StoredMessage]:
     """A page of its history, oldest first. With `from_end`, the newest page."""
@@ -98,34 +113,34 @@ def list_messages(
 
 
 @writes("PUT", "/conversations/{conversation:str}/metadata", AGENTS)
-def describe_conversation(request: Request, conversation: str, data: asks.Describe) -> Done:
+def describe_conversation(request: Request, conversation: Name, data: JSONBody[asks.Describe]) -> Done:
     """Replace the facts about the conversation as a whole, such as its title."""
     request.visit.conversation(conversation, "own").describe(data.metadata)
     return Done()
 
 
 @writes("POST", "/conversations/{conversation:str}/close", AGENTS)
-def close_conversation(request: Request, conversation: str) -> Done:
+def close_conversation(request: Request, conversation: Name) -> Done:
     """Mark it as finished. A later message opens it again."""
     request.visit.conversation(conversation, "own").close()
     return Done()
 
 
 @writes("POST", "/conversations/{conversation:str}/forks", AGENTS)
-def fork_conversation(request: Request, conversation: str, data: asks.Fork) -> ConversationDetail:
+def fork_conversation(request: Request, conversation: Name, data: JSONBody[asks.Fork]) -> ConversationDetail:
     """A new conversation that shares this one's history up to and including the event `at`, or all of it."""
     return _detail(request.visit.conversation(conversation, "own").fork(data.id, at=data.at))
 
 
 @reads("/conversations/{conversation:str}/tree")
-def get_tree(request: Request, conversation: str) -> list[Branch]:
+def get_tree(request: Request, conversation: Name) -> list[Branch]:
     """Every conversation that shares its root, depth first."""
     branches = request.visit.conversation(conversation, "own").tree()
     return [each for each in branches if request.visit.sees(each.conversation.user)]
 
 
 @reads("/conversations/{conversation:str}/comparison/{other:str}")
-def compare_conversations(request: Request, conversation: str, other: str) -> Comparison:
+def compare_conversations(request: Request, conversation: Name, other: Name) -> Comparison:
     """What each holds after the last message that they share."""
     request.visit.conversation(conversation, "read")
     request.visit.conversation(other, "read")
@@ -133,20 +148,20 @@ def compare_conversations(request: Request, conversation: str, other: str) -> Co
 
 
 @reads("/conversations/{conversation:str}/guests")
-def list_guests(request: Request, conversation: str) -> list[Guest]:
+def list_guests(request: Request, conversation: Name) -> list[Guest]:
     """The users that its owner has shared it with."""
     request.visit.conversation(conversation, "own")
     return [Guest(*each) for each in sharing.guests(request.visit.mem._parts.reader, conversation).items()]
 
 
 @writes("PUT", "/conversations/{conversation:str}/guests/{guest:str}", AGENTS)
-def share_conversation(request: Request, conversation: str, guest: str, data: asks.Share) -> Done:
+def share_conversation(request: Request, conversation: Name, guest: Name, data: JSONBody[asks.Share]) -> Done:
     """Let another user read it, or also write to it."""
     return _share(request, conversation, guest, data.access)
 
 
 @writes("DELETE", "/conversations/{conversation:str}/guests/{guest:str}", AGENTS)
-def unshare_conversation(request: Request, conversation: str, guest: str) -> Done:
+def unshare_conversation(request: Request, conversation: Name, guest: Name) -> Done:
     """End the sharing, for the past as well."""
     return _share(request, conversation, guest, None)
 

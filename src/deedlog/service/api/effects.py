@@ -2,6 +2,8 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Literal
 
+from litestar.params import FromQuery, JSONBody
+
 from deedlog.effects import remote
 from deedlog.effects.effect import Bound, Terms, checked_arguments
 from deedlog.events.errors import (
@@ -20,7 +22,7 @@ from deedlog.projections.effect import EffectState
 from deedlog.replay.paging import Page
 from deedlog.service import listings
 from deedlog.service.api import runs
-from deedlog.service.routing import AGENTS, At, Limit, Request, Seq, paging, reads, writes
+from deedlog.service.routing import AGENTS, At, Flag, Limit, Name, Request, Seq, Text, paging, reads, writes
 from deedlog.service.settings import Settings
 from deedlog.wire import asks
 from deedlog.wire.answers import Next
@@ -33,7 +35,7 @@ Status = Literal[
 
 
 @writes("POST", "/runs/{run:str}/calls", AGENTS)
-def call_effect(request: Request, run: str, data: asks.Call) -> Next:
+def call_effect(request: Request, run: Name, data: JSONBody[asks.Call]) -> Next:
     """Ask to start an effect, and be told what to do. Give each try a new, random Idempotency-Key."""
     visit, parts = request.visit, request.visit.mem._parts
     terms = Terms(
@@ -59,7 +61,7 @@ def call_effect(request: Request, run: str, data: asks.Call) -> Next:
 
 
 @writes("PUT", "/effects/{key:str}/attempts/{attempt:int}", AGENTS)
-def report_outcome(request: Request, key: str, attempt: Seq, data: asks.Outcome) -> EffectState:
+def report_outcome(request: Request, key: Name, attempt: Seq, data: JSONBody[asks.Outcome]) -> EffectState:
     """Say how an attempt ended, once you will do nothing more for it. Repeat this until it is answered."""
     if data.result is not None and data.outcome != "succeeded":
         raise InvalidInput("Only a success takes a result. Nothing was written.")
@@ -74,11 +76,11 @@ def report_outcome(request: Request, key: str, attempt: Seq, data: asks.Outcome)
 @reads("/effects")
 def list_effects(
     request: Request,
-    status: list[Status] | None = None,
+    status: FromQuery[list[Status] | None] = None,
     limit: Limit = 50,
-    after: str | None = None,
-    before: str | None = None,
-    from_end: bool = False,
+    after: Text = None,
+    before: Text = None,
+    from_end: Flag = False,
     at: At = None,
 ) -> Page[EffectState]:
     """In the order that they were first asked for."""
@@ -87,14 +89,14 @@ def list_effects(
 
 
 @reads("/effects/{key:str}")
-def get_effect(request: Request, key: str, at: At = None) -> EffectState:
+def get_effect(request: Request, key: Name, at: At = None) -> EffectState:
     """Its request, approvals, attempts and receipts."""
     with request.visit.at(at) as mem:
         return request.visit.effect(key, mem)
 
 
 @reads("/records/{record:str}", tenant_wide=True)
-def get_record(request: Request, record: str, at: At = None) -> RecordState:
+def get_record(request: Request, record: Name, at: At = None) -> RecordState:
     """A thing in the world, such as an order, and the effects on it."""
     with request.visit.at(at) as mem:
         if (state := mem.record(record).state()) is None:

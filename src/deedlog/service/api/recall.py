@@ -1,17 +1,31 @@
+from litestar.params import JSONBody
+
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events import codec
 from deedlog.events.errors import NotFound
 from deedlog.projections.facts import Fact
 from deedlog.recall.remembering import Remembered
 from deedlog.recall.results import Recalled
-from deedlog.service.routing import ADMINS, AGENTS, At, Moment, Request, Seq, reads, writes, zoned
+from deedlog.service.routing import (
+    ADMINS,
+    AGENTS,
+    At,
+    Flag,
+    Moment,
+    Request,
+    Seq,
+    Text,
+    reads,
+    writes,
+    zoned,
+)
 from deedlog.service.visit import Visit
 from deedlog.wire import asks
 from deedlog.wire.problems import Forbidden
 
 
 @writes("POST", "/facts", AGENTS)
-def remember(request: Request, data: asks.Remember) -> Remembered:
+def remember(request: Request, data: JSONBody[asks.Remember]) -> Remembered:
     """Record a fact. It retires the older one on its topic, and those that it replaces."""
     visit, user = request.visit, request.visit.as_user(data.user)
     if visit.user is not None:
@@ -37,10 +51,10 @@ def remember(request: Request, data: asks.Remember) -> Remembered:
 @reads("/facts")
 def list_facts(
     request: Request,
-    user: str | None = None,
-    topic: str | None = None,
+    user: Text = None,
+    topic: Text = None,
     on: Moment = None,
-    history: bool = False,
+    history: Flag = False,
     at: At = None,
 ) -> list[Fact]:
     """A user's facts that hold now, or held `on` a date, or with `history` all."""
@@ -49,13 +63,13 @@ def list_facts(
 
 
 @writes("DELETE", "/facts/{seq:int}", AGENTS)
-def retract_fact(request: Request, seq: Seq, user: str | None = None) -> Fact:
+def retract_fact(request: Request, seq: Seq, user: Text = None) -> Fact:
     """Retire a fact that nothing replaces. It stays in history."""
     return request.visit.mem.retract(seq, user=request.visit.as_user(user))
 
 
 @reads("/recall", method="POST")
-def recall(request: Request, data: asks.Search) -> Recalled:
+def recall(request: Request, data: JSONBody[asks.Search]) -> Recalled:
     """One user's messages and current facts that best answer a query. A POST keeps the query out of addresses."""
     return search(request.visit, data)
 
@@ -79,7 +93,7 @@ def search(visit: Visit, asked: asks.Search) -> Recalled:
 
 
 @writes("POST", "/erasures", ADMINS)
-def forget(request: Request, data: asks.Forget) -> ErasureReceipt:
+def forget(request: Request, data: JSONBody[asks.Forget]) -> ErasureReceipt:
     """Erase a user, a conversation, or one message or fact, at every offset. Writers wait while files are rewritten."""
     visit = request.visit
     if visit.user is not None:

@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+from litestar.params import JSONBody
 from litestar.response import Stream
 
 from deedlog.conversations.dictating import Dictated, Dictation
@@ -9,7 +10,7 @@ from deedlog.memory.conversation import Conversation
 from deedlog.projections.reply import ReplyState
 from deedlog.replay import replies
 from deedlog.service import feeds
-from deedlog.service.routing import AGENTS, At, Request, Seq, reads, writes
+from deedlog.service.routing import AGENTS, At, Count, Name, Request, reads, writes
 from deedlog.service.visit import Need, Visit
 from deedlog.wire import asks
 from deedlog.wire.answers import Done
@@ -19,14 +20,14 @@ _REPLY = "/conversations/{conversation:str}/replies/{reply:str}"
 
 
 @writes("PUT", _REPLY, AGENTS)
-def start_reply(request: Request, conversation: str, reply: str, data: asks.StartReply) -> Dictated:
+def start_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[asks.StartReply]) -> Dictated:
     """Start a reply that is saved as it arrives, or resume one, which fences its earlier writer off."""
     chat = _holder(request.visit, conversation, reply, "write", data.user, may_be_new=True)
     return Dictation(chat._scribe, reply).start(data.role, timedelta(seconds=data.abandon_after))
 
 
 @writes("POST", f"{_REPLY}/chunks", AGENTS)
-def add_text(request: Request, conversation: str, reply: str, data: asks.AddText) -> Dictated:
+def add_text(request: Request, conversation: Name, reply: Name, data: JSONBody[asks.AddText]) -> Dictated:
     """Add text at the position that the last answer gave. Sending the same again changes nothing."""
     return Dictation(_holder(request.visit, conversation, reply, "write")._scribe, reply).write(
         data.position, data.text
@@ -34,21 +35,21 @@ def add_text(request: Request, conversation: str, reply: str, data: asks.AddText
 
 
 @writes("POST", f"{_REPLY}/finish", AGENTS)
-def finish_reply(request: Request, conversation: str, reply: str, data: asks.FinishReply) -> Appended:
+def finish_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[asks.FinishReply]) -> Appended:
     """End it as one message of the conversation."""
     chat = _holder(request.visit, conversation, reply, "write")
     return Dictation(chat._scribe, reply).finish(data.position, data.text, data.message)
 
 
 @writes("POST", f"{_REPLY}/cancel", AGENTS)
-def cancel_reply(request: Request, conversation: str, reply: str, data: asks.Remark) -> Done:
+def cancel_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[asks.Remark]) -> Done:
     """End it without a message. Its text stays readable."""
     _holder(request.visit, conversation, reply, "write").cancel_reply(reply, data.reason)
     return Done()
 
 
 @reads(_REPLY)
-def get_reply(request: Request, conversation: str, reply: str, at: At = None) -> ReplyState:
+def get_reply(request: Request, conversation: Name, reply: Name, at: At = None) -> ReplyState:
     """How it stands, with its text so far."""
     _holder(request.visit, conversation, reply, "read")
     with request.visit.at(at) as mem:
@@ -58,7 +59,7 @@ def get_reply(request: Request, conversation: str, reply: str, at: At = None) ->
 
 
 @reads(f"{_REPLY}/feed", media_type="text/event-stream")
-def follow_reply(request: Request, conversation: str, reply: str, after: Seq = 0) -> Stream:
+def follow_reply(request: Request, conversation: Name, reply: Name, after: Count = 0) -> Stream:
     """Its chunks after the number `after`, or after Last-Event-ID, live. An `end` event says how it ended."""
     visit, place = request.visit, request.header(b"last-event-id")
     source = feeds.Chunks(visit, conversation, reply, after, place, lambda: _holder(visit, conversation, reply, "read"))

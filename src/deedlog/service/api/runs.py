@@ -1,6 +1,7 @@
 from datetime import timedelta
 from typing import Any, Literal
 
+from litestar.params import FromQuery, JSONBody
 from msgspec import UNSET
 
 from deedlog.effects import steps
@@ -10,7 +11,20 @@ from deedlog.events.limits import check_name, check_optional_note
 from deedlog.memory.run import Run
 from deedlog.projections.run import RunState
 from deedlog.replay.paging import Page
-from deedlog.service.routing import AGENTS, At, Limit, Moment, Request, paging, reads, writes, zoned
+from deedlog.service.routing import (
+    AGENTS,
+    At,
+    Flag,
+    Limit,
+    Moment,
+    Name,
+    Request,
+    Text,
+    paging,
+    reads,
+    writes,
+    zoned,
+)
 from deedlog.wire import asks
 from deedlog.wire.answers import Done, Leased, LoggedEvent, RunDetail, Saved, StepResult, logged
 
@@ -28,14 +42,14 @@ def run_of(request: Request, name: str, data: asks.InRun) -> Run:
 @reads("/runs")
 def list_runs(
     request: Request,
-    status: Literal["running", "completed", "failed", "cancelled"] | None = None,
-    user: str | None = None,
+    status: FromQuery[Literal["running", "completed", "failed", "cancelled"] | None] = None,
+    user: Text = None,
     since: Moment = None,
     until: Moment = None,
     limit: Limit = 50,
-    after: str | None = None,
-    before: str | None = None,
-    from_end: bool = False,
+    after: Text = None,
+    before: Text = None,
+    from_end: Flag = False,
     at: At = None,
 ) -> Page[RunState]:
     """In the order that they began."""
@@ -45,28 +59,28 @@ def list_runs(
 
 
 @writes("PUT", "/runs/{run:str}", AGENTS)
-def start_run(request: Request, run: str, data: asks.InRun) -> RunDetail:
+def start_run(request: Request, run: Name, data: JSONBody[asks.InRun]) -> RunDetail:
     """Start it, unless it has started. Any other write starts it too."""
     (started := run_of(request, run, data))._journal.start()
     return _detail(request, started)
 
 
 @reads("/runs/{run:str}")
-def get_run(request: Request, run: str, at: At = None) -> RunDetail:
+def get_run(request: Request, run: Name, at: At = None) -> RunDetail:
     """How it stands, with its effects, its steps' results and its newest checkpoint."""
     with request.visit.at(at) as mem:
         return _detail(request, request.visit.run(run, mem))
 
 
 @reads("/runs/{run:str}/events")
-def get_timeline(request: Request, run: str, at: At = None) -> list[LoggedEvent]:
+def get_timeline(request: Request, run: Name, at: At = None) -> list[LoggedEvent]:
     """Its own events and those of its effects, in order."""
     with request.visit.at(at) as mem:
         return [logged(each) for each in request.visit.run(run, mem).timeline() if request.visit.sees(each.body.user)]
 
 
 @writes("POST", "/runs/{run:str}/steps", AGENTS)
-def record_step(request: Request, run: str, data: asks.Step) -> StepResult:
+def record_step(request: Request, run: Name, data: JSONBody[asks.Step]) -> StepResult:
     """Ask for a step's recorded result, or record it. The first result stands."""
 
     def given(*_: Any, **__: Any) -> Any:
@@ -84,27 +98,27 @@ def record_step(request: Request, run: str, data: asks.Step) -> StepResult:
 
 
 @writes("POST", "/runs/{run:str}/checkpoints", AGENTS)
-def save_checkpoint(request: Request, run: str, data: asks.Checkpoint) -> Saved:
+def save_checkpoint(request: Request, run: Name, data: JSONBody[asks.Checkpoint]) -> Saved:
     """Save any JSON value to resume from."""
     return Saved(run_of(request, run, data).checkpoint(data.state, key=request.key))
 
 
 @writes("POST", "/runs/{run:str}/lease", AGENTS)
-def take_lease(request: Request, run: str, data: asks.TakeLease) -> Leased:
+def take_lease(request: Request, run: Name, data: JSONBody[asks.TakeLease]) -> Leased:
     """Take or renew the sole right to write to the run. Send the answer as `lease` with every later write."""
     (held := run_of(request, run, data)).lease(data.owner, duration=timedelta(seconds=data.duration))
     return Leased(str(held._journal.token))
 
 
 @writes("POST", "/runs/{run:str}/release", AGENTS)
-def release_lease(request: Request, run: str, data: asks.InRun) -> Done:
+def release_lease(request: Request, run: Name, data: JSONBody[asks.InRun]) -> Done:
     """Give the lease back."""
     run_of(request, run, data).release()
     return Done()
 
 
 @writes("POST", "/runs/{run:str}/end", AGENTS)
-def end_run(request: Request, run: str, data: asks.End) -> Done:
+def end_run(request: Request, run: Name, data: JSONBody[asks.End]) -> Done:
     """From then on its recorded results can be reused, but it does nothing new."""
     if data.result is not None and data.status != "completed":
         raise InvalidInput("Only a run that is completed takes a result. Nothing was written.")

@@ -2,11 +2,13 @@
 
 from typing import Literal
 
+from litestar.params import FromQuery
+
 from deedlog.events import chain, values
 from deedlog.service import listings
 from deedlog.service.api import recall
 from deedlog.service.console.rendering import Html, page, render
-from deedlog.service.routing import Request, Seq
+from deedlog.service.routing import Request, Seq, Text
 from deedlog.wire.asks import Search
 
 ROWS = 50
@@ -33,8 +35,8 @@ def overview(request: Request) -> Html:
 @page("/runs")
 def runs(
     request: Request,
-    status: Literal["running", "completed", "failed", "cancelled"] | None = None,
-    before: str | None = None,
+    status: FromQuery[Literal["running", "completed", "failed", "cancelled"] | None] = None,
+    before: Text = None,
 ) -> Html:
     found = request.visit.mem.page_runs(
         status=status, user=request.visit.user, limit=ROWS, before=before, from_end=True
@@ -43,14 +45,16 @@ def runs(
 
 
 @page("/conversations")
-def conversations(request: Request, status: Literal["open", "closed"] | None = None, before: str | None = None) -> Html:
+def conversations(
+    request: Request, status: FromQuery[Literal["open", "closed"] | None] = None, before: Text = None
+) -> Html:
     mem, user = request.visit.mem, request.visit.user
     found = mem.page_conversations(status=status, user=user, limit=ROWS, before=before, from_end=True)
     return render(request, "conversations", page=found, status=status)
 
 
 @page("/events")
-def events(request: Request, before: str | None = None) -> Html:
+def events(request: Request, before: Text = None) -> Html:
     found = request.visit.mem.page_events(user=request.visit.user, limit=ROWS, before=before, from_end=True)
     return render(request, "events", page=found)
 
@@ -72,7 +76,7 @@ def event(request: Request, seq: Seq) -> Html:
 
 
 @page("/search")
-def search(request: Request, q: str = "", user: str = "") -> Html:
+def search(request: Request, q: FromQuery[str] = "", user: FromQuery[str] = "") -> Html:
     visit, found, share = request.visit, None, None
     indexing, mem = visit.tenant.indexing, visit.mem
     if q.strip():

@@ -4,7 +4,7 @@ from functools import partial
 
 from deedlog.service import backups
 from deedlog.service.console.rendering import Html, page, render, see_other
-from deedlog.service.routing import APPROVERS, OVERSEERS, Request
+from deedlog.service.routing import APPROVERS, OVERSEERS, Name, Request
 from deedlog.wire.problems import Forbidden
 
 _WAIT_S = 3.0
@@ -36,7 +36,7 @@ def check(request: Request) -> Html:
 
 
 @page("/findings/{finding:str}/acknowledge", APPROVERS, method="POST", tenant_wide=True)
-def acknowledge(request: Request, finding: str) -> Html:
+def acknowledge(request: Request, finding: Name) -> Html:
     visit = request.visit
     visit.mem.acknowledge(finding, by=visit.token.name, reason=request.fields.get("reason", ""))
     visit.tenant.reconciling.start(visit.tenant.reconcile, _WAIT_S)

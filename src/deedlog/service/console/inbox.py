@@ -2,17 +2,19 @@
 
 from contextlib import suppress
 
+from litestar.params import FromQuery
+
 from deedlog.events import values
 from deedlog.events.errors import Erased, InvalidInput, NotFound
 from deedlog.memory import doctor
 from deedlog.service import listings
 from deedlog.service.console.browsing import ROWS
 from deedlog.service.console.rendering import Html, link, page, render, see_other
-from deedlog.service.routing import APPROVERS, Request
+from deedlog.service.routing import APPROVERS, Name, Request, Text
 
 
 @page("/inbox")
-def inbox(request: Request, after: str | None = None, doubts_after: str | None = None, done: int | None = None) -> Html:
+def inbox(request: Request, after: Text = None, doubts_after: Text = None, done: FromQuery[int | None] = None) -> Html:
     visit, recorded = request.visit, None
     with suppress(NotFound, Erased):
         recorded = visit.event(done) if done else None
@@ -23,7 +25,7 @@ def inbox(request: Request, after: str | None = None, doubts_after: str | None =
 
 
 @page("/inbox/approvals/{approval:str}", APPROVERS, method="POST")
-def decide(request: Request, approval: str) -> Html:
+def decide(request: Request, approval: Name) -> Html:
     visit, fields = request.visit, request.fields
     if (act := {"approve": visit.mem.approve, "deny": visit.mem.deny}.get(fields.get("verdict", ""))) is None:
         raise InvalidInput("Choose to approve or to deny. Nothing was written.")
@@ -32,7 +34,7 @@ def decide(request: Request, approval: str) -> Html:
 
 
 @page("/inbox/effects/{key:str}", APPROVERS, method="POST")
-def settle(request: Request, key: str) -> Html:
+def settle(request: Request, key: Name) -> Html:
     visit, fields = request.visit, request.fields
     if (verdict := fields.get("verdict")) not in ("performed", "not_performed"):
         raise InvalidInput("Say whether it was performed. Nothing was written.")

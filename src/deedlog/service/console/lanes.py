@@ -20,14 +20,12 @@ from deedlog.wording.phrases import brief, compact
 _AFTER_A_RUN = 20
 _MOST_RECORDS = 50
 _IN_THE_WORLD = (bodies.AttemptSucceeded, bodies.ReceiptFound, bodies.EffectSettled, bodies.RecordBody)
-_POINTERS = (bodies.RunCalled, bodies.RecordLinked)
-_TROUBLE = (
-    bodies.AttemptUnknown,
-    bodies.AttemptFailed,
-    bodies.StepFailed,
-    bodies.ApprovalDenied,
-    bodies.EffectWithheld,
-)
+_KINDS: dict[str, tuple[type[bodies.Body], ...]] = {
+    "quiet": (bodies.RunCalled, bodies.RecordLinked),
+    "world": _IN_THE_WORLD,
+    "asks": (bodies.ApprovalRequested, bodies.EffectWithheld),
+    "trouble": (bodies.AttemptUnknown, bodies.AttemptFailed, bodies.StepFailed, bodies.ApprovalDenied),
+}
 _TEXT_CHARS = 700
 
 
@@ -105,10 +103,9 @@ def row_of(event: Event) -> Row:
         return Row(event, [Card("given to the model", text, "quiet", event.seq)], [], [])
     if isinstance(body, bodies.ConversationBody):
         return Row(event, [Card(title, text, "quiet")], [], [])
-    kind = "quiet" if isinstance(body, _POINTERS) else "trouble" if isinstance(body, _TROUBLE) else "data"
-    if isinstance(body, _IN_THE_WORLD):
-        return Row(event, [], [], [Card(title, text, "quiet" if kind == "quiet" else "world")])
-    return Row(event, [], [Card(title, text, "asks" if isinstance(body, bodies.ApprovalRequested) else kind)], [])
+    kind = next((kind for kind, types in _KINDS.items() if isinstance(body, types)), "data")
+    card = [Card(title, "" if kind == "quiet" else text, kind)]
+    return Row(event, [], [], card) if isinstance(body, _IN_THE_WORLD) else Row(event, [], card, [])
 
 
 def _calls(message: dict[str, Any]) -> Iterator[Card]:

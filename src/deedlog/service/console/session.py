@@ -5,18 +5,19 @@ from functools import cache
 from importlib.resources import files
 
 from litestar import Response
+from litestar.params import FromQuery
 
 from deedlog.events.errors import NotFound
 from deedlog.service.console.rendering import Html, page, render, see_other
 from deedlog.service.gate import COOKIE, Gate, is_from_elsewhere, read_form
-from deedlog.service.routing import Request, route
+from deedlog.service.routing import Name, Request, route
 
 _SESSION_S = 12 * 3600
 _ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
 
 @route("GET", "/signin", None)
-async def sign_in_by_link(request: Request, token: str = "") -> Html:
+async def sign_in_by_link(request: Request, token: FromQuery[str] = "") -> Html:
     # Another site must not be able to sign someone in under its own token, unasked.
     if not token or is_from_elsewhere(request):
         return render(request, "signin", cause=None, then="/", given=token)
@@ -38,7 +39,7 @@ async def sign_out() -> Html:
 
 
 @route("GET", "/assets/{name:str}", None)
-async def asset(name: str) -> Response[bytes]:
+async def asset(name: Name) -> Response[bytes]:
     if name not in _ASSETS:
         raise NotFound("There is no such file.")
     return Response(_read(name), media_type=_ASSETS[name])

@@ -12,7 +12,7 @@ from deedlog.projections.run import RUNS_BY_CONVERSATION
 from deedlog.service.console.browsing import ROWS
 from deedlog.service.console.lanes import Story, row_of
 from deedlog.service.console.rendering import Html, link, page, render, see_other
-from deedlog.service.routing import At, Request, Seq
+from deedlog.service.routing import At, Name, Request, Seq, Text
 
 _SHOWN = 100
 _STOPS = 500
@@ -20,7 +20,7 @@ _MOST_RUNS = 20
 
 
 @page("/runs/{run:str}")
-def run_story(request: Request, run: str, at: At = None, stop: At = None) -> Html:
+def run_story(request: Request, run: Name, at: At = None, stop: At = None) -> Html:
     state, conversation = request.visit.run(run).state(), None
     if state and state.conversation:
         with suppress(NotFound):  # It has not begun, or is not this token's to read.
@@ -29,7 +29,7 @@ def run_story(request: Request, run: str, at: At = None, stop: At = None) -> Htm
 
 
 @page("/conversations/{conversation:str}")
-def conversation_story(request: Request, conversation: str, at: At = None, stop: At = None) -> Html:
+def conversation_story(request: Request, conversation: Name, at: At = None, stop: At = None) -> Html:
     visit = request.visit
     visit.conversation(conversation, "read")
     rows = visit.mem._parts.views.items(
@@ -73,7 +73,7 @@ def _story(
 
 
 @page("/conversations/{conversation:str}/tree")
-def fork_tree(request: Request, conversation: str, beside: str | None = None) -> Html:
+def fork_tree(request: Request, conversation: Name, beside: Text = None) -> Html:
     visit, comparison = request.visit, None
     branches = [each for each in visit.conversation(conversation, "own").tree() if visit.sees(each.conversation.user)]
     if beside:
@@ -82,7 +82,7 @@ def fork_tree(request: Request, conversation: str, beside: str | None = None) ->
 
 
 @page("/conversations/{conversation:str}/contexts")
-def contexts(request: Request, conversation: str, at: At = None) -> Html:
+def contexts(request: Request, conversation: Name, at: At = None) -> Html:
     request.visit.conversation(conversation, "read")
     with request.visit.at(at) as mem:
         reader = mem._parts.reader
@@ -93,6 +93,6 @@ def contexts(request: Request, conversation: str, at: At = None) -> Html:
 
 
 @page("/conversations/{conversation:str}/contexts/{seq:int}")
-def context(request: Request, conversation: str, seq: Seq) -> Html:
+def context(request: Request, conversation: Name, seq: Seq) -> Html:
     supplied = request.visit.conversation(conversation, "read").supplied(seq)
     return render(request, "context", name=conversation, context=supplied)

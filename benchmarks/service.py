@@ -1,0 +1,156 @@
+"""`deedlog serve` in a process of its own, loaded over loopback."""
+
+import asyncio
+import http.client
+import itertools
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import deedlog
+from benchmarks.measuring import MESSAGE, Result, Settings, in_turns, rate_ratio, seconds_each, time_ratio
+from benchmarks.scale import SMALL, fill
+
+CLIENTS, REQUESTS_EACH = 64, 40
+
+
+@contextmanager
+def serving(store: Path) -> Iterator[tuple[int, str]]:
+    """Gives the port and a token."""
+    words = [
+        sys.executable,
+        "-m",
+        "deedlog",
+        "serve",
+        "--store",
+        str(store),
+        "--port",
+        "0",
+        "--rate",
+        "1000000",
+        "--json",
+    ]
+    with (
+        store.with_suffix(".log").open("w") as log,
+        subprocess.Popen(words, stdout=subprocess.PIPE, stderr=log) as server,
+    ):
+        try:
+            address, link = json.loads(server.stdout.readline()).values()
+            yield int(address.rpartition(":")[2]), link.partition("=")[2]
+        finally:
+            server.terminate()
+
+
+class Caller(asyncio.Protocol):
+    """One request after another on one connection. It is kept lean, so that the server is what limits the rate."""
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport, self.received = transport, b""
+
+    def begin(self, request: Callable[[], bytes]) -> asyncio.Future[None]:
+        self.request, self.left, self.done = request, REQUESTS_EACH, asyncio.get_running_loop().create_future()
+        self.transport.write(request())
+        return self.done
+
+    def data_received(self, data: bytes) -> None:
+        self.received += data
+        if self.received.endswith(b"}"):
+            answer, self.received, self.left = self.received, b"", self.left - 1
+            if not answer.startswith(b"HTTP/1.1 200"):
+                self.done.set_exception(RuntimeError(answer))
+            elif self.left:
+                self.transport.write(self.request())
+            else:
+                self.done.set_result(None)
+
+
+def run(settings: Settings) -> Iterator[Result]:
+    import uvloop
+
+    store, keys, body = settings.folder / "served", itertools.count(), json.dumps({"messages": [MESSAGE]})
+    with serving(store) as (port, token), asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        head = f"host: localhost\r\nauthorization: Bearer {token}\r\ncontent-type: application/json\r\n"
+
+        def append(number: int) -> bytes:
+            line = f"POST /v1/conversations/c{number}/messages HTTP/1.1\r\n"
+            return f"{line}{head}idempotency-key: k{next(keys)}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode()
+
+        async def one_round(request: Callable[[int], bytes]) -> float:
+            loop = asyncio.get_running_loop()
+            callers = [(await loop.create_connection(Caller, "127.0.0.1", port))[1] for _ in range(CLIENTS)]
+            start = time.perf_counter()
+            await asyncio.gather(*(each.begin(lambda n=number: request(n)) for number, each in enumerate(callers)))
+            seconds = time.perf_counter() - start
+            for each in callers:
+                each.transport.close()
+            return seconds / (CLIENTS * REQUESTS_EACH)
+
+        ours, empty = in_turns(
+            settings.rounds,
+            lambda: runner.run(one_round(append)),
+            lambda: runner.run(one_round(lambda _: b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n")),
+        )
+    yield rate_ratio(f"Durable appends with keys from {CLIENTS} clients / an empty route", ours, empty, 0.5)
+    with deedlog.open(store) as mem:
+        sent, kept = next(keys), sum(each.messages for each in mem.conversations())
+        yield Result(
+            "Of those, in the log", f"{kept:,}", f"{sent:,} answered", "", "all", kept == sent and mem.verify().ok
+        )
+
+
+def furnish(store: Path, events: int) -> dict[str, str]:
+    """A story at the start of the log, and then the bulk, with 100 more runs. Gives the pages to time."""
+    billing = deedlog.Provider("billing")
+    refund = deedlog.effect(billing, key="refund-{order}", record="order-{order}", approval=True)(lambda order: order)
+    with deedlog.open(store) as mem:
+        chat = mem.conversation("story", user="ann")
+        chat.extend([{"role": "user", "content": f"Refund order {number}, please"} for number in range(20)])
+        supplied = chat.context(1000).seq
+        chat.fork("aside")
+        fill(store, events)
+        for order in range(101):
+            with suppress(deedlog.ApprovalRequired):
+                mem.run(f"run-{order}", conversation=None if order else "story").call(refund, order=order)
+        mem.index()
+    return {
+        "the overview": "/",
+        "runs": "/runs",
+        "conversations": "/conversations",
+        "a run": "/runs/run-0",
+        "a run at an early offset": f"/runs/run-0?at={supplied}",
+        "a conversation that is half of the log": "/conversations/long",
+        "the same at an early offset": "/conversations/long?at=2000",
+        "forks": "/conversations/story/tree",
+        "contexts": "/conversations/story/contexts",
+        "one context": f"/conversations/story/contexts/{supplied}",
+        "the inbox": "/inbox",
+        "findings": "/findings",
+        "a search": "/search?q=refund+order",
+        "the log": "/events",
+        "one event": "/events/5",
+        "the store": "/store",
+    }
+
+
+def run_console(settings: Settings) -> Iterator[Result]:
+    small, large = settings.folder / "small", settings.folder / "large"
+    pages, _ = furnish(small, SMALL), furnish(large, settings.large)
+
+    def timer(port: int, token: str, address: str) -> Callable[[], float]:
+        def fetch() -> None:
+            with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+                connection.request("GET", address, headers={"cookie": f"deedlog={token}"})
+                if (answer := connection.getresponse()).status != 200 or not answer.read():
+                    raise RuntimeError(f"{address} gave {answer.status}")
+
+        return lambda: seconds_each(fetch, 5)
+
+    with serving(small) as little, serving(large) as big:
+        for name, address in pages.items():
+            at_large, at_small = in_turns(settings.rounds, timer(*big, address), timer(*little, address))
+            yield time_ratio(f"Console, {name}: {settings.large:,} events / {SMALL:,}", at_large, at_small, 1.1)

@@ -1,0 +1,54 @@
+# Example Prometheus rules for `deedlog serve`. Scrape /metrics with an auditor's token, one for each tenant.
+groups:
+  - name: deedlog
+    rules:
+      - alert: DeedlogDown
+        expr: up{job="deedlog"} == 0
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "The service, or its store, does not answer."}
+      - alert: DeedlogFailing
+        expr: sum by (tenant) (rate(deedlog_requests_total{status=~"5.."}[5m])) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "Requests of {{ $labels.tenant }} fail. See the server's log."}
+      - alert: DeedlogFinding
+        expr: deedlog_open_findings{severity="problem"} > 0
+        labels: {severity: page}
+        annotations: {summary: "The log of {{ $labels.tenant }} and the outside disagree. See Findings."}
+      - alert: DeedlogNotReconciled
+        expr: time() - deedlog_reconciled_timestamp_seconds > 1800 or deedlog_open_findings{severity="unknown"} > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.tenant }} could not be checked, which is not a pass."}
+      - alert: DeedlogUnknownOutcome
+        expr: deedlog_unknown_effects + deedlog_held_effects > 0
+        for: 10m
+        labels: {severity: page}
+        annotations: {summary: "An effect of {{ $labels.tenant }} may or may not have happened. See the Inbox."}
+      - alert: DeedlogApprovalWaiting
+        expr: deedlog_oldest_approval_seconds > 4 * 3600
+        labels: {severity: ticket}
+        annotations: {summary: "An approval of {{ $labels.tenant }} has waited for over four hours."}
+      - alert: DeedlogWiderUseRefused
+        expr: increase(deedlog_guards_fired_total{guard="wider_use_refused"}[15m]) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "An agent of {{ $labels.tenant }} tried a used key with other arguments."}
+      - alert: DeedlogRolledBack
+        expr: changes(deedlog_log_epoch[1h]) > 0
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.tenant }} was restored or rolled back."}
+      - alert: DeedlogViewBehind
+        expr: deedlog_view_lag_events > 100000
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "The view {{ $labels.view }} does not catch up."}
+      - alert: DeedlogErasureUnfinished
+        expr: deedlog_unfinished_erasures > 0
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: "Content that was to be forgotten may remain. Run `deedlog forget --finish`."}
+      - alert: DeedlogBackupOld
+        expr: time() - deedlog_backup_timestamp_seconds > 26 * 3600
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.tenant }} has no sound backup from the last day."}

@@ -1,0 +1,175 @@
+"""The console in headless Chromium. DEEDLOG_TEST_SHOTS names a folder for screenshots."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import deedlog
+from tests.support.processes import command
+from tests.support.world import ask, said, time_out
+
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
+expect.set_options(timeout=30_000)
+TAU_BENCH = Path(__file__).parents[4] / "shared/data/tau-bench/airline.jsonl"
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "desk"
+
+
+@pytest.fixture
+def visit():
+    """For each test, since Playwright keeps an event loop running in this thread."""
+    if (chromium := shutil.which("chromium")) is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed.")
+    complaints = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+        def open_page(served, **options):
+            page = browser.new_page(base_url=served.url, viewport={"width": 1280, "height": 900}, **options)
+            page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+            page.on("pageerror", complaints.append)
+            page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+            page.goto(f"/signin?token={served.admin}")
+            return page
+
+        yield open_page
+        browser.close()
+    assert complaints == []
+
+
+def shoot(page, name):
+    if folder := os.environ.get("DEEDLOG_TEST_SHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
+
+
+def lane(page, name):
+    return page.locator(f"td[data-lane={name}] .card")
+
+
+def test_the_demos_run_is_replayed_by_keyboard_and_its_address_can_be_shared(serve, store, visit):
+    command("demo", "--store", store)
+    served = serve(store)
+    page = visit(served)
+    page.get_by_role("link", name="cancel-1842").click()
+    expect(lane(page, "business").last).to_contain_text("refunded")
+    shoot(page, "run")
+    page.get_by_role("slider").focus()
+    for _ in range(5):
+        page.keyboard.press("ArrowLeft")
+    expect(page).to_have_url(f"{served.url}/runs/cancel-1842?at=10")
+    expect(page.locator("thead")).to_contain_text("refund unknown")
+    assert "re_1" not in page.inner_text("main")
+
+    without_scripts = visit(served, java_script_enabled=False, color_scheme="dark")
+    without_scripts.goto(page.url)
+    assert without_scripts.inner_text("#story") == page.inner_text("#story")
+    without_scripts.get_by_role("slider").press("ArrowRight")
+    without_scripts.get_by_role("button", name="Move").click()
+    expect(lane(without_scripts, "business").last).to_contain_text("billing has re_1")
+
+    page.keyboard.press("Home")
+    expect(page.locator("#story")).to_contain_text("Before it began")
+    page.keyboard.press("End")
+    page.get_by_role("link", name="approval granted").press("Enter")
+    with deedlog.open(store) as mem:
+        expect(page.locator("dl")).to_contain_text(next(mem.events(types="approval.granted")).link.hex())
+
+
+def test_a_person_decides_settles_and_acknowledges(serve, store, visit, billing):
+    with deedlog.open(store) as mem:
+        approval = ask(mem.run("r"), billing.refund(approval=True), order=7)
+        time_out(mem.run("r"), billing.refund(), billing, "after")
+        billing.pay("order-1842-refund")
+        mem.backup(store.with_name("backup"))
+        page = visit(serve(store, providers=[billing.provider()], backups=store.with_name("backup")))
+        page.get_by_role("link", name="waiting for approval").click()
+        expect(page.locator(".arguments").first).to_have_text("order7 cents4800")
+        shoot(page, "inbox")
+        page.get_by_label("Reason").fill("Checked the order")
+        page.keyboard.press("Enter")
+        assert mem.approval(approval).status == "waiting"
+        page.keyboard.press("Tab"), page.keyboard.press("Enter")
+        expect(page.get_by_role("status")).to_contain_text("approval granted, by operator: Checked the order")
+        page.get_by_label("What you checked").fill("It is in billing")
+        page.get_by_role("button", name="It happened").click()
+        expect(page.locator("main")).to_contain_text("Every outcome is known")
+        assert mem.effect("order-1842-refund").status == "succeeded"
+
+        page.get_by_role("link", name="Findings").click()
+        page.get_by_role("button", name="Check now").click()
+        twice = page.locator("article", has_text="Duplicate effect")
+        expect(twice).to_contain_text("receipt re_2")
+        twice.get_by_role("textbox").fill("Taken back")
+        twice.get_by_role("button").click()
+        expect(twice).to_contain_text("Taken on by operator")
+        page.get_by_role("link", name="Store").click()
+        page.get_by_role("button", name="Verify now").click()
+        expect(page.locator("main")).to_contain_text("intact")
+        expect(page.locator("main")).to_contain_text("verified when it was made")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_stored_text_stays_text_on_every_page_and_no_page_is_wider_than_a_phone(served, mem, billing, visit):
+    page = visit(served)
+    for address in ("/", "/runs", "/conversations", "/inbox", "/findings", "/search", "/store"):
+        page.goto(address)
+        expect(page.locator(".empty").first).to_be_visible()
+    bait = "\"'><img src=x onerror=alert(1) class=bait></title><script>alert(2)</script>{{7*7}}/\u202e"
+    call = {"id": bait, "function": {"name": bait, "arguments": bait}}
+    chat = mem.conversation(bait, user=bait)
+    chat.extend(
+        [
+            said(f"{bait} \ud83d {'x' * 300}", bait),
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": bait, "name": bait, "content": bait},
+        ]
+    )
+    chat.fork(f"{bait}2").append(said(bait))
+    chat.context(10_000)
+    run = mem.run(bait, conversation=bait)
+    ask(run, billing.refund(approval=True, name=bait), cents={bait: bait}, order=bait)
+    time_out(run, billing.refund(key=lambda **_: bait, record=lambda **_: bait), billing, "before")
+    served.http(served.admin).post("/v1/reconciliations", json={})
+    page.set_viewport_size({"width": 390, "height": 800})
+    waiting, seen, showing = ["/", "/search?q=onerror"], set(), 0
+    while waiting:
+        if (address := waiting.pop()) not in seen:
+            seen.add(address)
+            answer = page.goto(address)
+            assert (answer.status, "default-src 'none'" in answer.headers["content-security-policy"]) == (200, True)
+            baits, text, width, links = page.evaluate(
+                """[document.querySelectorAll('.bait').length, document.body.innerText,
+                    document.documentElement.scrollWidth, [...document.links].map(a => a.getAttribute('href'))]"""
+            )
+            assert (baits, "\u202e" in text, width) == (0, False, 390), address
+            showing += "onerror=alert(1)" in text
+            waiting += (each for each in links if each.startswith("/") and "at=" not in each)
+    assert showing > 20
+
+
+def test_an_imported_transcript_shows_its_tool_calls_beside_what_was_said(serve, store, visit):
+    if not TAU_BENCH.exists():
+        pytest.skip("the public data sets are not here")
+    command("import", TAU_BENCH, "--store", store)
+    page = visit(serve(store))
+    page.goto("/search?q=JFK+to+Seattle+on+May+20th")
+    page.locator(".card a").first.click()
+    page.get_by_role("slider").press("End")
+    expect(lane(page, "execution").first).to_contain_text("calls get_user_details")
+    shoot(page, "transcript")
+    lane(page, "conversation").first.click()
+    expect(page.locator(".card")).to_contain_text("Airline Agent Policy")
