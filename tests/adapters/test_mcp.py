@@ -6,11 +6,12 @@ import sys
 import pytest
 from mcp import Client, StdioServerParameters
 
+import deedlog
+from deedlog.adapters.mcp import _Tools
 from tests.support.world import said
 
-pytestmark = pytest.mark.slow
 
-
+@pytest.mark.slow
 def test_a_host_remembers_corrects_and_forgets_for_one_user_only(place, store, mem):
     theirs = mem.remember("Deploys on Nomad", user="other", topic="platform").seq
     mem.conversation("private", user="other").append(said("I deploy on Swarm"))
@@ -59,3 +60,24 @@ def test_a_host_remembers_corrects_and_forgets_for_one_user_only(place, store, m
 
     asyncio.run(session())
     assert (place.files_holding("okapi"), [fact.text for fact in mem.facts(user="other")]) == ([], ["Deploys on Nomad"])
+
+
+@pytest.mark.parametrize("kind", ["fact", "message"])
+def test_the_last_correction_wins_and_a_refused_one_changes_nothing(mem, kind):
+    tools, chat = _Tools(mem, "me"), mem.conversation("c", user="me")
+    old = tools.remember("The editor is vim")["id"] if kind == "fact" else chat.append(said("The editor is vim")).seq
+    with pytest.raises(deedlog.InvalidInput):
+        tools.correct(old, " ")
+    assert mem.head == old
+    assert [tools.correct(old, f"The editor is {name}")["is_new"] for name in ("ed", "zed", "zed")] == [
+        True,
+        True,
+        False,
+    ]
+    assert [fact.text for fact in mem.facts(user="me")] == ["The editor is zed"]
+
+
+def test_correcting_a_message_names_the_facts_drawn_from_it(mem):
+    seq = mem.conversation("c", user="me").append(said("I moved north")).seq
+    drawn = mem.remember("Lives in Oslo", user="me", sources=seq).seq
+    assert [each["id"] for each in _Tools(mem, "me").correct(seq, "Has not moved")["similar"]] == [drawn]

@@ -7,9 +7,11 @@ from importlib.metadata import version
 from itertools import islice
 from typing import Annotated, Any, Literal
 
+from msgspec.structs import replace
+
 from deedlog.events import codec, messages
 from deedlog.events.bodies import MessageAdded
-from deedlog.events.errors import DeedlogError, MissingExtra, NotFound
+from deedlog.events.errors import DeedlogError, InvalidInput, MissingExtra, NotFound
 from deedlog.events.facts import FactStated
 from deedlog.events.limits import check_optional_name
 from deedlog.memory.memory import Memory
@@ -84,11 +86,11 @@ class _Tools:
     ) -> Answer:
         """Replace a fact that is wrong or out of date, or set a past message right. The old one stays in history."""
         if isinstance(old := self._own(id), MessageAdded):
-            wrong = self._mem.remember(_cut(messages.text(old.message)), user=self._user, sources=id)
-            return _saved(self._mem.remember(text, user=self._user, replaces=wrong.seq))
+            return _saved(self._correct_message(id, _cut(messages.text(old.message)), text))
+        last = self._in_place_of(id)
         return _saved(
             self._mem.remember(
-                text, user=self._user, topic=old.topic, kind=old.kind, importance=old.importance, replaces=id
+                text, user=self._user, topic=last.topic, kind=last.kind, importance=last.importance, replaces=last.seq
             )
         )
 
@@ -130,6 +132,28 @@ class _Tools:
             if isinstance(each.body, MessageAdded)
         ]
         return {"messages": said[::-1]}
+
+    def _correct_message(self, seq: int, said: str, text: str) -> Remembered:
+        """A message is outdated through a retired fact that it is the source of."""
+        if not said.strip():
+            raise InvalidInput(f"The message {seq} has no text to correct. Nothing was written; use remember.")
+        # First, so that a correction that is refused does not leave the wrong words as a current fact.
+        first = self._mem.remember(text, user=self._user)
+        wrong = self._mem.remember(said, user=self._user, sources=seq).seq
+        done = self._mem.remember(text, user=self._user, replaces=[wrong, self._in_place_of(wrong).seq])
+        # Only the model can tell which of the other facts from this message are wrong too.
+        drawn = [each for each in self._mem.facts(user=self._user) if seq in each.sources and each.seq != done.seq]
+        return replace(done, is_new=first.is_new, similar=drawn + [each for each in done.similar if each not in drawn])
+
+    def _in_place_of(self, seq: int) -> Fact:
+        """The fact, or its latest correction: a model may hold an id that has been corrected since."""
+        facts = {each.seq: each for each in self._mem.facts(user=self._user, history=True)}
+        if seq not in facts:
+            raise NotFound(f"The fact {seq} has just been erased. Nothing was changed.")
+        fact = facts.pop(seq)
+        while following := facts.pop(fact.replaced_by or 0, None):
+            fact = following
+        return fact
 
     def _own(self, seq: int) -> FactStated | MessageAdded:
         """Another user's is answered just as one that does not exist."""

@@ -14,6 +14,7 @@ from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send, interrupt
 
@@ -191,6 +192,55 @@ def test_forgetting_one_message_reaches_the_state(place, mem, saver, state, dura
     assert [text for text in texts(graph) if text != "[erased]"] == ["b", "ok", "c", "ok", "d", "ok", "e", "ok"]
     assert place.files_holding("okapi") == place.files_holding("tapir") == []
     assert "okapi" not in repr(list(graph.get_state_history(T)))
+
+
+@pytest.mark.parametrize("way", ["subgraph", "send", "whole list"])
+def test_a_plain_message_that_is_passed_on_is_not_copied(sqlite_place, way):
+    class State(TypedDict):
+        messages: list
+
+    def reply(state):
+        return {"messages": [*state["messages"], {"role": "assistant", "content": "ok"}]}
+
+    builder = StateGraph(State).add_node("n", chat_graph(None, State, reply) if way == "subgraph" else reply)
+    builder.add_conditional_edges(START, lambda state: Send("n", state) if way == "send" else "n")
+    with deedlog.open(sqlite_place.location) as mem:
+        graph, messages = builder.compile(checkpointer=DeedlogSaver(mem)), []
+        for text in ("an okapi", "b", "b"):
+            given = {"messages": [*messages, {"role": "user", "content": text}]}
+            messages = graph.invoke(given, T, durability="sync")["messages"]
+        mem.forget(seq=mem.conversation("t").page().items[0].seq)
+        assert (graph.get_state(T).values["messages"], sqlite_place.files_holding("okapi")) == (messages[1:], [])
+
+
+def test_a_forgotten_message_leaves_the_result_of_an_entrypoint(place, mem, saver):
+    @entrypoint(checkpointer=saver)
+    def chat(text, *, previous=None):
+        reply = AIMessage(text.upper(), id=text[0])
+        return entrypoint.final(value=reply, save=[*(previous or []), reply])
+
+    chat.invoke("okapi", T, durability="sync")
+    mem.forget(seq=mem.conversation("t").page().items[0].seq)
+    assert (chat.invoke("b", T).content, said(mem), place.files_holding("OKAPI")) == ("B", ["B"], [])
+
+
+def test_time_travel_needs_no_user_in_the_config_but_a_new_run_does(place, mem):
+    graph = chat_graph(DeedlogSaver(mem, user=lambda config: config["configurable"]["user_id"]), STATES["delta"])
+    with pytest.raises(deedlog.InvalidInput, match="user_id"):
+        say(graph, "a")
+    say(graph, "a", config := {"configurable": {"thread_id": "t", "user_id": "kim"}})
+    say(graph, "okapi", list(graph.get_state_history(config))[1].config)
+    assert texts(graph, config)[:2] == ["a", "okapi"]
+    mem.forget(user="kim")
+    assert place.files_holding("okapi") == []
+
+
+def test_deleting_a_thread_never_takes_another_users_conversation(mem):
+    mem.conversation("t", user="kim").append({"role": "user", "content": "mine"})
+    with pytest.raises(deedlog.WrongUser):
+        DeedlogSaver(mem, user="lee").delete_thread("t")
+    DeedlogSaver(mem).prune("not this one", strategy="delete")
+    assert said(mem) == ["mine"]
 
 
 @pytest.mark.parametrize("how", ["user", "thread"])

@@ -101,3 +101,11 @@ def test_a_users_items_are_their_own_and_can_be_forgotten(place, mem):
         [],
         [],
     )
+
+
+def test_a_bad_value_or_label_is_named(mem):
+    store = DeedlogStore(mem)
+    with pytest.raises(deedlog.InvalidInput, match="must be a dict, not str"):
+        store.put(("a",), "k", "text")
+    with pytest.raises(deedlog.InvalidInput, match="label"):
+        store.get(("\ud83d",), "k")

@@ -4,7 +4,7 @@ import json
 from datetime import timedelta
 
 import pytest
-from agents import Agent, ModelSettings, RunConfig, RunContextWrapper, function_tool, output_guardrail
+from agents import Agent, MaxTurnsExceeded, ModelSettings, RunConfig, RunContextWrapper, function_tool, output_guardrail
 from agents import GuardrailFunctionOutput as Verdict
 from agents.testing import ScriptedModel, assistant_message
 from pydantic import BaseModel
@@ -176,3 +176,15 @@ def test_history_on_the_server_is_refused_or_warned_of(one_store):
     config = RunConfig(model_settings=ModelSettings(extra_args={"previous_response_id": "resp_1"}))
     with pytest.warns(UserWarning, match="twice"):
         go(one_store, agent([]), "Hi", "r2", run_config=config)
+
+
+def test_a_run_that_reached_its_turn_limit_goes_on_under_a_higher_one(one_store):
+    @deedlog.effect(deedlog.Provider("billing"), key="order-{order}", approval=False)
+    def ship(order: int) -> int:
+        shipped.append(order)
+        return order
+
+    shipped, desk = [], agent([ship], *(("ship", {"order": n}) for n in range(3)))
+    with pytest.raises(MaxTurnsExceeded):
+        go(one_store, desk, "Ship them", max_turns=2)
+    assert (go(one_store, desk, max_turns=4).final_output, shipped) == ("2", [0, 1, 2])

@@ -73,7 +73,8 @@ class CheckpointDraft:
         versions = checkpoint["channel_versions"]
         changed = {
             channel: self._tree(channel, value)
-            for channel, value in given.items()
+            # Lists first: they store the new messages, which other channels then refer to.
+            for channel, value in sorted(given.items(), key=lambda each: not isinstance(each[1], list | tuple))
             if channel in new_versions
             or not thread.carried(self._namespace, self._parent, channel, versions.get(channel))
         }

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -11,12 +12,15 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.serde.types import _TranscriptRef
 
 from deedlog.adapters.langgraph.thread import Thread
+from deedlog.adapters.langgraph.threads import Threads
 
 Saver = BaseCheckpointSaver[Any]
-Reading = Callable[[RunnableConfig], AbstractContextManager[Thread]]
+Reading = Callable[[], AbstractContextManager[Thread]]
 
 
-def import_threads(target: Saver, reading: Reading, source: Saver, thread_ids: Iterable[str] | None) -> int:
+def import_threads(
+    target: Saver, threads: Threads, user: str | None, source: Saver, thread_ids: Iterable[str] | None
+) -> int:
     names = [thread_ids] if isinstance(thread_ids, str) else thread_ids
     wanted: list[RunnableConfig | None] = (
         [None] if names is None else [{"configurable": {"thread_id": n}} for n in names]
@@ -26,7 +30,8 @@ def import_threads(target: Saver, reading: Reading, source: Saver, thread_ids: I
     places.sort(key=lambda config: (str(config["configurable"]["thread_id"]), config["configurable"]["checkpoint_id"]))
     added = 0
     for name, configs in groupby(places, lambda config: config["configurable"]["thread_id"]):
-        with reading({"configurable": {"thread_id": name}}) as thread:
+        reading = partial(threads.reading, name, user)
+        with reading() as thread:
             is_erased = thread.was_erased or thread.lacks_messages()
         if is_erased:
             logging.getLogger("deedlog").warning("The thread %r has been erased, so it was not imported again.", name)
@@ -44,8 +49,10 @@ def _import(target: Saver, reading: Reading, source: Saver, found: CheckpointTup
     )
     # What the run was configured with is in its metadata, where a function that names the user may look for it.
     own = {"thread_id": given["thread_id"], "checkpoint_ns": namespace}
-    config: RunnableConfig = {"configurable": {**found.metadata, **own, "checkpoint_id": parent_id}}
-    with reading(config) as thread:
+    config: RunnableConfig = {
+        "configurable": {**found.metadata, **own, **({"checkpoint_id": parent_id} if parent_id else {})}
+    }
+    with reading() as thread:
         is_new, parent = (
             (namespace, checkpoint["id"]) not in thread.saved,
             thread.saved.get((namespace, parent_id or "")),
@@ -70,5 +77,5 @@ def _import(target: Saver, reading: Reading, source: Saver, found: CheckpointTup
 
 def _has_writes(reading: Reading, config: RunnableConfig, task: str) -> bool:
     given = config["configurable"]
-    with reading(config) as thread:
+    with reading() as thread:
         return any(write.task == task for write in thread.writes((given["checkpoint_ns"], given["checkpoint_id"])))

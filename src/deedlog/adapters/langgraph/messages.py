@@ -125,12 +125,12 @@ class Arrivals:
             seen[digest] += 1
         return numbered
 
-    def number_of(self, node: Ext) -> int | None:
-        digest = self._shelf.digest_of(node) or b""
-        return next(
-            iter(self._numbers.get(digest) or self._shelf.numbers.get(digest, [])),
-            0 if digest in self._erased else None,
-        )
+    def number_of(self, node: Node, preferred: int) -> int | None:
+        if (digest := self._shelf.digest_of(node)) is None:
+            return None
+        if known := self._numbers.get(digest) or self._shelf.numbers.get(digest):
+            return preferred if preferred in known else known[0]
+        return 0 if digest in self._erased else None
 
     def _store(self, node: Node) -> int:
         self.count += 1

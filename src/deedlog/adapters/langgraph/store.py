@@ -1,9 +1,9 @@
 """A LangGraph store."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 from langgraph.store.base import (
     BaseStore,
@@ -67,7 +67,7 @@ class DeedlogStore(BaseStore):
         ]
         bodies += filter(
             None,
-            (self._write(op) for op in {(op.namespace, op.key): op for op in given if isinstance(op, PutOp)}.values()),
+            (self._write(op) for op in {(*op.namespace, op.key): op for op in given if isinstance(op, PutOp)}.values()),
         )
         if bodies:
             self._parts.writer.append(bodies)
@@ -84,7 +84,7 @@ class DeedlogStore(BaseStore):
             }
             return sorted(fitting)[op.offset : op.offset + op.limit]
         if isinstance(op, GetOp):
-            if (one := self._get(op.namespace, op.key)) is None or not self._is_own(one[0]):
+            if (one := self._get(*_address(op))) is None or not self._is_own(one[0]):
                 return None
             touched += [one[0]] * (op.refresh_ttl and one[0].ttl_minutes is not None)
             return Item(**_item(one))
@@ -127,16 +127,15 @@ class DeedlogStore(BaseStore):
         return sorted(zip(found, scores, strict=True), key=lambda pair: (pair[1] is None, -(pair[1] or 0)))
 
     def _write(self, op: PutOp) -> Body | None:
-        namespace, name = (
-            tuple(check_name(label, "namespace's label") for label in op.namespace),
-            check_name(op.key, "key"),
-        )
+        namespace, name = _address(op)
         user = check_optional_name(self._user(namespace) if callable(self._user) else self._user, "user")
         if (earlier := self._get(namespace, name)) and not self._is_own(earlier[0]):
             raise WrongUser(f"The item {name!r} belongs to another user. Nothing was written.")
         user = user or (earlier[0].user if earlier else None)
         if op.value is None:
             return ItemDeleted(namespace=namespace, name=name, user=user) if earlier else None
+        if not isinstance(given := cast(object, op.value), Mapping):
+            raise InvalidInput(f"An item's value must be a dict, not {type(given).__name__}. Nothing was written.")
         if op.ttl is not None and not 0 <= op.ttl < 1e9:
             raise InvalidInput(f"A time to live is a number of minutes, not {op.ttl!r:.40}. Nothing was written.")
         value, fields = values.snapshot(dict(op.value), "value"), [] if op.index is False else op.index
@@ -162,6 +161,10 @@ class DeedlogStore(BaseStore):
 
     def _is_own(self, put: ItemPut) -> bool:
         return not isinstance(self._user, str) or put.user in (None, self._user)
+
+
+def _address(op: GetOp | PutOp) -> tuple[Namespace, str]:
+    return tuple(check_name(label, "namespace's label") for label in op.namespace), check_name(op.key, "key")
 
 
 def _leaves(value: Any) -> list[str]:

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from deedlog.adapters.langgraph.thread import Thread
+from deedlog.adapters.langgraph.thread import Place, Thread
 from deedlog.events import codec
 from deedlog.events.bodies import Body, MessageAdded
 from deedlog.events.errors import KeyConflict, WrongUser
-from deedlog.events.graphs import OF_GRAPH, GraphBody, GraphCheckpointed
+from deedlog.events.graphs import OF_GRAPH, GraphBody, GraphCheckpointed, GraphPruned
 from deedlog.events.limits import check_name
 from deedlog.memory.memory import Memory
 from deedlog.replay import carrying
@@ -52,14 +52,31 @@ class Threads:
 
         retrying(once)
 
-    def names(self) -> list[str]:
-        """It takes a pass over the log."""
+    def names(self, user: str | None) -> Iterator[str]:
+        """Of those that `user` may read. It takes a pass over the log."""
         log, found = self.mem._parts.reader.bare, dict[bytes, str]()
         for entry in (each for page in carrying.pages(log, 0, log.head().seq) for each in page):
             is_new = entry.type == GraphCheckpointed.TYPE and entry.stream not in found
             if is_new and isinstance(body := codec.decode(entry).body, GraphBody):
                 found[entry.stream] = body.conversation
-        return list(found.values())
+        for name in found.values():
+            with self.reading(name, None) as thread:
+                is_own = user is None or thread.owner in (None, user)
+            if is_own:
+                yield name
+
+    def hide(self, name: object, user: str | None, is_unwanted: Callable[[Thread, Place], bool]) -> None:
+        def draft(thread: Thread, owner: str | None) -> list[Body]:
+            places = [place for place in thread.visible() if is_unwanted(thread, place)]
+            return [GraphPruned(conversation=thread.name, user=owner, checkpoints=places)] if places else []
+
+        self.write(name, user, draft)
+
+    def erase(self, name: object, user: str | None) -> None:
+        with self.reading(name, user) as thread:
+            is_there = self.mem.conversation(thread.name, user=user).state() is not None or bool(thread.saved)
+        if is_there:
+            self.mem.forget(conversation=thread.name)
 
     def copy(self, source: str, target: str, user: str | None) -> None:
         """Event for event and in one commit, so the copy is whole, and outlasts an erasure of its source."""

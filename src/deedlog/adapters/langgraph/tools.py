@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.types import interrupt
 from pydantic import create_model
 
-from deedlog.adapters.langgraph.saver import User
+from deedlog.adapters.langgraph.users import User, user_of
 from deedlog.adapters.memories import AnyMemory, blocking
 from deedlog.aio.handles import Run as AsyncRun
 from deedlog.effects.effect import Effect
@@ -80,8 +80,7 @@ class _Job:
         self._mem, self._thread = mem, str(given["thread_id"])
         # One run for the same call, from whichever branch of the thread it comes.
         which = mem._parts.reader.log.identity.value_digest([self._thread, self.arguments])
-        owner = user(config) if callable(user) else user
-        self.run = mem.run(f"{effect.name}-{which[:16]}", conversation=self._thread, user=owner)
+        self.run = mem.run(f"{effect.name}-{which[:16]}", conversation=self._thread, user=user_of(user, config))
         self._asked: str | None = None
         self._task = (id(mem), self._thread, given.get("checkpoint_ns"))
 

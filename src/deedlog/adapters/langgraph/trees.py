@@ -16,6 +16,9 @@ from msgspec.msgpack import Ext
 Node = Any
 Tree = Any
 
+# Gives the number of a message that is stored already. Of equal ones, it prefers the one with the number given.
+Numbering = Callable[[Node, int], int | None]
+
 MISSING = object()
 _TAGS = frozenset(("$ext", "$message", "$messages", "$bytes", "$float", "$map", "$opaque", "$same"))
 
@@ -38,17 +41,19 @@ def value_of(serde: SerializerProtocol, node: Node) -> Any:
     return None if node is None else serde.loads_typed(("msgpack", msgspec.msgpack.encode(node)))
 
 
-def to_tree(node: Node, number_of: Callable[[Ext], int | None] = lambda _: None) -> Tree:
-    """`number_of` knows the messages that are stored already, which are then only referred to."""
+def to_tree(node: Node, number_of: Numbering | None = None) -> Tree:
+    """The messages that `number_of` knows are only referred to, so that erasing one leaves no copy."""
+    if type(node) is str or node is None:
+        return node
     if isinstance(node, list | tuple):
-        return list_tree(((number_of(each) if isinstance(each, Ext) else None, each) for each in node), number_of)
+        return list_tree(_numbered(node, number_of), number_of) if number_of else [to_tree(each) for each in node]
+    if number_of and (number := number_of(node, 0)) is not None:
+        return {"$message": number}
     if isinstance(node, dict):
         if all(isinstance(key, str) and key not in _TAGS for key in node):
             return {key: to_tree(item, number_of) for key, item in node.items()}
         return {"$map": [[to_tree(key), to_tree(item, number_of)] for key, item in node.items()]}
     if isinstance(node, Ext):
-        if (number := number_of(node)) is not None:
-            return {"$message": number}
         return {"$ext": node.code, "of": to_tree(msgspec.msgpack.decode(node.data), number_of)}
     if isinstance(node, Opaque):
         return {"$opaque": node.kind, "of": _text(node.data)}
@@ -57,7 +62,7 @@ def to_tree(node: Node, number_of: Callable[[Ext], int | None] = lambda _: None)
     return {"$float": str(node)} if isinstance(node, float) and not math.isfinite(node) else node
 
 
-def list_tree(numbered: Iterable[tuple[int | None, Node]], number_of: Callable[[Ext], int | None]) -> list[Tree]:
+def list_tree(numbered: Iterable[tuple[int | None, Node]], number_of: Numbering) -> list[Tree]:
     """Messages that follow each other become one run, so a list of them costs the same however long it is."""
     items: list[Tree] = []
     run: list[int] = []
@@ -101,6 +106,12 @@ def items_of(tree: list[Tree], message: Callable[[int], Node | None]) -> Iterato
             yield from (MISSING if node is None else node for node in map(message, range(first, last + 1)))
         else:
             yield to_node(item, message)
+
+
+def _numbered(nodes: Iterable[Node], number_of: Numbering) -> Iterator[tuple[int | None, Node]]:
+    number = None
+    for node in nodes:
+        yield (number := number_of(node, (number or 0) + 1)), node
 
 
 def _hashable(key: Node) -> Node:

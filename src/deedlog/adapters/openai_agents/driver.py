@@ -39,7 +39,9 @@ class Driver:
             )
         if "session" in options:
             raise InvalidInput("session.run takes no other session. Nothing was written.")
-        if not all(isinstance(each, bool) for each in decisions.values()):
+        if not isinstance(agent, Agent):
+            raise InvalidInput(f"session.run takes an Agent, not {type(agent).__name__}. Nothing was written.")
+        if not isinstance(decisions, Mapping) or not all(isinstance(each, bool) for each in decisions.values()):
             raise InvalidInput("decisions maps call ids to True or False. Nothing was written.")
         self._saves, self._run, self._settings, self._agent = saves, run, settings, agent
         self._decisions, self._options = decisions, options
@@ -68,7 +70,9 @@ class Driver:
         start: Any = at.inputs if self._input is None else self._input
         can_move = True
         if at.state is not None:
-            start = await RunState.from_json(self._agent, at.state)
+            # The SDK keeps to the state's limit, and a run that had reached it could never go on.
+            limit = self._options.get("max_turns", at.state["max_turns"])
+            start = await RunState.from_json(self._agent, at.state | {"max_turns": limit})
             can_move = self._decide(start)
         stretch = Stretch(self._saves, self._run, at, self._given or at.inputs, self._settings)
         result = await stretch.around(lambda: Runner.run(self._agent, start, session=stretch, **self._options))
