@@ -13,6 +13,7 @@ from deedlog.events.limits import check_optional_name
 from deedlog.importers import sources
 from deedlog.importers.formats import detect
 from deedlog.importers.loading import branched, collected, listed
+from deedlog.importers.loading.stated import Statements
 from deedlog.importers.loading.writing import Loaded
 from deedlog.importers.sources import File, Source, Unreadable
 from deedlog.importers.transcript import Branched, Listed, Place, Remark, Transcript
@@ -37,6 +38,8 @@ class Report(Struct):
     already_present: int = 0
     notes_added: int = 0
     forks_added: int = 0
+    facts_added: int = 0
+    facts_retracted: int = 0
     masked: int = 0  # Events in which a secret was masked.
     problem_count: int = 0
     warning_count: int = 0
@@ -65,7 +68,7 @@ def import_paths(
             else:
                 importer.take(source)
         done += file.size if isinstance(file, File) else 0
-    return importer.report
+    return importer.finish()
 
 
 class _Importer:
@@ -74,6 +77,7 @@ class _Importer:
         self._memory, self._progress = cache(memory), progress
         self._openings = cache(lambda: branched.Openings(self._memory()))
         self._collected: set[str] = set()
+        self._statements: dict[str, Statements] = {}
 
     def take(self, source: Source) -> None:
         found, is_ours = detect.read(source), False
@@ -95,6 +99,11 @@ class _Importer:
             self.report.passed_over_count += 1
             if len(self.report.passed_over) < MAX_REMARKS_KEPT:
                 self.report.passed_over.append(source.name)
+
+    def finish(self) -> Report:
+        # Only now, since several files may have one name, and would each retract the others' facts.
+        self.report.facts_retracted = sum(each.retract_the_rest() for each in self._statements.values())
+        return self.report
 
     def remark(self, file: str, remark: Remark) -> None:
         report = self.report
@@ -130,6 +139,7 @@ class _Importer:
         report.already_present += loaded.present
         report.notes_added += loaded.notes
         report.forks_added += loaded.forks
+        report.facts_added += loaded.facts
 
     def _load(self, mem: Memory, transcript: Transcript, tally: listed.Tally) -> Loaded:
         if isinstance(transcript, Listed):
@@ -137,7 +147,9 @@ class _Importer:
         elif isinstance(transcript, Branched):
             loaded = branched.load(mem, transcript, self._openings(), self._progress)
         else:
-            loaded = collected.load(mem, transcript)
+            if transcript.facts is not None and transcript.id not in self._statements:
+                self._statements[transcript.id] = Statements(mem, transcript.id)
+            loaded = collected.load(mem, transcript, self._statements.get(transcript.id))
             self.report.conversations += loaded.id not in self._collected
             self._collected.add(loaded.id)
             return loaded

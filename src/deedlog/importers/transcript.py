@@ -52,11 +52,15 @@ class Branched(Struct, frozen=True, kw_only=True):
 
 
 class Collected(Struct, frozen=True, kw_only=True):
-    """Messages from a file that gets rewritten, so that each is known by a key and not by its position."""
+    """Messages from a file that gets rewritten, so that each is known by a key and not by its position.
+
+    `facts` is for a file that lists all that holds: what each of its messages states, if anything, by the same keys.
+    """
 
     place: Place
     id: str
     messages: dict[str, NewMessage]
+    facts: dict[str, str] | None = None
 
 
 Transcript = Listed | Branched | Collected

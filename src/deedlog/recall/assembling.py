@@ -18,6 +18,7 @@ _JUST = 0.01
 _OUTDATED = 2.0
 _ALIKE_FROM = 0.85
 _MOST_READ_FOR_EACH_HIT = 20
+_BULLET = re.compile(r"\A(?:[-*+]|\d{1,9}[.)])\s")  # A fact from a list of notes has lost its own.
 _NEGATIONS = frozenset({"no", "not", "never", "t", "cannot", "without"})
 
 
@@ -109,7 +110,7 @@ def hits(
         if len(taken) == limit:
             return
         if (hit := _hit(choice, read)) is not None:
-            wording = frozenset(re.findall(r"\w+|[^\w\s.,!]", hit.text[:10_000].casefold()))
+            wording = frozenset(re.findall(r"\w+|[^\w\s.,!]", _BULLET.sub("", hit.text[:10_000]).casefold()))
             if not any(_repeats(query, choice, wording, *earlier) for earlier in taken):
                 taken.append((choice, wording))
                 yield hit, choice

@@ -67,7 +67,18 @@ def checked(new: NewFact, user: str | None, conversation: str | None) -> FactSta
 def remember(
     reader: Reader, writer: Writer, ledgers: Ledgers, masked: Callable[[str], str], given: FactStated, key: str | None
 ) -> Remembered:
-    """It is compared as it will be stored, but written as given, so that the writer can note a secret or refuse it."""
+    done = record(reader, writer, ledgers, masked, given, key)
+    with ledgers.of(reader, writer.stream_of(given)) as book:
+        return replace(done, similar=_similar(book, done.seq, reader.now()) if done.seq in book.known else [])
+
+
+def record(
+    reader: Reader, writer: Writer, ledgers: Ledgers, masked: Callable[[str], str], given: FactStated, key: str | None
+) -> Remembered:
+    """Without `similar`, which takes a pass over the user's facts.
+
+    It is compared as it will be stored, but written as given, so that the writer can note a secret or refuse it.
+    """
     new = replace(given, text=masked(given.text), topic=given.topic and masked(given.topic))
     stream = writer.stream_of(new)
 
@@ -166,6 +177,11 @@ def _located(reader: Reader, new: FactStated) -> FactStated:
 def _result(book: Book, seq: int, is_new: bool, retired: list[int], now: datetime) -> Remembered:
     if seq not in book.known:
         raise Erased(f"The fact {seq} was written, and has been erased since.")
+    gone = [old for each in retired if each in book.known and (old := book.fact(each, now)).status != "current"]
+    return Remembered(seq=seq, fact=book.fact(seq, now), is_new=is_new, retired=gone, similar=[])
+
+
+def _similar(book: Book, seq: int, now: datetime) -> list[Fact]:
     mine, alike = book.words_of(seq), []
     for other in book.known:
         if other != seq and (shared := len(mine & (theirs := book.words_of(other)))):
@@ -176,8 +192,7 @@ def _result(book: Book, seq: int, is_new: bool, retired: list[int], now: datetim
             break
         if (fact := book.fact(other, now)).status == "current":
             similar.append(fact)
-    gone = [old for each in retired if each in book.known and (old := book.fact(each, now)).status != "current"]
-    return Remembered(seq=seq, fact=book.fact(seq, now), is_new=is_new, retired=gone, similar=similar)
+    return similar
 
 
 def _seqs(given: int | Iterable[int], what: str) -> list[int]:

@@ -1,4 +1,7 @@
-"""OpenClaw's notes. Each heading, paragraph or list item is a message, so a rewritten file adds only what changed."""
+"""OpenClaw's notes. Each heading, paragraph or list item is a message, so a rewritten file adds only what changed.
+
+Those of MEMORY.md are facts too. A heading is no topic, since a topic has only one current fact.
+"""
 
 import re
 from collections import Counter
@@ -7,7 +10,7 @@ from pathlib import PurePath
 
 from deedlog.events.errors import InvalidInput, LimitExceeded
 from deedlog.events.items import NewMessage
-from deedlog.events.limits import MAX_VALUE_BYTES, MIB
+from deedlog.events.limits import MAX_NOTE_CHARS, MAX_VALUE_BYTES, MIB
 from deedlog.importers import text
 from deedlog.importers.sources import Source
 from deedlog.importers.transcript import Collected, Place, Remark, checked, digest, time_of
@@ -15,6 +18,8 @@ from deedlog.importers.transcript import Collected, Place, Remark, checked, dige
 _DATED = re.compile(r"(\d{4}-\d\d-\d\d)(-.*)?\.md")
 _HEADING = re.compile(r"#{1,6}(\s|$)")
 _LIST_ITEM = re.compile(r"([-*+]|\d{1,9}[.)])\s")
+_UNDERLINED_HEADING = re.compile(r".+\n(=+|-{2,})")
+_RULE_OR_COMMENT = re.compile(r"[-*_+\s]*|<!--((?!-->).)*+-->", re.DOTALL)
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})")
 
 
@@ -30,6 +35,7 @@ def read(source: Source) -> Iterator[Collected | Remark]:
     dated = _DATED.fullmatch(name)
     time = time_of(dated[1]) if dated else None
     found, seen, section = {}, Counter[str](), ""
+    facts: dict[str, str] | None = None if dated else {}
     for line, block in _blocks(_whole(source)):
         if _HEADING.match(block):
             section = block
@@ -43,11 +49,28 @@ def read(source: Source) -> Iterator[Collected | Remark]:
             continue
         # A block that is there twice was written twice.
         seen[key := digest([section[:200], block])] += 1
-        found[f"note-{key}-{seen[key]}"] = item
+        found[key := f"note-{key}-{seen[key]}"] = item
+        if facts is not None and (fact := _statement(block)):
+            if len(fact) <= MAX_NOTE_CHARS:
+                facts[key] = fact
+            else:
+                yield Remark(
+                    Place(line),
+                    f"is kept only as a message: a fact has at most {MAX_NOTE_CHARS:,} characters",
+                    "warning",
+                )
     if found:
-        yield Collected(place=Place(1), id=f"openclaw/{'memory/' * bool(dated)}{name}", messages=found)
+        yield Collected(place=Place(1), id=f"openclaw/{'memory/' * bool(dated)}{name}", messages=found, facts=facts)
     elif source.is_named:
         yield Remark(Place(), "holds no notes")
+
+
+def _statement(block: str) -> str | None:
+    if _HEADING.match(block) or _RULE_OR_COMMENT.fullmatch(block):
+        return None
+    if mark := _LIST_ITEM.match(block):
+        return block[mark.end() :].strip()
+    return None if _UNDERLINED_HEADING.fullmatch(block) else block
 
 
 def _whole(source: Source) -> str:

@@ -18,13 +18,14 @@ _BATCH_BYTES = 4 * MIB
 
 
 class Loaded(Struct):
-    """`added` and `present` count messages; `notes` and `forks` count those that were added."""
+    """`added` and `present` count messages; `notes`, `forks` and `facts` count those that were added."""
 
     id: str
     added: int = 0
     present: int = 0
     notes: int = 0
     forks: int = 0
+    facts: int = 0
 
 
 def batches(items: Iterable[T]) -> Iterator[list[T]]:
