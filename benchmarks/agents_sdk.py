@@ -22,13 +22,20 @@ def run(settings: Settings) -> Iterator[Result]:
     from deedlog.adapters.openai_agents import DeedlogSession
 
     set_tracing_disabled(True)
+
+    def anew(session: Any) -> Any:
+        """Ours keeps what it has read, which does not help a server that makes a session for each request."""
+        return DeedlogSession(mem, session.session_id) if isinstance(session, DeedlogSession) else session
+
     # The number of sessions, the items in each at the start, the work, its repeats, its units, and the target.
-    table: dict[str, tuple[int, int, Work, int, int, float]] = {
+    table: dict[str, tuple[int, int, Work, int, int, float | None]] = {
         "One add_items": (1, 2, lambda each: each[0].add_items([MESSAGE]), 100, 1, 1.3),
         "32 concurrent sessions, per add_items": (32, 2, _all_add, 1, 320, 5),
         "Batches of 1,000, per item": (1, 2, lambda each: each[0].add_items([MESSAGE] * 1000), 2, 1000, 1),
         "The last 50 of 10,000": (1, 10_000, lambda each: each[0].get_items(50), 100, 1, 3),
         "All of 10,000": (1, 10_000, lambda each: each[0].get_items(), 2, 1, 3),
+        "The last 50, on a new session object": (1, 10_000, lambda each: anew(each[0]).get_items(50), 100, 1, None),
+        "All, on a new session object": (1, 10_000, lambda each: anew(each[0]).get_items(), 2, 1, None),
     }
     for number, (name, (count, length, work, times, units, target)) in enumerate(table.items()):
         with ExitStack() as stack, asyncio.Runner() as loop:

@@ -157,6 +157,30 @@ def test_twice_the_turns_take_twice_the_bytes(sqlite_place, kind):
         assert (len(graph.get_state(T).values["messages"]), len(said(mem))) == (60, 0 if kind == "other items" else 60)
 
 
+def test_messages_are_not_shared_between_reads_and_edits_in_place_are_saved(mem, saver):
+    def edit(state):
+        if len(state["messages"]) > 1:
+            state["messages"][1].additional_kwargs["seen"][0] = True
+        return {"messages": [AIMessage("ok", additional_kwargs={"seen": [1]})]}
+
+    graph = chat_graph(saver, reply=edit)
+    say(graph, "a")
+    graph.get_state(T).values["messages"][1].additional_kwargs["seen"].append("only mine")
+    assert repr(graph.get_state(T).values["messages"][1].additional_kwargs) == "{'seen': [1]}"
+    say(graph, "b")
+    for each in (graph, chat_graph(DeedlogSaver(mem))):
+        assert repr(each.get_state(T).values["messages"][1].additional_kwargs) == "{'seen': [True]}"
+
+
+def test_a_saver_on_a_replay_sees_a_later_erasure(mem, saver):
+    say(chat_graph(saver), "okapi")
+    then = chat_graph(DeedlogSaver(mem.at(mem.head)))
+    say(chat_graph(saver), "b")
+    assert texts(then) == ["okapi", "heard 1"]
+    mem.forget(conversation="t")
+    assert texts(then) == []
+
+
 def test_tool_calls_can_be_audited(mem, saver):
     call = AIMessage("", tool_calls=[{"id": "1", "name": "find", "args": {"order": 7}}])
     say(chat_graph(saver, reply=lambda _: {"messages": [call, ToolMessage("found", tool_call_id="1")]}), "find 7")

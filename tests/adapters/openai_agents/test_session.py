@@ -30,7 +30,7 @@ def test_it_reads_like_the_sdks_own_session(mem):
             name = dice.choices(["add_items", "pop_item", "clear_session"], [6, 8, 1])[0]
             given = [[said(f"{step}.{n}") for n in range(dice.randrange(4))]] * (name == "add_items")
             assert await getattr(ours, name)(*given) == await getattr(theirs, name)(*given)
-            limit = dice.choice([None, 0, 1, 3, 100])
+            limit = dice.choice([None, -1, 0, 1, 3, 100])
             assert await ours.get_items(limit) == await theirs.get_items(limit)
         theirs.close()
 
@@ -85,7 +85,14 @@ def test_bad_input_and_another_user_are_refused(one_store):
     for call in (other.get_items, other.pop_item, other.clear_session, lambda: other.add_items([said("c")])):
         with pytest.raises(deedlog.WrongUser):
             asyncio.run(call())
-    with pytest.raises(deedlog.InvalidInput, match="open deedlog memory"):
+    for call, cause in (
+        (lambda: session.get_items("3"), "limit"),
+        (lambda: session.add_items(said("b")), "list of items"),
+        (lambda: session.run("desk", "Hi", run_id="r"), "an Agent"),
+    ):
+        with pytest.raises(deedlog.InvalidInput, match=cause):
+            asyncio.run(call())
+    with pytest.raises(deedlog.InvalidInput, match="An adapter takes"):
         DeedlogSession("desk", "s")
     assert texts(one_store) == ["a"]
 

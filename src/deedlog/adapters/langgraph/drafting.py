@@ -36,7 +36,7 @@ def writes(
     indexed = ((WRITES_IDX_MAP.get(channel, index), channel, value) for index, (channel, value) in enumerate(given))
     number_of = Arrivals(thread.shelf, thread.erased_messages, place).number_of
     new = [
-        (index, {name: trees.to_tree(trees.node_of(serde, value), number_of)})
+        (index, {name: trees.to_tree(thread.prototypes.node_of(serde, value), number_of)})
         for index, name, value in indexed
         if index not in taken
     ]
@@ -103,7 +103,7 @@ class CheckpointDraft:
     def _tree(self, channel: str, value: object) -> Tree:
         if isinstance(value, _TranscriptWrite):
             value = _TranscriptRef(value.transcript_id, value.head)
-        node, number_of = trees.node_of(self._serde, value), self._arrivals.number_of
+        node, number_of = self._thread.prototypes.node_of(self._serde, value), self._arrivals.number_of
         if (
             isinstance(node, Ext)
             and node.code == EXT_DELTA_SNAPSHOT

@@ -8,9 +8,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata, CheckpointTuple, DeltaChannelHistory
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptEntry, _TranscriptRef
+from msgspec.msgpack import Ext
 
 from deedlog.adapters.langgraph import trees
-from deedlog.adapters.langgraph.thread import Place, Saved, Thread, Write
+from deedlog.adapters.langgraph.thread import Place, Saved, Thread, Value, Write
 from deedlog.events import values
 
 
@@ -26,10 +27,10 @@ def config_of(thread: object, namespace: str, checkpoint: str) -> RunnableConfig
 def checkpoint(serde: SerializerProtocol, thread: Thread, saved: Saved) -> CheckpointTuple:
     body = saved.body
     channels = {
-        name: trees.value_of(serde, node)
+        name: loaded
         for name, value in saved.values.items()
         # A channel whose whole value was a message that has been erased is empty.
-        if (node := thread.node(value)) is not None or value.tree is None
+        if (loaded := _value(serde, thread, value)) is not None or value.tree is None
     }
     frame = values.decode(values.encode(body.frame))
     return CheckpointTuple(
@@ -66,11 +67,18 @@ def delta_history(
         for write in reversed(_pending(serde, thread, writes)):
             found[write[1]]["writes"].append(write)
         for channel in unseeded & saved.values.keys():
-            found[channel]["seed"] = trees.value_of(serde, thread.node(saved.values[channel]))
+            found[channel]["seed"] = _value(serde, thread, saved.values[channel])
             unseeded.discard(channel)
     for history in found.values():
         history["writes"].reverse()
     return found
+
+
+def _value(serde: SerializerProtocol, thread: Thread, value: Value) -> Any:
+    if (numbers := trees.only_messages(value.tree)) and isinstance(thread.shelf.node(numbers[0]), Ext):
+        nodes = ((number, thread.shelf.node(number)) for number in numbers)
+        return [thread.prototypes.message(serde, number, node) for number, node in nodes if node is not None]
+    return trees.value_of(serde, thread.node(value))
 
 
 def _pending(serde: SerializerProtocol, thread: Thread, writes: list[Write]) -> list[tuple[str, str, Any]]:

@@ -8,8 +8,10 @@ from msgspec import Struct
 
 from deedlog.adapters.langgraph import trees
 from deedlog.adapters.langgraph.messages import Shelf
+from deedlog.adapters.langgraph.prototypes import Prototypes
 from deedlog.adapters.langgraph.transcripts import Transcripts
 from deedlog.adapters.langgraph.trees import Node, Tree
+from deedlog.events import codec
 from deedlog.events.bodies import MessageAdded
 from deedlog.events.envelope import Head
 from deedlog.events.event import Event
@@ -18,6 +20,7 @@ from deedlog.memory.parts import Parts
 
 Place = tuple[str, str]  # A namespace, and a checkpoint's id.
 INPUT = "__start__"
+_FEW_EVENTS = 16
 
 
 class Value(Struct, frozen=True, eq=False):
@@ -57,6 +60,7 @@ class Thread:
 
     def _start_over(self) -> None:
         self.shelf = Shelf(self._parts.masked)
+        self.prototypes = Prototypes()
         self.saved: dict[Place, Saved] = {}
         self.hidden: set[Place] = set()
         self.newest: dict[str, str] = {}
@@ -67,6 +71,7 @@ class Thread:
         self._inputs: dict[Place, Value] = {}
         self._by_version: dict[tuple[str, str, object], Value] = {}
         self._ends = [(0, b"")] * len(self._streams)
+        self._newest_seq = 0
 
     @property
     def expected(self) -> dict[bytes, int]:
@@ -74,8 +79,11 @@ class Thread:
         return {self._streams[0]: self._ends[0][0], self._parts.reader.erased_stream: self._erasures}
 
     def read_on(self) -> None:
-        if (head := self._parts.reader.head()) != self._read_at:
-            if (erasures := self._parts.reader.erasures()) != self._erasures or not self._fold_new():
+        reader = self._parts.reader
+        # The head of the present even in a replay, which erasures reach too.
+        if (head := reader.log.head()) != self._read_at:
+            is_current = reader.is_live and self._fold_end_of_log(head)
+            if not is_current and ((erasures := reader.erasures()) != self._erasures or not self._fold_new()):
                 self._read_again(erasures)
             self._read_at = head
 
@@ -122,6 +130,21 @@ class Thread:
             wanted, earlier = min(wanted, same), earlier.earlier
         return trees.to_node([item for piece in reversed(pieces) for item in piece], self.shelf.node)
 
+    def _fold_end_of_log(self, head: Head) -> bool:
+        """In one read, when little has been appended, as after our own write. False if that is not enough."""
+        reader, known = self._parts.reader, self._read_at
+        if known is None or self._newest_seq > known.seq or not 0 < head.seq - known.seq <= _FEW_EVENTS:
+            return False
+        entries = reader.bare.read(known.seq - 1, head.seq) if known.seq else []
+        if len(entries) != head.seq - known.seq + 1 or (entries[0].link, entries[-1].link) != (known.link, head.link):
+            return False
+        if any(entry.body is None or entry.stream == reader.erased_stream for entry in entries[1:]):
+            return False
+        for entry in entries[1:]:
+            if entry.stream in self._streams:
+                self._fold(codec.decode(entry))
+        return True
+
     def _fold_new(self) -> bool:
         """The state is read before the messages, so every message that it refers to is there."""
         for index, stream in enumerate(self._streams):
@@ -131,7 +154,6 @@ class Thread:
                 return False
             for event in events:
                 self._fold(event)
-                self._ends[index] = (event.version, event.link)
         return True
 
     def _fold(self, event: Event) -> None:
@@ -152,6 +174,8 @@ class Thread:
                 self.newest = dict(reversed(self.visible()))
             case _:
                 self.was_erased |= event.type == GraphCheckpointed.TYPE
+        self._ends[self._streams.index(event.stream)] = (event.version, event.link)
+        self._newest_seq = max(self._newest_seq, event.seq)
 
     def _fold_checkpoint(self, body: GraphCheckpointed) -> None:
         namespace, place = body.namespace, (body.namespace, body.checkpoint)

@@ -108,6 +108,13 @@ def items_of(tree: list[Tree], message: Callable[[int], Node | None]) -> Iterato
             yield to_node(item, message)
 
 
+def only_messages(tree: Tree) -> list[int] | None:
+    """Their numbers, if it is a list of nothing else."""
+    if not isinstance(tree, list) or not all(isinstance(item, dict) and "$messages" in item for item in tree):
+        return None
+    return [number for item in tree for number in range(item["$messages"][0], item["$messages"][1] + 1)]
+
+
 def _numbered(nodes: Iterable[Node], number_of: Numbering) -> Iterator[tuple[int | None, Node]]:
     number = None
     for node in nodes:

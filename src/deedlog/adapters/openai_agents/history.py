@@ -1,14 +1,15 @@
-"""The messages of a conversation that its session shows. Nothing is cached, so nothing outlives an erasure."""
+"""The messages of a conversation that its session shows."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from agents.memory.session_settings import SessionSettings, resolve_session_limit
 from msgspec import Struct
 
 from deedlog.conversations.scribe import Scribe
 from deedlog.events import items
 from deedlog.events.bodies import Body, MessageAdded
-from deedlog.events.errors import Erased
+from deedlog.events.errors import Erased, InvalidInput
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.messages import Message, answered_ids
 from deedlog.events.ports import PAGE_EVENTS
@@ -20,6 +21,14 @@ from deedlog.writer.writer import retrying
 class Shown(Struct, frozen=True, gc=False):
     seq: int
     message: Message
+    link: bytes = b""
+
+
+def limit_of(given: int | None, settings: SessionSettings | None) -> int | None:
+    """A negative limit is none, as in the SDK's own session."""
+    if (limit := resolve_session_limit(given, settings)) is not None and type(limit) is not int:
+        raise InvalidInput(f"A session's limit is a whole number or None, not {limit!r:.40}.")
+    return None if limit is None or limit < 0 else limit
 
 
 def newest_first(lineage: Lineage, expecting: int = PAGE_EVENTS) -> Iterator[Shown]:
@@ -27,7 +36,7 @@ def newest_first(lineage: Lineage, expecting: int = PAGE_EVENTS) -> Iterator[Sho
     events = lineage.newest_first(expecting)
     while (event := next(events, None)) is not None:
         if type(body := event.body) is MessageAdded:
-            yield Shown(event.seq, body.message)
+            yield Shown(event.seq, body.message, event.link)
         elif isinstance(body, Hiding):
             if (start := lineage.place(body.after)) is None:
                 return

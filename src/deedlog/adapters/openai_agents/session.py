@@ -5,13 +5,14 @@ from weakref import WeakKeyDictionary
 
 from agents import Agent, RunResult, TResponseInputItem
 from agents.memory.session import SessionABC, _CompactionSnapshot, await_session_mutation
-from agents.memory.session_settings import SessionSettings, coerce_session_settings, resolve_session_limit
+from agents.memory.session_settings import SessionSettings, coerce_session_settings
 
-from deedlog import aio
+from deedlog.adapters.memories import AnyMemory, blocking
 from deedlog.adapters.openai_agents import history
+from deedlog.adapters.openai_agents.committing import Committer
 from deedlog.adapters.openai_agents.driver import Driver
+from deedlog.adapters.openai_agents.recent import Recent
 from deedlog.adapters.openai_agents.saving import Saves, Unmasked
-from deedlog.aio.batcher import Batcher
 from deedlog.events import items as checks
 from deedlog.events.errors import InvalidInput
 from deedlog.events.messages import Message
@@ -22,8 +23,8 @@ T = TypeVar("T")
 # Checking and hashing more than this would hold up the event loop.
 _MOST_ITEMS_ON_THE_LOOP = 32
 
-# Sessions of one blocking memory share their syncs, as those of an async one do.
-_batchers: WeakKeyDictionary[Memory, Batcher] = WeakKeyDictionary()
+# The sessions of one memory share their syncs.
+_committers: WeakKeyDictionary[Memory, Committer] = WeakKeyDictionary()
 
 
 class DeedlogSession(SessionABC):
@@ -31,23 +32,19 @@ class DeedlogSession(SessionABC):
 
     def __init__(
         self,
-        mem: Memory | aio.Memory,
+        mem: AnyMemory,
         session_id: str,
         *,
         user: str | None = None,
         session_settings: SessionSettings | dict[str, Any] | None = None,
     ) -> None:
-        if isinstance(mem, aio.Memory):
-            self._mem, self._batcher = mem._blocking, mem._batcher
-        elif isinstance(mem, Memory):
-            self._mem, self._batcher = mem, _batchers.setdefault(mem, Batcher())
-        else:
-            raise InvalidInput(f"DeedlogSession takes an open deedlog memory, not {type(mem).__name__}.")
+        self._mem = blocking(mem)
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or SessionSettings())
         self._user = user
         self._scribe = self._mem.conversation(session_id, user=user)._scribe
         self._erasures: int | None = None  # As of the oldest read that a compaction may have been made from.
+        self._recent = Recent()
         self._unmasked: dict[str, Unmasked] = {}
 
     def __repr__(self) -> str:
@@ -73,7 +70,7 @@ class DeedlogSession(SessionABC):
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The newest `limit` items, or all, oldest first."""
-        limit = resolve_session_limit(limit, self.session_settings)
+        limit = history.limit_of(limit, self.session_settings)
         if (window := self._take_history_window()) is not None:
             window.limit = limit  # So the Runner knows to drop outputs whose calls are outside it.
         return await asyncio.to_thread(self._read, limit)
@@ -83,13 +80,16 @@ class DeedlogSession(SessionABC):
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Store all of them, or none. They are on disk when this returns."""
         scribe, messages = self._scribe, _as_messages(items)
+        if not isinstance(given := cast(object, items), list | tuple):
+            raise InvalidInput(f"add_items takes a list of items, not {type(given).__name__}. Nothing was written.")
         if not items:
             return
         if not scribe.has_begun or len(items) > _MOST_ITEMS_ON_THE_LOOP:
             await _change(lambda: scribe.add(checks.all_checked(messages, None), None, None))
         else:
             batch = scribe.stage(checks.all_checked(messages, None), None, None)
-            await await_session_mutation(self._batcher.commit(scribe.writer(), batch, None))
+            committer = _committers.get(self._mem) or _committers.setdefault(self._mem, Committer(scribe.writer()))
+            await committer.commit(batch)
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Hide the newest item, and give it. It stays in the conversation."""
@@ -119,7 +119,7 @@ class DeedlogSession(SessionABC):
     def _read(self, limit: int | None) -> list[TResponseInputItem]:
         if self._erasures is None:
             self._erasures = self._scribe.lineage.reader.erasures()
-        return _as_items([each.message for each in history.for_model(self._scribe.readable(), limit)])
+        return _as_items(self._recent.read(self._scribe.readable(), limit))
 
 
 async def _change(work: Callable[[], T]) -> T:

@@ -7,8 +7,9 @@ from typing import Any, TypeVar, cast
 
 from agents import TResponseInputItem
 from agents.memory.session import SessionABC
-from agents.memory.session_settings import SessionSettings, resolve_session_limit
+from agents.memory.session_settings import SessionSettings
 
+from deedlog.adapters.openai_agents import history
 from deedlog.adapters.openai_agents.saving import Position, Saves
 from deedlog.aio.bridge import on_own_thread
 from deedlog.events import values
@@ -34,7 +35,7 @@ class Stretch(SessionABC):
         self._is_cut_off = False
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        limit = resolve_session_limit(limit, self.session_settings)
+        limit = history.limit_of(limit, self.session_settings)
         if (window := self._take_history_window()) is not None:
             window.limit = limit
         # Later reads are of the tail, to check the Runner's own writes.
