@@ -106,14 +106,32 @@ def hits(
 ) -> Iterator[tuple[Hit, Choice]]:
     """Text comes from the log, so what was erased a moment ago is not found."""
     taken: list[tuple[Choice, frozenset[str]]] = []
+    drawn = {seq: each for each in choices if each.fact and each.fact.status == "current" for seq in each.fact.sources}
     for choice in choices[: limit * _MOST_READ_FOR_EACH_HIT]:
         if len(taken) == limit:
             return
         if (hit := _hit(choice, read)) is not None:
-            wording = frozenset(re.findall(r"\w+|[^\w\s.,!]", _BULLET.sub("", hit.text[:10_000]).casefold()))
-            if not any(_repeats(query, choice, wording, *earlier) for earlier in taken):
-                taken.append((choice, wording))
-                yield hit, choice
+            wording = _wording(hit.text)
+            if any(_repeats(query, choice, wording, *earlier) for earlier in taken):
+                continue
+            shown = _in_place_of(choice, wording, drawn.get(choice.seq))
+            if not any(shown is earlier for earlier, _ in taken):
+                taken.append((shown, wording))
+                yield (hit if shown is choice else _hit(shown, read) or hit), shown
+
+
+def _wording(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+|[^\w\s.,!]", _BULLET.sub("", text[:10_000]).casefold()))
+
+
+def _in_place_of(message: Choice, wording: frozenset[str], drawn: Choice | None) -> Choice:
+    """A current fact is never dropped, so one that only repeats its source takes that message's place."""
+    if message.outdated or drawn is None or drawn.fact is None or _wording(drawn.fact.text) != wording:
+        return message
+    if drawn.score < message.score:
+        drawn.add("source", message.score - drawn.score)
+        drawn.scored = max(drawn.scored, message.scored, key=lambda each: each.held)
+    return drawn
 
 
 def _repeats(query: Query, choice: Choice, wording: frozenset[str], other: Choice, its: frozenset[str]) -> bool:

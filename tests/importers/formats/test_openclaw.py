@@ -77,7 +77,16 @@ def test_the_blocks_of_the_memory_file_are_facts_from_their_messages(bring, mem)
     assert [blocks[seq] for seq in mem.facts()[2].sources] == ["- Done", "- Done"]
     assert (first.facts_added, "only as a message" in first.warnings[0].problem) == (4, True)
     assert (bring(content, "MEMORY.md").facts_added, mem.head) == (0, head + 1)
-    assert [hit.kind for hit in mem.recall("host").hits if "Host" in hit.text] == ["fact"]
+
+
+def test_recall_gives_each_block_once_and_as_a_fact(bring, mem):
+    bring(
+        "# Deploys\n- The web app is deployed on Fabric\n- The worker is deployed by hand",
+        "MEMORY.md",
+    )
+    hits = [hit for hit in mem.recall("where is the web app deployed?").hits if not hit.text.startswith("#")]
+    assert ({hit.kind for hit in hits}, len({hit.seq for hit in hits})) == ({"fact"}, len(hits))
+    assert [hit.score for hit in hits] == pytest.approx(sorted((sum(hit.why.values()) for hit in hits), reverse=True))
 
 
 def test_a_fact_leaves_and_comes_back_with_its_block(bring, mem):
