@@ -1,6 +1,5 @@
 """Messages that have been rebuilt once. Each turn would otherwise rebuild and serialize the whole history again."""
 
-import copy
 from typing import Any
 
 import msgspec
@@ -23,8 +22,16 @@ class _Prototype(msgspec.Struct, frozen=True):
     node: Node
 
     def copy(self) -> BaseMessage:
-        message = copy.copy(self.message)
-        vars(message).update(msgspec.msgpack.decode(self.fields))
+        """The way that pickle makes one, which is quicker than pydantic's own copy."""
+        message = object.__new__(type(self.message))
+        message.__setstate__(
+            {
+                "__dict__": msgspec.msgpack.decode(self.fields),
+                "__pydantic_fields_set__": set(self.message.__pydantic_fields_set__),
+                "__pydantic_extra__": {},
+                "__pydantic_private__": None,
+            }
+        )
         return message
 
     def equals(self, other: BaseMessage) -> bool:
