@@ -63,6 +63,7 @@ def test_a_host_remembers_corrects_and_forgets_for_one_user_only(place, store, m
 
 
 @pytest.mark.parametrize("kind", ["fact", "message"])
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_the_last_correction_wins_and_a_refused_one_changes_nothing(mem, kind):
     tools, chat = _Tools(mem, "me"), mem.conversation("c", user="me")
     old = tools.remember("The editor is vim")["id"] if kind == "fact" else chat.append(said("The editor is vim")).seq
@@ -77,6 +78,7 @@ def test_the_last_correction_wins_and_a_refused_one_changes_nothing(mem, kind):
     assert [fact.text for fact in mem.facts(user="me")] == ["The editor is zed"]
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_correcting_a_message_names_the_facts_drawn_from_it(mem):
     seq = mem.conversation("c", user="me").append(said("I moved north")).seq
     drawn = mem.remember("Lives in Oslo", user="me", sources=seq).seq

@@ -157,6 +157,7 @@ def test_twice_the_turns_take_twice_the_bytes(sqlite_place, kind):
         assert (len(graph.get_state(T).values["messages"]), len(said(mem))) == (60, 0 if kind == "other items" else 60)
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_messages_are_not_shared_between_reads_and_edits_in_place_are_saved(mem, saver):
     def edit(state):
         if len(state["messages"]) > 1:
@@ -172,6 +173,7 @@ def test_messages_are_not_shared_between_reads_and_edits_in_place_are_saved(mem,
         assert repr(each.get_state(T).values["messages"][1].additional_kwargs) == "{'seen': [True]}"
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_a_saver_on_a_replay_sees_a_later_erasure(mem, saver):
     say(chat_graph(saver), "okapi")
     then = chat_graph(DeedlogSaver(mem.at(mem.head)))
@@ -237,6 +239,7 @@ def test_a_plain_message_that_is_passed_on_is_not_copied(sqlite_place, way):
         assert (graph.get_state(T).values["messages"], sqlite_place.files_holding("okapi")) == (messages[1:], [])
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_a_forgotten_message_leaves_the_result_of_an_entrypoint(place, mem, saver):
     @entrypoint(checkpointer=saver)
     def chat(text, *, previous=None):
@@ -248,6 +251,7 @@ def test_a_forgotten_message_leaves_the_result_of_an_entrypoint(place, mem, save
     assert (chat.invoke("b", T).content, said(mem), place.files_holding("OKAPI")) == ("B", ["B"], [])
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_time_travel_needs_no_user_in_the_config_but_a_new_run_does(place, mem):
     graph = chat_graph(DeedlogSaver(mem, user=lambda config: config["configurable"]["user_id"]), STATES["delta"])
     with pytest.raises(deedlog.InvalidInput, match="user_id"):
@@ -259,6 +263,7 @@ def test_time_travel_needs_no_user_in_the_config_but_a_new_run_does(place, mem):
     assert place.files_holding("okapi") == []
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_deleting_a_thread_never_takes_another_users_conversation(mem):
     mem.conversation("t", user="kim").append({"role": "user", "content": "mine"})
     with pytest.raises(deedlog.WrongUser):

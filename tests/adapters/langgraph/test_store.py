@@ -103,6 +103,7 @@ def test_a_users_items_are_their_own_and_can_be_forgotten(place, mem):
     )
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_a_bad_value_or_label_is_named(mem):
     store = DeedlogStore(mem)
     with pytest.raises(deedlog.InvalidInput, match="must be a dict, not str"):

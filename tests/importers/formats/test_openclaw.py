@@ -69,6 +69,7 @@ def facts(mem):
     return [fact.text for fact in mem.facts()]
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_the_blocks_of_the_memory_file_are_facts_from_their_messages(bring, mem):
     content = f"<!-- a remark -->\n\nTitle\n=====\n\n---\n{NOTES}\n{'long ' * 3000}"
     first, head, _ = bring(content, "MEMORY.md"), mem.head, bring("- Shipped.", "memory/2026-02-03.md")
@@ -79,6 +80,7 @@ def test_the_blocks_of_the_memory_file_are_facts_from_their_messages(bring, mem)
     assert (bring(content, "MEMORY.md").facts_added, mem.head) == (0, head + 1)
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_recall_gives_each_block_once_and_as_a_fact(bring, mem):
     bring(
         "# Deploys\n- The web app is deployed on Fabric\n- The worker is deployed by hand",
@@ -115,6 +117,7 @@ def test_importing_again_undoes_no_correction_and_no_erasure(bring, mem):
     assert bring("# Nothing", "MEMORY.md").facts_retracted == 0
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_memory_files_in_one_import_do_not_retract_each_other(mem, tmp_path):
     for name in ("one", "two"):
         (tmp_path / "all" / name).mkdir(parents=True)
@@ -123,6 +126,7 @@ def test_memory_files_in_one_import_do_not_retract_each_other(mem, tmp_path):
     assert [(each.facts_added, each.facts_retracted) for each in reports] == [(2, 0), (0, 0)]
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 def test_an_import_that_stopped_before_retracting_is_finished_by_the_next(bring, mem, monkeypatch):
     bring("- Host is X\n- Tabs", "MEMORY.md")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
