@@ -14,6 +14,7 @@ from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send, interrupt
 
@@ -156,6 +157,32 @@ def test_twice_the_turns_take_twice_the_bytes(sqlite_place, kind):
         assert (len(graph.get_state(T).values["messages"]), len(said(mem))) == (60, 0 if kind == "other items" else 60)
 
 
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+def test_messages_are_not_shared_between_reads_and_edits_in_place_are_saved(mem, saver):
+    def edit(state):
+        if len(state["messages"]) > 1:
+            state["messages"][1].additional_kwargs["seen"][0] = True
+        return {"messages": [AIMessage("ok", additional_kwargs={"seen": [1]})]}
+
+    graph = chat_graph(saver, reply=edit)
+    say(graph, "a")
+    graph.get_state(T).values["messages"][1].additional_kwargs["seen"].append("only mine")
+    assert repr(graph.get_state(T).values["messages"][1].additional_kwargs) == "{'seen': [1]}"
+    say(graph, "b")
+    for each in (graph, chat_graph(DeedlogSaver(mem))):
+        assert repr(each.get_state(T).values["messages"][1].additional_kwargs) == "{'seen': [True]}"
+
+
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+def test_a_saver_on_a_replay_sees_a_later_erasure(mem, saver):
+    say(chat_graph(saver), "okapi")
+    then = chat_graph(DeedlogSaver(mem.at(mem.head)))
+    say(chat_graph(saver), "b")
+    assert texts(then) == ["okapi", "heard 1"]
+    mem.forget(conversation="t")
+    assert texts(then) == []
+
+
 def test_tool_calls_can_be_audited(mem, saver):
     call = AIMessage("", tool_calls=[{"id": "1", "name": "find", "args": {"order": 7}}])
     say(chat_graph(saver, reply=lambda _: {"messages": [call, ToolMessage("found", tool_call_id="1")]}), "find 7")
@@ -191,6 +218,58 @@ def test_forgetting_one_message_reaches_the_state(place, mem, saver, state, dura
     assert [text for text in texts(graph) if text != "[erased]"] == ["b", "ok", "c", "ok", "d", "ok", "e", "ok"]
     assert place.files_holding("okapi") == place.files_holding("tapir") == []
     assert "okapi" not in repr(list(graph.get_state_history(T)))
+
+
+@pytest.mark.parametrize("way", ["subgraph", "send", "whole list"])
+def test_a_plain_message_that_is_passed_on_is_not_copied(sqlite_place, way):
+    class State(TypedDict):
+        messages: list
+
+    def reply(state):
+        return {"messages": [*state["messages"], {"role": "assistant", "content": "ok"}]}
+
+    builder = StateGraph(State).add_node("n", chat_graph(None, State, reply) if way == "subgraph" else reply)
+    builder.add_conditional_edges(START, lambda state: Send("n", state) if way == "send" else "n")
+    with deedlog.open(sqlite_place.location) as mem:
+        graph, messages = builder.compile(checkpointer=DeedlogSaver(mem)), []
+        for text in ("an okapi", "b", "b"):
+            given = {"messages": [*messages, {"role": "user", "content": text}]}
+            messages = graph.invoke(given, T, durability="sync")["messages"]
+        mem.forget(seq=mem.conversation("t").page().items[0].seq)
+        assert (graph.get_state(T).values["messages"], sqlite_place.files_holding("okapi")) == (messages[1:], [])
+
+
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+def test_a_forgotten_message_leaves_the_result_of_an_entrypoint(place, mem, saver):
+    @entrypoint(checkpointer=saver)
+    def chat(text, *, previous=None):
+        reply = AIMessage(text.upper(), id=text[0])
+        return entrypoint.final(value=reply, save=[*(previous or []), reply])
+
+    chat.invoke("okapi", T, durability="sync")
+    mem.forget(seq=mem.conversation("t").page().items[0].seq)
+    assert (chat.invoke("b", T).content, said(mem), place.files_holding("OKAPI")) == ("B", ["B"], [])
+
+
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+def test_time_travel_needs_no_user_in_the_config_but_a_new_run_does(place, mem):
+    graph = chat_graph(DeedlogSaver(mem, user=lambda config: config["configurable"]["user_id"]), STATES["delta"])
+    with pytest.raises(deedlog.InvalidInput, match="user_id"):
+        say(graph, "a")
+    say(graph, "a", config := {"configurable": {"thread_id": "t", "user_id": "kim"}})
+    say(graph, "okapi", list(graph.get_state_history(config))[1].config)
+    assert texts(graph, config)[:2] == ["a", "okapi"]
+    mem.forget(user="kim")
+    assert place.files_holding("okapi") == []
+
+
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+def test_deleting_a_thread_never_takes_another_users_conversation(mem):
+    mem.conversation("t", user="kim").append({"role": "user", "content": "mine"})
+    with pytest.raises(deedlog.WrongUser):
+        DeedlogSaver(mem, user="lee").delete_thread("t")
+    DeedlogSaver(mem).prune("not this one", strategy="delete")
+    assert said(mem) == ["mine"]
 
 
 @pytest.mark.parametrize("how", ["user", "thread"])

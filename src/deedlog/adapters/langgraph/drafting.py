@@ -36,7 +36,7 @@ def writes(
     indexed = ((WRITES_IDX_MAP.get(channel, index), channel, value) for index, (channel, value) in enumerate(given))
     number_of = Arrivals(thread.shelf, thread.erased_messages, place).number_of
     new = [
-        (index, {name: trees.to_tree(trees.node_of(serde, value), number_of)})
+        (index, {name: trees.to_tree(thread.prototypes.node_of(serde, value), number_of)})
         for index, name, value in indexed
         if index not in taken
     ]
@@ -73,7 +73,8 @@ class CheckpointDraft:
         versions = checkpoint["channel_versions"]
         changed = {
             channel: self._tree(channel, value)
-            for channel, value in given.items()
+            # Lists first: they store the new messages, which other channels then refer to.
+            for channel, value in sorted(given.items(), key=lambda each: not isinstance(each[1], list | tuple))
             if channel in new_versions
             or not thread.carried(self._namespace, self._parent, channel, versions.get(channel))
         }
@@ -102,7 +103,7 @@ class CheckpointDraft:
     def _tree(self, channel: str, value: object) -> Tree:
         if isinstance(value, _TranscriptWrite):
             value = _TranscriptRef(value.transcript_id, value.head)
-        node, number_of = trees.node_of(self._serde, value), self._arrivals.number_of
+        node, number_of = self._thread.prototypes.node_of(self._serde, value), self._arrivals.number_of
         if (
             isinstance(node, Ext)
             and node.code == EXT_DELTA_SNAPSHOT
