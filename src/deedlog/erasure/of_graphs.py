@@ -1,6 +1,7 @@
 """What a graph's events hold of a message that is erased."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from deedlog.events import codec, values
 from deedlog.events.bodies import MessageAdded
@@ -14,8 +15,23 @@ def holding(added: MessageAdded, thread: Iterable[Entry]) -> Iterator[Entry]:
         return
     content = None if added.message.get("tool_calls") else added.message.get("content")
     text = values.encode(content)[1:-1] if isinstance(content, str) else b""
+    fields = about["object"][2] | {"content": added.message.get("content")} if "object" in about else added.message
     for entry in thread:
         if entry.type == GraphWritten.TYPE and entry.body is not None and text in entry.body:
             written = codec.decode(entry).body
-            if isinstance(written, GraphWritten) and [written.namespace, written.checkpoint] == about.get("after"):
+            if isinstance(written, GraphWritten) and (
+                [written.namespace, written.checkpoint] == about.get("after") or _holds(written.writes, fields)
+            ):
                 yield entry
+
+
+def _holds(tree: object, fields: dict[str, Any]) -> bool:
+    """A write can arrive before the checkpoint that stores its message, or be made again by a replay."""
+    if isinstance(tree, dict):
+        is_alike = "content" in tree and tree["content"] == fields.get("content")
+        is_alike &= (tree.get("tool_calls") or None) == (fields.get("tool_calls") or None)
+        # Without an id, a copy cannot be told from an equal message, whose write then goes too.
+        if is_alike and tree.get("id") in (None, fields.get("id")):
+            return True
+        tree = list(tree.values())
+    return isinstance(tree, list | tuple) and any(_holds(each, fields) for each in tree)

@@ -354,3 +354,13 @@ def test_workers_on_one_thread_lose_no_message(mem, saver, state):
     say(chat_graph(saver, state), "start")
     assert in_processes(3, lambda n: len(say(chat_graph(saver, state), f"from {n}")["messages"]) >= 4) == [True] * 3
     assert sorted(text for text in said(mem) if text.startswith("from")) == ["from 0", "from 1", "from 2"]
+
+
+def test_a_forgotten_message_leaves_early_and_replayed_writes(place, mem, saver):
+    early = {"configurable": {"thread_id": "t", "checkpoint_id": "not saved yet"}}
+    saver.put_writes(early, [("shown", {"last": HumanMessage("okapi", id="1")})], "task")
+    graph = chat_graph(saver)
+    graph.invoke({"messages": [{"role": "user", "content": "okapi", "id": "1"}]}, T)
+    graph.invoke(None, list(graph.get_state_history(T))[-1].config)
+    mem.forget(seq=mem.conversation("t").page().items[0].seq)
+    assert (texts(graph), place.files_holding("okapi")) == (["heard 1"], [])
