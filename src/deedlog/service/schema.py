@@ -35,6 +35,7 @@ def document() -> bytes:
     for operation in (each for path in schema["paths"].values() for each in path.values()):
         _complete(operation, rules[operation["operationId"]])
     components = schema["components"]
+    _mend_tuples(components)
     components["schemas"] |= msgspec.json.schema_components([Problem], ref_template="#/components/schemas/{name}")[1]
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     return values.encode(schema | {"security": [{"token": []}]})
@@ -49,3 +50,13 @@ def _complete(operation: dict[str, Any], rule: Rule) -> None:
         parameters.append(_header("Idempotency-Key", "A retry under the same key has no further effect."))
     if "text/event-stream" in operation["responses"]["200"].get("content", {}):
         parameters.append(_header("Last-Event-ID", "The id of the last event that you have."))
+
+
+def _mend_tuples(node: object) -> None:
+    """Litestar writes a tuple's items as a list, which OpenAPI 3.1 calls prefixItems."""
+    if isinstance(node, dict):
+        if isinstance(node.get("items"), list):
+            node["prefixItems"] = node.pop("items")
+        node = list(node.values())
+    for each in node if isinstance(node, list) else ():
+        _mend_tuples(each)

@@ -98,7 +98,7 @@ def _refuse_unless_folder(folder: Path) -> None:
     if os.path.isdir(folder):
         if not os.access(folder, os.R_OK | os.X_OK):
             raise StoreUnavailable(f"This user may not read {folder}. A store is private to its owner.")
-    elif os.path.exists(folder):
+    elif os.path.exists(folder) and not os.path.isdir(folder):  # Another process may have made it just now.
         hint = f" Give its folder, {folder.parent}." if folder.name.endswith(_LOG_SUFFIX) else ""
         raise NotAStore(f"{folder} is a file, and a store is a folder. It was left as it is.{hint}")
 
