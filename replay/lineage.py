@@ -43,6 +43,10 @@ class Lineage:
         fixed._parents = self._parents if fixed.reader.version(self.stream) else {}
         return fixed
 
+    def forget_origins(self) -> None:
+        """For after an erasure, when the name may have begun anew."""
+        self._parents = {}
+
     def segments(self) -> Iterator[Segment]:
         """Its own first. Ancestors are looked up only when they are reached."""
         segment: Segment | None = Segment(self.name, self.stream)

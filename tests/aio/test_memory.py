@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import threading
 from contextvars import ContextVar
 
 import pytest
@@ -49,11 +50,23 @@ def test_tasks_share_commits_and_get_their_own_answers(store):
         chat, writer, commits = mem.conversation("c"), mem._blocking._parts.writer, []
         await chat.extend([said("first")])
         await chat.append(said("second"))
-        submit = writer.submit
-        writer.submit = lambda batches: commits.append(len(batches)) or submit(batches)
+        submit, all_asked = writer.submit, threading.Event()
+
+        def slow_submit(batches):
+            all_asked.wait()
+            commits.append(len(batches))
+            return submit(batches)
+
+        async def let_go():
+            all_asked.set()
+
+        writer.submit = slow_submit
         appends = [chat.append(said(str(n % 40)), key=str(n % 40)) for n in range(50)]
-        *results, conflict = await asyncio.gather(*appends, chat.append(said("x"), key="0"), return_exceptions=True)
-        assert ([each.seq for each in results], commits) == ([3 + n % 40 for n in range(50)], [51])
+        *results, conflict, _ = await asyncio.gather(
+            *appends, chat.append(said("x"), key="0"), let_go(), return_exceptions=True
+        )
+        assert [each.seq for each in results] == [3 + n % 40 for n in range(50)]
+        assert 51 in (commits[0], commits[0] + commits[1])
         assert isinstance(conflict, deedlog.KeyConflict)
         assert await mem.at(3).conversation("c").messages(last=1) == [said("0")]
         assert [event.seq async for event in mem.events(last=2)] == [41, mem.head]

@@ -120,3 +120,16 @@ def test_a_damaged_conversation_is_never_silently_shorter(place, mem, damage, se
     for last in (None, 5):
         with pytest.raises(deedlog.CorruptLog, match="verify"):
             mem.conversation("c").messages(last=last)
+
+
+def test_a_handle_does_not_follow_an_erased_name_to_its_next_owner(mem):
+    kims, unnamed = mem.conversation("c", user="kim"), mem.conversation("c")
+    for handle in (kims, kims, unnamed):
+        handle.append({"role": "user", "content": "from kim"})
+    mem.forget(user="kim")
+    mem.conversation("c", user="lee").append({"role": "user", "content": "from lee"})
+    for act in (lambda: kims.append({"role": "user", "content": "more"}), kims.messages):
+        with pytest.raises(deedlog.WrongUser):
+            act()
+    unnamed.append({"role": "assistant", "content": "to lee"})
+    assert [event.body.user for event in unnamed.timeline()] == ["lee", "lee"]

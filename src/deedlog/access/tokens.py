@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from hashlib import sha256
-from threading import Lock
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 from deedlog.events.access import TokenIssued, TokenReinstated, TokenRevoked
 from deedlog.events.clock import later
 from deedlog.events.custody import WHOLE_LOG
+from deedlog.events.envelope import FIRST_EPOCH
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.event import Event
 from deedlog.events.limits import TENANT_PATTERN, check_name, check_optional_name
@@ -40,10 +40,10 @@ class Ring(Struct, frozen=True):
     """A tenant's tokens by digest, as they were at one look."""
 
     tokens: dict[str, Token] = {}
-    version: int = 0
-    link: bytes = b""
     epoch: int = 0
-    erasures: int = 0
+    links: list[object] = []
+    # An append that expects these versions commits only while the ring holds.
+    versions: dict[bytes, int] = {}
 
     def status(self, token: Token, now: datetime) -> str:
         if token.is_revoked:
@@ -67,17 +67,20 @@ class Keyring:
         self.last_read = Ring()
         self._reader = reader
         self._stream = reader.stream_id("tokens", WHOLE_LOG)
-        self._folding = Lock()
+        self._recoveries = reader.stream_id("recovery", WHOLE_LOG)
 
     def read(self) -> Ring:
-        """Up to date. It is the same object for as long as no token changes and nothing is erased."""
+        """Up to date. It is folded anew only after a token has changed, a restore or an erasure."""
         reader, known = self._reader, self.last_read
-        epoch, erasures = reader.head().epoch, reader.erasures()
-        newest = reader.bare.read_stream(self._stream, limit=1, newest_first=True)
-        if (known.epoch, known.erasures, known.link) == (epoch, erasures, newest[0].link if newest else b""):
+        # Every epoch but the first begins in the stream of recoveries.
+        streams = (self._stream, self._recoveries, reader.erased_stream)
+        newest = [next(iter(reader.bare.read_stream(each, limit=1, newest_first=True)), None) for each in streams]
+        links: list[object] = [entry and entry.link for entry in newest]
+        if links == known.links:
             return known
-        with self._folding:
-            self.last_read = ring = _fold(reader.stream(self._stream), epoch, erasures)
+        versions = {stream: entry.version if entry else 0 for stream, entry in zip(streams, newest, strict=True)}
+        tokens = _fold(reader.stream(self._stream, upto_version=versions[self._stream]))
+        self.last_read = ring = Ring(tokens, newest[1].epoch if newest[1] else FIRST_EPOCH, links, versions)
         return ring
 
     @staticmethod
@@ -127,19 +130,18 @@ class Keyring:
             if which is not None and not named:
                 raise NotFound("No token has that id or name. Nothing was written; see `deedlog token list`.")
             if chosen := [each for each in named if ring.status(each, now) in statuses]:
-                expected = {self._stream: ring.version, self._reader.erased_stream: ring.erasures}
-                writer.append([kind(token=each.id, user=each.user, by=person) for each in chosen], expected=expected)
+                writer.append(
+                    [kind(token=each.id, user=each.user, by=person) for each in chosen], expected=ring.versions
+                )
             return chosen
 
         return retrying(once)
 
 
-def _fold(events: Iterable[Event], epoch: int, erasures: int) -> Ring:
+def _fold(events: Iterable[Event]) -> dict[str, Token]:
     tokens: dict[str, Token] = {}
     digests: dict[str, str] = {}
-    version, link = 0, b""
     for event in events:
-        version, link = event.version, event.link
         match body := event.body:
             case TokenIssued():
                 digests[body.token] = body.digest
@@ -156,4 +158,4 @@ def _fold(events: Iterable[Event], epoch: int, erasures: int) -> Ring:
                 tokens[digest] = replace(tokens[digest], is_revoked=True)
             case TokenReinstated() if digest := digests.get(body.token):
                 tokens[digest] = replace(tokens[digest], epoch=event.epoch)
-    return Ring(tokens, version, link, epoch, erasures)
+    return tokens

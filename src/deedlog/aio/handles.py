@@ -2,7 +2,7 @@ import asyncio
 from datetime import datetime, timedelta
 from typing import Any
 
-from deedlog.aio.batcher import Batcher
+from deedlog.aio import batcher
 from deedlog.aio.feeds import Follower, ReplyWriter
 from deedlog.aio.offload import Opening, Twin, offload
 from deedlog.conversations import streaming
@@ -13,10 +13,9 @@ from deedlog.writer.writer import Appended
 
 
 class Conversation(Twin[conversation.Conversation]):
-    def __init__(self, blocking: conversation.Conversation, batcher: Batcher) -> None:
+    def __init__(self, blocking: conversation.Conversation) -> None:
         self.id = blocking.id
         self._blocking = blocking
-        self._batcher = batcher
 
     async def append(
         self,
@@ -28,12 +27,11 @@ class Conversation(Twin[conversation.Conversation]):
     ) -> Appended:
         """Store one message. If the task is cancelled meanwhile it may still be stored, so give a key."""
         scribe, checked = self._blocking._scribe, (items.checked(message, time, "message"),)
-        if not scribe.has_begun:
-            return await asyncio.to_thread(scribe.add, checked, key, expected_version)
-        return await self._batcher.commit(scribe.writer(), scribe.stage(checked, key, expected_version), key)
+        done = scribe.has_begun and await batcher.commit(scribe.writer(), scribe.stage(checked, key, expected_version))
+        return done or await asyncio.to_thread(scribe.add, checked, key, expected_version)
 
     async def fork(self, id: str, *, at: int | None = None) -> "Conversation":
-        return Conversation(await asyncio.to_thread(self._blocking.fork, id, at=at), self._batcher)
+        return Conversation(await asyncio.to_thread(self._blocking.fork, id, at=at))
 
     def stream(
         self,

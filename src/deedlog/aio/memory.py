@@ -4,7 +4,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Self, Unpack
 
-from deedlog.aio.batcher import Batcher
+from deedlog.aio import batcher
 from deedlog.aio.feeds import Feed
 from deedlog.aio.handles import Conversation, Record, Run, StoredView
 from deedlog.aio.offload import Opening, Twin, offload
@@ -28,7 +28,6 @@ class Memory(Twin[Blocking]):
     def __init__(self, blocking: Blocking) -> None:
         self.tenant = blocking.tenant
         self._blocking = blocking
-        self._batcher = Batcher()
 
     async def __aenter__(self) -> Self:
         return self
@@ -37,7 +36,8 @@ class Memory(Twin[Blocking]):
         await self.close()
 
     async def close(self) -> None:
-        await self._batcher.finish()
+        if self._blocking._parts.may_write:
+            await batcher.finish(self._blocking._parts.writer)
         await asyncio.to_thread(self._blocking.close)
 
     @property
@@ -50,7 +50,7 @@ class Memory(Twin[Blocking]):
         return Memory(Blocking(self._blocking._parts.at(offset)))
 
     def conversation(self, id: str, *, user: str | None = None) -> Conversation:
-        return Conversation(self._blocking.conversation(id, user=user), self._batcher)
+        return Conversation(self._blocking.conversation(id, user=user))
 
     def run(self, id: str, *, conversation: str | None = None, user: str | None = None) -> Run:
         return Run(self._blocking.run(id, conversation=conversation, user=user))

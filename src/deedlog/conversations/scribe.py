@@ -18,10 +18,12 @@ class Scribe:
         self.writer = writer
         self.has_begun = False
         self._is_shared = False
-        self._user = user
+        self._user = self._named = user
+        self._unerased: dict[bytes, int] = {}
 
     def user(self) -> str | None:
-        """The user that new events carry. Once the first event is known, this cannot change."""
+        """The user that new events carry. Once the first event is known, only an erasure can change it."""
+        self._notice_erasure()
         if not self.has_begun and (first := self.lineage.first_own_event()):
             if first.body.user is not None and self._user not in (None, first.body.user):
                 raise WrongUser(
@@ -30,6 +32,20 @@ class Scribe:
             self._user, self.has_begun = self._user or first.body.user, True
             self._is_shared = first.body.user is None
         return self._user
+
+    @property
+    def known_user(self) -> str | None:
+        """As of the last look. A batch from `stage` commits only if that still holds."""
+        return self._user
+
+    def _notice_erasure(self) -> None:
+        """After one, the conversation's name may be another user's."""
+        reader = self.lineage.reader
+        if (now := {reader.erased_stream: reader.erasures()}) != self._unerased:
+            if self._unerased:
+                self.has_begun, self._is_shared, self._user = False, False, self._named
+                self.lineage.forget_origins()
+            self._unerased = now
 
     def check_reply(self, reply: ReplyState) -> ReplyState:
         """A reply can begin before its conversation has an owner."""
@@ -45,26 +61,32 @@ class Scribe:
         return self.lineage
 
     def add(self, items: Sequence[Item], key: str | None, expected_version: int | None) -> Appended:
-        writer = self.writer()
-        if not self.has_begun:
-            self.user()
-            if not self.has_begun and expected_version is None:
+        writer, version = self.writer(), expected_version
+        while True:
+            if not self.has_begun:
                 # Two users may be starting it at once. The loser has to look at who won.
-                try:
-                    return writer.commit(self.stage(items, key, 0), key)
-                except VersionConflict:
-                    self.user()
-        return writer.commit(self.stage(items, key, expected_version), key)
+                found = self.lineage.reader.version(self.lineage.stream)
+                self.user()
+                version = found if expected_version is None and not self.has_begun else expected_version
+            unerased = self._unerased
+            try:
+                return writer.commit(self.stage(items, key, version), key)
+            except VersionConflict:
+                self._notice_erasure()
+                if expected_version is not None and unerased == self._unerased:
+                    raise
+                version = expected_version
 
     def stage(self, items: Sequence[Item], key: str | None, expected_version: int | None) -> Batch:
-        name, stream, user = self.lineage.name, self.lineage.stream, self._user
+        expected, name, stream, user = self._unerased, self.lineage.name, self.lineage.stream, self._user
         bodies = [
             MessageAdded(conversation=name, user=user, message=i.message, time=i.time, metadata=i.metadata, pin=i.pin)
             if isinstance(i, NewMessage)
             else NoteAdded(conversation=name, user=user, data=i.data, time=i.time)
             for i in items
         ]
-        expected = None if expected_version is None else {stream: check_count(expected_version, "expected_version")}
+        if expected_version is not None:
+            expected = expected | {stream: check_count(expected_version, "expected_version")}
         return self.writer().prepare(bodies, key, expected, stream)
 
     def write_unless(self, is_so: Callable[[], bool], body: Callable[[str | None], Body]) -> None:

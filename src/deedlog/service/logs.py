@@ -1,5 +1,6 @@
 """One JSON object a line, on standard error. It has routes, tokens' ids and kinds of error, but no content."""
 
+import asyncio
 import logging
 import sys
 import traceback
@@ -9,11 +10,28 @@ from pathlib import Path
 
 from deedlog.events import values
 
+_unwritten: list[bytes] = []
+
 
 def line(event: str, level: str = "info", **fields: object) -> None:
+    _unwritten.append(values.encode({"time": datetime.now(UTC), "level": level, "event": event, **fields}))
+    _write()
+
+
+def line_soon(event: str, fields: dict[str, object]) -> None:
+    """From the event loop, which then writes the lines of one turn together."""
+    _unwritten.append(values.encode({"time": datetime.now(UTC), "level": "info", "event": event, **fields}))
+    if len(_unwritten) == 1:
+        asyncio.get_running_loop().call_soon(_write)
+
+
+def _write() -> None:
+    lines = []
+    with suppress(IndexError):
+        while True:
+            lines.append(_unwritten.pop(0))
     with suppress(OSError):  # Whoever reads the log may have gone, and requests go on.
-        text = values.encode({"time": datetime.now(UTC), "level": level, "event": event, **fields})
-        sys.stderr.write(text.decode() + "\n")
+        sys.stderr.write(b"\n".join([*lines, b""]).decode())
 
 
 def failure(event: str, error: BaseException, **fields: object) -> None:

@@ -92,5 +92,5 @@ def _note(scope: Any, state: dict[str, Any], status: int, seconds: float) -> Non
         tenant.requests[method, route, status] += 1
         tenant.seconds[method, route] = tenant.seconds.get((method, route), 0.0) + seconds
     if status != 200 or route not in _PROBES:
-        took = round(seconds * 1000, 1)
-        logs.line("request", method=method, route=route, status=status, ms=took, tenant=name, token=token)
+        fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
+        logs.line_soon("request", fields | {"tenant": name, "token": token})

@@ -3,11 +3,11 @@
 import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 from deedlog.access.tokens import Keyring
+from deedlog.conversations.scribe import Scribe
 from deedlog.events.errors import StoreUnavailable
 from deedlog.memory import opening
 from deedlog.memory.memory import Memory
@@ -16,7 +16,6 @@ from deedlog.reconciler.findings import Report
 from deedlog.replay.reader import Progress
 from deedlog.replay.verify import Verification
 from deedlog.service.chores import Chore
-from deedlog.service.grouping import Groups
 from deedlog.service.settings import Settings
 from deedlog.service.watching import Watch
 
@@ -29,8 +28,7 @@ class Tenant:
         self.mem, self.settings, self.name, self.closing = mem, settings, mem.tenant, closing
         self.keyring = Keyring(reader)
         self.watch = Watch(reader.log, closing)
-        self.committer = ThreadPoolExecutor(1, "deedlog-commit")
-        self.groups = Groups(self.keyring, mem._parts.writer, self.committer)
+        self.scribes: dict[str, Scribe] = {}  # Of conversations that have been appended to, as their owners.
         self.reconciling = Chore[Report]("reconcile", reader, closing)
         self.verifying = Chore[Verification]("verify", reader, closing)
         self.indexing = Chore[IndexStatus]("index", reader, closing)
@@ -57,7 +55,6 @@ class Tenant:
         return self.reconciling, self.verifying, self.indexing, self.folding
 
     def close(self) -> None:
-        self.committer.shutdown()
         for chore in self.chores:
             chore.wait(_WAIT_FOR_CHORES_S)
         self.mem.close()

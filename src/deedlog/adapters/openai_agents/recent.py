@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from deedlog.adapters.openai_agents import history
 from deedlog.adapters.openai_agents.history import Shown
+from deedlog.conversations.scribe import Scribe
 from deedlog.events import values
 from deedlog.events.envelope import Head
 from deedlog.events.limits import MAX_SEQ, MIB
@@ -54,15 +55,16 @@ class Recent:
         self._kept = _Kept()
         self._has_read = False
 
-    def read(self, lineage: Lineage, limit: int | None) -> list[Message]:
+    def read(self, scribe: Scribe, limit: int | None) -> list[Message]:
         """Oldest first."""
         if not self._has_read:
             self._has_read = True  # Many sessions live for one read, and keeping its items would only cost them.
-            return _unkept(lineage, limit)
-        reader, kept, count = lineage.reader, self._kept, MAX_SEQ if limit is None else min(limit, MAX_SEQ)
+            return _unkept(scribe.readable(), limit)
+        reader, kept, count = scribe.lineage.reader, self._kept, MAX_SEQ if limit is None else min(limit, MAX_SEQ)
         head = reader.log.head()  # Of the present even in a replay, which erasures reach too.
         if head == kept.head and kept.covers(count):
             return kept.newest(count)
+        lineage = scribe.readable()
         last_erasure = reader.bare.read_stream(reader.erased_stream, limit=1, newest_first=True)
         erasure = last_erasure[0].link if last_erasure else b""
         if erasure != kept.erasure:

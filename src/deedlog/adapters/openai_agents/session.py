@@ -1,7 +1,6 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
-from weakref import WeakKeyDictionary
 
 from agents import Agent, RunResult, TResponseInputItem
 from agents.memory.session import SessionABC, _CompactionSnapshot, await_session_mutation
@@ -9,22 +8,18 @@ from agents.memory.session_settings import SessionSettings, coerce_session_setti
 
 from deedlog.adapters.memories import AnyMemory, blocking
 from deedlog.adapters.openai_agents import history
-from deedlog.adapters.openai_agents.committing import Committer
 from deedlog.adapters.openai_agents.driver import Driver
 from deedlog.adapters.openai_agents.recent import Recent
 from deedlog.adapters.openai_agents.saving import Saves, Unmasked
+from deedlog.aio import batcher
 from deedlog.events import items as checks
 from deedlog.events.errors import InvalidInput
 from deedlog.events.messages import Message
-from deedlog.memory.memory import Memory
 
 T = TypeVar("T")
 
 # Checking and hashing more than this would hold up the event loop.
 _MOST_ITEMS_ON_THE_LOOP = 32
-
-# The sessions of one memory share their syncs.
-_committers: WeakKeyDictionary[Memory, Committer] = WeakKeyDictionary()
 
 
 class DeedlogSession(SessionABC):
@@ -84,12 +79,14 @@ class DeedlogSession(SessionABC):
             raise InvalidInput(f"add_items takes a list of items, not {type(given).__name__}. Nothing was written.")
         if not items:
             return
-        if not scribe.has_begun or len(items) > _MOST_ITEMS_ON_THE_LOOP:
-            await _change(lambda: scribe.add(checks.all_checked(messages, None), None, None))
-        else:
-            batch = scribe.stage(checks.all_checked(messages, None), None, None)
-            committer = _committers.get(self._mem) or _committers.setdefault(self._mem, Committer(scribe.writer()))
-            await committer.commit(batch)
+        if scribe.has_begun and len(items) <= _MOST_ITEMS_ON_THE_LOOP:
+            try:
+                if await batcher.commit(scribe.writer(), scribe.stage(checks.all_checked(messages, None), None, None)):
+                    return
+            except asyncio.CancelledError:
+                await await_session_mutation(batcher.finish(scribe.writer()))  # As in `_change`.
+                raise
+        await _change(lambda: scribe.add(checks.all_checked(messages, None), None, None))
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Hide the newest item, and give it. It stays in the conversation."""
@@ -119,7 +116,7 @@ class DeedlogSession(SessionABC):
     def _read(self, limit: int | None) -> list[TResponseInputItem]:
         if self._erasures is None:
             self._erasures = self._scribe.lineage.reader.erasures()
-        return _as_items(self._recent.read(self._scribe.readable(), limit))
+        return _as_items(self._recent.read(self._scribe, limit))
 
 
 async def _change(work: Callable[[], T]) -> T:

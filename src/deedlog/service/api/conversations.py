@@ -4,10 +4,11 @@ from typing import Literal
 from litestar.params import FromQuery, JSONBody
 
 from deedlog.access import sharing
+from deedlog.aio import batcher
 from deedlog.conversations.forks import Branch, Comparison
 from deedlog.conversations.pages import StoredMessage
 from deedlog.events import items
-from deedlog.events.envelope import Committed
+from deedlog.events.envelope import Batch
 from deedlog.events.errors import NotFound
 from deedlog.memory.conversation import Conversation
 from deedlog.projections.conversation import ConversationState
@@ -33,6 +34,7 @@ from deedlog.writer.writer import Appended
 
 # Checking and masking more than this would hold the event loop up.
 _MOST_BYTES_ON_THE_LOOP = 8192
+_REMEMBERED_CONVERSATIONS = 20_000
 
 
 @reads("/conversations")
@@ -65,17 +67,13 @@ def get_conversation(request: Request, conversation: Name, at: At = None) -> Con
 async def append_messages(request: Request, conversation: Name, data: JSONBody[asks.Append]) -> Appended:
     """Store all of the messages, as given, or none. They are on disk when this answers."""
     visit, key, appended = request.visit, request.key, None
-    scribe = visit.tenant.groups.scribe(conversation, visit.ring)
-    if (
-        scribe
-        and visit.as_user(data.user) in (None, scribe.user())
-        and len(await request.body()) <= _MOST_BYTES_ON_THE_LOOP
-    ):
+    scribe, is_small = visit.tenant.scribes.get(conversation), len(await request.body()) <= _MOST_BYTES_ON_THE_LOOP
+    if scribe and is_small and visit.as_user(data.user) in (None, scribe.known_user):
+        # The owner and the token are as last read, so the commit expects that neither has changed.
         batch = scribe.stage(items.all_checked(data.messages, data.time), key, data.expected_version)
-        if isinstance(outcome := await visit.tenant.groups.submit(batch, visit.ring), Committed):
-            appended = scribe.writer().conclude(batch, outcome, key)
-        elif outcome is not None:
-            appended = await asyncio.to_thread(scribe.writer().conclude, batch, outcome, key)
+        guarded = Batch(batch.drafts, batch.key_digest, visit.ring.versions | (batch.expected or {}), batch.masked)
+        if guarded.expected and guarded.expected.items() >= visit.ring.versions.items():
+            appended = await batcher.commit(scribe.writer(), guarded)
     if appended is None:
         appended = await asyncio.to_thread(_append_afresh, visit, conversation, data, key)
     visit.tenant.appended += appended.count
@@ -88,7 +86,9 @@ def _append_afresh(visit: Visit, name: str, data: asks.Append, key: str | None) 
     appended = chat.extend(data.messages, key=key, time=data.time, expected_version=data.expected_version)
     (owners := visit.mem.conversation(name)._scribe).user()
     if owners.has_begun:
-        visit.tenant.groups.remember(owners, visit.ring)
+        if len(visit.tenant.scribes) >= _REMEMBERED_CONVERSATIONS:
+            visit.tenant.scribes.clear()
+        visit.tenant.scribes[name] = owners
     return appended
 
 

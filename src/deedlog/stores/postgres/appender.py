@@ -19,7 +19,7 @@ from deedlog.stores.postgres.statement import Statement
 
 _APPEND = "SELECT * FROM deedlog.append(%s::integer, %s::bigint, %b, %s::bigint)"
 _CHANGE_BODIES = "SELECT 1 FROM deedlog.change_bodies(%s::integer, %s::bigint, %s::bigint[], %b::bytea[])"
-_APPEND_ONE = b"SELECT * FROM deedlog.append_one($1, $2, $3, $4, $5, $6, $7)"
+_APPEND_ONE = b"SELECT * FROM deedlog.append_one($1, $2, $3, $4, $5, $6, $7, $8, $9)"
 _LAST_OF_BATCH = "SELECT seq, version FROM deedlog.events WHERE tenant = %s AND seq = %s AND body_digest = %s"
 
 _pack_batch = struct.Struct(">II16s16s").pack
@@ -75,7 +75,7 @@ class Appender:
         def send(connection: Connection) -> tuple[list[Outcome], bool]:
             nonlocal tries
             tries += 1
-            is_plain = len(batches) == 1 == len(batches[0].drafts) and not batches[0].expected
+            is_plain = len(batches) == 1 == len(batches[0].drafts) and len(batches[0].expected or ()) <= 1
             if is_plain and (answer := self._append_one(connection, batches[0], time_us)):
                 return answer
             return self._append(connection, batches, time_us, None, is_resent=tries > 1)
@@ -101,7 +101,7 @@ class Appender:
     def _append_one(
         self, connection: Connection, batch: Batch, time_us: int | None
     ) -> tuple[list[Outcome], bool] | None:
-        draft = batch.drafts[0]
+        draft, (other, version_of_other) = batch.drafts[0], next(iter((batch.expected or {}).items()), (b"", 0))
         fields = (
             self._tenant_id.to_bytes(4),
             None if time_us is None else time_us.to_bytes(8, signed=True),
@@ -110,6 +110,8 @@ class Appender:
             draft.schema.to_bytes(4),
             _key(batch),
             draft.body,
+            other,
+            version_of_other.to_bytes(8),
         )
         seq, version, watched = self._one.first_row(connection, fields)
         if seq is None or version is None:

@@ -220,6 +220,7 @@ END $$;
 -- taken it writes nothing and gives NULLs, and the function above has the answer.
 CREATE FUNCTION deedlog.append_one(
     p_tenant integer, p_time_us bigint, p_stream bytea, p_type text, p_schema integer, p_key bytea, p_body bytea,
+    p_expected_stream bytea, p_expected_version bigint,
     OUT o_seq bigint, OUT o_version bigint, OUT watched boolean
 ) LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET lock_timeout = '60s' AS $$
@@ -240,6 +241,10 @@ BEGIN
             WHERE e.stream = p_stream AND e.tenant + 0 = p_tenant ORDER BY e.version DESC LIMIT 1
         ), 0) AS version
     ) AS next
+    WHERE p_expected_version = coalesce((
+        SELECT e.version FROM deedlog.events e
+        WHERE e.stream = p_expected_stream AND e.tenant + 0 = p_tenant ORDER BY e.version DESC LIMIT 1
+    ), 0)
     ON CONFLICT (key_digest, stream, tenant) WHERE key_digest IS NOT NULL DO NOTHING
     RETURNING seq, version, link INTO o_seq, o_version, v_link;
 

@@ -28,6 +28,7 @@ _COMMITS_PER_TURN = 8
 
 _ROW = "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _INSERT = f"INSERT INTO events ({COLUMNS}) VALUES {_ROW}"
+_INSERT_MANY = _INSERT + f", {_ROW}" * (_MOST_ROWS_IN_ONE_STATEMENT - 1)
 _HEAD = "SELECT seq, epoch, link FROM events ORDER BY seq DESC LIMIT 1"
 _VERSION = "SELECT coalesce(max(version), 0) FROM events WHERE stream = ?"
 _KEY = "SELECT seq FROM events WHERE stream = ? AND key_digest = ?"
@@ -63,6 +64,7 @@ class Appender:
         self._clock = clock
         self._versions: dict[bytes, int] = {}
         self._turn_left = 0
+        self._is_head_sure = False
 
     def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
         return self._slot.use(self._commit, batches)
@@ -97,9 +99,12 @@ class Appender:
         try:
             if committed := self._try_one_statement(connection, batches):
                 return committed
-            return self._in_turn(connection, lambda _: self._insert_all(connection, batches))
+            outcomes = self._in_turn(connection, lambda _: self._insert_all(connection, batches))
+            self._is_head_sure = self.head.seq > 0
+            return outcomes
         except BaseException:
             self._versions.clear()
+            self._is_head_sure = False
             raise
 
     def _in_turn(self, connection: apsw.Connection, work: Callable[[apsw.Connection], T]) -> T:
@@ -121,19 +126,26 @@ class Appender:
         """
         versions, rows = self._versions, 0
         for batch in batches:
-            if batch.expected or (rows := rows + len(batch.drafts)) > _MOST_ROWS_IN_ONE_STATEMENT:
+            if (rows := rows + len(batch.drafts)) > _MOST_ROWS_IN_ONE_STATEMENT:
                 return None
-            for draft in batch.drafts:
-                if draft.stream not in versions:
-                    return None
+        if not self._is_head_sure or len(versions) > _REMEMBERED_STREAMS:
+            return None
         if not self._turn_left:
             if not self._turnstile.is_clear():
                 return None
             self._turn_left = _COMMITS_PER_TURN
         self._turn_left -= 1
+        self._is_head_sure = False
         previous, now = self.head.link, self._clock()
         fields: list[Any] = []
-        outcomes = [self._seal(connection, batch, now, fields) for batch in batches]
+        outcomes = []
+        for batch in batches:
+            # What is read here counts for as long as the head is where we think, which the insert checks.
+            for stream, expected in batch.expected.items() if batch.expected else ():
+                if versions.get(stream) != expected and self._version(connection, stream) != expected:
+                    versions.clear()
+                    return None
+            outcomes.append(self._seal(connection, batch, now, fields))
         fields.append(previous)
         self._slot.patience.waits = False
         try:
@@ -141,6 +153,7 @@ class Appender:
         except (apsw.ConstraintError, apsw.BusyError):
             versions.clear()
             return None
+        self._is_head_sure = True
         return outcomes
 
     def _insert_all(self, connection: apsw.Connection, batches: Sequence[Batch], epoch: int = 0) -> list[Outcome]:
@@ -160,7 +173,9 @@ class Appender:
             if batch.key_digest is not None:
                 new_keys[batch.drafts[0].stream, batch.key_digest] = self.head.seq + 1
             outcomes.append(self._seal(connection, batch, now, fields))
-        connection.executemany(_INSERT, (fields[start : start + 12] for start in range(0, len(fields), 12)))
+        whole = len(fields) - len(fields) % (step := 12 * _MOST_ROWS_IN_ONE_STATEMENT)
+        connection.executemany(_INSERT_MANY, (fields[start : start + step] for start in range(0, whole, step)))
+        connection.executemany(_INSERT, (fields[start : start + 12] for start in range(whole, len(fields), 12)))
         return outcomes
 
     def _seal(self, connection: apsw.Connection, batch: Batch, now: int, fields: list[Any]) -> Committed:
@@ -204,5 +219,6 @@ class Appender:
         return None
 
     def _version(self, connection: apsw.Connection, stream: bytes) -> int:
-        version: int | None = self._versions.get(stream)
-        return int(connection.execute(_VERSION, (stream,)).get) if version is None else version
+        if (version := self._versions.get(stream)) is None:
+            version = self._versions[stream] = int(connection.execute(_VERSION, (stream,)).get)
+        return version
