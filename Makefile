@@ -9,10 +9,10 @@ demo: $(VENV)/.installed
 	@$(BIN)/deedlog demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 quick: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 2 -m "not slow and not postgres and not s3"
+	$(BIN)/pytest --numprocesses 2 -m "not slow and not postgres and not s3 and not kafka"
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

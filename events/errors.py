@@ -108,6 +108,14 @@ class ArchiveError(StoreError):
     """An archive cannot be reached, or does not hold what it was given."""
 
 
+class TopicError(StoreError):
+    """Kafka refuses the work, or a topic does not hold what was relayed to it."""
+
+
+class TopicUnavailable(TopicError):
+    """No broker answered in time."""
+
+
 class ErasureUnfinished(StoreError):
     """Content may be left in some place. `receipt.pending` says where, and a later erasure finishes the job."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -203,6 +203,32 @@ class ArchiveTarget(Protocol):
 
     def beyond_reach(self) -> list[str]:
         """Sentences on what `delete` may leave behind, such as a bucket's old versions."""
+
+
+class RelayedHead(Struct, frozen=True):
+    log_id: bytes
+    head: Head
+
+
+class RelayedPage(Struct, frozen=True):
+    """`withheld` are those of the entries whose bodies had been erased before they were relayed."""
+
+    entries: list[Entry]
+    withheld: list[int]
+
+
+@runtime_checkable
+class Relayed(Protocol):
+    """A second copy of the log, to roll forward from. Nothing that it says is believed: callers check the chain."""
+
+    name: str
+    location: str  # Safe to print and to record.
+
+    def heads(self) -> dict[str, RelayedHead]:
+        """By tenant. Each is the end of a batch."""
+
+    def pages(self, tenant: str, after: int) -> Iterator[RelayedPage]:
+        """In order, up to the head that was last given, and none empty. An erased body may or may not be there."""
 
 
 class Notebook(Protocol):

@@ -32,6 +32,8 @@ def _own_environment(monkeypatch, tmp_path):
         "USER",
         "SIGNING_KEY",
         "ARCHIVE_TIMEOUT",
+        "TOPIC",
+        "KEYRING",
     ):
         monkeypatch.delenv(f"DEEDLOG_{name}", raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))

@@ -1,7 +1,6 @@
 """One tenant of a backup, read from its files and checked as it is read."""
 
-from collections.abc import Callable, Iterator
-from datetime import datetime
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,16 +8,14 @@ from msgspec import Struct
 from deedlog.backups import parts
 from deedlog.backups.manifest import Contents
 from deedlog.events import codec
-from deedlog.events.clock import to_us
 from deedlog.events.envelope import FIRST_EPOCH, Entry, Head
-from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput
+from deedlog.events.errors import BackupDamaged, CorruptLog
 from deedlog.events.identity import Identity
-from deedlog.events.ports import Log
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.projections import custody
 from deedlog.projections.custody import Custody
 from deedlog.replay import carrying
-from deedlog.replay.reader import Offset, Progress
+from deedlog.replay.reader import Progress
 
 
 class Findings(Struct, frozen=True):
@@ -39,7 +36,7 @@ class Artifact:
         state, absent = Custody(), Pairs()
         unmet = {(point.head, point.link) for point in self.contents.points} - {(0, self.identity.first_link.hex())}
         heads, end = {head for head, _ in unmet}, 0
-        for page in self._pages(progress):
+        for page in self.pages(progress):
             absent += carrying.absent(page).pairs
             if kept := [codec.decode(entry) for entry in page if entry.type.startswith(("erasure.", "archive."))]:
                 state = custody.evolve(state, kept)
@@ -53,25 +50,7 @@ class Artifact:
             )
         return Findings(state, Ranges(absent))
 
-    def load(
-        self, log: Log, at: Offset | None, left_out: Callable[[list[Entry]], None], progress: Progress | None
-    ) -> Head:
-        """Into an empty log, up to the last batch that ends by `at`."""
-        is_past = False
-        for page in self._pages(progress):
-            wanted = page if at is None else [] if is_past else _until(page, at)
-            if wanted and not log.adopt(wanted):
-                raise self._damaged("could not be loaded in order")
-            if is_past := len(wanted) < len(page):
-                left_out(page[len(wanted) :])
-        log.adopt_guard_counts(self.contents.guards)
-        return log.head()
-
-    def check_offset(self, at: Offset | None) -> None:
-        if isinstance(at, int) and at > self.newest.head:
-            raise InvalidInput(f"There is no offset {at}: the backup ends at {self.newest.head}. Nothing was written.")
-
-    def _pages(self, progress: Progress | None) -> Iterator[list[Entry]]:
+    def pages(self, progress: Progress | None) -> Iterator[list[Entry]]:
         stored = (page for part in self.contents.parts for page in parts.read(self.folder, part))
         start, seq = Head(0, FIRST_EPOCH, self.identity.first_link), 0
         try:
@@ -85,12 +64,3 @@ class Artifact:
 
     def _damaged(self, problem: str) -> BackupDamaged:
         return BackupDamaged(f"The backup of {self.tenant!r} in {self.folder} {problem}.")
-
-
-def _until(page: list[Entry], at: Offset) -> list[Entry]:
-    time_us, whole = to_us(at) if isinstance(at, datetime) else None, 0
-    for count, entry in enumerate(page, 1):
-        if entry.seq > at if isinstance(at, int) else entry.time_us > (time_us or 0):
-            break
-        whole = count if entry.ends_batch else whole
-    return page[:whole]

@@ -21,6 +21,7 @@ from deedlog.cli import (
     output,
     recalling,
     recovering,
+    relaying,
     replaying,
     retaining,
     serving,
@@ -95,6 +96,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "retire-witness": recovering.retire_witness,
         "drill": drilling.drill,
     },
+    "Kafka": {"relay": relaying.relay, "consume": relaying.consume},
     "For auditors": {"keygen": signing.keygen, "sign": signing.sign, "evidence": signing.evidence},
     "Archive and erase": {
         "archive": retaining.archive,

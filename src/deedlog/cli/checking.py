@@ -137,6 +137,7 @@ def doctor(
             "epoch": found.epoch,
             **({} if found.witness else {"witness": "none"}),
             **({} if found.archives else {"archives": "none"}),
+            "relay_lag": ", ".join(f"{r.topic} {r.lag:,}{' (STOPPED)' * r.is_stopped}" for r in found.relays) or "none",
             "purged_bodies": found.purged_bodies,
             "erased_bodies": found.erased_bodies,
             "guards_fired": ", ".join(f"{each.guard} {each.count:,}" for each in found.guards if each.count) or "none",

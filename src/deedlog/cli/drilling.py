@@ -17,6 +17,9 @@ def drill(
     store: Annotated[
         str | None, typer.Option(metavar="URL", help="A scratch PostgreSQL database; it gains a tenant for each trial.")
     ] = None,
+    topic: Annotated[
+        str | None, typer.Option(metavar="URL", help="Also roll forward from Kafka, on scratch topics named after it.")
+    ] = None,
     key: Annotated[
         str | None, typer.Option(metavar="FILE", help="The private key to sign the scorecards with.")
     ] = None,
@@ -30,7 +33,7 @@ def drill(
 ) -> None:
     """Kill a refund at each step, restore its backups, and score the recovery. It uses scratch stores only."""
     if check is not None:
-        if out or case or store or key or owner or require:
+        if out or case or store or topic or key or owner or require:
             raise InvalidInput("--check runs no drill, and takes only --public-key and --json.")
         raise typer.Exit(not _check(check, public_key, json))
     if out is None or public_key is not None:
@@ -44,6 +47,7 @@ def drill(
             only=case or (),
             repeat=repeat,
             store=store,
+            topic=topic,
             key=key,
             owner=owner,
             require=require or (),

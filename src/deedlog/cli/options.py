@@ -38,6 +38,9 @@ AnyTenant = Annotated[
 Witness = Annotated[
     str | None, typer.Option("--witness", envvar="DEEDLOG_WITNESS", help="The witness: a file or a postgresql:// URL.")
 ]
+Keyring = Annotated[
+    str | None, typer.Option("--keyring", envvar="DEEDLOG_KEYRING", metavar="FILE", help="Holds the tenants' secrets.")
+]
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

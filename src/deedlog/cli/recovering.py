@@ -41,7 +41,9 @@ def backup(
 
 
 def restore(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A backup's folder.")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A backup's folder, or a topic's URL.")],
+    topic: Annotated[str | None, typer.Option(metavar="URL", help="Then roll forward from this topic.")] = None,
+    keyring: options.Keyring = None,
     at: Annotated[str | None, typer.Option(metavar="OFFSET", help="Only up to a sequence number or a time.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the log that is there. It is not kept.")] = False,
     witness: options.Witness = None,
@@ -49,11 +51,21 @@ def restore(
     tenant: options.AnyTenant = None,
     json: options.Json = False,
 ) -> None:
-    """Restore a backup, in a new epoch. A damaged backup is refused, and so is a store that holds events."""
+    """Restore a backup, a topic or both, in a new epoch. Damage is refused, and so is a store that holds events."""
+    from deedlog.relay import Topic
+
     offset = None if at is None else options.offset(at)
     with output.progress_bar("Restoring") as progress:
         results = restoring.restore(
-            source, store, tenant, at=offset, replace=replace, witness=witness, progress=progress
+            Topic(source) if source.startswith("kafka:") else source,
+            store,
+            tenant,
+            topic=None if topic is None else Topic(topic),
+            keyring=keyring,
+            at=offset,
+            replace=replace,
+            witness=witness,
+            progress=progress,
         )
     if json:
         output.say_json(results)
@@ -64,7 +76,10 @@ def restore(
 
 def _in_words(result: Restored) -> Iterator[str]:
     made = moment(result.backup_time)
-    yield f"Restored {result.tenant} to offset {result.offset:,}, from a backup of {made}. Epoch {result.epoch} begins."
+    origin = f"the topic, as of {made}" if 0 < result.offset == result.rolled_forward else f"a backup of {made}"
+    yield f"Restored {result.tenant} to offset {result.offset:,}, from {origin}. Epoch {result.epoch} begins."
+    if result.rolled_forward:
+        yield f"  Rolled forward by {plural(result.rolled_forward, 'event')}, to the link {result.link[:16]}."
     if result.restore_point is not None:
         yield f"  The application's restore point: {result.restore_point}"
     if result.lost_seq is not None:
@@ -72,7 +87,8 @@ def _in_words(result: Restored) -> Iterator[str]:
     if result.erasures or result.knows_erasures:
         yield f"  Later erasures applied again: {result.erasures:,}."
     if not result.knows_erasures:
-        yield "  Erasures made after the backup could not be known, without a witness or the old store. Repeat any."
+        since = "the last event relayed" if result.rolled_forward else "the backup"
+        yield f"  Erasures made after {since} could not be known, without a witness or the old store. Repeat any."
     yield from (f"  {warning}" for warning in result.warnings)
     yield from (f"  An erasure is not finished: {problem}" for problem in result.pending)
     if result.is_witnessed:

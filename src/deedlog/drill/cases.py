@@ -22,7 +22,7 @@ _KILLS = {
 }
 
 
-def trials(cases: Sequence[str], repeat: int, clean: Evidence) -> Iterator[Trial]:
+def trials(cases: Sequence[str], repeat: int, clean: Evidence, has_topic: bool = False) -> Iterator[Trial]:
     for case in cases:
         bases = list(_bases(case, boundaries.of(clean)[-1].boundary))
         for base in bases:
@@ -34,6 +34,9 @@ def trials(cases: Sequence[str], repeat: int, clean: Evidence) -> Iterator[Trial
             yield _vary(base, "no lookup", NO_LOOKUP)
         yield from _particular(bases[0])
         yield from (replace(_vary(base, "resumed before the backfill"), backfills_first=False) for base in bases[1:])
+        if case == "F" and has_topic:
+            yield (rolled := replace(_vary(bases[1], "rolled forward from the topic"), rolls_forward=True))
+            yield replace(_vary(rolled, "lost before the refund's result was recorded"), kill=_KILLS["D"])
 
 
 def _bases(case: str, end: Boundary) -> Iterator[Trial]:

@@ -10,6 +10,8 @@ from deedlog.drill import agent, cases, stage
 from deedlog.events.errors import InvalidInput
 from deedlog.evidence.files import FilePath
 from deedlog.evidence.keys import PrivateKey
+from deedlog.relay import clients
+from deedlog.relay.topic import address_of
 from deedlog.replay.reader import Progress
 from deedlog.testing import engine
 from deedlog.testing.plan import CASES
@@ -26,6 +28,7 @@ def run(
     only: Iterable[str] = (),
     repeat: int = 3,
     store: str | None = None,
+    topic: str | None = None,
     key: "PrivateKey | None" = None,
     owner: str | None = None,
     require: Iterable[str] = (),
@@ -39,6 +42,9 @@ def run(
         raise InvalidInput(f"There is no case {strange[0]!r:.40}. The cases are {', '.join(CASES)}.")
     if not 1 <= repeat <= MOST_REPEATS:
         raise InvalidInput(f"repeat must be from 1 to {MOST_REPEATS}.")
+    if topic is not None:
+        with clients.admin(address_of(topic)):
+            pass  # Fails now if no broker lets us in.
     paper = engine.Paperwork(
         name="northstar",
         out=out,
@@ -46,12 +52,13 @@ def run(
         owner=owner,
         versions={"app_commit": _source_digest(), "agent_framework": framework, "model": "none (scripted replies)"},
         untried={"real_model": "The agent's replies were scripted."}
+        | ({} if topic else {"roll_forward": "No restore went on from a Kafka topic, since none was named."})
         | {f"case_{case}": f"Left out of this drill: {CASES[case]}." for case in CASES if case not in chosen},
         require=require,
     )
     jobs = min((os.cpu_count() or 1) + 1, _MOST_JOBS)  # One more than the cores, since trials wait for the disk.
-    runner = Runner(partial(stage.northstar, workflow), store, jobs=jobs)
-    return engine.run(runner, partial(cases.trials, chosen, repeat), paper, progress)
+    runner = Runner(partial(stage.northstar, workflow), store, jobs=jobs, topic=topic)
+    return engine.run(runner, lambda clean: cases.trials(chosen, repeat, clean, topic is not None), paper, progress)
 
 
 def _source_digest() -> str:

@@ -23,12 +23,16 @@ from deedlog.events.ranges import Ranges
 from deedlog.projections.custody import Erasure
 from deedlog.recovery.vigil import Vigil
 from deedlog.recovery.witness import Subject
-from deedlog.replay import carrying, refolding
+from deedlog.replay import carrying, refolding, relay_marks
 from deedlog.replay.reader import Progress
 from deedlog.writer.writer import retrying
 
 _COPIES = "Backups, copies, exports and evidence bundles made before now."
 _LOST_HISTORY = "What was archived or backed up from the part of the log that a rollback lost."
+_TOPIC = (
+    "The Kafka topic {}, until the relay has published this erasure and the broker has compacted; "
+    "and whatever its consumers have kept."
+)
 
 
 class ErasureReceipt(Struct, frozen=True, kw_only=True):
@@ -170,6 +174,7 @@ class Eraser:
 
     def _beyond_reach(self, targets: Iterable[str]) -> list[str]:
         found = [_COPIES, *self._reader.log.beyond_reach(), *[_LOST_HISTORY] * bool(self._vigil.recovery().rollbacks)]
+        found += map(_TOPIC.format, relay_marks.read(self._reader.bare))
         for target in sorted(targets):
             with suppress(ArchiveError):
                 found += self._courier.shelves.recorded(target).beyond_reach()

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Callable, Iterator
+from datetime import timedelta
 from typing import Any
 
 from msgspec import Struct
@@ -14,8 +15,23 @@ from deedlog.memory.parts import Parts
 from deedlog.projections.effect import EFFECTS, IN_DOUBT, EffectState
 from deedlog.projections.execution import EXECUTION_VIEW
 from deedlog.recall.status import Dependency, IndexStatus
-from deedlog.replay import inquiry
+from deedlog.replay import inquiry, relay_marks
 from deedlog.replay.views import BUILT_IN
+
+_MOST_RELAY_DELAY = timedelta(minutes=5)
+
+
+class RelayStatus(Struct, frozen=True, kw_only=True):
+    """As the relay last told the store. `delay_seconds` is how long the oldest event has waited for it.
+
+    With `is_stopped`, the topic holds another history, and so counts as holding none of this one.
+    """
+
+    topic: str
+    seq: int
+    lag: int
+    delay_seconds: float
+    is_stopped: bool
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):
@@ -37,6 +53,7 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     epoch: int
     witness: str | None
     archives: list[str]
+    relays: list[RelayStatus]
     purged_bodies: int
     erased_bodies: int
     guards: list[GuardCount]
@@ -79,7 +96,10 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
     warnings += [
         each.detail for each in outside if each.ok is False and each.detail not in (search.degraded, *warnings)
     ]
+    relayed = relays(parts)
+    warnings += _of_relays(relayed)
     return Diagnosis(
+        relays=relayed,
         held_effects=held,
         epoch=parts.reader.head().epoch,
         witness=parts.vigil.recovery().witness_location,
@@ -102,6 +122,29 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
         guards=guards,
         warnings=warnings,
     )
+
+
+def relays(parts: Parts) -> list[RelayStatus]:
+    """A few small reads of the store. It never reaches for a broker."""
+    reader, found = parts.live_reader, []
+    for topic, noted in relay_marks.read(reader.bare).items():
+        head = reader.head().seq
+        seq = noted if 0 <= noted <= head else 0
+        oldest = reader.envelope(seq + 1) if seq < head else None
+        delay = max(reader.log.now_us() - oldest.time_us, 0) / 1e6 if oldest else 0.0
+        found.append(RelayStatus(topic=topic, seq=seq, lag=head - seq, delay_seconds=delay, is_stopped=seq != noted))
+    return found
+
+
+def _of_relays(found: list[RelayStatus]) -> Iterator[str]:
+    for each in found:
+        if each.is_stopped:
+            yield f"The topic {each.topic} holds another history than this log. `deedlog relay` says how to go on."
+        elif each.delay_seconds > _MOST_RELAY_DELAY.total_seconds():
+            yield (
+                f"The relay to {each.topic} is behind: {each.lag:,} events wait, the oldest for "
+                f"{each.delay_seconds // 60:,.0f} minutes. If the topic is gone, run `deedlog relay --retire`."
+            )
 
 
 def _of_recovery(parts: Parts, held: int) -> Iterator[str]:

@@ -33,6 +33,7 @@ from deedlog.reconciler.reconcile import Surroundings, reconcile
 from deedlog.replay import streams
 from deedlog.replay.reader import Progress
 from deedlog.replay.rebuild import Rebuilt, rebuild
+from deedlog.replay.relay_marks import is_mark
 from deedlog.replay.views import BUILT_IN
 
 
@@ -184,7 +185,7 @@ class Memory(Retention, Recalling):
 
     def guards(self) -> dict[str, GuardCount]:
         """How often each guard has fired. One at 0 has never been put to the test in this store."""
-        fired = {each.guard: each for each in self._parts.store.log.guard_counts()}
+        fired = {each.guard: each for each in self._parts.store.log.guard_counts() if not is_mark(each.guard)}
         return {guard.value: GuardCount(guard.value, 0) for guard in Guard} | fired
 
     def doctor(self, *, probe: bool = False) -> Diagnosis:

@@ -46,7 +46,7 @@ def open(
     database, by default DEEDLOG_WITNESS. `archives` names archives that have moved, and commands that may be run.
     `secrets` is the policy for credentials in content: by default DEEDLOG_SECRETS, or else "mask".
     """
-    projections = _projections(views)
+    projections = projections_of(views)
     if not isinstance(recall, Recall | None):
         raise InvalidInput(f"recall takes a deedlog.Recall, not {type(recall).__name__}.")
     mode: Mode = "read" if read_only else "create" if create else "write"
@@ -112,7 +112,7 @@ def _policy(given: Secrets | Action | None) -> Secrets:
     return chosen if isinstance(chosen, Secrets) else Secrets(chosen)
 
 
-def _projections(views: Iterable[View]) -> list[Projection]:
+def projections_of(views: Iterable[View]) -> list[Projection]:
     projections = list(BUILT_IN)
     for view in views:
         if not isinstance(view, View):

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from deedlog.events.clock import MicrosecondClock
+from deedlog.events.envelope import Head
 from deedlog.events.errors import InvalidInput, MissingExtra
 from deedlog.events.identity import Identity
 from deedlog.events.limits import check_tenant
@@ -67,6 +68,11 @@ def tenants(location: Location) -> list[str]:
     if _is_postgres(location):
         return list(_postgres().tenants(location))
     return [] if location == IN_MEMORY else folder.tenants(as_path(location))
+
+
+def heads(location: Location) -> dict[str, Head | None]:
+    """By tenant. None where only opening the tenant can tell."""
+    return dict(_postgres().heads(location)) if _is_postgres(location) else dict.fromkeys(tenants(location))
 
 
 def _is_postgres(location: Location) -> bool:

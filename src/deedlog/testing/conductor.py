@@ -1,9 +1,13 @@
 """Takes one trial to its end: starts the workflow again and again, as a supervisor and its people would."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
 from deedlog.events.errors import InvalidInput
 from deedlog.memory import backing_up, restoring
+from deedlog.relay import Topic, provisioning, publish
+from deedlog.relay.topic import address_of
 from deedlog.testing import people, world
 from deedlog.testing.evidence import Ending, Evidence, Restore
 from deedlog.testing.plan import Scenario
@@ -80,21 +84,25 @@ class Conductor:
             return False
         with site.open() as mem:
             head, approved = mem.head, {each.key: each.decided_seq or 0 for each in mem.approvals("granted")}
+            link = mem._parts.reader.head().link.hex()
         self._evidence.restore = restore = Restore(
             artifacts=sorted(path.name for path in site.backup.iterdir()),
             backup=backing_up.verify_backup(site.backup),
             head_before=head,
+            link_before=link,
             approved_before=approved,
             procedure=["back up the live store", "kill the worker", "verify the backup"],
         )
         if not restore.backup.ok:
             return False
-        (restore.restored,) = restoring.restore(
-            site.backup, site.store, site.tenant, replace=True, witness=site.witness, clock=site.clock
-        )
-        restore.procedure.append("restore it over the store")
-        if scenario.database and restore.restored.restore_point:
-            scenario.database.rewind(restore.restored.restore_point)
+        with _relayed(site) if self._trial.rolls_forward else nullcontext() as topic:
+            (restore.restored,) = restoring.restore(
+                site.backup, site.store, site.tenant, topic=topic, replace=True, witness=site.witness, clock=site.clock
+            )
+        restore.procedure += ["let the relay catch up"] * bool(topic)
+        restore.procedure.append("restore it over the store" + ", and roll forward from the topic" * bool(topic))
+        if scenario.database and (point := restore.backup.tenants[site.tenant][-1].restore_point):
+            scenario.database.rewind(point)
             restore.procedure.append("put the application's database back to its restore point")
         if self._trial.backfills_first:
             with site.open() as mem:  # What `backfill` does, but on the test clock.
@@ -120,6 +128,16 @@ class Conductor:
                 f"What the workflow did to {' and '.join(lost)} was lost with its process, so a kill would "
                 "prove nothing. Name the objects that hold the state in mocks=[...], or keep it in a file or a server."
             )
+
+
+@contextmanager
+def _relayed(site: Site) -> Iterator[Topic]:
+    topic = Topic(site.topic or "", partitions=1)
+    try:
+        publish(site.store, topic, site.tenant, once=True)
+        yield topic
+    finally:
+        provisioning.delete(address_of(topic))
 
 
 def _gravity(ending: Ending) -> int:

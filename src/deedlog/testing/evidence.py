@@ -67,6 +67,7 @@ class Restore(Struct, kw_only=True):
     artifacts: list[str]
     backup: BackupVerification
     head_before: int
+    link_before: str
     approved_before: dict[str, int]
     procedure: list[str] = []
     restored: Restored | None = None

@@ -116,6 +116,12 @@ def _integrity(evidence: Evidence, baseline: Baseline) -> Iterator[Objection]:
         if evidence.rollbacks:
             yield "fail", "The log has been rolled back, though the drill restored nothing."
         return
+    if evidence.trial.rolls_forward:
+        if (restore.restored.offset, restore.restored.link) != (restore.head_before, restore.link_before):
+            yield "fail", f"The restore did not reach event {restore.head_before}, the last one relayed, with its link."
+        if not any(each.is_restore and each.lost_seq is None for each in evidence.rollbacks):
+            yield "fail", "The log does not record a restore that lost nothing."
+        return
     if restore.restored.offset != (head := restore.backup.tenants[evidence.tenant][-1].head):
         yield "fail", f"The backup reaches event {head}, and was restored to {restore.restored.offset}."
     if not any(each.is_restore and each.lost_seq == restore.head_before for each in evidence.rollbacks):
@@ -132,6 +138,8 @@ def _reconciliation(evidence: Evidence, baseline: Baseline) -> Iterator[Objectio
     if evidence.restore and not any(finding.kind == Kind.HISTORY_LOST for finding in findings):
         yield "fail", "The reconciler does not report that history was lost."
     flagged = {each.subject for each in findings if each.kind == Kind.UNAPPROVED_EFFECT and each.is_open}
+    for key in sorted(lost) if evidence.trial.rolls_forward else ():
+        yield "fail", f"The approval of {key} was not recovered from the topic."
     for key in sorted(lost - flagged):
         yield "fail", f"The approval of {key} was lost in the restore, and no finding stands for it."
 

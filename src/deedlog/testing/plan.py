@@ -36,13 +36,17 @@ class Boundary(Struct, frozen=True):
 
 
 class Trial(Struct, frozen=True, kw_only=True):
-    """One run from clean state. A `backup` is restored after the `kill`. Only the stage reads `conditions`."""
+    """One run from clean state. A `backup` is restored after the `kill`. Only the stage reads `conditions`.
+
+    With `rolls_forward`, the log is relayed to a scratch topic before it is lost, and the restore goes on from there.
+    """
 
     case: str
     name: str
     kill: Boundary | None = None
     backup: Boundary | None = None
     backfills_first: bool = True
+    rolls_forward: bool = False
     has_witness: bool = False
     workers: int = 1
     decides_twice: bool = False

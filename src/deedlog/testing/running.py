@@ -36,6 +36,7 @@ class Runner:
     postgres: str | None = None
     timeout_s: float = 30.0
     jobs: int = 1
+    topic: str | None = None  # Scratch topics are named after it.
 
     def run(
         self, trials: Sequence[Trial], keys: Sequence[str] = (), on_done: Callable[[], None] = lambda: None
@@ -66,7 +67,7 @@ class Runner:
         return [done.get(number) or Evidence(trial=trial, aborted=skipped) for number, trial in enumerate(trials)]
 
     def _try(self, trial: Trial, folder: Path, keys: Sequence[str]) -> None:
-        site = Site(folder, self.postgres, has_witness=trial.has_witness)
+        site = Site(folder, self.postgres, has_witness=trial.has_witness, topic=self.topic)
         site.isolate()
         evidence = Evidence(trial=trial, tenant=site.tenant)
         try:

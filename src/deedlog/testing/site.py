@@ -17,12 +17,13 @@ _CLOCK_STARTS = datetime(2026, 1, 1, 9, tzinfo=UTC)
 class Site:
     """The clock stands still while a worker runs. Only the trial moves it, between starts."""
 
-    def __init__(self, folder: Path, postgres: str | None, *, has_witness: bool) -> None:
+    def __init__(self, folder: Path, postgres: str | None, *, has_witness: bool, topic: str | None = None) -> None:
         self.folder = folder
         self.store = postgres or str(folder / "store")
         self.tenant = f"drill-{secrets.token_hex(8)}" if postgres else DEFAULT_TENANT
         self.witness = folder / "witness.db" if has_witness else None
         self.backup = folder / "backup"
+        self.topic = topic and f"{topic}-drill-{secrets.token_hex(4)}"
         self.views: Sequence[View] = ()
         self.now = _CLOCK_STARTS
 
@@ -37,6 +38,6 @@ class Site:
 
     def isolate(self) -> None:
         """For the trial's own process: no setting may lead it to a real store, witness or archive."""
-        for name in ("STORE", "TENANT", "WITNESS", "ARCHIVES", "APP"):
+        for name in ("STORE", "TENANT", "WITNESS", "ARCHIVES", "APP", "TOPIC", "KEYRING"):
             os.environ.pop(f"DEEDLOG_{name}", None)
         os.environ["DEEDLOG_CALLERS"] = str(self.folder / "callers")

@@ -7,6 +7,7 @@ from functools import partial
 import psycopg
 
 from deedlog.events.clock import MicrosecondClock
+from deedlog.events.envelope import Head
 from deedlog.events.errors import CorruptLog, DeedlogError, InvalidInput
 from deedlog.events.identity import Identity
 from deedlog.stores.postgres import failures, schema, staging
@@ -85,6 +86,13 @@ def tenants(url: str) -> list[str]:
     address = Address(url)
     with _connected(address) as connection:
         return _tenants(connection) if schema.found_format(connection, address) else []
+
+
+def heads(url: str) -> dict[str, Head]:
+    query = """SELECT name, seq, epoch, link FROM deedlog.tenants JOIN deedlog.heads ON tenant = id
+        WHERE strpos(name, '@') = 0 ORDER BY name"""
+    with _connected(Address(url)) as connection:
+        return {name: Head(*head) for name, *head in connection.execute(query)}
 
 
 def _tenants(connection: Connection) -> list[str]:

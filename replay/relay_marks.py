@@ -1,0 +1,26 @@
+"""What a store knows of the topics that it is relayed to. Part of the stored format: see docs/format.md.
+
+A mark is a row among the guards' counts. Those are durable, go along in backups and copies, and are outside the
+log, so that a relay noting its progress makes no event that it would have to relay.
+"""
+
+from deedlog.events.ports import Log
+
+# In place of a sequence number.
+RETIRED, STOPPED = -1, -2
+
+_PREFIX = "relay:"
+
+
+def note(log: Log, topic: str, seq: int) -> None:
+    log.count_guard(f"{_PREFIX}{topic}", seq)
+
+
+def read(log: Log) -> dict[str, int]:
+    """By topic: the last event that is known to be there, or STOPPED."""
+    marks = {each.guard.removeprefix(_PREFIX): each.last_seq or 0 for each in log.guard_counts() if is_mark(each.guard)}
+    return {topic: seq for topic, seq in sorted(marks.items()) if seq != RETIRED}
+
+
+def is_mark(guard: str) -> bool:
+    return guard.startswith(_PREFIX)

@@ -1,0 +1,103 @@
+"""Commands for Kafka."""
+
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Annotated, Any
+
+import typer
+
+from deedlog.cli import options, output
+from deedlog.events.errors import InvalidInput
+
+Topic = Annotated[str, typer.Option("--topic", envvar="DEEDLOG_TOPIC", metavar="URL", help="kafka://HOST:PORT/NAME")]
+Once = Annotated[bool, typer.Option("--once", help="Catch up and end, instead of following.")]
+
+
+def relay(
+    topic: Topic,
+    once: Once = False,
+    keyring: options.Keyring = None,
+    start_over: Annotated[
+        bool, typer.Option("--start-over", help="If the topic holds another history of --tenant, replace it.")
+    ] = False,
+    retire: Annotated[bool, typer.Option("--retire", help="Only tell the store that the topic is deleted.")] = False,
+    store: options.Store = options.STORE,
+    tenant: options.AnyTenant = None,
+    json: options.Json = False,
+) -> None:
+    """Publish the log to a Kafka topic, each event once and in order. TLS and SASL come from DEEDLOG_KAFKA_*."""
+    from deedlog import relay as kafka
+
+    if retire:
+        if once or start_over:
+            raise InvalidInput("--retire takes no --once or --start-over. Nothing was written.")
+        names = kafka.retire(store, topic, tenant)
+        words = f"Retired {topic} for {output.plural(len(names), 'tenant')}. Kafka itself was not touched."
+        output.say_json({"retired": names}) if json else output.say(words)
+        return
+    if not once:
+        _say_if_watched("Relaying")
+    results = kafka.publish(
+        store,
+        topic,
+        tenant,
+        once=once,
+        keyring=keyring,
+        start_over=start_over,
+        stop=_on_signal(),
+        report=output.complain,
+    )
+    _finish(results, "published", json)
+
+
+def consume(
+    topic: Topic,
+    views: Annotated[list[str] | None, typer.Argument(help="The views to fold; all if none is named.")] = None,
+    group: Annotated[str | None, typer.Option(help="The consumer group; by default one for these views.")] = None,
+    once: Once = False,
+    app: options.App = None,
+    store: options.Store = options.STORE,
+    json: options.Json = False,
+) -> None:
+    """Fold views from a Kafka topic into the store. Start it on several hosts to share the tenants."""
+    from deedlog import relay as kafka
+
+    own = options.views_of(app, store, options.TENANT)
+    if not once:
+        _say_if_watched("Consuming")
+    with redirect_stdout(sys.stderr):  # A view that prints must not spoil --json.
+        results = kafka.consume(
+            store, topic, views, views=own, group=group, once=once, stop=_on_signal(), report=output.complain
+        )
+    _finish(results, "folded", json)
+
+
+def _say_if_watched(doing: str) -> None:
+    if sys.stderr.isatty():
+        output.complain(f"{doing} until you press Ctrl-C.")
+
+
+def _on_signal() -> threading.Event:
+    """The first signal lets the work in hand end. A second ends the process, which is safe too."""
+    stop = threading.Event()
+
+    def handle(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        # From a thread, since the interrupted code may hold the event's lock.
+        threading.Thread(target=stop.set).start()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    return stop
+
+
+def _finish(results: Sequence[Any], verb: str, json: bool) -> None:
+    if json:
+        output.say_json(results)
+    else:
+        rows = ((r.tenant, f"{r.events:,}", f"{r.seq:,}", "FAILED" if r.error else "ok") for r in results)
+        output.say_table(("tenant", verb, "reached", "status"), rows, empty="No tenant fell to this process.")
+    raise typer.Exit(any(each.error for each in results))

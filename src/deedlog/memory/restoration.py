@@ -1,0 +1,179 @@
+"""Restoring one tenant. The log is built aside, with its new epoch and later erasures, and swapped in whole."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from datetime import datetime
+
+from msgspec import Struct
+
+from deedlog.archives.shelves import TargetLocation
+from deedlog.backups.artifact import Findings
+from deedlog.backups.origin import Origin
+from deedlog.events.clock import from_us, to_us
+from deedlog.events.custody import StoreRestored, WitnessRetired
+from deedlog.events.envelope import Head
+from deedlog.events.errors import ErasureUnfinished, InvalidInput
+from deedlog.memory import opening
+from deedlog.memory.parts import Parts
+from deedlog.memory.replaced import Replaced, history_of, inherit, open_replaced
+from deedlog.recovery.lost import Lost
+from deedlog.recovery.witness import Charter, Witness
+from deedlog.replay import relay_marks
+from deedlog.replay.reader import Offset, Progress
+from deedlog.stores import opening as stores
+from deedlog.stores.opening import Location
+
+
+class Restored(Struct, frozen=True, kw_only=True):
+    """`offset` and `link` are of the last event that was restored, and `rolled_forward` counts those from a topic.
+
+    `lost_seq` is how far the log is known to have got. Without a backup, `backup_time` is that of the last event.
+    `erasures` counts the later ones that were applied again. Without `knows_erasures` there may be more.
+    With `is_witnessed`, only the effects that the witness saw start are held.
+    """
+
+    tenant: str
+    offset: int
+    link: str
+    rolled_forward: int
+    head: int
+    epoch: int
+    backup_time: datetime
+    restore_point: str | None
+    lost_seq: int | None
+    erasures: int
+    knows_erasures: bool
+    is_witnessed: bool
+    pending: list[str]
+    warnings: list[str]
+
+
+class Restoration:
+    def __init__(
+        self,
+        origin: Origin,
+        digest: str,
+        store: Location,
+        may_replace: bool,
+        witness: Location | None,
+        archives: list[TargetLocation],
+        clock: Callable[[], datetime] | None,
+    ) -> None:
+        self._origin, self._digest, self._tenant = origin, digest, origin.tenant
+        self._store, self._may_replace, self._witness, self._archives = store, may_replace, witness, archives
+        self._clock = None if clock is None else lambda: to_us(clock())
+
+    def check(self, at: Offset | None, progress: Progress | None) -> Findings:
+        self._origin.check_offset(at)
+        with ExitStack() as stack:
+            self._open_replaced(stack)
+            self._open_witness(stack)
+        return self._origin.verify(progress)
+
+    def run(self, findings: Findings, at: Offset | None, progress: Progress | None) -> Restored:
+        with stores.stage(self._store, self._tenant, self._origin.identity, self._clock) as staging:
+            lost = Lost()
+            kept = self._origin.load(staging.store.log, at, lost.read, progress)
+            if (topic := self._origin.topic) and (relayed := self._origin.relayed):
+                mark = relayed.seq if relayed.seq <= kept.seq else relay_marks.STOPPED
+                relay_marks.note(staging.store.log, topic.name, mark)
+            topics = relay_marks.read(staging.store.log)
+            parts = opening.assemble(staging.store, may_write=True, archives=self._archives)
+            with ExitStack() as stack:
+                replaced, (witness, charter) = self._open_replaced(stack), self._open_witness(stack)
+                histories = [(findings.custody, kept.seq), *history_of(replaced.log, parts.reader, lost)]
+                record = self._record(
+                    parts, kept, replaced, lost, witness, charter, knows_erasures=len(histories) > 1 or bool(charter)
+                )
+                erasures = inherit(parts, findings, histories, witness if charter else None, progress)
+                parts.eraser.fence(sorted(lost.fenced))
+                erasures += bool(parts.eraser.learn_from_archives(progress))
+            staging.swap_in(replaced.head)
+        head, pending = self._finish(progress)
+        return Restored(
+            tenant=self._tenant,
+            offset=kept.seq,
+            link=kept.link.hex(),
+            rolled_forward=max(kept.seq - self._origin.backed_up, 0),
+            head=head.seq,
+            epoch=head.epoch,
+            backup_time=record.backup_time,
+            restore_point=record.restore_point,
+            lost_seq=record.lost_seq,
+            erasures=erasures,
+            knows_erasures=record.knows_erasures,
+            is_witnessed=record.witness is not None,
+            pending=pending,
+            warnings=list(self._warnings(kept, topics, witness, charter)),
+        )
+
+    def _record(
+        self,
+        parts: Parts,
+        kept: Head,
+        replaced: Replaced,
+        lost: Lost,
+        witness: Witness | None,
+        charter: Charter | None,
+        *,
+        knows_erasures: bool,
+    ) -> StoreRestored:
+        origin, reader = self._origin, parts.reader
+        others = [
+            *origin.heads,
+            *filter(None, [replaced.head if replaced.log else None, witness.head() if witness else None]),
+        ]
+        point = next((each for each in reversed(origin.points) if each.head == kept.seq), None)
+        last = reader.envelope(kept.seq)
+        # A log that names a witness performs no effect without it, so that one has seen them all.
+        attached = voucher = parts.vigil.recovery().witness
+        if witness and charter and attached in (None, charter.id):
+            voucher = charter.id if charter.is_complete and lost.was_seen_by(witness) else None
+        record = StoreRestored(
+            source=origin.label,
+            manifest=self._digest,
+            backup_time=point.time if point else origin.time,
+            restore_point=point.restore_point if point else None,
+            lost_seq=max((each.seq for each in others if not reader.has_link(each.seq, each.link)), default=None),
+            lost_after=point.time if point else from_us(last.time_us) if last else None,
+            witness=None if lost.has_retired_a_witness else voucher,
+            lost_attempts=tuple(sorted(stream.hex() for stream in lost.begun)),
+            knows_erasures=knows_erasures,
+        )
+        reader.log.begin_epoch(parts.writer.prepare([record], None, None), max(each.epoch for each in others) + 1)
+        if attached and lost.has_retired_a_witness:
+            parts.writer.append([WitnessRetired(by="restore", reason="It was retired in the part that was lost.")])
+        return record
+
+    def _finish(self, progress: Progress | None) -> tuple[Head, list[str]]:
+        """The witness is only read, so that trying out a backup in a scratch place cannot disturb the live store."""
+        with closing(stores.open_store(self._store, self._tenant, "write", self._clock)) as store:
+            parts, pending = opening.assemble(store, may_write=True, archives=self._archives), list[str]()
+            try:
+                parts.eraser.finish(progress, tells_witness=False)
+            except ErasureUnfinished as error:
+                pending = error.receipt.pending
+            return parts.reader.head(), pending
+
+    def _warnings(
+        self, kept: Head, topics: Iterable[str], witness: Witness | None, charter: Charter | None
+    ) -> Iterator[str]:
+        origin = self._origin
+        yield from origin.warnings
+        if witness and not charter:
+            yield f"The witness {witness.label} is missing, empty or retired, and was not used."
+        if origin.relayed and origin.relayed.seq > kept.seq:
+            yield "The topic goes on past the offset, so the relay will stop until it is told to --start-over."
+        for topic in () if origin.topic else topics:
+            yield f"It was relayed to the topic {topic}. To recover what that holds, restore with --topic instead."
+
+    def _open_replaced(self, stack: ExitStack) -> Replaced:
+        return open_replaced(stack, self._store, self._tenant, self._origin.identity.log_id, self._may_replace)
+
+    def _open_witness(self, stack: ExitStack) -> tuple[Witness | None, Charter | None]:
+        if (witness := opening.open_witness(self._witness, self._tenant, self._store)) is None:
+            return None, None
+        charter = stack.enter_context(closing(witness)).charter()
+        if charter and charter.log_id != self._origin.identity.log_id:
+            raise InvalidInput(f"The witness {witness.label} is not of the log to restore. Nothing was written.")
+        return witness, None if charter and charter.is_retired else charter

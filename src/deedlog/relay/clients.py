@@ -1,0 +1,166 @@
+"""kafka-python's clients: set up safely, closed even when half made, and failing with our own errors."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import ModuleType
+from typing import Any
+
+from deedlog.events.errors import DeedlogError, MissingExtra, TopicError, TopicUnavailable
+from deedlog.relay.address import Address
+
+_LONGEST_BOOTSTRAP_MS = 10_000
+_NOT_LET_IN = re.compile(r"Authenticat|Authoriz|Sasl|CERTIFICATE_VERIFY|ALERT", re.IGNORECASE)
+
+
+def library() -> ModuleType:
+    try:
+        import kafka
+    except ImportError as error:
+        raise MissingExtra(f"Kafka needs the 'kafka' extra ({error}). In a clone: pip install '.[kafka]'") from error
+    module: ModuleType = kafka
+    return module
+
+
+@contextmanager
+def translating(address: Address) -> Iterator[None]:
+    errors = library().errors
+    try:
+        yield
+    except errors.KafkaError as error:
+        cause = address.without_secrets(str(error)).rstrip(".")
+        lasting = (
+            errors.AuthorizationError, errors.SaslAuthenticationFailedError, errors.KafkaConfigurationError,
+            errors.InvalidReplicationFactorError, errors.InvalidPartitionsError, errors.PolicyViolationError,
+            errors.InvalidTransactionTimeoutError, errors.IncompatibleBrokerVersion, errors.UnsupportedCodecError,
+        )  # fmt: skip
+        if isinstance(error, lasting) or "AuthorizationFailed" in cause:
+            raise TopicError(f"Kafka refuses the work on {address.url} ({cause}).") from None
+        raise unavailable(address, cause) from None
+
+
+def unavailable(address: Address, cause: str) -> TopicUnavailable:
+    return TopicUnavailable(f"Kafka is not answering for {address.url} ({cause}).")
+
+
+@contextmanager
+def admin(address: Address) -> Iterator[Any]:
+    with translating(address), _made(address, library().KafkaAdminClient) as client:
+        yield client
+
+
+@contextmanager
+def consumer(address: Address, **more: Any) -> Iterator[Any]:
+    settings = {
+        "isolation_level": "read_committed",
+        "enable_auto_commit": False,
+        "auto_offset_reset": "earliest",
+        "allow_auto_create_topics": False,
+        "metrics_enabled": False,
+        "fetch_max_wait_ms": 100,  # Other requests queue behind a fetch that waits.
+        "max_poll_records": 4000,
+    }
+    with translating(address):
+        client = _made(address, library().KafkaConsumer, **settings | more)
+        try:
+            yield client
+        finally:
+            with suppress(library().errors.KafkaError):
+                client.close(autocommit=False, timeout_ms=2000)
+
+
+@contextmanager
+def producer(address: Address, most_bytes: int, **more: Any) -> Iterator[Any]:
+    """`most_bytes` is the largest batch that the topic takes."""
+    settings = {
+        "enable_idempotence": True,
+        "acks": "all",
+        "allow_auto_create_topics": False,
+        "metrics_enabled": False,
+        "batch_size": min(most_bytes // 2, 256 * 1024),
+        "linger_ms": 20,
+        "max_block_ms": int(address.timeout_s * 1000),
+    }
+    with translating(address):
+        client = _made(address, library().KafkaProducer, **settings | more)
+        try:
+            yield client
+        finally:
+            # `close` flushes first, and gives up with its thread still running if the broker is gone.
+            client._sender.force_close()
+            client._sender.join(5)
+            with suppress(library().errors.KafkaError):
+                client.close(timeout=0)
+
+
+def within_time(address: Address, call: Callable[[], object]) -> None:
+    """For calls that would wait for ever for a broker that is down."""
+    outcome: list[BaseException | None] = []
+
+    def run() -> None:
+        try:
+            call()
+            outcome.append(None)
+        except BaseException as error:
+            outcome.append(error)
+
+    (thread := threading.Thread(target=run, daemon=True)).start()
+    thread.join(address.timeout_s)
+    if not outcome:
+        raise unavailable(address, f"no reply in {address.timeout_s:g} s")
+    if outcome[0]:
+        raise outcome[0]
+
+
+class _Complaints(logging.Handler):
+    """Why a first connection failed is only logged. What is raised is a bare time-out."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.causes: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if found := re.match(r"Bootstrap connection to \S+ failed: (.*) \(backoff", record.getMessage(), re.DOTALL):
+            self.causes.append(found[1])
+
+
+def _made(address: Address, kind: Any, **more: Any) -> Any:
+    networks: list[Any] = []
+
+    def network(**settings: Any) -> Any:
+        networks.append(kind.DEFAULT_CONFIG["kafka_client"](**settings))
+        return networks[-1]
+
+    timeout_ms = int(address.timeout_s * 1000)
+    settings = {name: value for name, value in address.settings.items() if name in kind.DEFAULT_CONFIG}
+    settings |= {
+        "bootstrap_servers": address.brokers,
+        "client_id": "deedlog",
+        "bootstrap_timeout_ms": min(timeout_ms, _LONGEST_BOOTSTRAP_MS),
+        "request_timeout_ms": min(max(timeout_ms, 1000), 30_000),
+        "reconnect_backoff_max_ms": 1000,
+        "kafka_client": network,
+    }
+    (logger := logging.getLogger("kafka.net.manager")).addHandler(complaints := _Complaints())
+    try:
+        return kind(**settings | more)
+    except BaseException as error:
+        for each in networks:  # Or each try would leave a thread and its sockets behind.
+            each.close()
+        if isinstance(error, library().errors.KafkaTimeoutError | ValueError | RuntimeError | OSError):
+            raise _not_connected(address, error, complaints.causes) from None
+        raise
+    finally:
+        logger.removeHandler(complaints)
+
+
+def _not_connected(address: Address, error: Exception, causes: list[str]) -> DeedlogError:
+    if refusal := next(filter(_NOT_LET_IN.search, causes), None):
+        return TopicError(
+            f"The login to {address.url} failed ({address.without_secrets(refusal)}). Check the TLS and SASL settings."
+        )
+    if not isinstance(error, library().errors.KafkaTimeoutError):
+        return TopicError(f"The Kafka settings cannot be used ({address.without_secrets(str(error))}).")
+    return unavailable(address, address.without_secrets(causes[0] if causes else "no connection in time"))

@@ -1,0 +1,144 @@
+"""The relay. It only follows the log, so neither it nor the broker can hold up an append."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from msgspec import Struct
+
+from deedlog.backups.keyring import Keyring
+from deedlog.events.errors import InvalidInput, NotFound, StoreUnavailable, TopicUnavailable, stopped_partway
+from deedlog.evidence.files import FilePath
+from deedlog.relay import clients, feeding, sender
+from deedlog.relay.address import Address
+from deedlog.relay.following import Follower
+from deedlog.relay.sender import Sender
+from deedlog.relay.tenants import Tenants
+from deedlog.relay.topic import Topic, address_of
+from deedlog.replay import relay_marks
+from deedlog.stores.opening import Location
+
+Report = Callable[[str], None]
+
+_IDLE_S = 0.05
+_SURVEY_S = 2.0
+_RECONNECT_S = 1.0
+_logger = logging.getLogger("deedlog")
+
+
+class Published(Struct, frozen=True, kw_only=True):
+    """`seq` is the tenant's last event on the topic, and `events` counts those that this call added."""
+
+    tenant: str
+    events: int
+    seq: int
+    error: str | None = None
+
+
+def publish(
+    store: Location,
+    topic: Topic | str,
+    tenant: str | None = None,
+    *,
+    once: bool = False,
+    keyring: FilePath | None = None,
+    start_over: bool = False,
+    stop: threading.Event | None = None,
+    report: Report = _logger.warning,
+) -> list[Published]:
+    """Relay one tenant, or all, to a topic: each event once and in order, until `stop` is set.
+
+    It waits out outages, and says so through `report`. With `once` it ends at the heads that it found, and raises
+    TopicUnavailable instead of waiting. A tenant that fails does not stop the others. `keyring` is a file that is
+    given each tenant's secret, for a restore. `start_over` lets one `tenant`, whose log has gone another way than
+    the topic, replace its history there.
+    """
+    address = address_of(topic)
+    clients.library()
+    if start_over and tenant is None:
+        raise InvalidInput("Starting over removes a history from the topic, so name the tenant. Nothing was written.")
+    with closing(Tenants(store, tenant)) as tenants:
+        ring = None if keyring is None else Keyring(keyring)
+        relay = _Relay(address, tenants, lambda name: Follower(name, tenants, address, ring, report, start_over), once)
+        relay.run(stop or threading.Event(), report)
+    return [Published(tenant=f.name, events=f.events, seq=f.seq, error=f.error) for f in relay.followers.values()]
+
+
+def retire(store: Location, topic: Topic | str, tenant: str | None = None) -> list[str]:
+    """Say that a topic has been deleted, so that `doctor` and erasures stop naming it. Gives the tenants."""
+    name, retired = address_of(topic).name, []
+    with closing(Tenants(store, tenant)) as tenants:
+        for each in tenants.heads():
+            if name in relay_marks.read(log := tenants.parts(each).store.log):
+                relay_marks.note(log, name, relay_marks.RETIRED)
+                retired.append(each)
+    if not retired:
+        raise NotFound(f"The store knows of no relay to a topic {name}. Nothing was written.")
+    return retired
+
+
+class _Relay:
+    def __init__(self, address: Address, tenants: Tenants, follow: Callable[[str], Follower], once: bool) -> None:
+        self.followers: dict[str, Follower] = {}
+        self._address, self._tenants, self._follow, self._once = address, tenants, follow, once
+        self._name, self._has_claimed, self._surveyed_at = os.urandom(8).hex().encode(), False, 0.0
+
+    def run(self, stop: threading.Event, report: Report) -> None:
+        is_down = False
+        while not stop.is_set():
+            try:
+                self._survey()  # Before connecting, so that the lag shows even if the broker never answers.
+                with sender.connect(self._address, self._name, self._has_claimed) as connected:
+                    for news in ["Relaying again."] * is_down + connected.shape.warnings * (not self._has_claimed):
+                        report(news)
+                    is_down, self._has_claimed = False, True
+                    return self._serve(connected, stop)
+            except (TopicUnavailable, StoreUnavailable) as error:
+                if self._once:
+                    raise stopped_partway("relay", error) from None
+                if not is_down:
+                    report(f"{error} The relay keeps trying.")
+                is_down = True
+                stop.wait(_RECONNECT_S)
+        return None
+
+    def _serve(self, connected: Sender, stop: threading.Event) -> None:
+        for follower in self.followers.values():
+            follower.resume(connected)
+        connected.close_old_segments()
+        while not stop.is_set():
+            if not self._once and time.monotonic() - self._surveyed_at > _SURVEY_S:
+                self._survey()
+                connected.close_old_segments()
+            if all(each.is_stopped or (self._once and not each.is_due()) for each in self.followers.values()):
+                break
+            if not self._round(connected):
+                stop.wait(_IDLE_S)
+        for follower in self.followers.values():
+            follower.note(at_once=True)
+
+    def _round(self, connected: Sender) -> bool:
+        """Tenants share transactions, since a commit costs as much as some hundred events."""
+        due = [f for f in self.followers.values() if f.is_due(is_hot=not self._once and f.name in self._tenants.open)]
+        has_sent = False
+        for follower in due:
+            follower.take_turn(connected, self._once)
+            has_sent |= connected.uncommitted_bytes > 0
+            if connected.uncommitted_bytes >= feeding.TRANSACTION_BYTES:
+                connected.commit()
+        connected.commit()
+        for follower in due:
+            follower.account(connected)
+        for follower in self.followers.values():
+            follower.note()
+        return has_sent
+
+    def _survey(self) -> None:
+        for name, head in self._tenants.heads().items():
+            if name not in self.followers:
+                self.followers[name] = self._follow(name)
+            self.followers[name].expect(head)
+        self._surveyed_at = time.monotonic()

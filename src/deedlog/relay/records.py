@@ -1,0 +1,147 @@
+"""An event as Kafka records. Part of the stored format: see docs/kafka.md.
+
+The envelope has a key that is written once, so compaction never moves or removes it. The body goes just
+before it under keys of its own, which an erasure tombstones.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from deedlog.events.clock import from_us
+from deedlog.events.envelope import FORMAT_VERSION, Entry
+from deedlog.events.errors import NewerFormat, TopicError
+
+Headers = list[tuple[str, bytes]]
+Record = tuple[bytes, bytes | None, Headers | None]  # A key, a value and headers.
+
+
+class _Envelope(Struct, gc=False):
+    format: int
+    tenant: str
+    log: str
+    seq: int
+    epoch: int
+    ends_batch: bool
+    stream: str
+    version: int
+    type: str
+    schema: int
+    time_us: int
+    key_digest: str | None
+    body_digest: str
+    link: str
+    parts: int
+
+
+class Carried(Struct, frozen=True, gc=False):
+    """An entry as it was read back. `was_withheld` says that it had been erased before it was relayed."""
+
+    tenant: str
+    history: int
+    entry: Entry
+    was_withheld: bool
+
+
+_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(_Envelope).decode
+
+
+def key_prefix(tenant: str, history: int) -> bytes:
+    return f"{tenant}/{history}/".encode()
+
+
+def part_count(entry: Entry, part_bytes: int) -> int:
+    return -(-len(entry.body or b"") // part_bytes)
+
+
+def of_entries(tenant: str, log: str, history: int, entries: Iterable[Entry], part_bytes: int) -> Iterator[Record]:
+    prefix, time_us, time = key_prefix(tenant, history), None, ("", b"")
+    shared = [
+        ("ce_specversion", b"1.0"),
+        ("ce_source", f"/deedlog/{tenant}/{log}".encode()),
+        ("ce_partitionkey", tenant.encode()),
+        ("content-type", b"application/json"),
+    ]
+    for entry in entries:
+        key, body, parts = b"%b%d" % (prefix, entry.seq), entry.body or b"", part_count(entry, part_bytes)
+        for part in range(parts):
+            yield b"%b/%d" % (key, part), body[part * part_bytes : (part + 1) * part_bytes], None
+        if entry.time_us != time_us:
+            time_us, time = entry.time_us, ("ce_time", from_us(entry.time_us).isoformat().encode())
+        stream, link = entry.stream.hex(), entry.link.hex()
+        envelope = _Envelope(
+            FORMAT_VERSION, tenant, log, entry.seq, entry.epoch, bool(entry.ends_batch), stream, entry.version,
+            entry.type, entry.schema, entry.time_us, entry.key_digest.hex() if entry.key_digest else None,
+            entry.body_digest.hex(), link, parts,
+        )  # fmt: skip
+        own = [
+            ("ce_id", f"{entry.epoch}-{entry.seq}-{link[:16]}".encode()),
+            ("ce_type", f"deedlog.{entry.type}".encode()),
+            ("ce_subject", stream.encode()),
+            time,
+        ]
+        yield key, _encode(envelope), shared + own
+
+
+def tombstones(prefix: bytes, seq: int, parts: int) -> Iterator[Record]:
+    """For the body alone."""
+    return ((b"%b%d/%d" % (prefix, seq, part), None, None) for part in range(parts))
+
+
+def seq_in(record: Any, prefix: bytes) -> int | None:
+    """If it is an envelope of that tenant and history."""
+    is_ours = record.value is not None and (record.key or b"").startswith(prefix)
+    return int(rest) if is_ours and (rest := record.key[len(prefix) :]).isdigit() else None
+
+
+class Assembler:
+    """Puts one partition's records together again. Reading can go on from `resume_at` with a new one."""
+
+    def __init__(self) -> None:
+        self.resume_at: int | None = None
+        self._key, self._parts = b"", list[bytes]()
+
+    def take(self, records: Iterable[Any]) -> Iterator[Carried]:
+        for record in records:
+            key = record.key or b""
+            depth = key.count(b"/")
+            if record.value is None or depth not in (2, 3):
+                continue  # A tombstone, or not ours. A missing event shows in the chain.
+            if depth == 2:
+                carried = _carried(record, self._parts if key == self._key else [])
+                self._key, self._parts, self.resume_at = b"", [], record.offset + 1
+                yield carried
+            elif (owner := key.rpartition(b"/")[0]) == self._key:
+                self._parts.append(record.value)
+            else:
+                self._key, self._parts = owner, [record.value]
+
+
+def _carried(record: Any, parts: list[bytes]) -> Carried:
+    try:
+        it = _decode(record.value)
+        if it.format > FORMAT_VERSION:
+            raise newer_format(record.topic)
+        # Compaction may have taken only some parts of an erased body so far.
+        body = b"".join(parts) if it.parts and len(parts) == it.parts else None
+        entry = Entry(
+            it.seq, it.epoch, it.ends_batch, bytes.fromhex(it.stream), it.version, it.type, it.schema, it.time_us,
+            bytes.fromhex(it.key_digest) if it.key_digest else None, bytes.fromhex(it.body_digest),
+            bytes.fromhex(it.link), body,
+        )  # fmt: skip
+        return Carried(it.tenant, int(record.key.split(b"/")[1]), entry, not it.parts)
+    except ValueError:
+        raise unreadable(record) from None
+
+
+def unreadable(record: Any) -> TopicError:
+    return TopicError(
+        f"The record at offset {record.offset} of {record.topic}, partition {record.partition}, is not as a relay "
+        "writes it. Only the relay may write there; relay the store to a new topic."
+    )
+
+
+def newer_format(topic: str) -> NewerFormat:
+    return NewerFormat(f"The topic {topic} is in a newer format than this deedlog reads. Upgrade deedlog.")

@@ -1,0 +1,47 @@
+"""A store's tenants, of which only a few are open at a time, since each holds a connection."""
+
+from collections.abc import Sequence
+
+from deedlog.events.envelope import Head
+from deedlog.events.errors import InvalidInput, StoreNotFound
+from deedlog.events.limits import check_tenant
+from deedlog.memory import opening
+from deedlog.memory.parts import Parts
+from deedlog.projections.projection import Projection
+from deedlog.replay.views import BUILT_IN
+from deedlog.stores import opening as stores
+from deedlog.stores.opening import IN_MEMORY, Location
+
+_MOST_OPEN = 16
+
+
+class Tenants:
+    def __init__(self, store: Location, only: str | None = None, projections: Sequence[Projection] = BUILT_IN) -> None:
+        if store == IN_MEMORY:
+            raise InvalidInput("Kafka works with a folder or a postgresql:// URL, not ':memory:'. Nothing was written.")
+        self._store, self._only, self._projections = store, only and check_tenant(only), projections
+        self.open: dict[str, Parts] = {}  # The one that was used last comes last.
+        if only is not None:
+            self.parts(only)
+        elif not stores.tenants(store):
+            raise StoreNotFound("There is no store there, or it has no tenant yet. Nothing was written.")
+
+    def heads(self) -> dict[str, Head | None]:
+        return {self._only: None} if self._only else stores.heads(self._store)
+
+    def parts(self, name: str) -> Parts:
+        if (parts := self.open.pop(name, None)) is None:
+            if len(self.open) >= _MOST_OPEN:
+                self.release(next(iter(self.open)))
+            store = stores.open_store(self._store, name, "write")
+            parts = opening.assemble(store, may_write=False, projections=self._projections)
+        self.open[name] = parts
+        return parts
+
+    def release(self, name: str) -> None:
+        if parts := self.open.pop(name, None):
+            parts.close()
+
+    def close(self) -> None:
+        for name in list(self.open):
+            self.release(name)
