@@ -13,6 +13,7 @@ from benchmarks import (
     recall,
     recall_scale,
     recovery,
+    relay,
     scale,
     startup,
 )
@@ -28,6 +29,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "langgraph": langgraph.run,
     "masking": masking.run,
     "recovery": recovery.run,
+    "relay": relay.run,
     "agents": agents_sdk.run,
     "recall": recall.run,
     "recall-scale": recall_scale.run,

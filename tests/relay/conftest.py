@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 from pathlib import Path
@@ -12,7 +13,11 @@ from tests.support import kafka
 def pytest_collection_modifyitems(items):
     """One worker runs all that need the broker, so that it is started once."""
     for item in items:
-        if Path(__file__).parent in item.path.parents and "brokers" in item.fixturenames:
+        if Path(__file__).parent not in item.path.parents:
+            continue
+        # kafka-python leaves the socket of a failed connection to the collector.
+        item.add_marker(pytest.mark.filterwarnings("ignore:unclosed <(socket|ssl):ResourceWarning"))
+        if "brokers" in item.fixturenames:
             item.add_marker(pytest.mark.kafka)
             item.add_marker(pytest.mark.xdist_group("kafka"))
 
@@ -21,6 +26,8 @@ def pytest_collection_modifyitems(items):
 def _own_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("DEEDLOG_KAFKA_")]:
         monkeypatch.delenv(name)
+    yield
+    gc.collect()  # While that warning is still expected.
 
 
 @pytest.fixture(scope="package")

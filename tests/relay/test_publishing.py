@@ -182,8 +182,8 @@ def test_tls_and_sasl_come_from_the_environment(desk, broker, topic):
 
     command(*line, env=environment())
     assert topic.holds(desk)
-    wrong = command(*line, env=environment(SASL_PLAIN_PASSWORD="not-this-one", TIMEOUT_MS="1500"), status=1).stderr
-    assert "login" in wrong and "Authentication" in wrong and "not-this-one" not in wrong
+    wrong = command(*line, env=environment(SASL_PLAIN_PASSWORD="not-this-one", TIMEOUT_MS="2000"), status=1).stderr
+    assert "password" in wrong and "not-this-one" not in wrong
     untrusted = command(*line, env=environment(SSL_CAFILE="", TIMEOUT_MS="1000"), status=1).stderr
     assert "CERTIFICATE_VERIFY_FAILED" in untrusted and kafka.PASSWORD not in untrusted
 

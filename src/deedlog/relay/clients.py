@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from deedlog.events.errors import DeedlogError, MissingExtra, TopicError, TopicUnavailable
+from deedlog.relay import mending
 from deedlog.relay.address import Address
 
 _LONGEST_BOOTSTRAP_MS = 10_000
@@ -64,6 +65,7 @@ def consumer(address: Address, **more: Any) -> Iterator[Any]:
     }
     with translating(address):
         client = _made(address, library().KafkaConsumer, **settings | more)
+        mending.mend_consumer(client)
         try:
             yield client
         finally:
@@ -88,9 +90,7 @@ def producer(address: Address, most_bytes: int, **more: Any) -> Iterator[Any]:
         try:
             yield client
         finally:
-            # `close` flushes first, and gives up with its thread still running if the broker is gone.
-            client._sender.force_close()
-            client._sender.join(5)
+            mending.stop_producer(client)
             with suppress(library().errors.KafkaError):
                 client.close(timeout=0)
 
@@ -140,6 +140,7 @@ def _made(address: Address, kind: Any, **more: Any) -> Any:
         "client_id": "deedlog",
         "bootstrap_timeout_ms": min(timeout_ms, _LONGEST_BOOTSTRAP_MS),
         "request_timeout_ms": min(max(timeout_ms, 1000), 30_000),
+        "retry_backoff_ms": 25,
         "reconnect_backoff_max_ms": 1000,
         "kafka_client": network,
     }
@@ -163,4 +164,6 @@ def _not_connected(address: Address, error: Exception, causes: list[str]) -> Dee
         )
     if not isinstance(error, library().errors.KafkaTimeoutError):
         return TopicError(f"The Kafka settings cannot be used ({address.without_secrets(str(error))}).")
+    if causes and "socket disconnected" in causes[0]:  # kafka-python drops a reply that comes with the hang-up.
+        return unavailable(address, "it hung up, as it does for a wrong user, password or security protocol")
     return unavailable(address, address.without_secrets(causes[0] if causes else "no connection in time"))

@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from deedlog.events.errors import TopicError
-from deedlog.relay import clients, positions, provisioning
+from deedlog.relay import clients, mending, positions, provisioning
 from deedlog.relay.address import Address
 from deedlog.relay.positions import Position, Positions
 from deedlog.relay.provisioning import Shape
@@ -49,9 +49,9 @@ class Sender:
 
     def send(self, tenant: str, records: Iterable[Record], then: Position) -> None:
         self._begin()
-        send, topic, partition, last = self._producer.send, self._address.name, then.partition, None
+        send, last = mending.sending(self._producer, self._address.name, then.partition), None
         for key, value, headers in records:
-            self._unconfirmed.append(last := send(topic, value, key, headers, partition))
+            self._unconfirmed.append(last := send(key, value, headers))
             self._unconfirmed_bytes += (size := len(value or key))
             self.uncommitted_bytes += size
             if value is None:

@@ -1,0 +1,49 @@
+"""All that touches private parts of kafka-python, and the reason why its version is pinned."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+
+def sending(producer: Any, topic: str, partition: int) -> Callable[[bytes, bytes | None, Any], Any]:
+    """Gives `send(key, value, headers)` for a run of records within one transaction.
+
+    Half the time of `producer.send` goes on checks whose answers are the same for the whole run. So only the first
+    record takes that way, which also adds the partition to the transaction. Any failure still shows in the futures.
+    """
+    from kafka import TopicPartition
+
+    place, append, wake = TopicPartition(topic, partition), producer._accumulator.append, producer._sender.wakeup
+    is_first = True
+
+    def send(key: bytes, value: bytes | None, headers: Any) -> Any:
+        nonlocal is_first
+        if is_first:
+            is_first = False
+            return producer.send(topic, value, key, headers, partition)
+        future, is_full, is_new, _ = append(place, None, key, value, headers or [])
+        if is_full or is_new:
+            wake()
+        return future
+
+    return send
+
+
+def stop_producer(producer: Any) -> None:
+    """`close` flushes first, and gives up with its thread still running if the broker is gone."""
+    producer._sender.force_close()
+    producer._sender.join(5)
+
+
+def mend_consumer(consumer: Any) -> None:
+    consumer._fetcher.PartitionRecords = past_empty_markers(consumer._fetcher.PartitionRecords)
+
+
+@cache
+def past_empty_markers(partition_records: Any) -> type:
+    """Compaction can leave a transaction's marker as an empty batch, which kafka-python cannot read past."""
+
+    def contains_abort_marker(self: Any, batch: Any) -> bool:
+        return bool(batch.is_control_batch and (marker := next(iter(batch), None)) and marker.abort)
+
+    return type("PartitionRecords", (partition_records,), {"_contains_abort_marker": contains_abort_marker})

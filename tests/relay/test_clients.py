@@ -1,0 +1,58 @@
+import socket
+import struct
+import threading
+
+import pytest
+from kafka import IsolationLevel, TopicPartition
+from kafka.consumer.fetcher import Fetcher
+from kafka.record import MemoryRecords
+from kafka.record.memory_records import MemoryRecordsBuilder
+
+from deedlog import relay
+from deedlog.relay import mending
+from tests.relay.topics import chat, status
+from tests.support.processes import command
+
+
+@pytest.fixture
+def nobody():
+    """A port of ours on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"kafka://127.0.0.1:{held.getsockname()[1]}/events"
+
+
+def test_a_marker_that_compaction_has_emptied_is_read_past():
+    transactional_control = 0x30
+    empty = struct.pack(">qiibIhiqqqhii", 0, 49, 0, 2, 0, transactional_control, 0, 0, 0, 7, 0, -1, 0)
+    builder = MemoryRecordsBuilder(magic=2, compression_type=0, batch_size=1000)
+    builder.append(0, b"key", b"value")
+    builder.close()
+
+    def read(kind):
+        fetched = MemoryRecords(empty + struct.pack(">q", 1) + bytes(builder.buffer())[8:])
+        options = {"check_crcs": False, "isolation_level": IsolationLevel.READ_COMMITTED}
+        return [record.value for record in kind(0, TopicPartition("t", 0), fetched, **options).take()]
+
+    assert read(mending.past_empty_markers(Fetcher.PartitionRecords)) == [b"value"]
+    with pytest.raises(RuntimeError):  # When this fails, the mending can go.
+        read(Fetcher.PartitionRecords)
+
+
+def test_a_broker_that_never_answers_leaves_no_thread_and_the_lag_shows(desk, nobody):
+    chat(desk, 3)
+    before = set(threading.enumerate())
+    with pytest.raises(relay.TopicUnavailable, match=r"not answering for kafka://127\.0\.0\.1"):
+        relay.publish(desk, relay.Topic(nobody, timeout_ms=200), once=True)
+    assert set(threading.enumerate()) <= before
+    assert (status(desk).topic, status(desk).lag) == ("events", 3)
+
+
+@pytest.mark.slow
+def test_wrong_usage_is_named_and_creates_nothing(desk, nobody, tmp_path):
+    assert "no store" in command("relay", "--store", desk, "--topic", nobody, status=2).stderr
+    assert list(tmp_path.iterdir()) == []
+    chat(desk, 1)
+    assert "name the tenant" in command("relay", "--store", desk, "--topic", nobody, "--start-over", status=2).stderr
+    assert "no view 'nope'" in command("consume", "nope", "--store", desk, "--topic", nobody, status=2).stderr
+    assert status(desk) is None
