@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from deedlog.relay import following, publishing
 from tests.relay.topics import Scratch
 from tests.support import kafka
 
@@ -26,8 +27,14 @@ def pytest_collection_modifyitems(items):
 def _own_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("DEEDLOG_KAFKA_")]:
         monkeypatch.delenv(name)
+    monkeypatch.setattr(publishing, "_SURVEY_S", 0.2)
+    monkeypatch.setattr(following, "_NOTE_S", 0.1)
+
+
+@pytest.fixture
+def failed_connections():
     yield
-    gc.collect()  # While that warning is still expected.
+    gc.collect()  # While the warning about their sockets is still expected.
 
 
 @pytest.fixture(scope="package")
@@ -54,7 +61,7 @@ def brokers(_started):
 
 
 @pytest.fixture
-def broker(brokers, _started):
+def broker(brokers, _started, failed_connections):
     """For tests that kill it, read its files or need its TLS port."""
     if _started is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("NOT TESTED: it needs a broker that the tests started")

@@ -15,7 +15,7 @@ from tests.support.processes import command
 
 
 @pytest.fixture
-def nobody():
+def nobody(failed_connections):
     """A port of ours on which nothing listens."""
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))

@@ -6,8 +6,7 @@ from datetime import timedelta
 
 import deedlog
 from deedlog import relay
-from tests.relay.test_publishing import kill_relay
-from tests.relay.topics import EAGER_COMPACTION, Background, chat, links, status, until
+from tests.relay.topics import EAGER_COMPACTION, Background, chat, kill_relay, links, status, until
 from tests.support.processes import command
 from tests.support.world import said
 
@@ -87,7 +86,9 @@ def test_another_history_stops_the_relay_until_it_is_told_to_start_over(desk, br
     refusal = command("relay", "--store", desk, "--topic", topic.url, status=1).stderr
     assert "holds another history" in refusal and "--start-over" in refusal
     assert topic.links() == before and status(desk).is_stopped
-    assert "holds another history" in command("doctor", "--store", desk, status=1).stdout
+    assert (
+        "holds another history" in command("relay", "--status", "--store", desk, "--topic", topic.url, status=1).stdout
+    )
 
     assert topic.publish(desk, "default", start_over=True)["default"].events == 13
     assert (status(desk).is_stopped, status(desk).lag) == (False, 0)

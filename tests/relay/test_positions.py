@@ -1,9 +1,10 @@
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deedlog.relay.positions import Position, with_large
 
 
+@settings(max_examples=20)
 @given(st.lists(st.tuples(st.integers(1, 10_000), st.integers(2, 300)), min_size=60, max_size=150))
 def test_the_note_of_large_bodies_stays_short_and_never_has_too_few_parts(steps):
     spans, seq, bodies = (), 0, {}

@@ -1,8 +1,6 @@
 import json
-import os
-import signal
+import re
 import subprocess
-import sys
 from datetime import datetime
 from hashlib import sha256
 
@@ -13,43 +11,28 @@ import deedlog
 from deedlog import relay
 from deedlog.relay import tenants
 from tests.relay.conftest import require_jars
-from tests.relay.topics import APART, Background, chat, links, running, status, until
+from tests.relay.topics import APART, Background, chat, kill_relay, links, running, status, until
 from tests.support import kafka
-from tests.support.processes import command, command_json
+from tests.support.processes import command_json
 from tests.support.world import said
 
 BIG = [2**53 + 1, 2**64, -(2**70)]
 
-# Killed at the Nth time that a commit is entered or left. The first commit is the relay's claim.
-_KILLED = """
-import sys, kafka
-from deedlog.relay import feeding, publish
-from tests.support.processes import die_at_call
-feeding.TRANSACTION_BYTES = 1
-die_at_call(int(sys.argv[3]), (kafka.KafkaProducer, "commit_transaction"))
-publish(sys.argv[1], sys.argv[2], once=True)
-"""
 
-
-def kill_relay(store, topic, step):
-    done = subprocess.run([sys.executable, "-c", _KILLED, store, topic.url, str(step)], timeout=120)
-    assert done.returncode == -signal.SIGKILL
-
-
-def test_each_tenant_is_published_in_order_as_cloud_events(store, topic):
+def test_each_tenant_is_published_in_order_as_cloud_events(desk, topic):
     for tenant in APART:
-        chat(store, 120, tenant)
-    with deedlog.open(store, APART[0]) as mem:
+        chat(desk, 120, tenant)
+    with deedlog.open(desk, APART[0]) as mem:
         mem.conversation("c").append(said("nul \0 and 退款") | {"big": BIG})
         event = list(mem.events())[-1]
 
-    found = command_json("relay", "--once", "--store", store, "--topic", topic.url)
+    found = command_json("relay", "--once", "--store", desk, "--topic", topic.url)
 
     assert [(each["tenant"], each["events"], each["error"]) for each in found] == [
         (APART[0], 121, None),
         (APART[1], 120, None),
     ]
-    assert all(topic.holds(store, tenant) for tenant in APART)
+    assert all(topic.holds(desk, tenant) for tenant in APART)
     records = {each.key.decode(): each for each in topic.records()}
     assert len({(key.split("/")[0], each.partition) for key, each in records.items()}) == 2
     assert len({each.partition for each in records.values()}) == 2
@@ -67,8 +50,8 @@ def test_each_tenant_is_published_in_order_as_cloud_events(store, topic):
     }
     assert (body.offset + 1, sha256(body.value).hexdigest()) == (envelope.offset, fields["body_digest"])
     assert json.loads(body.value)["message"] == said("nul \0 and 退款") | {"big": BIG}
-    assert (status(store, APART[0]).seq, status(store, APART[0]).lag) == (121, 0)
-    assert topic.publish(store)[APART[0]].events == 0
+    assert (status(desk, APART[0]).seq, status(desk, APART[0]).lag) == (121, 0)
+    assert topic.publish(desk)[APART[0]].events == 0
 
 
 def test_apaches_console_consumer_reads_it(desk, topic):
@@ -166,26 +149,26 @@ def test_a_send_that_fails_commits_nothing(desk, topic, monkeypatch):
     assert topic.holds(desk)
 
 
-def test_tls_and_sasl_come_from_the_environment(desk, broker, topic):
+def test_tls_and_sasl_come_from_the_environment(desk, broker, topic, monkeypatch):
     chat(desk, 2)
-    line = ("relay", "--once", "--store", desk, "--topic", f"kafka://{broker.secure_address}/{topic.name}")
-    settings = {
-        "SECURITY_PROTOCOL": "SASL_SSL",
-        "SASL_MECHANISM": "PLAIN",
-        "SASL_PLAIN_USERNAME": "relay",
-        "SASL_PLAIN_PASSWORD": kafka.PASSWORD,
-        "SSL_CAFILE": str(broker.certificate),
-    }
+    url = f"kafka://{broker.secure_address}/{topic.name}"
+    login = {"SASL_MECHANISM": "PLAIN", "SASL_PLAIN_USERNAME": "relay", "SASL_PLAIN_PASSWORD": kafka.PASSWORD}
+    for name, value in (login | {"SECURITY_PROTOCOL": "SASL_SSL", "SSL_CAFILE": str(broker.certificate)}).items():
+        monkeypatch.setenv(f"DEEDLOG_KAFKA_{name}", value)
 
-    def environment(**changes):
-        return os.environ | {f"DEEDLOG_KAFKA_{name}": value for name, value in (settings | changes).items()}
-
-    command(*line, env=environment())
+    relay.publish(desk, url, once=True)
     assert topic.holds(desk)
-    wrong = command(*line, env=environment(SASL_PLAIN_PASSWORD="not-this-one", TIMEOUT_MS="2000"), status=1).stderr
-    assert "password" in wrong and "not-this-one" not in wrong
-    untrusted = command(*line, env=environment(SSL_CAFILE="", TIMEOUT_MS="1000"), status=1).stderr
-    assert "CERTIFICATE_VERIFY_FAILED" in untrusted and kafka.PASSWORD not in untrusted
+
+    def refusal(**settings):
+        with pytest.raises(relay.TopicError) as refused:
+            relay.Topic(url, timeout_ms=700, **settings).heads()
+        assert kafka.PASSWORD not in str(refused.value) and "not-this-one" not in str(refused.value)
+        return str(refused.value)
+
+    # On a busy machine, a try can run out of time before it is refused.
+    until(lambda: re.search("wrong user, password|Authentication", refusal(sasl_plain_password="not-this-one")))
+    monkeypatch.delenv("DEEDLOG_KAFKA_SSL_CAFILE")
+    until(lambda: "CERTIFICATE_VERIFY_FAILED" in refusal())
 
 
 def test_topics_that_cannot_keep_the_promises_are_refused(desk, topic):

@@ -114,10 +114,10 @@ def test_bodies_that_came_back_from_an_archive_are_taken_from_the_topic(desk, to
 def test_only_the_part_past_the_backup_is_read(desk, topic, tmp_path, monkeypatch):
     monkeypatch.setattr(scanning, "_NEAR_RECORDS", 50)
     topic.create()
-    for _ in range(2):
-        deedlog.backup(desk, tmp_path / "backup") if chat(desk, 400) == 400 else None
-        chat(desk, 300, "neighbour")
-        topic.publish(desk)
+    chat(desk, 400), chat(desk, 300, "neighbour")
+    deedlog.backup(desk, tmp_path / "backup")
+    chat(desk, 400)
+    topic.publish(desk)
     starts, find = [], scanning.offset_before
     monkeypatch.setattr(scanning, "offset_before", lambda *given: starts.append(find(*given)) or starts[-1])
 

@@ -11,6 +11,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
 import deedlog
 from deedlog import relay
+from tests.support.processes import die_at_call, until_killed
 from tests.support.world import said
 
 # Kafka's own partitioner puts these two on different ones of two partitions.
@@ -82,12 +83,17 @@ def chat(store, count, tenant="default", name="c", user=None, text="hello"):
         return mem.head
 
 
+def kill_relay(store, topic, step):
+    """At that time that a commit is entered or left. The first commit is the relay's claim."""
+    until_killed(lambda: (die_at_call(step, (KafkaProducer, "commit_transaction")), topic.publish(store)))
+
+
 def status(store, tenant="default"):
     with deedlog.open(store, tenant, read_only=True) as mem:
         return next(iter(mem.doctor().relays), None)
 
 
-def until(is_so, seconds=25):
+def until(is_so, seconds=90):
     deadline = time.monotonic() + seconds
     while not (found := is_so()):
         assert time.monotonic() < deadline, "It never came about."

@@ -29,7 +29,7 @@ def read(source: str | os.PathLike[str]) -> dict[bytes, Identity]:
     return {each.log_id: each for each in (Identity(bytes.fromhex(secret)) for secret in secrets)}
 
 
-class Keyring:
+class KeyringFile:
     """A file of JSON lines. A secret is never taken out, since a topic may outlast a store that was replaced."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:

@@ -16,7 +16,6 @@ def find(
     """With the digest of the backup's manifest, if there is one."""
     found = manifest.read(folder) if folder else None
     backups = {name: Artifact(folder, name, each) for name, each in found.tenants.items()} if folder and found else {}
-    identities = {} if secrets is None else keyring.read(secrets)
     relayed = topic.heads() if topic else {}
     names = list({**backups, **relayed})
     if not names:
@@ -24,8 +23,9 @@ def find(
     if tenant is not None and tenant not in names:
         what = "backup" if topic is None else "backup, with the topic," if folder else "topic"
         raise NotFound(f"The {what} has no tenant {tenant!r:.80}. It has: {', '.join(sorted(names)[:20])}.")
-    origins = []
-    for name in names if tenant is None else [tenant]:
+    origins, names = [], names if tenant is None else [tenant]
+    identities = keyring.read(secrets) if secrets is not None and set(names) - backups.keys() else {}
+    for name in names:
         backup, at = backups.get(name), relayed.get(name)
         identity = backup.identity if backup else identities.get(relayed[name].log_id)
         if identity is None:

@@ -11,6 +11,7 @@ import typer
 
 from deedlog.cli import options, output
 from deedlog.events.errors import InvalidInput
+from deedlog.memory.doctor import relay_warnings
 
 Topic = Annotated[str, typer.Option("--topic", envvar="DEEDLOG_TOPIC", metavar="URL", help="kafka://HOST:PORT/NAME")]
 Once = Annotated[bool, typer.Option("--once", help="Catch up and end, instead of following.")]
@@ -23,6 +24,7 @@ def relay(
     start_over: Annotated[
         bool, typer.Option("--start-over", help="If the topic holds another history of --tenant, replace it.")
     ] = False,
+    status: Annotated[bool, typer.Option("--status", help="Only show the lag. It fails if that is old.")] = False,
     retire: Annotated[bool, typer.Option("--retire", help="Only tell the store that the topic is deleted.")] = False,
     store: options.Store = options.STORE,
     tenant: options.AnyTenant = None,
@@ -31,9 +33,11 @@ def relay(
     """Publish the log to a Kafka topic, each event once and in order. TLS and SASL come from DEEDLOG_KAFKA_*."""
     from deedlog import relay as kafka
 
+    if status + retire + (once or start_over) > 1:
+        raise InvalidInput("--status and --retire publish nothing, and each goes alone. Nothing was written.")
+    if status:
+        raise typer.Exit(not _say_status(store, topic, tenant, json))
     if retire:
-        if once or start_over:
-            raise InvalidInput("--retire takes no --once or --start-over. Nothing was written.")
         names = kafka.retire(store, topic, tenant)
         words = f"Retired {topic} for {output.plural(len(names), 'tenant')}. Kafka itself was not touched."
         output.say_json({"retired": names}) if json else output.say(words)
@@ -73,6 +77,20 @@ def consume(
             store, topic, views, views=own, group=group, once=once, stop=_on_signal(), report=output.complain
         )
     _finish(results, "folded", json)
+
+
+def _say_status(store: str, topic: str, tenant: str | None, json: bool) -> bool:
+    from deedlog.relay.publishing import statuses
+
+    found = statuses(store, topic, tenant)
+    warnings = [f"{name}: {warning}" for name, each in found.items() for warning in relay_warnings([each])]
+    if json:
+        output.say_json({"ok": not warnings, "tenants": found, "warnings": warnings})
+    else:
+        rows = ((name, f"{at.seq:,}", f"{at.lag:,}", f"{at.delay_seconds:,.0f} s") for name, at in found.items())
+        output.say_table(("tenant", "reached", "lag", "delay"), rows)
+        output.say(*(f"Warning: {warning}" for warning in warnings))
+    return not warnings
 
 
 def _say_if_watched(doing: str) -> None:

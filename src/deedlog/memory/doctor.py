@@ -97,7 +97,7 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
         each.detail for each in outside if each.ok is False and each.detail not in (search.degraded, *warnings)
     ]
     relayed = relays(parts)
-    warnings += _of_relays(relayed)
+    warnings += relay_warnings(relayed)
     return Diagnosis(
         relays=relayed,
         held_effects=held,
@@ -136,7 +136,7 @@ def relays(parts: Parts) -> list[RelayStatus]:
     return found
 
 
-def _of_relays(found: list[RelayStatus]) -> Iterator[str]:
+def relay_warnings(found: list[RelayStatus]) -> Iterator[str]:
     for each in found:
         if each.is_stopped:
             yield f"The topic {each.topic} holds another history than this log. `deedlog relay` says how to go on."

@@ -45,7 +45,7 @@ def restore(
         raise InvalidInput("A restore takes one topic, alone or after a backup. Nothing was written.")
     folder, topic = (None, source) if isinstance(source, Relayed) else (backup_folder(source, os.fspath(store)), topic)
     at = at if at is None or isinstance(at, datetime) else check_count(at, "An offset")
-    found, digest = origins.find(folder, topic, keyring if topic else None, tenant)
+    found, digest = origins.find(folder, topic, keyring, tenant)
     if isinstance(at, int) and len(found) > 1:
         raise InvalidInput("Each tenant has its own sequence numbers. Nothing was written; name one, or give a time.")
     jobs = [Restoration(each, digest, store, replace, witness, list(archives), clock) for each in found]

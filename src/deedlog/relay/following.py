@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from deedlog.backups.keyring import Keyring
+from deedlog.backups.keyring import KeyringFile
 from deedlog.events.envelope import Head
 from deedlog.events.errors import CorruptLog, NewerFormat, NotAStore, StoreError, TopicError
 from deedlog.relay import feeding
@@ -28,7 +28,7 @@ class Follower:
         name: str,
         tenants: Tenants,
         address: Address,
-        keyring: Keyring | None,
+        keyring: KeyringFile | None,
         report: Callable[[str], None],
         may_start_over: bool,
     ) -> None:

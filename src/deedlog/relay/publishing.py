@@ -9,9 +9,10 @@ from contextlib import closing
 
 from msgspec import Struct
 
-from deedlog.backups.keyring import Keyring
+from deedlog.backups.keyring import KeyringFile
 from deedlog.events.errors import InvalidInput, NotFound, StoreUnavailable, TopicUnavailable, stopped_partway
 from deedlog.evidence.files import FilePath
+from deedlog.memory.doctor import RelayStatus, relays
 from deedlog.relay import clients, feeding, sender
 from deedlog.relay.address import Address
 from deedlog.relay.following import Follower
@@ -61,7 +62,7 @@ def publish(
     if start_over and tenant is None:
         raise InvalidInput("Starting over removes a history from the topic, so name the tenant. Nothing was written.")
     with closing(Tenants(store, tenant)) as tenants:
-        ring = None if keyring is None else Keyring(keyring)
+        ring = None if keyring is None else KeyringFile(keyring)
         relay = _Relay(address, tenants, lambda name: Follower(name, tenants, address, ring, report, start_over), once)
         relay.run(stop or threading.Event(), report)
     return [Published(tenant=f.name, events=f.events, seq=f.seq, error=f.error) for f in relay.followers.values()]
@@ -78,6 +79,16 @@ def retire(store: Location, topic: Topic | str, tenant: str | None = None) -> li
     if not retired:
         raise NotFound(f"The store knows of no relay to a topic {name}. Nothing was written.")
     return retired
+
+
+def statuses(store: Location, topic: Topic | str, tenant: str | None = None) -> dict[str, RelayStatus]:
+    """By tenant, from the store alone. Tenants that no relay has met yet are left out."""
+    name = address_of(topic).name
+    with closing(Tenants(store, tenant, mode="read")) as tenants:
+        found = {each: at for each in tenants.heads() for at in relays(tenants.parts(each)) if at.topic == name}
+    if not found:
+        raise NotFound(f"The store knows of no relay to a topic {name}.")
+    return found
 
 
 class _Relay:

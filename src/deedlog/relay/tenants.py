@@ -11,15 +11,23 @@ from deedlog.projections.projection import Projection
 from deedlog.replay.views import BUILT_IN
 from deedlog.stores import opening as stores
 from deedlog.stores.opening import IN_MEMORY, Location
+from deedlog.stores.store import Mode
 
 _MOST_OPEN = 16
 
 
 class Tenants:
-    def __init__(self, store: Location, only: str | None = None, projections: Sequence[Projection] = BUILT_IN) -> None:
+    def __init__(
+        self,
+        store: Location,
+        only: str | None = None,
+        projections: Sequence[Projection] = BUILT_IN,
+        mode: Mode = "write",
+    ) -> None:
         if store == IN_MEMORY:
             raise InvalidInput("Kafka works with a folder or a postgresql:// URL, not ':memory:'. Nothing was written.")
         self._store, self._only, self._projections = store, only and check_tenant(only), projections
+        self._mode = mode
         self.open: dict[str, Parts] = {}  # The one that was used last comes last.
         if only is not None:
             self.parts(only)
@@ -33,7 +41,7 @@ class Tenants:
         if (parts := self.open.pop(name, None)) is None:
             if len(self.open) >= _MOST_OPEN:
                 self.release(next(iter(self.open)))
-            store = stores.open_store(self._store, name, "write")
+            store = stores.open_store(self._store, name, self._mode)
             parts = opening.assemble(store, may_write=False, projections=self._projections)
         self.open[name] = parts
         return parts
