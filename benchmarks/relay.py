@@ -23,7 +23,7 @@ _MOST_MEGABYTES = 300
 
 def run(settings: Settings) -> Iterator[Result]:
     small, large, keyring = settings.folder / "small", settings.folder / "large", settings.folder / "keyring"
-    events = max(settings.large // 10, 1000)
+    events = max(settings.large // 20, 1000)
     _fill(small, events)
     with Broker(settings.folder, java_options=()) as broker:
         topics = (f"kafka://{broker.address}/bench-{number}" for number in itertools.count())

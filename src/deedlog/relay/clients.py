@@ -39,6 +39,10 @@ def translating(address: Address) -> Iterator[None]:
         )  # fmt: skip
         if isinstance(error, lasting) or "AuthorizationFailed" in cause:
             raise TopicError(f"Kafka refuses the work on {address.url} ({cause}).") from None
+        if re.search("ProducerFenced|InvalidProducerEpoch", cause):
+            raise TopicUnavailable(
+                f"Kafka has ended this relay's turn on {address.url}: another has started, or an outage was long."
+            ) from None
         raise unavailable(address, cause) from None
 
 
