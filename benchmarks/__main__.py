@@ -15,6 +15,7 @@ from benchmarks import (
     recovery,
     relay,
     scale,
+    service,
     startup,
 )
 from benchmarks.measuring import Benchmark, Settings
@@ -24,6 +25,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "conversations": conversations.run,
     "postgres": postgres.run,
     "scale": scale.run,
+    "service": service.run,
+    "console": service.run_console,
     "startup": startup.run,
     "imports": imports.run,
     "langgraph": langgraph.run,

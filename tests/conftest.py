@@ -34,6 +34,8 @@ def _own_environment(monkeypatch, tmp_path):
         "ARCHIVE_TIMEOUT",
         "TOPIC",
         "KEYRING",
+        "TOKEN",
+        "BACKUPS",
     ):
         monkeypatch.delenv(f"DEEDLOG_{name}", raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
