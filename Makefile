@@ -12,11 +12,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 quick: $(VENV)/.installed-dev
-<<<<<<< HEAD
-	$(BIN)/pytest --numprocesses 2 -m "not slow and not postgres and not s3 and not kafka"
-=======
-	$(BIN)/pytest --numprocesses 2 -m "not slow and not postgres and not s3 and not browser"
->>>>>>> main
+	$(BIN)/pytest --numprocesses 2 -m "not slow and not postgres and not s3 and not browser and not kafka"
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

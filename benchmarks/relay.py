@@ -15,10 +15,12 @@ from deedlog.relay import provisioning, records
 from deedlog.relay.topic import address_of
 from deedlog.replay import carrying
 from deedlog.stores.opening import open_store
+from tests.support import postgres
 from tests.support.kafka import Broker
 
 _MOST_ROUNDS = 7
 _MOST_MEGABYTES = 300
+_TENANTS = 100
 
 
 def run(settings: Settings) -> Iterator[Result]:
@@ -51,6 +53,30 @@ def run(settings: Settings) -> Iterator[Result]:
         yield Result(
             "That topic on the broker's disk", f"{size / settings.large:,.0f} bytes an event", "", "", "", None
         )
+        yield _many_tenants(next(topics))
+
+
+def _many_tenants(url: str) -> Result:
+    """Far more than the relay keeps open, so each costs a new connection."""
+    with postgres.Server() as server:
+        for number in range(_TENANTS):
+            with deedlog.open(server.url, f"t{number}") as mem:
+                mem.conversation("c").extend([MESSAGE] * 10)
+        relay.publish(server.url, url, once=True)
+        for number in range(_TENANTS):
+            with deedlog.open(server.url, f"t{number}") as mem:
+                mem.conversation("c").extend([MESSAGE] * 10)
+        start = time.perf_counter()
+        relay.publish(server.url, url, once=True)
+        each_ms = (time.perf_counter() - start) / _TENANTS * 1000
+    return Result(
+        f"Relay 10 new events for each of {_TENANTS} tenants on PostgreSQL",
+        f"{each_ms:.0f} ms a tenant",
+        "",
+        "",
+        "",
+        None,
+    )
 
 
 def _fill(store: Path, events: int) -> None:

@@ -24,7 +24,7 @@ from deedlog.stores.opening import Location
 
 Report = Callable[[str], None]
 
-_IDLE_S = 0.05
+_LEAST_IDLE_S, _MOST_IDLE_S = 0.02, 0.25
 _SURVEY_S = 2.0
 _RECONNECT_S = 1.0
 _logger = logging.getLogger("deedlog")
@@ -120,14 +120,18 @@ class _Relay:
         for follower in self.followers.values():
             follower.resume(connected)
         connected.close_old_segments()
+        idle_s = _LEAST_IDLE_S
         while not stop.is_set():
             if not self._once and time.monotonic() - self._surveyed_at > _SURVEY_S:
                 self._survey()
                 connected.close_old_segments()
             if all(each.is_stopped or (self._once and not each.is_due()) for each in self.followers.values()):
                 break
-            if not self._round(connected):
-                stop.wait(_IDLE_S)
+            if self._round(connected):
+                idle_s = _LEAST_IDLE_S
+            else:
+                stop.wait(idle_s)
+                idle_s = min(idle_s * 1.5, _MOST_IDLE_S)
         for follower in self.followers.values():
             follower.note(at_once=True)
 
