@@ -32,6 +32,8 @@ def _own_environment(monkeypatch, tmp_path):
         "USER",
         "SIGNING_KEY",
         "ARCHIVE_TIMEOUT",
+        "TOPIC",
+        "KEYRING",
         "TOKEN",
         "BACKUPS",
     ):
