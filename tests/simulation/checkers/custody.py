@@ -1,0 +1,128 @@
+"""Promises 6 and 7: what may leave the log, and what must leave every file."""
+
+from tests.simulation.checkers import formats
+from tests.simulation.checkers.violation import require
+
+
+def check_log(book, new):
+    log = book.log
+    absent = {row.seq for row in log.rows if row.body is None}
+    require(absent <= log.erased | log.purged, 6, f"The bodies {absent - log.erased - log.purged} left without proof.")
+    require(log.erased <= absent, 7, f"The bodies {log.erased - absent} were erased, and are there.")
+    for row in new:
+        if row.type == "erasure.requested":
+            _note_request(book, row)
+        elif row.type == "erasure.applied":
+            _check_taken(book, row)
+        elif row.type == "archive.purged":
+            _check_holds(book, row)
+    book.forgotten = _forgotten(book)
+
+
+def requested(log):
+    return {log.fields(row)["erasure"] for row in log.of_type("erasure.requested")}
+
+
+def completed(log):
+    return {log.fields(row)["erasure"] for row in log.of_type("erasure.completed")}
+
+
+def subjects_of(log, row):
+    fields = log.fields(row)
+    named = (scope for scope in ("user", "conversation") if fields.get(scope))
+    digests = {(scope, formats.stream_id(log.secret, scope, fields[scope]).hex()) for scope in named}
+    return digests | {("event", row.body_digest.hex())}
+
+
+def _about(log, request):
+    return log.fields(request)["scope"], log.fields(request).get("subject", "")
+
+
+def _note_request(book, request):
+    log, about = book.log, _about(book.log, request)
+    require(about in book.asked_to_forget or about[0] == "archive", 6, f"Nobody asked for erasure {request.seq}.")
+    # One that a restore has learnt again keeps the scope that it had when it was asked for.
+    if (name := log.fields(request)["erasure"]) not in book.scopes:
+        book.scopes[name] = {row.body_digest for row in log.rows[: request.seq] if about in subjects_of(log, row)}
+
+
+def _check_taken(book, applied):
+    """An erasure takes no message but those that it was asked to."""
+    log = book.log
+    requests = [row for row in log.of_type("erasure.requested") if row.seq < applied.seq]
+    for row in (log.rows[seq - 1] for seq in formats.seqs_in(log.fields(applied)["ranges"])):
+        if row.type == "message.added" and log.fields(row):
+            wanted = {*subjects_of(log, row), ("archive", "")}
+            is_asked = any(_about(log, each) in wanted and each.seq > row.seq for each in requests)
+            require(is_asked, 6, f"Event {row.seq} was erased, and nobody had asked for that.")
+
+
+def _check_holds(book, purge):
+    log, held = book.log, set()
+    if log.rows[purge.seq - 2].epoch == purge.epoch and not book.rewinds:
+        for row in log.of_type("hold.placed", "hold.lifted"):
+            if row.seq < purge.seq and row.seq not in log.erased:
+                (held.add if row.type == "hold.placed" else held.discard)(log.fields(row)["conversation"])
+    protected = {row.seq for chat in held for row in log.messages(chat)}
+    taken = protected & formats.seqs_in(log.fields(purge)["ranges"])
+    require(not taken, 6, f"The events {taken} were purged under a hold.")
+
+
+def _forgotten(book):
+    log = book.log
+    taken = {digest for name in completed(log) for digest in book.scopes[name]}
+    words = {word for digest in taken for word in formats.own_words_in(log.bodies.get(digest, b""))}
+    # Only a message is forgotten alone. Its user stays, as does one for whom work was still in flight.
+    users = {word for word in words if book.user_of.get(word) == word}
+    for digest, body in log.bodies.items() if users else ():
+        if digest not in taken:
+            users -= (staying := formats.words_in(body) & users)
+            words -= staying
+    asked = {user for user in users if ("user", formats.stream_id(log.secret, "user", user).hex()) in _finished(book)}
+    return words - (users - asked)
+
+
+def _finished(book):
+    log, done = book.log, completed(book.log)
+    return {_about(log, row) for row in log.of_type("erasure.requested") if log.fields(row)["erasure"] in done}
+
+
+def archives_of(root, book):
+    """The bytes of every file that the tenant's log may have put into an archive."""
+    folder = formats.keyed(book.log.secret, b"log\0")[:16].hex()
+    return {path: path.read_bytes() for path in sorted(root.glob(f"archives/*/{folder}/*"))}
+
+
+def check_copies(book, archives):
+    log = book.log
+    objects = (data for path, data in archives.items() if path.suffix == ".jsonl")
+    safe = log.ever_erased.union(*map(formats.archived_digests, objects))
+    lost = sorted(seq for seq in log.purged if log.rows[seq - 1].body_digest not in safe)
+    require(not lost, 6, f"The bodies {lost} were purged, and no archive holds them.")
+
+
+def check_forgotten(simulation, book, archives):
+    if not book.forgotten:
+        return
+    for name, data in simulation.site.contents(book.tenant):
+        check_lacks(book.forgotten, name, data)
+    words, named = book.forgotten, None
+    if book.rewinds:
+        # The receipt names as beyond reach what was archived from a part of the log that was lost.
+        log = book.log
+        named = {log.fields(row)["name"].split(".")[0] for row in log.of_type("archive.requested", "archive.confirmed")}
+        here = b" ".join(log.bodies.get(row.body_digest, b"") for row in log.rows)
+        words = {word for word in words & formats.words_in(here) if book.user_of.get(word) != word}
+    for path, data in archives.items():
+        if named is None or f"{path.parent.name}/{path.name.split('.')[0]}" in named:
+            check_lacks(words, f"the archive object {path.name}", data)
+
+
+def check_lacks(forgotten, place, data):
+    found = forgotten & formats.words_in(data)
+    require(not found, 7, f"{sorted(found)} was forgotten, and is in {place}.")
+
+
+def check_inherited(book):
+    missing = book.owed_erasures - requested(book.log)
+    require(not missing, 7, f"Going back in time has undone the erasures {sorted(missing)}.")

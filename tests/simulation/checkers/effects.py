@@ -1,0 +1,98 @@
+"""Promises 4 and 5, judged by the provider's own payments."""
+
+from datetime import datetime
+
+from tests.simulation.checkers.violation import require
+
+
+def check_call(step, key, arguments):
+    """At the moment when the effect's function is entered."""
+    require(step.operation.name == "call", 5, f"{step.operation.name} performed {key}.")
+    book, log = step.book, step.log
+    require(key == book.outside_key(arguments["order"]), 8, f"{book.tenant} sent the key {key!r}.")
+    rows = log.stream("effect", f"order-{arguments['order']}")
+    starts = [row for row in rows if row.type == "attempt.started"]
+    require(starts and starts[-1].seq > step.head_before, 4, f"{key} is performed with no attempt on disk.")
+    if not step.simulation.plan.needs_approval:
+        return
+    asked, granted = {}, {}
+    for row in (row for row in rows if row.seq < starts[-1].seq):
+        fields = log.fields(row)
+        if row.type == "approval.requested":
+            asked[approval_id(row)] = fields
+        elif row.type == "approval.granted" and fields["approval_id"] in book.approved:
+            granted[fields["approval_id"]] = asked[fields["approval_id"]]
+        elif row.type in ("approval.denied", "approval.expired"):
+            granted.pop(fields["approval_id"], None)
+    fitting = [fields for fields in granted.values() if fields["arguments"] == arguments]
+    require(fitting, 4, f"{key} is performed with {arguments}, for which no approval stands.")
+    if (expiry := fitting[-1].get("expires_at")) and len(starts) == 1 and not step.others:
+        require(step.began_at <= datetime.fromisoformat(expiry), 4, f"{key} is performed after its approval expired.")
+
+
+def approval_id(row):
+    return f"ap-{row.seq}-{row.body_digest[:5].hex()}"
+
+
+def check_repeat(simulation, first, second, settle_s):
+    """A second payment is allowed only where docs/guarantees.md says that it can happen."""
+    if (reason := excuse(simulation, first, second, settle_s)) is not None:
+        simulation.outcomes["paid twice", reason] += 1
+    require(reason, 4, f"{first.key} was paid twice.")
+
+
+def excuse(simulation, first, second, settle_s):
+    plan = simulation.plan
+    if any(first.key in book.unprotected for book in simulation.books.values()):
+        return "a rollback that nothing could tell of"
+    jumps = simulation.clock.jumps[first.jumps_before :]
+    if plan.has_lookup and any(jump > 0 for jump in jumps) and second.call_began_s < first.shows_s:
+        return "the clock jumped over settle"
+    if plan.honours_keys and any(jump < 0 for jump in jumps):
+        return "the clock went back within a key's lifetime"
+    if plan.honours_keys and second.lands_s - second.call_began_s > settle_s:
+        return "a retry under an honoured key took longer than settle"
+    return None
+
+
+def check_log(simulation, book, new):
+    for row in new:
+        fields = book.log.fields(row)
+        if row.type in ("attempt.succeeded", "receipt.found") and fields:
+            key = book.outside_key(fields["key"].removeprefix("order-"))
+            results = [payment.result for payment in simulation.bank.paid(key)]
+            require(fields.get("result") in results, 4, f"Event {row.seq} records a payment that was not made.")
+
+
+def check_result(step, key, arguments, result):
+    payments = step.simulation.bank.paid(key)
+    require(result in [each.result for each in payments], 4, f"The call of {key} gave {result}, which was not paid.")
+    is_same = result == {"key": key, **arguments}
+    require(is_same or key in step.book.unprotected, 4, f"{key} was called with {arguments}, and gave {result}.")
+
+
+def check_not_performed(step, key):
+    """Only a key that certainly moved no money may be said not to have."""
+    bank = step.simulation.bank
+    is_certain = not bank.paid(key) and not bank.is_on_its_way(key)
+    is_excused = key in step.book.unprotected or step.simulation.clock.jumps or step.book.rewinds
+    require(is_certain or is_excused, 4, f"{key} is said not to have been performed, and was.")
+
+
+def in_doubt(log):
+    """The keys with an attempt that has neither ended for certain nor been settled, each with its newest attempt."""
+    doubts, newest, done = {}, {}, set()
+    for row in log.rows:
+        if row.type.startswith(("attempt.", "receipt.", "effect.")) and row.seq not in log.erased:
+            fields = log.fields(row)
+            open_attempts = doubts.setdefault(key := fields["key"], set())
+            if row.type == "attempt.started":
+                open_attempts.add(fields["attempt"])
+                newest[key] = fields["attempt"]
+            elif row.type == "attempt.failed":
+                open_attempts.discard(fields["attempt"])
+            elif row.type in ("attempt.succeeded", "receipt.found") or fields.get("performed"):
+                done.add(key)
+            elif row.type == "effect.settled":
+                open_attempts.clear()
+    return {key: newest[key] for key, attempts in doubts.items() if attempts and key not in done}

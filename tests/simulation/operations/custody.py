@@ -1,0 +1,97 @@
+"""Archiving, holding and forgetting."""
+
+from datetime import timedelta
+
+import deedlog
+from tests.simulation.checkers import custody, formats
+from tests.simulation.checkers.violation import require
+from tests.simulation.operations.operation import choose_message, has_messages, operation
+from tests.simulation.world.ports import flipped
+
+_RIVALS = ("forget", "archive", "hold", "unarchive", "finish_erasures")
+
+
+@operation(
+    "custody",
+    promise=6,
+    weight=4,
+    points=20,
+    fragility=1.6,
+    is_staple=True,
+    is_possible=has_messages,
+    rivals=_RIVALS,
+)
+def archive(step):
+    rng, target = step.rng, step.rng.choice(("cold", "cold", "cold", "colder"))
+    choose_message(step)
+    how = {"conversation": step.chat if rng.random() < 0.3 else None, "purge": rng.random() < 0.65}
+    step.say(target, how)
+    step.mem.archive(step.simulation.root / "archives" / target, older_than=timedelta(0), **how)
+
+
+@operation("custody", promise=6, is_possible=lambda book: book.log.purged, rivals=_RIVALS, fragility=1.6)
+def unarchive(step):
+    step.mem.unarchive()
+    step.look()
+    require(step.others or not step.log.purged, 6, f"The bodies {step.log.purged} were not brought back.")
+
+
+@operation("custody", promise=6, is_possible=has_messages)
+def hold(step):
+    choose_message(step)
+    verb = step.rng.choice(("hold", "hold", "lift_hold"))
+    step.say(verb, step.chat)
+    getattr(step.mem, verb)(step.chat, by="counsel")
+
+
+@operation("custody", is_possible=lambda book: book.log.of_type("archive.confirmed"), stops_workers=True)
+def rot(step):
+    """Only of an object that is not yet the only copy of anything."""
+    for path, data in custody.archives_of(step.simulation.root, step.book).items():
+        digests = formats.archived_digests(data)
+        if digests and not digests & step.log.ever_purged:
+            step.say(path.name)
+            step.book.rotten = True
+            with step.simulation.faults.paused():
+                path.write_bytes(flipped(data)) if step.rng.random() < 0.7 else path.unlink()
+            return
+
+
+@operation(
+    "custody",
+    promise=7,
+    weight=3,
+    points=24,
+    fragility=1.6,
+    is_staple=True,
+    is_possible=has_messages,
+    rivals=(*_RIVALS, "summarize", "append", "recall", "look_at_views"),
+)
+def forget(step):
+    book, row = step.book, choose_message(step)
+    scope = step.rng.choice(("event", "event", "event", "conversation", "user"))
+    name = {"event": row.seq, "conversation": step.chat, "user": book.owners[step.chat]}[scope]
+    subject = row.body_digest if scope == "event" else formats.stream_id(step.log.secret, scope, name)
+    book.asked_to_forget.add((scope, subject.hex()))
+    if scope == "user":
+        book.retire(name)
+    step.say(scope, name)
+    receipt = step.mem.forget(**{"seq" if scope == "event" else scope: name})
+    step.look()
+    require(receipt.complete and receipt.id in custody.completed(step.log), 7, "The erasure is not complete.")
+    require(receipt.beyond_reach, 7, "The receipt names nothing as beyond reach, not even older backups.")
+    book.owed_erasures.add(receipt.id)
+
+
+def has_unfinished_erasure(book):
+    return bool(custody.requested(book.log) - custody.completed(book.log))
+
+
+@operation(
+    "custody", promise=7, weight=4, points=20, is_staple=True, is_possible=has_unfinished_erasure, rivals=_RIVALS
+)
+def finish_erasures(step):
+    asked = custody.requested(step.log)
+    step.mem.finish_erasures()
+    step.look()
+    require(asked <= custody.completed(step.log), 7, "An erasure is still unfinished.")

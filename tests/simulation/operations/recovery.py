@@ -1,0 +1,140 @@
+"""Backups, copies, restores, and rollbacks behind deedlog's back."""
+
+import shutil
+from functools import partial
+
+import deedlog
+from tests.simulation.checkers import custody, formats
+from tests.simulation.checkers.promises import check_isolation
+from tests.simulation.checkers.violation import require
+from tests.simulation.operations.operation import has_events, operation
+from tests.simulation.world import sites
+
+_RIVALS = ("forget", "archive", "unarchive", "append")
+
+
+@operation(
+    "recovery", promise=1, weight=3, points=10, fragility=1.6, is_staple=True, is_possible=has_events, rivals=_RIVALS
+)
+def backup(step):
+    book, forgotten = step.book, step.book.forgotten
+    # A folder of another history is refused, so those are left to be restored from.
+    usable = [each for each in book.backups if each.name.startswith(f"{book.rewinds}-") and not step.outer]
+    new = step.simulation.root / "backups" / book.tenant / f"{book.rewinds}-{len(book.backups)}"
+    folder = step.rng.choice([*usable, new])
+    book.backups += [new] * (folder is new)
+    earlier = formats.backed_up_rows(folder, book.tenant) or []
+    step.say(folder.name)
+    step.afterwards.append(lambda: _check_backup(step, folder, len(earlier)))
+    head = step.mem.backup(folder, full=step.rng.random() < 0.2).head
+    require(head >= step.head_before, 1, f"The backup ends at {head}, before events that were there.")
+    step.look()
+    _check_backup(step, folder, head)
+    for part in folder.glob("*.zst"):
+        data = b" ".join(row.body or b"" for row in formats.rows_of_part(part))
+        custody.check_lacks(forgotten, "a backup that was made afterwards", data)
+        check_isolation(book, "A backup", data)
+
+
+def _check_backup(step, folder, head):
+    """Whatever happened, the folder holds the earlier backup or the new one."""
+    step.look()
+    rows = formats.backed_up_rows(folder, step.book.tenant) or []
+    require(head <= len(rows) == step.log.shared_with(rows), 1, f"The backup is not the log up to {head}.")
+
+
+@operation("recovery", promise=1, weight=0.7, points=8, is_possible=has_events, rivals=_RIVALS)
+def copy(step):
+    book, simulation, forgotten = step.book, step.simulation, step.book.forgotten
+    target = sites.Folder(simulation.root / "copies" / f"{book.rewinds}-{len(simulation.stack)}")
+    deedlog.copy(simulation.site.location, target.location, book.tenant)
+    step.look()
+    rows = target.read(book.tenant)[1]
+    target.close()
+    require(step.head_before <= len(rows) == step.log.shared_with(rows), 1, "The copy is not the log.")
+    for name, data in target.contents(book.tenant):
+        custody.check_lacks(forgotten, f"{name} of a copy that was made afterwards", data)
+
+
+def _restorable(book):
+    return [each for each in book.backups if (each / "manifest.json").exists()]
+
+
+@operation(
+    "recovery",
+    promise=1,
+    weight=2.5,
+    points=24,
+    fragility=1.6,
+    is_staple=True,
+    is_possible=_restorable,
+    stops_workers=True,
+    may_yield=False,
+)
+def restore(step):
+    simulation, book, rng = step.simulation, step.book, step.rng
+    folder = rng.choice(_restorable(book))
+    rows = formats.backed_up_rows(folder, book.tenant)
+    at = rng.randint(0, len(rows)) if rng.random() < 0.4 else None
+    kept = [row for row in rows[:at] if any(each.ends_batch for each in rows[row.seq - 1 : at])]
+    is_lost = simulation.site.is_folder and rng.random() < 0.4
+    step.say(folder.name, at, "the store is lost" * is_lost)
+    step.stop_workers()
+    how = {"at": at, "replace": True, "witness": simulation.witness, "clock": simulation.clock}
+    work = partial(deedlog.restore, folder, simulation.site.location, book.tenant, **how)
+    answers = []
+    if is_lost:
+        simulation.site.lose(book.tenant)
+    step.afterwards.append(lambda: _take_in_restore(step, kept, work if is_lost else None, answers))
+    answers += work()
+
+
+def _take_in_restore(step, kept, again, answers):
+    """A restore that was cut off leaves the old log or the new. With no old one, the operator tries again."""
+    simulation, book, log = step.simulation, step.book, step.log
+    if again and not simulation.site.read(book.tenant)[1]:
+        again()
+    rows = list(map(formats.Row._make, simulation.site.read(book.tenant)[1]))
+    if not answers and not again and log.shared_with(rows) == len(rows) == len(log.rows):
+        return
+    is_kept = [row.link for row in rows[: len(kept)]] == [row.link for row in kept]
+    require(is_kept and len(rows) > len(kept), 1, f"The restored log is not the backup up to {len(kept)}.")
+    start = rows[len(kept)]
+    require(start.type == "store.restored", 2, f"The restore is not recorded after event {len(kept)}.")
+    require(start.epoch > (log.rows[-1] if not again else kept[-1] if kept else start._replace(epoch=1)).epoch, 2, "The restore began no new epoch.")
+    log.go_back_to(log.shared_with(rows))
+    book.note_rewind()
+    if again and not simulation.witness:
+        require(not any(each.knows_erasures for each in answers), 9, "The restore claims to know of later erasures.")
+        book.owed_erasures = set()
+    step.look()
+    custody.check_inherited(book)
+
+
+@operation("recovery", promise=2, weight=2.5, is_possible=has_events, stops_workers=True, needs_folder=True)
+def roll_back(step):
+    """Takes a copy of the whole folder, or puts one back, as `cp` would."""
+    simulation, store = step.simulation, step.simulation.site.location
+    step.stop_workers()
+    with simulation.faults.paused():
+        if not simulation.snapshots or step.rng.random() < 0.3:
+            for tenant in simulation.books:
+                deedlog.open(store, tenant, clock=simulation.clock).close()
+            simulation.snapshots.append(simulation.root / f"snapshot-{len(simulation.snapshots)}")
+            shutil.copytree(store, simulation.snapshots[-1])
+            step.say("copied")
+            return
+        shutil.rmtree(store)
+        shutil.copytree(chosen := step.rng.choice(simulation.snapshots), store)
+        step.say("put back", chosen.name)
+    simulation.faults.hits["store", "rolled back"] += 1
+    for book in simulation.books.values():
+        book.log.go_back_to(book.log.shared_with(simulation.site.read(book.tenant)[1]))
+        book.note_rewind()
+        if not simulation.witness:
+            book.owed_erasures = set()
+            book.unprotected |= {each.key for each in simulation.bank.requests if not _can_be_found(simulation, each)}
+
+
+def _can_be_found(simulation, request):
+    return simulation.plan.has_lookup and request.shows_s <= simulation.clock.true_s

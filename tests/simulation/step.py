@@ -1,0 +1,88 @@
+"""One operation by one worker, with the dice that decide its faults."""
+
+import random
+from collections import Counter
+
+import deedlog
+
+
+class Step:
+    def __init__(self, simulation, name, operation, worker, book, outer=None):
+        self.simulation, self.id, self.operation, self.worker, self.book = simulation, name, operation, worker, book
+        self.rng, self.log = random.Random(f"step {name}"), book.log
+        self.began_s, self.jumps_before = simulation.clock.true_s, len(simulation.clock.jumps)
+        self.began_at, self.head_before = simulation.clock(), len(book.log.rows)
+        self.fault_rate = self.interleaving_rate = 0
+        self.faults, self.passed, self.others, self.cuts_power = [], Counter(), 0, False
+        self.outer, self.has_worked = outer, False
+        # Rivals go for the same conversation and order, or they would seldom meet.
+        is_rival = outer and outer.book is book and self.rng.random() < 0.7
+        self.chat = outer.chat if is_rival and outer.chat in book.owners else book.pick_chat(self.rng)
+        self.order = outer.order if is_rival else self.rng.choice((0, 0, 1, 2)) + book.first_order
+        self.afterwards = []
+
+    @property
+    def mem(self):
+        return self.worker.memory(self.book.tenant)
+
+    @property
+    def is_undisturbed(self):
+        return not (self.faults or self.others)
+
+    def conversation(self):
+        return self.mem.conversation(self.chat, user=self.book.owners[self.chat])
+
+    def arm(self):
+        plan, operation = self.simulation.plan, self.operation
+        if self.rng.random() < plan.fault_share * operation.fragility:
+            self.fault_rate = 1 / operation.points
+        if self.rng.random() < plan.interleaved_share * operation.fragility / len([*self._chain()]) ** 2:
+            self.interleaving_rate = operation.may_yield / operation.points
+
+    def disarm(self):
+        self.fault_rate = self.interleaving_rate = 0
+
+    def say(self, *details):
+        self.simulation.note(" ".join(map(str, details)))
+
+    def look(self):
+        self.simulation.look()
+
+    def stop_workers(self):
+        """As an operator does before a restore: some close, and some are killed."""
+        with self.simulation.faults.paused():
+            for worker in self.simulation.workers:
+                worker.bury() if self.rng.random() < 0.4 else worker.close()
+            self.look()
+            self.simulation.site.let_go()
+            if self.simulation.disk:
+                self.simulation.disk.flush()
+
+    def may_raise(self, error):
+        if isinstance(error, self.operation.refusals):
+            return True
+        if isinstance(error, deedlog.CorruptLog | deedlog.NotAStore) or not isinstance(error, deedlog.StoreError):
+            return False
+        if isinstance(error, deedlog.ArchiveError | deedlog.ErasureUnfinished) and self.book.has_flawed_archive():
+            return True
+        # An erasure cannot wait for an archiver that is held up until the erasure returns.
+        is_blocked = isinstance(error, deedlog.ErasureUnfinished) and self.outer is not None
+        return bool(self.faults) or is_blocked
+
+    def clean_up(self):
+        simulation = self.simulation
+        for worker in simulation.workers:
+            if self.cuts_power or (worker is self.worker and worker.is_dead):
+                worker.bury()
+        if self.cuts_power:
+            self.say("! power cut")
+            simulation.faults.hits["disk", "power cut"] += 1
+            simulation.disk.cut_power(simulation.root)
+        for check in self.afterwards:
+            check()
+
+    def _chain(self):
+        step = self
+        while step:
+            yield step
+            step = step.outer
