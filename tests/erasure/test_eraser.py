@@ -12,6 +12,7 @@ from deedlog.archives import rewriting
 from deedlog.archives.targets.folder import FolderTarget
 from deedlog.importers.importing import import_paths
 from deedlog.replay import refolding
+from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
 from deedlog.stores.postgres import compacting as postgres_compacting
 from deedlog.stores.postgres.log import PostgresLog
@@ -204,6 +205,14 @@ def test_an_unclear_request_erases_nothing(mem, wrong):
     with pytest.raises(deedlog.InvalidInput):
         mem.forget(**wrong)
     assert mem.head == 3
+
+
+def test_a_summary_is_refused_if_its_only_message_goes_while_it_is_checked(mem, monkeypatch):
+    chat, find = mem.conversation("c"), Lineage.message
+    seq = chat.append(said("okapi")).seq
+    monkeypatch.setattr(Lineage, "message", lambda lineage, at: (find(lineage, at), mem.forget(seq=seq))[0])
+    with pytest.raises(deedlog.Erased):
+        chat.summarize("about an okapi", last=seq)
 
 
 def test_a_summary_that_was_being_written_is_refused(mem):

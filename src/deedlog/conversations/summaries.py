@@ -13,11 +13,11 @@ def add(scribe: Scribe, message: Message, first: int | None, last: int, key: str
     reader, name, user = scribe.lineage.reader, scribe.lineage.name, scribe.user()
     # A lineage of its own, so that these looks do not pass for the summariser's reading.
     unerased, lineage = {reader.erased_stream: reader.erasures()}, Lineage(reader, name)
-    lineage.message(last)
+    end = lineage.message(last)
     start = (
-        next(pages.stored_messages(lineage.oldest_first(None, 4))) if first is None else lineage.message(first)
+        next(pages.stored_messages(lineage.oldest_first(None, 4)), end) if first is None else lineage.message(first)
     ).seq
-    if start > last:
+    if first is not None and start > last:
         raise InvalidInput(f"A summary cannot start at {start} and end at {last}. Nothing was written.")
     # When the summary was written is not known. But one that could hold an erased message was written from
     # a reading that had it, and no reading since has found it gone.
