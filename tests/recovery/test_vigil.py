@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 import deedlog
+from deedlog.erasure.eraser import Eraser
 from deedlog.recovery import heartbeat
 from deedlog.recovery.witness import Witness
 from tests.support import postgres
@@ -225,6 +226,25 @@ def test_a_rollback_does_not_undo_an_erasure(place, opened, any_witness):
     with opened(any_witness) as mem:
         assert (mem.conversation("c").messages(), mem.verify().ok) == ([], True)
     assert place.files_holding("okapi") == []
+
+
+@pytest.mark.slow
+def test_a_kill_while_erasures_are_learnt_again_leaves_their_effects_erased(sqlite_place, witness, billing):
+    def opened():
+        return deedlog.open(sqlite_place.location, witness=witness)
+
+    def die_once_the_erasure_is_recorded():
+        Eraser.apply = lambda *_: die()
+        opened()
+
+    opened().close()
+    with sqlite_place.snapshot(), opened() as mem:
+        mem.run("r", user="u").call(billing.refund(), order="okapi", cents=1)
+        mem.forget(user="u")
+    until_killed(die_once_the_erasure_is_recorded)
+    with opened() as mem, pytest.raises(deedlog.Erased):
+        mem.finish_erasures()
+        mem.run("again").call(billing.refund(), order="okapi", cents=1)
 
 
 def test_stored_views_can_betray_a_rollback_without_a_witness(place, opened, billing):

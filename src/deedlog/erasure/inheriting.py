@@ -51,11 +51,12 @@ def learn(eraser: Eraser, ledger: Ledger, lessons: Sequence[Lesson], progress: P
     """Records the erasures that are new and applies them to the log. They are left to be finished."""
     known = ledger.read().custody
     new = {lesson.id: lesson for lesson in lessons if lesson.id not in known.erasures}
+    # First, since an erasure that is recorded is never learnt again, and anyone may finish it.
+    eraser.fence(dict.fromkeys(stream for each in lessons for stream in each.effects))
     for lesson in new.values():
         eraser.request(lesson.about, None, None, lesson.id)
     if unfinished := ledger.read().custody.unfinished():
         eraser.apply(unfinished, Ranges(pair for each in lessons for pair in each.ranges.pairs), progress)
-    eraser.fence(dict.fromkeys(stream for each in lessons for stream in each.effects))
     return len(new)
 
 
