@@ -108,6 +108,19 @@ def test_a_full_disk_loses_nothing_and_performs_nothing(place, billing):
     assert billing.paid == []
 
 
+def test_a_disk_that_fills_while_a_store_is_created_is_not_called_damage(place):
+    def create(_):
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+        with pytest.raises(deedlog.StoreError) as refusal:
+            deedlog.open(place.folder)
+        return refusal.type
+
+    assert in_processes(1, create) == [deedlog.StoreFull]
+    with deedlog.open(place.folder) as mem:
+        assert mem.verify().ok
+
+
 def test_a_read_only_folder_can_be_audited_but_not_written():
     folder = Path(tempfile.mkdtemp())  # Not under pytest's folder, which another user cannot enter.
     with deedlog.open(folder) as mem:

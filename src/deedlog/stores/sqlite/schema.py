@@ -64,12 +64,13 @@ _OBJECTS = {
 
 
 def create(connection: apsw.Connection, tenant: str, identity: Identity) -> None:
-    with connection:
-        connection.pragma("application_id", APPLICATION_ID)
-        connection.pragma("user_version", FORMAT_VERSION)
-        for statement in _OBJECTS.values():
-            connection.execute(statement)
-        connection.execute("INSERT INTO log VALUES (1, ?, ?, ?)", (tenant, identity.log_id, identity.secret))
+    # Not `with connection`: on a full disk its own rollback fails, and that error would pass for damage.
+    connection.execute("BEGIN")
+    connection.pragma("application_id", APPLICATION_ID)
+    connection.pragma("user_version", FORMAT_VERSION)
+    for statement in _OBJECTS.values():
+        connection.execute(statement)
+    connection.execute("INSERT INTO log VALUES (1, ?, ?, ?); COMMIT", (tenant, identity.log_id, identity.secret))
 
 
 def read_identity(connection: apsw.Connection, path: object, tenant: str) -> Identity:

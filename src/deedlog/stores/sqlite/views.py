@@ -100,8 +100,7 @@ def _reset(connection: apsw.Connection) -> None:
     connection.execute("VACUUM")
     connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 0)
     connection.pragma("journal_mode", "wal")
-    with connection:
-        connection.execute(_SCHEMA)
+    connection.execute(f"BEGIN; {_SCHEMA}; COMMIT")
 
 
 class _Session:
