@@ -10,7 +10,7 @@ import pytest
 
 import deedlog
 from deedlog.stores.sqlite.health import has_wal_reset_fix
-from tests.support.processes import in_processes
+from tests.support.processes import die, in_processes, until_killed
 from tests.support.world import said
 
 
@@ -119,6 +119,21 @@ def test_a_disk_that_fills_while_a_store_is_created_is_not_called_damage(place):
     assert in_processes(1, create) == [deedlog.StoreFull]
     with deedlog.open(place.folder) as mem:
         assert mem.verify().ok
+
+
+@pytest.mark.slow
+def test_opening_clears_away_a_killed_restore_and_spares_a_running_one(place, tmp_path):
+    def restore(progress):
+        return deedlog.restore(tmp_path / "backup", place.folder, replace=True, progress=progress)
+
+    with deedlog.open(place.folder) as mem:
+        seq = mem.conversation("c").append(said("okapi")).seq
+        mem.backup(tmp_path / "backup")
+        mem.forget(seq=seq)
+    until_killed(lambda: restore(lambda *_: place.files_holding("okapi") and die()))
+    deedlog.open(place.folder).close()
+    assert place.files_holding("okapi") == []
+    assert restore(lambda *_: deedlog.open(place.folder).close())[0].erasures == 1
 
 
 def test_a_read_only_folder_can_be_audited_but_not_written():

@@ -35,14 +35,40 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def restoring_folder(log: Path) -> Path:
-    return log.with_name(f"{log.name}@restoring-{os.urandom(4).hex()}")
+@contextmanager
+def restoring_folder(log: Path) -> Iterator[Path]:
+    """A new folder, locked for as long as the restore lives."""
+    remove_unfinished_restores(log)
+    make_folder(aside := _restores(log) / os.urandom(4).hex())
+    descriptor = os.open(aside.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield aside
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+        os.close(descriptor)
+        with suppress(OSError):
+            aside.parent.rmdir()
 
 
 def remove_unfinished_restores(log: Path) -> None:
     """They hold a copy of the content. One that is still running fails, and changes nothing."""
-    for folder in log.parent.glob(f"{log.name}@restoring-*"):
-        shutil.rmtree(folder, ignore_errors=True)
+    shutil.rmtree(_restores(log), ignore_errors=True)
+
+
+def remove_killed_restores(log: Path) -> None:
+    """They may hold what has been forgotten since their backup was made."""
+    with suppress(OSError):
+        descriptor = os.open(_restores(log), os.O_RDONLY)
+        try:
+            if _try_lock(descriptor):
+                remove_unfinished_restores(log)
+        finally:
+            os.close(descriptor)
+
+
+def _restores(log: Path) -> Path:
+    return log.with_name(f"{log.name}@restoring")
 
 
 @contextmanager

@@ -43,6 +43,8 @@ def open_folder(
     writable = os.access(folder, os.W_OK) and os.access(path, os.W_OK)
     if mode != "read" and not writable:
         raise failures.read_only(folder)
+    if mode != "read":
+        files.remove_killed_restores(path)
     turnstile = Turnstile(folder / f"{stem}.lock")
     try:
         log = _open_log(path, mode, writable, turnstile, tenant, clock)

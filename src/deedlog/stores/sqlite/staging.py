@@ -1,6 +1,5 @@
 """Building a log in a folder beside the tenant's, and putting it in its place with one rename."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -20,8 +19,6 @@ _COMPANIONS = ("-wal", "-shm", "-journal")
 @contextmanager
 def stage(store: Path, tenant: str, identity: Identity, clock: MicrosecondClock | None) -> Iterator[Staging]:
     path, is_new = folder.log_path(store, tenant), not store.exists()
-    aside = files.restoring_folder(path)
-    files.remove_unfinished_restores(path)
 
     def swap_in(replacing: Head | None) -> None:
         staged.close()  # The last connection to close folds the WAL into the log.
@@ -31,10 +28,14 @@ def stage(store: Path, tenant: str, identity: Identity, clock: MicrosecondClock 
             raise failures.of_log(path, error) from error
 
     try:
-        with closing(folder.open_folder(aside, tenant, "create", clock, identity)) as staged:
+        with ExitStack() as stack:
+            try:
+                aside = stack.enter_context(files.restoring_folder(path))
+            except OSError as error:
+                raise failures.of_log(store, error) from error
+            staged = stack.enter_context(closing(folder.open_folder(aside, tenant, "create", clock, identity)))
             yield Staging(staged, swap_in)
     finally:
-        shutil.rmtree(aside, ignore_errors=True)
         if is_new:
             with suppress(OSError):
                 store.rmdir()
