@@ -39,7 +39,9 @@ def main():
     for counts in (hits, outcomes) if options.counts else ():
         print(*(f"{count:9,}  {' '.join(what)}" for what, count in sorted(counts.items())), sep="\n")
     steps = sum(count for (name, _), count in outcomes.items() if name != "paid twice")
-    print(f"{len(options.seeds):,} seeds, {steps:,} steps, {hits.total():,} faults and interruptions, {failures} failed")
+    print(
+        f"{len(options.seeds):,} seeds, {steps:,} steps, {hits.total():,} faults and interruptions, {failures} failed"
+    )
     if len(options.seeds) > 1 and (missed := never_hit(hits)):
         print(f"Never hit: {', '.join(missed)}")
     return bool(failures)

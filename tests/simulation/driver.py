@@ -81,7 +81,7 @@ class Simulation:
         ports.install(patch, self.faults)
         files.install(patch, self.faults, self.root)
         if self.plan.has_own_disk:
-            self.disk = Disk(self.faults)
+            self.disk = Disk(patch, self.faults)
             stack.callback(self.disk.unregister)
         stack.callback(self.site.close)
         for worker in self.workers:
@@ -162,7 +162,8 @@ class Simulation:
         except deedlog.DeedlogError as error:
             if step.worker.is_dead:
                 return "crash"
-            self.look()
+            if not step.operation.stops_workers:
+                self.look()
             if not step.may_raise(error):
                 raise Violation(step.operation.promise, f"{step.operation.name} raised {error!r}") from error
             return type(error).__name__

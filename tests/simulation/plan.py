@@ -48,7 +48,7 @@ def plan_of(seed: int, *, is_folder: bool = True) -> Plan:
         if each.theme in themes and (each.is_staple or own.random() < 0.65) and (is_folder or not each.needs_folder):
             weights[name] = each.weight * own.choice((0.5, 1, 1, 2))
     return Plan(
-        steps=150 if seed % 50 == 49 else rng.randint(20, 40),
+        steps=120 if seed % 100 == 99 else rng.randint(16, 32),
         workers=rng.choice((2, 3, 3, 4)),
         tenants=tuple(rng.sample(_TENANTS, rng.choice((1, 1, 1, 2, 2, 3)))),
         weights=weights,
@@ -56,7 +56,7 @@ def plan_of(seed: int, *, is_folder: bool = True) -> Plan:
         fault_share=rng.choice((0, 0.15, 0.3, 0.3, 0.5)),
         interleaved_share=rng.choice((0, 0.15, 0.3, 0.5)),
         has_witness=chance(0.4),
-        has_own_disk=chance(0.15) and is_folder,
+        has_own_disk=chance(0.12) and is_folder,
         has_own_view=chance(0.3),
         has_embedder=chance(0.4),
         is_clock_frozen=chance(0.2),

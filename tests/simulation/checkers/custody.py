@@ -105,7 +105,9 @@ def check_forgotten(simulation, book, archives):
     if not book.forgotten:
         return
     for name, data in simulation.site.contents(book.tenant):
-        check_lacks(book.forgotten, name, data)
+        # What a killed restore has left stays until a writer opens the store.
+        if "@restoring" not in name or any(book.tenant in worker.memories for worker in simulation.workers):
+            check_lacks(book.forgotten, name, data)
     words, named = book.forgotten, None
     if book.rewinds:
         # The receipt names as beyond reach what was archived from a part of the log that was lost.

@@ -50,7 +50,7 @@ def call(step):
         raise
     effects.check_result(step, key, arguments, result)
     if rng.random() < 0.2:
-        run.step("notify", lambda: arguments["note"])
+        run.step("notify", lambda: book.word(book.owners[step.chat]))
         run.complete()
 
 

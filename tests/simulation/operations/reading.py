@@ -12,7 +12,9 @@ from tests.simulation.operations.effects import arguments_of
 from tests.simulation.operations.operation import choose_message, has_events, has_messages, operation
 
 
-@operation("talk", promise=3, weight=2.5, points=2, is_staple=True, is_possible=has_events, rivals=("forget", "archive"))
+@operation(
+    "talk", promise=3, weight=2.5, points=2, is_staple=True, is_possible=has_events, rivals=("forget", "archive")
+)
 def read(step):
     mem, log = step.mem, step.log
     step.look()

@@ -101,7 +101,11 @@ def _take_in_restore(step, kept, again, answers):
     require(is_kept and len(rows) > len(kept), 1, f"The restored log is not the backup up to {len(kept)}.")
     start = rows[len(kept)]
     require(start.type == "store.restored", 2, f"The restore is not recorded after event {len(kept)}.")
-    require(start.epoch > (log.rows[-1] if not again else kept[-1] if kept else start._replace(epoch=1)).epoch, 2, "The restore began no new epoch.")
+    require(
+        start.epoch > (log.rows[-1] if not again else kept[-1] if kept else start._replace(epoch=1)).epoch,
+        2,
+        "The restore began no new epoch.",
+    )
     log.go_back_to(log.shared_with(rows))
     book.note_rewind()
     if again and not simulation.witness:

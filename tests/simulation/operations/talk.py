@@ -82,13 +82,14 @@ def fork(step):
         return
     step.look()
     if not step.others:
-        require(step.log.transcript(name) == step.log.transcript(step.chat, at), 1, f"{name} is not that fork.")
+        shared = [row for row in step.log.messages(step.chat) if row.seq <= at]
+        require(step.log.messages(name) == shared, 1, f"{name} is not that fork.")
 
 
 @operation("talk", promise=1, points=8, refusals=(deedlog.Erased,), rivals=("forget",))
 def stream(step):
     sent = _new(step, 1)
-    with step.conversation().stream(f"reply-{len(step.book.sent)}") as reply:
+    with step.conversation().stream(f"reply-{step.id}") as reply:
         reply.write(sent.texts[0])
     step.look()
     rows = appends.rows_of(step.book, sent)

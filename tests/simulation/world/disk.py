@@ -6,6 +6,7 @@ from pathlib import Path
 
 import apsw
 
+from deedlog.stores.sqlite.database import Slot
 from tests.simulation.world.faults import DISK_FULL
 
 _NAME = "simulated"
@@ -13,8 +14,9 @@ _KEPT = apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_WAL | apsw.SQLITE_OPEN_MAIN_
 
 
 class Disk(apsw.VFS):
-    def __init__(self, faults):
+    def __init__(self, patch, faults):
         super().__init__(_NAME, "unix", makedefault=True)
+        patch.setattr(Slot, "disconnect", _ignoring_the_disk(Slot.disconnect))
         self.faults = faults
         # By path and inode: the size at the last sync, and what each write since has covered.
         self.unsynced = {}
@@ -41,6 +43,17 @@ class Disk(apsw.VFS):
         self.flush()
         for shared_memory in Path(root).rglob("*-shm"):
             shared_memory.unlink()
+
+
+def _ignoring_the_disk(disconnect):
+    """SQLite ignores a checkpoint that fails on closing. apsw raises it only because this disk is Python code."""
+
+    def quietly(slot):
+        with suppress(apsw.IOError, apsw.FullError):
+            disconnect(slot)
+        slot._connection = None
+
+    return quietly
 
 
 class _File(apsw.VFSFile):
