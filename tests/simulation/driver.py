@@ -67,7 +67,7 @@ class Simulation:
         self.witness = root / "witness" / "notes.db" if plan.has_witness else None
         self.books = {tenant: Book(tenant, number) for number, tenant in enumerate(plan.tenants)}
         self.workers = [Worker(self, f"w{number}") for number in range(plan.workers)]
-        self.bank, self.snapshots = Bank(self), []
+        self.bank, self.snapshots, self._previous = Bank(self), [], None
 
     def install(self, stack):
         patch = stack.enter_context(pytest.MonkeyPatch.context())
@@ -122,14 +122,17 @@ class Simulation:
 
     def _take_random_step(self, name, workers, outer=None):
         rng = random.Random(name)
-        book = outer.book if outer and rng.random() < 0.85 else self.books[rng.choice(self.plan.tenants)]
+        lead = (outer or self._previous) if rng.random() < 0.75 else None
+        book = lead.book if lead else self.books[rng.choice(self.plan.tenants)]
+        likely = (lead.operation.rivals if outer else lead.operation.sequels) if lead else ()
         possible = {
-            name: weight * (4 if outer and name in outer.operation.rivals else 1)
+            name: weight * (5 if name in likely else 1)
             for name, weight in self.plan.weights.items()
             if not (outer and OPERATIONS[name].stops_workers) and OPERATIONS[name].is_possible(book)
         }
         (chosen,) = rng.choices(list(possible), list(possible.values()))
-        step = Step(self, name, OPERATIONS[chosen], rng.choice(workers), book, outer)
+        step = Step(self, name, OPERATIONS[chosen], rng.choice(workers), book, outer, lead)
+        self._previous = self._previous if outer else step
         step.arm()
         self._take(step)
 

@@ -18,6 +18,7 @@ def _sources():
     return {path: path.read_text() for folder in folders for path in folder.rglob("*.py")}
 
 
+@cache
 def place_of(text):
     """By its text alone, so that a guard may move to another file."""
     found = [path for path, source in _sources().items() for _ in range(source.count(text))]
@@ -32,12 +33,14 @@ def broken(*changes):
     sources, swapped = {}, []
     for old, new in changes:
         path = place_of(old)
-        sources[path] = sources.get(path, _sources()[path]).replace(old, new + "\n" * (old.count("\n") - new.count("\n")))
+        sources[path] = sources.get(path, _sources()[path]).replace(
+            old, new + "\n" * (old.count("\n") - new.count("\n"))
+        )
     try:
         for path, source in sources.items():
             module = import_module(".".join(("deedlog", *path.relative_to(_PACKAGE).with_suffix("").parts)))
-            sound = dict(_functions(compile(_sources()[path], path, "exec")))
-            changed = {name: code for name, code in _functions(compile(source, path, "exec")) if code != sound[name]}
+            sound = _compiled(_sources()[path], path)
+            changed = {name: code for name, code in _compiled(source, path).items() if code != sound[name]}
             if not changed:
                 raise LookupError(f"The change to {path.name} is in no function.")
             for name, code in changed.items():
@@ -48,6 +51,11 @@ def broken(*changes):
     finally:
         for function, code in swapped:
             function.__code__ = code
+
+
+@cache
+def _compiled(source, path):
+    return dict(_functions(compile(source, path, "exec")))
 
 
 def _functions(code):

@@ -8,7 +8,19 @@ from tests.simulation.world.faults import PORTS
 
 # Two of the names differ only by case, and '_' is a wildcard in SQL.
 _TENANTS = ("default", "a_b", "A_B")
-_THEMES = ("effects", "custody", "recovery", "reading")
+# The themes of a seed, and how much conversation goes with them.
+_MIXES = (
+    ({"effects"}, 0.1),
+    ({"effects"}, 0.1),
+    ({"effects", "recovery"}, 0.1),
+    ({"effects", "recovery"}, 0.1),
+    ({"custody"}, 0.6),
+    ({"custody"}, 0.6),
+    ({"custody", "recovery"}, 0.5),
+    ({"custody", "reading"}, 0.7),
+    ({"reading", "recovery"}, 0.7),
+    ({"effects", "custody", "recovery", "reading"}, 0.7),
+)
 
 
 @dataclass(frozen=True)
@@ -17,7 +29,7 @@ class Plan:
     workers: int
     tenants: tuple[str, ...]
     weights: dict[str, float]
-    faulty_ports: frozenset[str]
+    port_weights: dict[str, float]
     fault_share: float
     interleaved_share: float
     has_witness: bool
@@ -40,31 +52,32 @@ def plan_of(seed: int, *, is_folder: bool = True) -> Plan:
     def chance(share):
         return rng.random() < share
 
-    themes = {"talk", "world", rng.choice(_THEMES[:2]), *(theme for theme in _THEMES if chance(0.4))}
+    themes, talk = rng.choice(_MIXES)
+    shares = dict.fromkeys(themes, 1) | {"talk": talk, "world": 1 if "effects" in themes else 0.6}
     weights = {}
     for name, each in sorted(OPERATIONS.items()):
         # A generator for each, so that a new operation leaves the others of every seed as they were.
         own = random.Random(f"{name} {seed}")
-        if each.theme in themes and (each.is_staple or own.random() < 0.65) and (is_folder or not each.needs_folder):
-            weights[name] = each.weight * own.choice((0.5, 1, 1, 2))
+        if each.theme in shares and (each.is_staple or own.random() < 0.7) and (is_folder or not each.needs_folder):
+            weights[name] = each.weight * shares[each.theme] * own.choice((0.5, 1, 1, 2))
     return Plan(
-        steps=120 if seed % 100 == 99 else rng.randint(16, 32),
+        steps=120 if seed % 100 == 99 else rng.randint(14, 28),
         workers=rng.choice((2, 3, 3, 4)),
-        tenants=tuple(rng.sample(_TENANTS, rng.choice((1, 1, 1, 2, 2, 3)))),
+        tenants=tuple(rng.sample(_TENANTS, rng.choice((1, 1, 1, 1, 1, 2, 2, 3)))),
         weights=weights,
-        faulty_ports=frozenset(port for port in PORTS if random.Random(f"{port} {seed}").random() < 0.7),
-        fault_share=rng.choice((0, 0.15, 0.3, 0.3, 0.5)),
+        port_weights={port: random.Random(f"{port} {seed}").choice((0, 0.5, 1, 1, 4)) for port in PORTS},
+        fault_share=rng.choice((0, 0.2, 0.3, 0.4, 0.6)),
         interleaved_share=rng.choice((0, 0.15, 0.3, 0.5)),
         has_witness=chance(0.4),
         has_own_disk=chance(0.12) and is_folder,
         has_own_view=chance(0.3),
         has_embedder=chance(0.4),
         is_clock_frozen=chance(0.2),
-        has_lookup=chance(0.5),
+        has_lookup=chance(0.45),
         has_listing=chance(0.7),
         honours_keys=chance(0.35),
         lags=chance(0.5),
         needs_approval=chance(0.4),
-        approvals_expire=chance(0.4),
+        approvals_expire=chance(0.5),
         wait_s=rng.choice((0, 0, 2, 40)),
     )

@@ -7,18 +7,17 @@ import deedlog
 
 
 class Step:
-    def __init__(self, simulation, name, operation, worker, book, outer=None):
+    def __init__(self, simulation, name, operation, worker, book, outer=None, lead=None):
         self.simulation, self.id, self.operation, self.worker, self.book = simulation, name, operation, worker, book
         self.rng, self.log = random.Random(f"step {name}"), book.log
         self.began_s, self.jumps_before = simulation.clock.true_s, len(simulation.clock.jumps)
         self.began_at, self.head_before = simulation.clock(), len(book.log.rows)
         self.fault_rate = self.interleaving_rate = 0
         self.faults, self.passed, self.others, self.cuts_power = [], Counter(), 0, False
-        self.outer, self.has_worked = outer, False
-        # Rivals go for the same conversation and order, or they would seldom meet.
-        is_rival = outer and outer.book is book and self.rng.random() < 0.7
-        self.chat = outer.chat if is_rival and outer.chat in book.owners else book.pick_chat(self.rng)
-        self.order = outer.order if is_rival else self.rng.choice((0, 0, 1, 2)) + book.first_order
+        self.outer, self.has_worked, self.embedder_failed = outer, False, False
+        # It keeps to the conversation and the order of the step that it follows or interrupts, or few would meet.
+        self.chat = lead.chat if lead and book.owners[lead.chat] in book.users else book.pick_chat(self.rng)
+        self.order = lead.order if lead else self.rng.randint(0, len(book.orders))
         self.afterwards = []
 
     @property

@@ -14,7 +14,8 @@ from tests.simulation.plan import plan_of
 def first_catch(guard, seeds):
     """Only a checker of the guard's own promise counts, and only on a seed that passes with the guard in place."""
     for seed in seeds:
-        if set(guard.needs) <= _traits(plan_of(seed)):
+        traits = _traits(plan_of(seed))
+        if all((need.lstrip("-") in traits) != need.startswith("-") for need in guard.needs):
             with broken(*guard.changes):
                 result = simulate(seed)
             if result.violation and result.violation.promise == guard.promise and not simulate(seed).violation:

@@ -24,12 +24,12 @@ class Book:
         self.owners = {}  # By conversation. Tenants use the same names.
         self.user_of = {user: user for user in self.users}  # By word.
         self.sent, self.retriable = {}, []
-        self.first_order, self.orders, self.approved = 0, {}, set()
+        self.orders, self.approved = {}, set()
         self.unprotected = set()  # The keys that a rollback hid, with nothing to tell of them.
         self.asked_to_forget = set()
         self.scopes = {}  # By erasure: the digests of the bodies that it must take.
         self.owed_erasures, self.forgotten = set(), set()
-        self.rewinds, self.rotten = 0, False
+        self.rewinds, self.rotten, self.unnoticed_epoch = 0, False, None
         self.backups, self.digests = [], {}
 
     def word(self, user=None):

@@ -1,5 +1,7 @@
 """Promises 6 and 7: what may leave the log, and what must leave every file."""
 
+from pathlib import Path
+
 from tests.simulation.checkers import formats
 from tests.simulation.checkers.violation import require
 
@@ -99,6 +101,21 @@ def check_copies(book, archives):
     safe = log.ever_erased.union(*map(formats.archived_digests, objects))
     lost = sorted(seq for seq in log.purged if log.rows[seq - 1].body_digest not in safe)
     require(not lost, 6, f"The bodies {lost} were purged, and no archive holds them.")
+
+
+def check_confirmed(book, new):
+    """Unless it has rotted or been rewritten since, what the log has just confirmed must be in the archive."""
+    log = book.log
+    for row in new if not (book.rotten or book.rewinds) else ():
+        if row.type == "archive.confirmed" and row is log.rows[-1]:
+            path = Path(log.fields(row)["target"], log.fields(row)["name"])
+            held = formats.archived_digests(path.read_bytes()) if path.exists() else set()
+            wanted = formats.seqs_in(log.fields(row)["ranges"]) - log.erased
+            require(
+                all(log.rows[seq - 1].body_digest in held for seq in wanted),
+                6,
+                f"{path.name} is confirmed, and is not sound.",
+            )
 
 
 def check_forgotten(simulation, book, archives):

@@ -13,6 +13,7 @@ def check_logs(simulation):
             appends.check(book, new)
             effects.check_log(simulation, book, new)
             custody.check_log(book, new)
+            custody.check_confirmed(book, new)
 
 
 def check_files(simulation, book):

@@ -15,16 +15,17 @@ _RIVALS = ("forget", "archive", "hold", "unarchive", "finish_erasures")
     "custody",
     promise=6,
     weight=4,
-    points=20,
+    points=14,
     fragility=1.6,
     is_staple=True,
     is_possible=has_messages,
     rivals=_RIVALS,
+    sequels=("rot", "forget", "outage"),
 )
 def archive(step):
     rng, target = step.rng, step.rng.choice(("cold", "cold", "cold", "colder"))
     choose_message(step)
-    how = {"conversation": step.chat if rng.random() < 0.3 else None, "purge": rng.random() < 0.65}
+    how = {"conversation": step.chat if rng.random() < 0.3 else None, "purge": rng.random() < 0.6}
     step.say(target, how)
     step.mem.archive(step.simulation.root / "archives" / target, older_than=timedelta(0), **how)
 
@@ -36,7 +37,7 @@ def unarchive(step):
     require(step.others or not step.log.purged, 6, f"The bodies {step.log.purged} were not brought back.")
 
 
-@operation("custody", promise=6, is_possible=has_messages)
+@operation("custody", promise=6, is_possible=has_messages, sequels=("archive",))
 def hold(step):
     choose_message(step)
     verb = step.rng.choice(("hold", "hold", "lift_hold"))
@@ -44,7 +45,9 @@ def hold(step):
     getattr(step.mem, verb)(step.chat, by="counsel")
 
 
-@operation("custody", is_possible=lambda book: book.log.of_type("archive.confirmed"), stops_workers=True)
+@operation(
+    "custody", is_possible=lambda book: book.log.of_type("archive.confirmed"), stops_workers=True, sequels=("archive",)
+)
 def rot(step):
     """Only of an object that is not yet the only copy of anything."""
     for path, data in custody.archives_of(step.simulation.root, step.book).items():
@@ -60,12 +63,13 @@ def rot(step):
 @operation(
     "custody",
     promise=7,
-    weight=3,
+    weight=2,
     points=24,
     fragility=1.6,
     is_staple=True,
     is_possible=has_messages,
     rivals=(*_RIVALS, "summarize", "append", "recall", "look_at_views"),
+    sequels=("look_at_views", "verify", "retry", "backup", "restore"),
 )
 def forget(step):
     book, row = step.book, choose_message(step)

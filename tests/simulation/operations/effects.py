@@ -29,20 +29,26 @@ def arguments_of(step, cents=4800):
 @operation(
     "effects",
     promise=4,
-    weight=14,
+    weight=9,
     points=12,
     fragility=1.6,
     is_staple=True,
     refusals=_ANSWERS,
     rivals=("call", "wait", "decide", "settle", "forget"),
+    sequels=("wait", "decide", "settle", "release"),
 )
 def call(step):
-    book, rng, key = step.book, step.rng, step.book.outside_key(step.order)
+    book, rng = step.book, step.rng
+    # An order that has ended for good has little more to show.
+    endings = {row.type for row in step.log.stream("effect", f"order-{step.order}")}
+    if endings & {"attempt.succeeded", "receipt.found", "approval.denied", "stream.erased"} and rng.random() < 0.75:
+        step.order = len(book.orders)
+    elif book.rewinds and not step.outer and rng.random() < 0.5:
+        step.order = rng.randint(0, len(book.orders))
+    key = book.outside_key(step.order)
     arguments = arguments_of(step, 48000 if rng.random() < 0.15 else 4800)
     run = step.mem.run(f"run-{step.order}-{rng.randrange(3)}", conversation=step.chat, user=book.owners[step.chat])
     step.say(run.id, arguments)
-    if step.simulation.bank.paid(key) and step.order == book.first_order and rng.random() < 0.4:
-        book.first_order += 1
     try:
         result = run.call(step.simulation.bank.refund, **arguments)
     except deedlog.NotPerformed:
@@ -58,7 +64,16 @@ def _requests(book):
     return [row for row in book.log.of_type("approval.requested") if row.seq not in book.log.erased]
 
 
-@operation("effects", promise=4, weight=9, is_staple=True, is_possible=_requests, refusals=_TOO_LATE, rivals=("call",))
+@operation(
+    "effects",
+    promise=4,
+    weight=3,
+    is_staple=True,
+    is_possible=_requests,
+    refusals=_TOO_LATE,
+    rivals=("call",),
+    sequels=("wait", "call"),
+)
 def decide(step):
     requests = _requests(step.book)
     undecided = [row for row in requests if effects.approval_id(row) not in step.book.approved]
@@ -78,8 +93,9 @@ def decide(step):
 @operation(
     "effects",
     promise=4,
-    weight=3,
+    weight=1.5,
     points=2,
+    sequels=("call",),
     is_possible=lambda book: effects.in_doubt(book.log),
     refusals=_TOO_LATE,
     rivals=("call", "settle"),
@@ -94,7 +110,7 @@ def _held(book):
     return [row for row in book.log.of_type("effect.held") if row.seq not in book.log.erased]
 
 
-@operation("effects", promise=4, weight=3, is_possible=_held, refusals=_TOO_LATE, may_yield=False)
+@operation("effects", promise=4, weight=1.5, is_possible=_held, sequels=("call",), refusals=_TOO_LATE, may_yield=False)
 def release(step):
     name = step.log.fields(step.rng.choice(_held(step.book)))["key"]
     step.order = int(name.removeprefix("order-"))

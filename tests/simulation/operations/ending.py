@@ -1,7 +1,7 @@
 """The last step of every seed. With the faults over, a new process must find everything sound and readable."""
 
 import deedlog
-from tests.simulation.checkers import custody
+from tests.simulation.checkers import custody, witnessing
 from tests.simulation.checkers.promises import check_isolation
 from tests.simulation.checkers.violation import require
 from tests.simulation.operations.operation import Operation
@@ -19,6 +19,7 @@ def _recover(step):
         require(book.rotten, 7, "An erasure cannot be finished, though nothing is wrong any more.")
     step.look()
     custody.check_inherited(book)
+    witnessing.check_noticed(book)
     excused = ("archive", "erasure") if book.has_flawed_archive() else ()
     problems = [each for each in mem.verify(archives=True).problems if each.kind not in excused]
     require(not problems, 2, f"With the faults over, verify finds {problems}.")

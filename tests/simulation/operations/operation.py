@@ -15,6 +15,7 @@ class Operation:
     fragility: float = 1  # How much more often than others it meets faults and rivals.
     refusals: tuple[type, ...] = ()  # The errors that are answers, and need no fault.
     rivals: tuple[str, ...] = ()  # The operations that are likelier to cut in on it.
+    sequels: tuple[str, ...] = ()  # Those that are likelier to come next, and to be about the same thing.
     is_possible: Callable = lambda book: True
     is_staple: bool = False  # No seed with its theme leaves it out.
     may_yield: bool = True

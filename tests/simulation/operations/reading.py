@@ -45,8 +45,7 @@ def recall(step):
     others = sorted(word for word in formats.words_in(shown) if book.user_of[word] != user)
     require(not others, 8, f"The recall of {user} gave {others}, of another user.")
     custody.check_lacks(forgotten, "a recall", shown)
-    if step.simulation.plan.has_embedder and "embedder" in step.simulation.faults.outages and not step.others:
-        require(found.degraded or not step.faults, 9, "The embedder failed, and recall does not say so.")
+    require(found.degraded or not step.embedder_failed, 9, "The embedder failed, and recall does not say so.")
     if step.is_undisturbed and not found.degraded:
         require(found.hits, 3, f"The recall of {user} finds none of the user's messages.")
 
@@ -126,7 +125,7 @@ def reconcile(step):
 @operation("effects", promise=5, weight=0.7, is_possible=has_events, may_yield=False)
 def tempt(step):
     """Code that is called while reading tries to perform an effect."""
-    step.order += 3
+    step.order = len(step.book.orders)
     mem, bank, arguments = step.mem, step.simulation.bank, arguments_of(step)
 
     def act(memory=mem):

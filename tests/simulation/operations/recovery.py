@@ -4,7 +4,7 @@ import shutil
 from functools import partial
 
 import deedlog
-from tests.simulation.checkers import custody, formats
+from tests.simulation.checkers import custody, formats, witnessing
 from tests.simulation.checkers.promises import check_isolation
 from tests.simulation.checkers.violation import require
 from tests.simulation.operations.operation import has_events, operation
@@ -14,7 +14,7 @@ _RIVALS = ("forget", "archive", "unarchive", "append")
 
 
 @operation(
-    "recovery", promise=1, weight=3, points=10, fragility=1.6, is_staple=True, is_possible=has_events, rivals=_RIVALS
+    "recovery", promise=1, weight=2, points=8, fragility=1.6, is_staple=True, is_possible=has_events, rivals=_RIVALS
 )
 def backup(step):
     book, forgotten = step.book, step.book.forgotten
@@ -63,8 +63,9 @@ def _restorable(book):
 @operation(
     "recovery",
     promise=1,
-    weight=2.5,
+    weight=2,
     points=24,
+    sequels=("call", "look_at_views"),
     fragility=1.6,
     is_staple=True,
     is_possible=_restorable,
@@ -100,14 +101,12 @@ def _take_in_restore(step, kept, again, answers):
     is_kept = [row.link for row in rows[: len(kept)]] == [row.link for row in kept]
     require(is_kept and len(rows) > len(kept), 1, f"The restored log is not the backup up to {len(kept)}.")
     start = rows[len(kept)]
-    require(start.type == "store.restored", 2, f"The restore is not recorded after event {len(kept)}.")
-    require(
-        start.epoch > (log.rows[-1] if not again else kept[-1] if kept else start._replace(epoch=1)).epoch,
-        2,
-        "The restore began no new epoch.",
-    )
+    require(start.type == "store.restored", 1, f"The restore is not recorded after event {len(kept)}.")
+    known = kept if again else [*kept, *log.rows]
+    require(start.epoch > max((row.epoch for row in known), default=1), 2, "The restore began no new epoch.")
     log.go_back_to(log.shared_with(rows))
     book.note_rewind()
+    book.unnoticed_epoch = None
     if again and not simulation.witness:
         require(not any(each.knows_erasures for each in answers), 9, "The restore claims to know of later erasures.")
         book.owed_erasures = set()
@@ -115,27 +114,41 @@ def _take_in_restore(step, kept, again, answers):
     custody.check_inherited(book)
 
 
-@operation("recovery", promise=2, weight=2.5, is_possible=has_events, stops_workers=True, needs_folder=True)
+@operation(
+    "recovery",
+    promise=2,
+    weight=2,
+    sequels=("call", "look_at_views", "forget"),
+    is_possible=has_events,
+    stops_workers=True,
+    needs_folder=True,
+)
 def roll_back(step):
-    """Takes a copy of the whole folder, or puts one back, as `cp` would."""
+    """Takes a copy of the folder, or puts one back, as `cp` would."""
     simulation, store = step.simulation, step.simulation.site.location
     step.stop_workers()
     with simulation.faults.paused():
-        if not simulation.snapshots or step.rng.random() < 0.3:
+        if not simulation.snapshots or step.rng.random() < 0.2:
             for tenant in simulation.books:
                 deedlog.open(store, tenant, clock=simulation.clock).close()
             simulation.snapshots.append(simulation.root / f"snapshot-{len(simulation.snapshots)}")
             shutil.copytree(store, simulation.snapshots[-1])
             step.say("copied")
             return
-        shutil.rmtree(store)
-        shutil.copytree(chosen := step.rng.choice(simulation.snapshots), store)
-        step.say("put back", chosen.name)
+        chosen, kept = step.rng.choice(simulation.snapshots), step.rng.choice(((), (), ("*.views.db*", "*.search.db*")))
+        step.say("put back", chosen.name, "but for the views" * bool(kept))
+        for path in set(store.iterdir()) - {path for pattern in kept for path in store.glob(pattern)}:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        shutil.copytree(chosen, store, ignore=shutil.ignore_patterns(*kept), dirs_exist_ok=True)
     simulation.faults.hits["store", "rolled back"] += 1
     for book in simulation.books.values():
         book.log.go_back_to(book.log.shared_with(simulation.site.read(book.tenant)[1]))
         book.note_rewind()
-        if not simulation.witness:
+    step.look()
+    for book in simulation.books.values():
+        if simulation.witness:
+            witnessing.note_rollback(book, sites.witnessed_head(simulation.witness, book.tenant))
+        else:
             book.owed_erasures = set()
             book.unprotected |= {each.key for each in simulation.bank.requests if not _can_be_found(simulation, each)}
 

@@ -4,21 +4,21 @@ from tests.simulation.operations.operation import operation
 from tests.simulation.world.faults import OUTAGES
 
 
-@operation("world", weight=3, is_staple=True)
+@operation("world", weight=1.5, is_staple=True, sequels=("call",))
 def wait(step):
-    step.say(seconds := step.rng.choice((5, 20, 35, 35, 70, 320, 700)), "s")
+    step.say(seconds := step.rng.choice((5, 20, 35, 70, 320, 700, 700)), "s")
     step.simulation.clock.true_s += seconds
     step.simulation.faults.outages.clear()
 
 
-@operation("world", weight=0.5)
+@operation("world", weight=0.3, sequels=("call",))
 def jump_clock(step):
     step.say(seconds := step.rng.choice((-86400, -3600, -40, 40, 3600, 86400)), "s")
     step.simulation.clock.jump(seconds)
     step.simulation.faults.hits["clock", "jumps back" if seconds < 0 else "jumps ahead"] += 1
 
 
-@operation("world", weight=1.2)
+@operation("world", sequels=("verify", "reconcile", "recall", "forget"))
 def outage(step):
     """It lasts until the next one, or until time passes."""
     step.say(what := step.rng.choice(OUTAGES))
@@ -26,7 +26,7 @@ def outage(step):
     step.simulation.faults.hits["outage", what] += 1
 
 
-@operation("world", promise=1, weight=0.8, points=3)
+@operation("world", promise=1, weight=0.6, points=3)
 def restart(step):
     if step.rng.random() < 0.5:
         step.worker.kill()
@@ -34,7 +34,7 @@ def restart(step):
         step.worker.close()
 
 
-@operation("world", promise=2, weight=0.8)
+@operation("world", promise=2, weight=0.5)
 def heartbeat(step):
     for memory in list(step.worker.memories.values()):
         if memory._parts.heartbeat:

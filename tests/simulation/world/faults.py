@@ -53,7 +53,7 @@ POINTS = {
 PORTS = sorted({name.partition(".")[0] for name in _SIDES})
 
 # Points that are passed very often would otherwise take every fault, and the rare ones none.
-_WEIGHTS = {"log.read": 0.06, "witness.read": 0.2, "disk.write": 0.15, "provider.call": 4, "staging.swap": 8}
+_WEIGHTS = {"log.read": 0.06, "witness.read": 0.2, "disk.write": 0.15, "provider.call": 6, "staging.swap": 10}
 _WEIGHTS |= dict.fromkeys(("log.amend", "log.adopt", "backup.rename", "log.compact"), 2.5)
 _WEIGHTS |= dict.fromkeys(("archive.delete", "views.compact", "search.commit"), 2)
 _WEIGHTS |= {"log.begin_epoch": 5}
@@ -113,8 +113,8 @@ class Faults:
             self._note(point, OTHERS_RUN)
             self._simulation.run_others(step)
         faults = [each for each in possible if each != OTHERS_RUN]
-        is_faulty = faults and name.partition(".")[0] in self._simulation.plan.faulty_ports
-        if not is_faulty or int.from_bytes(dice[2:4]) >= step.fault_rate * weight:
+        weight *= self._simulation.plan.port_weights[name.partition(".")[0]]
+        if not faults or int.from_bytes(dice[2:4]) >= step.fault_rate * weight:
             return None
         fault = faults[dice[4] % len(faults)]
         self._note(point, fault)

@@ -1,5 +1,6 @@
 """The two kinds of store, read by their documented tables and files and never through deedlog."""
 
+import json
 import os
 import re
 import shutil
@@ -17,6 +18,15 @@ def connect(path):
     connection = apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE, vfs="unix")
     connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
     return connection
+
+
+def witnessed_head(witness, tenant):
+    if not witness.exists():
+        return None
+    with closing(connect(witness)) as connection:
+        query = "SELECT value FROM notes WHERE tenant = ? AND kind = 'head'"
+        value = connection.table_exists("main", "notes") and connection.execute(query, (tenant,)).get
+    return json.loads(value) if value else None
 
 
 class Folder:

@@ -66,5 +66,6 @@ class Worker:
 
     def _embed(self, texts):
         if self._simulation.faults.at("embedder.embed", "before"):
+            self._simulation.stack[-1].embedder_failed = True
             raise ConnectionError("The embedder is down.")
         return [[1 + text.count(letter) for letter in "aeioz123"] for text in texts]

@@ -1,0 +1,281 @@
+"""The product's guards, each with the change to its source that breaks it. Some rest on two checks, and both go."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Guard:
+    """`needs` names the operations and traits without which no seed can catch it, so that those are skipped.
+
+    One that starts with "-" must be absent.
+    """
+
+    promise: int
+    name: str
+    needs: tuple[str, ...]
+    changes: tuple[tuple[str, str], ...]
+
+
+GUARDS = []
+
+
+def guard(promise, name, needs, *changes):
+    """A change is a pair of texts, or a condition alone, which then never holds."""
+    pairs = tuple((each, "False") if isinstance(each, str) else each for each in changes)
+    GUARDS.append(Guard(promise, name, tuple(needs.split()), pairs))
+
+
+def without(statement):
+    return statement, "pass"
+
+
+guard(
+    1,
+    "A commit is synced",
+    "has_own_disk",
+    ('_PRAGMAS + ("PRAGMA q', '_PRAGMAS + "PRAGMA synchronous=OFF;" + ("PRAGMA q'),
+)
+guard(1, "A key is recorded", "retry", ("key_digest = None if key is None else", "key_digest = None if True else"))
+guard(1, "A key's content is compared", "retry", "_content(stored) != _content(retried)")
+guard(
+    1,
+    "The expected version is checked",
+    "interleaved_share",
+    "(actual := self._version(connection, stream)) != expected",
+)
+guard(1, "A restore stops at the end of a batch", "restore", ("count if entry.ends_batch else whole", "count"))
+guard(1, "A backup keeps its earlier parts", "backup", ("[*kept, *new], [*older", "new or kept, [*older"))
+
+guard(2, "Verify follows the links", "tamper", "not chain.follows(previous_link, entry)")
+guard(2, "Verify checks the bodies", "tamper", ('return Problem("body", ', 'Problem("body", '))
+guard(2, "Verify misses no body", "tamper", without("problems += _unaccounted(reader, Ranges(absent))"))
+guard(2, "Verify holds the log to an anchor", "tamper", without("problems += _forgotten(reader, known, seq)"))
+guard(2, "Triggers refuse edits", "edit", ("in _OBJECTS.values():", "in [*_OBJECTS.values()][:6]:"))
+guard(2, "A restore starts an epoch", "restore", ("max(each.epoch for each in others) + 1", "1"))
+guard(
+    2,
+    "The witness notices a rollback",
+    "roll_back has_witness",
+    ("seen and self._is_news(seen) else None", "False else None"),
+    "(seen and self._is_news(seen))",
+)
+
+guard(
+    3,
+    "A view from another history is dropped",
+    "look_at_views roll_back",
+    ("elif self.reader.has_link(checkpoint.seq, checkpoint.link):", "elif True:"),
+)
+guard(3, "A view folds each event once", "look_at_views", ("events[at.seq - after :]", "events"))
+guard(
+    3,
+    "An erasure refolds what it touched",
+    "forget",
+    ("_refolded(session, reader.at(at.seq), built_in[slot], touched)", "[]"),
+)
+guard(
+    3,
+    "A view that missed an erasure is dropped",
+    "forget",
+    ("at.seq if at and at.erasures == erasures else -1", "at.seq if at else -1"),
+    ("is None or at.erasures != erasures:", "is None:"),
+)
+guard(
+    3,
+    "A read catches its view up",
+    "",
+    ("target = self.reader.head().seq\n        for _", "target = max(self.reader.head().seq - 1, 0)\n        for _"),
+)
+
+guard(
+    4,
+    "An attempt expects its key's version",
+    "call interleaved_share",
+    ("standing.expected | {self._folded.stream: version}", "standing.expected"),
+)
+guard(
+    4,
+    "An attempt in doubt is not repeated",
+    "call",
+    ("return _resolve_doubt(state, call, facts)", "return Perform([])"),
+)
+guard(
+    4,
+    "An exception means unknown",
+    "call fault_share -has_lookup -honours_keys",
+    ("self._end(bodies.AttemptUnknown(", "self._end(bodies.AttemptFailed("),
+)
+guard(
+    4,
+    "NotPerformed clears no earlier doubt",
+    "call honours_keys fault_share -has_lookup",
+    ("if state and state.doubts:", "if False:"),
+)
+guard(
+    4,
+    "An expired lease is no proof of death",
+    "call has_lookup interleaved_share",
+    ('if liveness == "gone"\n', "if True\n"),
+)
+guard(
+    4,
+    "An empty lookup counts only after settle",
+    "call has_lookup",
+    ("max(provider.settle - waited, timedelta(0))", "timedelta(0)"),
+)
+guard(
+    4,
+    "A key is trusted only for its lifetime",
+    "call honours_keys fault_share -has_lookup",
+    ("return timedelta(0) <= age < provider.key_lifetime - provider.settle", "return True"),
+)
+guard(
+    4,
+    "Nobody settles a call that is running",
+    "settle interleaved_share -honours_keys",
+    'not performed and "alive" in callers.values()',
+)
+guard(
+    4,
+    "Nothing runs without its approval",
+    "call needs_approval",
+    ("if is_granted or not _needs", "if True or not _needs"),
+)
+guard(4, "An approval binds the arguments", "call needs_approval", ("bound.key, bound.arguments]", "bound.key]"))
+guard(
+    4,
+    "An approval expires",
+    "call needs_approval approvals_expire",
+    "current and current.has_lapsed(facts.now) and not state.doubts",
+)
+guard(4, "Effects are held after a restore", "call restore", ("if suspicion is None or (state", "if True or (state"))
+guard(
+    4, "An attempt is synced to the witness", "call roll_back has_witness -has_lookup", without("witness(seq, token)")
+)
+guard(
+    4,
+    "Lookup comes before a first attempt",
+    "call roll_back has_lookup -has_witness",
+    ('copy."""\n    if call.provider.lookup is not None:', 'copy."""\n    if False:'),
+)
+
+guard(5, "No effect is called while reading", "tempt", "activity := _activity.get()")
+guard(
+    5,
+    "No effect is called from a replay",
+    "tempt",
+    (
+        "return Parts(self.store, self.reader.at(offset), None,",
+        "return Parts(self.store, self.reader.at(offset), self._writer,",
+    ),
+    ("not self._parts.reader.is_live:\n            raise EffectF", "False:\n            raise EffectF"),
+)
+guard(5, "Reconciling writes only to repair", "reconcile", ("parts.writer if repair else None", "parts.writer"))
+
+guard(6, "A copy is read back", "archive", without("_compare(target, name, target.get(name), records)"))
+guard(6, "A copy is read again before a purge", "archive rot", without("self._courier.shelves.check(copy, entries)"))
+guard(6, "A hold stops a purge", "archive hold", ("if not holds.protect(entry)]", "]"))
+guard(
+    6,
+    "A purge expects no hold in between",
+    "archive hold interleaved_share",
+    ("account.versions | holds.versions", "account.versions"),
+)
+guard(6, "An erasure spares what came later", "forget", ("is None or entry.seq >= erasure.seq:", "is None:"))
+guard(
+    6,
+    "Rewriting keeps the other bodies",
+    "forget archive",
+    ("if record[0] not in erased and digest", "if False and digest"),
+)
+
+guard(7, "An erasure rewrites the log", "forget", ("[self._reader.log.compact, *self._scrubbers", "[*self._scrubbers"))
+guard(
+    7,
+    "An erasure rewrites the views",
+    "forget look_at_views",
+    ("*self._scrubbers, self._scrub_views, ", "*self._scrubbers, "),
+)
+guard(
+    7,
+    "An erasure clears the search index",
+    "forget recall",
+    ("if not index.exists():\n            return []", "if True:\n            return []"),
+)
+guard(7, "An erasure rewrites the archives", "forget archive", ("bool(copy.ranges & ranges))", "False)"))
+guard(
+    7,
+    "A deletion from an archive is checked",
+    "forget archive",
+    ("if target.get(copy.name) is not None:\n", "if False:\n"),
+)
+guard(
+    7,
+    "An erasure takes summaries",
+    "forget summarize",
+    ("self._covers(body.conversation, [(body.first, body.last)])", "False"),
+)
+guard(7, "An erasure takes facts", "forget remember", ("any(map(self._is_gone, sources))", "False"))
+guard(
+    7,
+    "A summary loses to an erasure",
+    "forget summarize interleaved_share",
+    ("key=key, expected=unerased", "key=key"),
+    ("if seq not in scribe.lineage.skipped)", "if False)"),
+)
+guard(7, "An erasure waits for an archiver", "forget archive interleaved_share", ("elif waits:", "elif False:"))
+guard(
+    7,
+    "A restore applies later erasures",
+    "forget restore",
+    ("return inheriting.learn(parts.eraser, parts.ledger, lessons, progress)", "return 0"),
+)
+guard(
+    7,
+    "A rollback does not undo an erasure",
+    "forget roll_back has_witness",
+    "witnessed.keys() - custody.erasures.keys()",
+)
+guard(7, "A backup drops erased content", "forget backup", (" and rewritten_at <= points[-1].head", ""))
+
+guard(8, "A provider's key names the tenant", "call", ('return f"{tenant}::{key}"', "return key"))
+guard(
+    8,
+    "A listing is filtered by tenant",
+    "reconcile has_listing",
+    ("if prefix[1] == tenant != DEFAULT_TENANT else None", ""),
+)
+guard(8, "Recall keeps to its user", "recall", ("None if asked.all_users else sorted", "None if True else sorted"))
+guard(
+    8,
+    "A conversation refuses another user",
+    "",
+    "first.body.user is not None and self._user not in (None, first.body.user)",
+)
+
+guard(9, "An unknown fails the report", "reconcile", ("ok=not severities", 'ok="problem" not in severities'))
+guard(
+    9,
+    "An unfinished erasure fails verify",
+    "verify forget",
+    ("in parts.ledger.read().custody.unfinished():\n            yield P", "in ():\n            yield P"),
+)
+guard(
+    9,
+    "Verify fails without its archives",
+    "verify archive outage",
+    without("yield from audit(parts.live_reader, parts.ledger, parts.shelves)"),
+)
+guard(
+    9,
+    "Verify fails without its witness",
+    "verify has_witness outage",
+    without('yield Problem("witness", None, str(error))'),
+)
+guard(9, "Recall says when it is degraded", "recall has_embedder", ("degraded=degraded,", "degraded=None,"))
+guard(
+    9,
+    "A restore admits unknown erasures",
+    "restore",
+    ("knows_erasures=len(histories) > 1 or bool(charter)", "knows_erasures=True"),
+)
