@@ -10,6 +10,7 @@ import pytest
 import deedlog
 from deedlog.archives import rewriting
 from deedlog.archives.targets.folder import FolderTarget
+from deedlog.erasure.eraser import Eraser
 from deedlog.importers.importing import import_paths
 from deedlog.replay import refolding
 from deedlog.replay.lineage import Lineage
@@ -213,6 +214,23 @@ def test_a_summary_is_refused_if_its_only_message_goes_while_it_is_checked(mem, 
     monkeypatch.setattr(Lineage, "message", lambda lineage, at: (find(lineage, at), mem.forget(seq=seq))[0])
     with pytest.raises(deedlog.Erased):
         chat.summarize("about an okapi", last=seq)
+
+
+def test_an_erasure_that_a_later_one_has_applied_still_answers_for_the_archive(mem, store, folder, monkeypatch):
+    first, second = (mem.conversation(name).append(said(name)).seq for name in ("okapi", "tapir"))
+    mem.archive(folder, **ALL)
+    folder.rename(folder.with_name("unmounted"))
+    apply = Eraser.apply
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(Eraser, "apply", apply)
+        with deedlog.open(store) as other, pytest.raises(deedlog.ErasureUnfinished):
+            other.forget(seq=second)
+        return apply(*arguments)
+
+    monkeypatch.setattr(Eraser, "apply", overtaken)
+    with pytest.raises(deedlog.ErasureUnfinished):
+        mem.forget(seq=first)
 
 
 def test_a_summary_that_was_being_written_is_refused(mem):

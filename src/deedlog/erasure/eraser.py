@@ -97,6 +97,9 @@ class Eraser:
         _failure_of(tell_witness)  # Early, in case we are killed. It is told again below.
         try:
             unreadable = self.apply(erasures, Ranges(), progress)
+            while later := self._applied_meanwhile(erasures):
+                erasures += later
+                unreadable = self.apply(erasures, Ranges(), progress)
         except (StoreError, ReadOnly) as error:
             raise _unfinished(self._receipt(erasures, including, pending=[_cause(error)])) from error
         ranges = self._ranges_of(erasures)
@@ -125,6 +128,11 @@ class Eraser:
             ranges=ranges.pairs,
             pending=pending,
         )
+
+    def _applied_meanwhile(self, erasures: Sequence[Erasure]) -> list[Erasure]:
+        """What is taken is recorded under the newest erasure, so these may hold our events, and have to end with us."""
+        ours = {each.id for each in erasures}
+        return [each for each in self._ledger.read().custody.unfinished() if each.ranges and each.id not in ours]
 
     def _ranges_of(self, erasures: Sequence[Erasure]) -> Ranges:
         return Ranges(pair for each in self._current(erasures) for pair in each.ranges.pairs)
