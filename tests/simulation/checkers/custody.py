@@ -55,8 +55,18 @@ def _check_taken(book, applied):
     for row in (log.rows[seq - 1] for seq in formats.seqs_in(log.fields(applied)["ranges"])):
         if row.type == "message.added" and log.fields(row):
             wanted = {*subjects_of(log, row), ("archive", "")}
-            is_asked = any(_about(log, each) in wanted and each.seq > row.seq for each in requests)
+            is_asked = any(_about(log, each) in wanted and each.seq > _start_of(log, row) for each in requests)
             require(is_asked, 6, f"Event {row.seq} was erased, and nobody had asked for that.")
+
+
+def _start_of(log, message):
+    """A reply goes whole, also if it was completed after the request."""
+    end = log.rows[message.seq]
+    return (
+        next(row.seq for row in log.rows if row.stream == end.stream)
+        if end.type == "reply.ended" and not message.ends_batch
+        else message.seq
+    )
 
 
 def _check_holds(book, purge):

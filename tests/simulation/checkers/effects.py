@@ -68,7 +68,9 @@ def check_result(step, key, arguments, result):
     payments = step.simulation.bank.paid(key)
     require(result in [each.result for each in payments], 4, f"The call of {key} gave {result}, which was not paid.")
     is_same = result == {"key": key, **arguments}
-    require(is_same or key in step.book.unprotected, 4, f"{key} was called with {arguments}, and gave {result}.")
+    # A log that has lost the first call cannot compare, and a provider that honours the key repeats its first answer.
+    is_excused = key in step.book.unprotected or (step.book.rewinds and step.simulation.plan.honours_keys)
+    require(is_same or is_excused, 4, f"{key} was called with {arguments}, and gave {result}.")
 
 
 def check_not_performed(step, key):

@@ -20,6 +20,8 @@ def _recover(step):
     step.look()
     custody.check_inherited(book)
     witnessing.check_noticed(book)
+    if simulation.snapshots:
+        mem.rebuild()  # Until then, views that have seen a lost part make verify fail, as they should.
     excused = ("archive", "erasure") if book.has_flawed_archive() else ()
     problems = [each for each in mem.verify(archives=True).problems if each.kind not in excused]
     require(not problems, 2, f"With the faults over, verify finds {problems}.")

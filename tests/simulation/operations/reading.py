@@ -37,17 +37,18 @@ def read(step):
 @operation("reading", promise=8, weight=3, is_possible=has_messages, rivals=("forget",))
 def recall(step):
     book, mem = step.book, step.mem
-    choose_message(step)
+    wanted = step.log.text(choose_message(step))
     user, forgotten = book.owners[step.chat], book.forgotten
-    found = mem.recall(" ".join(["about", *sorted(book.user_of)[:30]]), user=user, limit=50, history=True)
+    found = mem.recall(" ".join([wanted, *list(book.user_of)[-12:]]), user=user, limit=50, history=True)
+    step.look()
     shown = " ".join(hit.text for hit in found.hits).encode()
     check_isolation(book, "A recall", shown)
     others = sorted(word for word in formats.words_in(shown) if book.user_of[word] != user)
     require(not others, 8, f"The recall of {user} gave {others}, of another user.")
     custody.check_lacks(forgotten, "a recall", shown)
     require(found.degraded or not step.embedder_failed, 9, "The embedder failed, and recall does not say so.")
-    if step.is_undisturbed and not found.degraded:
-        require(found.hits, 3, f"The recall of {user} finds none of the user's messages.")
+    if step.is_undisturbed and step.head_before == len(step.log.rows):
+        require(wanted in [hit.text for hit in found.hits], 3, f"The recall of {user} does not find {wanted!r}.")
 
 
 @operation("reading", promise=3, weight=3, is_staple=True, is_possible=has_events, rivals=("forget", "append"))

@@ -45,8 +45,8 @@ def restoring_folder(log: Path) -> Iterator[Path]:
         fcntl.flock(descriptor, fcntl.LOCK_SH)
         yield aside
     finally:
-        shutil.rmtree(aside, ignore_errors=True)
         os.close(descriptor)
+        shutil.rmtree(aside, ignore_errors=True)
         with suppress(OSError):
             aside.parent.rmdir()
 
