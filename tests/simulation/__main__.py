@@ -1,6 +1,7 @@
 """python -m tests.simulation --seeds 0..999"""
 
 import argparse
+import gc
 import sys
 import time
 import traceback
@@ -22,6 +23,7 @@ def main():
     parser.add_argument("--counts", action="store_true", help="print how often each fault and outcome occurred")
     parser.add_argument("--postgres", metavar="URL", help="a scratch database; its deedlog schemas are dropped")
     options = parser.parse_args()
+    gc.freeze()  # Or each full collection walks through all that has been imported.
     hits, outcomes, failures = Counter(), Counter(), 0
     for done, seed in enumerate(options.seeds, 1):
         result = simulate(seed, options.postgres)
@@ -34,7 +36,7 @@ def main():
             if options.trace:
                 traceback.print_exception(result.violation, file=sys.stdout)
             print(result.report(), flush=True)
-        if done % 500 == 0:
+        if done % 250 == 0:
             print(f"{done:,} seeds, {failures} failed, {time.process_time():.0f} s of CPU", file=sys.stderr)
     for counts in (hits, outcomes) if options.counts else ():
         print(*(f"{count:9,}  {' '.join(what)}" for what, count in sorted(counts.items())), sep="\n")
