@@ -27,7 +27,7 @@ from tests.simulation.world.disk import Disk
 from tests.simulation.world.faults import Crash, Faults
 from tests.simulation.world.worker import Worker
 
-_FAST_FOLDER = "/dev/shm" if Path("/dev/shm").is_dir() else None
+FAST_FOLDER = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Result:
 
 def simulate(seed, postgres=None):
     with ExitStack() as stack:
-        root = Path(tempfile.mkdtemp(prefix="deedlog-sim-", dir=_FAST_FOLDER))
+        root = Path(tempfile.mkdtemp(prefix="deedlog-sim-", dir=FAST_FOLDER))
         stack.callback(shutil.rmtree, root)
         simulation = Simulation(seed, root, sites.Database(postgres) if postgres else sites.Folder(root / "store"))
         simulation.install(stack)

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 import deedlog
+from tests.simulation.checkers.custody import has_open_claim
 
 
 class Step:
@@ -65,8 +66,13 @@ class Step:
         if isinstance(error, deedlog.ArchiveError | deedlog.ErasureUnfinished) and self.book.has_flawed_archive():
             return True
         # An erasure cannot wait for an archiver that is held up until the erasure returns.
-        is_blocked = isinstance(error, deedlog.ErasureUnfinished) and self.outer is not None
-        return bool(self.faults) or is_blocked
+        # Nor can it see that one has died whose claim came back from a copy.
+        is_blocked = (
+            isinstance(error, deedlog.ErasureUnfinished)
+            and (self.outer or self.book.rewinds)
+            and has_open_claim(self.log)
+        )
+        return bool(self.faults or is_blocked)
 
     def clean_up(self):
         simulation = self.simulation

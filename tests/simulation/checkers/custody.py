@@ -29,6 +29,11 @@ def completed(log):
     return {log.fields(row)["erasure"] for row in log.of_type("erasure.completed")}
 
 
+def has_open_claim(log):
+    claims = log.of_type("archive.requested", "archive.confirmed", "archive.failed", "archive.dropped")
+    return "archive.requested" in {log.fields(row)["name"]: row.type for row in claims}.values()
+
+
 def subjects_of(log, row):
     fields = log.fields(row)
     named = (scope for scope in ("user", "conversation") if fields.get(scope))

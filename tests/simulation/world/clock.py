@@ -69,11 +69,15 @@ def _users_of_time():
     return [module for module in map(import_module, names) if vars(module).get("time") is time]
 
 
-def make_deterministic(patch, seed, clock):
+def make_random_bytes_repeat(patch, seed):
     rng = random.Random(f"bytes {seed}")
     patch.setattr(os, "urandom", rng.randbytes)
     patch.setattr(secrets, "token_hex", lambda size: rng.randbytes(size).hex())
     patch.setattr(codec, "_salts", [])
+
+
+def make_deterministic(patch, seed, clock):
+    make_random_bytes_repeat(patch, seed)
     patch.setattr(watching, "Heartbeat", _SteppedHeartbeat)
     for module in _users_of_time():
         patch.setattr(module, "time", clock)
