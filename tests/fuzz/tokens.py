@@ -66,7 +66,8 @@ def signed_heads(folder):
             assert mem.verify(signed=path, public_key=public_key).ok
         except deedlog.DeedlogError:
             return "refused"
-        assert all(str(value).encode() in data for value in fields.values()), "a changed head passes"
+        text = data.translate(None, b"\0\xef\xbb\xbf\xff\xfe")  # What byte order marks and UTF-16 add.
+        assert all(str(value).encode() in text for value in fields.values()), "a changed head passes"
         return "accepted"
 
     return attempt

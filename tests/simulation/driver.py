@@ -80,6 +80,8 @@ class Simulation:
         make_deterministic(patch, self.seed, self.clock)
         ports.install(patch, self.faults)
         files.install(patch, self.faults, self.root)
+        stack.callback(apsw.set_default_vfs, apsw.vfs_names()[0])
+        apsw.set_default_vfs(sites.VFS)
         if self.plan.has_own_disk:
             self.disk = Disk(patch, self.faults)
             stack.callback(self.disk.unregister)
@@ -178,5 +180,6 @@ class Simulation:
         return "crash" if step.worker.is_dead else "ok"
 
     def _note_connection(self, connection):
+        connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)  # Or each LIMIT that is bound is planned anew.
         if step := self.faults.step:
             step.worker.connections.append(connection)

@@ -61,7 +61,7 @@ def plan_of(seed: int, *, is_folder: bool = True) -> Plan:
         if each.theme in shares and (each.is_staple or own.random() < 0.7) and (is_folder or not each.needs_folder):
             weights[name] = each.weight * shares[each.theme] * own.choice((0.5, 1, 1, 2))
     return Plan(
-        steps=120 if seed % 100 == 99 else rng.randint(14, 28),
+        steps=120 if seed % 200 == 199 else rng.choice((12, 12, 16, 16, 20, 32)),
         workers=rng.choice((2, 3, 3, 4)),
         tenants=tuple(rng.sample(_TENANTS, rng.choice((1, 1, 1, 1, 1, 2, 2, 3)))),
         weights=weights,

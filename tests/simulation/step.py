@@ -82,7 +82,7 @@ class Step:
         if self.cuts_power:
             self.say("! power cut")
             simulation.faults.hits["disk", "power cut"] += 1
-            simulation.disk.cut_power(simulation.root)
+            simulation.disk.cut_power()
         for check in self.afterwards:
             check()
 

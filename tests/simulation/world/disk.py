@@ -2,12 +2,12 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 import apsw
 
 from deedlog.stores.sqlite.database import Slot
 from tests.simulation.world.faults import DISK_FULL
+from tests.simulation.world.sites import VFS
 
 _NAME = "simulated"
 _KEPT = apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_WAL | apsw.SQLITE_OPEN_MAIN_JOURNAL
@@ -15,14 +15,14 @@ _KEPT = apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_WAL | apsw.SQLITE_OPEN_MAIN_
 
 class Disk(apsw.VFS):
     def __init__(self, patch, faults):
-        super().__init__(_NAME, "unix", makedefault=True)
+        super().__init__(_NAME, VFS, makedefault=True)
         patch.setattr(Slot, "disconnect", _ignoring_the_disk(Slot.disconnect))
         self.faults = faults
         # By path and inode: the size at the last sync, and what each write since has covered.
         self.unsynced = {}
 
     def xOpen(self, name, flags):
-        return _File(self, name, flags) if name and flags[0] & _KEPT else apsw.VFSFile("unix", name, flags)
+        return _File(self, name, flags) if name and flags[0] & _KEPT else apsw.VFSFile(VFS, name, flags)
 
     def xDelete(self, name, sync_folder):
         self.faults.stop_if_dead()
@@ -32,7 +32,7 @@ class Disk(apsw.VFS):
         """The kernel does so by itself, given time."""
         self.unsynced.clear()
 
-    def cut_power(self, root):
+    def cut_power(self):
         for (path, inode), (size, covered) in self.unsynced.items():
             with suppress(FileNotFoundError), open(path, "r+b") as file:
                 if os.fstat(file.fileno()).st_ino == inode:
@@ -41,8 +41,6 @@ class Disk(apsw.VFS):
                         file.write(data)
                     file.truncate(size)
         self.flush()
-        for shared_memory in Path(root).rglob("*-shm"):
-            shared_memory.unlink()
 
 
 def _ignoring_the_disk(disconnect):
@@ -58,7 +56,7 @@ def _ignoring_the_disk(disconnect):
 
 class _File(apsw.VFSFile):
     def __init__(self, disk, name, flags):
-        super().__init__("unix", name, flags)
+        super().__init__(VFS, name, flags)
         path = name if isinstance(name, str) else name.filename()
         self._disk, self._faults, self._id = disk, disk.faults, (path, os.stat(path).st_ino)
 

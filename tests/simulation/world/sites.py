@@ -9,13 +9,15 @@ from contextlib import closing
 import apsw
 import psycopg
 
+# Every worker is in this process, so SQLite can keep its locks in memory, which is much quicker.
+VFS = "unix-excl"
 COLUMNS = "seq, epoch, ends_batch, stream, version, type, schema, time_us, key_digest, body_digest, link, body"
 _EDITS = ("UPDATE {} SET time_us = time_us + 1", "UPDATE {} SET body = NULL", "DELETE FROM {}")
 
 
 def connect(path):
     """Past the simulated disk, and leaving the WAL as a crash left it."""
-    connection = apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE, vfs="unix")
+    connection = apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE, vfs=VFS)
     connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
     return connection
 
