@@ -3,9 +3,11 @@ import os
 from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
 import deedlog
 from deedlog.backups import manifest, parts
+from deedlog.events.guards import GuardCount
 from tests.support.processes import kills_at_every_step
 from tests.support.world import said
 
@@ -87,6 +89,14 @@ def drop_last_part(folder):
     (folder / "manifest.json").write_bytes(found.encode())
 
 
+def claim(folder, *, epoch=1, guards=()):
+    found = manifest.read(folder)
+    contents = found.tenants["default"]
+    contents.points[-1] = replace(contents.points[-1], epoch=epoch)
+    contents.guards.extend(guards)
+    (folder / "manifest.json").write_bytes(found.encode())
+
+
 DAMAGE = {
     "a flipped bit": lambda folder, part: flip(part),
     "cut short": lambda folder, part: part.write_bytes(part.read_bytes()[:-1]),
@@ -95,6 +105,8 @@ DAMAGE = {
     "an empty manifest": lambda folder, part: (folder / "manifest.json").write_text(""),
     "an edited manifest": lambda folder, part: flip(folder / "manifest.json"),
     "a part left out": lambda folder, part: drop_last_part(folder),
+    "another epoch": lambda folder, part: claim(folder, epoch=2**63),
+    "half a guard's count": lambda folder, part: claim(folder, guards=[GuardCount("effect_reused", 1)]),
 }
 
 

@@ -12,7 +12,9 @@ from deedlog.events import codec
 from deedlog.events.clock import to_us
 from deedlog.events.envelope import FIRST_EPOCH, Entry, Head
 from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput
+from deedlog.events.guards import GuardCount
 from deedlog.events.identity import Identity
+from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import Log
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.projections import custody
@@ -37,13 +39,14 @@ class Artifact:
     def verify(self, progress: Progress | None = None) -> Findings:
         """Every file, link and body, and every head that the manifest claims. Raises BackupDamaged."""
         state, absent = Custody(), Pairs()
-        unmet = {(point.head, point.link) for point in self.contents.points} - {(0, self.identity.first_link.hex())}
-        heads, end = {head for head, _ in unmet}, 0
+        unmet = {(point.head, point.epoch, point.link) for point in self.contents.points}
+        unmet -= {(0, FIRST_EPOCH, self.identity.first_link.hex())}
+        heads, end = {head for head, _, _ in unmet}, 0
         for page in self._pages(progress):
             absent += carrying.absent(page).pairs
             if kept := [codec.decode(entry) for entry in page if entry.type.startswith(("erasure.", "archive."))]:
                 state = custody.evolve(state, kept)
-            unmet -= {(entry.seq, entry.link.hex()) for entry in page if entry.seq in heads}
+            unmet -= {(entry.seq, entry.epoch, entry.link.hex()) for entry in page if entry.seq in heads}
             end = page[-1].seq
         if unmet or end != self.newest.head:
             raise self._damaged("does not hold the heads that its manifest names")
@@ -51,6 +54,8 @@ class Artifact:
             raise self._damaged(
                 f"lacks the body of event {gone.pairs[0][0]}, with no erasure or archive to account for it"
             )
+        if not all([*map(_is_count, self.contents.guards), *(_is_time(each.time) for each in self.contents.points)]):
+            raise self._damaged("has a count or a time in its manifest that no store could hold")
         return Findings(state, Ranges(absent))
 
     def load(
@@ -85,6 +90,15 @@ class Artifact:
 
     def _damaged(self, problem: str) -> BackupDamaged:
         return BackupDamaged(f"The backup of {self.tenant!r} in {self.folder} {problem}.")
+
+
+def _is_count(count: GuardCount) -> bool:
+    numbers_fit = all(each is not None and 0 <= each <= MAX_SEQ for each in (count.count, count.last_seq))
+    return numbers_fit and count.guard.isidentifier() and _is_time(count.last_time)
+
+
+def _is_time(moment: datetime | None) -> bool:
+    return moment is not None and moment.tzinfo is not None and not moment.utcoffset()
 
 
 def _until(page: list[Entry], at: Offset) -> list[Entry]:
