@@ -150,7 +150,7 @@ guard(
 )
 guard(4, "Effects are held after a restore", "call restore", ("if suspicion is None or (state", "if True or (state"))
 guard(
-    4, "An attempt is synced to the witness", "call roll_back has_witness -has_lookup", without("witness(seq, token)")
+    4, "An attempt is synced to the witness", "call roll_back has_witness -has_lookup", ("if (witness := self.witness) is None:\n            return", "if (witness := None) is None:\n            return")
 )
 guard(
     4,
