@@ -1,4 +1,4 @@
-"""Whatever a file holds, an import names what it cannot take, leaves a sound store, and adds nothing the second time."""
+"""Of any file, an import names what it cannot take, leaves a sound store, and adds nothing the second time."""
 
 import gzip
 import io
