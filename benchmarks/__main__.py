@@ -6,6 +6,7 @@ from benchmarks import (
     agents_sdk,
     appends,
     conversations,
+    effects,
     imports,
     langgraph,
     masking,
@@ -23,6 +24,7 @@ from benchmarks.measuring import Benchmark, Settings
 BENCHMARKS: dict[str, Benchmark] = {
     "appends": appends.run,
     "conversations": conversations.run,
+    "effects": effects.run,
     "postgres": postgres.run,
     "scale": scale.run,
     "service": service.run,

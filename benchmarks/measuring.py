@@ -116,7 +116,8 @@ def peak_megabytes_and_seconds(code: str) -> tuple[float, float]:
 
 
 def _micros(seconds: list[float]) -> str:
-    return f"{statistics.median(seconds) * 1e6:,.0f} us"
+    micros = statistics.median(seconds) * 1e6
+    return f"{micros:,.{int(micros < 30)}f} µs"
 
 
 def _spread(ratios: list[float]) -> str:

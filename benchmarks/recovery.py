@@ -46,8 +46,8 @@ def _appends_during_a_backup(store: str, backup: str) -> Result:
     figure = f"{ours / against:.2f}x the time; the longest of {len(during):,} took {max(during) * 1e3:,.0f} ms"
     return Result(
         "An append during a backup / alone",
-        f"{ours * 1e6:,.0f} us",
-        f"{against * 1e6:,.0f} us",
+        f"{ours * 1e6:,.0f} µs",
+        f"{against * 1e6:,.0f} µs",
         figure,
         "both go on",
         backing_up.returncode == 0,
