@@ -7,8 +7,6 @@ os.environ["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
 import agents
 import openai
 
-import deedlog
-
 agents.set_tracing_disabled(True)
 
 
@@ -19,10 +17,3 @@ def _no_real_client(monkeypatch):
 
     monkeypatch.setattr(openai.AsyncOpenAI, "__init__", refuse)
     monkeypatch.setattr(openai.OpenAI, "__init__", refuse)
-
-
-@pytest.fixture
-def one_store(sqlite_place, clock):
-    """For what does not depend on the store."""
-    with deedlog.open(sqlite_place.location, clock=clock) as memory:
-        yield memory

@@ -4,26 +4,33 @@ import asyncio
 import inspect
 import threading
 from contextlib import suppress
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.types import interrupt
-from pydantic import create_model
+from pydantic import ValidationError
 
+from deedlog.adapters.answers import FINAL, Answers, Refusal
 from deedlog.adapters.langgraph.users import User, user_of
 from deedlog.adapters.memories import AnyMemory, blocking
-from deedlog.aio.handles import Run as AsyncRun
-from deedlog.effects.effect import Effect
+from deedlog.adapters.parameters import Parameters
+from deedlog.aio.bridge import on_own_thread
+from deedlog.effects.effect import Bound, Effect
 from deedlog.events import errors
-from deedlog.events.salvage import salvage
 from deedlog.memory.memory import Memory
+from deedlog.memory.run import Run
+from deedlog.projections.effect import EffectState
 
 # Trying again under another key must never look like the way out, so these stop the graph.
-_NEEDS_SOMEONE = (errors.ApprovalRequired, errors.OutcomeUnknown, errors.ProviderUnavailable, errors.WitnessUnavailable)
-# These are final, and the model is told.
-_REFUSED = (errors.Denied, errors.KeyConflict, errors.Erased, errors.NotPerformed, errors.InvalidInput)
+_NEEDS_SOMEONE = (
+    errors.ApprovalRequired,
+    errors.OutcomeUnknown,
+    errors.ProviderUnavailable,
+    errors.StoreError,
+    errors.LeaseHeld,
+)
 
 Lock = TypeVar("Lock")
 _turns: WeakValueDictionary[object, Any] = WeakValueDictionary()
@@ -34,55 +41,61 @@ def as_tool(mem: AnyMemory, effect: Effect, *, user: User = None, description: s
     """A wait for approval, or for an unknown outcome to be settled, surfaces as an `interrupt`."""
     if not isinstance(effect, Effect):
         raise errors.InvalidInput("as_tool takes a function declared with @deedlog.effect.")
-    memory = blocking(mem)
+    memory, parameters = blocking(mem), Parameters(effect)
 
-    def call(**arguments: Any) -> Any:
-        job = _Job(memory, effect, arguments, user, ensure_config())
+    def call(given: object) -> Any:
+        job = _Job(memory, parameters, given, user, ensure_config())
         with job.turn(threading.Semaphore):
             while True:
                 try:
-                    return job.finish(job.run.call(effect, **job.arguments))
-                except (*_NEEDS_SOMEONE, *_REFUSED) as error:
+                    return job.result()
+                except _NEEDS_SOMEONE as error:
                     job.take(interrupt(job.question(error)))
 
-    async def acall(**arguments: Any) -> Any:
-        job = _Job(memory, effect, arguments, user, ensure_config())
+    async def acall(given: object) -> Any:
+        job = _Job(memory, parameters, given, user, ensure_config())
         async with job.turn(asyncio.Lock):
             while True:
                 try:
-                    return await asyncio.to_thread(job.finish, await AsyncRun(job.run).call(effect, **job.arguments))
-                except (*_NEEDS_SOMEONE, *_REFUSED) as error:
-                    question = await asyncio.to_thread(job.question, error)
-                    await asyncio.to_thread(job.take, interrupt(question))
+                    return await on_own_thread(job.result)
+                except _NEEDS_SOMEONE as error:
+                    await asyncio.to_thread(job.take, interrupt(job.question(error)))
 
-    return StructuredTool(
+    return _Tool(
         name=effect.name,
         description=description or inspect.cleandoc(effect.__doc__ or effect.name),
-        args_schema=create_model(effect.name, **_fields(effect)),
+        args_schema=parameters.model,
         func=call,
         coroutine=acall,
         handle_tool_error=True,
     )
 
 
+class _Tool(StructuredTool):
+    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """As one value: LangChain drops unknown arguments, swallows some by name, and would refuse a mask itself."""
+        given = dict(tool_input) if isinstance(tool_input, dict) else tool_input
+        if isinstance(given, dict):
+            with suppress(ValidationError):
+                self._parse_input(given, tool_call_id)  # Adds the call's id, if a parameter asks for it.
+        return (given,), {}
+
+
 class _Job:
     """One call of the tool. LangGraph runs it again from the top on each resume."""
 
-    def __init__(
-        self, mem: Memory, effect: Effect, arguments: dict[str, Any], user: User, config: RunnableConfig
-    ) -> None:
-        given = config.get("configurable", {})
-        if given.get("thread_id") is None:
+    def __init__(self, mem: Memory, parameters: Parameters, given: object, user: User, config: RunnableConfig) -> None:
+        self._name, where = parameters.effect.name, config.get("configurable", {})
+        if where.get("thread_id") is None:
             raise errors.InvalidInput(
-                f"{effect.name} needs a graph with a checkpointer and a thread_id. Nothing was performed."
+                f"{self._name} needs a graph with a checkpointer and a thread_id. Nothing was performed."
             )
-        self.arguments = salvage(arguments)
-        self._mem, self._thread = mem, str(given["thread_id"])
-        # One run for the same call, from whichever branch of the thread it comes.
-        which = mem._parts.reader.log.identity.value_digest([self._thread, self.arguments])
-        self.run = mem.run(f"{effect.name}-{which[:16]}", conversation=self._thread, user=user_of(user, config))
+        self._mem, self._thread, self._user = mem, str(where["thread_id"]), user_of(user, config)
+        self._given, self._answers = given, Answers(mem._parts.reader, parameters, self._of_thread)
+        self._run: Run | None = None
+        self._key = ""
         self._asked: str | None = None
-        self._task = (id(mem), self._thread, given.get("checkpoint_ns"))
+        self._task = (id(mem), self._thread, where.get("checkpoint_ns"))
 
     def turn(self, kind: type[Lock]) -> Lock:
         """The calls of one task share its answers, so they take turns."""
@@ -90,29 +103,63 @@ class _Job:
             turn: Lock = _turns.setdefault((kind, self._task), kind())
         return turn
 
-    def finish(self, result: Any) -> Any:
-        with suppress(errors.Erased, errors.RunFinished):
-            self.run.complete()
+    def result(self) -> Any:
+        """Raises ToolException with what the model may be told."""
+        try:
+            result = self._result()
+        except Refusal as refusal:
+            if isinstance(refusal.__cause__, errors.Denied):
+                self._finish()
+            raise ToolException(str(refusal)) from refusal
+        except errors.Erased as error:
+            raise ToolException(
+                f"Its record has been erased. It may have been performed earlier, and was not now. {FINAL}"
+            ) from error
+        self._finish()
         return result
+
+    def _result(self) -> Any:
+        try:
+            return self._answers.result(self._given, self._run_for)
+        except errors.KeyConflict as error:
+            # Nothing is in doubt, and an interrupt would leave no way to the call that is pending.
+            raise Refusal(f"{str(error).partition('; ')[0]}. That other call is still pending. {FINAL}") from error
+        except (errors.ApprovalRequired, errors.RunFinished) as error:
+            status = getattr(self._run and self._run.state(), "status", "running")
+            if status == "running":
+                raise
+            self._answers.certain(self._key)
+            raise Refusal(f"Not performed: its run is {status}. {FINAL}") from error
+
+    def _run_for(self, bound: Bound) -> Run:
+        """One run for the same call, from whichever branch of the thread it comes."""
+        which = self._mem._parts.reader.log.identity.value_digest([self._thread, bound.key, bound.arguments])
+        self._key = bound.key
+        self._run = self._mem.run(f"{self._name}-{which[:16]}", conversation=self._thread, user=self._user)
+        return self._run
+
+    def _of_thread(self) -> list[EffectState]:
+        return [each for each in self._mem.effects() if each.conversation == self._thread]
+
+    def _finish(self) -> None:
+        # The outcome is recorded already, and an error here would reach the model in its place.
+        with suppress(errors.DeedlogError):
+            if self._run is not None:
+                self._run.complete()
 
     def question(self, error: errors.DeedlogError) -> dict[str, Any]:
         if isinstance(error, errors.ApprovalRequired):
             self._asked = error.approval_id
             shown = {name: getattr(error, name) for name in ("approval_id", "tool", "key", "arguments")}
             return {"kind": "approval", **shown}
-        if isinstance(error, _NEEDS_SOMEONE):
-            return {"kind": "waiting", "message": str(error)}
-        if isinstance(error, errors.Denied):
-            self.finish(None)
-        advice = "" if isinstance(error, errors.NotPerformed) else " Do not try it another way; tell the user."
-        raise ToolException(f"{str(error).partition('; ')[0].removesuffix('.')}.{advice}") from error
+        return {"kind": "waiting", "message": str(error)}
 
     def take(self, answer: object) -> None:
         """A decision counts only for the approval that it names, so one that is sent twice approves nothing else."""
         if not isinstance(answer, dict) or not isinstance(answer.get("approved"), bool):
             return
         # A bad answer is passed over, and asked for again: it is replayed on every later resume.
-        with suppress(errors.NotFound, errors.AlreadyDecided, errors.InvalidInput, errors.Erased):
+        with suppress(errors.DeedlogError):
             approval = self._mem.approval(answer.get("approval_id", ""))
             # Calls in one node share their answers, so it may be meant for another call of this thread.
             if (
@@ -121,13 +168,3 @@ class _Job:
             ):
                 decide = self._mem.approve if answer["approved"] else self._mem.deny
                 decide(approval.id, by=answer.get("by", ""), reason=answer.get("reason"))
-
-
-def _fields(effect: Effect) -> dict[str, Any]:
-    hints = get_type_hints(effect._function, include_extras=True)
-    return {
-        each.name: (hints.get(each.name, Any), ... if each.default is each.empty else each.default)
-        for each in effect.signature.parameters.values()
-        # A default that is an object, such as a client, is no argument.
-        if each.kind is not each.VAR_KEYWORD and (each.default is each.empty or salvage(each.default) == each.default)
-    }

@@ -11,7 +11,8 @@ from agents.memory.session_settings import SessionSettings
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from deedlog.adapters.openai_agents import answers, server_history, states, tools
+from deedlog.adapters import answers
+from deedlog.adapters.openai_agents import server_history, states, tools
 from deedlog.adapters.openai_agents.saving import Overtaken, Position, Saves
 from deedlog.adapters.openai_agents.stretch import Stretch
 from deedlog.events import values

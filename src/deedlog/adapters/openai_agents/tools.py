@@ -1,24 +1,28 @@
 """An effect as a function tool."""
 
 import inspect
-from typing import Any, get_type_hints
+import json
+from typing import Any
 
 from agents import FunctionTool, ToolApprovalItem, UserError
 from agents.function_schema import FuncSchema, function_schema
 from agents.tool_context import ToolContext
-from pydantic import ValidationError
 
-from deedlog.adapters.openai_agents import answers, stretch
-from deedlog.effects.effect import Effect, _is_json
+from deedlog.adapters.answers import Answers, Refusal
+from deedlog.adapters.openai_agents import stretch
+from deedlog.adapters.parameters import Parameters
+from deedlog.effects.effect import Effect
 from deedlog.events import values
 from deedlog.events.errors import EffectForbidden, InvalidInput
+from deedlog.memory.run import Run
 
 
 def effect_tool(effect: Effect, *, description: str | None = None) -> FunctionTool:
     """A tool for agents that are run by `DeedlogSession.run`. Only deedlog's approval lets it act."""
     if not isinstance(effect, Effect):
         raise InvalidInput("effect_tool takes a function declared with @deedlog.effect.")
-    schema = _schema(effect, description)
+    parameters = Parameters(effect)
+    schema = _schema(parameters, description)
 
     async def invoke(_: ToolContext[Any], given: str) -> str:
         if (running := stretch.current.get()) is None:
@@ -26,16 +30,7 @@ def effect_tool(effect: Effect, *, description: str | None = None) -> FunctionTo
                 f"{effect.name} is an effect, and Runner.run cannot keep it from happening twice. "
                 "Nothing was performed; use `await session.run(agent, input, run_id=...)`."
             )
-        # Before validating, which a mask could fail though the real call has been performed.
-        if values.holds_mask(given) and (raw := _object_in(given)) is not None:
-            return await running.call(lambda run: answers.answer_masked(run, effect, raw))
-        try:
-            parsed = schema.params_pydantic_model.model_validate_json(given or "{}")
-        except ValidationError as error:
-            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-            return answers.unusable("; ".join(problems))
-        arguments = parsed.model_dump(mode="json", exclude_unset=True)
-        return await running.call(lambda run: answers.answer(run, effect, arguments))
+        return await running.call(lambda run: _answer(run, parameters, given))
 
     return FunctionTool(
         name=effect.name,
@@ -61,32 +56,30 @@ async def _always(*_: object) -> bool:
     return True
 
 
-def _object_in(text: str) -> dict[str, Any] | None:
+def _answer(run: Run, parameters: Parameters, text: str) -> str:
     try:
-        return found if isinstance(found := values.decode(text.encode(errors="replace")), dict) else None
-    except ValueError:
-        return None
+        given = values.decode(text.encode(errors="replace") or b"{}")
+    except (ValueError, RecursionError):
+        return "Not performed, because the arguments are not JSON."
+    try:
+        result = Answers(run._parts.reader, parameters, run.effects).result(given, lambda _: run)
+    except Refusal as refusal:
+        return str(refusal)
+    return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
 
 
-def _schema(effect: Effect, description: str | None) -> FuncSchema:
-    parameters = [p for p in effect.signature.parameters.values() if p.default is p.empty or _is_json(p.default)]
-    if any(p.kind is p.VAR_KEYWORD for p in parameters):
-        raise InvalidInput(f"{effect.name} takes **kwargs, which a tool's schema cannot show. Name its parameters.")
-
+def _schema(parameters: Parameters, description: str | None) -> FuncSchema:
     def stand_in() -> None: ...
 
+    stand_in.__annotations__, stand_in.__doc__ = parameters.hints, parameters.effect.__doc__
+    stand_in.__signature__ = inspect.Signature(parameters.shown)  # type: ignore[attr-defined]
+    options: dict[str, Any] = {"name_override": parameters.effect.name, "description_override": description}
     try:
-        stand_in.__annotations__ = {p.name: p.annotation for p in parameters if p.annotation is not p.empty}
-        names = getattr(inspect.unwrap(effect._function), "__globals__", {})
-        stand_in.__annotations__ = get_type_hints(stand_in, names, include_extras=True)
-        stand_in.__doc__ = effect.__doc__
-        stand_in.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        options: dict[str, Any] = {"name_override": effect.name, "description_override": description}
         try:
             # A strict schema needs a type for every field, and has no room for an open dict.
-            is_typed = len(stand_in.__annotations__) == len(parameters)
+            is_typed = len(parameters.hints) == len(parameters.shown)
             return function_schema(stand_in, strict_json_schema=is_typed, **options)
         except UserError:
             return function_schema(stand_in, strict_json_schema=False, **options)
     except Exception as error:
-        raise InvalidInput(f"No JSON schema can be made from the parameters of {effect.name}: {error}") from error
+        raise parameters.without_schema(error) from error

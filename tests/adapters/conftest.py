@@ -1,0 +1,10 @@
+import pytest
+
+import deedlog
+
+
+@pytest.fixture
+def one_store(sqlite_place, clock):
+    """For what does not depend on the store."""
+    with deedlog.open(sqlite_place.location, clock=clock) as memory:
+        yield memory
