@@ -6,6 +6,8 @@ from deedlog.events.bodies import Body
 
 # The key, in a message's metadata, of what ties it to a thread's state.
 OF_GRAPH = "langgraph"
+# The channel that holds a graph's input.
+INPUT = "__start__"
 
 
 class GraphBody(Body, frozen=True, kw_only=True):
@@ -32,7 +34,11 @@ class GraphCheckpointed(GraphBody, frozen=True, kw_only=True):
 
 
 class GraphWritten(GraphBody, frozen=True, kw_only=True):
-    """A task's writes, each an index and `{channel: value}`. Without a task, it is the graph's input."""
+    """A task's writes, each an index and `{channel: value}`.
+
+    Without a task, it is the value of one channel in the checkpoint that follows it: the graph's input, or a value
+    that holds a copy of a message, and so may have to be erased by itself.
+    """
 
     TYPE = "graph.written"
     MASKED = ("writes",)

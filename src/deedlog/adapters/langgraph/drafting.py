@@ -11,14 +11,14 @@ from langgraph.checkpoint.serde.jsonplus import EXT_DELTA_SNAPSHOT
 from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
 from msgspec.msgpack import Ext
 
-from deedlog.adapters.langgraph import trees
-from deedlog.adapters.langgraph.messages import Arrivals
-from deedlog.adapters.langgraph.thread import INPUT, Place, Saved, Thread
+from deedlog.adapters.langgraph import shapes, trees
+from deedlog.adapters.langgraph.messages import Arrivals, Numbered
+from deedlog.adapters.langgraph.thread import Place, Saved, Thread
 from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events import values
 from deedlog.events.bodies import Body, MessageAdded
 from deedlog.events.errors import Erased, InvalidInput
-from deedlog.events.graphs import GraphCheckpointed, GraphWritten
+from deedlog.events.graphs import INPUT, GraphCheckpointed, GraphWritten
 
 
 def writes(
@@ -71,22 +71,24 @@ class CheckpointDraft:
             return []
         self._take_in_deltas(given, new_versions, metadata)
         versions = checkpoint["channel_versions"]
-        changed = {
-            channel: self._tree(channel, value)
-            # Lists first: they store the new messages, which other channels then refer to.
-            for channel, value in sorted(given.items(), key=lambda each: not isinstance(each[1], list | tuple))
+        nodes = {
+            channel: self._node(value)
+            for channel, value in given.items()
             if channel in new_versions
             or not thread.carried(self._namespace, self._parent, channel, versions.get(channel))
         }
+        # Lists first: they store the new messages, which other values then refer to.
+        numbered = {channel: self._number(channel, node) for channel, node in nodes.items()}
+        changed = {channel: self._tree(channel, node, numbered[channel]) for channel, node in nodes.items()}
         values.check(changed, "A checkpoint's channels")
         names: dict[str, Any] = {"conversation": thread.name, "user": user}
         where: dict[str, Any] = {**names, "namespace": place[0], "checkpoint": place[1]}
         found: list[Body] = [
             MessageAdded(**names, message=new.message, metadata=new.metadata) for new in self._arrivals.new
         ]
-        if INPUT in changed:
-            # Apart, since it holds the new messages as they were typed, and so is erased along with one.
-            found.append(GraphWritten(**where, writes=[(0, {INPUT: changed.pop(INPUT)})]))
+        for channel in [name for name, tree in changed.items() if name == INPUT or shapes.holds_copy(tree)]:
+            # Apart, so that it can be erased along with a message that it holds, and the checkpoint stay.
+            found.append(GraphWritten(**where, writes=[(0, {channel: changed.pop(channel)})]))
         frame = {name: value for name, value in checkpoint.items() if name not in ("id", "channel_values")}
         saved = GraphCheckpointed(
             **where,
@@ -100,28 +102,43 @@ class CheckpointDraft:
         )
         return [*found, saved]
 
-    def _tree(self, channel: str, value: object) -> Tree:
+    def _node(self, value: object) -> Node:
         if isinstance(value, _TranscriptWrite):
             value = _TranscriptRef(value.transcript_id, value.head)
-        node, number_of = self._thread.prototypes.node_of(self._serde, value), self._arrivals.number_of
-        if (
-            isinstance(node, Ext)
-            and node.code == EXT_DELTA_SNAPSHOT
-            and isinstance(inner := msgspec.msgpack.decode(node.data), list)
-        ):
-            return {"$ext": node.code, "of": trees.list_tree(self._arrivals.number(inner), number_of)}
+        return self._thread.prototypes.node_of(self._serde, value)
+
+    def _number(self, channel: str, node: Node) -> Numbered | None:
+        """None unless the channel holds a list."""
+        if isinstance(node, Ext) and node.code == EXT_DELTA_SNAPSHOT:
+            inner = msgspec.msgpack.decode(node.data)
+            return self._arrivals.number(inner) if isinstance(inner, list) else None
         if not isinstance(node, list) or channel == INPUT:
+            return None
+        parent = self._parent
+        if parent is None or channel not in parent.values:
+            return self._arrivals.number(node)
+
+        def is_elsewhere(number: int) -> bool:
+            others = (value.tree for name, value in parent.values.items() if name != channel)
+            return number > parent.body.messages or any(number in (trees.only_messages(each) or ()) for each in others)
+
+        return self._arrivals.number_after(node, trees.only_messages(parent.values[channel].tree) or (), is_elsewhere)
+
+    def _tree(self, channel: str, node: Node, numbered: Numbered | None) -> Tree:
+        number_of = self._arrivals.number_of
+        if numbered is None:
             return trees.to_tree(node, number_of)
-        numbered = self._arrivals.number(node)
+        if isinstance(node, Ext):
+            return {"$ext": node.code, "of": trees.list_tree(numbered, number_of)}
         if same := all(number is None for number, _ in numbered) and self._shared_with_parent(channel, node):
-            return [{"$same": same}, *trees.to_tree(node[same:], number_of)]
+            return [{"$same": same}, *trees.list_tree(numbered[same:], number_of)]
         return trees.list_tree(numbered, number_of)
 
     def _shared_with_parent(self, channel: str, items: list[Node]) -> int:
         earlier = self._parent.values.get(channel) if self._parent else None
         if earlier is None or not isinstance(earlier.tree, list):
             return 0
-        if any(isinstance(item, dict) and "$messages" in item for item in earlier.tree):
+        if any(map(trees.is_run, earlier.tree)):
             return 0
         # By their bytes, since 1, 1.0 and True are equal.
         pairs = zip(

@@ -32,7 +32,7 @@ def import_threads(
     for name, configs in groupby(places, lambda config: config["configurable"]["thread_id"]):
         reading = partial(threads.reading, name, user)
         with reading() as thread:
-            is_erased = thread.was_erased or thread.lacks_messages()
+            is_erased = thread.was_erased or thread.shelf.has_gaps
         if is_erased:
             logging.getLogger("deedlog").warning("The thread %r has been erased, so it was not imported again.", name)
             continue

@@ -21,7 +21,7 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 
-from deedlog.adapters.langgraph import drafting, importing, listing, loading
+from deedlog.adapters.langgraph import deltas, drafting, importing, listing, loading
 from deedlog.adapters.langgraph.offloading import OffloadingSaver
 from deedlog.adapters.langgraph.thread import Place, Thread
 from deedlog.adapters.langgraph.threads import Threads
@@ -143,7 +143,8 @@ class DeedlogSaver(OffloadingSaver):
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
         with self._reading(config) as thread:
-            return loading.delta_history(self.serde, thread, loading.place_of(config, thread), channels)
+            place = loading.place_of(config, thread)
+            return {channel: deltas.history(self.serde, thread, place, channel) for channel in channels}
 
     @property
     def _fixed_user(self) -> str | None:

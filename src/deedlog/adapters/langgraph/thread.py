@@ -19,7 +19,6 @@ from deedlog.events.graphs import GraphCheckpointed, GraphPruned, GraphWritten
 from deedlog.memory.parts import Parts
 
 Place = tuple[str, str]  # A namespace, and a checkpoint's id.
-INPUT = "__start__"
 _FEW_EVENTS = 16
 
 
@@ -59,7 +58,7 @@ class Thread:
         self._start_over()
 
     def _start_over(self) -> None:
-        self.shelf = Shelf(self._parts.masked)
+        self.shelf = Shelf(self._parts._keeping.masker)
         self.prototypes = Prototypes()
         self.saved: dict[Place, Saved] = {}
         self.hidden: set[Place] = set()
@@ -68,7 +67,7 @@ class Thread:
         self.owner: str | None = None
         self.was_erased = False
         self._writes: dict[Place, dict[tuple[str, int], Write]] = {}
-        self._inputs: dict[Place, Value] = {}
+        self._apart: dict[Place, dict[str, Tree]] = {}
         self._by_version: dict[tuple[str, str, object], Value] = {}
         self._ends = [(0, b"")] * len(self._streams)
         self._newest_seq = 0
@@ -97,9 +96,6 @@ class Thread:
         if was_erasure:
             self.erased_messages |= messages - self.shelf.numbers.keys()
             self.erased_checkpoints |= checkpoints - self.saved.keys()
-
-    def lacks_messages(self) -> bool:
-        return sum(map(len, self.shelf.numbers.values())) < self.shelf.count
 
     def is_visible(self, place: Place) -> bool:
         return place in self.saved and place not in self.hidden
@@ -164,7 +160,7 @@ class Thread:
             case GraphCheckpointed():
                 self._fold_checkpoint(body)
             case GraphWritten(task=None):
-                self._inputs[body.namespace, body.checkpoint] = Value(body.writes[0][1][INPUT])
+                self._apart.setdefault((body.namespace, body.checkpoint), {}).update(body.writes[0][1])
             case GraphWritten(task=str(task)):
                 known = self._writes.setdefault((body.namespace, body.checkpoint), {})
                 for index, write in body.writes:
@@ -180,9 +176,8 @@ class Thread:
     def _fold_checkpoint(self, body: GraphCheckpointed) -> None:
         namespace, place = body.namespace, (body.namespace, body.checkpoint)
         parent, versions = self.saved.get((namespace, body.parent or "")), body.frame["channel_versions"]
-        values = {name: Value(tree, parent.values.get(name) if parent else None) for name, tree in body.values.items()}
-        if given := self._inputs.pop(place, None):
-            values[INPUT] = given
+        changed = body.values | self._apart.pop(place, {})
+        values = {name: Value(tree, parent.values.get(name) if parent else None) for name, tree in changed.items()}
         for channel, version in versions.items():
             if channel in values:
                 self._by_version[namespace, channel, version] = values[channel]

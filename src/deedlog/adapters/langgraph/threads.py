@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from deedlog.adapters.langgraph import secrets
 from deedlog.adapters.langgraph.thread import Place, Thread
 from deedlog.events import codec
 from deedlog.events.bodies import Body, MessageAdded
@@ -46,7 +47,8 @@ class Threads:
                     user if thread.saved else self.mem.conversation(thread.name, user=user)._scribe.user()
                 )
                 if bodies := draft(thread, owner):
-                    self.mem._parts.writer.append(bodies, expected=thread.expected)
+                    writer = self.mem._parts.writer
+                    writer.append([secrets.screened(writer.masker, each) for each in bodies], expected=thread.expected)
                     if isinstance(bodies[-1], GraphCheckpointed):
                         thread.read_on()  # So that it can tell what an erasure takes while the run goes on.
 

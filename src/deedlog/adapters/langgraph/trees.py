@@ -12,6 +12,9 @@ import msgspec
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from msgspec.msgpack import Ext
 
+from deedlog.adapters.langgraph import pairing, shapes
+from deedlog.adapters.langgraph.pairing import MISSING
+
 # A node is MessagePack, decoded but for its extensions. A tree is its JSON form.
 Node = Any
 Tree = Any
@@ -19,8 +22,7 @@ Tree = Any
 # Gives the number of a message that is stored already. Of equal ones, it prefers the one with the number given.
 Numbering = Callable[[Node, int], int | None]
 
-MISSING = object()
-_TAGS = frozenset(("$ext", "$message", "$messages", "$bytes", "$float", "$map", "$opaque", "$same"))
+_TAGS = frozenset(("$ext", "$message", "$messages", "$dumped", "$bytes", "$float", "$map", "$opaque", "$same"))
 
 
 class Opaque(msgspec.Struct, frozen=True):
@@ -67,20 +69,23 @@ def list_tree(numbered: Iterable[tuple[int | None, Node]], number_of: Numbering)
     items: list[Tree] = []
     run: list[int] = []
     for number, node in numbered:
+        tag = "$dumped" if shapes.is_dumped(node) else "$messages"
         if number is None:
             items.append(to_tree(node, number_of))
             run = []
-        elif run and run[1] == number - 1:
+        elif run and run[1] == number - 1 and tag in items[-1]:
             run[1] = number
         else:
-            items.append({"$messages": (run := [number, number])})
+            items.append({tag: (run := [number, number])})
     return items
 
 
 def to_node(tree: Tree, message: Callable[[int], Node | None] = lambda _: None) -> Node:
     """A message that has been erased drops out of its list."""
     if isinstance(tree, list):
-        return [node for node in items_of(tree, message) if node is not MISSING]
+        nodes = list(items_of(tree, message))
+        has_gaps = any(node is MISSING for node in nodes)
+        return [node for place in pairing.paired(nodes) for node in place] if has_gaps else nodes
     if not isinstance(tree, dict):
         return tree
     match next(iter(tree), None):
@@ -104,8 +109,15 @@ def items_of(tree: list[Tree], message: Callable[[int], Node | None]) -> Iterato
         if isinstance(item, dict) and "$messages" in item:
             first, last = item["$messages"]
             yield from (MISSING if node is None else node for node in map(message, range(first, last + 1)))
+        elif isinstance(item, dict) and "$dumped" in item:
+            first, last = item["$dumped"]
+            yield from (shapes.fields_of(node) or MISSING for node in map(message, range(first, last + 1)))
         else:
             yield to_node(item, message)
+
+
+def is_run(item: Tree) -> bool:
+    return isinstance(item, dict) and ("$messages" in item or "$dumped" in item)
 
 
 def only_messages(tree: Tree) -> list[int] | None:
@@ -118,7 +130,8 @@ def only_messages(tree: Tree) -> list[int] | None:
 def _numbered(nodes: Iterable[Node], number_of: Numbering) -> Iterator[tuple[int | None, Node]]:
     number = None
     for node in nodes:
-        yield (number := number_of(node, (number or 0) + 1)), node
+        message = shapes.as_object(node) if shapes.is_dumped(node) else node
+        yield (number := number_of(message, (number or 0) + 1)), node
 
 
 def _hashable(key: Node) -> Node:

@@ -1,0 +1,76 @@
+"""The secrets that the writer's masking cannot see, since a tree's tags hide their names or their types."""
+
+import sys
+from typing import Any
+
+from langgraph.checkpoint.serde.jsonplus import EXT_CONSTRUCTOR_SINGLE_ARG
+from msgspec.structs import replace
+
+from deedlog.adapters.langgraph import trees
+from deedlog.adapters.langgraph.trees import Tree
+from deedlog.events import values
+from deedlog.events.bodies import Body
+from deedlog.events.graphs import GraphBody
+from deedlog.masking.masker import Masker
+from deedlog.masking.spans import mask_of
+from deedlog.writer.screening import refusal
+
+_CUES = (b'"$map"', b'"$ext":%d,' % EXT_CONSTRUCTOR_SINGLE_ARG)
+_COLLECTIONS = ("set", "frozenset", "deque")
+
+
+def screened(masker: Masker, body: Body) -> Body:
+    if not isinstance(body, GraphBody):
+        return body  # A message is masked before it is compared with those that are stored.
+    kinds: set[str] = set()
+    changes = {field: masked(masker, getattr(body, field), kinds) for field in body.MASKED}
+    return replace(body, masked=tuple(sorted(kinds)), **changes) if kinds else body
+
+
+def masked(masker: Masker, tree: Tree, kinds: set[str]) -> Tree:
+    """It adds what it finds to `kinds`."""
+    if masker.secrets.action == "off" or not any(map(values.encode(tree).__contains__, _CUES)):
+        return tree
+    result = _walk(masker, tree, kinds)
+    if kinds and masker.secrets.action == "refuse":
+        raise refusal(sorted(kinds))
+    return result
+
+
+def _walk(masker: Masker, tree: Tree, kinds: set[str], name: object = None) -> Tree:
+    def named(item: Tree, name: object) -> Tree:
+        item = _walk(masker, item, kinds, name)
+        if not isinstance(name, str):
+            return item
+        clean, found = masker.mask({name: item})
+        kinds.update(found)
+        return next(iter(clean.values()))
+
+    if isinstance(tree, list | tuple):
+        return [_walk(masker, item, kinds, name) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    if "$map" in tree:
+        return {"$map": [[key, named(item, key)] for key, item in tree["$map"]]}
+    if tree.get("$ext") == EXT_CONSTRUCTOR_SINGLE_ARG:
+        module, kind, held = tree["of"]
+        if _is_secret_type(module, kind):
+            return tree | {"of": [module, kind, _mask_like(held, kinds)]}
+        if kind in _COLLECTIONS:
+            return tree | {"of": [module, kind, named(held, name)]}
+    return {key: _walk(masker, item, kinds, key) for key, item in tree.items()}
+
+
+def _is_secret_type(module: str, kind: str) -> bool:
+    """A class that was made inside a function cannot be found, so then its name has to tell."""
+    found = getattr(sys.modules.get(module), kind, None)
+    return hasattr(found, "get_secret_value") if found else "Secret" in kind
+
+
+def _mask_like(held: Tree, kinds: set[str]) -> Any:
+    mask = mask_of("secret")
+    result = trees.to_tree(mask.encode()) if isinstance(held, dict) and "$bytes" in held else mask
+    if held in ("", result):
+        return held
+    kinds.add("secret")
+    return result
