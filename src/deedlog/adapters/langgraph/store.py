@@ -65,10 +65,8 @@ class DeedlogStore(BaseStore):
             for put in touched
             if self._parts.may_write
         ]
-        bodies += filter(
-            None,
-            (self._write(op) for op in {(*op.namespace, op.key): op for op in given if isinstance(op, PutOp)}.values()),
-        )
+        for op in {(*op.namespace, op.key): op for op in given if isinstance(op, PutOp)}.values():
+            bodies += self._write(op)
         if bodies:
             self._parts.writer.append(bodies)
         return results
@@ -126,14 +124,16 @@ class DeedlogStore(BaseStore):
             scores = [*matching.keyword_scores(op.query, texts)]
         return sorted(zip(found, scores, strict=True), key=lambda pair: (pair[1] is None, -(pair[1] or 0)))
 
-    def _write(self, op: PutOp) -> Body | None:
+    def _write(self, op: PutOp) -> list[Body]:
         namespace, name = _address(op)
         user = check_optional_name(self._user(namespace) if callable(self._user) else self._user, "user")
         if (earlier := self._get(namespace, name)) and not self._is_own(earlier[0]):
             raise WrongUser(f"The item {name!r} belongs to another user. Nothing was written.")
         user = user or (earlier[0].user if earlier else None)
+        # In its owner's name, or forgetting whoever deleted or replaced it would bring it back.
+        deleted: list[Body] = [ItemDeleted(namespace=namespace, name=name, user=earlier[0].user)] if earlier else []
         if op.value is None:
-            return ItemDeleted(namespace=namespace, name=name, user=user) if earlier else None
+            return deleted
         if not isinstance(given := cast(object, op.value), Mapping):
             raise InvalidInput(f"An item's value must be a dict, not {type(given).__name__}. Nothing was written.")
         if op.ttl is not None and not 0 <= op.ttl < 1e9:
@@ -141,7 +141,7 @@ class DeedlogStore(BaseStore):
         value, fields = values.snapshot(dict(op.value), "value"), [] if op.index is False else op.index
         texts = self._texts(self._parts.masked(value), fields) if self._embeddings else []
         vectors = self._embeddings.embed_documents(texts) if self._embeddings and texts else []
-        return ItemPut(
+        put = ItemPut(
             namespace=namespace,
             name=name,
             user=user,
@@ -150,6 +150,7 @@ class DeedlogStore(BaseStore):
             vectors=[*map(matching.packed, vectors)],
             ttl_minutes=op.ttl,
         )
+        return [put] if earlier and earlier[0].user == user else [*deleted, put]
 
     def _texts(self, value: dict[str, Any], fields: list[str] | None, *, only_values: bool = False) -> list[str]:
         paths = self._fields if fields is None else fields
