@@ -83,3 +83,17 @@ def test_correcting_a_message_names_the_facts_drawn_from_it(mem):
     seq = mem.conversation("c", user="me").append(said("I moved north")).seq
     drawn = mem.remember("Lives in Oslo", user="me", sources=seq).seq
     assert [each["id"] for each in _Tools(mem, "me").correct(seq, "Has not moved")["similar"]] == [drawn]
+
+
+@pytest.mark.parametrize("is_drawn_from_it", [False, True])
+def test_correcting_a_message_keeps_the_topic_and_kind_of_the_fact_that_says_the_same(one_store, is_drawn_from_it):
+    mem, tools = one_store, _Tools(one_store, "me")
+    seq = mem.conversation("c", user="me").append(said("The editor is vim")).seq
+    about = {"topic": "editor", "kind": "preference", "importance": 0.9}
+    mem.remember("The editor is vim", user="me", sources=[seq] * is_drawn_from_it, **about)
+    for text in ("The editor is ed", "The editor is zed"):
+        tools.correct(seq, text)
+        assert [(each.text, each.topic, each.kind, each.importance) for each in mem.facts(user="me")] == [
+            (text, *about.values())
+        ]
+    assert [hit["outdated"] for hit in tools.recall("editor vim")["hits"] if hit["id"] == seq] == [True]

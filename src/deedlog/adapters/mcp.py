@@ -15,7 +15,7 @@ from deedlog.events.errors import DeedlogError, InvalidInput, MissingExtra, NotF
 from deedlog.events.facts import FactStated
 from deedlog.events.limits import check_optional_name
 from deedlog.memory.memory import Memory
-from deedlog.projections.facts import Fact
+from deedlog.projections.facts import Fact, folded
 from deedlog.recall.remembering import Remembered
 
 try:
@@ -137,13 +137,21 @@ class _Tools:
         """A message is outdated through a retired fact that it is the source of."""
         if not said.strip():
             raise InvalidInput(f"The message {seq} has no text to correct. Nothing was written; use remember.")
+        # What the message said may be on record as a fact, whose place the correction then takes.
+        facts = self._mem.facts(user=self._user, history=True)
+        same = [each for each in facts if folded(each.text) == folded(said)]
+        match = max(same, key=lambda each: (seq in each.sources, each.status == "current", each.seq), default=None)
+        last = match and self._in_place_of(match.seq)
+        like: dict[str, Any] = {"topic": last.topic, "kind": last.kind, "importance": last.importance} if last else {}
         # First, so that a correction that is refused does not leave the wrong words as a current fact.
-        first = self._mem.remember(text, user=self._user)
-        wrong = self._mem.remember(said, user=self._user, sources=seq).seq
-        done = self._mem.remember(text, user=self._user, replaces=[wrong, self._in_place_of(wrong).seq])
+        first = self._mem.remember(text, user=self._user, replaces=last.seq if last else (), **like)
+        kind = match.kind if match else "fact"
+        wrong = self._mem.remember(said, user=self._user, kind=kind, sources=seq).seq
+        done = self._mem.remember(text, user=self._user, replaces=[wrong, self._in_place_of(wrong).seq], **like)
         # Only the model can tell which of the other facts from this message are wrong too.
         drawn = [each for each in self._mem.facts(user=self._user) if seq in each.sources and each.seq != done.seq]
-        return replace(done, is_new=first.is_new, similar=drawn + [each for each in done.similar if each not in drawn])
+        similar = drawn + [each for each in done.similar if each not in drawn]
+        return replace(done, is_new=first.is_new, retired=first.retired or done.retired, similar=similar)
 
     def _in_place_of(self, seq: int) -> Fact:
         """The fact, or its latest correction: a model may hold an id that has been corrected since."""
