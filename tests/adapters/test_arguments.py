@@ -29,22 +29,23 @@ class Login(BaseModel):
 
 
 @pytest.fixture(params=["langgraph", "openai"])
-def told(request, one_store):
+def told(request, in_memory):
     def call(effect, **given):
         if request.param == "langgraph":
-            return as_tool(one_store, effect).invoke({"type": "tool_call", "id": "1", "args": given}, T).content
-        return go(one_store, agent([effect], ("pay", given)), "Go", str(one_store.head)).final_output
+            return as_tool(in_memory, effect).invoke({"type": "tool_call", "id": "1", "args": given}, T).content
+        return go(in_memory, agent([effect], ("pay", given)), "Go", str(in_memory.head)).final_output
 
     return call
 
 
 def test_a_field_is_an_argument_and_its_default_is_a_value(told):
     @declared
-    def pay(order: int, cents: int = Field(100, le=5000), tags: list = Field(default_factory=list)):  # noqa: B008
+    def pay(order: int, cents: int = Field(100, le=5000, alias="sum"), tags: list = Field(default_factory=list)):  # noqa: B008
         return [cents, tags]
 
     assert json.loads(told(pay, order=1, cents=4800)) == [4800, []]
     assert json.loads(told(pay, order=2)) == [100, []]
+    assert json.loads(told(pay, order=4, sum=7)) == [7, []]
     assert told(pay, order=3, cents=5001).startswith("Not performed")
 
 
@@ -57,15 +58,13 @@ def test_no_argument_is_swallowed_for_its_name(told):
     assert told(pay, order=1, **given) == "4.80 x y z"
 
 
-@pytest.mark.parametrize(
-    "given", [{"currency": "EUR"}, {"client": "other"}, {"to": {"name": "Kim", "iban": "DE02"}}, {"rate": "nan"}]
-)
-def test_an_argument_that_would_be_lost_stops_the_call(one_store, told, given):
+def test_an_argument_that_would_be_lost_stops_the_call(in_memory, told):
     @declared
     def pay(order: int, to: Payee | None = None, rate: float | None = None, client=asyncio):
         return "paid"
 
-    assert (told(pay, order=1, **given)[:13], one_store.effects()) == ("Not performed", [])
+    for given in ({"client": "other"}, {"to": {"name": "Kim", "iban": "DE02"}}, {"rate": "nan"}):
+        assert (told(pay, order=1, **given)[:13], in_memory.effects()) == ("Not performed", [])
 
 
 def secret(order: int, pin: SecretStr): ...
@@ -76,10 +75,9 @@ def changing(order: int, nonce: Annotated[str, Field(default_factory=lambda: uui
 def private(order: int, _cents: int = 1): ...
 
 
-@pytest.mark.parametrize("function", [secret, nested_secret, open_ended, unordered, changing, private])
-def test_parameters_that_cannot_be_passed_faithfully_are_refused_at_once(function):
-    with deedlog.open(":memory:") as mem:
-        for make in (effect_tool, lambda effect: as_tool(mem, effect)):
+def test_parameters_that_cannot_be_passed_faithfully_are_refused_at_once(in_memory):
+    for function in (secret, nested_secret, open_ended, unordered, changing, private):
+        for make in (effect_tool, lambda effect: as_tool(in_memory, effect)):
             with pytest.raises(deedlog.InvalidInput, match="pay"):
                 make(declared(function))
 

@@ -86,8 +86,8 @@ def test_correcting_a_message_names_the_facts_drawn_from_it(mem):
 
 
 @pytest.mark.parametrize("is_drawn_from_it", [False, True])
-def test_correcting_a_message_keeps_the_topic_and_kind_of_the_fact_that_says_the_same(one_store, is_drawn_from_it):
-    mem, tools = one_store, _Tools(one_store, "me")
+def test_correcting_a_message_keeps_the_topic_and_kind_of_the_fact_that_says_the_same(in_memory, is_drawn_from_it):
+    mem, tools = in_memory, _Tools(in_memory, "me")
     seq = mem.conversation("c", user="me").append(said("The editor is vim")).seq
     about = {"topic": "editor", "kind": "preference", "importance": 0.9}
     mem.remember("The editor is vim", user="me", sources=[seq] * is_drawn_from_it, **about)

@@ -42,9 +42,10 @@ class Parameters:
         """As JSON values, with the defaults. Raises InvalidInput."""
         values.check(given, "arguments")
         try:
-            parsed = self.model.model_validate_json(values.encode(given), extra="forbid")
+            # Of a field with an alias, LangChain shows the name and the Agents SDK the alias.
+            parsed = self.model.model_validate_json(values.encode(given), extra="forbid", by_name=True)
         except ValidationError as error:
-            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            problems = (f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in error.errors())
             raise InvalidInput("; ".join(problems)) from None
         left_out = self.model.model_fields.keys() - parsed.model_fields_set
         # Defaults inside an argument stay out, since one could differ when the call is made again.

@@ -73,13 +73,13 @@ def test_forgetting_a_result_or_a_call_leaves_neither_alone(sqlite_place, one_st
     assert [text for text in texts(graph) if text != "[erased]"] == ["find", "ok", "more", "ok"]
 
 
-def test_a_plain_result_that_is_forgotten_leaves_a_plain_stand_in(one_store):
+def test_a_plain_result_that_is_forgotten_leaves_a_plain_stand_in(in_memory):
     call = {"role": "assistant", "content": None, "tool_calls": [{"id": "1", "function": {"name": "find"}}]}
     result = {"role": "tool", "tool_call_id": "1", "content": "tapir"}
-    graph = chat_graph(DeedlogSaver(one_store), Plain, lambda _: {})
+    graph = chat_graph(DeedlogSaver(in_memory), Plain, lambda _: {})
     graph.invoke({"messages": [call, result]}, T)
-    forget(one_store, 1)
-    assert (say(graph, "b")["messages"][1], said(one_store)) == (result | {"content": "[erased]"}, [None, "b"])
+    forget(in_memory, 1)
+    assert (say(graph, "b")["messages"][1], said(in_memory)) == (result | {"content": "[erased]"}, [None, "b"])
 
 
 @pytest.mark.parametrize("state", [Whole, Partial])

@@ -367,7 +367,7 @@ def test_a_forgotten_message_leaves_early_and_replayed_writes(place, mem, saver)
 
 
 @pytest.mark.parametrize("make", [lambda text: {"role": "user", "content": text}, HumanMessage], ids=["dict", "object"])
-def test_a_message_that_equals_one_trimmed_away_is_another(one_store, make):
+def test_a_message_that_equals_one_trimmed_away_is_another(in_memory, make):
     class State(TypedDict):
         messages: Annotated[list, lambda old, new: [*old, *new][-3:]]
         last: list
@@ -375,8 +375,8 @@ def test_a_message_that_equals_one_trimmed_away_is_another(one_store, make):
     def reply(state):
         return {"messages": [make("ok")], "last": state["messages"][-1:]}
 
-    graph, typed = chat_graph(DeedlogSaver(one_store), State, reply), ["yes", "no", "yes", "yes", "no"]
+    graph, typed = chat_graph(DeedlogSaver(in_memory), State, reply), ["yes", "no", "yes", "yes", "no"]
     for text in typed:
         given = graph.invoke({"messages": [make(text)]}, T)
-    assert said(one_store) == [each for text in typed for each in (text, "ok")]
+    assert said(in_memory) == [each for text in typed for each in (text, "ok")]
     assert graph.get_state(T).values == given

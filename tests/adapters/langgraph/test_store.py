@@ -113,11 +113,11 @@ def test_a_bad_value_or_label_is_named(mem):
 
 
 @pytest.mark.parametrize("is_replaced_first", [False, True])
-def test_forgetting_who_deleted_an_item_does_not_bring_it_back(one_store, is_replaced_first):
-    shared, kims = DeedlogStore(one_store), DeedlogStore(one_store, user="kim")
+def test_forgetting_who_deleted_an_item_does_not_bring_it_back(in_memory, is_replaced_first):
+    shared, kims = DeedlogStore(in_memory), DeedlogStore(in_memory, user="kim")
     shared.put(("notes",), "a", {"text": "old"})
     if is_replaced_first:
         kims.put(("notes",), "a", {"text": "new"})
     kims.delete(("notes",), "a")
-    one_store.forget(user="kim")
+    in_memory.forget(user="kim")
     assert (shared.get(("notes",), "a"), shared.search(("notes",))) == (None, [])

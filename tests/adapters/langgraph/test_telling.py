@@ -44,75 +44,75 @@ def with_secret(billing, key=KEY, **options):
 
 
 @pytest.mark.parametrize("key", [KEY, lambda cents, token: sha256(token.encode()).hexdigest()[:8]])
-def test_a_call_whose_secret_is_masked_by_now_is_answered_from_its_key(one_store, billing, key):
-    graph, billing.after = graph_of(one_store, with_secret(billing, key)), raises(TimeoutError())
+def test_a_call_whose_secret_is_masked_by_now_is_answered_from_its_key(in_memory, billing, key):
+    graph, billing.after = graph_of(in_memory, with_secret(billing, key)), raises(TimeoutError())
     assert heard(call(graph, cents=4800, token=SECRET)) == heard(graph.invoke(None, T)) == "waiting"
-    one_store.settle(one_store.effects()[0].key, performed=True, result="re_1", by="lee", reason="In the books.")
+    in_memory.settle(in_memory.effects()[0].key, performed=True, result="re_1", by="lee", reason="In the books.")
     assert heard(graph.invoke(None, T)).startswith("re_1" if key == KEY else "A call like this one has already been")
     assert billing.paid == [4800]
 
 
-def test_an_approval_waits_for_the_secret_to_be_given_again(one_store, billing):
-    graph = graph_of(one_store, with_secret(billing, approval=True))
+def test_an_approval_waits_for_the_secret_to_be_given_again(in_memory, billing):
+    graph = graph_of(in_memory, with_secret(billing, approval=True))
     assert heard(call(graph, cents=4800, token=SECRET)) == heard(graph.invoke(None, T)) == "approval"
-    one_store.approve(one_store.approvals()[0].id, by="lee")
+    in_memory.approve(in_memory.approvals()[0].id, by="lee")
     assert ("Ask the user for the secret" in heard(graph.invoke(None, T)), billing.paid) == (True, [])
     assert ("re_1" in heard(call(graph, cents=4800, token=SECRET)), billing.paid) == (True, [4800])
 
 
 @pytest.mark.parametrize("other", [{"cents": 1200}, {}])
-def test_other_arguments_do_not_hide_an_unknown_outcome(one_store, billing, other):
-    graph, billing.after = graph_of(one_store, billing.refund(BLIND)), raises(TimeoutError())
+def test_other_arguments_do_not_hide_an_unknown_outcome(in_memory, billing, other):
+    graph, billing.after = graph_of(in_memory, billing.refund(BLIND)), raises(TimeoutError())
     assert heard(call(graph, order=1842, cents=4800)) == heard(call(graph, order=1842, **other)) == "waiting"
-    one_store.settle(KEY, performed=True, by="lee", reason="In the books.")
+    in_memory.settle(KEY, performed=True, by="lee", reason="In the books.")
     assert ("has already been performed" in heard(graph.invoke(None, T)), billing.paid) == (True, [4800])
 
 
-def test_an_erased_key_is_not_said_to_be_unpaid(one_store, billing):
-    one_store.run("old", user="lee").call(billing.refund(), order=1842, cents=4800)
-    one_store.forget(user="lee")
-    assert "may have been performed" in heard(call(graph_of(one_store, billing.refund()), order=1842, cents=4800))
+def test_an_erased_key_is_not_said_to_be_unpaid(in_memory, billing):
+    in_memory.run("old", user="lee").call(billing.refund(), order=1842, cents=4800)
+    in_memory.forget(user="lee")
+    assert "may have been performed" in heard(call(graph_of(in_memory, billing.refund()), order=1842, cents=4800))
     assert billing.paid == [4800]
 
 
-def test_a_store_that_fails_does_not_speak_for_the_effect(one_store, billing, monkeypatch):
+def test_a_store_that_fails_does_not_speak_for_the_effect(in_memory, billing, monkeypatch):
     def fail(*_, **__):
         raise deedlog.StoreUnavailable("The store is locked. Nothing was written.")
 
-    graph = graph_of(one_store, billing.refund())
+    graph = graph_of(in_memory, billing.refund())
     monkeypatch.setattr(deedlog.Run, "complete", fail)
     assert "re_1" in heard(call(graph, order=1842, cents=4800))
     monkeypatch.setattr(deedlog.Run, "call", fail)
     assert heard(call(graph, order=1842, cents=4800)) == "waiting"
 
 
-def test_the_same_arguments_under_a_new_key_are_a_new_call(one_store, billing, clock):
-    graph = graph_of(one_store, billing.refund(key=lambda order, cents: f"{order}-{clock():%F}"))
+def test_the_same_arguments_under_a_new_key_are_a_new_call(in_memory, billing, clock):
+    graph = graph_of(in_memory, billing.refund(key=lambda order, cents: f"{order}-{clock():%F}"))
     for receipt in ("re_1", "re_2"):
         assert receipt in heard(call(graph, order=1, cents=100)) and receipt in heard(call(graph, order=1, cents=100))
         clock.advance(days=1)
 
 
 @pytest.mark.parametrize("is_approved", [False, True])
-def test_the_model_hears_that_a_waiting_call_was_cancelled(one_store, billing, is_approved):
-    graph = graph_of(one_store, billing.refund(approval=True))
+def test_the_model_hears_that_a_waiting_call_was_cancelled(in_memory, billing, is_approved):
+    graph = graph_of(in_memory, billing.refund(approval=True))
     call(graph, order=1842, cents=4800)
-    (approval,) = one_store.approvals()
+    (approval,) = in_memory.approvals()
     if is_approved:
-        one_store.approve(approval.id, by="lee")
-    one_store.run(approval.run).cancel()
+        in_memory.approve(approval.id, by="lee")
+    in_memory.run(approval.run).cancel()
     assert (heard(graph.invoke(None, T))[:33], billing.paid) == ("Not performed: its run is cancell", [])
 
 
-def test_cancelling_does_not_hide_an_unknown_outcome(one_store, billing):
+def test_cancelling_does_not_hide_an_unknown_outcome(in_memory, billing):
     provider = billing.provider(lookup=None, key_lifetime=timedelta(days=1))
-    graph, billing.after = graph_of(one_store, billing.refund(provider)), raises(TimeoutError())
+    graph, billing.after = graph_of(in_memory, billing.refund(provider)), raises(TimeoutError())
     call(graph, order=1842, cents=4800)
-    one_store.run(one_store.effect(KEY).run).cancel()
+    in_memory.run(in_memory.effect(KEY).run).cancel()
     assert (heard(graph.invoke(None, T)), billing.paid) == ("waiting", [4800])
 
 
-def test_what_langgraph_injects_is_not_the_models_to_give(one_store):
+def test_what_langgraph_injects_is_not_the_models_to_give(in_memory):
     class State(MessagesState):
         payee: str
 
@@ -120,7 +120,7 @@ def test_what_langgraph_injects_is_not_the_models_to_give(one_store):
     def refund(order: int, to: Annotated[str, InjectedState("payee")], id: Annotated[str, InjectedToolCallId]):
         return f"{to} {id}"
 
-    tool = as_tool(one_store, refund)
+    tool = as_tool(in_memory, refund)
     graph = StateGraph(State).add_node("tools", ToolNode([tool])).add_edge(START, "tools").compile()
     asking = AIMessage("", tool_calls=[{"id": "1", "name": "refund", "args": {"order": 1, "to": "lee"}}])
     assert (list(tool.args), heard(graph.invoke({"messages": [asking], "payee": "kim"}, T))) == (["order"], "kim 1")

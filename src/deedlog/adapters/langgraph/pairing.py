@@ -25,7 +25,8 @@ def paired(nodes: Iterable[Any]) -> list[list[Any]]:
         gaps.clear()
 
     for node in nodes:
-        places.append(place := [])
+        place: list[Any] = []
+        places.append(place)
         if node is MISSING:
             gaps.append(place)
         elif not isinstance(answered := (fields := shapes.fields_of(node)).get("tool_call_id"), str):
