@@ -107,6 +107,30 @@ def test_a_damaged_line_does_not_shelter_erased_content(purged, folder):
     assert (files_holding(folder, "okapi"), left(purged)) == ([], ["tapir"])
 
 
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_a_line_that_has_rotted_does_not_escape_a_later_erasure(store, folder, tmp_path, is_restored):
+    with deedlog.open(store) as mem:
+        for name in ("okapi", "tapir"):
+            mem.conversation(name, user=f"{name}-keeper").append(said(name))
+        mem.archive(folder, older_than=timedelta(0))
+    (path,) = folder.rglob("*.jsonl")
+    path.write_bytes(path.read_bytes().replace(b"tapir-keeper", b"tapir-keepes"))
+    if is_restored:
+        deedlog.backup(store, tmp_path / "b")
+        deedlog.restore(tmp_path / "b", store, replace=True)
+    forget(store)
+    with deedlog.open(store) as mem:
+        mem.forget(conversation="tapir")
+    assert (files_holding(folder, "tapir"), left(store)) == ([], [])
+
+
+def test_a_body_whose_number_has_rotted_is_not_erased_with_another(purged, folder):
+    (path,) = folder.rglob("*.jsonl")
+    path.write_bytes(path.read_bytes().replace(b'{"seq":2,', b'{"seq":1,'))
+    forget(purged)
+    assert (files_holding(folder, "okapi"), left(purged)) == ([], ["tapir"])
+
+
 def test_an_archive_is_not_kept_inside_the_store(sqlite_place):
     with deedlog.open(sqlite_place.location) as mem, pytest.raises(deedlog.InvalidInput, match="lost with it"):
         mem.archive(sqlite_place.folder / "archive", older_than=timedelta(0))

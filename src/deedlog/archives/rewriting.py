@@ -69,7 +69,7 @@ class Rewriter:
             name: Ranges.of(seq for digest, seq in seqs.items() if digest in records) for name, records in held.items()
         }
         lacking = {name: ranges - erased - there for name, there in holding.items()}
-        cleared = {name: _without(records, seqs, ranges & erased) for name, records in held.items()}
+        cleared = {name: _without(records, seqs, ranges, erased) for name, records in held.items()}
         # The most complete, and of those one that is clear already.
         keeper = min(held, key=lambda name: (len(lacking[name]), cleared[name] != held[name]), default=None)
         is_needed = any(
@@ -85,7 +85,8 @@ class Rewriter:
             if lacking[keeper] & account.custody.purged:
                 raise ArchiveError(f"{keeper} has rotted, and rewriting it would destroy what might be mended.")
         known, other, is_clear = pair.get(keeper), objects.twin(keeper), cleared[keeper] == held[keeper]
-        kept = holding[keeper] - erased if is_clear else holding[keeper] | (ranges & erased)
+        # A damaged line stays on the record until it is gone, or its event's erasure would pass this object by.
+        kept = holding[keeper] - erased if is_clear else ranges
         if (
             known is None
             or known.status != "confirmed"
@@ -118,11 +119,10 @@ def _still_dirty(kept: Ranges, erased: Ranges, has_twin: bool) -> list[tuple[int
     return (kept | erased if has_twin else kept).pairs
 
 
-def _without(records: Records, seqs: dict[bytes, int], erased: Ranges) -> Records:
-    """A line that is damaged goes too if it has an erased event's number, since it may be that event's."""
-    kept = {
-        digest: record for digest, record in records.items() if record[0] not in erased and digest != objects.DEBRIS
-    }
+def _without(records: Records, seqs: dict[bytes, int], ranges: Ranges, erased: Ranges) -> Records:
+    """Damaged lines go too, since no later erasure would look for them. One outside `ranges` is another history's."""
+    others = {digest for digest, (seq, _) in records.items() if seq not in ranges} - {objects.DEBRIS}
+    kept = {digest: record for digest, record in records.items() if digest in seqs or digest in others}
     return kept | {digest: (seq, objects.ERASED) for digest, seq in seqs.items() if seq in erased}
 
 
