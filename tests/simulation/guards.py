@@ -189,7 +189,7 @@ guard(
     6,
     "Rewriting keeps the other bodies",
     "forget archive",
-    ("if record[0] not in erased and digest", "if False and digest"),
+    "digest in seqs or digest in others",
 )
 
 guard(7, "An erasure rewrites the log", "forget", ("[self._reader.log.compact, *self._scrubbers", "[*self._scrubbers"))
@@ -205,6 +205,7 @@ guard(
     "forget recall",
     ("if not index.exists():\n            return []", "if True:\n            return []"),
 )
+guard(7, "Rewriting drops lines that have rotted", "forget archive rot", ("if seq not in ranges}", "}"))
 guard(7, "An erasure rewrites the archives", "forget archive", ("bool(copy.ranges & ranges))", "False)"))
 guard(
     7,
@@ -223,7 +224,10 @@ guard(
     7,
     "A summary loses to an erasure",
     "forget summarize interleaved_share",
-    ("key=key, expected=unerased", "key=key"),
+    (
+        "return scribe.writer().append([body], key=key, expected=unerased)",
+        "return scribe.writer().append([body], key=key)",
+    ),
     ("if seq not in scribe.lineage.skipped)", "if False)"),
 )
 guard(7, "An erasure waits for an archiver", "forget archive interleaved_share", ("elif waits:", "elif False:"))

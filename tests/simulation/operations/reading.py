@@ -36,8 +36,8 @@ def read(step):
 
 @operation("reading", promise=8, weight=3, is_possible=has_messages, rivals=("forget",))
 def recall(step):
+    wanted = step.log.text(choose_message(step))  # Before opening, during which a rival may erase them all.
     book, mem = step.book, step.mem
-    wanted = step.log.text(choose_message(step))
     user, forgotten = book.owners[step.chat], book.forgotten
     found = mem.recall(" ".join([wanted, *list(book.user_of)[-12:]]), user=user, limit=50, history=True)
     step.look()
@@ -46,7 +46,7 @@ def recall(step):
     others = sorted(word for word in formats.words_in(shown) if book.user_of[word] != user)
     require(not others, 8, f"The recall of {user} gave {others}, of another user.")
     custody.check_lacks(forgotten, "a recall", shown)
-    require(found.degraded or not step.embedder_failed, 9, "The embedder failed, and recall does not say so.")
+    require(found.degraded or not step.unembedded, 9, "The embedder failed, and recall does not say so.")
     if step.is_undisturbed and step.head_before == len(step.log.rows):
         require(wanted in [hit.text for hit in found.hits], 3, f"The recall of {user} does not find {wanted!r}.")
 

@@ -65,7 +65,9 @@ class Worker:
         self.is_dead, self.memories, self.connections, self.files = False, {}, [], {}
 
     def _embed(self, texts):
+        step = self._simulation.stack[-1]
         if self._simulation.faults.at("embedder.embed", "before"):
-            self._simulation.stack[-1].embedder_failed = True
+            step.unembedded.update(texts)
             raise ConnectionError("The embedder is down.")
+        step.unembedded.difference_update(texts)
         return [[1 + text.count(letter) for letter in "aeioz123"] for text in texts]
