@@ -98,3 +98,14 @@ def in_doubt(log):
             elif row.type == "effect.settled":
                 open_attempts.clear()
     return {key: newest[key] for key, attempts in doubts.items() if attempts and key not in done}
+
+
+def leased(log, doubts, now):
+    """The keys among `doubts` whose newest attempt has recorded no end, and whose lease still runs."""
+    newest = {
+        fields["key"]: fields
+        for fields in map(log.fields, log.of_type("attempt.started", "attempt.unknown", "attempt.failed"))
+        if fields.get("key") in doubts and fields["attempt"] == doubts[fields["key"]]
+    }
+    ends = {key: fields.get("lease_until") for key, fields in newest.items()}
+    return {key for key, end in ends.items() if end and now < datetime.fromisoformat(end)}

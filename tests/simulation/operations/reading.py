@@ -30,8 +30,9 @@ def read(step):
     require(not missing, 1, f"{step.chat} reads without {missing}, which was there throughout.")
     if log.messages(step.chat) and not step.others:
         with suppress(deedlog.WrongUser):
-            mem.conversation(step.chat, user="somebody else").messages()
-            raise Violation(8, f"Another user has read {step.chat}.")
+            seen = mem.conversation(step.chat, user="somebody else").messages()
+            # A rival may have erased it just now, and what is empty is nobody's.
+            require(step.others and not seen, 8, f"Another user has read {step.chat}.")
 
 
 @operation("reading", promise=8, weight=3, is_possible=has_messages, rivals=("forget",))
@@ -119,7 +120,9 @@ def reconcile(step):
     require(not (report.ok and doubts and not step.outer), 9, f"The report passes with {list(doubts)} in doubt.")
     require(not (report.ok and has_unfinished_erasure(step.book)), 9, "The report passes with an erasure unfinished.")
     require(not (report.ok and is_down and bank.provider.listing), 9, "The report passes without its provider.")
-    if doubts and not step.outer:
+    # A copy holds no proof that a caller has gone, so its attempt counts as in progress until the lease ends.
+    leased = effects.leased(step.log, doubts, step.simulation.clock()) if step.book.rewinds else set()
+    if doubts.keys() - leased and not step.outer:
         require(not mem.doctor().ok or step.others or step.worker.is_dead, 9, "The doctor passes an unknown outcome.")
 
 
