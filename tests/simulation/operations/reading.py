@@ -30,14 +30,15 @@ def read(step):
     require(not missing, 1, f"{step.chat} reads without {missing}, which was there throughout.")
     if log.messages(step.chat) and not step.others:
         with suppress(deedlog.WrongUser):
-            mem.conversation(step.chat, user="somebody else").messages()
-            raise Violation(8, f"Another user has read {step.chat}.")
+            seen = mem.conversation(step.chat, user="somebody else").messages()
+            # A rival may have erased it just now, and what is empty is nobody's.
+            require(step.others and not seen, 8, f"Another user has read {step.chat}.")
 
 
 @operation("reading", promise=8, weight=3, is_possible=has_messages, rivals=("forget",))
 def recall(step):
+    wanted = step.log.text(choose_message(step))  # Before opening, during which a rival may erase them all.
     book, mem = step.book, step.mem
-    wanted = step.log.text(choose_message(step))
     user, forgotten = book.owners[step.chat], book.forgotten
     found = mem.recall(" ".join([wanted, *list(book.user_of)[-12:]]), user=user, limit=50, history=True)
     step.look()
@@ -46,7 +47,7 @@ def recall(step):
     others = sorted(word for word in formats.words_in(shown) if book.user_of[word] != user)
     require(not others, 8, f"The recall of {user} gave {others}, of another user.")
     custody.check_lacks(forgotten, "a recall", shown)
-    require(found.degraded or not step.embedder_failed, 9, "The embedder failed, and recall does not say so.")
+    require(found.degraded or not step.unembedded, 9, "The embedder failed, and recall does not say so.")
     if step.is_undisturbed and step.head_before == len(step.log.rows):
         require(wanted in [hit.text for hit in found.hits], 3, f"The recall of {user} does not find {wanted!r}.")
 
@@ -119,7 +120,9 @@ def reconcile(step):
     require(not (report.ok and doubts and not step.outer), 9, f"The report passes with {list(doubts)} in doubt.")
     require(not (report.ok and has_unfinished_erasure(step.book)), 9, "The report passes with an erasure unfinished.")
     require(not (report.ok and is_down and bank.provider.listing), 9, "The report passes without its provider.")
-    if doubts and not step.outer:
+    # A copy holds no proof that a caller has gone, so its attempt counts as in progress until the lease ends.
+    leased = effects.leased(step.log, doubts, step.simulation.clock()) if step.book.rewinds else set()
+    if doubts.keys() - leased and not step.outer:
         require(not mem.doctor().ok or step.others or step.worker.is_dead, 9, "The doctor passes an unknown outcome.")
 
 
