@@ -8,6 +8,7 @@ from msgspec.structs import replace
 import deedlog
 from deedlog.backups import manifest, parts
 from deedlog.events.guards import GuardCount
+from deedlog.replay import relay_marks
 from tests.support.processes import kills_at_every_step
 from tests.support.world import said
 
@@ -189,3 +190,13 @@ def test_a_kill_at_any_step_leaves_the_old_backup_or_the_new(tmp_path):
     kills = kills_at_every_step(lambda: deedlog.backup(tmp_path / "desk", tmp_path / "b", full=True), *steps)
     assert {head_of(tmp_path / "b") for _ in kills} == {1, 2}
     assert len(os.listdir(tmp_path / "b")) == 2
+
+
+def test_a_store_that_is_relayed_can_be_backed_up_and_still_knows_its_topics(mem, tmp_path):
+    mem.conversation("c").append(said("one"))
+    for topic, mark in {"events.v-1": 1, "new": 0, "other": relay_marks.STOPPED, "old": relay_marks.RETIRED}.items():
+        relay_marks.note(mem._parts.store.log, topic, mark)
+    mem.backup(tmp_path / "backup")
+    deedlog.restore(tmp_path / "backup", tmp_path / "new")
+    with deedlog.open(tmp_path / "new") as restored:
+        assert [each.topic for each in restored.doctor().relays] == ["events.v-1", "new", "other"]

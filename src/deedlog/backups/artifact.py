@@ -17,7 +17,7 @@ from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.projections import custody
 from deedlog.projections.custody import Custody
-from deedlog.replay import carrying
+from deedlog.replay import carrying, relay_marks
 from deedlog.replay.reader import Progress
 
 
@@ -73,8 +73,13 @@ class Artifact:
 
 
 def _is_count(count: GuardCount) -> bool:
-    numbers_fit = all(each is not None and 0 <= each <= MAX_SEQ for each in (count.count, count.last_seq))
-    return numbers_fit and count.guard.isidentifier() and _is_time(count.last_time)
+    if is_mark := relay_marks.is_mark(count.guard):
+        is_named = count.guard.isascii() and count.guard.isprintable()
+    else:
+        is_named = count.guard.isidentifier()
+    least = relay_marks.STOPPED if is_mark else 0
+    numbers_fit = 0 <= count.count <= MAX_SEQ and count.last_seq is not None and least <= count.last_seq <= MAX_SEQ
+    return numbers_fit and is_named and _is_time(count.last_time)
 
 
 def _is_time(moment: datetime | None) -> bool:
