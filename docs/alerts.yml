@@ -43,6 +43,14 @@ groups:
         for: 15m
         labels: {severity: ticket}
         annotations: {summary: "The view {{ $labels.view }} does not catch up."}
+      - alert: DeedlogRelayBehind
+        expr: deedlog_relay_delay_seconds > 300 unless deedlog_relay_stopped == 1
+        labels: {severity: ticket}
+        annotations: {summary: "Events of {{ $labels.tenant }} do not reach the topic {{ $labels.topic }}."}
+      - alert: DeedlogRelayStopped
+        expr: deedlog_relay_stopped == 1
+        labels: {severity: page}
+        annotations: {summary: "The topic {{ $labels.topic }} holds another history of {{ $labels.tenant }}."}
       - alert: DeedlogErasureUnfinished
         expr: deedlog_unfinished_erasures > 0
         for: 1h

@@ -1,9 +1,10 @@
+import asyncio
 from datetime import timedelta
 
 import pytest
 
 import deedlog
-from deedlog.client import Client, NotAuthenticated, transport
+from deedlog.client import Client, NotAuthenticated, calling, transport
 from tests.support.processes import die, until_killed
 from tests.support.serving import ServerProcess
 from tests.support.world import KEY, ask, raises, said, time_out
@@ -61,6 +62,24 @@ def test_refusals_are_the_same_errors_as_in_process(served, billing, clock):
     assert billing.paid == [4800]
 
 
+def test_a_cancelled_call_may_still_pay_and_so_is_not_tried_again(served, billing, clock):
+    run, refund = served.client(served.admin).run("r"), billing.refund()
+    billing.before = raises(asyncio.CancelledError())
+    with pytest.raises(asyncio.CancelledError):
+        run.call(refund, order=1842, cents=4800)
+    clock.advance(hours=1)
+    with pytest.raises(deedlog.OutcomeUnknown):
+        run.call(refund, order=1842, cents=4800)
+    assert billing.paid == []
+
+
+def test_a_lookup_that_is_always_too_slow_is_not_asked_for_ever(served, billing, clock, monkeypatch):
+    monkeypatch.setattr(calling, "LOOKUP_LIFETIME", timedelta(0))
+    refund = billing.refund(billing.provider(lookup=lambda _: clock.advance(minutes=2)))
+    with pytest.raises(deedlog.ProviderUnavailable, match="too old"):
+        served.client(served.admin).run("r").call(refund, order=1842, cents=4800)
+
+
 @pytest.mark.slow
 def test_an_agent_that_is_killed_just_after_paying_refunds_once(store, billing, tmp_path):
     with ServerProcess(store, tmp_path / "log") as server:
@@ -74,6 +93,15 @@ def test_an_agent_that_is_killed_just_after_paying_refunds_once(store, billing, 
         until_killed(work)
         assert client.run("r").call(refund, order=1842, cents=4800)["id"] == "re_1"
         assert billing.paid == [4800]
+
+
+@pytest.mark.slow
+def test_a_server_that_is_killed_between_the_go_ahead_and_the_report_loses_nothing(store, billing, tmp_path):
+    with ServerProcess(store, tmp_path / "log") as server:
+        run = server.client(server.sign_in.partition("=")[2]).run("r")
+        billing.after, refund = lambda: (server.kill(), server.start()), billing.refund(billing.provider(lookup=None))
+        assert [run.call(refund, order=1842, cents=4800)["id"] for _ in range(2)] == ["re_1"] * 2
+        assert ([each.status for each in run.effects()], billing.paid) == (["succeeded"], [4800])
 
 
 def test_it_says_whether_anything_may_have_been_written(serve, tmp_path, monkeypatch):

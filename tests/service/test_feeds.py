@@ -1,12 +1,13 @@
 import socket
 import time
+from contextlib import closing
 from itertools import islice
 
 import pytest
 
 import deedlog
 from deedlog.access.tokens import Keyring
-from tests.support.serving import ServerProcess, frames, issue
+from tests.support.serving import ServerProcess, frames, issue, on_postgres
 from tests.support.world import said
 
 
@@ -17,6 +18,7 @@ def until(condition):
         time.sleep(0.01)
 
 
+@on_postgres
 def test_a_feed_is_live_filtered_and_resumes_on_another_server(serve, store):
     one, other = serve(store), serve(store)
     with deedlog.open(store) as mem:
@@ -33,11 +35,17 @@ def test_a_feed_is_live_filtered_and_resumes_on_another_server(serve, store):
     assert got[-1]["data"]["body"]["message"] == said("live\n\ndata: 2")
 
 
-@pytest.mark.parametrize("place_id", ["1-1-0000000000000000", "1-999-00", "2-1-", "x", "-1-", "1-" + "9" * 30 + "-0"])
-def test_an_id_from_another_history_is_refused(serve, tmp_path, place_id):
-    served = serve(tmp_path / "desk")
-    answer = served.http(served.admin).get("/v1/feed", headers={"last-event-id": place_id})
-    assert (answer.status_code, answer.json()["title"]) == (400, "InvalidCursor")
+def test_an_id_or_an_epoch_from_another_history_is_refused(served):
+    http, client = served.http(served.admin), served.client(served.admin)
+    for place_id in ("1-1-0000000000000000", "1-999-00", "2-1-", "x", "-1-", "1-" + "9" * 30 + "-0"):
+        answer = http.get("/v1/feed", headers={"last-event-id": place_id})
+        assert (answer.status_code, answer.json()["title"]) == (400, "InvalidCursor"), place_id
+    client.conversation("c").append(said("x"))
+    with closing(client.subscribe(after=1, epoch=1)) as events:
+        assert next(events).seq == 2
+    for after, epoch in ((1, 2), (3, 1)):
+        with pytest.raises(deedlog.InvalidCursor):
+            next(client.subscribe(after=after, epoch=epoch))
 
 
 def test_a_feed_ends_when_its_token_is_revoked(served, mem):

@@ -10,6 +10,7 @@ import pytest
 
 import deedlog
 from deedlog.service import api, console, operating
+from tests.support.serving import on_both_stores, on_postgres
 from tests.support.world import ask, said, time_out
 
 ROLES = ALL = ("agent", "approver", "auditor", "admin")
@@ -29,7 +30,7 @@ def routes(seen):
     reads = [
         "/v1/me", "/v1/position", "/v1/events", "/v1/events/{seq}", "/v1/feed", "/v1/conversations", CHAT,
         f"{CHAT}/messages", f"{CHAT}/tree", f"{CHAT}/comparison/{{other}}", f"{CHAT}/guests", f"{CHAT}/contexts",
-        REPLY, f"{REPLY}/feed", "/v1/runs", RUN, f"{RUN}/events", "/v1/effects", "/v1/effects/{key}",
+        REPLY, f"{REPLY}/feed", "/v1/runs", RUN, f"{RUN}/timeline", "/v1/effects", "/v1/effects/{key}",
         "/v1/records/{record}", "/v1/approvals", "/v1/approvals/{approval}",
         "/", "/runs", "/conversations", "/events", "/events/{seq}", "/inbox", "/runs/{run}",
         "/conversations/{conversation}", "/conversations/{conversation}/tree", "/conversations/{conversation}/contexts",
@@ -130,6 +131,7 @@ class Visitor:
             return answer.status_code, answer.read().decode()
 
 
+@on_postgres  # Where tenants share tables.
 def test_every_route_against_every_role_another_user_and_another_tenant(served, mem, billing):
     seen = furnish(served, mem, billing)
     table = routes(seen)
@@ -202,6 +204,7 @@ def test_the_approver_is_the_token_and_cannot_be_named(served, mem, billing):
     assert http.post(f"/v1/approvals/{approval}/approve", json={}).json()["by"] == "kim"
 
 
+@on_both_stores
 def test_a_revoked_expired_or_forged_token_stops_at_once_even_on_the_quick_path(served, mem, clock):
     from deedlog.access.tokens import Keyring
 
@@ -226,8 +229,7 @@ def test_an_erased_conversations_name_does_not_stay_its_first_owners(served, mem
     mem.conversation("c", user="bob").append(said("mine now"))
     with pytest.raises(deedlog.NotFound):
         ann.append(said("three"))
-    with pytest.raises(deedlog.NotFound):
-        served.client(served.token("agent", user="cy")).conversation("c").messages()
+    assert served.client(served.token("agent", user="cy")).conversation("c").messages() == []
 
 
 def test_too_many_requests_get_429_and_other_tokens_go_on(serve, tmp_path):

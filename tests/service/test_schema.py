@@ -1,4 +1,6 @@
+import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import deedlog
+from deedlog.service import schema
 from tests.service.test_gate import furnish
 from tests.support.world import Billing
 
@@ -19,6 +22,13 @@ def before_call(context, case, kwargs):
     if next(turns) % 3:
         case.path_parameters.update({{name: REAL[name] for name in case.path_parameters or ()}})
 """
+
+
+def test_the_schema_names_no_module_and_every_reference_resolves():
+    text = schema.document().decode()
+    names = json.loads(text)["components"]["schemas"].keys()
+    assert set(re.findall(r'"#/components/schemas/([^"]+)"', text)) == names >= {"Problem", "ApprovalPage"}
+    assert [name for name in names if not name.isalpha()] == []
 
 
 @pytest.mark.slow

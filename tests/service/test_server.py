@@ -11,11 +11,12 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 import deedlog
+from deedlog.replay import relay_marks
 from deedlog.service.server import Server
 from deedlog.service.settings import Settings
 from tests.service.test_feeds import until
 from tests.support.processes import command, command_json
-from tests.support.serving import ServerProcess
+from tests.support.serving import ServerProcess, issue, on_both_stores, on_postgres
 from tests.support.world import ask, said, time_out
 
 
@@ -49,6 +50,7 @@ def test_the_commands_from_a_first_start_to_a_clean_stop(tmp_path):
 
 
 @pytest.mark.slow
+@on_both_stores
 def test_no_acknowledged_append_is_lost_or_doubled_by_a_kill(store, tmp_path):
     with ServerProcess(store, tmp_path / "log") as server, ThreadPoolExecutor(8) as pool:
         client = server.client(server.sign_in.partition("=")[2], retry_for=timedelta(seconds=90))
@@ -101,11 +103,26 @@ def test_a_tenant_that_rests_is_closed_and_opens_again(served):
     assert client.conversation("c").messages() == [said("one")]
 
 
+@on_postgres
+def test_many_tenants_are_reconciled_and_served_on_few_connections(serve, place):
+    tokens = [issue(place.location, "admin", tenant=f"t{number}") for number in range(6)]
+    served = serve(place.location, most_open_tenants=2, reconcile_every=timedelta(hours=1))
+    clients = [served.client(token, retry_for=timedelta(0)) for token in tokens]
+    until(lambda: clients[-1].findings().report)
+    assert all(each.findings().report for each in clients)  # It outlasts a closing.
+    assert len(served.server.tenants.open) <= 4  # One that is busy is not closed.
+    with ThreadPoolExecutor(3) as pool:
+        versions = pool.map(lambda each: each.conversation("c").append(said("x")).version, clients * 2)
+        assert sorted(versions) == [1] * 6 + [2] * 6
+
+
 def test_the_schedule_repairs_and_the_metrics_have_what_the_alerts_need(serve, store, billing, tmp_path):
     with deedlog.open(store) as mem:
         time_out(mem.run("r"), billing.refund(), billing, "after")
         ask(mem.run("r"), billing.refund(approval=True), order=2)
         time_out(mem.run("r"), billing.refund(deedlog.Provider("mail"), key="mail"), billing, "before")
+        relay_marks.note(mem._parts.store.log, "events", 2)
+        relay_marks.note(mem._parts.store.log, "astray", relay_marks.STOPPED)
         mem.backup(tmp_path / "backup")
     served = serve(
         store,
@@ -133,9 +150,12 @@ def test_the_schedule_repairs_and_the_metrics_have_what_the_alerts_need(serve, s
         ("unknown_effects",): 1,
         ("open_findings", "unknown"): 2,
         ("guards_fired_total", "duplicate_absorbed"): 1,
+        ("relay_lag_events", "events"): client.head - 2,
+        ("relay_stopped", "events"): 0,
+        ("relay_stopped", "astray"): 1,
     }
     assert {name: figures[name] for name in wanted} == wanted
-    assert figures["backup_timestamp_seconds",] > 0
+    assert figures["backup_timestamp_seconds",] > 0 and figures["relay_delay_seconds", "events"] > 0
     rules = yaml.safe_load((Path(__file__).parents[2] / "docs/alerts.yml").read_text())["groups"][0]["rules"]
     used = {name for rule in rules for name in re.findall(r"deedlog_\w+", rule["expr"])}
     assert len(used) > 5 and [name for name in used if f"# TYPE {name} " not in text] == []

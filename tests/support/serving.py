@@ -82,6 +82,17 @@ class ServerProcess(Reachable):
             self.process.wait()
 
 
+_POSTGRES = pytest.param("postgres", marks=pytest.mark.postgres)
+on_both_stores = pytest.mark.parametrize("place", ["sqlite", _POSTGRES], indirect=True)
+on_postgres = pytest.mark.parametrize("place", [_POSTGRES], indirect=True)
+
+
+@pytest.fixture
+def place(request):
+    """SQLite, unless a test asks for more. The service reaches a store only through a memory."""
+    return request.getfixturevalue(f"{getattr(request, 'param', 'sqlite')}_place")
+
+
 @pytest.fixture
 def serve():
     with ExitStack() as stack:

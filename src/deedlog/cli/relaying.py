@@ -22,7 +22,7 @@ def relay(
     once: Once = False,
     keyring: options.Keyring = None,
     start_over: Annotated[
-        bool, typer.Option("--start-over", help="If the topic holds another history of --tenant, replace it.")
+        bool, typer.Option("--start-over", help="If the topic holds another history of --tenant, replace it and end.")
     ] = False,
     status: Annotated[bool, typer.Option("--status", help="Only show the lag. It fails if that is old.")] = False,
     retire: Annotated[bool, typer.Option("--retire", help="Only tell the store that the topic is deleted.")] = False,
@@ -42,7 +42,7 @@ def relay(
         words = f"Retired {topic} for {output.plural(len(names), 'tenant')}. Kafka itself was not touched."
         output.say_json({"retired": names}) if json else output.say(words)
         return
-    if not once:
+    if not (once or start_over):
         _say_if_watched("Relaying")
     results = kafka.publish(
         store,

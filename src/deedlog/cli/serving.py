@@ -26,6 +26,7 @@ def serve(
     ] = None,
     max_body: Annotated[int, typer.Option(min=1, max=256, metavar="MIB", help="The largest request.")] = 20,
     rate: Annotated[int, typer.Option(min=1, help="Requests a second for each token.")] = 1000,
+    max_open: Annotated[int, typer.Option(min=1, help="Tenants to keep open; each holds connections.")] = 32,
     witness: options.Witness = None,
     store: options.Store = options.STORE,
     tenant: Annotated[
@@ -58,6 +59,7 @@ def serve(
         repair=repair,
         most_body_bytes=max_body * MIB,
         requests_per_second=rate,
+        most_open_tenants=max_open,
     )
     server = Server(settings, host, port, _operator())
     link = server.first_token and f"{server.address}/signin?token={server.first_token}"

@@ -1,5 +1,6 @@
 """The effect protocol from the agent's side. The function runs here, and only on a go-ahead."""
 
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,7 +10,8 @@ from msgspec.structs import asdict, replace
 
 from deedlog.client.transport import Transport, path
 from deedlog.effects.effect import Bound, Effect
-from deedlog.events.awaiting import resolve
+from deedlog.effects.remote import LOOKUP_LIFETIME
+from deedlog.events.awaiting import is_cancellation, resolve
 from deedlog.events.errors import DeedlogError, Erased, NotPerformed, ProviderUnavailable
 from deedlog.events.provider import look_up
 from deedlog.events.salvage import describe, salvage
@@ -29,7 +31,8 @@ class RemoteCall:
         asked, lookup = self._asked(in_run), None
         deadline = time.monotonic() + self._effect.wait.total_seconds()
         while True:
-            told = self._transport.write(Next, "POST", path("runs", run, "calls"), replace(asked, lookup=lookup))
+            request = replace(asked, lookup=lookup, nonce=os.urandom(16).hex())
+            told = self._transport.write(Next, "POST", path("runs", run, "calls"), request)
             lookup = None
             match told:
                 case Next(next="done"):
@@ -37,7 +40,7 @@ class RemoteCall:
                 case Next(next="perform", attempt=int(attempt)):
                     return self._perform(attempt, told.provider_key)
                 case Next(next="lookup", ticket=str(ticket)):
-                    lookup = self._look_up(ticket)
+                    lookup = self._look_up_in_time(ticket)
                 case Next(next="report", attempt=int(attempt)):
                     self._report(attempt, "not_performed", error="The go-ahead did not reach its caller.")
                 case Next(next="wait", why=why) if why is not None:
@@ -68,6 +71,16 @@ class RemoteCall:
             attempt_lease=asks.seconds(effect.lease),
         )
 
+    def _look_up_in_time(self, ticket: str) -> asks.LookedUp:
+        started, most_s = time.monotonic(), LOOKUP_LIFETIME.total_seconds()
+        found = self._look_up(ticket)
+        if time.monotonic() - started >= most_s:  # The service would ask again, for ever.
+            raise ProviderUnavailable(
+                f"The lookup of {self._effect.provider.name!r} took over {most_s:g} s, so its answer is too old to "
+                "act on. This call performed nothing; call again later."
+            )
+        return found
+
     def _look_up(self, ticket: str) -> asks.LookedUp:
         try:
             found = look_up(self._effect.provider, self._tenant(), self._bound.key)
@@ -86,6 +99,9 @@ class RemoteCall:
         return result if state is None or state.performed_seq == state.seqs[-1] else state.result
 
     def _after_error(self, error: BaseException, attempt: int) -> Any:
+        if is_cancellation(error):
+            # A thread that the task was waiting for may live on and pay, and a report would say that nothing can.
+            raise error
         is_certain = isinstance(error, NotPerformed) and error.key in (None, self._bound.key)
         if not isinstance(error, Exception):
             with suppress(DeedlogError):

@@ -1,3 +1,4 @@
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
@@ -11,6 +12,7 @@ from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events import values
 from deedlog.events.clock import check_span, in_utc
 from deedlog.events.errors import InvalidInput
+from deedlog.events.limits import check_count
 from deedlog.memory.selection import Filters
 from deedlog.projections.effect import Approval, EffectState
 from deedlog.projections.facts import Fact
@@ -18,13 +20,13 @@ from deedlog.recall.remembering import Remembered
 from deedlog.recall.results import Recalled
 from deedlog.replay.paging import Page
 from deedlog.wire import asks
-from deedlog.wire.answers import Findings, Identity, LoggedEvent
+from deedlog.wire.answers import Done, Findings, Identity, LoggedEvent, Position
 
 _logged_event: Callable[[bytes], LoggedEvent] = values.decoder(LoggedEvent)
 
 
 class Client:
-    """The methods are those of `deedlog.Memory`. Share it freely between threads.
+    """Its methods work as those of `deedlog.Memory`, and the token says `by` whom. Share it freely between threads.
 
     `token` is DEEDLOG_TOKEN by default. A request that is cut off, or told to come back, is retried for `retry_for`.
     """
@@ -59,7 +61,14 @@ class Client:
 
     @property
     def head(self) -> int:
-        return self.identity().head
+        return self.identity().head if self._transport.offset is None else self._transport.offset
+
+    def at(self, offset: int | datetime) -> Self:
+        """Read-only, as it was at that sequence number or time."""
+        if isinstance(offset, datetime):
+            offset = min(self._transport.get(Position, "/position", {"time": offset}).seq, self.head)
+        (past := copy.copy(self))._transport = self._transport.at(check_count(offset, "An offset"))
+        return past
 
     def conversation(self, id: str, *, user: str | None = None) -> Conversation:
         return Conversation(self._transport, id, user)
@@ -67,15 +76,18 @@ class Client:
     def run(self, id: str, *, conversation: str | None = None, user: str | None = None) -> Run:
         return Run(self._transport, lambda: self.tenant, id, asks.InRun(conversation=conversation, user=user))
 
-    def effect(self, key: str, *, at: int | None = None) -> EffectState:
-        return self._transport.get(EffectState, path("effects", key), {"at": at})
+    def effect(self, key: str) -> EffectState | None:
+        return self._transport.find(EffectState, path("effects", key))
+
+    def approval(self, approval_id: str) -> Approval:
+        return self._transport.read(Approval, path("approvals", approval_id))
 
     def approvals(self) -> list[Approval]:
         """Those that wait for a decision."""
         found: list[Approval] = []
         after = None
         while True:
-            page = self._transport.get(Page[Approval], "/approvals", {"limit": 1000, "after": after})
+            page = self._transport.read(Page[Approval], "/approvals", {"limit": 1000, "after": after})
             found += page.items
             if (after := page.next) is None:
                 return found
@@ -96,6 +108,10 @@ class Client:
         values.check(result, "result")
         asked = asks.Settle(performed=performed, reason=reason, result=result, attempt=attempt)
         return self._transport.write(EffectState, "POST", path("effects", key, "settle"), asked)
+
+    def release(self, key: str, *, reason: str) -> None:
+        """After a rollback, let a held effect go ahead."""
+        self._transport.write(EffectState, "POST", path("effects", key, "release"), asks.Justify(reason=reason))
 
     def remember(
         self,
@@ -131,9 +147,9 @@ class Client:
         return self._transport.write(Fact, "DELETE", path("facts", seq), None, query={"user": user})
 
     def facts(
-        self, *, user: str | None = None, topic: str | None = None, history: bool = False, at: int | None = None
+        self, *, user: str | None = None, topic: str | None = None, on: datetime | None = None, history: bool = False
     ) -> list[Fact]:
-        return self._transport.get(list[Fact], "/facts", {"user": user, "topic": topic, "history": history, "at": at})
+        return self._transport.read(list[Fact], "/facts", {"user": user, "topic": topic, "on": on, "history": history})
 
     def recall(
         self,
@@ -141,10 +157,21 @@ class Client:
         *,
         user: str | None = None,
         conversation: str | None = None,
+        all_users: bool = False,
         limit: int = 10,
-        at: int | None = None,
+        on: datetime | None = None,
+        history: bool = False,
     ) -> Recalled:
-        asked = asks.Search(query=query, user=user, conversation=conversation, limit=limit, at=at)
+        asked = asks.Search(
+            query=query,
+            user=user,
+            conversation=conversation,
+            all_users=all_users,
+            limit=limit,
+            on=on and in_utc(on),
+            history=history,
+            at=self._transport.offset,
+        )
         return self._transport.query(Recalled, "/recall", asked)
 
     def forget(
@@ -163,9 +190,17 @@ class Client:
     def findings(self) -> Findings:
         return self._transport.get(Findings, "/findings")
 
-    def subscribe(self, *, after: int = 0, **filters: Unpack[Filters]) -> Iterator[LoggedEvent]:
-        """Every event after a sequence number, once and in order, live, also across restarts of the service."""
-        for _, data in self._transport.events("/feed", {"after": after, **filters}):
+    def acknowledge(self, finding_id: str, *, reason: str) -> None:
+        self._transport.write(Done, "POST", path("findings", finding_id, "acknowledge"), asks.Justify(reason=reason))
+
+    def subscribe(
+        self, *, after: int = 0, epoch: int | None = None, **filters: Unpack[Filters]
+    ) -> Iterator[LoggedEvent]:
+        """Every event after a sequence number, once and in order, live, also across restarts of the service.
+
+        When resuming, give the `epoch` of the event `after`. If a restore has lost that event, it raises InvalidCursor.
+        """
+        for _, data in self._transport.events("/feed", {"after": after, "epoch": epoch, **filters}):
             yield _logged_event(data)
 
     def _decide(self, approval_id: str, action: str, reason: str | None) -> Approval:

@@ -12,6 +12,7 @@ from deedlog.events import items, values
 from deedlog.events.clock import in_utc
 from deedlog.events.errors import DeedlogError, InvalidInput, ReplyClosed
 from deedlog.events.messages import Message
+from deedlog.projections.conversation import ConversationState
 from deedlog.projections.reply import ReplyState
 from deedlog.replay.paging import Page, Paging
 from deedlog.replay.replies import Chunk
@@ -28,7 +29,7 @@ class Conversation:
 
     def __init__(self, transport: Transport, id: str, user: str | None) -> None:
         self.id = id
-        self._transport, self._user, self._route = transport, user, path("conversations", id)
+        self._transport, self._user, self._route = transport.of_user(user), user, path("conversations", id)
 
     def append(
         self,
@@ -54,25 +55,53 @@ class Conversation:
         asked = asks.Append(messages=checked, user=self._user, time=said_at, expected_version=expected_version)
         return self._transport.write(Appended, "POST", f"{self._route}/messages", asked, key)
 
-    def page(self, *, at: int | None = None, **where: Unpack[Paging]) -> Page[StoredMessage]:
-        return self._transport.get(Page[StoredMessage], f"{self._route}/messages", {"at": at, **where})
+    def page(
+        self,
+        *,
+        role: str | Iterable[str] | None = None,
+        kind: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        **where: Unpack[Paging],
+    ) -> Page[StoredMessage]:
+        query = {"role": role, "kind": kind, "since": since, "until": until, **where}
+        page = self._transport.find(Page[StoredMessage], f"{self._route}/messages", query)
+        return Page([], None, None, None) if page is None else page
 
-    def messages(self, *, last: int | None = None, at: int | None = None) -> list[Message]:
-        """Oldest first. NotFound if there is no such conversation."""
+    def messages(self, *, last: int | None = None) -> list[Message]:
+        """Oldest first."""
         found: list[StoredMessage] = []
         before = None
         while limit := _PAGE if last is None else min(_PAGE, last - len(found)):
-            page = self.page(at=at, limit=limit, before=before, from_end=True)
+            page = self.page(limit=limit, before=before, from_end=True)
             found[:0], before = page.items, page.previous
             if before is None:
                 break
         return [item.message for item in found]
 
-    def detail(self, *, at: int | None = None) -> ConversationDetail:
-        return self._transport.get(ConversationDetail, self._route, {"at": at})
+    def state(self) -> ConversationState | None:
+        return found.state if (found := self._detail()) else None
 
-    def context(self, budget: int, *, key: str | None = None) -> Context:
+    def version(self) -> int:
+        return found.version if (found := self._detail()) else 0
+
+    def metadata(self) -> dict[str, Any]:
+        return found.metadata if (found := self._detail()) else {}
+
+    def describe(self, metadata: dict[str, Any]) -> None:
+        asked = asks.Describe(metadata=items.check_object(metadata, "metadata"))
+        self._transport.write(Done, "PUT", f"{self._route}/metadata", asked)
+
+    def context(self, budget: int, *, record: bool = True, key: str | None = None) -> Context:
+        if not record or self._transport.offset is not None:
+            return self._transport.read(Context, f"{self._route}/context", {"budget": budget})
         return self._transport.write(Context, "POST", f"{self._route}/contexts", asks.BuildContext(budget=budget), key)
+
+    def pin(self, seq: int, *, place: Literal["start", "end"] = "start") -> None:
+        self._transport.write(Done, "PUT", self._route + path("pins", seq), asks.Pin(place=place))
+
+    def unpin(self, seq: int) -> None:
+        self._transport.write(Done, "DELETE", self._route + path("pins", seq), None)
 
     def fork(self, id: str, *, at: int | None = None) -> "Conversation":
         self._transport.write(ConversationDetail, "POST", f"{self._route}/forks", asks.Fork(id=id, at=at))
@@ -93,8 +122,8 @@ class Conversation:
         started = self._transport.write(Dictated, "PUT", route, asks.StartReply(role=role, user=self._user))
         return ReplyWriter(self._transport, route, started)
 
-    def reply(self, id: str) -> ReplyState:
-        return self._transport.get(ReplyState, self._route + path("replies", id))
+    def reply(self, id: str) -> ReplyState | None:
+        return self._transport.find(ReplyState, self._route + path("replies", id))
 
     def follow(self, id: str, *, after: int = 0) -> Iterator[Chunk]:
         """The reply's chunks after the number `after`, each once, live, until it ends."""
@@ -102,6 +131,9 @@ class Conversation:
             if kind == "end":
                 return
             yield Chunk(**values.decode(data))
+
+    def _detail(self) -> ConversationDetail | None:
+        return self._transport.find(ConversationDetail, self._route)
 
 
 class ReplyWriter:

@@ -11,8 +11,10 @@ from deedlog.client.transport import T, Transport, path
 from deedlog.effects.effect import Effect
 from deedlog.events import values
 from deedlog.events.awaiting import refuse_inside_event_loop, resolve
-from deedlog.events.errors import InvalidInput
+from deedlog.events.errors import EffectForbidden, InvalidInput
 from deedlog.events.reading import refuse_if_only_reading
+from deedlog.projections.effect import EffectState
+from deedlog.projections.run import RunState
 from deedlog.wire import asks
 from deedlog.wire.answers import Done, Leased, RunDetail, Saved, StepResult
 
@@ -29,6 +31,8 @@ class Run:
     def call(self, effect: Effect, /, *args: Any, **kwargs: Any) -> Any:
         """Perform the effect in this process, unless it has been performed; either way, return its result."""
         refuse_if_only_reading()
+        if self._transport.offset is not None:
+            raise EffectForbidden("An effect cannot be called from a replay. Nothing was performed.")
         if not isinstance(effect, Effect):
             raise InvalidInput("run.call takes a function declared with @deedlog.effect. For others, use run.step.")
         if effect.is_async:
@@ -66,9 +70,23 @@ class Run:
     def cancel(self, reason: str | None = None) -> None:
         self._post(Done, "end", asks.End(**asdict(self._in_run), status="cancelled", reason=reason))
 
-    def detail(self, *, at: int | None = None) -> RunDetail:
-        """Its state, effects, steps, newest checkpoint and result."""
-        return self._transport.get(RunDetail, self._route, {"at": at})
+    def state(self) -> RunState | None:
+        return found.state if (found := self._detail()) else None
+
+    def steps(self) -> dict[str, Any]:
+        return found.steps if (found := self._detail()) else {}
+
+    def effects(self) -> list[EffectState]:
+        return found.effects if (found := self._detail()) else []
+
+    def last_checkpoint(self) -> Any:
+        return found.checkpoint if (found := self._detail()) else None
+
+    def result(self) -> Any:
+        return found.result if (found := self._detail()) else None
+
+    def _detail(self) -> RunDetail | None:
+        return self._transport.of_user(self._in_run.user).find(RunDetail, self._route)
 
     def _post(self, kind: type[T], action: str, body: asks.InRun, key: str | None = None) -> T:
         return self._transport.write(kind, "POST", f"{self._route}/{action}", body, key)

@@ -1,5 +1,6 @@
 """Requests and their retries. Every write carries one key through all of its tries, so a retry is always safe."""
 
+import copy
 import http.client
 import os
 import random
@@ -10,12 +11,12 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from datetime import datetime, timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
 from deedlog.events import values
 from deedlog.events.clock import in_utc
-from deedlog.events.errors import CommitUnknown, DeedlogError, InvalidInput, StoreUnavailable
+from deedlog.events.errors import CommitUnknown, DeedlogError, InvalidInput, NotFound, ReadOnly, StoreUnavailable
 from deedlog.events.limits import check_name
 from deedlog.wire.problems import Problem, ServiceError, error_of
 
@@ -49,9 +50,31 @@ class Transport:
         self._timeout_s, self._retry_for_s = timeout.total_seconds(), retry_for.total_seconds()
         self._idle: list[http.client.HTTPConnection] = []
         self._process, self._lock = os.getpid(), threading.Lock()
+        self.offset: int | None = None
+        self._user: str | None = None
+
+    def at(self, offset: int) -> Self:
+        """It shares the connections, reads as it was then, and writes nothing."""
+        (past := self._twin()).offset = offset
+        return past
+
+    def of_user(self, user: str | None) -> Self:
+        """For the routes of one conversation or run, which then refuse another user's."""
+        (own := self._twin())._user = user
+        return own
 
     def get(self, kind: type[T], route: str, query: Query | None = None) -> T:
-        return self._ask(kind, "GET", route + _encoded(query), None, {})
+        """Of the present, whatever the offset."""
+        return self._ask(kind, "GET", self._address(route, query), None, {})
+
+    def read(self, kind: type[T], route: str, query: Query | None = None) -> T:
+        return self.get(kind, route, {"at": self.offset, **(query or {})})
+
+    def find(self, kind: type[T], route: str, query: Query | None = None) -> T | None:
+        try:
+            return self.read(kind, route, query)
+        except NotFound:
+            return None
 
     def query(self, kind: type[T], route: str, body: object) -> T:
         return self._ask(kind, "POST", route, values.encode(body), {})
@@ -59,18 +82,23 @@ class Transport:
     def write(
         self, kind: type[T], method: str, route: str, body: object, key: str | None = None, query: Query | None = None
     ) -> T:
+        if self.offset is not None:
+            raise ReadOnly(f"This is the memory as it was at {self.offset}. Nothing was written.")
         named = os.urandom(16).hex() if key is None else quote(check_name(key, "key"), safe="")
         data = None if body is None else values.encode(body)
-        return self._ask(kind, method, route + _encoded(query), data, {"Idempotency-Key": named})
+        return self._ask(kind, method, self._address(route, query), data, {"Idempotency-Key": named})
 
     def events(self, route: str, query: Query) -> Iterator[tuple[str, bytes]]:
         """The kind and data of each server-sent event. After a break it resumes from the last id."""
+        if self.offset is not None:
+            raise InvalidInput(f"This is the memory as it was at {self.offset}, so there is nothing to follow.")
+        address = self._prefix + self._address(route, query)
         place: dict[str, str] = {}
         while True:
             for pause in self._pauses():
                 try:
                     with closing(connection := self._kind(self._host, self._port, timeout=_SILENCE_S)):
-                        connection.request("GET", self._prefix + route + _encoded(query), None, self._headers(place))
+                        connection.request("GET", address, None, self._headers(place))
                         with connection.getresponse() as answer:
                             if answer.status != 200:
                                 failure = _error(answer.status, answer.read())
@@ -85,9 +113,17 @@ class Transport:
                 pause(failure)
 
     def close(self) -> None:
+        self._notice_fork()
         with self._lock:
             while self._idle:
                 self._idle.pop().close()
+
+    def _twin(self) -> Self:
+        self._notice_fork()  # Or each twin in a child would start a pool of its own.
+        return copy.copy(self)
+
+    def _address(self, route: str, query: Query | None) -> str:
+        return route + _encoded({"user": self._user, **(query or {})})
 
     def _ask(self, kind: type[T], method: str, route: str, body: bytes | None, headers: dict[str, str]) -> T:
         may_have_written, pauses = False, self._pauses()
@@ -131,9 +167,13 @@ class Transport:
         while True:
             yield pause
 
-    def _connection(self) -> http.client.HTTPConnection:
-        if self._process != os.getpid():  # A child must not talk over its parent's connections.
+    def _notice_fork(self) -> None:
+        """A child must not talk over its parent's connections."""
+        if self._process != os.getpid():
             self._process, self._lock, self._idle = os.getpid(), threading.Lock(), []
+
+    def _connection(self) -> http.client.HTTPConnection:
+        self._notice_fork()
         with self._lock:
             return self._idle.pop() if self._idle else self._kind(self._host, self._port, timeout=self._timeout_s)
 
@@ -193,6 +233,8 @@ def _error(status: int, data: bytes) -> DeedlogError:
 
 def _encoded(query: Query | None) -> str:
     def text(value: object) -> object:
+        if isinstance(value, Iterator):
+            return list(value)
         return in_utc(value).isoformat() if isinstance(value, datetime) else value
 
     given = {name: text(value) for name, value in (query or {}).items() if value is not None and value is not False}

@@ -7,13 +7,14 @@ from deedlog.events.bodies import AttemptFailed, AttemptSucceeded, AttemptUnknow
 from deedlog.events.errors import AlreadyDecided, NotFound
 from deedlog.projections.effect import EffectState
 
+REMOTE = "remote:"  # How the presence of a remote caller starts.
 Outcome = Literal["succeeded", "not_performed", "unknown"]
 TYPES = {"succeeded": AttemptSucceeded.TYPE, "not_performed": AttemptFailed.TYPE, "unknown": AttemptUnknown.TYPE}
 
 
 def decide(state: EffectState, number: int, outcome: Outcome, result: Any, error: str | None) -> list[Body]:
     attempt = next((each for each in state.attempts if each.number == number), None)
-    if attempt is None or not (attempt.presence or "").startswith("remote:"):
+    if attempt is None or not (attempt.presence or "").startswith(REMOTE):
         raise NotFound(f"No go-ahead was given for an attempt {number} at {state.key!r}. Nothing was written.")
     subject, cause = subject_of(state), error or "The caller gave no cause."
     if outcome == "succeeded":

@@ -5,6 +5,7 @@ from typing import Any
 
 from deedlog.decisions import holds
 from deedlog.decisions.evidence import Callers
+from deedlog.decisions.reports import REMOTE
 from deedlog.decisions.subject import subject_of
 from deedlog.events.bodies import ApprovalDenied, ApprovalGranted, Body, EffectSettled
 from deedlog.events.errors import AlreadyDecided, EffectInProgress
@@ -42,7 +43,15 @@ def revoke(state: EffectState, approval: Approval, *, by: str, reason: str | Non
 
 
 def settle(
-    state: EffectState, callers: Callers, *, performed: bool, attempt: int | None, by: str, reason: str, result: Any
+    state: EffectState,
+    callers: Callers,
+    now: datetime,
+    *,
+    performed: bool,
+    attempt: int | None,
+    by: str,
+    reason: str,
+    result: Any,
 ) -> list[Body]:
     if state.status == "held":
         settled = EffectSettled(**subject_of(state), performed=True, by=by, reason=reason, result=result)
@@ -66,5 +75,14 @@ def settle(
             f"The caller of {state.key!r} is still in its call and could yet perform it. "
             "Nothing was written; stop that process first.",
             key=state.key,
+        )
+    # A remote caller holds no lock, so its lease is all that says that it is still at work.
+    remote = [each for each in state.doubts if each.status == "started" and (each.presence or "").startswith(REMOTE)]
+    if not performed and now < (until := max((each.lease_until for each in remote), default=now)):
+        raise EffectInProgress(
+            f"The caller of {state.key!r} has its go-ahead and could yet perform it. Nothing was written; "
+            f"make sure that it has stopped, and settle it in {(until - now).total_seconds():.0f} s.",
+            key=state.key,
+            retry_after=until - now,
         )
     return [EffectSettled(**subject_of(state), performed=performed, by=by, reason=reason, result=result)]

@@ -58,7 +58,7 @@ class Caller(ABC):
             stop_if_cancelled()
             standing = self._journal.standing()
             state, version = self._folded.read()
-            self._check_owner(state)
+            self._inspect(state)
             call = self._as_call(standing)
             facts = rules.Facts(
                 now=self._reader.now(),
@@ -151,7 +151,7 @@ class Caller(ABC):
     def _look_up(self, provider: Provider, version: int) -> Lookup:
         return inquiry.ask(self._reader, provider, self._bound.key)
 
-    def _check_owner(self, state: EffectState | None) -> None:  # noqa: B027
+    def _inspect(self, state: EffectState | None) -> None:  # noqa: B027
         """In process, whoever has the store may call any key."""
 
     def _refuse_secret_in_names(self) -> None:

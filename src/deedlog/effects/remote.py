@@ -32,7 +32,7 @@ from deedlog.replay.reader import Reader
 from deedlog.writer.writer import Writer, retrying
 
 # "Nothing was found" must not be kept and used later.
-_LOOKUP_LIFETIME = timedelta(seconds=60)
+LOOKUP_LIFETIME = timedelta(seconds=60)
 
 
 class Instruction(Struct, frozen=True):
@@ -61,32 +61,37 @@ class _Stop(Exception):
 
 
 class RemoteCaller(Caller):
-    """`request` names this one call, so that its retry can be told that it has had its go-ahead."""
+    """`nonce` names this one request, so that its resending can be told that it has had its go-ahead.
+
+    It is not the idempotency key, which callers rightly keep across a crash: one that died after paying would be
+    told to report that it had not.
+    """
 
     def __init__(
-        self, journal: Journal, presence: Presence, vigil: Vigil, terms: Terms, bound: Bound, request: str | None
+        self, journal: Journal, presence: Presence, vigil: Vigil, terms: Terms, bound: Bound, nonce: str | None
     ) -> None:
         super().__init__(journal, presence, vigil, terms, bound)
-        digest = self._reader.log.identity.key_digest(self._folded.stream, request) if request else None
-        self._token = f"remote:{digest.hex() if digest else ''}"
+        digest = self._reader.log.identity.key_digest(self._folded.stream, nonce) if nonce else None
+        self._token = f"{reports.REMOTE}{digest.hex() if digest else ''}"
         self._is_named = digest is not None
         self._answered: Answered | None = None
 
     def instruct(self, answered: Answered | None, check_owner: Callable[[EffectState], object]) -> Instruction:
         self._answered, self._check = answered, check_owner
-        self._check_owner(state := self._folded.read()[0])
-        if self._is_named and state and state.digest == self._digest and state.status != "succeeded":
-            for attempt in state.attempts:
-                if attempt.status == "started" and attempt.presence == self._token:
-                    return Instruction("report", attempt=attempt.number)
         try:
             return Instruction("done", self.call())
         except _Stop as stop:
             return stop.instruction
 
-    def _check_owner(self, state: EffectState | None) -> None:
-        if state is not None:
-            self._check(state)
+    def _inspect(self, state: EffectState | None) -> None:
+        if state is None:
+            return
+        self._check(state)
+        # At every look, since a request and its resending can be under way together.
+        if self._is_named and state.digest == self._digest and state.status != "succeeded":
+            for attempt in state.attempts:
+                if attempt.presence == self._token:
+                    raise _Stop(Instruction("report", attempt=attempt.number))
 
     def _look_up(self, provider: Provider, version: int) -> Lookup:
         if provider.lookup is not at_the_caller:
@@ -95,7 +100,7 @@ class RemoteCaller(Caller):
         # It counts only if it was asked for after the very state that it is judged with was read.
         purpose = ["lookup", provider.name, self._bound.key, version, reader.head().epoch]
         sealed = tickets.unseal(reader, purpose, answered.ticket) if answered else None
-        if answered is None or sealed is None or abs(now - from_us(sealed[0])) > _LOOKUP_LIFETIME:
+        if answered is None or sealed is None or abs(now - from_us(sealed[0])) > LOOKUP_LIFETIME:
             raise _Stop(Instruction("lookup", ticket=tickets.seal(reader, purpose, [to_us(now)])))
         self._answered = None
         if answered.error is not None:

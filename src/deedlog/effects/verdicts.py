@@ -43,9 +43,8 @@ def settle(reader: Reader, writer: Writer, presence: Presence, key: str, **verdi
 
     def once() -> EffectState:
         state, version = folded.require()
-        _record(
-            writer, rules.settle(state, inquiry.callers(presence, state), **verdict), state, {folded.stream: version}
-        )
+        settled = rules.settle(state, inquiry.callers(presence, state), reader.now(), **verdict)
+        _record(writer, settled, state, {folded.stream: version})
         return state
 
     before, after = retrying(once), folded.require()[0]

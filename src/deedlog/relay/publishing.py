@@ -55,9 +55,10 @@ def publish(
     It waits out outages, and says so through `report`. With `once` it ends at the heads that it found, and raises
     TopicUnavailable instead of waiting. A tenant that fails does not stop the others. `keyring` is a file that is
     given each tenant's secret, for a restore. `start_over` lets one `tenant`, whose log has gone another way than
-    the topic, replace its history there.
+    the topic, replace its history there, and implies `once`.
     """
-    address = address_of(topic)
+    # A relay that followed with `start_over` would be restarted with it, and wipe the topic after the next restore.
+    address, once = address_of(topic), once or start_over
     clients.library()
     if start_over and tenant is None:
         raise InvalidInput("Starting over removes a history from the topic, so name the tenant. Nothing was written.")

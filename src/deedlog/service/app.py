@@ -7,7 +7,7 @@ from litestar import Litestar, Response
 from litestar.datastructures import State
 from litestar.exceptions import HTTPException
 
-from deedlog.events.errors import DeedlogError, InvalidInput, NotFound
+from deedlog.events.errors import DeedlogError, InvalidInput
 from deedlog.service import api, console, logs, operating
 from deedlog.service.console.rendering import problem_page
 from deedlog.service.gate import Gate
@@ -54,7 +54,8 @@ def _problem(error: Exception) -> Problem:
             logs.failure("store failed", error)
         return problem
     if isinstance(error, HTTPException) and error.status_code == 404:
-        return problem_of(NotFound("There is nothing at that address. The routes are in /openapi.json."))
+        # Not NotFound, which a client with a wrong base address would take for an empty conversation.
+        return problem_of(InvalidInput("There is nothing at that address. The routes are in /openapi.json."), 404)
     if isinstance(error, HTTPException) and error.status_code < 500:
         faults = [f"{each.get('key')}: {each.get('message')}" for each in error.extra or () if isinstance(each, dict)]
         words = "; ".join(faults) or error.detail.partition(" for path ")[0]

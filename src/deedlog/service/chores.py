@@ -23,11 +23,11 @@ class Finished(Struct, Generic[T], frozen=True):
 
 
 class Chore(Generic[T]):
-    def __init__(self, name: str, reader: Reader, closing: threading.Event) -> None:
+    def __init__(self, name: str, reader: Reader, closing: threading.Event, kept: Finished[T] | None = None) -> None:
         self.share_done = 0.0
         self._name, self._reader, self._closing = name, reader, closing
         self._running = threading.Lock()
-        self._last: Finished[T] | None = None
+        self.kept = kept
 
     @property
     def is_running(self) -> bool:
@@ -35,31 +35,37 @@ class Chore(Generic[T]):
 
     def last(self) -> Finished[T] | None:
         """A result may quote the log, so an erasure takes it too."""
-        if (last := self._last) and last.erasures != self._reader.erasures():
-            self._last = None
-        return self._last
+        if (last := self.kept) and last.erasures != self._reader.erasures():
+            self.kept = None
+        return self.kept
 
     def run(self, work: Callable[[Progress], T]) -> T:
-        with self._running:
-            self.share_done, erasures = 0.0, self._reader.erasures()
-            try:
-                value = work(self._note_progress)
-            except Exception as error:
-                logs.failure(f"{self._name} failed", error, tenant=self._reader.log.tenant)
-                cause = str(error) if isinstance(error, DeedlogError) else f"It raised {type(error).__name__}."
-                self._last = Finished(self._reader.now(), erasures, None, cause)
-                raise
-            self._last = Finished(self._reader.now(), erasures, value, None)
+        self._running.acquire()
+        return self._run_and_release(work)
+
+    def _run_and_release(self, work: Callable[[Progress], T]) -> T:
+        self.share_done, erasures = 0.0, 0
+        try:
+            erasures = self._reader.erasures()
+            value = work(self._note_progress)
+            self.kept = Finished(self._reader.now(), erasures, value, None)
             return value
+        except Exception as error:
+            logs.failure(f"{self._name} failed", error, tenant=self._reader.log.tenant)
+            cause = str(error) if isinstance(error, DeedlogError) else f"It raised {type(error).__name__}."
+            self.kept = Finished(self._reader.now(), erasures, None, cause)
+            raise
+        finally:
+            self._running.release()
 
     def start(self, work: Callable[[Progress], T], wait_s: float) -> bool:
         """Unless one is running. True if it has ended within the wait."""
 
         def quietly() -> None:
             with suppress(Exception):  # It is kept as the result.
-                self.run(work)
+                self._run_and_release(work)
 
-        if self.is_running:
+        if not self._running.acquire(blocking=False):
             return self.wait(wait_s)
         (thread := threading.Thread(target=quietly, name=f"deedlog-{self._name}", daemon=True)).start()
         thread.join(wait_s)

@@ -8,9 +8,10 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from deedlog.access import tokens
 from deedlog.events.errors import DeedlogError, InvalidInput, StoreNotFound, StoreUnavailable
+from deedlog.events.limits import check_optional_name
 from deedlog.service import logs
 from deedlog.service.rates import Buckets
-from deedlog.service.routing import Request, Rule
+from deedlog.service.routing import OWNED, Request, Rule
 from deedlog.service.tenants import Tenants
 from deedlog.service.visit import UNKNOWN_TOKEN, Visit
 from deedlog.wire.problems import Forbidden, NotAuthenticated
@@ -45,13 +46,22 @@ class Gate:
             await read_form(request)
             if not hmac.compare_digest(request.fields.get("seal", "").encode(), form_seal(secret).encode()):
                 raise Forbidden("That form is not from this session. Nothing was done; load the page again.")
+        if request.scope["query_string"] and not rule.is_page:
+            _read_query(request)
         if "%" in request.scope["path"]:
             request.scope["path_params"] = {name: _decoded(each) for name, each in request.path_params.items()}
 
     async def identify(self, request: Request, secret: str, *, may_be_stale: bool = False) -> Visit:
         if (name := tokens.tenant_of(secret)) is None:
             raise NotAuthenticated(UNKNOWN_TOKEN if secret else "Send a token, as `Authorization: Bearer TOKEN`.")
-        digest, tenant = tokens.digest_of(secret), self._tenants.open.get(name)
+        self._tenants.wanted.append(name)
+        try:
+            return await self._visit(request, name, tokens.digest_of(secret), may_be_stale)
+        finally:
+            self._tenants.wanted.remove(name)
+
+    async def _visit(self, request: Request, name: str, digest: str, may_be_stale: bool) -> Visit:
+        tenant = self._tenants.open.get(name)
         ring = tenant.keyring.last_read if tenant else None
         known = ring.tokens.get(digest) if ring else None
         if known:
@@ -101,6 +111,17 @@ async def read_form(request: Request) -> None:
         request.fields = dict(parse_qsl((await request.body()).decode(), max_num_fields=20))
     except ValueError:
         raise InvalidInput("That is not one of this console's forms. Nothing was done.") from None
+
+
+def _read_query(request: Request) -> None:
+    """A misspelt filter must not pass for none, which would give every user's rows."""
+    known = request.route_handler.parsed_fn_signature.parameters.keys() - {"request", "data", *request.path_params}
+    if OWNED & request.path_params.keys():
+        known.add("user")
+        request.visit.named = check_optional_name(request.query_params.get("user"), "user")
+    if strange := set(request.query_params) - known:
+        choices = ", ".join(sorted(known)) or "none"
+        raise InvalidInput(f"{min(strange)!r:.80} is not a parameter here. Nothing was done; it takes: {choices}.")
 
 
 def _bearer(request: Request) -> str:

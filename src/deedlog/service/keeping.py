@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from deedlog.memory import opening
@@ -33,23 +33,29 @@ def _every(seconds: float, tenants: Tenants, work: Callable[[Tenants], None]) ->
 
 
 def _tidy(tenants: Tenants) -> None:
-    if tenants.settings.reconcile_every is None:  # Otherwise each holds its last report.
-        tenants.close_idle(_IDLE_S)
-    for tenant in list(tenants.open.values()):
-        for chore in tenant.chores:
-            chore.last()  # Drops what an erasure has outdated, even if nobody looks.
-        tenant.fold()
+    tenants.close_idle(_IDLE_S)
+    for name in list(tenants.open):
+        with tenants.holding(name), _alone(name):
+            if tenant := tenants.open.get(name):
+                for chore in tenant.chores:
+                    chore.last()  # Drops what an erasure has outdated, even if nobody looks.
+                tenant.fold()
 
 
 def _reconcile(tenants: Tenants) -> None:
     for name in sorted({*opening.tenants(tenants.settings.store), tenants.settings.home}):
-        started = time.perf_counter()
-        try:
-            tenant = tenants.get(name)
-        except Exception as error:
-            logs.failure("tenant unavailable", error, tenant=name)
-            continue
-        with suppress(Exception):  # The chore has logged it, and keeps it as its result.
-            report = tenant.reconciling.run(partial(tenant.reconcile, repair=tenants.settings.repair))
-            took, found = round((time.perf_counter() - started) * 1000), sum(each.is_open for each in report.findings)
-            logs.line("reconciled", tenant=name, status=report.status, open_findings=found, ms=took)
+        with tenants.holding(name), _alone(name):
+            started, tenant = time.perf_counter(), tenants.get(name)
+            with suppress(Exception):  # The chore has logged it, and keeps it as its result.
+                report = tenant.reconciling.run(partial(tenant.reconcile, repair=tenants.settings.repair))
+                took, found = time.perf_counter() - started, sum(each.is_open for each in report.findings)
+                logs.line("reconciled", tenant=name, status=report.status, open_findings=found, ms=round(took * 1000))
+
+
+@contextmanager
+def _alone(name: str) -> Iterator[None]:
+    """One tenant's trouble does not end the round for the others."""
+    try:
+        yield
+    except Exception as error:
+        logs.failure("tenant unavailable", error, tenant=name)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Unpack
 
+from deedlog.access.owning import own_part
 from deedlog.memory.memory import Memory
 from deedlog.projections.effect import EFFECTS, Approval, EffectState
 from deedlog.projections.execution import EXECUTION_VIEW
@@ -31,4 +32,4 @@ def _rows(
     rows = mem._parts.views.items(
         EXECUTION_VIEW, EFFECTS, statuses, past_seq=past, backward=backward, first_page=wanted
     )
-    return (state for _, state in rows if user in (None, state.user))
+    return (own_part(mem._parts.reader, state, user) for _, state in rows if user in (None, state.user))

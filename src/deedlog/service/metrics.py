@@ -23,6 +23,7 @@ class _Figures(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._of_server()
         yield from self._of_store()
+        yield from self._of_relays()
         yield from self._of_checks()
 
     def _of_server(self) -> Iterator[Metric]:
@@ -56,6 +57,14 @@ class _Figures(Collector):
         yield self._family("unfinished_erasures", "Erasures that have not reached every place.", unfinished)
         fired = {name: each.count for name, each in mem.guards().items()}
         yield self._family("guards_fired_total", "How often a guard has fired.", fired, "guard")
+
+    def _of_relays(self) -> Iterator[Metric]:
+        relays = doctor.relays(self._tenant.mem._parts)
+        lag, delay = {each.topic: each.lag for each in relays}, {each.topic: each.delay_seconds for each in relays}
+        yield self._family("relay_lag_events", "Events that are not known to be on the topic.", lag, "topic")
+        yield self._family("relay_delay_seconds", "How long the oldest of them has waited.", delay, "topic")
+        stopped = {each.topic: int(each.is_stopped) for each in relays}
+        yield self._family("relay_stopped", "1 if the topic holds another history.", stopped, "topic")
 
     def _of_checks(self) -> Iterator[Metric]:
         last = self._tenant.reconciling.last()

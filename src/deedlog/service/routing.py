@@ -21,6 +21,7 @@ from deedlog.service.visit import Visit
 
 EVERYONE, AGENTS, APPROVERS = ROLES, ("agent", "admin"), ("approver", "admin")
 AUDITORS, OVERSEERS, ADMINS = ("auditor", "admin"), ("approver", "auditor", "admin"), ("admin",)
+OWNED = {"conversation", "run"}  # A route with one of these in its path takes `?user=`.
 
 Name = FromPath[str]
 Seq = Annotated[int, PathParameter(ge=0, le=2**53)]

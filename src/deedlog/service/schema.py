@@ -1,17 +1,17 @@
 """The OpenAPI document. Litestar derives it from the handlers; this adds what the gate and the errors contribute."""
 
+import re
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-import msgspec
 from litestar import Litestar, Router
 from litestar.openapi import OpenAPIConfig
 
 from deedlog.events import values
 from deedlog.service.api import HANDLERS
-from deedlog.service.routing import Request, Rule
-from deedlog.wire.problems import MEDIA_TYPE, Problem
+from deedlog.service.routing import OWNED, Request, Rule
+from deedlog.wire.problems import MEDIA_TYPE
 
 _PROBLEM = {
     "description": "A problem. Its `detail` says what happened, and whether anything was written.",
@@ -19,9 +19,9 @@ _PROBLEM = {
 }
 
 
-def _header(name: str, description: str) -> dict[str, Any]:
+def _parameter(name: str, place: str, description: str) -> dict[str, Any]:
     text = {"type": "string", "minLength": 1, "maxLength": 1024}
-    return {"name": name, "in": "header", "required": False, "description": description, "schema": text}
+    return {"name": name, "in": place, "required": False, "description": description, "schema": text}
 
 
 @cache
@@ -36,9 +36,19 @@ def document() -> bytes:
         _complete(operation, rules[operation["operationId"]])
     components = schema["components"]
     _mend_tuples(components)
-    components["schemas"] |= msgspec.json.schema_components([Problem], ref_template="#/components/schemas/{name}")[1]
+    components["schemas"] = {
+        _plain(name): each | {"title": _plain(name)} for name, each in components["schemas"].items()
+    }
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    return values.encode(schema | {"security": [{"token": []}]})
+    text = values.encode(schema | {"security": [{"token": []}]}).decode()
+    return re.sub('(?<="#/components/schemas/)[^"]+', lambda found: _plain(found[0]), text).encode()
+
+
+def _plain(name: str) -> str:
+    """Generated clients keep these names, so they must not follow our modules."""
+    if page := re.fullmatch(r"Page_.*\.(\w+)_", name):
+        return f"{page[1]}Page"
+    return {"wire_problems_Problem": "Problem", "replay_verify_Problem": "VerificationProblem"}.get(name, name)
 
 
 def _complete(operation: dict[str, Any], rule: Rule) -> None:
@@ -46,17 +56,20 @@ def _complete(operation: dict[str, Any], rule: Rule) -> None:
     operation["description"] += f"\n\nRoles: {', '.join(rule.roles)}" + ", bound to no user" * rule.tenant_wide + "."
     operation["responses"] = {"200": operation["responses"]["200"], "4XX": _PROBLEM, "5XX": _PROBLEM}
     parameters = operation.setdefault("parameters", [])
+    if any(each["in"] == "path" and each["name"] in OWNED for each in parameters):
+        parameters.append(_parameter("user", "query", "Whose you take it to be. If it is another's, that is refused."))
     if rule.is_write:
-        parameters.append(_header("Idempotency-Key", "A retry under the same key has no further effect."))
+        parameters.append(_parameter("Idempotency-Key", "header", "A retry under the same key has no further effect."))
     if "text/event-stream" in operation["responses"]["200"].get("content", {}):
-        parameters.append(_header("Last-Event-ID", "The id of the last event that you have."))
+        parameters.append(_parameter("Last-Event-ID", "header", "The id of the last event that you have."))
 
 
 def _mend_tuples(node: object) -> None:
-    """Litestar writes a tuple's items as a list, which OpenAPI 3.1 calls prefixItems."""
+    """As arrays of a fixed length, since many tools cannot read prefixItems."""
     if isinstance(node, dict):
-        if isinstance(node.get("items"), list):
-            node["prefixItems"] = node.pop("items")
+        if items := node.pop("prefixItems", None):
+            kind = items[0] if all(each == items[0] for each in items) else {"anyOf": items}
+            node |= {"items": kind, "minItems": len(items), "maxItems": len(items)}
         node = list(node.values())
     for each in node if isinstance(node, list) else ():
         _mend_tuples(each)

@@ -27,5 +27,6 @@ class Settings:
     most_body_bytes: int = 20 * MIB
     requests_per_second: float = 1000
     most_feeds_per_token: int = 64
+    most_open_tenants: int = 32
     stall_s: float = 30
     clock: Callable[[], datetime] | None = None

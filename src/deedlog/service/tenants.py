@@ -1,8 +1,10 @@
-"""The tenants that the server has open. Each opens at its first request, and closes after a long rest."""
+"""The tenants that the server has open. Each holds connections, so those that rest are closed."""
 
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -15,7 +17,7 @@ from deedlog.recall.status import IndexStatus
 from deedlog.reconciler.findings import Report
 from deedlog.replay.reader import Progress
 from deedlog.replay.verify import Verification
-from deedlog.service.chores import Chore
+from deedlog.service.chores import Chore, Finished
 from deedlog.service.settings import Settings
 from deedlog.service.watching import Watch
 
@@ -23,13 +25,15 @@ _WAIT_FOR_CHORES_S = 5.0
 
 
 class Tenant:
-    def __init__(self, mem: Memory, settings: Settings, closing: threading.Event) -> None:
+    def __init__(
+        self, mem: Memory, settings: Settings, closing: threading.Event, report: Finished[Report] | None
+    ) -> None:
         reader = mem._parts.reader
         self.mem, self.settings, self.name, self.closing = mem, settings, mem.tenant, closing
         self.keyring = Keyring(reader)
         self.watch = Watch(reader.log, closing)
         self.scribes: dict[str, Scribe] = {}  # Of conversations that have been appended to, as their owners.
-        self.reconciling = Chore[Report]("reconcile", reader, closing)
+        self.reconciling = Chore[Report]("reconcile", reader, closing, report)
         self.verifying = Chore[Verification]("verify", reader, closing)
         self.indexing = Chore[IndexStatus]("index", reader, closing)
         self.folding = Chore[int]("views", reader, closing)
@@ -65,6 +69,8 @@ class Tenants:
         self.settings = settings
         self.closing = threading.Event()
         self.open: dict[str, Tenant] = {}
+        self.wanted: list[str] = []  # These are not closed. A list, since any thread can add and remove at once.
+        self._reports: dict[str, Finished[Report] | None] = {}  # Of those that are closed.
         self._changing = threading.Lock()
         self._is_closed = False
 
@@ -77,6 +83,7 @@ class Tenants:
                 raise StoreUnavailable("The server is shutting down. Nothing was written; try again.")
             if name not in self.open:
                 given = self.settings
+                self._close_idle(0, keep=given.most_open_tenants - 1)
                 mem = opening.open(
                     given.store,
                     name,
@@ -86,15 +93,34 @@ class Tenants:
                     recall=given.recall,
                     clock=given.clock,
                 )
-                self.open[name] = Tenant(mem, given, self.closing)
+                self.open[name] = Tenant(mem, given, self.closing, self._reports.pop(name, None))
             return self.open[name]
+
+    @contextmanager
+    def holding(self, name: str) -> Iterator[None]:
+        self.wanted.append(name)
+        try:
+            yield
+        finally:
+            self.wanted.remove(name)
 
     def close_idle(self, idle_s: float) -> None:
         with self._changing:
-            for name, tenant in list(self.open.items()):
-                is_busy = tenant.visitors or any(chore.is_running for chore in tenant.chores)
-                if name != self.settings.home and not is_busy and time.monotonic() - tenant.used_at > idle_s:
-                    self.open.pop(name).close()
+            self._close_idle(idle_s, keep=0)
+
+    def _close_idle(self, idle_s: float, keep: int) -> None:
+        for tenant in sorted(self.open.values(), key=lambda each: each.used_at):
+            if len(self.open) <= keep or time.monotonic() - tenant.used_at < idle_s:
+                return
+            if tenant.name == self.settings.home:
+                continue
+            # Taken out first, so that a request has either said that it wants it, or comes here to open it again.
+            del self.open[tenant.name]
+            if tenant.name in self.wanted or tenant.visitors or any(chore.is_running for chore in tenant.chores):
+                self.open[tenant.name] = tenant
+            else:
+                self._reports[tenant.name] = tenant.reconciling.kept
+                tenant.close()
 
     def close(self) -> None:
         self.closing.set()

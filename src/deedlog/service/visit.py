@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Literal
 
-from deedlog.access import sharing
+from deedlog.access import owning, sharing
 from deedlog.access.tokens import Ring, Token
 from deedlog.events import codec
-from deedlog.events.errors import NotFound
+from deedlog.events.errors import InvalidInput, NotFound, WrongUser
 from deedlog.events.event import Event
 from deedlog.memory.conversation import Conversation
 from deedlog.memory.memory import Memory
@@ -44,12 +44,17 @@ class Visit:
         self.tenant, self.mem, self.ring, self.digest = tenant, tenant.mem, ring, digest
         self.token = active_token(tenant, ring, digest)
         self.user = self.token.user
+        self.named: str | None = None  # Whose the request takes its conversation or run to be.
 
     def renew(self) -> None:
         self.ring = self.tenant.keyring.read()
         active_token(self.tenant, self.ring, self.digest)
 
     def as_user(self, named: str | None) -> str | None:
+        if named is None:
+            named = self.named
+        elif self.named not in (None, named):
+            raise InvalidInput("The address names one user, and the body another. Nothing was read or written.")
         if self.user is not None and named not in (None, self.user):
             raise Forbidden("This token is bound to another user. Nothing was read or written.")
         return self.user or named
@@ -78,12 +83,15 @@ class Visit:
                 who = "its owner" if need == "own" else "its owner and those who may write"
                 raise Forbidden(f"The conversation {name!r} is shared with you, but that is for {who}.")
             user = first.body.user  # What a guest writes is the owner's.
+        if first is not None and user is not None and first.body.user not in (None, user):
+            raise WrongUser(f"The conversation {name!r} belongs to another user. Nothing was read or written.")
         return (mem or self.mem).conversation(name, user=user)
 
     def run(self, name: str, mem: Memory | None = None) -> Run:
+        user = self.as_user(None)
         if (state := self.mem.run(name).state()) is None or not self.sees(state.user):
             raise _not_there("run", name)
-        return (mem or self.mem).run(name)
+        return (mem or self.mem).run(name, user=user)
 
     def run_to_write(self, name: str, conversation: str | None, user: str | None) -> Run:
         user = self.as_user(user)
@@ -105,11 +113,11 @@ class Visit:
     def own_effect(self, state: EffectState) -> EffectState:
         if not self.sees(state.user):
             raise _not_there("effect", state.key)
-        return state
+        return owning.own_part(self.mem._parts.reader, state, self.user)
 
-    def approval(self, name: str) -> Approval:
-        approval = self.mem.approval(name)
-        if (state := self.mem.effect(approval.key)) is None or not self.sees(state.user):
+    def approval(self, name: str, mem: Memory | None = None) -> Approval:
+        approval = (mem or self.mem).approval(name)
+        if not owning.is_users(self.mem._parts.reader, approval.seq, self.user):
             raise _not_there("approval", name)
         return approval
 

@@ -21,7 +21,7 @@ class Done(Struct, frozen=True):
 class Identity(Struct, frozen=True, kw_only=True):
     """Whose the token is, and the head of its tenant's log."""
 
-    token: str
+    token_id: str
     name: str
     role: str
     tenant: str
@@ -103,7 +103,7 @@ class Next(Struct, frozen=True, kw_only=True):
     "perform": do it now, once, under `provider_key`, and report the outcome of `attempt`.
     "lookup": ask the provider about `provider_key`, and send the same call again with `ticket` and its answer.
     "wait": do nothing now, for the reason in `why`, and ask again later.
-    "report": this very request has had its go-ahead. Report what became of `attempt`.
+    "report": a request with this `nonce` has had the go-ahead. Report what became of `attempt`.
     "done": it has happened, and `result` is what it gave.
     """
 

@@ -177,7 +177,11 @@ class LookedUp(Ask, frozen=True, kw_only=True):
 
 
 class Call(InRun, frozen=True, kw_only=True):
-    """An attempt counts as in progress for `attempt_lease` seconds."""
+    """An attempt counts as in progress for `attempt_lease` seconds.
+
+    `nonce` is random text, new for each request. Repeat it only to resend a request that got no answer. Never store
+    it or derive it, since whoever repeats it is taken not to have acted.
+    """
 
     key: Name
     tool: Name
@@ -188,6 +192,7 @@ class Call(InRun, frozen=True, kw_only=True):
     record: Name | None = None
     attempt_lease: Seconds = 60
     lookup: LookedUp | None = None
+    nonce: Annotated[str, Meta(min_length=16, max_length=256)] | None = None
 
 
 class Outcome(Ask, frozen=True, kw_only=True):

@@ -4,6 +4,7 @@ import pytest
 
 import deedlog
 from deedlog.client import Forbidden
+from tests.support.serving import on_both_stores
 from tests.support.world import said
 
 MESSAGES = "/v1/conversations/c/messages"
@@ -19,9 +20,9 @@ def test_messages_and_names_come_back_exactly(served, mem):
     assert len(mem.conversations()) == 5
 
 
-@pytest.mark.parametrize(
-    ("body", "status", "words"),
-    [
+def test_a_bad_body_is_refused_with_its_cause(served):
+    http = served.http(served.admin)
+    for body, status, words in [
         ('{"messages": [{"a": 1}, {"b": [NaN]}]}', 400, "messages[1].b[0] is NaN"),
         ('{"messages": [{"a": 1e999}]}', 400, "infinite"),
         ('{"mesages": []}', 400, "mesages"),
@@ -30,18 +31,14 @@ def test_messages_and_names_come_back_exactly(served, mem):
         ('{"messages": [{"a": %s}]}' % ("[" * 50_000 + "]" * 50_000), 413, "nested"),
         (b"\xff\xfe{", 400, "body"),
         ("", 400, "body"),
-    ],
-    ids=range(8),
-)
-def test_a_bad_body_is_refused_with_its_cause(serve, tmp_path, body, status, words):
-    served = serve(tmp_path / "desk")
-    http = served.http(served.admin)
-    answer = http.post(MESSAGES, content=body)
-    assert (answer.status_code, answer.headers["content-type"]) == (status, "application/problem+json")
-    assert words in answer.json()["detail"]
+    ]:
+        answer = http.post(MESSAGES, content=body)
+        assert (answer.status_code, answer.headers["content-type"]) == (status, "application/problem+json"), words
+        assert words in answer.json()["detail"]
     assert http.get(MESSAGES).status_code == 404
 
 
+@on_both_stores
 def test_racing_retries_are_one_append_and_other_content_conflicts(served, mem):
     chat = served.client(served.token("agent", user="ann")).conversation("c")
     with ThreadPoolExecutor(8) as pool:
@@ -59,13 +56,14 @@ def test_pages_forks_and_offsets(served):
     client = served.client(served.admin)
     chat, every = client.conversation("c"), [said(str(number)) for number in range(1100)]
     first = chat.extend(every).first_seq
-    assert (chat.messages(), chat.messages(last=3), chat.messages(at=first + 1)) == (every, every[-3:], every[:2])
+    past = client.at(first + 1).conversation("c")
+    assert (chat.messages(), chat.messages(last=3), past.messages()) == (every, every[-3:], every[:2])
     (fork := chat.fork("f", at=first)).append(said("aside"))
     assert fork.messages() == [every[0], said("aside")]
     with pytest.raises(deedlog.InvalidCursor):
         fork.page(after=chat.page(limit=1).next)
     with pytest.raises(deedlog.InvalidInput, match="no offset"):
-        chat.messages(at=client.head + 1)
+        client.at(client.head + 1).conversation("c").messages()
 
 
 def test_a_retried_context_checkpoint_or_erasure_is_the_first_one(served, mem):
@@ -77,7 +75,7 @@ def test_a_retried_context_checkpoint_or_erasure_is_the_first_one(served, mem):
     assert len(mem.conversation("c").contexts()) == 1
     run = client.run("r")
     saved, _ = run.checkpoint(1, key="a"), run.checkpoint(2)
-    assert (run.checkpoint(1, key="a"), run.detail().checkpoint) == (saved, 2)
+    assert (run.checkpoint(1, key="a"), run.last_checkpoint()) == (saved, 2)
     receipt = client.forget(conversation="c", key="request-9")
     chat.append(said("written since"))
     assert client.forget(conversation="c", key="request-9").id == receipt.id
@@ -87,7 +85,8 @@ def test_a_retried_context_checkpoint_or_erasure_is_the_first_one(served, mem):
 
 
 def test_an_owner_shares_for_reading_or_writing_and_takes_it_back(served, mem, place):
-    ann, bob = (served.client(served.token("agent", user=name)).conversation("c") for name in ("ann", "guest-bob"))
+    owner, guest = (served.client(served.token("agent", user=name)) for name in ("ann", "guest-bob"))
+    ann, bob = owner.conversation("c"), guest.conversation("c", user="guest-bob")
     seq = ann.append(said("hello")).seq
     ann.share("guest-bob")
     assert bob.messages() == [said("hello")]
@@ -100,9 +99,9 @@ def test_an_owner_shares_for_reading_or_writing_and_takes_it_back(served, mem, p
         with pytest.raises(Forbidden):
             act()
     ann.unshare("guest-bob")
-    for act in (lambda: bob.append(said("again")), lambda: bob.messages(at=seq + 1)):
-        with pytest.raises(deedlog.NotFound):
-            act()
+    with pytest.raises(deedlog.NotFound):
+        bob.append(said("again"))
+    assert bob.messages() == guest.at(seq + 1).conversation("c").messages() == []
     mem.forget(user="guest-bob")
     assert place.files_holding("guest-bob") == []
 
@@ -122,7 +121,7 @@ def test_facts_are_corrected_recalled_and_read_as_they_were(served):
     old, new = (ann.remember(f"We deploy on {name}", topic="platform") for name in ("Heroku", "Fabric"))
     assert [each.seq for each in new.retired] == [old.seq]
     assert [hit.text for hit in ann.recall("where do we deploy?").hits] == ["We deploy on Fabric"]
-    assert [each.text for each in ann.facts(at=old.seq)] == ["We deploy on Heroku"]
+    assert [each.text for each in ann.at(old.seq).facts()] == ["We deploy on Heroku"]
     ann.retract(new.seq)
     assert ann.facts() == []
     assert len(ann.facts(history=True)) == 2

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 import deedlog
+from tests.support.serving import on_both_stores
 from tests.support.world import KEY, said
 
 RECEIPT = {"id": "re_1", "arguments": {"order": 1842, "cents": 4800}, "result": {"id": "re_1"}}
@@ -15,9 +16,10 @@ class Agent:
     def __init__(self, served, token=None, **provider):
         self.http, self.provider = served.http(token or served.admin), {"name": "billing", "settle": 30, **provider}
 
-    def ask(self, request=None, cents=4800, run="r", **more):
+    def ask(self, nonce=None, cents=4800, run="r", **more):
         body = {"key": KEY, "tool": "refund", "provider": self.provider, "arguments": {"order": 1842, "cents": cents}}
-        headers = {"idempotency-key": request} if request else {}
+        more |= {"nonce": nonce.ljust(16, "-")} if nonce else {}
+        headers = {"idempotency-key": KEY}  # As an agent would that keeps its keys across a crash.
         return self.http.post(f"/v1/runs/{run}/calls", json=body | more, headers=headers).json()
 
     def ask_having_found(self, *receipts):
@@ -27,6 +29,7 @@ class Agent:
         return self.http.put(f"/v1/effects/{KEY}/attempts/{attempt}", json={"outcome": outcome, **more})
 
 
+@on_both_stores
 def test_an_approved_effect_gets_one_go_ahead_among_many_askers_and_only_for_its_arguments(served, mem):
     agent = Agent(served)
     waiting = agent.ask(approval=True)
@@ -47,8 +50,29 @@ def test_a_go_ahead_is_never_repeated_even_to_the_same_request(served):
     agent = Agent(served)
     assert [agent.ask("same")["next"] for _ in range(2)] == ["perform", "report"]
     agent.report("not_performed")
+    assert agent.ask("same")["next"] == "report"  # A late twin, whose go-ahead nobody would hear.
     assert agent.ask("next")["attempt"] == 2
     assert agent.report("not_performed").json()["status"] == "started"  # A late twin of the first report.
+
+
+def test_an_agent_that_died_after_its_go_ahead_is_not_told_to_disown_it_and_nobody_can_settle_it_early(served, clock):
+    agent, verdict = Agent(served), {"performed": False, "reason": "Billing has nothing yet."}
+    assert [agent.ask()["next"] for _ in range(2)] == ["perform", "wait"]
+    early = agent.http.post(f"/v1/effects/{KEY}/settle", json=verdict).json()
+    assert (early["title"], early["retry_after"], agent.ask()["next"]) == ("EffectInProgress", 60, "wait")
+    clock.advance(seconds=60)
+    assert agent.http.post(f"/v1/effects/{KEY}/settle", json=verdict).is_success
+    assert agent.ask()["attempt"] == 2
+
+
+def test_a_resent_request_that_its_first_sending_overtakes_is_told_so(serve, store):
+    def lookup(key):
+        if not told:
+            told.append(None)
+            told.append(agent.ask("same")["next"])
+
+    told, agent = [], Agent(serve(store, providers=[deedlog.Provider("billing", lookup=lookup)]))
+    assert (agent.ask("same")["next"], told[1]) == ("report", "perform")
 
 
 def test_a_silent_agent_is_never_taken_for_dead(served, clock):
@@ -138,4 +162,4 @@ def test_a_lease_fences_other_workers_and_a_step_is_done_once(served, clock):
     with pytest.raises(deedlog.LeaseHeld):
         one.complete()
     other.complete("done")
-    assert one.detail().result == "done"
+    assert one.result() == "done"

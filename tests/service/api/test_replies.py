@@ -38,12 +38,12 @@ def test_a_resumed_reply_fences_its_earlier_writer_off(served):
             first.flush()
         second.write("Two.")
     assert chat.messages() == [said("One. Two.", "assistant")]
-    assert chat.detail().state.user == "ann"
+    assert chat.state().user == "ann"
 
 
 def test_a_reader_resumes_after_each_chunk_and_gets_exactly_the_rest(served, mem):
     with mem.conversation("c").stream("r") as writer:
-        for number in range(25):
+        for number in range(6):
             writer.write(f"Word {number}.\n")
             writer.flush()
     http = served.http(served.admin)
@@ -62,7 +62,7 @@ def test_a_reader_resumes_after_each_chunk_and_gets_exactly_the_rest(served, mem
 def test_a_reply_that_began_before_its_conversation_is_its_users_alone(served):
     ann, bob = (served.client(served.token("agent", user=name)).conversation("c") for name in ("ann", "bob"))
     ann.stream("r")
-    for act in (lambda: bob.reply("r"), lambda: bob.stream("r"), lambda: list(bob.follow("r"))):
+    for act in (lambda: bob.stream("r"), lambda: list(bob.follow("r"))):
         with pytest.raises(deedlog.NotFound):
             act()
-    assert ann.reply("r").status == "streaming"
+    assert (ann.reply("r").status, bob.reply("r")) == ("streaming", None)

@@ -22,9 +22,10 @@ def list_approvals(
 
 
 @reads("/approvals/{approval:str}")
-def get_approval(request: Request, approval: Name) -> Approval:
+def get_approval(request: Request, approval: Name, at: At = None) -> Approval:
     """What was asked, and what was decided."""
-    return request.visit.approval(approval)
+    with request.visit.at(at) as mem:
+        return request.visit.approval(approval, mem)
 
 
 @writes("POST", "/approvals/{approval:str}/approve", APPROVERS)
@@ -52,7 +53,7 @@ def revoke(request: Request, approval: Name, data: JSONBody[asks.Remark]) -> App
 def settle_effect(request: Request, key: Name, data: JSONBody[asks.Settle]) -> EffectState:
     """Record how an unknown outcome really ended. If it was not performed, it may be tried again."""
     visit = request.visit
-    return visit.mem.settle(
+    visit.mem.settle(
         visit.effect(key).key,
         performed=data.performed,
         by=visit.token.name,
@@ -60,6 +61,7 @@ def settle_effect(request: Request, key: Name, data: JSONBody[asks.Settle]) -> E
         result=data.result,
         attempt=data.attempt,
     )
+    return visit.effect(key)
 
 
 @writes("POST", "/effects/{key:str}/release", APPROVERS)

@@ -1,10 +1,12 @@
 from functools import partial
+from typing import Annotated
 
-from litestar.params import FromQuery, JSONBody
+from litestar.params import FromQuery, JSONBody, QueryParameter
 from litestar.response import Stream
 
 from deedlog.memory.selection import Filters, Selection
 from deedlog.reconciler.findings import Report
+from deedlog.replay.cursors import not_in_history
 from deedlog.replay.paging import Page
 from deedlog.replay.verify import Verification
 from deedlog.service import feeds
@@ -34,7 +36,9 @@ from deedlog.wire.problems import Forbidden
 def get_identity(request: Request) -> Identity:
     """Whose the token is."""
     token, mem = request.visit.token, request.visit.mem
-    return Identity(token=token.id, name=token.name, role=token.role, tenant=mem.tenant, user=token.user, head=mem.head)
+    return Identity(
+        token_id=token.id, name=token.name, role=token.role, tenant=mem.tenant, user=token.user, head=mem.head
+    )
 
 
 @reads("/position")
@@ -86,13 +90,19 @@ def follow_events(
     key: Text = None,
     user: Text = None,
     after: Count = 0,
+    epoch: Annotated[int | None, QueryParameter(ge=0, le=2**53)] = None,
 ) -> Stream:
-    """Every event after the sequence number `after`, or after Last-Event-ID, once and in order, live."""
-    visit = request.visit
+    """Every event after the sequence number `after`, or after Last-Event-ID, once and in order, live.
+
+    Give the `epoch` of the event `after`, and it is refused if a restore has lost that event.
+    """
+    visit, reader = request.visit, request.visit.mem._parts.reader
     wanted = Selection(
         types=types, conversation=conversation, run=run, record=record, key=key, user=visit.as_user(user)
     )
-    visit.mem._parts.reader.at(after).head()  # Refuses one past the end.
+    if after and epoch is not None and getattr(reader.envelope(after), "epoch", None) != epoch:
+        raise not_in_history(reader, "The subscriber has seen", after, epoch)
+    reader.at(after).head()  # Refuses one past the end.
     return feeds.stream(visit, feeds.Events(visit, wanted, after, request.header(b"last-event-id")))
 
 

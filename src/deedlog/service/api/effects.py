@@ -36,7 +36,7 @@ Status = Literal[
 
 @writes("POST", "/runs/{run:str}/calls", AGENTS)
 def call_effect(request: Request, run: Name, data: JSONBody[asks.Call]) -> Next:
-    """Ask to start an effect, and be told what to do. Give each try a new, random Idempotency-Key."""
+    """Ask to start an effect, and be told what to do. The Idempotency-Key plays no part here; see `nonce`."""
     visit, parts = request.visit, request.visit.mem._parts
     terms = Terms(
         name=check_name(data.tool, "tool"),
@@ -51,8 +51,8 @@ def call_effect(request: Request, run: Name, data: JSONBody[asks.Call]) -> Next:
         outside_key(visit.tenant.name, key),
     )
     answered = _answered(key, data.lookup) if data.lookup else None
-    journal, named = runs.run_of(request, run, data)._journal, check_optional_name(request.key, "Idempotency-Key")
-    caller = remote.RemoteCaller(journal, parts.store.presence, parts.vigil, terms, bound, named)
+    journal, nonce = runs.run_of(request, run, data)._journal, check_optional_name(data.nonce, "nonce")
+    caller = remote.RemoteCaller(journal, parts.store.presence, parts.vigil, terms, bound, nonce)
     try:
         told = parts.while_open(lambda: caller.instruct(answered, visit.own_effect))
     except (ApprovalRequired, OutcomeUnknown, ProviderUnavailable, WitnessUnavailable) as error:
@@ -68,9 +68,10 @@ def report_outcome(request: Request, key: Name, attempt: Seq, data: JSONBody[ask
     parts, name = request.visit.mem._parts, check_name(key, "key")
     result = salvage(data.result)  # It has happened, so it is too late to refuse.
     check = request.visit.own_effect
-    return remote.report(
+    state = remote.report(
         parts.reader, parts.writer, name, attempt, data.outcome, result=result, error=data.error, check=check
     )
+    return check(state)
 
 
 @reads("/effects")

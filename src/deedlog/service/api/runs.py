@@ -72,7 +72,7 @@ def get_run(request: Request, run: Name, at: At = None) -> RunDetail:
         return _detail(request, request.visit.run(run, mem))
 
 
-@reads("/runs/{run:str}/events")
+@reads("/runs/{run:str}/timeline")
 def get_timeline(request: Request, run: Name, at: At = None) -> list[LoggedEvent]:
     """Its own events and those of its effects, in order."""
     with request.visit.at(at) as mem:
@@ -130,7 +130,7 @@ def end_run(request: Request, run: Name, data: JSONBody[asks.End]) -> Done:
 def _detail(request: Request, run: Run) -> RunDetail:
     if (state := run.state()) is None:
         raise NotFound(f"The run {run.id!r} had not begun at that offset.")
-    effects = [each for each in run.effects() if request.visit.sees(each.user)]
+    effects = [request.visit.own_effect(each) for each in run.effects() if request.visit.sees(each.user)]
     return RunDetail(
         state=state, effects=effects, steps=run.steps(), checkpoint=run.last_checkpoint(), result=run.result()
     )

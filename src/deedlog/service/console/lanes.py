@@ -52,7 +52,7 @@ class Story:
         self._visit, self._mem, self._conversation, self._of_run = visit, mem, conversation, of_run
         self.runs: list[RunState] = [state for name in runs if (state := mem.run(name).state())]
         found = {each.key: each for run in self.runs for each in mem.run(run.id).effects() if visit.sees(each.user)}
-        self.effects: list[EffectState] = list(found.values())
+        self.effects: list[EffectState] = list(map(visit.own_effect, found.values()))
         self._records = list(dict.fromkeys(each.record for each in self.effects if each.record))[:_MOST_RECORDS]
 
     def records(self) -> list[RecordState]:
