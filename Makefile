@@ -1,7 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+
+# Most installed modules are never imported, and the tests start many processes: compile each once, when it is used.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick lint bench
 
