@@ -67,3 +67,11 @@ def test_refusals(reader, path, key):
     with pytest.raises(InvalidInput, match="already exists"):
         write_bundle(reader, path, key, progress=lambda *_: path.write_text("made meanwhile"))
     assert [each.read_text() for each in path.parent.iterdir()] == ["made meanwhile"]
+
+
+def test_half_an_emoji_is_no_damage(mem, reader, path, key, public_key):
+    for name in ("c", "other"):
+        mem.conversation(name).append(said("cut off: \ud83d"))
+    write_bundle(reader, path, key, conversation="c")
+    result = verify_bundle(path, public_key)
+    assert (result.ok, result.bodies, result.withheld) == (True, 4, 2)

@@ -38,7 +38,7 @@ def verify(
             raise InvalidInput("--anchor, --signed and --archives are for a store, not for a backup or a bundle.")
         if path is not None and (is_bundle(path) or public_key is not None):
             with output.progress_bar("Verifying") as progress:
-                bundle = verify_bundle(path, public_key, progress)
+                bundle = verify_bundle(path, public_key, progress=progress)
             output.say_json(bundle) if json else signing.say_bundle(bundle)
             raise typer.Exit(not bundle.ok)
         raise typer.Exit(not _verify_backup(path or store, max_age, json))

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 import msgspec
 
-from deedlog.events import chain, codec
+from deedlog.events import chain, codec, values
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import InvalidInput, LimitExceeded, NotFound
 from deedlog.events.limits import check_count, check_optional_name
@@ -82,7 +82,7 @@ def _checked(reader: Reader, first: int, last: int, link: bytes) -> Iterator[Ent
 
 
 def _selection(reader: Reader, conversation: str | None) -> Callable[[Entry], bool]:
-    decode = msgspec.json.Decoder(_Names).decode
+    decode = values.decoder(_Names)
 
     def names_it(entry: Entry) -> bool:
         return entry.body is not None and decode(entry.body).conversation == conversation

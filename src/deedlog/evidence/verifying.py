@@ -86,7 +86,7 @@ def is_bundle(path: FilePath) -> bool:
 
 
 def verify_bundle(
-    path: FilePath, public_key: keys.PublicKey | None = None, progress: Progress | None = None
+    path: FilePath, public_key: keys.PublicKey | None = None, *, progress: Progress | None = None
 ) -> BundleReport:
     """Raises only if the file or the key cannot be read at all."""
     trusted = None if public_key is None else keys.load_public_key(public_key)

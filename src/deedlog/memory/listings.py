@@ -103,7 +103,7 @@ class Listings:
         statuses, period = _statuses(status, "runs"), Period(since, until)
         return row_pages.page(self._parts.views, EXECUTION_VIEW, RUNS, statuses, user, period, **where)
 
-    def counts(self, progress: Progress | None = None) -> dict[str, dict[str, int]]:
+    def counts(self, *, progress: Progress | None = None) -> dict[str, dict[str, int]]:
         """For each table of each view, the number of rows of each status."""
         views = self._parts.views
         views.catch_up(views.projections, progress)

@@ -2,9 +2,11 @@
 
 import json
 import re
+from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
+from deedlog.events.clock import check_span
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import MIB, check_name
 from deedlog.recall.embedding import EmbedderFailed
@@ -20,7 +22,13 @@ class OpenAIEmbedder(Embedder):
     """
 
     def __init__(
-        self, url: str, model: str, *, api_key: str | None = None, dimensions: int | None = None, timeout_s: float = 10
+        self,
+        url: str,
+        model: str,
+        *,
+        api_key: str | None = None,
+        dimensions: int | None = None,
+        timeout: timedelta = timedelta(seconds=10),
     ) -> None:
         try:
             parts = urlsplit(check_name(url, "endpoint's URL"))
@@ -32,10 +40,10 @@ class OpenAIEmbedder(Embedder):
             raise InvalidInput("An endpoint is an http:// or https:// URL with no login in it. Give a key as api_key.")
         if api_key is not None and not (isinstance(api_key, str) and re.fullmatch("[!-~]+", api_key)):
             raise InvalidInput("api_key must be printable ASCII with no spaces.")
-        if not isinstance(timeout_s, int | float) or not 0 < timeout_s <= 3600:
-            raise InvalidInput("timeout_s must be more than 0, and at most 3,600.")
+        if not timedelta(0) < check_span(timeout, "timeout") <= timedelta(hours=1):
+            raise InvalidInput("timeout must be more than zero, and at most an hour.")
         path = parts.path.rstrip("/").removesuffix("/embeddings") + "/embeddings"
-        self._is_secure, self._timeout_s = parts.scheme == "https", timeout_s
+        self._is_secure, self._timeout_s = parts.scheme == "https", timeout.total_seconds()
         self._target = f"{path}?{parts.query}" if parts.query else path
         self._secrets = [each for each in (api_key, parts.query) if each]
         self._headers = {"Content-Type": "application/json"} | (
