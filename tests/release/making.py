@@ -1,0 +1,69 @@
+"""Stores one of everything, in today's format: `python -m tests.release.making FOLDER`.
+
+Run it once for each new format. What it made for a released format is never made again.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import deedlog
+from deedlog.relay import records
+from tests.release import story
+from tests.support import postgres
+from tests.support.world import Billing, Clock, said
+
+
+def make(store):
+    """In the current folder. The log has been through a restore, so it has two epochs."""
+    clock, billing = Clock(), Billing(Path("billing.jsonl"))
+    options = {"clock": clock, "witness": "witness.db"}
+    with deedlog.open(store, "Other", clock=clock) as mem:
+        mem.conversation("talk").append(said("Another tenant's"))
+    with deedlog.open(store, **options) as mem:
+        mem.conversation("before").append(said("Before the restore"))
+        mem.backup("early")
+    deedlog.restore("early", store, replace=True, **options)
+    shutil.rmtree("early")
+    with deedlog.open(store, views=[story.SPOKEN], **options) as mem:
+        kept = story.tell(mem, clock, billing, "archive")
+        deedlog.backup(store, "backup")
+        mem.conversation("before").append(said("In the backup's second part"))
+        deedlog.backup(store, "backup")
+        mem.rebuild()
+        mem.recall("deploy", user="kim")
+        kept |= {"public_key": deedlog.generate_key("key"), "head": mem.head, "link": mem.verify().link}
+        kept |= {"signed": json.loads(deedlog.events.values.encode(mem.sign_head("key"))), "now": clock.now.isoformat()}
+        mem.evidence("evidence.jsonl", key="key", conversation="talk")
+        log = mem._parts.reader.bare
+        relayed = records.of_entries(mem.tenant, log.identity.log_id.hex(), 1, log.read(0, limit=3), 64)
+        kept["records"] = [
+            [key.decode(), value.decode(), [[k, v.decode()] for k, v in headers or ()]]
+            for key, value, headers in relayed
+        ]
+    Path("kept.json").write_text(json.dumps(kept, indent=1) + "\n")
+    for path in Path().glob("key*"):
+        path.unlink()
+
+
+def main(out):
+    with postgres.Server() as server, tempfile.TemporaryDirectory(prefix="deedlog-") as scratch:
+        os.environ.update(XDG_STATE_HOME=scratch, DEEDLOG_CALLERS=scratch, OPENAI_AGENTS_DISABLE_TRACING="1")
+        for kind, store in (("sqlite", "store"), ("postgres", server.url)):
+            (folder := Path(scratch, kind)).mkdir()
+            with chdir(folder):
+                make(store)
+            shutil.copytree(folder, out / kind, ignore=shutil.ignore_patterns("*.lock", "*.callers"))
+        command = [postgres.find("pg_dump"), "--inserts", "--no-owner", server.url]
+        dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        # Without psql's own commands, so that any client can load it.
+        (out / "postgres" / "store.sql").write_text("".join(line for line in dump.splitlines(True) if line[0] != "\\"))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())
