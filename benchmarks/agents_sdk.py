@@ -12,7 +12,7 @@ from benchmarks.measuring import Result, Settings, in_turns, rate_ratio
 
 Work = Callable[[list[Any]], Awaitable[object]]
 _SYNCS_EVERY_COMMIT = 2
-# Prose, 400 bytes as JSON. One long run of letters would be sent through every masking rule, which prose is not.
+# Prose, 400 bytes as JSON.
 MESSAGE: Any = {"role": "user", "content": ("Please look up my order and tell me when it will arrive. " * 7)[:372]}
 
 

@@ -44,5 +44,5 @@ def _keys(event: Event) -> tuple[str, ...]:
     return (body.record,) if isinstance(body, (EffectBody, RecordBody)) and body.record is not None else ()
 
 
-RECORDS = Table("records", RecordState, _keys, evolve, lambda state: state.status)
+RECORDS = Table("records", RecordState, _keys, evolve, lambda state: state.status, about=EffectBody | RecordBody)
 BUSINESS_VIEW = Projection("business", 1, (RECORDS,))

@@ -62,5 +62,13 @@ def _fork(_: ConversationForked | None, event: Event) -> ConversationForked:
 
 
 CONVERSATIONS = Table("conversations", ConversationState, _keys, evolve, lambda state: state.status)
-FORKS = Table("forks", ConversationForked, _fork_keys, _fork, lambda fork: scope(fork.root), is_index=True)
+FORKS = Table(
+    "forks",
+    ConversationForked,
+    _fork_keys,
+    _fork,
+    lambda fork: scope(fork.root),
+    is_index=True,
+    about=ConversationForked,
+)
 CONVERSATION_VIEW = Projection("conversation", 1, (CONVERSATIONS, FORKS, MARKS, REPLIES))

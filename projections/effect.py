@@ -222,4 +222,4 @@ def _keys(event: Event) -> tuple[str, ...]:
     return (event.body.key,) if isinstance(event.body, bodies.EffectBody) else ()
 
 
-EFFECTS = Table("effects", EffectState, _keys, evolve, lambda state: state.status)
+EFFECTS = Table("effects", EffectState, _keys, evolve, lambda state: state.status, about=bodies.EffectBody)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
+from types import UnionType
 from typing import Any, Generic, TypeVar
 
 from deedlog.events import values
@@ -24,6 +25,8 @@ class Table(Generic[State]):
     shown: Callable[[State], Any] = lambda state: state
     # An index only serves lookups. Its status is the `scope` of what it is looked up by.
     is_index: bool = False
+    # No other body touches a row, so a page without one need not be offered to `keys`.
+    about: type | UnionType = object
 
     @cached_property
     def decode(self) -> Callable[[bytes], State]:

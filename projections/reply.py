@@ -52,4 +52,6 @@ def _keys(event: Event) -> tuple[str, ...]:
     return (event.body.address,) if isinstance(event.body, ReplyBody) else ()
 
 
-REPLIES = Table("replies", ReplyState, _keys, lambda _, event: state_after(event), lambda state: state.status)
+REPLIES = Table(
+    "replies", ReplyState, _keys, lambda _, event: state_after(event), lambda state: state.status, about=ReplyBody
+)

@@ -63,7 +63,7 @@ def _keys(event: Event) -> tuple[str, ...]:
     return (event.body.run,) if isinstance(event.body, bodies.RunBody) else ()
 
 
-RUNS = Table("runs", RunState, _keys, evolve, lambda state: state.status)
+RUNS = Table("runs", RunState, _keys, evolve, lambda state: state.status, about=bodies.RunBody)
 
 
 def _started_in_conversation(event: Event) -> tuple[str, ...]:
@@ -74,4 +74,6 @@ def _conversation(_: str | None, event: Event) -> str:
     return getattr(event.body, "conversation", None) or ""
 
 
-RUNS_BY_CONVERSATION = Table("runs_by_conversation", str, _started_in_conversation, _conversation, scope, is_index=True)
+RUNS_BY_CONVERSATION = Table(
+    "runs_by_conversation", str, _started_in_conversation, _conversation, scope, is_index=True, about=bodies.RunStarted
+)

@@ -47,6 +47,7 @@ def _advance(
         events = reader.page(after, target)
         if not events and after < target:
             raise codec.damaged(after + 1)
+        kinds = {type(event.body) for event in events}
         with store.writing() as session, only_reading("a view"):
             if reader.erasures() != erasures:
                 return False
@@ -57,7 +58,8 @@ def _advance(
                     session.put(slot, (), at := Checkpoint(0, reader.log.identity.first_link, erasures))
                 # A slot that someone dropped meanwhile is behind this page, and waits for the next round.
                 if after <= at.seq < after + len(events):
-                    rows = [row for t in projection.tables for row in _fold(session, slot, t, events[at.seq - after :])]
+                    tables = [t for t in projection.tables if any(issubclass(kind, t.about) for kind in kinds)]
+                    rows = [row for t in tables for row in _fold(session, slot, t, events[at.seq - after :])]
                     session.put(slot, rows, Checkpoint(events[-1].seq, events[-1].link, erasures))
             reached = _slowest(session, slots, erasures)
         if progress:
