@@ -37,3 +37,19 @@ def test_examples_run(code, tmp_path):
 )
 def test_the_reference_is_complete(page, names):
     assert [name for name in names if f"`{name}" not in PAGES[page]] == []
+
+
+def anchors(text):
+    headings = re.findall(r"^#+ (.*)", re.sub(r"```.*?```", "", text, flags=re.DOTALL), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    here = ROOT / page if page == "README.md" else ROOT / "docs" / page
+    broken = []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", PAGES[page]):
+        target = here.parent / path if path else here
+        if not target.exists() or (anchor and anchor not in anchors(target.read_text())):
+            broken.append(f"{path}#{anchor}")
+    assert broken == []

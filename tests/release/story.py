@@ -102,10 +102,8 @@ def _work(mem, clock, billing):
     run.call(refund, order=1842, cents=4800)
     mem.deny(ask(run, refund, order=2), by="reviewer", reason="Too late")
     mem.approve(ask(run, refund, order=3), by="reviewer")
-    for order, error in ((4, deedlog.NotPerformed("declined")), (5, TimeoutError())):
-        billing.before = raises(error)
-        with suppress(deedlog.NotPerformed, deedlog.OutcomeUnknown):
-            run.call(billing.refund(deedlog.Provider("billing")), order=order, cents=50)
+    _fail(run, billing, 4, deedlog.NotPerformed("declined"))
+    _fail(run, billing, 11, TimeoutError())
     run.release()
     brief = billing.refund(approval=True, approval_lifetime=timedelta(hours=1))
     for _ in range(2):
@@ -119,7 +117,14 @@ def _work(mem, clock, billing):
     report = mem.reconcile(billing.provider(), mirror, repair=True)
     (standing,) = (each for each in report.findings if each.kind == "unapproved_effect")
     mem.acknowledge(standing.id, by="auditor", reason="Paid by hand")
+    _fail(run, billing, 5, TimeoutError())  # After reconciling, so that it stays unknown.
     mem.run("done").complete({"ok": True})
+
+
+def _fail(run, billing, order, error):
+    billing.before = raises(error)
+    with suppress(deedlog.NotPerformed, deedlog.OutcomeUnknown):
+        run.call(billing.refund(deedlog.Provider("billing")), order=order, cents=50)
 
 
 def _use_frameworks(mem, billing):

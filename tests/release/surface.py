@@ -31,9 +31,25 @@ MODULES = (
 )
 _PROTOCOLS = ("__enter__", "__aenter__", "__iter__", "__aiter__", "__call__", "__len__")
 
+# Without an underscore only because other layers call them. The reference leaves them out too.
+INTERNAL = {
+    "Attempt": ("presence",),
+    "Approval": ("has_lapsed",),
+    "Body": ("upcast",),
+    "Effect": ("signature", "is_async"),
+    "EffectState": ("standing_of",),
+    "LocalEmbedder": ("reset_in_child",),
+    "ReplyState": ("by_the_clock",),
+    "Topic": ("heads", "pages"),
+}
+
 
 def lines():
     return sorted({*python(), *commands(), *routes(), *events()})
+
+
+def is_public(kind, name):
+    return not name.startswith("_") and not name.isupper() and name not in INTERNAL.get(kind.__name__, ())
 
 
 def python():
@@ -71,14 +87,15 @@ def _class(path, kind, is_exported, waiting):
         yield from _parameters(path, inspect.signature(kind))
     for each in ours:
         for name, annotation in inspect.get_annotations(each).items():
-            if not name.startswith("_") and not name.isupper():
+            if is_public(kind, name):
                 yield f"python {path}.{name}"
                 waiting += _kinds(annotation, each)
         if "__init__" in vars(each) and not dataclasses.is_dataclass(each) and not issubclass(each, msgspec.Struct):
             for name in re.findall(r"self\.([a-z]\w*)(?=[\w., :\[\]|]* = )", _source(each.__init__)):
-                yield f"python {path}.{name}"
+                if is_public(kind, name):
+                    yield f"python {path}.{name}"
         for name, member in vars(each).items():
-            if name.startswith("_") and name not in _PROTOCOLS:
+            if not is_public(kind, name) and name not in _PROTOCOLS:
                 continue
             if isinstance(member, property):
                 yield f"python {path}.{name}"

@@ -96,6 +96,7 @@ class Conversation:
         return pages.page(self._scribe.readable(), role, kind, Period(since, until), **where)
 
     def metadata(self) -> dict[str, Any]:
+        """What `describe` was last given."""
         described = self._newest(bodies.ConversationDescribed)
         return described.metadata if isinstance(described, bodies.ConversationDescribed) else {}
 
@@ -104,9 +105,11 @@ class Conversation:
         return observed.observed_calls(self._events())
 
     def timeline(self) -> list[Event]:
+        """Its own events, in order."""
         return list(self._events())
 
     def state(self) -> conversation.ConversationState | None:
+        """Its user, status and number of messages."""
         return reduce(conversation.evolve, self._scribe.readable().own_events(), None)
 
     def version(self) -> int:
@@ -149,11 +152,13 @@ class Conversation:
         return replies.Follower(self._parts.reader, self.id, name, seen, self._scribe.check_reply)
 
     def reply(self, id: str) -> ReplyState | None:
+        """A streamed reply's status and its text so far."""
         reader = self._scribe.readable().reader
         state = replies.with_text(reader, replies.stream_of(reader, self.id, check_name(id, "reply's id")))[0]
         return state and self._scribe.check_reply(state)
 
     def cancel_reply(self, id: str, reason: str | None = None) -> None:
+        """End a streamed reply without adding a message."""
         streaming.cancel(self._scribe, check_name(id, "reply's id"), check_optional_note(reason, "reason"))
 
     def context(
@@ -186,6 +191,7 @@ class Conversation:
         self._set_pin(seq, place)
 
     def unpin(self, seq: int) -> None:
+        """Take back a pin."""
         self._set_pin(seq, None)
 
     def correct(self, message: Message, *, key: str | None = None) -> Appended:

@@ -42,10 +42,12 @@ class History(Listings):
         self.close()
 
     def close(self) -> None:
+        """Release its files and connections. Nothing is left to flush."""
         self._parts.close()
 
     @property
     def tenant(self) -> str:
+        """The tenant's name."""
         return self._parts.store.log.tenant
 
     @property
@@ -65,18 +67,23 @@ class History(Listings):
         return past
 
     def conversation(self, id: str, *, user: str | None = None) -> Conversation:
+        """A handle. The conversation begins with its first message, and then belongs to `user`."""
         return Conversation(self._parts, id, user)
 
     def run(self, id: str, *, conversation: str | None = None, user: str | None = None) -> Run:
+        """A handle. The run begins with its first write, and the same id resumes it."""
         return Run(self._parts, id, conversation, user)
 
     def record(self, id: str) -> Record:
+        """A business record: the effects that name it, and its timeline."""
         return Record(self._parts, id)
 
     def view(self, name: str) -> StoredView:
+        """One of the views that were given to `open`."""
         return StoredView(self._parts, name)
 
     def effect(self, key: str) -> EffectState | None:
+        """What the log knows of one key: its approval, attempts and outcome."""
         return streams.effect(self._parts.reader, check_name(key, "key")).read()[0]
 
     def page_events(

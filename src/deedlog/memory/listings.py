@@ -39,18 +39,22 @@ class Listings:
         self._parts = parts
 
     def approval(self, approval_id: str) -> Approval:
+        """One request for approval, with its arguments and any decision."""
         state, _ = streams.effect(
             self._parts.reader, streams.key_of_approval(self._parts.reader, approval_id)
         ).require()
         return next(approval for approval in self._approvals_of(state) if approval.id == approval_id)
 
     def conversations(self, status: Statuses = None, *, limit: int | None = None) -> list[ConversationState]:
+        """Their summaries, oldest first."""
         return self._list(CONVERSATION_VIEW, CONVERSATIONS, status, limit)
 
     def runs(self, status: Statuses = None, *, limit: int | None = None) -> list[RunState]:
+        """Their states, oldest first."""
         return self._list(EXECUTION_VIEW, RUNS, status, limit)
 
     def effects(self, status: Statuses = None, *, limit: int | None = None) -> list[EffectState]:
+        """Their states, oldest first."""
         return self._list(EXECUTION_VIEW, EFFECTS, status, limit)
 
     def observed(self, *, limit: int | None = None) -> list[ObservedCalls]:
@@ -58,6 +62,7 @@ class Listings:
         return self._list(EXECUTION_VIEW, OBSERVED, None, limit)
 
     def records(self, status: Statuses = None, *, limit: int | None = None) -> list[RecordState]:
+        """Their states, oldest first."""
         return self._list(BUSINESS_VIEW, RECORDS, status, limit)
 
     def approvals(self, status: Statuses = "waiting", *, limit: int | None = None) -> list[Approval]:
@@ -100,6 +105,7 @@ class Listings:
         until: datetime | None = None,
         **where: Unpack[Paging],
     ) -> Page[RunState]:
+        """A page of runs, with cursors as in `page_conversations`."""
         statuses, period = _statuses(status, "runs"), Period(since, until)
         return row_pages.page(self._parts.views, EXECUTION_VIEW, RUNS, statuses, user, period, **where)
 
@@ -115,6 +121,7 @@ class Listings:
         }
 
     def digests(self) -> dict[str, str]:
+        """A hash of each view's rows, equal for equal rows on any store."""
         views = self._parts.views
         views.catch_up(views.projections)
         return {projection.name: views.digest(projection) for projection in views.projections}

@@ -48,6 +48,7 @@ class Memory(Retention, Recalling):
         return self._decide(approval_id, "approve", by, reason)
 
     def deny(self, approval_id: str, *, by: str, reason: str | None = None) -> Approval:
+        """Refuse an effect with these arguments."""
         return self._decide(approval_id, "deny", by, reason)
 
     def revoke(self, approval_id: str, *, by: str, reason: str | None = None) -> Approval:

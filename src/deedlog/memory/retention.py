@@ -68,9 +68,11 @@ class Retention(History):
         self._set_hold(HoldPlaced, conversation, by, reason)
 
     def lift_hold(self, conversation: str, *, by: str, reason: str | None = None) -> None:
+        """Let the conversation be purged again."""
         self._set_hold(HoldLifted, conversation, by, reason)
 
     def holds(self) -> list[Hold]:
+        """The holds that keep conversations from being purged."""
         return list(Holds(self._parts.reader).standing.values())
 
     def forget(

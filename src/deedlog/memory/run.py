@@ -85,19 +85,24 @@ class Run:
         self._journal.lease(check_optional_name(owner, "owner"), check_span(duration, "duration"))
 
     def release(self) -> None:
+        """Give up the lease."""
         self._journal.release()
 
     def complete(self, result: Any = None) -> None:
+        """End the run, and record its result."""
         values.check(result, "result")
         self._journal.end("completed", result=result)
 
     def fail(self, reason: str | None = None) -> None:
+        """End the run as failed."""
         self._journal.end("failed", reason=check_optional_note(reason, "reason"))
 
     def cancel(self, reason: str | None = None) -> None:
+        """End the run as cancelled."""
         self._journal.end("cancelled", reason=check_optional_note(reason, "reason"))
 
     def state(self) -> RunState | None:
+        """Its status, lease and counts."""
         state = streams.run(self._parts.reader, self.id).read()[0]
         if state is not None:
             check_identity(state, self._conversation, self._user)
@@ -120,6 +125,7 @@ class Run:
         return {e.body.step: e.body.result for e in self.timeline() if isinstance(e.body, StepCompleted)}
 
     def effects(self) -> list[EffectState]:
+        """The states of the effects that it has asked for."""
         state, found = self.state(), []
         for key in state.effects if state else ():
             with suppress(Erased):

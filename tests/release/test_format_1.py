@@ -1,0 +1,144 @@
+"""What format 1 stored opens, whole, in every release. Nothing in `format_1` may be made again or edited."""
+
+import json
+import shutil
+from datetime import datetime
+from pathlib import Path
+from types import SimpleNamespace
+
+import psycopg
+import pytest
+from langgraph.types import Command
+
+import deedlog
+from deedlog.access import sharing
+from deedlog.access.tokens import Keyring, digest_of
+from deedlog.adapters.eventsourcing import DeedlogRecorder
+from deedlog.adapters.langgraph import DeedlogStore
+from deedlog.relay import records
+from tests.adapters.openai_agents import scripts
+from tests.release import story
+from tests.support.world import Billing, said
+
+STORED = Path(__file__).parent / "format_1"
+KINDS = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)]
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(params=KINDS)
+def old(request, tmp_path, clock):
+    """A copy of one kind's files, with what its user kept."""
+    folder = shutil.copytree(STORED / request.param, tmp_path / "old")
+    kept = json.loads((folder / "kept.json").read_text())
+    clock.now = datetime.fromisoformat(kept["now"])
+    options = {"clock": clock, "witness": folder / "witness.db", "archives": [folder / "archive"]}
+    billing = Billing(folder / "billing.jsonl")
+    return SimpleNamespace(kind=request.param, folder=folder, options=options, billing=billing, **kept)
+
+
+@pytest.fixture
+def store(request, old):
+    if old.kind == "sqlite":
+        return old.folder / "store"
+    location = request.getfixturevalue("postgres_place").location
+    with psycopg.connect(location, autocommit=True) as connection:
+        connection.execute((old.folder / "store.sql").read_text())
+    return location
+
+
+@pytest.fixture
+def mem(store, old):
+    with deedlog.open(store, views=[story.SPOKEN], create=False, **old.options) as memory:
+        yield memory
+
+
+def reads_as_told(mem, old):
+    assert mem.verify(anchor=(old.head, old.link), signed=old.signed, public_key=old.public_key, archives=True).ok
+    assert [event.seq for event in mem.at(old.head).events()] == list(range(1, old.head + 1))
+    chat = mem.conversation("talk")
+    masked, reply = said("password=[secret:password]"), said("On it.", "assistant")
+    assert chat.messages() == [said("Cancel order 1842"), story.ODD, masked, reply]
+    assert chat.metadata() == {"channel": "web"}
+    assert chat.supplied(old.context).messages == old.supplied
+    assert chat.page(after=old.cursor, limit=1).items[0].message == story.ODD
+    assert mem.conversation("branch").messages() == [said("Cancel order 1842"), said("Keep it after all")]
+    assert mem.conversation("old").messages() == [said("From long ago")]
+    assert mem.conversation("gone").messages() == []
+    assert [fact.text for fact in mem.facts(user="kim", topic="platform")] == ["We deploy on Harbour"]
+    assert mem.recall("Where do we deploy?", user="kim").hits[0].text == "We deploy on Harbour"
+    assert [hold.conversation for hold in mem.holds()] == ["talk"]
+    assert mem.run("work").last_checkpoint() == {"stage": 2}
+    assert mem.run("done").result() == {"ok": True}
+    assert mem.effect("order-1842-refund").result["cents"] == 4800
+    assert [item.key for item in DeedlogStore(mem, user="kim").search(("notes",))] == ["kept"]
+    assert DeedlogRecorder(mem).select_events(story.AGGREGATE.originator_id) == [story.AGGREGATE]
+
+
+def test_a_store_opens_whole(mem, store, old):
+    assert mem.head == old.head
+    reads_as_told(mem, old)
+    spoken = mem.view("spoken").get("kim")
+    assert {each.matches_live for each in mem.rebuild()} <= {True, None}
+    assert mem.view("spoken").get("kim") == spoken > 0
+    with deedlog.open(store, "Other", create=False) as other:
+        assert other.conversation("talk").messages() == [said("Another tenant's")]
+
+
+def test_its_keys_and_decisions_still_hold(mem, old):
+    assert mem.conversation("talk", user="kim").append(said("Cancel order 1842"), key="msg-1").seq == old.first
+    run, refund, paid = mem.run("work"), old.billing.refund(approval=True), old.billing.paid
+    assert run.step("find", lambda: pytest.fail("It ran again.")) == {"cents": 4800}
+    assert run.call(refund, order=1842, cents=4800)["cents"] == 4800
+    with pytest.raises(deedlog.Denied):
+        run.call(refund, order=2, cents=4800)
+    with pytest.raises(deedlog.OutcomeUnknown):
+        run.call(old.billing.refund(deedlog.Provider("billing")), order=5, cents=50)
+    with pytest.raises(deedlog.Erased):
+        mem.run("again").call(old.billing.refund(), order=6, cents=60)
+    assert old.billing.paid == paid
+    run.call(refund, order=3, cents=4800)  # Approved then, and not yet used.
+    assert old.billing.paid == [*paid, 4800]
+
+
+def test_a_graph_and_an_agent_go_on_from_their_approvals(mem, old):
+    paid = old.billing.paid
+    for order in (8, 9):
+        mem.approve(mem.effect(f"order-{order}-refund").approval.id, by="reviewer")
+    story.graph(mem, old.billing).invoke(Command(resume=True), story.THREAD)
+    scripts.go(mem, story.agent(old.billing))
+    assert old.billing.paid == [*paid, 80, 90]
+    assert mem.verify().ok
+
+
+def test_its_tokens_and_shares_still_hold(mem, old, clock):
+    ring = Keyring(mem._parts.reader).read()
+    standing = [ring.status(ring.tokens[digest_of(secret)], clock()) for secret in (old.token, old.revoked_token)]
+    assert standing == ["active", "revoked"]
+    assert sharing.guests(mem._parts.reader, "talk") == {"lee": "read"}
+
+
+def test_a_backup_restores_into_either_kind_of_store(old, place):
+    assert deedlog.verify_backup(old.folder / "backup").ok
+    restored = deedlog.restore(old.folder / "backup", place.location, **old.options)
+    assert sorted(each.tenant for each in restored) == ["Other", "default"]
+    with deedlog.open(place.location, **old.options) as mem:
+        reads_as_told(mem, old)
+
+
+def test_an_archive_gives_its_bodies_back(mem, old):
+    mem.unarchive(conversation="old")
+    shutil.rmtree(old.folder / "archive")
+    assert mem.conversation("old").messages() == [said("From long ago")]
+
+
+def test_evidence_still_verifies(old):
+    report = deedlog.verify_evidence(old.folder / "evidence.jsonl", old.public_key)
+    assert (report.ok, report.conversation, report.link) == (True, "talk", old.link)
+
+
+def test_records_of_a_topic_are_still_read(mem, old):
+    polled = [
+        SimpleNamespace(key=key.encode(), value=value.encode(), topic="t", partition=0, offset=offset)
+        for offset, (key, value, _) in enumerate(old.records)
+    ]
+    assert [each.entry for each in records.Assembler().take(polled)] == mem._parts.reader.bare.read(0, limit=3)

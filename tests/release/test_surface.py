@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import pytest
+
+from tests.release import reference, surface
+
+HERE = Path(__file__).parent
+pytestmark = pytest.mark.slow  # Imports every framework.
+
+
+@pytest.fixture(scope="module")
+def today():
+    return set(surface.lines())
+
+
+@pytest.fixture(scope="module")
+def pinned():
+    return set((HERE / "surface.txt").read_text().splitlines())
+
+
+def test_nothing_that_was_released_has_changed_or_gone(today, pinned):
+    assert sorted(pinned - today) == []
+
+
+def test_nothing_is_public_by_accident(today, pinned):
+    assert sorted(today - pinned) == [], "If these are meant to be public for good, add them to surface.txt."
+
+
+def test_the_reference_is_current():
+    page = (HERE.parents[1] / "docs" / "reference.md").read_text()
+    assert page == reference.page(), "Run: python -m tests.release.reference"
