@@ -53,3 +53,11 @@ def test_links_lead_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors(target.read_text())):
             broken.append(f"{path}#{anchor}")
     assert broken == []
+
+
+@pytest.mark.slow
+def test_the_auditors_commands_run(tmp_path):
+    (script,) = re.findall(r"```sh\n(.*?)```", PAGES["guide-auditors.md"], re.DOTALL)
+    script = f'deedlog() {{ "{sys.executable}" -m deedlog "$@"; }}\n{script}'
+    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
