@@ -141,7 +141,12 @@ guard(
     "call needs_approval",
     ("if is_granted or not _needs", "if True or not _needs"),
 )
-guard(4, "An approval binds the arguments", "call needs_approval", ("bound.key, bound.arguments]", "bound.key]"))
+guard(
+    4,
+    "An approval binds the arguments",
+    "call needs_approval",
+    ("terms.name, bound.key, bound.arguments]", "terms.name, bound.key]"),
+)
 guard(
     4,
     "An approval expires",

@@ -140,6 +140,9 @@ def check_forgotten(simulation, book, archives):
         # What a killed restore has left stays until a writer opens the store.
         if "@restoring" not in name or any(book.tenant in worker.memories for worker in simulation.workers):
             check_lacks(book.forgotten, name, data)
+    if not book.rewinds and requested(book.log) <= completed(book.log):
+        indexed = simulation.site.indexed(book.tenant) & book.log.erased
+        require(not indexed, 7, f"The events {indexed} were forgotten, and are in the search index.")
     words, named = book.forgotten, None
     if book.rewinds:
         # The receipt names as beyond reach what was archived from a part of the log that was lost.

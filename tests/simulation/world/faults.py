@@ -55,8 +55,8 @@ PORTS = sorted({name.partition(".")[0] for name in _SIDES})
 # Points that are passed very often would otherwise take every fault, and the rare ones none.
 _WEIGHTS = {"log.read": 0.06, "witness.read": 0.2, "disk.write": 0.15, "provider.call": 6, "staging.swap": 10}
 _WEIGHTS |= dict.fromkeys(("log.amend", "log.adopt", "backup.rename", "log.compact"), 2.5)
-_WEIGHTS |= dict.fromkeys(("archive.delete", "views.compact", "search.commit"), 2)
-_WEIGHTS |= {"log.begin_epoch": 5}
+_WEIGHTS |= dict.fromkeys(("views.compact", "search.commit"), 2)
+_WEIGHTS |= {"log.begin_epoch": 5, "archive.delete": 8}
 _OUTAGES = {"archive": IO_ERROR, "witness": IO_ERROR, "provider": IO_ERROR, "embedder": IO_ERROR, "room": DISK_FULL}
 OUTAGES = tuple(_OUTAGES)
 _BETWEEN_POINTS = ("power cut", "jumps back", "jumps ahead", "rolled back")

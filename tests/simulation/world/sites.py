@@ -55,6 +55,14 @@ class Folder:
         """The bytes of all that is kept for the tenant, by name."""
         return _files_in(self.location, f"{_stem(tenant)}.")
 
+    def indexed(self, tenant):
+        """The index holds only digests of words, which no search of its bytes would find."""
+        if not (path := self.location / f"{_stem(tenant)}.search.db").exists():
+            return set()
+        with closing(connect(path)) as connection:
+            tables = [each for each in ("documents", "vectors") if connection.table_exists("main", each)]
+            return {seq for table in tables for (seq,) in connection.execute(f"SELECT seq FROM {table}")}
+
     def edits_allowed(self, tenant):
         with closing(connect(self.log_file(tenant))) as connection:
             return [edit for edit in _EDITS if _is_allowed(connection, edit.format("events"), apsw.ConstraintError)]
@@ -103,6 +111,13 @@ class Database:
         }
         for name, query in queries.items() if found else ():
             yield name, b" ".join(data for (data,) in self._connection.execute(query, found[:1]) if data)
+
+    def indexed(self, tenant):
+        found, has_index = self._tenant(tenant), "SELECT to_regclass('deedlog_views.search_documents')"
+        if found is None or self._connection.execute(has_index).fetchone()[0] is None:
+            return set()
+        query = "SELECT seq FROM deedlog_views.search_documents WHERE tenant = %s"
+        return {seq for (seq,) in self._connection.execute(query, found[:1])}
 
     def edits_allowed(self, tenant):
         edits = (edit.format("deedlog.events") for edit in _EDITS)
