@@ -1,4 +1,7 @@
+import gc
 import os
+import shutil
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,10 +16,27 @@ from tests.support.world import Billing, Clock
 os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false", OPENAI_AGENTS_DISABLE_TRACING="1")
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", OTEL_SDK_DISABLED="true")
 
+# Waiting for syncs is much of the suite's time, and a killed process loses the same on either kind of disk.
+if "TMPDIR" not in os.environ and os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 8 * 2**30:
+    os.environ["TMPDIR"] = tempfile.tempdir = "/dev/shm"
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups.
+def pytest_collection_modifyitems(items):
+    """One worker runs all that need a slow server, so that it is started once."""
+    for item in items:
+        for server in ("s3", "browser"):
+            if item.get_closest_marker(server):
+                item.add_marker(pytest.mark.xdist_group(server))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection walks through every framework that the tests import.
 
 
 @pytest.fixture(autouse=True)

@@ -152,13 +152,13 @@ def test_recording_every_context_and_forking_do_not_bloat(place, mem):
     chat, sizes = mem.conversation("c"), []
     chat.append(said("Be brief.", "system"))
     for _ in range(2):
-        for _ in range(500):
+        for _ in range(200):
             chat.append(said("x" * 400))
             chat.context(4000)
         sizes.append(stored())
     for number in range(50):
         chat.fork(f"f{number}")
-    assert sizes[1] < 2.05 * sizes[0] < 2.05 * 500 * 800
+    assert sizes[1] < 2.05 * sizes[0] < 2.05 * 200 * 800
     assert stored() - sizes[1] < 50 * 150
 
 

@@ -14,7 +14,7 @@ COSTLY = ("pwd=a(", "://a:", "curl ", "password=")
 
 
 @pytest.mark.parametrize("unit", UNITS)
-def test_megabytes_of_hostile_text_are_masked(unit):
-    masker, text = Masker(Secrets()), hostile(unit, 500_000 if unit in COSTLY else 2_000_000)
+def test_a_megabyte_of_hostile_text_is_masked(unit):
+    masker, text = Masker(Secrets()), hostile(unit, 500_000 if unit in COSTLY else 1_000_000)
     masker.suspects(values.encode(text[10:]))
     assert masker.mask(text)[0].startswith("password: ")

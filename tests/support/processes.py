@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 
+from tests.support import warm_commands
+
 FORK = multiprocessing.get_context("fork")
 
 
@@ -45,10 +47,14 @@ def until_killed(work):
 
 
 def command(*arguments, status=0, **options):
-    """Runs the real command line."""
-    done = subprocess.run(
-        [sys.executable, "-m", "deedlog", *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
-    )
+    """Runs the real command line, in a process of its own. `options` are those of `subprocess.run`."""
+    words = [*map(str, arguments)]
+    if options:
+        done = subprocess.run(
+            [sys.executable, "-m", "deedlog", *words], capture_output=True, text=True, timeout=120, **options
+        )
+    else:
+        done = warm_commands.run(words)
     assert "Traceback" not in done.stderr and "Unexpected" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done

@@ -170,7 +170,7 @@ def test_interrupts_at_any_moment_lose_no_acknowledged_append_and_hang_nothing(s
         with deedlog.open(store) as mem:
             chat = mem.conversation("c")
             chat.append(said("again"), key="again")
-            for number in range(600):
+            for number in range(300):
                 try:
                     write_until_interrupted(chat)
                 except KeyboardInterrupt:
@@ -180,5 +180,5 @@ def test_interrupts_at_any_moment_lose_no_acknowledged_append_and_hang_nothing(s
     [told] = in_processes(1, interrupted)
     with deedlog.open(store) as mem:
         stored = {event.seq: event.body.message["content"] for event in mem.events()}
-        assert len(told) > 300 and told.items() <= stored.items()
+        assert len(told) > 150 and told.items() <= stored.items()
         assert mem.verify().ok

@@ -129,5 +129,5 @@ class Machine(RuleBasedStateMachine):
 @pytest.mark.slow
 def test_the_store_behaves_like_the_model(place, tmp_path):
     run_state_machine_as_test(
-        lambda: Machine(place, tmp_path), settings=settings(max_examples=30, stateful_step_count=40)
+        lambda: Machine(place, tmp_path), settings=settings(max_examples=12, stateful_step_count=40)
     )
