@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 _idle = []
@@ -61,9 +62,11 @@ if __name__ == "__main__":
 
     import psycopg  # noqa: F401
 
-    import deedlog.cli.app  # noqa: F401
-    from deedlog.cli import main
+    from deedlog import StoreError
+    from deedlog.cli.app import app, main
 
+    with suppress(StoreError):  # Typer imports as much again when it first reads options.
+        app(["list", "--store", os.devnull], standalone_mode=False)
     gc.freeze()
     _serve()
     main()
