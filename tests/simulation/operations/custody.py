@@ -36,7 +36,7 @@ def unarchive(step):
     require(step.others or not step.log.purged, 6, f"The bodies {step.log.purged} were not brought back.")
 
 
-@operation("custody", promise=6, is_possible=has_messages, sequels=("archive",))
+@operation("custody", promise=6, weight=3, is_possible=has_messages, sequels=("archive",))
 def hold(step):
     choose_message(step)
     verb = step.rng.choice(("hold", "hold", "lift_hold"))
