@@ -46,7 +46,7 @@ def test_signed_heads_and_evidence(place, mem, tmp_path):
     for text in "ab":
         mem.conversation("c").append(said(text))
     deedlog.generate_key(tmp_path / "key")
-    (tmp_path / "heads").write_text(command("sign", "--key", "key").stdout)
+    (tmp_path / "heads").write_text(command("sign", "--signing-key", "key").stdout)
     mem.evidence(tmp_path / "bundle", key=tmp_path / "key")
     assert command_json("verify", "bundle", "--public-key", "key.pub")["events"] == 2
     place.cut_back(1)

@@ -16,7 +16,9 @@ def test_the_drill_passes_and_its_signed_scorecards_can_be_checked(tmp_path, mon
     monkeypatch.setenv("DEEDLOG_STORE", str(tmp_path / "real-store"))
     monkeypatch.setenv("DEEDLOG_WITNESS", str(tmp_path / "real-witness.db"))
     out, public = tmp_path / "out", deedlog.generate_key(tmp_path / "key")
-    printed = command("drill", "--out", out, "--repeat", 1, "--key", tmp_path / "key", "--owner", "on-call").stdout
+    printed = command(
+        "drill", "--out", out, "--repeat", 1, "--signing-key", tmp_path / "key", "--owner", "on-call"
+    ).stdout
     for guard in (
         "effect_found_at_provider",
         "blind_retry_refused",

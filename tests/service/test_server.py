@@ -28,7 +28,7 @@ def test_the_commands_from_a_first_start_to_a_clean_stop(tmp_path):
     with ServerProcess(store, log) as server:
         assert server.http().get(server.sign_in).status_code == 303
         token = command(
-            "token", "create", "bot", "--role", "agent", "--expires", "30d", "--store", store
+            "token", "create", "bot", "--role", "agent", "--expires-in", "30d", "--store", store
         ).stdout.strip()
         http = server.http(token)
         assert http.post("/v1/conversations/marzipan/messages", json={"messages": [said("marzipan")]}).is_success

@@ -18,6 +18,7 @@ from deedlog.cli import (
     drilling,
     explaining,
     listing,
+    options,
     output,
     recalling,
     recovering,
@@ -132,6 +133,12 @@ def _deedlog(
     """
 
 
+def _hint(error: errors.DeedlogError) -> str:
+    """Whoever named no store has never heard of the default one."""
+    is_default = f"{os.sep}{options.STORE}." in str(error) and not os.path.exists(options.STORE)
+    return " Name yours with --store or DEEDLOG_STORE." * (isinstance(error, errors.StoreNotFound) and is_default)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -146,10 +153,12 @@ def main() -> None:
         # Said by us, because a usage error repeats the arguments, and a URL among them may hold a password.
         if words := getattr(error, "format_message", error.__str__)():
             context = getattr(error, "ctx", None)
-            output.complain(f"{' '.join(words.split())} See `{context.command_path if context else 'deedlog'} --help`.")
+            words = " ".join(words.split())
+            stop = "" if words.endswith((".", "?", "?)")) else "."
+            output.complain(f"{words}{stop} See `{context.command_path if context else 'deedlog'} --help`.")
         sys.exit(2)
     except errors.DeedlogError as error:
-        output.complain(str(error))
+        output.complain(f"{error}{_hint(error)}")
         sys.exit(2 if isinstance(error, _UNUSABLE_INPUT) else 1)
     except KeyboardInterrupt:
         sys.exit(130)

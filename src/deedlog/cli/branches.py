@@ -11,7 +11,7 @@ from deedlog.cli.output import plural, say
 from deedlog.conversations.pages import StoredMessage
 from deedlog.wording.events import in_one_line
 
-Name = Annotated[str, typer.Argument(metavar="CONVERSATION")]
+Name = Annotated[str, typer.Argument(metavar="CONVERSATION", help="A conversation's id.")]
 
 _DEEPEST_INDENT = 20
 
@@ -60,7 +60,7 @@ def tree(
 
 def compare(
     left: Name,
-    right: Annotated[str, typer.Argument(metavar="OTHER")],
+    right: Annotated[str, typer.Argument(metavar="OTHER", help="The one to compare it with.")],
     at: options.At = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,

@@ -72,7 +72,9 @@ def _say_finding(finding: Finding) -> None:
 
 
 def rebuild(
-    views: Annotated[list[str] | None, typer.Argument(help="The views to rebuild; all if none is named.")] = None,
+    views: Annotated[
+        list[str] | None, typer.Argument(metavar="VIEW", help="The views to rebuild; all if none is named.")
+    ] = None,
     restart: Annotated[bool, typer.Option("--restart", help="Do not go on from an interrupted rebuild.")] = False,
     app: options.App = None,
     store: options.Store = options.STORE,

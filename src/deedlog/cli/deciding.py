@@ -59,9 +59,13 @@ def revoke(
 
 
 def settle(
-    key: Annotated[str, typer.Argument(help="The effect's key, from `deedlog list effects --status unknown`.")],
-    performed: Annotated[bool, typer.Option("--performed/--not-performed", help="Whether it really happened.")],
+    key: Annotated[
+        str, typer.Argument(metavar="KEY", help="The effect's key, from `deedlog list effects --status unknown`.")
+    ],
     reason: options.RequiredReason,
+    performed: Annotated[
+        bool | None, typer.Option("--performed/--not-performed", help="Whether it really happened. One is required.")
+    ] = None,
     attempt: Annotated[int | None, typer.Option(help="The number of the attempt that you checked.")] = None,
     result: Annotated[str | None, typer.Option(metavar="JSON", help="What the call should return from now on.")] = None,
     by: options.By = None,
@@ -70,6 +74,8 @@ def settle(
     json: options.Json = False,
 ) -> None:
     """Record how an effect with an unknown outcome really ended."""
+    if performed is None:  # The parser's own complaint would suggest --performed alone.
+        raise InvalidInput("Say what you found, with --performed or --not-performed. Nothing was written.")
     try:
         value = None if result is None else loads(result)
     except (ValueError, RecursionError) as error:
@@ -83,7 +89,7 @@ def settle(
 
 
 def acknowledge(
-    finding: Annotated[str, typer.Argument(help="Its id, from `deedlog reconcile`.")],
+    finding: Annotated[str, typer.Argument(metavar="FINDING", help="Its id, from `deedlog reconcile`.")],
     reason: options.RequiredReason,
     by: options.By = None,
     store: options.Store = options.STORE,

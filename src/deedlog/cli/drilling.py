@@ -7,12 +7,14 @@ import typer
 from deedlog.cli import options, output
 from deedlog.events.errors import InvalidInput
 
+_REPEAT, _FRAMEWORK = 3, "none"
+
 
 def drill(
     out: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where to write scorecards and evidence.")] = None,
     case: Annotated[list[str] | None, typer.Option(metavar="A..F", help="Only this case; may be repeated.")] = None,
-    repeat: Annotated[int, typer.Option(metavar="N", help="Runs of each case with each kind of billing.")] = 3,
-    framework: Annotated[str, typer.Option(help="Write the agent on langgraph or openai-agents.")] = "none",
+    repeat: Annotated[int, typer.Option(metavar="N", help="Runs of each case with each kind of billing.")] = _REPEAT,
+    framework: Annotated[str, typer.Option(help="Write the agent on langgraph or openai-agents.")] = _FRAMEWORK,
     # No environment variable, since that names the store with the real data.
     store: Annotated[
         str | None, typer.Option(metavar="URL", help="A scratch PostgreSQL database; it gains a tenant for each trial.")
@@ -21,7 +23,7 @@ def drill(
         str | None, typer.Option(metavar="URL", help="Also roll forward from Kafka, on scratch topics named after it.")
     ] = None,
     key: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The private key to sign the scorecards with.")
+        str | None, typer.Option("--signing-key", metavar="FILE", help="The private key to sign the scorecards with.")
     ] = None,
     owner: Annotated[str | None, typer.Option(help="Who answers for the result; your login name if left out.")] = None,
     require: Annotated[
@@ -33,7 +35,7 @@ def drill(
 ) -> None:
     """Kill a refund at each step, restore its backups, and score the recovery. It uses scratch stores only."""
     if check is not None:
-        if out or case or store or topic or key or owner or require:
+        if out or case or store or topic or key or owner or require or (repeat, framework) != (_REPEAT, _FRAMEWORK):
             raise InvalidInput("--check runs no drill, and takes only --public-key and --json.")
         raise typer.Exit(not _check(check, public_key, json))
     if out is None or public_key is not None:

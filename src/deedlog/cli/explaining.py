@@ -16,8 +16,10 @@ from deedlog.events.provider import Provider
 
 
 def context(
-    conversation: Annotated[str, typer.Argument()],
-    seq: Annotated[int | None, typer.Argument(help="A recorded context; the newest if left out.")] = None,
+    conversation: Annotated[str, typer.Argument(metavar="CONVERSATION", help="A conversation's id.")],
+    seq: Annotated[
+        int | None, typer.Argument(metavar="SEQ", help="A recorded context; the newest if left out.")
+    ] = None,
     budget: Annotated[int | None, typer.Option(min=0, help="Instead, what so many tokens would hold now.")] = None,
     at: options.At = None,
     store: options.Store = options.STORE,
@@ -57,7 +59,9 @@ def why(
     key: Annotated[str | None, typer.Option(help="Take this as an effect key, even one that the log lacks.")] = None,
     text: Annotated[str | None, typer.Option(help="Take this as words, even if it is a number.")] = None,
     conversation: Annotated[str | None, typer.Option(help="Where the agent forgot; else the message's own.")] = None,
-    context: Annotated[int | None, typer.Option(min=1, help="Judge by this recorded context, not the newest.")] = None,
+    context: Annotated[
+        int | None, typer.Option(min=1, metavar="SEQ", help="Judge by this recorded context, not the newest.")
+    ] = None,
     at: options.At = None,
     app: options.App = None,
     store: options.Store = options.STORE,

@@ -110,10 +110,12 @@ def say_rows(rows: dict[str, Any], empty: str = "") -> None:
 
 def list_(
     what: Annotated[
-        str, typer.Argument(help=f"{', '.join(LISTINGS)}, tenants, or one of your views (with --app).")
+        str, typer.Argument(metavar="WHAT", help=f"{', '.join(LISTINGS)}, tenants, or one of your views (with --app).")
     ] = "conversations",
     status: Annotated[list[str] | None, typer.Option(help="Only this status. May be repeated.")] = None,
-    limit: Annotated[int | None, typer.Option(min=0, max=2**62, help="At most this many, oldest first.")] = None,
+    limit: Annotated[
+        int | None, typer.Option("--limit", "-n", min=0, max=2**62, help="At most this many, oldest first.")
+    ] = None,
     at: options.At = None,
     app: options.App = None,
     store: options.Store = options.STORE,

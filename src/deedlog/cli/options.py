@@ -26,7 +26,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 At = Annotated[str | None, typer.Option("--at", metavar="OFFSET", help="As it was at a sequence number or a time.")]
 App = Annotated[
     str | None,
-    typer.Option("--app", envvar="DEEDLOG_APP", metavar="MODULE:NAME", help="Your providers, mirrors and views."),
+    typer.Option(
+        "--app", envvar="DEEDLOG_APP", metavar="MODULE:NAME", help="Your providers, mirrors, views and Recall."
+    ),
 ]
 By = Annotated[str | None, typer.Option(help="Who decides; your login name if left out.")]
 Reason = Annotated[str | None, typer.Option(help="Why.")]

@@ -19,16 +19,22 @@ History = Annotated[bool, typer.Option("--history", help="Include facts that no 
 
 
 def remember(
-    text: Annotated[str, typer.Argument()],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The fact.")],
     user: User = None,
     topic: Topic = None,
     kind: Annotated[str, typer.Option(help="fact, preference or ruled_out.")] = "fact",
     importance: Annotated[float | None, typer.Option(help="From 0 to 1; 0.5 if left out.")] = None,
-    source: Annotated[list[int] | None, typer.Option(metavar="SEQ", help="A message behind it.")] = None,
-    replaces: Annotated[list[int] | None, typer.Option(metavar="SEQ", help="A fact that it retires.")] = None,
+    source: Annotated[
+        list[int] | None, typer.Option(metavar="SEQ", help="A message behind it. May be repeated.")
+    ] = None,
+    replaces: Annotated[
+        list[int] | None, typer.Option(metavar="SEQ", help="A fact that it retires. May be repeated.")
+    ] = None,
     conversation: Annotated[str | None, typer.Option(help="Where it was learned.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="From when it holds, if not now.")] = None,
-    expires: Annotated[str | None, typer.Option(metavar="TIME")] = None,
+    expires: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it stops holding; never if left out.")
+    ] = None,
     key: Annotated[str | None, typer.Option(help="Makes a retry safe.")] = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
@@ -62,7 +68,7 @@ def remember(
 
 
 def retract(
-    seq: Annotated[int, typer.Argument(min=0)],
+    seq: Annotated[int, typer.Argument(metavar="SEQ", min=0, help="The fact's number, from `deedlog facts`.")],
     user: User = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
@@ -75,13 +81,13 @@ def retract(
 
 
 def recall(
-    query: Annotated[str, typer.Argument()],
+    query: Annotated[str, typer.Argument(metavar="QUERY", help="A question, or some words.")],
     user: User = None,
     conversation: Annotated[
         str | None, typer.Option(help="Only this conversation and what it was forked from.")
     ] = None,
     all_users: Annotated[bool, typer.Option("--all-users", help="Search everyone's memory.")] = False,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=0)] = 10,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="At most this many, best first.")] = 10,
     on: On = None,
     history: History = False,
     explain: Annotated[bool, typer.Option("--explain", help="Show what each score is made of.")] = False,
@@ -130,11 +136,12 @@ def facts(
         found = mem.facts(user=user, topic=topic, on=when, history=history)
     rows = ((each.seq, each.status, each.kind, moment(each.since), each.topic, each.text) for each in found)
     header = ("seq", "status", "kind", "since", "topic", "text")
-    output.say_json(found) if json else say_table(header, rows, "No facts.")
+    if_none = "No facts." + " Without --user, only what belongs to no user is listed." * (user is None)
+    output.say_json(found) if json else say_table(header, rows, if_none)
 
 
 def notes(
-    folder: Annotated[Path | None, typer.Argument(help="Without it, MEMORY.md is printed.")] = None,
+    folder: Annotated[Path | None, typer.Argument(metavar="FOLDER", help="Without it, MEMORY.md is printed.")] = None,
     user: User = None,
     at: options.At = None,
     store: options.Store = options.STORE,

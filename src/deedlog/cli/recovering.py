@@ -126,7 +126,7 @@ def backfill(
 
 def release(
     reason: options.RequiredReason,
-    key: Annotated[str | None, typer.Argument(help="From `deedlog list effects --status held`.")] = None,
+    key: Annotated[str | None, typer.Argument(metavar="KEY", help="From `deedlog list effects --status held`.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="All that no witness saw start, now and later.")] = False,
     by: options.By = None,
     witness: options.Witness = None,

@@ -59,7 +59,9 @@ def relay(
 
 def consume(
     topic: Topic,
-    views: Annotated[list[str] | None, typer.Argument(help="The views to fold; all if none is named.")] = None,
+    views: Annotated[
+        list[str] | None, typer.Argument(metavar="VIEW", help="The views to fold; all if none is named.")
+    ] = None,
     group: Annotated[str | None, typer.Option(help="The consumer group; by default one for these views.")] = None,
     once: Once = False,
     app: options.App = None,

@@ -103,7 +103,7 @@ def _say_tables(tables: dict[str, Any], limit: int | None, seq: int) -> None:
 
 def diff(
     start: Annotated[str, typer.Argument(metavar="FROM", help="A sequence number or a time.")],
-    end: Annotated[str | None, typer.Argument(metavar="[TO]", help="The same; the head if left out.")] = None,
+    end: Annotated[str | None, typer.Argument(metavar="TO", help="The same; the head if left out.")] = None,
     app: options.App = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,

@@ -68,7 +68,9 @@ def unarchive(
 
 
 def hold(
-    conversation: Annotated[str | None, typer.Argument(help="Without one, the holds are listed.")] = None,
+    conversation: Annotated[
+        str | None, typer.Argument(metavar="CONVERSATION", help="Without one, the holds are listed.")
+    ] = None,
     lift: Annotated[bool, typer.Option("--lift", help="Take the hold away.")] = False,
     by: options.By = None,
     reason: options.Reason = None,
@@ -90,7 +92,7 @@ def hold(
 def forget(
     user: Annotated[str | None, typer.Option(help="Everything of this user, and the id itself.")] = None,
     conversation: Annotated[str | None, typer.Option(help="A conversation, with its runs and effects.")] = None,
-    seq: Annotated[int | None, typer.Option(help="One message or fact.")] = None,
+    seq: Annotated[int | None, typer.Option("--seq", metavar="SEQ", help="One message or fact.")] = None,
     finish: Annotated[bool, typer.Option("--finish", help="Finish erasures that were interrupted.")] = False,
     give_up: Annotated[bool, typer.Option("--give-up", help="With --finish: pass over archives that fail.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
@@ -103,8 +105,10 @@ def forget(
     json: options.Json = False,
 ) -> None:
     """Erase for good: from the log and its files, the views and the archives. It asks first."""
-    if [user, conversation, seq, finish or None].count(None) != 3 or (give_up and not finish) or (finish and dry_run):
+    if [user, conversation, seq, finish or None].count(None) != 3:
         raise InvalidInput("Give one of --user, --conversation, --seq and --finish. Nothing was erased.")
+    if (give_up and not finish) or (finish and dry_run):
+        raise InvalidInput("--give-up goes only with --finish, and --dry-run only without it. Nothing was erased.")
     with opening.open(store, tenant, read_only=dry_run, create=False, witness=witness) as mem:
         erase = partial(mem.forget, user=user, conversation=conversation, seq=seq, by=by, reason=reason)
         if not (finish or yes or dry_run):

@@ -12,12 +12,15 @@ from deedlog.evidence.keys import generate_key
 from deedlog.evidence.verifying import BundleReport
 
 Key = Annotated[
-    str, typer.Option("--key", envvar="DEEDLOG_SIGNING_KEY", metavar="FILE", help="The private key to sign with.")
+    str,
+    typer.Option("--signing-key", envvar="DEEDLOG_SIGNING_KEY", metavar="FILE", help="The private key to sign with."),
 ]
 
 
 def keygen(
-    path: Annotated[str, typer.Argument(help="Where to write the private key. The public key goes to PATH.pub.")],
+    path: Annotated[
+        str, typer.Argument(metavar="PATH", help="Where to write the private key. The public key goes to PATH.pub.")
+    ],
     json: options.Json = False,
 ) -> None:
     """Make a key for signing heads and evidence."""
@@ -37,7 +40,7 @@ def sign(
 
 
 def evidence(
-    out: Annotated[str, typer.Argument(help="The file to write. It must not exist.")],
+    out: Annotated[str, typer.Argument(metavar="OUT", help="The file to write. It must not exist.")],
     key: Key,
     first: Annotated[int, typer.Option("--from", metavar="SEQ", help="The first event.")] = 1,
     last: Annotated[int | None, typer.Option("--to", metavar="SEQ", help="The last event; else the head.")] = None,

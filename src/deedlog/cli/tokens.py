@@ -17,17 +17,19 @@ Which = Annotated[str, typer.Argument(metavar="TOKEN", help="Its id; or a name, 
 
 @group.command()
 def create(
-    name: Annotated[str, typer.Argument(help="Who holds it. Their decisions are recorded under this name.")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="Who holds it. Their decisions are recorded under this name.")
+    ],
     role: Annotated[str, typer.Option(help=f"One of: {', '.join(ROLES)}.")],
     user: Annotated[str | None, typer.Option(help="Let it reach only this user's data.")] = None,
-    expires: Annotated[str | None, typer.Option(metavar="AGE", help="After how long, such as 30d.")] = None,
+    expires_in: Annotated[str | None, typer.Option(metavar="AGE", help="Such as 30d; never if left out.")] = None,
     by: options.By = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
     """Make a token and print it. Only its hash is stored, so it cannot be shown again."""
-    lifetime, person = None if expires is None else options.span(expires), options.person(by)
+    lifetime, person = None if expires_in is None else options.span(expires_in), options.person(by)
     Keyring.check(name, role, user, lifetime)  # Before a store is made for it.
     with opening.open(store, tenant) as mem:
         keyring = Keyring(mem._parts.reader)
@@ -61,7 +63,7 @@ def revoke(
 
 @group.command()
 def reinstate(
-    which: Annotated[str | None, typer.Argument(metavar="[TOKEN]", help="Its id or name; all if left out.")] = None,
+    which: Annotated[str | None, typer.Argument(metavar="TOKEN", help="Its id or name; all if left out.")] = None,
     by: options.By = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,

@@ -21,7 +21,10 @@ _MOST_FINDINGS_SAID = 20
 
 
 def import_(
-    paths: Annotated[list[Path], typer.Argument(help="Files, folders, zip or gzip files, or - for standard input.")],
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="PATH", help="Files, folders, zip or gzip files, or - for standard input."),
+    ],
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,

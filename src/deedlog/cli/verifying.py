@@ -18,7 +18,8 @@ _MOST_POINTS_SAID = 10
 
 def verify(
     path: Annotated[
-        str | None, typer.Argument(help="A backup or an evidence bundle to check, instead of the store.")
+        str | None,
+        typer.Argument(metavar="PATH", help="A backup or an evidence bundle to check, instead of the store."),
     ] = None,
     anchor: Annotated[
         str | None, typer.Option(metavar="SEQ:LINK", help="From an earlier check; the log must still hold it.")
@@ -37,6 +38,8 @@ def verify(
         if anchor or archives or signed:
             raise InvalidInput("--anchor, --signed and --archives are for a store, not for a backup or a bundle.")
         if path is not None and (is_bundle(path) or public_key is not None):
+            if max_age is not None:
+                raise InvalidInput("--max-age is for a backup, and --public-key for a bundle. Check one at a time.")
             with output.progress_bar("Verifying") as progress:
                 bundle = verify_bundle(path, public_key, progress=progress)
             output.say_json(bundle) if json else signing.say_bundle(bundle)
@@ -60,6 +63,8 @@ def verify(
         output.say_json(result)
     elif result.ok:
         say(f"OK: {plural(result.events, 'event')}; the chain, the bodies and the database are intact.")
+        if signed:
+            say("It holds every signed head.")
         if purged := len(custody.purged - custody.erased):
             say(
                 f"Purged bodies: {purged:,}. "

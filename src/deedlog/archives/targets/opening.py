@@ -35,7 +35,7 @@ def open_target(location: str | os.PathLike[str], *, recorded: bool = False) -> 
     if scheme := re.match(r"\s*(s3:|exec:|[a-z][a-z0-9+.-]{0,30}:/)", text, re.IGNORECASE):
         raise InvalidInput(
             f"The location that starts with {scheme[0]!r} cannot be used. {_FORMS} "
-            "A prefix is made of letters, digits and '/._=+,-'."
+            "A bucket's name has at least 2 characters. A prefix is made of letters, digits and '/._=+,-'."
         )
     return FolderTarget(os.path.expanduser(text))
 
