@@ -5,6 +5,7 @@ import threading
 import pytest
 from kafka import IsolationLevel, TopicPartition
 from kafka.consumer.fetcher import Fetcher
+from kafka.net.inet import KafkaNetSocket
 from kafka.record import MemoryRecords
 from kafka.record.memory_records import MemoryRecordsBuilder
 
@@ -46,6 +47,19 @@ def test_a_broker_that_never_answers_leaves_no_thread_and_the_lag_shows(desk, no
         relay.publish(desk, relay.Topic(nobody, timeout_ms=200), once=True)
     assert set(threading.enumerate()) <= before
     assert (status(desk).topic, status(desk).lag) == ("events", 3)
+
+
+def test_a_connection_that_fails_closes_its_socket(desk, nobody, monkeypatch):
+    def keeping(_, *kind):
+        made.append(socket.socket(*kind))
+        return made[-1]
+
+    made = []
+    monkeypatch.setattr(KafkaNetSocket, "socket", keeping)
+    chat(desk, 1)
+    with pytest.raises(relay.TopicUnavailable):
+        relay.publish(desk, relay.Topic(nobody, timeout_ms=200), once=True)
+    assert {each.fileno() for each in made} == {-1}
 
 
 @pytest.mark.slow

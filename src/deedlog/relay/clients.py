@@ -131,6 +131,7 @@ class _Complaints(logging.Handler):
 
 
 def _made(address: Address, kind: Any, **more: Any) -> Any:
+    mending.close_failed_sockets()
     networks: list[Any] = []
 
     def network(**settings: Any) -> Any:

@@ -29,6 +29,26 @@ def sending(producer: Any, topic: str, partition: int) -> Callable[[bytes, bytes
     return send
 
 
+@cache
+def close_failed_sockets() -> None:
+    """Each failed connection leaves its socket to the garbage collector, and an outage makes many.
+
+    A client cannot be given a class of its own for this, so it is mended for the whole process.
+    """
+    from kafka.net.inet import KafkaNetSocket
+
+    connect = KafkaNetSocket.sock_connect
+
+    async def sock_connect(self: Any, net: Any, sock: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return await connect(self, net, sock, *args, **kwargs)
+        except BaseException:
+            sock.close()
+            raise
+
+    KafkaNetSocket.sock_connect = sock_connect
+
+
 def stop_producer(producer: Any) -> None:
     """`close` flushes first, and gives up with its thread still running if the broker is gone."""
     producer._sender.force_close()
