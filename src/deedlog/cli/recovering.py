@@ -94,7 +94,7 @@ def _in_words(result: Restored) -> Iterator[str]:
     if result.is_witnessed:
         yield "  Effects that the witness saw start, and the log lacks, are held until they are accounted for."
     else:
-        yield "  No witness vouches for the lost part. Effects whose provider cannot are held until `deedlog release`."
+        yield "  No witness vouches for the lost part. Unless its provider can, an effect waits for `deedlog release`."
 
 
 def backfill(
