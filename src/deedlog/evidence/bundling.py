@@ -82,7 +82,7 @@ def _checked(reader: Reader, first: int, last: int, link: bytes) -> Iterator[Ent
 
 
 def _selection(reader: Reader, conversation: str | None) -> Callable[[Entry], bool]:
-    decode = values.decoder(_Names)
+    decode: Callable[[bytes], _Names] = values.decoder(_Names)
 
     def names_it(entry: Entry) -> bool:
         return entry.body is not None and decode(entry.body).conversation == conversation
