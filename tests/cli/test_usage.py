@@ -1,5 +1,7 @@
 """The help as one piece, and what is said about wrong usage."""
 
+from datetime import timedelta
+
 import pytest
 from typer.main import get_command
 
@@ -57,6 +59,11 @@ def test_wrong_usage_is_explained(arguments, words):
 @pytest.mark.slow
 def test_a_store_that_was_named_gets_no_hint():
     assert "--store" not in command("list", "--store", "elsewhere", status=2).stderr
+
+
+def test_a_bucket_with_too_short_a_name_is_not_blamed_on_its_prefix():
+    with deedlog.open(":memory:") as mem, pytest.raises(deedlog.InvalidInput, match="bucket's name"):
+        mem.archive("s3://b/p", older_than=timedelta(0))
 
 
 @pytest.mark.slow
