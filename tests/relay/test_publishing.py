@@ -1,5 +1,6 @@
 import json
 import re
+import ssl
 import subprocess
 from datetime import datetime
 from hashlib import sha256
@@ -168,7 +169,15 @@ def test_tls_and_sasl_come_from_the_environment(desk, broker, topic, monkeypatch
     # On a busy machine, a try can run out of time before it is refused.
     until(lambda: re.search("wrong user, password|Authentication", refusal(sasl_plain_password="not-this-one")))
     monkeypatch.delenv("DEEDLOG_KAFKA_SSL_CAFILE")
+    wrapped, wrap = [], ssl.SSLContext.wrap_socket
+
+    def keeping(*args, **kwargs):
+        wrapped.append(wrap(*args, **kwargs))
+        return wrapped[-1]
+
+    monkeypatch.setattr(ssl.SSLContext, "wrap_socket", keeping)
     until(lambda: "CERTIFICATE_VERIFY_FAILED" in refusal())
+    assert {each.fileno() for each in wrapped} == {-1}
 
 
 def test_topics_that_cannot_keep_the_promises_are_refused(desk, topic):

@@ -31,13 +31,14 @@ def sending(producer: Any, topic: str, partition: int) -> Callable[[bytes, bytes
 
 @cache
 def close_failed_sockets() -> None:
-    """Each failed connection leaves its socket to the garbage collector, and an outage makes many.
+    """Each failed connection or handshake leaves its socket to the garbage collector, and an outage makes many.
 
     A client cannot be given a class of its own for this, so it is mended for the whole process.
     """
     from kafka.net.inet import KafkaNetSocket
+    from kafka.net.transport import KafkaSSLTransport
 
-    connect = KafkaNetSocket.sock_connect
+    connect, shake_hands = KafkaNetSocket.sock_connect, KafkaSSLTransport.handshake
 
     async def sock_connect(self: Any, net: Any, sock: Any, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -46,7 +47,14 @@ def close_failed_sockets() -> None:
             sock.close()
             raise
 
-    KafkaNetSocket.sock_connect = sock_connect
+    async def handshake(self: Any) -> None:
+        try:
+            await shake_hands(self)
+        except BaseException:
+            self._sock.close()
+            raise
+
+    KafkaNetSocket.sock_connect, KafkaSSLTransport.handshake = sock_connect, handshake
 
 
 def stop_producer(producer: Any) -> None:
