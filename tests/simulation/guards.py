@@ -186,7 +186,7 @@ guard(6, "A hold stops a purge", "archive hold", ("if not holds.protect(entry)]"
 guard(
     6,
     "A purge expects no hold in between",
-    "archive hold interleaved_share",
+    "purge hold interleaved_share",
     ("account.versions | holds.versions", "account.versions"),
 )
 guard(6, "An erasure spares what came later", "forget", ("is None or entry.seq >= erasure.seq:", "is None:"))
@@ -195,6 +195,7 @@ guard(
     "Rewriting keeps the other bodies",
     "forget archive",
     "digest in seqs or digest in others",
+    ("ranges - erased - there for", "Ranges() for"),
 )
 
 guard(7, "An erasure rewrites the log", "forget", ("[self._reader.log.compact, *self._scrubbers", "[*self._scrubbers"))

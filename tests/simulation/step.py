@@ -15,6 +15,7 @@ class Step:
         self.began_at, self.head_before = simulation.clock(), len(book.log.rows)
         self.fault_rate = self.interleaving_rate = 0
         self.faults, self.passed, self.others, self.cuts_power = [], Counter(), 0, False
+        self.points = 0
         self.outer, self.has_worked = outer, False
         self.unembedded = set()  # The texts on which the embedder failed, and which no retry has made good.
         # It keeps to the conversation and the order of the step that it follows or interrupts, or few would meet.

@@ -29,6 +29,12 @@ def archive(step):
     step.mem.archive(step.simulation.root / "archives" / target, older_than=timedelta(0), **how)
 
 
+@operation("custody", promise=6, points=14, is_possible=has_messages, rivals=("hold",), yields_at="log.amend:before")
+def purge(step):
+    """Others always cut in at the last moment, which chance alone seldom reaches."""
+    step.mem.archive(step.simulation.root / "archives" / "cold", older_than=timedelta(0), purge=True)
+
+
 @operation("custody", promise=6, is_possible=lambda book: book.log.purged, rivals=_RIVALS, fragility=1.6)
 def unarchive(step):
     step.mem.unarchive()
@@ -36,7 +42,7 @@ def unarchive(step):
     require(step.others or not step.log.purged, 6, f"The bodies {step.log.purged} were not brought back.")
 
 
-@operation("custody", promise=6, weight=3, is_possible=has_messages, sequels=("archive",))
+@operation("custody", promise=6, weight=2, is_possible=has_messages, sequels=("archive",))
 def hold(step):
     choose_message(step)
     verb = step.rng.choice(("hold", "hold", "lift_hold"))

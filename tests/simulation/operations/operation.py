@@ -14,6 +14,7 @@ class Operation:
     points: int = 4  # About how many fault points it passes, so that faults spread over all of them.
     fragility: float = 1  # How much more often than others it meets faults and rivals.
     refusals: tuple[type, ...] = ()  # The errors that are answers, and need no fault.
+    yields_at: str | None = None
     rivals: tuple[str, ...] = ()  # The operations that are likelier to cut in on it.
     sequels: tuple[str, ...] = ()  # Those that are likelier to come next, and to be about the same thing.
     is_possible: Callable = lambda book: True

@@ -4,6 +4,8 @@ from collections import Counter
 from contextlib import contextmanager
 from hashlib import blake2b
 
+from tests.simulation.checkers.violation import require
+
 CRASH, OTHERS_RUN, IO_ERROR, DISK_FULL, REPLY_LOST = "crash", "others run", "I/O error", "disk full", "reply lost"
 
 _WRITE = (CRASH, IO_ERROR, DISK_FULL)
@@ -57,6 +59,7 @@ _WEIGHTS = {"log.read": 0.06, "witness.read": 0.2, "disk.write": 0.15, "provider
 _WEIGHTS |= dict.fromkeys(("log.amend", "log.adopt", "backup.rename", "log.compact"), 2.5)
 _WEIGHTS |= dict.fromkeys(("views.compact", "search.commit"), 2)
 _WEIGHTS |= {"log.begin_epoch": 5, "archive.delete": 5}
+_MOST_POINTS = 100_000
 _OUTAGES = {"archive": IO_ERROR, "witness": IO_ERROR, "provider": IO_ERROR, "embedder": IO_ERROR, "room": DISK_FULL}
 OUTAGES = tuple(_OUTAGES)
 _BETWEEN_POINTS = ("power cut", "jumps back", "jumps ahead", "rolled back")
@@ -99,6 +102,11 @@ class Faults:
         if step.worker.is_dead:
             raise Crash
         point, step.has_worked = f"{name}:{side}", True
+        step.points += 1
+        require(step.points < _MOST_POINTS, None, f"{step.operation.name} does not end.")
+        if point == step.operation.yields_at and self._simulation.plan.interleaved_share and not step.others:
+            self._note(point, OTHERS_RUN)
+            self._simulation.run_others(step)
         if self.outages and side == "before" and (fault := self._outage(name, point)):
             step.faults.append(fault)
             return fault
