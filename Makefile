@@ -14,8 +14,10 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
+# The outer layers are left out, since only importing their frameworks takes a quarter of the minute.
 quick: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 2 -m "not slow and not postgres and not s3 and not browser and not kafka"
+	$(BIN)/pytest --numprocesses 2 -m "not slow and not postgres and not s3" \
+		$(addprefix --ignore tests/,adapters client relay release service)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

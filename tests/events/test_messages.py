@@ -34,6 +34,7 @@ def test_calls_and_results_are_read_in_every_shape(call, result):
     assert (messages.role(result), messages.answered_ids(result), messages.text(result)) == ("tool", ["1"], "found")
 
 
+@pytest.mark.slow
 @given(st.dictionaries(st.sampled_from(["role", "type", "content", "tool_calls", "call_id", "output"]), json_values))
 def test_no_shape_makes_reading_fail(message):
     assert isinstance(messages.role(message) + messages.text(message), str)

@@ -81,6 +81,7 @@ def test_imports_that_race_store_everything_once(store, tmp_path, monkeypatch):
         assert stored_once(mem) == WHOLE
 
 
+@pytest.mark.slow
 @needs_data
 @pytest.mark.parametrize(
     ("folder", "messages", "broken"), [("tau-bench", 1384, 0), ("pi", 914, 0), ("claude-code", 24, 5)]

@@ -98,6 +98,7 @@ def test_the_fields_of_a_body_raise_no_alarm():
         assert not MASKER.suspects(values.encode(body))
 
 
+@pytest.mark.slow
 def test_masking_is_idempotent_and_keeps_json_valid():
     for text in spliced(1500):
         masked, _ = MASKER.mask([text, json.dumps({"a": text, "b": 1}), {"password": text, text: text}])
@@ -105,6 +106,7 @@ def test_masking_is_idempotent_and_keeps_json_valid():
         assert MASKER.mask(masked) == (masked, []), text
 
 
+@pytest.mark.slow
 def test_no_split_saves_any_part_of_a_secret():
     maker = Maker(2)
     for text in spliced(1500, 2):

@@ -20,6 +20,7 @@ def contents(store):
     return found
 
 
+@pytest.mark.slow
 def test_a_store_goes_there_and_back_with_its_links_keys_and_effects(store, tmp_path, billing):
     fill(tmp_path / "first", billing)
     deedlog.copy(tmp_path / "first", store)

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,6 +11,7 @@ import deedlog
 START = datetime(2025, 1, 1, tzinfo=UTC)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.lists(st.tuples(st.integers(0, 12), st.sampled_from("XYZ")), max_size=8, unique_by=lambda each: each[0]))
 def test_what_holds_depends_on_dates_and_not_on_the_order_of_arrival(statements):

@@ -142,6 +142,7 @@ assert not {"fastembed", "onnxruntime", "psycopg", "http.client"} & sys.modules.
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.slow
 def test_a_local_model_is_never_downloaded_unasked(tmp_path, monkeypatch):
     hub = pytest.importorskip("huggingface_hub")
     asked = []

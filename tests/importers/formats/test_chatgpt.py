@@ -1,6 +1,8 @@
 import json
 from datetime import UTC, datetime
 
+import pytest
+
 from tests.importers.samples import chatgpt, node, texts
 
 
@@ -36,6 +38,7 @@ def test_what_is_not_to_be_remembered_is_left_out_and_reported(bring, mem):
     assert "Private" not in report.withheld[0].problem
 
 
+@pytest.mark.slow
 def test_a_chain_too_long_for_recursion(bring, mem):
     nodes = [node(str(number), str(number - 1) if number else "root") for number in reversed(range(2500))]
     bring(json.dumps([chatgpt("x", "2499", *nodes)]))

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,6 +16,7 @@ def path_to(index, parents):
     return [] if index < 0 else [*path_to(parents[index], parents), str(index)]
 
 
+@pytest.mark.slow
 @given(TREES, st.randoms())
 def test_a_growing_tree_is_stored_once_with_every_path_readable(tmp_path_factory, parents, random):
     path = tmp_path_factory.getbasetemp() / "tree.json"

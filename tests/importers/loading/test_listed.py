@@ -34,6 +34,7 @@ def test_messages_one_to_a_line_grow(bring, mem):
     assert list(texts(mem).values()) == [["a", "a", "b"]]
 
 
+@pytest.mark.slow
 @given(st.lists(st.text("ab", min_size=1, max_size=3), min_size=1, max_size=8), st.randoms())
 def test_alike_conversations_each_arrive_once_in_any_order(tmp_path_factory, words, random):
     path = tmp_path_factory.getbasetemp() / "alike.jsonl"
