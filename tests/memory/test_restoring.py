@@ -5,10 +5,13 @@ from pathlib import Path
 import pytest
 
 import deedlog
+from deedlog.erasure import selecting
+from deedlog.recovery.witness import Subject
 from deedlog.stores.postgres import staging
 from deedlog.stores.postgres.log import PostgresLog
 from deedlog.stores.sqlite.log import SqliteLog
 from tests.support.processes import kills_at_every_step
+from tests.support.stores import files_holding
 from tests.support.world import said
 
 
@@ -204,3 +207,26 @@ def test_a_kill_at_any_step_leaves_the_old_log_or_the_restored_one(store, backup
     steps += (os, "rename"), (staging, "swap_in"), (staging, "_delete")
     kills = kills_at_every_step(lambda: deedlog.restore(backup, store, replace=True), *steps)
     assert {(texts(store), *deedlog.tenants(store)) for _ in kills} == {("ab", "default"), ("a", "default")}
+
+
+def test_an_erasure_that_was_only_asked_for_is_applied_again_though_the_clock_went_back(store, backup, clock):
+    with deedlog.open(store, clock=clock) as mem:
+        mem.conversation("c", user="u").append(said("okapi"))
+        mem.backup(backup)
+        clock.advance(hours=-1)
+        subject = selecting.subject_of(mem._parts.reader.log.identity, "user", "u")
+        mem._parts.eraser.request(Subject("user", subject), None, None)
+    deedlog.restore(backup, store, replace=True, clock=clock)
+    assert texts(store) == ""
+
+
+def test_a_restore_clears_what_the_replaced_history_archived_of_erased_events(place, store, backup, tmp_path):
+    say(store, ["okapi"])
+    with place.snapshot(), deedlog.open(store) as mem:
+        mem.forget(conversation="c")
+        mem.backup(backup)
+    with deedlog.open(store) as mem:
+        mem.archive(tmp_path / "cold", older_than=timedelta(0))
+    assert files_holding(tmp_path / "cold", "okapi")
+    assert deedlog.restore(backup, store, replace=True)[0].pending == []
+    assert (texts(store), files_holding(tmp_path / "cold", "okapi")) == ("", [])

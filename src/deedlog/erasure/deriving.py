@@ -1,6 +1,6 @@
 """Whether an event was made from others that are being erased: a summary, a context, a pin, a fact."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
@@ -20,7 +20,7 @@ class Derivations:
     """It is told of each event that goes, before it is asked about any later one."""
 
     def __init__(self, reader: Reader, is_gone: Callable[[int], bool]) -> None:
-        self._is_gone = is_gone
+        self._reader, self._is_gone = reader, is_gone
         self._told: dict[bytes, list[int]] = {}
         self._segments = lru_cache(4096)(lambda conversation: list(Lineage(reader, conversation).segments()))
 
@@ -45,7 +45,7 @@ class Derivations:
             return False
         match body := codec.decode_body(entry.type, entry.schema, data):
             case bodies.SummaryAdded():
-                return self._covers(body.conversation, [(body.first, body.last)])
+                return self._covers(body.conversation, [(body.first, body.last)]) or self._may_cover(body)
             case bodies.ContextSupplied():
                 return self._covers(body.conversation, body.ranges)
             case bodies.MessagePinned():
@@ -55,6 +55,15 @@ class Derivations:
             case sessions.AgentSaved():
                 return self._covers(body.conversation, [(body.rests_on_from, entry.seq)])
         return False
+
+    def _may_cover(self, summary: bodies.SummaryAdded) -> bool:
+        """Once a fork's origin is erased, nothing says whose messages its summary stood for. In doubt it goes."""
+        oldest = self._segments(summary.conversation)[-1]
+        (origin,) = self._reader.log.read_stream(oldest.stream, limit=1)
+        if origin.type != bodies.ConversationForked.TYPE or origin.body is not None:
+            return False
+        last = min(summary.last, origin.seq)
+        return any(bisect_left(told, summary.first) < bisect_right(told, last) for told in self._told.values())
 
     def _covers(self, conversation: str, ranges: Sequence[tuple[int, int]]) -> bool:
         for segment in self._segments(conversation):

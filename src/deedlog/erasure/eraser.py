@@ -86,9 +86,11 @@ class Eraser:
             self.apply([self._ledger.read().custody.erasures[name]], found, progress)
         return len(found)
 
-    def clear_what_was_given_up(self) -> None:
+    def clear_copies_of_erased(self) -> list[str]:
+        """Those that a completed erasure gave up on, or that another history made. Says which could not be."""
         erased = self._ledger.read().custody.erased
-        Rewriter(self._courier, lambda copy: bool(copy.ranges & erased)).run(waits=False)
+        (rewriter := Rewriter(self._courier, lambda copy: bool(copy.ranges & erased))).run(waits=False)
+        return list(dict.fromkeys(rewriter.failures.values()))
 
     def finish(
         self, progress: Progress | None, *, including: str = "", give_up: bool = False, tells_witness: bool = True

@@ -1,13 +1,15 @@
 """What a log that has gone back in time must learn again: later erasures, and where later archives are."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from msgspec import Struct
 
 from deedlog.archives import objects
 from deedlog.erasure.eraser import Eraser
 from deedlog.events import custody as bodies
-from deedlog.events.clock import UNIX_EPOCH
+from deedlog.events.clock import UNIX_EPOCH, from_us, to_us
+from deedlog.events.ports import Log
 from deedlog.events.ranges import Ranges
 from deedlog.projections.custody import Custody
 from deedlog.recovery.witness import Subject, Witness
@@ -25,12 +27,19 @@ class Lesson(Struct, frozen=True):
     effects: Sequence[bytes] = ()
 
 
-def from_custody(other: Custody, shared: int) -> list[Lesson]:
+def from_custody(other: Custody, shared: int, reader: Reader, own: Custody) -> Iterator[Lesson]:
     """`shared` is the last event that the two histories have in common."""
-    return [
-        Lesson(each.id, Subject(each.scope, each.subject, each.time), each.ranges.between(1, shared))
-        for each in other.erasures.values()
-    ]
+    for each in other.erasures.values():
+        is_news = each.id not in own.erasures and not each.is_inherited
+        until = _latest(reader.bare, each.time, min(shared, each.seq)) if is_news else each.time
+        yield Lesson(each.id, Subject(each.scope, each.subject, until), each.ranges.between(1, shared))
+
+
+def _latest(log: Log, time: datetime, upto: int) -> datetime:
+    """If the clock was set back, events from before a request bear later times than it does."""
+    if (first := log.first_recorded_after(to_us(time))) is None or first > upto:
+        return time
+    return from_us(max(entry.time_us for page in carrying.pages(log, first - 1, upto) for entry in page))
 
 
 def from_witness(witness: Witness, reader: Reader, own: Custody) -> Iterator[Lesson]:

@@ -74,7 +74,7 @@ def inherit(
     for other, shared in histories:
         if learnt := list(inheriting.archives(parts.ledger.read().custody, other, shared)):
             parts.writer.append(learnt)
-        lessons += inheriting.from_custody(other, shared)
+        lessons += inheriting.from_custody(other, shared, parts.reader, parts.ledger.read().custody)
     own = parts.ledger.read().custody
     # The backup lacks bodies that were purged after the offset.
     if purged := findings.absent.between(1, kept) - findings.custody.erased - own.purged:

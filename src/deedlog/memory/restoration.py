@@ -153,6 +153,8 @@ class Restoration:
                 parts.eraser.finish(progress, tells_witness=False)
             except ErasureUnfinished as error:
                 pending = error.receipt.pending
+            else:
+                pending = parts.eraser.clear_copies_of_erased()
             return parts.reader.head(), pending
 
     def _warnings(

@@ -111,7 +111,7 @@ class Retention(History):
         self._parts.eraser.learn_from_archives(progress)
         receipt = self._parts.eraser.finish(progress, give_up=give_up)
         if receipt.id is None:
-            self._parts.eraser.clear_what_was_given_up()
+            self._parts.eraser.clear_copies_of_erased()
         return receipt
 
     def _request_once(self, about: Subject, by: str | None, reason: str | None, key: str) -> str:

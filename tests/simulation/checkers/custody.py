@@ -89,6 +89,10 @@ def _forgotten(book):
     log = book.log
     taken = {digest for name in completed(log) for digest in book.scopes[name]}
     words = {word for digest in taken for word in formats.own_words_in(log.bodies.get(digest, b""))}
+    # An order that a restore has lost may be placed anew, with the same note.
+    for row in log.of_type("effect.requested") if book.rewinds else ():
+        if row.body and row.body_digest not in taken:
+            words -= formats.words_in(row.body) - {log.fields(row).get("user")}
     # Only a message is forgotten alone. Its user stays, as does one for whom work was still in flight.
     users = {word for word in words if book.user_of.get(word) == word}
     for digest, body in log.bodies.items() if users else ():
