@@ -14,8 +14,8 @@ from tests.simulation.world.faults import never_hit
 from tests.simulation.world.worker import Worker
 
 HERE = Path(__file__).parent
-# These reach the rarest fault points.
-RARE = ()
+# These reach the rarest fault points, or have found a fault in the product.
+RARE = (229, 926, 1599, 2168, 2460, 2646, 3058, 6140)
 
 
 def passing(seed, postgres=None):
@@ -37,7 +37,7 @@ def test_the_quick_set_keeps_the_promises_and_meets_every_fault():
         return [*never_hit(hits), *(OPERATIONS.keys() - done)]
 
     # It goes on only if a change to the product has moved a fault out of the first seeds' way.
-    for seed in itertools.chain(range(5, 100), RARE, itertools.takewhile(lambda _: missed(), range(100, 700))):
+    for seed in itertools.chain(range(5, 80), RARE, itertools.takewhile(lambda _: missed(), range(80, 700))):
         result = passing(seed)
         hits.update(result.hits)
         done.update(name for name, _ in result.outcomes)
@@ -81,7 +81,7 @@ def test_a_killed_worker_changes_no_file_as_it_unwinds(monkeypatch):
 
     monkeypatch.setattr(Worker, "kill", killing)
     monkeypatch.setattr(Worker, "bury", burying)
-    for seed in (*range(10), *RARE):
+    for seed in range(20):
         passing(seed)
     assert changed and not any(changed)
 
