@@ -45,8 +45,9 @@ def excuse(simulation, first, second, settle_s):
     plan = simulation.plan
     if any(first.key in book.unprotected for book in simulation.books.values()):
         return "a rollback that nothing could tell of"
-    jumps = simulation.clock.jumps[first.jumps_before :]
-    if plan.has_lookup and any(jump > 0 for jump in jumps) and second.call_began_s < first.shows_s:
+    older, newer = sorted((first, second), key=lambda each: (each.jumps_before, each.call_began_s))  # One lands late.
+    jumps = simulation.clock.jumps[older.jumps_before :]
+    if plan.has_lookup and any(jump > 0 for jump in jumps) and newer.call_began_s < older.shows_s:
         return "the clock jumped over settle"
     if plan.honours_keys and any(jump < 0 for jump in jumps):
         return "the clock went back within a key's lifetime"

@@ -55,6 +55,8 @@ def hold(step):
 )
 def rot(step):
     """Only of an object that is not yet the only copy of anything."""
+    if step.simulation.faults.hits["disk.sync:after", "crash"]:
+        return  # A purge that was synced, and that nobody has seen, may yet turn up after a power cut.
     for path, data in custody.archives_of(step.simulation.root, step.book).items():
         digests = formats.archived_digests(data)
         if digests and not digests & step.log.ever_purged:
