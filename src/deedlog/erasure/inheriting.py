@@ -30,8 +30,9 @@ class Lesson(Struct, frozen=True):
 def from_custody(other: Custody, shared: int, reader: Reader, own: Custody) -> Iterator[Lesson]:
     """`shared` is the last event that the two histories have in common."""
     for each in other.erasures.values():
-        is_news = each.id not in own.erasures and not each.is_inherited
-        until = _latest(reader.bare, each.time, min(shared, each.seq)) if is_news else each.time
+        until = each.time
+        if until and each.id not in own.erasures and not each.is_inherited:
+            until = _latest(reader.bare, until, min(shared, each.seq))
         yield Lesson(each.id, Subject(each.scope, each.subject, until), each.ranges.between(1, shared))
 
 

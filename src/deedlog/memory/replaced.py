@@ -70,7 +70,7 @@ def inherit(
     witness: Witness | None,
     progress: Progress | None,
 ) -> int:
-    lessons, kept = [], histories[0][1]
+    lessons, kept = list[inheriting.Lesson](), histories[0][1]
     for other, shared in histories:
         if learnt := list(inheriting.archives(parts.ledger.read().custody, other, shared)):
             parts.writer.append(learnt)
