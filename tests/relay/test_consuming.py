@@ -6,6 +6,7 @@ import pytest
 
 import deedlog
 from deedlog import relay
+from deedlog.relay import clients
 from deedlog.relay.records import of_entries
 from deedlog.stores.sqlite.log import SqliteLog
 from tests.relay.topics import APART, Background, chat, running, until
@@ -63,6 +64,21 @@ def test_the_group_looks_back_for_a_new_view_and_after_an_erasure(desk, topic):
     # The relay has not run, so the topic still holds what was erased.
     relay.consume(desk, topic.url, "words", views=[words], group=topic.name, once=True)
     assert stored(desk) == {"c": {"count": 4, "last": "hello 3"}}
+
+
+def test_nothing_is_passed_over_when_the_broker_is_slow_to_list_the_partitions(desk, topic, monkeypatch):
+    chat(desk, 4)
+    topic.publish(desk)
+    metadata = clients.library().cluster.ClusterMetadata
+    refresh = metadata._do_refresh_metadata
+
+    async def late(self, node_id):
+        if self._topics == {topic.name}:
+            await self._manager._net.sleep(1)
+        await refresh(self, node_id)
+
+    monkeypatch.setattr(metadata, "_do_refresh_metadata", late)
+    assert [each.seq for each in relay.consume(desk, topic.url, once=True)] == [4]
 
 
 @pytest.mark.postgres

@@ -98,6 +98,8 @@ class _Member:
         self._committed: dict[Any, Any] = {}
         self._is_reassigned = threading.Event()
         consumer.subscribe([address.name], listener=_listener(self._is_reassigned.set))
+        # A leader that has not yet heard of the partitions deals out none, which would pass for having caught up.
+        clients.within_time(address, consumer.topics)
 
     def run(self, stop: threading.Event, once: bool) -> None:
         moved_at = committed_at = time.monotonic()
