@@ -49,7 +49,10 @@ class Vigil:
 
     def charter(self) -> Charter | None:
         """That of the witness in use, if there is one. Raises if the log's witness is not at hand."""
-        recovery, witness = self.recovery(), self.witness
+        return self._charter(self.recovery())
+
+    def _charter(self, recovery: Recovery) -> Charter | None:
+        witness = self.witness
         charter = witness.charter() if witness else None
         if witness and charter and charter.log_id != self._reader.log.identity.log_id:
             raise InvalidInput(
@@ -67,7 +70,7 @@ class Vigil:
         return charter
 
     def unvouched(self, charter: Charter | None) -> list[Rollback]:
-        return self.recovery().unvouched(charter.id if charter and charter.is_complete else None)
+        return self.recovery().unvouched(_vouching(charter))
 
     def lost_head(self) -> Head | None:
         """The witness's head, if the log neither holds it nor has begun a later epoch since."""
@@ -80,12 +83,17 @@ class Vigil:
 
     def look(self, writer: Writer) -> Charter | None:
         """Records a rollback that has gone unnoticed, and attaches the witness if it is new."""
+        return self._look(writer)[0]
+
+    def _look(self, writer: Writer) -> tuple[Charter | None, Recovery, int]:
+        """With the state and the version that its last look began from."""
         while True:
             recovery, version = self._folded.read()
-            recovery, charter, witness = recovery or Recovery(), self.charter(), self.witness
+            recovery = recovery or Recovery()
+            charter, witness = self._charter(recovery), self.witness
             if witness is None:
                 self._ask_the_views(writer, recovery, version)
-                return None
+                return None, recovery, version
             if charter is None:
                 witness.found(self._reader.log.identity.log_id)
             elif lost := self.lost_head():
@@ -96,7 +104,7 @@ class Vigil:
                 self._tell_of_earlier_attempts(witness)
                 witness.amend_charter(charter, replace(charter, is_complete=True))
             else:
-                return charter
+                return charter, recovery, version
 
     def note_head(self, writer: Writer) -> None:
         while self.witness and self.look(writer):
@@ -107,13 +115,12 @@ class Vigil:
 
     def clear(self, writer: Writer, stream: bytes) -> Clearance:
         while True:
-            version = self._folded.read()[1]
-            charter = self.look(writer)
+            charter, recovery, version = self._look(writer)
             sighting = self.witness.sighting(stream) if self.witness else None
             if charter and sighting and self._is_news(sighting.head):
                 self._notice(writer, version, sighting.head, charter)
                 continue
-            suspicion = self._suspicion(charter, stream, sighting)
+            suspicion = self._suspicion(recovery, charter, stream, sighting)
             if self._folded.read()[1] == version:
                 return Clearance({self._folded.stream: version}, suspicion, sighting)
 
@@ -155,8 +162,10 @@ class Vigil:
                 return True
         return False
 
-    def _suspicion(self, charter: Charter | None, stream: bytes, sighting: Sighting | None) -> Suspicion | None:
-        recovery, unvouched = self.recovery(), self.unvouched(charter)
+    def _suspicion(
+        self, recovery: Recovery, charter: Charter | None, stream: bytes, sighting: Sighting | None
+    ) -> Suspicion | None:
+        unvouched = recovery.unvouched(_vouching(charter))
         starts, caller = [each.lost_after for each in unvouched], None
         if sighting and self._is_lost(sighting):
             starts.append(from_us(sighting.first_us))
@@ -187,7 +196,7 @@ class Vigil:
         body = custody.RollbackNoticed(
             seen_by="the witness" if charter else "the stored views",
             lost_seq=lost.seq,
-            witness=charter.id if charter and charter.is_complete else None,
+            witness=_vouching(charter),
         )
         batch = writer.prepare([body], None, {self._folded.stream: version})
         outcome = self._reader.log.begin_epoch(batch, max(lost.epoch, self._reader.head().epoch) + 1)
@@ -207,3 +216,8 @@ class Vigil:
         while page := self._reader.bare.read(0, upto, newest_first=True):
             witness.learn_attempts([entry for entry in page if entry.type == AttemptStarted.TYPE])
             upto = page[-1].seq - 1
+
+
+def _vouching(charter: Charter | None) -> str | None:
+    """The witness's id, if it knows of every attempt."""
+    return charter.id if charter and charter.is_complete else None
