@@ -52,6 +52,9 @@ class Log(Protocol):
 
     def head(self) -> Head: ...
 
+    def head_at_once(self) -> Head | None:
+        """For an event loop: None, rather than wait for a lock or a network, or raise."""
+
     def now_us(self) -> int:
         """The clock that stamps events, and so the one to measure leases and expiry by."""
 

@@ -22,7 +22,7 @@ class WholeLog:
         # The rest of the port is the log's own, at no cost.
         self.tenant, self.identity = log.tenant, log.identity
         self.append, self.amend, self.begin_epoch, self.adopt = log.append, log.amend, log.begin_epoch, log.adopt
-        self.head, self.now_us, self.wait = log.head, log.now_us, log.wait
+        self.head, self.head_at_once, self.now_us, self.wait = log.head, log.head_at_once, log.now_us, log.wait
         self.first_recorded_after = log.first_recorded_after
         self.count_guard, self.guard_counts = log.count_guard, log.guard_counts
         self.adopt_guard_counts = log.adopt_guard_counts

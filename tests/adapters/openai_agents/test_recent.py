@@ -33,7 +33,7 @@ def test_a_session_that_has_read_agrees_with_a_new_one_whatever_others_do(monkey
                 case "forget" if last := mem.conversation("s").page(limit=3, from_end=True).items:
                     mem.forget(seq=last[0].seq)
             limit = dice.choice([None, 0, 1, 3, 10])
-            found = read(kept, limit)
+            found = await kept.get_items(limit)
             assert found == read(DeedlogSession(mem, "s"), limit)
             assert sum(map(len, kept._recent._kept.encoded)) <= most_bytes
             for item in found:
@@ -67,3 +67,42 @@ def test_it_sees_a_store_that_was_put_back(postgres_place):
             assert read(session) == read(session)
         chat.extend([said("b"), said("c")])
         assert read(session) == [said(each) for each in "abc"]
+
+
+def test_an_unchanged_session_is_read_on_the_loop_unless_that_would_wait(tmp_path, monkeypatch):
+    hops, to_thread = [], asyncio.to_thread
+    monkeypatch.setattr(asyncio, "to_thread", lambda *work: (hops.append(work), to_thread(*work))[1])
+
+    async def read_and_hops(session, limit):
+        hops.clear()
+        return await session.get_items(limit), len(hops)
+
+    async def play(mem, other):
+        session, items = DeedlogSession(mem, "s"), [said(str(n)) for n in range(300)]
+        last = other.conversation("s").extend(items).seq
+        assert [await session.get_items() for _ in range(2)] == [items] * 2
+        assert await read_and_hops(session, 2) == (items[-2:], 0)
+        assert await read_and_hops(session, None) == (items, 1)
+
+        other.forget(seq=last)
+        assert await read_and_hops(session, 2) == (items[-3:-1], 1)
+        mem.close()
+        with pytest.raises(deedlog.DeedlogError, match="closed"):
+            await session.get_items(2)
+
+    with deedlog.open(tmp_path / "desk") as mem, deedlog.open(tmp_path / "desk") as other:
+        asyncio.run(play(mem, other))
+
+
+def test_a_task_that_polls_lets_others_run(tmp_path):
+    async def play(session):
+        await session.add_items([said("a")])
+        for _ in range(2):
+            await session.get_items()
+        other = asyncio.create_task(asyncio.sleep(0))
+        for _ in range(3):
+            await session.get_items()
+        return other.done()
+
+    with deedlog.open(tmp_path / "desk") as mem:
+        assert asyncio.run(play(DeedlogSession(mem, "s")))

@@ -38,6 +38,7 @@ def test_batches_span_streams_and_are_chained(log):
     links = [log.identity.first_link, *(entry.link for entry in entries)]
     assert all(map(chain.follows, links, entries))
     assert log.head() == Head(4, 1, links[-1])
+    assert log.head_at_once() in (None, Head(4, 1, links[-1]))
 
 
 def test_a_refused_batch_leaves_no_gap_and_does_not_stop_its_group(log):

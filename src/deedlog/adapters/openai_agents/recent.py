@@ -16,11 +16,15 @@ from deedlog.events import values
 from deedlog.events.envelope import Head
 from deedlog.events.limits import MAX_SEQ, MIB
 from deedlog.events.messages import Message
+from deedlog.events.ports import Log
 from deedlog.replay.lineage import Lineage
 
 _MOST_BYTES_KEPT = 8 * MIB
 _BYTES_BESIDE_EACH_ITEM = 150
 _USUAL_NEW_ITEMS = 8
+# Decoding more than this would hold up an event loop.
+_MOST_ITEMS_AT_ONCE = 256
+_MOST_BYTES_AT_ONCE = MIB // 8
 
 
 class _Kept(Struct, frozen=True):
@@ -35,6 +39,11 @@ class _Kept(Struct, frozen=True):
 
     def covers(self, count: int) -> bool:
         return self.is_whole or count <= len(self.links)
+
+    def is_quick_to_decode(self, count: int) -> bool:
+        start = max(len(self.encoded) - count, 0)
+        is_few = len(self.encoded) - start <= _MOST_ITEMS_AT_ONCE
+        return is_few and sum(map(len, self.encoded[start:])) <= _MOST_BYTES_AT_ONCE
 
     def newest(self, count: int) -> list[Message]:
         found: list[Message] = values.decode(b"[%b]" % b",".join(self.encoded[max(len(self.encoded) - count, 0) :]))
@@ -54,6 +63,14 @@ class Recent:
     def __init__(self) -> None:
         self._kept = _Kept()
         self._has_read = False
+
+    def read_at_once(self, log: Log, limit: int | None) -> list[Message] | None:
+        """None, unless it is short and the log says without delay that nothing has changed."""
+        kept = self._kept
+        count = MAX_SEQ if limit is None else limit
+        if kept.head is None or not kept.covers(count) or not kept.is_quick_to_decode(count):
+            return None
+        return kept.newest(count) if log.head_at_once() == kept.head else None
 
     def read(self, scribe: Scribe, limit: int | None) -> list[Message]:
         """Oldest first."""

@@ -68,7 +68,10 @@ class DeedlogSession(SessionABC):
         limit = history.limit_of(limit, self.session_settings)
         if (window := self._take_history_window()) is not None:
             window.limit = limit  # So the Runner knows to drop outputs whose calls are outside it.
-        return await asyncio.to_thread(self._read, limit)
+        await asyncio.sleep(0)  # Or a task that polls would never let the one that it waits for run.
+        log = self._scribe.lineage.reader.log
+        found = None if self._erasures is None else self._recent.read_at_once(log, limit)
+        return await asyncio.to_thread(self._read, limit) if found is None else _as_items(found)
 
     _windowed_get_items = get_items
 

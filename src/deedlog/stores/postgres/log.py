@@ -90,6 +90,10 @@ class PostgresLog:
     def head(self) -> Head:
         return self._as_head(self._server.rows(_HEAD, self._id))
 
+    def head_at_once(self) -> Head | None:
+        """It always takes a round trip."""
+        return None
+
     def now_us(self) -> int:
         return self._clock() if self._clock else int(self._server.rows("SELECT deedlog.now_us()")[0][0])
 

@@ -67,6 +67,22 @@ class Slot:
             finally:
                 self.is_busy = False
 
+    def use_at_once(self, work: Callable[..., T], *arguments: object) -> T | None:
+        """None if it fails, or if it would have to connect or to wait."""
+        try:
+            if not self.lock.acquire(blocking=False) or self._connection is None or self._stamp is not None:
+                return None
+            try:
+                self.patience.waits = False
+                return self.use(work, *arguments)
+            finally:
+                self.patience.waits = True
+        except DeedlogError:
+            return None
+        finally:
+            with suppress(RuntimeError):  # Another thread has it. A flag of our own could be cut off by Ctrl-C.
+                self.lock.release()
+
     @contextmanager
     def transaction(self, begin: str) -> Iterator[apsw.Connection]:
         with self.lock:

@@ -74,6 +74,9 @@ class SqliteLog:
     def head(self) -> Head:
         return self._database.reader().use(read_head, self.identity.first_link)
 
+    def head_at_once(self) -> Head | None:
+        return self._database.reader().use_at_once(read_head, self.identity.first_link)
+
     def now_us(self) -> int:
         return self._clock()
 
