@@ -15,8 +15,16 @@ from deedlog.archives.courier import Courier
 from deedlog.archives.rewriting import Rewriter
 from deedlog.erasure.selecting import Found, Selector
 from deedlog.events import codec, custody
-from deedlog.events.envelope import Batch
-from deedlog.events.errors import ArchiveError, DeedlogError, ErasureUnfinished, ReadOnly, StoreError, ViewDamaged
+from deedlog.events.envelope import Batch, Conflict
+from deedlog.events.errors import (
+    ArchiveError,
+    DeedlogError,
+    ErasureUnfinished,
+    ReadOnly,
+    StoreError,
+    VersionConflict,
+    ViewDamaged,
+)
 from deedlog.events.identity import ID_BYTES
 from deedlog.events.ports import ViewStore
 from deedlog.events.ranges import Ranges
@@ -67,11 +75,27 @@ class Eraser:
 
     def apply(self, erasures: Sequence[Erasure], given: Ranges, progress: Progress | None) -> str | None:
         """Takes the bodies out of the log and the views. Says why, if some events could not be searched."""
-        selector = Selector(self._reader, self._ledger.read().custody, self._courier.shelves.fetch, erasures, given)
+        return retrying(partial(self._apply_once, erasures[-1].id, list(erasures), given, progress))
+
+    def _apply_once(self, name: str, erasures: list[Erasure], given: Ranges, progress: Progress | None) -> str | None:
+        selector = Selector(self._reader, self._ledger, self._courier.shelves.fetch, erasures, given)
         # Each removal fences off the writers that could add to it, so the second scan is nearly always the last.
         while (found := selector.scan(progress)).seqs or found.to_fence:
-            self._remove(erasures[-1].id, found)
+            self._remove(name, found, self._heed_later_requests(erasures) if found.to_keep_owners else None)
         return selector.unreadable
+
+    def _heed_later_requests(self, erasures: list[Erasure]) -> dict[bytes, int]:
+        """An owner who is being forgotten must not be written back. Gives the versions under which none is.
+
+        If one may be, that erasure is added to `erasures`, and VersionConflict has the scan begin again.
+        """
+        account, ours = self._ledger.read(), {each.id for each in erasures}
+        later = (each for each in account.custody.erasures.values() if each.seq > erasures[0].seq)
+        if unheeded := [each for each in later if each.id not in ours and each.scope in ("user", "conversation")]:
+            erasures += unheeded
+            raise VersionConflict
+        requests = self._reader.stream_id("erasure", custody.WHOLE_LOG)
+        return {requests: account.versions[requests]}
 
     def fence(self, streams: Iterable[bytes]) -> None:
         """Runs and effects that another history has erased, and this one has never heard of, cannot begin here."""
@@ -81,7 +105,8 @@ class Eraser:
 
     def learn_from_archives(self, progress: Progress | None) -> int:
         """Erases here what another history has erased from the archives. It is left to be finished."""
-        if found := erased_elsewhere(self._reader, self._ledger.read().custody, self._courier.shelves):
+        found = erased_elsewhere(self._reader, self._ledger.read().custody, self._courier.shelves)
+        if found := found - self._ledger.read().custody.erased:  # An erasure here may have made the marks meanwhile.
             name = self.request(Subject("archive", ""), None, None)
             self.apply([self._ledger.read().custody.erasures[name]], found, progress)
         return len(found)
@@ -143,13 +168,18 @@ class Eraser:
     def _ranges_of(self, erasures: Sequence[Erasure]) -> Ranges:
         return Ranges(pair for each in self._current(erasures) for pair in each.ranges.pairs)
 
-    def _remove(self, erasure: str, found: Found) -> None:
+    def _remove(self, erasure: str, found: Found, expected: dict[bytes, int] | None) -> None:
         ranges = Ranges.of(found.seqs)
         applied = custody.ErasureApplied(erasure=erasure, ranges=ranges.pairs)
         drafts = self._writer.prepare([applied, *found.to_keep_owners], None, None).drafts
         drafts += (codec.draft(stream, custody.StreamErased()) for stream in found.to_fence)
         # With a key, so that it can be sent again without knowing whether it went through.
-        amend = partial(self._reader.log.amend, Batch(drafts, drafts[0].body_digest[:ID_BYTES]), dict.fromkeys(ranges))
+        batch = Batch(drafts, drafts[0].body_digest[:ID_BYTES], expected)
+
+        def amend() -> None:
+            if isinstance(self._reader.log.amend(batch, dict.fromkeys(ranges)), Conflict):
+                raise VersionConflict
+
         try:
             with self._views.writing() as session:
                 amend()

@@ -21,8 +21,9 @@ from deedlog.events.envelope import Entry
 from deedlog.events.graphs import GraphCheckpointed
 from deedlog.events.identity import Identity
 from deedlog.events.ranges import Ranges
-from deedlog.projections.custody import Custody, Erasure
+from deedlog.projections.custody import Erasure
 from deedlog.replay import carrying, refolding
+from deedlog.replay.ledger import Ledger
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.whole_log import Fetch
 
@@ -67,10 +68,12 @@ class Found(Struct):
 
 class Selector:
     def __init__(
-        self, reader: Reader, custody: Custody, fetch: Fetch, erasures: Sequence[Erasure], given: Ranges
+        self, reader: Reader, ledger: Ledger, fetch: Fetch, erasures: Sequence[Erasure], given: Ranges
     ) -> None:
         """`given` are events that another history is known to have erased."""
-        self._reader, self._bare, self._custody, self._given = reader, Reader(reader.bare), custody, given
+        self._fetcher = Fetcher(reader, ledger, fetch)
+        self._reader, self._bare, self._custody, self._given = reader, Reader(reader.bare), self._fetcher.custody, given
+        erasures = [self._custody.erasures.get(each.id, each) for each in erasures]  # Others may have applied them.
         # What is appended after the request is new, and stays.
         self._until = {(each.scope, bytes.fromhex(each.subject)): each for each in erasures}
         self._scopes = {each.scope for each in erasures}
@@ -79,7 +82,6 @@ class Selector:
         self._unowned: dict[bytes, dict[bytes, None]] = {}
         self._emptied: dict[bytes, bodies.ConversationBody] = {}
         self._ours = Ranges(pair for each in erasures for pair in each.ranges.pairs)
-        self._fetcher = Fetcher(reader, custody, fetch)
         self._derivations = Derivations(self._bare, self._is_gone)
         self._after = 0
         self._is_in_compaction = False  # One that is taken goes with the rest of its batch.
@@ -96,7 +98,10 @@ class Selector:
         return self._fetcher.unreadable
 
     def scan(self, progress: Progress | None = None) -> Found:
-        """What is to be taken among the events that no earlier scan has seen."""
+        """What is to be taken among the events that no earlier scan has seen.
+
+        Raises VersionConflict if another erasure overtakes it. A new selector then has to start over.
+        """
         end = self._reader.head().seq
         for page in carrying.pages(self._bare.log, self._after, end):
             for entry in page:
@@ -115,16 +120,23 @@ class Selector:
         elif entry.type == ErasureApplied.TYPE:
             self._derivations.note_applied(carrying.removed_by([entry]))
         elif entry.body is None and entry.seq in self._custody.erased:
-            if entry.version == self._erased_upto.get(entry.stream, 0) + 1:
-                self._erased_upto[entry.stream] = entry.version
+            self._note_erased(entry)
             if entry.seq in self._ours:
                 self._remember(entry)
         elif (
             self._is_in_compaction or entry.seq in self._given or entry.stream in self._whole or self._is_wanted(entry)
         ):
             self._take(entry)
+            self._note_erased(entry)
         if entry.ends_batch or entry.type == sessions.SessionCompacted.TYPE:
             self._is_in_compaction = not entry.ends_batch and self._is_gone(entry.seq)
+
+    def _is_first_left(self, entry: Entry) -> bool:
+        return entry.version == self._erased_upto.get(entry.stream, 0) + 1
+
+    def _note_erased(self, entry: Entry) -> None:
+        if self._is_first_left(entry):
+            self._erased_upto[entry.stream] = entry.version
 
     def _is_wanted(self, entry: Entry) -> bool:
         if self._is_subject("event", entry.body_digest, entry) or self._is_subject("conversation", entry.stream, entry):
@@ -159,7 +171,7 @@ class Selector:
 
     def _take_if_owned(self, entry: Entry, erasure: Erasure) -> None:
         """A conversation is its first event's user's, along with the runs that began before that said so."""
-        if entry.version == self._erased_upto.get(entry.stream, 0) + 1:
+        if self._is_first_left(entry):
             self._until["conversation", entry.stream] = erasure
             for stream in self._unowned.pop(entry.stream, ()):
                 for each in self._fetcher.stream(stream, entry.seq):
@@ -198,8 +210,12 @@ class Selector:
         ):
             self._records.add((body.record, body.key))
             self._take_from_record(body.record, body.key)
-        if isinstance(body, bodies.ConversationBody) and body.user and self._scopes == {"event"}:
-            self._emptied[entry.stream] = body
+        if isinstance(body, bodies.ConversationBody) and body.user:
+            # It may have been taken for another reason, before anyone asked whose it is.
+            if self._is_subject("user", user := self._digest("user", body.user), entry):
+                self._take_if_owned(entry, self._until["user", user])
+            elif "event" in self._scopes:
+                self._emptied[entry.stream] = body
         if isinstance(body, bodies.MessageAdded) and "event" in self._scopes:
             for each in of_graphs.holding(body, self._fetcher.stream(self._digest("graph", body.conversation))):
                 self._take(each)

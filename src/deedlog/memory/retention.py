@@ -3,6 +3,7 @@
 import os
 import re
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from deedlog.archives import archiving, choosing, returning
@@ -100,8 +101,8 @@ class Retention(History):
             )
         if dry_run:
             wanted = [Erasure(id="", scope=about.scope, subject=about.subject, seq=MAX_SEQ)]
-            custody = parts.ledger.read().custody
-            return eraser.preview(Selector(parts.reader, custody, parts.shelves.fetch, wanted, Ranges()), progress)
+            selector = partial(Selector, parts.reader, parts.ledger, parts.shelves.fetch, wanted, Ranges())
+            return retrying(lambda: eraser.preview(selector(), progress))
         parts.notice_rollback()
         name = parts.eraser.request(about, who, why) if key is None else self._request_once(about, who, why, key)
         return parts.eraser.finish(progress, including=name)
