@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -16,14 +16,21 @@ from deedlog.importers.importing import import_paths
 from deedlog.masking.masker import Masker
 from deedlog.masking.policy import Action, Secrets
 from tests.masking import hostile, made_up, made_up_later
+from tests.masking.blind import held_out, ordinary_held_out, tuning
+from tests.masking.blind.drawing import drawn
 
 MASKER = Masker(Secrets())
 
 
 def run(settings: Settings) -> Iterator[Result]:
-    yield _caught("the set that the rules were written with", made_up.FORMS, 0.95)
-    yield _caught("a second set, which they were then extended for", made_up_later.SECOND, 0.95)
-    yield _caught("a third set, which they were not", made_up_later.THIRD, None)
+    seen = (made_up.FORMS, made_up_later.SECOND, made_up_later.THIRD)
+    draws = (*(partial(made_up.cases, forms=forms) for forms in seen), partial(drawn, forms=tuning.FORMS))
+    yield _caught("the forms that the rules were written with", *draws)
+    yield _caught("held-out forms", partial(drawn, forms=held_out.FORMS))
+    changed = sum(bool(MASKER.mask(text)[1]) for text in ordinary_held_out.TEXTS)
+    yield Result(
+        "Leave held-out look-alikes alone", f"{len(ordinary_held_out.TEXTS)} texts", "", f"{changed} changed", "", None
+    )
     if folder := os.environ.get("DEEDLOG_BENCH_DATA"):
         for source, messages in (
             ("tau-bench", list(_tau_bench(Path(folder)))),
@@ -34,11 +41,10 @@ def run(settings: Settings) -> Iterator[Result]:
     yield from _growth()
 
 
-def _caught(which: str, forms: Any, at_least: float | None) -> Result:
-    cases = [case for seed in range(100, 150) for case in made_up.cases(seed, forms)]
+def _caught(which: str, *draws: Callable[[int], Iterator[made_up.Case]]) -> Result:
+    cases = [case for seed in range(100, 150) for draw in draws for case in draw(seed)]
     share = sum(not made_up.shows(case.secret, MASKER.mask(case.value)[0]) for case in cases) / len(cases)
-    target, met = ("", None) if at_least is None else (f"at least {at_least:.0%}", share >= at_least)
-    return Result(f"Catch made-up secrets: {which}", f"{len(cases):,} secrets", "", f"{share:.1%}", target, met)
+    return Result(f"Catch {which}", f"{len(cases):,} secrets", "", f"{share:.1%}", "at least 95%", share >= 0.95)
 
 
 def _ordinary(source: str, messages: list[Any], rounds: int) -> Iterator[Result]:

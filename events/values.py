@@ -107,7 +107,8 @@ def encode(value: object) -> bytes:
         return _encode(value)
     except UnicodeEncodeError:
         # Half an emoji has no UTF-8 form, but JSON's \u escapes keep it as given.
-        return json.dumps(msgspec.to_builtins(value, enc_hook=_unsubclass), separators=(",", ":")).encode()
+        text = json.dumps(msgspec.to_builtins(value, enc_hook=_unsubclass), separators=(",", ":"), ensure_ascii=False)
+        return text.encode(errors="backslashreplace")
 
 
 def decoder(kind: type[T] | Any) -> Callable[[bytes], T]:

@@ -28,6 +28,16 @@ class Maker(random.Random):
             [word + number, f"{word}{number}!", f"{word}#{number}x", f"{word}_{number}", self.run(14), self.run(20)]
         )
 
+    def strong_password(self) -> str:
+        return self.choice(["Winter", "Marmot", "blueHeron"]) + self.choice(["", "#", "@"]) + self.run(3, string.digits)
+
+    def issued(self) -> str:
+        return self.run(self.choice([32, 52]))
+
+    def encoded_key(self) -> str:
+        label = self.choice(["", "RSA ", "EC ", "OPENSSH "]) + "PRIVATE KEY"
+        return base64.b64encode(armoured(label, self.key_lines()).encode()).decode()
+
     def opaque(self) -> str:
         return self.choice([self.run(32, HEX), self.run(24), self.run(40, BASE64), self.run(43, URL_SAFE)])
 
@@ -49,7 +59,8 @@ class Maker(random.Random):
             ("sk_live_", 24, ALNUM), ("whsec_", 32, ALNUM), ("AIza", 35, URL_SAFE), ("ya29.", 90, URL_SAFE),
             ("hf_", 34, string.ascii_letters), ("npm_", 36, ALNUM), ("pypi-", 90, URL_SAFE), ("SK", 32, HEX),
             (f"SG.{self.run(22)}.", 43, URL_SAFE), ("gsk_", 52, ALNUM), ("dop_v1_", 64, HEX), ("shpat_", 32, HEX),
-            ("dapi", 32, HEX), ("hvs.", 90, URL_SAFE), ("r8_", 37, ALNUM),
+            ("dapi", 32, HEX), ("hvs.", 90, URL_SAFE), ("r8_", 37, ALNUM), ("secret_", 43, ALNUM), ("key-", 32, HEX),
+            (f"pat{self.run(14)}.", 64, HEX), (f"re_{self.run(8)}_", 24, ALNUM), ("dp.st.prd.", 43, ALNUM),
         ]  # fmt: skip
         return [prefix + self.run(length, alphabet) for prefix, length, alphabet in shapes] + [self.jwt()]
 
@@ -81,7 +92,18 @@ FORMS: dict[Callable[[Maker], str], list[str]] = {
         "Server=db;User Id=sa;Password=§;Encrypt=true", "host=db user=bo password=§ dbname=shop",
         "jdbc:mysql://db/shop?user=bo&password=§&ssl=true", "machine h.test login bo password §",
         "- name: DB_PASSWORD\n  value: §", 'os.environ["DB_PASSWORD"] = "§"', "the passphrase is \"§\"",
+        "the pasword might be §", "Le mot de passe est §", "Kennwort: §",
+        'psk="§"', "login is bo, pw §", "smtp.login('bo', '§')",
+        'getConnection(url, "bo", "§")', 'new NetworkCredential("bo", "§")', "sqlcmd -S db -P §", "sqlplus bo/§",
+        "ldapsearch -x -w §", "htpasswd -bc users bo §", 'password = SecretStr("§")', 'pwd = env.PWD_1 || "§"',
+        'find(By.ID, "password").send_keys("§")',
     ],
+    Maker.strong_password: [
+        "I forgot my password, I think it's §", "the login is bo / §", "creds: bo:§", "user/pass: bo / §",
+        "mongosh -u bo -p § shop", "smbclient //h/s -U bo%§",
+    ],
+    Maker.issued: ["I rotated the token, and the new one is §", "my PAT is §", '{"auth": "§"}', "client-key-data: §"],
+    Maker.encoded_key: ["§", "data: §\nnext: 1"],
     Maker.opaque: [
         "API_KEY=§", 'apiKey: "§"', "aws_secret_access_key = §", "client_secret=§&grant_type=x", "my api key is §",
         "Authorization: Bearer §", 'curl -H "Authorization: Token §" h', "X-Api-Key: §", "TWILIO_AUTH_TOKEN=§",
@@ -89,6 +111,7 @@ FORMS: dict[Callable[[Maker], str], list[str]] = {
         "MISTRAL_KEY=§",
         "https://h.test/v1?access_token=§", "SECRET_KEY = '§'", "tool --token §", "//r.test/:_authToken=§",
         "https://a.test/c?sv=2022&sig=§0aB1cD2eF", '{"refresh_token":"§"}', "Cookie: session=§",
+        "Cookie: theme=dark; sid=§", 'jwtKey = []byte("§")', "https://h.test/?q=Oslo&appid=§0aB1cD2eF",
     ],
     Maker.basic: ["Authorization: Basic §", '{"Proxy-Authorization": "Basic §"}'],
     Maker.key_lines: [
@@ -119,6 +142,11 @@ HARMLESS = [
     "socks5://<user>:<password>@proxy-host", "the bearer of bad news", '{"password": "Too short"}',
     "password: dbPassword", "token = _IS_DOWNLOAD_CALL.set(True)",
     '{"password": {"type": "string"}}', '{"password": null, "token": ""}',
+    "Refund re_3MtwBwLkdIwHu7ix28a3tqPa is done", "The token expired, and this is req_8fKq2LmZx91PwRt5Vb7Nc3Hd",
+    "I reset the password. My booking? It's ZFA04Y12", "password help: it is Bo.Lee42@shop.com", "login: bo / admin",
+    "docker run -u 1000 -p 127.0.0.1:8080:80 web", 'NAME_PAT = "__attr_factory_%s"', "auth=None",
+    'getConnection(url, "hr_app2", secret)', "The password is cryptographically hashed", "Pat is Xk29fLq8Zm3Vb7Nc1Hd5",
+    "the key changed, and it is 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08",
 ]  # fmt: skip
 
 

@@ -1,7 +1,4 @@
-"""A second model-written set, and a third. Each was written when the rules seemed finished.
-
-The rules were then extended for some misses of the second. They have not been changed to fit the third.
-"""
+"""Two more model-written sets. The rules were written with these in view, and catch most of them."""
 
 from collections.abc import Callable
 

@@ -10,8 +10,10 @@ import pytest
 from deedlog.events.errors import InvalidInput
 from deedlog.masking.masker import Masker
 from deedlog.masking.policy import SecretRule, Secrets
+from tests.masking.blind import ordinary_tuning, tuning
+from tests.masking.blind.drawing import drawn
 from tests.masking.made_up import HARMLESS, Maker, armoured, cases, shows
-from tests.masking.made_up_later import SECOND
+from tests.masking.made_up_later import SECOND, THIRD
 
 mask = Masker(Secrets()).mask
 KEY = "ghp_" + Maker(1).run(36)
@@ -33,9 +35,26 @@ def test_made_up_secrets_are_caught_also_in_json_strings(depth):
     assert missed == []
 
 
-def test_nineteen_in_twenty_of_the_second_set_are_caught():
-    caught = [not shows(case.secret, mask(case.value)[0]) for seed in range(10) for case in cases(seed, SECOND)]
+@pytest.mark.parametrize(("draw", "forms"), [(cases, SECOND), (cases, THIRD), (drawn, tuning.FORMS)])
+def test_nineteen_in_twenty_of_the_other_sets_are_caught(draw, forms):
+    caught = [not shows(case.secret, mask(case.value)[0]) for seed in range(10) for case in draw(seed, forms)]
     assert sum(caught) >= 0.95 * len(caught)
+
+
+def test_texts_that_only_speak_of_secrets_are_left_alone():
+    assert [mask(text)[0] for text in ordinary_tuning.TEXTS] == ordinary_tuning.TEXTS
+
+
+def test_a_certificate_in_base64_is_no_private_key():
+    text = "ca: " + base64.b64encode(armoured("CERTIFICATE", Maker(1).key_lines()).encode()).decode()
+    assert mask(text) == (text, [])
+
+
+@pytest.mark.parametrize("half_an_emoji", ["", "\ud83d "])
+@pytest.mark.parametrize("form", ["mi contraseña es §", "Пароль: §", "我的密码是§谢谢", "パスワードは§です"])
+def test_passwords_in_other_scripts(form, half_an_emoji):
+    form = half_an_emoji + form
+    assert mask(form.replace("§", WORD))[0] == form.replace("§", "[secret:password]")
 
 
 @pytest.mark.parametrize("text", HARMLESS)

@@ -76,7 +76,7 @@ def test_the_prefilter_knows_every_prefix(prefix):
 
 
 def test_the_prefilter_knows_every_telling_field():
-    words = "password passwd passphrase passcode pass pwd pw secret token key credential credentials authorization bearer cookie"  # noqa: E501
+    words = "password passwd passphrase passcode pass pwd pw psk pat secret token key credential credentials auth authorization bearer cookie kennwort 密码"  # noqa: E501
     told = 0
     for field in (
         f"{a}{b}{c}" for a in ("", "api", "x_", '"', "\n") for b in words.split() for c in ("", "2", "_prod")
@@ -163,6 +163,18 @@ def test_own_rules_wait_for_the_end_of_the_line():
         "HTTPBasicAuth('bo', '§')",
         "Bearer §",
         "pwd=§",
+        "pasword=§",
+        "passowrd=§",
+        "psk=§",
+        "auth=§§",
+        "PAT is §§",
+        "login: bo/§",
+        "creds for the db are bo:§",
+        "getConnection(url, user, '§')",
+        "sqlcmd -P §",
+        "htpasswd -b f bo §",
+        "/?appid=§§§",
+        *(f"{word}: §" for word in names.PASSWORD_ELSEWHERE),
     ],
 )
 def test_the_prefilter_knows_each_lead_in_with_no_other_cue_near(form):

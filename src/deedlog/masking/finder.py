@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from deedlog.masking import armour, introduced, kingfisher, prefixed
+from deedlog.masking import armour, commands, introduced, kingfisher, prefixed
 from deedlog.masking.policy import Secrets
+from deedlog.masking.reader import Reader
 from deedlog.masking.spans import MASK, UNDECIDED, Span, blanked, lowered, merged, outside
 
 
@@ -18,9 +19,11 @@ class Finder:
     def find(self, text: str) -> tuple[list[Span], int]:
         """The secrets, in order, and where the text begins that a built-in rule could judge otherwise if it went on."""
         plain = blanked(text)
+        low, reader = lowered(plain), Reader(plain)
         # The more exact a rule, the earlier it comes, since the first gives its kind to an overlap.
         spans = [span for rule in self._own for span in rule(text)]
-        spans += (*armour.find(plain), *prefixed.find(plain), *introduced.find(plain, lowered(plain)))
+        spans += (*armour.find(plain), *prefixed.find(plain), *introduced.find(plain, low, reader))
+        spans += commands.find(plain, low, reader)
         if self._kingfisher:
             spans += self._kingfisher(plain)
         if not spans:

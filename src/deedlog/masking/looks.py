@@ -9,7 +9,7 @@ _PLACEHOLDER = lazy(
     r"|(?i:(?:.*[ _-])?(?:your|redacted|placeholder|insert|replace)(?:[ _-]|\Z)|.*[_-]here\Z)"
 )
 _CODE = lazy(
-    r"[!*&(\[{]*(?:[a-z_]+|[A-Za-z_]+\d{0,2}(?:(?:\??\.|::|->)[A-Za-z_]\w*)+|[A-Za-z]+(?:_[A-Za-z0-9]+)+)"
+    r"[!*&(\[{]*(?:\$_[A-Z]+|\$?[a-z_]+|[A-Za-z_]+\d{0,2}(?:(?:\??\.|::|->)[A-Za-z_]\w*)+|[A-Za-z]+(?:_[A-Za-z0-9]+)+)"
     r"(?:[(\[<]\Z|[(\[<][-\w.,:=*$()\[\]<>]*\Z)"
     r"|[A-Za-z_]+(?:[(\[<][A-Za-z_.,=()\[\]<>]*|\(\d+\)?)\Z"
     r"|[!$]?[A-Za-z_]+(?:(?:[?!]?\.|::|->)[A-Za-z_]+\d{0,2})+!?\Z|[A-Za-z]+\|[A-Za-z|]+\Z"
@@ -17,7 +17,9 @@ _CODE = lazy(
 _NAMES_A_SECRET = lazy(r"(?i)[a-z_. -]*(?:pass|pwd|secret|token|key|credential)[a-z_. -]*\Z")
 _KEY_TYPE = lazy(r"[\w.]*[a-zA-Z0-9](?:Private|Public)Key[A-Za-z]*\Z")
 _IDENTIFIER = lazy(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\Z|[0-9a-f]{40}\Z")
-_WORDS = lazy(r"(?:(?:[A-Z]?[a-z]{2,20}+|[A-Z]{2,12}+(?![a-z])|[aAvVxX](?![A-Za-z]))\d{0,3}+[_./:-]{0,2}+|_)++\Z")
+_WORDS = lazy(
+    r"(?:(?:[A-Z]?[a-z]{2,20}+|[A-Z]{2,12}+(?![a-z])|[aAvVxX](?![A-Za-z]))\d{0,3}+[_./:-]{0,2}+|_|%[sd])++(?:(?<=-)\d{1,4})?\Z"
+)
 _TOKEN = lazy(r"[\w+/=.~:|%!@#$^&*-]+\Z")
 _MEASURE = lazy(
     r"\d{1,4}(?:[-+/.:]\d{0,4}){0,2}(?:-?(?:bits?|bytes?|char\w*|digits?|days?|hours?|times|st|nd|rd|th|[ap]m|%))\Z"
@@ -26,6 +28,10 @@ _MEASURE = lazy(
 )
 _MIXED = lazy(r".*(?:\d|[A-Za-z][!@#$%^&*+=?~]+[A-Za-z]|[@#$%^&+])")
 _PHRASE = lazy(r"[A-Za-z]{3,}(?:-[A-Za-z]{3,}){3,}\Z")
+_RUN_TOGETHER = lazy(  # As long as few words are, and without their endings.
+    r"[a-z]{15,64}\Z(?<!ly|ed|ic|al|ty|ch|ig)(?<!ing|ion|ble|ive|ent|ant|ous|nce|ess|ern)(?<!ions|ents)"
+)
+_ADDRESS_OR_ID = lazy(r".*(?:@[\w-]+\.[a-z]{2}|://)|[a-z]{2,12}[_-]|/|.*\.[a-z]{2,5}\Z")
 _PIECES = lazy(r"[A-Z]?[a-z]+|[A-Z]")
 
 # Types, constants, and the words of forms and error messages.
@@ -85,4 +91,20 @@ def is_no_word(value: str) -> bool:
     """Could not be the next word of a sentence."""
     if len(value) < 4 or _MEASURE().match(value):
         return False
-    return bool(_MIXED().match(value) or _PHRASE().match(value)) or (value.isalpha() and is_random(value, 8))
+    return bool(_MIXED().match(value) or _PHRASE().match(value) or _RUN_TOGETHER().match(value)) or (
+        value.isalpha() and is_random(value, 8)
+    )
+
+
+def is_strong(value: str) -> bool:
+    """Meets the usual rules for a password, as few other things in a sentence do."""
+    has_symbol = any(symbol in value for symbol in "!@#$%^&*")
+    is_varied = any(map(str.islower, value)) and (has_symbol or any(map(str.isupper, value)))
+    is_word = len(value) >= 8 and " " not in value and not _ADDRESS_OR_ID().match(value)
+    return is_word and is_varied and any(map(str.isdigit, value)) and is_no_word(value)
+
+
+def is_issued(value: str) -> bool:
+    """Long, random and in both cases, so no digest, and without the prefix of an id."""
+    is_mixed = value not in (value.lower(), value.upper())
+    return is_mixed and is_random(value, 24) and not _ADDRESS_OR_ID().match(value)

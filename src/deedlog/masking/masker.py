@@ -3,10 +3,11 @@
 from typing import Any
 
 from deedlog.events import values
-from deedlog.masking import armour, embedded, introduced, names, prefilter
+from deedlog.masking import armour, embedded, names, prefilter
 from deedlog.masking.finder import Finder
 from deedlog.masking.names import Name
 from deedlog.masking.policy import Secrets
+from deedlog.masking.reader import JUDGED
 from deedlog.masking.spans import BLANK, blanked, lazy, mask_of, outside
 
 # A mask can uncover another secret by changing what surrounds it. Only a contrived text does so this often.
@@ -77,7 +78,7 @@ class _Walk:
 
     def _under(self, name: Name, text: str) -> str:
         start = names.scheme_length(text, 0)
-        judged = blanked(text[start:])[: introduced.JUDGED]
+        judged = blanked(text[start:])[:JUDGED]
         if BLANK in judged or not names.is_secret(name, "quoted", judged.strip()):
             return text
         self.kinds.add(name.kind)

@@ -6,10 +6,19 @@ from deedlog.masking import looks
 from deedlog.masking.spans import lazy, lowered
 
 # How a value is tied to its name, from the surest to the least sure.
-Tie = Literal["quoted", "setting", "expression", "stated", "adjacent"]
+Tie = Literal["quoted", "setting", "expression", "stated", "adjacent", "remote"]
+LOOSE = ("stated", "adjacent", "remote")
 
-WORDS = r"pass(?:wor[dt]|wd|phrase|code|)|pwd?|secret|token|key|credentials?|authorization|bearer|cookie"
-SUFFIX = r"(?:_?\d{1,2}|_(?:production|prod|dev|staging|test|live|base|value|old|new|confirmation|confirm))?"
+# Only ASCII is lowered, so the Russian word goes without its first letter.
+PASSWORD_ELSEWHERE = ("contraseña", "hasło", "ароль", "密码", "密碼", "パスワード", "비밀번호")
+_MISSPELT_OR_FOREIGN = ("pasword", "passwrd", "passowrd", "kennwort", "mot de passe", *PASSWORD_ELSEWHERE)
+WORDS = "|".join(_MISSPELT_OR_FOREIGN) + (
+    r"|pass(?:wor[dt]|wd|phrase|code|)|pwd?|psk|pat|secret|token|key|credentials?|auth(?:orization)?|bearer|cookie"
+)
+SUFFIX = (
+    r"(?:_?\d{1,2}|[_-]data"
+    r"|_(?:production|prod|dev|staging|test|live|base|value|old|new|confirmation|confirm|hex|b64))?"
+)
 
 _AT_END = lazy(rf"({WORDS}){SUFFIX}\Z")
 _SECRET_KEY = lazy(
@@ -35,7 +44,7 @@ def named(text: str, low: str, start: int, word: str) -> Name | None:
     before = low[max(0, start - _LOOK_BACK) : start]
     is_joined = before[-1:] in ("_", "-", ".") or (before[-1:].isalpha() and text[start].isupper())
     is_inside = before[-1:].isalnum() and not is_joined and before[-2:] != "\\n"
-    if word.startswith(("passw", "passp", "passc")):
+    if word.startswith(("passw", "passp", "passc")) or word in _MISSPELT_OR_FOREIGN:
         return Name("password")
     if word == "pass" and before.endswith(("store", "key", "require", "master", "db")):
         return Name("password")
@@ -50,10 +59,12 @@ def named(text: str, low: str, start: int, word: str) -> Name | None:
         return Name("token", is_vague=not (is_joined or is_inside or _SECRET_KEY().search(before)))
     if is_inside and word not in ("secret", "pwd"):
         return None
-    if word in ("pass", "pw", "pwd"):
-        return Name("password", is_vague=word != "pwd" and not is_joined)
-    if word in ("authorization", "bearer"):
-        return Name("authorization")
+    if word == "pat":
+        return Name("token", is_vague=True) if is_joined or text[start : start + 3].isupper() else None
+    if word in ("pass", "pw", "pwd", "psk"):
+        return Name("password", is_vague=word == "pass" and not is_joined)
+    if word in ("authorization", "auth", "bearer"):
+        return Name("authorization", is_vague=word == "auth")
     return Name("cookie" if word == "cookie" else "secret", is_vague=word != "secret")
 
 
@@ -73,8 +84,10 @@ def scheme_length(text: str, start: int) -> int:
 def is_secret(name: Name, tie: Tie, value: str) -> bool:
     if len(value) < 4 or looks.is_placeholder(value) or (tie != "quoted" and looks.is_code(value)):
         return False
-    is_loose = tie in ("stated", "adjacent")
-    if looks.is_identifier(value) and (name.is_vague or (tie == "adjacent" and name.kind != "authorization")):
+    if tie == "remote":
+        return looks.is_strong(value) if name.kind == "password" else looks.is_issued(value)
+    is_loose = tie in LOOSE
+    if looks.is_identifier(value) and _could_be_an_id(name, tie, value):
         return False
     if name.kind == "password":
         if name.is_vague or tie == "adjacent":
@@ -91,3 +104,9 @@ def is_secret(name: Name, tie: Tie, value: str) -> bool:
     # People choose these by hand, too.
     is_chosen = tie != "expression" and len(value) >= 8 and " " not in value and looks.is_no_word(value)
     return is_chosen or looks.is_random(value, 8)
+
+
+def _could_be_an_id(name: Name, tie: Tie, value: str) -> bool:
+    if name.kind == "token" and "-" not in value:  # Many tokens have the shape of a commit hash.
+        return False
+    return name.is_vague or (tie == "adjacent" and name.kind != "authorization")

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
+from deedlog.masking.names import PASSWORD_ELSEWHERE
 from deedlog.masking.prefixed import BY_PREFIX
 
 _FOLD = bytes(range(256)).lower().translate(bytes.maketrans(b"jqxz-.=", b"kkkk___"))
@@ -19,7 +20,7 @@ _PADDING = b"k" * 16
 _QUIET_PADDING, _QUIET_RUN = (b"kkk%bkkk" % (b"y" * (length - 6)) for length in (16, 64))
 
 # A cue goes to the first of these that it holds.
-_ANCHORS = (b"k", b"p", b"_", b"cre", b"bearer", b"fied ")
+_ANCHORS = (b"k", b"p", b"_", b"cre", b"bearer", b"ti", b"auth", b"login")
 
 _ENDS = rb"(?![a-z!?])"
 # Each cue, and what must follow it in folded text.
@@ -27,7 +28,22 @@ _WORDS = {
     "passw": b"",
     "passphrase": b"",
     "passcode": b"",
+    "pasword": b"",
+    "passowrd": b"",
+    "kennwort": b"",
+    "mot de passe": b"",
     "sshpass": b"",
+    "psk": _ENDS,
+    "pat": _ENDS,
+    "auth": _ENDS,
+    "login": rb"(?:[(:]| (?:is|are|with|as|for|to))",
+    "creds": b"",
+    "getconnection(": b"",
+    "sqlcmd": b"",
+    "sqlplus": b"",
+    "ldapsearch": b"",
+    "&appid=": b"",
+    "?appid=": b"",
     "pass": _ENDS,
     "pw": rb"d?" + _ENDS,
     "secret": _ENDS,
@@ -44,8 +60,6 @@ _WORDS = {
     "redis-cli": b"",
     "identified by": b"",
     "identified with": b"",
-    "auth=(": b"",
-    "httpbasicauth(": b"",
     "&sig=": b"",
     "?sig=": b"",
 }
@@ -75,22 +89,24 @@ def compiled() -> Callable[[bytes], bool]:
     cues: dict[bytes | None, list[Cue]] = defaultdict(list)
     for word, then in _WORDS.items():
         cue = word.encode().translate(_FOLD)
-        cues[_anchor_of(cue)].append((cue, then))
+        cues[_anchor_of(cue[:-1]) or _anchor_of(cue)].append((cue, then))
     for prefix, issuer in BY_PREFIX.items():
         cue = prefix.encode().translate(_FOLD)
         if prefix in ("ASIA", "SK"):  # Too plain when folded, so they are sought by their capital S.
             cues[None].append((prefix.encode(), rb"\w{%d}" % issuer.least))
         else:
             cues[_anchor_of(cue)].append((cue, rb"[\w/]{%d}" % issuer.least))
-    rare, p, separator, cre, bearer, fied = (_around(anchor, cues[anchor]) for anchor in _ANCHORS)
+    searches = [_around(anchor, cues[anchor]) for anchor in _ANCHORS]
+    foreign = re.compile("|".join(PASSWORD_ELSEWHERE).encode(), re.IGNORECASE).search
     capital, url = _around(b"S", cues[None]), re.compile(_URL_WITH_PASSWORD).search
 
     def suspects(encoded: bytes) -> bool:
         text = encoded.translate(_FOLD)
         if _PADDING in text:
             text = text.replace(_PADDING * 4, _QUIET_RUN).replace(_PADDING, _QUIET_PADDING)
-        if rare(text) or p(text) or separator(text) or cre(text) or bearer(text) or fied(text):
-            return True
-        return bool(capital(encoded) or (_AT in encoded and url(encoded)))
+        for search in searches:
+            if search(text):
+                return True
+        return bool(capital(encoded) or (_AT in encoded and url(encoded)) or (not encoded.isascii() and foreign(text)))
 
     return suspects

@@ -1,5 +1,6 @@
 """Keys and tokens that their issuer marks with a prefix."""
 
+import base64
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +11,7 @@ _BODIES = {
     "plain": lazy(r"[A-Za-z0-9]*"),
     "url-safe": lazy(r"[\w-]*"),
     "padded": lazy(r"[\w-]*={0,2}"),
+    "base64": lazy(r"[A-Za-z0-9+/]*={0,2}"),
     "dotted": lazy(r"[\w-]*(?:\.[\w-]+){0,4}"),
     "path": lazy(r"[\w-]*(?:/[\w-]*){0,4}"),
     "two-part": lazy(r"\d*(?::[\w-]*)?"),
@@ -22,6 +24,12 @@ class Issuer(NamedTuple):
     least: int  # Characters after the prefix.
     body: str = "url-safe"
     shape: str = ""  # For prefixes that say too little alone.
+
+
+def _encoded_opening(algorithm: str) -> str:
+    """How a PEM private key begins in base64, as in a kubeconfig. A certificate begins otherwise."""
+    line = f"-----BEGIN {algorithm}PRIVATE KEY".encode()
+    return base64.b64encode(line[: len(line) // 3 * 3]).decode()
 
 
 ISSUERS = (
@@ -67,6 +75,26 @@ ISSUERS = (
     Issuer("supabase-key", "sbp_ sb_secret_", 24),
     Issuer("tailscale-key", "tskey-", 24),
     Issuer("vault-token", "hvs. hvb.", 24),
+    Issuer("notion-token", "secret_", 43, "plain", r".{43}"),
+    Issuer("hubspot-token", "pat-na1- pat-na2- pat-eu1-", 36),
+    Issuer("airtable-token", "pat", 14, "dotted", r"[A-Za-z0-9]{14}\.[0-9a-f]{64}"),
+    Issuer("resend-key", "re_", 33, "url-safe", r"[A-Za-z0-9]{8}_[A-Za-z0-9]{24}"),
+    Issuer("mailgun-key", "key-", 32, "plain", r"[0-9a-f]{32}"),
+    Issuer("brevo-key", "xkeysib-", 64),
+    Issuer("elevenlabs-key", "sk_", 48, "plain", r"[0-9a-f]{48}"),
+    Issuer("jina-key", "jina_", 60),
+    Issuer("doppler-token", "dp.st. dp.pt. dp.ct. dp.sa.", 40, "dotted"),
+    Issuer("sentry-token", "sntrys_ sntryu_", 64, "padded"),
+    Issuer("grafana-token", "glc_", 32, "padded"),
+    Issuer("new-relic-key", "NRAK-", 27, "plain"),
+    Issuer("netlify-token", "nfp_", 36, "plain"),
+    Issuer("pulumi-token", "pul-", 40, "plain"),
+    Issuer("planetscale-token", "pscale_pw_ pscale_tkn_", 32),
+    Issuer("rubygems-key", "rubygems_", 48, "plain"),
+    Issuer("sonar-token", "squ_ sqp_ sqa_", 40, "plain"),
+    Issuer("circleci-token", "CCIPAT_", 40),
+    Issuer("figma-token", "figd_", 38),
+    Issuer("private-key", " ".join(map(_encoded_opening, ("", "RSA ", "EC ", "OPENSSH "))), 40, "base64"),
     Issuer("private-key", "AGE-SECRET-KEY-", 40, "plain"),
     Issuer("jwt", "eyJ", 24, "dotted", r"[\w-]{8,}\.[\w-]{2,}\.[\w.-]{6,}"),
 )

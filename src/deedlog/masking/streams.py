@@ -1,6 +1,7 @@
 """Masking a reply that is saved piece by piece."""
 
-from deedlog.masking.introduced import REACH, count_words
+from deedlog.masking.commands import CUE
+from deedlog.masking.introduced import REACH, WORD
 from deedlog.masking.masker import MOST_ROUNDS, Masker
 from deedlog.masking.spans import Span, blanked, lowered, replaced
 
@@ -54,6 +55,11 @@ def _before_live_secrets(text: str, spans: list[Span], cut: int) -> int:
             break
         is_close = cut - end < _NAME_CHARS and "\n" not in text[end:cut]
         is_in_word = not any(map(str.isspace, text[end:cut]))
-        if is_close or is_in_word or count_words(low, start, end) or count_words(low, max(0, start - REACH), start) > 1:
+        if is_close or is_in_word or _lead_ins(low, start, end) or _lead_ins(low, max(0, start - REACH), start) > 1:
             cut = start
     return cut
+
+
+def _lead_ins(low: str, start: int, end: int) -> int:
+    """How many could begin in this stretch."""
+    return len(WORD().findall(low, start, end)) + len(CUE().findall(low, start, end))
