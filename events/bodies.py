@@ -31,8 +31,16 @@ class Removed(Body, frozen=True, kw_only=True):
 
 
 class ConversationBody(Body, frozen=True, kw_only=True):
+    """`shared` says that `user` only writes here. Each event says so, since an erasure can leave any as the first."""
+
     STREAM = ("conversation", "conversation")
     conversation: str
+    shared: bool = False
+
+
+def owner_of(body: Body) -> str | None:
+    """Whose conversation it is, if this is its first event."""
+    return None if isinstance(body, ConversationBody) and body.shared else body.user
 
 
 class MessageAdded(ConversationBody, frozen=True, kw_only=True):

@@ -4,7 +4,14 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from deedlog.events.bodies import ConversationBody, ConversationClosed, ConversationForked, MessageAdded, NoteAdded
+from deedlog.events.bodies import (
+    ConversationBody,
+    ConversationClosed,
+    ConversationForked,
+    MessageAdded,
+    NoteAdded,
+    owner_of,
+)
 from deedlog.events.event import Event
 from deedlog.projections.marks import MARKS
 from deedlog.projections.projection import Projection, Table, scope
@@ -44,7 +51,7 @@ def _begin(event: Event) -> ConversationState:
         raise TypeError(f"A conversation cannot start with {event.type}")
     said_at = body.time if isinstance(body, MessageAdded | NoteAdded) else None
     origin = (body.parent, body.at) if isinstance(body, ConversationForked) else (None, None)
-    return ConversationState(body.conversation, body.user, "open", 0, event.seq, 0, said_at or event.time, *origin)
+    return ConversationState(body.conversation, owner_of(body), "open", 0, event.seq, 0, said_at or event.time, *origin)
 
 
 def _keys(event: Event) -> tuple[str, ...]:

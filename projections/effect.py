@@ -208,10 +208,9 @@ def _status(state: EffectState) -> str:
         return "succeeded"
     if doubts := state.doubts:
         return doubts[-1].status
-    approval = state.approval
-    if state.is_held and (approval is None or approval.status == "granted"):
+    if state.is_held:
         return "held"
-    if approval is None:
+    if (approval := state.approval) is None:
         return "failed" if state.attempts else "requested"
     if approval.status == "granted":
         return "failed" if state.attempts and state.attempts[-1].seq > approval.seq else "approved"

@@ -8,6 +8,7 @@ from deedlog.events.errors import WitnessUnavailable
 from deedlog.events.ranges import Ranges
 from deedlog.projections.recovery import Rollback
 from deedlog.reconciler.findings import Finding, Kind
+from deedlog.recovery.holding import key_of
 from deedlog.recovery.vigil import Vigil
 from deedlog.recovery.witness import Sighting
 from deedlog.replay import carrying
@@ -69,10 +70,12 @@ def _lost_attempt(reader: Reader, stream: bytes, sighting: Sighting) -> Iterator
     newest = reader.bare.read_stream(stream, limit=_MOST_EVENTS_CITED, newest_first=True)
     since = (entry for entry in newest if sighting.follows_lost or entry.epoch > sighting.head.epoch)
     if not any(entry.type in _ACCOUNTING_FOR_AN_ATTEMPT for entry in since):
+        key = key_of(reader, stream)
         message = (
-            f"The witness saw an effect start at event {sighting.head.seq} of epoch {sighting.head.epoch}, which is "
-            "lost, and no receipt for it has been taken in."
+            f"The witness saw {repr(key) if key else 'an effect'} start at event {sighting.head.seq} of epoch "
+            f"{sighting.head.epoch}, which is lost, and no receipt for it has been taken in."
         )
+        message += " Its key was lost too, and a call under that key will be held." * (key is None)
         yield Finding(kind=Kind.ATTEMPT_LOST, subject=stream.hex(), message=message)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from deedlog.events import codec
-from deedlog.events.bodies import ConversationForked, MessageAdded, Removed
+from deedlog.events.bodies import ConversationForked, MessageAdded, Removed, owner_of
 from deedlog.events.errors import Erased, NotFound
 from deedlog.events.event import Event
 from deedlog.events.limits import MAX_SEQ
@@ -56,6 +56,10 @@ class Lineage:
 
     def first_own_event(self) -> Event | None:
         return next((e for e in self.reader.stream(self.stream, first_page=1) if type(e.body) is not Removed), None)
+
+    def owner(self) -> str | None:
+        """None if it is shared, or has not begun."""
+        return owner_of(first.body) if (first := self.first_own_event()) else None
 
     def own_events(self) -> Iterator[Event]:
         return self._unerased(self.reader.stream(self.stream))

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from msgspec.structs import replace
 
 from deedlog.events import codec, messages
-from deedlog.events.bodies import MessageAdded
+from deedlog.events.bodies import MessageAdded, owner_of
 from deedlog.events.errors import DeedlogError, InvalidInput, MissingExtra, NotFound
 from deedlog.events.facts import FactStated
 from deedlog.events.limits import check_optional_name
@@ -119,7 +119,7 @@ class _Tools:
             }
         chat = self._mem.conversation(conversation)
         first = chat._scribe.lineage.first_own_event()
-        if first is None or first.body.user != self._user:
+        if first is None or owner_of(first.body) != self._user:
             raise NotFound(f"This user has no conversation {conversation!r}.")
         own = (
             each

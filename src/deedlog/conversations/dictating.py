@@ -65,8 +65,7 @@ class Dictation:
             saved = (event.body for event in self._reader.stream(self._stream, upto_version=at.version - len(chunk)))
             whole = "".join(body.text for body in (*saved, *chunk) if isinstance(body, ReplyChunk))
             message = {"role": at.role, "content": replies.rejoined(whole)}
-        name, user = self._scribe.lineage.name, self._scribe.user()
-        added = MessageAdded(conversation=name, user=user, message=check_object(message, "message"))
+        added = MessageAdded(**self._scribe.names(), message=check_object(message, "message"))
         self._commit(at, [*chunk, added, ReplyEnded(**self._names(at.chunks), status="completed")], len(chunk))
         state = replies.standing(self._reader, self._stream)[0]
         if state is None or state.message_seq is None or (entry := self._reader.envelope(state.message_seq)) is None:

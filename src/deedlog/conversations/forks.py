@@ -65,8 +65,9 @@ def fork(scribe: Scribe, name: str, at: int | None) -> None:
         # A retry without `at` may find that the conversation has gone on since.
         is_retry = made and ((made.root, made.at) == (root, seq) or (at is None and made.all_of == lineage.name))
         if first is None or not is_retry:
+            cause = "exists, and is not that fork" if first else "has been forgotten, and a fork needs an unused name"
             raise KeyConflict(
-                f"The conversation {name!r} exists, and is not that fork. Nothing was written; give it another name.",
+                f"The conversation {name!r} {cause}. Nothing was written; give it another name.",
                 key=name,
                 seq=first.seq if first else 0,
             ) from None

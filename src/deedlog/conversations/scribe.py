@@ -1,8 +1,9 @@
 """Appending to one conversation, as its user."""
 
 from collections.abc import Callable, Sequence
+from typing import TypedDict
 
-from deedlog.events.bodies import Body, MessageAdded, NoteAdded
+from deedlog.events.bodies import Body, MessageAdded, NoteAdded, owner_of
 from deedlog.events.envelope import Batch
 from deedlog.events.errors import VersionConflict, WrongUser
 from deedlog.events.items import Item, NewMessage
@@ -10,6 +11,12 @@ from deedlog.events.limits import check_count
 from deedlog.projections.reply import ReplyState
 from deedlog.replay.lineage import Lineage
 from deedlog.writer.writer import Appended, Writer, retrying
+
+
+class Names(TypedDict):
+    conversation: str
+    user: str | None
+    shared: bool
 
 
 class Scribe:
@@ -25,13 +32,19 @@ class Scribe:
         """The user that new events carry. Once the first event is known, only an erasure can change it."""
         self._notice_erasure()
         if not self.has_begun and (first := self.lineage.first_own_event()):
-            if first.body.user is not None and self._user not in (None, first.body.user):
+            owner = owner_of(first.body)
+            if owner is not None and self._user not in (None, owner):
                 raise WrongUser(
                     f"The conversation {self.lineage.name!r} belongs to another user. Nothing was read or written."
                 )
-            self._user, self.has_begun = self._user or first.body.user, True
-            self._is_shared = first.body.user is None
+            self._user, self.has_begun = self._user or owner, True
+            self._is_shared = owner is None
         return self._user
+
+    def names(self) -> Names:
+        """What each new event of the conversation carries."""
+        user = self.user()
+        return {"conversation": self.lineage.name, "user": user, "shared": self._is_shared and user is not None}
 
     @property
     def known_user(self) -> str | None:
@@ -79,22 +92,31 @@ class Scribe:
 
     def stage(self, items: Sequence[Item], key: str | None, expected_version: int | None) -> Batch:
         expected, name, stream, user = self._unerased, self.lineage.name, self.lineage.stream, self._user
+        shared = self._is_shared and user is not None
         bodies = [
-            MessageAdded(conversation=name, user=user, message=i.message, time=i.time, metadata=i.metadata, pin=i.pin)
+            MessageAdded(
+                conversation=name,
+                user=user,
+                shared=shared,
+                message=i.message,
+                time=i.time,
+                metadata=i.metadata,
+                pin=i.pin,
+            )
             if isinstance(i, NewMessage)
-            else NoteAdded(conversation=name, user=user, data=i.data, time=i.time)
+            else NoteAdded(conversation=name, user=user, shared=shared, data=i.data, time=i.time)
             for i in items
         ]
         if expected_version is not None:
             expected = expected | {stream: check_count(expected_version, "expected_version")}
         return self.writer().prepare(bodies, key, expected, stream)
 
-    def write_unless(self, is_so: Callable[[], bool], body: Callable[[str | None], Body]) -> None:
+    def write_unless(self, is_so: Callable[[], bool], body: Callable[[Names], Body]) -> None:
         writer, lineage = self.writer(), self.lineage
 
         def once() -> None:
-            version, user = lineage.reader.version(lineage.stream), self.user()
+            version, names = lineage.reader.version(lineage.stream), self.names()
             if not is_so():
-                writer.append([body(user)], expected={lineage.stream: version})
+                writer.append([body(names)], expected={lineage.stream: version})
 
         retrying(once)

@@ -100,7 +100,7 @@ class ReplyWriter:
         """End as one message of the conversation: the text, or `message` if it has more, such as tool calls."""
         with self._saving:
             whole = check_object({"role": self._role, "content": self.text} if message is None else message, "message")
-            added = MessageAdded(conversation=self._scribe.lineage.name, user=self._scribe.user(), message=whole)
+            added = MessageAdded(**self._scribe.names(), message=whole)
             ended = self._end("completed", None, added)
         entry = self._reader.envelope(ended.seq - 1)
         return Appended(ended.seq - 1, entry.version if entry else 0, 1, ended.masked)

@@ -10,7 +10,7 @@ from deedlog.writer.writer import Appended
 
 
 def add(scribe: Scribe, message: Message, first: int | None, last: int, key: str | None) -> Appended:
-    reader, name, user = scribe.lineage.reader, scribe.lineage.name, scribe.user()
+    reader, name, names = scribe.lineage.reader, scribe.lineage.name, scribe.names()
     # A lineage of its own, so that these looks do not pass for the summariser's reading.
     unerased, lineage = {reader.erased_stream: reader.erasures()}, Lineage(reader, name)
     end = lineage.message(last)
@@ -26,12 +26,12 @@ def add(scribe: Scribe, message: Message, first: int | None, last: int, key: str
             f"Event {unseen}, which the summary covers, has been erased, perhaps after it was read. "
             "Nothing was written; read the messages again through this memory, and summarise them anew."
         )
-    body = SummaryAdded(conversation=name, user=user, message=message, first=start, last=last)
+    body = SummaryAdded(**names, message=message, first=start, last=last)
     return scribe.writer().append([body], key=key, expected=unerased)
 
 
 def pin(scribe: Scribe, seq: int, place: str | None, key: str | None) -> None:
     lineage = scribe.lineage
     unerased = {lineage.reader.erased_stream: lineage.reader.erasures()}
-    body = MessagePinned(conversation=lineage.name, user=scribe.user(), target=lineage.message(seq).seq, place=place)
+    body = MessagePinned(**scribe.names(), target=lineage.message(seq).seq, place=place)
     scribe.writer().append([body], key=key, expected=unerased)

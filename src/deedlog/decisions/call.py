@@ -78,22 +78,31 @@ def decide(state: EffectState | None, call: Call, facts: Facts) -> Move:
         return _already_performed(state, call)
     for approval in state.approvals:
         if approval.status == "denied" and approval.digest == call.digest:
-            return Refuse(refusals.denied(approval), Guard.DENIAL_UPHELD)
+            denial = Refuse(refusals.denied(approval), Guard.DENIAL_UPHELD)
+            return _unless_performed(state, call, facts, denial) if state.is_held else denial
     current = state.approval
     if current and current.has_lapsed(facts.now) and not state.doubts:
         return Note([ApprovalExpired(**subject_of(state), approval_id=current.id)])
-    if state.digest != call.digest and state.status not in ("denied", "expired"):
+    is_open_again = current and current.status in ("denied", "expired") and not state.doubts
+    if state.digest != call.digest and not is_open_again:
         return Refuse(refusals.other_arguments(state, call.subject, call.arguments), Guard.WIDER_USE_REFUSED)
     if state.doubts:
         return _resolve_doubt(state, call, facts)
     if current and current.status == "waiting":
-        # It may have been approved and performed in a part of the log that was lost.
-        if call.provider.lookup is not None and facts.lookup is None:
-            return AskProvider()
-        if facts.lookup and facts.lookup.receipts:
-            return Note(evidence.note_receipts(state, subject_of(state), facts.lookup.receipts), Guard.EFFECT_FOUND)
-        return Refuse(refusals.approval_required(current))
+        return _unless_performed(state, call, facts, Refuse(refusals.approval_required(current)))
     return _proceed(state, call, facts)
+
+
+def _unless_performed(state: EffectState, call: Call, facts: Facts, refusal: Refuse) -> Move:
+    """It may have been approved and performed in a part of the log that was lost."""
+    if call.provider.lookup is not None and facts.lookup is None:
+        return AskProvider()
+    if facts.lookup and facts.lookup.receipts:
+        return Note(evidence.note_receipts(state, subject_of(state), facts.lookup.receipts), Guard.EFFECT_FOUND)
+    if state.is_held:
+        cause = "It may have happened in a part of the log that was lost."
+        return Refuse(refusals.held(state.key, cause), Guard.EFFECT_HELD)
+    return refusal
 
 
 def _already_performed(state: EffectState, call: Call) -> Move:

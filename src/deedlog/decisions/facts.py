@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.events.errors import NotFound
+from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.facts import FactBody, FactConfirmed, FactRetired, FactStated
 from deedlog.projections.facts import Ledger, folded
 
@@ -32,6 +32,11 @@ def state(ledger: Ledger, new: FactStated, now: datetime, *, is_keyed: bool) -> 
     named = [seq for seq in dict.fromkeys(new.replaces + untitled * (same is None)) if seq != same]
     ends = {seq: max(start, ledger.known[seq].starts[-1][0]) for seq in named}
     if same is None:
+        if new.expires is not None and new.expires <= start:
+            raise InvalidInput(
+                "A fact must expire after the time from which it holds, which is now unless `since` gives another. "
+                "Nothing was written."
+            )
         if (old := ledger.latest(new.topic, start)) and _holds(ledger, old, start, now):
             ends.setdefault(old, start)
         later = ledger.following(new.topic, max([start, *ends.values()]))

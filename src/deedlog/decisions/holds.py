@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
+from deedlog.decisions import refusals
 from deedlog.decisions.call import Call, Facts, Refuse, Wait, subject_for
 from deedlog.decisions.subject import subject_of
 from deedlog.events.bodies import Body, EffectReleased, EffectWithheld
@@ -11,6 +12,8 @@ from deedlog.events.errors import AlreadyDecided, EffectHeld
 from deedlog.events.guards import Guard
 from deedlog.events.ports import Liveness
 from deedlog.projections.effect import EffectState
+
+_KNOWN_TO_HAVE_STARTED = "It is known to have started in a part of the log that was lost."
 
 
 class Suspicion(Struct, frozen=True, kw_only=True):
@@ -53,17 +56,21 @@ def decide(
         )
         return Refuse(EffectHeld(message, key=key, retry_after=remaining), Guard.EFFECT_HELD)
     cause = (
-        "It is known to have started in a part of the log that was lost."
+        _KNOWN_TO_HAVE_STARTED
         if suspicion.caller
         else f"Part of the log was lost, and neither a witness nor {provider.name} can say that it did not happen then."
     )
-    message = (
-        f"{key!r} is held. {cause} Nothing was performed; check with the provider, and then run "
-        "`deedlog release`, or `deedlog settle --performed`."
-    )
     is_noted = state is not None and state.is_held
     noted: list[Body] = [] if is_noted else [EffectWithheld(**subject_for(state, call), reason=cause)]
-    return Hold(noted, EffectHeld(message, key=key))
+    return Hold(noted, refusals.held(key, cause))
+
+
+def of_lost_attempt(state: EffectState, rollback_seq: int) -> list[Body]:
+    """Nothing if the outcome is known or in doubt already, or someone has gone ahead since."""
+    gone_ahead = max(state.released_seq, state.attempts[-1].seq if state.attempts else 0) > rollback_seq
+    if state.status == "succeeded" or state.doubts or state.is_held or gone_ahead:
+        return []
+    return [EffectWithheld(**subject_of(state), reason=_KNOWN_TO_HAVE_STARTED)]
 
 
 def release(state: EffectState, by: str, reason: str) -> list[Body]:

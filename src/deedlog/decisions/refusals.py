@@ -32,6 +32,14 @@ def denied(approval: Approval) -> errors.Denied:
     )
 
 
+def held(key: str, cause: str) -> errors.EffectHeld:
+    return errors.EffectHeld(
+        f"{key!r} is held. {cause} This call performed nothing; check with the provider, and then run "
+        "`deedlog release`, or `deedlog settle --performed`.",
+        key=key,
+    )
+
+
 def other_arguments(state: EffectState, subject: Subject, arguments: dict[str, Any]) -> errors.KeyConflict:
     if (state.tool, state.provider) != (subject["tool"], subject["provider"]):
         what = f"{state.tool} at {state.provider}"

@@ -46,6 +46,7 @@ ERASABLE_ALONE = {*_SAID, *WITH_SOURCES}
 class _Names(Struct):
     user: str | None = None
     conversation: str | None = None
+    shared: bool = False
 
 
 _names_in: Callable[[bytes], _Names] = values.decoder(_Names)
@@ -154,7 +155,7 @@ class Selector:
             return False
         for scope, name in (("user", names.user), ("conversation", names.conversation)):
             if name is not None and scope in self._scopes and self._is_subject(scope, self._digest(scope, name), entry):
-                if scope == "user" and entry.type in _OF_CONVERSATIONS:
+                if scope == "user" and entry.type in _OF_CONVERSATIONS and not names.shared:
                     self._take_if_owned(entry, self._until[scope, self._digest(scope, name)])
                 return True
         if "user" in self._scopes and names.user is None and names.conversation and entry.type in _BEGINNINGS:
@@ -210,7 +211,7 @@ class Selector:
         ):
             self._records.add((body.record, body.key))
             self._take_from_record(body.record, body.key)
-        if isinstance(body, bodies.ConversationBody) and body.user:
+        if isinstance(body, bodies.ConversationBody) and body.user and not body.shared:
             # It may have been taken for another reason, before anyone asked whose it is.
             if self._is_subject("user", user := self._digest("user", body.user), entry):
                 self._take_if_owned(entry, self._until["user", user])

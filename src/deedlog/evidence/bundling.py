@@ -8,6 +8,7 @@ from hashlib import sha256
 import msgspec
 
 from deedlog.events import chain, codec, values
+from deedlog.events.bodies import RunCalled
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import InvalidInput, LimitExceeded, NotFound
 from deedlog.events.limits import check_count, check_optional_name
@@ -16,6 +17,7 @@ from deedlog.evidence import keys
 from deedlog.evidence.files import FilePath, as_path, creating
 from deedlog.evidence.records import FORMAT, MOST_LINE_BYTES, Header, Line, Seal, bundle_statement
 from deedlog.evidence.verifying import BundleReport, report
+from deedlog.replay import carrying
 from deedlog.replay.reader import Progress, Reader
 
 
@@ -82,6 +84,8 @@ def _checked(reader: Reader, first: int, last: int, link: bytes) -> Iterator[Ent
 
 
 def _selection(reader: Reader, conversation: str | None) -> Callable[[Entry], bool]:
+    if not conversation:
+        return lambda _: True
     decode: Callable[[bytes], _Names] = values.decoder(_Names)
 
     def names_it(entry: Entry) -> bool:
@@ -92,10 +96,17 @@ def _selection(reader: Reader, conversation: str | None) -> Callable[[Entry], bo
         # Only a run's first event names its conversation.
         return any(map(names_it, reader.log.read_stream(stream, limit=1)))
 
-    def is_shown(entry: Entry) -> bool:
-        return run_is_in_it(entry.stream) if entry.type.startswith(("run.", "step.")) else names_it(entry)
+    # An effect names the conversation that first asked for it, and a run of another may be the one to perform it.
+    entries = (entry for page in carrying.pages(reader.bare, 0, reader.head().seq) for entry in page)
+    calls = (codec.decode(each).body for each in entries if each.type == RunCalled.TYPE and run_is_in_it(each.stream))
+    called = {reader.stream_id("effect", body.key) for body in calls if isinstance(body, RunCalled)}
 
-    return is_shown if conversation else lambda _: True
+    def is_shown(entry: Entry) -> bool:
+        if entry.type.startswith(("run.", "step.")):
+            return run_is_in_it(entry.stream)
+        return entry.stream in called or names_it(entry)
+
+    return is_shown
 
 
 def _line(entry: Entry, is_shown: Callable[[Entry], bool]) -> Line:

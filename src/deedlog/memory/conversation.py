@@ -66,14 +66,14 @@ class Conversation:
         items.check_object(metadata, "metadata")
         self._scribe.write_unless(
             lambda: values.canonical(self.metadata()) == values.canonical(self._parts.masked(metadata)),
-            lambda user: bodies.ConversationDescribed(conversation=self.id, user=user, metadata=metadata),
+            lambda names: bodies.ConversationDescribed(**names, metadata=metadata),
         )
 
     def close(self) -> None:
         """Mark the conversation as finished. A later message opens it again."""
         self._scribe.write_unless(
             lambda: isinstance(self._newest(bodies.MessageAdded, bodies.ConversationClosed), bodies.ConversationClosed),
-            lambda user: bodies.ConversationClosed(conversation=self.id, user=user),
+            lambda names: bodies.ConversationClosed(**names),
         )
 
     def messages(self, *, last: int | None = None) -> list[Message]:

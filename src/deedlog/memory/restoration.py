@@ -16,7 +16,9 @@ from deedlog.events.errors import ErasureUnfinished, InvalidInput
 from deedlog.memory import opening
 from deedlog.memory.parts import Parts
 from deedlog.memory.replaced import Replaced, history_of, inherit, open_replaced
+from deedlog.recovery.holding import hold_lost
 from deedlog.recovery.lost import Lost
+from deedlog.recovery.vigil import lost_attempts
 from deedlog.recovery.witness import Charter, Witness
 from deedlog.replay import relay_marks
 from deedlog.replay.reader import Offset, Progress
@@ -88,6 +90,8 @@ class Restoration:
                 erasures = inherit(parts, findings, histories, witness if charter else None, progress)
                 parts.eraser.fence(sorted(lost.fenced))
                 erasures += bool(parts.eraser.learn_from_archives(progress))
+                sighted = (stream for stream, _ in lost_attempts(parts.reader, witness if charter else None))
+                hold_lost(parts.reader, parts.writer, (*lost.begun, *sighted), kept.seq + 1)
             staging.swap_in(replaced.head)
         head, pending = self._finish(progress)
         return Restored(

@@ -158,10 +158,8 @@ def _under_key(reader: Reader, writer: Writer, book: Book, new: FactStated, key:
 
 def _located(reader: Reader, new: FactStated) -> FactStated:
     """Checks its sources. It belongs to the conversation of the first, unless it names one."""
-    if new.conversation is not None:
-        first = Lineage(reader, new.conversation).first_own_event()
-        if first and first.body.user not in (None, new.user):
-            raise WrongUser(f"The conversation {new.conversation!r} belongs to another user. Nothing was written.")
+    if new.conversation is not None and Lineage(reader, new.conversation).owner() not in (None, new.user):
+        raise WrongUser(f"The conversation {new.conversation!r} belongs to another user. Nothing was written.")
     for seq in new.sources:
         body = event.body if (event := event_at(reader, seq)) else None
         if isinstance(body, Removed):

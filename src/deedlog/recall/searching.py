@@ -118,7 +118,7 @@ class Search:
         asked, users, streams = self._asked, {self._asked.user}, None
         if asked.conversation is not None:
             lineage = Lineage(self._reader, asked.conversation)
-            owner = first.body.user if (first := lineage.first_own_event()) else None
+            owner = lineage.owner()
             if owner is not None and asked.user not in (None, owner):
                 raise WrongUser(f"The conversation {asked.conversation!r} belongs to another user. Nothing was read.")
             # What nobody owns is part of its history too, as when it was forked from a shared start.

@@ -20,6 +20,7 @@ from deedlog.events.errors import EffectHeld, InvalidInput, NotFound, WitnessUna
 from deedlog.events.guards import Guard
 from deedlog.events.ports import Presence
 from deedlog.projections.recovery import Recovery, Rollback
+from deedlog.recovery.holding import hold_lost
 from deedlog.recovery.witness import Charter, Sighting, Witness
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
@@ -78,8 +79,7 @@ class Vigil:
         return seen if seen and self._is_news(seen) else None
 
     def lost_attempts(self) -> Iterator[tuple[bytes, Sighting]]:
-        sightings = self.witness.sightings() if self.witness else ()
-        return ((stream, sighting) for stream, sighting in sightings if self._is_lost(sighting))
+        return lost_attempts(self._reader, self.witness)
 
     def look(self, writer: Writer) -> Charter | None:
         """Records a rollback that has gone unnoticed, and attaches the witness if it is new."""
@@ -131,7 +131,7 @@ class Vigil:
         self.note_head(writer)
         head, seen, now = self._reader.head_at(seq), clearance.sighting, self._reader.log.now_us()
         while True:
-            is_lost = seen is not None and self._is_lost(seen)
+            is_lost = seen is not None and _is_lost(self._reader, seen)
             if is_lost and seen != clearance.sighting:
                 raise EffectHeld("Another copy of this store has just started the same effect.", retry_after=None)
             is_superseded = seen is not None and not is_lost and seen.head.seq > seq
@@ -167,7 +167,7 @@ class Vigil:
     ) -> Suspicion | None:
         unvouched = recovery.unvouched(_vouching(charter))
         starts, caller = [each.lost_after for each in unvouched], None
-        if sighting and self._is_lost(sighting):
+        if sighting and _is_lost(self._reader, sighting):
             starts.append(from_us(sighting.first_us))
             caller = self._presence.liveness(None if sighting.follows_lost else sighting.presence)
         elif stream.hex() in recovery.lost_attempts:
@@ -178,9 +178,6 @@ class Vigil:
         newest = recovery.rollbacks[-1] if caller else unvouched[-1]
         lost_after = None if None in starts else min(start for start in starts if start)
         return Suspicion(rollback_seq=newest.seq, noticed_at=newest.time, lost_after=lost_after, caller=caller)
-
-    def _is_lost(self, sighting: Sighting) -> bool:
-        return sighting.follows_lost or not self._reader.has_link(sighting.head.seq, sighting.head.link)
 
     def _is_news(self, seen: Head) -> bool:
         return not self._reader.has_link(seen.seq, seen.link) and seen.epoch >= self._reader.head().epoch
@@ -207,6 +204,7 @@ class Vigil:
                 "run `deedlog backfill`.",
                 body.seen_by,
             )
+            hold_lost(self._reader, writer, (stream for stream, _ in self.lost_attempts()), outcome.seq)
 
     def _append(self, writer: Writer, body: Body, version: int) -> None:
         writer.submit([writer.prepare([body], None, {self._folded.stream: version})])
@@ -216,6 +214,15 @@ class Vigil:
         while page := self._reader.bare.read(0, upto, newest_first=True):
             witness.learn_attempts([entry for entry in page if entry.type == AttemptStarted.TYPE])
             upto = page[-1].seq - 1
+
+
+def lost_attempts(reader: Reader, witness: Witness | None) -> Iterator[tuple[bytes, Sighting]]:
+    sightings = witness.sightings() if witness else ()
+    return ((stream, sighting) for stream, sighting in sightings if _is_lost(reader, sighting))
+
+
+def _is_lost(reader: Reader, sighting: Sighting) -> bool:
+    return sighting.follows_lost or not reader.has_link(sighting.head.seq, sighting.head.link)
 
 
 def _vouching(charter: Charter | None) -> str | None:

@@ -11,6 +11,7 @@ from typing import Literal
 from deedlog.access import owning, sharing
 from deedlog.access.tokens import Ring, Token
 from deedlog.events import codec
+from deedlog.events.bodies import owner_of
 from deedlog.events.errors import InvalidInput, NotFound, WrongUser
 from deedlog.events.event import Event
 from deedlog.memory.conversation import Conversation
@@ -75,15 +76,16 @@ class Visit:
         user, first = self.as_user(user), self.mem.conversation(name)._scribe.lineage.first_own_event()
         if first is None and need != "begin":
             raise _not_there("conversation", name)
-        if first is not None and not self.sees(first.body.user):
+        owner = owner_of(first.body) if first else None
+        if first is not None and not self.sees(owner):
             access = sharing.guests(self.mem._parts.reader, name).get(self.user or "")
             if access is None:
                 raise _not_there("conversation", name)
             if need == "own" or (need != "read" and access != "write"):
                 who = "its owner" if need == "own" else "its owner and those who may write"
                 raise Forbidden(f"The conversation {name!r} is shared with you, but that is for {who}.")
-            user = first.body.user  # What a guest writes is the owner's.
-        if first is not None and user is not None and first.body.user not in (None, user):
+            user = owner  # What a guest writes is the owner's.
+        if user is not None and owner not in (None, user):
             raise WrongUser(f"The conversation {name!r} belongs to another user. Nothing was read or written.")
         return (mem or self.mem).conversation(name, user=user)
 

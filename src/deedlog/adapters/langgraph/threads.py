@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from deedlog.adapters.langgraph import secrets
 from deedlog.adapters.langgraph.thread import Place, Thread
 from deedlog.events import codec
-from deedlog.events.bodies import Body, MessageAdded
+from deedlog.events.bodies import Body, MessageAdded, owner_of
 from deedlog.events.errors import KeyConflict, WrongUser
 from deedlog.events.graphs import OF_GRAPH, GraphBody, GraphCheckpointed, GraphPruned
 from deedlog.events.limits import check_name
@@ -47,12 +47,20 @@ class Threads:
                     user if thread.saved else self.mem.conversation(thread.name, user=user)._scribe.user()
                 )
                 if bodies := draft(thread, owner):
-                    writer = self.mem._parts.writer
+                    writer, bodies = self.mem._parts.writer, self._marked_if_shared(thread.name, bodies)
                     writer.append([secrets.screened(writer.masker, each) for each in bodies], expected=thread.expected)
                     if isinstance(bodies[-1], GraphCheckpointed):
                         thread.read_on()  # So that it can tell what an erasure takes while the run goes on.
 
         retrying(once)
+
+    def _marked_if_shared(self, name: str, bodies: list[Body]) -> list[Body]:
+        """A user's thread can write into a conversation that began without a user."""
+        if any(isinstance(each, MessageAdded) and each.user for each in bodies):
+            first = self.mem.conversation(name)._scribe.lineage.first_own_event()
+            if first and owner_of(first.body) is None:
+                return [replace(each, shared=True) if isinstance(each, MessageAdded) else each for each in bodies]
+        return bodies
 
     def names(self, user: str | None) -> Iterator[str]:
         """Of those that `user` may read. It takes a pass over the log."""

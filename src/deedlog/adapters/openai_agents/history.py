@@ -62,9 +62,9 @@ def without_orphans(found: Sequence[Shown]) -> list[Shown]:
 
 
 def added(scribe: Scribe, messages: Sequence[Message], metadata: dict[str, str] | None = None) -> list[Body]:
-    name, user = scribe.lineage.name, scribe.user()
+    names = scribe.names()
     return [
-        MessageAdded(conversation=name, user=user, message=items.check_object(each, f"items[{i}]"), metadata=metadata)
+        MessageAdded(**names, message=items.check_object(each, f"items[{i}]"), metadata=metadata)
         for i, each in enumerate(messages)
     ]
 
@@ -108,7 +108,7 @@ def replace(
                 f"The compaction of {scribe.lineage.name!r} may have been made from a message that has been erased. "
                 "Nothing was written; compact it again."
             )
-        marker = SessionCompacted(conversation=scribe.lineage.name, user=scribe.user(), after=after)
+        marker = SessionCompacted(**scribe.names(), after=after)
         scribe.writer().append([marker, *added(scribe, replacement)], expected=expected)
         return True
 
@@ -120,5 +120,5 @@ def standing(scribe: Scribe) -> dict[bytes, int]:
 
 
 def _trim(scribe: Scribe, after: int, expected: dict[bytes, int]) -> None:
-    trimmed = SessionTrimmed(conversation=scribe.lineage.name, user=scribe.user(), after=after)
+    trimmed = SessionTrimmed(**scribe.names(), after=after)
     scribe.writer().append([trimmed], expected=expected)
