@@ -45,7 +45,7 @@ def why_effect(question: Question, key: str, providers: Iterable[Provider]) -> E
     if state is None:
         return answer(Explanation("never_stored", f"Nothing was ever requested under the key {key!r}."))
     if state.status != "succeeded":
-        verdict: Verdict = "unknown" if state.doubts else "not_performed"
+        verdict: Verdict = "unknown" if state.doubts or state.is_held else "not_performed"
         return answer(Explanation(verdict, f"{key!r} is {state.status.replace('_', ' ')}."))
     if asked and not found:
         is_settled = state.performed_at is not None and lookups[0].asked_at - state.performed_at >= asked[0].settle
