@@ -121,3 +121,30 @@ def test_an_owner_who_is_forgotten_meanwhile_is_not_written_back(mem, store, mon
     assert mem.forget(seq=only).complete
     mem.finish_erasures()
     assert (traces(mem, "ann"), mem.verify().ok) == ([], True)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda chat: chat.append(said("ann's")),
+        lambda chat: chat.stream("reply").finish(said("ann's")),
+        lambda chat: chat.close(),
+    ],
+)
+def test_a_shared_conversation_that_loses_its_first_message_stays_shared(mem, write):
+    first = mem.conversation("room").append(said("welcome")).seq
+    write(mem.conversation("room", user="ann"))
+    mem.conversation("room", user="bob").append(said("bob's"))
+    mem.forget(seq=first)
+    assert mem.conversation("room").state().user is None
+    mem.conversation("room", user="bob").append(said("bob's again"))
+    mem.forget(user="ann")
+    assert mem.conversation("room").messages() == [said("bob's"), said("bob's again")]
+
+
+def test_a_fork_cannot_take_a_forgotten_name(mem):
+    for name in ("kept", "gone"):
+        mem.conversation(name).append(said(name))
+    mem.forget(conversation="gone")
+    with pytest.raises(deedlog.KeyConflict, match="has been forgotten"):
+        mem.conversation("kept").fork("gone")

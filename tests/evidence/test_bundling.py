@@ -75,3 +75,13 @@ def test_half_an_emoji_is_no_damage(mem, reader, path, key, public_key):
     write_bundle(reader, path, key, conversation="c")
     result = verify_bundle(path, public_key)
     assert (result.ok, result.bodies, result.withheld) == (True, 4, 2)
+
+
+def test_a_conversation_has_an_effect_that_another_first_asked_for(mem, reader, path, key, billing):
+    refund = billing.refund()
+    for name in ("other", "c"):
+        mem.run(f"run-{name}", conversation=name).call(refund, order=1842, cents=4800)
+    mem.run("run-other").call(refund, order=7, cents=100)
+    write_bundle(reader, path, key, conversation="c")
+    shown = [line["type"] for line in map(json.loads, path.read_text().splitlines()) if line.get("body")]
+    assert shown.count("attempt.succeeded") == 1

@@ -171,6 +171,7 @@ def test_bad_input_writes_nothing(mem):
         (deedlog.InvalidInput, {"importance": float("nan")}),
         (deedlog.InvalidInput, {"topic": " "}),
         (deedlog.InvalidInput, {"since": day(2), "expires": day(2)}),
+        (deedlog.InvalidInput, {"expires": day(1)}),
         (deedlog.InvalidInput, {"expires": timedelta(1)}),
     ]:
         with pytest.raises(error):

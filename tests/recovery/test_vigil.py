@@ -277,6 +277,30 @@ def test_after_a_restore_a_blind_provider_is_held_until_an_operator_decides(lost
     assert [payment["order"] for payment in billing.payments] == [1842, 1, 2, 3]
 
 
+@pytest.mark.parametrize("is_restored", [True, False])
+def test_an_effect_that_was_paid_in_the_lost_part_is_held_before_any_call_and_despite_a_denial(
+    lost_in_a_restore, place, opened, witness, billing, is_restored
+):
+    refund = billing.refund(BLIND, approval=True)
+    with opened(witness) as mem:
+        approval = ask(mem.run("run-1842"), refund)
+    with (
+        nullcontext() if is_restored else place.snapshot(),
+        (lost_in_a_restore if is_restored else opened)(witness) as mem,
+    ):
+        mem.approve(approval, by="reviewer")
+        pay(mem, refund)
+    with opened(witness) as mem:
+        assert ([each.key for each in mem.effects("held")], mem.approvals()) == ([KEY], [])
+        assert [KEY in each.message for each in mem.reconcile(BLIND).findings if each.kind == "attempt_lost"] == [True]
+        mem.deny(approval, by="reviewer")
+        with pytest.raises(deedlog.EffectHeld):
+            pay(mem, refund)
+        assert (mem.effect(KEY).status, mem.why(key=KEY).verdict) == ("held", "unknown")
+        assert pay(mem, billing.refund(approval=True))["id"] == "re_1"
+    assert billing.paid == [4800]
+
+
 def test_releasing_all_leaves_what_the_witness_saw(lost_in_a_restore, opened, witness, billing):
     with lost_in_a_restore(witness) as mem:
         mem.approve(ask(mem.run("run-1842"), refund := billing.refund(BLIND, approval=True)), by="reviewer")
