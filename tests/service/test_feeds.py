@@ -69,10 +69,11 @@ def test_a_reader_that_takes_nothing_holds_one_page_and_no_writer_and_is_dropped
         until(lambda: read)
         served.client(served.admin).conversation("c").append(said("not held up"))
         until(lambda: not tenant.visitors)
+        assert not any(tenant.feeds.values())  # At once, and not when the collector gets to it.
     assert sum(read) < 15_000_000  # Of 40 MB; the kernel's buffers take some.
     http = served.http(served.admin)
     with http.stream("GET", f"/v1/feed?after={tenant.mem.head}") as first:
-        next(lines := first.iter_lines())
+        assert next(lines := first.iter_lines()) == "retry: 1000"
         assert http.get("/v1/feed").status_code == 429
         lines.close()
 

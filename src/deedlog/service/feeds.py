@@ -129,7 +129,9 @@ async def _follow(visit: Visit, source: Source, first: list[Poll]) -> AsyncItera
         visit.renew()
         return source.poll()
 
+    # The porch counts it off again. Litestar does not close this generator when a reader is dropped.
     tenant.feeds[visit.digest] += 1
+    visit.holds_feed = True
     try:
         if tenant.feeds[visit.digest] > tenant.settings.most_feeds_per_token:
             raise _too_many(tenant.settings.most_feeds_per_token)
@@ -146,5 +148,3 @@ async def _follow(visit: Visit, source: Source, first: list[Poll]) -> AsyncItera
             poll = await asyncio.to_thread(look_again)
     except DeedlogError as error:
         yield _frame("problem", None, problem_of(error))
-    finally:
-        tenant.feeds[visit.digest] -= 1

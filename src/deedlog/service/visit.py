@@ -46,6 +46,7 @@ class Visit:
         self.token = active_token(tenant, ring, digest)
         self.user = self.token.user
         self.named: str | None = None  # Whose the request takes its conversation or run to be.
+        self.holds_feed = False
 
     def renew(self) -> None:
         self.ring = self.tenant.keyring.read()
