@@ -1,12 +1,14 @@
 import socket
 import time
 from contextlib import closing
-from itertools import islice
+from itertools import count, islice
+from types import SimpleNamespace
 
 import pytest
 
 import deedlog
 from deedlog.access.tokens import Keyring
+from deedlog.service import feeds
 from tests.support.serving import ServerProcess, frames, issue, on_postgres
 from tests.support.world import said
 
@@ -55,9 +57,38 @@ def test_a_feed_ends_when_its_token_is_revoked(served, mem):
         assert [(each["event"], each["data"]["status"]) for each in frames(answer)] == [("problem", 401)]
 
 
-def test_a_reader_that_takes_nothing_holds_one_page_and_no_writer_and_is_dropped(serve, tmp_path, monkeypatch):
-    from deedlog.service import feeds
+def test_nothing_is_sent_that_was_written_after_a_revocation_between_a_check_and_a_read(served, mem, monkeypatch):
+    poll, polls = feeds.Events.poll, count(1)
 
+    def poll_late(source):
+        if next(polls) == 2:
+            Keyring(mem._parts.reader).revoke(mem._parts.writer, "fired", "boss")
+            mem.conversation("c").append(said("not for them"))
+        return poll(source)
+
+    monkeypatch.setattr(feeds.Events, "poll", poll_late)
+    with served.http(served.token("auditor", name="fired")).stream("GET", "/v1/feed?types=message") as answer:
+        assert [each.get("event") for each in frames(answer)] == ["problem"]
+
+
+def test_a_guest_who_is_removed_between_a_check_and_a_read_gets_no_later_chunk(served, monkeypatch):
+    ann, cy = (served.client(served.token("agent", user=name)).conversation("c") for name in ("ann", "cy"))
+    ann.append(said("hi")), ann.share("cy")
+    writer, standing, looks = ann.stream("r"), feeds.replies.standing, count(1)
+
+    def standing_late(*given):
+        if next(looks) == 1:
+            ann.unshare("cy")
+            writer.write("Not for them.\n")
+            writer.flush()
+        return standing(*given)
+
+    monkeypatch.setattr(feeds, "replies", SimpleNamespace(**vars(feeds.replies) | {"standing": standing_late}))
+    with pytest.raises(deedlog.NotFound):
+        next(cy.follow("r"))
+
+
+def test_a_reader_that_takes_nothing_holds_one_page_and_no_writer_and_is_dropped(serve, tmp_path, monkeypatch):
     served, read = serve(tmp_path / "desk", stall_s=0.5, most_feeds_per_token=1), []
     poll, tenant = feeds.Events.poll, served.server.tenants.get("default")
     monkeypatch.setattr(feeds.Events, "poll", lambda self: (found := poll(self), read.append(len(found.data)))[0])

@@ -107,6 +107,7 @@ class Chunks:
             if isinstance(body := event.body, ReplyChunk) and body.chunks > self._after:
                 frames.append(_frame(None, _place(event), replies.Chunk(body.chunks, body.text)))
             self._place = _place(event)
+        self._check()  # They may have been written after a guest was removed.
         return Poll(b"".join(frames))
 
 
@@ -127,7 +128,10 @@ async def _follow(visit: Visit, source: Source, first: list[Poll]) -> AsyncItera
 
     def look_again() -> Poll:
         visit.renew()
-        return source.poll()
+        found = source.poll()
+        if found.data:
+            visit.renew()  # It may have been written after a revocation.
+        return found
 
     # The porch counts it off again. Litestar does not close this generator when a reader is dropped.
     tenant.feeds[visit.digest] += 1
