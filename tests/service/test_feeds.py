@@ -104,7 +104,8 @@ def test_a_reader_that_takes_nothing_holds_one_page_and_no_writer_and_is_dropped
     assert sum(read) < 15_000_000  # Of 40 MB; the kernel's buffers take some.
     http = served.http(served.admin)
     with http.stream("GET", f"/v1/feed?after={tenant.mem.head}") as first:
-        assert next(lines := first.iter_lines()) == "retry: 1000"
+        lines = first.iter_lines()
+        assert next(lines) == "retry: 1000"
         assert http.get("/v1/feed").status_code == 429
         lines.close()
 
