@@ -263,7 +263,7 @@ guard(
     8,
     "A conversation refuses another user",
     "",
-    "first.body.user is not None and self._user not in (None, first.body.user)",
+    "owner is not None and self._user not in (None, owner)",
 )
 
 guard(9, "An unknown fails the report", "reconcile", ("ok=not severities", 'ok="problem" not in severities'))
