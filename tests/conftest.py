@@ -70,7 +70,8 @@ def postgres_database():
             yield database
     else:
         postgres.require("initdb")
-        with postgres.Server() as server, postgres.scratch_database(server.url) as database:
+        # SCRAM is two thirds of a connection's cost. The tests that start a server of their own log in with it.
+        with postgres.Server(login="md5") as server, postgres.scratch_database(server.url) as database:
             yield database
 
 

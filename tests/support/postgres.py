@@ -95,13 +95,16 @@ class Daemon:
 class Server(Daemon):
     STOP = signal.SIGQUIT  # An immediate shutdown: no checkpoint, and crash recovery at the next start.
 
+    def __init__(self, login="scram-sha-256"):
+        self.login = login
+
     @property
     def url(self):
         return f"postgresql://admin:{PASSWORD}@127.0.0.1:{self.port}/postgres"
 
     def prepare(self):
         data, password = self.folder / "data", self.write("password", PASSWORD)
-        initdb = [find("initdb"), "-D", data, "-U", "admin", "--pwfile", password, "-A", "scram-sha-256", "-E", "UTF8"]
+        initdb = [find("initdb"), "-D", data, "-U", "admin", "--pwfile", password, "-A", self.login, "-E", "UTF8"]
         subprocess.run([*initdb, "--locale=C", "--no-sync"], check=True, capture_output=True, cwd=self.folder, **USER)
         return [find("postgres"), "-D", data, "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
 
