@@ -97,3 +97,16 @@ def test_another_history_stops_the_relay_until_it_is_told_to_start_over(desk, br
     assert [each.error for each in relay.consume(desk, topic.url, once=True)] == [None]
     wait_until_compacted(desk, broker, topic, lost)
     assert topic.holds(desk)
+
+
+def test_the_segment_that_holds_a_given_up_historys_tombstones_is_closed(desk, topic):
+    """The new history's records close it only if they happen to come late enough."""
+    topic.create(**EAGER_COMPACTION)
+    chat(desk, 2)
+    topic.publish(desk)
+    shutil.rmtree(desk)
+    chat(desk, 1, text="another way")
+    topic.publish(desk, "default", start_over=True)
+
+    with Background(relay.publish, desk, topic.url):
+        until(lambda: b"/roll" in [record.key for record in topic.records()], seconds=30)

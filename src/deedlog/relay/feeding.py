@@ -52,7 +52,9 @@ def start_over(sender: Sender, reader: Reader, old: Position) -> None:
     for first in range(1, old.seq + 1, _CLEARED_AT_ONCE):
         sender.send(tenant, cleared(first), old)
         sender.commit()
-    sender.send(tenant, (), replace(beginning(sender, reader), history=old.history + 1, partition=old.partition))
+    anew = replace(beginning(sender, reader), history=old.history + 1, partition=old.partition)
+    # The tombstones' segment has still to be closed, or the broker would keep the old history.
+    sender.send(tenant, (), replace(anew, tombstoned_ms=sender.positions[tenant].tombstoned_ms))
     sender.commit()
 
 
