@@ -37,6 +37,13 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
 def changed(url, *, user=None, password=None, port=None, database=None):
     parts = urlsplit(url)
     login = f"{user or parts.username}:{password or parts.password}@" if user or parts.username else ""
@@ -105,8 +112,65 @@ class Server(Daemon):
     def prepare(self):
         data, password = self.folder / "data", self.write("password", PASSWORD)
         initdb = [find("initdb"), "-D", data, "-U", "admin", "--pwfile", password, "-A", self.login, "-E", "UTF8"]
-        subprocess.run([*initdb, "--locale=C", "--no-sync"], check=True, capture_output=True, cwd=self.folder, **USER)
-        return [find("postgres"), "-D", data, "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        self.run(*initdb, "--locale=C", "--no-sync")
+        return self.server_command()
+
+    def server_command(self):
+        return [find("postgres"), "-D", self.folder / "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+
+    def run(self, *command):
+        subprocess.run(command, check=True, capture_output=True, cwd=self.folder, **USER)
+
+    def sql(self, statement, *parameters):
+        """Runs one statement as the administrator, and gives its rows."""
+        with psycopg.connect(self.url, autocommit=True) as admin:
+            cursor = admin.execute(statement, parameters or None)
+            return cursor.fetchall() if cursor.description is not None else []
+
+    def configure(self, **settings):
+        """Changes settings that need no restart, and waits until the server has read them."""
+        (loaded,) = self.sql("SELECT pg_conf_load_time()")
+        for name, value in settings.items():
+            self.sql(f"ALTER SYSTEM SET {name} = '{value}'")
+        self.sql("SELECT pg_reload_conf()")
+        until(lambda: self.sql("SELECT pg_conf_load_time()") != [loaded])
+
+
+class BaseBackup(Server):
+    """A server that is started from a base backup of `source`: the same cluster, on the same timeline."""
+
+    OPTIONS = ()
+
+    def __init__(self, source):
+        self.source = source
+
+    def prepare(self):
+        options = ["--checkpoint=fast", "--no-sync", "--no-manifest", *self.OPTIONS]
+        self.run(find("pg_basebackup"), "-d", self.source.url, "-D", self.folder / "data", *options)
+        return self.server_command()
+
+
+class Standby(BaseBackup):
+    """A read-only server that streams from `source` until it is promoted, which starts a new timeline."""
+
+    OPTIONS = ("--write-recovery-conf",)
+
+    def catch_up(self):
+        ((lsn,),) = self.source.sql("SELECT pg_current_wal_flush_lsn()::text")
+        until(lambda: self.sql("SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn", lsn) == [(True,)])
+
+    def disconnect(self):
+        """From now on it receives nothing, so a promotion loses what `source` commits."""
+        ((self.conninfo,),) = self.sql("SHOW primary_conninfo")
+        self.configure(primary_conninfo="")
+        until(lambda: not self.sql("SELECT FROM pg_stat_wal_receiver"))
+
+    def reconnect(self):
+        self.configure(primary_conninfo=self.conninfo.replace("'", "''"))
+
+    def promote(self):
+        self.configure(synchronous_standby_names="")  # It may have been copied from `source`.
+        assert self.sql("SELECT pg_promote()") == [(True,)]
 
 
 class Pooler(Daemon):

@@ -8,16 +8,10 @@ import pytest
 import deedlog
 from deedlog.replay import subscription
 from deedlog.stores.postgres import listener
+from tests.support.postgres import until
 from tests.support.world import said
 
 pytestmark = pytest.mark.postgres
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_tenants_do_not_wait_for_each_other(place):
