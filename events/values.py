@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 # A character takes at most 12 bytes (an escaped surrogate pair) and a float 24, counted as 2.
 _WORST_BYTES_PER_UNIT = 13
-_MASK = re.compile(rb"\[secret:[A-Za-z0-9_.-]{1,64}\]")
+_MASK = re.compile(rb"\[secret:[A-Za-z0-9_.-]{1,64}(?::[0-9a-f]{1,64})?\]")
 
 
 class _Refusal(Exception):

@@ -4,9 +4,11 @@ import json
 import re
 import subprocess
 import sys
+import zlib
 
 import pytest
 
+from deedlog.events import values
 from deedlog.events.errors import InvalidInput
 from deedlog.masking.masker import Masker
 from deedlog.masking.policy import SecretRule, Secrets
@@ -89,6 +91,31 @@ def test_only_the_secret_is_replaced(given, expected):
     assert mask(given)[0] == expected
     assert given == before
     assert mask(expected) == (expected, [])
+
+
+def crc(secret):
+    return f"{zlib.crc32(secret.encode()):08x}"
+
+
+@pytest.mark.parametrize(
+    ("given", "secret", "expected"),
+    [
+        (f"use {KEY} here", KEY, "use [secret:github-token:§] here"),
+        ({"password": WORD}, WORD, {"password": "[secret:password:§]"}),
+        ({"password": 123456}, "123456", {"password": "[secret:password:§]"}),
+        ('{"password": 123456}', "123456", '{"password": "[secret:password:§]"}'),
+        ({"Authorization": "Bearer " + KEY[4:]}, KEY[4:], {"Authorization": "Bearer [secret:authorization:§]"}),
+        ({KEY: 1}, KEY, {"[secret:github-token:§]": 1}),
+    ],
+)
+def test_a_tagged_mask_names_its_secret_and_is_known_as_a_mask(given, secret, expected):
+    asked = []
+    masked, _ = mask(given, lambda text: asked.append(text) or crc(text))
+    assert masked == json.loads(json.dumps(expected).replace(r"\u00a7", crc(secret)))
+    assert asked == [secret]
+    assert values.holds_mask(masked)
+    own = Masker(Secrets(rules=[SecretRule("own", crc(secret))]))
+    assert mask(masked) == mask(masked, crc) == own.mask(masked) == (masked, [])
 
 
 def test_kinds_are_sorted_and_distinct():

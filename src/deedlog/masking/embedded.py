@@ -3,17 +3,16 @@
 import json
 from collections.abc import Iterator
 
-from deedlog.masking.spans import Span, lazy, mask_of, outside, replaced
+from deedlog.masking.spans import Span, Tag, lazy, outside, replaced
 
 _SCALAR = lazy(r'"((?:[^"\\]++|\\.)*+)"|-?\d[\d.eE+-]*')
 _ESCAPE = lazy(r"\\(?:u....|.)")
 
 
-def masked(text: str, spans: list[Span]) -> tuple[str, list[Span]]:
+def masked(text: str, spans: list[Span], tag: Tag | None) -> tuple[str, list[Span]]:
     """The new text, and the spans that were used. Layout and the order of keys stay as they were."""
-    result = replaced(text, spans)
-    if not _is_json(text) or _is_json(result):
-        return result, spans
+    if not _is_json(text) or _is_json(replaced(text, spans)):
+        return replaced(text, spans, tag), spans
     syntax, numbers, position = [], {}, 0
     for scalar in _SCALAR().finditer(text):
         start, end = scalar.span(0 if scalar[1] is None else 1)
@@ -23,7 +22,7 @@ def masked(text: str, spans: list[Span]) -> tuple[str, list[Span]]:
             numbers.update(dict.fromkeys(range(start, end), (start, end)))
     syntax.append((position, len(text)))
     fitted = list(_widened(text, list(outside(spans, syntax)), numbers))
-    return replaced(text, fitted, lambda s: f'"{mask_of(s.kind)}"' if s.start in numbers else mask_of(s.kind)), fitted
+    return replaced(text, fitted, tag, numbers), fitted
 
 
 def _widened(text: str, spans: list[Span], numbers: dict[int, tuple[int, int]]) -> Iterator[Span]:

@@ -8,7 +8,7 @@ from deedlog.masking.finder import Finder
 from deedlog.masking.names import Name
 from deedlog.masking.policy import Secrets
 from deedlog.masking.reader import JUDGED
-from deedlog.masking.spans import BLANK, blanked, lazy, mask_of, outside
+from deedlog.masking.spans import BLANK, Tag, blanked, lazy, mask_of, outside
 
 # A mask can uncover another secret by changing what surrounds it. Only a contrived text does so this often.
 MOST_ROUNDS = 8
@@ -30,17 +30,22 @@ class Masker:
         """False only if `mask` would change none of the values that `values.encode` made these bytes from."""
         return self.finder is not None and (self.finder.has_other_rules or prefilter.compiled()(encoded))
 
-    def mask(self, value: Any) -> tuple[Any, list[str]]:
-        """A masked copy, which shares whatever did not change, and the kinds found."""
+    def mask(self, value: Any, tag: Tag | None = None) -> tuple[Any, list[str]]:
+        """A masked copy, which shares whatever did not change, and the kinds found.
+
+        A mask reads `[secret:KIND]`. With `tag`, it reads `[secret:KIND:TAG]`, where TAG is what `tag` returns for the
+        text that the mask replaces.
+        """
         if self.finder is None:
             return value, []
-        walk = _Walk(self.finder)
+        walk = _Walk(self.finder, tag)
         return walk.value(value, None), sorted(walk.kinds)
 
 
 class _Walk:
-    def __init__(self, finder: Finder) -> None:
+    def __init__(self, finder: Finder, tag: Tag | None) -> None:
         self._finder = finder
+        self._tag = tag
         self.kinds: set[str] = set()
 
     def value(self, value: Any, name: Name | None) -> Any:
@@ -54,7 +59,7 @@ class _Walk:
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items
         if name == Name("password") and isinstance(value, int) and value >= 1000:
             self.kinds.add("password")
-            return mask_of("password")
+            return mask_of("password", str(value), self._tag)
         return value
 
     def _object(self, value: dict[str, Any]) -> dict[str, Any]:
@@ -82,22 +87,23 @@ class _Walk:
         if BLANK in judged or not names.is_secret(name, "quoted", judged.strip()):
             return text
         self.kinds.add(name.kind)
-        return text[:start] + mask_of(name.kind)
+        return text[:start] + mask_of(name.kind, text[start:], self._tag)
 
     def _text(self, text: str) -> str:
         is_suspect = len(text) >= _SHORTEST and prefilter.compiled()(values.encode(text))
         if not (is_suspect or self._finder.has_other_rules) or _MEDIA().match(text):
             return text
+        given = text
         for _ in range(MOST_ROUNDS):
             spans = self._finder.find(text)[0]
             if not spans:
                 return text
-            result, spans = embedded.masked(text, list(outside(spans, armour.pgp_messages(text))))
+            result, spans = embedded.masked(text, list(outside(spans, armour.pgp_messages(text))), self._tag)
             if not spans:
                 return text
             self.kinds.update(span.kind for span in spans)
             text = result
-        return mask_of(spans[0].kind)
+        return mask_of(spans[0].kind, given, self._tag)
 
 
 def _is_signed(block: dict[str, Any]) -> bool:

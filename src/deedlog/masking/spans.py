@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -27,11 +27,14 @@ def lazy(pattern: str) -> Callable[[], re.Pattern[str]]:
     return cache(partial(re.compile, pattern, re.ASCII))
 
 
-MASK = lazy(rf"\[secret:{KIND_PATTERN}\]")
+MASK = lazy(rf"\[secret:{KIND_PATTERN}(?::[0-9a-f]{{1,64}})?\]")
+
+# From a secret's text to 1 to 64 lower-case hex digits, which tell its mask from those of other secrets.
+Tag = Callable[[str], str]
 
 
-def mask_of(kind: str) -> str:
-    return f"[secret:{kind}]"
+def mask_of(kind: str, secret: str = "", tag: Tag | None = None) -> str:
+    return f"[secret:{kind}:{tag(secret)}]" if tag else f"[secret:{kind}]"
 
 
 def blanked(text: str) -> str:
@@ -73,10 +76,12 @@ def outside(spans: Iterable[Span], kept: list[tuple[int, int]]) -> Iterator[Span
             yield Span(start, end, kind)
 
 
-def replaced(text: str, spans: Iterable[Span], mask: Callable[[Span], str] = lambda span: mask_of(span.kind)) -> str:
+def replaced(text: str, spans: Iterable[Span], tag: Tag | None = None, quoted: Container[int] = ()) -> str:
+    """The text with a mask for each span. A span that starts at one of the `quoted` positions gets quotes too."""
     pieces: list[str] = []
     position = 0
-    for span in spans:
-        pieces += (text[position : span.start], mask(span))
-        position = span.end
+    for start, end, kind in spans:
+        mask = mask_of(kind, text[start:end], tag)
+        pieces += (text[position:start], f'"{mask}"' if start in quoted else mask)
+        position = end
     return "".join((*pieces, text[position:]))
