@@ -61,12 +61,13 @@ def _complain(findings: list["Finding"], count: int, label: str) -> None:
 
 
 def _summary(report: "Report") -> str:
-    counts = {"note": report.notes_added, "fork": report.forks_added}
+    counts = {"note": report.notes_added, "fork": report.forks_added, "fact": report.facts_added}
     added = [plural(report.added, "message"), *(plural(count, noun) for noun, count in counts.items() if count)]
     present = f", {report.already_present:,} already there" * bool(report.already_present)
     rest = [
         f"; {plural(count, noun)} {what}"
         for count, noun, what in (
+            (report.facts_retracted, "fact", "retracted"),
             (report.masked, "event", "with a secret masked"),
             (report.problem_count, "record", "skipped"),
             (report.withheld_count, "conversation", "left out as not to be remembered"),

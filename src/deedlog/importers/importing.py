@@ -13,10 +13,10 @@ from deedlog.events.limits import check_optional_name
 from deedlog.importers import sources
 from deedlog.importers.formats import detect
 from deedlog.importers.loading import branched, collected, listed
-from deedlog.importers.loading.stated import Statements
+from deedlog.importers.loading.facts import FactFiles, retract_unfounded
 from deedlog.importers.loading.writing import Loaded
 from deedlog.importers.sources import File, Source, Unreadable
-from deedlog.importers.transcript import Branched, Listed, Place, Remark, Transcript
+from deedlog.importers.transcript import Branched, Collected, Listed, Place, Remark, Transcript
 from deedlog.memory.memory import Memory
 from deedlog.replay.reader import Progress
 
@@ -77,7 +77,7 @@ class _Importer:
         self._memory, self._progress = cache(memory), progress
         self._openings = cache(lambda: branched.Openings(self._memory()))
         self._collected: set[str] = set()
-        self._statements: dict[str, Statements] = {}
+        self._fact_files: dict[str, FactFiles] = {}
 
     def take(self, source: Source) -> None:
         found, is_ours = detect.read(source), False
@@ -101,8 +101,9 @@ class _Importer:
                 self.report.passed_over.append(source.name)
 
     def finish(self) -> Report:
-        # Only now, since several files may have one name, and would each retract the others' facts.
-        self.report.facts_retracted = sum(each.retract_the_rest() for each in self._statements.values())
+        # Only now, since a later file may state what an earlier one has dropped.
+        if left := set[int]().union(*(each.left for each in self._fact_files.values())):
+            self.report.facts_retracted = retract_unfounded(self._memory(), left)
         return self.report
 
     def remark(self, file: str, remark: Remark) -> None:
@@ -124,6 +125,10 @@ class _Importer:
             self.remark(file, Remark(transcript.place, str(error)))
             return
         mem = self._memory()  # A store that cannot be opened ends the import.
+        for part in collected.split(mem, transcript) if isinstance(transcript, Collected) else [transcript]:
+            self._store(mem, file, part, tally)
+
+    def _store(self, mem: Memory, file: str, transcript: Transcript, tally: listed.Tally) -> None:
         masked_before = mem._parts.writer.masked_events
         try:
             loaded = self._load(mem, transcript, tally)
@@ -140,6 +145,8 @@ class _Importer:
         report.notes_added += loaded.notes
         report.forks_added += loaded.forks
         report.facts_added += loaded.facts
+        if loaded.warning:
+            self.remark(file, Remark(Place(), loaded.warning, "warning"))
 
     def _load(self, mem: Memory, transcript: Transcript, tally: listed.Tally) -> Loaded:
         if isinstance(transcript, Listed):
@@ -147,11 +154,12 @@ class _Importer:
         elif isinstance(transcript, Branched):
             loaded = branched.load(mem, transcript, self._openings(), self._progress)
         else:
-            if transcript.facts is not None and transcript.id not in self._statements:
-                self._statements[transcript.id] = Statements(mem, transcript.id)
-            loaded = collected.load(mem, transcript, self._statements.get(transcript.id))
-            self.report.conversations += loaded.id not in self._collected
-            self._collected.add(loaded.id)
+            if transcript.facts is not None and transcript.id not in self._fact_files:
+                self._fact_files[transcript.id] = FactFiles(mem, transcript.id)
+            loaded = collected.load(mem, transcript, self._fact_files.get(transcript.id))
+            if transcript.messages and loaded.id not in self._collected:
+                self.report.conversations += 1
+                self._collected.add(loaded.id)
             return loaded
         self.report.conversations += 1
         if loaded.present and not loaded.added:

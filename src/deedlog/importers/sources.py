@@ -24,6 +24,7 @@ MAX_NESTING = 3
 MAX_MEMBERS = 200_000
 
 STDIN = Path("-")
+STDIN_NAME = "standard input"
 READ_ERRORS = (OSError, EOFError, UnicodeError, zlib.error, zipfile.BadZipFile)
 
 _PASSED_FOLDERS = {".git", "node_modules", "__MACOSX", "__pycache__", ".venv"}
@@ -63,7 +64,7 @@ def find(paths: Iterable[Path]) -> Iterator[File | Unreadable]:
 
 def unpack(file: File, on_read: Callable[[int], None]) -> Iterator[Source | Unreadable]:
     """Each source is open until the next is asked for. `on_read` is told how much of the file has been read."""
-    name, budget = "standard input" if file.path == STDIN else str(file.path), Budget()
+    name, budget = STDIN_NAME if file.path == STDIN else str(file.path), Budget()
 
     def count(size: int) -> None:
         budget.packed += size

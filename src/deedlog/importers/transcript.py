@@ -51,16 +51,26 @@ class Branched(Struct, frozen=True, kw_only=True):
     resumes: str | None = None
 
 
+class Origin(Struct, frozen=True):
+    """A file that states facts. Its `id` is a digest of the machine's name and the file's `path`."""
+
+    id: str
+    path: str
+
+
 class Collected(Struct, frozen=True, kw_only=True):
     """Messages from a file that gets rewritten, so that each is known by a key and not by its position.
 
     `facts` is for a file that lists all that holds: what each of its messages states, if anything, by the same keys.
+    `former_id` is the conversation that the first release put this file in, if that was another.
     """
 
     place: Place
     id: str
     messages: dict[str, NewMessage]
     facts: dict[str, str] | None = None
+    origin: Origin | None = None
+    former_id: str | None = None
 
 
 Transcript = Listed | Branched | Collected

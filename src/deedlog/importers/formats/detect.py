@@ -6,7 +6,7 @@ from itertools import chain, groupby, islice
 from types import ModuleType
 
 from deedlog.importers import text
-from deedlog.importers.formats import aipass, chatgpt, claude_code, openai, openclaw, openclaw_database, openclaw_notes
+from deedlog.importers.formats import aipass, chatgpt, claude_code, notes, openai, openclaw, openclaw_database
 from deedlog.importers.records import Record, read_records
 from deedlog.importers.sources import Source
 from deedlog.importers.transcript import Place, Remark, Transcript
@@ -26,8 +26,8 @@ def read(source: Source) -> Generator[Transcript | Remark, None, None]:
     """Nothing at all for a file that was only found, and is not meant for us: exports hold pictures and settings."""
     if source.start.startswith(openclaw_database.MAGIC):
         yield from openclaw_database.read(source)
-    elif openclaw_notes.recognises(source):
-        yield from openclaw_notes.read(source)
+    elif notes.recognises(source):
+        yield from notes.read(source)
     else:
         yield from _read_json(source)
 

@@ -26,6 +26,7 @@ class Loaded(Struct):
     notes: int = 0
     forks: int = 0
     facts: int = 0
+    warning: str | None = None
 
 
 def batches(items: Iterable[T]) -> Iterator[list[T]]:

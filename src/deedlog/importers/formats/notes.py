@@ -1,8 +1,11 @@
-"""OpenClaw's notes. Each heading, paragraph or list item is a message, so a rewritten file adds only what changed.
+"""The Markdown notes of OpenClaw and Claude Code.
 
+Each heading, paragraph or list item is a message, so a rewritten file adds only what changed.
 Those of MEMORY.md are facts too. A heading is no topic, since a topic has only one current fact.
 """
 
+import os
+import platform
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -12,10 +15,14 @@ from deedlog.events.errors import InvalidInput, LimitExceeded
 from deedlog.events.items import NewMessage
 from deedlog.events.limits import MAX_NOTE_CHARS, MAX_VALUE_BYTES, MIB
 from deedlog.importers import text
-from deedlog.importers.sources import Source
-from deedlog.importers.transcript import Collected, Place, Remark, checked, digest, time_of
+from deedlog.importers.sources import STDIN_NAME, Source
+from deedlog.importers.transcript import Collected, Origin, Place, Remark, checked, digest, time_of
 
 _DATED = re.compile(r"(\d{4}-\d\d-\d\d)(-.*)?\.md")
+# Claude Code keeps notes for each project, in a folder named after the project's path, and for each subagent.
+_CLAUDE_CODE = re.compile(
+    r"/((?:-|[A-Za-z]--)[^/]*)/memory$|/projects/([^/]+)/memory$|/agent-memory(?:-local)?/([^/]+)$|/(\.claude)/memory$"
+)
 _HEADING = re.compile(r"#{1,6}(\s|$)")
 _LIST_ITEM = re.compile(r"([-*+]|\d{1,9}[.)])\s")
 _UNDERLINED_HEADING = re.compile(r".+\n(=+|-{2,})")
@@ -36,10 +43,12 @@ def read(source: Source) -> Iterator[Collected | Remark]:
     time = time_of(dated[1]) if dated else None
     found, seen, section = {}, Counter[str](), ""
     facts: dict[str, str] | None = None if dated else {}
-    for line, block in _blocks(_whole(source)):
+    whole = _whole(source)
+    origin = _origin(source, whole)
+    for line, block in _blocks(whole):
         if _HEADING.match(block):
             section = block
-        item = NewMessage({"role": "assistant", "content": block}, time, {"section": section[:200]})
+        item = NewMessage({"role": "assistant", "content": block}, time, {"section": section[:200], "file": origin.id})
         try:
             if problem := text.undecoded(block):
                 raise InvalidInput(problem)
@@ -60,9 +69,20 @@ def read(source: Source) -> Iterator[Collected | Remark]:
                     "warning",
                 )
     if found:
-        yield Collected(place=Place(1), id=f"openclaw/{'memory/' * bool(dated)}{name}", messages=found, facts=facts)
+        id, former_id = f"openclaw/{'memory/' * bool(dated)}{name}", None
+        if project := _CLAUDE_CODE.search(PurePath(origin.path).parent.as_posix()):
+            id, former_id = f"claude-code/{''.join(project.groups(''))}/{name}", id
+        yield Collected(place=Place(1), id=id, messages=found, facts=facts, origin=origin, former_id=former_id)
     elif source.is_named:
         yield Remark(Place(), "holds no notes")
+
+
+def _origin(source: Source, whole: str) -> Origin:
+    """What came through a pipe has no place, so nothing but its content tells it from another file."""
+    path = os.path.realpath(source.name)
+    if source.name.startswith(STDIN_NAME) or path.startswith(("/dev/fd/", "/proc/")):
+        path = f"{source.name}#{digest(whole)}"
+    return Origin(digest([platform.node(), path]), path)
 
 
 def _statement(block: str) -> str | None:
