@@ -12,6 +12,7 @@ from deedlog.events.clock import in_utc
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import MAX_BATCH_EVENTS, check_batch_length
 from deedlog.events.messages import Message
+from deedlog.events.sdk_messages import AnyMessage, as_json
 
 Place = Literal["start", "end"]
 
@@ -42,12 +43,16 @@ def check_object(value: Any, what: str) -> dict[str, Any]:
     return value
 
 
+def check_message(given: AnyMessage, what: str) -> Message:
+    return as_json(given, what)[0]
+
+
 def check_place(place: object) -> None:
     if place not in ("start", "end"):
         raise InvalidInput(f"A pin goes at the 'start' or the 'end', not {place!r:.60}. Nothing was written.")
 
 
-def checked(given: Message | Item, time: datetime | None, what: str) -> Item:
+def checked(given: AnyMessage | Item, time: datetime | None, what: str) -> Item:
     """`time` is for an item that has none of its own."""
     if isinstance(given, (NewMessage, NewNote)) and given.time is not None:
         time = given.time
@@ -55,15 +60,17 @@ def checked(given: Message | Item, time: datetime | None, what: str) -> Item:
     if isinstance(given, NewNote):
         return NewNote(check_object(given.data, what), time)
     if not isinstance(given, NewMessage):
-        return NewMessage(check_object(given, what), time)
+        message, beside = as_json(given, what)
+        return NewMessage(message, time, beside)
     if given.pin is not None:
         check_place(given.pin)
-    metadata = None if given.metadata is None else check_object(given.metadata, f"{what}.metadata")
-    return NewMessage(check_object(given.message, what), time, metadata, given.pin)
+    message, beside = as_json(given.message, what)
+    metadata = beside if given.metadata is None else check_object(given.metadata, f"{what}.metadata")
+    return NewMessage(message, time, metadata, given.pin)
 
 
-def all_checked(given: Iterable[Message | Item], time: datetime | None) -> list[Item]:
-    if isinstance(given, dict | str) or not isinstance(given, Iterable):
+def all_checked(given: Iterable[AnyMessage | Item], time: datetime | None) -> list[Item]:
+    if isinstance(given, dict | str) or hasattr(given, "model_dump") or not isinstance(given, Iterable):
         raise InvalidInput("extend takes a list of messages. Nothing was written; use append for one.")
     taken = list(islice(given, MAX_BATCH_EVENTS + 1))
     check_batch_length(len(taken))

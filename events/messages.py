@@ -1,7 +1,7 @@
 """The one place that reads role, text and tool calls out of a message, whatever its shape.
 
-It knows OpenAI chat messages, OpenAI Responses items, Anthropic messages and pi's. It never
-raises: a shape that it does not know has no text and no calls.
+It knows OpenAI's chat messages and Responses items, and the messages of Anthropic, Gemini, Bedrock's Converse, pi,
+Pydantic AI and LangChain. It never raises: a shape that it does not know has no text and no calls.
 """
 
 import json
@@ -9,82 +9,139 @@ from typing import Any
 
 from msgspec import Struct
 
+from deedlog.events.message_types import CALLS, FIELDS, RESULTS, Kind, block_kind, item_kind
+
 Message = dict[str, Any]
 
 SYSTEM_ROLES = ("system", "developer")
 
-_CALL_BLOCKS = ("tool_use", "toolCall")
+_ROLES = {"model": "assistant", "ai": "assistant", "human": "user", "toolResult": "tool", "function": "tool"}
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat")
+_RESULT_IDS = ("tool_use_id", "tool_call_id", "toolCallId", "toolUseId")
 
 
-class Call(Struct, frozen=True):
-    id: str
-    name: str
-    arguments: Any
+class Part(Struct, frozen=True, gc=False):
+    """One piece of a message: some text, some thinking, a call or a result."""
+
+    kind: Kind
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    arguments: Any = None
+    # Shared by a call and its result. It is the id, but for Gemini the name, since either side may lack the id.
+    key: str = ""
+    # The key of the call that this came from: the program that made it, or the request that approved it.
+    parent: str = ""
+    # The conversation may go on before this call has its result.
+    is_async: bool = False
+
+
+def fields(message: Message) -> Message:
+    """The message's own fields. A LangChain message is taken out of its wrapping, and given a role."""
+    if "role" in message:
+        return message
+    name, inner = message.get("type"), message.get("data", message)
+    if name == "constructor" and isinstance(path := message.get("id"), list) and path:
+        name, inner = path[-1], message.get("kwargs")
+    name = _string(name).removesuffix("Chunk").removesuffix("Message").lower()
+    if name in _LANGCHAIN_TYPES and isinstance(inner, dict) and ("content" in inner or "tool_calls" in inner):
+        return {"role": name} | inner
+    return message
 
 
 def role(message: Message) -> str:
-    """Whatever only carries results counts as "tool", even an Anthropic message from the "user"."""
-    stated = message.get("role")
-    if stated in ("tool", "toolResult", "function"):
+    """Whatever only carries results counts as "tool", even an Anthropic or Gemini message from the "user"."""
+    own = fields(message)
+    if isinstance(stated := own.get("role"), str):
+        stated = _ROLES.get(stated, stated)
+        if stated != "user" or isinstance(own.get("content"), str):
+            return stated
+    elif own.get("kind") == "response" and blocks(own):
+        return "assistant"
+    elif isinstance(own.get("parts"), list):
+        is_system = blocks(own) and all(block.get("part_kind") == "system-prompt" for block in blocks(own))
+        stated = "system" if is_system else "user"
+    elif (kind := _item_kind(own)) in RESULTS or _string(own.get("type")).endswith("_output"):
         return "tool"
-    if isinstance(stated, str):
-        blocks = _blocks(message)
-        only_results = blocks and all(block.get("type") == "tool_result" for block in blocks)
-        return "tool" if only_results else stated
-    shape = _string(message.get("type"))
-    if shape.endswith("_output"):
-        return "tool"
-    return "assistant" if shape.endswith("_call") or shape == "reasoning" else "unknown"
+    else:
+        return "assistant" if kind in (*CALLS, "output", "reasoning") else "unknown"
+    found = parts(message)
+    return "tool" if found and all(part.kind == "result" for part in found) else stated
+
+
+def holds_instructions(message: Message) -> bool:
+    """Whether it is a system message, or has one in it, as Pydantic AI's first request does."""
+    own = fields(message)
+    if "role" in own:
+        return own["role"] in SYSTEM_ROLES
+    return any(block.get("part_kind") == "system-prompt" for block in blocks(own))
+
+
+def speaker(message: Message) -> str:
+    """The name that the message gives to whoever said it, or ""."""
+    own = fields(message)
+    return name if isinstance(name := own.get("name"), str) else ""
+
+
+def content_field(own: Message) -> str:
+    return "parts" if "parts" in own and not own.get("content") else "content"
+
+
+def blocks(message: Message) -> list[Message]:
+    own = fields(message)
+    return _objects(own.get(content_field(own)))
+
+
+def parts(message: Message) -> list[Part]:
+    own = fields(message)
+    if "role" not in own and (kind := _item_kind(own)) != "plain":
+        return [_item(own, kind)]
+    content = own.get(content_field(own), own.get("output"))
+    found = [_block(each) for each in content] if isinstance(content, list) else [Part("plain", _text_of(content))]
+    if (answered := _answered(own)) is not None and not any(part.kind == "result" for part in found):
+        return [Part("result", _joined(found), answered, key=answered)]
+    if refusal := _string(own.get("refusal")):
+        found.append(Part("plain", refusal))
+    # LangChain lists a call again that is among the blocks.
+    known = {part.id for part in found if part.kind in CALLS}
+    return found + [call for call in _listed_calls(own) if call.id not in known]
 
 
 def text(message: Message) -> str:
-    return _text_of(message.get("content", message.get("output")))
+    """What was said, with the text of any results. Thinking is not part of it."""
+    return message["content"] if _is_bare_text(message) else _joined(parts(message))
 
 
-def calls(message: Message) -> list[Call]:
-    found = []
-    for item in _objects(message.get("tool_calls")):
-        inner = item.get("function", item.get("custom"))
-        found.append(_call(item.get("id"), inner if isinstance(inner, dict) else item))
-    if isinstance(legacy := message.get("function_call"), dict):
-        found.append(_call(legacy.get("name"), legacy))
-    if "call_id" in message and _string(message.get("type")).endswith("_call"):
-        found.append(_call(message["call_id"], message))
-    found += [_call(block.get("id"), block) for block in _blocks(message) if block.get("type") in _CALL_BLOCKS]
-    return found
+def calls(message: Message) -> list[Part]:
+    return [part for part in parts(message) if part.kind in CALLS]
 
 
 def answered_ids(message: Message) -> list[str]:
-    """The ids of the calls that this message holds results for."""
-    for field in ("tool_call_id", "toolCallId"):
-        if message.get(field) is not None:
-            return [_string(message[field])]
-    if message.get("role") == "function":
-        return [_string(message.get("name"))]
-    if "call_id" in message and _string(message.get("type")).endswith("_output"):
-        return [_string(message["call_id"])]
-    return [_string(b.get("tool_use_id")) for b in _blocks(message) if b.get("type") == "tool_result"]
+    """The ids of the calls that this message holds results for. A result that names no call gives ""."""
+    return [part.id for part in parts(message) if part.kind in RESULTS]
 
 
 def uses_tools(message: Message) -> bool:
-    if len(message) == 2 and "role" in message and isinstance(message.get("content"), str):
-        return False  # The commonest shape by far, and rebuilding asks about every message.
-    return bool(calls(message) or answered_ids(message))
+    return not _is_bare_text(message) and any(part.kind in CALLS or part.kind in RESULTS for part in parts(message))
 
 
-def arguments_of(call: Call) -> Any:
-    """Some APIs give them as JSON in a string, which may be broken."""
+def parsed(arguments: Any) -> Any:
+    """Some APIs give a call's arguments as JSON in a string, which may be broken."""
     try:
-        return json.loads(call.arguments) if isinstance(call.arguments, str) else call.arguments
+        return json.loads(arguments) if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError):
-        return call.arguments
+        return arguments
+
+
+def arguments_of(call: Part) -> Any:
+    return parsed(call.arguments)
 
 
 def all_words(message: Message) -> str:
     """Everything in it that a model can read: text, thinking and the arguments of calls."""
-    thoughts = (_text_of(block.get("thinking")) for block in _blocks(message))
-    arguments = (json.dumps(arguments_of(call), ensure_ascii=False) for call in calls(message))
-    return "\n".join((text(message), *thoughts, _text_of(message.get("summary")), *arguments))
+    found = (_as_json(arguments_of(part)) if part.kind in CALLS else part.text for part in parts(message))
+    summary = message.get("summary")  # Of pi's compactions and branches.
+    return "\n".join(filter(None, (*found, _string(summary))))
 
 
 def kind(message: Message) -> str:
@@ -100,23 +157,127 @@ def well_formed(value: Any) -> Any:
     return [well_formed(item) for item in value] if isinstance(value, list) else value
 
 
-def _call(call_id: object, fields: Message) -> Call:
-    name = _string(fields.get("name")) or _string(fields.get("type"))
-    return Call(_string(call_id), name, fields.get("arguments", fields.get("input")))
+def _is_bare_text(message: Message) -> bool:
+    """The commonest shape by far, and rebuilding asks about every message."""
+    is_said = message.get("role") in ("user", "assistant", "system")
+    return len(message) == 2 and is_said and isinstance(message.get("content"), str)
+
+
+def _item_kind(item: Message) -> Kind:
+    return item_kind(_string(item.get("type")), "call_id" in item)
+
+
+def _item(item: Message, kind: Kind) -> Part:
+    shape, parent = item["type"], _caller(item)
+    if kind in CALLS:
+        id = _string(item.get("id" if shape == "mcp_approval_request" else "call_id"))
+        arguments = _first(item, "arguments", "input", "code", "action", "operation")
+        name = _string(item.get("name")) or shape
+        return Part(kind, "", id, name, arguments, id, parent, item.get("async") is True)
+    if kind == "reasoning":
+        return Part(kind, _text_of([item.get("summary"), item.get("content")]))
+    said = _text_of(item.get("result") if shape == "program_output" else _first(item, "content", "output"))
+    if kind not in RESULTS:
+        return Part(kind, said, parent=parent or _string(item.get("approval_request_id")))
+    names = ("call_id", "id") if shape == "local_shell_call_output" else ("call_id", "approval_request_id")
+    id = _string(_first(item, *names))
+    return Part(kind, said, id, key=id)
+
+
+def _block(block: object) -> Part:
+    if not isinstance(block, dict):
+        return Part("plain", _text_of(block))
+    shape = _string(block.get("part_kind") or block.get("type"))
+    if not shape:
+        return _untyped_block(block)
+    # Pydantic AI asks for a call again, or for a whole answer again, with one kind of part.
+    kind = "result" if shape == "retry-prompt" and block.get("tool_name") else block_kind(shape)
+    if kind in CALLS:
+        id = _string(_first(block, "tool_call_id", "toolCallId", "id"))
+        name = _string(_first(block, "name", "tool_name", "toolName")) or shape
+        return Part(kind, "", id, name, _first(block, "arguments", "input", "args"), id, _caller(block))
+    if kind in RESULTS:
+        id, value = _string(_first(block, *_RESULT_IDS)), _first(block, "content", "output")
+        return Part(kind, _as_text(value) if "part_kind" in block else _text_of(value), id, key=id)
+    if kind == "reasoning":
+        return Part(kind, _text_of(_first(block, "thinking", "reasoning", "reasoning_content", "summary") or block))
+    return Part(kind, _text_of(block))
+
+
+def _untyped_block(block: Message) -> Part:
+    field = next((name for name in block if name in FIELDS and isinstance(block[name], dict)), None)
+    if field is None:
+        return Part("reasoning" if block.get("thought") is True else "plain", _text_of(block))
+    kind, inner = FIELDS[field], block[field]
+    if kind == "reasoning":
+        return Part(kind, _text_of(inner.get("reasoningText")))
+    name = _string(inner.get("name"))
+    key = _string(inner.get("toolUseId")) or name or _string(inner.get("id"))
+    id = _string(inner.get("id")) or key
+    if kind in CALLS:
+        return Part(kind, "", id, name or field, _first(inner, "args", "input", "code"), key)
+    said = _text_of(inner) if "content" in inner else _as_text(_first(inner, "response", "output"))
+    return Part(kind, said, id, key=key)
+
+
+def _answered(own: Message) -> str | None:
+    """The id of the call that the whole message answers, if it is a result."""
+    if (id := _first(own, "tool_call_id", "toolCallId")) is not None:
+        return _string(id)
+    if own.get("role") == "function":
+        return _string(own.get("name"))
+    return "" if own.get("role") in ("tool", "toolResult") else None
+
+
+def _listed_calls(own: Message) -> list[Part]:
+    """The calls that stand beside the content. Older LangChain messages keep them in `additional_kwargs`."""
+    found = []
+    for item in (*_objects(own.get("tool_calls")), *_objects(own.get("invalid_tool_calls"))):
+        inner = item.get("function", item.get("custom"))
+        found.append(_listed_call(item.get("id"), inner if isinstance(inner, dict) else item))
+    if isinstance(legacy := own.get("function_call"), dict):
+        found.append(_listed_call(legacy.get("name"), legacy))
+    return _listed_calls(extra) if not found and isinstance(extra := own.get("additional_kwargs"), dict) else found
+
+
+def _listed_call(call_id: object, call: Message) -> Part:
+    id, name = _string(call_id), _string(call.get("name")) or _string(call.get("type"))
+    return Part("call", "", id, name, _first(call, "arguments", "input", "args"), id)
+
+
+def _caller(call: Message) -> str:
+    caller = call.get("caller")
+    return _string(_first(caller, "caller_id", "tool_id")) if isinstance(caller, dict) else ""
+
+
+def _joined(found: list[Part]) -> str:
+    return "\n".join(part.text for part in found if part.text and part.kind != "reasoning")
 
 
 def _text_of(content: object) -> str:
     if isinstance(content, str):
         return content
     if isinstance(content, dict):
-        return _text_of(content.get("text", content.get("content")))
+        return _text_of(_first(content, "text", "content", "refusal", "transcript", "stdout"))
     if isinstance(content, list):
         return "\n".join(filter(None, map(_text_of, content)))
     return ""
 
 
-def _blocks(message: Message) -> list[Message]:
-    return _objects(message.get("content"))
+def _as_text(result: object) -> str:
+    """For APIs whose results are any JSON value."""
+    return result if isinstance(result, str) else _as_json(result)
+
+
+def _as_json(value: object) -> str:
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _first(holder: Message, *names: str) -> Any:
+    for name in names:
+        if (value := holder.get(name)) is not None:
+            return value
+    return None
 
 
 def _objects(items: object) -> list[Message]:

@@ -78,4 +78,4 @@ FORKS = Table(
     is_index=True,
     about=ConversationForked,
 )
-CONVERSATION_VIEW = Projection("conversation", 1, (CONVERSATIONS, FORKS, MARKS, REPLIES))
+CONVERSATION_VIEW = Projection("conversation", 2, (CONVERSATIONS, FORKS, MARKS, REPLIES))

@@ -5,4 +5,4 @@ from deedlog.projections.observed import OBSERVED
 from deedlog.projections.projection import Projection
 from deedlog.projections.run import RUNS, RUNS_BY_CONVERSATION
 
-EXECUTION_VIEW = Projection("execution", 1, (RUNS, RUNS_BY_CONVERSATION, EFFECTS, OBSERVED))
+EXECUTION_VIEW = Projection("execution", 2, (RUNS, RUNS_BY_CONVERSATION, EFFECTS, OBSERVED))

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from deedlog.events.bodies import MessageAdded, MessagePinned, SummaryAdded
 from deedlog.events.event import Event
-from deedlog.events.messages import SYSTEM_ROLES
+from deedlog.events.messages import holds_instructions
 from deedlog.projections.projection import Table, scope
 
 
@@ -21,7 +21,7 @@ class Mark(Struct, frozen=True, gc=False):
 def mark_of(event: Event) -> Mark | None:
     body = event.body
     if type(body) is MessageAdded:
-        kind = body.pin or ("system" if body.message.get("role") in SYSTEM_ROLES else None)
+        kind = body.pin or ("system" if holds_instructions(body.message) else None)
         return Mark(body.conversation, kind, event.seq, event.seq, event.seq) if kind else None
     if type(body) is MessagePinned:
         return Mark(body.conversation, body.place or "unpinned", event.seq, body.target, body.target)

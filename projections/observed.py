@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from deedlog.events import messages
 from deedlog.events.bodies import MessageAdded
 from deedlog.events.event import Event
+from deedlog.events.message_types import CALLS, RESULTS
 from deedlog.projections.projection import Table
 
 
@@ -37,15 +38,16 @@ def observed_calls(events: Iterable[Event]) -> list[ObservedCall]:
     for event in events:
         if not isinstance(body := event.body, MessageAdded):
             continue
-        for call_id in messages.answered_ids(body.message):
-            if waiting := unanswered.get(call_id):
+        for part in messages.parts(body.message):
+            if part.kind in CALLS:
+                unanswered.setdefault(part.key, []).append(len(found))
+                found.append(ObservedCall(body.conversation, event.seq, part.id, part.name, part.arguments))
+            elif part.kind in RESULTS and (waiting := unanswered.get(part.key)):
                 # Parallel calls that share an id are answered in their own order.
-                index = next(i for i in waiting if found[i].seq == found[waiting[-1]].seq)
+                nearest = [i for i in waiting if found[i].seq == found[waiting[-1]].seq]
+                index = next((i for i in nearest if found[i].id == part.id), nearest[0])
                 waiting.remove(index)
                 found[index] = replace(found[index], result_seq=event.seq)
-        for call in messages.calls(body.message):
-            unanswered.setdefault(call.id, []).append(len(found))
-            found.append(ObservedCall(body.conversation, event.seq, call.id, call.name, call.arguments))
     return found
 
 

@@ -7,7 +7,7 @@ from deedlog.aio.feeds import Follower, ReplyWriter
 from deedlog.aio.offload import Opening, Twin, offload
 from deedlog.conversations import streaming
 from deedlog.events import items
-from deedlog.events.messages import Message
+from deedlog.events.sdk_messages import AnyMessage
 from deedlog.memory import conversation, record, run, stored_view
 from deedlog.writer.writer import Appended
 
@@ -19,7 +19,7 @@ class Conversation(Twin[conversation.Conversation]):
 
     async def append(
         self,
-        message: Message | items.Item,
+        message: AnyMessage | items.Item,
         *,
         key: str | None = None,
         time: datetime | None = None,

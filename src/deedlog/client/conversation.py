@@ -12,6 +12,7 @@ from deedlog.events import items, values
 from deedlog.events.clock import in_utc
 from deedlog.events.errors import DeedlogError, InvalidInput, ReplyClosed
 from deedlog.events.messages import Message
+from deedlog.events.sdk_messages import AnyMessage
 from deedlog.projections.conversation import ConversationState
 from deedlog.projections.reply import ReplyState
 from deedlog.replay.paging import Page, Paging
@@ -33,7 +34,7 @@ class Conversation:
 
     def append(
         self,
-        message: Message,
+        message: AnyMessage,
         *,
         key: str | None = None,
         time: datetime | None = None,
@@ -43,14 +44,14 @@ class Conversation:
 
     def extend(
         self,
-        messages: Iterable[Message],
+        messages: Iterable[AnyMessage],
         *,
         key: str | None = None,
         time: datetime | None = None,
         expected_version: int | None = None,
     ) -> Appended:
         """All of the messages, or none. They are checked here, since JSON would turn a NaN into null."""
-        checked = [items.check_object(each, f"messages[{index}]") for index, each in enumerate(messages)]
+        checked = [items.check_message(each, f"messages[{index}]") for index, each in enumerate(messages)]
         said_at = None if time is None else in_utc(time)
         asked = asks.Append(messages=checked, user=self._user, time=said_at, expected_version=expected_version)
         return self._transport.write(Appended, "POST", f"{self._route}/messages", asked, key)
@@ -181,9 +182,10 @@ class ReplyWriter:
             self._in_doubt, self._flushed_at = "", time.monotonic()
         return self._at.chunks
 
-    def finish(self, message: dict[str, Any] | None = None) -> Appended:
+    def finish(self, message: AnyMessage | None = None) -> Appended:
         self.flush()
-        asked = asks.FinishReply(position=self._at.position, message=message and items.check_object(message, "message"))
+        whole = None if message is None else items.check_message(message, "message")
+        asked = asks.FinishReply(position=self._at.position, message=whole)
         appended, self._has_ended = self._transport.write(Appended, "POST", f"{self._route}/finish", asked), True
         return appended
 

@@ -22,10 +22,10 @@ from deedlog.events.errors import (
     ReplyClosed,
     VersionConflict,
 )
-from deedlog.events.items import check_object
+from deedlog.events.items import check_message
 from deedlog.events.limits import MAX_VALUE_BYTES, MIB, check_optional_note
-from deedlog.events.messages import Message
 from deedlog.events.salvage import describe
+from deedlog.events.sdk_messages import AnyMessage
 from deedlog.masking.streams import TAIL_CHARS, StreamMasker
 from deedlog.replay import replies
 from deedlog.writer.screening import refusal
@@ -96,10 +96,10 @@ class ReplyWriter:
         self._save([])
         return self._chunks
 
-    def finish(self, message: Message | None = None) -> Appended:
+    def finish(self, message: AnyMessage | None = None) -> Appended:
         """End as one message of the conversation: the text, or `message` if it has more, such as tool calls."""
         with self._saving:
-            whole = check_object({"role": self._role, "content": self.text} if message is None else message, "message")
+            whole = check_message({"role": self._role, "content": self.text} if message is None else message, "message")
             added = MessageAdded(**self._scribe.names(), message=whole)
             ended = self._end("completed", None, added)
         entry = self._reader.envelope(ended.seq - 1)

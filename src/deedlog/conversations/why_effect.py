@@ -88,7 +88,7 @@ def _telling(lineage: Lineage, state: EffectState, receipts: tuple[Receipt, ...]
 
 
 def _is_call_of(call: ObservedCall, state: EffectState) -> bool:
-    given = salvage(messages.arguments_of(messages.Call(call.id, call.tool, call.arguments)))
+    given = salvage(messages.parsed(call.arguments))
     return call.tool == state.tool and not differing_arguments(
         state.arguments or {}, given if isinstance(given, dict) else None
     )

@@ -10,7 +10,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from deedlog.decisions.units import Turn, Unit, needs_neighbours, units
-from deedlog.events.messages import SYSTEM_ROLES, Message
+from deedlog.events.messages import SYSTEM_ROLES, Message, role
 from deedlog.projections.marks import Mark
 
 
@@ -88,7 +88,7 @@ def _leap(source: Source, to: int) -> Iterator[Unit]:
 
 
 def _is_system(unit: Unit) -> bool:
-    return unit.turns[0].message.get("role") in SYSTEM_ROLES
+    return role(unit.turns[0].message) in SYSTEM_ROLES
 
 
 def _whole(found: Iterator[Unit], orphans: set[int]) -> Iterator[Unit]:

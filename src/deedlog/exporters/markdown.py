@@ -32,20 +32,20 @@ def write(chats: Iterable[Conversation]) -> Iterator[str]:
 
 
 def _message(message: Message, when: str) -> Iterator[str]:
-    name = message.get("name")
-    speaker = _span(messages.role(message)) + (f" {_span(name)}" if isinstance(name, str) and name else "")
+    name = messages.speaker(message)
+    speaker = _span(messages.role(message)) + (f" {_span(name)}" if name else "")
     yield f"## {speaker} ({when})\n\n"
-    for id in messages.answered_ids(message):
+    for id in filter(None, messages.answered_ids(message)):
         yield f"Result of {_span(id)}:\n\n"
-    text, calls, content = messages.text(message), messages.calls(message), message.get("content")
+    text, calls = messages.text(message), messages.calls(message)
     if text:
         yield _fenced(text)
     for call in calls:
         yield f"Calls {_span(call.name)} as {_span(call.id)}:\n\n{_fenced(call.arguments)}"
     if not text and not calls:
         yield _fenced(message)  # A shape that is not known is shown whole.
-    elif isinstance(content, list):
-        kinds = (block.get("type") for block in content if isinstance(block, dict))
+    else:
+        kinds = (block.get("type") for block in messages.blocks(message))
         if hidden := [_span(kind) for kind in kinds if isinstance(kind, str) and kind not in _SHOWN_BLOCKS]:
             yield f"Not shown: {', '.join(hidden)}.\n\n"
 

@@ -13,6 +13,7 @@ from deedlog.events.event import Event
 from deedlog.events.items import Item, NewMessage, Place
 from deedlog.events.limits import check_count, check_name, check_optional_name, check_optional_note
 from deedlog.events.messages import Message
+from deedlog.events.sdk_messages import AnyMessage
 from deedlog.memory.parts import Parts
 from deedlog.projections import conversation, observed
 from deedlog.projections.reply import ReplyState
@@ -36,7 +37,7 @@ class Conversation:
 
     def append(
         self,
-        message: Message | Item,
+        message: AnyMessage | Item,
         *,
         key: str | None = None,
         time: datetime | None = None,
@@ -50,7 +51,7 @@ class Conversation:
 
     def extend(
         self,
-        messages: Iterable[Message | Item],
+        messages: Iterable[AnyMessage | Item],
         *,
         key: str | None = None,
         time: datetime | None = None,
@@ -194,15 +195,15 @@ class Conversation:
         """Take back a pin."""
         self._set_pin(seq, None)
 
-    def correct(self, message: Message, *, key: str | None = None) -> Appended:
+    def correct(self, message: AnyMessage, *, key: str | None = None) -> Appended:
         """Append a message that sets something right, pinned at the end of every context."""
-        return self.append(NewMessage(message, pin="end"), key=key)
+        return self.append(NewMessage(items.check_message(message, "message"), pin="end"), key=key)
 
     def summarize(
-        self, summary: str | Message, *, last: int, first: int | None = None, key: str | None = None
+        self, summary: str | AnyMessage, *, last: int, first: int | None = None, key: str | None = None
     ) -> Appended:
         """Let a summary stand in contexts for the messages `first` (or the very first) to `last`. They are kept."""
-        message = items.check_object(
+        message = items.check_message(
             {"role": "system", "content": summary} if isinstance(summary, str) else summary, "summary"
         )
         return retrying(lambda: summaries.add(self._scribe, message, first, last, key))

@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections.abc import Iterator
 
 from deedlog.events import messages
 from deedlog.events.bodies import MessageAdded
 from deedlog.events.event import Event
 from deedlog.events.facts import FactStated
+from deedlog.events.message_types import CALLS, RESULTS
 from deedlog.recall.settings import IndexPolicy, Passage
 from deedlog.replay.reader import Reader
 
@@ -26,11 +28,11 @@ def passage_of(event: Event, policy: IndexPolicy) -> Passage | None:
     if role in policy.skip_roles or (role == "tool" and len(text) > policy.tool_chars):
         return None
     if messages.uses_tools(message):
-        text = "\n".join(filter(None, _with_tools(message, role, policy)))
+        text = "\n".join(filter(None, _with_tools(message, policy)))
     if not text.strip():
         return None
-    text, name = messages.well_formed(text), message.get("name")
-    speaker = messages.well_formed(name[:100]) if isinstance(name, str) and name else labelled(text)[0]
+    text, name = messages.well_formed(text), messages.speaker(message)
+    speaker = messages.well_formed(name[:100]) if name else labelled(text)[0]
     return Passage(
         seq=event.seq,
         text=text,
@@ -67,18 +69,12 @@ def meaning_of(event: Event, policy: IndexPolicy) -> str | None:
     return said(passage) if passage else None
 
 
-def _with_tools(message: messages.Message, role: str, policy: IndexPolicy) -> list[str]:
-    if role != "tool" and isinstance(blocks := message.get("content"), list):
-        # A user's turn may carry results beside its own words.
-        texts = (
-            (messages.text({"content": block}), isinstance(block, dict) and block.get("type") == "tool_result")
-            for block in blocks
-        )
-        parts = [text for text, is_result in texts if not is_result or len(text) <= policy.tool_chars]
-    else:
-        parts = [messages.text(message)]
-    for call in messages.calls(message):
-        arguments = json.dumps(messages.arguments_of(call), ensure_ascii=False)
-        if len(arguments) <= policy.tool_chars:
-            parts.append(f"{call.name} {arguments}")
-    return parts
+def _with_tools(message: messages.Message, policy: IndexPolicy) -> Iterator[str]:
+    """A turn may carry long results and arguments beside its own words."""
+    for part in messages.parts(message):
+        if part.kind in CALLS:
+            arguments = json.dumps(messages.arguments_of(part), ensure_ascii=False)
+            if len(arguments) <= policy.tool_chars:
+                yield f"{part.name} {arguments}"
+        elif part.kind == "plain" or (part.kind in RESULTS and len(part.text) <= policy.tool_chars):
+            yield part.text

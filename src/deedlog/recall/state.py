@@ -9,7 +9,7 @@ from deedlog.events.search import SearchReader, SearchWriter, Vector
 from deedlog.recall.settings import IndexPolicy
 
 # Raise it whenever the same event would give another document.
-LAYOUT = 1
+LAYOUT = 2
 
 
 class Model(Struct, frozen=True):
