@@ -27,6 +27,7 @@ def serve(
     max_body: Annotated[int, typer.Option(min=1, max=256, metavar="MIB", help="The largest request.")] = 20,
     rate: Annotated[int, typer.Option(min=1, help="Requests a second for each token.")] = 1000,
     max_open: Annotated[int, typer.Option(min=1, help="Tenants to keep open; each holds connections.")] = 32,
+    max_connections: Annotated[int, typer.Option(min=16, max=2**20, help="Clients' connections to keep open.")] = 4096,
     witness: options.Witness = None,
     store: options.Store = options.STORE,
     tenant: Annotated[
@@ -60,6 +61,7 @@ def serve(
         most_body_bytes=max_body * MIB,
         requests_per_second=rate,
         most_open_tenants=max_open,
+        most_connections=max_connections,
     )
     server = Server(settings, host, port, _operator())
     link = server.first_token and f"{server.address}/signin?token={server.first_token}"

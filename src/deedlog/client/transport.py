@@ -23,7 +23,7 @@ from deedlog.wire.problems import Problem, ServiceError, error_of
 T = TypeVar("T")
 Query = Mapping[str, object]
 
-_PASSING = (429, 502, 503, 504)
+_PASSING = (408, 429, 502, 503, 504)
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 2.0
 _SILENCE_S = 30.0  # A feed sends something every 10 s.
 _CUT_OFF = (OSError, http.client.HTTPException)

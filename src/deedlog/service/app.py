@@ -61,5 +61,7 @@ def _problem(error: Exception) -> Problem:
         words = "; ".join(faults) or error.detail.partition(" for path ")[0]
         words = "The body is empty, and must be a JSON object" if faults == ["data: 'data'"] else words
         return problem_of(InvalidInput(f"{words:.500}. Nothing was done."), error.status_code)
+    if isinstance(error, HTTPException) and error.detail == "client disconnected prematurely":
+        return problem_of(InvalidInput("The connection ended before the body did. Nothing was done."))
     logs.failure("unexpected error", error)
     return problem_of(ServiceError("The server failed. Something may have been written; retry under the same key."))

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+from datetime import timedelta
 from hashlib import sha256
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -14,7 +15,7 @@ from deedlog.service.rates import Buckets
 from deedlog.service.routing import OWNED, Request, Rule
 from deedlog.service.tenants import Tenants
 from deedlog.service.visit import UNKNOWN_TOKEN, Visit
-from deedlog.wire.problems import Forbidden, NotAuthenticated
+from deedlog.wire.problems import Forbidden, NotAuthenticated, RateLimited
 
 COOKIE = "deedlog"
 # Each costs a look at the store, and comes from someone who is not known yet.
@@ -72,9 +73,20 @@ class Gate:
             visit = Visit(tenant, ring, digest)
         else:
             visit = await asyncio.to_thread(self._look, name, digest, is_known=known is not None)
+        self._check_share(visit)
+        visit.tenant.under_way[digest] += 1
         visit.tenant.visitors += 1
         request.scope["state"]["visit"] = visit
         return visit
+
+    def _check_share(self, visit: Visit) -> None:
+        """A token may hold as many connections as it leaves to other tokens. An eighth of all is kept for newcomers."""
+        held = sum(each.visitors for each in list(self._tenants.open.values()))
+        if visit.tenant.under_way[visit.digest] >= self._tenants.settings.most_connections * 7 // 8 - held:
+            raise RateLimited(
+                "This token has its share of the server's connections in use. Nothing was done; try again.",
+                retry_after=timedelta(seconds=1),
+            )
 
     def _look(self, name: str, digest: str, *, is_known: bool) -> Visit:
         try:

@@ -90,6 +90,7 @@ def _note(scope: Any, state: dict[str, Any], status: int, seconds: float) -> Non
         name, token, tenant.used_at = tenant.name, visit.token.id, time.monotonic()
         if visit.holds_feed:
             tenant.feeds[visit.digest] -= 1
+        tenant.under_way[visit.digest] -= 1
         tenant.visitors -= 1
         tenant.requests[method, route, status] += 1
         tenant.seconds[method, route] = tenant.seconds.get((method, route), 0.0) + seconds

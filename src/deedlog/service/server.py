@@ -9,17 +9,21 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import timedelta
 
 import uvicorn
 
 from deedlog.events.errors import InvalidInput
 from deedlog.service import app, keeping, logs
+from deedlog.service.connections import Connections, most_connections
 from deedlog.service.settings import Settings
 from deedlog.service.tenants import Tenant, Tenants
 
 _THREADS = 32
-_GRACE_S = 10
+_GRACE_S = 7  # Docker kills a container 10 s after it asks it to stop, and the stores have to be closed by then.
+_TICK_S = 0.1  # Uvicorn's.
+_TICKS_PER_CHECK = 5
 _FIRST_TOKEN_LIFETIME = timedelta(days=1)
 
 
@@ -28,7 +32,8 @@ class Server(uvicorn.Server):
 
     def __init__(self, settings: Settings, host: str, port: int, operator: str) -> None:
         self._socket = _listen(host, port)
-        self.tenants = Tenants(settings)
+        settings = replace(settings, most_connections=most_connections(settings.most_connections))
+        self.tenants, self._connections = Tenants(settings), Connections(settings)
         self.on_ready: Callable[[], None] = lambda: None
         try:
             home, (bound, port) = self.tenants.get(settings.home, create=True), self._socket.getsockname()[:2]
@@ -38,6 +43,7 @@ class Server(uvicorn.Server):
             config = uvicorn.Config(
                 app.make(self.tenants),
                 interface="asgi3",
+                http=self._connections.protocol(),
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -60,8 +66,14 @@ class Server(uvicorn.Server):
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "deedlog-request"))
         await super().startup(sockets)
         keeping.start(self.tenants)
-        logs.line("started", address=self.address)
+        logs.line("started", address=self.address, most_connections=self.tenants.settings.most_connections)
         self.on_ready()
+
+    async def on_tick(self, counter: int) -> bool:
+        # Ticks are counted instead of time, so that no client is blamed for a pause of this process.
+        if counter % _TICKS_PER_CHECK == 0:
+            self._connections.tick(_TICK_S * _TICKS_PER_CHECK)
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.tenants.closing.set()

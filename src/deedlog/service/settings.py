@@ -28,5 +28,7 @@ class Settings:
     requests_per_second: float = 1000
     most_feeds_per_token: int = 64
     most_open_tenants: int = 32
+    most_connections: int = 4096
+    read_s: float = 10
     stall_s: float = 30
     clock: Callable[[], datetime] | None = None

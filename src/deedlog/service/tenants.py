@@ -41,6 +41,7 @@ class Tenant:
         self.requests: Counter[tuple[str, str, int]] = Counter()
         self.seconds: dict[tuple[str, str], float] = {}
         self.feeds: Counter[str] = Counter()
+        self.under_way: Counter[str] = Counter()  # Requests, feeds included, by the digest of their token.
         self.appended = 0
         self.visitors = 0
         self.used_at = time.monotonic()
