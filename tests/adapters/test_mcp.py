@@ -34,7 +34,9 @@ def test_a_host_remembers_corrects_and_forgets_for_one_user_only(place, store, m
             }
             assert [name for name, tool in tools.items() if tool.annotations.destructive_hint] == ["forget"]
 
-            first = await call("remember", text="We deploy on okapi", topic="platform", user="other")
+            assert "'user' is not an argument" in await call("remember", text="We deploy on okapi", user="other")
+            first = await call("remember", text="We deploy on okapi", topic="platform")
+            assert "'dry_run' is not an argument" in await call("forget", id=first["id"], dry_run=True)
             second = await call("correct", id=first["id"], text="We deploy on Fabric")
             found = await call("recall", query="where do we deploy?")
             assert (found["confident"], [hit["id"] for hit in found["hits"]]) == (True, [second["id"]])

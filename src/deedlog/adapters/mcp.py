@@ -171,10 +171,21 @@ class _Tools:
         return body
 
 
+class _Server(MCPServer[Any]):
+    """A server that refuses unknown arguments. The SDK drops them, so `forget(id, dry_run=True)` would erase."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in await self.list_tools():
+            if tool.name == name and (unknown := arguments.keys() - (known := tool.input_schema["properties"])):
+                raise ToolError(
+                    f"{min(unknown)!r:.80} is not an argument of {name}. Nothing was done; "
+                    f"it takes: {', '.join(known)}."
+                )
+        return await super().call_tool(name, arguments, context)
+
+
 def _server(mem: Memory, user: str | None) -> MCPServer[Any]:
-    server: MCPServer[Any] = MCPServer(
-        "deedlog", instructions=_INSTRUCTIONS, version=version("deedlog"), log_level="WARNING"
-    )
+    server = _Server("deedlog", instructions=_INSTRUCTIONS, version=version("deedlog"), log_level="WARNING")
     tools = _Tools(mem, user)
     named: list[Callable[..., Answer]] = [tools.remember, tools.recall, tools.correct, tools.forget, tools.history]
     for tool in named:

@@ -111,7 +111,8 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, commands in _COMMANDS.items():
     for name, command in commands.items():
-        app.command(name, rich_help_panel=panel)(command)
+        decides = name in ("approve", "deny", "revoke", "settle", "acknowledge", "release")
+        app.command(name, cls=deciding.DecisionCommand if decides else None, rich_help_panel=panel)(command)
 app.add_typer(tokens.group, name="token", rich_help_panel="Serve")
 
 

@@ -1,15 +1,27 @@
 """Commands by which a person decides something."""
 
 from json import loads
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from deedlog.cli import listing, options, output
 from deedlog.events.errors import InvalidInput
 from deedlog.projections.effect import Approval
 
 ApprovalId = Annotated[str, typer.Argument(metavar="APPROVAL", help="Its id, from `deedlog approvals`.")]
+
+
+class DecisionCommand(TyperCommand):
+    """A command that refuses a repeated option. The parser would take the last, as in --not-performed --performed."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for each in given:
+            if given.count(each) > 1:
+                ctx.fail(f"Give {' or '.join([*each.opts, *each.secondary_opts])} only once. Nothing was written.")
+        return super().parse_args(ctx, args)
 
 
 def approvals(

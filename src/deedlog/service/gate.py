@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 from hashlib import sha256
 from typing import Any
@@ -12,7 +13,7 @@ from deedlog.events.errors import DeedlogError, InvalidInput, StoreNotFound, Sto
 from deedlog.events.limits import check_optional_name
 from deedlog.service import logs
 from deedlog.service.rates import Buckets
-from deedlog.service.routing import OWNED, Request, Rule
+from deedlog.service.routing import OWNED, Request, Rule, once_each
 from deedlog.service.tenants import Tenants
 from deedlog.service.visit import UNKNOWN_TOKEN, Visit
 from deedlog.wire.problems import Forbidden, NotAuthenticated, RateLimited
@@ -47,6 +48,10 @@ class Gate:
             await read_form(request)
             if not hmac.compare_digest(request.fields.get("seal", "").encode(), form_seal(secret).encode()):
                 raise Forbidden("That form is not from this session. Nothing was done; load the page again.")
+            _refuse_unknown(request.fields.keys() - {"seal"}, rule.fields, "field of this form")
+            _refuse_unknown(request.query_params, (), "parameter here")
+        elif rule.is_write or request.method == "POST":
+            await _refuse_unread_body(request)
         if request.scope["query_string"] and not rule.is_page:
             _read_query(request)
         if "%" in request.scope["path"]:
@@ -120,9 +125,11 @@ async def read_form(request: Request) -> None:
     if is_from_elsewhere(request):
         raise Forbidden("That form was sent from another site. Nothing was done.")
     try:
-        request.fields = dict(parse_qsl((await request.body()).decode(), max_num_fields=20))
+        text = (await request.body()).decode()
+        fields = parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=20)
     except ValueError:
         raise InvalidInput("That is not one of this console's forms. Nothing was done.") from None
+    request.fields = once_each(fields)
 
 
 def _read_query(request: Request) -> None:
@@ -131,9 +138,19 @@ def _read_query(request: Request) -> None:
     if OWNED & request.path_params.keys():
         known.add("user")
         request.visit.named = check_optional_name(request.query_params.get("user"), "user")
-    if strange := set(request.query_params) - known:
+    _refuse_unknown(request.query_params, known, "parameter here")
+
+
+async def _refuse_unread_body(request: Request) -> None:
+    takes_one = "data" in request.route_handler.parsed_fn_signature.parameters
+    if not takes_one and b"".join((await request.body()).split()) not in (b"", b"{}", b"null"):
+        raise InvalidInput("This route takes no fields in its body. Nothing was done.")
+
+
+def _refuse_unknown(given: Iterable[str], known: Collection[str], what: str) -> None:
+    if unknown := set(given).difference(known):
         choices = ", ".join(sorted(known)) or "none"
-        raise InvalidInput(f"{min(strange)!r:.80} is not a parameter here. Nothing was done; it takes: {choices}.")
+        raise InvalidInput(f"{min(unknown)!r:.80} is not a {what}. Nothing was done; it takes: {choices}.")
 
 
 def _bearer(request: Request) -> str:

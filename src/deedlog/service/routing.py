@@ -1,6 +1,7 @@
 """Declaring a route along with who may use it, and reading and writing JSON exactly as the log does."""
 
 import inspect
+import json
 from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any
@@ -18,6 +19,7 @@ from deedlog.events.limits import MAX_DEPTH, MAX_PAGE_ITEMS
 from deedlog.replay.paging import Paging
 from deedlog.service.tenants import Tenants
 from deedlog.service.visit import Visit
+from deedlog.wire import asks
 
 EVERYONE, AGENTS, APPROVERS = ROLES, ("agent", "admin"), ("approver", "admin")
 AUDITORS, OVERSEERS, ADMINS = ("auditor", "admin"), ("approver", "auditor", "admin"), ("admin",)
@@ -39,6 +41,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     """A route that is `tenant_wide` is closed to tokens that are bound to a user.
 
     One that `renews` its token, in the step that writes, may be let in on what was last read of the tokens.
+    `fields` are those that a page's form may send, beside its seal.
     """
 
     roles: tuple[str, ...]
@@ -46,6 +49,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     is_page: bool = False
     renews: bool = False
     is_write: bool = False
+    fields: tuple[str, ...] = ()
 
 
 class Request(litestar.Request[Any, Any, Any]):
@@ -74,9 +78,14 @@ class Request(litestar.Request[Any, Any, Any]):
         kind = self.route_handler.parsed_fn_signature.parameters["data"].annotation
         decode = _decoders.get(kind) or _decoders.setdefault(kind, values.decoder(kind))
         try:
-            return decode(await self.body())
+            decoded = decode(body := await self.body())
+            if isinstance(decoded, asks.Remark | asks.Justify):
+                json.loads(body, object_pairs_hook=once_each)
+            return decoded
         except RecursionError:
             raise LimitExceeded(f"The body is nested more than {MAX_DEPTH} deep. Nothing was written.") from None
+        except InvalidInput:
+            raise
         except (ValueError, OverflowError) as error:
             raise InvalidInput(f"The body cannot be used: {error!s:.300}. Nothing was written.") from None
 
@@ -84,6 +93,16 @@ class Request(litestar.Request[Any, Any, Any]):
 class Json(litestar.Response[Any]):
     def render(self, content: Any, media_type: str, enc_hook: Any = None) -> bytes:
         return content if isinstance(content, bytes) else values.encode(content)
+
+
+def once_each(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Parsers keep the last of two fields of one name, and a decision must not rest on that."""
+    found: dict[str, Any] = {}
+    for name, value in fields:
+        if name in found:
+            raise InvalidInput(f"The field {name!r:.80} is given twice. Nothing was done.")
+        found[name] = value
+    return found
 
 
 def route(method: Any, path: str, rule: Rule | None, **options: Any) -> Callable[[Any], HTTPRouteHandler]:
@@ -103,7 +122,7 @@ def reads(
     return route(method, f"/v1{path}", Rule(roles=roles, tenant_wide=tenant_wide), **options)
 
 
-def writes(method: str, path: str, roles: tuple[str, ...], **rule: bool) -> Callable[[Any], HTTPRouteHandler]:
+def writes(method: str, path: str, roles: tuple[str, ...], **rule: Any) -> Callable[[Any], HTTPRouteHandler]:
     return route(method, f"/v1{path}", Rule(roles=roles, is_write=True, **rule))
 
 

@@ -55,6 +55,27 @@ def test_an_approval_is_an_interrupt_and_nothing_pays_twice(mem, billing, invoke
     assert (billing.paid, mem.effect(KEY).user, mem.reconcile(billing.provider()).ok) == ([4800], "cust-7", True)
 
 
+def test_a_decision_that_is_not_wholly_understood_decides_nothing_and_is_asked_for_again(mem, billing, invoke):
+    waiting = invoke(asking((1842, 6000)))
+    assert "refused" not in waiting["__interrupt__"][0].value
+    for name, value in {"arguments": {"cents": 3000}, "type": "edit", "reason": 7, "approved": "False"}.items():
+        for approved in (True, False):
+            bad = answer(waiting, approved).resume | {name: value}
+            waiting = invoke(Command(resume=bad if approved else {waiting["__interrupt__"][0].id: bad}))
+            assert ([each.status for each in mem.approvals()], billing.paid) == (["waiting"], [])
+            assert approved is False or name in waiting["__interrupt__"][0].value["refused"]
+    assert "__interrupt__" in invoke(None)
+    assert ("re_1" in invoke(answer(waiting))["messages"][-1].content, billing.paid) == (True, [6000])
+
+
+def test_after_a_refused_decision_one_that_is_made_elsewhere_counts(mem, billing, invoke):
+    waiting = invoke(answer(invoke(asking((1, 6000), (2, 1200))), arguments={"cents": 3000}))
+    assert ("arguments" in waiting["__interrupt__"][0].value["refused"], billing.paid) == (True, [])
+    for each in mem.approvals():
+        (mem.deny if each.arguments["order"] == 1 else mem.approve)(each.id, by="reviewer")
+    assert ("__interrupt__" in invoke(None), billing.paid) == (False, [1200])
+
+
 def test_an_edited_state_cannot_pay_another_amount(mem, billing, invoke):
     mem.approve(invoke(asking((1842, 4800)))["__interrupt__"][0].value["approval_id"], by="reviewer")
     invoke.graph.update_state(T, asking((1842, 48000)), as_node=START)

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from agents import Agent, MaxTurnsExceeded, ModelSettings, RunConfig, RunContextWrapper, function_tool, output_guardrail
 from agents import GuardrailFunctionOutput as Verdict
-from agents.testing import ScriptedModel, assistant_message
+from agents.testing import ScriptedModel, assistant_message, function_call
 from pydantic import BaseModel
 
 import deedlog
@@ -140,6 +140,52 @@ def test_other_tools_wait_for_decisions_and_run_once(one_store, billing):
     for _ in range(2):
         assert not go(one_store, desk, context=client, decisions={waiting.call_id: True}).interruptions
     assert (sent, len(items(one_store))) == ([client], 6)
+
+
+@pytest.mark.parametrize(
+    ("decisions", "cause"),
+    [
+        ({"c0-0-0": False}, "calls the effect refund"),
+        ({"c0-0-1": True, "c0-0-O": False}, "no call of this run"),
+        ({"c0-0-1": True, "always": True}, "no call of this run"),
+        ({"c0-0-1": {"approved": True, "arguments": {}}}, "True or False"),
+        (False, "True or False"),
+    ],
+)
+def test_decisions_that_are_not_wholly_understood_let_nothing_run(one_store, billing, decisions, cause):
+    sent = []
+
+    @function_tool(needs_approval=True)
+    def mail() -> str:
+        sent.append(1)
+        return "Sent."
+
+    desk = agent([billing.refund(approval=True), mail], [REFUND, ("mail", {})])
+    one_store.approve(ask(one_store, desk), by="lee")
+    with pytest.raises(deedlog.InvalidInput, match=cause):
+        go(one_store, desk, decisions=decisions)
+    assert (sent, billing.paid) == ([], [])
+    assert go(one_store, desk, decisions={"c0-0-1": True}).final_output
+    assert (sent, billing.paid) == ([1], [4800])
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_decision_may_be_repeated_while_the_run_waits_for_something_else(one_store, billing, is_nested):
+    sent = []
+
+    @function_tool(needs_approval=True)
+    def mail() -> str:
+        sent.append(1)
+        return "Sent."
+
+    clerk = agent([mail], ("mail", {}), name="clerk")
+    clerk.model = ScriptedModel([[function_call("mail", {}, call_id="inner")], [assistant_message("Done.")]])
+    tool, call = (clerk.as_tool("clerk", "Mails."), ("clerk", {"input": "Go"})) if is_nested else (mail, ("mail", {}))
+    desk = agent([tool, billing.refund(approval=True)], call, REFUND)
+    decisions = {each.call_id: True for each in go(one_store, desk, "Refund me").interruptions}
+    one_store.approve(ask(one_store, desk, decisions=decisions), by="lee")
+    assert go(one_store, desk, decisions=decisions).final_output
+    assert (sent, billing.paid) == ([1], [4800])
 
 
 def test_a_handoff_an_output_guardrail_and_a_typed_output(one_store, billing):

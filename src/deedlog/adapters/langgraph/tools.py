@@ -4,10 +4,11 @@ import asyncio
 import inspect
 import threading
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
-from langchain_core.runnables import RunnableConfig, ensure_config
+import msgspec
+from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.types import interrupt
 from pydantic import ValidationError
@@ -32,8 +33,25 @@ _NEEDS_SOMEONE = (
     errors.LeaseHeld,
 )
 
-Lock = TypeVar("Lock")
-_turns: WeakValueDictionary[object, Any] = WeakValueDictionary()
+
+class _Decision(msgspec.Struct, forbid_unknown_fields=True):
+    """A resume value. A field that was passed over, such as edited arguments, would approve what nobody meant to."""
+
+    approval_id: str
+    approved: bool
+    by: str
+    reason: str | None = None
+
+
+class _Turn:
+    """What the calls of one task share. They share its answers, so they take turns, and any may report a refusal."""
+
+    def __init__(self) -> None:
+        self.blocking, self.awaiting = threading.Semaphore(), asyncio.Lock()
+        self.refusal: str | None = None
+
+
+_turns: WeakValueDictionary[object, _Turn] = WeakValueDictionary()
 _turns_lock = threading.Lock()
 
 
@@ -44,8 +62,8 @@ def as_tool(mem: AnyMemory, effect: Effect, *, user: User = None, description: s
     memory, parameters = blocking(mem), Parameters(effect)
 
     def call(given: object) -> Any:
-        job = _Job(memory, parameters, given, user, ensure_config())
-        with job.turn(threading.Semaphore):
+        job = _Job(memory, parameters, given, user)
+        with job.turn.blocking:
             while True:
                 try:
                     return job.result()
@@ -53,8 +71,8 @@ def as_tool(mem: AnyMemory, effect: Effect, *, user: User = None, description: s
                     job.take(interrupt(job.question(error)))
 
     async def acall(given: object) -> Any:
-        job = _Job(memory, parameters, given, user, ensure_config())
-        async with job.turn(asyncio.Lock):
+        job = _Job(memory, parameters, given, user, asyncio.get_running_loop())
+        async with job.turn.awaiting:
             while True:
                 try:
                     return await on_own_thread(job.result)
@@ -84,7 +102,8 @@ class _Tool(StructuredTool):
 class _Job:
     """One call of the tool. LangGraph runs it again from the top on each resume."""
 
-    def __init__(self, mem: Memory, parameters: Parameters, given: object, user: User, config: RunnableConfig) -> None:
+    def __init__(self, mem: Memory, parameters: Parameters, given: object, user: User, loop: object = None) -> None:
+        config = ensure_config()
         self._name, where = parameters.effect.name, config.get("configurable", {})
         if where.get("thread_id") is None:
             raise errors.InvalidInput(
@@ -95,13 +114,8 @@ class _Job:
         self._run: Run | None = None
         self._key = ""
         self._asked: str | None = None
-        self._task = (id(mem), self._thread, where.get("checkpoint_ns"))
-
-    def turn(self, kind: type[Lock]) -> Lock:
-        """The calls of one task share its answers, so they take turns."""
         with _turns_lock:
-            turn: Lock = _turns.setdefault((kind, self._task), kind())
-        return turn
+            self.turn = _turns.setdefault((id(mem), self._thread, where.get("checkpoint_ns"), loop), _Turn())
 
     def result(self) -> Any:
         """Raises ToolException with what the model may be told."""
@@ -148,23 +162,31 @@ class _Job:
                 self._run.complete()
 
     def question(self, error: errors.DeedlogError) -> dict[str, Any]:
+        refused = {"refused": self.turn.refusal} if self.turn.refusal else {}
         if isinstance(error, errors.ApprovalRequired):
             self._asked = error.approval_id
             shown = {name: getattr(error, name) for name in ("approval_id", "tool", "key", "arguments")}
-            return {"kind": "approval", **shown}
-        return {"kind": "waiting", "message": str(error)}
+            return {"kind": "approval", **shown, **refused}
+        return {"kind": "waiting", "message": str(error), **refused}
 
     def take(self, answer: object) -> None:
+        """A bad answer is refused by asking again. An error would come back each time that LangGraph replays it."""
+        self.turn.refusal = None
+        try:
+            self._decide(msgspec.convert(answer, _Decision))
+        except msgspec.ValidationError as error:
+            self.turn.refusal = (
+                f"The resume value is not a decision: {error!s:.200}. Nothing was decided. A decision has "
+                "approval_id, approved (True or False), by and perhaps reason, and cannot change the arguments."
+            )
+        except errors.DeedlogError as error:
+            self.turn.refusal = str(error)
+
+    def _decide(self, decision: _Decision) -> None:
         """A decision counts only for the approval that it names, so one that is sent twice approves nothing else."""
-        if not isinstance(answer, dict) or not isinstance(answer.get("approved"), bool):
-            return
-        # A bad answer is passed over, and asked for again: it is replayed on every later resume.
-        with suppress(errors.DeedlogError):
-            approval = self._mem.approval(answer.get("approval_id", ""))
-            # Calls in one node share their answers, so it may be meant for another call of this thread.
-            if (
-                approval.id == self._asked
-                or getattr(self._mem.effect(approval.key), "conversation", None) == self._thread
-            ):
-                decide = self._mem.approve if answer["approved"] else self._mem.deny
-                decide(approval.id, by=answer.get("by", ""), reason=answer.get("reason"))
+        approval = self._mem.approval(decision.approval_id)
+        # Calls in one node share their answers, so it may be meant for another call of this thread.
+        if approval.id != self._asked and getattr(self._mem.effect(approval.key), "conversation", None) != self._thread:
+            raise errors.InvalidInput(f"Approval {approval.id} is not of this thread. Nothing was decided.")
+        decide = self._mem.approve if decision.approved else self._mem.deny
+        decide(approval.id, by=decision.by, reason=decision.reason)

@@ -74,6 +74,7 @@ class Driver:
             # The SDK keeps to the state's limit, and a run that had reached it could never go on.
             limit = self._options.get("max_turns", at.state["max_turns"])
             start = await RunState.from_json(self._agent, at.state | {"max_turns": limit})
+            await self._check_decisions(start)
             can_move = self._decide(start)
         stretch = Stretch(self._saves, self._run, at, self._given or at.inputs, self._settings)
         result = await stretch.around(lambda: Runner.run(self._agent, start, session=stretch, **self._options))
@@ -88,6 +89,22 @@ class Driver:
         output = salvage(to_jsonable_python(result.final_output, fallback=str))
         await asyncio.to_thread(self._saves.finish, at, stretch.items, name, output)
         return result
+
+    async def _check_decisions(self, state: RunState[Any, Any]) -> None:
+        """Refuses a decision that would be passed over, as if nobody had made it. A repeated one is fine."""
+        waiting = state.get_interruptions()
+        others = self._decisions.keys() - {each.call_id for each in waiting}
+        if others and (unknown := await asyncio.to_thread(self._saves.unknown_calls, others)):
+            raise InvalidInput(
+                f"decisions names {unknown.pop()!r:.80}, which is no call of this run. Nothing was decided; "
+                "resume with the call_id of each interruption."
+            )
+        for each in waiting:
+            if tools.is_for_effect(each) and self._decisions.get(each.call_id or "") is False:
+                raise InvalidInput(
+                    f"decisions cannot refuse {each.call_id!r:.80}, which calls the effect {each.name}. Nothing was "
+                    "decided or performed; use mem.deny or mem.revoke on its approval, or cancel the run."
+                )
 
     def _decide(self, state: RunState[Any, Any]) -> bool:
         """Whether any waiting call can go on. Approving an effect here only lets it go and ask deedlog."""

@@ -4,7 +4,7 @@ Why resuming twice duplicates no item: the items of a stretch of work are commit
 follows it, at the version of the state that it began from. Of any workers that begin from one state, one commits.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -80,6 +80,14 @@ class Saves:
             self._load_state(at, last, last.body, Lineage(self._reader, lineage.name).at(last.seq))
         self._check_still_shown(at)
         return at
+
+    def unknown_calls(self, call_ids: Iterable[str]) -> set[str]:
+        """Those that no saved state of the run has. The calls of an agent that is a tool leave it once they end."""
+        unknown = set(call_ids)
+        for event in self._reader.stream_newest_first(self._stream, 1) if unknown else ():
+            if isinstance(event.body, AgentPaused) and not (unknown := unknown - states.call_ids(event.body.state)):
+                break
+        return unknown
 
     def earlier_items(self, at: Position, limit: int | None) -> list[Message]:
         """For a run that starts, or starts again: the session as it was before the run's input."""

@@ -61,7 +61,9 @@ class DeedlogSession(SessionABC):
         """
         run = self._mem.run(run_id, conversation=self.session_id, user=self._user)
         saves = Saves(run, self._scribe, self._unmasked)
-        return await Driver(saves, run, self.session_settings, agent, input, decisions or {}, options).drive()
+        return await Driver(
+            saves, run, self.session_settings, agent, input, {} if decisions is None else decisions, options
+        ).drive()
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The newest `limit` items, or all, oldest first."""

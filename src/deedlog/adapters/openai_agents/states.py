@@ -29,6 +29,11 @@ def of(result: RunResult) -> State:
     return checked
 
 
+def call_ids(state: State) -> set[str]:
+    """The ids of the run's tool calls, answered or not. A hosted tool's request for approval has only an `id`."""
+    return {found for each in _objects(state) for name in ("call_id", "id") if isinstance(found := each.get(name), str)}
+
+
 def masked(state: State, masker: Masker) -> tuple[State, list[str]]:
     """The SDK's digests of items are made anew: it checks them, and the old ones would confirm a guess at a secret."""
     clean, kinds = masker.mask(state)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from deedlog.events.errors import InvalidInput
 from deedlog.service import backups
 from deedlog.service.console.rendering import Html, page, render, see_other
 from deedlog.service.routing import APPROVERS, OVERSEERS, Name, Request
@@ -26,16 +27,16 @@ def findings(request: Request) -> Html:
     )
 
 
-@page("/findings/check", OVERSEERS, method="POST", tenant_wide=True)
+@page("/findings/check", OVERSEERS, method="POST", tenant_wide=True, fields=("repair",))
 def check(request: Request) -> Html:
-    tenant, repair = request.visit.tenant, "repair" in request.fields
+    tenant, repair = request.visit.tenant, _was_pressed(request, "repair")
     if repair and request.visit.token.role != "admin":
         raise Forbidden("A repair writes to the log, and takes the role admin. Nothing was done.")
     tenant.reconciling.start(partial(tenant.reconcile, repair=repair), _WAIT_S)
     return see_other("/findings")
 
 
-@page("/findings/{finding:str}/acknowledge", APPROVERS, method="POST", tenant_wide=True)
+@page("/findings/{finding:str}/acknowledge", APPROVERS, method="POST", tenant_wide=True, fields=("reason",))
 def acknowledge(request: Request, finding: Name) -> Html:
     visit = request.visit
     visit.mem.acknowledge(finding, by=visit.token.name, reason=request.fields.get("reason", ""))
@@ -69,8 +70,14 @@ def store(request: Request) -> Html:
     )
 
 
-@page("/store/verify", OVERSEERS, method="POST", tenant_wide=True)
+@page("/store/verify", OVERSEERS, method="POST", tenant_wide=True, fields=("archives",))
 def verify(request: Request) -> Html:
-    tenant, archives = request.visit.tenant, "archives" in request.fields
+    tenant, archives = request.visit.tenant, _was_pressed(request, "archives")
     tenant.verifying.start(lambda progress: tenant.mem.verify(archives=archives, progress=progress), _WAIT_S)
     return see_other("/store")
+
+
+def _was_pressed(request: Request, button: str) -> bool:
+    if request.fields.get(button, "yes") != "yes":
+        raise InvalidInput(f"The field {button!r} can only be 'yes', or left out. Nothing was done.")
+    return button in request.fields

@@ -1,5 +1,6 @@
 """What waits for a person: approvals, and outcomes that nobody knows."""
 
+import re
 from contextlib import suppress
 
 from litestar.params import FromQuery
@@ -24,7 +25,7 @@ def inbox(request: Request, after: Text = None, doubts_after: Text = None, done:
     return render(request, "inbox", approvals=approvals, doubtful=doubtful, under_way=under_way, recorded=recorded)
 
 
-@page("/inbox/approvals/{approval:str}", APPROVERS, method="POST")
+@page("/inbox/approvals/{approval:str}", APPROVERS, method="POST", fields=("verdict", "reason"))
 def decide(request: Request, approval: Name) -> Html:
     visit, fields = request.visit, request.fields
     if (act := {"approve": visit.mem.approve, "deny": visit.mem.deny}.get(fields.get("verdict", ""))) is None:
@@ -33,17 +34,16 @@ def decide(request: Request, approval: Name) -> Html:
     return see_other(link("inbox", done=decided.decided_seq))
 
 
-@page("/inbox/effects/{key:str}", APPROVERS, method="POST")
+@page("/inbox/effects/{key:str}", APPROVERS, method="POST", fields=("verdict", "reason", "attempt", "result"))
 def settle(request: Request, key: Name) -> Html:
     visit, fields = request.visit, request.fields
     if (verdict := fields.get("verdict")) not in ("performed", "not_performed"):
         raise InvalidInput("Say whether it was performed. Nothing was written.")
+    # The form names the attempt that it showed, so it cannot settle a later one.
+    if not re.fullmatch("[0-9]{1,9}", attempt := fields.get("attempt", "0")):
+        raise InvalidInput("The attempt must be a number. Nothing was written.")
     try:
-        # The form names the attempt that it showed, so it cannot settle a later one.
-        attempt, result = (
-            int(fields.get("attempt", "0")) or None,
-            values.decode((fields.get("result") or "null").encode()),
-        )
+        result = values.decode((fields.get("result") or "null").encode())
     except (ValueError, RecursionError):
         raise InvalidInput('The result must be JSON, such as {"id": "re_1"}. Nothing was written.') from None
     state = visit.mem.settle(
@@ -52,6 +52,6 @@ def settle(request: Request, key: Name) -> Html:
         by=visit.token.name,
         reason=fields.get("reason", ""),
         result=result,
-        attempt=attempt,
+        attempt=int(attempt) or None,
     )
     return see_other(link("inbox", done=state.seqs[-1]))

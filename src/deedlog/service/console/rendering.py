@@ -77,9 +77,9 @@ _templates.filters.update(
 
 
 def page(
-    path: str, roles: tuple[str, ...] = EVERYONE, *, method: str = "GET", tenant_wide: bool = False
+    path: str, roles: tuple[str, ...] = EVERYONE, *, method: str = "GET", **rule: Any
 ) -> Callable[[Any], HTTPRouteHandler]:
-    return route(method, path, Rule(roles=roles, tenant_wide=tenant_wide, is_page=True))
+    return route(method, path, Rule(roles=roles, is_page=True, **rule))
 
 
 def render(request: Request, template: str, status_code: int = 200, /, **shown: Any) -> Html:
