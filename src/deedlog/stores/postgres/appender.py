@@ -3,24 +3,38 @@
 Every batch has a key: the caller's, or else the start of its first body's digest, which the salt makes
 unique. So a batch can be sent again at any time. Whichever copy arrives second, even the first one
 after a long delay, finds the key taken.
+
+An append locks its tenant's head whatever its outcome. That lock is a write, so its commit waits for a synchronous
+standby, which then has every earlier commit too. So a key that is found taken is as safe as a new event.
 """
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from deedlog.events.clock import MicrosecondClock
 from deedlog.events.envelope import Batch, Committed, Conflict, Duplicate, Outcome
 from deedlog.events.errors import CommitUnknown, DeedlogError
 from deedlog.events.identity import ID_BYTES
-from deedlog.events.limits import MAX_BATCH_BYTES
+from deedlog.events.limits import MAX_BATCH_BYTES, MAX_SEQ
 from deedlog.events.ports import BodyChanges
+from deedlog.stores.postgres.connection import SHOW_WARNINGS, UnconfirmedCommit
 from deedlog.stores.postgres.server import Connection, Server
 from deedlog.stores.postgres.statement import Statement
 
-_APPEND = "SELECT * FROM deedlog.append(%s::integer, %s::bigint, %b, %s::bigint)"
+_APPEND = f"SELECT *, {SHOW_WARNINGS} FROM deedlog.append(%s::integer, %s::bigint, %b, %s::bigint)"
 _CHANGE_BODIES = "SELECT 1 FROM deedlog.change_bodies(%s::integer, %s::bigint, %s::bigint[], %b::bytea[])"
-_APPEND_ONE = b"SELECT * FROM deedlog.append_one($1, $2, $3, $4, $5, $6, $7, $8, $9)"
+_APPEND_ONE = f"SELECT *, {SHOW_WARNINGS} FROM deedlog.append_one($1, $2, $3, $4, $5, $6, $7, $8, $9)".encode()
 _LAST_OF_BATCH = "SELECT seq, version FROM deedlog.events WHERE tenant = %s AND seq = %s AND body_digest = %s"
+_MUST_CONFIRM = """SELECT seq, current_setting('synchronous_standby_names') <> ''
+        AND current_setting('transaction_read_only') = 'off'
+        AND has_function_privilege('deedlog.append(integer, bigint, bytea, bigint)', 'EXECUTE')
+    FROM deedlog.heads WHERE tenant = %s"""
+_APPEND_NOTHING = f"SELECT count(*), {SHOW_WARNINGS} FROM deedlog.append(%s::integer, NULL, '')"
+_COUNT_GUARD = f"""SELECT {SHOW_WARNINGS},
+        CASE WHEN current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') = 'off'
+        THEN set_config('synchronous_commit', 'on', true) END
+    FROM deedlog.count_guard(%s::integer, %s, %s::bigint, %s::bigint)"""
 
 _pack_batch = struct.Struct(">II16s16s").pack
 _pack_expectation = struct.Struct(">16sq").pack
@@ -35,6 +49,7 @@ class Appender:
         self._tenant_id = tenant_id
         self._clock = clock
         self._on_commit = on_commit
+        self._confirmed_seq = 0
         self._one = Statement(b"deedlog_append_one", _APPEND_ONE, prepares=not server.behind_pooler)
 
     def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
@@ -69,6 +84,34 @@ class Appender:
         if bodies:
             connection.execute(_CHANGE_BODIES, (self._tenant_id, first_seq, list(bodies), list(bodies.values())))
 
+    def confirm(self, seq: int = MAX_SEQ) -> None:
+        """Waits until a synchronous standby has the events up to `seq`, if there is one and this role may append.
+
+        A commit whose wait was cut short can be read at once, so finding an event does not prove that a standby has it.
+        """
+        if seq > self._confirmed_seq:
+            for head, must_confirm in self._server.rows(_MUST_CONFIRM, self._tenant_id):
+                if must_confirm:
+                    self._server.join(lambda c: c.execute(_APPEND_NOTHING, (self._tenant_id,)), writes=True)
+                self._confirmed_seq = head
+
+    def count_guard(self, guard: str, seq: int) -> None:
+        """A repeated decision writes only this count, and is acknowledged even if counting fails.
+
+        So a cancelled wait for a standby is taken up again.
+        """
+        step: Callable[[], object] = partial(
+            self._server.rows, _COUNT_GUARD, self._tenant_id, guard, seq, self._clock() if self._clock else None
+        )
+        while True:
+            try:
+                step()
+                return
+            except CommitUnknown as error:
+                if not isinstance(error.__cause__, UnconfirmedCommit):
+                    raise
+                step = self.confirm
+
     def _send(self, batches: Sequence[Batch]) -> list[Outcome]:
         time_us, tries = self._clock() if self._clock else None, 0
 
@@ -91,12 +134,12 @@ class Appender:
         data = b"".join(part for batch in batches for part in _pack(batch))
         rows = connection.execute(_APPEND, (self._tenant_id, time_us, data, epoch), binary=True).fetchall()
         outcomes: list[Outcome] = []
-        for batch, (kind, a, b, _) in zip(batches, rows, strict=True):
+        for batch, (kind, a, b, *_) in zip(batches, rows, strict=True):
             if kind == "duplicate":
                 outcomes.append((is_resent and self._own_commit(connection, batch, a)) or Duplicate(a))
             else:
                 outcomes.append(Committed(a, b) if kind == "committed" else Conflict(a, b))
-        return outcomes, rows[0][-1]
+        return outcomes, rows[0][3]
 
     def _append_one(
         self, connection: Connection, batch: Batch, time_us: int | None
@@ -113,7 +156,7 @@ class Appender:
             other,
             version_of_other.to_bytes(8),
         )
-        seq, version, watched = self._one.first_row(connection, fields)
+        seq, version, watched, _ = self._one.first_row(connection, fields)
         if seq is None or version is None:
             return None
         return [Committed(int.from_bytes(seq), int.from_bytes(version))], watched == b"\1"

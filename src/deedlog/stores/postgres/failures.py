@@ -5,12 +5,15 @@ from psycopg import errors as pg
 
 from deedlog.events import errors
 from deedlog.stores.postgres.address import Address
+from deedlog.stores.postgres.connection import UnconfirmedCommit
 
 _MISSING = (pg.UndefinedTable, pg.UndefinedColumn, pg.UndefinedFunction, pg.InvalidSchemaName)
 _DAMAGED = (pg.DataCorrupted, pg.IndexCorrupted)
 
 
 def of_log(address: Address, error: psycopg.Error) -> errors.DeedlogError:
+    if isinstance(error, UnconfirmedCommit):
+        return in_doubt(address, error)
     words = address.words_of(error)
     if isinstance(error, pg.InsufficientPrivilege | pg.ReadOnlySqlTransaction):
         return errors.ReadOnly(
@@ -35,6 +38,19 @@ def of_views(address: Address, error: psycopg.Error) -> errors.DeedlogError:
             f"The views in {address} are damaged ({address.words_of(error)}). Run `deedlog rebuild`."
         )
     return of_log(address, error)
+
+
+def in_doubt(address: Address, error: BaseException | None) -> errors.CommitUnknown:
+    words = address.words_of(error) if error else "no answer"
+    if isinstance(error, UnconfirmedCommit):
+        return errors.CommitUnknown(
+            f"{address} has the write, but stopped waiting for a standby to confirm it ({words}). "
+            "A failover would lose it; retry it under the same key."
+        )
+    return errors.CommitUnknown(
+        f"The connection to {address} was lost during a write, and its outcome could not be learned ({words}). "
+        "It may or may not have been written; retry it under the same key."
+    )
 
 
 def unreachable(address: Address, error: BaseException | None) -> errors.StoreUnavailable:

@@ -14,7 +14,7 @@ from deedlog.events.identity import Identity
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyChanges
 from deedlog.stores.group_commit import GroupCommit
-from deedlog.stores.postgres import compacting, health, staging
+from deedlog.stores.postgres import compacting, health, staging, statistics
 from deedlog.stores.postgres.appender import Appender
 from deedlog.stores.postgres.listener import Listener
 from deedlog.stores.postgres.server import Connection, Server
@@ -64,7 +64,8 @@ class PostgresLog:
 
     def beyond_reach(self) -> list[str]:
         return [
-            "PostgreSQL's own WAL and its archives, its replicas until they catch up, and blocks that it has freed."
+            "PostgreSQL's own WAL and its archives, its replicas until they catch up, and blocks that it has freed.",
+            *statistics.beyond_reach(self._server),
         ]
 
     def adopt(self, entries: Sequence[Entry], bodies: BodyChanges | None = None) -> bool:
@@ -125,7 +126,9 @@ class PostgresLog:
     def find_key(self, stream: bytes, key_digest: bytes) -> Entry | None:
         query = f"""SELECT {_COLUMNS} FROM deedlog.events
             WHERE tenant + 0 = %s AND stream || '' = %s AND key_digest = %s AND deedlog.require_tenant(%s::integer)"""
-        return next(iter(self._entries(query, stream, key_digest)), None)
+        if entry := next(iter(self._entries(query, stream, key_digest)), None):
+            self._appender.confirm(entry.seq)  # The caller is about to acknowledge a retry.
+        return entry
 
     def first_recorded_after(self, time_us: int) -> int | None:
         query = "SELECT seq FROM deedlog.events WHERE tenant = %s AND time_us > %s ORDER BY seq LIMIT 1"
@@ -135,8 +138,7 @@ class PostgresLog:
         self._listener.wait(after, timeout_s)
 
     def count_guard(self, guard: str, seq: int) -> None:
-        parameters = (self._id, str(guard), seq, self._clock() if self._clock else None)
-        self._server.rows("SELECT 1 FROM deedlog.count_guard(%s::integer, %s, %s::bigint, %s::bigint)", *parameters)
+        self._appender.count_guard(str(guard), seq)
 
     def guard_counts(self) -> list[GuardCount]:
         query = "SELECT guard, count, last_seq, last_time_us FROM deedlog.guards WHERE tenant = %s"
@@ -145,6 +147,7 @@ class PostgresLog:
     def adopt_guard_counts(self, counts: Sequence[GuardCount]) -> None:
         rows = [(self._id, each.guard, each.count, each.last_seq, to_us(each.last_time)) for each in counts]
         self._server.run(lambda connection: connection.cursor().executemany(_ADOPT_GUARD, rows))
+        self._appender.confirm()  # A copy ends with this, also one that found every event there already.
 
     def check(self) -> list[str]:
         return health.check(self._server, self._id)

@@ -16,8 +16,9 @@ _TABLE = """CREATE TABLE deedlog_witness.notes_1 (
 _OF_KIND = "FROM deedlog_witness.notes_1 WHERE tenant = %s AND kind = %s"
 _SWAP = """INSERT INTO deedlog_witness.notes_1 AS n VALUES (%s, %s, %s, %s) ON CONFLICT (tenant, kind, key)
     DO UPDATE SET value = excluded.value WHERE n.value IN (excluded.value, %s) RETURNING 1"""
+# A note that is there already is locked, so that the commit waits for a synchronous standby to have it.
 _ADD = """INSERT INTO deedlog_witness.notes_1 SELECT %s, %s, * FROM unnest(%b::bytea[], %b::bytea[])
-    ON CONFLICT DO NOTHING RETURNING 1"""
+    ON CONFLICT (tenant, kind, key) DO UPDATE SET value = NULL WHERE false RETURNING 1"""
 
 
 class PostgresNotebook:

@@ -41,7 +41,7 @@ class PostgresSearch:
     def writing(self) -> Iterator[Session]:
         begin = f"{_BEGIN_WRITING}; SELECT pg_advisory_xact_lock({_LOCK_SEARCH}, {self._id})"
         # One thread waits at the server, so that the rest do not use up the connections that appends need.
-        with self._one_writer, self._server.transaction(begin, _translate) as connection:
+        with self._one_writer, self._server.transaction(begin, _translate, writes=True) as connection:
             yield Session(connection, self._id)
 
     def exists(self) -> bool:
@@ -49,14 +49,14 @@ class PostgresSearch:
             return session.has_tables()
 
     def reset(self) -> None:
-        with self._server.transaction("BEGIN ISOLATION LEVEL READ COMMITTED", _translate) as connection:
+        with self._server.transaction("BEGIN ISOLATION LEVEL READ COMMITTED", _translate, writes=True) as connection:
             schema.make_views(connection)
         with self.writing() as session:
             session.clear()
 
     def rewrite(self) -> list[str]:
         """Dead rows go with the VACUUM FULL that erasure runs over the whole schema, as its owner."""
-        with self._server.transaction("BEGIN", _translate) as connection:
+        with self._server.transaction("BEGIN", _translate, writes=True) as connection:
             # Our commits do not wait for the disk. This one does, and so takes the removals before it along.
             connection.execute("SET LOCAL synchronous_commit = on", prepare=False)
             connection.execute("UPDATE deedlog_views.search_state SET state = state WHERE tenant = %s", (self._id,))

@@ -1,4 +1,4 @@
-"""Connections to the server: pooled, renewed after a restart, and never shared with a forked child."""
+"""Connections to the server: pooled, renewed after a restart or a failover, and never shared with a forked child."""
 
 import os
 import threading
@@ -13,17 +13,19 @@ from psycopg import errors as pg
 from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
-from deedlog.events.errors import CommitUnknown, DeedlogError, StoreError
+from deedlog.events.errors import DeedlogError, StoreError
 from deedlog.stores import forking
 from deedlog.stores.postgres import failures
 from deedlog.stores.postgres.address import Address
+from deedlog.stores.postgres.connection import Connection as Connection
 
 T = TypeVar("T")
-Connection = psycopg.Connection[Any]
 Translate = Callable[[Address, psycopg.Error], DeedlogError]
 
 RECONNECT_S = 15.0
 _MOST_CONNECTIONS = 8
+_TURN_S = 0.25  # Between tries to reach the server.
+_READ_ONLY_LIFETIME_S = 1.0  # How long reads may stay on a standby before the lost primary is looked for again.
 
 # What a child inherits is its parent's. Letting it be collected would close it for both.
 _inherited: list[object] = []
@@ -32,7 +34,7 @@ _inherited: list[object] = []
 def connect(address: Address) -> Connection:
     """One try, so that a wrong URL or a server that is down is reported at once."""
     try:
-        connection = psycopg.connect(**address.parameters, autocommit=True, prepare_threshold=None)
+        connection = Connection.connect(**address.parameters, autocommit=True, prepare_threshold=None)
     except psycopg.Error as error:
         refusal = failures.unreachable(address, error)
     else:
@@ -46,10 +48,11 @@ def is_behind_pooler(connection: Connection) -> bool:
     return connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,)
 
 
-class _Trouble:
-    """Why connecting last failed. Apart from the server, so that the pool does not keep that alive."""
+class _Connecting:
+    """What the pool found when it connected. Apart from the server, so that the pool does not keep that alive."""
 
     error: BaseException | None = None
+    primary_at: float | None = None  # When it last got a session that may write.
 
 
 class Server:
@@ -57,7 +60,7 @@ class Server:
         self.address = address
         self.behind_pooler = behind_pooler
         self.reconnect_s = RECONNECT_S
-        self._trouble = _Trouble()
+        self._connecting = _Connecting()
         self._pool: ConnectionPool[Any] | None = None
         self._closed = False
         self._lock = threading.Lock()
@@ -69,7 +72,11 @@ class Server:
         self._pool, self._lock, self._lent = None, threading.Lock(), threading.local()
 
     def run(self, work: Callable[[Connection], T], *, writes: bool = False, once: bool = False) -> T:
-        """Runs it again whenever the connection is lost, unless `once`, so `work` must be safe to repeat."""
+        """Runs it again whenever the connection is lost, unless `once`, so `work` must be safe to repeat.
+
+        Work that `writes` must lock a row even if it finds that all is done. A commit that changed nothing
+        does not wait for a synchronous standby, and what it found may not have reached one.
+        """
         try:
             return self._run(work, writes, once)
         except KeyboardInterrupt:
@@ -89,11 +96,12 @@ class Server:
                 deadline = deadline or time.monotonic() + self.reconnect_s
                 was_sent |= connection.closed
                 if connection.closed and not once:
-                    self._trouble.error = error
-                elif not isinstance(error, pg.SerializationFailure | pg.DeadlockDetected):
-                    raise (
-                        self._unknown(error) if was_sent and writes else failures.of_log(self.address, error)
-                    ) from error
+                    self._connecting.error = error
+                elif not isinstance(error, pg.SerializationFailure | pg.DeadlockDetected) and not (
+                    self._seeks_primary(pool, connection, error, deadline)
+                ):
+                    translate = failures.in_doubt if was_sent and writes else failures.of_log
+                    raise translate(self.address, error) from error
             except BaseException:
                 connection.close()  # An interrupt may have left it in the middle of a statement.
                 raise
@@ -108,6 +116,7 @@ class Server:
         connection = getattr(self._lent, "connection", None)
         # After an interrupt, the loan may have outlived its transaction.
         if connection is not None and connection.info.transaction_status == TransactionStatus.INTRANS:
+            connection.holds_log_write |= writes
             return work(connection)
         return self.run(work, writes=writes)
 
@@ -121,24 +130,30 @@ class Server:
             self._lent.connection = None
 
     @contextmanager
-    def transaction(self, begin: str, translate: Translate) -> Iterator[Connection]:
+    def transaction(self, begin: str, translate: Translate, *, writes: bool = False) -> Iterator[Connection]:
         """Only its start is tried again. A connection lost later is an error."""
         deadline = None
         while True:
             pool, connection = self._take(deadline, False)
-            has_begun = False
+            has_begun = is_committing = connection.holds_log_write = False
             try:
-                connection.execute(begin, prepare=False)
+                _begin(connection, begin, writes)
                 has_begun = True
                 yield connection
+                is_committing = True
                 connection.commit()
                 return
             except psycopg.Error as error:
+                deadline = deadline or time.monotonic() + self.reconnect_s
                 if not connection.closed:
-                    raise translate(self.address, error) from error
-                if has_begun:
+                    if has_begun or not self._seeks_primary(pool, connection, error, deadline):
+                        raise translate(self.address, error) from error
+                elif is_committing and connection.holds_log_write:
+                    raise failures.in_doubt(self.address, error) from error
+                elif has_begun:
                     raise failures.unreachable(self.address, error) from error
-                deadline, self._trouble.error = deadline or time.monotonic() + self.reconnect_s, error
+                else:
+                    self._connecting.error = error
             finally:
                 with suppress(psycopg.Error):
                     connection.rollback()
@@ -156,24 +171,38 @@ class Server:
             # In short waits, each of which makes the pool try to connect again.
             with suppress(PoolTimeout, PoolClosed):
                 pool = self._pool or self._open_pool()
-                return pool, pool.getconn(timeout=0.25)
+                connection = pool.getconn(timeout=_TURN_S)
+                if not (connection.is_read_only and self._is_outdated(connection)):
+                    return pool, connection
+                pool.drain()
+                pool.putconn(connection)
         if self._closed and not is_in_doubt:
             raise StoreError("This memory is closed. Nothing was written; open the store again.")
-        raise (
-            self._unknown(self._trouble.error)
-            if is_in_doubt
-            else failures.unreachable(self.address, self._trouble.error)
-        )
+        raise (failures.in_doubt if is_in_doubt else failures.unreachable)(self.address, self._connecting.error)
 
-    def _unknown(self, error: BaseException | None) -> CommitUnknown:
-        words = self.address.words_of(error) if error else "no answer"
-        return CommitUnknown(
-            f"The connection to {self.address} was lost during a write, and asking again failed ({words}). "
-            "It may or may not have been written; retry it under the same key."
-        )
+    def _is_outdated(self, read_only: Connection) -> bool:
+        """A store that has had a primary reads from a standby only while there is none, since a standby may lag."""
+        primary_at = self._connecting.primary_at
+        return primary_at is not None and read_only.made_at < max(primary_at, time.monotonic() - _READ_ONLY_LIFETIME_S)
+
+    def _seeks_primary(
+        self, pool: ConnectionPool[Any], connection: Connection, error: psycopg.Error, deadline: float
+    ) -> bool:
+        """Whether to try again after `error`. If a read-only session caused it, the pool's sessions are replaced.
+
+        A store that has had a primary waits for the next. One that was opened read-only tries one new session.
+        """
+        if not isinstance(error, pg.ReadOnlySqlTransaction):
+            return False
+        if connection.made_at > deadline - self.reconnect_s:  # It is newer than the first failure.
+            if self._connecting.primary_at is None or time.monotonic() + 4 * _TURN_S > deadline:
+                return False
+            time.sleep(_TURN_S)
+        pool.drain()
+        return True
 
     def _open_pool(self) -> ConnectionPool[Any]:
-        trouble = self._trouble
+        connecting = self._connecting
 
         class Reporting(Connection):
             """The pool connects in the background, and keeps the reason for a failure to itself."""
@@ -183,9 +212,11 @@ class Server:
                 try:
                     connection = super().connect(*args, **kwargs)
                 except psycopg.Error as error:
-                    trouble.error = error
+                    connecting.error = error
                     raise
-                trouble.error = None
+                connecting.error = None
+                if not connection.is_read_only:
+                    connecting.primary_at = connection.made_at
                 return connection
 
         # A pooler gives each transaction another session, so nothing may be left in one.
@@ -207,6 +238,15 @@ class Server:
             )
             weakref.finalize(self, _close_pool, self._pool, os.getpid())
             return self._pool
+
+
+def _begin(connection: Connection, begin: str, writes: bool) -> None:
+    """A read-only session is refused here, where the transaction can still be tried on another."""
+    answers = connection.execute(f"{begin}; SHOW transaction_read_only" if writes else begin, prepare=False)
+    while answers.nextset():
+        pass
+    if writes and answers.fetchone() == ("on",):
+        raise pg.ReadOnlySqlTransaction("the session is read-only")
 
 
 def _close_pool(pool: ConnectionPool[Any], owner: int) -> None:

@@ -2,9 +2,11 @@
 
 import os
 
+import psycopg
 from psycopg import sql
 
 from deedlog.events.envelope import Head
+from deedlog.stores.postgres import failures
 from deedlog.stores.postgres.address import Address
 from deedlog.stores.postgres.server import Connection
 from deedlog.stores.store import in_use, staging_lost
@@ -21,20 +23,28 @@ def name_for(tenant: str) -> str:
 
 def swap_in(connection: Connection, address: Address, staged: str, tenant: str, replacing: Head | None) -> None:
     """Workers that have the old tenant open know it by its number, so their next write fails."""
-    with connection.transaction():
-        _allow_changes(connection)
-        if connection.execute(_LOCKED, (staged,)).fetchone() is None:
-            raise staging_lost(address)
-        if old := connection.execute(_LOCKED, (tenant,)).fetchone():
-            if replacing is not None and old[1] != replacing.seq:
-                raise in_use(address)
-            _delete(connection, old[0])
-        connection.execute("UPDATE deedlog.tenants SET name = %s WHERE name = %s", (tenant, staged))
+    is_committing = False
+    try:
+        with connection.transaction():
+            _allow_changes(connection, synchronous_commit="on")
+            if connection.execute(_LOCKED, (staged,)).fetchone() is None:
+                raise staging_lost(address)
+            if old := connection.execute(_LOCKED, (tenant,)).fetchone():
+                if replacing is not None and old[1] != replacing.seq:
+                    raise in_use(address)
+                _delete(connection, old[0])
+            connection.execute("UPDATE deedlog.tenants SET name = %s WHERE name = %s", (tenant, staged))
+            is_committing = True
+    except psycopg.Error as error:
+        if is_committing and connection.closed:
+            raise failures.in_doubt(address, error) from error
+        raise
 
 
 def drop(connection: Connection, name: str) -> None:
     with connection.transaction():
-        _allow_changes(connection)
+        # Tidying up after a restore that gave up on a standby must not wait for that standby.
+        _allow_changes(connection, synchronous_commit="local")
         if found := connection.execute(_LOCKED, (name,)).fetchone():
             _delete(connection, found[0])
 
@@ -46,9 +56,9 @@ def drop_unfinished(connection: Connection, tenant: str, sparing: str = "") -> N
         drop(connection, name)
 
 
-def _allow_changes(connection: Connection) -> None:
-    settings = "SET LOCAL deedlog.amending = on; SET LOCAL synchronous_commit = on; SET LOCAL lock_timeout = '60s'"
-    connection.execute(settings, prepare=False)
+def _allow_changes(connection: Connection, *, synchronous_commit: str) -> None:
+    settings = "SET LOCAL deedlog.amending = on; SET LOCAL lock_timeout = '60s'"
+    connection.execute(f"{settings}; SET LOCAL synchronous_commit = {synchronous_commit}", prepare=False)
 
 
 def _delete(connection: Connection, tenant_id: int) -> None:

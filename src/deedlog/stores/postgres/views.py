@@ -7,7 +7,7 @@ from typing import Any
 
 from deedlog.events.ports import Checkpoint, Row
 from deedlog.stores import forking
-from deedlog.stores.postgres import compacting, failures, schema
+from deedlog.stores.postgres import compacting, failures, schema, statistics
 from deedlog.stores.postgres.server import Connection, Server
 from deedlog.stores.view_rows import first_rows, page_clause, stored_row
 
@@ -19,6 +19,7 @@ _BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
 # A follower that stalls is cut off before the others give up waiting for it.
 _BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCAL synchronous_commit = off;
     SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL lock_timeout = '90s'"""
+_BEGIN_RESETTING = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 _VIEW = "view = (SELECT id FROM deedlog_views.views WHERE tenant = %s AND slot = %s)"
 _SELECT = f"SELECT tab, key, first_seq, status, state FROM deedlog_views.rows WHERE {_VIEW}"
@@ -52,20 +53,22 @@ class PostgresViews:
         # One thread waits at the server, so that the rest do not use up the connections that appends need.
         with (
             self._one_writer,
-            self._server.transaction(begin, failures.of_views) as connection,
+            self._server.transaction(begin, failures.of_views, writes=True) as connection,
             self._server.lending(connection),
         ):
             yield _Session(connection, self._id)
 
     def reset(self) -> None:
-        with self._server.transaction("BEGIN ISOLATION LEVEL READ COMMITTED", failures.of_views) as connection:
+        with self._server.transaction(_BEGIN_RESETTING, failures.of_views, writes=True) as connection:
             schema.make_views(connection)
         with self.writing() as session:
             for slot in session.checkpoints():
                 session.drop(slot)
 
     def compact(self) -> None:
+        statistics.stop_sampling(self._server)
         compacting.rewrite(self._server, "deedlog_views")
+        statistics.rewrite_catalog(self._server)
 
     def close(self) -> None:
         """The connections are the log's."""

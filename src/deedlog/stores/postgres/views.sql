@@ -20,6 +20,9 @@ CREATE TABLE deedlog_views.rows (
     PRIMARY KEY (view, tab, key)
 ) WITH (fillfactor = 80);
 -- ANALYZE would keep samples in the catalog, where no erasure reaches them.
-ALTER TABLE deedlog_views.rows ALTER key SET STATISTICS 0, ALTER state SET STATISTICS 0;
+ALTER TABLE deedlog_views.rows
+    ALTER key SET STATISTICS 0, ALTER state SET STATISTICS 0, ALTER status SET STATISTICS 0;
+-- Read by statistics.py.
+COMMENT ON COLUMN deedlog_views.rows.status IS 'The catalog holds no samples of this column.';
 CREATE INDEX rows_in_order ON deedlog_views.rows (view, tab, first_seq, key);
 CREATE INDEX rows_by_status ON deedlog_views.rows (view, tab, status, first_seq, key);
