@@ -11,15 +11,22 @@ x-deedlog: &deedlog
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  # The same paths in each, since the log names a backup by its path, and an erasure in any of them rewrites it.
+  volumes: ["state:/state", "witness:/witness", "backups:/backups"]
+  stop_grace_period: 40s  # Well past the time that requests and the relay's last commit are given.
 
 x-store: &store
   DEEDLOG_STORE: postgresql://deedlog@postgres:5432/deedlog
   PGPASSWORD: ${POSTGRES_PASSWORD:?set it in docker/.env, as docs/docker.md shows}
+  DEEDLOG_WITNESS: /witness/witness.db
+  XDG_STATE_HOME: /state
+  DEEDLOG_CALLERS: /state/callers  # Not on /tmp: a lock file proves that its caller died only if it is still there.
 
 services:
   postgres:
     image: postgres:15
     restart: unless-stopped
+    stop_grace_period: 1m
     environment:
       POSTGRES_USER: deedlog
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in docker/.env, as docs/docker.md shows}
@@ -34,6 +41,7 @@ services:
   kafka:
     image: apache/kafka:4.4.0
     restart: unless-stopped
+    stop_grace_period: 1m
     networks: [topic]
     environment:
       KAFKA_NODE_ID: 1
@@ -62,10 +70,8 @@ services:
     command: [deedlog, serve, --host, 0.0.0.0, --port, "8470"]
     environment:
       <<: *store
-      DEEDLOG_WITNESS: /witness/witness.db
       DEEDLOG_BACKUPS: /backups/store
     ports: ["127.0.0.1:${DEEDLOG_PORT:-8470}:8470"]
-    volumes: ["witness:/witness", "backups:/backups:ro"]
     depends_on:
       postgres: {condition: service_healthy}
     healthcheck:
@@ -81,9 +87,6 @@ services:
       <<: *store
       DEEDLOG_TOPIC: kafka://kafka:9092/deedlog
       DEEDLOG_KEYRING: /backups/keyring
-      DEEDLOG_WITNESS: /witness/witness.db  # For a restore, which is run in this service.
-    volumes: ["witness:/witness", "backups:/backups"]
-    stop_grace_period: 40s
     depends_on:
       service: {condition: service_healthy}  # It makes the store.
       kafka: {condition: service_healthy}
@@ -97,14 +100,21 @@ services:
     # A backup is verified before it replaces the last. If one fails, the container ends and is started again.
     command: [sh, -c, "while deedlog backup /backups/store; do sleep ${BACKUP_EVERY_SECONDS:-3600}; done; exit 1"]
     environment: *store
-    volumes: ["backups:/backups"]
     depends_on:
       service: {condition: service_healthy}
     healthcheck:
-      test: [CMD, deedlog, verify, /backups/store, --max-age, "${BACKUP_MAX_AGE:-3h}"]
-      interval: 15m
+      # An engine may wait a whole interval before its first check, and `up --wait` waits with it. So the interval is
+      # short, and a verification that has passed counts for 15 minutes.
+      test:
+        - CMD
+        - sh
+        - -c
+        - >-
+          find /tmp/verified -mmin -15 2>/dev/null | grep -q . ||
+          { deedlog verify /backups/store --max-age ${BACKUP_MAX_AGE:-3h} && touch /tmp/verified; }
+      interval: 10s
       timeout: 15m
-      retries: 1
+      retries: 3
       start_period: 15m
 
 networks:
@@ -114,5 +124,6 @@ networks:
 volumes:
   postgres:
   kafka:
+  state:
   witness:
   backups:

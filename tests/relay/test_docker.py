@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import urllib.request
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,7 +17,8 @@ import pytest
 import yaml
 
 import deedlog
-from tests.relay.topics import links, until
+from deedlog.service import server
+from tests.relay.topics import Scratch, chat, links, until
 from tests.support import postgres
 from tests.support.world import said
 
@@ -42,6 +44,35 @@ def test_compose_takes_the_file_but_not_without_a_password():
     assert re.findall(r"^USER (.*)", (DOCKER / "Dockerfile").read_text(), re.MULTILINE) == ["10001"]
 
 
+def seconds(span):
+    return int(span[:-1]) * {"s": 1, "m": 60}[span[-1]]
+
+
+@pytest.mark.parametrize("name", ["service", "relay", "backup"])
+def test_each_container_keeps_its_state_reaches_the_backups_and_starts_and_stops_in_time(name):
+    spec, image = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"][name], DOCKER / "Dockerfile"
+    writable = {each.split(":", 1)[1] for each in spec["volumes"]}
+    owned = re.search(r"install --directory --owner deedlog --mode 700 (.*)", image.read_text())[1].split()
+    assert "/backups" in writable and writable <= set(owned)
+    for variable in ("XDG_STATE_HOME", "DEEDLOG_CALLERS"):
+        path = spec["environment"][variable]
+        assert f"/{path.split('/')[1]}" in writable and f" {variable}={path}" in image.read_text()
+    assert seconds(spec["stop_grace_period"]) > 30 and server._GRACE_S < 10  # Docker's own time-out is 10 s.
+    assert seconds(spec["healthcheck"]["interval"]) <= 30
+
+
+def test_the_backups_check_passes_only_on_a_verification_of_the_last_quarter_hour(tmp_path):
+    stack, backup = Stack(tmp_path, "postgresql://me:unused@127.0.0.1/unused", Scratch("unused", "unused")), tmp_path / "backups/store"
+    assert not stack.is_healthy("backup")
+    chat(tmp_path / "desk", 1)
+    deedlog.backup(tmp_path / "desk", backup)
+    assert stack.is_healthy("backup")
+    shutil.rmtree(backup)
+    assert stack.is_healthy("backup")
+    os.utime(tmp_path / "tmp/verified", (earlier := time.time() - 16 * 60, earlier))
+    assert not stack.is_healthy("backup")
+
+
 class Stack:
     """The file's own commands, environments and health checks, with its hosts, ports and volumes moved here."""
 
@@ -53,6 +84,8 @@ class Stack:
             "kafka://kafka:9092/deedlog": topic.url,
             " /backups/": f" {folder}/backups/",
             " /witness/": f" {folder}/witness/",
+            " /state": f" {folder}/state",
+            " /tmp/": f" {folder}/tmp/",
             "0.0.0.0": "127.0.0.1",
             "8470": str(self.port),
         }
@@ -60,7 +93,7 @@ class Stack:
         text = re.sub("|".join(map(re.escape, moves)), lambda found: moves[found[0]], text)
         text = re.sub(r"\$\{(\w+):[-?](.*?)}", lambda found: variables.get(found[1], found[2]), text)
         self._services, self._folder = yaml.safe_load(text)["services"], folder
-        for name in ("bin", "backups", "witness"):
+        for name in ("bin", "backups", "witness", "state", "tmp"):
             (folder / name).mkdir()
         for name, arguments in (("python", ""), ("deedlog", "-m deedlog")):
             (folder / "bin" / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {arguments} "$@"\n')
@@ -73,12 +106,15 @@ class Stack:
     def run(self, service, *line):
         return subprocess.run(line, capture_output=True, text=True, **self._options(service))
 
+    def is_healthy(self, service):
+        return self.run(service, *self._services[service]["healthcheck"]["test"][1:]).returncode == 0
+
     @contextmanager
     def up(self, service):
         spec = self._services[service]
         with subprocess.Popen(spec["command"], start_new_session=True, **self._options(service)) as process:
             try:
-                until(lambda: self.run(service, *spec["healthcheck"]["test"][1:]).returncode == 0)
+                until(lambda: self.is_healthy(service))
                 yield
             finally:
                 os.killpg(process.pid, signal.SIGKILL)
