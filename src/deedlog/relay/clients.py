@@ -36,6 +36,7 @@ def translating(address: Address) -> Iterator[None]:
             errors.AuthorizationError, errors.SaslAuthenticationFailedError, errors.KafkaConfigurationError,
             errors.InvalidReplicationFactorError, errors.InvalidPartitionsError, errors.PolicyViolationError,
             errors.InvalidTransactionTimeoutError, errors.IncompatibleBrokerVersion, errors.UnsupportedCodecError,
+            errors.InvalidConfigurationError,
         )  # fmt: skip
         if isinstance(error, lasting) or "AuthorizationFailed" in cause:
             raise TopicError(f"Kafka refuses the work on {address.url} ({cause}).") from None

@@ -15,9 +15,14 @@ _DAY_MS = 86_400_000
 _LEAST_BYTES = 8192
 _LIMIT, _POLICY, _LAG, _AGE = "max.message.bytes", "cleanup.policy", "max.compaction.lag.ms", "segment.ms"
 # Without a bound on the lag, a partition is compacted only once it has doubled, and erased content stays till then.
-_EVENTS = {_POLICY: "compact", _LAG: str(_DAY_MS)}
-# Small segments, since a relay reads all of it when it starts.
-_POSITIONS = {_POLICY: "compact", "segment.bytes": str(2 * MIB), "delete.retention.ms": "600000"}
+# Hosted brokers have minimums of their own, so each topic has a second choice of settings.
+_EVENTS = ({_POLICY: "compact", _LAG: str(_DAY_MS)}, {_POLICY: "compact", _LAG: str(7 * _DAY_MS)})
+# A relay reads all of this topic when it starts, and only closed segments are compacted. Confluent Cloud takes no
+# segment under 50 MiB, so they are closed by age.
+_POSITIONS = (
+    {_POLICY: "compact", "segment.bytes": str(50 * MIB), _AGE: "600000", "delete.retention.ms": "600000"},
+    {_POLICY: "compact", "segment.bytes": str(50 * MIB)},
+)
 
 
 class Shape(Struct, frozen=True):
@@ -35,15 +40,20 @@ class Shape(Struct, frozen=True):
 
 def provide(address: Address) -> Shape:
     copies = address.settings.get("replication_factor", -1)  # -1 is the broker's own default.
+    errors = clients.library().errors
     wanted = {
         address.name: (address.settings.get("partitions", _PARTITIONS), _EVENTS),
         address.positions: (1, _POSITIONS),
     }
     with clients.admin(address) as admin:
         for name in wanted.keys() - _partition_counts(admin, address).keys():
-            topic = {"num_partitions": wanted[name][0], "replication_factor": copies, "configs": wanted[name][1]}
-            with suppress(clients.library().errors.TopicAlreadyExistsError):
-                admin.create_topics({name: topic})
+            count, (preferred, second) = wanted[name]
+            topic = {"num_partitions": count, "replication_factor": copies}
+            with suppress(errors.TopicAlreadyExistsError):
+                try:
+                    admin.create_topics({name: topic | {"configs": preferred}})
+                except (errors.PolicyViolationError, errors.InvalidConfigurationError):
+                    admin.create_topics({name: topic | {"configs": second}})
         admin.wait_for_topics(list(wanted), address.timeout_s * 1000)
         settings = {name: _settings(admin, address, name) for name in wanted}
         partitions = _partition_counts(admin, address)[address.name]
