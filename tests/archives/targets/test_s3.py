@@ -1,3 +1,5 @@
+import base64
+import hashlib
 import socket
 import sys
 import threading
@@ -52,6 +54,38 @@ def test_a_wrong_secret(s3_target, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(ArchiveError, match="SignatureDoesNotMatch"):
         open_target(s3_target).get("a")
+
+
+def test_a_server_that_demands_checksums_and_has_no_bulk_delete(monkeypatch):
+    objects = {}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_PUT(self):
+            data = self.rfile.read(int(self.headers["Content-Length"]))
+            if self.headers["x-amz-checksum-sha256"] != base64.b64encode(hashlib.sha256(data).digest()).decode():
+                return self.send_error(400)
+            objects[self.path] = data
+            return self.answer(200)
+
+        def do_DELETE(self):
+            objects.pop(self.path, None)
+            self.answer(204)
+
+        def answer(self, status):
+            self.send_response(status)
+            self.send_header("ETag", '"1"')
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        s3.use_endpoint(monkeypatch, f"http://127.0.0.1:{server.server_port}")
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            TARGET.put("a", b"data")
+            TARGET.put("b", b"more")
+            TARGET.delete("a")
+        finally:
+            server.shutdown()
+    assert objects == {"/bucket/prefix/b": b"more"}
 
 
 def test_passing_failures_are_retried_within_bounds(answers):

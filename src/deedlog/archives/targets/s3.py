@@ -99,7 +99,11 @@ def _config(location: str) -> "S3Config":
     for variable in (*_CREDENTIALS, "AWS_REGION", "AWS_DEFAULT_REGION"):
         if not re.fullmatch(r"[!-~]*" if variable in _CREDENTIALS else r"[\w-]*", os.getenv(variable, ""), re.ASCII):
             raise ArchiveError(f"{variable} holds a space, a line break or another character that it cannot have.")
-    config: S3Config = {"region": os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION") or "us-east-1"}
+    config: S3Config = {
+        "region": os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION") or "us-east-1",
+        "checksum_algorithm": "SHA256",  # A bucket with Object Lock takes no object without a checksum.
+        "disable_bulk_delete": True,  # Not every server that speaks S3 has DeleteObjects.
+    }
     key, secret, _ = map(os.getenv, _CREDENTIALS)
     if key and secret:
         config |= {"access_key_id": key, "secret_access_key": secret}
