@@ -62,7 +62,8 @@ def test_each_container_keeps_its_state_reaches_the_backups_and_starts_and_stops
 
 
 def test_the_backups_check_passes_only_on_a_verification_of_the_last_quarter_hour(tmp_path):
-    stack, backup = Stack(tmp_path, "postgresql://me:unused@127.0.0.1/unused", Scratch("unused", "unused")), tmp_path / "backups/store"
+    stack = Stack(tmp_path, "postgresql://me:unused@127.0.0.1/unused", Scratch("unused", "unused"))
+    backup = tmp_path / "backups/store"
     assert not stack.is_healthy("backup")
     chat(tmp_path / "desk", 1)
     deedlog.backup(tmp_path / "desk", backup)
