@@ -100,7 +100,10 @@ class ConversationClosed(ConversationBody, frozen=True, kw_only=True):
 
 
 class ContextSupplied(Body, frozen=True, kw_only=True):
-    """What a model was given: ranges of messages, and summaries, in order, from the history up to `upto`."""
+    """What a model was given: ranges of messages, and summaries, in order, from the history up to `upto`.
+
+    The last three fields name the messages that were not sent as they are stored: see `decisions/turns.py`.
+    """
 
     TYPE = "context.supplied"
     STREAM = ("context", "conversation")
@@ -110,6 +113,9 @@ class ContextSupplied(Body, frozen=True, kw_only=True):
     tokens: int
     ranges: list[tuple[int, int]]
     digest: str
+    joined: tuple[int, ...] = ()
+    without_thinking: tuple[tuple[int, int], ...] = ()
+    without_id: tuple[int, ...] = ()
 
 
 class ReplyBody(Body, frozen=True, kw_only=True):

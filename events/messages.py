@@ -49,6 +49,15 @@ def fields(message: Message) -> Message:
     return message
 
 
+def with_fields(message: Message, changed: Message) -> Message:
+    """A copy with some of its own fields replaced, in the wrapping that it has."""
+    if fields(message) is not message:
+        for wrapping in ("kwargs", "data"):
+            if isinstance(message.get(wrapping), dict):
+                return message | {wrapping: message[wrapping] | changed}
+    return message | changed
+
+
 def role(message: Message) -> str:
     """Whatever only carries results counts as "tool", even an Anthropic or Gemini message from the "user"."""
     own = fields(message)
@@ -77,6 +86,13 @@ def holds_instructions(message: Message) -> bool:
     return any(block.get("part_kind") == "system-prompt" for block in blocks(own))
 
 
+def is_empty(message: Message) -> bool:
+    """Whether it has a place for content and nothing in it, as a reply that was stopped before its first word."""
+    own = fields(message)
+    said = (own.get(content_field(own), True), own.get("audio"), own.get("images"), own.get("refusal"))
+    return ("role" in own or "parts" in own) and not any(said) and not uses_tools(message)
+
+
 def speaker(message: Message) -> str:
     """The name that the message gives to whoever said it, or ""."""
     own = fields(message)
@@ -93,6 +109,8 @@ def blocks(message: Message) -> list[Message]:
 
 
 def parts(message: Message) -> list[Part]:
+    if is_bare_text(message):
+        return [Part("plain", message["content"])]
     own = fields(message)
     if "role" not in own and (kind := _item_kind(own)) != "plain":
         return [_item(own, kind)]
@@ -109,7 +127,7 @@ def parts(message: Message) -> list[Part]:
 
 def text(message: Message) -> str:
     """What was said, with the text of any results. Thinking is not part of it."""
-    return message["content"] if _is_bare_text(message) else _joined(parts(message))
+    return message["content"] if is_bare_text(message) else _joined(parts(message))
 
 
 def calls(message: Message) -> list[Part]:
@@ -122,7 +140,7 @@ def answered_ids(message: Message) -> list[str]:
 
 
 def uses_tools(message: Message) -> bool:
-    return not _is_bare_text(message) and any(part.kind in CALLS or part.kind in RESULTS for part in parts(message))
+    return not is_bare_text(message) and any(part.kind in CALLS or part.kind in RESULTS for part in parts(message))
 
 
 def parsed(arguments: Any) -> Any:
@@ -157,8 +175,8 @@ def well_formed(value: Any) -> Any:
     return [well_formed(item) for item in value] if isinstance(value, list) else value
 
 
-def _is_bare_text(message: Message) -> bool:
-    """The commonest shape by far, and rebuilding asks about every message."""
+def is_bare_text(message: Message) -> bool:
+    """The commonest shape by far, and rebuilding and contexts ask about every message."""
     is_said = message.get("role") in ("user", "assistant", "system")
     return len(message) == 2 and is_said and isinstance(message.get("content"), str)
 
@@ -181,6 +199,8 @@ def _item(item: Message, kind: Kind) -> Part:
         return Part(kind, said, parent=parent or _string(item.get("approval_request_id")))
     names = ("call_id", "id") if shape == "local_shell_call_output" else ("call_id", "approval_request_id")
     id = _string(_first(item, *names))
+    if shape == "function_call_output" and not id:
+        return Part("plain", said)  # Its call id is optional, and without one it stands alone.
     return Part(kind, said, id, key=id)
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import deedlog
 from deedlog.conversations import context
+from deedlog.conversations.token_estimate import estimate_tokens
 from tests.support.world import said
 
 
@@ -56,7 +57,7 @@ def test_a_call_and_its_results_are_all_in_or_all_out_at_every_budget(chat):
     seen = set()
     for budget in range(1, 130):
         found = chat.context(budget, record=False)
-        assert found.tokens == sum(map(context.estimate_tokens, found.messages)) <= budget
+        assert found.tokens == sum(map(estimate_tokens, found.messages)) <= budget
         seen.add(tuple(found.seqs))
     assert seen == {(), (1,), (1, 8), (1, 6, 7, 8), (1, 3, 4, 5, 6, 7, 8), tuple(range(1, 9))}
 
@@ -211,5 +212,56 @@ def test_any_mix_gives_a_context_that_an_api_accepts_and_why_agrees_with(mem, st
                 waiting.remove(message["tool_call_id"])
         assert waiting == []
     assert [seq for seq in seqs if mem.why(seq, context=found.seq).verdict == "had_it"] == sorted(
-        {*seqs} & {*found.seqs}
+        {*seqs} & {*found.seqs, *found.joined}
     )
+
+
+def test_several_results_of_one_call_are_sent_as_one(mem, chat):
+    chat.extend([calls("open", "1"), result("1"), said("two", "tool"), result("1"), said("end"), said("stray", "tool")])
+    found = chat.context(999)
+    assert found.messages[1] == result("1") | {"content": "=1\n\ntwo\n\n=1"}
+    assert (found.seqs, found.joined, found.orphans, mem.why("two").verdict) == ([1, 2, 5], [3, 4], [6], "had_it")
+    assert (picked(chat, 2), picked(chat, 3)) == ("end", "open =1\n\ntwo\n\n=1 end")
+
+
+def test_a_turn_may_have_any_number_of_calls(chat):
+    ids = [str(number) for number in range(300)]
+    chat.extend([calls("many", *ids), *map(result, ids), said("x" * 900), said("end")])
+    chat.pin(1)
+    assert chat.context(302, count_tokens=lambda message: 1).seqs == [*range(1, 302), 303]
+
+
+def test_an_item_whose_reasoning_was_erased_goes_without_its_id(mem, chat):
+    reply = said("Done.", "assistant") | {"type": "message"}
+    turn = [said("q"), {"type": "reasoning", "id": "rs"}, reply | {"id": "msg"}]
+    chat.extend(turn * 2)
+    mem.forget(seq=2)
+    found = chat.context(999)
+    assert found.messages == chat.supplied(found.seq).messages == [said("q"), reply, *turn]
+
+
+@pytest.mark.parametrize(
+    ("step", "when_it_does_not_fit"),
+    [
+        (
+            [
+                {"role": "model", "parts": [{"functionCall": {"name": "f"}}]},
+                {"parts": [{"functionResponse": {"name": "f"}}]},
+            ],
+            [],
+        ),
+        ([{"type": "ai", "tool_calls": [{"id": "1"}]}, {"type": "tool", "content": "", "tool_call_id": "1"}], [4, 5]),
+    ],
+    ids=["Gemini", "LangChain"],
+)
+def test_the_user_speaks_first_where_the_api_wants_that(chat, step, when_it_does_not_fit):
+    chat.extend([said("Find it."), *step, *step])
+    found = [chat.context(budget, count_tokens=lambda message: 1) for budget in (2, 3, 4, 5)]
+    assert [each.seqs for each in found] == [when_it_does_not_fit, [1, 4, 5], [1, 4, 5], [1, 2, 3, 4, 5]]
+    assert [1 in each.unmet for each in found] == [True, False, False, False]
+
+
+def test_the_system_prompt_inside_a_pydantic_ai_request_is_kept(chat):
+    parts = [{"part_kind": kind, "content": "text"} for kind in ("system-prompt", "user-prompt")]
+    chat.extend([{"kind": "request", "parts": parts}, *[{"kind": "request", "parts": parts[1:]}] * 3])
+    assert chat.context(2, count_tokens=lambda message: 1).seqs == [1, 4]

@@ -3,7 +3,8 @@ from itertools import count
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deedlog.decisions.units import REACH, Turn, units
+from deedlog.decisions.turns import Turn
+from deedlog.decisions.units import REACH, units
 
 SHAPES = {
     "t": {"role": "user", "content": "text"},
@@ -14,6 +15,18 @@ SHAPES = {
     "P": {"role": "assistant", "tool_calls": [{"id": "a"}, {"id": "b"}]},
     "a": {"role": "tool", "tool_call_id": "a"},
     "b": {"role": "tool", "tool_call_id": "b"},
+    "G": {"type": "program", "call_id": "g"},
+    "C": {"type": "function_call", "call_id": "a", "caller": {"type": "program", "caller_id": "g"}},
+    "g": {"type": "program_output", "call_id": "g"},
+    "L": {"type": "local_shell_call", "id": "lsh", "call_id": "l"},
+    "l": {"type": "local_shell_call_output", "id": "l"},
+    "Y": {"type": "function_call", "call_id": "y", "async": True},
+    "y": {"type": "function_call_output", "call_id": "y"},
+    "S": {"role": "assistant", "content": [{"type": "server_tool_use", "id": "s"}]},
+    "s": {"role": "assistant", "content": [{"type": "web_search_tool_result", "tool_use_id": "s"}]},
+    "O": {"role": "assistant", "tool_calls": [{"function": {"name": "find"}}]},
+    "o": {"role": "tool", "content": "It names no call."},
+    "e": {"role": "assistant", "content": []},
 }
 
 
@@ -28,13 +41,28 @@ def spelled(letters):
 
 def test_what_stays_together():
     assert spelled("tPbatAaAa") == "t Pba t Aa Aa"
-    assert spelled("rABabrt") == "rABab rt"
+    assert spelled("rABabrt") == "rABab !r t"
     assert spelled("Ata") == "Aat"
     assert (spelled("ABtab"), spelled("AtBba")) == ("ABabt", "AatBb")
     assert (spelled("rmAa"), spelled("rABb")) == ("rmAa", "!rABb")
     assert spelled("PatbAAar") == "Pabt !A Aa !r"
     assert spelled("atPat") == "!a t !Pa t"
     assert spelled("A" + "t" * REACH + "a").count("!") == 2
+
+
+def test_pairs_of_the_rarer_kinds():
+    assert spelled("tGCaCagLlSsOo") == "t GCaCag Ll Ss Oo"
+    assert spelled("tlgsoe") == "t !l !g !s !o !e"
+    assert spelled("Cag") == "!Ca !g"
+    assert spelled("G" + "Ca" * REACH + "g").count("!") == 0
+
+
+def test_a_call_that_the_api_answers_may_wait_only_in_the_turn_in_progress():
+    assert [spelled(each) for each in ("tS", "St", "tGCa", "GCat", "tG")] == ["t S", "!S t", "t GCa", "!GCa t", "t !G"]
+
+
+def test_an_asynchronous_call_needs_no_result_and_its_result_stays_in_place():
+    assert [spelled(each) for each in ("Yt", "Ytmyt")] == ["Y t", "Ytmy t"]
 
 
 def test_only_what_is_needed_is_read():

@@ -44,7 +44,12 @@ def context(
         return
     origin = f"Context {found.seq}, matching its recorded hash" if found.seq else "Not recorded"
     say(f"{origin}: {plural(len(found.messages), 'message')}, {plural(found.tokens, 'token')}, {found.digest[:16]}.")
-    for label, seqs in (("Did not fit", found.unmet), ("Orphans, left out", found.orphans)):
+    for label, seqs in (
+        ("Did not fit", found.unmet),
+        ("Orphans, left out", found.orphans),
+        ("Joined to the result before", found.joined),
+        ("Without their thinking", found.without_thinking),
+    ):
         if seqs:
             say(f"{label}: {', '.join(map(str, seqs))}.")
     for at_seq, message in zip(found.seqs, found.messages, strict=True):

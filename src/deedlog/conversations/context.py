@@ -1,20 +1,24 @@
 """Building a context from the log, recording it in a few bytes, and building it again from that record."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from hashlib import sha256
-from itertools import islice, takewhile
+from itertools import takewhile
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from deedlog.conversations.model_requests import Requests
+from deedlog.decisions import thinking
 from deedlog.decisions.context import choose
-from deedlog.decisions.units import REACH, Turn
-from deedlog.events import codec, messages, values
-from deedlog.events.bodies import ContextSupplied, MessageAdded, Removed, SummaryAdded
+from deedlog.decisions.turns import Turn, as_sent, cut_from_reasoning
+from deedlog.decisions.units import REACH, is_step
+from deedlog.events import codec, messages, thinking_blocks, values
+from deedlog.events.bodies import ContextSupplied, ConversationForked, MessageAdded, Removed, SummaryAdded
 from deedlog.events.errors import CorruptLog, Erased, InvalidInput, KeyConflict, NotFound, VersionConflict
 from deedlog.events.event import Event
 from deedlog.events.limits import check_name
 from deedlog.events.messages import Message
+from deedlog.events.ranges import Ranges
 from deedlog.projections.conversation import CONVERSATION_VIEW
 from deedlog.projections.marks import MARKS, Mark, mark_of
 from deedlog.projections.projection import scope
@@ -32,7 +36,9 @@ class Context(Struct, frozen=True, kw_only=True):
     """`seqs` names each message's event. `seq` is the record of this context, if it was recorded.
 
     `unmet` holds what ought to be there and did not fit: system messages, the newest turn, pins, summaries.
-    `orphans` holds the tool calls and results that were passed over for lack of their other half.
+    `orphans` holds what was passed over because no API takes it, such as a tool call without its result.
+    `joined` holds further results of one call, which were added to its first.
+    `without_thinking` holds the messages whose thinking blocks were left out.
     """
 
     messages: list[Message]
@@ -42,11 +48,8 @@ class Context(Struct, frozen=True, kw_only=True):
     seq: int | None = None
     unmet: list[int] = []
     orphans: list[int] = []
-
-
-def estimate_tokens(message: Message) -> int:
-    """Four bytes of JSON to a token: about right for English, and no substitute for the model's tokenizer."""
-    return (len(values.encode(message)) + 3) // 4
+    joined: list[int] = []
+    without_thinking: list[int] = []
 
 
 class Turns:
@@ -54,7 +57,12 @@ class Turns:
 
     def __init__(self, lineage: Lineage, upto: int) -> None:
         self.lineage = lineage.at(upto)
-        self.previous: dict[int, int] = {}  # For the messages walked: the one before each.
+        self.previous: dict[int, int] = {}  # For the messages walked: the one before each, or 0.
+        self.after_erased: set[int] = set()  # Those of them that follow an erased event.
+        self._requests = Requests(self.lineage)
+
+    def request_for(self, reply: int) -> thinking.Request | None:
+        return self._requests.before(reply, self.previous.get(reply, 0))
 
     def turn(self, seq: int) -> Turn:
         return _turn(self._event(seq))
@@ -63,9 +71,14 @@ class Turns:
         return self._walk(None)
 
     def back_from(self, seq: int, *, look_ahead: bool) -> Iterator[Turn]:
-        start = self._event(seq)
-        ahead = _said(self.lineage.oldest_first(start, REACH)) if look_ahead else iter(())
-        return self._walk(deque([start, *islice(ahead, REACH)], 1)[0])
+        start, steps, older = self._event(seq), 0, list[messages.Part]()
+        for event in self.lineage.oldest_first(start, REACH) if look_ahead else ():
+            if isinstance(event.body, MessageAdded):
+                parts = messages.parts(event.body.message)
+                if (steps := steps + is_step(parts, older)) > REACH:
+                    break
+                start, older = event, parts
+        return self._walk(start)
 
     def between(self, first: int, last: int) -> list[Turn]:
         start = self._event(first)
@@ -73,10 +86,17 @@ class Turns:
         return [_turn(event) for event in (start, *takewhile(lambda event: event.seq <= last, rest))]
 
     def _walk(self, start: Event | None) -> Iterator[Turn]:
-        newer = 0
-        for event in _said(self.lineage.newest_first(64, start)):
-            self.previous[newer], newer = event.seq, event.seq
-            yield _turn(event)
+        newer = next_version = 0
+        for event in self.lineage.newest_first(64, start):
+            if event.version != next_version:
+                self.after_erased.add(newer)
+            next_version = event.body.at_version if isinstance(event.body, ConversationForked) else event.version - 1
+            if isinstance(event.body, MessageAdded):
+                self.previous[newer], newer = event.seq, event.seq
+                yield _turn(event)
+        self.previous[newer] = 0
+        if next_version:
+            self.after_erased.add(newer)
 
     def _event(self, seq: int) -> Event:
         if (event := self.lineage.find(seq)) is None:
@@ -140,28 +160,37 @@ def _build(
 ) -> Context:
     source = Turns(lineage, upto)
     choice = choose(source, _marks(source.lineage, index, upto), budget, count)
-    chosen, seqs = [turn.message for turn in choice.turns], [turn.seq for turn in choice.turns]
-    digest, seq = _digest(chosen), None
+    record = ContextSupplied(
+        conversation=lineage.name,
+        user=user,
+        upto=upto,
+        budget=budget,
+        tokens=choice.tokens,
+        ranges=_ranges([seq for turn in choice.turns for seq in turn.seqs], source.previous),
+        digest="",
+        joined=tuple(seq for turn in choice.turns for seq in turn.more),
+        without_thinking=tuple(thinking.left_out(choice.turns, choice.with_thinking)),
+        without_id=tuple(cut_from_reasoning(choice.turns, source.after_erased)),
+    )
+    made, seq = _from_turns(choice.turns, record), None
     if writer is not None:
-        ranges = _ranges(seqs, source.previous)
-        record = ContextSupplied(
-            conversation=lineage.name,
-            user=user,
-            upto=upto,
-            budget=budget,
-            tokens=choice.tokens,
-            ranges=ranges,
-            digest=digest,
-        )
+        record = replace(record, digest=made.digest)
         seq = writer.append([record], key=key, expected={lineage.reader.erased_stream: erasures}).seq
+    return replace(made, seq=seq, unmet=choice.unmet, orphans=choice.orphans)
+
+
+def _from_turns(turns: list[Turn], record: ContextSupplied) -> Context:
+    bare = Ranges(record.without_thinking)
+    lost = [turn.seq for turn in turns if turn.seq in bare and thinking_blocks.present(turn.message)] if bare else []
+    sent = as_sent(turns, set(record.joined), set(lost), set(record.without_id))
+    chosen = [turn.message for turn in sent]
     return Context(
         messages=chosen,
-        seqs=seqs,
-        tokens=choice.tokens,
-        digest=digest,
-        seq=seq,
-        unmet=choice.unmet,
-        orphans=choice.orphans,
+        seqs=[turn.seq for turn in sent],
+        tokens=record.tokens,
+        digest=sha256(values.canonical(chosen)).hexdigest(),
+        joined=list(record.joined),
+        without_thinking=lost,
     )
 
 
@@ -180,12 +209,9 @@ def reproduce(lineage: Lineage, seq: int) -> Context:
     record = record_at(lineage, seq)
     source = Turns(lineage, record.upto)
     turns = [turn for first, last in record.ranges for turn in source.between(first, last)]
-    chosen = [turn.message for turn in turns]
-    if _digest(chosen) != record.digest:
+    if (made := _from_turns(turns, record)).digest != record.digest:
         raise CorruptLog(f"The messages of the context {seq} no longer give its hash. Run `deedlog verify`.")
-    return Context(
-        messages=chosen, seqs=[turn.seq for turn in turns], tokens=record.tokens, digest=record.digest, seq=seq
-    )
+    return replace(made, seq=seq)
 
 
 def _marks(lineage: Lineage, index: Views | None, upto: int) -> list[Mark]:
@@ -206,10 +232,6 @@ def _ranges(seqs: list[int], previous: dict[int, int]) -> list[tuple[int, int]]:
         else:
             ranges.append((seq, seq))
     return ranges
-
-
-def _digest(chosen: list[Message]) -> str:
-    return sha256(values.canonical(chosen)).hexdigest()
 
 
 def _said(events: Iterator[Event]) -> Iterator[Event]:

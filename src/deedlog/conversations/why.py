@@ -43,7 +43,7 @@ _MOST_MATCHES = 200
 
 
 class Explanation(Struct, frozen=True):
-    """For "left_out", `rule` is "budget", "summarized", "orphan", "later" or "other_conversation"."""
+    """For "left_out", `rule` is "budget", "summarized", "orphan", "thinking", "later" or "other_conversation"."""
 
     verdict: Verdict
     message: str
@@ -82,17 +82,18 @@ def why_message(question: Question, about: int | str) -> Explanation:
         own = Lineage(reader, asked_of).newest_first(256) if asked_of else iter(())
         if not (found := _matching(own, words) or _matching(reader.events_newest_first(), words)):
             return _never_stored(question, words)
-    elif (entry := reader.entry(check_count(about, "A sequence number"))) is None:
+        return judge(question, found, words)
+    if (entry := reader.entry(check_count(about, "A sequence number"))) is None:
         return Explanation("never_stored", f"There is no event {about}: the log ends at {reader.head().seq}.")
-    elif entry.body is None:
+    if entry.body is None:
         return Explanation("erased", f"Event {about} was stored, and has been erased.", (about,))
-    elif not isinstance((found := [codec.decode(entry)])[0].body, MessageAdded):
+    if not isinstance((found := [codec.decode(entry)])[0].body, MessageAdded):
         raise InvalidInput(f"Event {about} is of type {entry.type}, not a message.")
     return judge(question, found)
 
 
-def judge(question: Question, newest_first: list[Event]) -> Explanation:
-    """Any one of the messages would have told the model."""
+def judge(question: Question, newest_first: list[Event], sought: str = "") -> Explanation:
+    """Any one of the messages would have told the model the words that are `sought`."""
     reader, event = question.reader, newest_first[0]
     home = getattr(event.body, "conversation", "")
     lineage = Lineage(reader, question.asked_of() or home)
@@ -104,10 +105,22 @@ def judge(question: Question, newest_first: list[Event]) -> Explanation:
     event = next((each for each in earlier if isinstance(each.body, MessageAdded)), earlier[0] if earlier else event)
     resumed = resumed_before(question, lineage.name, event.seq)
     if record is not None and (resumed is None or record[0] > resumed.events[-1] or question.context is not None):
-        supplied = set(context.reproduce(lineage, record[0]).seqs)
-        if had := next((each.seq for each in newest_first if each.seq in supplied), None):
+        given = context.reproduce(lineage, record[0])
+        supplied, sent = {*given.seqs, *given.joined}, dict(zip(given.seqs, given.messages, strict=True))
+        thought = {
+            seq
+            for seq in given.without_thinking
+            if seq not in sent or sought not in _plain(messages.all_words(sent[seq]))
+        }
+        if had := next((each.seq for each in newest_first if each.seq in supplied and each.seq not in thought), None):
             words = f"The model did have it: event {had} is in the context {record[0]}, whose hash checks out."
             return Explanation("had_it", words, (had, record[0]))
+        if event.seq in thought:
+            words = (
+                f"That is in the thinking of message {event.seq}, which was left out of the context {record[0]}: "
+                "it did not fit, or the API would have refused it because what comes before it has changed."
+            )
+            return Explanation("left_out", words, (event.seq, record[0]), "thinking")
         if event.seq <= record[1].upto:
             return _left_out(lineage, event.seq, *record, supplied)
     if resumed is not None:
@@ -154,7 +167,7 @@ def _left_out(lineage: Lineage, seq: int, at: int, record: ContextSupplied, supp
             return Explanation("left_out", words, (seq, first, at), "summarized")
     turns = Turns(lineage, record.upto)
     if isinstance(getattr(lineage.find(seq), "body", None), MessageAdded) and unit_of(turns, seq).is_orphan:
-        words = f"{start}: it belongs to a tool call without all its results, or a result without its call."
+        words = f"{start}: it is empty, or part of a tool call, result or reasoning that lacks its other half."
         return Explanation("left_out", words, (seq, at), "orphan")
     newest = next((unit for unit in units(turns.newest_first()) if not unit.is_orphan), None)
     if newest is not None and newest.oldest not in supplied:

@@ -1,7 +1,8 @@
 """Choosing what goes to the model, within a budget.
 
 The budget is spent in this order: the first system message, the newest turn, other system messages, pins,
-summaries, and then earlier turns for as long as they fit. Of each kind the newest goes first.
+summaries, and then earlier turns for as long as they fit. Of each kind the newest goes first. Thinking is
+chosen last, since it is only valid behind the very messages that it followed.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -9,12 +10,15 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from deedlog.decisions.units import Turn, Unit, needs_neighbours, units
-from deedlog.events.messages import SYSTEM_ROLES, Message, role
+from deedlog.decisions import thinking
+from deedlog.decisions.turns import Turn
+from deedlog.decisions.units import Unit, needs_neighbours, units
+from deedlog.events import messages, thinking_blocks
+from deedlog.events.messages import SYSTEM_ROLES, Message
 from deedlog.projections.marks import Mark
 
 
-class Source(Protocol):
+class Source(thinking.History, Protocol):
     def turn(self, seq: int) -> Turn:
         """A message or a summary."""
 
@@ -25,7 +29,10 @@ class Source(Protocol):
 
 
 class Choice(Struct, frozen=True):
+    """The turns still hold their thinking. `tokens` counts only that of the messages in `with_thinking`."""
+
     turns: list[Turn]
+    with_thinking: set[int]
     tokens: int
     orphans: list[int]
     unmet: list[int]
@@ -33,7 +40,7 @@ class Choice(Struct, frozen=True):
 
 def unit_of(source: Source, seq: int) -> Unit:
     found = units(source.back_from(seq, look_ahead=needs_neighbours(source.turn(seq).message)))
-    return next(unit for unit in found if any(turn.seq == seq for turn in unit.turns))
+    return next(unit for unit in found if seq in unit.seqs)
 
 
 def choose(source: Source, marks: Sequence[Mark], budget: int, count_tokens: Callable[[Message], int]) -> Choice:
@@ -43,15 +50,20 @@ def choose(source: Source, marks: Sequence[Mark], budget: int, count_tokens: Cal
     pins = {mark.first: mark.kind for mark in marks if mark.kind in ("start", "end", "unpinned")}
     recent = _whole(units(source.newest_first()), basket.orphans)
 
+    def insist(seq: int, section: str) -> None:
+        turn = source.turn(seq)
+        is_alone = section == "system" and not messages.uses_tools(turn.message)
+        for unit in _whole(iter([Unit([turn]) if is_alone else unit_of(source, seq)]), basket.orphans):
+            basket.insist(unit, section)
+
     for seq in system[:1]:
-        basket.insist(Unit([source.turn(seq)]), "system")
+        insist(seq, "system")
     newest = next((unit for unit in recent if not _is_system(unit)), None)
     has_newest = newest is not None and basket.insist(newest, "newest")
     for seq in reversed(system[1:]):
-        basket.insist(Unit([source.turn(seq)]), "system")
+        insist(seq, "system")
     for seq in sorted((seq for seq, place in pins.items() if place != "unpinned"), reverse=True):
-        for unit in _whole(iter([unit_of(source, seq)]), basket.orphans):
-            basket.insist(unit, pins[seq])
+        insist(seq, pins[seq])
     summaries: list[Mark] = []
     for mark in reversed(marks):
         is_live = mark.kind == "summary" and not any(s.first <= mark.first and mark.last <= s.last for s in summaries)
@@ -60,7 +72,52 @@ def choose(source: Source, marks: Sequence[Mark], budget: int, count_tokens: Cal
     window_start = newest.oldest if newest and has_newest else None
     if window_start is not None:
         window_start = _fill(basket, source, recent, summaries, window_start)
-    return Choice(basket.arranged(summaries, window_start), basket.tokens, sorted(basket.orphans), sorted(basket.unmet))
+    turns = _from_the_user_on(basket, source, basket.arranged(summaries, window_start))
+    kept = thinking.still_valid(turns, source)
+    tokens = basket.tokens + sum(count_tokens(turn.message) - basket.cost(turn) for turn in turns if turn.seq in kept)
+    if tokens > budget:
+        kept, tokens = set(), basket.tokens
+    return Choice(turns, kept, tokens, sorted(basket.orphans), sorted(basket.unmet))
+
+
+def _from_the_user_on(basket: "_Basket", source: Source, turns: list[Turn]) -> list[Turn]:
+    """Some APIs want the user to speak first. Adds the message that began the first turn, or drops units for it."""
+    rest, dropped, opener = turns, list[Turn](), None
+    while first := next((turn for turn in rest if messages.role(turn.message) not in SYSTEM_ROLES), None):
+        if basket.section(first) == "summary" or not (need := _user_first(first.message)):
+            break
+        if opener is None or basket.section(dropped[-1]) != "window":
+            earlier = (turn for turn in source.back_from(first.seq, look_ahead=False) if _is_from_user(turn.message))
+            if (opener := next(earlier, None)) is None:
+                break  # That is how the conversation began.
+        if opener in rest or basket.cost(opener) <= basket.room + sum(map(basket.cost, dropped)):
+            basket.drop(dropped)
+            basket.add(Unit([opener]), "window")
+            rest = [turn for turn in rest if turn.seq != opener.seq]
+            rest.insert(rest.index(first), opener)
+            return rest
+        if basket.section(first) == "newest":
+            basket.unmet.add(opener.seq)
+            if need == "wanted":
+                return turns
+        dropped += [turn for turn in rest if basket.are_one_unit(first, turn)]
+        rest = [turn for turn in rest if not basket.are_one_unit(first, turn)]
+    basket.drop(dropped)
+    return rest
+
+
+def _user_first(reply: Message) -> str | None:
+    """Gemini and Converse refuse a request that starts with this. A framework's message might go to either."""
+    if messages.role(reply) != "assistant":
+        return None
+    is_converse = any(block.keys().isdisjoint(("type", "part_kind")) for block in messages.blocks(reply))
+    if reply.get("role") == "model" or is_converse:
+        return "required"
+    return "wanted" if "role" not in reply and (messages.fields(reply) is not reply or "parts" in reply) else None
+
+
+def _is_from_user(message: Message) -> bool:
+    return messages.role(message) == "user" and not messages.uses_tools(message)
 
 
 def _fill(basket: "_Basket", source: Source, recent: Iterator[Unit], summaries: list[Mark], reached: int) -> int:
@@ -88,18 +145,20 @@ def _leap(source: Source, to: int) -> Iterator[Unit]:
 
 
 def _is_system(unit: Unit) -> bool:
-    return role(unit.turns[0].message) in SYSTEM_ROLES
+    return messages.role(unit.turns[0].message) in SYSTEM_ROLES
 
 
 def _whole(found: Iterator[Unit], orphans: set[int]) -> Iterator[Unit]:
     for unit in found:
         if unit.is_orphan:
-            orphans.update(turn.seq for turn in unit.turns)
+            orphans.update(unit.seqs)
         else:
             yield unit
 
 
 class _Basket:
+    """What has been chosen so far, and what it costs without its thinking."""
+
     def __init__(self, budget: int, count_tokens: Callable[[Message], int]) -> None:
         self.tokens = 0
         self.orphans: set[int] = set()
@@ -107,11 +166,33 @@ class _Basket:
         self._budget = budget
         self._count_tokens = count_tokens
         self._chosen: dict[int, tuple[Turn, str, tuple[int, int]]] = {}
+        self._costs: dict[int, int] = {}
+
+    @property
+    def room(self) -> int:
+        return self._budget - self.tokens
+
+    def cost(self, turn: Turn) -> int:
+        if turn.seq not in self._costs:
+            message = thinking_blocks.removed(turn.message)
+            self._costs[turn.seq] = 0 if message is None else self._count_tokens(message)
+        return self._costs[turn.seq]
+
+    def section(self, turn: Turn) -> str:
+        return self._chosen[turn.seq][1]
+
+    def are_one_unit(self, turn: Turn, other: Turn) -> bool:
+        return self._chosen[turn.seq][2][0] == self._chosen[other.seq][2][0]
+
+    def drop(self, turns: list[Turn]) -> None:
+        self.unmet.update(turn.seq for turn in turns if self.section(turn) != "window")
+        for turn in turns:
+            self.tokens -= self.cost(turn)
+            del self._chosen[turn.seq]
 
     def add(self, unit: Unit, section: str) -> bool:
         new = [turn for turn in unit.turns if turn.seq not in self._chosen]
-        cost = sum(self._count_tokens(turn.message) for turn in new)
-        if self.tokens + cost > self._budget:
+        if (cost := sum(map(self.cost, new))) > self.room:
             return False
         self.tokens += cost
         self._chosen.update((turn.seq, (turn, section, (unit.oldest, index))) for index, turn in enumerate(new))

@@ -5,8 +5,9 @@ from itertools import islice
 from typing import Any, Unpack
 
 from deedlog.conversations import context, forks, pages, streaming, summaries
-from deedlog.conversations.context import Context, TokenCounter, estimate_tokens
+from deedlog.conversations.context import Context, TokenCounter
 from deedlog.conversations.scribe import Scribe
+from deedlog.conversations.token_estimate import estimate_tokens
 from deedlog.events import bodies, items, values
 from deedlog.events.clock import check_span
 from deedlog.events.event import Event

@@ -11,7 +11,7 @@ from deedlog.events import items
 from deedlog.events.bodies import Body, MessageAdded
 from deedlog.events.errors import Erased, InvalidInput
 from deedlog.events.limits import MAX_SEQ
-from deedlog.events.messages import Message, answered_ids
+from deedlog.events.messages import Message, answered_ids, calls
 from deedlog.events.ports import PAGE_EVENTS
 from deedlog.events.sessions import Hiding, SessionCompacted, SessionTrimmed
 from deedlog.replay.lineage import Lineage
@@ -57,8 +57,8 @@ def for_model(lineage: Lineage, limit: int | None) -> list[Shown]:
 
 def without_orphans(found: Sequence[Shown]) -> list[Shown]:
     """A model's API refuses an output whose call has been erased, and would refuse it on every later turn."""
-    calls = {str(each.message.get("call_id")) for each in found if not answered_ids(each.message)}
-    return [each for each in found if "call_id" not in each.message or str(each.message["call_id"]) in calls]
+    made = {call.id for each in found for call in calls(each.message)}
+    return [each for each in found if made.issuperset(answered_ids(each.message))]
 
 
 def added(scribe: Scribe, messages: Sequence[Message], metadata: dict[str, str] | None = None) -> list[Body]:

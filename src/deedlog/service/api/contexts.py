@@ -12,7 +12,7 @@ from deedlog.writer.writer import Appended
 
 @writes("POST", "/conversations/{conversation:str}/contexts", AGENTS)
 def build_context(request: Request, conversation: Name, data: JSONBody[asks.BuildContext]) -> Context:
-    """What to send to the model within a budget, at four bytes of JSON to a token. It is recorded."""
+    """What to send to the model within a budget of estimated tokens. It is recorded."""
     return request.visit.conversation(conversation, "write").context(data.budget, key=request.key)
 
 
