@@ -155,3 +155,8 @@ def canonical(value: object) -> bytes:
 def holds_mask(value: object) -> bool:
     """Whether a secret has been masked somewhere in it."""
     return _MASK.search(encode(value)) is not None
+
+
+def between_masks(text: str) -> list[str]:
+    """The pieces of text before, between and after its masks."""
+    return re.split(_MASK.pattern.decode(), text)

@@ -35,10 +35,13 @@ def test_an_export_imports_again_under_the_same_ids(store):
         mem.conversation("odd").extend([{"no role": "\ud83d"}, {"role": "user", "n": -(2**70)}])
         mem.conversation("odd").fork("fork", at=1)
         mem.conversation("empty").describe({"title": "Nothing yet"})
+        mem.conversation("hers", user="ann").append({"role": "user", "content": "Private"})
     text = exported(store)
     assert command_json("import", "-", "--store", store, input=text)["added"] == 0
     command("import", "-", "--store", "other", input=text)
     assert exported("other") == text
+    with deedlog.open("other") as mem:
+        assert mem.conversation("hers").state().user == "ann"
 
 
 def test_a_broken_record_is_named_and_the_rest_arrives(store, tmp_path):

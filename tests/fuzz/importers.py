@@ -11,11 +11,27 @@ import apsw
 import deedlog
 from deedlog.importers.importing import import_paths
 from tests.fuzz import mutating
-from tests.importers.samples import PI_HEADER, chat, chatgpt, claude, lines, mail, node, pi, said
+from tests.importers.samples import (
+    PI_HEADER,
+    chat,
+    chatgpt,
+    claude,
+    claude_ai,
+    codex,
+    lines,
+    mail,
+    node,
+    pi,
+    response_item,
+    said,
+    turn,
+)
 
 _CALL = {"id": "c1", "type": "function", "function": {"name": "refund", "arguments": '{"order": 7}'}}
 _USE = {"role": "assistant", "content": [{"type": "tool_use", "id": "t1", "name": "grep", "input": {"q": "x"}}]}
 _RESULT = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t1", "content": "found"}]}
+_OLD = {"type": "message", "timestamp": "2025-12-01T10:00:00Z", "message": said("old")}
+_TIMED = said("timed") | {"timestamp": 1_700_000_000_123}
 _FILES = [
     [chat("a", "b", id="one", user="u"), chat("a", "c", system="Be brief")],
     [{"messages": [said("a"), {"role": "assistant", "tool_calls": [_CALL]}, {"role": "tool", "tool_call_id": "c1"}]}],
@@ -42,6 +58,33 @@ _FILES = [
         claude("e", "c", session="resumed", logicalParentUuid="a"),
     ],
     [PI_HEADER, pi("a", None, timestamp=1_700_000_000_000), pi("b", "a"), pi("c", "a", type="branch_summary")],
+    [PI_HEADER, pi("a", None), _OLD, {"type": "compaction"}, PI_HEADER, pi("a", None), pi("b", "a"), _OLD],
+    [PI_HEADER, pi("a", None), pi("b", "a", message=_TIMED), pi("c", "b"), pi("d", "a", message=_TIMED), pi("e", "d")],
+    [
+        codex("session_meta", id="s", forked_from_id="p"),
+        codex("response_item", 1, **response_item("a")),
+        codex("response_item", 2, type="function_call", call_id="c", name="f", arguments="{}"),
+        codex("event_msg", 3, type="thread_rolled_back", num_turns=1),
+        codex("response_item", 4, **response_item("b")),
+    ],
+    [{"id": "s", "timestamp": "2025-08-01T10:00:00Z"}, {"record_type": "state"}, response_item("a")],
+    [
+        [
+            {
+                "uuid": "c",
+                "name": "Refund",
+                "chat_messages": [
+                    claude_ai("a", attachments=[{"extracted_content": "pasted"}]),
+                    claude_ai("b", "assistant", parent_message_uuid="a", content=_USE["content"] + _RESULT["content"]),
+                    claude_ai("c", "assistant", parent_message_uuid="a"),
+                ],
+            }
+        ]
+    ],
+    [{"conversations": [turn("human", "a"), turn("function_call", '{"name": "f"}'), turn("observation", "b")]}],
+    [{"contents": [{"parts": [{"text": "a"}]}], "candidates": [{"content": {"role": "model", "parts": ["b"]}}]}],
+    [[{"type": "human", "data": said("a")}, {"type": "constructor", "id": ["AIMessage"], "kwargs": {"content": "b"}}]],
+    [{"model": "m", "input": "a", "output": [response_item("b", "assistant")]}],
     [{"mailbox": "inbox", "messages": [mail("1", "a"), mail("2", "b")]}],
 ]
 _NOTES = b"# Billing\nRefunds need approval.\n\n- Host is X\n  and stays so\n\n```\na\n\n# b\n```\n"
@@ -59,6 +102,7 @@ def importers(folder):
             first, head = import_paths([path], lambda: mem), mem.head
             stored = sum(each.messages for each in mem.conversations())
             assert stored == first.added, f"{first.added} messages are reported, and {stored} are stored"
+            assert len(mem.conversations()) == first.conversations + first.forks_added, "conversations are miscounted"
             for each in mem.conversations():
                 mem.conversation(each.id).context(500, record=False)
             import_paths([path], lambda: mem)

@@ -22,8 +22,8 @@ def claude(uuid, parent, role="user", session="s", **fields):
     return line | {"timestamp": "2025-03-01T09:30:00Z"} | fields
 
 
-def pi(id, parent, **fields):
-    return {"type": "message", "id": id, "parentId": parent, "message": said(id)} | fields
+def pi(id, parent, role="user", **fields):
+    return {"type": "message", "id": id, "parentId": parent, "message": said(id, role)} | fields
 
 
 PI_HEADER = {"type": "session", "version": 3, "id": "s", "cwd": "/home/me"}
@@ -37,6 +37,23 @@ def node(id, parent, role="user", **fields):
 def chatgpt(id, current, *nodes, **fields):
     mapping = {each["id"]: each for each in nodes} | {"root": {"id": "root", "parent": None, "message": None}}
     return {"id": id, "current_node": current, "mapping": mapping} | fields
+
+
+def codex(kind, second=0, **payload):
+    return {"timestamp": f"2026-01-05T10:00:{second:02}.000Z", "type": kind, "payload": payload}
+
+
+def response_item(text, role="user"):
+    return {"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]}
+
+
+def claude_ai(uuid, sender="human", **fields):
+    content = [{"type": "text", "text": uuid}]
+    return {"uuid": uuid, "sender": sender, "text": uuid, "content": content, "attachments": []} | fields
+
+
+def turn(speaker, text):
+    return {"from": speaker, "value": text}
 
 
 def mail(id, text, **fields):

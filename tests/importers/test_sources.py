@@ -32,6 +32,7 @@ SAVED = {
     "a list": json.dumps(CHATS),
     "a pretty list": json.dumps(CHATS, indent="\t", sort_keys=True),
     "gzip": gzip.compress(CLEAN.encode()),
+    "zstandard": sources.zstd.compress(CLEAN.encode()),
     "zip": zipped({"a/chats.jsonl": CLEAN, "a/photo.png": b"\x89PNG\0", "user.json": '{"id": "u"}'}),
     "nested": gzip.compress(zipped({"inner.zip": zipped({"chats": CLEAN})})),
 }
@@ -69,6 +70,7 @@ def test_a_gzip_that_is_cut_off_gives_what_it_has(bring):
         pytest.param(zipped({"a.jsonl": CLEAN}, zipfile.ZIP_BZIP2), "other than deflate", id="bzip2"),
         pytest.param(gzip.compress(gzip.compress(gzip.compress(gzip.compress(b"{}")))), "archives deep", id="deep"),
         pytest.param(zipped({"a.jsonl": b" " * 5_000_000}), "300 times its size", id="zip bomb"),
+        pytest.param(sources.zstd.compress(b"\n" * 5_000_000), "300 times its size", id="zstandard bomb"),
         pytest.param(gzip.compress(b"\n" * 5_000_000), "300 times its size", id="gzip bomb"),
     ],
 )
@@ -83,7 +85,7 @@ def test_a_folder_is_walked_and_a_bad_path_stops_nothing(mem, tmp_path):
     (folder := tmp_path / "export" / "deep").mkdir(parents=True)
     (folder / "chats.jsonl").write_text(CLEAN)
     (folder / "broken.json").write_text('{"messages": [')
-    (folder / "README.md").write_text("[a link](elsewhere)")
+    (folder / "README.md").write_text(f"[a link](elsewhere)\n\n{CLEAN}")
     (folder / "loop").symlink_to(folder.parent)
     os.mkfifo(folder / "pipe.jsonl")
     seen = []

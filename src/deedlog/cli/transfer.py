@@ -23,13 +23,13 @@ _MOST_FINDINGS_SAID = 20
 def import_(
     paths: Annotated[
         list[Path],
-        typer.Argument(metavar="PATH", help="Files, folders, zip or gzip files, or - for standard input."),
+        typer.Argument(metavar="PATH", help="Files, folders, zip, gzip or zst files, or - for standard input."),
     ],
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Bring in OpenAI, Anthropic, ChatGPT, Claude Code, OpenClaw or AIPass files. Again, it adds only what is new."""
+    """Bring in chats, exports, sessions of coding agents, notes and mail. Again, it adds only what is new."""
     from deedlog.importers.importing import import_paths  # Slow to import, and no other command needs it.
 
     with ExitStack() as stack, output.progress_bar("Importing") as progress:
@@ -69,7 +69,8 @@ def _summary(report: "Report") -> str:
         for count, noun, what in (
             (report.facts_retracted, "fact", "retracted"),
             (report.masked, "event", "with a secret masked"),
-            (report.problem_count, "record", "skipped"),
+            (report.problem_count - report.unfinished_count, "record", "skipped"),
+            (report.unfinished_count, "file", "not read to the end"),
             (report.withheld_count, "conversation", "left out as not to be remembered"),
             (report.passed_over_count, "other file", "passed over"),
         )

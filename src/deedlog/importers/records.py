@@ -23,6 +23,14 @@ _NEXT_BRACKET = re.compile(r"[\[\]{]")
 _decode = json.JSONDecoder().raw_decode
 
 
+class UnreadRest(LimitExceeded):
+    """The reason why a file cannot be read on from a line."""
+
+    def __init__(self, reason: str, line: int = 0) -> None:
+        super().__init__(reason)
+        self.line = line
+
+
 class Record(Struct, frozen=True):
     line: int
     value: Any = None
@@ -37,7 +45,7 @@ def read_records(chunks: Iterator[str]) -> Iterator[Record]:
     start = text.buffer[text.at : text.at + _LOOKAHEAD_CHARS]
     yield from _by_line(text) if _is_one_value_per_line(start) else _by_value(text)
     if text.failure:
-        yield Record(text.line(), problem=text.failure)
+        raise UnreadRest(text.failure, text.line())
 
 
 class _Text:
@@ -56,14 +64,14 @@ class _Text:
         """Doubles the window, so that parsing a long record afresh each time stays linear. False at the end."""
         line, held = self.line(), len(self.buffer) - self.at
         if held > MAX_RECORD_CHARS:
-            raise LimitExceeded(f"has a record longer than {MAX_RECORD_CHARS // MIB} MiB at line {line}; split it")
+            raise UnreadRest(f"is longer than {MAX_RECORD_CHARS // MIB} MiB, the limit for a record", line)
         parts, size = [self.buffer[self.at :]], held
         try:
             for chunk in self._chunks:
                 parts.append(chunk)
                 if (size := size + len(chunk)) > min(max(wanted, 2 * held), MAX_RECORD_CHARS):
                     break
-        except READ_ERRORS as error:
+        except (*READ_ERRORS, LimitExceeded) as error:
             self.failure = why_unreadable(error)
         if size > held:  # Otherwise positions that the caller holds must stay good.
             self.buffer, self.at, self._counted = "".join(parts), 0, 0

@@ -19,6 +19,10 @@ class Spool:
         self._end = 0
         self._is_at_end = True
 
+    @property
+    def size(self) -> int:
+        return self._end
+
     def add(self, value: object) -> int:
         if not self._is_at_end:
             self._file.seek(0, os.SEEK_END)

@@ -18,6 +18,11 @@ from msgspec import Struct
 from deedlog.events.errors import LimitExceeded
 from deedlog.events.limits import MIB
 
+if sys.version_info >= (3, 14):
+    from compression import zstd as zstd
+else:
+    from backports import zstd as zstd
+
 MAX_EXPANSION = 300
 FREE_EXPANSION_BYTES = 32 * MIB
 MAX_NESTING = 3
@@ -25,7 +30,7 @@ MAX_MEMBERS = 200_000
 
 STDIN = Path("-")
 STDIN_NAME = "standard input"
-READ_ERRORS = (OSError, EOFError, UnicodeError, zlib.error, zipfile.BadZipFile)
+READ_ERRORS = (OSError, EOFError, UnicodeError, zlib.error, zipfile.BadZipFile, zstd.ZstdError)
 
 _PASSED_FOLDERS = {".git", "node_modules", "__MACOSX", "__pycache__", ".venv"}
 # Closing any handle on a file drops this process's SQLite locks on it, so a store's files are never opened.
@@ -166,14 +171,15 @@ class _Metered(io.RawIOBase):
 def _unpack(
     name: str, raw: _Metered, is_named: bool, path: Path | None, budget: Budget, depth: int
 ) -> Iterator[Source | Unreadable]:
-    is_gzip, is_zip = raw.start.startswith(b"\x1f\x8b"), raw.start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+    is_gzip, is_zstd = raw.start.startswith(b"\x1f\x8b"), raw.start.startswith(b"\x28\xb5\x2f\xfd")
+    is_zip = raw.start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
     stream = io.BufferedReader(raw)
-    if not is_gzip and not is_zip:
+    if not (is_gzip or is_zstd or is_zip):
         yield Source(name, stream, raw.start, is_named, path)
     elif depth == MAX_NESTING:
         yield Unreadable(name, f"is packed more than {MAX_NESTING} archives deep")
-    elif is_gzip:
-        with gzip.GzipFile(fileobj=stream) as unpacked:
+    elif not is_zip:
+        with gzip.GzipFile(fileobj=stream) if is_gzip else zstd.ZstdFile(stream) as unpacked:
             # It states no size. Unpacking is far quicker than parsing, so a bomb is found by reading ahead.
             inner = _Metered(unpacked, budget.spend, FREE_EXPANSION_BYTES)
             yield from _unpack(name, inner, is_named, None, budget, depth + 1)

@@ -1,5 +1,6 @@
 """What the reader of a format makes of a file."""
 
+import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -22,11 +23,14 @@ class Place(Struct, frozen=True):
 
 
 class Remark(Struct, frozen=True):
-    """A `problem` is something that did not arrive. A `warning` arrived; what is `withheld` asked not to."""
+    """A `problem` is a record that did not arrive, and `unfinished` is the whole rest of a file.
+
+    A `warning` arrived. What is `withheld` asked not to.
+    """
 
     place: Place
     text: str
-    kind: Literal["problem", "warning", "withheld"] = "problem"
+    kind: Literal["problem", "unfinished", "warning", "withheld"] = "problem"
 
 
 class Listed(Struct, frozen=True, kw_only=True):
@@ -38,10 +42,15 @@ class Listed(Struct, frozen=True, kw_only=True):
     times: Iterable[datetime | None] | None = None  # When each was said.
     user: str | None = None
     metadata: dict[str, Any] = {}
+    is_certain: bool = False  # Its format is beyond doubt, whatever its messages hold.
+    had_no_id: bool = False  # The first release stored it as a list without an id.
 
 
 class Branched(Struct, frozen=True, kw_only=True):
-    """A conversation whose lines name their parents. If it `may_resume`, another may hold its first lines."""
+    """A conversation whose lines name their parents. If it `may_resume`, another may hold its first lines.
+
+    `former_ids` are the conversations that the first release split off from it. A backup is not `is_live`.
+    """
 
     place: Place
     id: str
@@ -49,6 +58,8 @@ class Branched(Struct, frozen=True, kw_only=True):
     metadata: dict[str, Any] = {}
     may_resume: bool = False
     resumes: str | None = None
+    former_ids: list[str] = []
+    is_live: bool = True
 
 
 class Origin(Struct, frozen=True):
@@ -88,6 +99,12 @@ def checked(item: Item) -> Item:
 
 def digest(value: object) -> str:
     return sha256(values.canonical(value)).hexdigest()[:16]
+
+
+def tool_call(id: str, name: str, arguments: object) -> dict[str, Any]:
+    """A call as an OpenAI chat message lists it."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": text}}
 
 
 def name_in(fields: dict[str, Any], *candidates: str) -> str | None:

@@ -1,45 +1,21 @@
 """The lines of one conversation and who follows whom. Their content waits on disk, so there can be millions."""
 
 from array import array
-from collections.abc import Iterator
-from enum import Enum
-from functools import cached_property
-from hashlib import sha256
+from collections.abc import Callable, Iterator
 
-from deedlog.events import values
-from deedlog.events.items import Item, NewMessage, NewNote
+from deedlog.events.items import Item, NewMessage
+from deedlog.events.legibility import Legibility
 from deedlog.importers import scratch
-from deedlog.importers.masked import item_as_masked
+from deedlog.importers.identity import id_of
 
 ROOT = -1
 _UNRESOLVED = -2
 
 _SCHEMA = """
-CREATE TABLE keys (key BLOB, is_stored INTEGER, node INTEGER, PRIMARY KEY (key, is_stored, node)) WITHOUT ROWID;
-CREATE TABLE ids (id BLOB PRIMARY KEY, node INTEGER) WITHOUT ROWID;
-CREATE TABLE waiting (node INTEGER PRIMARY KEY, parent BLOB, line INTEGER);
+CREATE TABLE ids (id BLOB, node INTEGER, PRIMARY KEY (id, node)) WITHOUT ROWID;
+CREATE TABLE keys (key BLOB, node INTEGER, PRIMARY KEY (key, node)) WITHOUT ROWID;
+CREATE TABLE waiting (node INTEGER PRIMARY KEY, parent BLOB, previous INTEGER, line INTEGER);
 """
-
-
-class Follows(Enum):
-    NOTHING = "nothing"
-    PREVIOUS = "previous"
-
-
-def id_of(item: Item) -> str | None:
-    fields = item.data if isinstance(item, NewNote) else item.metadata or {}
-    found = fields.get("uuid", fields.get("id"))
-    return found if isinstance(found, str) and found else None
-
-
-def key_of(item: Item) -> bytes:
-    """What makes a line the same line in another file, or in the log. Copies differ in their other fields."""
-    id = id_of(item)
-    if isinstance(item, NewNote):
-        content: object = item.data if id is None else item.data.get("type")
-    else:
-        content = [item.message, item.metadata or {}] if id is None else [item.message]
-    return sha256(values.canonical([id, content])).digest()[:16]
 
 
 class Tree:
@@ -50,13 +26,18 @@ class Tree:
         self.heirs = array("i")  # The child that carries on the node's own branch, or ROOT.
         self.order = array("i")  # The main branch, then the rest; always a parent before its children.
         self.is_message = bytearray()
+        self.has_id = bytearray()
         self.main_length = 0
+        self.tip = ROOT  # The line that the next one follows, unless it names another.
         self.first_message_id: str | None = None
         self.outside_parent: str | None = None  # What the first line with an id follows, if that is not here.
+        self.legibility = Legibility()
         self._is_guess = bytearray()  # Whether a node's parent is only the line before it.
         self._offsets = array("q")
+        self._other_versions: dict[int, list[int]] = {}
         self._items = scratch.Spool()
         self._index = scratch.database(_SCHEMA)
+        self._keyed: dict[Callable[[Item], bytes], int] = {}
         self._last: tuple[str | None, int] = (None, ROOT)
 
     def __len__(self) -> int:
@@ -66,76 +47,78 @@ class Tree:
         self._items.close()
         self._index.close()
 
-    def add(self, item: Item, parent: str | Follows, line: int) -> int | None:
-        """Nothing for a copy of a line that is already here."""
-        node, id, key = len(self), id_of(item), key_of(item)
-        if id is not None:
-            if self.has(key):
-                return None
-            if isinstance(parent, str) and self._last[0] is None:
+    def add(self, item: Item, parent: str | int | None, line: int = 0) -> int:
+        """`parent` is an id, a node or ROOT, or None for the line before this one."""
+        node, id = len(self), id_of(item)
+        found = self.find(parent) if isinstance(parent, str) else self.tip if parent is None else parent
+        if isinstance(parent, str) and found is None:
+            self._index.execute("INSERT INTO waiting VALUES (?, ?, ?, ?)", (node, _bytes(parent), self.tip, line))
+            if id is not None and self._last[0] is None:
                 self.outside_parent = parent
-        if isinstance(parent, Follows):
-            self.parents.append(ROOT if parent is Follows.NOTHING else node - 1)
-        elif (found := self.find(parent)) is not None:
-            self.parents.append(found)
-        else:
-            self.parents.append(_UNRESOLVED)
-            self._index.execute("INSERT INTO waiting VALUES (?, ?, ?)", (node, _bytes(parent), line))
+        self.parents.append(_UNRESOLVED if found is None else found)
         if id is not None:
-            self._index.execute("INSERT OR REPLACE INTO ids VALUES (?, ?)", (_bytes(id), node))
-            self._last = (id, node)
-        if isinstance(item, NewMessage) and self.first_message_id is None:
-            self.first_message_id = id
-        self._index.execute("INSERT INTO keys VALUES (?, 0, ?)", (key, node))
-        self._is_guess.append(parent is Follows.PREVIOUS)
+            self.name(node, id)
+        if isinstance(item, NewMessage):
+            self.first_message_id = self.first_message_id or id
+            self.legibility.add(item.message)
+        self._is_guess.append(parent is None)
         self._offsets.append(self._items.add(item))
         self.is_message.append(isinstance(item, NewMessage))
+        self.has_id.append(id is not None)
+        self.tip = node
         return node
 
+    def name(self, node: int, id: str) -> None:
+        """A node can have several ids."""
+        self._index.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", (_bytes(id), node))
+        self._last = (id, node)
+
+    def add_version(self, node: int, item: Item, is_newer: bool) -> None:
+        offset = self._items.add(item)
+        if is_newer:
+            offset, self._offsets[node] = self._offsets[node], offset
+        self._other_versions.setdefault(node, []).append(offset)
+
+    def move_before(self, node: int, first: int) -> None:
+        """Takes the newest lines, from `first` on, off the end and puts them before `node`."""
+        above, last = self.parents[node], self.tip
+        self.tip = self.parents[first]
+        self.parents[first], self.parents[node] = node - 1 if above == _UNRESOLVED else above, last
+
     def find(self, id: str) -> int | None:
-        if id == self._last[0]:
-            return self._last[1]
-        found: int | None = self._index.execute("SELECT node FROM ids WHERE id = ?", (_bytes(id),)).get
-        return found
+        """The last node with that id."""
+        return self._last[1] if id == self._last[0] else next(iter(self.find_all(id)[::-1]), None)
 
-    def key_of_stored(self, item: Item) -> bytes:
-        """The key of the line that a stored item came from, though secrets in it have been masked."""
-        if self.has(key := key_of(item)) or not values.holds_mask(item):
-            return key
-        return self._keys_by_masked.get(key, key)
+    def find_all(self, id: str) -> list[int]:
+        return [node for (node,) in self._index.execute("SELECT node FROM ids WHERE id = ?", (_bytes(id),))]
 
-    @cached_property
-    def _keys_by_masked(self) -> dict[bytes, bytes]:
-        keys = ((key_of(item_as_masked(item)), key_of(item)) for item in map(self.item, range(len(self))))
-        return {masked: key for masked, key in keys if masked != key}
-
-    def has(self, key: bytes) -> bool:
-        return bool(self._index.execute("SELECT 1 FROM keys WHERE key = ? LIMIT 1", (key,)).get)
+    def find_alike(self, item: Item, key: Callable[[Item], bytes], after: int, most: int = 64) -> list[int]:
+        """The first nodes after a node that have the item's key. Most files never need it, so keys are made here."""
+        keys = ((key(self.item(node)), node) for node in range(self._keyed.get(key, 0), len(self)))
+        self._index.executemany("INSERT INTO keys VALUES (?, ?)", keys)
+        self._keyed[key] = len(self)
+        finding = "SELECT node FROM keys WHERE key = ? AND node > ? ORDER BY node LIMIT ?"
+        return [node for (node,) in self._index.execute(finding, (key(item), after, most))]
 
     def item(self, node: int) -> Item:
         item: Item = self._items.get(self._offsets[node])
         return item
 
-    def match(self, key: bytes) -> int | None:
-        """The first node with this key that has not been matched yet, since lines without ids can be equal."""
-        node: int | None = self._index.execute(
-            "SELECT node FROM keys WHERE key = ? AND is_stored = 0 ORDER BY node LIMIT 1", (key,)
-        ).get
-        if node is not None:
-            self._index.execute(
-                "UPDATE keys SET is_stored = 1 WHERE key = ? AND is_stored = 0 AND node = ?", (key, node)
-            )
-        return node
+    def versions(self, node: int) -> list[Item]:
+        """The one that holds comes first."""
+        return [self.item(node), *map(self._items.get, self._other_versions.get(node, ()))]
 
-    def forget_matches(self) -> None:
-        self._index.execute("UPDATE keys SET is_stored = 0 WHERE is_stored")
+    def with_other_versions(self) -> set[int]:
+        return set(self._other_versions)
 
     def finish(self, leaf: int | None = None, *, is_stated: bool = False) -> Iterator[tuple[int, str]]:
-        """The main branch ends at `leaf`, or else at the last node. Yields the line of each gap, and what it is."""
-        for node, raw, line in self._index.execute("SELECT node, parent, line FROM waiting"):
+        """The main branch ends at `leaf`, or else at the tip. Yields the line of each gap, and what it is."""
+        for node, raw, previous, line in self._index.execute("SELECT node, parent, previous, line FROM waiting"):
+            if self.parents[node] != _UNRESOLVED:
+                continue
             parent = raw.decode(errors="surrogatepass")
             found = self.find(parent)
-            self.parents[node] = node - 1 if found is None else found
+            self.parents[node] = previous if found is None else found
             if found is None:
                 self._is_guess[node] = True
                 yield line, f"names the parent {parent!r:.80}, which is not there; it follows the line before it"
@@ -144,7 +127,7 @@ class Tree:
         rooted, loops = self._sorted()
         if loops:
             yield 0, "has lines that are their own ancestors; each loop was opened at its first line"
-        self._choose_heirs(rooted, len(self) - 1 if leaf is None else leaf, is_stated)
+        self._choose_heirs(rooted, self.tip if leaf is None else leaf, is_stated)
 
     def _sorted(self) -> tuple["array[int]", int]:
         """Without recursion, because chains are long."""

@@ -16,3 +16,8 @@ def test_a_mail_that_was_read_and_moved_is_the_same_mail(bring):
     bring(json.dumps({"mailbox": "inbox", "messages": [mail("1", "a")]}), "inbox.json")
     report = bring(json.dumps(mail("1", "a", status="closed"), indent=2), "deleted/1.json")
     assert (report.added, report.already_present, report.problems) == (0, 1, [])
+
+
+def test_a_time_that_cannot_be_read_is_named(bring):
+    report = bring(json.dumps(mail("1", "a", timestamp="01/02/2026")))
+    assert (report.added, "'01/02/2026'" in report.warnings[0].problem) == (1, True)

@@ -43,3 +43,9 @@ def test_a_chain_too_long_for_recursion(bring, mem):
     nodes = [node(str(number), str(number - 1) if number else "root") for number in reversed(range(2500))]
     bring(json.dumps([chatgpt("x", "2499", *nodes)]))
     assert texts(mem) == {"x": list(map(str, range(2500)))}
+
+
+def test_a_chain_of_results_answers_one_call(bring, mem):
+    nodes = node("a", "root", "assistant", recipient="browser"), node("b", "a", "tool"), node("c", "b", "tool")
+    bring(json.dumps([chatgpt("x", "c", *reversed(nodes))]))
+    assert [each.get("tool_call_id") for each in mem.conversation("x").messages()] == [None, "a", "a"]

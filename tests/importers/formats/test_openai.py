@@ -1,8 +1,11 @@
 import json
 
 import pytest
+from langchain_core.load import dumpd
+from langchain_core.messages import AIMessage, HumanMessage, messages_to_dict
 
-from tests.importers.samples import chat, lines, said, texts
+from deedlog.events import messages
+from tests.importers.samples import chat, lines, response_item, said, texts
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "refund", "arguments": "{not json"}}
 SHAPES = {
@@ -59,3 +62,31 @@ def test_a_list_with_a_broken_message_does_not_arrive_in_part(bring, mem, conten
 def test_a_broken_line_before_the_first_good_one_is_named(bring):
     report = bring(lines("{oops", {"title": "x"}, chat("a"), chat("b", id="x" * 2000)))
     assert ([each.line for each in report.problems], report.added) == ([1, 2, 4], 1)
+
+
+def gemini(text, **role):
+    return role | {"parts": [{"text": text}]}
+
+
+def langchain(write):
+    return write([HumanMessage("walrus"), AIMessage("pier")])
+
+
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    "content",
+    [
+        [gemini("walrus", role="user"), gemini("pier", role="model")],
+        {"contents": [gemini("walrus")], "candidates": [{"content": gemini("pier", role="model")}]},
+        langchain(messages_to_dict),
+        langchain(dumpd),
+        {"messages": langchain(lambda found: [each.model_dump() for each in found])},
+        {"model": "m", "input": "walrus", "output": [response_item("pier", "assistant")]},
+    ],
+)
+def test_other_shapes_can_be_read_and_found(bring, mem, content):
+    report = bring(json.dumps(content))
+    (only,) = mem.conversations()
+    found = [(messages.role(each), messages.text(each)) for each in mem.conversation(only.id).messages()]
+    assert (found, report.problems, report.warnings) == ([("user", "walrus"), ("assistant", "pier")], [], [])
+    assert mem.recall("walrus").hits[0].text == "walrus"

@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import deedlog
+from deedlog.events.items import NewMessage
 from deedlog.importers.importing import import_paths
-from tests.importers.samples import PI_HEADER, chatgpt, lines, node, pi, stored_once, texts
+from tests.importers.samples import PI_HEADER, chatgpt, lines, node, pi, said, stored_once, texts
 
 # For each node, the index of its parent, or -1.
 TREES = st.lists(st.integers(0, 100), min_size=1, max_size=12).map(
@@ -18,10 +19,11 @@ def path_to(index, parents):
 
 @pytest.mark.slow
 @given(TREES, st.randoms())
-def test_a_growing_tree_is_stored_once_with_every_path_readable(tmp_path_factory, parents, random):
+def test_a_growing_tree_is_stored_once_and_its_id_names_the_latest_state(tmp_path_factory, parents, random):
     path = tmp_path_factory.getbasetemp() / "tree.json"
     sizes = sorted({random.randint(1, len(parents)), random.randint(1, len(parents)), len(parents)})
     with deedlog.open(":memory:") as mem:
+        stored = 0
         for size in [*sizes, len(parents)]:
             nodes = [node(str(n), "root" if parents[n] < 0 else str(parents[n])) for n in range(size)]
             random.shuffle(nodes)
@@ -31,15 +33,63 @@ def test_a_growing_tree_is_stored_once_with_every_path_readable(tmp_path_factory
             found = texts(mem)
             assert not is_first or found["c"] == path_to(current, parents)
             assert stored_once(mem) == sorted(map(str, range(size)))
-            assert all(each == path_to(int(each[-1]), parents) for each in found.values())
+            assert not is_first or all(each == path_to(int(each[-1]), parents) for each in found.values())
+            assert current < stored or found["c"][-1] == str(current)
+            stored = size
 
 
-def test_when_the_main_branch_moves_the_new_part_is_the_fork(bring, mem):
+def test_when_the_main_branch_moves_the_conversation_goes_on(bring, mem):
     bring(lines(PI_HEADER, pi("a", None), pi("b", "a")))
     grown = [PI_HEADER, pi("a", None), pi("b", "a"), pi("c", "a")]
-    assert bring(lines(*grown)).forks_added == 1
-    assert bring(lines(*grown, pi("d", "c"))).forks_added == 0
-    assert list(texts(mem).values()) == [["a", "b"], ["a", "c", "d"]]
+    assert "has gone back to event 1" in bring(lines(*grown)).warnings[0].problem
+    assert bring(lines(*grown, pi("d", "c"))).warnings == []
+    assert texts(mem) == {"s": ["a", "b", "c", "d"]}
+
+
+def test_an_older_export_does_not_become_the_latest_state(bring, mem):
+    first = node("a", "root", create_time=1_700_000_000)
+    for id, time in (("new", 1_700_000_900), ("old", 1_700_000_100)):
+        bring(lines(chatgpt("c", id, first, node(id, "a", create_time=time))))
+    assert list(texts(mem).values()) == [["a", "new"], ["a", "old"]]
+
+
+def test_the_turns_after_a_mended_line_join_the_session(bring, mem):
+    bring(lines(PI_HEADER, pi("a", None), pi("b", "a", message=said([], "assistant"))))
+    mended = lines(PI_HEADER, pi("a", None), pi("b", "a", "assistant"), pi("c", "b"))
+    assert (bring(mended).added, bring(mended).added) == (2, 0)
+    assert list(texts(mem).values()) == [["a", "", "c"], ["a", "b"]]
+
+
+def test_a_backup_that_is_imported_later_changes_no_message(bring, mem):
+    bring(lines(PI_HEADER, pi("a", None), pi("b", "a")), "s.jsonl")
+    backup = lines(PI_HEADER, pi("a", None, message=said("before the repair")))
+    assert [bring(backup, "s.jsonl.bak-1").notes_added for _ in range(2)] == [1, 0]
+    assert texts(mem) == {"s": ["a", "b"]}
+
+
+def test_a_session_that_the_first_release_split_is_not_stored_twice(bring, mem):
+    early, late, latest = ({"type": "message", "message": said(text)} for text in ("early", "late", "latest"))
+    mem.conversation("s").append(NewMessage(said("early"), None, {"type": "message"}))
+    mem.conversation(split := "openclaw-1e3753b13bc7cd97").append(NewMessage(said("late"), None, {"type": "message"}))
+    content = [{"type": "session", "id": "s"}, early, {"type": "compaction", "summary": "x"}, late]
+    assert split in bring(lines(*content)).warnings[0].problem
+    bring(lines(*content, latest))
+    assert texts(mem) == {"s": ["early", "latest"], split: ["late"]}
+
+
+def test_a_fork_that_was_forgotten_does_not_come_back(bring, mem):
+    bring(content := lines(PI_HEADER, pi("a", None), pi("b", "a"), pi("c", "a")))
+    mem.forget(conversation=list(texts(mem))[1])
+    assert (bring(content).withheld_count, texts(mem)) == (1, {"s": ["a", "c"]})
+
+
+@pytest.mark.parametrize("id", [{"id": "a"}, {}])
+def test_a_line_that_other_rules_masked_is_the_same_line(bring, mem, id):
+    stored, given = said("password: [secret:password] | None"), said("password: Flow | None")
+    mem.conversation("s").append(NewMessage(stored, None, {"type": "message"} | id))
+    mem.conversation("list").append(stored)
+    report = bring(lines({"id": "list", "messages": [given]}, PI_HEADER, {"type": "message", "message": given} | id))
+    assert (report.added, report.already_present, report.problems) == (0, 2, [])
 
 
 def test_mending_a_line_adds_that_line_alone(bring, mem):

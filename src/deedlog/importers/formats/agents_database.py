@@ -44,7 +44,7 @@ def read(database: apsw.Connection) -> Iterator[Listed | Remark]:
                     messages.add(record.value)
                     times.add(time_of(_text(created_at)))
                 if first:
-                    yield Listed(place=first, id=_text(session), messages=messages, times=times)
+                    yield Listed(place=first, id=_text(session), messages=messages, times=times, is_certain=True)
 
 
 def _problem_of(value: object) -> str | None:

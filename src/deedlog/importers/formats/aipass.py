@@ -31,6 +31,9 @@ def read(records: Iterable[Record]) -> Iterator[Collected | Remark]:
             except InvalidInput as error:
                 yield Remark(place, f"messages[{index}]: {error}" if is_mailbox else str(error))
                 continue
+            if item.time is None and (stamp := mail.get("timestamp")):
+                problem = f"the time {stamp!r:.60} is not in the form 2026-02-01 10:00:00, so its mail is dated today"
+                yield Remark(place, problem, "warning")
             mails = by_sender.setdefault(mail["from"], {})
             while key in mails and not name_in(mail, "id"):
                 key = f"mail-{digest(key)}"

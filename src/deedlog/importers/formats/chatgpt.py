@@ -9,8 +9,8 @@ from deedlog.events.errors import InvalidInput
 from deedlog.events.items import Item, NewMessage, NewNote
 from deedlog.events.messages import Message
 from deedlog.importers.records import Record
-from deedlog.importers.transcript import Branched, Place, Remark, checked, digest, name_in, time_of
-from deedlog.importers.tree import Follows, Tree
+from deedlog.importers.transcript import Branched, Place, Remark, checked, digest, name_in, time_of, tool_call
+from deedlog.importers.tree import ROOT, Tree
 
 Node = dict[str, Any]
 
@@ -35,7 +35,8 @@ def read(records: Iterable[Record]) -> Iterator[Branched | Remark]:
         if fields.get("is_do_not_remember") is True:
             # Not by its title, which is part of what is not to be remembered.
             which = f"the conversation {id!r:.80}" if id else "a conversation"
-            yield Remark(place, f"{which} is marked is_do_not_remember, and was left out", "withheld")
+            advice = "if an earlier import stored it, `deedlog forget` erases it"
+            yield Remark(place, f"{which} is marked is_do_not_remember, and was left out; {advice}", "withheld")
             continue
         with closing(Tree()) as tree:
             metadata = {name: value for name, value in fields.items() if name != "mapping"}
@@ -47,6 +48,8 @@ def read(records: Iterable[Record]) -> Iterator[Branched | Remark]:
                 continue
             for _, gap in tree.finish(leaf, is_stated=True):
                 yield Remark(place, f"{called} {gap}", "warning")
+            if unread := _unread_type(fields["mapping"]):
+                yield Remark(place, f"in {called}, no text can be read from content of type {unread}", "warning")
             id = id or f"chatgpt-{digest([fields.get('create_time'), tree.first_message_id])}"
             yield Branched(place=place, id=id, tree=tree, metadata=metadata)
 
@@ -59,16 +62,20 @@ def _grow(tree: Tree, fields: dict[str, Any]) -> int | None:
     for id, node in mapping.items():
         if not isinstance(node, dict) or not isinstance(node.get("message"), dict | None):
             raise InvalidInput(f"mapping[{id!r:.60}] is not a node: an object whose message is an object or null")
+    said = [node["message"] for node in mapping.values() if node.get("message")]
+    if said and not any(map(_author, said)):
+        raise InvalidInput(f"it is not ChatGPT's: its messages have no author, but {', '.join(said[0])[:120]}")
+    calls = _calls_answered(mapping)
     for id, node in mapping.items():
         if not _is_bare_root(node):
             parent = name_in(node, "parent")
             above = mapping.get(parent)
             is_first = parent is None or (above is not None and _is_bare_root(above))
             try:
-                item = checked(_item(id, node, above))
+                item = checked(_item(id, node, calls.get(id)))
             except InvalidInput as error:
                 raise InvalidInput(f"in node {id!r:.60}, {error}") from None
-            tree.add(item, Follows.NOTHING if is_first or parent is None else parent, 0)
+            tree.add(item, ROOT if is_first else parent)
     if (current := name_in(fields, "current_node")) and (leaf := tree.find(current)) is not None:
         return leaf
     parents = {name_in(node, "parent") for node in mapping.values()}
@@ -79,7 +86,30 @@ def _is_bare_root(node: Node) -> bool:
     return node.get("parent") is None and not node.get("message")
 
 
-def _item(id: str, node: Node, parent: Node | None) -> Item:
+def _calls_answered(mapping: dict[str, Node]) -> dict[str, str]:
+    """The call that each result answers. Browsing answers one call with a chain of results."""
+    results: dict[str | None, list[str]] = {}
+    for id, node in mapping.items():
+        if _author(node.get("message") or {}).get("role") == "tool":
+            results.setdefault(name_in(node, "parent"), []).append(id)
+    calls, waiting = {}, [(id, id) for id, node in mapping.items() if _tool_called(node.get("message") or {})]
+    while waiting:
+        parent, call = waiting.pop()
+        for id in results.pop(parent, ()):
+            calls[id] = call
+            waiting.append((id, call))
+    return calls
+
+
+def _unread_type(mapping: dict[str, Node]) -> str | None:
+    """The first type of content that holds something, but in none of the known fields."""
+    contents = ((node.get("message") or {}).get("content") for node in mapping.values())
+    known = {*_TEXT_FIELDS, "model_set_context"}
+    unread = (each for each in contents if isinstance(each, dict) and len(each) > 1 and not each.keys() & known)
+    return next((f"{each.get('content_type')!r:.60}" for each in unread), None)
+
+
+def _item(id: str, node: Node, call: str | None) -> Item:
     original = node.get("message")
     if not original:
         return NewNote(node | {"id": id})
@@ -89,10 +119,9 @@ def _item(id: str, node: Node, parent: Node | None) -> Item:
     if name := name_in(author, "name"):
         message["name"] = name
     if tool := _tool_called(original):
-        call = {"id": id, "type": "function", "function": {"name": tool, "arguments": text}}
-        message |= {"content": None, "tool_calls": [call]}
-    elif message["role"] == "tool" and parent and _tool_called(parent.get("message") or {}):
-        message["tool_call_id"] = node["parent"]
+        message |= {"content": None, "tool_calls": [tool_call(id, tool, text)]}
+    elif call is not None:
+        message["tool_call_id"] = call
     if content == {"content_type": "text", "parts": [text]}:  # The message says all of that already.
         original = {name: value for name, value in original.items() if name != "content"}
     return NewMessage(message, time_of(original.get("create_time")), node | {"id": id, "message": original})

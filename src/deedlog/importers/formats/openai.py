@@ -1,22 +1,39 @@
-"""Messages as a model's API takes them: OpenAI chat messages, Responses items and Anthropic messages."""
+"""Lists of messages: those of OpenAI, Anthropic, Gemini and LangChain as they are, and ShareGPT's converted."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
-from deedlog.events import values
+from deedlog.events import messages, values
 from deedlog.events.errors import InvalidInput
+from deedlog.importers.formats import sharegpt
 from deedlog.importers.records import Record
 from deedlog.importers.scratch import Spool
 from deedlog.importers.transcript import Listed, Place, Remark, name_in
 
-_MESSAGE_FIELDS = ("messages", "traj", "trajectory", "conversation", "conversations", "history", "input", "items")
+_MESSAGE_FIELDS = (
+    "messages",
+    "traj",
+    "trajectory",
+    "conversation",
+    "conversations",
+    "history",
+    "input",
+    "items",
+    "contents",
+)
 _ID_FIELDS = ("id", "conversation_id", "session_id", "thread_id")
 _ITEM_TYPES = ("reasoning", "item_reference", "compaction")
-_NO_MESSAGE = "is not a message: an object with a role or a type"
+_ROLES = ("user", "assistant", "system", "developer", "tool", "function", "model", "human", "ai")
+_REQUEST_FIELDS = ("model", "instructions", "previous_response_id", "conversation", "tools", "output")
+# Requests for embeddings, moderation and speech have a model and an input too.
+_OTHER_REQUEST = re.compile("embed|moderation|tts")
+_NO_MESSAGE = "is not a message: an object with a role, a type, or a from and a value"
 
 
 def recognises(value: dict[str, Any]) -> bool:
+    value = _with_input_listed(value)
     listed = (message for field in _fields_of(value) for message in value[field])
     return is_message(value) or _is_our_export(value) or any(map(is_message, listed))
 
@@ -26,7 +43,14 @@ def is_message(value: object) -> bool:
         return False
     kind = value.get("type")
     is_item = isinstance(kind, str) and ("call_id" in value or kind in _ITEM_TYPES or kind.endswith("_call"))
-    return is_item or (isinstance(value.get("role"), str) and not _fields_of(value))
+    if is_item or sharegpt.is_turn(value):
+        return True
+    if "role" not in value and isinstance(value.get("parts"), list):  # Gemini's user may go unnamed.
+        return bool(messages.all_words(value))
+    own = messages.fields(value)
+    # A person's record has a role too.
+    is_said = own.get("role") in _ROLES or bool(own.keys() & {"content", "parts", "tool_calls"})
+    return isinstance(own.get("role"), str) and is_said and not _fields_of(value)
 
 
 def read(records: Iterable[Record]) -> Iterator[Listed | Remark]:
@@ -55,7 +79,7 @@ class _Gathered:
     def __init__(self) -> None:
         self.count, self.is_spoilt = 0, False
         self._line = 0
-        self._messages = Spool()
+        self._messages, self._converted = Spool(), sharegpt.Converter()
         self._problems: list[Remark] = []
 
     def add(self, record: Record, what: str) -> None:
@@ -66,7 +90,7 @@ class _Gathered:
         except InvalidInput as error:
             self._problems = self._problems or [Remark(Place(record.line), str(error))]
         else:
-            self._messages.add(record.value)
+            self._messages.add(self._converted(record.value))
         self._line, self.count = self._line or record.line, self.count + 1
 
     def take_problems(self) -> list[Remark]:
@@ -81,7 +105,7 @@ class _Gathered:
             if not (is_one_record and (problems or self.is_spoilt)) and any(True for _ in self._messages):
                 yield Listed(place=Place(self._line), id=None, messages=self._messages)
             self._messages.close()
-            self._messages = Spool()
+            self._messages, self._converted = Spool(), sharegpt.Converter()
         self._line, self.count, self.is_spoilt = 0, 0, False
 
     def close(self) -> None:
@@ -89,25 +113,47 @@ class _Gathered:
 
 
 def _conversation(value: Any, place: Place) -> Listed | Remark:
-    fields = value if isinstance(value, dict) else {"messages": value}
+    fields = _with_input_listed(value) if isinstance(value, dict) else {"messages": value}
     if not (taken := _fields_of(fields)):
         return Remark(place, f"holds no list of messages (looked for: {', '.join(_MESSAGE_FIELDS)})")
     id_field = next((name for name in _ID_FIELDS if name_in(fields, name)), None)
-    metadata = {name: item for name, item in fields.items() if name not in (*taken, id_field)}
+    is_certain = _is_our_export(fields) and "verbatim" in fields
+    left_out = (*taken, id_field, "verbatim" if is_certain else None)
+    metadata = {name: item for name, item in fields.items() if name not in left_out}
+    said, converted = [], sharegpt.Converter()
     try:
         for name in taken:
-            for index, message in enumerate(fields[name]):
+            for index, given in enumerate(fields[name]):
+                said.append(message := given if is_certain else converted(given))
                 if not (_is_item(message) or (isinstance(message, dict) and _is_our_export(fields))):
                     return Remark(place, f"{name}[{index}] {_NO_MESSAGE}")
                 values.check(message, f"{name}[{index}]")
         values.check(metadata, "record")
     except InvalidInput as error:
         return Remark(place, str(error))
-    messages = [message for name in taken for message in fields[name]]
-    if not messages and id_field is None:
+    if taken == ["contents"]:
+        said += _answer_in(fields)
+    if not said and id_field is None:
         return Remark(place, "holds no messages", "warning")
     id, user = name_in(fields, *_ID_FIELDS), name_in(fields, "user", "user_id")
-    return Listed(place=place, id=id, messages=messages, user=user, metadata=metadata)
+    return Listed(place=place, id=id, messages=said, user=user, metadata=metadata, is_certain=is_certain)
+
+
+def _with_input_listed(fields: dict[str, Any]) -> dict[str, Any]:
+    """The Responses API takes a string for one message of the user."""
+    is_request = isinstance(fields.get("input"), str) and any(name in fields for name in _REQUEST_FIELDS)
+    if not is_request or _fields_of(fields) or _OTHER_REQUEST.search(str(fields.get("model"))):
+        return fields
+    # Data sets for tuning have an input and an output as well, but no items.
+    if not isinstance(output := fields.get("output", []), list) or not all(map(_is_item, output)):
+        return fields
+    return fields | {"input": [{"role": "user", "content": fields["input"]}]}
+
+
+def _answer_in(fields: dict[str, Any]) -> list[Any]:
+    """A request to Gemini may have been saved with its candidates, of which the first is the answer."""
+    first = found[0] if isinstance(found := fields.get("candidates"), list) and found else None
+    return [first["content"]] if isinstance(first, dict) and is_message(first.get("content")) else []
 
 
 def _fields_of(fields: dict[str, Any]) -> list[str]:
@@ -118,11 +164,10 @@ def _fields_of(fields: dict[str, Any]) -> list[str]:
 
 def _is_item(value: object) -> bool:
     """Among messages, anything with a type is taken for one of the Responses API's many shapes."""
-    return is_message(value) or (
-        isinstance(value, dict) and isinstance(value.get("type"), str) and not _fields_of(value)
-    )
+    is_named = isinstance(value, dict) and any(isinstance(value.get(name), str) for name in ("role", "type"))
+    return (is_named and isinstance(value, dict) and not _fields_of(value)) or is_message(value)
 
 
 def _is_our_export(fields: dict[str, Any]) -> bool:
-    """Any object can be stored as a message, so any must be able to come back."""
-    return fields.keys() == {"id", "messages"} and isinstance(fields["messages"], list)
+    """Any object can be stored as a message, so any must be able to come back. `verbatim` vouches for odd ones."""
+    return fields.keys() - {"user", "verbatim"} == {"id", "messages"} and isinstance(fields["messages"], list)

@@ -1,7 +1,6 @@
 """OpenClaw's SQLite file, whose rows hold the same lines as its session files. A row's number stands for a line's."""
 
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -12,8 +11,9 @@ import apsw
 from deedlog.events.limits import MAX_VALUE_BYTES, MIB
 from deedlog.importers.formats import agents_database, openclaw
 from deedlog.importers.records import MAX_RECORD_CHARS, Record, parse_line
-from deedlog.importers.sources import Budget, Source
-from deedlog.importers.transcript import Branched, Place, Remark, Transcript
+from deedlog.importers.sessions import Line
+from deedlog.importers.sources import Budget, Source, zstd
+from deedlog.importers.transcript import Place, Remark, Transcript
 
 MAGIC = b"SQLite format 3\0"
 
@@ -28,7 +28,7 @@ FROM transcript_events ORDER BY session_id, seq
 """
 
 
-def read(source: Source) -> Iterator[Transcript | Remark]:
+def read(source: Source) -> Iterator[Transcript | Line | Remark]:
     with ExitStack() as stack:
         if source.path is None:
             path = f"{stack.enter_context(tempfile.TemporaryDirectory())}/copy.sqlite"
@@ -47,10 +47,10 @@ def read(source: Source) -> Iterator[Transcript | Remark]:
             elif source.is_named:
                 yield Remark(Place(), "is a SQLite database without the sessions of OpenClaw or the OpenAI Agents SDK")
         except apsw.Error as error:
-            yield Remark(Place(), f"cannot be read as a SQLite database ({error})")
+            yield Remark(Place(), f"cannot be read to its end as a SQLite database ({error})", "unfinished")
 
 
-def _sessions(database: apsw.Connection, packed_column: str) -> Iterator[Branched | Remark]:
+def _sessions(database: apsw.Connection, packed_column: str) -> Iterator[Line | Remark]:
     budget, rows = Budget(), enumerate(database.execute(_ROWS.format(packed=packed_column)), 1)
     for id, run in groupby(rows, lambda row: row[1][0]):
         yield from openclaw.read((_record(number, plain, packed, budget) for number, (_, plain, packed) in run), id)
@@ -58,11 +58,6 @@ def _sessions(database: apsw.Connection, packed_column: str) -> Iterator[Branche
 
 def _record(number: int, plain: bytes | None, packed: bytes | None, budget: Budget) -> Record:
     if not plain and packed:
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
-
         try:
             plain = (unpacker := zstd.ZstdDecompressor()).decompress(packed, MAX_VALUE_BYTES)
         except zstd.ZstdError as error:

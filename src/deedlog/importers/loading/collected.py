@@ -13,8 +13,8 @@ from deedlog.memory.memory import Memory
 from deedlog.recall.passages import event_at
 
 
-def load(mem: Memory, transcript: Collected, files: FactFiles | None) -> Loaded:
-    chat, loaded, seqs = mem.conversation(transcript.id), Loaded(transcript.id), set[int]()
+def load(mem: Memory, transcript: Collected, loaded: Loaded, files: FactFiles | None) -> None:
+    chat, seqs = mem.conversation(transcript.id), set[int]()
     for key, message in transcript.messages.items():
         before = chat.version()
         seq = _store(chat, message, key)
@@ -32,7 +32,6 @@ def load(mem: Memory, transcript: Collected, files: FactFiles | None) -> Loaded:
             f"{' and more' * (len(doubtful) > 20)}. They stay, since that may have been another file; "
             "`deedlog retract` retires one"
         )
-    return loaded
 
 
 def split(mem: Memory, transcript: Collected) -> list[Collected]:

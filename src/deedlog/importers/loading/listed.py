@@ -5,14 +5,16 @@ from enum import IntEnum
 from hashlib import sha256
 from itertools import islice
 
+from msgspec.structs import replace
+
 from deedlog.events import values
 from deedlog.events.bodies import MessageAdded
 from deedlog.events.errors import KeyConflict
 from deedlog.events.items import NewMessage
 from deedlog.events.messages import Message
 from deedlog.importers import scratch
+from deedlog.importers.identity import is_stored_form
 from deedlog.importers.loading.writing import Loaded, batches, describe, refuse_if_erased
-from deedlog.importers.masked import as_masked
 from deedlog.importers.transcript import Listed
 from deedlog.memory.conversation import Conversation
 from deedlog.memory.memory import Memory
@@ -20,7 +22,7 @@ from deedlog.writer.writer import retrying
 
 
 class Tally:
-    """What one file has had so far. Two of its records are two conversations, however alike they are."""
+    """Counts names on disk. It tells what a file has had so far: two of its records are two conversations."""
 
     def __init__(self) -> None:
         self._seen = scratch.database("CREATE TABLE seen (name TEXT PRIMARY KEY, times INTEGER) WITHOUT ROWID")
@@ -45,8 +47,12 @@ class _Stored(IntEnum):
     SAME = 3
 
 
-def load(mem: Memory, transcript: Listed, tally: Tally) -> Loaded:
-    loaded, copy = Loaded(""), 0
+def load(mem: Memory, transcript: Listed, loaded: Loaded, tally: Tally) -> None:
+    copy = 0
+    if transcript.had_no_id and not mem.conversation(transcript.id or "").version():
+        former, version, stored, _ = _choose(mem, replace(transcript, id=None, metadata={}), tally)
+        if version and stored in (_Stored.SAME, _Stored.SHORTER) and not former.metadata():
+            transcript = replace(transcript, id=former.id, metadata={})
     if transcript.id is None:
         *_, whole = _names(transcript, only_last=True)
         if (copy := tally.add(f"all of {whole}")) > 1:
@@ -65,7 +71,7 @@ def load(mem: Memory, transcript: Listed, tally: Tally) -> Loaded:
                 key=chat.id,
                 seq=0,
             )
-        loaded.present = shared - loaded.added
+        loaded.id, loaded.present = chat.id, shared - loaded.added
         if stored is _Stored.SHORTER:
             new: Iterable[Message | NewMessage] = transcript.messages
             if transcript.times is not None:
@@ -81,8 +87,6 @@ def load(mem: Memory, transcript: Listed, tally: Tally) -> Loaded:
     # A conversation exists from its first event, so one without messages needs something said about it.
     is_empty = not loaded.added and not chat.version()
     describe(chat, transcript.metadata or ({"id": chat.id} if is_empty else {}), bool(loaded.added))
-    loaded.id = chat.id
-    return loaded
 
 
 def _choose(mem: Memory, transcript: Listed, tally: Tally) -> tuple[Conversation, int, _Stored, int]:
@@ -124,11 +128,7 @@ def _compare(chat: Conversation, given: Iterable[Message]) -> tuple[_Stored, int
     for theirs in given:
         if (ours := next(stored, None)) is None:
             return _Stored.SHORTER, shared
-        if values.encode(ours) != values.encode(theirs) and not _is_stored_form(ours, theirs):
+        if not is_stored_form(ours, theirs):
             return _Stored.OTHER, shared
         shared += 1
     return _Stored.SAME if next(stored, None) is None else _Stored.LONGER, shared
-
-
-def _is_stored_form(ours: Message, theirs: Message) -> bool:
-    return values.canonical(ours) in (values.canonical(theirs), values.canonical(as_masked(theirs)))
