@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
@@ -10,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import deedlog
+from benchmarks import masking_code
 from benchmarks.measuring import Result, Settings, in_turns, seconds_each, time_ratio
 from deedlog.events import values
 from deedlog.importers.importing import import_paths
 from deedlog.masking.masker import Masker
 from deedlog.masking.policy import Action, Secrets
-from tests.masking import hostile, made_up, made_up_later
+from tests.masking import hostile, made_up, made_up_cards, made_up_later
 from tests.masking.blind import held_out, ordinary_held_out, tuning
 from tests.masking.blind.drawing import drawn
 
@@ -31,6 +33,12 @@ def run(settings: Settings) -> Iterator[Result]:
     yield Result(
         "Leave held-out look-alikes alone", f"{len(ordinary_held_out.TEXTS)} texts", "", f"{changed} changed", "", None
     )
+    yield _caught("cards' numbers and codes", made_up_cards.cards)
+    numbers = [value for seed in range(100, 150) for value in made_up_cards.other_numbers(seed)]
+    changed = sum(bool(MASKER.mask(value)[1]) for value in numbers)
+    work = "Leave other numbers that pass a card's check alone"
+    yield Result(work, f"{len(numbers):,} numbers", "", f"{changed} changed", "none", not changed)
+    yield from masking_code.run(MASKER)
     if folder := os.environ.get("DEEDLOG_BENCH_DATA"):
         for source, messages in (
             ("tau-bench", list(_tau_bench(Path(folder)))),
@@ -72,13 +80,14 @@ def _import_share(source: str, messages: list[Any], settings: Settings) -> Resul
 
     def seconds(policy: Action) -> float:
         with deedlog.open(store := settings.folder / f"{source}-{next(stores)}", secrets=policy) as mem:
-            taken = seconds_each(lambda: import_paths([path], lambda: mem), 1)
-            each = taken / mem.head
+            start = time.process_time()  # Waiting for the disk would hide what masking costs.
+            import_paths([path], lambda: mem)
+            each = (time.process_time() - start) / mem.head
         shutil.rmtree(store)
         return each
 
     masked, plain = in_turns(min(settings.rounds, 9), partial(seconds, "mask"), partial(seconds, "off"))
-    return time_ratio(f"Import 30,000 messages of {source}, masking / not", masked, plain, 1.2)
+    return time_ratio(f"Import 30,000 messages of {source}, masking / not, in CPU time", masked, plain, 1.2)
 
 
 def _growth() -> Iterator[Result]:

@@ -8,6 +8,7 @@ UNITS = [
     "a", " ", "\\", '"', "sk-", "eyJ.", " eyJa", "password", "password=", 'password="', "pwd=a(", "password is ",
     "token for a ", "password=Ab3dEf9h ", "://a:", "://a:@", "curl ", "mysql ", "&sig=", "[secret:a]", "key=aB",
     "pw it's a", "cookie; a=", "login(a,", "login for ", " -u ", "pat",
+    "4242 ", "4242424242424242,", "cvv ", "password: Ab\n",
     _BEGIN, _BEGIN + "\n" + "A" * 20, "-----BEGIN PGP MESSAGE-----",
 ]  # fmt: skip
 

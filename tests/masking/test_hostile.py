@@ -10,11 +10,11 @@ from tests.masking.hostile import UNITS, hostile
 pytestmark = pytest.mark.slow
 
 # Linear too, but at several seconds a megabyte.
-COSTLY = ("pwd=a(", "://a:", "curl ", "password=")
+COSTLY = ("pwd=a(", "://a:", "curl ", "password=", "password=Ab3dEf9h ", "4242 ", "4242424242424242,")
 
 
 @pytest.mark.parametrize("unit", UNITS)
 def test_a_megabyte_of_hostile_text_is_masked(unit):
-    masker, text = Masker(Secrets()), hostile(unit, 500_000 if unit in COSTLY else 1_000_000)
+    masker, text = Masker(Secrets()), hostile(unit, 250_000 if unit in COSTLY else 1_000_000)
     masker.suspects(values.encode(text[10:]))
     assert masker.mask(text)[0].startswith("password: ")

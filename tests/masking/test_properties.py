@@ -13,6 +13,7 @@ from deedlog.masking.prefixed import BY_PREFIX
 from deedlog.masking.spans import MASK
 from deedlog.masking.streams import TAIL_CHARS, StreamMasker
 from tests.masking.made_up import HARMLESS, HEX, Maker, cases, shows
+from tests.masking.made_up_cards import cards
 from tests.masking.made_up_later import SECOND
 
 MASKER = Masker(Secrets())
@@ -43,6 +44,7 @@ JOINTS = [
 def spliced(count, seed=0):
     maker = Maker(seed)
     pool = [case.value for seed in range(3) for case in (*cases(seed), *cases(seed, SECOND))] + HARMLESS
+    pool += (case.value for seed in range(3) for case in cards(seed) if isinstance(case.value, str))
     for _ in range(count):
         parts = []
         for text in maker.choices(pool, k=maker.randint(1, 4)):

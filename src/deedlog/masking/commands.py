@@ -28,12 +28,13 @@ _PLACES: tuple[tuple[str, str, Tie], ...] = (
     (r"ldapsearch", rf"{_ARGUMENTS} -w {_OPENING}", "setting"),
     (r"htpasswd", rf" -[a-zA-Z]{{0,4}}b[a-zA-Z]{{0,4}}(?: \S{{1,100}}){{2}} {_OPENING}", "adjacent"),
     (r" -u ", rf"\S{{1,64}}(?: -[pP] |%){_OPENING}", "remote"),
-    (r"identified (?:with \w{1,32} )?by", rf" (?P<quote>{QUOTE})", "setting"),
+    (r"identified (?:with \w{1,32} )?by", rf" (?P<quote>{QUOTE})", "adjacent"),
     (r"auth=\(|httpbasicauth\(", _SECOND, "setting"),
     (r"getconnection\(|clientsecretcredential\(", _THIRD, "adjacent"),
     (r"(?:login|auth|credentials?)\(", _SECOND, "adjacent"),
     (r"login|credentials|creds|(?:/ ?|and )pass(?:word)?", _AFTER_USER, "remote"),
 )
+_STAND_INS = ("password", "passwd", "pass", "pwd", "secret", "token")
 _IN_QUERY = {"sig": "signed-url", "appid": "api-key"}  # Of an Azure shared access URL, and of OpenWeather.
 
 CUE = lazy("|".join((*(cue for cue, _, _ in _PLACES), rf"[?&](?:{'|'.join(_IN_QUERY)})=", "://")))
@@ -61,7 +62,7 @@ def _in_url(text: str, position: int) -> Iterator[Span]:
         if start + len(run) == len(text):
             yield Span(start, len(text), UNDECIDED)
         found = _IN_URL().match(run)
-        if found and not looks.is_placeholder(found[1]) and found[1].lower() not in ("password", "pass", "pwd"):
+        if found and not looks.is_placeholder(found[1]) and found[1].lower() not in _STAND_INS:
             yield Span(start, start + len(found[1]), "password")
 
 

@@ -49,6 +49,9 @@ _REFERRED = lazy(
     rf" (?:(?:it|one|mine|this|that|value|here)(?: (?:{_IS}|to|or){_HEDGE}:?|['\N{{RIGHT SINGLE QUOTATION MARK}}]?s|:)"
     rf"|try|tried)\s{{1,4}}{_OPENING}"
 )
+_AFTER_CONDITION = lazy(rf" \? (?:{QUOTE})?\w*\Z")
+_LIST_WITHIN = 120
+_LIST_OF_NAMES = lazy(rf"(?<![\[,])(?<!, )\[(?:{QUOTE}\w+{QUOTE}, ?)*{QUOTE}\w*\Z")
 _NEXT_COOKIE = lazy(r"; ?[\w.-]{1,64}=")
 
 
@@ -67,7 +70,7 @@ def find(text: str, low: str, reader: Reader) -> Iterator[Span]:
 
 def _beside(text: str, low: str, word: re.Match[str], name: Name, reader: Reader) -> Iterator[Span]:
     after = word.end()
-    if assigned := _ASSIGNED().match(low, after):
+    if (assigned := _ASSIGNED().match(low, after)) and not _is_choice(low, word, assigned):
         sign = assigned["sign"]
         is_code = sign.strip() not in ("=", ":", ">") or (sign[0] == " " and not text[after - 1].isupper())
         tie: Tie = "expression" if is_code else "setting"
@@ -79,4 +82,11 @@ def _beside(text: str, low: str, word: re.Match[str], name: Name, reader: Reader
     adjacent = _ADJACENT().match(low, after)
     if adjacent and not (name.is_vague and name.kind == "password") and (adjacent["quote"] or not adjacent["call"]):
         is_flag = low[max(0, word.start() - 2) : word.start()] == "--"
+        if "," in (adjacent["call"] or "") and _LIST_OF_NAMES().search(low, max(0, after - _LIST_WITHIN), after):
+            return
         yield from reader.value(name, "stated" if is_flag else "adjacent", adjacent.end(), adjacent.span("quote"))
+
+
+def _is_choice(low: str, word: re.Match[str], assigned: re.Match[str]) -> bool:
+    """As in `hidden ? "password" : "email"`."""
+    return assigned["sign"] == " : " and bool(_AFTER_CONDITION().search(low, max(0, word.start() - 32), word.start()))

@@ -1,5 +1,6 @@
 """Whether a value looks like a secret, or like the things that stand in a secret's place."""
 
+from deedlog.masking import identifiers
 from deedlog.masking.spans import BLANK, lazy
 
 _PLACEHOLDER = lazy(
@@ -7,6 +8,8 @@ _PLACEHOLDER = lazy(
     r"|<[\w .:/-]*>?\Z|\[[A-Za-z _-]*\]?\Z|[\W_xX]*\Z|(?:~|\.{0,2})/[a-z_.-]+(?:/[\w.-]+)*\Z|[a-z][a-z0-9]{1,9}://|arn:"
     rf"|.*(?:\*\*\*|\.\.\.|\N{{HORIZONTAL ELLIPSIS}}|{BLANK}{{3}}|xxxxx|XXXXX)"
     r"|(?i:(?:.*[ _-])?(?:your|redacted|placeholder|insert|replace)(?:[ _-]|\Z)|.*[_-]here\Z)"
+    r"|[\w%./-]+\.(?:pem|key|crt|p12|json|txt|ya?ml)\Z|\+ ?[\w.$()\[\]]+ ?\+\Z"
+    r"|(?:Optional|Union|Annotated|Mapped)\[|(?:[A-Z][a-z]+)+(?:Str|String|Bytes|Field|Type)(?: \| \w+)*\Z"  # A type.
 )
 _CODE = lazy(
     r"[!*&(\[{]*(?:\$_[A-Z]+|\$?[a-z_]+|[A-Za-z_]+\d{0,2}(?:(?:\??\.|::|->)[A-Za-z_]\w*)+|[A-Za-z]+(?:_[A-Za-z0-9]+)+)"
@@ -24,7 +27,7 @@ _TOKEN = lazy(r"[\w+/=.~:|%!@#$^&*-]+\Z")
 _MEASURE = lazy(
     r"\d{1,4}(?:[-+/.:]\d{0,4}){0,2}(?:-?(?:bits?|bytes?|char\w*|digits?|days?|hours?|times|st|nd|rd|th|[ap]m|%))\Z"
     r"|\d{1,4}(?:[-+/.:]\d{0,4}){1,2}\Z|(?i:(?:sha|md|aes|argon|pbkdf|base|utf|oauth|ipv|uint|int)-?\d+[a-z-]*\Z)"
-    r"|[\w.+-]+@[\w-]+\.(?:com|org|net|io|edu)\Z"
+    r"|-?0[xX][0-9a-fA-F]{1,8}\Z|HTTP/\d|\d{1,3}(?:_\d{3})+\Z|[\w.+-]+@[\w-]+\.(?:com|org|net|io|edu)\Z"
 )
 _MIXED = lazy(r".*(?:\d|[A-Za-z][!@#$%^&*+=?~]+[A-Za-z]|[@#$%^&+])")
 _PHRASE = lazy(r"[A-Za-z]{3,}(?:-[A-Za-z]{3,}){3,}\Z")
@@ -39,9 +42,11 @@ _ORDINARY = frozenset(
     """
     a an the is are was be to of for in not no yes and or must should please enter can cannot will has have this that
     str string bytes text bool boolean number integer object any unknown optional varchar char none null nil undefined
+    float double datetime date list dict tuple callable never void symbol bigint
     true false await async function lambda self value required missing invalid incorrect wrong expired empty blank
     hidden unset changed updated reset correct valid weak strong same forgotten example default denied failed error
     disabled enabled masked hashed encrypted prompt input todo include omit read write inherit unchanged
+    passwort kennwort contraseña senha wachtwoord hasło lösenord пароль パスワード 비밀번호 passe
     password passwd pass pwd secret token too short long field least at match does it
     """.split()  # noqa: SIM905
 )
@@ -84,12 +89,12 @@ def is_random(value: str, least: int) -> bool:
         return False
     is_constant = "_" in value and value.isupper()
     has_short_pieces = len(pieces) > 3 and sum(map(len, pieces)) < 3 * len(pieces)
-    return not _WORDS().match(value) or (has_short_pieces and not is_constant)
+    return (not _WORDS().match(value) or (has_short_pieces and not is_constant)) and not identifiers.is_words(value)
 
 
 def is_no_word(value: str) -> bool:
     """Could not be the next word of a sentence."""
-    if len(value) < 4 or _MEASURE().match(value):
+    if len(value) < 4 or _MEASURE().match(value) or identifiers.is_compound(value):
         return False
     return bool(_MIXED().match(value) or _PHRASE().match(value) or _RUN_TOGETHER().match(value)) or (
         value.isalpha() and is_random(value, 8)

@@ -1,9 +1,10 @@
 """Masking JSON values. Whether a find is masked or refused is the caller's business."""
 
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 from deedlog.events import values
-from deedlog.masking import armour, embedded, names, prefilter
+from deedlog.masking import armour, cards, embedded, names, prefilter, signed
 from deedlog.masking.finder import Finder
 from deedlog.masking.names import Name
 from deedlog.masking.policy import Secrets
@@ -12,11 +13,11 @@ from deedlog.masking.spans import BLANK, Tag, blanked, lazy, mask_of, outside
 
 # A mask can uncover another secret by changing what surrounds it. Only a contrived text does so this often.
 MOST_ROUNDS = 8
-_SHORTEST = len("pwd=1234")
+_SHORTEST = len("cvv 123")
 
 _MEDIA = lazy(r"data:[\w/+.;=-]{0,100};base64,[\w+/=\r\n-]*+\Z|(?=[\w+/-]{60})[\w+/\r\n-]{1024,}+={0,2}\s?\Z")
-_SIGNATURES = ("thoughtSignature", "thought_signature", "thinkingSignature")
-_OPAQUE_FIELDS = frozenset(("encrypted_content", "encrypted_index", "textSignature", *_SIGNATURES))
+# A number that is a dict's key, or that stands alone, is taken for an id.
+_KEY = "key="
 
 
 class Masker:
@@ -28,7 +29,7 @@ class Masker:
 
     def suspects(self, encoded: bytes) -> bool:
         """False only if `mask` would change none of the values that `values.encode` made these bytes from."""
-        return self.finder is not None and (self.finder.has_other_rules or prefilter.compiled()(encoded))
+        return self.finder is not None and (self.finder.has_other_rules or bool(prefilter.compiled()(encoded)))
 
     def mask(self, value: Any, tag: Tag | None = None) -> tuple[Any, list[str]]:
         """A masked copy, which shares whatever did not change, and the kinds found.
@@ -39,7 +40,20 @@ class Masker:
         if self.finder is None:
             return value, []
         walk = _Walk(self.finder, tag)
-        return walk.value(value, None), sorted(walk.kinds)
+        return walk.value(value, _Place()), sorted(walk.kinds)
+
+
+class _Place(NamedTuple):
+    """Where a value stands."""
+
+    field: str = ""
+    holder: str = ""  # The name of the object that has the field.
+    signed_ids: Collection[str] = ()
+
+    def lead_in(self, *, is_text: bool) -> str:
+        if self.field:
+            return cards.lead_in(self.holder, self.field, is_text=is_text)
+        return "" if is_text else _KEY
 
 
 class _Walk:
@@ -48,28 +62,29 @@ class _Walk:
         self._tag = tag
         self.kinds: set[str] = set()
 
-    def value(self, value: Any, name: Name | None) -> Any:
+    def value(self, value: Any, place: _Place) -> Any:
         if isinstance(value, str):
-            text = self._text(value)
+            text = self._text(value, place.lead_in(is_text=True) if value[:1].isdigit() else "")
+            name = names.of_field(place.field)
             return self._under(name, text) if name else text
         if isinstance(value, dict):
-            return value if _is_signed(value) else self._object(value)
+            return value if signed.is_signed(value, place.field, place.signed_ids) else self._object(value, place.field)
         if isinstance(value, list | tuple):
-            items = [self.value(item, name) for item in value]
+            items = [self.value(item, place) for item in value]
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items
-        if name == Name("password") and isinstance(value, int) and value >= 1000:
-            self.kinds.add("password")
-            return mask_of("password", str(value), self._tag)
+        if isinstance(value, int) or (isinstance(value, float) and value.is_integer() and value < 1e16):
+            return self._number(value, place)
         return value
 
-    def _object(self, value: dict[str, Any]) -> dict[str, Any]:
+    def _object(self, value: dict[str, Any], outer_field: str) -> dict[str, Any]:
         result: dict[str, Any] = {}
         label, changed, repeats = None, False, 1
+        holder, signed_ids = cards.name_of(value, outer_field), signed.signed_ids(value)
         for key, item in value.items():
-            new_key, new_item = self._text(key), item
-            if key not in _OPAQUE_FIELDS:
+            new_key, new_item = self._text(key, _KEY), item
+            if not signed.is_opaque(key):
                 field = label if label and key in ("value", "Value") else new_key
-                new_item = self.value(item, names.of_field(field))
+                new_item = self.value(item, _Place(field, holder, signed_ids))
             # As in {"name": "DB_PASSWORD", "value": ...}.
             label = new_item if key in ("name", "Name", "key", "Key") and isinstance(new_item, str) else None
             if new_key is not key:
@@ -81,6 +96,17 @@ class _Walk:
             changed = changed or new_key is not key or new_item is not item
         return result if changed else value
 
+    def _number(self, number: float, place: _Place) -> Any:
+        if number < 100:
+            return number
+        digits = str(int(number))
+        if number >= 1000 and isinstance(number, int) and names.of_field(place.field) == Name("password"):
+            kind = "password"
+        elif not (kind := cards.kind_of_number(digits, place.lead_in(is_text=False))):
+            return number
+        self.kinds.add(kind)
+        return mask_of(kind, digits, self._tag)
+
     def _under(self, name: Name, text: str) -> str:
         start = names.scheme_length(text, 0)
         judged = blanked(text[start:])[:JUDGED]
@@ -89,13 +115,14 @@ class _Walk:
         self.kinds.add(name.kind)
         return text[:start] + mask_of(name.kind, text[start:], self._tag)
 
-    def _text(self, text: str) -> str:
+    def _text(self, text: str, lead_in: str) -> str:
         is_suspect = len(text) >= _SHORTEST and prefilter.compiled()(values.encode(text))
+        is_suspect = is_suspect or cards.is_code(text, lead_in)
         if not (is_suspect or self._finder.has_other_rules) or _MEDIA().match(text):
             return text
         given = text
         for _ in range(MOST_ROUNDS):
-            spans = self._finder.find(text)[0]
+            spans = self._finder.find(text, lead_in)[0]
             if not spans:
                 return text
             result, spans = embedded.masked(text, list(outside(spans, armour.pgp_messages(text))), self._tag)
@@ -104,13 +131,3 @@ class _Walk:
             self.kinds.update(span.kind for span in spans)
             text = result
         return mask_of(spans[0].kind, given, self._tag)
-
-
-def _is_signed(block: dict[str, Any]) -> bool:
-    """The model's API refuses such a block if any of it has changed."""
-    shape = block.get("type")
-    if shape == "redacted_thinking" or (shape in ("thinking", "reasoning.text") and block.get("signature")):
-        return True
-    if block.get("signature") and block.keys() == {"text", "signature"}:  # Bedrock's form of a thinking block.
-        return True
-    return any(map(block.get, _SIGNATURES))

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from deedlog.masking import looks
+from deedlog.masking import looks, public
 from deedlog.masking.spans import lazy, lowered
 
 # How a value is tied to its name, from the surest to the least sure.
@@ -27,8 +27,13 @@ _SECRET_KEY = lazy(
 )
 _NO_SECRET = lazy(
     r"(?:pub|public|publishable|idempotency|cache|primary|foreign|partition|sort|row|object|s3|routing|dedup|site|host|"
-    r"page|next|continuation|cursor|sync|resume|pagination|cancellation|lock|eos|bos|pad|unk|boarding|old(?=pwd))"
+    r"page|next|continuation|cursor|sync|resume|pagination|cancellation|lock|eos|bos|pad|unk|boarding|ask|publickey|old(?=pwd))"
     r"[ _.-]?\Z"
+)
+# In trading and payments, a token is a currency.
+_ASSET = lazy(
+    r"(?:from|to|in|out|input|output|sell|buy|base|quote|src|dst|source|dest|destination|target|pay|payment|fee|gas|"
+    r"reward|collateral|stake|staking|deposit|debt|lp|spl|erc20|native|wrapped|underlying|mint|asset|swap)[_.-]?\Z"
 )
 _SCHEME = lazy(r"(?i)(?:bearer|basic|token|bot|apikey|api-key) +")
 _LOOK_BACK = 16
@@ -37,13 +42,16 @@ _LOOK_BACK = 16
 class Name(NamedTuple):
     kind: str
     is_vague: bool = False  # The word has everyday meanings too.
+    may_be_asset: bool = False
 
 
 def named(text: str, low: str, start: int, word: str) -> Name | None:
     """What the word at `start` names, given the words that lead up to it."""
     before = low[max(0, start - _LOOK_BACK) : start]
+    if before.endswith(("\\n", "\\t")):
+        before = before[:-2] + " "
     is_joined = before[-1:] in ("_", "-", ".") or (before[-1:].isalpha() and text[start].isupper())
-    is_inside = before[-1:].isalnum() and not is_joined and before[-2:] != "\\n"
+    is_inside = before[-1:].isalnum() and not is_joined
     if word.startswith(("passw", "passp", "passc")) or word in _MISSPELT_OR_FOREIGN:
         return Name("password")
     if word == "pass" and before.endswith(("store", "key", "require", "master", "db")):
@@ -56,7 +64,8 @@ def named(text: str, low: str, start: int, word: str) -> Name | None:
         # "key" alone, as the name of a field, is nearly always an id.
         return None if is_inside or before[-1:] in ("", '"', "'") else Name("api-key", is_vague=True)
     if word == "token":
-        return Name("token", is_vague=not (is_joined or is_inside or _SECRET_KEY().search(before)))
+        is_vague = not (is_joined or is_inside or _SECRET_KEY().search(before))
+        return Name("token", is_vague, may_be_asset=is_vague or bool(_ASSET().search(before)))
     if is_inside and word not in ("secret", "pwd"):
         return None
     if word == "pat":
@@ -81,8 +90,19 @@ def scheme_length(text: str, start: int) -> int:
     return len(found[0]) if found else 0
 
 
+def is_public(name: Name, value: str) -> bool:
+    """The less a name says that its value is secret, the more shapes are taken to be public."""
+    if name.kind == "password":
+        return False
+    if name.may_be_asset and public.could_name_an_asset(value):
+        return True
+    return public.is_publishable(value) or ((name.kind == "token" or name.is_vague) and public.is_address(value))
+
+
 def is_secret(name: Name, tie: Tie, value: str) -> bool:
     if len(value) < 4 or looks.is_placeholder(value) or (tie != "quoted" and looks.is_code(value)):
+        return False
+    if is_public(name, value):
         return False
     if tie == "remote":
         return looks.is_strong(value) if name.kind == "password" else looks.is_issued(value)

@@ -96,6 +96,8 @@ ISSUERS = (
     Issuer("figma-token", "figd_", 38),
     Issuer("private-key", " ".join(map(_encoded_opening, ("", "RSA ", "EC ", "OPENSSH "))), 40, "base64"),
     Issuer("private-key", "AGE-SECRET-KEY-", 40, "plain"),
+    Issuer("private-key", "xprv yprv zprv", 107, "plain"),
+    Issuer("private-key", "suiprivkey1 nsec1", 58, "plain"),
     Issuer("jwt", "eyJ", 24, "dotted", r"[\w-]{8,}\.[\w-]{2,}\.[\w.-]{6,}"),
 )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from deedlog.masking import looks, names
+from deedlog.masking import looks, names, syntax
 from deedlog.masking.names import Name, Tie
 from deedlog.masking.spans import UNDECIDED, Span, lazy
 
@@ -14,6 +14,7 @@ _BARE_CHARACTER = r"[!#-&(-\[\]-_a-~\xc0-\u024f]"
 _BARE = lazy(rf"{_BARE_CHARACTER}{{0,{JUDGED}}}")
 _BARE_REST = lazy(rf"{_BARE_CHARACTER}*")
 _QUOTED = lazy(rf"({QUOTE})((?:(?!\1)(?:[^\\\n]|\\\\\\\"|\\.)){{0,{JUDGED}}}+)(?:(\1)|(\\*\Z))?")
+_IN_SQL = lazy(r"(?:PASSWORD '|BY \\*['\"]|(?i:\b(?:user|grant) [^\n]* by) ')\Z")
 _HEAD = lazy(r"[\w+/-]{16,}={0,2}")
 _NEXT_SETTING = lazy(r"[;&,][A-Za-z_]{2,32}=|;[A-Z][a-z]{2,16}\Z|</")
 
@@ -35,13 +36,17 @@ class Reader:
                 yield Span(start, len(text), UNDECIDED)
             elif quoted[3]:
                 end = quoted.end(2)
-                sure = tie not in ("adjacent", "remote") or (
-                    quoted[1] == "'" and text[quote[0] - 9 : quote[0]] == "PASSWORD "
+                sure = (
+                    tie not in ("adjacent", "remote")
+                    or _IN_SQL().search(text, max(0, quote[0] - 120), start) is not None
                 )
                 # A quote that closes a string, as in input("Password: "), opens no value.
                 if text[start : start + 1] in " ),}]" and not looks.is_random(text[start + 1 : end], 6):
                     return
-                if names.is_secret(name, "quoted" if sure else tie, text[start:end]):
+                value = text[start:end]
+                if names.is_secret(name, "quoted" if sure else tie, value) and not syntax.repeats_name(
+                    text, start, value
+                ):
                     yield Span(start, end, name.kind)
                 return
         yield from self._bare(name, tie, start)
@@ -64,9 +69,14 @@ class Reader:
         elif tie == "setting" and text[start - 1] in " \t" and text[end : end + 1] == " ":
             tie = "expression"  # "password: see the wiki"
         if names.is_secret(name, tie, value) and not (len(whole) > len(value) and looks.is_code(whole)):
-            yield Span(start, end if len(whole) == JUDGED else start + len(value), name.kind)
+            if len(text) - end < syntax.LOOK_AHEAD:
+                yield Span(start, len(text), UNDECIDED)
+            if not syntax.is_code(text, start, whole, value):
+                yield Span(start, end if len(whole) == JUDGED else start + len(value), name.kind)
         elif (head := _HEAD().match(value)) and looks.is_random(head[0], 16) and names.is_secret(name, tie, head[0]):
-            yield Span(start, start + head.end(), name.kind)  # A key with something else stuck to its end.
+            is_harmless = names.is_public(name, value) or syntax.is_code(text, start, whole, head[0])
+            if not is_harmless:
+                yield Span(start, start + head.end(), name.kind)  # A key with something else stuck to its end.
 
     def _end_of_run(self, start: int) -> int:
         """Remembered, or a long run that is full of names would be read once for each."""
