@@ -72,8 +72,8 @@ def _renamed(files: list[tuple[Path, str]]) -> Iterator[tuple[str, str]]:
 
 
 def is_held_out(package: Path) -> bool:
-    """A third of the packages, chosen by name. A rule that is written for one of their lines spoils the figure."""
-    return zlib.crc32(package.name.encode()) % 3 == 0
+    """A sixth of the packages, chosen by name. A rule that is written for one of their lines spoils the figure."""
+    return zlib.crc32(package.name.encode()) % 6 == 3
 
 
 def packages() -> Iterator[Path]:

@@ -43,6 +43,8 @@ CODE = [
     '$password = $row2["pw"];', "password = @password", "password = :pw1", "password: Readonly<Foo2>", "password=*args",
     "password: async()=>{", "{password:e,user:t2}", "{password:t.password,token:n1}", "password:function(e){return 1}",
     "password=e.password||t.pw,n=1", "password:!0,a:1", "password: String!", "password: Plaintext",
+    "const ask = 'npm password: '\nconst other = 'user: '", 'emit("password:forgot")', "password: GREY_LIGHT",
+    "NAMES = ('gss_name', 'gss_oid', 'gss_key', 'gss_krb5_rfc1964_keydata')", "password = 1.0/3.0",
     'RESET_PASSWORD = "resetPassword"', "password = Poly1305.new(key=self.key)",
     "case 'password': return 'lock'", '{"password": "Passwort", "confirmPassword": "Confirm password"}',
 ]  # fmt: skip

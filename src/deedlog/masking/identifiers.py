@@ -16,7 +16,7 @@ _COMMON_PAIRS = frozenset((row[0], letter) for row in _FOLLOWERS.split() for let
 _LONGEST = 120
 _PIECES = lazy(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _LONG_PART = lazy(r"[A-Za-z0-9]{8,}")
-_SHORT_PARTS = lazy(r"(?:_*[A-Za-z][a-z]{0,8}\d{0,4}(?![^_]))+\Z")
+_SHORT_PARTS = lazy(r"(?:_*(?:[A-Za-z][a-z]{0,8}|[A-Z]{2,9}|(?<=_)\d)\d{0,4}(?![^_]))+\Z")
 _DIGIT_INSIDE = lazy(r"\d[A-Za-z]{1,3}(?![a-z])")
 _IDENTIFIER = lazy(r"[A-Za-z_$][\w$]*\Z")
 # Numbers that are part of a term. Any other number is likelier to be part of a password.
@@ -86,7 +86,10 @@ def is_technical(value: str) -> bool:
         return True
     if not is_compound(value) and not (value.startswith("_") and is_plain(value)):
         return False
-    return value.startswith("_") or any(piece.lower() in _TRADE_WORDS for piece in _PIECES().findall(value))
+    is_constant = value.isupper() and "_" in value and is_words(value)
+    return (
+        is_constant or value.startswith("_") or any(piece.lower() in _TRADE_WORDS for piece in _PIECES().findall(value))
+    )
 
 
 def is_variable_for_secret(value: str) -> bool:

@@ -51,7 +51,8 @@ _REFERRED = lazy(
 )
 _AFTER_CONDITION = lazy(rf" \? (?:{QUOTE})?\w*\Z")
 _LIST_WITHIN = 120
-_LIST_OF_NAMES = lazy(rf"(?<![\[,])(?<!, )\[(?:{QUOTE}\w+{QUOTE}, ?)*{QUOTE}\w*\Z")
+_ITEM = rf"{QUOTE}\w+{QUOTE}, ?"
+_LIST_OF_NAMES = lazy(rf"(?:(?<![\[,])(?<!, )\[|\w{QUOTE}, ?{_ITEM})(?:{_ITEM})*{QUOTE}\w*\Z")
 _NEXT_COOKIE = lazy(r"; ?[\w.-]{1,64}=")
 
 

@@ -26,14 +26,18 @@ _IDIOM = lazy(
     r"|(?:![01]|[a-z]{1,2}|[a-z_$]+(?:\.[A-Za-z_]+)+(?:\|\|[\w.]+)*),[A-Za-z_]+[:=]"
 )
 _CHOSEN = lazy(r"\w.*(?:\d\d\Z|[!@#%^&])")
-_NUMBER = lazy(r"(?:0[xX][0-9a-fA-F]{1,4}|\d\.\d{1,3})\Z")
+_OPERAND = r"(?:[a-z]{1,3}|\d\.\d{1,3})"
+_NUMBER = lazy(
+    rf"(?:0[xX][0-9a-fA-F]{{1,4}}|0[ob][0-7]+|[(-]\d{{1,3}}|\d\.\d{{1,3}}|\(?{_OPERAND}(?:[*/]{_OPERAND})+)\Z"
+)
+_EVENT = lazy(r"[\"'][\w:.-]+:\Z")  # As in "password:reset".
 _REGEX = lazy(r"/(?:\^|\(\?|\[|.*/[gimsuy]{0,4}[,;)]*\Z(?<![A-Za-z0-9]/))")
 
 # Up to the value: what only a program has.
 _STATEMENT = lazy(
     r"(?:(?:\bconst|(?<![a-z] )\b(?:let|var|val)) +(?:mut +)?[\w$]+(?:(?: *:[^=\n]{1,40})? =|:)"
     r"|(?:\b(?:self|this|cls|exports)\.|\$this->)[\w.#]+(?:(?: *:[^=\n]{1,40})? *=|:)"
-    r"|[ !=]==|!=|: ?(?i:(?:secret)?str\w*) =) *\Z"
+    r"|\w\.[A-Z_]+ =|[ !=]==|!=|: ?(?i:(?:secret)?str\w*) =) *\Z"
 )
 _PARAMETER = lazy(r"(?:def|function|fn|func|fun)\b\*? ?\w*\((?:[^()'\"]|\"[^\"]*\"|'[^']*'|\([^()]*\))*[:=] *\Z")
 _IMPORT = lazy(r"\bimport (?:\{ ?)?(?:\w+, )*[\w.]+ as \Z")
@@ -83,7 +87,9 @@ def is_code(text: str, start: int, whole: str, value: str) -> bool:
         return line.endswith(" = ") or bool(is_listed or _OPEN_CALL().search(before))
     if not identifiers.is_plain(value) or (len(value) >= 15 and value.isalpha() and value.islower()):
         return False
-    if line.endswith(" ") and _OPERATOR().match(text, start + len(value)):
+    if _EVENT().search(line[-64:]) and text.startswith(("'", '"', "\\"), start + len(value)):
+        return True
+    if (line.endswith(" ") or identifiers.is_compound(value)) and _OPERATOR().match(text, start + len(value)):
         return True
     if line.endswith(": "):
         is_listed = whole.endswith((",", ";")) and identifiers.is_compound(value)
