@@ -45,6 +45,8 @@ CODE = [
     "password=e.password||t.pw,n=1", "password:!0,a:1", "password: String!", "password: Plaintext",
     "const ask = 'npm password: '\nconst other = 'user: '", 'emit("password:forgot")', "password: GREY_LIGHT",
     "NAMES = ('gss_name', 'gss_oid', 'gss_key', 'gss_krb5_rfc1964_keydata')", "password = 1.0/3.0",
+    "function f(t){if(!t)return;const a={name:e,password:h};t&&(a.x=t),c?.length>0&&(a.token=c,n=1)}",
+    "password:`a:${b}`",
     'RESET_PASSWORD = "resetPassword"', "password = Poly1305.new(key=self.key)",
     "case 'password': return 'lock'", '{"password": "Passwort", "confirmPassword": "Confirm password"}',
 ]  # fmt: skip
@@ -55,6 +57,7 @@ LITERALS = [
     "set the env var PASSWORD=§",
     "terraform apply -var password=§", 'def connect(dsn="host=db password=§"):', "const password = '§'",
     "```python\nclass A:\n    a: int\n```\n```yaml\npassword: §\n```", "import os\nos.system('PGPASSWORD=§ psql')",
+    "cn=admin,dc=shop,dc=test,ou=it password=§", "{user:bo,host:db,port:1,password:§}",
     "class Settings:\n    password: str = '§'", "create user bo identified by '§';",
 ]  # fmt: skip
 

@@ -6,7 +6,8 @@ from deedlog.masking.spans import BLANK, lazy
 _PLACEHOLDER = lazy(
     r"\$\{|\$\(|\$[A-Z_][A-Z0-9_]*\Z|\$[a-z_]+\Z|\$\d\Z|\$env:|\{\{|[#%]?\{[\w.!:\[\]'\"()]*\}?\Z|(?:%[sdr]\W*)+\Z|--[a-z-]+\Z|%\w+%\Z|%\(\w+\)s"
     r"|<[\w .:/-]*>?\Z|\[[A-Za-z _-]*\]?\Z|[\W_xX]*\Z|(?:~|\.{0,2})/[a-z_.-]+(?:/[\w.-]+)*\Z|[a-z][a-z0-9]{1,9}://|arn:"
-    rf"|.*(?:\*\*\*|\.\.\.|\N{{HORIZONTAL ELLIPSIS}}|{BLANK}{{3}}|xxxxx|XXXXX)"
+    rf"|.*(?:\*\*\*|\.\.\.|\N{{HORIZONTAL ELLIPSIS}}|{BLANK}{{3}}|xxxxx|XXXXX"
+    rf"|\$\{{[\w.]{{1,64}}[}}(\[]|\{{\{{\w+\}}\}})"
     r"|(?i:(?:.*[ _-])?(?:your|redacted|placeholder|insert|replace)(?:[ _-]|\Z)|.*[_-]here\Z)"
     r"|[\w%./-]+\.(?:pem|key|crt|p12|json|txt|ya?ml)\Z|\+ ?[\w.$()\[\]]+ ?\+\Z"
     r"|(?:Optional|Union|Annotated|Mapped)\[|(?:[A-Z][a-z]+)+(?:Str|String|Bytes|Field|Type)(?: \| \w+)*\Z"  # A type.

@@ -15,7 +15,8 @@ _BARE = lazy(rf"{_BARE_CHARACTER}{{0,{JUDGED}}}")
 _BARE_REST = lazy(rf"{_BARE_CHARACTER}*")
 _QUOTED = lazy(rf"({QUOTE})((?:(?!\1)(?:[^\\\n]|\\\\\\\"|\\.)){{0,{JUDGED}}}+)(?:(\1)|(\\*\Z))?")
 _IN_SQL = lazy(r"(?:PASSWORD '|BY \\*['\"]|(?i:\b(?:user|grant) [^\n]* by) ')\Z")
-_SPANS_LINES = lazy(r"\\+[nr]|(?=.* ).*\\n")
+# Between two strings: the end of a line in a JSON string, or the code that joins them.
+_BETWEEN_STRINGS = lazy(r"\\+[nr]|(?=.* ).*\\n|\.concat\(|[?+;][a-z_.$]*[(+= ]")
 _HEAD = lazy(r"[\w+/-]{16,}={0,2}")
 _NEXT_SETTING = lazy(r"[;&,][A-Za-z_]{2,32}=|;[A-Z][a-z]{2,16}\Z|</")
 
@@ -45,8 +46,8 @@ class Reader:
                 if text[start : start + 1] in " ),}]" and not looks.is_random(text[start + 1 : end], 6):
                     return
                 value = text[start:end]
-                if _SPANS_LINES().match(value):
-                    return  # The same in a JSON string, where a line does not end at a line break.
+                if _BETWEEN_STRINGS().match(value):
+                    return
                 if names.is_secret(name, "quoted" if sure else tie, value) and not syntax.repeats_name(
                     text, start, value
                 ):

@@ -23,8 +23,15 @@ _ENDS_IN_NUMBER = lazy(r".*\d{3}\Z")
 _IDIOM = lazy(
     r"(?:async|function)?\([\w,]*\)(?:=>|\{)|[*&]{1,2}[a-z_]+\Z|[a-z_]+\*+\Z|\$[a-z_]+\d?\[|:[a-z_]+\d?\Z"
     r"|@(?i:[a-z_]*(?:pass|pw|secret|token|key)[a-z_]*)\Z|[A-Z][a-z]+<[A-Z]\w*[>,]"
-    r"|(?:![01]|[a-z]{1,2}|[a-z_$]+(?:\.[A-Za-z_]+)+(?:\|\|[\w.]+)*),[A-Za-z_]+[:=]"
+    r"|(?:![01]|\d{1,3}|[a-zA-Z]|[a-z]{2}|[a-z_$]+(?:\.[A-Za-z_]+)+(?:\|\|[\w.]+)*),[A-Za-z_]+[:=]"
+    r"|(?:![01]|\w|\{)\}[);=]"
 )
+_FIRST_NAME = lazy(r"[\w$]+")
+_MINIFIED = lazy(
+    r"\)[{;?][\w{(!]|=>\S|\}[,;)=]?[a-z(]|(?:&&|\|\||===)[\w(!\"]|[;{}](?:return|const|let|var|case|if\()|[:=]![01]"
+    r"|[=,;({](?:this|exports)\."
+)
+_PUNCTUATION = lazy(r".*[,;=(){}\[\]]")
 _CHOSEN = lazy(r"\w.*(?:\d\d\Z|[!@#%^&])")
 _OPERAND = r"(?:[a-z]{1,3}|\d\.\d{1,3})"
 _NUMBER = lazy(
@@ -75,6 +82,8 @@ def is_code(text: str, start: int, whole: str, value: str) -> bool:
     line = before.rpartition("\n")[2]
     if not line.strip():
         return bool(_LINE_NUMBER().match(text, start)) or (value[0] in "+-" and identifiers.is_plain(value[1:]))
+    if _is_minified(line + whole, value):
+        return True
     if _IMPORT().search(line) or repeats_name(text, start, value):
         return True
     if _STATEMENT().search(line[-100:]) or ("(" in before and _PARAMETER().search(before)):
@@ -98,6 +107,14 @@ def is_code(text: str, start: int, whole: str, value: str) -> bool:
         return identifiers.is_compound(value) or bool(_STATEMENTS().search(before) or _DECLARATIONS().search(before))
     is_argument = line.endswith("=") and whole.endswith((",", ")"))
     return is_argument and (identifiers.is_compound(value) or bool(_OPEN_CALL().search(before)))
+
+
+def _is_minified(line: str, value: str) -> bool:
+    """There a word runs on for many statements, so only its first name is judged."""
+    first = _FIRST_NAME().search(value)
+    is_name = not first or len(first[0]) <= 3 or identifiers.is_plain(first[0])
+    is_chosen = looks.is_strong(value) and not _PUNCTUATION().match(value)
+    return is_name and not is_chosen and len(_MINIFIED().findall(line)) >= 3
 
 
 def repeats_name(text: str, start: int, value: str) -> bool:
