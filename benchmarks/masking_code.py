@@ -24,11 +24,11 @@ _SAMPLED_FILES, _SAMPLED_LINES, _LARGEST_SAMPLED = 1000, 25, 30_000
 
 
 def run(masker: Masker) -> Iterator[Result]:
-    files = list(sources(held_out=True))
+    files = list(sources())
     changed = [(path, code) for path, code in files if masker.mask(code)[1]]
     broken = sum(_changes_more_than_literals(masker, *file) for file in changed)
     size = f"{len(files):,} files"
-    yield Result("Mask held-out packages", size, "", f"{len(changed)} changed", "", None)
+    yield Result("Mask a sixth of the installed packages", size, "", f"{len(changed)} changed", "", None)
     yield Result("Change only their strings and comments", size, "", f"{broken} changed elsewhere", "none", not broken)
 
     clean = (code for path, code in files if (path, code) not in changed)
@@ -72,7 +72,7 @@ def _renamed(files: list[tuple[Path, str]]) -> Iterator[tuple[str, str]]:
 
 
 def is_held_out(package: Path) -> bool:
-    """A sixth of the packages, chosen by name. A rule that is written for one of their lines spoils the figure."""
+    """A sixth of the packages, chosen by name. A rule that is made for their renamed lines spoils the figure."""
     return zlib.crc32(package.name.encode()) % 6 == 3
 
 
@@ -86,9 +86,9 @@ def packages() -> Iterator[Path]:
         yield from sorted(each for each in folder.iterdir() if each.name not in ("site-packages", "node_modules"))
 
 
-def sources(*, held_out: bool) -> Iterator[tuple[Path, str]]:
+def sources() -> Iterator[tuple[Path, str]]:
     for package in packages():
-        if is_held_out(package) == held_out:
+        if is_held_out(package):
             for path in sorted(package.rglob("*")) if package.is_dir() else [package]:
                 if path.suffix in _SUFFIXES and path.is_file():
                     yield path, path.read_text("utf-8", errors="replace")

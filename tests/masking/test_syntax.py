@@ -47,6 +47,7 @@ CODE = [
     "NAMES = ('gss_name', 'gss_oid', 'gss_key', 'gss_krb5_rfc1964_keydata')", "password = 1.0/3.0",
     "function f(t){if(!t)return;const a={name:e,password:h};t&&(a.x=t),c?.length>0&&(a.token=c,n=1)}",
     "password:`a:${b}`",
+    'ZIP_CODES = {"PW": (96940, 96941)}', 'debug("pw:server:runCommand")', '_token = "[a-zA-Z0-9!#$%&]+"',
     'RESET_PASSWORD = "resetPassword"', "password = Poly1305.new(key=self.key)",
     "case 'password': return 'lock'", '{"password": "Passwort", "confirmPassword": "Confirm password"}',
 ]  # fmt: skip

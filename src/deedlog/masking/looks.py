@@ -11,6 +11,7 @@ _PLACEHOLDER = lazy(
     r"|(?i:(?:.*[ _-])?(?:your|redacted|placeholder|insert|replace)(?:[ _-]|\Z)|.*[_-]here\Z)"
     r"|[\w%./-]+\.(?:pem|key|crt|p12|json|txt|ya?ml)\Z|\+ ?[\w.$()\[\]]+ ?\+\Z"
     r"|(?:Optional|Union|Annotated|Mapped)\[|(?:[A-Z][a-z]+)+(?:Str|String|Bytes|Field|Type)(?: \| \w+)*\Z"  # A type.
+    r"|\[\^?(?:a-z|A-Z|0-9)|\[[A-Z][\w.]+\]::|(?:\\+u[0-9a-fA-F]{4})\Z|(?:\.[a-z]{3,}){2,}\Z"
 )
 _CODE = lazy(
     r"[!*&(\[{]*(?:\$_[A-Z]+|\$?[a-z_]+|[A-Za-z_]+\d{0,2}(?:(?:\??\.|::|->)[A-Za-z_]\w*)+|[A-Za-z]+(?:_[A-Za-z0-9]+)+)"
@@ -27,7 +28,7 @@ _WORDS = lazy(
 _TOKEN = lazy(r"[\w+/=.~:|%!@#$^&*-]+\Z")
 _MEASURE = lazy(
     r"\d{1,4}(?:[-+/.:]\d{0,4}){0,2}(?:-?(?:bits?|bytes?|char\w*|digits?|days?|hours?|times|st|nd|rd|th|[ap]m|%))\Z"
-    r"|\d{1,4}(?:[-+/.:]\d{0,4}){1,2}\Z|(?i:(?:sha|md|aes|argon|pbkdf|base|utf|oauth|ipv|uint|int)-?\d+[a-z-]*\Z)"
+    r"|\d{1,4}(?:[-+/.:]\d{0,4}){1,2}\Z|(?i:(?:sha|md|aes|argon|pbkdf|base|utf|latin|iso|oauth|ipv|uint|int)-?\d+[a-z-]*\Z)"
     r"|-?0[xX][0-9a-fA-F]{1,8}\Z|HTTP/\d|\d{1,3}(?:_\d{3})+\Z|[\w.+-]+@[\w-]+\.(?:com|org|net|io|edu)\Z"
 )
 _MIXED = lazy(r".*(?:\d|[A-Za-z][!@#$%^&*+=?~]+[A-Za-z]|[@#$%^&+])")

@@ -27,7 +27,8 @@ _SECRET_KEY = lazy(
 )
 _NO_SECRET = lazy(
     r"(?:pub|public|publishable|idempotency|cache|primary|foreign|partition|sort|row|object|s3|routing|dedup|site|host|"
-    r"page|next|continuation|cursor|sync|resume|pagination|cancellation|lock|eos|bos|pad|unk|boarding|ask|publickey|old(?=pwd))"
+    r"page|next|continuation|cursor|sync|resume|pagination|cancellation|lock|eos|bos|pad|unk|boarding|"
+    r"ask|publickey|websocket|old(?=pwd))"
     r"[ _.-]?\Z"
 )
 # In trading and payments, a token is a currency.

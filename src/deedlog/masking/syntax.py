@@ -35,9 +35,11 @@ _PUNCTUATION = lazy(r".*[,;=(){}\[\]]")
 _CHOSEN = lazy(r"\w.*(?:\d\d\Z|[!@#%^&])")
 _OPERAND = r"(?:[a-z]{1,3}|\d\.\d{1,3})"
 _NUMBER = lazy(
-    rf"(?:0[xX][0-9a-fA-F]{{1,4}}|0[ob][0-7]+|[(-]\d{{1,3}}|\d\.\d{{1,3}}|\(?{_OPERAND}(?:[*/]{_OPERAND})+)\Z"
+    rf"(?:0[xX][0-9a-fA-F]{{1,4}}|0[ob][0-7]+|[(\[]\d+|-\d{{1,3}}|\d\.\d{{1,3}}|\(?{_OPERAND}(?:[*/]{_OPERAND})+)\Z"
 )
-_EVENT = lazy(r"[\"'][\w:.-]+:\Z")  # As in "password:reset".
+# The name of an event or a scope, such as "password:reset".
+_IN_EVENT = lazy(r"[\"'][\w:.-]+:\Z")
+_EVENT_END = lazy(r"[a-z][A-Za-z:_-]{0,64}\\*[\"']")
 _REGEX = lazy(r"/(?:\^|\(\?|\[|.*/[gimsuy]{0,4}[,;)]*\Z(?<![A-Za-z0-9]/))")
 
 # Up to the value: what only a program has.
@@ -82,7 +84,7 @@ def is_code(text: str, start: int, whole: str, value: str) -> bool:
     line = before.rpartition("\n")[2]
     if not line.strip():
         return bool(_LINE_NUMBER().match(text, start)) or (value[0] in "+-" and identifiers.is_plain(value[1:]))
-    if _is_minified(line + whole, value):
+    if _is_minified(line + whole, value) or (_IN_EVENT().search(line[-64:]) and _EVENT_END().match(text, start)):
         return True
     if _IMPORT().search(line) or repeats_name(text, start, value):
         return True
@@ -96,8 +98,6 @@ def is_code(text: str, start: int, whole: str, value: str) -> bool:
         return line.endswith(" = ") or bool(is_listed or _OPEN_CALL().search(before))
     if not identifiers.is_plain(value) or (len(value) >= 15 and value.isalpha() and value.islower()):
         return False
-    if _EVENT().search(line[-64:]) and text.startswith(("'", '"', "\\"), start + len(value)):
-        return True
     if (line.endswith(" ") or identifiers.is_compound(value)) and _OPERATOR().match(text, start + len(value)):
         return True
     if line.endswith(": "):
