@@ -30,6 +30,7 @@ class Reader:
     def __init__(self, text: str) -> None:
         self._text = text
         self._run = (0, 0)
+        self._long_secret = range(0)  # Names inside it need no judging, since it is masked to the end of its run.
 
     def value(self, name: Name, tie: Tie, start: int, quote: tuple[int, int]) -> Iterator[Span]:
         text = self._text
@@ -56,6 +57,8 @@ class Reader:
         yield from self._bare(name, tie, start)
 
     def _bare(self, name: Name, tie: Tie, start: int) -> Iterator[Span]:
+        if start in self._long_secret:
+            return
         text = self._text
         run = bare_run(text, start)
         end = start + len(run) if len(run) < JUDGED else self._end_of_run(start)
@@ -76,6 +79,7 @@ class Reader:
             if len(text) - end < syntax.LOOK_AHEAD:
                 yield Span(start, len(text), UNDECIDED)
             if not syntax.is_code(text, start, whole, value):
+                self._long_secret = range(start, end) if len(whole) == JUDGED else self._long_secret
                 yield Span(start, end if len(whole) == JUDGED else start + len(value), name.kind)
         elif (head := _HEAD().match(value)) and looks.is_random(head[0], 16) and names.is_secret(name, tie, head[0]):
             is_harmless = names.is_public(name, value) or syntax.is_code(text, start, whole, head[0])

@@ -94,8 +94,8 @@ def is_code(text: str, start: int, whole: str, value: str) -> bool:
     if line.endswith(": ") and identifiers.could_be_one(value) and _AFTER_TYPE().match(text, start + len(value)):
         return True
     if identifiers.is_variable_for_secret(value):
-        is_listed = _ENDS_ITEM().match(text, start + len(value))
-        return line.endswith(" = ") or bool(is_listed or _OPEN_CALL().search(before))
+        ends_item = _ENDS_ITEM().match(text, start + len(value))
+        return line.endswith(" = ") or bool(ends_item or _OPEN_CALL().search(before))
     if not identifiers.is_plain(value) or (len(value) >= 15 and value.isalpha() and value.islower()):
         return False
     if (line.endswith(" ") or identifiers.is_compound(value)) and _OPERATOR().match(text, start + len(value)):
