@@ -38,6 +38,7 @@ class Known(Struct):
     importance: float
     expires: datetime | None
     sources: list[int] = []
+    is_direct: bool = False  # Someone has stated it without naming a source.
     starts: list[Mark] = []
     ends: list[Mark] = []
 
@@ -140,6 +141,7 @@ class Ledger:
         known, start, self._cause = self.known[fact], body.since or self._latest, fact
         known.importance = known.importance if body.importance is None else body.importance
         known.expires = body.expires or known.expires
+        known.is_direct |= not body.sources
         for source in body.sources:
             if source not in known.sources:
                 known.sources.append(source)

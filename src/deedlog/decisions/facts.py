@@ -101,5 +101,7 @@ def _adds_to(ledger: Ledger, seq: int, new: FactStated, start: datetime) -> bool
     known = ledger.known[seq]
     if new.importance not in (None, known.importance) or new.expires not in (None, known.expires):
         return True
+    if not new.sources and not known.is_direct:
+        return True  # The fact no longer rests on its sources alone, and must stay if an import drops those.
     is_fresh = any(timedelta(0) <= start - mark[0] < _CONFIRM_AFTER for mark in known.starts)
     return _is_news(ledger, seq, new) and (bool(new.sources) or not is_fresh)

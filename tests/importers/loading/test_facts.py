@@ -87,3 +87,10 @@ def test_one_path_on_another_machine_is_one_file_only_if_it_reads_so(bring, mem,
     monkeypatch.setattr(platform, "node", lambda: "elsewhere")
     bring(notes(there), "MEMORY.md")
     assert facts(mem) == kept.split()
+
+
+def test_a_fact_that_is_remembered_right_after_its_import_outlives_its_block(bring, mem):
+    bring(notes("tea jazz chess"), "MEMORY.md")
+    seqs = [(mem.remember("tea"), mem.head)[1] for _ in range(2)]
+    assert bring(notes("chess"), "MEMORY.md").facts_retracted == 1
+    assert (facts(mem), seqs[0]) == (["chess", "tea"], seqs[1])
