@@ -44,6 +44,7 @@ class Listed(Struct, frozen=True, kw_only=True):
     metadata: dict[str, Any] = {}
     is_certain: bool = False  # Its format is beyond doubt, whatever its messages hold.
     had_no_id: bool = False  # The first release stored it as a list without an id.
+    may_be_part: bool = False  # Only its messages give its id, and another file may hold others with that id.
 
 
 class Branched(Struct, frozen=True, kw_only=True):

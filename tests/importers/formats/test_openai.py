@@ -90,3 +90,37 @@ def test_other_shapes_can_be_read_and_found(bring, mem, content):
     found = [(messages.role(each), messages.text(each)) for each in mem.conversation(only.id).messages()]
     assert (found, report.problems, report.warnings) == ([("user", "walrus"), ("assistant", "pier")], [], [])
     assert mem.recall("walrus").hits[0].text == "walrus"
+
+
+@pytest.mark.parametrize("as_list", [False, True])
+@pytest.mark.parametrize("field", ["session_id", "conversationId", "thread_id", "chat_id", "metadata"])
+def test_messages_that_name_their_conversations_are_kept_apart(bring, mem, field, as_list):
+    def of(id, text, **fields):
+        return said(text) | {field: {"session_id": id} if field == "metadata" else id} | fields
+
+    given = [said("first"), of(1, "a", user_id="ann"), of("two", "b", user_id="bob"), said("c"), of(1, "d")]
+    for size in (3, 5, 5):
+        report = bring(lines(given[:size]) if as_list else lines(*given[:size]))
+    assert texts(mem) == {"1": ["first", "a", "d"], "two": ["b", "c"]}
+    assert [each.user for each in mem.conversations()] == ["ann", "bob"]
+    assert (report.conversations, report.already_present, report.warnings) == (2, 5, [])
+
+
+@pytest.mark.parametrize("users", [({}, {}), ({"user_id": "ann"}, {"user_id": "bob"})])
+def test_another_file_whose_messages_name_the_same_id_is_neither_mixed_in_nor_lost(bring, mem, users):
+    bring(lines(said("a") | {"session_id": 1} | users[0]))
+    reports = [bring(lines(said("b") | {"session_id": 1} | users[1])) for _ in range(2)]
+    assert ([each.added for each in reports], list(texts(mem).values())) == ([1, 0], [["a"], ["b"]])
+    assert "'1' is stored with other messages" in reports[0].warnings[0].problem
+
+
+def test_messages_that_were_stored_without_their_id_are_not_stored_again(bring, mem):
+    message = said("a") | {"session_id": "s"}
+    bring(lines({"messages": [message]}))
+    assert (bring(lines(message)).added, len(texts(mem))) == (0, 1)
+
+
+def test_messages_of_several_users_in_one_conversation_belong_to_none(bring, mem):
+    report = bring(lines(said("a") | {"user_id": "ann"}, said("b") | {"user_id": "bob"}))
+    assert [each.user for each in mem.conversations()] == [None]
+    assert "messages of 2 users" in report.warnings[0].problem

@@ -1,6 +1,7 @@
 """Lists of messages: those of OpenAI, Anthropic, Gemini and LangChain as they are, and ShareGPT's converted."""
 
 import re
+from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Any
@@ -24,11 +25,17 @@ _MESSAGE_FIELDS = (
     "contents",
 )
 _ID_FIELDS = ("id", "conversation_id", "session_id", "thread_id")
+# On a message, `id` is the message's own.
+_MEMBER_FIELDS = tuple(
+    f"{kind}{end}" for kind in ("conversation", "session", "thread", "chat") for end in ("_id", "Id", "ID")
+)
+_USER_FIELDS = ("user_id", "userId")
 _ITEM_TYPES = ("reasoning", "item_reference", "compaction")
 _ROLES = ("user", "assistant", "system", "developer", "tool", "function", "model", "human", "ai")
 _REQUEST_FIELDS = ("model", "instructions", "previous_response_id", "conversation", "tools", "output")
 # Requests for embeddings, moderation and speech have a model and an input too.
 _OTHER_REQUEST = re.compile("embed|moderation|tts")
+_SEVERAL_USERS = "has messages of {:,} users and no conversation_id on any, so they are one shared conversation"
 _NO_MESSAGE = "is not a message: an object with a role, a type, or a from and a value"
 
 
@@ -54,7 +61,7 @@ def is_message(value: object) -> bool:
 
 
 def read(records: Iterable[Record]) -> Iterator[Listed | Remark]:
-    """Messages that are one to a line make one conversation, and so do those of each list at the top."""
+    """Messages that are one to a line make one conversation, unless they name theirs. So do those of a list."""
     with closing(_Gathered()) as lines, closing(_Gathered()) as items:
         for record in records:
             place = Place(record.line, record.item)
@@ -75,11 +82,28 @@ def read(records: Iterable[Record]) -> Iterator[Listed | Remark]:
         yield from lines.finish(is_one_record=False)
 
 
+class _Group:
+    """The messages of one conversation, among others that wait on disk."""
+
+    def __init__(self, spool: Spool, line: int) -> None:
+        self.line, self.users = line, set[str]()
+        self._spool, self._offsets, self._converted = spool, array("q"), sharegpt.Converter()
+
+    def add(self, message: dict[str, Any]) -> None:
+        self._offsets.append(self._spool.add(self._converted(message)))
+        self.users.update(filter(None, [_named_by(message, _USER_FIELDS)]))
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._spool.get, self._offsets)
+
+
 class _Gathered:
+    """Messages that came one by one. One that names no conversation goes with the message before it."""
+
     def __init__(self) -> None:
         self.count, self.is_spoilt = 0, False
-        self._line = 0
-        self._messages, self._converted = Spool(), sharegpt.Converter()
+        self._messages, self._groups = Spool(), dict[str | None, _Group]()
+        self._id: str | None = None
         self._problems: list[Remark] = []
 
     def add(self, record: Record, what: str) -> None:
@@ -90,8 +114,11 @@ class _Gathered:
         except InvalidInput as error:
             self._problems = self._problems or [Remark(Place(record.line), str(error))]
         else:
-            self._messages.add(self._converted(record.value))
-        self._line, self.count = self._line or record.line, self.count + 1
+            self._id = _named_by(record.value, _MEMBER_FIELDS) or self._id
+            if self._id not in self._groups:  # The first to be named takes the messages that came before any name.
+                self._groups[self._id] = self._groups.pop(None, _Group(self._messages, record.line))
+            self._groups[self._id].add(record.value)
+        self.count += 1
 
     def take_problems(self) -> list[Remark]:
         taken, self._problems = self._problems, []
@@ -102,14 +129,24 @@ class _Gathered:
         if self.count:
             problems = self.take_problems()
             yield from problems
-            if not (is_one_record and (problems or self.is_spoilt)) and any(True for _ in self._messages):
-                yield Listed(place=Place(self._line), id=None, messages=self._messages)
+            for id, group in () if is_one_record and (problems or self.is_spoilt) else self._groups.items():
+                if id is None and len(group.users) > 1:
+                    yield Remark(Place(group.line), _SEVERAL_USERS.format(len(group.users)), "warning")
+                user = group.users.pop() if len(group.users) == 1 else None
+                yield Listed(
+                    place=Place(group.line), id=id, messages=group, user=user, had_no_id=bool(id), may_be_part=bool(id)
+                )
             self._messages.close()
-            self._messages, self._converted = Spool(), sharegpt.Converter()
-        self._line, self.count, self.is_spoilt = 0, 0, False
+            self._messages, self._groups, self._id = Spool(), {}, None
+        self.count, self.is_spoilt = 0, False
 
     def close(self) -> None:
         self._messages.close()
+
+
+def _named_by(message: dict[str, Any], fields: tuple[str, ...]) -> str | None:
+    inner = message.get("metadata")
+    return name_in(message, *fields) or (name_in(inner, *fields) if isinstance(inner, dict) else None)
 
 
 def _conversation(value: Any, place: Place) -> Listed | Remark:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from deedlog.events import values
 from deedlog.events.bodies import MessageAdded
-from deedlog.events.errors import KeyConflict
+from deedlog.events.errors import KeyConflict, WrongUser
 from deedlog.events.items import NewMessage
 from deedlog.events.messages import Message
 from deedlog.importers import scratch
@@ -48,6 +48,17 @@ class _Stored(IntEnum):
 
 
 def load(mem: Memory, transcript: Listed, loaded: Loaded, tally: Tally) -> None:
+    try:
+        _load(mem, transcript, loaded, tally)
+    except (KeyConflict, WrongUser):
+        if not transcript.may_be_part:
+            raise
+        # It may be the next part of that conversation, or someone else's with the same number.
+        _load(mem, replace(transcript, id=None, had_no_id=False), loaded, tally)
+        loaded.warning = f"the conversation {transcript.id!r} is stored with other messages, so these are {loaded.id!r}"
+
+
+def _load(mem: Memory, transcript: Listed, loaded: Loaded, tally: Tally) -> None:
     copy = 0
     if transcript.had_no_id and not mem.conversation(transcript.id or "").version():
         former, version, stored, _ = _choose(mem, replace(transcript, id=None, metadata={}), tally)
