@@ -44,12 +44,15 @@ def owner_of(body: Body) -> str | None:
 
 
 class MessageAdded(ConversationBody, frozen=True, kw_only=True):
+    """`repeats` is the event that first stored this message, if it was stored again after a rewind."""
+
     TYPE = "message.added"
     MASKED = ("message", "metadata")
     message: dict[str, Any]
     time: datetime | None = None
     metadata: dict[str, Any] | None = None
     pin: str | None = None
+    repeats: int | None = None
 
 
 class NoteAdded(ConversationBody, frozen=True, kw_only=True):
@@ -57,6 +60,7 @@ class NoteAdded(ConversationBody, frozen=True, kw_only=True):
     MASKED = ("data",)
     data: dict[str, Any]
     time: datetime | None = None
+    repeats: int | None = None
 
 
 class MessagePinned(ConversationBody, frozen=True, kw_only=True):
@@ -78,7 +82,8 @@ class SummaryAdded(ConversationBody, frozen=True, kw_only=True):
 class ConversationForked(ConversationBody, frozen=True, kw_only=True):
     """`parent` holds the event `at`, as its version `at_version`. `root` names the whole tree.
 
-    `all_of` is the conversation that was forked whole, if no event was named.
+    `all_of` is the conversation that was forked whole, if no event was named. `holds` names the events that a rewind
+    of the parent left to this fork, and which are erased with it.
     """
 
     TYPE = "conversation.forked"
@@ -87,6 +92,15 @@ class ConversationForked(ConversationBody, frozen=True, kw_only=True):
     at: int
     at_version: int
     all_of: str | None = None
+    holds: tuple[tuple[int, int], ...] = ()
+
+
+class ConversationRewound(ConversationBody, frozen=True, kw_only=True):
+    """The messages and notes in `abandons` are no longer part of the history. `messages` counts its own that are."""
+
+    TYPE = "conversation.rewound"
+    abandons: list[tuple[int, int]]
+    messages: int
 
 
 class ConversationDescribed(ConversationBody, frozen=True, kw_only=True):

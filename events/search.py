@@ -41,6 +41,7 @@ class Scope(Struct, frozen=True):
     said_by_us: int | None = None
     # Each stream, and the last sequence number of it that counts.
     streams: Mapping[bytes, int] | None = None
+    abandoned: Sequence[tuple[int, int]] = ()  # Ranges of messages in those streams that do not count.
 
     @property
     def is_narrow(self) -> bool:

@@ -8,6 +8,7 @@ from deedlog.events.bodies import (
     ConversationBody,
     ConversationClosed,
     ConversationForked,
+    ConversationRewound,
     MessageAdded,
     NoteAdded,
     owner_of,
@@ -38,6 +39,8 @@ def evolve(state: ConversationState | None, event: Event) -> ConversationState:
     status, messages = state.status, state.messages
     if isinstance(body, MessageAdded):
         status, messages = "open", messages + 1
+    elif isinstance(body, ConversationRewound):
+        messages = min(messages, body.messages)
     elif isinstance(body, ConversationClosed):
         status = "closed"
     return ConversationState(

@@ -1,7 +1,8 @@
 """A conversation's history: its own events, after those that it shares with its ancestors.
 
 A fork's first event points at the last event that it shares. Sequence numbers only grow along a
-lineage, so they order it, and nothing that an ancestor appends later can enter it.
+lineage, so they order it, and nothing that an ancestor appends later can enter it. A rewind takes messages and
+notes out of the history from its offset on.
 """
 
 from collections.abc import Iterator
@@ -9,11 +10,13 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from deedlog.events import codec
-from deedlog.events.bodies import ConversationForked, MessageAdded, Removed, owner_of
+from deedlog.events.bodies import ConversationForked, ConversationRewound, MessageAdded, Removed, owner_of
 from deedlog.events.errors import Erased, NotFound
 from deedlog.events.event import Event
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import PAGE_EVENTS
+from deedlog.events.ranges import Ranges
+from deedlog.replay import rewinds
 from deedlog.replay.reader import Reader
 
 
@@ -36,16 +39,19 @@ class Lineage:
         self.stream = reader.stream_id("conversation", name)
         # Origins never change, so what has been found of them is kept.
         self._parents: dict[bytes, Segment | None] = {}
+        self._rewinds: dict[bytes, list[Event]] = {}
+        self._abandoned: dict[Segment, Ranges] = {}  # Of the segments that cannot grow.
 
     def at(self, offset: int) -> "Lineage":
         fixed = Lineage(self.reader.at(offset), self.name, self.skipped)
         # Only what has begun is in there, and a fork's origin is older than the fork.
         fixed._parents = self._parents if fixed.reader.version(self.stream) else {}
+        fixed._rewinds = self._rewinds
         return fixed
 
     def forget_origins(self) -> None:
         """For after an erasure, when the name may have begun anew."""
-        self._parents = {}
+        self._parents, self._rewinds, self._abandoned = {}, {}, {}
 
     def segments(self) -> Iterator[Segment]:
         """Its own first. Ancestors are looked up only when they are reached."""
@@ -53,6 +59,15 @@ class Lineage:
         while segment is not None:
             yield segment
             segment = self._parent_of(segment)
+
+    def abandoned(self, since: int = 0) -> Ranges:
+        """The events that rewinds have taken out of the history. Those before `since` may be left out."""
+        found = Ranges()
+        for segment in self.segments():
+            if segment.upto_seq < since:
+                break
+            found = found | more if (more := self._abandoned_in(segment)) else found
+        return found
 
     def first_own_event(self) -> Event | None:
         return next((e for e in self.reader.stream(self.stream, first_page=1) if type(e.body) is not Removed), None)
@@ -65,6 +80,15 @@ class Lineage:
         return self._unerased(self.reader.stream(self.stream))
 
     def oldest_first(self, after: Event | None = None, expecting: int = PAGE_EVENTS) -> Iterator[Event]:
+        abandoned = self.abandoned(after.seq if after else 0)
+        for event in self.with_abandoned(after, expecting):
+            if type(event.body) is ConversationRewound and after is None and rewinds.abandoned_by(event) - abandoned:
+                return  # It was rewound during this read, and what follows does not belong to what has been read.
+            if not abandoned or event.seq not in abandoned:
+                yield event
+
+    def with_abandoned(self, after: Event | None = None, expecting: int = PAGE_EVENTS) -> Iterator[Event]:
+        """Oldest first."""
         later = []
         for segment in self.segments():
             later.append(segment)
@@ -76,6 +100,14 @@ class Lineage:
 
     def newest_first(self, expecting: int, start: Event | None = None) -> Iterator[Event]:
         """From the newest event, or from `start` itself."""
+        abandoned = self.abandoned(start.seq) if start else Ranges()
+        for event in self.back_with_abandoned(expecting, start):
+            if type(event.body) is ConversationRewound:
+                abandoned |= rewinds.abandoned_by(event)
+            if not abandoned or event.seq not in abandoned:
+                yield event
+
+    def back_with_abandoned(self, expecting: int, start: Event | None) -> Iterator[Event]:
         for segment in self.segments():
             if start is None:
                 upto_version = segment.upto_version
@@ -88,10 +120,10 @@ class Lineage:
     def find(self, seq: int) -> Event | None:
         """The event with that sequence number, if it is in this lineage."""
         event = self.place(seq)
-        return None if event is None or type(event.body) is Removed else event
+        return None if event is None or type(event.body) is Removed or seq in self.abandoned(seq) else event
 
     def place(self, seq: int) -> Event | None:
-        """Like `find`, but an erased event is found too."""
+        """Like `find`, but an erased or abandoned event is found too."""
         if (entry := self.reader.entry(seq)) is not None:
             for segment in self.segments():
                 if seq > segment.upto_seq:
@@ -113,9 +145,18 @@ class Lineage:
         event = self.place(seq) if type(seq) is int else None
         if event is not None and type(event.body) is Removed:
             raise Erased(f"Event {seq} of {self.name!r} has been erased. Nothing was written.")
-        if event is None or not isinstance(event.body, MessageAdded):
+        if event is None or not isinstance(event.body, MessageAdded) or seq in self.abandoned(seq):
             raise NotFound(f"Event {seq!r:.40} is not a message of {self.name!r}. Nothing was written.")
         return event
+
+    def _abandoned_in(self, segment: Segment) -> Ranges:
+        if (found := self._abandoned.get(segment)) is None:
+            known, upto = self._rewinds.get(segment.stream, []), min(segment.upto_seq, self.reader.upto)
+            self._rewinds[segment.stream] = known = [*known, *rewinds.read(self.reader, segment.stream, len(known))]
+            found = Ranges(pair for each in known if each.seq <= upto for pair in rewinds.abandoned_by(each).pairs)
+            if upto < MAX_SEQ:
+                self._abandoned[segment] = found
+        return found
 
     def _parent_of(self, segment: Segment) -> Segment | None:
         if segment.stream not in self._parents:

@@ -67,6 +67,7 @@ def _summary(report: "Report") -> str:
     rest = [
         f"; {plural(count, noun)} {what}"
         for count, noun, what in (
+            (report.rewound, "conversation", "rewound"),
             (report.facts_retracted, "fact", "retracted"),
             (report.masked, "event", "with a secret masked"),
             (report.problem_count - report.unfinished_count, "record", "skipped"),

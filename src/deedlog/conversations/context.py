@@ -13,7 +13,14 @@ from deedlog.decisions.context import choose
 from deedlog.decisions.turns import Turn, as_sent, cut_from_reasoning
 from deedlog.decisions.units import REACH, is_step
 from deedlog.events import codec, messages, thinking_blocks, values
-from deedlog.events.bodies import ContextSupplied, ConversationForked, MessageAdded, Removed, SummaryAdded
+from deedlog.events.bodies import (
+    ContextSupplied,
+    ConversationForked,
+    ConversationRewound,
+    MessageAdded,
+    Removed,
+    SummaryAdded,
+)
 from deedlog.events.errors import CorruptLog, Erased, InvalidInput, KeyConflict, NotFound, VersionConflict
 from deedlog.events.event import Event
 from deedlog.events.limits import check_name
@@ -22,6 +29,7 @@ from deedlog.events.ranges import Ranges
 from deedlog.projections.conversation import CONVERSATION_VIEW
 from deedlog.projections.marks import MARKS, Mark, mark_of
 from deedlog.projections.projection import scope
+from deedlog.replay import rewinds
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.views import Views
 from deedlog.writer.writer import Writer
@@ -87,11 +95,14 @@ class Turns:
 
     def _walk(self, start: Event | None) -> Iterator[Turn]:
         newer = next_version = 0
-        for event in self.lineage.newest_first(64, start):
+        abandoned = self.lineage.abandoned(start.seq if start else self.lineage.reader.upto)
+        for event in self.lineage.back_with_abandoned(64, start):
+            if isinstance(event.body, ConversationRewound):
+                abandoned |= rewinds.abandoned_by(event)
             if event.version != next_version:
                 self.after_erased.add(newer)
             next_version = event.body.at_version if isinstance(event.body, ConversationForked) else event.version - 1
-            if isinstance(event.body, MessageAdded):
+            if isinstance(event.body, MessageAdded) and event.seq not in abandoned:
                 self.previous[newer], newer = event.seq, event.seq
                 yield _turn(event)
         self.previous[newer] = 0
@@ -218,10 +229,14 @@ def _marks(lineage: Lineage, index: Views | None, upto: int) -> list[Mark]:
     segments = list(lineage.segments())
     length = lineage.reader.version(lineage.stream) + sum(segment.upto_version for segment in segments[1:])
     if index is None or length <= _SHORT:
-        return [mark for event in lineage.oldest_first() if (mark := mark_of(event))]
-    ends = {segment.name: min(segment.upto_seq, upto) for segment in segments}
-    found = index.states(CONVERSATION_VIEW, MARKS, [scope(name) for name in ends])
-    return [mark for mark in found if mark.seq <= ends[mark.conversation]]
+        marks = [mark for event in lineage.oldest_first() if (mark := mark_of(event))]
+    else:
+        ends = {segment.name: min(segment.upto_seq, upto) for segment in segments}
+        found = index.states(CONVERSATION_VIEW, MARKS, [scope(name) for name in ends])
+        marks = [mark for mark in found if mark.seq <= ends[mark.conversation]]
+    # A rewind abandons the newest messages, so a summary that covers any of them ends at one.
+    abandoned = lineage.abandoned()
+    return [mark for mark in marks if mark.last not in abandoned]
 
 
 def _ranges(seqs: list[int], previous: dict[int, int]) -> list[tuple[int, int]]:

@@ -7,6 +7,7 @@ from deedlog.conversations.scribe import Scribe
 from deedlog.events.bodies import (
     ConversationBody,
     ConversationForked,
+    ConversationRewound,
     MessageAdded,
     MessagePinned,
     NoteAdded,
@@ -20,7 +21,7 @@ from deedlog.projections.projection import scope
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.views import Views
 
-_HISTORY = (MessageAdded, NoteAdded, MessagePinned, SummaryAdded)
+_HISTORY = (MessageAdded, NoteAdded, MessagePinned, SummaryAdded, ConversationRewound)
 
 
 class Branch(Struct, frozen=True):
@@ -44,7 +45,7 @@ def fork(scribe: Scribe, name: str, at: int | None) -> None:
         point = next((e for e in lineage.newest_first(4) if isinstance(e.body, _HISTORY)), None)
     elif check_count(at, "at") == 0:
         point = None
-    elif (point := lineage.find(at)) is None:
+    elif (point := lineage.place(at)) is None or point.is_erased:
         raise NotFound(f"Event {at} is not in the history of {lineage.name!r}. Nothing was written.")
     parent = point.body.conversation if point and isinstance(point.body, ConversationBody) else root
     seq, version = (point.seq, point.version) if point else (0, 0)

@@ -97,6 +97,11 @@ def judge(question: Question, newest_first: list[Event], sought: str = "") -> Ex
     reader, event = question.reader, newest_first[0]
     home = getattr(event.body, "conversation", "")
     lineage = Lineage(reader, question.asked_of() or home)
+    if question.context is not None and event.seq in lineage.abandoned(event.seq):
+        lineage = lineage.at(max(question.context, event.seq))  # It may have been abandoned only since.
+    if event.seq in lineage.abandoned(event.seq):
+        words = f"Message {event.seq} is stored, but {lineage.name!r} has since gone back to before it."
+        return Explanation("resumed_before", words, (event.seq,))
     if lineage.find(event.seq) is None:
         return _elsewhere(lineage, event, home)
     record = _record(question, lineage)

@@ -22,7 +22,7 @@ from deedlog.events.graphs import GraphCheckpointed
 from deedlog.events.identity import Identity
 from deedlog.events.ranges import Ranges
 from deedlog.projections.custody import Erasure
-from deedlog.replay import carrying, refolding
+from deedlog.replay import carrying, refolding, rewinds
 from deedlog.replay.ledger import Ledger
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.whole_log import Fetch
@@ -46,6 +46,7 @@ ERASABLE_ALONE = {*_SAID, *WITH_SOURCES}
 class _Names(Struct):
     user: str | None = None
     conversation: str | None = None
+    repeats: int | None = None
     shared: bool = False
 
 
@@ -79,6 +80,9 @@ class Selector:
         self._until = {(each.scope, bytes.fromhex(each.subject)): each for each in erasures}
         self._scopes = {each.scope for each in erasures}
         self._scopes |= {"conversation"} if "user" in self._scopes else set()  # Those that the user owns.
+        for scope, subject in self._until:
+            self._given |= rewinds.held_by(reader, subject) if scope == "conversation" else Ranges()
+        self._rewound: set[bytes] = set()  # Only these streams can have messages that repeat others.
         self._erased_upto: dict[bytes, int] = {}
         self._unowned: dict[bytes, dict[bytes, None]] = {}
         self._emptied: dict[bytes, bodies.ConversationBody] = {}
@@ -116,6 +120,8 @@ class Selector:
         return found
 
     def _look_at(self, entry: Entry) -> None:
+        if entry.type == bodies.ConversationRewound.TYPE:
+            self._rewound.add(entry.stream)
         if entry.type == StreamErased.TYPE:
             self._fenced.add(entry.stream)
         elif entry.type == ErasureApplied.TYPE:
@@ -144,7 +150,8 @@ class Selector:
             return entry.type != bodies.ConversationForked.TYPE or self._defer_fork(entry)
         # Other purged content is found by its stream, so its archive need not be read.
         may_be_users = "user" in self._scopes and entry.type in _SAID
-        if entry.body is None and not may_be_users and not self._derivations.may_rest_on_messages(entry):
+        may_repeat = entry.stream in self._rewound and bool(self._taken or self._ours)
+        if entry.body is None and not (may_be_users or may_repeat or self._derivations.may_rest_on_messages(entry)):
             return False
         if (data := self._fetcher.body(entry, is_needed=True)) is None:
             return False
@@ -163,7 +170,7 @@ class Selector:
             begun[entry.stream] = None
         if entry.type == bodies.ConversationForked.TYPE and "conversation" in self._scopes:
             self._defer_fork(entry, is_wanted=False)
-        return self._derivations.is_derived(entry, data)
+        return self._is_gone(names.repeats or 0) or self._derivations.is_derived(entry, data)
 
     def _is_subject(self, scope: str, digest: bytes, entry: Entry) -> bool:
         if (erasure := self._until.get((scope, digest))) is None or entry.seq >= erasure.seq:

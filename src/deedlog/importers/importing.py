@@ -43,6 +43,7 @@ class Report(Struct):
     already_present: int = 0
     notes_added: int = 0
     forks_added: int = 0
+    rewound: int = 0  # Conversations that went back to an earlier message, or over to another branch.
     facts_added: int = 0
     facts_retracted: int = 0
     masked: int = 0  # Events in which a secret was masked.
@@ -169,6 +170,7 @@ class _Importer:
         report.already_present += loaded.present
         report.notes_added += loaded.notes
         report.forks_added += loaded.forks
+        report.rewound += loaded.is_rewound
         report.facts_added += loaded.facts
         if loaded.warning:
             self.remark(file, Remark(Place(), loaded.warning, "warning"))
@@ -183,7 +185,7 @@ class _Importer:
             listed.load(mem, transcript, loaded, tally)
         else:
             branched.load(mem, transcript, loaded, self._openings(), self._progress)
-        if loaded.present and not loaded.added:
+        if loaded.present and not (loaded.added or loaded.is_rewound):
             newest = next(mem.conversation(loaded.id)._scribe.lineage.newest_first(1))
             mem._parts.writer.count(Guard.DUPLICATE_ABSORBED, newest.seq)
 

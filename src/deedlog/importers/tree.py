@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterator
+from datetime import datetime
 
 from deedlog.events.items import Item, NewMessage
 from deedlog.events.legibility import Legibility
@@ -32,7 +33,8 @@ class Tree:
         self.first_message_id: str | None = None
         self.outside_parent: str | None = None  # What the first line with an id follows, if that is not here.
         self.legibility = Legibility()
-        self._is_guess = bytearray()  # Whether a node's parent is only the line before it.
+        self.newest: datetime | None = None
+        self.is_guess = bytearray()  # Whether a node's parent is only the line before it.
         self._offsets = array("q")
         self._other_versions: dict[int, list[int]] = {}
         self._items = scratch.Spool()
@@ -61,7 +63,8 @@ class Tree:
         if isinstance(item, NewMessage):
             self.first_message_id = self.first_message_id or id
             self.legibility.add(item.message)
-        self._is_guess.append(parent is None)
+        self.is_guess.append(parent is None)
+        self._note_time(item)
         self._offsets.append(self._items.add(item))
         self.is_message.append(isinstance(item, NewMessage))
         self.has_id.append(id is not None)
@@ -75,6 +78,7 @@ class Tree:
 
     def add_version(self, node: int, item: Item, is_newer: bool) -> None:
         offset = self._items.add(item)
+        self._note_time(item)
         if is_newer:
             offset, self._offsets[node] = self._offsets[node], offset
         self._other_versions.setdefault(node, []).append(offset)
@@ -120,7 +124,7 @@ class Tree:
             found = self.find(parent)
             self.parents[node] = previous if found is None else found
             if found is None:
-                self._is_guess[node] = True
+                self.is_guess[node] = True
                 yield line, f"names the parent {parent!r:.80}, which is not there; it follows the line before it"
         if self.outside_parent is not None and self.find(self.outside_parent) is not None:
             self.outside_parent = None
@@ -128,6 +132,9 @@ class Tree:
         if loops:
             yield 0, "has lines that are their own ancestors; each loop was opened at its first line"
         self._choose_heirs(rooted, self.tip if leaf is None else leaf, is_stated)
+
+    def _note_time(self, item: Item) -> None:
+        self.newest = max(filter(None, (self.newest, item.time)), default=None)
 
     def _sorted(self) -> tuple["array[int]", int]:
         """Without recursion, because chains are long."""
@@ -144,7 +151,7 @@ class Tree:
                 if is_loop:
                     # A guess gives way first. All before `start` is rooted, so this cannot make another loop.
                     loop = path[path.index(node) :]
-                    guess = max((each for each in loop if self._is_guess[each]), default=None)
+                    guess = max((each for each in loop if self.is_guess[each]), default=None)
                     parents[min(loop) if guess is None else guess] = start - 1
                     loops += guess is None
                 else:

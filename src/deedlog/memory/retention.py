@@ -21,6 +21,7 @@ from deedlog.events.ranges import Ranges
 from deedlog.memory.history import History
 from deedlog.projections.custody import Erasure
 from deedlog.recovery.witness import Subject
+from deedlog.replay import rewinds
 from deedlog.replay.reader import Progress
 from deedlog.writer.writer import retrying
 
@@ -136,7 +137,7 @@ class Retention(History):
                 f"Event {seq} is of type {entry.type}, which cannot be erased alone. Nothing was erased; "
                 "forget its conversation or its user."
             )
-        return Subject("event", entry.body_digest.hex())
+        return Subject("event", rewinds.original_of(reader, entry).body_digest.hex())  # Its repeats go with it.
 
     def _set_hold(self, kind: type[HoldBody], name: str, by: str, reason: str | None) -> None:
         parts, who, why = self._parts, check_name(by, "person's name"), check_optional_note(reason, "reason")

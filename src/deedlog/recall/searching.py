@@ -115,7 +115,7 @@ class Search:
         return self._indexer.read(gather)
 
     def _find_scope(self) -> Scope:
-        asked, users, streams = self._asked, {self._asked.user}, None
+        asked, users, streams, abandoned = self._asked, {self._asked.user}, None, []
         if asked.conversation is not None:
             lineage = Lineage(self._reader, asked.conversation)
             owner = lineage.owner()
@@ -124,5 +124,6 @@ class Search:
             # What nobody owns is part of its history too, as when it was forked from a shared start.
             users = {asked.user or owner, None}
             streams = {segment.stream: segment.upto_seq for segment in lineage.segments()}
+            abandoned = lineage.abandoned().pairs
         owners = None if asked.all_users else sorted(map(self._indexer.digests.owner, users))
-        return Scope(owners, self._reader.upto, None if asked.on is None else to_us(asked.on), streams)
+        return Scope(owners, self._reader.upto, None if asked.on is None else to_us(asked.on), streams, abandoned)

@@ -31,6 +31,9 @@ def within(scope: Scope, blob: Callable[[bytes], str]) -> str:
     if scope.streams is not None:
         ends = ", ".join(f"({blob(stream)}, {upto:d})" for stream, upto in scope.streams.items())
         conditions.append(f"d.seq + 0 <= (SELECT column2 FROM (VALUES {ends}) AS ends WHERE column1 = d.stream)")
+    if scope.abandoned:
+        spans = f"(VALUES {', '.join(f'({first:d}, {last:d})' for first, last in scope.abandoned)}) AS spans"
+        conditions.append(f"NOT EXISTS (SELECT 1 FROM {spans} WHERE d.seq BETWEEN column1 AND column2)")
     return " AND ".join(conditions)
 
 

@@ -31,6 +31,8 @@ def detail(event: Event) -> str:
             return f"{body.target} at the {body.place}" if body.place else f"{body.target} no longer"
         case bodies.ConversationForked():
             return f"from {body.parent} at {body.at}"
+        case bodies.ConversationRewound():
+            return f"to before {body.abandons[0][0]}" if body.abandons else ""
         case bodies.ContextSupplied():
             ranges = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in body.ranges)
             return f"{body.tokens:,} of {body.budget:,} tokens: {ranges}"

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 import deedlog
 from deedlog.events.items import NewMessage
 from deedlog.importers.importing import import_paths
-from tests.importers.samples import PI_HEADER, chatgpt, lines, node, pi, said, stored_once, texts
+from tests.importers.samples import PI_HEADER, chatgpt, lines, node, pi, said, texts
 
 # For each node, the index of its parent, or -1.
 TREES = st.lists(st.integers(0, 100), min_size=1, max_size=12).map(
@@ -19,31 +19,29 @@ def path_to(index, parents):
 
 @pytest.mark.slow
 @given(TREES, st.randoms())
-def test_a_growing_tree_is_stored_once_and_its_id_names_the_latest_state(tmp_path_factory, parents, random):
-    path = tmp_path_factory.getbasetemp() / "tree.json"
-    sizes = sorted({random.randint(1, len(parents)), random.randint(1, len(parents)), len(parents)})
+def test_a_tree_that_grows_moves_and_is_mended_keeps_every_branch(tmp_path_factory, parents, random):
+    path, mends = tmp_path_factory.getbasetemp() / "tree.json", [0] * len(parents)
     with deedlog.open(":memory:") as mem:
-        stored = 0
-        for size in [*sizes, len(parents)]:
-            nodes = [node(str(n), "root" if parents[n] < 0 else str(parents[n])) for n in range(size)]
+        past = {}
+        for size in sorted([*(random.randint(1, len(parents)) for _ in range(4)), len(parents)]):
+            current = random.randrange(size)
+            if random.random() < 0.3:
+                mends[random.randrange(size)] += 1
+            said_in = [{"content_type": "text", "parts": [f"{n} {mends[n]}"]} for n in range(size)]
+            nodes = [node(str(n), str(parents[n]).replace("-1", "root"), content=said_in[n]) for n in range(size)]
             random.shuffle(nodes)
-            is_first, current = not mem.head, random.randrange(size)
             path.write_text(lines(chatgpt("c", str(current), *nodes)))
             assert import_paths([path], lambda: mem).problems == []
-            found = texts(mem)
-            assert not is_first or found["c"] == path_to(current, parents)
-            assert stored_once(mem) == sorted(map(str, range(size)))
-            assert not is_first or all(each == path_to(int(each[-1]), parents) for each in found.values())
-            assert current < stored or found["c"][-1] == str(current)
-            stored = size
-
-
-def test_when_the_main_branch_moves_the_conversation_goes_on(bring, mem):
-    bring(lines(PI_HEADER, pi("a", None), pi("b", "a")))
-    grown = [PI_HEADER, pi("a", None), pi("b", "a"), pi("c", "a")]
-    assert "has gone back to event 1" in bring(lines(*grown)).warnings[0].problem
-    assert bring(lines(*grown, pi("d", "c"))).warnings == []
-    assert texts(mem) == {"s": ["a", "b", "c", "d"]}
+            head, found = mem.head, texts(mem)
+            past[head] = found
+            paths = {id: [text.split()[0] for text in each] for id, each in found.items()}
+            assert found["c"] == [f"{n} {mends[int(n)]}" for n in path_to(current, parents)]
+            assert all(each == path_to(int(each[-1]), parents) for each in paths.values())
+            assert {n for each in paths.values() for n in each} == set(map(str, range(size)))
+            assert mem.conversation("c").state().messages == len(paths["c"])
+            import_paths([path], lambda: mem)
+            assert mem.head == head
+        assert all(texts(mem.at(offset)) == then for offset, then in past.items())
 
 
 def test_an_older_export_does_not_become_the_latest_state(bring, mem):
@@ -57,7 +55,7 @@ def test_the_turns_after_a_mended_line_join_the_session(bring, mem):
     bring(lines(PI_HEADER, pi("a", None), pi("b", "a", message=said([], "assistant"))))
     mended = lines(PI_HEADER, pi("a", None), pi("b", "a", "assistant"), pi("c", "b"))
     assert (bring(mended).added, bring(mended).added) == (2, 0)
-    assert list(texts(mem).values()) == [["a", "", "c"], ["a", "b"]]
+    assert texts(mem) == {"s": ["a", "b", "c"]}
 
 
 def test_a_backup_that_is_imported_later_changes_no_message(bring, mem):
@@ -67,14 +65,14 @@ def test_a_backup_that_is_imported_later_changes_no_message(bring, mem):
     assert texts(mem) == {"s": ["a", "b"]}
 
 
-def test_a_session_that_the_first_release_split_is_not_stored_twice(bring, mem):
+def test_a_session_that_the_first_release_split_becomes_whole(bring, mem):
     early, late, latest = ({"type": "message", "message": said(text)} for text in ("early", "late", "latest"))
     mem.conversation("s").append(NewMessage(said("early"), None, {"type": "message"}))
     mem.conversation(split := "openclaw-1e3753b13bc7cd97").append(NewMessage(said("late"), None, {"type": "message"}))
     content = [{"type": "session", "id": "s"}, early, {"type": "compaction", "summary": "x"}, late]
-    assert split in bring(lines(*content)).warnings[0].problem
+    assert bring(lines(*content)).added == 0
     bring(lines(*content, latest))
-    assert texts(mem) == {"s": ["early", "latest"], split: ["late"]}
+    assert texts(mem) == {"s": ["early", "late", "latest"], split: ["late"]}
 
 
 def test_a_fork_that_was_forgotten_does_not_come_back(bring, mem):
@@ -95,7 +93,7 @@ def test_a_line_that_other_rules_masked_is_the_same_line(bring, mem, id):
 def test_mending_a_line_adds_that_line_alone(bring, mem):
     bring(lines(PI_HEADER, pi("a", None), "{broken", pi("c", "b")))
     assert bring(lines(PI_HEADER, pi("a", None), pi("b", "a"), pi("c", "b"))).added == 1
-    assert stored_once(mem) == ["a", "b", "c"]
+    assert texts(mem) == {"s": ["a", "b", "c"]}
 
 
 def test_a_loop_of_parents_is_opened(bring, mem):

@@ -1,34 +1,31 @@
 """Loading a tree: its main branch as the conversation, and every other branch as a fork.
 
-A line that is stored stays where it is, and is never stored twice. The newest lines of the main branch always go to
-the end of the conversation, so that its id names the latest state.
+The conversation's id names the latest state. Where the main branch has moved or been mended since the last import, the
+conversation is rewound to the last message that still holds, and goes on from there.
 """
 
-import re
-from array import array
-from collections.abc import Iterable, Iterator
-from datetime import datetime
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, partial
 from itertools import chain, count, islice
 
-from msgspec import Struct
-
-from deedlog.events import messages
+from deedlog.conversations.forks import root_of
+from deedlog.conversations.scribe import Names
+from deedlog.events.bodies import Body, ConversationForked, ConversationRewound, MessageAdded, NoteAdded
 from deedlog.events.event import Event
 from deedlog.events.items import Item, NewMessage
+from deedlog.events.ranges import Ranges
 from deedlog.importers.identity import id_of, name_of
 from deedlog.importers.loading.matches import Matches, as_note, items_in
+from deedlog.importers.loading.stored_tree import MAIN, StoredTree, own_events
 from deedlog.importers.loading.writing import Loaded, batches, describe, refuse_if_erased
 from deedlog.importers.transcript import Branched
 from deedlog.importers.tree import ROOT
-from deedlog.memory.conversation import Conversation
 from deedlog.memory.memory import Memory
+from deedlog.replay import rewinds
 from deedlog.replay.reader import Progress
 from deedlog.writer.writer import retrying
 
 _OPENING_EVENTS = 32
-_FORK_SUFFIX = re.compile(r"~[0-9a-f]{12}(-\d+)?")
-_MAIN = 0
 
 
 class Openings:
@@ -42,20 +39,11 @@ class Openings:
         found: dict[str, str] = {}
         for state in self._mem.conversations():
             if state.parent is None:
-                events = islice(_own_events(self._mem.conversation(state.id), first_page=2), _OPENING_EVENTS)
+                events = islice(own_events(self._mem.conversation(state.id), first_page=2), _OPENING_EVENTS)
                 first = next((item for _, item in items_in(events) if isinstance(item, NewMessage)), None)
                 if first and (id := id_of(first)):
                     found.setdefault(id, state.id)
         return found
-
-
-class _Branch(Struct):
-    """A stored conversation that holds some of the tree."""
-
-    chat: Conversation
-    version: int
-    last_message: int  # Its sequence number.
-    last_time: datetime | None = None
 
 
 def load(mem: Memory, transcript: Branched, loaded: Loaded, openings: Openings, progress: Progress) -> None:
@@ -63,7 +51,7 @@ def load(mem: Memory, transcript: Branched, loaded: Loaded, openings: Openings, 
     if transcript.may_resume and not chat.version():
         _resume(mem, transcript, openings)
     retrying(lambda: _Merge(mem, transcript, loaded, progress).run())
-    describe(chat, transcript.metadata, bool(loaded.added or loaded.notes))
+    describe(chat, transcript.metadata, bool(loaded.added or loaded.notes or loaded.is_rewound))
     loaded.present = sum(tree.is_message) - loaded.added
 
 
@@ -89,148 +77,131 @@ class _Merge:
     """One attempt to add what the log lacks of a tree."""
 
     def __init__(self, mem: Memory, transcript: Branched, loaded: Loaded, progress: Progress) -> None:
-        self._mem, self._transcript, self._loaded, self._progress = mem, transcript, loaded, progress
-        self._tree = tree = transcript.tree
-        self._matches = Matches(tree)
-        self._branches: list[_Branch] = []
-        self._homes_by_name: dict[str, int] = {}
-        # Where each node is stored. No event has the sequence number 0.
-        self._seqs, self._homes = array("q", [0]) * len(tree), array("i", [0]) * len(tree)
-        self._start = 0  # What the tree's first line follows.
-        self._done = 0
+        self._mem, self._transcript, self._loaded, self._tree = mem, transcript, loaded, transcript.tree
+        self._stored = StoredTree(mem, transcript, progress)
+        self._pins: dict[int, str] = {}
 
     def run(self) -> None:
-        tree, existed = self._tree, self._open_stored()
-        main = tree.order[: tree.main_length]
-        stored = (position for position, node in enumerate(main, 1) if self._seqs[node] and tree.is_message[node])
-        first_new = max(stored, default=0)
-        carries_on = not existed or self._carries_on(main[:first_new], main[first_new:])
+        tree, stored = self._tree, self._stored
+        existed, (kept, cut) = bool(stored.branches[MAIN].version), stored.divergence()
+        again = [node for node in tree.order[kept : tree.main_length] if stored.originals[node]]
+        carries_on = not (stored.is_ahead() and (again or stored.has_message_after(kept)))
+        if carries_on and (cut or any(not stored.shown[node] for node in again)):
+            self._rewind(cut)
         for position, node in enumerate(tree.order):
-            if self._seqs[node]:
+            if stored.seqs[node]:
                 continue
             if existed:  # A fork that was forgotten is found only by its name.
                 refuse_if_erased(self._mem.conversation(self._fork_name(tree.item(node))))
             parent = tree.parents[node]
-            home, at = self._place_of(parent)
-            if first_new <= position < len(main) and carries_on:
-                home = _MAIN
+            home, at = stored.place_of(parent)
+            if carries_on and position < tree.main_length and (position >= kept or not tree.is_message[node]):
+                home = MAIN
             elif any(tree.is_message[each] for each in self._run(node)):  # Notes alone are not worth a fork.
-                is_heir = home != _MAIN and parent != ROOT and tree.heirs[parent] == node
-                if not (is_heir and at >= self._branches[home].last_message):
+                is_heir = home != MAIN and parent != ROOT and tree.heirs[parent] == node
+                if not (is_heir and at >= stored.branches[home].last_message):
                     home = self._fork(home, at, tree.item(node))
             self._write_run(home, node)
-        for node, version, holds in self._matches.missing_versions():
-            self._write_version(node, version, holds and carries_on)
+        for node, version in stored.matches.missing_versions():
+            self._write(stored.homes[node], [as_note(version)], [0])
 
-    def _open_stored(self) -> bool:
-        id = self._transcript.id
-        main = self._mem.conversation(id)
-        self._open(main, version := main.version(), main._events())
-        if version:
-            family = (each.conversation.id for each in main.tree())
-            forks = (name for name in family if name.startswith(id) and _FORK_SUFFIX.fullmatch(name, len(id)))
-            for chat in map(self._mem.conversation, dict.fromkeys(chain(forks, self._transcript.former_ids))):
-                if own_version := chat.version():
-                    self._open(chat, own_version, _own_events(chat))
-        return bool(version)
+    def _rewind(self, cut: int) -> None:
+        """Abandons the lines from the event `cut` on, if any. Those that the main branch has left become a fork."""
+        stored = self._stored
+        branch, tail = stored.branches[MAIN], stored.tail(cut)
+        scribe, reader = branch.chat._scribe, self._mem._parts.reader
+        stream, names = scribe.lineage.stream, scribe.names()
+        rewound = ConversationRewound(**names, abandons=Ranges.of(tail.seqs).pairs, messages=tail.kept_messages)
+        bodies: list[Body] = [rewound]
+        expected, name = {stream: branch.version}, None
+        if tail.first_left and tail.last_message and tail.needs_fork:
+            name = next(each for each in self._fork_names(tail.first_left) if each not in stored.homes_by_name)
+            refuse_if_erased(self._mem.conversation(name))
+            bodies.append(self._forked(name, tail.last_message, Ranges.of(tail.left)))
+            expected[reader.stream_id("conversation", name)] = 0
+        key = rewinds.key_of(len(list(rewinds.read(reader, stream))) + 1)
+        scribe.writer().append(bodies, key=key, expected=expected)
+        branch.version += 1
+        self._loaded.is_rewound, self._pins = True, stored.pins()
+        stored.abandon(cut)
+        if name is not None:
+            self._loaded.forks += 1
+            stored.open(self._mem.conversation(name))
 
-    def _carries_on(self, stored: "array[int]", new: "array[int]") -> bool:
-        """Whether the end of the main branch is the session's latest state. If so, says where the log differs."""
-        tree, main = self._tree, self._branches[_MAIN]
-        last = max((self._seqs[node] for node in stored if self._homes[node] == _MAIN), default=self._start)
-        said = array("i", (node for node in chain(stored, new) if tree.is_message[node]))
-        if main.last_message > last:
-            newest = tree.item(said[-1]).time if said else None
-            if newest < main.last_time if newest and main.last_time else not self._transcript.is_live:
-                return False
-        has_news = bool(said) and not self._seqs[said[-1]]
-        elsewhere = [self._homes[node] for node in said if self._homes[node] != _MAIN]
-        abandoned = (self._homes[n] == _MAIN and self._seqs[n] > last for n in tree.order[tree.main_length :])
-        if elsewhere and (has_news or self._homes[said[-1]] != _MAIN):
-            self._loaded.warning = (
-                f"the conversation {main.chat.id!r} lacks {len(elsewhere):,} of its messages, which an earlier import "
-                f"put in {self._branches[elsewhere[-1]].chat.id!r} or beside it; a new tenant would get them all"
-            )
-        elif has_news and main.last_message > last and any(abandoned):
-            self._loaded.warning = (
-                f"the conversation {main.chat.id!r} has gone back to event {last}; "
-                "the messages that were stored after that stay, and the new ones follow them"
-            )
-        return True
+    def _forked(self, name: str, at: Event, holds: Ranges) -> ConversationForked:
+        scribe = self._stored.branches[MAIN].chat._scribe
+        return ConversationForked(
+            conversation=name,
+            user=scribe.user(),
+            parent=scribe.lineage.name,
+            root=root_of(scribe.lineage),
+            at=at.seq,
+            at_version=at.version,
+            holds=tuple(holds.pairs),
+        )
 
     def _fork_name(self, first: Item) -> str:
         return f"{self._transcript.id}~{name_of(first)[:12]}"
 
-    def _fork(self, home: int, at: int, first: Item) -> int:
-        """Lines without ids can be equal, and then so would their forks' names be. A killed import leaves one empty."""
+    def _fork_names(self, first: Item) -> Iterator[str]:
+        """Lines without ids can be equal, and then so would their forks' names be."""
         name = self._fork_name(first)
-        for each in chain([name], (f"{name}-{number}" for number in count(2))):
-            if (found := self._homes_by_name.get(each)) is None:
-                break
-            if self._branches[found].version == 1:
-                return found
-        chat = self._branches[home].chat.fork(each, at=at)
-        self._loaded.forks += 1
-        return self._open(chat, 1, ())
+        return chain([name], (f"{name}-{number}" for number in count(2)))
 
-    def _open(self, chat: Conversation, version: int, events: Iterable[Event]) -> int:
-        """Finds the nodes that a branch holds already."""
-        refuse_if_erased(chat)
-        home, branch = len(self._branches), _Branch(chat, version, 0)
-        self._branches.append(branch)
-        self._homes_by_name[chat.id] = home
-        for seq, item in items_in(events):
-            if isinstance(item, NewMessage):
-                branch.last_message, branch.last_time = seq, item.time
-            if (node := self._matches.match(item)) is not None:
-                if not self._seqs[node]:
-                    self._place(node, home, seq)
-            elif self._tree.outside_parent is not None and home == _MAIN and id_of(item) == self._tree.outside_parent:
-                self._start = seq
-        return home
+    def _fork(self, home: int, at: int, first: Item) -> int:
+        stored = self._stored
+        for name in self._fork_names(first):
+            if (found := stored.homes_by_name.get(name)) is None:
+                break
+            if stored.branches[found].version == 1 and not stored.branches[found].last_message:
+                return found  # A killed import left it empty.
+        self._loaded.forks += 1
+        return stored.add(stored.branches[home].chat.fork(name, at=at), 1)
 
     def _write_run(self, home: int, first: int) -> None:
-        nodes = self._run(first)
+        stored, nodes = self._stored, self._run(first)
         for batch in batches(map(self._tree.item, self._run(first))):
-            # Taken before any is placed, since a run ends at a node that is.
-            for seq, node in enumerate(list(islice(nodes, len(batch))), self._write(home, batch)):
-                self._place(node, home, seq)
+            taken = list(islice(nodes, len(batch)))  # Before any is placed, since a run ends at a node that is.
+            originals = [stored.originals[node] for node in taken]
+            for index, seq in enumerate(self._write(home, batch, originals)):
+                node, item = taken[index], batch[index]
+                if originals[index]:
+                    self._loaded.added += isinstance(item, NewMessage) and not stored.matches.is_stored(node)
+                    stored.matches.match_repeat(item, node)
+                stored.place(node, home, seq)
 
-    def _write_version(self, node: int, version: Item, is_newer: bool) -> None:
-        """A stored line cannot be replaced. What was said anew is a fork; a shortened tool result is not worth one."""
-        if is_newer and isinstance(version, NewMessage) and messages.role(version.message) != "tool":
-            refuse_if_erased(self._mem.conversation(self._fork_name(version)))
-            self._write(self._fork(*self._place_of(self._tree.parents[node]), version), [version])
+    def _write(self, home: int, items: list[Item], originals: list[int]) -> range:
+        """`originals` has, for each item, the event that first stored it, or 0."""
+        branch = self._stored.branches[home]
+        if any(originals):
+            scribe = branch.chat._scribe
+            bodies = list(map(partial(_body, scribe.names(), self._pins), items, originals))
+            result = scribe.writer().append(bodies, expected={scribe.lineage.stream: branch.version})
         else:
-            self._write(self._homes[node], [as_note(version)])
-
-    def _write(self, home: int, items: list[Item]) -> int:
-        branch = self._branches[home]
-        result = branch.chat.extend(items, expected_version=branch.version)
-        branch.version = result.version
-        for seq, item in enumerate(items, result.first_seq):
+            result = branch.chat.extend(items, expected_version=branch.version)
+        branch.version, seqs = result.version, range(result.first_seq, result.seq + 1)
+        for seq, item, original in zip(seqs, items, originals, strict=True):
             if isinstance(item, NewMessage):
                 branch.last_message = seq
-                self._loaded.added += 1
+                self._loaded.added += not original
             else:
-                self._loaded.notes += 1
-        return result.first_seq
-
-    def _place_of(self, node: int) -> tuple[int, int]:
-        return (_MAIN, self._start) if node == ROOT else (self._homes[node], self._seqs[node])
-
-    def _place(self, node: int, home: int, seq: int) -> None:
-        self._homes[node], self._seqs[node] = home, seq
-        self._done += 1
-        if self._done % 5000 == 0:
-            self._progress(self._done, len(self._tree))
+                self._loaded.notes += not original
+        return seqs
 
     def _run(self, node: int) -> Iterator[int]:
-        while node != ROOT and not self._seqs[node]:
+        while node != ROOT and not self._stored.seqs[node]:
             yield node
             node = self._tree.heirs[node]
 
 
-def _own_events(chat: Conversation, first_page: int = 256) -> Iterator[Event]:
-    """Without those that it inherits, which would be read again for each fork."""
-    return chat._parts.reader.stream(chat._scribe.lineage.stream, first_page=first_page)
+def _body(names: Names, pins: dict[int, str], item: Item, original: int) -> Body:
+    if isinstance(item, NewMessage):
+        return MessageAdded(
+            **names,
+            message=item.message,
+            time=item.time,
+            metadata=item.metadata,
+            pin=pins.get(original),
+            repeats=original or None,
+        )
+    return NoteAdded(**names, data=item.data, time=item.time, repeats=original or None)

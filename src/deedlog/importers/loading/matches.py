@@ -25,7 +25,7 @@ class Matches:
 
     def match(self, stored: Item) -> int | None:
         """The node whose place the stored line has, if any."""
-        if isinstance(stored, NewNote) and stored.data.get("type") == _OTHER_VERSION and "message" in stored.data:
+        if isinstance(stored, NewNote) and is_other_version(stored):
             version = NewMessage(stored.data["message"], stored.time, stored.data.get("line"))
             if isinstance(version.message, dict) and isinstance(version.metadata, dict):
                 self._mark(self._find(version, is_version=True), version)
@@ -36,14 +36,25 @@ class Matches:
             self._is_matched[node], self._last = True, node
         return node
 
-    def missing_versions(self) -> Iterator[tuple[int, Item, bool]]:
-        """Each with its node, and whether it is the one that holds."""
+    def match_repeat(self, stored: Item, node: int | None) -> int | None:
+        """For a line that was stored again after a rewind. `node` is that of the line that it repeats, if known."""
+        if node is None:
+            return self.match(stored)
+        self._mark(node, stored)
+        return node
+
+    def is_stored(self, node: int) -> bool:
+        """Whether the version that holds is in the log, if only as a note or on an abandoned branch."""
+        return bool(self._stored[node])
+
+    def missing_versions(self) -> Iterator[tuple[int, Item]]:
+        """Each with its node."""
         changed = (node for node in range(len(self._tree)) if self._is_matched[node] > self._stored[node])
         for node in sorted({*changed, *self._tree.with_other_versions()}):
             holding, *others = self._tree.versions(node)
             if self._is_matched[node] > self._stored[node]:
-                yield node, holding, True
-            yield from ((node, each, False) for n, each in enumerate(others, 1) if (node, n) not in self._others)
+                yield node, holding
+            yield from ((node, each) for n, each in enumerate(others, 1) if (node, n) not in self._others)
 
     def _mark(self, node: int | None, stored: Item) -> None:
         for number, version in enumerate(() if node is None else self._tree.versions(node)):
@@ -74,6 +85,10 @@ class Matches:
         return chain.from_iterable(self._tree.find_alike(stored, key, after, most) for after, most in starts)
 
 
+def is_other_version(item: Item) -> bool:
+    return isinstance(item, NewNote) and item.data.get("type") == _OTHER_VERSION and "message" in item.data
+
+
 def as_note(version: Item) -> NewNote:
     """Keeps what a line said at another time, out of the conversation's messages."""
     if isinstance(version, NewNote):
@@ -82,8 +97,10 @@ def as_note(version: Item) -> NewNote:
 
 
 def items_in(events: Iterable[Event]) -> Iterator[tuple[int, Item]]:
-    for event in events:
-        if isinstance(body := event.body, MessageAdded):
-            yield event.seq, NewMessage(body.message, body.time, body.metadata)
-        elif isinstance(body, NoteAdded):
-            yield event.seq, NewNote(body.data, body.time)
+    return ((event.seq, item) for event in events if (item := item_in(event)) is not None)
+
+
+def item_in(event: Event) -> Item | None:
+    if isinstance(body := event.body, MessageAdded):
+        return NewMessage(body.message, body.time, body.metadata)
+    return NewNote(body.data, body.time) if isinstance(body, NoteAdded) else None

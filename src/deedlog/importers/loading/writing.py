@@ -26,6 +26,7 @@ class Loaded(Struct):
     notes: int = 0
     forks: int = 0
     facts: int = 0
+    is_rewound: bool = False
     warning: str | None = None
 
 
