@@ -8,6 +8,7 @@ from tests.importers.samples import PI_HEADER, chat, chatgpt, claude, lines, nod
 
 FRAGMENTS = {"id": "1", "parent": None, "message": {"fragments": [{"type": "REQUEST", "content": "Hi"}]}}
 LOOKALIKES = {
+    "a log of logins": [{"type": "session", "id": "s1", "user": "ann"}],
     "a mapping without authors": [{"id": "c", "mapping": {"1": FRAGMENTS}}],
     "a mapping with unknown content": [chatgpt("c", "a", node("a", "root", content={"novel": "Hi"}))],
     "roles with the text elsewhere": [{"role": "user", "message": {"content": "Hi"}}],
@@ -52,3 +53,9 @@ def test_what_came_before_an_oversized_line_is_stored_and_the_rest_is_called_unr
 
 def test_a_conversation_that_is_there_twice_counts_once(bring):
     assert bring(lines(chat("a", id="c"), chat("a", "b", id="c"))).conversations == 1
+
+
+@pytest.mark.parametrize("kind", ["user", "message"])
+def test_wrapped_messages_that_name_their_sessions_are_kept_apart(bring, mem, kind):
+    bring(lines(*({"type": kind, "session_id": text[0], "message": said(text)} for text in ("a1", "b1", "a2"))))
+    assert texts(mem) == {"a": ["a1", "a2"], "b": ["b1"]}

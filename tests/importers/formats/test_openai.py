@@ -124,3 +124,9 @@ def test_messages_of_several_users_in_one_conversation_belong_to_none(bring, mem
     report = bring(lines(said("a") | {"user_id": "ann"}, said("b") | {"user_id": "bob"}))
     assert [each.user for each in mem.conversations()] == [None]
     assert "messages of 2 users" in report.warnings[0].problem
+
+
+@pytest.mark.parametrize("listed", [[], [said("hello", "assistant")]])
+def test_a_request_that_was_saved_with_its_choices_has_its_answer_once(bring, mem, listed):
+    bring(lines({"id": "r", "messages": [said("hi"), *listed], "choices": [{"message": said("hello", "assistant")}]}))
+    assert texts(mem) == {"r": ["hi", "hello"]}

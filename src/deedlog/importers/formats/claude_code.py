@@ -55,7 +55,7 @@ def read(records: Iterable[Record]) -> Iterator[Line | Remark]:
 
 
 def _session_of(line: dict[str, Any]) -> str | None:
-    id = name_in(line, "sessionId")
+    id = name_in(line, "sessionId", "session_id")  # The second is in what it prints as `stream-json`.
     # A subagent has a file of its own, under its caller's session id.
     return f"{id}~agent-{agent}" if id and line.get("isSidechain") and (agent := name_in(line, "agentId")) else id
 

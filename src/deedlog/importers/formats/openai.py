@@ -168,8 +168,8 @@ def _conversation(value: Any, place: Place) -> Listed | Remark:
         values.check(metadata, "record")
     except InvalidInput as error:
         return Remark(place, str(error))
-    if taken == ["contents"]:
-        said += _answer_in(fields)
+    if taken in (["contents"], ["messages"]):
+        said += _answer_in(fields, taken[0])
     if not said and id_field is None:
         return Remark(place, "holds no messages", "warning")
     id, user = name_in(fields, *_ID_FIELDS), name_in(fields, "user", "user_id")
@@ -187,10 +187,12 @@ def _with_input_listed(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {"input": [{"role": "user", "content": fields["input"]}]}
 
 
-def _answer_in(fields: dict[str, Any]) -> list[Any]:
-    """A request to Gemini may have been saved with its candidates, of which the first is the answer."""
-    first = found[0] if isinstance(found := fields.get("candidates"), list) and found else None
-    return [first["content"]] if isinstance(first, dict) and is_message(first.get("content")) else []
+def _answer_in(fields: dict[str, Any], asked: str) -> list[Any]:
+    """A request may have been saved with Gemini's candidates or OpenAI's choices, of which the first is the answer."""
+    listed, field = ("candidates", "content") if asked == "contents" else ("choices", "message")
+    first = found[0] if isinstance(found := fields.get(listed), list) and found else None
+    answer = first.get(field) if isinstance(first, dict) else None
+    return [answer] if is_message(answer) and [answer] != fields[asked][-1:] else []
 
 
 def _fields_of(fields: dict[str, Any]) -> list[str]:

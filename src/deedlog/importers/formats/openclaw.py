@@ -28,7 +28,7 @@ def recognises(value: dict[str, Any]) -> bool:
 
 def read(records: Iterable[Record], id: str | None = None) -> Iterator[Line | Remark]:
     """`id` names a session that has no header."""
-    copy, was_split = None, False
+    copy, was_split, named = None, False, dict[str, Copy]()
     for record in records:
         try:
             item = item_of(record, ("message",))
@@ -36,7 +36,11 @@ def read(records: Iterable[Record], id: str | None = None) -> Iterator[Line | Re
             yield Remark(Place(record.line), str(error))
             continue
         entry, is_header = record.value, record.value["type"] == "session"
-        if copy is None or is_header:
+        if not (is_header or id or (copy and copy.header)) and (own := name_in(entry, "sessionId", "session_id")):
+            # A log of several sessions has no headers, and names the session on each line.
+            copy = named.setdefault(own, _copy({}, record.line, own))
+            copy.may_resume = True  # The first release stored it under a digest.
+        elif copy is None or is_header:
             copy, was_split = _copy(entry if is_header else {}, record.line, id), False
             if copy.id is None:
                 copy.id = f"openclaw-{digest(entry) if is_header else name_of(item)}"
@@ -47,7 +51,8 @@ def read(records: Iterable[Record], id: str | None = None) -> Iterator[Line | Re
             was_split = False
         # The first release took such a line for another format, and what followed it for another session.
         was_split |= entry["type"] == "compaction" and "parentId" not in entry
-        copy.is_familiar &= is_header or entry["type"] in _NOTE_TYPES or entry["type"].endswith("_change")
+        is_own_header = is_header and not entry.keys().isdisjoint(("cwd", "version"))
+        copy.is_familiar &= is_own_header or entry["type"] in _NOTE_TYPES or entry["type"].endswith("_change")
         yield Line(copy, record.line, None if is_header else item)
 
 
