@@ -2,9 +2,10 @@
 
 import re
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import chain, filterfalse, takewhile
+from itertools import chain, filterfalse, pairwise, takewhile
 
 from msgspec import Struct
 
@@ -12,7 +13,7 @@ from deedlog.events.event import Event
 from deedlog.events.items import Item, NewMessage, NewNote
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Ranges
-from deedlog.importers.identity import id_of, says_the_same
+from deedlog.importers.identity import id_of, key_of, says_the_same
 from deedlog.importers.loading.matches import Matches, is_other_version, item_in
 from deedlog.importers.loading.writing import refuse_if_erased
 from deedlog.importers.transcript import Branched
@@ -69,6 +70,7 @@ class StoredTree:
         self._was_rewound = False
         self._done = 0
         self._open_all()
+        self._sort_equal_lines()
         self._has_news = not all(self.seqs)
 
     def is_ahead(self) -> bool:
@@ -182,6 +184,20 @@ class StoredTree:
                 self.open(chat)
         if self._was_rewound:  # Repeats come last, since they may repeat the lines of forks.
             self._read(MAIN, filter(_repeated, lineage.with_abandoned()), abandoned)
+
+    def _sort_equal_lines(self) -> None:
+        """Equal lines may have been matched crosswise, which would look like a change of their order."""
+        tree, equal = self._tree, defaultdict(list)
+        said = array("i", (node for node in tree.order[: tree.main_length] if tree.is_message[node]))
+        if all((self.shown[one] or MAX_SEQ) <= (self.shown[other] or MAX_SEQ) for one, other in pairwise(said)):
+            return
+        for node in said:
+            equal[key_of(tree.item(node)), id_of(tree.item(node))].append(node)
+        for nodes in equal.values():
+            ordered = sorted(nodes, key=lambda node: self.shown[node] or MAX_SEQ)
+            for column in (self.shown, self.seqs, self.homes, self.originals):
+                for node, value in zip(nodes, [column[each] for each in ordered], strict=True):
+                    column[node] = value
 
     def _read(self, home: int, events: Iterable[Event], abandoned: Ranges) -> None:
         tree, branch = self._tree, self.branches[home]
