@@ -99,6 +99,7 @@ class Appender:
         try:
             if committed := self._try_one_statement(connection, batches):
                 return committed
+            self._slot.locks.unlock()  # Whoever waits in the turnstile needs it first.
             outcomes = self._in_turn(connection, lambda _: self._insert_all(connection, batches))
             self._is_head_sure = self.head.seq > 0
             return outcomes
@@ -109,15 +110,29 @@ class Appender:
 
     def _in_turn(self, connection: apsw.Connection, work: Callable[[apsw.Connection], T]) -> T:
         """A write transaction, begun in turn with other processes."""
+
+        def begin() -> None:
+            self._slot.lock_for_writing()
+            connection.execute("BEGIN IMMEDIATE")
+
+        if not self._slot.locks.has_own_wal():
+            raise self._slot.locks.lost_wal()
         self._slot.patience.waits = True
         try:
-            self._turnstile.pass_through(lambda: connection.execute("BEGIN IMMEDIATE"))
+            self._turnstile.pass_through(begin)
             result = work(connection)
             connection.execute("COMMIT")
+            self._confirm()
             return result
         finally:
             if connection.in_transaction:
                 connection.execute("ROLLBACK")
+            self._slot.locks.unlock()
+
+    def _confirm(self) -> None:
+        """A commit counts only if it went to the WAL that the next process to open the log will read."""
+        if not self._slot.locks.has_own_wal():
+            raise self._slot.locks.lost_wal(has_written=True)
 
     def _try_one_statement(self, connection: apsw.Connection, batches: Sequence[Batch]) -> list[Committed] | None:
         """The common case. Whatever is unusual fails here unwritten, and is sorted out under the lock.
@@ -134,6 +149,8 @@ class Appender:
             if not self._turnstile.is_clear():
                 return None
             self._turn_left = _COMMITS_PER_TURN
+        if not self._slot.locks.try_lock_for_writing():
+            return None
         self._turn_left -= 1
         self._is_head_sure = False
         previous, now = self.head.link, self._clock()
@@ -153,6 +170,7 @@ class Appender:
         except (apsw.ConstraintError, apsw.BusyError):
             versions.clear()
             return None
+        self._confirm()
         self._is_head_sure = True
         return outcomes
 

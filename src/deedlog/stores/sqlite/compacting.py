@@ -17,16 +17,17 @@ _SPELL_MS = 250
 
 
 def compact(writer: Slot, path: Path) -> None:
-    writer.use(_vacuum, writer)
+    writer.patience.waits = True
+    writer.write(_vacuum)
     deadline = time.monotonic() + _WAIT_FOR_READERS_S
-    while not writer.use(_empty_the_wal, writer):
+    while not writer.write(_empty_the_wal, writer):
         if time.monotonic() > deadline:
             raise StoreUnavailable(f"An open transaction keeps the WAL of {path} from being emptied.")
         time.sleep(0.05)
 
 
-def _vacuum(connection: apsw.Connection, writer: Slot) -> None:
-    writer.patience.waits, kept_in = True, connection.pragma("temp_store")
+def _vacuum(connection: apsw.Connection) -> None:
+    kept_in = connection.pragma("temp_store")
     connection.pragma("temp_store", "file")  # The new copy is as large as the database.
     try:
         connection.execute("VACUUM")

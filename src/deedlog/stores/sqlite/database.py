@@ -4,15 +4,18 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 import apsw
 
 from deedlog.events.errors import DeedlogError, StoreError, StoreUnavailable
 from deedlog.stores import forking
+from deedlog.stores.sqlite.locks import DatabaseLocks, close_unused_descriptors
 
 LOCK_TIMEOUT_S = 60.0
 _READERS = 4
+_WAIT_FOR_CHECKPOINT_S = 0.25
 _TRIES_WITHOUT_LOCKS = 20
 # A text column with bytes that are not UTF-8 is damage like any other.
 _ERRORS = (apsw.Error, UnicodeDecodeError)
@@ -40,15 +43,29 @@ class Patience:
 
 
 class Slot:
-    """A connection that opens when first needed and serves one thread at a time."""
+    """A connection that opens when first needed and serves one thread at a time.
 
-    def __init__(self, connect: Connect, translate: Translate, *, reopens: bool, stamp: Stamp | None = None) -> None:
+    With `guarded`, the path of its database, it also holds locks that other code in the process cannot drop.
+    """
+
+    def __init__(
+        self,
+        connect: Connect,
+        translate: Translate,
+        *,
+        reopens: bool,
+        stamp: Stamp | None = None,
+        guarded: Path | None = None,
+        only_reads: bool = False,
+    ) -> None:
+        self.locks = DatabaseLocks(guarded)
         self.lock = threading.RLock()
         self.patience = Patience()
         self.is_busy = False  # Only a hint.
         self._connect = connect
         self._translate = translate
         self._reopens = reopens
+        self._only_reads = only_reads
         self._stamp = stamp
         self._stamped: object = None
         self._connection: apsw.Connection | None = None
@@ -61,11 +78,30 @@ class Slot:
         with self.lock:
             try:
                 self.is_busy = True
-                return work(self._ready(), *arguments) if self._stamp is None else self._watched(work, arguments)
+                if self._stamp is not None:
+                    return self._watched(work, arguments)
+                connection = self._ready()
+                if self._only_reads and not self.locks.try_lock_for_reading():
+                    self._wait_for_checkpoint()
+                return work(connection, *arguments)
             except _ERRORS as error:
                 raise self._translate(error) from error
             finally:
                 self.is_busy = False
+                self.locks.unlock()
+
+    def write(self, work: Callable[..., T], *arguments: object) -> T:
+        """Like `use`, as the database's only writer."""
+
+        def locked(connection: apsw.Connection) -> T:
+            self.lock_for_writing()
+            return work(connection, *arguments)
+
+        return self.use(locked)
+
+    def lock_for_writing(self) -> None:
+        """Until the end of the `use` or the transaction that calls it."""
+        self._wait_until(self.locks.try_lock_for_writing)
 
     def use_at_once(self, work: Callable[..., T], *arguments: object) -> T | None:
         """None if it fails, or if it would have to connect or to wait."""
@@ -89,6 +125,10 @@ class Slot:
             connection, mine = None, object()
             try:
                 self.is_busy, connection, self._transaction = True, self._ready(), mine
+                if not self._only_reads:
+                    self.lock_for_writing()
+                elif not self.locks.try_lock_for_reading():
+                    self._wait_for_checkpoint()
                 connection.execute(begin)
                 yield connection
                 connection.execute("COMMIT")
@@ -100,18 +140,58 @@ class Slot:
                 if self._transaction is mine and connection is self._connection:
                     with suppress(DeedlogError):
                         self._ready()
+                    self.locks.unlock()
 
     def _ready(self) -> apsw.Connection:
         connection = self._connection
         if connection is None:
             if self._closed:
                 raise StoreError("This memory is closed. Nothing was written; open the store again.")
-            self._connection = connection = self._connect()
+            self._connection = connection = self._open()
             connection.set_busy_handler(self.patience)
         elif connection.in_transaction:
             # What is written inside a transaction that nobody will commit would be acknowledged and lost.
             connection.execute("ROLLBACK")
         return connection
+
+    def _open(self) -> apsw.Connection:
+        connection = None
+        try:
+            self._wait_until(self.locks.try_enter)
+            connection = self._connect()
+            if self.locks.path is not None:
+                connection.pragma("schema_version")  # The first read opens the WAL.
+                self._wait_until(self.locks.try_enter)
+                self.locks.note_connected()
+        except BaseException:
+            self._close(connection)
+            raise
+        return connection
+
+    def _wait_until(self, try_lock: Callable[[], bool]) -> None:
+        tries = 0
+        while not try_lock():
+            if not self.patience(tries):
+                raise apsw.BusyError("database is locked")
+            tries += 1
+
+    def _wait_for_checkpoint(self) -> None:
+        """Not for long, since a stopped writer must not stop the readers. SQLite's own locks still cover the read."""
+        deadline, tries = time.monotonic() + _WAIT_FOR_CHECKPOINT_S, 0
+        while not self.locks.try_lock_for_reading() and time.monotonic() < deadline:
+            if not self.patience(tries):
+                raise apsw.BusyError("database is locked")
+            tries += 1
+
+    def _close(self, connection: apsw.Connection | None) -> None:
+        if connection is not None and self.locks.has_foreign_wal():
+            # Closing would write our pages into someone else's database, and delete their WAL.
+            with suppress(apsw.ConnectionClosedError):
+                connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        self.locks.leave()
+        if connection is not None:
+            connection.close(force=True)
+        close_unused_descriptors()
 
     def _watched(self, work: Callable[..., T], arguments: tuple[object, ...]) -> T:
         """For a reader that can take no locks: what it read counts only if the files did not change."""
@@ -132,7 +212,7 @@ class Slot:
     def disconnect(self) -> None:
         with self.lock:
             if self._connection is not None:
-                self._connection.close(force=True)
+                self._close(self._connection)
                 self._connection = None
 
     def release_for_fork(self) -> None:
@@ -142,6 +222,10 @@ class Slot:
     def close(self) -> None:
         self._closed = True
         self.disconnect()
+
+    def __del__(self) -> None:
+        with suppress(Exception):  # The interpreter may be shutting down.
+            self.disconnect()
 
 
 class Database:
@@ -156,12 +240,16 @@ class Database:
         connect: Connect,
         translate: Translate,
         *,
-        has_file: bool,
+        path: Path | None,
         disposable: bool = False,
         stamp: Stamp | None = None,
     ) -> None:
-        self.writer = Slot(connect, translate, reopens=has_file or disposable)
-        self._readers = [Slot(connect, translate, reopens=True, stamp=stamp) for _ in range(_READERS * has_file)]
+        guarded = None if stamp else path  # A reader with a stamp takes no locks at all.
+        self.writer = Slot(connect, translate, reopens=path is not None or disposable, guarded=guarded)
+        self._readers = [
+            Slot(connect, translate, reopens=True, stamp=stamp, guarded=guarded, only_reads=True)
+            for _ in range(_READERS if path else 0)
+        ]
 
     def reader(self) -> Slot:
         for slot in self._readers:

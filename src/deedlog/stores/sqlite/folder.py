@@ -72,9 +72,7 @@ def _open_log(
     path: Path, mode: Mode, writable: bool, turnstile: Turnstile, tenant: str, clock: MicrosecondClock | None
 ) -> SqliteLog:
     stamp = None if writable else partial(_stamp, path)
-    database = Database(
-        partial(_connect, path, mode, writable), partial(failures.of_log, path), has_file=True, stamp=stamp
-    )
+    database = Database(partial(_connect, path, mode, writable), partial(failures.of_log, path), path=path, stamp=stamp)
     try:
         return SqliteLog(database, path, turnstile, tenant, clock or system_us)
     except BaseException:
@@ -83,7 +81,7 @@ def _open_log(
 
 
 def open_in_memory(tenant: str, clock: MicrosecondClock | None) -> Store:
-    database = Database(partial(connect, ":memory:", _PRAGMAS), partial(failures.of_log, ":memory:"), has_file=False)
+    database = Database(partial(connect, ":memory:", _PRAGMAS), partial(failures.of_log, ":memory:"), path=None)
     database.writer.use(schema.create, tenant, Identity.generate())
     log = SqliteLog(database, None, Turnstile(None), tenant, clock or system_us)
     return Store(":memory:", log, SqliteViews(), "write", host_presence(), SqliteViews, SqliteSearch(), SqliteSearch)

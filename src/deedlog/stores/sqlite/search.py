@@ -43,7 +43,7 @@ class SqliteSearch:
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
         self._was_opened = False
-        self._database = Database(self._connect, self._translate, has_file=path is not None, disposable=True)
+        self._database = Database(self._connect, self._translate, path=path, disposable=True)
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
@@ -75,9 +75,11 @@ class SqliteSearch:
     def rewrite(self) -> list[str]:
         writer = self._database.writer
         # Until its segments are merged, FTS5 only notes that a row is gone.
-        writer.use(lambda connection: connection.execute("INSERT INTO postings (postings) VALUES ('optimize'); VACUUM"))
+        writer.write(
+            lambda connection: connection.execute("INSERT INTO postings (postings) VALUES ('optimize'); VACUUM")
+        )
         deadline = time.monotonic() + _WAIT_FOR_READERS_S
-        while self._path is not None and not writer.use(self._empty_wal):
+        while self._path is not None and not writer.write(self._empty_wal):
             if time.monotonic() > deadline:
                 return [f"Another process keeps a transaction open on {self._path}, so its old pages are still there."]
             time.sleep(0.01)

@@ -48,7 +48,7 @@ class SqliteViews:
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
         translate = partial(failures.of_views, path or "the temporary folder")
-        self._database = Database(self._connect, translate, has_file=path is not None, disposable=True)
+        self._database = Database(self._connect, translate, path=path, disposable=True)
 
     @contextmanager
     def reading(self) -> Iterator["_Session"]:
