@@ -322,7 +322,7 @@ class ReceiptFound(EffectBody, frozen=True, kw_only=True):
 
 
 class EffectSettled(EffectBody, frozen=True, kw_only=True):
-    """Ends all doubt about the attempts so far. Without `by`, the provider's lookup did."""
+    """Ends all doubt about the attempts so far, or only about `attempt`. Without `by`, the provider's lookup did."""
 
     TYPE = "effect.settled"
     MASKED = ("reason", "result")
@@ -330,6 +330,7 @@ class EffectSettled(EffectBody, frozen=True, kw_only=True):
     reason: str
     by: str | None = None
     result: Any = None
+    attempt: int | None = None
 
 
 class EffectWithheld(EffectBody, frozen=True, kw_only=True):

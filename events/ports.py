@@ -176,9 +176,6 @@ class Presence(Protocol):
     def hold(self) -> AbstractContextManager[str | None]:
         """Gives a token that is "alive" inside the block, or None where no proof can be left."""
 
-    def keep(self, token: str | None) -> None:
-        """Inside the block: leave it alive until the process ends."""
-
     def liveness(self, token: str | None) -> Liveness: ...
 
     def forget(self, token: str | None) -> None:

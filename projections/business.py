@@ -45,4 +45,4 @@ def _keys(event: Event) -> tuple[str, ...]:
 
 
 RECORDS = Table("records", RecordState, _keys, evolve, lambda state: state.status, about=EffectBody | RecordBody)
-BUSINESS_VIEW = Projection("business", 1, (RECORDS,))
+BUSINESS_VIEW = Projection("business", 2, (RECORDS,))

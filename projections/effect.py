@@ -46,6 +46,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     presence: str | None
     ended_at: datetime | None = None
     error: str | None = None
+    was_ruled_out: bool = False  # It was once taken to have done nothing, whatever its status is now.
 
 
 class EffectState(Struct, frozen=True, kw_only=True):
@@ -80,6 +81,13 @@ class EffectState(Struct, frozen=True, kw_only=True):
     def doubts(self) -> tuple[Attempt, ...]:
         """The attempts that may have had an effect, or may still have one."""
         return tuple(attempt for attempt in self.attempts if attempt.status in IN_DOUBT)
+
+    @property
+    def repeats(self) -> tuple[Attempt, ...]:
+        """The attempts that may have performed it again, because one that did perform it had been ruled out."""
+        mistaken = (each.number for each in self.attempts if each.was_ruled_out and each.status == "succeeded")
+        first = next(mistaken, len(self.attempts))
+        return tuple(each for each in self.attempts[first:] if each.status == "succeeded" or not each.was_ruled_out)
 
     @property
     def retries(self) -> int:
@@ -158,7 +166,10 @@ def _apply(state: EffectState, body: bodies.EffectBody, event: Event) -> EffectS
         case bodies.EffectReleased():
             return replace(state, is_held=False, released_seq=event.seq)
         case bodies.EffectSettled():
-            state = _without_doubt(state)
+            if body.attempt is None:
+                state = _without_doubt(state, is_ruled_out=not body.performed)
+            else:
+                state = _end_attempt(state, body.attempt, "succeeded" if body.performed else "failed", None, event)
             return _performed(state, body.result, event) if body.performed else state
     return state
 
@@ -185,14 +196,25 @@ def _amend_approval(state: EffectState, wanted: str, **changes: Any) -> EffectSt
 
 def _end_attempt(state: EffectState, number: int, status: str, error: str | None, event: Event) -> EffectState:
     attempts = tuple(
-        replace(each, status=status, error=error, ended_at=event.time) if each.number == number else each
+        replace(
+            each,
+            status=status,
+            error=error,
+            ended_at=event.time,
+            was_ruled_out=each.was_ruled_out or status == "failed",
+        )
+        if each.number == number
+        else each
         for each in state.attempts
     )
     return replace(state, attempts=attempts)
 
 
-def _without_doubt(state: EffectState) -> EffectState:
-    attempts = tuple(replace(each, status="settled") if each.status in IN_DOUBT else each for each in state.attempts)
+def _without_doubt(state: EffectState, *, is_ruled_out: bool = False) -> EffectState:
+    attempts = tuple(
+        replace(each, status="settled", was_ruled_out=is_ruled_out) if each.status in IN_DOUBT else each
+        for each in state.attempts
+    )
     return replace(state, attempts=attempts)
 
 

@@ -29,6 +29,8 @@ def check(state: EffectState, receipts: Sequence[Receipt], callers: Callers, now
         yield about(state, Kind.EFFECT_HELD, seen, message, severity="unknown")
     if len(seen) > 1:
         yield about(state, Kind.DUPLICATE_EFFECT, seen, f"{provider} has performed {key} {len(seen)} times.")
+    elif state.repeats:
+        yield _repeated(state, seen)
     differing = {receipt.id: differing_arguments(state.arguments or {}, receipt.arguments) for receipt in seen}
     if names := sorted({name for names in differing.values() for name in names}):
         wrong = [receipt for receipt in seen if differing[receipt.id]]
@@ -51,6 +53,17 @@ def of_erased(state: EffectState, receipts: Sequence[Receipt], types: set[str]) 
     ):
         message = f"{provider} has performed {key}, which was erased before any attempt."
         yield about(state, Kind.UNAPPROVED_EFFECT, receipts, message)
+
+
+def _repeated(state: EffectState, seen: Sequence[Receipt]) -> Finding:
+    """For providers that cannot show their receipts, the log's own account of the attempts is all there is."""
+    is_certain = any(each not in state.doubts for each in state.repeats)
+    numbers = ", ".join(str(each.number) for each in state.repeats)
+    message = (
+        f"An attempt at {state.key!r} that was taken to have done nothing did perform it, and it "
+        f"{'was' if is_certain else 'may have been'} performed again by attempt {numbers}."
+    )
+    return about(state, Kind.DUPLICATE_EFFECT, seen, message, severity="problem" if is_certain else "unknown")
 
 
 def _in_doubt(state: EffectState, seen: Sequence[Receipt], callers: Callers, now: datetime) -> Finding:

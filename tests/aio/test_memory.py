@@ -1,7 +1,9 @@
 import asyncio
 import inspect
 import threading
+import time
 from contextvars import ContextVar
+from functools import partial
 
 import pytest
 
@@ -114,7 +116,7 @@ def test_cancelling_the_caller_lets_a_started_effect_end_and_closing_waits_for_i
         assert (mem.effect(KEY).status, billing.paid) == ("succeeded", [4800])
 
 
-def test_an_effect_whose_own_task_is_cancelled_is_not_taken_to_have_returned(store, billing):
+def test_an_effect_whose_own_task_is_cancelled_has_ended(store, billing):
     async def cancelled():
         asyncio.current_task().cancel()
         await asyncio.sleep(1)
@@ -122,8 +124,57 @@ def test_an_effect_whose_own_task_is_cancelled_is_not_taken_to_have_returned(sto
     async def scenario(mem):
         with pytest.raises(asyncio.CancelledError):
             await mem.run("r").call(async_refund(billing, cancelled), order=1842, cents=4800)
+        assert (await mem.effect(KEY)).status == "unknown"
+        await mem.settle(KEY, performed=False, by="operator", reason="it was cancelled")
+
+    in_loop(store, scenario)
+
+
+def status_after_waiting(mem):
+    deadline = time.monotonic() + 30
+    while (status := mem.effect(KEY).status) == "started" and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return status
+
+
+def test_an_effect_that_asyncio_run_cancels_after_a_time_out_can_be_settled(store, billing):
+    async def job():
+        entered = asyncio.Event()
+
+        async def slow():
+            entered.set()
+            await asyncio.sleep(60)
+
+        task = asyncio.create_task(mem.run("r").call(async_refund(billing, slow), order=1842, cents=4800))
+        await entered.wait()
+        await asyncio.wait_for(task, 0.01)
+
+    mem = asyncio.run(deedlog.aio.open(store).__aenter__())
+    with pytest.raises(TimeoutError):
+        asyncio.run(job())
+    with deedlog.open(store) as other:
+        assert status_after_waiting(other) == "unknown"
+        other.settle(KEY, performed=False, by="operator", reason="it was cancelled")
+    asyncio.run(mem.run("r").call(billing.refund(), order=1842, cents=4800))
+    asyncio.run(mem.close())
+    assert billing.paid == [4800]
+
+
+def test_a_cancelled_effect_lasts_for_as_long_as_the_thread_that_it_started(store, billing):
+    go_on = threading.Event()
+
+    async def cancelled_in_a_thread():
+        cancel = partial(asyncio.get_running_loop().call_soon_threadsafe, asyncio.current_task().cancel)
+        await asyncio.to_thread(lambda: (cancel(), go_on.wait(30)))
+
+    async def scenario(mem):
+        with pytest.raises(asyncio.CancelledError):
+            await mem.run("r").call(async_refund(billing, cancelled_in_a_thread), order=1842, cents=4800)
         with pytest.raises(deedlog.EffectInProgress):
             await mem.settle(KEY, performed=False, by="operator", reason="it was cancelled")
+        go_on.set()
+        with deedlog.open(store) as other:
+            assert status_after_waiting(other) == "unknown"
 
     in_loop(store, scenario)
 

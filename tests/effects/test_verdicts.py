@@ -123,6 +123,51 @@ def test_a_verdict_sent_again_does_not_clear_a_later_attempt(mem, run, billing):
     assert mem.settle(KEY, performed=True, attempt=2, **verdict).status == "succeeded"
 
 
+def duplicates(mem):
+    return [each.severity for each in mem.reconcile().findings if each.kind == "duplicate_effect"]
+
+
+@pytest.fixture
+def wrongly_cleared(mem, run, billing):
+    """The first attempt has paid, and a lead has said that it did not."""
+    time_out(run, blind := billing.refund(deedlog.Provider("billing")), billing, "after")
+    mem.settle(KEY, performed=False, by="lead-1", reason="saw nothing")
+    return blind
+
+
+def test_a_payment_that_turns_up_after_the_retry_is_recorded_and_is_a_finding(mem, run, billing, wrongly_cleared):
+    second = run.call(wrongly_cleared, order=1842, cents=4800)
+    with pytest.raises(deedlog.AlreadyDecided, match="name the attempt"):
+        mem.settle(KEY, performed=True, by="lead-2", reason="found it")
+    mem.settle(KEY, performed=True, attempt=2, by="lead-2", reason="that one paid")
+    assert duplicates(mem) == []
+    for _ in range(2):
+        state = mem.settle(KEY, performed=True, attempt=1, result={"id": "re_1"}, by="lead-2", reason="found it")
+    assert [event.body.by for event in mem.events(types=["effect.settled"])] == ["lead-1", "lead-2"]
+    assert (state.result, duplicates(mem), billing.paid) == (second, ["problem"], [4800, 4800])
+
+
+def test_a_payment_that_turns_up_before_the_retry_prevents_it(mem, run, billing, wrongly_cleared):
+    mem.settle(KEY, performed=True, attempt=1, result={"id": "re_1"}, by="lead-2", reason="found it")
+    assert (run.call(wrongly_cleared, order=1842, cents=4800), duplicates(mem)) == ({"id": "re_1"}, [])
+    assert billing.paid == [4800]
+
+
+@pytest.mark.parametrize(("has_paid", "found"), [(True, ["problem"]), (False, [])])
+def test_a_payment_that_turns_up_leaves_the_retry_in_doubt(mem, run, billing, wrongly_cleared, has_paid, found):
+    time_out(run, wrongly_cleared, billing, "after" if has_paid else "before")
+    mem.settle(KEY, performed=True, attempt=1, by="lead-2", reason="found it")
+    assert duplicates(mem) == ["unknown"]
+    for _ in range(2):
+        mem.settle(KEY, performed=has_paid, attempt=2, by="lead-2", reason="checked that one too")
+    assert duplicates(mem) == found
+
+
+def test_an_attempt_that_was_never_made_cannot_be_settled(mem, wrongly_cleared):
+    with pytest.raises(deedlog.NotFound, match="no attempt 3"):
+        mem.settle(KEY, performed=True, attempt=3, by="lead-2", reason="a slip")
+
+
 def test_an_approval_can_be_revoked_until_it_is_used(mem, run, refund, billing):
     mem.approve(mistake := ask(run, refund, 48000), by="reviewer")
     mem.revoke(mistake, by="reviewer", reason="a zero too many")

@@ -42,8 +42,12 @@ class _Bridge:
                 if self._is_cancelled:
                     task.cancel()
 
-        self.loop.call_soon_threadsafe(start)
-        while not ended.wait(0.5):
+        try:
+            self.loop.call_soon_threadsafe(start)
+        except RuntimeError:  # The loop has closed.
+            getattr(awaitable, "close", lambda: None)()
+            raise asyncio.CancelledError from None
+        while not ended.wait(0.1):
             if self.loop.is_closed():
                 raise asyncio.CancelledError
         return tasks[0].result()

@@ -3,13 +3,15 @@
 from datetime import datetime
 from typing import Any
 
+from msgspec.structs import replace
+
 from deedlog.decisions import holds
 from deedlog.decisions.evidence import Callers
 from deedlog.decisions.reports import REMOTE
 from deedlog.decisions.subject import subject_of
 from deedlog.events.bodies import ApprovalDenied, ApprovalGranted, Body, EffectSettled
-from deedlog.events.errors import AlreadyDecided, EffectInProgress
-from deedlog.projections.effect import UNUSED, Approval, EffectState
+from deedlog.events.errors import AlreadyDecided, EffectInProgress, NotFound
+from deedlog.projections.effect import UNUSED, Approval, Attempt, EffectState
 
 
 def decide_approval(
@@ -53,23 +55,27 @@ def settle(
     reason: str,
     result: Any,
 ) -> list[Body]:
+    verdict = EffectSettled(**subject_of(state), performed=performed, by=by, reason=reason, result=result)
+    checked = _checked_attempt(state, attempt, performed=performed)
+    if performed and checked and checked.was_ruled_out and checked.status != "succeeded":
+        # Whatever has been concluded or tried since, it has happened.
+        return [replace(verdict, attempt=checked.number)]
     if state.status == "held":
-        settled = EffectSettled(**subject_of(state), performed=True, by=by, reason=reason, result=result)
-        return [settled] if performed else holds.release(state, by, reason)
-    if state.status == "succeeded" or not state.doubts:
+        return [verdict] if performed else holds.release(state, by, reason)
+    if checked in state.repeats and checked in state.doubts:
+        verdict = replace(verdict, attempt=attempt)
+    elif state.status == "succeeded" or not state.doubts:
+        is_cleared = checked is not None and checked.was_ruled_out and checked.status != "succeeded"
         if state.status == ("succeeded" if performed else "failed") and result in (None, state.result):
             return []
+        if is_cleared or (performed and checked and checked.was_ruled_out):
+            return []
+        advice = " If an attempt did perform it after all, name that with attempt= (--attempt)." * performed
         raise AlreadyDecided(
-            f"The outcome of {state.key!r} is not in doubt: it is {state.status}. Nothing was written."
+            f"The outcome of {state.key!r} is not in doubt: it is {state.status}. Nothing was written.{advice}"
         )
-    # A verdict on an earlier attempt, sent again, must not clear this one.
-    latest = state.attempts[-1].number
-    is_ambiguous = attempt is None and not performed and any(each.status == "settled" for each in state.attempts)
-    if is_ambiguous or attempt not in (None, latest):
-        raise AlreadyDecided(
-            f"{state.key!r} has been tried again, and attempt {latest} is now in doubt. Nothing was written; "
-            f"check that one, and name it with attempt={latest} (--attempt {latest})."
-        )
+    elif attempt not in (None, state.attempts[-1].number):
+        raise _tried_again(state)  # A verdict on an earlier attempt, sent again, must not clear this one.
     if not performed and "alive" in callers.values():
         raise EffectInProgress(
             f"The caller of {state.key!r} is still in its call and could yet perform it. "
@@ -85,4 +91,24 @@ def settle(
             key=state.key,
             retry_after=until - now,
         )
-    return [EffectSettled(**subject_of(state), performed=performed, by=by, reason=reason, result=result)]
+    return [verdict]
+
+
+def _checked_attempt(state: EffectState, number: int | None, *, performed: bool) -> Attempt | None:
+    """The attempt that a verdict names. It has to name one if it could be about either of two."""
+    if number is not None:
+        if not 0 < number <= len(state.attempts):
+            raise NotFound(f"{state.key!r} has had no attempt {number}. Nothing was written.")
+        return state.attempts[number - 1]
+    is_news = performed or state.doubts
+    if is_news and any(each.was_ruled_out and each.status != "failed" for each in state.attempts[:-1]):
+        raise _tried_again(state)
+    return None
+
+
+def _tried_again(state: EffectState) -> AlreadyDecided:
+    latest = state.attempts[-1].number
+    return AlreadyDecided(
+        f"{state.key!r} has been tried again, and its newest attempt is number {latest}. Nothing was written; "
+        f"name the attempt that you checked, as with attempt={latest} (--attempt {latest})."
+    )

@@ -1,10 +1,14 @@
 """One attempt: its start is made durable, the function is called, and how it ended is recorded."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
+from types import FrameType
 from typing import Any
 
 from deedlog.decisions.call import Answer
 from deedlog.decisions.subject import Subject
+from deedlog.effects import pool_jobs
 from deedlog.effects.effect import Bound, Effect
 from deedlog.effects.journal import Journal
 from deedlog.events import bodies, codec
@@ -23,6 +27,7 @@ from deedlog.writer.writer import Writer, retrying
 
 Commit = Callable[[Body], int]  # Appends the start of an attempt, and gives its sequence number.
 Witness = Callable[[int, str | None], None]  # Syncs that number, and the caller's presence, to the witness.
+_CANCELLED = "Its task was cancelled."
 
 
 class Attempt:
@@ -33,9 +38,11 @@ class Attempt:
         self._presence, self._folded = presence, folded
         self._effect, self._bound = effect, bound
         self._ended_seq = 0
+        self._earlier_jobs: set[FrameType] | None = None
 
     def make(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> Answer:
-        with self._presence.hold() as token:
+        with ExitStack() as held:
+            token = held.enter_context(self._presence.hold())
             lease_until = later(self._reader.now(), self._effect.lease)
             try:
                 seq = commit(bodies.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=token))
@@ -51,6 +58,11 @@ class Attempt:
             try:
                 result = self._invoke()
             except BaseException as error:
+                if is_cancellation(error):
+                    self._after_cancellation(
+                        bodies.AttemptUnknown(**subject, attempt=number, error=_CANCELLED), token, held
+                    )
+                    raise
                 return Answer(self._after_error(error, subject, number, token).result)
             state = self._end(bodies.AttemptSucceeded(**subject, attempt=number, result=result), token)
         # The first result stands. If ours is that one, its caller gets it as the function gave it, unmasked.
@@ -58,15 +70,28 @@ class Attempt:
 
     def _invoke(self) -> Any:
         key = outside_key(self._reader.log.tenant, self._bound.key)
+        if isinstance(result := self._effect._invoke(self._bound.arguments, key), Awaitable):
+            self._earlier_jobs = pool_jobs.running()
         # Cancelling a payment that is under way would only lose its outcome.
-        return salvage(resolve(self._effect._invoke(self._bound.arguments, key), shielded=True))
+        return salvage(resolve(result, shielded=True))
+
+    def _after_cancellation(self, outcome: Body, token: str | None, held: ExitStack) -> None:
+        """The task has ended, but the attempt lasts for as long as any thread that it may have started."""
+        jobs = set() if self._earlier_jobs is None else pool_jobs.running() - self._earlier_jobs
+
+        def end(presence: ExitStack) -> None:
+            # If it cannot be recorded, the released lock tells the next caller as much.
+            with presence, suppress(OutcomeUnknown):
+                pool_jobs.wait_for(jobs)
+                self._end(outcome, token)
+
+        if jobs:
+            threading.Thread(target=end, args=(held.pop_all(),), name="deedlog-attempt", daemon=True).start()
+        else:
+            end(held.pop_all())
 
     def _after_error(self, error: BaseException, subject: Subject, number: int, token: str | None) -> EffectState:
         """Raises, unless the effect is known by now to have succeeded."""
-        if is_cancellation(error):
-            # A thread that the task was waiting for may live on and pay, so the caller has not "returned".
-            self._presence.keep(token)
-            raise error
         # One that has left an inner `run.call` speaks only of that effect.
         if isinstance(error, NotPerformed) and error.key in (None, self._bound.key):
             state = self._end(bodies.AttemptFailed(**subject, attempt=number, error=describe(error)), token)

@@ -9,6 +9,7 @@ import fcntl
 import os
 import re
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,11 +18,23 @@ from deedlog.events.ports import Liveness
 
 _TOKEN = re.compile(r"([0-9a-f]{32}):(\d+):(\d+)")
 
+# A forked child shares the locks of the descriptors that it inherits, and would keep their callers alive.
+_held: dict[str, int] = {}
+_no_fork = threading.RLock()
+
+
+def _close_in_child() -> None:
+    while _held:
+        os.close(_held.popitem()[1])
+    _no_fork.release()
+
+
+os.register_at_fork(before=_no_fork.acquire, after_in_parent=_no_fork.release, after_in_child=_close_in_child)
+
 
 class FilePresence:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._kept: set[str] = set()
 
     @contextmanager
     def hold(self) -> Iterator[str | None]:
@@ -31,18 +44,19 @@ class FilePresence:
             with suppress(OSError):
                 self._folder.mkdir(mode=0o700, exist_ok=True)
                 if self._is_ours():
-                    descriptor = os.open(self._folder / name, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
+                    with _no_fork:
+                        descriptor = os.open(self._folder / name, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
+                        _held[name] = descriptor
                     fcntl.flock(descriptor, fcntl.LOCK_EX)
                     os.fsync(descriptor)  # The proof has to outlast a power cut.
                     token = _token(name, descriptor)
             yield token
         finally:
-            if descriptor is not None and token not in self._kept:
-                os.close(descriptor)
-
-    def keep(self, token: str | None) -> None:
-        if token is not None:
-            self._kept.add(token)
+            with _no_fork:
+                if (descriptor := _held.pop(name, None)) is not None:
+                    with suppress(OSError):
+                        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A library may have forked without telling Python.
+                    os.close(descriptor)
 
     def liveness(self, token: str | None) -> Liveness:
         parts = _TOKEN.fullmatch(token or "")
