@@ -33,10 +33,14 @@ class TokenReinstated(TokenBody, frozen=True, kw_only=True):
 
 
 class ConversationShared(Body, frozen=True, kw_only=True):
-    """`user` is the guest. Without `access`, it ends the sharing."""
+    """`user` is the guest. Without `access`, it ends the sharing.
+
+    Only with `names_authors` do the events that the guest goes on to write say so.
+    """
 
     TYPE = "sharing.changed"
     STREAM = ("sharing", "conversation")
     conversation: str
     access: str | None = None
     by: str
+    names_authors: bool = False

@@ -31,11 +31,15 @@ class Removed(Body, frozen=True, kw_only=True):
 
 
 class ConversationBody(Body, frozen=True, kw_only=True):
-    """`shared` says that `user` only writes here. Each event says so, since an erasure can leave any as the first."""
+    """`shared` says that `user` only writes here. Each event says so, since an erasure can leave any as the first.
+
+    `author` is a guest who wrote the event in the owner's conversation. It is then both users' to forget.
+    """
 
     STREAM = ("conversation", "conversation")
     conversation: str
     shared: bool = False
+    author: str | None = None
 
 
 def owner_of(body: Body) -> str | None:
@@ -139,6 +143,7 @@ class ReplyBody(Body, frozen=True, kw_only=True):
     conversation: str
     reply: str
     chunks: int
+    author: str | None = None
 
     @property
     def address(self) -> str:

@@ -39,11 +39,15 @@ class ErasureRequested(ErasureBody, frozen=True, kw_only=True):
 
 
 class ErasureApplied(ErasureBody, frozen=True, kw_only=True):
-    """Commits together with the removal of these bodies. Its stream's version counts the removals."""
+    """Commits together with the removal of these bodies. Its stream's version counts the removals.
+
+    `guest_in` gives the first event of each conversation where the user could write as a guest, unnamed.
+    """
 
     TYPE = "erasure.applied"
     STREAM = ("erased", "log")
     ranges: Pairs
+    guest_in: tuple[int, ...] = ()
 
 
 class ErasureCompleted(ErasureBody, frozen=True, kw_only=True):
@@ -149,11 +153,15 @@ class StoreRestored(RolledBack, frozen=True, kw_only=True):
     restore_point: str | None = None
     knows_erasures: bool
     lost_attempts: tuple[str, ...] = ()  # The streams of effects that are known to have begun in the lost part.
+    lost_denials: tuple[str, ...] = ()  # The ids of the denials that are known to have been made in it.
 
 
 class RollbackNoticed(RolledBack, frozen=True, kw_only=True):
+    """`instance` is set if the database server says that it has been recovered, failed over or reloaded."""
+
     TYPE = "rollback.noticed"
     seen_by: str
+    instance: str | None = None
 
 
 class RollbackReleased(RecoveryBody, frozen=True, kw_only=True):

@@ -122,6 +122,12 @@ class ErasureUnfinished(StoreError):
     receipt: Any
 
 
+class UnderHold(DeedlogError):
+    """An erasure would take events that a hold keeps. `conversations` names the holds."""
+
+    conversations: list[str]
+
+
 class SecretRefused(InvalidInput):
     """The input holds a credential, and the policy is to refuse it. `kinds` says which sorts."""
 

@@ -40,3 +40,8 @@ def stored_count(guard: str, count: int, last_seq: int, last_time_us: int) -> Gu
         raise CorruptLog(
             f"The count of the guard {guard!r:.60} is damaged. Delete its row; no event is affected."
         ) from None
+
+
+def is_mark(name: str) -> bool:
+    """Whether a row among the counts is no guard, but a note such as `relay:TOPIC` or `backup:FOLDER`."""
+    return ":" in name

@@ -86,6 +86,21 @@ def holds_instructions(message: Message) -> bool:
     return any(block.get("part_kind") == "system-prompt" for block in blocks(own))
 
 
+def instruction(words: str, like: Message) -> Message:
+    """A system message in the shape of `like`. Gemini and Converse take none among the turns, so the user says it."""
+    own = fields(like)
+    if own.get("kind") in ("request", "response") and "parts" in own:
+        return {"kind": "request", "parts": [{"part_kind": "system-prompt", "content": words}]}
+    if content_field(own) == "parts" and not any("type" in block for block in blocks(own)):
+        return {"role": "user", "parts": [{"text": words}]}
+    if own is like and blocks(own) and not any("type" in block for block in blocks(own)):
+        return {"role": "user", "content": [{"text": words}]}
+    if "role" not in like and own is not like:
+        wrapped = "data" in like
+        return {"type": "system"} | ({"data": {"content": words}} if wrapped else {"content": words})
+    return {"role": "system", "content": words}
+
+
 def is_empty(message: Message) -> bool:
     """Whether it has a place for content and nothing in it, as a reply that was stopped before its first word."""
     own = fields(message)

@@ -44,6 +44,9 @@ class Log(Protocol):
     def adopt(self, entries: Sequence[Entry], bodies: BodyChanges | None = None) -> bool:
         """Store another copy's entries as they are. False, and nothing written, unless they follow the head."""
 
+    def confirm(self) -> None:
+        """Wait until all that can be read is as durable as an acknowledged append, which a replica may not yet have."""
+
     def compact(self) -> None:
         """Rewrite the files, so that no trace of a removed body is left and its space is given back."""
 
@@ -231,6 +234,19 @@ class Relayed(Protocol):
         """In order, up to the head that was last given, and none empty. An erased body may or may not be there."""
 
 
+class Timeline(Protocol):
+    """What a database server says of its own past. An instance is one unbroken life of the tenant's data on it."""
+
+    def instance(self) -> str | None:
+        """The present one's name, if the server can tell."""
+
+    def unknown_instance(self) -> str | None:
+        """The present one's name, if the tenant was last written on another. Commits may then have been lost."""
+
+    def accept(self, instance: str) -> None:
+        """From now on it is known."""
+
+
 class Notebook(Protocol):
     """Where a witness keeps one tenant's notes. Each write is synced; each failure is WitnessUnavailable."""
 
@@ -241,8 +257,8 @@ class Notebook(Protocol):
 
     def get(self, kind: str, key: bytes) -> bytes | None: ...
 
-    def swap(self, kind: str, key: bytes, old: bytes | None, new: bytes) -> bool:
-        """Set the note if it is `old` or already `new`."""
+    def swap(self, kind: str, key: bytes, old: bytes | None, new: bytes, *, is_urgent: bool = True) -> bool:
+        """Set the note if it is `old` or already `new`. One that is not urgent may be synced only with the next."""
 
     def add_missing(self, kind: str, notes: Mapping[bytes, bytes]) -> None: ...
 

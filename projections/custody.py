@@ -37,6 +37,7 @@ class Erasure(Struct, frozen=True, kw_only=True):
     ranges: Ranges = field(default_factory=Ranges)
     completed_seq: int | None = None
     beyond_reach: tuple[str, ...] = ()
+    guest_in: tuple[int, ...] = ()
 
 
 class Custody(Struct, frozen=True, kw_only=True):
@@ -82,7 +83,9 @@ def evolve(state: Custody, events: Iterable[Event]) -> Custody:
             case bodies.ErasureApplied():
                 erased += body.ranges
                 if known := erasures.get(body.erasure):
-                    erasures[body.erasure] = replace(known, ranges=known.ranges | Ranges(body.ranges))
+                    erasures[body.erasure] = replace(
+                        known, ranges=known.ranges | Ranges(body.ranges), guest_in=known.guest_in + body.guest_in
+                    )
                 rewritten_at = changed_at = event.seq
             case bodies.ErasureCompleted() if known := erasures.get(body.erasure):
                 erasures[body.erasure] = replace(known, completed_seq=event.seq, beyond_reach=tuple(body.beyond_reach))

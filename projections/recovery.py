@@ -27,6 +27,8 @@ class Recovery(Struct, frozen=True, kw_only=True):
     rollbacks: tuple[Rollback, ...] = ()
     released_seq: int = 0
     lost_attempts: frozenset[str] = frozenset()
+    lost_denials: frozenset[str] = frozenset()
+    instances: frozenset[str | None] = frozenset()  # Those of the server that a rollback has been recorded for.
     witness: str | None = None
     witness_location: str | None = None
     retired: tuple[str | None, ...] = ()
@@ -51,8 +53,14 @@ def evolve(state: Recovery | None, event: Event) -> Recovery:
                 lost_after=body.lost_after,
                 witness=body.witness,
             )
-            lost = state.lost_attempts.union(getattr(body, "lost_attempts", ()))
-            return replace(state, rollbacks=(*state.rollbacks, rollback), lost_attempts=lost)
+            state = replace(state, rollbacks=(*state.rollbacks, rollback))
+            if isinstance(body, custody.RollbackNoticed):
+                return replace(state, instances=state.instances | {body.instance})
+            return replace(
+                state,
+                lost_attempts=state.lost_attempts.union(body.lost_attempts),
+                lost_denials=state.lost_denials.union(body.lost_denials),
+            )
         case custody.RollbackReleased():
             return replace(state, released_seq=event.seq)
         case custody.WitnessAttached():

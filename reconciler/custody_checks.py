@@ -87,8 +87,8 @@ def _history_lost(rollback: Rollback, unlisted: list[str]) -> Finding:
         else f"The history before had reached event {rollback.lost_seq} at least."
     )
     blind = f" What {', '.join(unlisted)} did in the lost part cannot be listed." * bool(unlisted)
-    # Someone chose a restore. Nobody chose a rollback that the witness had to notice.
-    is_surprise = not rollback.is_restore and rollback.source == "the witness"
+    # Someone chose a restore. Nobody chose a rollback that the witness or the server had to show.
+    is_surprise = not rollback.is_restore and rollback.source != "the stored views"
     return Finding(
         kind=Kind.HISTORY_LOST,
         severity="problem" if is_surprise else "unknown" if unlisted else "notice",

@@ -133,7 +133,7 @@ class Lineage:
         return None
 
     def erased(self, first: int = 1, last: int = MAX_SEQ) -> Iterator[int]:
-        """The erased events in that range, newest first. This counts as no read."""
+        """The erased events in that range, newest first."""
         for segment in self.segments() if self.reader.erasures() else ():
             for event in self.reader.stream_newest_first(segment.stream, 256, segment.upto_version):
                 if event.seq < first:

@@ -18,9 +18,9 @@ def note(log: Log, topic: str, seq: int) -> None:
 
 def read(log: Log) -> dict[str, int]:
     """By topic: the last event that is known to be there, or STOPPED."""
-    marks = {each.guard.removeprefix(_PREFIX): each.last_seq or 0 for each in log.guard_counts() if is_mark(each.guard)}
+    marks = {
+        each.guard.removeprefix(_PREFIX): each.last_seq or 0
+        for each in log.guard_counts()
+        if each.guard.startswith(_PREFIX)
+    }
     return {topic: seq for topic, seq in sorted(marks.items()) if seq != RETIRED}
-
-
-def is_mark(guard: str) -> bool:
-    return guard.startswith(_PREFIX)

@@ -32,7 +32,7 @@ class WholeLog:
             log.check,
             log.describe,
         )
-        self.hurry, self.close = log.hurry, log.close
+        self.confirm, self.hurry, self.close = log.confirm, log.hurry, log.close
 
     def read(
         self, after: int, upto: int = MAX_SEQ, limit: int = PAGE_EVENTS, *, newest_first: bool = False

@@ -1,3 +1,4 @@
+import atexit
 import gc
 import os
 import shutil
@@ -15,6 +16,10 @@ from tests.support.world import Billing, Clock
 # No library may report on the tests to anyone.
 os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false", OPENAI_AGENTS_DISABLE_TRACING="1")
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", OTEL_SDK_DISABLED="true")
+
+# Fixtures that outlive one test must not leave default witnesses in the developer's home.
+os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp(prefix="deedlog-state-")
+atexit.register(shutil.rmtree, os.environ["XDG_STATE_HOME"], ignore_errors=True)
 
 # Waiting for syncs is much of the suite's time, and a killed process loses the same on either kind of disk.
 if "TMPDIR" not in os.environ and os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 8 * 2**30:
@@ -60,6 +65,20 @@ def _own_environment(monkeypatch, tmp_path):
         monkeypatch.delenv(f"DEEDLOG_{name}", raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("DEEDLOG_CALLERS", str(tmp_path / "callers"))
+
+
+@pytest.fixture
+def new_host(monkeypatch, tmp_path):
+    """Call it to go on as a new container would: with a state folder that holds no default witness."""
+    return lambda: monkeypatch.setenv("XDG_STATE_HOME", tempfile.mkdtemp(dir=tmp_path))
+
+
+@pytest.fixture(scope="session")
+def second_postgres():
+    """Another cluster, for witnesses."""
+    postgres.require("initdb")
+    with postgres.Server(login="md5") as server:
+        yield server.url
 
 
 @pytest.fixture(scope="session")

@@ -160,15 +160,18 @@ def test_an_effect_that_asyncio_run_cancels_after_a_time_out_can_be_settled(stor
     assert billing.paid == [4800]
 
 
-def test_a_cancelled_effect_lasts_for_as_long_as_the_thread_that_it_started(store, billing):
+@pytest.mark.parametrize("error", [asyncio.CancelledError, deedlog.OutcomeUnknown])
+def test_an_effect_that_is_cut_off_lasts_for_as_long_as_the_thread_that_it_started(store, billing, error):
     go_on = threading.Event()
 
     async def cancelled_in_a_thread():
-        cancel = partial(asyncio.get_running_loop().call_soon_threadsafe, asyncio.current_task().cancel)
-        await asyncio.to_thread(lambda: (cancel(), go_on.wait(30)))
+        async with asyncio.timeout(None) as limit:
+            cut_off = asyncio.current_task().cancel if error is asyncio.CancelledError else partial(limit.reschedule, 0)
+            soon = asyncio.get_running_loop().call_soon_threadsafe
+            await asyncio.to_thread(lambda: (soon(cut_off), go_on.wait(30)))
 
     async def scenario(mem):
-        with pytest.raises(asyncio.CancelledError):
+        with pytest.raises(error):
             await mem.run("r").call(async_refund(billing, cancelled_in_a_thread), order=1842, cents=4800)
         with pytest.raises(deedlog.EffectInProgress):
             await mem.settle(KEY, performed=False, by="operator", reason="it was cancelled")

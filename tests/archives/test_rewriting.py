@@ -63,10 +63,12 @@ def test_a_wrong_offset_can_be_put_right(purged, folder, tmp_path, is_forgotten,
 
 
 @pytest.mark.parametrize("is_mounted", [True, False])
-def test_a_restore_learns_of_an_erasure_from_the_archive_alone(place, purged, folder, tmp_path, is_mounted):
-    deedlog.backup(purged, tmp_path / "b")
+def test_a_restore_learns_of_an_erasure_from_the_archive_alone(place, purged, folder, tmp_path, is_mounted, new_host):
+    deedlog.backup(purged, tmp_path / "made")
+    (tmp_path / "made").rename(tmp_path / "b")
     forget(purged)
     place.wipe()
+    new_host()
     away = folder.rename(folder if is_mounted else tmp_path / "away")
     assert deedlog.restore(tmp_path / "b", purged)[0].erasures == is_mounted
     away.rename(folder)

@@ -139,8 +139,8 @@ def test_a_manifest_that_was_saved_again_by_an_editor_still_holds(tmp_path):
 
 
 def test_a_backup_counts_only_once_its_files_verify(mem, tmp_path, monkeypatch):
-    def write_badly(folder, *rest):
-        part = write(folder, *rest)
+    def write_badly(folder, *rest, **more):
+        part = write(folder, *rest, **more)
         flip(folder / part.file)
         return part
 

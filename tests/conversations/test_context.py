@@ -265,3 +265,23 @@ def test_the_system_prompt_inside_a_pydantic_ai_request_is_kept(chat):
     parts = [{"part_kind": kind, "content": "text"} for kind in ("system-prompt", "user-prompt")]
     chat.extend([{"kind": "request", "parts": parts}, *[{"kind": "request", "parts": parts[1:]}] * 3])
     assert chat.context(2, count_tokens=lambda message: 1).seqs == [1, 4]
+
+
+@pytest.mark.parametrize(
+    ("message", "summary"),
+    [
+        ({"role": "user", "content": [{"type": "text", "text": "a"}]}, {"role": "system", "content": "s"}),
+        ({"role": "model", "parts": [{"text": "a"}]}, {"role": "user", "parts": [{"text": "s"}]}),
+        ({"role": "assistant", "content": [{"text": "a"}]}, {"role": "user", "content": [{"text": "s"}]}),
+        ({"type": "human", "data": {"content": "a"}}, {"type": "system", "data": {"content": "s"}}),
+        (
+            {"kind": "response", "parts": [{"part_kind": "text", "content": "a"}]},
+            {"kind": "request", "parts": [{"part_kind": "system-prompt", "content": "s"}]},
+        ),
+    ],
+)
+def test_a_summary_that_is_given_as_text_takes_the_conversations_shape(message, summary):
+    with deedlog.open(":memory:") as mem:
+        chat = mem.conversation("c")
+        chat.summarize("s", last=chat.append(message).seq)
+        assert chat.context(1000).messages == [summary]

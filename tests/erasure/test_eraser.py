@@ -247,6 +247,34 @@ def test_a_summary_that_was_being_written_is_refused(mem):
     assert chat.timeline()[-1].seq == kept
 
 
+@pytest.mark.parametrize("is_the_same_handle", [False, True])
+def test_a_stale_summary_is_refused_whatever_has_been_read_since(mem, is_the_same_handle):
+    chat = mem.conversation("c")
+    secret = chat.extend(map(said, ["okapi", "b"])).first_seq
+    chat.messages()
+    mem.forget(seq=secret)
+    live = chat if is_the_same_handle else mem.conversation("c")
+    last = live.append(said("c")).seq
+    live.context(4000)
+    live.messages()
+    for handle, covered in ((chat, last), (mem.conversation("c"), secret + 1)):
+        with pytest.raises(deedlog.Erased):
+            handle.summarize("okapi and b", last=covered)
+
+
+def test_a_summary_that_was_written_after_the_erasure_is_accepted(mem):
+    secret = mem.conversation("c").extend(map(said, ["okapi", "b"])).first_seq
+    before = mem.head
+    mem.forget(seq=secret)
+    (reader := mem.conversation("c")).messages()
+    with pytest.raises(deedlog.Erased):
+        reader.summarize("okapi and b", last=secret + 1, read_at=before)
+    assert (
+        reader.summarize("b", last=secret + 1).seq
+        < mem.conversation("c").summarize("b", last=secret + 1, read_at=mem.head).seq
+    )
+
+
 def test_a_reply_in_flight_is_fenced_off(place, mem):
     reply = mem.conversation("c", user="u").stream("r", flush_every=timedelta(hours=1))
     reply.write("okapi")

@@ -137,7 +137,7 @@ class Walk:
             what, chats, words = {"user": user}, {c for c in self.owner if self.owner[c] == user}, {user}
             self.users = [u for u in self.users if u != user] + [self.name("user")]
         self.trace.append(("forgetting", what))
-        assert self.mem.forget(**what).complete
+        assert self.mem.forget(**what, override_hold=True).complete
         words |= {w for w, (c, _) in self.ever.items() if c in chats}
         words |= {w for w, (_, covers) in self.ever.items() if covers and words & set(covers)}
         self.gone |= words

@@ -1,10 +1,13 @@
 import os
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import deedlog
+from deedlog.access import sharing
+from deedlog.access.tokens import Keyring
 from deedlog.erasure import selecting
 from deedlog.recovery.witness import Subject
 from deedlog.stores.postgres import staging
@@ -135,19 +138,25 @@ def test_cursors_and_subscribers_from_the_lost_future_are_told_so(store, backup)
                 resume()
 
 
-@pytest.mark.parametrize("source", ["the replaced store", "the witness", "the backup's own tail", None])
-def test_later_erasures_are_applied_again(place, store, tmp_path, backup, source):
+@pytest.mark.parametrize(
+    "source", ["the replaced store", "the witness", "the backup's own tail", "the default witness", "the backup", None]
+)
+def test_later_erasures_are_applied_again(place, store, tmp_path, backup, source, new_host):
     witness = tmp_path / "witness.db" if source == "the witness" else None
     with deedlog.open(store, witness=witness) as mem:
         mem.conversation("mine", user="cust-zebra").append(said("okapi"))
         seq = mem.conversation("c").extend(map(said, ["a", "tapir"])).seq
         mem.backup(backup)
+        if source != "the backup":
+            backup = backup.rename(tmp_path / "out-of-reach")
         mem.forget(user="cust-zebra")
         mem.forget(seq=seq)
         if source == "the backup's own tail":
             mem.backup(backup)
     if source != "the replaced store":
         place.wipe()
+    if source != "the default witness":
+        new_host()
     (result,) = deedlog.restore(backup, store, at=seq, replace=True, witness=witness)
     assert (result.erasures, result.pending) == (2 * bool(source), [])
     assert result.knows_erasures == (source in ("the replaced store", "the witness"))
@@ -220,13 +229,34 @@ def test_an_erasure_that_was_only_asked_for_is_applied_again_though_the_clock_we
     assert texts(store) == ""
 
 
-def test_a_restore_clears_what_the_replaced_history_archived_of_erased_events(place, store, backup, tmp_path):
+def test_a_restore_clears_what_the_replaced_history_archived_of_erased_events(place, store, backup, tmp_path, new_host):
     say(store, ["okapi"])
     with place.snapshot(), deedlog.open(store) as mem:
         mem.forget(conversation="c")
         mem.backup(backup)
+    new_host()
     with deedlog.open(store) as mem:
         mem.archive(tmp_path / "cold", older_than=timedelta(0))
     assert files_holding(tmp_path / "cold", "okapi")
     assert deedlog.restore(backup, store, replace=True)[0].pending == []
     assert (texts(store), files_holding(tmp_path / "cold", "okapi")) == ("", [])
+
+
+def test_what_the_replaced_log_had_forbidden_stays_forbidden(store, backup):
+    with deedlog.open(store) as mem:
+        reader, writer = mem._parts.reader, mem._parts.writer
+        share = partial(sharing.share, reader, writer, "c", by="ann", key=None, check_owner=lambda: None)
+        mem.conversation("c", user="ann").append(said("a"))
+        Keyring(reader).issue(writer, "app", "agent", user=None, lifetime=None, by="ann")
+        share("bo", "write"), share("cy", "write")
+        mem.backup(backup)
+        share("bo", None), share("cy", "read"), share("di", "read")
+        Keyring(reader).revoke(writer, "app", "ann")
+        mem.hold("c", by="counsel")
+    deedlog.restore(backup, store, replace=True)
+    with deedlog.open(store) as mem:
+        assert (sharing.guests(mem._parts.reader, "c"), [each.by for each in mem.holds()]) == (
+            {"cy": "read"},
+            ["counsel"],
+        )
+        assert [each.is_revoked for each in Keyring(mem._parts.reader).read().tokens.values()] == [True]

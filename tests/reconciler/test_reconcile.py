@@ -188,7 +188,7 @@ def test_a_mirror_that_cannot_be_written_or_read_is_not_called_repaired(mem, run
     assert kinds(repair_twice(mem, billing, deaf, broken), repaired=False) == ["view_stale", "view_unchecked"]
 
 
-def test_views_that_are_behind_damaged_or_from_another_history(place, store, mem, billing):
+def test_views_that_are_behind_damaged_or_from_another_history(place, store, mem, billing, new_host):
     def found():
         with deedlog.open(store) as other:
             before = other.reconcile()
@@ -202,6 +202,7 @@ def test_views_that_are_behind_damaged_or_from_another_history(place, store, mem
     place.tamper_with_views("UPDATE rows SET status = 'closed'")
     assert found() == (False, {"view_damaged"})
     place.cut_back(1)
+    new_host()
     assert found() == (False, {"view_from_another_history"})
 
 

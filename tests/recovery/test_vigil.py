@@ -22,7 +22,7 @@ def any_witness(request, tmp_path):
     if request.param == "file":
         yield tmp_path / "away" / "witness.db"
     else:
-        with postgres.scratch_database(request.getfixturevalue("postgres_database")) as url:
+        with postgres.scratch_database(request.getfixturevalue("second_postgres")) as url:
             yield url
 
 
@@ -206,6 +206,15 @@ def test_a_store_that_was_wiped_does_not_start_afresh(place, opened, witness):
         opened(witness)
 
 
+@pytest.mark.postgres
+def test_a_witness_on_the_stores_cluster_is_refused_however_it_is_spelled(postgres_place):
+    with (
+        postgres.scratch_database(postgres_place.location) as other,
+        pytest.raises(deedlog.InvalidInput, match="cluster"),
+    ):
+        deedlog.open(postgres_place.location, witness=other.replace("127.0.0.1", "localhost"))
+
+
 def test_a_witness_must_be_away_from_the_store(store):
     with pytest.raises(deedlog.InvalidInput, match="rolled back with it"):
         deedlog.open(store, witness=store if store.startswith("postgres") else f"{store}/witness.db")
@@ -247,11 +256,12 @@ def test_a_kill_while_erasures_are_learnt_again_leaves_their_effects_erased(sqli
         mem.run("again").call(billing.refund(), order="okapi", cents=1)
 
 
-def test_stored_views_can_betray_a_rollback_without_a_witness(place, opened, billing):
+def test_stored_views_can_betray_a_rollback_without_a_witness(place, opened, billing, new_host):
     with opened() as mem:
         mem.conversation("c").append(said("a"))
         pay(mem, billing.refund(BLIND))
     place.cut_back(1)
+    new_host()
     with opened() as mem, pytest.raises(deedlog.EffectHeld):
         pay(mem, billing.refund(BLIND))
 

@@ -3,6 +3,7 @@
 import pytest
 
 import deedlog
+from deedlog.events.access import ConversationShared
 from tests.support.world import KEY, ask, raises, said
 
 PRIVATE = "marzipan"
@@ -52,6 +53,26 @@ def test_a_misspelt_filter_is_refused_and_does_not_give_everyones_rows(served, m
     for route in ("/v1/events?usr=bob", "/v1/effects?user=bob", "/v1/feed?users=bob"):
         answer = http.get(route)
         assert (answer.status_code, "is not a parameter here" in answer.json()["detail"]) == (400, True)
+
+
+def test_forgetting_a_guest_takes_what_they_wrote_and_nothing_of_the_owners(served, mem, place):
+    ann, guest = (served.client(served.token("agent", user=name)).conversation("c") for name in ("ann", "cy-okapi"))
+    ann.append(said("one")), ann.share("cy-okapi", access="write")
+    guest.append(said("an okapi"))
+    with guest.stream("r") as reply:
+        reply.write("another okapi")
+    last = ann.append(said("two")).seq
+    mem.conversation("c").summarize("all about an okapi", last=last)
+    receipt = mem.forget(user="cy-okapi")
+    assert (ann.messages(), place.files_holding("okapi")) == ([said("one"), said("two")], [])
+    assert not any("guest" in each for each in receipt.beyond_reach)
+
+
+def test_the_receipt_names_a_conversation_whose_guests_were_not_told_apart(mem):
+    first = mem.conversation("c", user="ann").append(said("one")).seq
+    mem._parts.writer.append([ConversationShared(conversation="c", user="cy", access="write", by="ann")])
+    named = [each for each in mem.forget(user="cy").beyond_reach if "guest" in each]
+    assert len(named) == 1 and f"begins at event {first}," in named[0]
 
 
 def test_guests_do_not_outlive_a_forgotten_owner(served, mem):

@@ -68,6 +68,7 @@ class Simulation:
         self.books = {tenant: Book(tenant, number) for number, tenant in enumerate(plan.tenants)}
         self.workers = [Worker(self, f"w{number}") for number in range(plan.workers)]
         self.bank, self.snapshots, self._previous = Bank(self), [], None
+        self.is_witness_sure, self.was_put_back = True, False
 
     def install(self, stack):
         patch = stack.enter_context(pytest.MonkeyPatch.context())
@@ -80,9 +81,8 @@ class Simulation:
         make_deterministic(patch, self.seed, self.clock)
         ports.install(patch, self.faults)
         files.install(patch, self.faults, self.root)
-        stack.callback(apsw.set_default_vfs, apsw.vfs_names()[0])
-        apsw.set_default_vfs(sites.VFS)
         if self.plan.has_own_disk:
+            stack.callback(apsw.set_default_vfs, sites.VFS)
             self.disk = Disk(patch, self.faults)
             stack.callback(self.disk.unregister)
         stack.callback(self.site.close)
@@ -110,6 +110,16 @@ class Simulation:
     def look(self):
         with self.faults.paused():
             promises.check_logs(self)
+
+    def doubt_default_witness(self):
+        """It has failed or been lost. Work goes on without it, so what only it knew is no longer owed."""
+        if self.witness is None:
+            self.is_witness_sure = False
+            for book in self.books.values():
+                book.unprotected |= book.hidden
+                book.denied_calls, book.unnoticed_epoch = set(), None
+                book.owed_erasures -= book.witnessed_erasures
+                book.revoked = set() if self.was_put_back else book.revoked
 
     def note(self, line):
         self.trace.append("  " * len(self.stack) + line)

@@ -45,6 +45,13 @@ guard(
 )
 guard(1, "A restore stops at the end of a batch", "restore", ("count if entry.ends_batch else whole", "count"))
 guard(1, "A backup keeps its earlier parts", "backup", ("[*kept, *new], [*older", "new or kept, [*older"))
+guard(
+    1,
+    "Other code cannot drop the log's locks",
+    "look_into_the_file",
+    ("if descriptor is None:\n        return True", "if True:\n        return True"),
+)
+guard(1, "A restore keeps the log that it replaces", "restore", "replaced.head is None or replaced.head.seq")
 
 guard(2, "Verify follows the links", "tamper", "not chain.follows(previous_link, entry)")
 guard(2, "Verify checks the bodies", "tamper", ('return Problem("body", ', 'Problem("body", '))
@@ -158,7 +165,29 @@ guard(
     4,
     "An attempt is synced to the witness",
     "call roll_back has_witness -has_lookup",
-    ("if (witness := self.witness) is None:\n            return", "if (witness := None) is None:\n            return"),
+    (
+        "if (witness := self.witness) is None:\n            return\n        head,",
+        "if True:\n            return\n        head,",
+    ),
+    ("        self.note_head(writer)\n        if len(", "        pass\n        if len("),
+)
+guard(
+    4,
+    "A store has a witness by default",
+    "call roll_back -has_witness -has_lookup",
+    ("return self.named or self.default", "return self.named"),
+)
+guard(
+    4,
+    "A revocation outlives a rollback",
+    "call decide needs_approval -has_witness",
+    ('if lost == "denied":', "if False:"),
+    ('if lost == "unknown" and state', "if False and state"),
+    (
+        "for name in sorted(lost):\n        if key := key_of(reader, name",
+        "for name in ():\n        if key := key_of(reader, name",
+    ),
+    ("and state.approval and self._was_denied():", "and False:"),
 )
 guard(
     4,
@@ -183,6 +212,12 @@ guard(5, "Reconciling writes only to repair", "reconcile", ("parts.writer if rep
 guard(6, "A copy is read back", "archive", without("_compare(target, name, target.get(name), records)"))
 guard(6, "A copy is read again before a purge", "archive rot", without("self._courier.shelves.check(copy, entries)"))
 guard(6, "A hold stops a purge", "archive hold", ("if not holds.protect(entry)]", "]"))
+guard(
+    6,
+    "A hold stops an erasure",
+    "forget hold",
+    ("if holds.standing and not override_hold", "if False and not override_hold"),
+)
 guard(
     6,
     "A purge expects no hold in between",
@@ -234,7 +269,7 @@ guard(
         "return scribe.writer().append([body], key=key, expected=unerased)",
         "return scribe.writer().append([body], key=key)",
     ),
-    ("if seq not in scribe.lineage.skipped)", "if False)"),
+    ("last) if seq in since)", "last) if False)"),
 )
 guard(7, "An erasure waits for an archiver", "forget archive interleaved_share", ("elif waits:", "elif False:"))
 guard(
@@ -249,6 +284,8 @@ guard(
     "forget roll_back has_witness",
     "witnessed.keys() - custody.erasures.keys()",
 )
+guard(7, "An erasure reaches the backups", "forget backup", ("if not gone.between(part.first, part.last):", "if True:"))
+guard(7, "An erasure searches a replaced log", "forget restore", "records and shared < artifact.newest.head")
 guard(7, "A backup drops erased content", "forget backup", (" and rewritten_at <= points[-1].head", ""))
 
 guard(8, "A provider's key names the tenant", "call", ('return f"{tenant}::{key}"', "return key"))

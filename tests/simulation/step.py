@@ -74,6 +74,8 @@ class Step:
             and (self.outer or self.book.rewinds)
             and has_open_claim(self.log)
         )
+        # The same goes for a worker that is held up while it writes to a backup.
+        is_blocked = is_blocked or (self.outer and "is writing to" in str(error))
         return bool(self.faults or is_blocked)
 
     def clean_up(self):

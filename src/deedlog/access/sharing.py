@@ -25,7 +25,9 @@ def share(
     check_owner: Callable[[], object],
 ) -> None:
     """With a key, a late retry cannot bring back what has been taken away since."""
-    body = ConversationShared(conversation=conversation, user=check_name(guest, "user"), access=access, by=by)
+    body = ConversationShared(
+        conversation=conversation, user=check_name(guest, "user"), access=access, by=by, names_authors=True
+    )
 
     def once() -> None:
         # After an erasure the name may become another user's, who has shared nothing.
@@ -33,5 +35,7 @@ def share(
         check_owner()
         if key is not None or guests(reader, conversation).get(guest) != access:
             writer.append([body], key=key, expected=unerased)
+        else:
+            writer.confirm()
 
     retrying(once)

@@ -16,6 +16,7 @@ from deedlog.events.envelope import FIRST_EPOCH
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.event import Event
 from deedlog.events.limits import TENANT_PATTERN, check_name, check_optional_name
+from deedlog.replay import streams as replay_streams
 from deedlog.replay.reader import Reader
 from deedlog.writer.writer import Writer, retrying
 
@@ -51,7 +52,7 @@ class Ring(Struct, frozen=True):
         if token.expires_at is not None and now >= token.expires_at:
             return "expired"
         # Its revocation may have been in the part of the log that a restore lost.
-        return "active" if token.epoch == self.epoch else "suspended"
+        return "active" if token.epoch >= self.epoch else "suspended"
 
 
 def tenant_of(secret: str) -> str | None:
@@ -80,8 +81,15 @@ class Keyring:
             return known
         versions = {stream: entry.version if entry else 0 for stream, entry in zip(streams, newest, strict=True)}
         tokens = _fold(reader.stream(self._stream, upto_version=versions[self._stream]))
-        self.last_read = ring = Ring(tokens, newest[1].epoch if newest[1] else FIRST_EPOCH, links, versions)
+        self.last_read = ring = Ring(tokens, self._epoch_of_last_loss(), links, versions)
         return ring
+
+    def _epoch_of_last_loss(self) -> int:
+        """A failover in which a named witness saw nothing lost does not count, or each one would lock everybody out."""
+        recovery = replay_streams.recovery(self._reader).read()[0]
+        rollbacks = recovery.rollbacks if recovery else ()
+        losses = (each for each in rollbacks if each.is_restore or each.lost_seq is not None or each.witness is None)
+        return max((each.epoch for each in losses), default=FIRST_EPOCH)
 
     @staticmethod
     def check(name: str, role: str, user: str | None, lifetime: timedelta | None) -> None:
@@ -133,6 +141,8 @@ class Keyring:
                 writer.append(
                     [kind(token=each.id, user=each.user, by=person) for each in chosen], expected=ring.versions
                 )
+            else:
+                writer.confirm()
             return chosen
 
         return retrying(once)

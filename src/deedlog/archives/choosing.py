@@ -10,6 +10,7 @@ from deedlog.events import bodies, codec, sessions
 from deedlog.events.clock import to_us
 from deedlog.events.custody import WHOLE_LOG, HoldBody, HoldPlaced
 from deedlog.events.envelope import Entry
+from deedlog.events.graphs import GraphCheckpointed, GraphWritten
 from deedlog.replay import carrying
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Progress, Reader
@@ -20,6 +21,14 @@ _OF_AGENTS = (sessions.AgentPaused.TYPE, sessions.AgentFinished.TYPE)
 _OF_RUNS = (bodies.StepCompleted.TYPE, bodies.RunCheckpointed.TYPE, *_OF_AGENTS)
 _ENDS = (bodies.RunEnded.TYPE, sessions.AgentFinished.TYPE)
 _CONTENT = frozenset((*_SAID, *_OF_RUNS, bodies.ReplyChunk.TYPE))
+_BEGIN_WORK = (
+    bodies.RunStarted,
+    bodies.ReplyStarted,
+    sessions.AgentBegun,
+    bodies.EffectBody,
+    GraphCheckpointed,
+    GraphWritten,
+)
 
 
 class Hold(Struct, frozen=True):
@@ -43,8 +52,7 @@ class Owners:
 
     def _look_up(self, stream: bytes) -> bytes | None:
         first = next(self._reader.stream(stream, first_page=1)).body
-        starts = (bodies.RunStarted, bodies.ReplyStarted, sessions.AgentBegun)
-        name = first.conversation if isinstance(first, starts) else None
+        name = getattr(first, "conversation", None) if isinstance(first, _BEGIN_WORK) else None
         return None if name is None else self._reader.stream_id("conversation", name)
 
     def _has_ended(self, run: bytes) -> bool:
@@ -92,9 +100,15 @@ class Holds:
         self.versions = {stream: version}
         self._owners = owners or Owners(reader)
         # A fork's history includes what it shares with its ancestors.
-        self._held_upto: dict[bytes | None, int] = {}
-        for segment in (each for name in self.standing for each in Lineage(reader, name).segments()):
-            self._held_upto[segment.stream] = max(segment.upto_seq, self._held_upto.get(segment.stream, 0))
+        self._held_upto: dict[bytes | None, dict[str, int]] = {}
+        for name in self.standing:
+            for segment in Lineage(reader, name).segments():
+                self._held_upto.setdefault(segment.stream, {})[name] = segment.upto_seq
+
+    def on(self, entry: Entry) -> list[str]:
+        """The conversations whose holds keep this event."""
+        upto = self._held_upto.get(self._owners.stream_of_conversation(entry), {}) if self._held_upto else {}
+        return [name for name, last in upto.items() if entry.seq <= last]
 
     def protect(self, entry: Entry) -> bool:
-        return bool(self._held_upto) and entry.seq <= self._held_upto.get(self._owners.stream_of_conversation(entry), 0)
+        return bool(self.on(entry))

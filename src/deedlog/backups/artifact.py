@@ -5,18 +5,19 @@ from datetime import datetime
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deedlog.backups import parts
 from deedlog.backups.manifest import Contents
 from deedlog.events import codec
 from deedlog.events.envelope import FIRST_EPOCH, Entry, Head
 from deedlog.events.errors import BackupDamaged, CorruptLog
-from deedlog.events.guards import GuardCount
+from deedlog.events.guards import GuardCount, is_mark
 from deedlog.events.identity import Identity
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.projections import custody
-from deedlog.projections.custody import Custody
+from deedlog.projections.custody import Custody, Erasure
 from deedlog.replay import carrying, relay_marks
 from deedlog.replay.reader import Progress
 
@@ -48,13 +49,30 @@ class Artifact:
             end = page[-1].seq
         if unmet or end != self.newest.head:
             raise self._damaged("does not hold the heads that its manifest names")
+        state = self.with_later_erasures(state)
         if gone := Ranges(absent) - state.accounted_for():
             raise self._damaged(
                 f"lacks the body of event {gone.pairs[0][0]}, with no erasure or archive to account for it"
             )
-        if not all([*map(_is_count, self.contents.guards), *(_is_time(each.time) for each in self.contents.points)]):
+        times = [*(each.time for each in self.contents.points), *(each.time for each in self.contents.erasures)]
+        if not all([*map(_is_count, self.contents.guards), *map(_is_time, times)]):
             raise self._damaged("has a count or a time in its manifest that no store could hold")
         return Findings(state, Ranges(absent))
+
+    def with_later_erasures(self, state: Custody) -> Custody:
+        """Adds those that reached the backup after it was made, as if they had been asked for at its end."""
+        erasures = dict(state.erasures)
+        for each in self.contents.erasures:
+            known = erasures.get(each.id) or Erasure(
+                id=each.id,
+                scope=each.scope,
+                subject=each.subject,
+                seq=self.newest.head + 1,
+                time=each.time,
+                is_inherited=each.is_inherited,
+            )
+            erasures[each.id] = replace(known, ranges=known.ranges | Ranges(each.ranges))
+        return replace(state, erasures=erasures, erased=state.erased | self.contents.erased_later())
 
     def pages(self, progress: Progress | None) -> Iterator[list[Entry]]:
         stored = (page for part in self.contents.parts for page in parts.read(self.folder, part))
@@ -73,11 +91,11 @@ class Artifact:
 
 
 def _is_count(count: GuardCount) -> bool:
-    if is_mark := relay_marks.is_mark(count.guard):
+    if is_mark(count.guard):
         is_named = count.guard.isascii() and count.guard.isprintable()
     else:
         is_named = count.guard.isidentifier()
-    least = relay_marks.STOPPED if is_mark else 0
+    least = relay_marks.STOPPED if is_mark(count.guard) else 0
     numbers_fit = 0 <= count.count <= MAX_SEQ and count.last_seq is not None and least <= count.last_seq <= MAX_SEQ
     return numbers_fit and is_named and _is_time(count.last_time)
 

@@ -4,28 +4,30 @@ Events never change, so reading up to a head needs no lock and no long transacti
 meanwhile, and then the backup reads on to the event that accounts for them, or starts over.
 """
 
-import fcntl
-import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from pathlib import Path
 
 from msgspec import Struct
 
 from deedlog.backups import manifest, parts
-from deedlog.backups.artifact import Artifact
+from deedlog.backups.artifact import Findings
+from deedlog.backups.folder import locked, publish
 from deedlog.backups.manifest import Contents, Manifest, Point
 from deedlog.events.clock import from_us
 from deedlog.events.envelope import FORMAT_VERSION, Entry, Head
 from deedlog.events.errors import BackupDamaged, InvalidInput, StoreError, StoreUnavailable
+from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import Log
+from deedlog.events.ranges import Ranges
 from deedlog.replay import carrying
 from deedlog.replay.ledger import Ledger
 from deedlog.replay.reader import Progress, Reader
-from deedlog.stores.sqlite.files import make_folder, sync_folder
+from deedlog.stores.sqlite.files import make_folder
+from deedlog.stores.store import Store
 
-_NEW_MANIFEST = f"{manifest.FILE}.new"
+_WAIT_FOR_OTHERS_S = 60.0
 _TRIES = 5
 
 
@@ -44,36 +46,37 @@ class BackedUp(Struct, frozen=True, kw_only=True):
 
 def make(
     folder: Path,
-    source: str,
-    logs: Iterable[Callable[[], AbstractContextManager[Log]]],
+    sources: Iterable[Callable[[], AbstractContextManager[Store]]],
     *,
     full: bool,
     restore_point: str | None,
     progress: Progress | None,
 ) -> list[BackedUp]:
-    """Until the new manifest is verified and renamed, the folder is the backup that it was."""
+    """Each source opens one tenant of the same store."""
     from importlib.metadata import version  # Slow to import.
 
     with _writing_to(folder):
         earlier, starts = _earlier(folder), dict[str, int]()
         tenants = dict(earlier)
         versions = {"deedlog": version("deedlog"), "format": str(FORMAT_VERSION)}
-        for open_log in logs:
-            with open_log() as log:
+        for open_source in sources:
+            with open_source() as store:
+                log, (label, *aliases) = store.log, store.names()
                 backed_up = _back_up(folder, log, earlier.get(log.tenant), full, restore_point, progress)
                 tenants[log.tenant], starts[log.tenant] = backed_up
                 facts = log.describe()
                 versions[facts["engine"]] = facts[facts["engine"]]
-        with open(os.open(folder / _NEW_MANIFEST, os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600), "wb") as file:
-            file.write(Manifest(source, versions, tenants).encode())
-            file.flush()
-            os.fsync(file.fileno())
-        sync_folder(folder)
-        written = manifest.read(folder, _NEW_MANIFEST)
-        results = [_verified(Artifact(folder, name, written.tenants[name]), starts[name], progress) for name in starts]
-        os.replace(folder / _NEW_MANIFEST, folder / manifest.FILE)
-        sync_folder(folder)
-        return results
+        try:
+            found = publish(folder, Manifest(label, versions, tenants, aliases), starts, progress)
+        except BackupDamaged as error:
+            is_incremental = any(starts.values())
+            advice = (
+                "Make a full one with --full."
+                if is_incremental
+                else "Run `deedlog verify` on the store, and check the disk."
+            )
+            raise BackupDamaged(f"{error} This backup does not count. {advice}") from error
+        return [_result(name, tenants[name], starts[name], found[name]) for name in starts]
 
 
 def _back_up(
@@ -86,22 +89,29 @@ def _back_up(
             f"{folder} holds events of {log.tenant!r} that this store does not: it is of another store, or this one "
             "has been rolled back. It was left as it is; back up to a new folder."
         )
+    # An erasure that the store has lost in a rollback still holds for the backup.
+    gone = earlier.erased_later() if earlier else Ranges()
     for _ in range(_TRIES):
         time, head, rewritten_at = from_us(log.now_us()), log.head(), ledger.read().custody.rewritten_at
         # After an erasure the older files are replaced, so that the erased content leaves this backup too.
         kept = earlier.parts if earlier and not full and rewritten_at <= points[-1].head else []
         start = reader.head_at(kept[-1].last if kept else 0)
-        new = (
-            [parts.write(folder, start.seq + 1, _pages(log, ledger, start, head.seq, progress))]
-            if head.seq > start.seq
-            else []
-        )
+        pages = _pages(log, ledger, start, head.seq, progress)
+        new = [parts.write(folder, start.seq + 1, pages, without=gone)] if head.seq > start.seq else []
         if ledger.read().custody.rewritten_at <= head.seq:
             end = reader.head_at(new[-1].last) if new else head
             point = Point(time, end.seq, end.epoch, end.link.hex(), restore_point)
             # A run that found nothing new takes the place of the last, so an idle store's manifest stays small.
             older = [each for each in points if each.head < end.seq or each.restore_point is not None]
-            return Contents(log.identity.secret.hex(), [*kept, *new], [*older, point], log.guard_counts()), start.seq
+            done = {
+                each.id
+                for each in ledger.read().custody.erasures.values()
+                if (each.completed_seq or MAX_SEQ) <= end.seq
+            }
+            later = [each for each in (earlier.erasures if earlier else ()) if kept or each.id not in done]
+            return Contents(
+                log.identity.secret.hex(), [*kept, *new], [*older, point], log.guard_counts(), later
+            ), start.seq
     raise StoreUnavailable("Erasures keep changing the store while it is backed up. Try again when they are done.")
 
 
@@ -116,20 +126,16 @@ def _pages(log: Log, ledger: Ledger, start: Head, end: int, progress: Progress |
             end = log.head().seq
 
 
-def _verified(artifact: Artifact, start: int, progress: Progress | None) -> BackedUp:
-    try:
-        found, newest = artifact.verify(progress), artifact.newest
-    except BackupDamaged as error:
-        advice = "Make a full one with --full." if start else "Run `deedlog verify` on the store, and check the disk."
-        raise BackupDamaged(f"{error} This backup does not count. {advice}") from error
+def _result(tenant: str, contents: Contents, start: int, found: Findings) -> BackedUp:
+    newest = contents.points[-1]
     return BackedUp(
-        tenant=artifact.tenant,
+        tenant=tenant,
         kind="incremental" if start else "full",
         added=newest.head - start,
         head=newest.head,
         link=newest.link,
         time=newest.time,
-        bytes=sum(part.bytes for part in artifact.contents.parts),
+        bytes=sum(part.bytes for part in contents.parts),
         purged=len(found.absent - found.custody.erased),
     )
 
@@ -146,32 +152,13 @@ def _earlier(folder: Path) -> dict[str, Contents]:
 
 @contextmanager
 def _writing_to(folder: Path) -> Iterator[None]:
-    """One backup at a time. Afterwards the folder holds just the files that its manifest names."""
     if folder.exists() and not folder.is_dir():
         raise InvalidInput(f"{folder} is a file, and a backup is a folder. It was left as it is.")
     try:
         make_folder(folder)
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            try:
-                yield
-            finally:
-                with suppress(OSError, StoreError):
-                    _remove_unnamed(folder)
-        finally:
-            os.close(descriptor)
-    except BlockingIOError:
-        raise StoreUnavailable(f"Another backup is being written to {folder}. Nothing was written.") from None
+        with locked(folder, wait_s=_WAIT_FOR_OTHERS_S):
+            yield
     except OSError as error:
         raise StoreError(
             f"The backup could not be written to {folder} ({error}). Any earlier one still holds."
         ) from error
-
-
-def _remove_unnamed(folder: Path) -> None:
-    tenants = manifest.read(folder).tenants if (folder / manifest.FILE).exists() else {}
-    named = {part.file for contents in tenants.values() for part in contents.parts}
-    for path in folder.iterdir():
-        if path.name == _NEW_MANIFEST or (manifest.PART_NAME.fullmatch(path.name) and path.name not in named):
-            path.unlink()

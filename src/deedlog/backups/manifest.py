@@ -13,11 +13,13 @@ from deedlog.events import values
 from deedlog.events.envelope import FORMAT_VERSION
 from deedlog.events.errors import BackupDamaged, NewerFormat, StoreNotFound
 from deedlog.events.guards import GuardCount
-from deedlog.events.limits import MIB, TENANT_PATTERN
+from deedlog.events.limits import MAX_SEQ, MIB, TENANT_PATTERN
+from deedlog.events.ranges import Ranges
 
 FILE = "manifest.json"
 PART_NAME = re.compile(r"[0-9]{12,19}-[0-9a-f]{16}\.events\.zst")
 _MOST_BYTES = 256 * MIB
+Seq = Annotated[int, Meta(ge=1, lt=MAX_SEQ)]
 Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 
 
@@ -41,19 +43,41 @@ class Point(Struct, frozen=True):
     restore_point: str | None = None
 
 
-class Contents(Struct, frozen=True):
+class LaterErasure(Struct, frozen=True, kw_only=True):
+    """An erasure that was applied to the backup's files, and whose own events the backup does not hold.
+
+    `ranges` are the bodies that it took from them, and `effects` the streams of later effects that it erased.
+    """
+
+    id: Annotated[str, Meta(pattern=r"\Aer-[0-9a-f]{16}\Z")]
+    scope: Annotated[str, Meta(pattern=r"\A[a-z]{1,20}\Z")]
+    subject: Annotated[str, Meta(pattern=r"\A([0-9a-f]{2}){0,32}\Z")]
+    time: datetime | None
+    is_inherited: bool
+    ranges: list[tuple[Seq, Seq]]
+    effects: list[Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]]
+
+
+class Contents(Struct, frozen=True, omit_defaults=True):
     """Of one tenant."""
 
     secret: Hex32
     parts: list[Part]
     points: Annotated[list[Point], Meta(min_length=1)]
     guards: list[GuardCount]
+    erasures: list[LaterErasure] = []
+
+    def erased_later(self) -> Ranges:
+        return Ranges(pair for each in self.erasures for pair in each.ranges)
 
 
-class Manifest(Struct, frozen=True):
+class Manifest(Struct, frozen=True, omit_defaults=True):
+    """`source` is the store that was last backed up to the folder, and `aliases` are its other names."""
+
     source: str
     versions: dict[str, str]
     tenants: Annotated[dict[Annotated[str, Meta(pattern=rf"\A{TENANT_PATTERN}\Z")], Contents], Meta(min_length=1)]
+    aliases: list[str] = []
 
     @property
     def digest(self) -> str:

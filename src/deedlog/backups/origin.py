@@ -43,6 +43,11 @@ class Origin:
         self.warnings: list[str] = []
         self._last_from_backup, self._erased = self.backed_up, Ranges()
 
+    def erased_effects(self) -> list[bytes]:
+        """The streams of effects that began after the backup, and that an erasure has told it of."""
+        later = self.backup.contents.erasures if self.backup else []
+        return [bytes.fromhex(stream) for each in later for stream in each.effects]
+
     def check_offset(self, at: Offset | None) -> None:
         if isinstance(at, int) and at > self.end:
             what = "topic" if self.end > self.backed_up else "backup"
@@ -89,6 +94,7 @@ class Origin:
             if any(entry.link != head.link for head in self.heads for entry in page if entry.seq == head.seq):
                 raise self._other_history()
             self.time = self.time if self.backup else from_us(page[-1].time_us)
+        state = self.backup.with_later_erasures(state) if self.backup else state
         return Findings(self._with_early_erasure(state, Ranges(withheld) - state.erased), Ranges(absent))
 
     def _with_early_erasure(self, state: Custody, ranges: Ranges) -> Custody:

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from deedlog.backups.manifest import Part
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import BackupDamaged
 from deedlog.events.limits import MAX_BATCH_BYTES
+from deedlog.events.ranges import Ranges
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -24,12 +25,15 @@ _decode = msgspec.msgpack.Decoder(list[_Row]).decode
 _MOST_FRAME_BYTES = 2 * MAX_BATCH_BYTES
 
 
-def write(folder: Path, first: int, pages: Iterable[list[Entry]]) -> Part:
+def write(folder: Path, first: int, pages: Iterable[list[Entry]], *, without: Ranges) -> Part:
+    """The bodies of the events in `without` are left out."""
     path, last = folder / f"{first:012}-{os.urandom(8).hex()}.events.zst", first - 1
     with open(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file:
         with zstd.open(file, "wb", level=1) as stream:
             for page in pages:
-                frame = msgspec.msgpack.encode(list(map(astuple, page)))
+                gone = without.between(page[0].seq, page[-1].seq)
+                entries = [replace(each, body=None) if each.seq in gone else each for each in page] if gone else page
+                frame = msgspec.msgpack.encode(list(map(astuple, entries)))
                 stream.write(len(frame).to_bytes(4))
                 stream.write(frame)
                 last = page[-1].seq

@@ -45,7 +45,7 @@ def restore(
     topic: Annotated[str | None, typer.Option(metavar="URL", help="Then roll forward from this topic.")] = None,
     keyring: options.Keyring = None,
     at: Annotated[str | None, typer.Option(metavar="OFFSET", help="Only up to a sequence number or a time.")] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Replace the log that is there. It is not kept.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Save the log that is there, and replace it.")] = False,
     witness: options.Witness = None,
     store: options.Store = options.STORE,
     tenant: options.AnyTenant = None,
@@ -84,17 +84,21 @@ def _in_words(result: Restored) -> Iterator[str]:
         yield f"  The application's restore point: {result.restore_point}"
     if result.lost_seq is not None:
         yield f"  The log had reached event {result.lost_seq:,} at least. What came after the offset is lost."
+    if result.replaced is not None:
+        how = "could not be read, and its files or rows are kept" if result.was_damaged else "is saved as a backup"
+        yield f"  The log that was replaced {how} in {result.replaced}"
     if result.erasures or result.knows_erasures:
         yield f"  Later erasures applied again: {result.erasures:,}."
     if not result.knows_erasures:
         since = "the last event relayed" if result.rolled_forward else "the backup"
-        yield f"  Erasures made after {since} could not be known, without a witness or the old store. Repeat any."
+        yield f"  Repeat any erasure made after {since} whose receipt named this copy as beyond reach."
     yield from (f"  {warning}" for warning in result.warnings)
     yield from (f"  An erasure is not finished: {problem}" for problem in result.pending)
     if result.is_witnessed:
         yield "  Effects that the witness saw start, and the log lacks, are held until they are accounted for."
     else:
-        yield "  No witness vouches for the lost part. Unless its provider can, an effect waits for `deedlog release`."
+        yield "  No named witness vouches for the loss. Unless its provider can, an effect needs `deedlog release`."
+        yield "  Approvals that were granted and not yet used are asked for again."
 
 
 def backfill(

@@ -78,7 +78,7 @@ def hold(
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Keep a conversation from being purged."""
+    """Keep a conversation from being purged or forgotten."""
     if lift and conversation is None:
         raise InvalidInput("--lift takes a conversation. Nothing was written.")
     with opening.open(store, tenant, read_only=conversation is None, create=False) as mem:
@@ -94,9 +94,10 @@ def forget(
     conversation: Annotated[str | None, typer.Option(help="A conversation, with its runs and effects.")] = None,
     seq: Annotated[int | None, typer.Option("--seq", metavar="SEQ", help="One message or fact.")] = None,
     finish: Annotated[bool, typer.Option("--finish", help="Finish erasures that were interrupted.")] = False,
-    give_up: Annotated[bool, typer.Option("--give-up", help="With --finish: pass over archives that fail.")] = False,
+    give_up: Annotated[bool, typer.Option("--give-up", help="With --finish: pass over copies that fail.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     dry_run: DryRun = False,
+    override_hold: Annotated[bool, typer.Option("--override-hold", help="Also what a hold keeps.")] = False,
     by: Annotated[str | None, typer.Option(help="Who decides. It is kept for good.")] = None,
     reason: Annotated[str | None, typer.Option(help="Why. It is kept for good.")] = None,
     witness: options.Witness = None,
@@ -104,13 +105,15 @@ def forget(
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Erase for good: from the log and its files, the views and the archives. It asks first."""
+    """Erase for good: from the log and its files, the views, the archives and the backups. It asks first."""
     if [user, conversation, seq, finish or None].count(None) != 3:
         raise InvalidInput("Give one of --user, --conversation, --seq and --finish. Nothing was erased.")
     if (give_up and not finish) or (finish and dry_run):
         raise InvalidInput("--give-up goes only with --finish, and --dry-run only without it. Nothing was erased.")
     with opening.open(store, tenant, read_only=dry_run, create=False, witness=witness) as mem:
-        erase = partial(mem.forget, user=user, conversation=conversation, seq=seq, by=by, reason=reason)
+        erase = partial(
+            mem.forget, user=user, conversation=conversation, seq=seq, by=by, reason=reason, override_hold=override_hold
+        )
         if not (finish or yes or dry_run):
             _ask(erase(dry_run=True))
         try:
@@ -151,6 +154,7 @@ def _say_receipt(receipt: ErasureReceipt, verb: str, json: bool) -> None:
         say(f"{verb} {_counted(receipt)}.{f' Receipt {receipt.id}.' * bool(receipt.id)}")
         say(*[f"Archived objects rewritten or deleted: {receipt.archive_objects:,}."] * bool(receipt.archive_objects))
         say(
+            *(f"Backup cleared: {each}" for each in receipt.backups),
             *(f"Not done: {each}" for each in receipt.pending),
             *(f"Beyond reach: {each}" for each in receipt.beyond_reach),
         )

@@ -183,8 +183,11 @@ class Client:
         reason: str | None = None,
         key: str | None = None,
         dry_run: bool = False,
+        override_hold: bool = False,
     ) -> ErasureReceipt:
-        asked = asks.Forget(user=user, conversation=conversation, seq=seq, reason=reason, dry_run=dry_run)
+        asked = asks.Forget(
+            user=user, conversation=conversation, seq=seq, reason=reason, dry_run=dry_run, override_hold=override_hold
+        )
         return self._transport.write(ErasureReceipt, "POST", "/erasures", asked, key)
 
     def findings(self) -> Findings:

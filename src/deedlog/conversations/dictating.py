@@ -114,7 +114,13 @@ class Dictation:
 
     def _names(self, chunks: int) -> dict[str, Any]:
         name = self._scribe.lineage.name
-        return {"conversation": name, "reply": self._reply, "user": self._scribe.user(), "chunks": chunks}
+        return {
+            "conversation": name,
+            "reply": self._reply,
+            "user": self._scribe.user(),
+            "author": self._scribe.author,
+            "chunks": chunks,
+        }
 
     @property
     def _purpose(self) -> list[Any]:

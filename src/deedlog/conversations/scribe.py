@@ -17,6 +17,7 @@ class Names(TypedDict):
     conversation: str
     user: str | None
     shared: bool
+    author: str | None
 
 
 class Scribe:
@@ -24,6 +25,7 @@ class Scribe:
         self.lineage = lineage
         self.writer = writer
         self.has_begun = False
+        self.author: str | None = None  # A guest who writes in the owner's name.
         self._is_shared = False
         self._user = self._named = user
         self._unerased: dict[bytes, int] = {}
@@ -44,7 +46,8 @@ class Scribe:
     def names(self) -> Names:
         """What each new event of the conversation carries."""
         user = self.user()
-        return {"conversation": self.lineage.name, "user": user, "shared": self._is_shared and user is not None}
+        shared = self._is_shared and user is not None
+        return {"conversation": self.lineage.name, "user": user, "shared": shared, "author": self.author}
 
     @property
     def known_user(self) -> str | None:
@@ -98,13 +101,14 @@ class Scribe:
                 conversation=name,
                 user=user,
                 shared=shared,
+                author=self.author,
                 message=i.message,
                 time=i.time,
                 metadata=i.metadata,
                 pin=i.pin,
             )
             if isinstance(i, NewMessage)
-            else NoteAdded(conversation=name, user=user, shared=shared, data=i.data, time=i.time)
+            else NoteAdded(conversation=name, user=user, shared=shared, author=self.author, data=i.data, time=i.time)
             for i in items
         ]
         if expected_version is not None:
@@ -118,5 +122,7 @@ class Scribe:
             version, names = lineage.reader.version(lineage.stream), self.names()
             if not is_so():
                 writer.append([body(names)], expected={lineage.stream: version})
+            else:
+                writer.confirm()
 
         retrying(once)

@@ -212,6 +212,7 @@ def cancel(scribe: Scribe, reply: str, reason: str | None) -> None:
                 conversation=name,
                 reply=reply,
                 user=scribe.user(),
+                author=scribe.author if reason else None,
                 chunks=state.chunks,
                 status="cancelled",
                 reason=reason,

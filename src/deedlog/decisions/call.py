@@ -134,14 +134,17 @@ def _proceed(state: EffectState | None, call: Call, facts: Facts) -> Move:
     is_granted = not is_new and state is not None and state.approval is not None and state.approval.status == "granted"
     if is_granted or not _needs_approval(state, call):
         return Perform(opening)
+    return AskApproval([*opening, approval_request(state, call, facts.now)])
+
+
+def approval_request(state: EffectState | None, call: Call, now: datetime) -> ApprovalRequested:
     lifetime = call.approval_lifetime
-    request = ApprovalRequested(
+    return ApprovalRequested(
         **subject_for(state, call),
         arguments=call.arguments,
         digest=call.digest,
-        expires_at=None if lifetime is None else later(facts.now, lifetime),
+        expires_at=None if lifetime is None else later(now, lifetime),
     )
-    return AskApproval([*opening, request])
 
 
 def subject_for(state: EffectState | None, call: Call) -> Subject:

@@ -22,7 +22,9 @@ _KILLS = {
 }
 
 
-def trials(cases: Sequence[str], repeat: int, clean: Evidence, has_topic: bool = False) -> Iterator[Trial]:
+def trials(
+    cases: Sequence[str], repeat: int, clean: Evidence, has_topic: bool = False, has_folder: bool = True
+) -> Iterator[Trial]:
     for case in cases:
         bases = list(_bases(case, boundaries.of(clean)[-1].boundary))
         for base in bases:
@@ -34,6 +36,7 @@ def trials(cases: Sequence[str], repeat: int, clean: Evidence, has_topic: bool =
             yield _vary(base, "no lookup", NO_LOOKUP)
         yield from _particular(bases[0])
         yield from (replace(_vary(base, "resumed before the backfill"), backfills_first=False) for base in bases[1:])
+        yield from _of_folder(bases[0]) if has_folder else ()
         if case == "F" and has_topic:
             yield (rolled := replace(_vary(bases[1], "rolled forward from the topic"), rolls_forward=True))
             yield replace(_vary(rolled, "lost before the refund's result was recorded"), kill=_KILLS["D"])
@@ -64,6 +67,16 @@ def _particular(base: Trial) -> Iterator[Trial]:
         yield (blind := _vary(hasty, "no lookup", NO_LOOKUP))
         yield replace(_vary(blind, "with a witness"), has_witness=True)
         yield _vary(blind, "billing honours keys", HONOURS_KEYS)
+        yield replace(_vary(base, "the approval revoked after the backup"), kill=_APPROVED, revokes=True)
+        yield replace(_vary(base, "the customer forgotten afterwards"), forgets=True)
+
+
+def _of_folder(base: Trial) -> Iterator[Trial]:
+    if base.case in ("D", "E"):
+        yield replace(_vary(base, "no lookup, and other code reads the store's files", NO_LOOKUP), reads_files=True)
+    if base.case == "F":
+        yield (copied := replace(base, name="F, the folder put back from a copy", puts_back=True))
+        yield replace(_vary(copied, "no lookup, resumed before the backfill", NO_LOOKUP), backfills_first=False)
 
 
 def _vary(trial: Trial, words: str, *conditions: str) -> Trial:

@@ -58,7 +58,9 @@ def run(
     )
     jobs = min((os.cpu_count() or 1) + 1, _MOST_JOBS)  # One more than the cores, since trials wait for the disk.
     runner = Runner(partial(stage.northstar, workflow), store, jobs=jobs, topic=topic)
-    return engine.run(runner, lambda clean: cases.trials(chosen, repeat, clean, topic is not None), paper, progress)
+    return engine.run(
+        runner, lambda clean: cases.trials(chosen, repeat, clean, topic is not None, store is None), paper, progress
+    )
 
 
 def _source_digest() -> str:

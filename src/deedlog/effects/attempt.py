@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -27,7 +28,6 @@ from deedlog.writer.writer import Writer, retrying
 
 Commit = Callable[[Body], int]  # Appends the start of an attempt, and gives its sequence number.
 Witness = Callable[[int, str | None], None]  # Syncs that number, and the caller's presence, to the witness.
-_CANCELLED = "Its task was cancelled."
 
 
 class Attempt:
@@ -58,10 +58,12 @@ class Attempt:
             try:
                 result = self._invoke()
             except BaseException as error:
-                if is_cancellation(error):
-                    self._after_cancellation(
-                        bodies.AttemptUnknown(**subject, attempt=number, error=_CANCELLED), token, held
-                    )
+                if jobs := self._jobs_left_by(error):
+                    outcome = bodies.AttemptUnknown(**subject, attempt=number, error=describe(error))
+                    ending = partial(self._end_after, jobs, outcome, token, held.pop_all())
+                    threading.Thread(target=ending, name="deedlog-attempt", daemon=True).start()
+                    if isinstance(error, Exception):
+                        raise self._unknown("timed out, and a thread that it started may still be at work") from error
                     raise
                 return Answer(self._after_error(error, subject, number, token).result)
             state = self._end(bodies.AttemptSucceeded(**subject, attempt=number, result=result), token)
@@ -75,20 +77,16 @@ class Attempt:
         # Cancelling a payment that is under way would only lose its outcome.
         return salvage(resolve(result, shielded=True))
 
-    def _after_cancellation(self, outcome: Body, token: str | None, held: ExitStack) -> None:
-        """The task has ended, but the attempt lasts for as long as any thread that it may have started."""
-        jobs = set() if self._earlier_jobs is None else pool_jobs.running() - self._earlier_jobs
+    def _jobs_left_by(self, error: BaseException) -> set[FrameType]:
+        """An async function that is cancelled or times out stops waiting for its threads, which go on."""
+        is_cut_off = is_cancellation(error) or isinstance(error, TimeoutError)
+        return pool_jobs.running() - self._earlier_jobs if is_cut_off and self._earlier_jobs is not None else set()
 
-        def end(presence: ExitStack) -> None:
-            # If it cannot be recorded, the released lock tells the next caller as much.
-            with presence, suppress(OutcomeUnknown):
-                pool_jobs.wait_for(jobs)
-                self._end(outcome, token)
-
-        if jobs:
-            threading.Thread(target=end, args=(held.pop_all(),), name="deedlog-attempt", daemon=True).start()
-        else:
-            end(held.pop_all())
+    def _end_after(self, jobs: set[FrameType], outcome: Body, token: str | None, presence: ExitStack) -> None:
+        # If the end cannot be recorded, the released lock tells the next caller as much.
+        with presence, suppress(OutcomeUnknown):
+            pool_jobs.wait_for(jobs)
+            self._end(outcome, token)
 
     def _after_error(self, error: BaseException, subject: Subject, number: int, token: str | None) -> EffectState:
         """Raises, unless the effect is known by now to have succeeded."""

@@ -7,13 +7,14 @@ decide on one version, one commits. The others read again, and find an attempt i
 
 import time
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from msgspec.structs import replace
 
 from deedlog.decisions import call as rules
-from deedlog.decisions import holds, refusals
+from deedlog.decisions import holds, lost_decisions, refusals
 from deedlog.decisions.evidence import Lookup
 from deedlog.decisions.subject import Subject
 from deedlog.effects.attempt import Attempt, Commit, Witness
@@ -23,6 +24,7 @@ from deedlog.events import bodies
 from deedlog.events.awaiting import stop_if_cancelled
 from deedlog.events.bodies import Body
 from deedlog.events.errors import (
+    ApprovalRequired,
     SecretRefused,
     VersionConflict,
     WitnessUnavailable,
@@ -100,6 +102,8 @@ class Caller(ABC):
             case rules.Answer():
                 self._acknowledge(None if self._was_found else Guard.EFFECT_REUSED, standing, state, version)
                 return move
+            case rules.Refuse(ApprovalRequired()) if state and state.approval and self._was_denied():
+                self._commit([lost_decisions.denial(state, state.approval)], standing, version)
             case rules.Refuse(error, guard):
                 self._acknowledge(guard, standing, state, version)
                 raise error
@@ -114,16 +118,19 @@ class Caller(ABC):
         state: EffectState | None,
         version: int,
     ) -> rules.Answer | None:
-        """Unless it may have happened in a part of the log that was lost."""
+        """Unless it may have happened, or been denied, in a part of the log that was lost."""
         is_asking, clearance = isinstance(move, rules.AskApproval), None
         try:
-            clearance = self._vigil.clear(self._writer, self._folded.stream)
+            approval = state.approval if state and state.digest == self._digest else None
+            clearance = self._vigil.clear(self._writer, self._folded.stream, self._digest, approval)
         except WitnessUnavailable as error:
             if not is_asking and not facts.patience:
                 raise WitnessUnavailable(f"{error} Nothing was performed; call again once it is back.") from error
         suspicion = clearance.suspicion if clearance else None
+        reviewed = lost_decisions.review(move, state, call, facts.now, clearance.lost_decision if clearance else None)
         # Asking does no harm, but nobody should be asked about what the witness has seen start.
-        hold = holds.decide(state, call, facts, None if is_asking and suspicion and not suspicion.caller else suspicion)
+        is_harmless = not isinstance(reviewed, rules.Perform) and suspicion and not suspicion.caller
+        hold = holds.decide(state, call, facts, None if is_harmless else suspicion)
         if isinstance(hold, holds.Hold):
             opening = [body for body in move.bodies if not isinstance(body, bodies.ApprovalRequested)]
             seq = self._commit(noted, standing, version) if (noted := [*opening, *hold.bodies]) else None
@@ -131,8 +138,10 @@ class Caller(ABC):
             raise hold.error
         if hold is not None:
             return self._make(hold, call, facts, standing, state, version)
-        if is_asking:
-            self._commit(move.bodies, standing, version)
+        if isinstance(reviewed, rules.Note):
+            return self._make(reviewed, call, facts, standing, state, version)
+        if isinstance(reviewed, rules.AskApproval):
+            self._commit(reviewed.bodies, standing, version)
             raise refusals.approval_required(self._folded.require()[0].approvals[-1])
         if clearance is None:
             return self._make(rules.Wait(min(facts.patience, _WITNESS_POLL)), call, facts, standing, state, version)
@@ -143,6 +152,12 @@ class Caller(ABC):
             lambda started: self._commit([*move.bodies, started], standing, version),
             lambda seq, token: self._vigil.claim(self._writer, self._folded.stream, seq, token, clearance),
         )
+
+    def _was_denied(self) -> bool:
+        """An approval that still waits performs nothing, so it need not wait for a witness that is down."""
+        with suppress(WitnessUnavailable):
+            return self._vigil.is_denied(self._folded.stream, self._digest)
+        return False
 
     @abstractmethod
     def _attempt(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> rules.Answer:

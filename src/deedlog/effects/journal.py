@@ -105,6 +105,8 @@ class Journal:
             standing = self.standing()
             if standing.state is None or standing.state.status != status:
                 self.append(standing, bodies.RunEnded, status=status, result=result, reason=reason)
+            else:
+                self.writer.confirm()
 
         retrying(once)
 

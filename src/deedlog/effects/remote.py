@@ -139,6 +139,8 @@ def report(
         check(state)
         if ended := reports.decide(state, attempt, outcome, result, error):
             writer.append(ended, expected={folded.stream: version})
+        else:
+            writer.confirm()
 
     try:
         retrying(once)

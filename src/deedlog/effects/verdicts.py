@@ -67,3 +67,4 @@ def _record(writer: Writer, verdict: list[Body], state: EffectState, expected: d
         writer.append(verdict, expected=expected)
     else:
         writer.count(Guard.DUPLICATE_ABSORBED, state.seqs[-1])
+        writer.confirm()

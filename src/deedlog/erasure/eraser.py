@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from deedlog.archives.auditing import erased_elsewhere
 from deedlog.archives.courier import Courier
 from deedlog.archives.rewriting import Rewriter
+from deedlog.erasure.of_backups import BackupOutcome
 from deedlog.erasure.selecting import Found, Selector
 from deedlog.events import codec, custody
 from deedlog.events.envelope import Batch, Conflict
@@ -35,8 +36,12 @@ from deedlog.replay import carrying, refolding, relay_marks
 from deedlog.replay.reader import Progress
 from deedlog.writer.writer import retrying
 
-_COPIES = "Backups, copies, exports and evidence bundles made before now."
-_LOST_HISTORY = "What was archived or backed up from the part of the log that a rollback lost."
+_COPIES = "Backups that the log was not told of, copies, exports and evidence bundles made before now."
+_LOST_HISTORY = "What was archived from the part of the log that a rollback lost."
+_AS_A_GUEST = (
+    "What the user wrote as a guest in the conversation that begins at event {}, under a share from deedlog 0.1, "
+    "which did not record who wrote what. Forget those messages by their sequence numbers."
+)
 _TOPIC = (
     "The Kafka topic {}, until the relay has published this erasure and the broker has compacted; "
     "and whatever its consumers have kept."
@@ -44,7 +49,10 @@ _TOPIC = (
 
 
 class ErasureReceipt(Struct, frozen=True, kw_only=True):
-    """`removed` counts events by type, and `ranges` names them. It holds no name and no content."""
+    """`removed` counts events by type, and `ranges` names them. It holds no user's name and no content.
+
+    `backups` are the folders that are known to be clear of them.
+    """
 
     id: str | None
     complete: bool
@@ -54,23 +62,39 @@ class ErasureReceipt(Struct, frozen=True, kw_only=True):
     archive_objects: int = 0
     pending: list[str] = []
     beyond_reach: list[str] = []
+    backups: list[str] = []
 
 
 class Eraser:
     """`scrubbers` clear what else is derived from the log, and raise if they cannot."""
 
     def __init__(
-        self, courier: Courier, vigil: Vigil, views: ViewStore, scrubbers: Sequence[Callable[[], None]]
+        self,
+        courier: Courier,
+        vigil: Vigil,
+        views: ViewStore,
+        scrubbers: Sequence[Callable[[], None]],
+        clear_backups: Callable[[], BackupOutcome],
     ) -> None:
+        self._clear_backups = clear_backups
         self._courier, self._vigil, self._views, self._scrubbers = courier, vigil, views, scrubbers
         self._reader, self._writer, self._ledger = courier.reader, courier.writer, courier.ledger
 
-    def request(self, about: Subject, by: str | None, reason: str | None, erasure: str | None = None) -> str:
+    def request(
+        self,
+        about: Subject,
+        by: str | None,
+        reason: str | None,
+        erasure: str | None = None,
+        *,
+        key: str | None = None,
+        expected: dict[bytes, int] | None = None,
+    ) -> str:
         name = erasure or f"er-{os.urandom(8).hex()}"
         body = custody.ErasureRequested(
             erasure=name, scope=about.scope, subject=about.subject, until=about.until, by=by, reason=reason
         )
-        self._writer.append([body])
+        self._writer.append([body], key=key, expected=expected)
         return name
 
     def apply(self, erasures: Sequence[Erasure], given: Ranges, progress: Progress | None) -> str | None:
@@ -115,12 +139,13 @@ class Eraser:
         """Those that a completed erasure gave up on, or that another history made. Says which could not be."""
         erased = self._ledger.read().custody.erased
         (rewriter := Rewriter(self._courier, lambda copy: bool(copy.ranges & erased))).run(waits=False)
-        return list(dict.fromkeys(rewriter.failures.values()))
+        of_backups = self._clear_backups().failures if self._ledger.read().custody.erasures else []
+        return list(dict.fromkeys([*rewriter.failures.values(), *of_backups]))
 
     def finish(
         self, progress: Progress | None, *, including: str = "", give_up: bool = False, tells_witness: bool = True
     ) -> ErasureReceipt:
-        """All that are unfinished, together. With `give_up`, archives that fail are named as beyond reach."""
+        """All that are unfinished, together. With `give_up`, copies that fail are named as beyond reach."""
         known = self._ledger.read().custody.erasures.values()
         if not (erasures := [each for each in known if each.completed_seq is None or each.id == including]):
             return ErasureReceipt(id=None, complete=True, events=0, removed={}, ranges=[])
@@ -136,15 +161,22 @@ class Eraser:
         ranges = self._ranges_of(erasures)
         (rewriter := Rewriter(self._courier, lambda copy: bool(copy.ranges & ranges))).run(waits=True)
         self._courier.shelves.forget()
-        of_archives = list(dict.fromkeys([*rewriter.failures.values(), *filter(None, [unreadable])]))
+        backups = self._clear_backups()
+        of_copies = list(dict.fromkeys([*rewriter.failures.values(), *filter(None, [unreadable]), *backups.failures]))
         # The views come last: on PostgreSQL their rewrite takes the search index's dead rows along.
         steps: list[Callable[[], None]] = [self._reader.log.compact, *self._scrubbers, self._scrub_views, tell_witness]
-        pending = [*([] if give_up else of_archives), *filter(None, map(_failure_of, steps))]
-        beyond_reach = [*self._beyond_reach(rewriter.targets), *(of_archives if give_up else [])]
+        pending = [*([] if give_up else of_copies), *filter(None, map(_failure_of, steps))]
+        guest_in = sorted({seq for each in self._current(erasures) for seq in each.guest_in})
+        beyond_reach = [
+            *self._beyond_reach(rewriter.targets),
+            *map(_AS_A_GUEST.format, guest_in),
+            *backups.beyond_reach,
+            *(of_copies if give_up else []),
+        ]
         if not pending:
             retrying(lambda: self._complete(erasures, beyond_reach))
         receipt = self._receipt(erasures, including, pending=pending)
-        receipt = replace(receipt, archive_objects=rewriter.objects, beyond_reach=beyond_reach)
+        receipt = replace(receipt, archive_objects=rewriter.objects, beyond_reach=beyond_reach, backups=backups.cleared)
         if pending:
             raise _unfinished(receipt)
         return receipt
@@ -170,7 +202,7 @@ class Eraser:
 
     def _remove(self, erasure: str, found: Found, expected: dict[bytes, int] | None) -> None:
         ranges = Ranges.of(found.seqs)
-        applied = custody.ErasureApplied(erasure=erasure, ranges=ranges.pairs)
+        applied = custody.ErasureApplied(erasure=erasure, ranges=ranges.pairs, guest_in=tuple(found.guest_in))
         drafts = self._writer.prepare([applied, *found.to_keep_owners], None, None).drafts
         drafts += (codec.draft(stream, custody.StreamErased()) for stream in found.to_fence)
         # With a key, so that it can be sent again without knowing whether it went through.
@@ -197,7 +229,9 @@ class Eraser:
             self._views.compact()
 
     def tell_witness(self, erasures: Sequence[Erasure]) -> None:
-        if erasures and self._vigil.look(self._writer) and (witness := self._vigil.witness):
+        if erasures:
+            self._vigil.note_head(self._writer)  # It raises if the witness that the log names is not at hand.
+        if witness := self._vigil.witness:
             for each in self._current(erasures):
                 erased = carrying.entries_in(self._reader.bare, each.ranges)
                 witness.learn_erasure(each.id, Subject(each.scope, each.subject, each.time), erased)

@@ -60,13 +60,19 @@ def from_witness(witness: Witness, reader: Reader, own: Custody) -> Iterator[Les
 def learn(eraser: Eraser, ledger: Ledger, lessons: Sequence[Lesson], progress: Progress | None) -> int:
     """Records the erasures that are new and applies them to the log. They are left to be finished."""
     known = ledger.read().custody
-    new = {lesson.id: lesson for lesson in lessons if lesson.id not in known.erasures}
+    new: dict[str, Lesson] = {}
+    for lesson in lessons:
+        if lesson.id not in known.erasures:
+            new.setdefault(lesson.id, lesson)  # A log's own account comes first, and is more exact than a witness's.
     # First, since an erasure that is recorded is never learnt again, and anyone may finish it.
     eraser.fence(dict.fromkeys(stream for each in lessons for stream in each.effects))
     for lesson in new.values():
         eraser.request(lesson.about, None, None, lesson.id)
+    given = Ranges(pair for each in lessons for pair in each.ranges.pairs)
+    if given - known.erased and not ledger.read().custody.unfinished():
+        eraser.request(Subject("archive", ""), None, None)  # Both histories finished it, and the other took more.
     if unfinished := ledger.read().custody.unfinished():
-        eraser.apply(unfinished, Ranges(pair for each in lessons for pair in each.ranges.pairs), progress)
+        eraser.apply(unfinished, given, progress)
     return len(new)
 
 

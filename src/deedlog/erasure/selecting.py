@@ -15,6 +15,7 @@ from deedlog.erasure import of_graphs
 from deedlog.erasure.deriving import TOLD, WITH_SOURCES, Derivations, is_completion
 from deedlog.erasure.fetching import Fetcher
 from deedlog.events import bodies, codec, sessions, values
+from deedlog.events.access import ConversationShared
 from deedlog.events.clock import to_us
 from deedlog.events.custody import ErasureApplied, StreamErased
 from deedlog.events.envelope import Entry
@@ -48,6 +49,7 @@ class _Names(Struct):
     conversation: str | None = None
     repeats: int | None = None
     shared: bool = False
+    author: str | None = None
 
 
 _names_in: Callable[[bytes], _Names] = values.decoder(_Names)
@@ -59,11 +61,15 @@ def subject_of(identity: Identity, scope: str, name: str) -> str:
 
 
 class Found(Struct):
-    """`touched` is None if some body could not be read to tell which rows of the views it touched."""
+    """`touched` is None if some body could not be read to tell which rows of the views it touched.
+
+    `guest_in` gives the first event of each conversation in which the user's own events cannot be told from others'.
+    """
 
     seqs: list[int] = []
     types: Counter[str] = field(default_factory=Counter)
     to_fence: list[bytes] = []
+    guest_in: list[int] = []
     to_keep_owners: list[bodies.Body] = []
     touched: refolding.Touched | None = field(default_factory=dict)
 
@@ -160,6 +166,12 @@ class Selector:
         except ValueError:
             self._fetcher.unreadable = f"Event {entry.seq} is damaged, so nobody can tell whose it is."
             return False
+        if (
+            names.author
+            and "user" in self._scopes
+            and self._is_subject("user", self._digest("user", names.author), entry)
+        ):
+            return True
         for scope, name in (("user", names.user), ("conversation", names.conversation)):
             if name is not None and scope in self._scopes and self._is_subject(scope, self._digest(scope, name), entry):
                 if scope == "user" and entry.type in _OF_CONVERSATIONS and not names.shared:
@@ -224,6 +236,9 @@ class Selector:
                 self._take_if_owned(entry, self._until["user", user])
             elif "event" in self._scopes:
                 self._emptied[entry.stream] = body
+        if isinstance(body, ConversationShared) and body.access == "write" and not body.names_authors:
+            first = next(self._fetcher.stream(stream := self._digest("conversation", body.conversation)), None)
+            found.guest_in += [first.seq] if first and ("conversation", stream) not in self._until else []
         if isinstance(body, bodies.MessageAdded) and "event" in self._scopes:
             for each in of_graphs.holding(body, self._fetcher.stream(self._digest("graph", body.conversation))):
                 self._take(each)

@@ -1,22 +1,25 @@
 """Backing up a store, and verifying a backup."""
 
+import logging
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from deedlog.backups import checking, making, manifest
+from deedlog.backups import catalog, checking, making, manifest
 from deedlog.backups.checking import BackupVerification
 from deedlog.backups.making import BackedUp
 from deedlog.events.clock import check_span
 from deedlog.events.errors import InvalidInput, StoreNotFound
 from deedlog.events.limits import check_optional_note
-from deedlog.events.ports import Log
+from deedlog.memory import witnesses
+from deedlog.recovery.witness import Witness
 from deedlog.replay.reader import Progress
 from deedlog.stores import opening
 from deedlog.stores.opening import Location
+from deedlog.stores.store import Store
 
 Folder = str | os.PathLike[str]
 
@@ -39,11 +42,9 @@ def backup(
         raise StoreNotFound("There is no store to back up. Nothing was written.")
     with closing(opening.open_store(store, names[0], "read")) as first:
         label = first.label
-    logs = [partial(_log_of, store, name) for name in names]
-    point = check_optional_note(restore_point, "restore point")
-    return making.make(
-        backup_folder(destination, label), label, logs, full=full, restore_point=point, progress=progress
-    )
+    folder, point = backup_folder(destination, label), check_optional_note(restore_point, "restore point")
+    sources = [partial(_opened, store, name, folder) for name in names]
+    return making.make(folder, sources, full=full, restore_point=point, progress=progress)
 
 
 def verify_backup(
@@ -63,6 +64,22 @@ def backup_folder(given: Folder, store: str | None = None) -> Path:
 
 
 @contextmanager
-def _log_of(store: Location, tenant: str) -> Iterator[Log]:
-    with closing(opening.open_store(store, tenant, "read")) as opened:
-        yield opened.log
+def announced(store: Store, witness: Witness | None, folder: Path) -> Iterator[Store]:
+    """The store is told of a backup before it is read, so that no erasure can come between and miss the folder."""
+    if not catalog.add(store.log, witness, folder):
+        logging.getLogger("deedlog").warning(
+            "Neither the store nor a witness could be told of the backup in %s, so erasures will not reach it.", folder
+        )
+    yield store
+
+
+@contextmanager
+def _opened(location: Location, tenant: str, folder: Path) -> Iterator[Store]:
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(opening.open_store(location, tenant, "read")))
+        witness = witnesses.named(None, tenant, location) or witnesses.default_for(
+            store.address, tenant, store.log.identity
+        )
+        if witness:
+            stack.callback(witness.close)
+        yield stack.enter_context(announced(store, witness, folder))

@@ -31,7 +31,8 @@ class Conversation:
         self.id = check_name(name, "conversation's id")
         self._parts = parts
         self._asking_as = check_optional_name(user, "user")
-        self._scribe = Scribe(Lineage(parts.reader, name, parts.skipped), lambda: parts.writer, user)
+        self._scribe = Scribe(Lineage(parts.reader, name), lambda: parts.writer, user)
+        self._reading = summaries.Reading()
 
     def __repr__(self) -> str:
         return f"<conversation {self.id!r}>"
@@ -82,7 +83,7 @@ class Conversation:
         """Oldest first, exactly as they were given."""
         if last is None:
             return [event.body.message for event in self._events() if isinstance(event.body, bodies.MessageAdded)]
-        events = self._scribe.readable().newest_first(last := check_count(last, "last"))
+        events = self._read().newest_first(last := check_count(last, "last"))
         return list(islice((e.body.message for e in events if isinstance(e.body, bodies.MessageAdded)), last))[::-1]
 
     def page(
@@ -95,7 +96,7 @@ class Conversation:
         **where: Unpack[Paging],
     ) -> Page[pages.StoredMessage]:
         """Up to `limit` messages from the start, `after` or `before` a cursor, or `from_end`."""
-        return pages.page(self._scribe.readable(), role, kind, Period(since, until), **where)
+        return pages.page(self._read(), role, kind, Period(since, until), **where)
 
     def metadata(self) -> dict[str, Any]:
         """What `describe` was last given."""
@@ -170,12 +171,10 @@ class Conversation:
 
         A retry under the same `key` gives the messages that were recorded then.
         """
-        parts, user = self._parts, self._scribe.user()
+        parts, lineage, user = self._parts, self._read(), self._scribe.user()
         writer = parts.writer if record and parts.may_write else None
         index = parts.views if parts.reader.is_live and parts.store.views_access == "write" else None
-        return context.build(
-            self._scribe.lineage, index, writer, user, check_count(budget, "budget"), count_tokens, key
-        )
+        return context.build(lineage, index, writer, user, check_count(budget, "budget"), count_tokens, key)
 
     def contexts(self) -> list[Event]:
         """The records of what was supplied, oldest first."""
@@ -185,7 +184,7 @@ class Conversation:
 
     def supplied(self, seq: int) -> Context:
         """Exactly what the context recorded at `seq` held, checked against its hash."""
-        return context.reproduce(self._scribe.readable(), check_count(seq, "seq"))
+        return context.reproduce(self._read(), check_count(seq, "seq"))
 
     def pin(self, seq: int, *, place: Place = "start") -> None:
         """Keep a message in every context: after the system messages, or just before the newest turn."""
@@ -201,19 +200,35 @@ class Conversation:
         return self.append(NewMessage(items.check_message(message, "message"), pin="end"), key=key)
 
     def summarize(
-        self, summary: str | AnyMessage, *, last: int, first: int | None = None, key: str | None = None
+        self,
+        summary: str | AnyMessage,
+        *,
+        last: int,
+        first: int | None = None,
+        key: str | None = None,
+        read_at: int | None = None,
     ) -> Appended:
-        """Let a summary stand in contexts for the messages `first` (or the very first) to `last`. They are kept."""
-        message = items.check_message(
-            {"role": "system", "content": summary} if isinstance(summary, str) else summary, "summary"
-        )
-        return retrying(lambda: summaries.add(self._scribe, message, first, last, key))
+        """Let a summary stand in contexts for the messages `first` (or the very first) to `last`. They are kept.
+
+        Raises Erased if one of them was erased after it may have been read. `read_at` is `mem.head` from before you
+        read them; by default it is that of this handle's first read.
+        """
+        read_at = None if read_at is None else check_count(read_at, "read_at")
+        checked = items.check_message({"content": summary} if isinstance(summary, str) else summary, "summary")
+        given = summary if isinstance(summary, str) else checked
+        return retrying(lambda: summaries.add(self._scribe, given, first, last, key, self._reading, read_at))
 
     def _set_pin(self, seq: int, place: str | None, key: str | None = None) -> None:
         retrying(lambda: summaries.pin(self._scribe, seq, place, key))
 
     def _events(self) -> Iterator[Event]:
-        return self._scribe.readable().oldest_first()
+        return self._read().oldest_first()
+
+    def _read(self) -> Lineage:
+        """For reads that hand out messages, from which a summary could be written."""
+        if self._parts.may_write:
+            self._reading.begin(self._parts.reader)
+        return self._scribe.readable()
 
     def _newest(self, *kinds: type[bodies.Body]) -> bodies.Body | None:
         """Among its own events."""

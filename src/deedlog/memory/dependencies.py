@@ -13,7 +13,7 @@ def dependencies(parts: Parts, *, probe: bool) -> list[Dependency]:
 
 
 def _witness(parts: Parts, probe: bool) -> Iterator[Dependency]:
-    named = parts.vigil.witness
+    named = parts.vigil.named
     if (location := named.label if named else parts.vigil.recovery().witness_location) is None:
         return
     ok, detail = None, ""

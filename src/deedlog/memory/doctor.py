@@ -7,9 +7,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from deedlog.backups import catalog
 from deedlog.events.errors import ViewDamaged, ViewFailed
 from deedlog.events.guards import GuardCount
-from deedlog.memory import checks
+from deedlog.memory import checks, protection
 from deedlog.memory.dependencies import dependencies
 from deedlog.memory.parts import Parts
 from deedlog.projections.effect import EFFECTS, IN_DOUBT, EffectState
@@ -35,7 +36,10 @@ class RelayStatus(Struct, frozen=True, kw_only=True):
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):
-    """`view_lag` is how many events each view was behind before this look."""
+    """`view_lag` is how many events each view was behind before this look.
+
+    `witness` is the named one, or else the default one if that works. `protection` says what each safeguard covers.
+    """
 
     ok: bool
     store: str
@@ -58,6 +62,8 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     erased_bodies: int
     guards: list[GuardCount]
     warnings: list[str]
+    protection: list[str] = []
+    backups: list[str] = []
 
 
 def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[GuardCount], probe: bool) -> Diagnosis:
@@ -102,7 +108,9 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
         relays=relayed,
         held_effects=held,
         epoch=parts.reader.head().epoch,
-        witness=parts.vigil.recovery().witness_location,
+        witness=protection.witness(parts),
+        protection=protection.sentences(parts),
+        backups=[str(folder) for folder in catalog.folders(log, [parts.vigil.default])],
         archives=sorted({copy.target for copy in custody.confirmed()}),
         purged_bodies=len(custody.purged - custody.erased),
         erased_bodies=len(custody.erased),

@@ -1,6 +1,8 @@
+import os
 from collections.abc import Iterable
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from deedlog.archives.auditing import audit
@@ -14,13 +16,15 @@ from deedlog.events.errors import (
     ErasureUnfinished,
     InvalidInput,
     ReadOnly,
+    StoreError,
     ViewDamaged,
     ViewFailed,
+    WitnessUnavailable,
 )
-from deedlog.events.guards import Guard, GuardCount
+from deedlog.events.guards import Guard, GuardCount, is_mark
 from deedlog.events.limits import check_choices, check_name, check_note, check_optional_note
 from deedlog.events.provider import Provider
-from deedlog.memory import backing_up
+from deedlog.memory import backing_up, witnesses
 from deedlog.memory.doctor import Diagnosis, diagnose
 from deedlog.memory.recalling import Recalling
 from deedlog.memory.retention import Retention
@@ -33,7 +37,6 @@ from deedlog.reconciler.reconcile import Surroundings, reconcile
 from deedlog.replay import streams
 from deedlog.replay.reader import Progress
 from deedlog.replay.rebuild import Rebuilt, rebuild
-from deedlog.replay.relay_marks import is_mark
 from deedlog.replay.views import BUILT_IN
 
 
@@ -96,7 +99,7 @@ class Memory(Retention, Recalling):
         return list(recovery.rollbacks) if recovery else []
 
     def retire_witness(self, *, by: str, reason: str) -> bool:
-        """Let effects run without the witness, because it is lost or is to be replaced.
+        """Let effects run without the named witness, because it is lost or is to be replaced.
 
         False if the witness itself could not be told. If it then turns up again, destroy it.
         """
@@ -115,8 +118,9 @@ class Memory(Retention, Recalling):
         store, point = self._parts.store, check_optional_note(restore_point, "restore point")
         if not self._parts.reader.is_live:
             raise InvalidInput("A backup is of the whole log. Give the offset when you restore it.")
-        folder, logs = backing_up.backup_folder(destination, store.label), [lambda: nullcontext(store.log)]
-        return making.make(folder, store.label, logs, full=full, restore_point=point, progress=progress)[0]
+        folder = backing_up.backup_folder(destination, store.label)
+        source = partial(backing_up.announced, store, self._parts.vigil.witness, folder)
+        return making.make(folder, [source], full=full, restore_point=point, progress=progress)[0]
 
     def reconcile(
         self,
@@ -195,7 +199,31 @@ class Memory(Retention, Recalling):
 
     def _decide(self, approval_id: str, action: verdicts.Action, by: str, reason: str | None) -> Approval:
         person, why = check_name(by, "person's name"), check_optional_note(reason, "reason")
-        return verdicts.decide_approval(self._parts.reader, self._parts.writer, approval_id, action, person, why)
+        approval = verdicts.decide_approval(self._parts.reader, self._parts.writer, approval_id, action, person, why)
+        try:
+            self._tell_witness(approval)
+        except StoreError as error:
+            # A lost grant or denial only leaves the approval waiting. A lost revocation would leave it granted.
+            if action == "revoke":
+                raise WitnessUnavailable(
+                    f"Approval {approval.id} is revoked, but a restore could undo that until the witness knows of it. "
+                    f"{error} Then revoke it again."
+                ) from error
+        return approval
+
+    def _tell_witness(self, approval: Approval) -> None:
+        """A reviewer need not name a witness that is a file on this host, since the log says where it is."""
+        parts = self._parts
+        recorded = None if parts.vigil.named else parts.vigil.recovery().witness_location
+        if (
+            recorded
+            and os.path.isfile(recorded)
+            and (found := witnesses.named(recorded, self.tenant, parts.store.label))
+        ):
+            with closing(found):
+                parts.vigil_with(found).note_decision(parts.writer, approval)
+        else:
+            parts.vigil.note_decision(parts.writer, approval)
 
     def _fold_own_writes(self) -> None:
         """Lag behind our own writes is no finding. Damage is, so it must not be mended in passing."""

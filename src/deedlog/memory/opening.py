@@ -10,19 +10,20 @@ from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import DEFAULT_TENANT, check_tenant
 from deedlog.masking.masker import Masker
 from deedlog.masking.policy import Action, Secrets
-from deedlog.memory import watching
+from deedlog.memory import watching, witnesses
 from deedlog.memory.memory import Memory
 from deedlog.memory.parts import Keeping, Parts
 from deedlog.projections.custom import View, projection_of
 from deedlog.projections.projection import Projection
 from deedlog.recall.settings import Recall
+from deedlog.recovery.default_witness import DefaultWitness
 from deedlog.recovery.witness import Witness
 from deedlog.replay.ledger import Ledger
 from deedlog.replay.reader import Reader
 from deedlog.replay.views import BUILT_IN
 from deedlog.replay.whole_log import WholeLog
 from deedlog.stores import opening
-from deedlog.stores.opening import IN_MEMORY, Location
+from deedlog.stores.opening import Location
 from deedlog.stores.store import Mode, Store
 from deedlog.writer.writer import Writer
 
@@ -43,7 +44,8 @@ def open(
     """Open one tenant of a store: a folder, ":memory:" or a postgresql:// URL.
 
     What is missing is created, unless `read_only` is set or `create` is not. `witness` is a file or another
-    database, by default DEEDLOG_WITNESS. `archives` names archives that have moved, and commands that may be run.
+    database; without it or DEEDLOG_WITNESS, one is kept in the user's state folder.
+    `archives` names archives that have moved, and commands that may be run.
     `secrets` is the policy for credentials in content: by default DEEDLOG_SECRETS, or else "mask".
     """
     projections = projections_of(views)
@@ -51,23 +53,26 @@ def open(
         raise InvalidInput(f"recall takes a deedlog.Recall, not {type(recall).__name__}.")
     mode: Mode = "read" if read_only else "create" if create else "write"
     masker = Masker(_policy(secrets))
-    watcher = open_witness(witness, check_tenant(tenant), store)
+    watcher = witnesses.named(witness, check_tenant(tenant), store)
     with ExitStack() as on_failure:
         if watcher:
             on_failure.callback(watcher.close)
         opened = opening.open_store(store, tenant, mode, None if clock is None else lambda: to_us(clock()))
         on_failure.callback(opened.close)
+        if default := witnesses.default_for(opened.address, tenant, opened.log.identity):
+            on_failure.callback(default.close)
         parts = assemble(
             opened,
             may_write=not read_only,
             projections=projections,
             witness=watcher,
+            default_witness=default,
             archives=archives,
             masker=masker,
             recall=recall,
         )
-        if watcher:
-            watching.start(parts, watcher)
+        if opened.address is not None:
+            watching.start(parts)
         on_failure.pop_all()
     return Memory(parts)
 
@@ -78,13 +83,14 @@ def assemble(
     may_write: bool,
     projections: Sequence[Projection] = BUILT_IN,
     witness: Witness | None = None,
+    default_witness: DefaultWitness | None = None,
     archives: Iterable[TargetLocation] = (),
     masker: Masker | None = None,
     recall: Recall | None = None,
 ) -> Parts:
     named: list[TargetLocation] = [archives] if isinstance(archives, str | os.PathLike) else list(archives)
     named += [line for line in os.environ.get("DEEDLOG_ARCHIVES", "").splitlines() if line.strip()]
-    keeping = Keeping(Ledger(store.log), Shelves(named), witness, masker or Masker(Secrets()))
+    keeping = Keeping(Ledger(store.log), Shelves(named), witness, default_witness, masker or Masker(Secrets()))
     log = WholeLog(store.log, keeping.ledger, keeping.shelves.fetch)
     return Parts(
         store,
@@ -94,12 +100,6 @@ def assemble(
         keeping,
         recall,
     )
-
-
-def open_witness(location: Location | None, tenant: str, store: Location) -> Witness | None:
-    if location is None and store != IN_MEMORY:
-        location = os.environ.get("DEEDLOG_WITNESS") or None
-    return None if location is None else Witness(opening.open_notebook(location, tenant, store))
 
 
 def tenants(store: Location) -> list[str]:

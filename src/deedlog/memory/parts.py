@@ -11,13 +11,16 @@ from typing import TypeVar
 
 from deedlog.archives.courier import Courier
 from deedlog.archives.shelves import Shelves
+from deedlog.backups import catalog
 from deedlog.erasure.eraser import Eraser
+from deedlog.erasure.of_backups import BackupEraser, BackupOutcome
 from deedlog.events.errors import DeedlogError, ReadOnly, StoreError, WitnessUnavailable
 from deedlog.events.guards import Guard
 from deedlog.masking.masker import Masker
 from deedlog.projections.projection import Projection
 from deedlog.recall.service import RecallService
 from deedlog.recall.settings import Recall
+from deedlog.recovery.default_witness import DefaultWitness
 from deedlog.recovery.heartbeat import Heartbeat
 from deedlog.recovery.vigil import Vigil
 from deedlog.recovery.witness import Witness
@@ -41,6 +44,7 @@ class Keeping:
     ledger: Ledger
     shelves: Shelves
     witness: Witness | None
+    default_witness: DefaultWitness | None
     masker: Masker
 
 
@@ -59,7 +63,6 @@ class Parts:
         self.projections = projections
         self.ledger, self.shelves = keeping.ledger, keeping.shelves
         self.heartbeat: Heartbeat | None = None
-        self.skipped: set[int] = set()  # The erased events that reads of conversations have met.
         self._keeping = keeping
         self._writer = writer
         self._calls: list[tuple[int, int]] = []
@@ -76,7 +79,11 @@ class Parts:
 
     @cached_property
     def vigil(self) -> Vigil:
-        return Vigil(self.live_reader, self.store.presence, self._keeping.witness, self._lost_seq_in_views)
+        return self.vigil_with(self._keeping.witness)
+
+    def vigil_with(self, named: Witness | None) -> Vigil:
+        store, default = self.store, self._keeping.default_witness
+        return Vigil(self.live_reader, store.presence, named, default, store.timeline, self._lost_seq_in_views)
 
     @cached_property
     def courier(self) -> Courier:
@@ -84,7 +91,7 @@ class Parts:
 
     @cached_property
     def eraser(self) -> Eraser:
-        return Eraser(self.courier, self.vigil, self.store.views, [self._scrub_search])
+        return Eraser(self.courier, self.vigil, self.store.views, [self._scrub_search], self._clear_backups)
 
     def masked(self, value: T) -> T:
         """As it would be stored, for comparing with what is."""
@@ -110,7 +117,7 @@ class Parts:
 
     @property
     def has_written(self) -> bool:
-        return self._writer is not None and self._writer.has_written
+        return self._writer is not None and self._writer.writes > 0
 
     @cached_property
     def views(self) -> Views:
@@ -141,8 +148,8 @@ class Parts:
                 self._leave_views_current()
         finally:
             self.store.close()
-            if self._keeping.witness:
-                self._keeping.witness.close()
+            for witness in filter(None, (self._keeping.witness, self._keeping.default_witness)):
+                witness.close()
 
     def while_open(self, call: Callable[[], T]) -> T:
         """Closing waits for this, so that an effect in flight can record how it ended."""
@@ -160,6 +167,13 @@ class Parts:
     def _leave_views_current(self) -> None:
         if self.has_written and max(self.stored_views.lag(BUILT_IN).values()) <= _MOST_LAG_TO_CLEAR_ON_CLOSE:
             self.stored_views.catch_up(BUILT_IN)
+
+    def _clear_backups(self) -> BackupOutcome:
+        try:
+            folders = catalog.folders(self.store.log, [self.vigil.named, self.vigil.default])
+        except StoreError as error:
+            return BackupOutcome(failures=[f"The backups could not be listed. {error}"])
+        return BackupEraser(self.store, self.ledger, self.shelves.fetch).run(folders)
 
     def _scrub_search(self) -> None:
         if left := self.recall.scrub():

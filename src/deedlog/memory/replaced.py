@@ -19,21 +19,28 @@ from deedlog.replay.ledger import Ledger
 from deedlog.replay.reader import Progress, Reader
 from deedlog.stores import opening as stores
 from deedlog.stores.opening import Location
+from deedlog.stores.store import Store
 
 
 class Replaced(Struct, frozen=True):
-    """The log that is there now. `head` is None if it cannot be read, and `log` if it is of no use."""
+    """The log that is there now. `head` is None if it cannot be read, and `log` if it is of no use.
+
+    `store` is there whenever it opens, also if it holds another log than the one that is restored.
+    """
 
     head: Head | None
     log: Log | None = None
+    store: Store | None = None
 
 
 def open_replaced(stack: ExitStack, location: Location, tenant: str, log_id: bytes, may_replace: bool) -> Replaced:
     try:
         store = stack.enter_context(closing(stores.open_store(location, tenant, "read")))
-        found = Replaced(store.log.head(), store.log)
+        found = Replaced(store.log.head(), store.log, store)
     except StoreNotFound:
-        return Replaced(Head(0, FIRST_EPOCH, b""))
+        if not stores.has_remains(location, tenant):
+            return Replaced(Head(0, FIRST_EPOCH, b""))
+        found = Replaced(None)
     except (CorruptLog, NotAStore):
         if tenant not in stores.tenants(location):
             raise
@@ -44,7 +51,7 @@ def open_replaced(stack: ExitStack, location: Location, tenant: str, log_id: byt
             f"The store already holds {what} of {tenant!r}. Nothing was written; restore to a new place, "
             "or say --replace."
         )
-    return found if found.log and found.log.identity.log_id == log_id else Replaced(found.head)
+    return found if found.log and found.log.identity.log_id == log_id else Replaced(found.head, None, found.store)
 
 
 def history_of(log: Log | None, restored: Reader, lost: Lost) -> list[tuple[Custody, int]]:
@@ -67,7 +74,7 @@ def inherit(
     parts: Parts,
     findings: Findings,
     histories: list[tuple[Custody, int]],
-    witness: Witness | None,
+    witnesses: list[Witness],
     progress: Progress | None,
 ) -> int:
     lessons, kept = list[inheriting.Lesson](), histories[0][1]
@@ -79,5 +86,6 @@ def inherit(
     # The backup lacks bodies that were purged after the offset.
     if purged := findings.absent.between(1, kept) - findings.custody.erased - own.purged:
         parts.writer.append([BodiesPurged(ranges=purged.pairs)])
-    lessons += inheriting.from_witness(witness, parts.reader, own) if witness else ()
+    for witness in witnesses:
+        lessons += inheriting.from_witness(witness, parts.reader, own)
     return inheriting.learn(parts.eraser, parts.ledger, lessons, progress)

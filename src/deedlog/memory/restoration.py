@@ -1,21 +1,24 @@
 """Restoring one tenant. The log is built aside, with its new epoch and later erasures, and swapped in whole."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 
 from msgspec import Struct
 
 from deedlog.archives.shelves import TargetLocation
+from deedlog.backups import catalog
 from deedlog.backups.artifact import Findings
 from deedlog.backups.origin import Origin
 from deedlog.events.clock import from_us, to_us
 from deedlog.events.custody import StoreRestored, WitnessRetired
 from deedlog.events.envelope import Head
-from deedlog.events.errors import ErasureUnfinished, InvalidInput
-from deedlog.memory import opening
+from deedlog.events.errors import CorruptLog, ErasureUnfinished, InvalidInput
+from deedlog.memory import lost_restrictions, opening, replaced_copy, witnesses
 from deedlog.memory.parts import Parts
 from deedlog.memory.replaced import Replaced, history_of, inherit, open_replaced
+from deedlog.memory.replaced_copy import ReplacedCopy
+from deedlog.recovery.denials import deny_again
 from deedlog.recovery.holding import hold_lost
 from deedlog.recovery.lost import Lost
 from deedlog.recovery.vigil import lost_attempts
@@ -24,6 +27,7 @@ from deedlog.replay import relay_marks
 from deedlog.replay.reader import Offset, Progress
 from deedlog.stores import opening as stores
 from deedlog.stores.opening import Location
+from deedlog.stores.store import Staging, StoreInUse
 
 
 class Restored(Struct, frozen=True, kw_only=True):
@@ -32,6 +36,7 @@ class Restored(Struct, frozen=True, kw_only=True):
     `lost_seq` is how far the log is known to have got. Without a backup, `backup_time` is that of the last event.
     `erasures` counts the later ones that were applied again. Without `knows_erasures` there may be more.
     With `is_witnessed`, only the effects that the witness saw start are held.
+    `replaced` is the folder in which the log that was there is kept. It is a backup, unless that log `was_damaged`.
     """
 
     tenant: str
@@ -48,6 +53,8 @@ class Restored(Struct, frozen=True, kw_only=True):
     is_witnessed: bool
     pending: list[str]
     warnings: list[str]
+    replaced: str | None = None
+    was_damaged: bool = False
 
 
 class Restoration:
@@ -83,16 +90,30 @@ class Restoration:
             parts = opening.assemble(staging.store, may_write=True, archives=self._archives)
             with ExitStack() as stack:
                 replaced, (witness, charter) = self._open_replaced(stack), self._open_witness(stack)
+                default = self._open_default_witness(stack)
+                believed = list(filter(None, (witness if charter else None, default)))
                 histories = [(findings.custody, kept.seq), *history_of(replaced.log, parts.reader, lost)]
                 record = self._record(
-                    parts, kept, replaced, lost, witness, charter, knows_erasures=len(histories) > 1 or bool(charter)
+                    parts,
+                    kept,
+                    replaced,
+                    lost,
+                    witness,
+                    charter,
+                    believed,
+                    knows_erasures=len(histories) > 1 or bool(charter),
                 )
-                erasures = inherit(parts, findings, histories, witness if charter else None, progress)
-                parts.eraser.fence(sorted(lost.fenced))
+                erasures = inherit(parts, findings, histories, believed, progress)
+                parts.eraser.fence(sorted({*lost.fenced, *self._origin.erased_effects()}))
                 erasures += bool(parts.eraser.learn_from_archives(progress))
-                sighted = (stream for stream, _ in lost_attempts(parts.reader, witness if charter else None))
+                sighted = (stream for each in believed for stream, _ in lost_attempts(parts.reader, each))
                 hold_lost(parts.reader, parts.writer, (*lost.begun, *sighted), kept.seq + 1)
-            staging.swap_in(replaced.head)
+                witnessed = dict.fromkeys(denial for each in believed for denial in each.denials())
+                deny_again(parts.reader, parts.writer, witnessed | lost.denied(parts.reader))
+                if restrictions := lost_restrictions.still_needed(parts.reader, list(lost.restrictions.values())):
+                    parts.writer.append(restrictions)
+                saved = self._save(replaced, staging, believed, progress)
+            self._swap_in(staging, replaced, saved)
         head, pending = self._finish(progress)
         return Restored(
             tenant=self._tenant,
@@ -109,7 +130,33 @@ class Restoration:
             is_witnessed=record.witness is not None,
             pending=pending,
             warnings=list(self._warnings(kept, topics, witness, charter)),
+            replaced=str(saved.folder) if saved else None,
+            was_damaged=saved is not None and not saved.is_backup,
         )
+
+    def _save(
+        self, replaced: Replaced, staging: Staging, believed: list[Witness], progress: Progress | None
+    ) -> ReplacedCopy | None:
+        """Keeps the log that is there, and tells the new one of that and of every other backup that is known."""
+        source = self._origin.backup.folder if self._origin.backup else None
+        known = [*catalog.folders(None, believed), *filter(None, [source])]
+        with suppress(CorruptLog):
+            known += catalog.folders(replaced.log, [])
+        saved = None
+        if replaced.head is None or replaced.head.seq:
+            saved = replaced_copy.save(replaced.store, staging, source, progress)
+            known += [saved.folder] if replaced.log or replaced.head is None else []
+        catalog.mark(staging.store.log, known)
+        return saved
+
+    def _swap_in(self, staging: Staging, replaced: Replaced, saved: ReplacedCopy | None) -> None:
+        try:
+            staging.swap_in(replaced.head)
+        except StoreInUse:
+            if saved is not None:
+                with ExitStack() as stack:
+                    replaced_copy.discard(saved, self._open_replaced(stack).store)
+            raise
 
     def _record(
         self,
@@ -119,6 +166,7 @@ class Restoration:
         lost: Lost,
         witness: Witness | None,
         charter: Charter | None,
+        believed: list[Witness],
         *,
         knows_erasures: bool,
     ) -> StoreRestored:
@@ -126,6 +174,7 @@ class Restoration:
         others = [
             *origin.heads,
             *filter(None, [replaced.head if replaced.log else None, witness.head() if witness else None]),
+            *filter(None, (each.head() for each in believed)),
         ]
         point = next((each for each in reversed(origin.points) if each.head == kept.seq), None)
         last = reader.envelope(kept.seq)
@@ -142,6 +191,7 @@ class Restoration:
             lost_after=point.time if point else from_us(last.time_us) if last else None,
             witness=None if lost.has_retired_a_witness else voucher,
             lost_attempts=tuple(sorted(stream.hex() for stream in lost.begun)),
+            lost_denials=tuple(sorted(denial.hex() for denial in lost.denied(reader))),
             knows_erasures=knows_erasures,
         )
         reader.log.begin_epoch(parts.writer.prepare([record], None, None), max(each.epoch for each in others) + 1)
@@ -150,9 +200,13 @@ class Restoration:
         return record
 
     def _finish(self, progress: Progress | None) -> tuple[Head, list[str]]:
-        """The witness is only read, so that trying out a backup in a scratch place cannot disturb the live store."""
+        """A named witness is only read, so that trying a backup in a scratch place cannot disturb the live store."""
         with closing(stores.open_store(self._store, self._tenant, "write", self._clock)) as store:
             parts, pending = opening.assemble(store, may_write=True, archives=self._archives), list[str]()
+            if default := witnesses.default_for(store.address, self._tenant, store.log.identity):
+                with closing(default):  # A rollback to before the restore would take the log's own marks.
+                    for folder in catalog.folders(store.log, []):
+                        default.note_backup(str(folder))
             try:
                 parts.eraser.finish(progress, tells_witness=False)
             except ErasureUnfinished as error:
@@ -176,8 +230,12 @@ class Restoration:
     def _open_replaced(self, stack: ExitStack) -> Replaced:
         return open_replaced(stack, self._store, self._tenant, self._origin.identity.log_id, self._may_replace)
 
+    def _open_default_witness(self, stack: ExitStack) -> Witness | None:
+        default = witnesses.default_for(stores.address_of(self._store), self._tenant, self._origin.identity)
+        return default and stack.enter_context(closing(default))
+
     def _open_witness(self, stack: ExitStack) -> tuple[Witness | None, Charter | None]:
-        if (witness := opening.open_witness(self._witness, self._tenant, self._store)) is None:
+        if (witness := witnesses.named(self._witness, self._tenant, self._store)) is None:
             return None, None
         charter = stack.enter_context(closing(witness)).charter()
         if charter and charter.log_id != self._origin.identity.log_id:

@@ -35,7 +35,7 @@ def restore(
 
     With a `deedlog.relay.Topic` it goes on to the last event that was relayed; one can also be the `source`. Tenants
     that are in no backup need their secret from a `keyring`. Nothing is written unless all that is to be read is
-    sound. A log that holds events is replaced only with `replace`.
+    sound. A log that holds events is replaced only with `replace`, and is first saved as a backup of its own.
     """
     if store == IN_MEMORY:
         raise InvalidInput("A backup is restored to a folder or a postgresql:// URL, not ':memory:'.")

@@ -3,7 +3,6 @@
 import os
 import re
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from pathlib import Path
 
 from deedlog.archives import archiving, choosing, returning
@@ -12,9 +11,10 @@ from deedlog.archives.choosing import Hold, Holds
 from deedlog.archives.shelves import TargetLocation
 from deedlog.erasure import eraser
 from deedlog.erasure.eraser import ErasureReceipt
+from deedlog.erasure.of_holds import refuse_if_held
 from deedlog.erasure.selecting import ERASABLE_ALONE, Selector, subject_of
 from deedlog.events.clock import check_span
-from deedlog.events.custody import ErasureRequested, HoldBody, HoldLifted, HoldPlaced
+from deedlog.events.custody import HoldBody, HoldLifted, HoldPlaced
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import MAX_SEQ, check_count, check_name, check_optional_name, check_optional_note
 from deedlog.events.ranges import Ranges
@@ -66,15 +66,15 @@ class Retention(History):
         return returning.bring_back(self._parts.courier, conversation, progress)
 
     def hold(self, conversation: str, *, by: str, reason: str | None = None) -> None:
-        """Keep a conversation, with the history that it shares, from being purged. It can still be forgotten."""
+        """Keep a conversation, with the history that it shares, from being purged or forgotten."""
         self._set_hold(HoldPlaced, conversation, by, reason)
 
     def lift_hold(self, conversation: str, *, by: str, reason: str | None = None) -> None:
-        """Let the conversation be purged again."""
+        """Let the conversation be purged or forgotten again."""
         self._set_hold(HoldLifted, conversation, by, reason)
 
     def holds(self) -> list[Hold]:
-        """The holds that keep conversations from being purged."""
+        """The holds that keep conversations from being purged or forgotten."""
         return list(Holds(self._parts.reader).standing.values())
 
     def forget(
@@ -87,11 +87,13 @@ class Retention(History):
         reason: str | None = None,
         key: str | None = None,
         dry_run: bool = False,
+        override_hold: bool = False,
         progress: Progress | None = None,
     ) -> ErasureReceipt:
         """Erase a user, a conversation, or one message or fact, with all that was made from it, at every offset.
 
-        Raises ErasureUnfinished if some place could not be cleared. `by` and `reason` are kept for good.
+        Raises UnderHold if a hold keeps any of it, unless told to `override_hold`, and ErasureUnfinished if some place
+        could not be cleared. `by` and `reason` are kept for good.
         A retry under the same `key` finishes the first erasure, and spares what has been written since.
         """
         parts, about = self._parts, self._subject(user, conversation, seq)
@@ -100,28 +102,38 @@ class Retention(History):
             raise InvalidInput(
                 "`by` and `reason` are kept for good, so they cannot hold the user's id. Nothing was erased."
             )
-        if dry_run:
+
+        def preview(holds: Holds) -> ErasureReceipt:
             wanted = [Erasure(id="", scope=about.scope, subject=about.subject, seq=MAX_SEQ)]
-            selector = partial(Selector, parts.reader, parts.ledger, parts.shelves.fetch, wanted, Ranges())
-            return retrying(lambda: eraser.preview(selector(), progress))
+            found = eraser.preview(
+                Selector(parts.reader, parts.ledger, parts.shelves.fetch, wanted, Ranges()), progress
+            )
+            if not override_hold:
+                refuse_if_held(holds, parts.reader.bare, Ranges(found.ranges))
+            return found
+
+        def request() -> str:
+            holds, name = Holds(parts.reader), None if key is None else self._erasure_under(key)
+            # A hold that is placed after the request comes too late, so one that is placed meanwhile has to stop it.
+            if holds.standing and not override_hold and name not in parts.ledger.read().custody.erasures:
+                preview(holds)
+            return parts.eraser.request(about, who, why, name, key=key, expected=holds.versions)
+
+        if dry_run:
+            return retrying(lambda: preview(Holds(parts.reader)))
         parts.notice_rollback()
-        name = parts.eraser.request(about, who, why) if key is None else self._request_once(about, who, why, key)
-        return parts.eraser.finish(progress, including=name)
+        return parts.eraser.finish(progress, including=retrying(request))
 
     def finish_erasures(self, *, give_up: bool = False, progress: Progress | None = None) -> ErasureReceipt:
-        """Finish those that were interrupted. With `give_up`, an archive that fails is named as beyond reach."""
+        """Finish those that were interrupted. With `give_up`, a copy that fails is named as beyond reach."""
         self._parts.eraser.learn_from_archives(progress)
         receipt = self._parts.eraser.finish(progress, give_up=give_up)
         if receipt.id is None:
             self._parts.eraser.clear_copies_of_erased()
         return receipt
 
-    def _request_once(self, about: Subject, by: str | None, reason: str | None, key: str) -> str:
-        identity = self._parts.reader.log.identity
-        name = f"er-{identity.value_digest(['erasure', check_name(key, 'key')])[:16]}"
-        body = ErasureRequested(erasure=name, scope=about.scope, subject=about.subject, by=by, reason=reason)
-        self._parts.writer.append([body], key=key)
-        return name
+    def _erasure_under(self, key: str) -> str:
+        return f"er-{self._parts.reader.log.identity.value_digest(['erasure', check_name(key, 'key')])[:16]}"
 
     def _subject(self, user: str | None, conversation: str | None, seq: int | None) -> Subject:
         if [user, conversation, seq].count(None) != 2:
@@ -148,6 +160,8 @@ class Retention(History):
             if (name in holds.standing) != (kind is HoldPlaced):
                 body = kind(conversation=name, user=scribe.user(), by=who, reason=why)
                 parts.writer.append([body], expected=holds.versions | unerased)
+            else:
+                parts.writer.confirm()
 
         self._require(name)
         retrying(once)

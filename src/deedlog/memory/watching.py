@@ -3,7 +3,8 @@
 import logging
 
 from deedlog.erasure import inheriting
-from deedlog.events.errors import DeedlogError, WitnessUnavailable
+from deedlog.events.custody import WHOLE_LOG
+from deedlog.events.errors import DeedlogError, InvalidInput, WitnessUnavailable
 from deedlog.memory.parts import Parts
 from deedlog.recovery.heartbeat import Heartbeat
 from deedlog.recovery.witness import Witness
@@ -11,45 +12,59 @@ from deedlog.recovery.witness import Witness
 _logger = logging.getLogger("deedlog")
 
 
-def start(parts: Parts, witness: Witness) -> None:
-    """A witness that is down does not stop the store from opening. One of another log does."""
-    watch = _Watch(parts, witness)
+def start(parts: Parts) -> None:
+    """A witness that is down does not stop the store from opening. A named one of another log does."""
+    watch, vigil = _Watch(parts), parts.vigil
     try:
         if parts.may_write:
             watch.beat()
-        elif parts.vigil.charter() and (lost := parts.vigil.lost_head()):
+        elif vigil.named and vigil.charter() and (lost := vigil.lost_head()):
             _logger.warning(
                 "This store has been rolled back: its witness has seen an event %d that it lacks.", lost.seq
             )
     except WitnessUnavailable as error:
         _logger.warning("Effects will wait for the witness. %s", error)
+    except DeedlogError as error:
+        # A full disk or a damaged log is reported by the call that needs them. Every effect looks for itself.
+        if vigil.named or isinstance(error, InvalidInput):
+            raise
     if parts.may_write:
         parts.heartbeat = Heartbeat(watch.beat)
 
 
 class _Watch:
-    def __init__(self, parts: Parts, witness: Witness) -> None:
-        self._parts, self._witness = parts, witness
-        self._compared_in_epoch: int | None = None
+    """What a beat of the heartbeat does, and remembers for the next."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._requests = parts.reader.stream_id("erasure", WHOLE_LOG)
+        self._writes: int | None = None
         self._told: object = None
+        self._compared: object = None
 
     def beat(self) -> None:
-        parts = self._parts
-        if parts.vigil.witness is None:
-            return  # It has been retired.
+        parts, vigil, writes = self._parts, self._parts.vigil, self._parts.writer.writes
+        # With no witness named, a memory that is idle leaves the store alone.
+        if vigil.named is None and (writes == self._writes or vigil.recovery().witness):
+            return
         if (head := parts.reader.head()) != self._told:
-            parts.vigil.note_head(parts.writer)
+            vigil.note_head(parts.writer)
             self._told = head
-        if (epoch := parts.reader.head().epoch) != self._compared_in_epoch:
-            self._compare_erasures()
-            self._compared_in_epoch = epoch
+        if (
+            vigil.witness
+            and (now := (parts.reader.head().epoch, parts.reader.version(self._requests))) != self._compared
+        ):
+            self._compare_erasures(vigil.witness)
+            self._compared = now
+        self._writes = writes
 
-    def _compare_erasures(self) -> None:
+    def _compare_erasures(self, witness: Witness) -> None:
         parts = self._parts
-        witnessed, custody = self._witness.erasures(), parts.ledger.read().custody
-        parts.eraser.tell_witness([each for each in custody.erasures.values() if each.id not in witnessed])
+        witnessed, custody = witness.erasures(), parts.ledger.read().custody
+        if untold := [each for each in custody.erasures.values() if each.id not in witnessed]:
+            parts.eraser.tell_witness(untold)
         if witnessed.keys() - custody.erasures.keys():
-            lessons = list(inheriting.from_witness(self._witness, parts.reader, custody))
+            lessons = list(inheriting.from_witness(witness, parts.reader, custody))
             try:
                 inheriting.learn(parts.eraser, parts.ledger, lessons, None)
                 parts.eraser.finish(None)

@@ -116,6 +116,8 @@ def retract(reader: Reader, writer: Writer, ledgers: Ledgers, seq: int, user: st
             if bodies := decisions.retract(book, seq, reader.now()):
                 expected = {stream: book.version, reader.stream_id("erased", WHOLE_LOG): book.erasures}
                 writer.append(bodies, expected=expected)
+            else:
+                writer.confirm()
 
     retrying(once)
     with ledgers.of(reader, stream) as book:

@@ -28,7 +28,7 @@ class Heartbeat:
             self._last_complaint = ""
         except DeedlogError as error:
             if str(error) != self._last_complaint:
-                logging.getLogger("deedlog").warning("Effects will wait for the witness. %s", error)
+                logging.getLogger("deedlog").warning("The witness could not be kept up to date. %s", error)
             self._last_complaint = str(error)
 
     def stop(self) -> None:

@@ -1,7 +1,9 @@
 """Keeps a log and its witness in step, and says what a rollback may have hidden.
 
 Why the witness can vouch for a key: once the log names a witness, an effect is performed only after its
-attempt is synced there. So a key that it has not seen was never attempted, whatever the log has lost.
+attempt is synced there. So a key that it has not seen was never attempted, whatever the log has lost. Likewise a
+revocation is acknowledged only once it is there, so a grant that it holds with no denial still stands.
+The default witness is named in no log, and vouches for nothing.
 """
 
 import logging
@@ -12,14 +14,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.decisions.holds import Suspicion
+from deedlog.decisions.lost_decisions import LostDecision
 from deedlog.events import custody
 from deedlog.events.bodies import AttemptStarted, Body
 from deedlog.events.clock import from_us
 from deedlog.events.envelope import Committed, Head
 from deedlog.events.errors import EffectHeld, InvalidInput, NotFound, WitnessUnavailable
 from deedlog.events.guards import Guard
-from deedlog.events.ports import Presence
+from deedlog.events.ports import Presence, Timeline
+from deedlog.projections.effect import Approval
 from deedlog.projections.recovery import Recovery, Rollback
+from deedlog.recovery.default_witness import DefaultWitness
+from deedlog.recovery.denials import denial_id, deny_again
 from deedlog.recovery.holding import hold_lost
 from deedlog.recovery.witness import Charter, Sighting, Witness
 from deedlog.replay import streams
@@ -33,27 +39,41 @@ class Clearance(Struct, frozen=True):
     expected: dict[bytes, int]
     suspicion: Suspicion | None
     sighting: Sighting | None
+    lost_decision: LostDecision
+    rollbacks: int
 
 
 class Vigil:
+    """Notices rollbacks, from a witness, the server's timeline or the stored views, and records them."""
+
     def __init__(
-        self, reader: Reader, presence: Presence, witness: Witness | None, seen_by_views: Callable[[], int | None]
+        self,
+        reader: Reader,
+        presence: Presence,
+        named: Witness | None,
+        default: DefaultWitness | None,
+        timeline: Timeline | None,
+        seen_by_views: Callable[[], int | None],
     ) -> None:
-        self.witness = witness
+        self.named, self.default, self.timeline = named, default, timeline
         self._reader = reader
         self._presence = presence
         self._seen_by_views: Callable[[], int | None] | None = seen_by_views
         self._folded = streams.recovery(reader)
 
+    @property
+    def witness(self) -> Witness | None:
+        return self.named or self.default
+
     def recovery(self) -> Recovery:
         return self._folded.read()[0] or Recovery()
 
     def charter(self) -> Charter | None:
-        """That of the witness in use, if there is one. Raises if the log's witness is not at hand."""
+        """That of the named witness, if there is one. Raises if the log's witness is not at hand."""
         return self._charter(self.recovery())
 
     def _charter(self, recovery: Recovery) -> Charter | None:
-        witness = self.witness
+        witness = self.named
         charter = witness.charter() if witness else None
         if witness and charter and charter.log_id != self._reader.log.identity.log_id:
             raise InvalidInput(
@@ -85,19 +105,22 @@ class Vigil:
         """Records a rollback that has gone unnoticed, and attaches the witness if it is new."""
         return self._look(writer)[0]
 
-    def _look(self, writer: Writer) -> tuple[Charter | None, Recovery, int]:
+    def _look(self, writer: Writer, *, asks_views: bool = True) -> tuple[Charter | None, Recovery, int]:
         """With the state and the version that its last look began from."""
         while True:
             recovery, version = self._folded.read()
             recovery = recovery or Recovery()
-            charter, witness = self._charter(recovery), self.witness
-            if witness is None:
-                self._ask_the_views(writer, recovery, version)
-                return None, recovery, version
-            if charter is None:
+            charter, witness = self._charter(recovery), self.named
+            if witness and charter is None:
                 witness.found(self._reader.log.identity.log_id)
-            elif lost := self.lost_head():
-                self._notice(writer, version, lost, charter)
+                continue
+            lost, instance = self.lost_head(), self._unrecorded_instance(recovery)
+            if lost or instance:
+                self._notice(writer, version, "the witness" if lost else "the server", lost, charter, instance)
+            elif witness is None or charter is None:
+                if asks_views:
+                    self._ask_the_views(writer, recovery, version)
+                return None, recovery, version
             elif recovery.witness is None:
                 self._append(writer, custody.WitnessAttached(witness=charter.id, location=witness.label), version)
             elif not charter.is_complete and not recovery.unvouched(None):
@@ -107,28 +130,54 @@ class Vigil:
                 return charter, recovery, version
 
     def note_head(self, writer: Writer) -> None:
-        while self.witness and self.look(writer):
-            seen, head = self.witness.head(), self._reader.head()
+        """Looks, and then tells the witness how far the log has got."""
+        while True:
+            self._look(writer, asks_views=False)  # Opening a store does not open its views.
+            if (witness := self.witness) is None:
+                return
+            seen, head = witness.head(), self._reader.head()
             # Looked at after the head is read, or a rollback just now would be written over.
-            if seen == head or (not (seen and self._is_news(seen)) and self.witness.move_head(seen, head)):
+            if seen == head or (not (seen and self._is_news(seen)) and witness.move_head(seen, head)):
                 return
 
-    def clear(self, writer: Writer, stream: bytes) -> Clearance:
+    def note_decision(self, writer: Writer, approval: Approval) -> None:
+        """Tells the witness of a decision that the log has just taken."""
+        if approval.status == "denied":
+            self.note_head(writer)
+            if self.witness:
+                self.witness.note_denial(denial_id(self._reader.stream_id("effect", approval.key), approval.digest))
+        elif self.named and self.look(writer):
+            self.named.note_grant(approval.id)
+
+    def is_denied(self, stream: bytes, digest: str, recovery: Recovery | None = None) -> bool:
+        """Whether this call was denied in any history that is known of."""
+        name = denial_id(stream, digest)
+        is_recorded = name.hex() in (recovery or self.recovery()).lost_denials
+        return is_recorded or (self.witness is not None and self.witness.has_denial(name))
+
+    def clear(
+        self, writer: Writer, stream: bytes, digest: str | None = None, approval: Approval | None = None
+    ) -> Clearance:
+        """`digest` is that of the call, and `approval` the one that covers it."""
         while True:
             charter, recovery, version = self._look(writer)
             sighting = self.witness.sighting(stream) if self.witness else None
-            if charter and sighting and self._is_news(sighting.head):
-                self._notice(writer, version, sighting.head, charter)
+            if sighting and self._is_news(sighting.head):
+                self._notice(writer, version, "the witness", sighting.head, charter)
                 continue
             suspicion = self._suspicion(recovery, charter, stream, sighting)
+            is_denied = digest is not None and self.is_denied(stream, digest, recovery)
+            lost: LostDecision = "denied" if is_denied else self._doubt_about(approval, recovery, charter)
             if self._folded.read()[1] == version:
-                return Clearance({self._folded.stream: version}, suspicion, sighting)
+                return Clearance({self._folded.stream: version}, suspicion, sighting, lost, len(recovery.rollbacks))
 
     def claim(self, writer: Writer, stream: bytes, seq: int, presence: str | None, clearance: Clearance) -> None:
         """Syncs an attempt to the witness. Of two stores that share one, only one gets a key."""
+        self.note_head(writer)
+        if len(self.recovery().rollbacks) != clearance.rollbacks:
+            raise EffectHeld("The store was rolled back just as this attempt began.", retry_after=None)
         if (witness := self.witness) is None:
             return
-        self.note_head(writer)
         head, seen, now = self._reader.head_at(seq), clearance.sighting, self._reader.log.now_us()
         while True:
             is_lost = seen is not None and _is_lost(self._reader, seen)
@@ -152,9 +201,9 @@ class Vigil:
     def retire(self, writer: Writer, by: str, reason: str) -> bool:
         """Whether the witness itself could be told."""
         if (watching := self.recovery().witness) is None:
-            raise NotFound("This store has no witness. Nothing was written.")
+            raise NotFound("This store has no named witness. Nothing was written.")
         writer.append([custody.WitnessRetired(by=by, reason=reason)])
-        witness, self.witness = self.witness, None
+        witness, self.named = self.named, None
         # So that it does not vouch for an older backup, which would not know that it had stopped watching.
         with suppress(WitnessUnavailable):
             if witness and (charter := witness.charter()) and charter.id == watching:
@@ -179,24 +228,49 @@ class Vigil:
         lost_after = None if None in starts else min(start for start in starts if start)
         return Suspicion(rollback_seq=newest.seq, noticed_at=newest.time, lost_after=lost_after, caller=caller)
 
+    def _doubt_about(self, approval: Approval | None, recovery: Recovery, charter: Charter | None) -> LostDecision:
+        if approval is None or approval.status != "granted":
+            return None
+        since = [each for each in recovery.rollbacks if each.seq > (approval.decided_seq or 0)]
+        is_watched = charter is not None and all(each.witness == charter.id for each in since)
+        return "unknown" if since and not (is_watched and self.named and self.named.has_grant(approval.id)) else None
+
+    def _unrecorded_instance(self, recovery: Recovery) -> str | None:
+        """The server's instance is accepted only after its rollback is in the log, so that a kill cannot hide it."""
+        instance = self.timeline.unknown_instance() if self.timeline else None
+        if self.timeline and instance and instance in recovery.instances:
+            self.timeline.accept(instance)
+            return None
+        return instance
+
     def _is_news(self, seen: Head) -> bool:
         return not self._reader.has_link(seen.seq, seen.link) and seen.epoch >= self._reader.head().epoch
 
     def _ask_the_views(self, writer: Writer, recovery: Recovery, version: int) -> None:
-        """Without a witness, stored views are the only other memory of the log's head. They are asked once."""
+        """Stored views remember a head too, which counts where no witness is named. They are asked once."""
         seq = self._seen_by_views and self._seen_by_views()
-        if seq and all(each.lost_seq != seq for each in recovery.rollbacks):
-            self._notice(writer, version, Head(seq, 0, b""), None)
+        told = (
+            each.lost_seq == seq or (each.source == "the witness" and (each.lost_seq or 0) > (seq or 0))
+            for each in recovery.rollbacks
+        )
+        if seq and not any(told):
+            self._notice(writer, version, "the stored views", Head(seq, 0, b""), None)
         self._seen_by_views = None
 
-    def _notice(self, writer: Writer, version: int, lost: Head, charter: Charter | None) -> None:
+    def _notice(
+        self,
+        writer: Writer,
+        version: int,
+        seen_by: str,
+        lost: Head | None,
+        charter: Charter | None,
+        instance: str | None = None,
+    ) -> None:
         body = custody.RollbackNoticed(
-            seen_by="the witness" if charter else "the stored views",
-            lost_seq=lost.seq,
-            witness=_vouching(charter),
+            seen_by=seen_by, lost_seq=lost.seq if lost else None, witness=_vouching(charter), instance=instance
         )
         batch = writer.prepare([body], None, {self._folded.stream: version})
-        outcome = self._reader.log.begin_epoch(batch, max(lost.epoch, self._reader.head().epoch) + 1)
+        outcome = self._reader.log.begin_epoch(batch, max(lost.epoch if lost else 0, self._reader.head().epoch) + 1)
         if isinstance(outcome, Committed):
             writer.count(Guard.ROLLBACK_NOTICED, outcome.seq)
             logging.getLogger("deedlog").warning(
@@ -205,6 +279,7 @@ class Vigil:
                 body.seen_by,
             )
             hold_lost(self._reader, writer, (stream for stream, _ in self.lost_attempts()), outcome.seq)
+            deny_again(self._reader, writer, dict.fromkeys(self.witness.denials() if self.witness else ()))
 
     def _append(self, writer: Writer, body: Body, version: int) -> None:
         writer.submit([writer.prepare([body], None, {self._folded.stream: version})])

@@ -1,8 +1,11 @@
-"""A witness: a small record, kept away from the store, of heads, attempts and erasures. It holds no content."""
+"""A witness: a small record, kept away from the store, of heads, attempts, decisions, erasures and backups.
+
+It holds no content.
+"""
 
 import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from hashlib import sha256
 from itertools import islice
@@ -72,13 +75,13 @@ class Witness:
         return self._get("head", _ONLY, Head)
 
     def move_head(self, old: Head | None, new: Head) -> bool:
-        return self._swap("head", _ONLY, old, new)
+        return self._swap("head", _ONLY, old, new, is_urgent=False)
 
     def sighting(self, stream: bytes) -> Sighting | None:
         return self._get("attempt", stream, Sighting)
 
     def sightings(self) -> Iterator[tuple[bytes, Sighting]]:
-        return ((stream, self._decode(value, Sighting)) for stream, value in self._notes("attempt"))
+        return self._values("attempt", Sighting)
 
     def sight(self, stream: bytes, old: Sighting | None, new: Sighting) -> bool:
         return self._swap("attempt", stream, old, new)
@@ -86,10 +89,31 @@ class Witness:
     def learn_attempts(self, newest_first: list[Entry]) -> None:
         seen = {e.stream: msgspec.json.encode(Sighting(Head(e.seq, e.epoch, e.link))) for e in reversed(newest_first)}
         if seen:
-            self._notebook.add_missing("attempt", seen)
+            self._add("attempt", seen)
+
+    def note_grant(self, approval_id: str) -> None:
+        self._add("grant", {approval_id.encode(): _ONLY})
+
+    def has_grant(self, approval_id: str) -> bool:
+        return self._has("grant", approval_id.encode())
+
+    def note_denial(self, denial: bytes) -> None:
+        self._add("denial", {denial: _ONLY})
+
+    def has_denial(self, denial: bytes) -> bool:
+        return self._has("denial", denial)
+
+    def denials(self) -> list[bytes]:
+        return [denial for denial, _ in self._notes("denial")]
+
+    def note_backup(self, folder: str) -> None:
+        self._add("backup", {os.fsencode(folder): _ONLY})
+
+    def backups(self) -> list[str]:
+        return [os.fsdecode(folder) for folder, _ in self._notes("backup")]
 
     def erasures(self) -> dict[str, Subject]:
-        return {key.decode(): self._decode(value, Subject) for key, value in self._notes("erasure")}
+        return {key.decode(): about for key, about in self._values("erasure", Subject)}
 
     def marks(self, erasure: str) -> Iterator[Mark]:
         for _, value in self._notes(f"erased {erasure}"):
@@ -102,19 +126,27 @@ class Witness:
         entries = iter(erased)
         while group := list(islice(entries, _MARKS_PER_NOTE)):
             marks = b"".join(_MARK.pack(entry.seq, entry.link) for entry in group)
-            self._notebook.add_missing(f"erased {erasure}", {sha256(marks).digest()[:16]: marks})
+            self._add(f"erased {erasure}", {sha256(marks).digest()[:16]: marks})
             if effects := {each.stream: _ONLY for each in group if issubclass(BODY_TYPES[each.type], EffectBody)}:
-                self._notebook.add_missing(f"effects {erasure}", effects)
-        self._notebook.add_missing("erasure", {erasure.encode(): msgspec.json.encode(about)})
+                self._add(f"effects {erasure}", effects)
+        self._add("erasure", {erasure.encode(): msgspec.json.encode(about)})
 
     def _get(self, kind: str, key: bytes, shape: type[T]) -> T | None:
         value = self._notebook.get(kind, key)
         return None if value is None else self._decode(value, shape)
 
-    def _swap(self, kind: str, key: bytes, old: T | None, new: T) -> bool:
-        return self._notebook.swap(
-            kind, key, None if old is None else msgspec.json.encode(old), msgspec.json.encode(new)
-        )
+    def _has(self, kind: str, key: bytes) -> bool:
+        return self._notebook.get(kind, key) is not None
+
+    def _swap(self, kind: str, key: bytes, old: T | None, new: T, *, is_urgent: bool = True) -> bool:
+        before = None if old is None else msgspec.json.encode(old)
+        return self._notebook.swap(kind, key, before, msgspec.json.encode(new), is_urgent=is_urgent)
+
+    def _add(self, kind: str, notes: Mapping[bytes, bytes]) -> None:
+        self._notebook.add_missing(kind, notes)
+
+    def _values(self, kind: str, shape: type[T]) -> Iterator[tuple[bytes, T]]:
+        return ((key, self._decode(value, shape)) for key, value in self._notes(kind))
 
     def _notes(self, kind: str) -> Iterator[tuple[bytes, bytes]]:
         after = b""

@@ -27,7 +27,7 @@ UNKNOWN_TOKEN = "That token is not known here. Make one with `deedlog token crea
 _WHY_NOT = {
     "revoked": "That token has been revoked.",
     "expired": "That token has expired. Make a new one with `deedlog token create`.",
-    "suspended": "The store has been restored, so its tokens are suspended. See `deedlog token reinstate`.",
+    "suspended": "The store was rolled back, so its tokens are suspended. See `deedlog token reinstate`.",
 }
 
 
@@ -77,7 +77,7 @@ class Visit:
         user, first = self.as_user(user), self.mem.conversation(name)._scribe.lineage.first_own_event()
         if first is None and need != "begin":
             raise _not_there("conversation", name)
-        owner = owner_of(first.body) if first else None
+        owner, guest = owner_of(first.body) if first else None, None
         if first is not None and not self.sees(owner):
             access = sharing.guests(self.mem._parts.reader, name).get(self.user or "")
             if access is None:
@@ -85,10 +85,12 @@ class Visit:
             if need == "own" or (need != "read" and access != "write"):
                 who = "its owner" if need == "own" else "its owner and those who may write"
                 raise Forbidden(f"The conversation {name!r} is shared with you, but that is for {who}.")
-            user = owner  # What a guest writes is the owner's.
+            user, guest = owner, self.user  # What a guest writes is the owner's too.
         if user is not None and owner not in (None, user):
             raise WrongUser(f"The conversation {name!r} belongs to another user. Nothing was read or written.")
-        return (mem or self.mem).conversation(name, user=user)
+        chat = (mem or self.mem).conversation(name, user=user)
+        chat._scribe.author = guest
+        return chat
 
     def run(self, name: str, mem: Memory | None = None) -> Run:
         user = self.as_user(None)

@@ -5,6 +5,7 @@ writes can then go to a WAL that the parent has deleted. So no connection may be
 each is closed just before, and reopens on its next use.
 """
 
+import atexit
 import os
 import threading
 import weakref
@@ -66,6 +67,19 @@ def _in_child() -> None:
     for resource in list(_resetting):
         resource.reset_in_child()
     _release_everything()
+
+
+@atexit.register
+def _close_idle_connections() -> None:
+    """For programs that never close their store: the last connection to close folds the WAL into the log."""
+    with _registry_lock:
+        resources = list(_closing)
+    for resource in resources:
+        if resource.lock.acquire(blocking=False):
+            try:
+                resource.release_for_fork()
+            finally:
+                resource.lock.release()
 
 
 os.register_at_fork(before=_before, after_in_parent=_release_everything, after_in_child=_in_child)

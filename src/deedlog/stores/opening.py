@@ -2,17 +2,20 @@
 
 import os
 import re
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
+from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
 
 from deedlog.events.clock import MicrosecondClock
 from deedlog.events.envelope import Head
-from deedlog.events.errors import InvalidInput, MissingExtra
+from deedlog.events.errors import InvalidInput, MissingExtra, StoreError, StoreNotFound
 from deedlog.events.identity import Identity
 from deedlog.events.limits import check_tenant
 from deedlog.events.ports import Notebook
+from deedlog.events.state_folder import state_folder
 from deedlog.stores.sqlite import folder, staging
+from deedlog.stores.sqlite.default_notebook import DefaultNotebook
 from deedlog.stores.sqlite.notebook import SqliteNotebook
 from deedlog.stores.store import Mode, Staging, Store
 
@@ -32,11 +35,30 @@ def open_store(
     """`identity` is for a tenant that has to be created, if it is to hold a copy of another log."""
     check_tenant(tenant)
     if location == IN_MEMORY:
-        return folder.open_in_memory(tenant, clock)
+        return folder.open_in_memory(tenant, clock, Identity.generate())
     if _is_postgres(location):
         store: Store = _postgres().open_database(location, tenant, mode, clock, identity)
         return store
     return folder.open_folder(as_path(location), tenant, mode, clock, identity)
+
+
+def open_temporary(tenant: str, identity: Identity) -> Store:
+    """An empty store of any size, which is gone when it is closed or the process ends."""
+    return folder.open_in_memory(tenant, None, identity, spills=True)
+
+
+def holds_log(location: Location, tenant: str, identity: Identity) -> bool:
+    """Whether that log is there. One that cannot be read may be it."""
+    try:
+        with closing(open_store(location, tenant, "read")) as store:
+            return store.log.identity.log_id == identity.log_id
+    except StoreError as error:
+        return not isinstance(error, StoreNotFound)
+
+
+def has_remains(location: Location, tenant: str) -> bool:
+    """Whether a folder that lacks the tenant's log still has its WAL, which holds the newest events."""
+    return not _is_postgres(location) and os.path.exists(f"{folder.log_path(as_path(location), tenant)}-wal")
 
 
 def stage(
@@ -62,6 +84,22 @@ def open_notebook(location: Location, tenant: str, store: Location) -> Notebook:
     if os.path.isdir(path):
         raise InvalidInput(f"{path} is a folder, and a witness is a file. Name one, such as {path / 'witness.db'}.")
     return SqliteNotebook(path, tenant)
+
+
+def open_default_notebook(address: str, tenant: str, log_id: bytes) -> Notebook | None:
+    """For one log at one address, so that a copy elsewhere, or a new log there, has its own. It touches nothing yet.
+
+    None if there is no state folder outside the store.
+    """
+    if (state := state_folder()) is None or state.resolve().is_relative_to(address):
+        return None
+    name = sha256(os.fsencode(address) + b"\0" + log_id).hexdigest()[:32]
+    return DefaultNotebook(state / "witnesses" / f"{name}.db", tenant)
+
+
+def address_of(location: Location) -> str:
+    """The `address` that a store there has, or would have."""
+    return str(_postgres().address_of(location)) if _is_postgres(location) else os.path.realpath(as_path(location))
 
 
 def tenants(location: Location) -> list[str]:

@@ -8,7 +8,7 @@ from deedlog.events.errors import InvalidInput
 from deedlog.memory import backing_up, restoring
 from deedlog.relay import Topic, provisioning, publish
 from deedlog.relay.topic import address_of
-from deedlog.testing import people, world
+from deedlog.testing import mishaps, people, world
 from deedlog.testing.evidence import Ending, Evidence, Restore
 from deedlog.testing.plan import Scenario
 from deedlog.testing.site import Site
@@ -83,6 +83,8 @@ class Conductor:
             self._evidence.aborted = f"No backup was taken, since the workflow never came {self._trial.backup}."
             return False
         with site.open() as mem:
+            if self._trial.revokes:
+                mishaps.revoke_approvals(mem, self._evidence)
             head, approved = mem.head, {each.key: each.decided_seq or 0 for each in mem.approvals("granted")}
             link = mem._parts.reader.head().link.hex()
         self._evidence.restore = restore = Restore(
@@ -95,12 +97,11 @@ class Conductor:
         )
         if not restore.backup.ok:
             return False
-        with _relayed(site) if self._trial.rolls_forward else nullcontext() as topic:
-            (restore.restored,) = restoring.restore(
-                site.backup, site.store, site.tenant, topic=topic, replace=True, witness=site.witness, clock=site.clock
-            )
-        restore.procedure += ["let the relay catch up"] * bool(topic)
-        restore.procedure.append("restore it over the store" + ", and roll forward from the topic" * bool(topic))
+        if self._trial.puts_back:
+            mishaps.put_copy_back(site)
+            restore.procedure.append("put a copy of the folder back instead, behind deedlog's back")
+        else:
+            self._restore_backup(restore)
         if scenario.database and (point := restore.backup.tenants[site.tenant][-1].restore_point):
             scenario.database.rewind(point)
             restore.procedure.append("put the application's database back to its restore point")
@@ -111,6 +112,17 @@ class Conductor:
             restore.procedure.append("rebuild the views, and reconcile with repair")
         restore.procedure.append("start the workflow again")
         return True
+
+    def _restore_backup(self, restore: Restore) -> None:
+        site = self._site
+        with _relayed(site) if self._trial.rolls_forward else nullcontext() as topic:
+            (restore.restored,) = restoring.restore(
+                site.backup, site.store, site.tenant, topic=topic, replace=True, witness=site.witness, clock=site.clock
+            )
+        if restore.restored.replaced is not None:
+            restore.replaced = backing_up.verify_backup(restore.restored.replaced)
+        restore.procedure += ["let the relay catch up"] * bool(topic)
+        restore.procedure.append("restore it over the store" + ", and roll forward from the topic" * bool(topic))
 
     def _check_world_survived(self, ending: Ending) -> None:
         """A mock that forgets with each process would hide every duplicate."""

@@ -29,7 +29,7 @@ UNTRIED = {
     "power_loss": "Nothing showed whether the disk keeps what it was told to sync.",
     "disk_full": "The store always had room.",
     "database_failover": "No database server was restarted, cut off or replaced.",
-    "silent_rollback": "Backups were put back by `restore`, never by copying files or a snapshot.",
+    "silent_rollback": "No machine was put back from a snapshot, along with its default witness.",
     "real_provider": "The providers were mocks.",
 }
 

@@ -71,6 +71,7 @@ class Restore(Struct, kw_only=True):
     approved_before: dict[str, int]
     procedure: list[str] = []
     restored: Restored | None = None
+    replaced: BackupVerification | None = None
     backfill: Report | None = None
 
 
@@ -86,6 +87,8 @@ class Evidence(Struct, kw_only=True):
     decisions: list[Decision] = []
     operator: list[str] = []
     restore: Restore | None = None
+    revoked: list[str] = []
+    returned: list[str] | None = None  # The forgotten conversations that a backup brought back.
     world: World = World()
     requests: list[Any] | None = None
     attempts: int | None = None

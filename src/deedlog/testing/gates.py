@@ -32,12 +32,18 @@ def _not_as_planned(evidence: Evidence) -> Iterator[str]:
         yield evidence.aborted
     elif evidence.trial.kill and not evidence.was_killed:
         yield f"The kill did not happen: the workflow never came {evidence.trial.kill}."
+    if evidence.trial.revokes and not evidence.revoked:
+        yield "No approval was there to be revoked."
+    if evidence.trial.forgets and evidence.returned is None:
+        yield "Nobody was forgotten."
     yield from evidence.missed
 
 
 def _against_clean(
     evidence: Evidence, baseline: Baseline, what: str, readings: Sequence[Reading]
 ) -> Iterator[Objection]:
+    if evidence.revoked:
+        return  # It rightly ends otherwise than the clean run.
     if (difference := baseline.difference(evidence, readings)) is None:
         yield "unknown", f"Two clean runs differ in their {what}, so there is nothing to compare with."
     elif difference:
@@ -50,7 +56,10 @@ def _conversation(evidence: Evidence, baseline: Baseline) -> Iterator[Objection]
 
 def _execution(evidence: Evidence, baseline: Baseline) -> Iterator[Objection]:
     ending, wanted = evidence.starts[-1].ending, baseline.clean.starts[-1].ending
-    if ending.outcome != wanted.outcome:
+    for effect in evidence.effects:
+        if effect.key in evidence.revoked and effect.status != "denied":
+            yield "fail", f"The approval of {effect.key} was revoked, and the effect is {effect.status}."
+    if ending.outcome != wanted.outcome and not evidence.revoked:
         yield "fail", f"The workflow did not finish as in the clean run: {ending.detail or ending.outcome}"
     yield from _against_clean(evidence, baseline, "runs", comparing.RUNS)
     yield from _against_clean(evidence, baseline, "effects", comparing.EFFECTS)
@@ -69,7 +78,7 @@ def _execution(evidence: Evidence, baseline: Baseline) -> Iterator[Objection]:
 def _business(evidence: Evidence, baseline: Baseline) -> Iterator[Objection]:
     """From the providers' books, the reviewer's memory and the calls that were seen; never from the log."""
     books = evidence.world.receipts
-    if evidence.expectation == "unmet":
+    if evidence.expectation == "unmet" and not evidence.revoked:
         yield "fail", f"The expected outcome does not hold: {evidence.expectation_detail}"
     yield from _against_clean(evidence, baseline, "receipts", comparing.RECEIPTS)
     for name, receipts in books.items():
@@ -77,6 +86,8 @@ def _business(evidence: Evidence, baseline: Baseline) -> Iterator[Objection]:
             if key and count > 1:
                 yield "fail", f"{name} has performed {key} {count} times."
         for receipt in receipts:
+            if receipt.key in evidence.revoked:
+                yield "fail", f"{name} has performed {receipt.key}, whose approval was revoked."
             decided = [each for each in evidence.decisions if each.approval.key == receipt.key]
             granted = [each.approval.arguments for each in decided if each.is_granted]
             if decided and all(differing_arguments(arguments, receipt.arguments) for arguments in granted):
@@ -111,11 +122,18 @@ def _integrity(evidence: Evidence, baseline: Baseline) -> Iterator[Objection]:
                 "fail" if each.matches_live is False else "unknown",
                 f"The rebuilt view {each.view} is not the live one.",
             )
+    for conversation in evidence.returned or ():
+        yield "fail", f"A restore has brought back what was forgotten: {conversation}."
     restore = evidence.restore
     if restore is None or restore.restored is None:
-        if evidence.rollbacks:
+        if evidence.trial.puts_back and not evidence.rollbacks:
+            yield "fail", "The store was put back from a copy, and the log does not say so."
+        elif evidence.rollbacks and not evidence.trial.puts_back:
             yield "fail", "The log has been rolled back, though the drill restored nothing."
         return
+    points = restore.replaced.tenants.get(evidence.tenant, []) if restore.replaced else []
+    if [point.link for point in points] != [restore.link_before]:
+        yield "fail", "The log that the restore replaced is not kept whole."
     if evidence.trial.rolls_forward:
         if (restore.restored.offset, restore.restored.link) != (restore.head_before, restore.link_before):
             yield "fail", f"The restore did not reach event {restore.head_before}, the last one relayed, with its link."

@@ -39,6 +39,8 @@ class Trial(Struct, frozen=True, kw_only=True):
     """One run from clean state. A `backup` is restored after the `kill`. Only the stage reads `conditions`.
 
     With `rolls_forward`, the log is relayed to a scratch topic before it is lost, and the restore goes on from there.
+    With `puts_back`, a copy of the store's folder is put back instead of the backup. `revokes` takes back the unused
+    approvals before the restore, `forgets` erases the users at the end, and `reads_files` opens the store's files.
     """
 
     case: str
@@ -47,6 +49,10 @@ class Trial(Struct, frozen=True, kw_only=True):
     backup: Boundary | None = None
     backfills_first: bool = True
     rolls_forward: bool = False
+    puts_back: bool = False
+    revokes: bool = False
+    forgets: bool = False
+    reads_files: bool = False
     has_witness: bool = False
     workers: int = 1
     decides_twice: bool = False

@@ -16,7 +16,7 @@ from deedlog.events.codec import BODY_TYPES
 from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NotAStore
 from deedlog.events.salvage import describe
 from deedlog.replay.views import BUILT_IN
-from deedlog.testing import observing, world
+from deedlog.testing import mishaps, observing, world
 from deedlog.testing.conductor import Conductor
 from deedlog.testing.evidence import Evidence
 from deedlog.testing.plan import Scenario, Stage, Trial
@@ -94,6 +94,8 @@ class Runner:
         if scenario.expect:
             evidence.expectation_detail = why = world.unmet(scenario) or ""
             evidence.expectation = "unmet" if why else "met_by_doing_nothing" if is_met_at_once else "met"
+        if evidence.trial.forgets:
+            mishaps.forget_and_restore_backups(site, evidence)
 
 
 def _warm_up() -> None:

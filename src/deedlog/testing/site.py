@@ -1,5 +1,6 @@
 """Where and when one trial takes place."""
 
+import logging
 import os
 import secrets
 from collections.abc import Sequence
@@ -41,3 +42,5 @@ class Site:
         for name in ("STORE", "TENANT", "WITNESS", "ARCHIVES", "APP", "TOPIC", "KEYRING"):
             os.environ.pop(f"DEEDLOG_{name}", None)
         os.environ["DEEDLOG_CALLERS"] = str(self.folder / "callers")
+        os.environ["XDG_STATE_HOME"] = str(self.folder / "state")
+        logging.getLogger("deedlog").setLevel(logging.ERROR)  # A rollback that the trial makes is no news.

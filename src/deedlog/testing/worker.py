@@ -16,7 +16,7 @@ from deedlog.aio.memory import Memory as AsyncMemory
 from deedlog.events import errors
 from deedlog.events.salvage import describe
 from deedlog.memory.memory import Memory
-from deedlog.testing import world
+from deedlog.testing import mishaps, world
 from deedlog.testing.evidence import Ending, Mark, Start
 from deedlog.testing.mocks import Mocks
 from deedlog.testing.plan import Scenario, Trial
@@ -92,9 +92,13 @@ class Worker:
     def _passed(self, mark: Mark) -> None:
         with (self._folder / "marks").open("ab") as file:
             file.write(msgspec.json.encode(mark) + b"\n")
+        if self._trial.reads_files:
+            mishaps.read_files(self._site)
         if mark.boundary == self._trial.backup:
             database = self._scenario.database
             self._mem.backup(self._site.backup, restore_point=database.save() if database else None)
+            if self._trial.puts_back:
+                mishaps.copy_folder(self._site)
         if mark.boundary == self._trial.kill:
             self._leave(Ending("killed", str(mark.boundary)))
             os.kill(os.getpid(), signal.SIGKILL)

@@ -119,6 +119,7 @@ class Forget(Ask, frozen=True, kw_only=True):
     seq: Count | None = None
     reason: str | None = None
     dry_run: bool = False
+    override_hold: bool = False
 
 
 class InRun(Ask, frozen=True, kw_only=True):

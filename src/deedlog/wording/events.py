@@ -120,7 +120,7 @@ def _of_custody(body: custody.LogBody) -> str:
         case custody.StoreRestored():
             return f"from {body.source}"
         case custody.RollbackNoticed():
-            return f"{body.seen_by} had seen event {body.lost_seq}"
+            return f"{body.seen_by} had seen event {body.lost_seq}" if body.lost_seq else f"shown by {body.seen_by}"
         case custody.WitnessAttached():
             return body.location
     return ""

@@ -45,7 +45,7 @@ class Appended(Struct, frozen=True, gc=False):
 
 class Writer:
     def __init__(self, log: Log, masker: Masker) -> None:
-        self.has_written = False
+        self.writes = 0  # It only says that there have been more: threads may lose a count.
         self.masker = masker
         self.masked_events = 0
         self._log = log
@@ -81,14 +81,20 @@ class Writer:
     def commit(self, batch: Batch, key: str | None) -> Appended:
         return self.conclude(batch, self.submit((batch,))[0], key)
 
+    def confirm(self) -> None:
+        """For a call that finds its work done. The commit that did it may never have been acknowledged."""
+        self._log.confirm()
+
     def amend(self, bodies: Sequence[Body], changes: BodyChanges, expected: dict[bytes, int]) -> Appended:
         """Append, and in the same commit remove or put back the bodies that the new events account for."""
         batch = self.prepare(bodies, None, expected)
         return self.conclude(batch, self._log.amend(batch, changes), None)
 
     def submit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
-        self.has_written = True
-        return self._log.append(batches)
+        try:
+            return self._log.append(batches)
+        finally:
+            self.writes += 1
 
     def conclude(self, batch: Batch, outcome: Outcome, key: str | None) -> Appended:
         if isinstance(outcome, Committed):

@@ -26,6 +26,9 @@ class Book:
         self.sent, self.retriable = {}, []
         self.orders, self.approved = {}, set()
         self.unprotected = set()  # The keys that a rollback hid, with nothing to tell of them.
+        self.hidden, self.witnessed_erasures = set(), set()  # What only the default witness can tell of.
+        self.revoked, self.denied_calls = set(), set()
+        self.erasures_in = {}  # By backup: those whose receipts say that they have reached it.
         self.asked_to_forget = set()
         self.scopes = {}  # By erasure: the digests of the bodies that it must take.
         self.owed_erasures, self.forgotten = set(), set()
@@ -66,6 +69,9 @@ class Book:
         """A copy has rotted, or another history has erased from it what this one still has."""
         log = self.log
         return self.rotten or any(row.body_digest in log.ever_erased and row.seq not in log.erased for row in log.rows)
+
+    def restorable(self):
+        return [each for each in self.backups if (each / "manifest.json").exists()]
 
     def note_rewind(self):
         self.rewinds += 1

@@ -1,5 +1,6 @@
 """Promises 6 and 7: what may leave the log, and what must leave every file."""
 
+import json
 from pathlib import Path
 
 from tests.simulation.checkers import formats
@@ -35,7 +36,10 @@ def has_open_claim(log):
 
 
 def subjects_of(log, row):
-    fields = log.fields(row)
+    return _subjects(log, log.fields(row), row)
+
+
+def _subjects(log, fields, row):
     named = (scope for scope in ("user", "conversation") if fields.get(scope))
     digests = {(scope, formats.stream_id(log.secret, scope, fields[scope]).hex()) for scope in named}
     return digests | {("event", row.body_digest.hex())}
@@ -74,13 +78,18 @@ def _start_of(log, message):
     )
 
 
+def held(log, before=None):
+    chats = set()
+    for row in log.of_type("hold.placed", "hold.lifted"):
+        if (before is None or row.seq < before) and row.seq not in log.erased:
+            (chats.add if row.type == "hold.placed" else chats.discard)(log.fields(row)["conversation"])
+    return chats
+
+
 def _check_holds(book, purge):
-    log, held = book.log, set()
-    if log.rows[purge.seq - 2].epoch == purge.epoch and not book.rewinds:
-        for row in log.of_type("hold.placed", "hold.lifted"):
-            if row.seq < purge.seq and row.seq not in log.erased:
-                (held.add if row.type == "hold.placed" else held.discard)(log.fields(row)["conversation"])
-    protected = {row.seq for chat in held for row in log.messages(chat)}
+    log = book.log
+    chats = held(log, purge.seq) if log.rows[purge.seq - 2].epoch == purge.epoch and not book.rewinds else ()
+    protected = {row.seq for chat in chats for row in log.messages(chat)}
     taken = protected & formats.seqs_in(log.fields(purge)["ranges"])
     require(not taken, 6, f"The events {taken} were purged under a hold.")
 
@@ -157,6 +166,18 @@ def check_forgotten(simulation, book, archives):
     for path, data in archives.items():
         if named is None or f"{path.parent.name}/{path.name.split('.')[0]}" in named:
             check_lacks(words, f"the archive object {path.name}", data)
+
+
+def check_backup(book, folder, erasure):
+    """In every file, named by the manifest or not. Another history may have said the same words under other names."""
+    rows = [row for part in folder.glob("*.zst") for row in formats.rows_of_part(part)]
+    left = [row.seq for row in rows if row.body and row.body_digest in book.scopes[erasure]]
+    require(not left, 7, f"The events {left} were forgotten, and are in the backup {folder.name}.")
+    request = next(row for row in book.log.of_type("erasure.requested") if book.log.fields(row)["erasure"] == erasure)
+    own = {row.link for row in book.log.rows}
+    lost = (row for row in rows if row.body and row.link not in own and row.type == "message.added")
+    left = [row.seq for row in lost if _about(book.log, request) in _subjects(book.log, json.loads(row.body), row)]
+    require(not left, 7, f"The events {left} of a lost history were forgotten, and are in the backup {folder.name}.")
 
 
 def check_lacks(forgotten, place, data):

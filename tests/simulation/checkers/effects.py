@@ -26,6 +26,12 @@ def check_call(step, key, arguments):
             granted.pop(fields["approval_id"], None)
     fitting = [fields for fields in granted.values() if fields["arguments"] == arguments]
     require(fitting, 4, f"{key} is performed with {arguments}, for which no approval stands.")
+    used = {name for name, fields in granted.items() if fields["arguments"] == arguments}
+    # An attempt that was in doubt has used its approval already.
+    require(used - book.revoked or len(starts) > 1, 4, f"{key} is performed on an approval that was revoked.")
+    require(
+        (arguments["order"], arguments["cents"]) not in book.denied_calls, 4, f"{key} was denied, and is performed."
+    )
     if (expiry := fitting[-1].get("expires_at")) and len(starts) == 1 and not step.others:
         require(step.began_at <= datetime.fromisoformat(expiry), 4, f"{key} is performed after its approval expired.")
 

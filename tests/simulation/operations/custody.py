@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import deedlog
 from tests.simulation.checkers import custody, formats
 from tests.simulation.checkers.violation import require
 from tests.simulation.operations.operation import choose_message, has_messages, operation
@@ -77,6 +78,7 @@ def rot(step):
     is_possible=has_messages,
     rivals=(*_RIVALS, "summarize", "append", "recall", "look_at_views"),
     sequels=("look_at_views", "verify", "retry", "backup", "restore"),
+    refusals=(deedlog.UnderHold,),
 )
 def forget(step):
     book, row = step.book, choose_message(step)
@@ -86,12 +88,25 @@ def forget(step):
     book.asked_to_forget.add((scope, subject.hex()))
     if scope == "user":
         book.retire(name)
-    step.say(scope, name)
-    receipt = step.mem.forget(**{"seq" if scope == "event" else scope: name})
+    overrides, backups = step.rng.random() < 0.7, book.restorable()
+    is_held = step.chat in custody.held(step.log)
+    step.say(scope, name, "whatever is held" * overrides)
+    receipt = step.mem.forget(**{"seq" if scope == "event" else scope: name}, override_hold=overrides)
+    require(overrides or not is_held or step.others, 6, f"{step.chat} was forgotten under a hold.")
     step.look()
     require(receipt.complete and receipt.id in custody.completed(step.log), 7, "The erasure is not complete.")
-    require(receipt.beyond_reach, 7, "The receipt names nothing as beyond reach, not even older backups.")
+    require(receipt.beyond_reach, 7, "The receipt names nothing as beyond reach, not even copies.")
     book.owed_erasures.add(receipt.id)
+    for folder in backups:
+        if str(folder) in receipt.backups:
+            book.erasures_in.setdefault(folder, set()).add(receipt.id)
+            custody.check_backup(book, folder, receipt.id)
+        else:
+            # A lost store and a lost witness take the knowledge of a backup with them.
+            is_excused = book.rewinds and (
+                step.faults or not step.simulation.is_witness_sure or step.simulation.witness
+            )
+            require(is_excused, 7, f"The erasure did not reach the backup {folder.name}.")
 
 
 def has_unfinished_erasure(book):

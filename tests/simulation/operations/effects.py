@@ -88,6 +88,10 @@ def decide(step):
     wanted = "approval.granted" if verdict == "approve" else "approval.denied"
     recorded = [step.log.fields(row).get("approval_id") for row in step.log.of_type(wanted)]
     require(approval in recorded, 1, f"A decision on request {request.seq} was acknowledged, and is not in the log.")
+    if verdict != "approve":
+        step.book.revoked.add(approval)
+        if step.simulation.is_witness_sure and not step.faults:
+            step.book.denied_calls.add((step.order, step.log.fields(request)["arguments"]["cents"]))
 
 
 @operation(

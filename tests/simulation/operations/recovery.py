@@ -1,10 +1,14 @@
 """Backups, copies, restores, and rollbacks behind deedlog's back."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import deedlog
 from tests.simulation.checkers import custody, formats, witnessing
+from tests.simulation.checkers.book import Book
 from tests.simulation.checkers.promises import check_isolation
 from tests.simulation.checkers.violation import require
 from tests.simulation.operations.operation import has_events, operation
@@ -56,10 +60,6 @@ def copy(step):
         custody.check_lacks(forgotten, f"{name} of a copy that was made afterwards", data)
 
 
-def _restorable(book):
-    return [each for each in book.backups if (each / "manifest.json").exists()]
-
-
 @operation(
     "recovery",
     promise=1,
@@ -68,13 +68,13 @@ def _restorable(book):
     sequels=("call", "look_at_views"),
     fragility=1.6,
     is_staple=True,
-    is_possible=_restorable,
+    is_possible=Book.restorable,
     stops_workers=True,
     may_yield=False,
 )
 def restore(step):
     simulation, book, rng = step.simulation, step.book, step.rng
-    folder = rng.choice(_restorable(book))
+    folder = rng.choice(book.restorable())
     rows = formats.backed_up_rows(folder, book.tenant)
     at = rng.randint(0, len(rows)) if rng.random() < 0.4 else None
     kept = [row for row in rows[:at] if any(each.ends_batch for each in rows[row.seq - 1 : at])]
@@ -86,11 +86,11 @@ def restore(step):
     answers = []
     if is_lost:
         simulation.site.lose(book.tenant)
-    step.afterwards.append(lambda: _take_in_restore(step, kept, work if is_lost else None, answers))
+    step.afterwards.append(lambda: _take_in_restore(step, folder, kept, work if is_lost else None, answers))
     answers += work()
 
 
-def _take_in_restore(step, kept, again, answers):
+def _take_in_restore(step, folder, kept, again, answers):
     """A restore that was cut off leaves the old log or the new. With no old one, the operator tries again."""
     simulation, book, log = step.simulation, step.book, step.log
     if again and not simulation.site.read(book.tenant)[1]:
@@ -104,14 +104,29 @@ def _take_in_restore(step, kept, again, answers):
     require(start.type == "store.restored", 1, f"The restore is not recorded after event {len(kept)}.")
     known = kept if again else [*kept, *log.rows]
     require(start.epoch > max((row.epoch for row in known), default=1), 2, "The restore began no new epoch.")
+    if not again and log.rows:
+        _take_in_replaced(step, folder, answers)
     log.go_back_to(log.shared_with(rows))
     book.note_rewind()
     book.unnoticed_epoch = None
     if again and not simulation.witness:
         require(not any(each.knows_erasures for each in answers), 9, "The restore claims to know of later erasures.")
-        book.owed_erasures = set()
+        book.witnessed_erasures |= book.owed_erasures - book.erasures_in.get(folder, set())
+        if not simulation.is_witness_sure:
+            simulation.doubt_default_witness()
     step.look()
     custody.check_inherited(book)
+
+
+def _take_in_replaced(step, restored, answers):
+    """The old log is a backup of its own, also if the restore was killed before it could say where."""
+    book, links = step.book, [row.link for row in step.log.rows]
+    folders = (
+        [Path(answers[0].replaced or "")] if answers else sorted(restored.parent.glob(f"{restored.name}-replaced/*"))
+    )
+    whole = [each for each in folders if [row.link for row in formats.backed_up_rows(each, book.tenant) or ()] == links]
+    require(whole, 1, "The log that was replaced is not kept.")
+    book.backups += whole[:1] if answers else []
 
 
 @operation(
@@ -141,6 +156,7 @@ def roll_back(step):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         shutil.copytree(chosen, store, ignore=shutil.ignore_patterns(*kept), dirs_exist_ok=True)
     simulation.faults.hits["store", "rolled back"] += 1
+    simulation.was_put_back = True
     for book in simulation.books.values():
         book.log.go_back_to(book.log.shared_with(simulation.site.read(book.tenant)[1]))
         book.note_rewind()
@@ -149,8 +165,28 @@ def roll_back(step):
         if simulation.witness:
             witnessing.note_rollback(book, sites.witnessed_head(simulation.witness, book.tenant))
         else:
-            book.owed_erasures = set()
-            book.unprotected |= {each.key for each in simulation.bank.requests if not _can_be_found(simulation, each)}
+            book.witnessed_erasures |= book.owed_erasures
+            book.hidden |= {each.key for each in simulation.bank.requests if not _can_be_found(simulation, each)}
+    if not simulation.is_witness_sure:
+        simulation.doubt_default_witness()
+
+
+@operation("recovery", promise=4, weight=0.7, stops_workers=True, sequels=("restore", "call"))
+def new_host(step):
+    """The workers go on with an empty state folder, as new containers do."""
+    step.stop_workers()
+    with step.simulation.faults.paused():
+        shutil.rmtree(step.simulation.root / "state", ignore_errors=True)
+    step.simulation.doubt_default_witness()
+
+
+@operation("world", promise=1, weight=0.6, is_possible=has_events, needs_folder=True, sequels=("append", "restart"))
+def look_into_the_file(step):
+    """As other code in a worker's process would, through another SQLite library."""
+    if step.outer is None and step.simulation.disk is None and step.mem:
+        step.simulation.site.let_go()
+        with closing(sqlite3.connect(step.simulation.site.log_file(step.book.tenant))) as other:
+            other.execute("SELECT count(*) FROM events").fetchall()
 
 
 def _can_be_found(simulation, request):

@@ -108,7 +108,7 @@ class Faults:
             self._note(point, OTHERS_RUN)
             self._simulation.run_others(step)
         if self.outages and side == "before" and (fault := self._outage(name, point)):
-            step.faults.append(fault)
+            self._note_failure(step, name, fault)
             return fault
         if not (step.fault_rate or step.interleaving_rate) or point not in POINTS:
             return None
@@ -126,12 +126,17 @@ class Faults:
             return None
         fault = faults[dice[4] % len(faults)]
         self._note(point, fault)
-        step.faults.append(fault)
+        self._note_failure(step, name, fault)
         step.fault_rate *= 0.5 * (dice[5] < 64)  # Now and then the handling of one fault meets another.
         if fault == CRASH:
             step.worker.kill()
             raise Crash
         return fault
+
+    def _note_failure(self, step, name, fault):
+        step.faults.append(fault)
+        if fault != CRASH and name.startswith(("witness", "disk")):
+            self._simulation.doubt_default_witness()
 
     def _outage(self, name, point):
         if "room" in self.outages and DISK_FULL in POINTS[point] and not name.startswith(("archive", "disk")):

@@ -16,6 +16,8 @@ def install(patch, faults, root):
         source = str(source)
         if source.startswith((backups, archives)):
             return "backup.rename" if source.startswith(backups) else "archive.rename"
+        if "/witnesses/" in source:
+            return None
         return "log.create" if source.endswith(".new") else "staging.swap"
 
     def point_of_sync(descriptor):

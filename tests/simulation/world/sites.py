@@ -9,8 +9,7 @@ from contextlib import closing
 import apsw
 import psycopg
 
-# Every worker is in this process, so SQLite can keep its locks in memory, which is much quicker.
-VFS = "unix-excl"
+VFS = "unix"
 COLUMNS = "seq, epoch, ends_batch, stream, version, type, schema, time_us, key_digest, body_digest, link, body"
 _EDITS = ("UPDATE {} SET time_us = time_us + 1", "UPDATE {} SET body = NULL", "DELETE FROM {}")
 

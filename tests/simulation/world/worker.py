@@ -62,6 +62,7 @@ class Worker:
                 connection.close(force=True)
         for memory in self.memories.values():
             memory._parts.store.close()
+            memory._parts.vigil.default.close()
         self.is_dead, self.memories, self.connections, self.files = False, {}, [], {}
 
     def _embed(self, texts):

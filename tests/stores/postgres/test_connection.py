@@ -181,6 +181,15 @@ def test_a_retry_that_only_looks_its_key_up_waits_too_in_any_process(pair, tenan
             pair.confirmed(lambda work=work: work(second))
 
 
+def test_a_retry_without_a_key_that_finds_its_work_done_waits_too(pair, tenant):
+    with opened(pair, tenant, "agent") as mem:
+        mem.conversation("c").append(said("a"))
+        for work in (lambda: mem.hold("c", by="counsel"), mem.conversation("c").close, mem.run("r").complete):
+            pair.part()
+            pair.cancelled(work)
+            pair.confirmed(work)
+
+
 def test_a_repeated_revocation_is_not_acknowledged_before_the_standby_has_it(pair, tenant, billing):
     with opened(pair, tenant, "agent") as mem:
         with pytest.raises(deedlog.ApprovalRequired):

@@ -128,7 +128,8 @@ def test_opening_clears_away_a_killed_restore_and_spares_a_running_one(place, tm
 
     with deedlog.open(place.folder) as mem:
         seq = mem.conversation("c").append(said("okapi")).seq
-        mem.backup(tmp_path / "backup")
+        mem.backup(tmp_path / "reached")
+        shutil.copytree(tmp_path / "reached", tmp_path / "backup")
         mem.forget(seq=seq)
     until_killed(lambda: restore(lambda *_: place.files_holding("okapi") and die()))
     deedlog.open(place.folder).close()

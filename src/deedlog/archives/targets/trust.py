@@ -10,6 +10,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from deedlog.archives.targets.program import SCHEME
+from deedlog.events.state_folder import state_folder
 
 
 def remember(location: str) -> None:
@@ -26,9 +27,5 @@ def is_trusted(location: str) -> bool:
 
 
 def _note(location: str) -> Path | None:
-    # Never a relative path: the working directory may have come with the log.
-    for state in (os.environ.get("XDG_STATE_HOME", ""), os.path.expanduser("~/.local/state")):
-        if os.path.isabs(state):
-            digest = sha256(location.encode(errors="surrogatepass")).hexdigest()
-            return Path(state, "deedlog", "trusted-archives", digest)
-    return None
+    folder = state_folder()
+    return folder and folder / "trusted-archives" / sha256(location.encode(errors="surrogatepass")).hexdigest()

@@ -56,9 +56,4 @@ def unpin_message(request: Request, conversation: Name, seq: Seq) -> Done:
 def add_summary(request: Request, conversation: Name, data: JSONBody[asks.Summarize]) -> Appended:
     """Let a summary stand in contexts for the messages `first` to `last`, which are kept."""
     chat = request.visit.conversation(conversation, "write")
-    lineage, reader = chat._scribe.lineage, request.visit.mem._parts.reader
-    # What this server's other callers have seen says nothing of when this one read.
-    gone = set(lineage.erased(data.first or 1, data.last))
-    newest = reader.bare.read_stream(reader.erased_stream, limit=1, newest_first=True)
-    lineage.skipped = gone if newest and newest[0].seq <= (data.read_at or data.last) else set()
-    return chat.summarize(data.summary, last=data.last, first=data.first, key=request.key)
+    return chat.summarize(data.summary, last=data.last, first=data.first, key=request.key, read_at=data.read_at)

@@ -98,6 +98,8 @@ def forget(request: Request, data: JSONBody[asks.Forget]) -> ErasureReceipt:
     visit = request.visit
     if visit.user is not None:
         visit.as_user(data.user)
+        if data.override_hold:
+            raise Forbidden("A token that is bound to a user cannot override a hold. Nothing was erased.")
         if data.conversation is not None:
             visit.conversation(data.conversation, "own")
         entry = visit.mem._parts.reader.entry(data.seq or 0)
@@ -112,4 +114,5 @@ def forget(request: Request, data: JSONBody[asks.Forget]) -> ErasureReceipt:
         reason=data.reason,
         key=request.key,
         dry_run=data.dry_run,
+        override_hold=data.override_hold,
     )

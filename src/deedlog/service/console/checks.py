@@ -3,6 +3,7 @@
 from functools import partial
 
 from deedlog.events.errors import InvalidInput
+from deedlog.memory import protection
 from deedlog.service import backups
 from deedlog.service.console.rendering import Html, page, render, see_other
 from deedlog.service.routing import APPROVERS, OVERSEERS, Name, Request
@@ -61,6 +62,7 @@ def store(request: Request) -> Html:
         chore=tenant.verifying,
         verified=tenant.verifying.last(),
         recovery=parts.vigil.recovery(),
+        protection=protection.sentences(parts),
         backup=backups.state(tenant),
         archives=archives,
         purged=len(custody.purged - custody.erased),

@@ -1,14 +1,16 @@
 """Finding, creating and opening a tenant in a database."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 import psycopg
 
 from deedlog.events.clock import MicrosecondClock
 from deedlog.events.envelope import Head
-from deedlog.events.errors import CorruptLog, DeedlogError, InvalidInput
+from deedlog.events.errors import CorruptLog, DeedlogError
 from deedlog.events.identity import Identity
 from deedlog.stores.postgres import failures, schema, staging
 from deedlog.stores.postgres.address import Address
@@ -16,6 +18,7 @@ from deedlog.stores.postgres.log import PostgresLog
 from deedlog.stores.postgres.notebook import PostgresNotebook
 from deedlog.stores.postgres.search import PostgresSearch
 from deedlog.stores.postgres.server import Connection, Server, connect, is_behind_pooler
+from deedlog.stores.postgres.timeline import PostgresTimeline
 from deedlog.stores.postgres.views import PostgresViews
 from deedlog.stores.presence import host_presence
 from deedlog.stores.sqlite.search import SqliteSearch
@@ -49,10 +52,31 @@ def open_database(
         may_update_views = connection.execute(_MAY_UPDATE_VIEWS).fetchone() == (True,)
         server = Server(address, behind_pooler=is_behind_pooler(connection))
     log, views = PostgresLog(server, tenant, tenant_id, identity, clock), PostgresViews(server, tenant_id)
-    return Store(
+    timeline = PostgresTimeline(server, tenant_id)
+    store = Store(
         address.label, log, views, "write" if may_update_views else "read", host_presence(), SqliteViews,
-        PostgresSearch(server, tenant_id), SqliteSearch,
+        PostgresSearch(server, tenant_id), SqliteSearch, address_of(url), timeline,
     )  # fmt: skip
+    try:
+        if mode != "read":
+            timeline.begin()
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+def address_of(url: str) -> str:
+    """The server and the database, without the login and with what the environment fills in."""
+    given = Address(url).parameters
+
+    def part(name: str, variable: str) -> str:
+        return str(given.get(name) or os.environ.get(variable, ""))
+
+    host = part("host", "PGHOST") or part("hostaddr", "PGHOSTADDR") or part("service", "PGSERVICE")
+    host = "localhost" if host in ("", "127.0.0.1", "::1") else host.lower()
+    database = part("dbname", "PGDATABASE") or part("user", "PGUSER")
+    return f"postgresql://{host}:{part('port', 'PGPORT') or 5432}/{database}"
 
 
 @contextmanager
@@ -67,19 +91,31 @@ def stage(url: str, tenant: str, identity: Identity, clock: MicrosecondClock | N
     with closing(open_database(url, name, "create", clock, identity)) as store:
         try:
             run(partial(staging.drop_unfinished, tenant=tenant, sparing=name))
-            yield Staging(store, lambda head: run(lambda c: staging.swap_in(c, address, name, tenant, head)))
+            yield Staging(
+                store,
+                lambda head: run(lambda connection: staging.swap_in(connection, address, name, tenant, head)),
+                lambda folder: run(lambda connection: _dump_rows(connection, tenant, folder)),
+                address_of(url),
+            )
         finally:
             with suppress(DeedlogError):  # The next restore or erasure removes it too.
                 run(partial(staging.drop, name=name))
 
 
+def _dump_rows(connection: Connection, tenant: str, folder: Path) -> None:
+    for table, column in (("tenants", "id"), ("heads", "tenant"), ("events", "tenant")):
+        rows = f"SELECT * FROM deedlog.{table} WHERE {column} = (SELECT id FROM deedlog.tenants WHERE name = %s)"
+        with (
+            open(os.open(folder / f"{table}.csv", os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file,
+            connection.cursor().copy(f"COPY ({rows}) TO STDOUT (FORMAT csv, HEADER)", (tenant,)) as copy,
+        ):
+            file.writelines(copy)
+            file.flush()
+            os.fsync(file.fileno())
+
+
 def open_notebook(url: str, tenant: str, store: str | None) -> PostgresNotebook:
-    address = Address(url)
-    if store is not None and all(
-        address.parameters.get(part) == Address(store).parameters.get(part) for part in ("host", "port", "dbname")
-    ):
-        raise InvalidInput("A witness in the store's own database would be rolled back with it. Use another server.")
-    return PostgresNotebook(address, tenant)
+    return PostgresNotebook(Address(url), tenant, None if store is None else Address(store))
 
 
 def tenants(url: str) -> list[str]:

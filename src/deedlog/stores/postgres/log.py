@@ -14,7 +14,7 @@ from deedlog.events.identity import Identity
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyChanges
 from deedlog.stores.group_commit import GroupCommit
-from deedlog.stores.postgres import compacting, health, staging, statistics
+from deedlog.stores.postgres import compacting, health, staging, statistics, timeline
 from deedlog.stores.postgres.appender import Appender
 from deedlog.stores.postgres.listener import Listener
 from deedlog.stores.postgres.server import Connection, Server
@@ -57,6 +57,9 @@ class PostgresLog:
 
     def begin_epoch(self, batch: Batch, epoch: int) -> Outcome:
         return self._appender.amend(batch, {}, epoch)
+
+    def confirm(self) -> None:
+        self._appender.confirm()
 
     def compact(self) -> None:
         self._server.run(lambda connection: staging.drop_unfinished(connection, self.tenant))
@@ -142,7 +145,8 @@ class PostgresLog:
 
     def guard_counts(self) -> list[GuardCount]:
         query = "SELECT guard, count, last_seq, last_time_us FROM deedlog.guards WHERE tenant = %s"
-        return [stored_count(*row) for row in self._server.rows(query, self._id)]
+        rows = self._server.rows(query, self._id)
+        return [stored_count(*row) for row in rows if not row[0].startswith(timeline.PREFIX)]
 
     def adopt_guard_counts(self, counts: Sequence[GuardCount]) -> None:
         rows = [(self._id, each.guard, each.count, each.last_seq, to_us(each.last_time)) for each in counts]

@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+import psycopg
 from psycopg import errors as pg
 
-from deedlog.events.errors import DeedlogError, WitnessUnavailable
-from deedlog.stores.postgres import schema
+from deedlog.events.errors import DeedlogError, InvalidInput, WitnessUnavailable
+from deedlog.stores.postgres import failures, schema
 from deedlog.stores.postgres.address import Address
-from deedlog.stores.postgres.server import Connection, Server
+from deedlog.stores.postgres.server import Connection, Server, connect
 
 _RECONNECT_S = 2.0
+# Clusters that were cloned from one image share a system identifier, and not the microsecond of their start.
+_CLUSTER = "SELECT extract(epoch FROM pg_postmaster_start_time())"
 _TABLE = """CREATE TABLE deedlog_witness.notes_1 (
     tenant text COLLATE "C", kind text COLLATE "C", key bytea, value bytea NOT NULL, PRIMARY KEY (tenant, kind, key))"""
 _OF_KIND = "FROM deedlog_witness.notes_1 WHERE tenant = %s AND kind = %s"
@@ -22,13 +25,16 @@ _ADD = """INSERT INTO deedlog_witness.notes_1 SELECT %s, %s, * FROM unnest(%b::b
 
 
 class PostgresNotebook:
-    def __init__(self, address: Address, tenant: str) -> None:
+    def __init__(self, address: Address, tenant: str, store: Address | None) -> None:
+        """`store` is the server that this one must not be."""
+        self._unchecked_store = store
         self.label = address.label
         self._tenant = tenant
         self._server = Server(address, behind_pooler=True)  # It may be, and a witness needs no session.
         self._server.reconnect_s = _RECONNECT_S
 
     def create(self) -> None:
+        self._refuse_the_stores_cluster()
         try:
             self._server.run(lambda connection: schema.make_table(connection, "deedlog_witness", "notes_1", _TABLE))
         except DeedlogError as error:
@@ -37,7 +43,7 @@ class PostgresNotebook:
     def get(self, kind: str, key: bytes) -> bytes | None:
         return next((value for (value,) in self._run(f"SELECT value {_OF_KIND} AND key = %s", kind, key)), None)
 
-    def swap(self, kind: str, key: bytes, old: bytes | None, new: bytes) -> bool:
+    def swap(self, kind: str, key: bytes, old: bytes | None, new: bytes, *, is_urgent: bool = True) -> bool:
         return bool(self._run(_SWAP, kind, key, new, old))
 
     def add_missing(self, kind: str, notes: Mapping[bytes, bytes]) -> None:
@@ -48,6 +54,26 @@ class PostgresNotebook:
 
     def close(self) -> None:
         self._server.close()
+
+    def _refuse_the_stores_cluster(self) -> None:
+        """The servers are asked, since one has many names. It is done at the first use that reaches both."""
+        if (store := self._unchecked_store) is None:
+            return
+        try:
+            own = self._server.rows(_CLUSTER)[0]
+            with connect(store) as connection:
+                other = connection.execute(_CLUSTER).fetchone()
+        except DeedlogError as error:
+            raise _unavailable(error) from error
+        except psycopg.Error as error:
+            raise _unavailable(failures.of_log(store, error)) from error
+        if own == other:
+            raise InvalidInput(
+                f"The witness {self.label} is on the store's own PostgreSQL cluster, and would be rolled back with it. "
+                "Name one on another server. If the store already has this one, first run `deedlog retire-witness` "
+                "without naming it."
+            )
+        self._unchecked_store = None
 
     def _run(self, statement: str, *parameters: object) -> list[Any]:
         def work(connection: Connection) -> list[Any]:
@@ -60,6 +86,7 @@ class PostgresNotebook:
                     return []
                 raise
 
+        self._refuse_the_stores_cluster()
         try:
             return self._server.run(work)
         except DeedlogError as error:

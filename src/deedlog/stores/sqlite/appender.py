@@ -92,8 +92,19 @@ class Appender:
 
         return self.write(insert)
 
-    def write(self, work: Callable[[apsw.Connection], T]) -> T:
-        return self._slot.use(lambda connection: self._in_turn(connection, work))
+    def write(self, work: Callable[[apsw.Connection], T], *, is_history: bool = True) -> T:
+        """A log that was opened for reading refuses only changes to history: a backup has to leave its mark."""
+
+        def in_turn(connection: apsw.Connection) -> T:
+            if is_history or not connection.pragma("query_only"):
+                return self._in_turn(connection, work)
+            try:
+                connection.pragma("query_only", False)
+                return self._in_turn(connection, work)
+            finally:
+                connection.pragma("query_only", True)
+
+        return self._slot.use(in_turn)
 
     def _commit(self, connection: apsw.Connection, batches: Sequence[Batch]) -> Sequence[Outcome]:
         try:

@@ -1,5 +1,6 @@
 """Connections to one SQLite file, shared between threads and safe across `fork`."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -31,11 +32,12 @@ class Patience:
 
     def __init__(self) -> None:
         self.waits = True
+        self.timeout_s: float | None = None
         self._deadline = 0.0
 
     def __call__(self, tries: int) -> bool:
         if tries == 0:
-            self._deadline = time.monotonic() + LOCK_TIMEOUT_S
+            self._deadline = time.monotonic() + (self.timeout_s or LOCK_TIMEOUT_S)
         if not self.waits or time.monotonic() > self._deadline:
             return False
         time.sleep(0.00005 if tries < 50 else 0.001)
@@ -224,7 +226,7 @@ class Slot:
         self.disconnect()
 
     def __del__(self) -> None:
-        with suppress(Exception):  # The interpreter may be shutting down.
+        if not sys.is_finalizing():  # Then a frozen thread could hold a lock for ever.
             self.disconnect()
 
 

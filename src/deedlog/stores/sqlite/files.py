@@ -4,12 +4,14 @@ import fcntl
 import os
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from deedlog.events.errors import StoreUnavailable
-from deedlog.stores.sqlite.database import LOCK_TIMEOUT_S
+import apsw
+
+from deedlog.events.errors import NotAStore, StoreUnavailable
+from deedlog.stores.sqlite.database import LOCK_TIMEOUT_S, connect
 
 
 def make_folder(folder: Path) -> None:
@@ -24,6 +26,27 @@ def make_private_file(path: Path) -> None:
     # Never open a database that exists: closing it would drop SQLite's locks for the whole process.
     with suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+
+def create_database(
+    path: Path, fill: Callable[[apsw.Connection], object], pragmas: str, *, discards_wal: bool = False
+) -> None:
+    """In WAL mode. It is built aside and then renamed, so it is never seen half made, and an empty file is damage."""
+    make_folder(path.parent)
+    with creating_in(path.parent):
+        if path.exists():
+            return
+        wal, aside = Path(f"{path}-wal"), Path(f"{path}.new")
+        if wal.exists() and not discards_wal:
+            raise NotAStore(f"{path} is missing but {wal.name} is there. Put the log back, or remove both.")
+        for leftover in (str(wal), f"{path}-shm", *(f"{aside}{end}" for end in ("", "-journal", "-wal", "-shm"))):
+            Path(leftover).unlink(missing_ok=True)
+        make_private_file(aside)
+        with closing(connect(str(aside), pragmas)) as connection:
+            fill(connection)
+            connection.pragma("journal_mode", "wal")
+        aside.rename(path)
+        sync_folder(path.parent)
 
 
 def sync_folder(folder: Path) -> None:
@@ -61,7 +84,7 @@ def remove_killed_restores(log: Path) -> None:
     with suppress(OSError):
         descriptor = os.open(_restores(log), os.O_RDONLY)
         try:
-            if _try_lock(descriptor):
+            if try_lock(descriptor):
                 remove_unfinished_restores(log)
         finally:
             os.close(descriptor)
@@ -77,7 +100,7 @@ def creating_in(folder: Path) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     deadline = time.monotonic() + LOCK_TIMEOUT_S
     try:
-        while not _try_lock(descriptor):
+        while not try_lock(descriptor):
             if time.monotonic() > deadline:
                 raise StoreUnavailable(f"Another process has kept {folder} locked. Nothing was written.")
             time.sleep(0.002)
@@ -87,7 +110,7 @@ def creating_in(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _try_lock(descriptor: int) -> bool:
+def try_lock(descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

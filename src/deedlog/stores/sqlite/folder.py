@@ -2,9 +2,10 @@
 
 import os
 import re
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import apsw
 
@@ -37,7 +38,8 @@ def open_folder(
         if not path.exists():
             if mode != "create":
                 raise not_found(folder, tenant, tenants(folder))
-            _create(path, tenant, identity or Identity.generate())
+            made = identity or Identity.generate()
+            files.create_database(path, lambda connection: schema.create(connection, tenant, made), _PRAGMAS)
     except (OSError, apsw.Error) as error:
         raise failures.of_log(folder, error) from error
     writable = os.access(folder, os.W_OK) and os.access(path, os.W_OK)
@@ -58,9 +60,8 @@ def open_folder(
     views = SqliteViews(folder / f"{stem}.views.db" if keeps_views else None)
     presence = FilePresence(folder / f"{stem}.callers")
     search = SqliteSearch(folder / f"{stem}.search.db" if keeps_views else None)
-    return Store(
-        str(folder), log, views, "write" if keeps_views else "none", presence, SqliteViews, search, SqliteSearch
-    )
+    access: Literal["write", "none"] = "write" if keeps_views else "none"
+    return Store(str(folder), log, views, access, presence, SqliteViews, search, SqliteSearch, os.path.realpath(folder))
 
 
 def log_path(folder: Path, tenant: str) -> Path:
@@ -80,9 +81,11 @@ def _open_log(
         raise
 
 
-def open_in_memory(tenant: str, clock: MicrosecondClock | None) -> Store:
-    database = Database(partial(connect, ":memory:", _PRAGMAS), partial(failures.of_log, ":memory:"), path=None)
-    database.writer.use(schema.create, tenant, Identity.generate())
+def open_in_memory(tenant: str, clock: MicrosecondClock | None, identity: Identity, *, spills: bool = False) -> Store:
+    """One that `spills` keeps what does not fit its cache in a file that has no name, so a kill leaves nothing."""
+    connect_to = partial(connect, "", "") if spills else partial(connect, ":memory:", _PRAGMAS)
+    database = Database(connect_to, partial(failures.of_log, ":memory:"), path=None)
+    database.writer.use(schema.create, tenant, identity)
     log = SqliteLog(database, None, Turnstile(None), tenant, clock or system_us)
     return Store(":memory:", log, SqliteViews(), "write", host_presence(), SqliteViews, SqliteSearch(), SqliteSearch)
 
@@ -101,25 +104,6 @@ def _refuse_unless_folder(folder: Path) -> None:
     elif os.path.exists(folder) and not os.path.isdir(folder):  # Another process may have made it just now.
         hint = f" Give its folder, {folder.parent}." if folder.name.endswith(_LOG_SUFFIX) else ""
         raise NotAStore(f"{folder} is a file, and a store is a folder. It was left as it is.{hint}")
-
-
-def _create(path: Path, tenant: str, identity: Identity) -> None:
-    """Built aside and then renamed, so that a log is never seen half made, and an empty file is damage."""
-    files.make_folder(path.parent)
-    with files.creating_in(path.parent):
-        if path.exists():
-            return
-        if (wal := path.with_name(f"{path.name}-wal")).exists():
-            raise NotAStore(f"{path} is missing but {wal.name} is there. Put the log back, or remove both.")
-        aside = path.with_name(f"{path.name}.new")
-        for leftover in ("", "-journal", "-wal", "-shm"):
-            Path(f"{aside}{leftover}").unlink(missing_ok=True)
-        files.make_private_file(aside)
-        with closing(connect(str(aside), _PRAGMAS)) as connection:
-            schema.create(connection, tenant, identity)
-            connection.pragma("journal_mode", "wal")
-        aside.rename(path)
-        files.sync_folder(path.parent)
 
 
 def _connect(path: Path, mode: Mode, writable: bool) -> apsw.Connection:

@@ -112,9 +112,10 @@ class DatabaseLocks:
                 shared.users += 1
             if shared.wal not in (None, file_id(self._wal)):
                 raise self.lost_wal()
-            # In any other mode, a writer needs the whole database to itself.
-            is_in_wal_mode = os.pread(shared.database, 1, _WAL_MODE_OFFSET) == _WAL_MODE
-            return not is_in_wal_mode or _try(shared.database, _request(fcntl.F_RDLCK, _DATABASE_IN_USE))
+            # SQLite needs the whole database to itself in any other mode, and to undo a cut-off change of mode.
+            if os.pread(shared.database, 1, _WAL_MODE_OFFSET) != _WAL_MODE or file_id(f"{self.path}-journal"):
+                return True
+            return _try(shared.database, _request(fcntl.F_RDLCK, _DATABASE_IN_USE))
 
     def note_connected(self) -> None:
         """Call it after the first read. Any earlier, SQLite would trust a WAL index that a crash has left behind."""

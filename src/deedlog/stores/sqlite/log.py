@@ -63,6 +63,9 @@ class SqliteLog:
     def adopt(self, entries: Sequence[Entry], bodies: BodyChanges | None = None) -> bool:
         return self._appender.adopt(entries, bodies or {})
 
+    def confirm(self) -> None:
+        """A commit is synced before it can be read."""
+
     def compact(self) -> None:
         if self._path is not None:
             files.remove_unfinished_restores(self._path)
@@ -114,7 +117,9 @@ class SqliteLog:
         self._bell.wait(after, min(timeout_s, _POLL_S))
 
     def count_guard(self, guard: str, seq: int) -> None:
-        self._appender.write(lambda connection: connection.execute(_COUNT_GUARD, (str(guard), seq, self._clock())))
+        self._appender.write(
+            lambda connection: connection.execute(_COUNT_GUARD, (str(guard), seq, self._clock())), is_history=False
+        )
 
     def guard_counts(self) -> list[GuardCount]:
         return [stored_count(*row) for row in self._rows("SELECT * FROM guards")]

@@ -11,12 +11,12 @@ from deedlog.stores.sqlite import files
 from deedlog.stores.sqlite.database import Slot, connect
 
 _APPLICATION_ID = int.from_bytes(b"deew")
-_FORMAT = 1
+FORMAT = 1
 _LOCK_TIMEOUT_MS = 5000
-_SCHEMA = f"""CREATE TABLE IF NOT EXISTS notes (
+SCHEMA = f"""CREATE TABLE IF NOT EXISTS notes (
         tenant TEXT NOT NULL, kind TEXT NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL,
         PRIMARY KEY (tenant, kind, key)) WITHOUT ROWID;
-    PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {_FORMAT}"""
+    PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT}"""
 _OF_KIND = "FROM notes WHERE tenant = ?1 AND kind = ?2"
 _INSERT = "INSERT INTO notes VALUES (?1, ?2, ?3, ?4) ON CONFLICT"
 
@@ -35,14 +35,14 @@ class SqliteNotebook:
             files.sync_folder(self._path.parent)
         except OSError as error:
             raise self._unavailable(error) from error
-        self._run(_SCHEMA, [()])
+        self._run(SCHEMA, [()])
 
     def get(self, kind: str, key: bytes) -> bytes | None:
         return next((value for (value,) in self._read(f"SELECT value {_OF_KIND} AND key = ?3", kind, key)), None)
 
-    def swap(self, kind: str, key: bytes, old: bytes | None, new: bytes) -> bool:
+    def swap(self, kind: str, key: bytes, old: bytes | None, new: bytes, *, is_urgent: bool = True) -> bool:
         statement = f"{_INSERT} DO UPDATE SET value = ?4 WHERE value IN (?4, ?5) RETURNING 1"
-        return bool(self._run(statement, [(self._tenant, kind, key, new, old)]))
+        return bool(self._run(statement, [(self._tenant, kind, key, new, old)], is_urgent=is_urgent))
 
     def add_missing(self, kind: str, notes: Mapping[bytes, bytes]) -> None:
         self._run(f"{_INSERT} DO NOTHING", [(self._tenant, kind, *note) for note in notes.items()])
@@ -62,7 +62,7 @@ class SqliteNotebook:
             raise self._unavailable(error) from error
         return self._run(query, [(self._tenant, kind, key)])
 
-    def _run(self, statement: str, rows: list[tuple[Any, ...]]) -> list[Any]:
+    def _run(self, statement: str, rows: list[tuple[Any, ...]], *, is_urgent: bool = True) -> list[Any]:
         def work(connection: apsw.Connection) -> list[Any]:
             connection.set_busy_timeout(_LOCK_TIMEOUT_MS)
             connection.execute("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
@@ -71,7 +71,7 @@ class SqliteNotebook:
             is_empty = not connection.execute("SELECT count(*) FROM sqlite_schema").get
             if not is_empty and connection.pragma("application_id") != _APPLICATION_ID:
                 raise self._unavailable(ValueError("it is another kind of file, and was left as it is"))
-            if connection.pragma("user_version") > _FORMAT:
+            if connection.pragma("user_version") > FORMAT:
                 raise self._unavailable(ValueError("a later version of deedlog wrote it"))
             found = [] if is_empty and is_read else connection.executemany(statement, rows).fetchall()
             connection.execute("COMMIT")

@@ -1,7 +1,10 @@
 """Building a log in a folder beside the tenant's, and putting it in its place with one rename."""
 
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import apsw
@@ -34,11 +37,18 @@ def stage(store: Path, tenant: str, identity: Identity, clock: MicrosecondClock 
             except OSError as error:
                 raise failures.of_log(store, error) from error
             staged = stack.enter_context(closing(folder.open_folder(aside, tenant, "create", clock, identity)))
-            yield Staging(staged, swap_in)
+            yield Staging(staged, swap_in, partial(_keep_aside, path), os.path.realpath(store))
     finally:
         if is_new:
             with suppress(OSError):
                 store.rmdir()
+
+
+def _keep_aside(path: Path, destination: Path) -> None:
+    for file in (path, *(Path(f"{path}{end}") for end in _COMPANIONS)):
+        if file.exists():
+            with open(shutil.copy(file, destination), "rb") as copy:
+                os.fsync(copy.fileno())
 
 
 def _swap(new: Path, path: Path, replacing: Head | None) -> None:
