@@ -1,4 +1,5 @@
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
@@ -53,6 +54,7 @@ print("| Work | deedlog | Against | Result | Target | |\n|---|---|---|---|---|--
 missed = False
 for name in options.names or BENCHMARKS:
     with tempfile.TemporaryDirectory(prefix="deedlog-bench-", dir=options.folder) as folder:
+        os.environ["XDG_STATE_HOME"] = os.path.join(folder, "state")
         for result in BENCHMARKS[name](Settings(Path(folder), options.rounds, options.large)):
             verdict = {True: "met", False: "MISSED", None: ""}[result.met]
             cells = (result.work, result.ours, result.against, result.figure, result.target, verdict)

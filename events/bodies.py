@@ -16,9 +16,12 @@ class Body(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # The fields that hold content, in which secrets are masked. Names and keys never are.
     MASKED: ClassVar[tuple[str, ...]] = ()
+    # Those of them that a program reads back as its own state. Their secrets are sealed, and not destroyed.
+    SEALED: ClassVar[tuple[str, ...]] = ()
 
     user: str | None = None
     masked: tuple[str, ...] = ()  # The kinds of secret that were found.
+    sealed: str | None = None  # What the masks in the SEALED fields stand for, encrypted.
 
     @classmethod
     def upcast(cls, schema: int, fields: dict[str, Any]) -> dict[str, Any]:
@@ -57,6 +60,12 @@ class MessageAdded(ConversationBody, frozen=True, kw_only=True):
     metadata: dict[str, Any] | None = None
     pin: str | None = None
     repeats: int | None = None
+
+
+class StateMessageAdded(MessageAdded, frozen=True, kw_only=True):
+    """How a framework's adapter writes a `message.added`, which it will hand back as the program's state."""
+
+    SEALED = MessageAdded.MASKED
 
 
 class NoteAdded(ConversationBody, frozen=True, kw_only=True):
@@ -190,6 +199,7 @@ class RunStarted(RunBody, frozen=True, kw_only=True):
 class StepCompleted(RunBody, frozen=True, kw_only=True):
     TYPE = "step.completed"
     MASKED = ("result",)
+    SEALED = ("result",)
     step: str
     digest: str
     result: Any = None
@@ -205,6 +215,7 @@ class StepFailed(RunBody, frozen=True, kw_only=True):
 class RunCheckpointed(RunBody, frozen=True, kw_only=True):
     TYPE = "run.checkpointed"
     MASKED = ("state",)
+    SEALED = ("state",)
     state: Any = None
 
 
@@ -234,6 +245,7 @@ class RunReleased(RunBody, frozen=True, kw_only=True):
 class RunEnded(RunBody, frozen=True, kw_only=True):
     TYPE = "run.ended"
     MASKED = ("result", "reason")
+    SEALED = ("result",)
     status: str
     result: Any = None
     reason: str | None = None
@@ -296,6 +308,7 @@ class AttemptStarted(EffectBody, frozen=True, kw_only=True):
 class AttemptSucceeded(EffectBody, frozen=True, kw_only=True):
     TYPE = "attempt.succeeded"
     MASKED = ("result",)
+    SEALED = ("result",)
     attempt: int
     result: Any = None
 
@@ -321,6 +334,7 @@ class AttemptUnknown(EffectBody, frozen=True, kw_only=True):
 class ReceiptFound(EffectBody, frozen=True, kw_only=True):
     TYPE = "receipt.found"
     MASKED = ("arguments", "result")
+    SEALED = ("result",)
     id: str
     arguments: dict[str, Any] | None = None
     result: Any = None
@@ -331,6 +345,7 @@ class EffectSettled(EffectBody, frozen=True, kw_only=True):
 
     TYPE = "effect.settled"
     MASKED = ("reason", "result")
+    SEALED = ("result",)
     performed: bool
     reason: str
     by: str | None = None
@@ -385,6 +400,7 @@ class AggregateRecorded(Body, frozen=True, kw_only=True):
     """An event that an `eventsourcing` application saved through deedlog's recorder."""
 
     TYPE = "aggregate.recorded"
+    SEALED = ("state",)
     STREAM = ("aggregate", "originator_id")
     originator_id: str
     originator_version: int

@@ -104,6 +104,10 @@ class WitnessUnavailable(StoreError):
     """The witness cannot be read or written, so effects wait."""
 
 
+class EncryptionKeyError(StoreError):
+    """The key that a sealed secret or a backup was encrypted with is not at hand, or none can be made."""
+
+
 class ArchiveError(StoreError):
     """An archive cannot be reached, or does not hold what it was given."""
 

@@ -21,7 +21,7 @@ class GraphCheckpointed(GraphBody, frozen=True, kw_only=True):
     """`values` holds only the channels that changed. `messages` counts the thread's messages so far."""
 
     TYPE = "graph.checkpointed"
-    MASKED = ("values", "metadata", "transcripts")
+    MASKED = SEALED = ("values", "metadata", "transcripts")
     namespace: str = ""
     checkpoint: str
     parent: str | None = None
@@ -41,7 +41,7 @@ class GraphWritten(GraphBody, frozen=True, kw_only=True):
     """
 
     TYPE = "graph.written"
-    MASKED = ("writes",)
+    MASKED = SEALED = ("writes",)
     namespace: str = ""
     checkpoint: str
     task: str | None = None
@@ -74,7 +74,7 @@ class ItemPut(ItemBody, frozen=True, kw_only=True):
     """`fields` are those to search, if not the store's own. A vector is little-endian 32-bit floats."""
 
     TYPE = "item.put"
-    MASKED = ("value",)
+    MASKED = SEALED = ("value",)
     value: dict[str, Any]
     fields: list[str] | None = None
     vectors: list[bytes] = []

@@ -234,6 +234,16 @@ class Relayed(Protocol):
         """In order, up to the head that was last given, and none empty. An erased body may or may not be there."""
 
 
+class KeyStore(Protocol):
+    """The encryption keys that deedlog has made for one log. They are kept beside it, for writers alone."""
+
+    def read(self) -> list[str]:
+        """Oldest first. Empty for whoever may not read them."""
+
+    def add(self, text: str, /) -> None:
+        """Durably. None is ever removed."""
+
+
 class Timeline(Protocol):
     """What a database server says of its own past. An instance is one unbroken life of the tenant's data on it."""
 

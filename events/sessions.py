@@ -46,13 +46,13 @@ class AgentPaused(AgentSaved, frozen=True, kw_only=True):
     """In `history`, a pair stands for the session's items from one event to another, and an object for itself."""
 
     TYPE = "agent.paused"
-    MASKED = ("state", "history")
+    MASKED = SEALED = ("state", "history")
     state: dict[str, Any]
     history: list[tuple[int, int] | dict[str, Any]]
 
 
 class AgentFinished(AgentSaved, frozen=True, kw_only=True):
     TYPE = "agent.finished"
-    MASKED = ("output",)
+    MASKED = SEALED = ("output",)
     agent: str
     output: Any = None

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cached_property
+from typing import Protocol, TypeVar
 
 from deedlog.events import codec
+from deedlog.events.bodies import Body
 from deedlog.events.clock import from_us, to_us
 from deedlog.events.custody import WHOLE_LOG
 from deedlog.events.envelope import FIRST_EPOCH, Entry, Head
@@ -18,13 +20,32 @@ Progress = Callable[[int, int], None]
 
 _QUICK_TO_SCAN = 256
 
+B = TypeVar("B", bound=Body)
+
+
+class Unseal(Protocol):
+    def __call__(self, body: B, /) -> B: ...
+
+
+def keep_masks(body: B, /) -> B:
+    return body
+
 
 class Reader:
-    """`bare` is the same log without the bodies that are in archives, for what needs only envelopes."""
+    """`bare` is the same log without the bodies that are in archives, for what needs only envelopes.
+
+    Its events hold masks. `unseal` gives a body as the program wrote it, and is only for handing back to programs.
+    """
 
     def __init__(
-        self, log: Log, offset: Offset | None = None, within: "Reader | None" = None, bare: Log | None = None
+        self,
+        log: Log,
+        offset: Offset | None = None,
+        within: "Reader | None" = None,
+        bare: Log | None = None,
+        unseal: Unseal | None = None,
     ) -> None:
+        self.unseal: Unseal = within.unseal if within else unseal or keep_masks
         self.log = log
         self.bare: Log = within.bare if within else bare or log
         self.is_live = offset is None

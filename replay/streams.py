@@ -4,9 +4,9 @@ import heapq
 import re
 from collections.abc import Iterable
 from functools import reduce
-from typing import Generic
+from typing import Any, Generic
 
-from deedlog.events import codec
+from deedlog.events import codec, values
 from deedlog.events.bodies import ApprovalRequested, EffectBody, RecordLinked, Removed, RunCalled
 from deedlog.events.custody import WHOLE_LOG
 from deedlog.events.errors import Erased, NotFound
@@ -71,6 +71,16 @@ def key_of_approval(reader: Reader, wanted: str) -> str:
         if isinstance(event.body, ApprovalRequested) and approval_id(event) == wanted:
             return event.body.key
     raise NotFound(f"There is no approval {wanted!r:.80}. Nothing was written; see `deedlog list approvals`.")
+
+
+def result_of(reader: Reader, state: EffectState) -> Any:
+    """An effect's result as its function gave it. The state's own has masks."""
+    if state.performed_seq is None or not values.holds_mask(state.result):
+        return state.result
+    entry = reader.entry(state.performed_seq)
+    if entry is None or isinstance(body := codec.decode(entry).body, Removed):
+        raise Erased(f"The effect {state.key!r} has been performed, and its result has been erased.")
+    return getattr(reader.unseal(body), "result", None)
 
 
 def run_timeline(reader: Reader, name: str) -> list[Event]:

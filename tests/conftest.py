@@ -59,6 +59,8 @@ def _own_environment(monkeypatch, tmp_path):
         "ARCHIVE_TIMEOUT",
         "TOPIC",
         "KEYRING",
+        "KEY",
+        "OLD_KEYS",
         "TOKEN",
         "BACKUPS",
     ):

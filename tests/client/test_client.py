@@ -48,3 +48,17 @@ def test_reads_give_what_a_memory_gives_at_every_offset_and_before_anything_has_
         client.at(2).run("r").call(refund, order=1, cents=1)
     with Client(f"{served.url}/wrong", served.admin) as astray, pytest.raises(deedlog.InvalidInput):
         astray.conversation("c").messages()
+
+
+def test_a_program_gets_its_sealed_state_back_and_an_auditor_gets_masks(served):
+    state = {"password": "Tr0ub4dor&3xyz"}
+    for role in ("agent", "admin"):
+        run = served.client(served.token(role)).run(role)
+        run.checkpoint(state), run.step("s", lambda: state)
+        assert [run.last_checkpoint(), run.steps()["s"], run.step("s", dict)] == [state] * 3
+    audited = served.client(served.token("auditor")).run("agent").last_checkpoint()
+    assert (
+        audited
+        == served.http(served.admin).get("/v1/runs/agent").json()["checkpoint"]
+        == {"password": "[secret:password]"}
+    )

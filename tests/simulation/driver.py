@@ -72,7 +72,7 @@ class Simulation:
 
     def install(self, stack):
         patch = stack.enter_context(pytest.MonkeyPatch.context())
-        for name in ("WITNESS", "ARCHIVES", "SECRETS"):
+        for name in ("WITNESS", "ARCHIVES", "SECRETS", "KEY"):
             patch.delenv(f"DEEDLOG_{name}", raising=False)
         patch.setenv("DEEDLOG_CALLERS", str(self.root / "callers"))
         patch.setenv("XDG_STATE_HOME", str(self.root / "state"))

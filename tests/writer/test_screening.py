@@ -48,7 +48,7 @@ def test_a_secret_reaches_no_file_and_the_caller_is_told(place, mem, caplog):
     run.fail(SECRET)
     mem.digests()
     assert (place.files_holding(TAIL), len(list(mem.events(types="conversation.described")))) == ([], 1)
-    assert "run.checkpointed event: github-token" in caplog.text and TAIL not in caplog.text
+    assert "step.failed event: github-token" in caplog.text and TAIL not in caplog.text
     assert chat.append(said("nothing to hide")).masked == ()
 
 
@@ -73,10 +73,10 @@ def test_the_tool_gets_the_secret_and_never_the_mask(place, store, mem, deploy, 
         run = restarted.run("r")
         with pytest.raises(deedlog.InvalidInput, match="holds a mask"):
             run.call(deploy, **waiting.value.arguments)
-        with pytest.raises(deedlog.KeyConflict):  # Two secrets have one mask, and never one approval.
+        with pytest.raises(deedlog.KeyConflict):  # Two secrets never have one approval.
             run.call(deploy, app="shop", token=OTHER)
         assert run.call(deploy, app="shop", token=SECRET) == {"log": f"using {SECRET}"}
-        assert run.call(deploy, app="shop", token=SECRET) == {"log": f"using {MASK}"}
+        assert run.call(deploy, app="shop", token=SECRET) == {"log": f"using {SECRET}"}
         assert restarted.reconcile(deploy.provider).ok
     assert (used, place.files_holding(TAIL)) == ([SECRET], [])
 
@@ -93,10 +93,11 @@ def test_a_key_is_not_made_from_a_secret(mem, deploy):
     assert mem.head == 0
 
 
-def test_a_step_whose_result_was_masked_is_run_again(mem):
+def test_a_step_whose_secret_was_destroyed_is_run_again(store):
     tokens = iter([SECRET, OTHER])
-    assert [mem.run("r").step("sign-in", lambda: next(tokens)) for _ in range(2)] == [SECRET, OTHER]
-    assert mem.run("r").steps() == {"sign-in": MASK}
+    with deedlog.open(store, secrets="destroy") as mem:
+        assert [mem.run("r").step("sign-in", lambda: next(tokens)) for _ in range(2)] == [SECRET, OTHER]
+        assert mem.run("r").steps() == {"sign-in": MASK}
 
 
 def test_refusing_writes_nothing_but_never_loses_an_outcome(place, store):
@@ -126,7 +127,7 @@ def test_the_policy_can_be_off_or_take_a_users_rules(monkeypatch):
         stored(f"EMP-1234 {SECRET}", secrets=deedlog.Secrets(rules=[deedlog.SecretRule("badge", r"EMP-\d+")]))
         == f"[secret:badge] {MASK}"
     )
-    with pytest.raises(deedlog.InvalidInput, match="'mask', 'refuse' or 'off'"):
+    with pytest.raises(deedlog.InvalidInput, match="'mask', 'destroy', 'refuse' or 'off'"):
         stored("a", secrets="hide")
 
 

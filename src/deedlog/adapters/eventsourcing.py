@@ -16,6 +16,7 @@ import msgspec
 from eventsourcing import persistence
 from eventsourcing.application import Application
 from eventsourcing.persistence import ApplicationRecorder, Mapper, Notification, StoredEvent, Subscription
+from msgspec.structs import replace
 
 from deedlog.events import codec, values
 from deedlog.events.bodies import AggregateRecorded, Body, Removed
@@ -25,6 +26,7 @@ from deedlog.events.event import Event
 from deedlog.events.limits import DEFAULT_TENANT, MAX_SEQ, MAX_VALUE_BYTES, check_name
 from deedlog.memory import opening
 from deedlog.memory.memory import Memory
+from deedlog.replay.reader import Reader
 
 __all__ = ["DeedlogApplication", "DeedlogEvent", "DeedlogRecorder"]
 
@@ -56,7 +58,7 @@ class DeedlogRecorder(ApplicationRecorder):
                         f"The next version of {name!r} is {following[name]}, not {body.originator_version}."
                     )
                 following[name] += 1
-            appended = self._mem._parts.writer.append(bodies, expected=expected)
+            appended = self._mem._parts.writer.append(list(map(self._sealed, bodies)), expected=expected)
         return list(range(appended.first_seq, appended.seq + 1))
 
     def select_events(
@@ -83,7 +85,7 @@ class DeedlogRecorder(ApplicationRecorder):
             else:
                 events = self._reader.stream(stream, after)
             wanted = islice(takewhile(lambda event: after < event.version <= upto, events), limit)
-            return [StoredEvent(*_fields(event)) for event in wanted]
+            return [StoredEvent(*_fields(event, self._reader)) for event in wanted]
 
     def select_notifications(
         self,
@@ -101,7 +103,7 @@ class DeedlogRecorder(ApplicationRecorder):
                 upto = min(MAX_SEQ if topics else after + limit - len(found), MAX_SEQ if stop is None else stop)
                 if not (page := self._reader.page(after, upto)):
                     break
-                found += (each for each in map(_notification, page) if not topics or each.topic in topics)
+                found += (each for each in map(self._notification, page) if not topics or each.topic in topics)
                 after = page[-1].seq
         return found[:limit]
 
@@ -111,6 +113,17 @@ class DeedlogRecorder(ApplicationRecorder):
 
     def subscribe(self, gt: int | None = None, topics: Sequence[str] = ()) -> Subscription[ApplicationRecorder]:
         return _Subscription(self, gt, topics)
+
+    def _notification(self, event: Event) -> Notification:
+        return Notification(*_fields(event, self._reader), id=event.seq)
+
+    def _sealed(self, body: AggregateRecorded) -> Body:
+        """The state is bytes, which the writer does not look into. Without sealing, a mask would only corrupt it."""
+        screen = self._mem._parts.writer.screen
+        if screen.masker.secrets.action != "mask":
+            return body
+        masked, kinds = screen.masker.mask(body.state.decode(errors="replace"))
+        return screen.apply(body, replace(body, state=masked.encode(), masked=tuple(kinds))) if kinds else body
 
     def _newest(self, stream: bytes) -> tuple[int, int | None]:
         """The stream's version, and the aggregate's."""
@@ -124,6 +137,7 @@ class DeedlogRecorder(ApplicationRecorder):
 class _Subscription(Subscription[ApplicationRecorder]):
     def __init__(self, recorder: DeedlogRecorder, gt: int | None, topics: Sequence[str]) -> None:
         super().__init__(recorder, gt, topics)
+        self._as_notification = recorder._notification
         self._events = recorder._mem.subscribe(after=gt or 0)
 
     def stop(self) -> None:
@@ -132,7 +146,7 @@ class _Subscription(Subscription[ApplicationRecorder]):
 
     def __next__(self) -> Notification:
         with _as_persistence_errors():
-            for notification in map(_notification, self._events):
+            for notification in map(self._as_notification, self._events):
                 if not self._topics or notification.topic in self._topics:
                     return notification
         raise StopIteration
@@ -195,16 +209,12 @@ def _body(stored: StoredEvent) -> AggregateRecorded:
     )
 
 
-def _fields(event: Event) -> tuple[UUID | str, int, str, bytes]:
+def _fields(event: Event, reader: Reader) -> tuple[UUID | str, int, str, bytes]:
     if isinstance(body := event.body, AggregateRecorded):
         originator = UUID(body.originator_id) if body.is_uuid else body.originator_id
-        return originator, body.originator_version, body.topic, body.state
+        return originator, body.originator_version, body.topic, reader.unseal(body).state
     state = values.encode({"time_us": event.time_us, "body": None if isinstance(body, Removed) else body})
     return _OWN_STREAM + event.stream.hex(), event.version, event.type, state
-
-
-def _notification(event: Event) -> Notification:
-    return Notification(*_fields(event), id=event.seq)
 
 
 @contextmanager

@@ -96,6 +96,7 @@ class Memory(Twin[Blocking]):
     deny = offload(Blocking.deny)
     revoke = offload(Blocking.revoke)
     settle = offload(Blocking.settle)
+    rotate_key = offload(Blocking.rotate_key)
     reconcile = offload(Blocking.reconcile, calls_users_code=True)
     acknowledge = offload(Blocking.acknowledge)
     rebuild = offload(Blocking.rebuild)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from deedlog.archives import objects
 from deedlog.archives.objects import Records
+from deedlog.archives.targets.encrypted import EncryptedTarget
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import ArchiveError, InvalidInput, MissingExtra
 from deedlog.events.limits import MIB
@@ -36,7 +37,7 @@ class Shelves:
     def given(self, location: TargetLocation) -> ArchiveTarget:
         from deedlog.archives.targets.opening import open_target  # Most programs never need a target.
 
-        target = open_target(location)
+        target = EncryptedTarget(open_target(location))
         return self._targets.setdefault(target.location, target)
 
     def recorded(self, location: str) -> ArchiveTarget:
@@ -50,7 +51,7 @@ class Shelves:
                     "If you trust it, name it with archives= or DEEDLOG_ARCHIVES."
                 )
             try:
-                self._targets[location] = open_target(location, recorded=True)
+                self._targets[location] = EncryptedTarget(open_target(location, recorded=True))
             except InvalidInput as error:
                 raise ArchiveError(str(error)) from error
         return self._targets[location]

@@ -15,6 +15,7 @@ from deedlog.backups import manifest, parts
 from deedlog.backups.artifact import Findings
 from deedlog.backups.folder import locked, publish
 from deedlog.backups.manifest import Contents, Manifest, Point
+from deedlog.encryption import keys
 from deedlog.events.clock import from_us
 from deedlog.events.envelope import FORMAT_VERSION, Entry, Head
 from deedlog.events.errors import BackupDamaged, InvalidInput, StoreError, StoreUnavailable
@@ -42,6 +43,8 @@ class BackedUp(Struct, frozen=True, kw_only=True):
     time: datetime
     bytes: int
     purged: int
+    is_encrypted: bool = False
+    needs_stored_key: bool = False  # The store keeps a key for sealed secrets, which is in no backup.
 
 
 def make(
@@ -57,17 +60,20 @@ def make(
 
     with _writing_to(folder):
         earlier, starts = _earlier(folder), dict[str, int]()
-        tenants = dict(earlier)
+        tenants, key, has_keys = dict(earlier), keys.given(), dict[str, bool]()
         versions = {"deedlog": version("deedlog"), "format": str(FORMAT_VERSION)}
         for open_source in sources:
             with open_source() as store:
                 log, (label, *aliases) = store.log, store.names()
                 backed_up = _back_up(folder, log, earlier.get(log.tenant), full, restore_point, progress)
                 tenants[log.tenant], starts[log.tenant] = backed_up
+                has_keys[log.tenant] = bool(store.keys.read())
                 facts = log.describe()
                 versions[facts["engine"]] = facts[facts["engine"]]
         try:
-            found = publish(folder, Manifest(label, versions, tenants, aliases), starts, progress)
+            found = publish(
+                folder, Manifest(label, versions, tenants, aliases, key.id if key else None), starts, progress
+            )
         except BackupDamaged as error:
             is_incremental = any(starts.values())
             advice = (
@@ -76,7 +82,7 @@ def make(
                 else "Run `deedlog verify` on the store, and check the disk."
             )
             raise BackupDamaged(f"{error} This backup does not count. {advice}") from error
-        return [_result(name, tenants[name], starts[name], found[name]) for name in starts]
+        return [_result(name, tenants[name], starts[name], found[name], has_keys[name]) for name in starts]
 
 
 def _back_up(
@@ -91,13 +97,16 @@ def _back_up(
         )
     # An erasure that the store has lost in a rollback still holds for the backup.
     gone = earlier.erased_later() if earlier else Ranges()
+    key = keys.given()
+    # With a key or a new one, nothing is left that the earlier key, or none, would open.
+    full = full or any(part.key != (key and key.id) for part in (earlier.parts if earlier else ()))
     for _ in range(_TRIES):
         time, head, rewritten_at = from_us(log.now_us()), log.head(), ledger.read().custody.rewritten_at
         # After an erasure the older files are replaced, so that the erased content leaves this backup too.
         kept = earlier.parts if earlier and not full and rewritten_at <= points[-1].head else []
         start = reader.head_at(kept[-1].last if kept else 0)
         pages = _pages(log, ledger, start, head.seq, progress)
-        new = [parts.write(folder, start.seq + 1, pages, without=gone)] if head.seq > start.seq else []
+        new = [parts.write(folder, start.seq + 1, pages, without=gone, key=key)] if head.seq > start.seq else []
         if ledger.read().custody.rewritten_at <= head.seq:
             end = reader.head_at(new[-1].last) if new else head
             point = Point(time, end.seq, end.epoch, end.link.hex(), restore_point)
@@ -126,7 +135,7 @@ def _pages(log: Log, ledger: Ledger, start: Head, end: int, progress: Progress |
             end = log.head().seq
 
 
-def _result(tenant: str, contents: Contents, start: int, found: Findings) -> BackedUp:
+def _result(tenant: str, contents: Contents, start: int, found: Findings, has_keys: bool) -> BackedUp:
     newest = contents.points[-1]
     return BackedUp(
         tenant=tenant,
@@ -137,6 +146,8 @@ def _result(tenant: str, contents: Contents, start: int, found: Findings) -> Bac
         time=newest.time,
         bytes=sum(part.bytes for part in contents.parts),
         purged=len(found.absent - found.custody.erased),
+        is_encrypted=keys.given() is not None,
+        needs_stored_key=has_keys,
     )
 
 

@@ -1,5 +1,6 @@
 """What a backup holds. Part of the stored format: see docs/format.md."""
 
+import base64
 import re
 from datetime import datetime
 from hashlib import sha256
@@ -9,28 +10,31 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from deedlog.encryption import keys
 from deedlog.events import values
 from deedlog.events.envelope import FORMAT_VERSION
-from deedlog.events.errors import BackupDamaged, NewerFormat, StoreNotFound
+from deedlog.events.errors import BackupDamaged, InvalidInput, NewerFormat, StoreNotFound
 from deedlog.events.guards import GuardCount
 from deedlog.events.limits import MAX_SEQ, MIB, TENANT_PATTERN
 from deedlog.events.ranges import Ranges
 
 FILE = "manifest.json"
 PART_NAME = re.compile(r"[0-9]{12,19}-[0-9a-f]{16}\.events\.zst")
+_ENCRYPTED_FORMAT, _PURPOSE = 2, b"manifest"
 _MOST_BYTES = 256 * MIB
 Seq = Annotated[int, Meta(ge=1, lt=MAX_SEQ)]
 Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 
 
-class Part(Struct, frozen=True):
-    """A file with the events `first` to `last`."""
+class Part(Struct, frozen=True, omit_defaults=True):
+    """A file with the events `first` to `last`. `key` is the id of the key that it is encrypted with."""
 
     file: Annotated[str, Meta(pattern=rf"\A{PART_NAME.pattern}\Z")]
     first: int
     last: int
     bytes: int
     sha256: str
+    key: str | None = None
 
 
 class Point(Struct, frozen=True):
@@ -72,12 +76,16 @@ class Contents(Struct, frozen=True, omit_defaults=True):
 
 
 class Manifest(Struct, frozen=True, omit_defaults=True):
-    """`source` is the store that was last backed up to the folder, and `aliases` are its other names."""
+    """`source` is the store that was last backed up to the folder, and `aliases` are its other names.
+
+    `key` is the id of the key that the manifest is encrypted with.
+    """
 
     source: str
     versions: dict[str, str]
     tenants: Annotated[dict[Annotated[str, Meta(pattern=rf"\A{TENANT_PATTERN}\Z")], Contents], Meta(min_length=1)]
     aliases: list[str] = []
+    key: str | None = None
 
     @property
     def digest(self) -> str:
@@ -85,6 +93,9 @@ class Manifest(Struct, frozen=True, omit_defaults=True):
 
     def encode(self) -> bytes:
         wrapped = {"deedlog_backup": FORMAT_VERSION, "sha256": self.digest, "manifest": self}
+        if self.key is not None:
+            encrypted = keys.find(self.key, "The backup").encrypt(values.encode(wrapped), _PURPOSE)
+            wrapped = {"deedlog_backup": _ENCRYPTED_FORMAT, "key": self.key, "encrypted": encrypted}
         return msgspec.json.format(values.encode(wrapped)) + b"\n"
 
 
@@ -97,6 +108,11 @@ def read(folder: Path, file: str = FILE) -> Manifest:
     try:
         with path.open("rb") as stream:
             wrapped = values.decode(stream.read(_MOST_BYTES))
+        if wrapped["deedlog_backup"] == _ENCRYPTED_FORMAT and "encrypted" in wrapped:
+            encrypted = base64.b64decode(wrapped["encrypted"])
+            if wrapped["key"] != keys.id_in(encrypted):
+                raise ValueError("it names two keys")
+            wrapped = values.decode(keys.find(wrapped["key"], f"The backup {folder}").decrypt(encrypted, _PURPOSE))
         if (found := wrapped["deedlog_backup"]) > FORMAT_VERSION:
             raise NewerFormat(
                 f"The backup {folder} is in format {found}, which is newer than this deedlog. Upgrade it."
@@ -108,6 +124,8 @@ def read(folder: Path, file: str = FILE) -> Manifest:
         if is_backup(folder):
             raise BackupDamaged(f"The backup {folder} has no manifest: it never finished, or is partial.") from None
         raise StoreNotFound(f"There is no backup at {folder}. A backup is a folder with a {FILE}.") from None
+    except InvalidInput:
+        raise
     except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
         raise BackupDamaged(f"The manifest {path} is damaged or unreadable ({error}).") from error
 

@@ -35,7 +35,12 @@ def backup(
         return
     rows = ((r.tenant, r.kind, f"{r.added:,}", f"{r.head:,}", r.link[:16], f"{r.bytes:,}") for r in results)
     output.say_table(("tenant", "kind", "added", "head", "link", "bytes"), rows)
-    say(f"Verified {destination}. It holds the tenants' secrets and content, so guard it as you do the store.")
+    if results[0].is_encrypted:
+        say(f"Verified {destination}. It is encrypted, and cannot be restored without DEEDLOG_KEY.")
+    else:
+        say(f"Verified {destination}. It is not encrypted, so guard it as you do the store, or set DEEDLOG_KEY.")
+    if keyed := [each.tenant for each in results if each.needs_stored_key]:
+        say(f"It lacks the key to the sealed secrets of {', '.join(keyed[:5])}. Keep what `deedlog export-key` prints.")
     if purged := sum(each.purged for each in results):
         say(f"Purged bodies that are only in their archives: {purged:,}.")
 

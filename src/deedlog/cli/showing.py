@@ -65,6 +65,7 @@ def _run(mem: Memory, name: str) -> Shown | None:
     run = mem.run(name)
     if (state := run.state()) is None:
         return None
+    run = run._masked()
     more = {"steps": run.steps(), "effects": run.effects(), "checkpoint": run.last_checkpoint(), "result": run.result()}
     return _with_timeline(_fields(state) | more, run.timeline(), runs=[state], effects=run.effects())
 

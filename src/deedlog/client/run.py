@@ -74,19 +74,19 @@ class Run:
         return found.state if (found := self._detail()) else None
 
     def steps(self) -> dict[str, Any]:
-        return found.steps if (found := self._detail()) else {}
+        return found.steps if (found := self._detail(unsealed=True)) else {}
 
     def effects(self) -> list[EffectState]:
         return found.effects if (found := self._detail()) else []
 
     def last_checkpoint(self) -> Any:
-        return found.checkpoint if (found := self._detail()) else None
+        return found.checkpoint if (found := self._detail(unsealed=True)) else None
 
     def result(self) -> Any:
-        return found.result if (found := self._detail()) else None
+        return found.result if (found := self._detail(unsealed=True)) else None
 
-    def _detail(self) -> RunDetail | None:
-        return self._transport.of_user(self._in_run.user).find(RunDetail, self._route)
+    def _detail(self, **query: bool) -> RunDetail | None:
+        return self._transport.of_user(self._in_run.user).find(RunDetail, self._route, query)
 
     def _post(self, kind: type[T], action: str, body: asks.InRun, key: str | None = None) -> T:
         return self._transport.write(kind, "POST", f"{self._route}/{action}", body, key)

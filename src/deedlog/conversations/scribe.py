@@ -25,6 +25,7 @@ class Scribe:
         self.lineage = lineage
         self.writer = writer
         self.has_begun = False
+        self.message_type = MessageAdded  # An adapter chooses the one whose secrets are sealed.
         self.author: str | None = None  # A guest who writes in the owner's name.
         self._is_shared = False
         self._user = self._named = user
@@ -97,7 +98,7 @@ class Scribe:
         expected, name, stream, user = self._unerased, self.lineage.name, self.lineage.stream, self._user
         shared = self._is_shared and user is not None
         bodies = [
-            MessageAdded(
+            self.message_type(
                 conversation=name,
                 user=user,
                 shared=shared,

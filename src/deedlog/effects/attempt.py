@@ -23,7 +23,7 @@ from deedlog.events.ports import Presence
 from deedlog.events.provider import outside_key
 from deedlog.events.salvage import describe, salvage
 from deedlog.projections.effect import EffectState
-from deedlog.replay.streams import Folded
+from deedlog.replay.streams import Folded, result_of
 from deedlog.writer.writer import Writer, retrying
 
 Commit = Callable[[Body], int]  # Appends the start of an attempt, and gives its sequence number.
@@ -65,10 +65,12 @@ class Attempt:
                     if isinstance(error, Exception):
                         raise self._unknown("timed out, and a thread that it started may still be at work") from error
                     raise
-                return Answer(self._after_error(error, subject, number, token).result)
+                return Answer(result_of(self._reader, self._after_error(error, subject, number, token)))
             state = self._end(bodies.AttemptSucceeded(**subject, attempt=number, result=result), token)
-        # The first result stands. If ours is that one, its caller gets it as the function gave it, unmasked.
-        return Answer(result if state is None or state.performed_seq == self._ended_seq else state.result)
+        # The first result stands. If ours is that one, its caller gets it without any key being needed.
+        return Answer(
+            result if state is None or state.performed_seq == self._ended_seq else result_of(self._reader, state)
+        )
 
     def _invoke(self) -> Any:
         key = outside_key(self._reader.log.tenant, self._bound.key)

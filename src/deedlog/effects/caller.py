@@ -101,7 +101,7 @@ class Caller(ABC):
                 return self._proceed(move, call, facts, standing, state, version)
             case rules.Answer():
                 self._acknowledge(None if self._was_found else Guard.EFFECT_REUSED, standing, state, version)
-                return move
+                return rules.Answer(streams.result_of(self._reader, state)) if state else move
             case rules.Refuse(ApprovalRequired()) if state and state.approval and self._was_denied():
                 self._commit([lost_decisions.denial(state, state.approval)], standing, version)
             case rules.Refuse(error, guard):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from deedlog.effects.journal import Journal
+from deedlog.encryption.seals import LOST
 from deedlog.events import codec, values
 from deedlog.events.awaiting import resolve
 from deedlog.events.bodies import StepCompleted, StepFailed
@@ -20,7 +21,7 @@ def step(
     values.check(inputs := {"args": args, "kwargs": kwargs}, "step")
     digest = journal.reader.log.identity.value_digest(inputs)
     journal.start()
-    # A result that was masked cannot be gone on from, so the step is run again, and the first record stands.
+    # A result whose secret was destroyed cannot be gone on from, so the step is run again, and the first record stands.
     if (recorded := _recorded(journal, name, digest)) and not recorded.masked:
         return recorded.result
     if refusal := journal.standing().refusal:
@@ -64,6 +65,6 @@ def _recorded(journal: Journal, name: str, digest: str) -> StepCompleted | None:
             key=name,
             seq=entry.seq,
         )
-    if not body.masked:
+    if not (body := journal.reader.unseal(body) if body.sealed != LOST else body).masked:
         journal.writer.count(Guard.STEP_REUSED, entry.seq)
     return body

@@ -17,10 +17,11 @@ from deedlog.backups import folder as backup_folder
 from deedlog.backups import manifest, parts
 from deedlog.backups.artifact import Artifact
 from deedlog.backups.manifest import LaterErasure, Manifest, Part
+from deedlog.encryption import keys
 from deedlog.erasure.selecting import Selector
 from deedlog.events.bodies import EffectBody
 from deedlog.events.codec import BODY_TYPES
-from deedlog.events.errors import BackupDamaged, NewerFormat, StoreError, StoreUnavailable
+from deedlog.events.errors import BackupDamaged, EncryptionKeyError, NewerFormat, StoreError, StoreUnavailable
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Ranges
 from deedlog.projections.custody import Erasure
@@ -62,7 +63,7 @@ class BackupEraser:
                 outcome.cleared += [str(folder)] * self._clear(folder)
             except _OutOfReach as reason:
                 outcome.beyond_reach.append(f"The backup in {folder}, which {reason}.")
-            except (BackupDamaged, NewerFormat) as error:
+            except (BackupDamaged, EncryptionKeyError, NewerFormat) as error:
                 outcome.beyond_reach.append(f"The backup in {folder}, which cannot be read. {error}")
             except OSError as error:
                 listed = outcome.beyond_reach if error.errno in _NOT_OURS_TO_WRITE else outcome.failures
@@ -172,4 +173,5 @@ class BackupEraser:
 def _without(folder: Path, part: Part, gone: Ranges) -> Part:
     if not gone.between(part.first, part.last):
         return part
-    return parts.write(folder, part.first, parts.read(folder, part), without=gone)
+    key = None if part.key is None else keys.find(part.key, f"The backup {folder}")
+    return parts.write(folder, part.first, parts.read(folder, part), without=gone, key=key)

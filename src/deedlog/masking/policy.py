@@ -7,7 +7,7 @@ from typing import Literal
 
 from deedlog.events.errors import InvalidInput
 
-Action = Literal["mask", "refuse", "off"]
+Action = Literal["mask", "destroy", "refuse", "off"]
 
 KIND_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 
@@ -46,8 +46,8 @@ class Secrets:
     kingfisher: bool
 
     def __init__(self, action: Action = "mask", *, rules: Iterable[SecretRule] = (), kingfisher: bool = False) -> None:
-        if action not in ("mask", "refuse", "off"):
-            raise InvalidInput(f"The policy for secrets must be 'mask', 'refuse' or 'off', not {action!r:.60}.")
+        if action not in ("mask", "destroy", "refuse", "off"):
+            raise InvalidInput(f"The policy for secrets is 'mask', 'destroy', 'refuse' or 'off', not {action!r:.60}.")
         listed = tuple(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else None
         if listed is None or not all(isinstance(rule, SecretRule) for rule in listed):
             raise InvalidInput("rules must be a list of deedlog.SecretRule(kind, pattern).")

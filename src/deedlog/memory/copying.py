@@ -53,13 +53,22 @@ def _copy_tenant(source: Location, destination: Location, tenant: str, progress:
                 f"{target.label} holds an empty log of {tenant!r} with another id. Remove it, and copy again."
             )
         try:
+            _copy_keys(origin, target)
             absent = _copy_events(origin.log, target.log, progress)
+            _copy_keys(origin, target)  # One may have been made meanwhile.
         except StoreError as error:
             raise stopped_partway("copy", error) from error
         target.log.adopt_guard_counts(origin.log.guard_counts())
         _settle(target, absent, start.seq)
         head = target.log.head()
         return Copied(tenant, head.seq - start.seq, head.seq, head.link.hex(), max(origin.log.head().seq - head.seq, 0))
+
+
+def _copy_keys(origin: Store, target: Store) -> None:
+    known = target.keys.read()
+    for text in origin.keys.read():
+        if text not in known:
+            target.keys.add(text)
 
 
 def _copy_events(origin: Log, target: Log, progress: Progress | None) -> Ranges:

@@ -8,6 +8,7 @@ from typing import Any
 from deedlog.archives.auditing import audit
 from deedlog.backups import making
 from deedlog.effects import verdicts
+from deedlog.encryption.seals import Sealer
 from deedlog.events import values
 from deedlog.events.clock import in_utc
 from deedlog.events.errors import (
@@ -105,6 +106,12 @@ class Memory(Retention, Recalling):
         """
         parts = self._parts
         return parts.vigil.retire(parts.writer, check_name(by, "person's name"), check_note(reason, "reason"))
+
+    def rotate_key(self) -> str:
+        """Seal secrets with a new key from now on, and give its id. Earlier keys stay, to open what they sealed."""
+        if not self._parts.may_write:
+            raise ReadOnly("This memory may not write. No key was made.")
+        return Sealer(self._parts.store.keys, self._parts.reader.log.identity.log_id).rotate()
 
     def backup(
         self,

@@ -5,6 +5,8 @@ from datetime import datetime
 from typing import Any
 
 from deedlog.archives.shelves import Shelves, TargetLocation
+from deedlog.encryption import keys
+from deedlog.encryption.seals import Sealer
 from deedlog.events.clock import to_us
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import DEFAULT_TENANT, check_tenant
@@ -25,6 +27,7 @@ from deedlog.replay.whole_log import WholeLog
 from deedlog.stores import opening
 from deedlog.stores.opening import Location
 from deedlog.stores.store import Mode, Store
+from deedlog.writer.screening import Screen
 from deedlog.writer.writer import Writer
 
 
@@ -53,6 +56,7 @@ def open(
         raise InvalidInput(f"recall takes a deedlog.Recall, not {type(recall).__name__}.")
     mode: Mode = "read" if read_only else "create" if create else "write"
     masker = Masker(_policy(secrets))
+    keys.check_environment()
     watcher = witnesses.named(witness, check_tenant(tenant), store)
     with ExitStack() as on_failure:
         if watcher:
@@ -92,10 +96,11 @@ def assemble(
     named += [line for line in os.environ.get("DEEDLOG_ARCHIVES", "").splitlines() if line.strip()]
     keeping = Keeping(Ledger(store.log), Shelves(named), witness, default_witness, masker or Masker(Secrets()))
     log = WholeLog(store.log, keeping.ledger, keeping.shelves.fetch)
+    sealer = None if keeping.masker.secrets.action == "destroy" else Sealer(store.keys, log.identity.log_id)
     return Parts(
         store,
-        Reader(log, bare=store.log),
-        Writer(log, keeping.masker) if may_write else None,
+        Reader(log, bare=store.log, unseal=sealer.unseal if sealer else None),
+        Writer(log, Screen(keeping.masker, sealer, log.identity)) if may_write else None,
         projections,
         keeping,
         recall,

@@ -75,7 +75,7 @@ class Parts:
 
     @cached_property
     def live_reader(self) -> Reader:
-        return Reader(self.reader.log, bare=self.reader.bare)
+        return Reader(self.reader.log, bare=self.reader.bare, unseal=self.reader.unseal)
 
     @cached_property
     def vigil(self) -> Vigil:

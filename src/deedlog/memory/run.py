@@ -22,6 +22,7 @@ from deedlog.memory.parts import Parts
 from deedlog.projections.effect import EffectState
 from deedlog.projections.run import RunState
 from deedlog.replay import streams
+from deedlog.replay.reader import keep_masks
 
 
 class Run:
@@ -32,6 +33,13 @@ class Run:
         self._parts = parts
         self._conversation = check_optional_name(conversation, "conversation's id")
         self._user = check_optional_name(user, "user")
+        self._unseal = parts.reader.unseal
+
+    def _masked(self) -> "Run":
+        """A handle for showing the run to a person: its steps, checkpoint and result have masks."""
+        shown = Run(self._parts, self.id, self._conversation, self._user)
+        shown._unseal = keep_masks
+        return shown
 
     def __repr__(self) -> str:
         return f"<run {self.id!r}>"
@@ -122,7 +130,7 @@ class Run:
 
     def steps(self) -> dict[str, Any]:
         """The recorded result of each step, in the order that they finished."""
-        return {e.body.step: e.body.result for e in self.timeline() if isinstance(e.body, StepCompleted)}
+        return {e.body.step: self._unseal(e.body).result for e in self.timeline() if isinstance(e.body, StepCompleted)}
 
     def effects(self) -> list[EffectState]:
         """The states of the effects that it has asked for."""
@@ -139,7 +147,7 @@ class Run:
 
     def _body_at(self, seq: int | None) -> object:
         entry = self._parts.reader.entry(seq or 0)
-        return codec.decode(entry).body if entry else None
+        return self._unseal(codec.decode(entry).body) if entry else None
 
     @cached_property
     def _journal(self) -> Journal:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from deedlog.events.envelope import Head
 from deedlog.events.errors import StoreNotFound, StoreUnavailable
-from deedlog.events.ports import Log, Presence, Timeline, ViewStore
+from deedlog.events.ports import KeyStore, Log, Presence, Timeline, ViewStore
 from deedlog.events.search import SearchIndex
 
 # "create" makes the store and the tenant if need be; the others need both to be there.
@@ -26,6 +26,7 @@ class Store:
     # `views_access` holds for the search index too.
     search: SearchIndex
     scratch_search: Callable[[], SearchIndex]
+    keys: KeyStore
     # Where the store is, however that was spelled and whoever logs in. None if it does not outlast the process.
     address: str | None = None
     timeline: Timeline | None = None

@@ -35,7 +35,9 @@ def observe(scenario: Scenario, site: Site, evidence: Evidence) -> None:
 def _read_log(mem: Memory, scenario: Scenario, evidence: Evidence) -> None:
     """As the workflow left it, before any repair."""
     evidence.conversations = {each.id: list(mem.conversation(each.id).messages()) for each in mem.conversations()}
-    evidence.runs = {each.id: {"status": each.status, "steps": sorted(mem.run(each.id).steps())} for each in mem.runs()}
+    evidence.runs = {
+        each.id: {"status": each.status, "steps": sorted(mem.run(each.id)._masked().steps())} for each in mem.runs()
+    }
     evidence.effects = mem.effects()
     evidence.rollbacks = mem.rollbacks()
     if scenario.trace and evidence.trial.kill is None:

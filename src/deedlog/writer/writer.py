@@ -19,8 +19,7 @@ from deedlog.events.errors import (
 from deedlog.events.guards import Guard
 from deedlog.events.limits import MAX_BATCH_BYTES, MIB, check_batch_length, check_name
 from deedlog.events.ports import BodyChanges, Log
-from deedlog.masking.masker import Masker
-from deedlog.writer.screening import screened
+from deedlog.writer.screening import Screen
 
 T = TypeVar("T")
 
@@ -44,9 +43,9 @@ class Appended(Struct, frozen=True, gc=False):
 
 
 class Writer:
-    def __init__(self, log: Log, masker: Masker) -> None:
+    def __init__(self, log: Log, screen: Screen) -> None:
         self.writes = 0  # It only says that there have been more: threads may lose a count.
-        self.masker = masker
+        self.screen, self.masker = screen, screen.masker
         self.masked_events = 0
         self._log = log
         self._identity = log.identity
@@ -69,7 +68,7 @@ class Writer:
         kinds: tuple[str, ...] = ()
         for body in bodies:
             draft = codec.draft(stream or self.stream_of(body), body)
-            if body.MASKED and suspects(draft.body) and (clean := screened(self.masker, body)) is not body:
+            if body.MASKED and suspects(draft.body) and (clean := self.screen.apply(body)) is not body:
                 draft, kinds = codec.draft(draft.stream, clean), tuple(sorted({*kinds, *clean.masked}))
                 self.masked_events += 1
             drafts.append(draft)
@@ -128,7 +127,7 @@ class Writer:
             if (entry.stream, entry.type) != (draft.stream, draft.type):
                 break
             stored, retried = codec.decode(entry).body, codec.decode_body(draft.type, draft.schema, draft.body)
-            if _content(stored) != _content(retried):
+            if _content(self.screen.comparable(stored)) != _content(self.screen.comparable(retried)):
                 break
             if entry.ends_batch and count == len(batch.drafts):
                 self.count(Guard.DUPLICATE_ABSORBED, entry.seq)

@@ -9,7 +9,7 @@ from langgraph.types import Send
 from pydantic import BaseModel, SecretBytes, SecretStr
 
 import deedlog
-from deedlog.adapters.langgraph import DeedlogSaver
+from deedlog.adapters.langgraph import DeedlogSaver, DeedlogStore
 from tests.adapters.langgraph.graphs import STATES, T, chat_graph, say, texts
 
 PASSWORD = "okapi-Zq8Lw3"
@@ -115,12 +115,50 @@ def keeping(mem):
     return builder.compile(checkpointer=DeedlogSaver(mem))
 
 
-def test_a_secret_is_masked_whatever_holds_it(sqlite_place, one_store):
+def held_secrets():
     hidden = SecretStr(PASSWORD)
     held = [hidden, Login(pin=hidden), SecretBytes(PASSWORD.encode()), {"password": PASSWORD, 1: 2}]
-    held += [{"password": {PASSWORD}}, AIMessage("hello", additional_kwargs={"as": hidden})]
+    held += [{"password": {PASSWORD}}, AIMessage("hello", id="m1", additional_kwargs={"as": hidden})]
+    return held
+
+
+def test_a_secret_is_sealed_whatever_holds_it(sqlite_place, one_store):
+    calling = AIMessage("", tool_calls=[{"id": "1", "name": "log_in", "args": {"as": SecretStr(PASSWORD)}}])
     for _ in range(2):
-        keeping(one_store).invoke({"value": held}, T)
+        keeping(one_store).invoke({"value": [*held_secrets(), calling]}, T)
+    DeedlogSaver(one_store).copy_thread("t", "copy")
+    for config in (T, {"configurable": {"thread_id": "copy"}}):
+        with deedlog.open(sqlite_place.location) as restarted:
+            text, login, data, *rest = keeping(restarted).get_state(config).values["value"]
+        assert (text.get_secret_value(), data.get_secret_value()) == (PASSWORD, PASSWORD.encode())
+        assert (login, rest) == (held_secrets()[1], [*held_secrets()[3:], calling])
+    assert (said(one_store), sqlite_place.files_holding(PASSWORD)) == (["hello", ""], [])
+
+
+def test_a_thread_whose_key_is_missing_raises_and_can_still_be_deleted(sqlite_place, one_store):
+    keeping(one_store).invoke({"value": SecretStr(PASSWORD)}, T)
+    (sqlite_place.folder / "default.key").unlink()
+    with deedlog.open(sqlite_place.location) as restarted:
+        with pytest.raises(deedlog.EncryptionKeyError):
+            keeping(restarted).get_state(T)
+        DeedlogSaver(restarted).delete_thread("t")
+        assert keeping(restarted).get_state(T).values == {}
+
+
+def test_the_store_hands_a_secret_back_and_embeds_its_mask(sqlite_place, one_store):
+    embedded, value = [], {"password": PASSWORD}
+    index = {"dims": 1, "embed": lambda texts: embedded.extend(texts) or [[1.0]] * len(texts)}
+    DeedlogStore(one_store, index=index).put(("a", "b"), "k", value)
+    store = DeedlogStore(one_store)
+    assert [store.get(("a", "b"), "k").value, *(each.value for each in store.search(("a",), filter=value))] == [
+        value
+    ] * 2
+    assert (len(embedded), PASSWORD in embedded[0], sqlite_place.files_holding(PASSWORD)) == (1, False, [])
+
+
+def test_a_secret_is_destroyed_whatever_holds_it(destroying, sqlite_place, one_store):
+    for _ in range(2):
+        keeping(one_store).invoke({"value": held_secrets()}, T)
     text, _, data, mapped, _, _ = keeping(one_store).get_state(T).values["value"]
     assert (text.get_secret_value(), data.get_secret_value()) == ("[secret:secret]", b"[secret:secret]")
     assert (mapped, said(one_store)) == ({"password": "[secret:password]", 1: 2}, ["hello"])

@@ -200,7 +200,9 @@ def test_a_secret_is_in_no_file_and_the_thread_goes_on(place, mem, state):
 
     say(build(), f"use ghp_{tail}")
     build().invoke(Command(resume="yes"), T)
-    assert texts(build()) == said(mem) == ["use [secret:github-token]", "heard 1"]
+    assert (texts(build()), said(mem)) == ([f"use ghp_{tail}", "heard 1"], ["use [secret:github-token]", "heard 1"])
+    mem.forget(seq=mem.conversation("t").page(limit=1).items[0].seq)
+    assert [event for event in mem.events() if event.body.sealed] == []
     assert place.files_holding(tail) == []
 
 

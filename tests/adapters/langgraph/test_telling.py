@@ -44,7 +44,7 @@ def with_secret(billing, key=KEY, **options):
 
 
 @pytest.mark.parametrize("key", [KEY, lambda cents, token: sha256(token.encode()).hexdigest()[:8]])
-def test_a_call_whose_secret_is_masked_by_now_is_answered_from_its_key(in_memory, billing, key):
+def test_a_call_whose_secret_is_masked_by_now_is_answered_from_its_key(destroying, in_memory, billing, key):
     graph, billing.after = graph_of(in_memory, with_secret(billing, key)), raises(TimeoutError())
     assert heard(call(graph, cents=4800, token=SECRET)) == heard(graph.invoke(None, T)) == "waiting"
     in_memory.settle(in_memory.effects()[0].key, performed=True, result="re_1", by="lee", reason="In the books.")
@@ -52,7 +52,15 @@ def test_a_call_whose_secret_is_masked_by_now_is_answered_from_its_key(in_memory
     assert billing.paid == [4800]
 
 
-def test_an_approval_waits_for_the_secret_to_be_given_again(in_memory, billing):
+def test_an_approved_call_is_made_with_its_secret_after_a_restart(one_store, sqlite_place, billing):
+    assert heard(call(graph_of(one_store, with_secret(billing, approval=True)), cents=4800, token=SECRET)) == "approval"
+    with deedlog.open(sqlite_place.location) as restarted:
+        restarted.approve(restarted.approvals()[0].id, by="lee")
+        assert "re_1" in heard(graph_of(restarted, with_secret(billing, approval=True)).invoke(None, T))
+    assert sqlite_place.files_holding(SECRET) == []
+
+
+def test_an_approval_waits_for_a_destroyed_secret_to_be_given_again(destroying, in_memory, billing):
     graph = graph_of(in_memory, with_secret(billing, approval=True))
     assert heard(call(graph, cents=4800, token=SECRET)) == heard(graph.invoke(None, T)) == "approval"
     in_memory.approve(in_memory.approvals()[0].id, by="lee")

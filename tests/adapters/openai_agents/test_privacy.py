@@ -33,12 +33,34 @@ def test_a_run_resumes_with_secrets_in_its_message_arguments_output_and_context(
     desk = agent([find, billing.refund(approval=True)], ("find", {"query": SECRET}), REFUND)
     mem.approve(ask(mem, desk, f"Use {SECRET}", context={"pin": "plainword"}), by="lee")
     assert "re_1" in go(mem, desk, f"Use {SECRET}").final_output
-    assert "[secret:github-token]" in str(desk.model.last_call.input)
+    assert "[secret:" not in str(desk.model.last_call.input) and SECRET not in str(mem.conversation("s").messages())
     fingerprint = tool_invocation_identity(function_call("find", {"query": SECRET}, call_id="c0-0-0"))[2]
     assert [place.files_holding(text) for text in (SECRET, fingerprint, "plainword")] == [[], [], []]
 
 
-def test_a_secret_argument_lasts_as_long_as_the_session_object(mem, place):
+def test_after_a_restart_the_tool_gets_its_secret(mem, place):
+    desk = agent([deployer(used := [], approval=True)], DEPLOY)
+    mem.approve(ask(mem, desk, f"Deploy with {SECRET}"), by="lee")
+    assert (go(mem, desk, f"Deploy with {SECRET}").final_output, used, place.files_holding(SECRET)) == (
+        "Deployed.",
+        [SECRET],
+        [],
+    )
+
+
+def test_a_session_hands_back_its_items_as_they_were_added(mem, place):
+    async def scenario():
+        session, items = DeedlogSession(mem, "s"), [said(f"Use {SECRET}"), said(f"Or {SECRET}")]
+        for item in items:
+            await session.add_items([item])
+        assert [await session.get_items() for _ in range(3)] == [items] * 3
+        assert await DeedlogSession(mem, "s").pop_item() == items[1]
+
+    asyncio.run(scenario())
+    assert (mem.conversation("s").messages()[0], place.files_holding(SECRET)) == (said("Use [secret:github-token]"), [])
+
+
+def test_a_destroyed_secret_lasts_as_long_as_the_session_object(destroying, mem, place):
     desk, session = agent([deployer(used := [], approval=True)], DEPLOY), DeedlogSession(mem, "s")
     with pytest.raises(deedlog.ApprovalRequired) as waiting:
         asyncio.run(session.run(desk, "Deploy", run_id="r"))
@@ -47,7 +69,7 @@ def test_a_secret_argument_lasts_as_long_as_the_session_object(mem, place):
     assert (used, place.files_holding(SECRET)) == ([SECRET], [])
 
 
-def test_after_a_restart_the_secret_is_asked_for_again_and_the_approval_still_holds(mem):
+def test_after_a_restart_a_destroyed_secret_is_asked_for_again_and_the_approval_still_holds(destroying, mem):
     desk = agent([deployer(used := [], approval=True)], DEPLOY)
     approval = ask(mem, desk, "Deploy")
     assert ask(mem, desk, "Deploy") == approval
@@ -56,7 +78,7 @@ def test_after_a_restart_the_secret_is_asked_for_again_and_the_approval_still_ho
     assert (go(mem, desk, f"It is {SECRET}", "r2").final_output, used) == ("Deployed.", [SECRET])
 
 
-def test_a_call_that_may_have_used_its_secret_is_not_called_unperformed(one_store):
+def test_a_call_that_may_have_used_its_secret_is_not_called_unperformed(destroying, one_store):
     desk = agent([deployer(used := [], after=lambda: 1 / 0)], DEPLOY)
     for _ in range(2):
         with pytest.raises(deedlog.OutcomeUnknown):
@@ -65,7 +87,7 @@ def test_a_call_that_may_have_used_its_secret_is_not_called_unperformed(one_stor
     assert (go(one_store, desk).final_output, used) == ("It is up.", [SECRET])
 
 
-def test_a_saved_mask_does_not_reach_another_tool(one_store):
+def test_a_saved_mask_does_not_reach_another_tool(destroying, one_store):
     @function_tool(needs_approval=True)
     def deploy(site: str, credential: str) -> str:
         return "Reached."

@@ -69,6 +69,12 @@ def test_the_documented_roles(own_server, billing, tmp_path):
         assert [each.id for each in audit.conversations()] == ["c"]
         assert audit.verify().ok and audit.doctor().ok and audit.reconcile(billing.provider()).ok
         assert audit.at(1).runs()[0].id == "r"
+        mem.run("r").checkpoint(state := {"password": "Tr0ub4dor&3xyz"})
+        assert (mem.run("r").last_checkpoint(), audit._parts.store.keys.read()) == (state, [])
+        with pytest.raises(deedlog.EncryptionKeyError):
+            audit.run("r").last_checkpoint()
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            sql(auditor, "INSERT INTO deedlog.keys VALUES ('', 'planted')")
         for write in (
             lambda: audit.conversation("c").append(said("no")),
             audit.rebuild,

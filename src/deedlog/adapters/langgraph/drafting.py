@@ -16,7 +16,7 @@ from deedlog.adapters.langgraph.messages import Arrivals, Numbered
 from deedlog.adapters.langgraph.thread import Place, Saved, Thread
 from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events import values
-from deedlog.events.bodies import Body, MessageAdded
+from deedlog.events.bodies import Body, StateMessageAdded
 from deedlog.events.errors import Erased, InvalidInput
 from deedlog.events.graphs import INPUT, GraphCheckpointed, GraphWritten
 
@@ -84,7 +84,7 @@ class CheckpointDraft:
         names: dict[str, Any] = {"conversation": thread.name, "user": user}
         where: dict[str, Any] = {**names, "namespace": place[0], "checkpoint": place[1]}
         found: list[Body] = [
-            MessageAdded(**names, message=new.message, metadata=new.metadata) for new in self._arrivals.new
+            StateMessageAdded(**names, message=new.message, metadata=new.metadata) for new in self._arrivals.new
         ]
         for channel in [name for name, tree in changed.items() if name == INPUT or shapes.holds_copy(tree)]:
             # Apart, so that it can be erased along with a message that it holds, and the checkpoint stay.

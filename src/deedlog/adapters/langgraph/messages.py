@@ -1,16 +1,15 @@
 """A thread's messages. Each is stored once, in the conversation, and its state refers to it by number."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from hashlib import sha256
-from typing import Any
 
 import msgspec
 from langgraph.checkpoint.serde.jsonplus import EXT_PYDANTIC_V2
 from msgspec.msgpack import Ext
 
 from deedlog.adapters.langgraph import aligning, pairing, secrets, shapes, trees
+from deedlog.adapters.langgraph.message_trees import as_message, tree_of
 from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events import values
 from deedlog.events.bodies import MessageAdded
@@ -20,43 +19,9 @@ from deedlog.masking.masker import Masker
 
 Numbered = list[tuple[int | None, Node]]
 
-_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "HumanMessageChunk": "user"}
-_ROLES |= {kind: kind for kind in ("system", "tool", "function", "chat")}
-
-
-def as_message(tree: Tree) -> NewMessage | None:
-    """In the shape that the rest of deedlog reads, with what else is needed to rebuild it as its metadata."""
-    if not isinstance(tree, dict):
-        return None
-    if isinstance(tree.get("role"), str) and "content" in tree:
-        return NewMessage(tree, metadata={})
-    if tree.get("$ext") != EXT_PYDANTIC_V2 or not isinstance(fields := tree["of"][2], dict):
-        return None
-    if not isinstance(kind := fields.get("type"), str) or kind not in _ROLES or "additional_kwargs" not in fields:
-        return None
-    message = {"role": fields.get("role") or _ROLES[kind], "content": fields.get("content")}
-    message |= {name: fields[name] for name in ("name", "tool_call_id") if fields.get(name)}
-    if calls := fields.get("tool_calls"):
-        message["tool_calls"] = [
-            {
-                "id": call["id"],
-                "type": "function",
-                "function": {"name": call["name"], "arguments": json.dumps(call["args"])},
-            }
-            for call in calls
-        ]
-    rest = [*tree["of"][:2], fields | {"content": None}, *tree["of"][3:]]
-    return NewMessage(message, metadata={"object": rest})
-
-
-def _tree_of(message: dict[str, Any], about: dict[str, Any]) -> Tree:
-    if (rest := about.get("object")) is None:
-        return message
-    return {"$ext": EXT_PYDANTIC_V2, "of": [*rest[:2], rest[2] | {"content": message["content"]}, *rest[3:]]}
-
 
 class Shelf:
-    """The stored messages. One that held a secret is known both as it was given and as it was masked."""
+    """The stored messages. One whose secret was destroyed is known both as it was given and as it was masked."""
 
     def __init__(self, masker: Masker) -> None:
         self.count = 0
@@ -64,12 +29,12 @@ class Shelf:
         self._digests: dict[bytes, bytes] = {}  # By a message's bytes, so that most are never decoded again.
         self.in_order: list[tuple[int, Node]] = []
         self.digests_in_order: list[bytes] = []
-        self._masker = masker
+        self._destroyer = masker if masker.secrets.action == "destroy" else None
         self._nodes: dict[int, Node] = {}
 
     def add(self, body: MessageAdded) -> None:
         if isinstance(about := (body.metadata or {}).get(OF_GRAPH), dict) and "number" in about:
-            tree = _tree_of(body.message, about)
+            tree = tree_of(body.message, about)
             self._nodes[about["number"]] = node = trees.to_node(tree)
             self.numbers.setdefault(digest := _digest(tree), []).append(about["number"])
             self.count = max(self.count, about["number"])
@@ -97,12 +62,15 @@ class Shelf:
         if data not in self._digests:
             if (found := self.message_of(node)) is None:
                 return None
-            message, about = (self._masker.mask(each)[0] for each in (found.message, found.metadata))
-            self._digests[data] = _digest(_tree_of(message, about))
+            message, about = found.message, found.metadata or {}
+            if self._destroyer:
+                message, about = (self._destroyer.mask(each)[0] for each in (message, about))
+            self._digests[data] = _digest(tree_of(message, about))
         return self._digests[data]
 
     def message_of(self, node: Node) -> NewMessage | None:
-        return as_message(secrets.masked(self._masker, trees.to_tree(node), set()))
+        tree = trees.to_tree(node)
+        return as_message(secrets.masked(self._destroyer, tree, set()) if self._destroyer else tree)
 
 
 class Arrivals:

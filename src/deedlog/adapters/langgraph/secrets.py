@@ -7,24 +7,28 @@ from langgraph.checkpoint.serde.jsonplus import EXT_CONSTRUCTOR_SINGLE_ARG
 from msgspec.structs import replace
 
 from deedlog.adapters.langgraph import trees
+from deedlog.adapters.langgraph.message_trees import as_message, tree_of
 from deedlog.adapters.langgraph.trees import Tree
 from deedlog.events import values
-from deedlog.events.bodies import Body
-from deedlog.events.graphs import GraphBody
+from deedlog.events.bodies import Body, MessageAdded
+from deedlog.events.graphs import OF_GRAPH
 from deedlog.masking.masker import Masker
 from deedlog.masking.spans import mask_of
-from deedlog.writer.screening import refusal
+from deedlog.writer.screening import Screen, refusal
 
 _CUES = (b'"$map"', b'"$ext":%d,' % EXT_CONSTRUCTOR_SINGLE_ARG)
 _COLLECTIONS = ("set", "frozenset", "deque")
 
 
-def screened(masker: Masker, body: Body) -> Body:
-    if not isinstance(body, GraphBody):
-        return body  # A message is masked before it is compared with those that are stored.
+def screened(screen: Screen, body: Body) -> Body:
     kinds: set[str] = set()
-    changes = {field: masked(masker, getattr(body, field), kinds) for field in body.MASKED}
-    return replace(body, masked=tuple(sorted(kinds)), **changes) if kinds else body
+    if isinstance(body, MessageAdded):
+        about = (body.metadata or {})[OF_GRAPH]
+        shown = as_message(masked(screen.masker, tree_of(body.message, about), kinds))
+        changes = {"message": shown.message, "metadata": {OF_GRAPH: about | (shown.metadata or {})}} if shown else {}
+    else:
+        changes = {field: masked(screen.masker, getattr(body, field), kinds) for field in body.MASKED}
+    return screen.apply(body, replace(body, masked=tuple(sorted(kinds)), **changes)) if kinds else body
 
 
 def masked(masker: Masker, tree: Tree, kinds: set[str]) -> Tree:

@@ -85,11 +85,11 @@ class DeedlogStore(BaseStore):
             if (one := self._get(*_address(op))) is None or not self._is_own(one[0]):
                 return None
             touched += [one[0]] * (op.refresh_ttl and one[0].ttl_minutes is not None)
-            return Item(**_item(one))
+            return Item(**self._item(one))
         if isinstance(op, SearchOp):
             ranked = self._search(op)[op.offset : op.offset + op.limit]
             touched += (put for (put, _), _ in ranked if op.refresh_ttl and put.ttl_minutes is not None)
-            return [SearchItem(**_item(each), score=score) for each, score in ranked]
+            return [SearchItem(**self._item(each), score=score) for each, score in ranked]
         return None
 
     def _get(self, namespace: Namespace, key: str) -> Found | None:
@@ -112,7 +112,7 @@ class DeedlogStore(BaseStore):
         passing = (
             each
             for each in self._under(tuple(op.namespace_prefix))
-            if all(matching.passes(each[0].value.get(k), v) for k, v in wanted)
+            if all(matching.passes(self._parts.reader.unseal(each[0]).value.get(k), v) for k, v in wanted)
         )
         found = sorted(passing, key=lambda each: -each[1].seq)
         scores: list[float | None] = [None] * len(found)
@@ -160,6 +160,16 @@ class DeedlogStore(BaseStore):
             for text in (_leaves(value) if only_values and path == "$" else get_text_at_path(value, path))
         ]
 
+    def _item(self, found: Found) -> dict[str, Any]:
+        put, state = found
+        return {
+            "namespace": put.namespace,
+            "key": put.name,
+            "value": self._parts.reader.unseal(put).value,
+            "created_at": state.created_at,
+            "updated_at": state.updated_at,
+        }
+
     def _is_own(self, put: ItemPut) -> bool:
         return not isinstance(self._user, str) or put.user in (None, self._user)
 
@@ -172,14 +182,3 @@ def _leaves(value: Any) -> list[str]:
     if isinstance(value, dict | list):
         return [leaf for each in (value.values() if isinstance(value, dict) else value) for leaf in _leaves(each)]
     return [] if value is None else [str(value)]
-
-
-def _item(found: Found) -> dict[str, Any]:
-    put, state = found
-    return {
-        "namespace": put.namespace,
-        "key": put.name,
-        "value": put.value,
-        "created_at": state.created_at,
-        "updated_at": state.updated_at,
-    }

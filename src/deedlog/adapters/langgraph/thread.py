@@ -12,10 +12,10 @@ from deedlog.adapters.langgraph.prototypes import Prototypes
 from deedlog.adapters.langgraph.transcripts import Transcripts
 from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events import codec
-from deedlog.events.bodies import MessageAdded
+from deedlog.events.bodies import Body, MessageAdded
 from deedlog.events.envelope import Head
 from deedlog.events.event import Event
-from deedlog.events.graphs import GraphCheckpointed, GraphPruned, GraphWritten
+from deedlog.events.graphs import OF_GRAPH, GraphCheckpointed, GraphPruned, GraphWritten
 from deedlog.memory.parts import Parts
 
 Place = tuple[str, str]  # A namespace, and a checkpoint's id.
@@ -154,7 +154,7 @@ class Thread:
 
     def _fold(self, event: Event) -> None:
         self.owner = self.owner or (event.body.user if event.stream == self._streams[0] else None)
-        match body := event.body:
+        match body := self._unsealed(event.body):
             case MessageAdded():
                 self.shelf.add(body)
             case GraphCheckpointed():
@@ -172,6 +172,10 @@ class Thread:
                 self.was_erased |= event.type == GraphCheckpointed.TYPE
         self._ends[self._streams.index(event.stream)] = (event.version, event.link)
         self._newest_seq = max(self._newest_seq, event.seq)
+
+    def _unsealed(self, body: Body) -> Body:
+        is_others = isinstance(body, MessageAdded) and OF_GRAPH not in (body.metadata or {})
+        return body if body.sealed is None or is_others else self._parts.reader.unseal(body)
 
     def _fold_checkpoint(self, body: GraphCheckpointed) -> None:
         namespace, place = body.namespace, (body.namespace, body.checkpoint)

@@ -4,12 +4,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from deedlog.adapters.langgraph import secrets
 from deedlog.adapters.langgraph.thread import Place, Thread
 from deedlog.events import codec
-from deedlog.events.bodies import Body, MessageAdded, owner_of
+from deedlog.events.bodies import Body, MessageAdded, StateMessageAdded, owner_of
 from deedlog.events.errors import KeyConflict, WrongUser
 from deedlog.events.graphs import OF_GRAPH, GraphBody, GraphCheckpointed, GraphPruned
 from deedlog.events.limits import check_name
@@ -48,7 +48,7 @@ class Threads:
                 )
                 if bodies := draft(thread, owner):
                     writer, bodies = self.mem._parts.writer, self._marked_if_shared(thread.name, bodies)
-                    writer.append([secrets.screened(writer.masker, each) for each in bodies], expected=thread.expected)
+                    writer.append([secrets.screened(writer.screen, each) for each in bodies], expected=thread.expected)
                     if isinstance(bodies[-1], GraphCheckpointed):
                         thread.read_on()  # So that it can tell what an erasure takes while the run goes on.
 
@@ -83,10 +83,13 @@ class Threads:
         self.write(name, user, draft)
 
     def erase(self, name: object, user: str | None) -> None:
-        with self.reading(name, user) as thread:
-            is_there = self.mem.conversation(thread.name, user=user).state() is not None or bool(thread.saved)
-        if is_there:
-            self.mem.forget(conversation=thread.name)
+        """It does not read the thread's state, so it needs no key."""
+        reader, name = self.mem._parts.reader, check_name(str(name), "thread's id")
+        state = [each.body for each in reader.stream(reader.stream_id("graph", name)) if not each.is_erased]
+        if user is not None and next(filter(None, (body.user for body in state)), user) != user:
+            raise WrongUser(f"The thread {name!r} belongs to another user. Nothing was read or written.")
+        if self.mem.conversation(name, user=user).state() is not None or state:
+            self.mem.forget(conversation=name)
 
     def copy(self, source: str, target: str, user: str | None) -> None:
         """Event for event and in one commit, so the copy is whole, and outlasts an erasure of its source."""
@@ -95,7 +98,11 @@ class Threads:
         def draft(thread: Thread, owner: str | None) -> list[Body]:
             state = [event.body for event in reader.stream(reader.stream_id("graph", source))]
             said = [event.body for event in reader.stream(reader.stream_id("conversation", source))]
-            ours = [body for body in said if isinstance(body, MessageAdded) and OF_GRAPH in (body.metadata or {})]
+            ours = [
+                StateMessageAdded(**asdict(body))
+                for body in said
+                if isinstance(body, MessageAdded) and OF_GRAPH in (body.metadata or {})
+            ]
             bodies = [*ours, *(body for body in state if isinstance(body, GraphBody))]
             if bodies and thread.saved:
                 raise KeyConflict(f"The thread {target!r} exists. Nothing was copied.", key=target, seq=0)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from deedlog.conversations.scribe import Scribe
 from deedlog.events import items
-from deedlog.events.bodies import Body, MessageAdded
+from deedlog.events.bodies import Body, MessageAdded, StateMessageAdded
 from deedlog.events.errors import Erased, InvalidInput
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.messages import Message, answered_ids, calls
@@ -36,7 +36,7 @@ def newest_first(lineage: Lineage, expecting: int = PAGE_EVENTS) -> Iterator[Sho
     events = lineage.newest_first(expecting)
     while (event := next(events, None)) is not None:
         if type(body := event.body) is MessageAdded:
-            yield Shown(event.seq, body.message, event.link)
+            yield Shown(event.seq, (body if body.sealed is None else lineage.reader.unseal(body)).message, event.link)
         elif isinstance(body, Hiding):
             if (start := lineage.place(body.after)) is None:
                 return
@@ -64,7 +64,7 @@ def without_orphans(found: Sequence[Shown]) -> list[Shown]:
 def added(scribe: Scribe, messages: Sequence[Message], metadata: dict[str, str] | None = None) -> list[Body]:
     names = scribe.names()
     return [
-        MessageAdded(**names, message=items.check_object(each, f"items[{i}]"), metadata=metadata)
+        StateMessageAdded(**names, message=items.check_object(each, f"items[{i}]"), metadata=metadata)
         for i, each in enumerate(messages)
     ]
 

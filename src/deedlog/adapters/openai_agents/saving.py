@@ -9,6 +9,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deedlog.adapters.openai_agents import history, states
 from deedlog.adapters.openai_agents.history import Shown
@@ -31,7 +32,7 @@ class Overtaken(Exception):
 
 
 class Unmasked(NamedTuple):
-    """A paused state with its secrets, in this process alone. It is good until the next save or any erasure."""
+    """A paused state whose stored secrets were destroyed. It is good in this process until the next save or erasure."""
 
     link: bytes
     erasures: int
@@ -72,12 +73,12 @@ class Saves:
             raise NotFound(f"The run {self._run.id!r} has not begun, so it needs an input. Nothing was written.")
         if last and isinstance(last.body, AgentFinished):
             self._unmasked.pop(self._run.id, None)
-            at.finished = last.body
+            at.finished = self._reader.unseal(last.body)
             return at
         if standing.refusal:
             raise standing.refusal
         if last and isinstance(last.body, AgentPaused):
-            self._load_state(at, last, last.body, Lineage(self._reader, lineage.name).at(last.seq))
+            self._load_state(at, last, self._reader.unseal(last.body), Lineage(self._reader, lineage.name).at(last.seq))
         self._check_still_shown(at)
         return at
 
@@ -107,8 +108,10 @@ class Saves:
         at.read.update(range(at.begun_seq + 1, at.last_item + 1))
 
     def pause(self, at: Position, items: Sequence[Message], state: State) -> None:
-        clean, kinds = states.masked(state, self._scribe.writer().masker)
-        earlier, rest = clean["original_input"], clean | {"original_input": None}
+        screen = self._scribe.writer().screen
+        clean, kinds = states.masked(state, screen.masker)
+        kept = state if screen.sealer else clean  # As the session's items, with which it is compared, are read back.
+        earlier, rest = kept["original_input"], kept | {"original_input": None}
         earlier = [{"role": "user", "content": earlier}] if isinstance(earlier, str) else earlier
 
         def bodies(standing: Standing) -> list[Body]:
@@ -116,14 +119,13 @@ class Saves:
             # An item that is not the session's was made by a filter or a handoff, from who knows which messages.
             rests_on = 1 if any(isinstance(part, dict) for part in parts) else at.begun_seq
             values.check([rest, parts], "The run's state")
-            paused = AgentPaused(
-                **self._names(standing), state=rest, history=parts, rests_on_from=rests_on, masked=tuple(kinds)
-            )
-            return [*history.added(self._scribe, items), paused]
+            paused = AgentPaused(**self._names(standing), state=rest, history=parts, rests_on_from=rests_on)
+            shown = replace(paused, state=clean | {"original_input": None}, masked=tuple(kinds))
+            return [*history.added(self._scribe, items), screen.apply(paused, shown)]
 
         link = self._reader.head_at(self._commit(at, bodies)).link
         self._unmasked.pop(self._run.id, None)
-        if kinds:
+        if kinds and not screen.sealer:
             self._unmasked[self._run.id] = Unmasked(link, at.erasures, values.encode(state))
 
     def finish(self, at: Position, items: Sequence[Message], agent: str, output: Any) -> None:
@@ -208,7 +210,7 @@ class Saves:
         return found[::-1]
 
     def _body(self, seq: int) -> Body | None:
-        return codec.decode(entry).body if (entry := self._reader.entry(seq)) else None
+        return self._reader.unseal(codec.decode(entry).body) if (entry := self._reader.entry(seq)) else None
 
     def _digest(self, given: list[Message]) -> str:
         return self._reader.log.identity.value_digest(self._run._parts.masked(given))

@@ -13,6 +13,7 @@ from deedlog.adapters.openai_agents.recent import Recent
 from deedlog.adapters.openai_agents.saving import Saves, Unmasked
 from deedlog.aio import batcher
 from deedlog.events import items as checks
+from deedlog.events.bodies import StateMessageAdded
 from deedlog.events.errors import InvalidInput
 from deedlog.events.messages import Message
 
@@ -38,6 +39,7 @@ class DeedlogSession(SessionABC):
         self.session_settings = coerce_session_settings(session_settings or SessionSettings())
         self._user = user
         self._scribe = self._mem.conversation(session_id, user=user)._scribe
+        self._scribe.message_type = StateMessageAdded
         self._erasures: int | None = None  # As of the oldest read that a compaction may have been made from.
         self._recent = Recent()
         self._unmasked: dict[str, Unmasked] = {}

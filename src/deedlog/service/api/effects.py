@@ -3,6 +3,7 @@ from datetime import timedelta
 from typing import Literal
 
 from litestar.params import FromQuery, JSONBody
+from msgspec import structs
 
 from deedlog.effects import remote
 from deedlog.effects.effect import Bound, Terms, checked_arguments
@@ -19,6 +20,7 @@ from deedlog.events.provider import Provider, Receipt, outside_key
 from deedlog.events.salvage import salvage
 from deedlog.projections.business import RecordState
 from deedlog.projections.effect import EffectState
+from deedlog.replay import streams
 from deedlog.replay.paging import Page
 from deedlog.service import listings
 from deedlog.service.api import runs
@@ -71,7 +73,9 @@ def report_outcome(request: Request, key: Name, attempt: Seq, data: JSONBody[ask
     state = remote.report(
         parts.reader, parts.writer, name, attempt, data.outcome, result=result, error=data.error, check=check
     )
-    return check(state)
+    # The caller has its own result. One that came first has to be given to it.
+    is_own = data.outcome == "succeeded" and state.performed_seq == state.seqs[-1]
+    return check(state) if is_own else structs.replace(check(state), result=streams.result_of(parts.reader, state))
 
 
 @reads("/effects")

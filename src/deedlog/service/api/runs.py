@@ -62,14 +62,19 @@ def list_runs(
 def start_run(request: Request, run: Name, data: JSONBody[asks.InRun]) -> RunDetail:
     """Start it, unless it has started. Any other write starts it too."""
     (started := run_of(request, run, data))._journal.start()
-    return _detail(request, started)
+    return _detail(request, started if request.visit.token.role == "agent" else started._masked())
 
 
 @reads("/runs/{run:str}")
-def get_run(request: Request, run: Name, at: At = None) -> RunDetail:
-    """How it stands, with its effects, its steps' results and its newest checkpoint."""
+def get_run(request: Request, run: Name, at: At = None, unsealed: Flag = False) -> RunDetail:
+    """How it stands, with its effects, its steps' results and its newest checkpoint.
+
+    An agent gets the secrets that the program saved in those, and so does an admin with `unsealed`. Others get masks.
+    """
+    role = request.visit.token.role
     with request.visit.at(at) as mem:
-        return _detail(request, request.visit.run(run, mem))
+        found = request.visit.run(run, mem)
+        return _detail(request, found if role == "agent" or (unsealed and role in AGENTS) else found._masked())
 
 
 @reads("/runs/{run:str}/timeline")

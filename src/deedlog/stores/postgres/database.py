@@ -12,7 +12,7 @@ from deedlog.events.clock import MicrosecondClock
 from deedlog.events.envelope import Head
 from deedlog.events.errors import CorruptLog, DeedlogError
 from deedlog.events.identity import Identity
-from deedlog.stores.postgres import failures, schema, staging
+from deedlog.stores.postgres import failures, keys, schema, staging
 from deedlog.stores.postgres.address import Address
 from deedlog.stores.postgres.log import PostgresLog
 from deedlog.stores.postgres.notebook import PostgresNotebook
@@ -44,6 +44,8 @@ def open_database(
             raise not_found(address.label, tenant, [])
         if found < len(schema.migrations()):
             schema.migrate(connection, address)
+        if mode != "read":
+            keys.make_table(connection)
         if identity is not None:
             connection.execute(_DROP_IF_UNUSED, (tenant, identity.log_id))
         tenant_id, identity = _tenant(
@@ -55,7 +57,8 @@ def open_database(
     timeline = PostgresTimeline(server, tenant_id)
     store = Store(
         address.label, log, views, "write" if may_update_views else "read", host_presence(), SqliteViews,
-        PostgresSearch(server, tenant_id), SqliteSearch, address_of(url), timeline,
+        PostgresSearch(server, tenant_id), SqliteSearch, keys.PostgresKeys(server, identity.log_id),
+        address_of(url), timeline,
     )  # fmt: skip
     try:
         if mode != "read":

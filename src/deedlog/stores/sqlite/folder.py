@@ -13,6 +13,7 @@ from deedlog.events.clock import MicrosecondClock, system_us
 from deedlog.events.errors import NotAStore, StoreFull, StoreUnavailable
 from deedlog.events.identity import Identity
 from deedlog.events.limits import TENANT_PATTERN
+from deedlog.stores.key_files import KeyFile, KeysInMemory
 from deedlog.stores.presence import FilePresence, host_presence
 from deedlog.stores.sqlite import failures, files, schema
 from deedlog.stores.sqlite.database import Database, connect
@@ -61,7 +62,18 @@ def open_folder(
     presence = FilePresence(folder / f"{stem}.callers")
     search = SqliteSearch(folder / f"{stem}.search.db" if keeps_views else None)
     access: Literal["write", "none"] = "write" if keeps_views else "none"
-    return Store(str(folder), log, views, access, presence, SqliteViews, search, SqliteSearch, os.path.realpath(folder))
+    return Store(
+        str(folder),
+        log,
+        views,
+        access,
+        presence,
+        SqliteViews,
+        search,
+        SqliteSearch,
+        KeyFile(folder / f"{stem}.key"),
+        os.path.realpath(folder),
+    )
 
 
 def log_path(folder: Path, tenant: str) -> Path:
@@ -87,7 +99,17 @@ def open_in_memory(tenant: str, clock: MicrosecondClock | None, identity: Identi
     database = Database(connect_to, partial(failures.of_log, ":memory:"), path=None)
     database.writer.use(schema.create, tenant, identity)
     log = SqliteLog(database, None, Turnstile(None), tenant, clock or system_us)
-    return Store(":memory:", log, SqliteViews(), "write", host_presence(), SqliteViews, SqliteSearch(), SqliteSearch)
+    return Store(
+        ":memory:",
+        log,
+        SqliteViews(),
+        "write",
+        host_presence(),
+        SqliteViews,
+        SqliteSearch(),
+        SqliteSearch,
+        KeysInMemory(),
+    )
 
 
 def tenants(folder: Path) -> list[str]:

@@ -1,0 +1,1 @@
+"""Encrypting secrets, backups and archives."""
