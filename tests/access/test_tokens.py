@@ -50,6 +50,9 @@ def test_a_restore_cannot_bring_a_revoked_token_back_unasked(tmp_path):
     with deedlog.open(store) as mem:
         Keyring(mem._parts.reader).revoke(mem._parts.writer, "fired", "boss")
     deedlog.restore(tmp_path / "backup", store, replace=True)
+    assert statuses(store) == {"fired": "revoked", "kept": "suspended"}
+    # With no log to replace, nothing tells of the revocation.
+    deedlog.restore(tmp_path / "backup", store := tmp_path / "elsewhere")
     assert statuses(store) == {"fired": "suspended", "kept": "suspended"}
     with deedlog.open(store) as mem:
         keyring = Keyring(mem._parts.reader)

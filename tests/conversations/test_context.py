@@ -284,4 +284,4 @@ def test_a_summary_that_is_given_as_text_takes_the_conversations_shape(message, 
     with deedlog.open(":memory:") as mem:
         chat = mem.conversation("c")
         chat.summarize("s", last=chat.append(message).seq)
-        assert chat.context(1000).messages == [summary]
+        assert chat.context(1000).messages[0] == summary

@@ -132,8 +132,7 @@ def play(chat, mem, api, rng):
         elif step < 0.88:
             chat.unpin(first)
         elif step < 0.91:
-            chat.messages()
-            chat.summarize("So far.", first=rng.choice([None, first]), last=last)
+            chat.summarize("So far.", first=rng.choice([None, first]), last=last, read_at=mem.head)
         elif step < 0.94:
             chat = chat.fork(f"c{mem.head}")
         elif step < 0.97:

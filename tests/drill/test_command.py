@@ -42,8 +42,12 @@ def test_the_drill_passes_and_its_signed_scorecards_can_be_checked(tmp_path, mon
             evidence = json.loads(raw)
             assert sha256(raw).hexdigest() == trial["sha256"]
             assert [start["exit_status"] for start in evidence["starts"]].count(-signal.SIGKILL) == 1
-            assert [each["paid"]["cents"] for each in evidence["requests"] if each.get("paid")] == [4800]
-            assert evidence["world"]["mirrors"] == {"tickets": {"ns-order-1842": "refunded"}}
+            paid = [each["paid"]["cents"] for each in evidence["requests"] if each.get("paid")]
+            tickets = evidence["world"]["mirrors"]["tickets"]
+            if "revoked" in trial["name"]:
+                assert paid == [] and tickets.get("ns-order-1842") != "refunded"
+            else:
+                assert (paid, tickets) == ([4800], {"ns-order-1842": "refunded"})
 
     interruption = cards["D"]["interruption"]
     assert interruption["injected_after"] == "call refund"

@@ -60,8 +60,8 @@ def test_another_history_is_indexed_anew(place):
         assert len(mem.recall("lost", user="u").hits) == 2
     place.cut_back(1)
     with deedlog.open(place.location) as mem:
-        say(mem, "found", "again")
-        assert (seqs(mem.recall("lost", user="u")), seqs(mem.recall("found", user="u"))) == ([], [2])
+        found, _ = say(mem, "found", "again")
+        assert (seqs(mem.recall("lost", user="u")), seqs(mem.recall("found", user="u"))) == ([], [found])
 
 
 def test_erased_content_is_found_nowhere_and_the_index_is_as_if_rebuilt(place):

@@ -90,6 +90,16 @@ class Simulation:
             stack.callback(worker.bury)
 
     def run(self):
+        book = self.books[self.plan.tenants[0]]
+        for number, entry in enumerate(self.plan.opening):
+            name, _, choice = entry.partition(":")
+            if OPERATIONS[name].is_possible(book):
+                step = Step(
+                    self, f"{self.seed}/opening {number}", OPERATIONS[name], self.workers[0], book, lead=self._previous
+                )
+                self._previous, step.choice = step, choice
+                step.arm()
+                self._take(step)
         for number in range(self.plan.steps):
             self._take_random_step(f"{self.seed}/{number}", self.workers)
         self.faults.outages.clear()

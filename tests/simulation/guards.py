@@ -192,7 +192,7 @@ guard(
 guard(
     4,
     "Lookup comes before a first attempt",
-    "call roll_back has_lookup -has_witness",
+    "call roll_back new_host has_lookup -has_witness",
     ('copy."""\n    if call.provider.lookup is not None:', 'copy."""\n    if False:'),
 )
 

@@ -1,7 +1,7 @@
 """What a seed turns on. Each leaves much out, so that what is left meets often enough to go wrong."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tests.simulation.operations import OPERATIONS
 from tests.simulation.world.faults import PORTS
@@ -20,6 +20,14 @@ _MIXES = (
     ({"custody", "reading"}, 0.7),
     ({"reading", "recovery"}, 0.7),
     ({"effects", "custody", "recovery", "reading"}, 0.7),
+)
+# Sequences that chance alone seldom makes, each with the traits that it needs. Every 20th seed begins with one.
+# What follows a colon is the choice that the operation would otherwise make at random.
+_OPENINGS = (
+    ("call decide:approve backup decide:revoke restore call", {"needs_approval": True}),
+    ("call decide:approve roll_back decide:revoke roll_back call", {"needs_approval": True}),
+    ("append roll_back call roll_back new_host call", {"needs_approval": False, "has_lookup": True}),
+    ("append purge outage:archive verify", {}),
 )
 
 
@@ -44,6 +52,7 @@ class Plan:
     needs_approval: bool
     approvals_expire: bool
     wait_s: int
+    opening: tuple[str, ...] = ()
 
 
 def plan_of(seed: int, *, is_folder: bool = True) -> Plan:
@@ -60,7 +69,7 @@ def plan_of(seed: int, *, is_folder: bool = True) -> Plan:
         own = random.Random(f"{name} {seed}")
         if each.theme in shares and (each.is_staple or own.random() < 0.7) and (is_folder or not each.needs_folder):
             weights[name] = each.weight * shares[each.theme] * own.choice((0.5, 1, 1, 2))
-    return Plan(
+    plan = Plan(
         steps=120 if seed % 200 == 199 else rng.choice((12, 12, 16, 16, 20, 32)),
         workers=rng.choice((2, 3, 3, 4)),
         tenants=tuple(rng.sample(_TENANTS, rng.choice((1, 1, 1, 1, 1, 2, 2, 3)))),
@@ -81,3 +90,8 @@ def plan_of(seed: int, *, is_folder: bool = True) -> Plan:
         approvals_expire=chance(0.5),
         wait_s=rng.choice((0, 0, 2, 40)),
     )
+    if seed % 20 != 17 or not is_folder:
+        return plan
+    steps, traits = _OPENINGS[seed // 20 % len(_OPENINGS)]
+    added = {name: OPERATIONS[name].weight for name in (step.partition(":")[0] for step in steps.split())}
+    return replace(plan, opening=tuple(steps.split()), weights=added | weights, **traits)

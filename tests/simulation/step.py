@@ -21,7 +21,7 @@ class Step:
         # It keeps to the conversation and the order of the step that it follows or interrupts, or few would meet.
         self.chat = lead.chat if lead and book.owners[lead.chat] in book.users else book.pick_chat(self.rng)
         self.order = lead.order if lead else self.rng.randint(0, len(book.orders))
-        self.afterwards = []
+        self.afterwards, self.choice = [], None
 
     @property
     def mem(self):

@@ -79,7 +79,7 @@ def decide(step):
     undecided = [row for row in requests if effects.approval_id(row) not in step.book.approved]
     request = step.rng.choice(undecided[-2:] if undecided and step.rng.random() < 0.8 else requests)
     step.order, approval = step.log.fields(request)["arguments"]["order"], effects.approval_id(request)
-    verdict = step.rng.choice(("approve",) * 4 + ("deny", "revoke"))
+    verdict = step.choice or step.rng.choice(("approve",) * 4 + ("deny", "revoke"))
     step.say(verdict, request.seq)
     if verdict == "approve":
         step.book.approved.add(approval)

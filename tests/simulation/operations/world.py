@@ -21,7 +21,7 @@ def jump_clock(step):
 @operation("world", sequels=("verify", "reconcile", "recall", "forget"))
 def outage(step):
     """It lasts until the next one, or until time passes."""
-    step.say(what := step.rng.choice(OUTAGES))
+    step.say(what := step.choice or step.rng.choice(OUTAGES))
     step.simulation.faults.outages = {what}
     step.simulation.faults.hits["outage", what] += 1
 

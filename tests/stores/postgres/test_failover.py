@@ -46,7 +46,9 @@ def test_of_several_hosts_the_primary_is_used_and_an_append_waits_for_a_promotio
         assert not wait([appending], 0.5).done
         standby.promote()
         appending.result(30)
-        assert chat.messages() == [said("a"), said("b")] and mem.verify().ok
+        assert chat.messages() == [said("a"), said("b")]
+        # No named witness can say that the failover lost nothing.
+        assert not deedlog.backfill(both(standby, own_server))[0].ok and mem.verify().ok
 
 
 @pytest.mark.parametrize("first_call", ["append", "listing", "read"])
