@@ -17,7 +17,7 @@ x-deedlog: &deedlog
 
 x-store: &store
   DEEDLOG_STORE: postgresql://deedlog@postgres:5432/deedlog
-  DEEDLOG_KEY: ${DEEDLOG_KEY:-}
+  DEEDLOG_KEY: "${DEEDLOG_KEY:-}"
   PGPASSWORD: ${POSTGRES_PASSWORD:?set it in docker/.env, as docs/docker.md shows}
   DEEDLOG_WITNESS: /witness/witness.db
   XDG_STATE_HOME: /state

@@ -175,7 +175,7 @@ def test_off_finds_nothing():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Secrets("hide"), "'mask', 'refuse' or 'off'"),
+        (lambda: Secrets("hide"), "'mask', 'destroy', 'refuse' or 'off'"),
         (lambda: Secrets(rules=["x"]), "list of deedlog.SecretRule"),
         (lambda: Secrets(rules=SecretRule("a", "b")), "list of deedlog.SecretRule"),
         (lambda: Secrets(kingfisher="yes"), "True or False"),

@@ -36,7 +36,12 @@ guard(
     ('_PRAGMAS + ("PRAGMA q', '_PRAGMAS + "PRAGMA synchronous=OFF;" + ("PRAGMA q'),
 )
 guard(1, "A key is recorded", "retry", ("key_digest = None if key is None else", "key_digest = None if True else"))
-guard(1, "A key's content is compared", "retry", "_content(stored) != _content(retried)")
+guard(
+    1,
+    "A key's content is compared",
+    "retry",
+    "_content(self.screen.comparable(stored)) != _content(self.screen.comparable(retried))",
+)
 guard(
     1,
     "The expected version is checked",
