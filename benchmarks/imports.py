@@ -13,7 +13,7 @@ MOST_MEGABYTES = 300
 
 _IMPORT = """
 import deedlog, pathlib
-from deedlog.importers.importing import import_paths
+from deedlog.transcripts.importer import import_paths
 with deedlog.open({store!r}) as mem:
     report = import_paths([pathlib.Path({file!r})], lambda: mem)
 if report.problem_count or report.{none} or not report.{some}:

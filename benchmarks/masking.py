@@ -14,12 +14,12 @@ import deedlog
 from benchmarks import masking_code
 from benchmarks.measuring import Result, Settings, in_turns, seconds_each, time_ratio
 from deedlog.events import values
-from deedlog.importers.importing import import_paths
-from deedlog.masking.masker import Masker
-from deedlog.masking.policy import Action, Secrets
-from tests.masking import hostile, made_up, made_up_cards, made_up_later
-from tests.masking.blind import held_out, ordinary_held_out, tuning
-from tests.masking.blind.drawing import drawn
+from deedlog.storage.masking.masker import Masker
+from deedlog.storage.masking.policy import Action, Secrets
+from deedlog.transcripts.importer import import_paths
+from tests.storage.masking import hostile, made_up, made_up_cards, made_up_later
+from tests.storage.masking.blind import held_out, ordinary_held_out, tuning
+from tests.storage.masking.blind.drawing import drawn
 
 MASKER = Masker(Secrets())
 

@@ -12,9 +12,8 @@ from pygments.lexers import PythonLexer, TypeScriptLexer
 from pygments.token import Comment, Name, String
 
 from benchmarks.measuring import Result
-from deedlog.masking.finder import Finder
-from deedlog.masking.masker import Masker
-from tests.masking.carriers import CARRIERS
+from deedlog.storage.masking.masker import Finder, Masker
+from tests.storage.masking.carriers import CARRIERS
 
 _SUFFIXES = (".py", ".pyi", ".js", ".cjs", ".mjs", ".ts")
 _SECRET_NAMES = ("password", "db_password", "PASSWORD", "api_key", "accessToken", "client_secret", "token")

@@ -7,7 +7,7 @@ from typing import Any
 
 import deedlog
 from benchmarks.recall_locomo import SEVERAL_FACTS, Dialogue
-from deedlog.recall.confidence import CONFIDENT_FROM
+from deedlog.recall.ranking import CONFIDENT_FROM
 
 _CANDIDATES = 100
 _RIDGE = 0.5

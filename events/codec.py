@@ -1,17 +1,48 @@
-"""Between bodies and the bytes that are stored."""
+"""An event with its decoded body, and the encoding of bodies as the bytes that are stored."""
 
 import os
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from functools import cache
 from hashlib import sha256
 
 import msgspec
+from msgspec import Struct
 
-from deedlog.events import access, custody, facts, graphs, sessions, values  # noqa: F401  # Importing registers the types.
+from deedlog.events import (
+    values,  # Importing registers the types.
+)
 from deedlog.events.bodies import Body, Removed
+from deedlog.events.clock import from_us
 from deedlog.events.envelope import Draft, Entry
 from deedlog.events.errors import CorruptLog, NewerFormat
-from deedlog.events.event import Event
+
+# --- An event as folds and users see it.
+
+
+class Event(Struct, frozen=True, gc=False):
+    seq: int
+    epoch: int
+    stream: bytes
+    version: int
+    type: str
+    time_us: int
+    body_digest: bytes
+    link: bytes
+    body: Body
+
+    @property
+    def time(self) -> datetime:
+        """When the event was recorded."""
+        return from_us(self.time_us)
+
+    @property
+    def is_erased(self) -> bool:
+        """Then its body is a placeholder, without the fields of its type."""
+        return isinstance(self.body, Removed)
+
+
+# --- Between bodies and the bytes that are stored.
 
 _SALT_BYTES = 16
 _REMOVED = Removed()

@@ -1,6 +1,15 @@
-"""What goes into a store and what comes out, with bodies still as bytes."""
+"""The envelope around each event's body, and the hash chain that links one envelope to the next."""
+
+import os
+import struct
+from hashlib import sha256
+from typing import Self
 
 from msgspec import Struct
+
+from deedlog.events import values
+
+# --- What goes into a store and what comes out, with bodies still as bytes.
 
 FORMAT_VERSION = 1
 FIRST_EPOCH = 1
@@ -71,3 +80,84 @@ class Conflict(Struct, frozen=True, gc=False):
 
 
 Outcome = Committed | Duplicate | Conflict
+
+
+# --- The hash chain. These bytes are part of the stored format: see docs/format.md.
+
+# Every field is a 4-byte big-endian length and then its bytes; numbers are 8 bytes, big-endian.
+_pack_fixed = struct.Struct(">I32s Iq Iq Iq I16s Iq Iq Iq I32s I").pack
+_pack_length = struct.Struct(">I").pack
+
+
+def first_link(log_id: bytes) -> bytes:
+    return sha256(_pack_length(len(log_id)) + log_id).digest()
+
+
+def link_for(
+    previous: bytes,
+    seq: int,
+    epoch: int,
+    ends_batch: bool,
+    stream: bytes,
+    version: int,
+    type_name: str,
+    schema: int,
+    time_us: int,
+    key_digest: bytes | None,
+    body_digest: bytes,
+) -> bytes:
+    name = type_name.encode()
+    key = key_digest or b""
+    fixed = _pack_fixed(
+        len(previous), previous, 8, seq, 8, epoch, 8, ends_batch, len(stream), stream,
+        8, version, 8, schema, 8, time_us, len(body_digest), body_digest, len(name),
+    )  # fmt: skip
+    return sha256(fixed + name + _pack_length(len(key)) + key).digest()
+
+
+def follows(previous: bytes, entry: Entry) -> bool:
+    """Whether the entry's link covers its own envelope and the link before it."""
+    try:
+        return entry.link == link_for(
+            previous, entry.seq, entry.epoch, entry.ends_batch, entry.stream, entry.version,
+            entry.type, entry.schema, entry.time_us, entry.key_digest, entry.body_digest,
+        )  # fmt: skip
+    except (struct.error, TypeError, AttributeError):
+        # Someone stored a value of another type in the row.
+        return False
+
+
+# --- A log's secret, and the keyed hashes that keep readable names out of envelopes.
+
+SECRET_BYTES = 32
+ID_BYTES = 16
+
+
+class Identity:
+    def __init__(self, secret: bytes) -> None:
+        self.secret = secret
+        # HMAC-SHA-256 with its two pads hashed once. The hmac module is several times slower per call.
+        self._inner, self._outer = (sha256(bytes(b ^ pad for b in secret.ljust(64, b"\0"))) for pad in (0x36, 0x5C))
+        # With another secret every used effect key would look new. Deriving the log's id from
+        # the secret puts it under the chain, so a change cannot pass unnoticed.
+        self.log_id = self._hash(b"log\0")[:ID_BYTES]
+        self.first_link = first_link(self.log_id)
+
+    @classmethod
+    def generate(cls) -> Self:
+        return cls(os.urandom(SECRET_BYTES))
+
+    def stream(self, kind: str, name: str) -> bytes:
+        return self._hash(f"stream\0{kind}\0{name}".encode())[:ID_BYTES]
+
+    def key_digest(self, stream: bytes, key: str) -> bytes:
+        return self._hash(b"key\0" + stream + key.encode())[:ID_BYTES]
+
+    def value_digest(self, value: object) -> str:
+        return self._hash(b"value\0" + values.canonical(value)).hex()
+
+    def _hash(self, data: bytes) -> bytes:
+        inner, outer = self._inner.copy(), self._outer.copy()
+        inner.update(data)
+        outer.update(inner.digest())
+        return outer.digest()

@@ -6,9 +6,8 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from deedlog.events.envelope import Batch, Entry, Head, Outcome
+from deedlog.events.envelope import Batch, Entry, Head, Identity, Outcome
 from deedlog.events.guards import GuardCount
-from deedlog.events.identity import Identity
 from deedlog.events.limits import MAX_SEQ, MIB
 
 PAGE_EVENTS = 2000

@@ -12,12 +12,11 @@ from uuid import UUID
 from msgspec import Struct
 
 from deedlog.events import values
-from deedlog.events.awaiting import resolve
+from deedlog.events.callbacks import only_reading, resolve
 from deedlog.events.clock import check_span
 from deedlog.events.errors import InvalidInput, ProviderUnavailable
 from deedlog.events.limits import DEFAULT_TENANT, TENANT_PATTERN, check_name, check_optional_name
-from deedlog.events.reading import only_reading
-from deedlog.events.salvage import describe, salvage
+from deedlog.events.values import describe, to_json
 
 _TENANT_PREFIX = re.compile(f"({TENANT_PATTERN})::")
 
@@ -168,8 +167,8 @@ def _checked(receipt: object) -> Receipt:
         # Something done by hand at the provider has no key, and still has to be reported.
         key=check_name(receipt.key or f"(no key) {receipt_id}", "receipt's key"),
         id=receipt_id,
-        arguments=salvage(_as_numbers(receipt.arguments)),
-        result=salvage(receipt.result),
+        arguments=to_json(_as_numbers(receipt.arguments)),
+        result=to_json(receipt.result),
         record=check_optional_name(receipt.record, "receipt's record"),
         tool=check_optional_name(receipt.tool, "receipt's tool"),
     )

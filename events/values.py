@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from deedlog.events.errors import InvalidInput, LimitExceeded
-from deedlog.events.limits import MAX_DEPTH, MAX_INTEGER_BITS, MAX_VALUE_BYTES, MIB
+from deedlog.events.limits import MAX_DEPTH, MAX_INTEGER_BITS, MAX_NOTE_CHARS, MAX_VALUE_BYTES, MIB
+
+# --- JSON values: what may be stored, how it is encoded, and its canonical form.
 
 T = TypeVar("T")
 
@@ -160,3 +162,40 @@ def holds_mask(value: object) -> bool:
 def between_masks(text: str) -> list[str]:
     """The pieces of text before, between and after its masks."""
     return re.split(_MASK.pattern.decode(), text)
+
+
+# --- Recording what an outside system answered, which is too late to refuse.
+
+
+def to_json(value: object) -> Any:
+    """The nearest JSON value. Decimals, dates, dataclasses and models convert; the rest is described."""
+    try:
+        plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_plain)
+        return snapshot(_finite(plain), "It")
+    except Exception as error:
+        return {"unrecordable": type(value).__name__, "because": describe(error)}
+
+
+def describe(error: BaseException) -> str:
+    text = str(error)
+    return (f"{type(error).__name__}: {text}" if text else type(error).__name__)[:MAX_NOTE_CHARS]
+
+
+def _plain(value: object) -> object:
+    for kind in (str, int, float):
+        if isinstance(value, kind):
+            return decode(encode(value))
+    for method in ("model_dump", "to_dict"):
+        if callable(convert := getattr(value, method, None)):
+            return convert()
+    return repr(value)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return value

@@ -1,34 +1,140 @@
-"""One effect as the log has it, against the receipts that its provider has. Pure."""
+"""Comparing each effect in the log with the receipts that its provider has."""
 
-from collections.abc import Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
-from deedlog.decisions.evidence import Callers
-from deedlog.events.bodies import AttemptStarted, EffectSettled, ReceiptFound
-from deedlog.events.custody import StreamErased
-from deedlog.events.provider import Receipt, differing_arguments
-from deedlog.projections.effect import EffectState
+from msgspec.structs import replace
+
+from deedlog.decisions import outcome_rules
+from deedlog.decisions.outcome_rules import Callers, Lookup, subject_of
+from deedlog.events.bodies import ApprovalExpired, AttemptStarted, Body, EffectSettled, ReceiptFound
+from deedlog.events.clock import UNIX_EPOCH
+from deedlog.events.errors import CorruptLog, Erased, ProviderUnavailable, VersionConflict
+from deedlog.events.guards import Guard
+from deedlog.events.log_events import StreamErased
+from deedlog.events.ports import Presence
+from deedlog.events.provider import Provider, Receipt, differing_arguments, list_receipts
+from deedlog.projections.effect_state import IN_DOUBT, PENDING, EffectState
 from deedlog.reconciler.findings import Finding, Kind
+from deedlog.replay import streams
+from deedlog.replay.reader import Reader
+from deedlog.storage.writer import Writer
+
+# --- Asking one provider what it has done, and keeping track of what it could not say.
+
+# Each failure may be a long time-out, so a provider that is down is not asked about every key.
+_FAILURES_IN_A_ROW = 3
+_MOST_EVENTS_CITED = 50
 
 
-def about(state: EffectState, kind: Kind, receipts: Sequence[Receipt], message: str, **more: Any) -> Finding:
+class Survey:
+    def __init__(self, reader: Reader, name: str, provider: Provider | None, since: datetime | None) -> None:
+        self.name = name
+        self.provider = provider
+        self.receipts = 0
+        self.unanswered: set[str] = set()
+        self._reader = reader
+        self._listed_at = reader.now()
+        self._listed: dict[str, list[Receipt]] = {}
+        self.has_listing = False
+        self._errors: list[Exception] = []
+        self._failures = 0
+        self._unchecked: list[int] = []
+        self._uncompared: set[str] = set()
+        self._since = since
+        if provider is not None and provider.listing is not None:
+            try:
+                for receipt in list_receipts(provider, reader.log.tenant, since or UNIX_EPOCH):
+                    self._listed.setdefault(receipt.key, []).append(receipt)
+                self.has_listing = True
+            except ProviderUnavailable as error:
+                self._errors.append(error)
+
+    def answer(self, state: EffectState) -> tuple[Lookup, bool] | None:
+        """What the provider has under the key, and whether `lookup` said so. None if it could not say."""
+        listed = self._listed.pop(state.key, [])
+        began = state.attempts[0].started_at if state.attempts else None
+        # A listing that starts at `since` is silent on what happened before.
+        is_covered = self.has_listing and (self._since is None or (began is not None and began >= self._since))
+        found: tuple[Lookup, bool] | None = None
+        lookup = self.provider and self.provider.lookup and self._failures < _FAILURES_IN_A_ROW
+        if self.provider and lookup and not (listed and is_covered):
+            asked = streams.ask_provider(self._reader, self.provider, state.key)
+            self._failures = self._failures + 1 if asked.error else 0
+            if asked.error:
+                self._errors.append(asked.error)
+            else:
+                both = {receipt.id: receipt for receipt in (*asked.receipts, *listed)}
+                found = Lookup(asked.asked_at, list(both.values())), True
+        if found is None and (listed or is_covered):
+            found = Lookup(self._listed_at, listed), False
+        if found is None:
+            self._unchecked += state.seqs[:1]
+            if self._errors:
+                self.unanswered.add(state.key)
+            return None
+        self.receipts += len(found[0].receipts)
+        for receipt in found[0].receipts:
+            self._uncompared |= (state.arguments or {}).keys() - (receipt.arguments or {}).keys()
+        return found
+
+    def listed(self, key: str) -> list[Receipt]:
+        return self._listed.get(key, [])
+
+    def unclaimed_keys(self) -> list[str]:
+        """The listed keys that `answer` has not been asked about."""
+        return list(self._listed)
+
+    def findings(self) -> Iterator[Finding]:
+        if self._errors:
+            cause = str(self._errors[0])
+        elif not self._unchecked:
+            return
+        elif self.provider is None:
+            cause = f"No provider named {self.name!r} was given."
+        elif self.has_listing:
+            cause = f"{self.name!r} has no lookup, and some effects began before `since`."
+        else:
+            cause = f"{self.name!r} has neither a lookup nor a listing."
+        count = f" Effects in the log that could not be checked: {len(self._unchecked):,}." if self._unchecked else ""
+        yield Finding(
+            kind=Kind.PROVIDER_UNCHECKED,
+            severity="unknown",
+            subject=self.name,
+            message=cause + count,
+            events=tuple(self._unchecked[:_MOST_EVENTS_CITED]),
+        )
+
+    def limits(self) -> Iterator[str]:
+        if self.provider is not None and self.provider.listing is None:
+            yield f"{self.name} has no listing, so effects that the log has never heard of cannot be found."
+        if self._uncompared:
+            yield f"Not compared, as receipts of {self.name} lack them: {', '.join(sorted(self._uncompared))}."
+
+
+# --- One effect as the log has it, against the receipts that its provider has. Pure.
+
+
+def effect_finding(state: EffectState, kind: Kind, receipts: Sequence[Receipt], message: str, **more: Any) -> Finding:
     return Finding(kind=kind, subject=state.key, message=message, events=state.seqs, receipts=tuple(receipts), **more)
 
 
-def check(state: EffectState, receipts: Sequence[Receipt], callers: Callers, now: datetime) -> Iterator[Finding]:
+def check_effect(state: EffectState, receipts: Sequence[Receipt], callers: Callers, now: datetime) -> Iterator[Finding]:
     key, provider = repr(state.key), state.provider
     seen = list({receipt.id: receipt for receipt in (*state.receipts, *receipts)}.values())
     if state.status != "succeeded" and state.doubts:
         yield _in_doubt(state, seen, callers, now)
     elif state.status != "succeeded" and seen:
         in_log = f"has it as {state.status}" if state.seqs else "has never heard of it"
-        yield about(state, Kind.UNRECORDED_EFFECT, seen, f"{provider} has performed {key}, and the log {in_log}.")
+        yield effect_finding(
+            state, Kind.UNRECORDED_EFFECT, seen, f"{provider} has performed {key}, and the log {in_log}."
+        )
     elif state.status == "held":
         message = f"{key} is held, because it may have happened in a part of the log that was lost."
-        yield about(state, Kind.EFFECT_HELD, seen, message, severity="unknown")
+        yield effect_finding(state, Kind.EFFECT_HELD, seen, message, severity="unknown")
     if len(seen) > 1:
-        yield about(state, Kind.DUPLICATE_EFFECT, seen, f"{provider} has performed {key} {len(seen)} times.")
+        yield effect_finding(state, Kind.DUPLICATE_EFFECT, seen, f"{provider} has performed {key} {len(seen)} times.")
     elif state.repeats:
         yield _repeated(state, seen)
     differing = {receipt.id: differing_arguments(state.arguments or {}, receipt.arguments) for receipt in seen}
@@ -36,15 +142,17 @@ def check(state: EffectState, receipts: Sequence[Receipt], callers: Callers, now
         wrong = [receipt for receipt in seen if differing[receipt.id]]
         asked = "approved" if state.needs_approval else "requested"
         message = f"{provider} has performed {key} with other values than were {asked}: {', '.join(names)}."
-        yield about(state, Kind.ARGUMENTS_DIFFER, wrong, message)
+        yield effect_finding(state, Kind.ARGUMENTS_DIFFER, wrong, message)
     if (seen or state.status == "succeeded") and (lack := _lack_of_approval(state)):
-        yield about(state, Kind.UNAPPROVED_EFFECT, seen, f"{key} was performed, and {lack}.")
+        yield effect_finding(state, Kind.UNAPPROVED_EFFECT, seen, f"{key} was performed, and {lack}.")
 
 
-def of_erased(state: EffectState, receipts: Sequence[Receipt], types: set[str]) -> Iterator[Finding]:
+def erased_effect_findings(state: EffectState, receipts: Sequence[Receipt], types: set[str]) -> Iterator[Finding]:
     key, provider = repr(state.key), state.provider
     if len(receipts) > 1:
-        yield about(state, Kind.DUPLICATE_EFFECT, receipts, f"{provider} has performed {key} {len(receipts)} times.")
+        yield effect_finding(
+            state, Kind.DUPLICATE_EFFECT, receipts, f"{provider} has performed {key} {len(receipts)} times."
+        )
     # A fence alone is what a restore has left of an effect that was erased in the lost part.
     if (
         receipts
@@ -52,7 +160,7 @@ def of_erased(state: EffectState, receipts: Sequence[Receipt], types: set[str]) 
         and not types & {AttemptStarted.TYPE, ReceiptFound.TYPE, EffectSettled.TYPE}
     ):
         message = f"{provider} has performed {key}, which was erased before any attempt."
-        yield about(state, Kind.UNAPPROVED_EFFECT, receipts, message)
+        yield effect_finding(state, Kind.UNAPPROVED_EFFECT, receipts, message)
 
 
 def _repeated(state: EffectState, seen: Sequence[Receipt]) -> Finding:
@@ -63,18 +171,18 @@ def _repeated(state: EffectState, seen: Sequence[Receipt]) -> Finding:
         f"An attempt at {state.key!r} that was taken to have done nothing did perform it, and it "
         f"{'was' if is_certain else 'may have been'} performed again by attempt {numbers}."
     )
-    return about(state, Kind.DUPLICATE_EFFECT, seen, message, severity="problem" if is_certain else "unknown")
+    return effect_finding(state, Kind.DUPLICATE_EFFECT, seen, message, severity="problem" if is_certain else "unknown")
 
 
 def _in_doubt(state: EffectState, seen: Sequence[Receipt], callers: Callers, now: datetime) -> Finding:
     key = repr(state.key)
     if all(callers.get(each.number) == "alive" and now < each.lease_until for each in state.doubts):
-        return about(state, Kind.UNKNOWN_OUTCOME, seen, f"{key} is being performed now.", severity="notice")
+        return effect_finding(state, Kind.UNKNOWN_OUTCOME, seen, f"{key} is being performed now.", severity="notice")
     if seen:
         message = f"The log does not know how {key} ended. {state.provider} has performed it."
-        return about(state, Kind.UNKNOWN_OUTCOME, seen, message)
+        return effect_finding(state, Kind.UNKNOWN_OUTCOME, seen, message)
     message = f"{key} may or may not have happened, and no receipt was found."
-    return about(state, Kind.UNKNOWN_OUTCOME, seen, message, severity="unknown")
+    return effect_finding(state, Kind.UNKNOWN_OUTCOME, seen, message, severity="unknown")
 
 
 def _lack_of_approval(state: EffectState) -> str | None:
@@ -85,3 +193,147 @@ def _lack_of_approval(state: EffectState) -> str | None:
     if (approval := state.approval) is None:
         return "the log holds no approval for it"
     return None if approval.status == "granted" else f"its approval {approval.id} is {approval.status}"
+
+
+# --- Goes through every effect in the log and at the providers. Repairing means appending evidence.
+
+_MENDED_BY_EVIDENCE = (Kind.UNKNOWN_OUTCOME, Kind.UNRECORDED_EFFECT)
+
+
+class EffectAudit:
+    def __init__(
+        self,
+        reader: Reader,
+        writer: Writer | None,
+        presence: Presence,
+        providers: Iterable[Provider],
+        since: datetime | None,
+    ) -> None:
+        self.surveys = {provider.name: Survey(reader, provider.name, provider, since) for provider in providers}
+        self.findings: list[Finding] = []
+        self.checked = 0
+        # By key, for the checks across ledgers: effects that no provider vouches for, and those
+        # that were pending, each with whether it still is.
+        self.absent: dict[str, Finding] = {}
+        self.pending: dict[str, tuple[EffectState, bool]] = {}
+        self._reader, self._writer, self._presence, self._since = reader, writer, presence, since
+
+    def run(self, states: Iterable[EffectState]) -> None:
+        for state in states:
+            if state.provider not in self.surveys:
+                self.surveys[state.provider] = Survey(self._reader, state.provider, None, None)
+            if state.status in PENDING or not self._is_before_window(state):
+                self._audit(self.surveys[state.provider], state)
+        for survey in self.surveys.values():
+            for key in survey.unclaimed_keys():
+                self._audit(survey, EffectState(key=key, provider=survey.name))
+            self.findings += survey.findings()
+
+    def _is_before_window(self, state: EffectState, margin: timedelta = timedelta(0)) -> bool:
+        ended = state.performed_at or (state.attempts[-1].ended_at if state.attempts else None)
+        return self._since is not None and (ended is None or self._since - ended > margin)
+
+    def _audit(self, survey: Survey, snapshot: EffectState) -> None:
+        self.checked += 1
+        listed = survey.listed(snapshot.key)
+        try:
+            self._compare(survey, snapshot)
+        except Erased:
+            # Its receipt is not taken in again. Envelopes still tell whether it was ever attempted.
+            self.findings += erased_effect_findings(snapshot, listed, self._types_in(snapshot.key))
+        except CorruptLog as error:
+            message = f"{snapshot.key!r} could not be checked. {error}"
+            self.findings.append(effect_finding(snapshot, Kind.BODY_MISSING, listed, message))
+
+    def _types_in(self, key: str) -> set[str]:
+        return {event.type for event in self._reader.stream(self._reader.stream_id("effect", key))}
+
+    def _compare(self, survey: Survey, snapshot: EffectState) -> None:
+        folded = streams.effect(self._reader, snapshot.key)
+        if snapshot.status in IN_DOUBT:
+            snapshot = self._note_gone_callers(folded)
+        elif (
+            snapshot.approval
+            and snapshot.standing_of(snapshot.approval, self._reader.now()) != snapshot.approval.status
+        ):
+            expiry = ApprovalExpired(**subject_of(snapshot), approval_id=snapshot.approval.id)
+            snapshot = self._append(folded, snapshot, len(snapshot.seqs), [expiry])
+        answer, from_lookup = survey.answer(snapshot) or (None, False)
+        receipts = answer.receipts if answer else ()
+        state, version = snapshot, len(snapshot.seqs)
+        if snapshot.status != "succeeded" and receipts:
+            # Workers go on while we ask, so the log may have caught up with the provider by now.
+            current, version = folded.read()
+            state = current or replace(snapshot, record=receipts[0].record, tool=receipts[0].tool)
+        if state.provider != survey.name:
+            message = f"{survey.name} has performed {state.key!r}, a key that the log has for {state.provider}."
+            self.findings.append(effect_finding(state, Kind.UNAPPROVED_EFFECT, receipts, message))
+            return
+        found = list(check_effect(state, receipts, streams.caller_liveness(self._presence, state), self._reader.now()))
+        is_old = survey.provider and state.performed_at and self._is_before_window(state, survey.provider.settle)
+        if is_old and not from_lookup and len(receipts) == 1 and not state.receipts:
+            message = (
+                f"{state.key!r} succeeded before `since`, yet {survey.name} lists it after. It may be a second one."
+            )
+            found.append(effect_finding(state, Kind.DUPLICATE_EFFECT, receipts, message, severity="unknown"))
+            answer = None
+        after = state
+        if answer and any(finding.is_open for finding in found):
+            after = self._append(folded, state, version, self._evidence(survey, state, answer, from_lookup))
+        is_mended = after.status != state.status and after.status in ("succeeded", "failed")
+        self.findings += [
+            replace(finding, events=after.seqs, repaired=is_mended and finding.kind in _MENDED_BY_EVIDENCE)
+            for finding in found
+        ]
+        if state.status in PENDING and state.seqs:
+            self.pending[state.key] = (after, after.status in PENDING)
+        if not receipts:
+            self._note_absence(survey, after, answer)
+
+    def _note_gone_callers(self, folded: streams.Folded[EffectState]) -> EffectState:
+        state, version = folded.require()
+        return self._append(
+            folded,
+            state,
+            version,
+            outcome_rules.note_gone_callers(state, streams.caller_liveness(self._presence, state)),
+        )
+
+    def _evidence(self, survey: Survey, state: EffectState, answer: Lookup, from_lookup: bool) -> list[Body]:
+        known = {receipt.id for receipt in state.receipts}
+        if new := [receipt for receipt in answer.receipts if receipt.id not in known]:
+            return outcome_rules.note_receipts(state if state.seqs else None, subject_of(state), new)
+        if from_lookup and survey.provider and state.status == "unknown":
+            return outcome_rules.note_nothing_happened(state, survey.provider, answer)
+        return []
+
+    def _append(
+        self, folded: streams.Folded[EffectState], state: EffectState, version: int, noted: list[Body]
+    ) -> EffectState:
+        if self._writer is None or not noted:
+            return state
+        try:
+            seq = self._writer.append(noted, expected={folded.stream: version}).seq
+        except VersionConflict:
+            seq = None  # A worker or another reconciler has news of its own. Theirs stands.
+        after = folded.require()[0]
+        if seq and len(after.receipts) > len(state.receipts):
+            self._writer.count(Guard.EFFECT_FOUND, seq)
+        streams.remove_ended_locks(self._presence, state, after)
+        return after
+
+    def _note_absence(self, survey: Survey, state: EffectState, answer: Lookup | None) -> None:
+        key = repr(state.key)
+        if state.status == "denied" or (state.status == "succeeded" and answer is None):
+            return
+        is_certain = not state.doubts
+        message = f"{key} is {state.status.replace('_', ' ')}, and {survey.name} is not known to have performed it."
+        if state.performed_at and answer and survey.provider:
+            is_certain = answer.asked_at - state.performed_at >= survey.provider.settle
+            message = f"The log says that {key} succeeded, and {survey.name} has no receipt for it"
+            message += "." if is_certain else " yet."
+        severity = "problem" if is_certain else "unknown"
+        self.absent[state.key] = effect_finding(state, Kind.EFFECT_MISSING, (), message, severity=severity)
+        if state.status != "succeeded":
+            # Not having happened is a finding only once a run claims to be complete.
+            self.absent[state.key] = replace(self.absent[state.key], kind=Kind.COMPLETED_WITHOUT_EFFECT)

@@ -7,16 +7,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from deedlog.events import values
-from deedlog.events.awaiting import resolve
 from deedlog.events.bodies import RecordRepaired
+from deedlog.events.callbacks import resolve
 from deedlog.events.guards import Guard
 from deedlog.events.limits import check_name
-from deedlog.events.salvage import describe, salvage
-from deedlog.projections.business import RecordState
+from deedlog.events.values import describe, to_json
+from deedlog.projections.record_state import RecordState
 from deedlog.reconciler.findings import Finding, Kind
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
-from deedlog.writer.writer import Writer
+from deedlog.storage.writer import Writer
 
 _FAILURES_IN_A_ROW = 3
 
@@ -71,7 +71,7 @@ def _difference(mirror: Mirror, record: RecordState) -> tuple[Any, Any] | None:
     if wanted is None:
         return None
     actual = resolve(mirror.read(record.id))
-    is_same = actual == wanted or values.canonical(salvage(actual)) == values.canonical(salvage(wanted))
+    is_same = actual == wanted or values.canonical(to_json(actual)) == values.canonical(to_json(wanted))
     return None if is_same else (actual, wanted)
 
 
@@ -100,7 +100,7 @@ def _mend(
             return
         user = next((effect.user for effect in record.effects.values()), None)
         repair = RecordRepaired(
-            record=record.id, user=user, view=mirror.name, before=salvage(actual), after=salvage(wanted)
+            record=record.id, user=user, view=mirror.name, before=to_json(actual), after=to_json(wanted)
         )
         seq = writer.append([repair], expected=unerased).seq
         writer.count(Guard.VIEW_REPAIRED, seq)

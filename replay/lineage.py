@@ -1,23 +1,61 @@
-"""A conversation's history: its own events, after those that it shares with its ancestors.
-
-A fork's first event points at the last event that it shares. Sequence numbers only grow along a
-lineage, so they order it, and nothing that an ancestor appends later can enter it. A rewind takes messages and
-notes out of the history from its offset on.
-"""
+"""A conversation's history: its own events, those it shares with its parents, and its rewinds."""
 
 from collections.abc import Iterator
+from itertools import count
 
 from msgspec import Struct
 
 from deedlog.events import codec
 from deedlog.events.bodies import ConversationForked, ConversationRewound, MessageAdded, Removed, owner_of
+from deedlog.events.codec import Event
+from deedlog.events.envelope import Entry
 from deedlog.events.errors import Erased, NotFound
-from deedlog.events.event import Event
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import PAGE_EVENTS
 from deedlog.events.ranges import Ranges
-from deedlog.replay import rewinds
 from deedlog.replay.reader import Reader
+
+# --- Rewinds: the events by which a conversation goes back, and abandons its newest messages and notes.
+#
+# A conversation's rewinds are written under numbered keys, so a reader finds them without reading the conversation.
+
+
+def rewind_key(number: int) -> str:
+    """Part of the stored format. The NUL keeps it apart from the keys that programs choose."""
+    return f"\0rewind-{number}"
+
+
+def read_rewinds(reader: Reader, stream: bytes, known: int = 0) -> Iterator[Event]:
+    """Those after the first `known`, oldest first and at any offset. They are never purged, but may be erased."""
+    for number in count(known + 1):
+        if (entry := reader.bare.find_key(stream, reader.log.identity.key_digest(stream, rewind_key(number)))) is None:
+            return
+        yield codec.decode(entry)
+
+
+def abandoned_by(event: Event) -> Ranges:
+    return Ranges(event.body.abandons if type(event.body) is ConversationRewound else ())
+
+
+def original_of(reader: Reader, entry: Entry) -> Entry:
+    """The event that this one repeats, or else itself. Only a conversation that was rewound has repeats."""
+    whole = reader.entry(entry.seq) if any(read_rewinds(reader, entry.stream)) else None
+    seq = getattr(codec.decode(whole).body, "repeats", None) if whole else None
+    return (reader.envelope(seq) if seq else None) or entry
+
+
+def held_by(reader: Reader, stream: bytes) -> Ranges:
+    """If that conversation is a fork that a rewind made, the abandoned events that count as its own."""
+    first = reader.bare.read_stream(stream, limit=1)
+    is_fork = first and first[0].type == ConversationForked.TYPE and codec.body_is_intact(first[0])
+    return Ranges(getattr(codec.decode(first[0]).body, "holds", ()) if is_fork else ())
+
+
+# --- A conversation's history: its own events, after those that it shares with its ancestors.
+#
+# A fork's first event points at the last event that it shares. Sequence numbers only grow along a
+# lineage, so they order it, and nothing that an ancestor appends later can enter it. A rewind takes messages and
+# notes out of the history from its offset on.
 
 
 class Segment(Struct, frozen=True):
@@ -82,7 +120,7 @@ class Lineage:
     def oldest_first(self, after: Event | None = None, expecting: int = PAGE_EVENTS) -> Iterator[Event]:
         abandoned = self.abandoned(after.seq if after else 0)
         for event in self.with_abandoned(after, expecting):
-            if type(event.body) is ConversationRewound and after is None and rewinds.abandoned_by(event) - abandoned:
+            if type(event.body) is ConversationRewound and after is None and abandoned_by(event) - abandoned:
                 return  # It was rewound during this read, and what follows does not belong to what has been read.
             if not abandoned or event.seq not in abandoned:
                 yield event
@@ -103,7 +141,7 @@ class Lineage:
         abandoned = self.abandoned(start.seq) if start else Ranges()
         for event in self.back_with_abandoned(expecting, start):
             if type(event.body) is ConversationRewound:
-                abandoned |= rewinds.abandoned_by(event)
+                abandoned |= abandoned_by(event)
             if not abandoned or event.seq not in abandoned:
                 yield event
 
@@ -152,8 +190,8 @@ class Lineage:
     def _abandoned_in(self, segment: Segment) -> Ranges:
         if (found := self._abandoned.get(segment)) is None:
             known, upto = self._rewinds.get(segment.stream, []), min(segment.upto_seq, self.reader.upto)
-            self._rewinds[segment.stream] = known = [*known, *rewinds.read(self.reader, segment.stream, len(known))]
-            found = Ranges(pair for each in known if each.seq <= upto for pair in rewinds.abandoned_by(each).pairs)
+            self._rewinds[segment.stream] = known = [*known, *read_rewinds(self.reader, segment.stream, len(known))]
+            found = Ranges(pair for each in known if each.seq <= upto for pair in abandoned_by(each).pairs)
             if upto < MAX_SEQ:
                 self._abandoned[segment] = found
         return found

@@ -1,20 +1,70 @@
-"""Pages of anything that is ordered by a sequence number that never changes.
+"""Pages of results, and the signed cursors and tokens that lead from one request to the next."""
 
-New items only ever come after the old ones, so a walk in either direction meets each item once.
-"""
-
-from collections.abc import Callable, Iterable
+import base64
+import hmac
+import struct
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import islice
-from typing import Generic, TypedDict, TypeVar
+from typing import Any, Generic, TypedDict, TypeVar, Unpack
 
 from msgspec import Struct
 
+from deedlog.events import values
 from deedlog.events.clock import in_utc
-from deedlog.events.errors import InvalidInput
-from deedlog.events.limits import MAX_PAGE_ITEMS, check_count
-from deedlog.replay.cursors import Cursors
+from deedlog.events.errors import InvalidCursor, InvalidInput
+from deedlog.events.limits import MAX_PAGE_ITEMS, check_count, check_optional_name
+from deedlog.projections.conversation_state import ConversationState
+from deedlog.projections.projection import Projection, Table
+from deedlog.projections.run_state import RunState
 from deedlog.replay.reader import Reader
+from deedlog.replay.views import Views
+
+# --- Opaque cursors. One names an event, and fits only the query, tenant and history that it came from.
+
+_POSITION = struct.Struct(">qq8s")  # Epoch, sequence number, the start of the link.
+_SEAL_BYTES = 12
+
+
+def not_in_history(reader: Reader, who: str, seq: int, epoch: int) -> InvalidCursor:
+    is_lost = reader.log.head().epoch > epoch
+    cause = ": it was lost when the store was restored or rolled back" * is_lost
+    return InvalidCursor(f"{who} an event {seq} that this history does not hold{cause}. Start again.")
+
+
+class Cursors:
+    def __init__(self, reader: Reader, query: object) -> None:
+        self._reader = reader
+        self._query = query
+
+    def make(self, seq: int) -> str:
+        head = self._reader.head_at(seq)
+        position = _POSITION.pack(head.epoch, seq, head.link)
+        return base64.urlsafe_b64encode(position + self._seal(position)).decode()
+
+    def seq_of(self, cursor: object) -> int:
+        try:
+            data = base64.b64decode(cursor, b"-_", validate=True) if isinstance(cursor, str) else b""
+        except ValueError:
+            data = b""
+        position, seal = data[: _POSITION.size], data[_POSITION.size :]
+        if not hmac.compare_digest(seal, self._seal(position)):
+            raise InvalidCursor("That is not a cursor of this query and tenant. Keep the filters, or start again.")
+        epoch, seq, link = _POSITION.unpack(position)
+        entry = self._reader.envelope(seq)
+        if entry is None or entry.epoch != epoch or not entry.link.startswith(link):
+            raise not_in_history(self._reader, "The cursor points at", seq, epoch)
+        return int(seq)
+
+    def _seal(self, position: bytes) -> bytes:
+        return bytes.fromhex(self._reader.log.identity.value_digest(["cursor", position.hex(), self._query]))[
+            :_SEAL_BYTES
+        ]
+
+
+# --- Pages of anything that is ordered by a sequence number that never changes.
+#
+# New items only ever come after the old ones, so a walk in either direction meets each item once.
 
 T = TypeVar("T")
 
@@ -78,3 +128,46 @@ def page(
     return Page(
         [item for _, item in found], last if has_newer else None, cursors.make(found[0][0]) if has_older else None, last
     )
+
+
+# --- Pages of conversations and runs. Each began with an event of its own, which is its place for good.
+
+Begun = TypeVar("Begun", ConversationState, RunState)
+
+
+def page_of_rows(
+    views: Views,
+    projection: Projection,
+    table: Table[Begun],
+    statuses: list[str],
+    user: str | None,
+    period: Period,
+    **where: Unpack[Paging],
+) -> Page[Begun]:
+    def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, Begun]]:
+        for _, state in views.items(projection, table, statuses, past_seq=past, backward=backward, first_page=wanted):
+            if user in (None, state.user) and state.started_at in period:
+                yield state.first_seq, state
+
+    query = [table.name, statuses, check_optional_name(user, "user"), period.query]
+    return page(views.reader, query, walk, **where)
+
+
+# --- State that a remote caller carries from one request to the next, so that any server can take the next one.
+
+
+def sign_state(reader: Reader, purpose: list[Any], fields: list[Any]) -> str:
+    text = base64.urlsafe_b64encode(values.encode(fields)).decode()
+    return f"{text}.{_seal_of(reader, purpose, text)}"
+
+
+def read_signed_state(reader: Reader, purpose: list[Any], ticket: str) -> list[Any] | None:
+    """None unless it was sealed in this log for the same purpose."""
+    text, _, given = ticket.partition(".")
+    if not ticket.isascii() or not hmac.compare_digest(given, _seal_of(reader, purpose, text)):
+        return None
+    return list(values.decode(base64.urlsafe_b64decode(text)))
+
+
+def _seal_of(reader: Reader, purpose: list[Any], text: str) -> str:
+    return reader.log.identity.value_digest(["ticket", purpose, text])[:32]

@@ -8,11 +8,11 @@ from typing import Protocol, TypeVar
 from deedlog.events import codec
 from deedlog.events.bodies import Body
 from deedlog.events.clock import from_us, to_us
-from deedlog.events.custody import WHOLE_LOG
+from deedlog.events.codec import Event
 from deedlog.events.envelope import FIRST_EPOCH, Entry, Head
 from deedlog.events.errors import CorruptLog, InvalidInput
-from deedlog.events.event import Event
 from deedlog.events.limits import MAX_SEQ, check_count
+from deedlog.events.log_events import WHOLE_LOG
 from deedlog.events.ports import PAGE_EVENTS, Log, is_last_page
 
 Offset = int | datetime

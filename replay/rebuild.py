@@ -1,15 +1,19 @@
-"""Throwing views away and folding them anew."""
+"""Folding views anew from the log: to replace the stored ones, or to compare two offsets."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from msgspec import Struct
 
-from deedlog.events.errors import StoreUnavailable, ViewDamaged, ViewFailed
+from deedlog.events.callbacks import only_reading
+from deedlog.events.errors import InvalidInput, StoreUnavailable, ViewDamaged, ViewFailed
+from deedlog.events.ports import ViewStore
 from deedlog.projections.projection import Projection
-from deedlog.replay import folding
-from deedlog.replay.reader import Progress
-from deedlog.replay.views import Views, lost_slot
+from deedlog.replay.reader import Progress, Reader
+from deedlog.replay.views import Views, advance_views, has_reached, lost_slot, view_digest
+
+# --- Throwing views away and folding them anew.
 
 
 class Rebuilt(Struct, frozen=True):
@@ -59,22 +63,60 @@ def _rebuild(views: Views, beside: dict[str, Projection], progress: Progress | N
     }
     if comparable:
         with suppress(ViewDamaged, ViewFailed):
-            folding.advance(reader, store, comparable, target)
+            advance_views(reader, store, comparable, target)
     results = []
     for _ in range(5):
-        erasures = folding.advance(reader, store, beside, target, progress)
+        erasures = advance_views(reader, store, beside, target, progress)
         with store.writing() as session:
             found = session.checkpoints()
-            if not folding.has_reached(session, beside, target, erasures):
+            if not has_reached(session, beside, target, erasures):
                 continue  # Another rebuild has started over, or finished and taken ours.
             for slot, projection in beside.items():
-                digest = folding.digest(session, slot)
+                digest = view_digest(session, slot)
                 matches = None
                 if projection.slot in comparable and found.get(projection.slot) == found[slot]:
-                    matches = digest == folding.digest(session, projection.slot)
+                    matches = digest == view_digest(session, projection.slot)
                 session.rename(slot, projection.slot)
                 session.drop(lost_slot(projection))
                 began = live[slot].seq if slot in live else 0
                 results.append(Rebuilt(projection.name, found[slot].seq, digest, matches, began))
         return results
     raise StoreUnavailable("Other rebuilds keep replacing this one. Let them finish, and try again.")
+
+
+# --- What changed in the views between two offsets.
+
+
+class Change(Struct, frozen=True):
+    """One row of a view. `before` is None if the row is new."""
+
+    view: str
+    table: str
+    key: str
+    before: Any
+    after: Any
+
+
+def changes(start: Reader, end: Reader, projections: Sequence[Projection], scratch: ViewStore) -> list[Change]:
+    if start.upto > end.upto:
+        raise InvalidInput(f"Offset {start.upto} is after {end.upto}. Give the earlier one first.")
+    tables = [(projection, table) for projection in projections for table in projection.tables if not table.is_index]
+    touched: list[dict[str, None]] = [{} for _ in tables]
+    with only_reading("a view"):
+        for event in end.events(after=start.upto):
+            for keys, (_, table) in zip(touched, tables, strict=True):
+                keys.update(dict.fromkeys(table.keys(event)))
+
+    def rows_at(reader: Reader) -> list[dict[str, Any]]:
+        views = Views(reader, scratch, projections)
+        views.catch_up(projections)
+        return [views.get(*pair, list(keys)) for pair, keys in zip(tables, touched, strict=True)]
+
+    found = []
+    for (projection, table), keys, before, after in zip(tables, touched, rows_at(start), rows_at(end), strict=True):
+        for key in keys:
+            old, new = before.get(key), after[key]
+            if old != new:
+                old = None if old is None else table.shown(old)
+                found.append(Change(projection.name, table.name, key, old, table.shown(new)))
+    return found

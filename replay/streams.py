@@ -1,4 +1,4 @@
-"""One run, effect or record, folded from its own events. Decisions are taken on these, never on a view."""
+"""One run, effect or record, folded from its own events."""
 
 import heapq
 import re
@@ -6,17 +6,23 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any, Generic
 
+from deedlog.decisions.outcome_rules import Callers, Lookup
 from deedlog.events import codec, values
 from deedlog.events.bodies import ApprovalRequested, EffectBody, RecordLinked, Removed, RunCalled
-from deedlog.events.custody import WHOLE_LOG
-from deedlog.events.errors import Erased, NotFound
-from deedlog.events.event import Event
-from deedlog.projections import business
-from deedlog.projections.effect import EFFECTS, EffectState, approval_id
+from deedlog.events.codec import Event
+from deedlog.events.errors import Erased, NotFound, ProviderUnavailable
+from deedlog.events.log_events import WHOLE_LOG, ConversationShared, HoldBody, HoldPlaced
+from deedlog.events.ports import Presence
+from deedlog.events.provider import Provider, look_up
+from deedlog.projections.effect_state import EFFECTS, Attempt, EffectState, approval_id
 from deedlog.projections.projection import State, Table
-from deedlog.projections.recovery import RECOVERY, Recovery
-from deedlog.projections.run import RUNS, RunState
+from deedlog.projections.record_state import RecordState, evolve
+from deedlog.projections.retention_state import Hold
+from deedlog.projections.rollback_state import RECOVERY, Recovery
+from deedlog.projections.run_state import RUNS, RunState
 from deedlog.replay.reader import Reader
+
+# --- One run, effect or record, folded from its own events. Decisions are taken on these, never on a view.
 
 
 class Folded(Generic[State]):
@@ -95,11 +101,54 @@ def record_timeline(reader: Reader, name: str) -> list[Event]:
     return [event for event in events if not isinstance(event.body, EffectBody) or event.body.record == name]
 
 
-def record_state(reader: Reader, name: str) -> business.RecordState | None:
+def record_state(reader: Reader, name: str) -> RecordState | None:
     events = (event for event in record_timeline(reader, name) if not isinstance(event.body, Removed))
-    return reduce(business.evolve, events, None)
+    return reduce(evolve, events, None)
 
 
 def _with_effects(reader: Reader, own: list[Event], keys: Iterable[str]) -> list[Event]:
     effects = [list(reader.stream(reader.stream_id("effect", key))) for key in dict.fromkeys(keys)]
     return list(heapq.merge(own, *effects, key=lambda event: event.seq))
+
+
+# --- Reading what the log cannot know about an effect: whether its caller lives, and what its provider did.
+
+
+def caller_liveness(presence: Presence, state: EffectState | None) -> Callers:
+    return {attempt.number: presence.liveness(attempt.presence) for attempt in _unended(state)}
+
+
+def remove_ended_locks(presence: Presence, before: EffectState | None, after: EffectState | None) -> None:
+    for token in {each.presence for each in _unended(before)} - {each.presence for each in _unended(after)}:
+        presence.forget(token)
+
+
+def ask_provider(reader: Reader, provider: Provider, key: str) -> Lookup:
+    asked_at = reader.now()
+    try:
+        return Lookup(asked_at, look_up(provider, reader.log.tenant, key))
+    except ProviderUnavailable as error:
+        return Lookup(asked_at, error=error)
+
+
+def _unended(state: EffectState | None) -> list[Attempt]:
+    return [attempt for attempt in state.attempts if attempt.status == "started"] if state else []
+
+
+def guests(reader: Reader, conversation: str) -> dict[str, str]:
+    """The users with whom a conversation is shared, each with "read" or "write"."""
+    shares = (event.body for event in reader.stream(reader.stream_id("sharing", conversation)))
+    latest = {body.user: body.access for body in shares if isinstance(body, ConversationShared)}
+    return {user: access for user, access in latest.items() if user and access}
+
+
+def holds(reader: Reader) -> tuple[dict[str, Hold], int]:
+    """The holds that are in force, by conversation, and the version of their stream."""
+    found, version = dict[str, Hold](), 0
+    for event in reader.stream(reader.stream_id("hold", WHOLE_LOG)):
+        version = event.version
+        if isinstance(body := event.body, HoldPlaced):
+            found[body.conversation] = Hold(body.conversation, body.by, body.reason, event.seq, event.time)
+        elif isinstance(body, HoldBody):
+            found.pop(body.conversation, None)
+    return found, version

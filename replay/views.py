@@ -1,18 +1,125 @@
-"""Reading stored views. A read first brings its view up to date, and rebuilds one that cannot be trusted."""
+"""Stored views: bringing them up to date with the log, and reading them."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from hashlib import sha256
+from typing import Any, TypeVar
 
-from deedlog.events.errors import NotFound, ReadOnly, StoreFull, StoreUnavailable, ViewDamaged
+from deedlog.events import codec, values
+from deedlog.events.callbacks import only_reading
+from deedlog.events.codec import Event
+from deedlog.events.errors import ArchiveError, NotFound, ReadOnly, StoreFull, StoreUnavailable, ViewDamaged
 from deedlog.events.limits import MAX_SEQ
-from deedlog.events.ports import Checkpoint, ViewReader, ViewStore
-from deedlog.projections.business import BUSINESS_VIEW
-from deedlog.projections.conversation import CONVERSATION_VIEW
-from deedlog.projections.execution import EXECUTION_VIEW
+from deedlog.events.ports import Checkpoint, Row, ViewReader, ViewStore, ViewWriter
+from deedlog.projections.conversation_state import CONVERSATION_VIEW
 from deedlog.projections.projection import Projection, State, Table
-from deedlog.replay import folding
+from deedlog.projections.record_state import BUSINESS_VIEW
+from deedlog.projections.run_state import EXECUTION_VIEW
+from deedlog.replay import streams
 from deedlog.replay.reader import Progress, Reader
+
+# --- Applying events to stored views, a page at a time, each event exactly once.
+
+
+def advance_views(
+    reader: Reader,
+    store: ViewStore,
+    slots: Mapping[str, Projection],
+    target: int,
+    progress: Progress | None = None,
+) -> int:
+    """Bring each slot to `target` or beyond. Gives the number of erasures that they then take into account.
+
+    Any number of followers may do this at once. Rows and checkpoint change in one transaction, which
+    starts from the checkpoint as it is then, so whoever comes second skips what has been applied.
+    """
+    is_done = False
+    while not is_done:
+        is_done = _advance(reader, store, slots, target, progress, erasures := reader.erasures())
+    return erasures
+
+
+def _advance(
+    reader: Reader,
+    store: ViewStore,
+    slots: Mapping[str, Projection],
+    target: int,
+    progress: Progress | None,
+    erasures: int,
+) -> bool:
+    """False if an erasure came between, since a page that was read before it must not be written."""
+    with store.reading() as session:
+        reached = _slowest(session, slots, erasures)
+    while reached < target:
+        after = max(reached, 0)
+        events = reader.page(after, target)
+        if not events and after < target:
+            raise codec.damaged(after + 1)
+        kinds = {type(event.body) for event in events}
+        with store.writing() as session, only_reading("a view"):
+            if reader.erasures() != erasures:
+                return False
+            checkpoints = session.checkpoints()
+            for slot, projection in slots.items():
+                if (at := checkpoints.get(slot)) is None or at.erasures != erasures:
+                    session.drop(slot)
+                    session.put(slot, (), at := Checkpoint(0, reader.log.identity.first_link, erasures))
+                # A slot that someone dropped meanwhile is behind this page, and waits for the next round.
+                if after <= at.seq < after + len(events):
+                    tables = [t for t in projection.tables if any(issubclass(kind, t.about) for kind in kinds)]
+                    rows = [row for t in tables for row in _fold(session, slot, t, events[at.seq - after :])]
+                    session.put(slot, rows, Checkpoint(events[-1].seq, events[-1].link, erasures))
+            reached = _slowest(session, slots, erasures)
+        if progress:
+            progress(min(reached, target), target)
+    return True
+
+
+def has_reached(session: ViewReader, slots: Mapping[str, Projection], target: int, erasures: int) -> bool:
+    return _slowest(session, slots, erasures) >= target
+
+
+def _slowest(session: ViewReader, slots: Mapping[str, Projection], erasures: int) -> int:
+    checkpoints = session.checkpoints()
+    found = (checkpoints.get(slot) for slot in slots)
+    return min(at.seq if at and at.erasures == erasures else -1 for at in found)
+
+
+def _fold(session: ViewReader, slot: str, table: Table[Any], events: Sequence[Event]) -> list[Row]:
+    touches = [(key, event) for event in events for key in table.keys(event)]
+    stored = session.get(slot, table.name, list(dict.fromkeys(key for key, _ in touches))) if touches else []
+    states = {row.key: state_of(table, row) for row in stored}
+    first_seqs = {row.key: row.first_seq for row in stored}
+    for key, event in touches:
+        states[key] = table.evolve(states.get(key), event)
+        first_seqs.setdefault(key, event.seq)
+    return [Row(table.name, key, first_seqs[key], table.status(s), values.encode(s)) for key, s in states.items()]
+
+
+def state_of(table: Table[State], row: Row) -> State:
+    try:
+        return table.decode(row.state)
+    except ValueError as error:
+        raise ViewDamaged(f"A stored row of {table.name} is damaged. Run `deedlog rebuild`.") from error
+
+
+def view_digest(session: ViewReader, slot: str) -> str:
+    """Equal for equal rows, whichever store holds them and however they were paged."""
+    hashed = sha256()
+    for row in session.scan(slot):
+        for field in (
+            row.table.encode(),
+            row.key.encode(),
+            b"%d" % row.first_seq,
+            row.status.encode(),
+            row.state,
+        ):
+            hashed.update(b"%d:%b" % (len(field), field))
+    return hashed.hexdigest()
+
+
+# --- Reading stored views. A read first brings its view up to date, and rebuilds one that cannot be trusted.
 
 T = TypeVar("T")
 
@@ -52,7 +159,7 @@ class Views:
         with self.store.reading() as session:
             at = session.checkpoints().get(projection.slot)
         if at is None or self.reader.has_link(at.seq, at.link):
-            folding.advance(self.reader, self.store, {projection.slot: projection}, self.reader.head().seq)
+            advance_views(self.reader, self.store, {projection.slot: projection}, self.reader.head().seq)
 
     def seen_elsewhere(self, projection: Projection) -> Checkpoint | None:
         """A position that the view once reached, and that this log does not hold."""
@@ -74,14 +181,14 @@ class Views:
         return lags
 
     def digest(self, projection: Projection) -> str:
-        return self._read([projection], lambda session: folding.digest(session, projection.slot))[0]
+        return self._read([projection], lambda session: view_digest(session, projection.slot))[0]
 
     def count(self, projection: Projection, table: Table[State]) -> dict[str, int]:
         return self._read([projection], lambda session: session.count(projection.slot, table.name))[0]
 
     def get(self, projection: Projection, table: Table[State], keys: Sequence[str]) -> dict[str, State]:
         def query(session: ViewReader) -> dict[str, State]:
-            return {row.key: folding.state_of(table, row) for row in session.get(projection.slot, table.name, keys)}
+            return {row.key: state_of(table, row) for row in session.get(projection.slot, table.name, keys)}
 
         return self._read([projection], query)[0]
 
@@ -101,7 +208,7 @@ class Views:
 
         def query(session: ViewReader) -> list[tuple[int, str, State]]:
             rows = session.page(projection.slot, table.name, statuses, after, limit, backward)
-            return [(row.first_seq, row.key, folding.state_of(table, row)) for row in rows]
+            return [(row.first_seq, row.key, state_of(table, row)) for row in rows]
 
         while True:
             page = self._read([projection], query)[0]
@@ -124,10 +231,10 @@ class Views:
         for _ in range(_TRIES):
             try:
                 self._drop_unusable(projections, target)
-                erasures = folding.advance(self.reader, self.store, slots, target, progress)
+                erasures = advance_views(self.reader, self.store, slots, target, progress)
                 with self.store.reading() as session:
                     # A rebuild elsewhere may have swapped in an older copy since we advanced.
-                    if folding.has_reached(session, slots, target, erasures):
+                    if has_reached(session, slots, target, erasures):
                         return query(session), target
             except ViewDamaged:
                 self.store.reset()
@@ -169,3 +276,80 @@ def _is_older_version(slot: str, projection: Projection) -> bool:
     # Newer versions are left alone, so that old and new code can run side by side during a deployment.
     name, _, version = slot.partition("@")
     return name == projection.name and version.isdecimal() and int(version) < projection.version
+
+
+# --- Taking erased events out of stored views.
+#
+# Only the code of a view knows which of its rows an event touched. The built-in views have just those rows
+# folded again. Every other view is dropped, and folded anew by whoever next reads it.
+
+Touched = dict[str, set[str]]  # The keys of rows, by table.
+
+# Past this many rows, one pass over the log is quicker than a read for each.
+_MOST_ROWS = 5000
+
+
+def _stream(kind: str) -> Callable[[Reader, str], Iterable[Event]]:
+    return lambda reader, key: reader.stream(reader.stream_id(kind, key))
+
+
+# The events among which are all that touch a row.
+_SOURCES: dict[str, Callable[[Reader, str], Iterable[Event]]] = {
+    "conversations": _stream("conversation"),
+    "forks": _stream("conversation"),
+    "observed": _stream("conversation"),
+    "marks": lambda reader, key: reader.page(int(key) - 1, int(key), 1),
+    "replies": _stream("reply"),
+    "runs": _stream("run"),
+    "runs_by_conversation": _stream("run"),
+    "effects": _stream("effect"),
+    "records": streams.record_timeline,
+}
+
+
+def note_erased_keys(touched: Touched, event: Event) -> None:
+    """Call it while the event still has its body."""
+    for projection in BUILT_IN:
+        for table in projection.tables:
+            touched.setdefault(table.name, set()).update(table.keys(event))
+
+
+def refold_erased(session: ViewWriter, reader: Reader, touched: Touched | None) -> None:
+    """After one erasure, in a transaction that began before it, so that no follower can come between."""
+    erasures, built_in = reader.erasures(), {projection.slot: projection for projection in BUILT_IN}
+    if touched is not None and sum(map(len, touched.values())) > _MOST_ROWS:
+        touched = None
+    for slot, at in session.checkpoints().items():
+        if slot.endswith("@lost"):
+            continue
+        is_sound = slot in built_in and at.erasures == erasures - 1 and reader.has_link(at.seq, at.link)
+        if is_sound and touched is not None:
+            try:
+                rows = _refolded(session, reader.at(at.seq), built_in[slot], touched)
+                session.put(slot, rows, Checkpoint(at.seq, at.link, erasures))
+                continue
+            except ArchiveError:
+                pass
+        session.drop(slot)
+
+
+def _refolded(session: ViewWriter, reader: Reader, projection: Projection, touched: Touched) -> list[Row]:
+    rows = []
+    for table in projection.tables:
+        keys = sorted(touched.get(table.name, ()))
+        session.remove(projection.slot, table.name, keys)
+        for key in keys:
+            events = (event for event in _SOURCES[table.name](reader, key) if key in table.keys(event))
+            if (first := next(events, None)) is not None:
+                state = reduce(table.evolve, events, table.evolve(None, first))
+                rows.append(Row(table.name, key, first.seq, table.status(state), values.encode(state)))
+    return rows
+
+
+def drop_outdated_views(store: ViewStore, reader: Reader) -> None:
+    """For when an erasure was cut off, or came in a copy, and nobody has read some view since."""
+    with store.writing() as session:
+        erasures = reader.erasures()
+        for slot, at in session.checkpoints().items():
+            if at.erasures != erasures and not slot.endswith("@lost"):
+                session.drop(slot)

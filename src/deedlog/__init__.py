@@ -4,7 +4,8 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from deedlog.effects.effect import Effect, effect
+from deedlog.effects.declaration import Effect, effect
+from deedlog.events.codec import Event
 from deedlog.events.errors import (
     AlreadyDecided,
     ApprovalRequired,
@@ -46,30 +47,24 @@ from deedlog.events.errors import (
     WitnessUnavailable,
     WrongUser,
 )
-from deedlog.events.event import Event
-from deedlog.events.items import NewMessage, NewNote
+from deedlog.events.message_input import NewMessage, NewNote
 from deedlog.events.provider import Provider, Receipt
-from deedlog.evidence.heads import BadSignature
-from deedlog.evidence.keys import generate_key
-from deedlog.evidence.verifying import verify_bundle as verify_evidence
-from deedlog.masking.policy import SecretRule, Secrets
-from deedlog.memory.backfilling import backfill
-from deedlog.memory.backing_up import backup, verify_backup
-from deedlog.memory.conversation import Conversation
-from deedlog.memory.copying import copy
-from deedlog.memory.memory import Memory
-from deedlog.memory.opening import open, tenants
-from deedlog.memory.restoring import restore
-from deedlog.memory.run import Run
-from deedlog.projections.business import RecordState
-from deedlog.projections.custom import View
-from deedlog.projections.facts import Fact
-from deedlog.recall.extracting import ExtractorFailed
-from deedlog.recall.local_embedder import LocalEmbedder
-from deedlog.recall.remote_embedder import OpenAIEmbedder
+from deedlog.memory.backfill_jobs import backfill
+from deedlog.memory.handles import Conversation, Run
+from deedlog.memory.memory import Memory, open, restore, tenants
+from deedlog.projections.fact_state import Fact
+from deedlog.projections.projection import View
+from deedlog.projections.record_state import RecordState
+from deedlog.recall.embedders import LocalEmbedder, OpenAIEmbedder
+from deedlog.recall.extraction import ExtractorFailed
 from deedlog.recall.settings import Embedder, IndexPolicy, NewFact, Passage, Recall
 from deedlog.reconciler.findings import Finding, Report
 from deedlog.reconciler.mirror import Mirror
+from deedlog.recovery.backups import backup, verify_backup
+from deedlog.recovery.bundles import verify_bundle as verify_evidence
+from deedlog.recovery.signatures import BadSignature, generate_key
+from deedlog.recovery.store_copy import copy
+from deedlog.storage.masking.policy import SecretRule, Secrets
 
 __all__ = [
     "AlreadyDecided",

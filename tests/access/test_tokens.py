@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 import deedlog
-from deedlog.access import tokens
-from deedlog.access.tokens import Keyring
+from deedlog.service import tokens
+from deedlog.service.tokens import Keyring
 from tests.support.serving import issue
 from tests.support.world import said
 

@@ -4,10 +4,10 @@ from datetime import timedelta
 import pytest
 
 import deedlog
-from deedlog.archives import objects
+from deedlog.archives import archive_reader
 from deedlog.archives.targets.folder import FolderTarget
-from deedlog.exporters import events
-from deedlog.writer.writer import Writer
+from deedlog.storage.writer import Writer
+from deedlog.transcripts import exporters
 from tests.support import archive_program
 from tests.support.processes import in_processes, kills_at_every_step
 from tests.support.stores import files_holding
@@ -54,14 +54,14 @@ def test_purged_history_reads_as_before_and_can_be_brought_back_and_erased(
         if kind == "program"
         else folder
     )
-    digests, exported = mem.digests(), list(events.write(mem._parts.reader))
+    digests, exported = mem.digests(), list(exporters.export_events(mem._parts.reader))
     result = mem.archive(target, purge=True, **ALL)
     assert (result.archived, result.purged, types(mem)) == (3, 3, ["requested", "confirmed", "purged"])
     assert (purged(place), place.files_holding("okapi")) == ([1, 2, 3], [])
     with deedlog.open(store) as other:
         assert other.conversation("c").messages() == other.at(3).conversation("c").messages() == SAID
         assert {each.view: each.digest for each in other.rebuild()} == digests
-        assert list(events.write(other._parts.reader))[:3] == exported
+        assert list(exporters.export_events(other._parts.reader))[:3] == exported
         assert other.conversation("c").extend(SAID, key="k").seq == 3
         with pytest.raises(deedlog.KeyConflict):
             other.conversation("c").append(said("else"), key="k")
@@ -235,7 +235,7 @@ def test_a_kill_at_any_step_loses_nothing(place, store, folder, monkeypatch):
         with deedlog.open(store) as mem:
             return mem.archive(folder, purge=True, **ALL)
 
-    monkeypatch.setattr(objects, "_OBJECT_EVENTS", 2)
+    monkeypatch.setattr(archive_reader, "_OBJECT_EVENTS", 2)
     start()
     for _ in kills_at_every_step(archive, (Writer, "submit"), (Writer, "amend"), (FolderTarget, "put")):
         with deedlog.open(store) as mem:
@@ -247,7 +247,7 @@ def test_a_kill_at_any_step_loses_nothing(place, store, folder, monkeypatch):
 
 @pytest.mark.slow
 def test_archivers_that_run_at_once_copy_each_body_once(place, store, mem, folder, monkeypatch):
-    monkeypatch.setattr(objects, "_OBJECT_EVENTS", 5)
+    monkeypatch.setattr(archive_reader, "_OBJECT_EVENTS", 5)
     mem.conversation("c").extend(messages := [said(str(number)) for number in range(60)])
     assert sum(in_processes(3, lambda _: mem.archive(folder, purge=True, **ALL).archived)) == 60
     mem.archive(folder, purge=True, **ALL)

@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 import deedlog
-from deedlog.backups import manifest, parts
 from deedlog.events.guards import GuardCount
+from deedlog.recovery import backup_format
 from deedlog.replay import relay_marks
 from tests.support.processes import kills_at_every_step
 from tests.support.world import said
@@ -72,9 +72,9 @@ def test_the_next_backup_after_an_erasure_drops_the_content(mem, tmp_path):
     mem.backup(tmp_path / "b")
     mem.forget(seq=seq)
     assert mem.backup(tmp_path / "b").kind == "full"
-    (part,) = manifest.read(tmp_path / "b").tenants["default"].parts
+    (part,) = backup_format.read_manifest(tmp_path / "b").tenants["default"].parts
     assert sorted(os.listdir(tmp_path / "b")) == [part.file, "manifest.json"]
-    assert next(parts.read(tmp_path / "b", part))[0].body is None
+    assert next(backup_format.read_part(tmp_path / "b", part))[0].body is None
 
 
 def flip(path):
@@ -85,13 +85,13 @@ def flip(path):
 
 def drop_last_part(folder):
     """With a manifest that is true to itself, so that only the heads can tell."""
-    found = manifest.read(folder)
+    found = backup_format.read_manifest(folder)
     found.tenants["default"].parts.pop()
     (folder / "manifest.json").write_bytes(found.encode())
 
 
 def claim(folder, *, epoch=1, guards=()):
-    found = manifest.read(folder)
+    found = backup_format.read_manifest(folder)
     contents = found.tenants["default"]
     contents.points[-1] = replace(contents.points[-1], epoch=epoch)
     contents.guards.extend(guards)
@@ -144,11 +144,11 @@ def test_a_backup_counts_only_once_its_files_verify(mem, tmp_path, monkeypatch):
         flip(folder / part.file)
         return part
 
-    write = parts.write
+    write = backup_format.write_part
     mem.conversation("c").append(said("a"))
     mem.backup(tmp_path / "b")
     mem.conversation("c").append(said("b"))
-    monkeypatch.setattr(parts, "write", write_badly)
+    monkeypatch.setattr(backup_format, "write_part", write_badly)
     with pytest.raises(deedlog.BackupDamaged, match="does not count"):
         mem.backup(tmp_path / "b")
     assert (head_of(tmp_path / "b"), len(os.listdir(tmp_path / "b"))) == (1, 2)

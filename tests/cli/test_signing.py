@@ -4,8 +4,8 @@ import typer
 from typer.testing import CliRunner
 
 from deedlog.cli import signing
-from deedlog.evidence.heads import check_head
-from deedlog.evidence.verifying import verify_bundle
+from deedlog.recovery.bundles import verify_bundle
+from deedlog.recovery.signatures import check_head
 from tests.support.world import said
 
 

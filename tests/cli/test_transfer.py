@@ -4,9 +4,9 @@ import json
 import pytest
 
 import deedlog
-from tests.importers.samples import chat, chatgpt, lines, node
-from tests.importers.test_importing import DATA, needs_data
 from tests.support.processes import command, command_json
+from tests.transcripts.samples import chat, chatgpt, lines, node
+from tests.transcripts.test_importing import DATA, needs_data
 
 pytestmark = pytest.mark.slow
 

@@ -3,8 +3,7 @@ from itertools import count
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deedlog.decisions.turns import Turn
-from deedlog.decisions.units import REACH, units
+from deedlog.decisions.context_units import REACH, Turn, units
 
 SHAPES = {
     "t": {"role": "user", "content": "text"},

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 import deedlog
-from deedlog.writer.writer import Writer
+from deedlog.storage.writer import Writer
 from tests.support.processes import die, in_processes, until_killed
 from tests.support.world import KEY, ask, said
 

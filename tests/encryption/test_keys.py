@@ -1,18 +1,18 @@
 import pytest
 
 import deedlog
-from deedlog.encryption import keys
+from deedlog.storage import encryption
 
 TEXT = "0123456789abcdef0123456789abcdef"
 
 
 def test_what_is_altered_or_meant_for_something_else_is_refused():
-    key = keys.key_from(TEXT)
+    key = encryption.key_from(TEXT)
     encrypted = key.encrypt(b"okapi", b"a")
     assert key.decrypt(encrypted, b"a") == b"okapi" != encrypted != key.encrypt(b"okapi", b"a")
     changed = [encrypted[:at] + bytes([encrypted[at] ^ 1]) + encrypted[at + 1 :] for at in range(len(encrypted))]
     for data, purpose in [(encrypted, b"b"), (encrypted[:12], b"a"), *((each, b"a") for each in changed)]:
-        with pytest.raises(keys.Altered):
+        with pytest.raises(encryption.Altered):
             key.decrypt(data, purpose)
 
 
@@ -20,12 +20,12 @@ def test_what_is_altered_or_meant_for_something_else_is_refused():
 def test_a_key_may_be_in_a_file(monkeypatch, tmp_path, saved):
     (tmp_path / "key").write_bytes(saved.encode())
     monkeypatch.setenv("DEEDLOG_KEY", str(tmp_path / "key"))
-    assert keys.given().id == keys.key_from(TEXT).id
+    assert encryption.environment_keys().id == encryption.key_from(TEXT).id
 
 
 def test_a_random_key_that_starts_with_a_slash_is_no_path(monkeypatch):
     monkeypatch.setenv("DEEDLOG_KEY", text := "/" + "A" * 42 + "=")
-    assert keys.given().id == keys.key_from(text).id
+    assert encryption.environment_keys().id == encryption.key_from(text).id
 
 
 @pytest.mark.parametrize(

@@ -8,18 +8,18 @@ import psycopg
 import pytest
 
 import deedlog
-from deedlog.archives import rewriting
+from deedlog.archives import archive_writer
 from deedlog.archives.targets.folder import FolderTarget
 from deedlog.erasure.eraser import Eraser
-from deedlog.importers.importing import import_paths
-from deedlog.replay import refolding
+from deedlog.replay import views
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
-from deedlog.stores.postgres import compacting as postgres_compacting
-from deedlog.stores.postgres.log import PostgresLog
-from deedlog.stores.sqlite import compacting as sqlite_compacting
-from deedlog.stores.sqlite.log import SqliteLog
-from deedlog.writer.writer import Writer
+from deedlog.storage.postgres import maintenance as postgres_compacting
+from deedlog.storage.postgres.log import PostgresLog
+from deedlog.storage.sqlite import maintenance as sqlite_compacting
+from deedlog.storage.sqlite.log import SqliteLog
+from deedlog.storage.writer import Writer
+from deedlog.transcripts.importer import import_paths
 from tests.support.processes import in_processes, kills_at_every_step
 from tests.support.stores import files_holding
 from tests.support.world import KEY, ask, said
@@ -332,7 +332,7 @@ def test_an_erasure_waits_for_an_archiver_in_flight(mem, folder, monkeypatch):
 
     put, reading, go_on = FolderTarget.put, threading.Event(), threading.Event()
     monkeypatch.setattr(FolderTarget, "put", slow_put)
-    monkeypatch.setattr(rewriting, "_WAIT_FOR_ARCHIVERS_S", 0.1)
+    monkeypatch.setattr(archive_writer, "_WAIT_FOR_ARCHIVERS_S", 0.1)
     mem.conversation("c").extend([said("okapi"), said("tapir")])
     archiver = threading.Thread(target=lambda: mem.archive(folder, purge=True, **ALL))
     archiver.start()
@@ -400,7 +400,7 @@ def test_an_erasure_that_is_killed_at_any_step_is_finished_later(place, store, f
 
     start()
     steps = [(log, name) for log in (SqliteLog, PostgresLog) for name in ("amend", "compact")]
-    steps += (Writer, "submit"), (refolding, "mend"), (FolderTarget, "put"), (FolderTarget, "delete")
+    steps += (Writer, "submit"), (views, "mend"), (FolderTarget, "put"), (FolderTarget, "delete")
     for step in kills_at_every_step(lambda: deedlog.open(store).forget(user=USER), *steps):
         with deedlog.open(store) as mem:
             assert mem.conversation("other").messages() == [said("tapir")]

@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 import deedlog
-from deedlog.backups import folder as backup_folder
-from deedlog.backups import parts
-from deedlog.erasure import of_backups
+from deedlog.erasure import backup_eraser
+from deedlog.recovery import backup_format, backups
 from tests.simulation.checkers.formats import rows_of_part
 from tests.support.processes import kills_at_every_step
 from tests.support.world import said
@@ -128,10 +127,10 @@ def test_the_receipt_names_a_backup_that_is_out_of_reach_and_a_later_run_clears_
 
 
 def test_a_backup_that_is_being_written_leaves_the_erasure_unfinished(mem, backup, monkeypatch):
-    monkeypatch.setattr(of_backups, "_WAIT_FOR_A_BACKUP_S", 0)
+    monkeypatch.setattr(backup_eraser, "_WAIT_FOR_A_BACKUP_S", 0)
     talk(mem)
     mem.backup(backup)
-    with backup_folder.locked(backup, 0), pytest.raises(deedlog.ErasureUnfinished, match="Another backup"):
+    with backups.locked_folder(backup, 0), pytest.raises(deedlog.ErasureUnfinished, match="Another backup"):
         mem.forget(user="zebra")
     assert (mem.finish_erasures().backups, holds(backup, "okapi")) == ([str(backup)], False)
 
@@ -166,6 +165,6 @@ def test_a_kill_at_any_step_leaves_a_backup_that_restores(sqlite_place, backup, 
     with deedlog.open(sqlite_place.location) as mem:
         talk(mem)
         mem.backup(backup)
-    kills = kills_at_every_step(forget, (parts, "write"), (os, "replace"), (backup_folder, "remove_unnamed"))
+    kills = kills_at_every_step(forget, (backup_format, "write"), (os, "replace"), (backups, "remove_unnamed"))
     assert {"mine" in restored(backup) for _ in kills} == {True, False}
     assert (holds(backup, "okapi"), len(os.listdir(backup))) == (False, 2)

@@ -6,9 +6,9 @@ from unittest.mock import Mock
 import pytest
 
 import deedlog
-from deedlog.archives.shelves import Shelves
+from deedlog.archives.archive_reader import Shelves
 from deedlog.erasure.eraser import Eraser
-from deedlog.erasure.selecting import Selector
+from deedlog.erasure.selection import Selector
 from tests.support.stores import files_holding
 from tests.support.world import said
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from deedlog import InvalidInput, LimitExceeded
 from deedlog.events import values
 from deedlog.events.limits import MAX_DEPTH, MAX_VALUE_BYTES
-from deedlog.events.salvage import salvage
+from deedlog.events.values import to_json
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
 json_values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=20)
@@ -90,5 +90,5 @@ def test_salvage_keeps_what_it_can_and_never_raises():
     loop = []
     loop.append(loop)
     refund = Refund(Decimal("48.00"), date(2026, 3, 1), float("nan"))
-    assert salvage(refund) == {"amount": "48.00", "day": "2026-03-01", "rate": "nan"}
-    assert salvage(loop)["unrecordable"] == "list"
+    assert to_json(refund) == {"amount": "48.00", "day": "2026-03-01", "rate": "nan"}
+    assert to_json(loop)["unrecordable"] == "list"

@@ -1,6 +1,6 @@
 import pytest
 
-from deedlog.evidence.keys import generate_key
+from deedlog.recovery.signatures import generate_key
 
 
 @pytest.fixture

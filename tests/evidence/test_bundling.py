@@ -3,8 +3,7 @@ import json
 import pytest
 
 from deedlog.events.errors import CorruptLog, InvalidInput, NotFound
-from deedlog.evidence.bundling import write_bundle
-from deedlog.evidence.verifying import verify_bundle
+from deedlog.recovery.bundles import verify_bundle, write_bundle
 from tests.support.world import said
 
 

@@ -5,9 +5,8 @@ import pytest
 
 import deedlog
 from deedlog.events.errors import InvalidInput, NewerFormat
-from deedlog.evidence.heads import BadSignature, check_head, check_heads, sign_head
-from deedlog.evidence.keys import generate_key, is_signed
-from deedlog.replay.verify import verify
+from deedlog.recovery.signatures import BadSignature, check_head, check_heads, generate_key, is_signed, sign_head
+from deedlog.replay.verification import verify
 from tests.evidence.standalone_verifier import fields
 from tests.support.world import said
 

@@ -3,7 +3,14 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, Encoding, NoEncryption, PrivateFormat
 
 from deedlog.events.errors import InvalidInput
-from deedlog.evidence.keys import generate_key, is_signed, load_private_key, load_public_key, sign_bytes, statement
+from deedlog.recovery.signatures import (
+    generate_key,
+    is_signed,
+    load_private_key,
+    load_public_key,
+    sign_bytes,
+    statement,
+)
 
 
 def test_a_key_signs_and_each_form_of_its_public_key_verifies(key, public_key, tmp_path):

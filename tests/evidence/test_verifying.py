@@ -9,10 +9,9 @@ import pytest
 from msgspec.structs import replace
 
 import deedlog
-from deedlog.evidence import verifying
-from deedlog.evidence.bundling import write_bundle
-from deedlog.evidence.keys import generate_key
-from deedlog.evidence.verifying import is_bundle, verify_bundle
+from deedlog.recovery import bundles
+from deedlog.recovery.bundles import is_bundle, verify_bundle, write_bundle
+from deedlog.recovery.signatures import generate_key
 from tests.evidence import standalone_verifier
 from tests.support.world import said
 
@@ -104,7 +103,7 @@ def test_no_byte_can_be_changed(path, public_key):
 
 
 def test_an_endless_line_is_not_read_whole(path, public_key, monkeypatch):
-    monkeypatch.setattr(verifying, "MOST_LINE_BYTES", 100_000)
+    monkeypatch.setattr(bundles, "MOST_LINE_BYTES", 100_000)
     path.write_bytes(path.read_bytes().splitlines(keepends=True)[0] + b"x" * 20_000_000)
     tracemalloc.start()
     problems, (_, peak) = verify_bundle(path, public_key).problems, tracemalloc.get_traced_memory()

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import deedlog
-from deedlog.exporters import markdown
+from deedlog.transcripts import exporters
 
 PIECES = [
     "```",
@@ -31,7 +31,7 @@ def test_stored_text_stays_text(text):
         call = {"id": text, "function": {"name": text, "arguments": text}}
         chat.append({"role": text, "name": text, "content": text + "\ud83d", "tool_calls": [call]})
         chat.describe({"title": text})
-        page = "".join(markdown.write([chat]))
+        page = "".join(exporters.export_markdown([chat]))
     tokens = MarkdownIt().parse(page)
     blocks = [token.type.removesuffix("_open") for token in tokens if token.nesting >= 0 and token.type != "inline"]
     assert blocks == ["heading", "paragraph", "heading", "fence", "paragraph", "fence"]
@@ -42,7 +42,7 @@ def test_stored_text_stays_text(text):
 def test_a_fork_shows_its_origin_and_all_of_its_history(mem):
     chat = mem.conversation("c")
     chat.extend([{"role": "user", "content": "one\n  two"}, deedlog.NewNote({"type": "model_change"})])
-    page = "".join(markdown.write([chat.fork("d")]))
+    page = "".join(exporters.export_markdown([chat.fork("d")]))
     assert "Forked from `c` at event 2." in page
     fences = [token.content for token in MarkdownIt().parse(page) if token.type == "fence"]
     assert fences == ["one\n  two\n", '{"type": "model_change"}\n']

@@ -6,7 +6,7 @@ from datetime import timedelta
 from unittest import mock
 
 import deedlog
-from deedlog.archives.targets import process, program
+from deedlog.archives.targets import program
 from tests.fuzz import mutating
 from tests.support.world import Clock, said
 
@@ -52,7 +52,7 @@ def archive_replies(folder):
 
     def attempt(rng):
         output, status = mutating.of_lines(rng, json.dumps(rng.choice(answers)).encode()), rng.choice((0, 0, 0, 1, -9))
-        ending = process.Ending(
+        ending = program.Ending(
             status=status,
             stdout=bytearray(output),
             stderr=bytearray(mutating.of_bytes(rng, b"warning\n")),
@@ -60,7 +60,7 @@ def archive_replies(folder):
             left_input=False,
         )
         operation = rng.choice(list(calls))
-        with mock.patch.object(process, "run", return_value=ending), mock.patch.object(program, "time"):
+        with mock.patch.object(program, "run_program", return_value=ending), mock.patch.object(program, "time"):
             try:
                 result = calls[operation]()
             except deedlog.ArchiveError as error:

@@ -9,9 +9,9 @@ from contextlib import closing
 import apsw
 
 import deedlog
-from deedlog.importers.importing import import_paths
+from deedlog.transcripts.importer import import_paths
 from tests.fuzz import mutating
-from tests.importers.samples import (
+from tests.transcripts.samples import (
     PI_HEADER,
     chat,
     chatgpt,

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 import deedlog
-from deedlog.access import sharing
-from deedlog.access.tokens import Keyring
-from deedlog.erasure import selecting
+from deedlog.erasure import selection
 from deedlog.recovery.witness import Subject
-from deedlog.stores.postgres import staging
-from deedlog.stores.postgres.log import PostgresLog
-from deedlog.stores.sqlite.log import SqliteLog
+from deedlog.service import access
+from deedlog.service.tokens import Keyring
+from deedlog.storage.postgres import staging
+from deedlog.storage.postgres.log import PostgresLog
+from deedlog.storage.sqlite.log import SqliteLog
 from tests.support.processes import kills_at_every_step
 from tests.support.stores import files_holding
 from tests.support.world import said
@@ -223,7 +223,7 @@ def test_an_erasure_that_was_only_asked_for_is_applied_again_though_the_clock_we
         mem.conversation("c", user="u").append(said("okapi"))
         mem.backup(backup)
         clock.advance(hours=-1)
-        subject = selecting.subject_of(mem._parts.reader.log.identity, "user", "u")
+        subject = selection.subject_of(mem._parts.reader.log.identity, "user", "u")
         mem._parts.eraser.request(Subject("user", subject), None, None)
     deedlog.restore(backup, store, replace=True, clock=clock)
     assert texts(store) == ""
@@ -245,7 +245,7 @@ def test_a_restore_clears_what_the_replaced_history_archived_of_erased_events(pl
 def test_what_the_replaced_log_had_forbidden_stays_forbidden(store, backup):
     with deedlog.open(store) as mem:
         reader, writer = mem._parts.reader, mem._parts.writer
-        share = partial(sharing.share, reader, writer, "c", by="ann", key=None, check_owner=lambda: None)
+        share = partial(access.set_access, reader, writer, "c", by="ann", key=None, check_owner=lambda: None)
         mem.conversation("c", user="ann").append(said("a"))
         Keyring(reader).issue(writer, "app", "agent", user=None, lifetime=None, by="ann")
         share("bo", "write"), share("cy", "write")
@@ -255,7 +255,7 @@ def test_what_the_replaced_log_had_forbidden_stays_forbidden(store, backup):
         mem.hold("c", by="counsel")
     deedlog.restore(backup, store, replace=True)
     with deedlog.open(store) as mem:
-        assert (sharing.guests(mem._parts.reader, "c"), [each.by for each in mem.holds()]) == (
+        assert (access.guests_of(mem._parts.reader, "c"), [each.by for each in mem.holds()]) == (
             {"cy": "read"},
             ["counsel"],
         )

@@ -6,7 +6,7 @@ import pytest
 
 import deedlog
 from deedlog.recall.documents import Digests
-from deedlog.stores.sqlite import search
+from deedlog.storage.sqlite import search
 from tests.support.processes import in_processes
 from tests.support.recalling import Model, erase, say, seqs
 from tests.support.stores import SqlitePlace

@@ -107,7 +107,7 @@ def test_two_models_do_not_take_turns(mem, store):
 
 
 def test_what_goes_to_an_embedder_is_masked_first(store, model, monkeypatch):
-    monkeypatch.setattr("deedlog.memory.parts.Parts.masked", lambda _, text: text.replace("hunter2", "***"))
+    monkeypatch.setattr("deedlog.memory.runtime.Parts.masked", lambda _, text: text.replace("hunter2", "***"))
     with deedlog.open(store, recall=model.settings()) as mem:
         say(mem, "the word is hunter2")
         assert mem.remember("It is ***", user="u").seq == mem.remember("It is hunter2", user="u").seq
@@ -116,8 +116,8 @@ def test_what_goes_to_an_embedder_is_masked_first(store, model, monkeypatch):
 
 
 def test_vectors_fill_in_the_background_and_after_an_outage(store, model, monkeypatch):
-    monkeypatch.setattr("deedlog.recall.background._LOOK_EVERY_S", 0.01)
-    monkeypatch.setattr("deedlog.recall.pause._FIRST_PAUSE_S", 0.01)
+    monkeypatch.setattr("deedlog.recall.vectors._LOOK_EVERY_S", 0.01)
+    monkeypatch.setattr("deedlog.recall.vectors._FIRST_PAUSE_S", 0.01)
     failed, embedded = threading.Event(), threading.Event()
     model.fails = lambda text: not failed.is_set() and (failed.set() or OSError("down"))
     model.during = lambda text: text == "my automobile" and embedded.set()

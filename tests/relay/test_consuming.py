@@ -8,7 +8,7 @@ import deedlog
 from deedlog import relay
 from deedlog.relay import clients
 from deedlog.relay.records import of_entries
-from deedlog.stores.sqlite.log import SqliteLog
+from deedlog.storage.sqlite.log import SqliteLog
 from tests.relay.topics import APART, Background, chat, running, until
 
 

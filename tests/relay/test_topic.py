@@ -13,8 +13,8 @@ from kafka.errors import PolicyViolationError
 
 import deedlog
 from deedlog import relay
-from deedlog.drill import cases, northstar
 from deedlog.relay import feeding, scanning
+from deedlog.testing.northstar import cases, entry
 from tests.relay.topics import chat, links, status, until
 from tests.support.processes import command, command_json
 from tests.support.stores import files_holding
@@ -157,7 +157,7 @@ def test_the_drill_recovers_the_approval(topic, tmp_path, monkeypatch):
     every = cases.trials
     monkeypatch.setattr(cases, "trials", lambda *given: (trial for trial in every(*given) if trial.rolls_forward))
 
-    result = northstar.run(tmp_path / "out", only="F", topic=topic.url)
+    result = entry.run(tmp_path / "out", only="F", topic=topic.url)
 
     assert result.ok, str(result)
     trials = [json.loads(path.read_text()) for path in (tmp_path / "out" / "evidence").glob("F-*.json")]

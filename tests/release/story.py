@@ -11,11 +11,11 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
 import deedlog
-from deedlog.access import sharing
-from deedlog.access.tokens import Keyring
 from deedlog.adapters.eventsourcing import DeedlogRecorder
 from deedlog.adapters.langgraph import DeedlogSaver, DeedlogStore, as_tool
 from deedlog.adapters.openai_agents import DeedlogSession
+from deedlog.service import access
+from deedlog.service.tokens import Keyring
 from tests.adapters.openai_agents import scripts
 from tests.support.world import ask, raises, said, time_out
 
@@ -51,7 +51,7 @@ def tell(mem, clock, billing, archive):
     _work(mem, clock, billing)
     _use_frameworks(mem, billing)
     reader, writer = mem._parts.reader, mem._parts.writer
-    sharing.share(reader, writer, "talk", "lee", "read", "kim", None, lambda: None)
+    access.set_access(reader, writer, "talk", "lee", "read", "kim", None, lambda: None)
     keyring = Keyring(reader)
     kept["token"], _ = keyring.issue(writer, "guest", "agent", user="lee", lifetime=None, by="admin")
     kept["revoked_token"], _ = keyring.issue(writer, "old", "admin", user=None, lifetime=None, by="admin")

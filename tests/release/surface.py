@@ -36,7 +36,6 @@ INTERNAL = {
     "Attempt": ("presence",),
     "Approval": ("has_lapsed",),
     "Body": ("upcast",),
-    "Effect": ("signature", "is_async"),
     "EffectState": ("standing_of",),
     "LocalEmbedder": ("reset_in_child",),
     "ReplyState": ("by_the_clock",),

@@ -11,11 +11,11 @@ import pytest
 from langgraph.types import Command
 
 import deedlog
-from deedlog.access import sharing
-from deedlog.access.tokens import Keyring, digest_of
 from deedlog.adapters.eventsourcing import DeedlogRecorder
 from deedlog.adapters.langgraph import DeedlogStore
 from deedlog.relay import records
+from deedlog.service import access
+from deedlog.service.tokens import Keyring, digest_of
 from tests.adapters.openai_agents import scripts
 from tests.release import story
 from tests.support.world import Billing, said
@@ -114,7 +114,7 @@ def test_its_tokens_and_shares_still_hold(mem, old, clock):
     ring = Keyring(mem._parts.reader).read()
     standing = [ring.status(ring.tokens[digest_of(secret)], clock()) for secret in (old.token, old.revoked_token)]
     assert standing == ["active", "revoked"]
-    assert sharing.guests(mem._parts.reader, "talk") == {"lee": "read"}
+    assert access.guests_of(mem._parts.reader, "talk") == {"lee": "read"}
 
 
 def test_a_backup_restores_into_either_kind_of_store(old, place):

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 import deedlog
-from deedlog.access.tokens import Keyring
 from deedlog.service import feeds
+from deedlog.service.tokens import Keyring
 from tests.support.serving import ServerProcess, frames, issue, on_postgres
 from tests.support.world import said
 

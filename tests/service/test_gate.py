@@ -206,7 +206,7 @@ def test_the_approver_is_the_token_and_cannot_be_named(served, mem, billing):
 
 @on_both_stores
 def test_a_revoked_expired_or_forged_token_stops_at_once_even_on_the_quick_path(served, mem, clock):
-    from deedlog.access.tokens import Keyring
+    from deedlog.service.tokens import Keyring
 
     fired, brief = served.token("agent", name="fired"), served.token("agent", lifetime=timedelta(hours=1))
 

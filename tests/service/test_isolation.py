@@ -3,7 +3,7 @@
 import pytest
 
 import deedlog
-from deedlog.events.access import ConversationShared
+from deedlog.events.log_events import ConversationShared
 from tests.support.world import KEY, ask, raises, said
 
 PRIVATE = "marzipan"

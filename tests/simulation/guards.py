@@ -206,10 +206,7 @@ guard(
     5,
     "No effect is called from a replay",
     "tempt",
-    (
-        "return Parts(self.store, self.reader.at(offset), None,",
-        "return Parts(self.store, self.reader.at(offset), self._writer,",
-    ),
+    without("past._writer = None"),
     ("not self._parts.reader.is_live:\n            raise EffectF", "False:\n            raise EffectF"),
 )
 guard(5, "Reconciling writes only to repair", "reconcile", ("parts.writer if repair else None", "parts.writer"))

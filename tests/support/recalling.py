@@ -4,7 +4,7 @@ import re
 from zlib import crc32
 
 import deedlog
-from deedlog.events.custody import ErasureApplied
+from deedlog.events.log_events import ErasureApplied
 from deedlog.events.ranges import Ranges
 
 SYNONYMS = {"automobile": "car", "physician": "doctor"}

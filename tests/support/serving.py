@@ -10,10 +10,10 @@ import httpx
 import pytest
 
 import deedlog
-from deedlog.access.tokens import Keyring
 from deedlog.client import Client
 from deedlog.service.server import Server
 from deedlog.service.settings import Settings
+from deedlog.service.tokens import Keyring
 
 
 def issue(store, role, *, user=None, tenant="default", name=None, lifetime=None, **options):

@@ -6,7 +6,7 @@ from hashlib import sha256
 import pytest
 
 import deedlog
-from deedlog.importers.importing import import_paths
+from deedlog.transcripts.importer import import_paths
 from tests.support.world import said
 
 TAIL, OTHER_TAIL = (sha256(seed).hexdigest()[:36] for seed in (b"one", b"other"))

@@ -8,11 +8,11 @@ from typing import Any
 
 from deedlog.adapters.parameters import Parameters
 from deedlog.decisions import refusals
-from deedlog.effects.effect import Bound
+from deedlog.effects.declaration import Bound, declaration_of
 from deedlog.events import values
 from deedlog.events.errors import Denied, InvalidInput, KeyConflict, NotPerformed, OutcomeUnknown, WrongUser
-from deedlog.memory.run import Run
-from deedlog.projections.effect import PENDING, EffectState
+from deedlog.memory.handles import Run
+from deedlog.projections.effect_state import PENDING, EffectState
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
 
@@ -38,7 +38,7 @@ class Answers:
         arguments = given if isinstance(given, dict) else {}
         try:
             arguments = self._parameters.arguments(given)
-            bound = self._effect._bind((), arguments)
+            bound = declaration_of(self._effect).bind((), arguments)
         except InvalidInput as problem:
             return self._without_calling(arguments, problem)
         try:
@@ -96,7 +96,7 @@ class Answers:
 
     def _under_key(self, arguments: dict[str, Any]) -> EffectState | None:
         try:
-            key = self._effect._fill(self._effect._key, arguments, "key")
+            key = (declared := declaration_of(self._effect)).fill(declared.key_template, arguments, "key")
         except InvalidInput:
             return None
         return self.certain(key)

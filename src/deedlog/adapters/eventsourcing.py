@@ -21,10 +21,10 @@ from msgspec.structs import replace
 from deedlog.events import codec, values
 from deedlog.events.bodies import AggregateRecorded, Body, Removed
 from deedlog.events.clock import from_us
+from deedlog.events.codec import Event
 from deedlog.events.errors import InvalidInput, StoreError, VersionConflict
-from deedlog.events.event import Event
 from deedlog.events.limits import DEFAULT_TENANT, MAX_SEQ, MAX_VALUE_BYTES, check_name
-from deedlog.memory import opening
+from deedlog.memory import memory
 from deedlog.memory.memory import Memory
 from deedlog.replay.reader import Reader
 
@@ -180,7 +180,7 @@ class DeedlogApplication(Application[Any]):
         settings = self.construct_env(self.name, env)
         if not (store := settings.get("DEEDLOG_STORE")):
             raise InvalidInput("Set DEEDLOG_STORE, in the application's env or in the environment.")
-        self.memory = opening.open(store, settings.get("DEEDLOG_TENANT") or DEFAULT_TENANT)
+        self.memory = memory.open(store, settings.get("DEEDLOG_TENANT") or DEFAULT_TENANT)
         super().__init__(env)
 
     def construct_recorder(self) -> ApplicationRecorder:

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from deedlog.events import codec, messages
 from deedlog.events.bodies import MessageAdded, owner_of
 from deedlog.events.errors import DeedlogError, InvalidInput, MissingExtra, NotFound
-from deedlog.events.facts import FactStated
+from deedlog.events.fact_events import FactStated
 from deedlog.events.limits import check_optional_name
 from deedlog.memory.memory import Memory
-from deedlog.projections.facts import Fact, folded
-from deedlog.recall.remembering import Remembered
+from deedlog.projections.fact_state import Fact, folded
+from deedlog.recall.fact_writer import Remembered
 
 try:
     from mcp.server.mcpserver import MCPServer

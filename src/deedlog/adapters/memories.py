@@ -2,7 +2,7 @@
 
 from typing import TypeAlias
 
-from deedlog.aio.memory import Memory as AsyncMemory
+from deedlog.aio import Memory as AsyncMemory
 from deedlog.events.errors import InvalidInput
 from deedlog.memory.memory import Memory
 

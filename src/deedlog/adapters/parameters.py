@@ -7,7 +7,7 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from deedlog.effects.effect import Effect, _is_json
+from deedlog.effects.declaration import Effect, _is_json, declaration_of
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput
 
@@ -18,7 +18,7 @@ class Parameters:
         # Any other default is an object such as a client, and no argument.
         self.shown = [
             each
-            for each in effect.signature.parameters.values()
+            for each in declaration_of(effect).signature.parameters.values()
             if each.default is each.empty or isinstance(each.default, FieldInfo) or _is_json(each.default)
         ]
         if any(each.kind is each.VAR_KEYWORD for each in self.shown):
@@ -58,7 +58,7 @@ class Parameters:
         def stand_in() -> None: ...
 
         stand_in.__annotations__ = {p.name: p.annotation for p in self.shown if p.annotation is not p.empty}
-        names = getattr(inspect.unwrap(self.effect._function), "__globals__", {})
+        names = getattr(inspect.unwrap(declaration_of(self.effect).function), "__globals__", {})
         return get_type_hints(stand_in, names, include_extras=True)
 
     def _problems(self) -> Iterator[str]:

@@ -34,7 +34,7 @@ from deedlog.cli import (
     verifying,
 )
 from deedlog.events import errors
-from deedlog.events.salvage import describe
+from deedlog.events.values import describe
 
 _UNUSABLE_INPUT = (
     errors.InvalidInput,

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from deedlog.cli import options, output
-from deedlog.cli.output import plural, say
-from deedlog.conversations.pages import StoredMessage
-from deedlog.wording.events import in_one_line
+from deedlog.cli.output import say
+from deedlog.conversations.message_pages import StoredMessage
+from deedlog.service.formatting import brief, in_one_line, plural
 
 Name = Annotated[str, typer.Argument(metavar="CONVERSATION", help="A conversation's id.")]
 
@@ -83,4 +83,4 @@ def compare(
 
 
 def _line(item: StoredMessage | None, width: int) -> str:
-    return output.brief(f"[{item.seq}] {in_one_line(item.message)}", width) if item else ""
+    return brief(f"[{item.seq}] {in_one_line(item.message)}", width) if item else ""

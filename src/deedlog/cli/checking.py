@@ -9,14 +9,15 @@ import typer
 from msgspec.structs import asdict
 
 from deedlog.cli import options, output
-from deedlog.cli.output import moment, plural, say, say_table
+from deedlog.cli.output import say, say_table
 from deedlog.cli.user_app import load_app
 from deedlog.events.errors import InvalidInput
 from deedlog.events.guards import GuardCount
-from deedlog.memory import opening
-from deedlog.projections.custom import View
+from deedlog.memory import memory
+from deedlog.projections.projection import View
 from deedlog.recall.settings import Recall
 from deedlog.reconciler.findings import Finding, Kind, Report
+from deedlog.service.formatting import brief, compact, moment, plural
 
 _MOST_EVENTS_SAID = 20
 
@@ -38,7 +39,7 @@ def reconcile(
     parts = load_app(app, store, tenant)
     views = [part for part in parts if isinstance(part, View)]
     with (
-        opening.open(store, tenant, views=views, read_only=not repair, create=False, witness=witness) as mem,
+        memory.open(store, tenant, views=views, read_only=not repair, create=False, witness=witness) as mem,
         output.progress_bar("Reconciling") as progress,
         redirect_stdout(sys.stderr),  # A provider that prints must not spoil --json.
     ):
@@ -66,7 +67,7 @@ def _say_finding(finding: Finding) -> None:
         more = ", ..." * (len(finding.events) > _MOST_EVENTS_SAID)
         say(f"    events {', '.join(map(str, finding.events[:_MOST_EVENTS_SAID]))}{more}")
     for receipt in finding.receipts:
-        say(f"    receipt {receipt.id} {output.brief(output.compact(receipt.arguments))}")
+        say(f"    receipt {receipt.id} {brief(compact(receipt.arguments))}")
     if finding.id and finding.is_open:
         say(f"    once it is dealt with: deedlog acknowledge {finding.id} --reason ...")
 
@@ -83,7 +84,7 @@ def rebuild(
 ) -> None:
     """Fold the views anew from the log, and compare them with the live ones."""
     with (
-        opening.open(store, tenant, views=options.views_of(app, store, tenant), create=False) as mem,
+        memory.open(store, tenant, views=options.views_of(app, store, tenant), create=False) as mem,
         output.progress_bar("Rebuilding") as progress,
     ):
         results = mem.rebuild(views, restart=restart, progress=progress)

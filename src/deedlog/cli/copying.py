@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 
 from deedlog.cli import options, output
-from deedlog.memory import copying
+from deedlog.recovery import store_copy
+from deedlog.service.formatting import plural
 
 
 def copy(
@@ -14,7 +15,7 @@ def copy(
 ) -> None:
     """Copy a store, with the same sequence numbers and links. Run it again to copy the rest."""
     with output.progress_bar("Copying") as progress:
-        results = copying.copy(source, destination, tenant, progress=progress)
+        results = store_copy.copy(source, destination, tenant, progress=progress)
     if json:
         output.say_json(results)
         return
@@ -22,4 +23,4 @@ def copy(
         ("tenant", "copied", "head", "link"), ((r.tenant, f"{r.copied:,}", f"{r.head:,}", r.link[:16]) for r in results)
     )
     if behind := sum(result.behind for result in results):
-        output.say(f"The source grew by {output.plural(behind, 'event')} meanwhile. Stop its writers, and copy again.")
+        output.say(f"The source grew by {plural(behind, 'event')} meanwhile. Stop its writers, and copy again.")

@@ -8,7 +8,8 @@ from typer.core import TyperCommand
 
 from deedlog.cli import listing, options, output
 from deedlog.events.errors import InvalidInput
-from deedlog.projections.effect import Approval
+from deedlog.projections.effect_state import Approval
+from deedlog.service.formatting import compact
 
 ApprovalId = Annotated[str, typer.Argument(metavar="APPROVAL", help="Its id, from `deedlog approvals`.")]
 
@@ -115,5 +116,5 @@ def acknowledge(
 
 
 def _say_decision(approval: Approval, json: bool) -> None:
-    words = f"{approval.status.capitalize()} by {approval.by}: {approval.tool} {output.compact(approval.arguments)}"
+    words = f"{approval.status.capitalize()} by {approval.by}: {approval.tool} {compact(approval.arguments)}"
     output.say_json(approval) if json else output.say(words)

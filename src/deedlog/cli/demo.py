@@ -18,7 +18,7 @@ def demo(
     json: options.Json = False,
 ) -> None:
     """Play an agent that is killed just after billing has paid, and still refunds once."""
-    from deedlog.demo.story import play
+    from deedlog.demo import play
 
     names = ("deedlog-demo" if number == 1 else f"deedlog-demo-{number}" for number in count(1))
     store = store or next(name for name in names if not Path(name).exists())

@@ -40,11 +40,11 @@ def drill(
         raise typer.Exit(not _check(check, public_key, json))
     if out is None or public_key is not None:
         raise InvalidInput("Give --out FOLDER to run the drill, or --check FOLDER [--public-key KEY] to check one.")
-    from deedlog.drill import frameworks, northstar
+    from deedlog.testing.northstar import entry, frameworks
 
     workflow, version = frameworks.agent_on(framework)
     with output.progress_bar("Drilling") as progress:
-        result = northstar.run(
+        result = entry.run(
             out,
             only=case or (),
             repeat=repeat,

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from deedlog.cli.output import brief, compact, moment, say, say_block
+from deedlog.cli.output import say, say_block
 from deedlog.events import bodies, messages
-from deedlog.events.event import Event
-from deedlog.wording.events import detail, subject
+from deedlog.events.codec import Event
+from deedlog.service.formatting import brief, compact, detail, moment, subject
 
 
 def as_json(event: Event) -> dict[str, Any]:

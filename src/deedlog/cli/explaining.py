@@ -8,11 +8,12 @@ from typing import Annotated
 import typer
 
 from deedlog.cli import event_text, options, output
-from deedlog.cli.output import plural, say
+from deedlog.cli.output import say
 from deedlog.cli.user_app import load_app
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import MAX_NAME_BYTES
 from deedlog.events.provider import Provider
+from deedlog.service.formatting import brief, compact, plural
 
 
 def context(
@@ -92,4 +93,4 @@ def why(
             return
         say(f"{found.verdict.replace('_', ' ').upper()}: {found.message}")
         event_text.say_events(next(mem.at(seq).events(last=1)) for seq in found.events)
-        say(*(f"receipt {each.id} {output.brief(output.compact(each.arguments))}" for each in found.receipts))
+        say(*(f"receipt {each.id} {brief(compact(each.arguments))}" for each in found.receipts))

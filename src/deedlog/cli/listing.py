@@ -11,11 +11,11 @@ import msgspec
 import typer
 
 from deedlog.cli import options, output
-from deedlog.cli.output import brief, compact, moment
 from deedlog.events.errors import InvalidInput
-from deedlog.memory import opening
+from deedlog.memory import memory
 from deedlog.memory.memory import Memory
 from deedlog.replay.views import BUILT_IN
+from deedlog.service.formatting import brief, compact, moment
 
 Statuses = list[str] | None
 
@@ -124,7 +124,7 @@ def list_(
 ) -> None:
     """List conversations, replies, runs, effects, attempts, approvals or records."""
     if what == "tenants":
-        names = opening.tenants(store)
+        names = memory.tenants(store)
         output.say_json(names) if json else output.say(*names)
         return
     with options.reading(store, tenant, at, app) as mem:

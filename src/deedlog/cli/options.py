@@ -13,9 +13,9 @@ import typer
 from deedlog.cli.user_app import load_app
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import DEFAULT_TENANT
-from deedlog.memory import opening
+from deedlog.memory import memory
 from deedlog.memory.memory import Memory
-from deedlog.projections.custom import View
+from deedlog.projections.projection import View
 from deedlog.recall.settings import Recall
 
 STORE, TENANT = ".deedlog", DEFAULT_TENANT
@@ -82,7 +82,7 @@ def reading(
     views = [each for each in given if isinstance(each, View)]
     # A command is too short for work in the background.
     recall = next((replace(each, background=False) for each in given if isinstance(each, Recall)), None)
-    with opening.open(store, tenant, read_only=True, views=views, witness=witness, recall=recall) as mem:
+    with memory.open(store, tenant, read_only=True, views=views, witness=witness, recall=recall) as mem:
         if when is None:
             yield mem
         else:
@@ -91,4 +91,4 @@ def reading(
 
 
 def writing(store: str, tenant: str, witness: str | None = None) -> Memory:
-    return opening.open(store, tenant, create=False, witness=witness)
+    return memory.open(store, tenant, create=False, witness=witness)

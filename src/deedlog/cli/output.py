@@ -10,10 +10,6 @@ from typing import Any
 import msgspec
 
 from deedlog.replay.reader import Progress
-from deedlog.wording.phrases import brief as brief
-from deedlog.wording.phrases import compact as compact
-from deedlog.wording.phrases import moment as moment
-from deedlog.wording.phrases import plural as plural
 
 # Control characters, line separators, direction overrides and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

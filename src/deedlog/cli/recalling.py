@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from deedlog.cli import options, output
-from deedlog.cli.output import brief, moment, plural, say, say_block, say_table
+from deedlog.cli.output import say, say_block, say_table
 from deedlog.events.errors import InvalidInput
-from deedlog.memory import opening
+from deedlog.memory import memory
 from deedlog.recall.results import Hit
+from deedlog.service.formatting import brief, moment, plural
 
 User = Annotated[str | None, typer.Option("--user", help="Whose memory. Without it, what belongs to no user.")]
 Topic = Annotated[str | None, typer.Option("--topic", help="A topic has one current fact.")]
@@ -42,7 +43,7 @@ def remember(
 ) -> None:
     """Record a fact. It retires the older one on its topic."""
     start, end = _time(since), _time(expires)
-    with opening.open(store, tenant) as mem:
+    with memory.open(store, tenant) as mem:
         done = mem.remember(
             text,
             user=user,

@@ -7,14 +7,17 @@ from typing import Annotated
 
 import typer
 
+import deedlog
 from deedlog.cli import options, output
 from deedlog.cli.checking import say_report
-from deedlog.cli.output import moment, plural, say
+from deedlog.cli.output import say
 from deedlog.cli.user_app import load_app
 from deedlog.events.errors import InvalidInput
-from deedlog.memory import backfilling, backing_up, restoring
-from deedlog.memory.restoring import Restored
+from deedlog.memory import backfill_jobs
 from deedlog.recall.settings import Recall
+from deedlog.recovery import backups
+from deedlog.recovery.restore_job import Restored
+from deedlog.service.formatting import moment, plural
 
 
 def backup(
@@ -27,9 +30,7 @@ def backup(
 ) -> None:
     """Back up a live store. It counts only once the files have been read back and verified."""
     with output.progress_bar("Backing up") as progress:
-        results = backing_up.backup(
-            store, destination, tenant, full=full, restore_point=restore_point, progress=progress
-        )
+        results = backups.backup(store, destination, tenant, full=full, restore_point=restore_point, progress=progress)
     if json:
         output.say_json(results)
         return
@@ -61,7 +62,7 @@ def restore(
 
     offset = None if at is None else options.offset(at)
     with output.progress_bar("Restoring") as progress:
-        results = restoring.restore(
+        results = deedlog.restore(
             Topic(source) if source.startswith("kafka:") else source,
             store,
             tenant,
@@ -116,7 +117,7 @@ def backfill(
 ) -> None:
     """Rebuild every view beside the live one, then reconcile with repair. After a kill it goes on where it was."""
     with output.progress_bar("Backfilling") as progress, redirect_stdout(sys.stderr):
-        results = backfilling.backfill(
+        results = backfill_jobs.backfill(
             store,
             lambda name: [part for part in load_app(app, store, name) if not isinstance(part, Recall)],
             tenant,

@@ -11,7 +11,8 @@ import typer
 
 from deedlog.cli import options, output
 from deedlog.events.errors import InvalidInput
-from deedlog.memory.doctor import relay_warnings
+from deedlog.memory.health import relay_warnings
+from deedlog.service.formatting import plural
 
 Topic = Annotated[str, typer.Option("--topic", envvar="DEEDLOG_TOPIC", metavar="URL", help="kafka://HOST:PORT/NAME")]
 Once = Annotated[bool, typer.Option("--once", help="Catch up and end, instead of following.")]
@@ -39,7 +40,7 @@ def relay(
         raise typer.Exit(not _say_status(store, topic, tenant, json))
     if retire:
         names = kafka.retire(store, topic, tenant)
-        words = f"Retired {topic} for {output.plural(len(names), 'tenant')}. Kafka itself was not touched."
+        words = f"Retired {topic} for {plural(len(names), 'tenant')}. Kafka itself was not touched."
         output.say_json({"retired": names}) if json else output.say(words)
         return
     if not (once or start_over):

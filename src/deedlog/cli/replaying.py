@@ -8,10 +8,11 @@ import msgspec
 import typer
 
 from deedlog.cli import event_text, listing, options, output
-from deedlog.cli.output import brief, compact, plural, say
+from deedlog.cli.output import say
 from deedlog.events.errors import InvalidInput
-from deedlog.memory.selection import Filters
-from deedlog.replay.changes import Change
+from deedlog.replay.event_filters import Filters
+from deedlog.replay.rebuild import Change
+from deedlog.service.formatting import brief, compact, plural
 
 _TABLES = {
     "conversation": ("conversations", "replies"),

@@ -8,10 +8,11 @@ import typer
 from msgspec import structs
 
 from deedlog.cli import options, output
-from deedlog.cli.output import plural, say
+from deedlog.cli.output import say
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events.errors import ArchiveError, ErasureUnfinished, InvalidInput
-from deedlog.memory import opening
+from deedlog.memory import memory
+from deedlog.service.formatting import moment, plural
 
 OnlyConversation = Annotated[str | None, typer.Option(help="Only this conversation.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
@@ -31,7 +32,7 @@ def archive(
     age = None if older_than is None else options.span(older_than)
     try:
         with (
-            opening.open(store, tenant, read_only=dry_run, create=False) as mem,
+            memory.open(store, tenant, read_only=dry_run, create=False) as mem,
             output.progress_bar("Archiving") as progress,
         ):
             result = mem.archive(
@@ -81,11 +82,11 @@ def hold(
     """Keep a conversation from being purged or forgotten."""
     if lift and conversation is None:
         raise InvalidInput("--lift takes a conversation. Nothing was written.")
-    with opening.open(store, tenant, read_only=conversation is None, create=False) as mem:
+    with memory.open(store, tenant, read_only=conversation is None, create=False) as mem:
         if conversation is not None:
             (mem.lift_hold if lift else mem.hold)(conversation, by=options.person(by), reason=reason)
         holds = mem.holds()
-    rows = ((each.conversation, each.by, output.moment(each.time), each.reason) for each in holds)
+    rows = ((each.conversation, each.by, moment(each.time), each.reason) for each in holds)
     output.say_json(holds) if json else output.say_table(("conversation", "by", "since", "reason"), rows, "No holds.")
 
 
@@ -110,7 +111,7 @@ def forget(
         raise InvalidInput("Give one of --user, --conversation, --seq and --finish. Nothing was erased.")
     if (give_up and not finish) or (finish and dry_run):
         raise InvalidInput("--give-up goes only with --finish, and --dry-run only without it. Nothing was erased.")
-    with opening.open(store, tenant, read_only=dry_run, create=False, witness=witness) as mem:
+    with memory.open(store, tenant, read_only=dry_run, create=False, witness=witness) as mem:
         erase = partial(
             mem.forget, user=user, conversation=conversation, seq=seq, by=by, reason=reason, override_hold=override_hold
         )

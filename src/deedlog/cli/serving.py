@@ -9,8 +9,8 @@ from deedlog.cli.user_app import load_app
 from deedlog.events.errors import InvalidInput, MissingExtra
 from deedlog.events.limits import MIB
 from deedlog.events.provider import Provider
-from deedlog.memory import opening
-from deedlog.projections.custom import View
+from deedlog.memory import memory
+from deedlog.projections.projection import View
 from deedlog.recall.settings import Recall
 from deedlog.reconciler.mirror import Mirror
 
@@ -97,5 +97,5 @@ def mcp(
     from deedlog.adapters.mcp import serve as serve_mcp
 
     recall = next((part for part in load_app(app, store, tenant) if isinstance(part, Recall)), None)
-    with opening.open(store, tenant, recall=recall) as mem:
+    with memory.open(store, tenant, recall=recall) as mem:
         serve_mcp(mem, user)

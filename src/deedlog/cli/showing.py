@@ -10,12 +10,14 @@ import typer
 
 from deedlog.cli import event_text, options, output
 from deedlog.cli.listing import say_listing
-from deedlog.cli.output import compact, say
+from deedlog.cli.output import say
 from deedlog.events import codec
 from deedlog.events.bodies import ConversationForked, MessageAdded
+from deedlog.events.codec import Event
 from deedlog.events.errors import InvalidInput, NotFound
-from deedlog.events.event import Event
+from deedlog.memory.handles import with_masks
 from deedlog.memory.memory import Memory
+from deedlog.service.formatting import compact
 
 # What --json prints, and how to print it for people.
 Shown = tuple[dict[str, Any], Callable[[], None]]
@@ -65,7 +67,7 @@ def _run(mem: Memory, name: str) -> Shown | None:
     run = mem.run(name)
     if (state := run.state()) is None:
         return None
-    run = run._masked()
+    run = with_masks(run)
     more = {"steps": run.steps(), "effects": run.effects(), "checkpoint": run.last_checkpoint(), "result": run.result()}
     return _with_timeline(_fields(state) | more, run.timeline(), runs=[state], effects=run.effects())
 

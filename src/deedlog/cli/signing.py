@@ -5,11 +5,10 @@ from typing import Annotated
 import typer
 
 from deedlog.cli import options, output
-from deedlog.cli.output import plural, say
-from deedlog.evidence.bundling import write_bundle
-from deedlog.evidence.heads import sign_head
-from deedlog.evidence.keys import generate_key
-from deedlog.evidence.verifying import BundleReport
+from deedlog.cli.output import say
+from deedlog.recovery.bundles import BundleReport, write_bundle
+from deedlog.recovery.signatures import generate_key, sign_head
+from deedlog.service.formatting import plural
 
 Key = Annotated[
     str,

@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
-from deedlog.access.tokens import ROLES, Keyring, Token
 from deedlog.cli import options, output
-from deedlog.memory import opening
+from deedlog.memory import memory
 from deedlog.memory.memory import Memory
+from deedlog.service.formatting import moment
+from deedlog.service.tokens import ROLES, Keyring, Token
 
 group = typer.Typer(no_args_is_help=True, help="Make, list and revoke the tokens of `deedlog serve`.")
 Which = Annotated[str, typer.Argument(metavar="TOKEN", help="Its id; or a name, for all of that name's tokens.")]
@@ -31,7 +32,7 @@ def create(
     """Make a token and print it. Only its hash is stored, so it cannot be shown again."""
     lifetime, person = None if expires_in is None else options.span(expires_in), options.person(by)
     Keyring.check(name, role, user, lifetime)  # Before a store is made for it.
-    with opening.open(store, tenant) as mem:
+    with memory.open(store, tenant) as mem:
         keyring = Keyring(mem._parts.reader)
         secret, token = keyring.issue(mem._parts.writer, name, role, user=user, lifetime=lifetime, by=person)
         output.say_json({"token": secret, **_described(mem, [token])[0]}) if json else output.say(secret)
@@ -86,7 +87,7 @@ def _described(mem: Memory, tokens: Sequence[Token]) -> list[dict[str, object]]:
 
 
 def _say(mem: Memory, tokens: Sequence[Token], json: bool, if_none: str) -> None:
-    rows, expiries = _described(mem, tokens), (output.moment(each.expires_at) for each in tokens)
+    rows, expiries = _described(mem, tokens), (moment(each.expires_at) for each in tokens)
     if json:
         output.say_json(rows)
     else:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from deedlog.cli import options, output
-from deedlog.cli.output import plural
 from deedlog.events.errors import InvalidInput, NotFound, StoreFull, stopped_partway
-from deedlog.exporters import events, markdown, openai
-from deedlog.memory import opening
+from deedlog.memory import memory
+from deedlog.service.formatting import plural
+from deedlog.transcripts import exporters
 
 if TYPE_CHECKING:
-    from deedlog.importers.importing import Finding, Report
+    from deedlog.transcripts.importer import Finding, Report
 
 _MOST_FINDINGS_SAID = 20
 
@@ -30,11 +30,11 @@ def import_(
     json: options.Json = False,
 ) -> None:
     """Bring in chats, exports, sessions of coding agents, notes and mail. Again, it adds only what is new."""
-    from deedlog.importers.importing import import_paths  # Slow to import, and no other command needs it.
+    from deedlog.transcripts.importer import import_paths  # Slow to import, and no other command needs it.
 
     with ExitStack() as stack, output.progress_bar("Importing") as progress:
         try:
-            report = import_paths(paths, lambda: stack.enter_context(opening.open(store, tenant)), progress)
+            report = import_paths(paths, lambda: stack.enter_context(memory.open(store, tenant)), progress)
         except StoreFull as error:
             raise stopped_partway("import", error) from error
     _complain(report.problems, report.problem_count, "")
@@ -107,8 +107,8 @@ def export(
             if mem.conversation(name)._scribe.lineage.first_own_event() is None:
                 raise NotFound(f"There is no conversation {name!r:.200}. See `deedlog list`.")
         if format is Format.EVENTS:
-            pieces = events.write(mem._parts.reader)
+            pieces = exporters.export_events(mem._parts.reader)
         else:
             chats = map(mem.conversation, conversation or [state.id for state in mem.conversations()])
-            pieces = (openai if format is Format.OPENAI else markdown).write(chats)
+            pieces = (exporters.export_openai if format is Format.OPENAI else exporters.export_markdown)(chats)
         sys.stdout.writelines(pieces)

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
 
+from deedlog.events.callbacks import only_reading
 from deedlog.events.errors import DeedlogError, InvalidInput
 from deedlog.events.provider import Provider
-from deedlog.events.reading import only_reading
-from deedlog.events.salvage import describe
-from deedlog.projections.custom import View
+from deedlog.events.values import describe
+from deedlog.projections.projection import View
 from deedlog.recall.settings import Recall
 from deedlog.reconciler.mirror import Mirror
 

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from deedlog.backups import manifest
 from deedlog.cli import options, output, signing
-from deedlog.cli.output import moment, plural, say
+from deedlog.cli.output import say
 from deedlog.events.errors import InvalidInput
-from deedlog.evidence.verifying import is_bundle, verify_bundle
-from deedlog.memory import backing_up
+from deedlog.recovery import backup_format, backups
+from deedlog.recovery.bundles import is_bundle, verify_bundle
+from deedlog.service.formatting import moment, plural
 
 _MOST_POINTS_SAID = 10
 
@@ -79,12 +79,12 @@ def verify(
 
 def _is_backup(store: str) -> bool:
     folder = Path(store).expanduser()
-    return os.path.isdir(folder) and not any(folder.glob("*.log.db")) and manifest.is_backup(folder)
+    return os.path.isdir(folder) and not any(folder.glob("*.log.db")) and backup_format.is_backup(folder)
 
 
 def _verify_backup(folder: str, max_age: str | None, json: bool) -> bool:
     with output.progress_bar("Verifying") as progress:
-        result = backing_up.verify_backup(
+        result = backups.verify_backup(
             folder, max_age=None if max_age is None else options.span(max_age), progress=progress
         )
     if json:

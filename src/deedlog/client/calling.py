@@ -9,25 +9,25 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from deedlog.client.transport import Transport, path
-from deedlog.effects.effect import Bound, Effect
-from deedlog.effects.remote import LOOKUP_LIFETIME
-from deedlog.events.awaiting import is_cancellation, resolve
+from deedlog.effects.declaration import Bound, Declaration
+from deedlog.effects.remote_caller import LOOKUP_LIFETIME
+from deedlog.events.callbacks import is_cancellation, resolve
 from deedlog.events.errors import DeedlogError, Erased, NotPerformed, ProviderUnavailable
 from deedlog.events.provider import look_up
-from deedlog.events.salvage import describe, salvage
-from deedlog.projections.effect import EffectState
-from deedlog.wire import asks
-from deedlog.wire.answers import Next
-from deedlog.wire.problems import ServiceError, error_of
+from deedlog.events.values import describe, to_json
+from deedlog.projections.effect_state import EffectState
+from deedlog.service import requests
+from deedlog.service.problems import ServiceError, error_of
+from deedlog.service.responses import Next
 
 _POLL_S = 0.1
 
 
 class RemoteCall:
-    def __init__(self, transport: Transport, tenant: Callable[[], str], effect: Effect, bound: Bound) -> None:
+    def __init__(self, transport: Transport, tenant: Callable[[], str], effect: Declaration, bound: Bound) -> None:
         self._transport, self._tenant, self._effect, self._bound = transport, tenant, effect, bound
 
-    def make(self, run: str, in_run: asks.InRun) -> Any:
+    def make(self, run: str, in_run: requests.InRun) -> Any:
         asked, lookup = self._asked(in_run), None
         deadline = time.monotonic() + self._effect.wait.total_seconds()
         while True:
@@ -52,26 +52,26 @@ class RemoteCall:
                 case _:
                     raise ServiceError("The service's instruction cannot be understood. Nothing was performed.")
 
-    def _asked(self, in_run: asks.InRun) -> asks.Call:
+    def _asked(self, in_run: requests.InRun) -> requests.Call:
         effect, bound, provider = self._effect, self._bound, self._effect.provider
-        return asks.Call(
+        return requests.Call(
             **asdict(in_run),
             key=bound.key,
             tool=effect.name,
-            provider=asks.ProviderTerms(
+            provider=requests.ProviderTerms(
                 name=provider.name,
                 has_lookup=provider.lookup is not None,
-                key_lifetime=None if provider.key_lifetime is None else asks.seconds(provider.key_lifetime),
-                settle=asks.seconds(provider.settle),
+                key_lifetime=None if provider.key_lifetime is None else requests.seconds(provider.key_lifetime),
+                settle=requests.seconds(provider.settle),
             ),
             arguments=bound.arguments,
             approval=bound.needs_approval,
-            approval_lifetime=None if effect.approval_lifetime is None else asks.seconds(effect.approval_lifetime),
+            approval_lifetime=None if effect.approval_lifetime is None else requests.seconds(effect.approval_lifetime),
             record=bound.record,
-            attempt_lease=asks.seconds(effect.lease),
+            attempt_lease=requests.seconds(effect.lease),
         )
 
-    def _look_up_in_time(self, ticket: str) -> asks.LookedUp:
+    def _look_up_in_time(self, ticket: str) -> requests.LookedUp:
         started, most_s = time.monotonic(), LOOKUP_LIFETIME.total_seconds()
         found = self._look_up(ticket)
         if time.monotonic() - started >= most_s:  # The service would ask again, for ever.
@@ -81,17 +81,17 @@ class RemoteCall:
             )
         return found
 
-    def _look_up(self, ticket: str) -> asks.LookedUp:
+    def _look_up(self, ticket: str) -> requests.LookedUp:
         try:
             found = look_up(self._effect.provider, self._tenant(), self._bound.key)
         except ProviderUnavailable as error:
-            return asks.LookedUp(ticket=ticket, receipts=(), error=describe(error.__cause__ or error))
-        receipts = (asks.FoundReceipt(id=each.id, arguments=each.arguments, result=each.result) for each in found)
-        return asks.LookedUp(ticket=ticket, receipts=tuple(receipts))
+            return requests.LookedUp(ticket=ticket, receipts=(), error=describe(error.__cause__ or error))
+        receipts = (requests.FoundReceipt(id=each.id, arguments=each.arguments, result=each.result) for each in found)
+        return requests.LookedUp(ticket=ticket, receipts=tuple(receipts))
 
     def _perform(self, attempt: int, provider_key: str) -> Any:
         try:
-            result = salvage(resolve(self._effect._invoke(self._bound.arguments, provider_key), shielded=True))
+            result = to_json(resolve(self._effect.invoke(self._bound.arguments, provider_key), shielded=True))
         except BaseException as error:
             return self._after_error(error, attempt)
         state = self._report(attempt, "succeeded", result=result)
@@ -113,7 +113,7 @@ class RemoteCall:
         if isinstance(error, NotPerformed) and is_certain and not (state and state.doubts):
             error.key = self._bound.key
             raise error
-        raise self._effect._unknown(
+        raise self._effect.unknown(
             self._bound.key, f"raised {describe(error)}, and may or may not have happened"
         ) from error
 
@@ -123,13 +123,13 @@ class RemoteCall:
         """None if the effect has been erased meanwhile."""
         route, told = (
             path("effects", self._bound.key, "attempts", attempt),
-            asks.Outcome(outcome=outcome, result=result, error=error),
+            requests.Outcome(outcome=outcome, result=result, error=error),
         )
         try:
             return self._transport.write(EffectState, "PUT", route, told)
         except Erased:
             return None
         except DeedlogError as failure:
-            raise self._effect._unknown(
+            raise self._effect.unknown(
                 self._bound.key, f"was begun, but its outcome could not be recorded ({failure})"
             ) from failure

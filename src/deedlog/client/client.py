@@ -13,14 +13,14 @@ from deedlog.events import values
 from deedlog.events.clock import check_span, in_utc
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import check_count
-from deedlog.memory.selection import Filters
-from deedlog.projections.effect import Approval, EffectState
-from deedlog.projections.facts import Fact
-from deedlog.recall.remembering import Remembered
+from deedlog.projections.effect_state import Approval, EffectState
+from deedlog.projections.fact_state import Fact
+from deedlog.recall.fact_writer import Remembered
 from deedlog.recall.results import Recalled
+from deedlog.replay.event_filters import Filters
 from deedlog.replay.paging import Page
-from deedlog.wire import asks
-from deedlog.wire.answers import Done, Findings, Identity, LoggedEvent, Position
+from deedlog.service import requests
+from deedlog.service.responses import Done, Findings, Identity, LoggedEvent, Position
 
 _logged_event: Callable[[bytes], LoggedEvent] = values.decoder(LoggedEvent)
 
@@ -74,7 +74,7 @@ class Client:
         return Conversation(self._transport, id, user)
 
     def run(self, id: str, *, conversation: str | None = None, user: str | None = None) -> Run:
-        return Run(self._transport, lambda: self.tenant, id, asks.InRun(conversation=conversation, user=user))
+        return Run(self._transport, lambda: self.tenant, id, requests.InRun(conversation=conversation, user=user))
 
     def effect(self, key: str) -> EffectState | None:
         return self._transport.find(EffectState, path("effects", key))
@@ -106,12 +106,12 @@ class Client:
         self, key: str, *, performed: bool, reason: str, result: Any = None, attempt: int | None = None
     ) -> EffectState:
         values.check(result, "result")
-        asked = asks.Settle(performed=performed, reason=reason, result=result, attempt=attempt)
+        asked = requests.Settle(performed=performed, reason=reason, result=result, attempt=attempt)
         return self._transport.write(EffectState, "POST", path("effects", key, "settle"), asked)
 
     def release(self, key: str, *, reason: str) -> None:
         """After a rollback, let a held effect go ahead."""
-        self._transport.write(EffectState, "POST", path("effects", key, "release"), asks.Justify(reason=reason))
+        self._transport.write(EffectState, "POST", path("effects", key, "release"), requests.Justify(reason=reason))
 
     def remember(
         self,
@@ -129,7 +129,7 @@ class Client:
         key: str | None = None,
     ) -> Remembered:
         values.check(importance, "importance")
-        asked = asks.Remember(
+        asked = requests.Remember(
             text=text,
             user=user,
             topic=topic,
@@ -162,7 +162,7 @@ class Client:
         on: datetime | None = None,
         history: bool = False,
     ) -> Recalled:
-        asked = asks.Search(
+        asked = requests.Search(
             query=query,
             user=user,
             conversation=conversation,
@@ -185,7 +185,7 @@ class Client:
         dry_run: bool = False,
         override_hold: bool = False,
     ) -> ErasureReceipt:
-        asked = asks.Forget(
+        asked = requests.Forget(
             user=user, conversation=conversation, seq=seq, reason=reason, dry_run=dry_run, override_hold=override_hold
         )
         return self._transport.write(ErasureReceipt, "POST", "/erasures", asked, key)
@@ -194,7 +194,9 @@ class Client:
         return self._transport.get(Findings, "/findings")
 
     def acknowledge(self, finding_id: str, *, reason: str) -> None:
-        self._transport.write(Done, "POST", path("findings", finding_id, "acknowledge"), asks.Justify(reason=reason))
+        self._transport.write(
+            Done, "POST", path("findings", finding_id, "acknowledge"), requests.Justify(reason=reason)
+        )
 
     def subscribe(
         self, *, after: int = 0, epoch: int | None = None, **filters: Unpack[Filters]
@@ -208,7 +210,7 @@ class Client:
 
     def _decide(self, approval_id: str, action: str, reason: str | None) -> Approval:
         return self._transport.write(
-            Approval, "POST", path("approvals", approval_id, action), asks.Remark(reason=reason)
+            Approval, "POST", path("approvals", approval_id, action), requests.Remark(reason=reason)
         )
 
 

@@ -5,21 +5,20 @@ from datetime import datetime
 from typing import Any, Literal, Self, Unpack
 
 from deedlog.client.transport import Transport, path
-from deedlog.conversations.context import Context
-from deedlog.conversations.dictating import Dictated
-from deedlog.conversations.pages import StoredMessage
-from deedlog.events import items, values
+from deedlog.conversations.contexts import Context
+from deedlog.conversations.message_pages import StoredMessage
+from deedlog.conversations.reply_writer import Dictated
+from deedlog.events import message_input, values
 from deedlog.events.clock import in_utc
 from deedlog.events.errors import DeedlogError, InvalidInput, ReplyClosed
+from deedlog.events.message_input import AnyMessage
 from deedlog.events.messages import Message
-from deedlog.events.sdk_messages import AnyMessage
-from deedlog.projections.conversation import ConversationState
-from deedlog.projections.reply import ReplyState
+from deedlog.projections.conversation_state import ConversationState, ReplyState
 from deedlog.replay.paging import Page, Paging
-from deedlog.replay.replies import Chunk
-from deedlog.wire import asks
-from deedlog.wire.answers import ConversationDetail, Done
-from deedlog.writer.writer import Appended
+from deedlog.replay.subscriptions import Chunk
+from deedlog.service import requests
+from deedlog.service.responses import ConversationDetail, Done
+from deedlog.storage.writer import Appended
 
 _PAGE = 1000
 _FLUSH_EVERY_S = 0.1
@@ -51,9 +50,9 @@ class Conversation:
         expected_version: int | None = None,
     ) -> Appended:
         """All of the messages, or none. They are checked here, since JSON would turn a NaN into null."""
-        checked = [items.check_message(each, f"messages[{index}]") for index, each in enumerate(messages)]
+        checked = [message_input.check_message(each, f"messages[{index}]") for index, each in enumerate(messages)]
         said_at = None if time is None else in_utc(time)
-        asked = asks.Append(messages=checked, user=self._user, time=said_at, expected_version=expected_version)
+        asked = requests.Append(messages=checked, user=self._user, time=said_at, expected_version=expected_version)
         return self._transport.write(Appended, "POST", f"{self._route}/messages", asked, key)
 
     def page(
@@ -90,26 +89,28 @@ class Conversation:
         return found.metadata if (found := self._detail()) else {}
 
     def describe(self, metadata: dict[str, Any]) -> None:
-        asked = asks.Describe(metadata=items.check_object(metadata, "metadata"))
+        asked = requests.Describe(metadata=message_input.check_object(metadata, "metadata"))
         self._transport.write(Done, "PUT", f"{self._route}/metadata", asked)
 
     def context(self, budget: int, *, record: bool = True, key: str | None = None) -> Context:
         if not record or self._transport.offset is not None:
             return self._transport.read(Context, f"{self._route}/context", {"budget": budget})
-        return self._transport.write(Context, "POST", f"{self._route}/contexts", asks.BuildContext(budget=budget), key)
+        return self._transport.write(
+            Context, "POST", f"{self._route}/contexts", requests.BuildContext(budget=budget), key
+        )
 
     def pin(self, seq: int, *, place: Literal["start", "end"] = "start") -> None:
-        self._transport.write(Done, "PUT", self._route + path("pins", seq), asks.Pin(place=place))
+        self._transport.write(Done, "PUT", self._route + path("pins", seq), requests.Pin(place=place))
 
     def unpin(self, seq: int) -> None:
         self._transport.write(Done, "DELETE", self._route + path("pins", seq), None)
 
     def fork(self, id: str, *, at: int | None = None) -> "Conversation":
-        self._transport.write(ConversationDetail, "POST", f"{self._route}/forks", asks.Fork(id=id, at=at))
+        self._transport.write(ConversationDetail, "POST", f"{self._route}/forks", requests.Fork(id=id, at=at))
         return Conversation(self._transport, id, self._user)
 
     def share(self, user: str, access: Literal["read", "write"] = "read") -> None:
-        self._transport.write(Done, "PUT", self._route + path("guests", user), asks.Share(access=access))
+        self._transport.write(Done, "PUT", self._route + path("guests", user), requests.Share(access=access))
 
     def unshare(self, user: str) -> None:
         self._transport.write(Done, "DELETE", self._route + path("guests", user), None)
@@ -120,7 +121,7 @@ class Conversation:
     def stream(self, id: str, *, role: str | None = None) -> "ReplyWriter":
         """Start a reply that is saved as it arrives, or resume one."""
         route = self._route + path("replies", id)
-        started = self._transport.write(Dictated, "PUT", route, asks.StartReply(role=role, user=self._user))
+        started = self._transport.write(Dictated, "PUT", route, requests.StartReply(role=role, user=self._user))
         return ReplyWriter(self._transport, route, started)
 
     def reply(self, id: str) -> ReplyState | None:
@@ -176,7 +177,7 @@ class ReplyWriter:
         while piece := self._in_doubt or "".join(self._unsaved):
             if not self._in_doubt:
                 self._in_doubt, self._unsaved = piece, []
-            asked = asks.AddText(position=self._at.position, text=piece)
+            asked = requests.AddText(position=self._at.position, text=piece)
             self._at = self._transport.write(Dictated, "POST", f"{self._route}/chunks", asked)
             self._saved.append(piece)
             self._in_doubt, self._flushed_at = "", time.monotonic()
@@ -184,12 +185,12 @@ class ReplyWriter:
 
     def finish(self, message: AnyMessage | None = None) -> Appended:
         self.flush()
-        whole = None if message is None else items.check_message(message, "message")
-        asked = asks.FinishReply(position=self._at.position, message=whole)
+        whole = None if message is None else message_input.check_message(message, "message")
+        asked = requests.FinishReply(position=self._at.position, message=whole)
         appended, self._has_ended = self._transport.write(Appended, "POST", f"{self._route}/finish", asked), True
         return appended
 
     def cancel(self, reason: str | None = None) -> None:
         self.flush()
-        self._transport.write(Done, "POST", f"{self._route}/cancel", asks.Remark(reason=reason))
+        self._transport.write(Done, "POST", f"{self._route}/cancel", requests.Remark(reason=reason))
         self._has_ended = True

@@ -8,21 +8,20 @@ from msgspec.structs import asdict, replace
 
 from deedlog.client.calling import RemoteCall
 from deedlog.client.transport import T, Transport, path
-from deedlog.effects.effect import Effect
+from deedlog.effects.declaration import Effect, declaration_of
 from deedlog.events import values
-from deedlog.events.awaiting import refuse_inside_event_loop, resolve
+from deedlog.events.callbacks import refuse_if_only_reading, refuse_inside_event_loop, resolve
 from deedlog.events.errors import EffectForbidden, InvalidInput
-from deedlog.events.reading import refuse_if_only_reading
-from deedlog.projections.effect import EffectState
-from deedlog.projections.run import RunState
-from deedlog.wire import asks
-from deedlog.wire.answers import Done, Leased, RunDetail, Saved, StepResult
+from deedlog.projections.effect_state import EffectState
+from deedlog.projections.run_state import RunState
+from deedlog.service import requests
+from deedlog.service.responses import Done, Leased, RunDetail, Saved, StepResult
 
 
 class Run:
     """As `deedlog.Run`, through the service."""
 
-    def __init__(self, transport: Transport, tenant: Callable[[], str], id: str, in_run: asks.InRun) -> None:
+    def __init__(self, transport: Transport, tenant: Callable[[], str], id: str, in_run: requests.InRun) -> None:
         self.id = id
         self._transport, self._tenant, self._in_run = transport, tenant, in_run
         self._route = path("runs", id)
@@ -35,14 +34,16 @@ class Run:
             raise EffectForbidden("An effect cannot be called from a replay. Nothing was performed.")
         if not isinstance(effect, Effect):
             raise InvalidInput("run.call takes a function declared with @deedlog.effect. For others, use run.step.")
-        if effect.is_async:
+        if (declared := declaration_of(effect)).is_async:
             refuse_inside_event_loop()
-        return RemoteCall(self._transport, self._tenant, effect, effect._bind(args, kwargs)).make(self.id, self._in_run)
+        return RemoteCall(self._transport, self._tenant, declared, declared.bind(args, kwargs)).make(
+            self.id, self._in_run
+        )
 
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call the function and record its result, or return the result that is recorded under `name`."""
         values.check({"args": args, "kwargs": kwargs}, "step")
-        asked = asks.Step(**asdict(self._in_run), step=name, args=args, kwargs=kwargs)
+        asked = requests.Step(**asdict(self._in_run), step=name, args=args, kwargs=kwargs)
         if (found := self._post(StepResult, "steps", asked)).done:
             return found.result
         result = values.snapshot(resolve(function(*args, **kwargs)), f"The result of step {name!r}")
@@ -50,10 +51,12 @@ class Run:
 
     def checkpoint(self, state: Any, *, key: str | None = None) -> int:
         values.check(state, "state")
-        return self._post(Saved, "checkpoints", asks.Checkpoint(**asdict(self._in_run), state=state), key).seq
+        return self._post(Saved, "checkpoints", requests.Checkpoint(**asdict(self._in_run), state=state), key).seq
 
     def lease(self, owner: str | None = None, *, duration: timedelta = timedelta(seconds=60)) -> None:
-        asked = asks.TakeLease(**asdict(self._in_run), owner=owner or self._owner, duration=asks.seconds(duration))
+        asked = requests.TakeLease(
+            **asdict(self._in_run), owner=owner or self._owner, duration=requests.seconds(duration)
+        )
         self._in_run = replace(self._in_run, lease=self._post(Leased, "lease", asked).lease)
 
     def release(self) -> None:
@@ -62,13 +65,13 @@ class Run:
 
     def complete(self, result: Any = None) -> None:
         values.check(result, "result")
-        self._post(Done, "end", asks.End(**asdict(self._in_run), status="completed", result=result))
+        self._post(Done, "end", requests.End(**asdict(self._in_run), status="completed", result=result))
 
     def fail(self, reason: str | None = None) -> None:
-        self._post(Done, "end", asks.End(**asdict(self._in_run), status="failed", reason=reason))
+        self._post(Done, "end", requests.End(**asdict(self._in_run), status="failed", reason=reason))
 
     def cancel(self, reason: str | None = None) -> None:
-        self._post(Done, "end", asks.End(**asdict(self._in_run), status="cancelled", reason=reason))
+        self._post(Done, "end", requests.End(**asdict(self._in_run), status="cancelled", reason=reason))
 
     def state(self) -> RunState | None:
         return found.state if (found := self._detail()) else None
@@ -88,5 +91,5 @@ class Run:
     def _detail(self, **query: bool) -> RunDetail | None:
         return self._transport.of_user(self._in_run.user).find(RunDetail, self._route, query)
 
-    def _post(self, kind: type[T], action: str, body: asks.InRun, key: str | None = None) -> T:
+    def _post(self, kind: type[T], action: str, body: requests.InRun, key: str | None = None) -> T:
         return self._transport.write(kind, "POST", f"{self._route}/{action}", body, key)

@@ -18,7 +18,7 @@ from deedlog.events import values
 from deedlog.events.clock import in_utc
 from deedlog.events.errors import CommitUnknown, DeedlogError, InvalidInput, NotFound, ReadOnly, StoreUnavailable
 from deedlog.events.limits import check_name
-from deedlog.wire.problems import Problem, ServiceError, error_of
+from deedlog.service.problems import Problem, ServiceError, error_of
 
 T = TypeVar("T")
 Query = Mapping[str, object]

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from deedlog.conversations.pages import StoredMessage, stored_messages
-from deedlog.conversations.scribe import Scribe
+from deedlog.conversations.conversation_writer import Scribe
+from deedlog.conversations.message_pages import StoredMessage, stored_messages
 from deedlog.events.bodies import (
     ConversationBody,
     ConversationForked,
@@ -16,7 +16,7 @@ from deedlog.events.bodies import (
 from deedlog.events.errors import KeyConflict, NotFound, VersionConflict
 from deedlog.events.guards import Guard
 from deedlog.events.limits import check_count
-from deedlog.projections.conversation import CONVERSATION_VIEW, CONVERSATIONS, FORKS, ConversationState
+from deedlog.projections.conversation_state import CONVERSATION_VIEW, CONVERSATIONS, FORKS, ConversationState
 from deedlog.projections.projection import scope
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.views import Views

@@ -1,14 +1,143 @@
-"""How many tokens a message takes, without a tokenizer.
+"""Estimating how many tokens a message takes, its images and documents included."""
 
-Text is counted by its bytes. Media is counted by the rules that the model APIs publish: by pixels, seconds or pages.
-A shape that could go to any API is counted by the dearest of their rules.
-"""
-
+import base64
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from io import BytesIO
 from math import ceil
+from typing import Any, Literal
 
-from deedlog.conversations.media import Media, found_in
+from msgspec import Struct
+
 from deedlog.events import messages, values
 from deedlog.events.messages import Message
+
+# --- Finding the images, audio, video and documents in a message of any shape, and measuring them.
+
+Api = Literal["openai", "gemini", "other"]
+
+# By a block's type, or by the field that holds it: its kind unless a media type says otherwise, and whose shape it is.
+_SHAPES: dict[str, tuple[str, Api]] = {
+    **dict.fromkeys(("image_url", "input_image", "computer_screenshot", "image_generation_call"), ("image", "openai")),
+    **dict.fromkeys(("input_audio", "audio_url"), ("audio", "openai")),
+    **dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData"), ("document", "gemini")),
+    **dict.fromkeys(("image", "images", "image-url"), ("image", "other")),
+    **dict.fromkeys(("audio", "audio-url"), ("audio", "other")),
+    **dict.fromkeys(("video", "video_url", "video-url"), ("video", "other")),
+    **dict.fromkeys(
+        (
+            "document",
+            "document-url",
+            "file",
+            "input_file",
+            "uploaded-file",
+            "binary",
+            "media",
+            "resource",
+            "text-plain",
+        ),
+        ("document", "other"),
+    ),
+}
+_WRAPPERS = ("source", "image_url", "input_audio", "audio_url", "video_url", "file", "resource")
+_DATA = ("data", "base64", "bytes", "blob", "file_data", "result", "image", "image_url", "audio_url", "url", "file_url")
+_REFERENCES = ("file_id", "file_uri", "fileUri", "s3Location")
+_MEDIA_TYPES = ("media_type", "mime_type", "mimeType", "mediaType")
+# A model reads a call's arguments, and Gemini's JSON results, as text, whatever they hold.
+_TEXT = ("input", "args", "arguments", "response")
+
+# A damaged PDF is estimated by its size. That is no reason to write to the program's terminal.
+logging.getLogger("pypdf").addHandler(logging.NullHandler())
+
+
+class Media(Struct, frozen=True):
+    """`kind` is "image", "audio", "video", "document" or "text". `encoded` is base64, or "" for a link or file id."""
+
+    kind: str
+    api: Api
+    encoded: str = ""
+    detail: str = ""
+
+    @property
+    def size(self) -> int:
+        return len(self.encoded) * 3 // 4
+
+    # Parsers raise all kinds of errors for a damaged file, and are imported only by programs that send media.
+
+    def pixels(self) -> tuple[int, int] | None:
+        with suppress(Exception):
+            import imagesize
+
+            width, height = imagesize.get(self._file())
+            return (width, height) if min(width, height) > 0 else None
+        return None
+
+    def seconds(self) -> float | None:
+        with suppress(Exception):
+            from tinytag import TinyTag
+
+            return TinyTag.get(file_obj=self._file(), tags=False).duration
+        return None
+
+    def pages(self) -> int | None:
+        with suppress(Exception):
+            from pypdf import PdfReader
+
+            return len(PdfReader(self._file()).pages)
+        return None
+
+    def _file(self) -> BytesIO:
+        return BytesIO(base64.urlsafe_b64decode(self.encoded + "=="))  # It reads both alphabets.
+
+
+def found_in(value: Any, field: str = "") -> Iterator[Media]:
+    if isinstance(value, list):
+        for item in value:
+            # Ollama lists bare base64.
+            yield from found_in({"data": item} if field == "images" and isinstance(item, str) else item, field)
+    elif isinstance(value, dict):
+        if media := _media(value, field):
+            yield media
+            return
+        for name, item in value.items():
+            if isinstance(item, dict | list) and name not in _TEXT:
+                yield from found_in(item, name)
+
+
+def _media(block: dict[str, Any], field: str) -> Media | None:
+    shape = block.get("type") or block.get("kind") or field
+    if not isinstance(shape, str) or shape not in _SHAPES:
+        return None
+    flat = block
+    for name in _WRAPPERS:
+        if isinstance(inner := block.get(name), dict):
+            flat = flat | inner
+    data = _first_text(flat, _DATA)
+    if flat.get("type") == "text" or not (data or any(flat.get(name) for name in _REFERENCES)):
+        return None  # Anthropic's plain text documents are text, and so is a tool's own {"type": "file", ...}.
+    media_type = _first_text(flat, _MEDIA_TYPES)
+    if data.startswith("data:"):
+        header, _, data = data.partition(",")
+        media_type = header.removeprefix("data:")
+    elif ":" in data[:16]:
+        data = ""
+    kind, api = _SHAPES[shape]
+    if (family := media_type.partition("/")[0]) in ("image", "audio", "video", "text"):
+        kind = family
+    elif media_type.startswith(("application/json", "application/xml")) or flat.get("format") in ("txt", "md", "csv"):
+        kind = "text"
+    return Media(kind, api, data, _first_text(flat, ("detail",)))
+
+
+def _first_text(block: dict[str, Any], names: tuple[str, ...]) -> str:
+    return next((value for name in names if isinstance(value := block.get(name), str) and value), "")
+
+
+# --- How many tokens a message takes, without a tokenizer.
+#
+# Text is counted by its bytes. Media is counted by the rules that the model APIs publish: by pixels, seconds or pages.
+# A shape that could go to any API is counted by the dearest of their rules.
 
 _BYTES_PER_TOKEN = 4
 # What LangChain keeps in a message for the program, and sends to no model.

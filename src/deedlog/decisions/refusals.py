@@ -3,10 +3,10 @@
 from datetime import timedelta
 from typing import Any
 
-from deedlog.decisions.subject import Subject
+from deedlog.decisions.outcome_rules import Subject
 from deedlog.events import errors, values
 from deedlog.events.provider import Provider, Receipt
-from deedlog.projections.effect import Approval, EffectState
+from deedlog.projections.effect_state import Approval, EffectState
 
 
 def approval_required(approval: Approval) -> errors.ApprovalRequired:

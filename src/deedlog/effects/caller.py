@@ -1,40 +1,204 @@
-"""Carries out the moves that `decisions.call` gives, for one call of an effect.
+"""Calling an effect: recording the attempt, running the function, and recording how it ended."""
 
-Why it happens at most once: the function is called only after this caller has committed the start of
-an attempt at the very version of the key's stream that the decision was taken on. Of any callers that
-decide on one version, one commits. The others read again, and find an attempt in doubt.
-"""
-
+import sys
+import threading
 import time
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from concurrent.futures import thread
+from contextlib import ExitStack, suppress
 from datetime import timedelta
+from functools import partial
+from types import FrameType
 from typing import Any
 
 from msgspec.structs import replace
 
-from deedlog.decisions import call as rules
-from deedlog.decisions import holds, lost_decisions, refusals
-from deedlog.decisions.evidence import Lookup
-from deedlog.decisions.subject import Subject
-from deedlog.effects.attempt import Attempt, Commit, Witness
-from deedlog.effects.effect import Bound, Effect, Terms
-from deedlog.effects.journal import Journal, Standing
-from deedlog.events import bodies
-from deedlog.events.awaiting import stop_if_cancelled
+from deedlog.decisions import call_rules, refusals, rollback_rules
+from deedlog.decisions.call_rules import Answer
+from deedlog.decisions.outcome_rules import Lookup, Subject
+from deedlog.effects.declaration import Bound, Declaration, Terms
+from deedlog.effects.run_writer import Journal, Standing
+from deedlog.events import bodies, codec
 from deedlog.events.bodies import Body
+from deedlog.events.callbacks import is_cancellation, resolve, stop_if_cancelled
+from deedlog.events.clock import later
+from deedlog.events.envelope import Batch
 from deedlog.events.errors import (
     ApprovalRequired,
+    CommitUnknown,
+    DeedlogError,
+    Erased,
+    NotPerformed,
+    OutcomeUnknown,
     SecretRefused,
     VersionConflict,
     WitnessUnavailable,
 )
 from deedlog.events.guards import Guard
+from deedlog.events.log_events import StreamErased
 from deedlog.events.ports import Presence
 from deedlog.events.provider import Provider, outside_key
-from deedlog.projections.effect import EffectState
-from deedlog.recovery.vigil import Vigil
-from deedlog.replay import inquiry, streams
+from deedlog.events.values import describe, to_json
+from deedlog.projections.effect_state import EffectState
+from deedlog.recovery.rollback_detector import Vigil
+from deedlog.replay import streams
+from deedlog.replay.streams import Folded, result_of
+from deedlog.storage.writer import Writer, retrying
+
+# --- The jobs that thread pools are running.
+#
+# Cancelling a task does not stop a thread that it was waiting for, as with `asyncio.to_thread`, and that thread may
+# still pay. Python cannot say which task began a job, so all that began during an attempt count as the attempt's.
+
+_POLL_S = 0.02
+
+
+def running_pool_jobs() -> set[FrameType]:
+    """Each job is known by the pool's frame that calls it."""
+    jobs = set()
+    for innermost in sys._current_frames().values():
+        frame: FrameType | None = innermost
+        while frame is not None:
+            if frame.f_code.co_name == "run" and frame.f_globals is vars(thread):
+                jobs.add(frame)
+            frame = frame.f_back
+    return jobs
+
+
+def wait_for_pool_jobs(jobs: set[FrameType]) -> None:
+    while jobs & running_pool_jobs():
+        time.sleep(_POLL_S)
+
+
+# --- One attempt: its start is made durable, the function is called, and how it ended is recorded.
+
+Commit = Callable[[Body], int]  # Appends the start of an attempt, and gives its sequence number.
+Witness = Callable[[int, str | None], None]  # Syncs that number, and the caller's presence, to the witness.
+
+
+class Attempt:
+    def __init__(
+        self, journal: Journal, presence: Presence, folded: Folded[EffectState], effect: Declaration, bound: Bound
+    ) -> None:
+        self._reader, self._writer = journal.reader, journal.writer
+        self._presence, self._folded = presence, folded
+        self._effect, self._bound = effect, bound
+        self._ended_seq = 0
+        self._earlier_jobs: set[FrameType] | None = None
+
+    def make(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> Answer:
+        with ExitStack() as held:
+            token = held.enter_context(self._presence.hold())
+            lease_until = later(self._reader.now(), self._effect.lease)
+            try:
+                seq = commit(bodies.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=token))
+            except Exception as error:
+                if not isinstance(error, CommitUnknown):
+                    self._presence.forget(token)
+                raise
+            tell_witness(
+                lambda: witness(seq, token),
+                lambda cause: self._end(bodies.AttemptFailed(**subject, attempt=number, error=cause), token),
+                self._bound.key,
+            )
+            try:
+                result = self._invoke()
+            except BaseException as error:
+                if jobs := self._jobs_left_by(error):
+                    outcome = bodies.AttemptUnknown(**subject, attempt=number, error=describe(error))
+                    ending = partial(self._end_after, jobs, outcome, token, held.pop_all())
+                    threading.Thread(target=ending, name="deedlog-attempt", daemon=True).start()
+                    if isinstance(error, Exception):
+                        raise self._unknown("timed out, and a thread that it started may still be at work") from error
+                    raise
+                return Answer(result_of(self._reader, self._after_error(error, subject, number, token)))
+            state = self._end(bodies.AttemptSucceeded(**subject, attempt=number, result=result), token)
+        # The first result stands. If ours is that one, its caller gets it without any key being needed.
+        return Answer(
+            result if state is None or state.performed_seq == self._ended_seq else result_of(self._reader, state)
+        )
+
+    def _invoke(self) -> Any:
+        key = outside_key(self._reader.log.tenant, self._bound.key)
+        if isinstance(result := self._effect.invoke(self._bound.arguments, key), Awaitable):
+            self._earlier_jobs = running_pool_jobs()
+        # Cancelling a payment that is under way would only lose its outcome.
+        return to_json(resolve(result, shielded=True))
+
+    def _jobs_left_by(self, error: BaseException) -> set[FrameType]:
+        """An async function that is cancelled or times out stops waiting for its threads, which go on."""
+        is_cut_off = is_cancellation(error) or isinstance(error, TimeoutError)
+        return running_pool_jobs() - self._earlier_jobs if is_cut_off and self._earlier_jobs is not None else set()
+
+    def _end_after(self, jobs: set[FrameType], outcome: Body, token: str | None, presence: ExitStack) -> None:
+        # If the end cannot be recorded, the released lock tells the next caller as much.
+        with presence, suppress(OutcomeUnknown):
+            wait_for_pool_jobs(jobs)
+            self._end(outcome, token)
+
+    def _after_error(self, error: BaseException, subject: Subject, number: int, token: str | None) -> EffectState:
+        """Raises, unless the effect is known by now to have succeeded."""
+        # One that has left an inner `run.call` speaks only of that effect.
+        if isinstance(error, NotPerformed) and error.key in (None, self._bound.key):
+            state = self._end(bodies.AttemptFailed(**subject, attempt=number, error=describe(error)), token)
+            if state and state.status == "succeeded":
+                return state
+            if state and state.doubts:
+                raise self._unknown("did nothing this time, but an earlier attempt may have") from error
+            error.key = self._bound.key
+            raise error
+        state = self._end(bodies.AttemptUnknown(**subject, attempt=number, error=describe(error)), token)
+        if not isinstance(error, Exception):
+            raise error
+        if state is None or state.status != "succeeded":
+            raise self._unknown(f"raised {describe(error)}, so it may or may not have happened") from error
+        return state
+
+    def _end(self, outcome: Body, token: str | None) -> EffectState | None:
+        """What happened is recorded whatever else has been written since. None if the effect has been erased."""
+        stream = self._folded.stream
+
+        def once() -> None:
+            try:
+                version = self._folded.read()[1]
+            except Erased:
+                note_for_erased(self._writer, stream, outcome.TYPE)
+            else:
+                # The version is expected only so that an erasure cannot come between.
+                self._ended_seq = self._writer.append([outcome], expected={stream: version}).seq
+
+        try:
+            retrying(once)
+            self._presence.forget(token)
+            return self._folded.require()[0]
+        except Erased:
+            return None
+        except DeedlogError as error:
+            raise self._unknown(f"was called, but its outcome could not be recorded ({error})") from error
+
+    def _unknown(self, what_happened: str) -> OutcomeUnknown:
+        return self._effect.unknown(self._bound.key, what_happened)
+
+
+def tell_witness(tell: Callable[[], None], give_up: Callable[[str], object], key: str) -> None:
+    try:
+        tell()
+    except DeedlogError as error:
+        give_up(describe(error))
+        raise type(error)(f"{error} Nothing was performed; call again later.", key=key) from error
+
+
+def note_for_erased(writer: Writer, stream: bytes, outcome: str, key_digest: bytes | None = None) -> None:
+    """How an attempt ended, without content, when its effect was erased meanwhile."""
+    writer.submit([Batch([codec.draft(stream, StreamErased(outcome=outcome))], key_digest)])
+
+
+# --- Carries out the moves that `decisions.call` gives, for one call of an effect.
+#
+# Why it happens at most once: the function is called only after this caller has committed the start of
+# an attempt at the very version of the key's stream that the decision was taken on. Of any callers that
+# decide on one version, one commits. The others read again, and find an attempt in doubt.
 
 _WITNESS_POLL = timedelta(milliseconds=200)
 
@@ -62,64 +226,64 @@ class Caller(ABC):
             state, version = self._folded.read()
             self._inspect(state)
             call = self._as_call(standing)
-            facts = rules.Facts(
+            facts = call_rules.Facts(
                 now=self._reader.now(),
-                callers=inquiry.callers(self._presence, state),
+                callers=streams.caller_liveness(self._presence, state),
                 lookup=self._lookups.get(version),
                 patience=timedelta(seconds=min(max(deadline - time.monotonic(), 0), 1e9)),
             )
             try:
-                if answer := self._make(rules.decide(state, call, facts), call, facts, standing, state, version):
+                if answer := self._make(call_rules.decide(state, call, facts), call, facts, standing, state, version):
                     return answer.result
             except _LostRace:
                 continue
 
     def _make(
         self,
-        move: rules.Move,
-        call: rules.Call,
-        facts: rules.Facts,
+        move: call_rules.Move,
+        call: call_rules.Call,
+        facts: call_rules.Facts,
         standing: Standing,
         state: EffectState | None,
         version: int,
-    ) -> rules.Answer | None:
+    ) -> call_rules.Answer | None:
         match move:
-            case rules.AskProvider():
+            case call_rules.AskProvider():
                 self._lookups = {version: self._look_up(call.provider, version)}
-            case rules.Wait(span):
+            case call_rules.Wait(span):
                 time.sleep(span.total_seconds())
                 self._lookups = {}
-            case rules.Note(noted, guard):
+            case call_rules.Note(noted, guard):
                 seq = self._commit(noted, standing, version)
-                inquiry.forget_ended(self._presence, state, self._folded.read()[0])
+                streams.remove_ended_locks(self._presence, state, self._folded.read()[0])
                 if guard:
                     self._was_found = True
                     self._writer.count(guard, seq)
-            case rules.AskApproval() | rules.Perform() if standing.refusal:
+            case call_rules.AskApproval() | call_rules.Perform() if standing.refusal:
                 raise standing.refusal
-            case rules.AskApproval() | rules.Perform():
+            case call_rules.AskApproval() | call_rules.Perform():
                 return self._proceed(move, call, facts, standing, state, version)
-            case rules.Answer():
+            case call_rules.Answer():
                 self._acknowledge(None if self._was_found else Guard.EFFECT_REUSED, standing, state, version)
-                return rules.Answer(streams.result_of(self._reader, state)) if state else move
-            case rules.Refuse(ApprovalRequired()) if state and state.approval and self._was_denied():
-                self._commit([lost_decisions.denial(state, state.approval)], standing, version)
-            case rules.Refuse(error, guard):
+                return call_rules.Answer(streams.result_of(self._reader, state)) if state else move
+            case call_rules.Refuse(ApprovalRequired()) if state and state.approval and self._was_denied():
+                self._commit([rollback_rules.repeated_denial(state, state.approval)], standing, version)
+            case call_rules.Refuse(error, guard):
                 self._acknowledge(guard, standing, state, version)
                 raise error
         return None
 
     def _proceed(
         self,
-        move: rules.AskApproval | rules.Perform,
-        call: rules.Call,
-        facts: rules.Facts,
+        move: call_rules.AskApproval | call_rules.Perform,
+        call: call_rules.Call,
+        facts: call_rules.Facts,
         standing: Standing,
         state: EffectState | None,
         version: int,
-    ) -> rules.Answer | None:
+    ) -> call_rules.Answer | None:
         """Unless it may have happened, or been denied, in a part of the log that was lost."""
-        is_asking, clearance = isinstance(move, rules.AskApproval), None
+        is_asking, clearance = isinstance(move, call_rules.AskApproval), None
         try:
             approval = state.approval if state and state.digest == self._digest else None
             clearance = self._vigil.clear(self._writer, self._folded.stream, self._digest, approval)
@@ -127,27 +291,31 @@ class Caller(ABC):
             if not is_asking and not facts.patience:
                 raise WitnessUnavailable(f"{error} Nothing was performed; call again once it is back.") from error
         suspicion = clearance.suspicion if clearance else None
-        reviewed = lost_decisions.review(move, state, call, facts.now, clearance.lost_decision if clearance else None)
+        reviewed = rollback_rules.review_approval(
+            move, state, call, facts.now, clearance.lost_decision if clearance else None
+        )
         # Asking does no harm, but nobody should be asked about what the witness has seen start.
-        is_harmless = not isinstance(reviewed, rules.Perform) and suspicion and not suspicion.caller
-        hold = holds.decide(state, call, facts, None if is_harmless else suspicion)
-        if isinstance(hold, holds.Hold):
+        is_harmless = not isinstance(reviewed, call_rules.Perform) and suspicion and not suspicion.caller
+        hold = rollback_rules.decide_hold(state, call, facts, None if is_harmless else suspicion)
+        if isinstance(hold, rollback_rules.Hold):
             opening = [body for body in move.bodies if not isinstance(body, bodies.ApprovalRequested)]
             seq = self._commit(noted, standing, version) if (noted := [*opening, *hold.bodies]) else None
             self._writer.count(Guard.EFFECT_HELD, seq or (state.seqs[-1] if state else 0))
             raise hold.error
         if hold is not None:
             return self._make(hold, call, facts, standing, state, version)
-        if isinstance(reviewed, rules.Note):
+        if isinstance(reviewed, call_rules.Note):
             return self._make(reviewed, call, facts, standing, state, version)
-        if isinstance(reviewed, rules.AskApproval):
+        if isinstance(reviewed, call_rules.AskApproval):
             self._commit(reviewed.bodies, standing, version)
             raise refusals.approval_required(self._folded.require()[0].approvals[-1])
         if clearance is None:
-            return self._make(rules.Wait(min(facts.patience, _WITNESS_POLL)), call, facts, standing, state, version)
+            return self._make(
+                call_rules.Wait(min(facts.patience, _WITNESS_POLL)), call, facts, standing, state, version
+            )
         standing = replace(standing, expected=standing.expected | clearance.expected)
         return self._attempt(
-            rules.subject_for(state, call),
+            call_rules.subject_for(state, call),
             len(state.attempts) + 1 if state else 1,
             lambda started: self._commit([*move.bodies, started], standing, version),
             lambda seq, token: self._vigil.claim(self._writer, self._folded.stream, seq, token, clearance),
@@ -160,11 +328,11 @@ class Caller(ABC):
         return False
 
     @abstractmethod
-    def _attempt(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> rules.Answer:
+    def _attempt(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> call_rules.Answer:
         """Commit its start, tell the witness, and only then have it performed."""
 
     def _look_up(self, provider: Provider, version: int) -> Lookup:
-        return inquiry.ask(self._reader, provider, self._bound.key)
+        return streams.ask_provider(self._reader, provider, self._bound.key)
 
     def _inspect(self, state: EffectState | None) -> None:  # noqa: B027
         """In process, whoever has the store may call any key."""
@@ -180,9 +348,9 @@ class Caller(ABC):
                 kinds=kinds,
             )
 
-    def _as_call(self, standing: Standing) -> rules.Call:
+    def _as_call(self, standing: Standing) -> call_rules.Call:
         effect, bound = self._terms, self._bound
-        return rules.Call(
+        return call_rules.Call(
             subject=Subject(
                 key=bound.key,
                 provider=effect.provider.name,
@@ -222,11 +390,11 @@ class Caller(ABC):
 
 
 class LocalCaller(Caller):
-    def __init__(self, journal: Journal, presence: Presence, vigil: Vigil, effect: Effect, bound: Bound) -> None:
-        super().__init__(journal, presence, vigil, effect._terms, bound)
+    def __init__(self, journal: Journal, presence: Presence, vigil: Vigil, effect: Declaration, bound: Bound) -> None:
+        super().__init__(journal, presence, vigil, effect.terms, bound)
         self._effect = effect
 
-    def _attempt(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> rules.Answer:
+    def _attempt(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> call_rules.Answer:
         attempt = Attempt(self._journal, self._presence, self._folded, self._effect, self._bound)
         return attempt.make(subject, number, commit, witness)
 

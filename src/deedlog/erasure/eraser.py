@@ -1,4 +1,4 @@
-"""An erasure from its request to its receipt. Every step can be done again, so a later call finishes it."""
+"""An erasure from its request to its receipt."""
 
 import os
 from collections import Counter
@@ -10,31 +10,53 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.archives.auditing import erased_elsewhere
-from deedlog.archives.courier import Courier
-from deedlog.archives.rewriting import Rewriter
-from deedlog.erasure.of_backups import BackupOutcome
-from deedlog.erasure.selecting import Found, Selector
-from deedlog.events import codec, custody
-from deedlog.events.envelope import Batch, Conflict
+from deedlog.archives.archive_reader import erased_elsewhere
+from deedlog.archives.archive_writer import Courier, Rewriter
+from deedlog.archives.archiver import Holds
+from deedlog.erasure.backup_eraser import BackupOutcome
+from deedlog.erasure.selection import Found, Selector
+from deedlog.events import codec, log_events
+from deedlog.events.envelope import ID_BYTES, Batch, Conflict
 from deedlog.events.errors import (
     ArchiveError,
     DeedlogError,
     ErasureUnfinished,
     ReadOnly,
     StoreError,
+    UnderHold,
     VersionConflict,
     ViewDamaged,
 )
-from deedlog.events.identity import ID_BYTES
-from deedlog.events.ports import ViewStore
+from deedlog.events.ports import Log, ViewStore
 from deedlog.events.ranges import Ranges
-from deedlog.projections.custody import Erasure
-from deedlog.recovery.vigil import Vigil
+from deedlog.projections.retention_state import Erasure
+from deedlog.recovery.rollback_detector import Vigil
 from deedlog.recovery.witness import Subject
-from deedlog.replay import carrying, refolding, relay_marks
+from deedlog.replay import relay_marks, verification, views
 from deedlog.replay.reader import Progress
-from deedlog.writer.writer import retrying
+from deedlog.storage.writer import retrying
+
+# --- Refusing an erasure that would take what a hold keeps.
+
+
+def refuse_if_held(holds: Holds, log: Log, taken: Ranges) -> None:
+    """`taken` is what the erasure would take, which includes the holds of any conversation that goes whole."""
+    names = {name for name, hold in holds.standing.items() if hold.seq in taken}
+    names.update(name for entry in verification.entries_in(log, taken) for name in holds.on(entry))
+    if names:
+        held = "; ".join(
+            f"{hold.conversation!r}, placed by {hold.by!r} on {hold.time:%Y-%m-%d}"
+            + f" ({hold.reason!r})" * bool(hold.reason)
+            for hold in (holds.standing[name] for name in sorted(names)[:20])
+        )
+        raise UnderHold(
+            f"This would erase events that are under a hold: {held}. Nothing was erased; lift the hold, or say "
+            "override_hold=True (--override-hold).",
+            conversations=sorted(names),
+        )
+
+
+# --- An erasure from its request to its receipt. Every step can be done again, so a later call finishes it.
 
 _COPIES = "Backups that the log was not told of, copies, exports and evidence bundles made before now."
 _LOST_HISTORY = "What was archived from the part of the log that a rollback lost."
@@ -78,7 +100,7 @@ class Eraser:
     ) -> None:
         self._clear_backups = clear_backups
         self._courier, self._vigil, self._views, self._scrubbers = courier, vigil, views, scrubbers
-        self._reader, self._writer, self._ledger = courier.reader, courier.writer, courier.ledger
+        self.reader, self.writer, self.ledger = courier.reader, courier.writer, courier.ledger
 
     def request(
         self,
@@ -91,10 +113,10 @@ class Eraser:
         expected: dict[bytes, int] | None = None,
     ) -> str:
         name = erasure or f"er-{os.urandom(8).hex()}"
-        body = custody.ErasureRequested(
+        body = log_events.ErasureRequested(
             erasure=name, scope=about.scope, subject=about.subject, until=about.until, by=by, reason=reason
         )
-        self._writer.append([body], key=key, expected=expected)
+        self.writer.append([body], key=key, expected=expected)
         return name
 
     def apply(self, erasures: Sequence[Erasure], given: Ranges, progress: Progress | None) -> str | None:
@@ -102,7 +124,7 @@ class Eraser:
         return retrying(partial(self._apply_once, erasures[-1].id, list(erasures), given, progress))
 
     def _apply_once(self, name: str, erasures: list[Erasure], given: Ranges, progress: Progress | None) -> str | None:
-        selector = Selector(self._reader, self._ledger, self._courier.shelves.fetch, erasures, given)
+        selector = Selector(self.reader, self.ledger, self._courier.shelves.fetch, erasures, given)
         # Each removal fences off the writers that could add to it, so the second scan is nearly always the last.
         while (found := selector.scan(progress)).seqs or found.to_fence:
             self._remove(name, found, self._heed_later_requests(erasures) if found.to_keep_owners else None)
@@ -113,40 +135,40 @@ class Eraser:
 
         If one may be, that erasure is added to `erasures`, and VersionConflict has the scan begin again.
         """
-        account, ours = self._ledger.read(), {each.id for each in erasures}
+        account, ours = self.ledger.read(), {each.id for each in erasures}
         later = (each for each in account.custody.erasures.values() if each.seq > erasures[0].seq)
         if unheeded := [each for each in later if each.id not in ours and each.scope in ("user", "conversation")]:
             erasures += unheeded
             raise VersionConflict
-        requests = self._reader.stream_id("erasure", custody.WHOLE_LOG)
+        requests = self.reader.stream_id("erasure", log_events.WHOLE_LOG)
         return {requests: account.versions[requests]}
 
     def fence(self, streams: Iterable[bytes]) -> None:
         """Runs and effects that another history has erased, and this one has never heard of, cannot begin here."""
-        unknown = (stream for stream in streams if not self._reader.version(stream))
+        unknown = (stream for stream in streams if not self.reader.version(stream))
         while group := list(islice(unknown, 1000)):
-            self._writer.commit(Batch([codec.draft(stream, custody.StreamErased()) for stream in group]), None)
+            self.writer.commit(Batch([codec.draft(stream, log_events.StreamErased()) for stream in group]), None)
 
     def learn_from_archives(self, progress: Progress | None) -> int:
         """Erases here what another history has erased from the archives. It is left to be finished."""
-        found = erased_elsewhere(self._reader, self._ledger.read().custody, self._courier.shelves)
-        if found := found - self._ledger.read().custody.erased:  # An erasure here may have made the marks meanwhile.
+        found = erased_elsewhere(self.reader, self.ledger.read().custody, self._courier.shelves)
+        if found := found - self.ledger.read().custody.erased:  # An erasure here may have made the marks meanwhile.
             name = self.request(Subject("archive", ""), None, None)
-            self.apply([self._ledger.read().custody.erasures[name]], found, progress)
+            self.apply([self.ledger.read().custody.erasures[name]], found, progress)
         return len(found)
 
     def clear_copies_of_erased(self) -> list[str]:
         """Those that a completed erasure gave up on, or that another history made. Says which could not be."""
-        erased = self._ledger.read().custody.erased
+        erased = self.ledger.read().custody.erased
         (rewriter := Rewriter(self._courier, lambda copy: bool(copy.ranges & erased))).run(waits=False)
-        of_backups = self._clear_backups().failures if self._ledger.read().custody.erasures else []
+        of_backups = self._clear_backups().failures if self.ledger.read().custody.erasures else []
         return list(dict.fromkeys([*rewriter.failures.values(), *of_backups]))
 
     def finish(
         self, progress: Progress | None, *, including: str = "", give_up: bool = False, tells_witness: bool = True
     ) -> ErasureReceipt:
         """All that are unfinished, together. With `give_up`, copies that fail are named as beyond reach."""
-        known = self._ledger.read().custody.erasures.values()
+        known = self.ledger.read().custody.erasures.values()
         if not (erasures := [each for each in known if each.completed_seq is None or each.id == including]):
             return ErasureReceipt(id=None, complete=True, events=0, removed={}, ranges=[])
         tell_witness = partial(self.tell_witness, erasures if tells_witness else [])
@@ -164,7 +186,7 @@ class Eraser:
         backups = self._clear_backups()
         of_copies = list(dict.fromkeys([*rewriter.failures.values(), *filter(None, [unreadable]), *backups.failures]))
         # The views come last: on PostgreSQL their rewrite takes the search index's dead rows along.
-        steps: list[Callable[[], None]] = [self._reader.log.compact, *self._scrubbers, self._scrub_views, tell_witness]
+        steps: list[Callable[[], None]] = [self.reader.log.compact, *self._scrubbers, self._scrub_views, tell_witness]
         pending = [*([] if give_up else of_copies), *filter(None, map(_failure_of, steps))]
         guest_in = sorted({seq for each in self._current(erasures) for seq in each.guest_in})
         beyond_reach = [
@@ -187,7 +209,7 @@ class Eraser:
             id=name or erasures[-1].id,
             complete=not pending,
             events=len(ranges),
-            removed=dict(Counter(entry.type for entry in carrying.entries_in(self._reader.bare, ranges))),
+            removed=dict(Counter(entry.type for entry in verification.entries_in(self.reader.bare, ranges))),
             ranges=ranges.pairs,
             pending=pending,
         )
@@ -195,34 +217,34 @@ class Eraser:
     def _applied_meanwhile(self, erasures: Sequence[Erasure]) -> list[Erasure]:
         """What is taken is recorded under the newest erasure, so these may hold our events, and have to end with us."""
         ours = {each.id for each in erasures}
-        return [each for each in self._ledger.read().custody.unfinished() if each.ranges and each.id not in ours]
+        return [each for each in self.ledger.read().custody.unfinished() if each.ranges and each.id not in ours]
 
     def _ranges_of(self, erasures: Sequence[Erasure]) -> Ranges:
         return Ranges(pair for each in self._current(erasures) for pair in each.ranges.pairs)
 
     def _remove(self, erasure: str, found: Found, expected: dict[bytes, int] | None) -> None:
         ranges = Ranges.of(found.seqs)
-        applied = custody.ErasureApplied(erasure=erasure, ranges=ranges.pairs, guest_in=tuple(found.guest_in))
-        drafts = self._writer.prepare([applied, *found.to_keep_owners], None, None).drafts
-        drafts += (codec.draft(stream, custody.StreamErased()) for stream in found.to_fence)
+        applied = log_events.ErasureApplied(erasure=erasure, ranges=ranges.pairs, guest_in=tuple(found.guest_in))
+        drafts = self.writer.prepare([applied, *found.to_keep_owners], None, None).drafts
+        drafts += (codec.draft(stream, log_events.StreamErased()) for stream in found.to_fence)
         # With a key, so that it can be sent again without knowing whether it went through.
         batch = Batch(drafts, drafts[0].body_digest[:ID_BYTES], expected)
 
         def amend() -> None:
-            if isinstance(self._reader.log.amend(batch, dict.fromkeys(ranges)), Conflict):
+            if isinstance(self.reader.log.amend(batch, dict.fromkeys(ranges)), Conflict):
                 raise VersionConflict
 
         try:
             with self._views.writing() as session:
                 amend()
-                refolding.mend(session, self._reader, found.touched)
+                views.refold_erased(session, self.reader, found.touched)
         except ViewDamaged:
             self._views.reset()
             amend()
 
     def _scrub_views(self) -> None:
         try:
-            refolding.drop_outdated(self._views, self._reader)
+            views.drop_outdated_views(self._views, self.reader)
             self._views.compact()
         except ViewDamaged:
             self._views.reset()
@@ -230,25 +252,25 @@ class Eraser:
 
     def tell_witness(self, erasures: Sequence[Erasure]) -> None:
         if erasures:
-            self._vigil.note_head(self._writer)  # It raises if the witness that the log names is not at hand.
+            self._vigil.note_head(self.writer)  # It raises if the witness that the log names is not at hand.
         if witness := self._vigil.witness:
             for each in self._current(erasures):
-                erased = carrying.entries_in(self._reader.bare, each.ranges)
+                erased = verification.entries_in(self.reader.bare, each.ranges)
                 witness.learn_erasure(each.id, Subject(each.scope, each.subject, each.time), erased)
 
     def _complete(self, erasures: Sequence[Erasure], beyond_reach: list[str]) -> None:
-        account = self._ledger.read()
+        account = self.ledger.read()
         unfinished = [each.id for each in erasures if account.custody.erasures[each.id].completed_seq is None]
-        if bodies := [custody.ErasureCompleted(erasure=name, beyond_reach=beyond_reach) for name in unfinished]:
-            self._writer.append(bodies, expected=account.versions)
+        if bodies := [log_events.ErasureCompleted(erasure=name, beyond_reach=beyond_reach) for name in unfinished]:
+            self.writer.append(bodies, expected=account.versions)
 
     def _current(self, erasures: Sequence[Erasure]) -> list[Erasure]:
-        known = self._ledger.read().custody.erasures
+        known = self.ledger.read().custody.erasures
         return [known[each.id] for each in erasures]
 
     def _beyond_reach(self, targets: Iterable[str]) -> list[str]:
-        found = [_COPIES, *self._reader.log.beyond_reach(), *[_LOST_HISTORY] * bool(self._vigil.recovery().rollbacks)]
-        found += map(_TOPIC.format, relay_marks.read(self._reader.bare))
+        found = [_COPIES, *self.reader.log.beyond_reach(), *[_LOST_HISTORY] * bool(self._vigil.recovery().rollbacks)]
+        found += map(_TOPIC.format, relay_marks.read(self.reader.bare))
         for target in sorted(targets):
             with suppress(ArchiveError):
                 found += self._courier.shelves.recorded(target).beyond_reach()

@@ -1,16 +1,17 @@
+"""The memory that users open: one tenant's log and views."""
+
 import os
-from collections.abc import Iterable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from functools import partial
 from typing import Any
 
-from deedlog.archives.auditing import audit
-from deedlog.backups import making
-from deedlog.effects import verdicts
-from deedlog.encryption.seals import Sealer
+from deedlog.archives.archive_reader import TargetLocation, audit
+from deedlog.effects import manual_decisions
+from deedlog.erasure.recovered_erasures import ErasureRecovery
 from deedlog.events import values
-from deedlog.events.clock import in_utc
+from deedlog.events.clock import in_utc, to_us
 from deedlog.events.errors import (
     ArchiveError,
     CorruptLog,
@@ -23,22 +24,43 @@ from deedlog.events.errors import (
     WitnessUnavailable,
 )
 from deedlog.events.guards import Guard, GuardCount, is_mark
-from deedlog.events.limits import check_choices, check_name, check_note, check_optional_note
+from deedlog.events.limits import (
+    DEFAULT_TENANT,
+    check_choices,
+    check_name,
+    check_note,
+    check_optional_note,
+    check_tenant,
+)
+from deedlog.events.ports import Relayed
 from deedlog.events.provider import Provider
-from deedlog.memory import backing_up, witnesses
-from deedlog.memory.doctor import Diagnosis, diagnose
-from deedlog.memory.recalling import Recalling
-from deedlog.memory.retention import Retention
-from deedlog.projections.effect import Approval, EffectState
-from deedlog.projections.recovery import Rollback
-from deedlog.reconciler import acknowledging
+from deedlog.memory import witness_sync
+from deedlog.memory.health import Diagnosis, diagnose
+from deedlog.memory.recall_methods import Recalling
+from deedlog.memory.retention_methods import Retention
+from deedlog.memory.runtime import Parts, projections_of
+from deedlog.projections.effect_state import Approval, EffectState
+from deedlog.projections.projection import View
+from deedlog.projections.rollback_state import Rollback
+from deedlog.recall.settings import Recall
+from deedlog.reconciler import findings
 from deedlog.reconciler.findings import Report
 from deedlog.reconciler.mirror import Mirror
-from deedlog.reconciler.reconcile import Surroundings, reconcile
+from deedlog.reconciler.reconciliation import Surroundings, reconcile
+from deedlog.recovery import backups, restore_job
+from deedlog.recovery.backups import Folder
+from deedlog.recovery.restore_job import Restoration, Restored
+from deedlog.recovery.witness_locations import open_default_witness, open_named_witness
 from deedlog.replay import streams
 from deedlog.replay.reader import Progress
 from deedlog.replay.rebuild import Rebuilt, rebuild
 from deedlog.replay.views import BUILT_IN
+from deedlog.storage import encryption, locations
+from deedlog.storage.encryption import Sealer
+from deedlog.storage.locations import Location
+from deedlog.storage.masking.masker import Masker
+from deedlog.storage.masking.policy import Action, Secrets
+from deedlog.storage.store import Mode, Store
 
 
 class Memory(Retention, Recalling):
@@ -70,7 +92,7 @@ class Memory(Retention, Recalling):
             raise InvalidInput("performed must be True or False, and only True takes a result. Nothing was written.")
         values.check(result, "result")
         parts = self._parts
-        return verdicts.settle(
+        return manual_decisions.settle(
             parts.reader,
             parts.writer,
             parts.store.presence,
@@ -86,13 +108,13 @@ class Memory(Retention, Recalling):
         """After a rollback, let a held effect go ahead. Without `key`, all those that no witness saw start."""
         parts, person, why = self._parts, check_name(by, "person's name"), check_note(reason, "reason")
         if key is not None:
-            verdicts.release(parts.reader, parts.writer, check_name(key, "key"), person, why)
+            manual_decisions.release(parts.reader, parts.writer, check_name(key, "key"), person, why)
             return
         parts.notice_rollback()
         parts.vigil.release_all(parts.writer, person, why)
         for held in self.effects("held"):
             if not parts.vigil.clear(parts.writer, parts.reader.stream_id("effect", held.key)).suspicion:
-                verdicts.release(parts.reader, parts.writer, held.key, person, why)
+                manual_decisions.release(parts.reader, parts.writer, held.key, person, why)
 
     def rollbacks(self) -> list[Rollback]:
         """The restores that this log has been through, and the rollbacks that were noticed, oldest first."""
@@ -115,19 +137,19 @@ class Memory(Retention, Recalling):
 
     def backup(
         self,
-        destination: backing_up.Folder,
+        destination: backups.Folder,
         *,
         full: bool = False,
         restore_point: str | None = None,
         progress: Progress | None = None,
-    ) -> making.BackedUp:
+    ) -> backups.BackedUp:
         """As `deedlog.backup`, for this tenant."""
         store, point = self._parts.store, check_optional_note(restore_point, "restore point")
         if not self._parts.reader.is_live:
             raise InvalidInput("A backup is of the whole log. Give the offset when you restore it.")
-        folder = backing_up.backup_folder(destination, store.label)
-        source = partial(backing_up.announced, store, self._parts.vigil.witness, folder)
-        return making.make(folder, [source], full=full, restore_point=point, progress=progress)[0]
+        folder = backups.backup_folder(destination, store.label)
+        source = partial(backups.registered_source, store, self._parts.vigil.witness, folder)
+        return backups.write_backup(folder, [source], full=full, restore_point=point, progress=progress)[0]
 
     def reconcile(
         self,
@@ -166,7 +188,7 @@ class Memory(Retention, Recalling):
 
     def acknowledge(self, finding_id: str, *, by: str, reason: str) -> None:
         """Take on a finding that no repair can undo. It is still reported, but no longer fails the report."""
-        acknowledging.acknowledge(
+        findings.acknowledge(
             self._parts.reader,
             self._parts.writer,
             check_name(finding_id, "finding's id"),
@@ -204,9 +226,11 @@ class Memory(Retention, Recalling):
         """`probe` also calls each outside dependency, with nothing from the log."""
         return diagnose(self._parts, lambda: len(self.approvals()), list(self.guards().values()), probe)
 
-    def _decide(self, approval_id: str, action: verdicts.Action, by: str, reason: str | None) -> Approval:
+    def _decide(self, approval_id: str, action: manual_decisions.Action, by: str, reason: str | None) -> Approval:
         person, why = check_name(by, "person's name"), check_optional_note(reason, "reason")
-        approval = verdicts.decide_approval(self._parts.reader, self._parts.writer, approval_id, action, person, why)
+        approval = manual_decisions.decide_approval(
+            self._parts.reader, self._parts.writer, approval_id, action, person, why
+        )
         try:
             self._tell_witness(approval)
         except StoreError as error:
@@ -225,7 +249,7 @@ class Memory(Retention, Recalling):
         if (
             recorded
             and os.path.isfile(recorded)
-            and (found := witnesses.named(recorded, self.tenant, parts.store.label))
+            and (found := open_named_witness(recorded, self.tenant, parts.store.label))
         ):
             with closing(found):
                 parts.vigil_with(found).note_decision(parts.writer, approval)
@@ -237,3 +261,94 @@ class Memory(Retention, Recalling):
         for projection in self._parts.projections if self._parts.has_written else ():
             with suppress(ViewDamaged, ViewFailed, ReadOnly, ArchiveError, CorruptLog):
                 self._parts.stored_views.advance_if_sound(projection)
+
+
+def open(
+    store: Location,
+    tenant: str = DEFAULT_TENANT,
+    *,
+    views: Iterable[View] = (),
+    read_only: bool = False,
+    create: bool = True,
+    clock: Callable[[], datetime] | None = None,
+    witness: Location | None = None,
+    archives: Iterable[TargetLocation] = (),
+    secrets: Secrets | Action | None = None,
+    recall: Recall | None = None,
+) -> Memory:
+    """Open one tenant of a store: a folder, ":memory:" or a postgresql:// URL.
+
+    What is missing is created, unless `read_only` is set or `create` is not. `witness` is a file or another
+    database; without it or DEEDLOG_WITNESS, one is kept in the user's state folder.
+    `archives` names archives that have moved, and commands that may be run.
+    `secrets` is the policy for credentials in content: by default DEEDLOG_SECRETS, or else "mask".
+    """
+    projections = projections_of(views)
+    if not isinstance(recall, Recall | None):
+        raise InvalidInput(f"recall takes a deedlog.Recall, not {type(recall).__name__}.")
+    mode: Mode = "read" if read_only else "create" if create else "write"
+    masker = Masker(_policy(secrets))
+    encryption.check_environment_key()
+    watcher = open_named_witness(witness, check_tenant(tenant), store)
+    with ExitStack() as on_failure:
+        if watcher:
+            on_failure.callback(watcher.close)
+        opened = locations.open_store(store, tenant, mode, None if clock is None else lambda: to_us(clock()))
+        on_failure.callback(opened.close)
+        if default := open_default_witness(opened.address, tenant, opened.log.identity):
+            on_failure.callback(default.close)
+        parts = Parts(
+            opened,
+            may_write=not read_only,
+            projections=projections,
+            witness=watcher,
+            default_witness=default,
+            archives=archives,
+            masker=masker,
+            recall=recall,
+        )
+        if opened.address is not None:
+            witness_sync.start(parts)
+        on_failure.pop_all()
+    return Memory(parts)
+
+
+def tenants(store: Location) -> list[str]:
+    """The tenants that a store holds."""
+    return locations.tenants(store)
+
+
+def _policy(given: Secrets | Action | None) -> Secrets:
+    chosen: Any = (os.environ.get("DEEDLOG_SECRETS") or "mask") if given is None else given
+    return chosen if isinstance(chosen, Secrets) else Secrets(chosen)
+
+
+def restore(
+    source: Folder | Relayed,
+    store: Location,
+    tenant: str | None = None,
+    *,
+    topic: Relayed | None = None,
+    keyring: Folder | None = None,
+    at: int | datetime | None = None,
+    replace: bool = False,
+    witness: Location | None = None,
+    archives: Iterable[TargetLocation] = (),
+    clock: Callable[[], datetime] | None = None,
+    progress: Progress | None = None,
+) -> list[Restored]:
+    """Restore one tenant of a backup, or all, whole or up to the last batch that ends by `at`.
+
+    With a `deedlog.relay.Topic` it goes on to the last event that was relayed; one can also be the `source`. Tenants
+    that are in no backup need their secret from a `keyring`. Nothing is written unless all that is to be read is
+    sound. A log that holds events is replaced only with `replace`, and is first saved as a backup of its own.
+    """
+    named = list(archives)
+
+    def open_log(opened: Store) -> ErasureRecovery:
+        return ErasureRecovery(Parts(opened, may_write=True, archives=named).eraser)
+
+    sources, digest = restore_job.prepare(source, store, tenant, topic, keyring, at)
+    jobs = [Restoration(each, digest, store, replace, witness, open_log, clock) for each in sources]
+    checked = [(job, job.check(at, progress)) for job in jobs]
+    return [job.run(findings, at, progress) for job, findings in checked]

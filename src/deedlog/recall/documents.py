@@ -1,17 +1,95 @@
-"""From an event to what the index keeps of it: keyed digests of its words, and a few traits."""
+"""From an event to its text, and to what the search index keeps of it."""
 
+import json
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import blake2b
 
+from deedlog.events import messages
+from deedlog.events.bodies import MessageAdded
 from deedlog.events.clock import to_us
-from deedlog.events.event import Event
-from deedlog.events.facts import FactStated
-from deedlog.events.identity import Identity
-from deedlog.events.search import TERM_BYTES, Document, Term
-from deedlog.recall import dates, english, passages
-from deedlog.recall.settings import IndexPolicy
-from deedlog.recall.words import Words, words
+from deedlog.events.codec import Event
+from deedlog.events.envelope import Identity
+from deedlog.events.fact_events import FactStated
+from deedlog.events.message_types import CALLS, RESULTS
+from deedlog.events.search_ports import TERM_BYTES, Document, Term
+from deedlog.recall import terms
+from deedlog.recall.settings import IndexPolicy, Passage
+from deedlog.recall.terms import Words, date_marks_of, words
+from deedlog.replay.reader import Reader
+
+# --- Reading a message or a fact out of the log, as text.
+
+_LABEL = re.compile(r"(?:\[[^]\n]{1,40}\] )?([^\W\d_][\w.'-]{0,30}(?: [^\W\d_][\w.'-]{0,30}){0,2}): +(?=\S)")
+
+
+def event_at(reader: Reader, seq: int) -> Event | None:
+    return next(iter(reader.page(seq - 1, seq, 1)), None) if seq > 0 else None
+
+
+def passage_of(event: Event, policy: IndexPolicy) -> Passage | None:
+    """None unless it is a message that is worth indexing."""
+    if not isinstance(body := event.body, MessageAdded) or (body.metadata or {}).get("recall") is False:
+        return None
+    message = body.message
+    role, text = messages.role(message), messages.text(message)
+    if role in policy.skip_roles or (role == "tool" and len(text) > policy.tool_chars):
+        return None
+    if messages.uses_tools(message):
+        text = "\n".join(filter(None, _with_tools(message, policy)))
+    if not text.strip():
+        return None
+    text, name = messages.well_formed(text), messages.speaker(message)
+    speaker = messages.well_formed(name[:100]) if name else labelled(text)[0]
+    return Passage(
+        seq=event.seq,
+        text=text,
+        role=role,
+        speaker=None if role == "tool" else speaker,
+        time=body.time or event.time,
+        conversation=body.conversation,
+        user=body.user,
+    )
+
+
+def labelled(text: str) -> tuple[str | None, str]:
+    """The name in "Ann Lee: hello", and the rest."""
+    if (found := _LABEL.match(text)) and not any(word[0].islower() for word in found[1].split()):
+        return found[1], text[found.end() :]
+    return None, text
+
+
+def said_text(passage: Passage) -> str:
+    """The text without its speaker's label, so that both ways of naming a speaker rank alike."""
+    label, rest = labelled(passage.text)
+    return rest if label is not None and label == passage.speaker else passage.text
+
+
+def text_of(topic: str | None, text: str) -> str:
+    return str(messages.well_formed(text if topic is None else f"{topic}: {text}"))
+
+
+def meaning_of(event: Event, policy: IndexPolicy) -> str | None:
+    """What is embedded."""
+    if isinstance(event.body, FactStated):
+        return text_of(event.body.topic, event.body.text)
+    passage = passage_of(event, policy)
+    return said_text(passage) if passage else None
+
+
+def _with_tools(message: messages.Message, policy: IndexPolicy) -> Iterator[str]:
+    """A turn may carry long results and arguments beside its own words."""
+    for part in messages.parts(message):
+        if part.kind in CALLS:
+            arguments = json.dumps(messages.arguments_of(part), ensure_ascii=False)
+            if len(arguments) <= policy.tool_chars:
+                yield f"{part.name} {arguments}"
+        elif part.kind == "plain" or (part.kind in RESULTS and len(part.text) <= policy.tool_chars):
+            yield part.text
+
+
+# --- From an event to what the index keeps of it: keyed digests of its words, and a few traits.
 
 # Marks are terms that no text can hold, since they start with a space.
 ANYTHING, FACT = " anything", " fact"
@@ -20,7 +98,7 @@ ASKS, ENDS_ASKING, TELLS_TIME, NAMES, SPECIFIC, OF_SELF, OF_LISTENER = (1 << bit
 
 _NOBODY = Words([], [], [])
 _ROOT_LETTERS = 4
-_TIME_STEMS = frozenset(map(english.stem, english.TIME_WORDS))
+_TIME_STEMS = frozenset(map(terms.stem, terms.TIME_WORDS))
 _CAPITALISED = re.compile(r"""(?<=[a-z] )["']?[A-Z][a-z]""")
 _SPECIFIC = re.compile('[0-9"`\u201c]')
 
@@ -52,18 +130,18 @@ class Digests:
     def document(self, event: Event, policy: IndexPolicy) -> Document | None:
         """A message's `turn` is left at 0, for the indexer to fill in."""
         if isinstance(body := event.body, FactStated):
-            text, time, turn, marks = passages.wording(body.topic, body.text), body.since or event.time, None, [FACT]
+            text, time, turn, marks = text_of(body.topic, body.text), body.since or event.time, None, [FACT]
             stream = self.identity.stream("conversation", body.conversation) if body.conversation else b""
             name = _NOBODY
-        elif passage := passages.passage_of(event, policy):
-            text, time, turn, stream = passages.said(passage)[: policy.max_chars], passage.time, 0, event.stream
+        elif passage := passage_of(event, policy):
+            text, time, turn, stream = said_text(passage)[: policy.max_chars], passage.time, 0, event.stream
             name = words(passage.speaker) if passage.speaker else _NOBODY
             marks = [speaker_mark(word) for word in name.content + name.stop]
         else:
             return None
         found = words(text)
         content = name.content + found.content
-        rest = dict.fromkeys([*found.joined, *name.joined, *found.stop, *marks, *dates.marks_of(time.date()), ANYTHING])
+        rest = dict.fromkeys([*found.joined, *name.joined, *found.stop, *marks, *date_marks_of(time.date()), ANYTHING])
         terms = b"".join([*map(self.term, content), *dict.fromkeys(map(self.root, content)), *map(self.term, rest)])
         owner, traits = self.owner(body.user), _traits(text, found)
         return Document(event.seq, owner, stream, turn, to_us(time), traits, len(content), terms)
@@ -76,6 +154,6 @@ def _traits(text: str, found: Words) -> int:
         | TELLS_TIME * (not _TIME_STEMS.isdisjoint(found.content))
         | NAMES * bool(_CAPITALISED.search(text))
         | SPECIFIC * bool(_SPECIFIC.search(text))
-        | OF_SELF * (not english.FIRST_PERSON.isdisjoint(found.stop))
-        | OF_LISTENER * (not english.SECOND_PERSON.isdisjoint(found.stop))
+        | OF_SELF * (not terms.FIRST_PERSON.isdisjoint(found.stop))
+        | OF_LISTENER * (not terms.SECOND_PERSON.isdisjoint(found.stop))
     )

@@ -7,10 +7,10 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from deedlog.events.search import Scope, SearchReader, Term
-from deedlog.recall import dates, english
+from deedlog.events.search_ports import Scope, SearchReader, Term
+from deedlog.recall import terms
 from deedlog.recall.documents import ANYTHING, Digests, speaker_mark
-from deedlog.recall.words import words
+from deedlog.recall.terms import words
 
 MOST_CHARS = 10_000
 
@@ -19,7 +19,7 @@ _MOST_WORDS, _MOST_TERMS, _MOST_PARTS = 256, 32, 8
 _IMAGINED_DOCUMENTS = 50
 # Relatives are searched for when a word itself finds almost nothing, unless they are too many to mean much.
 _RARE, _MOST_RELATIVES = 2, 1000
-_ASKING_WORD = re.compile(rf"\b(?:{'|'.join(sorted(english.ASKING_WORDS))})\b", re.IGNORECASE)
+_ASKING_WORD = re.compile(rf"\b(?:{'|'.join(sorted(terms.ASKING_WORDS))})\b", re.IGNORECASE)
 _PART_ENDS = re.compile(r"[?;\n\uff1f\uff1b]|,? and |, (?=wh|how)")
 _QUESTION = re.compile(r"\?\s*$|^\W*(what|when|where|which|who|why|how)\b", re.IGNORECASE)
 _FOR_TIME = re.compile(r"^\W*(when|how long)\b|\b(what|which) (year|month|day|date)\b", re.IGNORECASE)
@@ -49,7 +49,7 @@ class Query(Struct, frozen=True, kw_only=True):
     parts: list[list[Word]]
     # Each speaker's mark, and the name as a word. The one named first is first.
     speakers: list[tuple[Term, Term]]
-    spans: list[dates.Span]
+    spans: list[terms.Span]
     days: list[Term]
     # It is no question, so it may be the very string that is wanted.
     is_literal: bool
@@ -63,7 +63,7 @@ def understand(text: str, today: date, session: SearchReader, scope: Scope, dige
     """`is_whole` says that the scope leaves out nothing of its owners'."""
     term = digests.term
     size = session.size(scope.owners) if is_whole else session.counts(scope, [term(ANYTHING)])[0]
-    spans, undated = dates.spans(text, today)
+    spans, undated = terms.date_spans(text, today)
     found = words(_ASKING_WORD.sub(" ", undated))
     if not found.content and not spans:
         found = words(text)
@@ -106,7 +106,7 @@ def understand(text: str, today: date, session: SearchReader, scope: Scope, dige
         parts=_parts(undated, known),
         speakers=[(term(speaker_mark(word)), term(word)) for word in speakers],
         spans=spans[:_MOST_PARTS],
-        days=[term(mark) for span in spans[:_MOST_PARTS] for mark in dates.marks_in(span)],
+        days=[term(mark) for span in spans[:_MOST_PARTS] for mark in terms.date_marks_in(span)],
         is_literal=bool(phrase) and not _QUESTION.search(text),
         for_time=bool(_FOR_TIME.search(text)),
         for_name=bool(_FOR_NAME.search(text)),

@@ -1,5 +1,7 @@
-"""Filling the index with one model's vectors. Whatever goes wrong, what lacks a vector stays in the backlog."""
+"""Filling the search index with one model's vectors, on demand or from a background thread."""
 
+import logging
+import os
 import secrets
 import threading
 import time
@@ -8,16 +10,40 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from deedlog.events.errors import ArchiveError, ReadOnly, StoreError, StoreFull, ViewDamaged
-from deedlog.events.search import Vector
-from deedlog.recall import embedding, passages
-from deedlog.recall.embedding import MOST_CHARS, EmbedderFailed
-from deedlog.recall.indexing import Indexer, erasures
-from deedlog.recall.pause import Pause
+from deedlog.events.errors import ArchiveError, DeedlogError, ReadOnly, StoreError, StoreFull, ViewDamaged
+from deedlog.events.search_ports import Vector
+from deedlog.events.values import describe
+from deedlog.recall import documents, embedders
+from deedlog.recall.embedders import MOST_CHARS, EmbedderFailed
+from deedlog.recall.indexer import Indexer, Model, State, erasures, load_state, save
 from deedlog.recall.settings import Embedder
-from deedlog.recall.state import Model, State, load, save
 from deedlog.replay.reader import Progress
-from deedlog.stores import forking
+from deedlog.storage import fork_safety
+
+# --- Waiting before something that failed is tried again.
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 60.0
+
+
+class Pause:
+    """Twice as long after each failure in a row."""
+
+    def __init__(self) -> None:
+        self.cause: str | None = None
+        self._length_s = self._until = 0.0
+
+    def begin(self, cause: str) -> None:
+        self._length_s = min(max(_FIRST_PAUSE_S, self._length_s * 2), _LONGEST_PAUSE_S)
+        self.cause, self._until = cause, time.monotonic() + self._length_s
+
+    def end(self) -> None:
+        self.cause, self._length_s, self._until = None, 0.0, 0.0
+
+    def lasts(self) -> bool:
+        return time.monotonic() < self._until
+
+
+# --- Filling the index with one model's vectors. Whatever goes wrong, what lacks a vector stays in the backlog.
 
 BATCH = 32
 
@@ -41,7 +67,7 @@ class Vectors:
         self._identify_at = 0.0
         self._claimed: Model | None = None
         self.reset_in_child()
-        forking.reset_after_fork(self)
+        fork_safety.reset_after_fork(self)
 
     def reset_in_child(self) -> None:
         self._one_batch = threading.Lock()
@@ -58,7 +84,7 @@ class Vectors:
             try:
                 vector = self._embed([text])[0]
             except EmbedderFailed as error:
-                embedding.identify(self.embedder)  # Raises in an outage. One refused query pauses nobody else.
+                embedders.identify_model(self.embedder)  # Raises in an outage. One refused query pauses nobody else.
                 return str(error)
             return self._of_width(len(vector), model), vector
         except EmbedderFailed as error:
@@ -92,10 +118,10 @@ class Vectors:
         """The index's model, which it makes this one's."""
         has_answered = False
         if (mine := self._model) is None or time.monotonic() > self._identify_at:
-            self._model = mine = embedding.identify(self.embedder)
+            self._model = mine = embedders.identify_model(self.embedder)
             has_answered, self._identify_at = True, time.monotonic() + _IDENTIFY_EVERY_S
         state = self._indexer.read(lambda _, state: state)
-        if not embedding.is_same(mine, state.model) or (has_answered and state.outage):
+        if not embedders.is_same_model(mine, state.model) or (has_answered and state.outage):
             state = self._install(mine)
         if state.model is None:
             raise EmbedderFailed("The search index is being started anew.")
@@ -113,11 +139,11 @@ class Vectors:
 
     def _install(self, mine: Model) -> State:
         with self._indexer.index.writing() as session:
-            if (state := load(session)) is None:
+            if (state := load_state(session)) is None:
                 raise EmbedderFailed("The search index is being started anew.")
-            if not embedding.is_same(mine, state.model):
+            if not embedders.is_same_model(mine, state.model):
                 # Taking it back would have two processes embed everything in turns, for ever.
-                if state.model is not None and embedding.is_same(mine, self._claimed):
+                if state.model is not None and embedders.is_same_model(mine, self._claimed):
                     raise Displaced(
                         f"Another process has since reindexed with another model, {state.model.name!r}. "
                         "Give every process the same embedder."
@@ -145,7 +171,7 @@ class Vectors:
         if any(self._of_width(len(vector), model) != model for vector in found.values() if vector):
             return 0
         with suppress(ViewDamaged), self._indexer.index.writing() as session:  # The next read mends damage.
-            stored = load(session)
+            stored = load_state(session)
             # Erasure wins, and vectors of two models never mix.
             if not stored or stored.model != model or state.model != model or erasures(reader) != state.erasures:
                 return 0
@@ -165,7 +191,7 @@ class Vectors:
         cause, failures = None, 0
         with suppress(EmbedderFailed, ArchiveError):
             return dict(zip(seqs, self._embed([self._text(seq, state) for seq in seqs]), strict=True)), None
-        embedding.identify(self.embedder)  # Raises in an outage, for which no text is to blame.
+        embedders.identify_model(self.embedder)  # Raises in an outage, for which no text is to blame.
         for seq in seqs:
             try:
                 found[seq] = self._embed([self._text(seq, state)])[0]
@@ -176,18 +202,65 @@ class Vectors:
         return found, cause
 
     def _text(self, seq: int, state: State) -> str:
-        event = passages.event_at(self._indexer.reader, seq)
+        event = documents.event_at(self._indexer.reader, seq)
         # One that has just been erased has no text, and its batch will not be kept.
-        return (event and passages.meaning_of(event, state.policy)) or "-"
+        return (event and documents.meaning_of(event, state.policy)) or "-"
 
     def _embed(self, texts: list[str]) -> list[Vector]:
         # Masked before it is cut, since half a secret would not be recognised.
-        return embedding.embed(self.embedder, [self._masked(text[: 50 * MOST_CHARS])[:MOST_CHARS] for text in texts])
+        return embedders.embed(self.embedder, [self._masked(text[: 50 * MOST_CHARS])[:MOST_CHARS] for text in texts])
 
     def _suffer(self, error: EmbedderFailed) -> None:
         self.outage.begin(str(error))
         self.doubt()
         if not isinstance(error, Displaced):
             with suppress(StoreError, ReadOnly), self._indexer.index.writing() as session:
-                if state := load(session):
+                if state := load_state(session):
                     save(session, replace(state, outage=str(error)))
+
+
+# --- The thread that embeds what is appended, by any process, so that no append waits for a model.
+
+_LOOK_EVERY_S = 0.5
+# An endpoint that does not answer must not hold up closing. Its batch stays in the backlog.
+_WAIT_ON_STOP_S = 5.0
+
+
+class Background:
+    def __init__(self, vectors: Vectors) -> None:
+        self._vectors = vectors
+        self._stopped = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._process = 0
+
+    def start(self) -> None:
+        """Once in each process, since a thread does not survive `fork`."""
+        if self._process != os.getpid() and not self._stopped.is_set():
+            self._process, self._stopped = os.getpid(), threading.Event()
+            self._thread = threading.Thread(target=self._run, name="deedlog-embed", daemon=True)
+            self._thread.start()
+
+    def stop(self) -> None:
+        if self._process != os.getpid():
+            self._stopped = threading.Event()  # The parent's thread may have held its lock.
+        self._stopped.set()
+        if self._thread is not None and self._thread is not threading.current_thread():
+            self._thread.join(_WAIT_ON_STOP_S)
+
+    def _run(self) -> None:
+        vectors = self._vectors
+        while not self._stopped.wait(_LOOK_EVERY_S):
+            if vectors.outage.lasts() or vectors.refusals.lasts():
+                continue
+            try:
+                vectors.fill(self._leave_if_stopped)
+            except Exception as error:
+                if not self._stopped.is_set():
+                    cause = str(error) if isinstance(error, DeedlogError) else describe(error)
+                    vectors.outage.begin(f"Embedding in the background has paused. {cause}")
+                    logging.getLogger("deedlog").warning("%s", vectors.outage.cause)
+
+    def _leave_if_stopped(self, done: int, total: int) -> None:
+        """Progress is reported between two pages and between two batches, where work can be left."""
+        if self._stopped.is_set():
+            raise DeedlogError("This memory is closed.")

@@ -12,15 +12,14 @@ from msgspec import Struct
 
 from deedlog.events.errors import NotFound, StoreUnavailable, TopicUnavailable, stopped_partway
 from deedlog.events.limits import check_name
-from deedlog.memory import opening
-from deedlog.projections.custom import View
-from deedlog.projections.projection import Projection
+from deedlog.memory.runtime import projections_of
+from deedlog.projections.projection import Projection, View
 from deedlog.relay import clients, positions, provisioning
 from deedlog.relay.address import Address
 from deedlog.relay.shares import Share, Tally
 from deedlog.relay.tenants import Tenants
 from deedlog.relay.topic import Topic, address_of
-from deedlog.stores.opening import Location
+from deedlog.storage.locations import Location
 
 _POLL_MS = 200
 _COMMIT_S = 1.0
@@ -54,7 +53,7 @@ def consume(
     Callers with the same views form one group, unless it is named, and share the partitions. With `once`, each ends
     when its own have caught up, and raises TopicUnavailable instead of waiting out an outage.
     """
-    address, projections = address_of(topic), _chosen(opening.projections_of(views), names)
+    address, projections = address_of(topic), _chosen(projections_of(views), names)
     slots = sha256(" ".join(sorted(each.slot for each in projections)).encode()).hexdigest()[:12]
     group = f"deedlog.{address.name}.{slots}" if group is None else check_name(group, "group")
     stop, tally, is_down = stop or threading.Event(), Tally(report), False

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from deedlog.events import codec
-from deedlog.events.custody import ErasureApplied
 from deedlog.events.envelope import FIRST_EPOCH, Entry
+from deedlog.events.log_events import ErasureApplied
 from deedlog.events.ranges import Ranges
 from deedlog.relay import positions, records
 from deedlog.relay.positions import Position
 from deedlog.relay.records import Record
 from deedlog.relay.sender import Sender
-from deedlog.replay import carrying
+from deedlog.replay import verification
 from deedlog.replay.reader import Reader
 
 TRANSACTION_BYTES = 8 * 1024 * 1024
@@ -28,7 +28,7 @@ def beginning(sender: Sender, reader: Reader) -> Position:
 def feed(sender: Sender, reader: Reader, at: Position, end: int) -> None:
     """It stops early when the transaction is full. If the store fails, what was sent can still be committed."""
     tenant, part_bytes = reader.log.tenant, sender.shape.part_bytes
-    for page in carrying.whole_batches(carrying.pages(reader.log, at.seq, end), at.head, end):
+    for page in verification.whole_batches(verification.entry_pages(reader.log, at.seq, end), at.head, end):
         large, last = at.large, page[-1]
         for entry in page:
             if len(entry.body or b"") > part_bytes:

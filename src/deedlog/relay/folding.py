@@ -6,13 +6,13 @@ each view's checkpoint, which commits with the rows. So an event that is deliver
 
 from msgspec.structs import replace
 
-from deedlog.events import chain, codec
+from deedlog.events import codec, envelope
+from deedlog.events.codec import Event
 from deedlog.events.envelope import Entry, Head
 from deedlog.events.errors import CorruptLog, ReadOnly
-from deedlog.events.event import Event
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import PAGE_EVENTS
-from deedlog.memory.parts import Parts
+from deedlog.memory.runtime import Parts
 from deedlog.replay.reader import Reader
 from deedlog.replay.views import Views
 
@@ -54,7 +54,7 @@ class _Stretch(Reader):
         # The topic holds an erased body until the broker has compacted.
         erased, link, events = self._ledger.read().custody.erased, self.head_at(after).link, []
         for seq, entry in enumerate(wanted, after + 1):
-            if entry.seq != seq or not chain.follows(link, entry):
+            if entry.seq != seq or not envelope.follows(link, entry):
                 raise damaged(seq)
             if seq not in erased and not codec.body_is_intact(entry):
                 raise damaged(seq)

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from deedlog.backups.keyring import KeyringFile
 from deedlog.events.envelope import Head
 from deedlog.events.errors import CorruptLog, NewerFormat, NotAStore, StoreError, TopicError
+from deedlog.recovery.restore_sources import KeyringFile
 from deedlog.relay import feeding
 from deedlog.relay.address import Address
 from deedlog.relay.sender import Sender

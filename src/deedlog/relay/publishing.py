@@ -9,10 +9,10 @@ from contextlib import closing
 
 from msgspec import Struct
 
-from deedlog.backups.keyring import KeyringFile
 from deedlog.events.errors import InvalidInput, NotFound, StoreUnavailable, TopicUnavailable, stopped_partway
-from deedlog.evidence.files import FilePath
-from deedlog.memory.doctor import RelayStatus, relays
+from deedlog.memory.health import RelayStatus, relay_statuses
+from deedlog.recovery.restore_sources import KeyringFile
+from deedlog.recovery.signatures import FilePath
 from deedlog.relay import clients, feeding, sender
 from deedlog.relay.address import Address
 from deedlog.relay.following import Follower
@@ -20,7 +20,7 @@ from deedlog.relay.sender import Sender
 from deedlog.relay.tenants import Tenants
 from deedlog.relay.topic import Topic, address_of
 from deedlog.replay import relay_marks
-from deedlog.stores.opening import Location
+from deedlog.storage.locations import Location
 
 Report = Callable[[str], None]
 
@@ -86,7 +86,7 @@ def statuses(store: Location, topic: Topic | str, tenant: str | None = None) -> 
     """By tenant, from the store alone. Tenants that no relay has met yet are left out."""
     name = address_of(topic).name
     with closing(Tenants(store, tenant, mode="read")) as tenants:
-        found = {each: at for each in tenants.heads() for at in relays(tenants.parts(each)) if at.topic == name}
+        found = {each: at for each in tenants.heads() for at in relay_statuses(tenants.parts(each)) if at.topic == name}
     if not found:
         raise NotFound(f"The store knows of no relay to a topic {name}.")
     return found

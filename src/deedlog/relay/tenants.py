@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from deedlog.events.envelope import Head
 from deedlog.events.errors import InvalidInput, StoreNotFound
 from deedlog.events.limits import check_tenant
-from deedlog.memory import opening
-from deedlog.memory.parts import Parts
+from deedlog.memory.runtime import Parts
 from deedlog.projections.projection import Projection
 from deedlog.replay.views import BUILT_IN
-from deedlog.stores import opening as stores
-from deedlog.stores.opening import IN_MEMORY, Location
-from deedlog.stores.store import Mode
+from deedlog.storage import locations
+from deedlog.storage.locations import IN_MEMORY, Location
+from deedlog.storage.store import Mode
 
 _MOST_OPEN = 16
 
@@ -31,18 +30,18 @@ class Tenants:
         self.open: dict[str, Parts] = {}  # The one that was used last comes last.
         if only is not None:
             self.parts(only)
-        elif not stores.tenants(store):
+        elif not locations.tenants(store):
             raise StoreNotFound("There is no store there, or it has no tenant yet. Nothing was written.")
 
     def heads(self) -> dict[str, Head | None]:
-        return {self._only: None} if self._only else stores.heads(self._store)
+        return {self._only: None} if self._only else locations.heads(self._store)
 
     def parts(self, name: str) -> Parts:
         if (parts := self.open.pop(name, None)) is None:
             if len(self.open) >= _MOST_OPEN:
                 self.release(next(iter(self.open)))
-            store = stores.open_store(self._store, name, self._mode)
-            parts = opening.assemble(store, may_write=False, projections=self._projections)
+            store = locations.open_store(self._store, name, self._mode)
+            parts = Parts(store, may_write=False, projections=self._projections)
         self.open[name] = parts
         return parts
 

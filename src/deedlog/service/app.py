@@ -12,9 +12,9 @@ from deedlog.service import api, console, logs, operating
 from deedlog.service.console.rendering import problem_page
 from deedlog.service.gate import Gate
 from deedlog.service.porch import Porch
+from deedlog.service.problems import MEDIA_TYPE, Problem, ServiceError, problem_of
 from deedlog.service.routing import Json, Request
 from deedlog.service.tenants import Tenants
-from deedlog.wire.problems import MEDIA_TYPE, Problem, ServiceError, problem_of
 
 
 def make(tenants: Tenants) -> Porch:

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from deedlog.backups import manifest
 from deedlog.events.errors import DeedlogError
+from deedlog.recovery import backup_format
 from deedlog.service.tenants import Tenant
 
 
@@ -24,7 +24,7 @@ def state(tenant: Tenant) -> BackupState | None:
         return None
     reader = tenant.mem._parts.reader
     try:
-        contents = manifest.read(folder).tenants.get(tenant.name)
+        contents = backup_format.read_manifest(folder).tenants.get(tenant.name)
     except DeedlogError as error:
         return BackupState(problem=str(error))
     if contents is None:

@@ -13,8 +13,8 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from deedlog.events import values
 from deedlog.events.errors import DeedlogError, InvalidInput, LimitExceeded, StoreUnavailable
 from deedlog.service import logs
+from deedlog.service.problems import MEDIA_TYPE, problem_of
 from deedlog.service.settings import Settings
-from deedlog.wire.problems import MEDIA_TYPE, problem_of
 
 _MOST_HEAD_BYTES = 32 * 1024  # Room for ten names of full length, with every byte percent-encoded.
 _MOST_HEADERS = 128

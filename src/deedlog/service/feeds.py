@@ -15,15 +15,15 @@ from msgspec import Struct
 
 from deedlog.events import values
 from deedlog.events.bodies import ReplyChunk
+from deedlog.events.codec import Event
 from deedlog.events.errors import DeedlogError, InvalidCursor, NotFound
-from deedlog.events.event import Event
 from deedlog.events.limits import MIB
-from deedlog.replay import replies
-from deedlog.replay.cursors import not_in_history
+from deedlog.replay import subscriptions
+from deedlog.replay.paging import not_in_history
 from deedlog.replay.reader import Reader
-from deedlog.service.visit import Visit
-from deedlog.wire.answers import logged
-from deedlog.wire.problems import RateLimited, problem_of
+from deedlog.service.problems import RateLimited, problem_of
+from deedlog.service.request_context import Visit
+from deedlog.service.responses import logged
 
 _PAGE_EVENTS = 200
 _LOOK_S = 1.0  # A reply can be abandoned, and a token expire, without anything being written.
@@ -85,7 +85,7 @@ class Chunks:
         self, visit: Visit, conversation: str, reply: str, after: int, place: str | None, check: Callable[[], object]
     ) -> None:
         self._reader, self._after, self._place, self._check = visit.mem._parts.reader, after, place, check
-        self._stream = replies.stream_of(self._reader, conversation, reply)
+        self._stream = subscriptions.reply_stream(self._reader, conversation, reply)
 
     def poll(self) -> Poll:
         head, seen = self._reader.head().seq, self._after  # No chunk is at a lower version than its number.
@@ -94,7 +94,7 @@ class Chunks:
             _, stream, seen = _checked(self._reader, self._place)
             if stream != self._stream:
                 raise InvalidCursor("That Last-Event-ID is not from this reply. Start again.")
-        state, version = replies.standing(self._reader, self._stream)
+        state, version = subscriptions.read_reply(self._reader, self._stream)
         if state is None:
             raise NotFound("There is no such reply.")
         if not self._place and self._after > state.chunks:
@@ -105,7 +105,7 @@ class Chunks:
         frames = []
         for event in islice(self._reader.stream(self._stream, seen, _PAGE_EVENTS), _PAGE_EVENTS):
             if isinstance(body := event.body, ReplyChunk) and body.chunks > self._after:
-                frames.append(_frame(None, _place(event), replies.Chunk(body.chunks, body.text)))
+                frames.append(_frame(None, _place(event), subscriptions.Chunk(body.chunks, body.text)))
             self._place = _place(event)
         self._check()  # They may have been written after a guest was removed.
         return Poll(b"".join(frames))

@@ -8,15 +8,14 @@ from hashlib import sha256
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from deedlog.access import tokens
 from deedlog.events.errors import DeedlogError, InvalidInput, StoreNotFound, StoreUnavailable
 from deedlog.events.limits import check_optional_name
-from deedlog.service import logs
+from deedlog.service import logs, tokens
+from deedlog.service.problems import Forbidden, NotAuthenticated, RateLimited
 from deedlog.service.rates import Buckets
+from deedlog.service.request_context import UNKNOWN_TOKEN, Visit
 from deedlog.service.routing import OWNED, Request, Rule, once_each
 from deedlog.service.tenants import Tenants
-from deedlog.service.visit import UNKNOWN_TOKEN, Visit
-from deedlog.wire.problems import Forbidden, NotAuthenticated, RateLimited
 
 COOKIE = "deedlog"
 # Each costs a look at the store, and comes from someone who is not known yet.

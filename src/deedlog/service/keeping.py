@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from deedlog.memory import opening
+from deedlog.memory import memory
 from deedlog.service import logs
 from deedlog.service.tenants import Tenants
 
@@ -43,7 +43,7 @@ def _tidy(tenants: Tenants) -> None:
 
 
 def _reconcile(tenants: Tenants) -> None:
-    for name in sorted({*opening.tenants(tenants.settings.store), tenants.settings.home}):
+    for name in sorted({*memory.tenants(tenants.settings.store), tenants.settings.home}):
         with tenants.holding(name), _alone(name):
             started, tenant = time.perf_counter(), tenants.get(name)
             with suppress(Exception):  # The chore has logged it, and keeps it as its result.

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Unpack
 
-from deedlog.access.owning import own_part
 from deedlog.memory.memory import Memory
-from deedlog.projections.effect import EFFECTS, Approval, EffectState
-from deedlog.projections.execution import EXECUTION_VIEW
+from deedlog.projections.effect_state import EFFECTS, Approval, EffectState
+from deedlog.projections.run_state import EXECUTION_VIEW
 from deedlog.replay import paging
 from deedlog.replay.paging import Page, Paging
+from deedlog.service.access import visible_part
 
 
 def effects(mem: Memory, statuses: Sequence[str], user: str | None, **where: Unpack[Paging]) -> Page[EffectState]:
@@ -32,4 +32,4 @@ def _rows(
     rows = mem._parts.views.items(
         EXECUTION_VIEW, EFFECTS, statuses, past_seq=past, backward=backward, first_page=wanted
     )
-    return (own_part(mem._parts.reader, state, user) for _, state in rows if user in (None, state.user))
+    return (visible_part(mem._parts.reader, state, user) for _, state in rows if user in (None, state.user))

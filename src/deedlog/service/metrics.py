@@ -9,9 +9,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from deedlog.events.errors import ViewDamaged
-from deedlog.memory import doctor
-from deedlog.projections.effect import EFFECTS, IN_DOUBT
-from deedlog.projections.execution import EXECUTION_VIEW
+from deedlog.memory import health
+from deedlog.projections.effect_state import EFFECTS, IN_DOUBT
+from deedlog.projections.run_state import EXECUTION_VIEW
 from deedlog.service import backups
 from deedlog.service.tenants import Tenant
 
@@ -50,7 +50,7 @@ class _Figures(Collector):
         yield self._family("waiting_approvals", "Approvals that wait for a decision.", len(waiting))
         yield self._family("oldest_approval_seconds", "How long the oldest has waited.", oldest)
         doubtful = list(parts.views.states(EXECUTION_VIEW, EFFECTS, [*IN_DOUBT, "held"]))
-        unknown = sum(each.status != "held" and not doctor.is_in_progress(parts, each) for each in doubtful)
+        unknown = sum(each.status != "held" and not health.is_in_progress(parts, each) for each in doubtful)
         yield self._family("unknown_effects", "Effects whose outcome is not known.", unknown)
         yield self._family("held_effects", "Effects held since a rollback.", sum(e.status == "held" for e in doubtful))
         unfinished = len(parts.ledger.read().custody.unfinished())
@@ -59,7 +59,7 @@ class _Figures(Collector):
         yield self._family("guards_fired_total", "How often a guard has fired.", fired, "guard")
 
     def _of_relays(self) -> Iterator[Metric]:
-        relays = doctor.relays(self._tenant.mem._parts)
+        relays = health.relay_statuses(self._tenant.mem._parts)
         lag, delay = {each.topic: each.lag for each in relays}, {each.topic: each.delay_seconds for each in relays}
         yield self._family("relay_lag_events", "Events that are not known to be on the topic.", lag, "topic")
         yield self._family("relay_delay_seconds", "How long the oldest of them has waited.", delay, "topic")

@@ -4,8 +4,8 @@ from litestar import Response
 
 from deedlog.events.errors import DeedlogError, StoreUnavailable
 from deedlog.service import logs, metrics, schema
+from deedlog.service.responses import Done
 from deedlog.service.routing import AUDITORS, Request, Rule, route
-from deedlog.wire.answers import Done
 
 
 @route("GET", "/healthz", None)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
-from deedlog.wire.problems import RateLimited
+from deedlog.service.problems import RateLimited
 
 _MOST_BUCKETS = 100_000
 

@@ -12,14 +12,14 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.params import FromPath, FromQuery, PathParameter, QueryParameter
 from msgspec import Struct
 
-from deedlog.access.tokens import ROLES
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput, LimitExceeded
 from deedlog.events.limits import MAX_DEPTH, MAX_PAGE_ITEMS
 from deedlog.replay.paging import Paging
+from deedlog.service import requests
+from deedlog.service.request_context import Visit
 from deedlog.service.tenants import Tenants
-from deedlog.service.visit import Visit
-from deedlog.wire import asks
+from deedlog.service.tokens import ROLES
 
 EVERYONE, AGENTS, APPROVERS = ROLES, ("agent", "admin"), ("approver", "admin")
 AUDITORS, OVERSEERS, ADMINS = ("auditor", "admin"), ("approver", "auditor", "admin"), ("admin",)
@@ -79,7 +79,7 @@ class Request(litestar.Request[Any, Any, Any]):
         decode = _decoders.get(kind) or _decoders.setdefault(kind, values.decoder(kind))
         try:
             decoded = decode(body := await self.body())
-            if isinstance(decoded, asks.Remark | asks.Justify):
+            if isinstance(decoded, requests.Remark | requests.Justify):
                 json.loads(body, object_pairs_hook=once_each)
             return decoded
         except RecursionError:

@@ -10,8 +10,8 @@ from litestar.openapi import OpenAPIConfig
 
 from deedlog.events import values
 from deedlog.service.api import HANDLERS
+from deedlog.service.problems import MEDIA_TYPE
 from deedlog.service.routing import OWNED, Request, Rule
-from deedlog.wire.problems import MEDIA_TYPE
 
 _PROBLEM = {
     "description": "A problem. Its `detail` says what happened, and whether anything was written.",

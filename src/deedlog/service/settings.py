@@ -5,7 +5,7 @@ from pathlib import Path
 
 from deedlog.events.limits import DEFAULT_TENANT, MIB
 from deedlog.events.provider import Provider
-from deedlog.projections.custom import View
+from deedlog.projections.projection import View
 from deedlog.recall.settings import Recall
 from deedlog.reconciler.mirror import Mirror
 

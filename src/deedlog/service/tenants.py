@@ -8,17 +8,17 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from deedlog.access.tokens import Keyring
-from deedlog.conversations.scribe import Scribe
+from deedlog.conversations.conversation_writer import Scribe
 from deedlog.events.errors import StoreUnavailable
-from deedlog.memory import opening
+from deedlog.memory import memory
 from deedlog.memory.memory import Memory
-from deedlog.recall.status import IndexStatus
+from deedlog.recall.recall_service import IndexStatus
 from deedlog.reconciler.findings import Report
 from deedlog.replay.reader import Progress
-from deedlog.replay.verify import Verification
+from deedlog.replay.verification import Verification
 from deedlog.service.chores import Chore, Finished
 from deedlog.service.settings import Settings
+from deedlog.service.tokens import Keyring
 from deedlog.service.watching import Watch
 
 _WAIT_FOR_CHORES_S = 5.0
@@ -85,7 +85,7 @@ class Tenants:
             if name not in self.open:
                 given = self.settings
                 self._close_idle(0, keep=given.most_open_tenants - 1)
-                mem = opening.open(
+                mem = memory.open(
                     given.store,
                     name,
                     create=create,

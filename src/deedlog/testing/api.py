@@ -8,15 +8,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from deedlog.events.awaiting import resolve
+from deedlog.events.callbacks import resolve
 from deedlog.events.clock import check_span
 from deedlog.events.errors import InvalidInput
 from deedlog.events.provider import Provider
-from deedlog.evidence.files import FilePath
-from deedlog.evidence.keys import PrivateKey
-from deedlog.projections.custom import View
-from deedlog.projections.effect import Approval
+from deedlog.projections.effect_state import Approval
+from deedlog.projections.projection import View
 from deedlog.reconciler.mirror import Mirror
+from deedlog.recovery.signatures import FilePath, PrivateKey
 from deedlog.testing import boundaries, engine
 from deedlog.testing.evidence import Evidence
 from deedlog.testing.plan import Scenario, Trial

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
+import deedlog
 from deedlog.events.errors import InvalidInput
-from deedlog.memory import backing_up, restoring
+from deedlog.recovery import backups
 from deedlog.relay import Topic, provisioning, publish
 from deedlog.relay.topic import address_of
 from deedlog.testing import mishaps, people, world
@@ -89,7 +90,7 @@ class Conductor:
             link = mem._parts.reader.head().link.hex()
         self._evidence.restore = restore = Restore(
             artifacts=sorted(path.name for path in site.backup.iterdir()),
-            backup=backing_up.verify_backup(site.backup),
+            backup=backups.verify_backup(site.backup),
             head_before=head,
             link_before=link,
             approved_before=approved,
@@ -116,11 +117,11 @@ class Conductor:
     def _restore_backup(self, restore: Restore) -> None:
         site = self._site
         with _relayed(site) if self._trial.rolls_forward else nullcontext() as topic:
-            (restore.restored,) = restoring.restore(
+            (restore.restored,) = deedlog.restore(
                 site.backup, site.store, site.tenant, topic=topic, replace=True, witness=site.witness, clock=site.clock
             )
         if restore.restored.replaced is not None:
-            restore.replaced = backing_up.verify_backup(restore.restored.replaced)
+            restore.replaced = backups.verify_backup(restore.restored.replaced)
         restore.procedure += ["let the relay catch up"] * bool(topic)
         restore.procedure.append("restore it over the store" + ", and roll forward from the topic" * bool(topic))
 

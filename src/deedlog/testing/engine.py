@@ -12,9 +12,8 @@ import msgspec
 
 from deedlog.events.errors import DeedlogError, InvalidInput
 from deedlog.events.limits import check_name
-from deedlog.evidence.files import FilePath
-from deedlog.evidence.keys import PrivateKey, load_private_key
-from deedlog.memory import opening
+from deedlog.memory import memory
+from deedlog.recovery.signatures import FilePath, PrivateKey, load_private_key
 from deedlog.replay.reader import Progress
 from deedlog.testing import boundaries, filing, gates, scorecard
 from deedlog.testing.comparing import Baseline
@@ -94,7 +93,7 @@ def _check_store(store: object) -> None:
     if store is not None and not (isinstance(store, str) and store.startswith(("postgresql://", "postgres://"))):
         raise InvalidInput("A drill makes its own SQLite stores. Leave the store out, or give a postgresql:// URL.")
     if store is not None:
-        opening.tenants(store)  # Fails now if the server is not there, and imports the driver once for all forks.
+        memory.tenants(store)  # Fails now if the server is not there, and imports the driver once for all forks.
 
 
 def _clean_run(runner: Runner, name: str, keys: Sequence[str]) -> Evidence:

@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from deedlog.backups.checking import BackupVerification
 from deedlog.events.provider import Receipt
-from deedlog.memory.restoring import Restored
-from deedlog.projections.effect import Approval, EffectState
-from deedlog.projections.recovery import Rollback
+from deedlog.projections.effect_state import Approval, EffectState
+from deedlog.projections.rollback_state import Rollback
 from deedlog.reconciler.findings import Report
+from deedlog.recovery.backup_format import BackupVerification
+from deedlog.recovery.restore_job import Restored
 from deedlog.replay.rebuild import Rebuilt
-from deedlog.replay.verify import Verification
+from deedlog.replay.verification import Verification
 from deedlog.testing.plan import Boundary, Trial
 
 Outcome = Literal["returned", "denied", "awaits_approval", "must_wait", "raised", "killed", "died", "hung", "unusable"]

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from deedlog.events.errors import InvalidInput, NotFound
-from deedlog.evidence import keys
-from deedlog.evidence.files import FilePath, creating
-from deedlog.evidence.keys import PrivateKey, PublicKey
+from deedlog.recovery import signatures
+from deedlog.recovery.signatures import FilePath, PrivateKey, PublicKey, creating
 
 SUMS, SIGNATURE, EVIDENCE = "SHA256SUMS", "SHA256SUMS.sig", "evidence"
 _CARDS = "case-?.yaml"
@@ -46,8 +45,8 @@ def write(folder: Path, cards: Mapping[str, Any], evidence: Mapping[str, bytes],
     files[SUMS] = sums = "".join(f"{sha256(data).hexdigest()}  {name}\n" for name, data in files.items()).encode()
     if key is not None:
         signed = {
-            "public_key": keys.public_key_of(key),
-            "signature": keys.sign_bytes(key, keys.statement(_DOMAIN, sums)),
+            "public_key": signatures.public_key_of(key),
+            "signature": signatures.sign_bytes(key, signatures.statement(_DOMAIN, sums)),
         }
         files[SIGNATURE] = json.dumps(signed).encode() + b"\n"
     (folder / EVIDENCE).mkdir(exist_ok=True)
@@ -62,7 +61,7 @@ def verify_scorecards(folder: FilePath, public_key: PublicKey | None = None) -> 
     Empty if it can. Without `public_key`, whoever changes a file can also change the hashes.
     """
     root = Path(folder)
-    trusted = None if public_key is None else keys.load_public_key(public_key)
+    trusted = None if public_key is None else signatures.load_public_key(public_key)
     if (sums := _read(root / SUMS)) is None:
         raise NotFound(f"{root} holds no finished drill: there is no {SUMS} to read.")
     lines = [_LINE.fullmatch(line) for line in sums.decode(errors="replace").splitlines()]
@@ -94,7 +93,7 @@ def _of_signature(root: Path, sums: bytes, public_key: str) -> Iterator[str]:
     except (ValueError, TypeError, KeyError):
         yield f"{SIGNATURE} is missing or damaged."
     else:
-        if not keys.is_signed(public_key, signature, keys.statement(_DOMAIN, sums)):
+        if not signatures.is_signed(public_key, signature, signatures.statement(_DOMAIN, sums)):
             yield f"{SUMS} is not as this key signed it."
 
 

@@ -5,7 +5,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from deedlog.memory import opening, restoring
+import deedlog
+from deedlog.memory import memory
 from deedlog.memory.memory import Memory
 from deedlog.testing.evidence import Evidence
 from deedlog.testing.site import Site
@@ -43,6 +44,6 @@ def forget_and_restore_backups(site: Site, evidence: Evidence) -> None:
     evidence.returned = []
     replaced = [Path(restored.replaced)] if restored and restored.replaced else []
     for number, backup in enumerate([site.backup, *replaced]):
-        restoring.restore(backup, elsewhere := site.folder / f"elsewhere-{number}", site.tenant)
-        with opening.open(elsewhere, site.tenant, read_only=True) as mem:
+        deedlog.restore(backup, elsewhere := site.folder / f"elsewhere-{number}", site.tenant)
+        with memory.open(elsewhere, site.tenant, read_only=True) as mem:
             evidence.returned += [f"{each.id} from {backup.name}" for each in mem.conversations()]

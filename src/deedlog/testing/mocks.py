@@ -22,10 +22,10 @@ from uuid import UUID
 
 from msgspec import Struct
 
-from deedlog.effects.effect import Effect
+from deedlog.effects.declaration import Effect
 from deedlog.events.errors import InvalidInput
 from deedlog.events.provider import Provider
-from deedlog.events.salvage import describe
+from deedlog.events.values import describe
 from deedlog.reconciler.mirror import Mirror
 
 _VALUES = (str, bytes, int, float, type(None), Decimal, date, timedelta, UUID, PurePath, Struct)

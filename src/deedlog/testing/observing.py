@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 
-from deedlog.events.event import Event
+from deedlog.events.codec import Event
+from deedlog.memory.handles import with_masks
 from deedlog.memory.memory import Memory
 from deedlog.testing import world
 from deedlog.testing.evidence import Evidence
@@ -36,7 +37,7 @@ def _read_log(mem: Memory, scenario: Scenario, evidence: Evidence) -> None:
     """As the workflow left it, before any repair."""
     evidence.conversations = {each.id: list(mem.conversation(each.id).messages()) for each in mem.conversations()}
     evidence.runs = {
-        each.id: {"status": each.status, "steps": sorted(mem.run(each.id)._masked().steps())} for each in mem.runs()
+        each.id: {"status": each.status, "steps": sorted(with_masks(mem.run(each.id)).steps())} for each in mem.runs()
     }
     evidence.effects = mem.effects()
     evidence.rollbacks = mem.rollbacks()

@@ -1,9 +1,9 @@
 """What the reviewer and the operator do between starts. All of it goes into the evidence."""
 
-from deedlog.events.awaiting import resolve
+from deedlog.events.callbacks import resolve
 from deedlog.events.errors import InvalidInput
 from deedlog.memory.memory import Memory
-from deedlog.projections.effect import IN_DOUBT
+from deedlog.projections.effect_state import IN_DOUBT
 from deedlog.testing import world
 from deedlog.testing.evidence import Decision, Evidence
 from deedlog.testing.plan import Scenario

@@ -8,10 +8,10 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from deedlog.events.event import Event
+from deedlog.events.codec import Event
 from deedlog.events.provider import Provider, Receipt
-from deedlog.projections.custom import View
-from deedlog.projections.effect import Approval
+from deedlog.projections.effect_state import Approval
+from deedlog.projections.projection import View
 from deedlog.reconciler.mirror import Mirror
 
 CASES = {

@@ -14,7 +14,7 @@ import msgspec
 
 from deedlog.events.codec import BODY_TYPES
 from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NotAStore
-from deedlog.events.salvage import describe
+from deedlog.events.values import describe
 from deedlog.replay.views import BUILT_IN
 from deedlog.testing import mishaps, observing, world
 from deedlog.testing.conductor import Conductor

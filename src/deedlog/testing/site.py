@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from deedlog.events.limits import DEFAULT_TENANT
-from deedlog.memory import opening
+from deedlog.memory import memory
 from deedlog.memory.memory import Memory
-from deedlog.projections.custom import View
+from deedlog.projections.projection import View
 
 _CLOCK_STARTS = datetime(2026, 1, 1, 9, tzinfo=UTC)
 
@@ -32,7 +32,7 @@ class Site:
         return self.now
 
     def open(self) -> Memory:
-        return opening.open(self.store, self.tenant, views=self.views, clock=self.clock, witness=self.witness)
+        return memory.open(self.store, self.tenant, views=self.views, clock=self.clock, witness=self.witness)
 
     def own_key(self, key: str) -> str:
         return key.removeprefix(f"{self.tenant}::")

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from deedlog.effects.attempt import Attempt
+from deedlog.effects.caller import Attempt
 from deedlog.events import codec
 from deedlog.events.bodies import Body, MessageAdded
 from deedlog.events.envelope import Batch, Committed, Outcome
-from deedlog.events.graphs import GraphCheckpointed
+from deedlog.events.framework_events import GraphCheckpointed
 from deedlog.events.ports import BodyChanges
 from deedlog.memory.memory import Memory
+from deedlog.storage.writer import Appended, Writer
 from deedlog.testing.evidence import Mark
 from deedlog.testing.plan import Boundary
-from deedlog.writer.writer import Appended, Writer
 
 T = TypeVar("T")
 

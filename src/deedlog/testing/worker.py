@@ -12,9 +12,9 @@ from typing import Any, NoReturn
 import msgspec
 from msgspec.structs import replace
 
-from deedlog.aio.memory import Memory as AsyncMemory
+from deedlog.aio import Memory as AsyncMemory
 from deedlog.events import errors
-from deedlog.events.salvage import describe
+from deedlog.events.values import describe
 from deedlog.memory.memory import Memory
 from deedlog.testing import mishaps, world
 from deedlog.testing.evidence import Ending, Mark, Start

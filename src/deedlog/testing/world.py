@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterable, Iterable
 from typing import Any
 
-from deedlog.events.awaiting import resolve
+from deedlog.events.callbacks import resolve
 from deedlog.events.clock import UNIX_EPOCH
 from deedlog.events.errors import InvalidInput
 from deedlog.events.provider import Provider, Receipt, outside_key
-from deedlog.events.salvage import describe, salvage
+from deedlog.events.values import describe, to_json
 from deedlog.testing.evidence import World
 from deedlog.testing.plan import Scenario
 from deedlog.testing.site import Site
@@ -15,7 +15,7 @@ from deedlog.testing.site import Site
 
 def read(scenario: Scenario, site: Site, keys: Iterable[str], records: Iterable[str]) -> World:
     names = sorted(records)
-    mirrors = {each.name: {name: salvage(resolve(each.read(name))) for name in names} for each in scenario.mirrors}
+    mirrors = {each.name: {name: to_json(resolve(each.read(name))) for name in names} for each in scenario.mirrors}
     return World(receipts(scenario, site, keys), mirrors)
 
 
@@ -27,7 +27,7 @@ def receipts(scenario: Scenario, site: Site, keys: Iterable[str]) -> dict[str, l
         else {each.name: _ask(each, sent) for each in scenario.providers if each.listing or each.lookup}
     )
     return {
-        name: [Receipt(site.own_key(r.key or ""), str(r.id), salvage(r.arguments), salvage(r.result)) for r in found]
+        name: [Receipt(site.own_key(r.key or ""), str(r.id), to_json(r.arguments), to_json(r.result)) for r in found]
         for name, found in books.items()
     }
 

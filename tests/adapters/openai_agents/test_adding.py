@@ -5,8 +5,8 @@ import pytest
 
 import deedlog
 from deedlog.adapters.openai_agents import DeedlogSession
-from deedlog.aio import batcher
-from deedlog.writer.writer import Writer
+from deedlog.storage import async_commit
+from deedlog.storage.writer import Writer
 from tests.adapters.openai_agents.scripts import texts
 from tests.support.processes import in_processes
 from tests.support.world import said
@@ -42,7 +42,7 @@ def test_a_cancelled_write_is_over_when_its_caller_hears(one_store, session, mon
 
 
 def test_a_failure_reaches_the_caller_and_an_idle_thread_is_replaced(one_store, session, monkeypatch):
-    monkeypatch.setattr(batcher, "_IDLE_S", 0)
+    monkeypatch.setattr(async_commit, "_IDLE_S", 0)
     add(session, *"defghij")
     assert texts(one_store) == list("abcdefghij")
     one_store.close()

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from agents import SQLiteSession
 
-from deedlog.importers.importing import import_paths
+from deedlog.transcripts.importer import import_paths
 from tests.adapters.openai_agents.scripts import items
 from tests.support.world import said
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 import deedlog
 from deedlog.adapters.openai_agents import DeedlogSession
 from deedlog.events import values
-from deedlog.writer.writer import Writer
+from deedlog.storage.writer import Writer
 from tests.adapters.openai_agents.scripts import REFUND, agent, ask, go, items, shape, texts
 from tests.support.processes import FORK, die_at_call, in_processes
 from tests.support.world import Billing, said

@@ -10,7 +10,7 @@ from agents.memory import Session
 import deedlog
 from deedlog.adapters.openai_agents import DeedlogSession
 from deedlog.events import codec
-from deedlog.writer.writer import Writer
+from deedlog.storage.writer import Writer
 from tests.adapters.openai_agents.scripts import SECRET, agent, compacting, items, seq_of, shape, texts
 from tests.support.processes import in_processes, kills_at_every_step
 from tests.support.world import said

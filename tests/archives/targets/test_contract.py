@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from deedlog.archives.targets.opening import open_target, probe
+from deedlog.archives.targets.factory import open_target, probe_target
 from deedlog.events.errors import ArchiveError
 from tests.support.processes import in_processes
 
@@ -35,7 +35,7 @@ def test_objects_are_stored_replaced_and_deleted(target):
 
 
 def test_it_passes_the_probe(target):
-    probe(target)
+    probe_target(target)
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from deedlog.archives.targets.opening import open_target
+from deedlog.archives.targets.factory import open_target
 from deedlog.events.errors import ArchiveError
 from tests.support.processes import die, until_killed
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from deedlog.archives.targets.opening import open_target, probe
+from deedlog.archives.targets.factory import open_target, probe_target
 from deedlog.events.errors import ArchiveError, InvalidInput
 from tests.support import archive_program
 
@@ -42,7 +42,7 @@ def test_locations_do_not_depend_on_the_working_directory(tmp_path):
 
 
 def test_the_probe_leaves_nothing():
-    probe(open_target("vault"))
+    probe_target(open_target("vault"))
     assert os.listdir("vault") == []
 
 
@@ -63,7 +63,7 @@ def test_the_probe_names_what_is_wrong(tmp_path, mode, cause):
     target = open_target(archive_program.location(tmp_path))
     archive_program.set_mode(tmp_path, mode)
     with pytest.raises(ArchiveError, match=f"failed its probe.*{cause}"):
-        probe(target)
+        probe_target(target)
     assert len(list(tmp_path.glob("objects/*"))) == (mode == "never-deletes")
     archive_program.set_mode(tmp_path, mode, after_probe=True)
-    probe(target)
+    probe_target(target)

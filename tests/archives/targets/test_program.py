@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from deedlog.archives.targets import program
-from deedlog.archives.targets.opening import open_target
+from deedlog.archives.targets.factory import open_target
 from deedlog.events.errors import ArchiveError
 from tests.support import archive_program
 

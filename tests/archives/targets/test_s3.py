@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from deedlog.archives.targets.opening import open_target
+from deedlog.archives.targets.factory import open_target
 from deedlog.events.errors import ArchiveError, MissingExtra
 from tests.support import s3
 

@@ -134,7 +134,7 @@ def test_an_outcome_that_comes_after_an_erasure_leaves_no_content_and_the_key_st
 
 @pytest.mark.parametrize("is_witnessed", [False, True])
 def test_after_a_restore_a_remote_effect_is_held(serve, tmp_path, is_witnessed):
-    from deedlog.access.tokens import Keyring
+    from deedlog.service.tokens import Keyring
 
     store, witness = tmp_path / "desk", str(tmp_path / "witness.db") if is_witnessed else None
     with serve(store, witness=witness) as served:

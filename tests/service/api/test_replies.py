@@ -10,7 +10,7 @@ REPLY = "/v1/conversations/c/replies/r"
 def test_a_secret_or_an_emoji_that_is_split_over_requests_and_servers_is_whole_again(serve, store, place):
     servers = [serve(store), serve(store)]
     secret, writers = "ghp_" + "Zq8xT3vLw9" * 4, [each.client(servers[0].admin)._transport for each in servers]
-    from deedlog.conversations.dictating import Dictated
+    from deedlog.conversations.reply_writer import Dictated
 
     at = writers[0].write(Dictated, "PUT", REPLY[3:], {})
     for number, text in enumerate(["Use ", secret[:15], secret[15:], " now \ud83d", "\ude00 and go."]):

@@ -11,9 +11,9 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from deedlog.events import codec
-from deedlog.memory import watching
+from deedlog.memory import witness_sync
 from deedlog.recovery.heartbeat import Heartbeat
-from deedlog.stores import presence
+from deedlog.storage import liveness
 
 _START = datetime(2026, 3, 1, 9, tzinfo=UTC)
 # A loop that polls would otherwise go round thousands of times before it gives up.
@@ -78,15 +78,15 @@ def make_random_bytes_repeat(patch, seed):
 
 def make_deterministic(patch, seed, clock):
     make_random_bytes_repeat(patch, seed)
-    patch.setattr(watching, "Heartbeat", _SteppedHeartbeat)
+    patch.setattr(witness_sync, "Heartbeat", _SteppedHeartbeat)
     for module in _users_of_time():
         patch.setattr(module, "time", clock)
     # A token holds its file's inode and time. Numbering them keeps the same files the same, and others apart.
-    token, tokens, numbers = presence._token, {}, itertools.count(1)
+    token, tokens, numbers = liveness._token, {}, itertools.count(1)
 
     def numbered(name, descriptor):
         if (real := token(name, descriptor)) not in tokens:
             tokens[real] = f"{name}:{next(numbers)}:0"
         return tokens[real]
 
-    patch.setattr(presence, "_token", numbered)
+    patch.setattr(liveness, "_token", numbered)

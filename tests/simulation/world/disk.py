@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import apsw
 
-from deedlog.stores.sqlite.database import Slot
+from deedlog.storage.sqlite.database import Slot
 from tests.simulation.world.faults import DISK_FULL
 from tests.simulation.world.sites import VFS
 

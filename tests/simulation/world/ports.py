@@ -5,14 +5,14 @@ from functools import wraps
 
 import deedlog
 from deedlog.archives.targets.folder import FolderTarget
-from deedlog.stores.postgres import staging
-from deedlog.stores.postgres.log import PostgresLog
-from deedlog.stores.postgres.search import PostgresSearch
-from deedlog.stores.postgres.views import PostgresViews
-from deedlog.stores.sqlite.log import SqliteLog
-from deedlog.stores.sqlite.notebook import SqliteNotebook
-from deedlog.stores.sqlite.search import SqliteSearch
-from deedlog.stores.sqlite.views import SqliteViews
+from deedlog.storage.postgres import staging
+from deedlog.storage.postgres.log import PostgresLog
+from deedlog.storage.postgres.search import PostgresSearch
+from deedlog.storage.postgres.views import PostgresViews
+from deedlog.storage.sqlite.log import SqliteLog
+from deedlog.storage.sqlite.search import SqliteSearch
+from deedlog.storage.sqlite.views import SqliteViews
+from deedlog.storage.sqlite.witness_store import SqliteNotebook
 from tests.simulation.world.faults import DISK_FULL, IO_ERROR, REPLY_LOST
 
 _OF_STORES = {IO_ERROR: deedlog.StoreUnavailable, DISK_FULL: deedlog.StoreFull, REPLY_LOST: deedlog.CommitUnknown}

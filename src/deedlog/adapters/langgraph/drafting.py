@@ -18,7 +18,7 @@ from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events import values
 from deedlog.events.bodies import Body, StateMessageAdded
 from deedlog.events.errors import Erased, InvalidInput
-from deedlog.events.graphs import INPUT, GraphCheckpointed, GraphWritten
+from deedlog.events.framework_events import INPUT, GraphCheckpointed, GraphWritten
 
 
 def writes(

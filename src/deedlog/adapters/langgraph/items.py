@@ -6,8 +6,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.events.clock import later
-from deedlog.events.event import Event
-from deedlog.events.graphs import ItemBody, ItemPut, ItemTouched, item_address
+from deedlog.events.codec import Event
+from deedlog.events.framework_events import ItemBody, ItemPut, ItemTouched, item_address
 from deedlog.projections.projection import Projection, Table, scope
 
 # Namespaces are indexed by this many of their labels.

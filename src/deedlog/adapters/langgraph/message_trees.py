@@ -6,7 +6,7 @@ from typing import Any
 from langgraph.checkpoint.serde.jsonplus import EXT_PYDANTIC_V2
 
 from deedlog.adapters.langgraph.trees import Tree
-from deedlog.events.items import NewMessage
+from deedlog.events.message_input import NewMessage
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "HumanMessageChunk": "user"}
 _ROLES |= {kind: kind for kind in ("system", "tool", "function", "chat")}

@@ -13,9 +13,9 @@ from deedlog.adapters.langgraph.message_trees import as_message, tree_of
 from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events import values
 from deedlog.events.bodies import MessageAdded
-from deedlog.events.graphs import OF_GRAPH
-from deedlog.events.items import NewMessage
-from deedlog.masking.masker import Masker
+from deedlog.events.framework_events import OF_GRAPH
+from deedlog.events.message_input import NewMessage
+from deedlog.storage.masking.masker import Masker
 
 Numbered = list[tuple[int | None, Node]]
 

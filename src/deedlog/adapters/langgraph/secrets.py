@@ -11,10 +11,10 @@ from deedlog.adapters.langgraph.message_trees import as_message, tree_of
 from deedlog.adapters.langgraph.trees import Tree
 from deedlog.events import values
 from deedlog.events.bodies import Body, MessageAdded
-from deedlog.events.graphs import OF_GRAPH
-from deedlog.masking.masker import Masker
-from deedlog.masking.spans import mask_of
-from deedlog.writer.screening import Screen, refusal
+from deedlog.events.framework_events import OF_GRAPH
+from deedlog.storage.masking.masker import Masker
+from deedlog.storage.masking.policy import mask_of
+from deedlog.storage.writer import Screen, refusal
 
 _CUES = (b'"$map"', b'"$ext":%d,' % EXT_CONSTRUCTOR_SINGLE_ARG)
 _COLLECTIONS = ("set", "frozenset", "deque")

@@ -26,7 +26,7 @@ from deedlog.adapters.memories import AnyMemory, blocking
 from deedlog.events import values
 from deedlog.events.bodies import Body
 from deedlog.events.errors import InvalidInput, WrongUser
-from deedlog.events.graphs import ItemDeleted, ItemPut, ItemTouched, item_address
+from deedlog.events.framework_events import ItemDeleted, ItemPut, ItemTouched, item_address
 from deedlog.events.limits import check_name, check_optional_name
 from deedlog.replay.views import Views
 

@@ -13,10 +13,10 @@ from deedlog.adapters.langgraph.transcripts import Transcripts
 from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events import codec
 from deedlog.events.bodies import Body, MessageAdded
+from deedlog.events.codec import Event
 from deedlog.events.envelope import Head
-from deedlog.events.event import Event
-from deedlog.events.graphs import OF_GRAPH, GraphCheckpointed, GraphPruned, GraphWritten
-from deedlog.memory.parts import Parts
+from deedlog.events.framework_events import OF_GRAPH, GraphCheckpointed, GraphPruned, GraphWritten
+from deedlog.memory.runtime import Parts
 
 Place = tuple[str, str]  # A namespace, and a checkpoint's id.
 _FEW_EVENTS = 16
@@ -58,7 +58,7 @@ class Thread:
         self._start_over()
 
     def _start_over(self) -> None:
-        self.shelf = Shelf(self._parts._keeping.masker)
+        self.shelf = Shelf(self._parts.masker)
         self.prototypes = Prototypes()
         self.saved: dict[Place, Saved] = {}
         self.hidden: set[Place] = set()

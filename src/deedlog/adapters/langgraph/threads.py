@@ -11,12 +11,12 @@ from deedlog.adapters.langgraph.thread import Place, Thread
 from deedlog.events import codec
 from deedlog.events.bodies import Body, MessageAdded, StateMessageAdded, owner_of
 from deedlog.events.errors import KeyConflict, WrongUser
-from deedlog.events.graphs import OF_GRAPH, GraphBody, GraphCheckpointed, GraphPruned
+from deedlog.events.framework_events import OF_GRAPH, GraphBody, GraphCheckpointed, GraphPruned
 from deedlog.events.limits import check_name
 from deedlog.memory.memory import Memory
-from deedlog.replay import carrying
-from deedlog.stores import forking
-from deedlog.writer.writer import retrying
+from deedlog.replay import verification
+from deedlog.storage import fork_safety
+from deedlog.storage.writer import retrying
 
 _MOST_KEPT = 256
 
@@ -25,7 +25,7 @@ class Threads:
     def __init__(self, mem: Memory) -> None:
         self.mem = mem
         self.reset_in_child()
-        forking.reset_after_fork(self)
+        fork_safety.reset_after_fork(self)
 
     def reset_in_child(self) -> None:
         self._kept: dict[str, Thread] = {}
@@ -65,7 +65,7 @@ class Threads:
     def names(self, user: str | None) -> Iterator[str]:
         """Of those that `user` may read. It takes a pass over the log."""
         log, found = self.mem._parts.reader.bare, dict[bytes, str]()
-        for entry in (each for page in carrying.pages(log, 0, log.head().seq) for each in page):
+        for entry in (each for page in verification.entry_pages(log, 0, log.head().seq) for each in page):
             is_new = entry.type == GraphCheckpointed.TYPE and entry.stream not in found
             if is_new and isinstance(body := codec.decode(entry).body, GraphBody):
                 found[entry.stream] = body.conversation

@@ -17,12 +17,12 @@ from deedlog.adapters.answers import FINAL, Answers, Refusal
 from deedlog.adapters.langgraph.users import User, user_of
 from deedlog.adapters.memories import AnyMemory, blocking
 from deedlog.adapters.parameters import Parameters
-from deedlog.aio.bridge import on_own_thread
-from deedlog.effects.effect import Bound, Effect
+from deedlog.effects.declaration import Bound, Effect
 from deedlog.events import errors
+from deedlog.events.async_bridge import on_own_thread
+from deedlog.memory.handles import Run
 from deedlog.memory.memory import Memory
-from deedlog.memory.run import Run
-from deedlog.projections.effect import EffectState
+from deedlog.projections.effect_state import EffectState
 
 # Trying again under another key must never look like the way out, so these stop the graph.
 _NEEDS_SOMEONE = (

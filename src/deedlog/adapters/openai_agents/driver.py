@@ -17,10 +17,10 @@ from deedlog.adapters.openai_agents.saving import Overtaken, Position, Saves
 from deedlog.adapters.openai_agents.stretch import Stretch
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput, RunFinished
+from deedlog.events.framework_events import AgentFinished
 from deedlog.events.messages import Message
-from deedlog.events.salvage import salvage
-from deedlog.events.sessions import AgentFinished
-from deedlog.memory.run import Run
+from deedlog.events.values import to_json
+from deedlog.memory.handles import Run
 
 
 class Driver:
@@ -86,7 +86,7 @@ class Driver:
             await asyncio.to_thread(self._saves.pause, at, stretch.items, states.of(result))
             return None
         name = next((name for name, each in self._agents.items() if each is result.last_agent), result.last_agent.name)
-        output = salvage(to_jsonable_python(result.final_output, fallback=str))
+        output = to_json(to_jsonable_python(result.final_output, fallback=str))
         await asyncio.to_thread(self._saves.finish, at, stretch.items, name, output)
         return result
 

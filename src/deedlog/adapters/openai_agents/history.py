@@ -6,16 +6,16 @@ from itertools import islice
 from agents.memory.session_settings import SessionSettings, resolve_session_limit
 from msgspec import Struct
 
-from deedlog.conversations.scribe import Scribe
-from deedlog.events import items
+from deedlog.conversations.conversation_writer import Scribe
+from deedlog.events import message_input
 from deedlog.events.bodies import Body, MessageAdded, StateMessageAdded
 from deedlog.events.errors import Erased, InvalidInput
+from deedlog.events.framework_events import Hiding, SessionCompacted, SessionTrimmed
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.messages import Message, answered_ids, calls
 from deedlog.events.ports import PAGE_EVENTS
-from deedlog.events.sessions import Hiding, SessionCompacted, SessionTrimmed
 from deedlog.replay.lineage import Lineage
-from deedlog.writer.writer import retrying
+from deedlog.storage.writer import retrying
 
 
 class Shown(Struct, frozen=True, gc=False):
@@ -64,7 +64,7 @@ def without_orphans(found: Sequence[Shown]) -> list[Shown]:
 def added(scribe: Scribe, messages: Sequence[Message], metadata: dict[str, str] | None = None) -> list[Body]:
     names = scribe.names()
     return [
-        StateMessageAdded(**names, message=items.check_object(each, f"items[{i}]"), metadata=metadata)
+        StateMessageAdded(**names, message=message_input.check_object(each, f"items[{i}]"), metadata=metadata)
         for i, each in enumerate(messages)
     ]
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from deedlog.adapters.openai_agents import history
 from deedlog.adapters.openai_agents.history import Shown
-from deedlog.conversations.scribe import Scribe
+from deedlog.conversations.conversation_writer import Scribe
 from deedlog.events import values
 from deedlog.events.envelope import Head
 from deedlog.events.limits import MAX_SEQ, MIB

@@ -14,17 +14,17 @@ from msgspec.structs import replace
 from deedlog.adapters.openai_agents import history, states
 from deedlog.adapters.openai_agents.history import Shown
 from deedlog.adapters.openai_agents.states import State
-from deedlog.conversations.scribe import Scribe
-from deedlog.effects.journal import Standing
+from deedlog.conversations.conversation_writer import Scribe
+from deedlog.effects.run_writer import Standing
 from deedlog.events import codec, values
 from deedlog.events.bodies import Body, MessageAdded, RunEnded
+from deedlog.events.codec import Event
 from deedlog.events.errors import Erased, KeyConflict, NotFound, RunFinished
-from deedlog.events.event import Event
+from deedlog.events.framework_events import AgentBegun, AgentFinished, AgentPaused
 from deedlog.events.messages import Message
-from deedlog.events.sessions import AgentBegun, AgentFinished, AgentPaused
-from deedlog.memory.run import Run
+from deedlog.memory.handles import Run
 from deedlog.replay.lineage import Lineage
-from deedlog.writer.writer import retrying
+from deedlog.storage.writer import retrying
 
 
 class Overtaken(Exception):

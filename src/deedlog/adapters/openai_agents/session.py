@@ -11,11 +11,11 @@ from deedlog.adapters.openai_agents import history
 from deedlog.adapters.openai_agents.driver import Driver
 from deedlog.adapters.openai_agents.recent import Recent
 from deedlog.adapters.openai_agents.saving import Saves, Unmasked
-from deedlog.aio import batcher
-from deedlog.events import items as checks
+from deedlog.events import message_input
 from deedlog.events.bodies import StateMessageAdded
 from deedlog.events.errors import InvalidInput
 from deedlog.events.messages import Message
+from deedlog.storage import async_commit
 
 T = TypeVar("T")
 
@@ -88,12 +88,14 @@ class DeedlogSession(SessionABC):
             return
         if scribe.has_begun and len(items) <= _MOST_ITEMS_ON_THE_LOOP:
             try:
-                if await batcher.commit(scribe.writer(), scribe.stage(checks.all_checked(messages, None), None, None)):
+                if await async_commit.commit(
+                    scribe.writer(), scribe.stage(message_input.all_checked(messages, None), None, None)
+                ):
                     return
             except asyncio.CancelledError:
-                await await_session_mutation(batcher.finish(scribe.writer()))  # As in `_change`.
+                await await_session_mutation(async_commit.finish(scribe.writer()))  # As in `_change`.
                 raise
-        await _change(lambda: scribe.add(checks.all_checked(messages, None), None, None))
+        await _change(lambda: scribe.add(message_input.all_checked(messages, None), None, None))
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Hide the newest item, and give it. It stays in the conversation."""

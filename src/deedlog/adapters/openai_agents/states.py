@@ -11,7 +11,7 @@ from agents.run_internal.items import digest_input_item
 from deedlog.adapters.openai_agents.history import Shown, without_orphans
 from deedlog.events import values
 from deedlog.events.messages import Message
-from deedlog.masking.masker import Masker
+from deedlog.storage.masking.masker import Masker
 
 State = dict[str, Any]
 Part = tuple[int, int] | Message

@@ -11,11 +11,11 @@ from agents.memory.session_settings import SessionSettings
 
 from deedlog.adapters.openai_agents import history
 from deedlog.adapters.openai_agents.saving import Position, Saves
-from deedlog.aio.bridge import on_own_thread
 from deedlog.events import values
+from deedlog.events.async_bridge import on_own_thread
 from deedlog.events.errors import OutcomeUnknown
 from deedlog.events.messages import Message
-from deedlog.memory.run import Run
+from deedlog.memory.handles import Run
 
 T = TypeVar("T")
 

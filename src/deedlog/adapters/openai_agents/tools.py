@@ -11,10 +11,10 @@ from agents.tool_context import ToolContext
 from deedlog.adapters.answers import Answers, Refusal
 from deedlog.adapters.openai_agents import stretch
 from deedlog.adapters.parameters import Parameters
-from deedlog.effects.effect import Effect
+from deedlog.effects.declaration import Effect
 from deedlog.events import values
 from deedlog.events.errors import EffectForbidden, InvalidInput
-from deedlog.memory.run import Run
+from deedlog.memory.handles import Run
 
 
 def effect_tool(effect: Effect, *, description: str | None = None) -> FunctionTool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from deedlog.archives.targets.common import check_name
+from deedlog.archives.targets.conventions import check_name
 from deedlog.events.errors import ArchiveError
 
 # Joins an object's name to the tag of an unfinished copy. No name can hold it.

@@ -1,17 +1,111 @@
-"""Objects kept by any program. The protocol is in docs/archive-targets.md."""
+"""An archive that is kept by any program. The protocol is in docs/archive-targets.md."""
 
 import base64
+import fcntl
 import json
+import os
 import re
+import selectors
 import shlex
+import signal
+import struct
+import subprocess
+import termios
 import time
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field
+from hashlib import sha256
+from io import FileIO
+from pathlib import Path
+from typing import Any, Literal
 
-from deedlog.archives.targets import process
-from deedlog.archives.targets.common import FIRST_PAUSE_S, RETRIES, check_name, cut_short, timeout_s
+from deedlog.archives.targets.conventions import FIRST_PAUSE_S, RETRIES, check_name, cut_short, timeout_s
 from deedlog.events.errors import ArchiveError
 from deedlog.events.limits import MIB
+from deedlog.storage.files import state_folder
+
+# --- Running a program once, within bounds of time and output, whatever it does.
+
+Trouble = Literal["hung", "too much", "pipe held"]
+
+_CHUNK_BYTES = 1 << 16
+_KEPT_STDERR_BYTES = 4096
+_POLL_S = 0.05
+# How long the output may stay open once the program has ended, for a filter such as `tee` to finish.
+_GRACE_S = 2.0
+
+
+@dataclass
+class Ending:
+    stdout: bytearray = field(default_factory=bytearray)
+    stderr: bytes = b""  # Only its end, where programs say what went wrong.
+    status: int | None = None
+    trouble: Trouble | None = None
+    left_input: bool = False
+
+
+def run_program(command: Sequence[str], request: bytes, timeout_s: float, most_bytes: int) -> Ending:
+    """Raises OSError if it cannot be started."""
+    ending, (read_end, write_end) = Ending(), os.pipe()
+    # Holding the program's end of its input too spares us SIGPIPE, and shows what it left unread.
+    with FileIO(read_end) as its_input, FileIO(write_end, "w") as feed:
+        process = subprocess.Popen(
+            command, stdin=its_input, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
+        )
+        is_done = False
+        try:
+            ending.trouble = _converse(process, feed, memoryview(request), ending, timeout_s, most_bytes)
+            is_done = ending.trouble is None
+        finally:
+            if not is_done:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                with suppress(subprocess.TimeoutExpired):  # One that is stuck in the kernel must not hold us too.
+                    process.wait(_GRACE_S)
+            for pipe in filter(None, (process.stdout, process.stderr)):
+                pipe.close()
+        (unread,) = struct.unpack("i", fcntl.ioctl(its_input, termios.FIONREAD, bytes(4)))
+        # A parser may stop short of the last line break.
+        ending.status, ending.left_input = process.returncode, unread > 1 or not feed.closed
+    return ending
+
+
+def _converse(
+    process: "subprocess.Popen[bytes]", feed: FileIO, rest: memoryview, ending: Ending, timeout_s: float, most: int
+) -> Trouble | None:
+    deadline, has_ended, is_answering = time.monotonic() + timeout_s, False, True
+    os.set_blocking(feed.fileno(), False)
+    with selectors.PollSelector() as selector:
+        selector.register(feed, selectors.EVENT_WRITE)
+        for pipe in filter(None, (process.stdout, process.stderr)):
+            selector.register(pipe, selectors.EVENT_READ)
+        while True:
+            if not has_ended and process.poll() is not None:
+                has_ended, deadline = True, time.monotonic() + _GRACE_S
+            ready = selector.select(_POLL_S if is_answering else 0 if has_ended else _POLL_S / 25)
+            is_late = time.monotonic() > deadline
+            if has_ended and not is_answering and (is_late or not ready):
+                return None
+            if is_late:
+                return "pipe held" if has_ended else "hung"
+            for key, _ in ready:
+                if key.fileobj is feed:
+                    if not (rest := rest[feed.write(rest[:_CHUNK_BYTES]) or 0 :]):
+                        selector.unregister(feed)
+                        feed.close()
+                elif not (chunk := os.read(key.fd, _CHUNK_BYTES)):
+                    selector.unregister(key.fileobj)
+                    is_answering &= key.fileobj is not process.stdout
+                elif key.fileobj is process.stdout:
+                    ending.stdout += chunk
+                    if len(ending.stdout) > most:
+                        return "too much"
+                else:
+                    ending.stderr = (ending.stderr + chunk)[-_KEPT_STDERR_BYTES:]
+
+
+# --- Objects kept by any program. The protocol is in docs/archive-targets.md.
 
 SCHEME = "exec:"
 PROTOCOL = 1
@@ -47,7 +141,7 @@ class ProgramTarget:
         seconds, tries = timeout_s(), 0
         while True:
             try:
-                ending = process.run(self._command, request, seconds, _MOST_OUTPUT_BYTES[op])
+                ending = run_program(self._command, request, seconds, _MOST_OUTPUT_BYTES[op])
             except OSError as error:
                 raise self._failure(op, name, f"could not be started: {error.strerror or error}") from error
             tries += 1
@@ -73,7 +167,7 @@ def _parse(output: bytearray) -> dict[str, Any] | None:
     return answer if isinstance(answer, dict) else None
 
 
-def _fault(op: str, ending: process.Ending, answer: dict[str, Any] | None, seconds: float) -> str | None:
+def _fault(op: str, ending: Ending, answer: dict[str, Any] | None, seconds: float) -> str | None:
     """None only if every sign agrees that it worked."""
     if ending.trouble:
         return {
@@ -98,7 +192,7 @@ def _fault(op: str, ending: process.Ending, answer: dict[str, Any] | None, secon
     return "claimed success" if ending.left_input else None
 
 
-def _details(op: str, ending: process.Ending, answer: dict[str, Any] | None, sent: str) -> str:
+def _details(op: str, ending: Ending, answer: dict[str, Any] | None, sent: str) -> str:
     if answer and isinstance(answer.get("error"), str):
         said = answer["error"][:2000]
     else:
@@ -109,3 +203,27 @@ def _details(op: str, ending: process.Ending, answer: dict[str, Any] | None, sen
     # Errors are recorded for good, so a program that repeats its request must not get content into one.
     said = cut_short(_BASE64.sub(lambda found: "..." if found[0] in sent else found[0], said))
     return " without reading its input" * ending.left_input + f'. It said: "{said}"' * bool(said)
+
+
+# --- Which archive commands this user has chosen to run.
+#
+# The log records where its archives are, and reading purged history opens them. A log may come from
+# anyone, so a command in it runs only if the user has also given that very command.
+
+
+def trust_command(location: str) -> None:
+    """Takes a target's own `location`, which is what the log records. Without a home to write to, it does nothing."""
+    if location.startswith(SCHEME) and (note := _note(location)):
+        with suppress(OSError):
+            note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Empty, so that there is nothing to be half written or to give away.
+            note.touch(mode=0o600)
+
+
+def is_trusted(location: str) -> bool:
+    return not location.startswith(SCHEME) or ((note := _note(location)) is not None and os.path.isfile(note))
+
+
+def _note(location: str) -> Path | None:
+    folder = state_folder()
+    return folder and folder / "trusted-archives" / sha256(location.encode(errors="surrogatepass")).hexdigest()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from deedlog.archives.targets.common import FIRST_PAUSE_S, RETRIES, check_name, cut_short, timeout_s
+from deedlog.archives.targets.conventions import FIRST_PAUSE_S, RETRIES, check_name, cut_short, timeout_s
 from deedlog.events.errors import ArchiveError, MissingExtra
 
 if TYPE_CHECKING:

@@ -1,10 +1,9 @@
 from litestar.params import JSONBody
 
-from deedlog.projections.effect import Approval, EffectState
+from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.replay.paging import Page
-from deedlog.service import listings
+from deedlog.service import listings, requests
 from deedlog.service.routing import APPROVERS, At, Flag, Limit, Name, Request, Text, paging, reads, writes
-from deedlog.wire import asks
 
 
 @reads("/approvals")
@@ -29,28 +28,28 @@ def get_approval(request: Request, approval: Name, at: At = None) -> Approval:
 
 
 @writes("POST", "/approvals/{approval:str}/approve", APPROVERS)
-def approve(request: Request, approval: Name, data: JSONBody[asks.Remark]) -> Approval:
+def approve(request: Request, approval: Name, data: JSONBody[requests.Remark]) -> Approval:
     """Allow one effect, with exactly the arguments shown. It is recorded under the token's name."""
     visit = request.visit
     return visit.mem.approve(visit.approval(approval).id, by=visit.token.name, reason=data.reason)
 
 
 @writes("POST", "/approvals/{approval:str}/deny", APPROVERS)
-def deny(request: Request, approval: Name, data: JSONBody[asks.Remark]) -> Approval:
+def deny(request: Request, approval: Name, data: JSONBody[requests.Remark]) -> Approval:
     """Refuse the effect with these arguments."""
     visit = request.visit
     return visit.mem.deny(visit.approval(approval).id, by=visit.token.name, reason=data.reason)
 
 
 @writes("POST", "/approvals/{approval:str}/revoke", APPROVERS)
-def revoke(request: Request, approval: Name, data: JSONBody[asks.Remark]) -> Approval:
+def revoke(request: Request, approval: Name, data: JSONBody[requests.Remark]) -> Approval:
     """Take back an approval that has not been used."""
     visit = request.visit
     return visit.mem.revoke(visit.approval(approval).id, by=visit.token.name, reason=data.reason)
 
 
 @writes("POST", "/effects/{key:str}/settle", APPROVERS)
-def settle_effect(request: Request, key: Name, data: JSONBody[asks.Settle]) -> EffectState:
+def settle_effect(request: Request, key: Name, data: JSONBody[requests.Settle]) -> EffectState:
     """Record how an unknown outcome really ended. If it was not performed, it may be tried again."""
     visit = request.visit
     visit.mem.settle(
@@ -65,7 +64,7 @@ def settle_effect(request: Request, key: Name, data: JSONBody[asks.Settle]) -> E
 
 
 @writes("POST", "/effects/{key:str}/release", APPROVERS)
-def release_effect(request: Request, key: Name, data: JSONBody[asks.Justify]) -> EffectState:
+def release_effect(request: Request, key: Name, data: JSONBody[requests.Justify]) -> EffectState:
     """After a rollback, let a held effect go ahead."""
     visit = request.visit
     visit.mem.release(visit.effect(key).key, by=visit.token.name, reason=data.reason)

@@ -4,12 +4,13 @@ from typing import Annotated
 from litestar.params import FromQuery, JSONBody, QueryParameter
 from litestar.response import Stream
 
-from deedlog.memory.selection import Filters, Selection
 from deedlog.reconciler.findings import Report
-from deedlog.replay.cursors import not_in_history
-from deedlog.replay.paging import Page
-from deedlog.replay.verify import Verification
-from deedlog.service import feeds
+from deedlog.replay.event_filters import Filters, Selection
+from deedlog.replay.paging import Page, not_in_history
+from deedlog.replay.verification import Verification
+from deedlog.service import feeds, requests
+from deedlog.service.problems import Forbidden
+from deedlog.service.responses import Done, Findings, Identity, LoggedEvent, Position, logged
 from deedlog.service.routing import (
     APPROVERS,
     OVERSEERS,
@@ -27,9 +28,6 @@ from deedlog.service.routing import (
     writes,
     zoned,
 )
-from deedlog.wire import asks
-from deedlog.wire.answers import Done, Findings, Identity, LoggedEvent, Position, logged
-from deedlog.wire.problems import Forbidden
 
 
 @reads("/me")
@@ -115,7 +113,7 @@ def get_findings(request: Request) -> Findings:
 
 
 @reads("/reconciliations", OVERSEERS, method="POST", tenant_wide=True)
-def reconcile(request: Request, data: JSONBody[asks.Reconcile]) -> Report:
+def reconcile(request: Request, data: JSONBody[requests.Reconcile]) -> Report:
     """Compare the log with the server's providers and mirrors now. Only an admin may ask to `repair`."""
     if data.repair and request.visit.token.role != "admin":
         raise Forbidden("A repair writes to the log, and takes the role admin. Nothing was done.")
@@ -124,7 +122,7 @@ def reconcile(request: Request, data: JSONBody[asks.Reconcile]) -> Report:
 
 
 @writes("POST", "/findings/{finding:str}/acknowledge", APPROVERS, tenant_wide=True)
-def acknowledge_finding(request: Request, finding: Name, data: JSONBody[asks.Justify]) -> Done:
+def acknowledge_finding(request: Request, finding: Name, data: JSONBody[requests.Justify]) -> Done:
     """Take on a finding that no repair can undo."""
     request.visit.mem.acknowledge(finding, by=request.visit.token.name, reason=data.reason)
     return Done()

@@ -2,16 +2,16 @@ from itertools import islice
 
 from litestar.params import JSONBody
 
-from deedlog.conversations.context import Context
+from deedlog.conversations.contexts import Context
 from deedlog.events.bodies import ContextSupplied
+from deedlog.service import requests
+from deedlog.service.responses import Done, LoggedEvent, logged
 from deedlog.service.routing import AGENTS, At, Count, Limit, Name, Request, Seq, reads, writes
-from deedlog.wire import asks
-from deedlog.wire.answers import Done, LoggedEvent, logged
-from deedlog.writer.writer import Appended
+from deedlog.storage.writer import Appended
 
 
 @writes("POST", "/conversations/{conversation:str}/contexts", AGENTS)
-def build_context(request: Request, conversation: Name, data: JSONBody[asks.BuildContext]) -> Context:
+def build_context(request: Request, conversation: Name, data: JSONBody[requests.BuildContext]) -> Context:
     """What to send to the model within a budget of estimated tokens. It is recorded."""
     return request.visit.conversation(conversation, "write").context(data.budget, key=request.key)
 
@@ -39,7 +39,7 @@ def get_context(request: Request, conversation: Name, seq: Seq) -> Context:
 
 
 @writes("PUT", "/conversations/{conversation:str}/pins/{seq:int}", AGENTS)
-def pin_message(request: Request, conversation: Name, seq: Seq, data: JSONBody[asks.Pin]) -> Done:
+def pin_message(request: Request, conversation: Name, seq: Seq, data: JSONBody[requests.Pin]) -> Done:
     """Keep a message in every context."""
     request.visit.conversation(conversation, "write")._set_pin(seq, data.place, request.key)
     return Done()
@@ -53,7 +53,7 @@ def unpin_message(request: Request, conversation: Name, seq: Seq) -> Done:
 
 
 @writes("POST", "/conversations/{conversation:str}/summaries", AGENTS)
-def add_summary(request: Request, conversation: Name, data: JSONBody[asks.Summarize]) -> Appended:
+def add_summary(request: Request, conversation: Name, data: JSONBody[requests.Summarize]) -> Appended:
     """Let a summary stand in contexts for the messages `first` to `last`, which are kept."""
     chat = request.visit.conversation(conversation, "write")
     return chat.summarize(data.summary, last=data.last, first=data.first, key=request.key, read_at=data.read_at)

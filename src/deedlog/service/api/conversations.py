@@ -3,16 +3,19 @@ from typing import Literal
 
 from litestar.params import FromQuery, JSONBody
 
-from deedlog.access import sharing
-from deedlog.aio import batcher
 from deedlog.conversations.forks import Branch, Comparison
-from deedlog.conversations.pages import StoredMessage
-from deedlog.events import items
+from deedlog.conversations.message_pages import StoredMessage
+from deedlog.events import message_input
 from deedlog.events.envelope import Batch
 from deedlog.events.errors import NotFound
-from deedlog.memory.conversation import Conversation
-from deedlog.projections.conversation import ConversationState
+from deedlog.memory.handles import Conversation
+from deedlog.projections.conversation_state import ConversationState
+from deedlog.replay import streams
 from deedlog.replay.paging import Page
+from deedlog.service import requests
+from deedlog.service.access import set_access
+from deedlog.service.request_context import Visit
+from deedlog.service.responses import ConversationDetail, Done, Guest
 from deedlog.service.routing import (
     AGENTS,
     At,
@@ -27,10 +30,8 @@ from deedlog.service.routing import (
     writes,
     zoned,
 )
-from deedlog.service.visit import Visit
-from deedlog.wire import asks
-from deedlog.wire.answers import ConversationDetail, Done, Guest
-from deedlog.writer.writer import Appended
+from deedlog.storage import async_commit
+from deedlog.storage.writer import Appended
 
 # Checking and masking more than this would hold the event loop up.
 _MOST_BYTES_ON_THE_LOOP = 8192
@@ -64,23 +65,23 @@ def get_conversation(request: Request, conversation: Name, at: At = None) -> Con
 
 
 @writes("POST", "/conversations/{conversation:str}/messages", AGENTS, renews=True)
-async def append_messages(request: Request, conversation: Name, data: JSONBody[asks.Append]) -> Appended:
+async def append_messages(request: Request, conversation: Name, data: JSONBody[requests.Append]) -> Appended:
     """Store all of the messages, as given, or none. They are on disk when this answers."""
     visit, key, appended = request.visit, request.key, None
     scribe, is_small = visit.tenant.scribes.get(conversation), len(await request.body()) <= _MOST_BYTES_ON_THE_LOOP
     if scribe and is_small and visit.as_user(data.user) in (None, scribe.known_user):
         # The owner and the token are as last read, so the commit expects that neither has changed.
-        batch = scribe.stage(items.all_checked(data.messages, data.time), key, data.expected_version)
+        batch = scribe.stage(message_input.all_checked(data.messages, data.time), key, data.expected_version)
         guarded = Batch(batch.drafts, batch.key_digest, visit.ring.versions | (batch.expected or {}), batch.masked)
         if guarded.expected and guarded.expected.items() >= visit.ring.versions.items():
-            appended = await batcher.commit(scribe.writer(), guarded)
+            appended = await async_commit.commit(scribe.writer(), guarded)
     if appended is None:
         appended = await asyncio.to_thread(_append_afresh, visit, conversation, data, key)
     visit.tenant.appended += appended.count
     return appended
 
 
-def _append_afresh(visit: Visit, name: str, data: asks.Append, key: str | None) -> Appended:
+def _append_afresh(visit: Visit, name: str, data: requests.Append, key: str | None) -> Appended:
     visit.renew()
     chat = visit.conversation(name, "begin", user=data.user)
     appended = chat.extend(data.messages, key=key, time=data.time, expected_version=data.expected_version)
@@ -113,7 +114,7 @@ def list_messages(
 
 
 @writes("PUT", "/conversations/{conversation:str}/metadata", AGENTS)
-def describe_conversation(request: Request, conversation: Name, data: JSONBody[asks.Describe]) -> Done:
+def describe_conversation(request: Request, conversation: Name, data: JSONBody[requests.Describe]) -> Done:
     """Replace the facts about the conversation as a whole, such as its title."""
     request.visit.conversation(conversation, "own").describe(data.metadata)
     return Done()
@@ -127,7 +128,7 @@ def close_conversation(request: Request, conversation: Name) -> Done:
 
 
 @writes("POST", "/conversations/{conversation:str}/forks", AGENTS)
-def fork_conversation(request: Request, conversation: Name, data: JSONBody[asks.Fork]) -> ConversationDetail:
+def fork_conversation(request: Request, conversation: Name, data: JSONBody[requests.Fork]) -> ConversationDetail:
     """A new conversation that shares this one's history up to and including the event `at`, or all of it."""
     return _detail(request.visit.conversation(conversation, "own").fork(data.id, at=data.at))
 
@@ -151,11 +152,11 @@ def compare_conversations(request: Request, conversation: Name, other: Name) -> 
 def list_guests(request: Request, conversation: Name) -> list[Guest]:
     """The users that its owner has shared it with."""
     request.visit.conversation(conversation, "own")
-    return [Guest(*each) for each in sharing.guests(request.visit.mem._parts.reader, conversation).items()]
+    return [Guest(*each) for each in streams.guests(request.visit.mem._parts.reader, conversation).items()]
 
 
 @writes("PUT", "/conversations/{conversation:str}/guests/{guest:str}", AGENTS)
-def share_conversation(request: Request, conversation: Name, guest: Name, data: JSONBody[asks.Share]) -> Done:
+def share_conversation(request: Request, conversation: Name, guest: Name, data: JSONBody[requests.Share]) -> Done:
     """Let another user read it, or also write to it."""
     return _share(request, conversation, guest, data.access)
 
@@ -168,7 +169,7 @@ def unshare_conversation(request: Request, conversation: Name, guest: Name) -> D
 
 def _share(request: Request, name: str, guest: str, access: str | None) -> Done:
     visit, parts = request.visit, request.visit.mem._parts
-    sharing.share(
+    set_access(
         parts.reader,
         parts.writer,
         name,

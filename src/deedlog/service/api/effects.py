@@ -5,8 +5,8 @@ from typing import Literal
 from litestar.params import FromQuery, JSONBody
 from msgspec import structs
 
-from deedlog.effects import remote
-from deedlog.effects.effect import Bound, Terms, checked_arguments
+from deedlog.effects import remote_caller
+from deedlog.effects.declaration import Bound, Terms, checked_arguments
 from deedlog.events.errors import (
     ApprovalRequired,
     InvalidInput,
@@ -17,18 +17,17 @@ from deedlog.events.errors import (
 )
 from deedlog.events.limits import check_name, check_optional_name
 from deedlog.events.provider import Provider, Receipt, outside_key
-from deedlog.events.salvage import salvage
-from deedlog.projections.business import RecordState
-from deedlog.projections.effect import EffectState
+from deedlog.events.values import to_json
+from deedlog.projections.effect_state import EffectState
+from deedlog.projections.record_state import RecordState
 from deedlog.replay import streams
 from deedlog.replay.paging import Page
-from deedlog.service import listings
+from deedlog.service import listings, requests
 from deedlog.service.api import runs
+from deedlog.service.problems import problem_of
+from deedlog.service.responses import Next
 from deedlog.service.routing import AGENTS, At, Flag, Limit, Name, Request, Seq, Text, paging, reads, writes
 from deedlog.service.settings import Settings
-from deedlog.wire import asks
-from deedlog.wire.answers import Next
-from deedlog.wire.problems import problem_of
 
 Status = Literal[
     "requested", "awaiting_approval", "approved", "held", "started", "unknown",
@@ -37,7 +36,7 @@ Status = Literal[
 
 
 @writes("POST", "/runs/{run:str}/calls", AGENTS)
-def call_effect(request: Request, run: Name, data: JSONBody[asks.Call]) -> Next:
+def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> Next:
     """Ask to start an effect, and be told what to do. The Idempotency-Key plays no part here; see `nonce`."""
     visit, parts = request.visit, request.visit.mem._parts
     terms = Terms(
@@ -54,7 +53,7 @@ def call_effect(request: Request, run: Name, data: JSONBody[asks.Call]) -> Next:
     )
     answered = _answered(key, data.lookup) if data.lookup else None
     journal, nonce = runs.run_of(request, run, data)._journal, check_optional_name(data.nonce, "nonce")
-    caller = remote.RemoteCaller(journal, parts.store.presence, parts.vigil, terms, bound, nonce)
+    caller = remote_caller.RemoteCaller(journal, parts.store.presence, parts.vigil, terms, bound, nonce)
     try:
         told = parts.while_open(lambda: caller.instruct(answered, visit.own_effect))
     except (ApprovalRequired, OutcomeUnknown, ProviderUnavailable, WitnessUnavailable) as error:
@@ -63,14 +62,14 @@ def call_effect(request: Request, run: Name, data: JSONBody[asks.Call]) -> Next:
 
 
 @writes("PUT", "/effects/{key:str}/attempts/{attempt:int}", AGENTS)
-def report_outcome(request: Request, key: Name, attempt: Seq, data: JSONBody[asks.Outcome]) -> EffectState:
+def report_outcome(request: Request, key: Name, attempt: Seq, data: JSONBody[requests.Outcome]) -> EffectState:
     """Say how an attempt ended, once you will do nothing more for it. Repeat this until it is answered."""
     if data.result is not None and data.outcome != "succeeded":
         raise InvalidInput("Only a success takes a result. Nothing was written.")
     parts, name = request.visit.mem._parts, check_name(key, "key")
-    result = salvage(data.result)  # It has happened, so it is too late to refuse.
+    result = to_json(data.result)  # It has happened, so it is too late to refuse.
     check = request.visit.own_effect
-    state = remote.report(
+    state = remote_caller.report(
         parts.reader, parts.writer, name, attempt, data.outcome, result=result, error=data.error, check=check
     )
     # The caller has its own result. One that came first has to be given to it.
@@ -109,15 +108,15 @@ def get_record(request: Request, record: Name, at: At = None) -> RecordState:
         return state
 
 
-def _answered(key: str, told: asks.LookedUp) -> remote.Answered:
+def _answered(key: str, told: requests.LookedUp) -> remote_caller.Answered:
     found = [Receipt(key, check_name(each.id, "receipt's id"), each.arguments, each.result) for each in told.receipts]
-    return remote.Answered(told.ticket, found, told.error)
+    return remote_caller.Answered(told.ticket, found, told.error)
 
 
-def _provider(settings: Settings, told: asks.ProviderTerms) -> Provider:
+def _provider(settings: Settings, told: requests.ProviderTerms) -> Provider:
     declared = Provider(told.name, key_lifetime=_span(told.key_lifetime), settle=timedelta(seconds=told.settle))
     known = next((each for each in settings.providers if each.name == told.name), declared)
-    return replace(known, lookup=remote.at_the_caller) if known.lookup is None and told.has_lookup else known
+    return replace(known, lookup=remote_caller.at_the_caller) if known.lookup is None and told.has_lookup else known
 
 
 def _span(seconds: float | None) -> timedelta | None:

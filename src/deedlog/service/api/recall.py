@@ -3,9 +3,12 @@ from litestar.params import JSONBody
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events import codec
 from deedlog.events.errors import NotFound
-from deedlog.projections.facts import Fact
-from deedlog.recall.remembering import Remembered
+from deedlog.projections.fact_state import Fact
+from deedlog.recall.fact_writer import Remembered
 from deedlog.recall.results import Recalled
+from deedlog.service import requests
+from deedlog.service.problems import Forbidden
+from deedlog.service.request_context import Visit
 from deedlog.service.routing import (
     ADMINS,
     AGENTS,
@@ -19,13 +22,10 @@ from deedlog.service.routing import (
     writes,
     zoned,
 )
-from deedlog.service.visit import Visit
-from deedlog.wire import asks
-from deedlog.wire.problems import Forbidden
 
 
 @writes("POST", "/facts", AGENTS)
-def remember(request: Request, data: JSONBody[asks.Remember]) -> Remembered:
+def remember(request: Request, data: JSONBody[requests.Remember]) -> Remembered:
     """Record a fact. It retires the older one on its topic, and those that it replaces."""
     visit, user = request.visit, request.visit.as_user(data.user)
     if visit.user is not None:
@@ -69,12 +69,12 @@ def retract_fact(request: Request, seq: Seq, user: Text = None) -> Fact:
 
 
 @reads("/recall", method="POST")
-def recall(request: Request, data: JSONBody[asks.Search]) -> Recalled:
+def recall(request: Request, data: JSONBody[requests.Search]) -> Recalled:
     """One user's messages and current facts that best answer a query. A POST keeps the query out of addresses."""
     return search(request.visit, data)
 
 
-def search(visit: Visit, asked: asks.Search) -> Recalled:
+def search(visit: Visit, asked: requests.Search) -> Recalled:
     if asked.all_users and visit.user is not None:
         raise Forbidden("This token is bound to one user, and cannot search those of others.")
     user = visit.as_user(asked.user)
@@ -93,7 +93,7 @@ def search(visit: Visit, asked: asks.Search) -> Recalled:
 
 
 @writes("POST", "/erasures", ADMINS)
-def forget(request: Request, data: JSONBody[asks.Forget]) -> ErasureReceipt:
+def forget(request: Request, data: JSONBody[requests.Forget]) -> ErasureReceipt:
     """Erase a user, a conversation, or one message or fact, at every offset. Writers wait while files are rewritten."""
     visit = request.visit
     if visit.user is not None:

@@ -3,31 +3,30 @@ from datetime import timedelta
 from litestar.params import JSONBody
 from litestar.response import Stream
 
-from deedlog.conversations.dictating import Dictated, Dictation
+from deedlog.conversations.reply_writer import Dictated, Dictation
 from deedlog.events.errors import NotFound
 from deedlog.events.limits import check_name
-from deedlog.memory.conversation import Conversation
-from deedlog.projections.reply import ReplyState
-from deedlog.replay import replies
-from deedlog.service import feeds
+from deedlog.memory.handles import Conversation
+from deedlog.projections.conversation_state import ReplyState
+from deedlog.replay import subscriptions
+from deedlog.service import feeds, requests
+from deedlog.service.request_context import Need, Visit
+from deedlog.service.responses import Done
 from deedlog.service.routing import AGENTS, At, Count, Name, Request, reads, writes
-from deedlog.service.visit import Need, Visit
-from deedlog.wire import asks
-from deedlog.wire.answers import Done
-from deedlog.writer.writer import Appended
+from deedlog.storage.writer import Appended
 
 _REPLY = "/conversations/{conversation:str}/replies/{reply:str}"
 
 
 @writes("PUT", _REPLY, AGENTS)
-def start_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[asks.StartReply]) -> Dictated:
+def start_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.StartReply]) -> Dictated:
     """Start a reply that is saved as it arrives, or resume one, which fences its earlier writer off."""
     chat = _holder(request.visit, conversation, reply, "write", data.user, may_be_new=True)
     return Dictation(chat._scribe, reply).start(data.role, timedelta(seconds=data.abandon_after))
 
 
 @writes("POST", f"{_REPLY}/chunks", AGENTS)
-def add_text(request: Request, conversation: Name, reply: Name, data: JSONBody[asks.AddText]) -> Dictated:
+def add_text(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.AddText]) -> Dictated:
     """Add text at the position that the last answer gave. Sending the same again changes nothing."""
     return Dictation(_holder(request.visit, conversation, reply, "write")._scribe, reply).write(
         data.position, data.text
@@ -35,14 +34,14 @@ def add_text(request: Request, conversation: Name, reply: Name, data: JSONBody[a
 
 
 @writes("POST", f"{_REPLY}/finish", AGENTS)
-def finish_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[asks.FinishReply]) -> Appended:
+def finish_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.FinishReply]) -> Appended:
     """End it as one message of the conversation."""
     chat = _holder(request.visit, conversation, reply, "write")
     return Dictation(chat._scribe, reply).finish(data.position, data.text, data.message)
 
 
 @writes("POST", f"{_REPLY}/cancel", AGENTS)
-def cancel_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[asks.Remark]) -> Done:
+def cancel_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.Remark]) -> Done:
     """End it without a message. Its text stays readable."""
     _holder(request.visit, conversation, reply, "write").cancel_reply(reply, data.reason)
     return Done()
@@ -72,7 +71,9 @@ def _holder(
     """A reply can begin before its conversation does, and is then its own user's."""
     reader, has_begun = visit.mem._parts.reader, visit.mem.conversation(name)._scribe.lineage.first_own_event()
     chat = visit.conversation(name, need if has_begun else "begin", user=user)
-    state = replies.standing(reader, replies.stream_of(reader, name, check_name(reply, "reply's id")))[0]
+    state = subscriptions.read_reply(reader, subscriptions.reply_stream(reader, name, check_name(reply, "reply's id")))[
+        0
+    ]
     if state is None and may_be_new:
         return chat
     if state is None or not (visit.user is None or state.user == chat._scribe.user()):

@@ -4,13 +4,15 @@ from typing import Any, Literal
 from litestar.params import FromQuery, JSONBody
 from msgspec import UNSET
 
-from deedlog.effects import steps
+from deedlog.effects import run_writer
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import check_name, check_optional_note
-from deedlog.memory.run import Run
-from deedlog.projections.run import RunState
+from deedlog.memory.handles import Run, with_masks
+from deedlog.projections.run_state import RunState
 from deedlog.replay.paging import Page
+from deedlog.service import requests
+from deedlog.service.responses import Done, Leased, LoggedEvent, RunDetail, Saved, StepResult, logged
 from deedlog.service.routing import (
     AGENTS,
     At,
@@ -25,15 +27,13 @@ from deedlog.service.routing import (
     writes,
     zoned,
 )
-from deedlog.wire import asks
-from deedlog.wire.answers import Done, Leased, LoggedEvent, RunDetail, Saved, StepResult, logged
 
 
 class _NotDone(BaseException):
     """No Exception, which would be recorded as the step's failure."""
 
 
-def run_of(request: Request, name: str, data: asks.InRun) -> Run:
+def run_of(request: Request, name: str, data: requests.InRun) -> Run:
     run = request.visit.run_to_write(name, data.conversation, data.user)
     run._journal.token = data.lease
     return run
@@ -59,10 +59,10 @@ def list_runs(
 
 
 @writes("PUT", "/runs/{run:str}", AGENTS)
-def start_run(request: Request, run: Name, data: JSONBody[asks.InRun]) -> RunDetail:
+def start_run(request: Request, run: Name, data: JSONBody[requests.InRun]) -> RunDetail:
     """Start it, unless it has started. Any other write starts it too."""
     (started := run_of(request, run, data))._journal.start()
-    return _detail(request, started if request.visit.token.role == "agent" else started._masked())
+    return _detail(request, started if request.visit.token.role == "agent" else with_masks(started))
 
 
 @reads("/runs/{run:str}")
@@ -74,7 +74,7 @@ def get_run(request: Request, run: Name, at: At = None, unsealed: Flag = False) 
     role = request.visit.token.role
     with request.visit.at(at) as mem:
         found = request.visit.run(run, mem)
-        return _detail(request, found if role == "agent" or (unsealed and role in AGENTS) else found._masked())
+        return _detail(request, found if role == "agent" or (unsealed and role in AGENTS) else with_masks(found))
 
 
 @reads("/runs/{run:str}/timeline")
@@ -85,7 +85,7 @@ def get_timeline(request: Request, run: Name, at: At = None) -> list[LoggedEvent
 
 
 @writes("POST", "/runs/{run:str}/steps", AGENTS)
-def record_step(request: Request, run: Name, data: JSONBody[asks.Step]) -> StepResult:
+def record_step(request: Request, run: Name, data: JSONBody[requests.Step]) -> StepResult:
     """Ask for a step's recorded result, or record it. The first result stands."""
 
     def given(*_: Any, **__: Any) -> Any:
@@ -97,33 +97,33 @@ def record_step(request: Request, run: Name, data: JSONBody[asks.Step]) -> StepR
         values.check(data.result, "result")
     journal, name = run_of(request, run, data)._journal, check_name(data.step, "step's name")
     try:
-        return StepResult(True, steps.step(journal, name, given, data.args, data.kwargs or {}))
+        return StepResult(True, run_writer.run_step(journal, name, given, data.args, data.kwargs or {}))
     except _NotDone:
         return StepResult(False)
 
 
 @writes("POST", "/runs/{run:str}/checkpoints", AGENTS)
-def save_checkpoint(request: Request, run: Name, data: JSONBody[asks.Checkpoint]) -> Saved:
+def save_checkpoint(request: Request, run: Name, data: JSONBody[requests.Checkpoint]) -> Saved:
     """Save any JSON value to resume from."""
     return Saved(run_of(request, run, data).checkpoint(data.state, key=request.key))
 
 
 @writes("POST", "/runs/{run:str}/lease", AGENTS)
-def take_lease(request: Request, run: Name, data: JSONBody[asks.TakeLease]) -> Leased:
+def take_lease(request: Request, run: Name, data: JSONBody[requests.TakeLease]) -> Leased:
     """Take or renew the sole right to write to the run. Send the answer as `lease` with every later write."""
     (held := run_of(request, run, data)).lease(data.owner, duration=timedelta(seconds=data.duration))
     return Leased(str(held._journal.token))
 
 
 @writes("POST", "/runs/{run:str}/release", AGENTS)
-def release_lease(request: Request, run: Name, data: JSONBody[asks.InRun]) -> Done:
+def release_lease(request: Request, run: Name, data: JSONBody[requests.InRun]) -> Done:
     """Give the lease back."""
     run_of(request, run, data).release()
     return Done()
 
 
 @writes("POST", "/runs/{run:str}/end", AGENTS)
-def end_run(request: Request, run: Name, data: JSONBody[asks.End]) -> Done:
+def end_run(request: Request, run: Name, data: JSONBody[requests.End]) -> Done:
     """From then on its recorded results can be reused, but it does nothing new."""
     if data.result is not None and data.status != "completed":
         raise InvalidInput("Only a run that is completed takes a result. Nothing was written.")

@@ -4,12 +4,12 @@ from typing import Literal
 
 from litestar.params import FromQuery
 
-from deedlog.events import chain, values
+from deedlog.events import envelope, values
 from deedlog.service import listings
 from deedlog.service.api import recall
 from deedlog.service.console.rendering import Html, page, render
+from deedlog.service.requests import Search
 from deedlog.service.routing import Request, Seq, Text
-from deedlog.wire.asks import Search
 
 ROWS = 50
 _WAIT_FOR_INDEX_S = 3.0
@@ -69,7 +69,7 @@ def event(request: Request, seq: Seq) -> Html:
         event=found,
         entry=entry,
         previous=previous,
-        follows=entry is not None and chain.follows(previous, entry),
+        follows=entry is not None and envelope.follows(previous, entry),
         stored=values.decode(entry.body) if entry and entry.body else None,
         head=reader.head().seq,
     )

@@ -3,11 +3,11 @@
 from functools import partial
 
 from deedlog.events.errors import InvalidInput
-from deedlog.memory import protection
+from deedlog.memory import health
 from deedlog.service import backups
 from deedlog.service.console.rendering import Html, page, render, see_other
+from deedlog.service.problems import Forbidden
 from deedlog.service.routing import APPROVERS, OVERSEERS, Name, Request
-from deedlog.wire.problems import Forbidden
 
 _WAIT_S = 3.0
 _MOST_FINDINGS = 200
@@ -62,7 +62,7 @@ def store(request: Request) -> Html:
         chore=tenant.verifying,
         verified=tenant.verifying.last(),
         recovery=parts.vigil.recovery(),
-        protection=protection.sentences(parts),
+        protection=health.protection_sentences(parts),
         backup=backups.state(tenant),
         archives=archives,
         purged=len(custody.purged - custody.erased),

@@ -7,7 +7,7 @@ from litestar.params import FromQuery
 
 from deedlog.events import values
 from deedlog.events.errors import Erased, InvalidInput, NotFound
-from deedlog.memory import doctor
+from deedlog.memory import health
 from deedlog.service import listings
 from deedlog.service.console.browsing import ROWS
 from deedlog.service.console.rendering import Html, link, page, render, see_other
@@ -20,7 +20,7 @@ def inbox(request: Request, after: Text = None, doubts_after: Text = None, done:
     with suppress(NotFound, Erased):
         recorded = visit.event(done) if done else None
     doubtful = listings.effects(visit.mem, ["started", "unknown", "held"], visit.user, limit=ROWS, after=doubts_after)
-    under_way = {each.key for each in doubtful.items if each.doubts and doctor.is_in_progress(visit.mem._parts, each)}
+    under_way = {each.key for each in doubtful.items if each.doubts and health.is_in_progress(visit.mem._parts, each)}
     approvals = listings.waiting_approvals(visit.mem, visit.user, limit=ROWS, after=after)
     return render(request, "inbox", approvals=approvals, doubtful=doubtful, under_way=under_way, recorded=recorded)
 

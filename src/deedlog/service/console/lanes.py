@@ -7,15 +7,14 @@ from typing import Any
 from msgspec import Struct
 
 from deedlog.events import bodies, messages
-from deedlog.events.event import Event
+from deedlog.events.codec import Event
 from deedlog.memory.memory import Memory
-from deedlog.projections.business import RecordState
-from deedlog.projections.effect import EffectState
-from deedlog.projections.run import RunState
+from deedlog.projections.effect_state import EffectState
+from deedlog.projections.record_state import RecordState
+from deedlog.projections.run_state import RunState
 from deedlog.replay.lineage import Lineage
-from deedlog.service.visit import Visit
-from deedlog.wording.events import detail
-from deedlog.wording.phrases import brief, compact
+from deedlog.service.formatting import brief, compact, detail
+from deedlog.service.request_context import Visit
 
 _AFTER_A_RUN = 20
 _MOST_RECORDS = 50

@@ -15,10 +15,10 @@ from litestar.handlers import HTTPRouteHandler
 from markupsafe import Markup
 
 from deedlog.events import messages
+from deedlog.service import formatting
 from deedlog.service.gate import form_seal
+from deedlog.service.problems import Problem
 from deedlog.service.routing import APPROVERS, EVERYONE, OVERSEERS, Request, Rule, route
-from deedlog.wire.problems import Problem
-from deedlog.wording import events, phrases
 
 Html = Response[bytes]
 
@@ -65,11 +65,11 @@ _templates = Environment(
     trim_blocks=True,
     undefined=StrictUndefined,
 )
-_templates.globals.update(link=link, plural=phrases.plural, messages=messages, events=events)
+_templates.globals.update(link=link, plural=formatting.plural, messages=messages, events=formatting)
 _templates.filters.update(
     exact=exact,
     when=_when,
-    brief=phrases.brief,
+    brief=formatting.brief,
     number="{:,}".format,
     words=lambda name: str(name).replace("_", " "),
     tone=lambda status: next((tone for tone, statuses in _TONES.items() if status in statuses), "plain"),

@@ -6,9 +6,8 @@ from itertools import islice
 
 from deedlog.events.bodies import ContextSupplied
 from deedlog.events.errors import NotFound
-from deedlog.projections.execution import EXECUTION_VIEW
 from deedlog.projections.projection import scope
-from deedlog.projections.run import RUNS_BY_CONVERSATION
+from deedlog.projections.run_state import EXECUTION_VIEW, RUNS_BY_CONVERSATION
 from deedlog.service.console.browsing import ROWS
 from deedlog.service.console.lanes import Story, row_of
 from deedlog.service.console.rendering import Html, link, page, render, see_other

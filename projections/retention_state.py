@@ -1,0 +1,131 @@
+"""Where the bodies are that have left the log: erased, or purged to an archive."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from deedlog.events import log_events
+from deedlog.events.codec import Event
+from deedlog.events.ranges import Ranges
+
+Place = tuple[str, str]  # A target, and the name of an object there.
+
+
+class Copy(Struct, frozen=True, kw_only=True):
+    """An object that an archive holds, or may hold. `ranges` are the bodies that it was given."""
+
+    target: str
+    name: str
+    status: str  # "requested", "confirmed" or "failed"
+    ranges: Ranges
+    seq: int
+    lease_until: datetime | None = None
+    presence: str | None = None
+    # It has failed a later check. It may only have been out of reach, and may be the only copy.
+    is_suspect: bool = False
+
+
+class Erasure(Struct, frozen=True, kw_only=True):
+    id: str
+    scope: str
+    subject: str
+    seq: int
+    time: datetime | None = None
+    is_inherited: bool = False
+    ranges: Ranges = field(default_factory=Ranges)
+    completed_seq: int | None = None
+    beyond_reach: tuple[str, ...] = ()
+    guest_in: tuple[int, ...] = ()
+
+
+class Custody(Struct, frozen=True, kw_only=True):
+    """`rewritten_at` is the newest event that erased bodies or put them back; `changed_at` counts purges too."""
+
+    erased: Ranges = field(default_factory=Ranges)
+    purged: Ranges = field(default_factory=Ranges)
+    copies: dict[Place, Copy] = {}
+    erasures: dict[str, Erasure] = {}
+    rewritten_at: int = 0
+    changed_at: int = 0
+
+    def confirmed(self) -> list[Copy]:
+        return [copy for copy in self.copies.values() if copy.status == "confirmed"]
+
+    def archived(self) -> Ranges:
+        return Ranges(pair for copy in self.confirmed() for pair in copy.ranges.pairs)
+
+    def accounted_for(self) -> Ranges:
+        """The bodies that may be missing."""
+        return self.erased | (self.purged & self.archived())
+
+    def unfinished(self) -> list[Erasure]:
+        return [erasure for erasure in self.erasures.values() if erasure.completed_seq is None]
+
+
+def evolve(state: Custody, events: Iterable[Event]) -> Custody:
+    """Takes many events at once, so that its tables are copied once."""
+    copies, erasures = dict(state.copies), dict(state.erasures)
+    erased, purged = list(state.erased.pairs), list(state.purged.pairs)
+    rewritten_at, changed_at = state.rewritten_at, state.changed_at
+    for event in events:
+        match body := event.body:
+            case log_events.ErasureRequested():
+                erasures[body.erasure] = Erasure(
+                    id=body.erasure,
+                    scope=body.scope,
+                    subject=body.subject,
+                    seq=event.seq,
+                    time=body.until or event.time,
+                    is_inherited=body.until is not None,
+                )
+            case log_events.ErasureApplied():
+                erased += body.ranges
+                if known := erasures.get(body.erasure):
+                    erasures[body.erasure] = replace(
+                        known, ranges=known.ranges | Ranges(body.ranges), guest_in=known.guest_in + body.guest_in
+                    )
+                rewritten_at = changed_at = event.seq
+            case log_events.ErasureCompleted() if known := erasures.get(body.erasure):
+                erasures[body.erasure] = replace(known, completed_seq=event.seq, beyond_reach=tuple(body.beyond_reach))
+            case log_events.BodiesPurged():
+                purged += body.ranges
+                changed_at = event.seq
+            case log_events.BodiesReturned():
+                purged = (Ranges(purged) - Ranges(body.ranges)).pairs
+                rewritten_at = changed_at = event.seq
+            case log_events.CopyBody():
+                _evolve_copy(copies, body, event.seq)
+    return Custody(
+        erased=Ranges(erased),
+        purged=Ranges(purged),
+        copies=copies,
+        erasures=erasures,
+        rewritten_at=rewritten_at,
+        changed_at=changed_at,
+    )
+
+
+def _evolve_copy(copies: dict[Place, Copy], body: log_events.CopyBody, seq: int) -> None:
+    place = (body.target, body.name)
+    if isinstance(body, log_events.ArchiveConfirmed | log_events.ArchiveRequested):
+        copy = Copy(target=body.target, name=body.name, status="confirmed", ranges=Ranges(body.ranges), seq=seq)
+        if isinstance(body, log_events.ArchiveRequested):
+            copy = replace(copy, status="requested", lease_until=body.lease_until, presence=body.presence)
+        copies[place] = copy
+    elif isinstance(body, log_events.ArchiveDropped):
+        copies.pop(place, None)
+    elif (known := copies.get(place)) is not None:
+        is_confirmed = known.status == "confirmed"
+        copies[place] = replace(known, is_suspect=True) if is_confirmed else replace(known, status="failed")
+
+
+class Hold(Struct, frozen=True):
+    """A person's order that a conversation must not be purged or erased."""
+
+    conversation: str
+    by: str
+    reason: str | None
+    seq: int
+    time: datetime

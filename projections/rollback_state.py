@@ -1,0 +1,73 @@
+"""The rollbacks that a log knows of, and the witness that watches it."""
+
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deedlog.events import log_events
+from deedlog.events.codec import Event
+from deedlog.projections.projection import Table
+
+
+class Rollback(Struct, frozen=True, kw_only=True):
+    """`source` is the backup that was restored, or else who noticed."""
+
+    seq: int
+    epoch: int
+    time: datetime
+    is_restore: bool
+    source: str
+    lost_seq: int | None
+    lost_after: datetime | None
+    witness: str | None
+
+
+class Recovery(Struct, frozen=True, kw_only=True):
+    rollbacks: tuple[Rollback, ...] = ()
+    released_seq: int = 0
+    lost_attempts: frozenset[str] = frozenset()
+    lost_denials: frozenset[str] = frozenset()
+    instances: frozenset[str | None] = frozenset()  # Those of the server that a rollback has been recorded for.
+    witness: str | None = None
+    witness_location: str | None = None
+    retired: tuple[str | None, ...] = ()
+
+    def unvouched(self, witness: str | None) -> list[Rollback]:
+        """Those in whose lost part any effect at all may have happened, for all that this witness knows."""
+        open_ones = (each for each in self.rollbacks if each.seq > self.released_seq)
+        return [each for each in open_ones if witness is None or each.witness != witness]
+
+
+def evolve(state: Recovery | None, event: Event) -> Recovery:
+    state = state or Recovery()
+    match body := event.body:
+        case log_events.StoreRestored() | log_events.RollbackNoticed():
+            rollback = Rollback(
+                seq=event.seq,
+                epoch=event.epoch,
+                time=event.time,
+                is_restore=isinstance(body, log_events.StoreRestored),
+                source=body.source if isinstance(body, log_events.StoreRestored) else body.seen_by,
+                lost_seq=body.lost_seq,
+                lost_after=body.lost_after,
+                witness=body.witness,
+            )
+            state = replace(state, rollbacks=(*state.rollbacks, rollback))
+            if isinstance(body, log_events.RollbackNoticed):
+                return replace(state, instances=state.instances | {body.instance})
+            return replace(
+                state,
+                lost_attempts=state.lost_attempts.union(body.lost_attempts),
+                lost_denials=state.lost_denials.union(body.lost_denials),
+            )
+        case log_events.RollbackReleased():
+            return replace(state, released_seq=event.seq)
+        case log_events.WitnessAttached():
+            return replace(state, witness=body.witness, witness_location=body.location)
+        case log_events.WitnessRetired():
+            return replace(state, witness=None, witness_location=None, retired=(*state.retired, state.witness))
+    return state
+
+
+RECOVERY = Table("recovery", Recovery, lambda _: (), evolve, lambda _: "")

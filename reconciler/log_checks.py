@@ -1,0 +1,244 @@
+"""Checks that need no provider: of runs and tool calls, of stored views, and of erasures and archives."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from deedlog.events import bodies
+from deedlog.events.errors import ViewDamaged, ViewFailed, WitnessUnavailable
+from deedlog.events.log_events import StreamErased
+from deedlog.events.ports import Checkpoint, ViewStore
+from deedlog.events.ranges import Ranges
+from deedlog.projections.conversation_state import CONVERSATION_VIEW, CONVERSATIONS
+from deedlog.projections.effect_state import EFFECTS, EffectState
+from deedlog.projections.projection import Projection
+from deedlog.projections.rollback_state import Rollback
+from deedlog.projections.run_state import EXECUTION_VIEW, RUNS, RunState
+from deedlog.reconciler.effect_checks import EffectAudit
+from deedlog.reconciler.findings import Finding, Kind
+from deedlog.recovery.rollback_detector import Vigil, key_of
+from deedlog.recovery.witness import Sighting
+from deedlog.replay import verification, views
+from deedlog.replay.reader import Progress, Reader
+from deedlog.replay.rebuild import rebuild
+from deedlog.replay.retention_index import Ledger
+from deedlog.replay.verification import Problem, gone_without_cause
+from deedlog.replay.views import BUILT_IN, Views
+
+# --- Where the conversation and execution ledgers claim more than the business ledger shows.
+
+
+def check_runs_and_calls(truth: Views, audit: EffectAudit) -> Iterator[Finding]:
+    pending_by_record: dict[str, list[str]] = {}
+    for key, (state, _) in audit.pending.items():
+        if state.record is not None:
+            pending_by_record.setdefault(state.record, []).append(key)
+    explained: set[str] = set()
+    reported: set[tuple[str, str]] = set()
+    for run in truth.states(EXECUTION_VIEW, RUNS) if audit.absent or audit.pending else ():
+        if run.status == "completed":
+            for key in filter(audit.absent.__contains__, run.effects):
+                # After a denial, a key may go on under a later run.
+                effect = truth.get(EXECUTION_VIEW, EFFECTS, [key]).get(key)
+                if effect is not None and effect.requested_seq < run.last_seq:
+                    explained.add(key)
+                    yield _completed_without(run, audit.absent[key])
+        if audit.pending and run.conversation is not None and run.effects:
+            conversation = truth.get(CONVERSATION_VIEW, CONVERSATIONS, [run.conversation]).get(run.conversation)
+            if conversation is None or conversation.status != "closed":
+                continue
+            for effect in truth.get(EXECUTION_VIEW, EFFECTS, run.effects).values():
+                for key in pending_by_record.get(effect.record or "", [effect.key]):
+                    if key not in audit.pending:
+                        continue
+                    state, still_pending = audit.pending[key]
+                    # What was asked for after the close belongs to a later conversation.
+                    if state.requested_seq < conversation.last_seq and (conversation.id, key) not in reported:
+                        reported.add((conversation.id, key))
+                        yield _closed_while_pending(conversation.id, conversation.last_seq, state, still_pending)
+    for key, finding in audit.absent.items():
+        if key not in explained and finding.kind == Kind.EFFECT_MISSING:
+            yield finding
+
+
+def _completed_without(run: RunState, absence: Finding) -> Finding:
+    return replace(
+        absence,
+        kind=Kind.COMPLETED_WITHOUT_EFFECT,
+        subject=run.id,
+        message=f"The run {run.id!r} is completed. {absence.message}",
+        events=tuple(sorted((*absence.events, run.ended_seq or run.last_seq))),
+    )
+
+
+def _closed_while_pending(conversation: str, closed_seq: int, state: EffectState, still_pending: bool) -> Finding:
+    what = f"its record {state.record!r}" if state.record else "its work"
+    return Finding(
+        kind=Kind.CLOSED_WHILE_PENDING,
+        subject=conversation,
+        message=f"The conversation {conversation!r} is closed while {what} waits on {state.key!r}.",
+        events=tuple(sorted((*state.seqs, closed_seq))),
+        receipts=state.receipts,
+        repaired=not still_pending,
+    )
+
+
+# --- The stored views against the same views folded afresh from the log.
+
+
+def check_views(live: Views, scratch: ViewStore, progress: Progress | None) -> tuple[list[Finding], Views]:
+    """The findings, and views in `scratch` that can be trusted, fixed at the head."""
+    reader, findings = live.reader, list[Finding]()
+    stored: dict[Projection, tuple[Checkpoint, str]] = {}
+    for projection in live.projections:
+        try:
+            stored[projection] = _fingerprint(live, projection)
+        except ViewDamaged as error:
+            findings.append(Finding(kind=Kind.VIEW_DAMAGED, subject=projection.name, message=str(error)))
+    head = reader.head().seq  # After the checkpoints, so that none is ahead of it by a race.
+    for projection in list(stored):
+        if checkpoint := live.seen_elsewhere(projection):
+            message = f"The view {projection.name!r} has seen an event {checkpoint.seq} that this log does not hold."
+            findings.append(_about(projection, Kind.VIEW_FROM_ANOTHER_HISTORY, min(checkpoint.seq, head), message))
+            del stored[projection]
+
+    def batch(projection: Projection) -> tuple[int, str]:
+        # Built-in views share one pass over the log. A user's may raise, so it has its own.
+        return stored[projection][0].seq, "" if projection in BUILT_IN else projection.name
+
+    for (seq, name), group in groupby(sorted(stored, key=batch), key=batch):
+        slots, compared = {projection.slot: projection for projection in group}, list[Finding]()
+        try:
+            erasures = views.advance_views(reader, scratch, slots, seq, progress)
+            for projection in slots.values():
+                at, digest = stored[projection]
+                # One that has yet to take in an erasure is folded anew by its next read.
+                is_current = at.erasures == erasures
+                compared += _compare(projection, digest if is_current else None, scratch, seq * is_current, head)
+            if name:
+                views.advance_views(reader, scratch, slots, head)  # It may be behind because it cannot go on.
+            findings += compared
+        except ViewFailed as error:
+            findings.append(Finding(kind=Kind.VIEW_UNCHECKED, severity="unknown", subject=name, message=str(error)))
+    truth = Views(reader.at(head), scratch, BUILT_IN)
+    truth.catch_up(BUILT_IN, progress)
+    return findings, truth
+
+
+def repair_views(live: Views, finding: Finding) -> Finding:
+    projections = [live.named(finding.subject)]
+    try:
+        if finding.kind == Kind.VIEW_BEHIND:
+            live.catch_up(projections)
+        elif finding.kind != Kind.VIEW_UNCHECKED:
+            rebuild(live, projections)
+            live.on_repair(live.reader.head().seq)
+    except ViewFailed as error:
+        return replace(finding, severity="unknown", message=f"{finding.message} {error}")
+    return replace(finding, repaired=finding.kind != Kind.VIEW_UNCHECKED)
+
+
+def _fingerprint(live: Views, projection: Projection) -> tuple[Checkpoint, str]:
+    unbuilt = Checkpoint(0, live.reader.log.identity.first_link)
+    with live.store.reading() as session:
+        return session.checkpoints().get(projection.slot, unbuilt), views.view_digest(session, projection.slot)
+
+
+def _compare(projection: Projection, digest: str | None, scratch: ViewStore, seq: int, head: int) -> Iterator[Finding]:
+    with scratch.reading() as session:
+        is_right = digest in (None, views.view_digest(session, projection.slot))
+    if not is_right:
+        message = f"The rows of the view {projection.name!r} are not what the log gives at {seq}."
+        yield _about(projection, Kind.VIEW_DAMAGED, seq, message)
+    elif seq < head:
+        message = f"The view {projection.name!r} is at {seq} of {head}. The next read of it catches up."
+        yield replace(_about(projection, Kind.VIEW_BEHIND, seq + 1, message), severity="notice")
+
+
+def _about(projection: Projection, kind: Kind, seq: int, message: str) -> Finding:
+    return Finding(kind=kind, subject=projection.name, message=message, events=(seq,) if seq else ())
+
+
+# --- Bodies that have left the log, and parts of the log that a rollback has lost.
+
+_MOST_EVENTS_CITED = 50
+_ACCOUNTING_FOR_AN_ATTEMPT = {
+    each.TYPE
+    for each in (
+        bodies.ReceiptFound,
+        bodies.AttemptSucceeded,
+        bodies.EffectSettled,
+        bodies.EffectReleased,
+        StreamErased,
+    )
+}
+
+
+def missing_bodies(reader: Reader, ledger: Ledger) -> Iterator[Finding]:
+    pages = verification.entry_pages(reader.bare, 0, reader.head().seq)
+    absent = Ranges(pair for page in pages for pair in verification.absent_bodies(page).pairs)
+    if gone := gone_without_cause(reader.bare, absent, ledger.read().custody):
+        cited = tuple(seq for seq, _ in zip(gone, range(_MOST_EVENTS_CITED), strict=False))
+        message = f"Bodies that are gone, with no erasure or confirmed archive to account for them: {len(gone):,}."
+        yield Finding(kind=Kind.BODY_MISSING, subject="log", message=message, events=cited)
+
+
+def archive_findings(problems: Iterable[Problem]) -> Iterator[Finding]:
+    for each in problems:
+        yield Finding(kind=Kind.ARCHIVE_DAMAGED, subject="archive", message=each.message, events=(each.seq or 0,))
+
+
+def unfinished_erasures(ledger: Ledger) -> Iterator[Finding]:
+    for each in ledger.read().custody.unfinished():
+        message = f"The erasure {each.id} is not finished. Run `deedlog forget --finish`."
+        yield Finding(kind=Kind.ERASURE_UNFINISHED, subject=each.id, message=message, events=(each.seq,))
+
+
+def rollback_findings(reader: Reader, vigil: Vigil, unlisted: list[str]) -> Iterator[Finding]:
+    """`unlisted` names the providers that could not list what they have done."""
+    charter = None
+    try:
+        charter = vigil.charter()
+        if lost := vigil.lost_head():
+            message = f"The witness has seen an event {lost.seq} that this log does not hold: it has been rolled back."
+            yield Finding(kind=Kind.HISTORY_LOST, severity="unknown", subject="witness", message=message)
+        for stream, sighting in vigil.lost_attempts():
+            yield from _lost_attempt(reader, stream, sighting)
+    except WitnessUnavailable as error:
+        yield Finding(kind=Kind.WITNESS_UNCHECKED, severity="unknown", subject="witness", message=str(error))
+    unvouched = vigil.unvouched(charter)
+    for rollback in vigil.recovery().rollbacks:
+        yield _history_lost(rollback, unlisted if rollback in unvouched else [])
+
+
+def _lost_attempt(reader: Reader, stream: bytes, sighting: Sighting) -> Iterator[Finding]:
+    newest = reader.bare.read_stream(stream, limit=_MOST_EVENTS_CITED, newest_first=True)
+    since = (entry for entry in newest if sighting.follows_lost or entry.epoch > sighting.head.epoch)
+    if not any(entry.type in _ACCOUNTING_FOR_AN_ATTEMPT for entry in since):
+        key = key_of(reader, stream)
+        message = (
+            f"The witness saw {repr(key) if key else 'an effect'} start at event {sighting.head.seq} of epoch "
+            f"{sighting.head.epoch}, which is lost, and no receipt for it has been taken in."
+        )
+        message += " Its key was lost too, and a call under that key will be held." * (key is None)
+        yield Finding(kind=Kind.ATTEMPT_LOST, subject=stream.hex(), message=message)
+
+
+def _history_lost(rollback: Rollback, unlisted: list[str]) -> Finding:
+    what = f"restored from {rollback.source}" if rollback.is_restore else f"found rolled back by {rollback.source}"
+    extent = (
+        "How much was lost is not known."
+        if rollback.lost_seq is None
+        else f"The history before had reached event {rollback.lost_seq} at least."
+    )
+    blind = f" What {', '.join(unlisted)} did in the lost part cannot be listed." * bool(unlisted)
+    # Someone chose a restore. Nobody chose a rollback that the witness or the server had to show.
+    is_surprise = not rollback.is_restore and rollback.source != "the stored views"
+    return Finding(
+        kind=Kind.HISTORY_LOST,
+        severity="problem" if is_surprise else "unknown" if unlisted else "notice",
+        subject=f"epoch {rollback.epoch}",
+        message=f"At event {rollback.seq} the store was {what}. {extent}{blind}",
+        events=(rollback.seq,),
+    )

@@ -1,0 +1,100 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from deedlog.events.callbacks import only_reading
+from deedlog.events.errors import ArchiveError, CorruptLog
+from deedlog.events.ports import Presence, ViewStore
+from deedlog.events.provider import Provider
+from deedlog.projections.effect_state import EFFECTS
+from deedlog.projections.record_state import BUSINESS_VIEW, RECORDS
+from deedlog.projections.run_state import EXECUTION_VIEW
+from deedlog.reconciler import log_checks, mirror
+from deedlog.reconciler.effect_checks import EffectAudit
+from deedlog.reconciler.findings import Finding, Kind, Report, identify_finding
+from deedlog.recovery.rollback_detector import Vigil
+from deedlog.replay.reader import Progress, Reader
+from deedlog.replay.retention_index import Ledger
+from deedlog.replay.verification import Problem
+from deedlog.replay.views import BUILT_IN, Views
+from deedlog.storage.writer import Writer
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What is known beside the log. `of_archives` is what reading them again has found."""
+
+    presence: Presence
+    ledger: Ledger
+    vigil: Vigil
+    of_archives: Sequence[Problem]
+
+
+def reconcile(
+    live: Views,
+    scratch: ViewStore,
+    around: Surroundings,
+    writer: Writer | None,
+    providers: Sequence[Provider],
+    mirrors: Sequence[mirror.Mirror],
+    since: datetime | None,
+    progress: Progress | None,
+) -> Report:
+    """Repairs if it is given a writer. It trusts no stored view, and folds its own in `scratch`."""
+    reader = live.reader
+    with only_reading("the reconciler"):
+        source, gaps = reader, list[Finding]()
+        try:
+            of_views, truth = log_checks.check_views(live, scratch, progress)
+        except (ArchiveError, CorruptLog) as error:
+            # Effects are never purged, so they can still be checked, on the bodies that are left.
+            source, of_views, gaps = Reader(reader.bare), [], _gaps(reader, around.ledger, error)
+            scratch.reset()
+            truth = Views(source.at(source.head().seq), scratch, BUILT_IN)
+        audit = EffectAudit(reader, writer, around.presence, providers, since)
+        audit.run(truth.states(EXECUTION_VIEW, EFFECTS))
+        unlisted = [survey.name for survey in audit.surveys.values() if not survey.has_listing]
+        found = (
+            *gaps,
+            *audit.findings,
+            *log_checks.check_runs_and_calls(truth, audit),
+            *log_checks.rollback_findings(reader, around.vigil, unlisted),
+            *log_checks.unfinished_erasures(around.ledger),
+            *log_checks.archive_findings(around.of_archives),
+        )
+        findings = [identify_finding(reader, each) for each in found]
+        disputed = _disputed_keys(findings, audit)
+        truth = Views(source.at(source.head().seq), scratch, BUILT_IN)  # With the evidence just appended.
+        for each in mirrors:
+            findings += mirror.check(each, truth.states(BUSINESS_VIEW, RECORDS), disputed, reader, writer)
+        findings += [log_checks.repair_views(live, finding) for finding in of_views] if writer else of_views
+    severities = {finding.severity for finding in findings if finding.is_open}
+    return Report(
+        ok=not severities,
+        status="problems" if "problem" in severities else "unknown" if severities else "clean",
+        seq=truth.reader.upto,
+        checked={
+            "effects": audit.checked,
+            "receipts": sum(survey.receipts for survey in audit.surveys.values()),
+            "records": sum(truth.count(BUSINESS_VIEW, RECORDS).values()),
+            "views": len(live.projections) + len(mirrors),
+        },
+        findings=findings,
+        limits=[limit for survey in audit.surveys.values() for limit in survey.limits()],
+    )
+
+
+def _gaps(reader: Reader, ledger: Ledger, error: ArchiveError | CorruptLog) -> list[Finding]:
+    missing = list(log_checks.missing_bodies(reader, ledger))
+    if isinstance(error, CorruptLog) and not missing:
+        raise error
+    unchecked = Finding(kind=Kind.VIEW_UNCHECKED, severity="unknown", subject="views", message=str(error))
+    return [*missing, unchecked]
+
+
+def _disputed_keys(findings: Sequence[Finding], audit: EffectAudit) -> dict[str, bool]:
+    """The keys whose provider does not bear the log out, each with whether that is still open."""
+    cited = {seq for finding in findings if finding.is_open for seq in finding.events}
+    disputed = {key: gone.events[0] in cited for key, gone in audit.absent.items() if gone.kind == Kind.EFFECT_MISSING}
+    disputed |= {each.subject: True for each in findings if each.kind == Kind.ARGUMENTS_DIFFER and each.is_open}
+    return disputed | {key: True for survey in audit.surveys.values() for key in survey.unanswered}

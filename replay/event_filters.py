@@ -1,0 +1,86 @@
+"""Choosing events by type and by what they are about."""
+
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from itertools import islice
+from typing import TypedDict, Unpack
+
+from deedlog.events.bodies import EffectBody
+from deedlog.events.codec import BODY_TYPES, Event
+from deedlog.events.errors import InvalidInput
+from deedlog.events.limits import MAX_SEQ, check_choices, check_count, check_name
+from deedlog.replay import paging, streams
+from deedlog.replay.paging import Page, Paging, Period
+from deedlog.replay.reader import Reader
+
+
+class Filters(TypedDict, total=False):
+    types: str | Iterable[str] | None
+    conversation: str | None
+    run: str | None
+    record: str | None
+    key: str | None
+    user: str | None
+
+
+class Selection:
+    """Every condition that is given must hold. A type may be a pattern, such as "approval.*"."""
+
+    def __init__(self, **filters: Unpack[Filters]) -> None:
+        if unknown := filters.keys() - Filters.__annotations__.keys():
+            raise InvalidInput(f"{min(unknown)!r} is not a filter. Use: {', '.join(Filters.__annotations__)}.")
+        types = filters.pop("types", None)
+        self._names = {field: check_name(name, field) for field, name in filters.items() if name is not None}
+        self._types = _matching(check_choices(types, "type"))
+
+    def __call__(self, event: Event) -> bool:
+        if self._types and event.type not in self._types:
+            return False
+        if "key" in self._names and not isinstance(event.body, EffectBody):
+            return False
+        return all(getattr(event.body, field, None) == name for field, name in self._names.items())
+
+    def read(self, reader: Reader, after: int, last: int | None) -> Iterator[Event]:
+        after = check_count(after, "after")
+        own = self._own_events(reader)
+        if own is not None:
+            candidates: Iterable[Event] = [event for event in own if event.seq > after][:: 1 if last is None else -1]
+        else:
+            candidates = reader.events(after) if last is None else reader.events_newest_first(after)
+        chosen = filter(self, candidates)
+        return chosen if last is None else reversed(list(islice(chosen, check_count(last, "last"))))
+
+    def page(self, reader: Reader, period: Period, where: Paging) -> Page[Event]:
+        def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, Event]]:
+            after, upto = (0, MAX_SEQ if past is None else past - 1) if backward else (past or 0, MAX_SEQ)
+            if (own := self._own_events(reader.at(reader.head().seq))) is not None:
+                events: Iterable[Event] = [event for event in own if after < event.seq <= upto][
+                    :: -1 if backward else 1
+                ]
+            else:
+                events = reader.events_newest_first(after, upto, wanted) if backward else reader.events(after, wanted)
+            return ((event.seq, event) for event in events if self(event) and event.time in period)
+
+        return paging.page(reader, ["events", sorted(self._types), self._names, period.query], walk, **where)
+
+    def _own_events(self, reader: Reader) -> list[Event] | None:
+        """A run or a record points to all of its events, which saves reading the whole log."""
+        if "key" in self._names:
+            return list(reader.stream(reader.stream_id("effect", self._names["key"])))
+        if "record" in self._names:
+            return streams.record_timeline(reader, self._names["record"])
+        if "run" in self._names:
+            return streams.run_timeline(reader, self._names["run"])
+        return None
+
+
+def _matching(patterns: Iterable[str]) -> set[str]:
+    types = set()
+    for pattern in patterns:
+        found = {name for name in BODY_TYPES if fnmatchcase(name, pattern) or name.startswith(f"{pattern}.")}
+        if not found:
+            raise InvalidInput(
+                f"No event type matches {pattern!r:.80}. The types are: {', '.join(sorted(BODY_TYPES))}."
+            )
+        types |= found
+    return types

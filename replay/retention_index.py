@@ -1,0 +1,153 @@
+"""Which bodies have left the log, and a log that fetches the archived ones."""
+
+import heapq
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deedlog.events import codec
+from deedlog.events.bodies import Removed
+from deedlog.events.codec import Event
+from deedlog.events.envelope import Entry
+from deedlog.events.errors import ArchiveError, CorruptLog
+from deedlog.events.limits import MAX_SEQ
+from deedlog.events.log_events import WHOLE_LOG
+from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, Log
+from deedlog.projections import retention_state
+from deedlog.projections.retention_state import Custody
+from deedlog.replay.reader import Reader
+
+# --- The account of the bodies that have left the log, read from the log itself.
+
+# Each may refer to those after it, so reading in this order never finds a reference that dangles.
+_KINDS = ("archive", "erased", "erasure")
+
+
+class Account(Struct, frozen=True):
+    """An append that rests on `custody` expects `versions`."""
+
+    custody: Custody
+    versions: dict[bytes, int]
+    links: dict[bytes, bytes]
+
+
+class Ledger:
+    """Each `read` is up to date, and costs only the events that are new."""
+
+    def __init__(self, log: Log) -> None:
+        self._reader = Reader(log)
+        self._streams = [log.identity.stream(kind, WHOLE_LOG) for kind in _KINDS]
+        self._empty = Account(Custody(), dict.fromkeys(self._streams, 0), {})
+        self.last_read = self._empty
+
+    def read(self) -> Account:
+        known, log = self.last_read, self._reader.log
+        ends = [entry for stream in self._streams for entry in log.read_stream(stream, limit=1, newest_first=True)]
+        links = {entry.stream: entry.link for entry in ends}
+        if links == known.links:
+            return known
+        if not all(self._still_holds(known, stream) for stream in known.links):
+            known = self._empty
+        new = (self._events(end.stream, known.versions[end.stream], end.version) for end in ends)
+        state = retention_state.evolve(known.custody, heapq.merge(*new, key=lambda event: event.seq))
+        versions = self._empty.versions | {entry.stream: entry.version for entry in ends}
+        self.last_read = account = Account(state, versions, links)
+        return account
+
+    def _still_holds(self, known: Account, stream: bytes) -> bool:
+        found = self._reader.log.read_stream(stream, after_version=known.versions[stream] - 1, limit=1)
+        return bool(found) and found[0].link == known.links[stream]
+
+    def _events(self, stream: bytes, after_version: int, upto_version: int) -> Iterator[Event]:
+        for event in self._reader.stream(stream, after_version, upto_version=upto_version):
+            if isinstance(event.body, Removed):
+                raise codec.damaged(event.seq)
+            yield event
+
+
+# --- A log in which purged bodies are still there. Past it, a body that is None has been erased.
+
+# Gives a purged entry's body, checked against its digest, or raises ArchiveError.
+Fetch = Callable[[Custody, Entry], bytes]
+
+
+class WholeLog:
+    def __init__(self, log: Log, ledger: Ledger, fetch: Fetch) -> None:
+        self._log, self._ledger, self._fetch = log, ledger, fetch
+        # The rest of the port is the log's own, at no cost.
+        self.tenant, self.identity = log.tenant, log.identity
+        self.append, self.amend, self.begin_epoch, self.adopt = log.append, log.amend, log.begin_epoch, log.adopt
+        self.head, self.head_at_once, self.now_us, self.wait = log.head, log.head_at_once, log.now_us, log.wait
+        self.first_recorded_after = log.first_recorded_after
+        self.count_guard, self.guard_counts = log.count_guard, log.guard_counts
+        self.adopt_guard_counts = log.adopt_guard_counts
+        self.compact, self.beyond_reach, self.check, self.describe = (
+            log.compact,
+            log.beyond_reach,
+            log.check,
+            log.describe,
+        )
+        self.confirm, self.hurry, self.close = log.confirm, log.hurry, log.close
+
+    def read(
+        self, after: int, upto: int = MAX_SEQ, limit: int = PAGE_EVENTS, *, newest_first: bool = False
+    ) -> list[Entry]:
+        return self._whole(self._log.read(after, upto, limit, newest_first=newest_first))
+
+    def read_stream(
+        self,
+        stream: bytes,
+        *,
+        after_version: int = 0,
+        upto_version: int = MAX_SEQ,
+        upto: int = MAX_SEQ,
+        limit: int = PAGE_EVENTS,
+        newest_first: bool = False,
+    ) -> list[Entry]:
+        return self._whole(
+            self._log.read_stream(
+                stream,
+                after_version=after_version,
+                upto_version=upto_version,
+                upto=upto,
+                limit=limit,
+                newest_first=newest_first,
+            )
+        )
+
+    def find_key(self, stream: bytes, key_digest: bytes) -> Entry | None:
+        entry = self._log.find_key(stream, key_digest)
+        return entry and self._whole([entry])[0]
+
+    def _whole(self, entries: list[Entry]) -> list[Entry]:
+        erased = self._ledger.last_read.custody.erased
+        if not any(entry.body is None and entry.seq not in erased for entry in entries):
+            return entries
+        while True:
+            account = self._ledger.read()
+            try:
+                return self._filled(entries, account.custody)
+            except (ArchiveError, CorruptLog):
+                # An erasure may have replaced the object that was being fetched.
+                if self._ledger.read().links == account.links:
+                    raise
+
+    def _filled(self, entries: Sequence[Entry], custody: Custody) -> list[Entry]:
+        filled, size = [], 0
+        for entry in entries:
+            if entry.body is None and entry.seq not in custody.erased:
+                entry = replace(
+                    entry, body=self._fetch(custody, entry) if entry.seq in custody.purged else self._returned(entry)
+                )
+            filled.append(entry)
+            if (size := size + len(entry.body or b"")) > PAGE_BYTES:
+                break
+        return filled
+
+    def _returned(self, entry: Entry) -> bytes:
+        """It was brought back since it was read, or else it is gone without cause."""
+        again = self._log.read(entry.seq - 1, entry.seq, 1)
+        if not again or again[0].body is None:
+            raise codec.damaged(entry.seq)
+        return again[0].body

@@ -1,0 +1,203 @@
+"""Checking that history is as it was written, in one log or on its way to another."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deedlog.events import codec, envelope
+from deedlog.events.envelope import Entry, Head
+from deedlog.events.errors import CorruptLog
+from deedlog.events.limits import MAX_SEQ
+from deedlog.events.log_events import BodiesPurged, ErasureApplied
+from deedlog.events.ports import PAGE_EVENTS, Checkpoint, Log
+from deedlog.events.ranges import Ranges
+from deedlog.projections.retention_state import Custody
+from deedlog.replay.reader import Progress, Reader
+from deedlog.replay.retention_index import Ledger
+
+# --- Taking entries from one log to another, checked as they go, so that damage is not carried over.
+
+_NEAR = 32
+_REMOVALS = (ErasureApplied.TYPE, BodiesPurged.TYPE)
+
+
+def entry_pages(log: Log, after: int, end: int) -> Iterator[list[Entry]]:
+    while page := log.read(after, end):
+        yield page
+        after = page[-1].seq
+
+
+def entries_in(log: Log, ranges: Ranges) -> Iterator[Entry]:
+    """Runs that lie close together are read in one go."""
+    spans = Ranges((first, last + _NEAR) for first, last in ranges.pairs)
+    found = (
+        entry for first, last in spans.pairs for page in entry_pages(log, first - 1, last - _NEAR) for entry in page
+    )
+    return (entry for entry in found if entry.seq in ranges)
+
+
+def whole_batches(source: Iterable[list[Entry]], after: Head, end: int) -> Iterator[list[Entry]]:
+    """Never cut inside a batch. Whether a missing body is accounted for is for the caller to judge."""
+    seq, link, waiting = after.seq, after.link, list[Entry]()
+    for page in source:
+        whole = 0
+        for entry in page:
+            is_intact = entry.body is None or codec.body_is_intact(entry)
+            if entry.seq != seq + 1 or not envelope.follows(link, entry) or not is_intact:
+                raise codec.damaged(seq + 1)
+            seq, link = entry.seq, entry.link
+            waiting.append(entry)
+            whole = len(waiting) if entry.ends_batch else whole
+        if whole:
+            yield waiting[:whole]
+            waiting = waiting[whole:]
+    if waiting or seq < end:
+        raise codec.damaged(seq + 1)
+
+
+def absent_bodies(entries: Iterable[Entry]) -> Ranges:
+    return Ranges.of(entry.seq for entry in entries if entry.body is None)
+
+
+def removed_by(entries: Sequence[Entry]) -> Ranges:
+    """The bodies that these entries erase or purge."""
+    found = (codec.decode(entry).body for entry in entries if entry.type in _REMOVALS)
+    return Ranges(pair for body in found if isinstance(body, ErasureApplied | BodiesPurged) for pair in body.ranges)
+
+
+# --- Checking that history is as it was written.
+
+_MOST_PROBLEMS = 100
+
+
+class Problem(Struct, frozen=True):
+    # "missing", "chain", "body", "body_missing", "cut_short", "other_history", "database", "archive",
+    # "erasure" or "witness"
+    kind: str
+    seq: int | None
+    message: str
+
+
+class Verification(Struct, frozen=True):
+    """`head` and `link` are where the log ended. Keep them elsewhere to catch it being cut short later."""
+
+    ok: bool
+    events: int
+    head: int
+    link: str
+    first_bad_seq: int | None
+    problems: list[Problem]
+
+
+def verify(reader: Reader, known: Mapping[Checkpoint, str], progress: Progress | None = None) -> Verification:
+    """`known` holds positions that the log once had, each with who remembers it."""
+    log, problems, absent = reader.bare, list[Problem](), list[tuple[int, int]]()
+    seq, link, count, batch_is_open = 0, log.identity.first_link, 0, False
+    try:
+        head = _head(reader)
+        end = head.seq if head else reader.upto
+        known = ({Checkpoint(head.seq, head.link): "the store's head"} if head else {}) | dict(known)
+        for entry in _entries(log, end):
+            if len(problems) < _MOST_PROBLEMS and (problem := _check(entry, seq, link)):
+                problems.append(problem)
+            if entry.body is None:
+                first = absent.pop()[0] if absent and absent[-1][1] == entry.seq - 1 else entry.seq
+                absent.append((first, entry.seq))
+            seq, link, count, batch_is_open = entry.seq, entry.link, count + 1, not entry.ends_batch
+            if progress and (count % PAGE_EVENTS == 0 or seq == end):
+                progress(seq, max(seq, 0 if end == MAX_SEQ else end))
+        if batch_is_open and reader.is_live:
+            problems.append(Problem("cut_short", seq + 1, f"The log ends at {seq}, in the middle of a batch."))
+        problems += _forgotten(reader, known, seq)
+    except CorruptLog as error:
+        problems.append(Problem("database", seq + 1, f"Event {seq + 1} cannot be read. {error}"))
+    problems += _unaccounted(reader, Ranges(absent))
+    try:
+        problems += [Problem("database", None, message) for message in log.check()]
+    except CorruptLog as error:
+        problems.append(Problem("database", None, str(error)))
+    return with_problems(
+        Verification(True, count, seq, link.hex() if isinstance(link, bytes) else "", None, []), problems
+    )
+
+
+def with_problems(result: Verification, more: Iterable[Problem]) -> Verification:
+    problems = [*result.problems, *more]
+    first_bad = min((problem.seq for problem in problems if problem.seq is not None), default=None)
+    return replace(result, ok=not problems, first_bad_seq=first_bad, problems=problems)
+
+
+def gone_without_cause(log: Log, absent: Ranges, custody: Custody) -> Ranges:
+    """`custody` must have been read after the bodies were found absent."""
+    suspects = absent - custody.accounted_for()
+    # One that was brought back meanwhile is no longer purged, and no longer absent.
+    pages = (page for first, last in suspects.pairs for page in entry_pages(log, first - 1, last))
+    return Ranges(pair for page in pages for pair in absent_bodies(page).pairs)
+
+
+def _unaccounted(reader: Reader, absent: Ranges) -> Iterator[Problem]:
+    try:
+        custody = Ledger(reader.bare).read().custody
+        gone = gone_without_cause(reader.bare, absent, custody)
+    except CorruptLog as error:
+        custody, gone = Custody(), absent
+        yield Problem("database", None, f"The record of erasures and archives cannot be read. {error}")
+    for first, last in gone.pairs[:_MOST_PROBLEMS]:
+        what = f"body of event {first} is" if first == last else f"bodies of events {first} to {last} are"
+        yield Problem("body_missing", first, f"The {what} gone, and no erasure or confirmed archive accounts for that.")
+    for first, last in (custody.erased.between(1, reader.upto) - absent).pairs[:_MOST_PROBLEMS]:
+        if any(entry.body is not None for page in entry_pages(reader.bare, first - 1, last) for entry in page):
+            yield Problem("erasure", first, f"Bodies among the events {first} to {last} were erased, and are back.")
+
+
+def _head(reader: Reader) -> Head | None:
+    try:
+        return reader.head()
+    except CorruptLog:
+        return None
+
+
+def _entries(log: Log, end: int) -> Iterator[Entry]:
+    after, limit = -MAX_SEQ, PAGE_EVENTS  # A forged row may sit below 1.
+    while True:
+        try:
+            page = log.read(after, end, limit)
+        except CorruptLog:
+            if limit == 1:
+                raise
+            limit = 1  # Step up to the damage, to name the first event that it touches.
+            continue
+        if not page:
+            return
+        yield from page
+        after = page[-1].seq
+
+
+def _check(entry: Entry, previous_seq: int, previous_link: bytes) -> Problem | None:
+    if entry.seq > previous_seq + 1:
+        first, last = previous_seq + 1, entry.seq - 1
+        return Problem(
+            "missing",
+            first,
+            f"Event {first} is missing." if first == last else f"Events {first} to {last} are missing.",
+        )
+    if not envelope.follows(previous_link, entry):
+        return Problem(
+            "chain",
+            entry.seq,
+            f"Event {entry.seq} does not follow from the one before: it was edited or moved.",
+        )
+    if entry.body is not None and not codec.body_is_intact(entry):
+        return Problem("body", entry.seq, f"The body of event {entry.seq} is not the one that was written.")
+    return None
+
+
+def _forgotten(reader: Reader, known: Mapping[Checkpoint, str], head: int) -> Iterator[Problem]:
+    for position, who in known.items():
+        if reader.has_link(position.seq, position.link):
+            continue
+        if position.seq > head:
+            yield Problem("cut_short", head + 1, f"The log ends at {head}, but {who} has seen event {position.seq}.")
+        else:
+            yield Problem("other_history", position.seq, f"Event {position.seq} is not the one that {who} has seen.")

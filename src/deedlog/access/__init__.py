@@ -1,1 +1,0 @@
-"""Who may use a store through the service: tokens, and conversations that their owners have shared."""

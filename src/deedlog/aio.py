@@ -1,0 +1,374 @@
+"""deedlog for asyncio: the same calls under the same names."""
+
+import asyncio
+import functools
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable
+from contextlib import AbstractAsyncContextManager
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+
+from deedlog.archives.archive_reader import TargetLocation
+from deedlog.conversations import reply_writer
+from deedlog.events import message_input
+from deedlog.events.async_bridge import on_own_thread
+from deedlog.events.codec import Event
+from deedlog.events.limits import DEFAULT_TENANT
+from deedlog.events.message_input import AnyMessage
+from deedlog.memory import handles, memory
+from deedlog.memory.memory import Memory as Blocking
+from deedlog.memory.runtime import runtime_of
+from deedlog.projections.conversation_state import ReplyState
+from deedlog.projections.projection import View
+from deedlog.recall.settings import Recall
+from deedlog.replay import subscriptions
+from deedlog.replay.event_filters import Filters
+from deedlog.storage import async_commit
+from deedlog.storage.locations import Location
+from deedlog.storage.masking.policy import Action, Secrets
+from deedlog.storage.writer import Appended
+
+# --- Async twins of blocking methods, with their signatures and docstrings.
+
+Wrapped = TypeVar("Wrapped")
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+Opened = TypeVar("Opened", bound=AbstractAsyncContextManager[Any])
+
+
+class Twin(Generic[Wrapped]):
+    _blocking: Wrapped
+
+
+def offload(
+    method: Callable[Concatenate[Wrapped, Parameters], Result], *, calls_users_code: bool = False
+) -> Callable[Concatenate[Any, Parameters], Coroutine[Any, Any, Result]]:
+    async def twin(self: Twin[Wrapped], /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        work = functools.partial(method, self._blocking, *args, **kwargs)
+        return await (on_own_thread(work) if calls_users_code else asyncio.to_thread(work))
+
+    functools.update_wrapper(twin, method)
+    return twin
+
+
+class Opening(Generic[Opened]):
+    """Await it, or use it in `async with`."""
+
+    def __init__(self, open_it: Callable[[], Opened]) -> None:
+        self._open_it = open_it
+
+    async def __aenter__(self) -> Opened:
+        self._opened = await asyncio.to_thread(self._open_it)
+        return self._opened
+
+    async def __aexit__(self, *details: Any) -> None:
+        await self._opened.__aexit__(*details)
+
+    def __await__(self) -> Generator[Any, None, Opened]:
+        return self.__aenter__().__await__()
+
+
+# --- Async twins of what goes on for a while: subscriptions, and a reply's writer and followers.
+
+T = TypeVar("T")
+
+
+class Feed(Generic[T]):
+    """Cancelling a wait for the next item loses none."""
+
+    def __init__(self, blocking: subscriptions.Feed[T]) -> None:
+        self._blocking = blocking
+
+    def stop(self) -> None:
+        self._blocking.stop()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.stop()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        while (item := self._blocking._take()) is None:
+            if self._blocking._stopped:
+                raise StopAsyncIteration
+            await on_own_thread(self._blocking._fetch)
+        return item
+
+
+class Follower(Feed[subscriptions.Chunk]):
+    _blocking: subscriptions.Follower
+
+    @property
+    def state(self) -> ReplyState | None:
+        return self._blocking.state
+
+
+class ReplyWriter(Twin[reply_writer.ReplyWriter]):
+    def __init__(self, blocking: reply_writer.ReplyWriter) -> None:
+        self.id = blocking.id
+        self._blocking = blocking
+
+    @property
+    def text(self) -> str:
+        return self._blocking.text
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        await asyncio.to_thread(self._blocking.__exit__, kind, error, traceback)
+
+    async def write(self, text: str) -> None:
+        self._blocking.write(text)
+
+    flush = offload(reply_writer.ReplyWriter.flush)
+    finish = offload(reply_writer.ReplyWriter.finish)
+    cancel = offload(reply_writer.ReplyWriter.cancel)
+
+
+class Conversation(Twin[handles.Conversation]):
+    def __init__(self, blocking: handles.Conversation) -> None:
+        self.id = blocking.id
+        self._blocking = blocking
+
+    async def append(
+        self,
+        message: AnyMessage | message_input.Item,
+        *,
+        key: str | None = None,
+        time: datetime | None = None,
+        expected_version: int | None = None,
+    ) -> Appended:
+        """Store one message. If the task is cancelled meanwhile it may still be stored, so give a key."""
+        scribe, checked = self._blocking._scribe, (message_input.checked(message, time, "message"),)
+        done = scribe.has_begun and await async_commit.commit(
+            scribe.writer(), scribe.stage(checked, key, expected_version)
+        )
+        return done or await asyncio.to_thread(scribe.add, checked, key, expected_version)
+
+    async def fork(self, id: str, *, at: int | None = None) -> "Conversation":
+        return Conversation(await asyncio.to_thread(self._blocking.fork, id, at=at))
+
+    def stream(
+        self,
+        id: str,
+        *,
+        role: str | None = None,
+        flush_every: timedelta = reply_writer.FLUSH_EVERY,
+        abandon_after: timedelta = reply_writer.ABANDON_AFTER,
+    ) -> Opening[ReplyWriter]:
+        """Await it, or use it in `async with`."""
+        options: dict[str, Any] = {"role": role, "flush_every": flush_every, "abandon_after": abandon_after}
+        return Opening(lambda: ReplyWriter(self._blocking.stream(id, **options)))
+
+    def follow(self, id: str, *, after: int = 0) -> Follower:
+        return Follower(self._blocking.follow(id, after=after))
+
+    page = offload(handles.Conversation.page)
+    tree = offload(handles.Conversation.tree)
+    compare = offload(handles.Conversation.compare)
+    reply = offload(handles.Conversation.reply)
+    cancel_reply = offload(handles.Conversation.cancel_reply)
+    context = offload(handles.Conversation.context)
+    contexts = offload(handles.Conversation.contexts)
+    supplied = offload(handles.Conversation.supplied)
+    pin = offload(handles.Conversation.pin)
+    unpin = offload(handles.Conversation.unpin)
+    correct = offload(handles.Conversation.correct)
+    summarize = offload(handles.Conversation.summarize)
+    extend = offload(handles.Conversation.extend)
+    describe = offload(handles.Conversation.describe)
+    close = offload(handles.Conversation.close)
+    messages = offload(handles.Conversation.messages)
+    metadata = offload(handles.Conversation.metadata)
+    tool_calls = offload(handles.Conversation.tool_calls)
+    timeline = offload(handles.Conversation.timeline)
+    state = offload(handles.Conversation.state)
+    version = offload(handles.Conversation.version)
+
+
+class Run(Twin[handles.Run]):
+    def __init__(self, blocking: handles.Run) -> None:
+        self.id = blocking.id
+        self._blocking = blocking
+
+    call = offload(handles.Run.call, calls_users_code=True)
+    step = offload(handles.Run.step, calls_users_code=True)
+    resume = offload(handles.Run.resume)
+    checkpoint = offload(handles.Run.checkpoint)
+    lease = offload(handles.Run.lease)
+    release = offload(handles.Run.release)
+    complete = offload(handles.Run.complete)
+    fail = offload(handles.Run.fail)
+    cancel = offload(handles.Run.cancel)
+    state = offload(handles.Run.state)
+    last_checkpoint = offload(handles.Run.last_checkpoint)
+    result = offload(handles.Run.result)
+    steps = offload(handles.Run.steps)
+    effects = offload(handles.Run.effects)
+    timeline = offload(handles.Run.timeline)
+
+
+class Record(Twin[handles.Record]):
+    def __init__(self, blocking: handles.Record) -> None:
+        self.id = blocking.id
+        self._blocking = blocking
+
+    state = offload(handles.Record.state)
+    timeline = offload(handles.Record.timeline)
+
+
+class StoredView(Twin[handles.StoredView]):
+    def __init__(self, blocking: handles.StoredView) -> None:
+        self.name = blocking.name
+        self._blocking = blocking
+
+    get = offload(handles.StoredView.get)
+    rows = offload(handles.StoredView.rows)
+    digest = offload(handles.StoredView.digest)
+
+
+_EVENTS_PER_HOP = 256
+
+
+class Memory(Twin[Blocking]):
+    """`deedlog.Memory` for asyncio. Getting a handle is no coroutine; reading and writing are."""
+
+    def __init__(self, blocking: Blocking) -> None:
+        self._parts = runtime_of(blocking)
+        self.tenant = blocking.tenant
+        self._blocking = blocking
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        if self._parts.may_write:
+            await async_commit.finish(self._parts.writer)
+        await asyncio.to_thread(self._blocking.close)
+
+    @property
+    def head(self) -> int:
+        """The newest sequence number. This one small read blocks; `position` does not."""
+        return self._blocking.head
+
+    def at(self, offset: int | datetime) -> "Memory":
+        """A read-only memory as it was then. The offset is checked by the first read."""
+        return Memory(Blocking(self._parts.at(offset)))
+
+    def conversation(self, id: str, *, user: str | None = None) -> Conversation:
+        return Conversation(self._blocking.conversation(id, user=user))
+
+    def run(self, id: str, *, conversation: str | None = None, user: str | None = None) -> Run:
+        return Run(self._blocking.run(id, conversation=conversation, user=user))
+
+    def record(self, id: str) -> Record:
+        return Record(self._blocking.record(id))
+
+    def view(self, name: str) -> StoredView:
+        return StoredView(self._blocking.view(name))
+
+    def subscribe(self, *, after: int = 0, epoch: int | None = None, **filters: Unpack[Filters]) -> Feed[Event]:
+        return Feed(self._blocking.subscribe(after=after, epoch=epoch, **filters))
+
+    async def events(
+        self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]
+    ) -> AsyncIterator[Event]:
+        found = await asyncio.to_thread(lambda: self._blocking.events(after=after, last=last, **filters))
+        while page := await asyncio.to_thread(lambda: list(islice(found, _EVENTS_PER_HOP))):
+            for event in page:
+                yield event
+
+    position = offload(Blocking.position)
+    effect = offload(Blocking.effect)
+    approval = offload(Blocking.approval)
+    conversations = offload(Blocking.conversations)
+    runs = offload(Blocking.runs)
+    effects = offload(Blocking.effects)
+    observed = offload(Blocking.observed)
+    records = offload(Blocking.records)
+    approvals = offload(Blocking.approvals)
+    replies = offload(Blocking.replies)
+    page_conversations = offload(Blocking.page_conversations)
+    page_runs = offload(Blocking.page_runs)
+    page_events = offload(Blocking.page_events)
+    why = offload(Blocking.why, calls_users_code=True)
+    counts = offload(Blocking.counts)
+    digests = offload(Blocking.digests)
+    changes = offload(Blocking.changes)
+    verify = offload(Blocking.verify)
+    sign_head = offload(Blocking.sign_head)
+    evidence = offload(Blocking.evidence)
+    approve = offload(Blocking.approve)
+    deny = offload(Blocking.deny)
+    revoke = offload(Blocking.revoke)
+    settle = offload(Blocking.settle)
+    rotate_key = offload(Blocking.rotate_key)
+    reconcile = offload(Blocking.reconcile, calls_users_code=True)
+    acknowledge = offload(Blocking.acknowledge)
+    rebuild = offload(Blocking.rebuild)
+    release = offload(Blocking.release)
+    rollbacks = offload(Blocking.rollbacks)
+    retire_witness = offload(Blocking.retire_witness)
+    backup = offload(Blocking.backup)
+    archive = offload(Blocking.archive)
+    unarchive = offload(Blocking.unarchive)
+    hold = offload(Blocking.hold)
+    lift_hold = offload(Blocking.lift_hold)
+    holds = offload(Blocking.holds)
+    forget = offload(Blocking.forget)
+    finish_erasures = offload(Blocking.finish_erasures)
+    guards = offload(Blocking.guards)
+    doctor = offload(Blocking.doctor)
+    remember = offload(Blocking.remember)
+    retract = offload(Blocking.retract)
+    recall = offload(Blocking.recall)
+    facts = offload(Blocking.facts)
+    extract = offload(Blocking.extract, calls_users_code=True)
+    index = offload(Blocking.index)
+    notes = offload(Blocking.notes)
+    export_notes = offload(Blocking.export_notes)
+
+
+def open(
+    store: Location,
+    tenant: str = DEFAULT_TENANT,
+    *,
+    views: Iterable[View] = (),
+    read_only: bool = False,
+    create: bool = True,
+    clock: Callable[[], datetime] | None = None,
+    witness: Location | None = None,
+    archives: Iterable[TargetLocation] = (),
+    secrets: Secrets | Action | None = None,
+    recall: Recall | None = None,
+) -> Opening[Memory]:
+    """As `deedlog.open`."""
+    return Opening(
+        lambda: Memory(
+            memory.open(
+                store,
+                tenant,
+                views=views,
+                read_only=read_only,
+                create=create,
+                clock=clock,
+                witness=witness,
+                archives=archives,
+                secrets=secrets,
+                recall=recall,
+            )
+        )
+    )
+
+
+# --- The same calls under the same names, for asyncio.
+
+__all__ = ["Conversation", "Memory", "Run", "open"]

@@ -1,0 +1,289 @@
+"""Writing, rewriting and dropping archive objects, each under a claim in the log."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+from deedlog.archives import archive_reader
+from deedlog.archives.archive_reader import Records, Shelves
+from deedlog.events import log_events
+from deedlog.events.clock import later
+from deedlog.events.errors import ArchiveError, VersionConflict
+from deedlog.events.guards import Guard
+from deedlog.events.limits import MAX_NOTE_CHARS
+from deedlog.events.log_events import ArchiveConfirmed
+from deedlog.events.ports import ArchiveTarget, Presence
+from deedlog.events.ranges import Ranges
+from deedlog.projections.retention_state import Copy, Place
+from deedlog.replay import verification
+from deedlog.replay.reader import Reader
+from deedlog.replay.retention_index import Account, Ledger
+from deedlog.storage.writer import Writer, retrying
+
+# --- Writing and dropping objects, each under a claim in the log.
+#
+# The claim comes first, so whatever a killed process has left in an archive is known, and an erasure can find it.
+
+# Longer than a target's time-outs and retries together. It matters only for a claim made on another host.
+_LEASE = timedelta(minutes=30)
+
+
+class Courier:
+    """Each method that takes an account raises VersionConflict, having done nothing, if that is out of date."""
+
+    def __init__(self, reader: Reader, writer: Writer, ledger: Ledger, shelves: Shelves, presence: Presence) -> None:
+        self.reader, self.writer, self.ledger, self.shelves = reader, writer, ledger, shelves
+        self._presence = presence
+
+    def deliver(
+        self, account: Account, place: Place, targets: Sequence[ArchiveTarget], records: Records, ranges: Ranges
+    ) -> bool:
+        """False if an erasure came between, and the object was taken away again."""
+        name, data = place[1], archive_reader.encode_object(records)
+        with self._claim(account, place, ranges) as claim:
+            try:
+                for target in targets:
+                    target.put(name, data)
+                    _compare(target, name, target.get(name), records)
+            except ArchiveError as error:
+                self._fail_claim(place, claim, error)
+                with suppress(ArchiveError, VersionConflict):  # The next run tries again.
+                    self._drop_failed(place)
+                raise
+            if retrying(lambda: self._confirm(place, claim, ranges)):
+                return True
+            self._fail_claim(place, claim, ArchiveError("Some of its bodies were erased meanwhile."))
+        retrying(lambda: self._drop_failed(place, ranges))
+        return False
+
+    def drop(self, account: Account, copy: Copy) -> None:
+        place = (copy.target, copy.name)
+        with self._claim(account, place, copy.ranges, to_drop=True) as claim:
+            try:
+                self._delete(copy)
+            except ArchiveError as error:
+                self._fail_claim(place, claim, error)
+                raise
+            self._end_claim(place, claim, log_events.ArchiveDropped(target=copy.target, name=copy.name))
+
+    def is_claimed(self, copy: Copy) -> bool:
+        """Whether someone may be at work on it now."""
+        if copy.status != "requested" or (liveness := self._presence.liveness(copy.presence)) == "gone":
+            return False
+        return liveness == "alive" or (copy.lease_until is not None and self.reader.now() < copy.lease_until)
+
+    def note_failure(self, place: Place, error: ArchiveError) -> None:
+        seq = self.writer.append([_failed(place, error)]).seq
+        self.writer.count(Guard.ARCHIVE_REFUSED, seq)
+
+    @contextmanager
+    def _claim(self, account: Account, place: Place, ranges: Ranges, *, to_drop: bool = False) -> Iterator[int]:
+        earlier = account.custody.copies.get(place)
+        with self._presence.hold() as token:
+            request = log_events.ArchiveRequested(
+                target=place[0],
+                name=place[1],
+                ranges=ranges.pairs,
+                lease_until=later(self.reader.now(), _LEASE),
+                presence=token,
+                to_drop=to_drop,
+            )
+            try:
+                claim = self.writer.append([request], expected=account.versions).seq
+                self._presence.forget(earlier.presence if earlier else None)
+                yield claim
+            except (ArchiveError, VersionConflict):
+                self._presence.forget(token)
+                raise
+            # After any other error the claim is still open, and the unlocked file proves it abandoned.
+            self._presence.forget(token)
+
+    def _confirm(self, place: Place, claim: int, ranges: Ranges) -> bool:
+        account = self.ledger.read()
+        if not _holds(account, place, claim) or ranges & account.custody.erased:
+            return False
+        confirmed = log_events.ArchiveConfirmed(target=place[0], name=place[1], ranges=ranges.pairs)
+        self.writer.append([confirmed], expected=account.versions)
+        return True
+
+    def _fail_claim(self, place: Place, claim: int, error: ArchiveError) -> None:
+        if seq := self._end_claim(place, claim, _failed(place, error)):
+            self.writer.count(Guard.ARCHIVE_REFUSED, seq)
+
+    def _end_claim(self, place: Place, claim: int, ending: log_events.CopyBody) -> int | None:
+        def once() -> int | None:
+            account = self.ledger.read()
+            return (
+                self.writer.append([ending], expected=account.versions).seq if _holds(account, place, claim) else None
+            )
+
+        return retrying(once)
+
+    def _drop_failed(self, place: Place, ranges: Ranges | None = None) -> None:
+        """With `ranges`, also one that was given up for lost and dropped while we were still writing it."""
+        account = self.ledger.read()
+        unrecorded = ranges and Copy(target=place[0], name=place[1], status="failed", ranges=ranges, seq=0)
+        if (copy := account.custody.copies.get(place) or unrecorded) and copy.status == "failed":
+            self.drop(account, copy)
+
+    def _delete(self, copy: Copy) -> None:
+        failures, is_found = [], False
+        for target in self.shelves.places_of(copy):
+            try:
+                if isinstance(target, ArchiveError):
+                    raise target
+                # A place that it may have moved to is only touched if it is there.
+                if target.location == copy.target or target.get(copy.name) is not None:
+                    target.delete(copy.name)
+                    if target.get(copy.name) is not None:
+                        raise ArchiveError(f"{target.location} still has {copy.name}, which it reported as deleted.")
+                    is_found = True
+            except ArchiveError as error:
+                failures.append((error, not isinstance(target, ArchiveError) and target.location != copy.target))
+        for failure, is_elsewhere in failures:
+            if is_elsewhere or not is_found:
+                raise failure
+
+
+def _holds(account: Account, place: Place, claim: int) -> bool:
+    copy = account.custody.copies.get(place)
+    return copy is not None and (copy.status, copy.seq) == ("requested", claim)
+
+
+def _failed(place: Place, error: ArchiveError) -> log_events.ArchiveFailed:
+    return log_events.ArchiveFailed(target=place[0], name=place[1], error=str(error)[:MAX_NOTE_CHARS])
+
+
+def _compare(target: ArchiveTarget, name: str, data: bytes | None, sent: Records) -> None:
+    if data is None:
+        raise ArchiveError(f"{target.location} reported success, but stored nothing under {name}.")
+    found = archive_reader.decode_object(data)
+    if lacking := [seq for digest, (seq, _) in sent.items() if digest not in found]:
+        raise ArchiveError(
+            f"{target.location} gave back a partial or altered copy of {name}: {len(lacking):,} of its {len(sent):,} "
+            f"bodies are missing or changed, the first being that of event {lacking[0]}."
+        )
+    if data != archive_reader.encode_object(sent):
+        raise ArchiveError(f"{target.location} gave back an altered copy of {name}.")
+
+
+# --- Taking erased bodies out of archives, and settling what interrupted work has left there.
+#
+# An object is never changed in place. What is left of it is written under its twin's name and confirmed, and
+# only then is it dropped. Which twin to keep is decided by reading both, never by the log alone: a restored log
+# may be out of date, and the object may be another history's only copy. Every step is a claim on an account
+# that is up to date, so two that do this at once cannot cross.
+
+_WAIT_FOR_ARCHIVERS_S = 10.0
+
+
+class Rewriter:
+    """Afterwards `failures` says which objects were not settled, and `targets` which were changed."""
+
+    def __init__(self, courier: Courier, is_wanted: Callable[[Copy], bool]) -> None:
+        self.failures: dict[Place, str] = {}
+        self.targets: set[str] = set()
+        self.objects = 0
+        self._courier, self._is_wanted = courier, is_wanted
+
+    def run(self, *, waits: bool) -> None:
+        deadline = time.monotonic() + _WAIT_FOR_ARCHIVERS_S * waits
+        while wanted := self._wanted(account := self._courier.ledger.read()):
+            if (copy := next((each for each in wanted if not self._is_busy(account, each)), None)) is not None:
+                try:
+                    with suppress(VersionConflict):
+                        self._step(account, copy)
+                except ArchiveError as error:
+                    self.failures |= dict.fromkeys(_places(copy), f"The archive {copy.target} was not cleared. {error}")
+            elif time.monotonic() < deadline:
+                time.sleep(0.05)
+            elif waits:
+                self.failures |= {(c.target, c.name): f"An archiver is still writing to {c.target}." for c in wanted}
+            else:
+                return
+
+    def _wanted(self, account: Account) -> list[Copy]:
+        return [
+            copy
+            for place, copy in account.custody.copies.items()
+            if place not in self.failures and self._is_wanted(copy)
+        ]
+
+    def _is_busy(self, account: Account, copy: Copy) -> bool:
+        return any(self._courier.is_claimed(each) for each in _pair(account, copy).values())
+
+    def _step(self, account: Account, copy: Copy) -> None:
+        courier, erased, pair = self._courier, account.custody.erased, _pair(account, copy)
+        ranges = Ranges(each for known in pair.values() for each in known.ranges.pairs)
+        seqs = {entry.body_digest: entry.seq for entry in verification.entries_in(courier.reader.bare, ranges)}
+        targets, held = courier.shelves.read_everywhere(copy)
+        if courier.ledger.read().links != account.links:
+            return
+        holding = {
+            name: Ranges.of(seq for digest, seq in seqs.items() if digest in records) for name, records in held.items()
+        }
+        lacking = {name: ranges - erased - there for name, there in holding.items()}
+        cleared = {name: _without(records, seqs, ranges, erased) for name, records in held.items()}
+        # The most complete, and of those one that is clear already.
+        keeper = min(held, key=lambda name: (len(lacking[name]), cleared[name] != held[name]), default=None)
+        is_needed = any(
+            each.status == "confirmed" and (not each.is_suspect or ranges & account.custody.purged)
+            for each in pair.values()
+        )
+        if keeper is None or lacking[keeper]:
+            if not is_needed:
+                self._drop(account, copy)
+                return
+            if keeper is None:
+                raise ArchiveError(f"{copy.name} is not there. It may be on a disk that is not mounted.")
+            if lacking[keeper] & account.custody.purged:
+                raise ArchiveError(f"{keeper} has rotted, and rewriting it would destroy what might be mended.")
+        known, other, is_clear = pair.get(keeper), archive_reader.twin_name(keeper), cleared[keeper] == held[keeper]
+        # A damaged line stays on the record until it is gone, or its event's erasure would pass this object by.
+        kept = holding[keeper] - erased if is_clear else ranges
+        if (
+            known is None
+            or known.status != "confirmed"
+            or known.is_suspect
+            or (is_clear and other not in pair and other not in held)
+        ):
+            courier.writer.append(
+                [
+                    ArchiveConfirmed(
+                        target=copy.target, name=keeper, ranges=_still_dirty(kept, ranges & erased, other in held)
+                    )
+                ],
+                expected=account.versions,
+            )
+        elif not is_clear:
+            courier.deliver(account, (copy.target, other), targets, cleared[keeper], holding[keeper] - erased)
+        else:
+            self._drop(
+                account, pair.get(other) or Copy(target=copy.target, name=other, status="failed", ranges=ranges, seq=0)
+            )
+
+    def _drop(self, account: Account, copy: Copy) -> None:
+        self._courier.drop(account, copy)
+        self.targets.add(copy.target)
+        self.objects += 1
+
+
+def _still_dirty(kept: Ranges, erased: Ranges, has_twin: bool) -> list[tuple[int, int]]:
+    """While its twin is there, the record has to go on saying that there is work to do."""
+    return (kept | erased if has_twin else kept).pairs
+
+
+def _without(records: Records, seqs: dict[bytes, int], ranges: Ranges, erased: Ranges) -> Records:
+    """Damaged lines go too, since no later erasure would look for them. One outside `ranges` is another history's."""
+    others = {digest for digest, (seq, _) in records.items() if seq not in ranges} - {archive_reader.DEBRIS}
+    kept = {digest: record for digest, record in records.items() if digest in seqs or digest in others}
+    return kept | {digest: (seq, archive_reader.ERASED) for digest, seq in seqs.items() if seq in erased}
+
+
+def _places(copy: Copy) -> list[Place]:
+    return [(copy.target, copy.name), (copy.target, archive_reader.twin_name(copy.name))]
+
+
+def _pair(account: Account, copy: Copy) -> dict[str, Copy]:
+    return {place[1]: known for place in _places(copy) if (known := account.custody.copies.get(place))}

@@ -1,0 +1,279 @@
+"""Choosing bodies to archive, purging those that were read back, and returning them to the log."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import lru_cache, partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deedlog.archives import archive_reader
+from deedlog.archives.archive_writer import Courier, Rewriter
+from deedlog.events import bodies, codec, framework_events
+from deedlog.events.clock import to_us
+from deedlog.events.envelope import Entry
+from deedlog.events.errors import ArchiveError, ReadOnly, StoreUnavailable, VersionConflict
+from deedlog.events.framework_events import GraphCheckpointed, GraphWritten
+from deedlog.events.log_events import WHOLE_LOG, BodiesPurged, BodiesReturned
+from deedlog.events.ports import ArchiveTarget
+from deedlog.events.ranges import Pairs, Ranges
+from deedlog.projections.retention_state import Custody, Place
+from deedlog.replay import streams, verification
+from deedlog.replay.lineage import Lineage
+from deedlog.replay.reader import Progress, Reader
+from deedlog.storage.writer import retrying
+
+# --- Which bodies are archived, and which of those a hold keeps in the log.
+
+# Content alone. Effects, approvals, forks and the events that locate an archive always stay.
+_SAID = (bodies.MessageAdded.TYPE, bodies.NoteAdded.TYPE, bodies.SummaryAdded.TYPE)
+_OF_AGENTS = (framework_events.AgentPaused.TYPE, framework_events.AgentFinished.TYPE)
+_OF_RUNS = (bodies.StepCompleted.TYPE, bodies.RunCheckpointed.TYPE, *_OF_AGENTS)
+_ENDS = (bodies.RunEnded.TYPE, framework_events.AgentFinished.TYPE)
+_CONTENT = frozenset((*_SAID, *_OF_RUNS, bodies.ReplyChunk.TYPE))
+_BEGIN_WORK = (
+    bodies.RunStarted,
+    bodies.ReplyStarted,
+    framework_events.AgentBegun,
+    bodies.EffectBody,
+    GraphCheckpointed,
+    GraphWritten,
+)
+
+
+class Owners:
+    """Tells the conversation of a piece of content from envelopes and from events that are never purged."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = Reader(reader.bare)
+        self._of_stream = lru_cache(10_000)(self._look_up)
+        self.has_ended = lru_cache(10_000)(self._has_ended)
+
+    def stream_of_conversation(self, entry: Entry) -> bytes | None:
+        return entry.stream if entry.type in _SAID else self._of_stream(entry.stream)
+
+    def _look_up(self, stream: bytes) -> bytes | None:
+        first = next(self._reader.stream(stream, first_page=1)).body
+        name = getattr(first, "conversation", None) if isinstance(first, _BEGIN_WORK) else None
+        return None if name is None else self._reader.stream_id("conversation", name)
+
+    def _has_ended(self, run: bytes) -> bool:
+        return self._reader.log.read_stream(run, limit=1, newest_first=True)[0].type in _ENDS
+
+
+def archivable_entries(
+    reader: Reader, until: datetime | None, conversation: str | None, progress: Progress | None
+) -> Iterator[Entry]:
+    """The entries whose bodies are still in the log, and which are of that conversation and no newer than `until`."""
+    owners, end = Owners(reader), reader.head().seq
+    wanted = None if conversation is None else reader.stream_id("conversation", conversation)
+    until_us = None if until is None else to_us(until)
+    for page in verification.entry_pages(reader.bare, 0, end):
+        for entry in page:
+            if entry.body is None or entry.type not in _CONTENT:
+                continue
+            if not codec.body_is_intact(entry):
+                raise codec.damaged(entry.seq)
+            is_old = until_us is None or _said_us(entry) <= until_us
+            is_wanted = is_old and (wanted is None or owners.stream_of_conversation(entry) == wanted)
+            if is_wanted and (entry.type not in _OF_RUNS or owners.has_ended(entry.stream)):
+                yield entry
+        if progress:
+            progress(page[-1].seq, end)
+
+
+def _said_us(entry: Entry) -> int:
+    said = getattr(codec.decode(entry).body, "time", None) if b'"time":' in (entry.body or b"") else None
+    return entry.time_us if said is None else to_us(said)
+
+
+class Holds:
+    """As they are now. A purge expects `versions`, so that a hold placed meanwhile stops it."""
+
+    def __init__(self, reader: Reader, owners: Owners | None = None) -> None:
+        self.standing, version = streams.holds(reader)
+        self.versions = {reader.stream_id("hold", WHOLE_LOG): version}
+        self._owners = owners or Owners(reader)
+        # A fork's history includes what it shares with its ancestors.
+        self._held_upto: dict[bytes | None, dict[str, int]] = {}
+        for name in self.standing:
+            for segment in Lineage(reader, name).segments():
+                self._held_upto.setdefault(segment.stream, {})[name] = segment.upto_seq
+
+    def on(self, entry: Entry) -> list[str]:
+        """The conversations whose holds keep this event."""
+        upto = self._held_upto.get(self._owners.stream_of_conversation(entry), {}) if self._held_upto else {}
+        return [name for name, last in upto.items() if entry.seq <= last]
+
+    def protect(self, entry: Entry) -> bool:
+        return bool(self.on(entry))
+
+
+# --- Archive, then purge.
+#
+# Why nothing is lost: a body leaves the log only in the same commit as an event that says so, and only
+# straight after its confirmed copy has been read again and found to have the digest that the chain covers.
+
+
+class Archived(Struct, kw_only=True):
+    """Counts of bodies. In a dry run they are what would happen. `held` were kept in the log by a hold."""
+
+    target: str
+    dry_run: bool
+    chosen: int = 0
+    bytes: int = 0
+    archived: int = 0
+    purged: int = 0
+    held: int = 0
+    warnings: list[str] = []
+
+
+def plan_archiving(
+    reader: Reader, custody: Custody, target: ArchiveTarget, entries: Iterable[Entry], purge: bool
+) -> Archived:
+    result, holds, there = Archived(target=target.location, dry_run=True), Holds(reader), _there(custody, target)
+    for entry in entries:
+        result.chosen += 1
+        result.bytes += len(entry.body or b"")
+        result.archived += entry.seq not in there
+        result.held += (is_held := purge and holds.protect(entry))
+        result.purged += purge and not is_held
+    return result
+
+
+class Archiver:
+    def __init__(self, courier: Courier, target: ArchiveTarget) -> None:
+        self._courier, self._target = courier, target
+        self._reader, self._ledger = courier.reader, courier.ledger
+        self._owners = Owners(courier.reader)
+        self._result = Archived(target=target.location, dry_run=False)
+
+    def run(self, until: datetime | None, conversation: str | None, purge: bool, progress: Progress | None) -> Archived:
+        result, chosen = self._result, Pairs()
+        try:
+            self._prove_target()
+            self._clear_away_leftovers()
+            for entries in archive_reader.in_groups(archivable_entries(self._reader, until, conversation, progress)):
+                chosen += Ranges.of(entry.seq for entry in entries).pairs
+                result.chosen += len(entries)
+                result.bytes += sum(len(entry.body or b"") for entry in entries)
+                while not retrying(partial(self._copy, entries)):
+                    pass
+            if purge:
+                self._purge(Ranges(chosen))
+        except ArchiveError as error:
+            purged = f" {result.purged:,} were purged before this, each after its own check." * bool(result.purged)
+            raise ArchiveError(f"{error} Every body without a sound copy is still in the log.{purged}") from error
+        custody = self._ledger.read().custody
+        if elsewhere := Ranges(chosen) - custody.erased - _there(custody, self._target):
+            result.warnings.append(
+                f"Another run is still archiving {len(elsewhere):,} of the bodies; they were left to it."
+            )
+        return result
+
+    def _prove_target(self) -> None:
+        from deedlog.archives.targets import factory, program
+
+        program.trust_command(self._target.location)
+        custody = self._ledger.read().custody
+        try:
+            if any(
+                copy.target == self._target.location and copy.ranges & custody.purged for copy in custody.confirmed()
+            ):
+                self._target.get("probe")  # Writing to a disk that is not mounted would start a second archive.
+            if not _there(custody, self._target):
+                factory.probe_target(self._target)
+        except ArchiveError as error:
+            self._courier.note_failure((self._target.location, "probe"), error)
+            raise
+
+    def _clear_away_leftovers(self) -> None:
+        """What killed or failed runs left is confirmed if it is sound, and else dropped, unless bodies depend on it."""
+        Rewriter(
+            self._courier,
+            lambda copy: copy.target == self._target.location and (copy.status != "confirmed" or copy.is_suspect),
+        ).run(waits=False)
+
+    def _copy(self, entries: list[Entry]) -> bool:
+        account = self._ledger.read()
+        custody = account.custody
+        claimed = (
+            c for c in custody.copies.values() if c.target == self._target.location and self._courier.is_claimed(c)
+        )
+        wanted = Ranges.of(entry.seq for entry in entries) - custody.erased - _there(custody, self._target)
+        if not (wanted := wanted - Ranges(pair for copy in claimed for pair in copy.ranges.pairs)):
+            return True
+        records = archive_reader.records_of(entry for entry in entries if entry.seq in wanted)
+        name = archive_reader.new_object_name(self._reader.log.identity.log_id, wanted.pairs[0][0], wanted.pairs[-1][1])
+        is_confirmed = self._courier.deliver(account, (self._target.location, name), [self._target], records, wanted)
+        self._result.archived += len(records) * is_confirmed
+        return is_confirmed
+
+    def _purge(self, chosen: Ranges) -> None:
+        for place in [place for place in self._ledger.read().custody.copies if place[0] == self._target.location]:
+            retrying(partial(self._purge_copy, place, chosen))
+        # Also when this run purged nothing, since the last may have been killed just before this.
+        if self._ledger.read().custody.purged:
+            try:
+                self._reader.log.compact()
+            except (ReadOnly, StoreUnavailable) as error:
+                self._result.warnings.append(f"The space has not been given back to the disk. {error}")
+
+    def _purge_copy(self, place: Place, chosen: Ranges) -> None:
+        account, holds, writer = self._ledger.read(), Holds(self._reader, self._owners), self._courier.writer
+        if (copy := account.custody.copies.get(place)) is None or copy.status != "confirmed" or copy.is_suspect:
+            return
+        present = [e for e in verification.entries_in(self._reader.bare, copy.ranges & chosen) if e.body is not None]
+        if entries := [entry for entry in present if not holds.protect(entry)]:
+            try:
+                self._courier.shelves.check(copy, entries)
+            except ArchiveError as error:
+                if self._ledger.read().links != account.links:
+                    raise VersionConflict from error  # An erasure may have been rewriting it.
+                self._courier.note_failure(place, error)
+                raise
+            ranges = Ranges.of(entry.seq for entry in entries)
+            writer.amend([BodiesPurged(ranges=ranges.pairs)], dict.fromkeys(ranges), account.versions | holds.versions)
+        self._result.purged += len(entries)
+        self._result.held += len(present) - len(entries)
+
+
+def _there(custody: Custody, target: ArchiveTarget) -> Ranges:
+    sound = (copy for copy in custody.confirmed() if copy.target == target.location and not copy.is_suspect)
+    return Ranges(pair for copy in sound for pair in copy.ranges.pairs)
+
+
+# --- Bringing purged bodies back.
+
+
+def return_bodies(courier: Courier, conversation: str | None, progress: Progress | None) -> int:
+    """Puts purged bodies into the log again. Their copies stay in the archive."""
+    reader, owners = courier.reader, Owners(courier.reader)
+    custody = courier.ledger.read().custody
+    purged, count = custody.purged - custody.erased, 0
+    entries = verification.entries_in(reader.bare, purged)
+    if conversation is not None:
+        upto = {segment.stream: segment.upto_seq for segment in Lineage(reader, conversation).segments()}
+        entries = (e for e in entries if e.seq <= upto.get(owners.stream_of_conversation(e) or b"", 0))
+    filled = (replace(entry, body=entry.body or _fetched(courier, entry)) for entry in entries)
+
+    def put_back(group: list[Entry]) -> int:
+        account = courier.ledger.read()
+        if bodies := {
+            entry.seq: entry.body for entry in group if entry.body and entry.seq not in account.custody.erased
+        }:
+            courier.writer.amend([BodiesReturned(ranges=Ranges.of(bodies).pairs)], bodies, account.versions)
+        return len(bodies)
+
+    for group in archive_reader.in_groups(filled):
+        count += retrying(partial(put_back, group))
+        if progress:
+            progress(count, len(purged))
+    return count
+
+
+def _fetched(courier: Courier, entry: Entry) -> bytes | None:
+    try:
+        return courier.shelves.fetch(courier.ledger.last_read.custody, entry)
+    except ArchiveError:
+        return courier.reader.log.read(entry.seq - 1, entry.seq, 1)[0].body  # It looks again for an erasure.

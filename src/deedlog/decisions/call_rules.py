@@ -1,0 +1,190 @@
+"""May this effect run? Each decision is one move; the caller makes it, reads the log again, and asks again."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from msgspec import Struct
+
+from deedlog.decisions import outcome_rules, refusals
+from deedlog.decisions.outcome_rules import Callers, Lookup, Subject, subject_of
+from deedlog.events.bodies import ApprovalExpired, ApprovalRequested, Body, EffectRequested
+from deedlog.events.clock import later
+from deedlog.events.errors import DeedlogError
+from deedlog.events.guards import Guard
+from deedlog.events.provider import Provider, differing_arguments
+from deedlog.projections.effect_state import EffectState
+
+_POLL = timedelta(milliseconds=20)
+
+
+class Call(Struct, frozen=True, kw_only=True):
+    subject: Subject
+    provider: Provider
+    arguments: dict[str, Any]
+    digest: str
+    needs_approval: bool
+    approval_lifetime: timedelta | None
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    now: datetime
+    callers: Callers = {}
+    lookup: Lookup | None = None
+    patience: timedelta = timedelta(0)
+
+
+class AskProvider(Struct, frozen=True):
+    pass
+
+
+class Wait(Struct, frozen=True):
+    span: timedelta
+
+
+class Note(Struct, frozen=True):
+    """Record a fact. This is allowed even to a run that may do nothing new."""
+
+    bodies: list[Body]
+    guard: Guard | None = None
+
+
+class AskApproval(Struct, frozen=True):
+    bodies: list[Body]
+
+
+class Perform(Struct, frozen=True):
+    """Commit these along with the start of an attempt, and only then call the function."""
+
+    bodies: list[Body]
+
+
+class Answer(Struct, frozen=True):
+    result: Any
+
+
+class Refuse(Struct, frozen=True):
+    error: DeedlogError
+    guard: Guard | None = None
+
+
+Move = AskProvider | Wait | Note | AskApproval | Perform | Answer | Refuse
+
+
+def decide(state: EffectState | None, call: Call, facts: Facts) -> Move:
+    if state is None:
+        return _proceed(state, call, facts)
+    if state.status == "succeeded":
+        return _already_performed(state, call)
+    for approval in state.approvals:
+        if approval.status == "denied" and approval.digest == call.digest:
+            denial = Refuse(refusals.denied(approval), Guard.DENIAL_UPHELD)
+            return _unless_performed(state, call, facts, denial) if state.is_held else denial
+    current = state.approval
+    if current and current.has_lapsed(facts.now) and not state.doubts:
+        return Note([ApprovalExpired(**subject_of(state), approval_id=current.id)])
+    is_open_again = current and current.status in ("denied", "expired") and not state.doubts
+    if state.digest != call.digest and not is_open_again:
+        return Refuse(refusals.other_arguments(state, call.subject, call.arguments), Guard.WIDER_USE_REFUSED)
+    if state.doubts:
+        return _resolve_doubt(state, call, facts)
+    if current and current.status == "waiting":
+        return _unless_performed(state, call, facts, Refuse(refusals.approval_required(current)))
+    return _proceed(state, call, facts)
+
+
+def _unless_performed(state: EffectState, call: Call, facts: Facts, refusal: Refuse) -> Move:
+    """It may have been approved and performed in a part of the log that was lost."""
+    if call.provider.lookup is not None and facts.lookup is None:
+        return AskProvider()
+    if facts.lookup and facts.lookup.receipts:
+        return Note(outcome_rules.note_receipts(state, subject_of(state), facts.lookup.receipts), Guard.EFFECT_FOUND)
+    if state.is_held:
+        cause = "It may have happened in a part of the log that was lost."
+        return Refuse(refusals.held(state.key, cause), Guard.EFFECT_HELD)
+    return refusal
+
+
+def _already_performed(state: EffectState, call: Call) -> Move:
+    if state.digest not in (None, call.digest):
+        return Refuse(refusals.other_arguments(state, call.subject, call.arguments), Guard.WIDER_USE_REFUSED)
+    if not any(attempt.status == "succeeded" for attempt in state.attempts):
+        for receipt in state.receipts:
+            if state.provider != call.provider.name or differing_arguments(call.arguments, receipt.arguments):
+                return Refuse(refusals.other_receipt(state, receipt), Guard.WIDER_USE_REFUSED)
+    if state.digest is None:
+        # The provider knew of it before the log did. Say what it was for, under its record.
+        refiled = state.receipts if state.record != call.subject["record"] else ()
+        return Note([_request(state, call), *outcome_rules.note_receipts(state, call.subject, refiled)])
+    return Answer(state.result)
+
+
+def _proceed(state: EffectState | None, call: Call, facts: Facts) -> Move:
+    """As far as the log knows, nothing has happened. But the log may have been put back from a copy."""
+    if call.provider.lookup is not None:
+        if facts.lookup is None:
+            return AskProvider()
+        if facts.lookup.error:
+            return Refuse(refusals.provider_down(call.subject["key"], facts.lookup.error))
+        if facts.lookup.receipts:
+            subject = call.subject if state is None else subject_of(state)
+            return Note(outcome_rules.note_receipts(state, subject, facts.lookup.receipts), Guard.EFFECT_FOUND)
+    is_new = state is None or state.digest != call.digest
+    opening = [*outcome_rules.link_record(state, call.subject), _request(state, call)] if is_new else []
+    is_granted = not is_new and state is not None and state.approval is not None and state.approval.status == "granted"
+    if is_granted or not _needs_approval(state, call):
+        return Perform(opening)
+    return AskApproval([*opening, approval_request(state, call, facts.now)])
+
+
+def approval_request(state: EffectState | None, call: Call, now: datetime) -> ApprovalRequested:
+    lifetime = call.approval_lifetime
+    return ApprovalRequested(
+        **subject_for(state, call),
+        arguments=call.arguments,
+        digest=call.digest,
+        expires_at=None if lifetime is None else later(now, lifetime),
+    )
+
+
+def subject_for(state: EffectState | None, call: Call) -> Subject:
+    """A request keeps its names, whichever run goes on with it."""
+    return subject_of(state) if state is not None and state.digest == call.digest else call.subject
+
+
+def _needs_approval(state: EffectState | None, call: Call) -> bool:
+    # Once a person has been asked about a key, neither new code nor a smaller amount gets round them.
+    return call.needs_approval or (state is not None and state.needs_approval)
+
+
+def _request(state: EffectState | None, call: Call) -> EffectRequested:
+    return EffectRequested(
+        **call.subject,
+        arguments=call.arguments,
+        digest=call.digest,
+        needs_approval=_needs_approval(state, call),
+    )
+
+
+def _resolve_doubt(state: EffectState, call: Call, facts: Facts) -> Move:
+    if gone := outcome_rules.note_gone_callers(state, facts.callers):
+        return Note(gone)
+    leased = [each for each in state.doubts if each.status == "started" and facts.now < each.lease_until]
+    if leased and facts.patience:
+        return Wait(min(_POLL, facts.patience))
+    provider, lookup = call.provider, facts.lookup
+    if provider.lookup is not None:
+        if lookup is None:
+            return AskProvider()
+        if lookup.receipts:
+            return Note(outcome_rules.note_receipts(state, subject_of(state), lookup.receipts), Guard.EFFECT_FOUND)
+        if cleared := outcome_rules.note_nothing_happened(state, provider, lookup):
+            return Note(cleared)
+    if leased or "alive" in facts.callers.values():
+        return Refuse(refusals.in_progress(state), Guard.BLIND_RETRY_REFUSED)
+    if outcome_rules.key_is_honoured(state, provider, facts.now):
+        return Perform([])
+    remaining = outcome_rules.time_to_settle(state, provider, facts.now)
+    error = lookup.error if lookup else None
+    if remaining is not None and error is None and remaining < facts.patience:
+        return Wait(remaining)
+    return Refuse(refusals.outcome_unknown(state, provider, remaining, error), Guard.BLIND_RETRY_REFUSED)

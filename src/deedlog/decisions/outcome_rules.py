@@ -1,0 +1,127 @@
+"""The rules for deciding how an attempt ended, from receipts, from time and from what its caller reports."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any, Literal, TypedDict
+
+from msgspec import Struct
+
+from deedlog.events.bodies import (
+    AttemptFailed,
+    AttemptSucceeded,
+    AttemptUnknown,
+    Body,
+    EffectSettled,
+    ReceiptFound,
+    RecordLinked,
+)
+from deedlog.events.errors import AlreadyDecided, NotFound
+from deedlog.events.ports import Liveness
+from deedlog.events.provider import Provider, Receipt
+from deedlog.projections.effect_state import EffectState
+
+
+class Subject(TypedDict):
+    """The names that every event of an effect repeats."""
+
+    key: str
+    provider: str
+    tool: str | None
+    record: str | None
+    run: str | None
+    conversation: str | None
+    user: str | None
+
+
+def subject_of(state: EffectState) -> Subject:
+    return Subject(
+        key=state.key,
+        provider=state.provider,
+        tool=state.tool,
+        record=state.record,
+        run=state.run,
+        conversation=state.conversation,
+        user=state.user,
+    )
+
+
+# --- What may be concluded about attempts whose outcome is in doubt. Callers and the reconciler share it.
+
+Callers = Mapping[int, Liveness]  # By attempt number, for the attempts that have not ended.
+
+
+class Lookup(Struct, frozen=True):
+    """A provider's answer. It must have been asked after the state that it is judged with was read."""
+
+    asked_at: datetime
+    receipts: Sequence[Receipt] = ()
+    error: Exception | None = None
+
+
+def note_gone_callers(state: EffectState, callers: Callers) -> list[Body]:
+    """Nobody knows when such a caller died, so `settle` counts from when this is recorded."""
+    return [
+        AttemptUnknown(**subject_of(state), attempt=number, error="The caller ended without recording an outcome.")
+        for number, liveness in callers.items()
+        if liveness == "gone"
+    ]
+
+
+def note_receipts(state: EffectState | None, subject: Subject, receipts: Sequence[Receipt]) -> list[Body]:
+    found = [ReceiptFound(**subject, id=r.id, arguments=r.arguments, result=r.result) for r in receipts]
+    return [*link_record(state, subject), *found]
+
+
+def link_record(state: EffectState | None, subject: Subject) -> list[Body]:
+    record = subject["record"]
+    if record is None or (state is not None and state.record == record):
+        return []
+    return [RecordLinked(record=record, key=subject["key"], user=subject["user"])]
+
+
+def time_to_settle(state: EffectState, provider: Provider, now: datetime) -> timedelta | None:
+    """How long until an empty lookup proves that nothing happened. None while a caller may still act."""
+    ends = [attempt.ended_at for attempt in state.doubts]
+    if provider.lookup is None or None in ends:
+        return None
+    waited = max(now - max(end for end in ends if end is not None), timedelta(0))
+    return max(provider.settle - waited, timedelta(0))
+
+
+def note_nothing_happened(state: EffectState, provider: Provider, lookup: Lookup) -> list[Body]:
+    if lookup.error or lookup.receipts or time_to_settle(state, provider, lookup.asked_at) != timedelta(0):
+        return []
+    reason = f"{provider.name} has no receipt, {provider.settle.total_seconds():g} s or more after the caller ended."
+    return [EffectSettled(**subject_of(state), performed=False, reason=reason)]
+
+
+def key_is_honoured(state: EffectState, provider: Provider, now: datetime) -> bool:
+    """The provider's clock for a key starts with its first use, and a retry may take `settle` to land."""
+    if provider.key_lifetime is None:
+        return False
+    age = now - state.attempts[0].started_at
+    return timedelta(0) <= age < provider.key_lifetime - provider.settle
+
+
+# --- What a remote caller says of its attempt. No events means "already so".
+
+REMOTE = "remote:"  # How the presence of a remote caller starts.
+Outcome = Literal["succeeded", "not_performed", "unknown"]
+REPORT_TYPES = {"succeeded": AttemptSucceeded.TYPE, "not_performed": AttemptFailed.TYPE, "unknown": AttemptUnknown.TYPE}
+
+
+def decide_report(state: EffectState, number: int, outcome: Outcome, result: Any, error: str | None) -> list[Body]:
+    attempt = next((each for each in state.attempts if each.number == number), None)
+    if attempt is None or not (attempt.presence or "").startswith(REMOTE):
+        raise NotFound(f"No go-ahead was given for an attempt {number} at {state.key!r}. Nothing was written.")
+    subject, cause = subject_of(state), error or "The caller gave no cause."
+    if outcome == "succeeded":
+        # However late, and whatever was concluded meanwhile: it has happened.
+        return [] if attempt.status == "succeeded" else [AttemptSucceeded(**subject, attempt=number, result=result)]
+    if attempt.status == "succeeded" or (attempt.status, outcome) == ("unknown", "not_performed"):
+        raise AlreadyDecided(
+            f"Attempt {number} at {state.key!r} was already reported as {attempt.status}. Nothing was written."
+        )
+    if attempt.ended_at is not None and (attempt.status, outcome) != ("failed", "unknown"):
+        return []
+    return [(AttemptUnknown if outcome == "unknown" else AttemptFailed)(**subject, attempt=number, error=cause)]

@@ -1,0 +1,122 @@
+"""The rules for effects and approvals whose events a rollback may have lost."""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+
+from deedlog.decisions import refusals
+from deedlog.decisions.call_rules import (
+    AskApproval,
+    Call,
+    Facts,
+    Note,
+    Perform,
+    Refuse,
+    Wait,
+    approval_request,
+    subject_for,
+)
+from deedlog.decisions.outcome_rules import subject_of
+from deedlog.events.bodies import ApprovalDenied, ApprovalExpired, Body, EffectReleased, EffectWithheld
+from deedlog.events.errors import AlreadyDecided, EffectHeld
+from deedlog.events.guards import Guard
+from deedlog.events.ports import Liveness
+from deedlog.projections.effect_state import Approval, EffectState
+
+# --- May an effect run, when it could have happened in a part of the log that was lost?
+
+_KNOWN_TO_HAVE_STARTED = "It is known to have started in a part of the log that was lost."
+
+
+class Suspicion(Struct, frozen=True, kw_only=True):
+    """Nothing lost began before `lost_after`. `caller` is set if an attempt under this key is known to be lost."""
+
+    rollback_seq: int
+    noticed_at: datetime
+    lost_after: datetime | None
+    caller: Liveness | None
+
+
+class Hold(Struct, frozen=True):
+    """Record these, so that an operator can find the effect, and refuse."""
+
+    bodies: list[Body]
+    error: EffectHeld
+
+
+def decide_hold(
+    state: EffectState | None, call: Call, facts: Facts, suspicion: Suspicion | None
+) -> Hold | Wait | Refuse | None:
+    """None to go ahead. A provider that has a lookup has just been asked, and has no receipt."""
+    if suspicion is None or (state is not None and state.released_seq > suspicion.rollback_seq):
+        return None
+    provider, key = call.provider, call.subject["key"]
+    if provider.key_lifetime is not None and suspicion.lost_after is not None:
+        age = facts.now - suspicion.lost_after
+        if timedelta(0) <= age < provider.key_lifetime - provider.settle:
+            return None
+    # As with any attempt in doubt, an empty lookup proves nothing while its caller may still act.
+    if facts.lookup is not None and not facts.lookup.error and suspicion.caller in (None, "gone"):
+        if max(facts.lookup.asked_at - suspicion.noticed_at, timedelta(0)) >= provider.settle:
+            return None
+        remaining = max(provider.settle - max(facts.now - suspicion.noticed_at, timedelta(0)), timedelta(0))
+        if not remaining or remaining < facts.patience:
+            return Wait(remaining)
+        message = (
+            f"The store was rolled back just now, and a request for {key!r} could still be on its way to "
+            f"{provider.name}. Nothing was performed; call again in {remaining.total_seconds():.1f} s."
+        )
+        return Refuse(EffectHeld(message, key=key, retry_after=remaining), Guard.EFFECT_HELD)
+    cause = (
+        _KNOWN_TO_HAVE_STARTED
+        if suspicion.caller
+        else f"Part of the log was lost, and neither a witness nor {provider.name} can say that it did not happen then."
+    )
+    is_noted = state is not None and state.is_held
+    noted: list[Body] = [] if is_noted else [EffectWithheld(**subject_for(state, call), reason=cause)]
+    return Hold(noted, refusals.held(key, cause))
+
+
+def hold_for_lost_attempt(state: EffectState, rollback_seq: int) -> list[Body]:
+    """Nothing if the outcome is known or in doubt already, or someone has gone ahead since."""
+    gone_ahead = max(state.released_seq, state.attempts[-1].seq if state.attempts else 0) > rollback_seq
+    if state.status == "succeeded" or state.doubts or state.is_held or gone_ahead:
+        return []
+    return [EffectWithheld(**subject_of(state), reason=_KNOWN_TO_HAVE_STARTED)]
+
+
+def decide_release(state: EffectState, by: str, reason: str) -> list[Body]:
+    if state.status == "succeeded":
+        raise AlreadyDecided(f"{state.key!r} has been performed, so there is nothing to release. Nothing was written.")
+    if state.released_seq == state.seqs[-1]:
+        return []
+    return [EffectReleased(**subject_of(state), by=by, reason=reason)]
+
+
+# --- What becomes of an approval when a rollback has lost, or may have lost, a later decision about it.
+
+# "denied": the call is known to have been denied. "unknown": it was approved, and nobody can say that it still is.
+LostDecision = Literal["denied", "unknown"] | None
+
+
+def review_approval(
+    move: AskApproval | Perform, state: EffectState | None, call: Call, now: datetime, lost: LostDecision
+) -> AskApproval | Perform | Note:
+    """The move to make in place of `move`."""
+    approval = state.approval if state and state.digest == call.digest else None
+    request = approval_request(state, call, now)
+    if lost == "denied":
+        if state and approval and approval.status in ("waiting", "granted"):
+            return Note([repeated_denial(state, approval)])
+        # The request was lost too. It is made again, so that there is something to deny.
+        return Note(move.bodies if isinstance(move, AskApproval) else [*move.bodies, request])
+    if lost == "unknown" and state and approval and not state.doubts:
+        return AskApproval([ApprovalExpired(**subject_of(state), approval_id=approval.id), request])
+    return move
+
+
+def repeated_denial(state: EffectState, approval: Approval, original: ApprovalDenied | None = None) -> ApprovalDenied:
+    """A witness keeps no names, so who made the denial is known only where the `original` could be read."""
+    by, reason = (original.by, original.reason) if original else ("witness", None)
+    return ApprovalDenied(**subject_of(state), approval_id=approval.id, by=by, reason=reason)

@@ -1,0 +1,38 @@
+"""Who may write to a run, and when."""
+
+from datetime import datetime
+
+from deedlog.events.errors import InvalidInput, LeaseHeld, RunFinished, WrongUser
+from deedlog.projections.run_state import RunState
+
+
+def check_identity(state: RunState, conversation: str | None, user: str | None) -> None:
+    if user is not None and state.user != user:
+        raise WrongUser(f"The run {state.id!r} was not started for that user. Nothing was written.")
+    if conversation is not None and state.conversation != conversation:
+        raise InvalidInput(
+            f"The run {state.id!r} does not belong to the conversation {conversation!r}. "
+            "Nothing was written; give the new run a name of its own."
+        )
+
+
+def check_running(state: RunState) -> None:
+    if state.status != "running":
+        raise RunFinished(f"The run {state.id!r} is {state.status}. Nothing was done; start a new run.")
+
+
+def check_lease(state: RunState, token: str | None, now: datetime) -> None:
+    """A holder may go on past its lease's end, until someone else takes it. Then it is fenced off."""
+    lease = state.lease
+    if lease is not None and lease.token == token:
+        return
+    if token is not None:
+        raise LeaseHeld(
+            f"The lease on the run {state.id!r} has been taken over. Nothing was done; stop working on it.",
+            owner=lease.owner if lease else "",
+        )
+    if lease is not None and now < lease.until:
+        raise LeaseHeld(
+            f"{lease.owner!r} holds the run {state.id!r} until {lease.until:%Y-%m-%d %H:%M:%S} UTC. Nothing was done.",
+            owner=lease.owner,
+        )

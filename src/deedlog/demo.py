@@ -1,0 +1,186 @@
+"""The demo: a support agent that is killed just after billing has paid."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from deedlog.effects.declaration import effect
+from deedlog.events.errors import ApprovalRequired, DeedlogError, InvalidInput, NotFound
+from deedlog.events.limits import DEFAULT_TENANT
+from deedlog.events.provider import Provider, Receipt
+from deedlog.memory import memory
+from deedlog.memory.memory import Memory
+from deedlog.projections.record_state import RecordState
+from deedlog.reconciler.mirror import Mirror
+
+# --- The demo's outside world, in two plain files: a billing system that ignores idempotency keys, and tickets.
+
+
+class Outside:
+    def __init__(self, mem: Memory) -> None:
+        store = Path(mem._parts.store.label)
+        self.folder = (
+            store if store.is_dir() else Path("deedlog-demo").absolute()
+        ) / f"outside-{mem.at(0).position()[1][:8]}"
+        self.billing = Provider("billing", lookup=self._lookup, listing=self._listing, settle=timedelta(seconds=30))
+        self.tickets = Mirror("tickets", expected=_ticket_status, read=self.ticket, write=self.set_ticket)
+
+    def pay(self, key: str, order: int, cents: int) -> dict[str, Any]:
+        refund = {"id": f"re_{len(self.refunds()) + 1}", "key": key, "order": order, "cents": cents}
+        self._write("billing.json", [*self.refunds(), refund])
+        return refund
+
+    def refunds(self) -> list[dict[str, Any]]:
+        return list(self._read("billing.json"))
+
+    def ticket(self, record: str) -> str | None:
+        return dict[str, str](self._read("tickets.json")).get(record)
+
+    def set_ticket(self, record: str, status: str) -> None:
+        self._write("tickets.json", dict(self._read("tickets.json")) | {record: status})
+
+    def _listing(self, since: datetime | None = None) -> list[Receipt]:
+        return [
+            Receipt(
+                each["key"],
+                each["id"],
+                {"order": each["order"], "cents": each["cents"]},
+                each,
+                f"ns-order-{each['order']}",
+                "refund",
+            )
+            for each in self.refunds()
+        ]
+
+    def _lookup(self, key: str) -> list[Receipt]:
+        return [receipt for receipt in self._listing() if receipt.key == key]
+
+    def _read(self, name: str) -> Any:
+        path = self.folder / name
+        return json.loads(path.read_text()) if path.exists() else ()
+
+    def _write(self, name: str, value: object) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (path := self.folder / name).touch(mode=0o600)
+        path.write_text(json.dumps(value, indent=2) + "\n")
+
+
+def _ticket_status(record: RecordState) -> str | None:
+    return "refunded" if record.succeeded("refund") else None
+
+
+def open_from_environment(*, read_only: bool = False) -> Memory:
+    return memory.open(
+        os.environ["DEEDLOG_STORE"], os.environ.get("DEEDLOG_TENANT", DEFAULT_TENANT), read_only=read_only
+    )
+
+
+def app() -> list[Provider | Mirror]:
+    with open_from_environment(read_only=True) as mem:
+        outside = Outside(mem)
+    if not outside.folder.is_dir():
+        raise NotFound("This store was not made by `deedlog demo`, or the demo's files are elsewhere.")
+    return [outside.billing, outside.tickets]
+
+
+# --- Plays the demo. Every figure that it prints is read back from billing, the tickets or the log.
+
+_CONVERSATION, _RECORD = "ns-conv-1842", "ns-order-1842"
+
+
+def play(store: str, tenant: str, say: Callable[[str], None]) -> dict[str, Any]:
+    if store == ":memory:":
+        raise InvalidInput("The demo kills a process and starts another, so it needs a store that outlives them.")
+
+    def agent(*options: str, ends_with: int = 0) -> Any:
+        environment = os.environ | {"DEEDLOG_STORE": store, "DEEDLOG_TENANT": tenant}
+        command = [sys.executable, "-P", "-m", "deedlog.demo", *options]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+        if done.returncode != ends_with:
+            raise DeedlogError(f"The demo's agent ended with status {done.returncode}: {done.stderr.strip()[-300:]}")
+        return json.loads(done.stdout or "null")
+
+    with memory.open(store, tenant) as mem:
+        if mem.head:
+            raise InvalidInput("The demo needs an empty store. Nothing was written; give --store a new folder.")
+        outside = Outside(mem)
+
+        def world() -> str:
+            return f"Refunds at billing: {len(outside.refunds())}. Ticket: {outside.ticket(_RECORD)}."
+
+        asked = agent()
+        say(f'1. Customer: "{mem.conversation(_CONVERSATION).messages()[0]["content"]}"')
+        say(f"2. The agent finds the order, and asks to refund ${asked['cents'] / 100:.2f} ({asked['approval']}).")
+        say(f"3. {mem.approve(asked['approval'], by='reviewer-1').by} approves.")
+        agent("--die", ends_with=-signal.SIGKILL)
+        killed_at = mem.head
+        say(f"4. Billing pays, and the agent is killed with SIGKILL before it can record that.\n   {world()}")
+        reply = agent()["reply"]
+        say("5. The agent starts again. Billing ignores idempotency keys, so a retry would pay twice;")
+        say(f'   deedlog asks billing first, and finds the receipt.\n   Agent: "{reply}"\n   {world()}')
+        report = mem.reconcile(outside.billing, outside.tickets, repair=True)
+        for finding in report.findings:
+            if finding.severity != "notice":
+                say(f"6. The reconciler: {finding.message}{' Repaired.' * finding.repaired}")
+        verified, refunds, ticket = mem.verify(), outside.refunds(), outside.ticket(_RECORD)
+        say(f"\n{world()} The chain of {verified.events} events {'verifies' if verified.ok else 'is BROKEN'}.")
+        return {
+            "ok": report.ok and verified.ok and [each["cents"] for each in refunds] == [4800] and ticket == "refunded",
+            "store": mem._parts.store.label,
+            "refunds": refunds,
+            "ticket": ticket,
+            "killed_at": killed_at,
+            "events": verified.events,
+        }
+
+
+# --- A support agent that is killed just after billing has paid. `--app deedlog.demo:app` finds its systems.
+
+__all__ = ["app"]
+
+
+# --- The demo's agent. Every start runs this same code from the top, and prints what became of it.
+
+CONVERSATION, RUN, RECORD = "ns-conv-1842", "cancel-1842", "ns-order-1842"
+REQUEST = "Please cancel order 1842 and refund me."
+
+
+def serve(mem: Memory, *, dies_after_paying: bool) -> dict[str, Any]:
+    outside = Outside(mem)
+
+    @effect(outside.billing, key="ns-order-{order}-refund-v1", record="ns-order-{order}", approval=True)
+    def refund(order: int, cents: int, *, key: str) -> dict[str, Any]:
+        paid = outside.pay(key, order, cents)
+        if dies_after_paying:
+            os.kill(os.getpid(), signal.SIGKILL)
+        outside.set_ticket(RECORD, "refunded")
+        return paid
+
+    def find_order(order: int) -> dict[str, int]:
+        outside.set_ticket(RECORD, "open")
+        return {"order": order, "cents": 4800}
+
+    chat = mem.conversation(CONVERSATION, user="cust-7")
+    chat.append({"role": "user", "content": REQUEST}, key="msg-1")
+    run = mem.run(RUN, conversation=CONVERSATION)
+    order = run.step("find-order", find_order, 1842)
+    try:
+        paid = run.call(refund, **order)
+    except ApprovalRequired as waiting:
+        return {"approval": waiting.approval_id, "cents": waiting.arguments["cents"]}
+    reply = f"Order 1842 is cancelled, and ${paid['cents'] / 100:.2f} is on its way back (refund {paid['id']})."
+    chat.append({"role": "assistant", "content": reply}, key="msg-2")
+    run.complete()
+    chat.close()
+    return {"reply": reply}
+
+
+if __name__ == "__main__":
+    with open_from_environment() as agents_memory:
+        print(json.dumps(serve(agents_memory, dies_after_paying="--die" in sys.argv)))

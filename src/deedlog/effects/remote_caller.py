@@ -1,0 +1,148 @@
+"""An effect whose function runs in another process, which asks before it acts and reports afterwards.
+
+The decisions are the caller's own. Where that would call the provider or the function, this one stops and says so.
+A go-ahead is given once, in the answer to the request that committed the attempt, and never repeated.
+Nothing here can prove a remote caller dead, so only its own report, a receipt, an honoured key or a person
+ends the doubt about an attempt.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any, Literal, NoReturn
+
+from msgspec import Struct
+
+from deedlog.decisions import call_rules, outcome_rules
+from deedlog.decisions.outcome_rules import Lookup, Subject
+from deedlog.effects.caller import Caller, Commit, Witness, note_for_erased, tell_witness
+from deedlog.effects.declaration import Bound, Terms
+from deedlog.effects.run_writer import Journal
+from deedlog.events import bodies
+from deedlog.events.clock import from_us, later, to_us
+from deedlog.events.errors import Erased, ProviderUnavailable
+from deedlog.events.ports import Presence
+from deedlog.events.provider import Provider, Receipt, look_up
+from deedlog.projections.effect_state import EffectState
+from deedlog.recovery.rollback_detector import Vigil
+from deedlog.replay import paging, streams
+from deedlog.replay.reader import Reader
+from deedlog.storage.writer import Writer, retrying
+
+# "Nothing was found" must not be kept and used later.
+LOOKUP_LIFETIME = timedelta(seconds=60)
+
+
+class Instruction(Struct, frozen=True):
+    next: Literal["done", "perform", "lookup", "report"]
+    result: Any = None
+    attempt: int | None = None
+    ticket: str | None = None
+
+
+class Answered(Struct, frozen=True):
+    """What the remote caller's lookup gave, after it was asked with `ticket`."""
+
+    ticket: str
+    receipts: Sequence[Receipt]
+    error: str | None
+
+
+def at_the_caller(key: str) -> NoReturn:
+    """Stands for a lookup that only the remote caller can make."""
+    raise ProviderUnavailable("This lookup is the caller's to make.")
+
+
+class _Stop(Exception):
+    def __init__(self, instruction: Instruction) -> None:
+        self.instruction = instruction
+
+
+class RemoteCaller(Caller):
+    """`nonce` names this one request, so that its resending can be told that it has had its go-ahead.
+
+    It is not the idempotency key, which callers rightly keep across a crash: one that died after paying would be
+    told to report that it had not.
+    """
+
+    def __init__(
+        self, journal: Journal, presence: Presence, vigil: Vigil, terms: Terms, bound: Bound, nonce: str | None
+    ) -> None:
+        super().__init__(journal, presence, vigil, terms, bound)
+        digest = self._reader.log.identity.key_digest(self._folded.stream, nonce) if nonce else None
+        self._token = f"{outcome_rules.REMOTE}{digest.hex() if digest else ''}"
+        self._is_named = digest is not None
+        self._answered: Answered | None = None
+
+    def instruct(self, answered: Answered | None, check_owner: Callable[[EffectState], object]) -> Instruction:
+        self._answered, self._check = answered, check_owner
+        try:
+            return Instruction("done", self.call())
+        except _Stop as stop:
+            return stop.instruction
+
+    def _inspect(self, state: EffectState | None) -> None:
+        if state is None:
+            return
+        self._check(state)
+        # At every look, since a request and its resending can be under way together.
+        if self._is_named and state.digest == self._digest and state.status != "succeeded":
+            for attempt in state.attempts:
+                if attempt.presence == self._token:
+                    raise _Stop(Instruction("report", attempt=attempt.number))
+
+    def _look_up(self, provider: Provider, version: int) -> Lookup:
+        if provider.lookup is not at_the_caller:
+            return super()._look_up(provider, version)
+        reader, answered, now = self._reader, self._answered, self._reader.now()
+        # It counts only if it was asked for after the very state that it is judged with was read.
+        purpose = ["lookup", provider.name, self._bound.key, version, reader.head().epoch]
+        sealed = paging.read_signed_state(reader, purpose, answered.ticket) if answered else None
+        if answered is None or sealed is None or abs(now - from_us(sealed[0])) > LOOKUP_LIFETIME:
+            raise _Stop(Instruction("lookup", ticket=paging.sign_state(reader, purpose, [to_us(now)])))
+        self._answered = None
+        if answered.error is not None:
+            failure = ProviderUnavailable(f"The lookup of {provider.name!r} failed ({answered.error}).")
+            return Lookup(from_us(sealed[0]), error=failure)
+        told = Provider(provider.name, lookup=lambda _: answered.receipts)
+        return Lookup(from_us(sealed[0]), look_up(told, reader.log.tenant, self._bound.key))
+
+    def _attempt(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> call_rules.Answer:
+        lease_until = later(self._reader.now(), self._terms.lease)
+        seq = commit(bodies.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=self._token))
+
+        def give_up(cause: str) -> None:
+            report(self._reader, self._writer, self._bound.key, number, "not_performed", error=cause)
+
+        tell_witness(lambda: witness(seq, self._token), give_up, self._bound.key)
+        raise _Stop(Instruction("perform", attempt=number))
+
+
+def report(
+    reader: Reader,
+    writer: Writer,
+    key: str,
+    attempt: int,
+    outcome: outcome_rules.Outcome,
+    *,
+    result: Any = None,
+    error: str | None = None,
+    check: Callable[[EffectState], object] = lambda _: None,
+) -> EffectState:
+    """Sending it twice changes nothing. `check` may refuse, by raising."""
+    folded = streams.effect(reader, key)
+
+    def once() -> None:
+        state, version = folded.require()
+        check(state)
+        if ended := outcome_rules.decide_report(state, attempt, outcome, result, error):
+            writer.append(ended, expected={folded.stream: version})
+        else:
+            writer.confirm()
+
+    try:
+        retrying(once)
+    except Erased:
+        once_only = reader.log.identity.key_digest(folded.stream, f"{attempt} {outcome}")
+        note_for_erased(writer, folded.stream, outcome_rules.REPORT_TYPES[outcome], once_only)
+        raise
+    return folded.require()[0]

@@ -1,1 +1,0 @@
-"""Encrypting secrets, backups and archives."""

@@ -1,0 +1,175 @@
+"""Taking erased content out of the backups that were made from a log.
+
+A backup stays at its own offset. Its parts are written again without the bodies, and its manifest gets a record of
+each later erasure, which accounts for them and which a restore applies.
+"""
+
+import errno
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deedlog.erasure.selection import Selector
+from deedlog.events.bodies import EffectBody
+from deedlog.events.codec import BODY_TYPES
+from deedlog.events.errors import BackupDamaged, EncryptionKeyError, NewerFormat, StoreError, StoreUnavailable
+from deedlog.events.limits import MAX_SEQ
+from deedlog.events.ranges import Ranges
+from deedlog.projections.retention_state import Erasure
+from deedlog.recovery import backup_format, backups
+from deedlog.recovery.backup_format import Artifact, LaterErasure, Manifest, Part
+from deedlog.replay import verification
+from deedlog.replay.reader import Reader
+from deedlog.replay.retention_index import Fetch, Ledger
+from deedlog.storage import encryption, locations
+from deedlog.storage.store import Store
+
+_WAIT_FOR_A_BACKUP_S = 60.0
+_WAIT_FOR_A_FIRST_BACKUP_S = 1.0
+_NOT_OURS_TO_WRITE = (errno.EACCES, errno.EPERM, errno.EROFS)
+
+
+class BackupOutcome(Struct):
+    """`failures` may pass, and leave the erasure unfinished. What is `beyond_reach` does not."""
+
+    cleared: list[str] = []
+    beyond_reach: list[str] = []
+    failures: list[str] = []
+
+
+class _OutOfReach(Exception):
+    """Its message ends the sentence "The backup in that folder, which …"."""
+
+
+class BackupEraser:
+    """Brings backups up to date with the erasures that the store has applied."""
+
+    def __init__(self, store: Store, ledger: Ledger, fetch: Fetch) -> None:
+        self._store, self._ledger, self._fetch = store, ledger, fetch
+        self._log, self._reader = store.log, Reader(store.log)
+
+    def run(self, folders: Iterable[Path]) -> BackupOutcome:
+        outcome = BackupOutcome()
+        for folder in folders:
+            try:
+                outcome.cleared += [str(folder)] * self._clear(folder)
+            except _OutOfReach as reason:
+                outcome.beyond_reach.append(f"The backup in {folder}, which {reason}.")
+            except (BackupDamaged, EncryptionKeyError, NewerFormat) as error:
+                outcome.beyond_reach.append(f"The backup in {folder}, which cannot be read. {error}")
+            except OSError as error:
+                listed = outcome.beyond_reach if error.errno in _NOT_OURS_TO_WRITE else outcome.failures
+                listed.append(f"The backup in {folder} could not be rewritten ({error.strerror}).")
+            except StoreError as error:
+                cause = str(error).partition(" Nothing was written")[0]
+                outcome.failures.append(f"The backup in {folder} could not be rewritten. {cause}")
+        return outcome
+
+    def _clear(self, folder: Path) -> bool:
+        """False if the folder holds no backup of this log."""
+        if not folder.is_dir():
+            raise _OutOfReach("is not there: it has been moved or deleted, or is on another host")
+        with ExitStack() as stack:
+            is_first = not (folder / backup_format.MANIFEST_FILE).exists()
+            try:
+                stack.enter_context(
+                    backups.locked_folder(folder, _WAIT_FOR_A_FIRST_BACKUP_S if is_first else _WAIT_FOR_A_BACKUP_S)
+                )
+            except StoreUnavailable:
+                if is_first:  # It may take hours, and starts over when it meets the erasure.
+                    raise _OutOfReach(
+                        "is being made just now; `deedlog forget --finish` checks it afterwards"
+                    ) from None
+                raise
+            backups.remove_unlisted_parts(folder)  # What a killed backup or erasure has left.
+            if not (folder / backup_format.MANIFEST_FILE).exists():
+                if any(folder.iterdir()):
+                    raise _OutOfReach("has no manifest, and holds files that deedlog cannot rewrite")
+                raise _OutOfReach("is empty: it never finished, has been moved or deleted, or is not mounted")
+            found = backup_format.read_manifest(folder)
+            contents = found.tenants.get(self._log.tenant)
+            if contents is None or contents.secret != self._log.identity.secret.hex():
+                return False
+            if not self._is_ours(found):
+                raise _OutOfReach(f"is kept by another copy of this store, at {found.source}")
+            artifact = Artifact(folder, self._log.tenant, contents)
+            if new := self._records_for(artifact):
+                gone = Ranges(pair for each in new for pair in each.ranges) - contents.erased_later()
+                contents = replace(
+                    contents,
+                    parts=[_without(folder, part, gone) for part in contents.parts],
+                    erasures=list({each.id: each for each in (*contents.erasures, *new)}.values()),
+                )
+                changed = replace(found, tenants=found.tenants | {artifact.tenant: contents})
+                backups.publish_manifest(folder, changed, [artifact.tenant], None)
+                backups.remove_unlisted_parts(folder)
+        return True
+
+    def _is_ours(self, found: Manifest) -> bool:
+        """A copy of a store knows the original's backups, and an erasure in a test must leave those alone."""
+        if {found.source, *found.aliases} & set(self._store.names()):
+            return True
+        # The store has been moved, or lost and restored elsewhere.
+        return os.path.isabs(found.source) and not locations.holds_log(
+            found.source, self._log.tenant, self._log.identity
+        )
+
+    def _records_for(self, artifact: Artifact) -> list[LaterErasure]:
+        """Those that the backup lacks, or has only in part."""
+        shared, known = self._last_shared(artifact), {each.id: each for each in artifact.contents.erasures}
+        later = [
+            each for each in self._ledger.read().custody.erasures.values() if (each.completed_seq or MAX_SEQ) > shared
+        ]
+        records = []
+        for each in later:
+            earlier = Ranges(known[each.id].ranges if each.id in known else ())
+            if each.id not in known or each.completed_seq is None or each.ranges.between(1, shared) - earlier:
+                records.append(self._record(each, shared, earlier))
+        if records and shared < artifact.newest.head:
+            given = artifact.contents.erased_later() | Ranges(pair for each in records for pair in each.ranges)
+            found = self._search(artifact, later, given) - given
+            records[-1] = replace(records[-1], ranges=(Ranges(records[-1].ranges) | found).pairs)
+        return [each for each in records if each != known.get(each.id)]
+
+    def _record(self, erasure: Erasure, shared: int, earlier: Ranges) -> LaterErasure:
+        erased = verification.entries_in(self._log, erasure.ranges.between(shared + 1, MAX_SEQ))
+        return LaterErasure(
+            id=erasure.id,
+            scope=erasure.scope,
+            subject=erasure.subject,
+            time=erasure.time,
+            is_inherited=erasure.is_inherited,
+            ranges=(earlier | erasure.ranges.between(1, shared)).pairs,
+            effects=sorted({each.stream.hex() for each in erased if issubclass(BODY_TYPES[each.type], EffectBody)}),
+        )
+
+    def _last_shared(self, artifact: Artifact) -> int:
+        """The last event that the backup and the log have in common. After a restore, each may go on differently."""
+        if self._reader.has_link(artifact.newest.head, bytes.fromhex(artifact.newest.link)):
+            return artifact.newest.head
+        shared = 0
+        for page in artifact.pages(None):
+            own = {entry.link for entry in verification.entries_in(self._log, Ranges([(page[0].seq, page[-1].seq)]))}
+            if (shared := shared + sum(entry.link in own for entry in page)) < page[-1].seq:
+                break
+        return shared
+
+    def _search(self, artifact: Artifact, erasures: Sequence[Erasure], given: Ranges) -> Ranges:
+        """What the erasures take from another history. The search needs a log, so it is given a temporary one."""
+        with closing(locations.open_temporary(artifact.tenant, artifact.identity)) as scratch:
+            for page in artifact.pages(None):
+                scratch.log.adopt(page)
+            everywhere = [replace(each, seq=MAX_SEQ, ranges=Ranges()) for each in erasures]
+            selector = Selector(Reader(scratch.log), Ledger(scratch.log), self._fetch, everywhere, given)
+            return Ranges.of(selector.scan().seqs)
+
+
+def _without(folder: Path, part: Part, gone: Ranges) -> Part:
+    if not gone.between(part.first, part.last):
+        return part
+    key = None if part.key is None else encryption.find_key(part.key, f"The backup {folder}")
+    return backup_format.write_part(folder, part.first, backup_format.read_part(folder, part), without=gone, key=key)

@@ -1,1 +1,0 @@
-"""For auditors: signed heads, and bundles of events that verify without the store."""

@@ -1,0 +1,433 @@
+"""The handles that a memory gives out: a conversation, a run, a record and a view."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import cached_property, reduce
+from itertools import islice
+from typing import Any, Unpack
+
+from deedlog.conversations import contexts, conversation_writer, forks, message_pages, reply_writer
+from deedlog.conversations.contexts import Context, TokenCounter
+from deedlog.conversations.conversation_writer import Scribe
+from deedlog.conversations.token_estimate import estimate_tokens
+from deedlog.decisions.run_rules import check_identity
+from deedlog.effects import run_writer
+from deedlog.effects.caller import LocalCaller
+from deedlog.effects.declaration import Effect, declaration_of
+from deedlog.effects.run_writer import Journal
+from deedlog.events import bodies, codec, message_input, values
+from deedlog.events.bodies import RunCheckpointed, RunEnded, RunResumed, StepCompleted
+from deedlog.events.callbacks import refuse_if_only_reading, refuse_inside_event_loop
+from deedlog.events.clock import check_span
+from deedlog.events.codec import Event
+from deedlog.events.errors import EffectForbidden, Erased, InvalidInput, NotFound
+from deedlog.events.limits import check_count, check_name, check_optional_name, check_optional_note
+from deedlog.events.message_input import AnyMessage, Item, NewMessage, Place
+from deedlog.events.messages import Message
+from deedlog.memory.runtime import Parts
+from deedlog.projections import conversation_state
+from deedlog.projections.conversation_state import ReplyState
+from deedlog.projections.effect_state import EffectState
+from deedlog.projections.record_state import RecordState
+from deedlog.projections.run_state import RunState
+from deedlog.replay import streams, subscriptions
+from deedlog.replay.lineage import Lineage
+from deedlog.replay.paging import Page, Paging, Period
+from deedlog.replay.reader import keep_masks
+from deedlog.storage.writer import Appended, retrying
+
+
+class Conversation:
+    """What was said. It exists from its first event, and belongs to that event's user, if it has one."""
+
+    def __init__(self, parts: Parts, name: str, user: str | None) -> None:
+        self.id, self._parts, self._asking_as = name, parts, user
+        self._scribe = parts.conversation(name, user)
+        self._reading = conversation_writer.Reading()
+
+    def __repr__(self) -> str:
+        return f"<conversation {self.id!r}>"
+
+    def append(
+        self,
+        message: AnyMessage | Item,
+        *,
+        key: str | None = None,
+        time: datetime | None = None,
+        expected_version: int | None = None,
+    ) -> Appended:
+        """Store one message, as given. It is on disk when this returns.
+
+        A retry under the same `key` returns the first result. `time` is when it was said, if not now.
+        """
+        return self._scribe.add((message_input.checked(message, time, "message"),), key, expected_version)
+
+    def extend(
+        self,
+        messages: Iterable[AnyMessage | Item],
+        *,
+        key: str | None = None,
+        time: datetime | None = None,
+        expected_version: int | None = None,
+    ) -> Appended:
+        """Store all of the messages, or none. The result's `seq` is that of the last."""
+        if taken := message_input.all_checked(messages, time):
+            return self._scribe.add(taken, key, expected_version)
+        return Appended(self._parts.reader.head().seq, self.version(), 0)
+
+    def describe(self, metadata: dict[str, Any]) -> None:
+        """Keep facts about the conversation as a whole, such as a title. They replace the earlier ones."""
+        message_input.check_object(metadata, "metadata")
+        self._scribe.write_unless(
+            lambda: values.canonical(self.metadata()) == values.canonical(self._parts.masked(metadata)),
+            lambda names: bodies.ConversationDescribed(**names, metadata=metadata),
+        )
+
+    def close(self) -> None:
+        """Mark the conversation as finished. A later message opens it again."""
+        self._scribe.write_unless(
+            lambda: isinstance(self._newest(bodies.MessageAdded, bodies.ConversationClosed), bodies.ConversationClosed),
+            lambda names: bodies.ConversationClosed(**names),
+        )
+
+    def messages(self, *, last: int | None = None) -> list[Message]:
+        """Oldest first, exactly as they were given."""
+        if last is None:
+            return [event.body.message for event in self._events() if isinstance(event.body, bodies.MessageAdded)]
+        events = self._read().newest_first(last := check_count(last, "last"))
+        return list(islice((e.body.message for e in events if isinstance(e.body, bodies.MessageAdded)), last))[::-1]
+
+    def page(
+        self,
+        *,
+        role: str | Iterable[str] | None = None,
+        kind: str | Iterable[str] | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        **where: Unpack[Paging],
+    ) -> Page[message_pages.StoredMessage]:
+        """Up to `limit` messages from the start, `after` or `before` a cursor, or `from_end`."""
+        return message_pages.page(self._read(), role, kind, Period(since, until), **where)
+
+    def metadata(self) -> dict[str, Any]:
+        """What `describe` was last given."""
+        described = self._newest(bodies.ConversationDescribed)
+        return described.metadata if isinstance(described, bodies.ConversationDescribed) else {}
+
+    def tool_calls(self) -> list[conversation_state.ObservedCall]:
+        """The calls that appear in the messages, each paired with its result."""
+        return conversation_state.observed_calls(self._events())
+
+    def timeline(self) -> list[Event]:
+        """Its own events, in order."""
+        return list(self._events())
+
+    def state(self) -> conversation_state.ConversationState | None:
+        """Its user, status and number of messages."""
+        return reduce(conversation_state.evolve, self._scribe.readable().own_events(), None)
+
+    def version(self) -> int:
+        """The number of its own events, to give as `expected_version`."""
+        return self._parts.reader.version(self._scribe.lineage.stream)
+
+    def fork(self, id: str, *, at: int | None = None) -> "Conversation":
+        """A conversation that shares this one's history up to and including the event `at`, or all of it."""
+        made = Conversation(self._parts, id, self._asking_as)
+        forks.fork(self._scribe, made.id, at)
+        return made
+
+    def tree(self) -> list[forks.Branch]:
+        """Every conversation that shares its root, depth first."""
+        return forks.tree(self._scribe.readable(), self._parts.views, self._asking_as)
+
+    def compare(self, other: str) -> forks.Comparison:
+        """What this conversation (left) and another (right) hold after the last message that they share."""
+        return forks.compare(self._scribe.readable(), self._parts.conversation(other, self._asking_as).readable())
+
+    def stream(
+        self,
+        id: str,
+        *,
+        role: str | None = None,
+        flush_every: timedelta = reply_writer.FLUSH_EVERY,
+        abandon_after: timedelta = reply_writer.ABANDON_AFTER,
+    ) -> reply_writer.ReplyWriter:
+        """Start a reply that is saved as it arrives, or resume one. Its role is "assistant" by default."""
+        spans = check_span(flush_every, "flush_every"), check_span(abandon_after, "abandon_after")
+        return reply_writer.ReplyWriter(
+            self._scribe, check_name(id, "reply's id"), check_optional_name(role, "role"), *spans
+        )
+
+    def follow(self, id: str, *, after: int = 0) -> subscriptions.Follower:
+        """The reply's chunks after the number `after`, live, until it ends."""
+        name, seen = check_name(id, "reply's id"), check_count(after, "after")
+        return subscriptions.Follower(self._parts.reader, self.id, name, seen, self._scribe.check_reply)
+
+    def reply(self, id: str) -> ReplyState | None:
+        """A streamed reply's status and its text so far."""
+        reader = self._scribe.readable().reader
+        state = subscriptions.read_reply_with_text(
+            reader, subscriptions.reply_stream(reader, self.id, check_name(id, "reply's id"))
+        )[0]
+        return state and self._scribe.check_reply(state)
+
+    def cancel_reply(self, id: str, reason: str | None = None) -> None:
+        """End a streamed reply without adding a message."""
+        reply_writer.cancel_reply(self._scribe, check_name(id, "reply's id"), check_optional_note(reason, "reason"))
+
+    def context(
+        self, budget: int, *, count_tokens: TokenCounter = estimate_tokens, record: bool = True, key: str | None = None
+    ) -> Context:
+        """What to send to the model, within `budget` tokens. It is recorded, unless the memory is read-only.
+
+        A retry under the same `key` gives the messages that were recorded then.
+        """
+        parts, lineage, user = self._parts, self._read(), self._scribe.user()
+        writer = parts.writer if record and parts.may_write else None
+        index = parts.views if parts.reader.is_live and parts.store.views_access == "write" else None
+        return contexts.build(lineage, index, writer, user, check_count(budget, "budget"), count_tokens, key)
+
+    def contexts(self) -> list[Event]:
+        """The records of what was supplied, oldest first."""
+        reader = self._scribe.readable().reader
+        records = reader.stream(reader.stream_id("context", self.id))
+        return [event for event in records if isinstance(event.body, bodies.ContextSupplied)]
+
+    def supplied(self, seq: int) -> Context:
+        """Exactly what the context recorded at `seq` held, checked against its hash."""
+        return contexts.reproduce(self._read(), check_count(seq, "seq"))
+
+    def pin(self, seq: int, *, place: Place = "start") -> None:
+        """Keep a message in every context: after the system messages, or just before the newest turn."""
+        message_input.check_place(place)
+        self._set_pin(seq, place)
+
+    def unpin(self, seq: int) -> None:
+        """Take back a pin."""
+        self._set_pin(seq, None)
+
+    def correct(self, message: AnyMessage, *, key: str | None = None) -> Appended:
+        """Append a message that sets something right, pinned at the end of every context."""
+        return self.append(NewMessage(message_input.check_message(message, "message"), pin="end"), key=key)
+
+    def summarize(
+        self,
+        summary: str | AnyMessage,
+        *,
+        last: int,
+        first: int | None = None,
+        key: str | None = None,
+        read_at: int | None = None,
+    ) -> Appended:
+        """Let a summary stand in contexts for the messages `first` (or the very first) to `last`. They are kept.
+
+        Raises Erased if one of them was erased after it may have been read. `read_at` is `mem.head` from before you
+        read them; by default it is that of this handle's first read.
+        """
+        read_at = None if read_at is None else check_count(read_at, "read_at")
+        checked = message_input.check_message({"content": summary} if isinstance(summary, str) else summary, "summary")
+        given = summary if isinstance(summary, str) else checked
+        return retrying(
+            lambda: conversation_writer.add_summary(self._scribe, given, first, last, key, self._reading, read_at)
+        )
+
+    def _set_pin(self, seq: int, place: str | None, key: str | None = None) -> None:
+        retrying(lambda: conversation_writer.set_pin(self._scribe, seq, place, key))
+
+    def _events(self) -> Iterator[Event]:
+        return self._read().oldest_first()
+
+    def _read(self) -> Lineage:
+        """For reads that hand out messages, from which a summary could be written."""
+        if self._parts.may_write:
+            self._reading.begin(self._parts.reader)
+        return self._scribe.readable()
+
+    def _newest(self, *kinds: type[bodies.Body]) -> bodies.Body | None:
+        """Among its own events."""
+        own = self._parts.reader.stream_newest_first(self._scribe.readable().stream, 4)
+        return next((event.body for event in own if isinstance(event.body, kinds)), None)
+
+
+class Run:
+    """One piece of work. To resume after a crash, run the same code again under the same id."""
+
+    def __init__(self, parts: Parts, name: str, conversation: str | None, user: str | None) -> None:
+        self.id = check_name(name, "run's id")
+        self._parts = parts
+        self._conversation = check_optional_name(conversation, "conversation's id")
+        self._user = check_optional_name(user, "user")
+        self._unseal = parts.reader.unseal
+
+    def __repr__(self) -> str:
+        return f"<run {self.id!r}>"
+
+    def call(self, effect: Effect, /, *args: Any, **kwargs: Any) -> Any:
+        """Perform the effect, unless it has been performed; either way, return its recorded result.
+
+        Safe to call again after any crash. Raises ApprovalRequired, Denied, KeyConflict, OutcomeUnknown,
+        NotPerformed or ProviderUnavailable.
+        """
+        refuse_if_only_reading()
+        if not self._parts.reader.is_live:
+            raise EffectForbidden("An effect cannot be called from a replay. Nothing was performed.")
+        if not isinstance(effect, Effect):
+            raise InvalidInput("run.call takes a function declared with @deedlog.effect. For others, use run.step.")
+        if (declared := declaration_of(effect)).is_async:
+            refuse_inside_event_loop()
+        caller = LocalCaller(
+            self._journal, self._parts.store.presence, self._parts.vigil, declared, declared.bind(args, kwargs)
+        )
+        return self._parts.while_open(caller.call)
+
+    def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call the function and record its result, or return the result that is recorded under `name`.
+
+        A crash in the middle repeats the step, so it must be harmless to repeat.
+        """
+        return run_writer.run_step(self._journal, check_name(name, "step's name"), function, args, kwargs)
+
+    def checkpoint(self, state: Any, *, key: str | None = None) -> int:
+        """Save any JSON value to resume from. Returns its sequence number, the same for a retry under `key`."""
+        values.check(state, "state")
+        return self._journal.checkpoint(state, key).seq
+
+    def resume(self, at: int | None = None) -> Any:
+        """Go on from the newest checkpoint, or from the one at `at`. Returns its value, or None if there is none.
+
+        Unlike `last_checkpoint` this is recorded, so `why` can tell what the run went back past.
+        """
+        if at is None and (at := getattr(self.state(), "checkpoint_seq", None)) is None:
+            return None
+        body = self._body_at(check_count(at, "at"))
+        if not isinstance(body, RunCheckpointed) or body.run != self.id:
+            raise NotFound(f"Event {at} is not a checkpoint of the run {self.id!r}. Nothing was written.")
+        if getattr(self.state(), "status", None) == "running":
+            self._journal.write(RunResumed, checkpoint=at)
+        return body.state
+
+    def lease(self, owner: str | None = None, *, duration: timedelta = timedelta(seconds=60)) -> None:
+        """Take or renew the sole right to write to the run, for this handle. Raises LeaseHeld."""
+        self._journal.lease(check_optional_name(owner, "owner"), check_span(duration, "duration"))
+
+    def release(self) -> None:
+        """Give up the lease."""
+        self._journal.release()
+
+    def complete(self, result: Any = None) -> None:
+        """End the run, and record its result."""
+        values.check(result, "result")
+        self._journal.end("completed", result=result)
+
+    def fail(self, reason: str | None = None) -> None:
+        """End the run as failed."""
+        self._journal.end("failed", reason=check_optional_note(reason, "reason"))
+
+    def cancel(self, reason: str | None = None) -> None:
+        """End the run as cancelled."""
+        self._journal.end("cancelled", reason=check_optional_note(reason, "reason"))
+
+    def state(self) -> RunState | None:
+        """Its status, lease and counts."""
+        state = streams.run(self._parts.reader, self.id).read()[0]
+        if state is not None:
+            check_identity(state, self._conversation, self._user)
+        return state
+
+    def last_checkpoint(self) -> Any:
+        """The newest saved value, or None."""
+        state = self.state()
+        body = self._body_at(state.checkpoint_seq if state else None)
+        return body.state if isinstance(body, RunCheckpointed) else None
+
+    def result(self) -> Any:
+        """What `complete` was given, or None."""
+        state = self.state()
+        body = self._body_at(state.ended_seq if state else None)
+        return body.result if isinstance(body, RunEnded) else None
+
+    def steps(self) -> dict[str, Any]:
+        """The recorded result of each step, in the order that they finished."""
+        return {e.body.step: self._unseal(e.body).result for e in self.timeline() if isinstance(e.body, StepCompleted)}
+
+    def effects(self) -> list[EffectState]:
+        """The states of the effects that it has asked for."""
+        state, found = self.state(), []
+        for key in state.effects if state else ():
+            with suppress(Erased):
+                found.append(streams.effect(self._parts.reader, key).read()[0])
+        return [effect for effect in found if effect is not None]
+
+    def timeline(self) -> list[Event]:
+        """The run's own events and those of its effects, in order."""
+        self.state()
+        return streams.run_timeline(self._parts.reader, self.id)
+
+    def _body_at(self, seq: int | None) -> object:
+        entry = self._parts.reader.entry(seq or 0)
+        return self._unseal(codec.decode(entry).body) if entry else None
+
+    @cached_property
+    def _journal(self) -> Journal:
+        return self._parts.run(self.id, self._conversation, self._user)
+
+
+def conversation_writer_of(conversation: Conversation) -> Scribe:
+    """The writer behind a handle, for code that has to act as that same handle."""
+    return conversation._scribe
+
+
+def run_writer_of(run: Run) -> Journal:
+    """The writer behind a handle, which holds the handle's lease."""
+    return run._journal
+
+
+def with_masks(run: Run) -> Run:
+    """A handle for showing the run to a person: its steps, checkpoint and result have masks."""
+    shown = copy.copy(run)
+    shown._unseal = keep_masks
+    return shown
+
+
+class Record:
+    """A thing in the world, such as an order, and the effects on it."""
+
+    def __init__(self, parts: Parts, name: str) -> None:
+        self.id = check_name(name, "record's id")
+        self._parts = parts
+
+    def __repr__(self) -> str:
+        return f"<record {self.id!r}>"
+
+    def state(self) -> RecordState | None:
+        return streams.record_state(self._parts.reader, self.id)
+
+    def timeline(self) -> list[Event]:
+        return streams.record_timeline(self._parts.reader, self.id)
+
+
+class StoredView:
+    """A view, built in or your own. Every read is up to date with the log."""
+
+    def __init__(self, parts: Parts, name: str) -> None:
+        self.name = name
+        self._parts = parts
+        self._projection = parts.views.named(name)
+        self._table = self._projection.tables[0]
+
+    def __repr__(self) -> str:
+        return f"<view {self.name!r}>"
+
+    def get(self, key: str, default: Any = None) -> Any:
+        found = self._parts.views.get(self._projection, self._table, [check_name(key, "key")])
+        return self._table.shown(found[key]) if key in found else default
+
+    def rows(self) -> dict[str, Any]:
+        """Every row, in the order that they began."""
+        return {key: self._table.shown(state) for key, state in self._parts.views.items(self._projection, self._table)}
+
+    def digest(self) -> str:
+        """A hash of all its rows. Equal digests mean equal views."""
+        return self._parts.views.digest(self._projection)

@@ -1,0 +1,283 @@
+"""A store's health, for `doctor` and `verify`."""
+
+import os
+import platform
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from deedlog.archives.archive_reader import audit
+from deedlog.events.errors import ArchiveError, CorruptLog, InvalidInput, ViewDamaged, ViewFailed, WitnessUnavailable
+from deedlog.events.guards import GuardCount
+from deedlog.memory.runtime import Parts
+from deedlog.projections.effect_state import EFFECTS, IN_DOUBT, EffectState
+from deedlog.projections.run_state import EXECUTION_VIEW
+from deedlog.recall import recall_service
+from deedlog.recall.recall_service import Dependency, IndexStatus
+from deedlog.recovery import backups
+from deedlog.replay import relay_marks, streams
+from deedlog.replay.verification import Problem
+from deedlog.replay.views import BUILT_IN
+
+# --- What `verify` and `doctor` ask of the witness, the archives and the record of erasures.
+
+_NEW_INSTANCE = (
+    "The server has been recovered, failed over or reloaded since this log was last written, so commits may be lost. "
+    "Run `deedlog backfill`."
+)
+
+
+def problems_beyond_the_log(parts: Parts, *, archives: bool) -> Iterator[Problem]:
+    try:
+        for each in parts.ledger.read().custody.unfinished():
+            yield Problem("erasure", None, f"The erasure {each.id} is not finished. Run `deedlog forget --finish`.")
+        yield from _witness_problems(parts)
+        if (timeline := parts.store.timeline) and timeline.unknown_instance():
+            yield Problem("other_history", None, _NEW_INSTANCE)
+        if archives:
+            yield from audit(parts.live_reader, parts.ledger, parts.shelves)
+    except CorruptLog as error:
+        yield Problem("database", None, f"Erasures, archives and the witness could not be checked. {error}")
+
+
+def _witness_problems(parts: Parts) -> Iterator[Problem]:
+    try:
+        if (parts.vigil.named is None or parts.vigil.charter()) and (lost := parts.vigil.lost_head()):
+            head = parts.live_reader.head().seq
+            kind, seq = ("cut_short", head + 1) if lost.seq > head else ("other_history", lost.seq)
+            yield Problem(kind, seq, f"The witness has seen an event {lost.seq} that this log does not hold.")
+    except WitnessUnavailable as error:
+        yield Problem("witness", None, str(error))
+
+
+# --- Everything outside the store that a memory relies on. A probe only reads.
+
+
+def dependencies(parts: Parts, *, probe: bool) -> list[Dependency]:
+    return [
+        *_witness(parts, probe),
+        *_archives(parts, probe),
+        *recall_service.dependencies(parts.recall.settings, probe=probe),
+    ]
+
+
+def _witness(parts: Parts, probe: bool) -> Iterator[Dependency]:
+    named = parts.vigil.named
+    if (location := named.label if named else parts.vigil.recovery().witness_location) is None:
+        return
+    ok, detail = None, ""
+    if probe and named is None:
+        detail = "It was not named, so it was not probed."
+    elif probe:
+        try:
+            parts.vigil.charter()
+            ok = True
+        except (WitnessUnavailable, InvalidInput) as error:
+            ok, detail = False, str(error)
+    yield Dependency(name="witness", location=location, ok=ok, detail=detail)
+
+
+def _archives(parts: Parts, probe: bool) -> Iterator[Dependency]:
+    copies = sorted(parts.ledger.read().custody.confirmed(), key=lambda copy: copy.seq)
+    for number, (location, newest) in enumerate({copy.target: copy for copy in copies}.items(), 1):
+        ok, detail = None, ""
+        if probe:
+            try:
+                parts.shelves.check(newest, ())
+                ok = True
+            except ArchiveError as error:
+                ok, detail = False, str(error)
+        yield Dependency(name=f"archive {number}", location=location, ok=ok, detail=detail)
+
+
+# --- What would notice if this store were put back from an older copy, in words for `doctor` and the console.
+
+_ADVICE = "Name a witness with DEEDLOG_WITNESS, or point XDG_STATE_HOME at a folder that can be written and lasts."
+
+
+def witness_description(parts: Parts) -> str | None:
+    """Where the witness in use is."""
+    if (named := parts.vigil.recovery().witness_location) is not None:
+        return named
+    default = parts.vigil.default
+    return default.label if default and _problem_of_default(parts) is None else None
+
+
+def protection_sentences(parts: Parts) -> list[str]:
+    if parts.store.address is None:
+        return ["Nothing: the store is in memory, and ends with the process."]
+    server = "The server's timeline shows a point-in-time recovery, a failover or a reloaded dump."
+    return [_of_witness(parts), *[server] * (parts.store.timeline is not None)]
+
+
+def _of_witness(parts: Parts) -> str:
+    if (named := parts.vigil.recovery().witness_location) is not None:
+        return f"The witness {named} notices a rollback, and no effect runs without it."
+    if (problem := _problem_of_default(parts)) is not None:
+        return f"No witness is in use here, so this host would not notice a store that was put back. {problem}"
+    return (
+        f"The default witness {witness_description(parts)} notices a rollback of what this user has seen on this host."
+    )
+
+
+def _problem_of_default(parts: Parts) -> str | None:
+    if (default := parts.vigil.default) is None:
+        return f"There is no state folder outside the store. {_ADVICE}"
+    has_head, path = default.head() is not None, Path(default.label)
+    nearest = next(each for each in (path, *path.parents) if os.path.exists(each))
+    if default.problem or not os.access(nearest, os.W_OK) or not (nearest == path or nearest.is_dir()):
+        return f"{default.problem or f'The default witness {path} cannot be written.'} {_ADVICE}"
+    return None if has_head else "The next writer that opens the store here starts the default one."
+
+
+# --- A quick look at a store's health. Unlike `verify` and `reconcile`, it does not read the whole log.
+
+_MOST_RELAY_DELAY = timedelta(minutes=5)
+
+
+class RelayStatus(Struct, frozen=True, kw_only=True):
+    """As the relay last told the store. `delay_seconds` is how long the oldest event has waited for it.
+
+    With `is_stopped`, the topic holds another history, and so counts as holding none of this one.
+    """
+
+    topic: str
+    seq: int
+    lag: int
+    delay_seconds: float
+    is_stopped: bool
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    """`view_lag` is how many events each view was behind before this look.
+
+    `witness` is the named one, or else the default one if that works. `protection` says what each safeguard covers.
+    """
+
+    ok: bool
+    store: str
+    tenant: str
+    head: int
+    versions: dict[str, str]
+    database: dict[str, Any]
+    view_lag: dict[str, int]
+    search: IndexStatus
+    dependencies: list[Dependency]
+    waiting_approvals: int
+    effects_in_progress: int
+    unknown_effects: int
+    held_effects: int
+    epoch: int
+    witness: str | None
+    archives: list[str]
+    relays: list[RelayStatus]
+    purged_bodies: int
+    erased_bodies: int
+    guards: list[GuardCount]
+    warnings: list[str]
+    protection: list[str] = []
+    backups: list[str] = []
+
+
+def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[GuardCount], probe: bool) -> Diagnosis:
+    from importlib.metadata import version  # Slow to import, and needed only here.
+
+    log = parts.store.log
+    database = log.describe()
+    warnings: list[str] = database.pop("warnings")
+    head = parts.reader.head().seq
+    try:
+        lag = parts.stored_views.lag(parts.projections)
+        if lost := next(filter(None, map(parts.stored_views.seen_elsewhere, parts.projections)), None):
+            warnings.append(
+                f"The views have seen an event {lost.seq} that the log does not hold. Run `deedlog verify`."
+            )
+    except ViewDamaged:
+        lag = {projection.name: head for projection in parts.projections}
+        warnings.append("The stored views were found damaged. A reader that may write rebuilds them from the log.")
+    for projection in parts.projections[len(BUILT_IN) :]:
+        try:
+            parts.views.catch_up([projection])
+        except ViewFailed as error:
+            warnings.append(str(error))
+    doubtful = list(parts.views.states(EXECUTION_VIEW, EFFECTS, IN_DOUBT))
+    in_progress = sum(is_in_progress(parts, effect) for effect in doubtful)
+    if unknown := len(doubtful) - in_progress:
+        warnings.append(
+            f"Effects with an unknown outcome: {unknown:,}. Run `deedlog reconcile --repair`, or settle them."
+        )
+    held = parts.views.count(EXECUTION_VIEW, EFFECTS).get("held", 0)
+    warnings += _of_recovery(parts, held)
+    custody = parts.ledger.read().custody
+    search, outside = parts.recall.status(), dependencies(parts, probe=probe)
+    if search.degraded:
+        warnings.append(f"Recall is degraded. {search.degraded}")
+    warnings += [
+        each.detail for each in outside if each.ok is False and each.detail not in (search.degraded, *warnings)
+    ]
+    relayed = relay_statuses(parts)
+    warnings += relay_warnings(relayed)
+    return Diagnosis(
+        relays=relayed,
+        held_effects=held,
+        epoch=parts.reader.head().epoch,
+        witness=witness_description(parts),
+        protection=protection_sentences(parts),
+        backups=[str(folder) for folder in backups.known_backups(log, [parts.vigil.default])],
+        archives=sorted({copy.target for copy in custody.confirmed()}),
+        purged_bodies=len(custody.purged - custody.erased),
+        erased_bodies=len(custody.erased),
+        ok=not warnings,
+        store=parts.store.label,
+        tenant=log.tenant,
+        head=head,
+        versions={"python": platform.python_version()}
+        | {n: version(n) for n in ("deedlog", "eventsourcing", "msgspec")},
+        database=database,
+        view_lag=lag,
+        search=search,
+        dependencies=outside,
+        waiting_approvals=waiting_approvals(),
+        effects_in_progress=in_progress,
+        unknown_effects=unknown,
+        guards=guards,
+        warnings=warnings,
+    )
+
+
+def relay_statuses(parts: Parts) -> list[RelayStatus]:
+    """A few small reads of the store. It never reaches for a broker."""
+    reader, found = parts.live_reader, []
+    for topic, noted in relay_marks.read(reader.bare).items():
+        head = reader.head().seq
+        seq = noted if 0 <= noted <= head else 0
+        oldest = reader.envelope(seq + 1) if seq < head else None
+        delay = max(reader.log.now_us() - oldest.time_us, 0) / 1e6 if oldest else 0.0
+        found.append(RelayStatus(topic=topic, seq=seq, lag=head - seq, delay_seconds=delay, is_stopped=seq != noted))
+    return found
+
+
+def relay_warnings(found: list[RelayStatus]) -> Iterator[str]:
+    for each in found:
+        if each.is_stopped:
+            yield f"The topic {each.topic} holds another history than this log. `deedlog relay` says how to go on."
+        elif each.delay_seconds > _MOST_RELAY_DELAY.total_seconds():
+            yield (
+                f"The relay to {each.topic} is behind: {each.lag:,} events wait, the oldest for "
+                f"{each.delay_seconds // 60:,.0f} minutes. If the topic is gone, run `deedlog relay --retire`."
+            )
+
+
+def _of_recovery(parts: Parts, held: int) -> Iterator[str]:
+    yield from (problem.message for problem in problems_beyond_the_log(parts, archives=False))
+    if held:
+        yield f"Effects held since a rollback: {held:,}. Check each with its provider, and release or settle it."
+
+
+def is_in_progress(parts: Parts, effect: EffectState) -> bool:
+    latest = effect.doubts[-1]
+    liveness = streams.caller_liveness(parts.store.presence, effect).get(latest.number, "gone")
+    return liveness != "gone" and parts.reader.now() < latest.lease_until

@@ -1,0 +1,138 @@
+"""The part of a memory that remembers and recalls."""
+
+import os
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+
+from deedlog.events.clock import in_utc
+from deedlog.events.errors import InvalidInput, LimitExceeded
+from deedlog.events.limits import check_count, check_name, check_optional_name
+from deedlog.events.messages import well_formed
+from deedlog.memory.runtime import Parts
+from deedlog.projections.fact_state import Fact, folded
+from deedlog.recall import fact_notes, fact_writer, query
+from deedlog.recall.extraction import Extraction
+from deedlog.recall.fact_writer import Remembered
+from deedlog.recall.recall_service import IndexStatus
+from deedlog.recall.results import Recalled
+from deedlog.recall.searcher import Request, now_of
+from deedlog.recall.settings import Extractor, IndexPolicy, NewFact
+from deedlog.replay.reader import Progress
+
+_MOST_HITS = 1000
+
+
+class Recalling:
+    _parts: Parts
+
+    def remember(
+        self,
+        text: str,
+        *,
+        user: str | None = None,
+        topic: str | None = None,
+        kind: str = "fact",
+        importance: float | None = None,
+        sources: int | Iterable[int] = (),
+        conversation: str | None = None,
+        since: datetime | None = None,
+        expires: datetime | None = None,
+        replaces: int | Iterable[int] = (),
+        key: str | None = None,
+    ) -> Remembered:
+        """Record a fact. It retires the older one on its `topic`, and those that it `replaces`.
+
+        `kind` is "fact", "preference" or "ruled_out", and `importance` is from 0 to 1. `sources` are the messages
+        behind it. It holds from `since`, or from now. Saying the same again gives the same fact.
+        """
+        parts, writer = self._parts, self._parts.writer
+        new = NewFact(
+            text,
+            topic=topic,
+            kind=kind,
+            importance=importance,
+            sources=sources,
+            since=since,
+            expires=expires,
+            replaces=replaces,
+        )
+        body = fact_writer.checked_fact(new, user, conversation)
+        return fact_writer.remember(parts.reader, writer, parts.recall.ledgers, parts.masked, body, key)
+
+    def retract(self, seq: int, *, user: str | None = None) -> Fact:
+        """Retire a fact that nothing replaces. It stays in history."""
+        parts, owner = self._parts, check_optional_name(user, "user")
+        return fact_writer.retract(parts.reader, parts.writer, parts.recall.ledgers, check_count(seq, "seq"), owner)
+
+    def recall(
+        self,
+        query: str,
+        *,
+        user: str | None = None,
+        conversation: str | None = None,
+        all_users: bool = False,
+        limit: int = 10,
+        on: datetime | None = None,
+        history: bool = False,
+    ) -> Recalled:
+        """The messages and current facts of one user that best answer a query. With no user, those of nobody.
+
+        `conversation` narrows it to that lineage. `on` asks what held, and had been said, at that time.
+        `history` includes the facts that no longer hold, below their corrections.
+        """
+        if not isinstance(all_users, bool) or (all_users and user is not None):
+            raise InvalidInput("Give a user or all_users=True, not both.")
+        if check_count(limit, "limit") > _MOST_HITS:
+            raise LimitExceeded(f"limit may be at most {_MOST_HITS:,}.")
+        asked = Request(
+            text=self._query(query),
+            user=check_optional_name(user, "user"),
+            all_users=all_users,
+            conversation=check_optional_name(conversation, "conversation's id"),
+            on=None if on is None else in_utc(on),
+            history=bool(history),
+            limit=limit,
+        )
+        return self._parts.recall.search(self._parts.reader, asked)
+
+    def facts(
+        self, *, user: str | None = None, topic: str | None = None, on: datetime | None = None, history: bool = False
+    ) -> list[Fact]:
+        """A user's facts that hold now, or held `on` a date, or with `history` all. Oldest first."""
+        parts, moment = self._parts, None if on is None else in_utc(on)
+        wanted = None if topic is None else folded(parts.masked(check_name(topic, "topic")))
+        stream, now = parts.reader.stream_id("facts", check_optional_name(user, "user") or ""), now_of(parts.reader)
+        with parts.recall.ledgers.of(parts.reader, stream) as ledger:
+            chosen = (seq for seq, known in ledger.known.items() if wanted in (None, folded(known.body.topic or "")))
+            found = [ledger.fact(seq, now, moment) for seq in chosen]
+        return [fact for fact in found if history or fact.status == "current"]
+
+    def extract(self, conversation: str, *, extractor: Extractor | None = None) -> list[Remembered]:
+        """Show the extractor each message of a conversation that it has not seen, and record what it proposes."""
+        parts, settings = self._parts, self._parts.recall.settings
+        if not callable(chosen := extractor or settings.extractor):
+            raise InvalidInput("There is no extractor. Give one here, or as deedlog.Recall(extractor=...).")
+        name = check_name(conversation, "conversation's id")
+        extraction = Extraction(parts.reader, parts.writer, parts.recall.ledgers, parts.masked, name)
+        return extraction.run(chosen, settings.policy or IndexPolicy())
+
+    def index(self, *, rebuild: bool = False, progress: Progress | None = None) -> IndexStatus:
+        """Bring the search index up to date now, vectors included. A search does the rest by itself."""
+        return self._parts.recall.index(rebuild=rebuild, progress=progress)
+
+    def notes(self, *, user: str | None = None) -> dict[str, str]:
+        """A user's current facts for people to read: the text of "MEMORY.md" and of each "memory/DATE.md"."""
+        return fact_notes.render(self.facts(user=user))
+
+    def export_notes(self, folder: str | os.PathLike[str], *, user: str | None = None) -> list[Path]:
+        """Write `notes` to a folder. It replaces an earlier export, and never a file of someone else's."""
+        if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
+            raise InvalidInput("The notes need a folder. Nothing was written.")
+        return fact_notes.write(Path(folder).expanduser(), self.notes(user=user))
+
+    def _query(self, text: object) -> str:
+        if not isinstance(text, str):
+            raise InvalidInput(f"A query must be a string, not {type(text).__name__}.")
+        # Masked as the messages were, and before it is cut.
+        return str(well_formed(self._parts.masked(text)))[: query.MOST_CHARS]

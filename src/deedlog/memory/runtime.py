@@ -1,0 +1,237 @@
+"""The runtime: the parts of one open tenant, wired together.
+
+`Memory` and its handles are thin layers over a runtime. The service, the adapters and the commands need more than
+those offer, so they take the runtime itself, from `runtime_of`. It is not part of the public interface.
+"""
+
+import copy
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Protocol, TypeVar
+
+from deedlog.archives.archive_reader import Shelves, TargetLocation
+from deedlog.archives.archive_writer import Courier
+from deedlog.conversations.conversation_writer import Scribe
+from deedlog.effects.run_writer import Journal
+from deedlog.erasure.backup_eraser import BackupEraser, BackupOutcome
+from deedlog.erasure.eraser import Eraser
+from deedlog.events.errors import DeedlogError, InvalidInput, ReadOnly, StoreError, WitnessUnavailable
+from deedlog.events.guards import Guard
+from deedlog.events.limits import check_name, check_optional_name
+from deedlog.projections.projection import Projection, View, projection_of
+from deedlog.recall.recall_service import RecallService
+from deedlog.recall.settings import Recall
+from deedlog.recovery import backups
+from deedlog.recovery.heartbeat import Heartbeat
+from deedlog.recovery.rollback_detector import Vigil
+from deedlog.recovery.witness import DefaultWitness, Witness
+from deedlog.replay.lineage import Lineage
+from deedlog.replay.reader import Offset, Reader
+from deedlog.replay.retention_index import Ledger, WholeLog
+from deedlog.replay.views import BUILT_IN, Views
+from deedlog.storage.encryption import Sealer
+from deedlog.storage.masking.masker import Masker
+from deedlog.storage.masking.policy import Secrets
+from deedlog.storage.store import Store
+from deedlog.storage.writer import Screen, Writer
+
+# Closing stays quick: a longer backlog is left to the next reader of the views.
+_MOST_LAG_TO_CLEAR_ON_CLOSE = 20_000
+_WAIT_FOR_CALLS_S = 30.0
+
+T = TypeVar("T")
+
+
+class Parts:
+    """The store, reader, writer and services of one tenant, now or at an offset. It closes what it is given."""
+
+    def __init__(
+        self,
+        store: Store,
+        *,
+        may_write: bool,
+        projections: Sequence[Projection] = BUILT_IN,
+        witness: Witness | None = None,
+        default_witness: DefaultWitness | None = None,
+        archives: Iterable[TargetLocation] = (),
+        masker: Masker | None = None,
+        recall: Recall | None = None,
+    ) -> None:
+        named: list[TargetLocation] = [archives] if isinstance(archives, str | os.PathLike) else list(archives)
+        named += [line for line in os.environ.get("DEEDLOG_ARCHIVES", "").splitlines() if line.strip()]
+        self.store, self.projections, self.masker = store, projections, masker or Masker(Secrets())
+        self.ledger, self.shelves = Ledger(store.log), Shelves(named)
+        log = WholeLog(store.log, self.ledger, self.shelves.fetch)
+        sealer = None if self.masker.secrets.action == "destroy" else Sealer(store.keys, log.identity.log_id)
+        self.reader = Reader(log, bare=store.log, unseal=sealer.unseal if sealer else None)
+        self.heartbeat: Heartbeat | None = None
+        self._writer = Writer(log, Screen(self.masker, sealer, log.identity)) if may_write else None
+        self._witness, self._default_witness = witness, default_witness
+        self._calls: list[tuple[int, int]] = []
+        self.recall = RecallService(store, self.reader, recall or Recall(), self.masked, self._count_repair)
+
+    def at(self, offset: Offset) -> "Parts":
+        """The same tenant as it was at an offset. It cannot write."""
+        past = copy.copy(self)
+        for name in [name for name in vars(past) if isinstance(getattr(Parts, name, None), cached_property)]:
+            delattr(past, name)
+        past.reader, past.heartbeat = self.reader.at(offset), None
+        past._writer = None
+        return past
+
+    def conversation(self, name: str, user: str | None = None) -> Scribe:
+        """A writer for one conversation, which also reads it through its `lineage`."""
+        lineage = Lineage(self.reader, check_name(name, "conversation's id"))
+        return Scribe(lineage, lambda: self.writer, check_optional_name(user, "user"))
+
+    def run(self, name: str, conversation: str | None = None, user: str | None = None) -> Journal:
+        """A writer for one run. A run in a conversation belongs to that conversation's user."""
+
+        def starting_user() -> str | None:
+            return user if conversation is None else self.conversation(conversation, user).user()
+
+        return Journal(self.reader, self.writer, name, conversation, user, starting_user)
+
+    @cached_property
+    def live_reader(self) -> Reader:
+        return Reader(self.reader.log, bare=self.reader.bare, unseal=self.reader.unseal)
+
+    @cached_property
+    def vigil(self) -> Vigil:
+        return self.vigil_with(self._witness)
+
+    def vigil_with(self, named: Witness | None) -> Vigil:
+        store, default = self.store, self._default_witness
+        return Vigil(self.live_reader, store.presence, named, default, store.timeline, self._lost_seq_in_views)
+
+    @cached_property
+    def courier(self) -> Courier:
+        return Courier(self.reader, self.writer, self.ledger, self.shelves, self.store.presence)
+
+    @cached_property
+    def eraser(self) -> Eraser:
+        return Eraser(self.courier, self.vigil, self.store.views, [self._scrub_search], self._clear_backups)
+
+    def masked(self, value: T) -> T:
+        """As it would be stored, for comparing with what is."""
+        result: T = self.masker.mask(value)[0]
+        return result
+
+    def notice_rollback(self) -> None:
+        """For work that may drop the stored views, which can be the only sign of one."""
+        if self.may_write:
+            with suppress(WitnessUnavailable):
+                self.vigil.look(self.writer)
+
+    @property
+    def writer(self) -> Writer:
+        if self._writer is None:
+            what = "opened read-only" if self.reader.is_live else "a replay"
+            raise ReadOnly(f"This memory is {what}. Nothing was written or performed.")
+        return self._writer
+
+    @property
+    def may_write(self) -> bool:
+        return self._writer is not None
+
+    @property
+    def has_written(self) -> bool:
+        return self._writer is not None and self._writer.writes > 0
+
+    @cached_property
+    def views(self) -> Views:
+        """The views that reads go to."""
+        store = self.store
+        if self.reader.is_live and store.views_access != "read":
+            return Views(self.reader, store.views, self.projections, self._count_repair, store.scratch_views)
+        return Views(self.reader, store.scratch_views(), self.projections)
+
+    @cached_property
+    def stored_views(self) -> Views:
+        """The views that the store keeps, for checks to look at."""
+        return Views(self.live_reader, self.store.views, self.projections, self._count_repair)
+
+    def close(self) -> None:
+        if "views" in vars(self) and self.views.store is not self.store.views:
+            self.views.store.close()
+        if not self.reader.is_live:
+            return
+        try:
+            self._wait_for_calls()
+            self.store.log.hurry()
+            if heartbeat := self.heartbeat:
+                self.heartbeat = None
+                heartbeat.stop()
+            self.recall.close()
+            with suppress(DeedlogError):  # Views are only a cache, and the log is safe.
+                self._leave_views_current()
+        finally:
+            self.store.close()
+            for witness in filter(None, (self._witness, self._default_witness)):
+                witness.close()
+
+    def while_open(self, call: Callable[[], T]) -> T:
+        """Closing waits for this, so that an effect in flight can record how it ended."""
+        self._calls.append(caller := (os.getpid(), threading.get_ident()))
+        try:
+            return call()
+        finally:
+            self._calls.remove(caller)
+
+    def _wait_for_calls(self) -> None:
+        deadline, (process, thread) = time.monotonic() + _WAIT_FOR_CALLS_S, (os.getpid(), threading.get_ident())
+        while any(p == process and t != thread for p, t in list(self._calls)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def _leave_views_current(self) -> None:
+        if self.has_written and max(self.stored_views.lag(BUILT_IN).values()) <= _MOST_LAG_TO_CLEAR_ON_CLOSE:
+            self.stored_views.catch_up(BUILT_IN)
+
+    def _clear_backups(self) -> BackupOutcome:
+        try:
+            folders = backups.known_backups(self.store.log, [self.vigil.named, self.vigil.default])
+        except StoreError as error:
+            return BackupOutcome(failures=[f"The backups could not be listed. {error}"])
+        return BackupEraser(self.store, self.ledger, self.shelves.fetch).run(folders)
+
+    def _scrub_search(self) -> None:
+        if left := self.recall.scrub():
+            raise StoreError(" ".join(left))
+
+    def _lost_seq_in_views(self) -> int | None:
+        try:
+            with self.store.views.reading() as session:
+                known = session.checkpoints().values()
+        except (StoreError, ReadOnly):
+            return None
+        return max((at.seq for at in known if not self.live_reader.has_link(at.seq, at.link)), default=None)
+
+    def _count_repair(self, seq: int) -> None:
+        if self._writer is not None:
+            self._writer.count(Guard.VIEW_REPAIRED, seq)
+
+
+class HasRuntime(Protocol):
+    """A memory, blocking or async, or one of its handles."""
+
+    _parts: Parts
+
+
+def runtime_of(memory: HasRuntime) -> Parts:
+    """The runtime behind a memory that a user has opened."""
+    return memory._parts
+
+
+def projections_of(views: Iterable[View]) -> list[Projection]:
+    projections = list(BUILT_IN)
+    for view in views:
+        if not isinstance(view, View):
+            raise InvalidInput(f"views takes deedlog.View objects, not {type(view).__name__}.")
+        if any(view.name in (each.name, *(table.name for table in each.tables)) for each in projections):
+            raise InvalidInput(f"The name {view.name!r} is taken. Give the view another.")
+        projections.append(projection_of(view))
+    return projections

@@ -1,0 +1,254 @@
+"""Embedders: calling one safely, and the two that deedlog provides."""
+
+import json
+import math
+import os
+import re
+import threading
+from array import array
+from collections.abc import Iterable
+from datetime import timedelta
+from hashlib import sha256
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from deedlog.events.callbacks import only_reading, resolve
+from deedlog.events.clock import check_span
+from deedlog.events.errors import DeedlogError, InvalidInput, MissingExtra
+from deedlog.events.limits import MIB, check_count, check_name
+from deedlog.events.messages import well_formed
+from deedlog.events.search_ports import Vector
+from deedlog.events.values import describe
+from deedlog.recall.indexer import Model
+from deedlog.recall.settings import Embedder
+from deedlog.storage import fork_safety
+from deedlog.storage.derived_rows import plain_cosines
+
+# --- Calling an embedder, which is never trusted to answer, or to answer in the right shape.
+
+# Models read only the start of a text, and endpoints refuse one that is too long.
+MOST_CHARS = 2000
+
+_WIDEST = 16_000  # As in pgvector.
+_SAME_MODEL_COSINE = 0.98
+_UNRELATED = ["The invoice was paid on Tuesday.", "Owls hunt in old forests.", "How do I tune a violin?"]
+
+
+class EmbedderFailed(DeedlogError):
+    """It never reaches a caller of `recall`, who is told that the result is degraded."""
+
+
+def embed(embedder: Embedder, texts: list[str]) -> list[Vector]:
+    try:
+        with only_reading("an embedder"):
+            vectors = [_quantised(each) for each in islice(resolve(embedder.embed(list(texts))), len(texts) + 1)]
+        if len(vectors) != len(texts):
+            raise EmbedderFailed(f"it gave {'too many' if vectors[len(texts) :] else 'too few'} vectors")
+        if len(set(map(len, vectors))) > 1:
+            raise EmbedderFailed("it gave vectors of different widths")
+    except Exception as error:
+        cause = str(error) if isinstance(error, DeedlogError) else describe(error)
+        # Other users are shown the cause.
+        for text in sorted(texts, key=len, reverse=True):
+            for form in (text, repr(text)[1:-1], ascii(text)[1:-1]) if len(text) > 3 else ():
+                cause = cause.replace(form, "...")
+        cause = well_formed(cause[:300].rstrip("."))
+        raise EmbedderFailed(f"The embedder {embedder.name!r} failed: {cause}.") from error
+    return vectors
+
+
+def identify_model(embedder: Embedder) -> Model:
+    """Sends fixed sentences, and nothing of the user's."""
+    first, second, third = embed(embedder, _UNRELATED)
+    unrelated = plain_cosines([second, third], first) + plain_cosines([third], second)
+    return Model(embedder.name, first, min(0.9, max(0.0, sum(unrelated) / 3)), "")
+
+
+def is_same_model(one: Model, other: Model | None) -> bool:
+    if other is None or (one.name, len(one.sample)) != (other.name, len(other.sample)):
+        return False
+    return one.sample == other.sample or plain_cosines([one.sample], other.sample)[0] >= _SAME_MODEL_COSINE
+
+
+def _quantised(vector: Iterable[float]) -> Vector:
+    numbers = [float(number) for number in islice(vector, _WIDEST + 1)]
+    if not 0 < len(numbers) <= _WIDEST or not all(map(math.isfinite, numbers)):
+        raise EmbedderFailed(f"a vector must hold 1 to {_WIDEST:,} finite numbers")
+    if not (largest := max(map(abs, numbers))):
+        # No direction at all: it is given one that is near nothing in particular.
+        return array("b", [(-1) ** place for place in range(len(numbers))]).tobytes()
+    return array("b", [round(number / largest * 127) for number in numbers]).tobytes()
+
+
+# --- An ONNX model on this machine, run by fastembed.
+
+_registering = threading.Lock()  # fastembed keeps one list of models for the whole process.
+
+
+class LocalEmbedder(Embedder):
+    """`model` is a folder, or the name of a model on the Hugging Face hub, which is fetched only with `download`.
+
+    The folder holds `file`, `config.json` and the tokenizer's files. `pooling` is "mean" or "cls", as the model's
+    card says. It is loaded when first used.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        file: str = "onnx/model_quantized.onnx",
+        pooling: str = "mean",
+        download: bool = False,
+        threads: int = 1,
+    ) -> None:
+        if find_spec("fastembed") is None:
+            raise MissingExtra("A local model needs the 'embeddings' extra. In a clone: pip install '.[embeddings]'")
+        if pooling not in ("mean", "cls"):
+            raise InvalidInput(f"pooling is 'mean' or 'cls', not {pooling!r:.60}.")
+        given = check_name(os.fspath(model) if isinstance(model, os.PathLike) else model, "model")
+        is_folder = isinstance(model, os.PathLike) or os.path.isdir(given) or given.startswith(("/", ".", "~"))
+        self._folder = Path(given).expanduser().absolute() if is_folder else None
+        self._hub_name, self._file, self._pooling = given, check_name(file, "model's file"), pooling
+        self._download, self._threads = download, max(1, check_count(threads, "threads"))
+        self.reset_in_child()
+        fork_safety.reset_after_fork(self)
+        cached = "the Hugging Face hub, then its cache on this machine" if download else "the Hugging Face cache"
+        name = self._folder.name if self._folder else given
+        super().__init__(f"{name}/{file}", self._embed, location=str(self._folder or cached))
+
+    def reset_in_child(self) -> None:
+        """The runtime's threads do not survive `fork`, so a child loads the model again."""
+        _inherited.append(getattr(self, "_model", None))
+        self._model: Any = None
+        self._loading = threading.Lock()
+
+    def _embed(self, texts: list[str]) -> Iterable[Iterable[float]]:
+        with self._loading:
+            self._model = self._model or self._load()
+        # One at a time: a quantised model's vector for a text depends on the rest of its batch.
+        return [vector.tolist() for vector in self._model.embed(texts, batch_size=1)]
+
+    def _load(self) -> Any:
+        for switch in ("HF_HUB_DISABLE_TELEMETRY", "ORT_DISABLE_TELEMETRY"):
+            os.environ.setdefault(switch, "1")
+        import onnxruntime  # type: ignore[import-untyped]
+
+        onnxruntime.disable_telemetry_events()
+        from fastembed import TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
+
+        folder = self._folder or self._from_hub()
+        for needed in (self._file, "config.json", "tokenizer.json"):
+            if not (folder / needed).is_file():
+                raise EmbedderFailed(f"{folder} has no {needed}")
+        config = json.loads((folder / "config.json").read_bytes())
+        name = "deedlog/" + sha256(repr((str(folder), self._file, self._pooling)).encode()).hexdigest()[:16]
+        with _registering:
+            if all(each["model"] != name for each in TextEmbedding.list_supported_models()):
+                width, pooling = config.get("hidden_size", config.get("dim", 0)), PoolingType[self._pooling.upper()]
+                TextEmbedding.add_custom_model(name, pooling, True, ModelSource(hf=name), width, self._file)
+        place = str(folder)
+        return TextEmbedding(name, place, self._threads, cuda=False, specific_model_path=place, local_files_only=True)
+
+    def _from_hub(self) -> Path:
+        from huggingface_hub import snapshot_download
+
+        def fetch(*, offline: bool) -> Path:
+            wanted = ["*.json", self._file]
+            return Path(snapshot_download(self._hub_name, allow_patterns=wanted, local_files_only=offline))
+
+        try:
+            if ((cached := fetch(offline=True)) / self._file).exists():
+                return cached
+        except OSError:
+            pass
+        if not self._download:
+            raise EmbedderFailed(f"{self._hub_name} is not on this machine; give its folder, or download=True")
+        return fetch(offline=False)
+
+
+# Collecting a parent's model would wait for threads that the child does not have.
+_inherited: list[object] = []
+
+
+# --- An endpoint that speaks OpenAI's embeddings API.
+
+_MOST_ANSWER_BYTES = 32 * MIB
+
+
+class OpenAIEmbedder(Embedder):
+    """`url` is the API's base, such as http://127.0.0.1:11434/v1. Texts go to that host alone.
+
+    No key or proxy is taken from the environment, and no redirect is followed.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        model: str,
+        *,
+        api_key: str | None = None,
+        dimensions: int | None = None,
+        timeout: timedelta = timedelta(seconds=10),
+    ) -> None:
+        try:
+            parts = urlsplit(check_name(url, "endpoint's URL"))
+            self._host, self._port = parts.hostname or "", parts.port
+        except ValueError:
+            self._host = ""
+        # What is refused is not shown, because it may hold a key.
+        if not self._host or parts.scheme not in ("http", "https") or "@" in parts.netloc:
+            raise InvalidInput("An endpoint is an http:// or https:// URL with no login in it. Give a key as api_key.")
+        if api_key is not None and not (isinstance(api_key, str) and re.fullmatch("[!-~]+", api_key)):
+            raise InvalidInput("api_key must be printable ASCII with no spaces.")
+        if not timedelta(0) < check_span(timeout, "timeout") <= timedelta(hours=1):
+            raise InvalidInput("timeout must be more than zero, and at most an hour.")
+        path = parts.path.rstrip("/").removesuffix("/embeddings") + "/embeddings"
+        self._is_secure, self._timeout_s = parts.scheme == "https", timeout.total_seconds()
+        self._target = f"{path}?{parts.query}" if parts.query else path
+        self._secrets = [each for each in (api_key, parts.query) if each]
+        self._headers = {"Content-Type": "application/json"} | (
+            {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        )
+        self._fields = {"model": model} | ({} if dimensions is None else {"dimensions": dimensions})
+        super().__init__(model, self._embed, location=f"{parts.scheme}://{parts.netloc}{path}")
+
+    def _embed(self, texts: list[str]) -> list[list[float]]:
+        status, answer = self._post(json.dumps(self._fields | {"input": texts, "encoding_format": "float"}).encode())
+        if status != 200:
+            raise EmbedderFailed(f"{self.location} answered {status}{self._complaint(answer)}")
+        try:
+            items = json.loads(answer)["data"]
+            vectors = {item.get("index", place): item["embedding"] for place, item in enumerate(items)}
+            return [vectors[place] for place in range(len(items))]
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise EmbedderFailed(f"{self.location} did not answer with a list of embeddings") from None
+
+    def _post(self, body: bytes) -> tuple[int, bytes]:
+        from http import client  # Slow to import.
+
+        kind = client.HTTPSConnection if self._is_secure else client.HTTPConnection
+        connection = kind(self._host, self._port, timeout=self._timeout_s)
+        try:
+            connection.request("POST", self._target, body, self._headers)
+            with connection.getresponse() as response:
+                return response.status, response.read(_MOST_ANSWER_BYTES)
+        except (OSError, client.HTTPException) as error:
+            raise EmbedderFailed(f"{self.location} cannot be reached ({self._hidden(repr(error))})") from None
+        finally:
+            connection.close()
+
+    def _complaint(self, answer: bytes) -> str:
+        try:
+            error: Any = json.loads(answer)["error"]
+            return f" ({self._hidden(str(error['message'] if isinstance(error, dict) else error))})"
+        except (ValueError, LookupError, TypeError):
+            return ""
+
+    def _hidden(self, words: str) -> str:
+        for secret in self._secrets:
+            words = words.replace(secret, "***")
+        return words

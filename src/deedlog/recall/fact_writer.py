@@ -1,0 +1,258 @@
+"""Reading and recording the facts that are known of each user."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deedlog.decisions import fact_rules
+from deedlog.events.bodies import MessageAdded, Removed
+from deedlog.events.clock import in_utc
+from deedlog.events.envelope import Duplicate
+from deedlog.events.errors import Erased, InvalidInput, KeyConflict, LimitExceeded, NotFound, WrongUser
+from deedlog.events.fact_events import KINDS, FactConfirmed, FactRetired, FactStated
+from deedlog.events.guards import Guard
+from deedlog.events.limits import check_count, check_name, check_note, check_optional_name
+from deedlog.events.log_events import WHOLE_LOG
+from deedlog.projections.fact_state import Fact, Ledger, folded
+from deedlog.recall.documents import event_at, text_of
+from deedlog.recall.indexer import erasures
+from deedlog.recall.settings import NewFact
+from deedlog.recall.terms import words
+from deedlog.replay.lineage import Lineage
+from deedlog.replay.reader import Reader
+from deedlog.storage.writer import Writer, retrying
+
+# --- Users' facts, folded from their own streams and never from the index. Recent users' folds are kept.
+
+_MOST_KEPT = 256
+
+
+class Book(Ledger):
+    """A ledger, and the number of erasures that it reflects."""
+
+    def __init__(self, erasures: int) -> None:
+        super().__init__()
+        self.erasures = erasures
+        self._words: dict[int, frozenset[str]] = {}
+
+    @property
+    def version(self) -> int:
+        return self.last.version if self.last else 0
+
+    def words_of(self, seq: int) -> frozenset[str]:
+        if seq not in self._words:
+            body = self.known[seq].body
+            self._words[seq] = frozenset(words(text_of(body.topic, body.text)).content)
+        return self._words[seq]
+
+
+class Ledgers:
+    def __init__(self) -> None:
+        self._kept: dict[bytes, Book] = {}
+
+    @contextmanager
+    def of(self, reader: Reader, owner: bytes) -> Iterator[Book]:
+        """A fold is taken out while it is used, so threads share nothing and need no lock."""
+        book, erased = self._kept.pop(owner, None) if reader.is_live else None, erasures(reader)
+        if book is not None and book.erasures != erased:
+            self.forget()
+            book = None
+        if book is None or (book.last and not reader.has_link(book.last.seq, book.last.link)):
+            book = Book(erased)
+        for event in reader.stream(owner, book.version):
+            book.apply(event)
+        try:
+            yield book
+        finally:
+            if reader.is_live and book.version:
+                self._kept[owner] = book
+                with suppress(KeyError, RuntimeError, StopIteration):  # Another thread is making room too.
+                    if len(self._kept) > _MOST_KEPT:
+                        del self._kept[next(iter(self._kept))]
+
+    def forget(self) -> None:
+        self._kept.clear()
+
+
+# --- Recording facts. Each is decided on its user's own stream, so two writers cannot both think theirs the first.
+
+_MOST_REFERENCES = 1000
+_MOST_SIMILAR = 5
+_SIMILAR_FROM = 0.5
+
+
+class Remembered(Struct, frozen=True, kw_only=True):
+    """`seq` is the fact's event, an earlier one unless `is_new`. `retired` is what it has replaced.
+
+    `similar` holds current facts that resemble it. If one is now wrong, state this again with `replaces`.
+    """
+
+    seq: int
+    fact: Fact
+    is_new: bool
+    retired: list[Fact]
+    similar: list[Fact]
+
+
+def checked_fact(new: NewFact, user: str | None, conversation: str | None) -> FactStated:
+    if new.kind not in KINDS:
+        raise InvalidInput(f"{new.kind!r:.60} is no kind of fact. Nothing was written; use: {', '.join(KINDS)}.")
+    weight = new.importance
+    if weight is not None and (isinstance(weight, bool) or not isinstance(weight, int | float) or not 0 <= weight <= 1):
+        raise InvalidInput(f"importance must be a number from 0 to 1, not {weight!r:.60}. Nothing was written.")
+    since, expires = (None if time is None else in_utc(time) for time in (new.since, new.expires))
+    if since and expires and expires <= since:
+        raise InvalidInput("A fact must expire after the time from which it holds. Nothing was written.")
+    return FactStated(
+        user=check_optional_name(user, "user"),
+        text=check_note(new.text, "fact"),
+        topic=None if new.topic is None else check_note(check_name(new.topic, "topic"), "topic"),
+        kind=new.kind,
+        importance=None if weight is None else float(weight),
+        sources=_seqs(new.sources, "sources"),
+        conversation=check_optional_name(conversation, "conversation's id"),
+        since=since,
+        expires=expires,
+        replaces=_seqs(new.replaces, "replaces"),
+    )
+
+
+def remember(
+    reader: Reader, writer: Writer, ledgers: Ledgers, masked: Callable[[str], str], given: FactStated, key: str | None
+) -> Remembered:
+    done = record_facts(reader, writer, ledgers, masked, given, key)
+    with ledgers.of(reader, writer.stream_of(given)) as book:
+        return replace(done, similar=_similar(book, done.seq, reader.now()) if done.seq in book.known else [])
+
+
+def record_facts(
+    reader: Reader, writer: Writer, ledgers: Ledgers, masked: Callable[[str], str], given: FactStated, key: str | None
+) -> Remembered:
+    """Without `similar`, which takes a pass over the user's facts.
+
+    It is compared as it will be stored, but written as given, so that the writer can note a secret or refuse it.
+    """
+    new = replace(given, text=masked(given.text), topic=given.topic and masked(given.topic))
+    stream = writer.stream_of(new)
+
+    def once() -> Remembered:
+        with ledgers.of(reader, stream) as book:
+            if key is not None and (earlier := _under_key(reader, writer, book, new, key)):
+                return earlier
+            now = reader.now()
+            decision = fact_rules.state(book, _located(reader, new), now, is_keyed=key is not None)
+            if decision.repeats is not None and not decision.bodies:
+                writer.count(Guard.DUPLICATE_ABSORBED, decision.repeats)
+                return _result(book, decision.repeats, False, [], now)
+            # An erasure since the sources were read would have missed this fact.
+            expected = {stream: book.version, reader.stream_id("erased", WHOLE_LOG): book.erasures}
+            first, *rest = decision.bodies
+            if isinstance(first, FactStated):
+                first = replace(first, text=given.text, topic=given.topic)
+            batch = writer.prepare([first, *rest], key, expected)
+            outcome = writer.submit([batch])[0]
+            if isinstance(outcome, Duplicate) and key and (earlier := _under_key(reader, writer, book, new, key)):
+                return earlier
+            written = writer.conclude(batch, outcome, key)
+            retired = [body.fact for body in decision.bodies if isinstance(body, FactRetired)]
+        with ledgers.of(reader, stream) as book:
+            return _result(book, decision.repeats or written.first_seq, not decision.repeats, retired, reader.now())
+
+    return retrying(once)
+
+
+def retract(reader: Reader, writer: Writer, ledgers: Ledgers, seq: int, user: str | None) -> Fact:
+    stream = reader.stream_id("facts", user or "")
+
+    def once() -> None:
+        with ledgers.of(reader, stream) as book:
+            if bodies := fact_rules.retract(book, seq, reader.now()):
+                expected = {stream: book.version, reader.stream_id("erased", WHOLE_LOG): book.erasures}
+                writer.append(bodies, expected=expected)
+            else:
+                writer.confirm()
+
+    retrying(once)
+    with ledgers.of(reader, stream) as book:
+        return _result(book, seq, False, [], reader.now()).fact
+
+
+def _under_key(reader: Reader, writer: Writer, book: Book, new: FactStated, key: str) -> Remembered | None:
+    """The writer cannot judge a retry, since what a statement retires depends on when it arrives."""
+    stream = writer.stream_of(new)
+    entry = reader.log.find_key(stream, reader.log.identity.key_digest(stream, check_name(key, "key")))
+    if entry is None:
+        return None
+    for event in reader.stream(stream, book.version):
+        book.apply(event)
+    batch = reader.stream(stream, entry.version - 1, 4)
+    first = next(batch).body
+    seq = first.fact if isinstance(first, FactConfirmed) else entry.seq
+    if not isinstance(first, FactStated | FactConfirmed) or seq not in book.known:
+        raise Erased(f"The key {key!r} was used by event {entry.seq}, whose content is gone. Nothing was written.")
+    stated = book.known[seq].body
+    is_same = (folded(stated.text), stated.kind) == (folded(new.text), new.kind)
+    is_same &= (first.sources, first.importance, first.expires) == (new.sources, new.importance, new.expires)
+    if isinstance(first, FactStated):
+        is_same &= (first.topic, first.since) == (new.topic, new.since) and set(new.replaces) <= set(first.replaces)
+    if not is_same or (new.topic is not None and folded(new.topic) != folded(stated.topic or "")):
+        raise KeyConflict(
+            f"The key {key!r} was used for another fact at event {entry.seq}. Nothing was written; "
+            "new content needs a new key.",
+            key=key,
+            seq=entry.seq,
+        )
+    retired = []
+    for event in batch:
+        if not isinstance(event.body, FactRetired) or event.body.retracted:
+            break
+        retired.append(event.body.fact)
+    writer.count(Guard.DUPLICATE_ABSORBED, entry.seq)
+    return _result(book, seq, seq == entry.seq, retired, reader.now())
+
+
+def _located(reader: Reader, new: FactStated) -> FactStated:
+    """Checks its sources. It belongs to the conversation of the first, unless it names one."""
+    if new.conversation is not None and Lineage(reader, new.conversation).owner() not in (None, new.user):
+        raise WrongUser(f"The conversation {new.conversation!r} belongs to another user. Nothing was written.")
+    for seq in new.sources:
+        body = event.body if (event := event_at(reader, seq)) else None
+        if isinstance(body, Removed):
+            raise Erased(f"The source {seq} has been erased. Nothing was written.")
+        if not isinstance(body, MessageAdded):
+            raise NotFound(f"The source {seq} is not a message. Nothing was written.")
+        if body.user not in (None, new.user):
+            raise WrongUser(f"The source {seq} belongs to another user. Nothing was written; give its user.")
+        new = replace(new, conversation=new.conversation or body.conversation)
+    return new
+
+
+def _result(book: Book, seq: int, is_new: bool, retired: list[int], now: datetime) -> Remembered:
+    if seq not in book.known:
+        raise Erased(f"The fact {seq} was written, and has been erased since.")
+    gone = [old for each in retired if each in book.known and (old := book.fact(each, now)).status != "current"]
+    return Remembered(seq=seq, fact=book.fact(seq, now), is_new=is_new, retired=gone, similar=[])
+
+
+def _similar(book: Book, seq: int, now: datetime) -> list[Fact]:
+    mine, alike = book.words_of(seq), []
+    for other in book.known:
+        if other != seq and (shared := len(mine & (theirs := book.words_of(other)))):
+            alike.append((shared / min(len(mine), len(theirs)), shared / len(mine | theirs), other))
+    similar: list[Fact] = []
+    for overlap, _, other in sorted(alike, reverse=True):
+        if overlap < _SIMILAR_FROM or len(similar) == _MOST_SIMILAR:
+            break
+        if (fact := book.fact(other, now)).status == "current":
+            similar.append(fact)
+    return similar
+
+
+def _seqs(given: int | Iterable[int], what: str) -> list[int]:
+    each = list(given) if isinstance(given, Iterable) else [] if given is None else [given]
+    if len(each) > _MOST_REFERENCES:
+        raise LimitExceeded(f"{what} may name {_MOST_REFERENCES:,} events. Nothing was written.")
+    return list(dict.fromkeys(check_count(seq, f"Each of {what}") for seq in each))

@@ -1,0 +1,160 @@
+"""What one open memory keeps for recall, and how that is doing."""
+
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec import Struct
+
+from deedlog.events.errors import ReadOnly, ViewDamaged
+from deedlog.events.search_ports import SearchIndex
+from deedlog.recall import embedders, indexer
+from deedlog.recall.fact_writer import Ledgers
+from deedlog.recall.indexer import Indexer, load_state
+from deedlog.recall.results import Recalled
+from deedlog.recall.searcher import Request, Search
+from deedlog.recall.settings import Recall
+from deedlog.recall.vectors import Background, Vectors
+from deedlog.replay.reader import Progress, Reader
+from deedlog.storage.store import Store
+
+# --- How recall is doing, for `doctor`. Looking builds nothing and, unless asked to probe, sends nothing.
+
+
+class Dependency(Struct, frozen=True, kw_only=True):
+    """Something outside this process. `ok` is None unless it was probed."""
+
+    name: str
+    location: str
+    ok: bool | None = None
+    detail: str = ""
+
+
+class IndexStatus(Struct, frozen=True, kw_only=True):
+    """`lag` counts the events not indexed yet, and `backlog` the documents that wait for a vector."""
+
+    engine: str
+    lag: int
+    documents: int = 0
+    model: str | None = None
+    backlog: int = 0
+    degraded: str | None = None
+
+
+def status(indexer: Indexer, vectors: Vectors | None) -> IndexStatus:
+    index, found, documents, backlog = indexer.index, None, 0, 0
+    trouble = vectors.outage.cause if vectors else None
+    try:
+        if index.exists():
+            with index.reading() as session:
+                if found := load_state(session):
+                    documents = session.size(None)
+                    backlog = session.backlog() if vectors or found.model or found.outage else 0
+    except ViewDamaged:
+        trouble = "The search index was found damaged. The next search builds it anew from the log."
+    except ReadOnly as error:
+        trouble = f"The search index cannot be used, so each process builds a temporary one. {error}"
+    engine, head = index.describe(), indexer.reader.head().seq
+    if found is None or not indexer.is_sound(found):
+        return IndexStatus(engine=engine, lag=head, degraded=trouble)
+    model = f"{found.model.name}, {len(found.model.sample):,} wide" if found.model else None
+    if vectors and found.model and found.model.name != vectors.embedder.name:
+        backlog = documents
+        trouble = trouble or f"The vectors are those of {found.model.name!r}, and have to be made anew."
+    return IndexStatus(
+        engine=engine,
+        lag=head - found.at.seq,
+        documents=documents,
+        model=model,
+        backlog=backlog,
+        degraded=trouble or found.outage or (found.refusal if backlog else None),
+    )
+
+
+def lag(indexer: Indexer) -> int:
+    found = None
+    with suppress(ViewDamaged, ReadOnly):
+        if indexer.index.exists():
+            with indexer.index.reading() as session:
+                found = load_state(session)
+    return indexer.reader.head().seq - (found.at.seq if found and indexer.is_sound(found) else 0)
+
+
+def dependencies(settings: Recall, *, probe: bool) -> list[Dependency]:
+    found = []
+    if embedder := settings.embedder:
+        ok, detail = None, ""
+        if probe:
+            try:
+                ok, detail = True, f"{len(embedders.identify_model(embedder).sample):,} wide"
+            except embedders.EmbedderFailed as error:
+                ok, detail = False, str(error)
+        found.append(Dependency(name=f"embedder {embedder.name}", location=embedder.location, ok=ok, detail=detail))
+    if extractor := settings.extractor:
+        name = getattr(extractor, "__qualname__", type(extractor).__name__)
+        found.append(Dependency(name=f"extractor {name}", location="your function", detail="called only by extract"))
+    return found
+
+
+# --- What one open memory keeps for recall. Its replays share it.
+
+
+class RecallService:
+    """Making one reads and creates nothing. `reader` is of the present."""
+
+    def __init__(
+        self,
+        store: Store,
+        reader: Reader,
+        settings: Recall,
+        masked: Callable[[str], str],
+        on_repair: Callable[[int], None],
+    ) -> None:
+        self.settings = settings
+        self.ledgers = Ledgers()
+        self._reader = reader
+        self._stored: SearchIndex = store.search
+        if store.views_access == "read":
+            self._indexer = Indexer(reader, store.scratch_search(), settings.policy)
+        else:
+            self._indexer = Indexer(reader, store.search, settings.policy, on_repair, store.scratch_search)
+        self._vectors = Vectors(self._indexer, settings.embedder, masked) if settings.embedder else None
+        self._background = Background(self._vectors) if self._vectors and settings.background else None
+        if self._background:
+            self._background.start()
+            weakref.finalize(self, self._background.stop)
+
+    def search(self, reader: Reader, asked: Request) -> Recalled:
+        if self._background:
+            self._background.start()
+        return Search(reader, self._indexer, self.ledgers, self._vectors, asked).run()
+
+    def index(self, *, rebuild: bool, progress: Progress | None) -> IndexStatus:
+        if rebuild:
+            self._indexer.start_anew()
+        self._indexer.read(lambda *_: None, progress)
+        if self._vectors:
+            self._vectors.doubt()
+            self._vectors.fill(progress)
+        return status(self._indexer, self._vectors)
+
+    def lag(self) -> int:
+        """How many events the next search would have to index first."""
+        return lag(self._indexer)
+
+    def status(self) -> IndexStatus:
+        """Of the store's own index, for a role that can only read it."""
+        is_own = self._indexer.index is self._stored or self._indexer.index.exists()
+        return status(self._indexer if is_own else Indexer(self._reader, self._stored), self._vectors)
+
+    def scrub(self) -> list[str]:
+        """Call it after an erasure. Gives a sentence for whatever may remain."""
+        self.ledgers.forget()
+        indexes = dict.fromkeys((self._stored, self._indexer.index))
+        return [left for index in indexes for left in indexer.scrub_index(self._reader, index)]
+
+    def close(self) -> None:
+        if self._background:
+            self._background.stop()
+        if self._indexer.index is not self._stored:
+            self._indexer.index.close()

@@ -1,0 +1,326 @@
+"""The files of a backup: writing their parts, reading them and checking them."""
+
+import base64
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import astuple, replace
+
+from deedlog.events import codec, values
+from deedlog.events.envelope import FIRST_EPOCH, FORMAT_VERSION, Entry, Head, Identity
+from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NewerFormat, StoreNotFound
+from deedlog.events.guards import GuardCount, is_mark
+from deedlog.events.limits import MAX_BATCH_BYTES, MAX_SEQ, MIB, TENANT_PATTERN
+from deedlog.events.ranges import Pairs, Ranges
+from deedlog.projections import retention_state
+from deedlog.projections.retention_state import Custody, Erasure
+from deedlog.replay import relay_marks, verification
+from deedlog.replay.reader import Progress
+from deedlog.storage import encryption
+from deedlog.storage.encryption import Key
+
+# --- What a backup holds. Part of the stored format: see docs/format.md.
+
+MANIFEST_FILE = "manifest.json"
+PART_NAME = re.compile(r"[0-9]{12,19}-[0-9a-f]{16}\.events\.zst")
+_ENCRYPTED_FORMAT, _PURPOSE = 2, b"manifest"
+_MOST_BYTES = 256 * MIB
+Seq = Annotated[int, Meta(ge=1, lt=MAX_SEQ)]
+Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+
+
+class Part(Struct, frozen=True, omit_defaults=True):
+    """A file with the events `first` to `last`. `key` is the id of the key that it is encrypted with."""
+
+    file: Annotated[str, Meta(pattern=rf"\A{PART_NAME.pattern}\Z")]
+    first: int
+    last: int
+    bytes: int
+    sha256: str
+    key: str | None = None
+
+
+class Point(Struct, frozen=True):
+    """One run of the backup. `restore_point` is the application's own, as it was given."""
+
+    time: datetime
+    head: int
+    epoch: int
+    link: Hex32
+    restore_point: str | None = None
+
+
+class LaterErasure(Struct, frozen=True, kw_only=True):
+    """An erasure that was applied to the backup's files, and whose own events the backup does not hold.
+
+    `ranges` are the bodies that it took from them, and `effects` the streams of later effects that it erased.
+    """
+
+    id: Annotated[str, Meta(pattern=r"\Aer-[0-9a-f]{16}\Z")]
+    scope: Annotated[str, Meta(pattern=r"\A[a-z]{1,20}\Z")]
+    subject: Annotated[str, Meta(pattern=r"\A([0-9a-f]{2}){0,32}\Z")]
+    time: datetime | None
+    is_inherited: bool
+    ranges: list[tuple[Seq, Seq]]
+    effects: list[Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]]
+
+
+class Contents(Struct, frozen=True, omit_defaults=True):
+    """Of one tenant."""
+
+    secret: Hex32
+    parts: list[Part]
+    points: Annotated[list[Point], Meta(min_length=1)]
+    guards: list[GuardCount]
+    erasures: list[LaterErasure] = []
+
+    def erased_later(self) -> Ranges:
+        return Ranges(pair for each in self.erasures for pair in each.ranges)
+
+
+class Manifest(Struct, frozen=True, omit_defaults=True):
+    """`source` is the store that was last backed up to the folder, and `aliases` are its other names.
+
+    `key` is the id of the key that the manifest is encrypted with.
+    """
+
+    source: str
+    versions: dict[str, str]
+    tenants: Annotated[dict[Annotated[str, Meta(pattern=rf"\A{TENANT_PATTERN}\Z")], Contents], Meta(min_length=1)]
+    aliases: list[str] = []
+    key: str | None = None
+
+    @property
+    def digest(self) -> str:
+        return _manifest_digest(msgspec.to_builtins(self))
+
+    def encode(self) -> bytes:
+        wrapped = {"deedlog_backup": FORMAT_VERSION, "sha256": self.digest, "manifest": self}
+        if self.key is not None:
+            encrypted = encryption.find_key(self.key, "The backup").encrypt(values.encode(wrapped), _PURPOSE)
+            wrapped = {"deedlog_backup": _ENCRYPTED_FORMAT, "key": self.key, "encrypted": encrypted}
+        return msgspec.json.format(values.encode(wrapped)) + b"\n"
+
+
+def is_backup(folder: Path) -> bool:
+    return (folder / MANIFEST_FILE).is_file() or any(
+        PART_NAME.fullmatch(path.name) for path in folder.glob("*.events.zst")
+    )
+
+
+def read_manifest(folder: Path, file: str = MANIFEST_FILE) -> Manifest:
+    path = folder / file
+    try:
+        with path.open("rb") as stream:
+            wrapped = values.decode(stream.read(_MOST_BYTES))
+        if wrapped["deedlog_backup"] == _ENCRYPTED_FORMAT and "encrypted" in wrapped:
+            encrypted = base64.b64decode(wrapped["encrypted"])
+            if wrapped["key"] != encryption.key_id_in(encrypted):
+                raise ValueError("it names two keys")
+            wrapped = values.decode(
+                encryption.find_key(wrapped["key"], f"The backup {folder}").decrypt(encrypted, _PURPOSE)
+            )
+        if (found := wrapped["deedlog_backup"]) > FORMAT_VERSION:
+            raise NewerFormat(
+                f"The backup {folder} is in format {found}, which is newer than this deedlog. Upgrade it."
+            )
+        if wrapped["sha256"] != _manifest_digest(wrapped["manifest"]):
+            raise ValueError("it does not match its own digest")
+        return msgspec.convert(wrapped["manifest"], Manifest)
+    except (FileNotFoundError, NotADirectoryError):
+        if is_backup(folder):
+            raise BackupDamaged(f"The backup {folder} has no manifest: it never finished, or is partial.") from None
+        raise StoreNotFound(f"There is no backup at {folder}. A backup is a folder with a {MANIFEST_FILE}.") from None
+    except InvalidInput:
+        raise
+    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
+        raise BackupDamaged(f"The manifest {path} is damaged or unreadable ({error}).") from error
+
+
+def _manifest_digest(plain: object) -> str:
+    return sha256(values.canonical(plain)).hexdigest()
+
+
+# --- The files that hold a backup's events: Zstandard, over frames of a length and a MessagePack list of rows.
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_Row = tuple[int, int, bool | int, bytes, int, str, int, int, bytes | None, bytes, bytes, bytes | None]
+_decode = msgspec.msgpack.Decoder(list[_Row]).decode
+_MOST_FRAME_BYTES = 2 * MAX_BATCH_BYTES
+
+
+def write_part(folder: Path, first: int, pages: Iterable[list[Entry]], *, without: Ranges, key: Key | None) -> Part:
+    """The bodies of the events in `without` are left out."""
+    path, last = folder / f"{first:012}-{os.urandom(8).hex()}.events.zst", first - 1
+    with open(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file:
+        with (
+            encryption.encrypting(file, key, path.name) if key else nullcontext(file) as sink,
+            zstd.open(sink, "wb", level=1) as stream,
+        ):
+            for page in pages:
+                gone = without.between(page[0].seq, page[-1].seq)
+                entries = [replace(each, body=None) if each.seq in gone else each for each in page] if gone else page
+                frame = msgspec.msgpack.encode(list(map(astuple, entries)))
+                stream.write(len(frame).to_bytes(4))
+                stream.write(frame)
+                last = page[-1].seq
+        file.flush()
+        os.fsync(file.fileno())
+    return Part(path.name, first, last, path.stat().st_size, _file_digest(path), key.id if key else None)
+
+
+def read_part(folder: Path, part: Part) -> Iterator[list[Entry]]:
+    path = folder / part.file
+    key = None if part.key is None else encryption.find_key(part.key, f"The backup {folder}")
+    try:
+        if (size := path.stat().st_size) != part.bytes:
+            raise ValueError(f"it has {size:,} of its {part.bytes:,} bytes")
+        if _file_digest(path) != part.sha256:
+            raise ValueError("it does not match its digest")
+        with (
+            path.open("rb") as file,
+            zstd.open(encryption.decrypting(file, key, part.file) if key else file, "rb") as stream,
+        ):
+            while length := int.from_bytes(stream.read(4)):
+                if length > _MOST_FRAME_BYTES:
+                    raise ValueError("a frame is too large")
+                yield [Entry(*row) for row in _decode(stream.read(length))]  # type: ignore[arg-type]
+    except FileNotFoundError:
+        raise BackupDamaged(f"The backup is partial: {path} is missing.") from None
+    except (OSError, ValueError, EOFError, zstd.ZstdError) as error:
+        raise BackupDamaged(
+            f"{path}, with the events {part.first:,} to {part.last:,}, is damaged ({error})."
+        ) from error
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+# --- One tenant of a backup, read from its files and checked as it is read.
+
+
+class Findings(Struct, frozen=True):
+    """Of a sound backup. `absent` are the bodies that it lacks, and `custody` accounts for them."""
+
+    custody: Custody
+    absent: Ranges
+
+
+class Artifact:
+    def __init__(self, folder: Path, tenant: str, contents: Contents) -> None:
+        self.folder, self.tenant, self.contents = folder, tenant, contents
+        self.identity = Identity(bytes.fromhex(contents.secret))
+        self.newest = contents.points[-1]
+
+    def verify(self, progress: Progress | None = None) -> Findings:
+        """Every file, link and body, and every head that the manifest claims. Raises BackupDamaged."""
+        state, absent = Custody(), Pairs()
+        unmet = {(point.head, point.epoch, point.link) for point in self.contents.points}
+        unmet -= {(0, FIRST_EPOCH, self.identity.first_link.hex())}
+        heads, end = {head for head, _, _ in unmet}, 0
+        for page in self.pages(progress):
+            absent += verification.absent_bodies(page).pairs
+            if kept := [codec.decode(entry) for entry in page if entry.type.startswith(("erasure.", "archive."))]:
+                state = retention_state.evolve(state, kept)
+            unmet -= {(entry.seq, entry.epoch, entry.link.hex()) for entry in page if entry.seq in heads}
+            end = page[-1].seq
+        if unmet or end != self.newest.head:
+            raise self._damaged("does not hold the heads that its manifest names")
+        state = self.with_later_erasures(state)
+        if gone := Ranges(absent) - state.accounted_for():
+            raise self._damaged(
+                f"lacks the body of event {gone.pairs[0][0]}, with no erasure or archive to account for it"
+            )
+        times = [*(each.time for each in self.contents.points), *(each.time for each in self.contents.erasures)]
+        if not all([*map(_is_count, self.contents.guards), *map(_is_time, times)]):
+            raise self._damaged("has a count or a time in its manifest that no store could hold")
+        return Findings(state, Ranges(absent))
+
+    def with_later_erasures(self, state: Custody) -> Custody:
+        """Adds those that reached the backup after it was made, as if they had been asked for at its end."""
+        erasures = dict(state.erasures)
+        for each in self.contents.erasures:
+            known = erasures.get(each.id) or Erasure(
+                id=each.id,
+                scope=each.scope,
+                subject=each.subject,
+                seq=self.newest.head + 1,
+                time=each.time,
+                is_inherited=each.is_inherited,
+            )
+            erasures[each.id] = replace(known, ranges=known.ranges | Ranges(each.ranges))
+        return replace(state, erasures=erasures, erased=state.erased | self.contents.erased_later())
+
+    def pages(self, progress: Progress | None) -> Iterator[list[Entry]]:
+        stored = (page for part in self.contents.parts for page in read_part(self.folder, part))
+        start, seq = Head(0, FIRST_EPOCH, self.identity.first_link), 0
+        try:
+            for page in verification.whole_batches(stored, start, self.newest.head):
+                yield page
+                seq = page[-1].seq
+                if progress:
+                    progress(seq, self.newest.head)
+        except CorruptLog:
+            raise self._damaged(f"has a broken chain or body after event {seq:,}") from None
+
+    def _damaged(self, problem: str) -> BackupDamaged:
+        return BackupDamaged(f"The backup of {self.tenant!r} in {self.folder} {problem}.")
+
+
+def _is_count(count: GuardCount) -> bool:
+    if is_mark(count.guard):
+        is_named = count.guard.isascii() and count.guard.isprintable()
+    else:
+        is_named = count.guard.isidentifier()
+    least = relay_marks.STOPPED if is_mark(count.guard) else 0
+    numbers_fit = 0 <= count.count <= MAX_SEQ and count.last_seq is not None and least <= count.last_seq <= MAX_SEQ
+    return numbers_fit and is_named and _is_time(count.last_time)
+
+
+def _is_time(moment: datetime | None) -> bool:
+    return moment is not None and moment.tzinfo is not None and not moment.utcoffset()
+
+
+# --- Verifying a backup by itself, as a monitor does.
+
+
+class BackupVerification(Struct, frozen=True):
+    """`tenants` gives the runs of the backup, oldest first, for each tenant that is sound."""
+
+    ok: bool
+    tenants: dict[str, list[Point]]
+    problems: list[str]
+
+
+def check_backup(folder: Path, max_age: timedelta | None, progress: Progress | None) -> BackupVerification:
+    try:
+        tenants = read_manifest(folder).tenants
+    except BackupDamaged as error:
+        return BackupVerification(False, {}, [str(error)])
+    sound, problems = {}, []
+    for name, contents in tenants.items():
+        try:
+            Artifact(folder, name, contents).verify(progress)
+        except BackupDamaged as error:
+            problems.append(str(error))
+            continue
+        sound[name], made = contents.points, contents.points[-1].time
+        if max_age is not None and datetime.now(UTC) - made > max_age:
+            problems.append(f"The backup of {name!r} is from {made:%Y-%m-%d %H:%M:%S} UTC, which is too long ago.")
+    return BackupVerification(not problems, sound, problems)

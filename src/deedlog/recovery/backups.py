@@ -1,0 +1,367 @@
+"""Making backups, and keeping the list of the folders that hold them."""
+
+import fcntl
+import logging
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
+
+from msgspec import Struct
+
+from deedlog.events.clock import check_span, from_us
+from deedlog.events.envelope import FORMAT_VERSION, Entry, Head
+from deedlog.events.errors import (
+    BackupDamaged,
+    InvalidInput,
+    ReadOnly,
+    StoreError,
+    StoreNotFound,
+    StoreUnavailable,
+    WitnessUnavailable,
+)
+from deedlog.events.limits import MAX_SEQ, check_optional_note
+from deedlog.events.ports import Log
+from deedlog.events.ranges import Ranges
+from deedlog.recovery import backup_format
+from deedlog.recovery.backup_format import Artifact, BackupVerification, Contents, Findings, Manifest, Point
+from deedlog.recovery.witness import DefaultWitness, Witness
+from deedlog.recovery.witness_locations import open_default_witness, open_named_witness
+from deedlog.replay import verification
+from deedlog.replay.reader import Progress, Reader
+from deedlog.replay.retention_index import Ledger
+from deedlog.storage import encryption, locations
+from deedlog.storage.locations import Location
+from deedlog.storage.sqlite.tenant_files import make_folder, sync_folder, try_lock
+from deedlog.storage.store import Store
+
+# --- Changing a backup's folder. Until a new manifest is verified and renamed, the folder is the backup that it was.
+
+_NEW_MANIFEST = f"{backup_format.MANIFEST_FILE}.new"
+
+
+@contextmanager
+def locked_folder(folder: Path, wait_s: float) -> Iterator[None]:
+    """For one writer at a time. Afterwards the folder holds just the parts that its manifest names."""
+    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + wait_s
+    try:
+        while not try_lock(descriptor):
+            if time.monotonic() >= deadline:
+                raise StoreUnavailable(f"Another backup or an erasure is writing to {folder}. Nothing was written.")
+            time.sleep(0.05)
+        try:
+            yield
+        finally:
+            with suppress(OSError, StoreError):
+                remove_unlisted_parts(folder)
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A child forked meanwhile shares the descriptor.
+    finally:
+        os.close(descriptor)
+
+
+def publish_manifest(
+    folder: Path, new: Manifest, changed: Iterable[str], progress: Progress | None
+) -> dict[str, Findings]:
+    """Reads the `changed` tenants back from the files, and only then makes `new` the manifest."""
+    with open(os.open(folder / _NEW_MANIFEST, os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600), "wb") as file:
+        file.write(new.encode())
+        file.flush()
+        os.fsync(file.fileno())
+    _give_to_owner(folder)
+    sync_folder(folder)
+    written = backup_format.read_manifest(folder, _NEW_MANIFEST).tenants
+    found = {name: Artifact(folder, name, written[name]).verify(progress) for name in changed}
+    os.replace(folder / _NEW_MANIFEST, folder / backup_format.MANIFEST_FILE)
+    sync_folder(folder)
+    return found
+
+
+def remove_unlisted_parts(folder: Path) -> None:
+    tenants = backup_format.read_manifest(folder).tenants if (folder / backup_format.MANIFEST_FILE).exists() else {}
+    named = {part.file for contents in tenants.values() for part in contents.parts}
+    if unnamed := [path for path in _own_files(folder) if path.name not in named]:
+        for path in unnamed:
+            path.unlink()
+        sync_folder(folder)
+
+
+def _own_files(folder: Path) -> list[Path]:
+    return [
+        path for path in folder.iterdir() if path.name == _NEW_MANIFEST or backup_format.PART_NAME.fullmatch(path.name)
+    ]
+
+
+def _give_to_owner(folder: Path) -> None:
+    """Files are private, so any that root's erasure left in another user's backup would lock that user out."""
+    if (
+        os.geteuid() == 0
+        and (earlier := folder / backup_format.MANIFEST_FILE).exists()
+        and (owner := earlier.stat()).st_uid
+    ):
+        for path in _own_files(folder):
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
+# --- The folders that a log has been backed up to, so that an erasure can reach them.
+#
+# Each is a mark among the guards' counts, as a relay's position is. So a backup adds no event to what it backs up, and
+# the marks go along into backups and copies. A witness has them too, since a rollback takes the marks back with it.
+
+_PREFIX = "backup:"
+_MADE, _REMOVED = 0, -1
+
+
+def register_backup(log: Log, witness: Witness | None, folder: Path) -> bool:
+    """False if neither the store nor a witness could be written, as for an auditor with no home."""
+    is_noted = False
+    with suppress(ReadOnly, StoreError):
+        mark_backups(log, [folder])
+        is_noted = True
+    if witness is not None:
+        with suppress(WitnessUnavailable):
+            witness.note_backup(os.path.realpath(folder))
+            is_noted |= not (isinstance(witness, DefaultWitness) and witness.problem)
+    return is_noted
+
+
+def mark_backups(log: Log, folders: Iterable[Path], *, is_removed: bool = False) -> None:
+    for folder in folders:
+        log.count_guard(_PREFIX + quote(os.fsencode(os.path.realpath(folder))), _REMOVED if is_removed else _MADE)
+
+
+def known_backups(log: Log | None, witnesses: Iterable[Witness | None]) -> list[Path]:
+    marks = (each for each in (log.guard_counts() if log else ()) if each.guard.startswith(_PREFIX))
+    found = {
+        os.fsdecode(unquote_to_bytes(each.guard.removeprefix(_PREFIX))) for each in marks if each.last_seq == _MADE
+    }
+    for witness in filter(None, witnesses):
+        found.update(witness.backups())
+    return sorted(map(Path, found))
+
+
+# --- Backing up live logs.
+#
+# Events never change, so reading up to a head needs no lock and no long transaction. Only bodies can go
+# meanwhile, and then the backup reads on to the event that accounts for them, or starts over.
+
+_WAIT_FOR_OTHERS_S = 60.0
+_TRIES = 5
+
+
+class BackedUp(Struct, frozen=True, kw_only=True):
+    """`added` counts the events that this run wrote. `purged` bodies are in archives, and not in the backup."""
+
+    tenant: str
+    kind: str  # "full" or "incremental"
+    added: int
+    head: int
+    link: str
+    time: datetime
+    bytes: int
+    purged: int
+    is_encrypted: bool = False
+    needs_stored_key: bool = False  # The store keeps a key for sealed secrets, which is in no backup.
+
+
+def write_backup(
+    folder: Path,
+    sources: Iterable[Callable[[], AbstractContextManager[Store]]],
+    *,
+    full: bool,
+    restore_point: str | None,
+    progress: Progress | None,
+) -> list[BackedUp]:
+    """Each source opens one tenant of the same store."""
+    from importlib.metadata import version  # Slow to import.
+
+    with _writing_to(folder):
+        earlier, starts = _earlier(folder), dict[str, int]()
+        tenants, key, has_keys = dict(earlier), encryption.environment_keys(), dict[str, bool]()
+        versions = {"deedlog": version("deedlog"), "format": str(FORMAT_VERSION)}
+        for open_source in sources:
+            with open_source() as store:
+                log, (label, *aliases) = store.log, store.names()
+                backed_up = _back_up(folder, log, earlier.get(log.tenant), full, restore_point, progress)
+                tenants[log.tenant], starts[log.tenant] = backed_up
+                has_keys[log.tenant] = bool(store.keys.read())
+                facts = log.describe()
+                versions[facts["engine"]] = facts[facts["engine"]]
+        try:
+            found = publish_manifest(
+                folder, Manifest(label, versions, tenants, aliases, key.id if key else None), starts, progress
+            )
+        except BackupDamaged as error:
+            is_incremental = any(starts.values())
+            advice = (
+                "Make a full one with --full."
+                if is_incremental
+                else "Run `deedlog verify` on the store, and check the disk."
+            )
+            raise BackupDamaged(f"{error} This backup does not count. {advice}") from error
+        return [_result(name, tenants[name], starts[name], found[name], has_keys[name]) for name in starts]
+
+
+def _back_up(
+    folder: Path, log: Log, earlier: Contents | None, full: bool, restore_point: str | None, progress: Progress | None
+) -> tuple[Contents, int]:
+    reader, ledger = Reader(log), Ledger(log)
+    points = earlier.points if earlier else []
+    if points and not reader.has_link(points[-1].head, bytes.fromhex(points[-1].link)):
+        raise InvalidInput(
+            f"{folder} holds events of {log.tenant!r} that this store does not: it is of another store, or this one "
+            "has been rolled back. It was left as it is; back up to a new folder."
+        )
+    # An erasure that the store has lost in a rollback still holds for the backup.
+    gone = earlier.erased_later() if earlier else Ranges()
+    key = encryption.environment_keys()
+    # With a key or a new one, nothing is left that the earlier key, or none, would open.
+    full = full or any(part.key != (key and key.id) for part in (earlier.parts if earlier else ()))
+    for _ in range(_TRIES):
+        time, head, rewritten_at = from_us(log.now_us()), log.head(), ledger.read().custody.rewritten_at
+        # After an erasure the older files are replaced, so that the erased content leaves this backup too.
+        kept = earlier.parts if earlier and not full and rewritten_at <= points[-1].head else []
+        start = reader.head_at(kept[-1].last if kept else 0)
+        pages = _pages(log, ledger, start, head.seq, progress)
+        new = (
+            [backup_format.write_part(folder, start.seq + 1, pages, without=gone, key=key)]
+            if head.seq > start.seq
+            else []
+        )
+        if ledger.read().custody.rewritten_at <= head.seq:
+            end = reader.head_at(new[-1].last) if new else head
+            point = Point(time, end.seq, end.epoch, end.link.hex(), restore_point)
+            # A run that found nothing new takes the place of the last, so an idle store's manifest stays small.
+            older = [each for each in points if each.head < end.seq or each.restore_point is not None]
+            done = {
+                each.id
+                for each in ledger.read().custody.erasures.values()
+                if (each.completed_seq or MAX_SEQ) <= end.seq
+            }
+            later = [each for each in (earlier.erasures if earlier else ()) if kept or each.id not in done]
+            return Contents(
+                log.identity.secret.hex(), [*kept, *new], [*older, point], log.guard_counts(), later
+            ), start.seq
+    raise StoreUnavailable("Erasures keep changing the store while it is backed up. Try again when they are done.")
+
+
+def _pages(log: Log, ledger: Ledger, start: Head, end: int, progress: Progress | None) -> Iterator[list[Entry]]:
+    while start.seq < end:
+        for page in verification.whole_batches(verification.entry_pages(log, start.seq, end), start, end):
+            yield page
+            start = Head(page[-1].seq, page[-1].epoch, page[-1].link)
+            if progress:
+                progress(start.seq, end)
+        if ledger.read().custody.changed_at > end:
+            end = log.head().seq
+
+
+def _result(tenant: str, contents: Contents, start: int, found: Findings, has_keys: bool) -> BackedUp:
+    newest = contents.points[-1]
+    return BackedUp(
+        tenant=tenant,
+        kind="incremental" if start else "full",
+        added=newest.head - start,
+        head=newest.head,
+        link=newest.link,
+        time=newest.time,
+        bytes=sum(part.bytes for part in contents.parts),
+        purged=len(found.absent - found.custody.erased),
+        is_encrypted=encryption.environment_keys() is not None,
+        needs_stored_key=has_keys,
+    )
+
+
+def _earlier(folder: Path) -> dict[str, Contents]:
+    if not (folder / backup_format.MANIFEST_FILE).exists():
+        return {}
+    try:
+        return backup_format.read_manifest(folder).tenants
+    except BackupDamaged as error:
+        # What it held cannot be known, so it may be the only copy of something.
+        raise BackupDamaged(f"{error} The folder was left as it is; back up to a new one.") from error
+
+
+@contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    if folder.exists() and not folder.is_dir():
+        raise InvalidInput(f"{folder} is a file, and a backup is a folder. It was left as it is.")
+    try:
+        make_folder(folder)
+        with locked_folder(folder, wait_s=_WAIT_FOR_OTHERS_S):
+            yield
+    except OSError as error:
+        raise StoreError(
+            f"The backup could not be written to {folder} ({error}). Any earlier one still holds."
+        ) from error
+
+
+# --- Backing up a store, and verifying a backup.
+
+Folder = str | os.PathLike[str]
+
+
+def backup(
+    store: Location,
+    destination: Folder,
+    tenant: str | None = None,
+    *,
+    full: bool = False,
+    restore_point: str | None = None,
+    progress: Progress | None = None,
+) -> list[BackedUp]:
+    """Back up one tenant of a live store, or all, to a folder. It returns only once the files are verified.
+
+    A folder that holds an earlier backup gets just the new events, unless `full` is set. `restore_point` is any
+    text that names the matching state of your own database.
+    """
+    if not (names := locations.tenants(store) if tenant is None else [tenant]):
+        raise StoreNotFound("There is no store to back up. Nothing was written.")
+    with closing(locations.open_store(store, names[0], "read")) as first:
+        label = first.label
+    folder, point = backup_folder(destination, label), check_optional_note(restore_point, "restore point")
+    sources = [partial(_opened, store, name, folder) for name in names]
+    return write_backup(folder, sources, full=full, restore_point=point, progress=progress)
+
+
+def verify_backup(
+    source: Folder, *, max_age: timedelta | None = None, progress: Progress | None = None
+) -> BackupVerification:
+    """Check every file, link and body of a backup, and with `max_age` that it is recent. It needs no store."""
+    return backup_format.check_backup(
+        backup_folder(source), None if max_age is None else check_span(max_age, "max_age"), progress
+    )
+
+
+def backup_folder(given: Folder, store: str | None = None) -> Path:
+    folder = locations.as_path(given, "A backup is a folder")
+    if folder.name == backup_format.MANIFEST_FILE and folder.is_file():
+        return folder.parent
+    if store is not None and folder.resolve() == Path(store).resolve():
+        raise InvalidInput("A backup and a store each need a folder of their own. Nothing was written.")
+    return folder
+
+
+@contextmanager
+def registered_source(store: Store, witness: Witness | None, folder: Path) -> Iterator[Store]:
+    """The store is told of a backup before it is read, so that no erasure can come between and miss the folder."""
+    if not register_backup(store.log, witness, folder):
+        logging.getLogger("deedlog").warning(
+            "Neither the store nor a witness could be told of the backup in %s, so erasures will not reach it.", folder
+        )
+    yield store
+
+
+@contextmanager
+def _opened(location: Location, tenant: str, folder: Path) -> Iterator[Store]:
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(locations.open_store(location, tenant, "read")))
+        witness = open_named_witness(None, tenant, location) or open_default_witness(
+            store.address, tenant, store.log.identity
+        )
+        if witness:
+            stack.callback(witness.close)
+        yield stack.enter_context(registered_source(store, witness, folder))

@@ -1,0 +1,218 @@
+"""The log that a restore replaces: keeping a copy of it, and reading the part that is lost."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import ExitStack, closing, nullcontext, suppress
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from deedlog.events import bodies, codec, log_events
+from deedlog.events.bodies import Body
+from deedlog.events.clock import from_us
+from deedlog.events.envelope import FIRST_EPOCH, Entry, Head
+from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NotAStore, StoreError, StoreNotFound
+from deedlog.events.log_events import ConversationShared, HoldPlaced, TokenRevoked
+from deedlog.events.ports import Log
+from deedlog.projections.effect_state import approval_id
+from deedlog.projections.retention_state import Custody
+from deedlog.recovery import backups
+from deedlog.recovery.rollback_detector import denial_id
+from deedlog.recovery.witness import Witness
+from deedlog.replay import streams, verification
+from deedlog.replay.reader import Progress, Reader
+from deedlog.replay.retention_index import Ledger
+from deedlog.storage import locations
+from deedlog.storage.files import state_folder
+from deedlog.storage.locations import Location
+from deedlog.storage.sqlite.tenant_files import make_folder, sync_folder
+from deedlog.storage.store import Staging, Store
+
+# --- What can still be read of the part of a log that a restore leaves out.
+
+
+class Lost(Struct):
+    """`attempts` gives the newest attempt of each effect's stream, and `begun` every effect that may have happened."""
+
+    attempts: dict[bytes, Entry] = {}
+    begun: set[bytes] = field(default_factory=set)
+    fenced: set[bytes] = field(default_factory=set)
+    has_retired_a_witness: bool = False
+    digests: dict[str, str] = {}  # By approval.
+    denials: list[tuple[bytes, bodies.ApprovalDenied]] = []
+    restrictions: dict[object, bodies.Body] = {}  # The newest event about each token, guest and hold.
+    earlier_denials: set[str] = field(default_factory=set)
+
+    def read(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            if entry.type == bodies.AttemptStarted.TYPE:
+                self.attempts[entry.stream] = entry
+            if entry.type in (bodies.AttemptStarted.TYPE, bodies.ReceiptFound.TYPE, bodies.EffectSettled.TYPE):
+                self.begun.add(entry.stream)
+            elif entry.type == log_events.StreamErased.TYPE:
+                self.fenced.add(entry.stream)
+            elif entry.type == log_events.WitnessRetired.TYPE:
+                self.has_retired_a_witness = True
+            elif entry.type == log_events.StoreRestored.TYPE:
+                if isinstance(restored := codec.decode(entry).body, log_events.StoreRestored):
+                    self.begun.update(map(bytes.fromhex, restored.lost_attempts))
+                    self.earlier_denials.update(restored.lost_denials)
+            elif entry.type.startswith(("token.", "sharing.", "hold.")) and entry.body is not None:
+                rule = codec.decode(entry).body
+                about = (rule.user if entry.type.startswith("sharing.") else None, getattr(rule, "conversation", None))
+                self.restrictions[entry.stream, getattr(rule, "token", about)] = rule
+            elif entry.type in (bodies.ApprovalRequested.TYPE, bodies.ApprovalDenied.TYPE):
+                if isinstance(body := (event := codec.decode(entry)).body, bodies.ApprovalRequested):
+                    self.digests[approval_id(event)] = body.digest
+                elif isinstance(body, bodies.ApprovalDenied):
+                    self.denials.append((entry.stream, body))
+
+    def denied(self, restored: Reader) -> dict[bytes, bodies.ApprovalDenied | None]:
+        """By the id of each denial, with its event where that is at hand."""
+        found: dict[bytes, bodies.ApprovalDenied | None] = dict.fromkeys(map(bytes.fromhex, self.earlier_denials))
+        for stream, denial in self.denials:
+            requests = (
+                each for each in Reader(restored.bare).stream(stream) if isinstance(each.body, bodies.ApprovalRequested)
+            )
+            kept = {approval_id(each): getattr(each.body, "digest", "") for each in requests}
+            if digest := kept.get(denial.approval_id) or self.digests.get(denial.approval_id):
+                found[denial_id(stream, digest)] = denial
+        return found
+
+    def was_seen_by(self, witness: Witness) -> bool:
+        """Not if the witness has itself been put back, or had been retired."""
+        sightings = ((witness.sighting(stream), entry) for stream, entry in self.attempts.items())
+        return all(seen and (seen.head.epoch, seen.head.seq) >= (entry.epoch, entry.seq) for seen, entry in sightings)
+
+
+# --- The log that a restore replaces, and what the restored one has to learn from the part that is lost.
+
+
+class Replaced(Struct, frozen=True):
+    """The log that is there now. `head` is None if it cannot be read, and `log` if it is of no use.
+
+    `store` is there whenever it opens, also if it holds another log than the one that is restored.
+    """
+
+    head: Head | None
+    log: Log | None = None
+    store: Store | None = None
+
+
+def open_replaced(stack: ExitStack, location: Location, tenant: str, log_id: bytes, may_replace: bool) -> Replaced:
+    try:
+        store = stack.enter_context(closing(locations.open_store(location, tenant, "read")))
+        found = Replaced(store.log.head(), store.log, store)
+    except StoreNotFound:
+        if not locations.has_remains(location, tenant):
+            return Replaced(Head(0, FIRST_EPOCH, b""))
+        found = Replaced(None)
+    except (CorruptLog, NotAStore):
+        if tenant not in locations.tenants(location):
+            raise
+        found = Replaced(None)
+    if not may_replace and (found.head is None or found.head.seq):
+        what = "a damaged log" if found.head is None else f"{found.head.seq:,} events"
+        raise InvalidInput(
+            f"The store already holds {what} of {tenant!r}. Nothing was written; restore to a new place, "
+            "or say --replace."
+        )
+    return found if found.log and found.log.identity.log_id == log_id else Replaced(found.head, None, found.store)
+
+
+def history_of(log: Log | None, restored: Reader, lost: Lost) -> list[tuple[Custody, int]]:
+    """Its account of erasures and archives, with the last event that it shares. Nothing, if it cannot say."""
+    try:
+        if log is None or (end := log.head().seq) < 1:
+            return []
+        other, low, high = Reader(log), 0, min(end, restored.head().seq)
+        while low < high:
+            middle = (low + high + 1) // 2
+            low, high = (middle, high) if restored.has_link(middle, other.head_at(middle).link) else (low, middle - 1)
+        for page in verification.entry_pages(log, low, end):
+            lost.read(page)
+        return [(Ledger(log).read().custody, low)]
+    except CorruptLog:
+        return []
+
+
+# --- Keeping the log that a restore replaces: as a backup of its own, or as it is if it cannot be read.
+
+
+class ReplacedCopy(Struct, frozen=True):
+    """Unless it `is_backup`, the folder holds the damaged log's files or rows."""
+
+    folder: Path
+    is_backup: bool
+
+
+def save_copy(old: Store | None, staging: Staging, backup: Path | None, progress: Progress | None) -> ReplacedCopy:
+    """`old` is None if it cannot be opened, and `backup` is the folder that is being restored."""
+    new = staging.store
+    folder = _new_folder(backup, staging.address, new.log)
+    try:
+        if old is not None:
+            with suppress(CorruptLog, NotAStore, BackupDamaged):
+                backups.register_backup(old.log, None, folder)  # In case the restore is killed, and the old log stays.
+                backups.write_backup(
+                    folder, [lambda: nullcontext(old)], full=True, restore_point=None, progress=progress
+                )
+                return ReplacedCopy(folder, is_backup=True)
+        staging.keep_aside(folder)
+        sync_folder(folder)
+    except (OSError, StoreError) as error:
+        discard_copy(ReplacedCopy(folder, is_backup=False), old)
+        raise StoreError(
+            f"The log to be replaced could not be saved in {folder}, and was left as it is. {error}"
+        ) from error
+    return ReplacedCopy(folder, is_backup=False)
+
+
+def discard_copy(copy: ReplacedCopy, old: Store | None) -> None:
+    """For when the old log has certainly stayed."""
+    shutil.rmtree(copy.folder, ignore_errors=True)
+    with suppress(OSError):
+        copy.folder.parent.rmdir()
+    with suppress(StoreError):
+        if old is not None:
+            backups.mark_backups(old.log, [copy.folder], is_removed=True)
+
+
+def _new_folder(backup: Path | None, store: str, log: Log) -> Path:
+    """Beside the backup, or else in the first of the store's folder and the state folder that can be written."""
+    state = state_folder()
+    parents = [Path(f"{backup}-replaced")] if backup else []
+    parents += [Path(store, "replaced")] if os.path.isabs(store) else []
+    parents += [state / "replaced"] if state else []
+    name = f"{from_us(log.now_us()):%Y%m%dT%H%M%SZ}-{log.tenant}-{os.urandom(2).hex()}"
+    for parent in parents:
+        with suppress(OSError):
+            make_folder(parent / name)
+            return parent.resolve() / name
+    tried = ", ".join(map(str, parents)) or "any folder"
+    raise StoreError(f"The log to be replaced cannot be saved in {tried}, so it was left as it is. Make one writable.")
+
+
+# --- Carrying over from a replaced log what it had forbidden: revoked tokens, guests who were removed, and holds.
+
+
+def restrictions_still_needed(restored: Reader, lost: list[Body]) -> list[Body]:
+    """Of the newest lost event about each token, guest and hold, those that the restored log has a use for."""
+    about_tokens = [event.body for event in restored.stream(restored.stream_id("tokens", log_events.WHOLE_LOG))]
+    tokens = {body.token for body in about_tokens if isinstance(body, log_events.TokenIssued)}
+    tokens -= {body.token for body in about_tokens if isinstance(body, TokenRevoked)}
+    held = streams.holds(Reader(restored.bare))[0]
+
+    def is_needed(body: Body) -> bool:
+        match body:
+            case TokenRevoked():
+                return body.token in tokens
+            case ConversationShared() if body.access != "write":
+                return streams.guests(restored, body.conversation).get(body.user or "") not in (None, body.access)
+            case HoldPlaced():
+                has_begun = restored.version(restored.stream_id("conversation", body.conversation))
+                return bool(has_begun) and body.conversation not in held
+        return False
+
+    return list(filter(is_needed, lost))

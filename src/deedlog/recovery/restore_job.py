@@ -1,0 +1,295 @@
+"""Restoring a store. Each tenant's log is built aside and then swapped in whole."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
+from datetime import datetime
+from typing import Protocol
+
+from msgspec import Struct
+
+from deedlog.events.clock import from_us, to_us
+from deedlog.events.envelope import Head
+from deedlog.events.errors import CorruptLog, InvalidInput
+from deedlog.events.limits import check_count
+from deedlog.events.log_events import StoreRestored, WitnessRetired
+from deedlog.events.ports import Relayed
+from deedlog.events.ranges import Ranges
+from deedlog.projections.retention_state import Custody
+from deedlog.recovery import backups, replaced_log, restore_sources
+from deedlog.recovery.backup_format import Findings
+from deedlog.recovery.backups import Folder, backup_folder
+from deedlog.recovery.replaced_log import Lost, Replaced, ReplacedCopy, history_of, open_replaced
+from deedlog.recovery.restore_sources import Origin
+from deedlog.recovery.rollback_detector import deny_again, hold_lost, lost_attempts
+from deedlog.recovery.witness import Charter, Witness
+from deedlog.recovery.witness_locations import open_default_witness, open_named_witness
+from deedlog.replay import relay_marks, streams
+from deedlog.replay.reader import Offset, Progress, Reader
+from deedlog.storage import locations
+from deedlog.storage.locations import IN_MEMORY, Location
+from deedlog.storage.store import Staging, Store, StoreInUse
+from deedlog.storage.writer import Writer
+
+# --- Restoring one tenant. The log is built aside, with its new epoch and later erasures, and swapped in whole.
+
+
+class Restored(Struct, frozen=True, kw_only=True):
+    """`offset` and `link` are of the last event that was restored, and `rolled_forward` counts those from a topic.
+
+    `lost_seq` is how far the log is known to have got. Without a backup, `backup_time` is that of the last event.
+    `erasures` counts the later ones that were applied again. Without `knows_erasures` there may be more.
+    With `is_witnessed`, only the effects that the witness saw start are held.
+    `replaced` is the folder in which the log that was there is kept. It is a backup, unless that log `was_damaged`.
+    """
+
+    tenant: str
+    offset: int
+    link: str
+    rolled_forward: int
+    head: int
+    epoch: int
+    backup_time: datetime
+    restore_point: str | None
+    lost_seq: int | None
+    erasures: int
+    knows_erasures: bool
+    is_witnessed: bool
+    pending: list[str]
+    warnings: list[str]
+    replaced: str | None = None
+    was_damaged: bool = False
+
+
+class LaterHistory(Struct, frozen=True):
+    """What is known of the time after the offset that is restored.
+
+    Each of `histories` is another log's record of erasures and archives, with the last event that it shares with the
+    restored one. `purged` are the bodies that the backup lacks because they were archived later.
+    """
+
+    histories: list[tuple[Custody, int]]
+    witnesses: list[Witness]
+    purged: Ranges
+    erased_streams: list[bytes]
+
+
+class RestoredLog(Protocol):
+    """A restored log, opened for writing. Erasing belongs to a higher layer, which provides this."""
+
+    reader: Reader
+    writer: Writer
+
+    def recover_erasures(self, later: LaterHistory, progress: Progress | None) -> int:
+        """Erase again what was erased after the backup, and give the number of those erasures."""
+
+    def finish_erasures(self, progress: Progress | None) -> list[str]:
+        """Clear files, archives and backups of what is erased, and say what could not be cleared."""
+
+
+class Restoration:
+    def __init__(
+        self,
+        origin: Origin,
+        digest: str,
+        store: Location,
+        may_replace: bool,
+        witness: Location | None,
+        open_log: Callable[[Store], RestoredLog],
+        clock: Callable[[], datetime] | None,
+    ) -> None:
+        self._origin, self._digest, self._tenant = origin, digest, origin.tenant
+        self._store, self._may_replace, self._witness, self._open_log = store, may_replace, witness, open_log
+        self._clock = None if clock is None else lambda: to_us(clock())
+
+    def check(self, at: Offset | None, progress: Progress | None) -> Findings:
+        self._origin.check_offset(at)
+        with ExitStack() as stack:
+            self._open_replaced(stack)
+            self._open_witness(stack)
+        return self._origin.verify(progress)
+
+    def run(self, findings: Findings, at: Offset | None, progress: Progress | None) -> Restored:
+        with locations.stage(self._store, self._tenant, self._origin.identity, self._clock) as staging:
+            lost = Lost()
+            kept = self._origin.load(staging.store.log, at, lost.read, progress)
+            if (topic := self._origin.topic) and (relayed := self._origin.relayed):
+                mark = relayed.seq if relayed.seq <= kept.seq else relay_marks.STOPPED
+                relay_marks.note(staging.store.log, topic.name, mark)
+            topics = relay_marks.read(staging.store.log)
+            restored = self._open_log(staging.store)
+            with ExitStack() as stack:
+                replaced, (witness, charter) = self._open_replaced(stack), self._open_witness(stack)
+                default = self._open_default_witness(stack)
+                believed = list(filter(None, (witness if charter else None, default)))
+                histories = [(findings.custody, kept.seq), *history_of(replaced.log, restored.reader, lost)]
+                record = self._record(
+                    restored,
+                    kept,
+                    replaced,
+                    lost,
+                    witness,
+                    charter,
+                    believed,
+                    knows_erasures=len(histories) > 1 or bool(charter),
+                )
+                purged = findings.absent.between(1, kept.seq) - findings.custody.erased
+                erased = sorted({*lost.fenced, *self._origin.erased_effects()})
+                erasures = restored.recover_erasures(LaterHistory(histories, believed, purged, erased), progress)
+                sighted = (stream for each in believed for stream, _ in lost_attempts(restored.reader, each))
+                hold_lost(restored.reader, restored.writer, (*lost.begun, *sighted), kept.seq + 1)
+                witnessed = dict.fromkeys(denial for each in believed for denial in each.denials())
+                deny_again(restored.reader, restored.writer, witnessed | lost.denied(restored.reader))
+                if restrictions := replaced_log.restrictions_still_needed(
+                    restored.reader, list(lost.restrictions.values())
+                ):
+                    restored.writer.append(restrictions)
+                saved = self._save(replaced, staging, believed, progress)
+            self._swap_in(staging, replaced, saved)
+        head, pending = self._finish(progress)
+        return Restored(
+            tenant=self._tenant,
+            offset=kept.seq,
+            link=kept.link.hex(),
+            rolled_forward=max(kept.seq - self._origin.backed_up, 0),
+            head=head.seq,
+            epoch=head.epoch,
+            backup_time=record.backup_time,
+            restore_point=record.restore_point,
+            lost_seq=record.lost_seq,
+            erasures=erasures,
+            knows_erasures=record.knows_erasures,
+            is_witnessed=record.witness is not None,
+            pending=pending,
+            warnings=list(self._warnings(kept, topics, witness, charter)),
+            replaced=str(saved.folder) if saved else None,
+            was_damaged=saved is not None and not saved.is_backup,
+        )
+
+    def _save(
+        self, replaced: Replaced, staging: Staging, believed: list[Witness], progress: Progress | None
+    ) -> ReplacedCopy | None:
+        """Keeps the log that is there, and tells the new one of that and of every other backup that is known."""
+        source = self._origin.backup.folder if self._origin.backup else None
+        known = [*backups.known_backups(None, believed), *filter(None, [source])]
+        with suppress(CorruptLog):
+            known += backups.known_backups(replaced.log, [])
+        saved = None
+        if replaced.head is None or replaced.head.seq:
+            saved = replaced_log.save_copy(replaced.store, staging, source, progress)
+            known += [saved.folder] if replaced.log or replaced.head is None else []
+        backups.mark_backups(staging.store.log, known)
+        return saved
+
+    def _swap_in(self, staging: Staging, replaced: Replaced, saved: ReplacedCopy | None) -> None:
+        try:
+            staging.swap_in(replaced.head)
+        except StoreInUse:
+            if saved is not None:
+                with ExitStack() as stack:
+                    replaced_log.discard_copy(saved, self._open_replaced(stack).store)
+            raise
+
+    def _record(
+        self,
+        restored: RestoredLog,
+        kept: Head,
+        replaced: Replaced,
+        lost: Lost,
+        witness: Witness | None,
+        charter: Charter | None,
+        believed: list[Witness],
+        *,
+        knows_erasures: bool,
+    ) -> StoreRestored:
+        origin, reader = self._origin, restored.reader
+        others = [
+            *origin.heads,
+            *filter(None, [replaced.head if replaced.log else None, witness.head() if witness else None]),
+            *filter(None, (each.head() for each in believed)),
+        ]
+        point = next((each for each in reversed(origin.points) if each.head == kept.seq), None)
+        last = reader.envelope(kept.seq)
+        # A log that names a witness performs no effect without it, so that one has seen them all.
+        recovery = streams.recovery(reader).read()[0]
+        attached = voucher = recovery.witness if recovery else None
+        if witness and charter and attached in (None, charter.id):
+            voucher = charter.id if charter.is_complete and lost.was_seen_by(witness) else None
+        record = StoreRestored(
+            source=origin.label,
+            manifest=self._digest,
+            backup_time=point.time if point else origin.time,
+            restore_point=point.restore_point if point else None,
+            lost_seq=max((each.seq for each in others if not reader.has_link(each.seq, each.link)), default=None),
+            lost_after=point.time if point else from_us(last.time_us) if last else None,
+            witness=None if lost.has_retired_a_witness else voucher,
+            lost_attempts=tuple(sorted(stream.hex() for stream in lost.begun)),
+            lost_denials=tuple(sorted(denial.hex() for denial in lost.denied(reader))),
+            knows_erasures=knows_erasures,
+        )
+        reader.log.begin_epoch(restored.writer.prepare([record], None, None), max(each.epoch for each in others) + 1)
+        if attached and lost.has_retired_a_witness:
+            restored.writer.append([WitnessRetired(by="restore", reason="It was retired in the part that was lost.")])
+        return record
+
+    def _finish(self, progress: Progress | None) -> tuple[Head, list[str]]:
+        """A named witness is only read, so that trying a backup in a scratch place cannot disturb the live store."""
+        with closing(locations.open_store(self._store, self._tenant, "write", self._clock)) as store:
+            restored = self._open_log(store)
+            if default := open_default_witness(store.address, self._tenant, store.log.identity):
+                with closing(default):  # A rollback to before the restore would take the log's own marks.
+                    for folder in backups.known_backups(store.log, []):
+                        default.note_backup(str(folder))
+            pending = restored.finish_erasures(progress)
+            return restored.reader.head(), pending
+
+    def _warnings(
+        self, kept: Head, topics: Iterable[str], witness: Witness | None, charter: Charter | None
+    ) -> Iterator[str]:
+        origin = self._origin
+        yield from origin.warnings
+        if witness and not charter:
+            yield f"The witness {witness.label} is missing, empty or retired, and was not used."
+        if origin.relayed and origin.relayed.seq > kept.seq:
+            yield "The topic goes on past the offset, so the relay will stop until it is told to --start-over."
+        for topic in () if origin.topic else topics:
+            yield f"It was relayed to the topic {topic}. To recover what that holds, restore with --topic instead."
+
+    def _open_replaced(self, stack: ExitStack) -> Replaced:
+        return open_replaced(stack, self._store, self._tenant, self._origin.identity.log_id, self._may_replace)
+
+    def _open_default_witness(self, stack: ExitStack) -> Witness | None:
+        default = open_default_witness(locations.address_of(self._store), self._tenant, self._origin.identity)
+        return default and stack.enter_context(closing(default))
+
+    def _open_witness(self, stack: ExitStack) -> tuple[Witness | None, Charter | None]:
+        if (witness := open_named_witness(self._witness, self._tenant, self._store)) is None:
+            return None, None
+        charter = stack.enter_context(closing(witness)).charter()
+        if charter and charter.log_id != self._origin.identity.log_id:
+            raise InvalidInput(f"The witness {witness.label} is not of the log to restore. Nothing was written.")
+        return witness, None if charter and charter.is_retired else charter
+
+
+def prepare(
+    source: Folder | Relayed,
+    store: Location,
+    tenant: str | None,
+    topic: Relayed | None,
+    keyring: Folder | None,
+    at: Offset | None,
+) -> tuple[list[Origin], str]:
+    """Checks a restore's arguments. Gives the source of each tenant, and the digest of the backup's manifest."""
+    if store == IN_MEMORY:
+        raise InvalidInput("A backup is restored to a folder or a postgresql:// URL, not ':memory:'.")
+    if not isinstance(topic, Relayed | None) or (isinstance(source, str) and source.startswith("kafka:")):
+        raise InvalidInput("Give a topic as deedlog.relay.Topic(url). Nothing was written.")
+    if isinstance(source, Relayed) and topic is not None:
+        raise InvalidInput("A restore takes one topic, alone or after a backup. Nothing was written.")
+    folder, topic = (None, source) if isinstance(source, Relayed) else (backup_folder(source, os.fspath(store)), topic)
+    if not isinstance(at, datetime | None):
+        check_count(at, "An offset")
+    found, digest = restore_sources.find_sources(folder, topic, keyring, tenant)
+    if isinstance(at, int) and len(found) > 1:
+        raise InvalidInput("Each tenant has its own sequence numbers. Nothing was written; name one, or give a time.")
+    return found, digest

@@ -1,0 +1,360 @@
+"""Noticing that a store has gone back in time, and recording what the lost part had forbidden."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deedlog.decisions import rollback_rules
+from deedlog.decisions.rollback_rules import LostDecision, Suspicion
+from deedlog.events import codec, log_events
+from deedlog.events.bodies import ApprovalDenied, AttemptStarted, Body, EffectBody
+from deedlog.events.clock import from_us
+from deedlog.events.envelope import ID_BYTES, Committed, Head
+from deedlog.events.errors import CorruptLog, EffectHeld, Erased, InvalidInput, NotFound, WitnessUnavailable
+from deedlog.events.guards import Guard
+from deedlog.events.ports import Presence, Timeline
+from deedlog.projections.effect_state import Approval
+from deedlog.projections.rollback_state import Recovery, Rollback
+from deedlog.recovery.witness import Charter, DefaultWitness, Sighting, Witness
+from deedlog.replay import streams
+from deedlog.replay.reader import Reader
+from deedlog.storage.writer import Writer, retrying
+
+# --- Holding effects as soon as their attempts are known to be lost, so that operators find them before any call does.
+
+
+def key_of(reader: Reader, stream: bytes) -> str | None:
+    """None if all of the effect was lost, or it cannot be read. The witness has only a digest."""
+    with suppress(CorruptLog):
+        for entry in reader.bare.read_stream(stream, limit=1):
+            if isinstance(body := codec.decode(entry).body, EffectBody):
+                return body.key
+    return None
+
+
+def hold_lost(reader: Reader, writer: Writer, lost: Iterable[bytes], rollback_seq: int) -> None:
+    """No safety rests on this: a call checks for itself."""
+
+    def hold(key: str) -> None:
+        folded = streams.effect(reader, key)
+        state, version = folded.require()
+        if noted := rollback_rules.hold_for_lost_attempt(state, rollback_seq):
+            writer.append(noted, expected={folded.stream: version})
+
+    for stream in sorted(set(lost)):
+        if key := key_of(reader, stream):
+            with suppress(CorruptLog, Erased):
+                retrying(partial(hold, key))
+
+
+# --- Recording again the denials and revocations that a rollback has lost.
+
+
+def denial_id(stream: bytes, digest: str) -> bytes:
+    """Names the denial of one call, by its effect's stream and its call digest. It holds no content."""
+    return stream + bytes.fromhex(digest)[:ID_BYTES]
+
+
+def deny_again(reader: Reader, writer: Writer, lost: Mapping[bytes, ApprovalDenied | None]) -> None:
+    """`lost` gives the original event where it could be read. No safety rests on this: a call checks for itself."""
+
+    def deny(key: str, name: bytes) -> None:
+        folded = streams.effect(reader, key)
+        state, version = folded.require()
+        approval = state.approval
+        is_open = approval and approval.status in ("waiting", "granted") and state.status != "succeeded"
+        if approval and is_open and denial_id(folded.stream, approval.digest) == name:
+            writer.append(
+                [rollback_rules.repeated_denial(state, approval, lost[name])], expected={folded.stream: version}
+            )
+
+    for name in sorted(lost):
+        if key := key_of(reader, name[:ID_BYTES]):
+            with suppress(CorruptLog, Erased):
+                retrying(partial(deny, key, name))
+
+
+# --- Keeps a log and its witness in step, and says what a rollback may have hidden.
+#
+# Why the witness can vouch for a key: once the log names a witness, an effect is performed only after its
+# attempt is synced there. So a key that it has not seen was never attempted, whatever the log has lost. Likewise a
+# revocation is acknowledged only once it is there, so a grant that it holds with no denial still stands.
+# The default witness is named in no log, and vouches for nothing.
+
+
+class Clearance(Struct, frozen=True):
+    """What was known just before an attempt. Its commit expects `expected`, so that this still holds."""
+
+    expected: dict[bytes, int]
+    suspicion: Suspicion | None
+    sighting: Sighting | None
+    lost_decision: LostDecision
+    rollbacks: int
+
+
+class Vigil:
+    """Notices rollbacks, from a witness, the server's timeline or the stored views, and records them."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        presence: Presence,
+        named: Witness | None,
+        default: DefaultWitness | None,
+        timeline: Timeline | None,
+        seen_by_views: Callable[[], int | None],
+    ) -> None:
+        self.named, self.default, self.timeline = named, default, timeline
+        self._reader = reader
+        self._presence = presence
+        self._seen_by_views: Callable[[], int | None] | None = seen_by_views
+        self._folded = streams.recovery(reader)
+
+    @property
+    def witness(self) -> Witness | None:
+        return self.named or self.default
+
+    def recovery(self) -> Recovery:
+        return self._folded.read()[0] or Recovery()
+
+    def charter(self) -> Charter | None:
+        """That of the named witness, if there is one. Raises if the log's witness is not at hand."""
+        return self._charter(self.recovery())
+
+    def _charter(self, recovery: Recovery) -> Charter | None:
+        witness = self.named
+        charter = witness.charter() if witness else None
+        if witness and charter and charter.log_id != self._reader.log.identity.log_id:
+            raise InvalidInput(
+                f"The witness {witness.label} has been watching another log of this tenant. If the store was lost "
+                "or wiped, restore it from a backup; a new store needs a new witness."
+            )
+        if witness and charter and (charter.is_retired or charter.id in recovery.retired):
+            raise WitnessUnavailable(f"The witness {witness.label} has been retired. Name a new one.")
+        if recovery.witness not in (None, charter and charter.id):
+            problem = f"{witness.label} is missing, empty or another one" if witness else "it was not named"
+            raise WitnessUnavailable(
+                f"This store has the witness {recovery.witness_location}, but {problem}. Name it with witness= or "
+                "DEEDLOG_WITNESS; if it is lost for good, run `deedlog retire-witness`."
+            )
+        return charter
+
+    def unvouched(self, charter: Charter | None) -> list[Rollback]:
+        return self.recovery().unvouched(_vouching(charter))
+
+    def lost_head(self) -> Head | None:
+        """The witness's head, if the log neither holds it nor has begun a later epoch since."""
+        seen = self.witness.head() if self.witness else None
+        return seen if seen and self._is_news(seen) else None
+
+    def lost_attempts(self) -> Iterator[tuple[bytes, Sighting]]:
+        return lost_attempts(self._reader, self.witness)
+
+    def look(self, writer: Writer) -> Charter | None:
+        """Records a rollback that has gone unnoticed, and attaches the witness if it is new."""
+        return self._look(writer)[0]
+
+    def _look(self, writer: Writer, *, asks_views: bool = True) -> tuple[Charter | None, Recovery, int]:
+        """With the state and the version that its last look began from."""
+        while True:
+            recovery, version = self._folded.read()
+            recovery = recovery or Recovery()
+            charter, witness = self._charter(recovery), self.named
+            if witness and charter is None:
+                witness.found(self._reader.log.identity.log_id)
+                continue
+            lost, instance = self.lost_head(), self._unrecorded_instance(recovery)
+            if lost or instance:
+                self._notice(writer, version, "the witness" if lost else "the server", lost, charter, instance)
+            elif witness is None or charter is None:
+                if asks_views:
+                    self._ask_the_views(writer, recovery, version)
+                return None, recovery, version
+            elif recovery.witness is None:
+                self._append(writer, log_events.WitnessAttached(witness=charter.id, location=witness.label), version)
+            elif not charter.is_complete and not recovery.unvouched(None):
+                self._tell_of_earlier_attempts(witness)
+                witness.amend_charter(charter, replace(charter, is_complete=True))
+            else:
+                return charter, recovery, version
+
+    def note_head(self, writer: Writer) -> None:
+        """Looks, and then tells the witness how far the log has got."""
+        while True:
+            self._look(writer, asks_views=False)  # Opening a store does not open its views.
+            if (witness := self.witness) is None:
+                return
+            seen, head = witness.head(), self._reader.head()
+            # Looked at after the head is read, or a rollback just now would be written over.
+            if seen == head or (not (seen and self._is_news(seen)) and witness.move_head(seen, head)):
+                return
+
+    def note_decision(self, writer: Writer, approval: Approval) -> None:
+        """Tells the witness of a decision that the log has just taken."""
+        if approval.status == "denied":
+            self.note_head(writer)
+            if self.witness:
+                self.witness.note_denial(denial_id(self._reader.stream_id("effect", approval.key), approval.digest))
+        elif self.named and self.look(writer):
+            self.named.note_grant(approval.id)
+
+    def is_denied(self, stream: bytes, digest: str, recovery: Recovery | None = None) -> bool:
+        """Whether this call was denied in any history that is known of."""
+        name = denial_id(stream, digest)
+        is_recorded = name.hex() in (recovery or self.recovery()).lost_denials
+        return is_recorded or (self.witness is not None and self.witness.has_denial(name))
+
+    def clear(
+        self, writer: Writer, stream: bytes, digest: str | None = None, approval: Approval | None = None
+    ) -> Clearance:
+        """`digest` is that of the call, and `approval` the one that covers it."""
+        while True:
+            charter, recovery, version = self._look(writer)
+            sighting = self.witness.sighting(stream) if self.witness else None
+            if sighting and self._is_news(sighting.head):
+                self._notice(writer, version, "the witness", sighting.head, charter)
+                continue
+            suspicion = self._suspicion(recovery, charter, stream, sighting)
+            is_denied = digest is not None and self.is_denied(stream, digest, recovery)
+            lost: LostDecision = "denied" if is_denied else self._doubt_about(approval, recovery, charter)
+            if self._folded.read()[1] == version:
+                return Clearance({self._folded.stream: version}, suspicion, sighting, lost, len(recovery.rollbacks))
+
+    def claim(self, writer: Writer, stream: bytes, seq: int, presence: str | None, clearance: Clearance) -> None:
+        """Syncs an attempt to the witness. Of two stores that share one, only one gets a key."""
+        self.note_head(writer)
+        if len(self.recovery().rollbacks) != clearance.rollbacks:
+            raise EffectHeld("The store was rolled back just as this attempt began.", retry_after=None)
+        if (witness := self.witness) is None:
+            return
+        head, seen, now = self._reader.head_at(seq), clearance.sighting, self._reader.log.now_us()
+        while True:
+            is_lost = seen is not None and _is_lost(self._reader, seen)
+            if is_lost and seen != clearance.sighting:
+                raise EffectHeld("Another copy of this store has just started the same effect.", retry_after=None)
+            is_superseded = seen is not None and not is_lost and seen.head.seq > seq
+            if is_superseded or witness.sight(
+                stream, seen, Sighting(head, seen.first_us if seen else now, presence, is_lost)
+            ):
+                return
+            seen = witness.sighting(stream)
+
+    def release_all(self, writer: Writer, by: str, reason: str) -> None:
+        def once() -> None:
+            recovery, version = self._folded.read()
+            if recovery and recovery.unvouched(None):
+                writer.append(
+                    [log_events.RollbackReleased(by=by, reason=reason)], expected={self._folded.stream: version}
+                )
+
+        retrying(once)
+
+    def retire(self, writer: Writer, by: str, reason: str) -> bool:
+        """Whether the witness itself could be told."""
+        if (watching := self.recovery().witness) is None:
+            raise NotFound("This store has no named witness. Nothing was written.")
+        writer.append([log_events.WitnessRetired(by=by, reason=reason)])
+        witness, self.named = self.named, None
+        # So that it does not vouch for an older backup, which would not know that it had stopped watching.
+        with suppress(WitnessUnavailable):
+            if witness and (charter := witness.charter()) and charter.id == watching:
+                witness.amend_charter(charter, replace(charter, is_retired=True))
+                return True
+        return False
+
+    def _suspicion(
+        self, recovery: Recovery, charter: Charter | None, stream: bytes, sighting: Sighting | None
+    ) -> Suspicion | None:
+        unvouched = recovery.unvouched(_vouching(charter))
+        starts, caller = [each.lost_after for each in unvouched], None
+        if sighting and _is_lost(self._reader, sighting):
+            starts.append(from_us(sighting.first_us))
+            caller = self._presence.liveness(None if sighting.follows_lost else sighting.presence)
+        elif stream.hex() in recovery.lost_attempts:
+            starts += (each.lost_after for each in recovery.rollbacks)
+            caller = "unknown"
+        if not starts:
+            return None
+        newest = recovery.rollbacks[-1] if caller else unvouched[-1]
+        lost_after = None if None in starts else min(start for start in starts if start)
+        return Suspicion(rollback_seq=newest.seq, noticed_at=newest.time, lost_after=lost_after, caller=caller)
+
+    def _doubt_about(self, approval: Approval | None, recovery: Recovery, charter: Charter | None) -> LostDecision:
+        if approval is None or approval.status != "granted":
+            return None
+        since = [each for each in recovery.rollbacks if each.seq > (approval.decided_seq or 0)]
+        is_watched = charter is not None and all(each.witness == charter.id for each in since)
+        return "unknown" if since and not (is_watched and self.named and self.named.has_grant(approval.id)) else None
+
+    def _unrecorded_instance(self, recovery: Recovery) -> str | None:
+        """The server's instance is accepted only after its rollback is in the log, so that a kill cannot hide it."""
+        instance = self.timeline.unknown_instance() if self.timeline else None
+        if self.timeline and instance and instance in recovery.instances:
+            self.timeline.accept(instance)
+            return None
+        return instance
+
+    def _is_news(self, seen: Head) -> bool:
+        return not self._reader.has_link(seen.seq, seen.link) and seen.epoch >= self._reader.head().epoch
+
+    def _ask_the_views(self, writer: Writer, recovery: Recovery, version: int) -> None:
+        """Stored views remember a head too, which counts where no witness is named. They are asked once."""
+        seq = self._seen_by_views and self._seen_by_views()
+        told = (
+            each.lost_seq == seq or (each.source == "the witness" and (each.lost_seq or 0) > (seq or 0))
+            for each in recovery.rollbacks
+        )
+        if seq and not any(told):
+            self._notice(writer, version, "the stored views", Head(seq, 0, b""), None)
+        self._seen_by_views = None
+
+    def _notice(
+        self,
+        writer: Writer,
+        version: int,
+        seen_by: str,
+        lost: Head | None,
+        charter: Charter | None,
+        instance: str | None = None,
+    ) -> None:
+        body = log_events.RollbackNoticed(
+            seen_by=seen_by, lost_seq=lost.seq if lost else None, witness=_vouching(charter), instance=instance
+        )
+        batch = writer.prepare([body], None, {self._folded.stream: version})
+        outcome = self._reader.log.begin_epoch(batch, max(lost.epoch if lost else 0, self._reader.head().epoch) + 1)
+        if isinstance(outcome, Committed):
+            writer.count(Guard.ROLLBACK_NOTICED, outcome.seq)
+            logging.getLogger("deedlog").warning(
+                "This store has been rolled back, as %s shows. Effects that may have been lost are held; "
+                "run `deedlog backfill`.",
+                body.seen_by,
+            )
+            hold_lost(self._reader, writer, (stream for stream, _ in self.lost_attempts()), outcome.seq)
+            deny_again(self._reader, writer, dict.fromkeys(self.witness.denials() if self.witness else ()))
+
+    def _append(self, writer: Writer, body: Body, version: int) -> None:
+        writer.submit([writer.prepare([body], None, {self._folded.stream: version})])
+
+    def _tell_of_earlier_attempts(self, witness: Witness) -> None:
+        upto = self._reader.head().seq
+        while page := self._reader.bare.read(0, upto, newest_first=True):
+            witness.learn_attempts([entry for entry in page if entry.type == AttemptStarted.TYPE])
+            upto = page[-1].seq - 1
+
+
+def lost_attempts(reader: Reader, witness: Witness | None) -> Iterator[tuple[bytes, Sighting]]:
+    sightings = witness.sightings() if witness else ()
+    return ((stream, sighting) for stream, sighting in sightings if _is_lost(reader, sighting))
+
+
+def _is_lost(reader: Reader, sighting: Sighting) -> bool:
+    return sighting.follows_lost or not reader.has_link(sighting.head.seq, sighting.head.link)
+
+
+def _vouching(charter: Charter | None) -> str | None:
+    """The witness's id, if it knows of every attempt."""
+    return charter.id if charter and charter.is_complete else None

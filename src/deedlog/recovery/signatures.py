@@ -1,0 +1,341 @@
+"""Signing keys, signed heads, and the records that are signed."""
+
+import errno
+import json
+import os
+import re
+import secrets
+import struct
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, TypeAlias
+
+import msgspec
+from msgspec import Meta, Struct
+
+from deedlog.events.errors import DeedlogError, InvalidInput, LimitExceeded, NewerFormat, StoreError, StoreFull
+from deedlog.events.limits import MAX_NAME_BYTES, MAX_SEQ, MIB, TENANT_PATTERN
+from deedlog.events.ports import Checkpoint
+from deedlog.replay.reader import Reader
+
+# --- Files that a user names: written whole and never over another, and read however they were saved.
+
+FilePath = str | os.PathLike[str]
+
+
+def as_path(path: object, what: str) -> Path:
+    if not isinstance(path, str | os.PathLike) or not Path(path).name or "\0" in str(path):
+        raise InvalidInput(f"The {what} must be given as the path of a file.")
+    return Path(path)
+
+
+def refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InvalidInput(f"{path} already exists. Nothing was written; choose another name.")
+
+
+@contextmanager
+def creating(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
+    refuse_existing(path)
+    aside = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
+    try:
+        with open(aside, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        try:
+            os.link(aside, path)  # Unlike a rename, it fails if the name was taken meanwhile.
+        except OSError:
+            refuse_existing(path)
+            aside.rename(path)  # The file system has no hard links.
+    except OSError as error:
+        kinds = {errno.ENOSPC: StoreFull, errno.EDQUOT: StoreFull, errno.EIO: StoreError}
+        kind = kinds.get(error.errno or 0, InvalidInput)
+        raise kind(f"Cannot write {path}: {error.strerror or error}. Nothing was written.") from error
+    finally:
+        with suppress(OSError):
+            aside.unlink()
+    with suppress(OSError):  # Not every folder can be opened or synced.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@contextmanager
+def reading(path: Path, what: str) -> Iterator[BinaryIO]:
+    try:
+        with open(path, "rb") as file:
+            yield file
+    except OSError as error:
+        raise InvalidInput(f"Cannot read the {what} {path}: {error.strerror or error}.") from error
+
+
+def read_ascii(path: Path, what: str, most_bytes: int) -> bytes:
+    with reading(path, what) as file:
+        data = file.read(most_bytes + 1)
+    if len(data) > most_bytes:
+        raise LimitExceeded(f"The {what} {path} is longer than {most_bytes:,} bytes.")
+    # Without byte order marks and zeros, ASCII in UTF-16 is plain ASCII, even where `>>` has mixed the two.
+    return data.translate(None, b"\x00\xef\xbb\xbf\xfe\xff")
+
+
+# --- Ed25519 keys and signatures. `cryptography` is slow to import, so it is imported on use.
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+PrivateKey: TypeAlias = "FilePath | Ed25519PrivateKey"
+PublicKey: TypeAlias = FilePath  # Or 64 hexadecimal digits.
+
+_HEX_KEY = re.compile(r"\s*[0-9a-fA-F]{64}\s*")
+_MOST_KEY_BYTES = 65_536
+
+
+def generate_key(path: FilePath) -> str:
+    """Write a new private key to `path` and its public key to `path`.pub. Gives the public key in hexadecimal."""
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
+    private = as_path(path, "key")
+    public, key = private.with_name(f"{private.name}.pub"), Ed25519PrivateKey.generate()
+    refuse_existing(private)
+    refuse_existing(public)
+    with creating(private) as file:
+        file.write(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    try:
+        with creating(public, 0o644) as file:
+            file.write(key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
+    except BaseException:
+        private.unlink()
+        raise
+    return public_key_of(key)
+
+
+def load_private_key(key: PrivateKey) -> "Ed25519PrivateKey":
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    if isinstance(key, Ed25519PrivateKey):
+        return key
+    if "PRIVATE KEY" in str(key) or _HEX_KEY.fullmatch(str(key)):  # An error about the "path" would print it.
+        raise InvalidInput("Give the path of the signing key's file, not the key itself.")
+    data = read_ascii(as_path(key, "signing key"), "signing key", _MOST_KEY_BYTES)
+    try:
+        loaded = load_pem_private_key(data, None)
+    except TypeError:
+        raise InvalidInput(f"The key in {key} has a passphrase. `openssl pkey` writes it without one.") from None
+    except (ValueError, UnsupportedAlgorithm):
+        loaded = None
+    if not isinstance(loaded, Ed25519PrivateKey):
+        raise InvalidInput(f"{key} is not an Ed25519 private key in PEM form. `deedlog keygen` makes one.")
+    return loaded
+
+
+def load_public_key(public_key: PublicKey) -> str:
+    """In lower-case hexadecimal, from that or from a file that holds it or PEM."""
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+    from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+    if isinstance(public_key, str) and _HEX_KEY.fullmatch(public_key):
+        return public_key.strip().lower()
+    if "KEY-----" in str(public_key):
+        raise InvalidInput("Give the public key as 64 hexadecimal digits, or as the path of its file.")
+    data = read_ascii(as_path(public_key, "public key"), "public key (64 hex digits, or a file)", _MOST_KEY_BYTES)
+    if _HEX_KEY.fullmatch(text := data.decode(errors="replace")):
+        return text.strip().lower()
+    try:
+        loaded = load_pem_public_key(data)
+    except (ValueError, UnsupportedAlgorithm):
+        loaded = None
+    if not isinstance(loaded, Ed25519PublicKey):
+        raise InvalidInput(f"{public_key} is not an Ed25519 public key. `deedlog keygen` writes one to PATH.pub.")
+    return loaded.public_bytes_raw().hex()
+
+
+def public_key_of(key: PrivateKey) -> str:
+    return load_private_key(key).public_key().public_bytes_raw().hex()
+
+
+def sign_bytes(key: PrivateKey, data: bytes) -> str:
+    """The signature, in hexadecimal. Make `data` with `statement`."""
+    return load_private_key(key).sign(data).hex()
+
+
+def is_signed(public_key: PublicKey, signature: str, data: bytes) -> bool:
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+    verifier = Ed25519PublicKey.from_public_bytes(bytes.fromhex(load_public_key(public_key)))
+    try:
+        verifier.verify(bytes.fromhex(signature), data)
+    except (InvalidSignature, ValueError, TypeError):
+        return False
+    return True
+
+
+def statement(domain: str, *values: bytes | str | int) -> bytes:
+    """Bytes to sign. The domain keeps a signature for one purpose from serving another."""
+    fields = (
+        struct.pack(">q", value) if isinstance(value, int) else value.encode() if isinstance(value, str) else value
+        for value in (domain, *values)
+    )
+    return b"".join(struct.pack(">I", len(field)) + field for field in fields)
+
+
+# --- The JSON of signed heads and bundles, and the bytes that are signed. Specified in docs/evidence.md.
+
+FORMAT = 1
+MOST_LINE_BYTES = 128 * MIB
+
+Number = Annotated[int, Meta(ge=-MAX_SEQ, le=MAX_SEQ)]
+Count = Annotated[int, Meta(ge=0, le=MAX_SEQ)]
+Hex16 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+Hex64 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{128}\Z")]
+Tenant = Annotated[str, Meta(pattern=rf"\A{TENANT_PATTERN}\Z")]
+Time = Annotated[str, Meta(pattern=r"\A[0-9T:.Z+-]{20,40}\Z")]
+Name = Annotated[str, Meta(max_length=MAX_NAME_BYTES)]
+
+
+class Record(Struct, frozen=True, forbid_unknown_fields=True):
+    """An unknown field is refused, or it would pass for something that was signed."""
+
+
+class SignedHead(Record, frozen=True):
+    """The holder of the key says that at `time` the log ended with this event."""
+
+    format: Count
+    tenant: Tenant
+    log_id: Hex16
+    seq: Count
+    epoch: Count
+    link: Hex32
+    time: Time
+    public_key: Hex32
+    signature: Hex64
+
+
+class Header(Record, frozen=True):
+    deedlog_evidence: Count
+    tenant: Tenant
+    log_id: Hex16
+    first: Count
+    last: Count
+    previous_link: Hex32
+    conversation: Name | None
+    time: Time
+    public_key: Hex32
+
+
+class Line(Record, frozen=True):
+    seq: Count
+    epoch: Number
+    ends_batch: bool
+    stream: Hex16
+    version: Number
+    type: Name
+    schema: Number
+    time_us: Number
+    key_digest: Hex16 | None
+    body_digest: Hex32
+    link: Hex32
+    absent: Literal["erased", "withheld"] | None
+    body: str | None  # A string, because parsing and writing it again would not give the bytes that were hashed.
+
+
+class Seal(Record, frozen=True):
+    signature: Hex64
+
+
+def head_statement(head: SignedHead) -> bytes:
+    log_id, link, public_key = map(bytes.fromhex, (head.log_id, head.link, head.public_key))
+    return statement(
+        "deedlog head", head.format, head.tenant, log_id, head.seq, head.epoch, link, head.time, public_key
+    )
+
+
+def bundle_statement(header: Header, end_link: bytes, lines_digest: bytes) -> bytes:
+    """The digest of the lines covers the header, and which bodies are absent and why."""
+    return statement("deedlog evidence", header.deedlog_evidence, header.first, header.last, end_link, lines_digest)
+
+
+# --- Signed heads. Kept away from the store, they catch a log that was cut short or rewritten whole.
+
+OneHead = SignedHead | Mapping[str, Any]
+Heads = FilePath | OneHead | Iterable[OneHead]
+
+_MOST_FILE_BYTES = 256 * MIB
+_NOT_SPACE = re.compile(r"\S")
+
+
+class BadSignature(DeedlogError):
+    """A signed head was altered, or was signed with another key."""
+
+
+def sign_head(reader: Reader, key: PrivateKey) -> SignedHead:
+    """Signs the head as it is. It does not verify the log."""
+    private, head, log = load_private_key(key), reader.head(), reader.log
+    unsigned = SignedHead(
+        FORMAT, log.tenant, log.identity.log_id.hex(), head.seq, head.epoch, head.link.hex(),
+        reader.now().isoformat(), public_key_of(private), signature="",
+    )  # fmt: skip
+    return msgspec.structs.replace(unsigned, signature=sign_bytes(private, head_statement(unsigned)))
+
+
+def check_head(signed: FilePath | OneHead, public_key: PublicKey) -> Checkpoint:
+    found = check_heads(signed, public_key)
+    if len(found) > 1:
+        raise InvalidInput(f"One signed head was expected, but there are {len(found):,}.")
+    return found[0]
+
+
+def check_heads(signed: Heads, public_key: PublicKey | None) -> list[Checkpoint]:
+    """Positions that the log must still hold. Raises unless there is one at least, and `public_key` signed them all."""
+    if public_key is None:
+        raise InvalidInput("Signed heads need the signer's public key. The one inside a head proves nothing.")
+    trusted, found = load_public_key(public_key), []
+    for number, given in enumerate(_each(signed), 1):
+        head = _as_head(given, number)
+        if head.public_key != trusted:
+            raise BadSignature(f"Signed head {number} names the key {head.public_key}, not the one that was given.")
+        if not is_signed(trusted, head.signature, head_statement(head)):
+            raise BadSignature(f"The signature of signed head {number} does not hold: it was altered or forged.")
+        found.append(Checkpoint(head.seq, bytes.fromhex(head.link)))
+    if not found:
+        raise InvalidInput("There is no signed head to check. `deedlog sign` makes one.")
+    return found
+
+
+def _each(signed: Heads) -> Iterable[object]:
+    if isinstance(signed, str | os.PathLike):
+        return _read(signed)
+    return signed if isinstance(signed, Iterable) and not isinstance(signed, Mapping) else [signed]
+
+
+def _read(path: FilePath) -> Iterator[object]:
+    what = "file of signed heads"
+    text, end = read_ascii(as_path(path, what), what, _MOST_FILE_BYTES).decode(errors="replace"), 0
+    decoder = json.JSONDecoder()
+    while start := _NOT_SPACE.search(text, end):
+        try:
+            value, end = decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            line = text.count("\n", 0, start.start()) + 1
+            raise InvalidInput(f"Line {line} of {path} is not a signed head: it is not whole JSON.") from None
+        yield from value if isinstance(value, list) else [value]
+
+
+def _as_head(given: object, number: int) -> SignedHead:
+    # Through its fields, since making a struct checks none of them.
+    fields = msgspec.structs.asdict(given) if isinstance(given, SignedHead) else given
+    if isinstance(fields, Mapping) and isinstance(version := fields.get("format"), int) and version > FORMAT:
+        raise NewerFormat(f"Signed head {number} is in a later format than {FORMAT}. Upgrade deedlog.")
+    try:
+        return msgspec.convert(fields, SignedHead)
+    except (msgspec.MsgspecError, ValueError) as error:
+        raise InvalidInput(f"Item {number} is not a signed head: {error!s:.200}.") from None

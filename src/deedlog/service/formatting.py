@@ -1,0 +1,150 @@
+"""Values and events in a few words, for the console and the command line."""
+
+import json
+from datetime import datetime
+
+import msgspec
+
+from deedlog.events import bodies, fact_events, log_events, messages
+from deedlog.events.codec import Event
+from deedlog.events.ranges import Ranges
+from deedlog.projections.effect_state import approval_id
+
+
+def brief(text: str, width: int = 100) -> str:
+    short = " ".join(text[: width * 4].split())
+    return short if len(short) <= width and len(text) <= width * 4 else f"{short[: width - 3]}..."
+
+
+def compact(value: object) -> str:
+    return json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
+
+
+def moment(time: datetime | None) -> str:
+    return "" if time is None else f"{time.replace(tzinfo=None).isoformat(timespec='seconds')}Z"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+# --- An event as one line for people.
+
+
+def subject(event: Event) -> str:
+    """The name of what it is about, if it has one."""
+    if isinstance(body := event.body, bodies.ReplyBody | log_events.HoldBody):
+        return body.conversation
+    return "" if isinstance(body, bodies.Removed | log_events.LogBody) else getattr(body, body.STREAM[1]) or ""
+
+
+def in_one_line(message: messages.Message) -> str:
+    calls = (f"calls {call.name}" for call in messages.calls(message))
+    return " ".join((f"{messages.role(message)}:", messages.text(message), *calls))
+
+
+def detail(event: Event) -> str:
+    match body := event.body:
+        case bodies.MessageAdded():
+            return in_one_line(body.message)
+        case bodies.NoteAdded():
+            return compact(body.data)
+        case bodies.SummaryAdded():
+            return f"of {body.first} to {body.last}: {messages.text(body.message)}"
+        case bodies.MessagePinned():
+            return f"{body.target} at the {body.place}" if body.place else f"{body.target} no longer"
+        case bodies.ConversationForked():
+            return f"from {body.parent} at {body.at}"
+        case bodies.ConversationRewound():
+            return f"to before {body.abandons[0][0]}" if body.abandons else ""
+        case bodies.ContextSupplied():
+            ranges = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in body.ranges)
+            return f"{body.tokens:,} of {body.budget:,} tokens: {ranges}"
+        case bodies.ReplyChunk():
+            return f"{body.reply} chunk {body.chunks}: {body.text}"
+        case bodies.ReplyBody():
+            return f"{body.reply} {getattr(body, 'status', '')}"
+        case bodies.RunResumed():
+            return f"from checkpoint {body.checkpoint}"
+        case bodies.EffectRequested():
+            return f"{body.tool} {compact(body.arguments)}"
+        case bodies.ApprovalRequested():
+            return approval_id(event)
+        case (
+            bodies.ApprovalDecided()
+            | bodies.FindingAcknowledged()
+            | bodies.EffectReleased()
+            | log_events.HoldBody()
+            | log_events.RollbackReleased()
+            | log_events.WitnessRetired()
+        ):
+            return f"by {body.by}" + (f": {body.reason}" if body.reason else "")
+        case bodies.AttemptStarted():
+            return f"attempt {body.attempt}"
+        case bodies.AttemptFailed() | bodies.AttemptUnknown():
+            return body.error
+        case bodies.AttemptSucceeded():
+            return compact(body.result)
+        case bodies.ReceiptFound():
+            return f"{body.provider} has {body.id}"
+        case bodies.EffectSettled():
+            return (
+                f"{'performed' if body.performed else 'not performed'}, says {body.by or body.provider}: {body.reason}"
+            )
+        case bodies.StepCompleted():
+            return f"{body.step} -> {compact(body.result)}"
+        case bodies.StepFailed():
+            return f"{body.step}: {body.error}"
+        case bodies.RunCalled() | bodies.RecordLinked():
+            return body.key
+        case bodies.RunLeased():
+            return f"to {body.owner} until {moment(body.until)}"
+        case bodies.RunEnded():
+            return body.status + (f": {body.reason}" if body.reason else "")
+        case bodies.RecordRepaired():
+            return f"{body.view}: {compact(body.before)} -> {compact(body.after)}"
+        case bodies.AggregateRecorded():
+            return body.topic
+        case bodies.EffectWithheld():
+            return body.reason
+        case fact_events.FactStated():
+            return f"{body.topic}: {body.text}" if body.topic else body.text
+        case fact_events.FactConfirmed() | fact_events.FactRetired():
+            return f"fact {body.fact}"
+        case log_events.TokenIssued():
+            return f"{body.token} for {body.name}, {body.role}, by {body.by}"
+        case log_events.TokenRevoked() | log_events.TokenReinstated():
+            return f"{body.token} by {body.by}"
+        case log_events.ConversationShared():
+            return f"{body.user} may {body.access or 'no longer use it'}, says {body.by}"
+        case bodies.Removed():
+            return "(erased)"
+        case log_events.LogBody():
+            return _of_custody(body)
+    return ""
+
+
+def _of_custody(body: log_events.LogBody) -> str:
+    count = plural(len(Ranges(getattr(body, "ranges", ()))), "event")
+    match body:
+        case log_events.ErasureRequested():
+            return f"{body.erasure}: one {body.scope}"
+        case log_events.ErasureApplied():
+            return f"{body.erasure}: {count}"
+        case log_events.ErasureCompleted():
+            return body.erasure
+        case log_events.ArchiveFailed():
+            return body.error
+        case log_events.ArchiveDropped() | log_events.ArchiveRequested(to_drop=True):
+            return f"drop {body.name.rpartition('/')[2]} at {body.target}"
+        case log_events.CopyBody():
+            return f"{count} at {body.target}"
+        case log_events.ArchiveBody():
+            return count
+        case log_events.StoreRestored():
+            return f"from {body.source}"
+        case log_events.RollbackNoticed():
+            return f"{body.seen_by} had seen event {body.lost_seq}" if body.lost_seq else f"shown by {body.seen_by}"
+        case log_events.WitnessAttached():
+            return body.location
+    return ""

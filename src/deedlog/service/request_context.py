@@ -1,0 +1,142 @@
+"""One request's token, and the only way from it to data.
+
+A token that is bound to a user gets the same answer for what is another's as for what is not there.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Literal
+
+from deedlog.events import codec
+from deedlog.events.bodies import owner_of
+from deedlog.events.codec import Event
+from deedlog.events.errors import InvalidInput, NotFound, WrongUser
+from deedlog.memory.handles import Conversation, Run
+from deedlog.memory.memory import Memory
+from deedlog.projections.effect_state import Approval, EffectState
+from deedlog.replay import streams
+from deedlog.service import access
+from deedlog.service.problems import Forbidden, NotAuthenticated
+from deedlog.service.tenants import Tenant
+from deedlog.service.tokens import Ring, Token
+
+# To "begin" is to write, where the conversation need not be there yet. To "own" rules guests out.
+Need = Literal["read", "write", "begin", "own"]
+UNKNOWN_TOKEN = "That token is not known here. Make one with `deedlog token create`."
+_WHY_NOT = {
+    "revoked": "That token has been revoked.",
+    "expired": "That token has expired. Make a new one with `deedlog token create`.",
+    "suspended": "The store was rolled back, so its tokens are suspended. See `deedlog token reinstate`.",
+}
+
+
+def active_token(tenant: Tenant, ring: Ring, digest: str) -> Token:
+    if (token := ring.tokens.get(digest)) is None:
+        raise NotAuthenticated(UNKNOWN_TOKEN)
+    clock = tenant.settings.clock
+    if (status := ring.status(token, clock() if clock else datetime.now(UTC))) != "active":
+        raise NotAuthenticated(_WHY_NOT[status])
+    return token
+
+
+class Visit:
+    def __init__(self, tenant: Tenant, ring: Ring, digest: str) -> None:
+        self.tenant, self.mem, self.ring, self.digest = tenant, tenant.mem, ring, digest
+        self.token = active_token(tenant, ring, digest)
+        self.user = self.token.user
+        self.named: str | None = None  # Whose the request takes its conversation or run to be.
+        self.holds_feed = False
+
+    def renew(self) -> None:
+        self.ring = self.tenant.keyring.read()
+        active_token(self.tenant, self.ring, self.digest)
+
+    def as_user(self, named: str | None) -> str | None:
+        if named is None:
+            named = self.named
+        elif self.named not in (None, named):
+            raise InvalidInput("The address names one user, and the body another. Nothing was read or written.")
+        if self.user is not None and named not in (None, self.user):
+            raise Forbidden("This token is bound to another user. Nothing was read or written.")
+        return self.user or named
+
+    def sees(self, user: str | None) -> bool:
+        return self.user is None or self.user == user
+
+    @contextmanager
+    def at(self, offset: int | None) -> Iterator[Memory]:
+        if offset is None:
+            yield self.mem
+        else:
+            with self.mem.at(offset) as past:
+                yield past
+
+    def conversation(self, name: str, need: Need, mem: Memory | None = None, user: str | None = None) -> Conversation:
+        """Who may use it is judged by the present, also where `mem` is of the past."""
+        user, first = self.as_user(user), self.mem.conversation(name)._scribe.lineage.first_own_event()
+        if first is None and need != "begin":
+            raise _not_there("conversation", name)
+        owner, guest = owner_of(first.body) if first else None, None
+        if first is not None and not self.sees(owner):
+            access = streams.guests(self.mem._parts.reader, name).get(self.user or "")
+            if access is None:
+                raise _not_there("conversation", name)
+            if need == "own" or (need != "read" and access != "write"):
+                who = "its owner" if need == "own" else "its owner and those who may write"
+                raise Forbidden(f"The conversation {name!r} is shared with you, but that is for {who}.")
+            user, guest = owner, self.user  # What a guest writes is the owner's too.
+        if user is not None and owner not in (None, user):
+            raise WrongUser(f"The conversation {name!r} belongs to another user. Nothing was read or written.")
+        chat = (mem or self.mem).conversation(name, user=user)
+        chat._scribe.author = guest
+        return chat
+
+    def run(self, name: str, mem: Memory | None = None) -> Run:
+        user = self.as_user(None)
+        if (state := self.mem.run(name).state()) is None or not self.sees(state.user):
+            raise _not_there("run", name)
+        return (mem or self.mem).run(name, user=user)
+
+    def run_to_write(self, name: str, conversation: str | None, user: str | None) -> Run:
+        user = self.as_user(user)
+        if self.user is not None:
+            if self.mem.run(name).state() is not None:
+                self.run(name)
+            if conversation is not None and self.mem.conversation(conversation)._scribe.lineage.first_own_event():
+                self.conversation(conversation, "own")
+        return self.mem.run(name, conversation=conversation, user=user)
+
+    def effect(self, key: str, mem: Memory | None = None) -> EffectState:
+        if (state := self.mem.effect(key)) is None:
+            raise _not_there("effect", key)
+        self.own_effect(state)
+        if (then := state if mem is None or mem is self.mem else mem.effect(key)) is None:
+            raise _not_there("effect", key)
+        return self.own_effect(then)
+
+    def own_effect(self, state: EffectState) -> EffectState:
+        if not self.sees(state.user):
+            raise _not_there("effect", state.key)
+        return access.visible_part(self.mem._parts.reader, state, self.user)
+
+    def approval(self, name: str, mem: Memory | None = None) -> Approval:
+        approval = (mem or self.mem).approval(name)
+        if not access.is_event_of_user(self.mem._parts.reader, approval.seq, self.user):
+            raise _not_there("approval", name)
+        return approval
+
+    def event(self, seq: int) -> Event:
+        event = codec.decode(entry) if (entry := self.mem._parts.reader.entry(seq)) else None
+        if event is None or not (self.sees(event.body.user) or self._is_shared(event)):
+            raise _not_there("event", seq)
+        return event
+
+    def _is_shared(self, event: Event) -> bool:
+        name, reader = getattr(event.body, "conversation", None), self.mem._parts.reader
+        is_said = name is not None and event.stream == reader.stream_id("conversation", name)
+        return is_said and self.user in streams.guests(reader, str(name))
+
+
+def _not_there(kind: str, name: object) -> NotFound:
+    return NotFound(f"There is no {kind} {name!r:.200} that this token may use. Nothing was written.")

@@ -1,0 +1,123 @@
+"""The answers that are not simply what the same call returns in Python."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from deedlog.events.codec import Event
+from deedlog.projections.conversation_state import ConversationState
+from deedlog.projections.effect_state import EffectState
+from deedlog.projections.run_state import RunState
+from deedlog.reconciler.findings import Report
+from deedlog.service.problems import Problem
+
+
+class Done(Struct, frozen=True):
+    ok: bool = True
+
+
+class Identity(Struct, frozen=True, kw_only=True):
+    """Whose the token is, and the head of its tenant's log."""
+
+    token_id: str
+    name: str
+    role: str
+    tenant: str
+    user: str | None
+    head: int
+
+
+class Position(Struct, frozen=True):
+    seq: int
+    epoch: int
+    link: str
+
+
+class LoggedEvent(Struct, frozen=True, kw_only=True):
+    """`body` is null once it has been erased."""
+
+    seq: int
+    epoch: int
+    time: datetime
+    type: str
+    stream: str
+    version: int
+    body_digest: str
+    link: str
+    body: dict[str, Any] | None
+
+
+def logged(event: Event) -> LoggedEvent:
+    return LoggedEvent(
+        seq=event.seq,
+        epoch=event.epoch,
+        time=event.time,
+        type=event.type,
+        stream=event.stream.hex(),
+        version=event.version,
+        body_digest=event.body_digest.hex(),
+        link=event.link.hex(),
+        body=None if event.is_erased else msgspec.to_builtins(event.body),
+    )
+
+
+class ConversationDetail(Struct, frozen=True, kw_only=True):
+    state: ConversationState
+    version: int
+    metadata: dict[str, Any]
+
+
+class Guest(Struct, frozen=True):
+    user: str
+    access: str
+
+
+class RunDetail(Struct, frozen=True, kw_only=True):
+    state: RunState
+    effects: list[EffectState]
+    steps: dict[str, Any]
+    checkpoint: Any
+    result: Any
+
+
+class Leased(Struct, frozen=True):
+    lease: str
+
+
+class StepResult(Struct, frozen=True):
+    """If it is not `done`, do the step and send it again with its result."""
+
+    done: bool
+    result: Any = None
+
+
+class Saved(Struct, frozen=True):
+    seq: int
+
+
+class Next(Struct, frozen=True, kw_only=True):
+    """What to do about an effect.
+
+    "perform": do it now, once, under `provider_key`, and report the outcome of `attempt`.
+    "lookup": ask the provider about `provider_key`, and send the same call again with `ticket` and its answer.
+    "wait": do nothing now, for the reason in `why`, and ask again later.
+    "report": a request with this `nonce` has had the go-ahead. Report what became of `attempt`.
+    "done": it has happened, and `result` is what it gave.
+    """
+
+    next: Literal["perform", "lookup", "wait", "report", "done"]
+    provider_key: str
+    attempt: int | None = None
+    ticket: str | None = None
+    result: Any = None
+    why: Problem | None = None
+
+
+class Findings(Struct, frozen=True, kw_only=True):
+    """This server's newest reconciliation. Without a `report`, there has been none, or it failed with `error`."""
+
+    time: datetime | None
+    report: Report | None
+    error: str | None

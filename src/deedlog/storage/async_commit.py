@@ -1,0 +1,101 @@
+"""One sync for many tasks: whatever is appended while a commit is under way goes into the next.
+
+It has a thread of its own, which ends when idle, because a pool's thread costs as much again as the commit.
+"""
+
+import asyncio
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from deedlog.events.envelope import Batch, Committed, Outcome
+from deedlog.storage import fork_safety
+from deedlog.storage.writer import Appended, Writer
+
+_IDLE_S = 1.0
+
+
+class _Request(NamedTuple):
+    """Without a batch, it only waits for those before it. It keeps its writer alive, which the batcher must not."""
+
+    writer: Writer
+    batch: Batch | None
+    ended: "asyncio.Future[Appended | None]"
+
+
+class _Batcher:
+    def __init__(self) -> None:
+        self.reset_in_child()
+        fork_safety.reset_after_fork(self)
+
+    def reset_in_child(self) -> None:
+        self._waiting: SimpleQueue[_Request] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._is_running = False
+
+    def put(self, request: _Request) -> None:
+        with self._lock:
+            if not self._is_running:
+                threading.Thread(target=self._serve, name="deedlog-appends", daemon=True).start()
+                self._is_running = True
+            self._waiting.put(request)
+
+    def _serve(self) -> None:
+        while group := self._next_group():
+            batches = [each.batch for each in group if each.batch is not None]
+            try:
+                outcomes = iter(group[0].writer.submit(batches) if batches else ())
+                results: list[Outcome | BaseException | None] = [
+                    next(outcomes) if each.batch else None for each in group
+                ]
+            except BaseException as error:
+                results = [error] * len(group)
+            by_loop = defaultdict(list)
+            for each in zip(group, results, strict=True):
+                by_loop[each[0].ended.get_loop()].append(each)
+            for loop, answers in by_loop.items():
+                with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
+                    loop.call_soon_threadsafe(_answer, answers)
+
+    def _next_group(self) -> list[_Request]:
+        """Empty once the thread has been idle, and is to end."""
+        try:
+            group = [self._waiting.get(timeout=_IDLE_S)]
+        except Empty:
+            group = []
+        with self._lock:
+            group += (self._waiting.get() for _ in range(self._waiting.qsize()))
+            self._is_running = bool(group)
+        return group
+
+
+def _answer(answers: Sequence[tuple[_Request, Outcome | BaseException | None]]) -> None:
+    for (_, batch, ended), result in answers:
+        if ended.done():
+            continue
+        if batch and isinstance(result, BaseException):
+            ended.set_exception(result)
+        elif batch and isinstance(result, Committed):
+            ended.set_result(Appended(result.seq, result.version, len(batch.drafts), batch.masked))
+        else:
+            ended.set_result(None)
+
+
+_batchers: WeakKeyDictionary[Writer, _Batcher] = WeakKeyDictionary()
+
+
+def commit(writer: Writer, batch: Batch | None) -> "asyncio.Future[Appended | None]":
+    """None, and nothing written, if its key is taken or a version differs. The blocking call sorts that out."""
+    request = _Request(writer, batch, asyncio.get_running_loop().create_future())
+    (_batchers.get(writer) or _batchers.setdefault(writer, _Batcher())).put(request)
+    return request.ended
+
+
+async def finish(writer: Writer) -> None:
+    """Waits for what has been given to `commit`, even by a task that was cancelled since."""
+    if writer in _batchers:
+        await commit(writer, None)

@@ -1,0 +1,94 @@
+"""What both back ends share for the rows of views and of the search index."""
+
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from itertools import chain
+from math import hypot
+from operator import mul
+from typing import Any
+
+from deedlog.events.errors import ViewDamaged
+from deedlog.events.ports import Row
+from deedlog.events.search_ports import TERM_BYTES, Document, Scope, Term, Vector
+
+# --- What the stores' views have in common.
+
+
+def stored_row(table: Any, key: Any, first_seq: Any, status: Any, state: Any) -> Row:
+    if (type(table), type(key), type(first_seq), type(status), type(state)) == (str, bytes, int, str, bytes):
+        with suppress(UnicodeDecodeError):
+            return Row(table, key.decode(), first_seq, status, state)
+    raise ViewDamaged("A row of a stored view is damaged. Run `deedlog rebuild`.")
+
+
+def page_clause(position: str, limit: str, backward: bool) -> str:
+    past, order = ("<", "DESC") if backward else (">", "ASC")
+    return f"AND (first_seq, key) {past} {position} ORDER BY first_seq {order}, key {order} LIMIT {limit}"
+
+
+def first_rows(pages: Iterable[Iterable[Row]], limit: int, backward: bool) -> list[Row]:
+    """Merges a page of each status. Each is one walk of an index, so a rare status needs no scan."""
+    return sorted(chain.from_iterable(pages), key=lambda row: (row.first_seq, row.key.encode()), reverse=backward)[
+        :limit
+    ]
+
+
+# --- What the search indexes of both stores share.
+
+COLUMNS = ", ".join(f"d.{field}" for field in Document.__struct_fields__)
+
+_MOST_TOKENS = 30_000  # PostgreSQL's tsvector holds 1 MB.
+
+
+def tokens(document: Document) -> list[str]:
+    """Each ends in its owner, so a search reads one user's postings and counts one user's words."""
+    owner = document.owner[:TERM_BYTES].hex()
+    return [term + owner for term in dict.fromkeys(document.terms.hex(" ", TERM_BYTES).split())][-_MOST_TOKENS:]
+
+
+def tokens_of(terms: Sequence[Term], scope: Scope, anyone: str) -> list[str]:
+    """`anyone` is the store's suffix for "whatever follows"."""
+    owners = [anyone] if scope.owners is None else [owner[:TERM_BYTES].hex() for owner in scope.owners]
+    return [term.hex() + owner for term in terms for owner in owners]
+
+
+def within(scope: Scope, blob: Callable[[bytes], str]) -> str:
+    """A condition on the documents `d`, made of our own digests and numbers. No index can serve it, on purpose."""
+    conditions = [f"d.seq + 0 <= {scope.upto:d}"]
+    if scope.owners is not None:
+        conditions.append(f"substr(d.owner, 1) IN ({', '.join(map(blob, scope.owners))})")
+    if scope.said_by_us is not None:
+        conditions.append(f"(d.turn IS NULL OR d.time_us <= {scope.said_by_us:d})")
+    if scope.streams is not None:
+        ends = ", ".join(f"({blob(stream)}, {upto:d})" for stream, upto in scope.streams.items())
+        conditions.append(f"d.seq + 0 <= (SELECT column2 FROM (VALUES {ends}) AS ends WHERE column1 = d.stream)")
+    if scope.abandoned:
+        spans = f"(VALUES {', '.join(f'({first:d}, {last:d})' for first, last in scope.abandoned)}) AS spans"
+        conditions.append(f"NOT EXISTS (SELECT 1 FROM {spans} WHERE d.seq BETWEEN column1 AND column2)")
+    return " AND ".join(conditions)
+
+
+def listed(seqs: Sequence[int]) -> str:
+    return ", ".join(f"{seq:d}" for seq in seqs) or "0"
+
+
+# --- Comparing vectors where the database cannot. It is quicker with numpy, and needs none.
+
+
+def cosines(vectors: Sequence[Vector], query: Vector) -> list[float]:
+    if find_spec("numpy") is None:
+        return plain_cosines(vectors, query)
+    import numpy
+
+    rows = numpy.frombuffer(b"".join(vectors), numpy.int8).reshape(-1, len(query)).astype(numpy.float32)
+    wanted = numpy.frombuffer(query, numpy.int8).astype(numpy.float32)
+    lengths = numpy.sqrt(numpy.einsum("ij,ij->i", rows, rows)) * numpy.linalg.norm(wanted)
+    return list((numpy.einsum("ij,j->i", rows, wanted) / lengths).tolist())
+
+
+def plain_cosines(vectors: Sequence[Vector], query: Vector) -> list[float]:
+    wanted = array("b", query).tolist()
+    length = hypot(*wanted)
+    return [sum(map(mul, row, wanted)) / (hypot(*row) * length) for row in (array("b", each) for each in vectors)]

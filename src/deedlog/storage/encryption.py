@@ -1,0 +1,284 @@
+"""Encryption: keys, sealed secrets, and encrypted files."""
+
+import base64
+import io
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from hashlib import sha256
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from deedlog.events import values
+from deedlog.events.bodies import Body
+from deedlog.events.errors import CorruptLog, EncryptionKeyError, InvalidInput
+from deedlog.events.ports import KeyStore
+
+# --- Encryption keys, and the one cipher that uses them: AES-256-GCM. Part of the stored format: see docs/format.md.
+
+_ID_BYTES, _NONCE_BYTES = 8, 12
+_SHORTEST_TEXT = 16
+_PATH = re.compile(r"[.~]?/|\.\./")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{86}==")
+
+
+class Altered(ValueError):
+    """The bytes are not as they were encrypted, or were encrypted for another purpose."""
+
+
+class Key:
+    """One key. Its `id` is in all that it encrypts, so that a wrong key can be told from damage."""
+
+    def __init__(self, text: str) -> None:
+        # Slow to import, and most programs never need a key.
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+        from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
+
+        # The text may be a passphrase, so guessing it is made slow.
+        material = Scrypt(b"deedlog key", 32, n=2**14, r=8, p=1).derive(text.encode(errors="surrogateescape"))
+        self._id = sha256(b"id\0" + material).digest()[:_ID_BYTES]
+        self._cipher = AESGCM(material)
+        self.id = self._id.hex()
+
+    def __repr__(self) -> str:
+        return f"<key {self.id}>"
+
+    def encrypt(self, data: bytes, purpose: bytes) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        return self._id + nonce + self._cipher.encrypt(nonce, data, purpose)
+
+    def decrypt(self, data: bytes, purpose: bytes) -> bytes:
+        from cryptography.exceptions import InvalidTag
+
+        start = _ID_BYTES + _NONCE_BYTES
+        try:
+            if data[:_ID_BYTES] == self._id:
+                return self._cipher.decrypt(data[_ID_BYTES:start], data[start:], purpose)
+        except (InvalidTag, ValueError):
+            pass
+        raise Altered("it fails authentication")
+
+
+key_from = lru_cache(1024)(Key)
+
+
+def new_key_text() -> str:
+    return base64.urlsafe_b64encode(os.urandom(32)).decode().rstrip("=")
+
+
+def key_id_in(encrypted: bytes) -> str:
+    return encrypted[:_ID_BYTES].hex()
+
+
+def environment_keys() -> Key | None:
+    """The key that DEEDLOG_KEY gives, with which new data is encrypted."""
+    return next(map(key_from, _texts("DEEDLOG_KEY")), None)
+
+
+def check_environment_key() -> None:
+    """So that a key which cannot be used stops a program at its start, and not after an effect."""
+    _texts("DEEDLOG_KEY")
+    _texts("DEEDLOG_OLD_KEYS")
+
+
+def find_key(key_id: str, what: str, stored: Iterable[str] = (), advice: str = "") -> Key:
+    """The key with this id, from the environment or among the `stored` ones. `what` starts the error's message."""
+    texts = [*_texts("DEEDLOG_KEY"), *_texts("DEEDLOG_OLD_KEYS"), *stored]
+    if found := next((key for key in map(key_from, texts) if key.id == key_id), None):
+        return found
+    problem = (
+        "DEEDLOG_KEY is not set"
+        if (wrong := environment_keys()) is None
+        else f"DEEDLOG_KEY is another key ({wrong.id})"
+    )
+    raise EncryptionKeyError(
+        f"{what} is encrypted with the key {key_id}, but {problem}. Give that key in DEEDLOG_KEY or "
+        f"DEEDLOG_OLD_KEYS.{advice}"
+    )
+
+
+def _texts(variable: str) -> Sequence[str]:
+    """A variable holds a key, or the path of a file that does. That of old keys holds one on each line."""
+    value = os.environ.get(variable, "").strip()
+    if _PATH.match(value) and not _BASE64.fullmatch(value):
+        try:
+            value = Path(value).expanduser().read_text(encoding="utf-8-sig").strip() or "?"
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", "it is not text")
+            raise InvalidInput(f"{variable} names a file that cannot be read ({cause}). Nothing was written.") from None
+    texts = [value] if variable == "DEEDLOG_KEY" else [each.strip() for each in value.splitlines()]
+    if any(0 < len(each) < _SHORTEST_TEXT for each in texts):
+        raise InvalidInput(
+            f"A key in {variable} has fewer than {_SHORTEST_TEXT} characters. Nothing was written; "
+            "make one with `openssl rand -hex 32`."
+        )
+    return list(filter(None, texts))
+
+
+# --- Encrypting a file that is too large to hold at once, as chunks that each start with their length.
+#
+# Each chunk is bound to its file's name and its place in it. Whoever reads the file must know its size, as a backup's
+# manifest does, to notice that the last chunks are missing.
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
+
+_CHUNK_BYTES = 1 << 20
+
+
+class _Chunks(io.RawIOBase):
+    def __init__(self, file: IO[bytes], key: Key, name: str) -> None:
+        self._file, self._key, self._name = file, key, name.encode()
+        self._count = 0
+
+    def _next_purpose(self) -> bytes:
+        self._count += 1
+        return b"file\0%b\0%d" % (self._name, self._count)
+
+
+class _Writer(_Chunks):
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: "ReadableBuffer") -> int:
+        plain = bytes(memoryview(data)[:_CHUNK_BYTES])
+        chunk = self._key.encrypt(plain, self._next_purpose())
+        self._file.write(len(chunk).to_bytes(4) + chunk)
+        return len(plain)
+
+
+class _Reader(_Chunks):
+    _rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        if not self._rest and (length := int.from_bytes(self._file.read(4))):
+            if length > 2 * _CHUNK_BYTES:
+                raise Altered("a chunk is too large")
+            self._rest = memoryview(self._key.decrypt(self._file.read(length), self._next_purpose()))
+        target = memoryview(buffer)
+        piece, self._rest = self._rest[: len(target)], self._rest[len(target) :]
+        target[: len(piece)] = piece
+        return len(piece)
+
+
+def encrypting(file: IO[bytes], key: Key, name: str) -> IO[bytes]:
+    """Close it before `file`."""
+    return io.BufferedWriter(_Writer(file, key, name), _CHUNK_BYTES)
+
+
+def decrypting(file: IO[bytes], key: Key, name: str) -> IO[bytes]:
+    return io.BufferedReader(_Reader(file, key, name))
+
+
+# --- Sealing: keeping, encrypted, the secrets that masking took out of a program's own state.
+#
+# A sealed event holds its masked fields as any other does, and in `sealed` the patches that turn them back into what
+# was
+# given. So whoever does not unseal it sees only masks, and an erasure takes both at once.
+
+B = TypeVar("B", bound=Body)
+_Path = list[str | int]
+
+# In place of a seal, where something had already happened and had to be recorded though no key could be had.
+LOST = "lost"
+_ADVICE = (
+    " `deedlog export-key` prints it from the store that made it. If it is gone for good, "
+    'open the store with secrets="destroy" to go on with masks.'
+)
+
+
+class Sealer:
+    """Seals and unseals the events of one log, with DEEDLOG_KEY or else the key that is kept with the store."""
+
+    def __init__(self, stored: KeyStore, log_id: bytes) -> None:
+        self._stored, self._log_id = stored, log_id
+        self._found: dict[str, Key] = {}
+
+    def seal(self, given: B, masked: B) -> B:
+        """`masked`, with all that is needed to get the fields of `given` back."""
+        patches = [
+            each for name in given.SEALED for each in _patches(getattr(given, name), getattr(masked, name), [name])
+        ]
+        if not patches:
+            return masked
+        encrypted = self._newest_key().encrypt(values.encode(patches), self._purpose(given))
+        return replace(masked, sealed=base64.b64encode(encrypted).decode())
+
+    def unseal(self, body: B) -> B:
+        """As it was given. Raises EncryptionKeyError rather than give a mask."""
+        if body.sealed is None:
+            return body
+        what = f"A secret in this {body.TYPE} event"
+        if body.sealed == LOST:
+            raise EncryptionKeyError(
+                f"{what} was destroyed, because there was no key to seal it with. Open the store with "
+                'secrets="destroy" to go on with its mask.'
+            )
+        try:
+            encrypted = base64.b64decode(body.sealed)
+            if (key := self._found.get(key_id := key_id_in(encrypted))) is None:
+                key = self._found[key_id] = find_key(key_id, what, self._stored.read(), _ADVICE)
+            patches = values.decode(key.decrypt(encrypted, self._purpose(body)))
+        except InvalidInput:
+            raise
+        except (Altered, ValueError) as error:
+            raise CorruptLog(f"{what} cannot be unsealed: {error}. Run `deedlog verify`.") from None
+        fields = values.decode(values.encode(body))  # A copy, since the patches change it in place.
+        for path, value in patches:
+            _parent(fields, path)[path[-1]] = value
+        return msgspec.convert(fields | {"sealed": None, "masked": []}, type(body))
+
+    def unseal_if_possible(self, body: B) -> B:
+        with suppress(EncryptionKeyError):
+            return self.unseal(body)
+        return replace(body, sealed=None)
+
+    def rotate(self) -> str:
+        """Makes a new stored key, and gives its id. The earlier ones stay, to open what they have sealed."""
+        if environment_keys() is not None:
+            raise InvalidInput(
+                "This store's key is DEEDLOG_KEY. Nothing was changed; to rotate it, add it to DEEDLOG_OLD_KEYS and "
+                "put a new one in DEEDLOG_KEY."
+            )
+        self._stored.add(text := new_key_text())
+        return key_from(text).id
+
+    def _newest_key(self) -> Key:
+        """Read each time, since another process may have rotated it, or a rollback have taken it."""
+        if key := environment_keys():
+            return key
+        if not (texts := self._stored.read()):
+            self._stored.add(text := new_key_text())  # Two who do so at once add one each, and both are kept.
+            texts = [text]
+        return key_from(texts[-1])
+
+    def _purpose(self, body: Body) -> bytes:
+        return b"seal\0%b\0%b" % (self._log_id, body.TYPE.encode())
+
+
+def _patches(given: Any, masked: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
+    """The smallest parts of `given` that differ, so that one secret does not double a large state."""
+    if given is masked:
+        return
+    if isinstance(given, dict) and isinstance(masked, dict) and list(given) == list(masked):
+        for name in given:
+            yield from _patches(given[name], masked[name], [*path, name])
+    elif isinstance(given, list | tuple) and isinstance(masked, list | tuple) and len(given) == len(masked):
+        for index, pair in enumerate(zip(given, masked, strict=True)):
+            yield from _patches(*pair, [*path, index])
+    elif type(given) is not type(masked) or given != masked or isinstance(given, dict):
+        yield path, given
+
+
+def _parent(fields: Any, path: _Path) -> Any:
+    for step in path[:-1]:
+        fields = fields[step]
+    return fields

@@ -1,0 +1,143 @@
+"""Sharing one commit between many threads, and waking those that wait for new events."""
+
+import copy
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from threading import Condition, Lock
+
+from deedlog.events.envelope import Batch, Outcome
+from deedlog.events.errors import CommitUnknown, DeedlogError
+from deedlog.storage import fork_safety
+
+# --- One sync for many threads.
+#
+# A thread that finds nobody committing leads: it commits for itself and for all who are queued. Those who
+# arrive meanwhile queue up, and the first of them leads next. A lone writer never waits for company.
+#
+# Ctrl-C can strike between any two lines. So the lead is a real lock, which `with` always gives back, and a
+# waiter looks again now and then in case whoever should have woken it was interrupted.
+
+Commit = Callable[[Sequence[Batch]], Sequence[Outcome]]
+
+_LOOK_AGAIN_S = 0.25
+
+
+class _Ticket:
+    __slots__ = ("asleep", "batches", "result")
+
+    def __init__(self, batches: Sequence[Batch]) -> None:
+        self.batches = batches
+        self.result: Sequence[Outcome] | DeedlogError | None = None
+        self.asleep = Lock()
+        self.asleep.acquire()
+
+    def wake(self) -> None:
+        try:  # noqa: SIM105  # On the path of every append, where `suppress` is slow.
+            self.asleep.release()
+        except RuntimeError:
+            pass  # It has been woken already.
+
+
+class GroupCommit:
+    def __init__(self, commit: Commit) -> None:
+        self._commit = commit
+        self.reset_in_child()
+        fork_safety.reset_after_fork(self)
+
+    def reset_in_child(self) -> None:
+        # The threads that were leading or queued do not exist in a child.
+        self._lead = Lock()
+        self._queue: deque[_Ticket] = deque()
+
+    def submit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        if not self._queue and not self._lead.locked():
+            try:
+                with self._lead:
+                    return self._commit(batches)
+            finally:
+                if self._queue:
+                    self._wake_successor()
+        ticket = _Ticket(batches)
+        try:
+            self._queue.append(ticket)
+            while ticket.result is None:
+                if self._lead.locked():
+                    ticket.asleep.acquire(timeout=_LOOK_AGAIN_S)
+                else:
+                    self._commit_for_all(ticket)
+        except BaseException:
+            with suppress(ValueError, IndexError, RuntimeError):
+                self._queue.remove(ticket)
+            raise
+        if isinstance(ticket.result, DeedlogError):
+            raise ticket.result
+        return ticket.result
+
+    def _commit_for_all(self, own: _Ticket) -> None:
+        group: list[_Ticket] = []
+        try:
+            with self._lead:
+                if own.result is None:
+                    with suppress(IndexError):
+                        while True:
+                            group.append(self._queue.popleft())
+                    if own not in group:
+                        own.result = _cut_off("an interrupt")
+                    self._commit_group(group)
+        finally:
+            self._wake_successor()
+            for ticket in group:
+                ticket.wake()
+
+    def _commit_group(self, group: list[_Ticket]) -> None:
+        try:
+            outcomes, start = self._commit([batch for ticket in group for batch in ticket.batches]) if group else (), 0
+        except BaseException as error:
+            for ticket in group:
+                ticket.result = copy.copy(error) if isinstance(error, DeedlogError) else _cut_off(type(error).__name__)
+            raise
+        for ticket in group:
+            ticket.result = outcomes[start : (start := start + len(ticket.batches))]
+
+    def _wake_successor(self) -> None:
+        with suppress(IndexError):
+            self._queue[0].wake()
+
+
+def _cut_off(cause: str) -> CommitUnknown:
+    return CommitUnknown(
+        f"The thread that was committing this append was stopped by {cause}. "
+        "It may or may not have been written; retry it under the same key."
+    )
+
+
+class Bell:
+    """Wakes this process's subscribers when the log has grown."""
+
+    def __init__(self) -> None:
+        self.reset_in_child()
+        fork_safety.reset_after_fork(self)
+
+    def reset_in_child(self) -> None:
+        self._rung = Condition()
+        self._listeners = 0
+        self._seq = 0
+
+    def ring(self, seq: int) -> None:
+        self._seq = seq
+        if self._listeners:
+            with self._rung:
+                self._rung.notify_all()
+
+    def wait(self, after: int, timeout_s: float) -> None:
+        with self._rung:
+            self._listeners += 1
+            try:
+                if self._seq <= after:
+                    self._rung.wait(timeout_s)
+            finally:
+                self._listeners -= 1
+                # Each ring ends one round of waiting, so a log that was put back cannot make this spin.
+                if not self._listeners:
+                    self._seq = min(self._seq, after)

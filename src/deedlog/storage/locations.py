@@ -1,0 +1,136 @@
+"""From a location to a store."""
+
+import os
+import re
+from contextlib import AbstractContextManager, closing
+from hashlib import sha256
+from pathlib import Path
+from types import ModuleType
+
+from deedlog.events.clock import MicrosecondClock
+from deedlog.events.envelope import Head, Identity
+from deedlog.events.errors import InvalidInput, MissingExtra, StoreError, StoreNotFound
+from deedlog.events.limits import check_tenant
+from deedlog.events.ports import Notebook
+from deedlog.storage.files import state_folder
+from deedlog.storage.sqlite import folder
+from deedlog.storage.sqlite.witness_store import DefaultNotebook, SqliteNotebook
+from deedlog.storage.store import Mode, Staging, Store
+
+Location = str | os.PathLike[str]
+
+IN_MEMORY = ":memory:"
+_KINDS = "A store is a folder, ':memory:' or a postgresql:// URL"
+
+
+def open_store(
+    location: Location,
+    tenant: str,
+    mode: Mode,
+    clock: MicrosecondClock | None = None,
+    identity: Identity | None = None,
+) -> Store:
+    """`identity` is for a tenant that has to be created, if it is to hold a copy of another log."""
+    check_tenant(tenant)
+    if location == IN_MEMORY:
+        return folder.open_in_memory(tenant, clock, Identity.generate())
+    if _is_postgres(location):
+        store: Store = _postgres().open_database(location, tenant, mode, clock, identity)
+        return store
+    return folder.open_folder(as_path(location), tenant, mode, clock, identity)
+
+
+def open_temporary(tenant: str, identity: Identity) -> Store:
+    """An empty store of any size, which is gone when it is closed or the process ends."""
+    return folder.open_in_memory(tenant, None, identity, spills=True)
+
+
+def holds_log(location: Location, tenant: str, identity: Identity) -> bool:
+    """Whether that log is there. One that cannot be read may be it."""
+    try:
+        with closing(open_store(location, tenant, "read")) as store:
+            return store.log.identity.log_id == identity.log_id
+    except StoreError as error:
+        return not isinstance(error, StoreNotFound)
+
+
+def has_remains(location: Location, tenant: str) -> bool:
+    """Whether a folder that lacks the tenant's log still has its WAL, which holds the newest events."""
+    return not _is_postgres(location) and os.path.exists(f"{folder.log_path(as_path(location), tenant)}-wal")
+
+
+def stage(
+    location: Location, tenant: str, identity: Identity, clock: MicrosecondClock | None
+) -> AbstractContextManager[Staging]:
+    """Whatever is not swapped in by the end of the block is thrown away."""
+    if _is_postgres(location):
+        staged: AbstractContextManager[Staging] = _postgres().stage(location, tenant, identity, clock)
+        return staged
+    return folder.stage(as_path(location), tenant, identity, clock)
+
+
+def open_witness_store(location: Location, tenant: str, store: Location) -> Notebook:
+    """For a witness: a file, or a postgresql:// URL. It touches nothing yet."""
+    if _is_postgres(location):
+        notebook: Notebook = _postgres().open_notebook(location, tenant, store if _is_postgres(store) else None)
+        return notebook
+    if location == IN_MEMORY or store == IN_MEMORY:
+        raise InvalidInput("A witness has to outlast its store, so neither can be ':memory:'.")
+    path = as_path(location, "A witness is a file or a postgresql:// URL")
+    if not _is_postgres(store) and path.resolve().is_relative_to(as_path(store).resolve()):
+        raise InvalidInput("A witness inside the store's folder would be rolled back with it. Keep it elsewhere.")
+    if os.path.isdir(path):
+        raise InvalidInput(f"{path} is a folder, and a witness is a file. Name one, such as {path / 'witness.db'}.")
+    return SqliteNotebook(path, tenant)
+
+
+def open_default_witness_store(address: str, tenant: str, log_id: bytes) -> Notebook | None:
+    """For one log at one address, so that a copy elsewhere, or a new log there, has its own. It touches nothing yet.
+
+    None if there is no state folder outside the store.
+    """
+    if (state := state_folder()) is None or state.resolve().is_relative_to(address):
+        return None
+    name = sha256(os.fsencode(address) + b"\0" + log_id).hexdigest()[:32]
+    return DefaultNotebook(state / "witnesses" / f"{name}.db", tenant)
+
+
+def address_of(location: Location) -> str:
+    """The `address` that a store there has, or would have."""
+    return str(_postgres().address_of(location)) if _is_postgres(location) else os.path.realpath(as_path(location))
+
+
+def tenants(location: Location) -> list[str]:
+    if _is_postgres(location):
+        return list(_postgres().tenants(location))
+    return [] if location == IN_MEMORY else folder.tenants(as_path(location))
+
+
+def heads(location: Location) -> dict[str, Head | None]:
+    """By tenant. None where only opening the tenant can tell."""
+    return dict(_postgres().heads(location)) if _is_postgres(location) else dict.fromkeys(tenants(location))
+
+
+def _is_postgres(location: Location) -> bool:
+    return isinstance(location, str) and location.startswith(("postgresql://", "postgres://"))
+
+
+def _postgres() -> ModuleType:
+    try:
+        from deedlog.storage.postgres import catalog
+    except ImportError as error:
+        raise MissingExtra(
+            f"A postgresql:// store needs the 'postgres' extra ({error}). In a clone: pip install '.[postgres]'"
+        ) from error
+    return catalog
+
+
+def as_path(location: Location, kinds: str = _KINDS) -> Path:
+    text = os.fspath(location) if isinstance(location, str | os.PathLike) else ""
+    # What is refused is not shown, because it may hold a password.
+    if not text or "\0" in text or re.search(r"\b(password|dbname)\s*=", text):
+        raise InvalidInput(f"{kinds}.")
+    if re.search(r"[A-Za-z][A-Za-z0-9+.-]+:/|:[^/]*@[^/]*(/|$)", text):
+        raise InvalidInput(f"{kinds}. This looks like a URL, but is not a string that starts with postgresql://.")
+    # Absolute, because connections reopen later, perhaps from another working directory.
+    return Path(text).expanduser().absolute()

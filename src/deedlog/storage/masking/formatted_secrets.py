@@ -1,0 +1,246 @@
+"""Secrets that are known by their own form: a prefix, a PEM block, or a place in a command or URL."""
+
+import base64
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from deedlog.storage.masking import lookalikes
+from deedlog.storage.masking.named_secrets import QUOTE, Name, Reader, Tie, bare_run
+from deedlog.storage.masking.policy import UNDECIDED, Span, lazy
+
+# --- Keys and tokens that their issuer marks with a prefix.
+
+_BODIES = {
+    "plain": lazy(r"[A-Za-z0-9]*"),
+    "url-safe": lazy(r"[\w-]*"),
+    "padded": lazy(r"[\w-]*={0,2}"),
+    "base64": lazy(r"[A-Za-z0-9+/]*={0,2}"),
+    "dotted": lazy(r"[\w-]*(?:\.[\w-]+){0,4}"),
+    "path": lazy(r"[\w-]*(?:/[\w-]*){0,4}"),
+    "two-part": lazy(r"\d*(?::[\w-]*)?"),
+}
+
+
+class Issuer(NamedTuple):
+    kind: str
+    prefixes: str
+    least: int  # Characters after the prefix.
+    body: str = "url-safe"
+    shape: str = ""  # For prefixes that say too little alone.
+
+
+def _encoded_opening(algorithm: str) -> str:
+    """How a PEM private key begins in base64, as in a kubeconfig. A certificate begins otherwise."""
+    line = f"-----BEGIN {algorithm}PRIVATE KEY".encode()
+    return base64.b64encode(line[: len(line) // 3 * 3]).decode()
+
+
+ISSUERS = (
+    Issuer("deedlog-token", "dltk_", 64),
+    Issuer("anthropic-key", "sk-ant-", 20),
+    Issuer("openrouter-key", "sk-or-", 32),
+    Issuer("openai-key", "sk-", 20),
+    Issuer("aws-key", "AKIA ASIA", 16, "plain", r"[A-Z0-9]{16}"),
+    Issuer("github-token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", 20),
+    Issuer("gitlab-token", "glpat- glrt- gldt- glptt- glcbt-", 20, "dotted"),
+    Issuer("slack-token", "xoxb- xoxp- xoxa- xoxs- xoxr- xoxc- xoxe- xapp-", 16),
+    Issuer("slack-webhook", "hooks.slack.com/services/", 24, "path"),
+    Issuer("discord-webhook", "discord.com/api/webhooks/", 40, "path"),
+    Issuer("telegram-token", "telegram.org/bot", 6, "two-part", r"\d{6,}:[\w-]{30,}"),
+    Issuer("stripe-key", "sk_live_ sk_test_ rk_live_ rk_test_", 16),
+    Issuer("webhook-secret", "whsec_", 24, "padded"),
+    Issuer("google-key", "AIza", 30, "url-safe", r".{30,40}"),
+    Issuer("google-token", "ya29.", 30, "dotted"),
+    Issuer("google-secret", "GOCSPX-", 20),
+    Issuer("huggingface-token", "hf_", 30, "plain"),
+    Issuer("npm-token", "npm_", 30, "plain"),
+    Issuer("pypi-token", "pypi-", 40),
+    Issuer("sendgrid-key", "SG.", 40, "dotted", r"[\w-]{16,}\.[\w-]{16,}.*"),
+    Issuer("twilio-key", "SK", 32, "plain", r"[0-9a-f]{32}"),
+    Issuer("groq-key", "gsk_", 40, "plain"),
+    Issuer("xai-key", "xai-", 40, "plain"),
+    Issuer("perplexity-key", "pplx-", 40, "plain"),
+    Issuer("replicate-token", "r8_", 30, "plain"),
+    Issuer("nvidia-key", "nvapi-", 40),
+    Issuer("langsmith-key", "lsv2_", 32),
+    Issuer("pinecone-key", "pcsk_", 40),
+    Issuer("tavily-key", "tvly-", 24),
+    Issuer("digitalocean-token", "dop_v1_ doo_v1_ dor_v1_", 40, "plain"),
+    Issuer("docker-token", "dckr_pat_", 20),
+    Issuer("shopify-token", "shpat_ shpss_ shpca_ shppa_", 32, "plain"),
+    Issuer("square-token", "sq0atp- sq0csp-", 20),
+    Issuer("databricks-token", "dapi", 32, "plain", r"[0-9a-f]{32}"),
+    Issuer("atlassian-token", "ATATT3x", 40, "padded"),
+    Issuer("linear-key", "lin_api_", 32, "plain"),
+    Issuer("notion-token", "ntn_", 40, "plain"),
+    Issuer("postman-key", "PMAK-", 40),
+    Issuer("grafana-token", "glsa_", 32),
+    Issuer("supabase-key", "sbp_ sb_secret_", 24),
+    Issuer("tailscale-key", "tskey-", 24),
+    Issuer("vault-token", "hvs. hvb.", 24),
+    Issuer("notion-token", "secret_", 43, "plain", r".{43}"),
+    Issuer("hubspot-token", "pat-na1- pat-na2- pat-eu1-", 36),
+    Issuer("airtable-token", "pat", 14, "dotted", r"[A-Za-z0-9]{14}\.[0-9a-f]{64}"),
+    Issuer("resend-key", "re_", 33, "url-safe", r"[A-Za-z0-9]{8}_[A-Za-z0-9]{24}"),
+    Issuer("mailgun-key", "key-", 32, "plain", r"[0-9a-f]{32}"),
+    Issuer("brevo-key", "xkeysib-", 64),
+    Issuer("elevenlabs-key", "sk_", 48, "plain", r"[0-9a-f]{48}"),
+    Issuer("jina-key", "jina_", 60),
+    Issuer("doppler-token", "dp.st. dp.pt. dp.ct. dp.sa.", 40, "dotted"),
+    Issuer("sentry-token", "sntrys_ sntryu_", 64, "padded"),
+    Issuer("grafana-token", "glc_", 32, "padded"),
+    Issuer("new-relic-key", "NRAK-", 27, "plain"),
+    Issuer("netlify-token", "nfp_", 36, "plain"),
+    Issuer("pulumi-token", "pul-", 40, "plain"),
+    Issuer("planetscale-token", "pscale_pw_ pscale_tkn_", 32),
+    Issuer("rubygems-key", "rubygems_", 48, "plain"),
+    Issuer("sonar-token", "squ_ sqp_ sqa_", 40, "plain"),
+    Issuer("circleci-token", "CCIPAT_", 40),
+    Issuer("figma-token", "figd_", 38),
+    Issuer("private-key", " ".join(map(_encoded_opening, ("", "RSA ", "EC ", "OPENSSH "))), 40, "base64"),
+    Issuer("private-key", "AGE-SECRET-KEY-", 40, "plain"),
+    Issuer("private-key", "xprv yprv zprv", 107, "plain"),
+    Issuer("private-key", "suiprivkey1 nsec1", 58, "plain"),
+    Issuer("jwt", "eyJ", 24, "dotted", r"[\w-]{8,}\.[\w-]{2,}\.[\w.-]{6,}"),
+)
+
+BY_PREFIX = {prefix: issuer for issuer in ISSUERS for prefix in issuer.prefixes.split()}
+
+_PREFIX = lazy("|".join(map(re.escape, sorted(BY_PREFIX, key=len, reverse=True))))
+# What may come before a prefix: no word, unless it ends an escape. A lone "-" starts a line of a diff.
+_BOUNDARY = lazy(r"(?<![\w-])|(?<=\\[nrt])|(?<=%[23][0-9A-F])|(?<=\\u[0-9a-fA-F]{4})|(?<=-)(?<![\w-]-)")
+_MADE_OF_WORDS = lazy(r"(?:(?:[a-z]{0,15}|[A-Z]{0,15})\d{0,4}(?:[_./-]|\Z)){1,40}+\Z")
+_EXAMPLE = lazy(r"x{8}|X{8}|(?i:your[_-])")
+
+
+def find_prefixed(text: str) -> Iterator[Span]:
+    for found in _PREFIX().finditer(text):
+        start, after = found.span()
+        if not _BOUNDARY().match(text, start) or (found[0].isalnum() and text[start - 1 : start] in ("+", "/")):
+            continue  # Inside a word, or inside base64.
+        issuer = BY_PREFIX[found[0]]
+        rest = _BODIES[issuer.body]().match(text, after)
+        body = rest[0] if rest else ""
+        end = after + len(body)
+        if end == len(text) or (issuer.body == "dotted" and text[end : end + 2] == "."):
+            yield Span(start, len(text), UNDECIDED)
+        if len(body) >= issuer.least and _is_key(issuer, body):
+            yield Span(start, end, issuer.kind)
+
+
+def _is_key(issuer: Issuer, body: str) -> bool:
+    if _EXAMPLE().search(body[:64]):
+        return False
+    return bool(re.fullmatch(issuer.shape, body)) if issuer.shape else not _MADE_OF_WORDS().match(body)
+
+
+# --- Blocks between BEGIN and END lines: private keys are masked, and PGP messages are left whole.
+
+_BEGIN = lazy(r"----[- ]BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?[- ]----")
+# Between two lines of a key there may be escapes, string syntax, comment marks or a listing's line numbers.
+_GAP = r"(?:[\s\"',>#|\N{RIGHTWARDS ARROW}]|\\{1,4}[nr\"]|\+(?=\s)|\d{1,6}[\t:|\N{RIGHTWARDS ARROW}]){0,64}+"
+_BASE64 = r"(?:[A-Za-z0-9+/=]|\\/)"
+_HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,100}+"
+_LINES = lazy(rf"(?:{_GAP}{_HEADER}){{0,4}}+(?:{_GAP}{_BASE64}{{16,}}+)++")
+_END = lazy(rf"(?:{_GAP}{_BASE64}{{1,15}}+){{0,2}}+{_GAP}----[- ]END [A-Z0-9 ]{{0,48}}----+")
+_CUT_LINE = lazy(rf"(?:\r?\n|\\{{1,4}}n){_BASE64}{{1,15}}+(?![^\r\n\\\".])")
+# As long as the rest of the text looks like this, more of the key may follow.
+_MAY_GO_ON = lazy(
+    rf"(?:{_GAP}{_HEADER}){{0,4}}+(?:{_GAP}{_BASE64}{{1,15}}+){{0,2}}+{_GAP}(?:\S{{0,16}}|-{{4,5}}[A-Z0-9 -]{{0,60}})\Z"
+)
+
+_PGP = lazy(r"-----(BEGIN|END) PGP (?:SIGNED )?(?:MESSAGE|SIGNATURE)-----")
+
+
+def find_private_keys(text: str) -> Iterator[Span]:
+    if "PRIVATE KEY" not in text:
+        return
+    for begin in _BEGIN().finditer(text):
+        lines = _LINES().match(text, begin.end())
+        position = (lines or begin).end()
+        end = _END().match(text, position)
+        if not end and _MAY_GO_ON().match(text, position):
+            yield Span(begin.start(), len(text), UNDECIDED)
+        if lines:
+            yield Span(begin.start(), (end or _CUT_LINE().match(text, position) or lines).end(), "private-key")
+
+
+def pgp_messages(text: str) -> list[tuple[int, int]]:
+    found, start = [], None
+    for line in _PGP().finditer(text):
+        if line[1] == "BEGIN":
+            start = line.start() if start is None else start
+        elif start is not None:
+            found.append((start, line.end()))
+            start = None
+    return found
+
+
+# --- Secrets that are known by their place: in a command line, a call, a URL, or after a user's name.
+
+_ARGUMENTS = r"[^\n|;&]{0,200}?"
+_OPENING = rf"(?P<quote>{QUOTE})?"
+_LATER_ARGUMENT = r"[^\s,()]{1,120},\s{0,24}"
+_SECOND = rf"{_LATER_ARGUMENT}(?P<quote>{QUOTE})"
+_THIRD = _LATER_ARGUMENT + _SECOND
+_AFTER_USER = (
+    rf"(?: (?:for|to) [^\n:]{{1,40}}?)?(?::| is:?| are:?| with| as) (?:{QUOTE})?[\w.@+-]{{2,64}}(?::| ?/ ?){_OPENING}"
+)
+
+# A cue in lower case, what follows it up to a password, and how sure that is. Case matters: to mysql, -P is the port.
+_PLACES: tuple[tuple[str, str, Tie], ...] = (
+    (r"mysql", rf"{_ARGUMENTS} -p{_OPENING}", "setting"),
+    (r"curl", rf"(?s:.{{0,200}}?) (?:-u ?|--user[ =])(?:{QUOTE})?[^\s:]{{0,64}}:{_OPENING}", "setting"),
+    (r"sshpass", rf" -p ?{_OPENING}", "setting"),
+    (r"docker login", rf"{_ARGUMENTS} -p {_OPENING}", "setting"),
+    (r"redis-cli", rf"{_ARGUMENTS} -a {_OPENING}", "setting"),
+    (r"sqlcmd", rf"{_ARGUMENTS} -P ?{_OPENING}", "setting"),
+    (r"sqlplus", rf"(?: -\w){{0,4}} \w{{1,32}}/{_OPENING}", "adjacent"),
+    (r"ldapsearch", rf"{_ARGUMENTS} -w {_OPENING}", "setting"),
+    (r"htpasswd", rf" -[a-zA-Z]{{0,4}}b[a-zA-Z]{{0,4}}(?: \S{{1,100}}){{2}} {_OPENING}", "adjacent"),
+    (r" -u ", rf"\S{{1,64}}(?: -[pP] |%){_OPENING}", "remote"),
+    (r"identified (?:with \w{1,32} )?by", rf" (?P<quote>{QUOTE})", "adjacent"),
+    (r"auth=\(|httpbasicauth\(", _SECOND, "setting"),
+    (r"getconnection\(|clientsecretcredential\(", _THIRD, "adjacent"),
+    (r"(?:login|auth|credentials?)\(", _SECOND, "adjacent"),
+    (r"login|credentials|creds|(?:/ ?|and )pass(?:word)?", _AFTER_USER, "remote"),
+)
+_STAND_INS = ("password", "passwd", "pass", "pwd", "secret", "token")
+_IN_QUERY = {"sig": "signed-url", "appid": "api-key"}  # Of an Azure shared access URL, and of OpenWeather.
+
+CUE = lazy("|".join((*(cue for cue, _, _ in _PLACES), rf"[?&](?:{'|'.join(_IN_QUERY)})=", "://")))
+_LEAD_INS = [(lazy(cue), lazy(then), tie) for cue, then, tie in _PLACES]
+_USER = lazy(r"[^\s:/\"'\\\[]{0,128}:")
+_IN_URL = lazy(r"(?!\d{1,5}[/?#,)])([^@]+(?:@(?>[^@.:?=]*+(?=@)|[^@/?]*))*)@[\w\[$]")
+_QUERY_VALUE = lazy(r"[\w%+/=-]{0,256}")
+
+
+def find_by_position(text: str, low: str, reader: Reader) -> Iterator[Span]:
+    for word in CUE().finditer(low):
+        if word[0] == "://":
+            yield from _in_url(text, word.end())
+        elif word[0].endswith("="):
+            yield from _in_query(text, word.end(), _IN_QUERY[word[0][1:-1]])
+        else:
+            then, tie = next((then, tie) for cue, then, tie in _LEAD_INS if cue().fullmatch(word[0]))
+            if lead := then().match(text, word.end()):
+                yield from reader.value(Name("password"), tie, lead.end(), lead.span("quote"))
+
+
+def _in_url(text: str, position: int) -> Iterator[Span]:
+    if user := _USER().match(text, position):
+        start, run = user.end(), bare_run(text, user.end())
+        if start + len(run) == len(text):
+            yield Span(start, len(text), UNDECIDED)
+        found = _IN_URL().match(run)
+        if found and not lookalikes.is_placeholder(found[1]) and found[1].lower() not in _STAND_INS:
+            yield Span(start, start + len(found[1]), "password")
+
+
+def _in_query(text: str, start: int, kind: str) -> Iterator[Span]:
+    if found := _QUERY_VALUE().match(text, start):
+        if found.end() == len(text):
+            yield Span(start, len(text), UNDECIDED)
+        if lookalikes.is_random(found[0], 32) and not lookalikes.is_identifier(found[0]):
+            yield Span(start, found.end(), kind)

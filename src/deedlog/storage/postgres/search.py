@@ -1,0 +1,279 @@
+"""The search index on PostgreSQL."""
+
+import threading
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from math import hypot
+from typing import Any
+
+import psycopg
+from msgspec.structs import astuple
+
+from deedlog.events.errors import DeedlogError, ViewDamaged
+from deedlog.events.limits import MAX_SEQ
+from deedlog.events.ranges import Pairs
+from deedlog.events.search_ports import Document, Scope, Term, Vector
+from deedlog.storage import fork_safety
+from deedlog.storage.derived_rows import COLUMNS, listed, tokens, tokens_of, within
+from deedlog.storage.postgres import connection, schema
+from deedlog.storage.postgres.connection import Address, Connection
+from deedlog.storage.postgres.pool import Server
+
+# --- Reading and writing the search index on PostgreSQL.
+#
+# Its columns have no statistics, so each query leaves the planner one index to use: "+ 0" hides the others.
+
+_TABLES = _STATE, _OWNERS, _DOCUMENTS, _VECTORS = tuple(
+    f"deedlog_views.search_{name}" for name in ("state", "owners", "documents", "vectors")
+)
+_PGVECTOR = """SELECT extnamespace::regnamespace::text FROM pg_extension
+    WHERE extname = 'vector' AND has_schema_privilege(extnamespace, 'USAGE')"""
+_COUNT_OWNERS = f"""INSERT INTO {_OWNERS} AS o SELECT %s, * FROM unnest(%b::bytea[], %s::bigint[])
+    ON CONFLICT (tenant, owner) DO UPDATE SET documents = o.documents + excluded.documents"""
+_ADD = f"""INSERT INTO {_DOCUMENTS}
+    SELECT %s, seq, owner, stream, turn, time_us, traits, length, terms, array_to_tsvector(string_to_array(tokens, ' '))
+    FROM unnest(%s::bigint[], %b::bytea[], %b::bytea[], %s::bigint[], %s::bigint[], %s::integer[], %s::integer[],
+        %b::bytea[], %b::text[]) AS given (seq, owner, stream, turn, time_us, traits, length, terms, tokens)"""
+_IN_RANGES = "USING unnest(%s::bigint[], %s::bigint[]) AS r (low, high) WHERE seq BETWEEN low AND high"
+
+
+class Session:
+    def __init__(self, connection: Connection, tenant_id: int) -> None:
+        self._connection = connection
+        self._id = tenant_id
+        self._mine = f"tenant = {tenant_id:d}"
+        self._also_mine = f"tenant + 0 = {tenant_id:d}"
+        newest = f"SELECT coalesce(max(seq), 0) FROM {_VECTORS} WHERE {self._mine}"
+        self._untried = f"FROM {_DOCUMENTS} WHERE {self._mine} AND seq > ({newest})"
+        self._failed = f"FROM {_VECTORS} WHERE {self._mine} AND vector IS NULL"
+
+    @cached_property
+    def pgvector_schema(self) -> str | None:
+        return next(iter(self._column(_PGVECTOR)), None)
+
+    def has_tables(self) -> bool:
+        return any(self._column("SELECT to_regclass(name) IS NOT NULL FROM unnest(%s::text[]) name", list(_TABLES)))
+
+    def state(self) -> bytes | None:
+        return next(iter(self._column(f"SELECT state FROM {_STATE} WHERE {self._mine}")), None)
+
+    def size(self, owners: Sequence[bytes] | None) -> int:
+        chosen = "" if owners is None else f"AND owner IN ({', '.join(map(_blob, owners))})"
+        return int(self._column(f"SELECT coalesce(sum(documents), 0) FROM {_OWNERS} WHERE {self._mine} {chosen}")[0])
+
+    def counts(self, scope: Scope, terms: Sequence[Term], at_most: int = MAX_SEQ) -> list[int]:
+        query = f"""SELECT (SELECT count(*) FROM (SELECT {self._matching(scope, "wanted::tsquery")} LIMIT %s) AS found)
+            FROM unnest(%s::text[]) WITH ORDINALITY AS given (wanted, place) ORDER BY place"""
+        return self._column(query, at_most, [_any_of([term], scope) for term in terms])
+
+    def best(
+        self,
+        scope: Scope,
+        weights: Mapping[Term, int],
+        limit: int,
+        among: Sequence[Term] = (),
+        without: Sequence[int] = (),
+    ) -> list[int]:
+        if not weights:
+            return []
+        wanted = _any_of(list(weights), scope) + (f" & {_any_of(among, scope)}" if among else "")
+        weight = " + ".join(f"(tokens @@ '{_any_of([t], scope)}')::integer * {w:d}" for t, w in weights.items())
+        return self._column(
+            f"""SELECT seq {self._matching(scope, "%s::tsquery")} AND seq + 0 NOT IN ({listed(without)})
+            ORDER BY {weight} DESC, seq DESC LIMIT %s""",
+            *(wanted, limit),
+        )
+
+    def around(self, scope: Scope, seqs: Sequence[int], turns: int) -> list[Document]:
+        query = f"""WITH wanted AS MATERIALIZED (
+                SELECT seq, stream, turn FROM {_DOCUMENTS} WHERE {self._mine} AND seq IN ({listed(seqs)}))
+            SELECT {COLUMNS} FROM (
+                SELECT seq FROM wanted UNION SELECT n.seq FROM wanted s, LATERAL (
+                    SELECT seq FROM {_DOCUMENTS} WHERE {self._also_mine} AND stream = s.stream
+                    AND turn BETWEEN s.turn - {turns:d} AND s.turn + {turns:d} OFFSET 0) n
+            ) AS found, {self._document("found")} WHERE {within(scope, _blob)}"""
+        return [Document(*row) for row in self._rows(query)]
+
+    def nearest(self, scope: Scope, vector: Vector, limit: int) -> list[int]:
+        mine = f"v.{self._mine}"
+        if scope.owners is not None:
+            mine = f"v.{self._also_mine} AND v.owner IN ({', '.join(map(_blob, scope.owners))})"
+        narrow = f"JOIN {self._document('v')} ON {within(scope, _blob)}" if scope.is_narrow else ""
+        query = f"""SELECT v.seq FROM {_VECTORS} v {narrow} WHERE {mine} AND v.seq + 0 <= {scope.upto:d}
+            AND vector IS NOT NULL ORDER BY {self._cosine(vector)} DESC, v.seq DESC LIMIT %s"""
+        return self._column(query, limit)
+
+    def cosines(self, seqs: Sequence[int], vector: Vector) -> dict[int, float]:
+        chosen = f"{self._mine} AND seq IN ({listed(seqs)}) AND vector IS NOT NULL"
+        return dict(self._rows(f"SELECT seq, {self._cosine(vector)} FROM {_VECTORS} WHERE {chosen}"))
+
+    def backlog(self, at_most: int = MAX_SEQ) -> int:
+        query = f"SELECT count(*) FROM (SELECT {self._untried} UNION ALL SELECT {self._failed} LIMIT %s) AS waiting"
+        return int(self._column(query, at_most)[0])
+
+    def unembedded(self, limit: int) -> list[int]:
+        untried = self._column(f"SELECT seq {self._untried} ORDER BY seq LIMIT %s", limit)
+        return untried or self._column(f"SELECT seq {self._failed} ORDER BY failures, seq LIMIT %s", limit)
+
+    def last_turns(self, streams: Sequence[bytes]) -> dict[bytes, int]:
+        query = f"""SELECT wanted, turn FROM unnest(%b::bytea[]) wanted, LATERAL (SELECT turn FROM {_DOCUMENTS}
+            WHERE {self._also_mine} AND stream = wanted AND turn IS NOT NULL ORDER BY turn DESC LIMIT 1) AS newest"""
+        return dict(self._rows(query, list(streams)))
+
+    def put_state(self, state: bytes) -> None:
+        query = f"INSERT INTO {_STATE} VALUES (%s, %s) ON CONFLICT (tenant) DO UPDATE SET state = excluded.state"
+        self._execute(query, self._id, state)
+
+    def add(self, documents: Sequence[Document]) -> None:
+        if documents:
+            columns = map(list, zip(*map(astuple, documents), strict=True))
+            self._execute(_ADD, self._id, *columns, [" ".join(tokens(document)) for document in documents])
+            self._count_owners(Counter(document.owner for document in documents))
+
+    def remove(self, ranges: Pairs) -> None:
+        bounds = [low for low, _ in ranges], [high for _, high in ranges]
+        self._execute(f"DELETE FROM {_VECTORS} {_IN_RANGES} AND {self._mine}", *bounds)
+        groups = self._rows(
+            f"""WITH gone AS (DELETE FROM {_DOCUMENTS} {_IN_RANGES} AND {self._mine} RETURNING stream, owner)
+            SELECT stream, owner, count(*) FROM gone GROUP BY 1, 2""",
+            *bounds,
+        )
+        fewer = Counter[bytes]()
+        for _, owner, count in groups:
+            fewer[owner] -= count
+        self._count_owners(fewer)
+        self._execute(f"DELETE FROM {_OWNERS} WHERE {self._mine} AND documents <= 0")
+        self._execute(
+            f"""UPDATE {_DOCUMENTS} d SET turn = anew.turn FROM (
+                SELECT seq, row_number() OVER (PARTITION BY stream ORDER BY turn) AS turn FROM {_DOCUMENTS}
+                WHERE {self._also_mine} AND stream = ANY(%b::bytea[]) AND turn IS NOT NULL
+            ) AS anew WHERE d.{self._mine} AND d.seq = anew.seq AND d.turn <> anew.turn""",
+            list({stream for stream, _, _ in groups}),
+        )
+
+    def put_vectors(self, vectors: Mapping[int, Vector | None]) -> None:
+        self._execute(
+            f"""INSERT INTO {_VECTORS} AS v SELECT tenant, d.seq, owner, (given.vector IS NULL)::integer, vector::real[]
+            FROM unnest(%s::bigint[], %s::text[]) AS given (seq, vector), {self._document("given")}
+            ON CONFLICT (tenant, seq) DO UPDATE
+            SET failures = v.failures + excluded.failures, vector = coalesce(excluded.vector, v.vector)""",
+            list(vectors),
+            [vector and _unit_array(vector) for vector in vectors.values()],
+        )
+
+    def drop_vectors(self) -> None:
+        self._execute(f"DELETE FROM {_VECTORS} WHERE {self._mine}")
+
+    def clear(self) -> None:
+        for table in _TABLES:
+            self._execute(f"DELETE FROM {table} WHERE {self._mine}")
+
+    def _matching(self, scope: Scope, query: str) -> str:
+        return f"FROM {_DOCUMENTS} d WHERE tokens @@ {query} AND {self._also_mine} AND {within(scope, _blob)}"
+
+    def _document(self, of: str) -> str:
+        return f"LATERAL (SELECT * FROM {_DOCUMENTS} WHERE {self._mine} AND seq = {of}.seq OFFSET 0) d"
+
+    def _cosine(self, vector: Vector) -> str:
+        """Stored vectors have length 1, so it is their inner product."""
+        wanted = f"'{_unit_array(vector)}'::real[]"
+        if at := self.pgvector_schema:
+            return f"{at}.inner_product(vector::{at}.vector, {wanted}::{at}.vector)".replace("%", "%%")
+        return f"(SELECT sum(a * b)::float8 FROM (SELECT unnest(vector) a, unnest({wanted}) b) AS pairs)"
+
+    def _count_owners(self, changes: Mapping[bytes, int]) -> None:
+        self._execute(_COUNT_OWNERS, self._id, list(changes), list(changes.values()))
+
+    def _execute(self, query: str, *parameters: object) -> Any:
+        # Never prepared: a plan that suited a table while it was empty would be kept as it grows.
+        return self._connection.execute(query, parameters, binary=True, prepare=False)
+
+    def _rows(self, query: str, *parameters: object) -> list[Any]:
+        return list(self._execute(query, *parameters).fetchall())
+
+    def _column(self, query: str, *parameters: object) -> list[Any]:
+        return [value for (value,) in self._rows(query, *parameters)]
+
+
+def _any_of(terms: Sequence[Term], scope: Scope) -> str:
+    return f"({' | '.join(tokens_of(terms, scope, ':*'))})"
+
+
+def _blob(data: bytes) -> str:
+    return f"decode('{data.hex()}', 'hex')"
+
+
+def _unit_array(vector: Vector) -> str:
+    length = hypot(*(numbers := array("b", vector)))
+    return f"{{{','.join(f'{number / length:.7g}' for number in numbers)}}}"
+
+
+# --- The SearchIndex port on PostgreSQL: its transactions. The queries are in `search_session`.
+
+_LOCK_SEARCH = int.from_bytes(b"find")
+
+# GIN is read only by bitmap scans, which the log's connections switch off.
+_PLANNING = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = on; SET LOCAL jit = off"
+_BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
+_BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCAL synchronous_commit = off;
+    SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL lock_timeout = '90s'"""
+
+
+class PostgresSearch:
+    def __init__(self, server: Server, tenant_id: int) -> None:
+        self._server = server
+        self._id = tenant_id
+        self.reset_in_child()
+        fork_safety.reset_after_fork(self)
+
+    def reset_in_child(self) -> None:
+        self._one_writer = threading.RLock()
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        with self._server.transaction(_BEGIN_READING, _translate) as connection:
+            yield Session(connection, self._id)
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        begin = f"{_BEGIN_WRITING}; SELECT pg_advisory_xact_lock({_LOCK_SEARCH}, {self._id})"
+        # One thread waits at the server, so that the rest do not use up the connections that appends need.
+        with self._one_writer, self._server.transaction(begin, _translate, writes=True) as connection:
+            yield Session(connection, self._id)
+
+    def exists(self) -> bool:
+        with self.reading() as session:
+            return session.has_tables()
+
+    def reset(self) -> None:
+        with self._server.transaction("BEGIN ISOLATION LEVEL READ COMMITTED", _translate, writes=True) as connection:
+            schema.make_views(connection)
+        with self.writing() as session:
+            session.clear()
+
+    def rewrite(self) -> list[str]:
+        """Dead rows go with the VACUUM FULL that erasure runs over the whole schema, as its owner."""
+        with self._server.transaction("BEGIN", _translate, writes=True) as connection:
+            # Our commits do not wait for the disk. This one does, and so takes the removals before it along.
+            connection.execute("SET LOCAL synchronous_commit = on", prepare=False)
+            connection.execute("UPDATE deedlog_views.search_state SET state = state WHERE tenant = %s", (self._id,))
+        return []
+
+    def describe(self) -> str:
+        with self.reading() as session:
+            return f"PostgreSQL text search, {'with' if session.pgvector_schema else 'without'} pgvector"
+
+    def close(self) -> None:
+        """The connections are the log's."""
+
+
+def _translate(address: Address, error: psycopg.Error) -> DeedlogError:
+    found = connection.views_error(address, error)
+    # Our own statements break no constraint, unless the tables disagree with each other.
+    if isinstance(found, ViewDamaged) or isinstance(error, psycopg.IntegrityError | psycopg.DataError):
+        words = address.words_of(error)
+        return ViewDamaged(f"The search index in {address} is damaged ({words}). Run `deedlog index --rebuild`.")
+    return found

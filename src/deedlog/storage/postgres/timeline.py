@@ -1,0 +1,58 @@
+"""What the server itself says about having gone back in time.
+
+A point-in-time recovery or a failover starts a new timeline, and a reloaded dump has rows that another transaction
+wrote. Each tenant notes the instances that it has been written on, so a writer can tell that this one is new.
+"""
+
+from contextlib import suppress
+
+from deedlog.events.errors import ReadOnly, StoreError, StoreUnavailable
+from deedlog.storage.postgres.pool import Server
+
+# The notes are rows of `guards`, which any role that may append can write. They never leave the database.
+PREFIX = "instance:"
+_OF_DATABASE = """(SELECT oid FROM pg_database WHERE datname = current_database()),
+    (SELECT xmin FROM deedlog.format WHERE version = 1)"""
+_OF_CLUSTER = "(SELECT system_identifier FROM pg_control_system()), left(pg_walfile_name(pg_current_wal_lsn()), 8)"
+_LOOK = f"""SELECT name,
+        EXISTS (SELECT FROM deedlog.guards WHERE tenant = %s AND guard = '{PREFIX}' || name),
+        EXISTS (SELECT FROM deedlog.guards WHERE tenant = %s AND starts_with(guard, '{PREFIX}'))
+    FROM (SELECT CASE WHEN NOT pg_is_in_recovery() THEN concat_ws('-', {{}}) END AS name OFFSET 0) AS instance"""
+_NOTE = "SELECT 1 FROM deedlog.count_guard(%s::integer, %s, 0, NULL)"
+
+
+class PostgresTimeline:
+    """The Timeline port. An instance is one database on one timeline of one cluster."""
+
+    def __init__(self, server: Server, tenant_id: int) -> None:
+        self._server, self._id = server, tenant_id
+        self._query = _LOOK.format(f"{_OF_CLUSTER}, {_OF_DATABASE}")
+
+    def instance(self) -> str | None:
+        return self._look()[0]
+
+    def unknown_instance(self) -> str | None:
+        name, is_known, has_notes = self._look()
+        return name if has_notes and not is_known else None
+
+    def accept(self, instance: str) -> None:
+        self._server.rows(_NOTE, self._id, f"{PREFIX}{instance}")
+
+    def begin(self) -> None:
+        """Notes the first instance, if this role may."""
+        name, _, has_notes = self._look()
+        if name is not None and not has_notes:
+            with suppress(ReadOnly):
+                self.accept(name)
+
+    def _look(self) -> tuple[str | None, bool, bool]:
+        """A standby has no name, since it cannot say what its timeline is."""
+        try:
+            found: tuple[str | None, bool, bool] = self._server.rows(self._query, self._id, self._id)[0]
+        except StoreUnavailable:
+            raise
+        except (ReadOnly, StoreError):
+            # Some hosted servers withhold the functions about the cluster.
+            found = self._server.rows(lesser := _LOOK.format(_OF_DATABASE), self._id, self._id)[0]
+            self._query = lesser
+        return found

@@ -1,0 +1,141 @@
+"""The ViewStore port on PostgreSQL."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from deedlog.events.ports import Checkpoint, Row
+from deedlog.storage import fork_safety
+from deedlog.storage.derived_rows import first_rows, page_clause, stored_row
+from deedlog.storage.postgres import maintenance, schema
+from deedlog.storage.postgres.connection import Connection, views_error
+from deedlog.storage.postgres.pool import Server
+
+_SCAN_ROWS = 1000
+
+# Tables that have just been filled have no statistics, and would be scanned whole for every page.
+_PLANNING = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+_BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
+# A follower that stalls is cut off before the others give up waiting for it.
+_BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCAL synchronous_commit = off;
+    SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL lock_timeout = '90s'"""
+_BEGIN_RESETTING = "BEGIN ISOLATION LEVEL READ COMMITTED"
+
+_VIEW = "view = (SELECT id FROM deedlog_views.views WHERE tenant = %s AND slot = %s)"
+_SELECT = f"SELECT tab, key, first_seq, status, state FROM deedlog_views.rows WHERE {_VIEW}"
+_PUT = """WITH moved AS (
+        INSERT INTO deedlog_views.views (tenant, slot, seq, link, erasures) VALUES (%s, %s, %s, %s, %s)
+        ON CONFLICT (tenant, slot) DO UPDATE
+        SET seq = excluded.seq, link = excluded.link, erasures = excluded.erasures RETURNING id)
+    INSERT INTO deedlog_views.rows
+    SELECT id, r.* FROM moved, unnest(%s::text[], %b::bytea[], %s::bigint[], %s::text[], %b::bytea[]) AS r
+    ON CONFLICT (view, tab, key) DO UPDATE SET status = excluded.status, state = excluded.state"""
+
+
+class PostgresViews:
+    def __init__(self, server: Server, tenant_id: int) -> None:
+        self._server = server
+        self._id = tenant_id
+        self.reset_in_child()
+        fork_safety.reset_after_fork(self)
+
+    def reset_in_child(self) -> None:
+        self._one_writer = threading.RLock()
+
+    @contextmanager
+    def reading(self) -> Iterator["_Session"]:
+        with self._server.transaction(_BEGIN_READING, views_error) as connection:
+            yield _Session(connection, self._id)
+
+    @contextmanager
+    def writing(self) -> Iterator["_Session"]:
+        begin = f"{_BEGIN_WRITING}; SELECT pg_advisory_xact_lock({schema.LOCK_VIEWS}, {self._id})"
+        # One thread waits at the server, so that the rest do not use up the connections that appends need.
+        with (
+            self._one_writer,
+            self._server.transaction(begin, views_error, writes=True) as connection,
+            self._server.lending(connection),
+        ):
+            yield _Session(connection, self._id)
+
+    def reset(self) -> None:
+        with self._server.transaction(_BEGIN_RESETTING, views_error, writes=True) as connection:
+            schema.make_views(connection)
+        with self.writing() as session:
+            for slot in session.checkpoints():
+                session.drop(slot)
+
+    def compact(self) -> None:
+        maintenance.stop_sampling(self._server)
+        maintenance.rewrite_tables(self._server, "deedlog_views")
+        maintenance.rewrite_catalog(self._server)
+
+    def close(self) -> None:
+        """The connections are the log's."""
+
+
+class _Session:
+    def __init__(self, connection: Connection, tenant_id: int) -> None:
+        self._connection = connection
+        self._id = tenant_id
+
+    def checkpoints(self) -> dict[str, Checkpoint]:
+        found = self._execute("SELECT slot, seq, link, erasures FROM deedlog_views.views WHERE tenant = %s")
+        return {slot: Checkpoint(*position) for slot, *position in found}
+
+    def get(self, slot: str, table: str, keys: Sequence[str]) -> list[Row]:
+        wanted = [key.encode() for key in keys]
+        return self._rows(f"{_SELECT} AND tab = %s AND key = ANY(%b::bytea[])", slot, table, wanted) if keys else []
+
+    def page(
+        self, slot: str, table: str, statuses: Sequence[str], after: tuple[int, str], limit: int, backward: bool = False
+    ) -> list[Row]:
+        rest = page_clause("(%s::bigint, %s)", "%s", backward)
+        position = (after[0], after[1].encode(), limit)
+        if not statuses:
+            return self._rows(f"{_SELECT} AND tab = %s {rest}", slot, table, *position)
+        query = f"{_SELECT} AND tab = %s AND status = %s {rest}"
+        return first_rows(
+            (self._rows(query, slot, table, status, *position) for status in set(statuses)), limit, backward
+        )
+
+    def count(self, slot: str, table: str) -> dict[str, int]:
+        query = f"SELECT status, count(*) FROM deedlog_views.rows WHERE {_VIEW} AND tab = %s GROUP BY status"
+        return dict(self._execute(query, slot, table).fetchall())
+
+    def scan(self, slot: str) -> Iterator[Row]:
+        query, after = f"{_SELECT} AND (tab, key) > (%s, %s) ORDER BY tab, key LIMIT {_SCAN_ROWS}", ("", b"")
+        while rows := self._rows(query, slot, *after):
+            yield from rows
+            after = (rows[-1].table, rows[-1].key.encode())
+
+    def put(self, slot: str, rows: Sequence[Row], checkpoint: Checkpoint) -> None:
+        columns = (
+            [row.table for row in rows],
+            [row.key.encode() for row in rows],
+            [row.first_seq for row in rows],
+            [row.status for row in rows],
+            [row.state for row in rows],
+        )
+        self._execute(_PUT, slot, checkpoint.seq, checkpoint.link, checkpoint.erasures, *columns)
+
+    def remove(self, slot: str, table: str, keys: Sequence[str]) -> None:
+        query = f"DELETE FROM deedlog_views.rows WHERE {_VIEW} AND tab = %s AND key = ANY(%b::bytea[])"
+        self._execute(query, slot, table, [key.encode() for key in keys])
+
+    def drop(self, slot: str) -> None:
+        self._execute(f"DELETE FROM deedlog_views.rows WHERE {_VIEW}", slot)
+        self._execute("DELETE FROM deedlog_views.views WHERE tenant = %s AND slot = %s", slot)
+
+    def rename(self, slot: str, to: str) -> None:
+        self.drop(to)
+        query = "UPDATE deedlog_views.views SET slot = %s WHERE tenant = %s AND slot = %s"
+        self._connection.execute(query, (to, self._id, slot))
+
+    def _execute(self, query: str, *parameters: object) -> Any:
+        # Never prepared: a plan that suited a table while it was empty would be kept as it grows.
+        return self._connection.execute(query, (self._id, *parameters), binary=True, prepare=False)
+
+    def _rows(self, query: str, *parameters: object) -> list[Row]:
+        return [stored_row(*found) for found in self._execute(query, *parameters).fetchall()]

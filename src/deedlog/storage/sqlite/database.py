@@ -1,0 +1,339 @@
+"""Connections to one SQLite file, shared between threads and safe across `fork`."""
+
+import errno
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import apsw
+
+from deedlog.events import errors
+from deedlog.events.errors import DeedlogError, StoreError, StoreUnavailable
+from deedlog.storage import fork_safety
+from deedlog.storage.sqlite.locks import DatabaseLocks, close_unused_descriptors
+
+# --- Connections to one SQLite file, shared between threads and safe across `fork`.
+
+LOCK_TIMEOUT_S = 60.0
+_READERS = 4
+_WAIT_FOR_CHECKPOINT_S = 0.25
+_TRIES_WITHOUT_LOCKS = 20
+# A text column with bytes that are not UTF-8 is damage like any other.
+_ERRORS = (apsw.Error, UnicodeDecodeError)
+
+T = TypeVar("T")
+Stamp = Callable[[], object]
+Connect = Callable[[], apsw.Connection]
+Translate = Callable[[Exception], DeedlogError]
+
+
+class Patience:
+    """A busy handler. SQLite's own sleeps up to 100 ms at a time, and so keeps missing its turn."""
+
+    def __init__(self) -> None:
+        self.waits = True
+        self.timeout_s: float | None = None
+        self._deadline = 0.0
+
+    def __call__(self, tries: int) -> bool:
+        if tries == 0:
+            self._deadline = time.monotonic() + (self.timeout_s or LOCK_TIMEOUT_S)
+        if not self.waits or time.monotonic() > self._deadline:
+            return False
+        time.sleep(0.00005 if tries < 50 else 0.001)
+        return True
+
+
+class Slot:
+    """A connection that opens when first needed and serves one thread at a time.
+
+    With `guarded`, the path of its database, it also holds locks that other code in the process cannot drop.
+    """
+
+    def __init__(
+        self,
+        connect: Connect,
+        translate: Translate,
+        *,
+        reopens: bool,
+        stamp: Stamp | None = None,
+        guarded: Path | None = None,
+        only_reads: bool = False,
+    ) -> None:
+        self.locks = DatabaseLocks(guarded)
+        self.lock = threading.RLock()
+        self.patience = Patience()
+        self.is_busy = False  # Only a hint.
+        self._connect = connect
+        self._translate = translate
+        self._reopens = reopens
+        self._only_reads = only_reads
+        self._stamp = stamp
+        self._stamped: object = None
+        self._connection: apsw.Connection | None = None
+        self._transaction: object = None
+        self._closed = False
+        fork_safety.close_before_fork(self)
+
+    def use(self, work: Callable[..., T], *arguments: object) -> T:
+        """A plain call inside `with lock`: Ctrl-C can leave a context manager written in Python half exited."""
+        with self.lock:
+            try:
+                self.is_busy = True
+                if self._stamp is not None:
+                    return self._watched(work, arguments)
+                connection = self._ready()
+                if self._only_reads and not self.locks.try_lock_for_reading():
+                    self._wait_for_checkpoint()
+                return work(connection, *arguments)
+            except _ERRORS as error:
+                raise self._translate(error) from error
+            finally:
+                self.is_busy = False
+                self.locks.unlock()
+
+    def write(self, work: Callable[..., T], *arguments: object) -> T:
+        """Like `use`, as the database's only writer."""
+
+        def locked(connection: apsw.Connection) -> T:
+            self.lock_for_writing()
+            return work(connection, *arguments)
+
+        return self.use(locked)
+
+    def lock_for_writing(self) -> None:
+        """Until the end of the `use` or the transaction that calls it."""
+        self._wait_until(self.locks.try_lock_for_writing)
+
+    def use_at_once(self, work: Callable[..., T], *arguments: object) -> T | None:
+        """None if it fails, or if it would have to connect or to wait."""
+        try:
+            if not self.lock.acquire(blocking=False) or self._connection is None or self._stamp is not None:
+                return None
+            try:
+                self.patience.waits = False
+                return self.use(work, *arguments)
+            finally:
+                self.patience.waits = True
+        except DeedlogError:
+            return None
+        finally:
+            with suppress(RuntimeError):  # Another thread has it. A flag of our own could be cut off by Ctrl-C.
+                self.lock.release()
+
+    @contextmanager
+    def transaction(self, begin: str) -> Iterator[apsw.Connection]:
+        with self.lock:
+            connection, mine = None, object()
+            try:
+                self.is_busy, connection, self._transaction = True, self._ready(), mine
+                if not self._only_reads:
+                    self.lock_for_writing()
+                elif not self.locks.try_lock_for_reading():
+                    self._wait_for_checkpoint()
+                connection.execute(begin)
+                yield connection
+                connection.execute("COMMIT")
+            except _ERRORS as error:
+                raise self._translate(error) from error
+            finally:
+                self.is_busy = False
+                # After an interrupt this may run much later, when the connection has gone on to other work.
+                if self._transaction is mine and connection is self._connection:
+                    with suppress(DeedlogError):
+                        self._ready()
+                    self.locks.unlock()
+
+    def _ready(self) -> apsw.Connection:
+        connection = self._connection
+        if connection is None:
+            if self._closed:
+                raise StoreError("This memory is closed. Nothing was written; open the store again.")
+            self._connection = connection = self._open()
+            connection.set_busy_handler(self.patience)
+        elif connection.in_transaction:
+            # What is written inside a transaction that nobody will commit would be acknowledged and lost.
+            connection.execute("ROLLBACK")
+        return connection
+
+    def _open(self) -> apsw.Connection:
+        connection = None
+        try:
+            self._wait_until(self.locks.try_enter)
+            connection = self._connect()
+            if self.locks.path is not None:
+                connection.pragma("schema_version")  # The first read opens the WAL.
+                self._wait_until(self.locks.try_enter)
+                self.locks.note_connected()
+        except BaseException:
+            self._close(connection)
+            raise
+        return connection
+
+    def _wait_until(self, try_lock: Callable[[], bool]) -> None:
+        tries = 0
+        while not try_lock():
+            if not self.patience(tries):
+                raise apsw.BusyError("database is locked")
+            tries += 1
+
+    def _wait_for_checkpoint(self) -> None:
+        """Not for long, since a stopped writer must not stop the readers. SQLite's own locks still cover the read."""
+        deadline, tries = time.monotonic() + _WAIT_FOR_CHECKPOINT_S, 0
+        while not self.locks.try_lock_for_reading() and time.monotonic() < deadline:
+            if not self.patience(tries):
+                raise apsw.BusyError("database is locked")
+            tries += 1
+
+    def _close(self, connection: apsw.Connection | None) -> None:
+        if connection is not None and self.locks.has_foreign_wal():
+            # Closing would write our pages into someone else's database, and delete their WAL.
+            with suppress(apsw.ConnectionClosedError):
+                connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        self.locks.leave()
+        if connection is not None:
+            connection.close(force=True)
+        close_unused_descriptors()
+
+    def _watched(self, work: Callable[..., T], arguments: tuple[object, ...]) -> T:
+        """For a reader that can take no locks: what it read counts only if the files did not change."""
+        for _ in range(_TRIES_WITHOUT_LOCKS):
+            if self._stamp and (now := self._stamp()) != self._stamped:
+                self.disconnect()
+                self._stamped = now
+            try:
+                result = work(self._ready(), *arguments)
+            except _ERRORS:
+                if self._stamp and self._stamp() == self._stamped:
+                    raise
+            else:
+                if self._stamp and self._stamp() == self._stamped:
+                    return result
+        raise StoreUnavailable("The store keeps changing while it is read without locks. Read it as its owner.")
+
+    def disconnect(self) -> None:
+        with self.lock:
+            if self._connection is not None:
+                self._close(self._connection)
+                self._connection = None
+
+    def release_for_fork(self) -> None:
+        if self._reopens:
+            self.disconnect()
+
+    def close(self) -> None:
+        self._closed = True
+        self.disconnect()
+
+    def __del__(self) -> None:
+        if not sys.is_finalizing():  # Then a frozen thread could hold a lock for ever.
+            self.disconnect()
+
+
+class Database:
+    """One writer and a few readers.
+
+    A database without a file has one connection for both. At a fork it is lost if it is `disposable`,
+    and otherwise the child gets a copy.
+    """
+
+    def __init__(
+        self,
+        connect: Connect,
+        translate: Translate,
+        *,
+        path: Path | None,
+        disposable: bool = False,
+        stamp: Stamp | None = None,
+    ) -> None:
+        guarded = None if stamp else path  # A reader with a stamp takes no locks at all.
+        self.writer = Slot(connect, translate, reopens=path is not None or disposable, guarded=guarded)
+        self._readers = [
+            Slot(connect, translate, reopens=True, stamp=stamp, guarded=guarded, only_reads=True)
+            for _ in range(_READERS if path else 0)
+        ]
+
+    def reader(self) -> Slot:
+        for slot in self._readers:
+            if not slot.is_busy:
+                return slot
+        return self._readers[-1] if self._readers else self.writer
+
+    def disconnect(self) -> None:
+        for slot in (*self._readers, self.writer):
+            slot.disconnect()
+
+    def close(self) -> None:
+        for slot in (*self._readers, self.writer):
+            slot.close()
+
+
+def connect(name: str, pragmas: str, flags: int = apsw.SQLITE_OPEN_READWRITE) -> apsw.Connection:
+    connection = apsw.Connection(name, flags)
+    try:
+        connection.set_busy_handler(Patience())
+        connection.execute(pragmas).fetchall()
+    except BaseException:
+        connection.close(force=True)
+        raise
+    return connection
+
+
+# --- SQLite's errors, in words that say what to do.
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS)
+_GROWING = (apsw.SQLITE_IOERR_WRITE, apsw.SQLITE_IOERR_SHMSIZE, apsw.SQLITE_IOERR_SHMOPEN)
+_SYNCING = (apsw.SQLITE_IOERR_FSYNC, apsw.SQLITE_IOERR_DIR_FSYNC)
+
+
+def log_error(path: object, error: Exception) -> errors.DeedlogError:
+    code = getattr(error, "extendedresult", None)
+    number = getattr(error, "errno", None)
+    if isinstance(error, apsw.FullError) or number in _NO_ROOM:
+        return errors.StoreFull(f"The disk that holds {path} is full. Nothing was written; free some space.")
+    if code in _GROWING:
+        return errors.StoreFull(
+            f"{path} could not grow: its disk or quota is full, or the disk is failing. Nothing was written."
+        )
+    if code in _SYNCING:
+        return errors.CommitUnknown(
+            f"The disk failed while syncing {path}. The write may or may not have been kept; "
+            "retry it under the same key."
+        )
+    if isinstance(error, apsw.ReadOnlyError) or number in _NOT_ALLOWED:
+        return read_only_error(path)
+    if isinstance(error, apsw.BusyError | apsw.LockedError):
+        return errors.StoreUnavailable(
+            f"Another process has kept {path} locked for {LOCK_TIMEOUT_S:.0f} s. Nothing was written; "
+            "look for a stopped process or an open transaction."
+        )
+    if isinstance(error, apsw.NotADBError):
+        return not_a_store(path)
+    if isinstance(error, apsw.CorruptError | apsw.SQLError | UnicodeDecodeError):
+        return errors.CorruptLog(f"{path} is damaged ({error}). Nothing was written; restore it from a copy.")
+    if isinstance(error, apsw.CantOpenError):
+        return errors.StoreUnavailable(f"{path} cannot be opened. Check that it is there, and its permissions.")
+    return errors.StoreError(f"{path} cannot be used ({error}). Nothing was written.")
+
+
+def views_error(path: object, error: Exception) -> errors.DeedlogError:
+    if isinstance(error, apsw.CorruptError | apsw.NotADBError | apsw.SQLError | UnicodeDecodeError):
+        return errors.ViewDamaged(f"The views in {path} are damaged ({error}). Run `deedlog rebuild`.")
+    if isinstance(error, apsw.CantOpenError):
+        return errors.ReadOnly(f"{path} cannot be opened. Mend its permissions, or remove it: it holds only views.")
+    return log_error(path, error)
+
+
+def read_only_error(path: object) -> errors.ReadOnly:
+    return errors.ReadOnly(
+        f"{path} is read-only for this user. Nothing was written; mend its permissions, or open it with read_only=True."
+    )
+
+
+def not_a_store(path: object) -> errors.NotAStore:
+    return errors.NotAStore(f"{path} is not a deedlog log, or its start is destroyed. It was left as it is.")

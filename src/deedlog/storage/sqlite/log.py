@@ -1,0 +1,413 @@
+"""The event log on SQLite: appending and reading."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import apsw
+from msgspec.structs import astuple
+
+from deedlog.events.clock import MicrosecondClock, to_us
+from deedlog.events.envelope import (
+    FIRST_EPOCH,
+    Batch,
+    Committed,
+    Conflict,
+    Duplicate,
+    Entry,
+    Head,
+    Outcome,
+    follows,
+    link_for,
+)
+from deedlog.events.guards import GuardCount, stored_count
+from deedlog.events.limits import MAX_SEQ
+from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyChanges
+from deedlog.storage.group_commit import Bell, GroupCommit
+from deedlog.storage.sqlite import maintenance, schema, tenant_files
+from deedlog.storage.sqlite.database import Database, Slot
+from deedlog.storage.sqlite.locks import Turnstile
+from deedlog.storage.sqlite.maintenance import compact
+from deedlog.storage.sqlite.schema import COLUMNS
+
+# --- Gives drafts their place in the log.
+#
+# The head and the streams' versions are remembered between commits. That is safe because every insert
+# names the link that it follows, and fails if the log now ends in another one.
+
+T = TypeVar("T")
+
+_REMEMBERED_STREAMS = 10_000
+_MOST_ROWS_IN_ONE_STATEMENT = 64
+# Looking at the turnstile costs two system calls, so a waiting process lets this many commits by.
+_COMMITS_PER_TURN = 8
+
+_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_INSERT = f"INSERT INTO events ({COLUMNS}) VALUES {_ROW}"
+_INSERT_MANY = _INSERT + f", {_ROW}" * (_MOST_ROWS_IN_ONE_STATEMENT - 1)
+_HEAD = "SELECT seq, epoch, link FROM events ORDER BY seq DESC LIMIT 1"
+_VERSION = "SELECT coalesce(max(version), 0) FROM events WHERE stream = ?"
+_KEY = "SELECT seq FROM events WHERE stream = ? AND key_digest = ?"
+
+
+@cache
+def _insert_if_unmoved(rows: int) -> str:
+    """The first link becomes NULL, which the table refuses, unless it follows the one given last."""
+    link = f"(SELECT ?11 FROM events WHERE seq = ?1 - 1 AND link = ?{rows * 12 + 1})"
+    places = [link if number == 11 else f"?{number}" for number in range(1, rows * 12 + 1)]
+    tuples = (f"({', '.join(places[start : start + 12])})" for start in range(0, len(places), 12))
+    return f"INSERT INTO events ({COLUMNS}) VALUES {', '.join(tuples)}"
+
+
+def read_head(connection: apsw.Connection, first_link: bytes) -> Head:
+    row = connection.execute(_HEAD).get
+    return Head(*row) if row else Head(0, FIRST_EPOCH, first_link)
+
+
+def _change_bodies(connection: apsw.Connection, bodies: BodyChanges) -> None:
+    if bodies:
+        connection.execute("INSERT INTO amending VALUES (1)")
+        connection.executemany("UPDATE events SET body = ?2 WHERE seq = ?1", bodies.items())
+        connection.execute("DELETE FROM amending")
+
+
+class Appender:
+    def __init__(self, slot: Slot, turnstile: Turnstile, first_link: bytes, clock: MicrosecondClock) -> None:
+        self.head = Head(0, FIRST_EPOCH, first_link)
+        self._slot = slot
+        self._turnstile = turnstile
+        self._first_link = first_link
+        self._clock = clock
+        self._versions: dict[bytes, int] = {}
+        self._turn_left = 0
+        self._is_head_sure = False
+
+    def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        return self._slot.use(self._commit, batches)
+
+    def amend(self, batch: Batch, bodies: BodyChanges, epoch: int = FIRST_EPOCH) -> Outcome:
+        def change(connection: apsw.Connection) -> Outcome:
+            if isinstance(outcome := self._insert_all(connection, [batch], epoch)[0], Committed):
+                _change_bodies(connection, bodies)
+            return outcome
+
+        with self._slot.lock:
+            try:
+                return self.write(change)
+            finally:
+                self._versions.clear()
+
+    def adopt(self, entries: Sequence[Entry], bodies: BodyChanges) -> bool:
+        def insert(connection: apsw.Connection) -> bool:
+            head = read_head(connection, self._first_link)
+            if entries[0].seq != head.seq + 1 or not follows(head.link, entries[0]):
+                return False
+            connection.executemany(_INSERT, map(astuple, entries))
+            _change_bodies(connection, bodies)
+            return True
+
+        return self.write(insert)
+
+    def write(self, work: Callable[[apsw.Connection], T], *, is_history: bool = True) -> T:
+        """A log that was opened for reading refuses only changes to history: a backup has to leave its mark."""
+
+        def in_turn(connection: apsw.Connection) -> T:
+            if is_history or not connection.pragma("query_only"):
+                return self._in_turn(connection, work)
+            try:
+                connection.pragma("query_only", False)
+                return self._in_turn(connection, work)
+            finally:
+                connection.pragma("query_only", True)
+
+        return self._slot.use(in_turn)
+
+    def _commit(self, connection: apsw.Connection, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        try:
+            if committed := self._try_one_statement(connection, batches):
+                return committed
+            self._slot.locks.unlock()  # Whoever waits in the turnstile needs it first.
+            outcomes = self._in_turn(connection, lambda _: self._insert_all(connection, batches))
+            self._is_head_sure = self.head.seq > 0
+            return outcomes
+        except BaseException:
+            self._versions.clear()
+            self._is_head_sure = False
+            raise
+
+    def _in_turn(self, connection: apsw.Connection, work: Callable[[apsw.Connection], T]) -> T:
+        """A write transaction, begun in turn with other processes."""
+
+        def begin() -> None:
+            self._slot.lock_for_writing()
+            connection.execute("BEGIN IMMEDIATE")
+
+        if not self._slot.locks.has_own_wal():
+            raise self._slot.locks.lost_wal()
+        self._slot.patience.waits = True
+        try:
+            self._turnstile.pass_through(begin)
+            result = work(connection)
+            connection.execute("COMMIT")
+            self._confirm()
+            return result
+        finally:
+            if connection.in_transaction:
+                connection.execute("ROLLBACK")
+            self._slot.locks.unlock()
+
+    def _confirm(self) -> None:
+        """A commit counts only if it went to the WAL that the next process to open the log will read."""
+        if not self._slot.locks.has_own_wal():
+            raise self._slot.locks.lost_wal(has_written=True)
+
+    def _try_one_statement(self, connection: apsw.Connection, batches: Sequence[Batch]) -> list[Committed] | None:
+        """The common case. Whatever is unusual fails here unwritten, and is sorted out under the lock.
+
+        One statement also means giving up the GIL once, which matters when many threads want it.
+        """
+        versions, rows = self._versions, 0
+        for batch in batches:
+            if (rows := rows + len(batch.drafts)) > _MOST_ROWS_IN_ONE_STATEMENT:
+                return None
+        if not self._is_head_sure or len(versions) > _REMEMBERED_STREAMS:
+            return None
+        if not self._turn_left:
+            if not self._turnstile.is_clear():
+                return None
+            self._turn_left = _COMMITS_PER_TURN
+        if not self._slot.locks.try_lock_for_writing():
+            return None
+        self._turn_left -= 1
+        self._is_head_sure = False
+        previous, now = self.head.link, self._clock()
+        fields: list[Any] = []
+        outcomes = []
+        for batch in batches:
+            # What is read here counts for as long as the head is where we think, which the insert checks.
+            for stream, expected in batch.expected.items() if batch.expected else ():
+                if versions.get(stream) != expected and self._version(connection, stream) != expected:
+                    versions.clear()
+                    return None
+            outcomes.append(self._seal(connection, batch, now, fields))
+        fields.append(previous)
+        self._slot.patience.waits = False
+        try:
+            connection.execute(_insert_if_unmoved(rows), fields)
+        except (apsw.ConstraintError, apsw.BusyError):
+            versions.clear()
+            return None
+        self._confirm()
+        self._is_head_sure = True
+        return outcomes
+
+    def _insert_all(self, connection: apsw.Connection, batches: Sequence[Batch], epoch: int = 0) -> list[Outcome]:
+        head = read_head(connection, self._first_link)
+        if head != self.head or len(self._versions) > _REMEMBERED_STREAMS:
+            self._versions.clear()
+        self.head, self._turn_left, now = head, 0, self._clock()
+        fields: list[Any] = []
+        new_keys: dict[tuple[bytes, bytes], int] = {}
+        outcomes: list[Outcome] = []
+        for batch in batches:
+            if refusal := self._refusal(connection, batch, new_keys):
+                outcomes.append(refusal)
+                continue
+            if epoch > head.epoch:
+                self.head = Head(head.seq, epoch, head.link)
+            if batch.key_digest is not None:
+                new_keys[batch.drafts[0].stream, batch.key_digest] = self.head.seq + 1
+            outcomes.append(self._seal(connection, batch, now, fields))
+        whole = len(fields) - len(fields) % (step := 12 * _MOST_ROWS_IN_ONE_STATEMENT)
+        connection.executemany(_INSERT_MANY, (fields[start : start + step] for start in range(0, whole, step)))
+        connection.executemany(_INSERT, (fields[start : start + 12] for start in range(whole, len(fields), 12)))
+        return outcomes
+
+    def _seal(self, connection: apsw.Connection, batch: Batch, now: int, fields: list[Any]) -> Committed:
+        """Adds the batch's rows to `fields`, and moves the remembered head past them."""
+        head, versions = self.head, self._versions
+        seq, epoch, link, key, version = head.seq, head.epoch, head.link, batch.key_digest, 0
+        last_seq = seq + len(batch.drafts)
+        for draft in batch.drafts:
+            stream, seq = draft.stream, seq + 1
+            versions[stream] = version = (versions.get(stream) or self._version(connection, stream)) + 1
+            envelope = (
+                seq,
+                epoch,
+                seq == last_seq,
+                stream,
+                version,
+                draft.type,
+                draft.schema,
+                now,
+                key,
+                draft.body_digest,
+            )
+            link = link_for(link, *envelope)
+            fields += envelope
+            fields += (link, draft.body)
+            key = None
+        self.head = Head(seq, epoch, link)
+        return Committed(seq, version)
+
+    def _refusal(
+        self, connection: apsw.Connection, batch: Batch, new_keys: dict[tuple[bytes, bytes], int]
+    ) -> Duplicate | Conflict | None:
+        if batch.key_digest is not None:
+            key = (batch.drafts[0].stream, batch.key_digest)
+            if first := new_keys.get(key) or connection.execute(_KEY, key).get:
+                return Duplicate(first)
+        if batch.expected:
+            for stream, expected in batch.expected.items():
+                if (actual := self._version(connection, stream)) != expected:
+                    return Conflict(expected, actual)
+        return None
+
+    def _version(self, connection: apsw.Connection, stream: bytes) -> int:
+        if (version := self._versions.get(stream)) is None:
+            version = self._versions[stream] = int(connection.execute(_VERSION, (stream,)).get)
+        return version
+
+
+# --- The Log port on SQLite.
+
+_POLL_S = 0.02
+
+_SELECT = f"SELECT {schema.COLUMNS} FROM events WHERE"
+_COUNT_GUARD = """INSERT INTO guards VALUES (?, 1, ?, ?) ON CONFLICT DO UPDATE
+    SET count = count + 1, last_seq = excluded.last_seq, last_time_us = excluded.last_time_us"""
+_ADOPT_GUARD = """INSERT INTO guards VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+    SET count = excluded.count, last_seq = excluded.last_seq, last_time_us = excluded.last_time_us
+    WHERE excluded.count > count"""
+
+
+class SqliteLog:
+    def __init__(
+        self,
+        database: Database,
+        path: Path | None,
+        turnstile: Turnstile,
+        tenant: str,
+        clock: MicrosecondClock,
+    ) -> None:
+        self.tenant = tenant
+        self.identity = database.reader().use(schema.read_identity, path, tenant)
+        self._database = database
+        self._path = path
+        self._turnstile = turnstile
+        self._clock = clock
+        self._appender = Appender(database.writer, turnstile, self.identity.first_link, clock)
+        self._group = GroupCommit(self._appender.commit)
+        self._bell = Bell()
+
+    def append(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        outcomes = self._group.submit(batches)
+        self._bell.ring(self._appender.head.seq)
+        return outcomes
+
+    def amend(self, batch: Batch, bodies: BodyChanges) -> Outcome:
+        return self._appender.amend(batch, bodies)
+
+    def begin_epoch(self, batch: Batch, epoch: int) -> Outcome:
+        return self._appender.amend(batch, {}, epoch)
+
+    def adopt(self, entries: Sequence[Entry], bodies: BodyChanges | None = None) -> bool:
+        return self._appender.adopt(entries, bodies or {})
+
+    def confirm(self) -> None:
+        """A commit is synced before it can be read."""
+
+    def compact(self) -> None:
+        if self._path is not None:
+            tenant_files.remove_unfinished_restores(self._path)
+            compact(self._database.writer, self._path)
+
+    def beyond_reach(self) -> list[str]:
+        return ["Blocks that the file system has freed, and its snapshots."]
+
+    def head(self) -> Head:
+        return self._database.reader().use(read_head, self.identity.first_link)
+
+    def head_at_once(self) -> Head | None:
+        return self._database.reader().use_at_once(read_head, self.identity.first_link)
+
+    def now_us(self) -> int:
+        return self._clock()
+
+    def read(
+        self, after: int, upto: int = MAX_SEQ, limit: int = PAGE_EVENTS, *, newest_first: bool = False
+    ) -> list[Entry]:
+        order = "DESC" if newest_first else "ASC"
+        return self._entries(f"{_SELECT} seq > ? AND seq <= ? ORDER BY seq {order} LIMIT ?", after, upto, limit)
+
+    def read_stream(
+        self,
+        stream: bytes,
+        *,
+        after_version: int = 0,
+        upto_version: int = MAX_SEQ,
+        upto: int = MAX_SEQ,
+        limit: int = PAGE_EVENTS,
+        newest_first: bool = False,
+    ) -> list[Entry]:
+        order = "DESC" if newest_first else "ASC"
+        return self._entries(
+            f"{_SELECT} stream = ? AND version > ? AND version <= ? AND +seq <= ? ORDER BY version {order} LIMIT ?",
+            *(stream, after_version, upto_version, upto, limit),
+        )
+
+    def find_key(self, stream: bytes, key_digest: bytes) -> Entry | None:
+        return next(iter(self._entries(f"{_SELECT} stream = ? AND key_digest = ?", stream, key_digest)), None)
+
+    def first_recorded_after(self, time_us: int) -> int | None:
+        found = self._rows("SELECT seq FROM events WHERE time_us > ? ORDER BY seq LIMIT 1", time_us)
+        return next((seq for (seq,) in found), None)
+
+    def wait(self, after: int, timeout_s: float) -> None:
+        # Other processes cannot ring our bell, so their appends are found by polling.
+        self._bell.wait(after, min(timeout_s, _POLL_S))
+
+    def count_guard(self, guard: str, seq: int) -> None:
+        self._appender.write(
+            lambda connection: connection.execute(_COUNT_GUARD, (str(guard), seq, self._clock())), is_history=False
+        )
+
+    def guard_counts(self) -> list[GuardCount]:
+        return [stored_count(*row) for row in self._rows("SELECT * FROM guards")]
+
+    def adopt_guard_counts(self, counts: Sequence[GuardCount]) -> None:
+        rows = [(each.guard, each.count, each.last_seq, to_us(each.last_time)) for each in counts]
+        self._appender.write(lambda connection: connection.executemany(_ADOPT_GUARD, rows))
+
+    def check(self) -> list[str]:
+        return self._database.reader().use(maintenance.check_database)
+
+    def describe(self) -> dict[str, Any]:
+        return self._database.reader().use(maintenance.describe_database, self._path)
+
+    def hurry(self) -> None:
+        """There is no server to wait for."""
+
+    def close(self) -> None:
+        self._database.close()
+        self._turnstile.close()
+
+    def _rows(self, query: str, *parameters: Any) -> list[Any]:
+        return list(self._database.reader().use(lambda connection: connection.execute(query, parameters).fetchall()))
+
+    def _entries(self, query: str, *parameters: Any) -> list[Entry]:
+        return self._database.reader().use(_read_page, query, parameters)
+
+
+def _read_page(connection: apsw.Connection, query: str, parameters: tuple[Any, ...]) -> list[Entry]:
+    entries, size = [], 0
+    row: Any
+    with closing(connection.execute(query, parameters)) as rows:
+        for row in rows:
+            entries.append(Entry(*row))
+            size += len(row[-1]) if type(row[-1]) is bytes else 0
+            if size > PAGE_BYTES:
+                break
+    return entries

@@ -1,0 +1,101 @@
+"""Checking a SQLite database's health, and rewriting it so that removed bytes leave its files."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from deedlog.events.errors import StoreUnavailable
+from deedlog.events.limits import MIB
+from deedlog.storage.sqlite import schema
+from deedlog.storage.sqlite.database import Slot
+
+# --- Rewriting a database, so that what was removed from it is in none of its files.
+#
+# `secure_delete` would not do: moving rows between pages leaves copies that it never clears.
+
+_WAIT_FOR_READERS_S = 10.0
+# A checkpoint that waits keeps writers out, so it does so in short spells.
+_SPELL_MS = 250
+
+
+def compact(writer: Slot, path: Path) -> None:
+    writer.patience.waits = True
+    writer.write(_vacuum)
+    deadline = time.monotonic() + _WAIT_FOR_READERS_S
+    while not writer.write(_empty_the_wal, writer):
+        if time.monotonic() > deadline:
+            raise StoreUnavailable(f"An open transaction keeps the WAL of {path} from being emptied.")
+        time.sleep(0.05)
+
+
+def _vacuum(connection: apsw.Connection) -> None:
+    kept_in = connection.pragma("temp_store")
+    connection.pragma("temp_store", "file")  # The new copy is as large as the database.
+    try:
+        connection.execute("VACUUM")
+    finally:
+        connection.pragma("temp_store", kept_in)
+
+
+def _empty_the_wal(connection: apsw.Connection, writer: Slot) -> bool:
+    connection.set_busy_timeout(_SPELL_MS)
+    try:
+        return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+    finally:
+        connection.set_busy_handler(writer.patience)
+
+
+# --- What SQLite can say about itself, for `verify` and `doctor`.
+
+_SYNCHRONOUS = ("off", "normal", "full", "extra")
+_LARGE_WAL_BYTES = 512 * MIB
+
+
+def has_wal_reset_fix(version: str) -> bool:
+    """Before this fix, a checkpoint that raced with a write could lose committed pages."""
+    number = tuple(map(int, version.split(".")[:3]))
+    return number >= (3, 51, 3) or (3, 50, 7) <= number < (3, 51) or (3, 44, 6) <= number < (3, 45)
+
+
+def check_database(connection: apsw.Connection) -> list[str]:
+    problems = [
+        f"SQLite's integrity check: {line}"
+        for (line,) in connection.execute("PRAGMA integrity_check(20)")
+        if line != "ok"
+    ]
+    problems += [
+        f"SQLite's foreign key check: row {row!r} of {table!r} has no parent in {parent!r}"
+        for table, row, parent, _ in connection.execute("SELECT * FROM pragma_foreign_key_check LIMIT 20")
+    ]
+    return problems + [f"{name} has been dropped or altered" for name in schema.altered_objects(connection)]
+
+
+def describe_database(connection: apsw.Connection, path: Path | None) -> dict[str, Any]:
+    version = apsw.sqlite_lib_version()
+    facts: dict[str, Any] = {
+        "engine": "sqlite",
+        "sqlite": version,
+        "apsw": apsw.apsw_version(),
+        "wal_reset_fix": has_wal_reset_fix(version),
+        "format": connection.pragma("user_version"),
+        "journal_mode": connection.pragma("journal_mode"),
+        "synchronous": _SYNCHRONOUS[connection.pragma("synchronous")],
+    }
+    warnings = [f"{name} has been dropped or altered." for name in schema.altered_objects(connection)]
+    if not facts["wal_reset_fix"]:
+        warnings.append(f"SQLite {version} has the WAL-reset bug, which can lose commits. Upgrade apsw.")
+    if path is not None:
+        pages = connection.pragma("wal_autocheckpoint")
+        wal = path.with_name(f"{path.name}-wal")
+        facts["checkpoints"] = f"by the writer whose commit takes the WAL past {pages:,} pages, and the last to close"
+        facts["log_bytes"] = path.stat().st_size
+        facts["wal_bytes"] = wal.stat().st_size if wal.exists() else 0
+        if facts["journal_mode"] != "wal" and not connection.readonly("main"):
+            warnings.append(f"The journal mode is {facts['journal_mode']}, so readers and writers block each other.")
+        if facts["wal_bytes"] > _LARGE_WAL_BYTES:
+            warnings.append("The WAL is very large. A reader that never finishes keeps it from being checkpointed.")
+        if path.stat().st_mode & 0o077:
+            warnings.append(f"Other users have access to {path}. Run `chmod -R go= {path.parent}`.")
+    return facts | {"warnings": warnings}

@@ -1,0 +1,118 @@
+"""Creating a store's files: private to their owner, and once, however many processes try."""
+
+import fcntl
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import apsw
+
+from deedlog.events.errors import NotAStore, StoreUnavailable
+from deedlog.storage.sqlite.database import LOCK_TIMEOUT_S, connect
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        if not folder.parent.is_dir():
+            make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(folder.parent)
+
+
+def make_private_file(path: Path) -> None:
+    # Never open a database that exists: closing it would drop SQLite's locks for the whole process.
+    with suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+
+def create_database(
+    path: Path, fill: Callable[[apsw.Connection], object], pragmas: str, *, discards_wal: bool = False
+) -> None:
+    """In WAL mode. It is built aside and then renamed, so it is never seen half made, and an empty file is damage."""
+    make_folder(path.parent)
+    with creating_in(path.parent):
+        if path.exists():
+            return
+        wal, aside = Path(f"{path}-wal"), Path(f"{path}.new")
+        if wal.exists() and not discards_wal:
+            raise NotAStore(f"{path} is missing but {wal.name} is there. Put the log back, or remove both.")
+        for leftover in (str(wal), f"{path}-shm", *(f"{aside}{end}" for end in ("", "-journal", "-wal", "-shm"))):
+            Path(leftover).unlink(missing_ok=True)
+        make_private_file(aside)
+        with closing(connect(str(aside), pragmas)) as connection:
+            fill(connection)
+            connection.pragma("journal_mode", "wal")
+        aside.rename(path)
+        sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    with suppress(PermissionError):  # A parent may let us create entries but not list them.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def restoring_folder(log: Path) -> Iterator[Path]:
+    """A new folder, locked for as long as the restore lives."""
+    remove_unfinished_restores(log)
+    make_folder(aside := _restores(log) / os.urandom(4).hex())
+    descriptor = os.open(aside.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield aside
+    finally:
+        os.close(descriptor)
+        shutil.rmtree(aside, ignore_errors=True)
+        with suppress(OSError):
+            aside.parent.rmdir()
+
+
+def remove_unfinished_restores(log: Path) -> None:
+    """They hold a copy of the content. One that is still running fails, and changes nothing."""
+    shutil.rmtree(_restores(log), ignore_errors=True)
+
+
+def remove_killed_restores(log: Path) -> None:
+    """They may hold what has been forgotten since their backup was made."""
+    with suppress(OSError):
+        descriptor = os.open(_restores(log), os.O_RDONLY)
+        try:
+            if try_lock(descriptor):
+                remove_unfinished_restores(log)
+        finally:
+            os.close(descriptor)
+
+
+def _restores(log: Path) -> Path:
+    return log.with_name(f"{log.name}@restoring")
+
+
+@contextmanager
+def creating_in(folder: Path) -> Iterator[None]:
+    """Held by one creator at a time."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    deadline = time.monotonic() + LOCK_TIMEOUT_S
+    try:
+        while not try_lock(descriptor):
+            if time.monotonic() > deadline:
+                raise StoreUnavailable(f"Another process has kept {folder} locked. Nothing was written.")
+            time.sleep(0.002)
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A child forked meanwhile shares the descriptor.
+        os.close(descriptor)
+
+
+def try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

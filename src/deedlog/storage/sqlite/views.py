@@ -1,0 +1,154 @@
+"""The ViewStore port on SQLite."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from deedlog.events.ports import Checkpoint, Row
+from deedlog.storage.derived_rows import first_rows, page_clause, stored_row
+from deedlog.storage.sqlite import database, tenant_files
+from deedlog.storage.sqlite.database import Database, connect
+from deedlog.storage.sqlite.maintenance import compact
+
+_LAYOUT_VERSION = 1
+_SCHEMA = f"""
+    CREATE TABLE views (
+        id INTEGER PRIMARY KEY,
+        slot TEXT NOT NULL UNIQUE,
+        seq INTEGER NOT NULL,
+        link BLOB NOT NULL,
+        erasures INTEGER NOT NULL);
+    CREATE TABLE rows (
+        view INTEGER NOT NULL,
+        tab TEXT NOT NULL,
+        key BLOB NOT NULL,
+        first_seq INTEGER NOT NULL,
+        status TEXT NOT NULL,
+        state BLOB NOT NULL,
+        UNIQUE (view, tab, key));
+    CREATE INDEX rows_in_order ON rows (view, tab, first_seq, key);
+    CREATE INDEX rows_by_status ON rows (view, tab, status, first_seq, key);
+    PRAGMA user_version = {_LAYOUT_VERSION}"""
+
+_VIEW = "view = (SELECT id FROM views WHERE slot = ?)"
+_SELECT = f"SELECT tab, key, first_seq, status, state FROM rows WHERE {_VIEW}"
+_PUT_CHECKPOINT = """INSERT INTO views (slot, seq, link, erasures) VALUES (?, ?, ?, ?)
+    ON CONFLICT DO UPDATE SET seq = excluded.seq, link = excluded.link, erasures = excluded.erasures RETURNING id"""
+_PUT_ROW = """INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)
+    ON CONFLICT DO UPDATE SET status = excluded.status, state = excluded.state"""
+
+
+class SqliteViews:
+    """Without a path, the views live in a private temporary file that goes when they are closed."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path = path
+        translate = partial(database.views_error, path or "the temporary folder")
+        self._database = Database(self._connect, translate, path=path, disposable=True)
+
+    @contextmanager
+    def reading(self) -> Iterator["_Session"]:
+        with self._database.reader().transaction("BEGIN") as connection:
+            yield _Session(connection)
+
+    @contextmanager
+    def writing(self) -> Iterator["_Session"]:
+        with self._database.writer.transaction("BEGIN IMMEDIATE") as connection:
+            yield _Session(connection)
+
+    def reset(self) -> None:
+        self._database.disconnect()
+        if self._path is None or not self._path.exists():
+            return
+        # In place, because other processes may have the file open.
+        try:
+            with tenant_files.creating_in(self._path.parent), closing(connect(str(self._path), "")) as connection:
+                _reset(connection)
+        except (OSError, apsw.Error) as error:
+            raise database.views_error(self._path, error) from error
+
+    def compact(self) -> None:
+        if self._path is not None:
+            compact(self._database.writer, self._path)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _connect(self) -> apsw.Connection:
+        if self._path is None:
+            return connect("", f"PRAGMA synchronous = OFF; PRAGMA cache_size = -16000; {_SCHEMA}")
+        try:
+            with tenant_files.creating_in(self._path.parent):
+                tenant_files.make_private_file(self._path)
+                connection = connect(str(self._path), "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000")
+                if connection.pragma("user_version") != _LAYOUT_VERSION:
+                    _reset(connection)
+                return connection
+        except OSError as error:
+            raise database.views_error(self._path, error) from error
+
+
+def _reset(connection: apsw.Connection) -> None:
+    with suppress(apsw.CorruptError, apsw.NotADBError, apsw.SQLError):
+        # Reading the schema first keeps the file in WAL mode, which other processes may be using.
+        connection.execute("SELECT count(*) FROM sqlite_schema").fetchall()
+    connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 1)
+    connection.execute("VACUUM")
+    connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 0)
+    connection.pragma("journal_mode", "wal")
+    connection.execute(f"BEGIN; {_SCHEMA}; COMMIT")
+
+
+class _Session:
+    def __init__(self, connection: apsw.Connection) -> None:
+        self._execute: Any = connection.execute
+        self._execute_many = connection.executemany
+
+    def checkpoints(self) -> dict[str, Checkpoint]:
+        query = "SELECT slot, CAST(seq AS INTEGER), link, erasures FROM views"
+        return {slot: Checkpoint(*position) for slot, *position in self._execute(query)}
+
+    def get(self, slot: str, table: str, keys: Sequence[str]) -> list[Row]:
+        wanted = [(slot, table, key.encode()) for key in keys]
+        return [stored_row(*found) for found in self._execute_many(f"{_SELECT} AND tab = ? AND key = ?", wanted)]
+
+    def page(
+        self, slot: str, table: str, statuses: Sequence[str], after: tuple[int, str], limit: int, backward: bool = False
+    ) -> list[Row]:
+        rest = page_clause("(?, ?)", "?", backward)
+        position = (after[0], after[1].encode(), limit)
+        if not statuses:
+            return [
+                stored_row(*found) for found in self._execute(f"{_SELECT} AND tab = ? {rest}", (slot, table, *position))
+            ]
+        query = f"{_SELECT} AND tab = ? AND status = ? {rest}"
+        pages = (self._execute(query, (slot, table, status, *position)) for status in set(statuses))
+        return first_rows(((stored_row(*found) for found in page) for page in pages), limit, backward)
+
+    def count(self, slot: str, table: str) -> dict[str, int]:
+        query = f"SELECT status, count(*) FROM rows WHERE {_VIEW} AND tab = ? GROUP BY status"
+        return dict(self._execute(query, (slot, table)).fetchall())
+
+    def scan(self, slot: str) -> Iterator[Row]:
+        with closing(self._execute(f"{_SELECT} ORDER BY tab, key", (slot,))) as rows:
+            for found in rows:
+                yield stored_row(*found)
+
+    def put(self, slot: str, rows: Sequence[Row], checkpoint: Checkpoint) -> None:
+        view = self._execute(_PUT_CHECKPOINT, (slot, checkpoint.seq, checkpoint.link, checkpoint.erasures)).get
+        self._execute_many(_PUT_ROW, [(view, r.table, r.key.encode(), r.first_seq, r.status, r.state) for r in rows])
+
+    def remove(self, slot: str, table: str, keys: Sequence[str]) -> None:
+        wanted = [(slot, table, key.encode()) for key in keys]
+        self._execute_many(f"DELETE FROM rows WHERE {_VIEW} AND tab = ? AND key = ?", wanted)
+
+    def drop(self, slot: str) -> None:
+        self._execute(f"DELETE FROM rows WHERE {_VIEW}; DELETE FROM views WHERE slot = ?", (slot, slot))
+
+    def rename(self, slot: str, to: str) -> None:
+        self.drop(to)
+        self._execute("UPDATE views SET slot = ? WHERE slot = ?", (to, slot))

@@ -1,0 +1,246 @@
+"""The only code that appends events: it masks, encodes and commits them, and absorbs retries."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deedlog.events import bodies, codec, log_events, values
+from deedlog.events.bodies import Body
+from deedlog.events.envelope import Batch, Committed, Conflict, Entry, Identity, Outcome
+from deedlog.events.errors import (
+    DeedlogError,
+    Erased,
+    KeyConflict,
+    LimitExceeded,
+    SecretRefused,
+    StoreUnavailable,
+    VersionConflict,
+)
+from deedlog.events.guards import Guard
+from deedlog.events.limits import MAX_BATCH_BYTES, MIB, check_batch_length, check_name
+from deedlog.events.ports import BodyChanges, Log
+from deedlog.storage import encryption
+from deedlog.storage.encryption import Sealer
+from deedlog.storage.masking.masker import Masker
+
+# --- Applying the policy for secrets to an event that is about to be written.
+
+# These record what has already happened, so they are written even where the policy is to refuse, or there is no key.
+_TOO_LATE_TO_REFUSE = (
+    bodies.AttemptSucceeded,
+    bodies.AttemptFailed,
+    bodies.AttemptUnknown,
+    bodies.ReceiptFound,
+    bodies.RecordRepaired,
+    bodies.StepCompleted,
+    bodies.StepFailed,
+    bodies.ReplyEnded,
+    log_events.ArchiveFailed,
+)
+# The calls that write these return no `Appended` to say what was masked.
+_UNTOLD = (bodies.RunBody, bodies.EffectBody, bodies.ConversationDescribed)
+# An approver has to be able to tell one secret argument from another.
+_FINGERPRINTED = (bodies.EffectRequested, bodies.ApprovalRequested)
+_FINGERPRINT_DIGITS = 8
+
+_logger = logging.getLogger("deedlog")
+
+
+class Screen:
+    """Masks an event's secrets, and seals them if the event is a program's own state. Without a sealer it destroys."""
+
+    def __init__(self, masker: Masker, sealer: Sealer | None, identity: Identity) -> None:
+        self.masker, self.sealer, self._identity = masker, sealer, identity
+
+    def apply(self, given: Body, shown: Body | None = None) -> Body:
+        """The same body, if it holds no secret. `shown` is `given` with what the caller has masked already."""
+        shown = shown or given
+        tag = self._fingerprint if isinstance(given, _FINGERPRINTED) else None
+        changes: dict[str, Any] = {}
+        kinds = set(shown.masked if shown is not given else ())
+        for field in given.MASKED:
+            changes[field], found = self.masker.mask(getattr(shown, field), tag)
+            kinds.update(found)
+        if not kinds:
+            return given
+        if self.masker.secrets.action == "refuse" and not isinstance(given, _TOO_LATE_TO_REFUSE):
+            raise refusal(sorted(kinds))
+        masked = replace(shown, masked=tuple(sorted({*kinds, *given.masked})), **changes)
+        if self.sealer is not None and given.SEALED:
+            return self._sealed(self.sealer, given, masked)
+        if isinstance(given, _UNTOLD) and tag is None:
+            _logger.warning("Masked in a %s event: %s.", given.TYPE, ", ".join(sorted(kinds)))
+        return masked
+
+    def comparable(self, body: Body) -> Body:
+        """The same for a retry as for the first write, although each seal is encrypted anew."""
+        if body.sealed is None or self.sealer is None:
+            return replace(body, sealed=None)
+        return self.sealer.unseal_if_possible(body)
+
+    def _sealed(self, sealer: Sealer, given: Body, masked: Body) -> Body:
+        try:
+            return sealer.seal(sealer.unseal(given), masked)
+        except DeedlogError as error:
+            if not isinstance(given, _TOO_LATE_TO_REFUSE):
+                raise
+            _logger.warning("A secret in a %s event could not be sealed, and is destroyed. %s", given.TYPE, error)
+            return replace(masked, sealed=encryption.LOST)
+
+    def _fingerprint(self, secret: str) -> str:
+        return self._identity.value_digest(["fingerprint", secret])[:_FINGERPRINT_DIGITS]
+
+
+def refusal(kinds: list[str]) -> SecretRefused:
+    return SecretRefused(
+        f'This holds a secret ({", ".join(kinds)}), and secrets="refuse" is set. Nothing was written. '
+        'Remove it, or use secrets="mask".',
+        kinds=kinds,
+    )
+
+
+T = TypeVar("T")
+
+# Each conflict means that another writer got through, so only a fault can use these up.
+_CONFLICT_RETRIES = 1000
+
+
+class Appended(Struct, frozen=True, gc=False):
+    """Where a batch is in the log. A retry under the same key gives an equal result."""
+
+    seq: int
+    version: int
+    count: int = 1
+    masked: tuple[str, ...] = ()  # The kinds of secret that were masked in it.
+
+    @property
+    def first_seq(self) -> int:
+        return self.seq - self.count + 1
+
+
+class Writer:
+    def __init__(self, log: Log, screen: Screen) -> None:
+        self.writes = 0  # It only says that there have been more: threads may lose a count.
+        self.screen, self.masker = screen, screen.masker
+        self.masked_events = 0
+        self._log = log
+        self._identity = log.identity
+
+    def append(
+        self, bodies: Sequence[Body], *, key: str | None = None, expected: dict[bytes, int] | None = None
+    ) -> Appended:
+        return self.commit(self.prepare(bodies, key, expected), key)
+
+    def prepare(
+        self,
+        bodies: Sequence[Body],
+        key: str | None,
+        expected: dict[bytes, int] | None,
+        stream: bytes | None = None,
+    ) -> Batch:
+        """`stream` saves hashing when the caller knows that every body goes to it."""
+        check_batch_length(len(bodies))
+        drafts, size, suspects = [], 0, self.masker.suspects
+        kinds: tuple[str, ...] = ()
+        for body in bodies:
+            draft = codec.draft(stream or self.stream_of(body), body)
+            if body.MASKED and suspects(draft.body) and (clean := self.screen.apply(body)) is not body:
+                draft, kinds = codec.draft(draft.stream, clean), tuple(sorted({*kinds, *clean.masked}))
+                self.masked_events += 1
+            drafts.append(draft)
+            if (size := size + len(draft.body)) > MAX_BATCH_BYTES:
+                raise LimitExceeded(f"A batch may hold {MAX_BATCH_BYTES // MIB} MiB. Nothing was written; split it.")
+        key_digest = None if key is None else self._identity.key_digest(drafts[0].stream, check_name(key, "key"))
+        return Batch(drafts, key_digest, expected, kinds)
+
+    def commit(self, batch: Batch, key: str | None) -> Appended:
+        return self.conclude(batch, self.submit((batch,))[0], key)
+
+    def confirm(self) -> None:
+        """For a call that finds its work done. The commit that did it may never have been acknowledged."""
+        self._log.confirm()
+
+    def amend(self, bodies: Sequence[Body], changes: BodyChanges, expected: dict[bytes, int]) -> Appended:
+        """Append, and in the same commit remove or put back the bodies that the new events account for."""
+        batch = self.prepare(bodies, None, expected)
+        return self.conclude(batch, self._log.amend(batch, changes), None)
+
+    def submit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        try:
+            return self._log.append(batches)
+        finally:
+            self.writes += 1
+
+    def conclude(self, batch: Batch, outcome: Outcome, key: str | None) -> Appended:
+        if isinstance(outcome, Committed):
+            return Appended(outcome.seq, outcome.version, len(batch.drafts), batch.masked)
+        if isinstance(outcome, Conflict):
+            raise VersionConflict(
+                f"The stream is at version {outcome.actual}, not the expected {outcome.expected}. "
+                "Nothing was written; read it again and decide anew.",
+                expected=outcome.expected,
+                actual=outcome.actual,
+            )
+        return self._absorb(batch, outcome.seq, key)
+
+    def stream_of(self, body: Body) -> bytes:
+        kind, field = body.STREAM
+        return self._identity.stream(kind, getattr(body, field))
+
+    def count(self, guard: Guard, seq: int) -> None:
+        try:
+            self._log.count_guard(guard, seq)
+        except DeedlogError as error:
+            # The guard has done its work, and the caller is owed that answer.
+            _logger.warning("The guard %s fired but could not be counted: %s", guard, error)
+
+    def _absorb(self, batch: Batch, first_seq: int, key: str | None) -> Appended:
+        for count, (draft, entry) in enumerate(zip(batch.drafts, self._batch_at(first_seq), strict=False), 1):
+            if entry.body is None:
+                raise Erased(
+                    f"The key {key!r} was used by event {first_seq}, which has been erased. Nothing was written."
+                )
+            if (entry.stream, entry.type) != (draft.stream, draft.type):
+                break
+            stored, retried = codec.decode(entry).body, codec.decode_body(draft.type, draft.schema, draft.body)
+            if _content(self.screen.comparable(stored)) != _content(self.screen.comparable(retried)):
+                break
+            if entry.ends_batch and count == len(batch.drafts):
+                self.count(Guard.DUPLICATE_ABSORBED, entry.seq)
+                return Appended(entry.seq, entry.version, count, batch.masked)
+        self.count(Guard.KEY_CONFLICT_REFUSED, first_seq)
+        raise KeyConflict(
+            f"The key {key!r} was used for other content at event {first_seq}. Nothing was written; "
+            "new content needs a new key.",
+            key=key,
+            seq=first_seq,
+        )
+
+    def _batch_at(self, first_seq: int) -> Iterator[Entry]:
+        after, limit = first_seq - 1, 1
+        while page := self._log.read(after, limit=limit):
+            for entry in page:
+                yield entry
+                if entry.ends_batch:
+                    return
+            after, limit = page[-1].seq, 256
+
+
+def retrying(read_decide_append: Callable[[], T]) -> T:
+    """Run it again for as long as it loses the race for a stream. No other error is retried."""
+    for _ in range(_CONFLICT_RETRIES):
+        try:
+            return read_decide_append()
+        except VersionConflict:
+            continue
+    raise StoreUnavailable(
+        f"Other writers changed the stream first {_CONFLICT_RETRIES:,} times in a row. Nothing was written."
+    )
+
+
+def _content(body: Body) -> bytes:
+    return values.canonical(msgspec.to_builtins(body))

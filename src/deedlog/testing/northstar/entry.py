@@ -1,0 +1,68 @@
+"""Runs the Northstar Desk drill."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+
+from deedlog.events.errors import InvalidInput
+from deedlog.recovery.signatures import FilePath, PrivateKey
+from deedlog.relay import clients
+from deedlog.relay.topic import address_of
+from deedlog.replay.reader import Progress
+from deedlog.testing import engine
+from deedlog.testing.northstar import agent, cases, stage
+from deedlog.testing.plan import CASES
+from deedlog.testing.result import DrillResult
+from deedlog.testing.running import Runner
+
+MOST_REPEATS = 100
+_MOST_JOBS = 4
+
+
+def run(
+    out: FilePath | None,
+    *,
+    only: Iterable[str] = (),
+    repeat: int = 3,
+    store: str | None = None,
+    topic: str | None = None,
+    key: "PrivateKey | None" = None,
+    owner: str | None = None,
+    require: Iterable[str] = (),
+    workflow: stage.Agent = agent.cancel_order,
+    framework: str = "none",
+    progress: Progress | None = None,
+) -> DrillResult:
+    """Another `workflow` has to keep the agent's names for its effects and its step, by which the kills are placed."""
+    chosen = sorted({case.upper() for case in only}) or list(CASES)
+    if strange := [case for case in chosen if case not in CASES]:
+        raise InvalidInput(f"There is no case {strange[0]!r:.40}. The cases are {', '.join(CASES)}.")
+    if not 1 <= repeat <= MOST_REPEATS:
+        raise InvalidInput(f"repeat must be from 1 to {MOST_REPEATS}.")
+    if topic is not None:
+        with clients.admin(address_of(topic)):
+            pass  # Fails now if no broker lets us in.
+    paper = engine.Paperwork(
+        name="northstar",
+        out=out,
+        key=key,
+        owner=owner,
+        versions={"app_commit": _source_digest(), "agent_framework": framework, "model": "none (scripted replies)"},
+        untried={"real_model": "The agent's replies were scripted."}
+        | ({} if topic else {"roll_forward": "No restore went on from a Kafka topic, since none was named."})
+        | {f"case_{case}": f"Left out of this drill: {CASES[case]}." for case in CASES if case not in chosen},
+        require=require,
+    )
+    jobs = min((os.cpu_count() or 1) + 1, _MOST_JOBS)  # One more than the cores, since trials wait for the disk.
+    runner = Runner(partial(stage.northstar, workflow), store, jobs=jobs, topic=topic)
+    return engine.run(
+        runner, lambda clean: cases.trials(chosen, repeat, clean, topic is not None, store is None), paper, progress
+    )
+
+
+def _source_digest() -> str:
+    """An installed package has no commit, and the working directory's would be another program's."""
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return f"source-sha256:{sha256(b''.join(path.read_bytes() for path in sources)).hexdigest()[:16]}"

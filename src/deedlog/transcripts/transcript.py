@@ -1,0 +1,126 @@
+"""What the reader of a format makes of a file."""
+
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from deedlog.events import values
+from deedlog.events.message_input import Item, NewMessage, NewNote
+from deedlog.events.messages import Message
+from deedlog.transcripts.tree import Tree
+
+# A larger number of seconds would be a time after the year 5000, so it counts milliseconds.
+_LEAST_MILLISECONDS = 1e11
+
+
+class Place(Struct, frozen=True):
+    line: int | None = None
+    item: int | None = None
+
+
+class Remark(Struct, frozen=True):
+    """A `problem` is a record that did not arrive, and `unfinished` is the whole rest of a file.
+
+    A `warning` arrived. What is `withheld` asked not to.
+    """
+
+    place: Place
+    text: str
+    kind: Literal["problem", "unfinished", "warning", "withheld"] = "problem"
+
+
+class Listed(Struct, frozen=True, kw_only=True):
+    """A conversation whose messages are known by their position. They can be gone through more than once."""
+
+    place: Place
+    id: str | None
+    messages: Iterable[Message]
+    times: Iterable[datetime | None] | None = None  # When each was said.
+    user: str | None = None
+    metadata: dict[str, Any] = {}
+    is_certain: bool = False  # Its format is beyond doubt, whatever its messages hold.
+    had_no_id: bool = False  # The first release stored it as a list without an id.
+    may_be_part: bool = False  # Only its messages give its id, and another file may hold others with that id.
+
+
+class Branched(Struct, frozen=True, kw_only=True):
+    """A conversation whose lines name their parents. If it `may_resume`, another may hold its first lines.
+
+    `former_ids` are the conversations that the first release split off from it. A backup is not `is_live`.
+    """
+
+    place: Place
+    id: str
+    tree: Tree
+    metadata: dict[str, Any] = {}
+    may_resume: bool = False
+    resumes: str | None = None
+    former_ids: list[str] = []
+    is_live: bool = True
+
+
+class Origin(Struct, frozen=True):
+    """A file that states facts. Its `id` is a digest of the machine's name and the file's `path`."""
+
+    id: str
+    path: str
+
+
+class Collected(Struct, frozen=True, kw_only=True):
+    """Messages from a file that gets rewritten, so that each is known by a key and not by its position.
+
+    `facts` is for a file that lists all that holds: what each of its messages states, if anything, by the same keys.
+    `former_id` is the conversation that the first release put this file in, if that was another.
+    """
+
+    place: Place
+    id: str
+    messages: dict[str, NewMessage]
+    facts: dict[str, str] | None = None
+    origin: Origin | None = None
+    former_id: str | None = None
+
+
+Transcript = Listed | Branched | Collected
+
+
+def checked(item: Item) -> Item:
+    """Refuses it now, while that costs one record and not the batch that it would be in."""
+    if isinstance(item, NewNote):
+        values.check(item.data, "record")
+    else:
+        values.check(item.message, "message")
+        values.check(item.metadata, "record")
+    return item
+
+
+def digest(value: object) -> str:
+    return sha256(values.canonical(value)).hexdigest()[:16]
+
+
+def tool_call(id: str, name: str, arguments: object) -> dict[str, Any]:
+    """A call as an OpenAI chat message lists it."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": text}}
+
+
+def name_in(fields: dict[str, Any], *candidates: str) -> str | None:
+    found = (fields.get(name) for name in candidates)
+    return next((str(each) for each in found if type(each) is int or (isinstance(each, str) and each)), None)
+
+
+def time_of(value: object, *, is_local: bool = False) -> datetime | None:
+    """Nothing for what is not a time. The field itself is kept either way."""
+    try:
+        if isinstance(value, str):
+            time = datetime.fromisoformat(value)
+            return time.astimezone(UTC) if time.tzinfo or is_local else time.replace(tzinfo=UTC)
+        if isinstance(value, int | float) and value > 1:
+            return datetime.fromtimestamp(value / 1000 if value > _LEAST_MILLISECONDS else value, UTC)
+    except (ValueError, OverflowError, OSError):
+        pass
+    return None

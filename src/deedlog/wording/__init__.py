@@ -1,1 +1,0 @@
-"""Values and events in a few words, for the command line and the console."""

@@ -1,0 +1,123 @@
+import os
+import shutil
+from array import array
+from contextlib import closing
+
+import pytest
+
+from deedlog.events.search_ports import Document, Scope
+from deedlog.storage import derived_rows
+from deedlog.storage.locations import open_store
+from tests.support import postgres
+
+A, B, C = (letter * 6 for letter in (b"a", b"b", b"c"))
+ANN, BOB, ONE, TWO = (letter * 16 for letter in (b"m", b"n", b"1", b"2"))
+DOCUMENTS = [
+    Document(1, ANN, ONE, 1, 10, 0, 2, A + B),
+    Document(2, ANN, ONE, 2, 20, 1, 1, A),
+    Document(3, BOB, TWO, 1, 30, 0, 3, A + B + C),
+    Document(4, ANN, ONE, 3, 40, 0, 2, C + C),
+    Document(5, ANN, ONE, None, 50, 0, 1, A),
+]
+
+
+def vector(*numbers):
+    return array("b", numbers).tobytes()
+
+
+def filled(location):
+    with closing(open_store(location, "default", "create")) as opened:
+        with opened.search.writing() as session:
+            session.add(DOCUMENTS)
+        yield opened.search
+
+
+@pytest.fixture
+def index(store):
+    yield from filled(store)
+
+
+@pytest.mark.parametrize(
+    ("scope", "best", "counts"),
+    [
+        (Scope([ANN]), [1, 4, 5, 2], [3, 1, 1]),
+        (Scope(None), [3, 1, 4, 5, 2], [4, 2, 2]),
+        (Scope([ANN, BOB], upto=3), [3, 1, 2], [3, 2, 1]),
+        (Scope([ANN], said_by_us=10), [1, 5], [2, 1, 0]),
+        (Scope(None, streams={ONE: 1, TWO: 9}), [3, 1], [2, 2, 1]),
+    ],
+)
+def test_every_read_keeps_to_its_scope(index, scope, best, counts):
+    with index.writing() as session:
+        session.put_vectors({seq: vector(1, 1) for seq in range(1, 6)})
+    with index.reading() as session:
+        assert session.best(scope, {A: 1, B: 3, C: 2}, 10) == best
+        assert session.counts(scope, [A, B, C]) == counts
+        assert sorted(each.seq for each in session.around(scope, [1, 3, 5], 2)) == sorted(best)
+        assert session.nearest(scope, vector(1, 0), 10) == sorted(best, reverse=True)
+
+
+def test_narrowing_and_limits(index):
+    with index.reading() as session:
+        assert session.best(Scope([ANN]), {A: 1}, 1, without=[5]) == [2]
+        assert session.best(Scope(None), {A: 1}, 9, among=[B, C]) == [3, 1]
+        assert (session.counts(Scope(None), [A], 2), session.counts(Scope(None), [])) == ([2], [])
+        assert sorted(session.around(Scope(None), [1], 1), key=lambda each: each.seq) == DOCUMENTS[:2]
+        assert (session.size([ANN]), session.size(None), session.last_turns([ONE, ANN])) == (4, 5, {ONE: 3})
+
+
+def test_removing_closes_the_turns_up(index):
+    with index.writing() as session:
+        session.put_vectors({2: vector(1, 0)})
+        session.remove([(2, 3), (7, 9)])
+        assert (session.size([BOB]), session.size(None), session.last_turns([ONE, TWO])) == (0, 3, {ONE: 2})
+        assert (session.counts(Scope(None), [A, B]), session.cosines([2], vector(1, 0))) == ([2, 1], {})
+
+
+def test_a_failed_transaction_leaves_nothing_and_tenants_keep_apart(index, store):
+    with pytest.raises(ZeroDivisionError), index.writing() as session:
+        session.clear()
+        session.put_state(b"x")
+        raise ZeroDivisionError
+    with closing(open_store(store, "other", "create")) as other:
+        with other.search.reading() as session:
+            assert (session.size(None), session.best(Scope(None), {A: 1}, 9), session.backlog()) == (0, [], 0)
+        other.search.reset()
+    with index.reading() as session:
+        assert (session.state(), session.size(None)) == (None, 5)
+
+
+def check_vectors(index):
+    with index.writing() as session:
+        session.put_vectors({1: vector(127, 0), 2: None, 3: None, 99: vector(1, 1)})
+        assert (session.backlog(), session.backlog(2), session.unembedded(9)) == (4, 2, [4, 5])
+        session.put_vectors({1: None, 2: None, 4: vector(-3, 4), 5: vector(30, 40)})
+        assert session.unembedded(9) == [3, 2]
+        assert session.nearest(Scope([ANN]), vector(5, 0), 2) == [1, 5]
+        assert session.cosines([1, 2, 4], vector(5, 0)) == pytest.approx({1: 1, 4: -0.6})
+        session.drop_vectors()
+        assert session.backlog() == 5
+
+
+def test_vectors(index):
+    check_vectors(index)
+
+
+def test_cosines_without_numpy():
+    assert derived_rows.plain_cosines([vector(3, 4), vector(-1, 0)], vector(9, 0)) == pytest.approx([0.6, -1])
+
+
+@pytest.mark.postgres
+@pytest.mark.slow
+def test_pgvector_is_used_where_it_is_installed(monkeypatch):
+    if not (programs := os.environ.get("DEEDLOG_TEST_PGVECTOR")):
+        message = "NOT TESTED: DEEDLOG_TEST_PGVECTOR does not name the bin folder of a PostgreSQL with pgvector"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+    monkeypatch.setattr(postgres, "find", lambda program: shutil.which(program, path=programs))
+    with postgres.Server() as server:
+        for index in filled(server.url):
+            assert "without pgvector" in index.describe()
+            with postgres.psycopg.connect(server.url) as admin:
+                admin.execute('CREATE SCHEMA "Odd %s"; CREATE EXTENSION vector SCHEMA "Odd %s"')
+            assert "with pgvector" in index.describe()
+            check_vectors(index)

@@ -1,0 +1,20 @@
+"""Work that grew with the square of the length would run into the time-out."""
+
+import pytest
+
+from deedlog.events import values
+from deedlog.storage.masking.masker import Masker
+from deedlog.storage.masking.policy import Secrets
+from tests.storage.masking.hostile import UNITS, hostile
+
+pytestmark = pytest.mark.slow
+
+# Linear too, but at several seconds a megabyte.
+COSTLY = ("pwd=a(", "://a:", "curl ", "password=", "password=Ab3dEf9h ", "4242 ", "4242424242424242,")
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_a_megabyte_of_hostile_text_is_masked(unit):
+    masker, text = Masker(Secrets()), hostile(unit, 250_000 if unit in COSTLY else 1_000_000)
+    masker.suspects(values.encode(text[10:]))
+    assert masker.mask(text)[0].startswith("password: ")
