@@ -60,12 +60,12 @@ def _ordinary(source: str, messages: list[Any], rounds: int) -> Iterator[Result]
     yield Result(f"Leave {source} alone", f"{len(messages):,} messages", "", f"{changed} changed", "none", not changed)
     bodies = [values.encode({"salt": os.urandom(16).hex(), "conversation": "c-1", "message": m}) for m in messages]
 
-    def screen() -> None:
+    def secret_filter() -> None:
         for body in bodies:
             if MASKER.suspects(body):
                 MASKER.mask(values.decode(body))
 
-    seconds = sorted(in_turns(rounds, partial(seconds_each, screen, 1))[0])[rounds // 2]
+    seconds = sorted(in_turns(rounds, partial(seconds_each, secret_filter, 1))[0])[rounds // 2]
     micros, alarms = seconds * 1e6 * 400 / sum(map(len, bodies)), sum(map(MASKER.suspects, bodies)) / len(bodies)
     figure = f"{micros:.1f} us per 400 bytes"
     yield Result(f"Screen {source}", f"{alarms:.1%} false alarms", "", figure, "", None)

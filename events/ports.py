@@ -172,7 +172,7 @@ class ViewStore(Protocol):
 Liveness = Literal["alive", "gone", "unknown"]
 
 
-class Presence(Protocol):
+class LivenessLock(Protocol):
     """Proof that the caller of an effect is still in its call, or is not."""
 
     def hold(self) -> AbstractContextManager[str | None]:
@@ -256,7 +256,7 @@ class Timeline(Protocol):
         """From now on it is known."""
 
 
-class Notebook(Protocol):
+class WitnessStore(Protocol):
     """Where a witness keeps one tenant's notes. Each write is synced; each failure is WitnessUnavailable."""
 
     label: str  # Safe to print.

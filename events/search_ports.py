@@ -33,7 +33,7 @@ class Document(Struct, gc=False):
     terms: bytes
 
 
-class Scope(Struct, frozen=True):
+class SearchScope(Struct, frozen=True):
     """Which documents exist, for one search. None sets no bound. `said_by_us` binds only messages."""
 
     owners: Sequence[bytes] | None
@@ -55,12 +55,12 @@ class SearchReader(Protocol):
 
     def size(self, owners: Sequence[bytes] | None) -> int: ...
 
-    def counts(self, scope: Scope, terms: Sequence[Term], at_most: int = MAX_SEQ) -> list[int]:
+    def counts(self, scope: SearchScope, terms: Sequence[Term], at_most: int = MAX_SEQ) -> list[int]:
         """How many documents hold each term."""
 
     def best(
         self,
-        scope: Scope,
+        scope: SearchScope,
         weights: Mapping[Term, int],
         limit: int,
         among: Sequence[Term] = (),
@@ -68,10 +68,10 @@ class SearchReader(Protocol):
     ) -> list[int]:
         """The documents whose terms weigh most, the newer of equals first. Each holds one of `among`, if given."""
 
-    def around(self, scope: Scope, seqs: Sequence[int], turns: int) -> list[Document]:
+    def around(self, scope: SearchScope, seqs: Sequence[int], turns: int) -> list[Document]:
         """These documents and those up to `turns` from them, in no order."""
 
-    def nearest(self, scope: Scope, vector: Vector, limit: int) -> list[int]:
+    def nearest(self, scope: SearchScope, vector: Vector, limit: int) -> list[int]:
         """By cosine, exactly."""
 
     def cosines(self, seqs: Sequence[int], vector: Vector) -> dict[int, float]:

@@ -30,7 +30,7 @@ from deedlog.projections.projection import Projection, Table, scope
 # --- What a context needs from far back: system messages, pins and summaries. Indexed, so it need not search.
 
 
-class Mark(Struct, frozen=True, gc=False):
+class ContextMark(Struct, frozen=True, gc=False):
     """The event `seq` says something about the messages `first` to `last`."""
 
     conversation: str
@@ -40,19 +40,19 @@ class Mark(Struct, frozen=True, gc=False):
     last: int
 
 
-def mark_of(event: Event) -> Mark | None:
+def mark_of(event: Event) -> ContextMark | None:
     body = event.body
     if type(body) is MessageAdded:
         kind = body.pin or ("system" if holds_instructions(body.message) else None)
-        return Mark(body.conversation, kind, event.seq, event.seq, event.seq) if kind else None
+        return ContextMark(body.conversation, kind, event.seq, event.seq, event.seq) if kind else None
     if type(body) is MessagePinned:
-        return Mark(body.conversation, body.place or "unpinned", event.seq, body.target, body.target)
+        return ContextMark(body.conversation, body.place or "unpinned", event.seq, body.target, body.target)
     if type(body) is SummaryAdded:
-        return Mark(body.conversation, "summary", event.seq, body.first, body.last)
+        return ContextMark(body.conversation, "summary", event.seq, body.first, body.last)
     return None
 
 
-def _evolve_mark(_: Mark | None, event: Event) -> Mark:
+def _evolve_mark(_: ContextMark | None, event: Event) -> ContextMark:
     if (mark := mark_of(event)) is None:
         raise TypeError(f"{event.type} marks nothing")
     return mark
@@ -62,7 +62,7 @@ def _mark_keys(event: Event) -> tuple[str, ...]:
     return (str(event.seq),) if mark_of(event) else ()
 
 
-MARKS = Table("marks", Mark, _mark_keys, _evolve_mark, lambda mark: scope(mark.conversation), is_index=True)
+MARKS = Table("marks", ContextMark, _mark_keys, _evolve_mark, lambda mark: scope(mark.conversation), is_index=True)
 
 
 # --- Tool calls that appear in messages. They were observed; nothing here can lead to performing one.

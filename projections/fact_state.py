@@ -48,7 +48,7 @@ def folded(text: str) -> str:
     return " ".join(text.casefold().split()).rstrip(".!\u3002")
 
 
-class Ledger:
+class FactState:
     def __init__(self) -> None:
         self.last: Event | None = None
         self.known: dict[int, Known] = {}

@@ -13,7 +13,7 @@ from deedlog.events.ranges import Ranges
 Place = tuple[str, str]  # A target, and the name of an object there.
 
 
-class Copy(Struct, frozen=True, kw_only=True):
+class ArchiveCopy(Struct, frozen=True, kw_only=True):
     """An object that an archive holds, or may hold. `ranges` are the bodies that it was given."""
 
     target: str
@@ -40,17 +40,17 @@ class Erasure(Struct, frozen=True, kw_only=True):
     guest_in: tuple[int, ...] = ()
 
 
-class Custody(Struct, frozen=True, kw_only=True):
+class RetentionState(Struct, frozen=True, kw_only=True):
     """`rewritten_at` is the newest event that erased bodies or put them back; `changed_at` counts purges too."""
 
     erased: Ranges = field(default_factory=Ranges)
     purged: Ranges = field(default_factory=Ranges)
-    copies: dict[Place, Copy] = {}
+    copies: dict[Place, ArchiveCopy] = {}
     erasures: dict[str, Erasure] = {}
     rewritten_at: int = 0
     changed_at: int = 0
 
-    def confirmed(self) -> list[Copy]:
+    def confirmed(self) -> list[ArchiveCopy]:
         return [copy for copy in self.copies.values() if copy.status == "confirmed"]
 
     def archived(self) -> Ranges:
@@ -64,7 +64,7 @@ class Custody(Struct, frozen=True, kw_only=True):
         return [erasure for erasure in self.erasures.values() if erasure.completed_seq is None]
 
 
-def evolve(state: Custody, events: Iterable[Event]) -> Custody:
+def evolve(state: RetentionState, events: Iterable[Event]) -> RetentionState:
     """Takes many events at once, so that its tables are copied once."""
     copies, erasures = dict(state.copies), dict(state.erasures)
     erased, purged = list(state.erased.pairs), list(state.purged.pairs)
@@ -97,7 +97,7 @@ def evolve(state: Custody, events: Iterable[Event]) -> Custody:
                 rewritten_at = changed_at = event.seq
             case log_events.CopyBody():
                 _evolve_copy(copies, body, event.seq)
-    return Custody(
+    return RetentionState(
         erased=Ranges(erased),
         purged=Ranges(purged),
         copies=copies,
@@ -107,10 +107,10 @@ def evolve(state: Custody, events: Iterable[Event]) -> Custody:
     )
 
 
-def _evolve_copy(copies: dict[Place, Copy], body: log_events.CopyBody, seq: int) -> None:
+def _evolve_copy(copies: dict[Place, ArchiveCopy], body: log_events.CopyBody, seq: int) -> None:
     place = (body.target, body.name)
     if isinstance(body, log_events.ArchiveConfirmed | log_events.ArchiveRequested):
-        copy = Copy(target=body.target, name=body.name, status="confirmed", ranges=Ranges(body.ranges), seq=seq)
+        copy = ArchiveCopy(target=body.target, name=body.name, status="confirmed", ranges=Ranges(body.ranges), seq=seq)
         if isinstance(body, log_events.ArchiveRequested):
             copy = replace(copy, status="requested", lease_until=body.lease_until, presence=body.presence)
         copies[place] = copy

@@ -23,7 +23,7 @@ class Rollback(Struct, frozen=True, kw_only=True):
     witness: str | None
 
 
-class Recovery(Struct, frozen=True, kw_only=True):
+class RollbackState(Struct, frozen=True, kw_only=True):
     rollbacks: tuple[Rollback, ...] = ()
     released_seq: int = 0
     lost_attempts: frozenset[str] = frozenset()
@@ -39,8 +39,8 @@ class Recovery(Struct, frozen=True, kw_only=True):
         return [each for each in open_ones if witness is None or each.witness != witness]
 
 
-def evolve(state: Recovery | None, event: Event) -> Recovery:
-    state = state or Recovery()
+def evolve(state: RollbackState | None, event: Event) -> RollbackState:
+    state = state or RollbackState()
     match body := event.body:
         case log_events.StoreRestored() | log_events.RollbackNoticed():
             rollback = Rollback(
@@ -70,4 +70,4 @@ def evolve(state: Recovery | None, event: Event) -> Recovery:
     return state
 
 
-RECOVERY = Table("recovery", Recovery, lambda _: (), evolve, lambda _: "")
+RECOVERY = Table("recovery", RollbackState, lambda _: (), evolve, lambda _: "")

@@ -7,13 +7,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from deedlog.decisions import outcome_rules
-from deedlog.decisions.outcome_rules import Callers, Lookup, subject_of
+from deedlog.decisions.outcome_rules import Callers, LookupAnswer, subject_of
 from deedlog.events.bodies import ApprovalExpired, AttemptStarted, Body, EffectSettled, ReceiptFound
 from deedlog.events.clock import UNIX_EPOCH
 from deedlog.events.errors import CorruptLog, Erased, ProviderUnavailable, VersionConflict
 from deedlog.events.guards import Guard
 from deedlog.events.log_events import StreamErased
-from deedlog.events.ports import Presence
+from deedlog.events.ports import LivenessLock
 from deedlog.events.provider import Provider, Receipt, differing_arguments, list_receipts
 from deedlog.projections.effect_state import IN_DOUBT, PENDING, EffectState
 from deedlog.reconciler.findings import Finding, Kind
@@ -28,7 +28,7 @@ _FAILURES_IN_A_ROW = 3
 _MOST_EVENTS_CITED = 50
 
 
-class Survey:
+class ProviderQuery:
     def __init__(self, reader: Reader, name: str, provider: Provider | None, since: datetime | None) -> None:
         self.name = name
         self.provider = provider
@@ -51,13 +51,13 @@ class Survey:
             except ProviderUnavailable as error:
                 self._errors.append(error)
 
-    def answer(self, state: EffectState) -> tuple[Lookup, bool] | None:
+    def answer(self, state: EffectState) -> tuple[LookupAnswer, bool] | None:
         """What the provider has under the key, and whether `lookup` said so. None if it could not say."""
         listed = self._listed.pop(state.key, [])
         began = state.attempts[0].started_at if state.attempts else None
         # A listing that starts at `since` is silent on what happened before.
         is_covered = self.has_listing and (self._since is None or (began is not None and began >= self._since))
-        found: tuple[Lookup, bool] | None = None
+        found: tuple[LookupAnswer, bool] | None = None
         lookup = self.provider and self.provider.lookup and self._failures < _FAILURES_IN_A_ROW
         if self.provider and lookup and not (listed and is_covered):
             asked = streams.ask_provider(self._reader, self.provider, state.key)
@@ -66,9 +66,9 @@ class Survey:
                 self._errors.append(asked.error)
             else:
                 both = {receipt.id: receipt for receipt in (*asked.receipts, *listed)}
-                found = Lookup(asked.asked_at, list(both.values())), True
+                found = LookupAnswer(asked.asked_at, list(both.values())), True
         if found is None and (listed or is_covered):
-            found = Lookup(self._listed_at, listed), False
+            found = LookupAnswer(self._listed_at, listed), False
         if found is None:
             self._unchecked += state.seqs[:1]
             if self._errors:
@@ -200,16 +200,16 @@ def _lack_of_approval(state: EffectState) -> str | None:
 _MENDED_BY_EVIDENCE = (Kind.UNKNOWN_OUTCOME, Kind.UNRECORDED_EFFECT)
 
 
-class EffectAudit:
+class EffectChecker:
     def __init__(
         self,
         reader: Reader,
         writer: Writer | None,
-        presence: Presence,
+        presence: LivenessLock,
         providers: Iterable[Provider],
         since: datetime | None,
     ) -> None:
-        self.surveys = {provider.name: Survey(reader, provider.name, provider, since) for provider in providers}
+        self.surveys = {provider.name: ProviderQuery(reader, provider.name, provider, since) for provider in providers}
         self.findings: list[Finding] = []
         self.checked = 0
         # By key, for the checks across ledgers: effects that no provider vouches for, and those
@@ -221,7 +221,7 @@ class EffectAudit:
     def run(self, states: Iterable[EffectState]) -> None:
         for state in states:
             if state.provider not in self.surveys:
-                self.surveys[state.provider] = Survey(self._reader, state.provider, None, None)
+                self.surveys[state.provider] = ProviderQuery(self._reader, state.provider, None, None)
             if state.status in PENDING or not self._is_before_window(state):
                 self._audit(self.surveys[state.provider], state)
         for survey in self.surveys.values():
@@ -233,7 +233,7 @@ class EffectAudit:
         ended = state.performed_at or (state.attempts[-1].ended_at if state.attempts else None)
         return self._since is not None and (ended is None or self._since - ended > margin)
 
-    def _audit(self, survey: Survey, snapshot: EffectState) -> None:
+    def _audit(self, survey: ProviderQuery, snapshot: EffectState) -> None:
         self.checked += 1
         listed = survey.listed(snapshot.key)
         try:
@@ -248,7 +248,7 @@ class EffectAudit:
     def _types_in(self, key: str) -> set[str]:
         return {event.type for event in self._reader.stream(self._reader.stream_id("effect", key))}
 
-    def _compare(self, survey: Survey, snapshot: EffectState) -> None:
+    def _compare(self, survey: ProviderQuery, snapshot: EffectState) -> None:
         folded = streams.effect(self._reader, snapshot.key)
         if snapshot.status in IN_DOUBT:
             snapshot = self._note_gone_callers(folded)
@@ -299,7 +299,9 @@ class EffectAudit:
             outcome_rules.note_gone_callers(state, streams.caller_liveness(self._presence, state)),
         )
 
-    def _evidence(self, survey: Survey, state: EffectState, answer: Lookup, from_lookup: bool) -> list[Body]:
+    def _evidence(
+        self, survey: ProviderQuery, state: EffectState, answer: LookupAnswer, from_lookup: bool
+    ) -> list[Body]:
         known = {receipt.id for receipt in state.receipts}
         if new := [receipt for receipt in answer.receipts if receipt.id not in known]:
             return outcome_rules.note_receipts(state if state.seqs else None, subject_of(state), new)
@@ -322,7 +324,7 @@ class EffectAudit:
         streams.remove_ended_locks(self._presence, state, after)
         return after
 
-    def _note_absence(self, survey: Survey, state: EffectState, answer: Lookup | None) -> None:
+    def _note_absence(self, survey: ProviderQuery, state: EffectState, answer: LookupAnswer | None) -> None:
         key = repr(state.key)
         if state.status == "denied" or (state.status == "succeeded" and answer is None):
             return

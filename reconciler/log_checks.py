@@ -15,21 +15,21 @@ from deedlog.projections.effect_state import EFFECTS, EffectState
 from deedlog.projections.projection import Projection
 from deedlog.projections.rollback_state import Rollback
 from deedlog.projections.run_state import EXECUTION_VIEW, RUNS, RunState
-from deedlog.reconciler.effect_checks import EffectAudit
+from deedlog.reconciler.effect_checks import EffectChecker
 from deedlog.reconciler.findings import Finding, Kind
-from deedlog.recovery.rollback_detector import Vigil, key_of
-from deedlog.recovery.witness import Sighting
+from deedlog.recovery.rollback_detector import RollbackDetector, key_of
+from deedlog.recovery.witness import AttemptRecord
 from deedlog.replay import verification, views
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.rebuild import rebuild
-from deedlog.replay.retention_index import Ledger
+from deedlog.replay.retention_index import RetentionIndex
 from deedlog.replay.verification import Problem, gone_without_cause
 from deedlog.replay.views import BUILT_IN, Views
 
 # --- Where the conversation and execution ledgers claim more than the business ledger shows.
 
 
-def check_runs_and_calls(truth: Views, audit: EffectAudit) -> Iterator[Finding]:
+def check_runs_and_calls(truth: Views, audit: EffectChecker) -> Iterator[Finding]:
     pending_by_record: dict[str, list[str]] = {}
     for key, (state, _) in audit.pending.items():
         if state.record is not None:
@@ -175,10 +175,10 @@ _ACCOUNTING_FOR_AN_ATTEMPT = {
 }
 
 
-def missing_bodies(reader: Reader, ledger: Ledger) -> Iterator[Finding]:
+def missing_bodies(reader: Reader, retention_index: RetentionIndex) -> Iterator[Finding]:
     pages = verification.entry_pages(reader.bare, 0, reader.head().seq)
     absent = Ranges(pair for page in pages for pair in verification.absent_bodies(page).pairs)
-    if gone := gone_without_cause(reader.bare, absent, ledger.read().custody):
+    if gone := gone_without_cause(reader.bare, absent, retention_index.read().retention):
         cited = tuple(seq for seq, _ in zip(gone, range(_MOST_EVENTS_CITED), strict=False))
         message = f"Bodies that are gone, with no erasure or confirmed archive to account for them: {len(gone):,}."
         yield Finding(kind=Kind.BODY_MISSING, subject="log", message=message, events=cited)
@@ -189,37 +189,37 @@ def archive_findings(problems: Iterable[Problem]) -> Iterator[Finding]:
         yield Finding(kind=Kind.ARCHIVE_DAMAGED, subject="archive", message=each.message, events=(each.seq or 0,))
 
 
-def unfinished_erasures(ledger: Ledger) -> Iterator[Finding]:
-    for each in ledger.read().custody.unfinished():
+def unfinished_erasures(retention_index: RetentionIndex) -> Iterator[Finding]:
+    for each in retention_index.read().retention.unfinished():
         message = f"The erasure {each.id} is not finished. Run `deedlog forget --finish`."
         yield Finding(kind=Kind.ERASURE_UNFINISHED, subject=each.id, message=message, events=(each.seq,))
 
 
-def rollback_findings(reader: Reader, vigil: Vigil, unlisted: list[str]) -> Iterator[Finding]:
+def rollback_findings(reader: Reader, detector: RollbackDetector, unlisted: list[str]) -> Iterator[Finding]:
     """`unlisted` names the providers that could not list what they have done."""
-    charter = None
+    metadata = None
     try:
-        charter = vigil.charter()
-        if lost := vigil.lost_head():
+        metadata = detector.metadata()
+        if lost := detector.lost_head():
             message = f"The witness has seen an event {lost.seq} that this log does not hold: it has been rolled back."
             yield Finding(kind=Kind.HISTORY_LOST, severity="unknown", subject="witness", message=message)
-        for stream, sighting in vigil.lost_attempts():
-            yield from _lost_attempt(reader, stream, sighting)
+        for stream, attempt_record in detector.lost_attempts():
+            yield from _lost_attempt(reader, stream, attempt_record)
     except WitnessUnavailable as error:
         yield Finding(kind=Kind.WITNESS_UNCHECKED, severity="unknown", subject="witness", message=str(error))
-    unvouched = vigil.unvouched(charter)
-    for rollback in vigil.recovery().rollbacks:
+    unvouched = detector.unvouched(metadata)
+    for rollback in detector.recovery().rollbacks:
         yield _history_lost(rollback, unlisted if rollback in unvouched else [])
 
 
-def _lost_attempt(reader: Reader, stream: bytes, sighting: Sighting) -> Iterator[Finding]:
+def _lost_attempt(reader: Reader, stream: bytes, attempt_record: AttemptRecord) -> Iterator[Finding]:
     newest = reader.bare.read_stream(stream, limit=_MOST_EVENTS_CITED, newest_first=True)
-    since = (entry for entry in newest if sighting.follows_lost or entry.epoch > sighting.head.epoch)
+    since = (entry for entry in newest if attempt_record.follows_lost or entry.epoch > attempt_record.head.epoch)
     if not any(entry.type in _ACCOUNTING_FOR_AN_ATTEMPT for entry in since):
         key = key_of(reader, stream)
         message = (
-            f"The witness saw {repr(key) if key else 'an effect'} start at event {sighting.head.seq} of epoch "
-            f"{sighting.head.epoch}, which is lost, and no receipt for it has been taken in."
+            f"The witness saw {repr(key) if key else 'an effect'} start at event {attempt_record.head.seq} of epoch "
+            f"{attempt_record.head.epoch}, which is lost, and no receipt for it has been taken in."
         )
         message += " Its key was lost too, and a call under that key will be held." * (key is None)
         yield Finding(kind=Kind.ATTEMPT_LOST, subject=stream.hex(), message=message)

@@ -4,36 +4,36 @@ from datetime import datetime
 
 from deedlog.events.callbacks import only_reading
 from deedlog.events.errors import ArchiveError, CorruptLog
-from deedlog.events.ports import Presence, ViewStore
+from deedlog.events.ports import LivenessLock, ViewStore
 from deedlog.events.provider import Provider
 from deedlog.projections.effect_state import EFFECTS
 from deedlog.projections.record_state import BUSINESS_VIEW, RECORDS
 from deedlog.projections.run_state import EXECUTION_VIEW
 from deedlog.reconciler import log_checks, mirror
-from deedlog.reconciler.effect_checks import EffectAudit
+from deedlog.reconciler.effect_checks import EffectChecker
 from deedlog.reconciler.findings import Finding, Kind, Report, identify_finding
-from deedlog.recovery.rollback_detector import Vigil
+from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.replay.reader import Progress, Reader
-from deedlog.replay.retention_index import Ledger
+from deedlog.replay.retention_index import RetentionIndex
 from deedlog.replay.verification import Problem
 from deedlog.replay.views import BUILT_IN, Views
 from deedlog.storage.writer import Writer
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class StoreState:
     """What is known beside the log. `of_archives` is what reading them again has found."""
 
-    presence: Presence
-    ledger: Ledger
-    vigil: Vigil
+    presence: LivenessLock
+    retention_index: RetentionIndex
+    detector: RollbackDetector
     of_archives: Sequence[Problem]
 
 
 def reconcile(
     live: Views,
     scratch: ViewStore,
-    around: Surroundings,
+    around: StoreState,
     writer: Writer | None,
     providers: Sequence[Provider],
     mirrors: Sequence[mirror.Mirror],
@@ -48,18 +48,18 @@ def reconcile(
             of_views, truth = log_checks.check_views(live, scratch, progress)
         except (ArchiveError, CorruptLog) as error:
             # Effects are never purged, so they can still be checked, on the bodies that are left.
-            source, of_views, gaps = Reader(reader.bare), [], _gaps(reader, around.ledger, error)
+            source, of_views, gaps = Reader(reader.bare), [], _gaps(reader, around.retention_index, error)
             scratch.reset()
             truth = Views(source.at(source.head().seq), scratch, BUILT_IN)
-        audit = EffectAudit(reader, writer, around.presence, providers, since)
+        audit = EffectChecker(reader, writer, around.presence, providers, since)
         audit.run(truth.states(EXECUTION_VIEW, EFFECTS))
         unlisted = [survey.name for survey in audit.surveys.values() if not survey.has_listing]
         found = (
             *gaps,
             *audit.findings,
             *log_checks.check_runs_and_calls(truth, audit),
-            *log_checks.rollback_findings(reader, around.vigil, unlisted),
-            *log_checks.unfinished_erasures(around.ledger),
+            *log_checks.rollback_findings(reader, around.detector, unlisted),
+            *log_checks.unfinished_erasures(around.retention_index),
             *log_checks.archive_findings(around.of_archives),
         )
         findings = [identify_finding(reader, each) for each in found]
@@ -84,15 +84,15 @@ def reconcile(
     )
 
 
-def _gaps(reader: Reader, ledger: Ledger, error: ArchiveError | CorruptLog) -> list[Finding]:
-    missing = list(log_checks.missing_bodies(reader, ledger))
+def _gaps(reader: Reader, retention_index: RetentionIndex, error: ArchiveError | CorruptLog) -> list[Finding]:
+    missing = list(log_checks.missing_bodies(reader, retention_index))
     if isinstance(error, CorruptLog) and not missing:
         raise error
     unchecked = Finding(kind=Kind.VIEW_UNCHECKED, severity="unknown", subject="views", message=str(error))
     return [*missing, unchecked]
 
 
-def _disputed_keys(findings: Sequence[Finding], audit: EffectAudit) -> dict[str, bool]:
+def _disputed_keys(findings: Sequence[Finding], audit: EffectChecker) -> dict[str, bool]:
     """The keys whose provider does not bear the log out, each with whether that is still open."""
     cited = {seq for finding in findings if finding.is_open for seq in finding.events}
     disputed = {key: gone.events[0] in cited for key, gone in audit.absent.items() if gone.kind == Kind.EFFECT_MISSING}

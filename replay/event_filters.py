@@ -23,7 +23,7 @@ class Filters(TypedDict, total=False):
     user: str | None
 
 
-class Selection:
+class EventFilter:
     """Every condition that is given must hold. A type may be a pattern, such as "approval.*"."""
 
     def __init__(self, **filters: Unpack[Filters]) -> None:

@@ -15,7 +15,7 @@ from deedlog.events.limits import MAX_SEQ
 from deedlog.events.log_events import WHOLE_LOG
 from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, Log
 from deedlog.projections import retention_state
-from deedlog.projections.retention_state import Custody
+from deedlog.projections.retention_state import RetentionState
 from deedlog.replay.reader import Reader
 
 # --- The account of the bodies that have left the log, read from the log itself.
@@ -24,24 +24,24 @@ from deedlog.replay.reader import Reader
 _KINDS = ("archive", "erased", "erasure")
 
 
-class Account(Struct, frozen=True):
+class RetentionSnapshot(Struct, frozen=True):
     """An append that rests on `custody` expects `versions`."""
 
-    custody: Custody
+    retention: RetentionState
     versions: dict[bytes, int]
     links: dict[bytes, bytes]
 
 
-class Ledger:
+class RetentionIndex:
     """Each `read` is up to date, and costs only the events that are new."""
 
     def __init__(self, log: Log) -> None:
         self._reader = Reader(log)
         self._streams = [log.identity.stream(kind, WHOLE_LOG) for kind in _KINDS]
-        self._empty = Account(Custody(), dict.fromkeys(self._streams, 0), {})
+        self._empty = RetentionSnapshot(RetentionState(), dict.fromkeys(self._streams, 0), {})
         self.last_read = self._empty
 
-    def read(self) -> Account:
+    def read(self) -> RetentionSnapshot:
         known, log = self.last_read, self._reader.log
         ends = [entry for stream in self._streams for entry in log.read_stream(stream, limit=1, newest_first=True)]
         links = {entry.stream: entry.link for entry in ends}
@@ -50,12 +50,12 @@ class Ledger:
         if not all(self._still_holds(known, stream) for stream in known.links):
             known = self._empty
         new = (self._events(end.stream, known.versions[end.stream], end.version) for end in ends)
-        state = retention_state.evolve(known.custody, heapq.merge(*new, key=lambda event: event.seq))
+        state = retention_state.evolve(known.retention, heapq.merge(*new, key=lambda event: event.seq))
         versions = self._empty.versions | {entry.stream: entry.version for entry in ends}
-        self.last_read = account = Account(state, versions, links)
+        self.last_read = account = RetentionSnapshot(state, versions, links)
         return account
 
-    def _still_holds(self, known: Account, stream: bytes) -> bool:
+    def _still_holds(self, known: RetentionSnapshot, stream: bytes) -> bool:
         found = self._reader.log.read_stream(stream, after_version=known.versions[stream] - 1, limit=1)
         return bool(found) and found[0].link == known.links[stream]
 
@@ -69,12 +69,12 @@ class Ledger:
 # --- A log in which purged bodies are still there. Past it, a body that is None has been erased.
 
 # Gives a purged entry's body, checked against its digest, or raises ArchiveError.
-Fetch = Callable[[Custody, Entry], bytes]
+Fetch = Callable[[RetentionState, Entry], bytes]
 
 
 class WholeLog:
-    def __init__(self, log: Log, ledger: Ledger, fetch: Fetch) -> None:
-        self._log, self._ledger, self._fetch = log, ledger, fetch
+    def __init__(self, log: Log, retention_index: RetentionIndex, fetch: Fetch) -> None:
+        self._log, self._retention_index, self._fetch = log, retention_index, fetch
         # The rest of the port is the log's own, at no cost.
         self.tenant, self.identity = log.tenant, log.identity
         self.append, self.amend, self.begin_epoch, self.adopt = log.append, log.amend, log.begin_epoch, log.adopt
@@ -121,24 +121,25 @@ class WholeLog:
         return entry and self._whole([entry])[0]
 
     def _whole(self, entries: list[Entry]) -> list[Entry]:
-        erased = self._ledger.last_read.custody.erased
+        erased = self._retention_index.last_read.retention.erased
         if not any(entry.body is None and entry.seq not in erased for entry in entries):
             return entries
         while True:
-            account = self._ledger.read()
+            account = self._retention_index.read()
             try:
-                return self._filled(entries, account.custody)
+                return self._filled(entries, account.retention)
             except (ArchiveError, CorruptLog):
                 # An erasure may have replaced the object that was being fetched.
-                if self._ledger.read().links == account.links:
+                if self._retention_index.read().links == account.links:
                     raise
 
-    def _filled(self, entries: Sequence[Entry], custody: Custody) -> list[Entry]:
+    def _filled(self, entries: Sequence[Entry], retention: RetentionState) -> list[Entry]:
         filled, size = [], 0
         for entry in entries:
-            if entry.body is None and entry.seq not in custody.erased:
+            if entry.body is None and entry.seq not in retention.erased:
                 entry = replace(
-                    entry, body=self._fetch(custody, entry) if entry.seq in custody.purged else self._returned(entry)
+                    entry,
+                    body=self._fetch(retention, entry) if entry.seq in retention.purged else self._returned(entry),
                 )
             filled.append(entry)
             if (size := size + len(entry.body or b"")) > PAGE_BYTES:

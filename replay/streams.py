@@ -6,19 +6,19 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any, Generic
 
-from deedlog.decisions.outcome_rules import Callers, Lookup
+from deedlog.decisions.outcome_rules import Callers, LookupAnswer
 from deedlog.events import codec, values
 from deedlog.events.bodies import ApprovalRequested, EffectBody, RecordLinked, Removed, RunCalled
 from deedlog.events.codec import Event
 from deedlog.events.errors import Erased, NotFound, ProviderUnavailable
 from deedlog.events.log_events import WHOLE_LOG, ConversationShared, HoldBody, HoldPlaced
-from deedlog.events.ports import Presence
+from deedlog.events.ports import LivenessLock
 from deedlog.events.provider import Provider, look_up
 from deedlog.projections.effect_state import EFFECTS, Attempt, EffectState, approval_id
 from deedlog.projections.projection import State, Table
 from deedlog.projections.record_state import RecordState, evolve
 from deedlog.projections.retention_state import Hold
-from deedlog.projections.rollback_state import RECOVERY, Recovery
+from deedlog.projections.rollback_state import RECOVERY, RollbackState
 from deedlog.projections.run_state import RUNS, RunState
 from deedlog.replay.reader import Reader
 
@@ -64,7 +64,7 @@ def run(reader: Reader, name: str) -> Folded[RunState]:
     return Folded(reader, "run", name, RUNS)
 
 
-def recovery(reader: Reader) -> Folded[Recovery]:
+def recovery(reader: Reader) -> Folded[RollbackState]:
     return Folded(reader, "recovery", WHOLE_LOG, RECOVERY)
 
 
@@ -114,21 +114,21 @@ def _with_effects(reader: Reader, own: list[Event], keys: Iterable[str]) -> list
 # --- Reading what the log cannot know about an effect: whether its caller lives, and what its provider did.
 
 
-def caller_liveness(presence: Presence, state: EffectState | None) -> Callers:
+def caller_liveness(presence: LivenessLock, state: EffectState | None) -> Callers:
     return {attempt.number: presence.liveness(attempt.presence) for attempt in _unended(state)}
 
 
-def remove_ended_locks(presence: Presence, before: EffectState | None, after: EffectState | None) -> None:
+def remove_ended_locks(presence: LivenessLock, before: EffectState | None, after: EffectState | None) -> None:
     for token in {each.presence for each in _unended(before)} - {each.presence for each in _unended(after)}:
         presence.forget(token)
 
 
-def ask_provider(reader: Reader, provider: Provider, key: str) -> Lookup:
+def ask_provider(reader: Reader, provider: Provider, key: str) -> LookupAnswer:
     asked_at = reader.now()
     try:
-        return Lookup(asked_at, look_up(provider, reader.log.tenant, key))
+        return LookupAnswer(asked_at, look_up(provider, reader.log.tenant, key))
     except ProviderUnavailable as error:
-        return Lookup(asked_at, error=error)
+        return LookupAnswer(asked_at, error=error)
 
 
 def _unended(state: EffectState | None) -> list[Attempt]:

@@ -12,9 +12,9 @@ from deedlog.events.limits import MAX_SEQ
 from deedlog.events.log_events import BodiesPurged, ErasureApplied
 from deedlog.events.ports import PAGE_EVENTS, Checkpoint, Log
 from deedlog.events.ranges import Ranges
-from deedlog.projections.retention_state import Custody
+from deedlog.projections.retention_state import RetentionState
 from deedlog.replay.reader import Progress, Reader
-from deedlog.replay.retention_index import Ledger
+from deedlog.replay.retention_index import RetentionIndex
 
 # --- Taking entries from one log to another, checked as they go, so that damage is not carried over.
 
@@ -128,9 +128,9 @@ def with_problems(result: Verification, more: Iterable[Problem]) -> Verification
     return replace(result, ok=not problems, first_bad_seq=first_bad, problems=problems)
 
 
-def gone_without_cause(log: Log, absent: Ranges, custody: Custody) -> Ranges:
+def gone_without_cause(log: Log, absent: Ranges, retention: RetentionState) -> Ranges:
     """`custody` must have been read after the bodies were found absent."""
-    suspects = absent - custody.accounted_for()
+    suspects = absent - retention.accounted_for()
     # One that was brought back meanwhile is no longer purged, and no longer absent.
     pages = (page for first, last in suspects.pairs for page in entry_pages(log, first - 1, last))
     return Ranges(pair for page in pages for pair in absent_bodies(page).pairs)
@@ -138,15 +138,15 @@ def gone_without_cause(log: Log, absent: Ranges, custody: Custody) -> Ranges:
 
 def _unaccounted(reader: Reader, absent: Ranges) -> Iterator[Problem]:
     try:
-        custody = Ledger(reader.bare).read().custody
-        gone = gone_without_cause(reader.bare, absent, custody)
+        retention = RetentionIndex(reader.bare).read().retention
+        gone = gone_without_cause(reader.bare, absent, retention)
     except CorruptLog as error:
-        custody, gone = Custody(), absent
+        retention, gone = RetentionState(), absent
         yield Problem("database", None, f"The record of erasures and archives cannot be read. {error}")
     for first, last in gone.pairs[:_MOST_PROBLEMS]:
         what = f"body of event {first} is" if first == last else f"bodies of events {first} to {last} are"
         yield Problem("body_missing", first, f"The {what} gone, and no erasure or confirmed archive accounts for that.")
-    for first, last in (custody.erased.between(1, reader.upto) - absent).pairs[:_MOST_PROBLEMS]:
+    for first, last in (retention.erased.between(1, reader.upto) - absent).pairs[:_MOST_PROBLEMS]:
         if any(entry.body is not None for page in entry_pages(reader.bare, first - 1, last) for entry in page):
             yield Problem("erasure", first, f"Bodies among the events {first} to {last} were erased, and are back.")
 

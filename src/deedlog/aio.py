@@ -144,11 +144,11 @@ class Conversation(Twin[handles.Conversation]):
         expected_version: int | None = None,
     ) -> Appended:
         """Store one message. If the task is cancelled meanwhile it may still be stored, so give a key."""
-        scribe, checked = self._blocking._scribe, (message_input.checked(message, time, "message"),)
-        done = scribe.has_begun and await async_commit.commit(
-            scribe.writer(), scribe.stage(checked, key, expected_version)
+        chat_writer, checked = self._blocking._chat_writer, (message_input.checked(message, time, "message"),)
+        done = chat_writer.has_begun and await async_commit.commit(
+            chat_writer.writer(), chat_writer.stage(checked, key, expected_version)
         )
-        return done or await asyncio.to_thread(scribe.add, checked, key, expected_version)
+        return done or await asyncio.to_thread(chat_writer.add, checked, key, expected_version)
 
     async def fork(self, id: str, *, at: int | None = None) -> "Conversation":
         return Conversation(await asyncio.to_thread(self._blocking.fork, id, at=at))
@@ -239,7 +239,7 @@ class Memory(Twin[Blocking]):
     """`deedlog.Memory` for asyncio. Getting a handle is no coroutine; reading and writing are."""
 
     def __init__(self, blocking: Blocking) -> None:
-        self._parts = runtime_of(blocking)
+        self._runtime = runtime_of(blocking)
         self.tenant = blocking.tenant
         self._blocking = blocking
 
@@ -250,8 +250,8 @@ class Memory(Twin[Blocking]):
         await self.close()
 
     async def close(self) -> None:
-        if self._parts.may_write:
-            await async_commit.finish(self._parts.writer)
+        if self._runtime.may_write:
+            await async_commit.finish(self._runtime.writer)
         await asyncio.to_thread(self._blocking.close)
 
     @property
@@ -261,7 +261,7 @@ class Memory(Twin[Blocking]):
 
     def at(self, offset: int | datetime) -> "Memory":
         """A read-only memory as it was then. The offset is checked by the first read."""
-        return Memory(Blocking(self._parts.at(offset)))
+        return Memory(Blocking(self._runtime.at(offset)))
 
     def conversation(self, id: str, *, user: str | None = None) -> Conversation:
         return Conversation(self._blocking.conversation(id, user=user))

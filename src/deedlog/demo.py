@@ -24,7 +24,7 @@ from deedlog.reconciler.mirror import Mirror
 
 class Outside:
     def __init__(self, mem: Memory) -> None:
-        store = Path(mem._parts.store.label)
+        store = Path(mem._runtime.store.label)
         self.folder = (
             store if store.is_dir() else Path("deedlog-demo").absolute()
         ) / f"outside-{mem.at(0).position()[1][:8]}"
@@ -132,7 +132,7 @@ def play(store: str, tenant: str, say: Callable[[str], None]) -> dict[str, Any]:
         say(f"\n{world()} The chain of {verified.events} events {'verifies' if verified.ok else 'is BROKEN'}.")
         return {
             "ok": report.ok and verified.ok and [each["cents"] for each in refunds] == [4800] and ticket == "refunded",
-            "store": mem._parts.store.label,
+            "store": mem._runtime.store.label,
             "refunds": refunds,
             "ticket": ticket,
             "killed_at": killed_at,

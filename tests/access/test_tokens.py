@@ -4,15 +4,15 @@ import pytest
 
 import deedlog
 from deedlog.service import tokens
-from deedlog.service.tokens import Keyring
+from deedlog.service.tokens import TokenStore
 from tests.support.serving import issue
 from tests.support.world import said
 
 
 def statuses(store, **options):
     with deedlog.open(store, **options) as mem:
-        ring = Keyring(mem._parts.reader).read()
-        return {each.name: ring.status(each, mem._parts.reader.now()) for each in ring.tokens.values()}
+        ring = TokenStore(mem._runtime.reader).read()
+        return {each.name: ring.status(each, mem._runtime.reader.now()) for each in ring.tokens.values()}
 
 
 def test_only_a_hash_is_stored_and_a_token_pasted_into_a_message_is_masked(place):
@@ -34,7 +34,7 @@ def test_a_token_expires_is_revoked_or_goes_with_its_user(store, clock):
         issue(store, "agent", name=name, clock=clock, **options)
     clock.advance(hours=1)
     with deedlog.open(store, clock=clock) as mem:
-        keyring, writer = Keyring(mem._parts.reader), mem._parts.writer
+        keyring, writer = TokenStore(mem._runtime.reader), mem._runtime.writer
         assert [len(keyring.revoke(writer, "fired", "boss")) for _ in range(2)] == [1, 0]
         with pytest.raises(deedlog.NotFound):
             keyring.revoke(writer, "nobody", "boss")
@@ -48,14 +48,14 @@ def test_a_restore_cannot_bring_a_revoked_token_back_unasked(tmp_path):
         issue(store, "approver", name=name)
     deedlog.backup(store, tmp_path / "backup")
     with deedlog.open(store) as mem:
-        Keyring(mem._parts.reader).revoke(mem._parts.writer, "fired", "boss")
+        TokenStore(mem._runtime.reader).revoke(mem._runtime.writer, "fired", "boss")
     deedlog.restore(tmp_path / "backup", store, replace=True)
     assert statuses(store) == {"fired": "revoked", "kept": "suspended"}
     # With no log to replace, nothing tells of the revocation.
     deedlog.restore(tmp_path / "backup", store := tmp_path / "elsewhere")
     assert statuses(store) == {"fired": "suspended", "kept": "suspended"}
     with deedlog.open(store) as mem:
-        keyring = Keyring(mem._parts.reader)
-        keyring.revoke(mem._parts.writer, "fired", "boss")
-        keyring.reinstate(mem._parts.writer, None, "boss")
+        keyring = TokenStore(mem._runtime.reader)
+        keyring.revoke(mem._runtime.writer, "fired", "boss")
+        keyring.reinstate(mem._runtime.writer, None, "boss")
     assert statuses(store) == {"fired": "revoked", "kept": "active"}

@@ -49,7 +49,7 @@ def test_every_blocking_call_has_a_twin_with_the_same_parameters():
 
 def test_tasks_share_commits_and_get_their_own_answers(store):
     async def scenario(mem):
-        chat, writer, commits = mem.conversation("c"), mem._blocking._parts.writer, []
+        chat, writer, commits = mem.conversation("c"), mem._blocking._runtime.writer, []
         await chat.extend([said("first")])
         await chat.append(said("second"))
         submit, all_asked = writer.submit, threading.Event()

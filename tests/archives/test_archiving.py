@@ -54,14 +54,14 @@ def test_purged_history_reads_as_before_and_can_be_brought_back_and_erased(
         if kind == "program"
         else folder
     )
-    digests, exported = mem.digests(), list(exporters.export_events(mem._parts.reader))
+    digests, exported = mem.digests(), list(exporters.export_events(mem._runtime.reader))
     result = mem.archive(target, purge=True, **ALL)
     assert (result.archived, result.purged, types(mem)) == (3, 3, ["requested", "confirmed", "purged"])
     assert (purged(place), place.files_holding("okapi")) == ([1, 2, 3], [])
     with deedlog.open(store) as other:
         assert other.conversation("c").messages() == other.at(3).conversation("c").messages() == SAID
         assert {each.view: each.digest for each in other.rebuild()} == digests
-        assert list(exporters.export_events(other._parts.reader))[:3] == exported
+        assert list(exporters.export_events(other._runtime.reader))[:3] == exported
         assert other.conversation("c").extend(SAID, key="k").seq == 3
         with pytest.raises(deedlog.KeyConflict):
             other.conversation("c").append(said("else"), key="k")

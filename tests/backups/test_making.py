@@ -195,7 +195,7 @@ def test_a_kill_at_any_step_leaves_the_old_backup_or_the_new(tmp_path):
 def test_a_store_that_is_relayed_can_be_backed_up_and_still_knows_its_topics(mem, tmp_path):
     mem.conversation("c").append(said("one"))
     for topic, mark in {"events.v-1": 1, "new": 0, "other": relay_marks.STOPPED, "old": relay_marks.RETIRED}.items():
-        relay_marks.note(mem._parts.store.log, topic, mark)
+        relay_marks.note(mem._runtime.store.log, topic, mark)
     mem.backup(tmp_path / "backup")
     deedlog.restore(tmp_path / "backup", tmp_path / "new")
     with deedlog.open(tmp_path / "new") as restored:

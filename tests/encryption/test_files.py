@@ -64,7 +64,7 @@ def test_a_backup_is_encrypted_and_a_wrong_key_is_a_clear_error(mem, backup, use
         talk(mem, name)
         made = mem.backup(backup)
     assert (made.kind, made.is_encrypted, is_encrypted(backup)) == ("incremental", True, True)
-    assert (files_holding(backup, mem._parts.reader.log.identity.secret.hex()), restored(backup)) == (
+    assert (files_holding(backup, mem._runtime.reader.log.identity.secret.hex()), restored(backup)) == (
         [],
         ["okapi", "tapir"],
     )

@@ -67,7 +67,7 @@ def test_a_program_gets_back_what_it_saved_and_nobody_else_sees_it(place, store,
     with deedlog.open(store) as mem:
         shown = repr([list(mem.events()), mem.effects(), mem.run("r").timeline()])
         assert (SECRET in shown, "[secret:password]" in shown, mem.verify().ok) == (False, True, True)
-        assert len(mem._parts.store.keys.read()) == (key is None)
+        assert len(mem._runtime.store.keys.read()) == (key is None)
     assert place.files_holding(SECRET) == place.files_holding(FIRST) == []
 
 
@@ -97,7 +97,7 @@ def test_any_state_comes_back_exactly(state):
 
 def test_one_secret_does_not_double_a_large_state(mem):
     seq = mem.run("r").checkpoint({"text": "word " * 50_000, "password": SECRET})
-    assert len(mem._parts.reader.entry(seq).body) < 251_000
+    assert len(mem._runtime.reader.entry(seq).body) < 251_000
 
 
 def test_a_retry_is_absorbed_and_another_secret_is_not(mem):
@@ -141,7 +141,7 @@ def test_without_the_key_each_reading_raises_and_nothing_is_repeated(store, monk
 def test_the_stored_key_is_in_no_backup_stays_through_a_restore_and_goes_with_a_copy(store, tmp_path, monkeypatch):
     save(store)
     with deedlog.open(store) as mem:
-        (text,), made = mem._parts.store.keys.read(), mem.backup(tmp_path / "backup")
+        (text,), made = mem._runtime.store.keys.read(), mem.backup(tmp_path / "backup")
     assert made.needs_stored_key and not any(
         text.encode() in each.read_bytes() for each in (tmp_path / "backup").iterdir()
     )
@@ -208,13 +208,13 @@ def test_an_erasure_takes_the_seal(place, store):
 def test_the_policy_that_destroys_keeps_nothing_and_makes_no_key(store):
     save(store, secrets="destroy")
     with deedlog.open(store) as mem:
-        assert (mem._parts.store.keys.read(), [event for event in mem.events() if event.body.sealed]) == ([], [])
+        assert (mem._runtime.store.keys.read(), [event for event in mem.events() if event.body.sealed]) == ([], [])
         assert mem.run("r").resume()["login"]["password"] == "[secret:password]"
 
 
 def test_a_plain_message_is_masked_for_good(mem):
     mem.conversation("c").append(said(f"password={SECRET}"))
-    assert (next(iter(mem.events())).body.sealed, mem._parts.store.keys.read()) == (None, [])
+    assert (next(iter(mem.events())).body.sealed, mem._runtime.store.keys.read()) == (None, [])
 
 
 def test_with_no_key_to_be_had_a_result_is_still_recorded_and_never_passed_off(mem, monkeypatch):

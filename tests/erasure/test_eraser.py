@@ -317,9 +317,9 @@ def test_a_view_does_not_keep_a_page_that_it_read_before_the_erasure(place, stor
 
     mem.conversation("okapi", user=USER).append(said("okapi"))
     with deedlog.open(store, views=[WORDS]) as follower:
-        words = follower._parts.stored_views.named("words")
+        words = follower._runtime.stored_views.named("words")
         monkeypatch.setattr(Reader, "page", page_then_erase)
-        follower._parts.stored_views.advance_if_sound(words)
+        follower._runtime.stored_views.advance_if_sound(words)
         assert place.files_holding("okapi") == []
 
 

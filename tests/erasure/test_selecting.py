@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 import deedlog
-from deedlog.archives.archive_reader import Shelves
+from deedlog.archives.archive_reader import ArchiveReader
 from deedlog.erasure.eraser import Eraser
 from deedlog.erasure.selection import Selector
 from tests.support.stores import files_holding
@@ -68,13 +68,13 @@ def test_an_erasure_that_runs_meanwhile_is_not_taken_for_another_historys(mem, s
     first, _ = (mem.conversation(name).append(said(name)).seq for name in ("okapi", "tapir"))
     mem.archive(tmp_path / "archive", purge=True, **ALL)
 
-    def erase_then_find(shelves, copy):
+    def erase_then_find(archive_reader, copy):
         monkeypatch.undo()
         with deedlog.open(store) as other:
             other.forget(seq=first)
-        return shelves.find(copy)
+        return archive_reader.find(copy)
 
-    monkeypatch.setattr(Shelves, "find", erase_then_find)
+    monkeypatch.setattr(ArchiveReader, "find", erase_then_find)
     assert mem.finish_erasures().id is None
 
 

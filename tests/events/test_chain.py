@@ -17,7 +17,7 @@ def test_links_and_digests_are_as_documented(place, mem):
     chat = mem.conversation("c")
     chat.append(said("one"), key="k")
     chat.extend([said("two"), said("three")])
-    secret = mem._parts.store.log.identity.secret
+    secret = mem._runtime.store.log.identity.secret
 
     def keyed(data):
         return hmac.digest(secret, data, "sha256")[:16]

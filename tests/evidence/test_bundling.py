@@ -11,7 +11,7 @@ from tests.support.world import said
 def reader(mem):
     mem.conversation("c").extend(map(said, "abc"))
     mem.conversation("other").append(said("private words"), key="k")
-    return mem._parts.reader
+    return mem._runtime.reader
 
 
 @pytest.fixture

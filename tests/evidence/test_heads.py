@@ -15,19 +15,19 @@ from tests.support.world import said
 def head(key):
     with deedlog.open(":memory:") as mem:
         mem.conversation("c").append(said("a"))
-        return msgspec.to_builtins(sign_head(mem._parts.reader, key))
+        return msgspec.to_builtins(sign_head(mem._runtime.reader, key))
 
 
 def problems(mem, signed, public_key):
     known = dict.fromkeys(check_heads(signed, public_key), "a signed head")
-    return [each.kind for each in verify(mem._parts.reader, known).problems]
+    return [each.kind for each in verify(mem._runtime.reader, known).problems]
 
 
 def test_a_log_cut_short_is_caught(mem, place, key, public_key):
-    signed = [sign_head(mem._parts.reader, key)]
+    signed = [sign_head(mem._runtime.reader, key)]
     for text in "abc":
         mem.conversation("c").append(said(text))
-        signed.append(sign_head(mem._parts.reader, key))
+        signed.append(sign_head(mem._runtime.reader, key))
     assert problems(mem, signed, public_key) == []
     place.cut_back(2)
     assert mem.verify().ok and problems(mem, signed, public_key) == ["cut_short"]
@@ -36,7 +36,7 @@ def test_a_log_cut_short_is_caught(mem, place, key, public_key):
 def test_a_log_rewritten_from_scratch_is_caught(place, key, public_key):
     with deedlog.open(place.location) as mem:
         mem.conversation("c").extend(map(said, "ab"))
-        signed = sign_head(mem._parts.reader, key)
+        signed = sign_head(mem._runtime.reader, key)
     place.wipe()
     with deedlog.open(place.location) as mem:
         mem.conversation("c").extend(map(said, "axy"))

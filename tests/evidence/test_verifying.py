@@ -22,10 +22,10 @@ def path(tmp_path, key, monkeypatch):
     with deedlog.open(":memory:") as mem:
         mem.conversation("c").extend(map(said, ["a", 'é\u2028"\n', "c", "d"]), key="k")
         mem.conversation("other").append(said("e"))
-        log = mem._parts.reader.log
+        log = mem._runtime.reader.log
         read = log.read
         monkeypatch.setattr(log, "read", lambda *at: [replace(e, body=None) if e.seq == 3 else e for e in read(*at)])
-        write_bundle(mem._parts.reader, tmp_path / "bundle", key, conversation="c")
+        write_bundle(mem._runtime.reader, tmp_path / "bundle", key, conversation="c")
     return tmp_path / "bundle"
 
 

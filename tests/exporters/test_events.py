@@ -18,8 +18,8 @@ def test_the_chain_can_be_checked_from_the_export_alone(mem):
     chat = mem.conversation("c")
     chat.extend([{"content": "é\0", "n": 2**70}, {"content": "\ud83d"}], key="k")
     chat.fork("d")
-    text = "".join(exporters.export_events(mem._parts.reader))
+    text = "".join(exporters.export_events(mem._runtime.reader))
     found = [json.loads(line) for line in text.splitlines()]
     assert [sha256(line["body"].encode()).hexdigest() for line in found] == [line["body_digest"] for line in found]
     assert [link(line) for line in found] == [line["previous_link"] for line in found[1:]] + [mem.position()[1]]
-    assert mem._parts.reader.log.identity.secret.hex() not in text
+    assert mem._runtime.reader.log.identity.secret.hex() not in text

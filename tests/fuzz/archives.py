@@ -52,7 +52,7 @@ def archive_replies(folder):
 
     def attempt(rng):
         output, status = mutating.of_lines(rng, json.dumps(rng.choice(answers)).encode()), rng.choice((0, 0, 0, 1, -9))
-        ending = program.Ending(
+        ending = program.ProgramResult(
             status=status,
             stdout=bytearray(output),
             stderr=bytearray(mutating.of_bytes(rng, b"warning\n")),

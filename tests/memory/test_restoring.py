@@ -7,9 +7,9 @@ import pytest
 
 import deedlog
 from deedlog.erasure import selection
-from deedlog.recovery.witness import Subject
+from deedlog.recovery.witness import ErasureSubject
 from deedlog.service import access
-from deedlog.service.tokens import Keyring
+from deedlog.service.tokens import TokenStore
 from deedlog.storage.postgres import staging
 from deedlog.storage.postgres.log import PostgresLog
 from deedlog.storage.sqlite.log import SqliteLog
@@ -223,8 +223,8 @@ def test_an_erasure_that_was_only_asked_for_is_applied_again_though_the_clock_we
         mem.conversation("c", user="u").append(said("okapi"))
         mem.backup(backup)
         clock.advance(hours=-1)
-        subject = selection.subject_of(mem._parts.reader.log.identity, "user", "u")
-        mem._parts.eraser.request(Subject("user", subject), None, None)
+        subject = selection.subject_of(mem._runtime.reader.log.identity, "user", "u")
+        mem._runtime.eraser.request(ErasureSubject("user", subject), None, None)
     deedlog.restore(backup, store, replace=True, clock=clock)
     assert texts(store) == ""
 
@@ -244,19 +244,19 @@ def test_a_restore_clears_what_the_replaced_history_archived_of_erased_events(pl
 
 def test_what_the_replaced_log_had_forbidden_stays_forbidden(store, backup):
     with deedlog.open(store) as mem:
-        reader, writer = mem._parts.reader, mem._parts.writer
+        reader, writer = mem._runtime.reader, mem._runtime.writer
         share = partial(access.set_access, reader, writer, "c", by="ann", key=None, check_owner=lambda: None)
         mem.conversation("c", user="ann").append(said("a"))
-        Keyring(reader).issue(writer, "app", "agent", user=None, lifetime=None, by="ann")
+        TokenStore(reader).issue(writer, "app", "agent", user=None, lifetime=None, by="ann")
         share("bo", "write"), share("cy", "write")
         mem.backup(backup)
         share("bo", None), share("cy", "read"), share("di", "read")
-        Keyring(reader).revoke(writer, "app", "ann")
+        TokenStore(reader).revoke(writer, "app", "ann")
         mem.hold("c", by="counsel")
     deedlog.restore(backup, store, replace=True)
     with deedlog.open(store) as mem:
-        assert (access.guests_of(mem._parts.reader, "c"), [each.by for each in mem.holds()]) == (
+        assert (access.guests_of(mem._runtime.reader, "c"), [each.by for each in mem.holds()]) == (
             {"cy": "read"},
             ["counsel"],
         )
-        assert [each.is_revoked for each in Keyring(mem._parts.reader).read().tokens.values()] == [True]
+        assert [each.is_revoked for each in TokenStore(mem._runtime.reader).read().tokens.values()] == [True]

@@ -210,7 +210,7 @@ def test_erasing_a_correction_brings_nothing_back(mem, place):
 
 def test_a_source_erased_while_its_fact_is_decided(mem, place, monkeypatch):
     (said,) = say(mem, "secret")
-    writer = mem._parts.writer
+    writer = mem._runtime.writer
     submit = writer.submit
 
     def erase_first(batches):

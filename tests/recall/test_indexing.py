@@ -23,7 +23,7 @@ def tables(place):
 def test_appending_and_looking_build_no_index(mem, place):
     say(mem, "hello")
     mem.remember("A fact", user="u")
-    assert mem._parts.recall.scrub() == []
+    assert mem._runtime.recall.scrub() == []
     assert (mem.doctor().search.lag, mem.doctor().ok) == (2, True)
     assert not list(place.folder.glob("*search*")) if isinstance(place, SqlitePlace) else not any(tables(place))
     assert (mem.index().documents, mem.doctor().search.lag) == (2, 0)
@@ -71,7 +71,7 @@ def test_erased_content_is_found_nowhere_and_the_index_is_as_if_rebuilt(place):
         head = mem.head
         assert len(mem.recall("quokka", all_users=True).hits) >= 3 and other.facts(user="u")
         erase(mem, place, *gone)
-        assert other._parts.recall.scrub() == []
+        assert other._runtime.recall.scrub() == []
         scrubbed = tables(place)
         assert list(map(len, scrubbed)) == [2, 1, 2]
         for memory in (other, other.at(head)):
@@ -94,7 +94,7 @@ def test_an_erasure_beats_an_indexer_in_flight(mem, place, monkeypatch):
     def erase_meanwhile(self, event, policy):
         monkeypatch.undo()
         erase(mem, place, secret)
-        assert mem._parts.recall.scrub() == []
+        assert mem._runtime.recall.scrub() == []
         return document(self, event, policy)
 
     monkeypatch.setattr(Digests, "document", erase_meanwhile)
@@ -123,14 +123,14 @@ def test_no_trace_stays_in_the_files(sqlite_place, others):
         mem.conversation("rest", user="u").extend({"role": "user", "content": f"w{n}"} for n in range(others))
         (secret,) = say(mem, "quokka", user="leaver", conversation="private")
         assert other.recall("quokka", user="leaver").hits
-        digests = Digests(mem._parts.reader.log.identity)
+        digests = Digests(mem._runtime.reader.log.identity)
         term, owner = digests.term("quokka"), digests.owner("leaver")
-        stream = mem._parts.reader.stream_id("conversation", "private")
+        stream = mem._runtime.reader.stream_id("conversation", "private")
         wanted = [term, term.hex()[4:].encode(), owner, owner[:6].hex().encode(), stream, b"quokka", b"leaver"]
         assert traces() == [True] * 5 + [False] * 2
         other.index()
         erase(mem, sqlite_place, secret)
-        assert mem._parts.recall.scrub() == [] and not any(traces())
+        assert mem._runtime.recall.scrub() == [] and not any(traces())
 
 
 def test_a_reader_that_keeps_old_pages_alive_is_reported(sqlite_place, monkeypatch):
@@ -141,8 +141,8 @@ def test_a_reader_that_keeps_old_pages_alive_is_reported(sqlite_place, monkeypat
         with closing(apsw.Connection(str(sqlite_place.folder / "default.search.db"))) as reader:
             reader.execute("BEGIN; SELECT * FROM state").fetchall()
             erase(mem, sqlite_place, secret)
-            assert "old pages are still there" in mem._parts.recall.scrub()[0]
-        assert mem._parts.recall.scrub() == []
+            assert "old pages are still there" in mem._runtime.recall.scrub()[0]
+        assert mem._runtime.recall.scrub() == []
 
 
 @pytest.mark.slow
@@ -197,7 +197,7 @@ def test_agents_share_the_index_and_auditors_build_their_own(postgres_place):
             assert audit.doctor().search.engine.startswith("PostgreSQL")
             assert seqs(audit.recall("kettle", user="u")) == [seq] and not any(tables(postgres_place))
             assert mem.index(rebuild=True).backlog == 0 and all(tables(postgres_place))
-            assert mem._parts.recall.scrub() == []
+            assert mem._runtime.recall.scrub() == []
             postgres_place.sql("DROP TABLE search_documents")  # An agent may not make it again.
             assert seqs(mem.recall("kettle", user="u")) == [seq]
     finally:

@@ -107,7 +107,7 @@ def test_two_models_do_not_take_turns(mem, store):
 
 
 def test_what_goes_to_an_embedder_is_masked_first(store, model, monkeypatch):
-    monkeypatch.setattr("deedlog.memory.runtime.Parts.masked", lambda _, text: text.replace("hunter2", "***"))
+    monkeypatch.setattr("deedlog.memory.runtime.Runtime.masked", lambda _, text: text.replace("hunter2", "***"))
     with deedlog.open(store, recall=model.settings()) as mem:
         say(mem, "the word is hunter2")
         assert mem.remember("It is ***", user="u").seq == mem.remember("It is hunter2", user="u").seq

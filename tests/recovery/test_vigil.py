@@ -113,7 +113,7 @@ def test_lost_messages_are_noticed_without_a_clean_close(place, opened, witness,
     monkeypatch.setattr(heartbeat, "EVERY_S", 0.01)
     with opened(witness) as mem:
         seq, deadline = mem.conversation("c").append(said("a")).seq, time.monotonic() + 30
-        while mem._parts.vigil.witness.head().seq < seq and time.monotonic() < deadline:
+        while mem._runtime.detector.witness.head().seq < seq and time.monotonic() < deadline:
             time.sleep(0.01)
         place.cut_back(seq - 1)
         while not mem.rollbacks() and time.monotonic() < deadline:

@@ -29,7 +29,10 @@ words = deedlog.View("words", key=_key, fold=_fold, initial={"count": 0})
 
 def stored(store, tenant="default", view=words):
     """The view's rows as they are, without bringing them up to date."""
-    with deedlog.open(store, tenant, views=[view], read_only=True) as mem, mem._parts.store.views.reading() as session:
+    with (
+        deedlog.open(store, tenant, views=[view], read_only=True) as mem,
+        mem._runtime.store.views.reading() as session,
+    ):
         return {row.key: json.loads(row.state)[0] for row in session.scan(f"{view.name}@{view.version}")}
 
 
@@ -128,7 +131,7 @@ def test_a_forged_event_is_not_folded(desk, topic, forged):
     topic.publish(desk)
     chat(desk, 1)
     with deedlog.open(desk) as mem:
-        reader = mem._parts.reader
+        reader = mem._runtime.reader
         records = of_entries("default", reader.log.identity.log_id.hex(), 1, [reader.entry(3)], 10_000)
     (body_key, body, _), (key, envelope, _) = records
     topic.put(body_key, body.replace(b"hello", b"jello") if forged == "body" else body)

@@ -40,7 +40,7 @@ def make(store):
         kept |= {"public_key": deedlog.generate_key("key"), "head": mem.head, "link": mem.verify().link}
         kept |= {"signed": json.loads(deedlog.events.values.encode(mem.sign_head("key"))), "now": clock.now.isoformat()}
         mem.evidence("evidence.jsonl", key="key", conversation="talk")
-        log = mem._parts.reader.bare
+        log = mem._runtime.reader.bare
         relayed = records.of_entries(mem.tenant, log.identity.log_id.hex(), 1, log.read(0, limit=3), 64)
         kept["records"] = [
             [key.decode(), value.decode(), [[k, v.decode()] for k, v in headers or ()]]

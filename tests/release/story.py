@@ -15,7 +15,7 @@ from deedlog.adapters.eventsourcing import DeedlogRecorder
 from deedlog.adapters.langgraph import DeedlogSaver, DeedlogStore, as_tool
 from deedlog.adapters.openai_agents import DeedlogSession
 from deedlog.service import access
-from deedlog.service.tokens import Keyring
+from deedlog.service.tokens import TokenStore
 from tests.adapters.openai_agents import scripts
 from tests.support.world import ask, raises, said, time_out
 
@@ -50,9 +50,9 @@ def tell(mem, clock, billing, archive):
     kept = _talk(mem)
     _work(mem, clock, billing)
     _use_frameworks(mem, billing)
-    reader, writer = mem._parts.reader, mem._parts.writer
+    reader, writer = mem._runtime.reader, mem._runtime.writer
     access.set_access(reader, writer, "talk", "lee", "read", "kim", None, lambda: None)
-    keyring = Keyring(reader)
+    keyring = TokenStore(reader)
     kept["token"], _ = keyring.issue(writer, "guest", "agent", user="lee", lifetime=None, by="admin")
     kept["revoked_token"], _ = keyring.issue(writer, "old", "admin", user=None, lifetime=None, by="admin")
     keyring.revoke(writer, "old", "admin")

@@ -15,7 +15,7 @@ from deedlog.adapters.eventsourcing import DeedlogRecorder
 from deedlog.adapters.langgraph import DeedlogStore
 from deedlog.relay import records
 from deedlog.service import access
-from deedlog.service.tokens import Keyring, digest_of
+from deedlog.service.tokens import TokenStore, digest_of
 from tests.adapters.openai_agents import scripts
 from tests.release import story
 from tests.support.world import Billing, said
@@ -111,10 +111,10 @@ def test_a_graph_and_an_agent_go_on_from_their_approvals(mem, old):
 
 
 def test_its_tokens_and_shares_still_hold(mem, old, clock):
-    ring = Keyring(mem._parts.reader).read()
+    ring = TokenStore(mem._runtime.reader).read()
     standing = [ring.status(ring.tokens[digest_of(secret)], clock()) for secret in (old.token, old.revoked_token)]
     assert standing == ["active", "revoked"]
-    assert access.guests_of(mem._parts.reader, "talk") == {"lee": "read"}
+    assert access.guests_of(mem._runtime.reader, "talk") == {"lee": "read"}
 
 
 def test_a_backup_restores_into_either_kind_of_store(old, place):
@@ -141,4 +141,4 @@ def test_records_of_a_topic_are_still_read(mem, old):
         SimpleNamespace(key=key.encode(), value=value.encode(), topic="t", partition=0, offset=offset)
         for offset, (key, value, _) in enumerate(old.records)
     ]
-    assert [each.entry for each in records.Assembler().take(polled)] == mem._parts.reader.bare.read(0, limit=3)
+    assert [each.entry for each in records.Assembler().take(polled)] == mem._runtime.reader.bare.read(0, limit=3)

@@ -33,7 +33,7 @@ def test_one_thing_read_from_its_own_events_equals_its_row_at_every_offset(mem, 
 
 def test_reading_one_thing_does_not_read_the_whole_log(mem, story, monkeypatch):
     then = mem.at(mem.head - 2)
-    monkeypatch.setattr(mem._parts.store.log, "read", lambda *_, **__: pytest.fail("read the log"))
+    monkeypatch.setattr(mem._runtime.store.log, "read", lambda *_, **__: pytest.fail("read the log"))
     assert then.conversation("c").messages() == [said("cancel it")]
     assert then.run("r").timeline()[-1].type == then.record("order-1842").timeline()[-1].type == "receipt.found"
     monkeypatch.undo()

@@ -8,7 +8,7 @@ from tests.support.world import said
 
 def test_doctor_warns_of_a_relay_that_stays_behind_until_its_topic_is_retired(mem, store, clock):
     mem.conversation("c").extend([said("one"), said("two"), said("three")])
-    relay_marks.note(mem._parts.store.log, "events", 1)
+    relay_marks.note(mem._runtime.store.log, "events", 1)
     found = mem.doctor()
     assert ([(each.topic, each.seq, each.lag) for each in found.relays], found.warnings) == ([("events", 1, 2)], [])
     assert not any("events" in name for name in mem.guards())
@@ -25,7 +25,7 @@ def test_doctor_warns_of_a_relay_that_stays_behind_until_its_topic_is_retired(me
 
 def test_a_backup_remembers_the_topic(mem, tmp_path):
     mem.conversation("c").append(said("one"))
-    relay_marks.note(mem._parts.store.log, "events", 1)
+    relay_marks.note(mem._runtime.store.log, "events", 1)
     mem.backup(tmp_path / "backup")
 
     (restored,) = deedlog.restore(tmp_path / "backup", tmp_path / "new")

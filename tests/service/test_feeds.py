@@ -8,7 +8,7 @@ import pytest
 
 import deedlog
 from deedlog.service import feeds
-from deedlog.service.tokens import Keyring
+from deedlog.service.tokens import TokenStore
 from tests.support.serving import ServerProcess, frames, issue, on_postgres
 from tests.support.world import said
 
@@ -52,7 +52,7 @@ def test_an_id_or_an_epoch_from_another_history_is_refused(served):
 
 def test_a_feed_ends_when_its_token_is_revoked(served, mem):
     with served.http(served.token("auditor", name="fired")).stream("GET", f"/v1/feed?after={mem.head}") as answer:
-        Keyring(mem._parts.reader).revoke(mem._parts.writer, "fired", "boss")
+        TokenStore(mem._runtime.reader).revoke(mem._runtime.writer, "fired", "boss")
         mem.conversation("c").append(said("not for them"))
         assert [(each["event"], each["data"]["status"]) for each in frames(answer)] == [("problem", 401)]
 
@@ -62,7 +62,7 @@ def test_nothing_is_sent_that_was_written_after_a_revocation_between_a_check_and
 
     def poll_late(source):
         if next(polls) == 2:
-            Keyring(mem._parts.reader).revoke(mem._parts.writer, "fired", "boss")
+            TokenStore(mem._runtime.reader).revoke(mem._runtime.writer, "fired", "boss")
             mem.conversation("c").append(said("not for them"))
         return poll(source)
 

@@ -206,7 +206,7 @@ def test_the_approver_is_the_token_and_cannot_be_named(served, mem, billing):
 
 @on_both_stores
 def test_a_revoked_expired_or_forged_token_stops_at_once_even_on_the_quick_path(served, mem, clock):
-    from deedlog.service.tokens import Keyring
+    from deedlog.service.tokens import TokenStore
 
     fired, brief = served.token("agent", name="fired"), served.token("agent", lifetime=timedelta(hours=1))
 
@@ -214,7 +214,7 @@ def test_a_revoked_expired_or_forged_token_stops_at_once_even_on_the_quick_path(
         return served.http(token).post("/v1/conversations/c/messages", json={"messages": [said("x")]}).status_code
 
     assert [append(each) for each in (fired, fired, brief)] == [200] * 3
-    Keyring(mem._parts.reader).revoke(mem._parts.writer, "fired", "boss")
+    TokenStore(mem._runtime.reader).revoke(mem._runtime.writer, "fired", "boss")
     clock.advance(hours=1)
     forged = [served.admin.replace("_default", "_absent"), f"dltk_{'0' * 64}_default", "nonsense"]
     assert [append(each) for each in (fired, brief, *forged)] == [401] * 5

@@ -70,7 +70,7 @@ def test_forgetting_a_guest_takes_what_they_wrote_and_nothing_of_the_owners(serv
 
 def test_the_receipt_names_a_conversation_whose_guests_were_not_told_apart(mem):
     first = mem.conversation("c", user="ann").append(said("one")).seq
-    mem._parts.writer.append([ConversationShared(conversation="c", user="cy", access="write", by="ann")])
+    mem._runtime.writer.append([ConversationShared(conversation="c", user="cy", access="write", by="ann")])
     named = [each for each in mem.forget(user="cy").beyond_reach if "guest" in each]
     assert len(named) == 1 and f"begins at event {first}," in named[0]
 

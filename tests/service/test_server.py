@@ -121,8 +121,8 @@ def test_the_schedule_repairs_and_the_metrics_have_what_the_alerts_need(serve, s
         time_out(mem.run("r"), billing.refund(), billing, "after")
         ask(mem.run("r"), billing.refund(approval=True), order=2)
         time_out(mem.run("r"), billing.refund(deedlog.Provider("mail"), key="mail"), billing, "before")
-        relay_marks.note(mem._parts.store.log, "events", 2)
-        relay_marks.note(mem._parts.store.log, "astray", relay_marks.STOPPED)
+        relay_marks.note(mem._runtime.store.log, "events", 2)
+        relay_marks.note(mem._runtime.store.log, "astray", relay_marks.STOPPED)
         mem.backup(tmp_path / "backup")
     served = serve(
         store,

@@ -4,12 +4,12 @@ import signal
 
 import pytest
 
-from deedlog.storage.liveness import FilePresence
+from deedlog.storage.liveness import FileLivenessLock
 from tests.support.processes import FORK, die
 
 
 def test_a_stopped_caller_is_alive_and_a_killed_one_is_gone(tmp_path):
-    presence, (ours, theirs) = FilePresence(tmp_path / "callers"), FORK.Pipe()
+    presence, (ours, theirs) = FileLivenessLock(tmp_path / "callers"), FORK.Pipe()
 
     def call():
         with presence.hold() as token:
@@ -23,7 +23,7 @@ def test_a_stopped_caller_is_alive_and_a_killed_one_is_gone(tmp_path):
         os.kill(caller.pid, signal.SIGSTOP)
         assert presence.liveness(token) == "alive"
         shutil.copytree(tmp_path / "callers", tmp_path / "copy")
-        assert FilePresence(tmp_path / "copy").liveness(token) == "unknown"
+        assert FileLivenessLock(tmp_path / "copy").liveness(token) == "unknown"
     finally:
         caller.kill()
         caller.join()
@@ -34,7 +34,7 @@ def test_a_stopped_caller_is_alive_and_a_killed_one_is_gone(tmp_path):
 
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_a_child_that_was_forked_during_a_call_does_not_keep_its_caller_alive(tmp_path, is_killed):
-    presence, (ours, theirs) = FilePresence(tmp_path / "callers"), FORK.Pipe()
+    presence, (ours, theirs) = FileLivenessLock(tmp_path / "callers"), FORK.Pipe()
 
     def call():
         with presence.hold() as token:

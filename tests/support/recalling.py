@@ -50,5 +50,5 @@ def seqs(found):
 
 def erase(mem, place, *erased):
     """Leaves the log as an erasure does, and tells recall nothing."""
-    mem._parts.writer.append([ErasureApplied(erasure="test", ranges=Ranges.of(erased).pairs)])
+    mem._runtime.writer.append([ErasureApplied(erasure="test", ranges=Ranges.of(erased).pairs)])
     place.tamper(f"UPDATE events SET body = NULL WHERE seq IN ({', '.join(map(str, erased))})")

@@ -13,12 +13,12 @@ import deedlog
 from deedlog.client import Client
 from deedlog.service.server import Server
 from deedlog.service.settings import Settings
-from deedlog.service.tokens import Keyring
+from deedlog.service.tokens import TokenStore
 
 
 def issue(store, role, *, user=None, tenant="default", name=None, lifetime=None, **options):
     with deedlog.open(store, tenant, **options) as mem:
-        keyring, writer = Keyring(mem._parts.reader), mem._parts.writer
+        keyring, writer = TokenStore(mem._runtime.reader), mem._runtime.writer
         return keyring.issue(writer, name or f"the-{role}", role, user=user, lifetime=lifetime, by="test")[0]
 
 
@@ -52,7 +52,7 @@ class Served(Reachable):
 
     def token(self, role, *, user=None, tenant="default", name=None, lifetime=None):
         served = self.server.tenants.get(tenant, create=True)
-        writer = served.mem._parts.writer
+        writer = served.mem._runtime.writer
         return served.keyring.issue(writer, name or f"the-{role}", role, user=user, lifetime=lifetime, by="test")[0]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from deedlog.adapters.parameters import Parameters
 from deedlog.decisions import refusals
-from deedlog.effects.declaration import Bound, declaration_of
+from deedlog.effects.declaration import BoundCall, declaration_of
 from deedlog.events import values
 from deedlog.events.errors import Denied, InvalidInput, KeyConflict, NotPerformed, OutcomeUnknown, WrongUser
 from deedlog.memory.handles import Run
@@ -33,7 +33,7 @@ class Answers:
     def __init__(self, reader: Reader, parameters: Parameters, earlier: Callable[[], Iterable[EffectState]]) -> None:
         self._reader, self._parameters, self._effect, self._earlier = reader, parameters, parameters.effect, earlier
 
-    def result(self, given: object, run_for: Callable[[Bound], Run]) -> Any:
+    def result(self, given: object, run_for: Callable[[BoundCall], Run]) -> Any:
         """Makes the call, unless it cannot be made. Raises Refusal, or an error that no model may hear of."""
         arguments = given if isinstance(given, dict) else {}
         try:

@@ -38,7 +38,7 @@ class DeedlogRecorder(ApplicationRecorder):
 
     def __init__(self, mem: Memory) -> None:
         self._mem = mem
-        self._reader = mem._parts.reader
+        self._reader = mem._runtime.reader
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int]:
         bodies = [_body(stored) for stored in stored_events]
@@ -58,7 +58,7 @@ class DeedlogRecorder(ApplicationRecorder):
                         f"The next version of {name!r} is {following[name]}, not {body.originator_version}."
                     )
                 following[name] += 1
-            appended = self._mem._parts.writer.append(list(map(self._sealed, bodies)), expected=expected)
+            appended = self._mem._runtime.writer.append(list(map(self._sealed, bodies)), expected=expected)
         return list(range(appended.first_seq, appended.seq + 1))
 
     def select_events(
@@ -119,11 +119,11 @@ class DeedlogRecorder(ApplicationRecorder):
 
     def _sealed(self, body: AggregateRecorded) -> Body:
         """The state is bytes, which the writer does not look into. Without sealing, a mask would only corrupt it."""
-        screen = self._mem._parts.writer.screen
-        if screen.masker.secrets.action != "mask":
+        secret_filter = self._mem._runtime.writer.secret_filter
+        if secret_filter.masker.secrets.action != "mask":
             return body
-        masked, kinds = screen.masker.mask(body.state.decode(errors="replace"))
-        return screen.apply(body, replace(body, state=masked.encode(), masked=tuple(kinds))) if kinds else body
+        masked, kinds = secret_filter.masker.mask(body.state.decode(errors="replace"))
+        return secret_filter.apply(body, replace(body, state=masked.encode(), masked=tuple(kinds))) if kinds else body
 
     def _newest(self, stream: bytes) -> tuple[int, int | None]:
         """The stream's version, and the aggregate's."""

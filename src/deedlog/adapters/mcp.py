@@ -118,12 +118,12 @@ class _Tools:
                 "facts": [_fact(each) for each in self._mem.facts(user=self._user, topic=topic, history=True)[-limit:]]
             }
         chat = self._mem.conversation(conversation)
-        first = chat._scribe.lineage.first_own_event()
+        first = chat._chat_writer.lineage.first_own_event()
         if first is None or owner_of(first.body) != self._user:
             raise NotFound(f"This user has no conversation {conversation!r}.")
         own = (
             each
-            for each in chat._scribe.lineage.newest_first(limit)
+            for each in chat._chat_writer.lineage.newest_first(limit)
             if isinstance(each.body, MessageAdded) and each.body.user == self._user
         )
         said = [
@@ -165,7 +165,7 @@ class _Tools:
 
     def _own(self, seq: int) -> FactStated | MessageAdded:
         """Another user's is answered just as one that does not exist."""
-        body = codec.decode(entry).body if (entry := self._mem._parts.reader.entry(seq)) else None
+        body = codec.decode(entry).body if (entry := self._mem._runtime.reader.entry(seq)) else None
         if not isinstance(body, FactStated | MessageAdded) or body.user != self._user:
             raise NotFound(f"This user has no fact or message {seq}. Nothing was changed; find its id with recall.")
         return body

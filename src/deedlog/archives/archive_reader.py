@@ -13,10 +13,10 @@ from deedlog.events.errors import ArchiveError, InvalidInput, MissingExtra, Newe
 from deedlog.events.limits import MIB
 from deedlog.events.ports import ArchiveTarget
 from deedlog.events.ranges import Ranges
-from deedlog.projections.retention_state import Copy, Custody, Place
+from deedlog.projections.retention_state import ArchiveCopy, Place, RetentionState
 from deedlog.replay import verification
 from deedlog.replay.reader import Reader
-from deedlog.replay.retention_index import Ledger
+from deedlog.replay.retention_index import RetentionIndex
 from deedlog.replay.verification import Problem
 from deedlog.storage import fork_safety
 
@@ -93,7 +93,7 @@ _CACHE_BYTES = 64 * MIB
 _ERASED_THERE = "An erasure that this log has lost took it from there. Run `deedlog forget --finish`."
 
 
-class Shelves:
+class ArchiveReader:
     """`named` are targets that the user gave: commands that may be run, and places that archives have moved to."""
 
     def __init__(self, named: Iterable[TargetLocation]) -> None:
@@ -129,7 +129,7 @@ class Shelves:
                 raise ArchiveError(str(error)) from error
         return self._targets[location]
 
-    def places_of(self, copy: Copy) -> Iterator[ArchiveTarget | ArchiveError]:
+    def places_of(self, copy: ArchiveCopy) -> Iterator[ArchiveTarget | ArchiveError]:
         """Its own target first, and then those that it may have been moved to."""
         try:
             yield self.recorded(copy.target)
@@ -137,7 +137,7 @@ class Shelves:
             yield error
         yield from (target for target in self._named if target.location != copy.target)
 
-    def find(self, copy: Copy) -> tuple[ArchiveTarget, str, Records] | None:
+    def find(self, copy: ArchiveCopy) -> tuple[ArchiveTarget, str, Records] | None:
         """Read afresh. None if every place was reached, and none has it under either name."""
         failure = None
         for target in self.places_of(copy):
@@ -153,7 +153,7 @@ class Shelves:
             raise failure
         return None
 
-    def read_everywhere(self, copy: Copy) -> tuple[list[ArchiveTarget], dict[str, Records]]:
+    def read_everywhere(self, copy: ArchiveCopy) -> tuple[list[ArchiveTarget], dict[str, Records]]:
         """The places that hold it, and what they all agree on under each of its two names.
 
         A name that only some of them have is given with no records. Its own target may have been moved away.
@@ -180,7 +180,7 @@ class Shelves:
             name: decode_object(each.pop() or b"") if len(each) == 1 else {} for name, each in versions.items()
         }
 
-    def check(self, copy: Copy, entries: Sequence[Entry]) -> None:
+    def check(self, copy: ArchiveCopy, entries: Sequence[Entry]) -> None:
         """Raises unless the copy, read afresh, holds the body of each entry."""
         if (found := self.find(copy)) is None:
             raise ArchiveError(f"The object {copy.name} has vanished from {copy.target}.")
@@ -190,11 +190,11 @@ class Shelves:
                 f"altered, the first being that of event {lacking[0]}."
             )
 
-    def fetch(self, custody: Custody, entry: Entry) -> bytes:
+    def fetch(self, retention: RetentionState, entry: Entry) -> bytes:
         if (record := self._last.get(entry.body_digest)) and record[1]:
             return record[1]
         problem = "No confirmed archive holds it."
-        for copy in sorted((c for c in custody.confirmed() if entry.seq in c.ranges), key=lambda c: -c.seq):
+        for copy in sorted((c for c in retention.confirmed() if entry.seq in c.ranges), key=lambda c: -c.seq):
             try:
                 self._last = records = self._records(copy, entry.body_digest)
                 if (record := records.get(entry.body_digest)) and record[1]:
@@ -211,7 +211,7 @@ class Shelves:
         with self._lock:
             self._cache, self._last = {}, {}
 
-    def _records(self, copy: Copy, wanted: bytes) -> Records:
+    def _records(self, copy: ArchiveCopy, wanted: bytes) -> Records:
         place = (copy.target, copy.name)
         if (cached := self._cache.get(place)) is None or wanted not in cached[0]:
             records = found[2] if (found := self.find(copy)) else {}
@@ -227,44 +227,46 @@ class Shelves:
 # --- Reading every confirmed copy again.
 
 
-def audit(reader: Reader, ledger: Ledger, shelves: Shelves) -> Iterator[Problem]:
-    for copy in ledger.read().custody.confirmed():
-        if (problem := _problem_with(copy, reader, ledger.last_read.custody, shelves)) is not None:
-            is_current = ledger.read().custody.copies.get((copy.target, copy.name)) == copy
+def audit(reader: Reader, retention_index: RetentionIndex, archive_reader: ArchiveReader) -> Iterator[Problem]:
+    for copy in retention_index.read().retention.confirmed():
+        if (problem := _problem_with(copy, reader, retention_index.last_read.retention, archive_reader)) is not None:
+            is_current = retention_index.read().retention.copies.get((copy.target, copy.name)) == copy
             if is_current:  # Else an erasure has replaced it meanwhile.
                 yield problem
 
 
-def _problem_with(copy: Copy, reader: Reader, custody: Custody, shelves: Shelves) -> Problem | None:
-    if erased := copy.ranges & custody.erased:
+def _problem_with(
+    copy: ArchiveCopy, reader: Reader, retention: RetentionState, archive_reader: ArchiveReader
+) -> Problem | None:
+    if erased := copy.ranges & retention.erased:
         with suppress(ArchiveError):
-            if held := _states(copy, erased, reader, shelves)[0]:
+            if held := _states(copy, erased, reader, archive_reader)[0]:
                 words = f"{copy.target} still holds {len(held):,} erased bodies. Run `deedlog forget --finish`."
                 return Problem("archive", held.pairs[0][0], words)
-    if wanted := copy.ranges - custody.erased:
+    if wanted := copy.ranges - retention.erased:
         try:
-            shelves.check(copy, list(verification.entries_in(reader.bare, wanted)))
+            archive_reader.check(copy, list(verification.entries_in(reader.bare, wanted)))
         except ArchiveError as error:
-            words = f"{error} Purged bodies that depend on it: {len(wanted & custody.purged):,}."
+            words = f"{error} Purged bodies that depend on it: {len(wanted & retention.purged):,}."
             return Problem("archive", wanted.pairs[0][0], words)
     return None
 
 
-def erased_elsewhere(reader: Reader, custody: Custody, shelves: Shelves) -> Ranges:
+def erased_elsewhere(reader: Reader, retention: RetentionState, archive_reader: ArchiveReader) -> Ranges:
     """Purged bodies that another history has erased from the archives that can be reached."""
     found, failed = Ranges(), set()
-    for copy in custody.confirmed():
-        if copy.target not in failed and (wanted := (copy.ranges & custody.purged) - custody.erased):
+    for copy in retention.confirmed():
+        if copy.target not in failed and (wanted := (copy.ranges & retention.purged) - retention.erased):
             try:
-                found |= _states(copy, wanted, reader, shelves)[1]
+                found |= _states(copy, wanted, reader, archive_reader)[1]
             except ArchiveError:
                 failed.add(copy.target)
     return found
 
 
-def _states(copy: Copy, wanted: Ranges, reader: Reader, shelves: Shelves) -> tuple[Ranges, Ranges]:
+def _states(copy: ArchiveCopy, wanted: Ranges, reader: Reader, archive_reader: ArchiveReader) -> tuple[Ranges, Ranges]:
     """Those whose bodies it holds, and those that it marks as erased."""
-    records = found[2] if (found := shelves.find(copy)) else {}
+    records = found[2] if (found := archive_reader.find(copy)) else {}
     there = [
         (e.seq, records[e.body_digest][1])
         for e in verification.entries_in(reader.bare, wanted)

@@ -6,19 +6,19 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from deedlog.archives import archive_reader
-from deedlog.archives.archive_reader import Records, Shelves
+from deedlog.archives.archive_reader import ArchiveReader, Records
 from deedlog.events import log_events
 from deedlog.events.clock import later
 from deedlog.events.errors import ArchiveError, VersionConflict
 from deedlog.events.guards import Guard
 from deedlog.events.limits import MAX_NOTE_CHARS
 from deedlog.events.log_events import ArchiveConfirmed
-from deedlog.events.ports import ArchiveTarget, Presence
+from deedlog.events.ports import ArchiveTarget, LivenessLock
 from deedlog.events.ranges import Ranges
-from deedlog.projections.retention_state import Copy, Place
+from deedlog.projections.retention_state import ArchiveCopy, Place
 from deedlog.replay import verification
 from deedlog.replay.reader import Reader
-from deedlog.replay.retention_index import Account, Ledger
+from deedlog.replay.retention_index import RetentionIndex, RetentionSnapshot
 from deedlog.storage.writer import Writer, retrying
 
 # --- Writing and dropping objects, each under a claim in the log.
@@ -29,15 +29,32 @@ from deedlog.storage.writer import Writer, retrying
 _LEASE = timedelta(minutes=30)
 
 
-class Courier:
+class ArchiveWriter:
     """Each method that takes an account raises VersionConflict, having done nothing, if that is out of date."""
 
-    def __init__(self, reader: Reader, writer: Writer, ledger: Ledger, shelves: Shelves, presence: Presence) -> None:
-        self.reader, self.writer, self.ledger, self.shelves = reader, writer, ledger, shelves
+    def __init__(
+        self,
+        reader: Reader,
+        writer: Writer,
+        retention_index: RetentionIndex,
+        archive_reader: ArchiveReader,
+        presence: LivenessLock,
+    ) -> None:
+        self.reader, self.writer, self.retention_index, self.archive_reader = (
+            reader,
+            writer,
+            retention_index,
+            archive_reader,
+        )
         self._presence = presence
 
     def deliver(
-        self, account: Account, place: Place, targets: Sequence[ArchiveTarget], records: Records, ranges: Ranges
+        self,
+        account: RetentionSnapshot,
+        place: Place,
+        targets: Sequence[ArchiveTarget],
+        records: Records,
+        ranges: Ranges,
     ) -> bool:
         """False if an erasure came between, and the object was taken away again."""
         name, data = place[1], archive_reader.encode_object(records)
@@ -57,7 +74,7 @@ class Courier:
         retrying(lambda: self._drop_failed(place, ranges))
         return False
 
-    def drop(self, account: Account, copy: Copy) -> None:
+    def drop(self, account: RetentionSnapshot, copy: ArchiveCopy) -> None:
         place = (copy.target, copy.name)
         with self._claim(account, place, copy.ranges, to_drop=True) as claim:
             try:
@@ -67,7 +84,7 @@ class Courier:
                 raise
             self._end_claim(place, claim, log_events.ArchiveDropped(target=copy.target, name=copy.name))
 
-    def is_claimed(self, copy: Copy) -> bool:
+    def is_claimed(self, copy: ArchiveCopy) -> bool:
         """Whether someone may be at work on it now."""
         if copy.status != "requested" or (liveness := self._presence.liveness(copy.presence)) == "gone":
             return False
@@ -78,8 +95,10 @@ class Courier:
         self.writer.count(Guard.ARCHIVE_REFUSED, seq)
 
     @contextmanager
-    def _claim(self, account: Account, place: Place, ranges: Ranges, *, to_drop: bool = False) -> Iterator[int]:
-        earlier = account.custody.copies.get(place)
+    def _claim(
+        self, account: RetentionSnapshot, place: Place, ranges: Ranges, *, to_drop: bool = False
+    ) -> Iterator[int]:
+        earlier = account.retention.copies.get(place)
         with self._presence.hold() as token:
             request = log_events.ArchiveRequested(
                 target=place[0],
@@ -100,8 +119,8 @@ class Courier:
             self._presence.forget(token)
 
     def _confirm(self, place: Place, claim: int, ranges: Ranges) -> bool:
-        account = self.ledger.read()
-        if not _holds(account, place, claim) or ranges & account.custody.erased:
+        account = self.retention_index.read()
+        if not _holds(account, place, claim) or ranges & account.retention.erased:
             return False
         confirmed = log_events.ArchiveConfirmed(target=place[0], name=place[1], ranges=ranges.pairs)
         self.writer.append([confirmed], expected=account.versions)
@@ -113,7 +132,7 @@ class Courier:
 
     def _end_claim(self, place: Place, claim: int, ending: log_events.CopyBody) -> int | None:
         def once() -> int | None:
-            account = self.ledger.read()
+            account = self.retention_index.read()
             return (
                 self.writer.append([ending], expected=account.versions).seq if _holds(account, place, claim) else None
             )
@@ -122,14 +141,14 @@ class Courier:
 
     def _drop_failed(self, place: Place, ranges: Ranges | None = None) -> None:
         """With `ranges`, also one that was given up for lost and dropped while we were still writing it."""
-        account = self.ledger.read()
-        unrecorded = ranges and Copy(target=place[0], name=place[1], status="failed", ranges=ranges, seq=0)
-        if (copy := account.custody.copies.get(place) or unrecorded) and copy.status == "failed":
+        account = self.retention_index.read()
+        unrecorded = ranges and ArchiveCopy(target=place[0], name=place[1], status="failed", ranges=ranges, seq=0)
+        if (copy := account.retention.copies.get(place) or unrecorded) and copy.status == "failed":
             self.drop(account, copy)
 
-    def _delete(self, copy: Copy) -> None:
+    def _delete(self, copy: ArchiveCopy) -> None:
         failures, is_found = [], False
-        for target in self.shelves.places_of(copy):
+        for target in self.archive_reader.places_of(copy):
             try:
                 if isinstance(target, ArchiveError):
                     raise target
@@ -146,8 +165,8 @@ class Courier:
                 raise failure
 
 
-def _holds(account: Account, place: Place, claim: int) -> bool:
-    copy = account.custody.copies.get(place)
+def _holds(account: RetentionSnapshot, place: Place, claim: int) -> bool:
+    copy = account.retention.copies.get(place)
     return copy is not None and (copy.status, copy.seq) == ("requested", claim)
 
 
@@ -178,18 +197,18 @@ def _compare(target: ArchiveTarget, name: str, data: bytes | None, sent: Records
 _WAIT_FOR_ARCHIVERS_S = 10.0
 
 
-class Rewriter:
+class ArchiveRewriter:
     """Afterwards `failures` says which objects were not settled, and `targets` which were changed."""
 
-    def __init__(self, courier: Courier, is_wanted: Callable[[Copy], bool]) -> None:
+    def __init__(self, archive_writer: ArchiveWriter, is_wanted: Callable[[ArchiveCopy], bool]) -> None:
         self.failures: dict[Place, str] = {}
         self.targets: set[str] = set()
         self.objects = 0
-        self._courier, self._is_wanted = courier, is_wanted
+        self._archive_writer, self._is_wanted = archive_writer, is_wanted
 
     def run(self, *, waits: bool) -> None:
         deadline = time.monotonic() + _WAIT_FOR_ARCHIVERS_S * waits
-        while wanted := self._wanted(account := self._courier.ledger.read()):
+        while wanted := self._wanted(account := self._archive_writer.retention_index.read()):
             if (copy := next((each for each in wanted if not self._is_busy(account, each)), None)) is not None:
                 try:
                     with suppress(VersionConflict):
@@ -203,22 +222,22 @@ class Rewriter:
             else:
                 return
 
-    def _wanted(self, account: Account) -> list[Copy]:
+    def _wanted(self, account: RetentionSnapshot) -> list[ArchiveCopy]:
         return [
             copy
-            for place, copy in account.custody.copies.items()
+            for place, copy in account.retention.copies.items()
             if place not in self.failures and self._is_wanted(copy)
         ]
 
-    def _is_busy(self, account: Account, copy: Copy) -> bool:
-        return any(self._courier.is_claimed(each) for each in _pair(account, copy).values())
+    def _is_busy(self, account: RetentionSnapshot, copy: ArchiveCopy) -> bool:
+        return any(self._archive_writer.is_claimed(each) for each in _pair(account, copy).values())
 
-    def _step(self, account: Account, copy: Copy) -> None:
-        courier, erased, pair = self._courier, account.custody.erased, _pair(account, copy)
+    def _step(self, account: RetentionSnapshot, copy: ArchiveCopy) -> None:
+        archive_writer, erased, pair = self._archive_writer, account.retention.erased, _pair(account, copy)
         ranges = Ranges(each for known in pair.values() for each in known.ranges.pairs)
-        seqs = {entry.body_digest: entry.seq for entry in verification.entries_in(courier.reader.bare, ranges)}
-        targets, held = courier.shelves.read_everywhere(copy)
-        if courier.ledger.read().links != account.links:
+        seqs = {entry.body_digest: entry.seq for entry in verification.entries_in(archive_writer.reader.bare, ranges)}
+        targets, held = archive_writer.archive_reader.read_everywhere(copy)
+        if archive_writer.retention_index.read().links != account.links:
             return
         holding = {
             name: Ranges.of(seq for digest, seq in seqs.items() if digest in records) for name, records in held.items()
@@ -228,7 +247,7 @@ class Rewriter:
         # The most complete, and of those one that is clear already.
         keeper = min(held, key=lambda name: (len(lacking[name]), cleared[name] != held[name]), default=None)
         is_needed = any(
-            each.status == "confirmed" and (not each.is_suspect or ranges & account.custody.purged)
+            each.status == "confirmed" and (not each.is_suspect or ranges & account.retention.purged)
             for each in pair.values()
         )
         if keeper is None or lacking[keeper]:
@@ -237,7 +256,7 @@ class Rewriter:
                 return
             if keeper is None:
                 raise ArchiveError(f"{copy.name} is not there. It may be on a disk that is not mounted.")
-            if lacking[keeper] & account.custody.purged:
+            if lacking[keeper] & account.retention.purged:
                 raise ArchiveError(f"{keeper} has rotted, and rewriting it would destroy what might be mended.")
         known, other, is_clear = pair.get(keeper), archive_reader.twin_name(keeper), cleared[keeper] == held[keeper]
         # A damaged line stays on the record until it is gone, or its event's erasure would pass this object by.
@@ -248,7 +267,7 @@ class Rewriter:
             or known.is_suspect
             or (is_clear and other not in pair and other not in held)
         ):
-            courier.writer.append(
+            archive_writer.writer.append(
                 [
                     ArchiveConfirmed(
                         target=copy.target, name=keeper, ranges=_still_dirty(kept, ranges & erased, other in held)
@@ -257,14 +276,15 @@ class Rewriter:
                 expected=account.versions,
             )
         elif not is_clear:
-            courier.deliver(account, (copy.target, other), targets, cleared[keeper], holding[keeper] - erased)
+            archive_writer.deliver(account, (copy.target, other), targets, cleared[keeper], holding[keeper] - erased)
         else:
             self._drop(
-                account, pair.get(other) or Copy(target=copy.target, name=other, status="failed", ranges=ranges, seq=0)
+                account,
+                pair.get(other) or ArchiveCopy(target=copy.target, name=other, status="failed", ranges=ranges, seq=0),
             )
 
-    def _drop(self, account: Account, copy: Copy) -> None:
-        self._courier.drop(account, copy)
+    def _drop(self, account: RetentionSnapshot, copy: ArchiveCopy) -> None:
+        self._archive_writer.drop(account, copy)
         self.targets.add(copy.target)
         self.objects += 1
 
@@ -281,9 +301,9 @@ def _without(records: Records, seqs: dict[bytes, int], ranges: Ranges, erased: R
     return kept | {digest: (seq, archive_reader.ERASED) for digest, seq in seqs.items() if seq in erased}
 
 
-def _places(copy: Copy) -> list[Place]:
+def _places(copy: ArchiveCopy) -> list[Place]:
     return [(copy.target, copy.name), (copy.target, archive_reader.twin_name(copy.name))]
 
 
-def _pair(account: Account, copy: Copy) -> dict[str, Copy]:
-    return {place[1]: known for place in _places(copy) if (known := account.custody.copies.get(place))}
+def _pair(account: RetentionSnapshot, copy: ArchiveCopy) -> dict[str, ArchiveCopy]:
+    return {place[1]: known for place in _places(copy) if (known := account.retention.copies.get(place))}

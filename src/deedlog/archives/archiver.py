@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.archives import archive_reader
-from deedlog.archives.archive_writer import Courier, Rewriter
+from deedlog.archives.archive_writer import ArchiveRewriter, ArchiveWriter
 from deedlog.events import bodies, codec, framework_events
 from deedlog.events.clock import to_us
 from deedlog.events.envelope import Entry
@@ -17,7 +17,7 @@ from deedlog.events.framework_events import GraphCheckpointed, GraphWritten
 from deedlog.events.log_events import WHOLE_LOG, BodiesPurged, BodiesReturned
 from deedlog.events.ports import ArchiveTarget
 from deedlog.events.ranges import Pairs, Ranges
-from deedlog.projections.retention_state import Custody, Place
+from deedlog.projections.retention_state import Place, RetentionState
 from deedlog.replay import streams, verification
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Progress, Reader
@@ -129,9 +129,9 @@ class Archived(Struct, kw_only=True):
 
 
 def plan_archiving(
-    reader: Reader, custody: Custody, target: ArchiveTarget, entries: Iterable[Entry], purge: bool
+    reader: Reader, retention: RetentionState, target: ArchiveTarget, entries: Iterable[Entry], purge: bool
 ) -> Archived:
-    result, holds, there = Archived(target=target.location, dry_run=True), Holds(reader), _there(custody, target)
+    result, holds, there = Archived(target=target.location, dry_run=True), Holds(reader), _there(retention, target)
     for entry in entries:
         result.chosen += 1
         result.bytes += len(entry.body or b"")
@@ -142,10 +142,10 @@ def plan_archiving(
 
 
 class Archiver:
-    def __init__(self, courier: Courier, target: ArchiveTarget) -> None:
-        self._courier, self._target = courier, target
-        self._reader, self._ledger = courier.reader, courier.ledger
-        self._owners = Owners(courier.reader)
+    def __init__(self, archive_writer: ArchiveWriter, target: ArchiveTarget) -> None:
+        self._archive_writer, self._target = archive_writer, target
+        self._reader, self._retention_index = archive_writer.reader, archive_writer.retention_index
+        self._owners = Owners(archive_writer.reader)
         self._result = Archived(target=target.location, dry_run=False)
 
     def run(self, until: datetime | None, conversation: str | None, purge: bool, progress: Progress | None) -> Archived:
@@ -164,8 +164,8 @@ class Archiver:
         except ArchiveError as error:
             purged = f" {result.purged:,} were purged before this, each after its own check." * bool(result.purged)
             raise ArchiveError(f"{error} Every body without a sound copy is still in the log.{purged}") from error
-        custody = self._ledger.read().custody
-        if elsewhere := Ranges(chosen) - custody.erased - _there(custody, self._target):
+        retention = self._retention_index.read().retention
+        if elsewhere := Ranges(chosen) - retention.erased - _there(retention, self._target):
             result.warnings.append(
                 f"Another run is still archiving {len(elsewhere):,} of the bodies; they were left to it."
             )
@@ -175,62 +175,73 @@ class Archiver:
         from deedlog.archives.targets import factory, program
 
         program.trust_command(self._target.location)
-        custody = self._ledger.read().custody
+        retention = self._retention_index.read().retention
         try:
             if any(
-                copy.target == self._target.location and copy.ranges & custody.purged for copy in custody.confirmed()
+                copy.target == self._target.location and copy.ranges & retention.purged
+                for copy in retention.confirmed()
             ):
                 self._target.get("probe")  # Writing to a disk that is not mounted would start a second archive.
-            if not _there(custody, self._target):
+            if not _there(retention, self._target):
                 factory.probe_target(self._target)
         except ArchiveError as error:
-            self._courier.note_failure((self._target.location, "probe"), error)
+            self._archive_writer.note_failure((self._target.location, "probe"), error)
             raise
 
     def _clear_away_leftovers(self) -> None:
         """What killed or failed runs left is confirmed if it is sound, and else dropped, unless bodies depend on it."""
-        Rewriter(
-            self._courier,
+        ArchiveRewriter(
+            self._archive_writer,
             lambda copy: copy.target == self._target.location and (copy.status != "confirmed" or copy.is_suspect),
         ).run(waits=False)
 
     def _copy(self, entries: list[Entry]) -> bool:
-        account = self._ledger.read()
-        custody = account.custody
+        account = self._retention_index.read()
+        retention = account.retention
         claimed = (
-            c for c in custody.copies.values() if c.target == self._target.location and self._courier.is_claimed(c)
+            c
+            for c in retention.copies.values()
+            if c.target == self._target.location and self._archive_writer.is_claimed(c)
         )
-        wanted = Ranges.of(entry.seq for entry in entries) - custody.erased - _there(custody, self._target)
+        wanted = Ranges.of(entry.seq for entry in entries) - retention.erased - _there(retention, self._target)
         if not (wanted := wanted - Ranges(pair for copy in claimed for pair in copy.ranges.pairs)):
             return True
         records = archive_reader.records_of(entry for entry in entries if entry.seq in wanted)
         name = archive_reader.new_object_name(self._reader.log.identity.log_id, wanted.pairs[0][0], wanted.pairs[-1][1])
-        is_confirmed = self._courier.deliver(account, (self._target.location, name), [self._target], records, wanted)
+        is_confirmed = self._archive_writer.deliver(
+            account, (self._target.location, name), [self._target], records, wanted
+        )
         self._result.archived += len(records) * is_confirmed
         return is_confirmed
 
     def _purge(self, chosen: Ranges) -> None:
-        for place in [place for place in self._ledger.read().custody.copies if place[0] == self._target.location]:
+        for place in [
+            place for place in self._retention_index.read().retention.copies if place[0] == self._target.location
+        ]:
             retrying(partial(self._purge_copy, place, chosen))
         # Also when this run purged nothing, since the last may have been killed just before this.
-        if self._ledger.read().custody.purged:
+        if self._retention_index.read().retention.purged:
             try:
                 self._reader.log.compact()
             except (ReadOnly, StoreUnavailable) as error:
                 self._result.warnings.append(f"The space has not been given back to the disk. {error}")
 
     def _purge_copy(self, place: Place, chosen: Ranges) -> None:
-        account, holds, writer = self._ledger.read(), Holds(self._reader, self._owners), self._courier.writer
-        if (copy := account.custody.copies.get(place)) is None or copy.status != "confirmed" or copy.is_suspect:
+        account, holds, writer = (
+            self._retention_index.read(),
+            Holds(self._reader, self._owners),
+            self._archive_writer.writer,
+        )
+        if (copy := account.retention.copies.get(place)) is None or copy.status != "confirmed" or copy.is_suspect:
             return
         present = [e for e in verification.entries_in(self._reader.bare, copy.ranges & chosen) if e.body is not None]
         if entries := [entry for entry in present if not holds.protect(entry)]:
             try:
-                self._courier.shelves.check(copy, entries)
+                self._archive_writer.archive_reader.check(copy, entries)
             except ArchiveError as error:
-                if self._ledger.read().links != account.links:
+                if self._retention_index.read().links != account.links:
                     raise VersionConflict from error  # An erasure may have been rewriting it.
-                self._courier.note_failure(place, error)
+                self._archive_writer.note_failure(place, error)
                 raise
             ranges = Ranges.of(entry.seq for entry in entries)
             writer.amend([BodiesPurged(ranges=ranges.pairs)], dict.fromkeys(ranges), account.versions | holds.versions)
@@ -238,31 +249,31 @@ class Archiver:
         self._result.held += len(present) - len(entries)
 
 
-def _there(custody: Custody, target: ArchiveTarget) -> Ranges:
-    sound = (copy for copy in custody.confirmed() if copy.target == target.location and not copy.is_suspect)
+def _there(retention: RetentionState, target: ArchiveTarget) -> Ranges:
+    sound = (copy for copy in retention.confirmed() if copy.target == target.location and not copy.is_suspect)
     return Ranges(pair for copy in sound for pair in copy.ranges.pairs)
 
 
 # --- Bringing purged bodies back.
 
 
-def return_bodies(courier: Courier, conversation: str | None, progress: Progress | None) -> int:
+def return_bodies(archive_writer: ArchiveWriter, conversation: str | None, progress: Progress | None) -> int:
     """Puts purged bodies into the log again. Their copies stay in the archive."""
-    reader, owners = courier.reader, Owners(courier.reader)
-    custody = courier.ledger.read().custody
-    purged, count = custody.purged - custody.erased, 0
+    reader, owners = archive_writer.reader, Owners(archive_writer.reader)
+    retention = archive_writer.retention_index.read().retention
+    purged, count = retention.purged - retention.erased, 0
     entries = verification.entries_in(reader.bare, purged)
     if conversation is not None:
         upto = {segment.stream: segment.upto_seq for segment in Lineage(reader, conversation).segments()}
         entries = (e for e in entries if e.seq <= upto.get(owners.stream_of_conversation(e) or b"", 0))
-    filled = (replace(entry, body=entry.body or _fetched(courier, entry)) for entry in entries)
+    filled = (replace(entry, body=entry.body or _fetched(archive_writer, entry)) for entry in entries)
 
     def put_back(group: list[Entry]) -> int:
-        account = courier.ledger.read()
+        account = archive_writer.retention_index.read()
         if bodies := {
-            entry.seq: entry.body for entry in group if entry.body and entry.seq not in account.custody.erased
+            entry.seq: entry.body for entry in group if entry.body and entry.seq not in account.retention.erased
         }:
-            courier.writer.amend([BodiesReturned(ranges=Ranges.of(bodies).pairs)], bodies, account.versions)
+            archive_writer.writer.amend([BodiesReturned(ranges=Ranges.of(bodies).pairs)], bodies, account.versions)
         return len(bodies)
 
     for group in archive_reader.in_groups(filled):
@@ -272,8 +283,8 @@ def return_bodies(courier: Courier, conversation: str | None, progress: Progress
     return count
 
 
-def _fetched(courier: Courier, entry: Entry) -> bytes | None:
+def _fetched(archive_writer: ArchiveWriter, entry: Entry) -> bytes | None:
     try:
-        return courier.shelves.fetch(courier.ledger.last_read.custody, entry)
+        return archive_writer.archive_reader.fetch(archive_writer.retention_index.last_read.retention, entry)
     except ArchiveError:
-        return courier.reader.log.read(entry.seq - 1, entry.seq, 1)[0].body  # It looks again for an erasure.
+        return archive_writer.reader.log.read(entry.seq - 1, entry.seq, 1)[0].body  # It looks again for an erasure.

@@ -19,7 +19,7 @@ def export_key(
 ) -> None:
     """Print the store's own keys, for DEEDLOG_OLD_KEYS. A restore elsewhere needs them, and no backup has them."""
     with options.reading(store, tenant) as mem:
-        texts = mem._parts.store.keys.read()
+        texts = mem._runtime.store.keys.read()
     if not texts:
         raise NotFound("This store keeps no key that you may read. It makes one only to seal without DEEDLOG_KEY.")
     output.say_json({"keys": texts}) if json else say(*texts)

@@ -143,4 +143,4 @@ def list_(
 
 
 def own_views(mem: Memory) -> list[str]:
-    return [projection.name for projection in mem._parts.projections if projection not in BUILT_IN]
+    return [projection.name for projection in mem._runtime.projections if projection not in BUILT_IN]

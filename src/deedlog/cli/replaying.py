@@ -68,7 +68,7 @@ def replay(
     with options.reading(store, tenant, at, app) as opened, opened.at(opened.head) as mem:
         chosen = [mem.view(name).name for name in view or [*_TABLES, *listing.own_views(mem)]]
         with output.progress_bar("Replaying") as progress, redirect_stdout(sys.stderr):
-            stored = mem._parts.views
+            stored = mem._runtime.views
             stored.catch_up([stored.named(name) for name in chosen], progress)
         (seq, link), digests = mem.position(), {name: mem.view(name).digest() for name in chosen}
         limit = None if json or view else _ROWS_FOR_PEOPLE + 1

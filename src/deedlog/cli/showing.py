@@ -95,7 +95,7 @@ def _approval(mem: Memory, name: str) -> Shown | None:
 
 
 def _event(mem: Memory, name: str) -> Shown | None:
-    if not re.fullmatch("[0-9]{1,18}", name) or (entry := mem._parts.reader.entry(int(name))) is None:
+    if not re.fullmatch("[0-9]{1,18}", name) or (entry := mem._runtime.reader.entry(int(name))) is None:
         return None
     data = event_text.as_json(codec.decode(entry))
     return data, lambda: output.say_table((), ((field, compact(value)) for field, value in data.items()))

@@ -35,7 +35,7 @@ def sign(
 ) -> None:
     """Print the signed head as a line of JSON, to keep away from the store. Verifies nothing."""
     with options.reading(store, tenant) as mem:
-        output.say_json(sign_head(mem._parts.reader, key))
+        output.say_json(sign_head(mem._runtime.reader, key))
 
 
 def evidence(
@@ -50,7 +50,7 @@ def evidence(
 ) -> None:
     """Write a signed bundle of events that can be verified without the store."""
     with options.reading(store, tenant) as mem, output.progress_bar("Bundling") as progress:
-        result = write_bundle(mem._parts.reader, out, key, first, last, conversation, progress)
+        result = write_bundle(mem._runtime.reader, out, key, first, last, conversation, progress)
     output.say_json(result) if json else say(f"Wrote {out}: {_contents(result)}.", f"Public key: {result.signer}")
 
 

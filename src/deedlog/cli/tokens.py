@@ -10,7 +10,7 @@ from deedlog.cli import options, output
 from deedlog.memory import memory
 from deedlog.memory.memory import Memory
 from deedlog.service.formatting import moment
-from deedlog.service.tokens import ROLES, Keyring, Token
+from deedlog.service.tokens import ROLES, Token, TokenStore
 
 group = typer.Typer(no_args_is_help=True, help="Make, list and revoke the tokens of `deedlog serve`.")
 Which = Annotated[str, typer.Argument(metavar="TOKEN", help="Its id; or a name, for all of that name's tokens.")]
@@ -31,10 +31,10 @@ def create(
 ) -> None:
     """Make a token and print it. Only its hash is stored, so it cannot be shown again."""
     lifetime, person = None if expires_in is None else options.span(expires_in), options.person(by)
-    Keyring.check(name, role, user, lifetime)  # Before a store is made for it.
+    TokenStore.check(name, role, user, lifetime)  # Before a store is made for it.
     with memory.open(store, tenant) as mem:
-        keyring = Keyring(mem._parts.reader)
-        secret, token = keyring.issue(mem._parts.writer, name, role, user=user, lifetime=lifetime, by=person)
+        keyring = TokenStore(mem._runtime.reader)
+        secret, token = keyring.issue(mem._runtime.writer, name, role, user=user, lifetime=lifetime, by=person)
         output.say_json({"token": secret, **_described(mem, [token])[0]}) if json else output.say(secret)
 
 
@@ -44,7 +44,7 @@ def list_(
 ) -> None:
     """List a tenant's tokens."""
     with options.reading(store, tenant) as mem:
-        found = list(Keyring(mem._parts.reader).read().tokens.values())
+        found = list(TokenStore(mem._runtime.reader).read().tokens.values())
         _say(mem, found, json, "There are no tokens. Make one with `deedlog token create`.")
 
 
@@ -58,7 +58,7 @@ def revoke(
 ) -> None:
     """Refuse a token from its next request on, on every server."""
     with options.writing(store, tenant) as mem:
-        changed = Keyring(mem._parts.reader).revoke(mem._parts.writer, which, options.person(by))
+        changed = TokenStore(mem._runtime.reader).revoke(mem._runtime.writer, which, options.person(by))
         _say(mem, changed, json, "It was revoked or had expired already.")
 
 
@@ -72,12 +72,12 @@ def reinstate(
 ) -> None:
     """Let tokens work again after a restore. First revoke those whose revocation the restore may have lost."""
     with options.writing(store, tenant) as mem:
-        changed = Keyring(mem._parts.reader).reinstate(mem._parts.writer, which, options.person(by))
+        changed = TokenStore(mem._runtime.reader).reinstate(mem._runtime.writer, which, options.person(by))
         _say(mem, changed, json, "None was suspended.")
 
 
 def _described(mem: Memory, tokens: Sequence[Token]) -> list[dict[str, object]]:
-    ring, now, wanted = Keyring(mem._parts.reader).read(), mem._parts.reader.now(), {each.id for each in tokens}
+    ring, now, wanted = TokenStore(mem._runtime.reader).read(), mem._runtime.reader.now(), {each.id for each in tokens}
     shown = ("id", "name", "role", "user", "issued_at", "expires_at")
     return [
         {name: asdict(each)[name] for name in shown} | {"status": ring.status(each, now)}

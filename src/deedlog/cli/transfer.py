@@ -104,10 +104,10 @@ def export(
         raise InvalidInput("Markdown is not JSON. Leave out --json, or choose another format.")
     with options.reading(store, tenant, at) as mem:
         for name in conversation or ():
-            if mem.conversation(name)._scribe.lineage.first_own_event() is None:
+            if mem.conversation(name)._chat_writer.lineage.first_own_event() is None:
                 raise NotFound(f"There is no conversation {name!r:.200}. See `deedlog list`.")
         if format is Format.EVENTS:
-            pieces = exporters.export_events(mem._parts.reader)
+            pieces = exporters.export_events(mem._runtime.reader)
         else:
             chats = map(mem.conversation, conversation or [state.id for state in mem.conversations()])
             pieces = (exporters.export_openai if format is Format.OPENAI else exporters.export_markdown)(chats)

@@ -58,14 +58,14 @@ def verify(
             archives=archives,
             progress=progress,
         )
-        custody = mem._parts.ledger.last_read.custody
+        retention = mem._runtime.retention_index.last_read.retention
     if json:
         output.say_json(result)
     elif result.ok:
         say(f"OK: {plural(result.events, 'event')}; the chain, the bodies and the database are intact.")
         if signed:
             say("It holds every signed head.")
-        if purged := len(custody.purged - custody.erased):
+        if purged := len(retention.purged - retention.erased):
             say(
                 f"Purged bodies: {purged:,}. "
                 + ("Their archives are intact." if archives else "Add --archives to read them too.")

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from deedlog.client.transport import Transport, path
-from deedlog.effects.declaration import Bound, Declaration
+from deedlog.effects.declaration import BoundCall, Declaration
 from deedlog.effects.remote_caller import LOOKUP_LIFETIME
 from deedlog.events.callbacks import is_cancellation, resolve
 from deedlog.events.errors import DeedlogError, Erased, NotPerformed, ProviderUnavailable
@@ -24,7 +24,7 @@ _POLL_S = 0.1
 
 
 class RemoteCall:
-    def __init__(self, transport: Transport, tenant: Callable[[], str], effect: Declaration, bound: Bound) -> None:
+    def __init__(self, transport: Transport, tenant: Callable[[], str], effect: Declaration, bound: BoundCall) -> None:
         self._transport, self._tenant, self._effect, self._bound = transport, tenant, effect, bound
 
     def make(self, run: str, in_run: requests.InRun) -> Any:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.decisions import context_rules, thinking_blocks
-from deedlog.decisions.context_rules import Request, choose
+from deedlog.decisions.context_rules import ModelRequest, choose
 from deedlog.decisions.context_units import REACH, Turn, as_sent, cut_from_reasoning, is_step
 from deedlog.events import codec, messages, values
 from deedlog.events.bodies import (
@@ -25,7 +25,7 @@ from deedlog.events.errors import CorruptLog, Erased, InvalidInput, KeyConflict,
 from deedlog.events.limits import check_name
 from deedlog.events.messages import Message
 from deedlog.events.ranges import Ranges
-from deedlog.projections.conversation_state import CONVERSATION_VIEW, MARKS, Mark, mark_of
+from deedlog.projections.conversation_state import CONVERSATION_VIEW, MARKS, ContextMark, mark_of
 from deedlog.projections.projection import scope
 from deedlog.replay import lineage
 from deedlog.replay.lineage import Lineage
@@ -45,7 +45,7 @@ class Requests:
         self._lineage = lineage
         self._records: dict[str, _Records] = {}
 
-    def before(self, reply: int, previous: int) -> Request | None:
+    def before(self, reply: int, previous: int) -> ModelRequest | None:
         """The newest context recorded before the reply, or else the whole history. None if it cannot be known.
 
         `previous` is the message before the reply.
@@ -65,8 +65,8 @@ class Requests:
                 rival = other.body
                 if isinstance(rival, ContextSupplied) and rival.budget != body.budget and rival.digest != body.digest:
                     return None
-            return Request(body.upto, body.ranges, body.without_thinking)
-        return Request()
+            return ModelRequest(body.upto, body.ranges, body.without_thinking)
+        return ModelRequest()
 
 
 class _Records:
@@ -133,7 +133,7 @@ class Turns:
         self.after_erased: set[int] = set()  # Those of them that follow an erased event.
         self._requests = Requests(self.lineage)
 
-    def request_for(self, reply: int) -> context_rules.Request | None:
+    def request_for(self, reply: int) -> context_rules.ModelRequest | None:
         return self._requests.before(reply, self.previous.get(reply, 0))
 
     def turn(self, seq: int) -> Turn:
@@ -289,7 +289,7 @@ def reproduce(lineage: Lineage, seq: int) -> Context:
     return replace(made, seq=seq)
 
 
-def _marks(lineage: Lineage, index: Views | None, upto: int) -> list[Mark]:
+def _marks(lineage: Lineage, index: Views | None, upto: int) -> list[ContextMark]:
     segments = list(lineage.segments())
     length = lineage.reader.version(lineage.stream) + sum(segment.upto_version for segment in segments[1:])
     if index is None or length <= _SHORT:

@@ -22,14 +22,14 @@ from deedlog.storage.writer import Appended, Writer, retrying
 # --- Appending to one conversation, as its user.
 
 
-class Names(TypedDict):
+class ConversationFields(TypedDict):
     conversation: str
     user: str | None
     shared: bool
     author: str | None
 
 
-class Scribe:
+class ConversationWriter:
     def __init__(self, lineage: Lineage, writer: Callable[[], Writer], user: str | None) -> None:
         self.lineage = lineage
         self.writer = writer
@@ -53,7 +53,7 @@ class Scribe:
             self._is_shared = owner is None
         return self._user
 
-    def names(self) -> Names:
+    def names(self) -> ConversationFields:
         """What each new event of the conversation carries."""
         user = self.user()
         shared = self._is_shared and user is not None
@@ -125,7 +125,7 @@ class Scribe:
             expected = expected | {stream: check_count(expected_version, "expected_version")}
         return self.writer().prepare(bodies, key, expected, stream)
 
-    def write_unless(self, is_so: Callable[[], bool], body: Callable[[Names], Body]) -> None:
+    def write_unless(self, is_so: Callable[[], bool], body: Callable[[ConversationFields], Body]) -> None:
         writer, lineage = self.writer(), self.lineage
 
         def once() -> None:
@@ -141,7 +141,7 @@ class Scribe:
 # --- Summaries and pins. Each rests on other messages, so its commit expects that no erasure came between.
 
 
-class Reading:
+class FirstRead:
     """When one handle's owner may have read the conversation: `head` is the end of the log before its first read.
 
     A later read does not move it, since a summary may have been written from the earlier one. Only after a summary
@@ -158,15 +158,15 @@ class Reading:
 
 
 def add_summary(
-    scribe: Scribe,
+    chat_writer: ConversationWriter,
     summary: str | Message,
     first: int | None,
     last: int,
     key: str | None,
-    reading: Reading,
+    reading: FirstRead,
     read_at: int | None,
 ) -> Appended:
-    lineage, reader, names = scribe.lineage, scribe.lineage.reader, scribe.names()
+    lineage, reader, names = chat_writer.lineage, chat_writer.lineage.reader, chat_writer.names()
     unerased = {reader.erased_stream: reader.erasures()}
     end = lineage.message(last)
     start = (
@@ -188,7 +188,7 @@ def add_summary(
     like = end.body.message if isinstance(end.body, MessageAdded) else {}
     message = messages.instruction(summary, like) if isinstance(summary, str) else summary
     body = SummaryAdded(**names, message=message, first=start, last=last)
-    return scribe.writer().append([body], key=key, expected=unerased)
+    return chat_writer.writer().append([body], key=key, expected=unerased)
 
 
 def _erased_after(reader: Reader, seq: int) -> Ranges:
@@ -196,8 +196,8 @@ def _erased_after(reader: Reader, seq: int) -> Ranges:
     return Ranges(pair for event in later if isinstance(event.body, ErasureApplied) for pair in event.body.ranges)
 
 
-def set_pin(scribe: Scribe, seq: int, place: str | None, key: str | None) -> None:
-    lineage = scribe.lineage
+def set_pin(chat_writer: ConversationWriter, seq: int, place: str | None, key: str | None) -> None:
+    lineage = chat_writer.lineage
     unerased = {lineage.reader.erased_stream: lineage.reader.erasures()}
-    body = MessagePinned(**scribe.names(), target=lineage.message(seq).seq, place=place)
-    scribe.writer().append([body], key=key, expected=unerased)
+    body = MessagePinned(**chat_writer.names(), target=lineage.message(seq).seq, place=place)
+    chat_writer.writer().append([body], key=key, expected=unerased)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from deedlog.conversations.conversation_writer import Scribe
+from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.conversations.message_pages import StoredMessage, stored_messages
 from deedlog.events.bodies import (
     ConversationBody,
@@ -37,9 +37,9 @@ class Comparison(Struct, frozen=True):
     right: list[StoredMessage]
 
 
-def fork(scribe: Scribe, name: str, at: int | None) -> None:
+def fork(chat_writer: ConversationWriter, name: str, at: int | None) -> None:
     """One small event, whatever the length of the history."""
-    lineage, writer, user = scribe.lineage, scribe.writer(), scribe.user()
+    lineage, writer, user = chat_writer.lineage, chat_writer.writer(), chat_writer.user()
     root = root_of(lineage)
     if at is None:
         point = next((e for e in lineage.newest_first(4) if isinstance(e.body, _HISTORY)), None)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from msgspec import Struct
 
-from deedlog.conversations.conversation_writer import Scribe
+from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events import values
 from deedlog.events.bodies import Body, MessageAdded, ReplyChunk, ReplyEnded, ReplyStarted
 from deedlog.events.clock import later
@@ -44,12 +44,17 @@ class ReplyWriter:
     """As a context manager it finishes the reply, or after an exception leaves it abandoned."""
 
     def __init__(
-        self, scribe: Scribe, reply: str, role: str | None, flush_every: timedelta, abandon_after: timedelta
+        self,
+        chat_writer: ConversationWriter,
+        reply: str,
+        role: str | None,
+        flush_every: timedelta,
+        abandon_after: timedelta,
     ) -> None:
         self.id = reply
-        self._scribe, self._reader, self._writer = scribe, scribe.lineage.reader, scribe.writer()
+        self._chat_writer, self._reader, self._writer = chat_writer, chat_writer.lineage.reader, chat_writer.writer()
         self._role, self._flush_every_s, self._abandon_after = role, flush_every.total_seconds(), abandon_after
-        self._stream = subscriptions.reply_stream(self._reader, scribe.lineage.name, reply)
+        self._stream = subscriptions.reply_stream(self._reader, chat_writer.lineage.name, reply)
         self._masker, self._saved_tail = StreamMasker(self._writer.masker), ""
         self._saved: list[str] = []  # As it was written. The tail is as it was saved, masked.
         self._unsaved: list[str] = []
@@ -103,7 +108,7 @@ class ReplyWriter:
         """End as one message of the conversation: the text, or `message` if it has more, such as tool calls."""
         with self._saving:
             whole = check_message({"role": self._role, "content": self.text} if message is None else message, "message")
-            added = MessageAdded(**self._scribe.names(), message=whole)
+            added = MessageAdded(**self._chat_writer.names(), message=whole)
             ended = self._end("completed", None, added)
         entry = self._reader.envelope(ended.seq - 1)
         return Appended(ended.seq - 1, entry.version if entry else 0, 1, ended.masked)
@@ -114,7 +119,7 @@ class ReplyWriter:
 
     def _open(self) -> None:
         state, version = subscriptions.read_reply_with_text(self._reader, self._stream)
-        if state is not None and self._scribe.check_reply(state).status in ("completed", "cancelled"):
+        if state is not None and self._chat_writer.check_reply(state).status in ("completed", "cancelled"):
             raise closed(self.id, state.status)
         first = next((event.body for event in self._reader.stream(self._stream, first_page=1)), None)
         role = self._role = self._role or (first.role if isinstance(first, ReplyStarted) else "assistant")
@@ -192,35 +197,35 @@ class ReplyWriter:
 
     def _names(self, chunks: int) -> dict[str, Any]:
         return {
-            "conversation": self._scribe.lineage.name,
+            "conversation": self._chat_writer.lineage.name,
             "reply": self.id,
-            "user": self._scribe.user(),
+            "user": self._chat_writer.user(),
             "chunks": chunks,
         }
 
 
-def cancel_reply(scribe: Scribe, reply: str, reason: str | None) -> None:
+def cancel_reply(chat_writer: ConversationWriter, reply: str, reason: str | None) -> None:
     """From any process. The writer finds out when it next saves."""
-    reader, name = scribe.lineage.reader, scribe.lineage.name
+    reader, name = chat_writer.lineage.reader, chat_writer.lineage.name
     stream = subscriptions.reply_stream(reader, name, reply)
 
     def once() -> None:
         state, version = subscriptions.read_reply(reader, stream)
         if state is None:
             raise NotFound(f"There is no reply {reply!r} in {name!r}. Nothing was written.")
-        if scribe.check_reply(state).status == "completed":
+        if chat_writer.check_reply(state).status == "completed":
             raise closed(reply, state.status)
         if state.status != "cancelled":
             ended = ReplyEnded(
                 conversation=name,
                 reply=reply,
-                user=scribe.user(),
-                author=scribe.author if reason else None,
+                user=chat_writer.user(),
+                author=chat_writer.author if reason else None,
                 chunks=state.chunks,
                 status="cancelled",
                 reason=reason,
             )
-            scribe.writer().append([ended], expected={stream: version})
+            chat_writer.writer().append([ended], expected={stream: version})
 
     retrying(once)
 
@@ -240,7 +245,7 @@ def too_long() -> LimitExceeded:
 # so far, and the end of the text that is held back because it may be the start of a secret or half an emoji.
 
 
-class Dictated(Struct, frozen=True):
+class ReplyProgress(Struct, frozen=True):
     """Give `position` with the next piece. `text` is what was saved before, and is there only on starting."""
 
     position: str
@@ -257,24 +262,24 @@ class _Position(Struct, frozen=True):
     abandon_after_s: float
 
 
-class Dictation:
-    def __init__(self, scribe: Scribe, reply: str) -> None:
-        self._scribe, self._reply = scribe, reply
-        self._reader, self._writer = scribe.lineage.reader, scribe.writer()
-        self._stream = subscriptions.reply_stream(self._reader, scribe.lineage.name, reply)
+class RemoteReplyWriter:
+    def __init__(self, chat_writer: ConversationWriter, reply: str) -> None:
+        self._chat_writer, self._reply = chat_writer, reply
+        self._reader, self._writer = chat_writer.lineage.reader, chat_writer.writer()
+        self._stream = subscriptions.reply_stream(self._reader, chat_writer.lineage.name, reply)
 
-    def start(self, role: str | None, abandon_after: timedelta) -> Dictated:
+    def start(self, role: str | None, abandon_after: timedelta) -> ReplyProgress:
         """Or resume, which fences the earlier writer off."""
-        opened = ReplyWriter(self._scribe, self._reply, role, timedelta(0), abandon_after)
+        opened = ReplyWriter(self._chat_writer, self._reply, role, timedelta(0), abandon_after)
         at = _Position(
             opened._version, opened._chunks, opened._size, "", str(opened._role), abandon_after.total_seconds()
         )
-        return Dictated(self._sealed(at), at.chunks, opened.text)
+        return ReplyProgress(self._sealed(at), at.chunks, opened.text)
 
-    def write(self, position: str, text: str) -> Dictated:
+    def write(self, position: str, text: str) -> ReplyProgress:
         at, chunk = self._cut(position, text, is_last=False)
         self._commit(at, chunk, len(chunk))
-        return Dictated(self._sealed(at), at.chunks)
+        return ReplyProgress(self._sealed(at), at.chunks)
 
     def finish(self, position: str, text: str, message: Message | None) -> Appended:
         at, chunk = self._cut(position, text, is_last=True)
@@ -282,7 +287,7 @@ class Dictation:
             saved = (event.body for event in self._reader.stream(self._stream, upto_version=at.version - len(chunk)))
             whole = "".join(body.text for body in (*saved, *chunk) if isinstance(body, ReplyChunk))
             message = {"role": at.role, "content": subscriptions.rejoined_text(whole)}
-        added = MessageAdded(**self._scribe.names(), message=check_object(message, "message"))
+        added = MessageAdded(**self._chat_writer.names(), message=check_object(message, "message"))
         self._commit(at, [*chunk, added, ReplyEnded(**self._names(at.chunks), status="completed")], len(chunk))
         state = subscriptions.read_reply(self._reader, self._stream)[0]
         if state is None or state.message_seq is None or (entry := self._reader.envelope(state.message_seq)) is None:
@@ -330,12 +335,12 @@ class Dictation:
         return closed(self._reply, state.status if state and state.status != "abandoned" else "streaming")
 
     def _names(self, chunks: int) -> dict[str, Any]:
-        name = self._scribe.lineage.name
+        name = self._chat_writer.lineage.name
         return {
             "conversation": name,
             "reply": self._reply,
-            "user": self._scribe.user(),
-            "author": self._scribe.author,
+            "user": self._chat_writer.user(),
+            "author": self._chat_writer.author,
             "chunks": chunks,
         }
 

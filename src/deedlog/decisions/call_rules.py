@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from deedlog.decisions import outcome_rules, refusals
-from deedlog.decisions.outcome_rules import Callers, Lookup, Subject, subject_of
+from deedlog.decisions.outcome_rules import Callers, EffectFields, LookupAnswer, subject_of
 from deedlog.events.bodies import ApprovalExpired, ApprovalRequested, Body, EffectRequested
 from deedlog.events.clock import later
 from deedlog.events.errors import DeedlogError
@@ -18,7 +18,7 @@ _POLL = timedelta(milliseconds=20)
 
 
 class Call(Struct, frozen=True, kw_only=True):
-    subject: Subject
+    subject: EffectFields
     provider: Provider
     arguments: dict[str, Any]
     digest: str
@@ -26,10 +26,10 @@ class Call(Struct, frozen=True, kw_only=True):
     approval_lifetime: timedelta | None
 
 
-class Facts(Struct, frozen=True, kw_only=True):
+class Circumstances(Struct, frozen=True, kw_only=True):
     now: datetime
     callers: Callers = {}
-    lookup: Lookup | None = None
+    lookup: LookupAnswer | None = None
     patience: timedelta = timedelta(0)
 
 
@@ -41,7 +41,7 @@ class Wait(Struct, frozen=True):
     span: timedelta
 
 
-class Note(Struct, frozen=True):
+class Append(Struct, frozen=True):
     """Record a fact. This is allowed even to a run that may do nothing new."""
 
     bodies: list[Body]
@@ -67,10 +67,10 @@ class Refuse(Struct, frozen=True):
     guard: Guard | None = None
 
 
-Move = AskProvider | Wait | Note | AskApproval | Perform | Answer | Refuse
+Move = AskProvider | Wait | Append | AskApproval | Perform | Answer | Refuse
 
 
-def decide(state: EffectState | None, call: Call, facts: Facts) -> Move:
+def decide(state: EffectState | None, call: Call, facts: Circumstances) -> Move:
     if state is None:
         return _proceed(state, call, facts)
     if state.status == "succeeded":
@@ -81,7 +81,7 @@ def decide(state: EffectState | None, call: Call, facts: Facts) -> Move:
             return _unless_performed(state, call, facts, denial) if state.is_held else denial
     current = state.approval
     if current and current.has_lapsed(facts.now) and not state.doubts:
-        return Note([ApprovalExpired(**subject_of(state), approval_id=current.id)])
+        return Append([ApprovalExpired(**subject_of(state), approval_id=current.id)])
     is_open_again = current and current.status in ("denied", "expired") and not state.doubts
     if state.digest != call.digest and not is_open_again:
         return Refuse(refusals.other_arguments(state, call.subject, call.arguments), Guard.WIDER_USE_REFUSED)
@@ -92,12 +92,12 @@ def decide(state: EffectState | None, call: Call, facts: Facts) -> Move:
     return _proceed(state, call, facts)
 
 
-def _unless_performed(state: EffectState, call: Call, facts: Facts, refusal: Refuse) -> Move:
+def _unless_performed(state: EffectState, call: Call, facts: Circumstances, refusal: Refuse) -> Move:
     """It may have been approved and performed in a part of the log that was lost."""
     if call.provider.lookup is not None and facts.lookup is None:
         return AskProvider()
     if facts.lookup and facts.lookup.receipts:
-        return Note(outcome_rules.note_receipts(state, subject_of(state), facts.lookup.receipts), Guard.EFFECT_FOUND)
+        return Append(outcome_rules.note_receipts(state, subject_of(state), facts.lookup.receipts), Guard.EFFECT_FOUND)
     if state.is_held:
         cause = "It may have happened in a part of the log that was lost."
         return Refuse(refusals.held(state.key, cause), Guard.EFFECT_HELD)
@@ -114,11 +114,11 @@ def _already_performed(state: EffectState, call: Call) -> Move:
     if state.digest is None:
         # The provider knew of it before the log did. Say what it was for, under its record.
         refiled = state.receipts if state.record != call.subject["record"] else ()
-        return Note([_request(state, call), *outcome_rules.note_receipts(state, call.subject, refiled)])
+        return Append([_request(state, call), *outcome_rules.note_receipts(state, call.subject, refiled)])
     return Answer(state.result)
 
 
-def _proceed(state: EffectState | None, call: Call, facts: Facts) -> Move:
+def _proceed(state: EffectState | None, call: Call, facts: Circumstances) -> Move:
     """As far as the log knows, nothing has happened. But the log may have been put back from a copy."""
     if call.provider.lookup is not None:
         if facts.lookup is None:
@@ -127,7 +127,7 @@ def _proceed(state: EffectState | None, call: Call, facts: Facts) -> Move:
             return Refuse(refusals.provider_down(call.subject["key"], facts.lookup.error))
         if facts.lookup.receipts:
             subject = call.subject if state is None else subject_of(state)
-            return Note(outcome_rules.note_receipts(state, subject, facts.lookup.receipts), Guard.EFFECT_FOUND)
+            return Append(outcome_rules.note_receipts(state, subject, facts.lookup.receipts), Guard.EFFECT_FOUND)
     is_new = state is None or state.digest != call.digest
     opening = [*outcome_rules.link_record(state, call.subject), _request(state, call)] if is_new else []
     is_granted = not is_new and state is not None and state.approval is not None and state.approval.status == "granted"
@@ -146,7 +146,7 @@ def approval_request(state: EffectState | None, call: Call, now: datetime) -> Ap
     )
 
 
-def subject_for(state: EffectState | None, call: Call) -> Subject:
+def subject_for(state: EffectState | None, call: Call) -> EffectFields:
     """A request keeps its names, whichever run goes on with it."""
     return subject_of(state) if state is not None and state.digest == call.digest else call.subject
 
@@ -165,9 +165,9 @@ def _request(state: EffectState | None, call: Call) -> EffectRequested:
     )
 
 
-def _resolve_doubt(state: EffectState, call: Call, facts: Facts) -> Move:
+def _resolve_doubt(state: EffectState, call: Call, facts: Circumstances) -> Move:
     if gone := outcome_rules.note_gone_callers(state, facts.callers):
-        return Note(gone)
+        return Append(gone)
     leased = [each for each in state.doubts if each.status == "started" and facts.now < each.lease_until]
     if leased and facts.patience:
         return Wait(min(_POLL, facts.patience))
@@ -176,9 +176,9 @@ def _resolve_doubt(state: EffectState, call: Call, facts: Facts) -> Move:
         if lookup is None:
             return AskProvider()
         if lookup.receipts:
-            return Note(outcome_rules.note_receipts(state, subject_of(state), lookup.receipts), Guard.EFFECT_FOUND)
+            return Append(outcome_rules.note_receipts(state, subject_of(state), lookup.receipts), Guard.EFFECT_FOUND)
         if cleared := outcome_rules.note_nothing_happened(state, provider, lookup):
-            return Note(cleared)
+            return Append(cleared)
     if leased or "alive" in facts.callers.values():
         return Refuse(refusals.in_progress(state), Guard.BLIND_RETRY_REFUSED)
     if outcome_rules.key_is_honoured(state, provider, facts.now):

@@ -10,7 +10,7 @@ from deedlog.decisions.context_units import Turn, Unit, needs_neighbours, units
 from deedlog.events import messages, values
 from deedlog.events.messages import SYSTEM_ROLES, Message
 from deedlog.events.ranges import Pairs, Ranges
-from deedlog.projections.conversation_state import Mark
+from deedlog.projections.conversation_state import ContextMark
 
 # --- Which of Claude's thinking blocks a context may keep.
 #
@@ -22,7 +22,7 @@ from deedlog.projections.conversation_state import Mark
 # was sent then, which the API has accepted once. After that reply it sends none.
 
 
-class Request(Struct, frozen=True):
+class ModelRequest(Struct, frozen=True):
     """What a model was sent: the messages in `ranges`, and then every one that was appended after `upto`."""
 
     upto: int = 0
@@ -30,7 +30,7 @@ class Request(Struct, frozen=True):
     without_thinking: Sequence[tuple[int, int]] = ()
 
 
-class History(Protocol):
+class RequestHistory(Protocol):
     @property
     def previous(self) -> Mapping[int, int]:
         """The message before each one that was read, or 0 for the first."""
@@ -39,11 +39,11 @@ class History(Protocol):
     def after_erased(self) -> Container[int]:
         """The messages that follow an erased event."""
 
-    def request_for(self, reply: int) -> Request | None:
+    def request_for(self, reply: int) -> ModelRequest | None:
         """None if it cannot be known."""
 
 
-def thinking_still_valid(turns: Sequence[Turn], history: History) -> set[int]:
+def thinking_still_valid(turns: Sequence[Turn], history: RequestHistory) -> set[int]:
     """The messages that may keep their thinking."""
     thinking = [turn for turn in turns if thinking_blocks.present(turn.message)]
     if not thinking:
@@ -89,7 +89,7 @@ def _unsendable(turns: Sequence[Turn]) -> set[int]:
 class _Order:
     """The messages of a context by their places in it."""
 
-    def __init__(self, turns: Sequence[Turn], history: History) -> None:
+    def __init__(self, turns: Sequence[Turn], history: RequestHistory) -> None:
         self._history = history
         self._seqs = seqs = [seq for turn in turns for seq in turn.seqs]
         self.places = places = {seq: place for place, seq in enumerate(seqs)}
@@ -104,7 +104,7 @@ class _Order:
             is_next = place and history.previous.get(seq) == seqs[place - 1]
             self._run_starts.append(self._run_starts[-1] if is_next else place)
 
-    def repeats(self, request: Request, reply: int) -> bool:
+    def repeats(self, request: ModelRequest, reply: int) -> bool:
         """Whether what comes before that reply is exactly what the request held."""
         place = 0
         for first, last in request.ranges:
@@ -129,7 +129,7 @@ class _Order:
 # chosen last, since it is only valid behind the very messages that it followed.
 
 
-class Source(History, Protocol):
+class MessageSource(RequestHistory, Protocol):
     def turn(self, seq: int) -> Turn:
         """A message or a summary."""
 
@@ -139,7 +139,7 @@ class Source(History, Protocol):
         """Newest first from that message; with `look_ahead`, from as far past it as a result can be."""
 
 
-class Choice(Struct, frozen=True):
+class ContextChoice(Struct, frozen=True):
     """The turns still hold their thinking. `tokens` counts only that of the messages in `with_thinking`."""
 
     turns: list[Turn]
@@ -149,14 +149,16 @@ class Choice(Struct, frozen=True):
     unmet: list[int]
 
 
-def unit_of(source: Source, seq: int) -> Unit:
+def unit_of(source: MessageSource, seq: int) -> Unit:
     found = units(source.back_from(seq, look_ahead=needs_neighbours(source.turn(seq).message)))
     return next(unit for unit in found if seq in unit.seqs)
 
 
-def choose(source: Source, marks: Sequence[Mark], budget: int, count_tokens: Callable[[Message], int]) -> Choice:
+def choose(
+    source: MessageSource, marks: Sequence[ContextMark], budget: int, count_tokens: Callable[[Message], int]
+) -> ContextChoice:
     """`marks` are oldest first."""
-    basket = _Basket(budget, count_tokens)
+    basket = _Selection(budget, count_tokens)
     system = [mark.seq for mark in marks if mark.kind == "system"]
     pins = {mark.first: mark.kind for mark in marks if mark.kind in ("start", "end", "unpinned")}
     recent = _whole(units(source.newest_first()), basket.orphans)
@@ -175,7 +177,7 @@ def choose(source: Source, marks: Sequence[Mark], budget: int, count_tokens: Cal
         insist(seq, "system")
     for seq in sorted((seq for seq, place in pins.items() if place != "unpinned"), reverse=True):
         insist(seq, pins[seq])
-    summaries: list[Mark] = []
+    summaries: list[ContextMark] = []
     for mark in reversed(marks):
         is_live = mark.kind == "summary" and not any(s.first <= mark.first and mark.last <= s.last for s in summaries)
         if is_live and basket.insist(Unit([source.turn(mark.seq)]), "summary"):
@@ -188,10 +190,10 @@ def choose(source: Source, marks: Sequence[Mark], budget: int, count_tokens: Cal
     tokens = basket.tokens + sum(count_tokens(turn.message) - basket.cost(turn) for turn in turns if turn.seq in kept)
     if tokens > budget:
         kept, tokens = set(), basket.tokens
-    return Choice(turns, kept, tokens, sorted(basket.orphans), sorted(basket.unmet))
+    return ContextChoice(turns, kept, tokens, sorted(basket.orphans), sorted(basket.unmet))
 
 
-def _from_the_user_on(basket: "_Basket", source: Source, turns: list[Turn]) -> list[Turn]:
+def _from_the_user_on(basket: "_Selection", source: MessageSource, turns: list[Turn]) -> list[Turn]:
     """Some APIs want the user to speak first. Adds the message that began the first turn, or drops units for it."""
     rest, dropped, opener = turns, list[Turn](), None
     while first := next((turn for turn in rest if messages.role(turn.message) not in SYSTEM_ROLES), None):
@@ -231,7 +233,9 @@ def _is_from_user(message: Message) -> bool:
     return messages.role(message) == "user" and not messages.uses_tools(message)
 
 
-def _fill(basket: "_Basket", source: Source, recent: Iterator[Unit], summaries: list[Mark], reached: int) -> int:
+def _fill(
+    basket: "_Selection", source: MessageSource, recent: Iterator[Unit], summaries: list[ContextMark], reached: int
+) -> int:
     """Adds earlier turns, leaping over what a summary stands for. Gives the oldest that is in the window."""
     window_start, leapt = reached, set[int]()
     while (unit := next(recent, None)) is not None:
@@ -250,7 +254,7 @@ def _fill(basket: "_Basket", source: Source, recent: Iterator[Unit], summaries: 
     return window_start
 
 
-def _leap(source: Source, to: int) -> Iterator[Unit]:
+def _leap(source: MessageSource, to: int) -> Iterator[Unit]:
     # What the leap cuts in two looks orphaned, and is covered anyway.
     return (unit for unit in units(source.back_from(to, look_ahead=True)) if not unit.is_orphan or unit.newest < to)
 
@@ -267,7 +271,7 @@ def _whole(found: Iterator[Unit], orphans: set[int]) -> Iterator[Unit]:
             yield unit
 
 
-class _Basket:
+class _Selection:
     """What has been chosen so far, and what it costs without its thinking."""
 
     def __init__(self, budget: int, count_tokens: Callable[[Message], int]) -> None:
@@ -316,7 +320,7 @@ class _Basket:
             self.unmet.update(turn.seq for turn in unit.turns if turn.seq not in self._chosen)
         return fits
 
-    def arranged(self, summaries: list[Mark], window_start: int | None) -> list[Turn]:
+    def arranged(self, summaries: list[ContextMark], window_start: int | None) -> list[Turn]:
         """Models attend best to the start and the end. The newest turn stays last, as the one to answer."""
         order = ("system", "start", "summary", "window", "end", "newest")
         covers_from = {mark.seq: (mark.first, 0) for mark in summaries}

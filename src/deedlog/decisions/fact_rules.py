@@ -7,44 +7,48 @@ from msgspec.structs import replace
 
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.fact_events import FactBody, FactConfirmed, FactRetired, FactStated
-from deedlog.projections.fact_state import Ledger, folded
+from deedlog.projections.fact_state import FactState, folded
 
 # A repeat is worth an event only if a fact imported later could be dated between the two.
 _CONFIRM_AFTER = timedelta(days=1)
 
 
-class Decision(Struct, frozen=True):
+class FactDecision(Struct, frozen=True):
     """`repeats` is the fact that says the same already."""
 
     bodies: list[FactBody]
     repeats: int | None = None
 
 
-def state(ledger: Ledger, new: FactStated, now: datetime, *, is_keyed: bool) -> Decision:
+def state(fact_state: FactState, new: FactStated, now: datetime, *, is_keyed: bool) -> FactDecision:
     """A keyed repeat is always written, or its retry could come after a correction and undo it."""
     for seq in new.replaces:
-        _require(ledger, seq)
-    start = new.since or ledger.present(now)
-    alike = [seq for seq in ledger.by_wording.get(folded(new.text), ()) if ledger.known[seq].body.kind == new.kind]
-    same = _repeated(ledger, alike, new, start, now)
+        _require(fact_state, seq)
+    start = new.since or fact_state.present(now)
+    alike = [
+        seq for seq in fact_state.by_wording.get(folded(new.text), ()) if fact_state.known[seq].body.kind == new.kind
+    ]
+    same = _repeated(fact_state, alike, new, start, now)
     # The same words under a topic take the place of those under none.
-    untitled = [seq for seq in alike if ledger.known[seq].body.topic is None and _holds(ledger, seq, start, now)]
+    untitled = [
+        seq for seq in alike if fact_state.known[seq].body.topic is None and _holds(fact_state, seq, start, now)
+    ]
     named = [seq for seq in dict.fromkeys(new.replaces + untitled * (same is None)) if seq != same]
-    ends = {seq: max(start, ledger.known[seq].starts[-1][0]) for seq in named}
+    ends = {seq: max(start, fact_state.known[seq].starts[-1][0]) for seq in named}
     if same is None:
         if new.expires is not None and new.expires <= start:
             raise InvalidInput(
                 "A fact must expire after the time from which it holds, which is now unless `since` gives another. "
                 "Nothing was written."
             )
-        if (old := ledger.latest(new.topic, start)) and _holds(ledger, old, start, now):
+        if (old := fact_state.latest(new.topic, start)) and _holds(fact_state, old, start, now):
             ends.setdefault(old, start)
-        later = ledger.following(new.topic, max([start, *ends.values()]))
+        later = fact_state.following(new.topic, max([start, *ends.values()]))
         first: FactBody = replace(new, replaces=named, until=later[0][0] if later else None)
     else:
-        ends = {seq: at for seq, at in ends.items() if ledger.fact(seq, now, at).status != "retired"}
-        if not (is_keyed or ends or _adds_to(ledger, same, new, start)):
-            return Decision([], same)
+        ends = {seq: at for seq, at in ends.items() if fact_state.fact(seq, now, at).status != "retired"}
+        if not (is_keyed or ends or _adds_to(fact_state, same, new, start)):
+            return FactDecision([], same)
         first = FactConfirmed(
             user=new.user,
             fact=same,
@@ -52,56 +56,56 @@ def state(ledger: Ledger, new: FactStated, now: datetime, *, is_keyed: bool) -> 
             sources=new.sources,
             conversation=new.conversation,
             # Hearing an old source again is no news that the fact holds today.
-            renews=bool(ends) or _is_news(ledger, same, new),
+            renews=bool(ends) or _is_news(fact_state, same, new),
             since=new.since,
             expires=new.expires,
             replaces=list(ends),
         )
-    return Decision([first, *(FactRetired(user=new.user, fact=seq, at=at) for seq, at in ends.items())], same)
+    return FactDecision([first, *(FactRetired(user=new.user, fact=seq, at=at) for seq, at in ends.items())], same)
 
 
-def retract(ledger: Ledger, seq: int, now: datetime) -> list[FactBody]:
-    _require(ledger, seq)
-    known = ledger.known[seq]
-    if ledger.fact(seq, now).status == "retired":
+def retract(fact_state: FactState, seq: int, now: datetime) -> list[FactBody]:
+    _require(fact_state, seq)
+    known = fact_state.known[seq]
+    if fact_state.fact(seq, now).status == "retired":
         return []
-    at = max(ledger.present(now), known.starts[-1][0])
+    at = max(fact_state.present(now), known.starts[-1][0])
     return [FactRetired(user=known.body.user, fact=seq, at=at, retracted=True)]
 
 
-def _require(ledger: Ledger, seq: int) -> None:
-    if seq not in ledger.known:
+def _require(fact_state: FactState, seq: int) -> None:
+    if seq not in fact_state.known:
         raise NotFound(f"Event {seq} is not a fact of this user. Nothing was written.")
 
 
-def _holds(ledger: Ledger, seq: int, start: datetime, now: datetime) -> bool:
-    return ledger.fact(seq, now, None if start == ledger.present(now) else start).status == "current"
+def _holds(fact_state: FactState, seq: int, start: datetime, now: datetime) -> bool:
+    return fact_state.fact(seq, now, None if start == fact_state.present(now) else start).status == "current"
 
 
-def _repeated(ledger: Ledger, alike: list[int], new: FactStated, start: datetime, now: datetime) -> int | None:
+def _repeated(fact_state: FactState, alike: list[int], new: FactStated, start: datetime, now: datetime) -> int | None:
     for seq in reversed(alike):
-        known = ledger.known[seq]
+        known = fact_state.known[seq]
         if new.topic is not None and folded(new.topic) != folded(known.body.topic or ""):
             continue
-        is_earlier = start < known.starts[0][0] and ledger.fact(seq, now).status == "current"
-        if is_earlier or _holds(ledger, seq, start, now) or not (new.replaces or _is_news(ledger, seq, new)):
+        is_earlier = start < known.starts[0][0] and fact_state.fact(seq, now).status == "current"
+        if is_earlier or _holds(fact_state, seq, start, now) or not (new.replaces or _is_news(fact_state, seq, new)):
             return seq
     return None
 
 
-def _is_news(ledger: Ledger, seq: int, new: FactStated) -> bool:
+def _is_news(fact_state: FactState, seq: int, new: FactStated) -> bool:
     """False for what is only imported or extracted a second time."""
-    known = ledger.known[seq]
+    known = fact_state.known[seq]
     if new.sources:
         return not set(new.sources) <= set(known.sources)
     return new.since is None or new.since != known.starts[0][0]
 
 
-def _adds_to(ledger: Ledger, seq: int, new: FactStated, start: datetime) -> bool:
-    known = ledger.known[seq]
+def _adds_to(fact_state: FactState, seq: int, new: FactStated, start: datetime) -> bool:
+    known = fact_state.known[seq]
     if new.importance not in (None, known.importance) or new.expires not in (None, known.expires):
         return True
     if not new.sources and not known.is_direct:
         return True  # The fact no longer rests on its sources alone, and must stay if an import drops those.
     is_fresh = any(timedelta(0) <= start - mark[0] < _CONFIRM_AFTER for mark in known.starts)
-    return _is_news(ledger, seq, new) and (bool(new.sources) or not is_fresh)
+    return _is_news(fact_state, seq, new) and (bool(new.sources) or not is_fresh)

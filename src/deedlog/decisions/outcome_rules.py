@@ -21,7 +21,7 @@ from deedlog.events.provider import Provider, Receipt
 from deedlog.projections.effect_state import EffectState
 
 
-class Subject(TypedDict):
+class EffectFields(TypedDict):
     """The names that every event of an effect repeats."""
 
     key: str
@@ -33,8 +33,8 @@ class Subject(TypedDict):
     user: str | None
 
 
-def subject_of(state: EffectState) -> Subject:
-    return Subject(
+def subject_of(state: EffectState) -> EffectFields:
+    return EffectFields(
         key=state.key,
         provider=state.provider,
         tool=state.tool,
@@ -50,7 +50,7 @@ def subject_of(state: EffectState) -> Subject:
 Callers = Mapping[int, Liveness]  # By attempt number, for the attempts that have not ended.
 
 
-class Lookup(Struct, frozen=True):
+class LookupAnswer(Struct, frozen=True):
     """A provider's answer. It must have been asked after the state that it is judged with was read."""
 
     asked_at: datetime
@@ -67,12 +67,12 @@ def note_gone_callers(state: EffectState, callers: Callers) -> list[Body]:
     ]
 
 
-def note_receipts(state: EffectState | None, subject: Subject, receipts: Sequence[Receipt]) -> list[Body]:
+def note_receipts(state: EffectState | None, subject: EffectFields, receipts: Sequence[Receipt]) -> list[Body]:
     found = [ReceiptFound(**subject, id=r.id, arguments=r.arguments, result=r.result) for r in receipts]
     return [*link_record(state, subject), *found]
 
 
-def link_record(state: EffectState | None, subject: Subject) -> list[Body]:
+def link_record(state: EffectState | None, subject: EffectFields) -> list[Body]:
     record = subject["record"]
     if record is None or (state is not None and state.record == record):
         return []
@@ -88,7 +88,7 @@ def time_to_settle(state: EffectState, provider: Provider, now: datetime) -> tim
     return max(provider.settle - waited, timedelta(0))
 
 
-def note_nothing_happened(state: EffectState, provider: Provider, lookup: Lookup) -> list[Body]:
+def note_nothing_happened(state: EffectState, provider: Provider, lookup: LookupAnswer) -> list[Body]:
     if lookup.error or lookup.receipts or time_to_settle(state, provider, lookup.asked_at) != timedelta(0):
         return []
     reason = f"{provider.name} has no receipt, {provider.settle.total_seconds():g} s or more after the caller ended."

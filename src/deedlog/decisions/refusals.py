@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from deedlog.decisions.outcome_rules import Subject
+from deedlog.decisions.outcome_rules import EffectFields
 from deedlog.events import errors, values
 from deedlog.events.provider import Provider, Receipt
 from deedlog.projections.effect_state import Approval, EffectState
@@ -40,7 +40,7 @@ def held(key: str, cause: str) -> errors.EffectHeld:
     )
 
 
-def other_arguments(state: EffectState, subject: Subject, arguments: dict[str, Any]) -> errors.KeyConflict:
+def other_arguments(state: EffectState, subject: EffectFields, arguments: dict[str, Any]) -> errors.KeyConflict:
     if (state.tool, state.provider) != (subject["tool"], subject["provider"]):
         what = f"{state.tool} at {state.provider}"
     else:

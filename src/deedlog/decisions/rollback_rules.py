@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from deedlog.decisions import refusals
 from deedlog.decisions.call_rules import (
+    Append,
     AskApproval,
     Call,
-    Facts,
-    Note,
+    Circumstances,
     Perform,
     Refuse,
     Wait,
@@ -29,7 +29,7 @@ from deedlog.projections.effect_state import Approval, EffectState
 _KNOWN_TO_HAVE_STARTED = "It is known to have started in a part of the log that was lost."
 
 
-class Suspicion(Struct, frozen=True, kw_only=True):
+class PossiblyLostAttempt(Struct, frozen=True, kw_only=True):
     """Nothing lost began before `lost_after`. `caller` is set if an attempt under this key is known to be lost."""
 
     rollback_seq: int
@@ -38,7 +38,7 @@ class Suspicion(Struct, frozen=True, kw_only=True):
     caller: Liveness | None
 
 
-class Hold(Struct, frozen=True):
+class HoldEffect(Struct, frozen=True):
     """Record these, so that an operator can find the effect, and refuse."""
 
     bodies: list[Body]
@@ -46,21 +46,21 @@ class Hold(Struct, frozen=True):
 
 
 def decide_hold(
-    state: EffectState | None, call: Call, facts: Facts, suspicion: Suspicion | None
-) -> Hold | Wait | Refuse | None:
+    state: EffectState | None, call: Call, facts: Circumstances, possibly_lost: PossiblyLostAttempt | None
+) -> HoldEffect | Wait | Refuse | None:
     """None to go ahead. A provider that has a lookup has just been asked, and has no receipt."""
-    if suspicion is None or (state is not None and state.released_seq > suspicion.rollback_seq):
+    if possibly_lost is None or (state is not None and state.released_seq > possibly_lost.rollback_seq):
         return None
     provider, key = call.provider, call.subject["key"]
-    if provider.key_lifetime is not None and suspicion.lost_after is not None:
-        age = facts.now - suspicion.lost_after
+    if provider.key_lifetime is not None and possibly_lost.lost_after is not None:
+        age = facts.now - possibly_lost.lost_after
         if timedelta(0) <= age < provider.key_lifetime - provider.settle:
             return None
     # As with any attempt in doubt, an empty lookup proves nothing while its caller may still act.
-    if facts.lookup is not None and not facts.lookup.error and suspicion.caller in (None, "gone"):
-        if max(facts.lookup.asked_at - suspicion.noticed_at, timedelta(0)) >= provider.settle:
+    if facts.lookup is not None and not facts.lookup.error and possibly_lost.caller in (None, "gone"):
+        if max(facts.lookup.asked_at - possibly_lost.noticed_at, timedelta(0)) >= provider.settle:
             return None
-        remaining = max(provider.settle - max(facts.now - suspicion.noticed_at, timedelta(0)), timedelta(0))
+        remaining = max(provider.settle - max(facts.now - possibly_lost.noticed_at, timedelta(0)), timedelta(0))
         if not remaining or remaining < facts.patience:
             return Wait(remaining)
         message = (
@@ -70,12 +70,12 @@ def decide_hold(
         return Refuse(EffectHeld(message, key=key, retry_after=remaining), Guard.EFFECT_HELD)
     cause = (
         _KNOWN_TO_HAVE_STARTED
-        if suspicion.caller
+        if possibly_lost.caller
         else f"Part of the log was lost, and neither a witness nor {provider.name} can say that it did not happen then."
     )
     is_noted = state is not None and state.is_held
     noted: list[Body] = [] if is_noted else [EffectWithheld(**subject_for(state, call), reason=cause)]
-    return Hold(noted, refusals.held(key, cause))
+    return HoldEffect(noted, refusals.held(key, cause))
 
 
 def hold_for_lost_attempt(state: EffectState, rollback_seq: int) -> list[Body]:
@@ -102,15 +102,15 @@ LostDecision = Literal["denied", "unknown"] | None
 
 def review_approval(
     move: AskApproval | Perform, state: EffectState | None, call: Call, now: datetime, lost: LostDecision
-) -> AskApproval | Perform | Note:
+) -> AskApproval | Perform | Append:
     """The move to make in place of `move`."""
     approval = state.approval if state and state.digest == call.digest else None
     request = approval_request(state, call, now)
     if lost == "denied":
         if state and approval and approval.status in ("waiting", "granted"):
-            return Note([repeated_denial(state, approval)])
+            return Append([repeated_denial(state, approval)])
         # The request was lost too. It is made again, so that there is something to deny.
-        return Note(move.bodies if isinstance(move, AskApproval) else [*move.bodies, request])
+        return Append(move.bodies if isinstance(move, AskApproval) else [*move.bodies, request])
     if lost == "unknown" and state and approval and not state.doubts:
         return AskApproval([ApprovalExpired(**subject_of(state), approval_id=approval.id), request])
     return move

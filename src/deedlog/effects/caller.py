@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from deedlog.decisions import call_rules, refusals, rollback_rules
 from deedlog.decisions.call_rules import Answer
-from deedlog.decisions.outcome_rules import Lookup, Subject
-from deedlog.effects.declaration import Bound, Declaration, Terms
-from deedlog.effects.run_writer import Journal, Standing
+from deedlog.decisions.outcome_rules import EffectFields, LookupAnswer
+from deedlog.effects.declaration import BoundCall, Declaration, EffectSpec
+from deedlog.effects.run_writer import RunSnapshot, RunWriter
 from deedlog.events import bodies, codec
 from deedlog.events.bodies import Body
 from deedlog.events.callbacks import is_cancellation, resolve, stop_if_cancelled
@@ -37,11 +37,11 @@ from deedlog.events.errors import (
 )
 from deedlog.events.guards import Guard
 from deedlog.events.log_events import StreamErased
-from deedlog.events.ports import Presence
+from deedlog.events.ports import LivenessLock
 from deedlog.events.provider import Provider, outside_key
 from deedlog.events.values import describe, to_json
 from deedlog.projections.effect_state import EffectState
-from deedlog.recovery.rollback_detector import Vigil
+from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.replay import streams
 from deedlog.replay.streams import Folded, result_of
 from deedlog.storage.writer import Writer, retrying
@@ -77,17 +77,22 @@ Commit = Callable[[Body], int]  # Appends the start of an attempt, and gives its
 Witness = Callable[[int, str | None], None]  # Syncs that number, and the caller's presence, to the witness.
 
 
-class Attempt:
+class AttemptRunner:
     def __init__(
-        self, journal: Journal, presence: Presence, folded: Folded[EffectState], effect: Declaration, bound: Bound
+        self,
+        run_writer: RunWriter,
+        presence: LivenessLock,
+        folded: Folded[EffectState],
+        effect: Declaration,
+        bound: BoundCall,
     ) -> None:
-        self._reader, self._writer = journal.reader, journal.writer
+        self._reader, self._writer = run_writer.reader, run_writer.writer
         self._presence, self._folded = presence, folded
         self._effect, self._bound = effect, bound
         self._ended_seq = 0
         self._earlier_jobs: set[FrameType] | None = None
 
-    def make(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> Answer:
+    def make(self, subject: EffectFields, number: int, commit: Commit, witness: Witness) -> Answer:
         with ExitStack() as held:
             token = held.enter_context(self._presence.hold())
             lease_until = later(self._reader.now(), self._effect.lease)
@@ -137,7 +142,7 @@ class Attempt:
             wait_for_pool_jobs(jobs)
             self._end(outcome, token)
 
-    def _after_error(self, error: BaseException, subject: Subject, number: int, token: str | None) -> EffectState:
+    def _after_error(self, error: BaseException, subject: EffectFields, number: int, token: str | None) -> EffectState:
         """Raises, unless the effect is known by now to have succeeded."""
         # One that has left an inner `run.call` speaks only of that effect.
         if isinstance(error, NotPerformed) and error.key in (None, self._bound.key):
@@ -204,36 +209,43 @@ _WITNESS_POLL = timedelta(milliseconds=200)
 
 
 class Caller(ABC):
-    def __init__(self, journal: Journal, presence: Presence, vigil: Vigil, terms: Terms, bound: Bound) -> None:
-        self._journal = journal
-        self._reader, self._writer = journal.reader, journal.writer
-        self._presence, self._vigil = presence, vigil
-        self._terms, self._bound = terms, bound
+    def __init__(
+        self,
+        run_writer: RunWriter,
+        presence: LivenessLock,
+        detector: RollbackDetector,
+        spec: EffectSpec,
+        bound: BoundCall,
+    ) -> None:
+        self._run_writer = run_writer
+        self._reader, self._writer = run_writer.reader, run_writer.writer
+        self._presence, self._detector = presence, detector
+        self._spec, self._bound = spec, bound
         outside_key(self._reader.log.tenant, bound.key)  # Refuses a key that could not be sent.
         self._refuse_secret_in_names()
         self._folded = streams.effect(self._reader, bound.key)
         self._digest = self._reader.log.identity.value_digest(
-            [terms.provider.name, terms.name, bound.key, bound.arguments]
+            [spec.provider.name, spec.name, bound.key, bound.arguments]
         )
-        self._lookups: dict[int, Lookup] = {}
+        self._lookups: dict[int, LookupAnswer] = {}
         self._was_found = False
 
     def call(self) -> Any:
-        deadline = time.monotonic() + self._terms.wait.total_seconds()
+        deadline = time.monotonic() + self._spec.wait.total_seconds()
         while True:
             stop_if_cancelled()
-            standing = self._journal.standing()
+            snapshot = self._run_writer.snapshot()
             state, version = self._folded.read()
             self._inspect(state)
-            call = self._as_call(standing)
-            facts = call_rules.Facts(
+            call = self._as_call(snapshot)
+            facts = call_rules.Circumstances(
                 now=self._reader.now(),
                 callers=streams.caller_liveness(self._presence, state),
                 lookup=self._lookups.get(version),
                 patience=timedelta(seconds=min(max(deadline - time.monotonic(), 0), 1e9)),
             )
             try:
-                if answer := self._make(call_rules.decide(state, call, facts), call, facts, standing, state, version):
+                if answer := self._make(call_rules.decide(state, call, facts), call, facts, snapshot, state, version):
                     return answer.result
             except _LostRace:
                 continue
@@ -242,8 +254,8 @@ class Caller(ABC):
         self,
         move: call_rules.Move,
         call: call_rules.Call,
-        facts: call_rules.Facts,
-        standing: Standing,
+        facts: call_rules.Circumstances,
+        snapshot: RunSnapshot,
         state: EffectState | None,
         version: int,
     ) -> call_rules.Answer | None:
@@ -253,23 +265,23 @@ class Caller(ABC):
             case call_rules.Wait(span):
                 time.sleep(span.total_seconds())
                 self._lookups = {}
-            case call_rules.Note(noted, guard):
-                seq = self._commit(noted, standing, version)
+            case call_rules.Append(noted, guard):
+                seq = self._commit(noted, snapshot, version)
                 streams.remove_ended_locks(self._presence, state, self._folded.read()[0])
                 if guard:
                     self._was_found = True
                     self._writer.count(guard, seq)
-            case call_rules.AskApproval() | call_rules.Perform() if standing.refusal:
-                raise standing.refusal
+            case call_rules.AskApproval() | call_rules.Perform() if snapshot.refusal:
+                raise snapshot.refusal
             case call_rules.AskApproval() | call_rules.Perform():
-                return self._proceed(move, call, facts, standing, state, version)
+                return self._proceed(move, call, facts, snapshot, state, version)
             case call_rules.Answer():
-                self._acknowledge(None if self._was_found else Guard.EFFECT_REUSED, standing, state, version)
+                self._acknowledge(None if self._was_found else Guard.EFFECT_REUSED, snapshot, state, version)
                 return call_rules.Answer(streams.result_of(self._reader, state)) if state else move
             case call_rules.Refuse(ApprovalRequired()) if state and state.approval and self._was_denied():
-                self._commit([rollback_rules.repeated_denial(state, state.approval)], standing, version)
+                self._commit([rollback_rules.repeated_denial(state, state.approval)], snapshot, version)
             case call_rules.Refuse(error, guard):
-                self._acknowledge(guard, standing, state, version)
+                self._acknowledge(guard, snapshot, state, version)
                 raise error
         return None
 
@@ -277,61 +289,61 @@ class Caller(ABC):
         self,
         move: call_rules.AskApproval | call_rules.Perform,
         call: call_rules.Call,
-        facts: call_rules.Facts,
-        standing: Standing,
+        facts: call_rules.Circumstances,
+        snapshot: RunSnapshot,
         state: EffectState | None,
         version: int,
     ) -> call_rules.Answer | None:
         """Unless it may have happened, or been denied, in a part of the log that was lost."""
-        is_asking, clearance = isinstance(move, call_rules.AskApproval), None
+        is_asking, rollback_check = isinstance(move, call_rules.AskApproval), None
         try:
             approval = state.approval if state and state.digest == self._digest else None
-            clearance = self._vigil.clear(self._writer, self._folded.stream, self._digest, approval)
+            rollback_check = self._detector.clear(self._writer, self._folded.stream, self._digest, approval)
         except WitnessUnavailable as error:
             if not is_asking and not facts.patience:
                 raise WitnessUnavailable(f"{error} Nothing was performed; call again once it is back.") from error
-        suspicion = clearance.suspicion if clearance else None
+        possibly_lost = rollback_check.possibly_lost if rollback_check else None
         reviewed = rollback_rules.review_approval(
-            move, state, call, facts.now, clearance.lost_decision if clearance else None
+            move, state, call, facts.now, rollback_check.lost_decision if rollback_check else None
         )
         # Asking does no harm, but nobody should be asked about what the witness has seen start.
-        is_harmless = not isinstance(reviewed, call_rules.Perform) and suspicion and not suspicion.caller
-        hold = rollback_rules.decide_hold(state, call, facts, None if is_harmless else suspicion)
-        if isinstance(hold, rollback_rules.Hold):
+        is_harmless = not isinstance(reviewed, call_rules.Perform) and possibly_lost and not possibly_lost.caller
+        hold = rollback_rules.decide_hold(state, call, facts, None if is_harmless else possibly_lost)
+        if isinstance(hold, rollback_rules.HoldEffect):
             opening = [body for body in move.bodies if not isinstance(body, bodies.ApprovalRequested)]
-            seq = self._commit(noted, standing, version) if (noted := [*opening, *hold.bodies]) else None
+            seq = self._commit(noted, snapshot, version) if (noted := [*opening, *hold.bodies]) else None
             self._writer.count(Guard.EFFECT_HELD, seq or (state.seqs[-1] if state else 0))
             raise hold.error
         if hold is not None:
-            return self._make(hold, call, facts, standing, state, version)
-        if isinstance(reviewed, call_rules.Note):
-            return self._make(reviewed, call, facts, standing, state, version)
+            return self._make(hold, call, facts, snapshot, state, version)
+        if isinstance(reviewed, call_rules.Append):
+            return self._make(reviewed, call, facts, snapshot, state, version)
         if isinstance(reviewed, call_rules.AskApproval):
-            self._commit(reviewed.bodies, standing, version)
+            self._commit(reviewed.bodies, snapshot, version)
             raise refusals.approval_required(self._folded.require()[0].approvals[-1])
-        if clearance is None:
+        if rollback_check is None:
             return self._make(
-                call_rules.Wait(min(facts.patience, _WITNESS_POLL)), call, facts, standing, state, version
+                call_rules.Wait(min(facts.patience, _WITNESS_POLL)), call, facts, snapshot, state, version
             )
-        standing = replace(standing, expected=standing.expected | clearance.expected)
+        snapshot = replace(snapshot, expected=snapshot.expected | rollback_check.expected)
         return self._attempt(
             call_rules.subject_for(state, call),
             len(state.attempts) + 1 if state else 1,
-            lambda started: self._commit([*move.bodies, started], standing, version),
-            lambda seq, token: self._vigil.claim(self._writer, self._folded.stream, seq, token, clearance),
+            lambda started: self._commit([*move.bodies, started], snapshot, version),
+            lambda seq, token: self._detector.claim(self._writer, self._folded.stream, seq, token, rollback_check),
         )
 
     def _was_denied(self) -> bool:
         """An approval that still waits performs nothing, so it need not wait for a witness that is down."""
         with suppress(WitnessUnavailable):
-            return self._vigil.is_denied(self._folded.stream, self._digest)
+            return self._detector.is_denied(self._folded.stream, self._digest)
         return False
 
     @abstractmethod
-    def _attempt(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> call_rules.Answer:
+    def _attempt(self, subject: EffectFields, number: int, commit: Commit, witness: Witness) -> call_rules.Answer:
         """Commit its start, tell the witness, and only then have it performed."""
 
-    def _look_up(self, provider: Provider, version: int) -> Lookup:
+    def _look_up(self, provider: Provider, version: int) -> LookupAnswer:
         return streams.ask_provider(self._reader, provider, self._bound.key)
 
     def _inspect(self, state: EffectState | None) -> None:  # noqa: B027
@@ -343,22 +355,22 @@ class Caller(ABC):
         used = {name: text for name, text in self._bound.arguments.items() if isinstance(text, str) and text in names}
         if used and (kinds := masker.mask(used)[1]):
             raise SecretRefused(
-                f"The key or record of {self._terms.name} is made from a secret ({', '.join(kinds)}). "
+                f"The key or record of {self._spec.name} is made from a secret ({', '.join(kinds)}). "
                 "Nothing was performed; make it from an id.",
                 kinds=kinds,
             )
 
-    def _as_call(self, standing: Standing) -> call_rules.Call:
-        effect, bound = self._terms, self._bound
+    def _as_call(self, snapshot: RunSnapshot) -> call_rules.Call:
+        effect, bound = self._spec, self._bound
         return call_rules.Call(
-            subject=Subject(
+            subject=EffectFields(
                 key=bound.key,
                 provider=effect.provider.name,
                 tool=effect.name,
                 record=bound.record,
-                run=self._journal.name,
-                conversation=standing.conversation,
-                user=standing.user,
+                run=self._run_writer.name,
+                conversation=snapshot.conversation,
+                user=snapshot.user,
             ),
             provider=effect.provider,
             arguments=bound.arguments,
@@ -367,35 +379,42 @@ class Caller(ABC):
             approval_lifetime=effect.approval_lifetime,
         )
 
-    def _acknowledge(self, guard: Guard | None, standing: Standing, state: EffectState | None, version: int) -> None:
+    def _acknowledge(self, guard: Guard | None, snapshot: RunSnapshot, state: EffectState | None, version: int) -> None:
         """Leave a trace of a call that changes nothing: in its run, and in the guards' counts."""
-        if state is not None and state.digest == self._digest and self._link(standing):
-            self._commit([], standing, version)
+        if state is not None and state.digest == self._digest and self._link(snapshot):
+            self._commit([], snapshot, version)
         if guard is not None:
             self._writer.count(guard, state.seqs[-1] if state else 0)
 
-    def _link(self, standing: Standing) -> list[Body]:
+    def _link(self, snapshot: RunSnapshot) -> list[Body]:
         key = self._bound.key
-        if standing.refusal or (standing.state is not None and key in standing.state.effects):
+        if snapshot.refusal or (snapshot.state is not None and key in snapshot.state.effects):
             return []
-        return [*standing.opening, bodies.RunCalled(run=self._journal.name, user=standing.user, key=key)]
+        return [*snapshot.opening, bodies.RunCalled(run=self._run_writer.name, user=snapshot.user, key=key)]
 
-    def _commit(self, batch: list[Body], standing: Standing, version: int) -> int:
+    def _commit(self, batch: list[Body], snapshot: RunSnapshot, version: int) -> int:
         # The run's version is expected too, so nothing starts after its end or under a lost lease.
-        expected = standing.expected | {self._folded.stream: version}
+        expected = snapshot.expected | {self._folded.stream: version}
         try:
-            return self._writer.append([*self._link(standing), *batch], expected=expected).seq
+            return self._writer.append([*self._link(snapshot), *batch], expected=expected).seq
         except VersionConflict:
             raise _LostRace from None
 
 
 class LocalCaller(Caller):
-    def __init__(self, journal: Journal, presence: Presence, vigil: Vigil, effect: Declaration, bound: Bound) -> None:
-        super().__init__(journal, presence, vigil, effect.terms, bound)
+    def __init__(
+        self,
+        run_writer: RunWriter,
+        presence: LivenessLock,
+        detector: RollbackDetector,
+        effect: Declaration,
+        bound: BoundCall,
+    ) -> None:
+        super().__init__(run_writer, presence, detector, effect.spec, bound)
         self._effect = effect
 
-    def _attempt(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> call_rules.Answer:
-        attempt = Attempt(self._journal, self._presence, self._folded, self._effect, self._bound)
+    def _attempt(self, subject: EffectFields, number: int, commit: Commit, witness: Witness) -> call_rules.Answer:
+        attempt = AttemptRunner(self._run_writer, self._presence, self._folded, self._effect, self._bound)
         return attempt.make(subject, number, commit, witness)
 
 

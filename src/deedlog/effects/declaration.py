@@ -25,14 +25,14 @@ _PLAIN_VALUES = (Number, date, time, timedelta, UUID, Enum, bytes, set, frozense
 Template = str | Callable[..., str]
 
 
-class Bound(Struct, frozen=True):
+class BoundCall(Struct, frozen=True):
     key: str
     record: str | None
     arguments: dict[str, Any]
     needs_approval: bool
 
 
-class Terms(Struct, frozen=True, kw_only=True):
+class EffectSpec(Struct, frozen=True, kw_only=True):
     """What decisions need to know of an effect, wherever its function is."""
 
     name: str
@@ -87,8 +87,8 @@ class Declaration:
         self._check_declaration()
 
     @property
-    def terms(self) -> Terms:
-        return Terms(
+    def spec(self) -> EffectSpec:
+        return EffectSpec(
             name=self.name,
             provider=self.provider,
             approval_lifetime=self.approval_lifetime,
@@ -96,7 +96,7 @@ class Declaration:
             wait=self.wait,
         )
 
-    def bind(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Bound:
+    def bind(self, args: tuple[object, ...], kwargs: dict[str, object]) -> BoundCall:
         if "key" in kwargs:
             raise InvalidInput(f"The key of {self.name} comes from its declaration. Nothing was performed.")
         try:
@@ -110,7 +110,7 @@ class Declaration:
                 # An approval covers defaults too. One such as a client object is no argument.
                 given[parameter.name] = parameter.default
         arguments = checked_arguments(self.name, given)
-        return Bound(
+        return BoundCall(
             key=self.fill(self.key_template, arguments, "key"),
             record=None if self._record is None else self.fill(self._record, arguments, "record"),
             arguments=arguments,

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from deedlog.decisions import manual_rules, rollback_rules
 from deedlog.events.bodies import Body
 from deedlog.events.guards import Guard
-from deedlog.events.ports import Presence
+from deedlog.events.ports import LivenessLock
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
@@ -37,7 +37,7 @@ def decide_approval(
     return approval_in(folded.require()[0])
 
 
-def settle(reader: Reader, writer: Writer, presence: Presence, key: str, **verdict: Any) -> EffectState:
+def settle(reader: Reader, writer: Writer, presence: LivenessLock, key: str, **verdict: Any) -> EffectState:
     folded = streams.effect(reader, key)
 
     def once() -> EffectState:

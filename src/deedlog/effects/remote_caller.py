@@ -13,17 +13,17 @@ from typing import Any, Literal, NoReturn
 from msgspec import Struct
 
 from deedlog.decisions import call_rules, outcome_rules
-from deedlog.decisions.outcome_rules import Lookup, Subject
+from deedlog.decisions.outcome_rules import EffectFields, LookupAnswer
 from deedlog.effects.caller import Caller, Commit, Witness, note_for_erased, tell_witness
-from deedlog.effects.declaration import Bound, Terms
-from deedlog.effects.run_writer import Journal
+from deedlog.effects.declaration import BoundCall, EffectSpec
+from deedlog.effects.run_writer import RunWriter
 from deedlog.events import bodies
 from deedlog.events.clock import from_us, later, to_us
 from deedlog.events.errors import Erased, ProviderUnavailable
-from deedlog.events.ports import Presence
+from deedlog.events.ports import LivenessLock
 from deedlog.events.provider import Provider, Receipt, look_up
 from deedlog.projections.effect_state import EffectState
-from deedlog.recovery.rollback_detector import Vigil
+from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.replay import paging, streams
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Writer, retrying
@@ -65,9 +65,15 @@ class RemoteCaller(Caller):
     """
 
     def __init__(
-        self, journal: Journal, presence: Presence, vigil: Vigil, terms: Terms, bound: Bound, nonce: str | None
+        self,
+        run_writer: RunWriter,
+        presence: LivenessLock,
+        detector: RollbackDetector,
+        spec: EffectSpec,
+        bound: BoundCall,
+        nonce: str | None,
     ) -> None:
-        super().__init__(journal, presence, vigil, terms, bound)
+        super().__init__(run_writer, presence, detector, spec, bound)
         digest = self._reader.log.identity.key_digest(self._folded.stream, nonce) if nonce else None
         self._token = f"{outcome_rules.REMOTE}{digest.hex() if digest else ''}"
         self._is_named = digest is not None
@@ -90,7 +96,7 @@ class RemoteCaller(Caller):
                 if attempt.presence == self._token:
                     raise _Stop(Instruction("report", attempt=attempt.number))
 
-    def _look_up(self, provider: Provider, version: int) -> Lookup:
+    def _look_up(self, provider: Provider, version: int) -> LookupAnswer:
         if provider.lookup is not at_the_caller:
             return super()._look_up(provider, version)
         reader, answered, now = self._reader, self._answered, self._reader.now()
@@ -102,12 +108,12 @@ class RemoteCaller(Caller):
         self._answered = None
         if answered.error is not None:
             failure = ProviderUnavailable(f"The lookup of {provider.name!r} failed ({answered.error}).")
-            return Lookup(from_us(sealed[0]), error=failure)
+            return LookupAnswer(from_us(sealed[0]), error=failure)
         told = Provider(provider.name, lookup=lambda _: answered.receipts)
-        return Lookup(from_us(sealed[0]), look_up(told, reader.log.tenant, self._bound.key))
+        return LookupAnswer(from_us(sealed[0]), look_up(told, reader.log.tenant, self._bound.key))
 
-    def _attempt(self, subject: Subject, number: int, commit: Commit, witness: Witness) -> call_rules.Answer:
-        lease_until = later(self._reader.now(), self._terms.lease)
+    def _attempt(self, subject: EffectFields, number: int, commit: Commit, witness: Witness) -> call_rules.Answer:
+        lease_until = later(self._reader.now(), self._spec.lease)
         seq = commit(bodies.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=self._token))
 
         def give_up(cause: str) -> None:

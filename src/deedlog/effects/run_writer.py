@@ -28,7 +28,7 @@ from deedlog.storage.writer import Appended, Writer, retrying
 # --- Writing to a run: starting it on first use, and keeping to its lease and its end.
 
 
-class Standing(Struct, frozen=True):
+class RunSnapshot(Struct, frozen=True):
     """The run as just read. Appending on the strength of it needs `opening` first, and `expected` to hold."""
 
     state: RunState | None
@@ -39,7 +39,7 @@ class Standing(Struct, frozen=True):
     refusal: DeedlogError | None
 
 
-class Journal:
+class RunWriter:
     def __init__(
         self,
         reader: Reader,
@@ -58,13 +58,13 @@ class Journal:
         self._user_of_conversation = user_of_conversation
         self.token: str | None = None
 
-    def standing(self) -> Standing:
+    def snapshot(self) -> RunSnapshot:
         state, version = self.folded.read()
         expected = {self.folded.stream: version}
         if state is None:
             user = self._user_of_conversation()
             start = bodies.RunStarted(run=self.name, conversation=self._conversation, user=user)
-            return Standing(None, self._conversation, user, [start], expected, None)
+            return RunSnapshot(None, self._conversation, user, [start], expected, None)
         run_rules.check_identity(state, self._conversation, self._user)
         refusal = None
         try:
@@ -73,21 +73,21 @@ class Journal:
                 run_rules.check_lease(state, self.token, self.reader.now())
         except DeedlogError as error:
             refusal = error
-        return Standing(state, state.conversation, state.user, [], expected, refusal)
+        return RunSnapshot(state, state.conversation, state.user, [], expected, refusal)
 
     def write(self, kind: type[bodies.RunBody], **fields: Any) -> Appended:
-        return retrying(lambda: self.append(self.standing(), kind, **fields))
+        return retrying(lambda: self.append(self.snapshot(), kind, **fields))
 
-    def append(self, standing: Standing, kind: type[bodies.RunBody], **fields: Any) -> Appended:
-        if standing.refusal:
-            raise standing.refusal
-        body = kind(run=self.name, user=standing.user, **fields)
-        return self.writer.append([*standing.opening, body], expected=standing.expected)
+    def append(self, snapshot: RunSnapshot, kind: type[bodies.RunBody], **fields: Any) -> Appended:
+        if snapshot.refusal:
+            raise snapshot.refusal
+        body = kind(run=self.name, user=snapshot.user, **fields)
+        return self.writer.append([*snapshot.opening, body], expected=snapshot.expected)
 
     def start(self) -> None:
         def once() -> None:
-            if (standing := self.standing()).opening:
-                self.writer.append(standing.opening, expected=standing.expected)
+            if (snapshot := self.snapshot()).opening:
+                self.writer.append(snapshot.opening, expected=snapshot.expected)
 
         retrying(once)
 
@@ -98,10 +98,10 @@ class Journal:
         digest = self.reader.log.identity.key_digest(self.folded.stream, " " * MAX_NAME_BYTES + check_name(key, "key"))
 
         def once() -> Appended:
-            if (standing := self.standing()).refusal and not self.reader.log.find_key(self.folded.stream, digest):
-                raise standing.refusal
-            saved = bodies.RunCheckpointed(run=self.name, user=standing.user, state=state)
-            batch = self.writer.prepare([saved], None, standing.expected)
+            if (snapshot := self.snapshot()).refusal and not self.reader.log.find_key(self.folded.stream, digest):
+                raise snapshot.refusal
+            saved = bodies.RunCheckpointed(run=self.name, user=snapshot.user, state=state)
+            batch = self.writer.prepare([saved], None, snapshot.expected)
             return self.writer.commit(replace(batch, key_digest=digest), key)
 
         self.start()
@@ -109,9 +109,9 @@ class Journal:
 
     def end(self, status: str, result: Any = None, reason: str | None = None) -> None:
         def once() -> None:
-            standing = self.standing()
-            if standing.state is None or standing.state.status != status:
-                self.append(standing, bodies.RunEnded, status=status, result=result, reason=reason)
+            snapshot = self.snapshot()
+            if snapshot.state is None or snapshot.state.status != status:
+                self.append(snapshot, bodies.RunEnded, status=status, result=result, reason=reason)
             else:
                 self.writer.confirm()
 
@@ -122,24 +122,24 @@ class Journal:
         name = owner or f"{socket.gethostname()}:{os.getpid()}:{token[:6]}"
 
         def once() -> None:
-            standing = self.standing()
-            state = standing.state
+            snapshot = self.snapshot()
+            state = snapshot.state
             # An owner that has restarted need not wait for its own lease. The new token fences its old self.
             restarted = self.token is None and state and state.lease and state.lease.owner == name
-            if standing.refusal and not restarted:
-                raise standing.refusal
+            if snapshot.refusal and not restarted:
+                raise snapshot.refusal
             until = later(self.reader.now(), duration)
-            leased = bodies.RunLeased(run=self.name, user=standing.user, owner=name, token=token, until=until)
-            self.writer.append([*standing.opening, leased], expected=standing.expected)
+            leased = bodies.RunLeased(run=self.name, user=snapshot.user, owner=name, token=token, until=until)
+            self.writer.append([*snapshot.opening, leased], expected=snapshot.expected)
 
         retrying(once)
         self.token = token
 
     def release(self) -> None:
         def once() -> None:
-            standing = self.standing()
-            if self.token is not None and not standing.refusal:
-                self.append(standing, bodies.RunReleased)
+            snapshot = self.snapshot()
+            if self.token is not None and not snapshot.refusal:
+                self.append(snapshot, bodies.RunReleased)
 
         retrying(once)
         self.token = None
@@ -149,15 +149,15 @@ class Journal:
 
 
 def run_step(
-    journal: Journal, name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    run_writer: RunWriter, name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     values.check(inputs := {"args": args, "kwargs": kwargs}, "step")
-    digest = journal.reader.log.identity.value_digest(inputs)
-    journal.start()
+    digest = run_writer.reader.log.identity.value_digest(inputs)
+    run_writer.start()
     # A result whose secret was destroyed cannot be gone on from, so the step is run again, and the first record stands.
-    if (recorded := _recorded(journal, name, digest)) and not recorded.masked:
+    if (recorded := _recorded(run_writer, name, digest)) and not recorded.masked:
         return recorded.result
-    if refusal := journal.standing().refusal:
+    if refusal := run_writer.snapshot().refusal:
         raise refusal
     try:
         result = values.snapshot(resolve(function(*args, **kwargs)), f"The result of step {name!r}")
@@ -165,39 +165,39 @@ def run_step(
         raise
     except Exception as error:
         with suppress(DeedlogError):  # The step's own error is the one that the caller needs.
-            journal.write(StepFailed, step=name, error=describe(error))
+            run_writer.write(StepFailed, step=name, error=describe(error))
         raise
 
     def record() -> Any:
-        standing = journal.standing()
-        if standing.refusal:
-            raise standing.refusal
-        body = StepCompleted(run=journal.name, user=standing.user, step=name, digest=digest, result=result)
-        journal.writer.append([body], key=name, expected=standing.expected)
+        snapshot = run_writer.snapshot()
+        if snapshot.refusal:
+            raise snapshot.refusal
+        body = StepCompleted(run=run_writer.name, user=snapshot.user, step=name, digest=digest, result=result)
+        run_writer.writer.append([body], key=name, expected=snapshot.expected)
         return result
 
     try:
         return result if recorded else retrying(record)
     except KeyConflict:
         # Another worker finished the step first. Both must go on from the same result.
-        if recorded := _recorded(journal, name, digest):
+        if recorded := _recorded(run_writer, name, digest):
             return result if recorded.masked else recorded.result
         raise
 
 
-def _recorded(journal: Journal, name: str, digest: str) -> StepCompleted | None:
-    log, stream = journal.reader.log, journal.folded.stream
+def _recorded(run_writer: RunWriter, name: str, digest: str) -> StepCompleted | None:
+    log, stream = run_writer.reader.log, run_writer.folded.stream
     if (entry := log.find_key(stream, log.identity.key_digest(stream, name))) is None:
         return None
     if not isinstance(body := codec.decode(entry).body, StepCompleted):
         raise Erased(f"The step {name!r} was done, and its result is gone. Nothing was run.")
     if body.digest != digest:
         raise KeyConflict(
-            f"The step {name!r} of the run {journal.name!r} was done with other arguments. "
+            f"The step {name!r} of the run {run_writer.name!r} was done with other arguments. "
             "Nothing was run; give each step a name of its own.",
             key=name,
             seq=entry.seq,
         )
-    if not (body := journal.reader.unseal(body) if body.sealed != LOST else body).masked:
-        journal.writer.count(Guard.STEP_REUSED, entry.seq)
+    if not (body := run_writer.reader.unseal(body) if body.sealed != LOST else body).masked:
+        run_writer.writer.count(Guard.STEP_REUSED, entry.seq)
     return body

@@ -21,10 +21,10 @@ from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure
 from deedlog.recovery import backup_format, backups
-from deedlog.recovery.backup_format import Artifact, LaterErasure, Manifest, Part
+from deedlog.recovery.backup_format import BackupPart, LaterErasure, Manifest, TenantBackup
 from deedlog.replay import verification
 from deedlog.replay.reader import Reader
-from deedlog.replay.retention_index import Fetch, Ledger
+from deedlog.replay.retention_index import Fetch, RetentionIndex
 from deedlog.storage import encryption, locations
 from deedlog.storage.store import Store
 
@@ -48,8 +48,8 @@ class _OutOfReach(Exception):
 class BackupEraser:
     """Brings backups up to date with the erasures that the store has applied."""
 
-    def __init__(self, store: Store, ledger: Ledger, fetch: Fetch) -> None:
-        self._store, self._ledger, self._fetch = store, ledger, fetch
+    def __init__(self, store: Store, retention_index: RetentionIndex, fetch: Fetch) -> None:
+        self._store, self._retention_index, self._fetch = store, retention_index, fetch
         self._log, self._reader = store.log, Reader(store.log)
 
     def run(self, folders: Iterable[Path]) -> BackupOutcome:
@@ -96,7 +96,7 @@ class BackupEraser:
                 return False
             if not self._is_ours(found):
                 raise _OutOfReach(f"is kept by another copy of this store, at {found.source}")
-            artifact = Artifact(folder, self._log.tenant, contents)
+            artifact = TenantBackup(folder, self._log.tenant, contents)
             if new := self._records_for(artifact):
                 gone = Ranges(pair for each in new for pair in each.ranges) - contents.erased_later()
                 contents = replace(
@@ -118,11 +118,13 @@ class BackupEraser:
             found.source, self._log.tenant, self._log.identity
         )
 
-    def _records_for(self, artifact: Artifact) -> list[LaterErasure]:
+    def _records_for(self, artifact: TenantBackup) -> list[LaterErasure]:
         """Those that the backup lacks, or has only in part."""
         shared, known = self._last_shared(artifact), {each.id: each for each in artifact.contents.erasures}
         later = [
-            each for each in self._ledger.read().custody.erasures.values() if (each.completed_seq or MAX_SEQ) > shared
+            each
+            for each in self._retention_index.read().retention.erasures.values()
+            if (each.completed_seq or MAX_SEQ) > shared
         ]
         records = []
         for each in later:
@@ -147,7 +149,7 @@ class BackupEraser:
             effects=sorted({each.stream.hex() for each in erased if issubclass(BODY_TYPES[each.type], EffectBody)}),
         )
 
-    def _last_shared(self, artifact: Artifact) -> int:
+    def _last_shared(self, artifact: TenantBackup) -> int:
         """The last event that the backup and the log have in common. After a restore, each may go on differently."""
         if self._reader.has_link(artifact.newest.head, bytes.fromhex(artifact.newest.link)):
             return artifact.newest.head
@@ -158,17 +160,17 @@ class BackupEraser:
                 break
         return shared
 
-    def _search(self, artifact: Artifact, erasures: Sequence[Erasure], given: Ranges) -> Ranges:
+    def _search(self, artifact: TenantBackup, erasures: Sequence[Erasure], given: Ranges) -> Ranges:
         """What the erasures take from another history. The search needs a log, so it is given a temporary one."""
         with closing(locations.open_temporary(artifact.tenant, artifact.identity)) as scratch:
             for page in artifact.pages(None):
                 scratch.log.adopt(page)
             everywhere = [replace(each, seq=MAX_SEQ, ranges=Ranges()) for each in erasures]
-            selector = Selector(Reader(scratch.log), Ledger(scratch.log), self._fetch, everywhere, given)
+            selector = Selector(Reader(scratch.log), RetentionIndex(scratch.log), self._fetch, everywhere, given)
             return Ranges.of(selector.scan().seqs)
 
 
-def _without(folder: Path, part: Part, gone: Ranges) -> Part:
+def _without(folder: Path, part: BackupPart, gone: Ranges) -> BackupPart:
     if not gone.between(part.first, part.last):
         return part
     key = None if part.key is None else encryption.find_key(part.key, f"The backup {folder}")

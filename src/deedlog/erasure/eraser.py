@@ -11,10 +11,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.archives.archive_reader import erased_elsewhere
-from deedlog.archives.archive_writer import Courier, Rewriter
+from deedlog.archives.archive_writer import ArchiveRewriter, ArchiveWriter
 from deedlog.archives.archiver import Holds
 from deedlog.erasure.backup_eraser import BackupOutcome
-from deedlog.erasure.selection import Found, Selector
+from deedlog.erasure.selection import Selected, Selector
 from deedlog.events import codec, log_events
 from deedlog.events.envelope import ID_BYTES, Batch, Conflict
 from deedlog.events.errors import (
@@ -30,8 +30,8 @@ from deedlog.events.errors import (
 from deedlog.events.ports import Log, ViewStore
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure
-from deedlog.recovery.rollback_detector import Vigil
-from deedlog.recovery.witness import Subject
+from deedlog.recovery.rollback_detector import RollbackDetector
+from deedlog.recovery.witness import ErasureSubject
 from deedlog.replay import relay_marks, verification, views
 from deedlog.replay.reader import Progress
 from deedlog.storage.writer import retrying
@@ -92,19 +92,23 @@ class Eraser:
 
     def __init__(
         self,
-        courier: Courier,
-        vigil: Vigil,
+        archive_writer: ArchiveWriter,
+        detector: RollbackDetector,
         views: ViewStore,
         scrubbers: Sequence[Callable[[], None]],
         clear_backups: Callable[[], BackupOutcome],
     ) -> None:
         self._clear_backups = clear_backups
-        self._courier, self._vigil, self._views, self._scrubbers = courier, vigil, views, scrubbers
-        self.reader, self.writer, self.ledger = courier.reader, courier.writer, courier.ledger
+        self._archive_writer, self._detector, self._views, self._scrubbers = archive_writer, detector, views, scrubbers
+        self.reader, self.writer, self.retention_index = (
+            archive_writer.reader,
+            archive_writer.writer,
+            archive_writer.retention_index,
+        )
 
     def request(
         self,
-        about: Subject,
+        about: ErasureSubject,
         by: str | None,
         reason: str | None,
         erasure: str | None = None,
@@ -124,7 +128,9 @@ class Eraser:
         return retrying(partial(self._apply_once, erasures[-1].id, list(erasures), given, progress))
 
     def _apply_once(self, name: str, erasures: list[Erasure], given: Ranges, progress: Progress | None) -> str | None:
-        selector = Selector(self.reader, self.ledger, self._courier.shelves.fetch, erasures, given)
+        selector = Selector(
+            self.reader, self.retention_index, self._archive_writer.archive_reader.fetch, erasures, given
+        )
         # Each removal fences off the writers that could add to it, so the second scan is nearly always the last.
         while (found := selector.scan(progress)).seqs or found.to_fence:
             self._remove(name, found, self._heed_later_requests(erasures) if found.to_keep_owners else None)
@@ -135,8 +141,8 @@ class Eraser:
 
         If one may be, that erasure is added to `erasures`, and VersionConflict has the scan begin again.
         """
-        account, ours = self.ledger.read(), {each.id for each in erasures}
-        later = (each for each in account.custody.erasures.values() if each.seq > erasures[0].seq)
+        account, ours = self.retention_index.read(), {each.id for each in erasures}
+        later = (each for each in account.retention.erasures.values() if each.seq > erasures[0].seq)
         if unheeded := [each for each in later if each.id not in ours and each.scope in ("user", "conversation")]:
             erasures += unheeded
             raise VersionConflict
@@ -151,24 +157,28 @@ class Eraser:
 
     def learn_from_archives(self, progress: Progress | None) -> int:
         """Erases here what another history has erased from the archives. It is left to be finished."""
-        found = erased_elsewhere(self.reader, self.ledger.read().custody, self._courier.shelves)
-        if found := found - self.ledger.read().custody.erased:  # An erasure here may have made the marks meanwhile.
-            name = self.request(Subject("archive", ""), None, None)
-            self.apply([self.ledger.read().custody.erasures[name]], found, progress)
+        found = erased_elsewhere(
+            self.reader, self.retention_index.read().retention, self._archive_writer.archive_reader
+        )
+        if (
+            found := found - self.retention_index.read().retention.erased
+        ):  # An erasure here may have made the marks meanwhile.
+            name = self.request(ErasureSubject("archive", ""), None, None)
+            self.apply([self.retention_index.read().retention.erasures[name]], found, progress)
         return len(found)
 
     def clear_copies_of_erased(self) -> list[str]:
         """Those that a completed erasure gave up on, or that another history made. Says which could not be."""
-        erased = self.ledger.read().custody.erased
-        (rewriter := Rewriter(self._courier, lambda copy: bool(copy.ranges & erased))).run(waits=False)
-        of_backups = self._clear_backups().failures if self.ledger.read().custody.erasures else []
+        erased = self.retention_index.read().retention.erased
+        (rewriter := ArchiveRewriter(self._archive_writer, lambda copy: bool(copy.ranges & erased))).run(waits=False)
+        of_backups = self._clear_backups().failures if self.retention_index.read().retention.erasures else []
         return list(dict.fromkeys([*rewriter.failures.values(), *of_backups]))
 
     def finish(
         self, progress: Progress | None, *, including: str = "", give_up: bool = False, tells_witness: bool = True
     ) -> ErasureReceipt:
         """All that are unfinished, together. With `give_up`, copies that fail are named as beyond reach."""
-        known = self.ledger.read().custody.erasures.values()
+        known = self.retention_index.read().retention.erasures.values()
         if not (erasures := [each for each in known if each.completed_seq is None or each.id == including]):
             return ErasureReceipt(id=None, complete=True, events=0, removed={}, ranges=[])
         tell_witness = partial(self.tell_witness, erasures if tells_witness else [])
@@ -181,8 +191,8 @@ class Eraser:
         except (StoreError, ReadOnly) as error:
             raise _unfinished(self._receipt(erasures, including, pending=[_cause(error)])) from error
         ranges = self._ranges_of(erasures)
-        (rewriter := Rewriter(self._courier, lambda copy: bool(copy.ranges & ranges))).run(waits=True)
-        self._courier.shelves.forget()
+        (rewriter := ArchiveRewriter(self._archive_writer, lambda copy: bool(copy.ranges & ranges))).run(waits=True)
+        self._archive_writer.archive_reader.forget()
         backups = self._clear_backups()
         of_copies = list(dict.fromkeys([*rewriter.failures.values(), *filter(None, [unreadable]), *backups.failures]))
         # The views come last: on PostgreSQL their rewrite takes the search index's dead rows along.
@@ -217,12 +227,14 @@ class Eraser:
     def _applied_meanwhile(self, erasures: Sequence[Erasure]) -> list[Erasure]:
         """What is taken is recorded under the newest erasure, so these may hold our events, and have to end with us."""
         ours = {each.id for each in erasures}
-        return [each for each in self.ledger.read().custody.unfinished() if each.ranges and each.id not in ours]
+        return [
+            each for each in self.retention_index.read().retention.unfinished() if each.ranges and each.id not in ours
+        ]
 
     def _ranges_of(self, erasures: Sequence[Erasure]) -> Ranges:
         return Ranges(pair for each in self._current(erasures) for pair in each.ranges.pairs)
 
-    def _remove(self, erasure: str, found: Found, expected: dict[bytes, int] | None) -> None:
+    def _remove(self, erasure: str, found: Selected, expected: dict[bytes, int] | None) -> None:
         ranges = Ranges.of(found.seqs)
         applied = log_events.ErasureApplied(erasure=erasure, ranges=ranges.pairs, guest_in=tuple(found.guest_in))
         drafts = self.writer.prepare([applied, *found.to_keep_owners], None, None).drafts
@@ -252,28 +264,28 @@ class Eraser:
 
     def tell_witness(self, erasures: Sequence[Erasure]) -> None:
         if erasures:
-            self._vigil.note_head(self.writer)  # It raises if the witness that the log names is not at hand.
-        if witness := self._vigil.witness:
+            self._detector.note_head(self.writer)  # It raises if the witness that the log names is not at hand.
+        if witness := self._detector.witness:
             for each in self._current(erasures):
                 erased = verification.entries_in(self.reader.bare, each.ranges)
-                witness.learn_erasure(each.id, Subject(each.scope, each.subject, each.time), erased)
+                witness.learn_erasure(each.id, ErasureSubject(each.scope, each.subject, each.time), erased)
 
     def _complete(self, erasures: Sequence[Erasure], beyond_reach: list[str]) -> None:
-        account = self.ledger.read()
-        unfinished = [each.id for each in erasures if account.custody.erasures[each.id].completed_seq is None]
+        account = self.retention_index.read()
+        unfinished = [each.id for each in erasures if account.retention.erasures[each.id].completed_seq is None]
         if bodies := [log_events.ErasureCompleted(erasure=name, beyond_reach=beyond_reach) for name in unfinished]:
             self.writer.append(bodies, expected=account.versions)
 
     def _current(self, erasures: Sequence[Erasure]) -> list[Erasure]:
-        known = self.ledger.read().custody.erasures
+        known = self.retention_index.read().retention.erasures
         return [known[each.id] for each in erasures]
 
     def _beyond_reach(self, targets: Iterable[str]) -> list[str]:
-        found = [_COPIES, *self.reader.log.beyond_reach(), *[_LOST_HISTORY] * bool(self._vigil.recovery().rollbacks)]
+        found = [_COPIES, *self.reader.log.beyond_reach(), *[_LOST_HISTORY] * bool(self._detector.recovery().rollbacks)]
         found += map(_TOPIC.format, relay_marks.read(self.reader.bare))
         for target in sorted(targets):
             with suppress(ArchiveError):
-                found += self._courier.shelves.recorded(target).beyond_reach()
+                found += self._archive_writer.archive_reader.recorded(target).beyond_reach()
         return found
 
 

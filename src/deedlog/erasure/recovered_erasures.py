@@ -12,30 +12,32 @@ from deedlog.events.clock import UNIX_EPOCH, from_us, to_us
 from deedlog.events.errors import ErasureUnfinished
 from deedlog.events.ports import Log
 from deedlog.events.ranges import Ranges
-from deedlog.projections.retention_state import Custody
+from deedlog.projections.retention_state import RetentionState
 from deedlog.recovery.restore_job import LaterHistory
-from deedlog.recovery.witness import Subject, Witness
+from deedlog.recovery.witness import ErasureSubject, Witness
 from deedlog.replay import verification
 from deedlog.replay.reader import Progress, Reader
-from deedlog.replay.retention_index import Ledger
+from deedlog.replay.retention_index import RetentionIndex
 
 
-class Lesson(Struct, frozen=True):
+class RecoveredErasure(Struct, frozen=True):
     """An erasure of another history. `ranges` are those of its events that this log shares."""
 
     id: str
-    about: Subject
+    about: ErasureSubject
     ranges: Ranges
     effects: Sequence[bytes] = ()
 
 
-def from_other_history(other: Custody, shared: int, reader: Reader, own: Custody) -> Iterator[Lesson]:
+def from_other_history(
+    other: RetentionState, shared: int, reader: Reader, own: RetentionState
+) -> Iterator[RecoveredErasure]:
     """`shared` is the last event that the two histories have in common."""
     for each in other.erasures.values():
         until = each.time
         if until and each.id not in own.erasures and not each.is_inherited:
             until = _latest(reader.bare, until, min(shared, each.seq))
-        yield Lesson(each.id, Subject(each.scope, each.subject, until), each.ranges.between(1, shared))
+        yield RecoveredErasure(each.id, ErasureSubject(each.scope, each.subject, until), each.ranges.between(1, shared))
 
 
 def _latest(log: Log, time: datetime, upto: int) -> datetime:
@@ -45,13 +47,13 @@ def _latest(log: Log, time: datetime, upto: int) -> datetime:
     return from_us(max(entry.time_us for page in verification.entry_pages(log, first - 1, upto) for entry in page))
 
 
-def from_witness(witness: Witness, reader: Reader, own: Custody) -> Iterator[Lesson]:
+def from_witness(witness: Witness, reader: Reader, own: RetentionState) -> Iterator[RecoveredErasure]:
     for name, about in witness.erasures().items():
         if name not in own.erasures or own.erasures[name].completed_seq is None:
             marks = list(witness.marks(name))
             links = set(marks)
             entries = verification.entries_in(reader.bare, Ranges.of(seq for seq, _ in marks))
-            yield Lesson(
+            yield RecoveredErasure(
                 name,
                 about,
                 Ranges.of(e.seq for e in entries if (e.seq, e.link[:8]) in links),
@@ -59,26 +61,37 @@ def from_witness(witness: Witness, reader: Reader, own: Custody) -> Iterator[Les
             )
 
 
-def reapply(eraser: Eraser, ledger: Ledger, lessons: Sequence[Lesson], progress: Progress | None) -> int:
+def reapply(
+    eraser: Eraser,
+    retention_index: RetentionIndex,
+    recovered_erasures: Sequence[RecoveredErasure],
+    progress: Progress | None,
+) -> int:
     """Records the erasures that are new and applies them to the log. They are left to be finished."""
-    known = ledger.read().custody
-    new: dict[str, Lesson] = {}
-    for lesson in lessons:
-        if lesson.id not in known.erasures:
-            new.setdefault(lesson.id, lesson)  # A log's own account comes first, and is more exact than a witness's.
+    known = retention_index.read().retention
+    new: dict[str, RecoveredErasure] = {}
+    for recovered in recovered_erasures:
+        if recovered.id not in known.erasures:
+            new.setdefault(
+                recovered.id, recovered
+            )  # A log's own account comes first, and is more exact than a witness's.
     # First, since an erasure that is recorded is never learnt again, and anyone may finish it.
-    eraser.fence(dict.fromkeys(stream for each in lessons for stream in each.effects))
-    for lesson in new.values():
-        eraser.request(lesson.about, None, None, lesson.id)
-    given = Ranges(pair for each in lessons for pair in each.ranges.pairs)
-    if given - known.erased and not ledger.read().custody.unfinished():
-        eraser.request(Subject("archive", ""), None, None)  # Both histories finished it, and the other took more.
-    if unfinished := ledger.read().custody.unfinished():
+    eraser.fence(dict.fromkeys(stream for each in recovered_erasures for stream in each.effects))
+    for recovered in new.values():
+        eraser.request(recovered.about, None, None, recovered.id)
+    given = Ranges(pair for each in recovered_erasures for pair in each.ranges.pairs)
+    if given - known.erased and not retention_index.read().retention.unfinished():
+        eraser.request(
+            ErasureSubject("archive", ""), None, None
+        )  # Both histories finished it, and the other took more.
+    if unfinished := retention_index.read().retention.unfinished():
         eraser.apply(unfinished, given, progress)
     return len(new)
 
 
-def recovered_archive_events(own: Custody, other: Custody, shared: int) -> Iterator[log_events.ArchiveBody]:
+def recovered_archive_events(
+    own: RetentionState, other: RetentionState, shared: int
+) -> Iterator[log_events.ArchiveBody]:
     """The events that tell this log of objects that the other history has since written or dropped.
 
     Rewritings need none: either twin's name finds the object, and this log may know of more that is in it.
@@ -108,21 +121,21 @@ class ErasureRecovery:
 
     def __init__(self, eraser: Eraser) -> None:
         self.reader, self.writer = eraser.reader, eraser.writer
-        self._eraser, self._ledger = eraser, eraser.ledger
+        self._eraser, self._retention_index = eraser, eraser.retention_index
 
     def recover_erasures(self, later: LaterHistory, progress: Progress | None) -> int:
-        lessons, ledger = list[Lesson](), self._ledger
+        recovered_erasures, retention_index = list[RecoveredErasure](), self._retention_index
         for other, shared in later.histories:
-            if learnt := list(recovered_archive_events(ledger.read().custody, other, shared)):
+            if learnt := list(recovered_archive_events(retention_index.read().retention, other, shared)):
                 self.writer.append(learnt)
-            lessons += from_other_history(other, shared, self.reader, ledger.read().custody)
-        own = ledger.read().custody
+            recovered_erasures += from_other_history(other, shared, self.reader, retention_index.read().retention)
+        own = retention_index.read().retention
         # The backup lacks bodies that were purged after the offset.
         if purged := later.purged - own.purged:
             self.writer.append([log_events.BodiesPurged(ranges=purged.pairs)])
         for witness in later.witnesses:
-            lessons += from_witness(witness, self.reader, own)
-        count = reapply(self._eraser, ledger, lessons, progress)
+            recovered_erasures += from_witness(witness, self.reader, own)
+        count = reapply(self._eraser, retention_index, recovered_erasures, progress)
         self._eraser.fence(later.erased_streams)
         return count + bool(self._eraser.learn_from_archives(progress))
 

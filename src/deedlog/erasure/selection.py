@@ -20,18 +20,18 @@ from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure
 from deedlog.replay import lineage, verification, views
 from deedlog.replay.reader import Progress, Reader
-from deedlog.replay.retention_index import Fetch, Ledger
+from deedlog.replay.retention_index import Fetch, RetentionIndex
 
 # --- Reading for an erasure, which goes on past an archive that fails or a body that is damaged.
 
 
-class Fetcher:
+class BodyFetcher:
     """`unreadable` says why, once a body that was needed could not be had."""
 
-    def __init__(self, reader: Reader, ledger: Ledger, fetch: Fetch) -> None:
+    def __init__(self, reader: Reader, retention_index: RetentionIndex, fetch: Fetch) -> None:
         self.unreadable: str | None = None
-        self.custody = ledger.read().custody
-        self._reader, self._ledger, self._fetch_purged = reader, ledger, fetch
+        self.retention = retention_index.read().retention
+        self._reader, self._retention_index, self._fetch_purged = reader, retention_index, fetch
         self._out_of_reach, self._failure = Ranges(), ""
 
     def body(self, entry: Entry, *, is_needed: bool) -> bytes | None:
@@ -51,7 +51,7 @@ class Fetcher:
                 return None  # It is gone already.
             except ArchiveError as error:
                 self._failure = str(error)
-                for copy in self.custody.confirmed():
+                for copy in self.retention.confirmed():
                     self._out_of_reach |= copy.ranges if entry.seq in copy.ranges else Ranges()
         if is_needed:
             self.unreadable = f"Some archived events could not be searched. {self._failure}"
@@ -59,11 +59,11 @@ class Fetcher:
 
     def _absent(self, entry: Entry) -> bytes | None:
         """None if it has been erased."""
-        if entry.seq in self.custody.purged:
+        if entry.seq in self.retention.purged:
             try:
-                return self._fetch_purged(self.custody, entry)
+                return self._fetch_purged(self.retention, entry)
             except ArchiveError:
-                if self._ledger.read().custody is self.custody:
+                if self._retention_index.read().retention is self.retention:
                     raise
         # Since we began it was purged or erased, or its object was rewritten.
         return self._reader.log.read(entry.seq - 1, entry.seq, 1)[0].body
@@ -119,7 +119,7 @@ def subject_of(identity: Identity, scope: str, name: str) -> str:
     return identity.stream(scope, name).hex()
 
 
-class Found(Struct):
+class Selected(Struct):
     """`touched` is None if some body could not be read to tell which rows of the views it touched.
 
     `guest_in` gives the first event of each conversation in which the user's own events cannot be told from others'.
@@ -135,12 +135,17 @@ class Found(Struct):
 
 class Selector:
     def __init__(
-        self, reader: Reader, ledger: Ledger, fetch: Fetch, erasures: Sequence[Erasure], given: Ranges
+        self, reader: Reader, retention_index: RetentionIndex, fetch: Fetch, erasures: Sequence[Erasure], given: Ranges
     ) -> None:
         """`given` are events that another history is known to have erased."""
-        self._fetcher = Fetcher(reader, ledger, fetch)
-        self._reader, self._bare, self._custody, self._given = reader, Reader(reader.bare), self._fetcher.custody, given
-        erasures = [self._custody.erasures.get(each.id, each) for each in erasures]  # Others may have applied them.
+        self._fetcher = BodyFetcher(reader, retention_index, fetch)
+        self._reader, self._bare, self._retention, self._given = (
+            reader,
+            Reader(reader.bare),
+            self._fetcher.retention,
+            given,
+        )
+        erasures = [self._retention.erasures.get(each.id, each) for each in erasures]  # Others may have applied them.
         # What is appended after the request is new, and stays.
         self._until = {(each.scope, bytes.fromhex(each.subject)): each for each in erasures}
         self._scopes = {each.scope for each in erasures}
@@ -156,7 +161,7 @@ class Selector:
         self._after = 0
         self._is_in_compaction = False  # One that is taken goes with the rest of its batch.
         self._taken: set[int] = set()
-        self._found = Found()
+        self._found = Selected()
         self._whole: set[bytes] = set()
         self._fenced: set[bytes] = set()
         self._records: set[tuple[str, str]] = set()
@@ -167,7 +172,7 @@ class Selector:
     def unreadable(self) -> str | None:
         return self._fetcher.unreadable
 
-    def scan(self, progress: Progress | None = None) -> Found:
+    def scan(self, progress: Progress | None = None) -> Selected:
         """What is to be taken among the events that no earlier scan has seen.
 
         Raises VersionConflict if another erasure overtakes it. A new selector then has to start over.
@@ -180,7 +185,7 @@ class Selector:
                 progress(page[-1].seq, end)
         self._take_forks()
         self._keep_owners()
-        found, self._found, self._after = self._found, Found(), end
+        found, self._found, self._after = self._found, Selected(), end
         found.to_fence, self._fenced = list(self._whole - self._fenced), self._fenced | self._whole
         return found
 
@@ -191,7 +196,7 @@ class Selector:
             self._fenced.add(entry.stream)
         elif entry.type == ErasureApplied.TYPE:
             self._derivations.note_applied(verification.removed_by([entry]))
-        elif entry.body is None and entry.seq in self._custody.erased:
+        elif entry.body is None and entry.seq in self._retention.erased:
             self._note_erased(entry)
             if entry.seq in self._ours:
                 self._remember(entry)
@@ -260,7 +265,7 @@ class Selector:
         """A conversation that loses its last message to an erasure of that message stays its user's."""
         for stream, body in self._emptied.items():
             is_empty = all(
-                self._is_gone(each.seq) or each.seq in self._custody.erased for each in self._fetcher.stream(stream)
+                self._is_gone(each.seq) or each.seq in self._retention.erased for each in self._fetcher.stream(stream)
             )
             if is_empty and ("conversation", stream) not in self._until:
                 kept = bodies.ConversationDescribed(conversation=body.conversation, user=body.user, metadata={})
@@ -271,7 +276,7 @@ class Selector:
         return seq in self._taken or seq in self._ours
 
     def _take(self, entry: Entry) -> None:
-        if self._is_gone(entry.seq) or entry.seq in self._custody.erased or entry.type == StreamErased.TYPE:
+        if self._is_gone(entry.seq) or entry.seq in self._retention.erased or entry.type == StreamErased.TYPE:
             return
         found, is_first = self._found, entry.stream not in self._whole
         self._taken.add(entry.seq)

@@ -49,17 +49,17 @@ def backfill(
     if jobs is not None and not check_count(jobs, "jobs"):
         raise InvalidInput("jobs must be 1 or more.")
     shared = [] if callable(app) else list(app)
-    parts = {name: list(app(name)) if callable(app) else shared for name in names}
+    runtime = {name: list(app(name)) if callable(app) else shared for name in names}
 
     def open_tenant(name: str) -> Memory:
-        views = [part for part in parts[name] if isinstance(part, View)]
+        views = [part for part in runtime[name] if isinstance(part, View)]
         return memory.open(store, name, views=views, create=False, witness=witness)
 
     if tenant is not None:
         open_tenant(tenant).close()  # A name that is wrong is the caller's mistake, not a failure to report.
     results = []
     for name, rebuilt in zip(names, _rebuild_all(open_tenant, names, jobs or os.cpu_count() or 1), strict=True):
-        against = [part for part in parts[name] if not isinstance(part, View)]
+        against = [part for part in runtime[name] if not isinstance(part, View)]
         results.append(_reconcile(open_tenant, name, rebuilt, against))
         if progress:
             progress(len(results), len(names))

@@ -10,13 +10,13 @@ from typing import Any, Unpack
 
 from deedlog.conversations import contexts, conversation_writer, forks, message_pages, reply_writer
 from deedlog.conversations.contexts import Context, TokenCounter
-from deedlog.conversations.conversation_writer import Scribe
+from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.conversations.token_estimate import estimate_tokens
 from deedlog.decisions.run_rules import check_identity
 from deedlog.effects import run_writer
 from deedlog.effects.caller import LocalCaller
 from deedlog.effects.declaration import Effect, declaration_of
-from deedlog.effects.run_writer import Journal
+from deedlog.effects.run_writer import RunWriter
 from deedlog.events import bodies, codec, message_input, values
 from deedlog.events.bodies import RunCheckpointed, RunEnded, RunResumed, StepCompleted
 from deedlog.events.callbacks import refuse_if_only_reading, refuse_inside_event_loop
@@ -26,7 +26,7 @@ from deedlog.events.errors import EffectForbidden, Erased, InvalidInput, NotFoun
 from deedlog.events.limits import check_count, check_name, check_optional_name, check_optional_note
 from deedlog.events.message_input import AnyMessage, Item, NewMessage, Place
 from deedlog.events.messages import Message
-from deedlog.memory.runtime import Parts
+from deedlog.memory.runtime import Runtime
 from deedlog.projections import conversation_state
 from deedlog.projections.conversation_state import ReplyState
 from deedlog.projections.effect_state import EffectState
@@ -42,10 +42,10 @@ from deedlog.storage.writer import Appended, retrying
 class Conversation:
     """What was said. It exists from its first event, and belongs to that event's user, if it has one."""
 
-    def __init__(self, parts: Parts, name: str, user: str | None) -> None:
-        self.id, self._parts, self._asking_as = name, parts, user
-        self._scribe = parts.conversation(name, user)
-        self._reading = conversation_writer.Reading()
+    def __init__(self, runtime: Runtime, name: str, user: str | None) -> None:
+        self.id, self._runtime, self._asking_as = name, runtime, user
+        self._chat_writer = runtime.conversation(name, user)
+        self._reading = conversation_writer.FirstRead()
 
     def __repr__(self) -> str:
         return f"<conversation {self.id!r}>"
@@ -62,7 +62,7 @@ class Conversation:
 
         A retry under the same `key` returns the first result. `time` is when it was said, if not now.
         """
-        return self._scribe.add((message_input.checked(message, time, "message"),), key, expected_version)
+        return self._chat_writer.add((message_input.checked(message, time, "message"),), key, expected_version)
 
     def extend(
         self,
@@ -74,20 +74,20 @@ class Conversation:
     ) -> Appended:
         """Store all of the messages, or none. The result's `seq` is that of the last."""
         if taken := message_input.all_checked(messages, time):
-            return self._scribe.add(taken, key, expected_version)
-        return Appended(self._parts.reader.head().seq, self.version(), 0)
+            return self._chat_writer.add(taken, key, expected_version)
+        return Appended(self._runtime.reader.head().seq, self.version(), 0)
 
     def describe(self, metadata: dict[str, Any]) -> None:
         """Keep facts about the conversation as a whole, such as a title. They replace the earlier ones."""
         message_input.check_object(metadata, "metadata")
-        self._scribe.write_unless(
-            lambda: values.canonical(self.metadata()) == values.canonical(self._parts.masked(metadata)),
+        self._chat_writer.write_unless(
+            lambda: values.canonical(self.metadata()) == values.canonical(self._runtime.masked(metadata)),
             lambda names: bodies.ConversationDescribed(**names, metadata=metadata),
         )
 
     def close(self) -> None:
         """Mark the conversation as finished. A later message opens it again."""
-        self._scribe.write_unless(
+        self._chat_writer.write_unless(
             lambda: isinstance(self._newest(bodies.MessageAdded, bodies.ConversationClosed), bodies.ConversationClosed),
             lambda names: bodies.ConversationClosed(**names),
         )
@@ -126,25 +126,27 @@ class Conversation:
 
     def state(self) -> conversation_state.ConversationState | None:
         """Its user, status and number of messages."""
-        return reduce(conversation_state.evolve, self._scribe.readable().own_events(), None)
+        return reduce(conversation_state.evolve, self._chat_writer.readable().own_events(), None)
 
     def version(self) -> int:
         """The number of its own events, to give as `expected_version`."""
-        return self._parts.reader.version(self._scribe.lineage.stream)
+        return self._runtime.reader.version(self._chat_writer.lineage.stream)
 
     def fork(self, id: str, *, at: int | None = None) -> "Conversation":
         """A conversation that shares this one's history up to and including the event `at`, or all of it."""
-        made = Conversation(self._parts, id, self._asking_as)
-        forks.fork(self._scribe, made.id, at)
+        made = Conversation(self._runtime, id, self._asking_as)
+        forks.fork(self._chat_writer, made.id, at)
         return made
 
     def tree(self) -> list[forks.Branch]:
         """Every conversation that shares its root, depth first."""
-        return forks.tree(self._scribe.readable(), self._parts.views, self._asking_as)
+        return forks.tree(self._chat_writer.readable(), self._runtime.views, self._asking_as)
 
     def compare(self, other: str) -> forks.Comparison:
         """What this conversation (left) and another (right) hold after the last message that they share."""
-        return forks.compare(self._scribe.readable(), self._parts.conversation(other, self._asking_as).readable())
+        return forks.compare(
+            self._chat_writer.readable(), self._runtime.conversation(other, self._asking_as).readable()
+        )
 
     def stream(
         self,
@@ -157,25 +159,27 @@ class Conversation:
         """Start a reply that is saved as it arrives, or resume one. Its role is "assistant" by default."""
         spans = check_span(flush_every, "flush_every"), check_span(abandon_after, "abandon_after")
         return reply_writer.ReplyWriter(
-            self._scribe, check_name(id, "reply's id"), check_optional_name(role, "role"), *spans
+            self._chat_writer, check_name(id, "reply's id"), check_optional_name(role, "role"), *spans
         )
 
     def follow(self, id: str, *, after: int = 0) -> subscriptions.Follower:
         """The reply's chunks after the number `after`, live, until it ends."""
         name, seen = check_name(id, "reply's id"), check_count(after, "after")
-        return subscriptions.Follower(self._parts.reader, self.id, name, seen, self._scribe.check_reply)
+        return subscriptions.Follower(self._runtime.reader, self.id, name, seen, self._chat_writer.check_reply)
 
     def reply(self, id: str) -> ReplyState | None:
         """A streamed reply's status and its text so far."""
-        reader = self._scribe.readable().reader
+        reader = self._chat_writer.readable().reader
         state = subscriptions.read_reply_with_text(
             reader, subscriptions.reply_stream(reader, self.id, check_name(id, "reply's id"))
         )[0]
-        return state and self._scribe.check_reply(state)
+        return state and self._chat_writer.check_reply(state)
 
     def cancel_reply(self, id: str, reason: str | None = None) -> None:
         """End a streamed reply without adding a message."""
-        reply_writer.cancel_reply(self._scribe, check_name(id, "reply's id"), check_optional_note(reason, "reason"))
+        reply_writer.cancel_reply(
+            self._chat_writer, check_name(id, "reply's id"), check_optional_note(reason, "reason")
+        )
 
     def context(
         self, budget: int, *, count_tokens: TokenCounter = estimate_tokens, record: bool = True, key: str | None = None
@@ -184,14 +188,14 @@ class Conversation:
 
         A retry under the same `key` gives the messages that were recorded then.
         """
-        parts, lineage, user = self._parts, self._read(), self._scribe.user()
-        writer = parts.writer if record and parts.may_write else None
-        index = parts.views if parts.reader.is_live and parts.store.views_access == "write" else None
+        runtime, lineage, user = self._runtime, self._read(), self._chat_writer.user()
+        writer = runtime.writer if record and runtime.may_write else None
+        index = runtime.views if runtime.reader.is_live and runtime.store.views_access == "write" else None
         return contexts.build(lineage, index, writer, user, check_count(budget, "budget"), count_tokens, key)
 
     def contexts(self) -> list[Event]:
         """The records of what was supplied, oldest first."""
-        reader = self._scribe.readable().reader
+        reader = self._chat_writer.readable().reader
         records = reader.stream(reader.stream_id("context", self.id))
         return [event for event in records if isinstance(event.body, bodies.ContextSupplied)]
 
@@ -230,36 +234,36 @@ class Conversation:
         checked = message_input.check_message({"content": summary} if isinstance(summary, str) else summary, "summary")
         given = summary if isinstance(summary, str) else checked
         return retrying(
-            lambda: conversation_writer.add_summary(self._scribe, given, first, last, key, self._reading, read_at)
+            lambda: conversation_writer.add_summary(self._chat_writer, given, first, last, key, self._reading, read_at)
         )
 
     def _set_pin(self, seq: int, place: str | None, key: str | None = None) -> None:
-        retrying(lambda: conversation_writer.set_pin(self._scribe, seq, place, key))
+        retrying(lambda: conversation_writer.set_pin(self._chat_writer, seq, place, key))
 
     def _events(self) -> Iterator[Event]:
         return self._read().oldest_first()
 
     def _read(self) -> Lineage:
         """For reads that hand out messages, from which a summary could be written."""
-        if self._parts.may_write:
-            self._reading.begin(self._parts.reader)
-        return self._scribe.readable()
+        if self._runtime.may_write:
+            self._reading.begin(self._runtime.reader)
+        return self._chat_writer.readable()
 
     def _newest(self, *kinds: type[bodies.Body]) -> bodies.Body | None:
         """Among its own events."""
-        own = self._parts.reader.stream_newest_first(self._scribe.readable().stream, 4)
+        own = self._runtime.reader.stream_newest_first(self._chat_writer.readable().stream, 4)
         return next((event.body for event in own if isinstance(event.body, kinds)), None)
 
 
 class Run:
     """One piece of work. To resume after a crash, run the same code again under the same id."""
 
-    def __init__(self, parts: Parts, name: str, conversation: str | None, user: str | None) -> None:
+    def __init__(self, runtime: Runtime, name: str, conversation: str | None, user: str | None) -> None:
         self.id = check_name(name, "run's id")
-        self._parts = parts
+        self._runtime = runtime
         self._conversation = check_optional_name(conversation, "conversation's id")
         self._user = check_optional_name(user, "user")
-        self._unseal = parts.reader.unseal
+        self._unseal = runtime.reader.unseal
 
     def __repr__(self) -> str:
         return f"<run {self.id!r}>"
@@ -271,28 +275,32 @@ class Run:
         NotPerformed or ProviderUnavailable.
         """
         refuse_if_only_reading()
-        if not self._parts.reader.is_live:
+        if not self._runtime.reader.is_live:
             raise EffectForbidden("An effect cannot be called from a replay. Nothing was performed.")
         if not isinstance(effect, Effect):
             raise InvalidInput("run.call takes a function declared with @deedlog.effect. For others, use run.step.")
         if (declared := declaration_of(effect)).is_async:
             refuse_inside_event_loop()
         caller = LocalCaller(
-            self._journal, self._parts.store.presence, self._parts.vigil, declared, declared.bind(args, kwargs)
+            self._run_writer,
+            self._runtime.store.presence,
+            self._runtime.detector,
+            declared,
+            declared.bind(args, kwargs),
         )
-        return self._parts.while_open(caller.call)
+        return self._runtime.while_open(caller.call)
 
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call the function and record its result, or return the result that is recorded under `name`.
 
         A crash in the middle repeats the step, so it must be harmless to repeat.
         """
-        return run_writer.run_step(self._journal, check_name(name, "step's name"), function, args, kwargs)
+        return run_writer.run_step(self._run_writer, check_name(name, "step's name"), function, args, kwargs)
 
     def checkpoint(self, state: Any, *, key: str | None = None) -> int:
         """Save any JSON value to resume from. Returns its sequence number, the same for a retry under `key`."""
         values.check(state, "state")
-        return self._journal.checkpoint(state, key).seq
+        return self._run_writer.checkpoint(state, key).seq
 
     def resume(self, at: int | None = None) -> Any:
         """Go on from the newest checkpoint, or from the one at `at`. Returns its value, or None if there is none.
@@ -305,33 +313,33 @@ class Run:
         if not isinstance(body, RunCheckpointed) or body.run != self.id:
             raise NotFound(f"Event {at} is not a checkpoint of the run {self.id!r}. Nothing was written.")
         if getattr(self.state(), "status", None) == "running":
-            self._journal.write(RunResumed, checkpoint=at)
+            self._run_writer.write(RunResumed, checkpoint=at)
         return body.state
 
     def lease(self, owner: str | None = None, *, duration: timedelta = timedelta(seconds=60)) -> None:
         """Take or renew the sole right to write to the run, for this handle. Raises LeaseHeld."""
-        self._journal.lease(check_optional_name(owner, "owner"), check_span(duration, "duration"))
+        self._run_writer.lease(check_optional_name(owner, "owner"), check_span(duration, "duration"))
 
     def release(self) -> None:
         """Give up the lease."""
-        self._journal.release()
+        self._run_writer.release()
 
     def complete(self, result: Any = None) -> None:
         """End the run, and record its result."""
         values.check(result, "result")
-        self._journal.end("completed", result=result)
+        self._run_writer.end("completed", result=result)
 
     def fail(self, reason: str | None = None) -> None:
         """End the run as failed."""
-        self._journal.end("failed", reason=check_optional_note(reason, "reason"))
+        self._run_writer.end("failed", reason=check_optional_note(reason, "reason"))
 
     def cancel(self, reason: str | None = None) -> None:
         """End the run as cancelled."""
-        self._journal.end("cancelled", reason=check_optional_note(reason, "reason"))
+        self._run_writer.end("cancelled", reason=check_optional_note(reason, "reason"))
 
     def state(self) -> RunState | None:
         """Its status, lease and counts."""
-        state = streams.run(self._parts.reader, self.id).read()[0]
+        state = streams.run(self._runtime.reader, self.id).read()[0]
         if state is not None:
             check_identity(state, self._conversation, self._user)
         return state
@@ -357,31 +365,31 @@ class Run:
         state, found = self.state(), []
         for key in state.effects if state else ():
             with suppress(Erased):
-                found.append(streams.effect(self._parts.reader, key).read()[0])
+                found.append(streams.effect(self._runtime.reader, key).read()[0])
         return [effect for effect in found if effect is not None]
 
     def timeline(self) -> list[Event]:
         """The run's own events and those of its effects, in order."""
         self.state()
-        return streams.run_timeline(self._parts.reader, self.id)
+        return streams.run_timeline(self._runtime.reader, self.id)
 
     def _body_at(self, seq: int | None) -> object:
-        entry = self._parts.reader.entry(seq or 0)
+        entry = self._runtime.reader.entry(seq or 0)
         return self._unseal(codec.decode(entry).body) if entry else None
 
     @cached_property
-    def _journal(self) -> Journal:
-        return self._parts.run(self.id, self._conversation, self._user)
+    def _run_writer(self) -> RunWriter:
+        return self._runtime.run(self.id, self._conversation, self._user)
 
 
-def conversation_writer_of(conversation: Conversation) -> Scribe:
+def conversation_writer_of(conversation: Conversation) -> ConversationWriter:
     """The writer behind a handle, for code that has to act as that same handle."""
-    return conversation._scribe
+    return conversation._chat_writer
 
 
-def run_writer_of(run: Run) -> Journal:
+def run_writer_of(run: Run) -> RunWriter:
     """The writer behind a handle, which holds the handle's lease."""
-    return run._journal
+    return run._run_writer
 
 
 def with_masks(run: Run) -> Run:
@@ -394,40 +402,42 @@ def with_masks(run: Run) -> Run:
 class Record:
     """A thing in the world, such as an order, and the effects on it."""
 
-    def __init__(self, parts: Parts, name: str) -> None:
+    def __init__(self, runtime: Runtime, name: str) -> None:
         self.id = check_name(name, "record's id")
-        self._parts = parts
+        self._runtime = runtime
 
     def __repr__(self) -> str:
         return f"<record {self.id!r}>"
 
     def state(self) -> RecordState | None:
-        return streams.record_state(self._parts.reader, self.id)
+        return streams.record_state(self._runtime.reader, self.id)
 
     def timeline(self) -> list[Event]:
-        return streams.record_timeline(self._parts.reader, self.id)
+        return streams.record_timeline(self._runtime.reader, self.id)
 
 
 class StoredView:
     """A view, built in or your own. Every read is up to date with the log."""
 
-    def __init__(self, parts: Parts, name: str) -> None:
+    def __init__(self, runtime: Runtime, name: str) -> None:
         self.name = name
-        self._parts = parts
-        self._projection = parts.views.named(name)
+        self._runtime = runtime
+        self._projection = runtime.views.named(name)
         self._table = self._projection.tables[0]
 
     def __repr__(self) -> str:
         return f"<view {self.name!r}>"
 
     def get(self, key: str, default: Any = None) -> Any:
-        found = self._parts.views.get(self._projection, self._table, [check_name(key, "key")])
+        found = self._runtime.views.get(self._projection, self._table, [check_name(key, "key")])
         return self._table.shown(found[key]) if key in found else default
 
     def rows(self) -> dict[str, Any]:
         """Every row, in the order that they began."""
-        return {key: self._table.shown(state) for key, state in self._parts.views.items(self._projection, self._table)}
+        return {
+            key: self._table.shown(state) for key, state in self._runtime.views.items(self._projection, self._table)
+        }
 
     def digest(self) -> str:
         """A hash of all its rows. Equal digests mean equal views."""
-        return self._parts.views.digest(self._projection)
+        return self._runtime.views.digest(self._projection)

@@ -12,7 +12,7 @@ from msgspec import Struct
 from deedlog.archives.archive_reader import audit
 from deedlog.events.errors import ArchiveError, CorruptLog, InvalidInput, ViewDamaged, ViewFailed, WitnessUnavailable
 from deedlog.events.guards import GuardCount
-from deedlog.memory.runtime import Parts
+from deedlog.memory.runtime import Runtime
 from deedlog.projections.effect_state import EFFECTS, IN_DOUBT, EffectState
 from deedlog.projections.run_state import EXECUTION_VIEW
 from deedlog.recall import recall_service
@@ -30,23 +30,23 @@ _NEW_INSTANCE = (
 )
 
 
-def problems_beyond_the_log(parts: Parts, *, archives: bool) -> Iterator[Problem]:
+def problems_beyond_the_log(runtime: Runtime, *, archives: bool) -> Iterator[Problem]:
     try:
-        for each in parts.ledger.read().custody.unfinished():
+        for each in runtime.retention_index.read().retention.unfinished():
             yield Problem("erasure", None, f"The erasure {each.id} is not finished. Run `deedlog forget --finish`.")
-        yield from _witness_problems(parts)
-        if (timeline := parts.store.timeline) and timeline.unknown_instance():
+        yield from _witness_problems(runtime)
+        if (timeline := runtime.store.timeline) and timeline.unknown_instance():
             yield Problem("other_history", None, _NEW_INSTANCE)
         if archives:
-            yield from audit(parts.live_reader, parts.ledger, parts.shelves)
+            yield from audit(runtime.live_reader, runtime.retention_index, runtime.archive_reader)
     except CorruptLog as error:
         yield Problem("database", None, f"Erasures, archives and the witness could not be checked. {error}")
 
 
-def _witness_problems(parts: Parts) -> Iterator[Problem]:
+def _witness_problems(runtime: Runtime) -> Iterator[Problem]:
     try:
-        if (parts.vigil.named is None or parts.vigil.charter()) and (lost := parts.vigil.lost_head()):
-            head = parts.live_reader.head().seq
+        if (runtime.detector.named is None or runtime.detector.metadata()) and (lost := runtime.detector.lost_head()):
+            head = runtime.live_reader.head().seq
             kind, seq = ("cut_short", head + 1) if lost.seq > head else ("other_history", lost.seq)
             yield Problem(kind, seq, f"The witness has seen an event {lost.seq} that this log does not hold.")
     except WitnessUnavailable as error:
@@ -56,37 +56,37 @@ def _witness_problems(parts: Parts) -> Iterator[Problem]:
 # --- Everything outside the store that a memory relies on. A probe only reads.
 
 
-def dependencies(parts: Parts, *, probe: bool) -> list[Dependency]:
+def dependencies(runtime: Runtime, *, probe: bool) -> list[Dependency]:
     return [
-        *_witness(parts, probe),
-        *_archives(parts, probe),
-        *recall_service.dependencies(parts.recall.settings, probe=probe),
+        *_witness(runtime, probe),
+        *_archives(runtime, probe),
+        *recall_service.dependencies(runtime.recall.settings, probe=probe),
     ]
 
 
-def _witness(parts: Parts, probe: bool) -> Iterator[Dependency]:
-    named = parts.vigil.named
-    if (location := named.label if named else parts.vigil.recovery().witness_location) is None:
+def _witness(runtime: Runtime, probe: bool) -> Iterator[Dependency]:
+    named = runtime.detector.named
+    if (location := named.label if named else runtime.detector.recovery().witness_location) is None:
         return
     ok, detail = None, ""
     if probe and named is None:
         detail = "It was not named, so it was not probed."
     elif probe:
         try:
-            parts.vigil.charter()
+            runtime.detector.metadata()
             ok = True
         except (WitnessUnavailable, InvalidInput) as error:
             ok, detail = False, str(error)
     yield Dependency(name="witness", location=location, ok=ok, detail=detail)
 
 
-def _archives(parts: Parts, probe: bool) -> Iterator[Dependency]:
-    copies = sorted(parts.ledger.read().custody.confirmed(), key=lambda copy: copy.seq)
+def _archives(runtime: Runtime, probe: bool) -> Iterator[Dependency]:
+    copies = sorted(runtime.retention_index.read().retention.confirmed(), key=lambda copy: copy.seq)
     for number, (location, newest) in enumerate({copy.target: copy for copy in copies}.items(), 1):
         ok, detail = None, ""
         if probe:
             try:
-                parts.shelves.check(newest, ())
+                runtime.archive_reader.check(newest, ())
                 ok = True
             except ArchiveError as error:
                 ok, detail = False, str(error)
@@ -98,33 +98,31 @@ def _archives(parts: Parts, probe: bool) -> Iterator[Dependency]:
 _ADVICE = "Name a witness with DEEDLOG_WITNESS, or point XDG_STATE_HOME at a folder that can be written and lasts."
 
 
-def witness_description(parts: Parts) -> str | None:
+def witness_description(runtime: Runtime) -> str | None:
     """Where the witness in use is."""
-    if (named := parts.vigil.recovery().witness_location) is not None:
+    if (named := runtime.detector.recovery().witness_location) is not None:
         return named
-    default = parts.vigil.default
-    return default.label if default and _problem_of_default(parts) is None else None
+    default = runtime.detector.default
+    return default.label if default and _problem_of_default(runtime) is None else None
 
 
-def protection_sentences(parts: Parts) -> list[str]:
-    if parts.store.address is None:
+def protection_sentences(runtime: Runtime) -> list[str]:
+    if runtime.store.address is None:
         return ["Nothing: the store is in memory, and ends with the process."]
     server = "The server's timeline shows a point-in-time recovery, a failover or a reloaded dump."
-    return [_of_witness(parts), *[server] * (parts.store.timeline is not None)]
+    return [_of_witness(runtime), *[server] * (runtime.store.timeline is not None)]
 
 
-def _of_witness(parts: Parts) -> str:
-    if (named := parts.vigil.recovery().witness_location) is not None:
+def _of_witness(runtime: Runtime) -> str:
+    if (named := runtime.detector.recovery().witness_location) is not None:
         return f"The witness {named} notices a rollback, and no effect runs without it."
-    if (problem := _problem_of_default(parts)) is not None:
+    if (problem := _problem_of_default(runtime)) is not None:
         return f"No witness is in use here, so this host would not notice a store that was put back. {problem}"
-    return (
-        f"The default witness {witness_description(parts)} notices a rollback of what this user has seen on this host."
-    )
+    return f"The default witness {witness_description(runtime)} notices a rollback of what this user has seen on this host."
 
 
-def _problem_of_default(parts: Parts) -> str | None:
-    if (default := parts.vigil.default) is None:
+def _problem_of_default(runtime: Runtime) -> str | None:
+    if (default := runtime.detector.default) is None:
         return f"There is no state folder outside the store. {_ADVICE}"
     has_head, path = default.head() is not None, Path(default.label)
     nearest = next(each for each in (path, *path.parents) if os.path.exists(each))
@@ -182,56 +180,58 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     backups: list[str] = []
 
 
-def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[GuardCount], probe: bool) -> Diagnosis:
+def diagnose(
+    runtime: Runtime, waiting_approvals: Callable[[], int], guards: list[GuardCount], probe: bool
+) -> Diagnosis:
     from importlib.metadata import version  # Slow to import, and needed only here.
 
-    log = parts.store.log
+    log = runtime.store.log
     database = log.describe()
     warnings: list[str] = database.pop("warnings")
-    head = parts.reader.head().seq
+    head = runtime.reader.head().seq
     try:
-        lag = parts.stored_views.lag(parts.projections)
-        if lost := next(filter(None, map(parts.stored_views.seen_elsewhere, parts.projections)), None):
+        lag = runtime.stored_views.lag(runtime.projections)
+        if lost := next(filter(None, map(runtime.stored_views.seen_elsewhere, runtime.projections)), None):
             warnings.append(
                 f"The views have seen an event {lost.seq} that the log does not hold. Run `deedlog verify`."
             )
     except ViewDamaged:
-        lag = {projection.name: head for projection in parts.projections}
+        lag = {projection.name: head for projection in runtime.projections}
         warnings.append("The stored views were found damaged. A reader that may write rebuilds them from the log.")
-    for projection in parts.projections[len(BUILT_IN) :]:
+    for projection in runtime.projections[len(BUILT_IN) :]:
         try:
-            parts.views.catch_up([projection])
+            runtime.views.catch_up([projection])
         except ViewFailed as error:
             warnings.append(str(error))
-    doubtful = list(parts.views.states(EXECUTION_VIEW, EFFECTS, IN_DOUBT))
-    in_progress = sum(is_in_progress(parts, effect) for effect in doubtful)
+    doubtful = list(runtime.views.states(EXECUTION_VIEW, EFFECTS, IN_DOUBT))
+    in_progress = sum(is_in_progress(runtime, effect) for effect in doubtful)
     if unknown := len(doubtful) - in_progress:
         warnings.append(
             f"Effects with an unknown outcome: {unknown:,}. Run `deedlog reconcile --repair`, or settle them."
         )
-    held = parts.views.count(EXECUTION_VIEW, EFFECTS).get("held", 0)
-    warnings += _of_recovery(parts, held)
-    custody = parts.ledger.read().custody
-    search, outside = parts.recall.status(), dependencies(parts, probe=probe)
+    held = runtime.views.count(EXECUTION_VIEW, EFFECTS).get("held", 0)
+    warnings += _of_recovery(runtime, held)
+    retention = runtime.retention_index.read().retention
+    search, outside = runtime.recall.status(), dependencies(runtime, probe=probe)
     if search.degraded:
         warnings.append(f"Recall is degraded. {search.degraded}")
     warnings += [
         each.detail for each in outside if each.ok is False and each.detail not in (search.degraded, *warnings)
     ]
-    relayed = relay_statuses(parts)
+    relayed = relay_statuses(runtime)
     warnings += relay_warnings(relayed)
     return Diagnosis(
         relays=relayed,
         held_effects=held,
-        epoch=parts.reader.head().epoch,
-        witness=witness_description(parts),
-        protection=protection_sentences(parts),
-        backups=[str(folder) for folder in backups.known_backups(log, [parts.vigil.default])],
-        archives=sorted({copy.target for copy in custody.confirmed()}),
-        purged_bodies=len(custody.purged - custody.erased),
-        erased_bodies=len(custody.erased),
+        epoch=runtime.reader.head().epoch,
+        witness=witness_description(runtime),
+        protection=protection_sentences(runtime),
+        backups=[str(folder) for folder in backups.known_backups(log, [runtime.detector.default])],
+        archives=sorted({copy.target for copy in retention.confirmed()}),
+        purged_bodies=len(retention.purged - retention.erased),
+        erased_bodies=len(retention.erased),
         ok=not warnings,
-        store=parts.store.label,
+        store=runtime.store.label,
         tenant=log.tenant,
         head=head,
         versions={"python": platform.python_version()}
@@ -248,9 +248,9 @@ def diagnose(parts: Parts, waiting_approvals: Callable[[], int], guards: list[Gu
     )
 
 
-def relay_statuses(parts: Parts) -> list[RelayStatus]:
+def relay_statuses(runtime: Runtime) -> list[RelayStatus]:
     """A few small reads of the store. It never reaches for a broker."""
-    reader, found = parts.live_reader, []
+    reader, found = runtime.live_reader, []
     for topic, noted in relay_marks.read(reader.bare).items():
         head = reader.head().seq
         seq = noted if 0 <= noted <= head else 0
@@ -271,13 +271,13 @@ def relay_warnings(found: list[RelayStatus]) -> Iterator[str]:
             )
 
 
-def _of_recovery(parts: Parts, held: int) -> Iterator[str]:
-    yield from (problem.message for problem in problems_beyond_the_log(parts, archives=False))
+def _of_recovery(runtime: Runtime, held: int) -> Iterator[str]:
+    yield from (problem.message for problem in problems_beyond_the_log(runtime, archives=False))
     if held:
         yield f"Effects held since a rollback: {held:,}. Check each with its provider, and release or settle it."
 
 
-def is_in_progress(parts: Parts, effect: EffectState) -> bool:
+def is_in_progress(runtime: Runtime, effect: EffectState) -> bool:
     latest = effect.doubts[-1]
-    liveness = streams.caller_liveness(parts.store.presence, effect).get(latest.number, "gone")
-    return liveness != "gone" and parts.reader.now() < latest.lease_until
+    liveness = streams.caller_liveness(runtime.store.presence, effect).get(latest.number, "gone")
+    return liveness != "gone" and runtime.reader.now() < latest.lease_until

@@ -36,9 +36,9 @@ from deedlog.events.ports import Relayed
 from deedlog.events.provider import Provider
 from deedlog.memory import witness_sync
 from deedlog.memory.health import Diagnosis, diagnose
-from deedlog.memory.recall_methods import Recalling
-from deedlog.memory.retention_methods import Retention
-from deedlog.memory.runtime import Parts, projections_of
+from deedlog.memory.recall_methods import RecallMethods
+from deedlog.memory.retention_methods import RetentionMethods
+from deedlog.memory.runtime import Runtime, projections_of
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.projections.projection import View
 from deedlog.projections.rollback_state import Rollback
@@ -46,10 +46,10 @@ from deedlog.recall.settings import Recall
 from deedlog.reconciler import findings
 from deedlog.reconciler.findings import Report
 from deedlog.reconciler.mirror import Mirror
-from deedlog.reconciler.reconciliation import Surroundings, reconcile
+from deedlog.reconciler.reconciliation import StoreState, reconcile
 from deedlog.recovery import backups, restore_job
 from deedlog.recovery.backups import Folder
-from deedlog.recovery.restore_job import Restoration, Restored
+from deedlog.recovery.restore_job import Restored, RestoreJob
 from deedlog.recovery.witness_locations import open_default_witness, open_named_witness
 from deedlog.replay import streams
 from deedlog.replay.reader import Progress
@@ -63,11 +63,11 @@ from deedlog.storage.masking.policy import Action, Secrets
 from deedlog.storage.store import Mode, Store
 
 
-class Memory(Retention, Recalling):
+class Memory(RetentionMethods, RecallMethods):
     """One tenant's log and views. Share it freely between threads; it also survives `fork`."""
 
     def __repr__(self) -> str:
-        return f"<deedlog memory {self._parts.store.label!r}, tenant {self.tenant!r}>"
+        return f"<deedlog memory {self._runtime.store.label!r}, tenant {self.tenant!r}>"
 
     def approve(self, approval_id: str, *, by: str, reason: str | None = None) -> Approval:
         """Allow one effect, with exactly the arguments shown. Sending this twice changes nothing."""
@@ -91,11 +91,11 @@ class Memory(Retention, Recalling):
         if not isinstance(performed, bool) or (result is not None and not performed):
             raise InvalidInput("performed must be True or False, and only True takes a result. Nothing was written.")
         values.check(result, "result")
-        parts = self._parts
+        runtime = self._runtime
         return manual_decisions.settle(
-            parts.reader,
-            parts.writer,
-            parts.store.presence,
+            runtime.reader,
+            runtime.writer,
+            runtime.store.presence,
             check_name(key, "key"),
             performed=performed,
             attempt=attempt,
@@ -106,19 +106,19 @@ class Memory(Retention, Recalling):
 
     def release(self, key: str | None = None, *, by: str, reason: str) -> None:
         """After a rollback, let a held effect go ahead. Without `key`, all those that no witness saw start."""
-        parts, person, why = self._parts, check_name(by, "person's name"), check_note(reason, "reason")
+        runtime, person, why = self._runtime, check_name(by, "person's name"), check_note(reason, "reason")
         if key is not None:
-            manual_decisions.release(parts.reader, parts.writer, check_name(key, "key"), person, why)
+            manual_decisions.release(runtime.reader, runtime.writer, check_name(key, "key"), person, why)
             return
-        parts.notice_rollback()
-        parts.vigil.release_all(parts.writer, person, why)
+        runtime.notice_rollback()
+        runtime.detector.release_all(runtime.writer, person, why)
         for held in self.effects("held"):
-            if not parts.vigil.clear(parts.writer, parts.reader.stream_id("effect", held.key)).suspicion:
-                manual_decisions.release(parts.reader, parts.writer, held.key, person, why)
+            if not runtime.detector.clear(runtime.writer, runtime.reader.stream_id("effect", held.key)).possibly_lost:
+                manual_decisions.release(runtime.reader, runtime.writer, held.key, person, why)
 
     def rollbacks(self) -> list[Rollback]:
         """The restores that this log has been through, and the rollbacks that were noticed, oldest first."""
-        recovery = streams.recovery(self._parts.reader).read()[0]
+        recovery = streams.recovery(self._runtime.reader).read()[0]
         return list(recovery.rollbacks) if recovery else []
 
     def retire_witness(self, *, by: str, reason: str) -> bool:
@@ -126,14 +126,14 @@ class Memory(Retention, Recalling):
 
         False if the witness itself could not be told. If it then turns up again, destroy it.
         """
-        parts = self._parts
-        return parts.vigil.retire(parts.writer, check_name(by, "person's name"), check_note(reason, "reason"))
+        runtime = self._runtime
+        return runtime.detector.retire(runtime.writer, check_name(by, "person's name"), check_note(reason, "reason"))
 
     def rotate_key(self) -> str:
         """Seal secrets with a new key from now on, and give its id. Earlier keys stay, to open what they sealed."""
-        if not self._parts.may_write:
+        if not self._runtime.may_write:
             raise ReadOnly("This memory may not write. No key was made.")
-        return Sealer(self._parts.store.keys, self._parts.reader.log.identity.log_id).rotate()
+        return Sealer(self._runtime.store.keys, self._runtime.reader.log.identity.log_id).rotate()
 
     def backup(
         self,
@@ -144,11 +144,11 @@ class Memory(Retention, Recalling):
         progress: Progress | None = None,
     ) -> backups.BackedUp:
         """As `deedlog.backup`, for this tenant."""
-        store, point = self._parts.store, check_optional_note(restore_point, "restore point")
-        if not self._parts.reader.is_live:
+        store, point = self._runtime.store, check_optional_note(restore_point, "restore point")
+        if not self._runtime.reader.is_live:
             raise InvalidInput("A backup is of the whole log. Give the offset when you restore it.")
         folder = backups.backup_folder(destination, store.label)
-        source = partial(backups.registered_source, store, self._parts.vigil.witness, folder)
+        source = partial(backups.registered_source, store, self._runtime.detector.witness, folder)
         return backups.write_backup(folder, [source], full=full, restore_point=point, progress=progress)[0]
 
     def reconcile(
@@ -164,33 +164,33 @@ class Memory(Retention, Recalling):
         `repair` appends evidence, mends views and finishes erasures. `since` leaves out effects that ended
         before then. `archives` reads every archived copy again.
         """
-        parts = self._parts
-        if not parts.reader.is_live:
+        runtime = self._runtime
+        if not runtime.reader.is_live:
             raise ReadOnly("A replay cannot be reconciled, since providers answer only for the present.")
         providers = [each for each in against if isinstance(each, Provider)]
         mirrors = [each for each in against if isinstance(each, Mirror)]
         if len({each.name for each in providers}) + len(mirrors) != len(against):
             raise InvalidInput("reconcile takes deedlog.Provider and deedlog.Mirror objects, each provider once.")
-        writer = parts.writer if repair else None
+        writer = runtime.writer if repair else None
         if repair:
-            parts.notice_rollback()
+            runtime.notice_rollback()
             with suppress(ErasureUnfinished):  # It is then a finding.
-                parts.eraser.finish(progress)
+                runtime.eraser.finish(progress)
         self._fold_own_writes()
-        of_archives = list(audit(parts.reader, parts.ledger, parts.shelves)) if archives else []
-        around = Surroundings(parts.store.presence, parts.ledger, parts.vigil, of_archives)
-        with closing(parts.store.scratch_views()) as scratch:
+        of_archives = list(audit(runtime.reader, runtime.retention_index, runtime.archive_reader)) if archives else []
+        around = StoreState(runtime.store.presence, runtime.retention_index, runtime.detector, of_archives)
+        with closing(runtime.store.scratch_views()) as scratch:
             start = None if since is None else in_utc(since)
-            report = reconcile(parts.stored_views, scratch, around, writer, providers, mirrors, start, progress)
-        if parts.store.views_access == "none":
+            report = reconcile(runtime.stored_views, scratch, around, writer, providers, mirrors, start, progress)
+        if runtime.store.views_access == "none":
             report.limits.append("The stored views belong to another user or are read-only, and were not checked.")
         return report
 
     def acknowledge(self, finding_id: str, *, by: str, reason: str) -> None:
         """Take on a finding that no repair can undo. It is still reported, but no longer fails the report."""
         findings.acknowledge(
-            self._parts.reader,
-            self._parts.writer,
+            self._runtime.reader,
+            self._runtime.writer,
             check_name(finding_id, "finding's id"),
             check_name(by, "person's name"),
             check_note(reason, "reason"),
@@ -203,10 +203,10 @@ class Memory(Retention, Recalling):
 
         It goes on from where an earlier rebuild was cut off, unless told to `restart`.
         """
-        if self._parts.store.views_access != "write":
+        if self._runtime.store.views_access != "write":
             raise ReadOnly("This user or role may not write the stored views. Nothing was rebuilt.")
-        self._parts.notice_rollback()
-        live = self._parts.stored_views
+        self._runtime.notice_rollback()
+        live = self._runtime.stored_views
         chosen = [live.named(name) for name in check_choices(views, "view's name")] or live.projections
         # A user's view may raise, so each has a pass of its own, after the built-in ones.
         passes = [[each for each in chosen if each in BUILT_IN], *([each] for each in chosen if each not in BUILT_IN)]
@@ -219,17 +219,17 @@ class Memory(Retention, Recalling):
 
     def guards(self) -> dict[str, GuardCount]:
         """How often each guard has fired. One at 0 has never been put to the test in this store."""
-        fired = {each.guard: each for each in self._parts.store.log.guard_counts() if not is_mark(each.guard)}
+        fired = {each.guard: each for each in self._runtime.store.log.guard_counts() if not is_mark(each.guard)}
         return {guard.value: GuardCount(guard.value, 0) for guard in Guard} | fired
 
     def doctor(self, *, probe: bool = False) -> Diagnosis:
         """`probe` also calls each outside dependency, with nothing from the log."""
-        return diagnose(self._parts, lambda: len(self.approvals()), list(self.guards().values()), probe)
+        return diagnose(self._runtime, lambda: len(self.approvals()), list(self.guards().values()), probe)
 
     def _decide(self, approval_id: str, action: manual_decisions.Action, by: str, reason: str | None) -> Approval:
         person, why = check_name(by, "person's name"), check_optional_note(reason, "reason")
         approval = manual_decisions.decide_approval(
-            self._parts.reader, self._parts.writer, approval_id, action, person, why
+            self._runtime.reader, self._runtime.writer, approval_id, action, person, why
         )
         try:
             self._tell_witness(approval)
@@ -244,23 +244,23 @@ class Memory(Retention, Recalling):
 
     def _tell_witness(self, approval: Approval) -> None:
         """A reviewer need not name a witness that is a file on this host, since the log says where it is."""
-        parts = self._parts
-        recorded = None if parts.vigil.named else parts.vigil.recovery().witness_location
+        runtime = self._runtime
+        recorded = None if runtime.detector.named else runtime.detector.recovery().witness_location
         if (
             recorded
             and os.path.isfile(recorded)
-            and (found := open_named_witness(recorded, self.tenant, parts.store.label))
+            and (found := open_named_witness(recorded, self.tenant, runtime.store.label))
         ):
             with closing(found):
-                parts.vigil_with(found).note_decision(parts.writer, approval)
+                runtime.detector_with(found).note_decision(runtime.writer, approval)
         else:
-            parts.vigil.note_decision(parts.writer, approval)
+            runtime.detector.note_decision(runtime.writer, approval)
 
     def _fold_own_writes(self) -> None:
         """Lag behind our own writes is no finding. Damage is, so it must not be mended in passing."""
-        for projection in self._parts.projections if self._parts.has_written else ():
+        for projection in self._runtime.projections if self._runtime.has_written else ():
             with suppress(ViewDamaged, ViewFailed, ReadOnly, ArchiveError, CorruptLog):
-                self._parts.stored_views.advance_if_sound(projection)
+                self._runtime.stored_views.advance_if_sound(projection)
 
 
 def open(
@@ -297,7 +297,7 @@ def open(
         on_failure.callback(opened.close)
         if default := open_default_witness(opened.address, tenant, opened.log.identity):
             on_failure.callback(default.close)
-        parts = Parts(
+        runtime = Runtime(
             opened,
             may_write=not read_only,
             projections=projections,
@@ -308,9 +308,9 @@ def open(
             recall=recall,
         )
         if opened.address is not None:
-            witness_sync.start(parts)
+            witness_sync.start(runtime)
         on_failure.pop_all()
-    return Memory(parts)
+    return Memory(runtime)
 
 
 def tenants(store: Location) -> list[str]:
@@ -346,9 +346,9 @@ def restore(
     named = list(archives)
 
     def open_log(opened: Store) -> ErasureRecovery:
-        return ErasureRecovery(Parts(opened, may_write=True, archives=named).eraser)
+        return ErasureRecovery(Runtime(opened, may_write=True, archives=named).eraser)
 
     sources, digest = restore_job.prepare(source, store, tenant, topic, keyring, at)
-    jobs = [Restoration(each, digest, store, replace, witness, open_log, clock) for each in sources]
+    jobs = [RestoreJob(each, digest, store, replace, witness, open_log, clock) for each in sources]
     checked = [(job, job.check(at, progress)) for job in jobs]
     return [job.run(findings, at, progress) for job, findings in checked]

@@ -17,7 +17,7 @@ from deedlog.events.ports import Checkpoint
 from deedlog.events.provider import Provider
 from deedlog.memory import health
 from deedlog.memory.handles import Conversation, Record, Run, StoredView
-from deedlog.memory.runtime import Parts
+from deedlog.memory.runtime import Runtime
 from deedlog.projections.conversation_state import (
     CONVERSATION_VIEW,
     CONVERSATIONS,
@@ -34,7 +34,7 @@ from deedlog.projections.run_state import EXECUTION_VIEW, RUNS, RunState
 from deedlog.recovery.bundles import BundleReport, write_bundle
 from deedlog.recovery.signatures import Heads, PrivateKey, PublicKey, SignedHead, check_heads, sign_head
 from deedlog.replay import paging, streams, subscriptions
-from deedlog.replay.event_filters import Filters, Selection
+from deedlog.replay.event_filters import EventFilter, Filters
 from deedlog.replay.paging import Page, Paging, Period
 from deedlog.replay.reader import Progress
 from deedlog.replay.rebuild import Change, changes
@@ -56,14 +56,14 @@ _STATUSES = {
 }
 
 
-class Listings:
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+class ListMethods:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
 
     def approval(self, approval_id: str) -> Approval:
         """One request for approval, with its arguments and any decision."""
         state, _ = streams.effect(
-            self._parts.reader, streams.key_of_approval(self._parts.reader, approval_id)
+            self._runtime.reader, streams.key_of_approval(self._runtime.reader, approval_id)
         ).require()
         return next(approval for approval in self._approvals_of(state) if approval.id == approval_id)
 
@@ -90,7 +90,7 @@ class Listings:
     def approvals(self, status: Statuses = "waiting", *, limit: int | None = None) -> list[Approval]:
         """Those that wait for a decision, unless another status is named. None gives all."""
         wanted = _statuses(status, "approvals")
-        effects = self._parts.views.states(
+        effects = self._runtime.views.states(
             EXECUTION_VIEW, EFFECTS, ["awaiting_approval"] if wanted == ["waiting"] else []
         )
         found = (
@@ -101,8 +101,8 @@ class Listings:
     def replies(self, status: Statuses = None, *, limit: int | None = None) -> list[ReplyState]:
         """Streamed replies, without their text."""
         wanted = _statuses(status, "replies")
-        stored = self._parts.views.states(CONVERSATION_VIEW, REPLIES, wanted and [*wanted, "streaming"])
-        found = (subscriptions.reply_by_the_clock(self._parts.reader, each) for each in stored)
+        stored = self._runtime.views.states(CONVERSATION_VIEW, REPLIES, wanted and [*wanted, "streaming"])
+        found = (subscriptions.reply_by_the_clock(self._runtime.reader, each) for each in stored)
         return list(islice((each for each in found if not wanted or each.status in wanted), _limit(limit)))
 
     def page_conversations(
@@ -116,7 +116,9 @@ class Listings:
     ) -> Page[ConversationState]:
         """In the order that they began. The times are those of their beginnings."""
         statuses, period = _statuses(status, "conversations"), Period(since, until)
-        return paging.page_of_rows(self._parts.views, CONVERSATION_VIEW, CONVERSATIONS, statuses, user, period, **where)
+        return paging.page_of_rows(
+            self._runtime.views, CONVERSATION_VIEW, CONVERSATIONS, statuses, user, period, **where
+        )
 
     def page_runs(
         self,
@@ -129,11 +131,11 @@ class Listings:
     ) -> Page[RunState]:
         """A page of runs, with cursors as in `page_conversations`."""
         statuses, period = _statuses(status, "runs"), Period(since, until)
-        return paging.page_of_rows(self._parts.views, EXECUTION_VIEW, RUNS, statuses, user, period, **where)
+        return paging.page_of_rows(self._runtime.views, EXECUTION_VIEW, RUNS, statuses, user, period, **where)
 
     def counts(self, *, progress: Progress | None = None) -> dict[str, dict[str, int]]:
         """For each table of each view, the number of rows of each status."""
-        views = self._parts.views
+        views = self._runtime.views
         views.catch_up(views.projections, progress)
         return {
             table.name: views.count(each, table)
@@ -144,18 +146,18 @@ class Listings:
 
     def digests(self) -> dict[str, str]:
         """A hash of each view's rows, equal for equal rows on any store."""
-        views = self._parts.views
+        views = self._runtime.views
         views.catch_up(views.projections)
         return {projection.name: views.digest(projection) for projection in views.projections}
 
     def _approvals_of(self, effect: EffectState) -> Iterator[Approval]:
-        reader = self._parts.reader
+        reader = self._runtime.reader
         for approval in effect.approvals:
             may_lapse = approval.expires_at is not None and reader.is_live
             yield replace(approval, status=effect.standing_of(approval, reader.now())) if may_lapse else approval
 
     def _list(self, projection: Projection, table: Table[State], status: Statuses, limit: int | None) -> list[State]:
-        return list(islice(self._parts.views.states(projection, table, _statuses(status, table.name)), _limit(limit)))
+        return list(islice(self._runtime.views.states(projection, table, _statuses(status, table.name)), _limit(limit)))
 
 
 def _statuses(status: Statuses, of: str) -> list[str]:
@@ -169,7 +171,7 @@ def _limit(limit: int | None) -> int | None:
 # --- Everything that only reads. It works the same now and at any offset.
 
 
-class History(Listings):
+class ReadMethods(ListMethods):
     def __enter__(self) -> Self:
         return self
 
@@ -178,48 +180,48 @@ class History(Listings):
 
     def close(self) -> None:
         """Release its files and connections. Nothing is left to flush."""
-        self._parts.close()
+        self._runtime.close()
 
     @property
     def tenant(self) -> str:
         """The tenant's name."""
-        return self._parts.store.log.tenant
+        return self._runtime.store.log.tenant
 
     @property
     def head(self) -> int:
         """The newest sequence number; 0 for an empty log."""
-        return self._parts.reader.head().seq
+        return self._runtime.reader.head().seq
 
     def position(self) -> tuple[int, str]:
         """The head and its link. Kept elsewhere, it is an anchor for `verify`."""
-        head = self._parts.reader.head()
+        head = self._runtime.reader.head()
         return head.seq, head.link.hex()
 
     def at(self, offset: int | datetime) -> Self:
         """A read-only memory as it was at a sequence number, or just before anything was recorded after a time."""
-        past = type(self)(self._parts.at(offset))
-        past._parts.reader.upto  # noqa: B018  # Fixes the offset now, and refuses one past the end.
+        past = type(self)(self._runtime.at(offset))
+        past._runtime.reader.upto  # noqa: B018  # Fixes the offset now, and refuses one past the end.
         return past
 
     def conversation(self, id: str, *, user: str | None = None) -> Conversation:
         """A handle. The conversation begins with its first message, and then belongs to `user`."""
-        return Conversation(self._parts, id, user)
+        return Conversation(self._runtime, id, user)
 
     def run(self, id: str, *, conversation: str | None = None, user: str | None = None) -> Run:
         """A handle. The run begins with its first write, and the same id resumes it."""
-        return Run(self._parts, id, conversation, user)
+        return Run(self._runtime, id, conversation, user)
 
     def record(self, id: str) -> Record:
         """A business record: the effects that name it, and its timeline."""
-        return Record(self._parts, id)
+        return Record(self._runtime, id)
 
     def view(self, name: str) -> StoredView:
         """One of the views that were given to `open`."""
-        return StoredView(self._parts, name)
+        return StoredView(self._runtime, name)
 
     def effect(self, key: str) -> EffectState | None:
         """What the log knows of one key: its approval, attempts and outcome."""
-        return streams.effect(self._parts.reader, check_name(key, "key")).read()[0]
+        return streams.effect(self._runtime.reader, check_name(key, "key")).read()[0]
 
     def page_events(
         self,
@@ -234,7 +236,7 @@ class History(Listings):
     ) -> Page[Event]:
         """Takes the filters of `events`."""
         where = Paging(limit=limit, after=after, before=before, from_end=from_end)
-        return Selection(**filters).page(self._parts.reader, Period(since, until), where)
+        return EventFilter(**filters).page(self._runtime.reader, Period(since, until), where)
 
     def why(
         self,
@@ -251,21 +253,21 @@ class History(Listings):
         """
         if (about is None) == (key is None):
             raise InvalidInput("why takes a message's sequence number, some of its words, or key=.")
-        question = Question(self._parts.views, check_optional_name(conversation, "conversation's id"), context)
+        question = Question(self._runtime.views, check_optional_name(conversation, "conversation's id"), context)
         return (
             why_effect(question, check_name(key, "key"), providers) if about is None else why_message(question, about)
         )
 
     def changes(self, start: int | datetime, end: int | datetime | None = None) -> list[Change]:
         """The rows of every view that differ between two offsets. `end` defaults to the head."""
-        parts = self._parts
-        first, last = parts.reader.at(start), parts.reader.at(self.head if end is None else end)
-        with closing(parts.store.scratch_views()) as scratch:
-            return changes(first, last, parts.projections, scratch)
+        runtime = self._runtime
+        first, last = runtime.reader.at(start), runtime.reader.at(self.head if end is None else end)
+        with closing(runtime.store.scratch_views()) as scratch:
+            return changes(first, last, runtime.projections, scratch)
 
     def events(self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]) -> Iterator[Event]:
         """The events that pass every filter (types, conversation, run, record, key, user), oldest first."""
-        return Selection(**filters).read(self._parts.reader, after, last)
+        return EventFilter(**filters).read(self._runtime.reader, after, last)
 
     def subscribe(self, *, after: int = 0, epoch: int | None = None, **filters: Unpack[Filters]) -> Subscription:
         """Like `events`, but it goes on with new events, from any process, until it is stopped.
@@ -273,7 +275,7 @@ class History(Listings):
         When resuming, give the `epoch` of the event `after`. If a restore has lost that event, it raises InvalidCursor.
         """
         seen_in = None if epoch is None else check_count(epoch, "epoch")
-        return Subscription(self._parts.reader, check_count(after, "after"), Selection(**filters), seen_in)
+        return Subscription(self._runtime.reader, check_count(after, "after"), EventFilter(**filters), seen_in)
 
     def verify(
         self,
@@ -298,17 +300,17 @@ class History(Listings):
             known |= dict.fromkeys(check_heads(signed, public_key), "a signed head")
         elif public_key is not None:
             raise InvalidInput("A public key checks signed heads. Give those too.")
-        if self._parts.reader.is_live:
-            with suppress(StoreError, ReadOnly), self._parts.store.views.reading() as session:
+        if self._runtime.reader.is_live:
+            with suppress(StoreError, ReadOnly), self._runtime.store.views.reading() as session:
                 known = {
                     at: f"the view {slot.partition('@')[0]!r}" for slot, at in session.checkpoints().items()
                 } | known
-        result = verify(self._parts.reader, known, progress)
-        return with_problems(result, health.problems_beyond_the_log(self._parts, archives=archives))
+        result = verify(self._runtime.reader, known, progress)
+        return with_problems(result, health.problems_beyond_the_log(self._runtime, archives=archives))
 
     def sign_head(self, key: PrivateKey) -> SignedHead:
         """Kept elsewhere, it lets `verify` catch a log that was cut short or rewritten from scratch."""
-        return sign_head(self._parts.reader, key)
+        return sign_head(self._runtime.reader, key)
 
     def evidence(
         self,
@@ -321,4 +323,4 @@ class History(Listings):
         progress: Progress | None = None,
     ) -> BundleReport:
         """Write a signed bundle of the events `first` to `last`, which can be verified without the store."""
-        return write_bundle(self._parts.reader, path, key, first, last, conversation, progress)
+        return write_bundle(self._runtime.reader, path, key, first, last, conversation, progress)

@@ -9,22 +9,22 @@ from deedlog.events.clock import in_utc
 from deedlog.events.errors import InvalidInput, LimitExceeded
 from deedlog.events.limits import check_count, check_name, check_optional_name
 from deedlog.events.messages import well_formed
-from deedlog.memory.runtime import Parts
+from deedlog.memory.runtime import Runtime
 from deedlog.projections.fact_state import Fact, folded
 from deedlog.recall import fact_notes, fact_writer, query
 from deedlog.recall.extraction import Extraction
 from deedlog.recall.fact_writer import Remembered
 from deedlog.recall.recall_service import IndexStatus
 from deedlog.recall.results import Recalled
-from deedlog.recall.searcher import Request, now_of
+from deedlog.recall.searcher import SearchRequest, now_of
 from deedlog.recall.settings import Extractor, IndexPolicy, NewFact
 from deedlog.replay.reader import Progress
 
 _MOST_HITS = 1000
 
 
-class Recalling:
-    _parts: Parts
+class RecallMethods:
+    _runtime: Runtime
 
     def remember(
         self,
@@ -46,7 +46,7 @@ class Recalling:
         `kind` is "fact", "preference" or "ruled_out", and `importance` is from 0 to 1. `sources` are the messages
         behind it. It holds from `since`, or from now. Saying the same again gives the same fact.
         """
-        parts, writer = self._parts, self._parts.writer
+        runtime, writer = self._runtime, self._runtime.writer
         new = NewFact(
             text,
             topic=topic,
@@ -58,12 +58,14 @@ class Recalling:
             replaces=replaces,
         )
         body = fact_writer.checked_fact(new, user, conversation)
-        return fact_writer.remember(parts.reader, writer, parts.recall.ledgers, parts.masked, body, key)
+        return fact_writer.remember(runtime.reader, writer, runtime.recall.fact_reader, runtime.masked, body, key)
 
     def retract(self, seq: int, *, user: str | None = None) -> Fact:
         """Retire a fact that nothing replaces. It stays in history."""
-        parts, owner = self._parts, check_optional_name(user, "user")
-        return fact_writer.retract(parts.reader, parts.writer, parts.recall.ledgers, check_count(seq, "seq"), owner)
+        runtime, owner = self._runtime, check_optional_name(user, "user")
+        return fact_writer.retract(
+            runtime.reader, runtime.writer, runtime.recall.fact_reader, check_count(seq, "seq"), owner
+        )
 
     def recall(
         self,
@@ -85,7 +87,7 @@ class Recalling:
             raise InvalidInput("Give a user or all_users=True, not both.")
         if check_count(limit, "limit") > _MOST_HITS:
             raise LimitExceeded(f"limit may be at most {_MOST_HITS:,}.")
-        asked = Request(
+        asked = SearchRequest(
             text=self._query(query),
             user=check_optional_name(user, "user"),
             all_users=all_users,
@@ -94,32 +96,34 @@ class Recalling:
             history=bool(history),
             limit=limit,
         )
-        return self._parts.recall.search(self._parts.reader, asked)
+        return self._runtime.recall.search(self._runtime.reader, asked)
 
     def facts(
         self, *, user: str | None = None, topic: str | None = None, on: datetime | None = None, history: bool = False
     ) -> list[Fact]:
         """A user's facts that hold now, or held `on` a date, or with `history` all. Oldest first."""
-        parts, moment = self._parts, None if on is None else in_utc(on)
-        wanted = None if topic is None else folded(parts.masked(check_name(topic, "topic")))
-        stream, now = parts.reader.stream_id("facts", check_optional_name(user, "user") or ""), now_of(parts.reader)
-        with parts.recall.ledgers.of(parts.reader, stream) as ledger:
-            chosen = (seq for seq, known in ledger.known.items() if wanted in (None, folded(known.body.topic or "")))
-            found = [ledger.fact(seq, now, moment) for seq in chosen]
+        runtime, moment = self._runtime, None if on is None else in_utc(on)
+        wanted = None if topic is None else folded(runtime.masked(check_name(topic, "topic")))
+        stream, now = runtime.reader.stream_id("facts", check_optional_name(user, "user") or ""), now_of(runtime.reader)
+        with runtime.recall.fact_reader.of(runtime.reader, stream) as fact_state:
+            chosen = (
+                seq for seq, known in fact_state.known.items() if wanted in (None, folded(known.body.topic or ""))
+            )
+            found = [fact_state.fact(seq, now, moment) for seq in chosen]
         return [fact for fact in found if history or fact.status == "current"]
 
     def extract(self, conversation: str, *, extractor: Extractor | None = None) -> list[Remembered]:
         """Show the extractor each message of a conversation that it has not seen, and record what it proposes."""
-        parts, settings = self._parts, self._parts.recall.settings
+        runtime, settings = self._runtime, self._runtime.recall.settings
         if not callable(chosen := extractor or settings.extractor):
             raise InvalidInput("There is no extractor. Give one here, or as deedlog.Recall(extractor=...).")
         name = check_name(conversation, "conversation's id")
-        extraction = Extraction(parts.reader, parts.writer, parts.recall.ledgers, parts.masked, name)
+        extraction = Extraction(runtime.reader, runtime.writer, runtime.recall.fact_reader, runtime.masked, name)
         return extraction.run(chosen, settings.policy or IndexPolicy())
 
     def index(self, *, rebuild: bool = False, progress: Progress | None = None) -> IndexStatus:
         """Bring the search index up to date now, vectors included. A search does the rest by itself."""
-        return self._parts.recall.index(rebuild=rebuild, progress=progress)
+        return self._runtime.recall.index(rebuild=rebuild, progress=progress)
 
     def notes(self, *, user: str | None = None) -> dict[str, str]:
         """A user's current facts for people to read: the text of "MEMORY.md" and of each "memory/DATE.md"."""
@@ -135,4 +139,4 @@ class Recalling:
         if not isinstance(text, str):
             raise InvalidInput(f"A query must be a string, not {type(text).__name__}.")
         # Masked as the messages were, and before it is cut.
-        return str(well_formed(self._parts.masked(text)))[: query.MOST_CHARS]
+        return str(well_formed(self._runtime.masked(text)))[: query.MOST_CHARS]

@@ -13,10 +13,10 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Protocol, TypeVar
 
-from deedlog.archives.archive_reader import Shelves, TargetLocation
-from deedlog.archives.archive_writer import Courier
-from deedlog.conversations.conversation_writer import Scribe
-from deedlog.effects.run_writer import Journal
+from deedlog.archives.archive_reader import ArchiveReader, TargetLocation
+from deedlog.archives.archive_writer import ArchiveWriter
+from deedlog.conversations.conversation_writer import ConversationWriter
+from deedlog.effects.run_writer import RunWriter
 from deedlog.erasure.backup_eraser import BackupEraser, BackupOutcome
 from deedlog.erasure.eraser import Eraser
 from deedlog.events.errors import DeedlogError, InvalidInput, ReadOnly, StoreError, WitnessUnavailable
@@ -27,17 +27,17 @@ from deedlog.recall.recall_service import RecallService
 from deedlog.recall.settings import Recall
 from deedlog.recovery import backups
 from deedlog.recovery.heartbeat import Heartbeat
-from deedlog.recovery.rollback_detector import Vigil
+from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.recovery.witness import DefaultWitness, Witness
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Offset, Reader
-from deedlog.replay.retention_index import Ledger, WholeLog
+from deedlog.replay.retention_index import RetentionIndex, WholeLog
 from deedlog.replay.views import BUILT_IN, Views
 from deedlog.storage.encryption import Sealer
 from deedlog.storage.masking.masker import Masker
 from deedlog.storage.masking.policy import Secrets
 from deedlog.storage.store import Store
-from deedlog.storage.writer import Screen, Writer
+from deedlog.storage.writer import SecretFilter, Writer
 
 # Closing stays quick: a longer backlog is left to the next reader of the views.
 _MOST_LAG_TO_CLEAR_ON_CLOSE = 20_000
@@ -46,7 +46,7 @@ _WAIT_FOR_CALLS_S = 30.0
 T = TypeVar("T")
 
 
-class Parts:
+class Runtime:
     """The store, reader, writer and services of one tenant, now or at an offset. It closes what it is given."""
 
     def __init__(
@@ -64,57 +64,59 @@ class Parts:
         named: list[TargetLocation] = [archives] if isinstance(archives, str | os.PathLike) else list(archives)
         named += [line for line in os.environ.get("DEEDLOG_ARCHIVES", "").splitlines() if line.strip()]
         self.store, self.projections, self.masker = store, projections, masker or Masker(Secrets())
-        self.ledger, self.shelves = Ledger(store.log), Shelves(named)
-        log = WholeLog(store.log, self.ledger, self.shelves.fetch)
+        self.retention_index, self.archive_reader = RetentionIndex(store.log), ArchiveReader(named)
+        log = WholeLog(store.log, self.retention_index, self.archive_reader.fetch)
         sealer = None if self.masker.secrets.action == "destroy" else Sealer(store.keys, log.identity.log_id)
         self.reader = Reader(log, bare=store.log, unseal=sealer.unseal if sealer else None)
         self.heartbeat: Heartbeat | None = None
-        self._writer = Writer(log, Screen(self.masker, sealer, log.identity)) if may_write else None
+        self._writer = Writer(log, SecretFilter(self.masker, sealer, log.identity)) if may_write else None
         self._witness, self._default_witness = witness, default_witness
         self._calls: list[tuple[int, int]] = []
         self.recall = RecallService(store, self.reader, recall or Recall(), self.masked, self._count_repair)
 
-    def at(self, offset: Offset) -> "Parts":
+    def at(self, offset: Offset) -> "Runtime":
         """The same tenant as it was at an offset. It cannot write."""
         past = copy.copy(self)
-        for name in [name for name in vars(past) if isinstance(getattr(Parts, name, None), cached_property)]:
+        for name in [name for name in vars(past) if isinstance(getattr(Runtime, name, None), cached_property)]:
             delattr(past, name)
         past.reader, past.heartbeat = self.reader.at(offset), None
         past._writer = None
         return past
 
-    def conversation(self, name: str, user: str | None = None) -> Scribe:
+    def conversation(self, name: str, user: str | None = None) -> ConversationWriter:
         """A writer for one conversation, which also reads it through its `lineage`."""
         lineage = Lineage(self.reader, check_name(name, "conversation's id"))
-        return Scribe(lineage, lambda: self.writer, check_optional_name(user, "user"))
+        return ConversationWriter(lineage, lambda: self.writer, check_optional_name(user, "user"))
 
-    def run(self, name: str, conversation: str | None = None, user: str | None = None) -> Journal:
+    def run(self, name: str, conversation: str | None = None, user: str | None = None) -> RunWriter:
         """A writer for one run. A run in a conversation belongs to that conversation's user."""
 
         def starting_user() -> str | None:
             return user if conversation is None else self.conversation(conversation, user).user()
 
-        return Journal(self.reader, self.writer, name, conversation, user, starting_user)
+        return RunWriter(self.reader, self.writer, name, conversation, user, starting_user)
 
     @cached_property
     def live_reader(self) -> Reader:
         return Reader(self.reader.log, bare=self.reader.bare, unseal=self.reader.unseal)
 
     @cached_property
-    def vigil(self) -> Vigil:
-        return self.vigil_with(self._witness)
+    def detector(self) -> RollbackDetector:
+        return self.detector_with(self._witness)
 
-    def vigil_with(self, named: Witness | None) -> Vigil:
+    def detector_with(self, named: Witness | None) -> RollbackDetector:
         store, default = self.store, self._default_witness
-        return Vigil(self.live_reader, store.presence, named, default, store.timeline, self._lost_seq_in_views)
+        return RollbackDetector(
+            self.live_reader, store.presence, named, default, store.timeline, self._lost_seq_in_views
+        )
 
     @cached_property
-    def courier(self) -> Courier:
-        return Courier(self.reader, self.writer, self.ledger, self.shelves, self.store.presence)
+    def archive_writer(self) -> ArchiveWriter:
+        return ArchiveWriter(self.reader, self.writer, self.retention_index, self.archive_reader, self.store.presence)
 
     @cached_property
     def eraser(self) -> Eraser:
-        return Eraser(self.courier, self.vigil, self.store.views, [self._scrub_search], self._clear_backups)
+        return Eraser(self.archive_writer, self.detector, self.store.views, [self._scrub_search], self._clear_backups)
 
     def masked(self, value: T) -> T:
         """As it would be stored, for comparing with what is."""
@@ -125,7 +127,7 @@ class Parts:
         """For work that may drop the stored views, which can be the only sign of one."""
         if self.may_write:
             with suppress(WitnessUnavailable):
-                self.vigil.look(self.writer)
+                self.detector.look(self.writer)
 
     @property
     def writer(self) -> Writer:
@@ -193,10 +195,10 @@ class Parts:
 
     def _clear_backups(self) -> BackupOutcome:
         try:
-            folders = backups.known_backups(self.store.log, [self.vigil.named, self.vigil.default])
+            folders = backups.known_backups(self.store.log, [self.detector.named, self.detector.default])
         except StoreError as error:
             return BackupOutcome(failures=[f"The backups could not be listed. {error}"])
-        return BackupEraser(self.store, self.ledger, self.shelves.fetch).run(folders)
+        return BackupEraser(self.store, self.retention_index, self.archive_reader.fetch).run(folders)
 
     def _scrub_search(self) -> None:
         if left := self.recall.scrub():
@@ -218,12 +220,12 @@ class Parts:
 class HasRuntime(Protocol):
     """A memory, blocking or async, or one of its handles."""
 
-    _parts: Parts
+    _runtime: Runtime
 
 
-def runtime_of(memory: HasRuntime) -> Parts:
+def runtime_of(memory: HasRuntime) -> Runtime:
     """The runtime behind a memory that a user has opened."""
-    return memory._parts
+    return memory._runtime
 
 
 def projections_of(views: Iterable[View]) -> list[Projection]:

@@ -22,7 +22,7 @@ from deedlog.events.limits import MIB, check_count, check_name
 from deedlog.events.messages import well_formed
 from deedlog.events.search_ports import Vector
 from deedlog.events.values import describe
-from deedlog.recall.indexer import Model
+from deedlog.recall.indexer import IndexedModel
 from deedlog.recall.settings import Embedder
 from deedlog.storage import fork_safety
 from deedlog.storage.derived_rows import plain_cosines
@@ -60,14 +60,14 @@ def embed(embedder: Embedder, texts: list[str]) -> list[Vector]:
     return vectors
 
 
-def identify_model(embedder: Embedder) -> Model:
+def identify_model(embedder: Embedder) -> IndexedModel:
     """Sends fixed sentences, and nothing of the user's."""
     first, second, third = embed(embedder, _UNRELATED)
     unrelated = plain_cosines([second, third], first) + plain_cosines([third], second)
-    return Model(embedder.name, first, min(0.9, max(0.0, sum(unrelated) / 3)), "")
+    return IndexedModel(embedder.name, first, min(0.9, max(0.0, sum(unrelated) / 3)), "")
 
 
-def is_same_model(one: Model, other: Model | None) -> bool:
+def is_same_model(one: IndexedModel, other: IndexedModel | None) -> bool:
     if other is None or (one.name, len(one.sample)) != (other.name, len(other.sample)):
         return False
     return one.sample == other.sample or plain_cosines([one.sample], other.sample)[0] >= _SAME_MODEL_COSINE

@@ -10,7 +10,7 @@ from deedlog.events.fact_events import FactsExtracted
 from deedlog.events.log_events import WHOLE_LOG
 from deedlog.events.values import describe
 from deedlog.recall import documents, fact_writer
-from deedlog.recall.fact_writer import Ledgers, Remembered
+from deedlog.recall.fact_writer import FactReader, Remembered
 from deedlog.recall.indexer import erasures
 from deedlog.recall.settings import Extractor, IndexPolicy, NewFact, Passage
 from deedlog.replay.reader import Reader
@@ -25,11 +25,11 @@ class ExtractorFailed(DeedlogError):
 
 class Extraction:
     def __init__(
-        self, reader: Reader, writer: Writer, ledgers: Ledgers, masked: Callable[[str], str], conversation: str
+        self, reader: Reader, writer: Writer, fact_reader: FactReader, masked: Callable[[str], str], conversation: str
     ) -> None:
         self._reader = reader
         self._writer = writer
-        self._ledgers = ledgers
+        self._fact_reader = fact_reader
         self._masked = masked
         self._name = conversation
 
@@ -65,7 +65,7 @@ class Extraction:
                 given = resolve(extractor(passage))
                 proposals = [given] if isinstance(given, str | NewFact) else list(given or ())
             bodies = [fact_writer.checked_fact(_about(each, passage), passage.user, self._name) for each in proposals]
-            parts = self._reader, self._writer, self._ledgers, self._masked
+            parts = self._reader, self._writer, self._fact_reader, self._masked
             return [fact_writer.remember(*parts, body, None) for body in bodies]
         except StoreError:
             raise

@@ -16,7 +16,7 @@ from deedlog.events.fact_events import KINDS, FactConfirmed, FactRetired, FactSt
 from deedlog.events.guards import Guard
 from deedlog.events.limits import check_count, check_name, check_note, check_optional_name
 from deedlog.events.log_events import WHOLE_LOG
-from deedlog.projections.fact_state import Fact, Ledger, folded
+from deedlog.projections.fact_state import Fact, FactState, folded
 from deedlog.recall.documents import event_at, text_of
 from deedlog.recall.indexer import erasures
 from deedlog.recall.settings import NewFact
@@ -30,7 +30,7 @@ from deedlog.storage.writer import Writer, retrying
 _MOST_KEPT = 256
 
 
-class Book(Ledger):
+class FactSnapshot(FactState):
     """A ledger, and the number of erasures that it reflects."""
 
     def __init__(self, erasures: int) -> None:
@@ -49,19 +49,19 @@ class Book(Ledger):
         return self._words[seq]
 
 
-class Ledgers:
+class FactReader:
     def __init__(self) -> None:
-        self._kept: dict[bytes, Book] = {}
+        self._kept: dict[bytes, FactSnapshot] = {}
 
     @contextmanager
-    def of(self, reader: Reader, owner: bytes) -> Iterator[Book]:
+    def of(self, reader: Reader, owner: bytes) -> Iterator[FactSnapshot]:
         """A fold is taken out while it is used, so threads share nothing and need no lock."""
         book, erased = self._kept.pop(owner, None) if reader.is_live else None, erasures(reader)
         if book is not None and book.erasures != erased:
             self.forget()
             book = None
         if book is None or (book.last and not reader.has_link(book.last.seq, book.last.link)):
-            book = Book(erased)
+            book = FactSnapshot(erased)
         for event in reader.stream(owner, book.version):
             book.apply(event)
         try:
@@ -121,15 +121,25 @@ def checked_fact(new: NewFact, user: str | None, conversation: str | None) -> Fa
 
 
 def remember(
-    reader: Reader, writer: Writer, ledgers: Ledgers, masked: Callable[[str], str], given: FactStated, key: str | None
+    reader: Reader,
+    writer: Writer,
+    fact_reader: FactReader,
+    masked: Callable[[str], str],
+    given: FactStated,
+    key: str | None,
 ) -> Remembered:
-    done = record_facts(reader, writer, ledgers, masked, given, key)
-    with ledgers.of(reader, writer.stream_of(given)) as book:
+    done = record_facts(reader, writer, fact_reader, masked, given, key)
+    with fact_reader.of(reader, writer.stream_of(given)) as book:
         return replace(done, similar=_similar(book, done.seq, reader.now()) if done.seq in book.known else [])
 
 
 def record_facts(
-    reader: Reader, writer: Writer, ledgers: Ledgers, masked: Callable[[str], str], given: FactStated, key: str | None
+    reader: Reader,
+    writer: Writer,
+    fact_reader: FactReader,
+    masked: Callable[[str], str],
+    given: FactStated,
+    key: str | None,
 ) -> Remembered:
     """Without `similar`, which takes a pass over the user's facts.
 
@@ -139,7 +149,7 @@ def record_facts(
     stream = writer.stream_of(new)
 
     def once() -> Remembered:
-        with ledgers.of(reader, stream) as book:
+        with fact_reader.of(reader, stream) as book:
             if key is not None and (earlier := _under_key(reader, writer, book, new, key)):
                 return earlier
             now = reader.now()
@@ -158,17 +168,17 @@ def record_facts(
                 return earlier
             written = writer.conclude(batch, outcome, key)
             retired = [body.fact for body in decision.bodies if isinstance(body, FactRetired)]
-        with ledgers.of(reader, stream) as book:
+        with fact_reader.of(reader, stream) as book:
             return _result(book, decision.repeats or written.first_seq, not decision.repeats, retired, reader.now())
 
     return retrying(once)
 
 
-def retract(reader: Reader, writer: Writer, ledgers: Ledgers, seq: int, user: str | None) -> Fact:
+def retract(reader: Reader, writer: Writer, fact_reader: FactReader, seq: int, user: str | None) -> Fact:
     stream = reader.stream_id("facts", user or "")
 
     def once() -> None:
-        with ledgers.of(reader, stream) as book:
+        with fact_reader.of(reader, stream) as book:
             if bodies := fact_rules.retract(book, seq, reader.now()):
                 expected = {stream: book.version, reader.stream_id("erased", WHOLE_LOG): book.erasures}
                 writer.append(bodies, expected=expected)
@@ -176,11 +186,11 @@ def retract(reader: Reader, writer: Writer, ledgers: Ledgers, seq: int, user: st
                 writer.confirm()
 
     retrying(once)
-    with ledgers.of(reader, stream) as book:
+    with fact_reader.of(reader, stream) as book:
         return _result(book, seq, False, [], reader.now()).fact
 
 
-def _under_key(reader: Reader, writer: Writer, book: Book, new: FactStated, key: str) -> Remembered | None:
+def _under_key(reader: Reader, writer: Writer, book: FactSnapshot, new: FactStated, key: str) -> Remembered | None:
     """The writer cannot judge a retry, since what a statement retires depends on when it arrives."""
     stream = writer.stream_of(new)
     entry = reader.log.find_key(stream, reader.log.identity.key_digest(stream, check_name(key, "key")))
@@ -230,14 +240,14 @@ def _located(reader: Reader, new: FactStated) -> FactStated:
     return new
 
 
-def _result(book: Book, seq: int, is_new: bool, retired: list[int], now: datetime) -> Remembered:
+def _result(book: FactSnapshot, seq: int, is_new: bool, retired: list[int], now: datetime) -> Remembered:
     if seq not in book.known:
         raise Erased(f"The fact {seq} was written, and has been erased since.")
     gone = [old for each in retired if each in book.known and (old := book.fact(each, now)).status != "current"]
     return Remembered(seq=seq, fact=book.fact(seq, now), is_new=is_new, retired=gone, similar=[])
 
 
-def _similar(book: Book, seq: int, now: datetime) -> list[Fact]:
+def _similar(book: FactSnapshot, seq: int, now: datetime) -> list[Fact]:
     mine, alike = book.words_of(seq), []
     for other in book.known:
         if other != seq and (shared := len(mine & (theirs := book.words_of(other)))):

@@ -24,7 +24,7 @@ from deedlog.replay.reader import Progress, Reader
 LAYOUT = 2
 
 
-class Model(Struct, frozen=True):
+class IndexedModel(Struct, frozen=True):
     """Whose the vectors are. `sample` is its vector for a fixed sentence, which tells models of one name apart.
 
     `floor` is its cosine for unrelated sentences. `filling` is new each time that the vectors are thrown away.
@@ -36,7 +36,7 @@ class Model(Struct, frozen=True):
     filling: str
 
 
-class State(Struct, frozen=True):
+class IndexState(Struct, frozen=True):
     """`erasures` counts those applied, and `erased` is the last of them, which may lie beyond `at`."""
 
     layout: int
@@ -44,23 +44,23 @@ class State(Struct, frozen=True):
     at: Checkpoint
     erased: Checkpoint
     erasures: int
-    model: Model | None = None
+    model: IndexedModel | None = None
     # Why the embedder last failed as a whole, and why it refused some texts.
     outage: str | None = None
     refusal: str | None = None
 
 
-_decode = msgspec.json.Decoder(State).decode
+_decode = msgspec.json.Decoder(IndexState).decode
 
 
-def load_state(session: SearchReader) -> State | None:
+def load_state(session: SearchReader) -> IndexState | None:
     try:
         return None if (stored := session.state()) is None else _decode(stored)
     except (ValueError, TypeError) as error:
         raise ViewDamaged("The search index's own record is damaged. Run `deedlog index --rebuild`.") from error
 
 
-def save(session: SearchWriter, state: State) -> None:
+def save(session: SearchWriter, state: IndexState) -> None:
     session.put_state(msgspec.json.encode(state))
 
 
@@ -93,7 +93,7 @@ class Indexer:
         self._on_repair = on_repair
         self._fallback = fallback
 
-    def read(self, query: Callable[[SearchReader, State], T], progress: Progress | None = None) -> T:
+    def read(self, query: Callable[[SearchReader, IndexState], T], progress: Progress | None = None) -> T:
         """Runs it on an index that holds everything appended so far. It must not read the log."""
         head = self.reader.head()
         for _ in range(_TRIES):
@@ -119,7 +119,7 @@ class Indexer:
             "or run `deedlog doctor`."
         )
 
-    def is_sound(self, state: State) -> bool:
+    def is_sound(self, state: IndexState) -> bool:
         """Whether it was built from this history, in the way that this process would."""
         return self._is_ours(state) and self._is_of_this_history(state)
 
@@ -140,10 +140,10 @@ class Indexer:
         self._reset()
         self._start(policy)
 
-    def _is_ours(self, state: State) -> bool:
+    def _is_ours(self, state: IndexState) -> bool:
         return state.layout == LAYOUT and self._policy in (None, state.policy)
 
-    def _is_of_this_history(self, state: State) -> bool:
+    def _is_of_this_history(self, state: IndexState) -> bool:
         return all(self.reader.has_link(at.seq, at.link) for at in (state.at, state.erased))
 
     def _advance(self, target: int, progress: Progress | None) -> bool:
@@ -170,7 +170,7 @@ class Indexer:
                 progress(min(state.at.seq, target), target)
         return True
 
-    def _start(self, earlier: IndexPolicy | None = None) -> State:
+    def _start(self, earlier: IndexPolicy | None = None) -> IndexState:
         with self.index.reading() as session:
             state = load_state(session)
         if state and self.is_sound(state):
@@ -181,7 +181,7 @@ class Indexer:
             session.clear()
             start = Checkpoint(0, self.reader.log.identity.first_link)
             policy = self._policy or (state.policy if state else earlier) or IndexPolicy()
-            fresh = State(LAYOUT, policy, start, start, 0)
+            fresh = IndexState(LAYOUT, policy, start, start, 0)
             for last in self.reader.stream_newest_first(self.reader.stream_id("erased", WHOLE_LOG), 1):
                 fresh = replace(fresh, erased=Checkpoint(last.seq, last.link), erasures=last.version)
                 break
@@ -190,7 +190,7 @@ class Indexer:
             self._on_repair(state.at.seq)
         return fresh
 
-    def _erase(self, session: SearchWriter, state: State) -> State:
+    def _erase(self, session: SearchWriter, state: IndexState) -> IndexState:
         for event in self.reader.stream(self.reader.stream_id("erased", WHOLE_LOG), state.erasures):
             if not isinstance(event.body, ErasureApplied):
                 raise codec.damaged(event.seq)

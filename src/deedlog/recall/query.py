@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from deedlog.events.search_ports import Scope, SearchReader, Term
+from deedlog.events.search_ports import SearchReader, SearchScope, Term
 from deedlog.recall import terms
 from deedlog.recall.documents import ANYTHING, Digests, speaker_mark
 from deedlog.recall.terms import words
@@ -49,7 +49,7 @@ class Query(Struct, frozen=True, kw_only=True):
     parts: list[list[Word]]
     # Each speaker's mark, and the name as a word. The one named first is first.
     speakers: list[tuple[Term, Term]]
-    spans: list[terms.Span]
+    spans: list[terms.DateSpan]
     days: list[Term]
     # It is no question, so it may be the very string that is wanted.
     is_literal: bool
@@ -59,7 +59,9 @@ class Query(Struct, frozen=True, kw_only=True):
     meaning: str
 
 
-def understand(text: str, today: date, session: SearchReader, scope: Scope, digests: Digests, is_whole: bool) -> Query:
+def understand(
+    text: str, today: date, session: SearchReader, scope: SearchScope, digests: Digests, is_whole: bool
+) -> Query:
     """`is_whole` says that the scope leaves out nothing of its owners'."""
     term = digests.term
     size = session.size(scope.owners) if is_whole else session.counts(scope, [term(ANYTHING)])[0]
@@ -103,7 +105,7 @@ def understand(text: str, today: date, session: SearchReader, scope: Scope, dige
         sought=sought,
         phrase=phrase,
         pairs=[first + second for first, second in pairwise(phrase[:_MOST_TERMS])],
-        parts=_parts(undated, known),
+        parts=_runtime(undated, known),
         speakers=[(term(speaker_mark(word)), term(word)) for word in speakers],
         spans=spans[:_MOST_PARTS],
         days=[term(mark) for span in spans[:_MOST_PARTS] for mark in terms.date_marks_in(span)],
@@ -118,7 +120,7 @@ def _weight(count: int, size: int) -> float:
     return math.log(1 + (max(size - count, 0) + _IMAGINED_DOCUMENTS) / (count + 0.5))
 
 
-def _parts(text: str, known: dict[str, Word]) -> list[list[Word]]:
+def _runtime(text: str, known: dict[str, Word]) -> list[list[Word]]:
     """The sub-queries of one that asks for several things."""
     found = (words(part) for part in _PART_ENDS.split(text, _MOST_PARTS - 1))
     parts = [[known[w] for w in dict.fromkeys(each.content + each.joined) if w in known] for each in found]

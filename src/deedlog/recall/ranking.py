@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.events.clock import from_us, to_us
-from deedlog.events.search_ports import TERM_BYTES, Document, Scope, SearchReader, Term, Vector
+from deedlog.events.search_ports import TERM_BYTES, Document, SearchReader, SearchScope, Term, Vector
 from deedlog.recall import documents as traits
 from deedlog.recall.documents import ANYTHING, FACT, OF_LISTENER, OF_SELF, Digests
 from deedlog.recall.query import Query, Word
@@ -36,7 +36,7 @@ class Candidates(Struct, frozen=True):
 
 def gather_candidates(
     session: SearchReader,
-    scope: Scope,
+    scope: SearchScope,
     query: Query,
     vector: Vector | None,
     digests: Digests,
@@ -76,7 +76,7 @@ def gather_candidates(
     return Candidates(sorted(documents.values(), key=lambda document: document.seq), cosines, set(linked))
 
 
-def _second_hop(session: SearchReader, scope: Scope, query: Query, first: Document) -> list[int]:
+def _second_hop(session: SearchReader, scope: SearchScope, query: Query, first: Document) -> list[int]:
     """What holds the words that the best match lacks, and shares a rare word of its own with it."""
     if not (lacking := _sought([word for word in query.words if word.term not in first.terms])):
         return []
@@ -87,7 +87,7 @@ def _second_hop(session: SearchReader, scope: Scope, query: Query, first: Docume
     return session.best(scope, lacking, 2, bridges) if bridges else []
 
 
-def _latest_in(session: SearchReader, scope: Scope, query: Query, digests: Digests, limit: int) -> list[int]:
+def _latest_in(session: SearchReader, scope: SearchScope, query: Query, digests: Digests, limit: int) -> list[int]:
     """For a query that is only a long span, such as "last year"."""
     end = to_us(datetime.combine(max(span.last for span in query.spans), time.max, UTC))
     return session.best(replace(scope, said_by_us=end), {digests.term(ANYTHING): 1}, limit)

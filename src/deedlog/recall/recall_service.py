@@ -9,12 +9,12 @@ from msgspec import Struct
 from deedlog.events.errors import ReadOnly, ViewDamaged
 from deedlog.events.search_ports import SearchIndex
 from deedlog.recall import embedders, indexer
-from deedlog.recall.fact_writer import Ledgers
+from deedlog.recall.fact_writer import FactReader
 from deedlog.recall.indexer import Indexer, load_state
 from deedlog.recall.results import Recalled
-from deedlog.recall.searcher import Request, Search
+from deedlog.recall.searcher import Search, SearchRequest
 from deedlog.recall.settings import Recall
-from deedlog.recall.vectors import Background, Vectors
+from deedlog.recall.vectors import EmbeddingThread, VectorIndexer
 from deedlog.replay.reader import Progress, Reader
 from deedlog.storage.store import Store
 
@@ -41,7 +41,7 @@ class IndexStatus(Struct, frozen=True, kw_only=True):
     degraded: str | None = None
 
 
-def status(indexer: Indexer, vectors: Vectors | None) -> IndexStatus:
+def status(indexer: Indexer, vectors: VectorIndexer | None) -> IndexStatus:
     index, found, documents, backlog = indexer.index, None, 0, 0
     trouble = vectors.outage.cause if vectors else None
     try:
@@ -111,23 +111,23 @@ class RecallService:
         on_repair: Callable[[int], None],
     ) -> None:
         self.settings = settings
-        self.ledgers = Ledgers()
+        self.fact_reader = FactReader()
         self._reader = reader
         self._stored: SearchIndex = store.search
         if store.views_access == "read":
             self._indexer = Indexer(reader, store.scratch_search(), settings.policy)
         else:
             self._indexer = Indexer(reader, store.search, settings.policy, on_repair, store.scratch_search)
-        self._vectors = Vectors(self._indexer, settings.embedder, masked) if settings.embedder else None
-        self._background = Background(self._vectors) if self._vectors and settings.background else None
+        self._vectors = VectorIndexer(self._indexer, settings.embedder, masked) if settings.embedder else None
+        self._background = EmbeddingThread(self._vectors) if self._vectors and settings.background else None
         if self._background:
             self._background.start()
             weakref.finalize(self, self._background.stop)
 
-    def search(self, reader: Reader, asked: Request) -> Recalled:
+    def search(self, reader: Reader, asked: SearchRequest) -> Recalled:
         if self._background:
             self._background.start()
-        return Search(reader, self._indexer, self.ledgers, self._vectors, asked).run()
+        return Search(reader, self._indexer, self.fact_reader, self._vectors, asked).run()
 
     def index(self, *, rebuild: bool, progress: Progress | None) -> IndexStatus:
         if rebuild:
@@ -149,7 +149,7 @@ class RecallService:
 
     def scrub(self) -> list[str]:
         """Call it after an erasure. Gives a sentence for whatever may remain."""
-        self.ledgers.forget()
+        self.fact_reader.forget()
         indexes = dict.fromkeys((self._stored, self._indexer.index))
         return [left for index in indexes for left in indexer.scrub_index(self._reader, index)]
 

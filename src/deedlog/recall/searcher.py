@@ -12,16 +12,16 @@ from deedlog.events.clock import from_us, to_us
 from deedlog.events.errors import WrongUser
 from deedlog.events.fact_events import USUAL_IMPORTANCE
 from deedlog.events.messages import well_formed
-from deedlog.events.search_ports import Scope, SearchReader
-from deedlog.projections.fact_state import Fact, Ledger, folded
+from deedlog.events.search_ports import SearchReader, SearchScope
+from deedlog.projections.fact_state import Fact, FactState, folded
 from deedlog.recall import documents, ranking
-from deedlog.recall.fact_writer import Ledgers
-from deedlog.recall.indexer import Indexer, State
+from deedlog.recall.fact_writer import FactReader
+from deedlog.recall.indexer import Indexer, IndexState
 from deedlog.recall.query import Query, understand
 from deedlog.recall.ranking import WEIGHTS, Scored
 from deedlog.recall.results import Hit, Recalled
 from deedlog.recall.settings import Passage
-from deedlog.recall.vectors import Vectors
+from deedlog.recall.vectors import VectorIndexer
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
 
@@ -35,7 +35,7 @@ _BULLET = re.compile(r"\A(?:[-*+]|\d{1,9}[.)])\s")  # A fact from a list of note
 _NEGATIONS = frozenset({"no", "not", "never", "t", "cannot", "without"})
 
 
-class Choice(Struct):
+class RankedHit(Struct):
     """`scored` is the evidence for it, which a correction takes over from what it corrects. `own` is its own."""
 
     seq: int
@@ -57,30 +57,34 @@ class Choice(Struct):
 
 
 def corrected(
-    scored: list[Scored], ledgers: Callable[[bytes], list[Ledger]], now: datetime, on: datetime | None, history: bool
-) -> list[Choice]:
+    scored: list[Scored],
+    fact_reader: Callable[[bytes], list[FactState]],
+    now: datetime,
+    on: datetime | None,
+    history: bool,
+) -> list[RankedHit]:
     """Best first. Whatever matches an old fact finds the current one, even with no word in common."""
-    choices: dict[int, Choice] = {}
-    corrections: list[tuple[Choice, Fact]] = []
+    choices: dict[int, RankedHit] = {}
+    corrections: list[tuple[RankedHit, Fact]] = []
     for each in scored:
-        seq, choice = each.document.seq, Choice(each.document.seq, each, each, each.score)
-        for ledger in ledgers(each.document.owner):
+        seq, choice = each.document.seq, RankedHit(each.document.seq, each, each, each.score)
+        for fact_state in fact_reader(each.document.owner):
             if each.document.turn is not None:
-                facts = [ledger.fact(fact, now, on) for fact in ledger.by_source.get(seq, ())]
-            elif seq in ledger.known:
-                facts = [fact := ledger.fact(seq, now, on)]
+                facts = [fact_state.fact(fact, now, on) for fact in fact_state.by_source.get(seq, ())]
+            elif seq in fact_state.known:
+                facts = [fact := fact_state.fact(seq, now, on)]
                 choice.fact = fact
                 choice.add("importance", WEIGHTS["importance"] * (fact.importance - USUAL_IMPORTANCE))
             else:
                 continue
             for fact in facts:
                 if fact.status in ("retired", "expired"):
-                    _outdate(choice, fact, ledger.correction(fact, now, on), corrections)
+                    _outdate(choice, fact, fact_state.correction(fact, now, on), corrections)
         is_wanted = choice.fact is not None and (history or choice.fact.status == "current")
         if is_wanted or each.document.turn is not None:
             choices[seq] = choice
     for old, fact in corrections:
-        new = choices.setdefault(fact.seq, Choice(fact.seq, old.scored, None, 0.0, fact))
+        new = choices.setdefault(fact.seq, RankedHit(fact.seq, old.scored, None, 0.0, fact))
         if new.score <= old.score:
             new.add("corrects", old.score + _JUST - new.score)
             new.scored = max(new.scored, old.scored, key=lambda each: each.held)
@@ -90,7 +94,7 @@ def corrected(
     return _ordered(list(choices.values()))
 
 
-def _outdate(choice: Choice, fact: Fact, correction: Fact | None, corrections: list[tuple[Choice, Fact]]) -> None:
+def _outdate(choice: RankedHit, fact: Fact, correction: Fact | None, corrections: list[tuple[RankedHit, Fact]]) -> None:
     if correction is not None:
         corrections.append((choice, correction))
         # The message may be the correction's own source, or say what has become true again.
@@ -100,7 +104,7 @@ def _outdate(choice: Choice, fact: Fact, correction: Fact | None, corrections: l
     choice.outdated = True
 
 
-def with_every_part(query: Query, choices: list[Choice]) -> list[Choice]:
+def with_every_part(query: Query, choices: list[RankedHit]) -> list[RankedHit]:
     """The best answer to each part of the query is lifted to just below the best of all."""
     current = [choice for choice in choices if not choice.outdated]
     if not (query.parts and current):
@@ -115,10 +119,10 @@ def with_every_part(query: Query, choices: list[Choice]) -> list[Choice]:
 
 
 def hits(
-    query: Query, choices: list[Choice], limit: int, read: Callable[[int], Passage | None]
-) -> Iterator[tuple[Hit, Choice]]:
+    query: Query, choices: list[RankedHit], limit: int, read: Callable[[int], Passage | None]
+) -> Iterator[tuple[Hit, RankedHit]]:
     """Text comes from the log, so what was erased a moment ago is not found."""
-    taken: list[tuple[Choice, frozenset[str]]] = []
+    taken: list[tuple[RankedHit, frozenset[str]]] = []
     drawn = {seq: each for each in choices if each.fact and each.fact.status == "current" for seq in each.fact.sources}
     for choice in choices[: limit * _MOST_READ_FOR_EACH_HIT]:
         if len(taken) == limit:
@@ -137,7 +141,7 @@ def _wording(text: str) -> frozenset[str]:
     return frozenset(re.findall(r"\w+|[^\w\s.,!]", _BULLET.sub("", text[:10_000]).casefold()))
 
 
-def _in_place_of(message: Choice, wording: frozenset[str], drawn: Choice | None) -> Choice:
+def _in_place_of(message: RankedHit, wording: frozenset[str], drawn: RankedHit | None) -> RankedHit:
     """A current fact is never dropped, so one that only repeats its source takes that message's place."""
     if message.outdated or drawn is None or drawn.fact is None or _wording(drawn.fact.text) != wording:
         return message
@@ -147,7 +151,7 @@ def _in_place_of(message: Choice, wording: frozenset[str], drawn: Choice | None)
     return drawn
 
 
-def _repeats(query: Query, choice: Choice, wording: frozenset[str], other: Choice, its: frozenset[str]) -> bool:
+def _repeats(query: Query, choice: RankedHit, wording: frozenset[str], other: RankedHit, its: frozenset[str]) -> bool:
     """Not if they differ in a number, a negation or a word that was asked for. A current fact is never dropped."""
     if (choice.fact and not choice.outdated) or len(wording & its) < _ALIKE_FROM * len(wording | its):
         return False
@@ -159,7 +163,7 @@ def _repeats(query: Query, choice: Choice, wording: frozenset[str], other: Choic
     return not any(word in _NEGATIONS or not word.isalpha() for word in wording ^ its)
 
 
-def _hit(choice: Choice, read: Callable[[int], Passage | None]) -> Hit | None:
+def _hit(choice: RankedHit, read: Callable[[int], Passage | None]) -> Hit | None:
     if fact := choice.fact:
         return Hit(
             seq=fact.seq,
@@ -193,7 +197,7 @@ def _hit(choice: Choice, read: Callable[[int], Passage | None]) -> Hit | None:
     return None
 
 
-def _ordered(choices: list[Choice]) -> list[Choice]:
+def _ordered(choices: list[RankedHit]) -> list[RankedHit]:
     return sorted(choices, key=lambda choice: (-round(choice.score, 6), -choice.seq))
 
 
@@ -202,7 +206,7 @@ def _ordered(choices: list[Choice]) -> list[Choice]:
 _MOST_COUNTED = 10_000
 
 
-class Request(Struct, frozen=True, kw_only=True):
+class SearchRequest(Struct, frozen=True, kw_only=True):
     text: str
     user: str | None
     all_users: bool
@@ -219,10 +223,17 @@ def now_of(reader: Reader) -> datetime:
 
 
 class Search:
-    def __init__(self, reader: Reader, indexer: Indexer, ledgers: Ledgers, vectors: Vectors | None, asked: Request):
+    def __init__(
+        self,
+        reader: Reader,
+        indexer: Indexer,
+        fact_reader: FactReader,
+        vectors: VectorIndexer | None,
+        asked: SearchRequest,
+    ):
         self._reader = reader
         self._indexer = indexer
-        self._ledgers = ledgers
+        self._fact_reader = fact_reader
         self._vectors = vectors
         self._asked = asked
         self._scope = self._find_scope()
@@ -231,13 +242,13 @@ class Search:
     def run(self) -> Recalled:
         asked, scope = self._asked, self._scope
         with ExitStack() as stack:
-            ledger = cache(lambda owner: stack.enter_context(self._ledgers.of(self._reader, owner)))
-            own: list[Ledger] = [each for owner in scope.owners or () if (each := ledger(owner)).known]
+            fact_state = cache(lambda owner: stack.enter_context(self._fact_reader.of(self._reader, owner)))
+            own: list[FactState] = [each for owner in scope.owners or () if (each := fact_state(owner)).known]
             ended = [seq for each in own for seq in each.ended] if own or scope.owners is None else None
             query, found, state, degraded = self._gather(ended)
             choices = corrected(
                 scored := ranking.score(query, found),
-                lambda owner: [ledger(owner)] if scope.owners is None else own,
+                lambda owner: [fact_state(owner)] if scope.owners is None else own,
                 *(self._now, asked.on, asked.history),
             )
 
@@ -261,10 +272,10 @@ class Search:
             degraded=degraded,
         )
 
-    def _gather(self, ended: list[int] | None) -> tuple[Query, ranking.Candidates, State, str | None]:
+    def _gather(self, ended: list[int] | None) -> tuple[Query, ranking.Candidates, IndexState, str | None]:
         asked, scope, digests = self._asked, self._scope, self._indexer.digests
 
-        def understood(session: SearchReader, state: State) -> Query:
+        def understood(session: SearchReader, state: IndexState) -> Query:
             is_whole = not scope.is_narrow and scope.upto >= state.at.seq
             return understand(asked.text, (asked.on or self._now).date(), session, scope, digests, is_whole)
 
@@ -272,7 +283,9 @@ class Search:
         known = self._indexer.read(understood) if self._vectors and asked.text.strip() else None
         embedded = self._vectors.of_query(known.meaning or asked.text) if self._vectors and known else None
 
-        def gather(session: SearchReader, state: State) -> tuple[Query, ranking.Candidates, State, str | None]:
+        def gather(
+            session: SearchReader, state: IndexState
+        ) -> tuple[Query, ranking.Candidates, IndexState, str | None]:
             query, vector, degraded = known or understood(session, state), None, None
             if isinstance(embedded, str):
                 degraded = f"Only words were searched. {embedded}"
@@ -292,7 +305,7 @@ class Search:
 
         return self._indexer.read(gather)
 
-    def _find_scope(self) -> Scope:
+    def _find_scope(self) -> SearchScope:
         asked, users, streams, abandoned = self._asked, {self._asked.user}, None, []
         if asked.conversation is not None:
             lineage = Lineage(self._reader, asked.conversation)
@@ -304,4 +317,4 @@ class Search:
             streams = {segment.stream: segment.upto_seq for segment in lineage.segments()}
             abandoned = lineage.abandoned().pairs
         owners = None if asked.all_users else sorted(map(self._indexer.digests.owner, users))
-        return Scope(owners, self._reader.upto, None if asked.on is None else to_us(asked.on), streams, abandoned)
+        return SearchScope(owners, self._reader.upto, None if asked.on is None else to_us(asked.on), streams, abandoned)

@@ -168,7 +168,7 @@ _LEAP_YEAR = 2000
 _TOLD_WITHIN_DAYS = 10
 
 
-class Span(Struct, frozen=True):
+class DateSpan(Struct, frozen=True):
     """Both ends are included. `every_year` is for a day or month that was named without its year."""
 
     first: date
@@ -184,9 +184,9 @@ class Span(Struct, frozen=True):
         return max(0.0, 1 - max(0, (day - self.last).days) / _TOLD_WITHIN_DAYS)
 
 
-def date_spans(query: str, today: date) -> tuple[list[Span], str]:
+def date_spans(query: str, today: date) -> tuple[list[DateSpan], str]:
     """The spans that it names, and the query without them."""
-    found: list[Span] = []
+    found: list[DateSpan] = []
     for pattern, read in ((_NUMERIC, _numeric), (_WRITTEN, _written), (_YEAR, _year), (_RELATIVE, _relative)):
         for match in reversed(list(pattern.finditer(query))):
             with suppress(ValueError, OverflowError):  # No such day: its words stay words.
@@ -201,7 +201,7 @@ def date_marks_of(day: date) -> tuple[str, str]:
     return f" day {day}", f" month {day.month}"
 
 
-def date_marks_in(span: Span) -> Iterator[str]:
+def date_marks_in(span: DateSpan) -> Iterator[str]:
     """Terms that between them cover the span, unless it is too long to narrow a search."""
     days = (span.last - span.first).days + 1
     if span.every_year:
@@ -210,16 +210,16 @@ def date_marks_in(span: Span) -> Iterator[str]:
         yield from (date_marks_of(span.first + timedelta(offset))[0] for offset in range(days))
 
 
-def _span(year: int | None, month: int, day: int | None) -> Span:
+def _span(year: int | None, month: int, day: int | None) -> DateSpan:
     last = day or monthrange(year or _LEAP_YEAR, month)[1]
-    return Span(date(year or _LEAP_YEAR, month, day or 1), date(year or _LEAP_YEAR, month, last), year is None)
+    return DateSpan(date(year or _LEAP_YEAR, month, day or 1), date(year or _LEAP_YEAR, month, last), year is None)
 
 
-def _numeric(match: re.Match[str], _: date) -> Span | None:
+def _numeric(match: re.Match[str], _: date) -> DateSpan | None:
     return _span(int(match[1]), int(match[2]), int(match[3]) if match[3] else None)
 
 
-def _written(match: re.Match[str], _: date) -> Span | None:
+def _written(match: re.Match[str], _: date) -> DateSpan | None:
     lead, before, name, after, year = match.groups()
     day, month = before or after, _MONTHS.get(name.lower())
     # Alone, "may" is a verb and "April" a person.
@@ -228,21 +228,21 @@ def _written(match: re.Match[str], _: date) -> Span | None:
     return _span(int(year) if year else None, month, int(day) if day else None)
 
 
-def _year(match: re.Match[str], _: date) -> Span | None:
-    return Span(date(int(match[1]), 1, 1), date(int(match[1]), 12, 31))
+def _year(match: re.Match[str], _: date) -> DateSpan | None:
+    return DateSpan(date(int(match[1]), 1, 1), date(int(match[1]), 12, 31))
 
 
-def _relative(match: re.Match[str], today: date) -> Span | None:
+def _relative(match: re.Match[str], today: date) -> DateSpan | None:
     word, which, unit, count, counted = (group and group.lower() for group in match.groups())
     if word:
-        return Span(day := today - timedelta(word == "yesterday"), day)
+        return DateSpan(day := today - timedelta(word == "yesterday"), day)
     if count:
         middle, slack = today - timedelta(int(count) * _DAYS_IN[counted]), timedelta(_DAYS_IN[counted] // 2)
-        return Span(middle - slack, middle + slack)
+        return DateSpan(middle - slack, middle + slack)
     if which == "past":
-        return Span(today - timedelta(_DAYS_IN[unit]), today)
+        return DateSpan(today - timedelta(_DAYS_IN[unit]), today)
     end = _start_of(unit, today) - timedelta(1) if which == "last" else today
-    return Span(_start_of(unit, end), end)
+    return DateSpan(_start_of(unit, end), end)
 
 
 def _start_of(unit: str, day: date) -> date:

@@ -15,7 +15,7 @@ from deedlog.events.search_ports import Vector
 from deedlog.events.values import describe
 from deedlog.recall import documents, embedders
 from deedlog.recall.embedders import MOST_CHARS, EmbedderFailed
-from deedlog.recall.indexer import Indexer, Model, State, erasures, load_state, save
+from deedlog.recall.indexer import IndexedModel, Indexer, IndexState, erasures, load_state, save
 from deedlog.recall.settings import Embedder
 from deedlog.replay.reader import Progress
 from deedlog.storage import fork_safety
@@ -52,27 +52,27 @@ _IDENTIFY_EVERY_S = 600.0
 _WAIT_FOR_BATCH_S = 2.0
 
 
-class Displaced(EmbedderFailed):
+class ModelReplaced(EmbedderFailed):
     """A trouble of this process alone, which the index does not record."""
 
 
-class Vectors:
+class VectorIndexer:
     def __init__(self, indexer: Indexer, embedder: Embedder, masked: Callable[[str], str]) -> None:
         self.embedder = embedder
         # The embedder as a whole is failing; or it works, and refuses some texts.
         self.outage, self.refusals = Pause(), Pause()
         self._indexer = indexer
         self._masked = masked
-        self._model: Model | None = None
+        self._model: IndexedModel | None = None
         self._identify_at = 0.0
-        self._claimed: Model | None = None
+        self._claimed: IndexedModel | None = None
         self.reset_in_child()
         fork_safety.reset_after_fork(self)
 
     def reset_in_child(self) -> None:
         self._one_batch = threading.Lock()
 
-    def of_query(self, text: str) -> tuple[Model, Vector] | str:
+    def of_query(self, text: str) -> tuple[IndexedModel, Vector] | str:
         """Or why there is none. In an outage the embedder is left alone until the pause is over."""
         if self.outage.lasts() and (cause := self.outage.cause):
             return cause
@@ -114,7 +114,7 @@ class Vectors:
         """Have the next use ask the embedder which model it is."""
         self._model = None
 
-    def _claim(self) -> Model:
+    def _claim(self) -> IndexedModel:
         """The index's model, which it makes this one's."""
         has_answered = False
         if (mine := self._model) is None or time.monotonic() > self._identify_at:
@@ -129,7 +129,7 @@ class Vectors:
         self.outage.end()
         return state.model
 
-    def _of_width(self, width: int, model: Model) -> Model:
+    def _of_width(self, width: int, model: IndexedModel) -> IndexedModel:
         """The model behind an endpoint can change while a process runs."""
         if width != len(model.sample):
             self.doubt()
@@ -137,14 +137,14 @@ class Vectors:
                 raise EmbedderFailed(f"The embedder {self.embedder.name!r} failed: its vectors vary in width.")
         return model
 
-    def _install(self, mine: Model) -> State:
+    def _install(self, mine: IndexedModel) -> IndexState:
         with self._indexer.index.writing() as session:
             if (state := load_state(session)) is None:
                 raise EmbedderFailed("The search index is being started anew.")
             if not embedders.is_same_model(mine, state.model):
                 # Taking it back would have two processes embed everything in turns, for ever.
                 if state.model is not None and embedders.is_same_model(mine, self._claimed):
-                    raise Displaced(
+                    raise ModelReplaced(
                         f"Another process has since reindexed with another model, {state.model.name!r}. "
                         "Give every process the same embedder."
                     )
@@ -185,7 +185,7 @@ class Vectors:
                 self.refusals.end()
         return sum(map(bool, found.values()))
 
-    def _vectors_of(self, seqs: list[int], state: State) -> tuple[dict[int, Vector | None], str | None]:
+    def _vectors_of(self, seqs: list[int], state: IndexState) -> tuple[dict[int, Vector | None], str | None]:
         """For the first so many, with no gaps; and why some have none."""
         found: dict[int, Vector | None] = {}
         cause, failures = None, 0
@@ -201,7 +201,7 @@ class Vectors:
                     break
         return found, cause
 
-    def _text(self, seq: int, state: State) -> str:
+    def _text(self, seq: int, state: IndexState) -> str:
         event = documents.event_at(self._indexer.reader, seq)
         # One that has just been erased has no text, and its batch will not be kept.
         return (event and documents.meaning_of(event, state.policy)) or "-"
@@ -213,7 +213,7 @@ class Vectors:
     def _suffer(self, error: EmbedderFailed) -> None:
         self.outage.begin(str(error))
         self.doubt()
-        if not isinstance(error, Displaced):
+        if not isinstance(error, ModelReplaced):
             with suppress(StoreError, ReadOnly), self._indexer.index.writing() as session:
                 if state := load_state(session):
                     save(session, replace(state, outage=str(error)))
@@ -226,8 +226,8 @@ _LOOK_EVERY_S = 0.5
 _WAIT_ON_STOP_S = 5.0
 
 
-class Background:
-    def __init__(self, vectors: Vectors) -> None:
+class EmbeddingThread:
+    def __init__(self, vectors: VectorIndexer) -> None:
         self._vectors = vectors
         self._stopped = threading.Event()
         self._thread: threading.Thread | None = None

@@ -23,7 +23,7 @@ from deedlog.events.guards import GuardCount, is_mark
 from deedlog.events.limits import MAX_BATCH_BYTES, MAX_SEQ, MIB, TENANT_PATTERN
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.projections import retention_state
-from deedlog.projections.retention_state import Custody, Erasure
+from deedlog.projections.retention_state import Erasure, RetentionState
 from deedlog.replay import relay_marks, verification
 from deedlog.replay.reader import Progress
 from deedlog.storage import encryption
@@ -39,7 +39,7 @@ Seq = Annotated[int, Meta(ge=1, lt=MAX_SEQ)]
 Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 
 
-class Part(Struct, frozen=True, omit_defaults=True):
+class BackupPart(Struct, frozen=True, omit_defaults=True):
     """A file with the events `first` to `last`. `key` is the id of the key that it is encrypted with."""
 
     file: Annotated[str, Meta(pattern=rf"\A{PART_NAME.pattern}\Z")]
@@ -50,7 +50,7 @@ class Part(Struct, frozen=True, omit_defaults=True):
     key: str | None = None
 
 
-class Point(Struct, frozen=True):
+class RestorePoint(Struct, frozen=True):
     """One run of the backup. `restore_point` is the application's own, as it was given."""
 
     time: datetime
@@ -75,12 +75,12 @@ class LaterErasure(Struct, frozen=True, kw_only=True):
     effects: list[Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]]
 
 
-class Contents(Struct, frozen=True, omit_defaults=True):
+class TenantManifest(Struct, frozen=True, omit_defaults=True):
     """Of one tenant."""
 
     secret: Hex32
-    parts: list[Part]
-    points: Annotated[list[Point], Meta(min_length=1)]
+    parts: list[BackupPart]
+    points: Annotated[list[RestorePoint], Meta(min_length=1)]
     guards: list[GuardCount]
     erasures: list[LaterErasure] = []
 
@@ -96,7 +96,7 @@ class Manifest(Struct, frozen=True, omit_defaults=True):
 
     source: str
     versions: dict[str, str]
-    tenants: Annotated[dict[Annotated[str, Meta(pattern=rf"\A{TENANT_PATTERN}\Z")], Contents], Meta(min_length=1)]
+    tenants: Annotated[dict[Annotated[str, Meta(pattern=rf"\A{TENANT_PATTERN}\Z")], TenantManifest], Meta(min_length=1)]
     aliases: list[str] = []
     key: str | None = None
 
@@ -163,7 +163,9 @@ _decode = msgspec.msgpack.Decoder(list[_Row]).decode
 _MOST_FRAME_BYTES = 2 * MAX_BATCH_BYTES
 
 
-def write_part(folder: Path, first: int, pages: Iterable[list[Entry]], *, without: Ranges, key: Key | None) -> Part:
+def write_part(
+    folder: Path, first: int, pages: Iterable[list[Entry]], *, without: Ranges, key: Key | None
+) -> BackupPart:
     """The bodies of the events in `without` are left out."""
     path, last = folder / f"{first:012}-{os.urandom(8).hex()}.events.zst", first - 1
     with open(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file:
@@ -180,10 +182,10 @@ def write_part(folder: Path, first: int, pages: Iterable[list[Entry]], *, withou
                 last = page[-1].seq
         file.flush()
         os.fsync(file.fileno())
-    return Part(path.name, first, last, path.stat().st_size, _file_digest(path), key.id if key else None)
+    return BackupPart(path.name, first, last, path.stat().st_size, _file_digest(path), key.id if key else None)
 
 
-def read_part(folder: Path, part: Part) -> Iterator[list[Entry]]:
+def read_part(folder: Path, part: BackupPart) -> Iterator[list[Entry]]:
     path = folder / part.file
     key = None if part.key is None else encryption.find_key(part.key, f"The backup {folder}")
     try:
@@ -215,22 +217,22 @@ def _file_digest(path: Path) -> str:
 # --- One tenant of a backup, read from its files and checked as it is read.
 
 
-class Findings(Struct, frozen=True):
+class BackupContents(Struct, frozen=True):
     """Of a sound backup. `absent` are the bodies that it lacks, and `custody` accounts for them."""
 
-    custody: Custody
+    retention: RetentionState
     absent: Ranges
 
 
-class Artifact:
-    def __init__(self, folder: Path, tenant: str, contents: Contents) -> None:
+class TenantBackup:
+    def __init__(self, folder: Path, tenant: str, contents: TenantManifest) -> None:
         self.folder, self.tenant, self.contents = folder, tenant, contents
         self.identity = Identity(bytes.fromhex(contents.secret))
         self.newest = contents.points[-1]
 
-    def verify(self, progress: Progress | None = None) -> Findings:
+    def verify(self, progress: Progress | None = None) -> BackupContents:
         """Every file, link and body, and every head that the manifest claims. Raises BackupDamaged."""
-        state, absent = Custody(), Pairs()
+        state, absent = RetentionState(), Pairs()
         unmet = {(point.head, point.epoch, point.link) for point in self.contents.points}
         unmet -= {(0, FIRST_EPOCH, self.identity.first_link.hex())}
         heads, end = {head for head, _, _ in unmet}, 0
@@ -250,9 +252,9 @@ class Artifact:
         times = [*(each.time for each in self.contents.points), *(each.time for each in self.contents.erasures)]
         if not all([*map(_is_count, self.contents.guards), *map(_is_time, times)]):
             raise self._damaged("has a count or a time in its manifest that no store could hold")
-        return Findings(state, Ranges(absent))
+        return BackupContents(state, Ranges(absent))
 
-    def with_later_erasures(self, state: Custody) -> Custody:
+    def with_later_erasures(self, state: RetentionState) -> RetentionState:
         """Adds those that reached the backup after it was made, as if they had been asked for at its end."""
         erasures = dict(state.erasures)
         for each in self.contents.erasures:
@@ -304,7 +306,7 @@ class BackupVerification(Struct, frozen=True):
     """`tenants` gives the runs of the backup, oldest first, for each tenant that is sound."""
 
     ok: bool
-    tenants: dict[str, list[Point]]
+    tenants: dict[str, list[RestorePoint]]
     problems: list[str]
 
 
@@ -316,7 +318,7 @@ def check_backup(folder: Path, max_age: timedelta | None, progress: Progress | N
     sound, problems = {}, []
     for name, contents in tenants.items():
         try:
-            Artifact(folder, name, contents).verify(progress)
+            TenantBackup(folder, name, contents).verify(progress)
         except BackupDamaged as error:
             problems.append(str(error))
             continue

@@ -28,12 +28,19 @@ from deedlog.events.limits import MAX_SEQ, check_optional_note
 from deedlog.events.ports import Log
 from deedlog.events.ranges import Ranges
 from deedlog.recovery import backup_format
-from deedlog.recovery.backup_format import Artifact, BackupVerification, Contents, Findings, Manifest, Point
+from deedlog.recovery.backup_format import (
+    BackupContents,
+    BackupVerification,
+    Manifest,
+    RestorePoint,
+    TenantBackup,
+    TenantManifest,
+)
 from deedlog.recovery.witness import DefaultWitness, Witness
 from deedlog.recovery.witness_locations import open_default_witness, open_named_witness
 from deedlog.replay import verification
 from deedlog.replay.reader import Progress, Reader
-from deedlog.replay.retention_index import Ledger
+from deedlog.replay.retention_index import RetentionIndex
 from deedlog.storage import encryption, locations
 from deedlog.storage.locations import Location
 from deedlog.storage.sqlite.tenant_files import make_folder, sync_folder, try_lock
@@ -65,7 +72,7 @@ def locked_folder(folder: Path, wait_s: float) -> Iterator[None]:
 
 def publish_manifest(
     folder: Path, new: Manifest, changed: Iterable[str], progress: Progress | None
-) -> dict[str, Findings]:
+) -> dict[str, BackupContents]:
     """Reads the `changed` tenants back from the files, and only then makes `new` the manifest."""
     with open(os.open(folder / _NEW_MANIFEST, os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600), "wb") as file:
         file.write(new.encode())
@@ -74,7 +81,7 @@ def publish_manifest(
     _give_to_owner(folder)
     sync_folder(folder)
     written = backup_format.read_manifest(folder, _NEW_MANIFEST).tenants
-    found = {name: Artifact(folder, name, written[name]).verify(progress) for name in changed}
+    found = {name: TenantBackup(folder, name, written[name]).verify(progress) for name in changed}
     os.replace(folder / _NEW_MANIFEST, folder / backup_format.MANIFEST_FILE)
     sync_folder(folder)
     return found
@@ -206,9 +213,14 @@ def write_backup(
 
 
 def _back_up(
-    folder: Path, log: Log, earlier: Contents | None, full: bool, restore_point: str | None, progress: Progress | None
-) -> tuple[Contents, int]:
-    reader, ledger = Reader(log), Ledger(log)
+    folder: Path,
+    log: Log,
+    earlier: TenantManifest | None,
+    full: bool,
+    restore_point: str | None,
+    progress: Progress | None,
+) -> tuple[TenantManifest, int]:
+    reader, retention_index = Reader(log), RetentionIndex(log)
     points = earlier.points if earlier else []
     if points and not reader.has_link(points[-1].head, bytes.fromhex(points[-1].link)):
         raise InvalidInput(
@@ -221,45 +233,47 @@ def _back_up(
     # With a key or a new one, nothing is left that the earlier key, or none, would open.
     full = full or any(part.key != (key and key.id) for part in (earlier.parts if earlier else ()))
     for _ in range(_TRIES):
-        time, head, rewritten_at = from_us(log.now_us()), log.head(), ledger.read().custody.rewritten_at
+        time, head, rewritten_at = from_us(log.now_us()), log.head(), retention_index.read().retention.rewritten_at
         # After an erasure the older files are replaced, so that the erased content leaves this backup too.
         kept = earlier.parts if earlier and not full and rewritten_at <= points[-1].head else []
         start = reader.head_at(kept[-1].last if kept else 0)
-        pages = _pages(log, ledger, start, head.seq, progress)
+        pages = _pages(log, retention_index, start, head.seq, progress)
         new = (
             [backup_format.write_part(folder, start.seq + 1, pages, without=gone, key=key)]
             if head.seq > start.seq
             else []
         )
-        if ledger.read().custody.rewritten_at <= head.seq:
+        if retention_index.read().retention.rewritten_at <= head.seq:
             end = reader.head_at(new[-1].last) if new else head
-            point = Point(time, end.seq, end.epoch, end.link.hex(), restore_point)
+            point = RestorePoint(time, end.seq, end.epoch, end.link.hex(), restore_point)
             # A run that found nothing new takes the place of the last, so an idle store's manifest stays small.
             older = [each for each in points if each.head < end.seq or each.restore_point is not None]
             done = {
                 each.id
-                for each in ledger.read().custody.erasures.values()
+                for each in retention_index.read().retention.erasures.values()
                 if (each.completed_seq or MAX_SEQ) <= end.seq
             }
             later = [each for each in (earlier.erasures if earlier else ()) if kept or each.id not in done]
-            return Contents(
+            return TenantManifest(
                 log.identity.secret.hex(), [*kept, *new], [*older, point], log.guard_counts(), later
             ), start.seq
     raise StoreUnavailable("Erasures keep changing the store while it is backed up. Try again when they are done.")
 
 
-def _pages(log: Log, ledger: Ledger, start: Head, end: int, progress: Progress | None) -> Iterator[list[Entry]]:
+def _pages(
+    log: Log, retention_index: RetentionIndex, start: Head, end: int, progress: Progress | None
+) -> Iterator[list[Entry]]:
     while start.seq < end:
         for page in verification.whole_batches(verification.entry_pages(log, start.seq, end), start, end):
             yield page
             start = Head(page[-1].seq, page[-1].epoch, page[-1].link)
             if progress:
                 progress(start.seq, end)
-        if ledger.read().custody.changed_at > end:
+        if retention_index.read().retention.changed_at > end:
             end = log.head().seq
 
 
-def _result(tenant: str, contents: Contents, start: int, found: Findings, has_keys: bool) -> BackedUp:
+def _result(tenant: str, contents: TenantManifest, start: int, found: BackupContents, has_keys: bool) -> BackedUp:
     newest = contents.points[-1]
     return BackedUp(
         tenant=tenant,
@@ -269,13 +283,13 @@ def _result(tenant: str, contents: Contents, start: int, found: Findings, has_ke
         link=newest.link,
         time=newest.time,
         bytes=sum(part.bytes for part in contents.parts),
-        purged=len(found.absent - found.custody.erased),
+        purged=len(found.absent - found.retention.erased),
         is_encrypted=encryption.environment_keys() is not None,
         needs_stored_key=has_keys,
     )
 
 
-def _earlier(folder: Path) -> dict[str, Contents]:
+def _earlier(folder: Path) -> dict[str, TenantManifest]:
     if not (folder / backup_format.MANIFEST_FILE).exists():
         return {}
     try:

@@ -19,10 +19,10 @@ from deedlog.recovery import signatures
 from deedlog.recovery.signatures import (
     FORMAT,
     MOST_LINE_BYTES,
+    BundleHeader,
+    BundleLine,
+    BundleSignature,
     FilePath,
-    Header,
-    Line,
-    Seal,
     as_path,
     bundle_statement,
     creating,
@@ -117,7 +117,7 @@ def verify_bundle(
             header = _header(lines)
             link = bytes.fromhex(header.previous_link)
             for seq in range(header.first, header.last + 1):
-                if (line := lines.take(Line, f"event {seq}", MOST_LINE_BYTES)).seq != seq:
+                if (line := lines.take(BundleLine, f"event {seq}", MOST_LINE_BYTES)).seq != seq:
                     raise _Unreadable(f"Event {seq} is missing: event {line.seq} is in its place.")
                 if len(problems) < _MOST_PROBLEMS and (problem := _problem_in(line, link)):
                     problems.append(problem)
@@ -126,7 +126,7 @@ def verify_bundle(
                 if progress and (seq % PAGE_EVENTS == 0 or seq == header.last):
                     progress(seq - header.first + 1, header.last - header.first + 1)
             signed = bundle_statement(header, link, lines.digest.digest())
-            if problem := _problem_with_signer(header, lines.take(Seal, "the signature"), signed, trusted):
+            if problem := _problem_with_signer(header, lines.take(BundleSignature, "the signature"), signed, trusted):
                 problems.append(problem)
             else:
                 signer = trusted
@@ -139,7 +139,7 @@ def verify_bundle(
 
 
 def report(
-    header: Header, link: bytes, counts: Counter[str | None], signer: str | None, problems: list[str]
+    header: BundleHeader, link: bytes, counts: Counter[str | None], signer: str | None, problems: list[str]
 ) -> BundleReport:
     return BundleReport(
         ok=not problems, problems=problems, signer=signer, tenant=header.tenant, log_id=header.log_id,
@@ -148,11 +148,11 @@ def report(
     )  # fmt: skip
 
 
-def _header(lines: _Lines) -> Header:
+def _header(lines: _Lines) -> BundleHeader:
     what = "the header of an evidence bundle"
     if lines.take(_Version, what).deedlog_evidence != FORMAT:
         raise _Unreadable(f"The bundle is not in format {FORMAT}. A later version of deedlog may read it.")
-    header = lines.again(Header, what)
+    header = lines.again(BundleHeader, what)
     if not 1 <= header.first <= header.last:
         raise _Unreadable(f"The header's range, {header.first} to {header.last}, holds no events.")
     if header.first == 1 and header.previous_link != envelope.first_link(bytes.fromhex(header.log_id)).hex():
@@ -160,7 +160,7 @@ def _header(lines: _Lines) -> Header:
     return header
 
 
-def _problem_in(line: Line, previous: bytes) -> str | None:
+def _problem_in(line: BundleLine, previous: bytes) -> str | None:
     link = envelope.link_for(
         previous, line.seq, line.epoch, line.ends_batch, bytes.fromhex(line.stream), line.version, line.type,
         line.schema, line.time_us, bytes.fromhex(line.key_digest or ""), bytes.fromhex(line.body_digest),
@@ -174,7 +174,7 @@ def _problem_in(line: Line, previous: bytes) -> str | None:
     return None
 
 
-def _problem_with_signer(header: Header, seal: Seal, signed: bytes, trusted: str | None) -> str | None:
+def _problem_with_signer(header: BundleHeader, seal: BundleSignature, signed: bytes, trusted: str | None) -> str | None:
     if trusted is not None and trusted != header.public_key:
         return f"The bundle names the key {header.public_key}, not the one that was given."
     if not signatures.is_signed(header.public_key, seal.signature, signed):
@@ -207,14 +207,14 @@ def write_bundle(
         raise InvalidInput(f"There are no events {first} to {last}: the log ends at {head.seq}. Nothing was written.")
     is_shown = _selection(reader, check_optional_name(conversation, "conversation"))
     link = reader.head_at(first - 1).link
-    header = Header(
+    header = BundleHeader(
         FORMAT, reader.log.tenant, reader.log.identity.log_id.hex(), first, last, link.hex(), conversation,
         reader.now().isoformat(), signatures.public_key_of(private),
     )  # fmt: skip
     digest, counts = sha256(), Counter[str | None]()
     with creating(as_path(path, "bundle")) as file:
 
-        def write(record: Header | Line | Seal) -> None:
+        def write(record: BundleHeader | BundleLine | BundleSignature) -> None:
             data = msgspec.json.encode(record) + b"\n"
             if len(data) > MOST_LINE_BYTES:
                 raise LimitExceeded(f"Event {first + counts.total()} is too large for a bundle. Nothing was written.")
@@ -232,7 +232,7 @@ def write_bundle(
             raise codec.damaged(last)
         if conversation and not counts[None] and not reader.version(reader.stream_id("conversation", conversation)):
             raise NotFound(f"There is no conversation {conversation!r}. Nothing was written.")
-        write(Seal(signatures.sign_bytes(private, bundle_statement(header, link, digest.digest()))))
+        write(BundleSignature(signatures.sign_bytes(private, bundle_statement(header, link, digest.digest()))))
     return report(header, link, counts, header.public_key, [])
 
 
@@ -275,12 +275,12 @@ def _selection(reader: Reader, conversation: str | None) -> Callable[[Entry], bo
     return is_shown
 
 
-def _line(entry: Entry, is_shown: Callable[[Entry], bool]) -> Line:
+def _line(entry: Entry, is_shown: Callable[[Entry], bool]) -> BundleLine:
     try:
         body = entry.body.decode() if entry.body is not None and is_shown(entry) else None
     except (msgspec.MsgspecError, ValueError):
         raise codec.damaged(entry.seq) from None
-    return Line(
+    return BundleLine(
         entry.seq, entry.epoch, bool(entry.ends_batch), entry.stream.hex(), entry.version, entry.type, entry.schema,
         entry.time_us, entry.key_digest.hex() if entry.key_digest else None, entry.body_digest.hex(), entry.link.hex(),
         "erased" if entry.body is None else "withheld" if body is None else None, body,

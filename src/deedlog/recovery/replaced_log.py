@@ -16,13 +16,13 @@ from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NotAS
 from deedlog.events.log_events import ConversationShared, HoldPlaced, TokenRevoked
 from deedlog.events.ports import Log
 from deedlog.projections.effect_state import approval_id
-from deedlog.projections.retention_state import Custody
+from deedlog.projections.retention_state import RetentionState
 from deedlog.recovery import backups
 from deedlog.recovery.rollback_detector import denial_id
 from deedlog.recovery.witness import Witness
 from deedlog.replay import streams, verification
 from deedlog.replay.reader import Progress, Reader
-from deedlog.replay.retention_index import Ledger
+from deedlog.replay.retention_index import RetentionIndex
 from deedlog.storage import locations
 from deedlog.storage.files import state_folder
 from deedlog.storage.locations import Location
@@ -32,7 +32,7 @@ from deedlog.storage.store import Staging, Store
 # --- What can still be read of the part of a log that a restore leaves out.
 
 
-class Lost(Struct):
+class LostEvents(Struct):
     """`attempts` gives the newest attempt of each effect's stream, and `begun` every effect that may have happened."""
 
     attempts: dict[bytes, Entry] = {}
@@ -82,14 +82,16 @@ class Lost(Struct):
 
     def was_seen_by(self, witness: Witness) -> bool:
         """Not if the witness has itself been put back, or had been retired."""
-        sightings = ((witness.sighting(stream), entry) for stream, entry in self.attempts.items())
-        return all(seen and (seen.head.epoch, seen.head.seq) >= (entry.epoch, entry.seq) for seen, entry in sightings)
+        attempt_records = ((witness.attempt_record(stream), entry) for stream, entry in self.attempts.items())
+        return all(
+            seen and (seen.head.epoch, seen.head.seq) >= (entry.epoch, entry.seq) for seen, entry in attempt_records
+        )
 
 
 # --- The log that a restore replaces, and what the restored one has to learn from the part that is lost.
 
 
-class Replaced(Struct, frozen=True):
+class ReplacedLog(Struct, frozen=True):
     """The log that is there now. `head` is None if it cannot be read, and `log` if it is of no use.
 
     `store` is there whenever it opens, also if it holds another log than the one that is restored.
@@ -100,28 +102,28 @@ class Replaced(Struct, frozen=True):
     store: Store | None = None
 
 
-def open_replaced(stack: ExitStack, location: Location, tenant: str, log_id: bytes, may_replace: bool) -> Replaced:
+def open_replaced(stack: ExitStack, location: Location, tenant: str, log_id: bytes, may_replace: bool) -> ReplacedLog:
     try:
         store = stack.enter_context(closing(locations.open_store(location, tenant, "read")))
-        found = Replaced(store.log.head(), store.log, store)
+        found = ReplacedLog(store.log.head(), store.log, store)
     except StoreNotFound:
         if not locations.has_remains(location, tenant):
-            return Replaced(Head(0, FIRST_EPOCH, b""))
-        found = Replaced(None)
+            return ReplacedLog(Head(0, FIRST_EPOCH, b""))
+        found = ReplacedLog(None)
     except (CorruptLog, NotAStore):
         if tenant not in locations.tenants(location):
             raise
-        found = Replaced(None)
+        found = ReplacedLog(None)
     if not may_replace and (found.head is None or found.head.seq):
         what = "a damaged log" if found.head is None else f"{found.head.seq:,} events"
         raise InvalidInput(
             f"The store already holds {what} of {tenant!r}. Nothing was written; restore to a new place, "
             "or say --replace."
         )
-    return found if found.log and found.log.identity.log_id == log_id else Replaced(found.head, None, found.store)
+    return found if found.log and found.log.identity.log_id == log_id else ReplacedLog(found.head, None, found.store)
 
 
-def history_of(log: Log | None, restored: Reader, lost: Lost) -> list[tuple[Custody, int]]:
+def history_of(log: Log | None, restored: Reader, lost: LostEvents) -> list[tuple[RetentionState, int]]:
     """Its account of erasures and archives, with the last event that it shares. Nothing, if it cannot say."""
     try:
         if log is None or (end := log.head().seq) < 1:
@@ -132,7 +134,7 @@ def history_of(log: Log | None, restored: Reader, lost: Lost) -> list[tuple[Cust
             low, high = (middle, high) if restored.has_link(middle, other.head_at(middle).link) else (low, middle - 1)
         for page in verification.entry_pages(log, low, end):
             lost.read(page)
-        return [(Ledger(log).read().custody, low)]
+        return [(RetentionIndex(log).read().retention, low)]
     except CorruptLog:
         return []
 

@@ -15,14 +15,14 @@ from deedlog.events.limits import check_count
 from deedlog.events.log_events import StoreRestored, WitnessRetired
 from deedlog.events.ports import Relayed
 from deedlog.events.ranges import Ranges
-from deedlog.projections.retention_state import Custody
+from deedlog.projections.retention_state import RetentionState
 from deedlog.recovery import backups, replaced_log, restore_sources
-from deedlog.recovery.backup_format import Findings
+from deedlog.recovery.backup_format import BackupContents
 from deedlog.recovery.backups import Folder, backup_folder
-from deedlog.recovery.replaced_log import Lost, Replaced, ReplacedCopy, history_of, open_replaced
-from deedlog.recovery.restore_sources import Origin
+from deedlog.recovery.replaced_log import LostEvents, ReplacedCopy, ReplacedLog, history_of, open_replaced
+from deedlog.recovery.restore_sources import RestoreSource
 from deedlog.recovery.rollback_detector import deny_again, hold_lost, lost_attempts
-from deedlog.recovery.witness import Charter, Witness
+from deedlog.recovery.witness import Witness, WitnessMetadata
 from deedlog.recovery.witness_locations import open_default_witness, open_named_witness
 from deedlog.replay import relay_marks, streams
 from deedlog.replay.reader import Offset, Progress, Reader
@@ -68,7 +68,7 @@ class LaterHistory(Struct, frozen=True):
     restored one. `purged` are the bodies that the backup lacks because they were archived later.
     """
 
-    histories: list[tuple[Custody, int]]
+    histories: list[tuple[RetentionState, int]]
     witnesses: list[Witness]
     purged: Ranges
     erased_streams: list[bytes]
@@ -87,10 +87,10 @@ class RestoredLog(Protocol):
         """Clear files, archives and backups of what is erased, and say what could not be cleared."""
 
 
-class Restoration:
+class RestoreJob:
     def __init__(
         self,
-        origin: Origin,
+        origin: RestoreSource,
         digest: str,
         store: Location,
         may_replace: bool,
@@ -102,16 +102,16 @@ class Restoration:
         self._store, self._may_replace, self._witness, self._open_log = store, may_replace, witness, open_log
         self._clock = None if clock is None else lambda: to_us(clock())
 
-    def check(self, at: Offset | None, progress: Progress | None) -> Findings:
+    def check(self, at: Offset | None, progress: Progress | None) -> BackupContents:
         self._origin.check_offset(at)
         with ExitStack() as stack:
             self._open_replaced(stack)
             self._open_witness(stack)
         return self._origin.verify(progress)
 
-    def run(self, findings: Findings, at: Offset | None, progress: Progress | None) -> Restored:
+    def run(self, findings: BackupContents, at: Offset | None, progress: Progress | None) -> Restored:
         with locations.stage(self._store, self._tenant, self._origin.identity, self._clock) as staging:
-            lost = Lost()
+            lost = LostEvents()
             kept = self._origin.load(staging.store.log, at, lost.read, progress)
             if (topic := self._origin.topic) and (relayed := self._origin.relayed):
                 mark = relayed.seq if relayed.seq <= kept.seq else relay_marks.STOPPED
@@ -119,21 +119,21 @@ class Restoration:
             topics = relay_marks.read(staging.store.log)
             restored = self._open_log(staging.store)
             with ExitStack() as stack:
-                replaced, (witness, charter) = self._open_replaced(stack), self._open_witness(stack)
+                replaced, (witness, metadata) = self._open_replaced(stack), self._open_witness(stack)
                 default = self._open_default_witness(stack)
-                believed = list(filter(None, (witness if charter else None, default)))
-                histories = [(findings.custody, kept.seq), *history_of(replaced.log, restored.reader, lost)]
+                believed = list(filter(None, (witness if metadata else None, default)))
+                histories = [(findings.retention, kept.seq), *history_of(replaced.log, restored.reader, lost)]
                 record = self._record(
                     restored,
                     kept,
                     replaced,
                     lost,
                     witness,
-                    charter,
+                    metadata,
                     believed,
-                    knows_erasures=len(histories) > 1 or bool(charter),
+                    knows_erasures=len(histories) > 1 or bool(metadata),
                 )
-                purged = findings.absent.between(1, kept.seq) - findings.custody.erased
+                purged = findings.absent.between(1, kept.seq) - findings.retention.erased
                 erased = sorted({*lost.fenced, *self._origin.erased_effects()})
                 erasures = restored.recover_erasures(LaterHistory(histories, believed, purged, erased), progress)
                 sighted = (stream for each in believed for stream, _ in lost_attempts(restored.reader, each))
@@ -161,13 +161,13 @@ class Restoration:
             knows_erasures=record.knows_erasures,
             is_witnessed=record.witness is not None,
             pending=pending,
-            warnings=list(self._warnings(kept, topics, witness, charter)),
+            warnings=list(self._warnings(kept, topics, witness, metadata)),
             replaced=str(saved.folder) if saved else None,
             was_damaged=saved is not None and not saved.is_backup,
         )
 
     def _save(
-        self, replaced: Replaced, staging: Staging, believed: list[Witness], progress: Progress | None
+        self, replaced: ReplacedLog, staging: Staging, believed: list[Witness], progress: Progress | None
     ) -> ReplacedCopy | None:
         """Keeps the log that is there, and tells the new one of that and of every other backup that is known."""
         source = self._origin.backup.folder if self._origin.backup else None
@@ -181,7 +181,7 @@ class Restoration:
         backups.mark_backups(staging.store.log, known)
         return saved
 
-    def _swap_in(self, staging: Staging, replaced: Replaced, saved: ReplacedCopy | None) -> None:
+    def _swap_in(self, staging: Staging, replaced: ReplacedLog, saved: ReplacedCopy | None) -> None:
         try:
             staging.swap_in(replaced.head)
         except StoreInUse:
@@ -194,10 +194,10 @@ class Restoration:
         self,
         restored: RestoredLog,
         kept: Head,
-        replaced: Replaced,
-        lost: Lost,
+        replaced: ReplacedLog,
+        lost: LostEvents,
         witness: Witness | None,
-        charter: Charter | None,
+        metadata: WitnessMetadata | None,
         believed: list[Witness],
         *,
         knows_erasures: bool,
@@ -213,8 +213,8 @@ class Restoration:
         # A log that names a witness performs no effect without it, so that one has seen them all.
         recovery = streams.recovery(reader).read()[0]
         attached = voucher = recovery.witness if recovery else None
-        if witness and charter and attached in (None, charter.id):
-            voucher = charter.id if charter.is_complete and lost.was_seen_by(witness) else None
+        if witness and metadata and attached in (None, metadata.id):
+            voucher = metadata.id if metadata.is_complete and lost.was_seen_by(witness) else None
         record = StoreRestored(
             source=origin.label,
             manifest=self._digest,
@@ -244,31 +244,31 @@ class Restoration:
             return restored.reader.head(), pending
 
     def _warnings(
-        self, kept: Head, topics: Iterable[str], witness: Witness | None, charter: Charter | None
+        self, kept: Head, topics: Iterable[str], witness: Witness | None, metadata: WitnessMetadata | None
     ) -> Iterator[str]:
         origin = self._origin
         yield from origin.warnings
-        if witness and not charter:
+        if witness and not metadata:
             yield f"The witness {witness.label} is missing, empty or retired, and was not used."
         if origin.relayed and origin.relayed.seq > kept.seq:
             yield "The topic goes on past the offset, so the relay will stop until it is told to --start-over."
         for topic in () if origin.topic else topics:
             yield f"It was relayed to the topic {topic}. To recover what that holds, restore with --topic instead."
 
-    def _open_replaced(self, stack: ExitStack) -> Replaced:
+    def _open_replaced(self, stack: ExitStack) -> ReplacedLog:
         return open_replaced(stack, self._store, self._tenant, self._origin.identity.log_id, self._may_replace)
 
     def _open_default_witness(self, stack: ExitStack) -> Witness | None:
         default = open_default_witness(locations.address_of(self._store), self._tenant, self._origin.identity)
         return default and stack.enter_context(closing(default))
 
-    def _open_witness(self, stack: ExitStack) -> tuple[Witness | None, Charter | None]:
+    def _open_witness(self, stack: ExitStack) -> tuple[Witness | None, WitnessMetadata | None]:
         if (witness := open_named_witness(self._witness, self._tenant, self._store)) is None:
             return None, None
-        charter = stack.enter_context(closing(witness)).charter()
-        if charter and charter.log_id != self._origin.identity.log_id:
+        metadata = stack.enter_context(closing(witness)).metadata()
+        if metadata and metadata.log_id != self._origin.identity.log_id:
             raise InvalidInput(f"The witness {witness.label} is not of the log to restore. Nothing was written.")
-        return witness, None if charter and charter.is_retired else charter
+        return witness, None if metadata and metadata.is_retired else metadata
 
 
 def prepare(
@@ -278,7 +278,7 @@ def prepare(
     topic: Relayed | None,
     keyring: Folder | None,
     at: Offset | None,
-) -> tuple[list[Origin], str]:
+) -> tuple[list[RestoreSource], str]:
     """Checks a restore's arguments. Gives the source of each tenant, and the digest of the backup's manifest."""
     if store == IN_MEMORY:
         raise InvalidInput("A backup is restored to a folder or a postgresql:// URL, not ':memory:'.")

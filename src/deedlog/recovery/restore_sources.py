@@ -16,9 +16,9 @@ from deedlog.events.errors import CorruptLog, InvalidInput, NotFound, TopicError
 from deedlog.events.ports import Log, Relayed
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.projections import retention_state
-from deedlog.projections.retention_state import Custody, Erasure
+from deedlog.projections.retention_state import Erasure, RetentionState
 from deedlog.recovery import backup_format
-from deedlog.recovery.backup_format import Artifact, Findings, Hex32, Point
+from deedlog.recovery.backup_format import BackupContents, Hex32, RestorePoint, TenantBackup
 from deedlog.replay import verification
 from deedlog.replay.reader import Offset, Progress
 
@@ -94,15 +94,15 @@ def _lines(path: Path) -> list[_Line]:
 # that have been erased by then are absent. So erased content is never written to the new store.
 
 
-class Origin:
+class RestoreSource:
     """`relayed` is the tenant's last event on `topic`. Either that or the `backup` may be missing."""
 
     def __init__(
-        self, tenant: str, identity: Identity, backup: Artifact | None, topic: Relayed | None, relayed: Head | None
+        self, tenant: str, identity: Identity, backup: TenantBackup | None, topic: Relayed | None, relayed: Head | None
     ) -> None:
         self.tenant, self.identity, self.backup, self.relayed = tenant, identity, backup, relayed
         self.topic = topic if relayed else None
-        self.points: list[Point] = backup.contents.points if backup else []
+        self.points: list[RestorePoint] = backup.contents.points if backup else []
         self.backed_up = backup.newest.head if backup else 0
         self.heads = [Head(at.head, at.epoch, bytes.fromhex(at.link)) for at in self.points[-1:]]
         self.heads += [relayed] if relayed else []
@@ -123,19 +123,19 @@ class Origin:
             what = "topic" if self.end > self.backed_up else "backup"
             raise InvalidInput(f"There is no offset {at}: the {what} ends at {self.end}. Nothing was written.")
 
-    def verify(self, progress: Progress | None) -> Findings:
-        findings = self.backup.verify(progress) if self.backup else Findings(Custody(), Ranges())
+    def verify(self, progress: Progress | None) -> BackupContents:
+        findings = self.backup.verify(progress) if self.backup else BackupContents(RetentionState(), Ranges())
         if self.topic is None:
             return findings
         found = self._survey(progress)
-        if gone := (found.absent - found.custody.accounted_for()).between(1, self.backed_up):
+        if gone := (found.absent - found.retention.accounted_for()).between(1, self.backed_up):
             # Purged when the backup was taken, and brought back since. The topic has them.
             self._last_from_backup = gone.pairs[0][0] - 1
             found = self._survey(progress)
-        if gone := found.absent - found.custody.accounted_for():
+        if gone := found.absent - found.retention.accounted_for():
             raise self._damaged(f"lacks the body of event {gone.pairs[0][0]:,}, with no erasure to account for it")
-        self._erased = found.custody.erased
-        return Findings(found.custody, found.absent | self._erased)
+        self._erased = found.retention.erased
+        return BackupContents(found.retention, found.absent | self._erased)
 
     def load(
         self, log: Log, at: Offset | None, left_out: Callable[[list[Entry]], None], progress: Progress | None
@@ -153,8 +153,8 @@ class Origin:
         log.adopt_guard_counts(self.backup.contents.guards if self.backup else [])
         return log.head()
 
-    def _survey(self, progress: Progress | None) -> Findings:
-        state, absent, withheld = Custody(), Pairs(), Pairs()
+    def _survey(self, progress: Progress | None) -> BackupContents:
+        state, absent, withheld = RetentionState(), Pairs(), Pairs()
         for page in self._pages(progress, lambda seqs: withheld.extend(Ranges.of(seqs).pairs)):
             absent += verification.absent_bodies(page).pairs
             kept = [entry for entry in page if entry.type.startswith(("erasure.", "archive."))]
@@ -165,9 +165,9 @@ class Origin:
                 raise self._other_history()
             self.time = self.time if self.backup else from_us(page[-1].time_us)
         state = self.backup.with_later_erasures(state) if self.backup else state
-        return Findings(self._with_early_erasure(state, Ranges(withheld) - state.erased), Ranges(absent))
+        return BackupContents(self._with_early_erasure(state, Ranges(withheld) - state.erased), Ranges(absent))
 
-    def _with_early_erasure(self, state: Custody, ranges: Ranges) -> Custody:
+    def _with_early_erasure(self, state: RetentionState, ranges: Ranges) -> RetentionState:
         """A relay that is behind leaves out erased bodies before it gets to the event that accounts for them."""
         if not ranges:
             return state
@@ -227,10 +227,12 @@ def _until(page: list[Entry], at: Offset) -> list[Entry]:
 
 def find_sources(
     folder: Path | None, topic: Relayed | None, secrets: str | os.PathLike[str] | None, tenant: str | None
-) -> tuple[list[Origin], str]:
+) -> tuple[list[RestoreSource], str]:
     """With the digest of the backup's manifest, if there is one."""
     found = backup_format.read_manifest(folder) if folder else None
-    backups = {name: Artifact(folder, name, each) for name, each in found.tenants.items()} if folder and found else {}
+    backups = (
+        {name: TenantBackup(folder, name, each) for name, each in found.tenants.items()} if folder and found else {}
+    )
     relayed = topic.heads() if topic else {}
     names = list({**backups, **relayed})
     if not names:
@@ -250,6 +252,6 @@ def find_sources(
             )
         if at and at.log_id != identity.log_id:
             raise InvalidInput(f"The backup and the topic hold different logs of {name!r}. Nothing was written.")
-        origins.append(origin := Origin(name, identity, backup, topic, at.head if at else None))
+        origins.append(origin := RestoreSource(name, identity, backup, topic, at.head if at else None))
         origin.warnings += ["The topic holds nothing of this tenant."] * bool(topic and not at)
     return origins, found.digest if found else ""

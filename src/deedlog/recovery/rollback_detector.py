@@ -9,17 +9,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.decisions import rollback_rules
-from deedlog.decisions.rollback_rules import LostDecision, Suspicion
+from deedlog.decisions.rollback_rules import LostDecision, PossiblyLostAttempt
 from deedlog.events import codec, log_events
 from deedlog.events.bodies import ApprovalDenied, AttemptStarted, Body, EffectBody
 from deedlog.events.clock import from_us
 from deedlog.events.envelope import ID_BYTES, Committed, Head
 from deedlog.events.errors import CorruptLog, EffectHeld, Erased, InvalidInput, NotFound, WitnessUnavailable
 from deedlog.events.guards import Guard
-from deedlog.events.ports import Presence, Timeline
+from deedlog.events.ports import LivenessLock, Timeline
 from deedlog.projections.effect_state import Approval
-from deedlog.projections.rollback_state import Recovery, Rollback
-from deedlog.recovery.witness import Charter, DefaultWitness, Sighting, Witness
+from deedlog.projections.rollback_state import Rollback, RollbackState
+from deedlog.recovery.witness import AttemptRecord, DefaultWitness, Witness, WitnessMetadata
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Writer, retrying
@@ -86,23 +86,23 @@ def deny_again(reader: Reader, writer: Writer, lost: Mapping[bytes, ApprovalDeni
 # The default witness is named in no log, and vouches for nothing.
 
 
-class Clearance(Struct, frozen=True):
+class RollbackCheck(Struct, frozen=True):
     """What was known just before an attempt. Its commit expects `expected`, so that this still holds."""
 
     expected: dict[bytes, int]
-    suspicion: Suspicion | None
-    sighting: Sighting | None
+    possibly_lost: PossiblyLostAttempt | None
+    attempt_record: AttemptRecord | None
     lost_decision: LostDecision
     rollbacks: int
 
 
-class Vigil:
+class RollbackDetector:
     """Notices rollbacks, from a witness, the server's timeline or the stored views, and records them."""
 
     def __init__(
         self,
         reader: Reader,
-        presence: Presence,
+        presence: LivenessLock,
         named: Witness | None,
         default: DefaultWitness | None,
         timeline: Timeline | None,
@@ -118,69 +118,69 @@ class Vigil:
     def witness(self) -> Witness | None:
         return self.named or self.default
 
-    def recovery(self) -> Recovery:
-        return self._folded.read()[0] or Recovery()
+    def recovery(self) -> RollbackState:
+        return self._folded.read()[0] or RollbackState()
 
-    def charter(self) -> Charter | None:
+    def metadata(self) -> WitnessMetadata | None:
         """That of the named witness, if there is one. Raises if the log's witness is not at hand."""
-        return self._charter(self.recovery())
+        return self._metadata(self.recovery())
 
-    def _charter(self, recovery: Recovery) -> Charter | None:
+    def _metadata(self, recovery: RollbackState) -> WitnessMetadata | None:
         witness = self.named
-        charter = witness.charter() if witness else None
-        if witness and charter and charter.log_id != self._reader.log.identity.log_id:
+        metadata = witness.metadata() if witness else None
+        if witness and metadata and metadata.log_id != self._reader.log.identity.log_id:
             raise InvalidInput(
                 f"The witness {witness.label} has been watching another log of this tenant. If the store was lost "
                 "or wiped, restore it from a backup; a new store needs a new witness."
             )
-        if witness and charter and (charter.is_retired or charter.id in recovery.retired):
+        if witness and metadata and (metadata.is_retired or metadata.id in recovery.retired):
             raise WitnessUnavailable(f"The witness {witness.label} has been retired. Name a new one.")
-        if recovery.witness not in (None, charter and charter.id):
+        if recovery.witness not in (None, metadata and metadata.id):
             problem = f"{witness.label} is missing, empty or another one" if witness else "it was not named"
             raise WitnessUnavailable(
                 f"This store has the witness {recovery.witness_location}, but {problem}. Name it with witness= or "
                 "DEEDLOG_WITNESS; if it is lost for good, run `deedlog retire-witness`."
             )
-        return charter
+        return metadata
 
-    def unvouched(self, charter: Charter | None) -> list[Rollback]:
-        return self.recovery().unvouched(_vouching(charter))
+    def unvouched(self, metadata: WitnessMetadata | None) -> list[Rollback]:
+        return self.recovery().unvouched(_vouching(metadata))
 
     def lost_head(self) -> Head | None:
         """The witness's head, if the log neither holds it nor has begun a later epoch since."""
         seen = self.witness.head() if self.witness else None
         return seen if seen and self._is_news(seen) else None
 
-    def lost_attempts(self) -> Iterator[tuple[bytes, Sighting]]:
+    def lost_attempts(self) -> Iterator[tuple[bytes, AttemptRecord]]:
         return lost_attempts(self._reader, self.witness)
 
-    def look(self, writer: Writer) -> Charter | None:
+    def look(self, writer: Writer) -> WitnessMetadata | None:
         """Records a rollback that has gone unnoticed, and attaches the witness if it is new."""
         return self._look(writer)[0]
 
-    def _look(self, writer: Writer, *, asks_views: bool = True) -> tuple[Charter | None, Recovery, int]:
+    def _look(self, writer: Writer, *, asks_views: bool = True) -> tuple[WitnessMetadata | None, RollbackState, int]:
         """With the state and the version that its last look began from."""
         while True:
             recovery, version = self._folded.read()
-            recovery = recovery or Recovery()
-            charter, witness = self._charter(recovery), self.named
-            if witness and charter is None:
+            recovery = recovery or RollbackState()
+            metadata, witness = self._metadata(recovery), self.named
+            if witness and metadata is None:
                 witness.found(self._reader.log.identity.log_id)
                 continue
             lost, instance = self.lost_head(), self._unrecorded_instance(recovery)
             if lost or instance:
-                self._notice(writer, version, "the witness" if lost else "the server", lost, charter, instance)
-            elif witness is None or charter is None:
+                self._notice(writer, version, "the witness" if lost else "the server", lost, metadata, instance)
+            elif witness is None or metadata is None:
                 if asks_views:
                     self._ask_the_views(writer, recovery, version)
                 return None, recovery, version
             elif recovery.witness is None:
-                self._append(writer, log_events.WitnessAttached(witness=charter.id, location=witness.label), version)
-            elif not charter.is_complete and not recovery.unvouched(None):
+                self._append(writer, log_events.WitnessAttached(witness=metadata.id, location=witness.label), version)
+            elif not metadata.is_complete and not recovery.unvouched(None):
                 self._tell_of_earlier_attempts(witness)
-                witness.amend_charter(charter, replace(charter, is_complete=True))
+                witness.update_metadata(metadata, replace(metadata, is_complete=True))
             else:
-                return charter, recovery, version
+                return metadata, recovery, version
 
     def note_head(self, writer: Writer) -> None:
         """Looks, and then tells the witness how far the log has got."""
@@ -202,7 +202,7 @@ class Vigil:
         elif self.named and self.look(writer):
             self.named.note_grant(approval.id)
 
-    def is_denied(self, stream: bytes, digest: str, recovery: Recovery | None = None) -> bool:
+    def is_denied(self, stream: bytes, digest: str, recovery: RollbackState | None = None) -> bool:
         """Whether this call was denied in any history that is known of."""
         name = denial_id(stream, digest)
         is_recorded = name.hex() in (recovery or self.recovery()).lost_denials
@@ -210,38 +210,42 @@ class Vigil:
 
     def clear(
         self, writer: Writer, stream: bytes, digest: str | None = None, approval: Approval | None = None
-    ) -> Clearance:
+    ) -> RollbackCheck:
         """`digest` is that of the call, and `approval` the one that covers it."""
         while True:
-            charter, recovery, version = self._look(writer)
-            sighting = self.witness.sighting(stream) if self.witness else None
-            if sighting and self._is_news(sighting.head):
-                self._notice(writer, version, "the witness", sighting.head, charter)
+            metadata, recovery, version = self._look(writer)
+            attempt_record = self.witness.attempt_record(stream) if self.witness else None
+            if attempt_record and self._is_news(attempt_record.head):
+                self._notice(writer, version, "the witness", attempt_record.head, metadata)
                 continue
-            suspicion = self._suspicion(recovery, charter, stream, sighting)
+            possibly_lost = self._possibly_lost(recovery, metadata, stream, attempt_record)
             is_denied = digest is not None and self.is_denied(stream, digest, recovery)
-            lost: LostDecision = "denied" if is_denied else self._doubt_about(approval, recovery, charter)
+            lost: LostDecision = "denied" if is_denied else self._doubt_about(approval, recovery, metadata)
             if self._folded.read()[1] == version:
-                return Clearance({self._folded.stream: version}, suspicion, sighting, lost, len(recovery.rollbacks))
+                return RollbackCheck(
+                    {self._folded.stream: version}, possibly_lost, attempt_record, lost, len(recovery.rollbacks)
+                )
 
-    def claim(self, writer: Writer, stream: bytes, seq: int, presence: str | None, clearance: Clearance) -> None:
+    def claim(
+        self, writer: Writer, stream: bytes, seq: int, presence: str | None, rollback_check: RollbackCheck
+    ) -> None:
         """Syncs an attempt to the witness. Of two stores that share one, only one gets a key."""
         self.note_head(writer)
-        if len(self.recovery().rollbacks) != clearance.rollbacks:
+        if len(self.recovery().rollbacks) != rollback_check.rollbacks:
             raise EffectHeld("The store was rolled back just as this attempt began.", retry_after=None)
         if (witness := self.witness) is None:
             return
-        head, seen, now = self._reader.head_at(seq), clearance.sighting, self._reader.log.now_us()
+        head, seen, now = self._reader.head_at(seq), rollback_check.attempt_record, self._reader.log.now_us()
         while True:
             is_lost = seen is not None and _is_lost(self._reader, seen)
-            if is_lost and seen != clearance.sighting:
+            if is_lost and seen != rollback_check.attempt_record:
                 raise EffectHeld("Another copy of this store has just started the same effect.", retry_after=None)
             is_superseded = seen is not None and not is_lost and seen.head.seq > seq
-            if is_superseded or witness.sight(
-                stream, seen, Sighting(head, seen.first_us if seen else now, presence, is_lost)
+            if is_superseded or witness.record_attempt(
+                stream, seen, AttemptRecord(head, seen.first_us if seen else now, presence, is_lost)
             ):
                 return
-            seen = witness.sighting(stream)
+            seen = witness.attempt_record(stream)
 
     def release_all(self, writer: Writer, by: str, reason: str) -> None:
         def once() -> None:
@@ -261,19 +265,23 @@ class Vigil:
         witness, self.named = self.named, None
         # So that it does not vouch for an older backup, which would not know that it had stopped watching.
         with suppress(WitnessUnavailable):
-            if witness and (charter := witness.charter()) and charter.id == watching:
-                witness.amend_charter(charter, replace(charter, is_retired=True))
+            if witness and (metadata := witness.metadata()) and metadata.id == watching:
+                witness.update_metadata(metadata, replace(metadata, is_retired=True))
                 return True
         return False
 
-    def _suspicion(
-        self, recovery: Recovery, charter: Charter | None, stream: bytes, sighting: Sighting | None
-    ) -> Suspicion | None:
-        unvouched = recovery.unvouched(_vouching(charter))
+    def _possibly_lost(
+        self,
+        recovery: RollbackState,
+        metadata: WitnessMetadata | None,
+        stream: bytes,
+        attempt_record: AttemptRecord | None,
+    ) -> PossiblyLostAttempt | None:
+        unvouched = recovery.unvouched(_vouching(metadata))
         starts, caller = [each.lost_after for each in unvouched], None
-        if sighting and _is_lost(self._reader, sighting):
-            starts.append(from_us(sighting.first_us))
-            caller = self._presence.liveness(None if sighting.follows_lost else sighting.presence)
+        if attempt_record and _is_lost(self._reader, attempt_record):
+            starts.append(from_us(attempt_record.first_us))
+            caller = self._presence.liveness(None if attempt_record.follows_lost else attempt_record.presence)
         elif stream.hex() in recovery.lost_attempts:
             starts += (each.lost_after for each in recovery.rollbacks)
             caller = "unknown"
@@ -281,16 +289,20 @@ class Vigil:
             return None
         newest = recovery.rollbacks[-1] if caller else unvouched[-1]
         lost_after = None if None in starts else min(start for start in starts if start)
-        return Suspicion(rollback_seq=newest.seq, noticed_at=newest.time, lost_after=lost_after, caller=caller)
+        return PossiblyLostAttempt(
+            rollback_seq=newest.seq, noticed_at=newest.time, lost_after=lost_after, caller=caller
+        )
 
-    def _doubt_about(self, approval: Approval | None, recovery: Recovery, charter: Charter | None) -> LostDecision:
+    def _doubt_about(
+        self, approval: Approval | None, recovery: RollbackState, metadata: WitnessMetadata | None
+    ) -> LostDecision:
         if approval is None or approval.status != "granted":
             return None
         since = [each for each in recovery.rollbacks if each.seq > (approval.decided_seq or 0)]
-        is_watched = charter is not None and all(each.witness == charter.id for each in since)
+        is_watched = metadata is not None and all(each.witness == metadata.id for each in since)
         return "unknown" if since and not (is_watched and self.named and self.named.has_grant(approval.id)) else None
 
-    def _unrecorded_instance(self, recovery: Recovery) -> str | None:
+    def _unrecorded_instance(self, recovery: RollbackState) -> str | None:
         """The server's instance is accepted only after its rollback is in the log, so that a kill cannot hide it."""
         instance = self.timeline.unknown_instance() if self.timeline else None
         if self.timeline and instance and instance in recovery.instances:
@@ -301,7 +313,7 @@ class Vigil:
     def _is_news(self, seen: Head) -> bool:
         return not self._reader.has_link(seen.seq, seen.link) and seen.epoch >= self._reader.head().epoch
 
-    def _ask_the_views(self, writer: Writer, recovery: Recovery, version: int) -> None:
+    def _ask_the_views(self, writer: Writer, recovery: RollbackState, version: int) -> None:
         """Stored views remember a head too, which counts where no witness is named. They are asked once."""
         seq = self._seen_by_views and self._seen_by_views()
         told = (
@@ -318,11 +330,11 @@ class Vigil:
         version: int,
         seen_by: str,
         lost: Head | None,
-        charter: Charter | None,
+        metadata: WitnessMetadata | None,
         instance: str | None = None,
     ) -> None:
         body = log_events.RollbackNoticed(
-            seen_by=seen_by, lost_seq=lost.seq if lost else None, witness=_vouching(charter), instance=instance
+            seen_by=seen_by, lost_seq=lost.seq if lost else None, witness=_vouching(metadata), instance=instance
         )
         batch = writer.prepare([body], None, {self._folded.stream: version})
         outcome = self._reader.log.begin_epoch(batch, max(lost.epoch if lost else 0, self._reader.head().epoch) + 1)
@@ -346,15 +358,15 @@ class Vigil:
             upto = page[-1].seq - 1
 
 
-def lost_attempts(reader: Reader, witness: Witness | None) -> Iterator[tuple[bytes, Sighting]]:
-    sightings = witness.sightings() if witness else ()
-    return ((stream, sighting) for stream, sighting in sightings if _is_lost(reader, sighting))
+def lost_attempts(reader: Reader, witness: Witness | None) -> Iterator[tuple[bytes, AttemptRecord]]:
+    attempt_records = witness.attempt_records() if witness else ()
+    return ((stream, attempt_record) for stream, attempt_record in attempt_records if _is_lost(reader, attempt_record))
 
 
-def _is_lost(reader: Reader, sighting: Sighting) -> bool:
-    return sighting.follows_lost or not reader.has_link(sighting.head.seq, sighting.head.link)
+def _is_lost(reader: Reader, attempt_record: AttemptRecord) -> bool:
+    return attempt_record.follows_lost or not reader.has_link(attempt_record.head.seq, attempt_record.head.link)
 
 
-def _vouching(charter: Charter | None) -> str | None:
+def _vouching(metadata: WitnessMetadata | None) -> str | None:
     """The witness's id, if it knows of every attempt."""
-    return charter.id if charter and charter.is_complete else None
+    return metadata.id if metadata and metadata.is_complete else None

@@ -202,11 +202,11 @@ Time = Annotated[str, Meta(pattern=r"\A[0-9T:.Z+-]{20,40}\Z")]
 Name = Annotated[str, Meta(max_length=MAX_NAME_BYTES)]
 
 
-class Record(Struct, frozen=True, forbid_unknown_fields=True):
+class SignedRecord(Struct, frozen=True, forbid_unknown_fields=True):
     """An unknown field is refused, or it would pass for something that was signed."""
 
 
-class SignedHead(Record, frozen=True):
+class SignedHead(SignedRecord, frozen=True):
     """The holder of the key says that at `time` the log ended with this event."""
 
     format: Count
@@ -220,7 +220,7 @@ class SignedHead(Record, frozen=True):
     signature: Hex64
 
 
-class Header(Record, frozen=True):
+class BundleHeader(SignedRecord, frozen=True):
     deedlog_evidence: Count
     tenant: Tenant
     log_id: Hex16
@@ -232,7 +232,7 @@ class Header(Record, frozen=True):
     public_key: Hex32
 
 
-class Line(Record, frozen=True):
+class BundleLine(SignedRecord, frozen=True):
     seq: Count
     epoch: Number
     ends_batch: bool
@@ -248,7 +248,7 @@ class Line(Record, frozen=True):
     body: str | None  # A string, because parsing and writing it again would not give the bytes that were hashed.
 
 
-class Seal(Record, frozen=True):
+class BundleSignature(SignedRecord, frozen=True):
     signature: Hex64
 
 
@@ -259,7 +259,7 @@ def head_statement(head: SignedHead) -> bytes:
     )
 
 
-def bundle_statement(header: Header, end_link: bytes, lines_digest: bytes) -> bytes:
+def bundle_statement(header: BundleHeader, end_link: bytes, lines_digest: bytes) -> bytes:
     """The digest of the lines covers the header, and which bodies are absent and why."""
     return statement("deedlog evidence", header.deedlog_evidence, header.first, header.last, end_link, lines_digest)
 

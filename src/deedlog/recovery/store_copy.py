@@ -12,7 +12,7 @@ from deedlog.events.ports import BodyChanges, Log
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.replay import verification, views
 from deedlog.replay.reader import Progress, Reader
-from deedlog.replay.retention_index import Ledger
+from deedlog.replay.retention_index import RetentionIndex
 from deedlog.replay.verification import gone_without_cause
 from deedlog.replay.views import BUILT_IN, Views
 from deedlog.storage import locations
@@ -73,7 +73,7 @@ def _copy_keys(origin: Store, target: Store) -> None:
 
 def _copy_events(origin: Log, target: Log, progress: Progress | None) -> Ranges:
     """Gives the bodies that were absent. It reads on to the event that accounts for any that go meanwhile."""
-    ledger, absent, end = Ledger(origin), Pairs(), origin.head().seq
+    retention_index, absent, end = RetentionIndex(origin), Pairs(), origin.head().seq
     while True:
         head = target.head()
         if not Reader(origin).has_link(head.seq, head.link):
@@ -88,7 +88,7 @@ def _copy_events(origin: Log, target: Log, progress: Progress | None) -> Ranges:
                 break  # The destination has moved: another copy is running, or a reply was lost.
             absent += verification.absent_bodies(page).pairs
         else:
-            if ledger.read().custody.changed_at <= end:
+            if retention_index.read().retention.changed_at <= end:
                 return Ranges(absent)
             end = origin.head().seq
 
@@ -106,12 +106,12 @@ def _changes(origin: Log, page: list[Entry]) -> BodyChanges:
 
 
 def _settle(target: Store, absent: Ranges, start: int) -> None:
-    custody, reader = Ledger(target.log).read().custody, Reader(target.log)
-    if gone := gone_without_cause(target.log, absent, custody):
+    retention, reader = RetentionIndex(target.log).read().retention, Reader(target.log)
+    if gone := gone_without_cause(target.log, absent, retention):
         raise codec.damaged(gone.pairs[0][0])
-    if start and custody.erased:
+    if start and retention.erased:
         views.drop_outdated_views(target.views, reader)
         target.log.compact()
         target.views.compact()
-    if not custody.purged:  # Else the views are left to the first reader, who may have to name the archives.
+    if not retention.purged:  # Else the views are left to the first reader, who may have to name the archives.
         Views(reader, target.views, BUILT_IN).catch_up(BUILT_IN)

@@ -16,7 +16,7 @@ from deedlog.events.bodies import EffectBody
 from deedlog.events.codec import BODY_TYPES
 from deedlog.events.envelope import Entry, Head
 from deedlog.events.errors import StoreError, WitnessUnavailable
-from deedlog.events.ports import Notebook
+from deedlog.events.ports import WitnessStore
 
 # --- A witness: a small record, kept away from the store, of heads, attempts, decisions, erasures and backups.
 #
@@ -30,7 +30,7 @@ _MARK = struct.Struct(">q8s")
 _MARKS_PER_NOTE = 1000
 
 
-class Charter(Struct, frozen=True):
+class WitnessMetadata(Struct, frozen=True):
     """`is_complete` says that every attempt ever made is in the witness, in whatever history."""
 
     id: str
@@ -39,7 +39,7 @@ class Charter(Struct, frozen=True):
     is_retired: bool = False
 
 
-class Sighting(Struct, frozen=True):
+class AttemptRecord(Struct, frozen=True):
     """The newest attempt under a key. `first_us` is no later than its first; `follows_lost` says that one was lost."""
 
     head: Head
@@ -48,7 +48,7 @@ class Sighting(Struct, frozen=True):
     follows_lost: bool = False
 
 
-class Subject(Struct, frozen=True):
+class ErasureSubject(Struct, frozen=True):
     """What an erasure is about."""
 
     scope: str
@@ -57,20 +57,20 @@ class Subject(Struct, frozen=True):
 
 
 class Witness:
-    def __init__(self, notebook: Notebook) -> None:
-        self.label = notebook.label
-        self.close = notebook.close
-        self._notebook = notebook
+    def __init__(self, witness_store: WitnessStore) -> None:
+        self.label = witness_store.label
+        self.close = witness_store.close
+        self._witness_store = witness_store
 
-    def charter(self) -> Charter | None:
-        return self._get("charter", _ONLY, Charter)
+    def metadata(self) -> WitnessMetadata | None:
+        return self._get("charter", _ONLY, WitnessMetadata)
 
     def found(self, log_id: bytes) -> None:
         """Of several that do this at once, the first stands."""
-        self._notebook.create()
-        self.amend_charter(None, Charter(os.urandom(8).hex(), log_id))
+        self._witness_store.create()
+        self.update_metadata(None, WitnessMetadata(os.urandom(8).hex(), log_id))
 
-    def amend_charter(self, old: Charter | None, new: Charter) -> None:
+    def update_metadata(self, old: WitnessMetadata | None, new: WitnessMetadata) -> None:
         self._swap("charter", _ONLY, old, new)
 
     def head(self) -> Head | None:
@@ -79,17 +79,19 @@ class Witness:
     def move_head(self, old: Head | None, new: Head) -> bool:
         return self._swap("head", _ONLY, old, new, is_urgent=False)
 
-    def sighting(self, stream: bytes) -> Sighting | None:
-        return self._get("attempt", stream, Sighting)
+    def attempt_record(self, stream: bytes) -> AttemptRecord | None:
+        return self._get("attempt", stream, AttemptRecord)
 
-    def sightings(self) -> Iterator[tuple[bytes, Sighting]]:
-        return self._values("attempt", Sighting)
+    def attempt_records(self) -> Iterator[tuple[bytes, AttemptRecord]]:
+        return self._values("attempt", AttemptRecord)
 
-    def sight(self, stream: bytes, old: Sighting | None, new: Sighting) -> bool:
+    def record_attempt(self, stream: bytes, old: AttemptRecord | None, new: AttemptRecord) -> bool:
         return self._swap("attempt", stream, old, new)
 
     def learn_attempts(self, newest_first: list[Entry]) -> None:
-        seen = {e.stream: msgspec.json.encode(Sighting(Head(e.seq, e.epoch, e.link))) for e in reversed(newest_first)}
+        seen = {
+            e.stream: msgspec.json.encode(AttemptRecord(Head(e.seq, e.epoch, e.link))) for e in reversed(newest_first)
+        }
         if seen:
             self._add("attempt", seen)
 
@@ -114,8 +116,8 @@ class Witness:
     def backups(self) -> list[str]:
         return [os.fsdecode(folder) for folder, _ in self._notes("backup")]
 
-    def erasures(self) -> dict[str, Subject]:
-        return {key.decode(): about for key, about in self._values("erasure", Subject)}
+    def erasures(self) -> dict[str, ErasureSubject]:
+        return {key.decode(): about for key, about in self._values("erasure", ErasureSubject)}
 
     def marks(self, erasure: str) -> Iterator[Mark]:
         for _, value in self._notes(f"erased {erasure}"):
@@ -124,7 +126,7 @@ class Witness:
     def erased_effects(self, erasure: str) -> list[bytes]:
         return [stream for stream, _ in self._notes(f"effects {erasure}")]
 
-    def learn_erasure(self, erasure: str, about: Subject, erased: Iterable[Entry]) -> None:
+    def learn_erasure(self, erasure: str, about: ErasureSubject, erased: Iterable[Entry]) -> None:
         entries = iter(erased)
         while group := list(islice(entries, _MARKS_PER_NOTE)):
             marks = b"".join(_MARK.pack(entry.seq, entry.link) for entry in group)
@@ -134,25 +136,25 @@ class Witness:
         self._add("erasure", {erasure.encode(): msgspec.json.encode(about)})
 
     def _get(self, kind: str, key: bytes, shape: type[T]) -> T | None:
-        value = self._notebook.get(kind, key)
+        value = self._witness_store.get(kind, key)
         return None if value is None else self._decode(value, shape)
 
     def _has(self, kind: str, key: bytes) -> bool:
-        return self._notebook.get(kind, key) is not None
+        return self._witness_store.get(kind, key) is not None
 
     def _swap(self, kind: str, key: bytes, old: T | None, new: T, *, is_urgent: bool = True) -> bool:
         before = None if old is None else msgspec.json.encode(old)
-        return self._notebook.swap(kind, key, before, msgspec.json.encode(new), is_urgent=is_urgent)
+        return self._witness_store.swap(kind, key, before, msgspec.json.encode(new), is_urgent=is_urgent)
 
     def _add(self, kind: str, notes: Mapping[bytes, bytes]) -> None:
-        self._notebook.add_missing(kind, notes)
+        self._witness_store.add_missing(kind, notes)
 
     def _values(self, kind: str, shape: type[T]) -> Iterator[tuple[bytes, T]]:
         return ((key, self._decode(value, shape)) for key, value in self._notes(kind))
 
     def _notes(self, kind: str) -> Iterator[tuple[bytes, bytes]]:
         after = b""
-        while page := self._notebook.page(kind, after):
+        while page := self._witness_store.page(kind, after):
             yield from page
             after = page[-1][0]
 
@@ -173,8 +175,8 @@ class DefaultWitness(Witness):
     seen proves nothing: it notices rollbacks, and never vouches for one.
     """
 
-    def __init__(self, notebook: Notebook) -> None:
-        super().__init__(notebook)
+    def __init__(self, witness_store: WitnessStore) -> None:
+        super().__init__(witness_store)
         self.problem: str | None = None
 
     def _get(self, kind: str, key: bytes, shape: type[T]) -> T | None:

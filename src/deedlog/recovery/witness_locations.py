@@ -16,5 +16,5 @@ def open_named_witness(location: Location | None, tenant: str, store: Location) 
 
 
 def open_default_witness(address: str | None, tenant: str, identity: Identity) -> DefaultWitness | None:
-    notebook = None if address is None else locations.open_default_witness_store(address, tenant, identity.log_id)
-    return None if notebook is None else DefaultWitness(notebook)
+    witness_store = None if address is None else locations.open_default_witness_store(address, tenant, identity.log_id)
+    return None if witness_store is None else DefaultWitness(witness_store)

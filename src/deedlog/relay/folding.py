@@ -12,7 +12,7 @@ from deedlog.events.envelope import Entry, Head
 from deedlog.events.errors import CorruptLog, ReadOnly
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import PAGE_EVENTS
-from deedlog.memory.runtime import Parts
+from deedlog.memory.runtime import Runtime
 from deedlog.replay.reader import Reader
 from deedlog.replay.views import Views
 
@@ -21,16 +21,16 @@ class Behind(Exception):
     """A view needs earlier events than these. It is new, or an erasure or a restore has dropped it."""
 
 
-def fold(parts: Parts, entries: list[Entry], end: Head) -> int:
+def fold(runtime: Runtime, entries: list[Entry], end: Head) -> int:
     """Brings the views to `end`, which is where the entries end. Gives how many of them some view needed."""
-    if parts.store.views_access != "write":
-        raise ReadOnly(f"The views in {parts.store.label} may not be written by this user. Nothing was written.")
-    if not parts.reader.has_link(end.seq, end.link):
+    if runtime.store.views_access != "write":
+        raise ReadOnly(f"The views in {runtime.store.label} may not be written by this user. Nothing was written.")
+    if not runtime.reader.has_link(end.seq, end.link):
         raise CorruptLog(
             f"Event {end.seq:,} on the topic is not in the store: the two hold different histories. It was not folded."
         )
-    stretch = _Stretch(parts, entries, end)
-    Views(stretch, parts.store.views, parts.projections).catch_up(parts.projections)
+    stretch = _Stretch(runtime, entries, end)
+    Views(stretch, runtime.store.views, runtime.projections).catch_up(runtime.projections)
     return stretch.served
 
 
@@ -39,10 +39,10 @@ def damaged(seq: int) -> CorruptLog:
 
 
 class _Stretch(Reader):
-    def __init__(self, parts: Parts, entries: list[Entry], end: Head) -> None:
-        super().__init__(parts.store.log)
+    def __init__(self, runtime: Runtime, entries: list[Entry], end: Head) -> None:
+        super().__init__(runtime.store.log)
         self.served = 0
-        self._ledger, self._entries, self._end = parts.ledger, entries, end
+        self._retention_index, self._entries, self._end = runtime.retention_index, entries, end
 
     def head(self) -> Head:
         return self._end
@@ -52,7 +52,7 @@ class _Stretch(Reader):
             raise Behind
         wanted = self._entries[len(self._entries) - (self._end.seq - after) :]
         # The topic holds an erased body until the broker has compacted.
-        erased, link, events = self._ledger.read().custody.erased, self.head_at(after).link, []
+        erased, link, events = self._retention_index.read().retention.erased, self.head_at(after).link, []
         for seq, entry in enumerate(wanted, after + 1):
             if entry.seq != seq or not envelope.follows(link, entry):
                 raise damaged(seq)

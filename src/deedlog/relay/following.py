@@ -98,7 +98,7 @@ class Follower:
 
     def _reader(self) -> Reader:
         """Before anything is published, the store learns of the topic, so that no erasure can overlook it."""
-        reader = self._tenants.parts(self.name).reader
+        reader = self._tenants.runtime(self.name).reader
         if (identity := reader.log.identity).log_id != self._enlisted:
             if self._keyring:
                 self._keyring.add(self.name, identity)

@@ -74,7 +74,7 @@ def retire(store: Location, topic: Topic | str, tenant: str | None = None) -> li
     name, retired = address_of(topic).name, []
     with closing(Tenants(store, tenant)) as tenants:
         for each in tenants.heads():
-            if name in relay_marks.read(log := tenants.parts(each).store.log):
+            if name in relay_marks.read(log := tenants.runtime(each).store.log):
                 relay_marks.note(log, name, relay_marks.RETIRED)
                 retired.append(each)
     if not retired:
@@ -86,7 +86,9 @@ def statuses(store: Location, topic: Topic | str, tenant: str | None = None) -> 
     """By tenant, from the store alone. Tenants that no relay has met yet are left out."""
     name = address_of(topic).name
     with closing(Tenants(store, tenant, mode="read")) as tenants:
-        found = {each: at for each in tenants.heads() for at in relay_statuses(tenants.parts(each)) if at.topic == name}
+        found = {
+            each: at for each in tenants.heads() for at in relay_statuses(tenants.runtime(each)) if at.topic == name
+        }
     if not found:
         raise NotFound(f"The store knows of no relay to a topic {name}.")
     return found

@@ -82,7 +82,7 @@ class Share:
                     raise folding.damaged(wanted)
             if seen is not None and first != seen + 1:
                 raise folding.damaged(seen + 1)
-            self._tally.succeeded(tenant, folding.fold(self._tenants.parts(tenant), entries, end), end.seq)
+            self._tally.succeeded(tenant, folding.fold(self._tenants.runtime(tenant), entries, end), end.seq)
         except StoreUnavailable:
             raise
         except StoreError as error:

@@ -10,15 +10,15 @@ from litestar.exceptions import HTTPException
 from deedlog.events.errors import DeedlogError, InvalidInput
 from deedlog.service import api, console, logs, operating
 from deedlog.service.console.rendering import problem_page
-from deedlog.service.gate import Gate
-from deedlog.service.porch import Porch
+from deedlog.service.gate import AuthMiddleware
+from deedlog.service.porch import RequestMiddleware
 from deedlog.service.problems import MEDIA_TYPE, Problem, ServiceError, problem_of
 from deedlog.service.routing import Json, Request
 from deedlog.service.tenants import Tenants
 
 
-def make(tenants: Tenants) -> Porch:
-    gate = Gate(tenants)
+def make(tenants: Tenants) -> RequestMiddleware:
+    gate = AuthMiddleware(tenants)
 
     async def admit(request: Any) -> None:
         await gate.admit(request)
@@ -34,7 +34,7 @@ def make(tenants: Tenants) -> Porch:
         response_class=Json,
         state=State({"tenants": tenants, "gate": gate}),
     )
-    return Porch(app, tenants.settings)
+    return RequestMiddleware(app, tenants.settings)
 
 
 def _answer(request: Any, error: Exception) -> Response[Any]:

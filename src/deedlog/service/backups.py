@@ -22,7 +22,7 @@ def state(tenant: Tenant) -> BackupState | None:
     """None if the server has not been told where the backups are."""
     if (folder := tenant.settings.backups) is None:
         return None
-    reader = tenant.mem._parts.reader
+    reader = tenant.mem._runtime.reader
     try:
         contents = backup_format.read_manifest(folder).tenants.get(tenant.name)
     except DeedlogError as error:

@@ -22,7 +22,7 @@ class Finished(Struct, Generic[T], frozen=True):
     error: str | None
 
 
-class Chore(Generic[T]):
+class BackgroundJob(Generic[T]):
     def __init__(self, name: str, reader: Reader, closing: threading.Event, kept: Finished[T] | None = None) -> None:
         self.share_done = 0.0
         self._name, self._reader, self._closing = name, reader, closing

@@ -22,7 +22,7 @@ from deedlog.replay import subscriptions
 from deedlog.replay.paging import not_in_history
 from deedlog.replay.reader import Reader
 from deedlog.service.problems import RateLimited, problem_of
-from deedlog.service.request_context import Visit
+from deedlog.service.request_context import RequestContext
 from deedlog.service.responses import logged
 
 _PAGE_EVENTS = 200
@@ -65,8 +65,8 @@ def _checked(reader: Reader, place: str) -> tuple[int, bytes, int]:
 
 
 class Events:
-    def __init__(self, visit: Visit, wanted: Callable[[Event], bool], after: int, place: str | None) -> None:
-        self._reader, self._wanted, self._after, self._place = visit.mem._parts.reader, wanted, after, place
+    def __init__(self, visit: RequestContext, wanted: Callable[[Event], bool], after: int, place: str | None) -> None:
+        self._reader, self._wanted, self._after, self._place = visit.mem._runtime.reader, wanted, after, place
 
     def poll(self) -> Poll:
         if self._place:
@@ -82,9 +82,15 @@ class Events:
 
 class Chunks:
     def __init__(
-        self, visit: Visit, conversation: str, reply: str, after: int, place: str | None, check: Callable[[], object]
+        self,
+        visit: RequestContext,
+        conversation: str,
+        reply: str,
+        after: int,
+        place: str | None,
+        check: Callable[[], object],
     ) -> None:
-        self._reader, self._after, self._place, self._check = visit.mem._parts.reader, after, place, check
+        self._reader, self._after, self._place, self._check = visit.mem._runtime.reader, after, place, check
         self._stream = subscriptions.reply_stream(self._reader, conversation, reply)
 
     def poll(self) -> Poll:
@@ -111,7 +117,7 @@ class Chunks:
         return Poll(b"".join(frames))
 
 
-def stream(visit: Visit, source: Source) -> Stream:
+def stream(visit: RequestContext, source: Source) -> Stream:
     """Call it on a thread. The first page is read here, so that a bad request still gets its own status."""
     if visit.tenant.feeds[visit.digest] >= (most := visit.tenant.settings.most_feeds_per_token):
         raise _too_many(most)
@@ -123,7 +129,7 @@ def _too_many(most: int) -> RateLimited:
     return RateLimited(f"A token may hold {most} streams open. Close one first.", retry_after=timedelta(seconds=1))
 
 
-async def _follow(visit: Visit, source: Source, first: list[Poll]) -> AsyncIterator[bytes]:
+async def _follow(visit: RequestContext, source: Source, first: list[Poll]) -> AsyncIterator[bytes]:
     tenant, sent_at, poll = visit.tenant, time.monotonic(), first.pop()
 
     def look_again() -> Poll:

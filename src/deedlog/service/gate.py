@@ -13,7 +13,7 @@ from deedlog.events.limits import check_optional_name
 from deedlog.service import logs, tokens
 from deedlog.service.problems import Forbidden, NotAuthenticated, RateLimited
 from deedlog.service.rates import Buckets
-from deedlog.service.request_context import UNKNOWN_TOKEN, Visit
+from deedlog.service.request_context import UNKNOWN_TOKEN, RequestContext
 from deedlog.service.routing import OWNED, Request, Rule, once_each
 from deedlog.service.tenants import Tenants
 
@@ -22,7 +22,7 @@ COOKIE = "deedlog"
 _STRANGERS_PER_SECOND = 50
 
 
-class Gate:
+class AuthMiddleware:
     def __init__(self, tenants: Tenants) -> None:
         self._tenants = tenants
         self._by_token = Buckets(tenants.settings.requests_per_second)
@@ -56,7 +56,7 @@ class Gate:
         if "%" in request.scope["path"]:
             request.scope["path_params"] = {name: _decoded(each) for name, each in request.path_params.items()}
 
-    async def identify(self, request: Request, secret: str, *, may_be_stale: bool = False) -> Visit:
+    async def identify(self, request: Request, secret: str, *, may_be_stale: bool = False) -> RequestContext:
         if (name := tokens.tenant_of(secret)) is None:
             raise NotAuthenticated(UNKNOWN_TOKEN if secret else "Send a token, as `Authorization: Bearer TOKEN`.")
         self._tenants.wanted.append(name)
@@ -65,7 +65,7 @@ class Gate:
         finally:
             self._tenants.wanted.remove(name)
 
-    async def _visit(self, request: Request, name: str, digest: str, may_be_stale: bool) -> Visit:
+    async def _visit(self, request: Request, name: str, digest: str, may_be_stale: bool) -> RequestContext:
         tenant = self._tenants.open.get(name)
         ring = tenant.keyring.last_read if tenant else None
         known = ring.tokens.get(digest) if ring else None
@@ -74,7 +74,7 @@ class Gate:
         else:
             self._by_address.take(request.client.host if request.client else "")
         if may_be_stale and tenant and ring and known and known.epoch == ring.epoch:
-            visit = Visit(tenant, ring, digest)
+            visit = RequestContext(tenant, ring, digest)
         else:
             visit = await asyncio.to_thread(self._look, name, digest, is_known=known is not None)
         self._check_share(visit)
@@ -83,7 +83,7 @@ class Gate:
         request.scope["state"]["visit"] = visit
         return visit
 
-    def _check_share(self, visit: Visit) -> None:
+    def _check_share(self, visit: RequestContext) -> None:
         """A token may hold as many connections as it leaves to other tokens. An eighth of all is kept for newcomers."""
         held = sum(each.visitors for each in list(self._tenants.open.values()))
         if visit.tenant.under_way[visit.digest] >= self._tenants.settings.most_connections * 7 // 8 - held:
@@ -92,7 +92,7 @@ class Gate:
                 retry_after=timedelta(seconds=1),
             )
 
-    def _look(self, name: str, digest: str, *, is_known: bool) -> Visit:
+    def _look(self, name: str, digest: str, *, is_known: bool) -> RequestContext:
         try:
             tenant = self._tenants.get(name)
             ring = tenant.keyring.read()
@@ -103,7 +103,7 @@ class Gate:
                 raise
             logs.failure("tenant unavailable", error)  # Its words name the store, which is no stranger's business.
             raise StoreUnavailable("The store cannot be read now. Nothing was written; try again.") from None
-        return Visit(tenant, ring, digest)
+        return RequestContext(tenant, ring, digest)
 
 
 def form_seal(secret: str) -> str:

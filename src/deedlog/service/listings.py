@@ -15,7 +15,7 @@ def effects(mem: Memory, statuses: Sequence[str], user: str | None, **where: Unp
     def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, EffectState]]:
         return ((state.seqs[0], state) for state in _rows(mem, statuses, user, past, backward, wanted))
 
-    return paging.page(mem._parts.reader, ["effects", sorted(statuses), user], walk, **where)
+    return paging.page(mem._runtime.reader, ["effects", sorted(statuses), user], walk, **where)
 
 
 def waiting_approvals(mem: Memory, user: str | None, **where: Unpack[Paging]) -> Page[Approval]:
@@ -23,13 +23,13 @@ def waiting_approvals(mem: Memory, user: str | None, **where: Unpack[Paging]) ->
         for state in _rows(mem, ["awaiting_approval"], user, past, backward, wanted):
             yield from ((state.seqs[0], each) for each in mem._approvals_of(state) if each.status == "waiting")
 
-    return paging.page(mem._parts.reader, ["approvals", user], walk, **where)
+    return paging.page(mem._runtime.reader, ["approvals", user], walk, **where)
 
 
 def _rows(
     mem: Memory, statuses: Sequence[str], user: str | None, past: int | None, backward: bool, wanted: int
 ) -> Iterator[EffectState]:
-    rows = mem._parts.views.items(
+    rows = mem._runtime.views.items(
         EXECUTION_VIEW, EFFECTS, statuses, past_seq=past, backward=backward, first_page=wanted
     )
-    return (visible_part(mem._parts.reader, state, user) for _, state in rows if user in (None, state.user))
+    return (visible_part(mem._runtime.reader, state, user) for _, state in rows if user in (None, state.user))

@@ -36,12 +36,12 @@ class _Figures(Collector):
         yield self._family("open_feeds", "Streams of server-sent events.", sum(dict(tenant.feeds).values()))
 
     def _of_store(self) -> Iterator[Metric]:
-        mem, parts = self._tenant.mem, self._tenant.mem._parts
-        head, now = parts.reader.head(), parts.reader.now()
+        mem, runtime = self._tenant.mem, self._tenant.mem._runtime
+        head, now = runtime.reader.head(), runtime.reader.now()
         try:
-            lag = parts.stored_views.lag(parts.projections)
+            lag = runtime.stored_views.lag(runtime.projections)
         except ViewDamaged:
-            lag = {each.name: head.seq for each in parts.projections}
+            lag = {each.name: head.seq for each in runtime.projections}
         yield self._family("log_head", "The newest sequence number, whoever appended.", head.seq)
         yield self._family("log_epoch", "It rises with each restore or rollback.", head.epoch)
         yield self._family("view_lag_events", "Events that a view had yet to fold.", lag, "view")
@@ -49,17 +49,17 @@ class _Figures(Collector):
         oldest = max(((now - each.requested_at).total_seconds() for each in waiting), default=0)
         yield self._family("waiting_approvals", "Approvals that wait for a decision.", len(waiting))
         yield self._family("oldest_approval_seconds", "How long the oldest has waited.", oldest)
-        doubtful = list(parts.views.states(EXECUTION_VIEW, EFFECTS, [*IN_DOUBT, "held"]))
-        unknown = sum(each.status != "held" and not health.is_in_progress(parts, each) for each in doubtful)
+        doubtful = list(runtime.views.states(EXECUTION_VIEW, EFFECTS, [*IN_DOUBT, "held"]))
+        unknown = sum(each.status != "held" and not health.is_in_progress(runtime, each) for each in doubtful)
         yield self._family("unknown_effects", "Effects whose outcome is not known.", unknown)
         yield self._family("held_effects", "Effects held since a rollback.", sum(e.status == "held" for e in doubtful))
-        unfinished = len(parts.ledger.read().custody.unfinished())
+        unfinished = len(runtime.retention_index.read().retention.unfinished())
         yield self._family("unfinished_erasures", "Erasures that have not reached every place.", unfinished)
         fired = {name: each.count for name, each in mem.guards().items()}
         yield self._family("guards_fired_total", "How often a guard has fired.", fired, "guard")
 
     def _of_relays(self) -> Iterator[Metric]:
-        relays = health.relay_statuses(self._tenant.mem._parts)
+        relays = health.relay_statuses(self._tenant.mem._runtime)
         lag, delay = {each.topic: each.lag for each in relays}, {each.topic: each.delay_seconds for each in relays}
         yield self._family("relay_lag_events", "Events that are not known to be on the topic.", lag, "topic")
         yield self._family("relay_delay_seconds", "How long the oldest of them has waited.", delay, "topic")

@@ -24,7 +24,7 @@ _STRANGERS_BODY_BYTES = 4096
 _MOST_FORM_BYTES = MIB
 
 
-class Porch:
+class RequestMiddleware:
     def __init__(self, app: Any, settings: Settings) -> None:
         self._app, self._settings = app, settings
 

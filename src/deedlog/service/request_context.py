@@ -19,7 +19,7 @@ from deedlog.replay import streams
 from deedlog.service import access
 from deedlog.service.problems import Forbidden, NotAuthenticated
 from deedlog.service.tenants import Tenant
-from deedlog.service.tokens import Ring, Token
+from deedlog.service.tokens import Token, TokenCache
 
 # To "begin" is to write, where the conversation need not be there yet. To "own" rules guests out.
 Need = Literal["read", "write", "begin", "own"]
@@ -31,7 +31,7 @@ _WHY_NOT = {
 }
 
 
-def active_token(tenant: Tenant, ring: Ring, digest: str) -> Token:
+def active_token(tenant: Tenant, ring: TokenCache, digest: str) -> Token:
     if (token := ring.tokens.get(digest)) is None:
         raise NotAuthenticated(UNKNOWN_TOKEN)
     clock = tenant.settings.clock
@@ -40,8 +40,8 @@ def active_token(tenant: Tenant, ring: Ring, digest: str) -> Token:
     return token
 
 
-class Visit:
-    def __init__(self, tenant: Tenant, ring: Ring, digest: str) -> None:
+class RequestContext:
+    def __init__(self, tenant: Tenant, ring: TokenCache, digest: str) -> None:
         self.tenant, self.mem, self.ring, self.digest = tenant, tenant.mem, ring, digest
         self.token = active_token(tenant, ring, digest)
         self.user = self.token.user
@@ -74,12 +74,12 @@ class Visit:
 
     def conversation(self, name: str, need: Need, mem: Memory | None = None, user: str | None = None) -> Conversation:
         """Who may use it is judged by the present, also where `mem` is of the past."""
-        user, first = self.as_user(user), self.mem.conversation(name)._scribe.lineage.first_own_event()
+        user, first = self.as_user(user), self.mem.conversation(name)._chat_writer.lineage.first_own_event()
         if first is None and need != "begin":
             raise _not_there("conversation", name)
         owner, guest = owner_of(first.body) if first else None, None
         if first is not None and not self.sees(owner):
-            access = streams.guests(self.mem._parts.reader, name).get(self.user or "")
+            access = streams.guests(self.mem._runtime.reader, name).get(self.user or "")
             if access is None:
                 raise _not_there("conversation", name)
             if need == "own" or (need != "read" and access != "write"):
@@ -89,7 +89,7 @@ class Visit:
         if user is not None and owner not in (None, user):
             raise WrongUser(f"The conversation {name!r} belongs to another user. Nothing was read or written.")
         chat = (mem or self.mem).conversation(name, user=user)
-        chat._scribe.author = guest
+        chat._chat_writer.author = guest
         return chat
 
     def run(self, name: str, mem: Memory | None = None) -> Run:
@@ -103,7 +103,7 @@ class Visit:
         if self.user is not None:
             if self.mem.run(name).state() is not None:
                 self.run(name)
-            if conversation is not None and self.mem.conversation(conversation)._scribe.lineage.first_own_event():
+            if conversation is not None and self.mem.conversation(conversation)._chat_writer.lineage.first_own_event():
                 self.conversation(conversation, "own")
         return self.mem.run(name, conversation=conversation, user=user)
 
@@ -118,22 +118,22 @@ class Visit:
     def own_effect(self, state: EffectState) -> EffectState:
         if not self.sees(state.user):
             raise _not_there("effect", state.key)
-        return access.visible_part(self.mem._parts.reader, state, self.user)
+        return access.visible_part(self.mem._runtime.reader, state, self.user)
 
     def approval(self, name: str, mem: Memory | None = None) -> Approval:
         approval = (mem or self.mem).approval(name)
-        if not access.is_event_of_user(self.mem._parts.reader, approval.seq, self.user):
+        if not access.is_event_of_user(self.mem._runtime.reader, approval.seq, self.user):
             raise _not_there("approval", name)
         return approval
 
     def event(self, seq: int) -> Event:
-        event = codec.decode(entry) if (entry := self.mem._parts.reader.entry(seq)) else None
+        event = codec.decode(entry) if (entry := self.mem._runtime.reader.entry(seq)) else None
         if event is None or not (self.sees(event.body.user) or self._is_shared(event)):
             raise _not_there("event", seq)
         return event
 
     def _is_shared(self, event: Event) -> bool:
-        name, reader = getattr(event.body, "conversation", None), self.mem._parts.reader
+        name, reader = getattr(event.body, "conversation", None), self.mem._runtime.reader
         is_said = name is not None and event.stream == reader.stream_id("conversation", name)
         return is_said and self.user in streams.guests(reader, str(name))
 

@@ -17,7 +17,7 @@ from deedlog.events.errors import InvalidInput, LimitExceeded
 from deedlog.events.limits import MAX_DEPTH, MAX_PAGE_ITEMS
 from deedlog.replay.paging import Paging
 from deedlog.service import requests
-from deedlog.service.request_context import Visit
+from deedlog.service.request_context import RequestContext
 from deedlog.service.tenants import Tenants
 from deedlog.service.tokens import ROLES
 
@@ -53,7 +53,7 @@ class Rule(Struct, frozen=True, kw_only=True):
 
 
 class Request(litestar.Request[Any, Any, Any]):
-    visit: Visit
+    visit: RequestContext
     fields: dict[str, str]  # Of a form.
 
     @property

@@ -101,8 +101,10 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _first_token(home: Tenant, operator: str) -> str | None:
-    parts, ring = home.mem._parts, home.keyring.read()
-    if any(ring.status(token, parts.reader.now()) == "active" for token in ring.tokens.values()):
+    runtime, ring = home.mem._runtime, home.keyring.read()
+    if any(ring.status(token, runtime.reader.now()) == "active" for token in ring.tokens.values()):
         return None
     # It is printed, and so may end up in a journal. That is why it does not last.
-    return home.keyring.issue(parts.writer, operator, "admin", user=None, lifetime=_FIRST_TOKEN_LIFETIME, by="serve")[0]
+    return home.keyring.issue(runtime.writer, operator, "admin", user=None, lifetime=_FIRST_TOKEN_LIFETIME, by="serve")[
+        0
+    ]

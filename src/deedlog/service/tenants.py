@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from deedlog.conversations.conversation_writer import Scribe
+from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events.errors import StoreUnavailable
 from deedlog.memory import memory
 from deedlog.memory.memory import Memory
@@ -16,9 +16,9 @@ from deedlog.recall.recall_service import IndexStatus
 from deedlog.reconciler.findings import Report
 from deedlog.replay.reader import Progress
 from deedlog.replay.verification import Verification
-from deedlog.service.chores import Chore, Finished
+from deedlog.service.chores import BackgroundJob, Finished
 from deedlog.service.settings import Settings
-from deedlog.service.tokens import Keyring
+from deedlog.service.tokens import TokenStore
 from deedlog.service.watching import Watch
 
 _WAIT_FOR_CHORES_S = 5.0
@@ -28,15 +28,17 @@ class Tenant:
     def __init__(
         self, mem: Memory, settings: Settings, closing: threading.Event, report: Finished[Report] | None
     ) -> None:
-        reader = mem._parts.reader
+        reader = mem._runtime.reader
         self.mem, self.settings, self.name, self.closing = mem, settings, mem.tenant, closing
-        self.keyring = Keyring(reader)
+        self.keyring = TokenStore(reader)
         self.watch = Watch(reader.log, closing)
-        self.scribes: dict[str, Scribe] = {}  # Of conversations that have been appended to, as their owners.
-        self.reconciling = Chore[Report]("reconcile", reader, closing, report)
-        self.verifying = Chore[Verification]("verify", reader, closing)
-        self.indexing = Chore[IndexStatus]("index", reader, closing)
-        self.folding = Chore[int]("views", reader, closing)
+        self.chat_writers: dict[
+            str, ConversationWriter
+        ] = {}  # Of conversations that have been appended to, as their owners.
+        self.reconciling = BackgroundJob[Report]("reconcile", reader, closing, report)
+        self.verifying = BackgroundJob[Verification]("verify", reader, closing)
+        self.indexing = BackgroundJob[IndexStatus]("index", reader, closing)
+        self.folding = BackgroundJob[int]("views", reader, closing)
         # Only the event loop changes these.
         self.requests: Counter[tuple[str, str, int]] = Counter()
         self.seconds: dict[tuple[str, str], float] = {}
@@ -52,11 +54,11 @@ class Tenant:
 
     def fold(self) -> None:
         """So that no page has to wait for a long backlog."""
-        views = self.mem._parts.views
+        views = self.mem._runtime.views
         self.folding.start(partial(views.catch_up, views.projections), 0)
 
     @property
-    def chores(self) -> tuple[Chore[Any], ...]:
+    def chores(self) -> tuple[BackgroundJob[Any], ...]:
         return self.reconciling, self.verifying, self.indexing, self.folding
 
     def close(self) -> None:

@@ -36,7 +36,7 @@ class Token(Struct, frozen=True, kw_only=True):
     is_revoked: bool = False
 
 
-class Ring(Struct, frozen=True):
+class TokenCache(Struct, frozen=True):
     """A tenant's tokens by digest, as they were at one look."""
 
     tokens: dict[str, Token] = {}
@@ -62,14 +62,14 @@ def digest_of(secret: str) -> str:
     return sha256(secret.encode()).hexdigest()
 
 
-class Keyring:
+class TokenStore:
     def __init__(self, reader: Reader) -> None:
-        self.last_read = Ring()
+        self.last_read = TokenCache()
         self._reader = reader
         self._stream = reader.stream_id("tokens", WHOLE_LOG)
         self._recoveries = reader.stream_id("recovery", WHOLE_LOG)
 
-    def read(self) -> Ring:
+    def read(self) -> TokenCache:
         """Up to date. It is folded anew only after a token has changed, a restore or an erasure."""
         reader, known = self._reader, self.last_read
         # Every epoch but the first begins in the stream of recoveries.
@@ -80,7 +80,7 @@ class Keyring:
             return known
         versions = {stream: entry.version if entry else 0 for stream, entry in zip(streams, newest, strict=True)}
         tokens = _fold(reader.stream(self._stream, upto_version=versions[self._stream]))
-        self.last_read = ring = Ring(tokens, self._epoch_of_last_loss(), links, versions)
+        self.last_read = ring = TokenCache(tokens, self._epoch_of_last_loss(), links, versions)
         return ring
 
     def _epoch_of_last_loss(self) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 from deedlog.events.errors import ViewDamaged
 from deedlog.events.ports import Row
-from deedlog.events.search_ports import TERM_BYTES, Document, Scope, Term, Vector
+from deedlog.events.search_ports import TERM_BYTES, Document, SearchScope, Term, Vector
 
 # --- What the stores' views have in common.
 
@@ -48,13 +48,13 @@ def tokens(document: Document) -> list[str]:
     return [term + owner for term in dict.fromkeys(document.terms.hex(" ", TERM_BYTES).split())][-_MOST_TOKENS:]
 
 
-def tokens_of(terms: Sequence[Term], scope: Scope, anyone: str) -> list[str]:
+def tokens_of(terms: Sequence[Term], scope: SearchScope, anyone: str) -> list[str]:
     """`anyone` is the store's suffix for "whatever follows"."""
     owners = [anyone] if scope.owners is None else [owner[:TERM_BYTES].hex() for owner in scope.owners]
     return [term.hex() + owner for term in terms for owner in owners]
 
 
-def within(scope: Scope, blob: Callable[[bytes], str]) -> str:
+def within(scope: SearchScope, blob: Callable[[bytes], str]) -> str:
     """A condition on the documents `d`, made of our own digests and numbers. No index can serve it, on purpose."""
     conditions = [f"d.seq + 0 <= {scope.upto:d}"]
     if scope.owners is not None:

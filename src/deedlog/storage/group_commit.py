@@ -23,7 +23,7 @@ Commit = Callable[[Sequence[Batch]], Sequence[Outcome]]
 _LOOK_AGAIN_S = 0.25
 
 
-class _Ticket:
+class _PendingCommit:
     __slots__ = ("asleep", "batches", "result")
 
     def __init__(self, batches: Sequence[Batch]) -> None:
@@ -48,7 +48,7 @@ class GroupCommit:
     def reset_in_child(self) -> None:
         # The threads that were leading or queued do not exist in a child.
         self._lead = Lock()
-        self._queue: deque[_Ticket] = deque()
+        self._queue: deque[_PendingCommit] = deque()
 
     def submit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
         if not self._queue and not self._lead.locked():
@@ -58,7 +58,7 @@ class GroupCommit:
             finally:
                 if self._queue:
                     self._wake_successor()
-        ticket = _Ticket(batches)
+        ticket = _PendingCommit(batches)
         try:
             self._queue.append(ticket)
             while ticket.result is None:
@@ -74,8 +74,8 @@ class GroupCommit:
             raise ticket.result
         return ticket.result
 
-    def _commit_for_all(self, own: _Ticket) -> None:
-        group: list[_Ticket] = []
+    def _commit_for_all(self, own: _PendingCommit) -> None:
+        group: list[_PendingCommit] = []
         try:
             with self._lead:
                 if own.result is None:
@@ -90,7 +90,7 @@ class GroupCommit:
             for ticket in group:
                 ticket.wake()
 
-    def _commit_group(self, group: list[_Ticket]) -> None:
+    def _commit_group(self, group: list[_PendingCommit]) -> None:
         try:
             outcomes, start = self._commit([batch for ticket in group for batch in ticket.batches]) if group else (), 0
         except BaseException as error:
@@ -112,7 +112,7 @@ def _cut_off(cause: str) -> CommitUnknown:
     )
 
 
-class Bell:
+class CommitNotifier:
     """Wakes this process's subscribers when the log has grown."""
 
     def __init__(self) -> None:

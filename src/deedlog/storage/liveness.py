@@ -32,7 +32,7 @@ def _close_in_child() -> None:
 os.register_at_fork(before=_no_fork.acquire, after_in_parent=_no_fork.release, after_in_child=_close_in_child)
 
 
-class FilePresence:
+class FileLivenessLock:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -94,7 +94,7 @@ def _token(name: str, descriptor: int) -> str:
     return f"{name}:{status.st_ino}:{status.st_mtime_ns}"
 
 
-def host_presence() -> FilePresence:
+def host_presence() -> FileLivenessLock:
     """For stores without a folder. Only processes that share this host's folder can see the proof."""
     default = Path(tempfile.gettempdir(), f"deedlog-callers-{os.geteuid()}")
-    return FilePresence(Path(os.environ.get("DEEDLOG_CALLERS") or default))
+    return FileLivenessLock(Path(os.environ.get("DEEDLOG_CALLERS") or default))

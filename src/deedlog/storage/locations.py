@@ -11,10 +11,10 @@ from deedlog.events.clock import MicrosecondClock
 from deedlog.events.envelope import Head, Identity
 from deedlog.events.errors import InvalidInput, MissingExtra, StoreError, StoreNotFound
 from deedlog.events.limits import check_tenant
-from deedlog.events.ports import Notebook
+from deedlog.events.ports import WitnessStore
 from deedlog.storage.files import state_folder
 from deedlog.storage.sqlite import folder
-from deedlog.storage.sqlite.witness_store import DefaultNotebook, SqliteNotebook
+from deedlog.storage.sqlite.witness_store import DefaultWitnessStore, SqliteWitnessStore
 from deedlog.storage.store import Mode, Staging, Store
 
 Location = str | os.PathLike[str]
@@ -69,11 +69,13 @@ def stage(
     return folder.stage(as_path(location), tenant, identity, clock)
 
 
-def open_witness_store(location: Location, tenant: str, store: Location) -> Notebook:
+def open_witness_store(location: Location, tenant: str, store: Location) -> WitnessStore:
     """For a witness: a file, or a postgresql:// URL. It touches nothing yet."""
     if _is_postgres(location):
-        notebook: Notebook = _postgres().open_notebook(location, tenant, store if _is_postgres(store) else None)
-        return notebook
+        witness_store: WitnessStore = _postgres().open_notebook(
+            location, tenant, store if _is_postgres(store) else None
+        )
+        return witness_store
     if location == IN_MEMORY or store == IN_MEMORY:
         raise InvalidInput("A witness has to outlast its store, so neither can be ':memory:'.")
     path = as_path(location, "A witness is a file or a postgresql:// URL")
@@ -81,10 +83,10 @@ def open_witness_store(location: Location, tenant: str, store: Location) -> Note
         raise InvalidInput("A witness inside the store's folder would be rolled back with it. Keep it elsewhere.")
     if os.path.isdir(path):
         raise InvalidInput(f"{path} is a folder, and a witness is a file. Name one, such as {path / 'witness.db'}.")
-    return SqliteNotebook(path, tenant)
+    return SqliteWitnessStore(path, tenant)
 
 
-def open_default_witness_store(address: str, tenant: str, log_id: bytes) -> Notebook | None:
+def open_default_witness_store(address: str, tenant: str, log_id: bytes) -> WitnessStore | None:
     """For one log at one address, so that a copy elsewhere, or a new log there, has its own. It touches nothing yet.
 
     None if there is no state folder outside the store.
@@ -92,7 +94,7 @@ def open_default_witness_store(address: str, tenant: str, log_id: bytes) -> Note
     if (state := state_folder()) is None or state.resolve().is_relative_to(address):
         return None
     name = sha256(os.fsencode(address) + b"\0" + log_id).hexdigest()[:32]
-    return DefaultNotebook(state / "witnesses" / f"{name}.db", tenant)
+    return DefaultWitnessStore(state / "witnesses" / f"{name}.db", tenant)
 
 
 def address_of(location: Location) -> str:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from deedlog.events.envelope import Head
 from deedlog.events.errors import StoreNotFound, StoreUnavailable
-from deedlog.events.ports import KeyStore, Log, Presence, Timeline, ViewStore
+from deedlog.events.ports import KeyStore, LivenessLock, Log, Timeline, ViewStore
 from deedlog.events.search_ports import SearchIndex
 
 # "create" makes the store and the tenant if need be; the others need both to be there.
@@ -21,7 +21,7 @@ class Store:
     views: ViewStore
     # With less than "write", reads use scratch views. With "none", `views` is only an empty stand-in.
     views_access: Literal["write", "read", "none"]
-    presence: Presence
+    presence: LivenessLock
     scratch_views: Callable[[], ViewStore]
     # `views_access` holds for the search index too.
     search: SearchIndex

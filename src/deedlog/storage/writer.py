@@ -50,7 +50,7 @@ _FINGERPRINT_DIGITS = 8
 _logger = logging.getLogger("deedlog")
 
 
-class Screen:
+class SecretFilter:
     """Masks an event's secrets, and seals them if the event is a program's own state. Without a sealer it destroys."""
 
     def __init__(self, masker: Masker, sealer: Sealer | None, identity: Identity) -> None:
@@ -123,9 +123,9 @@ class Appended(Struct, frozen=True, gc=False):
 
 
 class Writer:
-    def __init__(self, log: Log, screen: Screen) -> None:
+    def __init__(self, log: Log, secret_filter: SecretFilter) -> None:
         self.writes = 0  # It only says that there have been more: threads may lose a count.
-        self.screen, self.masker = screen, screen.masker
+        self.secret_filter, self.masker = secret_filter, secret_filter.masker
         self.masked_events = 0
         self._log = log
         self._identity = log.identity
@@ -148,7 +148,7 @@ class Writer:
         kinds: tuple[str, ...] = ()
         for body in bodies:
             draft = codec.draft(stream or self.stream_of(body), body)
-            if body.MASKED and suspects(draft.body) and (clean := self.screen.apply(body)) is not body:
+            if body.MASKED and suspects(draft.body) and (clean := self.secret_filter.apply(body)) is not body:
                 draft, kinds = codec.draft(draft.stream, clean), tuple(sorted({*kinds, *clean.masked}))
                 self.masked_events += 1
             drafts.append(draft)
@@ -207,7 +207,7 @@ class Writer:
             if (entry.stream, entry.type) != (draft.stream, draft.type):
                 break
             stored, retried = codec.decode(entry).body, codec.decode_body(draft.type, draft.schema, draft.body)
-            if _content(self.screen.comparable(stored)) != _content(self.screen.comparable(retried)):
+            if _content(self.secret_filter.comparable(stored)) != _content(self.secret_filter.comparable(retried)):
                 break
             if entry.ends_batch and count == len(batch.drafts):
                 self.count(Guard.DUPLICATE_ABSORBED, entry.seq)

@@ -23,7 +23,7 @@ _WAITS = (timedelta(seconds=61), timedelta(hours=1))
 _ENDS = ("returned", "denied")
 
 
-class Conductor:
+class TrialRunner:
     def __init__(self, scenario: Scenario, site: Site, evidence: Evidence, timeout_s: float) -> None:
         self._scenario, self._site, self._evidence, self._timeout_s = scenario, site, evidence, timeout_s
         self._trial = evidence.trial
@@ -87,7 +87,7 @@ class Conductor:
             if self._trial.revokes:
                 mishaps.revoke_approvals(mem, self._evidence)
             head, approved = mem.head, {each.key: each.decided_seq or 0 for each in mem.approvals("granted")}
-            link = mem._parts.reader.head().link.hex()
+            link = mem._runtime.reader.head().link.hex()
         self._evidence.restore = restore = Restore(
             artifacts=sorted(path.name for path in site.backup.iterdir()),
             backup=backups.verify_backup(site.backup),

@@ -25,7 +25,7 @@ def observe(scenario: Scenario, site: Site, evidence: Evidence) -> None:
         evidence.rebuilt = mem.rebuild()
         evidence.events = [_plain(event) for event in mem.events()]
         evidence.guards = {name: each.count for name, each in mem.guards().items() if each.count}
-        evidence.database = mem._parts.store.log.describe()
+        evidence.database = mem._runtime.store.log.describe()
         keys = [*(effect.key for effect in mem.effects()), *(mark.key for mark in evidence.marks if mark.key)]
         evidence.world = world.read(scenario, site, keys, [record.id for record in mem.records()])
     evidence.requests = scenario.requests() if scenario.requests else None

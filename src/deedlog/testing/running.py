@@ -17,7 +17,7 @@ from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NotAS
 from deedlog.events.values import describe
 from deedlog.replay.views import BUILT_IN
 from deedlog.testing import mishaps, observing, world
-from deedlog.testing.conductor import Conductor
+from deedlog.testing.conductor import TrialRunner
 from deedlog.testing.evidence import Evidence
 from deedlog.testing.plan import Scenario, Stage, Trial
 from deedlog.testing.processes import POLL_S, Child
@@ -89,7 +89,7 @@ class Runner:
                 "Give an empty mock, and reset= if it keeps its state in a file or a server."
             )
         is_met_at_once = world.unmet(scenario) is None
-        Conductor(scenario, site, evidence, self.timeout_s).conduct()
+        TrialRunner(scenario, site, evidence, self.timeout_s).conduct()
         observing.observe(scenario, site, evidence)
         if scenario.expect:
             evidence.expectation_detail = why = world.unmet(scenario) or ""

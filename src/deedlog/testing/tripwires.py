@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from deedlog.effects.caller import Attempt
+from deedlog.effects.caller import AttemptRunner
 from deedlog.events import codec
 from deedlog.events.bodies import Body, MessageAdded
 from deedlog.events.envelope import Batch, Committed, Outcome
@@ -19,7 +19,7 @@ from deedlog.testing.plan import Boundary
 T = TypeVar("T")
 
 
-class Tripwires:
+class CrashPoints:
     def __init__(
         self, mem: Memory, earlier: Sequence[Mark], passed: Callable[[Mark], None], refuse: Callable[[str], NoReturn]
     ) -> None:
@@ -28,7 +28,7 @@ class Tripwires:
         self._lock = threading.RLock()
 
     def install(self) -> None:
-        submit, amend, invoke = Writer.submit, Writer.amend, Attempt._invoke
+        submit, amend, invoke = Writer.submit, Writer.amend, AttemptRunner._invoke
 
         def submitting(writer: Writer, batches: Sequence[Batch]) -> Sequence[Outcome]:
             self._check_owner(writer)
@@ -41,18 +41,18 @@ class Tripwires:
             self._check_owner(writer)
             return self._commit(bodies, lambda: amend(writer, bodies, changes, expected), lambda _: True)
 
-        def invoking(attempt: Attempt) -> Any:
+        def invoking(attempt: AttemptRunner) -> Any:
             return self._call(attempt, lambda: invoke(attempt))
 
         for owner, name, hook in (
             (Writer, "submit", submitting),
             (Writer, "amend", amending),
-            (Attempt, "_invoke", invoking),
+            (AttemptRunner, "_invoke", invoking),
         ):
             setattr(owner, name, hook)
 
     def _check_owner(self, writer: Writer) -> None:
-        if writer is not self._mem._parts.writer:
+        if writer is not self._mem._runtime.writer:
             self._refuse("The workflow tried to write to another store than the memory that it was given.")
 
     def _submit(self, batch: Batch, submit: Callable[[Batch], Outcome]) -> Outcome:
@@ -75,7 +75,7 @@ class Tripwires:
             )
         return outcome
 
-    def _call(self, attempt: Attempt, invoke: Callable[[], Any]) -> Any:
+    def _call(self, attempt: AttemptRunner, invoke: Callable[[], Any]) -> Any:
         what, provider, key = f"call {attempt._effect.name}", attempt._effect.provider.name, attempt._bound.key
         with self._lock:
             after = Boundary("after", what, self._enter(what, provider=provider, key=key))

@@ -22,7 +22,7 @@ from deedlog.testing.mocks import Mocks
 from deedlog.testing.plan import Scenario, Trial
 from deedlog.testing.processes import Child, flush_output
 from deedlog.testing.site import Site
-from deedlog.testing.tripwires import Tripwires
+from deedlog.testing.tripwires import CrashPoints
 
 
 class Worker:
@@ -61,7 +61,7 @@ class Worker:
     def _work(self) -> None:
         try:
             with self._site.open() as self._mem:
-                Tripwires(self._mem, self._earlier, self._passed, self._refuse).install()
+                CrashPoints(self._mem, self._earlier, self._passed, self._refuse).install()
                 ending = self._run_workflow()
                 if self._trial.kill is None:
                     keys, records = [e.key for e in self._mem.effects()], [r.id for r in self._mem.records()]

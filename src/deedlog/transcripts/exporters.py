@@ -131,7 +131,7 @@ def export_openai(chats: Iterable[Conversation]) -> Iterator[str]:
     """In ASCII, which has room for half an emoji and none for anything that a terminal would obey."""
     for chat in chats:
         # Without its user, a conversation would come back as one that is shared.
-        owner = chat._scribe.lineage.owner()
+        owner = chat._chat_writer.lineage.owner()
         user = "" if owner is None else f'"user": {json.dumps(owner)}, '
         yield f'{{"id": {json.dumps(chat.id)}, {user}"messages": ['
         separator, legibility = "", Legibility()

@@ -153,7 +153,7 @@ class _Importer:
             self._store(mem, file, part, tally)
 
     def _store(self, mem: Memory, file: str, transcript: Transcript, tally: listed.Tally) -> None:
-        report, loaded, masked_before = self.report, Loaded(transcript.id or ""), mem._parts.writer.masked_events
+        report, loaded, masked_before = self.report, Loaded(transcript.id or ""), mem._runtime.writer.masked_events
         try:
             self._load(mem, transcript, loaded, tally)
         except (Erased, InvalidInput, KeyConflict) as error:
@@ -165,7 +165,7 @@ class _Importer:
             is_stored = not isinstance(transcript, Collected) or bool(transcript.messages)
         # What was stored before a refusal counts too.
         report.conversations += is_stored and self._counted.add(loaded.id) == 1
-        report.masked += mem._parts.writer.masked_events - masked_before
+        report.masked += mem._runtime.writer.masked_events - masked_before
         report.added += loaded.added
         report.already_present += loaded.present
         report.notes_added += loaded.notes
@@ -186,8 +186,8 @@ class _Importer:
         else:
             branched.load(mem, transcript, loaded, self._openings(), self._progress)
         if loaded.present and not (loaded.added or loaded.is_rewound):
-            newest = next(mem.conversation(loaded.id)._scribe.lineage.newest_first(1))
-            mem._parts.writer.count(Guard.DUPLICATE_ABSORBED, newest.seq)
+            newest = next(mem.conversation(loaded.id)._chat_writer.lineage.newest_first(1))
+            mem._runtime.writer.count(Guard.DUPLICATE_ABSORBED, newest.seq)
 
 
 def _objection(transcript: Transcript) -> Remark | None:

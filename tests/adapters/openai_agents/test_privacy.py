@@ -156,7 +156,7 @@ def test_a_finished_runs_state_is_purged_and_erased_from_the_archive(one_store, 
         "Go",
     )
     one_store.archive(tmp_path / "archive", conversation="s", purge=True)
-    kept = [entry.type for entry in one_store._parts.reader.bare.read(0) if entry.body]
+    kept = [entry.type for entry in one_store._runtime.reader.bare.read(0) if entry.body]
     assert "agent.begun" in kept and not {"agent.paused", "agent.finished"} & set(kept)
     assert go(one_store, agent([])).final_output == "Found z"
     assert one_store.forget(user="kim").removed.keys() >= {"agent.paused", "agent.finished"}

@@ -134,7 +134,7 @@ def test_an_outcome_that_comes_after_an_erasure_leaves_no_content_and_the_key_st
 
 @pytest.mark.parametrize("is_witnessed", [False, True])
 def test_after_a_restore_a_remote_effect_is_held(serve, tmp_path, is_witnessed):
-    from deedlog.service.tokens import Keyring
+    from deedlog.service.tokens import TokenStore
 
     store, witness = tmp_path / "desk", str(tmp_path / "witness.db") if is_witnessed else None
     with serve(store, witness=witness) as served:
@@ -142,7 +142,7 @@ def test_after_a_restore_a_remote_effect_is_held(serve, tmp_path, is_witnessed):
         assert Agent(served).ask()["next"] == "perform"
     deedlog.restore(tmp_path / "backup", tmp_path / "again", witness=witness)
     with deedlog.open(tmp_path / "again", witness=witness) as mem:
-        Keyring(mem._parts.reader).reinstate(mem._parts.writer, None, "boss")
+        TokenStore(mem._runtime.reader).reinstate(mem._runtime.writer, None, "boss")
     agent = Agent(serve(tmp_path / "again", witness=witness), served.admin)
     assert agent.ask()["why"]["title"] == "EffectHeld"
     agent.http.post(f"/v1/effects/{KEY}/release", json={"reason": "Billing has nothing."})

@@ -37,8 +37,8 @@ def restart(step):
 @operation("world", promise=2, weight=0.5)
 def heartbeat(step):
     for memory in list(step.worker.memories.values()):
-        if memory._parts.heartbeat:
-            memory._parts.heartbeat.beat()
+        if memory._runtime.heartbeat:
+            memory._runtime.heartbeat.beat()
 
 
 @operation("reading", weight=0.5, stops_workers=True, needs_folder=True)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import apsw
 
-from deedlog.storage.sqlite.database import Slot
+from deedlog.storage.sqlite.database import LazyConnection
 from tests.simulation.world.faults import DISK_FULL
 from tests.simulation.world.sites import VFS
 
@@ -16,7 +16,7 @@ _KEPT = apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_WAL | apsw.SQLITE_OPEN_MAIN_
 class Disk(apsw.VFS):
     def __init__(self, patch, faults):
         super().__init__(_NAME, VFS, makedefault=True)
-        patch.setattr(Slot, "disconnect", _ignoring_the_disk(Slot.disconnect))
+        patch.setattr(LazyConnection, "disconnect", _ignoring_the_disk(LazyConnection.disconnect))
         self.faults = faults
         # By path and inode: the size at the last sync, and what each write since has covered.
         self.unsynced = {}

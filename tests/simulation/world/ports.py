@@ -12,7 +12,7 @@ from deedlog.storage.postgres.views import PostgresViews
 from deedlog.storage.sqlite.log import SqliteLog
 from deedlog.storage.sqlite.search import SqliteSearch
 from deedlog.storage.sqlite.views import SqliteViews
-from deedlog.storage.sqlite.witness_store import SqliteNotebook
+from deedlog.storage.sqlite.witness_store import SqliteWitnessStore
 from tests.simulation.world.faults import DISK_FULL, IO_ERROR, REPLY_LOST
 
 _OF_STORES = {IO_ERROR: deedlog.StoreUnavailable, DISK_FULL: deedlog.StoreFull, REPLY_LOST: deedlog.CommitUnknown}
@@ -52,9 +52,9 @@ def install(patch, faults):
             for method in ("reset", "compact" if port == "views" else "rewrite"):
                 around(kind, method, "views.compact", _OF_STORES)
     for method in ("get", "page"):
-        around(SqliteNotebook, method, "witness.read", _OF_WITNESS)
+        around(SqliteWitnessStore, method, "witness.read", _OF_WITNESS)
     for method in ("create", "swap", "add_missing"):
-        around(SqliteNotebook, method, "witness.write", _OF_WITNESS)
+        around(SqliteWitnessStore, method, "witness.write", _OF_WITNESS)
     for method in ("put", "get", "delete"):
         around(FolderTarget, method, f"archive.{method}", _OF_ARCHIVES)
     around(staging, "swap_in", "staging.swap", _OF_STORES)

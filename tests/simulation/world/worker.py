@@ -61,8 +61,8 @@ class Worker:
                 connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
                 connection.close(force=True)
         for memory in self.memories.values():
-            memory._parts.store.close()
-            memory._parts.vigil.default.close()
+            memory._runtime.store.close()
+            memory._runtime.detector.default.close()
         self.is_dead, self.memories, self.connections, self.files = False, {}, [], {}
 
     def _embed(self, texts):

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from deedlog.events.search_ports import Document, Scope
+from deedlog.events.search_ports import Document, SearchScope
 from deedlog.storage import derived_rows
 from deedlog.storage.locations import open_store
 from tests.support import postgres
@@ -40,11 +40,11 @@ def index(store):
 @pytest.mark.parametrize(
     ("scope", "best", "counts"),
     [
-        (Scope([ANN]), [1, 4, 5, 2], [3, 1, 1]),
-        (Scope(None), [3, 1, 4, 5, 2], [4, 2, 2]),
-        (Scope([ANN, BOB], upto=3), [3, 1, 2], [3, 2, 1]),
-        (Scope([ANN], said_by_us=10), [1, 5], [2, 1, 0]),
-        (Scope(None, streams={ONE: 1, TWO: 9}), [3, 1], [2, 2, 1]),
+        (SearchScope([ANN]), [1, 4, 5, 2], [3, 1, 1]),
+        (SearchScope(None), [3, 1, 4, 5, 2], [4, 2, 2]),
+        (SearchScope([ANN, BOB], upto=3), [3, 1, 2], [3, 2, 1]),
+        (SearchScope([ANN], said_by_us=10), [1, 5], [2, 1, 0]),
+        (SearchScope(None, streams={ONE: 1, TWO: 9}), [3, 1], [2, 2, 1]),
     ],
 )
 def test_every_read_keeps_to_its_scope(index, scope, best, counts):
@@ -59,10 +59,10 @@ def test_every_read_keeps_to_its_scope(index, scope, best, counts):
 
 def test_narrowing_and_limits(index):
     with index.reading() as session:
-        assert session.best(Scope([ANN]), {A: 1}, 1, without=[5]) == [2]
-        assert session.best(Scope(None), {A: 1}, 9, among=[B, C]) == [3, 1]
-        assert (session.counts(Scope(None), [A], 2), session.counts(Scope(None), [])) == ([2], [])
-        assert sorted(session.around(Scope(None), [1], 1), key=lambda each: each.seq) == DOCUMENTS[:2]
+        assert session.best(SearchScope([ANN]), {A: 1}, 1, without=[5]) == [2]
+        assert session.best(SearchScope(None), {A: 1}, 9, among=[B, C]) == [3, 1]
+        assert (session.counts(SearchScope(None), [A], 2), session.counts(SearchScope(None), [])) == ([2], [])
+        assert sorted(session.around(SearchScope(None), [1], 1), key=lambda each: each.seq) == DOCUMENTS[:2]
         assert (session.size([ANN]), session.size(None), session.last_turns([ONE, ANN])) == (4, 5, {ONE: 3})
 
 
@@ -71,7 +71,7 @@ def test_removing_closes_the_turns_up(index):
         session.put_vectors({2: vector(1, 0)})
         session.remove([(2, 3), (7, 9)])
         assert (session.size([BOB]), session.size(None), session.last_turns([ONE, TWO])) == (0, 3, {ONE: 2})
-        assert (session.counts(Scope(None), [A, B]), session.cosines([2], vector(1, 0))) == ([2, 1], {})
+        assert (session.counts(SearchScope(None), [A, B]), session.cosines([2], vector(1, 0))) == ([2, 1], {})
 
 
 def test_a_failed_transaction_leaves_nothing_and_tenants_keep_apart(index, store):
@@ -81,7 +81,7 @@ def test_a_failed_transaction_leaves_nothing_and_tenants_keep_apart(index, store
         raise ZeroDivisionError
     with closing(open_store(store, "other", "create")) as other:
         with other.search.reading() as session:
-            assert (session.size(None), session.best(Scope(None), {A: 1}, 9), session.backlog()) == (0, [], 0)
+            assert (session.size(None), session.best(SearchScope(None), {A: 1}, 9), session.backlog()) == (0, [], 0)
         other.search.reset()
     with index.reading() as session:
         assert (session.state(), session.size(None)) == (None, 5)
@@ -93,7 +93,7 @@ def check_vectors(index):
         assert (session.backlog(), session.backlog(2), session.unembedded(9)) == (4, 2, [4, 5])
         session.put_vectors({1: None, 2: None, 4: vector(-3, 4), 5: vector(30, 40)})
         assert session.unembedded(9) == [3, 2]
-        assert session.nearest(Scope([ANN]), vector(5, 0), 2) == [1, 5]
+        assert session.nearest(SearchScope([ANN]), vector(5, 0), 2) == [1, 5]
         assert session.cosines([1, 2, 4], vector(5, 0)) == pytest.approx({1: 1, 4: -0.6})
         session.drop_vectors()
         assert session.backlog() == 5

@@ -215,7 +215,7 @@ def test_an_amendment_and_a_new_epoch_are_unknown(pair, tenant, way):
             store.log.amend(batch(), {})
 
     with opened(pair, tenant, way) as mem:
-        store = mem._parts.store
+        store = mem._runtime.store
         pair.part()
         pair.cancelled(lambda: store.log.amend(batch(), {}))
         pair.cancelled(lambda: store.log.begin_epoch(batch(), 2))

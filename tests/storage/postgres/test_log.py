@@ -35,7 +35,7 @@ def test_a_notification_wakes_a_subscriber_that_is_not_polling(place, monkeypatc
     monkeypatch.setattr(subscriptions, "_STOP_CHECK_S", 40)
     with deedlog.open(place.location) as mem, deedlog.open(place.location) as other, ThreadPoolExecutor(1) as pool:
         woken = pool.submit(next, mem.subscribe())
-        until(lambda: mem._parts.store.log._listener._is_listening)
+        until(lambda: mem._runtime.store.log._listener._is_listening)
         time.sleep(listener.POLL_S * 4)
         other.conversation("c").append(said("hi"))
         assert woken.result(20).seq == 1
@@ -66,7 +66,7 @@ def test_appending_goes_on_after_a_rollback_has_discarded_prepared_statements(me
     chat = mem.conversation("c")
     for seq in range(1, 9):
         assert chat.append(said("hi")).seq == seq
-        with pytest.raises(ZeroDivisionError), mem._parts.store.views.writing():
+        with pytest.raises(ZeroDivisionError), mem._runtime.store.views.writing():
             raise ZeroDivisionError
 
 

@@ -70,7 +70,7 @@ def test_the_documented_roles(own_server, billing, tmp_path):
         assert audit.verify().ok and audit.doctor().ok and audit.reconcile(billing.provider()).ok
         assert audit.at(1).runs()[0].id == "r"
         mem.run("r").checkpoint(state := {"password": "Tr0ub4dor&3xyz"})
-        assert (mem.run("r").last_checkpoint(), audit._parts.store.keys.read()) == (state, [])
+        assert (mem.run("r").last_checkpoint(), audit._runtime.store.keys.read()) == (state, [])
         with pytest.raises(deedlog.EncryptionKeyError):
             audit.run("r").last_checkpoint()
         with pytest.raises(psycopg.errors.InsufficientPrivilege):

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 import deedlog
-from deedlog.service.tokens import Keyring, digest_of
+from deedlog.service.tokens import TokenStore, digest_of
 from tests.support import postgres
 from tests.support.world import said
 
@@ -104,16 +104,16 @@ def test_a_restart_a_vacuum_a_copy_and_a_restore_are_no_unrecorded_rollback(own_
 
 def test_with_a_named_witness_a_failover_stops_no_work(own_server, billing, tmp_path):
     with deedlog.open(own_server.url, witness=tmp_path / "witness.db") as mem:
-        secret = Keyring(mem._parts.reader).issue(mem._parts.writer, "app", "agent", user=None, lifetime=None, by="me")[
-            0
-        ]
+        secret = TokenStore(mem._runtime.reader).issue(
+            mem._runtime.writer, "app", "agent", user=None, lifetime=None, by="me"
+        )[0]
     with postgres.Standby(own_server) as standby:
         standby.catch_up()
         standby.promote()
         with deedlog.open(standby.url, witness=tmp_path / "witness.db") as mem:
             pay(mem, billing)
-            ring = Keyring(mem._parts.reader).read()
-            assert (len(mem.rollbacks()), ring.status(ring.tokens[digest_of(secret)], mem._parts.reader.now())) == (
+            ring = TokenStore(mem._runtime.reader).read()
+            assert (len(mem.rollbacks()), ring.status(ring.tokens[digest_of(secret)], mem._runtime.reader.now())) == (
                 1,
                 "active",
             )

@@ -21,7 +21,9 @@ def path(tmp_path):
 
 @pytest.fixture
 def slot(path):
-    made = database.Slot(lambda: database.connect(path, ""), lambda error: StoreUnavailable(str(error)), reopens=True)
+    made = database.LazyConnection(
+        lambda: database.connect(path, ""), lambda error: StoreUnavailable(str(error)), reopens=True
+    )
     with closing(made):
         yield made
 

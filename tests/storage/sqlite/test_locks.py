@@ -100,7 +100,7 @@ def test_a_checkpoint_spares_a_read_whose_locks_were_dropped(folder):
                 arguments = [folder / "default.log.db", "PRAGMA wal_checkpoint(TRUNCATE)"]
                 return subprocess.check_output([sys.executable, "-c", checkpoint, *arguments], text=True)
 
-        is_busy = mem._parts.store.log._database.reader().use(in_the_middle_of_a_read)
+        is_busy = mem._runtime.store.log._database.reader().use(in_the_middle_of_a_read)
     assert is_busy == "1\n"
 
 

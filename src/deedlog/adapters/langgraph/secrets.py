@@ -14,21 +14,21 @@ from deedlog.events.bodies import Body, MessageAdded
 from deedlog.events.framework_events import OF_GRAPH
 from deedlog.storage.masking.masker import Masker
 from deedlog.storage.masking.policy import mask_of
-from deedlog.storage.writer import Screen, refusal
+from deedlog.storage.writer import SecretFilter, refusal
 
 _CUES = (b'"$map"', b'"$ext":%d,' % EXT_CONSTRUCTOR_SINGLE_ARG)
 _COLLECTIONS = ("set", "frozenset", "deque")
 
 
-def screened(screen: Screen, body: Body) -> Body:
+def screened(secret_filter: SecretFilter, body: Body) -> Body:
     kinds: set[str] = set()
     if isinstance(body, MessageAdded):
         about = (body.metadata or {})[OF_GRAPH]
-        shown = as_message(masked(screen.masker, tree_of(body.message, about), kinds))
+        shown = as_message(masked(secret_filter.masker, tree_of(body.message, about), kinds))
         changes = {"message": shown.message, "metadata": {OF_GRAPH: about | (shown.metadata or {})}} if shown else {}
     else:
-        changes = {field: masked(screen.masker, getattr(body, field), kinds) for field in body.MASKED}
-    return screen.apply(body, replace(body, masked=tuple(sorted(kinds)), **changes)) if kinds else body
+        changes = {field: masked(secret_filter.masker, getattr(body, field), kinds) for field in body.MASKED}
+    return secret_filter.apply(body, replace(body, masked=tuple(sorted(kinds)), **changes)) if kinds else body
 
 
 def masked(masker: Masker, tree: Tree, kinds: set[str]) -> Tree:

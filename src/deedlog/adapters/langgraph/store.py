@@ -51,8 +51,8 @@ class DeedlogStore(BaseStore):
         ttl: TTLConfig | None = None,
     ) -> None:
         self.ttl_config = ttl
-        self._parts, self._user = blocking(mem)._parts, user
-        self._views = Views(self._parts.reader, self._parts.views.store, [ITEM_VIEW])
+        self._runtime, self._user = blocking(mem)._runtime, user
+        self._views = Views(self._runtime.reader, self._runtime.views.store, [ITEM_VIEW])
         self._embeddings = ensure_embeddings(index.get("embed")) if index else None
         self._fields = (index or {}).get("fields") or ["$"]
 
@@ -63,12 +63,12 @@ class DeedlogStore(BaseStore):
         bodies: list[Body] = [
             ItemTouched(namespace=put.namespace, name=put.name, user=put.user)
             for put in touched
-            if self._parts.may_write
+            if self._runtime.may_write
         ]
         for op in {(*op.namespace, op.key): op for op in given if isinstance(op, PutOp)}.values():
             bodies += self._write(op)
         if bodies:
-            self._parts.writer.append(bodies)
+            self._runtime.writer.append(bodies)
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
@@ -93,7 +93,7 @@ class DeedlogStore(BaseStore):
         return None
 
     def _get(self, namespace: Namespace, key: str) -> Found | None:
-        reader = self._parts.reader
+        reader = self._runtime.reader
         events = (
             each for each in reader.stream(reader.stream_id("item", item_address(namespace, key))) if not each.is_erased
         )
@@ -101,7 +101,7 @@ class DeedlogStore(BaseStore):
         return (put, state) if state and (put := state.at(reader.now())) else None
 
     def _under(self, prefix: Namespace) -> Iterator[Found]:
-        now = self._parts.reader.now()
+        now = self._runtime.reader.now()
         for state in self._views.states(ITEM_VIEW, ITEMS, items.statuses_under(prefix)):
             if (put := state.at(now)) and put.namespace[: len(prefix)] == prefix and self._is_own(put):
                 yield put, state
@@ -112,12 +112,12 @@ class DeedlogStore(BaseStore):
         passing = (
             each
             for each in self._under(tuple(op.namespace_prefix))
-            if all(matching.passes(self._parts.reader.unseal(each[0]).value.get(k), v) for k, v in wanted)
+            if all(matching.passes(self._runtime.reader.unseal(each[0]).value.get(k), v) for k, v in wanted)
         )
         found = sorted(passing, key=lambda each: -each[1].seq)
         scores: list[float | None] = [None] * len(found)
         if op.query and found and self._embeddings:
-            query = self._embeddings.embed_query(self._parts.masked(op.query))
+            query = self._embeddings.embed_query(self._runtime.masked(op.query))
             scores = [max((matching.cosine(query, each) for each in put.vectors), default=None) for put, _ in found]
         elif op.query:
             texts = [" ".join(self._texts(put.value, put.fields, only_values=True)) for put, _ in found]
@@ -139,7 +139,7 @@ class DeedlogStore(BaseStore):
         if op.ttl is not None and not 0 <= op.ttl < 1e9:
             raise InvalidInput(f"A time to live is a number of minutes, not {op.ttl!r:.40}. Nothing was written.")
         value, fields = values.snapshot(dict(op.value), "value"), [] if op.index is False else op.index
-        texts = self._texts(self._parts.masked(value), fields) if self._embeddings else []
+        texts = self._texts(self._runtime.masked(value), fields) if self._embeddings else []
         vectors = self._embeddings.embed_documents(texts) if self._embeddings and texts else []
         put = ItemPut(
             namespace=namespace,
@@ -165,7 +165,7 @@ class DeedlogStore(BaseStore):
         return {
             "namespace": put.namespace,
             "key": put.name,
-            "value": self._parts.reader.unseal(put).value,
+            "value": self._runtime.reader.unseal(put).value,
             "created_at": state.created_at,
             "updated_at": state.updated_at,
         }

@@ -16,7 +16,7 @@ from deedlog.events.bodies import Body, MessageAdded
 from deedlog.events.codec import Event
 from deedlog.events.envelope import Head
 from deedlog.events.framework_events import OF_GRAPH, GraphCheckpointed, GraphPruned, GraphWritten
-from deedlog.memory.runtime import Parts
+from deedlog.memory.runtime import Runtime
 
 Place = tuple[str, str]  # A namespace, and a checkpoint's id.
 _FEW_EVENTS = 16
@@ -45,20 +45,20 @@ class Write(Struct, frozen=True):
 class Thread:
     """Hold `lock` while using it."""
 
-    def __init__(self, parts: Parts, name: str) -> None:
+    def __init__(self, runtime: Runtime, name: str) -> None:
         self.name = name
         self.lock = threading.RLock()
         # What this process knew before an erasure took it. A run in flight must not bring it back.
         self.erased_messages: set[bytes] = set()
         self.erased_checkpoints: set[Place] = set()
-        self._parts = parts
-        self._streams = [parts.reader.stream_id(kind, name) for kind in ("graph", "conversation")]
+        self._runtime = runtime
+        self._streams = [runtime.reader.stream_id(kind, name) for kind in ("graph", "conversation")]
         self._erasures = -1
         self._read_at: Head | None = None
         self._start_over()
 
     def _start_over(self) -> None:
-        self.shelf = Shelf(self._parts.masker)
+        self.shelf = Shelf(self._runtime.masker)
         self.prototypes = Prototypes()
         self.saved: dict[Place, Saved] = {}
         self.hidden: set[Place] = set()
@@ -75,10 +75,10 @@ class Thread:
     @property
     def expected(self) -> dict[bytes, int]:
         """For an append that rests on what has been read."""
-        return {self._streams[0]: self._ends[0][0], self._parts.reader.erased_stream: self._erasures}
+        return {self._streams[0]: self._ends[0][0], self._runtime.reader.erased_stream: self._erasures}
 
     def read_on(self) -> None:
-        reader = self._parts.reader
+        reader = self._runtime.reader
         # The head of the present even in a replay, which erasures reach too.
         if (head := reader.log.head()) != self._read_at:
             is_current = reader.is_live and self._fold_end_of_log(head)
@@ -128,7 +128,7 @@ class Thread:
 
     def _fold_end_of_log(self, head: Head) -> bool:
         """In one read, when little has been appended, as after our own write. False if that is not enough."""
-        reader, known = self._parts.reader, self._read_at
+        reader, known = self._runtime.reader, self._read_at
         if known is None or self._newest_seq > known.seq or not 0 < head.seq - known.seq <= _FEW_EVENTS:
             return False
         entries = reader.bare.read(known.seq - 1, head.seq) if known.seq else []
@@ -145,7 +145,7 @@ class Thread:
         """The state is read before the messages, so every message that it refers to is there."""
         for index, stream in enumerate(self._streams):
             version, link = self._ends[index]
-            events: Iterator[Event] = self._parts.reader.stream(stream, max(version - 1, 0))
+            events: Iterator[Event] = self._runtime.reader.stream(stream, max(version - 1, 0))
             if version and getattr(next(events, None), "link", None) != link:
                 return False
             for event in events:
@@ -175,7 +175,7 @@ class Thread:
 
     def _unsealed(self, body: Body) -> Body:
         is_others = isinstance(body, MessageAdded) and OF_GRAPH not in (body.metadata or {})
-        return body if body.sealed is None or is_others else self._parts.reader.unseal(body)
+        return body if body.sealed is None or is_others else self._runtime.reader.unseal(body)
 
     def _fold_checkpoint(self, body: GraphCheckpointed) -> None:
         namespace, place = body.namespace, (body.namespace, body.checkpoint)

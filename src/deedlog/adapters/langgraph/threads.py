@@ -44,11 +44,13 @@ class Threads:
         def once() -> None:
             with self.reading(name, user) as thread:
                 owner = thread.owner or (
-                    user if thread.saved else self.mem.conversation(thread.name, user=user)._scribe.user()
+                    user if thread.saved else self.mem.conversation(thread.name, user=user)._chat_writer.user()
                 )
                 if bodies := draft(thread, owner):
-                    writer, bodies = self.mem._parts.writer, self._marked_if_shared(thread.name, bodies)
-                    writer.append([secrets.screened(writer.screen, each) for each in bodies], expected=thread.expected)
+                    writer, bodies = self.mem._runtime.writer, self._marked_if_shared(thread.name, bodies)
+                    writer.append(
+                        [secrets.screened(writer.secret_filter, each) for each in bodies], expected=thread.expected
+                    )
                     if isinstance(bodies[-1], GraphCheckpointed):
                         thread.read_on()  # So that it can tell what an erasure takes while the run goes on.
 
@@ -57,14 +59,14 @@ class Threads:
     def _marked_if_shared(self, name: str, bodies: list[Body]) -> list[Body]:
         """A user's thread can write into a conversation that began without a user."""
         if any(isinstance(each, MessageAdded) and each.user for each in bodies):
-            first = self.mem.conversation(name)._scribe.lineage.first_own_event()
+            first = self.mem.conversation(name)._chat_writer.lineage.first_own_event()
             if first and owner_of(first.body) is None:
                 return [replace(each, shared=True) if isinstance(each, MessageAdded) else each for each in bodies]
         return bodies
 
     def names(self, user: str | None) -> Iterator[str]:
         """Of those that `user` may read. It takes a pass over the log."""
-        log, found = self.mem._parts.reader.bare, dict[bytes, str]()
+        log, found = self.mem._runtime.reader.bare, dict[bytes, str]()
         for entry in (each for page in verification.entry_pages(log, 0, log.head().seq) for each in page):
             is_new = entry.type == GraphCheckpointed.TYPE and entry.stream not in found
             if is_new and isinstance(body := codec.decode(entry).body, GraphBody):
@@ -84,7 +86,7 @@ class Threads:
 
     def erase(self, name: object, user: str | None) -> None:
         """It does not read the thread's state, so it needs no key."""
-        reader, name = self.mem._parts.reader, check_name(str(name), "thread's id")
+        reader, name = self.mem._runtime.reader, check_name(str(name), "thread's id")
         state = [each.body for each in reader.stream(reader.stream_id("graph", name)) if not each.is_erased]
         if user is not None and next(filter(None, (body.user for body in state)), user) != user:
             raise WrongUser(f"The thread {name!r} belongs to another user. Nothing was read or written.")
@@ -93,7 +95,7 @@ class Threads:
 
     def copy(self, source: str, target: str, user: str | None) -> None:
         """Event for event and in one commit, so the copy is whole, and outlasts an erasure of its source."""
-        reader = self.mem._parts.reader
+        reader = self.mem._runtime.reader
 
         def draft(thread: Thread, owner: str | None) -> list[Body]:
             state = [event.body for event in reader.stream(reader.stream_id("graph", source))]
@@ -114,7 +116,7 @@ class Threads:
 
     def _thread(self, name: str) -> Thread:
         with self._lock:
-            self._kept[name] = thread = self._kept.pop(name, None) or Thread(self.mem._parts, name)
+            self._kept[name] = thread = self._kept.pop(name, None) or Thread(self.mem._runtime, name)
             if len(self._kept) > _MOST_KEPT:
                 del self._kept[next(iter(self._kept))]
         return thread

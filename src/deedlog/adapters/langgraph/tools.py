@@ -17,7 +17,7 @@ from deedlog.adapters.answers import FINAL, Answers, Refusal
 from deedlog.adapters.langgraph.users import User, user_of
 from deedlog.adapters.memories import AnyMemory, blocking
 from deedlog.adapters.parameters import Parameters
-from deedlog.effects.declaration import Bound, Effect
+from deedlog.effects.declaration import BoundCall, Effect
 from deedlog.events import errors
 from deedlog.events.async_bridge import on_own_thread
 from deedlog.memory.handles import Run
@@ -110,7 +110,7 @@ class _Job:
                 f"{self._name} needs a graph with a checkpointer and a thread_id. Nothing was performed."
             )
         self._mem, self._thread, self._user = mem, str(where["thread_id"]), user_of(user, config)
-        self._given, self._answers = given, Answers(mem._parts.reader, parameters, self._of_thread)
+        self._given, self._answers = given, Answers(mem._runtime.reader, parameters, self._of_thread)
         self._run: Run | None = None
         self._key = ""
         self._asked: str | None = None
@@ -145,9 +145,9 @@ class _Job:
             self._answers.certain(self._key)
             raise Refusal(f"Not performed: its run is {status}. {FINAL}") from error
 
-    def _run_for(self, bound: Bound) -> Run:
+    def _run_for(self, bound: BoundCall) -> Run:
         """One run for the same call, from whichever branch of the thread it comes."""
-        which = self._mem._parts.reader.log.identity.value_digest([self._thread, bound.key, bound.arguments])
+        which = self._mem._runtime.reader.log.identity.value_digest([self._thread, bound.key, bound.arguments])
         self._key = bound.key
         self._run = self._mem.run(f"{self._name}-{which[:16]}", conversation=self._thread, user=self._user)
         return self._run

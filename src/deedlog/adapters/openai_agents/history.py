@@ -6,7 +6,7 @@ from itertools import islice
 from agents.memory.session_settings import SessionSettings, resolve_session_limit
 from msgspec import Struct
 
-from deedlog.conversations.conversation_writer import Scribe
+from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events import message_input
 from deedlog.events.bodies import Body, MessageAdded, StateMessageAdded
 from deedlog.events.errors import Erased, InvalidInput
@@ -61,64 +61,69 @@ def without_orphans(found: Sequence[Shown]) -> list[Shown]:
     return [each for each in found if made.issuperset(answered_ids(each.message))]
 
 
-def added(scribe: Scribe, messages: Sequence[Message], metadata: dict[str, str] | None = None) -> list[Body]:
-    names = scribe.names()
+def added(
+    chat_writer: ConversationWriter, messages: Sequence[Message], metadata: dict[str, str] | None = None
+) -> list[Body]:
+    names = chat_writer.names()
     return [
         StateMessageAdded(**names, message=message_input.check_object(each, f"items[{i}]"), metadata=metadata)
         for i, each in enumerate(messages)
     ]
 
 
-def pop(scribe: Scribe) -> Message | None:
+def pop(chat_writer: ConversationWriter) -> Message | None:
     def once() -> Message | None:
-        expected = standing(scribe)
-        if not (last := newest(scribe.readable(), 2)):
+        expected = standing(chat_writer)
+        if not (last := newest(chat_writer.readable(), 2)):
             return None
         # It points at the item that is left, so that a read needs one jump however many pops there were.
-        _trim(scribe, last[0].seq if len(last) == 2 else 0, expected)
+        _trim(chat_writer, last[0].seq if len(last) == 2 else 0, expected)
         return last[-1].message
 
     return retrying(once)
 
 
-def clear(scribe: Scribe) -> None:
+def clear(chat_writer: ConversationWriter) -> None:
     def once() -> None:
-        expected = standing(scribe)
-        if newest(scribe.readable(), 1):
-            _trim(scribe, 0, expected)
+        expected = standing(chat_writer)
+        if newest(chat_writer.readable(), 1):
+            _trim(chat_writer, 0, expected)
 
     retrying(once)
 
 
 def replace(
-    scribe: Scribe, tail: Sequence[Shown] | None, replacement: Sequence[Message], erasures: int | None = None
+    chat_writer: ConversationWriter,
+    tail: Sequence[Shown] | None,
+    replacement: Sequence[Message],
+    erasures: int | None = None,
 ) -> bool:
     """In one commit. False if the session no longer ends with `tail`; None stands for whatever it holds."""
 
     def once() -> bool:
-        reader, after = scribe.lineage.reader, 0
-        expected = standing(scribe) | {reader.erased_stream: reader.erasures()}
+        reader, after = chat_writer.lineage.reader, 0
+        expected = standing(chat_writer) | {reader.erased_stream: reader.erasures()}
         if tail is not None:
-            now = newest(scribe.readable(), len(tail) + 1)
+            now = newest(chat_writer.readable(), len(tail) + 1)
             if [each.seq for each in now[-len(tail) :]] != [each.seq for each in tail]:
                 return False
             after = now[0].seq if len(now) > len(tail) else 0
-        elif erasures not in (None, expected[reader.erased_stream]) and next(scribe.lineage.erased(), None):
+        elif erasures not in (None, expected[reader.erased_stream]) and next(chat_writer.lineage.erased(), None):
             raise Erased(
-                f"The compaction of {scribe.lineage.name!r} may have been made from a message that has been erased. "
+                f"The compaction of {chat_writer.lineage.name!r} may have been made from a message that has been erased. "
                 "Nothing was written; compact it again."
             )
-        marker = SessionCompacted(**scribe.names(), after=after)
-        scribe.writer().append([marker, *added(scribe, replacement)], expected=expected)
+        marker = SessionCompacted(**chat_writer.names(), after=after)
+        chat_writer.writer().append([marker, *added(chat_writer, replacement)], expected=expected)
         return True
 
     return retrying(once)
 
 
-def standing(scribe: Scribe) -> dict[bytes, int]:
-    return {scribe.lineage.stream: scribe.lineage.reader.version(scribe.lineage.stream)}
+def standing(chat_writer: ConversationWriter) -> dict[bytes, int]:
+    return {chat_writer.lineage.stream: chat_writer.lineage.reader.version(chat_writer.lineage.stream)}
 
 
-def _trim(scribe: Scribe, after: int, expected: dict[bytes, int]) -> None:
-    trimmed = SessionTrimmed(**scribe.names(), after=after)
-    scribe.writer().append([trimmed], expected=expected)
+def _trim(chat_writer: ConversationWriter, after: int, expected: dict[bytes, int]) -> None:
+    trimmed = SessionTrimmed(**chat_writer.names(), after=after)
+    chat_writer.writer().append([trimmed], expected=expected)

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from deedlog.adapters.openai_agents import history
 from deedlog.adapters.openai_agents.history import Shown
-from deedlog.conversations.conversation_writer import Scribe
+from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events import values
 from deedlog.events.envelope import Head
 from deedlog.events.limits import MAX_SEQ, MIB
@@ -72,16 +72,16 @@ class Recent:
             return None
         return kept.newest(count) if log.head_at_once() == kept.head else None
 
-    def read(self, scribe: Scribe, limit: int | None) -> list[Message]:
+    def read(self, chat_writer: ConversationWriter, limit: int | None) -> list[Message]:
         """Oldest first."""
         if not self._has_read:
             self._has_read = True  # Many sessions live for one read, and keeping its items would only cost them.
-            return _unkept(scribe.readable(), limit)
-        reader, kept, count = scribe.lineage.reader, self._kept, MAX_SEQ if limit is None else min(limit, MAX_SEQ)
+            return _unkept(chat_writer.readable(), limit)
+        reader, kept, count = chat_writer.lineage.reader, self._kept, MAX_SEQ if limit is None else min(limit, MAX_SEQ)
         head = reader.log.head()  # Of the present even in a replay, which erasures reach too.
         if head == kept.head and kept.covers(count):
             return kept.newest(count)
-        lineage = scribe.readable()
+        lineage = chat_writer.readable()
         last_erasure = reader.bare.read_stream(reader.erased_stream, limit=1, newest_first=True)
         erasure = last_erasure[0].link if last_erasure else b""
         if erasure != kept.erasure:

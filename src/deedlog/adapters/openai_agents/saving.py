@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from deedlog.adapters.openai_agents import history, states
 from deedlog.adapters.openai_agents.history import Shown
 from deedlog.adapters.openai_agents.states import State
-from deedlog.conversations.conversation_writer import Scribe
-from deedlog.effects.run_writer import Standing
+from deedlog.conversations.conversation_writer import ConversationWriter
+from deedlog.effects.run_writer import RunSnapshot
 from deedlog.events import codec, values
 from deedlog.events.bodies import Body, MessageAdded, RunEnded
 from deedlog.events.codec import Event
@@ -53,18 +53,18 @@ class Position(Struct, kw_only=True):
 
 
 class Saves:
-    def __init__(self, run: Run, scribe: Scribe, unmasked: dict[str, Unmasked]) -> None:
-        self.session_id = scribe.lineage.name
-        self._run, self._scribe, self._unmasked = run, scribe, unmasked
-        self._reader = scribe.lineage.reader
+    def __init__(self, run: Run, chat_writer: ConversationWriter, unmasked: dict[str, Unmasked]) -> None:
+        self.session_id = chat_writer.lineage.name
+        self._run, self._chat_writer, self._unmasked = run, chat_writer, unmasked
+        self._reader = chat_writer.lineage.reader
         self._stream = self._reader.stream_id("agent", run.id)
 
     def version(self) -> int:
         return self._reader.version(self._stream)
 
     def load(self, given: list[Message] | None) -> Position:
-        lineage, erasures = self._scribe.readable(), self._reader.erasures()
-        standing = self._run._journal.standing()
+        lineage, erasures = self._chat_writer.readable(), self._reader.erasures()
+        snapshot = self._run._run_writer.snapshot()
         last = next(self._reader.stream_newest_first(self._stream, 1), None)
         at = Position(version=last.version if last else 0, erasures=erasures)
         if last is not None:
@@ -75,8 +75,8 @@ class Saves:
             self._unmasked.pop(self._run.id, None)
             at.finished = self._reader.unseal(last.body)
             return at
-        if standing.refusal:
-            raise standing.refusal
+        if snapshot.refusal:
+            raise snapshot.refusal
         if last and isinstance(last.body, AgentPaused):
             self._load_state(at, last, self._reader.unseal(last.body), Lineage(self._reader, lineage.name).at(last.seq))
         self._check_still_shown(at)
@@ -92,36 +92,36 @@ class Saves:
 
     def earlier_items(self, at: Position, limit: int | None) -> list[Message]:
         """For a run that starts, or starts again: the session as it was before the run's input."""
-        lineage = self._scribe.readable()
+        lineage = self._chat_writer.readable()
         found = history.for_model(lineage.at(at.begun_seq) if at.begun_seq else lineage, limit)
         at.read.update(each.seq for each in found)
         return [each.message for each in found]
 
     def begin(self, at: Position, items: Sequence[Message], given: list[Message]) -> None:
-        def bodies(standing: Standing) -> list[Body]:
+        def bodies(snapshot: RunSnapshot) -> list[Body]:
             # The digest is kept with the messages, so that it is erased with them.
-            inputs = history.added(self._scribe, items, {"run": self._run.id, "input": self._digest(given)})
-            return [AgentBegun(**self._names(standing), inputs=len(inputs)), *inputs]
+            inputs = history.added(self._chat_writer, items, {"run": self._run.id, "input": self._digest(given)})
+            return [AgentBegun(**self._names(snapshot), inputs=len(inputs)), *inputs]
 
         at.last_item = self._commit(at, bodies)
         at.version, at.begun_seq = 1, at.last_item - len(items)
         at.read.update(range(at.begun_seq + 1, at.last_item + 1))
 
     def pause(self, at: Position, items: Sequence[Message], state: State) -> None:
-        screen = self._scribe.writer().screen
+        screen = self._chat_writer.writer().screen
         clean, kinds = states.masked(state, screen.masker)
         kept = state if screen.sealer else clean  # As the session's items, with which it is compared, are read back.
         earlier, rest = kept["original_input"], kept | {"original_input": None}
         earlier = [{"role": "user", "content": earlier}] if isinstance(earlier, str) else earlier
 
-        def bodies(standing: Standing) -> list[Body]:
-            parts = states.pack(earlier, self._candidates(at, len(earlier)))
+        def bodies(snapshot: RunSnapshot) -> list[Body]:
+            runtime = states.pack(earlier, self._candidates(at, len(earlier)))
             # An item that is not the session's was made by a filter or a handoff, from who knows which messages.
-            rests_on = 1 if any(isinstance(part, dict) for part in parts) else at.begun_seq
-            values.check([rest, parts], "The run's state")
-            paused = AgentPaused(**self._names(standing), state=rest, history=parts, rests_on_from=rests_on)
+            rests_on = 1 if any(isinstance(part, dict) for part in runtime) else at.begun_seq
+            values.check([rest, runtime], "The run's state")
+            paused = AgentPaused(**self._names(snapshot), state=rest, history=runtime, rests_on_from=rests_on)
             shown = replace(paused, state=clean | {"original_input": None}, masked=tuple(kinds))
-            return [*history.added(self._scribe, items), screen.apply(paused, shown)]
+            return [*history.added(self._chat_writer, items), screen.apply(paused, shown)]
 
         link = self._reader.head_at(self._commit(at, bodies)).link
         self._unmasked.pop(self._run.id, None)
@@ -129,29 +129,29 @@ class Saves:
             self._unmasked[self._run.id] = Unmasked(link, at.erasures, values.encode(state))
 
     def finish(self, at: Position, items: Sequence[Message], agent: str, output: Any) -> None:
-        def bodies(standing: Standing) -> list[Body]:
-            finished = AgentFinished(**self._names(standing), agent=agent, output=output, rests_on_from=at.begun_seq)
-            ended = RunEnded(run=self._run.id, user=standing.user, status="completed")
-            return [*history.added(self._scribe, items), finished, ended]
+        def bodies(snapshot: RunSnapshot) -> list[Body]:
+            finished = AgentFinished(**self._names(snapshot), agent=agent, output=output, rests_on_from=at.begun_seq)
+            ended = RunEnded(run=self._run.id, user=snapshot.user, status="completed")
+            return [*history.added(self._chat_writer, items), finished, ended]
 
         self._commit(at, bodies)
         self._unmasked.pop(self._run.id, None)
 
-    def _commit(self, at: Position, bodies: Callable[[Standing], list[Body]]) -> int:
-        reader, scribe = self._reader, self._scribe
+    def _commit(self, at: Position, bodies: Callable[[RunSnapshot], list[Body]]) -> int:
+        reader, chat_writer = self._reader, self._chat_writer
 
         def once() -> int:
-            erasures, expected = reader.erasures(), history.standing(scribe)
-            standing = self._run._journal.standing()
+            erasures, expected = reader.erasures(), history.snapshot(chat_writer)
+            snapshot = self._run._run_writer.snapshot()
             if self.version() != at.version:
                 raise Overtaken
-            if erasures != at.erasures and at.read and not at.read.isdisjoint(scribe.lineage.erased(min(at.read))):
+            if erasures != at.erasures and at.read and not at.read.isdisjoint(chat_writer.lineage.erased(min(at.read))):
                 raise Overtaken
-            if standing.refusal:
-                raise standing.refusal
+            if snapshot.refusal:
+                raise snapshot.refusal
             self._check_still_shown(at)
-            expected |= standing.expected | {self._stream: at.version, reader.erased_stream: erasures}
-            return scribe.writer().append([*standing.opening, *bodies(standing)], expected=expected).seq
+            expected |= snapshot.expected | {self._stream: at.version, reader.erased_stream: erasures}
+            return chat_writer.writer().append([*snapshot.opening, *bodies(snapshot)], expected=expected).seq
 
         return retrying(once)
 
@@ -191,10 +191,10 @@ class Saves:
         """Going on would add outputs without their calls, which a model's API refuses on every later turn."""
         if at.last_item <= at.begun_seq:
             return
-        shown = history.newest_first(self._scribe.lineage, 8)
+        shown = history.newest_first(self._chat_writer.lineage, 8)
         if next((each.seq for each in shown if each.seq <= at.last_item), 0) == at.last_item:
             return
-        if (event := self._scribe.lineage.place(at.last_item)) and not event.is_erased:
+        if (event := self._chat_writer.lineage.place(at.last_item)) and not event.is_erased:
             raise RunFinished(
                 f"The items of the run {self._run.id!r} have been popped, cleared or compacted, so it cannot go on. "
                 "Nothing more was done; start a new run."
@@ -203,7 +203,7 @@ class Saves:
     def _candidates(self, at: Position, count: int) -> list[Shown]:
         """The run's own items, and enough earlier ones to cover `count` even if the SDK dropped some."""
         found, left = [], 2 * count + 16
-        for each in history.newest_first(self._scribe.lineage, left):
+        for each in history.newest_first(self._chat_writer.lineage, left):
             found.append(each)
             if not (left := left - (each.seq < at.begun_seq)):
                 break
@@ -213,7 +213,7 @@ class Saves:
         return self._reader.unseal(codec.decode(entry).body) if (entry := self._reader.entry(seq)) else None
 
     def _digest(self, given: list[Message]) -> str:
-        return self._reader.log.identity.value_digest(self._run._parts.masked(given))
+        return self._reader.log.identity.value_digest(self._run._runtime.masked(given))
 
-    def _names(self, standing: Standing) -> dict[str, Any]:
-        return {"run": self._run.id, "conversation": self.session_id, "user": standing.user}
+    def _names(self, snapshot: RunSnapshot) -> dict[str, Any]:
+        return {"run": self._run.id, "conversation": self.session_id, "user": snapshot.user}

@@ -38,8 +38,8 @@ class DeedlogSession(SessionABC):
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or SessionSettings())
         self._user = user
-        self._scribe = self._mem.conversation(session_id, user=user)._scribe
-        self._scribe.message_type = StateMessageAdded
+        self._chat_writer = self._mem.conversation(session_id, user=user)._chat_writer
+        self._chat_writer.message_type = StateMessageAdded
         self._erasures: int | None = None  # As of the oldest read that a compaction may have been made from.
         self._recent = Recent()
         self._unmasked: dict[str, Unmasked] = {}
@@ -62,7 +62,7 @@ class DeedlogSession(SessionABC):
         `decisions` answers, by call id, for tools that need approval and are no effects. `options` go to the Runner.
         """
         run = self._mem.run(run_id, conversation=self.session_id, user=self._user)
-        saves = Saves(run, self._scribe, self._unmasked)
+        saves = Saves(run, self._chat_writer, self._unmasked)
         return await Driver(
             saves, run, self.session_settings, agent, input, {} if decisions is None else decisions, options
         ).drive()
@@ -73,7 +73,7 @@ class DeedlogSession(SessionABC):
         if (window := self._take_history_window()) is not None:
             window.limit = limit  # So the Runner knows to drop outputs whose calls are outside it.
         await asyncio.sleep(0)  # Or a task that polls would never let the one that it waits for run.
-        log = self._scribe.lineage.reader.log
+        log = self._chat_writer.lineage.reader.log
         found = None if self._erasures is None else self._recent.read_at_once(log, limit)
         return await asyncio.to_thread(self._read, limit) if found is None else _as_items(found)
 
@@ -81,51 +81,51 @@ class DeedlogSession(SessionABC):
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Store all of them, or none. They are on disk when this returns."""
-        scribe, messages = self._scribe, _as_messages(items)
+        chat_writer, messages = self._chat_writer, _as_messages(items)
         if not isinstance(given := cast(object, items), list | tuple):
             raise InvalidInput(f"add_items takes a list of items, not {type(given).__name__}. Nothing was written.")
         if not items:
             return
-        if scribe.has_begun and len(items) <= _MOST_ITEMS_ON_THE_LOOP:
+        if chat_writer.has_begun and len(items) <= _MOST_ITEMS_ON_THE_LOOP:
             try:
                 if await async_commit.commit(
-                    scribe.writer(), scribe.stage(message_input.all_checked(messages, None), None, None)
+                    chat_writer.writer(), chat_writer.stage(message_input.all_checked(messages, None), None, None)
                 ):
                     return
             except asyncio.CancelledError:
-                await await_session_mutation(async_commit.finish(scribe.writer()))  # As in `_change`.
+                await await_session_mutation(async_commit.finish(chat_writer.writer()))  # As in `_change`.
                 raise
-        await _change(lambda: scribe.add(message_input.all_checked(messages, None), None, None))
+        await _change(lambda: chat_writer.add(message_input.all_checked(messages, None), None, None))
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Hide the newest item, and give it. It stays in the conversation."""
-        return cast("TResponseInputItem | None", await _change(lambda: history.pop(self._scribe)))
+        return cast("TResponseInputItem | None", await _change(lambda: history.pop(self._chat_writer)))
 
     async def clear_session(self) -> None:
         """Hide every item. They stay in the conversation; `mem.forget` erases."""
-        await _change(lambda: history.clear(self._scribe))
+        await _change(lambda: history.clear(self._chat_writer))
 
     # The SDK's compaction looks for these two, and without them clears the session and then adds to it.
 
     async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
         # The SDK drops its own copy of the history when this raises, so the next compaction reads anew.
         erasures, self._erasures = self._erasures, None
-        return await _change(lambda: history.replace(self._scribe, None, _as_messages(items), erasures))
+        return await _change(lambda: history.replace(self._chat_writer, None, _as_messages(items), erasures))
 
     async def _get_compaction_snapshot(self, limit: int, **_: object) -> _CompactionSnapshot:
-        found = await asyncio.to_thread(lambda: history.newest(self._scribe.readable(), limit + 1))
+        found = await asyncio.to_thread(lambda: history.newest(self._chat_writer.readable(), limit + 1))
         tail = found[-limit:]
 
         async def replace_suffix(start: int, items: list[TResponseInputItem]) -> bool:
             old = tail[start:]
-            return bool(old) and await _change(lambda: history.replace(self._scribe, old, _as_messages(items)))
+            return bool(old) and await _change(lambda: history.replace(self._chat_writer, old, _as_messages(items)))
 
         return _CompactionSnapshot(_as_items([each.message for each in tail]), len(found) <= limit, replace_suffix)
 
     def _read(self, limit: int | None) -> list[TResponseInputItem]:
         if self._erasures is None:
-            self._erasures = self._scribe.lineage.reader.erasures()
-        return _as_items(self._recent.read(self._scribe, limit))
+            self._erasures = self._chat_writer.lineage.reader.erasures()
+        return _as_items(self._recent.read(self._chat_writer, limit))
 
 
 async def _change(work: Callable[[], T]) -> T:

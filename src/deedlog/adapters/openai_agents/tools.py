@@ -62,7 +62,7 @@ def _answer(run: Run, parameters: Parameters, text: str) -> str:
     except (ValueError, RecursionError):
         return "Not performed, because the arguments are not JSON."
     try:
-        result = Answers(run._parts.reader, parameters, run.effects).result(given, lambda _: run)
+        result = Answers(run._runtime.reader, parameters, run.effects).result(given, lambda _: run)
     except Refusal as refusal:
         return str(refusal)
     return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)

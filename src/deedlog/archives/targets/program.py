@@ -37,7 +37,7 @@ _GRACE_S = 2.0
 
 
 @dataclass
-class Ending:
+class ProgramResult:
     stdout: bytearray = field(default_factory=bytearray)
     stderr: bytes = b""  # Only its end, where programs say what went wrong.
     status: int | None = None
@@ -45,9 +45,9 @@ class Ending:
     left_input: bool = False
 
 
-def run_program(command: Sequence[str], request: bytes, timeout_s: float, most_bytes: int) -> Ending:
+def run_program(command: Sequence[str], request: bytes, timeout_s: float, most_bytes: int) -> ProgramResult:
     """Raises OSError if it cannot be started."""
-    ending, (read_end, write_end) = Ending(), os.pipe()
+    ending, (read_end, write_end) = ProgramResult(), os.pipe()
     # Holding the program's end of its input too spares us SIGPIPE, and shows what it left unread.
     with FileIO(read_end) as its_input, FileIO(write_end, "w") as feed:
         process = subprocess.Popen(
@@ -72,7 +72,12 @@ def run_program(command: Sequence[str], request: bytes, timeout_s: float, most_b
 
 
 def _converse(
-    process: "subprocess.Popen[bytes]", feed: FileIO, rest: memoryview, ending: Ending, timeout_s: float, most: int
+    process: "subprocess.Popen[bytes]",
+    feed: FileIO,
+    rest: memoryview,
+    ending: ProgramResult,
+    timeout_s: float,
+    most: int,
 ) -> Trouble | None:
     deadline, has_ended, is_answering = time.monotonic() + timeout_s, False, True
     os.set_blocking(feed.fileno(), False)
@@ -167,7 +172,7 @@ def _parse(output: bytearray) -> dict[str, Any] | None:
     return answer if isinstance(answer, dict) else None
 
 
-def _fault(op: str, ending: Ending, answer: dict[str, Any] | None, seconds: float) -> str | None:
+def _fault(op: str, ending: ProgramResult, answer: dict[str, Any] | None, seconds: float) -> str | None:
     """None only if every sign agrees that it worked."""
     if ending.trouble:
         return {
@@ -192,7 +197,7 @@ def _fault(op: str, ending: Ending, answer: dict[str, Any] | None, seconds: floa
     return "claimed success" if ending.left_input else None
 
 
-def _details(op: str, ending: Ending, answer: dict[str, Any] | None, sent: str) -> str:
+def _details(op: str, ending: ProgramResult, answer: dict[str, Any] | None, sent: str) -> str:
     if answer and isinstance(answer.get("error"), str):
         said = answer["error"][:2000]
     else:

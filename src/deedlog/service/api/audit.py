@@ -5,7 +5,7 @@ from litestar.params import FromQuery, JSONBody, QueryParameter
 from litestar.response import Stream
 
 from deedlog.reconciler.findings import Report
-from deedlog.replay.event_filters import Filters, Selection
+from deedlog.replay.event_filters import EventFilter, Filters
 from deedlog.replay.paging import Page, not_in_history
 from deedlog.replay.verification import Verification
 from deedlog.service import feeds, requests
@@ -42,7 +42,7 @@ def get_identity(request: Request) -> Identity:
 @reads("/position")
 def get_position(request: Request, time: Moment = None) -> Position:
     """The head of the log, now or at a time. Its `seq` can be given as `at`."""
-    reader = request.visit.mem._parts.reader
+    reader = request.visit.mem._runtime.reader
     head = (reader if (moment := zoned(time)) is None else reader.at(moment)).head()
     return Position(head.seq, head.epoch, head.link.hex())
 
@@ -94,8 +94,8 @@ def follow_events(
 
     Give the `epoch` of the event `after`, and it is refused if a restore has lost that event.
     """
-    visit, reader = request.visit, request.visit.mem._parts.reader
-    wanted = Selection(
+    visit, reader = request.visit, request.visit.mem._runtime.reader
+    wanted = EventFilter(
         types=types, conversation=conversation, run=run, record=record, key=key, user=visit.as_user(user)
     )
     if after and epoch is not None and getattr(reader.envelope(after), "epoch", None) != epoch:

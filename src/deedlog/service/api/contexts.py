@@ -28,7 +28,7 @@ def list_contexts(request: Request, conversation: Name, limit: Limit = 50, at: A
     """The newest records of what was supplied, newest first. For earlier ones, give `at`."""
     with request.visit.at(at) as mem:
         request.visit.conversation(conversation, "read")
-        records = mem._parts.reader.stream_newest_first(mem._parts.reader.stream_id("context", conversation), limit)
+        records = mem._runtime.reader.stream_newest_first(mem._runtime.reader.stream_id("context", conversation), limit)
         return list(islice((logged(each) for each in records if isinstance(each.body, ContextSupplied)), limit))
 
 

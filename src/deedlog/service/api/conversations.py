@@ -14,7 +14,7 @@ from deedlog.replay import streams
 from deedlog.replay.paging import Page
 from deedlog.service import requests
 from deedlog.service.access import set_access
-from deedlog.service.request_context import Visit
+from deedlog.service.request_context import RequestContext
 from deedlog.service.responses import ConversationDetail, Done, Guest
 from deedlog.service.routing import (
     AGENTS,
@@ -68,28 +68,31 @@ def get_conversation(request: Request, conversation: Name, at: At = None) -> Con
 async def append_messages(request: Request, conversation: Name, data: JSONBody[requests.Append]) -> Appended:
     """Store all of the messages, as given, or none. They are on disk when this answers."""
     visit, key, appended = request.visit, request.key, None
-    scribe, is_small = visit.tenant.scribes.get(conversation), len(await request.body()) <= _MOST_BYTES_ON_THE_LOOP
-    if scribe and is_small and visit.as_user(data.user) in (None, scribe.known_user):
+    chat_writer, is_small = (
+        visit.tenant.chat_writers.get(conversation),
+        len(await request.body()) <= _MOST_BYTES_ON_THE_LOOP,
+    )
+    if chat_writer and is_small and visit.as_user(data.user) in (None, chat_writer.known_user):
         # The owner and the token are as last read, so the commit expects that neither has changed.
-        batch = scribe.stage(message_input.all_checked(data.messages, data.time), key, data.expected_version)
+        batch = chat_writer.stage(message_input.all_checked(data.messages, data.time), key, data.expected_version)
         guarded = Batch(batch.drafts, batch.key_digest, visit.ring.versions | (batch.expected or {}), batch.masked)
         if guarded.expected and guarded.expected.items() >= visit.ring.versions.items():
-            appended = await async_commit.commit(scribe.writer(), guarded)
+            appended = await async_commit.commit(chat_writer.writer(), guarded)
     if appended is None:
         appended = await asyncio.to_thread(_append_afresh, visit, conversation, data, key)
     visit.tenant.appended += appended.count
     return appended
 
 
-def _append_afresh(visit: Visit, name: str, data: requests.Append, key: str | None) -> Appended:
+def _append_afresh(visit: RequestContext, name: str, data: requests.Append, key: str | None) -> Appended:
     visit.renew()
     chat = visit.conversation(name, "begin", user=data.user)
     appended = chat.extend(data.messages, key=key, time=data.time, expected_version=data.expected_version)
-    (owners := visit.mem.conversation(name)._scribe).user()
+    (owners := visit.mem.conversation(name)._chat_writer).user()
     if owners.has_begun:
-        if len(visit.tenant.scribes) >= _REMEMBERED_CONVERSATIONS:
-            visit.tenant.scribes.clear()
-        visit.tenant.scribes[name] = owners
+        if len(visit.tenant.chat_writers) >= _REMEMBERED_CONVERSATIONS:
+            visit.tenant.chat_writers.clear()
+        visit.tenant.chat_writers[name] = owners
     return appended
 
 
@@ -152,7 +155,7 @@ def compare_conversations(request: Request, conversation: Name, other: Name) -> 
 def list_guests(request: Request, conversation: Name) -> list[Guest]:
     """The users that its owner has shared it with."""
     request.visit.conversation(conversation, "own")
-    return [Guest(*each) for each in streams.guests(request.visit.mem._parts.reader, conversation).items()]
+    return [Guest(*each) for each in streams.guests(request.visit.mem._runtime.reader, conversation).items()]
 
 
 @writes("PUT", "/conversations/{conversation:str}/guests/{guest:str}", AGENTS)
@@ -168,10 +171,10 @@ def unshare_conversation(request: Request, conversation: Name, guest: Name) -> D
 
 
 def _share(request: Request, name: str, guest: str, access: str | None) -> Done:
-    visit, parts = request.visit, request.visit.mem._parts
+    visit, runtime = request.visit, request.visit.mem._runtime
     set_access(
-        parts.reader,
-        parts.writer,
+        runtime.reader,
+        runtime.writer,
         name,
         guest,
         access,

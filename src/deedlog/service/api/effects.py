@@ -6,7 +6,7 @@ from litestar.params import FromQuery, JSONBody
 from msgspec import structs
 
 from deedlog.effects import remote_caller
-from deedlog.effects.declaration import Bound, Terms, checked_arguments
+from deedlog.effects.declaration import BoundCall, EffectSpec, checked_arguments
 from deedlog.events.errors import (
     ApprovalRequired,
     InvalidInput,
@@ -38,8 +38,8 @@ Status = Literal[
 @writes("POST", "/runs/{run:str}/calls", AGENTS)
 def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> Next:
     """Ask to start an effect, and be told what to do. The Idempotency-Key plays no part here; see `nonce`."""
-    visit, parts = request.visit, request.visit.mem._parts
-    terms = Terms(
+    visit, runtime = request.visit, request.visit.mem._runtime
+    terms = EffectSpec(
         name=check_name(data.tool, "tool"),
         provider=_provider(visit.tenant.settings, data.provider),
         approval_lifetime=_span(data.approval_lifetime),
@@ -48,14 +48,14 @@ def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> N
     )
     key, record = check_name(data.key, "key"), check_optional_name(data.record, "record")
     bound, sent = (
-        Bound(key, record, checked_arguments(data.tool, data.arguments), data.approval),
+        BoundCall(key, record, checked_arguments(data.tool, data.arguments), data.approval),
         outside_key(visit.tenant.name, key),
     )
     answered = _answered(key, data.lookup) if data.lookup else None
-    journal, nonce = runs.run_of(request, run, data)._journal, check_optional_name(data.nonce, "nonce")
-    caller = remote_caller.RemoteCaller(journal, parts.store.presence, parts.vigil, terms, bound, nonce)
+    run_writer, nonce = runs.run_of(request, run, data)._run_writer, check_optional_name(data.nonce, "nonce")
+    caller = remote_caller.RemoteCaller(run_writer, runtime.store.presence, runtime.detector, terms, bound, nonce)
     try:
-        told = parts.while_open(lambda: caller.instruct(answered, visit.own_effect))
+        told = runtime.while_open(lambda: caller.instruct(answered, visit.own_effect))
     except (ApprovalRequired, OutcomeUnknown, ProviderUnavailable, WitnessUnavailable) as error:
         return Next(next="wait", provider_key=sent, why=problem_of(error))
     return Next(next=told.next, provider_key=sent, attempt=told.attempt, ticket=told.ticket, result=told.result)
@@ -66,15 +66,15 @@ def report_outcome(request: Request, key: Name, attempt: Seq, data: JSONBody[req
     """Say how an attempt ended, once you will do nothing more for it. Repeat this until it is answered."""
     if data.result is not None and data.outcome != "succeeded":
         raise InvalidInput("Only a success takes a result. Nothing was written.")
-    parts, name = request.visit.mem._parts, check_name(key, "key")
+    runtime, name = request.visit.mem._runtime, check_name(key, "key")
     result = to_json(data.result)  # It has happened, so it is too late to refuse.
     check = request.visit.own_effect
     state = remote_caller.report(
-        parts.reader, parts.writer, name, attempt, data.outcome, result=result, error=data.error, check=check
+        runtime.reader, runtime.writer, name, attempt, data.outcome, result=result, error=data.error, check=check
     )
     # The caller has its own result. One that came first has to be given to it.
     is_own = data.outcome == "succeeded" and state.performed_seq == state.seqs[-1]
-    return check(state) if is_own else structs.replace(check(state), result=streams.result_of(parts.reader, state))
+    return check(state) if is_own else structs.replace(check(state), result=streams.result_of(runtime.reader, state))
 
 
 @reads("/effects")

@@ -8,7 +8,7 @@ from deedlog.recall.fact_writer import Remembered
 from deedlog.recall.results import Recalled
 from deedlog.service import requests
 from deedlog.service.problems import Forbidden
-from deedlog.service.request_context import Visit
+from deedlog.service.request_context import RequestContext
 from deedlog.service.routing import (
     ADMINS,
     AGENTS,
@@ -74,7 +74,7 @@ def recall(request: Request, data: JSONBody[requests.Search]) -> Recalled:
     return search(request.visit, data)
 
 
-def search(visit: Visit, asked: requests.Search) -> Recalled:
+def search(visit: RequestContext, asked: requests.Search) -> Recalled:
     if asked.all_users and visit.user is not None:
         raise Forbidden("This token is bound to one user, and cannot search those of others.")
     user = visit.as_user(asked.user)
@@ -102,7 +102,7 @@ def forget(request: Request, data: JSONBody[requests.Forget]) -> ErasureReceipt:
             raise Forbidden("A token that is bound to a user cannot override a hold. Nothing was erased.")
         if data.conversation is not None:
             visit.conversation(data.conversation, "own")
-        entry = visit.mem._parts.reader.entry(data.seq or 0)
+        entry = visit.mem._runtime.reader.entry(data.seq or 0)
         if data.seq is not None and (entry is None or not visit.sees(codec.decode(entry).body.user)):
             raise NotFound(f"There is no event {data.seq} that this token may erase. Nothing was erased.")
     # `by` is kept for good, and a token's name may be that of the user who is forgotten.

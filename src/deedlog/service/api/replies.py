@@ -3,14 +3,14 @@ from datetime import timedelta
 from litestar.params import JSONBody
 from litestar.response import Stream
 
-from deedlog.conversations.reply_writer import Dictated, Dictation
+from deedlog.conversations.reply_writer import RemoteReplyWriter, ReplyProgress
 from deedlog.events.errors import NotFound
 from deedlog.events.limits import check_name
 from deedlog.memory.handles import Conversation
 from deedlog.projections.conversation_state import ReplyState
 from deedlog.replay import subscriptions
 from deedlog.service import feeds, requests
-from deedlog.service.request_context import Need, Visit
+from deedlog.service.request_context import Need, RequestContext
 from deedlog.service.responses import Done
 from deedlog.service.routing import AGENTS, At, Count, Name, Request, reads, writes
 from deedlog.storage.writer import Appended
@@ -19,16 +19,18 @@ _REPLY = "/conversations/{conversation:str}/replies/{reply:str}"
 
 
 @writes("PUT", _REPLY, AGENTS)
-def start_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.StartReply]) -> Dictated:
+def start_reply(
+    request: Request, conversation: Name, reply: Name, data: JSONBody[requests.StartReply]
+) -> ReplyProgress:
     """Start a reply that is saved as it arrives, or resume one, which fences its earlier writer off."""
     chat = _holder(request.visit, conversation, reply, "write", data.user, may_be_new=True)
-    return Dictation(chat._scribe, reply).start(data.role, timedelta(seconds=data.abandon_after))
+    return RemoteReplyWriter(chat._chat_writer, reply).start(data.role, timedelta(seconds=data.abandon_after))
 
 
 @writes("POST", f"{_REPLY}/chunks", AGENTS)
-def add_text(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.AddText]) -> Dictated:
+def add_text(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.AddText]) -> ReplyProgress:
     """Add text at the position that the last answer gave. Sending the same again changes nothing."""
-    return Dictation(_holder(request.visit, conversation, reply, "write")._scribe, reply).write(
+    return RemoteReplyWriter(_holder(request.visit, conversation, reply, "write")._chat_writer, reply).write(
         data.position, data.text
     )
 
@@ -37,7 +39,7 @@ def add_text(request: Request, conversation: Name, reply: Name, data: JSONBody[r
 def finish_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.FinishReply]) -> Appended:
     """End it as one message of the conversation."""
     chat = _holder(request.visit, conversation, reply, "write")
-    return Dictation(chat._scribe, reply).finish(data.position, data.text, data.message)
+    return RemoteReplyWriter(chat._chat_writer, reply).finish(data.position, data.text, data.message)
 
 
 @writes("POST", f"{_REPLY}/cancel", AGENTS)
@@ -66,17 +68,17 @@ def follow_reply(request: Request, conversation: Name, reply: Name, after: Count
 
 
 def _holder(
-    visit: Visit, name: str, reply: str, need: Need, user: str | None = None, *, may_be_new: bool = False
+    visit: RequestContext, name: str, reply: str, need: Need, user: str | None = None, *, may_be_new: bool = False
 ) -> Conversation:
     """A reply can begin before its conversation does, and is then its own user's."""
-    reader, has_begun = visit.mem._parts.reader, visit.mem.conversation(name)._scribe.lineage.first_own_event()
+    reader, has_begun = visit.mem._runtime.reader, visit.mem.conversation(name)._chat_writer.lineage.first_own_event()
     chat = visit.conversation(name, need if has_begun else "begin", user=user)
     state = subscriptions.read_reply(reader, subscriptions.reply_stream(reader, name, check_name(reply, "reply's id")))[
         0
     ]
     if state is None and may_be_new:
         return chat
-    if state is None or not (visit.user is None or state.user == chat._scribe.user()):
+    if state is None or not (visit.user is None or state.user == chat._chat_writer.user()):
         raise NotFound(f"There is no reply {reply!r:.200} that this token may use. Nothing was written.")
-    chat._scribe.check_reply(state)
+    chat._chat_writer.check_reply(state)
     return chat

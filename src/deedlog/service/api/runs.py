@@ -4,7 +4,6 @@ from typing import Any, Literal
 from litestar.params import FromQuery, JSONBody
 from msgspec import UNSET
 
-from deedlog.effects import run_writer
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import check_name, check_optional_note
@@ -35,7 +34,7 @@ class _NotDone(BaseException):
 
 def run_of(request: Request, name: str, data: requests.InRun) -> Run:
     run = request.visit.run_to_write(name, data.conversation, data.user)
-    run._journal.token = data.lease
+    run._run_writer.token = data.lease
     return run
 
 
@@ -61,7 +60,7 @@ def list_runs(
 @writes("PUT", "/runs/{run:str}", AGENTS)
 def start_run(request: Request, run: Name, data: JSONBody[requests.InRun]) -> RunDetail:
     """Start it, unless it has started. Any other write starts it too."""
-    (started := run_of(request, run, data))._journal.start()
+    (started := run_of(request, run, data))._run_writer.start()
     return _detail(request, started if request.visit.token.role == "agent" else with_masks(started))
 
 
@@ -95,9 +94,9 @@ def record_step(request: Request, run: Name, data: JSONBody[requests.Step]) -> S
 
     if data.result is not UNSET:
         values.check(data.result, "result")
-    journal, name = run_of(request, run, data)._journal, check_name(data.step, "step's name")
+    run_writer, name = run_of(request, run, data)._run_writer, check_name(data.step, "step's name")
     try:
-        return StepResult(True, run_writer.run_step(journal, name, given, data.args, data.kwargs or {}))
+        return StepResult(True, run_writer.run_step(run_writer, name, given, data.args, data.kwargs or {}))
     except _NotDone:
         return StepResult(False)
 
@@ -112,7 +111,7 @@ def save_checkpoint(request: Request, run: Name, data: JSONBody[requests.Checkpo
 def take_lease(request: Request, run: Name, data: JSONBody[requests.TakeLease]) -> Leased:
     """Take or renew the sole right to write to the run. Send the answer as `lease` with every later write."""
     (held := run_of(request, run, data)).lease(data.owner, duration=timedelta(seconds=data.duration))
-    return Leased(str(held._journal.token))
+    return Leased(str(held._run_writer.token))
 
 
 @writes("POST", "/runs/{run:str}/release", AGENTS)
@@ -128,7 +127,7 @@ def end_run(request: Request, run: Name, data: JSONBody[requests.End]) -> Done:
     if data.result is not None and data.status != "completed":
         raise InvalidInput("Only a run that is completed takes a result. Nothing was written.")
     values.check(data.result, "result")
-    run_of(request, run, data)._journal.end(data.status, data.result, check_optional_note(data.reason, "reason"))
+    run_of(request, run, data)._run_writer.end(data.status, data.result, check_optional_note(data.reason, "reason"))
     return Done()
 
 

@@ -61,7 +61,7 @@ def events(request: Request, before: Text = None) -> Html:
 
 @page("/events/{seq:int}")
 def event(request: Request, seq: Seq) -> Html:
-    found, reader = request.visit.event(seq), request.visit.mem._parts.reader
+    found, reader = request.visit.event(seq), request.visit.mem._runtime.reader
     entry, previous = reader.entry(seq), reader.head_at(seq - 1).link
     return render(
         request,
@@ -80,7 +80,7 @@ def search(request: Request, q: FromQuery[str] = "", user: FromQuery[str] = "") 
     visit, found, share = request.visit, None, None
     indexing, mem = visit.tenant.indexing, visit.mem
     if q.strip():
-        is_far_behind = indexing.is_running or mem._parts.recall.lag() > _MOST_LAG_TO_INDEX_AT_ONCE
+        is_far_behind = indexing.is_running or mem._runtime.recall.lag() > _MOST_LAG_TO_INDEX_AT_ONCE
         if is_far_behind and not indexing.start(lambda progress: mem.index(progress=progress), _WAIT_FOR_INDEX_S):
             share = indexing.share_done
         else:

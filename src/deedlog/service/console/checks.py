@@ -47,10 +47,10 @@ def acknowledge(request: Request, finding: Name) -> Html:
 
 @page("/store", OVERSEERS, tenant_wide=True)
 def store(request: Request) -> Html:
-    tenant, parts = request.visit.tenant, request.visit.mem._parts
-    custody = parts.ledger.read().custody
+    tenant, runtime = request.visit.tenant, request.visit.mem._runtime
+    retention = runtime.retention_index.read().retention
     archives: dict[str, dict[str, int]] = {}
-    for copy in custody.copies.values():
+    for copy in retention.copies.values():
         tally = archives.setdefault(copy.target, {"objects": 0, "events": 0, "troubled": 0})
         is_sound = copy.status == "confirmed" and not copy.is_suspect
         tally["objects" if is_sound else "troubled"] += 1
@@ -58,16 +58,16 @@ def store(request: Request) -> Html:
     return render(
         request,
         "store",
-        head=parts.reader.head(),
+        head=runtime.reader.head(),
         chore=tenant.verifying,
         verified=tenant.verifying.last(),
-        recovery=parts.vigil.recovery(),
-        protection=health.protection_sentences(parts),
+        recovery=runtime.detector.recovery(),
+        protection=health.protection_sentences(runtime),
         backup=backups.state(tenant),
         archives=archives,
-        purged=len(custody.purged - custody.erased),
-        erased=len(custody.erased),
-        unfinished=custody.unfinished(),
+        purged=len(retention.purged - retention.erased),
+        erased=len(retention.erased),
+        unfinished=retention.unfinished(),
         guards=tenant.mem.guards().values(),
     )
 

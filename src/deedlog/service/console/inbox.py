@@ -20,7 +20,7 @@ def inbox(request: Request, after: Text = None, doubts_after: Text = None, done:
     with suppress(NotFound, Erased):
         recorded = visit.event(done) if done else None
     doubtful = listings.effects(visit.mem, ["started", "unknown", "held"], visit.user, limit=ROWS, after=doubts_after)
-    under_way = {each.key for each in doubtful.items if each.doubts and health.is_in_progress(visit.mem._parts, each)}
+    under_way = {each.key for each in doubtful.items if each.doubts and health.is_in_progress(visit.mem._runtime, each)}
     approvals = listings.waiting_approvals(visit.mem, visit.user, limit=ROWS, after=after)
     return render(request, "inbox", approvals=approvals, doubtful=doubtful, under_way=under_way, recorded=recorded)
 

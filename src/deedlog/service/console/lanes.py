@@ -14,7 +14,7 @@ from deedlog.projections.record_state import RecordState
 from deedlog.projections.run_state import RunState
 from deedlog.replay.lineage import Lineage
 from deedlog.service.formatting import brief, compact, detail
-from deedlog.service.request_context import Visit
+from deedlog.service.request_context import RequestContext
 
 _AFTER_A_RUN = 20
 _MOST_RECORDS = 50
@@ -46,7 +46,7 @@ class Story:
     """`mem` is at the offset. Of a run's conversation it takes what was said up to the run's end, and a little more."""
 
     def __init__(
-        self, visit: Visit, mem: Memory, conversation: str | None, runs: Sequence[str], *, of_run: bool
+        self, visit: RequestContext, mem: Memory, conversation: str | None, runs: Sequence[str], *, of_run: bool
     ) -> None:
         self._visit, self._mem, self._conversation, self._of_run = visit, mem, conversation, of_run
         self.runs: list[RunState] = [state for name in runs if (state := mem.run(name).state())]
@@ -61,7 +61,7 @@ class Story:
 
     def events(self, most: int) -> list[Event]:
         """Oldest first, with the newest `most` of each kind."""
-        reader = self._mem._parts.reader
+        reader = self._mem._runtime.reader
         done = {each.seq: each for run in self.runs for each in self._mem.run(run.id).timeline()}
         end = max(done, default=0) if self._of_run and done and self.runs[0].status != "running" else reader.upto
         for name in self._records:
@@ -75,7 +75,7 @@ class Story:
     def _said(self, most: int, end: int) -> list[Event]:
         if self._conversation is None:
             return []
-        reader = self._mem._parts.reader
+        reader = self._mem._runtime.reader
         lineage = Lineage(reader, self._conversation)
         said = list(islice(lineage.at(end).newest_first(most), most))
         oldest = said[-1].seq if len(said) == most else 0

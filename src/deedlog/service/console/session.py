@@ -9,7 +9,7 @@ from litestar.params import FromQuery
 
 from deedlog.events.errors import NotFound
 from deedlog.service.console.rendering import Html, page, render, see_other
-from deedlog.service.gate import COOKIE, Gate, is_from_elsewhere, read_form
+from deedlog.service.gate import COOKIE, AuthMiddleware, is_from_elsewhere, read_form
 from deedlog.service.routing import Name, Request, route
 
 _SESSION_S = 12 * 3600
@@ -46,7 +46,7 @@ async def asset(name: Name) -> Response[bytes]:
 
 
 async def _sign_in(request: Request, secret: str, then: str) -> Html:
-    gate: Gate = request.app.state["gate"]
+    gate: AuthMiddleware = request.app.state["gate"]
     await gate.identify(request, secret)
     is_https = "https" in (request.scope["scheme"], request.header(b"x-forwarded-proto"))
     # Lax, so that an address that someone has shared opens signed in.

@@ -31,7 +31,7 @@ def run_story(request: Request, run: Name, at: At = None, stop: At = None) -> Ht
 def conversation_story(request: Request, conversation: Name, at: At = None, stop: At = None) -> Html:
     visit = request.visit
     visit.conversation(conversation, "read")
-    rows = visit.mem._parts.views.items(
+    rows = visit.mem._runtime.views.items(
         EXECUTION_VIEW, RUNS_BY_CONVERSATION, [scope(conversation)], backward=True, first_page=_MOST_RUNS + 1
     )
     states = (visit.mem.run(name).state() for name, _ in islice(rows, _MOST_RUNS))
@@ -84,7 +84,7 @@ def fork_tree(request: Request, conversation: Name, beside: Text = None) -> Html
 def contexts(request: Request, conversation: Name, at: At = None) -> Html:
     request.visit.conversation(conversation, "read")
     with request.visit.at(at) as mem:
-        reader = mem._parts.reader
+        reader = mem._runtime.reader
         records = reader.stream_newest_first(reader.stream_id("context", conversation), ROWS + 1)
         found = list(islice((each for each in records if isinstance(each.body, ContextSupplied)), ROWS + 1))
     older = found[ROWS].seq if len(found) > ROWS else None

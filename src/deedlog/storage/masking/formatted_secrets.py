@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from deedlog.storage.masking import lookalikes
-from deedlog.storage.masking.named_secrets import QUOTE, Name, Reader, Tie, bare_run
+from deedlog.storage.masking.named_secrets import QUOTE, SecretName, Tie, ValueReader, bare_run
 from deedlog.storage.masking.policy import UNDECIDED, Span, lazy
 
 # --- Keys and tokens that their issuer marks with a prefix.
@@ -216,7 +216,7 @@ _IN_URL = lazy(r"(?!\d{1,5}[/?#,)])([^@]+(?:@(?>[^@.:?=]*+(?=@)|[^@/?]*))*)@[\w\
 _QUERY_VALUE = lazy(r"[\w%+/=-]{0,256}")
 
 
-def find_by_position(text: str, low: str, reader: Reader) -> Iterator[Span]:
+def find_by_position(text: str, low: str, reader: ValueReader) -> Iterator[Span]:
     for word in CUE().finditer(low):
         if word[0] == "://":
             yield from _in_url(text, word.end())
@@ -225,7 +225,7 @@ def find_by_position(text: str, low: str, reader: Reader) -> Iterator[Span]:
         else:
             then, tie = next((then, tie) for cue, then, tie in _LEAD_INS if cue().fullmatch(word[0]))
             if lead := then().match(text, word.end()):
-                yield from reader.value(Name("password"), tie, lead.end(), lead.span("quote"))
+                yield from reader.value(SecretName("password"), tie, lead.end(), lead.span("quote"))
 
 
 def _in_url(text: str, position: int) -> Iterator[Span]:

@@ -10,7 +10,7 @@ from deedlog.events import values
 from deedlog.events.errors import MissingExtra
 from deedlog.storage.masking import cards, formatted_secrets, named_secrets, prefilter, signed_blocks
 from deedlog.storage.masking.formatted_secrets import CUE
-from deedlog.storage.masking.named_secrets import JUDGED, REACH, WORD, Name, Reader
+from deedlog.storage.masking.named_secrets import JUDGED, REACH, WORD, SecretName, ValueReader
 from deedlog.storage.masking.policy import (
     BLANK,
     MASK,
@@ -68,7 +68,7 @@ class Finder:
         `lead_in` says whose value the text is. See `cards.lead_in`.
         """
         plain = blanked(text)
-        low, reader = lowered(plain), Reader(plain)
+        low, reader = lowered(plain), ValueReader(plain)
         # The more exact a rule, the earlier it comes, since the first gives its kind to an overlap.
         spans = [span for rule in self._own for span in rule(text)]
         spans += (
@@ -229,14 +229,14 @@ class _Walk:
         if number < 100:
             return number
         digits = str(int(number))
-        if number >= 1000 and isinstance(number, int) and named_secrets.of_field(place.field) == Name("password"):
+        if number >= 1000 and isinstance(number, int) and named_secrets.of_field(place.field) == SecretName("password"):
             kind = "password"
         elif not (kind := cards.kind_of_number(digits, place.lead_in(is_text=False))):
             return number
         self.kinds.add(kind)
         return mask_of(kind, digits, self._tag)
 
-    def _under(self, name: Name, text: str) -> str:
+    def _under(self, name: SecretName, text: str) -> str:
         start = named_secrets.scheme_length(text, 0)
         judged = blanked(text[start:])[:JUDGED]
         if BLANK in judged or not named_secrets.is_secret(name, "quoted", judged.strip()):

@@ -44,13 +44,13 @@ _SCHEME = lazy(r"(?i)(?:bearer|basic|token|bot|apikey|api-key) +")
 _LOOK_BACK = 16
 
 
-class Name(NamedTuple):
+class SecretName(NamedTuple):
     kind: str
     is_vague: bool = False  # The word has everyday meanings too.
     may_be_asset: bool = False
 
 
-def named(text: str, low: str, start: int, word: str) -> Name | None:
+def named(text: str, low: str, start: int, word: str) -> SecretName | None:
     """What the word at `start` names, given the words that lead up to it."""
     before = low[max(0, start - _LOOK_BACK) : start]
     if before.endswith(("\\n", "\\t")):
@@ -58,31 +58,31 @@ def named(text: str, low: str, start: int, word: str) -> Name | None:
     is_joined = before[-1:] in ("_", "-", ".") or (before[-1:].isalpha() and text[start].isupper())
     is_inside = before[-1:].isalnum() and not is_joined
     if word.startswith(("passw", "passp", "passc")) or word in _MISSPELT_OR_FOREIGN:
-        return Name("password")
+        return SecretName("password")
     if word == "pass" and before.endswith(("store", "key", "require", "master", "db")):
-        return Name("password")
+        return SecretName("password")
     if _NO_SECRET().search(before):
         return None
     if word == "key":
         if _SECRET_KEY().search(before):
-            return Name("api-key")
+            return SecretName("api-key")
         # "key" alone, as the name of a field, is nearly always an id.
-        return None if is_inside or before[-1:] in ("", '"', "'") else Name("api-key", is_vague=True)
+        return None if is_inside or before[-1:] in ("", '"', "'") else SecretName("api-key", is_vague=True)
     if word == "token":
         is_vague = not (is_joined or is_inside or _SECRET_KEY().search(before))
-        return Name("token", is_vague, may_be_asset=is_vague or bool(_ASSET().search(before)))
+        return SecretName("token", is_vague, may_be_asset=is_vague or bool(_ASSET().search(before)))
     if is_inside and word not in ("secret", "pwd"):
         return None
     if word == "pat":
-        return Name("token", is_vague=True) if is_joined or text[start : start + 3].isupper() else None
+        return SecretName("token", is_vague=True) if is_joined or text[start : start + 3].isupper() else None
     if word in ("pass", "pw", "pwd", "psk"):
-        return Name("password", is_vague=word == "pass" and not is_joined)
+        return SecretName("password", is_vague=word == "pass" and not is_joined)
     if word in ("authorization", "auth", "bearer"):
-        return Name("authorization", is_vague=word == "auth")
-    return Name("cookie" if word == "cookie" else "secret", is_vague=word != "secret")
+        return SecretName("authorization", is_vague=word == "auth")
+    return SecretName("cookie" if word == "cookie" else "secret", is_vague=word != "secret")
 
 
-def of_field(key: str) -> Name | None:
+def of_field(key: str) -> SecretName | None:
     key = key[-64:]
     low = lowered(key)
     found = _AT_END().search(low)
@@ -95,7 +95,7 @@ def scheme_length(text: str, start: int) -> int:
     return len(found[0]) if found else 0
 
 
-def is_public(name: Name, value: str) -> bool:
+def is_public(name: SecretName, value: str) -> bool:
     """The less a name says that its value is secret, the more shapes are taken to be public."""
     if name.kind == "password":
         return False
@@ -106,7 +106,7 @@ def is_public(name: Name, value: str) -> bool:
     )
 
 
-def is_secret(name: Name, tie: Tie, value: str) -> bool:
+def is_secret(name: SecretName, tie: Tie, value: str) -> bool:
     if len(value) < 4 or lookalikes.is_placeholder(value) or (tie != "quoted" and lookalikes.is_code(value)):
         return False
     if is_public(name, value):
@@ -133,7 +133,7 @@ def is_secret(name: Name, tie: Tie, value: str) -> bool:
     return is_chosen or lookalikes.is_random(value, 8)
 
 
-def _could_be_an_id(name: Name, tie: Tie, value: str) -> bool:
+def _could_be_an_id(name: SecretName, tie: Tie, value: str) -> bool:
     if name.kind == "token" and "-" not in value:  # Many tokens have the shape of a commit hash.
         return False
     return name.is_vague or (tie == "adjacent" and name.kind != "authorization")
@@ -161,13 +161,13 @@ def bare_run(text: str, start: int) -> str:
     return found[0] if found else ""
 
 
-class Reader:
+class ValueReader:
     def __init__(self, text: str) -> None:
         self._text = text
         self._run = (0, 0)
         self._long_secret = range(0)  # Names inside it need no judging, since it is masked to the end of its run.
 
-    def value(self, name: Name, tie: Tie, start: int, quote: tuple[int, int]) -> Iterator[Span]:
+    def value(self, name: SecretName, tie: Tie, start: int, quote: tuple[int, int]) -> Iterator[Span]:
         text = self._text
         if quote[0] >= 0 and (quoted := _QUOTED().match(text, quote[0])):
             if quoted[4] is not None:
@@ -191,7 +191,7 @@ class Reader:
                 return
         yield from self._bare(name, tie, start)
 
-    def _bare(self, name: Name, tie: Tie, start: int) -> Iterator[Span]:
+    def _bare(self, name: SecretName, tie: Tie, start: int) -> Iterator[Span]:
         if start in self._long_secret:
             return
         text = self._text
@@ -278,7 +278,7 @@ _LIST_OF_NAMES = lazy(rf"(?:(?<![\[,])(?<!, )\[|\w{QUOTE}, ?{_ITEM})(?:{_ITEM})*
 _NEXT_COOKIE = lazy(r"; ?[\w.-]{1,64}=")
 
 
-def find_named(text: str, low: str, reader: Reader) -> Iterator[Span]:
+def find_named(text: str, low: str, reader: ValueReader) -> Iterator[Span]:
     found = [(word, name) for word in WORD().finditer(low) if (name := named(text, low, word.start(), word[1]))]
     for number, (word, name) in enumerate(found, 1):
         yield from _beside(text, low, word, name, reader)
@@ -291,7 +291,7 @@ def find_named(text: str, low: str, reader: Reader) -> Iterator[Span]:
                     yield from reader.value(name, "setting", lead.end(), (-1, -1))
 
 
-def _beside(text: str, low: str, word: re.Match[str], name: Name, reader: Reader) -> Iterator[Span]:
+def _beside(text: str, low: str, word: re.Match[str], name: SecretName, reader: ValueReader) -> Iterator[Span]:
     after = word.end()
     if (assigned := _ASSIGNED().match(low, after)) and not _is_choice(low, word, assigned):
         sign = assigned["sign"]

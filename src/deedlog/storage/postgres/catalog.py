@@ -15,11 +15,11 @@ from deedlog.storage.liveness import host_presence
 from deedlog.storage.postgres import key_table, schema, staging
 from deedlog.storage.postgres.connection import Address, Connection, log_error, unreachable
 from deedlog.storage.postgres.log import PostgresLog
-from deedlog.storage.postgres.pool import Server, connect, is_behind_pooler
+from deedlog.storage.postgres.pool import Pool, connect, is_behind_pooler
 from deedlog.storage.postgres.search import PostgresSearch
 from deedlog.storage.postgres.timeline import PostgresTimeline
 from deedlog.storage.postgres.views import PostgresViews
-from deedlog.storage.postgres.witness_store import PostgresNotebook
+from deedlog.storage.postgres.witness_store import PostgresWitnessStore
 from deedlog.storage.sqlite.search import SqliteSearch
 from deedlog.storage.sqlite.views import SqliteViews
 from deedlog.storage.store import Mode, Staging, Store, not_found
@@ -51,7 +51,7 @@ def open_database(
             connection, address, tenant, (identity or Identity.generate()) if mode == "create" else None
         )
         may_update_views = connection.execute(_MAY_UPDATE_VIEWS).fetchone() == (True,)
-        server = Server(address, behind_pooler=is_behind_pooler(connection))
+        server = Pool(address, behind_pooler=is_behind_pooler(connection))
     log, views = PostgresLog(server, tenant, tenant_id, identity, clock), PostgresViews(server, tenant_id)
     timeline = PostgresTimeline(server, tenant_id)
     store = Store(
@@ -116,8 +116,8 @@ def _dump_rows(connection: Connection, tenant: str, folder: Path) -> None:
             os.fsync(file.fileno())
 
 
-def open_witness_store(url: str, tenant: str, store: str | None) -> PostgresNotebook:
-    return PostgresNotebook(Address(url), tenant, None if store is None else Address(store))
+def open_witness_store(url: str, tenant: str, store: str | None) -> PostgresWitnessStore:
+    return PostgresWitnessStore(Address(url), tenant, None if store is None else Address(store))
 
 
 def tenants(url: str) -> list[str]:

@@ -7,7 +7,7 @@ from psycopg import errors as pg
 from deedlog.events.errors import EncryptionKeyError
 from deedlog.storage.postgres import schema
 from deedlog.storage.postgres.connection import SHOW_WARNINGS, Connection
-from deedlog.storage.postgres.pool import Server
+from deedlog.storage.postgres.pool import Pool
 
 # By log and not by tenant, so that a restore, which replaces the tenant, keeps the keys.
 # A policy instead of a grant, so that roles need no new one and an auditor's "all tables" does not include it.
@@ -34,7 +34,7 @@ def make_table(connection: Connection) -> None:
 class PostgresKeys:
     """The keys of one log."""
 
-    def __init__(self, server: Server, log_id: bytes) -> None:
+    def __init__(self, server: Pool, log_id: bytes) -> None:
         self._server, self._log_id = server, log_id
 
     def read(self) -> list[str]:

@@ -13,9 +13,9 @@ import psycopg
 
 from deedlog.events.errors import DeedlogError
 from deedlog.storage import fork_safety
-from deedlog.storage.group_commit import Bell
+from deedlog.storage.group_commit import CommitNotifier
 from deedlog.storage.postgres import schema
-from deedlog.storage.postgres.pool import Server, connect
+from deedlog.storage.postgres.pool import Pool, connect
 
 POLL_S = 0.05
 POLL_WHILE_LISTENING_S = 1.0
@@ -23,11 +23,11 @@ _LINGER_S = 10.0
 
 
 class Listener:
-    def __init__(self, server: Server, tenant_id: int) -> None:
+    def __init__(self, server: Pool, tenant_id: int) -> None:
         self._server = server
         self._tenant_id = tenant_id
         self._channel = f"deedlog_{tenant_id}"
-        self._bell = Bell()
+        self._notifier = CommitNotifier()
         self._needed_until = 0.0
         self.reset_in_child()
         fork_safety.reset_after_fork(self)
@@ -38,7 +38,7 @@ class Listener:
         self._is_listening = False
 
     def announce(self, seq: int, is_watched: bool) -> None:
-        self._bell.ring(seq)
+        self._notifier.ring(seq)
         if is_watched:
             with suppress(DeedlogError):
                 self._server.run(lambda c: c.execute("SELECT pg_notify(%s, %s)", (self._channel, str(seq))), once=True)
@@ -51,7 +51,7 @@ class Listener:
                 if self._thread is None or not self._thread.is_alive():
                     self._thread = threading.Thread(target=self._listen, name="deedlog-listen", daemon=True)
                     self._thread.start()
-        self._bell.wait(after, min(timeout_s, POLL_WHILE_LISTENING_S if self._is_listening else POLL_S))
+        self._notifier.wait(after, min(timeout_s, POLL_WHILE_LISTENING_S if self._is_listening else POLL_S))
 
     def close(self) -> None:
         self._needed_until = 0.0
@@ -64,11 +64,11 @@ class Listener:
                 self._is_listening = True
                 # What was committed before the lock was held came with no notification.
                 for (seq,) in connection.execute("SELECT seq FROM deedlog.heads WHERE tenant = %s", (self._tenant_id,)):
-                    self._bell.ring(seq)
+                    self._notifier.ring(seq)
                 while time.monotonic() < self._needed_until:
                     for notification in connection.notifies(timeout=0.25):
                         if notification.payload.isdecimal():
-                            self._bell.ring(int(notification.payload))
+                            self._notifier.ring(int(notification.payload))
         except (psycopg.Error, DeedlogError):
             self._is_listening = False
             time.sleep(1)  # The next wait starts another listener, and polls meanwhile.

@@ -23,7 +23,7 @@ from deedlog.storage.group_commit import GroupCommit
 from deedlog.storage.postgres import maintenance, staging, timeline
 from deedlog.storage.postgres.connection import SHOW_WARNINGS, Connection, UnconfirmedCommit
 from deedlog.storage.postgres.listener import Listener
-from deedlog.storage.postgres.pool import Server
+from deedlog.storage.postgres.pool import Pool
 
 # --- A statement sent straight through libpq, for the one path where a cursor costs as much as the server.
 
@@ -94,7 +94,7 @@ _pack_draft = struct.Struct(">16sIII").pack
 
 class Appender:
     def __init__(
-        self, server: Server, tenant_id: int, clock: MicrosecondClock | None, on_commit: Callable[[int, bool], None]
+        self, server: Pool, tenant_id: int, clock: MicrosecondClock | None, on_commit: Callable[[int, bool], None]
     ) -> None:
         self._server = server
         self._tenant_id = tenant_id
@@ -254,7 +254,7 @@ def _page(condition: str, column: str, newest_first: bool) -> str:
 
 class PostgresLog:
     def __init__(
-        self, server: Server, tenant: str, tenant_id: int, identity: Identity, clock: MicrosecondClock | None
+        self, server: Pool, tenant: str, tenant_id: int, identity: Identity, clock: MicrosecondClock | None
     ) -> None:
         self.tenant = tenant
         self.identity = identity

@@ -11,7 +11,7 @@ from psycopg import sql
 from deedlog.events.errors import ReadOnly, StoreUnavailable
 from deedlog.storage.postgres import schema
 from deedlog.storage.postgres.connection import Connection
-from deedlog.storage.postgres.pool import Server
+from deedlog.storage.postgres.pool import Pool
 
 # --- Rewriting tables, so that old versions of their rows are in none of their files.
 #
@@ -34,7 +34,7 @@ _HORIZON_HAS_PASSED = """SELECT greatest(age(relfrozenxid), age(pg_snapshot_xmin
     <= age(%s::xid) FROM pg_class WHERE oid = 'deedlog.format'::regclass"""
 
 
-def rewrite_tables(server: Server, schema: str, only: str | None = None) -> None:
+def rewrite_tables(server: Pool, schema: str, only: str | None = None) -> None:
     """Returns only if no version that was removed before the call is left in these tables."""
     tables = [row for row in server.rows(_TABLES, schema) if only in (None, row[0])]
     if not all(is_owner for _, is_owner in tables):
@@ -54,7 +54,7 @@ def rewrite_tables(server: Server, schema: str, only: str | None = None) -> None
     server.run(work)
 
 
-def vacuum_full(server: Server, connection: Connection, table: sql.Identifier, xid: str) -> bool:
+def vacuum_full(server: Pool, connection: Connection, table: sql.Identifier, xid: str) -> bool:
     """Whether the table now has new files, without the versions that were removed before transaction `xid`."""
     parameters = (xid, table.as_string(connection))
     old_file, _ = connection.execute(_FILE, parameters).fetchall()[0]
@@ -69,7 +69,7 @@ def limit_lock_wait(connection: Connection) -> None:
     connection.execute(f"SET LOCAL {_WAIT_FOR_LOCK}", prepare=False)
 
 
-def _rewrite(server: Server, connection: Connection, schema: str, name: str, xid: str) -> bool:
+def _rewrite(server: Pool, connection: Connection, schema: str, name: str, xid: str) -> bool:
     table = sql.Identifier(schema, name)
     if server.behind_pooler:
         # There VACUUM cannot be given a time limit, so a transaction first finds out whether the table is free.
@@ -87,7 +87,7 @@ def _horizon_has_passed(connection: Connection, xid: str) -> bool:
 
 
 @contextmanager
-def _lock_timeout(server: Server, connection: Connection) -> Iterator[None]:
+def _lock_timeout(server: Pool, connection: Connection) -> Iterator[None]:
     if not server.behind_pooler:
         connection.execute(f"SET {_WAIT_FOR_LOCK}", prepare=False)
     try:
@@ -112,7 +112,7 @@ _UNLESS_CLEAN = """SELECT attstattarget IS DISTINCT FROM 0 OR s.attname IS NOT N
 _STOP_SAMPLING = """ALTER TABLE deedlog_views.rows ALTER status TYPE text COLLATE "C", ALTER status SET STATISTICS 0"""
 
 
-def stop_sampling(server: Server) -> None:
+def stop_sampling(server: Pool) -> None:
     """Call it before the views are rewritten, which waits until no snapshot needs the deleted samples."""
 
     def work(connection: Connection) -> None:
@@ -124,7 +124,7 @@ def stop_sampling(server: Server) -> None:
         server.run(work)
 
 
-def rewrite_catalog(server: Server) -> None:
+def rewrite_catalog(server: Pool) -> None:
     """Only the database's owner may, and a logical replication slot can hold the samples. See `beyond_reach`."""
 
     def work(connection: Connection) -> None:
@@ -136,7 +136,7 @@ def rewrite_catalog(server: Server) -> None:
     server.run(work)
 
 
-def samples_beyond_reach(server: Server) -> list[str]:
+def samples_beyond_reach(server: Pool) -> list[str]:
     words = (
         "Digests of names in the file of PostgreSQL's pg_statistic, until an erasure is run by the database's owner "
         "while no replication slot is behind."
@@ -162,7 +162,7 @@ _FACTS = """SELECT current_user::text, has_table_privilege('deedlog.events', 'IN
     pg_total_relation_size('deedlog.events'), (SELECT max(version) FROM deedlog.format)"""
 
 
-def check_database(server: Server, tenant_id: int) -> list[str]:
+def check_database(server: Pool, tenant_id: int) -> list[str]:
     problems = _lost_protections(server)
     if (stray := server.rows(_PAST_THE_HEAD, tenant_id, tenant_id)[0][0]) is not None:
         problems.append(f"Event {stray} is past the tenant's head, so deedlog did not append it")
@@ -173,7 +173,7 @@ def check_database(server: Server, tenant_id: int) -> list[str]:
     return problems
 
 
-def describe_database(server: Server) -> dict[str, Any]:
+def describe_database(server: Pool) -> dict[str, Any]:
     version, fsync, full_pages, checksums = (
         server.rows("SELECT current_setting(%s)", name)[0][0] for name in _SETTINGS
     )
@@ -200,7 +200,7 @@ def describe_database(server: Server) -> dict[str, Any]:
     }
 
 
-def _lost_protections(server: Server) -> list[str]:
+def _lost_protections(server: Pool) -> list[str]:
     present = {name for query in (_TRIGGERS, _INDEXES) for (name,) in server.rows(query)}
     scripts = "".join(schema.migrations())
     present |= {name for name, source in server.rows(_FUNCTIONS) if f"$${source}$$" in scripts}

@@ -53,7 +53,7 @@ class _Connecting:
     primary_at: float | None = None  # When it last got a session that may write.
 
 
-class Server:
+class Pool:
     def __init__(self, address: Address, *, behind_pooler: bool) -> None:
         self.address = address
         self.behind_pooler = behind_pooler

@@ -15,12 +15,12 @@ from msgspec.structs import astuple
 from deedlog.events.errors import DeedlogError, ViewDamaged
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Pairs
-from deedlog.events.search_ports import Document, Scope, Term, Vector
+from deedlog.events.search_ports import Document, SearchScope, Term, Vector
 from deedlog.storage import fork_safety
 from deedlog.storage.derived_rows import COLUMNS, listed, tokens, tokens_of, within
 from deedlog.storage.postgres import connection, schema
 from deedlog.storage.postgres.connection import Address, Connection
-from deedlog.storage.postgres.pool import Server
+from deedlog.storage.postgres.pool import Pool
 
 # --- Reading and writing the search index on PostgreSQL.
 #
@@ -64,14 +64,14 @@ class Session:
         chosen = "" if owners is None else f"AND owner IN ({', '.join(map(_blob, owners))})"
         return int(self._column(f"SELECT coalesce(sum(documents), 0) FROM {_OWNERS} WHERE {self._mine} {chosen}")[0])
 
-    def counts(self, scope: Scope, terms: Sequence[Term], at_most: int = MAX_SEQ) -> list[int]:
+    def counts(self, scope: SearchScope, terms: Sequence[Term], at_most: int = MAX_SEQ) -> list[int]:
         query = f"""SELECT (SELECT count(*) FROM (SELECT {self._matching(scope, "wanted::tsquery")} LIMIT %s) AS found)
             FROM unnest(%s::text[]) WITH ORDINALITY AS given (wanted, place) ORDER BY place"""
         return self._column(query, at_most, [_any_of([term], scope) for term in terms])
 
     def best(
         self,
-        scope: Scope,
+        scope: SearchScope,
         weights: Mapping[Term, int],
         limit: int,
         among: Sequence[Term] = (),
@@ -87,7 +87,7 @@ class Session:
             *(wanted, limit),
         )
 
-    def around(self, scope: Scope, seqs: Sequence[int], turns: int) -> list[Document]:
+    def around(self, scope: SearchScope, seqs: Sequence[int], turns: int) -> list[Document]:
         query = f"""WITH wanted AS MATERIALIZED (
                 SELECT seq, stream, turn FROM {_DOCUMENTS} WHERE {self._mine} AND seq IN ({listed(seqs)}))
             SELECT {COLUMNS} FROM (
@@ -97,7 +97,7 @@ class Session:
             ) AS found, {self._document("found")} WHERE {within(scope, _blob)}"""
         return [Document(*row) for row in self._rows(query)]
 
-    def nearest(self, scope: Scope, vector: Vector, limit: int) -> list[int]:
+    def nearest(self, scope: SearchScope, vector: Vector, limit: int) -> list[int]:
         mine = f"v.{self._mine}"
         if scope.owners is not None:
             mine = f"v.{self._also_mine} AND v.owner IN ({', '.join(map(_blob, scope.owners))})"
@@ -171,7 +171,7 @@ class Session:
         for table in _TABLES:
             self._execute(f"DELETE FROM {table} WHERE {self._mine}")
 
-    def _matching(self, scope: Scope, query: str) -> str:
+    def _matching(self, scope: SearchScope, query: str) -> str:
         return f"FROM {_DOCUMENTS} d WHERE tokens @@ {query} AND {self._also_mine} AND {within(scope, _blob)}"
 
     def _document(self, of: str) -> str:
@@ -198,7 +198,7 @@ class Session:
         return [value for (value,) in self._rows(query, *parameters)]
 
 
-def _any_of(terms: Sequence[Term], scope: Scope) -> str:
+def _any_of(terms: Sequence[Term], scope: SearchScope) -> str:
     return f"({' | '.join(tokens_of(terms, scope, ':*'))})"
 
 
@@ -223,7 +223,7 @@ _BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCA
 
 
 class PostgresSearch:
-    def __init__(self, server: Server, tenant_id: int) -> None:
+    def __init__(self, server: Pool, tenant_id: int) -> None:
         self._server = server
         self._id = tenant_id
         self.reset_in_child()

@@ -7,7 +7,7 @@ wrote. Each tenant notes the instances that it has been written on, so a writer 
 from contextlib import suppress
 
 from deedlog.events.errors import ReadOnly, StoreError, StoreUnavailable
-from deedlog.storage.postgres.pool import Server
+from deedlog.storage.postgres.pool import Pool
 
 # The notes are rows of `guards`, which any role that may append can write. They never leave the database.
 PREFIX = "instance:"
@@ -24,7 +24,7 @@ _NOTE = "SELECT 1 FROM deedlog.count_guard(%s::integer, %s, 0, NULL)"
 class PostgresTimeline:
     """The Timeline port. An instance is one database on one timeline of one cluster."""
 
-    def __init__(self, server: Server, tenant_id: int) -> None:
+    def __init__(self, server: Pool, tenant_id: int) -> None:
         self._server, self._id = server, tenant_id
         self._query = _LOOK.format(f"{_OF_CLUSTER}, {_OF_DATABASE}")
 

@@ -10,7 +10,7 @@ from deedlog.storage import fork_safety
 from deedlog.storage.derived_rows import first_rows, page_clause, stored_row
 from deedlog.storage.postgres import maintenance, schema
 from deedlog.storage.postgres.connection import Connection, views_error
-from deedlog.storage.postgres.pool import Server
+from deedlog.storage.postgres.pool import Pool
 
 _SCAN_ROWS = 1000
 
@@ -34,7 +34,7 @@ _PUT = """WITH moved AS (
 
 
 class PostgresViews:
-    def __init__(self, server: Server, tenant_id: int) -> None:
+    def __init__(self, server: Pool, tenant_id: int) -> None:
         self._server = server
         self._id = tenant_id
         self.reset_in_child()

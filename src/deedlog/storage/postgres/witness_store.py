@@ -9,7 +9,7 @@ from psycopg import errors as pg
 from deedlog.events.errors import DeedlogError, InvalidInput, WitnessUnavailable
 from deedlog.storage.postgres import schema
 from deedlog.storage.postgres.connection import Address, Connection, log_error
-from deedlog.storage.postgres.pool import Server, connect
+from deedlog.storage.postgres.pool import Pool, connect
 
 _RECONNECT_S = 2.0
 # Clusters that were cloned from one image share a system identifier, and not the microsecond of their start.
@@ -24,13 +24,13 @@ _ADD = """INSERT INTO deedlog_witness.notes_1 SELECT %s, %s, * FROM unnest(%b::b
     ON CONFLICT (tenant, kind, key) DO UPDATE SET value = NULL WHERE false RETURNING 1"""
 
 
-class PostgresNotebook:
+class PostgresWitnessStore:
     def __init__(self, address: Address, tenant: str, store: Address | None) -> None:
         """`store` is the server that this one must not be."""
         self._unchecked_store = store
         self.label = address.label
         self._tenant = tenant
-        self._server = Server(address, behind_pooler=True)  # It may be, and a witness needs no session.
+        self._server = Pool(address, behind_pooler=True)  # It may be, and a witness needs no session.
         self._server.reconnect_s = _RECONNECT_S
 
     def create(self) -> None:

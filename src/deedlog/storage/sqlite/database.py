@@ -31,7 +31,7 @@ Connect = Callable[[], apsw.Connection]
 Translate = Callable[[Exception], DeedlogError]
 
 
-class Patience:
+class BusyHandler:
     """A busy handler. SQLite's own sleeps up to 100 ms at a time, and so keeps missing its turn."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ class Patience:
         return True
 
 
-class Slot:
+class LazyConnection:
     """A connection that opens when first needed and serves one thread at a time.
 
     With `guarded`, the path of its database, it also holds locks that other code in the process cannot drop.
@@ -66,7 +66,7 @@ class Slot:
     ) -> None:
         self.locks = DatabaseLocks(guarded)
         self.lock = threading.RLock()
-        self.patience = Patience()
+        self.busy_handler = BusyHandler()
         self.is_busy = False  # Only a hint.
         self._connect = connect
         self._translate = translate
@@ -115,10 +115,10 @@ class Slot:
             if not self.lock.acquire(blocking=False) or self._connection is None or self._stamp is not None:
                 return None
             try:
-                self.patience.waits = False
+                self.busy_handler.waits = False
                 return self.use(work, *arguments)
             finally:
-                self.patience.waits = True
+                self.busy_handler.waits = True
         except DeedlogError:
             return None
         finally:
@@ -154,7 +154,7 @@ class Slot:
             if self._closed:
                 raise StoreError("This memory is closed. Nothing was written; open the store again.")
             self._connection = connection = self._open()
-            connection.set_busy_handler(self.patience)
+            connection.set_busy_handler(self.busy_handler)
         elif connection.in_transaction:
             # What is written inside a transaction that nobody will commit would be acknowledged and lost.
             connection.execute("ROLLBACK")
@@ -177,7 +177,7 @@ class Slot:
     def _wait_until(self, try_lock: Callable[[], bool]) -> None:
         tries = 0
         while not try_lock():
-            if not self.patience(tries):
+            if not self.busy_handler(tries):
                 raise apsw.BusyError("database is locked")
             tries += 1
 
@@ -185,7 +185,7 @@ class Slot:
         """Not for long, since a stopped writer must not stop the readers. SQLite's own locks still cover the read."""
         deadline, tries = time.monotonic() + _WAIT_FOR_CHECKPOINT_S, 0
         while not self.locks.try_lock_for_reading() and time.monotonic() < deadline:
-            if not self.patience(tries):
+            if not self.busy_handler(tries):
                 raise apsw.BusyError("database is locked")
             tries += 1
 
@@ -251,13 +251,13 @@ class Database:
         stamp: Stamp | None = None,
     ) -> None:
         guarded = None if stamp else path  # A reader with a stamp takes no locks at all.
-        self.writer = Slot(connect, translate, reopens=path is not None or disposable, guarded=guarded)
+        self.writer = LazyConnection(connect, translate, reopens=path is not None or disposable, guarded=guarded)
         self._readers = [
-            Slot(connect, translate, reopens=True, stamp=stamp, guarded=guarded, only_reads=True)
+            LazyConnection(connect, translate, reopens=True, stamp=stamp, guarded=guarded, only_reads=True)
             for _ in range(_READERS if path else 0)
         ]
 
-    def reader(self) -> Slot:
+    def reader(self) -> LazyConnection:
         for slot in self._readers:
             if not slot.is_busy:
                 return slot
@@ -275,7 +275,7 @@ class Database:
 def connect(name: str, pragmas: str, flags: int = apsw.SQLITE_OPEN_READWRITE) -> apsw.Connection:
     connection = apsw.Connection(name, flags)
     try:
-        connection.set_busy_handler(Patience())
+        connection.set_busy_handler(BusyHandler())
         connection.execute(pragmas).fetchall()
     except BaseException:
         connection.close(force=True)

@@ -16,10 +16,10 @@ from deedlog.events.envelope import Head, Identity
 from deedlog.events.errors import NotAStore, StoreFull, StoreUnavailable
 from deedlog.events.limits import TENANT_PATTERN
 from deedlog.storage.key_files import KeyFile, KeysInMemory
-from deedlog.storage.liveness import FilePresence, host_presence
+from deedlog.storage.liveness import FileLivenessLock, host_presence
 from deedlog.storage.sqlite import database, schema, tenant_files
 from deedlog.storage.sqlite.database import Database, connect, log_error, read_only_error
-from deedlog.storage.sqlite.locks import Turnstile
+from deedlog.storage.sqlite.locks import FairWriteLock
 from deedlog.storage.sqlite.log import SqliteLog, read_head
 from deedlog.storage.sqlite.search import SqliteSearch
 from deedlog.storage.sqlite.views import SqliteViews
@@ -52,18 +52,18 @@ def open_folder(
         raise read_only_error(folder)
     if mode != "read":
         tenant_files.remove_killed_restores(path)
-    turnstile = Turnstile(folder / f"{stem}.lock")
+    write_lock = FairWriteLock(folder / f"{stem}.lock")
     try:
-        log = _open_log(path, mode, writable, turnstile, tenant, clock)
+        log = _open_log(path, mode, writable, write_lock, tenant, clock)
     except StoreFull:
         if mode != "read":
             raise
         writable = False  # With no room for SQLite's shared memory, the log can still be read without it.
-        log = _open_log(path, mode, writable, turnstile, tenant, clock)
+        log = _open_log(path, mode, writable, write_lock, tenant, clock)
     # Files made by another user, such as root looking in, would lock the owner out.
     keeps_views = writable and (mode != "read" or path.stat().st_uid == os.geteuid())
     views = SqliteViews(folder / f"{stem}.views.db" if keeps_views else None)
-    presence = FilePresence(folder / f"{stem}.callers")
+    presence = FileLivenessLock(folder / f"{stem}.callers")
     search = SqliteSearch(folder / f"{stem}.search.db" if keeps_views else None)
     access: Literal["write", "none"] = "write" if keeps_views else "none"
     return Store(
@@ -86,12 +86,12 @@ def log_path(folder: Path, tenant: str) -> Path:
 
 
 def _open_log(
-    path: Path, mode: Mode, writable: bool, turnstile: Turnstile, tenant: str, clock: MicrosecondClock | None
+    path: Path, mode: Mode, writable: bool, write_lock: FairWriteLock, tenant: str, clock: MicrosecondClock | None
 ) -> SqliteLog:
     stamp = None if writable else partial(_stamp, path)
     database = Database(partial(_connect, path, mode, writable), partial(log_error, path), path=path, stamp=stamp)
     try:
-        return SqliteLog(database, path, turnstile, tenant, clock or system_us)
+        return SqliteLog(database, path, write_lock, tenant, clock or system_us)
     except BaseException:
         database.close()
         raise
@@ -102,7 +102,7 @@ def open_in_memory(tenant: str, clock: MicrosecondClock | None, identity: Identi
     connect_to = partial(connect, "", "") if spills else partial(connect, ":memory:", _PRAGMAS)
     database = Database(connect_to, partial(log_error, ":memory:"), path=None)
     database.writer.use(schema.create, tenant, identity)
-    log = SqliteLog(database, None, Turnstile(None), tenant, clock or system_us)
+    log = SqliteLog(database, None, FairWriteLock(None), tenant, clock or system_us)
     return Store(
         ":memory:",
         log,

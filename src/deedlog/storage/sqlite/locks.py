@@ -209,7 +209,7 @@ _PATIENCE_S = 2.0
 _POLL_S = 0.0005
 
 
-class Turnstile:
+class FairWriteLock:
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._descriptor: int | None = None

@@ -25,10 +25,10 @@ from deedlog.events.envelope import (
 from deedlog.events.guards import GuardCount, stored_count
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyChanges
-from deedlog.storage.group_commit import Bell, GroupCommit
+from deedlog.storage.group_commit import CommitNotifier, GroupCommit
 from deedlog.storage.sqlite import maintenance, schema, tenant_files
-from deedlog.storage.sqlite.database import Database, Slot
-from deedlog.storage.sqlite.locks import Turnstile
+from deedlog.storage.sqlite.database import Database, LazyConnection
+from deedlog.storage.sqlite.locks import FairWriteLock
 from deedlog.storage.sqlite.maintenance import compact
 from deedlog.storage.sqlite.schema import COLUMNS
 
@@ -74,10 +74,12 @@ def _change_bodies(connection: apsw.Connection, bodies: BodyChanges) -> None:
 
 
 class Appender:
-    def __init__(self, slot: Slot, turnstile: Turnstile, first_link: bytes, clock: MicrosecondClock) -> None:
+    def __init__(
+        self, slot: LazyConnection, write_lock: FairWriteLock, first_link: bytes, clock: MicrosecondClock
+    ) -> None:
         self.head = Head(0, FIRST_EPOCH, first_link)
         self._slot = slot
-        self._turnstile = turnstile
+        self._write_lock = write_lock
         self._first_link = first_link
         self._clock = clock
         self._versions: dict[bytes, int] = {}
@@ -146,9 +148,9 @@ class Appender:
 
         if not self._slot.locks.has_own_wal():
             raise self._slot.locks.lost_wal()
-        self._slot.patience.waits = True
+        self._slot.busy_handler.waits = True
         try:
-            self._turnstile.pass_through(begin)
+            self._write_lock.pass_through(begin)
             result = work(connection)
             connection.execute("COMMIT")
             self._confirm()
@@ -175,7 +177,7 @@ class Appender:
         if not self._is_head_sure or len(versions) > _REMEMBERED_STREAMS:
             return None
         if not self._turn_left:
-            if not self._turnstile.is_clear():
+            if not self._write_lock.is_clear():
                 return None
             self._turn_left = _COMMITS_PER_TURN
         if not self._slot.locks.try_lock_for_writing():
@@ -193,7 +195,7 @@ class Appender:
                     return None
             outcomes.append(self._seal(connection, batch, now, fields))
         fields.append(previous)
-        self._slot.patience.waits = False
+        self._slot.busy_handler.waits = False
         try:
             connection.execute(_insert_if_unmoved(rows), fields)
         except (apsw.ConstraintError, apsw.BusyError):
@@ -288,7 +290,7 @@ class SqliteLog:
         self,
         database: Database,
         path: Path | None,
-        turnstile: Turnstile,
+        write_lock: FairWriteLock,
         tenant: str,
         clock: MicrosecondClock,
     ) -> None:
@@ -296,15 +298,15 @@ class SqliteLog:
         self.identity = database.reader().use(schema.read_identity, path, tenant)
         self._database = database
         self._path = path
-        self._turnstile = turnstile
+        self._write_lock = write_lock
         self._clock = clock
-        self._appender = Appender(database.writer, turnstile, self.identity.first_link, clock)
+        self._appender = Appender(database.writer, write_lock, self.identity.first_link, clock)
         self._group = GroupCommit(self._appender.commit)
-        self._bell = Bell()
+        self._notifier = CommitNotifier()
 
     def append(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
         outcomes = self._group.submit(batches)
-        self._bell.ring(self._appender.head.seq)
+        self._notifier.ring(self._appender.head.seq)
         return outcomes
 
     def amend(self, batch: Batch, bodies: BodyChanges) -> Outcome:
@@ -367,7 +369,7 @@ class SqliteLog:
 
     def wait(self, after: int, timeout_s: float) -> None:
         # Other processes cannot ring our bell, so their appends are found by polling.
-        self._bell.wait(after, min(timeout_s, _POLL_S))
+        self._notifier.wait(after, min(timeout_s, _POLL_S))
 
     def count_guard(self, guard: str, seq: int) -> None:
         self._appender.write(
@@ -392,7 +394,7 @@ class SqliteLog:
 
     def close(self) -> None:
         self._database.close()
-        self._turnstile.close()
+        self._write_lock.close()
 
     def _rows(self, query: str, *parameters: Any) -> list[Any]:
         return list(self._database.reader().use(lambda connection: connection.execute(query, parameters).fetchall()))

@@ -9,7 +9,7 @@ import apsw
 from deedlog.events.errors import StoreUnavailable
 from deedlog.events.limits import MIB
 from deedlog.storage.sqlite import schema
-from deedlog.storage.sqlite.database import Slot
+from deedlog.storage.sqlite.database import LazyConnection
 
 # --- Rewriting a database, so that what was removed from it is in none of its files.
 #
@@ -20,8 +20,8 @@ _WAIT_FOR_READERS_S = 10.0
 _SPELL_MS = 250
 
 
-def compact(writer: Slot, path: Path) -> None:
-    writer.patience.waits = True
+def compact(writer: LazyConnection, path: Path) -> None:
+    writer.busy_handler.waits = True
     writer.write(_vacuum)
     deadline = time.monotonic() + _WAIT_FOR_READERS_S
     while not writer.write(_empty_the_wal, writer):
@@ -39,12 +39,12 @@ def _vacuum(connection: apsw.Connection) -> None:
         connection.pragma("temp_store", kept_in)
 
 
-def _empty_the_wal(connection: apsw.Connection, writer: Slot) -> bool:
+def _empty_the_wal(connection: apsw.Connection, writer: LazyConnection) -> bool:
     connection.set_busy_timeout(_SPELL_MS)
     try:
         return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
     finally:
-        connection.set_busy_handler(writer.patience)
+        connection.set_busy_handler(writer.busy_handler)
 
 
 # --- What SQLite can say about itself, for `verify` and `doctor`.

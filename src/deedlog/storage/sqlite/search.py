@@ -15,7 +15,7 @@ from msgspec.structs import astuple
 from deedlog.events.errors import DeedlogError, ViewDamaged
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Pairs
-from deedlog.events.search_ports import Document, Scope, Term, Vector
+from deedlog.events.search_ports import Document, SearchScope, Term, Vector
 from deedlog.storage.derived_rows import COLUMNS, cosines, listed, tokens, tokens_of, within
 from deedlog.storage.sqlite import database, tenant_files
 from deedlog.storage.sqlite.database import Database, connect
@@ -47,14 +47,14 @@ class Session:
         chosen = "" if owners is None else f"WHERE owner IN ({', '.join('?' * len(owners))})"
         return int(self._execute(f"SELECT total(documents) FROM owners {chosen}", owners).get)
 
-    def counts(self, scope: Scope, terms: Sequence[Term], at_most: int = MAX_SEQ) -> list[int]:
+    def counts(self, scope: SearchScope, terms: Sequence[Term], at_most: int = MAX_SEQ) -> list[int]:
         source = _postings(scope) if at_most == MAX_SEQ else f"(SELECT 1 FROM {_postings(scope)} LIMIT {at_most:d})"
         found = self._execute_many(f"SELECT count(*) FROM {source}", [(_any_of([term], scope),) for term in terms])
         return [count for (count,) in found]
 
     def best(
         self,
-        scope: Scope,
+        scope: SearchScope,
         weights: Mapping[Term, int],
         limit: int,
         among: Sequence[Term] = (),
@@ -69,7 +69,7 @@ class Session:
         matches = [value for term, weight in weights.items() for value in (weight, _any_of([term], scope) + also)]
         return self._column(query, *matches, limit)
 
-    def around(self, scope: Scope, seqs: Sequence[int], turns: int) -> list[Document]:
+    def around(self, scope: SearchScope, seqs: Sequence[int], turns: int) -> list[Document]:
         query = f"""WITH wanted AS (SELECT value AS seq FROM json_each(?1))
             SELECT {COLUMNS} FROM documents d WHERE d.seq IN (
                 SELECT seq FROM wanted UNION ALL
@@ -78,7 +78,7 @@ class Session:
             ) AND {within(scope, _blob)}"""
         return [Document(*row) for row in self._execute(query, (f"[{listed(seqs)}]", turns))]
 
-    def nearest(self, scope: Scope, vector: Vector, limit: int) -> list[int]:
+    def nearest(self, scope: SearchScope, vector: Vector, limit: int) -> list[int]:
         owners = "" if scope.owners is None else f"AND v.owner IN ({', '.join(map(_blob, scope.owners))})"
         narrow = f"CROSS JOIN documents d ON d.seq = v.seq AND {within(scope, _blob)}" if scope.is_narrow else ""
         found = self._compare(f"vectors v {narrow} WHERE v.seq + 0 <= {scope.upto:d} {owners}", vector)
@@ -140,14 +140,14 @@ class Session:
                 yield from zip(cosines(vectors, vector), seqs, strict=True)
 
 
-def _postings(scope: Scope) -> str:
+def _postings(scope: SearchScope) -> str:
     """Takes one parameter, the match. The tokens see to the owner, so most searches need no join."""
     if scope.is_narrow:
         return f"postings(?) p CROSS JOIN documents d ON d.seq = p.rowid WHERE {within(scope, _blob)}"
     return "postings(?) p" + (f" WHERE p.rowid <= {scope.upto:d}" if scope.upto < MAX_SEQ else "")
 
 
-def _any_of(terms: Sequence[Term], scope: Scope) -> str:
+def _any_of(terms: Sequence[Term], scope: SearchScope) -> str:
     return f"({' OR '.join(tokens_of(terms, scope, '*'))})"
 
 
@@ -237,12 +237,12 @@ class SqliteSearch:
         self._database.close()
 
     def _empty_wal(self, connection: apsw.Connection) -> bool:
-        patience = self._database.writer.patience
+        busy_handler = self._database.writer.busy_handler
         try:
-            patience.waits = False
+            busy_handler.waits = False
             return bool(connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0] == 0)
         finally:
-            patience.waits = True
+            busy_handler.waits = True
 
     def _translate(self, error: Exception) -> DeedlogError:
         place = self._path or "the temporary folder"

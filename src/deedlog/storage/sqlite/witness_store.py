@@ -9,7 +9,7 @@ import apsw
 
 from deedlog.events.errors import WitnessUnavailable
 from deedlog.storage.sqlite import tenant_files
-from deedlog.storage.sqlite.database import Slot, connect
+from deedlog.storage.sqlite.database import LazyConnection, connect
 from deedlog.storage.sqlite.locks import FileId, file_id
 
 # --- The Notebook port in one SQLite file. It has no WAL, so the file alone is the whole of it.
@@ -25,12 +25,12 @@ _OF_KIND = "FROM notes WHERE tenant = ?1 AND kind = ?2"
 _INSERT = "INSERT INTO notes VALUES (?1, ?2, ?3, ?4) ON CONFLICT"
 
 
-class SqliteNotebook:
+class SqliteWitnessStore:
     def __init__(self, path: Path, tenant: str) -> None:
         self.label = str(path)
         self._path = path
         self._tenant = tenant
-        self._slot = Slot(self._connect, self._unavailable, reopens=True)
+        self._slot = LazyConnection(self._connect, self._unavailable, reopens=True)
 
     def create(self) -> None:
         try:
@@ -104,11 +104,11 @@ class SqliteNotebook:
 _LOCK_TIMEOUT_S = 2.0
 
 
-class DefaultNotebook(SqliteNotebook):
+class DefaultWitnessStore(SqliteWitnessStore):
     def __init__(self, path: Path, tenant: str) -> None:
         super().__init__(path, tenant)
-        self._slot = Slot(self._connect, self._unavailable, reopens=True, guarded=path)
-        self._slot.patience.timeout_s = _LOCK_TIMEOUT_S
+        self._slot = LazyConnection(self._connect, self._unavailable, reopens=True, guarded=path)
+        self._slot.busy_handler.timeout_s = _LOCK_TIMEOUT_S
         self._connected_to: FileId | None = None
 
     def _run(self, statement: str, rows: list[tuple[Any, ...]], *, is_urgent: bool = True) -> list[Any]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import chain, count, islice
 
-from deedlog.conversations.conversation_writer import Names
+from deedlog.conversations.conversation_writer import ConversationFields
 from deedlog.conversations.forks import root_of
 from deedlog.events.bodies import Body, ConversationForked, ConversationRewound, MessageAdded, NoteAdded
 from deedlog.events.codec import Event
@@ -109,8 +109,8 @@ class _Merge:
         """Abandons the lines from the event `cut` on, if any. Those that the main branch has left become a fork."""
         stored = self._stored
         branch, tail = stored.branches[MAIN], stored.tail(cut)
-        scribe, reader = branch.chat._scribe, self._mem._parts.reader
-        stream, names = scribe.lineage.stream, scribe.names()
+        chat_writer, reader = branch.chat._chat_writer, self._mem._runtime.reader
+        stream, names = chat_writer.lineage.stream, chat_writer.names()
         rewound = ConversationRewound(**names, abandons=Ranges.of(tail.seqs).pairs, messages=tail.kept_messages)
         bodies: list[Body] = [rewound]
         expected, name = {stream: branch.version}, None
@@ -120,7 +120,7 @@ class _Merge:
             bodies.append(self._forked(name, tail.last_message, Ranges.of(tail.left)))
             expected[reader.stream_id("conversation", name)] = 0
         key = lineage.rewind_key(len(list(lineage.read_rewinds(reader, stream))) + 1)
-        scribe.writer().append(bodies, key=key, expected=expected)
+        chat_writer.writer().append(bodies, key=key, expected=expected)
         branch.version += 1
         self._loaded.is_rewound, self._pins = True, stored.pins()
         stored.abandon(cut)
@@ -129,12 +129,12 @@ class _Merge:
             stored.open(self._mem.conversation(name))
 
     def _forked(self, name: str, at: Event, holds: Ranges) -> ConversationForked:
-        scribe = self._stored.branches[MAIN].chat._scribe
+        chat_writer = self._stored.branches[MAIN].chat._chat_writer
         return ConversationForked(
             conversation=name,
-            user=scribe.user(),
-            parent=scribe.lineage.name,
-            root=root_of(scribe.lineage),
+            user=chat_writer.user(),
+            parent=chat_writer.lineage.name,
+            root=root_of(chat_writer.lineage),
             at=at.seq,
             at_version=at.version,
             holds=tuple(holds.pairs),
@@ -174,9 +174,9 @@ class _Merge:
         """`originals` has, for each item, the event that first stored it, or 0."""
         branch = self._stored.branches[home]
         if any(originals):
-            scribe = branch.chat._scribe
-            bodies = list(map(partial(_body, scribe.names(), self._pins), items, originals))
-            result = scribe.writer().append(bodies, expected={scribe.lineage.stream: branch.version})
+            chat_writer = branch.chat._chat_writer
+            bodies = list(map(partial(_body, chat_writer.names(), self._pins), items, originals))
+            result = chat_writer.writer().append(bodies, expected={chat_writer.lineage.stream: branch.version})
         else:
             result = branch.chat.extend(items, expected_version=branch.version)
         branch.version, seqs = result.version, range(result.first_seq, result.seq + 1)
@@ -194,7 +194,7 @@ class _Merge:
             node = self._tree.heirs[node]
 
 
-def _body(names: Names, pins: dict[int, str], item: Item, original: int) -> Body:
+def _body(names: ConversationFields, pins: dict[int, str], item: Item, original: int) -> Body:
     if isinstance(item, NewMessage):
         return MessageAdded(
             **names,

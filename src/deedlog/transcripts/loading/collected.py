@@ -38,7 +38,7 @@ def split(mem: Memory, transcript: Collected) -> list[Collected]:
     """The messages that the first release stored in another conversation stay there. The rest is a second part."""
     if transcript.former_id is None:
         return [transcript]
-    reader = mem._parts.reader
+    reader = mem._runtime.reader
     stream = reader.stream_id("conversation", transcript.former_id)
 
     def is_there(key: str) -> bool:

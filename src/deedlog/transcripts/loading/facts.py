@@ -41,7 +41,7 @@ class FactFiles:
                 self._held[fields.get("file", _UNKNOWN)].add(event.seq)
             elif isinstance(body, NoteAdded):
                 self._apply(body.data)
-        erased = set(self._chat._scribe.lineage.erased())
+        erased = set(self._chat._chat_writer.lineage.erased())
         for held in self._held.values():
             held -= erased
 
@@ -49,11 +49,11 @@ class FactFiles:
         """Records that the message `seq` states `text`. True if that is a new fact."""
         if text is None or seq in self._stated:
             return False
-        parts, fact = self._mem._parts, fact_writer.checked_fact(NewFact(text, sources=seq), None, None)
+        runtime, fact = self._mem._runtime, fact_writer.checked_fact(NewFact(text, sources=seq), None, None)
         try:
             # The key outlives an erasure of the fact, so that no import brings it back.
             done = fact_writer.record_facts(
-                parts.reader, parts.writer, parts.recall.ledgers, parts.masked, fact, f"note-{seq}"
+                runtime.reader, runtime.writer, runtime.recall.fact_reader, runtime.masked, fact, f"note-{seq}"
             )
         except (Erased, KeyConflict):
             return False
@@ -104,7 +104,7 @@ class FactFiles:
 
 def retract_unfounded(mem: Memory, left: set[int]) -> int:
     """Retracts the facts whose messages have all left their files. After a kill, the next import finishes it."""
-    reader, facts = mem._parts.reader, [fact for fact in mem.facts() if left.intersection(fact.sources)]
+    reader, facts = mem._runtime.reader, [fact for fact in mem.facts() if left.intersection(fact.sources)]
     if not facts:
         return 0
 

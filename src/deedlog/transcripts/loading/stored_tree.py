@@ -110,7 +110,7 @@ class StoredTree:
         chat, tree, tail = self.branches[MAIN].chat, self._tree, Tail()
         comes_again = {self.shown[node] for node in tree.order[: tree.main_length] if cut and self.shown[node] >= cut}
         for event in chat._events():
-            item, is_own = item_in(event), event.stream == chat._scribe.lineage.stream
+            item, is_own = item_in(event), event.stream == chat._chat_writer.lineage.stream
             if not cut or event.seq < cut:
                 tail.kept_messages += is_own and isinstance(item, NewMessage)
             elif item is not None:
@@ -125,7 +125,7 @@ class StoredTree:
     def pins(self) -> dict[int, str]:
         """Where the conversation's pinned messages go, by the events that first stored them."""
         originals, places = {}, {}
-        for event in self.branches[MAIN].chat._scribe.lineage.with_abandoned():
+        for event in self.branches[MAIN].chat._chat_writer.lineage.with_abandoned():
             if original := _repeated(event):
                 originals[event.seq] = original
             if (mark := mark_of(event)) and mark.kind in ("start", "end", "unpinned"):
@@ -144,7 +144,7 @@ class StoredTree:
         """Finds the nodes that a fork holds."""
         refuse_if_erased(chat)
         home = self.add(chat, chat.version())
-        if held := held_by(self._mem._parts.reader, chat._scribe.lineage.stream):
+        if held := held_by(self._mem._runtime.reader, chat._chat_writer.lineage.stream):
             self._in_forks.update(held)
             self.branches[home].last_message = at = getattr(chat.state(), "forked_at", 0)
             for node in (self._nodes[seq] for seq in held if seq in self._nodes):
@@ -173,7 +173,7 @@ class StoredTree:
         self.add(main, version := main.version())
         if not version:
             return
-        lineage = main._scribe.lineage
+        lineage = main._chat_writer.lineage
         abandoned = lineage.abandoned()
         self._was_rewound = any(any(read_rewinds(lineage.reader, each.stream)) for each in lineage.segments())
         self._read(MAIN, filterfalse(_repeated, lineage.with_abandoned()), abandoned)
@@ -244,7 +244,7 @@ class StoredTree:
 
 def own_events(chat: Conversation, first_page: int = 256) -> Iterator[Event]:
     """Without those that it inherits, which would be read again for each fork."""
-    return chat._parts.reader.stream(chat._scribe.lineage.stream, first_page=first_page)
+    return chat._runtime.reader.stream(chat._chat_writer.lineage.stream, first_page=first_page)
 
 
 def _repeated(event: Event) -> int:

@@ -52,7 +52,7 @@ def describe(chat: Conversation, metadata: dict[str, Any], has_grown: bool) -> N
 
 def refuse_if_erased(chat: Conversation) -> None:
     """With its content gone, nobody can tell what in the file is new and what was forgotten."""
-    if next(chat._scribe.lineage.erased(), None) is not None:
+    if next(chat._chat_writer.lineage.erased(), None) is not None:
         raise Erased(
             f"The conversation {chat.id!r} has been erased, in whole or in part, so it was not imported again."
         )
