@@ -9,9 +9,7 @@ from hashlib import sha256
 import msgspec
 from msgspec import Struct
 
-from deedlog.events import (
-    values,  # Importing registers the types.
-)
+from deedlog.events import fact_events, framework_events, log_events, values  # noqa: F401  # This registers the types.
 from deedlog.events.bodies import Body, Removed
 from deedlog.events.clock import from_us
 from deedlog.events.envelope import Draft, Entry

@@ -23,7 +23,7 @@ from deedlog.replay import verification, views
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.rebuild import rebuild
 from deedlog.replay.retention_index import RetentionIndex
-from deedlog.replay.verification import Problem, gone_without_cause
+from deedlog.replay.verification import VerificationProblem, gone_without_cause
 from deedlog.replay.views import BUILT_IN, Views
 
 # --- Where the conversation and execution ledgers claim more than the business ledger shows.
@@ -184,7 +184,7 @@ def missing_bodies(reader: Reader, retention_index: RetentionIndex) -> Iterator[
         yield Finding(kind=Kind.BODY_MISSING, subject="log", message=message, events=cited)
 
 
-def archive_findings(problems: Iterable[Problem]) -> Iterator[Finding]:
+def archive_findings(problems: Iterable[VerificationProblem]) -> Iterator[Finding]:
     for each in problems:
         yield Finding(kind=Kind.ARCHIVE_DAMAGED, subject="archive", message=each.message, events=(each.seq or 0,))
 

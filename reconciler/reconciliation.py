@@ -15,7 +15,7 @@ from deedlog.reconciler.findings import Finding, Kind, Report, identify_finding
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
-from deedlog.replay.verification import Problem
+from deedlog.replay.verification import VerificationProblem
 from deedlog.replay.views import BUILT_IN, Views
 from deedlog.storage.writer import Writer
 
@@ -27,7 +27,7 @@ class StoreState:
     presence: LivenessLock
     retention_index: RetentionIndex
     detector: RollbackDetector
-    of_archives: Sequence[Problem]
+    of_archives: Sequence[VerificationProblem]
 
 
 def reconcile(

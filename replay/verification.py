@@ -71,7 +71,7 @@ def removed_by(entries: Sequence[Entry]) -> Ranges:
 _MOST_PROBLEMS = 100
 
 
-class Problem(Struct, frozen=True):
+class VerificationProblem(Struct, frozen=True):
     # "missing", "chain", "body", "body_missing", "cut_short", "other_history", "database", "archive",
     # "erasure" or "witness"
     kind: str
@@ -87,12 +87,12 @@ class Verification(Struct, frozen=True):
     head: int
     link: str
     first_bad_seq: int | None
-    problems: list[Problem]
+    problems: list[VerificationProblem]
 
 
 def verify(reader: Reader, known: Mapping[Checkpoint, str], progress: Progress | None = None) -> Verification:
     """`known` holds positions that the log once had, each with who remembers it."""
-    log, problems, absent = reader.bare, list[Problem](), list[tuple[int, int]]()
+    log, problems, absent = reader.bare, list[VerificationProblem](), list[tuple[int, int]]()
     seq, link, count, batch_is_open = 0, log.identity.first_link, 0, False
     try:
         head = _head(reader)
@@ -108,21 +108,23 @@ def verify(reader: Reader, known: Mapping[Checkpoint, str], progress: Progress |
             if progress and (count % PAGE_EVENTS == 0 or seq == end):
                 progress(seq, max(seq, 0 if end == MAX_SEQ else end))
         if batch_is_open and reader.is_live:
-            problems.append(Problem("cut_short", seq + 1, f"The log ends at {seq}, in the middle of a batch."))
+            problems.append(
+                VerificationProblem("cut_short", seq + 1, f"The log ends at {seq}, in the middle of a batch.")
+            )
         problems += _forgotten(reader, known, seq)
     except CorruptLog as error:
-        problems.append(Problem("database", seq + 1, f"Event {seq + 1} cannot be read. {error}"))
+        problems.append(VerificationProblem("database", seq + 1, f"Event {seq + 1} cannot be read. {error}"))
     problems += _unaccounted(reader, Ranges(absent))
     try:
-        problems += [Problem("database", None, message) for message in log.check()]
+        problems += [VerificationProblem("database", None, message) for message in log.check()]
     except CorruptLog as error:
-        problems.append(Problem("database", None, str(error)))
+        problems.append(VerificationProblem("database", None, str(error)))
     return with_problems(
         Verification(True, count, seq, link.hex() if isinstance(link, bytes) else "", None, []), problems
     )
 
 
-def with_problems(result: Verification, more: Iterable[Problem]) -> Verification:
+def with_problems(result: Verification, more: Iterable[VerificationProblem]) -> Verification:
     problems = [*result.problems, *more]
     first_bad = min((problem.seq for problem in problems if problem.seq is not None), default=None)
     return replace(result, ok=not problems, first_bad_seq=first_bad, problems=problems)
@@ -136,19 +138,23 @@ def gone_without_cause(log: Log, absent: Ranges, retention: RetentionState) -> R
     return Ranges(pair for page in pages for pair in absent_bodies(page).pairs)
 
 
-def _unaccounted(reader: Reader, absent: Ranges) -> Iterator[Problem]:
+def _unaccounted(reader: Reader, absent: Ranges) -> Iterator[VerificationProblem]:
     try:
         retention = RetentionIndex(reader.bare).read().retention
         gone = gone_without_cause(reader.bare, absent, retention)
     except CorruptLog as error:
         retention, gone = RetentionState(), absent
-        yield Problem("database", None, f"The record of erasures and archives cannot be read. {error}")
+        yield VerificationProblem("database", None, f"The record of erasures and archives cannot be read. {error}")
     for first, last in gone.pairs[:_MOST_PROBLEMS]:
         what = f"body of event {first} is" if first == last else f"bodies of events {first} to {last} are"
-        yield Problem("body_missing", first, f"The {what} gone, and no erasure or confirmed archive accounts for that.")
+        yield VerificationProblem(
+            "body_missing", first, f"The {what} gone, and no erasure or confirmed archive accounts for that."
+        )
     for first, last in (retention.erased.between(1, reader.upto) - absent).pairs[:_MOST_PROBLEMS]:
         if any(entry.body is not None for page in entry_pages(reader.bare, first - 1, last) for entry in page):
-            yield Problem("erasure", first, f"Bodies among the events {first} to {last} were erased, and are back.")
+            yield VerificationProblem(
+                "erasure", first, f"Bodies among the events {first} to {last} were erased, and are back."
+            )
 
 
 def _head(reader: Reader) -> Head | None:
@@ -174,30 +180,34 @@ def _entries(log: Log, end: int) -> Iterator[Entry]:
         after = page[-1].seq
 
 
-def _check(entry: Entry, previous_seq: int, previous_link: bytes) -> Problem | None:
+def _check(entry: Entry, previous_seq: int, previous_link: bytes) -> VerificationProblem | None:
     if entry.seq > previous_seq + 1:
         first, last = previous_seq + 1, entry.seq - 1
-        return Problem(
+        return VerificationProblem(
             "missing",
             first,
             f"Event {first} is missing." if first == last else f"Events {first} to {last} are missing.",
         )
     if not envelope.follows(previous_link, entry):
-        return Problem(
+        return VerificationProblem(
             "chain",
             entry.seq,
             f"Event {entry.seq} does not follow from the one before: it was edited or moved.",
         )
     if entry.body is not None and not codec.body_is_intact(entry):
-        return Problem("body", entry.seq, f"The body of event {entry.seq} is not the one that was written.")
+        return VerificationProblem("body", entry.seq, f"The body of event {entry.seq} is not the one that was written.")
     return None
 
 
-def _forgotten(reader: Reader, known: Mapping[Checkpoint, str], head: int) -> Iterator[Problem]:
+def _forgotten(reader: Reader, known: Mapping[Checkpoint, str], head: int) -> Iterator[VerificationProblem]:
     for position, who in known.items():
         if reader.has_link(position.seq, position.link):
             continue
         if position.seq > head:
-            yield Problem("cut_short", head + 1, f"The log ends at {head}, but {who} has seen event {position.seq}.")
+            yield VerificationProblem(
+                "cut_short", head + 1, f"The log ends at {head}, but {who} has seen event {position.seq}."
+            )
         else:
-            yield Problem("other_history", position.seq, f"Event {position.seq} is not the one that {who} has seen.")
+            yield VerificationProblem(
+                "other_history", position.seq, f"Event {position.seq} is not the one that {who} has seen."
+            )

@@ -6,7 +6,7 @@ import pytest
 import deedlog
 from tests.support.processes import command, command_json
 from tests.transcripts.samples import chat, chatgpt, lines, node
-from tests.transcripts.test_importing import DATA, needs_data
+from tests.transcripts.test_importer import DATA, needs_data
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,7 @@ import pytest
 import deedlog
 from deedlog.client import Client, NotAuthenticated, calling, transport
 from tests.support.processes import die, until_killed
-from tests.support.serving import ServerProcess
+from tests.support.service import ServerProcess
 from tests.support.world import KEY, ask, raises, said, time_out
 
 

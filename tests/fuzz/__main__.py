@@ -7,7 +7,7 @@ import time
 import traceback
 from collections import Counter
 
-from tests.fuzz.running import TARGETS, fuzz, prepared
+from tests.fuzz.runner import TARGETS, fuzz, prepared
 
 
 def fuzz_for(name, seconds):

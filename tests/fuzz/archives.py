@@ -7,7 +7,7 @@ from unittest import mock
 
 import deedlog
 from deedlog.archives.targets import program
-from tests.fuzz import mutating
+from tests.fuzz import mutations
 from tests.support.world import Clock, said
 
 
@@ -21,7 +21,7 @@ def archive_objects(folder):
     sound = path.read_bytes()
 
     def attempt(rng):
-        path.write_bytes(mutating.of_lines(rng, sound))
+        path.write_bytes(mutations.of_lines(rng, sound))
         with deedlog.open(folder / "store", read_only=True) as mem:
             try:
                 messages = mem.conversation("c").messages()
@@ -51,11 +51,11 @@ def archive_replies(folder):
     }
 
     def attempt(rng):
-        output, status = mutating.of_lines(rng, json.dumps(rng.choice(answers)).encode()), rng.choice((0, 0, 0, 1, -9))
+        output, status = mutations.of_lines(rng, json.dumps(rng.choice(answers)).encode()), rng.choice((0, 0, 0, 1, -9))
         ending = program.ProgramResult(
             status=status,
             stdout=bytearray(output),
-            stderr=bytearray(mutating.of_bytes(rng, b"warning\n")),
+            stderr=bytearray(mutations.of_bytes(rng, b"warning\n")),
             trouble=None,
             left_input=False,
         )

@@ -8,7 +8,7 @@ from msgspec import msgpack
 
 import deedlog
 from deedlog.events import values
-from tests.fuzz import mutating
+from tests.fuzz import mutations
 from tests.simulation.checkers.formats import rows_of_part, zstd
 from tests.support.world import Clock, said
 
@@ -86,9 +86,9 @@ def manifests(folder):
     def attempt(rng):
         wrapped = backup.reset()
         if rng.random() < 0.2:
-            (backup.folder / "manifest.json").write_bytes(mutating.of_bytes(rng, backup.files["manifest.json"]))
+            (backup.folder / "manifest.json").write_bytes(mutations.of_bytes(rng, backup.files["manifest.json"]))
         else:
-            backup.seal(mutating.of_value(rng, wrapped))
+            backup.seal(mutations.of_value(rng, wrapped))
         return backup.judge()
 
     return attempt
@@ -103,12 +103,12 @@ def parts(folder):
         path, roll = backup.folder / part["file"], rng.random()
         rows = list(map(list, rows_of_part(path)))
         try:
-            frame = msgpack.encode(mutating.of_value(rng, rows, _ODD_CELLS) if roll < 0.6 else rows)
+            frame = msgpack.encode(mutations.of_value(rng, rows, _ODD_CELLS) if roll < 0.6 else rows)
         except OverflowError:
             frame = b""
         plain = len(frame).to_bytes(4) + frame
-        data = zstd.compress(mutating.of_bytes(rng, plain) if 0.6 <= roll < 0.85 else plain)
-        path.write_bytes(data := mutating.of_bytes(rng, data) if roll >= 0.85 else data)
+        data = zstd.compress(mutations.of_bytes(rng, plain) if 0.6 <= roll < 0.85 else plain)
+        path.write_bytes(data := mutations.of_bytes(rng, data) if roll >= 0.85 else data)
         part.update(bytes=len(data), sha256=sha256(data).hexdigest())
         backup.seal(wrapped)
         return backup.judge()

@@ -10,7 +10,7 @@ import apsw
 
 import deedlog
 from deedlog.transcripts.importer import import_paths
-from tests.fuzz import mutating
+from tests.fuzz import mutations
 from tests.transcripts.samples import (
     PI_HEADER,
     chat,
@@ -115,13 +115,13 @@ def importers(folder):
 
 def _damaged_file(rng):
     if (roll := rng.random()) < 0.05:
-        return rng.choice(("MEMORY.md", "2026-02-03.md")), mutating.of_bytes(rng, _NOTES)
+        return rng.choice(("MEMORY.md", "2026-02-03.md")), mutations.of_bytes(rng, _NOTES)
     if roll < 0.15:
         return "sessions.sqlite", _database(rng)
-    data = mutating.of_lines(rng, lines(*rng.choice(_FILES)).encode())
+    data = mutations.of_lines(rng, lines(*rng.choice(_FILES)).encode())
     if roll < 0.3:
         data = rng.choice((_zipped, _gzipped, _in_utf16))(data)
-        return "packed", mutating.of_bytes(rng, data) if rng.random() < 0.7 else data
+        return "packed", mutations.of_bytes(rng, data) if rng.random() < 0.7 else data
     return "input.jsonl", data
 
 
@@ -130,11 +130,11 @@ def _database(rng):
     with closing(apsw.Connection(":memory:")) as database:
         database.execute(f"CREATE TABLE {table}")
         for row in rows:
-            cells = [mutating.of_value(rng, cell) if rng.random() < 0.3 else cell for cell in row]
+            cells = [mutations.of_value(rng, cell) if rng.random() < 0.3 else cell for cell in row]
             cells = [cell if cell in (None, "s", 0, 1, 2, 0.5) else json.dumps(cell) for cell in cells]
             database.execute(f"INSERT INTO {table.split()[0]} VALUES ({', '.join('?' * len(row))})", cells)
         data = database.serialize("main")
-    return mutating.of_bytes(rng, data) if rng.random() < 0.4 else data
+    return mutations.of_bytes(rng, data) if rng.random() < 0.4 else data
 
 
 def _zipped(data):

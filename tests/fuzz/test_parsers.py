@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fuzz.running import TARGETS, fuzz
+from tests.fuzz.runner import TARGETS, fuzz
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import base64
 import json
 
 import deedlog
-from tests.fuzz import mutating
+from tests.fuzz import mutations
 from tests.support.world import Clock, said
 
 
@@ -23,9 +23,9 @@ def cursors(folder):
         text = rng.choice((sound, sound, sound, *others))
         cursor = rng.choice(
             (
-                base64.urlsafe_b64encode(mutating.of_bytes(rng, base64.urlsafe_b64decode(text))).decode(),
-                mutating.of_bytes(rng, text.encode()).decode(errors="surrogateescape"),
-                mutating.of_value(rng, text),
+                base64.urlsafe_b64encode(mutations.of_bytes(rng, base64.urlsafe_b64decode(text))).decode(),
+                mutations.of_bytes(rng, text.encode()).decode(errors="surrogateescape"),
+                mutations.of_value(rng, text),
             )
         )
         try:
@@ -46,7 +46,7 @@ def bundles(folder):
     sound = path.read_bytes()
 
     def attempt(rng):
-        path.write_bytes(data := mutating.of_lines(rng, sound))
+        path.write_bytes(data := mutations.of_lines(rng, sound))
         report = deedlog.verify_evidence(path, public_key=public_key)
         assert report.ok != bool(report.problems)
         assert not report.ok or _values(data) == _values(sound), "a changed bundle passes"
@@ -61,7 +61,7 @@ def signed_heads(folder):
     fields = {name: getattr(head, name) for name in head.__struct_fields__}
 
     def attempt(rng):
-        path.write_bytes(data := mutating.of_lines(rng, json.dumps(fields).encode()))
+        path.write_bytes(data := mutations.of_lines(rng, json.dumps(fields).encode()))
         try:
             assert mem.verify(signed=path, public_key=public_key).ok
         except deedlog.DeedlogError:

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import deedlog
-from tests.support.recalling import Model, say, seqs
+from tests.support.recall import Model, say, seqs
 
 
 @pytest.fixture

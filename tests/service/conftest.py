@@ -1,1 +1,1 @@
-from tests.support.serving import place, serve, served  # noqa: F401
+from tests.support.service import place, serve, served  # noqa: F401

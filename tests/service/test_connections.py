@@ -11,7 +11,7 @@ import pytest
 
 import deedlog
 from tests.service.test_feeds import until
-from tests.support.serving import frames
+from tests.support.service import frames
 from tests.support.world import said
 
 HEALTH = b"GET /healthz HTTP/1.1\r\nhost: x\r\n"

@@ -9,7 +9,7 @@ import pytest
 import deedlog
 from deedlog.service import feeds
 from deedlog.service.tokens import TokenStore
-from tests.support.serving import ServerProcess, frames, issue, on_postgres
+from tests.support.service import ServerProcess, frames, issue, on_postgres
 from tests.support.world import said
 
 
@@ -74,7 +74,7 @@ def test_nothing_is_sent_that_was_written_after_a_revocation_between_a_check_and
 def test_a_guest_who_is_removed_between_a_check_and_a_read_gets_no_later_chunk(served, monkeypatch):
     ann, cy = (served.client(served.token("agent", user=name)).conversation("c") for name in ("ann", "cy"))
     ann.append(said("hi")), ann.share("cy")
-    writer, standing, looks = ann.stream("r"), feeds.replies.standing, count(1)
+    writer, standing, looks = ann.stream("r"), feeds.subscriptions.read_reply, count(1)
 
     def standing_late(*given):
         if next(looks) == 1:
@@ -83,7 +83,9 @@ def test_a_guest_who_is_removed_between_a_check_and_a_read_gets_no_later_chunk(s
             writer.flush()
         return standing(*given)
 
-    monkeypatch.setattr(feeds, "replies", SimpleNamespace(**vars(feeds.replies) | {"standing": standing_late}))
+    monkeypatch.setattr(
+        feeds, "subscriptions", SimpleNamespace(**vars(feeds.subscriptions) | {"read_reply": standing_late})
+    )
     with pytest.raises(deedlog.NotFound):
         next(cy.follow("r"))
 

@@ -10,7 +10,7 @@ import pytest
 
 import deedlog
 from deedlog.service import api, console, operating
-from tests.support.serving import on_both_stores, on_postgres
+from tests.support.service import on_both_stores, on_postgres
 from tests.support.world import ask, said, time_out
 
 ROLES = ALL = ("agent", "approver", "auditor", "admin")

@@ -16,7 +16,7 @@ from deedlog.service.server import Server
 from deedlog.service.settings import Settings
 from tests.service.test_feeds import until
 from tests.support.processes import command, command_json
-from tests.support.serving import ServerProcess, issue, on_both_stores, on_postgres
+from tests.support.service import ServerProcess, issue, on_both_stores, on_postgres
 from tests.support.world import ask, said, time_out
 
 

@@ -15,7 +15,7 @@ import pytest
 
 import deedlog
 from tests.simulation.checkers import promises
-from tests.simulation.checkers.book import Book
+from tests.simulation.checkers.model import TenantModel
 from tests.simulation.checkers.violation import Violation, require
 from tests.simulation.operations import OPERATIONS, ending
 from tests.simulation.plan import plan_of
@@ -65,7 +65,7 @@ class Simulation:
         self.stack, self.trace, self.outcomes, self.violation = [], [], Counter(), None
         self.clock, self.faults, self.disk = Clock(is_frozen=plan.is_clock_frozen), Faults(self), None
         self.witness = root / "witness" / "notes.db" if plan.has_witness else None
-        self.books = {tenant: Book(tenant, number) for number, tenant in enumerate(plan.tenants)}
+        self.books = {tenant: TenantModel(tenant, number) for number, tenant in enumerate(plan.tenants)}
         self.workers = [Worker(self, f"w{number}") for number in range(plan.workers)]
         self.bank, self.snapshots, self._previous = Bank(self), [], None
         self.is_witness_sure, self.was_put_back = True, False

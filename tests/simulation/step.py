@@ -4,7 +4,7 @@ import random
 from collections import Counter
 
 import deedlog
-from tests.simulation.checkers.custody import has_open_claim
+from tests.simulation.checkers.retention import has_open_claim
 
 
 class Step:

@@ -17,7 +17,7 @@ from deedlog.projections.retention_state import ArchiveCopy, Place, RetentionSta
 from deedlog.replay import verification
 from deedlog.replay.reader import Reader
 from deedlog.replay.retention_index import RetentionIndex
-from deedlog.replay.verification import Problem
+from deedlog.replay.verification import VerificationProblem
 from deedlog.storage import fork_safety
 
 # --- The objects that archives hold: a line of JSON for each body. Part of the stored format: see docs/format.md.
@@ -227,7 +227,9 @@ class ArchiveReader:
 # --- Reading every confirmed copy again.
 
 
-def audit(reader: Reader, retention_index: RetentionIndex, archive_reader: ArchiveReader) -> Iterator[Problem]:
+def audit(
+    reader: Reader, retention_index: RetentionIndex, archive_reader: ArchiveReader
+) -> Iterator[VerificationProblem]:
     for copy in retention_index.read().retention.confirmed():
         if (problem := _problem_with(copy, reader, retention_index.last_read.retention, archive_reader)) is not None:
             is_current = retention_index.read().retention.copies.get((copy.target, copy.name)) == copy
@@ -237,18 +239,18 @@ def audit(reader: Reader, retention_index: RetentionIndex, archive_reader: Archi
 
 def _problem_with(
     copy: ArchiveCopy, reader: Reader, retention: RetentionState, archive_reader: ArchiveReader
-) -> Problem | None:
+) -> VerificationProblem | None:
     if erased := copy.ranges & retention.erased:
         with suppress(ArchiveError):
             if held := _states(copy, erased, reader, archive_reader)[0]:
                 words = f"{copy.target} still holds {len(held):,} erased bodies. Run `deedlog forget --finish`."
-                return Problem("archive", held.pairs[0][0], words)
+                return VerificationProblem("archive", held.pairs[0][0], words)
     if wanted := copy.ranges - retention.erased:
         try:
             archive_reader.check(copy, list(verification.entries_in(reader.bare, wanted)))
         except ArchiveError as error:
             words = f"{error} Purged bodies that depend on it: {len(wanted & retention.purged):,}."
-            return Problem("archive", wanted.pairs[0][0], words)
+            return VerificationProblem("archive", wanted.pairs[0][0], words)
     return None
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, Unpack
 from deedlog.client.transport import Transport, path
 from deedlog.conversations.contexts import Context
 from deedlog.conversations.message_pages import StoredMessage
-from deedlog.conversations.reply_writer import ReplyProgress
+from deedlog.conversations.reply_writer import Dictated
 from deedlog.events import message_input, values
 from deedlog.events.clock import in_utc
 from deedlog.events.errors import DeedlogError, InvalidInput, ReplyClosed
@@ -121,7 +121,7 @@ class Conversation:
     def stream(self, id: str, *, role: str | None = None) -> "ReplyWriter":
         """Start a reply that is saved as it arrives, or resume one."""
         route = self._route + path("replies", id)
-        started = self._transport.write(ReplyProgress, "PUT", route, requests.StartReply(role=role, user=self._user))
+        started = self._transport.write(Dictated, "PUT", route, requests.StartReply(role=role, user=self._user))
         return ReplyWriter(self._transport, route, started)
 
     def reply(self, id: str) -> ReplyState | None:
@@ -141,7 +141,7 @@ class Conversation:
 class ReplyWriter:
     """As a context manager it finishes the reply. After an exception it saves what it has, to be resumed."""
 
-    def __init__(self, transport: Transport, route: str, started: ReplyProgress) -> None:
+    def __init__(self, transport: Transport, route: str, started: Dictated) -> None:
         self._transport, self._route, self._at = transport, route, started
         self._saved, self._unsaved = [started.text or ""], list[str]()
         self._in_doubt, self._flushed_at, self._has_ended = "", time.monotonic(), False
@@ -178,7 +178,7 @@ class ReplyWriter:
             if not self._in_doubt:
                 self._in_doubt, self._unsaved = piece, []
             asked = requests.AddText(position=self._at.position, text=piece)
-            self._at = self._transport.write(ReplyProgress, "POST", f"{self._route}/chunks", asked)
+            self._at = self._transport.write(Dictated, "POST", f"{self._route}/chunks", asked)
             self._saved.append(piece)
             self._in_doubt, self._flushed_at = "", time.monotonic()
         return self._at.chunks

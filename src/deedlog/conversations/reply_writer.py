@@ -245,7 +245,7 @@ def too_long() -> LimitExceeded:
 # so far, and the end of the text that is held back because it may be the start of a secret or half an emoji.
 
 
-class ReplyProgress(Struct, frozen=True):
+class Dictated(Struct, frozen=True):
     """Give `position` with the next piece. `text` is what was saved before, and is there only on starting."""
 
     position: str
@@ -268,18 +268,18 @@ class RemoteReplyWriter:
         self._reader, self._writer = chat_writer.lineage.reader, chat_writer.writer()
         self._stream = subscriptions.reply_stream(self._reader, chat_writer.lineage.name, reply)
 
-    def start(self, role: str | None, abandon_after: timedelta) -> ReplyProgress:
+    def start(self, role: str | None, abandon_after: timedelta) -> Dictated:
         """Or resume, which fences the earlier writer off."""
         opened = ReplyWriter(self._chat_writer, self._reply, role, timedelta(0), abandon_after)
         at = _Position(
             opened._version, opened._chunks, opened._size, "", str(opened._role), abandon_after.total_seconds()
         )
-        return ReplyProgress(self._sealed(at), at.chunks, opened.text)
+        return Dictated(self._sealed(at), at.chunks, opened.text)
 
-    def write(self, position: str, text: str) -> ReplyProgress:
+    def write(self, position: str, text: str) -> Dictated:
         at, chunk = self._cut(position, text, is_last=False)
         self._commit(at, chunk, len(chunk))
-        return ReplyProgress(self._sealed(at), at.chunks)
+        return Dictated(self._sealed(at), at.chunks)
 
     def finish(self, position: str, text: str, message: Message | None) -> Appended:
         at, chunk = self._cut(position, text, is_last=True)

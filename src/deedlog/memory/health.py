@@ -19,7 +19,7 @@ from deedlog.recall import recall_service
 from deedlog.recall.recall_service import Dependency, IndexStatus
 from deedlog.recovery import backups
 from deedlog.replay import relay_marks, streams
-from deedlog.replay.verification import Problem
+from deedlog.replay.verification import VerificationProblem
 from deedlog.replay.views import BUILT_IN
 
 # --- What `verify` and `doctor` ask of the witness, the archives and the record of erasures.
@@ -30,27 +30,31 @@ _NEW_INSTANCE = (
 )
 
 
-def problems_beyond_the_log(runtime: Runtime, *, archives: bool) -> Iterator[Problem]:
+def problems_beyond_the_log(runtime: Runtime, *, archives: bool) -> Iterator[VerificationProblem]:
     try:
         for each in runtime.retention_index.read().retention.unfinished():
-            yield Problem("erasure", None, f"The erasure {each.id} is not finished. Run `deedlog forget --finish`.")
+            yield VerificationProblem(
+                "erasure", None, f"The erasure {each.id} is not finished. Run `deedlog forget --finish`."
+            )
         yield from _witness_problems(runtime)
         if (timeline := runtime.store.timeline) and timeline.unknown_instance():
-            yield Problem("other_history", None, _NEW_INSTANCE)
+            yield VerificationProblem("other_history", None, _NEW_INSTANCE)
         if archives:
             yield from audit(runtime.live_reader, runtime.retention_index, runtime.archive_reader)
     except CorruptLog as error:
-        yield Problem("database", None, f"Erasures, archives and the witness could not be checked. {error}")
+        yield VerificationProblem("database", None, f"Erasures, archives and the witness could not be checked. {error}")
 
 
-def _witness_problems(runtime: Runtime) -> Iterator[Problem]:
+def _witness_problems(runtime: Runtime) -> Iterator[VerificationProblem]:
     try:
         if (runtime.detector.named is None or runtime.detector.metadata()) and (lost := runtime.detector.lost_head()):
             head = runtime.live_reader.head().seq
             kind, seq = ("cut_short", head + 1) if lost.seq > head else ("other_history", lost.seq)
-            yield Problem(kind, seq, f"The witness has seen an event {lost.seq} that this log does not hold.")
+            yield VerificationProblem(
+                kind, seq, f"The witness has seen an event {lost.seq} that this log does not hold."
+            )
     except WitnessUnavailable as error:
-        yield Problem("witness", None, str(error))
+        yield VerificationProblem("witness", None, str(error))
 
 
 # --- Everything outside the store that a memory relies on. A probe only reads.
@@ -118,7 +122,8 @@ def _of_witness(runtime: Runtime) -> str:
         return f"The witness {named} notices a rollback, and no effect runs without it."
     if (problem := _problem_of_default(runtime)) is not None:
         return f"No witness is in use here, so this host would not notice a store that was put back. {problem}"
-    return f"The default witness {witness_description(runtime)} notices a rollback of what this user has seen on this host."
+    place = witness_description(runtime)
+    return f"The default witness {place} notices a rollback of what this user has seen on this host."
 
 
 def _problem_of_default(runtime: Runtime) -> str | None:

@@ -64,9 +64,9 @@ class _WitnessSync:
         if untold := [each for each in retention.erasures.values() if each.id not in witnessed]:
             runtime.eraser.tell_witness(untold)
         if witnessed.keys() - retention.erasures.keys():
-            recovered_erasures = list(recovered_erasures.from_witness(witness, runtime.reader, retention))
+            found = list(recovered_erasures.from_witness(witness, runtime.reader, retention))
             try:
-                recovered_erasures.reapply(runtime.eraser, runtime.retention_index, recovered_erasures, None)
+                recovered_erasures.reapply(runtime.eraser, runtime.retention_index, found, None)
                 runtime.eraser.finish(None)
             except DeedlogError as error:
                 _logger.warning("The erasures that the rollback undid have not all been applied again. %s", error)

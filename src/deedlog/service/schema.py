@@ -46,9 +46,8 @@ def document() -> bytes:
 
 def _plain(name: str) -> str:
     """Generated clients keep these names, so they must not follow our modules."""
-    if page := re.fullmatch(r"Page_.*\.(\w+)_", name):
-        return f"{page[1]}Page"
-    return {"wire_problems_Problem": "Problem", "replay_verify_Problem": "VerificationProblem"}.get(name, name)
+    page = re.fullmatch(r"Page_.*\.(\w+)_", name)
+    return f"{page[1]}Page" if page else name
 
 
 def _complete(operation: dict[str, Any], rule: Rule) -> None:

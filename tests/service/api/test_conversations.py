@@ -4,7 +4,7 @@ import pytest
 
 import deedlog
 from deedlog.client import Forbidden
-from tests.support.serving import on_both_stores
+from tests.support.service import on_both_stores
 from tests.support.world import said
 
 MESSAGES = "/v1/conversations/c/messages"

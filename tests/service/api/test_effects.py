@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 import deedlog
-from tests.support.serving import on_both_stores
+from tests.support.service import on_both_stores
 from tests.support.world import KEY, said
 
 RECEIPT = {"id": "re_1", "arguments": {"order": 1842, "cents": 4800}, "result": {"id": "re_1"}}

@@ -1,6 +1,6 @@
 """What is checked after every step, and whenever a worker is interrupted. Operations check their own answers."""
 
-from tests.simulation.checkers import appends, custody, effects, formats
+from tests.simulation.checkers import appends, effects, formats, retention
 from tests.simulation.checkers.violation import require
 
 
@@ -12,15 +12,15 @@ def check_logs(simulation):
                 check_isolation(book, f"event {row.seq}", row.body or b"")
             appends.check(book, new)
             effects.check_log(simulation, book, new)
-            custody.check_log(book, new)
-            custody.check_confirmed(book, new)
+            retention.check_log(book, new)
+            retention.check_confirmed(book, new)
 
 
 def check_files(simulation, book):
     if book.log.purged or book.forgotten:
-        archives = custody.archives_of(simulation.root, book)
-        custody.check_copies(book, archives)
-        custody.check_forgotten(simulation, book, archives)
+        archives = retention.archives_of(simulation.root, book)
+        retention.check_copies(book, archives)
+        retention.check_forgotten(simulation, book, archives)
 
 
 def check_isolation(book, place, data):

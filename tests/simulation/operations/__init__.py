@@ -1,4 +1,4 @@
-from tests.simulation.operations import custody, effects, reading, recovery, talk, tampering, world
+from tests.simulation.operations import conversations, effects, reading, recovery, retention, tampering, world
 from tests.simulation.operations.operation import OPERATIONS
 
-__all__ = ["OPERATIONS", "custody", "effects", "reading", "recovery", "talk", "tampering", "world"]
+__all__ = ["OPERATIONS", "conversations", "effects", "reading", "recovery", "retention", "tampering", "world"]

@@ -1,7 +1,7 @@
 """The last step of every seed. With the faults over, a new process must find everything sound and readable."""
 
 import deedlog
-from tests.simulation.checkers import custody, witnessing
+from tests.simulation.checkers import retention, witness
 from tests.simulation.checkers.promises import check_isolation
 from tests.simulation.checkers.violation import require
 from tests.simulation.operations.operation import Operation
@@ -18,8 +18,8 @@ def _recover(step):
     except deedlog.ErasureUnfinished:
         require(book.rotten, 7, "An erasure cannot be finished, though nothing is wrong any more.")
     step.look()
-    custody.check_inherited(book)
-    witnessing.check_noticed(book)
+    retention.check_inherited(book)
+    witness.check_noticed(book)
     if simulation.snapshots:
         mem.rebuild()  # Until then, views that have seen a lost part make verify fail, as they should.
     excused = ("archive", "erasure") if book.has_flawed_archive() else ()

@@ -4,12 +4,12 @@ from collections import Counter
 from contextlib import suppress
 
 import deedlog
-from tests.simulation.checkers import custody, effects, formats
+from tests.simulation.checkers import effects, formats, retention
 from tests.simulation.checkers.promises import check_isolation
 from tests.simulation.checkers.violation import Violation, require
-from tests.simulation.operations.custody import has_unfinished_erasure
 from tests.simulation.operations.effects import arguments_of
 from tests.simulation.operations.operation import choose_message, has_events, has_messages, operation
+from tests.simulation.operations.retention import has_unfinished_erasure
 
 
 @operation(
@@ -24,7 +24,7 @@ def read(step):
     source = mem if upto is None else mem.at(upto)
     got = [message["content"] for message in source.conversation(step.chat).messages()]
     if not step.others:
-        custody.check_lacks(step.book.forgotten, "a read", repr(got).encode())
+        retention.check_lacks(step.book.forgotten, "a read", repr(got).encode())
         require(got == before, 3 if upto else 1, f"{step.chat} reads as {got}, and the log has {before}.")
     missing = set(before) & set(log.transcript(step.chat, upto)) - set(got)
     require(not missing, 1, f"{step.chat} reads without {missing}, which was there throughout.")
@@ -46,7 +46,7 @@ def recall(step):
     check_isolation(book, "A recall", shown)
     others = sorted(word for word in formats.words_in(shown) if book.user_of[word] != user)
     require(not others, 8, f"The recall of {user} gave {others}, of another user.")
-    custody.check_lacks(forgotten, "a recall", shown)
+    retention.check_lacks(forgotten, "a recall", shown)
     require(found.degraded or not step.unembedded, 9, "The embedder failed, and recall does not say so.")
     if step.is_undisturbed and step.head_before == len(step.log.rows):
         require(wanted in [hit.text for hit in found.hits], 3, f"The recall of {user} does not find {wanted!r}.")

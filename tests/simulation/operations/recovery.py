@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 import deedlog
-from tests.simulation.checkers import custody, formats, witnessing
-from tests.simulation.checkers.book import Book
+from tests.simulation.checkers import formats, retention, witness
+from tests.simulation.checkers.model import TenantModel
 from tests.simulation.checkers.promises import check_isolation
 from tests.simulation.checkers.violation import require
 from tests.simulation.operations.operation import has_events, operation
@@ -36,7 +36,7 @@ def backup(step):
     _check_backup(step, folder, head)
     for part in folder.glob("*.zst"):
         data = b" ".join(row.body or b"" for row in formats.rows_of_part(part))
-        custody.check_lacks(forgotten, "a backup that was made afterwards", data)
+        retention.check_lacks(forgotten, "a backup that was made afterwards", data)
         check_isolation(book, "A backup", data)
 
 
@@ -57,7 +57,7 @@ def copy(step):
     target.close()
     require(step.head_before <= len(rows) == step.log.shared_with(rows), 1, "The copy is not the log.")
     for name, data in target.contents(book.tenant):
-        custody.check_lacks(forgotten, f"{name} of a copy that was made afterwards", data)
+        retention.check_lacks(forgotten, f"{name} of a copy that was made afterwards", data)
 
 
 @operation(
@@ -68,7 +68,7 @@ def copy(step):
     sequels=("call", "look_at_views"),
     fragility=1.6,
     is_staple=True,
-    is_possible=Book.restorable,
+    is_possible=TenantModel.restorable,
     stops_workers=True,
     may_yield=False,
 )
@@ -115,7 +115,7 @@ def _take_in_restore(step, folder, kept, again, answers):
         if not simulation.is_witness_sure:
             simulation.doubt_default_witness()
     step.look()
-    custody.check_inherited(book)
+    retention.check_inherited(book)
 
 
 def _take_in_replaced(step, restored, answers):
@@ -163,7 +163,7 @@ def roll_back(step):
     step.look()
     for book in simulation.books.values():
         if simulation.witness:
-            witnessing.note_rollback(book, sites.witnessed_head(simulation.witness, book.tenant))
+            witness.note_rollback(book, sites.witnessed_head(simulation.witness, book.tenant))
         else:
             book.witnessed_erasures |= book.owed_erasures
             book.hidden |= {each.key for each in simulation.bank.requests if not _can_be_found(simulation, each)}

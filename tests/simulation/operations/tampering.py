@@ -7,8 +7,8 @@ from hashlib import sha256
 import deedlog
 from tests.simulation.checkers import formats
 from tests.simulation.checkers.violation import require
-from tests.simulation.operations.custody import has_unfinished_erasure
 from tests.simulation.operations.operation import has_messages, operation
+from tests.simulation.operations.retention import has_unfinished_erasure
 from tests.simulation.world import sites
 
 

@@ -60,7 +60,7 @@ class _SteppedHeartbeat(Heartbeat):
 @cache
 def _users_of_time():
     """All are imported now, or one that deedlog imports late would go by the real time for a seed."""
-    packages = ("archives", "backups", "effects", "erasure", "memory", "recall", "recovery", "stores.sqlite", "writer")
+    packages = ("archives", "effects", "erasure", "memory", "recall", "recovery", "storage.sqlite")
     names = (
         found.name
         for package in map(import_module, (f"deedlog.{name}" for name in packages))

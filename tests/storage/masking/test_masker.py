@@ -194,9 +194,9 @@ def test_a_bad_policy_says_what_is_wrong(make, message):
 def test_nothing_is_compiled_or_loaded_before_it_is_needed():
     code = """
 import sys
-from deedlog.storage.masking import masker, policy, prefilter, prefixed, streams
+from deedlog.storage.masking import formatted_secrets, masker, policy, prefilter
 masker.Masker(policy.Secrets())
-assert not prefilter.compiled.cache_info().currsize and not prefixed._PREFIX.cache_info().currsize
+assert not prefilter.compiled.cache_info().currsize and not formatted_secrets._PREFIX.cache_info().currsize
 assert "kingfisher_sdk" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -110,8 +110,8 @@ def replace(
             after = now[0].seq if len(now) > len(tail) else 0
         elif erasures not in (None, expected[reader.erased_stream]) and next(chat_writer.lineage.erased(), None):
             raise Erased(
-                f"The compaction of {chat_writer.lineage.name!r} may have been made from a message that has been erased. "
-                "Nothing was written; compact it again."
+                f"The compaction of {chat_writer.lineage.name!r} may have been made from a message that has been "
+                "erased. Nothing was written; compact it again."
             )
         marker = SessionCompacted(**chat_writer.names(), after=after)
         chat_writer.writer().append([marker, *added(chat_writer, replacement)], expected=expected)

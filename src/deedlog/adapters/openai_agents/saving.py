@@ -108,7 +108,7 @@ class Saves:
         at.read.update(range(at.begun_seq + 1, at.last_item + 1))
 
     def pause(self, at: Position, items: Sequence[Message], state: State) -> None:
-        screen = self._chat_writer.writer().screen
+        screen = self._chat_writer.writer().secret_filter
         clean, kinds = states.masked(state, screen.masker)
         kept = state if screen.sealer else clean  # As the session's items, with which it is compared, are read back.
         earlier, rest = kept["original_input"], kept | {"original_input": None}
@@ -141,7 +141,7 @@ class Saves:
         reader, chat_writer = self._reader, self._chat_writer
 
         def once() -> int:
-            erasures, expected = reader.erasures(), history.snapshot(chat_writer)
+            erasures, expected = reader.erasures(), history.standing(chat_writer)
             snapshot = self._run._run_writer.snapshot()
             if self.version() != at.version:
                 raise Overtaken

@@ -3,7 +3,7 @@ from datetime import timedelta
 from litestar.params import JSONBody
 from litestar.response import Stream
 
-from deedlog.conversations.reply_writer import RemoteReplyWriter, ReplyProgress
+from deedlog.conversations.reply_writer import Dictated, RemoteReplyWriter
 from deedlog.events.errors import NotFound
 from deedlog.events.limits import check_name
 from deedlog.memory.handles import Conversation
@@ -19,16 +19,14 @@ _REPLY = "/conversations/{conversation:str}/replies/{reply:str}"
 
 
 @writes("PUT", _REPLY, AGENTS)
-def start_reply(
-    request: Request, conversation: Name, reply: Name, data: JSONBody[requests.StartReply]
-) -> ReplyProgress:
+def start_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.StartReply]) -> Dictated:
     """Start a reply that is saved as it arrives, or resume one, which fences its earlier writer off."""
     chat = _holder(request.visit, conversation, reply, "write", data.user, may_be_new=True)
     return RemoteReplyWriter(chat._chat_writer, reply).start(data.role, timedelta(seconds=data.abandon_after))
 
 
 @writes("POST", f"{_REPLY}/chunks", AGENTS)
-def add_text(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.AddText]) -> ReplyProgress:
+def add_text(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.AddText]) -> Dictated:
     """Add text at the position that the last answer gave. Sending the same again changes nothing."""
     return RemoteReplyWriter(_holder(request.visit, conversation, reply, "write")._chat_writer, reply).write(
         data.position, data.text

@@ -4,6 +4,7 @@ from typing import Any, Literal
 from litestar.params import FromQuery, JSONBody
 from msgspec import UNSET
 
+from deedlog.effects import run_writer
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import check_name, check_optional_note
@@ -94,9 +95,9 @@ def record_step(request: Request, run: Name, data: JSONBody[requests.Step]) -> S
 
     if data.result is not UNSET:
         values.check(data.result, "result")
-    run_writer, name = run_of(request, run, data)._run_writer, check_name(data.step, "step's name")
+    writer, name = run_of(request, run, data)._run_writer, check_name(data.step, "step's name")
     try:
-        return StepResult(True, run_writer.run_step(run_writer, name, given, data.args, data.kwargs or {}))
+        return StepResult(True, run_writer.run_step(writer, name, given, data.args, data.kwargs or {}))
     except _NotDone:
         return StepResult(False)
 

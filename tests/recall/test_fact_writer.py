@@ -4,7 +4,7 @@ import pytest
 
 import deedlog
 from tests.support.processes import in_processes
-from tests.support.recalling import erase, say, seqs
+from tests.support.recall import erase, say, seqs
 
 
 def day(month, number=1):

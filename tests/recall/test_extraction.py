@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 import deedlog
-from tests.support.recalling import erase, say
+from tests.support.recall import erase, say
 
 
 class Extractor:

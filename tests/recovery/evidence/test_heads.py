@@ -7,7 +7,7 @@ import deedlog
 from deedlog.events.errors import InvalidInput, NewerFormat
 from deedlog.recovery.signatures import BadSignature, check_head, check_heads, generate_key, is_signed, sign_head
 from deedlog.replay.verification import verify
-from tests.evidence.standalone_verifier import fields
+from tests.recovery.evidence.standalone_verifier import fields
 from tests.support.world import said
 
 

@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 import deedlog
-from tests.recall.test_indexing import tables
-from tests.support.recalling import Model, say, seqs
+from tests.recall.test_indexer import tables
+from tests.support.recall import Model, say, seqs
 
 SECRET = "password=Xk29fLq7" + "Zr04mWb8"
 

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import deedlog
-from tests.support.recalling import Model, say, seqs
+from tests.support.recall import Model, say, seqs
 
 KEY = "made-up-key-123"
 

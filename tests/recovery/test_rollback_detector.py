@@ -181,7 +181,7 @@ def test_an_attempt_that_the_witness_could_not_take_is_not_made(opened, witness,
 
     with opened(witness) as mem:
         with monkeypatch.context() as patch, pytest.raises(deedlog.WitnessUnavailable, match="Nothing was performed"):
-            patch.setattr(Witness, "sight", refuse)
+            patch.setattr(Witness, "record_attempt", refuse)
             pay(mem, billing.refund(BLIND))
         assert (billing.paid, mem.effect(KEY).status) == ([], "failed")
         pay(mem, billing.refund(BLIND))

@@ -8,6 +8,7 @@ import pytest
 import deedlog
 from deedlog.erasure import selection
 from deedlog.recovery.witness import ErasureSubject
+from deedlog.replay import streams
 from deedlog.service import access
 from deedlog.service.tokens import TokenStore
 from deedlog.storage.postgres import staging
@@ -255,7 +256,7 @@ def test_what_the_replaced_log_had_forbidden_stays_forbidden(store, backup):
         mem.hold("c", by="counsel")
     deedlog.restore(backup, store, replace=True)
     with deedlog.open(store) as mem:
-        assert (access.guests_of(mem._runtime.reader, "c"), [each.by for each in mem.holds()]) == (
+        assert (streams.guests(mem._runtime.reader, "c"), [each.by for each in mem.holds()]) == (
             {"cy": "read"},
             ["counsel"],
         )

@@ -2,7 +2,7 @@
 
 import deedlog
 from tests.simulation.checkers import appends
-from tests.simulation.checkers.book import Sent
+from tests.simulation.checkers.model import Sent
 from tests.simulation.checkers.violation import require
 from tests.simulation.operations.operation import choose_message, has_messages, operation
 

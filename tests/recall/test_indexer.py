@@ -8,7 +8,7 @@ import deedlog
 from deedlog.recall.documents import Digests
 from deedlog.storage.sqlite import search
 from tests.support.processes import in_processes
-from tests.support.recalling import Model, erase, say, seqs
+from tests.support.recall import Model, erase, say, seqs
 from tests.support.stores import SqlitePlace
 
 

@@ -16,7 +16,7 @@ class Sent:
     is_refused: bool = False
 
 
-class Book:
+class TenantModel:
     def __init__(self, tenant, number):
         self.tenant, self.log = tenant, History()
         self._suffix, self._words, self._chats = f"t{number}x", 0, 0

@@ -1,4 +1,4 @@
-"""python -m tests.simulation.teeth: breaks each guard in turn, and finds the first seed that catches it."""
+"""python -m tests.simulation.broken_guards: breaks each guard in turn, and finds the first seed that catches it."""
 
 import argparse
 import sys
@@ -28,7 +28,7 @@ def _traits(plan):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.simulation.teeth")
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation.broken_guards")
     parser.add_argument("words", nargs="*", help="only the guards whose names hold one of these")
     parser.add_argument("--seeds", type=seeds_in, default="0..1999")
     options, missed = parser.parse_args(), 0

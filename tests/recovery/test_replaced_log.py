@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import deedlog
-from tests.memory.test_restoring import say, texts
+from tests.recovery.test_restore_job import say, texts
 from tests.support.processes import command, command_json
 from tests.support.stores import files_holding
 

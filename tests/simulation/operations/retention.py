@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import deedlog
-from tests.simulation.checkers import custody, formats
+from tests.simulation.checkers import formats, retention
 from tests.simulation.checkers.violation import require
 from tests.simulation.operations.operation import choose_message, has_messages, operation
 from tests.simulation.world.ports import flipped
@@ -58,7 +58,7 @@ def rot(step):
     """Only of an object that is not yet the only copy of anything."""
     if step.simulation.faults.hits["disk.sync:after", "crash"]:
         return  # A purge that was synced, and that nobody has seen, may yet turn up after a power cut.
-    for path, data in custody.archives_of(step.simulation.root, step.book).items():
+    for path, data in retention.archives_of(step.simulation.root, step.book).items():
         digests = formats.archived_digests(data)
         if digests and not digests & step.log.ever_purged:
             step.say(path.name)
@@ -89,18 +89,18 @@ def forget(step):
     if scope == "user":
         book.retire(name)
     overrides, backups = step.rng.random() < 0.7, book.restorable()
-    is_held = step.chat in custody.held(step.log)
+    is_held = step.chat in retention.held(step.log)
     step.say(scope, name, "whatever is held" * overrides)
     receipt = step.mem.forget(**{"seq" if scope == "event" else scope: name}, override_hold=overrides)
     require(overrides or not is_held or step.others, 6, f"{step.chat} was forgotten under a hold.")
     step.look()
-    require(receipt.complete and receipt.id in custody.completed(step.log), 7, "The erasure is not complete.")
+    require(receipt.complete and receipt.id in retention.completed(step.log), 7, "The erasure is not complete.")
     require(receipt.beyond_reach, 7, "The receipt names nothing as beyond reach, not even copies.")
     book.owed_erasures.add(receipt.id)
     for folder in backups:
         if str(folder) in receipt.backups:
             book.erasures_in.setdefault(folder, set()).add(receipt.id)
-            custody.check_backup(book, folder, receipt.id)
+            retention.check_backup(book, folder, receipt.id)
         else:
             # A lost store and a lost witness take the knowledge of a backup with them.
             is_excused = book.rewinds and (
@@ -110,14 +110,14 @@ def forget(step):
 
 
 def has_unfinished_erasure(book):
-    return bool(custody.requested(book.log) - custody.completed(book.log))
+    return bool(retention.requested(book.log) - retention.completed(book.log))
 
 
 @operation(
     "custody", promise=7, weight=4, points=20, is_staple=True, is_possible=has_unfinished_erasure, rivals=_RIVALS
 )
 def finish_erasures(step):
-    asked = custody.requested(step.log)
+    asked = retention.requested(step.log)
     step.mem.finish_erasures()
     step.look()
-    require(asked <= custody.completed(step.log), 7, "An erasure is still unfinished.")
+    require(asked <= retention.completed(step.log), 7, "An erasure is still unfinished.")

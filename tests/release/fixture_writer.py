@@ -1,4 +1,4 @@
-"""Stores one of everything, in today's format: `python -m tests.release.making FOLDER`.
+"""Stores one of everything, in today's format: `python -m tests.release.fixture_writer FOLDER`.
 
 Run it once for each new format. What it made for a released format is never made again.
 """

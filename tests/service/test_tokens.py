@@ -5,7 +5,7 @@ import pytest
 import deedlog
 from deedlog.service import tokens
 from deedlog.service.tokens import TokenStore
-from tests.support.serving import issue
+from tests.support.service import issue
 from tests.support.world import said
 
 

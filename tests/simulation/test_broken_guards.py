@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.simulation.broken_guards import first_catch
 from tests.simulation.guards import GUARDS
-from tests.simulation.teeth import first_catch
 
 _PAGE = (Path(__file__).parents[2] / "docs" / "simulation.md").read_text()
 SEEDS = {name: int(seed) for name, seed in re.findall(r"^\| \d \| (.+) \| (\d+) \|$", _PAGE, re.MULTILINE)}

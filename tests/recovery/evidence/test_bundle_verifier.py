@@ -12,7 +12,7 @@ import deedlog
 from deedlog.recovery import bundles
 from deedlog.recovery.bundles import is_bundle, verify_bundle, write_bundle
 from deedlog.recovery.signatures import generate_key
-from tests.evidence import standalone_verifier
+from tests.recovery.evidence import standalone_verifier
 from tests.support.world import said
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import deedlog
 from tests.support import coding_memory
-from tests.support.recalling import say, seqs
+from tests.support.recall import say, seqs
 
 FOUND = {
     "退款": "订单42的退款已经批准",
