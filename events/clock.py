@@ -1,7 +1,7 @@
 """Times are stored as whole microseconds since 1970 in UTC. They never decide order."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 
 from deedlog.events.errors import InvalidInput
@@ -46,3 +46,10 @@ def check_span(span: object, what: str) -> timedelta:
     if not isinstance(span, timedelta) or span < timedelta(0):
         raise InvalidInput(f"{what} must be a timedelta of zero or more, not {span!r:.60}.")
     return span
+
+
+def backoff(first_s: float, longest_s: float) -> Iterator[float]:
+    """The pauses between tries, in seconds: each is twice the one before, up to `longest_s`."""
+    while True:
+        yield min(first_s, longest_s)
+        first_s = min(first_s * 2, longest_s)

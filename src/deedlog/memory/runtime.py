@@ -69,7 +69,7 @@ class Runtime:
         sealer = None if self.masker.secrets.action == "destroy" else Sealer(store.keys, log.identity.log_id)
         self.reader = Reader(log, bare=store.log, unseal=sealer.unseal if sealer else None)
         self.heartbeat: Heartbeat | None = None
-        self._writer = Writer(log, SecretFilter(self.masker, sealer, log.identity)) if may_write else None
+        self._writer = Writer(log, store.log, SecretFilter(self.masker, sealer, log.identity)) if may_write else None
         self._witness, self._default_witness = witness, default_witness
         self._calls: list[tuple[int, int]] = []
         self.recall = RecallService(store, self.reader, recall or Recall(), self.masked, self._count_repair)

@@ -42,8 +42,8 @@ from deedlog.replay import verification
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 from deedlog.storage import encryption, locations
+from deedlog.storage.files import make_folder, sync_folder, try_lock
 from deedlog.storage.locations import Location
-from deedlog.storage.sqlite.tenant_files import make_folder, sync_folder, try_lock
 from deedlog.storage.store import Store
 
 # --- Changing a backup's folder. Until a new manifest is verified and renamed, the folder is the backup that it was.

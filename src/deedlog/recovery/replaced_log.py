@@ -24,9 +24,8 @@ from deedlog.replay import streams, verification
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 from deedlog.storage import locations
-from deedlog.storage.files import state_folder
+from deedlog.storage.files import make_folder, state_folder, sync_folder
 from deedlog.storage.locations import Location
-from deedlog.storage.sqlite.tenant_files import make_folder, sync_folder
 from deedlog.storage.store import Staging, Store
 
 # --- What can still be read of the part of a log that a restore leaves out.

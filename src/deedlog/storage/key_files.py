@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from deedlog.events.errors import EncryptionKeyError
+from deedlog.storage.files import sync_folder
 from deedlog.storage.sqlite import tenant_files
 
 
@@ -33,7 +34,7 @@ class KeyFile:
                     file.flush()
                     os.fsync(file.fileno())
                 aside.rename(self._path)
-                tenant_files.sync_folder(self._path.parent)
+                sync_folder(self._path.parent)
         except OSError as error:
             raise EncryptionKeyError(
                 f"The key file {self._path} cannot be written ({error.strerror}). Nothing was written; mend that, or "

@@ -1,8 +1,8 @@
 """The only code that appends events: it masks, encodes and commits them, and absorbs retries."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -22,6 +22,7 @@ from deedlog.events.errors import (
 )
 from deedlog.events.guards import Guard
 from deedlog.events.limits import MAX_BATCH_BYTES, MIB, check_batch_length, check_name
+from deedlog.events.log_events import WHOLE_LOG
 from deedlog.events.ports import BodyChanges, Log
 from deedlog.storage import encryption
 from deedlog.storage.encryption import Sealer
@@ -104,6 +105,7 @@ def refusal(kinds: list[str]) -> SecretRefused:
 
 
 T = TypeVar("T")
+State = TypeVar("State", covariant=True)
 
 # Each conflict means that another writer got through, so only a fault can use these up.
 _CONFLICT_RETRIES = 1000
@@ -123,12 +125,13 @@ class Appended(Struct, frozen=True, gc=False):
 
 
 class Writer:
-    def __init__(self, log: Log, secret_filter: SecretFilter) -> None:
+    def __init__(self, log: Log, bare: Log, secret_filter: SecretFilter) -> None:
         self.writes = 0  # It only says that there have been more: threads may lose a count.
         self.secret_filter, self.masker = secret_filter, secret_filter.masker
         self.masked_events = 0
-        self._log = log
+        self._log, self._bare = log, bare
         self._identity = log.identity
+        self._erased_stream = log.identity.stream("erased", WHOLE_LOG)
 
     def append(
         self, bodies: Sequence[Body], *, key: str | None = None, expected: dict[bytes, int] | None = None
@@ -156,6 +159,25 @@ class Writer:
                 raise LimitExceeded(f"A batch may hold {MAX_BATCH_BYTES // MIB} MiB. Nothing was written; split it.")
         key_digest = None if key is None else self._identity.key_digest(drafts[0].stream, check_name(key, "key"))
         return Batch(drafts, key_digest, expected, kinds)
+
+    def transact(self, decide: Callable[["Transaction"], T]) -> T:
+        """Read, decide and append as one step. `decide` runs again if what it read has changed before its append.
+
+        If it appends nothing, it has found its work done. The commit that did that work is then confirmed, because
+        it may never have been acknowledged.
+        """
+
+        def once() -> T:
+            result = decide(transaction := self.begin())
+            if not transaction.has_appended:
+                self.confirm()
+            return result
+
+        return retrying(once)
+
+    def begin(self) -> "Transaction":
+        """A single try, for a caller that handles VersionConflict itself."""
+        return Transaction(self, self._bare, self._erased_stream)
 
     def commit(self, batch: Batch, key: str | None) -> Appended:
         return self.conclude(batch, self.submit((batch,))[0], key)
@@ -228,6 +250,63 @@ class Writer:
                 if entry.ends_batch:
                     return
             after, limit = page[-1].seq, 256
+
+
+class Readable(Protocol[State]):
+    """Anything that folds one stream, and says which version it has reached."""
+
+    stream: bytes
+
+    def read(self) -> tuple[State, int]: ...
+
+
+class Transaction:
+    """One try at reading, deciding and appending. It holds no lock.
+
+    It notes the version of each stream that is read through it. Its append commits only if those streams are unchanged
+    and nothing has been erased since it began. Otherwise the append raises VersionConflict and writes nothing. The
+    check for erasures keeps forgotten content from being written back, in a summary for example.
+    """
+
+    def __init__(self, writer: Writer, log: Log, erased_stream: bytes) -> None:
+        self.expected: dict[bytes, int] = {}
+        self.has_appended = False
+        self._writer, self._log, self._erased_stream = writer, log, erased_stream
+        self.erasures = self.version(erased_stream)
+
+    def version(self, stream: bytes) -> int:
+        """The number of events in a stream. Call it before reading the stream."""
+        if stream not in self.expected:
+            newest = self._log.read_stream(stream, limit=1, newest_first=True)
+            self.expected[stream] = newest[0].version if newest else 0
+        return self.expected[stream]
+
+    def read(self, folded: Readable[State]) -> State:
+        state, version = folded.read()
+        self.expect({folded.stream: version})
+        return state
+
+    def expect(self, versions: Mapping[bytes, int]) -> None:
+        """Note versions that were read in some other way."""
+        for stream, version in versions.items():
+            if self.expected.setdefault(stream, version) != version:
+                raise VersionConflict("A stream changed while it was being read. Nothing was written.")
+
+    def expect_erasures(self, count: int) -> None:
+        """For a decision that rests on something that was read earlier, when `Reader.erasures` gave `count`."""
+        self.expect({self._erased_stream: count})
+
+    def append(self, bodies: Sequence[Body], *, key: str | None = None) -> Appended:
+        return self.commit(self._writer.prepare(bodies, key, self.expected), key)
+
+    def commit(self, batch: Batch, key: str | None) -> Appended:
+        """Like `append`, for a batch that was prepared with `expected`."""
+        self.has_appended = True
+        return self._writer.commit(batch, key)
+
+    def amend(self, bodies: Sequence[Body], changes: BodyChanges) -> Appended:
+        self.has_appended = True
+        return self._writer.amend(bodies, changes, self.expected)
 
 
 def retrying(read_decide_append: Callable[[], T]) -> T:

@@ -15,6 +15,7 @@ from deedlog.events.clock import MicrosecondClock, system_us
 from deedlog.events.envelope import Head, Identity
 from deedlog.events.errors import NotAStore, StoreFull, StoreUnavailable
 from deedlog.events.limits import TENANT_PATTERN
+from deedlog.storage.files import sync_folder
 from deedlog.storage.key_files import KeyFile, KeysInMemory
 from deedlog.storage.liveness import FileLivenessLock, host_presence
 from deedlog.storage.sqlite import database, schema, tenant_files
@@ -198,9 +199,9 @@ def _swap(new: Path, path: Path, replacing: Head | None) -> None:
         derived = [path.with_name(f"{stem}.{kind}.db") for kind in ("views", "search")]
         for stale in (*derived, *(Path(f"{each}{end}") for each in (*derived, path) for end in _COMPANIONS)):
             stale.unlink(missing_ok=True)
-        tenant_files.sync_folder(path.parent)
+        sync_folder(path.parent)
         new.rename(path)
-        tenant_files.sync_folder(path.parent)
+        sync_folder(path.parent)
 
 
 def _take_over(stack: ExitStack, path: Path, replacing: Head | None) -> None:

@@ -3,23 +3,15 @@
 import fcntl
 import os
 import shutil
-import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 import apsw
 
-from deedlog.events.errors import NotAStore, StoreUnavailable
+from deedlog.events.errors import NotAStore
+from deedlog.storage.files import locked_folder, make_folder, sync_folder, try_lock
 from deedlog.storage.sqlite.database import LOCK_TIMEOUT_S, connect
-
-
-def make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        if not folder.parent.is_dir():
-            make_folder(folder.parent)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        sync_folder(folder.parent)
 
 
 def make_private_file(path: Path) -> None:
@@ -47,15 +39,6 @@ def create_database(
             connection.pragma("journal_mode", "wal")
         aside.rename(path)
         sync_folder(path.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    with suppress(PermissionError):  # A parent may let us create entries but not list them.
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 @contextmanager
@@ -94,25 +77,6 @@ def _restores(log: Path) -> Path:
     return log.with_name(f"{log.name}@restoring")
 
 
-@contextmanager
-def creating_in(folder: Path) -> Iterator[None]:
-    """Held by one creator at a time."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    deadline = time.monotonic() + LOCK_TIMEOUT_S
-    try:
-        while not try_lock(descriptor):
-            if time.monotonic() > deadline:
-                raise StoreUnavailable(f"Another process has kept {folder} locked. Nothing was written.")
-            time.sleep(0.002)
-        yield
-    finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A child forked meanwhile shares the descriptor.
-        os.close(descriptor)
-
-
-def try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def creating_in(folder: Path) -> AbstractContextManager[None]:
+    """Lets one process at a time create files in a store's folder."""
+    return locked_folder(folder, LOCK_TIMEOUT_S, f"Another process has kept {folder} locked. Nothing was written.")

@@ -8,6 +8,7 @@ from typing import Any
 import apsw
 
 from deedlog.events.errors import WitnessUnavailable
+from deedlog.storage.files import make_folder, sync_folder
 from deedlog.storage.sqlite import tenant_files
 from deedlog.storage.sqlite.database import LazyConnection, connect
 from deedlog.storage.sqlite.locks import FileId, file_id
@@ -34,9 +35,9 @@ class SqliteWitnessStore:
 
     def create(self) -> None:
         try:
-            tenant_files.make_folder(self._path.parent)
+            make_folder(self._path.parent)
             tenant_files.make_private_file(self._path)
-            tenant_files.sync_folder(self._path.parent)
+            sync_folder(self._path.parent)
         except OSError as error:
             raise self._unavailable(error) from error
         self._run(SCHEMA, [()])
