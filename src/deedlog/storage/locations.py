@@ -5,7 +5,7 @@ import re
 from contextlib import AbstractContextManager, closing
 from hashlib import sha256
 from pathlib import Path
-from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from deedlog.events.clock import MicrosecondClock
 from deedlog.events.envelope import Head, Identity
@@ -16,6 +16,25 @@ from deedlog.storage.files import state_folder
 from deedlog.storage.sqlite import folder
 from deedlog.storage.sqlite.witness_store import DefaultWitnessStore, SqliteWitnessStore
 from deedlog.storage.store import Mode, Staging, Store
+
+
+class _PostgresCatalog:
+    """Stands in for the module `postgres.catalog` and imports it on first use, because its driver is optional."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            from deedlog.storage.postgres import catalog
+        except ImportError as error:
+            raise MissingExtra(
+                f"A postgresql:// store needs the 'postgres' extra ({error}). In a clone: pip install '.[postgres]'"
+            ) from error
+        return getattr(catalog, name)
+
+
+if TYPE_CHECKING:
+    from deedlog.storage.postgres import catalog as postgres
+else:
+    postgres = _PostgresCatalog()
 
 Location = str | os.PathLike[str]
 
@@ -35,8 +54,7 @@ def open_store(
     if location == IN_MEMORY:
         return folder.open_in_memory(tenant, clock, Identity.generate())
     if _is_postgres(location):
-        store: Store = _postgres().open_database(location, tenant, mode, clock, identity)
-        return store
+        return postgres.open_database(location, tenant, mode, clock, identity)
     return folder.open_folder(as_path(location), tenant, mode, clock, identity)
 
 
@@ -64,18 +82,14 @@ def stage(
 ) -> AbstractContextManager[Staging]:
     """Whatever is not swapped in by the end of the block is thrown away."""
     if _is_postgres(location):
-        staged: AbstractContextManager[Staging] = _postgres().stage(location, tenant, identity, clock)
-        return staged
+        return postgres.stage(location, tenant, identity, clock)
     return folder.stage(as_path(location), tenant, identity, clock)
 
 
 def open_witness_store(location: Location, tenant: str, store: Location) -> WitnessStore:
     """For a witness: a file, or a postgresql:// URL. It touches nothing yet."""
     if _is_postgres(location):
-        witness_store: WitnessStore = _postgres().open_notebook(
-            location, tenant, store if _is_postgres(store) else None
-        )
-        return witness_store
+        return postgres.open_witness_store(location, tenant, store if _is_postgres(store) else None)
     if location == IN_MEMORY or store == IN_MEMORY:
         raise InvalidInput("A witness has to outlast its store, so neither can be ':memory:'.")
     path = as_path(location, "A witness is a file or a postgresql:// URL")
@@ -99,32 +113,22 @@ def open_default_witness_store(address: str, tenant: str, log_id: bytes) -> Witn
 
 def address_of(location: Location) -> str:
     """The `address` that a store there has, or would have."""
-    return str(_postgres().address_of(location)) if _is_postgres(location) else os.path.realpath(as_path(location))
+    return postgres.address_of(location) if _is_postgres(location) else os.path.realpath(as_path(location))
 
 
 def tenants(location: Location) -> list[str]:
     if _is_postgres(location):
-        return list(_postgres().tenants(location))
+        return postgres.tenants(location)
     return [] if location == IN_MEMORY else folder.tenants(as_path(location))
 
 
 def heads(location: Location) -> dict[str, Head | None]:
     """By tenant. None where only opening the tenant can tell."""
-    return dict(_postgres().heads(location)) if _is_postgres(location) else dict.fromkeys(tenants(location))
+    return dict(postgres.heads(location)) if _is_postgres(location) else dict.fromkeys(tenants(location))
 
 
-def _is_postgres(location: Location) -> bool:
+def _is_postgres(location: Location) -> TypeGuard[str]:
     return isinstance(location, str) and location.startswith(("postgresql://", "postgres://"))
-
-
-def _postgres() -> ModuleType:
-    try:
-        from deedlog.storage.postgres import catalog
-    except ImportError as error:
-        raise MissingExtra(
-            f"A postgresql:// store needs the 'postgres' extra ({error}). In a clone: pip install '.[postgres]'"
-        ) from error
-    return catalog
 
 
 def as_path(location: Location, kinds: str = _KINDS) -> Path:
