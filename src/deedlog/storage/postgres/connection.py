@@ -81,7 +81,17 @@ class Connection(psycopg.Connection[Any]):
     made_at: float
     is_read_only: bool
     holds_log_write = False  # The log has joined the transaction that is open.
-    _cancelled_waits: list[str]
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._cancelled_waits = cancelled = list[str]()
+
+        def note(notice: pg.Diagnostic) -> None:
+            # The warning has no code of its own, and its text is in the server's language.
+            if notice.severity_nonlocalized == "WARNING" and notice.source_function == "SyncRepWaitForLSN":
+                cancelled.append(notice.message_primary or "")
+
+        self.add_notice_handler(note)
 
     @classmethod
     def connect(cls, *args: Any, **options: Any) -> Self:
@@ -97,14 +107,6 @@ class Connection(psycopg.Connection[Any]):
     @classmethod
     def _connect(cls, *args: Any, **options: Any) -> Self:
         connection = super().connect(*args, **options)
-        connection._cancelled_waits = cancelled = []
-
-        def note(notice: pg.Diagnostic) -> None:
-            # The warning has no code of its own, and its words are in the server's language.
-            if notice.severity_nonlocalized == "WARNING" and notice.source_function == "SyncRepWaitForLSN":
-                cancelled.append(notice.message_primary or "")
-
-        connection.add_notice_handler(note)
         try:
             connection.is_read_only = connection.execute("SHOW transaction_read_only").fetchone() == ("on",)
         except BaseException:
@@ -113,18 +115,26 @@ class Connection(psycopg.Connection[Any]):
         connection.made_at = time.monotonic()
         return connection
 
-    def wait(self, *args: Any, **options: Any) -> Any:
-        """Every exchange with the server ends here, so no commit can get past."""
-        result = super().wait(*args, **options)
+    def raise_if_unconfirmed(self) -> None:
+        """Call it after anything that may have committed. The three methods below and `Pool.run` do."""
         if self._cancelled_waits:
             raise UnconfirmedCommit(self._cancelled_waits.pop())
-        return result
+
+    def execute(self, *args: Any, **options: Any) -> psycopg.Cursor[Any]:
+        cursor = super().execute(*args, **options)
+        self.raise_if_unconfirmed()
+        return cursor
+
+    def commit(self) -> None:
+        super().commit()
+        self.raise_if_unconfirmed()
 
     @contextmanager
     def transaction(self, *args: Any, **options: Any) -> Iterator[psycopg.Transaction]:
         with super().transaction(*args, **options) as transaction:
             self.execute("SET LOCAL client_min_messages = warning", prepare=False)
             yield transaction
+        self.raise_if_unconfirmed()
 
 
 # --- PostgreSQL's errors, in words that say what to do.

@@ -2,15 +2,10 @@
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
-from weakref import WeakSet
 
 from msgspec.structs import astuple
-from psycopg import errors, generators
-from psycopg.pq import ExecStatus, Format
-from psycopg.pq.abc import PGresult
 
 from deedlog.events import envelope
 from deedlog.events.clock import MicrosecondClock, to_us
@@ -25,45 +20,6 @@ from deedlog.storage.postgres.connection import SHOW_WARNINGS, Connection, Uncon
 from deedlog.storage.postgres.listener import Listener
 from deedlog.storage.postgres.pool import Pool
 
-# --- A statement sent straight through libpq, for the one path where a cursor costs as much as the server.
-
-
-class Statement:
-    """Parameters and results are in PostgreSQL's binary form. Use it only outside a transaction."""
-
-    def __init__(self, name: bytes, query: bytes, *, prepares: bool) -> None:
-        self._name, self._query, self._prepares = name, query, prepares
-        self._prepared_on: WeakSet[Connection] = WeakSet()
-
-    def first_row(self, connection: Connection, parameters: Sequence[bytes | None]) -> list[bytes | None]:
-        libpq, formats = connection.pgconn, (Format.BINARY,) * len(parameters)
-        if not self._prepares:
-            libpq.send_query_params(self._query, parameters, None, formats, Format.BINARY)
-        else:
-            if connection not in self._prepared_on:
-                libpq.send_prepare(self._name, self._query)
-                with suppress(errors.DuplicatePreparedStatement):  # An interrupt came before the line below.
-                    _result(connection)
-                self._prepared_on.add(connection)
-            libpq.send_query_prepared(self._name, parameters, formats, Format.BINARY)
-        try:
-            result = _result(connection)
-        except errors.InvalidSqlStatementName:
-            # psycopg discards every prepared statement when it rolls back.
-            self._prepared_on.remove(connection)
-            return self.first_row(connection, parameters)
-        return [result.get_value(0, column) for column in range(result.nfields)]
-
-
-def _result(connection: Connection) -> PGresult:
-    results: list[PGresult] = connection.wait(generators.execute(connection.pgconn))
-    # A failure to commit comes after the rows.
-    for result in results:
-        if result.status not in (ExecStatus.TUPLES_OK, ExecStatus.COMMAND_OK):
-            raise errors.error_from_result(result)
-    return results[0]
-
-
 # --- Appending in one round trip, and settling a commit whose answer was lost.
 #
 # Every batch has a key: the caller's, or else the start of its first body's digest, which the salt makes
@@ -75,7 +31,8 @@ def _result(connection: Connection) -> PGresult:
 
 _APPEND = f"SELECT *, {SHOW_WARNINGS} FROM deedlog.append(%s::integer, %s::bigint, %b, %s::bigint)"
 _CHANGE_BODIES = "SELECT 1 FROM deedlog.change_bodies(%s::integer, %s::bigint, %s::bigint[], %b::bytea[])"
-_APPEND_ONE = f"SELECT *, {SHOW_WARNINGS} FROM deedlog.append_one($1, $2, $3, $4, $5, $6, $7, $8, $9)".encode()
+_APPEND_ONE = f"""SELECT *, {SHOW_WARNINGS}
+    FROM deedlog.append_one(%s::integer, %s::bigint, %b, %s, %s::integer, %b, %b, %b, %s::bigint)"""
 _LAST_OF_BATCH = "SELECT seq, version FROM deedlog.events WHERE tenant = %s AND seq = %s AND body_digest = %s"
 _MUST_CONFIRM = """SELECT seq, current_setting('synchronous_standby_names') <> ''
         AND current_setting('transaction_read_only') = 'off'
@@ -101,7 +58,6 @@ class Appender:
         self._clock = clock
         self._on_commit = on_commit
         self._confirmed_seq = 0
-        self._one = Statement(b"deedlog_append_one", _APPEND_ONE, prepares=not server.behind_pooler)
 
     def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
         if len(batches) == 1 or sum(len(d.body) for batch in batches for d in batch.drafts) <= MAX_BATCH_BYTES:
@@ -196,21 +152,10 @@ class Appender:
         self, connection: Connection, batch: Batch, time_us: int | None
     ) -> tuple[list[Outcome], bool] | None:
         draft, (other, version_of_other) = batch.drafts[0], next(iter((batch.expected or {}).items()), (b"", 0))
-        fields = (
-            self._tenant_id.to_bytes(4),
-            None if time_us is None else time_us.to_bytes(8, signed=True),
-            draft.stream,
-            draft.type.encode(),
-            draft.schema.to_bytes(4),
-            _key(batch),
-            draft.body,
-            other,
-            version_of_other.to_bytes(8),
-        )
-        seq, version, watched, _ = self._one.first_row(connection, fields)
-        if seq is None or version is None:
-            return None
-        return [Committed(int.from_bytes(seq), int.from_bytes(version))], watched == b"\1"
+        event = (draft.stream, draft.type, draft.schema, _key(batch), draft.body)
+        parameters = (self._tenant_id, time_us, *event, other, version_of_other)
+        seq, version, is_watched, _ = connection.execute(_APPEND_ONE, parameters, binary=True).fetchall()[0]
+        return None if seq is None else ([Committed(seq, version)], is_watched)
 
     def _own_commit(self, connection: Connection, batch: Batch, first_seq: int) -> Committed | None:
         last = (self._tenant_id, first_seq + len(batch.drafts) - 1, batch.drafts[-1].body_digest)

@@ -89,7 +89,9 @@ class Pool:
         while True:
             pool, connection = self._take(deadline, was_sent and writes)
             try:
-                return work(connection)
+                result = work(connection)
+                connection.raise_if_unconfirmed()  # The work may have committed through a cursor of its own.
+                return result
             except psycopg.Error as error:
                 deadline = deadline or time.monotonic() + self.reconnect_s
                 was_sent |= connection.closed
