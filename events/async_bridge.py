@@ -1,6 +1,7 @@
-"""Runs blocking code on a thread of its own, and the awaitables that it meets on the caller's loop.
+"""The bridge from asyncio to deedlog's blocking code.
 
-A thread of its own, not a pool's: an effect may wait long, and may itself need the pool.
+A call runs on a thread, and the awaitables that it meets run on the caller's loop. The thread is its own and not a
+pool's, because an effect may wait long, and may itself need the pool.
 """
 
 import asyncio
@@ -16,6 +17,8 @@ T = TypeVar("T")
 
 
 class _Bridge:
+    """The `Awaiter` of one call. It passes the caller's cancellation on to the thread."""
+
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self._is_cancelled = False
@@ -54,6 +57,7 @@ class _Bridge:
 
 
 async def on_own_thread(work: Callable[[], T]) -> T:
+    """Run blocking work on a new thread, and wait for its result."""
     bridge, ended = _Bridge(), asyncio.Event()
     results: list[T] = []
     errors: list[BaseException] = []

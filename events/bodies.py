@@ -1,16 +1,29 @@
-"""The body of every type of event. Type names and fields are part of the stored format."""
+"""The bodies of events about conversations, runs and effects.
 
+A body is the part of an event that holds its content. Type names and fields are part of the stored format, which
+docs/format.md describes.
+"""
+
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from deedlog.events import retention
+from deedlog.events.ranges import Pairs
+
 
 class Body(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Each body repeats the names that it belongs to, so it makes sense when its neighbours are gone."""
+    """The base of every event's body.
+
+    Each body repeats the names of its user, conversation or run, so that it still makes sense when the events around it
+    have been erased.
+    """
 
     TYPE: ClassVar[str]
     SCHEMA: ClassVar[int] = 1
+    RETENTION: ClassVar[retention.Retention]
     # The kind of stream that the event goes to, and the field that names the stream.
     STREAM: ClassVar[tuple[str, str]]
 
@@ -28,15 +41,21 @@ class Body(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Turn the fields of `schema` into those of the next. A class that raises SCHEMA overrides this."""
         raise ValueError(f"{cls.TYPE} never had a schema {schema}")
 
+    def made_from(self, seq: int) -> Pairs:
+        """The ranges of earlier events that this one, stored at `seq`, was made from. See `Retention.made_from`."""
+        return []
+
 
 class Removed(Body, frozen=True, kw_only=True):
-    """What a fold gets in place of a body that is no longer in the log."""
+    """The placeholder that a reader gets for a body that has been erased."""
 
 
 class ConversationBody(Body, frozen=True, kw_only=True):
-    """`shared` says that `user` only writes here. Each event says so, since an erasure can leave any as the first.
+    """The base of the events in a conversation's own stream.
 
-    `author` is a guest who wrote the event in the owner's conversation. It is then both users' to forget.
+    `shared` says that `user` writes here but does not own the conversation. Every event says so, because an erasure can
+    leave any event as the first. `author` is a guest who wrote the event in the owner's conversation. Forgetting either
+    of the two erases it.
     """
 
     STREAM = ("conversation", "conversation")
@@ -46,14 +65,18 @@ class ConversationBody(Body, frozen=True, kw_only=True):
 
 
 def owner_of(body: Body) -> str | None:
-    """Whose conversation it is, if this is its first event."""
+    """The user who owns a conversation, given the body of its first event."""
     return None if isinstance(body, ConversationBody) and body.shared else body.user
 
 
 class MessageAdded(ConversationBody, frozen=True, kw_only=True):
-    """`repeats` is the event that first stored this message, if it was stored again after a rewind."""
+    """A message was added to a conversation.
+
+    `repeats` is the event that first stored this message, if it was stored again after a rewind.
+    """
 
     TYPE = "message.added"
+    RETENTION = retention.MESSAGE
     MASKED = ("message", "metadata")
     message: dict[str, Any]
     time: datetime | None = None
@@ -63,13 +86,16 @@ class MessageAdded(ConversationBody, frozen=True, kw_only=True):
 
 
 class StateMessageAdded(MessageAdded, frozen=True, kw_only=True):
-    """How a framework's adapter writes a `message.added`, which it will hand back as the program's state."""
+    """A `message.added` that a framework's adapter writes. The adapter hands it back, so its secrets are sealed."""
 
     SEALED = MessageAdded.MASKED
 
 
 class NoteAdded(ConversationBody, frozen=True, kw_only=True):
+    """Something that is not a message was recorded in a conversation, such as a line of an imported session."""
+
     TYPE = "note.added"
+    RETENTION = retention.NOTE
     MASKED = ("data",)
     data: dict[str, Any]
     time: datetime | None = None
@@ -77,29 +103,42 @@ class NoteAdded(ConversationBody, frozen=True, kw_only=True):
 
 
 class MessagePinned(ConversationBody, frozen=True, kw_only=True):
-    """Without a `place`, it takes the pin away."""
+    """The message at `target` is to be in every context, at `place`. Without a `place`, its pin is removed."""
 
     TYPE = "message.pinned"
+    RETENTION = replace(retention.OF_CONVERSATION, made_from="events")
     target: int
     place: str | None = None
 
+    def made_from(self, seq: int) -> Pairs:
+        return [(self.target, self.target)]
+
 
 class SummaryAdded(ConversationBody, frozen=True, kw_only=True):
+    """A summary was written, which stands in contexts for the messages `first` to `last`."""
+
     TYPE = "summary.added"
+    RETENTION = replace(retention.MESSAGE, made_from="messages")
     MASKED = ("message",)
     message: dict[str, Any]
     first: int
     last: int
 
+    def made_from(self, seq: int) -> Pairs:
+        return [(self.first, self.last)]
+
 
 class ConversationForked(ConversationBody, frozen=True, kw_only=True):
-    """`parent` holds the event `at`, as its version `at_version`. `root` names the whole tree.
+    """A conversation began as a fork, which shares its parent's history up to one event.
 
-    `all_of` is the conversation that was forked whole, if no event was named. `holds` names the events that a rewind
-    of the parent left to this fork, and which are erased with it.
+    `parent` holds the event `at`, as its version `at_version`. `root` names the whole tree.
+
+    `all_of` is the conversation that was forked whole, if no event was named. `holds` names the events that a rewind of
+    the parent left to this fork, and which are erased with it.
     """
 
     TYPE = "conversation.forked"
+    RETENTION = retention.OF_CONVERSATION
     parent: str
     root: str
     at: int
@@ -109,30 +148,42 @@ class ConversationForked(ConversationBody, frozen=True, kw_only=True):
 
 
 class ConversationRewound(ConversationBody, frozen=True, kw_only=True):
-    """The messages and notes in `abandons` are no longer part of the history. `messages` counts its own that are."""
+    """A conversation went back, because the session that it was imported from did.
+
+    The messages and notes in `abandons` are no longer part of its history. `messages` counts its own messages that
+    still are.
+    """
 
     TYPE = "conversation.rewound"
+    RETENTION = retention.OF_CONVERSATION
     abandons: list[tuple[int, int]]
     messages: int
 
 
 class ConversationDescribed(ConversationBody, frozen=True, kw_only=True):
+    """A conversation's metadata, such as its title, was replaced."""
+
     TYPE = "conversation.described"
+    RETENTION = retention.OF_CONVERSATION
     MASKED = ("metadata",)
     metadata: dict[str, Any]
 
 
 class ConversationClosed(ConversationBody, frozen=True, kw_only=True):
+    """A conversation was marked as finished."""
+
     TYPE = "conversation.closed"
+    RETENTION = retention.OF_CONVERSATION
 
 
 class ContextSupplied(Body, frozen=True, kw_only=True):
     """What a model was given: ranges of messages, and summaries, in order, from the history up to `upto`.
 
-    The last three fields name the messages that were not sent as they are stored: see `decisions/turns.py`.
+    The last three fields name the messages that were not sent as they are stored: see `decisions/context_units.py`.
     """
 
     TYPE = "context.supplied"
+    RETENTION = retention.FROM_MESSAGES
     STREAM = ("context", "conversation")
     conversation: str
     upto: int
@@ -144,9 +195,12 @@ class ContextSupplied(Body, frozen=True, kw_only=True):
     without_thinking: tuple[tuple[int, int], ...] = ()
     without_id: tuple[int, ...] = ()
 
+    def made_from(self, seq: int) -> Pairs:
+        return self.ranges
+
 
 class ReplyBody(Body, frozen=True, kw_only=True):
-    """`chunks` counts those saved so far, this event's included."""
+    """The base of the events of a streamed reply. `chunks` counts the chunks saved so far, with this event's."""
 
     STREAM = ("reply", "address")
     conversation: str
@@ -160,44 +214,66 @@ class ReplyBody(Body, frozen=True, kw_only=True):
 
 
 def reply_address(conversation: str, reply: str) -> str:
+    """The name of a reply's stream. The length in front keeps two different pairs from giving one name."""
     return f"{len(conversation)}:{conversation}:{reply}"
 
 
 class ReplyProgressed(ReplyBody, frozen=True, kw_only=True):
+    """The base of a reply's events that show its writer is at work. After `alive_until` it counts as abandoned."""
+
     alive_until: datetime
 
 
 class ReplyStarted(ReplyProgressed, frozen=True, kw_only=True):
-    """Also written on resuming, which fences the earlier writer off."""
+    """A writer began a reply, or resumed one. An earlier writer can then add no more."""
 
     TYPE = "reply.started"
+    RETENTION = retention.OF_WORK
     role: str
 
 
 class ReplyChunk(ReplyProgressed, frozen=True, kw_only=True):
+    """A piece of a reply's text was saved."""
+
     TYPE = "reply.chunk"
+    RETENTION = replace(retention.OF_WORK, archived="by_age")
     text: str
 
 
 class ReplyEnded(ReplyBody, frozen=True, kw_only=True):
+    """A reply was completed or cancelled."""
+
     TYPE = "reply.ended"
+    RETENTION = replace(retention.OF_WORK, made_from="events")
     MASKED = ("reason",)
     status: str
     reason: str | None = None
 
+    def made_from(self, seq: int) -> Pairs:
+        """A completed reply's message is the event just before its end."""
+        return [(seq - 1, seq - 1)] if self.status == "completed" else []
+
 
 class RunBody(Body, frozen=True, kw_only=True):
+    """The base of the events in a run's own stream."""
+
     STREAM = ("run", "run")
     run: str
 
 
 class RunStarted(RunBody, frozen=True, kw_only=True):
+    """A run wrote for the first time."""
+
     TYPE = "run.started"
+    RETENTION = retention.OF_WORK
     conversation: str | None = None
 
 
 class StepCompleted(RunBody, frozen=True, kw_only=True):
+    """A step returned. `digest` is that of its arguments, which a repeat must match."""
+
     TYPE = "step.completed"
+    RETENTION = retention.RUN_STATE
     MASKED = ("result",)
     SEALED = ("result",)
     step: str
@@ -206,44 +282,63 @@ class StepCompleted(RunBody, frozen=True, kw_only=True):
 
 
 class StepFailed(RunBody, frozen=True, kw_only=True):
+    """A step raised. It may be tried again."""
+
     TYPE = "step.failed"
+    RETENTION = retention.OF_WORK
     MASKED = ("error",)
     step: str
     error: str
 
 
 class RunCheckpointed(RunBody, frozen=True, kw_only=True):
+    """A run saved a value to resume from."""
+
     TYPE = "run.checkpointed"
+    RETENTION = retention.RUN_STATE
     MASKED = ("state",)
     SEALED = ("state",)
     state: Any = None
 
 
 class RunResumed(RunBody, frozen=True, kw_only=True):
+    """A run went on from the checkpoint at that sequence number."""
+
     TYPE = "run.resumed"
+    RETENTION = retention.OF_WORK
     checkpoint: int
 
 
 class RunCalled(RunBody, frozen=True, kw_only=True):
-    """Points from a run to an effect's stream."""
+    """A run asked for the effect with this key. The effect's own events are in another stream."""
 
     TYPE = "run.called"
+    RETENTION = retention.OF_WORK
     key: str
 
 
 class RunLeased(RunBody, frozen=True, kw_only=True):
+    """A worker took or renewed the sole right to write to a run."""
+
     TYPE = "run.leased"
+    RETENTION = retention.OF_WORK
     owner: str
     token: str
     until: datetime
 
 
 class RunReleased(RunBody, frozen=True, kw_only=True):
+    """A worker gave up its lease."""
+
     TYPE = "run.released"
+    RETENTION = retention.OF_WORK
 
 
 class RunEnded(RunBody, frozen=True, kw_only=True):
+    """A run completed, failed or was cancelled."""
+
     TYPE = "run.ended"
+    RETENTION = replace(retention.OF_WORK, ends_run=True)
     MASKED = ("result", "reason")
     SEALED = ("result",)
     status: str
@@ -252,6 +347,10 @@ class RunEnded(RunBody, frozen=True, kw_only=True):
 
 
 class EffectBody(Body, frozen=True, kw_only=True):
+    """The base of the events of one effect. `tool` is the effect's name, and `record` the business record that it
+    changes.
+    """
+
     STREAM = ("effect", "key")
     key: str
     provider: str
@@ -262,7 +361,10 @@ class EffectBody(Body, frozen=True, kw_only=True):
 
 
 class EffectRequested(EffectBody, frozen=True, kw_only=True):
+    """A run asked for an effect with these arguments. `digest` covers the effect's name, key and arguments."""
+
     TYPE = "effect.requested"
+    RETENTION = retention.OF_WORK
     MASKED = ("arguments",)
     arguments: dict[str, Any]
     digest: str
@@ -270,7 +372,10 @@ class EffectRequested(EffectBody, frozen=True, kw_only=True):
 
 
 class ApprovalRequested(EffectBody, frozen=True, kw_only=True):
+    """A person was asked to approve an effect with exactly these arguments."""
+
     TYPE = "approval.requested"
+    RETENTION = retention.OF_WORK
     MASKED = ("arguments",)
     arguments: dict[str, Any]
     digest: str
@@ -278,35 +383,52 @@ class ApprovalRequested(EffectBody, frozen=True, kw_only=True):
 
 
 class ApprovalDecided(EffectBody, frozen=True, kw_only=True):
+    """The base of a person's answers to a request for approval."""
+
     approval_id: str
     by: str
     reason: str | None = None
 
 
 class ApprovalGranted(ApprovalDecided, frozen=True, kw_only=True):
+    """A person approved an effect."""
+
     TYPE = "approval.granted"
+    RETENTION = retention.OF_WORK
     MASKED = ("reason",)
 
 
 class ApprovalDenied(ApprovalDecided, frozen=True, kw_only=True):
+    """A person denied an effect, or revoked an approval that had not been used."""
+
     TYPE = "approval.denied"
+    RETENTION = retention.OF_WORK
     MASKED = ("reason",)
 
 
 class ApprovalExpired(EffectBody, frozen=True, kw_only=True):
+    """An approval's lifetime ended before it was used."""
+
     TYPE = "approval.expired"
+    RETENTION = retention.OF_WORK
     approval_id: str
 
 
 class AttemptStarted(EffectBody, frozen=True, kw_only=True):
+    """An effect's function is about to be called. `presence` names the lock that its caller holds meanwhile."""
+
     TYPE = "attempt.started"
+    RETENTION = retention.OF_WORK
     attempt: int
     lease_until: datetime
     presence: str | None = None
 
 
 class AttemptSucceeded(EffectBody, frozen=True, kw_only=True):
+    """An effect's function returned."""
+
     TYPE = "attempt.succeeded"
+    RETENTION = retention.OF_WORK
     MASKED = ("result",)
     SEALED = ("result",)
     attempt: int
@@ -314,25 +436,30 @@ class AttemptSucceeded(EffectBody, frozen=True, kw_only=True):
 
 
 class AttemptFailed(EffectBody, frozen=True, kw_only=True):
-    """This attempt certainly did nothing."""
+    """An attempt certainly did nothing."""
 
     TYPE = "attempt.failed"
+    RETENTION = retention.OF_WORK
     MASKED = ("error",)
     attempt: int
     error: str
 
 
 class AttemptUnknown(EffectBody, frozen=True, kw_only=True):
-    """The caller has returned or died, and nobody knows what the provider did."""
+    """An attempt's caller has returned or died, and nobody knows what the provider did."""
 
     TYPE = "attempt.unknown"
+    RETENTION = retention.OF_WORK
     MASKED = ("error",)
     attempt: int
     error: str
 
 
 class ReceiptFound(EffectBody, frozen=True, kw_only=True):
+    """A provider's own records show that it performed the effect."""
+
     TYPE = "receipt.found"
+    RETENTION = retention.OF_WORK
     MASKED = ("arguments", "result")
     SEALED = ("result",)
     id: str
@@ -341,9 +468,13 @@ class ReceiptFound(EffectBody, frozen=True, kw_only=True):
 
 
 class EffectSettled(EffectBody, frozen=True, kw_only=True):
-    """Ends all doubt about the attempts so far, or only about `attempt`. Without `by`, the provider's lookup did."""
+    """A person said whether an effect was performed. Without `by`, the provider's lookup showed it.
+
+    It ends the doubt about all attempts so far, or only about `attempt`.
+    """
 
     TYPE = "effect.settled"
+    RETENTION = retention.OF_WORK
     MASKED = ("reason", "result")
     SEALED = ("result",)
     performed: bool
@@ -354,33 +485,43 @@ class EffectSettled(EffectBody, frozen=True, kw_only=True):
 
 
 class EffectWithheld(EffectBody, frozen=True, kw_only=True):
-    """It may have happened in a part of the log that was lost."""
+    """An effect is held, because it may have happened in a part of the log that a rollback lost."""
 
     TYPE = "effect.held"
+    RETENTION = retention.OF_WORK
     reason: str
 
 
 class EffectReleased(EffectBody, frozen=True, kw_only=True):
+    """A person let a held effect go ahead."""
+
     TYPE = "effect.released"
+    RETENTION = retention.OF_WORK
     MASKED = ("reason",)
     by: str
     reason: str
 
 
 class RecordBody(Body, frozen=True, kw_only=True):
+    """The base of the events of a business record, such as an order."""
+
     STREAM = ("record", "record")
     record: str
 
 
 class RecordLinked(RecordBody, frozen=True, kw_only=True):
-    """Points from a business record to an effect's stream."""
+    """The effect with this key changes the record. The effect's own events are in another stream."""
 
     TYPE = "record.linked"
+    RETENTION = retention.OF_USER
     key: str
 
 
 class RecordRepaired(RecordBody, frozen=True, kw_only=True):
+    """The reconciler corrected an application's own view of a record."""
+
     TYPE = "record.repaired"
+    RETENTION = retention.OF_USER
     MASKED = ("before", "after")
     view: str
     before: Any = None
@@ -388,7 +529,10 @@ class RecordRepaired(RecordBody, frozen=True, kw_only=True):
 
 
 class FindingAcknowledged(Body, frozen=True, kw_only=True):
+    """A person took responsibility for a finding that no repair can undo."""
+
     TYPE = "finding.acknowledged"
+    RETENTION = retention.OF_USER
     MASKED = ("reason",)
     STREAM = ("finding", "finding")
     finding: str
@@ -400,6 +544,7 @@ class AggregateRecorded(Body, frozen=True, kw_only=True):
     """An event that an `eventsourcing` application saved through deedlog's recorder."""
 
     TYPE = "aggregate.recorded"
+    RETENTION = retention.OF_USER
     SEALED = ("state",)
     STREAM = ("aggregate", "originator_id")
     originator_id: str

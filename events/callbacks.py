@@ -1,4 +1,8 @@
-"""Calling users' functions, sync or async, and keeping those that only read from starting an effect."""
+"""Calling users' functions, whether they are async or not, and keeping those that only read from starting an effect.
+
+deedlog's own code is written once, and blocks. `deedlog.aio` runs it on a thread and sets `awaiter`, which sends any
+awaitable that a user's function returns back to the caller's event loop.
+"""
 
 import sys
 from collections.abc import Awaitable, Iterator
@@ -8,13 +12,12 @@ from typing import Any, Protocol
 
 from deedlog.events.errors import EffectForbidden, InvalidInput
 
-# --- Lets blocking code call users' functions without caring whether they are async.
-#
-# There is one implementation of each protocol, and it blocks. `deedlog.aio` runs it on a thread and
-# sets `awaiter`, which sends awaitables back to the caller's event loop.
+_activity: ContextVar[str | None] = ContextVar("deedlog_only_reading", default=None)
 
 
 class Awaiter(Protocol):
+    """The event loop of an async caller, as a blocking thread sees it."""
+
     def wait_for(self, awaitable: Awaitable[Any], *, shielded: bool) -> Any: ...
 
     def raise_if_cancelled(self) -> None: ...
@@ -24,7 +27,7 @@ awaiter: ContextVar[Awaiter | None] = ContextVar("deedlog_awaiter", default=None
 
 
 def stop_if_cancelled() -> None:
-    """A thread cannot be cancelled, so it has to ask before it starts anything new."""
+    """Raise if the async caller was cancelled. A thread cannot be cancelled, so it asks before each new step."""
     if bridge := awaiter.get():
         bridge.raise_if_cancelled()
 
@@ -63,13 +66,9 @@ def is_cancellation(error: BaseException) -> bool:
     return asyncio is not None and isinstance(error, asyncio.CancelledError)
 
 
-# --- Reading never acts: users' code that deedlog calls while reading cannot start an effect.
-
-_activity: ContextVar[str | None] = ContextVar("deedlog_only_reading", default=None)
-
-
 @contextmanager
 def only_reading(activity: str) -> Iterator[None]:
+    """Forbid effects inside the block. `activity` names the user's code that runs there, for the error."""
     token = _activity.set(activity)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Times are stored as whole microseconds since 1970 in UTC. They never decide order."""
+"""Times and pauses. Times are stored as whole microseconds since 1970 in UTC, and never decide the order of events."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ def from_us(time_us: int) -> datetime:
 
 
 def in_utc(moment: object) -> datetime:
-    """A time without a zone is local time, as everywhere in Python."""
+    """The time in UTC. One without a zone is local time, as everywhere in Python."""
     if not isinstance(moment, datetime):
         raise InvalidInput(f"A time must be a datetime, not {type(moment).__name__}. Nothing was written.")
     try:

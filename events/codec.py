@@ -14,11 +14,16 @@ from deedlog.events.bodies import Body, Removed
 from deedlog.events.clock import from_us
 from deedlog.events.envelope import Draft, Entry
 from deedlog.events.errors import CorruptLog, NewerFormat
+from deedlog.events.retention import OF_USER, Retention
 
-# --- An event as folds and users see it.
+_SALT_BYTES = 16
+_REMOVED = Removed()
+_salts: list[bytes] = []
 
 
 class Event(Struct, frozen=True, gc=False):
+    """One event of the log, with its body decoded."""
+
     seq: int
     epoch: int
     stream: bytes
@@ -36,14 +41,8 @@ class Event(Struct, frozen=True, gc=False):
 
     @property
     def is_erased(self) -> bool:
-        """Then its body is a placeholder, without the fields of its type."""
+        """Whether the body has been erased. It is then a placeholder, without the fields of its type."""
         return isinstance(self.body, Removed)
-
-
-# --- Between bodies and the bytes that are stored.
-
-_SALT_BYTES = 16
-_REMOVED = Removed()
 
 
 def _concrete(parent: type[Body]) -> Iterator[type[Body]]:
@@ -56,7 +55,6 @@ def _concrete(parent: type[Body]) -> Iterator[type[Body]]:
 BODY_TYPES = {kind.TYPE: kind for kind in _concrete(Body)}
 
 
-_salts: list[bytes] = []
 os.register_at_fork(after_in_child=_salts.clear)
 
 
@@ -70,6 +68,7 @@ def _salt() -> bytes:
 
 
 def draft(stream: bytes, body: Body) -> Draft:
+    """Encode a body for appending to `stream`."""
     # The salt keeps a removed body from being guessed from its digest.
     fields = values.encode(body)
     data = b'{"salt":"%b",%b' % (_salt(), fields[1:]) if fields != b"{}" else b'{"salt":"%b"}' % _salt()
@@ -77,6 +76,7 @@ def draft(stream: bytes, body: Body) -> Draft:
 
 
 def decode(entry: Entry) -> Event:
+    """Check an entry's body against its digest, and decode it."""
     data = entry.body
     if data is None:
         body: Body = _REMOVED
@@ -102,6 +102,7 @@ def body_is_intact(entry: Entry) -> bool:
 
 
 def damaged(seq: int) -> CorruptLog:
+    """The error for an event that fails a check."""
     return CorruptLog(f"Event {seq} is missing or not as it was written. Run `deedlog verify`.")
 
 
@@ -123,3 +124,9 @@ def _decoder(type_name: str, schema: int) -> Callable[[bytes], Body]:
         return msgspec.convert(fields, kind)
 
     return upcast
+
+
+def retention_of(entry: Entry) -> Retention:
+    """What the entry's type declares. A type from a later version counts as whoever's its body names."""
+    kind = BODY_TYPES.get(entry.type)
+    return kind.RETENTION if kind else OF_USER

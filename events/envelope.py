@@ -1,5 +1,11 @@
-"""The envelope around each event's body, and the hash chain that links one envelope to the next."""
+"""The envelope around each event's body, and the hash chain that links one envelope to the next.
 
+An envelope says where an event is, what type it has and what its body's digest is. It holds no readable name and never
+changes, so a body can be erased while the chain stays whole. The hashed bytes are part of the stored format: see
+docs/format.md.
+"""
+
+import hmac
 import os
 import struct
 from hashlib import sha256
@@ -9,10 +15,13 @@ from msgspec import Struct
 
 from deedlog.events import values
 
-# --- What goes into a store and what comes out, with bodies still as bytes.
-
 FORMAT_VERSION = 1
 FIRST_EPOCH = 1
+# Every field is a 4-byte big-endian length and then its bytes; numbers are 8 bytes, big-endian.
+_pack_fixed = struct.Struct(">I32s Iq Iq Iq I16s Iq Iq Iq I32s I").pack
+_pack_length = struct.Struct(">I").pack
+SECRET_BYTES = 32
+ID_BYTES = 16
 
 
 class Entry(Struct, frozen=True, gc=False):
@@ -60,20 +69,26 @@ class Batch(Struct, frozen=True, gc=False):
 
 
 class Committed(Struct, frozen=True, gc=False):
-    """The batch is on disk. `seq` and `version` are those of its last event."""
+    """The outcome of an append that was written.
+
+    The batch is on disk. `seq` and `version` are those of its last event.
+    """
 
     seq: int
     version: int
 
 
 class Duplicate(Struct, frozen=True, gc=False):
-    """The key is taken by the batch that starts at `seq`. Nothing was written."""
+    """The outcome of an append whose idempotency key was used before.
+
+    The key is taken by the batch that starts at `seq`. Nothing was written.
+    """
 
     seq: int
 
 
 class Conflict(Struct, frozen=True, gc=False):
-    """A stream was at another version. Nothing was written."""
+    """The outcome of an append that expected a stream to be at another version. Nothing was written."""
 
     expected: int
     actual: int
@@ -82,14 +97,8 @@ class Conflict(Struct, frozen=True, gc=False):
 Outcome = Committed | Duplicate | Conflict
 
 
-# --- The hash chain. These bytes are part of the stored format: see docs/format.md.
-
-# Every field is a 4-byte big-endian length and then its bytes; numbers are 8 bytes, big-endian.
-_pack_fixed = struct.Struct(">I32s Iq Iq Iq I16s Iq Iq Iq I32s I").pack
-_pack_length = struct.Struct(">I").pack
-
-
 def first_link(log_id: bytes) -> bytes:
+    """The link that a log's first event follows."""
     return sha256(_pack_length(len(log_id)) + log_id).digest()
 
 
@@ -106,6 +115,7 @@ def link_for(
     key_digest: bytes | None,
     body_digest: bytes,
 ) -> bytes:
+    """An event's link: the hash of its envelope and of the link before it."""
     name = type_name.encode()
     key = key_digest or b""
     fixed = _pack_fixed(
@@ -127,17 +137,15 @@ def follows(previous: bytes, entry: Entry) -> bool:
         return False
 
 
-# --- A log's secret, and the keyed hashes that keep readable names out of envelopes.
-
-SECRET_BYTES = 32
-ID_BYTES = 16
-
-
 class Identity:
+    """A log's secret, and the keyed hashes of names, keys and values that are made with it.
+
+    They let the log find a stream or a key without holding its readable name.
+    """
+
     def __init__(self, secret: bytes) -> None:
         self.secret = secret
-        # HMAC-SHA-256 with its two pads hashed once. The hmac module is several times slower per call.
-        self._inner, self._outer = (sha256(bytes(b ^ pad for b in secret.ljust(64, b"\0"))) for pad in (0x36, 0x5C))
+        self._keyed = hmac.new(secret, digestmod="sha256")  # Copying this is quicker than starting anew.
         # With another secret every used effect key would look new. Deriving the log's id from
         # the secret puts it under the chain, so a change cannot pass unnoticed.
         self.log_id = self._hash(b"log\0")[:ID_BYTES]
@@ -157,7 +165,6 @@ class Identity:
         return self._hash(b"value\0" + values.canonical(value)).hex()
 
     def _hash(self, data: bytes) -> bytes:
-        inner, outer = self._inner.copy(), self._outer.copy()
-        inner.update(data)
-        outer.update(inner.digest())
-        return outer.digest()
+        keyed = self._keyed.copy()
+        keyed.update(data)
+        return keyed.digest()

@@ -1,4 +1,4 @@
-"""Every error says what happened, whether anything was written, and what to do."""
+"""Every error that deedlog raises. A message says what happened, whether anything was written, and what to do."""
 
 import re
 from datetime import timedelta
@@ -57,7 +57,7 @@ class VersionConflict(DeedlogError):
 
 
 class Erased(DeedlogError):
-    """The key was used, and the content that went with it is gone."""
+    """What was asked for has been erased. Its key or id stays used."""
 
 
 class StoreError(DeedlogError):
@@ -210,7 +210,7 @@ class ReplyClosed(DeedlogError):
 
 
 def stopped_partway(work: str, error: StoreError) -> StoreError:
-    """For work of many commits, where "nothing was written" is true only of the last."""
+    """Reword an error for work that takes many commits, where "nothing was written" is true only of the last."""
     cause = re.sub(
         r" Nothing was written(\.|; (\w))", lambda found: f" {found[2].upper()}" if found[2] else "", str(error)
     )

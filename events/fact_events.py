@@ -1,15 +1,19 @@
-"""Events about what is known of a user. Each user's facts are one stream. Part of the stored format."""
+"""The bodies of events about what is known of a user. Each user's facts are one stream. Part of the stored format."""
 
 from datetime import datetime
 from typing import ClassVar
 
+from deedlog.events import retention
 from deedlog.events.bodies import Body
+from deedlog.events.ranges import Pairs
 
 KINDS = ("fact", "preference", "ruled_out")
 USUAL_IMPORTANCE = 0.5
 
 
 class FactBody(Body, frozen=True, kw_only=True):
+    """The base of the events in a user's stream of facts."""
+
     STREAM = ("facts", "owner")
     MASKED: ClassVar[tuple[str, ...]] = ()
 
@@ -19,9 +23,13 @@ class FactBody(Body, frozen=True, kw_only=True):
 
 
 class FactStated(FactBody, frozen=True, kw_only=True):
-    """Without `since`, it holds from when it was recorded. `until` is set if a later fact was known already."""
+    """A fact was remembered. `sources` are the messages that it came from.
+
+    Without `since`, it holds from when it was recorded. `until` is set if a later fact was known already.
+    """
 
     TYPE = "fact.stated"
+    RETENTION = retention.FACT
     MASKED: ClassVar[tuple[str, ...]] = ("text", "topic")
     text: str
     topic: str | None = None
@@ -34,11 +42,15 @@ class FactStated(FactBody, frozen=True, kw_only=True):
     expires: datetime | None = None
     replaces: list[int] = []  # noqa: RUF012
 
+    def made_from(self, seq: int) -> Pairs:
+        return [(source, source) for source in self.sources]
+
 
 class FactConfirmed(FactBody, frozen=True, kw_only=True):
     """The fact stated at `fact` was said again. Unless it `renews` the fact, it only changes its details."""
 
     TYPE = "fact.confirmed"
+    RETENTION = retention.FACT
     fact: int
     renews: bool = True
     importance: float | None = None
@@ -48,11 +60,18 @@ class FactConfirmed(FactBody, frozen=True, kw_only=True):
     expires: datetime | None = None
     replaces: list[int] = []  # noqa: RUF012
 
+    def made_from(self, seq: int) -> Pairs:
+        return [(source, source) for source in self.sources]
+
 
 class FactRetired(FactBody, frozen=True, kw_only=True):
-    """Follows its correction in one batch, unless `retracted`. With no content, it outlives that one's erasure."""
+    """The fact stated at `fact` stopped holding, because it was corrected or `retracted`.
+
+    It has no content, so it stays when the correction is erased, and the old fact does not come back.
+    """
 
     TYPE = "fact.retired"
+    RETENTION = retention.OF_USER
     fact: int
     at: datetime
     retracted: bool = False
@@ -62,6 +81,7 @@ class FactsExtracted(Body, frozen=True, kw_only=True):
     """An extractor has seen the conversation's own messages up to its version `upto_version`."""
 
     TYPE = "facts.extracted"
+    RETENTION = retention.OF_CONVERSATION
     STREAM = ("extraction", "conversation")
     MASKED: ClassVar[tuple[str, ...]] = ()
     conversation: str

@@ -1,10 +1,14 @@
-"""Events that hold the state of agent frameworks: LangGraph and the OpenAI Agents SDK."""
+"""The bodies of events that hold the state of agent frameworks: LangGraph and the OpenAI Agents SDK.
 
+A framework's messages are ordinary messages of a conversation. Type names and fields are part of the stored format.
+"""
+
+from dataclasses import replace
 from typing import Any
 
+from deedlog.events import retention
 from deedlog.events.bodies import Body, ConversationBody
-
-# --- The state of LangGraph threads, and the items of its store. Part of the stored format: see docs/format.md.
+from deedlog.events.ranges import Pairs
 
 # The key, in a message's metadata, of what ties it to a thread's state.
 OF_GRAPH = "langgraph"
@@ -13,16 +17,20 @@ INPUT = "__start__"
 
 
 class GraphBody(Body, frozen=True, kw_only=True):
-    """A thread is the conversation of the same name."""
+    """The base of the events of a LangGraph thread. A thread's id is also the id of its conversation."""
 
     STREAM = ("graph", "conversation")
     conversation: str
 
 
 class GraphCheckpointed(GraphBody, frozen=True, kw_only=True):
-    """`values` holds only the channels that changed. `messages` counts the thread's messages so far."""
+    """A graph saved a checkpoint.
+
+    `values` holds only the channels that changed. `messages` counts the thread's messages so far.
+    """
 
     TYPE = "graph.checkpointed"
+    RETENTION = retention.OF_CONVERSATION
     MASKED = SEALED = ("values", "metadata", "transcripts")
     namespace: str = ""
     checkpoint: str
@@ -43,6 +51,7 @@ class GraphWritten(GraphBody, frozen=True, kw_only=True):
     """
 
     TYPE = "graph.written"
+    RETENTION = retention.OF_CONVERSATION
     MASKED = SEALED = ("writes",)
     namespace: str = ""
     checkpoint: str
@@ -52,13 +61,16 @@ class GraphWritten(GraphBody, frozen=True, kw_only=True):
 
 
 class GraphPruned(GraphBody, frozen=True, kw_only=True):
-    """Hides checkpoints, each a namespace and an id. What later ones are built from stays."""
+    """Checkpoints were deleted, each named by its namespace and id. What later ones are built from stays."""
 
     TYPE = "graph.pruned"
+    RETENTION = retention.OF_CONVERSATION
     checkpoints: list[tuple[str, str]]
 
 
 class ItemBody(Body, frozen=True, kw_only=True):
+    """The base of the events of one item in a LangGraph store."""
+
     STREAM = ("item", "address")
     namespace: tuple[str, ...]
     name: str
@@ -69,13 +81,18 @@ class ItemBody(Body, frozen=True, kw_only=True):
 
 
 def item_address(namespace: tuple[str, ...], name: str) -> str:
+    """The name of an item's stream. The lengths keep two different paths from giving one name."""
     return "".join(f"{len(part)}:{part}" for part in (*namespace, name))
 
 
 class ItemPut(ItemBody, frozen=True, kw_only=True):
-    """`fields` are those to search, if not the store's own. A vector is little-endian 32-bit floats."""
+    """An item was stored.
+
+    `fields` are those to search, if not the store's own. A vector is little-endian 32-bit floats.
+    """
 
     TYPE = "item.put"
+    RETENTION = retention.OF_USER
     MASKED = SEALED = ("value",)
     value: dict[str, Any]
     fields: list[str] | None = None
@@ -84,36 +101,48 @@ class ItemPut(ItemBody, frozen=True, kw_only=True):
 
 
 class ItemTouched(ItemBody, frozen=True, kw_only=True):
-    """Its time to live starts again."""
+    """An item was read, so its time to live starts again."""
 
     TYPE = "item.touched"
+    RETENTION = retention.OF_USER
 
 
 class ItemDeleted(ItemBody, frozen=True, kw_only=True):
+    """An item was deleted."""
+
     TYPE = "item.deleted"
-
-
-# --- Events for agent frameworks' sessions, whose items are the messages of a conversation.
+    RETENTION = retention.OF_USER
 
 
 class Hiding(ConversationBody, frozen=True, kw_only=True):
-    """The session no longer shows the messages between the event `after` and this one."""
+    """The base of the events after which a session no longer shows the messages between `after` and the event."""
 
     after: int
 
 
 class SessionTrimmed(Hiding, frozen=True, kw_only=True):
+    """A session was cleared, or its newest item was removed."""
+
     TYPE = "session.trimmed"
+    RETENTION = retention.OF_CONVERSATION
 
 
 class SessionCompacted(Hiding, frozen=True, kw_only=True):
-    """The rest of its batch stands for what it hides, so the batch goes when any of that is erased."""
+    """A session's items were replaced by the rest of this batch, such as a summary of them."""
 
     TYPE = "session.compacted"
+    RETENTION = replace(retention.FROM_MESSAGES, erased="with_batch")
+
+    def made_from(self, seq: int) -> Pairs:
+        return [(self.after + 1, seq)]
 
 
 class AgentBody(Body, frozen=True, kw_only=True):
-    """A stream apart from the run's, so that erasing a message takes the framework's state and not the run's audit."""
+    """The base of the events that hold an Agents SDK run's state.
+
+    They have a stream apart from the run's, so that erasing a message takes the framework's state and leaves the run's
+    audit trail.
+    """
 
     STREAM = ("agent", "run")
     run: str
@@ -121,29 +150,40 @@ class AgentBody(Body, frozen=True, kw_only=True):
 
 
 class AgentBegun(AgentBody, frozen=True, kw_only=True):
-    """The `inputs` events that follow it are the run's input."""
+    """An agent's run began. The `inputs` events that follow are its input."""
 
     TYPE = "agent.begun"
+    RETENTION = retention.OF_WORK
     inputs: int
 
 
 class AgentSaved(AgentBody, frozen=True, kw_only=True):
-    """It goes when a message of its conversation is erased that is between `rests_on_from` and itself."""
+    """The base of an agent's saved states. Each may quote the conversation's messages from `rests_on_from` on."""
 
     rests_on_from: int
 
+    def made_from(self, seq: int) -> Pairs:
+        return [(self.rests_on_from, seq)]
+
 
 class AgentPaused(AgentSaved, frozen=True, kw_only=True):
-    """In `history`, a pair stands for the session's items from one event to another, and an object for itself."""
+    """An agent's run saved its state, to go on later.
+
+    In `history`, a pair stands for the session's items from one event to another, and an object for itself.
+    """
 
     TYPE = "agent.paused"
+    RETENTION = replace(retention.RUN_STATE, made_from="messages")
     MASKED = SEALED = ("state", "history")
     state: dict[str, Any]
     history: list[tuple[int, int] | dict[str, Any]]
 
 
 class AgentFinished(AgentSaved, frozen=True, kw_only=True):
+    """An agent's run ended with this output."""
+
     TYPE = "agent.finished"
+    RETENTION = replace(retention.RUN_STATE, made_from="messages", ends_run=True)
     MASKED = SEALED = ("output",)
     agent: str
     output: Any = None

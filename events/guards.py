@@ -1,4 +1,7 @@
-"""The guards that leave proof when they fire, so a quiet system can be told from an untested one."""
+"""Guards: the safety checks that are counted each time they stop something.
+
+The counts tell a system in which nothing went wrong from one whose checks were never put to the test.
+"""
 
 from datetime import datetime
 from enum import StrEnum
@@ -10,6 +13,8 @@ from deedlog.events.errors import CorruptLog
 
 
 class Guard(StrEnum):
+    """The names of the guards."""
+
     DUPLICATE_ABSORBED = "duplicate_absorbed"
     KEY_CONFLICT_REFUSED = "key_conflict_refused"
     STEP_REUSED = "step_reused"
@@ -34,6 +39,7 @@ class GuardCount(Struct, frozen=True):
 
 
 def stored_count(guard: str, count: int, last_seq: int, last_time_us: int) -> GuardCount:
+    """A guard's count, from the row that a store keeps of it."""
     try:
         return GuardCount(str(guard), int(count), int(last_seq), from_us(last_time_us))
     except (TypeError, ValueError, OverflowError):

@@ -1,4 +1,4 @@
-"""The stated limits, and the checks on names."""
+"""The stated limits on input, and the checks of names, notes and counts. `what` names the argument in an error."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ TENANT_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 
 
 def check_name(name: object, what: str) -> str:
-    """Names and keys are any well-formed text of 1 to 1,024 bytes."""
+    """Check a name or a key: any well-formed text of 1 to 1,024 bytes."""
     if not isinstance(name, str) or not name:
         found = "empty" if name == "" else type(name).__name__
         raise InvalidInput(f"The {what} must be a non-empty string, not {found}. Nothing was written.")
@@ -39,6 +39,7 @@ def check_optional_name(name: object, what: str) -> str | None:
 
 
 def check_note(note: object, what: str) -> str:
+    """Check free text, such as a reason."""
     if not isinstance(note, str) or not note.strip():
         raise InvalidInput(f"The {what} must be some text. Nothing was written.")
     if len(note) > MAX_NOTE_CHARS:
@@ -51,7 +52,7 @@ def check_optional_note(note: object, what: str) -> str | None:
 
 
 def check_tenant(name: object) -> str:
-    """Tenants appear in file names and in providers' keys, so they are held to a plain alphabet."""
+    """Check a tenant's name. It appears in file names and in providers' keys, so its alphabet is plain."""
     if not isinstance(name, str) or not re.fullmatch(TENANT_PATTERN, name):
         raise InvalidInput(
             f"{str(name)[:80]!r} cannot be a tenant. Use 1 to 64 ASCII letters, digits, '.', '_' or '-', "
@@ -72,7 +73,7 @@ def check_batch_length(length: int) -> None:
 
 
 def check_choices(given: object, what: str, known: Sequence[str] = ()) -> list[str]:
-    """A filter: one string, several, or None for no filter. The result is sorted."""
+    """Check a filter: one string, several, or None for no filter. The result is sorted."""
     chosen = (
         [] if given is None else list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     )

@@ -1,36 +1,44 @@
-"""Events about the log itself: erasures, archives, rollbacks and who may use the service."""
+"""The bodies of events about the log itself: erasures, archives, holds, rollbacks, tokens and sharing.
+
+They are history too, so that an auditor can see what was erased, and who was allowed to approve at any time. Type names
+and fields are part of the stored format.
+"""
 
 from datetime import datetime
 
+from deedlog.events import retention
 from deedlog.events.bodies import Body, Removed
 from deedlog.events.ranges import Pairs
-
-# --- Events about the log itself: erasures, archives and rollbacks. Part of the stored format.
-#
-# Only holds name a conversation. The rest carry no content, and are never archived or erased.
 
 # The name of each stream here. There is one of each kind in a log.
 WHOLE_LOG = "all"
 
 
 class LogBody(Body, frozen=True, kw_only=True):
+    """The base of the events whose stream there is only one of in a log."""
+
     @property
     def log(self) -> str:
         return WHOLE_LOG
 
 
 class ErasureBody(LogBody, frozen=True, kw_only=True):
+    """The base of the events of one erasure. `erasure` is its id."""
+
     STREAM = ("erasure", "log")
     erasure: str
 
 
 class ErasureRequested(ErasureBody, frozen=True, kw_only=True):
-    """`subject` is a keyed digest of the name that is forgotten, or the digest of the one body.
+    """Someone asked for a user, a conversation or one event to be forgotten.
+
+    `subject` is a keyed digest of the name that is forgotten, or the digest of the one body.
 
     An erasure that is applied again spares what was recorded after `until`, when it was first asked for.
     """
 
     TYPE = "erasure.requested"
+    RETENTION = retention.OF_LOG
     MASKED = ("reason",)
     scope: str
     subject: str
@@ -40,44 +48,57 @@ class ErasureRequested(ErasureBody, frozen=True, kw_only=True):
 
 
 class ErasureApplied(ErasureBody, frozen=True, kw_only=True):
-    """Commits together with the removal of these bodies. Its stream's version counts the removals.
+    """The bodies in `ranges` were removed, in the same commit as this event.
 
-    `guest_in` gives the first event of each conversation where the user could write as a guest, unnamed.
+    Its stream's version counts the removals, so an append that expects that version fails if anything was erased
+    meanwhile. `guest_in` gives the first event of each conversation where the user could write as a guest without being
+    named.
     """
 
     TYPE = "erasure.applied"
+    RETENTION = retention.OF_LOG
     STREAM = ("erased", "log")
     ranges: Pairs
     guest_in: tuple[int, ...] = ()
 
 
 class ErasureCompleted(ErasureBody, frozen=True, kw_only=True):
+    """An erasure has cleared the files, views, archives and backups, apart from those in `beyond_reach`."""
+
     TYPE = "erasure.completed"
+    RETENTION = retention.OF_LOG
     beyond_reach: list[str]
 
 
 class StreamErased(Removed, frozen=True, kw_only=True):
-    """Fences off the writers of an erased run, effect or reply. `outcome` is how an attempt ended afterwards."""
+    """Closes the stream of an erased run, effect or reply, so that its writers stop and its key is not used again.
+
+    `outcome` is how an attempt that was still running ended afterwards.
+    """
 
     TYPE = "stream.erased"
+    RETENTION = retention.OF_LOG
     outcome: str | None = None
 
 
 class ArchiveBody(LogBody, frozen=True, kw_only=True):
+    """The base of the events about archives."""
+
     STREAM = ("archive", "log")
 
 
 class CopyBody(ArchiveBody, frozen=True, kw_only=True):
-    """About the object `name` at `target`."""
+    """The base of the events about one archive object: `name` at the archive `target`."""
 
     target: str
     name: str
 
 
 class ArchiveRequested(CopyBody, frozen=True, kw_only=True):
-    """Claims the object, to write it or `to_drop` it."""
+    """A process claimed an archive object until `lease_until`, to write it or `to_drop` it."""
 
     TYPE = "archive.requested"
+    RETENTION = retention.OF_LOG
     ranges: Pairs
     lease_until: datetime
     presence: str | None = None
@@ -85,35 +106,48 @@ class ArchiveRequested(CopyBody, frozen=True, kw_only=True):
 
 
 class ArchiveConfirmed(CopyBody, frozen=True, kw_only=True):
-    """The object was read back, and held each of these bodies."""
+    """An archive object was read back, and held each of the bodies in `ranges`."""
 
     TYPE = "archive.confirmed"
+    RETENTION = retention.OF_LOG
     ranges: Pairs
 
 
 class ArchiveFailed(CopyBody, frozen=True, kw_only=True):
+    """An archive object could not be written or read back."""
+
     TYPE = "archive.failed"
+    RETENTION = retention.OF_LOG
     MASKED = ("error",)
     error: str
 
 
 class ArchiveDropped(CopyBody, frozen=True, kw_only=True):
-    """The object was deleted, and found to be gone."""
+    """An archive object was deleted, and found to be gone."""
 
     TYPE = "archive.dropped"
+    RETENTION = retention.OF_LOG
 
 
 class BodiesPurged(ArchiveBody, frozen=True, kw_only=True):
+    """Archived bodies were removed from the log, in the same commit as this event."""
+
     TYPE = "archive.purged"
+    RETENTION = retention.OF_LOG
     ranges: Pairs
 
 
 class BodiesReturned(ArchiveBody, frozen=True, kw_only=True):
+    """Purged bodies were put back into the log, in the same commit as this event."""
+
     TYPE = "archive.returned"
+    RETENTION = retention.OF_LOG
     ranges: Pairs
 
 
 class HoldBody(LogBody, frozen=True, kw_only=True):
+    """The base of the events about legal holds."""
+
     STREAM = ("hold", "log")
     conversation: str
     by: str
@@ -121,24 +155,33 @@ class HoldBody(LogBody, frozen=True, kw_only=True):
 
 
 class HoldPlaced(HoldBody, frozen=True, kw_only=True):
+    """A conversation must not be purged or erased from now on."""
+
     TYPE = "hold.placed"
+    RETENTION = retention.OF_USER
     MASKED = ("reason",)
 
 
 class HoldLifted(HoldBody, frozen=True, kw_only=True):
+    """A conversation may be purged or erased again."""
+
     TYPE = "hold.lifted"
+    RETENTION = retention.OF_USER
     MASKED = ("reason",)
 
 
 class RecoveryBody(LogBody, frozen=True, kw_only=True):
+    """The base of the events about rollbacks and witnesses."""
+
     STREAM = ("recovery", "log")
 
 
 class RolledBack(RecoveryBody, frozen=True, kw_only=True):
-    """The first event of an epoch. What followed the event before it, in another history, is lost.
+    """The base of the events that begin an epoch, because the store has gone back in time.
 
-    `lost_seq` is the furthest that history is known to have got, and nothing from before `lost_after`
-    is lost. `witness` is the id of a witness that had seen all of its effects start.
+    The events that once followed the one before it are lost. `lost_seq` is the furthest that they are known to have
+    got, and nothing from before `lost_after` is lost. `witness` is the id of a witness that saw all of the lost effects
+    start.
     """
 
     lost_seq: int | None = None
@@ -147,7 +190,10 @@ class RolledBack(RecoveryBody, frozen=True, kw_only=True):
 
 
 class StoreRestored(RolledBack, frozen=True, kw_only=True):
+    """The log was restored from a backup or a topic."""
+
     TYPE = "store.restored"
+    RETENTION = retention.OF_LOG
     source: str
     manifest: str
     backup_time: datetime
@@ -158,47 +204,58 @@ class StoreRestored(RolledBack, frozen=True, kw_only=True):
 
 
 class RollbackNoticed(RolledBack, frozen=True, kw_only=True):
-    """`instance` is set if the database server says that it has been recovered, failed over or reloaded."""
+    """deedlog found that the store had been put back without its help.
+
+    `instance` is set if the database server says that it has been recovered, failed over or reloaded.
+    """
 
     TYPE = "rollback.noticed"
+    RETENTION = retention.OF_LOG
     seen_by: str
     instance: str | None = None
 
 
 class RollbackReleased(RecoveryBody, frozen=True, kw_only=True):
-    """A person vouches for every effect that no witness saw start."""
+    """A person let every effect go ahead that no witness saw start."""
 
     TYPE = "rollback.released"
+    RETENTION = retention.OF_LOG
     MASKED = ("reason",)
     by: str
     reason: str
 
 
 class WitnessAttached(RecoveryBody, frozen=True, kw_only=True):
+    """From now on no effect runs without this witness."""
+
     TYPE = "witness.attached"
+    RETENTION = retention.OF_LOG
     witness: str
     location: str
 
 
 class WitnessRetired(RecoveryBody, frozen=True, kw_only=True):
+    """Effects may run without the attached witness again."""
+
     TYPE = "witness.retired"
+    RETENTION = retention.OF_LOG
     MASKED = ("reason",)
     by: str
     reason: str
 
 
-# --- Who may use the service. These are history too: an auditor can see who was allowed to approve, and when.
-
-
 class TokenBody(LogBody, frozen=True, kw_only=True):
-    """`user` is the one that the token is bound to, so forgetting the user takes the token along."""
+    """The base of the events about the service's tokens. Forgetting `user`, to whom a token is bound, erases it."""
 
     STREAM = ("tokens", "log")
     token: str
 
 
 class TokenIssued(TokenBody, frozen=True, kw_only=True):
+    """A token was made. The log holds only its digest."""
+
     TYPE = "token.issued"
+    RETENTION = retention.OF_USER
     name: str
     role: str
     digest: str
@@ -207,22 +264,29 @@ class TokenIssued(TokenBody, frozen=True, kw_only=True):
 
 
 class TokenRevoked(TokenBody, frozen=True, kw_only=True):
+    """A token was revoked for good."""
+
     TYPE = "token.revoked"
+    RETENTION = retention.OF_USER
     by: str
 
 
 class TokenReinstated(TokenBody, frozen=True, kw_only=True):
+    """A token that a restore had suspended may be used again."""
+
     TYPE = "token.reinstated"
+    RETENTION = retention.OF_USER
     by: str
 
 
 class ConversationShared(Body, frozen=True, kw_only=True):
-    """`user` is the guest. Without `access`, it ends the sharing.
+    """A conversation was shared with the guest `user`. Without `access`, the sharing ended.
 
-    Only with `names_authors` do the events that the guest goes on to write say so.
+    Only with `names_authors` do the events that the guest goes on to write name the guest.
     """
 
     TYPE = "sharing.changed"
+    RETENTION = retention.OF_USER
     STREAM = ("sharing", "conversation")
     conversation: str
     access: str | None = None

@@ -1,4 +1,7 @@
-"""What a store provides. `tests/stores/contract` holds every implementation to these words."""
+"""The ports: the interfaces that a store, an archive or a topic provides to the rest of deedlog.
+
+The tests in `tests/storage/contract` hold every store to these docstrings.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -18,7 +21,7 @@ BodyChanges = Mapping[int, bytes | None]
 
 
 def is_last_page(entries: list[Entry], limit: int) -> bool:
-    """Saves asking for the empty page."""
+    """Whether a page of entries is known to be the last, which saves asking for an empty one."""
     return len(entries) < limit and sum(len(entry.body or b"") for entry in entries) <= PAGE_BYTES
 
 
@@ -114,6 +117,8 @@ class Checkpoint(Struct, frozen=True):
 
 
 class Row(Struct, frozen=True, gc=False):
+    """One row of a stored view. `first_seq` is the event that made it, and `state` is JSON."""
+
     table: str
     key: str
     first_seq: int
@@ -161,7 +166,7 @@ class ViewStore(Protocol):
     def writing(self) -> AbstractContextManager[ViewWriter]: ...
 
     def reset(self) -> None:
-        """Throw every view away, however damaged."""
+        """Throw every view away, however damaged it is."""
 
     def compact(self) -> None:
         """Rewrite the files, so that no trace of a removed row is left."""
@@ -173,7 +178,7 @@ Liveness = Literal["alive", "gone", "unknown"]
 
 
 class LivenessLock(Protocol):
-    """Proof that the caller of an effect is still in its call, or is not."""
+    """A lock that a process holds while it calls an effect, so that others can tell whether that call is still running."""
 
     def hold(self) -> AbstractContextManager[str | None]:
         """Gives a token that is "alive" inside the block, or None where no proof can be left."""
@@ -185,10 +190,10 @@ class LivenessLock(Protocol):
 
 
 class ArchiveTarget(Protocol):
-    """Keeps named objects. Nothing that it says is believed: callers read back what they wrote.
+    """A place that keeps named objects. Callers read back what they wrote, even when it reports success.
 
-    A name is made of ASCII letters, digits, '.', '-' and '/'. Passing failures are retried within
-    bounds, and every failure is an ArchiveError that names the cause.
+    A name is made of ASCII letters, digits, '.', '-' and '/'. Passing failures are retried within bounds, and every
+    failure is an ArchiveError that names the cause.
     """
 
     # Safe to print and to record, and enough to open the same target from another working directory.
@@ -208,12 +213,17 @@ class ArchiveTarget(Protocol):
 
 
 class RelayedHead(Struct, frozen=True):
+    """The newest event of one tenant's log that a topic holds."""
+
     log_id: bytes
     head: Head
 
 
 class RelayedPage(Struct, frozen=True):
-    """`withheld` are those of the entries whose bodies had been erased before they were relayed."""
+    """Some entries that were read from a topic.
+
+    `withheld` are those of the entries whose bodies had been erased before they were relayed.
+    """
 
     entries: list[Entry]
     withheld: list[int]
@@ -221,7 +231,7 @@ class RelayedPage(Struct, frozen=True):
 
 @runtime_checkable
 class Relayed(Protocol):
-    """A second copy of the log, to roll forward from. Nothing that it says is believed: callers check the chain."""
+    """A Kafka topic, as a second copy of the log to roll forward from. Callers check the chain of all that it gives."""
 
     name: str
     location: str  # Safe to print and to record.
@@ -240,20 +250,24 @@ class KeyStore(Protocol):
         """Oldest first. Empty for whoever may not read them."""
 
     def add(self, text: str, /) -> None:
-        """Durably. None is ever removed."""
+        """Store a key durably. No key is ever removed."""
 
 
 class Timeline(Protocol):
-    """What a database server says of its own past. An instance is one unbroken life of the tenant's data on it."""
+    """What a database server can tell of its own past.
+
+    An instance is one unbroken life of the tenant's data on a server. A recovery, a failover or a reloaded dump begins
+    a new one.
+    """
 
     def instance(self) -> str | None:
-        """The present one's name, if the server can tell."""
+        """The name of the present instance, if the server can tell."""
 
     def unknown_instance(self) -> str | None:
-        """The present one's name, if the tenant was last written on another. Commits may then have been lost."""
+        """The present instance's name, if the tenant was last written on another. Commits may then be lost."""
 
     def accept(self, instance: str) -> None:
-        """From now on it is known."""
+        """Record that the tenant is now written on this instance."""
 
 
 class WitnessStore(Protocol):
@@ -262,7 +276,7 @@ class WitnessStore(Protocol):
     label: str  # Safe to print.
 
     def create(self) -> None:
-        """Only this makes anything. Until then, it reads as empty."""
+        """Make the file or tables. Until then, the store reads as empty."""
 
     def get(self, kind: str, key: bytes) -> bytes | None: ...
 

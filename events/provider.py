@@ -1,4 +1,4 @@
-"""The read side of an outside system. Nothing here can perform an effect."""
+"""Providers and their receipts: how deedlog asks an outside system what it has done. Nothing here performs an effect."""
 
 import re
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
@@ -83,6 +83,7 @@ def _own_key(tenant: str, key: str) -> str | None:
 
 
 def look_up(provider: Provider, tenant: str, key: str) -> list[Receipt]:
+    """The receipts that a provider has for one key. Raises ProviderUnavailable if it cannot say."""
     sent = outside_key(tenant, key)
     receipts = _ask(provider, "lookup", sent)
     if stray := next((receipt for receipt in receipts if receipt.key not in (sent, key)), None):
@@ -93,12 +94,13 @@ def look_up(provider: Provider, tenant: str, key: str) -> list[Receipt]:
 
 
 def list_receipts(provider: Provider, tenant: str, since: datetime) -> list[Receipt]:
+    """A tenant's receipts since a time. Raises ProviderUnavailable if the provider cannot say."""
     receipts = _ask(provider, "listing", since)
     return [_with_key(receipt, key) for receipt in receipts if (key := _own_key(tenant, receipt.key))]
 
 
 def differing_arguments(approved: dict[str, Any], reported: dict[str, Any] | None) -> list[str]:
-    """Providers add fields of their own and leave others out, so only shared names can be compared."""
+    """The names whose values differ. Only names on both sides count, since providers add and omit fields."""
     return [
         name for name, value in (reported or {}).items() if name in approved and not _is_same(approved[name], value)
     ]

@@ -1,4 +1,4 @@
-"""Sets of sequence numbers, kept as runs."""
+"""Sets of sequence numbers, kept as ranges."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ Pairs = list[tuple[int, int]]
 
 
 class Ranges:
-    """Immutable. `pairs` holds the first and last number of each run, in order."""
+    """An immutable set of sequence numbers. `pairs` holds the first and last number of each range, in order."""
 
     __slots__ = ("pairs",)
 

@@ -1,4 +1,4 @@
-"""The search index that a store provides. It holds numbers and keyed digests, and never text or names."""
+"""The ports of the search index. The index holds numbers and keyed digests, and never text or names."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -105,7 +105,7 @@ class SearchWriter(SearchReader, Protocol):
 
 
 class SearchIndex(Protocol):
-    """Derived from the log, so losing it loses nothing. Damage is raised as ViewDamaged."""
+    """One tenant's search index. It is derived from the log, so losing it loses nothing. Damage raises ViewDamaged."""
 
     def reading(self) -> AbstractContextManager[SearchReader]: ...
 

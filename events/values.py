@@ -11,8 +11,6 @@ import msgspec
 from deedlog.events.errors import InvalidInput, LimitExceeded
 from deedlog.events.limits import MAX_DEPTH, MAX_INTEGER_BITS, MAX_NOTE_CHARS, MAX_VALUE_BYTES, MIB
 
-# --- JSON values: what may be stored, how it is encoded, and its canonical form.
-
 T = TypeVar("T")
 
 # A character takes at most 12 bytes (an escaped surrogate pair) and a float 24, counted as 2.
@@ -21,6 +19,8 @@ _MASK = re.compile(rb"\[secret:[A-Za-z0-9_.-]{1,64}(?::[0-9a-f]{1,64})?\]")
 
 
 class _Refusal(Exception):
+    """Why a value cannot be stored. `path` gathers its place on the way out of the walk."""
+
     def __init__(self, problem: str, error: type[InvalidInput] = InvalidInput) -> None:
         self.problem = problem
         self.error = error
@@ -28,7 +28,7 @@ class _Refusal(Exception):
 
 
 class _TooLarge(Exception):
-    pass
+    """Stops the walk over a value as soon as it is known to be past the limit."""
 
 
 def check(value: object, what: str) -> None:
@@ -105,6 +105,7 @@ _encode = msgspec.json.Encoder(enc_hook=_unsubclass).encode
 
 
 def encode(value: object) -> bytes:
+    """Compact JSON, with keys in their given order."""
     try:
         return _encode(value)
     except UnicodeEncodeError:
@@ -133,13 +134,15 @@ decode: Callable[[bytes], Any] = decoder(Any)
 
 
 def snapshot(value: object, what: str) -> Any:
-    """A checked copy, exactly as it would be read back, that its giver can no longer change."""
+    """A checked copy of a value, exactly as it would be read back. The caller can no longer change it."""
     check(value, what)
     return decode(encode(value))
 
 
 def normalised(value: Any) -> Any:
-    """Keys are sorted, and whole floats become integers, because many JSON writers cannot tell 48.0 from 48."""
+    """A value with its keys sorted and its whole floats made integers, since many JSON writers cannot tell 48.0 from
+    48.
+    """
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, dict):
@@ -155,7 +158,7 @@ def canonical(value: object) -> bytes:
 
 
 def holds_mask(value: object) -> bool:
-    """Whether a secret has been masked somewhere in it."""
+    """Whether a secret has been masked somewhere in the value."""
     return _MASK.search(encode(value)) is not None
 
 
@@ -164,11 +167,12 @@ def between_masks(text: str) -> list[str]:
     return re.split(_MASK.pattern.decode(), text)
 
 
-# --- Recording what an outside system answered, which is too late to refuse.
-
-
 def to_json(value: object) -> Any:
-    """The nearest JSON value. Decimals, dates, dataclasses and models convert; the rest is described."""
+    """The nearest JSON value, for what an outside system answered. It never raises, since by then it is too late to
+    refuse.
+
+    Decimals, dates, dataclasses and models are converted, and anything else is described.
+    """
     try:
         plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_plain)
         return snapshot(_finite(plain), "It")
@@ -177,6 +181,7 @@ def to_json(value: object) -> Any:
 
 
 def describe(error: BaseException) -> str:
+    """An exception's type and message, cut to the length that can be stored."""
     text = str(error)
     return (f"{type(error).__name__}: {text}" if text else type(error).__name__)[:MAX_NOTE_CHARS]
 

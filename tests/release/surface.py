@@ -35,7 +35,7 @@ _PROTOCOLS = ("__enter__", "__aenter__", "__iter__", "__aiter__", "__call__", "_
 INTERNAL = {
     "Attempt": ("presence",),
     "Approval": ("has_lapsed",),
-    "Body": ("upcast",),
+    "Body": ("upcast", "made_from"),
     "EffectState": ("standing_of",),
     "LocalEmbedder": ("reset_in_child",),
     "ReplyState": ("by_the_clock",),

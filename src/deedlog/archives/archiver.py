@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from deedlog.archives import archive_reader
 from deedlog.archives.archive_writer import ArchiveRewriter, ArchiveWriter
-from deedlog.events import bodies, codec, framework_events
+from deedlog.events import codec
 from deedlog.events.clock import to_us
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import ArchiveError, ReadOnly, StoreUnavailable, VersionConflict
-from deedlog.events.framework_events import GraphCheckpointed, GraphWritten
 from deedlog.events.log_events import WHOLE_LOG, BodiesPurged, BodiesReturned
 from deedlog.events.ports import ArchiveTarget
 from deedlog.events.ranges import Pairs, Ranges
@@ -22,23 +21,6 @@ from deedlog.replay import streams, verification
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Progress, Reader
 from deedlog.storage.writer import retrying
-
-# --- Which bodies are archived, and which of those a hold keeps in the log.
-
-# Content alone. Effects, approvals, forks and the events that locate an archive always stay.
-_SAID = (bodies.MessageAdded.TYPE, bodies.NoteAdded.TYPE, bodies.SummaryAdded.TYPE)
-_OF_AGENTS = (framework_events.AgentPaused.TYPE, framework_events.AgentFinished.TYPE)
-_OF_RUNS = (bodies.StepCompleted.TYPE, bodies.RunCheckpointed.TYPE, *_OF_AGENTS)
-_ENDS = (bodies.RunEnded.TYPE, framework_events.AgentFinished.TYPE)
-_CONTENT = frozenset((*_SAID, *_OF_RUNS, bodies.ReplyChunk.TYPE))
-_BEGIN_WORK = (
-    bodies.RunStarted,
-    bodies.ReplyStarted,
-    framework_events.AgentBegun,
-    bodies.EffectBody,
-    GraphCheckpointed,
-    GraphWritten,
-)
 
 
 class Owners:
@@ -50,15 +32,20 @@ class Owners:
         self.has_ended = lru_cache(10_000)(self._has_ended)
 
     def stream_of_conversation(self, entry: Entry) -> bytes | None:
-        return entry.stream if entry.type in _SAID else self._of_stream(entry.stream)
+        retention = codec.retention_of(entry)
+        if retention.belongs_to != "conversation":
+            return None
+        # A message's body may be purged, but its stream is the conversation's own.
+        return (
+            entry.stream if codec.BODY_TYPES[entry.type].STREAM[0] == "conversation" else self._of_stream(entry.stream)
+        )
 
     def _look_up(self, stream: bytes) -> bytes | None:
-        first = next(self._reader.stream(stream, first_page=1)).body
-        name = getattr(first, "conversation", None) if isinstance(first, _BEGIN_WORK) else None
+        name = getattr(next(self._reader.stream(stream, first_page=1)).body, "conversation", None)
         return None if name is None else self._reader.stream_id("conversation", name)
 
     def _has_ended(self, run: bytes) -> bool:
-        return self._reader.log.read_stream(run, limit=1, newest_first=True)[0].type in _ENDS
+        return codec.retention_of(self._reader.log.read_stream(run, limit=1, newest_first=True)[0]).ends_run
 
 
 def archivable_entries(
@@ -70,13 +57,13 @@ def archivable_entries(
     until_us = None if until is None else to_us(until)
     for page in verification.entry_pages(reader.bare, 0, end):
         for entry in page:
-            if entry.body is None or entry.type not in _CONTENT:
+            if entry.body is None or (archived := codec.retention_of(entry).archived) == "never":
                 continue
             if not codec.body_is_intact(entry):
                 raise codec.damaged(entry.seq)
             is_old = until_us is None or _said_us(entry) <= until_us
             is_wanted = is_old and (wanted is None or owners.stream_of_conversation(entry) == wanted)
-            if is_wanted and (entry.type not in _OF_RUNS or owners.has_ended(entry.stream)):
+            if is_wanted and (archived == "by_age" or owners.has_ended(entry.stream)):
                 yield entry
         if progress:
             progress(page[-1].seq, end)
@@ -107,12 +94,6 @@ class Holds:
 
     def protect(self, entry: Entry) -> bool:
         return bool(self.on(entry))
-
-
-# --- Archive, then purge.
-#
-# Why nothing is lost: a body leaves the log only in the same commit as an event that says so, and only
-# straight after its confirmed copy has been read again and found to have the digest that the chain covers.
 
 
 class Archived(Struct, kw_only=True):
@@ -252,9 +233,6 @@ class Archiver:
 def _there(retention: RetentionState, target: ArchiveTarget) -> Ranges:
     sound = (copy for copy in retention.confirmed() if copy.target == target.location and not copy.is_suspect)
     return Ranges(pair for copy in sound for pair in copy.ranges.pairs)
-
-
-# --- Bringing purged bodies back.
 
 
 def return_bodies(archive_writer: ArchiveWriter, conversation: str | None, progress: Progress | None) -> int:

@@ -5,19 +5,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from deedlog.events import bodies, codec, framework_events, values
+from deedlog.events import bodies, codec, values
 from deedlog.events.bodies import MessageAdded
 from deedlog.events.envelope import Entry
 from deedlog.events.framework_events import INPUT, OF_GRAPH, GraphWritten
 from deedlog.events.ranges import Ranges
+from deedlog.events.retention import Retention
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
 
-# --- What a graph's events hold of a message that is erased.
-
 
 def graph_events_holding(added: MessageAdded, thread: Iterable[Entry]) -> Iterator[Entry]:
-    """A graph's state refers to a message, but the input and the writes that brought it hold it whole."""
+    """The events of a LangGraph thread that hold a copy of a message.
+
+    A checkpoint only refers to a message, but the input and the writes that brought it hold it whole.
+    """
     if not isinstance(about := (added.metadata or {}).get(OF_GRAPH), dict):
         return
     content = None if added.message.get("tool_calls") else added.message.get("content")
@@ -31,13 +33,13 @@ def graph_events_holding(added: MessageAdded, thread: Iterable[Entry]) -> Iterat
 
 
 def _brought(written: GraphWritten, about: dict[str, Any]) -> bool:
-    """There it may have been in any form, such as a bare string."""
+    """Whether this write is where the message came from. There it may have had any form, such as a bare string."""
     is_a_channels_value = written.task is None and INPUT not in written.writes[0][1]
     return not is_a_channels_value and [written.namespace, written.checkpoint] == about.get("after")
 
 
 def _holds(tree: object, fields: dict[str, Any]) -> bool:
-    """A write can arrive before the checkpoint that stores its message, or be made again by a replay."""
+    """Whether a tree holds the message. A write can come before the checkpoint that stores it, or again in a replay."""
     if isinstance(tree, dict):
         is_alike = "content" in tree and tree["content"] == fields.get("content")
         if is_alike and tree.get("id") is not None and tree["id"] == fields.get("id"):
@@ -52,57 +54,39 @@ def _holds(tree: object, fields: dict[str, Any]) -> bool:
     return isinstance(tree, list | tuple) and any(_holds(each, fields) for each in tree)
 
 
-# --- Whether an event was made from others that are being erased: a summary, a context, a pin, a fact.
-
-TOLD = (bodies.MessageAdded.TYPE, bodies.SummaryAdded.TYPE)
-WITH_SOURCES = {name for name, body in codec.BODY_TYPES.items() if "sources" in body.__struct_fields__}
-_OF_SESSIONS = (
-    framework_events.SessionCompacted.TYPE,
-    framework_events.AgentPaused.TYPE,
-    framework_events.AgentFinished.TYPE,
-)
-_ABOUT_MESSAGES = (bodies.SummaryAdded.TYPE, bodies.MessagePinned.TYPE, bodies.ContextSupplied.TYPE, *_OF_SESSIONS)
-
-
 class Derivations:
-    """It is told of each event that goes, before it is asked about any later one."""
+    """Tells whether an event was made from others that an erasure takes, such as a summary from its messages.
+
+    It has to be told of each event that goes before it is asked about any later one.
+    """
 
     def __init__(self, reader: Reader, is_gone: Callable[[int], bool]) -> None:
         self._reader, self._is_gone = reader, is_gone
-        self._told: dict[bytes, list[int]] = {}
+        self._messages: dict[bytes, list[int]] = {}
         self._segments = lru_cache(4096)(lambda conversation: list(Lineage(reader, conversation).segments()))
 
     def note_gone(self, entry: Entry) -> None:
-        if entry.type in TOLD:
-            insort(self._told.setdefault(entry.stream, []), entry.seq)
+        if codec.retention_of(entry).is_message:
+            insort(self._messages.setdefault(entry.stream, []), entry.seq)
 
     def note_applied(self, erased: Ranges) -> None:
-        """A later summary was checked against this erasure when it was written."""
-        self._told = {stream: [seq for seq in told if seq not in erased] for stream, told in self._told.items()}
+        """Stop tracking what an earlier erasure removed. Later summaries were checked against it when written."""
+        self._messages = {stream: [seq for seq in gone if seq not in erased] for stream, gone in self._messages.items()}
 
-    def may_rest_on_messages(self, entry: Entry) -> bool:
-        return bool(self._told) and entry.type in _ABOUT_MESSAGES
+    def may_rest_on_messages(self, retention: Retention) -> bool:
+        """Whether an event of this kind could be made from a message that is gone."""
+        return bool(self._messages) and retention.made_from == "messages"
 
-    def is_derived(self, entry: Entry, data: bytes) -> bool:
-        if entry.type == bodies.ReplyEnded.TYPE:
-            return self._is_gone(entry.seq - 1) and is_completion(codec.decode_body(entry.type, entry.schema, data))
-        if entry.type in WITH_SOURCES:
-            sources = getattr(codec.decode_body(entry.type, entry.schema, data), "sources", None) or ()
-            return any(map(self._is_gone, sources))
-        if not self.may_rest_on_messages(entry):
+    def is_derived(self, entry: Entry, retention: Retention, data: bytes) -> bool:
+        """Whether the entry, whose body is `data`, was made from an event that is gone."""
+        if retention.made_from != "events" and not self.may_rest_on_messages(retention):
             return False
-        match body := codec.decode_body(entry.type, entry.schema, data):
-            case bodies.SummaryAdded():
-                return self._covers(body.conversation, [(body.first, body.last)]) or self._may_cover(body)
-            case bodies.ContextSupplied():
-                return self._covers(body.conversation, body.ranges)
-            case bodies.MessagePinned():
-                return self._is_gone(body.target)
-            case framework_events.SessionCompacted():
-                return self._covers(body.conversation, [(body.after + 1, entry.seq)])
-            case framework_events.AgentSaved():
-                return self._covers(body.conversation, [(body.rests_on_from, entry.seq)])
-        return False
+        body = codec.decode_body(entry.type, entry.schema, data)
+        ranges = body.made_from(entry.seq)
+        if retention.made_from == "events":
+            return any(map(self._is_gone, Ranges(ranges)))
+        is_covered = self._covers(getattr(body, "conversation", ""), ranges)
+        return is_covered or (isinstance(body, bodies.SummaryAdded) and self._may_cover(body))
 
     def _may_cover(self, summary: bodies.SummaryAdded) -> bool:
         """Once a fork's origin is erased, nothing says whose messages its summary stood for. In doubt it goes."""
@@ -111,17 +95,12 @@ class Derivations:
         if origin.type != bodies.ConversationForked.TYPE or origin.body is not None:
             return False
         last = min(summary.last, origin.seq)
-        return any(bisect_left(told, summary.first) < bisect_right(told, last) for told in self._told.values())
+        return any(bisect_left(gone, summary.first) < bisect_right(gone, last) for gone in self._messages.values())
 
     def _covers(self, conversation: str, ranges: Sequence[tuple[int, int]]) -> bool:
         for segment in self._segments(conversation):
-            told = self._told.get(segment.stream, [])
-            for first, last in ranges if told else ():
-                if (index := bisect_left(told, first)) < len(told) and told[index] <= min(last, segment.upto_seq):
+            gone = self._messages.get(segment.stream, [])
+            for first, last in ranges if gone else ():
+                if (index := bisect_left(gone, first)) < len(gone) and gone[index] <= min(last, segment.upto_seq):
                     return True
         return False
-
-
-def is_completion(body: bodies.Body | None) -> bool:
-    """A completed reply's message is the event just before its end."""
-    return isinstance(body, bodies.ReplyEnded) and body.status == "completed"

@@ -1,4 +1,9 @@
-"""Finding the events that an erasure takes."""
+"""Finding the events that an erasure takes: those that name its subject, and those that were made from them.
+
+The selector reads the log once, in order, because what is made from an event comes after it. Each event type's
+`Retention` says how to treat it. After an interruption the selector gives the same answer again, from the envelopes
+that are left.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -8,25 +13,26 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from deedlog.erasure import derivations
-from deedlog.erasure.derivations import TOLD, WITH_SOURCES, Derivations, is_completion
-from deedlog.events import bodies, codec, framework_events, values
+from deedlog.erasure.derivations import Derivations
+from deedlog.events import bodies, codec, values
 from deedlog.events.clock import to_us
 from deedlog.events.envelope import Entry, Identity
 from deedlog.events.errors import ArchiveError, CorruptLog, VersionConflict
-from deedlog.events.framework_events import GraphCheckpointed
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.log_events import ConversationShared, ErasureApplied, StreamErased
 from deedlog.events.ranges import Ranges
+from deedlog.events.retention import Retention
 from deedlog.projections.retention_state import Erasure
 from deedlog.replay import lineage, verification, views
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import Fetch, RetentionIndex
 
-# --- Reading for an erasure, which goes on past an archive that fails or a body that is damaged.
-
 
 class BodyFetcher:
-    """`unreadable` says why, once a body that was needed could not be had."""
+    """Reads bodies for an erasure, and goes on past an archive that fails or a body that is damaged.
+
+    `unreadable` says why, once a body that was needed could not be read.
+    """
 
     def __init__(self, reader: Reader, retention_index: RetentionIndex, fetch: Fetch) -> None:
         self.unreadable: str | None = None
@@ -37,8 +43,8 @@ class BodyFetcher:
     def body(self, entry: Entry, *, is_needed: bool) -> bytes | None:
         """An archive that fails is asked once, and not again for each of its bodies.
 
-        Raises VersionConflict if one that is needed was erased after `custody` was read. That changes who owns
-        a conversation and what is ours already, so whatever rests on `custody` has to begin again.
+        Raises VersionConflict if one that is needed was erased after `retention` was read. That changes who owns
+        a conversation and what has been taken already, so the selection has to begin again.
         """
         if entry.body is not None:
             return entry.body
@@ -69,41 +75,16 @@ class BodyFetcher:
         return self._reader.log.read(entry.seq - 1, entry.seq, 1)[0].body
 
     def stream(self, stream: bytes, upto: int = MAX_SEQ) -> Iterator[Entry]:
-        """As it is stored, without purged bodies."""
+        """A stream's entries as they are stored, without fetching purged bodies."""
         version = 0
         while page := self._reader.bare.read_stream(stream, after_version=version, upto=upto):
             yield from page
             version = page[-1].version
 
 
-# --- Finding what an erasure takes: the events that name its subject, and those that were made from them.
-#
-# It goes through the log once, in order, because what is made from an event comes after it. It can be given
-# the log's new events later, and gives the same answer after an interruption, from the envelopes that are left.
-
-
-def _types(*kinds: str) -> set[str]:
-    return {name for name, body in codec.BODY_TYPES.items() if getattr(body, "STREAM", ("",))[0] in kinds}
-
-
-# A part of one of these would fold to something that never was, so they go whole.
-_INDIVISIBLE = _types("run", "effect", "reply", "agent")
-_OF_CONVERSATIONS = _types("conversation")
-_BEGINNINGS = {
-    each.TYPE
-    for each in (
-        bodies.RunStarted,
-        bodies.EffectRequested,
-        bodies.ReplyStarted,
-        GraphCheckpointed,
-        framework_events.AgentBegun,
-    )
-}
-_SAID = (*TOLD, bodies.NoteAdded.TYPE)
-ERASABLE_ALONE = {*_SAID, *WITH_SOURCES}
-
-
 class _Names(Struct):
+    """The fields of any body that say whose it is. Decoding only these is quicker than decoding the body."""
+
     user: str | None = None
     conversation: str | None = None
     repeats: int | None = None
@@ -120,9 +101,12 @@ def subject_of(identity: Identity, scope: str, name: str) -> str:
 
 
 class Selected(Struct):
-    """`touched` is None if some body could not be read to tell which rows of the views it touched.
+    """The events that one scan found for an erasure to take.
 
-    `guest_in` gives the first event of each conversation in which the user's own events cannot be told from others'.
+    `to_fence` are the streams that go whole, and have to be closed to their writers. `to_keep_owners` are events to
+    append so that a conversation that was emptied stays its user's. `touched` names the rows of views to fold again,
+    and is None if a body could not be read to tell. `guest_in` gives the first event of each conversation in which the
+    user's own events cannot be told from others'.
     """
 
     seqs: list[int] = []
@@ -134,6 +118,8 @@ class Selected(Struct):
 
 
 class Selector:
+    """Scans the log for the events that some erasures take. A later scan reads only the events that are new."""
+
     def __init__(
         self, reader: Reader, retention_index: RetentionIndex, fetch: Fetch, erasures: Sequence[Erasure], given: Ranges
     ) -> None:
@@ -159,7 +145,7 @@ class Selector:
         self._ours = Ranges(pair for each in erasures for pair in each.ranges.pairs)
         self._derivations = Derivations(self._bare, self._is_gone)
         self._after = 0
-        self._is_in_compaction = False  # One that is taken goes with the rest of its batch.
+        self._takes_batch = False  # Whether the rest of the present batch goes.
         self._taken: set[int] = set()
         self._found = Selected()
         self._whole: set[bytes] = set()
@@ -190,6 +176,7 @@ class Selector:
         return found
 
     def _look_at(self, entry: Entry) -> None:
+        retention = codec.retention_of(entry)
         if entry.type == bodies.ConversationRewound.TYPE:
             self._rewound.add(entry.stream)
         if entry.type == StreamErased.TYPE:
@@ -201,12 +188,15 @@ class Selector:
             if entry.seq in self._ours:
                 self._remember(entry)
         elif (
-            self._is_in_compaction or entry.seq in self._given or entry.stream in self._whole or self._is_wanted(entry)
+            self._takes_batch
+            or entry.seq in self._given
+            or entry.stream in self._whole
+            or self._is_wanted(entry, retention)
         ):
             self._take(entry)
             self._note_erased(entry)
-        if entry.ends_batch or entry.type == framework_events.SessionCompacted.TYPE:
-            self._is_in_compaction = not entry.ends_batch and self._is_gone(entry.seq)
+        if entry.ends_batch or retention.erased == "with_batch":
+            self._takes_batch = not entry.ends_batch and self._is_gone(entry.seq)
 
     def _is_first_left(self, entry: Entry) -> bool:
         return entry.version == self._erased_upto.get(entry.stream, 0) + 1
@@ -215,13 +205,15 @@ class Selector:
         if self._is_first_left(entry):
             self._erased_upto[entry.stream] = entry.version
 
-    def _is_wanted(self, entry: Entry) -> bool:
+    def _is_wanted(self, entry: Entry, retention: Retention) -> bool:
+        if retention.belongs_to == "log":
+            return False
         if self._is_subject("event", entry.body_digest, entry) or self._is_subject("conversation", entry.stream, entry):
             return entry.type != bodies.ConversationForked.TYPE or self._defer_fork(entry)
         # Other purged content is found by its stream, so its archive need not be read.
-        may_be_users = "user" in self._scopes and entry.type in _SAID
+        may_be_users = "user" in self._scopes and retention.erased == "alone"
         may_repeat = entry.stream in self._rewound and bool(self._taken or self._ours)
-        if entry.body is None and not (may_be_users or may_repeat or self._derivations.may_rest_on_messages(entry)):
+        if entry.body is None and not (may_be_users or may_repeat or self._derivations.may_rest_on_messages(retention)):
             return False
         if (data := self._fetcher.body(entry, is_needed=True)) is None:
             return False
@@ -238,15 +230,19 @@ class Selector:
             return True
         for scope, name in (("user", names.user), ("conversation", names.conversation)):
             if name is not None and scope in self._scopes and self._is_subject(scope, self._digest(scope, name), entry):
-                if scope == "user" and entry.type in _OF_CONVERSATIONS and not names.shared:
+                if scope == "user" and not names.shared and self._is_in_own_stream(entry, names):
                     self._take_if_owned(entry, self._until[scope, self._digest(scope, name)])
                 return True
-        if "user" in self._scopes and names.user is None and names.conversation and entry.type in _BEGINNINGS:
-            begun = self._unowned.setdefault(self._digest("conversation", names.conversation), {})
-            begun[entry.stream] = None
+        is_unowned = "user" in self._scopes and names.user is None and retention.belongs_to == "conversation"
+        if is_unowned and names.conversation and not self._is_in_own_stream(entry, names):
+            self._unowned.setdefault(self._digest("conversation", names.conversation), {})[entry.stream] = None
         if entry.type == bodies.ConversationForked.TYPE and "conversation" in self._scopes:
             self._defer_fork(entry, is_wanted=False)
-        return self._is_gone(names.repeats or 0) or self._derivations.is_derived(entry, data)
+        return self._is_gone(names.repeats or 0) or self._derivations.is_derived(entry, retention, data)
+
+    def _is_in_own_stream(self, entry: Entry, names: _Names) -> bool:
+        """Whether the event is in the stream of the conversation that it names, and not in a run's, for example."""
+        return names.conversation is not None and entry.stream == self._digest("conversation", names.conversation)
 
     def _is_subject(self, scope: str, digest: bytes, entry: Entry) -> bool:
         if (erasure := self._until.get((scope, digest))) is None or entry.seq >= erasure.seq:
@@ -284,7 +280,7 @@ class Selector:
         found.types[entry.type] += 1
         self._remember(entry)
         body = self._note_touched(entry)
-        if entry.type in _INDIVISIBLE and is_first:
+        if entry.stream in self._whole and is_first:
             for earlier in self._fetcher.stream(entry.stream, entry.seq):
                 self._take(earlier)
         if (
@@ -308,11 +304,12 @@ class Selector:
                 body, self._fetcher.stream(self._digest("graph", body.conversation))
             ):
                 self._take(each)
-        if is_completion(body) and (message := self._bare.entry(entry.seq - 1)):
-            self._take(message)
+        if isinstance(body, bodies.ReplyEnded):  # The message that a reply became holds the same text.
+            for message in verification.entries_in(self._bare.log, Ranges(body.made_from(entry.seq))):
+                self._take(message)
 
     def _remember(self, entry: Entry) -> None:
-        if entry.type in _INDIVISIBLE:
+        if codec.retention_of(entry).erased == "with_stream":
             self._whole.add(entry.stream)
         self._derivations.note_gone(entry)
 

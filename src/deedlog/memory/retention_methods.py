@@ -10,7 +10,8 @@ from deedlog.archives.archive_reader import TargetLocation
 from deedlog.archives.archiver import Archived, Archiver, Holds
 from deedlog.erasure import eraser
 from deedlog.erasure.eraser import ErasureReceipt, refuse_if_held
-from deedlog.erasure.selection import ERASABLE_ALONE, Selector, subject_of
+from deedlog.erasure.selection import Selector, subject_of
+from deedlog.events import codec
 from deedlog.events.clock import check_span
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import MAX_SEQ, check_count, check_name, check_optional_name, check_optional_note
@@ -145,7 +146,7 @@ class RetentionMethods(ReadMethods):
             return ErasureSubject(scope, subject_of(reader.log.identity, scope, check_name(name, scope)))
         if (entry := reader.envelope(check_count(seq, "seq"))) is None:
             raise NotFound(f"There is no event {seq}. Nothing was erased.")
-        if entry.type not in ERASABLE_ALONE:
+        if codec.retention_of(entry).erased != "alone":
             raise InvalidInput(
                 f"Event {seq} is of type {entry.type}, which cannot be erased alone. Nothing was erased; "
                 "forget its conversation or its user."
