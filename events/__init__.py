@@ -1,1 +1,1 @@
-"""The event model, its encoding and hashing, and the ports that stores implement."""
+"""The event model: the types of event, their encoding and hashing, the errors, and the ports that stores implement."""

@@ -178,7 +178,7 @@ Liveness = Literal["alive", "gone", "unknown"]
 
 
 class LivenessLock(Protocol):
-    """A lock that a process holds while it calls an effect, so that others can tell whether that call is still running."""
+    """A lock that a process holds while it calls an effect, so that others can tell if that call still runs."""
 
     def hold(self) -> AbstractContextManager[str | None]:
         """Gives a token that is "alive" inside the block, or None where no proof can be left."""

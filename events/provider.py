@@ -1,4 +1,4 @@
-"""Providers and their receipts: how deedlog asks an outside system what it has done. Nothing here performs an effect."""
+"""Providers and their receipts: how deedlog asks an outside system what it has done. Nothing here acts."""
 
 import re
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable

@@ -1,1 +1,1 @@
-"""Pure folds from events to the conversation, execution and business views."""
+"""Pure folds, which turn events into the state of conversations, runs, effects, records and facts."""

@@ -1,4 +1,7 @@
-"""The state of a conversation: its summary row, its pins, its tool calls and its streamed replies."""
+"""The conversation view: a summary row for each conversation, and indexes of its forks, pins and streamed replies.
+
+Messages themselves are in no view. They are read straight from their stream.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -27,11 +30,12 @@ from deedlog.events.message_types import CALLS, RESULTS
 from deedlog.events.messages import holds_instructions
 from deedlog.projections.projection import Projection, Table, scope
 
-# --- What a context needs from far back: system messages, pins and summaries. Indexed, so it need not search.
-
 
 class ContextMark(Struct, frozen=True, gc=False):
-    """The event `seq` says something about the messages `first` to `last`."""
+    """Something that a context needs from far back: a system message, a pin or a summary.
+
+    The event `seq` says so of the messages `first` to `last`. Marks are indexed, so a context need not search for them.
+    """
 
     conversation: str
     kind: str  # "system", "summary", a pin at the "start" or "end", or "unpinned"
@@ -65,10 +69,9 @@ def _mark_keys(event: Event) -> tuple[str, ...]:
 MARKS = Table("marks", ContextMark, _mark_keys, _evolve_mark, lambda mark: scope(mark.conversation), is_index=True)
 
 
-# --- Tool calls that appear in messages. They were observed; nothing here can lead to performing one.
-
-
 class ObservedCall(Struct, frozen=True):
+    """A tool call that appears in a conversation's messages. Observing a call never leads to performing it."""
+
     conversation: str
     seq: int
     id: str
@@ -79,7 +82,7 @@ class ObservedCall(Struct, frozen=True):
 
 
 class ObservedCalls(Struct, frozen=True):
-    """The tally for one conversation."""
+    """How many tool calls and results one conversation's messages hold."""
 
     conversation: str
     calls: int = 0
@@ -87,7 +90,7 @@ class ObservedCalls(Struct, frozen=True):
 
 
 def observed_calls(events: Iterable[Event]) -> list[ObservedCall]:
-    """Call ids repeat in real traffic, so a result answers the nearest open call with its id."""
+    """Pair each call with its result. Ids repeat in real traffic, so a result answers the nearest open call."""
     found: list[ObservedCall] = []
     unanswered: dict[str, list[int]] = {}
     for event in events:
@@ -125,11 +128,8 @@ def _evolve_calls(state: ObservedCalls | None, event: Event) -> ObservedCalls:
 OBSERVED = Table("observed", ObservedCalls, _call_keys, _evolve_calls, lambda _: "observed")
 
 
-# --- A reply that is saved in chunks as it arrives. Its newest event alone says how it stands.
-
-
 class ReplyState(Struct, frozen=True, kw_only=True):
-    """`text` is filled in only when one reply is read by itself."""
+    """How a streamed reply stands. `text` is filled in only when one reply is read by itself."""
 
     conversation: str
     id: str
@@ -143,12 +143,13 @@ class ReplyState(Struct, frozen=True, kw_only=True):
     text: str | None = None
 
     def by_the_clock(self, now: datetime) -> "ReplyState":
-        """A writer that has died records nothing, so its silence is what marks the reply."""
+        """The reply as of `now`. A writer that dies records nothing, so a long silence marks it abandoned."""
         is_silent = self.alive_until is not None and now >= self.alive_until
         return replace(self, status="abandoned") if is_silent else self
 
 
 def state_after(event: Event) -> ReplyState:
+    """A reply's state, which its newest event alone decides."""
     if not isinstance(body := event.body, ReplyBody):
         raise TypeError(f"{event.type} does not belong to a reply")
     state = ReplyState(
@@ -175,11 +176,11 @@ REPLIES = Table(
 )
 
 
-# --- What was said. The stored view holds summaries and indexes; messages are read straight from their stream.
-
-
 class ConversationState(Struct, frozen=True, gc=False):
-    """A fork counts only its own `messages`. It shares `parent`'s history up to the event `forked_at`."""
+    """A conversation's owner, status and size.
+
+    A fork counts only its own `messages`. It shares `parent`'s history up to the event `forked_at`.
+    """
 
     id: str
     user: str | None

@@ -1,4 +1,4 @@
-"""The life of one effect key: request, approvals, attempts, receipts."""
+"""The state of one effect, folded from its events: its request, approvals, attempts and receipts."""
 
 from datetime import datetime
 from typing import Any
@@ -18,6 +18,8 @@ UNUSED = ("awaiting_approval", "approved", "held", "failed")
 
 
 class Approval(Struct, frozen=True, kw_only=True):
+    """One request for a person to approve an effect with exactly these arguments, and their decision."""
+
     id: str
     key: str
     tool: str | None
@@ -34,10 +36,13 @@ class Approval(Struct, frozen=True, kw_only=True):
     decided_seq: int | None = None
 
     def has_lapsed(self, now: datetime) -> bool:
+        """Whether its lifetime has ended, although that may not be recorded yet."""
         return self.status in ("waiting", "granted") and self.expires_at is not None and now >= self.expires_at
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
+    """One try at performing an effect. `presence` names the lock that its caller held."""
+
     number: int
     seq: int
     status: str = "started"  # or "succeeded", "failed", "unknown", "settled"
@@ -50,6 +55,8 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
 
 class EffectState(Struct, frozen=True, kw_only=True):
+    """All that the log knows of the effect with one key. `seqs` are its events."""
+
     key: str
     provider: str
     tool: str | None = None
@@ -84,7 +91,7 @@ class EffectState(Struct, frozen=True, kw_only=True):
 
     @property
     def repeats(self) -> tuple[Attempt, ...]:
-        """The attempts that may have performed it again, because one that did perform it had been ruled out."""
+        """The attempts that may have performed the effect again, because one that did was wrongly ruled out."""
         mistaken = (each.number for each in self.attempts if each.was_ruled_out and each.status == "succeeded")
         first = next(mistaken, len(self.attempts))
         return tuple(each for each in self.attempts[first:] if each.status == "succeeded" or not each.was_ruled_out)
@@ -94,13 +101,13 @@ class EffectState(Struct, frozen=True, kw_only=True):
         return max(len(self.attempts) - 1, 0)
 
     def standing_of(self, approval: Approval, now: datetime) -> str:
-        """Its status by the clock, since an expiry is recorded only when a call runs into it."""
+        """An approval's status by the clock. An expiry is recorded only when a call runs into it."""
         is_unused = approval is self.approval and self.status in UNUSED
         return "expired" if is_unused and approval.has_lapsed(now) else approval.status
 
 
 def approval_id(event: Event) -> str:
-    """The sequence number finds the request; the digest keeps the id from fitting another history."""
+    """The id of a request. Its sequence number finds it, and its digest keeps it from fitting another history."""
     return f"ap-{event.seq}-{event.body_digest[:5].hex()}"
 
 

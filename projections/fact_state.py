@@ -14,7 +14,10 @@ Mark = tuple[datetime, int, int]
 
 
 class Fact(Struct, frozen=True, kw_only=True):
-    """`status` is "current", "retired", "expired" or "upcoming". `until` is when it was retired."""
+    """Something that is known of a user.
+
+    `status` is "current", "retired", "expired" or "upcoming". `until` is when it was retired.
+    """
 
     seq: int
     text: str
@@ -32,7 +35,7 @@ class Fact(Struct, frozen=True, kw_only=True):
 
 
 class Known(Struct):
-    """A fact with all that was said of it since. It begins again each time that it is confirmed."""
+    """A fact with all that was said of it since: each time it was confirmed is a start, and each retirement an end."""
 
     body: FactStated
     importance: float
@@ -44,11 +47,13 @@ class Known(Struct):
 
 
 def folded(text: str) -> str:
-    """Equal for two wordings, or two topics, that differ only in case, spacing or a closing stop."""
+    """A text in the form that is compared: without case, extra spaces or a closing stop."""
     return " ".join(text.casefold().split()).rstrip(".!\u3002")
 
 
 class FactState:
+    """One user's facts, folded from their stream. It says which held at any moment."""
+
     def __init__(self) -> None:
         self.last: Event | None = None
         self.known: dict[int, Known] = {}
@@ -76,11 +81,11 @@ class FactState:
             self._begin(body.fact, event.seq, body)
 
     def present(self, now: datetime) -> datetime:
-        """Never before an earlier event, so that a clock that is set back cannot undo a correction."""
+        """The time to judge by. It is never before an earlier event, so a clock set back cannot undo a correction."""
         return max(now, self._latest)
 
     def fact(self, seq: int, now: datetime, on: datetime | None = None) -> Fact:
-        """As it stands now, or as it stood on a date."""
+        """The fact stated at `seq`, as it stands now or as it stood `on` a date."""
         known, moment = self.known[seq], on or self.present(now)
         body, status = known.body, "current"
         begun = _last(known.starts, moment)

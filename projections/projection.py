@@ -1,4 +1,4 @@
-"""A projection: the pure function and the tables that make a view, built in or a user's own."""
+"""Projections: the pure functions that fold events into the rows of a view, whether built in or a user's own."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -17,14 +17,15 @@ from deedlog.events.errors import InvalidInput, ViewFailed
 from deedlog.events.limits import check_count, check_name
 from deedlog.events.values import describe
 
-# --- The shape that every view has, built in or a user's own.
-
 State = TypeVar("State")
 
 
 @dataclass(frozen=True)
 class Table(Generic[State]):
-    """Rows of one kind. `keys` names the rows that an event touches, and `evolve` gives their next state."""
+    """One kind of row in a view. `keys` names the rows that an event touches, and `evolve` gives a row's next state.
+
+    `status` gives the text that rows are filtered by, and `shown` the value that a user gets.
+    """
 
     name: str
     state_type: type[State] | Any
@@ -44,7 +45,7 @@ class Table(Generic[State]):
 
 @dataclass(frozen=True)
 class Projection:
-    """Raise `version` whenever a fold changes; the stored view is then built anew."""
+    """How one view is made from the log. Raise `version` whenever a fold changes, and the view is built anew."""
 
     name: str
     version: int
@@ -52,15 +53,13 @@ class Projection:
 
     @property
     def slot(self) -> str:
+        """The name under which this version of the view is stored."""
         return f"{self.name}@{self.version}"
 
 
 def scope(name: str) -> str:
-    """A name as a status that every store can index."""
+    """A name's hash, to use as the status of an index row. Every store can index it, however long the name is."""
     return sha256(name.encode()).hexdigest()[:32]
-
-
-# --- Views that users define.
 
 
 @dataclass(frozen=True)
@@ -87,13 +86,15 @@ class View:
 
 
 def _own_copy(event: Event) -> Event:
-    """One decoded event serves every view, and a fold may keep or change what it is given."""
+    """A copy of an event. One decoded event serves every view, and a user's fold may keep or change what it gets."""
     if isinstance(body := event.body, Removed):
         return event
     return replace(event, body=codec.decode_body(body.TYPE, body.SCHEMA, values.encode(body)))
 
 
 def projection_of(view: View) -> Projection:
+    """The projection that runs a user's view, and turns its errors into ViewFailed."""
+
     def failure(where: str, error: Exception) -> ViewFailed:
         return ViewFailed(
             f"The view {view.name!r} failed {where} ({describe(error)}). The log and the other views are "

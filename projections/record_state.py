@@ -1,4 +1,4 @@
-"""What happened in the world, by business record."""
+"""The business view: what happened in the world, by business record."""
 
 from msgspec import Struct
 
@@ -11,6 +11,8 @@ from deedlog.projections.projection import Projection, Table
 
 
 class RecordState(Struct, frozen=True):
+    """One business record, such as an order, with the effects on it by key."""
+
     id: str
     status: str  # "pending" while any effect is, then "settled"
     effects: dict[str, EffectState]

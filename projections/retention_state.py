@@ -1,4 +1,4 @@
-"""Where the bodies are that have left the log: erased, or purged to an archive."""
+"""The retention state: which bodies have left the log, by an erasure or to an archive, and where the copies are."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -28,6 +28,12 @@ class ArchiveCopy(Struct, frozen=True, kw_only=True):
 
 
 class Erasure(Struct, frozen=True, kw_only=True):
+    """One request to forget, and the events that it has taken so far.
+
+    `scope` and `subject` say what is forgotten. With `is_inherited` it was first made in a history that a rollback
+    lost, and spares what was recorded after `time`.
+    """
+
     id: str
     scope: str
     subject: str
@@ -41,7 +47,10 @@ class Erasure(Struct, frozen=True, kw_only=True):
 
 
 class RetentionState(Struct, frozen=True, kw_only=True):
-    """`rewritten_at` is the newest event that erased bodies or put them back; `changed_at` counts purges too."""
+    """The erasures and archive copies of one log.
+
+    `rewritten_at` is the newest event that erased bodies or put them back; `changed_at` counts purges too.
+    """
 
     erased: Ranges = field(default_factory=Ranges)
     purged: Ranges = field(default_factory=Ranges)
@@ -57,7 +66,7 @@ class RetentionState(Struct, frozen=True, kw_only=True):
         return Ranges(pair for copy in self.confirmed() for pair in copy.ranges.pairs)
 
     def accounted_for(self) -> Ranges:
-        """The bodies that may be missing."""
+        """The bodies that may rightly be missing from the log."""
         return self.erased | (self.purged & self.archived())
 
     def unfinished(self) -> list[Erasure]:
@@ -65,7 +74,7 @@ class RetentionState(Struct, frozen=True, kw_only=True):
 
 
 def evolve(state: RetentionState, events: Iterable[Event]) -> RetentionState:
-    """Takes many events at once, so that its tables are copied once."""
+    """The state after these events. It takes many at once, so that its tables are copied once."""
     copies, erasures = dict(state.copies), dict(state.erasures)
     erased, purged = list(state.erased.pairs), list(state.purged.pairs)
     rewritten_at, changed_at = state.rewritten_at, state.changed_at

@@ -1,4 +1,4 @@
-"""The rollbacks that a log knows of, and the witness that watches it."""
+"""The rollback state: the times that a log has gone back, and the witness that watches it."""
 
 from datetime import datetime
 
@@ -11,7 +11,7 @@ from deedlog.projections.projection import Table
 
 
 class Rollback(Struct, frozen=True, kw_only=True):
-    """`source` is the backup that was restored, or else who noticed."""
+    """One time that the log went back. `source` is the backup that was restored, or else who noticed."""
 
     seq: int
     epoch: int
@@ -24,6 +24,8 @@ class Rollback(Struct, frozen=True, kw_only=True):
 
 
 class RollbackState(Struct, frozen=True, kw_only=True):
+    """A log's rollbacks, with the attempts and denials that they are known to have lost, and its named witness."""
+
     rollbacks: tuple[Rollback, ...] = ()
     released_seq: int = 0
     lost_attempts: frozenset[str] = frozenset()
@@ -34,7 +36,7 @@ class RollbackState(Struct, frozen=True, kw_only=True):
     retired: tuple[str | None, ...] = ()
 
     def unvouched(self, witness: str | None) -> list[Rollback]:
-        """Those in whose lost part any effect at all may have happened, for all that this witness knows."""
+        """The rollbacks that this witness did not watch and nobody has released. Any effect may be lost in them."""
         open_ones = (each for each in self.rollbacks if each.seq > self.released_seq)
         return [each for each in open_ones if witness is None or each.witness != witness]
 

@@ -11,16 +11,18 @@ from deedlog.projections.conversation_state import OBSERVED
 from deedlog.projections.effect_state import EFFECTS
 from deedlog.projections.projection import Projection, Table, scope
 
-# --- What a workflow did: its steps, checkpoint, lease, effects and end.
-
 
 class Lease(Struct, frozen=True):
+    """One worker's sole right to write to a run, until a time."""
+
     owner: str
     token: str
     until: datetime
 
 
 class RunState(Struct, frozen=True, kw_only=True):
+    """What a run has done: its steps, its newest checkpoint, its effects' keys, its lease and its end."""
+
     id: str
     user: str | None
     conversation: str | None = None
@@ -82,7 +84,5 @@ RUNS_BY_CONVERSATION = Table(
     "runs_by_conversation", str, _started_in_conversation, _conversation, scope, is_index=True, about=bodies.RunStarted
 )
 
-
-# --- What workflows did and were allowed to do.
 
 EXECUTION_VIEW = Projection("execution", 2, (RUNS, RUNS_BY_CONVERSATION, EFFECTS, OBSERVED))

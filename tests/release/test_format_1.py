@@ -14,7 +14,7 @@ import deedlog
 from deedlog.adapters.eventsourcing import DeedlogRecorder
 from deedlog.adapters.langgraph import DeedlogStore
 from deedlog.relay import records
-from deedlog.service import access
+from deedlog.replay import streams
 from deedlog.service.tokens import TokenStore, digest_of
 from tests.adapters.openai_agents import scripts
 from tests.release import story
@@ -114,7 +114,7 @@ def test_its_tokens_and_shares_still_hold(mem, old, clock):
     ring = TokenStore(mem._runtime.reader).read()
     standing = [ring.status(ring.tokens[digest_of(secret)], clock()) for secret in (old.token, old.revoked_token)]
     assert standing == ["active", "revoked"]
-    assert access.guests_of(mem._runtime.reader, "talk") == {"lee": "read"}
+    assert streams.guests(mem._runtime.reader, "talk") == {"lee": "read"}
 
 
 def test_a_backup_restores_into_either_kind_of_store(old, place):

@@ -1,51 +1,33 @@
-"""Choosing bodies to archive, purging those that were read back, and returning them to the log."""
+"""Archiving: copying bodies to an archive, purging them from the log, and bringing them back.
 
+Why nothing is lost: a body leaves the log only in the same commit as an event that says so, and only straight after its
+confirmed copy has been read again and found to have the digest that the chain covers.
+"""
+
+import os
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from functools import lru_cache, partial
+from functools import partial
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.archives import archive_reader
 from deedlog.archives.archive_writer import ArchiveRewriter, ArchiveWriter
+from deedlog.archives.holds import Holds, Owners
 from deedlog.events import codec
 from deedlog.events.clock import to_us
 from deedlog.events.envelope import Entry
-from deedlog.events.errors import ArchiveError, ReadOnly, StoreUnavailable, VersionConflict
-from deedlog.events.log_events import WHOLE_LOG, BodiesPurged, BodiesReturned
+from deedlog.events.errors import ArchiveError, InvalidInput, ReadOnly, StoreUnavailable, VersionConflict
+from deedlog.events.log_events import BodiesPurged, BodiesReturned
 from deedlog.events.ports import ArchiveTarget
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.projections.retention_state import Place, RetentionState
-from deedlog.replay import streams, verification
+from deedlog.replay import verification
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Progress, Reader
-from deedlog.storage.writer import retrying
-
-
-class Owners:
-    """Tells the conversation of a piece of content from envelopes and from events that are never purged."""
-
-    def __init__(self, reader: Reader) -> None:
-        self._reader = Reader(reader.bare)
-        self._of_stream = lru_cache(10_000)(self._look_up)
-        self.has_ended = lru_cache(10_000)(self._has_ended)
-
-    def stream_of_conversation(self, entry: Entry) -> bytes | None:
-        retention = codec.retention_of(entry)
-        if retention.belongs_to != "conversation":
-            return None
-        # A message's body may be purged, but its stream is the conversation's own.
-        return (
-            entry.stream if codec.BODY_TYPES[entry.type].STREAM[0] == "conversation" else self._of_stream(entry.stream)
-        )
-
-    def _look_up(self, stream: bytes) -> bytes | None:
-        name = getattr(next(self._reader.stream(stream, first_page=1)).body, "conversation", None)
-        return None if name is None else self._reader.stream_id("conversation", name)
-
-    def _has_ended(self, run: bytes) -> bool:
-        return codec.retention_of(self._reader.log.read_stream(run, limit=1, newest_first=True)[0]).ends_run
+from deedlog.storage.writer import Transaction, retrying
 
 
 def archivable_entries(
@@ -74,30 +56,11 @@ def _said_us(entry: Entry) -> int:
     return entry.time_us if said is None else to_us(said)
 
 
-class Holds:
-    """As they are now. A purge expects `versions`, so that a hold placed meanwhile stops it."""
-
-    def __init__(self, reader: Reader, owners: Owners | None = None) -> None:
-        self.standing, version = streams.holds(reader)
-        self.versions = {reader.stream_id("hold", WHOLE_LOG): version}
-        self._owners = owners or Owners(reader)
-        # A fork's history includes what it shares with its ancestors.
-        self._held_upto: dict[bytes | None, dict[str, int]] = {}
-        for name in self.standing:
-            for segment in Lineage(reader, name).segments():
-                self._held_upto.setdefault(segment.stream, {})[name] = segment.upto_seq
-
-    def on(self, entry: Entry) -> list[str]:
-        """The conversations whose holds keep this event."""
-        upto = self._held_upto.get(self._owners.stream_of_conversation(entry), {}) if self._held_upto else {}
-        return [name for name, last in upto.items() if entry.seq <= last]
-
-    def protect(self, entry: Entry) -> bool:
-        return bool(self.on(entry))
-
-
 class Archived(Struct, kw_only=True):
-    """Counts of bodies. In a dry run they are what would happen. `held` were kept in the log by a hold."""
+    """What one call of `archive` did.
+
+    Counts of bodies. In a dry run they are what would happen. `held` were kept in the log by a hold.
+    """
 
     target: str
     dry_run: bool
@@ -109,10 +72,22 @@ class Archived(Struct, kw_only=True):
     warnings: list[str] = []
 
 
+def refuse_inside_store(target: ArchiveTarget, store: str) -> None:
+    """`store` is the store's folder or URL."""
+    are_folders = os.path.isabs(store) and os.path.isabs(target.location)
+    if are_folders and Path(target.location).resolve().is_relative_to(Path(store).resolve()):
+        raise InvalidInput("An archive inside the store's folder would be lost with it. Nothing was written.")
+
+
 def plan_archiving(
     reader: Reader, retention: RetentionState, target: ArchiveTarget, entries: Iterable[Entry], purge: bool
 ) -> Archived:
-    result, holds, there = Archived(target=target.location, dry_run=True), Holds(reader), _there(retention, target)
+    """What archiving these entries would do, for a dry run."""
+    result, holds, there = (
+        Archived(target=target.location, dry_run=True),
+        Holds(reader),
+        _archived_at(retention, target),
+    )
     for entry in entries:
         result.chosen += 1
         result.bytes += len(entry.body or b"")
@@ -123,6 +98,8 @@ def plan_archiving(
 
 
 class Archiver:
+    """One run of archiving to one target."""
+
     def __init__(self, archive_writer: ArchiveWriter, target: ArchiveTarget) -> None:
         self._archive_writer, self._target = archive_writer, target
         self._reader, self._retention_index = archive_writer.reader, archive_writer.retention_index
@@ -146,7 +123,7 @@ class Archiver:
             purged = f" {result.purged:,} were purged before this, each after its own check." * bool(result.purged)
             raise ArchiveError(f"{error} Every body without a sound copy is still in the log.{purged}") from error
         retention = self._retention_index.read().retention
-        if elsewhere := Ranges(chosen) - retention.erased - _there(retention, self._target):
+        if elsewhere := Ranges(chosen) - retention.erased - _archived_at(retention, self._target):
             result.warnings.append(
                 f"Another run is still archiving {len(elsewhere):,} of the bodies; they were left to it."
             )
@@ -163,34 +140,34 @@ class Archiver:
                 for copy in retention.confirmed()
             ):
                 self._target.get("probe")  # Writing to a disk that is not mounted would start a second archive.
-            if not _there(retention, self._target):
+            if not _archived_at(retention, self._target):
                 factory.probe_target(self._target)
         except ArchiveError as error:
             self._archive_writer.note_failure((self._target.location, "probe"), error)
             raise
 
     def _clear_away_leftovers(self) -> None:
-        """What killed or failed runs left is confirmed if it is sound, and else dropped, unless bodies depend on it."""
+        """Confirm what killed or failed runs left if it is sound, and else drop it, unless bodies depend on it."""
         ArchiveRewriter(
             self._archive_writer,
             lambda copy: copy.target == self._target.location and (copy.status != "confirmed" or copy.is_suspect),
         ).run(waits=False)
 
     def _copy(self, entries: list[Entry]) -> bool:
-        account = self._retention_index.read()
-        retention = account.retention
+        snapshot = self._retention_index.read()
+        retention = snapshot.retention
         claimed = (
             c
             for c in retention.copies.values()
             if c.target == self._target.location and self._archive_writer.is_claimed(c)
         )
-        wanted = Ranges.of(entry.seq for entry in entries) - retention.erased - _there(retention, self._target)
+        wanted = Ranges.of(entry.seq for entry in entries) - retention.erased - _archived_at(retention, self._target)
         if not (wanted := wanted - Ranges(pair for copy in claimed for pair in copy.ranges.pairs)):
             return True
         records = archive_reader.records_of(entry for entry in entries if entry.seq in wanted)
         name = archive_reader.new_object_name(self._reader.log.identity.log_id, wanted.pairs[0][0], wanted.pairs[-1][1])
         is_confirmed = self._archive_writer.deliver(
-            account, (self._target.location, name), [self._target], records, wanted
+            snapshot, (self._target.location, name), [self._target], records, wanted
         )
         self._result.archived += len(records) * is_confirmed
         return is_confirmed
@@ -199,7 +176,7 @@ class Archiver:
         for place in [
             place for place in self._retention_index.read().retention.copies if place[0] == self._target.location
         ]:
-            retrying(partial(self._purge_copy, place, chosen))
+            self._archive_writer.writer.transact(partial(self._purge_copy, place, chosen))
         # Also when this run purged nothing, since the last may have been killed just before this.
         if self._retention_index.read().retention.purged:
             try:
@@ -207,36 +184,33 @@ class Archiver:
             except (ReadOnly, StoreUnavailable) as error:
                 self._result.warnings.append(f"The space has not been given back to the disk. {error}")
 
-    def _purge_copy(self, place: Place, chosen: Ranges) -> None:
-        account, holds, writer = (
-            self._retention_index.read(),
-            Holds(self._reader, self._owners),
-            self._archive_writer.writer,
-        )
-        if (copy := account.retention.copies.get(place)) is None or copy.status != "confirmed" or copy.is_suspect:
+    def _purge_copy(self, place: Place, chosen: Ranges, transaction: Transaction) -> None:
+        snapshot, holds = self._retention_index.read(), Holds(self._reader, self._owners)
+        transaction.expect(snapshot.versions | holds.versions)
+        if (copy := snapshot.retention.copies.get(place)) is None or copy.status != "confirmed" or copy.is_suspect:
             return
         present = [e for e in verification.entries_in(self._reader.bare, copy.ranges & chosen) if e.body is not None]
         if entries := [entry for entry in present if not holds.protect(entry)]:
             try:
                 self._archive_writer.archive_reader.check(copy, entries)
             except ArchiveError as error:
-                if self._retention_index.read().links != account.links:
+                if self._retention_index.read().links != snapshot.links:
                     raise VersionConflict from error  # An erasure may have been rewriting it.
                 self._archive_writer.note_failure(place, error)
                 raise
             ranges = Ranges.of(entry.seq for entry in entries)
-            writer.amend([BodiesPurged(ranges=ranges.pairs)], dict.fromkeys(ranges), account.versions | holds.versions)
+            transaction.amend([BodiesPurged(ranges=ranges.pairs)], dict.fromkeys(ranges))
         self._result.purged += len(entries)
         self._result.held += len(present) - len(entries)
 
 
-def _there(retention: RetentionState, target: ArchiveTarget) -> Ranges:
+def _archived_at(retention: RetentionState, target: ArchiveTarget) -> Ranges:
     sound = (copy for copy in retention.confirmed() if copy.target == target.location and not copy.is_suspect)
     return Ranges(pair for copy in sound for pair in copy.ranges.pairs)
 
 
 def return_bodies(archive_writer: ArchiveWriter, conversation: str | None, progress: Progress | None) -> int:
-    """Puts purged bodies into the log again. Their copies stay in the archive."""
+    """Put purged bodies into the log again, and give their number. Their copies stay in the archive."""
     reader, owners = archive_writer.reader, Owners(archive_writer.reader)
     retention = archive_writer.retention_index.read().retention
     purged, count = retention.purged - retention.erased, 0
@@ -246,16 +220,16 @@ def return_bodies(archive_writer: ArchiveWriter, conversation: str | None, progr
         entries = (e for e in entries if e.seq <= upto.get(owners.stream_of_conversation(e) or b"", 0))
     filled = (replace(entry, body=entry.body or _fetched(archive_writer, entry)) for entry in entries)
 
-    def put_back(group: list[Entry]) -> int:
-        account = archive_writer.retention_index.read()
+    def put_back(group: list[Entry], transaction: Transaction) -> int:
+        transaction.expect((snapshot := archive_writer.retention_index.read()).versions)
         if bodies := {
-            entry.seq: entry.body for entry in group if entry.body and entry.seq not in account.retention.erased
+            entry.seq: entry.body for entry in group if entry.body and entry.seq not in snapshot.retention.erased
         }:
-            archive_writer.writer.amend([BodiesReturned(ranges=Ranges.of(bodies).pairs)], bodies, account.versions)
+            transaction.amend([BodiesReturned(ranges=Ranges.of(bodies).pairs)], bodies)
         return len(bodies)
 
     for group in archive_reader.in_groups(filled):
-        count += retrying(partial(put_back, group))
+        count += archive_writer.writer.transact(partial(put_back, group))
         if progress:
             progress(count, len(purged))
     return count

@@ -1,1 +1,1 @@
-"""Writing to conversations, and what is built on their history: pages, forks, streams and context."""
+"""Conversations: writing to them, and their pages, forks, streamed replies and contexts."""

@@ -1,4 +1,4 @@
-"""Building a context from the log, recording it in a few bytes, and building it again."""
+"""Contexts: building what a model is sent, recording that in a few bytes, and building it again from the record."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
@@ -31,19 +31,23 @@ from deedlog.replay import lineage
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
 from deedlog.replay.views import Views
-from deedlog.storage.writer import Writer
-
-# --- What a model had been sent when it gave a reply, going by the contexts that were recorded.
+from deedlog.storage.writer import Transaction, Writer
 
 _PAGE = 32
+TokenCounter = Callable[[Message], int]
+# Up to this many events, reading them all is quicker than bringing the index up to date.
+_SHORT = 200
 
 
-class Requests:
-    """It is quickest when asked about the newest reply first."""
+class PastRequests:
+    """What a model had been sent when it gave each reply, going by the contexts that were recorded.
+
+    It is quickest when asked about the newest reply first.
+    """
 
     def __init__(self, lineage: Lineage) -> None:
         self._lineage = lineage
-        self._records: dict[str, _Records] = {}
+        self._records: dict[str, _RecordedContexts] = {}
 
     def before(self, reply: int, previous: int) -> ModelRequest | None:
         """The newest context recorded before the reply, or else the whole history. None if it cannot be known.
@@ -52,7 +56,7 @@ class Requests:
         """
         for segment in self._lineage.segments():
             if segment.name not in self._records:
-                self._records[segment.name] = _Records(self._lineage.reader, segment.name)
+                self._records[segment.name] = _RecordedContexts(self._lineage.reader, segment.name)
             records = self._records[segment.name].before(min(reply, segment.upto_seq))
             if (newest := next(records, None)) is None:
                 continue
@@ -69,8 +73,8 @@ class Requests:
         return ModelRequest()
 
 
-class _Records:
-    """One conversation's records. A pinned reply may lie far back, so they are searched, not walked."""
+class _RecordedContexts:
+    """One conversation's recorded contexts. A pinned reply may lie far back, so they are searched, not walked."""
 
     def __init__(self, reader: Reader, name: str) -> None:
         self._reader, self._stream = reader, reader.stream_id("context", name)
@@ -96,21 +100,15 @@ class _Records:
         return self._reader.bare.read_stream(self._stream, after_version=version, limit=1)[0].seq
 
 
-# --- Building a context from the log, recording it in a few bytes, and building it again from that record.
-
-TokenCounter = Callable[[Message], int]
-
-# Up to this many events, reading them all is quicker than bringing the index up to date.
-_SHORT = 200
-
-
 class Context(Struct, frozen=True, kw_only=True):
-    """`seqs` names each message's event. `seq` is the record of this context, if it was recorded.
+    """The messages to send to a model, and what was left out of them.
 
-    `unmet` holds what ought to be there and did not fit: system messages, the newest turn, pins, summaries.
-    `orphans` holds what was passed over because no API takes it, such as a tool call without its result.
-    `joined` holds further results of one call, which were added to its first.
-    `without_thinking` holds the messages whose thinking blocks were left out.
+    `seqs` names each message's event. `seq` is the record of this context, if it was recorded.
+
+    `unmet` holds what ought to be there and did not fit: system messages, the newest turn, pins, summaries. `orphans`
+    holds what was passed over because no API takes it, such as a tool call without its result. `joined` holds further
+    results of one call, which were added to its first. `without_thinking` holds the messages whose thinking blocks were
+    left out.
     """
 
     messages: list[Message]
@@ -125,13 +123,13 @@ class Context(Struct, frozen=True, kw_only=True):
 
 
 class Turns:
-    """A lineage as it was at one offset, as the rules for choosing read it."""
+    """A conversation's messages as they were at one offset, in the form that the rules for choosing read."""
 
     def __init__(self, lineage: Lineage, upto: int) -> None:
         self.lineage = lineage.at(upto)
         self.previous: dict[int, int] = {}  # For the messages walked: the one before each, or 0.
         self.after_erased: set[int] = set()  # Those of them that follow an erased event.
-        self._requests = Requests(self.lineage)
+        self._requests = PastRequests(self.lineage)
 
     def request_for(self, reply: int) -> context_rules.ModelRequest | None:
         return self._requests.before(reply, self.previous.get(reply, 0))
@@ -154,7 +152,7 @@ class Turns:
 
     def between(self, first: int, last: int) -> list[Turn]:
         start = self._event(first)
-        rest = _said(self.lineage.oldest_first(start, 64)) if last > first else iter(())
+        rest = _messages_in(self.lineage.oldest_first(start, 64)) if last > first else iter(())
         return [_turn(event) for event in (start, *takewhile(lambda event: event.seq <= last, rest))]
 
     def _walk(self, start: Event | None) -> Iterator[Turn]:
@@ -188,6 +186,8 @@ def build(
     count: TokenCounter,
     key: str | None = None,
 ) -> Context:
+    """Choose the messages that fit `budget`. With a `writer` the choice is recorded. `index` only adds speed."""
+
     def counted(message: Message) -> int:
         if not isinstance(tokens := count(message), int) or tokens < 0:
             raise InvalidInput(f"count_tokens must give a whole number, not {tokens!r:.60}. Nothing was written.")
@@ -198,11 +198,12 @@ def build(
     while True:
         if key is not None and (earlier := _under_key(lineage, budget, key)):
             return earlier
-        upto, erasures = lineage.reader.head().seq, lineage.reader.erasures()
+        transaction = writer.begin() if writer else None
+        erasures = transaction.erasures if transaction else lineage.reader.erasures()
         try:
-            return _build(lineage, index, writer, user, budget, counted, upto, erasures, key)
+            return _build(lineage, index, transaction, user, budget, counted, key)
         except KeyConflict:
-            continue  # Its twin got there first.
+            continue  # A retry under the same key got there first.
         except (Erased, VersionConflict):
             if lineage.reader.erasures() == erasures:
                 raise
@@ -225,15 +226,13 @@ def _under_key(lineage: Lineage, budget: int, key: str) -> Context | None:
 def _build(
     lineage: Lineage,
     index: Views | None,
-    writer: Writer | None,
+    transaction: Transaction | None,
     user: str | None,
     budget: int,
     count: TokenCounter,
-    upto: int,
-    erasures: int,
     key: str | None,
 ) -> Context:
-    source = Turns(lineage, upto)
+    source = Turns(lineage, upto := lineage.reader.head().seq)
     choice = choose(source, _marks(source.lineage, index, upto), budget, count)
     record = ContextSupplied(
         conversation=lineage.name,
@@ -248,9 +247,9 @@ def _build(
         without_id=tuple(cut_from_reasoning(choice.turns, source.after_erased)),
     )
     made, seq = _from_turns(choice.turns, record), None
-    if writer is not None:
+    if transaction is not None:
         record = replace(record, digest=made.digest)
-        seq = writer.append([record], key=key, expected={lineage.reader.erased_stream: erasures}).seq
+        seq = transaction.append([record], key=key).seq
     return replace(made, seq=seq, unmet=choice.unmet, orphans=choice.orphans)
 
 
@@ -280,7 +279,7 @@ def record_at(lineage: Lineage, seq: int) -> ContextSupplied:
 
 
 def reproduce(lineage: Lineage, seq: int) -> Context:
-    """Needs neither the token counter nor the rules of that day."""
+    """Build a recorded context again. That needs neither the token counter nor the rules that chose it."""
     record = record_at(lineage, seq)
     source = Turns(lineage, record.upto)
     turns = [turn for first, last in record.ranges for turn in source.between(first, last)]
@@ -313,7 +312,7 @@ def _ranges(seqs: list[int], previous: dict[int, int]) -> list[tuple[int, int]]:
     return ranges
 
 
-def _said(events: Iterator[Event]) -> Iterator[Event]:
+def _messages_in(events: Iterator[Event]) -> Iterator[Event]:
     return (event for event in events if isinstance(event.body, MessageAdded))
 
 

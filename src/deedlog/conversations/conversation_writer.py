@@ -17,12 +17,12 @@ from deedlog.events.ranges import Ranges
 from deedlog.projections.conversation_state import ReplyState
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
-from deedlog.storage.writer import Appended, Writer, retrying
-
-# --- Appending to one conversation, as its user.
+from deedlog.storage.writer import Appended, Transaction, Writer
 
 
 class ConversationFields(TypedDict):
+    """The names that every event in a conversation's stream repeats."""
+
     conversation: str
     user: str | None
     shared: bool
@@ -30,6 +30,12 @@ class ConversationFields(TypedDict):
 
 
 class ConversationWriter:
+    """Writes to one conversation as one user, and refuses a user who does not own it.
+
+    `lineage` reads the conversation. `writer` is a function, so that a read-only memory raises only when asked to
+    write.
+    """
+
     def __init__(self, lineage: Lineage, writer: Callable[[], Writer], user: str | None) -> None:
         self.lineage = lineage
         self.writer = writer
@@ -39,9 +45,11 @@ class ConversationWriter:
         self._is_shared = False
         self._user = self._named = user
         self._unerased: dict[bytes, int] = {}
+        self._first_read: int | None = None  # The head of the log before this writer's owner first read.
+        self._has_read = False
 
     def user(self) -> str | None:
-        """The user that new events carry. Once the first event is known, only an erasure can change it."""
+        """The user that new events carry. Raises WrongUser if the conversation is another's."""
         self._notice_erasure()
         if not self.has_begun and (first := self.lineage.first_own_event()):
             owner = owner_of(first.body)
@@ -54,18 +62,18 @@ class ConversationWriter:
         return self._user
 
     def names(self) -> ConversationFields:
-        """What each new event of the conversation carries."""
+        """The fields that each new event of the conversation carries."""
         user = self.user()
         shared = self._is_shared and user is not None
         return {"conversation": self.lineage.name, "user": user, "shared": shared, "author": self.author}
 
     @property
     def known_user(self) -> str | None:
-        """As of the last look. A batch from `stage` commits only if that still holds."""
+        """The user as of the last look. A batch from `stage` commits only if nothing has been erased since."""
         return self._user
 
     def _notice_erasure(self) -> None:
-        """After one, the conversation's name may be another user's."""
+        """Forget who the owner is after any erasure, since the conversation's id may now be another user's."""
         reader = self.lineage.reader
         if (now := {reader.erased_stream: reader.erasures()}) != self._unerased:
             if self._unerased:
@@ -74,7 +82,7 @@ class ConversationWriter:
             self._unerased = now
 
     def check_reply(self, reply: ReplyState) -> ReplyState:
-        """A reply can begin before its conversation has an owner."""
+        """Raise WrongUser if the reply is another user's. It can begin before its conversation has an owner."""
         if self.user() is None and not self.has_begun:
             self._user = reply.user
         if not self._is_shared and reply.user not in (None, self._user):
@@ -82,11 +90,17 @@ class ConversationWriter:
         return reply
 
     def readable(self) -> Lineage:
+        """The conversation's history, once it is clear that this user may read it."""
         if self._user is not None:
             self.user()
         return self.lineage
 
     def add(self, items: Sequence[Item], key: str | None, expected_version: int | None) -> Appended:
+        """Append messages and notes as one batch.
+
+        This is the hottest path, so it does not begin a transaction for each append. It keeps the count of erasures
+        from its last look, and looks again only when the commit is refused.
+        """
         writer, version = self.writer(), expected_version
         while True:
             if not self.has_begun:
@@ -104,6 +118,7 @@ class ConversationWriter:
                 version = expected_version
 
     def stage(self, items: Sequence[Item], key: str | None, expected_version: int | None) -> Batch:
+        """The batch that `add` commits, for a caller that commits it along with others."""
         expected, name, stream, user = self._unerased, self.lineage.name, self.lineage.stream, self._user
         shared = self._is_shared and user is not None
         bodies = [
@@ -125,79 +140,64 @@ class ConversationWriter:
             expected = expected | {stream: check_count(expected_version, "expected_version")}
         return self.writer().prepare(bodies, key, expected, stream)
 
-    def write_unless(self, is_so: Callable[[], bool], body: Callable[[ConversationFields], Body]) -> None:
-        writer, lineage = self.writer(), self.lineage
+    def write_unless(self, is_done: Callable[[], bool], body: Callable[[ConversationFields], Body]) -> None:
+        """Append one event to the conversation, unless `is_done` finds that it would change nothing."""
 
-        def once() -> None:
-            version, names = lineage.reader.version(lineage.stream), self.names()
-            if not is_so():
-                writer.append([body(names)], expected={lineage.stream: version})
-            else:
-                writer.confirm()
+        def write(transaction: Transaction) -> None:
+            transaction.version(self.lineage.stream)
+            names = self.names()
+            if not is_done():
+                transaction.append([body(names)])
 
-        retrying(once)
+        self.writer().transact(write)
 
+    def summarize(
+        self, summary: str | Message, first: int | None, last: int, key: str | None, read_at: int | None
+    ) -> Appended:
+        """Append a summary, unless a message that it covers was erased after the summary's writer may have read it."""
+        lineage = self.lineage
 
-# --- Summaries and pins. Each rests on other messages, so its commit expects that no erasure came between.
+        def write(transaction: Transaction) -> Appended:
+            names, end = self.names(), lineage.message(last)
+            oldest = message_pages.stored_messages(lineage.oldest_first(None, 4))
+            start = (next(oldest, end) if first is None else lineage.message(first)).seq
+            if first is not None and start > last:
+                raise InvalidInput(f"A summary cannot start at {start} and end at {last}. Nothing was written.")
+            # Whoever knows of the message `last` has read at least that late.
+            known = next(each for each in (read_at, self._first_read, last) if each is not None)
+            since = _erased_after(lineage.reader, known)
+            if since and (unseen := next((seq for seq in lineage.erased(first or 1, last) if seq in since), None)):
+                self._has_read = False
+                raise Erased(
+                    f"Event {unseen}, which the summary covers, has been erased, perhaps after it was read. Nothing "
+                    "was written; read the messages again, and summarise them anew through the same handle, or give "
+                    "read_at."
+                )
+            like = end.body.message if isinstance(end.body, MessageAdded) else {}
+            message = messages.instruction(summary, like) if isinstance(summary, str) else summary
+            return transaction.append([SummaryAdded(**names, message=message, first=start, last=last)], key=key)
 
+        return self.writer().transact(write)
 
-class FirstRead:
-    """When one handle's owner may have read the conversation: `head` is the end of the log before its first read.
+    def note_read(self) -> None:
+        """Call this before handing out messages, from which a summary could be written.
 
-    A later read does not move it, since a summary may have been written from the earlier one. Only after a summary
-    has been refused does the next read count as the first.
-    """
+        Only the first read counts, since a summary may come from that one however many follow. After a summary has been
+        refused, the next read counts as the first.
+        """
+        if not self._has_read:
+            self._first_read, self._has_read = self.lineage.reader.head().seq, True
 
-    def __init__(self) -> None:
-        self.head: int | None = None
-        self.is_fixed = False
+    def set_pin(self, seq: int, place: str | None, key: str | None = None) -> None:
+        """Pin the message at `seq`, or with no `place` remove its pin."""
 
-    def begin(self, reader: Reader) -> None:
-        if not self.is_fixed:
-            self.head, self.is_fixed = reader.head().seq, True
+        def write(transaction: Transaction) -> None:
+            pinned = MessagePinned(**self.names(), target=self.lineage.message(seq).seq, place=place)
+            transaction.append([pinned], key=key)
 
-
-def add_summary(
-    chat_writer: ConversationWriter,
-    summary: str | Message,
-    first: int | None,
-    last: int,
-    key: str | None,
-    reading: FirstRead,
-    read_at: int | None,
-) -> Appended:
-    lineage, reader, names = chat_writer.lineage, chat_writer.lineage.reader, chat_writer.names()
-    unerased = {reader.erased_stream: reader.erasures()}
-    end = lineage.message(last)
-    start = (
-        next(message_pages.stored_messages(lineage.oldest_first(None, 4)), end)
-        if first is None
-        else lineage.message(first)
-    ).seq
-    if first is not None and start > last:
-        raise InvalidInput(f"A summary cannot start at {start} and end at {last}. Nothing was written.")
-    # Whoever knows of the message `last` has read at least that late.
-    known = next(each for each in (read_at, reading.head, last) if each is not None)
-    since = _erased_after(reader, known)
-    if since and (unseen := next((seq for seq in lineage.erased(first or 1, last) if seq in since), None)):
-        reading.is_fixed = False
-        raise Erased(
-            f"Event {unseen}, which the summary covers, has been erased, perhaps after it was read. Nothing was "
-            "written; read the messages again, and summarise them anew through the same handle, or give read_at."
-        )
-    like = end.body.message if isinstance(end.body, MessageAdded) else {}
-    message = messages.instruction(summary, like) if isinstance(summary, str) else summary
-    body = SummaryAdded(**names, message=message, first=start, last=last)
-    return chat_writer.writer().append([body], key=key, expected=unerased)
+        self.writer().transact(write)
 
 
 def _erased_after(reader: Reader, seq: int) -> Ranges:
     later = takewhile(lambda event: event.seq > seq, reader.stream_newest_first(reader.erased_stream, 4))
     return Ranges(pair for event in later if isinstance(event.body, ErasureApplied) for pair in event.body.ranges)
-
-
-def set_pin(chat_writer: ConversationWriter, seq: int, place: str | None, key: str | None) -> None:
-    lineage = chat_writer.lineage
-    unerased = {lineage.reader.erased_stream: lineage.reader.erasures()}
-    body = MessagePinned(**chat_writer.names(), target=lineage.message(seq).seq, place=place)
-    chat_writer.writer().append([body], key=key, expected=unerased)

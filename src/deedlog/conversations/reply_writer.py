@@ -27,12 +27,7 @@ from deedlog.events.messages import Message
 from deedlog.events.values import describe
 from deedlog.replay import paging, subscriptions
 from deedlog.storage.masking.masker import TAIL_CHARS, StreamMasker
-from deedlog.storage.writer import Appended, refusal, retrying
-
-# --- Saving a long reply as it arrives.
-#
-# Tokens gather in memory, and a thread saves them as one chunk every `flush_every`. Every write expects the
-# version that this writer last wrote, so a writer that was cancelled or replaced finds out at its next one.
+from deedlog.storage.writer import Appended, Transaction, refusal
 
 FLUSH_EVERY = timedelta(milliseconds=100)
 ABANDON_AFTER = timedelta(minutes=2)
@@ -41,7 +36,11 @@ MOST_TEXT_BYTES = MAX_VALUE_BYTES - 4096  # The message around the text needs ro
 
 
 class ReplyWriter:
-    """As a context manager it finishes the reply, or after an exception leaves it abandoned."""
+    """Saves a reply as its tokens arrive. As a context manager it finishes the reply, or abandons it on an error.
+
+    Tokens gather in memory, and a thread saves them as one chunk every `flush_every`. Every write expects the version
+    that this writer last wrote, so a writer that was cancelled or replaced finds out at its next one.
+    """
 
     def __init__(
         self,
@@ -64,7 +63,7 @@ class ReplyWriter:
         self._timer: threading.Timer | None = None
         # `write` takes only the first, so tokens never wait for the disk.
         self._buffer_lock, self._saving = threading.Lock(), threading.RLock()
-        retrying(self._open)
+        self._writer.transact(self._open)
 
     @property
     def text(self) -> str:
@@ -83,7 +82,7 @@ class ReplyWriter:
             self.finish()
 
     def write(self, text: str) -> None:
-        """Returns at once. If an earlier save failed, that error is raised here."""
+        """Add text, without waiting for the disk. If an earlier save failed, that error is raised here."""
         if not isinstance(text, str):
             raise InvalidInput(f"A reply is written as text, not {type(text).__name__}. Nothing was written.")
         size = len(values.encode(text)) - 2
@@ -117,8 +116,14 @@ class ReplyWriter:
         """End without a message. The text stays readable."""
         self._end("cancelled", check_optional_note(reason, "reason"))
 
-    def _open(self) -> None:
+    def _position(self) -> "_Position":
+        """Where this writer is, for one in another process to go on from."""
+        seconds = self._abandon_after.total_seconds()
+        return _Position(self._version, self._chunks, self._size, "", str(self._role), seconds)
+
+    def _open(self, transaction: Transaction) -> None:
         state, version = subscriptions.read_reply_with_text(self._reader, self._stream)
+        transaction.expect({self._stream: version})
         if state is not None and self._chat_writer.check_reply(state).status in ("completed", "cancelled"):
             raise closed(self.id, state.status)
         first = next((event.body for event in self._reader.stream(self._stream, first_page=1)), None)
@@ -129,7 +134,7 @@ class ReplyWriter:
         started = ReplyStarted(
             **self._names(self._chunks), role=role, alive_until=later(self._reader.now(), self._abandon_after)
         )
-        self._version = self._writer.append([started], expected={self._stream: version}).version
+        self._version = transaction.append([started]).version
 
     def _end(self, status: str, reason: str | None, *before: Body) -> Appended:
         with self._saving:
@@ -143,7 +148,7 @@ class ReplyWriter:
 
     def _save(self, more: list[Body], ending: tuple[str, str | None] | None = None) -> Appended:
         with self._saving:
-            written, taken = self._peek(holds_back=ending is None)
+            written, taken = self._unsaved_text(holds_back=ending is None)
             # What may be the start of a secret waits for what follows it.
             text, length, kinds = self._masker.feed(self._saved_tail, written, ending is not None)
             chunks = self._chunks + bool(text)
@@ -182,7 +187,7 @@ class ReplyWriter:
             return error
         return closed(self.id, state.status if state else "streaming")
 
-    def _peek(self, *, holds_back: bool) -> tuple[str, int]:
+    def _unsaved_text(self, *, holds_back: bool) -> tuple[str, int]:
         """The text to save, and how many pieces it came from."""
         with self._buffer_lock:
             if self._timer is not None:
@@ -205,12 +210,13 @@ class ReplyWriter:
 
 
 def cancel_reply(chat_writer: ConversationWriter, reply: str, reason: str | None) -> None:
-    """From any process. The writer finds out when it next saves."""
+    """Cancel a reply, from any process. Its writer finds out when it next saves."""
     reader, name = chat_writer.lineage.reader, chat_writer.lineage.name
     stream = subscriptions.reply_stream(reader, name, reply)
 
-    def once() -> None:
+    def cancel(transaction: Transaction) -> None:
         state, version = subscriptions.read_reply(reader, stream)
+        transaction.expect({stream: version})
         if state is None:
             raise NotFound(f"There is no reply {reply!r} in {name!r}. Nothing was written.")
         if chat_writer.check_reply(state).status == "completed":
@@ -225,9 +231,9 @@ def cancel_reply(chat_writer: ConversationWriter, reply: str, reason: str | None
                 status="cancelled",
                 reason=reason,
             )
-            chat_writer.writer().append([ended], expected={stream: version})
+            transaction.append([ended])
 
-    retrying(once)
+    chat_writer.writer().transact(cancel)
 
 
 def closed(reply: str, status: str) -> ReplyClosed:
@@ -239,14 +245,11 @@ def too_long() -> LimitExceeded:
     return LimitExceeded(f"A reply may hold {MAX_VALUE_BYTES // MIB} MiB. This text was not added to it.")
 
 
-# --- Saving a reply whose writer is in another process, and may reach another server with each piece.
-#
-# All that a `ReplyWriter` keeps in memory travels in a sealed position: the version that it last wrote, the size
-# so far, and the end of the text that is held back because it may be the start of a secret or half an emoji.
-
-
 class Dictated(Struct, frozen=True):
-    """Give `position` with the next piece. `text` is what was saved before, and is there only on starting."""
+    """How far a reply has been saved.
+
+    Give `position` with the next piece. `text` is what was saved before, and is there only on starting.
+    """
 
     position: str
     chunks: int
@@ -254,6 +257,8 @@ class Dictated(Struct, frozen=True):
 
 
 class _Position(Struct, frozen=True):
+    """All that a `ReplyWriter` keeps in memory. `held` is text that may be the start of a secret, or half an emoji."""
+
     version: int
     chunks: int
     size: int
@@ -263,26 +268,29 @@ class _Position(Struct, frozen=True):
 
 
 class RemoteReplyWriter:
+    """Saves a reply for a client of the service, which may reach another server with each piece.
+
+    It keeps nothing between requests. Its position travels with the client, signed so that it cannot be changed.
+    """
+
     def __init__(self, chat_writer: ConversationWriter, reply: str) -> None:
         self._chat_writer, self._reply = chat_writer, reply
         self._reader, self._writer = chat_writer.lineage.reader, chat_writer.writer()
         self._stream = subscriptions.reply_stream(self._reader, chat_writer.lineage.name, reply)
 
     def start(self, role: str | None, abandon_after: timedelta) -> Dictated:
-        """Or resume, which fences the earlier writer off."""
+        """Start a reply, or resume one. An earlier writer can then add no more."""
         opened = ReplyWriter(self._chat_writer, self._reply, role, timedelta(0), abandon_after)
-        at = _Position(
-            opened._version, opened._chunks, opened._size, "", str(opened._role), abandon_after.total_seconds()
-        )
-        return Dictated(self._sealed(at), at.chunks, opened.text)
+        at = opened._position()  # Users hold a ReplyWriter, so this cannot be one of its public names.
+        return Dictated(self._signed(at), at.chunks, opened.text)
 
     def write(self, position: str, text: str) -> Dictated:
-        at, chunk = self._cut(position, text, is_last=False)
+        at, chunk = self._next_chunk(position, text, is_last=False)
         self._commit(at, chunk, len(chunk))
-        return Dictated(self._sealed(at), at.chunks)
+        return Dictated(self._signed(at), at.chunks)
 
     def finish(self, position: str, text: str, message: Message | None) -> Appended:
-        at, chunk = self._cut(position, text, is_last=True)
+        at, chunk = self._next_chunk(position, text, is_last=True)
         if message is None:
             saved = (event.body for event in self._reader.stream(self._stream, upto_version=at.version - len(chunk)))
             whole = "".join(body.text for body in (*saved, *chunk) if isinstance(body, ReplyChunk))
@@ -294,7 +302,7 @@ class RemoteReplyWriter:
             raise self._why_closed()
         return Appended(entry.seq, entry.version)
 
-    def _cut(self, position: str, text: str, *, is_last: bool) -> tuple[_Position, list[Body]]:
+    def _next_chunk(self, position: str, text: str, *, is_last: bool) -> tuple[_Position, list[Body]]:
         """The position after this piece, and the chunk to save, if any."""
         if (fields := paging.read_signed_state(self._reader, self._purpose, position)) is None:
             raise InvalidCursor("That is not a position in this reply. Nothing was written; resume the reply.")
@@ -320,7 +328,7 @@ class RemoteReplyWriter:
                 self._writer.append(bodies, expected={self._stream: version})
         except VersionConflict:
             there = self._reader.stream(self._stream, version, len(own), version + len(own))
-            if [_gist(event.body) for event in there] != [_gist(body) for body in own]:
+            if [_comparable(event.body) for event in there] != [_comparable(body) for body in own]:
                 raise self._why_closed() from None
 
     def _tail(self, version: int) -> str:
@@ -348,10 +356,10 @@ class RemoteReplyWriter:
     def _purpose(self) -> list[Any]:
         return ["reply", self._stream.hex(), self._reader.head().epoch]
 
-    def _sealed(self, at: _Position) -> str:
+    def _signed(self, at: _Position) -> str:
         fields = [at.version, at.chunks, at.size, at.held, at.role, at.abandon_after_s]
         return paging.sign_state(self._reader, self._purpose, fields)
 
 
-def _gist(body: Body) -> object:
+def _comparable(body: Body) -> object:
     return type(body), getattr(body, "text", None), getattr(body, "status", None)

@@ -1,1 +1,1 @@
-"""Pure rules: a state and a command give events, or a refusal."""
+"""Pure rules. Each takes a state and a command, and gives events to append or a refusal."""

@@ -1,4 +1,7 @@
-"""May this effect run? Each decision is one move; the caller makes it, reads the log again, and asks again."""
+"""The rules that say whether a call of an effect may go ahead.
+
+`decide` gives one move at a time. The caller makes that move, reads the log again, and asks again.
+"""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -18,6 +21,8 @@ _POLL = timedelta(milliseconds=20)
 
 
 class Call(Struct, frozen=True, kw_only=True):
+    """A call of an effect. `digest` covers its provider, name, key and arguments, and an approval is bound to it."""
+
     subject: EffectFields
     provider: Provider
     arguments: dict[str, Any]
@@ -27,42 +32,52 @@ class Call(Struct, frozen=True, kw_only=True):
 
 
 class Circumstances(Struct, frozen=True, kw_only=True):
+    """What a decision needs besides the log: the time, which callers live, a lookup and the time left to wait."""
+
     now: datetime
     callers: Callers = {}
     lookup: LookupAnswer | None = None
-    patience: timedelta = timedelta(0)
+    time_left: timedelta = timedelta(0)
 
 
 class AskProvider(Struct, frozen=True):
-    pass
+    """A move: look the key up at the provider."""
 
 
 class Wait(Struct, frozen=True):
+    """A move: sleep, and decide again."""
+
     span: timedelta
 
 
 class Append(Struct, frozen=True):
-    """Record a fact. This is allowed even to a run that may do nothing new."""
+    """A move: record something that has already happened. Even a run that may do nothing new may do this."""
 
     bodies: list[Body]
     guard: Guard | None = None
 
 
 class AskApproval(Struct, frozen=True):
+    """A move: commit these events, and raise ApprovalRequired."""
+
     bodies: list[Body]
 
 
 class Perform(Struct, frozen=True):
-    """Commit these along with the start of an attempt, and only then call the function."""
+    """A move: commit these events along with the start of an attempt, and only then call the function."""
 
     bodies: list[Body]
 
 
 class Answer(Struct, frozen=True):
+    """A move: return the effect's recorded result."""
+
     result: Any
 
 
 class Refuse(Struct, frozen=True):
+    """A move: raise the error, and count the guard that fired."""
+
     error: DeedlogError
     guard: Guard | None = None
 
@@ -70,34 +85,37 @@ class Refuse(Struct, frozen=True):
 Move = AskProvider | Wait | Append | AskApproval | Perform | Answer | Refuse
 
 
-def decide(state: EffectState | None, call: Call, facts: Circumstances) -> Move:
+def decide(state: EffectState | None, call: Call, circumstances: Circumstances) -> Move:
+    """The next move for a call, given its effect's state, which is None for a new key."""
     if state is None:
-        return _proceed(state, call, facts)
+        return _proceed(state, call, circumstances)
     if state.status == "succeeded":
         return _already_performed(state, call)
     for approval in state.approvals:
         if approval.status == "denied" and approval.digest == call.digest:
             denial = Refuse(refusals.denied(approval), Guard.DENIAL_UPHELD)
-            return _unless_performed(state, call, facts, denial) if state.is_held else denial
+            return _unless_performed(state, call, circumstances, denial) if state.is_held else denial
     current = state.approval
-    if current and current.has_lapsed(facts.now) and not state.doubts:
+    if current and current.has_lapsed(circumstances.now) and not state.doubts:
         return Append([ApprovalExpired(**subject_of(state), approval_id=current.id)])
     is_open_again = current and current.status in ("denied", "expired") and not state.doubts
     if state.digest != call.digest and not is_open_again:
         return Refuse(refusals.other_arguments(state, call.subject, call.arguments), Guard.WIDER_USE_REFUSED)
     if state.doubts:
-        return _resolve_doubt(state, call, facts)
+        return _resolve_doubt(state, call, circumstances)
     if current and current.status == "waiting":
-        return _unless_performed(state, call, facts, Refuse(refusals.approval_required(current)))
-    return _proceed(state, call, facts)
+        return _unless_performed(state, call, circumstances, Refuse(refusals.approval_required(current)))
+    return _proceed(state, call, circumstances)
 
 
-def _unless_performed(state: EffectState, call: Call, facts: Circumstances, refusal: Refuse) -> Move:
-    """It may have been approved and performed in a part of the log that was lost."""
-    if call.provider.lookup is not None and facts.lookup is None:
+def _unless_performed(state: EffectState, call: Call, circumstances: Circumstances, refusal: Refuse) -> Move:
+    """Refuse, unless the provider shows that the effect was approved and performed in a lost part of the log."""
+    if call.provider.lookup is not None and circumstances.lookup is None:
         return AskProvider()
-    if facts.lookup and facts.lookup.receipts:
-        return Append(outcome_rules.note_receipts(state, subject_of(state), facts.lookup.receipts), Guard.EFFECT_FOUND)
+    if circumstances.lookup and circumstances.lookup.receipts:
+        return Append(
+            outcome_rules.note_receipts(state, subject_of(state), circumstances.lookup.receipts), Guard.EFFECT_FOUND
+        )
     if state.is_held:
         cause = "It may have happened in a part of the log that was lost."
         return Refuse(refusals.held(state.key, cause), Guard.EFFECT_HELD)
@@ -118,22 +136,24 @@ def _already_performed(state: EffectState, call: Call) -> Move:
     return Answer(state.result)
 
 
-def _proceed(state: EffectState | None, call: Call, facts: Circumstances) -> Move:
-    """As far as the log knows, nothing has happened. But the log may have been put back from a copy."""
+def _proceed(state: EffectState | None, call: Call, circumstances: Circumstances) -> Move:
+    """The log knows of no attempt. The provider is asked first, since the log may have been put back from a copy."""
     if call.provider.lookup is not None:
-        if facts.lookup is None:
+        if circumstances.lookup is None:
             return AskProvider()
-        if facts.lookup.error:
-            return Refuse(refusals.provider_down(call.subject["key"], facts.lookup.error))
-        if facts.lookup.receipts:
+        if circumstances.lookup.error:
+            return Refuse(refusals.provider_down(call.subject["key"], circumstances.lookup.error))
+        if circumstances.lookup.receipts:
             subject = call.subject if state is None else subject_of(state)
-            return Append(outcome_rules.note_receipts(state, subject, facts.lookup.receipts), Guard.EFFECT_FOUND)
+            return Append(
+                outcome_rules.note_receipts(state, subject, circumstances.lookup.receipts), Guard.EFFECT_FOUND
+            )
     is_new = state is None or state.digest != call.digest
     opening = [*outcome_rules.link_record(state, call.subject), _request(state, call)] if is_new else []
     is_granted = not is_new and state is not None and state.approval is not None and state.approval.status == "granted"
     if is_granted or not _needs_approval(state, call):
         return Perform(opening)
-    return AskApproval([*opening, approval_request(state, call, facts.now)])
+    return AskApproval([*opening, approval_request(state, call, circumstances.now)])
 
 
 def approval_request(state: EffectState | None, call: Call, now: datetime) -> ApprovalRequested:
@@ -147,7 +167,7 @@ def approval_request(state: EffectState | None, call: Call, now: datetime) -> Ap
 
 
 def subject_for(state: EffectState | None, call: Call) -> EffectFields:
-    """A request keeps its names, whichever run goes on with it."""
+    """The names for a call's events. A request keeps its first names, whichever run goes on with it."""
     return subject_of(state) if state is not None and state.digest == call.digest else call.subject
 
 
@@ -165,13 +185,14 @@ def _request(state: EffectState | None, call: Call) -> EffectRequested:
     )
 
 
-def _resolve_doubt(state: EffectState, call: Call, facts: Circumstances) -> Move:
-    if gone := outcome_rules.note_gone_callers(state, facts.callers):
+def _resolve_doubt(state: EffectState, call: Call, circumstances: Circumstances) -> Move:
+    """An earlier attempt may have performed the effect. Another is made only if it cannot do so twice."""
+    if gone := outcome_rules.note_gone_callers(state, circumstances.callers):
         return Append(gone)
-    leased = [each for each in state.doubts if each.status == "started" and facts.now < each.lease_until]
-    if leased and facts.patience:
-        return Wait(min(_POLL, facts.patience))
-    provider, lookup = call.provider, facts.lookup
+    leased = [each for each in state.doubts if each.status == "started" and circumstances.now < each.lease_until]
+    if leased and circumstances.time_left:
+        return Wait(min(_POLL, circumstances.time_left))
+    provider, lookup = call.provider, circumstances.lookup
     if provider.lookup is not None:
         if lookup is None:
             return AskProvider()
@@ -179,12 +200,12 @@ def _resolve_doubt(state: EffectState, call: Call, facts: Circumstances) -> Move
             return Append(outcome_rules.note_receipts(state, subject_of(state), lookup.receipts), Guard.EFFECT_FOUND)
         if cleared := outcome_rules.note_nothing_happened(state, provider, lookup):
             return Append(cleared)
-    if leased or "alive" in facts.callers.values():
+    if leased or "alive" in circumstances.callers.values():
         return Refuse(refusals.in_progress(state), Guard.BLIND_RETRY_REFUSED)
-    if outcome_rules.key_is_honoured(state, provider, facts.now):
+    if outcome_rules.key_is_honoured(state, provider, circumstances.now):
         return Perform([])
-    remaining = outcome_rules.time_to_settle(state, provider, facts.now)
+    remaining = outcome_rules.time_to_settle(state, provider, circumstances.now)
     error = lookup.error if lookup else None
-    if remaining is not None and error is None and remaining < facts.patience:
+    if remaining is not None and error is None and remaining < circumstances.time_left:
         return Wait(remaining)
     return Refuse(refusals.outcome_unknown(state, provider, remaining, error), Guard.BLIND_RETRY_REFUSED)

@@ -1,4 +1,7 @@
-"""What people decide: approvals, and outcomes that no provider can settle. No events means "already so"."""
+"""The rules for what people decide: approvals, and outcomes that no provider can settle.
+
+A rule gives the events to append, and none if the decision is already recorded.
+"""
 
 from datetime import datetime
 from typing import Any
@@ -28,8 +31,8 @@ def decide_approval(
             f"{state.provider} has already performed {state.key!r}, so a decision would mean nothing. "
             "Nothing was written; run `deedlog reconcile`."
         )
-    verdict = ApprovalGranted if grant else ApprovalDenied
-    return [verdict(**subject_of(state), approval_id=approval.id, by=by, reason=reason)]
+    decision = ApprovalGranted if grant else ApprovalDenied
+    return [decision(**subject_of(state), approval_id=approval.id, by=by, reason=reason)]
 
 
 def decide_revocation(state: EffectState, approval: Approval, *, by: str, reason: str | None) -> list[Body]:
@@ -53,15 +56,15 @@ def decide_settlement(
     reason: str,
     result: Any,
 ) -> list[Body]:
-    verdict = EffectSettled(**subject_of(state), performed=performed, by=by, reason=reason, result=result)
+    decision = EffectSettled(**subject_of(state), performed=performed, by=by, reason=reason, result=result)
     checked = _checked_attempt(state, attempt, performed=performed)
     if performed and checked and checked.was_ruled_out and checked.status != "succeeded":
         # Whatever has been concluded or tried since, it has happened.
-        return [replace(verdict, attempt=checked.number)]
+        return [replace(decision, attempt=checked.number)]
     if state.status == "held":
-        return [verdict] if performed else rollback_rules.decide_release(state, by, reason)
+        return [decision] if performed else rollback_rules.decide_release(state, by, reason)
     if checked in state.repeats and checked in state.doubts:
-        verdict = replace(verdict, attempt=attempt)
+        decision = replace(decision, attempt=attempt)
     elif state.status == "succeeded" or not state.doubts:
         is_cleared = checked is not None and checked.was_ruled_out and checked.status != "succeeded"
         if state.status == ("succeeded" if performed else "failed") and result in (None, state.result):
@@ -73,7 +76,7 @@ def decide_settlement(
             f"The outcome of {state.key!r} is not in doubt: it is {state.status}. Nothing was written.{advice}"
         )
     elif attempt not in (None, state.attempts[-1].number):
-        raise _tried_again(state)  # A verdict on an earlier attempt, sent again, must not clear this one.
+        raise _tried_again(state)  # A decision on an earlier attempt, sent again, must not clear this one.
     if not performed and "alive" in callers.values():
         raise EffectInProgress(
             f"The caller of {state.key!r} is still in its call and could yet perform it. "
@@ -89,11 +92,11 @@ def decide_settlement(
             key=state.key,
             retry_after=until - now,
         )
-    return [verdict]
+    return [decision]
 
 
 def _checked_attempt(state: EffectState, number: int | None, *, performed: bool) -> Attempt | None:
-    """The attempt that a verdict names. It has to name one if it could be about either of two."""
+    """The attempt that a person names. They have to name one if their decision could be about either of two."""
     if number is not None:
         if not 0 < number <= len(state.attempts):
             raise NotFound(f"{state.key!r} has had no attempt {number}. Nothing was written.")

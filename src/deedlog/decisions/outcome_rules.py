@@ -1,4 +1,8 @@
-"""The rules for deciding how an attempt ended, from receipts, from time and from what its caller reports."""
+"""The rules for deciding how an attempt ended: from receipts, from the time that has passed, or from its caller's
+report.
+
+Callers of effects and the reconciler share them. A rule gives the events to append, and none if there is nothing new.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
@@ -19,6 +23,11 @@ from deedlog.events.errors import AlreadyDecided, NotFound
 from deedlog.events.ports import Liveness
 from deedlog.events.provider import Provider, Receipt
 from deedlog.projections.effect_state import EffectState
+
+Callers = Mapping[int, Liveness]  # By attempt number, for the attempts that have not ended.
+REMOTE = "remote:"  # How the presence of a remote caller starts.
+Outcome = Literal["succeeded", "not_performed", "unknown"]
+REPORT_TYPES = {"succeeded": AttemptSucceeded.TYPE, "not_performed": AttemptFailed.TYPE, "unknown": AttemptUnknown.TYPE}
 
 
 class EffectFields(TypedDict):
@@ -45,13 +54,8 @@ def subject_of(state: EffectState) -> EffectFields:
     )
 
 
-# --- What may be concluded about attempts whose outcome is in doubt. Callers and the reconciler share it.
-
-Callers = Mapping[int, Liveness]  # By attempt number, for the attempts that have not ended.
-
-
 class LookupAnswer(Struct, frozen=True):
-    """A provider's answer. It must have been asked after the state that it is judged with was read."""
+    """A provider's answer to a lookup. It counts only if it was asked after the effect's state was read."""
 
     asked_at: datetime
     receipts: Sequence[Receipt] = ()
@@ -59,7 +63,7 @@ class LookupAnswer(Struct, frozen=True):
 
 
 def note_gone_callers(state: EffectState, callers: Callers) -> list[Body]:
-    """Nobody knows when such a caller died, so `settle` counts from when this is recorded."""
+    """End the attempts whose callers have died. Nobody knows when that was, so `settle` counts from now."""
     return [
         AttemptUnknown(**subject_of(state), attempt=number, error="The caller ended without recording an outcome.")
         for number, liveness in callers.items()
@@ -89,6 +93,7 @@ def time_to_settle(state: EffectState, provider: Provider, now: datetime) -> tim
 
 
 def note_nothing_happened(state: EffectState, provider: Provider, lookup: LookupAnswer) -> list[Body]:
+    """Rule the attempts out, if a lookup found nothing at least `settle` after the last of them ended."""
     if lookup.error or lookup.receipts or time_to_settle(state, provider, lookup.asked_at) != timedelta(0):
         return []
     reason = f"{provider.name} has no receipt, {provider.settle.total_seconds():g} s or more after the caller ended."
@@ -96,21 +101,18 @@ def note_nothing_happened(state: EffectState, provider: Provider, lookup: Lookup
 
 
 def key_is_honoured(state: EffectState, provider: Provider, now: datetime) -> bool:
-    """The provider's clock for a key starts with its first use, and a retry may take `settle` to land."""
+    """Whether the provider would still recognise the key, so that another attempt is safe.
+
+    Its clock for a key starts with the first use, and a retry may take `settle` to land.
+    """
     if provider.key_lifetime is None:
         return False
     age = now - state.attempts[0].started_at
     return timedelta(0) <= age < provider.key_lifetime - provider.settle
 
 
-# --- What a remote caller says of its attempt. No events means "already so".
-
-REMOTE = "remote:"  # How the presence of a remote caller starts.
-Outcome = Literal["succeeded", "not_performed", "unknown"]
-REPORT_TYPES = {"succeeded": AttemptSucceeded.TYPE, "not_performed": AttemptFailed.TYPE, "unknown": AttemptUnknown.TYPE}
-
-
 def decide_report(state: EffectState, number: int, outcome: Outcome, result: Any, error: str | None) -> list[Body]:
+    """Record what a client of the service says of its own attempt."""
     attempt = next((each for each in state.attempts if each.number == number), None)
     if attempt is None or not (attempt.presence or "").startswith(REMOTE):
         raise NotFound(f"No go-ahead was given for an attempt {number} at {state.key!r}. Nothing was written.")

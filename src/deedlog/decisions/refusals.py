@@ -1,4 +1,4 @@
-"""The words in which a call is refused."""
+"""The errors with which a call of an effect is refused, each with its advice."""
 
 from datetime import timedelta
 from typing import Any

@@ -1,4 +1,8 @@
-"""The rules for effects and approvals whose events a rollback may have lost."""
+"""The rules for effects and approvals whose events a rollback may have lost.
+
+An effect that may have happened in the lost part is held, so that it cannot happen twice. A denial that was lost is
+recorded again, and an approval that may have been revoked since is asked for again.
+"""
 
 from datetime import datetime, timedelta
 from typing import Literal
@@ -24,13 +28,17 @@ from deedlog.events.guards import Guard
 from deedlog.events.ports import Liveness
 from deedlog.projections.effect_state import Approval, EffectState
 
-# --- May an effect run, when it could have happened in a part of the log that was lost?
-
 _KNOWN_TO_HAVE_STARTED = "It is known to have started in a part of the log that was lost."
+# "denied": the call is known to have been denied. "unknown": it was approved, and nobody can say that it still is.
+LostDecision = Literal["denied", "unknown"] | None
 
 
 class PossiblyLostAttempt(Struct, frozen=True, kw_only=True):
-    """Nothing lost began before `lost_after`. `caller` is set if an attempt under this key is known to be lost."""
+    """The reason to think that an effect may have been attempted in a lost part of the log.
+
+    Nothing that was lost began before `lost_after`. `caller` is set if an attempt under this very key is known to be
+    lost, and says whether its caller still lives.
+    """
 
     rollback_seq: int
     noticed_at: datetime
@@ -39,29 +47,29 @@ class PossiblyLostAttempt(Struct, frozen=True, kw_only=True):
 
 
 class HoldEffect(Struct, frozen=True):
-    """Record these, so that an operator can find the effect, and refuse."""
+    """A move: record these events, so that an operator can find the held effect, and raise the error."""
 
     bodies: list[Body]
     error: EffectHeld
 
 
 def decide_hold(
-    state: EffectState | None, call: Call, facts: Circumstances, possibly_lost: PossiblyLostAttempt | None
+    state: EffectState | None, call: Call, circumstances: Circumstances, possibly_lost: PossiblyLostAttempt | None
 ) -> HoldEffect | Wait | Refuse | None:
-    """None to go ahead. A provider that has a lookup has just been asked, and has no receipt."""
+    """How to hold an effect, or None to go ahead. A provider with a lookup has just been asked, and has no receipt."""
     if possibly_lost is None or (state is not None and state.released_seq > possibly_lost.rollback_seq):
         return None
     provider, key = call.provider, call.subject["key"]
     if provider.key_lifetime is not None and possibly_lost.lost_after is not None:
-        age = facts.now - possibly_lost.lost_after
+        age = circumstances.now - possibly_lost.lost_after
         if timedelta(0) <= age < provider.key_lifetime - provider.settle:
             return None
     # As with any attempt in doubt, an empty lookup proves nothing while its caller may still act.
-    if facts.lookup is not None and not facts.lookup.error and possibly_lost.caller in (None, "gone"):
-        if max(facts.lookup.asked_at - possibly_lost.noticed_at, timedelta(0)) >= provider.settle:
+    if circumstances.lookup is not None and not circumstances.lookup.error and possibly_lost.caller in (None, "gone"):
+        if max(circumstances.lookup.asked_at - possibly_lost.noticed_at, timedelta(0)) >= provider.settle:
             return None
-        remaining = max(provider.settle - max(facts.now - possibly_lost.noticed_at, timedelta(0)), timedelta(0))
-        if not remaining or remaining < facts.patience:
+        remaining = max(provider.settle - max(circumstances.now - possibly_lost.noticed_at, timedelta(0)), timedelta(0))
+        if not remaining or remaining < circumstances.time_left:
             return Wait(remaining)
         message = (
             f"The store was rolled back just now, and a request for {key!r} could still be on its way to "
@@ -79,7 +87,7 @@ def decide_hold(
 
 
 def hold_for_lost_attempt(state: EffectState, rollback_seq: int) -> list[Body]:
-    """Nothing if the outcome is known or in doubt already, or someone has gone ahead since."""
+    """Hold an effect whose attempt was lost, unless its outcome is known or in doubt, or someone went ahead."""
     gone_ahead = max(state.released_seq, state.attempts[-1].seq if state.attempts else 0) > rollback_seq
     if state.status == "succeeded" or state.doubts or state.is_held or gone_ahead:
         return []
@@ -94,16 +102,10 @@ def decide_release(state: EffectState, by: str, reason: str) -> list[Body]:
     return [EffectReleased(**subject_of(state), by=by, reason=reason)]
 
 
-# --- What becomes of an approval when a rollback has lost, or may have lost, a later decision about it.
-
-# "denied": the call is known to have been denied. "unknown": it was approved, and nobody can say that it still is.
-LostDecision = Literal["denied", "unknown"] | None
-
-
 def review_approval(
     move: AskApproval | Perform, state: EffectState | None, call: Call, now: datetime, lost: LostDecision
 ) -> AskApproval | Perform | Append:
-    """The move to make in place of `move`."""
+    """The move to make in place of `move`, given what a rollback may have lost of its approval."""
     approval = state.approval if state and state.digest == call.digest else None
     request = approval_request(state, call, now)
     if lost == "denied":
@@ -117,6 +119,6 @@ def review_approval(
 
 
 def repeated_denial(state: EffectState, approval: Approval, original: ApprovalDenied | None = None) -> ApprovalDenied:
-    """A witness keeps no names, so who made the denial is known only where the `original` could be read."""
+    """A lost denial, to record again. A witness keeps no names, so only the `original` can say who made it."""
     by, reason = (original.by, original.reason) if original else ("witness", None)
     return ApprovalDenied(**subject_of(state), approval_id=approval.id, by=by, reason=reason)

@@ -1,4 +1,4 @@
-"""Who may write to a run, and when."""
+"""The rules for who may write to a run, and when."""
 
 from datetime import datetime
 
@@ -22,7 +22,7 @@ def check_running(state: RunState) -> None:
 
 
 def check_lease(state: RunState, token: str | None, now: datetime) -> None:
-    """A holder may go on past its lease's end, until someone else takes it. Then it is fenced off."""
+    """Raise LeaseHeld unless `token` may write. A holder may go on past its lease's end, until another takes it."""
     lease = state.lease
     if lease is not None and lease.token == token:
         return

@@ -1,4 +1,9 @@
-"""Calling an effect: recording the attempt, running the function, and recording how it ended."""
+"""Calling an effect: deciding whether it may run, recording the attempt, running the function, and recording its end.
+
+Why an effect happens at most once: its function is called only after the caller has committed the start of an attempt,
+at the very version of the effect's stream that the decision was taken on. If several callers decide on one version,
+only one of them commits. The others read again, and find an attempt whose outcome is in doubt.
+"""
 
 import sys
 import threading
@@ -44,18 +49,20 @@ from deedlog.projections.effect_state import EffectState
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.replay import streams
 from deedlog.replay.streams import Folded, result_of
-from deedlog.storage.writer import Writer, retrying
-
-# --- The jobs that thread pools are running.
-#
-# Cancelling a task does not stop a thread that it was waiting for, as with `asyncio.to_thread`, and that thread may
-# still pay. Python cannot say which task began a job, so all that began during an attempt count as the attempt's.
+from deedlog.storage.writer import Transaction, Writer
 
 _POLL_S = 0.02
+CommitStart = Callable[[Body], int]  # Appends the start of an attempt, and gives its sequence number.
+TellWitness = Callable[[int, str | None], None]  # Syncs that number and the lock's token to the witness.
+_WITNESS_POLL = timedelta(milliseconds=200)
 
 
 def running_pool_jobs() -> set[FrameType]:
-    """Each job is known by the pool's frame that calls it."""
+    """The jobs that thread pools are running, each known by the pool's frame that calls it.
+
+    Cancelling a task does not stop a thread that it was waiting for, as with `asyncio.to_thread`, and that thread may
+    still pay. Python cannot say which task began a job, so all jobs that began during an attempt count as part of it.
+    """
     jobs = set()
     for innermost in sys._current_frames().values():
         frame: FrameType | None = innermost
@@ -71,36 +78,32 @@ def wait_for_pool_jobs(jobs: set[FrameType]) -> None:
         time.sleep(_POLL_S)
 
 
-# --- One attempt: its start is made durable, the function is called, and how it ended is recorded.
-
-Commit = Callable[[Body], int]  # Appends the start of an attempt, and gives its sequence number.
-Witness = Callable[[int, str | None], None]  # Syncs that number, and the caller's presence, to the witness.
-
-
 class AttemptRunner:
+    """Makes one attempt in this process: commits its start, calls the function, and records how it ended."""
+
     def __init__(
         self,
         run_writer: RunWriter,
-        presence: LivenessLock,
+        locks: LivenessLock,
         folded: Folded[EffectState],
         effect: Declaration,
         bound: BoundCall,
     ) -> None:
         self._reader, self._writer = run_writer.reader, run_writer.writer
-        self._presence, self._folded = presence, folded
+        self._locks, self._folded = locks, folded
         self._effect, self._bound = effect, bound
         self._ended_seq = 0
         self._earlier_jobs: set[FrameType] | None = None
 
-    def make(self, subject: EffectFields, number: int, commit: Commit, witness: Witness) -> Answer:
+    def make(self, subject: EffectFields, number: int, commit: CommitStart, witness: TellWitness) -> Answer:
         with ExitStack() as held:
-            token = held.enter_context(self._presence.hold())
+            token = held.enter_context(self._locks.hold())
             lease_until = later(self._reader.now(), self._effect.lease)
             try:
                 seq = commit(bodies.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=token))
             except Exception as error:
                 if not isinstance(error, CommitUnknown):
-                    self._presence.forget(token)
+                    self._locks.forget(token)
                 raise
             tell_witness(
                 lambda: witness(seq, token),
@@ -136,14 +139,14 @@ class AttemptRunner:
         is_cut_off = is_cancellation(error) or isinstance(error, TimeoutError)
         return running_pool_jobs() - self._earlier_jobs if is_cut_off and self._earlier_jobs is not None else set()
 
-    def _end_after(self, jobs: set[FrameType], outcome: Body, token: str | None, presence: ExitStack) -> None:
+    def _end_after(self, jobs: set[FrameType], outcome: Body, token: str | None, lock: ExitStack) -> None:
         # If the end cannot be recorded, the released lock tells the next caller as much.
-        with presence, suppress(OutcomeUnknown):
+        with lock, suppress(OutcomeUnknown):
             wait_for_pool_jobs(jobs)
             self._end(outcome, token)
 
     def _after_error(self, error: BaseException, subject: EffectFields, number: int, token: str | None) -> EffectState:
-        """Raises, unless the effect is known by now to have succeeded."""
+        """Record an attempt that raised. Raises in turn, unless the effect is known by now to have succeeded."""
         # One that has left an inner `run.call` speaks only of that effect.
         if isinstance(error, NotPerformed) and error.key in (None, self._bound.key):
             state = self._end(bodies.AttemptFailed(**subject, attempt=number, error=describe(error)), token)
@@ -161,21 +164,20 @@ class AttemptRunner:
         return state
 
     def _end(self, outcome: Body, token: str | None) -> EffectState | None:
-        """What happened is recorded whatever else has been written since. None if the effect has been erased."""
+        """Record the outcome, whatever else has been written since. Gives the new state, or None if it was erased."""
         stream = self._folded.stream
 
-        def once() -> None:
+        def record(transaction: Transaction) -> None:
             try:
-                version = self._folded.read()[1]
+                transaction.read(self._folded)  # Only so that an erasure cannot come between.
             except Erased:
                 note_for_erased(self._writer, stream, outcome.TYPE)
             else:
-                # The version is expected only so that an erasure cannot come between.
-                self._ended_seq = self._writer.append([outcome], expected={stream: version}).seq
+                self._ended_seq = transaction.append([outcome]).seq
 
         try:
-            retrying(once)
-            self._presence.forget(token)
+            self._writer.transact(record)
+            self._locks.forget(token)
             return self._folded.require()[0]
         except Erased:
             return None
@@ -187,6 +189,7 @@ class AttemptRunner:
 
 
 def tell_witness(tell: Callable[[], None], give_up: Callable[[str], object], key: str) -> None:
+    """Tell the witness of an attempt that has been committed. If that fails, end the attempt as not performed."""
     try:
         tell()
     except DeedlogError as error:
@@ -195,31 +198,27 @@ def tell_witness(tell: Callable[[], None], give_up: Callable[[str], object], key
 
 
 def note_for_erased(writer: Writer, stream: bytes, outcome: str, key_digest: bytes | None = None) -> None:
-    """How an attempt ended, without content, when its effect was erased meanwhile."""
+    """Record how an attempt ended, without content, when its effect was erased while it ran."""
     writer.submit([Batch([codec.draft(stream, StreamErased(outcome=outcome))], key_digest)])
 
 
-# --- Carries out the moves that `decisions.call` gives, for one call of an effect.
-#
-# Why it happens at most once: the function is called only after this caller has committed the start of
-# an attempt at the very version of the key's stream that the decision was taken on. Of any callers that
-# decide on one version, one commits. The others read again, and find an attempt in doubt.
-
-_WITNESS_POLL = timedelta(milliseconds=200)
-
-
 class Caller(ABC):
+    """One call of an effect. It reads the log, asks `call_rules` for the next move, makes it, and reads again.
+
+    A subclass says where the function runs: in this process, or in a client of the service.
+    """
+
     def __init__(
         self,
         run_writer: RunWriter,
-        presence: LivenessLock,
+        locks: LivenessLock,
         detector: RollbackDetector,
         spec: EffectSpec,
         bound: BoundCall,
     ) -> None:
         self._run_writer = run_writer
         self._reader, self._writer = run_writer.reader, run_writer.writer
-        self._presence, self._detector = presence, detector
+        self._locks, self._detector = locks, detector
         self._spec, self._bound = spec, bound
         outside_key(self._reader.log.tenant, bound.key)  # Refuses a key that could not be sent.
         self._refuse_secret_in_names()
@@ -238,23 +237,25 @@ class Caller(ABC):
             state, version = self._folded.read()
             self._inspect(state)
             call = self._as_call(snapshot)
-            facts = call_rules.Circumstances(
+            circumstances = call_rules.Circumstances(
                 now=self._reader.now(),
-                callers=streams.caller_liveness(self._presence, state),
+                callers=streams.caller_liveness(self._locks, state),
                 lookup=self._lookups.get(version),
-                patience=timedelta(seconds=min(max(deadline - time.monotonic(), 0), 1e9)),
+                time_left=timedelta(seconds=min(max(deadline - time.monotonic(), 0), 1e9)),
             )
             try:
-                if answer := self._make(call_rules.decide(state, call, facts), call, facts, snapshot, state, version):
+                if answer := self._carry_out(
+                    call_rules.decide(state, call, circumstances), call, circumstances, snapshot, state, version
+                ):
                     return answer.result
             except _LostRace:
                 continue
 
-    def _make(
+    def _carry_out(
         self,
         move: call_rules.Move,
         call: call_rules.Call,
-        facts: call_rules.Circumstances,
+        circumstances: call_rules.Circumstances,
         snapshot: RunSnapshot,
         state: EffectState | None,
         version: int,
@@ -267,14 +268,14 @@ class Caller(ABC):
                 self._lookups = {}
             case call_rules.Append(noted, guard):
                 seq = self._commit(noted, snapshot, version)
-                streams.remove_ended_locks(self._presence, state, self._folded.read()[0])
+                streams.remove_ended_locks(self._locks, state, self._folded.read()[0])
                 if guard:
                     self._was_found = True
                     self._writer.count(guard, seq)
             case call_rules.AskApproval() | call_rules.Perform() if snapshot.refusal:
                 raise snapshot.refusal
             case call_rules.AskApproval() | call_rules.Perform():
-                return self._proceed(move, call, facts, snapshot, state, version)
+                return self._proceed(move, call, circumstances, snapshot, state, version)
             case call_rules.Answer():
                 self._acknowledge(None if self._was_found else Guard.EFFECT_REUSED, snapshot, state, version)
                 return call_rules.Answer(streams.result_of(self._reader, state)) if state else move
@@ -289,41 +290,46 @@ class Caller(ABC):
         self,
         move: call_rules.AskApproval | call_rules.Perform,
         call: call_rules.Call,
-        facts: call_rules.Circumstances,
+        circumstances: call_rules.Circumstances,
         snapshot: RunSnapshot,
         state: EffectState | None,
         version: int,
     ) -> call_rules.Answer | None:
-        """Unless it may have happened, or been denied, in a part of the log that was lost."""
+        """Ask for approval or make an attempt, unless a lost part of the log may hold an attempt or a denial."""
         is_asking, rollback_check = isinstance(move, call_rules.AskApproval), None
         try:
             approval = state.approval if state and state.digest == self._digest else None
             rollback_check = self._detector.clear(self._writer, self._folded.stream, self._digest, approval)
         except WitnessUnavailable as error:
-            if not is_asking and not facts.patience:
+            if not is_asking and not circumstances.time_left:
                 raise WitnessUnavailable(f"{error} Nothing was performed; call again once it is back.") from error
         possibly_lost = rollback_check.possibly_lost if rollback_check else None
         reviewed = rollback_rules.review_approval(
-            move, state, call, facts.now, rollback_check.lost_decision if rollback_check else None
+            move, state, call, circumstances.now, rollback_check.lost_decision if rollback_check else None
         )
         # Asking does no harm, but nobody should be asked about what the witness has seen start.
         is_harmless = not isinstance(reviewed, call_rules.Perform) and possibly_lost and not possibly_lost.caller
-        hold = rollback_rules.decide_hold(state, call, facts, None if is_harmless else possibly_lost)
+        hold = rollback_rules.decide_hold(state, call, circumstances, None if is_harmless else possibly_lost)
         if isinstance(hold, rollback_rules.HoldEffect):
             opening = [body for body in move.bodies if not isinstance(body, bodies.ApprovalRequested)]
             seq = self._commit(noted, snapshot, version) if (noted := [*opening, *hold.bodies]) else None
             self._writer.count(Guard.EFFECT_HELD, seq or (state.seqs[-1] if state else 0))
             raise hold.error
         if hold is not None:
-            return self._make(hold, call, facts, snapshot, state, version)
+            return self._carry_out(hold, call, circumstances, snapshot, state, version)
         if isinstance(reviewed, call_rules.Append):
-            return self._make(reviewed, call, facts, snapshot, state, version)
+            return self._carry_out(reviewed, call, circumstances, snapshot, state, version)
         if isinstance(reviewed, call_rules.AskApproval):
             self._commit(reviewed.bodies, snapshot, version)
             raise refusals.approval_required(self._folded.require()[0].approvals[-1])
         if rollback_check is None:
-            return self._make(
-                call_rules.Wait(min(facts.patience, _WITNESS_POLL)), call, facts, snapshot, state, version
+            return self._carry_out(
+                call_rules.Wait(min(circumstances.time_left, _WITNESS_POLL)),
+                call,
+                circumstances,
+                snapshot,
+                state,
+                version,
             )
         snapshot = replace(snapshot, expected=snapshot.expected | rollback_check.expected)
         return self._attempt(
@@ -340,14 +346,16 @@ class Caller(ABC):
         return False
 
     @abstractmethod
-    def _attempt(self, subject: EffectFields, number: int, commit: Commit, witness: Witness) -> call_rules.Answer:
-        """Commit its start, tell the witness, and only then have it performed."""
+    def _attempt(
+        self, subject: EffectFields, number: int, commit: CommitStart, witness: TellWitness
+    ) -> call_rules.Answer:
+        """Commit the attempt's start, tell the witness, and only then have the effect performed."""
 
     def _look_up(self, provider: Provider, version: int) -> LookupAnswer:
         return streams.ask_provider(self._reader, provider, self._bound.key)
 
     def _inspect(self, state: EffectState | None) -> None:  # noqa: B027
-        """In process, whoever has the store may call any key."""
+        """A hook to refuse a call or stop early. In process, whoever has the store may call any key."""
 
     def _refuse_secret_in_names(self) -> None:
         """Keys and records are stored as they are, so a template must not put a secret argument into one."""
@@ -381,12 +389,12 @@ class Caller(ABC):
 
     def _acknowledge(self, guard: Guard | None, snapshot: RunSnapshot, state: EffectState | None, version: int) -> None:
         """Leave a trace of a call that changes nothing: in its run, and in the guards' counts."""
-        if state is not None and state.digest == self._digest and self._link(snapshot):
+        if state is not None and state.digest == self._digest and self._link_to_run(snapshot):
             self._commit([], snapshot, version)
         if guard is not None:
             self._writer.count(guard, state.seqs[-1] if state else 0)
 
-    def _link(self, snapshot: RunSnapshot) -> list[Body]:
+    def _link_to_run(self, snapshot: RunSnapshot) -> list[Body]:
         key = self._bound.key
         if snapshot.refusal or (snapshot.state is not None and key in snapshot.state.effects):
             return []
@@ -396,27 +404,31 @@ class Caller(ABC):
         # The run's version is expected too, so nothing starts after its end or under a lost lease.
         expected = snapshot.expected | {self._folded.stream: version}
         try:
-            return self._writer.append([*self._link(snapshot), *batch], expected=expected).seq
+            return self._writer.append([*self._link_to_run(snapshot), *batch], expected=expected).seq
         except VersionConflict:
             raise _LostRace from None
 
 
 class LocalCaller(Caller):
+    """A call of an effect whose function runs in this process."""
+
     def __init__(
         self,
         run_writer: RunWriter,
-        presence: LivenessLock,
+        locks: LivenessLock,
         detector: RollbackDetector,
         effect: Declaration,
         bound: BoundCall,
     ) -> None:
-        super().__init__(run_writer, presence, detector, effect.spec, bound)
+        super().__init__(run_writer, locks, detector, effect.spec, bound)
         self._effect = effect
 
-    def _attempt(self, subject: EffectFields, number: int, commit: Commit, witness: Witness) -> call_rules.Answer:
-        attempt = AttemptRunner(self._run_writer, self._presence, self._folded, self._effect, self._bound)
+    def _attempt(
+        self, subject: EffectFields, number: int, commit: CommitStart, witness: TellWitness
+    ) -> call_rules.Answer:
+        attempt = AttemptRunner(self._run_writer, self._locks, self._folded, self._effect, self._bound)
         return attempt.make(subject, number, commit, witness)
 
 
 class _LostRace(Exception):
-    """Not VersionConflict itself, which the effect's own function might raise."""
+    """Another writer committed first. It is not a VersionConflict, which the effect's own function might raise."""

@@ -26,6 +26,8 @@ Template = str | Callable[..., str]
 
 
 class BoundCall(Struct, frozen=True):
+    """One call of an effect, with its arguments checked and its key and record filled in."""
+
     key: str
     record: str | None
     arguments: dict[str, Any]
@@ -33,7 +35,7 @@ class BoundCall(Struct, frozen=True):
 
 
 class EffectSpec(Struct, frozen=True, kw_only=True):
-    """What decisions need to know of an effect, wherever its function is."""
+    """What the rules need to know of an effect, whether its function is in this process or in a client."""
 
     name: str
     provider: Provider
@@ -43,7 +45,7 @@ class EffectSpec(Struct, frozen=True, kw_only=True):
 
 
 def checked_arguments(name: str, given: dict[str, Any]) -> dict[str, Any]:
-    """A copy, so that what is performed cannot drift from what was approved."""
+    """A checked copy of a call's arguments, so that what is performed cannot drift from what was approved."""
     arguments: dict[str, Any] = values.snapshot(given, "arguments")
     if masked := next((each for each, value in arguments.items() if values.holds_mask(value)), None):
         raise InvalidInput(
@@ -97,6 +99,7 @@ class Declaration:
         )
 
     def bind(self, args: tuple[object, ...], kwargs: dict[str, object]) -> BoundCall:
+        """Work out a call's arguments, key and record, and whether it needs approval."""
         if "key" in kwargs:
             raise InvalidInput(f"The key of {self.name} comes from its declaration. Nothing was performed.")
         try:
@@ -118,6 +121,7 @@ class Declaration:
         )
 
     def invoke(self, arguments: dict[str, Any], outside_key: str) -> Any:
+        """Call the function. Only code that has committed the start of an attempt may do this."""
         key = {"key": outside_key} if self._takes_key else {}
         result = self.function(**values.snapshot(arguments, "arguments"), **key)
         if inspect.isgenerator(result) or inspect.isasyncgen(result):
@@ -125,6 +129,7 @@ class Declaration:
         return result
 
     def unknown(self, key: str, what_happened: str) -> OutcomeUnknown:
+        """The error for a call whose outcome is not known."""
         return OutcomeUnknown(
             f"{self.name} under the key {key!r} {what_happened}. "
             "Calling it again is safe: it is repeated only once that cannot do it twice.",

@@ -1,9 +1,9 @@
-"""An effect whose function runs in another process, which asks before it acts and reports afterwards.
+"""Calling an effect whose function runs in a client of the service, which asks before it acts and reports afterwards.
 
-The decisions are the caller's own. Where that would call the provider or the function, this one stops and says so.
-A go-ahead is given once, in the answer to the request that committed the attempt, and never repeated.
-Nothing here can prove a remote caller dead, so only its own report, a receipt, an honoured key or a person
-ends the doubt about an attempt.
+The decisions are the same as in process. Where a local call would ask the provider or run the function, this one stops
+and tells the client to. The go-ahead is given once, in the answer to the request that committed the attempt, and is
+never repeated. Nothing here can prove that a client is dead, so only its own report, a receipt, an honoured key or a
+person ends the doubt about an attempt.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from deedlog.decisions import call_rules, outcome_rules
 from deedlog.decisions.outcome_rules import EffectFields, LookupAnswer
-from deedlog.effects.caller import Caller, Commit, Witness, note_for_erased, tell_witness
+from deedlog.effects.caller import Caller, CommitStart, TellWitness, note_for_erased, tell_witness
 from deedlog.effects.declaration import BoundCall, EffectSpec
 from deedlog.effects.run_writer import RunWriter
 from deedlog.events import bodies
@@ -26,13 +26,15 @@ from deedlog.projections.effect_state import EffectState
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.replay import paging, streams
 from deedlog.replay.reader import Reader
-from deedlog.storage.writer import Writer, retrying
+from deedlog.storage.writer import Transaction, Writer
 
 # "Nothing was found" must not be kept and used later.
 LOOKUP_LIFETIME = timedelta(seconds=60)
 
 
 class Instruction(Struct, frozen=True):
+    """What the client is to do next: take the result, perform an attempt, ask its provider, or report an attempt."""
+
     next: Literal["done", "perform", "lookup", "report"]
     result: Any = None
     attempt: int | None = None
@@ -40,7 +42,7 @@ class Instruction(Struct, frozen=True):
 
 
 class Answered(Struct, frozen=True):
-    """What the remote caller's lookup gave, after it was asked with `ticket`."""
+    """What the client's lookup gave, after it was asked with `ticket`."""
 
     ticket: str
     receipts: Sequence[Receipt]
@@ -53,27 +55,30 @@ def at_the_caller(key: str) -> NoReturn:
 
 
 class _Stop(Exception):
+    """Leaves the caller's loop with an instruction for the client."""
+
     def __init__(self, instruction: Instruction) -> None:
         self.instruction = instruction
 
 
 class RemoteCaller(Caller):
-    """`nonce` names this one request, so that its resending can be told that it has had its go-ahead.
+    """One request from a client to call an effect.
 
-    It is not the idempotency key, which callers rightly keep across a crash: one that died after paying would be
-    told to report that it had not.
+    `nonce` names this request, so that if it is sent again, the client can be told that it has had its go-ahead. The
+    idempotency key would not do, because clients rightly keep that across a crash. One that died after paying would
+    then be told to report that it had not paid.
     """
 
     def __init__(
         self,
         run_writer: RunWriter,
-        presence: LivenessLock,
+        locks: LivenessLock,
         detector: RollbackDetector,
         spec: EffectSpec,
         bound: BoundCall,
         nonce: str | None,
     ) -> None:
-        super().__init__(run_writer, presence, detector, spec, bound)
+        super().__init__(run_writer, locks, detector, spec, bound)
         digest = self._reader.log.identity.key_digest(self._folded.stream, nonce) if nonce else None
         self._token = f"{outcome_rules.REMOTE}{digest.hex() if digest else ''}"
         self._is_named = digest is not None
@@ -102,17 +107,19 @@ class RemoteCaller(Caller):
         reader, answered, now = self._reader, self._answered, self._reader.now()
         # It counts only if it was asked for after the very state that it is judged with was read.
         purpose = ["lookup", provider.name, self._bound.key, version, reader.head().epoch]
-        sealed = paging.read_signed_state(reader, purpose, answered.ticket) if answered else None
-        if answered is None or sealed is None or abs(now - from_us(sealed[0])) > LOOKUP_LIFETIME:
+        signed = paging.read_signed_state(reader, purpose, answered.ticket) if answered else None
+        if answered is None or signed is None or abs(now - from_us(signed[0])) > LOOKUP_LIFETIME:
             raise _Stop(Instruction("lookup", ticket=paging.sign_state(reader, purpose, [to_us(now)])))
         self._answered = None
         if answered.error is not None:
             failure = ProviderUnavailable(f"The lookup of {provider.name!r} failed ({answered.error}).")
-            return LookupAnswer(from_us(sealed[0]), error=failure)
+            return LookupAnswer(from_us(signed[0]), error=failure)
         told = Provider(provider.name, lookup=lambda _: answered.receipts)
-        return LookupAnswer(from_us(sealed[0]), look_up(told, reader.log.tenant, self._bound.key))
+        return LookupAnswer(from_us(signed[0]), look_up(told, reader.log.tenant, self._bound.key))
 
-    def _attempt(self, subject: EffectFields, number: int, commit: Commit, witness: Witness) -> call_rules.Answer:
+    def _attempt(
+        self, subject: EffectFields, number: int, commit: CommitStart, witness: TellWitness
+    ) -> call_rules.Answer:
         lease_until = later(self._reader.now(), self._spec.lease)
         seq = commit(bodies.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=self._token))
 
@@ -134,19 +141,16 @@ def report(
     error: str | None = None,
     check: Callable[[EffectState], object] = lambda _: None,
 ) -> EffectState:
-    """Sending it twice changes nothing. `check` may refuse, by raising."""
+    """Record how a client's attempt ended. Sending it twice changes nothing. `check` may refuse, by raising."""
     folded = streams.effect(reader, key)
 
-    def once() -> None:
-        state, version = folded.require()
-        check(state)
+    def record(transaction: Transaction) -> None:
+        check(state := transaction.require(folded))
         if ended := outcome_rules.decide_report(state, attempt, outcome, result, error):
-            writer.append(ended, expected={folded.stream: version})
-        else:
-            writer.confirm()
+            transaction.append(ended)
 
     try:
-        retrying(once)
+        writer.transact(record)
     except Erased:
         once_only = reader.log.identity.key_digest(folded.stream, f"{attempt} {outcome}")
         note_for_erased(writer, folded.stream, outcome_rules.REPORT_TYPES[outcome], once_only)

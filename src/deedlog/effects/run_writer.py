@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,13 +23,17 @@ from deedlog.projections.run_state import RunState
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
 from deedlog.storage.encryption import LOST
-from deedlog.storage.writer import Appended, Writer, retrying
+from deedlog.storage.writer import Appended, Transaction, Writer
 
-# --- Writing to a run: starting it on first use, and keeping to its lease and its end.
+T = TypeVar("T")
 
 
 class RunSnapshot(Struct, frozen=True):
-    """The run as just read. Appending on the strength of it needs `opening` first, and `expected` to hold."""
+    """A run as it was just read, with what an append to it needs.
+
+    `opening` holds the event that starts the run, if it has none yet. `expected` is the version to append at. `refusal`
+    is the error to raise instead of writing, if the run has ended or another worker holds its lease.
+    """
 
     state: RunState | None
     conversation: str | None
@@ -40,6 +44,11 @@ class RunSnapshot(Struct, frozen=True):
 
 
 class RunWriter:
+    """Writes to one run. It starts the run on first use, and keeps to its lease and its end.
+
+    `token` is the lease that this writer holds, if any.
+    """
+
     def __init__(
         self,
         reader: Reader,
@@ -76,81 +85,95 @@ class RunWriter:
         return RunSnapshot(state, state.conversation, state.user, [], expected, refusal)
 
     def write(self, kind: type[bodies.RunBody], **fields: Any) -> Appended:
-        return retrying(lambda: self.append(self.snapshot(), kind, **fields))
-
-    def append(self, snapshot: RunSnapshot, kind: type[bodies.RunBody], **fields: Any) -> Appended:
-        if snapshot.refusal:
-            raise snapshot.refusal
-        body = kind(run=self.name, user=snapshot.user, **fields)
-        return self.writer.append([*snapshot.opening, body], expected=snapshot.expected)
+        """Append one event of that type to the run. Raises if the run has ended or another worker holds it."""
+        return self._transact(lambda transaction, snapshot: self._append(transaction, snapshot, kind, **fields))
 
     def start(self) -> None:
-        def once() -> None:
-            if (snapshot := self.snapshot()).opening:
-                self.writer.append(snapshot.opening, expected=snapshot.expected)
-
-        retrying(once)
+        """Record that the run exists, if nothing has been written to it yet."""
+        if self.snapshot().opening:
+            self._transact(lambda transaction, snapshot: snapshot.opening and transaction.append(snapshot.opening))
 
     def checkpoint(self, state: Any, key: str | None) -> Appended:
         if key is None:
             return self.write(bodies.RunCheckpointed, state=state)
-        # The run's keys are its steps' names, and no name is this long.
+        # Steps use their names as keys in this stream, and no name is as long as this key.
         digest = self.reader.log.identity.key_digest(self.folded.stream, " " * MAX_NAME_BYTES + check_name(key, "key"))
 
-        def once() -> Appended:
-            if (snapshot := self.snapshot()).refusal and not self.reader.log.find_key(self.folded.stream, digest):
+        def save(transaction: Transaction, snapshot: RunSnapshot) -> Appended:
+            if snapshot.refusal and not self.reader.log.find_key(self.folded.stream, digest):
                 raise snapshot.refusal
             saved = bodies.RunCheckpointed(run=self.name, user=snapshot.user, state=state)
-            batch = self.writer.prepare([saved], None, snapshot.expected)
-            return self.writer.commit(replace(batch, key_digest=digest), key)
+            batch = self.writer.prepare([saved], None, transaction.expected)
+            return transaction.commit(replace(batch, key_digest=digest), key)
 
         self.start()
-        return retrying(once)
+        return self._transact(save)
+
+    def complete_step(self, name: str, digest: str, result: Any) -> None:
+        """Record a step's result. Raises KeyConflict if another worker has recorded a different one."""
+
+        def record(transaction: Transaction, snapshot: RunSnapshot) -> None:
+            if snapshot.refusal:
+                raise snapshot.refusal
+            body = StepCompleted(run=self.name, user=snapshot.user, step=name, digest=digest, result=result)
+            transaction.append([body], key=name)
+
+        self._transact(record)
 
     def end(self, status: str, result: Any = None, reason: str | None = None) -> None:
-        def once() -> None:
-            snapshot = self.snapshot()
+        def record(transaction: Transaction, snapshot: RunSnapshot) -> None:
             if snapshot.state is None or snapshot.state.status != status:
-                self.append(snapshot, bodies.RunEnded, status=status, result=result, reason=reason)
-            else:
-                self.writer.confirm()
+                self._append(transaction, snapshot, bodies.RunEnded, status=status, result=result, reason=reason)
 
-        retrying(once)
+        self._transact(record)
 
     def lease(self, owner: str | None, duration: timedelta) -> None:
         token = self.token or os.urandom(8).hex()
         name = owner or f"{socket.gethostname()}:{os.getpid()}:{token[:6]}"
 
-        def once() -> None:
-            snapshot = self.snapshot()
+        def take(transaction: Transaction, snapshot: RunSnapshot) -> None:
             state = snapshot.state
-            # An owner that has restarted need not wait for its own lease. The new token fences its old self.
+            # An owner that has restarted need not wait for its own lease. The new token shuts its old self out.
             restarted = self.token is None and state and state.lease and state.lease.owner == name
             if snapshot.refusal and not restarted:
                 raise snapshot.refusal
             until = later(self.reader.now(), duration)
             leased = bodies.RunLeased(run=self.name, user=snapshot.user, owner=name, token=token, until=until)
-            self.writer.append([*snapshot.opening, leased], expected=snapshot.expected)
+            transaction.append([*snapshot.opening, leased])
 
-        retrying(once)
+        self._transact(take)
         self.token = token
 
     def release(self) -> None:
-        def once() -> None:
-            snapshot = self.snapshot()
+        def give_up(transaction: Transaction, snapshot: RunSnapshot) -> None:
             if self.token is not None and not snapshot.refusal:
-                self.append(snapshot, bodies.RunReleased)
+                self._append(transaction, snapshot, bodies.RunReleased)
 
-        retrying(once)
+        self._transact(give_up)
         self.token = None
 
+    def _transact(self, decide: Callable[[Transaction, RunSnapshot], T]) -> T:
+        def with_snapshot(transaction: Transaction) -> T:
+            transaction.expect((snapshot := self.snapshot()).expected)
+            return decide(transaction, snapshot)
 
-# --- Steps: work that is safe to repeat but not worth repeating, such as a search or a model call.
+        return self.writer.transact(with_snapshot)
+
+    def _append(
+        self, transaction: Transaction, snapshot: RunSnapshot, kind: type[bodies.RunBody], **fields: Any
+    ) -> Appended:
+        if snapshot.refusal:
+            raise snapshot.refusal
+        return transaction.append([*snapshot.opening, kind(run=self.name, user=snapshot.user, **fields)])
 
 
 def run_step(
     run_writer: RunWriter, name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
+    """Give a step's recorded result, or call the function and record what it returns.
+
+    A step is work that is safe to repeat but not worth repeating, such as a search or a model call.
+    """
     values.check(inputs := {"args": args, "kwargs": kwargs}, "step")
     digest = run_writer.reader.log.identity.value_digest(inputs)
     run_writer.start()
@@ -168,16 +191,10 @@ def run_step(
             run_writer.write(StepFailed, step=name, error=describe(error))
         raise
 
-    def record() -> Any:
-        snapshot = run_writer.snapshot()
-        if snapshot.refusal:
-            raise snapshot.refusal
-        body = StepCompleted(run=run_writer.name, user=snapshot.user, step=name, digest=digest, result=result)
-        run_writer.writer.append([body], key=name, expected=snapshot.expected)
-        return result
-
     try:
-        return result if recorded else retrying(record)
+        if not recorded:
+            run_writer.complete_step(name, digest, result)
+        return result
     except KeyConflict:
         # Another worker finished the step first. Both must go on from the same result.
         if recorded := _recorded(run_writer, name, digest):

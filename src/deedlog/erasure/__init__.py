@@ -1,1 +1,1 @@
-"""Forgetting: from the log, its files, its views and its archives."""
+"""Erasure: forgetting content from the log, its files, its views, its archives and its backups."""

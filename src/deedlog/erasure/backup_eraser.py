@@ -34,7 +34,7 @@ _NOT_OURS_TO_WRITE = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 class BackupOutcome(Struct):
-    """`failures` may pass, and leave the erasure unfinished. What is `beyond_reach` does not."""
+    """What an erasure did to the backups. `failures` may pass, and leave it unfinished; `beyond_reach` does not."""
 
     cleared: list[str] = []
     beyond_reach: list[str] = []
@@ -42,7 +42,7 @@ class BackupOutcome(Struct):
 
 
 class _OutOfReach(Exception):
-    """Its message ends the sentence "The backup in that folder, which …"."""
+    """Why a backup cannot be rewritten. Its message ends the sentence "The backup in that folder, which …"."""
 
 
 class BackupEraser:
@@ -70,7 +70,7 @@ class BackupEraser:
         return outcome
 
     def _clear(self, folder: Path) -> bool:
-        """False if the folder holds no backup of this log."""
+        """Erase from one backup. False if the folder holds no backup of this log."""
         if not folder.is_dir():
             raise _OutOfReach("is not there: it has been moved or deleted, or is on another host")
         with ExitStack() as stack:
@@ -96,21 +96,21 @@ class BackupEraser:
                 return False
             if not self._is_ours(found):
                 raise _OutOfReach(f"is kept by another copy of this store, at {found.source}")
-            artifact = TenantBackup(folder, self._log.tenant, contents)
-            if new := self._records_for(artifact):
+            backup = TenantBackup(folder, self._log.tenant, contents)
+            if new := self._records_for(backup):
                 gone = Ranges(pair for each in new for pair in each.ranges) - contents.erased_later()
                 contents = replace(
                     contents,
                     parts=[_without(folder, part, gone) for part in contents.parts],
                     erasures=list({each.id: each for each in (*contents.erasures, *new)}.values()),
                 )
-                changed = replace(found, tenants=found.tenants | {artifact.tenant: contents})
-                backups.publish_manifest(folder, changed, [artifact.tenant], None)
+                changed = replace(found, tenants=found.tenants | {backup.tenant: contents})
+                backups.publish_manifest(folder, changed, [backup.tenant], None)
                 backups.remove_unlisted_parts(folder)
         return True
 
     def _is_ours(self, found: Manifest) -> bool:
-        """A copy of a store knows the original's backups, and an erasure in a test must leave those alone."""
+        """Whether this store made the backup. A copy of a store, as in a test, must leave the original's alone."""
         if {found.source, *found.aliases} & set(self._store.names()):
             return True
         # The store has been moved, or lost and restored elsewhere.
@@ -118,9 +118,9 @@ class BackupEraser:
             found.source, self._log.tenant, self._log.identity
         )
 
-    def _records_for(self, artifact: TenantBackup) -> list[LaterErasure]:
-        """Those that the backup lacks, or has only in part."""
-        shared, known = self._last_shared(artifact), {each.id: each for each in artifact.contents.erasures}
+    def _records_for(self, backup: TenantBackup) -> list[LaterErasure]:
+        """The records of the erasures that the backup lacks, or has only in part."""
+        shared, known = self._last_shared(backup), {each.id: each for each in backup.contents.erasures}
         later = [
             each
             for each in self._retention_index.read().retention.erasures.values()
@@ -131,9 +131,9 @@ class BackupEraser:
             earlier = Ranges(known[each.id].ranges if each.id in known else ())
             if each.id not in known or each.completed_seq is None or each.ranges.between(1, shared) - earlier:
                 records.append(self._record(each, shared, earlier))
-        if records and shared < artifact.newest.head:
-            given = artifact.contents.erased_later() | Ranges(pair for each in records for pair in each.ranges)
-            found = self._search(artifact, later, given) - given
+        if records and shared < backup.newest.head:
+            given = backup.contents.erased_later() | Ranges(pair for each in records for pair in each.ranges)
+            found = self._search(backup, later, given) - given
             records[-1] = replace(records[-1], ranges=(Ranges(records[-1].ranges) | found).pairs)
         return [each for each in records if each != known.get(each.id)]
 
@@ -149,21 +149,21 @@ class BackupEraser:
             effects=sorted({each.stream.hex() for each in erased if issubclass(BODY_TYPES[each.type], EffectBody)}),
         )
 
-    def _last_shared(self, artifact: TenantBackup) -> int:
+    def _last_shared(self, backup: TenantBackup) -> int:
         """The last event that the backup and the log have in common. After a restore, each may go on differently."""
-        if self._reader.has_link(artifact.newest.head, bytes.fromhex(artifact.newest.link)):
-            return artifact.newest.head
+        if self._reader.has_link(backup.newest.head, bytes.fromhex(backup.newest.link)):
+            return backup.newest.head
         shared = 0
-        for page in artifact.pages(None):
+        for page in backup.pages(None):
             own = {entry.link for entry in verification.entries_in(self._log, Ranges([(page[0].seq, page[-1].seq)]))}
             if (shared := shared + sum(entry.link in own for entry in page)) < page[-1].seq:
                 break
         return shared
 
-    def _search(self, artifact: TenantBackup, erasures: Sequence[Erasure], given: Ranges) -> Ranges:
+    def _search(self, backup: TenantBackup, erasures: Sequence[Erasure], given: Ranges) -> Ranges:
         """What the erasures take from another history. The search needs a log, so it is given a temporary one."""
-        with closing(locations.open_temporary(artifact.tenant, artifact.identity)) as scratch:
-            for page in artifact.pages(None):
+        with closing(locations.open_temporary(backup.tenant, backup.identity)) as scratch:
+            for page in backup.pages(None):
                 scratch.log.adopt(page)
             everywhere = [replace(each, seq=MAX_SEQ, ranges=Ranges()) for each in erasures]
             selector = Selector(Reader(scratch.log), RetentionIndex(scratch.log), self._fetch, everywhere, given)

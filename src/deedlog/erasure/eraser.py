@@ -1,4 +1,9 @@
-"""An erasure from its request to its receipt."""
+"""An erasure, from the record of its request to its receipt.
+
+Its steps are: find the events, remove their bodies from the log and the views, rewrite the archives and backups,
+rewrite the store's files, tell the witness, and record that it is complete. Every step can be done again, so a later
+call finishes an erasure that was cut off.
+"""
 
 import os
 from collections import Counter
@@ -12,7 +17,6 @@ from msgspec.structs import replace
 
 from deedlog.archives.archive_reader import erased_elsewhere
 from deedlog.archives.archive_writer import ArchiveRewriter, ArchiveWriter
-from deedlog.archives.archiver import Holds
 from deedlog.erasure.backup_eraser import BackupOutcome
 from deedlog.erasure.selection import Selected, Selector
 from deedlog.events import codec, log_events
@@ -23,40 +27,17 @@ from deedlog.events.errors import (
     ErasureUnfinished,
     ReadOnly,
     StoreError,
-    UnderHold,
     VersionConflict,
     ViewDamaged,
 )
-from deedlog.events.ports import Log, ViewStore
+from deedlog.events.ports import ViewStore
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.recovery.witness import ErasureSubject
 from deedlog.replay import relay_marks, verification, views
 from deedlog.replay.reader import Progress
-from deedlog.storage.writer import retrying
-
-# --- Refusing an erasure that would take what a hold keeps.
-
-
-def refuse_if_held(holds: Holds, log: Log, taken: Ranges) -> None:
-    """`taken` is what the erasure would take, which includes the holds of any conversation that goes whole."""
-    names = {name for name, hold in holds.standing.items() if hold.seq in taken}
-    names.update(name for entry in verification.entries_in(log, taken) for name in holds.on(entry))
-    if names:
-        held = "; ".join(
-            f"{hold.conversation!r}, placed by {hold.by!r} on {hold.time:%Y-%m-%d}"
-            + f" ({hold.reason!r})" * bool(hold.reason)
-            for hold in (holds.standing[name] for name in sorted(names)[:20])
-        )
-        raise UnderHold(
-            f"This would erase events that are under a hold: {held}. Nothing was erased; lift the hold, or say "
-            "override_hold=True (--override-hold).",
-            conversations=sorted(names),
-        )
-
-
-# --- An erasure from its request to its receipt. Every step can be done again, so a later call finishes it.
+from deedlog.storage.writer import Transaction, retrying
 
 _COPIES = "Backups that the log was not told of, copies, exports and evidence bundles made before now."
 _LOST_HISTORY = "What was archived from the part of the log that a rollback lost."
@@ -71,9 +52,10 @@ _TOPIC = (
 
 
 class ErasureReceipt(Struct, frozen=True, kw_only=True):
-    """`removed` counts events by type, and `ranges` names them. It holds no user's name and no content.
+    """What an erasure took, and what it could not reach. It holds no user's name and no content.
 
-    `backups` are the folders that are known to be clear of them.
+    `removed` counts the events by type, and `ranges` names them. `backups` are the folders that are known to be clear
+    of them.
     """
 
     id: str | None
@@ -88,7 +70,7 @@ class ErasureReceipt(Struct, frozen=True, kw_only=True):
 
 
 class Eraser:
-    """`scrubbers` clear what else is derived from the log, and raise if they cannot."""
+    """Carries out erasures. `scrubbers` clear what else is derived from the log, and raise if they cannot."""
 
     def __init__(
         self,
@@ -99,7 +81,7 @@ class Eraser:
         clear_backups: Callable[[], BackupOutcome],
     ) -> None:
         self._clear_backups = clear_backups
-        self._archive_writer, self._detector, self._views, self._scrubbers = archive_writer, detector, views, scrubbers
+        self.archive_writer, self.detector, self._views, self._scrubbers = archive_writer, detector, views, scrubbers
         self.reader, self.writer, self.retention_index = (
             archive_writer.reader,
             archive_writer.writer,
@@ -116,6 +98,7 @@ class Eraser:
         key: str | None = None,
         expected: dict[bytes, int] | None = None,
     ) -> str:
+        """Record that something is to be forgotten, and give the erasure's id. Nothing is removed yet."""
         name = erasure or f"er-{os.urandom(8).hex()}"
         body = log_events.ErasureRequested(
             erasure=name, scope=about.scope, subject=about.subject, until=about.until, by=by, reason=reason
@@ -124,12 +107,12 @@ class Eraser:
         return name
 
     def apply(self, erasures: Sequence[Erasure], given: Ranges, progress: Progress | None) -> str | None:
-        """Takes the bodies out of the log and the views. Says why, if some events could not be searched."""
+        """Take the bodies out of the log and the views. If some events could not be searched, the result says why."""
         return retrying(partial(self._apply_once, erasures[-1].id, list(erasures), given, progress))
 
     def _apply_once(self, name: str, erasures: list[Erasure], given: Ranges, progress: Progress | None) -> str | None:
         selector = Selector(
-            self.reader, self.retention_index, self._archive_writer.archive_reader.fetch, erasures, given
+            self.reader, self.retention_index, self.archive_writer.archive_reader.fetch, erasures, given
         )
         # Each removal fences off the writers that could add to it, so the second scan is nearly always the last.
         while (found := selector.scan(progress)).seqs or found.to_fence:
@@ -137,29 +120,28 @@ class Eraser:
         return selector.unreadable
 
     def _heed_later_requests(self, erasures: list[Erasure]) -> dict[bytes, int]:
-        """An owner who is being forgotten must not be written back. Gives the versions under which none is.
+        """The versions under which no later request can concern a conversation's owner.
 
-        If one may be, that erasure is added to `erasures`, and VersionConflict has the scan begin again.
+        An owner who is being forgotten must not be written back. If a later request may concern one, it is added to
+        `erasures`, and VersionConflict has the scan begin again.
         """
-        account, ours = self.retention_index.read(), {each.id for each in erasures}
-        later = (each for each in account.retention.erasures.values() if each.seq > erasures[0].seq)
+        snapshot, ours = self.retention_index.read(), {each.id for each in erasures}
+        later = (each for each in snapshot.retention.erasures.values() if each.seq > erasures[0].seq)
         if unheeded := [each for each in later if each.id not in ours and each.scope in ("user", "conversation")]:
             erasures += unheeded
             raise VersionConflict
         requests = self.reader.stream_id("erasure", log_events.WHOLE_LOG)
-        return {requests: account.versions[requests]}
+        return {requests: snapshot.versions[requests]}
 
     def fence(self, streams: Iterable[bytes]) -> None:
-        """Runs and effects that another history has erased, and this one has never heard of, cannot begin here."""
+        """Close the streams of runs and effects that a lost history erased, so that they cannot begin here."""
         unknown = (stream for stream in streams if not self.reader.version(stream))
         while group := list(islice(unknown, 1000)):
             self.writer.commit(Batch([codec.draft(stream, log_events.StreamErased()) for stream in group]), None)
 
     def learn_from_archives(self, progress: Progress | None) -> int:
-        """Erases here what another history has erased from the archives. It is left to be finished."""
-        found = erased_elsewhere(
-            self.reader, self.retention_index.read().retention, self._archive_writer.archive_reader
-        )
+        """Erase here what a lost history has erased from the archives. `finish` does the rest."""
+        found = erased_elsewhere(self.reader, self.retention_index.read().retention, self.archive_writer.archive_reader)
         if (
             found := found - self.retention_index.read().retention.erased
         ):  # An erasure here may have made the marks meanwhile.
@@ -168,16 +150,16 @@ class Eraser:
         return len(found)
 
     def clear_copies_of_erased(self) -> list[str]:
-        """Those that a completed erasure gave up on, or that another history made. Says which could not be."""
+        """Clear the copies that an erasure gave up on, or that a lost history made. Says which failed."""
         erased = self.retention_index.read().retention.erased
-        (rewriter := ArchiveRewriter(self._archive_writer, lambda copy: bool(copy.ranges & erased))).run(waits=False)
+        (rewriter := ArchiveRewriter(self.archive_writer, lambda copy: bool(copy.ranges & erased))).run(waits=False)
         of_backups = self._clear_backups().failures if self.retention_index.read().retention.erasures else []
         return list(dict.fromkeys([*rewriter.failures.values(), *of_backups]))
 
     def finish(
         self, progress: Progress | None, *, including: str = "", give_up: bool = False, tells_witness: bool = True
     ) -> ErasureReceipt:
-        """All that are unfinished, together. With `give_up`, copies that fail are named as beyond reach."""
+        """Finish all unfinished erasures together. With `give_up`, copies that fail are named as beyond reach."""
         known = self.retention_index.read().retention.erasures.values()
         if not (erasures := [each for each in known if each.completed_seq is None or each.id == including]):
             return ErasureReceipt(id=None, complete=True, events=0, removed={}, ranges=[])
@@ -191,8 +173,8 @@ class Eraser:
         except (StoreError, ReadOnly) as error:
             raise _unfinished(self._receipt(erasures, including, pending=[_cause(error)])) from error
         ranges = self._ranges_of(erasures)
-        (rewriter := ArchiveRewriter(self._archive_writer, lambda copy: bool(copy.ranges & ranges))).run(waits=True)
-        self._archive_writer.archive_reader.forget()
+        (rewriter := ArchiveRewriter(self.archive_writer, lambda copy: bool(copy.ranges & ranges))).run(waits=True)
+        self.archive_writer.archive_reader.forget()
         backups = self._clear_backups()
         of_copies = list(dict.fromkeys([*rewriter.failures.values(), *filter(None, [unreadable]), *backups.failures]))
         # The views come last: on PostgreSQL their rewrite takes the search index's dead rows along.
@@ -206,7 +188,7 @@ class Eraser:
             *(of_copies if give_up else []),
         ]
         if not pending:
-            retrying(lambda: self._complete(erasures, beyond_reach))
+            self.writer.transact(partial(self._complete, erasures, beyond_reach))
         receipt = self._receipt(erasures, including, pending=pending)
         receipt = replace(receipt, archive_objects=rewriter.objects, beyond_reach=beyond_reach, backups=backups.cleared)
         if pending:
@@ -225,7 +207,9 @@ class Eraser:
         )
 
     def _applied_meanwhile(self, erasures: Sequence[Erasure]) -> list[Erasure]:
-        """What is taken is recorded under the newest erasure, so these may hold our events, and have to end with us."""
+        """Other erasures that have to end with these. What is taken is recorded under the newest, so they may hold our
+        events.
+        """
         ours = {each.id for each in erasures}
         return [
             each for each in self.retention_index.read().retention.unfinished() if each.ranges and each.id not in ours
@@ -264,41 +248,29 @@ class Eraser:
 
     def tell_witness(self, erasures: Sequence[Erasure]) -> None:
         if erasures:
-            self._detector.note_head(self.writer)  # It raises if the witness that the log names is not at hand.
-        if witness := self._detector.witness:
+            self.detector.note_head(self.writer)  # It raises if the witness that the log names is not at hand.
+        if witness := self.detector.witness:
             for each in self._current(erasures):
                 erased = verification.entries_in(self.reader.bare, each.ranges)
                 witness.learn_erasure(each.id, ErasureSubject(each.scope, each.subject, each.time), erased)
 
-    def _complete(self, erasures: Sequence[Erasure], beyond_reach: list[str]) -> None:
-        account = self.retention_index.read()
-        unfinished = [each.id for each in erasures if account.retention.erasures[each.id].completed_seq is None]
+    def _complete(self, erasures: Sequence[Erasure], beyond_reach: list[str], transaction: Transaction) -> None:
+        transaction.expect((snapshot := self.retention_index.read()).versions)
+        unfinished = [each.id for each in erasures if snapshot.retention.erasures[each.id].completed_seq is None]
         if bodies := [log_events.ErasureCompleted(erasure=name, beyond_reach=beyond_reach) for name in unfinished]:
-            self.writer.append(bodies, expected=account.versions)
+            transaction.append(bodies)
 
     def _current(self, erasures: Sequence[Erasure]) -> list[Erasure]:
         known = self.retention_index.read().retention.erasures
         return [known[each.id] for each in erasures]
 
     def _beyond_reach(self, targets: Iterable[str]) -> list[str]:
-        found = [_COPIES, *self.reader.log.beyond_reach(), *[_LOST_HISTORY] * bool(self._detector.recovery().rollbacks)]
+        found = [_COPIES, *self.reader.log.beyond_reach(), *[_LOST_HISTORY] * bool(self.detector.recovery().rollbacks)]
         found += map(_TOPIC.format, relay_marks.read(self.reader.bare))
         for target in sorted(targets):
             with suppress(ArchiveError):
-                found += self._archive_writer.archive_reader.recorded(target).beyond_reach()
+                found += self.archive_writer.archive_reader.recorded(target).beyond_reach()
         return found
-
-
-def preview(selector: Selector, progress: Progress | None) -> ErasureReceipt:
-    found = selector.scan(progress)
-    return ErasureReceipt(
-        id=None,
-        complete=False,
-        events=len(found.seqs),
-        removed=dict(found.types),
-        ranges=Ranges.of(found.seqs).pairs,
-        pending=[selector.unreadable] if selector.unreadable else [],
-    )
 
 
 def _failure_of(step: Callable[[], None]) -> str | None:

@@ -1,5 +1,9 @@
-"""What a log that has gone back in time must learn again: later erasures, and where later archives are."""
+"""Applying again the erasures that a rollback or a restore has undone, and learning where later archives are.
 
+They are learnt from the log that was replaced, from a backup's manifest or from a witness.
+"""
+
+import logging
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
@@ -9,7 +13,8 @@ from deedlog.archives import archive_reader
 from deedlog.erasure.eraser import Eraser
 from deedlog.events import log_events
 from deedlog.events.clock import UNIX_EPOCH, from_us, to_us
-from deedlog.events.errors import ErasureUnfinished
+from deedlog.events.errors import DeedlogError, ErasureUnfinished
+from deedlog.events.log_events import WHOLE_LOG
 from deedlog.events.ports import Log
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import RetentionState
@@ -19,9 +24,11 @@ from deedlog.replay import verification
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 
+_logger = logging.getLogger("deedlog")
+
 
 class RecoveredErasure(Struct, frozen=True):
-    """An erasure of another history. `ranges` are those of its events that this log shares."""
+    """An erasure that was made in a lost history. `ranges` are those of its events that this log shares."""
 
     id: str
     about: ErasureSubject
@@ -32,7 +39,7 @@ class RecoveredErasure(Struct, frozen=True):
 def from_other_history(
     other: RetentionState, shared: int, reader: Reader, own: RetentionState
 ) -> Iterator[RecoveredErasure]:
-    """`shared` is the last event that the two histories have in common."""
+    """The erasures of another history. `shared` is the last event that it has in common with this one."""
     for each in other.erasures.values():
         until = each.time
         if until and each.id not in own.erasures and not each.is_inherited:
@@ -41,13 +48,14 @@ def from_other_history(
 
 
 def _latest(log: Log, time: datetime, upto: int) -> datetime:
-    """If the clock was set back, events from before a request bear later times than it does."""
+    """The time up to which an erasure reaches. If the clock was set back, earlier events bear later times."""
     if (first := log.first_recorded_after(to_us(time))) is None or first > upto:
         return time
     return from_us(max(entry.time_us for page in verification.entry_pages(log, first - 1, upto) for entry in page))
 
 
 def from_witness(witness: Witness, reader: Reader, own: RetentionState) -> Iterator[RecoveredErasure]:
+    """The erasures that a witness knows of, and that this log lacks or has not finished."""
     for name, about in witness.erasures().items():
         if name not in own.erasures or own.erasures[name].completed_seq is None:
             marks = list(witness.marks(name))
@@ -67,7 +75,7 @@ def reapply(
     recovered_erasures: Sequence[RecoveredErasure],
     progress: Progress | None,
 ) -> int:
-    """Records the erasures that are new and applies them to the log. They are left to be finished."""
+    """Record and apply the erasures that are new, and give their number. `Eraser.finish` does the rest."""
     known = retention_index.read().retention
     new: dict[str, RecoveredErasure] = {}
     for recovered in recovered_erasures:
@@ -145,3 +153,46 @@ class ErasureRecovery:
         except ErasureUnfinished as error:
             return list(error.receipt.pending)
         return self._eraser.clear_copies_of_erased()
+
+
+class WitnessSync:
+    """Keeps an open log and its witness in step. The heartbeat calls `beat` now and then.
+
+    It tells the witness of the log's head and erasures, and applies again any erasure that only the witness knows.
+    """
+
+    def __init__(self, eraser: Eraser) -> None:
+        self._eraser = eraser
+        self._requests = eraser.reader.stream_id("erasure", WHOLE_LOG)
+        self._writes: int | None = None
+        self._told: object = None
+        self._compared: object = None
+
+    def beat(self) -> None:
+        eraser, detector, writes = self._eraser, self._eraser.detector, self._eraser.writer.writes
+        # With no witness named, a memory that is idle leaves the store alone.
+        if detector.named is None and (writes == self._writes or detector.recovery().witness):
+            return
+        if (head := eraser.reader.head()) != self._told:
+            detector.note_head(eraser.writer)
+            self._told = head
+        if (
+            detector.witness
+            and (now := (eraser.reader.head().epoch, eraser.reader.version(self._requests))) != self._compared
+        ):
+            self._compare_erasures(detector.witness)
+            self._compared = now
+        self._writes = writes
+
+    def _compare_erasures(self, witness: Witness) -> None:
+        eraser = self._eraser
+        witnessed, retention = witness.erasures(), eraser.retention_index.read().retention
+        if untold := [each for each in retention.erasures.values() if each.id not in witnessed]:
+            eraser.tell_witness(untold)
+        if witnessed.keys() - retention.erasures.keys():
+            found = list(from_witness(witness, eraser.reader, retention))
+            try:
+                reapply(eraser, eraser.retention_index, found, None)
+                eraser.finish(None)
+            except DeedlogError as error:
+                _logger.warning("The erasures that the rollback undid have not all been applied again. %s", error)

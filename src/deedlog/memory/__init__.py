@@ -1,1 +1,1 @@
-"""The public facade, and the only place where the parts are wired together."""
+"""The public facade, `Memory`, and the runtime that wires the other packages together."""

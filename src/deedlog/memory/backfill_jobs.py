@@ -1,4 +1,6 @@
-"""After a restore: rebuild the views of many tenants at once, and take in what providers did meanwhile."""
+"""Backfilling after a restore: rebuilding the views of many tenants at once, and recording what providers did
+meanwhile.
+"""
 
 import os
 import threading
@@ -19,10 +21,12 @@ from deedlog.replay.reader import Progress
 from deedlog.replay.rebuild import Rebuilt
 from deedlog.storage.locations import Location
 
-Part = Provider | Mirror | View
+AppPart = Provider | Mirror | View
 
 
 class Backfilled(Struct, frozen=True, kw_only=True):
+    """What backfilling did for one tenant, or the `error` that stopped it."""
+
     tenant: str
     ok: bool
     rebuilt: list[Rebuilt] = []
@@ -32,7 +36,7 @@ class Backfilled(Struct, frozen=True, kw_only=True):
 
 def backfill(
     store: Location,
-    app: Iterable[Part] | Callable[[str], Iterable[Part]] = (),
+    app: Iterable[AppPart] | Callable[[str], Iterable[AppPart]] = (),
     tenant: str | None = None,
     *,
     jobs: int | None = None,
@@ -49,17 +53,17 @@ def backfill(
     if jobs is not None and not check_count(jobs, "jobs"):
         raise InvalidInput("jobs must be 1 or more.")
     shared = [] if callable(app) else list(app)
-    runtime = {name: list(app(name)) if callable(app) else shared for name in names}
+    apps = {name: list(app(name)) if callable(app) else shared for name in names}
 
     def open_tenant(name: str) -> Memory:
-        views = [part for part in runtime[name] if isinstance(part, View)]
+        views = [part for part in apps[name] if isinstance(part, View)]
         return memory.open(store, name, views=views, create=False, witness=witness)
 
     if tenant is not None:
         open_tenant(tenant).close()  # A name that is wrong is the caller's mistake, not a failure to report.
     results = []
     for name, rebuilt in zip(names, _rebuild_all(open_tenant, names, jobs or os.cpu_count() or 1), strict=True):
-        against = [part for part in runtime[name] if not isinstance(part, View)]
+        against = [part for part in apps[name] if not isinstance(part, View)]
         results.append(_reconcile(open_tenant, name, rebuilt, against))
         if progress:
             progress(len(results), len(names))
@@ -108,7 +112,7 @@ def _rebuild(name: str, open_tenant: Callable[[str], Memory] | None = None) -> l
 def _reconcile(
     open_tenant: Callable[[str], Memory], name: str, rebuilt: list[Rebuilt] | str, against: list[Provider | Mirror]
 ) -> Backfilled:
-    """Here and not in a worker, because providers' clients may not survive a fork."""
+    """Reconcile one tenant in this process, and not in a worker, because providers' clients may not survive a fork."""
     if isinstance(rebuilt, str):
         return Backfilled(tenant=name, ok=False, error=rebuilt)
     try:

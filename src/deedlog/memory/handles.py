@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 from itertools import islice
 from typing import Any, Unpack
 
-from deedlog.conversations import contexts, conversation_writer, forks, message_pages, reply_writer
+from deedlog.conversations import contexts, forks, message_pages, reply_writer
 from deedlog.conversations.contexts import Context, TokenCounter
 from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.conversations.token_estimate import estimate_tokens
@@ -36,16 +36,15 @@ from deedlog.replay import streams, subscriptions
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.paging import Page, Paging, Period
 from deedlog.replay.reader import keep_masks
-from deedlog.storage.writer import Appended, retrying
+from deedlog.storage.writer import Appended
 
 
 class Conversation:
-    """What was said. It exists from its first event, and belongs to that event's user, if it has one."""
+    """A conversation: what was said, in order. It exists from its first event, and belongs to that event's user."""
 
     def __init__(self, runtime: Runtime, name: str, user: str | None) -> None:
         self.id, self._runtime, self._asking_as = name, runtime, user
         self._chat_writer = runtime.conversation(name, user)
-        self._reading = conversation_writer.FirstRead()
 
     def __repr__(self) -> str:
         return f"<conversation {self.id!r}>"
@@ -93,7 +92,7 @@ class Conversation:
         )
 
     def messages(self, *, last: int | None = None) -> list[Message]:
-        """Oldest first, exactly as they were given."""
+        """The messages, oldest first, as they were given but with secrets masked. `last` limits them to the newest."""
         if last is None:
             return [event.body.message for event in self._events() if isinstance(event.body, bodies.MessageAdded)]
         events = self._read().newest_first(last := check_count(last, "last"))
@@ -121,15 +120,15 @@ class Conversation:
         return conversation_state.observed_calls(self._events())
 
     def timeline(self) -> list[Event]:
-        """Its own events, in order."""
+        """The conversation's own events, in order."""
         return list(self._events())
 
     def state(self) -> conversation_state.ConversationState | None:
-        """Its user, status and number of messages."""
+        """The conversation's user, status and number of messages."""
         return reduce(conversation_state.evolve, self._chat_writer.readable().own_events(), None)
 
     def version(self) -> int:
-        """The number of its own events, to give as `expected_version`."""
+        """The number of the conversation's own events, to give as `expected_version`."""
         return self._runtime.reader.version(self._chat_writer.lineage.stream)
 
     def fork(self, id: str, *, at: int | None = None) -> "Conversation":
@@ -139,7 +138,7 @@ class Conversation:
         return made
 
     def tree(self) -> list[forks.Branch]:
-        """Every conversation that shares its root, depth first."""
+        """Every conversation that has the same root as this one, depth first."""
         return forks.tree(self._chat_writer.readable(), self._runtime.views, self._asking_as)
 
     def compare(self, other: str) -> forks.Comparison:
@@ -194,7 +193,7 @@ class Conversation:
         return contexts.build(lineage, index, writer, user, check_count(budget, "budget"), count_tokens, key)
 
     def contexts(self) -> list[Event]:
-        """The records of what was supplied, oldest first."""
+        """The records of the contexts that were built, oldest first."""
         reader = self._chat_writer.readable().reader
         records = reader.stream(reader.stream_id("context", self.id))
         return [event for event in records if isinstance(event.body, bodies.ContextSupplied)]
@@ -233,30 +232,28 @@ class Conversation:
         read_at = None if read_at is None else check_count(read_at, "read_at")
         checked = message_input.check_message({"content": summary} if isinstance(summary, str) else summary, "summary")
         given = summary if isinstance(summary, str) else checked
-        return retrying(
-            lambda: conversation_writer.add_summary(self._chat_writer, given, first, last, key, self._reading, read_at)
-        )
+        return self._chat_writer.summarize(given, first, last, key, read_at)
 
     def _set_pin(self, seq: int, place: str | None, key: str | None = None) -> None:
-        retrying(lambda: conversation_writer.set_pin(self._chat_writer, seq, place, key))
+        self._chat_writer.set_pin(seq, place, key)
 
     def _events(self) -> Iterator[Event]:
         return self._read().oldest_first()
 
     def _read(self) -> Lineage:
-        """For reads that hand out messages, from which a summary could be written."""
+        """The history, for reads that hand out messages from which a summary could be written."""
         if self._runtime.may_write:
-            self._reading.begin(self._runtime.reader)
+            self._chat_writer.note_read()
         return self._chat_writer.readable()
 
     def _newest(self, *kinds: type[bodies.Body]) -> bodies.Body | None:
-        """Among its own events."""
+        """The newest of the conversation's own events that is of one of these types."""
         own = self._runtime.reader.stream_newest_first(self._chat_writer.readable().stream, 4)
         return next((event.body for event in own if isinstance(event.body, kinds)), None)
 
 
 class Run:
-    """One piece of work. To resume after a crash, run the same code again under the same id."""
+    """A run: one piece of work. To resume it after a crash, run the same code again under the same id."""
 
     def __init__(self, runtime: Runtime, name: str, conversation: str | None, user: str | None) -> None:
         self.id = check_name(name, "run's id")
@@ -338,7 +335,7 @@ class Run:
         self._run_writer.end("cancelled", reason=check_optional_note(reason, "reason"))
 
     def state(self) -> RunState | None:
-        """Its status, lease and counts."""
+        """The run's status, lease and counts."""
         state = streams.run(self._runtime.reader, self.id).read()[0]
         if state is not None:
             check_identity(state, self._conversation, self._user)
@@ -361,7 +358,7 @@ class Run:
         return {e.body.step: self._unseal(e.body).result for e in self.timeline() if isinstance(e.body, StepCompleted)}
 
     def effects(self) -> list[EffectState]:
-        """The states of the effects that it has asked for."""
+        """The state of each effect that the run has asked for."""
         state, found = self.state(), []
         for key in state.effects if state else ():
             with suppress(Erased):
@@ -400,7 +397,7 @@ def with_masks(run: Run) -> Run:
 
 
 class Record:
-    """A thing in the world, such as an order, and the effects on it."""
+    """A business record: a thing in the world, such as an order, and the effects on it."""
 
     def __init__(self, runtime: Runtime, name: str) -> None:
         self.id = check_name(name, "record's id")
@@ -439,5 +436,5 @@ class StoredView:
         }
 
     def digest(self) -> str:
-        """A hash of all its rows. Equal digests mean equal views."""
+        """A hash of all the view's rows. Equal digests mean equal views."""
         return self._runtime.views.digest(self._projection)

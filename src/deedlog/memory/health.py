@@ -1,4 +1,8 @@
-"""A store's health, for `doctor` and `verify`."""
+"""A store's health: the report that `doctor` gives, and what `verify` checks outside the log.
+
+It is in `memory` because it asks every other part. Unlike `verify` and `reconcile`, `diagnose` does not read the whole
+log.
+"""
 
 import os
 import platform
@@ -22,15 +26,16 @@ from deedlog.replay import relay_marks, streams
 from deedlog.replay.verification import VerificationProblem
 from deedlog.replay.views import BUILT_IN
 
-# --- What `verify` and `doctor` ask of the witness, the archives and the record of erasures.
-
 _NEW_INSTANCE = (
     "The server has been recovered, failed over or reloaded since this log was last written, so commits may be lost. "
     "Run `deedlog backfill`."
 )
+_ADVICE = "Name a witness with DEEDLOG_WITNESS, or point XDG_STATE_HOME at a folder that can be written and lasts."
+_MOST_RELAY_DELAY = timedelta(minutes=5)
 
 
 def problems_beyond_the_log(runtime: Runtime, *, archives: bool) -> Iterator[VerificationProblem]:
+    """What is wrong with the erasures, the witness, the server's timeline and, if asked, the archives."""
     try:
         for each in runtime.retention_index.read().retention.unfinished():
             yield VerificationProblem(
@@ -57,10 +62,8 @@ def _witness_problems(runtime: Runtime) -> Iterator[VerificationProblem]:
         yield VerificationProblem("witness", None, str(error))
 
 
-# --- Everything outside the store that a memory relies on. A probe only reads.
-
-
 def dependencies(runtime: Runtime, *, probe: bool) -> list[Dependency]:
+    """Everything outside the store that a memory relies on. With `probe` each is tried, by reading only."""
     return [
         *_witness(runtime, probe),
         *_archives(runtime, probe),
@@ -97,13 +100,8 @@ def _archives(runtime: Runtime, probe: bool) -> Iterator[Dependency]:
         yield Dependency(name=f"archive {number}", location=location, ok=ok, detail=detail)
 
 
-# --- What would notice if this store were put back from an older copy, in words for `doctor` and the console.
-
-_ADVICE = "Name a witness with DEEDLOG_WITNESS, or point XDG_STATE_HOME at a folder that can be written and lasts."
-
-
 def witness_description(runtime: Runtime) -> str | None:
-    """Where the witness in use is."""
+    """Where the witness that is in use is kept."""
     if (named := runtime.detector.recovery().witness_location) is not None:
         return named
     default = runtime.detector.default
@@ -111,6 +109,7 @@ def witness_description(runtime: Runtime) -> str | None:
 
 
 def protection_sentences(runtime: Runtime) -> list[str]:
+    """Sentences on what would notice if this store were put back from an older copy."""
     if runtime.store.address is None:
         return ["Nothing: the store is in memory, and ends with the process."]
     server = "The server's timeline shows a point-in-time recovery, a failover or a reloaded dump."
@@ -136,13 +135,10 @@ def _problem_of_default(runtime: Runtime) -> str | None:
     return None if has_head else "The next writer that opens the store here starts the default one."
 
 
-# --- A quick look at a store's health. Unlike `verify` and `reconcile`, it does not read the whole log.
-
-_MOST_RELAY_DELAY = timedelta(minutes=5)
-
-
 class RelayStatus(Struct, frozen=True, kw_only=True):
-    """As the relay last told the store. `delay_seconds` is how long the oldest event has waited for it.
+    """How far the log has been relayed to one Kafka topic.
+
+    As the relay last told the store. `delay_seconds` is how long the oldest event has waited for it.
 
     With `is_stopped`, the topic holds another history, and so counts as holding none of this one.
     """
@@ -155,7 +151,9 @@ class RelayStatus(Struct, frozen=True, kw_only=True):
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):
-    """`view_lag` is how many events each view was behind before this look.
+    """What `doctor` found.
+
+    `view_lag` is how many events each view was behind before this look.
 
     `witness` is the named one, or else the default one if that works. `protection` says what each safeguard covers.
     """
@@ -254,7 +252,7 @@ def diagnose(
 
 
 def relay_statuses(runtime: Runtime) -> list[RelayStatus]:
-    """A few small reads of the store. It never reaches for a broker."""
+    """The status of each topic, from a few small reads of the store. No broker is asked."""
     reader, found = runtime.live_reader, []
     for topic, noted in relay_marks.read(reader.bare).items():
         head = reader.head().seq
@@ -283,6 +281,7 @@ def _of_recovery(runtime: Runtime, held: int) -> Iterator[str]:
 
 
 def is_in_progress(runtime: Runtime, effect: EffectState) -> bool:
+    """Whether an effect's newest attempt is still running within its lease, as opposed to being of unknown outcome."""
     latest = effect.doubts[-1]
     liveness = streams.caller_liveness(runtime.store.presence, effect).get(latest.number, "gone")
     return liveness != "gone" and runtime.reader.now() < latest.lease_until

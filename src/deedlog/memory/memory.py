@@ -34,7 +34,6 @@ from deedlog.events.limits import (
 )
 from deedlog.events.ports import Relayed
 from deedlog.events.provider import Provider
-from deedlog.memory import witness_sync
 from deedlog.memory.health import Diagnosis, diagnose
 from deedlog.memory.recall_methods import RecallMethods
 from deedlog.memory.retention_methods import RetentionMethods
@@ -159,7 +158,7 @@ class Memory(RetentionMethods, RecallMethods):
         archives: bool = False,
         progress: Progress | None = None,
     ) -> Report:
-        """Compare the ledgers with each other, with providers and with mirrors. It never performs an effect.
+        """Compare the log with its views, with providers and with mirrors. It never performs an effect.
 
         `repair` appends evidence, mends views and finishes erasures. `since` leaves out effects that ended
         before then. `archives` reads every archived copy again.
@@ -308,7 +307,7 @@ def open(
             recall=recall,
         )
         if opened.address is not None:
-            witness_sync.start(runtime)
+            runtime.start_witness()
         on_failure.pop_all()
     return Memory(runtime)
 

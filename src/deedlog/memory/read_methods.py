@@ -41,8 +41,6 @@ from deedlog.replay.rebuild import Change, changes
 from deedlog.replay.subscriptions import Subscription
 from deedlog.replay.verification import Verification, verify, with_problems
 
-# --- The part of a memory that lists the rows of the built-in views.
-
 Statuses = str | Iterable[str] | None
 
 _STATUSES = {
@@ -57,6 +55,8 @@ _STATUSES = {
 
 
 class ListMethods:
+    """The part of `Memory` that lists the rows of the built-in views."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 
@@ -68,15 +68,15 @@ class ListMethods:
         return next(approval for approval in self._approvals_of(state) if approval.id == approval_id)
 
     def conversations(self, status: Statuses = None, *, limit: int | None = None) -> list[ConversationState]:
-        """Their summaries, oldest first."""
+        """A summary of each conversation, oldest first."""
         return self._list(CONVERSATION_VIEW, CONVERSATIONS, status, limit)
 
     def runs(self, status: Statuses = None, *, limit: int | None = None) -> list[RunState]:
-        """Their states, oldest first."""
+        """The state of each run, oldest first."""
         return self._list(EXECUTION_VIEW, RUNS, status, limit)
 
     def effects(self, status: Statuses = None, *, limit: int | None = None) -> list[EffectState]:
-        """Their states, oldest first."""
+        """The state of each effect, oldest first."""
         return self._list(EXECUTION_VIEW, EFFECTS, status, limit)
 
     def observed(self, *, limit: int | None = None) -> list[ObservedCalls]:
@@ -84,11 +84,11 @@ class ListMethods:
         return self._list(EXECUTION_VIEW, OBSERVED, None, limit)
 
     def records(self, status: Statuses = None, *, limit: int | None = None) -> list[RecordState]:
-        """Their states, oldest first."""
+        """The state of each business record, oldest first."""
         return self._list(BUSINESS_VIEW, RECORDS, status, limit)
 
     def approvals(self, status: Statuses = "waiting", *, limit: int | None = None) -> list[Approval]:
-        """Those that wait for a decision, unless another status is named. None gives all."""
+        """The approvals that wait for a decision, or those of another status. None gives all."""
         wanted = _statuses(status, "approvals")
         effects = self._runtime.views.states(
             EXECUTION_VIEW, EFFECTS, ["awaiting_approval"] if wanted == ["waiting"] else []
@@ -114,7 +114,7 @@ class ListMethods:
         until: datetime | None = None,
         **where: Unpack[Paging],
     ) -> Page[ConversationState]:
-        """In the order that they began. The times are those of their beginnings."""
+        """A page of conversations, in the order that they began. `since` and `until` apply to their beginnings."""
         statuses, period = _statuses(status, "conversations"), Period(since, until)
         return paging.page_of_rows(
             self._runtime.views, CONVERSATION_VIEW, CONVERSATIONS, statuses, user, period, **where
@@ -168,10 +168,9 @@ def _limit(limit: int | None) -> int | None:
     return None if limit is None else check_count(limit, "limit")
 
 
-# --- Everything that only reads. It works the same now and at any offset.
-
-
 class ReadMethods(ListMethods):
+    """The part of `Memory` that gives out handles, reads events and verifies."""
+
     def __enter__(self) -> Self:
         return self
 
@@ -179,7 +178,7 @@ class ReadMethods(ListMethods):
         self.close()
 
     def close(self) -> None:
-        """Release its files and connections. Nothing is left to flush."""
+        """Release the memory's files and connections. Nothing is left to flush."""
         self._runtime.close()
 
     @property
@@ -193,7 +192,7 @@ class ReadMethods(ListMethods):
         return self._runtime.reader.head().seq
 
     def position(self) -> tuple[int, str]:
-        """The head and its link. Kept elsewhere, it is an anchor for `verify`."""
+        """The head and its link. If you keep them elsewhere, `verify` can later take them as an anchor."""
         head = self._runtime.reader.head()
         return head.seq, head.link.hex()
 
@@ -204,11 +203,11 @@ class ReadMethods(ListMethods):
         return past
 
     def conversation(self, id: str, *, user: str | None = None) -> Conversation:
-        """A handle. The conversation begins with its first message, and then belongs to `user`."""
+        """A handle on a conversation. It begins with its first message, and then belongs to `user`."""
         return Conversation(self._runtime, id, user)
 
     def run(self, id: str, *, conversation: str | None = None, user: str | None = None) -> Run:
-        """A handle. The run begins with its first write, and the same id resumes it."""
+        """A handle on a run. It begins with its first write, and the same id resumes it."""
         return Run(self._runtime, id, conversation, user)
 
     def record(self, id: str) -> Record:
@@ -234,7 +233,7 @@ class ReadMethods(ListMethods):
         from_end: bool = False,
         **filters: Unpack[Filters],
     ) -> Page[Event]:
-        """Takes the filters of `events`."""
+        """A page of events. It takes the filters of `events`."""
         where = Paging(limit=limit, after=after, before=before, from_end=from_end)
         return EventFilter(**filters).page(self._runtime.reader, Period(since, until), where)
 
@@ -309,7 +308,7 @@ class ReadMethods(ListMethods):
         return with_problems(result, health.problems_beyond_the_log(self._runtime, archives=archives))
 
     def sign_head(self, key: PrivateKey) -> SignedHead:
-        """Kept elsewhere, it lets `verify` catch a log that was cut short or rewritten from scratch."""
+        """Sign the head. If you keep it elsewhere, `verify` can catch a log that was cut short or rewritten."""
         return sign_head(self._runtime.reader, key)
 
     def evidence(

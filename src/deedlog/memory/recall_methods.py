@@ -1,4 +1,4 @@
-"""The part of a memory that remembers and recalls."""
+"""The methods of a memory that remember and recall."""
 
 import os
 from collections.abc import Iterable
@@ -24,6 +24,8 @@ _MOST_HITS = 1000
 
 
 class RecallMethods:
+    """The part of `Memory` that remembers and recalls."""
+
     _runtime: Runtime
 
     def remember(

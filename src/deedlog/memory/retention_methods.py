@@ -1,31 +1,25 @@
-"""The part of a memory that archives, holds and forgets."""
+"""The methods of a memory that archive, hold and forget."""
 
-import os
-import re
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from deedlog.archives import archiver
 from deedlog.archives.archive_reader import TargetLocation
-from deedlog.archives.archiver import Archived, Archiver, Holds
-from deedlog.erasure import eraser
-from deedlog.erasure.eraser import ErasureReceipt, refuse_if_held
-from deedlog.erasure.selection import Selector, subject_of
-from deedlog.events import codec
+from deedlog.archives.archiver import Archived, Archiver
+from deedlog.archives.holds import Holds, set_hold
+from deedlog.erasure.eraser import ErasureReceipt
+from deedlog.erasure.erasure_requests import ErasureRequest
 from deedlog.events.clock import check_span
 from deedlog.events.errors import InvalidInput, NotFound
-from deedlog.events.limits import MAX_SEQ, check_count, check_name, check_optional_name, check_optional_note
+from deedlog.events.limits import check_name, check_optional_note
 from deedlog.events.log_events import HoldBody, HoldLifted, HoldPlaced
-from deedlog.events.ranges import Ranges
 from deedlog.memory.read_methods import ReadMethods
-from deedlog.projections.retention_state import Erasure, Hold
-from deedlog.recovery.witness import ErasureSubject
-from deedlog.replay import lineage
+from deedlog.projections.retention_state import Hold
 from deedlog.replay.reader import Progress
-from deedlog.storage.writer import retrying
 
 
 class RetentionMethods(ReadMethods):
+    """The part of `Memory` that archives, holds and forgets."""
+
     def archive(
         self,
         to: TargetLocation,
@@ -48,12 +42,7 @@ class RetentionMethods(ReadMethods):
             until = now - min(check_span(older_than, "older_than"), now - datetime.min.replace(tzinfo=UTC))
         self._require(conversation)
         target = runtime.archive_reader.given(to)
-        if (
-            os.path.isabs(label := runtime.store.label)
-            and os.path.isabs(target.location)
-            and Path(target.location).resolve().is_relative_to(Path(label).resolve())
-        ):
-            raise InvalidInput("An archive inside the store's folder would be lost with it. Nothing was written.")
+        archiver.refuse_inside_store(target, runtime.store.label)
         if dry_run:
             entries = archiver.archivable_entries(runtime.reader, until, conversation, progress)
             return archiver.plan_archiving(
@@ -76,7 +65,7 @@ class RetentionMethods(ReadMethods):
 
     def holds(self) -> list[Hold]:
         """The holds that keep conversations from being purged or forgotten."""
-        return list(Holds(self._runtime.reader).standing.values())
+        return list(Holds(self._runtime.reader).in_force.values())
 
     def forget(
         self,
@@ -97,76 +86,39 @@ class RetentionMethods(ReadMethods):
         could not be cleared. `by` and `reason` are kept for good.
         A retry under the same `key` finishes the first erasure, and spares what has been written since.
         """
-        runtime, about = self._runtime, self._subject(user, conversation, seq)
-        who, why = check_optional_name(by, "person's name"), check_optional_note(reason, "reason")
-        if user is not None and any(re.search(rf"(?<!\w){re.escape(user)}(?!\w)", each or "") for each in (who, why)):
-            raise InvalidInput(
-                "`by` and `reason` are kept for good, so they cannot hold the user's id. Nothing was erased."
-            )
-
-        def preview(holds: Holds) -> ErasureReceipt:
-            wanted = [Erasure(id="", scope=about.scope, subject=about.subject, seq=MAX_SEQ)]
-            found = eraser.preview(
-                Selector(runtime.reader, runtime.retention_index, runtime.archive_reader.fetch, wanted, Ranges()),
-                progress,
-            )
-            if not override_hold:
-                refuse_if_held(holds, runtime.reader.bare, Ranges(found.ranges))
-            return found
-
-        def request() -> str:
-            holds, name = Holds(runtime.reader), None if key is None else self._erasure_under(key)
-            # A hold that is placed after the request comes too late, so one that is placed meanwhile has to stop it.
-            if holds.standing and not override_hold and name not in runtime.retention_index.read().retention.erasures:
-                preview(holds)
-            return runtime.eraser.request(about, who, why, name, key=key, expected=holds.versions)
-
+        runtime = self._runtime
+        request = ErasureRequest(
+            runtime.reader,
+            runtime.retention_index,
+            runtime.archive_reader.fetch,
+            user=user,
+            conversation=conversation,
+            seq=seq,
+            by=by,
+            reason=reason,
+            override_hold=override_hold,
+        )
         if dry_run:
-            return retrying(lambda: preview(Holds(runtime.reader)))
+            return request.preview(progress)
         runtime.notice_rollback()
-        return runtime.eraser.finish(progress, including=retrying(request))
+        return runtime.eraser.finish(progress, including=request.record(runtime.eraser, key, progress))
 
     def finish_erasures(self, *, give_up: bool = False, progress: Progress | None = None) -> ErasureReceipt:
-        """Finish those that were interrupted. With `give_up`, a copy that fails is named as beyond reach."""
+        """Finish the erasures that were interrupted. With `give_up`, a copy that fails is named as beyond reach."""
         self._runtime.eraser.learn_from_archives(progress)
         receipt = self._runtime.eraser.finish(progress, give_up=give_up)
         if receipt.id is None:
             self._runtime.eraser.clear_copies_of_erased()
         return receipt
 
-    def _erasure_under(self, key: str) -> str:
-        return f"er-{self._runtime.reader.log.identity.value_digest(['erasure', check_name(key, 'key')])[:16]}"
-
-    def _subject(self, user: str | None, conversation: str | None, seq: int | None) -> ErasureSubject:
-        if [user, conversation, seq].count(None) != 2:
-            raise InvalidInput("forget takes one of user=, conversation= and seq=. Nothing was erased.")
-        reader = self._runtime.reader
-        if seq is None:
-            scope, name = ("conversation", conversation) if user is None else ("user", user)
-            return ErasureSubject(scope, subject_of(reader.log.identity, scope, check_name(name, scope)))
-        if (entry := reader.envelope(check_count(seq, "seq"))) is None:
-            raise NotFound(f"There is no event {seq}. Nothing was erased.")
-        if codec.retention_of(entry).erased != "alone":
-            raise InvalidInput(
-                f"Event {seq} is of type {entry.type}, which cannot be erased alone. Nothing was erased; "
-                "forget its conversation or its user."
-            )
-        return ErasureSubject("event", lineage.original_of(reader, entry).body_digest.hex())  # Its repeats go with it.
-
     def _set_hold(self, kind: type[HoldBody], name: str, by: str, reason: str | None) -> None:
         runtime, who, why = self._runtime, check_name(by, "person's name"), check_optional_note(reason, "reason")
-
-        def once() -> None:
-            unerased, holds = {runtime.reader.erased_stream: runtime.reader.erasures()}, Holds(runtime.reader)
-            chat_writer = self.conversation(name)._chat_writer
-            if (name in holds.standing) != (kind is HoldPlaced):
-                body = kind(conversation=name, user=chat_writer.user(), by=who, reason=why)
-                runtime.writer.append([body], expected=holds.versions | unerased)
-            else:
-                runtime.writer.confirm()
-
         self._require(name)
-        retrying(once)
+        set_hold(
+            runtime.reader,
+            runtime.writer,
+            lambda: kind(conversation=name, user=runtime.conversation(name).user(), by=who, reason=why),
+        )
 
     def _require(self, conversation: str | None) -> None:
         if conversation is not None and not self.conversation(conversation).version():

@@ -5,6 +5,7 @@ those offer, so they take the runtime itself, from `runtime_of`. It is not part 
 """
 
 import copy
+import logging
 import os
 import threading
 import time
@@ -19,6 +20,7 @@ from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.effects.run_writer import RunWriter
 from deedlog.erasure.backup_eraser import BackupEraser, BackupOutcome
 from deedlog.erasure.eraser import Eraser
+from deedlog.erasure.recovered_erasures import WitnessSync
 from deedlog.events.errors import DeedlogError, InvalidInput, ReadOnly, StoreError, WitnessUnavailable
 from deedlog.events.guards import Guard
 from deedlog.events.limits import check_name, check_optional_name
@@ -44,6 +46,8 @@ _MOST_LAG_TO_CLEAR_ON_CLOSE = 20_000
 _WAIT_FOR_CALLS_S = 30.0
 
 T = TypeVar("T")
+
+_logger = logging.getLogger("deedlog")
 
 
 class Runtime:
@@ -98,6 +102,7 @@ class Runtime:
 
     @cached_property
     def live_reader(self) -> Reader:
+        """A reader of the log as it is now, even if this runtime is at an offset."""
         return Reader(self.reader.log, bare=self.reader.bare, unseal=self.reader.unseal)
 
     @cached_property
@@ -119,18 +124,41 @@ class Runtime:
         return Eraser(self.archive_writer, self.detector, self.store.views, [self._scrub_search], self._clear_backups)
 
     def masked(self, value: T) -> T:
-        """As it would be stored, for comparing with what is."""
+        """A value as it would be stored, for comparing with one that is."""
         result: T = self.masker.mask(value)[0]
         return result
 
+    def start_witness(self) -> None:
+        """Look for a rollback now, and keep the witness told from then on.
+
+        A witness that is down does not stop the store from opening. A named one that watches another log does.
+        """
+        detector, sync = self.detector, WitnessSync(self.eraser) if self.may_write else None
+        try:
+            if sync:
+                sync.beat()
+            elif detector.named and detector.metadata() and (lost := detector.lost_head()):
+                _logger.warning(
+                    "This store has been rolled back: its witness has seen an event %d that it lacks.", lost.seq
+                )
+        except WitnessUnavailable as error:
+            _logger.warning("Effects will wait for the witness. %s", error)
+        except DeedlogError as error:
+            # A full disk or a damaged log is reported by the call that needs them. Every effect looks for itself.
+            if detector.named or isinstance(error, InvalidInput):
+                raise
+        if sync:
+            self.heartbeat = Heartbeat(sync.beat)
+
     def notice_rollback(self) -> None:
-        """For work that may drop the stored views, which can be the only sign of one."""
+        """Record a rollback now, before work that may drop the stored views, which can be the only sign of one."""
         if self.may_write:
             with suppress(WitnessUnavailable):
                 self.detector.look(self.writer)
 
     @property
     def writer(self) -> Writer:
+        """Raises ReadOnly if this runtime may not write."""
         if self._writer is None:
             what = "opened read-only" if self.reader.is_live else "a replay"
             raise ReadOnly(f"This memory is {what}. Nothing was written or performed.")
@@ -177,7 +205,7 @@ class Runtime:
                 witness.close()
 
     def while_open(self, call: Callable[[], T]) -> T:
-        """Closing waits for this, so that an effect in flight can record how it ended."""
+        """Make a call that closing has to wait for, so that an effect in flight can record how it ended."""
         self._calls.append(caller := (os.getpid(), threading.get_ident()))
         try:
             return call()
@@ -229,6 +257,7 @@ def runtime_of(memory: HasRuntime) -> Runtime:
 
 
 def projections_of(views: Iterable[View]) -> list[Projection]:
+    """The built-in projections, followed by those of a user's views."""
     projections = list(BUILT_IN)
     for view in views:
         if not isinstance(view, View):

@@ -28,8 +28,6 @@ from deedlog.storage import encryption
 from deedlog.storage.encryption import Sealer
 from deedlog.storage.masking.masker import Masker
 
-# --- Applying the policy for secrets to an event that is about to be written.
-
 # These record what has already happened, so they are written even where the policy is to refuse, or there is no key.
 _TOO_LATE_TO_REFUSE = (
     bodies.AttemptSucceeded,
@@ -43,22 +41,32 @@ _TOO_LATE_TO_REFUSE = (
     log_events.ArchiveFailed,
 )
 # The calls that write these return no `Appended` to say what was masked.
-_UNTOLD = (bodies.RunBody, bodies.EffectBody, bodies.ConversationDescribed)
+_UNREPORTED = (bodies.RunBody, bodies.EffectBody, bodies.ConversationDescribed)
 # An approver has to be able to tell one secret argument from another.
 _FINGERPRINTED = (bodies.EffectRequested, bodies.ApprovalRequested)
 _FINGERPRINT_DIGITS = 8
 
 _logger = logging.getLogger("deedlog")
+T = TypeVar("T")
+State = TypeVar("State", covariant=True)
+# Each conflict means that another writer got through, so only a fault can use these up.
+_CONFLICT_RETRIES = 1000
 
 
 class SecretFilter:
-    """Masks an event's secrets, and seals them if the event is a program's own state. Without a sealer it destroys."""
+    """Applies the policy for secrets to an event that is about to be written.
+
+    It masks each secret, and seals it too if the event is a program's own state. With no `sealer`, only the mask is
+    kept.
+    """
 
     def __init__(self, masker: Masker, sealer: Sealer | None, identity: Identity) -> None:
         self.masker, self.sealer, self._identity = masker, sealer, identity
 
     def apply(self, given: Body, shown: Body | None = None) -> Body:
-        """The same body, if it holds no secret. `shown` is `given` with what the caller has masked already."""
+        """The body to store, which is `given` itself if it holds no secret. `shown` is `given` as far as already
+        masked.
+        """
         shown = shown or given
         tag = self._fingerprint if isinstance(given, _FINGERPRINTED) else None
         changes: dict[str, Any] = {}
@@ -73,12 +81,12 @@ class SecretFilter:
         masked = replace(shown, masked=tuple(sorted({*kinds, *given.masked})), **changes)
         if self.sealer is not None and given.SEALED:
             return self._sealed(self.sealer, given, masked)
-        if isinstance(given, _UNTOLD) and tag is None:
+        if isinstance(given, _UNREPORTED) and tag is None:
             _logger.warning("Masked in a %s event: %s.", given.TYPE, ", ".join(sorted(kinds)))
         return masked
 
     def comparable(self, body: Body) -> Body:
-        """The same for a retry as for the first write, although each seal is encrypted anew."""
+        """A body in a form that is equal for a retry and the first write, though each is encrypted anew."""
         if body.sealed is None or self.sealer is None:
             return replace(body, sealed=None)
         return self.sealer.unseal_if_possible(body)
@@ -97,18 +105,12 @@ class SecretFilter:
 
 
 def refusal(kinds: list[str]) -> SecretRefused:
+    """The error for content that holds a secret, when the policy is to refuse it."""
     return SecretRefused(
-        f'This holds a secret ({", ".join(kinds)}), and secrets="refuse" is set. Nothing was written. '
+        f'The content holds a secret ({", ".join(kinds)}), and secrets="refuse" is set. Nothing was written. '
         'Remove it, or use secrets="mask".',
         kinds=kinds,
     )
-
-
-T = TypeVar("T")
-State = TypeVar("State", covariant=True)
-
-# Each conflict means that another writer got through, so only a fault can use these up.
-_CONFLICT_RETRIES = 1000
 
 
 class Appended(Struct, frozen=True, gc=False):
@@ -125,6 +127,13 @@ class Appended(Struct, frozen=True, gc=False):
 
 
 class Writer:
+    """Appends events to one tenant's log. It is safe to share between threads.
+
+    `append` is `prepare`, `submit` and `conclude` in a row. They are apart so that asyncio can commit many batches at
+    once. Code that decides on what it has read uses `transact`. `bare` is the log without the bodies that are in
+    archives.
+    """
+
     def __init__(self, log: Log, bare: Log, secret_filter: SecretFilter) -> None:
         self.writes = 0  # It only says that there have been more: threads may lose a count.
         self.secret_filter, self.masker = secret_filter, secret_filter.masker
@@ -136,6 +145,7 @@ class Writer:
     def append(
         self, bodies: Sequence[Body], *, key: str | None = None, expected: dict[bytes, int] | None = None
     ) -> Appended:
+        """Commit the bodies as one batch. A retry under the same `key` gives the first result."""
         return self.commit(self.prepare(bodies, key, expected), key)
 
     def prepare(
@@ -145,7 +155,7 @@ class Writer:
         expected: dict[bytes, int] | None,
         stream: bytes | None = None,
     ) -> Batch:
-        """`stream` saves hashing when the caller knows that every body goes to it."""
+        """Mask and encode a batch. `stream` saves hashing when the caller knows that every body goes there."""
         check_batch_length(len(bodies))
         drafts, size, suspects = [], 0, self.masker.suspects
         kinds: tuple[str, ...] = ()
@@ -183,7 +193,9 @@ class Writer:
         return self.conclude(batch, self.submit((batch,))[0], key)
 
     def confirm(self) -> None:
-        """For a call that finds its work done. The commit that did it may never have been acknowledged."""
+        """Wait until earlier commits are durable, for a call that finds its work done by one that was never
+        acknowledged.
+        """
         self._log.confirm()
 
     def amend(self, bodies: Sequence[Body], changes: BodyChanges, expected: dict[bytes, int]) -> Appended:
@@ -198,6 +210,7 @@ class Writer:
             self.writes += 1
 
     def conclude(self, batch: Batch, outcome: Outcome, key: str | None) -> Appended:
+        """Turn the store's answer into a result or an error."""
         if isinstance(outcome, Committed):
             return Appended(outcome.seq, outcome.version, len(batch.drafts), batch.masked)
         if isinstance(outcome, Conflict):
@@ -214,6 +227,7 @@ class Writer:
         return self._identity.stream(kind, getattr(body, field))
 
     def count(self, guard: Guard, seq: int) -> None:
+        """Count a guard that fired, to protect the event `seq`."""
         try:
             self._log.count_guard(guard, seq)
         except DeedlogError as error:
@@ -221,6 +235,7 @@ class Writer:
             _logger.warning("The guard %s fired but could not be counted: %s", guard, error)
 
     def _absorb(self, batch: Batch, first_seq: int, key: str | None) -> Appended:
+        """Answer a batch whose key was used before: with the first result if the content is equal, or else an error."""
         for count, (draft, entry) in enumerate(zip(batch.drafts, self._batch_at(first_seq), strict=False), 1):
             if entry.body is None:
                 raise Erased(
@@ -257,7 +272,9 @@ class Readable(Protocol[State]):
 
     stream: bytes
 
-    def read(self) -> tuple[State, int]: ...
+    def read(self) -> tuple[State | None, int]: ...
+
+    def require(self) -> tuple[State, int]: ...
 
 
 class Transaction:
@@ -281,8 +298,15 @@ class Transaction:
             self.expected[stream] = newest[0].version if newest else 0
         return self.expected[stream]
 
-    def read(self, folded: Readable[State]) -> State:
+    def read(self, folded: Readable[State]) -> State | None:
+        """A stream's state, or None if it has no events."""
         state, version = folded.read()
+        self.expect({folded.stream: version})
+        return state
+
+    def require(self, folded: Readable[State]) -> State:
+        """Like `read`, but a stream with no events raises NotFound."""
+        state, version = folded.require()
         self.expect({folded.stream: version})
         return state
 
@@ -310,7 +334,7 @@ class Transaction:
 
 
 def retrying(read_decide_append: Callable[[], T]) -> T:
-    """Run it again for as long as it loses the race for a stream. No other error is retried."""
+    """Call a function again for as long as it raises VersionConflict. Most code needs `Writer.transact` instead."""
     for _ in range(_CONFLICT_RETRIES):
         try:
             return read_decide_append()

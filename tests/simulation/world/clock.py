@@ -11,7 +11,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from deedlog.events import codec
-from deedlog.memory import witness_sync
+from deedlog.memory import runtime
 from deedlog.recovery.heartbeat import Heartbeat
 from deedlog.storage import liveness
 
@@ -66,7 +66,9 @@ def _users_of_time():
         for package in map(import_module, (f"deedlog.{name}" for name in packages))
         for found in iter_modules(package.__path__, f"{package.__name__}.")
     )
-    return [module for module in map(import_module, names) if vars(module).get("time") is time]
+    return [
+        module for module in map(import_module, (*names, "deedlog.storage.files")) if vars(module).get("time") is time
+    ]
 
 
 def make_random_bytes_repeat(patch, seed):
@@ -78,7 +80,7 @@ def make_random_bytes_repeat(patch, seed):
 
 def make_deterministic(patch, seed, clock):
     make_random_bytes_repeat(patch, seed)
-    patch.setattr(witness_sync, "Heartbeat", _SteppedHeartbeat)
+    patch.setattr(runtime, "Heartbeat", _SteppedHeartbeat)
     for module in _users_of_time():
         patch.setattr(module, "time", clock)
     # A token holds its file's inode and time. Numbering them keeps the same files the same, and others apart.
