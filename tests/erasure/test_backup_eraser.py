@@ -165,6 +165,8 @@ def test_a_kill_at_any_step_leaves_a_backup_that_restores(sqlite_place, backup, 
     with deedlog.open(sqlite_place.location) as mem:
         talk(mem)
         mem.backup(backup)
-    kills = kills_at_every_step(forget, (backup_format, "write"), (os, "replace"), (backups, "remove_unnamed"))
+    kills = kills_at_every_step(
+        forget, (backup_format, "write_part"), (os, "replace"), (backups, "remove_unlisted_parts")
+    )
     assert {"mine" in restored(backup) for _ in kills} == {True, False}
     assert (holds(backup, "okapi"), len(os.listdir(backup))) == (False, 2)
