@@ -94,7 +94,7 @@ def _records(store: Path) -> list[records.Record]:
 
 def _relay(store: Path, url: str) -> float:
     """With connecting, reading the store, checking the chain, encoding and the transactions."""
-    provisioning.provide(address := address_of(url))
+    provisioning.ensure_topics(address := address_of(url))
     start = time.perf_counter()
     relay.publish(store, url, once=True)
     seconds = time.perf_counter() - start
@@ -106,7 +106,7 @@ def _produce(ready: list[records.Record], url: str) -> float:
     """Idempotent, with acks=all and the relay's batching, but no transactions."""
     from kafka import KafkaProducer
 
-    provisioning.provide(address := address_of(url))
+    provisioning.ensure_topics(address := address_of(url))
     start = time.perf_counter()
     tuning = {"batch_size": 256 * 1024, "linger_ms": 20, "metrics_enabled": False, "enable_idempotence": True}
     with KafkaProducer(bootstrap_servers=address.brokers, **tuning) as producer:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from deedlog.relay import following, publishing
-from tests.relay.topics import Scratch
+from deedlog.relay import publishing, tenant_relay
+from tests.relay.topics import ScratchTopic
 from tests.support import kafka
 
 
@@ -27,8 +27,8 @@ def pytest_collection_modifyitems(items):
 def _own_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("DEEDLOG_KAFKA_")]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(publishing, "_SURVEY_S", 0.2)
-    monkeypatch.setattr(following, "_NOTE_S", 0.1)
+    monkeypatch.setattr(publishing, "_LIST_TENANTS_S", 0.2)
+    monkeypatch.setattr(tenant_relay, "_SAVE_PROGRESS_S", 0.1)
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def broker(brokers, _started, failed_connections):
 @pytest.fixture
 def topic(brokers, monkeypatch):
     monkeypatch.setenv("DEEDLOG_KAFKA_PARTITIONS", "2")
-    with Scratch(brokers, f"test-{secrets.token_hex(4)}") as scratch:
+    with ScratchTopic(brokers, f"test-{secrets.token_hex(4)}") as scratch:
         yield scratch
 
 

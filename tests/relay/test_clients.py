@@ -10,7 +10,7 @@ from kafka.record import MemoryRecords
 from kafka.record.memory_records import MemoryRecordsBuilder
 
 from deedlog import relay
-from deedlog.relay import mending
+from deedlog.relay import patches
 from tests.relay.topics import chat, status
 from tests.support.processes import command
 
@@ -35,8 +35,8 @@ def test_a_marker_that_compaction_has_emptied_is_read_past():
         options = {"check_crcs": False, "isolation_level": IsolationLevel.READ_COMMITTED}
         return [record.value for record in kind(0, TopicPartition("t", 0), fetched, **options).take()]
 
-    assert read(mending.past_empty_markers(Fetcher.PartitionRecords)) == [b"value"]
-    with pytest.raises(RuntimeError):  # When this fails, the mending can go.
+    assert read(patches.past_empty_markers(Fetcher.PartitionRecords)) == [b"value"]
+    with pytest.raises(RuntimeError):  # When this fails, the patch can go.
         read(Fetcher.PartitionRecords)
 
 

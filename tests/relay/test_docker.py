@@ -18,7 +18,7 @@ import yaml
 
 import deedlog
 from deedlog.service import server
-from tests.relay.topics import Scratch, chat, links, until
+from tests.relay.topics import ScratchTopic, chat, links, until
 from tests.support import postgres
 from tests.support.world import said
 
@@ -62,7 +62,7 @@ def test_each_container_keeps_its_state_reaches_the_backups_and_starts_and_stops
 
 
 def test_the_backups_check_passes_only_on_a_verification_of_the_last_quarter_hour(tmp_path):
-    stack = Stack(tmp_path, "postgresql://me:unused@127.0.0.1/unused", Scratch("unused", "unused"))
+    stack = Stack(tmp_path, "postgresql://me:unused@127.0.0.1/unused", ScratchTopic("unused", "unused"))
     backup = tmp_path / "backups/store"
     assert not stack.is_healthy("backup")
     chat(tmp_path / "desk", 1)

@@ -33,9 +33,9 @@ def test_a_brokers_minimums_are_met_and_compaction_stays_due(desk, topic, monkey
     refused = demand(monkeypatch, SEGMENT | more)
     chat(desk, 2)
     topic.publish(desk)
-    shape = provisioning.provide(Address(topic.url, {}))
+    limits = provisioning.ensure_topics(Address(topic.url, {}))
     assert topic.holds(desk)
-    assert (set(refused), shape.segment_ms, shape.warnings) == (set(more), hours * HOUR_MS, [])
+    assert (set(refused), limits.segment_ms, limits.warnings) == (set(more), hours * HOUR_MS, [])
 
 
 def test_a_broker_that_would_keep_erased_content_for_over_a_week_is_not_used(desk, topic, monkeypatch):

@@ -10,9 +10,9 @@ from kafka import KafkaProducer
 
 import deedlog
 from deedlog import relay
-from deedlog.relay import tenants
+from deedlog.relay import tenant_pool
 from tests.relay.conftest import require_jars
-from tests.relay.topics import APART, Background, chat, kill_relay, links, running, status, until
+from tests.relay.topics import ON_TWO_PARTITIONS, Background, chat, kill_relay, links, running, status, until
 from tests.support import kafka
 from tests.support.processes import command_json
 from tests.support.world import said
@@ -21,38 +21,38 @@ BIG = [2**53 + 1, 2**64, -(2**70)]
 
 
 def test_each_tenant_is_published_in_order_as_cloud_events(desk, topic):
-    for tenant in APART:
+    for tenant in ON_TWO_PARTITIONS:
         chat(desk, 120, tenant)
-    with deedlog.open(desk, APART[0]) as mem:
+    with deedlog.open(desk, ON_TWO_PARTITIONS[0]) as mem:
         mem.conversation("c").append(said("nul \0 and 退款") | {"big": BIG})
         event = list(mem.events())[-1]
 
     found = command_json("relay", "--once", "--store", desk, "--topic", topic.url)
 
     assert [(each["tenant"], each["events"], each["error"]) for each in found] == [
-        (APART[0], 121, None),
-        (APART[1], 120, None),
+        (ON_TWO_PARTITIONS[0], 121, None),
+        (ON_TWO_PARTITIONS[1], 120, None),
     ]
-    assert all(topic.holds(desk, tenant) for tenant in APART)
+    assert all(topic.holds(desk, tenant) for tenant in ON_TWO_PARTITIONS)
     records = {each.key.decode(): each for each in topic.records()}
     assert len({(key.split("/")[0], each.partition) for key, each in records.items()}) == 2
     assert len({each.partition for each in records.values()}) == 2
-    envelope, body = records[f"{APART[0]}/1/121"], records[f"{APART[0]}/1/121/0"]
+    envelope, body = records[f"{ON_TWO_PARTITIONS[0]}/1/121"], records[f"{ON_TWO_PARTITIONS[0]}/1/121/0"]
     headers, fields = {name: value.decode() for name, value in envelope.headers}, json.loads(envelope.value)
     assert datetime.fromisoformat(headers.pop("ce_time")) == event.time
     assert headers == {
         "ce_specversion": "1.0",
         "ce_id": f"1-121-{event.link.hex()[:16]}",
-        "ce_source": f"/deedlog/{APART[0]}/{fields['log']}",
+        "ce_source": f"/deedlog/{ON_TWO_PARTITIONS[0]}/{fields['log']}",
         "ce_type": "deedlog.message.added",
         "ce_subject": event.stream.hex(),
-        "ce_partitionkey": APART[0],
+        "ce_partitionkey": ON_TWO_PARTITIONS[0],
         "content-type": "application/json",
     }
     assert (body.offset + 1, sha256(body.value).hexdigest()) == (envelope.offset, fields["body_digest"])
     assert json.loads(body.value)["message"] == said("nul \0 and 退款") | {"big": BIG}
-    assert (status(desk, APART[0]).seq, status(desk, APART[0]).lag) == (121, 0)
-    assert topic.publish(desk)[APART[0]].events == 0
+    assert (status(desk, ON_TWO_PARTITIONS[0]).seq, status(desk, ON_TWO_PARTITIONS[0]).lag) == (121, 0)
+    assert topic.publish(desk)[ON_TWO_PARTITIONS[0]].events == 0
 
 
 def test_apaches_console_consumer_reads_it(desk, topic):
@@ -117,7 +117,7 @@ def test_appends_go_on_while_the_broker_is_dead_and_the_relay_catches_up(desk, b
 
 
 def test_more_tenants_than_are_kept_open_are_followed(store, topic, monkeypatch):
-    monkeypatch.setattr(tenants, "_MOST_OPEN", 2)
+    monkeypatch.setattr(tenant_pool, "_MOST_OPEN", 2)
     names = [f"t{number}" for number in range(5)]
     for name in names[:4]:
         chat(store, 3, name)
@@ -144,7 +144,9 @@ def test_a_send_that_fails_commits_nothing(desk, topic, monkeypatch):
     topic.create(**{"max.message.bytes": "20000"})
     chat(desk, 1, text="x" * 50_000)
     with monkeypatch.context() as patch, pytest.raises(relay.TopicError, match="MessageSizeTooLarge"):
-        patch.setattr("deedlog.relay.provisioning.Shape.part_bytes", 60_000)  # As if the limit had just been lowered.
+        patch.setattr(
+            "deedlog.relay.provisioning.TopicLimits.part_bytes", 60_000
+        )  # As if the limit had just been lowered.
         topic.publish(desk)
     assert topic.publish(desk)["default"].events == 1
     assert topic.holds(desk)

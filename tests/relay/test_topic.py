@@ -13,7 +13,8 @@ from kafka.errors import PolicyViolationError
 
 import deedlog
 from deedlog import relay
-from deedlog.relay import feeding, scanning
+from deedlog.relay import tenant_relay
+from deedlog.relay import topic as topic_module
 from deedlog.testing.northstar import cases, entry
 from tests.relay.topics import chat, links, status, until
 from tests.support.processes import command, command_json
@@ -77,13 +78,13 @@ def test_an_erasure_that_was_only_partly_relayed_is_recorded_and_reported(desk, 
     chat(desk, 3, user="cust-7", text="quetzal"), chat(desk, 2, name="other")
     with deedlog.open(desk) as mem:
         mem.forget(user="cust-7")
-    feed = feeding.feed
+    feed = tenant_relay.send_events
 
     def feed_until_the_store_is_lost(sender, reader, at, end):
         feed(sender, reader, at, 5)
         raise deedlog.StoreUnavailable("It is gone.")
 
-    monkeypatch.setattr(feeding, "feed", feed_until_the_store_is_lost)
+    monkeypatch.setattr(tenant_relay, "send_events", feed_until_the_store_is_lost)
     assert topic.publish(desk, keyring=tmp_path / "keyring")["default"].seq == 5
 
     (found,) = deedlog.restore(relay.Topic(topic.url), tmp_path / "new", keyring=tmp_path / "keyring")
@@ -112,14 +113,14 @@ def test_bodies_that_came_back_from_an_archive_are_taken_from_the_topic(desk, to
 
 
 def test_only_the_part_past_the_backup_is_read(desk, topic, tmp_path, monkeypatch):
-    monkeypatch.setattr(scanning, "_NEAR_RECORDS", 50)
+    monkeypatch.setattr(topic_module, "_NEAR_RECORDS", 50)
     topic.create()
     chat(desk, 400), chat(desk, 300, "neighbour")
     deedlog.backup(desk, tmp_path / "backup")
     chat(desk, 400)
     topic.publish(desk)
-    starts, find = [], scanning.offset_before
-    monkeypatch.setattr(scanning, "offset_before", lambda *given: starts.append(find(*given)) or starts[-1])
+    starts, find = [], topic_module.offset_before
+    monkeypatch.setattr(topic_module, "offset_before", lambda *given: starts.append(find(*given)) or starts[-1])
 
     deedlog.restore(tmp_path / "backup", tmp_path / "new", "default", topic=relay.Topic(topic.url))
 

@@ -15,11 +15,11 @@ from tests.support.processes import die_at_call, until_killed
 from tests.support.world import said
 
 # Kafka's own partitioner puts these two on different ones of two partitions.
-APART = ("acme", "globex")
+ON_TWO_PARTITIONS = ("acme", "globex")
 EAGER_COMPACTION = {"segment.ms": "100", "max.compaction.lag.ms": "100", "min.cleanable.dirty.ratio": "0"}
 
 
-class Scratch:
+class ScratchTopic:
     def __init__(self, brokers, name):
         self.brokers, self.name, self.url = brokers, name, f"kafka://{brokers}/{name}"
 

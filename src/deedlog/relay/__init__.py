@@ -1,7 +1,7 @@
 """The log on Kafka: publishing it, folding views from it, and reading it back for a restore."""
 
 from deedlog.events.errors import TopicError, TopicUnavailable
-from deedlog.relay.consuming import consume
+from deedlog.relay.consumer import consume
 from deedlog.relay.publishing import publish, retire
 from deedlog.relay.topic import Topic
 

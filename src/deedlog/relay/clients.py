@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from deedlog.events.errors import DeedlogError, MissingExtra, TopicError, TopicUnavailable
-from deedlog.relay import mending
+from deedlog.relay import patches
 from deedlog.relay.address import Address
 
 _LONGEST_BOOTSTRAP_MS = 10_000
@@ -26,7 +26,7 @@ def library() -> ModuleType:
 
 
 @contextmanager
-def translating(address: Address) -> Iterator[None]:
+def _translating_errors(address: Address) -> Iterator[None]:
     errors = library().errors
     try:
         yield
@@ -53,7 +53,7 @@ def unavailable(address: Address, cause: str) -> TopicUnavailable:
 
 @contextmanager
 def admin(address: Address) -> Iterator[Any]:
-    with translating(address), _made(address, library().KafkaAdminClient) as client:
+    with _translating_errors(address), _connect(address, library().KafkaAdminClient) as client:
         yield client
 
 
@@ -68,9 +68,9 @@ def consumer(address: Address, **more: Any) -> Iterator[Any]:
         "fetch_max_wait_ms": 100,  # Other requests queue behind a fetch that waits.
         "max_poll_records": 4000,
     }
-    with translating(address):
-        client = _made(address, library().KafkaConsumer, **settings | more)
-        mending.mend_consumer(client)
+    with _translating_errors(address):
+        client = _connect(address, library().KafkaConsumer, **settings | more)
+        patches.patch_consumer(client)
         try:
             yield client
         finally:
@@ -90,17 +90,17 @@ def producer(address: Address, most_bytes: int, **more: Any) -> Iterator[Any]:
         "linger_ms": 20,
         "max_block_ms": int(address.timeout_s * 1000),
     }
-    with translating(address):
-        client = _made(address, library().KafkaProducer, **settings | more)
+    with _translating_errors(address):
+        client = _connect(address, library().KafkaProducer, **settings | more)
         try:
             yield client
         finally:
-            mending.stop_producer(client)
+            patches.stop_producer(client)
             with suppress(library().errors.KafkaError):
                 client.close(timeout=0)
 
 
-def within_time(address: Address, call: Callable[[], object]) -> None:
+def call_with_timeout(address: Address, call: Callable[[], object]) -> None:
     """For calls that would wait for ever for a broker that is down."""
     outcome: list[BaseException | None] = []
 
@@ -131,8 +131,8 @@ class _Complaints(logging.Handler):
             self.causes.append(found[1])
 
 
-def _made(address: Address, kind: Any, **more: Any) -> Any:
-    mending.close_failed_sockets()
+def _connect(address: Address, kind: Any, **more: Any) -> Any:
+    patches.close_failed_sockets()
     networks: list[Any] = []
 
     def network(**settings: Any) -> Any:

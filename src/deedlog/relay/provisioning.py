@@ -25,7 +25,7 @@ _POSITIONS = (
 )
 
 
-class Shape(Struct, frozen=True):
+class TopicLimits(Struct, frozen=True):
     """`most_bytes` is the largest batch of records that may be sent. A segment is written to for `segment_ms`."""
 
     partitions: int
@@ -38,7 +38,7 @@ class Shape(Struct, frozen=True):
         return self.most_bytes - 2048  # Room for the key and the batch's header, and for compression that fails.
 
 
-def provide(address: Address) -> Shape:
+def ensure_topics(address: Address) -> TopicLimits:
     copies = address.settings.get("replication_factor", -1)  # -1 is the broker's own default.
     errors = clients.library().errors
     wanted = {
@@ -68,7 +68,7 @@ def provide(address: Address) -> Shape:
     warnings = [f"The topic {address.name} has no {_LAG} of a year or less, so erased content may stay there."]
     lag_ms, age_ms = (int(settings[address.name][each]) for each in (_LAG, _AGE))
     most_bytes = min(MIB, *(int(each[_LIMIT]) for each in settings.values()))
-    return Shape(partitions, most_bytes, min(lag_ms, age_ms), warnings * (lag_ms > 366 * _DAY_MS))
+    return TopicLimits(partitions, most_bytes, min(lag_ms, age_ms), warnings * (lag_ms > 366 * _DAY_MS))
 
 
 def require(address: Address) -> None:

@@ -13,11 +13,11 @@ from deedlog.events.errors import InvalidInput, NotFound, StoreUnavailable, Topi
 from deedlog.memory.health import RelayStatus, relay_statuses
 from deedlog.recovery.restore_sources import KeyringFile
 from deedlog.recovery.signatures import FilePath
-from deedlog.relay import clients, feeding, sender
+from deedlog.relay import clients, sender, tenant_relay
 from deedlog.relay.address import Address
-from deedlog.relay.following import Follower
 from deedlog.relay.sender import Sender
-from deedlog.relay.tenants import Tenants
+from deedlog.relay.tenant_pool import TenantPool
+from deedlog.relay.tenant_relay import TenantRelay
 from deedlog.relay.topic import Topic, address_of
 from deedlog.replay import relay_marks
 from deedlog.storage.locations import Location
@@ -25,7 +25,7 @@ from deedlog.storage.locations import Location
 Report = Callable[[str], None]
 
 _LEAST_IDLE_S, _MOST_IDLE_S = 0.02, 0.25
-_SURVEY_S = 2.0
+_LIST_TENANTS_S = 2.0
 _RECONNECT_S = 1.0
 _logger = logging.getLogger("deedlog")
 
@@ -62,17 +62,19 @@ def publish(
     clients.library()
     if start_over and tenant is None:
         raise InvalidInput("Starting over removes a history from the topic, so name the tenant. Nothing was written.")
-    with closing(Tenants(store, tenant)) as tenants:
+    with closing(TenantPool(store, tenant)) as tenants:
         ring = None if keyring is None else KeyringFile(keyring)
-        relay = _Relay(address, tenants, lambda name: Follower(name, tenants, address, ring, report, start_over), once)
-        relay.run(stop or threading.Event(), report)
-    return [Published(tenant=f.name, events=f.events, seq=f.seq, error=f.error) for f in relay.followers.values()]
+        publisher = _Publisher(
+            address, tenants, lambda name: TenantRelay(name, tenants, address, ring, report, start_over), once
+        )
+        publisher.run(stop or threading.Event(), report)
+    return [Published(tenant=f.name, events=f.events, seq=f.seq, error=f.error) for f in publisher.relays.values()]
 
 
 def retire(store: Location, topic: Topic | str, tenant: str | None = None) -> list[str]:
     """Say that a topic has been deleted, so that `doctor` and erasures stop naming it. Gives the tenants."""
     name, retired = address_of(topic).name, []
-    with closing(Tenants(store, tenant)) as tenants:
+    with closing(TenantPool(store, tenant)) as tenants:
         for each in tenants.heads():
             if name in relay_marks.read(log := tenants.runtime(each).store.log):
                 relay_marks.note(log, name, relay_marks.RETIRED)
@@ -85,7 +87,7 @@ def retire(store: Location, topic: Topic | str, tenant: str | None = None) -> li
 def statuses(store: Location, topic: Topic | str, tenant: str | None = None) -> dict[str, RelayStatus]:
     """By tenant, from the store alone. Tenants that no relay has met yet are left out."""
     name = address_of(topic).name
-    with closing(Tenants(store, tenant, mode="read")) as tenants:
+    with closing(TenantPool(store, tenant, mode="read")) as tenants:
         found = {
             each: at for each in tenants.heads() for at in relay_statuses(tenants.runtime(each)) if at.topic == name
         }
@@ -94,19 +96,21 @@ def statuses(store: Location, topic: Topic | str, tenant: str | None = None) -> 
     return found
 
 
-class _Relay:
-    def __init__(self, address: Address, tenants: Tenants, follow: Callable[[str], Follower], once: bool) -> None:
-        self.followers: dict[str, Follower] = {}
-        self._address, self._tenants, self._follow, self._once = address, tenants, follow, once
-        self._name, self._has_claimed, self._surveyed_at = os.urandom(8).hex().encode(), False, 0.0
+class _Publisher:
+    def __init__(
+        self, address: Address, tenants: TenantPool, make_relay: Callable[[str], TenantRelay], once: bool
+    ) -> None:
+        self.relays: dict[str, TenantRelay] = {}
+        self._address, self._tenants, self._make_relay, self._once = address, tenants, make_relay, once
+        self._name, self._has_claimed, self._listed_at = os.urandom(8).hex().encode(), False, 0.0
 
     def run(self, stop: threading.Event, report: Report) -> None:
         is_down = False
         while not stop.is_set():
             try:
-                self._survey()  # Before connecting, so that the lag shows even if the broker never answers.
+                self._list_tenants()  # Before connecting, so that the lag shows even if the broker never answers.
                 with sender.connect(self._address, self._name, self._has_claimed) as connected:
-                    for news in ["Relaying again."] * is_down + connected.shape.warnings * (not self._has_claimed):
+                    for news in ["Relaying again."] * is_down + connected.limits.warnings * (not self._has_claimed):
                         report(news)
                     is_down, self._has_claimed = False, True
                     return self._serve(connected, stop)
@@ -120,43 +124,43 @@ class _Relay:
         return None
 
     def _serve(self, connected: Sender, stop: threading.Event) -> None:
-        for follower in self.followers.values():
-            follower.resume(connected)
+        for relay in self.relays.values():
+            relay.resume(connected)
         connected.close_old_segments()
         idle_s = _LEAST_IDLE_S
         while not stop.is_set():
-            if not self._once and time.monotonic() - self._surveyed_at > _SURVEY_S:
-                self._survey()
+            if not self._once and time.monotonic() - self._listed_at > _LIST_TENANTS_S:
+                self._list_tenants()
                 connected.close_old_segments()
-            if all(each.is_stopped or (self._once and not each.is_due()) for each in self.followers.values()):
+            if all(each.is_stopped or (self._once and not each.is_due()) for each in self.relays.values()):
                 break
             if self._round(connected):
                 idle_s = _LEAST_IDLE_S
             else:
                 stop.wait(idle_s)
                 idle_s = min(idle_s * 1.5, _MOST_IDLE_S)
-        for follower in self.followers.values():
-            follower.note(at_once=True)
+        for relay in self.relays.values():
+            relay.save_progress(at_once=True)
 
     def _round(self, connected: Sender) -> bool:
         """Tenants share transactions, since a commit costs as much as some hundred events."""
-        due = [f for f in self.followers.values() if f.is_due(is_hot=not self._once and f.name in self._tenants.open)]
+        due = [f for f in self.relays.values() if f.is_due(is_hot=not self._once and f.name in self._tenants.open)]
         has_sent = False
-        for follower in due:
-            follower.take_turn(connected, self._once)
+        for relay in due:
+            relay.send_next(connected, self._once)
             has_sent |= connected.uncommitted_bytes > 0
-            if connected.uncommitted_bytes >= feeding.TRANSACTION_BYTES:
+            if connected.uncommitted_bytes >= tenant_relay.TRANSACTION_BYTES:
                 connected.commit()
         connected.commit()
-        for follower in due:
-            follower.account(connected)
-        for follower in self.followers.values():
-            follower.note()
+        for relay in due:
+            relay.count_committed(connected)
+        for relay in self.relays.values():
+            relay.save_progress()
         return has_sent
 
-    def _survey(self) -> None:
+    def _list_tenants(self) -> None:
         for name, head in self._tenants.heads().items():
-            if name not in self.followers:
-                self.followers[name] = self._follow(name)
-            self.followers[name].expect(head)
-        self._surveyed_at = time.monotonic()
+            if name not in self.relays:
+                self.relays[name] = self._make_relay(name)
+            self.relays[name].observe_head(head)
+        self._listed_at = time.monotonic()

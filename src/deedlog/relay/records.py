@@ -1,9 +1,3 @@
-"""An event as Kafka records. Part of the stored format: see docs/kafka.md.
-
-The envelope has a key that is written once, so compaction never moves or removes it. The body goes just
-before it under keys of its own, which an erasure tombstones.
-"""
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,11 +5,15 @@ import msgspec
 from msgspec import Struct
 
 from deedlog.events.clock import from_us
-from deedlog.events.envelope import FORMAT_VERSION, Entry
+from deedlog.events.envelope import FORMAT_VERSION, Entry, Head
 from deedlog.events.errors import NewerFormat, TopicError
+from deedlog.events.limits import check_tenant
 
 Headers = list[tuple[str, bytes]]
 Record = tuple[bytes, bytes | None, Headers | None]  # A key, a value and headers.
+CLAIM_KEY = b"/relay"  # No tenant can have this name.
+_MOST_SPANS = 64
+Spans = tuple[tuple[int, int, int], ...]
 
 
 class _Envelope(Struct, gc=False):
@@ -36,7 +34,7 @@ class _Envelope(Struct, gc=False):
     parts: int
 
 
-class Carried(Struct, frozen=True, gc=False):
+class RelayedEntry(Struct, frozen=True, gc=False):
     """An entry as it was read back. `was_withheld` says that it had been erased before it was relayed."""
 
     tenant: str
@@ -103,23 +101,23 @@ class Assembler:
         self.resume_at: int | None = None
         self._key, self._parts = b"", list[bytes]()
 
-    def take(self, records: Iterable[Any]) -> Iterator[Carried]:
+    def take(self, records: Iterable[Any]) -> Iterator[RelayedEntry]:
         for record in records:
             key = record.key or b""
             depth = key.count(b"/")
             if record.value is None or depth not in (2, 3):
                 continue  # A tombstone, or not ours. A missing event shows in the chain.
             if depth == 2:
-                carried = _carried(record, self._parts if key == self._key else [])
+                relayed = _decode_entry(record, self._parts if key == self._key else [])
                 self._key, self._parts, self.resume_at = b"", [], record.offset + 1
-                yield carried
+                yield relayed
             elif (owner := key.rpartition(b"/")[0]) == self._key:
                 self._parts.append(record.value)
             else:
                 self._key, self._parts = owner, [record.value]
 
 
-def _carried(record: Any, parts: list[bytes]) -> Carried:
+def _decode_entry(record: Any, parts: list[bytes]) -> RelayedEntry:
     try:
         it = _decode(record.value)
         if it.format > FORMAT_VERSION:
@@ -131,7 +129,7 @@ def _carried(record: Any, parts: list[bytes]) -> Carried:
             bytes.fromhex(it.key_digest) if it.key_digest else None, bytes.fromhex(it.body_digest),
             bytes.fromhex(it.link), body,
         )  # fmt: skip
-        return Carried(it.tenant, int(record.key.split(b"/")[1]), entry, not it.parts)
+        return RelayedEntry(it.tenant, int(record.key.split(b"/")[1]), entry, not it.parts)
     except ValueError:
         raise unreadable(record) from None
 
@@ -145,3 +143,57 @@ def unreadable(record: Any) -> TopicError:
 
 def newer_format(topic: str) -> NewerFormat:
     return NewerFormat(f"The topic {topic} is in a newer format than this deedlog reads. Upgrade deedlog.")
+
+
+class Position(Struct, frozen=True, kw_only=True):
+    """`offset` is that of the tenant's last record. `history` rises when the tenant is started over.
+
+    `large` holds a first and a last event, and the most parts that any body between them has. An erased body is
+    gone from the store, so nothing else could say how many tombstones it takes.
+    """
+
+    format: int = FORMAT_VERSION
+    log: str
+    history: int = 1
+    partition: int
+    offset: int = -1
+    seq: int
+    epoch: int
+    link: str
+    large: Spans = ()
+    tombstoned_ms: int = 0  # When, for as long as the tombstones may lie in the segment that is being written.
+
+    @property
+    def head(self) -> Head:
+        return Head(self.seq, self.epoch, bytes.fromhex(self.link))
+
+    def most_parts(self, seq: int) -> int:
+        return next((parts for first, last, parts in self.large if first <= seq <= last), 1)
+
+
+class Positions(Struct):
+    """`claim` names the relay that started last."""
+
+    tenants: dict[str, Position] = {}
+    claim: bytes | None = None
+
+
+def with_large(spans: Spans, seq: int, parts: int) -> Spans:
+    """Stays short by joining the closest neighbours, which only costs some tombstones that have nothing to remove."""
+    spans = (*spans, (seq, seq, parts))
+    if len(spans) <= _MOST_SPANS:
+        return spans
+    at = min(range(len(spans) - 1), key=lambda index: spans[index + 1][1] - spans[index][0])
+    (first, _, some), (_, last, more) = spans[at : at + 2]
+    return (*spans[:at], (first, last, max(some, more)), *spans[at + 2 :])
+
+
+def decode_position(record: Any) -> tuple[str, Position]:
+    try:
+        position = msgspec.json.decode(record.value, type=Position)
+        if position.format > FORMAT_VERSION:
+            raise newer_format(record.topic)
+        bytes.fromhex(position.link + position.log)
+        return check_tenant((record.key or b"").decode()), position
+    except ValueError:
+        raise unreadable(record) from None

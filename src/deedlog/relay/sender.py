@@ -14,11 +14,11 @@ import msgspec
 from msgspec.structs import replace
 
 from deedlog.events.errors import TopicError
-from deedlog.relay import clients, mending, positions, provisioning
+from deedlog.relay import clients, patches, provisioning, records
 from deedlog.relay.address import Address
-from deedlog.relay.positions import Position, Positions
-from deedlog.relay.provisioning import Shape
-from deedlog.relay.records import Record
+from deedlog.relay.provisioning import TopicLimits
+from deedlog.relay.records import Position, Positions, Record
+from deedlog.relay.topic import read_positions
 
 # kafka-python buffers without limit, so the bound on memory is ours.
 _MOST_UNCONFIRMED_RECORDS = 20_000
@@ -31,8 +31,8 @@ _ROLL_KEY = b"/roll"
 class Sender:
     """`positions` are those that are committed."""
 
-    def __init__(self, address: Address, shape: Shape, producer: Any) -> None:
-        self.shape = shape
+    def __init__(self, address: Address, limits: TopicLimits, producer: Any) -> None:
+        self.limits = limits
         self.positions: dict[str, Position] = {}
         self.uncommitted_bytes = 0
         self._address, self._producer = address, producer
@@ -45,11 +45,11 @@ class Sender:
     def partition_for(self, tenant: str) -> int:
         """As Kafka's own partitioner would for that key. The position keeps it, should partitions be added."""
         hashed: int = clients.library().partitioner.murmur2(tenant.encode())
-        return (hashed & 0x7FFFFFFF) % self.shape.partitions
+        return (hashed & 0x7FFFFFFF) % self.limits.partitions
 
     def send(self, tenant: str, records: Iterable[Record], then: Position) -> None:
         self._begin()
-        send, last = mending.sending(self._producer, self._address.name, then.partition), None
+        send, last = patches.fast_send(self._producer, self._address.name, then.partition), None
         for key, value, headers in records:
             self._unconfirmed.append(last := send(key, value, headers))
             self._unconfirmed_bytes += (size := len(value or key))
@@ -70,9 +70,9 @@ class Sender:
         }
         moved |= {tenant: replace(moved[tenant], tombstoned_ms=_now_ms()) for tenant in self._tombstoned}
         for tenant, position in moved.items():
-            self._note(tenant.encode(), msgspec.json.encode(position))
+            self._send_to_positions(tenant.encode(), msgspec.json.encode(position))
         self._confirm()
-        clients.within_time(self._address, self._producer.commit_transaction)
+        clients.call_with_timeout(self._address, self._producer.commit_transaction)
         self.positions |= moved
         self._is_open, self._moved, self._tombstoned, self.uncommitted_bytes = False, {}, set(), 0
 
@@ -81,7 +81,7 @@ class Sender:
 
         So without one more record, an erasure would never take effect on a partition that has gone quiet.
         """
-        written_before = _now_ms() - self.shape.segment_ms
+        written_before = _now_ms() - self.limits.segment_ms
         for tenant, at in self.positions.items():
             if 0 < at.tombstoned_ms < written_before:
                 self.send(tenant, (), replace(at, tombstoned_ms=0))
@@ -90,9 +90,9 @@ class Sender:
 
     def claim(self, name: bytes) -> int:
         """Gives the offset that follows the claim."""
-        clients.within_time(self._address, self._producer.init_transactions)
+        clients.call_with_timeout(self._address, self._producer.init_transactions)
         self._begin()
-        sent = self._note(positions.CLAIM_KEY, name)
+        sent = self._send_to_positions(records.CLAIM_KEY, name)
         self.commit()
         return int(sent.value.offset) + 1
 
@@ -101,7 +101,7 @@ class Sender:
             self._producer.begin_transaction()
             self._is_open = True
 
-    def _note(self, key: bytes, value: bytes) -> Any:
+    def _send_to_positions(self, key: bytes, value: bytes) -> Any:
         self._unconfirmed.append(sent := self._producer.send(self._address.positions, value, key, None, 0))
         return sent
 
@@ -117,27 +117,27 @@ class Sender:
 @contextmanager
 def connect(address: Address, name: bytes, has_claimed: bool) -> Iterator[Sender]:
     """A relay that `has_claimed` the topic before gives way to any that has claimed it since."""
-    shape = provisioning.provide(address)
+    limits = provisioning.ensure_topics(address)
     transactions = {"transactional_id": f"deedlog.{address.name}", "transaction_timeout_ms": _TRANSACTION_TIMEOUT_MS}
-    with clients.producer(address, shape.most_bytes, **transactions) as producer:
-        sender = Sender(address, shape, producer)
+    with clients.producer(address, limits.most_bytes, **transactions) as producer:
+        sender = Sender(address, limits, producer)
         with clients.consumer(address) as consumer:
-            _check_turn(consumer, address, shape, name if has_claimed else None)
-            found = positions.read(consumer, address, sender.claim(name))
-            _check_nothing_is_lost(address, found, _ends(consumer, address, shape))
+            _check_may_claim(consumer, address, limits, name if has_claimed else None)
+            found = read_positions(consumer, address, sender.claim(name))
+            _check_nothing_is_lost(address, found, _ends(consumer, address, limits))
         sender.positions = found.tenants
         yield sender
 
 
-def _check_turn(consumer: Any, address: Address, shape: Shape, name: bytes | None) -> None:
+def _check_may_claim(consumer: Any, address: Address, limits: TopicLimits, name: bytes | None) -> None:
     # Being fenced proves nothing: the broker also fences a transaction that an outage has made too old.
-    if name is not None and positions.read(consumer, address).claim not in (name, None):
+    if name is not None and read_positions(consumer, address).claim not in (name, None):
         raise TopicError(
             f"Another relay has taken over {address.url}, so this one has stopped. Nothing was published twice. "
             "A topic takes one relay at a time."
         )
     own = clients.library().TopicPartition(address.positions, 0)
-    if not consumer.end_offsets([own])[own] and any(_ends(consumer, address, shape).values()):
+    if not consumer.end_offsets([own])[own] and any(_ends(consumer, address, limits).values()):
         raise TopicError(
             f"The topic {address.name} holds records, and {address.positions} does not say whose. Nothing was "
             "published; relay to a new topic."
@@ -157,6 +157,6 @@ def _now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def _ends(consumer: Any, address: Address, shape: Shape) -> dict[int, int]:
-    partitions = [clients.library().TopicPartition(address.name, number) for number in range(shape.partitions)]
+def _ends(consumer: Any, address: Address, limits: TopicLimits) -> dict[int, int]:
+    partitions = [clients.library().TopicPartition(address.name, number) for number in range(limits.partitions)]
     return {each.partition: end for each, end in consumer.end_offsets(partitions).items()}

@@ -1,13 +1,65 @@
-"""A topic, and reading it back as the source that a restore rolls forward from."""
-
+import time
 from collections.abc import Iterator
 from typing import Any
 
 from deedlog.events.errors import InvalidInput
 from deedlog.events.ports import RelayedHead, RelayedPage
-from deedlog.relay import clients, positions, provisioning, records, scanning
+from deedlog.relay import clients, provisioning, records
 from deedlog.relay.address import Address
-from deedlog.relay.positions import Position
+from deedlog.relay.records import CLAIM_KEY, Position, Positions, decode_position
+
+_POLL_MS = 50
+_GRACE_S = 2.0
+_NEAR_RECORDS = 20_000
+
+
+def read_partition(
+    consumer: Any, address: Address, topic: str, number: int, start: int, end: int | None
+) -> Iterator[list[Any]]:
+    """The committed records from `start` to just before `end`, or else to the partition's end as it is now."""
+    partition = clients.library().TopicPartition(topic, number)
+    consumer.assign([partition])
+    consumer.seek(partition, start)
+    is_open_ended, moved_at, reached = end is None, time.monotonic(), start
+    if end is None:
+        end = consumer.end_offsets([partition])[partition]
+    while reached < end:
+        page = consumer.poll(_POLL_MS).get(partition, [])
+        if wanted := [record for record in page if is_open_ended or record.offset < end]:
+            yield wanted
+        if (now_at := consumer.position(partition, _POLL_MS) or 0) > reached:
+            reached, moved_at = now_at, time.monotonic()
+        elif time.monotonic() - moved_at > address.timeout_s:
+            raise clients.unavailable(address, f"partition {number} of {topic} gives nothing past offset {reached}")
+    if is_open_ended:
+        # A commit is acknowledged a moment before readers can see it. One that stays open is of a dead relay.
+        written, deadline = consumer.highwater(partition) or 0, time.monotonic() + _GRACE_S
+        while (consumer.position(partition, _POLL_MS) or 0) < written and time.monotonic() < deadline:
+            yield consumer.poll(_POLL_MS).get(partition, [])
+
+
+def offset_before(consumer: Any, address: Address, number: int, prefix: bytes, seq: int, end: int) -> int:
+    """An offset a little before the records of the event that follows `seq`, found by halving."""
+    low, high = 0, end
+    while seq and high - low > _NEAR_RECORDS:
+        middle = (low + high) // 2
+        onward = (
+            record for page in read_partition(consumer, address, address.name, number, middle, high) for record in page
+        )
+        found = next(((at, each.offset) for each in onward if (at := records.seq_in(each, prefix))), None)
+        low, high = (found[1], high) if found and found[0] <= seq else (low, middle)
+    return low
+
+
+def read_positions(consumer: Any, address: Address, end: int | None = None) -> Positions:
+    found = Positions()
+    for page in read_partition(consumer, address, address.positions, 0, 0, end):
+        for record in page:
+            if record.key == CLAIM_KEY:
+                found.claim = record.value
+            elif record.value is not None:
+                found.tenants.update([decode_position(record)])
+    return found
 
 
 class Topic:
@@ -29,7 +81,7 @@ class Topic:
         """The last event that has been relayed, for each tenant."""
         provisioning.require(self._address)
         with clients.consumer(self._address) as consumer:
-            self._positions = positions.read(consumer, self._address).tenants
+            self._positions = read_positions(consumer, self._address).tenants
         return {name: RelayedHead(bytes.fromhex(at.log), at.head) for name, at in self._positions.items() if at.seq}
 
     def pages(self, tenant: str, after: int) -> Iterator[RelayedPage]:
@@ -37,8 +89,8 @@ class Topic:
         address, at = self._address, self._positions[tenant]
         prefix, assembler, end = records.key_prefix(tenant, at.history), records.Assembler(), at.offset + 1
         with clients.consumer(address) as consumer:
-            start = scanning.offset_before(consumer, address, at.partition, prefix, after, end)
-            for page in scanning.pages(consumer, address, address.name, at.partition, start, end):
+            start = offset_before(consumer, address, at.partition, prefix, after, end)
+            for page in read_partition(consumer, address, address.name, at.partition, start, end):
                 own = assembler.take(record for record in page if (record.key or b"").startswith(prefix))
                 if found := [each for each in own if each.entry.seq > after]:
                     withheld = [each.entry.seq for each in found if each.was_withheld]

@@ -3,8 +3,8 @@
 from deedlog.events.errors import MissingExtra
 
 try:
+    from deedlog.adapters.langgraph.item_store import DeedlogStore
     from deedlog.adapters.langgraph.saver import DeedlogSaver
-    from deedlog.adapters.langgraph.store import DeedlogStore
     from deedlog.adapters.langgraph.tools import as_tool
 except ModuleNotFoundError as error:
     raise MissingExtra(

@@ -1,9 +1,7 @@
-"""A LangGraph checkpointer."""
-
 import asyncio
 import builtins
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
 from typing import Any, cast
@@ -21,17 +19,67 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 
-from deedlog.adapters.langgraph import deltas, drafting, importing, listing, loading
-from deedlog.adapters.langgraph.offloading import OffloadingSaver
-from deedlog.adapters.langgraph.thread import Place, Thread
-from deedlog.adapters.langgraph.threads import Threads
-from deedlog.adapters.langgraph.users import User, user_of
+from deedlog.adapters.langgraph import checkpoint_reader, checkpoint_writer, thread_import
+from deedlog.adapters.langgraph.thread_state import CheckpointKey, ThreadState
+from deedlog.adapters.langgraph.thread_store import ThreadStore, User, user_of
 from deedlog.adapters.memories import AnyMemory, blocking
 from deedlog.events.bodies import Body
 from deedlog.events.errors import InvalidInput
 
 
-class DeedlogSaver(OffloadingSaver):
+class _AsyncMethods(BaseCheckpointSaver[str]):
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await asyncio.to_thread(self.get_tuple, config)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        found = self.list(config, filter=filter, before=before, limit=limit)
+        while page := await asyncio.to_thread(lambda: [*islice(found, 8)]):
+            for each in page:
+                yield each
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await asyncio.to_thread(self.delete_thread, thread_id)
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await asyncio.to_thread(self.delete_for_runs, run_ids)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)
+
+    async def aget_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        return await asyncio.to_thread(self.get_transcript, config=config, ref=ref)
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
+
+
+class DeedlogSaver(_AsyncMethods):
     """Stores what each step changed. A thread is the conversation of the same name.
 
     `user` says whose data it holds, so that `forget(user=…)` finds it: a name, or a function of the run's config.
@@ -39,7 +87,7 @@ class DeedlogSaver(OffloadingSaver):
 
     def __init__(self, mem: AnyMemory, *, user: User = None, serde: SerializerProtocol | None = None) -> None:
         super().__init__(serde=serde)
-        self._threads = Threads(blocking(mem))  # Shared by the copies that `with_allowlist` makes.
+        self._threads = ThreadStore(blocking(mem))  # Shared by the copies that `with_allowlist` makes.
         self._user = user
 
     def get_next_version(self, current: str | None, channel: None) -> str:
@@ -53,8 +101,12 @@ class DeedlogSaver(OffloadingSaver):
         with self._reading(config) as thread:
             if not config["configurable"].get("checkpoint_id") and not config["configurable"].get("checkpoint_ns"):
                 thread.erased_messages.clear()  # A new run starts from what is left, and may say the same anew.
-            place = loading.place_of(config, thread)
-            return loading.checkpoint(self.serde, thread, thread.saved[place]) if thread.is_visible(place) else None
+            key = checkpoint_reader.key_of(config, thread)
+            return (
+                checkpoint_reader.load_checkpoint(self.serde, thread, thread.checkpoints[key])
+                if thread.is_visible(key)
+                else None
+            )
 
     def list(
         self,
@@ -66,7 +118,7 @@ class DeedlogSaver(OffloadingSaver):
     ) -> Iterator[CheckpointTuple]:
         is_of_one = config is not None and "thread_id" in config.get("configurable", {})
         user = user_of(self._user, config) if config and is_of_one else self._fixed_user
-        found = listing.checkpoints(self.serde, self._threads, user, config, filter or {}, before)
+        found = checkpoint_reader.list_checkpoints(self.serde, self._threads, user, config, filter or {}, before)
         return islice(found, None if limit is None else max(limit, 0))
 
     def put(
@@ -79,23 +131,25 @@ class DeedlogSaver(OffloadingSaver):
         given, whole = config["configurable"], get_serializable_checkpoint_metadata(config, metadata)
         namespace, parent = given.get("checkpoint_ns") or "", given.get("checkpoint_id")
 
-        def draft(thread: Thread, user: str | None) -> builtins.list[Body]:
-            return drafting.CheckpointDraft(self.serde, thread, namespace, parent).bodies(
+        def draft(thread: ThreadState, user: str | None) -> builtins.list[Body]:
+            return checkpoint_writer.CheckpointEncoder(self.serde, thread, namespace, parent).bodies(
                 user, checkpoint, whole, new_versions
             )
 
         self._threads.write(given["thread_id"], user_of(self._user, config), draft)
-        return loading.config_of(given["thread_id"], namespace, checkpoint["id"])
+        return checkpoint_reader.config_of(given["thread_id"], namespace, checkpoint["id"])
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         given = config["configurable"]
-        place = (given.get("checkpoint_ns") or "", given["checkpoint_id"])
+        key = (given.get("checkpoint_ns") or "", given["checkpoint_id"])
         self._threads.write(
             given["thread_id"],
             user_of(self._user, config),
-            lambda thread, user: drafting.writes(self.serde, thread, user, place, (task_id, task_path), writes),
+            lambda thread, user: checkpoint_writer.task_write_events(
+                self.serde, thread, user, key, (task_id, task_path), writes
+            ),
         )
 
     def delete_thread(self, thread_id: str) -> None:
@@ -106,8 +160,8 @@ class DeedlogSaver(OffloadingSaver):
         """Hides their checkpoints."""
         wanted = {run_ids} if isinstance(run_ids, str) else set(map(str, run_ids))
 
-        def is_of_those(thread: Thread, place: Place) -> bool:
-            return str(loading.metadata(self.serde, thread.saved[place]).get("run_id")) in wanted
+        def is_of_those(thread: ThreadState, key: CheckpointKey) -> bool:
+            return str(checkpoint_reader.load_metadata(self.serde, thread.checkpoints[key]).get("run_id")) in wanted
 
         for name in self._threads.names(self._fixed_user) if wanted else ():
             self._threads.hide(name, self._fixed_user, is_of_those)
@@ -118,7 +172,7 @@ class DeedlogSaver(OffloadingSaver):
             raise InvalidInput(f"The strategy is 'keep_latest' or 'delete', not {strategy!r:.60}.")
         for name in [thread_ids] if isinstance(thread_ids, str) else thread_ids:
             if strategy == "keep_latest":
-                self._threads.hide(name, self._fixed_user, lambda thread, place: thread.newest[place[0]] != place[1])
+                self._threads.hide(name, self._fixed_user, lambda thread, key: thread.newest[key[0]] != key[1])
             else:
                 self.delete_thread(name)
 
@@ -130,26 +184,28 @@ class DeedlogSaver(OffloadingSaver):
 
         Returns the number of checkpoints added.
         """
-        return importing.import_threads(self, self._threads, self._fixed_user, source, thread_ids)
+        return thread_import.import_threads(self, self._threads, self._fixed_user, source, thread_ids)
 
     async def aimport_threads(self, source: BaseCheckpointSaver[Any], thread_ids: Iterable[str] | None = None) -> int:
         return await asyncio.to_thread(self.import_threads, source, thread_ids)
 
     def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
         with self._reading(config) as thread:
-            return loading.transcript(self.serde, thread, loading.place_of(config, thread)[0], ref)
+            return checkpoint_reader.load_transcript(
+                self.serde, thread, checkpoint_reader.key_of(config, thread)[0], ref
+            )
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
         with self._reading(config) as thread:
-            place = loading.place_of(config, thread)
-            return {channel: deltas.history(self.serde, thread, place, channel) for channel in channels}
+            key = checkpoint_reader.key_of(config, thread)
+            return {channel: checkpoint_reader.delta_history(self.serde, thread, key, channel) for channel in channels}
 
     @property
     def _fixed_user(self) -> str | None:
         """For the calls that come without a config."""
         return None if callable(self._user) else self._user
 
-    def _reading(self, config: RunnableConfig) -> AbstractContextManager[Thread]:
+    def _reading(self, config: RunnableConfig) -> AbstractContextManager[ThreadState]:
         return self._threads.reading(config["configurable"]["thread_id"], user_of(self._user, config))

@@ -13,10 +13,9 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.types import interrupt
 from pydantic import ValidationError
 
-from deedlog.adapters.answers import FINAL, Answers, Refusal
-from deedlog.adapters.langgraph.users import User, user_of
+from deedlog.adapters.effect_tools import FINAL, ToolCaller, ToolParameters, ToolRefusal
+from deedlog.adapters.langgraph.thread_store import User, user_of
 from deedlog.adapters.memories import AnyMemory, blocking
-from deedlog.adapters.parameters import Parameters
 from deedlog.effects.declaration import BoundCall, Effect
 from deedlog.events import errors
 from deedlog.events.async_bridge import on_own_thread
@@ -25,7 +24,7 @@ from deedlog.memory.memory import Memory
 from deedlog.projections.effect_state import EffectState
 
 # Trying again under another key must never look like the way out, so these stop the graph.
-_NEEDS_SOMEONE = (
+_INTERRUPTING_ERRORS = (
     errors.ApprovalRequired,
     errors.OutcomeUnknown,
     errors.ProviderUnavailable,
@@ -43,7 +42,7 @@ class _Decision(msgspec.Struct, forbid_unknown_fields=True):
     reason: str | None = None
 
 
-class _Turn:
+class _TaskState:
     """What the calls of one task share. They share its answers, so they take turns, and any may report a refusal."""
 
     def __init__(self) -> None:
@@ -51,33 +50,33 @@ class _Turn:
         self.refusal: str | None = None
 
 
-_turns: WeakValueDictionary[object, _Turn] = WeakValueDictionary()
-_turns_lock = threading.Lock()
+_tasks: WeakValueDictionary[object, _TaskState] = WeakValueDictionary()
+_tasks_lock = threading.Lock()
 
 
 def as_tool(mem: AnyMemory, effect: Effect, *, user: User = None, description: str | None = None) -> BaseTool:
     """A wait for approval, or for an unknown outcome to be settled, surfaces as an `interrupt`."""
     if not isinstance(effect, Effect):
         raise errors.InvalidInput("as_tool takes a function declared with @deedlog.effect.")
-    memory, parameters = blocking(mem), Parameters(effect)
+    memory, parameters = blocking(mem), ToolParameters(effect)
 
     def call(given: object) -> Any:
-        job = _Job(memory, parameters, given, user)
-        with job.turn.blocking:
+        tool_call = _ToolCall(memory, parameters, given, user)
+        with tool_call.task.blocking:
             while True:
                 try:
-                    return job.result()
-                except _NEEDS_SOMEONE as error:
-                    job.take(interrupt(job.question(error)))
+                    return tool_call.result()
+                except _INTERRUPTING_ERRORS as error:
+                    tool_call.resume(interrupt(tool_call.interrupt_value(error)))
 
     async def acall(given: object) -> Any:
-        job = _Job(memory, parameters, given, user, asyncio.get_running_loop())
-        async with job.turn.awaiting:
+        tool_call = _ToolCall(memory, parameters, given, user, asyncio.get_running_loop())
+        async with tool_call.task.awaiting:
             while True:
                 try:
-                    return await on_own_thread(job.result)
-                except _NEEDS_SOMEONE as error:
-                    await asyncio.to_thread(job.take, interrupt(job.question(error)))
+                    return await on_own_thread(tool_call.result)
+                except _INTERRUPTING_ERRORS as error:
+                    await asyncio.to_thread(tool_call.resume, interrupt(tool_call.interrupt_value(error)))
 
     return _Tool(
         name=effect.name,
@@ -99,10 +98,10 @@ class _Tool(StructuredTool):
         return (given,), {}
 
 
-class _Job:
+class _ToolCall:
     """One call of the tool. LangGraph runs it again from the top on each resume."""
 
-    def __init__(self, mem: Memory, parameters: Parameters, given: object, user: User, loop: object = None) -> None:
+    def __init__(self, mem: Memory, parameters: ToolParameters, given: object, user: User, loop: object = None) -> None:
         config = ensure_config()
         self._name, where = parameters.effect.name, config.get("configurable", {})
         if where.get("thread_id") is None:
@@ -110,18 +109,18 @@ class _Job:
                 f"{self._name} needs a graph with a checkpointer and a thread_id. Nothing was performed."
             )
         self._mem, self._thread, self._user = mem, str(where["thread_id"]), user_of(user, config)
-        self._given, self._answers = given, Answers(mem._runtime.reader, parameters, self._of_thread)
+        self._given, self._caller = given, ToolCaller(mem._runtime.reader, parameters, self._of_thread)
         self._run: Run | None = None
         self._key = ""
         self._asked: str | None = None
-        with _turns_lock:
-            self.turn = _turns.setdefault((id(mem), self._thread, where.get("checkpoint_ns"), loop), _Turn())
+        with _tasks_lock:
+            self.task = _tasks.setdefault((id(mem), self._thread, where.get("checkpoint_ns"), loop), _TaskState())
 
     def result(self) -> Any:
         """Raises ToolException with what the model may be told."""
         try:
             result = self._result()
-        except Refusal as refusal:
+        except ToolRefusal as refusal:
             if isinstance(refusal.__cause__, errors.Denied):
                 self._finish()
             raise ToolException(str(refusal)) from refusal
@@ -134,16 +133,16 @@ class _Job:
 
     def _result(self) -> Any:
         try:
-            return self._answers.result(self._given, self._run_for)
+            return self._caller.result(self._given, self._run_for)
         except errors.KeyConflict as error:
             # Nothing is in doubt, and an interrupt would leave no way to the call that is pending.
-            raise Refusal(f"{str(error).partition('; ')[0]}. That other call is still pending. {FINAL}") from error
+            raise ToolRefusal(f"{str(error).partition('; ')[0]}. That other call is still pending. {FINAL}") from error
         except (errors.ApprovalRequired, errors.RunFinished) as error:
             status = getattr(self._run and self._run.state(), "status", "running")
             if status == "running":
                 raise
-            self._answers.certain(self._key)
-            raise Refusal(f"Not performed: its run is {status}. {FINAL}") from error
+            self._caller.certain_state(self._key)
+            raise ToolRefusal(f"Not performed: its run is {status}. {FINAL}") from error
 
     def _run_for(self, bound: BoundCall) -> Run:
         """One run for the same call, from whichever branch of the thread it comes."""
@@ -161,26 +160,26 @@ class _Job:
             if self._run is not None:
                 self._run.complete()
 
-    def question(self, error: errors.DeedlogError) -> dict[str, Any]:
-        refused = {"refused": self.turn.refusal} if self.turn.refusal else {}
+    def interrupt_value(self, error: errors.DeedlogError) -> dict[str, Any]:
+        refused = {"refused": self.task.refusal} if self.task.refusal else {}
         if isinstance(error, errors.ApprovalRequired):
             self._asked = error.approval_id
             shown = {name: getattr(error, name) for name in ("approval_id", "tool", "key", "arguments")}
             return {"kind": "approval", **shown, **refused}
         return {"kind": "waiting", "message": str(error), **refused}
 
-    def take(self, answer: object) -> None:
+    def resume(self, answer: object) -> None:
         """A bad answer is refused by asking again. An error would come back each time that LangGraph replays it."""
-        self.turn.refusal = None
+        self.task.refusal = None
         try:
             self._decide(msgspec.convert(answer, _Decision))
         except msgspec.ValidationError as error:
-            self.turn.refusal = (
+            self.task.refusal = (
                 f"The resume value is not a decision: {error!s:.200}. Nothing was decided. A decision has "
                 "approval_id, approved (True or False), by and perhaps reason, and cannot change the arguments."
             )
         except errors.DeedlogError as error:
-            self.turn.refusal = str(error)
+            self.task.refusal = str(error)
 
     def _decide(self, decision: _Decision) -> None:
         """A decision counts only for the approval that it names, so one that is sent twice approves nothing else."""

@@ -1,28 +1,111 @@
-"""Between LangGraph's MessagePack and JSON, without loss, so that state can be read, masked and searched for.
-
-Its serializer alone makes and rebuilds objects. What JSON lacks is tagged with a key that starts with "$".
-"""
-
 import base64
+import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
+from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.jsonplus import EXT_PYDANTIC_V2
 from msgspec.msgpack import Ext
 
-from deedlog.adapters.langgraph import pairing, shapes
-from deedlog.adapters.langgraph.pairing import MISSING
+from deedlog.events.message_input import NewMessage
 
+_CLASSES = {"human": "HumanMessage", "ai": "AIMessage", "system": "SystemMessage", "tool": "ToolMessage"}
+MISSING = object()  # Where a message has been erased.
+ERASED = "[erased]"
+_PLACEHOLDER_ID = "deedlog-erased-"
 # A node is MessagePack, decoded but for its extensions. A tree is its JSON form.
 Node = Any
 Tree = Any
-
 # Gives the number of a message that is stored already. Of equal ones, it prefers the one with the number given.
 Numbering = Callable[[Node, int], int | None]
-
 _TAGS = frozenset(("$ext", "$message", "$messages", "$dumped", "$bytes", "$float", "$map", "$opaque", "$same"))
+_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "HumanMessageChunk": "user"}
+_ROLES |= {kind: kind for kind in ("system", "tool", "function", "chat")}
+
+
+def fields_of(node: object) -> dict[str, Any]:
+    """Of an object or a dict. Anything else has none."""
+    if isinstance(node, Ext) and node.code == EXT_PYDANTIC_V2:
+        node = msgspec.msgpack.decode(node.data)[2]
+    return node if isinstance(node, dict) else {}
+
+
+def is_dumped(node: object) -> bool:
+    """Inside a pydantic model, such as a state that is sent on, a message is only its fields."""
+    if not isinstance(node, dict) or "additional_kwargs" not in node or "role" in node:
+        return False
+    return isinstance(kind := node.get("type"), str) and kind in _CLASSES
+
+
+def as_object(fields: dict[str, Any]) -> Ext:
+    """The message that was dumped to these."""
+    parts = [f"langchain_core.messages.{fields['type']}", _CLASSES[fields["type"]], fields, "model_validate_json"]
+    return Ext(EXT_PYDANTIC_V2, msgspec.msgpack.encode(parts))
+
+
+def contains_message(tree: object) -> bool:
+    """Whether a message or a tool call is in it whole, and not by number."""
+    if isinstance(tree, dict):
+        is_message = "content" in tree and ("role" in tree or "additional_kwargs" in tree)
+        if is_message or ("id" in tree and ("args" in tree or "function" in tree)):
+            return True
+        tree = list(tree.values())
+    return isinstance(tree, list) and any(map(contains_message, tree))
+
+
+def repair_tool_pairs(nodes: Iterable[Any]) -> list[list[Any]]:
+    """What stands in the place of each: itself, nothing, or results in place of those that were erased."""
+    slots: list[list[Any]] = []
+    gaps: list[list[Any]] = []
+    asking, unanswered = None, list[str]()
+
+    def close() -> None:
+        for index, call in enumerate(unanswered if gaps else ()):
+            gaps[min(index, len(gaps) - 1)].append(_placeholder(asking, call))
+        gaps.clear()
+
+    for node in nodes:
+        slot: list[Any] = []
+        slots.append(slot)
+        if node is MISSING:
+            gaps.append(slot)
+        elif not isinstance(answered := (fields := fields_of(node)).get("tool_call_id"), str):
+            close()
+            asking, unanswered = node, _call_ids(fields)
+            slot.append(node)
+        elif answered in unanswered:
+            unanswered.remove(answered)
+            slot.append(node)
+        elif not gaps:
+            slot.append(node)  # No erasure made it so.
+    close()
+    return slots
+
+
+def is_placeholder(node: object) -> bool:
+    if isinstance(node, Ext):
+        return _PLACEHOLDER_ID.encode() in bytes(node.data) and str(fields_of(node).get("id")).startswith(
+            _PLACEHOLDER_ID
+        )
+    return isinstance(node, dict) and node.get("role") == "tool" and node.get("content") == ERASED
+
+
+def _call_ids(fields: dict[str, Any]) -> list[str]:
+    calls = fields.get("tool_calls")
+    found = (each.get("id") for each in calls if isinstance(each, dict)) if isinstance(calls, list) else ()
+    return [each for each in found if isinstance(each, str)]
+
+
+def _placeholder(asking: object, call: str) -> Any:
+    """In the form of the message that asked."""
+    if isinstance(asking, dict) and not is_dumped(asking):
+        return {"role": "tool", "tool_call_id": call, "content": ERASED}
+    id = f"{_PLACEHOLDER_ID}{fields_of(asking).get('id')}-{call}"
+    fields = ToolMessage(ERASED, tool_call_id=call, id=id).model_dump()
+    return as_object(fields) if isinstance(asking, Ext) else fields
 
 
 class Opaque(msgspec.Struct, frozen=True):
@@ -32,12 +115,12 @@ class Opaque(msgspec.Struct, frozen=True):
     data: bytes
 
 
-def node_of(serde: SerializerProtocol, value: object) -> Node:
+def serialize(serde: SerializerProtocol, value: object) -> Node:
     kind, data = serde.dumps_typed(value)
     return None if kind == "null" else msgspec.msgpack.decode(data) if kind == "msgpack" else Opaque(kind, bytes(data))
 
 
-def value_of(serde: SerializerProtocol, node: Node) -> Any:
+def deserialize(serde: SerializerProtocol, node: Node) -> Any:
     if isinstance(node, Opaque):
         return serde.loads_typed((node.kind, node.data))
     return None if node is None else serde.loads_typed(("msgpack", msgspec.msgpack.encode(node)))
@@ -58,9 +141,9 @@ def to_tree(node: Node, number_of: Numbering | None = None) -> Tree:
     if isinstance(node, Ext):
         return {"$ext": node.code, "of": to_tree(msgspec.msgpack.decode(node.data), number_of)}
     if isinstance(node, Opaque):
-        return {"$opaque": node.kind, "of": _text(node.data)}
+        return {"$opaque": node.kind, "of": _base64(node.data)}
     if isinstance(node, bytes):
-        return {"$bytes": _text(node)}
+        return {"$bytes": _base64(node)}
     return {"$float": str(node)} if isinstance(node, float) and not math.isfinite(node) else node
 
 
@@ -69,7 +152,7 @@ def list_tree(numbered: Iterable[tuple[int | None, Node]], number_of: Numbering)
     items: list[Tree] = []
     run: list[int] = []
     for number, node in numbered:
-        tag = "$dumped" if shapes.is_dumped(node) else "$messages"
+        tag = "$dumped" if is_dumped(node) else "$messages"
         if number is None:
             items.append(to_tree(node, number_of))
             run = []
@@ -85,7 +168,7 @@ def to_node(tree: Tree, message: Callable[[int], Node | None] = lambda _: None) 
     if isinstance(tree, list):
         nodes = list(items_of(tree, message))
         has_gaps = any(node is MISSING for node in nodes)
-        return [node for place in pairing.paired(nodes) for node in place] if has_gaps else nodes
+        return [node for slot in repair_tool_pairs(nodes) for node in slot] if has_gaps else nodes
     if not isinstance(tree, dict):
         return tree
     match next(iter(tree), None):
@@ -111,16 +194,16 @@ def items_of(tree: list[Tree], message: Callable[[int], Node | None]) -> Iterato
             yield from (MISSING if node is None else node for node in map(message, range(first, last + 1)))
         elif isinstance(item, dict) and "$dumped" in item:
             first, last = item["$dumped"]
-            yield from (shapes.fields_of(node) or MISSING for node in map(message, range(first, last + 1)))
+            yield from (fields_of(node) or MISSING for node in map(message, range(first, last + 1)))
         else:
             yield to_node(item, message)
 
 
-def is_run(item: Tree) -> bool:
+def is_message_range(item: Tree) -> bool:
     return isinstance(item, dict) and ("$messages" in item or "$dumped" in item)
 
 
-def only_messages(tree: Tree) -> list[int] | None:
+def message_numbers(tree: Tree) -> list[int] | None:
     """Their numbers, if it is a list of nothing else."""
     if not isinstance(tree, list) or not all(isinstance(item, dict) and "$messages" in item for item in tree):
         return None
@@ -130,7 +213,7 @@ def only_messages(tree: Tree) -> list[int] | None:
 def _numbered(nodes: Iterable[Node], number_of: Numbering) -> Iterator[tuple[int | None, Node]]:
     number = None
     for node in nodes:
-        message = shapes.as_object(node) if shapes.is_dumped(node) else node
+        message = as_object(node) if is_dumped(node) else node
         yield (number := number_of(message, (number or 0) + 1)), node
 
 
@@ -138,5 +221,36 @@ def _hashable(key: Node) -> Node:
     return tuple(map(_hashable, key)) if isinstance(key, list) else key
 
 
-def _text(data: bytes) -> str:
+def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
+
+
+def as_message(tree: Tree) -> NewMessage | None:
+    """In the shape that the rest of deedlog reads, with what else is needed to rebuild it as its metadata."""
+    if not isinstance(tree, dict):
+        return None
+    if isinstance(tree.get("role"), str) and "content" in tree:
+        return NewMessage(tree, metadata={})
+    if tree.get("$ext") != EXT_PYDANTIC_V2 or not isinstance(fields := tree["of"][2], dict):
+        return None
+    if not isinstance(kind := fields.get("type"), str) or kind not in _ROLES or "additional_kwargs" not in fields:
+        return None
+    message = {"role": fields.get("role") or _ROLES[kind], "content": fields.get("content")}
+    message |= {name: fields[name] for name in ("name", "tool_call_id") if fields.get(name)}
+    if calls := fields.get("tool_calls"):
+        message["tool_calls"] = [
+            {
+                "id": call["id"],
+                "type": "function",
+                "function": {"name": call["name"], "arguments": json.dumps(call["args"])},
+            }
+            for call in calls
+        ]
+    rest = [*tree["of"][:2], fields | {"content": None}, *tree["of"][3:]]
+    return NewMessage(message, metadata={"object": rest})
+
+
+def message_tree(message: dict[str, Any], about: dict[str, Any]) -> Tree:
+    if (rest := about.get("object")) is None:
+        return message
+    return {"$ext": EXT_PYDANTIC_V2, "of": [*rest[:2], rest[2] | {"content": message["content"]}, *rest[3:]]}

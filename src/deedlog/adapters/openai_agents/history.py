@@ -1,5 +1,4 @@
-"""The messages of a conversation that its session shows."""
-
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -7,18 +6,26 @@ from agents.memory.session_settings import SessionSettings, resolve_session_limi
 from msgspec import Struct
 
 from deedlog.conversations.conversation_writer import ConversationWriter
-from deedlog.events import message_input
+from deedlog.events import message_input, values
 from deedlog.events.bodies import Body, MessageAdded, StateMessageAdded
+from deedlog.events.envelope import Head
 from deedlog.events.errors import Erased, InvalidInput
 from deedlog.events.framework_events import Hiding, SessionCompacted, SessionTrimmed
-from deedlog.events.limits import MAX_SEQ
+from deedlog.events.limits import MAX_SEQ, MIB
 from deedlog.events.messages import Message, answered_ids, calls
-from deedlog.events.ports import PAGE_EVENTS
+from deedlog.events.ports import PAGE_EVENTS, Log
 from deedlog.replay.lineage import Lineage
 from deedlog.storage.writer import retrying
 
+_MOST_BYTES_KEPT = 8 * MIB
+_BYTES_BESIDE_EACH_ITEM = 150
+_USUAL_NEW_ITEMS = 8
+# Decoding more than this would hold up an event loop.
+_MOST_ITEMS_AT_ONCE = 256
+_MOST_BYTES_AT_ONCE = MIB // 8
 
-class Shown(Struct, frozen=True, gc=False):
+
+class SessionItem(Struct, frozen=True, gc=False):
     seq: int
     message: Message
     link: bytes = b""
@@ -31,37 +38,39 @@ def limit_of(given: int | None, settings: SessionSettings | None) -> int | None:
     return None if limit is None or limit < 0 else limit
 
 
-def newest_first(lineage: Lineage, expecting: int = PAGE_EVENTS) -> Iterator[Shown]:
+def newest_first(lineage: Lineage, expecting: int = PAGE_EVENTS) -> Iterator[SessionItem]:
     """What is hidden is jumped over, not read."""
     events = lineage.newest_first(expecting)
     while (event := next(events, None)) is not None:
         if type(body := event.body) is MessageAdded:
-            yield Shown(event.seq, (body if body.sealed is None else lineage.reader.unseal(body)).message, event.link)
+            yield SessionItem(
+                event.seq, (body if body.sealed is None else lineage.reader.unseal(body)).message, event.link
+            )
         elif isinstance(body, Hiding):
             if (start := lineage.place(body.after)) is None:
                 return
             events = lineage.newest_first(expecting, start)
 
 
-def newest(lineage: Lineage, limit: int | None = None) -> list[Shown]:
+def newest(lineage: Lineage, limit: int | None = None) -> list[SessionItem]:
     """Oldest first."""
     count = MAX_SEQ if limit is None else min(max(limit, 0), MAX_SEQ)
     return list(islice(newest_first(lineage, count), count))[::-1]
 
 
-def for_model(lineage: Lineage, limit: int | None) -> list[Shown]:
+def for_model(lineage: Lineage, limit: int | None) -> list[SessionItem]:
     watched = Lineage(lineage.reader, lineage.name)
     found = newest(watched, limit)
     return without_orphans(found) if watched.skipped else found
 
 
-def without_orphans(found: Sequence[Shown]) -> list[Shown]:
+def without_orphans(found: Sequence[SessionItem]) -> list[SessionItem]:
     """A model's API refuses an output whose call has been erased, and would refuse it on every later turn."""
     made = {call.id for each in found for call in calls(each.message)}
     return [each for each in found if made.issuperset(answered_ids(each.message))]
 
 
-def added(
+def message_events(
     chat_writer: ConversationWriter, messages: Sequence[Message], metadata: dict[str, str] | None = None
 ) -> list[Body]:
     names = chat_writer.names()
@@ -92,9 +101,9 @@ def clear(chat_writer: ConversationWriter) -> None:
     retrying(once)
 
 
-def replace(
+def compact(
     chat_writer: ConversationWriter,
-    tail: Sequence[Shown] | None,
+    tail: Sequence[SessionItem] | None,
     replacement: Sequence[Message],
     erasures: int | None = None,
 ) -> bool:
@@ -114,7 +123,7 @@ def replace(
                 "erased. Nothing was written; compact it again."
             )
         marker = SessionCompacted(**chat_writer.names(), after=after)
-        chat_writer.writer().append([marker, *added(chat_writer, replacement)], expected=expected)
+        chat_writer.writer().append([marker, *message_events(chat_writer, replacement)], expected=expected)
         return True
 
     return retrying(once)
@@ -127,3 +136,99 @@ def standing(chat_writer: ConversationWriter) -> dict[bytes, int]:
 def _trim(chat_writer: ConversationWriter, after: int, expected: dict[bytes, int]) -> None:
     trimmed = SessionTrimmed(**chat_writer.names(), after=after)
     chat_writer.writer().append([trimmed], expected=expected)
+
+
+class _CachedItems(Struct, frozen=True):
+    """Never changed, so threads share it without a lock. `is_whole` if the session has no older items."""
+
+    head: Head | None = None
+    erasure: bytes = b""
+    is_whole: bool = False
+    seqs: list[int] = []
+    links: list[bytes] = []
+    encoded: list[bytes] = []
+
+    def covers(self, count: int) -> bool:
+        return self.is_whole or count <= len(self.links)
+
+    def is_quick_to_decode(self, count: int) -> bool:
+        start = max(len(self.encoded) - count, 0)
+        is_few = len(self.encoded) - start <= _MOST_ITEMS_AT_ONCE
+        return is_few and sum(map(len, self.encoded[start:])) <= _MOST_BYTES_AT_ONCE
+
+    def newest(self, count: int) -> list[Message]:
+        found: list[Message] = values.decode(b"[%b]" % b",".join(self.encoded[max(len(self.encoded) - count, 0) :]))
+        return found
+
+    def bounded(self) -> "_CachedItems":
+        start, excess = 0, sum(map(len, self.encoded)) + len(self.seqs) * _BYTES_BESIDE_EACH_ITEM - _MOST_BYTES_KEPT
+        while excess > 0:
+            excess -= len(self.encoded[start]) + _BYTES_BESIDE_EACH_ITEM
+            start += 1
+        if not start:
+            return self
+        return _CachedItems(self.head, self.erasure, False, self.seqs[start:], self.links[start:], self.encoded[start:])
+
+
+class ItemCache:
+    def __init__(self) -> None:
+        self._cached = _CachedItems()
+        self._has_read = False
+
+    def read_if_unchanged(self, log: Log, limit: int | None) -> list[Message] | None:
+        """None, unless it is short and the log says without delay that nothing has changed."""
+        cached = self._cached
+        count = MAX_SEQ if limit is None else limit
+        if cached.head is None or not cached.covers(count) or not cached.is_quick_to_decode(count):
+            return None
+        return cached.newest(count) if log.head_at_once() == cached.head else None
+
+    def read(self, chat_writer: ConversationWriter, limit: int | None) -> list[Message]:
+        """Oldest first."""
+        if not self._has_read:
+            self._has_read = True  # Many sessions live for one read, and keeping its items would only cost them.
+            return _read_uncached(chat_writer.readable(), limit)
+        reader, cached, count = (
+            chat_writer.lineage.reader,
+            self._cached,
+            MAX_SEQ if limit is None else min(limit, MAX_SEQ),
+        )
+        head = reader.log.head()  # Of the present even in a replay, which erasures reach too.
+        if head == cached.head and cached.covers(count):
+            return cached.newest(count)
+        lineage = chat_writer.readable()
+        last_erasure = reader.bare.read_stream(reader.erased_stream, limit=1, newest_first=True)
+        erasure = last_erasure[0].link if last_erasure else b""
+        if erasure != cached.erasure:
+            self._cached = cached = _CachedItems()
+        watched = Lineage(reader, lineage.name)
+        new, known = _newer_than(cached, watched, count)
+        if watched.skipped:
+            # Which outputs have lost their calls depends on the window, so none with an erased item is kept.
+            return _read_uncached(lineage, limit)
+        whole = _CachedItems(
+            head,
+            erasure,
+            cached.is_whole if known else len(new) < count,
+            cached.seqs[:known] + [each.seq for each in new],
+            cached.links[:known] + [each.link for each in new],
+            cached.encoded[:known] + [values.encode(each.message) for each in new],
+        )
+        self._cached = whole.bounded()
+        return whole.newest(count) if known else [each.message for each in new]
+
+
+def _read_uncached(lineage: Lineage, limit: int | None) -> list[Message]:
+    return [each.message for each in for_model(lineage, limit)]
+
+
+def _newer_than(cached: _CachedItems, lineage: Lineage, count: int) -> tuple[list[SessionItem], int]:
+    """Up to `count` items, oldest first, and how many of those kept come just before them."""
+    expecting = min(count, _USUAL_NEW_ITEMS) if cached.links and cached.covers(count) else count
+    shown, new = islice(newest_first(lineage, expecting), count), list[SessionItem]()
+    for each in shown if cached.links else ():
+        index = bisect_left(cached.seqs, each.seq)
+        if cached.links[index : index + 1] == [each.link] and (cached.is_whole or len(new) + index + 1 >= count):
+            return new[::-1], index + 1
+        new.append(each)
+    return [*new, *shown][::-1], 0

@@ -8,9 +8,9 @@ from agents.memory.session_settings import SessionSettings, coerce_session_setti
 
 from deedlog.adapters.memories import AnyMemory, blocking
 from deedlog.adapters.openai_agents import history
-from deedlog.adapters.openai_agents.driver import Driver
-from deedlog.adapters.openai_agents.recent import Recent
-from deedlog.adapters.openai_agents.saving import Saves, Unmasked
+from deedlog.adapters.openai_agents.history import ItemCache
+from deedlog.adapters.openai_agents.run_driver import RunDriver
+from deedlog.adapters.openai_agents.run_store import RunStore, UnmaskedState
 from deedlog.events import message_input
 from deedlog.events.bodies import StateMessageAdded
 from deedlog.events.errors import InvalidInput
@@ -41,8 +41,8 @@ class DeedlogSession(SessionABC):
         self._chat_writer = self._mem.conversation(session_id, user=user)._chat_writer
         self._chat_writer.message_type = StateMessageAdded
         self._erasures: int | None = None  # As of the oldest read that a compaction may have been made from.
-        self._recent = Recent()
-        self._unmasked: dict[str, Unmasked] = {}
+        self._cache = ItemCache()
+        self._unmasked: dict[str, UnmaskedState] = {}
 
     def __repr__(self) -> str:
         return f"<deedlog session {self.session_id!r}>"
@@ -62,9 +62,9 @@ class DeedlogSession(SessionABC):
         `decisions` answers, by call id, for tools that need approval and are no effects. `options` go to the Runner.
         """
         run = self._mem.run(run_id, conversation=self.session_id, user=self._user)
-        saves = Saves(run, self._chat_writer, self._unmasked)
-        return await Driver(
-            saves, run, self.session_settings, agent, input, {} if decisions is None else decisions, options
+        store = RunStore(run, self._chat_writer, self._unmasked)
+        return await RunDriver(
+            store, run, self.session_settings, agent, input, {} if decisions is None else decisions, options
         ).drive()
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
@@ -74,7 +74,7 @@ class DeedlogSession(SessionABC):
             window.limit = limit  # So the Runner knows to drop outputs whose calls are outside it.
         await asyncio.sleep(0)  # Or a task that polls would never let the one that it waits for run.
         log = self._chat_writer.lineage.reader.log
-        found = None if self._erasures is None else self._recent.read_at_once(log, limit)
+        found = None if self._erasures is None else self._cache.read_if_unchanged(log, limit)
         return await asyncio.to_thread(self._read, limit) if found is None else _as_items(found)
 
     _windowed_get_items = get_items
@@ -95,22 +95,22 @@ class DeedlogSession(SessionABC):
             except asyncio.CancelledError:
                 await await_session_mutation(async_commit.finish(chat_writer.writer()))  # As in `_change`.
                 raise
-        await _change(lambda: chat_writer.add(message_input.all_checked(messages, None), None, None))
+        await _write(lambda: chat_writer.add(message_input.all_checked(messages, None), None, None))
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Hide the newest item, and give it. It stays in the conversation."""
-        return cast("TResponseInputItem | None", await _change(lambda: history.pop(self._chat_writer)))
+        return cast("TResponseInputItem | None", await _write(lambda: history.pop(self._chat_writer)))
 
     async def clear_session(self) -> None:
         """Hide every item. They stay in the conversation; `mem.forget` erases."""
-        await _change(lambda: history.clear(self._chat_writer))
+        await _write(lambda: history.clear(self._chat_writer))
 
     # The SDK's compaction looks for these two, and without them clears the session and then adds to it.
 
     async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
         # The SDK drops its own copy of the history when this raises, so the next compaction reads anew.
         erasures, self._erasures = self._erasures, None
-        return await _change(lambda: history.replace(self._chat_writer, None, _as_messages(items), erasures))
+        return await _write(lambda: history.compact(self._chat_writer, None, _as_messages(items), erasures))
 
     async def _get_compaction_snapshot(self, limit: int, **_: object) -> _CompactionSnapshot:
         found = await asyncio.to_thread(lambda: history.newest(self._chat_writer.readable(), limit + 1))
@@ -118,17 +118,17 @@ class DeedlogSession(SessionABC):
 
         async def replace_suffix(start: int, items: list[TResponseInputItem]) -> bool:
             old = tail[start:]
-            return bool(old) and await _change(lambda: history.replace(self._chat_writer, old, _as_messages(items)))
+            return bool(old) and await _write(lambda: history.compact(self._chat_writer, old, _as_messages(items)))
 
         return _CompactionSnapshot(_as_items([each.message for each in tail]), len(found) <= limit, replace_suffix)
 
     def _read(self, limit: int | None) -> list[TResponseInputItem]:
         if self._erasures is None:
             self._erasures = self._chat_writer.lineage.reader.erasures()
-        return _as_items(self._recent.read(self._chat_writer, limit))
+        return _as_items(self._cache.read(self._chat_writer, limit))
 
 
-async def _change(work: Callable[[], T]) -> T:
+async def _write(work: Callable[[], T]) -> T:
     """The SDK counts on a cancelled write being over by the time that it hears of it."""
     return await await_session_mutation(asyncio.to_thread(work))
 

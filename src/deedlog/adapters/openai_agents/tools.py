@@ -4,13 +4,12 @@ import inspect
 import json
 from typing import Any
 
-from agents import FunctionTool, ToolApprovalItem, UserError
+from agents import FunctionTool, UserError
 from agents.function_schema import FuncSchema, function_schema
 from agents.tool_context import ToolContext
 
-from deedlog.adapters.answers import Answers, Refusal
-from deedlog.adapters.openai_agents import stretch
-from deedlog.adapters.parameters import Parameters
+from deedlog.adapters.effect_tools import ToolCaller, ToolParameters, ToolRefusal
+from deedlog.adapters.openai_agents import run_driver
 from deedlog.effects.declaration import Effect
 from deedlog.events import values
 from deedlog.events.errors import EffectForbidden, InvalidInput
@@ -21,11 +20,11 @@ def effect_tool(effect: Effect, *, description: str | None = None) -> FunctionTo
     """A tool for agents that are run by `DeedlogSession.run`. Only deedlog's approval lets it act."""
     if not isinstance(effect, Effect):
         raise InvalidInput("effect_tool takes a function declared with @deedlog.effect.")
-    parameters = Parameters(effect)
+    parameters = ToolParameters(effect)
     schema = _schema(parameters, description)
 
     async def invoke(_: ToolContext[Any], given: str) -> str:
-        if (running := stretch.current.get()) is None:
+        if (running := run_driver.current_segment.get()) is None:
             raise EffectForbidden(
                 f"{effect.name} is an effect, and Runner.run cannot keep it from happening twice. "
                 "Nothing was performed; use `await session.run(agent, input, run_id=...)`."
@@ -38,37 +37,23 @@ def effect_tool(effect: Effect, *, description: str | None = None) -> FunctionTo
         params_json_schema=schema.params_json_schema,
         on_invoke_tool=invoke,
         strict_json_schema=schema.strict_json_schema,
-        needs_approval=_always,
+        needs_approval=run_driver.always_pause,
     )
 
 
-def is_for_effect(waiting: ToolApprovalItem) -> bool:
-    return any(
-        isinstance(tool, FunctionTool)
-        and tool.needs_approval is _always
-        and tool.qualified_name == waiting.qualified_name
-        for tool in waiting.agent.tools
-    )
-
-
-async def _always(*_: object) -> bool:
-    """The pause is where the call is saved. Asked again after a kill, a model might choose another key."""
-    return True
-
-
-def _answer(run: Run, parameters: Parameters, text: str) -> str:
+def _answer(run: Run, parameters: ToolParameters, text: str) -> str:
     try:
         given = values.decode(text.encode(errors="replace") or b"{}")
     except (ValueError, RecursionError):
         return "Not performed, because the arguments are not JSON."
     try:
-        result = Answers(run._runtime.reader, parameters, run.effects).result(given, lambda _: run)
-    except Refusal as refusal:
+        result = ToolCaller(run._runtime.reader, parameters, run.effects).result(given, lambda _: run)
+    except ToolRefusal as refusal:
         return str(refusal)
     return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
 
 
-def _schema(parameters: Parameters, description: str | None) -> FuncSchema:
+def _schema(parameters: ToolParameters, description: str | None) -> FuncSchema:
     def stand_in() -> None: ...
 
     stand_in.__annotations__, stand_in.__doc__ = parameters.hints, parameters.effect.__doc__

@@ -15,7 +15,7 @@ from deedlog.storage.store import Mode
 _MOST_OPEN = 16
 
 
-class Tenants:
+class TenantPool:
     def __init__(
         self,
         store: Location,

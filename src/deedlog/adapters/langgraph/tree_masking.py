@@ -7,8 +7,7 @@ from langgraph.checkpoint.serde.jsonplus import EXT_CONSTRUCTOR_SINGLE_ARG
 from msgspec.structs import replace
 
 from deedlog.adapters.langgraph import trees
-from deedlog.adapters.langgraph.message_trees import as_message, tree_of
-from deedlog.adapters.langgraph.trees import Tree
+from deedlog.adapters.langgraph.trees import Tree, as_message, message_tree
 from deedlog.events import values
 from deedlog.events.bodies import Body, MessageAdded
 from deedlog.events.framework_events import OF_GRAPH
@@ -20,18 +19,18 @@ _CUES = (b'"$map"', b'"$ext":%d,' % EXT_CONSTRUCTOR_SINGLE_ARG)
 _COLLECTIONS = ("set", "frozenset", "deque")
 
 
-def screened(secret_filter: SecretFilter, body: Body) -> Body:
+def mask_event(secret_filter: SecretFilter, body: Body) -> Body:
     kinds: set[str] = set()
     if isinstance(body, MessageAdded):
         about = (body.metadata or {})[OF_GRAPH]
-        shown = as_message(masked(secret_filter.masker, tree_of(body.message, about), kinds))
+        shown = as_message(mask_tree(secret_filter.masker, message_tree(body.message, about), kinds))
         changes = {"message": shown.message, "metadata": {OF_GRAPH: about | (shown.metadata or {})}} if shown else {}
     else:
-        changes = {field: masked(secret_filter.masker, getattr(body, field), kinds) for field in body.MASKED}
+        changes = {field: mask_tree(secret_filter.masker, getattr(body, field), kinds) for field in body.MASKED}
     return secret_filter.apply(body, replace(body, masked=tuple(sorted(kinds)), **changes)) if kinds else body
 
 
-def masked(masker: Masker, tree: Tree, kinds: set[str]) -> Tree:
+def mask_tree(masker: Masker, tree: Tree, kinds: set[str]) -> Tree:
     """It adds what it finds to `kinds`."""
     if masker.secrets.action == "off" or not any(map(values.encode(tree).__contains__, _CUES)):
         return tree

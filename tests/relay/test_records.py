@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deedlog.relay.positions import Position, with_large
+from deedlog.relay.records import Position, with_large
 
 
 @settings(max_examples=20)

@@ -9,7 +9,7 @@ from deedlog import relay
 from deedlog.relay import clients
 from deedlog.relay.records import of_entries
 from deedlog.storage.sqlite.log import SqliteLog
-from tests.relay.topics import APART, Background, chat, running, until
+from tests.relay.topics import ON_TWO_PARTITIONS, Background, chat, running, until
 
 
 def _fold(state, event):
@@ -91,10 +91,10 @@ def test_two_members_share_the_tenants_and_one_takes_over_from_the_other(postgre
 
     def more():
         nonlocal total
-        total = min(chat(store, 50, tenant) for tenant in APART)
+        total = min(chat(store, 50, tenant) for tenant in ON_TWO_PARTITIONS)
 
     def has_all():
-        return [count(store, tenant) for tenant in APART] == [total, total]
+        return [count(store, tenant) for tenant in ON_TWO_PARTITIONS] == [total, total]
 
     more()
     environment = os.environ | {"FOLDED_BY": str(folded_by), "DEEDLOG_KAFKA_SESSION_TIMEOUT_MS": "2000"}
@@ -120,7 +120,9 @@ def test_two_members_share_the_tenants_and_one_takes_over_from_the_other(postgre
         second.terminate()
         found = json.loads(second.communicate()[0])
 
-    assert [(each["tenant"], each["seq"], each["error"]) for each in found] == [(name, total, None) for name in APART]
+    assert [(each["tenant"], each["seq"], each["error"]) for each in found] == [
+        (name, total, None) for name in ON_TWO_PARTITIONS
+    ]
     assert has_all()
 
 

@@ -1,16 +1,16 @@
-"""A thread's messages. Each is stored once, in the conversation, and its state refers to it by number."""
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from hashlib import sha256
+from typing import Any
 
 import msgspec
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import EXT_PYDANTIC_V2
 from msgspec.msgpack import Ext
 
-from deedlog.adapters.langgraph import aligning, pairing, secrets, shapes, trees
-from deedlog.adapters.langgraph.message_trees import as_message, tree_of
-from deedlog.adapters.langgraph.trees import Node, Tree
+from deedlog.adapters.langgraph import tree_masking, trees
+from deedlog.adapters.langgraph.trees import Node, Tree, as_message, message_tree
 from deedlog.events import values
 from deedlog.events.bodies import MessageAdded
 from deedlog.events.framework_events import OF_GRAPH
@@ -18,9 +18,40 @@ from deedlog.events.message_input import NewMessage
 from deedlog.storage.masking.masker import Masker
 
 Numbered = list[tuple[int | None, Node]]
+# Every allowlist lets these be rebuilt, and they have no state but their fields.
+_CACHED_CLASSES = (HumanMessage, AIMessage, SystemMessage, ToolMessage)
+_SCALARS = (str, int, float, bool, type(None))
 
 
-class Shelf:
+def _align_with_previous(
+    digests: Sequence[bytes | None], before: Sequence[int], known: Callable[[bytes], list[int]]
+) -> dict[int, int] | None:
+    """Their numbers, by position. None if counting equal messages from the first one finds all of `before`."""
+    if _contains_sequence(_numbers_by_count(digests, known), list(before)):
+        return None
+    places = {number: place for place, number in enumerate(before)}
+    found: dict[int, int] = {}
+    start = 0
+    for position, digest in enumerate(digests):
+        later = (places[number] for number in known(digest or b"") if places.get(number, -1) >= start)
+        if (place := min(later, default=None)) is not None:
+            found[position], start = before[place], place + 1
+    return found
+
+
+def _numbers_by_count(digests: Sequence[bytes | None], known: Callable[[bytes], list[int]]) -> list[int]:
+    seen, numbers = Counter[bytes](), []
+    for digest in filter(None, digests):
+        numbers += known(digest)[seen[digest] : seen[digest] + 1]
+        seen[digest] += 1
+    return numbers
+
+
+def _contains_sequence(numbers: list[int], run: list[int]) -> bool:
+    return run[0] in numbers and numbers[numbers.index(run[0]) :][: len(run)] == run
+
+
+class MessageIndex:
     """The stored messages. One whose secret was destroyed is known both as it was given and as it was masked."""
 
     def __init__(self, masker: Masker) -> None:
@@ -34,7 +65,7 @@ class Shelf:
 
     def add(self, body: MessageAdded) -> None:
         if isinstance(about := (body.metadata or {}).get(OF_GRAPH), dict) and "number" in about:
-            tree = tree_of(body.message, about)
+            tree = message_tree(body.message, about)
             self._nodes[about["number"]] = node = trees.to_node(tree)
             self.numbers.setdefault(digest := _digest(tree), []).append(about["number"])
             self.count = max(self.count, about["number"])
@@ -65,30 +96,30 @@ class Shelf:
             message, about = found.message, found.metadata or {}
             if self._destroyer:
                 message, about = (self._destroyer.mask(each)[0] for each in (message, about))
-            self._digests[data] = _digest(tree_of(message, about))
+            self._digests[data] = _digest(message_tree(message, about))
         return self._digests[data]
 
     def message_of(self, node: Node) -> NewMessage | None:
         tree = trees.to_tree(node)
-        return as_message(secrets.masked(self._destroyer, tree, set()) if self._destroyer else tree)
+        return as_message(tree_masking.mask_tree(self._destroyer, tree, set()) if self._destroyer else tree)
 
 
-class Arrivals:
+class MessageNumberer:
     """Numbers the messages of one checkpoint. `new` holds those that have to be stored with it."""
 
-    def __init__(self, shelf: Shelf, erased: set[bytes], after: tuple[str, str | None]) -> None:
-        self.count = shelf.count
+    def __init__(self, index: MessageIndex, erased: set[bytes], after: tuple[str, str | None]) -> None:
+        self.count = index.count
         self.new: list[NewMessage] = []
-        self._shelf, self._erased, self._after = shelf, erased, after
+        self._index, self._erased, self._after = index, erased, after
         self._numbers: dict[bytes, list[int]] = {}
-        self._has_gaps = shelf.has_gaps
+        self._has_gaps = index.has_gaps
 
     def number(self, nodes: list[Node], *, are_new: bool = False) -> Numbered:
         """Messages without ids can be equal, so the second of them is another message than the first."""
         numbered: Numbered = [] if are_new else [*self._known_start(nodes)]
-        seen = Counter(self._shelf.digests_in_order[: (start := len(numbered))])
+        seen = Counter(self._index.digests_in_order[: (start := len(numbered))])
         for node in nodes[start:]:
-            if (digest := self._shelf.digest_of(node)) is None:
+            if (digest := self._index.digest_of(node)) is None:
                 numbered.append((None, node))
                 continue
             known = self._known(digest)
@@ -102,7 +133,7 @@ class Arrivals:
         return numbered
 
     def number_of(self, node: Node, preferred: int) -> int | None:
-        if (digest := self._shelf.digest_of(node)) is None:
+        if (digest := self._index.digest_of(node)) is None:
             return None
         if known := self._known(digest):
             return preferred if preferred in known else known[0]
@@ -116,14 +147,14 @@ class Arrivals:
         """
         if not before or any(number >= before[-1] for number, _ in self._known_start(nodes)[-1:]):
             return self.number(nodes)
-        digests = [self._shelf.digest_of(node) for node in nodes]
-        if (kept := aligning.kept(digests, before, self._known)) is None:
+        digests = [self._index.digest_of(node) for node in nodes]
+        if (kept := _align_with_previous(digests, before, self._known)) is None:
             return self.number(nodes)
         end = max(kept, default=-1) + 1
         numbered = [(kept.get(at, number), node) for at, (number, node) in enumerate(self.number(nodes[:end]))]
         used = {number for number, _ in numbered}
         for node, digest in zip(nodes[end:], digests[end:], strict=True):
-            if digest is None or not (known := self._known(digest)) or shapes.fields_of(node).get("id"):
+            if digest is None or not (known := self._known(digest)) or trees.fields_of(node).get("id"):
                 number = self.number([node])[0][0]
             elif (number := next((n for n in known if n not in used and elsewhere(n)), None)) is None:
                 self._numbers[digest] = [*known, number := self._store(node)]
@@ -132,20 +163,20 @@ class Arrivals:
         return numbered
 
     def _known(self, digest: bytes) -> list[int]:
-        return self._numbers.get(digest) or self._shelf.numbers.get(digest, [])
+        return self._numbers.get(digest) or self._index.numbers.get(digest, [])
 
     def _known_start(self, nodes: list[Node]) -> list[tuple[int, Node]]:
         """Nearly always they are the stored messages in their order, and then a few more."""
-        start = self._shelf.in_order[: len(nodes)]
+        start = self._index.in_order[: len(nodes)]
         return start if nodes[: len(start)] == [node for _, node in start] else []
 
     def _is_erased(self, node: Node, digest: bytes) -> bool:
         """A run in flight may still have the message, and a later one has what stands in for it."""
-        return digest in self._erased or (self._has_gaps and pairing.is_stand_in(node))
+        return digest in self._erased or (self._has_gaps and trees.is_placeholder(node))
 
     def _store(self, node: Node) -> int:
         self.count += 1
-        if (found := self._shelf.message_of(node)) is not None:
+        if (found := self._index.message_of(node)) is not None:
             # `after` is the checkpoint whose writes brought it, and which an erasure must clear too.
             about = {"number": self.count, "after": self._after, **(found.metadata or {})}
             self.new.append(NewMessage(found.message, metadata={OF_GRAPH: about}))
@@ -154,3 +185,72 @@ class Arrivals:
 
 def _digest(tree: Tree) -> bytes:
     return sha256(values.canonical(tree)).digest()
+
+
+class _CachedMessage(msgspec.Struct, frozen=True):
+    """`message` is never given out. From `fields`, each copy gets lists and dicts of its own."""
+
+    message: BaseMessage
+    fields: bytes
+    node: Node
+
+    def copy(self) -> BaseMessage:
+        """The way that pickle makes one, which is quicker than pydantic's own copy."""
+        message = object.__new__(type(self.message))
+        message.__setstate__(
+            {
+                "__dict__": msgspec.msgpack.decode(self.fields),
+                "__pydantic_fields_set__": set(self.message.__pydantic_fields_set__),
+                "__pydantic_extra__": {},
+                "__pydantic_private__": None,
+            }
+        )
+        return message
+
+    def equals(self, other: BaseMessage) -> bool:
+        if type(other) is not type(self.message) or other.__pydantic_extra__ or vars(other) != vars(self.message):
+            return False
+        try:
+            return msgspec.msgpack.encode(vars(other)) == self.fields  # Since 1, 1.0 and True are equal.
+        except TypeError:
+            return False
+
+
+class MessageCache:
+    """Of one thread."""
+
+    def __init__(self) -> None:
+        self._by_number: dict[int, _CachedMessage | None] = {}
+        self._by_id: dict[str | None, _CachedMessage] = {}
+
+    def message(self, serde: SerializerProtocol, number: int, node: Node) -> Any:
+        """The stored message, as a new object."""
+        if number not in self._by_number:
+            made = trees.deserialize(serde, node)
+            if type(made) not in _CACHED_CLASSES or made.model_extra or not _is_plain(vars(made)):
+                self._by_number[number] = None
+                return made
+            self._by_number[number] = self._by_id[made.id] = _CachedMessage(
+                made, msgspec.msgpack.encode(vars(made)), node
+            )
+        known = self._by_number[number]
+        return known.copy() if known else trees.deserialize(serde, node)
+
+    def node_of(self, serde: SerializerProtocol, value: object) -> Node:
+        """As `trees.node_of`. The messages that a list starts with are compared, since a node may have edited one."""
+        if type(value) is not list:
+            return trees.serialize(serde, value)
+        start = []
+        for item in value:
+            known = self._by_id.get(item.id) if type(item) in _CACHED_CLASSES else None
+            if known is None or not known.equals(item):
+                break
+            start.append(known.node)
+        rest = trees.serialize(serde, value[len(start) :])
+        return start + rest if isinstance(rest, list) else trees.serialize(serde, value) if start else rest
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is dict:
+        return all(type(key) is str and _is_plain(item) for key, item in value.items())
+    return all(map(_is_plain, value)) if type(value) is list else type(value) in _SCALARS

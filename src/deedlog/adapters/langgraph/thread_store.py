@@ -1,58 +1,59 @@
-"""The threads of a memory: those in use are kept folded."""
-
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from langchain_core.runnables import RunnableConfig
 from msgspec.structs import asdict, replace
 
-from deedlog.adapters.langgraph import secrets
-from deedlog.adapters.langgraph.thread import Place, Thread
+from deedlog.adapters.langgraph import tree_masking
+from deedlog.adapters.langgraph.thread_state import CheckpointKey, ThreadState
 from deedlog.events import codec
 from deedlog.events.bodies import Body, MessageAdded, StateMessageAdded, owner_of
-from deedlog.events.errors import KeyConflict, WrongUser
+from deedlog.events.errors import InvalidInput, KeyConflict, WrongUser
 from deedlog.events.framework_events import OF_GRAPH, GraphBody, GraphCheckpointed, GraphPruned
-from deedlog.events.limits import check_name
+from deedlog.events.limits import check_name, check_optional_name
 from deedlog.memory.memory import Memory
 from deedlog.replay import verification
 from deedlog.storage import fork_safety
 from deedlog.storage.writer import retrying
 
-_MOST_KEPT = 256
+_MAX_CACHED_THREADS = 256
+User = str | Callable[[RunnableConfig], str | None] | None
 
 
-class Threads:
+class ThreadStore:
     def __init__(self, mem: Memory) -> None:
         self.mem = mem
         self.reset_in_child()
         fork_safety.reset_after_fork(self)
 
     def reset_in_child(self) -> None:
-        self._kept: dict[str, Thread] = {}
+        self._cache: dict[str, ThreadState] = {}
         self._lock = threading.Lock()
 
     @contextmanager
-    def reading(self, name: object, user: str | None) -> Iterator[Thread]:
+    def reading(self, name: object, user: str | None) -> Iterator[ThreadState]:
         thread = self._thread(check_name(str(name), "thread's id"))
         with thread.lock:
-            thread.read_on()
+            thread.catch_up()
             if user is not None and thread.owner not in (None, user):
                 raise WrongUser(f"The thread {thread.name!r} belongs to another user. Nothing was read or written.")
             yield thread
 
-    def write(self, name: object, user: str | None, draft: Callable[[Thread, str | None], list[Body]]) -> None:
+    def write(self, name: object, user: str | None, draft: Callable[[ThreadState, str | None], list[Body]]) -> None:
         def once() -> None:
             with self.reading(name, user) as thread:
                 owner = thread.owner or (
-                    user if thread.saved else self.mem.conversation(thread.name, user=user)._chat_writer.user()
+                    user if thread.checkpoints else self.mem.conversation(thread.name, user=user)._chat_writer.user()
                 )
                 if bodies := draft(thread, owner):
                     writer, bodies = self.mem._runtime.writer, self._marked_if_shared(thread.name, bodies)
                     writer.append(
-                        [secrets.screened(writer.secret_filter, each) for each in bodies], expected=thread.expected
+                        [tree_masking.mask_event(writer.secret_filter, each) for each in bodies],
+                        expected=thread.expected,
                     )
                     if isinstance(bodies[-1], GraphCheckpointed):
-                        thread.read_on()  # So that it can tell what an erasure takes while the run goes on.
+                        thread.catch_up()  # So that it can tell what an erasure takes while the run goes on.
 
         retrying(once)
 
@@ -77,10 +78,10 @@ class Threads:
             if is_own:
                 yield name
 
-    def hide(self, name: object, user: str | None, is_unwanted: Callable[[Thread, Place], bool]) -> None:
-        def draft(thread: Thread, owner: str | None) -> list[Body]:
-            places = [place for place in thread.visible() if is_unwanted(thread, place)]
-            return [GraphPruned(conversation=thread.name, user=owner, checkpoints=places)] if places else []
+    def hide(self, name: object, user: str | None, is_unwanted: Callable[[ThreadState, CheckpointKey], bool]) -> None:
+        def draft(thread: ThreadState, owner: str | None) -> list[Body]:
+            keys = [key for key in thread.visible() if is_unwanted(thread, key)]
+            return [GraphPruned(conversation=thread.name, user=owner, checkpoints=keys)] if keys else []
 
         self.write(name, user, draft)
 
@@ -97,7 +98,7 @@ class Threads:
         """Event for event and in one commit, so the copy is whole, and outlasts an erasure of its source."""
         reader = self.mem._runtime.reader
 
-        def draft(thread: Thread, owner: str | None) -> list[Body]:
+        def draft(thread: ThreadState, owner: str | None) -> list[Body]:
             state = [event.body for event in reader.stream(reader.stream_id("graph", source))]
             said = [event.body for event in reader.stream(reader.stream_id("conversation", source))]
             ours = [
@@ -106,7 +107,7 @@ class Threads:
                 if isinstance(body, MessageAdded) and OF_GRAPH in (body.metadata or {})
             ]
             bodies = [*ours, *(body for body in state if isinstance(body, GraphBody))]
-            if bodies and thread.saved:
+            if bodies and thread.checkpoints:
                 raise KeyConflict(f"The thread {target!r} exists. Nothing was copied.", key=target, seq=0)
             return [replace(body, conversation=thread.name, user=body.user or owner) for body in bodies]
 
@@ -114,9 +115,23 @@ class Threads:
             pass  # Refuses another user's.
         self.write(target, user, draft)
 
-    def _thread(self, name: str) -> Thread:
+    def _thread(self, name: str) -> ThreadState:
         with self._lock:
-            self._kept[name] = thread = self._kept.pop(name, None) or Thread(self.mem._runtime, name)
-            if len(self._kept) > _MOST_KEPT:
-                del self._kept[next(iter(self._kept))]
+            self._cache[name] = thread = self._cache.pop(name, None) or ThreadState(self.mem._runtime, name)
+            if len(self._cache) > _MAX_CACHED_THREADS:
+                del self._cache[next(iter(self._cache))]
         return thread
+
+
+def user_of(user: User, config: RunnableConfig) -> str | None:
+    """None leaves it to the thread, whose owner is that of its first checkpoint."""
+    try:
+        return check_optional_name(user(config) if callable(user) else user, "user")
+    except KeyError as missing:
+        given = config.get("configurable", {})
+        # The configs that LangGraph makes for a checkpoint or a subgraph have none of the run's own keys.
+        if "checkpoint_id" in given or given.get("checkpoint_ns"):
+            return None
+        raise InvalidInput(
+            f"The function that names the user needs {missing} in the config. Nothing was read or written."
+        ) from missing

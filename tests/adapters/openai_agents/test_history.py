@@ -4,7 +4,7 @@ import random
 import pytest
 
 import deedlog
-from deedlog.adapters.openai_agents import DeedlogSession, recent
+from deedlog.adapters.openai_agents import DeedlogSession, history
 from deedlog.events import codec
 from tests.support.world import said
 
@@ -15,7 +15,7 @@ def read(session, limit=None):
 
 @pytest.mark.parametrize("most_bytes", [1000, 10**6])
 def test_a_session_that_has_read_agrees_with_a_new_one_whatever_others_do(monkeypatch, most_bytes):
-    monkeypatch.setattr(recent, "_MOST_BYTES_KEPT", most_bytes)
+    monkeypatch.setattr(history, "_MOST_BYTES_KEPT", most_bytes)
 
     async def play(mem):
         dice, kept, other = random.Random(most_bytes), DeedlogSession(mem, "s"), DeedlogSession(mem, "s")
@@ -35,7 +35,7 @@ def test_a_session_that_has_read_agrees_with_a_new_one_whatever_others_do(monkey
             limit = dice.choice([None, 0, 1, 3, 10])
             found = await kept.get_items(limit)
             assert found == read(DeedlogSession(mem, "s"), limit)
-            assert sum(map(len, kept._recent._kept.encoded)) <= most_bytes
+            assert sum(map(len, kept._cache._cached.encoded)) <= most_bytes
             for item in found:
                 item["content"] = "changed by its reader"
 

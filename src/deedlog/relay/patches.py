@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 
-def sending(producer: Any, topic: str, partition: int) -> Callable[[bytes, bytes | None, Any], Any]:
+def fast_send(producer: Any, topic: str, partition: int) -> Callable[[bytes, bytes | None, Any], Any]:
     """Gives `send(key, value, headers)` for a run of records within one transaction.
 
     Half the time of `producer.send` goes on checks whose answers are the same for the whole run. So only the first
@@ -63,7 +63,7 @@ def stop_producer(producer: Any) -> None:
     producer._sender.join(5)
 
 
-def mend_consumer(consumer: Any) -> None:
+def patch_consumer(consumer: Any) -> None:
     consumer._fetcher.PartitionRecords = past_empty_markers(consumer._fetcher.PartitionRecords)
 
 

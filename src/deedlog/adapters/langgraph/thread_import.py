@@ -11,15 +11,15 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.serde.types import _TranscriptRef
 
-from deedlog.adapters.langgraph.thread import Thread
-from deedlog.adapters.langgraph.threads import Threads
+from deedlog.adapters.langgraph.thread_state import ThreadState
+from deedlog.adapters.langgraph.thread_store import ThreadStore
 
 Saver = BaseCheckpointSaver[Any]
-Reading = Callable[[], AbstractContextManager[Thread]]
+_ReadThread = Callable[[], AbstractContextManager[ThreadState]]
 
 
 def import_threads(
-    target: Saver, threads: Threads, user: str | None, source: Saver, thread_ids: Iterable[str] | None
+    target: Saver, threads: ThreadStore, user: str | None, source: Saver, thread_ids: Iterable[str] | None
 ) -> int:
     names = [thread_ids] if isinstance(thread_ids, str) else thread_ids
     wanted: list[RunnableConfig | None] = (
@@ -32,16 +32,16 @@ def import_threads(
     for name, configs in groupby(places, lambda config: config["configurable"]["thread_id"]):
         reading = partial(threads.reading, name, user)
         with reading() as thread:
-            is_erased = thread.was_erased or thread.shelf.has_gaps
+            is_erased = thread.was_erased or thread.messages.has_gaps
         if is_erased:
             logging.getLogger("deedlog").warning("The thread %r has been erased, so it was not imported again.", name)
             continue
         for found in filter(None, map(source.get_tuple, configs)):
-            added += _import(target, reading, source, found)
+            added += _import_checkpoint(target, reading, source, found)
     return added
 
 
-def _import(target: Saver, reading: Reading, source: Saver, found: CheckpointTuple) -> bool:
+def _import_checkpoint(target: Saver, reading: _ReadThread, source: Saver, found: CheckpointTuple) -> bool:
     given, checkpoint = found.config["configurable"], found.checkpoint
     namespace, parent_id = (
         given.get("checkpoint_ns") or "",
@@ -54,8 +54,8 @@ def _import(target: Saver, reading: Reading, source: Saver, found: CheckpointTup
     }
     with reading() as thread:
         is_new, parent = (
-            (namespace, checkpoint["id"]) not in thread.saved,
-            thread.saved.get((namespace, parent_id or "")),
+            (namespace, checkpoint["id"]) not in thread.checkpoints,
+            thread.checkpoints.get((namespace, parent_id or "")),
         )
     if is_new:
         before = parent.body.frame["channel_versions"] if parent else {}
@@ -75,7 +75,7 @@ def _import(target: Saver, reading: Reading, source: Saver, found: CheckpointTup
     return is_new
 
 
-def _has_writes(reading: Reading, config: RunnableConfig, task: str) -> bool:
+def _has_writes(reading: _ReadThread, config: RunnableConfig, task: str) -> bool:
     given = config["configurable"]
     with reading() as thread:
         return any(write.task == task for write in thread.writes((given["checkpoint_ns"], given["checkpoint_id"])))

@@ -11,9 +11,9 @@ from langgraph.checkpoint.serde.jsonplus import EXT_DELTA_SNAPSHOT
 from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
 from msgspec.msgpack import Ext
 
-from deedlog.adapters.langgraph import shapes, trees
-from deedlog.adapters.langgraph.messages import Arrivals, Numbered
-from deedlog.adapters.langgraph.thread import Place, Saved, Thread
+from deedlog.adapters.langgraph import trees
+from deedlog.adapters.langgraph.message_index import MessageNumberer, Numbered
+from deedlog.adapters.langgraph.thread_state import CheckpointKey, StoredCheckpoint, ThreadState
 from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events import values
 from deedlog.events.bodies import Body, StateMessageAdded
@@ -21,22 +21,22 @@ from deedlog.events.errors import Erased, InvalidInput
 from deedlog.events.framework_events import INPUT, GraphCheckpointed, GraphWritten
 
 
-def writes(
+def task_write_events(
     serde: SerializerProtocol,
-    thread: Thread,
+    thread: ThreadState,
     user: str | None,
-    place: Place,
+    key: CheckpointKey,
     task: tuple[str, str],
     given: Sequence[tuple[str, Any]],
 ) -> list[Body]:
     """`task` is its id and its path. Of a task's ordinary writes the first stand; its special ones are replaced."""
-    if place in thread.erased_checkpoints:
+    if key in thread.erased_checkpoints:
         raise _erased(thread)
-    taken = {write.index for write in thread.writes(place) if write.task == task[0] and write.index >= 0}
+    taken = {write.index for write in thread.writes(key) if write.task == task[0] and write.index >= 0}
     indexed = ((WRITES_IDX_MAP.get(channel, index), channel, value) for index, (channel, value) in enumerate(given))
-    number_of = Arrivals(thread.shelf, thread.erased_messages, place).number_of
+    number_of = MessageNumberer(thread.messages, thread.erased_messages, key).number_of
     new = [
-        (index, {name: trees.to_tree(thread.prototypes.node_of(serde, value), number_of)})
+        (index, {name: trees.to_tree(thread.message_cache.node_of(serde, value), number_of)})
         for index, name, value in indexed
         if index not in taken
     ]
@@ -44,8 +44,8 @@ def writes(
     body = GraphWritten(
         conversation=thread.name,
         user=user,
-        namespace=place[0],
-        checkpoint=place[1],
+        namespace=key[0],
+        checkpoint=key[1],
         task=task[0],
         path=task[1],
         writes=new,
@@ -53,40 +53,40 @@ def writes(
     return [body] if new else []
 
 
-class CheckpointDraft:
-    def __init__(self, serde: SerializerProtocol, thread: Thread, namespace: str, parent: str | None) -> None:
+class CheckpointEncoder:
+    def __init__(self, serde: SerializerProtocol, thread: ThreadState, namespace: str, parent: str | None) -> None:
         self._serde, self._thread, self._namespace, self._parent_id = serde, thread, namespace, parent
-        self._parent = thread.saved.get((namespace, parent or ""))
-        self._arrivals = Arrivals(thread.shelf, thread.erased_messages, (namespace, parent))
+        self._parent = thread.checkpoints.get((namespace, parent or ""))
+        self._numberer = MessageNumberer(thread.messages, thread.erased_messages, (namespace, parent))
 
     def bodies(
         self, user: str | None, checkpoint: Checkpoint, metadata: Mapping[str, Any], new_versions: Mapping[str, object]
     ) -> list[Body]:
-        thread, place, given = self._thread, (self._namespace, checkpoint["id"]), checkpoint["channel_values"]
+        thread, key, given = self._thread, (self._namespace, checkpoint["id"]), checkpoint["channel_values"]
         if self._parent_id is not None and self._parent is None and thread.was_erased:
-            thread.erased_checkpoints.add(place)
+            thread.erased_checkpoints.add(key)
             raise _erased(thread)
-        transcripts = self._transcripts(given, new_versions, thread.saved.get(place))
+        transcripts = self._transcripts(given, new_versions, thread.checkpoints.get(key))
         if transcripts is None:
             return []
-        self._take_in_deltas(given, new_versions, metadata)
+        self._number_delta_messages(given, new_versions, metadata)
         versions = checkpoint["channel_versions"]
         nodes = {
             channel: self._node(value)
             for channel, value in given.items()
             if channel in new_versions
-            or not thread.carried(self._namespace, self._parent, channel, versions.get(channel))
+            or not thread.unchanged_value(self._namespace, self._parent, channel, versions.get(channel))
         }
         # Lists first: they store the new messages, which other values then refer to.
         numbered = {channel: self._number(channel, node) for channel, node in nodes.items()}
         changed = {channel: self._tree(channel, node, numbered[channel]) for channel, node in nodes.items()}
         values.check(changed, "A checkpoint's channels")
         names: dict[str, Any] = {"conversation": thread.name, "user": user}
-        where: dict[str, Any] = {**names, "namespace": place[0], "checkpoint": place[1]}
+        where: dict[str, Any] = {**names, "namespace": key[0], "checkpoint": key[1]}
         found: list[Body] = [
-            StateMessageAdded(**names, message=new.message, metadata=new.metadata) for new in self._arrivals.new
+            StateMessageAdded(**names, message=new.message, metadata=new.metadata) for new in self._numberer.new
         ]
-        for channel in [name for name, tree in changed.items() if name == INPUT or shapes.holds_copy(tree)]:
+        for channel in [name for name, tree in changed.items() if name == INPUT or trees.contains_message(tree)]:
             # Apart, so that it can be erased along with a message that it holds, and the checkpoint stay.
             found.append(GraphWritten(**where, writes=[(0, {channel: changed.pop(channel)})]))
         frame = {name: value for name, value in checkpoint.items() if name not in ("id", "channel_values")}
@@ -94,38 +94,40 @@ class CheckpointDraft:
             **where,
             parent=self._parent_id,
             frame=values.snapshot(frame, "A checkpoint"),
-            metadata=trees.to_tree(trees.node_of(self._serde, metadata)),
+            metadata=trees.to_tree(trees.serialize(self._serde, metadata)),
             values=changed,
             emptied=[channel for channel in new_versions if channel not in given],
             transcripts=transcripts,
-            messages=self._arrivals.count,
+            messages=self._numberer.count,
         )
         return [*found, saved]
 
     def _node(self, value: object) -> Node:
         if isinstance(value, _TranscriptWrite):
             value = _TranscriptRef(value.transcript_id, value.head)
-        return self._thread.prototypes.node_of(self._serde, value)
+        return self._thread.message_cache.node_of(self._serde, value)
 
     def _number(self, channel: str, node: Node) -> Numbered | None:
         """None unless the channel holds a list."""
         if isinstance(node, Ext) and node.code == EXT_DELTA_SNAPSHOT:
             inner = msgspec.msgpack.decode(node.data)
-            return self._arrivals.number(inner) if isinstance(inner, list) else None
+            return self._numberer.number(inner) if isinstance(inner, list) else None
         if not isinstance(node, list) or channel == INPUT:
             return None
         parent = self._parent
         if parent is None or channel not in parent.values:
-            return self._arrivals.number(node)
+            return self._numberer.number(node)
 
         def is_elsewhere(number: int) -> bool:
             others = (value.tree for name, value in parent.values.items() if name != channel)
-            return number > parent.body.messages or any(number in (trees.only_messages(each) or ()) for each in others)
+            return number > parent.body.messages or any(
+                number in (trees.message_numbers(each) or ()) for each in others
+            )
 
-        return self._arrivals.number_after(node, trees.only_messages(parent.values[channel].tree) or (), is_elsewhere)
+        return self._numberer.number_after(node, trees.message_numbers(parent.values[channel].tree) or (), is_elsewhere)
 
     def _tree(self, channel: str, node: Node, numbered: Numbered | None) -> Tree:
-        number_of = self._arrivals.number_of
+        number_of = self._numberer.number_of
         if numbered is None:
             return trees.to_tree(node, number_of)
         if isinstance(node, Ext):
@@ -138,7 +140,7 @@ class CheckpointDraft:
         earlier = self._parent.values.get(channel) if self._parent else None
         if earlier is None or not isinstance(earlier.tree, list):
             return 0
-        if any(map(trees.is_run, earlier.tree)):
+        if any(map(trees.is_message_range, earlier.tree)):
             return 0
         # By their bytes, since 1, 1.0 and True are equal.
         pairs = zip(
@@ -146,7 +148,7 @@ class CheckpointDraft:
         )
         return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
-    def _take_in_deltas(
+    def _number_delta_messages(
         self, given: Mapping[str, Any], new_versions: Mapping[str, object], metadata: Mapping[str, Any]
     ) -> None:
         """A delta channel has no value of its own, so its messages are those in the writes that it has applied."""
@@ -157,11 +159,11 @@ class CheckpointDraft:
         }
         for write in self._thread.writes((self._namespace, self._parent_id or "")):
             if write.channel in deltas:
-                node = trees.to_node(write.tree, self._thread.shelf.node)
-                self._arrivals.number(node if isinstance(node, list) else [node], are_new=True)
+                node = trees.to_node(write.tree, self._thread.messages.node)
+                self._numberer.number(node if isinstance(node, list) else [node], are_new=True)
 
     def _transcripts(
-        self, given: Mapping[str, Any], new_versions: Mapping[str, object], stored: Saved | None
+        self, given: Mapping[str, Any], new_versions: Mapping[str, object], stored: StoredCheckpoint | None
     ) -> dict[str, Any] | None:
         """None for a replay, which stores nothing."""
         pointers = {
@@ -182,10 +184,10 @@ class CheckpointDraft:
         for channel, write in written.items():
             known.check(write, heads, is_versioned=channel in new_versions)
             if write.entries or known.head(write.transcript_id) < 0:
-                nodes = [trees.node_of(self._serde, entry.value) for entry in write.entries]
+                nodes = [trees.serialize(self._serde, entry.value) for entry in write.entries]
                 stored_as = (
                     trees.to_tree(node) if number is None else {"$message": number}
-                    for number, node in self._arrivals.number(nodes)
+                    for number, node in self._numberer.number(nodes)
                 )
                 entries = [(entry.message_id, tree) for entry, tree in zip(write.entries, stored_as, strict=True)]
                 added[write.transcript_id] = {
@@ -195,11 +197,11 @@ class CheckpointDraft:
                 }
         return added
 
-    def _pointer(self, saved: Saved | None, channel: str) -> _TranscriptRef | None:
+    def _pointer(self, saved: StoredCheckpoint | None, channel: str) -> _TranscriptRef | None:
         value = saved.values.get(channel) if saved else None
-        found = trees.value_of(self._serde, self._thread.node(value)) if value else None
+        found = trees.deserialize(self._serde, self._thread.node(value)) if value else None
         return found if isinstance(found, _TranscriptRef) else None
 
 
-def _erased(thread: Thread) -> Erased:
+def _erased(thread: ThreadState) -> Erased:
     return Erased(f"The thread {thread.name!r} was erased while this run was under way. Nothing was written.")

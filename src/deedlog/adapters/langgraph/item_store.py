@@ -1,7 +1,12 @@
-"""A LangGraph store."""
-
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import math
+import operator
+import re
+import struct
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from functools import reduce
 from typing import Any, cast
 
@@ -11,6 +16,7 @@ from langgraph.store.base import (
     IndexConfig,
     Item,
     ListNamespacesOp,
+    MatchCondition,
     Op,
     PutOp,
     Result,
@@ -19,19 +25,128 @@ from langgraph.store.base import (
     TTLConfig,
 )
 from langgraph.store.base.embed import ensure_embeddings, get_text_at_path
+from msgspec import Struct
+from msgspec.structs import replace
 
-from deedlog.adapters.langgraph import items, matching
-from deedlog.adapters.langgraph.items import ITEM_VIEW, ITEMS, Stored
 from deedlog.adapters.memories import AnyMemory, blocking
 from deedlog.events import values
 from deedlog.events.bodies import Body
+from deedlog.events.clock import later
+from deedlog.events.codec import Event
 from deedlog.events.errors import InvalidInput, WrongUser
-from deedlog.events.framework_events import ItemDeleted, ItemPut, ItemTouched, item_address
+from deedlog.events.framework_events import ItemBody, ItemDeleted, ItemPut, ItemTouched, item_address
 from deedlog.events.limits import check_name, check_optional_name
+from deedlog.projections.projection import Projection, Table, scope
 from deedlog.replay.views import Views
 
+# Namespaces are indexed by this many of their labels.
+_INDEXED_LABELS = 2
+_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+# Scripts without spaces are matched character by character.
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\W_\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+")
 Namespace = tuple[str, ...]
-Found = tuple[ItemPut, Stored]
+
+
+class ItemState(Struct, frozen=True):
+    """`put` is None once it has been deleted."""
+
+    put: ItemPut | None
+    seq: int
+    created_at: datetime
+    updated_at: datetime
+    touched_at: datetime
+
+    def at(self, now: datetime) -> ItemPut | None:
+        minutes = self.put.ttl_minutes if self.put else None
+        return None if minutes is not None and now >= later(self.touched_at, timedelta(minutes=minutes)) else self.put
+
+
+def _evolve(state: ItemState | None, event: Event) -> ItemState:
+    if state is not None and isinstance(event.body, ItemTouched):
+        return replace(state, touched_at=event.time)
+    created_at = state.created_at if state and state.at(event.time) else event.time
+    return ItemState(
+        event.body if isinstance(event.body, ItemPut) else None, event.seq, created_at, event.time, event.time
+    )
+
+
+def _statuses_under(prefix: tuple[str, ...]) -> list[str]:
+    """None at all means every row."""
+    return [_status_of(prefix)] if len(prefix) >= _INDEXED_LABELS else []
+
+
+def _status_of(namespace: tuple[str, ...]) -> str:
+    return scope(item_address(namespace[:_INDEXED_LABELS], ""))
+
+
+def _keys(event: Event) -> tuple[str, ...]:
+    return (event.stream.hex(),) if isinstance(event.body, ItemBody) else ()
+
+
+ITEMS = Table(
+    "items", ItemState, _keys, _evolve, lambda state: _status_of(state.put.namespace) if state.put else "deleted"
+)
+
+
+def _matches_filter(value: Any, wanted: Any) -> bool:
+    if isinstance(wanted, dict) and any(key.startswith("$") for key in wanted):
+        return all(_compares(value, name, other) for name, other in wanted.items())
+    if isinstance(wanted, dict):
+        return isinstance(value, dict) and all(_matches_filter(value.get(key), each) for key, each in wanted.items())
+    if isinstance(wanted, list | tuple):
+        return isinstance(value, list) and len(value) == len(wanted) and all(map(_matches_filter, value, wanted))
+    return bool(value == wanted)
+
+
+def _compares(value: Any, name: str, other: Any) -> bool:
+    if name in ("$eq", "$ne"):
+        return bool(value == other) == (name == "$eq")
+    if name not in _ORDERINGS:
+        raise InvalidInput(f"{name!r:.40} is not an operator of a filter. Use $eq, $ne, {', '.join(_ORDERINGS)}.")
+    try:
+        return bool(_ORDERINGS[name](float(value), float(other)))
+    except (TypeError, ValueError):
+        return isinstance(value, str) and isinstance(other, str) and _ORDERINGS[name](value, other)
+
+
+def _matches_namespace(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
+    path = tuple(condition.path)
+    labels = namespace[: len(path)] if condition.match_type == "prefix" else namespace[len(namespace) - len(path) :]
+    return len(namespace) >= len(path) and all(want in ("*", label) for want, label in zip(path, labels, strict=True))
+
+
+def _keyword_scores(query: str, texts: Sequence[str]) -> list[float]:
+    """BM25, among these texts."""
+    documents = [Counter(_words(text)) for text in texts]
+    average = sum(each.total() for each in documents) / len(documents) if documents else 0
+    having = {word: sum(word in each for each in documents) for word in _words(query)}
+    rarity = {word: math.log(1 + (len(documents) - n + 0.5) / (n + 0.5)) for word, n in having.items() if n}
+
+    def score(words: Counter[str]) -> float:
+        damping = 1.2 * (0.25 + 0.75 * words.total() / (average or 1))
+        return sum(weight * words[word] * 2.2 / (words[word] + damping) for word, weight in rarity.items())
+
+    return [score(each) for each in documents]
+
+
+def _words(text: str) -> list[str]:
+    plain = "".join(each for each in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(each))
+    return [word.removesuffix("s") if len(word) > 3 else word for word in _WORD.findall(plain)]
+
+
+def _pack_vector(vector: Sequence[float]) -> bytes:
+    return struct.pack(f"<{len(vector)}f", *vector)
+
+
+def _cosine(query: Sequence[float], stored: bytes) -> float:
+    if len(stored) != 4 * len(query):
+        raise InvalidInput("An item was embedded by a model of another width. Put the items again with this one.")
+    vector = struct.unpack(f"<{len(query)}f", stored)
+    return float(sum(map(operator.mul, query, vector)) / (math.hypot(*query) * math.hypot(*vector) or 1))
+
+
+Found = tuple[ItemPut, ItemState]
+ITEM_VIEW = Projection("langgraph:items", 1, (ITEMS,))
 
 
 class DeedlogStore(BaseStore):
@@ -78,7 +193,9 @@ class DeedlogStore(BaseStore):
         if isinstance(op, ListNamespacesOp):
             found = {put.namespace for put, _ in self._under(())}
             fitting = {
-                each[: op.max_depth] for each in found if all(matching.fits(each, c) for c in op.match_conditions or ())
+                each[: op.max_depth]
+                for each in found
+                if all(_matches_namespace(each, c) for c in op.match_conditions or ())
             }
             return sorted(fitting)[op.offset : op.offset + op.limit]
         if isinstance(op, GetOp):
@@ -97,12 +214,12 @@ class DeedlogStore(BaseStore):
         events = (
             each for each in reader.stream(reader.stream_id("item", item_address(namespace, key))) if not each.is_erased
         )
-        state = reduce(items.evolve, events, None)
+        state = reduce(_evolve, events, None)
         return (put, state) if state and (put := state.at(reader.now())) else None
 
     def _under(self, prefix: Namespace) -> Iterator[Found]:
         now = self._runtime.reader.now()
-        for state in self._views.states(ITEM_VIEW, ITEMS, items.statuses_under(prefix)):
+        for state in self._views.states(ITEM_VIEW, ITEMS, _statuses_under(prefix)):
             if (put := state.at(now)) and put.namespace[: len(prefix)] == prefix and self._is_own(put):
                 yield put, state
 
@@ -112,16 +229,16 @@ class DeedlogStore(BaseStore):
         passing = (
             each
             for each in self._under(tuple(op.namespace_prefix))
-            if all(matching.passes(self._runtime.reader.unseal(each[0]).value.get(k), v) for k, v in wanted)
+            if all(_matches_filter(self._runtime.reader.unseal(each[0]).value.get(k), v) for k, v in wanted)
         )
         found = sorted(passing, key=lambda each: -each[1].seq)
         scores: list[float | None] = [None] * len(found)
         if op.query and found and self._embeddings:
             query = self._embeddings.embed_query(self._runtime.masked(op.query))
-            scores = [max((matching.cosine(query, each) for each in put.vectors), default=None) for put, _ in found]
+            scores = [max((_cosine(query, each) for each in put.vectors), default=None) for put, _ in found]
         elif op.query:
             texts = [" ".join(self._texts(put.value, put.fields, only_values=True)) for put, _ in found]
-            scores = [*matching.keyword_scores(op.query, texts)]
+            scores = [*_keyword_scores(op.query, texts)]
         return sorted(zip(found, scores, strict=True), key=lambda pair: (pair[1] is None, -(pair[1] or 0)))
 
     def _write(self, op: PutOp) -> list[Body]:
@@ -147,7 +264,7 @@ class DeedlogStore(BaseStore):
             user=user,
             value=value,
             fields=fields,
-            vectors=[*map(matching.packed, vectors)],
+            vectors=[*map(_pack_vector, vectors)],
             ttl_minutes=op.ttl,
         )
         return [put] if earlier and earlier[0].user == user else [*deleted, put]

@@ -1,0 +1,279 @@
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from langgraph.checkpoint.base import TranscriptConflictError
+from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
+from msgspec import Struct
+
+from deedlog.adapters.langgraph import trees
+from deedlog.adapters.langgraph.message_index import MessageCache, MessageIndex
+from deedlog.adapters.langgraph.trees import Node, Tree
+from deedlog.events import codec
+from deedlog.events.bodies import Body, MessageAdded
+from deedlog.events.codec import Event
+from deedlog.events.envelope import Head
+from deedlog.events.errors import InvalidInput
+from deedlog.events.framework_events import OF_GRAPH, GraphCheckpointed, GraphPruned, GraphWritten
+from deedlog.memory.runtime import Runtime
+
+CheckpointKey = tuple[str, str]  # A namespace, and a checkpoint's id.
+_FEW_EVENTS = 16
+
+
+class _Transcript(Struct):
+    """It shares its parent's first `shared` entries. Its own are message ids, and trees of their values."""
+
+    parent: str | None
+    shared: int
+    entries: list[tuple[str, Tree]] = []
+
+    @property
+    def head(self) -> int:
+        return self.shared + len(self.entries)
+
+
+class TranscriptIndex:
+    def __init__(self) -> None:
+        self._by_id: dict[str, _Transcript] = {}
+
+    def add(self, name: str, stored: dict[str, Any]) -> None:
+        transcript = self._by_id.setdefault(name, _Transcript(stored["parent"], stored["shared"]))
+        transcript.entries += map(tuple, stored["entries"])
+
+    def head(self, name: str) -> int:
+        return self._by_id[name].head if name in self._by_id else -1
+
+    def read(self, name: str, head: int) -> list[tuple[str, Tree]]:
+        if not 0 <= head <= self.head(name):
+            raise InvalidInput(f"The transcript {name} has no entry {head}.")
+        entries: list[tuple[str, Tree]] = []
+        transcript = self._by_id.get(name)
+        while transcript is not None:
+            entries[:0] = transcript.entries[: max(head - transcript.shared, 0)]
+            head, transcript = min(head, transcript.shared), self._by_id.get(transcript.parent or "")
+        return entries
+
+    def check_replay(self, write: _TranscriptWrite, stored: object) -> None:
+        if stored != _TranscriptRef(write.transcript_id, write.head):
+            raise _invalid_write(write, "the checkpoint is stored with another pointer")
+        ids = [id for id, _ in self.read(write.transcript_id, write.head)]
+        if any(ids[entry.seq - 1 : entry.seq] != [entry.message_id] for entry in write.entries):
+            raise TranscriptConflictError(f"The transcript {write.transcript_id} holds other messages there.")
+
+    def check(self, write: _TranscriptWrite, parent_heads: Mapping[str, int], *, is_versioned: bool) -> None:
+        """`parent_heads` are the pointers of the parent checkpoint."""
+        name, fork = write.transcript_id, (write.parent_transcript_id, write.fork_seq)
+        known = self._by_id.get(name)
+        if [entry.seq for entry in write.entries] != list(
+            range(write.base + 1, write.head + 1)
+        ) or write.head < write.base:
+            raise _invalid_write(write, "its entries do not run from its base to its head")
+        if not all(isinstance(entry.message_id, str) and entry.message_id for entry in write.entries):
+            raise _invalid_write(write, "an entry has no message id")
+        if fork.count(None) == 1 or (known and fork not in ((None, None), (known.parent, known.shared))):
+            raise _invalid_write(write, "its fork point is incomplete, or not its own")
+        if not is_versioned:
+            if write.entries or write.head > self.head(name):
+                raise _invalid_write(write, "a channel without a new version can only carry stored entries")
+        elif known is None:
+            is_shared = fork[0] is None or 0 <= write.base <= parent_heads.get(fork[0], -1)
+            if write.base != (write.fork_seq or 0) or not is_shared:
+                raise _invalid_write(write, "it does not start from what the parent checkpoint holds")
+        elif write.base != parent_heads.get(name):
+            raise _invalid_write(write, "it does not go on from the parent checkpoint's head")
+        elif write.entries and write.base < known.head:
+            raise TranscriptConflictError(f"The transcript {name} already holds an entry {write.base + 1}.")
+
+
+def _invalid_write(write: _TranscriptWrite, rule: str) -> InvalidInput:
+    return InvalidInput(f"The transcript {write.transcript_id} cannot be written: {rule}. Nothing was written.")
+
+
+class ChannelValue(Struct, frozen=True, eq=False):
+    """A channel's value. A list may start with `{"$same": n}`, the first n items of `earlier`."""
+
+    tree: Tree
+    earlier: "ChannelValue | None" = None
+
+
+class StoredCheckpoint(Struct, frozen=True):
+    body: GraphCheckpointed
+    values: dict[str, ChannelValue]
+
+
+class TaskWrite(Struct, frozen=True):
+    path: str
+    task: str
+    index: int
+    channel: str
+    tree: Tree
+
+
+class ThreadState:
+    """Hold `lock` while using it."""
+
+    def __init__(self, runtime: Runtime, name: str) -> None:
+        self.name = name
+        self.lock = threading.RLock()
+        # What this process knew before an erasure took it. A run in flight must not bring it back.
+        self.erased_messages: set[bytes] = set()
+        self.erased_checkpoints: set[CheckpointKey] = set()
+        self._runtime = runtime
+        self._streams = [runtime.reader.stream_id(kind, name) for kind in ("graph", "conversation")]
+        self._erasures = -1
+        self._read_at: Head | None = None
+        self._reset()
+
+    def _reset(self) -> None:
+        self.messages = MessageIndex(self._runtime.masker)
+        self.message_cache = MessageCache()
+        self.checkpoints: dict[CheckpointKey, StoredCheckpoint] = {}
+        self.hidden: set[CheckpointKey] = set()
+        self.newest: dict[str, str] = {}
+        self.transcripts: dict[str, TranscriptIndex] = defaultdict(TranscriptIndex)
+        self.owner: str | None = None
+        self.was_erased = False
+        self._writes: dict[CheckpointKey, dict[tuple[str, int], TaskWrite]] = {}
+        self._separate_values: dict[CheckpointKey, dict[str, Tree]] = {}
+        self._by_version: dict[tuple[str, str, object], ChannelValue] = {}
+        self._ends = [(0, b"")] * len(self._streams)
+        self._newest_seq = 0
+
+    @property
+    def expected(self) -> dict[bytes, int]:
+        """For an append that rests on what has been read."""
+        return {self._streams[0]: self._ends[0][0], self._runtime.reader.erased_stream: self._erasures}
+
+    def catch_up(self) -> None:
+        reader = self._runtime.reader
+        # The head of the present even in a replay, which erasures reach too.
+        if (head := reader.log.head()) != self._read_at:
+            is_current = reader.is_live and self._fold_end_of_log(head)
+            if not is_current and ((erasures := reader.erasures()) != self._erasures or not self._fold_new()):
+                self._read_again(erasures)
+            self._read_at = head
+
+    def _read_again(self, erasures: int) -> None:
+        """Bodies have been erased, or the store has gone back in time."""
+        messages, checkpoints, was_erasure = (
+            set(self.messages.numbers),
+            set(self.checkpoints),
+            erasures > self._erasures,
+        )
+        self._erasures = -1
+        self._reset()
+        self._fold_new()
+        self._erasures = erasures
+        if was_erasure:
+            self.erased_messages |= messages - self.messages.numbers.keys()
+            self.erased_checkpoints |= checkpoints - self.checkpoints.keys()
+
+    def is_visible(self, key: CheckpointKey) -> bool:
+        return key in self.checkpoints and key not in self.hidden
+
+    def visible(self) -> list[CheckpointKey]:
+        """Newest first."""
+        return sorted(self.checkpoints.keys() - self.hidden, key=lambda key: key[::-1], reverse=True)
+
+    def parent_of(self, saved: StoredCheckpoint) -> StoredCheckpoint | None:
+        return self.checkpoints.get((saved.body.namespace, saved.body.parent or ""))
+
+    def writes(self, key: CheckpointKey) -> list[TaskWrite]:
+        return sorted(self._writes.get(key, {}).values(), key=lambda each: (each.path, each.task, each.index))
+
+    def unchanged_value(
+        self, namespace: str, parent: StoredCheckpoint | None, channel: str, version: object
+    ) -> ChannelValue | None:
+        """The stored value of a channel that has not changed."""
+        if parent is not None and version is not None and parent.body.frame["channel_versions"].get(channel) == version:
+            return parent.values.get(channel)
+        return self._by_version.get((namespace, channel, version))
+
+    def node(self, value: ChannelValue) -> Node:
+        if not (wanted := _shared_count(value)):
+            return trees.to_node(value.tree, self.messages.node)
+        pieces, earlier = [value.tree[1:]], value.earlier
+        while wanted and earlier is not None:
+            same = _shared_count(earlier)
+            pieces.append(earlier.tree[bool(same) :][: max(wanted - same, 0)])
+            wanted, earlier = min(wanted, same), earlier.earlier
+        return trees.to_node([item for piece in reversed(pieces) for item in piece], self.messages.node)
+
+    def _fold_end_of_log(self, head: Head) -> bool:
+        """In one read, when little has been appended, as after our own write. False if that is not enough."""
+        reader, known = self._runtime.reader, self._read_at
+        if known is None or self._newest_seq > known.seq or not 0 < head.seq - known.seq <= _FEW_EVENTS:
+            return False
+        entries = reader.bare.read(known.seq - 1, head.seq) if known.seq else []
+        if len(entries) != head.seq - known.seq + 1 or (entries[0].link, entries[-1].link) != (known.link, head.link):
+            return False
+        if any(entry.body is None or entry.stream == reader.erased_stream for entry in entries[1:]):
+            return False
+        for entry in entries[1:]:
+            if entry.stream in self._streams:
+                self._fold(codec.decode(entry))
+        return True
+
+    def _fold_new(self) -> bool:
+        """The state is read before the messages, so every message that it refers to is there."""
+        for index, stream in enumerate(self._streams):
+            version, link = self._ends[index]
+            events: Iterator[Event] = self._runtime.reader.stream(stream, max(version - 1, 0))
+            if version and getattr(next(events, None), "link", None) != link:
+                return False
+            for event in events:
+                self._fold(event)
+        return True
+
+    def _fold(self, event: Event) -> None:
+        self.owner = self.owner or (event.body.user if event.stream == self._streams[0] else None)
+        match body := self._unsealed(event.body):
+            case MessageAdded():
+                self.messages.add(body)
+            case GraphCheckpointed():
+                self._fold_checkpoint(body)
+            case GraphWritten(task=None):
+                self._separate_values.setdefault((body.namespace, body.checkpoint), {}).update(body.writes[0][1])
+            case GraphWritten(task=str(task)):
+                known = self._writes.setdefault((body.namespace, body.checkpoint), {})
+                for index, write in body.writes:
+                    known[task, index] = TaskWrite(body.path, task, index, *next(iter(write.items())))
+            case GraphPruned():
+                self.hidden.update(body.checkpoints)
+                self.newest = dict(reversed(self.visible()))
+            case _:
+                self.was_erased |= event.type == GraphCheckpointed.TYPE
+        self._ends[self._streams.index(event.stream)] = (event.version, event.link)
+        self._newest_seq = max(self._newest_seq, event.seq)
+
+    def _unsealed(self, body: Body) -> Body:
+        is_foreign = isinstance(body, MessageAdded) and OF_GRAPH not in (body.metadata or {})
+        return body if body.sealed is None or is_foreign else self._runtime.reader.unseal(body)
+
+    def _fold_checkpoint(self, body: GraphCheckpointed) -> None:
+        namespace, key = body.namespace, (body.namespace, body.checkpoint)
+        parent, versions = self.checkpoints.get((namespace, body.parent or "")), body.frame["channel_versions"]
+        changed = body.values | self._separate_values.pop(key, {})
+        values = {
+            name: ChannelValue(tree, parent.values.get(name) if parent else None) for name, tree in changed.items()
+        }
+        for channel, version in versions.items():
+            if channel in values:
+                self._by_version[namespace, channel, version] = values[channel]
+            elif channel not in body.emptied and (
+                unchanged_value := self.unchanged_value(namespace, parent, channel, version)
+            ):
+                values[channel] = unchanged_value
+        for name, stored in body.transcripts.items():
+            self.transcripts[namespace].add(name, stored)
+        self.checkpoints[key] = StoredCheckpoint(body, values)
+        self.hidden.discard(key)
+        self.newest[namespace] = max(body.checkpoint, self.newest.get(namespace, ""))
+        self.messages.count = max(self.messages.count, body.messages)
+
+
+def _shared_count(value: ChannelValue) -> int:
+    first = value.tree[0] if isinstance(value.tree, list) and value.tree else None
+    return int(first["$same"]) if isinstance(first, dict) and "$same" in first else 0

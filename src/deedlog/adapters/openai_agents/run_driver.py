@@ -1,0 +1,288 @@
+import asyncio
+import json
+import warnings
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextvars import ContextVar
+from typing import Any, TypeVar, cast
+
+from agents import (
+    Agent,
+    FunctionTool,
+    ItemHelpers,
+    RunContextWrapper,
+    Runner,
+    RunResult,
+    RunState,
+    ToolApprovalItem,
+    TResponseInputItem,
+)
+from agents._run_state_agent_identity import _build_agent_identity_map
+from agents.memory.session import SessionABC
+from agents.memory.session_settings import SessionSettings
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from deedlog.adapters import effect_tools
+from deedlog.adapters.openai_agents import history, run_store
+from deedlog.adapters.openai_agents.run_store import RunProgress, RunStore, StaleProgress
+from deedlog.events import values
+from deedlog.events.async_bridge import on_own_thread
+from deedlog.events.errors import InvalidInput, OutcomeUnknown, RunFinished
+from deedlog.events.framework_events import AgentFinished
+from deedlog.events.messages import Message
+from deedlog.events.values import to_json
+from deedlog.memory.handles import Run
+
+T = TypeVar("T")
+
+current_segment: ContextVar["Segment | None"] = ContextVar("deedlog_stretch", default=None)
+_SERVER_HISTORY_OPTIONS = ("previous_response_id", "auto_previous_response_id", "conversation_id")
+_SERVER_HISTORY_FIELDS = ("previous_response_id", "conversation")
+
+
+class Segment(SessionABC):
+    """It holds items back, unmasked, so the SDK finds the tail that it expects and a kill leaves no part of them."""
+
+    def __init__(
+        self, store: RunStore, run: Run, progress: RunProgress, given: list[Message], settings: SessionSettings | None
+    ):
+        self.session_id, self.session_settings = store.session_id, settings
+        self.items: list[Message] = []
+        self._store, self._run, self._progress, self._given = store, run, progress, given
+        self._awaits_input = progress.state is None
+        self._calls: list[asyncio.Task[Any]] = []
+        self._stop: Exception | None = None
+        self._is_cut_off = False
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        limit = history.limit_of(limit, self.session_settings)
+        if (window := self._take_history_window()) is not None:
+            window.limit = limit
+        # Later reads are of the tail, to check the Runner's own writes.
+        found = self.items
+        if self._awaits_input:
+            found = await asyncio.to_thread(self._store.earlier_items, self._progress, limit)
+        return cast("list[TResponseInputItem]", found[0 if limit is None else max(len(found) - limit, 0) :])
+
+    _windowed_get_items = get_items
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        # An agent that is used as a tool turns errors into text. This comes before a model could be shown that.
+        self._raise_if_stopped()
+        copies = [values.snapshot(item, f"items[{index}]") for index, item in enumerate(items)]
+        if not self._awaits_input:
+            self.items += copies
+            return
+        self._awaits_input = False
+        if not self._progress.version:
+            await asyncio.to_thread(self._store.begin, self._progress, copies, self._given)
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        return cast("TResponseInputItem", self.items.pop()) if self.items else None
+
+    async def clear_session(self) -> None:
+        self.items.clear()
+
+    async def call(self, work: Callable[[Run], T]) -> T:
+        """An error of `work` ends the stretch, whatever the SDK makes of it."""
+
+        async def noting_errors() -> T:
+            try:
+                return await on_own_thread(lambda: work(self._run))
+            except Exception as error:
+                self._stop = self._stop or error
+                raise
+
+        self._calls.append(task := asyncio.create_task(noting_errors()))
+        # When one of several calls raises, the SDK cancels the others. Each should get to ask for its approval.
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            self._is_cut_off = True
+            raise
+
+    async def around(self, running: Callable[[], Awaitable[T]]) -> T:
+        token = current_segment.set(self)
+        try:
+            result = await running()
+        except Exception:
+            await asyncio.gather(*self._calls, return_exceptions=True)
+            if self._stop is not None:
+                self._raise_if_stopped()  # The SDK has wrapped it in an error of its own.
+            raise
+        else:
+            self._raise_if_stopped()
+            return result
+        finally:
+            current_segment.reset(token)
+            for task in self._calls:
+                task.cancel()
+
+    def _raise_if_stopped(self) -> None:
+        if self._stop is not None:
+            raise self._stop from self._stop.__cause__
+        if self._is_cut_off:
+            raise OutcomeUnknown(
+                "An effect's tool was cancelled or timed out while its call went on. Run it again for the outcome."
+            )
+
+
+def is_for_effect(waiting: ToolApprovalItem) -> bool:
+    return any(
+        isinstance(tool, FunctionTool)
+        and tool.needs_approval is always_pause
+        and tool.qualified_name == waiting.qualified_name
+        for tool in waiting.agent.tools
+    )
+
+
+async def always_pause(*_: object) -> bool:
+    """The pause is where the call is saved. Asked again after a kill, a model might choose another key."""
+    return True
+
+
+def _check_no_server_history(agents: Iterable[Agent[Any]], options: Mapping[str, Any]) -> None:
+    """The SDK refuses the options beside any session, but does not look at fields that go straight to the API."""
+    if option := next((name for name in _SERVER_HISTORY_OPTIONS if options.get(name)), None):
+        raise InvalidInput(
+            f"{option} has the server keep the history, which the session keeps too. Nothing was written; leave it out."
+        )
+    for settings in (_field(options.get("run_config"), "model_settings"), *(each.model_settings for each in agents)):
+        for extras in ("extra_args", "extra_body"):
+            for name in _SERVER_HISTORY_FIELDS:
+                if _field(_field(settings, extras), name):
+                    warnings.warn(
+                        f"{name} in the model's {extras} has the server keep the history, which the session keeps "
+                        "too. The model will read it twice; leave it out.",
+                        stacklevel=4,
+                    )
+
+
+def _field(owner: object, name: str) -> object:
+    return owner.get(name) if isinstance(owner, Mapping) else getattr(owner, name, None)
+
+
+class RunDriver:
+    def __init__(
+        self,
+        store: RunStore,
+        run: Run,
+        settings: SessionSettings | None,
+        agent: Agent[Any],
+        input: Any,
+        decisions: Mapping[str, bool],
+        options: dict[str, Any],
+    ) -> None:
+        if input is not None and not (isinstance(input, str) or (isinstance(input, list) and input)):
+            raise InvalidInput(
+                "The input is a string or a list of at least one item. Nothing was written; to resume, leave it out."
+            )
+        if "session" in options:
+            raise InvalidInput("session.run takes no other session. Nothing was written.")
+        if not isinstance(agent, Agent):
+            raise InvalidInput(f"session.run takes an Agent, not {type(agent).__name__}. Nothing was written.")
+        if not isinstance(decisions, Mapping) or not all(isinstance(each, bool) for each in decisions.values()):
+            raise InvalidInput("decisions maps call ids to True or False. Nothing was written.")
+        self._store, self._run, self._settings, self._agent = store, run, settings, agent
+        self._decisions, self._options = decisions, options
+        self._input = input
+        self._given: list[Message] | None = (
+            None if input is None else values.snapshot(ItemHelpers.input_to_new_input_list(input), "input")
+        )
+        self._agents = _build_agent_identity_map(agent)
+        _check_no_server_history(self._agents.values(), options)
+
+    async def drive(self) -> RunResult:
+        while True:
+            progress = await asyncio.to_thread(self._store.load, self._given)
+            if progress.finished:
+                return self._recorded(progress, progress.finished)
+            try:
+                if (result := await self._advance(progress)) is not None:
+                    return result
+            except StaleProgress:
+                continue
+            except RunFinished:
+                if await asyncio.to_thread(self._store.version) == progress.version:
+                    raise  # Otherwise another worker has finished it, and its result is there to give.
+
+    async def _advance(self, progress: RunProgress) -> RunResult | None:
+        start: Any = progress.inputs if self._input is None else self._input
+        can_move = True
+        if progress.state is not None:
+            # The SDK keeps to the state's limit, and a run that had reached it could never go on.
+            limit = self._options.get("max_turns", progress.state["max_turns"])
+            start = await RunState.from_json(self._agent, progress.state | {"max_turns": limit})
+            await self._check_decisions(start)
+            can_move = self._decide(start)
+        segment = Segment(self._store, self._run, progress, self._given or progress.inputs, self._settings)
+        result = await segment.around(lambda: Runner.run(self._agent, start, session=segment, **self._options))
+        if not can_move:
+            return result
+        if not progress.version:  # A callback dropped the whole input, and there was nothing else to store.
+            await asyncio.to_thread(self._store.begin, progress, [], [])
+        if result.interruptions:
+            await asyncio.to_thread(self._store.pause, progress, segment.items, run_store.state_of(result))
+            return None
+        name = next((name for name, each in self._agents.items() if each is result.last_agent), result.last_agent.name)
+        output = to_json(to_jsonable_python(result.final_output, fallback=str))
+        await asyncio.to_thread(self._store.finish, progress, segment.items, name, output)
+        return result
+
+    async def _check_decisions(self, state: RunState[Any, Any]) -> None:
+        """Refuses a decision that would be passed over, as if nobody had made it. A repeated one is fine."""
+        waiting = state.get_interruptions()
+        others = self._decisions.keys() - {each.call_id for each in waiting}
+        if others and (unknown := await asyncio.to_thread(self._store.unknown_calls, others)):
+            raise InvalidInput(
+                f"decisions names {unknown.pop()!r:.80}, which is no call of this run. Nothing was decided; "
+                "resume with the call_id of each interruption."
+            )
+        for each in waiting:
+            if is_for_effect(each) and self._decisions.get(each.call_id or "") is False:
+                raise InvalidInput(
+                    f"decisions cannot refuse {each.call_id!r:.80}, which calls the effect {each.name}. Nothing was "
+                    "decided or performed; use mem.deny or mem.revoke on its approval, or cancel the run."
+                )
+
+    def _decide(self, state: RunState[Any, Any]) -> bool:
+        """Whether any waiting call can go on. Approving an effect here only lets it go and ask deedlog."""
+        effects, has_decided = [], False
+        for waiting in state.get_interruptions():
+            decision = self._decisions.get(waiting.call_id or "")
+            if is_for_effect(waiting):
+                effects.append(waiting)
+            elif decision is not None:
+                has_decided = True
+                if not decision:
+                    state.reject(waiting)
+                elif values.holds_mask(to_jsonable_python(waiting.raw_item, fallback=str)):
+                    state.reject(waiting, rejection_message=effect_tools.LOST_SECRET)
+                else:
+                    state.approve(waiting)
+        # Other tools get a stretch of their own, or they would be run again each time that an effect has to wait.
+        for waiting in () if has_decided else effects:
+            state.approve(waiting)
+        return has_decided or bool(effects)
+
+    def _recorded(self, progress: RunProgress, finished: AgentFinished) -> RunResult:
+        agent, output = self._agents.get(finished.agent, self._agent), finished.output
+        kind: Any = getattr(agent.output_type, "output_type", agent.output_type)
+        if kind is not None:
+            try:
+                output = TypeAdapter(kind).validate_json(json.dumps(output))
+            except (ValueError, TypeError):
+                output = finished.output  # The type has changed since, or a mask does not fit it.
+        inputs: Any = progress.inputs
+        return RunResult(
+            input=inputs,
+            new_items=[],
+            raw_responses=[],
+            final_output=output,
+            input_guardrail_results=[],
+            output_guardrail_results=[],
+            tool_input_guardrail_results=[],
+            tool_output_guardrail_results=[],
+            context_wrapper=RunContextWrapper(self._options.get("context")),
+            _last_agent=agent,
+        )
