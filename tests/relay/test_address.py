@@ -51,7 +51,7 @@ def test_arguments_win_over_the_environment_and_no_secret_is_shown(monkeypatch):
     for name, value in given.items():
         monkeypatch.setenv(f"DEEDLOG_KAFKA_{name}", value)
     topic = Topic("kafka://127.0.0.1:1,[::1]:2/events", timeout_ms=7000)
-    address = topic._address
+    address = topic.address
     assert (address.brokers, address.timeout_s) == (["127.0.0.1:1", "[::1]:2"], 7)
     assert (address.settings["security_protocol"], address.settings["ssl_check_hostname"]) == ("SSL", False)
     assert "hunter2" not in repr(topic) + address.without_secrets("bad key hunter2")

@@ -1,5 +1,8 @@
 import socket
 import struct
+import subprocess
+import sys
+import textwrap
 import threading
 
 import pytest
@@ -60,6 +63,34 @@ def test_a_connection_that_fails_closes_its_socket(desk, nobody, monkeypatch):
     with pytest.raises(relay.TopicUnavailable):
         relay.publish(desk, relay.Topic(nobody, timeout_ms=200), once=True)
     assert {each.fileno() for each in made} == {-1}
+
+
+def test_the_relay_leaves_kafka_python_as_it_was_for_other_clients(desk, topic):
+    """In a new process, because an earlier test could have patched this one."""
+    program = """
+        import inspect, logging, sys, kafka
+
+        def definitions():
+            found = {("module", module.__name__, name): v for module in modules for name, v in vars(module).items()}
+            for kind in [v for v in found.values() if inspect.isclass(v) and v.__module__.startswith("kafka")]:
+                found |= {(kind.__module__, kind.__qualname__, name): v for name, v in vars(kind).items()}
+            return {name: v for name, v in found.items() if callable(v) or isinstance(v, property | classmethod)}
+
+        def refuse(logger, handler):
+            raise AssertionError(f"A handler was added to {logger.name}.")
+
+        modules = [module for name, module in sys.modules.items() if name.partition(".")[0] == "kafka"]
+        before, logging.Logger.addHandler = definitions(), refuse
+        from deedlog import relay
+
+        assert relay.publish(*sys.argv[1:], once=True)[0].events == 3
+        assert relay.Topic(sys.argv[2]).heads()
+        after = definitions()
+        assert not (changed := [name for name in before if after.get(name) is not before[name]]), changed
+    """
+    chat(desk, 3)
+    done = subprocess.run([sys.executable, "-c", textwrap.dedent(program), desk, topic.url], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
 
 
 @pytest.mark.slow

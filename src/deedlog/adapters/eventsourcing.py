@@ -4,7 +4,7 @@ Notifications carry every event of the log under its sequence number. deedlog's 
 type as topic. An application's aggregate events share the log, its chain and its order.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -26,6 +26,7 @@ from deedlog.events.errors import InvalidInput, StoreError, VersionConflict
 from deedlog.events.limits import DEFAULT_TENANT, MAX_SEQ, MAX_VALUE_BYTES, check_name
 from deedlog.memory import memory
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.replay.reader import Reader
 
 __all__ = ["DeedlogApplication", "DeedlogEvent", "DeedlogRecorder"]
@@ -37,8 +38,8 @@ class DeedlogRecorder(ApplicationRecorder):
     """An aggregate's versions may start anywhere, and must then go up by one."""
 
     def __init__(self, mem: Memory) -> None:
-        self._mem = mem
-        self._reader = mem._runtime.reader
+        self._mem, self._runtime = mem, runtime_of(mem)
+        self._reader = self._runtime.reader
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int]:
         bodies = [_body(stored) for stored in stored_events]
@@ -58,7 +59,7 @@ class DeedlogRecorder(ApplicationRecorder):
                         f"The next version of {name!r} is {following[name]}, not {body.originator_version}."
                     )
                 following[name] += 1
-            appended = self._mem._runtime.writer.append(list(map(self._sealed, bodies)), expected=expected)
+            appended = self._runtime.writer.append(list(map(self._sealed, bodies)), expected=expected)
         return list(range(appended.first_seq, appended.seq + 1))
 
     def select_events(
@@ -103,7 +104,7 @@ class DeedlogRecorder(ApplicationRecorder):
                 upto = min(MAX_SEQ if topics else after + limit - len(found), MAX_SEQ if stop is None else stop)
                 if not (page := self._reader.page(after, upto)):
                     break
-                found += (each for each in map(self._notification, page) if not topics or each.topic in topics)
+                found += (each for each in _notifications(page, self._reader) if not topics or each.topic in topics)
                 after = page[-1].seq
         return found[:limit]
 
@@ -112,14 +113,11 @@ class DeedlogRecorder(ApplicationRecorder):
             return self._mem.head or None
 
     def subscribe(self, gt: int | None = None, topics: Sequence[str] = ()) -> Subscription[ApplicationRecorder]:
-        return _Subscription(self, gt, topics)
-
-    def _notification(self, event: Event) -> Notification:
-        return Notification(*_fields(event, self._reader), id=event.seq)
+        return _Subscription(self, self._mem, gt, topics)
 
     def _sealed(self, body: AggregateRecorded) -> Body:
         """The state is bytes, which the writer does not look into. Without sealing, a mask would only corrupt it."""
-        secret_filter = self._mem._runtime.writer.secret_filter
+        secret_filter = self._runtime.writer.secret_filter
         if secret_filter.masker.secrets.action != "mask":
             return body
         masked, kinds = secret_filter.masker.mask(body.state.decode(errors="replace"))
@@ -135,10 +133,9 @@ class DeedlogRecorder(ApplicationRecorder):
 
 
 class _Subscription(Subscription[ApplicationRecorder]):
-    def __init__(self, recorder: DeedlogRecorder, gt: int | None, topics: Sequence[str]) -> None:
+    def __init__(self, recorder: DeedlogRecorder, mem: Memory, gt: int | None, topics: Sequence[str]) -> None:
         super().__init__(recorder, gt, topics)
-        self._as_notification = recorder._notification
-        self._events = recorder._mem.subscribe(after=gt or 0)
+        self._reader, self._events = runtime_of(mem).reader, mem.subscribe(after=gt or 0)
 
     def stop(self) -> None:
         super().stop()
@@ -146,7 +143,7 @@ class _Subscription(Subscription[ApplicationRecorder]):
 
     def __next__(self) -> Notification:
         with _as_persistence_errors():
-            for notification in map(self._as_notification, self._events):
+            for notification in _notifications(self._events, self._reader):
                 if not self._topics or notification.topic in self._topics:
                     return notification
         raise StopIteration
@@ -207,6 +204,10 @@ def _body(stored: StoredEvent) -> AggregateRecorded:
         state=stored.state,
         is_uuid=isinstance(stored.originator_id, UUID),
     )
+
+
+def _notifications(events: Iterable[Event], reader: Reader) -> Iterator[Notification]:
+    return (Notification(*_fields(event, reader), id=event.seq) for event in events)
 
 
 def _fields(event: Event, reader: Reader) -> tuple[UUID | str, int, str, bytes]:

@@ -15,6 +15,7 @@ from deedlog.events.errors import DeedlogError, InvalidInput, MissingExtra, NotF
 from deedlog.events.fact_events import FactStated
 from deedlog.events.limits import check_optional_name
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.projections.fact_state import Fact, folded
 from deedlog.recall.fact_writer import Remembered
 
@@ -39,7 +40,7 @@ Answer = dict[str, Any]
 
 class _Tools:
     def __init__(self, mem: Memory, user: str | None) -> None:
-        self._mem, self._user = mem, check_optional_name(user, "user")
+        self._mem, self._runtime, self._user = mem, runtime_of(mem), check_optional_name(user, "user")
 
     def remember(
         self,
@@ -67,7 +68,7 @@ class _Tools:
         """
         found = self._mem.recall(query, user=self._user, limit=limit)
         hits = [
-            _present(
+            _without_none(
                 id=hit.seq,
                 kind=hit.kind,
                 text=_cut(hit.text),
@@ -79,7 +80,7 @@ class _Tools:
             )
             for hit in found.hits
         ]
-        return _present(confident=found.confident, hits=hits, degraded=found.degraded)
+        return _without_none(confident=found.confident, hits=hits, degraded=found.degraded)
 
     def correct(
         self, id: Id, text: Annotated[str, Field(description="What is true now, as a whole sentence.")]
@@ -87,7 +88,7 @@ class _Tools:
         """Replace a fact that is wrong or out of date, or set a past message right. The old one stays in history."""
         if isinstance(old := self._own(id), MessageAdded):
             return _saved(self._correct_message(id, _cut(messages.text(old.message)), text))
-        last = self._in_place_of(id)
+        last = self._latest_version(id)
         return _saved(
             self._mem.remember(
                 text, user=self._user, topic=last.topic, kind=last.kind, importance=last.importance, replaces=last.seq
@@ -117,13 +118,13 @@ class _Tools:
             return {
                 "facts": [_fact(each) for each in self._mem.facts(user=self._user, topic=topic, history=True)[-limit:]]
             }
-        chat = self._mem.conversation(conversation)
-        first = chat._chat_writer.lineage.first_own_event()
+        lineage = self._runtime.conversation(conversation).lineage
+        first = lineage.first_own_event()
         if first is None or owner_of(first.body) != self._user:
             raise NotFound(f"This user has no conversation {conversation!r}.")
         own = (
             each
-            for each in chat._chat_writer.lineage.newest_first(limit)
+            for each in lineage.newest_first(limit)
             if isinstance(each.body, MessageAdded) and each.body.user == self._user
         )
         said = [
@@ -141,19 +142,19 @@ class _Tools:
         facts = self._mem.facts(user=self._user, history=True)
         same = [each for each in facts if folded(each.text) == folded(said)]
         match = max(same, key=lambda each: (seq in each.sources, each.status == "current", each.seq), default=None)
-        last = match and self._in_place_of(match.seq)
+        last = match and self._latest_version(match.seq)
         like: dict[str, Any] = {"topic": last.topic, "kind": last.kind, "importance": last.importance} if last else {}
         # First, so that a correction that is refused does not leave the wrong words as a current fact.
         first = self._mem.remember(text, user=self._user, replaces=last.seq if last else (), **like)
         kind = match.kind if match else "fact"
         wrong = self._mem.remember(said, user=self._user, kind=kind, sources=seq).seq
-        done = self._mem.remember(text, user=self._user, replaces=[wrong, self._in_place_of(wrong).seq], **like)
+        done = self._mem.remember(text, user=self._user, replaces=[wrong, self._latest_version(wrong).seq], **like)
         # Only the model can tell which of the other facts from this message are wrong too.
         drawn = [each for each in self._mem.facts(user=self._user) if seq in each.sources and each.seq != done.seq]
         similar = drawn + [each for each in done.similar if each not in drawn]
         return replace(done, is_new=first.is_new, retired=first.retired or done.retired, similar=similar)
 
-    def _in_place_of(self, seq: int) -> Fact:
+    def _latest_version(self, seq: int) -> Fact:
         """The fact, or its latest correction: a model may hold an id that has been corrected since."""
         facts = {each.seq: each for each in self._mem.facts(user=self._user, history=True)}
         if seq not in facts:
@@ -165,7 +166,7 @@ class _Tools:
 
     def _own(self, seq: int) -> FactStated | MessageAdded:
         """Another user's is answered just as one that does not exist."""
-        body = codec.decode(entry).body if (entry := self._mem._runtime.reader.entry(seq)) else None
+        body = codec.decode(entry).body if (entry := self._runtime.reader.entry(seq)) else None
         if not isinstance(body, FactStated | MessageAdded) or body.user != self._user:
             raise NotFound(f"This user has no fact or message {seq}. Nothing was changed; find its id with recall.")
         return body
@@ -194,7 +195,7 @@ def _server(mem: Memory, user: str | None) -> MCPServer[Any]:
             destructive_hint=tool == tools.forget,
             open_world_hint=False,
         )
-        server.add_tool(_explaining(tool), description=inspect.getdoc(tool), annotations=hints)
+        server.add_tool(_with_tool_errors(tool), description=inspect.getdoc(tool), annotations=hints)
     return server
 
 
@@ -203,7 +204,7 @@ def serve(mem: Memory, user: str | None = None) -> None:
     _server(mem, user).run("stdio")
 
 
-def _explaining(tool: Callable[..., Answer]) -> Callable[..., Answer]:
+def _with_tool_errors(tool: Callable[..., Answer]) -> Callable[..., Answer]:
     """The SDK hides the words of any other error from the model."""
 
     @functools.wraps(tool)
@@ -219,16 +220,16 @@ def _explaining(tool: Callable[..., Answer]) -> Callable[..., Answer]:
 
 def _saved(result: Remembered) -> Answer:
     retired, similar = ([_fact(each) for each in facts] or None for facts in (result.retired, result.similar))
-    return _present(**_fact(result.fact), is_new=result.is_new, retired=retired, similar=similar)
+    return _without_none(**_fact(result.fact), is_new=result.is_new, retired=retired, similar=similar)
 
 
 def _fact(fact: Fact) -> Answer:
-    return _present(
+    return _without_none(
         id=fact.seq, text=_cut(fact.text), topic=fact.topic, status=fact.status, since=fact.since.isoformat()
     )
 
 
-def _present(**fields: Any) -> Answer:
+def _without_none(**fields: Any) -> Answer:
     return {name: value for name, value in fields.items() if value is not None}
 
 

@@ -1,8 +1,8 @@
 """kafka-python's clients: set up safely, closed even when half made, and failing with our own errors."""
 
-import logging
 import re
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import ModuleType
@@ -13,7 +13,8 @@ from deedlog.relay import patches
 from deedlog.relay.address import Address
 
 _LONGEST_BOOTSTRAP_MS = 10_000
-_NOT_LET_IN = re.compile(r"Authenticat|Authoriz|Sasl|CERTIFICATE_VERIFY|ALERT", re.IGNORECASE)
+_MOST_CAUSES = 100  # A client goes on reporting failed connections for as long as it lives.
+_LOGIN_REFUSED = re.compile(r"Authenticat|Authoriz|Sasl|CERTIFICATE_VERIFY|ALERT", re.IGNORECASE)
 
 
 def library() -> ModuleType:
@@ -119,24 +120,12 @@ def call_with_timeout(address: Address, call: Callable[[], object]) -> None:
         raise outcome[0]
 
 
-class _Complaints(logging.Handler):
-    """Why a first connection failed is only logged. What is raised is a bare time-out."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.causes: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if found := re.match(r"Bootstrap connection to \S+ failed: (.*) \(backoff", record.getMessage(), re.DOTALL):
-            self.causes.append(found[1])
-
-
 def _connect(address: Address, kind: Any, **more: Any) -> Any:
-    patches.close_failed_sockets()
-    networks: list[Any] = []
+    networks, causes = list[Any](), deque[str](maxlen=_MOST_CAUSES)
 
     def network(**settings: Any) -> Any:
         networks.append(kind.DEFAULT_CONFIG["kafka_client"](**settings))
+        patches.patch_network(networks[-1], lambda error: causes.append(str(error)))
         return networks[-1]
 
     timeout_ms = int(address.timeout_s * 1000)
@@ -150,21 +139,19 @@ def _connect(address: Address, kind: Any, **more: Any) -> Any:
         "reconnect_backoff_max_ms": 1000,
         "kafka_client": network,
     }
-    (logger := logging.getLogger("kafka.net.manager")).addHandler(complaints := _Complaints())
     try:
         return kind(**settings | more)
     except BaseException as error:
+        seen = list(causes)  # Closing fails a connection that is still being made, which is not the cause.
         for each in networks:  # Or each try would leave a thread and its sockets behind.
             each.close()
         if isinstance(error, library().errors.KafkaTimeoutError | ValueError | RuntimeError | OSError):
-            raise _not_connected(address, error, complaints.causes) from None
+            raise _not_connected(address, error, seen) from None
         raise
-    finally:
-        logger.removeHandler(complaints)
 
 
 def _not_connected(address: Address, error: Exception, causes: list[str]) -> DeedlogError:
-    if refusal := next(filter(_NOT_LET_IN.search, causes), None):
+    if refusal := next(filter(_LOGIN_REFUSED.search, causes), None):
         return TopicError(
             f"The login to {address.url} failed ({address.without_secrets(refusal)}). Check the TLS and SASL settings."
         )

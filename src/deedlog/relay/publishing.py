@@ -9,6 +9,7 @@ from contextlib import closing
 
 from msgspec import Struct
 
+from deedlog.events.clock import backoff
 from deedlog.events.errors import InvalidInput, NotFound, StoreUnavailable, TopicUnavailable, stopped_partway
 from deedlog.memory.health import RelayStatus, relay_statuses
 from deedlog.recovery.restore_sources import KeyringFile
@@ -127,7 +128,7 @@ class _Publisher:
         for relay in self.relays.values():
             relay.resume(connected)
         connected.close_old_segments()
-        idle_s = _LEAST_IDLE_S
+        pauses = backoff(_LEAST_IDLE_S, _MOST_IDLE_S)
         while not stop.is_set():
             if not self._once and time.monotonic() - self._listed_at > _LIST_TENANTS_S:
                 self._list_tenants()
@@ -135,10 +136,9 @@ class _Publisher:
             if all(each.is_stopped or (self._once and not each.is_due()) for each in self.relays.values()):
                 break
             if self._round(connected):
-                idle_s = _LEAST_IDLE_S
+                pauses = backoff(_LEAST_IDLE_S, _MOST_IDLE_S)
             else:
-                stop.wait(idle_s)
-                idle_s = min(idle_s * 1.5, _MOST_IDLE_S)
+                stop.wait(next(pauses))
         for relay in self.relays.values():
             relay.save_progress(at_once=True)
 

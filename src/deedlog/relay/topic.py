@@ -70,23 +70,23 @@ class Topic:
     """
 
     def __init__(self, url: str, **settings: Any) -> None:
-        self._address = Address(url, settings)
+        self.address = Address(url, settings)
         self._positions: dict[str, Position] = {}
-        self.location, self.name = url, self._address.name
+        self.location, self.name = url, self.address.name
 
     def __repr__(self) -> str:
         return f"<topic {self.location}>"
 
     def heads(self) -> dict[str, RelayedHead]:
         """The last event that has been relayed, for each tenant."""
-        provisioning.require(self._address)
-        with clients.consumer(self._address) as consumer:
-            self._positions = read_positions(consumer, self._address).tenants
+        provisioning.require(self.address)
+        with clients.consumer(self.address) as consumer:
+            self._positions = read_positions(consumer, self.address).tenants
         return {name: RelayedHead(bytes.fromhex(at.log), at.head) for name, at in self._positions.items() if at.seq}
 
     def pages(self, tenant: str, after: int) -> Iterator[RelayedPage]:
         """For `deedlog.restore`, which checks them. They end where `heads` last found the tenant."""
-        address, at = self._address, self._positions[tenant]
+        address, at = self.address, self._positions[tenant]
         prefix, assembler, end = records.key_prefix(tenant, at.history), records.Assembler(), at.offset + 1
         with clients.consumer(address) as consumer:
             start = offset_before(consumer, address, at.partition, prefix, after, end)
@@ -100,4 +100,4 @@ class Topic:
 def address_of(topic: Topic | str) -> Address:
     if not isinstance(topic, Topic | str):
         raise InvalidInput(f"A topic is a Topic or a kafka:// URL, not {type(topic).__name__}. Nothing was written.")
-    return topic._address if isinstance(topic, Topic) else Address(topic, {})
+    return topic.address if isinstance(topic, Topic) else Address(topic, {})

@@ -28,7 +28,7 @@ from langgraph.store.base.embed import ensure_embeddings, get_text_at_path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.adapters.memories import AnyMemory, blocking
+from deedlog.adapters import AnyMemory, blocking
 from deedlog.events import values
 from deedlog.events.bodies import Body
 from deedlog.events.clock import later
@@ -36,6 +36,7 @@ from deedlog.events.codec import Event
 from deedlog.events.errors import InvalidInput, WrongUser
 from deedlog.events.framework_events import ItemBody, ItemDeleted, ItemPut, ItemTouched, item_address
 from deedlog.events.limits import check_name, check_optional_name
+from deedlog.memory.runtime import runtime_of
 from deedlog.projections.projection import Projection, Table, scope
 from deedlog.replay.views import Views
 
@@ -166,7 +167,7 @@ class DeedlogStore(BaseStore):
         ttl: TTLConfig | None = None,
     ) -> None:
         self.ttl_config = ttl
-        self._runtime, self._user = blocking(mem)._runtime, user
+        self._runtime, self._user = runtime_of(blocking(mem)), user
         self._views = Views(self._runtime.reader, self._runtime.views.store, [ITEM_VIEW])
         self._embeddings = ensure_embeddings(index.get("embed")) if index else None
         self._fields = (index or {}).get("fields") or ["$"]

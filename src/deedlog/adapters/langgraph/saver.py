@@ -19,10 +19,10 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 
+from deedlog.adapters import AnyMemory, blocking
 from deedlog.adapters.langgraph import checkpoint_reader, checkpoint_writer, thread_import
 from deedlog.adapters.langgraph.thread_state import CheckpointKey, ThreadState
 from deedlog.adapters.langgraph.thread_store import ThreadStore, User, user_of
-from deedlog.adapters.memories import AnyMemory, blocking
 from deedlog.events.bodies import Body
 from deedlog.events.errors import InvalidInput
 

@@ -17,6 +17,7 @@ from deedlog.events.envelope import Head
 from deedlog.events.errors import InvalidInput
 from deedlog.events.framework_events import OF_GRAPH, GraphCheckpointed, GraphPruned, GraphWritten
 from deedlog.memory.runtime import Runtime
+from deedlog.storage.writer import Transaction
 
 CheckpointKey = tuple[str, str]  # A namespace, and a checkpoint's id.
 _FEW_EVENTS = 16
@@ -141,10 +142,10 @@ class ThreadState:
         self._ends = [(0, b"")] * len(self._streams)
         self._newest_seq = 0
 
-    @property
-    def expected(self) -> dict[bytes, int]:
-        """For an append that rests on what has been read."""
-        return {self._streams[0]: self._ends[0][0], self._runtime.reader.erased_stream: self._erasures}
+    def expect_unchanged(self, transaction: Transaction) -> None:
+        """Make the transaction's append fail if the thread has changed, or anything was erased, since `catch_up`."""
+        transaction.expect({self._streams[0]: self._ends[0][0]})
+        transaction.expect_erasures(self._erasures)
 
     def catch_up(self) -> None:
         reader = self._runtime.reader

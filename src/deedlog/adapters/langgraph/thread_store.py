@@ -13,9 +13,10 @@ from deedlog.events.errors import InvalidInput, KeyConflict, WrongUser
 from deedlog.events.framework_events import OF_GRAPH, GraphBody, GraphCheckpointed, GraphPruned
 from deedlog.events.limits import check_name, check_optional_name
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.replay import verification
 from deedlog.storage import fork_safety
-from deedlog.storage.writer import retrying
+from deedlog.storage.writer import Transaction
 
 _MAX_CACHED_THREADS = 256
 User = str | Callable[[RunnableConfig], str | None] | None
@@ -23,7 +24,7 @@ User = str | Callable[[RunnableConfig], str | None] | None
 
 class ThreadStore:
     def __init__(self, mem: Memory) -> None:
-        self.mem = mem
+        self._mem, self._runtime = mem, runtime_of(mem)
         self.reset_in_child()
         fork_safety.reset_after_fork(self)
 
@@ -41,33 +42,30 @@ class ThreadStore:
             yield thread
 
     def write(self, name: object, user: str | None, draft: Callable[[ThreadState, str | None], list[Body]]) -> None:
-        def once() -> None:
+        def decide(transaction: Transaction) -> None:
             with self.reading(name, user) as thread:
-                owner = thread.owner or (
-                    user if thread.checkpoints else self.mem.conversation(thread.name, user=user)._chat_writer.user()
-                )
+                thread.expect_unchanged(transaction)
+                owner = thread.owner or (user if thread.checkpoints else runtime.conversation(thread.name, user).user())
                 if bodies := draft(thread, owner):
-                    writer, bodies = self.mem._runtime.writer, self._marked_if_shared(thread.name, bodies)
-                    writer.append(
-                        [tree_masking.mask_event(writer.secret_filter, each) for each in bodies],
-                        expected=thread.expected,
-                    )
+                    bodies = self._marked_if_shared(thread.name, bodies)
+                    transaction.append([tree_masking.mask_event(runtime.writer.secret_filter, each) for each in bodies])
                     if isinstance(bodies[-1], GraphCheckpointed):
-                        thread.catch_up()  # So that it can tell what an erasure takes while the run goes on.
+                        thread.catch_up()  # So the state can tell what an erasure removes while the run goes on.
 
-        retrying(once)
+        runtime = self._runtime
+        runtime.writer.transact(decide)
 
     def _marked_if_shared(self, name: str, bodies: list[Body]) -> list[Body]:
         """A user's thread can write into a conversation that began without a user."""
         if any(isinstance(each, MessageAdded) and each.user for each in bodies):
-            first = self.mem.conversation(name)._chat_writer.lineage.first_own_event()
+            first = self._runtime.conversation(name).lineage.first_own_event()
             if first and owner_of(first.body) is None:
                 return [replace(each, shared=True) if isinstance(each, MessageAdded) else each for each in bodies]
         return bodies
 
     def names(self, user: str | None) -> Iterator[str]:
         """Of those that `user` may read. It takes a pass over the log."""
-        log, found = self.mem._runtime.reader.bare, dict[bytes, str]()
+        log, found = self._runtime.reader.bare, dict[bytes, str]()
         for entry in (each for page in verification.entry_pages(log, 0, log.head().seq) for each in page):
             is_new = entry.type == GraphCheckpointed.TYPE and entry.stream not in found
             if is_new and isinstance(body := codec.decode(entry).body, GraphBody):
@@ -87,23 +85,23 @@ class ThreadStore:
 
     def erase(self, name: object, user: str | None) -> None:
         """It does not read the thread's state, so it needs no key."""
-        reader, name = self.mem._runtime.reader, check_name(str(name), "thread's id")
+        reader, name = self._runtime.reader, check_name(str(name), "thread's id")
         state = [each.body for each in reader.stream(reader.stream_id("graph", name)) if not each.is_erased]
         if user is not None and next(filter(None, (body.user for body in state)), user) != user:
             raise WrongUser(f"The thread {name!r} belongs to another user. Nothing was read or written.")
-        if self.mem.conversation(name, user=user).state() is not None or state:
-            self.mem.forget(conversation=name)
+        if self._mem.conversation(name, user=user).state() is not None or state:
+            self._mem.forget(conversation=name)
 
     def copy(self, source: str, target: str, user: str | None) -> None:
         """Event for event and in one commit, so the copy is whole, and outlasts an erasure of its source."""
-        reader = self.mem._runtime.reader
+        reader = self._runtime.reader
 
         def draft(thread: ThreadState, owner: str | None) -> list[Body]:
             state = [event.body for event in reader.stream(reader.stream_id("graph", source))]
-            said = [event.body for event in reader.stream(reader.stream_id("conversation", source))]
+            messages = [event.body for event in reader.stream(reader.stream_id("conversation", source))]
             ours = [
                 StateMessageAdded(**asdict(body))
-                for body in said
+                for body in messages
                 if isinstance(body, MessageAdded) and OF_GRAPH in (body.metadata or {})
             ]
             bodies = [*ours, *(body for body in state if isinstance(body, GraphBody))]
@@ -117,7 +115,7 @@ class ThreadStore:
 
     def _thread(self, name: str) -> ThreadState:
         with self._lock:
-            self._cache[name] = thread = self._cache.pop(name, None) or ThreadState(self.mem._runtime, name)
+            self._cache[name] = thread = self._cache.pop(name, None) or ThreadState(self._runtime, name)
             if len(self._cache) > _MAX_CACHED_THREADS:
                 del self._cache[next(iter(self._cache))]
         return thread

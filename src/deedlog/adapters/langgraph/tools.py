@@ -13,14 +13,15 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.types import interrupt
 from pydantic import ValidationError
 
+from deedlog.adapters import AnyMemory, blocking
 from deedlog.adapters.effect_tools import FINAL, ToolCaller, ToolParameters, ToolRefusal
 from deedlog.adapters.langgraph.thread_store import User, user_of
-from deedlog.adapters.memories import AnyMemory, blocking
 from deedlog.effects.declaration import BoundCall, Effect
 from deedlog.events import errors
 from deedlog.events.async_bridge import on_own_thread
 from deedlog.memory.handles import Run
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import EffectState
 
 # Trying again under another key must never look like the way out, so these stop the graph.
@@ -109,7 +110,8 @@ class _ToolCall:
                 f"{self._name} needs a graph with a checkpointer and a thread_id. Nothing was performed."
             )
         self._mem, self._thread, self._user = mem, str(where["thread_id"]), user_of(user, config)
-        self._given, self._caller = given, ToolCaller(mem._runtime.reader, parameters, self._of_thread)
+        self._reader = runtime_of(mem).reader
+        self._given, self._caller = given, ToolCaller(self._reader, parameters, self._of_thread)
         self._run: Run | None = None
         self._key = ""
         self._asked: str | None = None
@@ -146,7 +148,7 @@ class _ToolCall:
 
     def _run_for(self, bound: BoundCall) -> Run:
         """One run for the same call, from whichever branch of the thread it comes."""
-        which = self._mem._runtime.reader.log.identity.value_digest([self._thread, bound.key, bound.arguments])
+        which = self._reader.log.identity.value_digest([self._thread, bound.key, bound.arguments])
         self._key = bound.key
         self._run = self._mem.run(f"{self._name}-{which[:16]}", conversation=self._thread, user=self._user)
         return self._run

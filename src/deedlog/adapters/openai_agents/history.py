@@ -15,7 +15,7 @@ from deedlog.events.limits import MAX_SEQ, MIB
 from deedlog.events.messages import Message, answered_ids, calls
 from deedlog.events.ports import PAGE_EVENTS, Log
 from deedlog.replay.lineage import Lineage
-from deedlog.storage.writer import retrying
+from deedlog.storage.writer import Transaction
 
 _MOST_BYTES_KEPT = 8 * MIB
 _BYTES_BESIDE_EACH_ITEM = 150
@@ -81,24 +81,28 @@ def message_events(
 
 
 def pop(chat_writer: ConversationWriter) -> Message | None:
-    def once() -> Message | None:
-        expected = standing(chat_writer)
+    """Hide the newest item, and return it."""
+
+    def decide(transaction: Transaction) -> Message | None:
+        transaction.version(chat_writer.lineage.stream)
         if not (last := newest(chat_writer.readable(), 2)):
             return None
-        # It points at the item that is left, so that a read needs one jump however many pops there were.
-        _trim(chat_writer, last[0].seq if len(last) == 2 else 0, expected)
+        # The marker points at the item that is left, so a read needs one jump however many pops there were.
+        transaction.append([SessionTrimmed(**chat_writer.names(), after=last[0].seq if len(last) == 2 else 0)])
         return last[-1].message
 
-    return retrying(once)
+    return chat_writer.writer().transact(decide)
 
 
 def clear(chat_writer: ConversationWriter) -> None:
-    def once() -> None:
-        expected = standing(chat_writer)
-        if newest(chat_writer.readable(), 1):
-            _trim(chat_writer, 0, expected)
+    """Hide every item."""
 
-    retrying(once)
+    def decide(transaction: Transaction) -> None:
+        transaction.version(chat_writer.lineage.stream)
+        if newest(chat_writer.readable(), 1):
+            transaction.append([SessionTrimmed(**chat_writer.names(), after=0)])
+
+    chat_writer.writer().transact(decide)
 
 
 def compact(
@@ -107,35 +111,26 @@ def compact(
     replacement: Sequence[Message],
     erasures: int | None = None,
 ) -> bool:
-    """In one commit. False if the session no longer ends with `tail`; None stands for whatever it holds."""
+    """Replace `tail`, or every item if it is None, in one commit. False if the session no longer ends with `tail`."""
 
-    def once() -> bool:
-        reader, after = chat_writer.lineage.reader, 0
-        expected = standing(chat_writer) | {reader.erased_stream: reader.erasures()}
+    def decide(transaction: Transaction) -> bool:
+        transaction.version(chat_writer.lineage.stream)
+        after = 0
         if tail is not None:
             now = newest(chat_writer.readable(), len(tail) + 1)
             if [each.seq for each in now[-len(tail) :]] != [each.seq for each in tail]:
                 return False
             after = now[0].seq if len(now) > len(tail) else 0
-        elif erasures not in (None, expected[reader.erased_stream]) and next(chat_writer.lineage.erased(), None):
+        elif erasures not in (None, transaction.erasures) and next(chat_writer.lineage.erased(), None):
             raise Erased(
                 f"The compaction of {chat_writer.lineage.name!r} may have been made from a message that has been "
                 "erased. Nothing was written; compact it again."
             )
         marker = SessionCompacted(**chat_writer.names(), after=after)
-        chat_writer.writer().append([marker, *message_events(chat_writer, replacement)], expected=expected)
+        transaction.append([marker, *message_events(chat_writer, replacement)])
         return True
 
-    return retrying(once)
-
-
-def standing(chat_writer: ConversationWriter) -> dict[bytes, int]:
-    return {chat_writer.lineage.stream: chat_writer.lineage.reader.version(chat_writer.lineage.stream)}
-
-
-def _trim(chat_writer: ConversationWriter, after: int, expected: dict[bytes, int]) -> None:
-    trimmed = SessionTrimmed(**chat_writer.names(), after=after)
-    chat_writer.writer().append([trimmed], expected=expected)
+    return chat_writer.writer().transact(decide)
 
 
 class _CachedItems(Struct, frozen=True):

@@ -19,10 +19,11 @@ from deedlog.events.codec import Event
 from deedlog.events.errors import Erased, KeyConflict, NotFound, RunFinished
 from deedlog.events.framework_events import AgentBegun, AgentFinished, AgentPaused
 from deedlog.events.messages import Message
-from deedlog.memory.handles import Run
+from deedlog.memory.handles import Run, run_writer_of
+from deedlog.memory.runtime import runtime_of
 from deedlog.replay.lineage import Lineage
 from deedlog.storage.masking.masker import Masker
-from deedlog.storage.writer import retrying
+from deedlog.storage.writer import Transaction
 
 State = dict[str, Any]
 Part = tuple[int, int] | Message
@@ -166,7 +167,7 @@ class RunStore:
 
     def load(self, given: list[Message] | None) -> RunProgress:
         lineage, erasures = self._chat_writer.readable(), self._reader.erasures()
-        snapshot = self._run._run_writer.snapshot()
+        snapshot = run_writer_of(self._run).snapshot()
         last = next(self._reader.stream_newest_first(self._stream, 1), None)
         progress = RunProgress(version=last.version if last else 0, erasures=erasures)
         if last is not None:
@@ -214,24 +215,26 @@ class RunStore:
         progress.read_seqs.update(range(progress.begun_seq + 1, progress.last_item + 1))
 
     def pause(self, progress: RunProgress, items: Sequence[Message], state: State) -> None:
-        screen = self._chat_writer.writer().secret_filter
-        clean, kinds = _mask_state(state, screen.masker)
-        kept = state if screen.sealer else clean  # As the session's items, with which it is compared, are read back.
+        secret_filter = self._chat_writer.writer().secret_filter
+        clean, kinds = _mask_state(state, secret_filter.masker)
+        kept = (
+            state if secret_filter.sealer else clean
+        )  # As the session's items, with which it is compared, are read back.
         earlier, rest = kept["original_input"], kept | {"original_input": None}
         earlier = [{"role": "user", "content": earlier}] if isinstance(earlier, str) else earlier
 
         def bodies(snapshot: RunSnapshot) -> list[Body]:
-            runtime = _pack_history(earlier, self._candidates(progress, len(earlier)))
+            parts = _pack_history(earlier, self._candidates(progress, len(earlier)))
             # An item that is not the session's was made by a filter or a handoff, from who knows which messages.
-            rests_on = 1 if any(isinstance(part, dict) for part in runtime) else progress.begun_seq
-            values.check([rest, runtime], "The run's state")
-            paused = AgentPaused(**self._names(snapshot), state=rest, history=runtime, rests_on_from=rests_on)
+            rests_on = 1 if any(isinstance(part, dict) for part in parts) else progress.begun_seq
+            values.check([rest, parts], "The run's state")
+            paused = AgentPaused(**self._names(snapshot), state=rest, history=parts, rests_on_from=rests_on)
             shown = replace(paused, state=clean | {"original_input": None}, masked=tuple(kinds))
-            return [*history.message_events(self._chat_writer, items), screen.apply(paused, shown)]
+            return [*history.message_events(self._chat_writer, items), secret_filter.apply(paused, shown)]
 
         link = self._reader.head_at(self._commit(progress, bodies)).link
         self._unmasked.pop(self._run.id, None)
-        if kinds and not screen.sealer:
+        if kinds and not secret_filter.sealer:
             self._unmasked[self._run.id] = UnmaskedState(link, progress.erasures, values.encode(state))
 
     def finish(self, progress: RunProgress, items: Sequence[Message], agent: str, output: Any) -> None:
@@ -246,26 +249,22 @@ class RunStore:
         self._unmasked.pop(self._run.id, None)
 
     def _commit(self, progress: RunProgress, bodies: Callable[[RunSnapshot], list[Body]]) -> int:
-        reader, chat_writer = self._reader, self._chat_writer
+        lineage, seqs = self._chat_writer.lineage, progress.read_seqs
 
-        def once() -> int:
-            erasures, expected = reader.erasures(), history.standing(chat_writer)
-            snapshot = self._run._run_writer.snapshot()
-            if self.version() != progress.version:
+        def decide(transaction: Transaction) -> int:
+            transaction.version(lineage.stream)
+            snapshot = run_writer_of(self._run).snapshot()
+            transaction.expect(snapshot.expected)
+            if transaction.version(self._stream) != progress.version:
                 raise StaleProgress
-            if (
-                erasures != progress.erasures
-                and progress.read_seqs
-                and not progress.read_seqs.isdisjoint(chat_writer.lineage.erased(min(progress.read_seqs)))
-            ):
+            if transaction.erasures != progress.erasures and seqs and not seqs.isdisjoint(lineage.erased(min(seqs))):
                 raise StaleProgress
             if snapshot.refusal:
                 raise snapshot.refusal
             self._check_still_shown(progress)
-            expected |= snapshot.expected | {self._stream: progress.version, reader.erased_stream: erasures}
-            return chat_writer.writer().append([*snapshot.opening, *bodies(snapshot)], expected=expected).seq
+            return transaction.append([*snapshot.opening, *bodies(snapshot)]).seq
 
-        return retrying(once)
+        return self._chat_writer.writer().transact(decide)
 
     def _load_inputs(self, progress: RunProgress, last: Event, given: list[Message] | None) -> None:
         first = next(self._reader.stream(self._stream, first_page=1))
@@ -329,7 +328,7 @@ class RunStore:
         return self._reader.unseal(codec.decode(entry).body) if (entry := self._reader.entry(seq)) else None
 
     def _digest(self, given: list[Message]) -> str:
-        return self._reader.log.identity.value_digest(self._run._runtime.masked(given))
+        return self._reader.log.identity.value_digest(runtime_of(self._run).masked(given))
 
     def _names(self, snapshot: RunSnapshot) -> dict[str, Any]:
         return {"run": self._run.id, "conversation": self.session_id, "user": snapshot.user}

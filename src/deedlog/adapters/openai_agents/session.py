@@ -6,7 +6,7 @@ from agents import Agent, RunResult, TResponseInputItem
 from agents.memory.session import SessionABC, _CompactionSnapshot, await_session_mutation
 from agents.memory.session_settings import SessionSettings, coerce_session_settings
 
-from deedlog.adapters.memories import AnyMemory, blocking
+from deedlog.adapters import AnyMemory, blocking
 from deedlog.adapters.openai_agents import history
 from deedlog.adapters.openai_agents.history import ItemCache
 from deedlog.adapters.openai_agents.run_driver import RunDriver
@@ -15,6 +15,7 @@ from deedlog.events import message_input
 from deedlog.events.bodies import StateMessageAdded
 from deedlog.events.errors import InvalidInput
 from deedlog.events.messages import Message
+from deedlog.memory.runtime import runtime_of
 from deedlog.storage import async_commit
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ class DeedlogSession(SessionABC):
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or SessionSettings())
         self._user = user
-        self._chat_writer = self._mem.conversation(session_id, user=user)._chat_writer
+        self._chat_writer = runtime_of(self._mem).conversation(session_id, user)
         self._chat_writer.message_type = StateMessageAdded
         self._erasures: int | None = None  # As of the oldest read that a compaction may have been made from.
         self._cache = ItemCache()

@@ -14,6 +14,7 @@ from deedlog.effects.declaration import Effect
 from deedlog.events import values
 from deedlog.events.errors import EffectForbidden, InvalidInput
 from deedlog.memory.handles import Run
+from deedlog.memory.runtime import runtime_of
 
 
 def effect_tool(effect: Effect, *, description: str | None = None) -> FunctionTool:
@@ -47,7 +48,7 @@ def _answer(run: Run, parameters: ToolParameters, text: str) -> str:
     except (ValueError, RecursionError):
         return "Not performed, because the arguments are not JSON."
     try:
-        result = ToolCaller(run._runtime.reader, parameters, run.effects).result(given, lambda _: run)
+        result = ToolCaller(runtime_of(run).reader, parameters, run.effects).result(given, lambda _: run)
     except ToolRefusal as refusal:
         return str(refusal)
     return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
