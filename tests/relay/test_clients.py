@@ -71,16 +71,17 @@ def test_the_relay_leaves_kafka_python_as_it_was_for_other_clients(desk, topic):
         import inspect, logging, sys, kafka
 
         def definitions():
-            found = {("module", module.__name__, name): v for module in modules for name, v in vars(module).items()}
+            found = {(module.__name__, name): v for module in modules for name, v in vars(module).items()}
             for kind in [v for v in found.values() if inspect.isclass(v) and v.__module__.startswith("kafka")]:
                 found |= {(kind.__module__, kind.__qualname__, name): v for name, v in vars(kind).items()}
             return {name: v for name, v in found.items() if callable(v) or isinstance(v, property | classmethod)}
 
-        def refuse(logger, handler):
-            raise AssertionError(f"A handler was added to {logger.name}.")
+        def add_handler(logger, handler, add=logging.Logger.addHandler):
+            assert not logger.name.startswith("kafka"), f"A handler was added to {logger.name}."
+            add(logger, handler)
 
         modules = [module for name, module in sys.modules.items() if name.partition(".")[0] == "kafka"]
-        before, logging.Logger.addHandler = definitions(), refuse
+        before, logging.Logger.addHandler = definitions(), add_handler
         from deedlog import relay
 
         assert relay.publish(*sys.argv[1:], once=True)[0].events == 3

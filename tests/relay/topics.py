@@ -1,4 +1,4 @@
-"""Looking at a topic with a plain consumer, and nothing of deedlog's own reader."""
+"""Helpers for the relay's tests. They read a topic with a plain consumer, not with deedlog's own reader."""
 
 import json
 import subprocess
@@ -20,6 +20,8 @@ EAGER_COMPACTION = {"segment.ms": "100", "max.compaction.lag.ms": "100", "min.cl
 
 
 class ScratchTopic:
+    """A topic for one test, deleted afterwards."""
+
     def __init__(self, brokers, name):
         self.brokers, self.name, self.url = brokers, name, f"kafka://{brokers}/{name}"
 
@@ -42,7 +44,7 @@ class ScratchTopic:
         return {each.tenant: each for each in relay.publish(store, self.url, tenant, once=True, **options)}
 
     def put(self, key, value, partition=0):
-        """As someone who should not."""
+        """Write a record as someone other than the relay."""
         with KafkaProducer(bootstrap_servers=self.brokers) as producer:
             producer.send(self.name, value, key, partition=partition).get(30)
 
@@ -64,7 +66,7 @@ class ScratchTopic:
         return [(each["seq"], each["link"]) for each in self.envelopes(tenant)]
 
     def holds(self, store, tenant="default"):
-        """Every event, once, in order. A commit takes a moment to show."""
+        """Whether the topic has every event, once and in order. It waits, since a commit takes a moment to show."""
         wanted = links(store, tenant)
         until(lambda: len(self.links(tenant)) >= len(wanted))
         return self.links(tenant) == wanted
@@ -84,7 +86,7 @@ def chat(store, count, tenant="default", name="c", user=None, text="hello"):
 
 
 def kill_relay(store, topic, step):
-    """At that time that a commit is entered or left. The first commit is the relay's claim."""
+    """Kill a relay the `step`-th time that it enters or leaves a commit. The first commit is its claim."""
     until_killed(lambda: (die_at_call(step, (KafkaProducer, "commit_transaction")), topic.publish(store)))
 
 

@@ -66,11 +66,11 @@ log.initial.task.delay.ms=100
 
 
 class Unavailable(Exception):
-    pass
+    """Java, Maven or Kafka's jars cannot be had here."""
 
 
 def classpath():
-    """Fetched once, and kept."""
+    """The class path of Kafka's jars, which are fetched once and cached."""
     if not shutil.which("java"):
         raise Unavailable("Java is not installed (Debian: apt-get install default-jre-headless maven)")
     CACHE.mkdir(parents=True, exist_ok=True)
@@ -103,7 +103,7 @@ def _free_port():
 
 
 class Broker:
-    """`address` takes anyone. `secure_address` wants TLS, and the user "relay" with PASSWORD."""
+    """A running broker. `address` takes anyone; `secure_address` wants TLS, and the user "relay" with PASSWORD."""
 
     def __init__(self, parent=None, java_options=QUICK_START):
         self._parent, self._java_options = parent, java_options

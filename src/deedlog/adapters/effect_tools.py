@@ -1,3 +1,10 @@
+"""An effect as a model's tool, in any framework: its parameters, and what the model is told about a call.
+
+The model's arguments are passed on whole, or the call is refused. The model hears only of outcomes that are certain;
+anything else is raised. A call that did nothing proves little, because an earlier call under the same key may have
+acted. So the key's state is read before each refusal.
+"""
+
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, get_type_hints
@@ -22,6 +29,8 @@ LOST_SECRET = (
 
 
 class ToolParameters:
+    """An effect's parameters as a model sees them. Raises InvalidInput for an effect that cannot be a tool."""
+
     def __init__(self, effect: Effect) -> None:
         self.effect = effect
         # Any other default is an object such as a client, and no argument.
@@ -48,7 +57,7 @@ class ToolParameters:
         return InvalidInput(f"No JSON schema can be made from the parameters of {self.effect.name}: {error}")
 
     def arguments(self, given: object) -> dict[str, Any]:
-        """As JSON values, with the defaults. Raises InvalidInput."""
+        """Validate a model's arguments, and return them as JSON values with the defaults. Raises InvalidInput."""
         values.check(given, "arguments")
         try:
             # Of a field with an alias, LangChain shows the name and the Agents SDK the alias.
@@ -62,7 +71,7 @@ class ToolParameters:
         return dumped | parsed.model_dump(mode="json", include=left_out, warnings=False)
 
     def _hints(self) -> dict[str, Any]:
-        """Only of those shown: a client's type may be imported for type checkers alone."""
+        """The types of the shown parameters only, since a client's type may be imported just for type checkers."""
 
         def stand_in() -> None: ...
 
@@ -94,11 +103,14 @@ def _parts_of(schema: object) -> Iterator[dict[str, Any]]:
 
 
 class ToolRefusal(Exception):
-    """Its words are for the model."""
+    """A call that was not made. The message is written for the model."""
 
 
 class ToolCaller:
-    """`earlier` gives the effects that this very call may have started before it was interrupted."""
+    """Calls an effect for a model.
+
+    `earlier` returns the effects that this same call may have started before it was interrupted.
+    """
 
     def __init__(
         self, reader: Reader, parameters: ToolParameters, earlier: Callable[[], Iterable[EffectState]]
@@ -106,7 +118,7 @@ class ToolCaller:
         self._reader, self._parameters, self._effect, self._earlier = reader, parameters, parameters.effect, earlier
 
     def result(self, given: object, run_for: Callable[[BoundCall], Run]) -> Any:
-        """Makes the call, unless it cannot be made. Raises Refusal, or an error that no model may hear of."""
+        """Make the call and return its result. Raises ToolRefusal, or an error that must not reach the model."""
         arguments = given if isinstance(given, dict) else {}
         try:
             arguments = self._parameters.arguments(given)
@@ -133,7 +145,7 @@ class ToolCaller:
             raise ToolRefusal(f"Not performed, for certain: {failure}") from failure
 
     def certain_state(self, key: str) -> EffectState | None:
-        """The key's state. Raises OutcomeUnknown if it may or may not have been performed."""
+        """The state of the effect under `key`. Raises OutcomeUnknown if it may or may not have been performed."""
         state = streams.effect(self._reader, key).read()[0]
         if state and state.status != "succeeded" and (state.doubts or state.is_held):
             raise OutcomeUnknown(
@@ -144,7 +156,7 @@ class ToolCaller:
         return state
 
     def _without_calling(self, given: dict[str, Any], problem: InvalidInput) -> Any:
-        """The call cannot be made. But it may have been, as by a process that still had its secret."""
+        """Answer a call that cannot be made now. A process that still had its secret may have made it earlier."""
         shown = self._parameters.shown
         arguments = {each.name: each.default for each in shown if each.default is not each.empty} | given
         try:

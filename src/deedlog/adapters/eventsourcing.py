@@ -35,7 +35,10 @@ _OWN_STREAM = "deedlog:"
 
 
 class DeedlogRecorder(ApplicationRecorder):
-    """An aggregate's versions may start anywhere, and must then go up by one."""
+    """A recorder that stores aggregate events in a memory's log.
+
+    An aggregate's versions may start anywhere, and must then go up by one.
+    """
 
     def __init__(self, mem: Memory) -> None:
         self._mem, self._runtime = mem, runtime_of(mem)
@@ -133,6 +136,8 @@ class DeedlogRecorder(ApplicationRecorder):
 
 
 class _Subscription(Subscription[ApplicationRecorder]):
+    """A live subscription to the log's events, as notifications."""
+
     def __init__(self, recorder: DeedlogRecorder, mem: Memory, gt: int | None, topics: Sequence[str]) -> None:
         super().__init__(recorder, gt, topics)
         self._reader, self._events = runtime_of(mem).reader, mem.subscribe(after=gt or 0)
@@ -161,6 +166,8 @@ class DeedlogEvent:
 
 
 class _Mapper(Mapper[Any]):
+    """A mapper that also turns deedlog's own events into `DeedlogEvent` objects."""
+
     def to_domain_event(self, stored_event: StoredEvent) -> Any:
         if not str(stored_event.originator_id).startswith(_OWN_STREAM):
             return super().to_domain_event(stored_event)

@@ -39,6 +39,8 @@ Answer = dict[str, Any]
 
 
 class _Tools:
+    """The server's tools. Their docstrings are the descriptions that the model reads."""
+
     def __init__(self, mem: Memory, user: str | None) -> None:
         self._mem, self._runtime, self._user = mem, runtime_of(mem), check_optional_name(user, "user")
 
@@ -135,7 +137,7 @@ class _Tools:
         return {"messages": said[::-1]}
 
     def _correct_message(self, seq: int, said: str, text: str) -> Remembered:
-        """A message is outdated through a retired fact that it is the source of."""
+        """Mark a message as outdated, by recording its text as a fact and then replacing that fact."""
         if not said.strip():
             raise InvalidInput(f"The message {seq} has no text to correct. Nothing was written; use remember.")
         # What the message said may be on record as a fact, whose place the correction then takes.
@@ -165,7 +167,7 @@ class _Tools:
         return fact
 
     def _own(self, seq: int) -> FactStated | MessageAdded:
-        """Another user's is answered just as one that does not exist."""
+        """The user's fact or message at `seq`. Another user's gets the same error as one that does not exist."""
         body = codec.decode(entry).body if (entry := self._runtime.reader.entry(seq)) else None
         if not isinstance(body, FactStated | MessageAdded) or body.user != self._user:
             raise NotFound(f"This user has no fact or message {seq}. Nothing was changed; find its id with recall.")
@@ -200,12 +202,12 @@ def _server(mem: Memory, user: str | None) -> MCPServer[Any]:
 
 
 def serve(mem: Memory, user: str | None = None) -> None:
-    """Over standard input and output, until the host closes them."""
+    """Serve over standard input and output, until the host closes them."""
     _server(mem, user).run("stdio")
 
 
 def _with_tool_errors(tool: Callable[..., Answer]) -> Callable[..., Answer]:
-    """The SDK hides the words of any other error from the model."""
+    """Raise deedlog's errors as ToolError, because the SDK hides any other error's message from the model."""
 
     @functools.wraps(tool)
     def call(**arguments: Any) -> Answer:

@@ -1,4 +1,4 @@
-"""Where a topic is, and how to be let in."""
+"""A topic's address: its brokers, its name, and the settings for connecting."""
 
 import os
 import re
@@ -27,6 +27,8 @@ _KNOWN = (*_CHOICES, *_FILES, *_SECRETS, *_WORDS, *_NUMBERS, *_OBJECTS)
 
 
 class Address:
+    """A checked kafka:// URL, with settings from the caller and from DEEDLOG_KAFKA_* variables."""
+
     def __init__(self, url: str, settings: Mapping[str, Any]) -> None:
         found = _URL.fullmatch(url) if isinstance(url, str) else None
         if not found or any(not 0 < int(port) < 65536 for port in re.findall(r":([0-9]+)(?:,|$)", found[1])):

@@ -1,4 +1,4 @@
-"""kafka-python's clients: set up safely, closed even when half made, and failing with our own errors."""
+"""Makes kafka-python's clients with safe settings, closes them even if half made, and translates their errors."""
 
 import re
 import threading
@@ -18,6 +18,7 @@ _LOGIN_REFUSED = re.compile(r"Authenticat|Authoriz|Sasl|CERTIFICATE_VERIFY|ALERT
 
 
 def library() -> ModuleType:
+    """The `kafka` module. It is imported on first use, because it is an optional extra."""
     try:
         import kafka
     except ImportError as error:
@@ -81,7 +82,7 @@ def consumer(address: Address, **more: Any) -> Iterator[Any]:
 
 @contextmanager
 def producer(address: Address, most_bytes: int, **more: Any) -> Iterator[Any]:
-    """`most_bytes` is the largest batch that the topic takes."""
+    """An idempotent producer. `most_bytes` is the largest batch that the topic takes."""
     settings = {
         "enable_idempotence": True,
         "acks": "all",
@@ -102,7 +103,7 @@ def producer(address: Address, most_bytes: int, **more: Any) -> Iterator[Any]:
 
 
 def call_with_timeout(address: Address, call: Callable[[], object]) -> None:
-    """For calls that would wait for ever for a broker that is down."""
+    """Make a call that would otherwise wait for ever if the broker is down. Raises TopicUnavailable."""
     outcome: list[BaseException | None] = []
 
     def run() -> None:

@@ -1,3 +1,9 @@
+"""A Kafka consumer that keeps a store's views up to date from the topic.
+
+The events come from the topic. The store says which history is the true one and what has been erased. It also holds
+each view's checkpoint, which commits with the view's rows, so an event that is delivered twice is folded once.
+"""
+
 import logging
 import threading
 import time
@@ -44,11 +50,11 @@ _SESSION_TIMEOUT_MS = 10_000
 
 
 class _NeedsEarlierEvents(Exception):
-    """A view needs earlier events than these. It is new, or an erasure or a restore has dropped it."""
+    """A view is further behind than these records: it is new, or an erasure or a restore has dropped it."""
 
 
 def _fold_into_views(runtime: Runtime, entries: list[Entry], end: Head) -> int:
-    """Brings the views to `end`, which is where the entries end. Gives how many of them some view needed."""
+    """Bring the views to `end`, where the entries end. Returns how many of the entries some view needed."""
     if runtime.store.views_access != "write":
         raise ReadOnly(f"The views in {runtime.store.label} may not be written by this user. Nothing was written.")
     if not runtime.reader.has_link(end.seq, end.link):
@@ -65,6 +71,8 @@ def _damaged(seq: int) -> CorruptLog:
 
 
 class _TopicReader(Reader):
+    """A reader that serves entries from the topic, after checking them against the store's chain."""
+
     def __init__(self, runtime: Runtime, entries: list[Entry], end: Head) -> None:
         super().__init__(runtime.store.log)
         self.served = 0
@@ -91,6 +99,8 @@ class _TopicReader(Reader):
 
 
 class _Results:
+    """Each tenant's progress and last error. An error is reported once, not on every retry."""
+
     def __init__(self, report: Callable[[str], None]) -> None:
         self.events, self.reached, self.errors = Counter[str](), dict[str, int](), dict[str, str]()
         self._report = report
@@ -107,7 +117,7 @@ class _Results:
 
 
 class _PartitionConsumer:
-    """`relayed` is how far the partition's tenants had got when it was assigned."""
+    """Folds one partition while it is assigned. `relayed` holds its tenants' positions at the time of assignment."""
 
     def __init__(
         self, tenants: TenantPool, results: _Results, relayed: dict[str, Position], *, is_from_start: bool
@@ -124,7 +134,7 @@ class _PartitionConsumer:
         return self._assembler.resume_at
 
     def take(self, records: list[Any], offset: int) -> bool:
-        """`offset` is where the records end. False if the partition has to be read again from its start."""
+        """Fold records that end at `offset`. False if the partition has to be read again from its start."""
         found: defaultdict[tuple[str, int], list[Entry]] = defaultdict(list)
         for each in self._assembler.take(records):
             found[each.tenant, each.history].append(each.entry)
@@ -163,13 +173,13 @@ class _PartitionConsumer:
         except StoreUnavailable:
             raise
         except StoreError as error:
-            self._tenants.release(tenant)  # A restore may have replaced it.
+            self._tenants.release(tenant)  # A restore may have replaced the tenant's store.
             self._retry_at[tenant, history] = time.monotonic() + _RETRY_S
             self._results.failed(tenant, str(error))
 
 
 class Consumed(Struct, frozen=True, kw_only=True):
-    """The tenant's views have reached `seq`. `events` counts those that this member folded."""
+    """One tenant's result. Its views have reached `seq`, and this member of the group folded `events` events."""
 
     tenant: str
     events: int
@@ -231,7 +241,10 @@ def _chosen(projections: list[Projection], names: Iterable[str] | None) -> list[
 
 
 class _GroupMember:
-    """The group's offsets only say where to look first. What has been folded is known from the views alone."""
+    """One member of the consumer group.
+
+    The group's offsets only say where to look first: the views alone know what has been folded.
+    """
 
     def __init__(self, consumer: Any, address: Address, tenants: TenantPool, results: _Results) -> None:
         self._consumer, self._address, self._tenants, self._results = consumer, address, tenants, results
@@ -239,7 +252,7 @@ class _GroupMember:
         self._committed: dict[Any, Any] = {}
         self._is_reassigned = threading.Event()
         consumer.subscribe([address.name], listener=_listener(self._is_reassigned.set))
-        # A leader that has not yet heard of the partitions deals out none, which would pass for having caught up.
+        # A leader that has not yet heard of the partitions assigns none, which would pass for having caught up.
         clients.call_with_timeout(address, consumer.topics)
 
     def run(self, stop: threading.Event, once: bool) -> None:

@@ -1,4 +1,4 @@
-"""Making the two topics, and refusing ones that could not keep the promises."""
+"""Creates the events topic and the positions topic, and refuses settings that would lose events or erasures."""
 
 from contextlib import suppress
 from typing import Any
@@ -26,7 +26,7 @@ _POSITIONS = (
 
 
 class TopicLimits(Struct, frozen=True):
-    """`most_bytes` is the largest batch of records that may be sent. A segment is written to for `segment_ms`."""
+    """What a topic's settings allow. `most_bytes` is the largest batch, and a segment stays open for `segment_ms`."""
 
     partitions: int
     most_bytes: int
@@ -39,6 +39,7 @@ class TopicLimits(Struct, frozen=True):
 
 
 def ensure_topics(address: Address) -> TopicLimits:
+    """Create whichever topics are missing, and check their settings."""
     copies = address.settings.get("replication_factor", -1)  # -1 is the broker's own default.
     errors = clients.library().errors
     wanted = {
@@ -72,6 +73,7 @@ def ensure_topics(address: Address) -> TopicLimits:
 
 
 def require(address: Address) -> None:
+    """Raise NotFound unless both topics exist."""
     with clients.admin(address) as admin:
         if missing := sorted({address.name, address.positions} - _partition_counts(admin, address).keys()):
             raise NotFound(

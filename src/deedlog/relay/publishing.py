@@ -1,4 +1,4 @@
-"""The relay. It only follows the log, so neither it nor the broker can hold up an append."""
+"""Publishes a store's log to a topic. The relay only reads the log, so neither it nor Kafka can delay an append."""
 
 import logging
 import os
@@ -32,7 +32,7 @@ _logger = logging.getLogger("deedlog")
 
 
 class Published(Struct, frozen=True, kw_only=True):
-    """`seq` is the tenant's last event on the topic, and `events` counts those that this call added."""
+    """One tenant's result. `seq` is its last event on the topic, and `events` counts those that this call added."""
 
     tenant: str
     events: int
@@ -73,7 +73,7 @@ def publish(
 
 
 def retire(store: Location, topic: Topic | str, tenant: str | None = None) -> list[str]:
-    """Say that a topic has been deleted, so that `doctor` and erasures stop naming it. Gives the tenants."""
+    """Record that a topic has been deleted, so that `doctor` and erasures stop naming it. Returns the tenants."""
     name, retired = address_of(topic).name, []
     with closing(TenantPool(store, tenant)) as tenants:
         for each in tenants.heads():
@@ -86,7 +86,7 @@ def retire(store: Location, topic: Topic | str, tenant: str | None = None) -> li
 
 
 def statuses(store: Location, topic: Topic | str, tenant: str | None = None) -> dict[str, RelayStatus]:
-    """By tenant, from the store alone. Tenants that no relay has met yet are left out."""
+    """Each tenant's relay status, read from the store alone. Tenants that no relay has seen yet are left out."""
     name = address_of(topic).name
     with closing(TenantPool(store, tenant, mode="read")) as tenants:
         found = {
@@ -98,6 +98,8 @@ def statuses(store: Location, topic: Topic | str, tenant: str | None = None) -> 
 
 
 class _Publisher:
+    """The relay's main loop: it connects, lets each tenant send in turn, and reconnects after an outage."""
+
     def __init__(
         self, address: Address, tenants: TenantPool, make_relay: Callable[[str], TenantRelay], once: bool
     ) -> None:
@@ -143,7 +145,7 @@ class _Publisher:
             relay.save_progress(at_once=True)
 
     def _round(self, connected: Sender) -> bool:
-        """Tenants share transactions, since a commit costs as much as some hundred events."""
+        """Let each due tenant send. They share transactions, since a commit costs as much as some hundred events."""
         due = [f for f in self.relays.values() if f.is_due(is_hot=not self._once and f.name in self._tenants.open)]
         has_sent = False
         for relay in due:

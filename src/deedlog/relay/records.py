@@ -1,3 +1,12 @@
+"""The Kafka records that the relay writes. They are part of the stored format: see docs/kafka.md.
+
+An event is an envelope record, whose key is written once so that compaction never moves or removes it. The body goes
+just before the envelope, in parts with keys of their own, which an erasure replaces with tombstones.
+
+A *position* says how far a tenant has been relayed. Positions go to a small second topic in the same transaction as the
+events, so they say exactly what a `read_committed` consumer can see, even after a kill.
+"""
+
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -17,6 +26,8 @@ Spans = tuple[tuple[int, int, int], ...]
 
 
 class _Envelope(Struct, gc=False):
+    """The value of an envelope record: an entry without its body, and the number of parts that the body has."""
+
     format: int
     tenant: str
     log: str
@@ -35,7 +46,7 @@ class _Envelope(Struct, gc=False):
 
 
 class RelayedEntry(Struct, frozen=True, gc=False):
-    """An entry as it was read back. `was_withheld` says that it had been erased before it was relayed."""
+    """An entry that was read from the topic. `was_withheld` means that it was erased before it was relayed."""
 
     tenant: str
     history: int
@@ -84,18 +95,18 @@ def of_entries(tenant: str, log: str, history: int, entries: Iterable[Entry], pa
 
 
 def tombstones(prefix: bytes, seq: int, parts: int) -> Iterator[Record]:
-    """For the body alone."""
+    """The records that remove an event's body, and leave its envelope."""
     return ((b"%b%d/%d" % (prefix, seq, part), None, None) for part in range(parts))
 
 
 def seq_in(record: Any, prefix: bytes) -> int | None:
-    """If it is an envelope of that tenant and history."""
+    """The record's sequence number, if it is an envelope whose key starts with `prefix`."""
     is_ours = record.value is not None and (record.key or b"").startswith(prefix)
     return int(rest) if is_ours and (rest := record.key[len(prefix) :]).isdigit() else None
 
 
 class Assembler:
-    """Puts one partition's records together again. Reading can go on from `resume_at` with a new one."""
+    """Joins one partition's records into entries. A new assembler can go on from the offset `resume_at`."""
 
     def __init__(self) -> None:
         self.resume_at: int | None = None
@@ -146,10 +157,11 @@ def newer_format(topic: str) -> NewerFormat:
 
 
 class Position(Struct, frozen=True, kw_only=True):
-    """`offset` is that of the tenant's last record. `history` rises when the tenant is started over.
+    """How far one tenant has been relayed.
 
-    `large` holds a first and a last event, and the most parts that any body between them has. An erased body is
-    gone from the store, so nothing else could say how many tombstones it takes.
+    `offset` is that of its last record, and `history` rises when it is started over. Each span in `large` holds a first
+    and a last event, and the most parts that any body between them has. An erased body is gone from the store, so
+    nothing else could say how many tombstones it takes.
     """
 
     format: int = FORMAT_VERSION
@@ -161,7 +173,7 @@ class Position(Struct, frozen=True, kw_only=True):
     epoch: int
     link: str
     large: Spans = ()
-    tombstoned_ms: int = 0  # When, for as long as the tombstones may lie in the segment that is being written.
+    tombstoned_ms: int = 0  # When tombstones were last sent, or 0 once their segment has been closed.
 
     @property
     def head(self) -> Head:
@@ -172,14 +184,17 @@ class Position(Struct, frozen=True, kw_only=True):
 
 
 class Positions(Struct):
-    """`claim` names the relay that started last."""
+    """The contents of the positions topic. `claim` names the relay that started last."""
 
     tenants: dict[str, Position] = {}
     claim: bytes | None = None
 
 
 def with_large(spans: Spans, seq: int, parts: int) -> Spans:
-    """Stays short by joining the closest neighbours, which only costs some tombstones that have nothing to remove."""
+    """Add a body of several parts.
+
+    The closest spans are joined to keep the list short, which only costs some tombstones that have nothing to remove.
+    """
     spans = (*spans, (seq, seq, parts))
     if len(spans) <= _MOST_SPANS:
         return spans

@@ -1,8 +1,8 @@
-"""One connection of a relay to its topic. After any error it is thrown away, and the next one asks the topic.
+"""The relay's connection to its topic. After any error it is thrown away, and the next one reads the positions.
 
-Why nothing is published twice or skipped: records and positions commit together. All relays of a topic share one
-transactional id, so a new connection first has the broker end whatever an earlier one left open and fence that
-one off, and only then reads the positions.
+Nothing is published twice or skipped, because records and positions commit together. All relays of a topic share one
+transactional id. So a new connection first has the broker end any transaction that an earlier one left open and fence
+that one off, and only then reads the positions.
 """
 
 import time
@@ -29,7 +29,7 @@ _ROLL_KEY = b"/roll"
 
 
 class Sender:
-    """`positions` are those that are committed."""
+    """Sends records in Kafka transactions. `positions` holds each tenant's committed position."""
 
     def __init__(self, address: Address, limits: TopicLimits, producer: Any) -> None:
         self.limits = limits
@@ -43,11 +43,12 @@ class Sender:
         self._unconfirmed_bytes = 0
 
     def partition_for(self, tenant: str) -> int:
-        """As Kafka's own partitioner would for that key. The position keeps it, should partitions be added."""
+        """The partition that Kafka's own partitioner would choose. The position keeps it, in case more are added."""
         hashed: int = clients.library().partitioner.murmur2(tenant.encode())
         return (hashed & 0x7FFFFFFF) % self.limits.partitions
 
     def send(self, tenant: str, records: Iterable[Record], then: Position) -> None:
+        """Add records to the open transaction. `then` is the tenant's position once they commit."""
         self._begin()
         send, last = patches.fast_send(self._producer, self._address.name, then.partition), None
         for key, value, headers in records:
@@ -77,9 +78,10 @@ class Sender:
         self._is_open, self._moved, self._tombstoned, self.uncommitted_bytes = False, {}, set(), 0
 
     def close_old_segments(self) -> None:
-        """Kafka never compacts the segment that it is writing, and closes one only when a later record arrives.
+        """Send one more record to each partition whose tombstones may still be in an open segment.
 
-        So without one more record, an erasure would never take effect on a partition that has gone quiet.
+        Kafka never compacts the segment that it is writing, and closes one only when a later record arrives. Without
+        this, an erasure would never take effect on a partition that has gone quiet.
         """
         written_before = _now_ms() - self.limits.segment_ms
         for tenant, at in self.positions.items():
@@ -89,7 +91,7 @@ class Sender:
         self.commit()
 
     def claim(self, name: bytes) -> int:
-        """Gives the offset that follows the claim."""
+        """Fence off earlier relays and record this one's name. Returns the offset that follows that record."""
         clients.call_with_timeout(self._address, self._producer.init_transactions)
         self._begin()
         sent = self._send_to_positions(records.CLAIM_KEY, name)
@@ -106,7 +108,7 @@ class Sender:
         return sent
 
     def _confirm(self) -> None:
-        """`flush` does not raise for a send that failed."""
+        """Wait for every send, and raise if one failed. `flush` alone does not raise for that."""
         self._producer.flush(self._address.timeout_s)
         for sent in self._unconfirmed:
             if not sent.succeeded():
@@ -116,7 +118,7 @@ class Sender:
 
 @contextmanager
 def connect(address: Address, name: bytes, has_claimed: bool) -> Iterator[Sender]:
-    """A relay that `has_claimed` the topic before gives way to any that has claimed it since."""
+    """Connect and claim the topic. A relay that `has_claimed` it before gives way to any that has claimed it since."""
     limits = provisioning.ensure_topics(address)
     transactions = {"transactional_id": f"deedlog.{address.name}", "transaction_timeout_ms": _TRANSACTION_TIMEOUT_MS}
     with clients.producer(address, limits.most_bytes, **transactions) as producer:

@@ -1,4 +1,4 @@
-"""A store's tenants, of which only a few are open at a time, since each holds a connection."""
+"""The open tenants of a relay or a consumer."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,8 @@ _MOST_OPEN = 16
 
 
 class TenantPool:
+    """Opens a store's tenants on demand. Only a few stay open at a time, since each holds a connection."""
+
     def __init__(
         self,
         store: Location,

@@ -1,3 +1,5 @@
+"""Relays one tenant's events. An error in one tenant is reported, and does not stop the others."""
+
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +22,7 @@ from deedlog.replay.reader import Reader
 
 TRANSACTION_BYTES = 8 * 1024 * 1024
 _CLEARED_AT_ONCE = 50_000
-_SAVE_PROGRESS_S = 1.0  # A note is a synced write to the store.
+_SAVE_PROGRESS_S = 1.0  # Each save is a synced write to the store.
 _RETRY_S = 5.0
 
 
@@ -31,7 +33,10 @@ def _first_position(sender: Sender, reader: Reader) -> Position:
 
 
 def send_events(sender: Sender, reader: Reader, at: Position, end: int) -> None:
-    """It stops early when the transaction is full. If the store fails, what was sent can still be committed."""
+    """Send whole batches up to `end`, checked against the chain, until the transaction is full.
+
+    If the store fails, what was sent can still be committed.
+    """
     tenant, part_bytes = reader.log.tenant, sender.limits.part_bytes
     for page in verification.whole_batches(verification.entry_pages(reader.log, at.seq, end), at.head, end):
         large, last = at.large, page[-1]
@@ -45,7 +50,7 @@ def send_events(sender: Sender, reader: Reader, at: Position, end: int) -> None:
 
 
 def _start_over(sender: Sender, reader: Reader, old: Position) -> None:
-    """Tombstones every record of the history that is given up. Cut off, it can be done again."""
+    """Tombstone every record of the history that is given up. If this is cut off, it can be done again."""
     tenant = reader.log.tenant
     prefix = records.key_prefix(tenant, old.history)
 
@@ -64,7 +69,10 @@ def _start_over(sender: Sender, reader: Reader, old: Position) -> None:
 
 
 def _erased_by(page: list[Entry]) -> Ranges:
-    """A purge is not among these: it moves a body, and the topic keeps its copy."""
+    """The events that this page erases.
+
+    Purged ones do not count: a purge moves a body, and the topic keeps its copy.
+    """
     found = (codec.decode(entry).body for entry in page if entry.type == ErasureApplied.TYPE)
     return Ranges(pair for body in found if isinstance(body, ErasureApplied) for pair in body.ranges)
 
@@ -77,10 +85,12 @@ def _records(tenant: str, at: Position, page: list[Entry], erased: Ranges, part_
 
 
 class _HistoryDiverged(StoreError):
-    pass
+    """The topic holds events that are not in the tenant's log."""
 
 
 class TenantRelay:
+    """One tenant's progress, its last error, and when to try it again."""
+
     def __init__(
         self,
         name: str,
@@ -103,7 +113,7 @@ class TenantRelay:
         self._saved_at = 0.0
 
     def observe_head(self, head: Head | None) -> None:
-        """`head` is where the store says that the log ends, if it can say so cheaply."""
+        """Note where the log ends. `head` is None if the store cannot say so cheaply."""
         if time.monotonic() >= self._retry_at:
             self._is_behind |= head is None or head.link != self._link
             if self._registered_log is None:
@@ -111,7 +121,7 @@ class TenantRelay:
                     self._reader()
 
     def resume(self, sender: Sender) -> None:
-        """A commit that was cut off may have gone either way."""
+        """Start again on a new connection. A commit that was cut off may or may not have taken effect."""
         if self._link is not None:
             self.count_committed(sender)
         self._is_behind, self._link, self._retry_at = True, None, 0.0
@@ -120,6 +130,7 @@ class TenantRelay:
         return (self._is_behind or is_hot) and time.monotonic() >= self._retry_at
 
     def send_next(self, sender: Sender, once: bool) -> None:
+        """Add the tenant's next events to the open transaction, after checking that topic and log agree."""
         with self._isolating_errors():
             reader = self._reader()
             head, at = reader.head(), sender.positions.get(self.name) or _first_position(sender, reader)
@@ -130,7 +141,7 @@ class TenantRelay:
                     raise self._other_history(at.seq, head.seq)
                 _start_over(sender, reader, at)
                 at = sender.positions[self.name]
-            self._may_start_over = False  # It was meant for the history that is there now, not for a later restore.
+            self._may_start_over = False  # Permission was for the history that is there now, not for a later restore.
             self._end = self._end if once and self._end is not None else head.seq
             self.seq, self._link, self._is_behind = at.seq, at.head.link, at.seq < self._end
             if self._is_behind:
@@ -146,7 +157,7 @@ class TenantRelay:
             self._is_behind &= at.seq < (self._end or 0)
 
     def save_progress(self, *, at_once: bool = False) -> None:
-        """Tells the store, for `doctor`. Nothing is decided by it."""
+        """Record in the store how far the tenant has been relayed. Only `doctor` uses the figure."""
         is_time = at_once or time.monotonic() - self._saved_at > _SAVE_PROGRESS_S
         if self._link is not None and self._saved_seq != self.seq and is_time:
             self._saved_at = time.monotonic()
@@ -155,7 +166,7 @@ class TenantRelay:
                 self._saved_seq = self.seq
 
     def _reader(self) -> Reader:
-        """Before anything is published, the store learns of the topic, so that no erasure can overlook it."""
+        """The tenant's reader. The store is told of the topic first, so that no erasure can overlook it."""
         reader = self._tenants.runtime(self.name).reader
         if (identity := reader.log.identity).log_id != self._registered_log:
             if self._keyring:

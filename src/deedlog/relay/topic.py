@@ -1,3 +1,5 @@
+"""Reads from a topic: a range of one partition, the relay's positions, or a tenant's events for a restore."""
+
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -39,7 +41,7 @@ def read_partition(
 
 
 def offset_before(consumer: Any, address: Address, number: int, prefix: bytes, seq: int, end: int) -> int:
-    """An offset a little before the records of the event that follows `seq`, found by halving."""
+    """An offset a little before the records of the event that follows `seq`, found by binary search."""
     low, high = 0, end
     while seq and high - low > _NEAR_RECORDS:
         middle = (low + high) // 2
@@ -63,7 +65,7 @@ def read_positions(consumer: Any, address: Address, end: int | None = None) -> P
 
 
 class Topic:
-    """`url` is kafka://HOST:PORT/NAME. Making one connects to nothing.
+    """A Kafka topic to relay to or restore from. `url` is kafka://HOST:PORT/NAME. Making one connects to nothing.
 
     `settings` are kafka-python's for TLS and SASL, such as `sasl_plain_password`. Each can also be given in the
     environment, as DEEDLOG_KAFKA_SASL_PLAIN_PASSWORD.
@@ -85,7 +87,7 @@ class Topic:
         return {name: RelayedHead(bytes.fromhex(at.log), at.head) for name, at in self._positions.items() if at.seq}
 
     def pages(self, tenant: str, after: int) -> Iterator[RelayedPage]:
-        """For `deedlog.restore`, which checks them. They end where `heads` last found the tenant."""
+        """A tenant's entries, up to where `heads` last found it. `deedlog.restore` reads and checks them."""
         address, at = self.address, self._positions[tenant]
         prefix, assembler, end = records.key_prefix(tenant, at.history), records.Assembler(), at.offset + 1
         with clients.consumer(address) as consumer:

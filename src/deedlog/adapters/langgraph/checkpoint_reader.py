@@ -1,3 +1,5 @@
+"""Builds what LangGraph reads from a thread's state. Each call makes new objects, since LangGraph changes them."""
+
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, cast
@@ -26,6 +28,7 @@ _Written = tuple[str, Node]
 
 
 def key_of(config: RunnableConfig, thread: ThreadState) -> CheckpointKey:
+    """The key of the checkpoint that a config names, or else of the newest in its namespace."""
     namespace = config["configurable"].get("checkpoint_ns") or ""
     return namespace, config["configurable"].get("checkpoint_id") or thread.newest.get(namespace, "")
 
@@ -65,7 +68,7 @@ def load_transcript(serde: SerializerProtocol, thread: ThreadState, namespace: s
         slots = trees.repair_tool_pairs(trees.MISSING if node is None else node for node in found)
         found = [slot[0] if slot else None for slot in slots]
     for seq, ((id, _), node) in enumerate(zip(stored, found, strict=True), 1):
-        # Positions must not move, so an erased message leaves a stand-in.
+        # Positions must not move, so an erased message leaves a placeholder.
         message = HumanMessage(trees.ERASED, id=id) if node is None else trees.deserialize(serde, node)
         if isinstance(message, ToolMessage) and trees.is_placeholder(node):
             message.id = id
@@ -82,7 +85,7 @@ def _load_value(serde: SerializerProtocol, thread: ThreadState, stored: ChannelV
 
 
 def _write_nodes(thread: ThreadState, writes: list[TaskWrite]) -> list[tuple[TaskWrite, Node]]:
-    """A write of nothing but an erased message is left out: a reducer would refuse None."""
+    """The writes with their nodes. A write of only an erased message is left out, since a reducer would refuse None."""
     return [
         (write, node)
         for write in writes
@@ -98,7 +101,7 @@ def list_checkpoints(
     filter: dict[str, Any],
     before: RunnableConfig | None,
 ) -> Iterator[CheckpointTuple]:
-    """Newest first, thread by thread."""
+    """The checkpoints that match the arguments of the saver's `list`, thread by thread and newest first."""
     given = (config or {}).get("configurable", {})
     bound = (before or {}).get("configurable", {}).get("checkpoint_id")
 
@@ -119,7 +122,7 @@ def list_checkpoints(
         with threads.reading(name, user) as thread:
             keys = [key for key in thread.visible() if is_named(*key)]
         for key in keys:
-            with threads.reading(name, user) as thread:  # Not held while the caller works.
+            with threads.reading(name, user) as thread:  # The lock is released before each yield.
                 found = load(thread, key)
             if found:
                 yield found
@@ -128,7 +131,10 @@ def list_checkpoints(
 def delta_history(
     serde: SerializerProtocol, thread: ThreadState, key: CheckpointKey, channel: str
 ) -> DeltaChannelHistory:
-    """It goes through hidden checkpoints too, so pruning never empties a delta channel."""
+    """What a delta channel is rebuilt from: its last snapshot, and the writes since.
+
+    Hidden checkpoints are read too, so pruning never empties a delta channel.
+    """
     written: list[_Written] = []
     saved, seed = thread.checkpoints.get(key), None
     while seed is None and saved and (parent := thread.parent_of(saved)):

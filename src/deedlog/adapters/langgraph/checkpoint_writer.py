@@ -1,4 +1,4 @@
-"""From what LangGraph hands over to the events that record what is new in it."""
+"""Turns the checkpoints and writes that LangGraph hands over into events that record only what is new."""
 
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
@@ -29,14 +29,18 @@ def task_write_events(
     task: tuple[str, str],
     given: Sequence[tuple[str, Any]],
 ) -> list[Body]:
-    """`task` is its id and its path. Of a task's ordinary writes the first stand; its special ones are replaced."""
+    """The events for a task's writes.
+
+    `task` is its id and path. If a task writes again, its first ordinary writes are kept and its special ones are
+    replaced.
+    """
     if key in thread.erased_checkpoints:
         raise _erased(thread)
     taken = {write.index for write in thread.writes(key) if write.task == task[0] and write.index >= 0}
     indexed = ((WRITES_IDX_MAP.get(channel, index), channel, value) for index, (channel, value) in enumerate(given))
     number_of = MessageNumberer(thread.messages, thread.erased_messages, key).number_of
     new = [
-        (index, {name: trees.to_tree(thread.message_cache.node_of(serde, value), number_of)})
+        (index, {name: trees.to_tree(thread.message_cache.serialize(serde, value), number_of)})
         for index, name, value in indexed
         if index not in taken
     ]
@@ -54,6 +58,8 @@ def task_write_events(
 
 
 class CheckpointEncoder:
+    """Builds the events for one checkpoint: its new messages, and the channels that differ from its parent's."""
+
     def __init__(self, serde: SerializerProtocol, thread: ThreadState, namespace: str, parent: str | None) -> None:
         self._serde, self._thread, self._namespace, self._parent_id = serde, thread, namespace, parent
         self._parent = thread.checkpoints.get((namespace, parent or ""))
@@ -87,7 +93,7 @@ class CheckpointEncoder:
             StateMessageAdded(**names, message=new.message, metadata=new.metadata) for new in self._numberer.new
         ]
         for channel in [name for name, tree in changed.items() if name == INPUT or trees.contains_message(tree)]:
-            # Apart, so that it can be erased along with a message that it holds, and the checkpoint stay.
+            # A separate event can be erased along with a message that it copies, while the checkpoint stays.
             found.append(GraphWritten(**where, writes=[(0, {channel: changed.pop(channel)})]))
         frame = {name: value for name, value in checkpoint.items() if name not in ("id", "channel_values")}
         saved = GraphCheckpointed(
@@ -105,10 +111,10 @@ class CheckpointEncoder:
     def _node(self, value: object) -> Node:
         if isinstance(value, _TranscriptWrite):
             value = _TranscriptRef(value.transcript_id, value.head)
-        return self._thread.message_cache.node_of(self._serde, value)
+        return self._thread.message_cache.serialize(self._serde, value)
 
     def _number(self, channel: str, node: Node) -> Numbered | None:
-        """None unless the channel holds a list."""
+        """Number the messages in a channel. Returns None unless the channel holds a list."""
         if isinstance(node, Ext) and node.code == EXT_DELTA_SNAPSHOT:
             inner = msgspec.msgpack.decode(node.data)
             return self._numberer.number(inner) if isinstance(inner, list) else None
@@ -142,7 +148,7 @@ class CheckpointEncoder:
             return 0
         if any(map(trees.is_message_range, earlier.tree)):
             return 0
-        # By their bytes, since 1, 1.0 and True are equal.
+        # Compared as bytes, since 1, 1.0 and True are equal.
         pairs = zip(
             map(msgspec.msgpack.encode, self._thread.node(earlier)), map(msgspec.msgpack.encode, items), strict=False
         )
@@ -165,7 +171,7 @@ class CheckpointEncoder:
     def _transcripts(
         self, given: Mapping[str, Any], new_versions: Mapping[str, object], stored: StoredCheckpoint | None
     ) -> dict[str, Any] | None:
-        """None for a replay, which stores nothing."""
+        """The new entries of each transcript. Returns None for a replayed checkpoint, which stores nothing."""
         pointers = {
             name: _TranscriptWrite(v.transcript_id, v.head, v.head)
             for name, v in given.items()
@@ -204,4 +210,6 @@ class CheckpointEncoder:
 
 
 def _erased(thread: ThreadState) -> Erased:
-    return Erased(f"The thread {thread.name!r} was erased while this run was under way. Nothing was written.")
+    return Erased(
+        f"The thread {thread.name!r} was erased while this run was under way. Nothing was written; start a new run."
+    )

@@ -1,3 +1,5 @@
+"""The LangGraph store: the view of each item's current value, and filtering and ranking for searches."""
+
 import asyncio
 import math
 import operator
@@ -49,7 +51,7 @@ Namespace = tuple[str, ...]
 
 
 class ItemState(Struct, frozen=True):
-    """`put` is None once it has been deleted."""
+    """An item's row in the view. `put` is None once the item has been deleted."""
 
     put: ItemPut | None
     seq: int
@@ -58,6 +60,7 @@ class ItemState(Struct, frozen=True):
     touched_at: datetime
 
     def at(self, now: datetime) -> ItemPut | None:
+        """The item's value at `now`, or None if it has been deleted or has expired."""
         minutes = self.put.ttl_minutes if self.put else None
         return None if minutes is not None and now >= later(self.touched_at, timedelta(minutes=minutes)) else self.put
 
@@ -72,7 +75,7 @@ def _evolve(state: ItemState | None, event: Event) -> ItemState:
 
 
 def _statuses_under(prefix: tuple[str, ...]) -> list[str]:
-    """None at all means every row."""
+    """The view's statuses to look up for a namespace prefix. An empty list means every row."""
     return [_status_of(prefix)] if len(prefix) >= _INDEXED_LABELS else []
 
 
@@ -117,7 +120,7 @@ def _matches_namespace(namespace: tuple[str, ...], condition: MatchCondition) ->
 
 
 def _keyword_scores(query: str, texts: Sequence[str]) -> list[float]:
-    """BM25, among these texts."""
+    """Each text's BM25 score, with word frequencies taken from these texts."""
     documents = [Counter(_words(text)) for text in texts]
     average = sum(each.total() for each in documents) / len(documents) if documents else 0
     having = {word: sum(word in each for each in documents) for word in _words(query)}
@@ -151,7 +154,7 @@ ITEM_VIEW = Projection("langgraph:items", 1, (ITEMS,))
 
 
 class DeedlogStore(BaseStore):
-    """A query is matched by its words, or with `index` by its meaning.
+    """A LangGraph store. A query is matched by its words, or with `index` by its meaning.
 
     `user` says whose data it holds, so that `forget(user=…)` finds it: a name, or a function of the namespace.
     """
@@ -225,7 +228,7 @@ class DeedlogStore(BaseStore):
                 yield put, state
 
     def _search(self, op: SearchOp) -> list[tuple[Found, float | None]]:
-        """Best first, and then newest first."""
+        """The matching items with their scores, best first and then newest first."""
         wanted = (op.filter or {}).items()
         passing = (
             each
@@ -248,7 +251,7 @@ class DeedlogStore(BaseStore):
         if (earlier := self._get(namespace, name)) and not self._is_own(earlier[0]):
             raise WrongUser(f"The item {name!r} belongs to another user. Nothing was written.")
         user = user or (earlier[0].user if earlier else None)
-        # In its owner's name, or forgetting whoever deleted or replaced it would bring it back.
+        # The deletion is in the owner's name. Otherwise, forgetting whoever deleted the item would bring it back.
         deleted: list[Body] = [ItemDeleted(namespace=namespace, name=name, user=earlier[0].user)] if earlier else []
         if op.value is None:
             return deleted

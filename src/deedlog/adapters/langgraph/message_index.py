@@ -1,3 +1,5 @@
+"""A thread's messages. Each is stored once, in the conversation, and the graph's state refers to it by number."""
+
 from collections import Counter
 from collections.abc import Callable, Sequence
 from hashlib import sha256
@@ -26,7 +28,11 @@ _SCALARS = (str, int, float, bool, type(None))
 def _align_with_previous(
     digests: Sequence[bytes | None], before: Sequence[int], known: Callable[[bytes], list[int]]
 ) -> dict[int, int] | None:
-    """Their numbers, by position. None if counting equal messages from the first one finds all of `before`."""
+    """The numbers, by position, of the messages that a list has kept from `before`.
+
+    Messages without ids differ only in their positions. Returns None if counting equal messages from the start already
+    finds all of `before`.
+    """
     if _contains_sequence(_numbers_by_count(digests, known), list(before)):
         return None
     places = {number: place for place, number in enumerate(before)}
@@ -52,7 +58,10 @@ def _contains_sequence(numbers: list[int], run: list[int]) -> bool:
 
 
 class MessageIndex:
-    """The stored messages. One whose secret was destroyed is known both as it was given and as it was masked."""
+    """A thread's stored messages, by number and by digest.
+
+    A message whose secret was destroyed has the same digest as it was given and as it was masked.
+    """
 
     def __init__(self, masker: Masker) -> None:
         self.count = 0
@@ -76,14 +85,14 @@ class MessageIndex:
 
     @property
     def has_gaps(self) -> bool:
-        """Whether any has been erased."""
+        """Whether any message has been erased."""
         return len(self._nodes) < self.count
 
     def node(self, number: int) -> Node | None:
         return self._nodes.get(number)
 
     def digest_of(self, node: Node) -> bytes | None:
-        """None unless it is a message."""
+        """The digest of a message, or None for any other node."""
         if isinstance(node, Ext) and node.code == EXT_PYDANTIC_V2:
             data = bytes(node.data)
         elif isinstance(node, dict) and "role" in node and "content" in node:
@@ -105,7 +114,7 @@ class MessageIndex:
 
 
 class MessageNumberer:
-    """Numbers the messages of one checkpoint. `new` holds those that have to be stored with it."""
+    """Assigns numbers to the messages of one checkpoint. `new` collects those that are not stored yet."""
 
     def __init__(self, index: MessageIndex, erased: set[bytes], after: tuple[str, str | None]) -> None:
         self.count = index.count
@@ -115,7 +124,10 @@ class MessageNumberer:
         self._has_gaps = index.has_gaps
 
     def number(self, nodes: list[Node], *, are_new: bool = False) -> Numbered:
-        """Messages without ids can be equal, so the second of them is another message than the first."""
+        """Pair each node with its number, or with None if it is no message.
+
+        Messages without ids can be equal, and each occurrence then gets its own number.
+        """
         numbered: Numbered = [] if are_new else [*self._known_start(nodes)]
         seen = Counter(self._index.digests_in_order[: (start := len(numbered))])
         for node in nodes[start:]:
@@ -140,10 +152,10 @@ class MessageNumberer:
         return 0 if self._is_erased(node, digest) else None
 
     def number_after(self, nodes: list[Node], before: Sequence[int], elsewhere: Callable[[int], bool]) -> Numbered:
-        """As `number`, for a list that held the messages `before`.
+        """Like `number`, for a list that held the messages `before` in the parent checkpoint.
 
-        Once it has been trimmed, what is added to it is new even if it equals a message that has left it,
-        unless that is to be had `elsewhere`.
+        Once the list has been trimmed, an added message is new even if it equals one that was trimmed away, unless
+        `elsewhere` says that the state still has that one.
         """
         if not before or any(number >= before[-1] for number, _ in self._known_start(nodes)[-1:]):
             return self.number(nodes)
@@ -166,12 +178,12 @@ class MessageNumberer:
         return self._numbers.get(digest) or self._index.numbers.get(digest, [])
 
     def _known_start(self, nodes: list[Node]) -> list[tuple[int, Node]]:
-        """Nearly always they are the stored messages in their order, and then a few more."""
+        """The fast path: a list is nearly always the stored messages in order, and then a few more."""
         start = self._index.in_order[: len(nodes)]
         return start if nodes[: len(start)] == [node for _, node in start] else []
 
     def _is_erased(self, node: Node, digest: bytes) -> bool:
-        """A run in flight may still have the message, and a later one has what stands in for it."""
+        """A run in flight may still have the erased message, and a later run has its placeholder."""
         return digest in self._erased or (self._has_gaps and trees.is_placeholder(node))
 
     def _store(self, node: Node) -> int:
@@ -188,14 +200,17 @@ def _digest(tree: Tree) -> bytes:
 
 
 class _CachedMessage(msgspec.Struct, frozen=True):
-    """`message` is never given out. From `fields`, each copy gets lists and dicts of its own."""
+    """A deserialized message, to make copies from.
+
+    `message` itself is never handed out, and each copy gets its own lists and dicts from `fields`.
+    """
 
     message: BaseMessage
     fields: bytes
     node: Node
 
     def copy(self) -> BaseMessage:
-        """The way that pickle makes one, which is quicker than pydantic's own copy."""
+        """Copy the message as pickle would, which is quicker than pydantic's own copy."""
         message = object.__new__(type(self.message))
         message.__setstate__(
             {
@@ -217,7 +232,7 @@ class _CachedMessage(msgspec.Struct, frozen=True):
 
 
 class MessageCache:
-    """Of one thread."""
+    """One thread's deserialized messages. Without it, each turn would rebuild and serialize the whole history."""
 
     def __init__(self) -> None:
         self._by_number: dict[int, _CachedMessage | None] = {}
@@ -236,8 +251,8 @@ class MessageCache:
         known = self._by_number[number]
         return known.copy() if known else trees.deserialize(serde, node)
 
-    def node_of(self, serde: SerializerProtocol, value: object) -> Node:
-        """As `trees.node_of`. The messages that a list starts with are compared, since a node may have edited one."""
+    def serialize(self, serde: SerializerProtocol, value: object) -> Node:
+        """Like `trees.serialize`. Cached messages are compared first, since a graph node may have edited one."""
         if type(value) is not list:
             return trees.serialize(serde, value)
         start = []

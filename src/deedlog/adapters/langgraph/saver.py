@@ -1,3 +1,5 @@
+"""The LangGraph checkpointer. `checkpoint_writer` makes its events, and `checkpoint_reader` reads them back."""
+
 import asyncio
 import builtins
 import os
@@ -28,6 +30,8 @@ from deedlog.events.errors import InvalidInput
 
 
 class _AsyncMethods(BaseCheckpointSaver[str]):
+    """The async methods of a checkpointer. Each runs its blocking twin on a worker thread."""
+
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await asyncio.to_thread(self.get_tuple, config)
 
@@ -80,7 +84,7 @@ class _AsyncMethods(BaseCheckpointSaver[str]):
 
 
 class DeedlogSaver(_AsyncMethods):
-    """Stores what each step changed. A thread is the conversation of the same name.
+    """A checkpointer that stores what each step changed. A thread is the conversation of the same name.
 
     `user` says whose data it holds, so that `forget(user=…)` finds it: a name, or a function of the run's config.
     """
@@ -93,7 +97,7 @@ class DeedlogSaver(_AsyncMethods):
     def get_next_version(self, current: str | None, channel: None) -> str:
         if isinstance(given := cast(object, current), int | float):
             return cast(str, given + 1)  # A thread that came from a saver with numbers keeps to them.
-        # Versions compare as text, so it is as wide as the one before, which another saver may have padded.
+        # Versions compare as text, so the new one is as wide as the last, which another saver may have padded.
         number = (current or "").partition(".")[0]
         return f"{int(number or 0) + 1:0{len(number) or 10}}.{os.urandom(5).hex()}"
 
@@ -153,11 +157,11 @@ class DeedlogSaver(_AsyncMethods):
         )
 
     def delete_thread(self, thread_id: str) -> None:
-        """Erases it, as `forget(conversation=…)` does."""
+        """Erase the thread, as `forget(conversation=…)` does."""
         self._threads.erase(thread_id, self._fixed_user)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
-        """Hides their checkpoints."""
+        """Hide the checkpoints of these runs."""
         wanted = {run_ids} if isinstance(run_ids, str) else set(map(str, run_ids))
 
         def is_of_those(thread: ThreadState, key: CheckpointKey) -> bool:
@@ -169,7 +173,9 @@ class DeedlogSaver(_AsyncMethods):
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """The strategy "keep_latest" hides the older checkpoints, and "delete" erases the threads."""
         if strategy not in ("keep_latest", "delete", "delete_all"):
-            raise InvalidInput(f"The strategy is 'keep_latest' or 'delete', not {strategy!r:.60}.")
+            raise InvalidInput(
+                f"prune's strategy is 'keep_latest' or 'delete', not {strategy!r:.60}. Nothing was pruned."
+            )
         for name in [thread_ids] if isinstance(thread_ids, str) else thread_ids:
             if strategy == "keep_latest":
                 self._threads.hide(name, self._fixed_user, lambda thread, key: thread.newest[key[0]] != key[1])
@@ -204,7 +210,7 @@ class DeedlogSaver(_AsyncMethods):
 
     @property
     def _fixed_user(self) -> str | None:
-        """For the calls that come without a config."""
+        """The user for calls that come without a config."""
         return None if callable(self._user) else self._user
 
     def _reading(self, config: RunnableConfig) -> AbstractContextManager[ThreadState]:

@@ -1,4 +1,4 @@
-"""Bringing threads over from another checkpointer, through the interface that they all have."""
+"""Imports threads from another checkpointer, through the interface that all checkpointers share."""
 
 import logging
 from collections.abc import Callable, Iterable

@@ -1,3 +1,5 @@
+"""The state of one LangGraph thread, folded from its events and kept current by reading only the new ones."""
+
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -24,7 +26,7 @@ _FEW_EVENTS = 16
 
 
 class _Transcript(Struct):
-    """It shares its parent's first `shared` entries. Its own are message ids, and trees of their values."""
+    """A list of message ids with their trees. It starts with its parent's first `shared` entries."""
 
     parent: str | None
     shared: int
@@ -36,6 +38,11 @@ class _Transcript(Struct):
 
 
 class TranscriptIndex:
+    """The transcripts of one namespace, kept by the rules that LangGraph documents on `_TranscriptWrite`.
+
+    A transcript is LangGraph's append-only message list, to which a checkpoint holds only a pointer.
+    """
+
     def __init__(self) -> None:
         self._by_id: dict[str, _Transcript] = {}
 
@@ -64,7 +71,7 @@ class TranscriptIndex:
             raise TranscriptConflictError(f"The transcript {write.transcript_id} holds other messages there.")
 
     def check(self, write: _TranscriptWrite, parent_heads: Mapping[str, int], *, is_versioned: bool) -> None:
-        """`parent_heads` are the pointers of the parent checkpoint."""
+        """Raise if the write breaks a rule. `parent_heads` are the parent checkpoint's pointers."""
         name, fork = write.transcript_id, (write.parent_transcript_id, write.fork_seq)
         known = self._by_id.get(name)
         if [entry.seq for entry in write.entries] != list(
@@ -100,11 +107,15 @@ class ChannelValue(Struct, frozen=True, eq=False):
 
 
 class StoredCheckpoint(Struct, frozen=True):
+    """A checkpoint's event, with the value of every channel, changed or not."""
+
     body: GraphCheckpointed
     values: dict[str, ChannelValue]
 
 
 class TaskWrite(Struct, frozen=True):
+    """One value that a task wrote to a channel."""
+
     path: str
     task: str
     index: int
@@ -113,12 +124,12 @@ class TaskWrite(Struct, frozen=True):
 
 
 class ThreadState:
-    """Hold `lock` while using it."""
+    """A thread's checkpoints, pending writes and messages. Take `lock` while using it."""
 
     def __init__(self, runtime: Runtime, name: str) -> None:
         self.name = name
         self.lock = threading.RLock()
-        # What this process knew before an erasure took it. A run in flight must not bring it back.
+        # What this process saw before it was erased. A run in flight must not write it back.
         self.erased_messages: set[bytes] = set()
         self.erased_checkpoints: set[CheckpointKey] = set()
         self._runtime = runtime
@@ -148,8 +159,9 @@ class ThreadState:
         transaction.expect_erasures(self._erasures)
 
     def catch_up(self) -> None:
+        """Fold in whatever has been appended or erased since the last call."""
         reader = self._runtime.reader
-        # The head of the present even in a replay, which erasures reach too.
+        # The live head, even in a replay, because erasures reach replays too.
         if (head := reader.log.head()) != self._read_at:
             is_current = reader.is_live and self._fold_end_of_log(head)
             if not is_current and ((erasures := reader.erasures()) != self._erasures or not self._fold_new()):
@@ -157,7 +169,7 @@ class ThreadState:
             self._read_at = head
 
     def _read_again(self, erasures: int) -> None:
-        """Bodies have been erased, or the store has gone back in time."""
+        """Fold the thread from its start, after an erasure or a restore."""
         messages, checkpoints, was_erasure = (
             set(self.messages.numbers),
             set(self.checkpoints),
@@ -175,7 +187,7 @@ class ThreadState:
         return key in self.checkpoints and key not in self.hidden
 
     def visible(self) -> list[CheckpointKey]:
-        """Newest first."""
+        """The keys of the checkpoints that have not been pruned, newest first."""
         return sorted(self.checkpoints.keys() - self.hidden, key=lambda key: key[::-1], reverse=True)
 
     def parent_of(self, saved: StoredCheckpoint) -> StoredCheckpoint | None:
@@ -203,7 +215,7 @@ class ThreadState:
         return trees.to_node([item for piece in reversed(pieces) for item in piece], self.messages.node)
 
     def _fold_end_of_log(self, head: Head) -> bool:
-        """In one read, when little has been appended, as after our own write. False if that is not enough."""
+        """Catch up in one read if few events are new, as after this thread's own write. False if that is not enough."""
         reader, known = self._runtime.reader, self._read_at
         if known is None or self._newest_seq > known.seq or not 0 < head.seq - known.seq <= _FEW_EVENTS:
             return False

@@ -1,3 +1,5 @@
+"""Reads and writes the LangGraph threads of one memory, and checks whose they are."""
+
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,6 +25,8 @@ User = str | Callable[[RunnableConfig], str | None] | None
 
 
 class ThreadStore:
+    """The threads of one memory. The states of those used most recently are cached."""
+
     def __init__(self, mem: Memory) -> None:
         self._mem, self._runtime = mem, runtime_of(mem)
         self.reset_in_child()
@@ -34,6 +38,7 @@ class ThreadStore:
 
     @contextmanager
     def reading(self, name: object, user: str | None) -> Iterator[ThreadState]:
+        """Lock a thread and bring its state up to date. Raises WrongUser."""
         thread = self._thread(check_name(str(name), "thread's id"))
         with thread.lock:
             thread.catch_up()
@@ -42,6 +47,8 @@ class ThreadStore:
             yield thread
 
     def write(self, name: object, user: str | None, draft: Callable[[ThreadState, str | None], list[Body]]) -> None:
+        """Append the events that `draft` makes from the thread's state and owner. It runs again after a conflict."""
+
         def decide(transaction: Transaction) -> None:
             with self.reading(name, user) as thread:
                 thread.expect_unchanged(transaction)
@@ -64,7 +71,7 @@ class ThreadStore:
         return bodies
 
     def names(self, user: str | None) -> Iterator[str]:
-        """Of those that `user` may read. It takes a pass over the log."""
+        """The names of the threads that `user` may read. This scans the whole log."""
         log, found = self._runtime.reader.bare, dict[bytes, str]()
         for entry in (each for page in verification.entry_pages(log, 0, log.head().seq) for each in page):
             is_new = entry.type == GraphCheckpointed.TYPE and entry.stream not in found
@@ -84,7 +91,7 @@ class ThreadStore:
         self.write(name, user, draft)
 
     def erase(self, name: object, user: str | None) -> None:
-        """It does not read the thread's state, so it needs no key."""
+        """Erase a thread. Its state is not unsealed, so this needs no key."""
         reader, name = self._runtime.reader, check_name(str(name), "thread's id")
         state = [each.body for each in reader.stream(reader.stream_id("graph", name)) if not each.is_erased]
         if user is not None and next(filter(None, (body.user for body in state)), user) != user:
@@ -93,7 +100,7 @@ class ThreadStore:
             self._mem.forget(conversation=name)
 
     def copy(self, source: str, target: str, user: str | None) -> None:
-        """Event for event and in one commit, so the copy is whole, and outlasts an erasure of its source."""
+        """Copy a thread's events in one commit, so the copy is whole and outlasts an erasure of its source."""
         reader = self._runtime.reader
 
         def draft(thread: ThreadState, owner: str | None) -> list[Body]:
@@ -106,11 +113,13 @@ class ThreadStore:
             ]
             bodies = [*ours, *(body for body in state if isinstance(body, GraphBody))]
             if bodies and thread.checkpoints:
-                raise KeyConflict(f"The thread {target!r} exists. Nothing was copied.", key=target, seq=0)
+                raise KeyConflict(
+                    f"The thread {target!r} exists. Nothing was copied; choose a new id.", key=target, seq=0
+                )
             return [replace(body, conversation=thread.name, user=body.user or owner) for body in bodies]
 
         with self.reading(source, user):
-            pass  # Refuses another user's.
+            pass  # Raises if the source belongs to another user.
         self.write(target, user, draft)
 
     def _thread(self, name: str) -> ThreadState:
@@ -122,7 +131,7 @@ class ThreadStore:
 
 
 def user_of(user: User, config: RunnableConfig) -> str | None:
-    """None leaves it to the thread, whose owner is that of its first checkpoint."""
+    """The user that a call is for. None means the thread's owner, who is the user of its first checkpoint."""
     try:
         return check_optional_name(user(config) if callable(user) else user, "user")
     except KeyError as missing:

@@ -35,7 +35,10 @@ _INTERRUPTING_ERRORS = (
 
 
 class _Decision(msgspec.Struct, forbid_unknown_fields=True):
-    """A resume value. A field that was passed over, such as edited arguments, would approve what nobody meant to."""
+    """The value that a graph is resumed with.
+
+    Unknown fields are refused: ignoring one, such as edited arguments, would approve what nobody meant to.
+    """
 
     approval_id: str
     approved: bool
@@ -44,7 +47,10 @@ class _Decision(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class _TaskState:
-    """What the calls of one task share. They share its answers, so they take turns, and any may report a refusal."""
+    """What the tool calls of one LangGraph task share.
+
+    They get the same resume values, so they run one at a time, and any of them may report a refused value.
+    """
 
     def __init__(self) -> None:
         self.blocking, self.awaiting = threading.Semaphore(), asyncio.Lock()
@@ -56,7 +62,7 @@ _tasks_lock = threading.Lock()
 
 
 def as_tool(mem: AnyMemory, effect: Effect, *, user: User = None, description: str | None = None) -> BaseTool:
-    """A wait for approval, or for an unknown outcome to be settled, surfaces as an `interrupt`."""
+    """Make a tool of an effect. A wait for approval, or for an unknown outcome, surfaces as an `interrupt`."""
     if not isinstance(effect, Effect):
         raise errors.InvalidInput("as_tool takes a function declared with @deedlog.effect.")
     memory, parameters = blocking(mem), ToolParameters(effect)
@@ -90,8 +96,10 @@ def as_tool(mem: AnyMemory, effect: Effect, *, user: User = None, description: s
 
 
 class _Tool(StructuredTool):
+    """A tool that hands the model's arguments over untouched."""
+
     def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """As one value: LangChain drops unknown arguments, swallows some by name, and would refuse a mask itself."""
+        """Pass them as one value: LangChain drops unknown arguments, swallows some by name, and would refuse a mask."""
         given = dict(tool_input) if isinstance(tool_input, dict) else tool_input
         if isinstance(given, dict):
             with suppress(ValidationError):
@@ -119,7 +127,7 @@ class _ToolCall:
             self.task = _tasks.setdefault((id(mem), self._thread, where.get("checkpoint_ns"), loop), _TaskState())
 
     def result(self) -> Any:
-        """Raises ToolException with what the model may be told."""
+        """The effect's result. Raises ToolException with what the model may be told."""
         try:
             result = self._result()
         except ToolRefusal as refusal:
@@ -128,7 +136,7 @@ class _ToolCall:
             raise ToolException(str(refusal)) from refusal
         except errors.Erased as error:
             raise ToolException(
-                f"Its record has been erased. It may have been performed earlier, and was not now. {FINAL}"
+                f"This call's record has been erased. It may have been performed earlier, and was not now. {FINAL}"
             ) from error
         self._finish()
         return result
@@ -147,7 +155,7 @@ class _ToolCall:
             raise ToolRefusal(f"Not performed: its run is {status}. {FINAL}") from error
 
     def _run_for(self, bound: BoundCall) -> Run:
-        """One run for the same call, from whichever branch of the thread it comes."""
+        """The run for this call. Every branch of the thread gets the same run for the same call."""
         which = self._reader.log.identity.value_digest([self._thread, bound.key, bound.arguments])
         self._key = bound.key
         self._run = self._mem.run(f"{self._name}-{which[:16]}", conversation=self._thread, user=self._user)
@@ -171,7 +179,10 @@ class _ToolCall:
         return {"kind": "waiting", "message": str(error), **refused}
 
     def resume(self, answer: object) -> None:
-        """A bad answer is refused by asking again. An error would come back each time that LangGraph replays it."""
+        """Apply a resume value.
+
+        A bad one is asked for again, since an error would return on each of LangGraph's replays.
+        """
         self.task.refusal = None
         try:
             self._decide(msgspec.convert(answer, _Decision))
@@ -186,8 +197,8 @@ class _ToolCall:
     def _decide(self, decision: _Decision) -> None:
         """A decision counts only for the approval that it names, so one that is sent twice approves nothing else."""
         approval = self._mem.approval(decision.approval_id)
-        # Calls in one node share their answers, so it may be meant for another call of this thread.
+        # Calls in one node share their resume values, so this one may be meant for another call of this thread.
         if approval.id != self._asked and getattr(self._mem.effect(approval.key), "conversation", None) != self._thread:
-            raise errors.InvalidInput(f"Approval {approval.id} is not of this thread. Nothing was decided.")
+            raise errors.InvalidInput(f"Approval {approval.id} does not belong to this thread. Nothing was decided.")
         decide = self._mem.approve if decision.approved else self._mem.deny
         decide(approval.id, by=decision.by, reason=decision.reason)

@@ -1,4 +1,4 @@
-"""The secrets that the writer's masking cannot see, since a tree's tags hide their names or their types."""
+"""Masks the secrets in a tree that the writer cannot find, because the tree's tags hide their names or types."""
 
 import sys
 from typing import Any
@@ -20,6 +20,7 @@ _COLLECTIONS = ("set", "frozenset", "deque")
 
 
 def mask_event(secret_filter: SecretFilter, body: Body) -> Body:
+    """The event with those secrets masked, and sealed if the policy says so."""
     kinds: set[str] = set()
     if isinstance(body, MessageAdded):
         about = (body.metadata or {})[OF_GRAPH]
@@ -31,7 +32,7 @@ def mask_event(secret_filter: SecretFilter, body: Body) -> Body:
 
 
 def mask_tree(masker: Masker, tree: Tree, kinds: set[str]) -> Tree:
-    """It adds what it finds to `kinds`."""
+    """The tree with those secrets masked. The kinds of secret that were found are added to `kinds`."""
     if masker.secrets.action == "off" or not any(map(values.encode(tree).__contains__, _CUES)):
         return tree
     result = _walk(masker, tree, kinds)
@@ -65,7 +66,7 @@ def _walk(masker: Masker, tree: Tree, kinds: set[str], name: object = None) -> T
 
 
 def _is_secret_type(module: str, kind: str) -> bool:
-    """A class that was made inside a function cannot be found, so then its name has to tell."""
+    """Whether a class wraps a secret. One defined inside a function cannot be looked up, so its name decides."""
     found = getattr(sys.modules.get(module), kind, None)
     return hasattr(found, "get_secret_value") if found else "Secret" in kind
 

@@ -1,3 +1,12 @@
+"""Lossless conversion between LangGraph's MessagePack and JSON, so that state can be read, masked and searched.
+
+A *node* is decoded MessagePack whose extension types are still encoded. A *tree* is a node's JSON form, in which a key
+that starts with "$" tags whatever JSON lacks. Only LangGraph's serializer turns objects into nodes and back.
+
+A message is a node of one of three forms: an object, a plain dict, or a *dumped* object, which is only its fields. Each
+message is stored once, as a `message.added` event, and trees refer to it by number.
+"""
+
 import base64
 import json
 import math
@@ -16,10 +25,9 @@ _CLASSES = {"human": "HumanMessage", "ai": "AIMessage", "system": "SystemMessage
 MISSING = object()  # Where a message has been erased.
 ERASED = "[erased]"
 _PLACEHOLDER_ID = "deedlog-erased-"
-# A node is MessagePack, decoded but for its extensions. A tree is its JSON form.
 Node = Any
 Tree = Any
-# Gives the number of a message that is stored already. Of equal ones, it prefers the one with the number given.
+# Returns the number of a stored message. Among equal messages, it prefers the one with the given number.
 Numbering = Callable[[Node, int], int | None]
 _TAGS = frozenset(("$ext", "$message", "$messages", "$dumped", "$bytes", "$float", "$map", "$opaque", "$same"))
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "HumanMessageChunk": "user"}
@@ -27,27 +35,27 @@ _ROLES |= {kind: kind for kind in ("system", "tool", "function", "chat")}
 
 
 def fields_of(node: object) -> dict[str, Any]:
-    """Of an object or a dict. Anything else has none."""
+    """The fields of a pydantic object or a dict. Any other node has none."""
     if isinstance(node, Ext) and node.code == EXT_PYDANTIC_V2:
         node = msgspec.msgpack.decode(node.data)[2]
     return node if isinstance(node, dict) else {}
 
 
 def is_dumped(node: object) -> bool:
-    """Inside a pydantic model, such as a state that is sent on, a message is only its fields."""
+    """Whether a node is only a message's fields, as happens inside a pydantic model such as a forwarded state."""
     if not isinstance(node, dict) or "additional_kwargs" not in node or "role" in node:
         return False
     return isinstance(kind := node.get("type"), str) and kind in _CLASSES
 
 
 def as_object(fields: dict[str, Any]) -> Ext:
-    """The message that was dumped to these."""
+    """The message object that has these dumped fields."""
     parts = [f"langchain_core.messages.{fields['type']}", _CLASSES[fields["type"]], fields, "model_validate_json"]
     return Ext(EXT_PYDANTIC_V2, msgspec.msgpack.encode(parts))
 
 
 def contains_message(tree: object) -> bool:
-    """Whether a message or a tool call is in it whole, and not by number."""
+    """Whether a tree holds a copy of a message or a tool call, and not just its number."""
     if isinstance(tree, dict):
         is_message = "content" in tree and ("role" in tree or "additional_kwargs" in tree)
         if is_message or ("id" in tree and ("args" in tree or "function" in tree)):
@@ -57,7 +65,10 @@ def contains_message(tree: object) -> bool:
 
 
 def repair_tool_pairs(nodes: Iterable[Any]) -> list[list[Any]]:
-    """What stands in the place of each: itself, nothing, or results in place of those that were erased."""
+    """For each node, what to put in its place: itself, nothing, or placeholders for erased tool results.
+
+    A model's API refuses a tool call without its result, and a result without its call. An erasure can leave either.
+    """
     slots: list[list[Any]] = []
     gaps: list[list[Any]] = []
     asking, unanswered = None, list[str]()
@@ -80,7 +91,7 @@ def repair_tool_pairs(nodes: Iterable[Any]) -> list[list[Any]]:
             unanswered.remove(answered)
             slot.append(node)
         elif not gaps:
-            slot.append(node)  # No erasure made it so.
+            slot.append(node)  # It had no call before any erasure, so it stays.
     close()
     return slots
 
@@ -100,7 +111,7 @@ def _call_ids(fields: dict[str, Any]) -> list[str]:
 
 
 def _placeholder(asking: object, call: str) -> Any:
-    """In the form of the message that asked."""
+    """A result for a tool call whose real result was erased, in the same form as the calling message."""
     if isinstance(asking, dict) and not is_dumped(asking):
         return {"role": "tool", "tool_call_id": call, "content": ERASED}
     id = f"{_PLACEHOLDER_ID}{fields_of(asking).get('id')}-{call}"
@@ -109,7 +120,7 @@ def _placeholder(asking: object, call: str) -> Any:
 
 
 class Opaque(msgspec.Struct, frozen=True):
-    """What a serializer gave in a form of its own, such as an encrypted one."""
+    """A value that a serializer encoded in a format of its own, such as an encrypted one."""
 
     kind: str
     data: bytes
@@ -127,7 +138,7 @@ def deserialize(serde: SerializerProtocol, node: Node) -> Any:
 
 
 def to_tree(node: Node, number_of: Numbering | None = None) -> Tree:
-    """The messages that `number_of` knows are only referred to, so that erasing one leaves no copy."""
+    """Convert a node. A message that `number_of` knows becomes a reference, so erasing it leaves no copy."""
     if type(node) is str or node is None:
         return node
     if isinstance(node, list | tuple):
@@ -148,7 +159,7 @@ def to_tree(node: Node, number_of: Numbering | None = None) -> Tree:
 
 
 def list_tree(numbered: Iterable[tuple[int | None, Node]], number_of: Numbering) -> list[Tree]:
-    """Messages that follow each other become one run, so a list of them costs the same however long it is."""
+    """Convert a list. Consecutive messages become one range, so a long history takes no more room than a short one."""
     items: list[Tree] = []
     run: list[int] = []
     for number, node in numbered:
@@ -164,7 +175,7 @@ def list_tree(numbered: Iterable[tuple[int | None, Node]], number_of: Numbering)
 
 
 def to_node(tree: Tree, message: Callable[[int], Node | None] = lambda _: None) -> Node:
-    """A message that has been erased drops out of its list."""
+    """Convert a tree, looking messages up by number. A message that has been erased is left out of its list."""
     if isinstance(tree, list):
         nodes = list(items_of(tree, message))
         has_gaps = any(node is MISSING for node in nodes)
@@ -188,6 +199,7 @@ def to_node(tree: Tree, message: Callable[[int], Node | None] = lambda _: None) 
 
 
 def items_of(tree: list[Tree], message: Callable[[int], Node | None]) -> Iterator[Node]:
+    """The nodes of a list, with MISSING for each message that has been erased."""
     for item in tree:
         if isinstance(item, dict) and "$messages" in item:
             first, last = item["$messages"]
@@ -204,7 +216,7 @@ def is_message_range(item: Tree) -> bool:
 
 
 def message_numbers(tree: Tree) -> list[int] | None:
-    """Their numbers, if it is a list of nothing else."""
+    """The numbers of the messages in a list, or None if the tree holds anything else."""
     if not isinstance(tree, list) or not all(isinstance(item, dict) and "$messages" in item for item in tree):
         return None
     return [number for item in tree for number in range(item["$messages"][0], item["$messages"][1] + 1)]
@@ -226,7 +238,7 @@ def _base64(data: bytes) -> str:
 
 
 def as_message(tree: Tree) -> NewMessage | None:
-    """In the shape that the rest of deedlog reads, with what else is needed to rebuild it as its metadata."""
+    """The tree as a message that the rest of deedlog can read, or None. Its metadata lets `message_tree` undo this."""
     if not isinstance(tree, dict):
         return None
     if isinstance(tree.get("role"), str) and "content" in tree:

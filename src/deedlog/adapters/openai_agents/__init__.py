@@ -9,7 +9,7 @@ except ImportError as error:
         f"This adapter needs the 'openai-agents' extra ({error}). In a clone: pip install '.[openai-agents]'"
     ) from error
 
-from deedlog.adapters.openai_agents.session import DeedlogSession
+from deedlog.adapters.openai_agents.agent_session import DeedlogSession
 from deedlog.adapters.openai_agents.tools import effect_tool
 
 __all__ = ["DeedlogSession", "effect_tool"]

@@ -1,3 +1,5 @@
+"""The items of a session: the messages of its conversation that have not been popped, cleared or compacted."""
+
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -26,20 +28,22 @@ _MOST_BYTES_AT_ONCE = MIB // 8
 
 
 class SessionItem(Struct, frozen=True, gc=False):
+    """A message, with the sequence number and chain link of its event."""
+
     seq: int
     message: Message
     link: bytes = b""
 
 
 def limit_of(given: int | None, settings: SessionSettings | None) -> int | None:
-    """A negative limit is none, as in the SDK's own session."""
+    """The number of items to read, or None for all. A negative limit means all, as in the SDK's own session."""
     if (limit := resolve_session_limit(given, settings)) is not None and type(limit) is not int:
         raise InvalidInput(f"A session's limit is a whole number or None, not {limit!r:.40}.")
     return None if limit is None or limit < 0 else limit
 
 
 def newest_first(lineage: Lineage, expecting: int = PAGE_EVENTS) -> Iterator[SessionItem]:
-    """What is hidden is jumped over, not read."""
+    """The session's items. Hidden messages are jumped over, not read."""
     events = lineage.newest_first(expecting)
     while (event := next(events, None)) is not None:
         if type(body := event.body) is MessageAdded:
@@ -53,19 +57,20 @@ def newest_first(lineage: Lineage, expecting: int = PAGE_EVENTS) -> Iterator[Ses
 
 
 def newest(lineage: Lineage, limit: int | None = None) -> list[SessionItem]:
-    """Oldest first."""
+    """The newest `limit` items, oldest first."""
     count = MAX_SEQ if limit is None else min(max(limit, 0), MAX_SEQ)
     return list(islice(newest_first(lineage, count), count))[::-1]
 
 
 def for_model(lineage: Lineage, limit: int | None) -> list[SessionItem]:
+    """Like `newest`, without tool outputs whose calls have been erased."""
     watched = Lineage(lineage.reader, lineage.name)
     found = newest(watched, limit)
     return without_orphans(found) if watched.skipped else found
 
 
 def without_orphans(found: Sequence[SessionItem]) -> list[SessionItem]:
-    """A model's API refuses an output whose call has been erased, and would refuse it on every later turn."""
+    """Drop each output whose call is missing. A model's API would refuse it on every later turn."""
     made = {call.id for each in found for call in calls(each.message)}
     return [each for each in found if made.issuperset(answered_ids(each.message))]
 
@@ -134,7 +139,7 @@ def compact(
 
 
 class _CachedItems(Struct, frozen=True):
-    """Never changed, so threads share it without a lock. `is_whole` if the session has no older items."""
+    """An immutable copy of the newest items, so threads need no lock. `is_whole` means that none are older."""
 
     head: Head | None = None
     erasure: bytes = b""
@@ -166,12 +171,18 @@ class _CachedItems(Struct, frozen=True):
 
 
 class ItemCache:
+    """A session's newest items, cached between reads. Each read checks the log, and gets its own copies.
+
+    The items before a given one depend only on erasures and on the log up to that item, which its chain link stands
+    for. So a read goes back from the newest item only until it meets a link that is in the cache.
+    """
+
     def __init__(self) -> None:
         self._cached = _CachedItems()
         self._has_read = False
 
     def read_if_unchanged(self, log: Log, limit: int | None) -> list[Message] | None:
-        """None, unless it is short and the log says without delay that nothing has changed."""
+        """The cached items, if they are few and the log can say without blocking that nothing has changed."""
         cached = self._cached
         count = MAX_SEQ if limit is None else limit
         if cached.head is None or not cached.covers(count) or not cached.is_quick_to_decode(count):
@@ -179,16 +190,16 @@ class ItemCache:
         return cached.newest(count) if log.head_at_once() == cached.head else None
 
     def read(self, chat_writer: ConversationWriter, limit: int | None) -> list[Message]:
-        """Oldest first."""
+        """The newest `limit` items, oldest first. This may block."""
         if not self._has_read:
-            self._has_read = True  # Many sessions live for one read, and keeping its items would only cost them.
+            self._has_read = True  # Many sessions live for one read, and caching would only slow them.
             return _read_uncached(chat_writer.readable(), limit)
         reader, cached, count = (
             chat_writer.lineage.reader,
             self._cached,
             MAX_SEQ if limit is None else min(limit, MAX_SEQ),
         )
-        head = reader.log.head()  # Of the present even in a replay, which erasures reach too.
+        head = reader.log.head()  # The live head, even in a replay, because erasures reach replays too.
         if head == cached.head and cached.covers(count):
             return cached.newest(count)
         lineage = chat_writer.readable()
@@ -199,7 +210,7 @@ class ItemCache:
         watched = Lineage(reader, lineage.name)
         new, known = _newer_than(cached, watched, count)
         if watched.skipped:
-            # Which outputs have lost their calls depends on the window, so none with an erased item is kept.
+            # Which outputs have lost their calls depends on the window, so one with an erased item is not cached.
             return _read_uncached(lineage, limit)
         whole = _CachedItems(
             head,
@@ -218,7 +229,7 @@ def _read_uncached(lineage: Lineage, limit: int | None) -> list[Message]:
 
 
 def _newer_than(cached: _CachedItems, lineage: Lineage, count: int) -> tuple[list[SessionItem], int]:
-    """Up to `count` items, oldest first, and how many of those kept come just before them."""
+    """Up to `count` items that are not cached, oldest first, and how many cached items come just before them."""
     expecting = min(count, _USUAL_NEW_ITEMS) if cached.links and cached.covers(count) else count
     shown, new = islice(newest_first(lineage, expecting), count), list[SessionItem]()
     for each in shown if cached.links else ():

@@ -1,3 +1,8 @@
+"""Drives an Agents SDK run for `DeedlogSession.run`. Starting and resuming take the same path.
+
+A run is a series of segments. A *segment* is one call of the SDK's Runner, from one saved state to the next.
+"""
+
 import asyncio
 import json
 import warnings
@@ -35,13 +40,17 @@ from deedlog.memory.handles import Run
 
 T = TypeVar("T")
 
-current_segment: ContextVar["Segment | None"] = ContextVar("deedlog_stretch", default=None)
+current_segment: ContextVar["Segment | None"] = ContextVar("deedlog_segment", default=None)
 _SERVER_HISTORY_OPTIONS = ("previous_response_id", "auto_previous_response_id", "conversation_id")
 _SERVER_HISTORY_FIELDS = ("previous_response_id", "conversation")
 
 
 class Segment(SessionABC):
-    """It holds items back, unmasked, so the SDK finds the tail that it expects and a kill leaves no part of them."""
+    """One call of the Runner, and the session that the Runner sees during it.
+
+    New items are buffered, unmasked, until the segment is saved. So the SDK finds the last items as it wrote them, and
+    a kill leaves no part of them behind.
+    """
 
     def __init__(
         self, store: RunStore, run: Run, progress: RunProgress, given: list[Message], settings: SessionSettings | None
@@ -84,7 +93,7 @@ class Segment(SessionABC):
         self.items.clear()
 
     async def call(self, work: Callable[[Run], T]) -> T:
-        """An error of `work` ends the stretch, whatever the SDK makes of it."""
+        """Do an effect tool's work on its own thread. An error ends the segment, however the SDK handles it."""
 
         async def noting_errors() -> T:
             try:
@@ -102,6 +111,7 @@ class Segment(SessionABC):
             raise
 
     async def around(self, running: Callable[[], Awaitable[T]]) -> T:
+        """Run the Runner as this segment. If an effect's tool failed, raise that error unwrapped."""
         token = current_segment.set(self)
         try:
             result = await running()
@@ -137,12 +147,18 @@ def is_for_effect(waiting: ToolApprovalItem) -> bool:
 
 
 async def always_pause(*_: object) -> bool:
-    """The pause is where the call is saved. Asked again after a kill, a model might choose another key."""
+    """An effect tool's `needs_approval`.
+
+    The pause gets the call saved: a model that was asked again after a kill might choose another key.
+    """
     return True
 
 
 def _check_no_server_history(agents: Iterable[Agent[Any]], options: Mapping[str, Any]) -> None:
-    """The SDK refuses the options beside any session, but does not look at fields that go straight to the API."""
+    """Object if the model's server is asked to keep the history too, since the model would read it twice.
+
+    The SDK refuses those options beside any session, but does not look at fields that go straight to the API.
+    """
     if option := next((name for name in _SERVER_HISTORY_OPTIONS if options.get(name)), None):
         raise InvalidInput(
             f"{option} has the server keep the history, which the session keeps too. Nothing was written; leave it out."
@@ -163,6 +179,8 @@ def _field(owner: object, name: str) -> object:
 
 
 class RunDriver:
+    """Takes one run as far as it can go: it loads the state, runs a segment, saves, and repeats."""
+
     def __init__(
         self,
         store: RunStore,
@@ -230,7 +248,7 @@ class RunDriver:
         return result
 
     async def _check_decisions(self, state: RunState[Any, Any]) -> None:
-        """Refuses a decision that would be passed over, as if nobody had made it. A repeated one is fine."""
+        """Refuse a decision that would be ignored, as if nobody had made it. A repeated decision is fine."""
         waiting = state.get_interruptions()
         others = self._decisions.keys() - {each.call_id for each in waiting}
         if others and (unknown := await asyncio.to_thread(self._store.unknown_calls, others)):
@@ -246,7 +264,10 @@ class RunDriver:
                 )
 
     def _decide(self, state: RunState[Any, Any]) -> bool:
-        """Whether any waiting call can go on. Approving an effect here only lets it go and ask deedlog."""
+        """Apply the decisions, and say whether any waiting call can go on.
+
+        Approving an effect here only lets its tool ask deedlog.
+        """
         effects, has_decided = [], False
         for waiting in state.get_interruptions():
             decision = self._decisions.get(waiting.call_id or "")
@@ -260,12 +281,13 @@ class RunDriver:
                     state.reject(waiting, rejection_message=effect_tools.LOST_SECRET)
                 else:
                     state.approve(waiting)
-        # Other tools get a stretch of their own, or they would be run again each time that an effect has to wait.
+        # Other tools get a segment of their own, or they would be run again each time that an effect has to wait.
         for waiting in () if has_decided else effects:
             state.approve(waiting)
         return has_decided or bool(effects)
 
     def _recorded(self, progress: RunProgress, finished: AgentFinished) -> RunResult:
+        """The result of a run that finished earlier."""
         agent, output = self._agents.get(finished.agent, self._agent), finished.output
         kind: Any = getattr(agent.output_type, "output_type", agent.output_type)
         if kind is not None:

@@ -1,3 +1,12 @@
+"""Saves and loads the state of an Agents SDK run, together with the session items that the run has made.
+
+What is stored has no application context, no readable secret, and no second copy of the history.
+
+Resuming twice duplicates no item. The items of a segment (one call of the SDK's Runner) commit together with the state
+that follows it, at the version of the state that it began from. So of any workers that begin from the same state, only
+one commits.
+"""
+
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
@@ -32,7 +41,10 @@ _NO_CONTEXT = {"original_type": "none", "serialized_via": "none", "requires_dese
 
 
 def state_of(result: RunResult) -> State:
-    """The application's context is left out: it often holds clients and keys, and each call gives it again."""
+    """A paused run's state as JSON.
+
+    The application's context is left out: it often holds clients and keys, and each call supplies it again.
+    """
     state = result.to_state().to_json(context_serializer=lambda _: {})
     for each in _objects(state):
         if "context_meta" in each and "tool_invocations" in each:
@@ -47,7 +59,11 @@ def _call_ids(state: State) -> set[str]:
 
 
 def _mask_state(state: State, masker: Masker) -> tuple[State, list[str]]:
-    """The SDK's digests of items are made anew: it checks them, and the old ones would confirm a guess at a secret."""
+    """Mask the state's secrets, and return it with their kinds.
+
+    The SDK's digests of items are computed again: the SDK checks them, and the old ones would confirm a guess at a
+    secret.
+    """
     clean, kinds = masker.mask(state)
     if not kinds:
         return state, kinds
@@ -65,7 +81,7 @@ def _mask_state(state: State, masker: Masker) -> tuple[State, list[str]]:
 
 
 def _pack_history(items: Sequence[Message], shown: Sequence[SessionItem]) -> list[Part]:
-    """Each stretch of items that the session shows becomes the pair of its first and last events."""
+    """Replace each series of items that the session has by the sequence numbers of its first and last events."""
     places: dict[bytes, list[int]] = {}
     for index, each in enumerate(shown):
         places.setdefault(values.canonical(_as_saved(each.message)), []).append(index)
@@ -96,7 +112,7 @@ def _unpack_history(parts: Sequence[Part], shown: Sequence[SessionItem], *, has_
 
 
 def _as_saved(message: Message) -> Message:
-    """As `RunState.to_json` rewrites its input."""
+    """The message as `RunState.to_json` would rewrite it."""
     if message.get("role") != "assistant":
         return message
     saved = {"status": "completed"} | message
@@ -131,11 +147,14 @@ def _changed(old: Any, new: Any) -> Iterator[tuple[Message, Message]]:
 
 
 class StaleProgress(Exception):
-    """What a stretch of work began from is no longer so. Its items are dropped, and the run is loaded again."""
+    """The state that a segment began from has changed. Its items are dropped, and the run is loaded again."""
 
 
 class UnmaskedState(NamedTuple):
-    """A paused state whose stored secrets were destroyed. It is good in this process until the next save or erasure."""
+    """A paused state with the secrets that storing it destroyed.
+
+    It stays in this process, and is valid until the next save or erasure.
+    """
 
     link: bytes
     erasures: int
@@ -156,6 +175,8 @@ class RunProgress(Struct, kw_only=True):
 
 
 class RunStore:
+    """The stored progress of one run in one session."""
+
     def __init__(self, run: Run, chat_writer: ConversationWriter, unmasked: dict[str, UnmaskedState]) -> None:
         self.session_id = chat_writer.lineage.name
         self._run, self._chat_writer, self._unmasked = run, chat_writer, unmasked
@@ -166,6 +187,7 @@ class RunStore:
         return self._reader.version(self._stream)
 
     def load(self, given: list[Message] | None) -> RunProgress:
+        """Read where the run stands. `given` is the caller's input, which must match the input that it began with."""
         lineage, erasures = self._chat_writer.readable(), self._reader.erasures()
         snapshot = run_writer_of(self._run).snapshot()
         last = next(self._reader.stream_newest_first(self._stream, 1), None)
@@ -188,7 +210,11 @@ class RunStore:
         return progress
 
     def unknown_calls(self, call_ids: Iterable[str]) -> set[str]:
-        """Those that no saved state of the run has. The calls of an agent that is a tool leave it once they end."""
+        """The ids that are in no saved state of the run.
+
+        Older states are searched too, because the calls of an agent that is used as a tool leave the state once they
+        end.
+        """
         unknown = set(call_ids)
         for event in self._reader.stream_newest_first(self._stream, 1) if unknown else ():
             if isinstance(event.body, AgentPaused) and not (unknown := unknown - _call_ids(event.body.state)):
@@ -196,7 +222,7 @@ class RunStore:
         return unknown
 
     def earlier_items(self, progress: RunProgress, limit: int | None) -> list[Message]:
-        """For a run that starts, or starts again: the session as it was before the run's input."""
+        """The session as it was before the run's input, for a run that starts or starts again."""
         lineage = self._chat_writer.readable()
         found = history.for_model(lineage.at(progress.begun_seq) if progress.begun_seq else lineage, limit)
         progress.read_seqs.update(each.seq for each in found)
@@ -217,15 +243,13 @@ class RunStore:
     def pause(self, progress: RunProgress, items: Sequence[Message], state: State) -> None:
         secret_filter = self._chat_writer.writer().secret_filter
         clean, kinds = _mask_state(state, secret_filter.masker)
-        kept = (
-            state if secret_filter.sealer else clean
-        )  # As the session's items, with which it is compared, are read back.
+        kept = state if secret_filter.sealer else clean  # The form in which session items are read back.
         earlier, rest = kept["original_input"], kept | {"original_input": None}
         earlier = [{"role": "user", "content": earlier}] if isinstance(earlier, str) else earlier
 
         def bodies(snapshot: RunSnapshot) -> list[Body]:
             parts = _pack_history(earlier, self._candidates(progress, len(earlier)))
-            # An item that is not the session's was made by a filter or a handoff, from who knows which messages.
+            # An item that is not the session's was made by a filter or a handoff, from any of the messages.
             rests_on = 1 if any(isinstance(part, dict) for part in parts) else progress.begun_seq
             values.check([rest, parts], "The run's state")
             paused = AgentPaused(**self._names(snapshot), state=rest, history=parts, rests_on_from=rests_on)
@@ -273,9 +297,7 @@ class RunStore:
         inputs = [body for body in found if isinstance(body, MessageAdded)]
         if first.is_erased or last.is_erased or len(inputs) < count:
             self._unmasked.pop(self._run.id, None)
-            raise Erased(
-                f"The run {self._run.id!r} rests on a message that has been erased. Nothing was done; start a new run."
-            )
+            raise Erased(f"The run {self._run.id!r} depends on an erased message. Nothing was done; start a new run.")
         if given is not None and inputs and (inputs[0].metadata or {}).get("input") != self._digest(given):
             raise KeyConflict(
                 f"The run {self._run.id!r} began with another input. Nothing was done; new input needs a new run_id.",
@@ -303,7 +325,10 @@ class RunStore:
             progress.state = paused.state | {"original_input": earlier}
 
     def _check_still_shown(self, progress: RunProgress) -> None:
-        """Going on would add outputs without their calls, which a model's API refuses on every later turn."""
+        """Refuse a run whose items have left the session.
+
+        Going on would add outputs without their calls, which a model's API refuses on every later turn.
+        """
         if progress.last_item <= progress.begun_seq:
             return
         shown = history.newest_first(self._chat_writer.lineage, 8)

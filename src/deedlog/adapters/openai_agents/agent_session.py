@@ -1,3 +1,5 @@
+"""The session for the OpenAI Agents SDK."""
+
 import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
@@ -94,7 +96,7 @@ class DeedlogSession(SessionABC):
                 ):
                     return
             except asyncio.CancelledError:
-                await await_session_mutation(async_commit.finish(chat_writer.writer()))  # As in `_change`.
+                await await_session_mutation(async_commit.finish(chat_writer.writer()))  # As in `_write`.
                 raise
         await _write(lambda: chat_writer.add(message_input.all_checked(messages, None), None, None))
 
@@ -130,7 +132,7 @@ class DeedlogSession(SessionABC):
 
 
 async def _write(work: Callable[[], T]) -> T:
-    """The SDK counts on a cancelled write being over by the time that it hears of it."""
+    """Write on a worker thread. The SDK expects a cancelled write to be over before the cancellation reaches it."""
     return await await_session_mutation(asyncio.to_thread(work))
 
 
