@@ -48,10 +48,10 @@ async def _open_socket(manager: Any, node: Any, timeout_at: float | None) -> Any
     from kafka.net import KafkaNetSocket
 
     sockets, failure = KafkaNetSocket(), KafkaConnectionError("DNS Resolution failure")
-    make = sockets.socket
+    make, unless_connected = sockets.socket, ExitStack()
     sockets.socket = lambda *kind: unless_connected.enter_context(make(*kind))
     for address in sockets.dns_lookup(node.host, node.port):
-        with ExitStack() as unless_connected:
+        with unless_connected:
             try:
                 sock = await sockets.connect(manager._net, address, manager.config["socket_options"], timeout_at)
             except KafkaTimeoutError:
