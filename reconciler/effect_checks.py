@@ -197,7 +197,7 @@ def _lack_of_approval(state: EffectState) -> str | None:
 
 # --- Goes through every effect in the log and at the providers. Repairing means appending evidence.
 
-_MENDED_BY_EVIDENCE = (Kind.UNKNOWN_OUTCOME, Kind.UNRECORDED_EFFECT)
+_REPAIRABLE = (Kind.UNKNOWN_OUTCOME, Kind.UNRECORDED_EFFECT)
 
 
 class EffectChecker:
@@ -209,7 +209,7 @@ class EffectChecker:
         providers: Iterable[Provider],
         since: datetime | None,
     ) -> None:
-        self.surveys = {provider.name: ProviderQuery(reader, provider.name, provider, since) for provider in providers}
+        self.queries = {provider.name: ProviderQuery(reader, provider.name, provider, since) for provider in providers}
         self.findings: list[Finding] = []
         self.checked = 0
         # By key, for the checks across ledgers: effects that no provider vouches for, and those
@@ -220,24 +220,24 @@ class EffectChecker:
 
     def run(self, states: Iterable[EffectState]) -> None:
         for state in states:
-            if state.provider not in self.surveys:
-                self.surveys[state.provider] = ProviderQuery(self._reader, state.provider, None, None)
+            if state.provider not in self.queries:
+                self.queries[state.provider] = ProviderQuery(self._reader, state.provider, None, None)
             if state.status in PENDING or not self._is_before_window(state):
-                self._audit(self.surveys[state.provider], state)
-        for survey in self.surveys.values():
-            for key in survey.unclaimed_keys():
-                self._audit(survey, EffectState(key=key, provider=survey.name))
-            self.findings += survey.findings()
+                self._check(self.queries[state.provider], state)
+        for query in self.queries.values():
+            for key in query.unclaimed_keys():
+                self._check(query, EffectState(key=key, provider=query.name))
+            self.findings += query.findings()
 
     def _is_before_window(self, state: EffectState, margin: timedelta = timedelta(0)) -> bool:
         ended = state.performed_at or (state.attempts[-1].ended_at if state.attempts else None)
         return self._since is not None and (ended is None or self._since - ended > margin)
 
-    def _audit(self, survey: ProviderQuery, snapshot: EffectState) -> None:
+    def _check(self, query: ProviderQuery, snapshot: EffectState) -> None:
         self.checked += 1
-        listed = survey.listed(snapshot.key)
+        listed = query.listed(snapshot.key)
         try:
-            self._compare(survey, snapshot)
+            self._compare(query, snapshot)
         except Erased:
             # Its receipt is not taken in again. Envelopes still tell whether it was ever attempted.
             self.findings += erased_effect_findings(snapshot, listed, self._types_in(snapshot.key))
@@ -248,7 +248,7 @@ class EffectChecker:
     def _types_in(self, key: str) -> set[str]:
         return {event.type for event in self._reader.stream(self._reader.stream_id("effect", key))}
 
-    def _compare(self, survey: ProviderQuery, snapshot: EffectState) -> None:
+    def _compare(self, query: ProviderQuery, snapshot: EffectState) -> None:
         folded = streams.effect(self._reader, snapshot.key)
         if snapshot.status in IN_DOUBT:
             snapshot = self._note_gone_callers(folded)
@@ -258,37 +258,37 @@ class EffectChecker:
         ):
             expiry = ApprovalExpired(**subject_of(snapshot), approval_id=snapshot.approval.id)
             snapshot = self._append(folded, snapshot, len(snapshot.seqs), [expiry])
-        answer, from_lookup = survey.answer(snapshot) or (None, False)
+        answer, from_lookup = query.answer(snapshot) or (None, False)
         receipts = answer.receipts if answer else ()
         state, version = snapshot, len(snapshot.seqs)
         if snapshot.status != "succeeded" and receipts:
             # Workers go on while we ask, so the log may have caught up with the provider by now.
             current, version = folded.read()
             state = current or replace(snapshot, record=receipts[0].record, tool=receipts[0].tool)
-        if state.provider != survey.name:
-            message = f"{survey.name} has performed {state.key!r}, a key that the log has for {state.provider}."
+        if state.provider != query.name:
+            message = f"{query.name} has performed {state.key!r}, a key that the log has for {state.provider}."
             self.findings.append(effect_finding(state, Kind.UNAPPROVED_EFFECT, receipts, message))
             return
         found = list(check_effect(state, receipts, streams.caller_liveness(self._presence, state), self._reader.now()))
-        is_old = survey.provider and state.performed_at and self._is_before_window(state, survey.provider.settle)
+        is_old = query.provider and state.performed_at and self._is_before_window(state, query.provider.settle)
         if is_old and not from_lookup and len(receipts) == 1 and not state.receipts:
             message = (
-                f"{state.key!r} succeeded before `since`, yet {survey.name} lists it after. It may be a second one."
+                f"{state.key!r} succeeded before `since`, yet {query.name} lists it after. It may be a second one."
             )
             found.append(effect_finding(state, Kind.DUPLICATE_EFFECT, receipts, message, severity="unknown"))
             answer = None
         after = state
         if answer and any(finding.is_open for finding in found):
-            after = self._append(folded, state, version, self._evidence(survey, state, answer, from_lookup))
-        is_mended = after.status != state.status and after.status in ("succeeded", "failed")
+            after = self._append(folded, state, version, self._repair_events(query, state, answer, from_lookup))
+        is_repaired = after.status != state.status and after.status in ("succeeded", "failed")
         self.findings += [
-            replace(finding, events=after.seqs, repaired=is_mended and finding.kind in _MENDED_BY_EVIDENCE)
+            replace(finding, events=after.seqs, repaired=is_repaired and finding.kind in _REPAIRABLE)
             for finding in found
         ]
         if state.status in PENDING and state.seqs:
             self.pending[state.key] = (after, after.status in PENDING)
         if not receipts:
-            self._note_absence(survey, after, answer)
+            self._note_absence(query, after, answer)
 
     def _note_gone_callers(self, folded: streams.Folded[EffectState]) -> EffectState:
         state, version = folded.require()
@@ -299,14 +299,14 @@ class EffectChecker:
             outcome_rules.note_gone_callers(state, streams.caller_liveness(self._presence, state)),
         )
 
-    def _evidence(
-        self, survey: ProviderQuery, state: EffectState, answer: LookupAnswer, from_lookup: bool
+    def _repair_events(
+        self, query: ProviderQuery, state: EffectState, answer: LookupAnswer, from_lookup: bool
     ) -> list[Body]:
         known = {receipt.id for receipt in state.receipts}
         if new := [receipt for receipt in answer.receipts if receipt.id not in known]:
             return outcome_rules.note_receipts(state if state.seqs else None, subject_of(state), new)
-        if from_lookup and survey.provider and state.status == "unknown":
-            return outcome_rules.note_nothing_happened(state, survey.provider, answer)
+        if from_lookup and query.provider and state.status == "unknown":
+            return outcome_rules.note_nothing_happened(state, query.provider, answer)
         return []
 
     def _append(
@@ -324,15 +324,15 @@ class EffectChecker:
         streams.remove_ended_locks(self._presence, state, after)
         return after
 
-    def _note_absence(self, survey: ProviderQuery, state: EffectState, answer: LookupAnswer | None) -> None:
+    def _note_absence(self, query: ProviderQuery, state: EffectState, answer: LookupAnswer | None) -> None:
         key = repr(state.key)
         if state.status == "denied" or (state.status == "succeeded" and answer is None):
             return
         is_certain = not state.doubts
-        message = f"{key} is {state.status.replace('_', ' ')}, and {survey.name} is not known to have performed it."
-        if state.performed_at and answer and survey.provider:
-            is_certain = answer.asked_at - state.performed_at >= survey.provider.settle
-            message = f"The log says that {key} succeeded, and {survey.name} has no receipt for it"
+        message = f"{key} is {state.status.replace('_', ' ')}, and {query.name} is not known to have performed it."
+        if state.performed_at and answer and query.provider:
+            is_certain = answer.asked_at - state.performed_at >= query.provider.settle
+            message = f"The log says that {key} succeeded, and {query.name} has no receipt for it"
             message += "." if is_certain else " yet."
         severity = "problem" if is_certain else "unknown"
         self.absent[state.key] = effect_finding(state, Kind.EFFECT_MISSING, (), message, severity=severity)

@@ -91,7 +91,9 @@ def identify_finding(reader: Reader, finding: Finding) -> Finding:
         return finding
     identity = reader.log.identity
     about = finding.receipts and sorted(receipt.id for receipt in finding.receipts)
-    finding_id = _sealed(identity, identity.value_digest([finding.kind, finding.subject, about or finding.events])[:12])
+    finding_id = _with_check_digits(
+        identity, identity.value_digest([finding.kind, finding.subject, about or finding.events])[:12]
+    )
     for event in reader.stream(reader.stream_id("finding", finding_id)):
         if isinstance(event.body, FindingAcknowledged):
             return replace(finding, id=finding_id, acknowledged_by=event.body.by)
@@ -100,13 +102,13 @@ def identify_finding(reader: Reader, finding: Finding) -> Finding:
 
 def acknowledge(reader: Reader, writer: Writer, finding_id: str, by: str, reason: str) -> None:
     parts = re.fullmatch(r"fi-([0-9a-f]{12})[0-9a-f]{4}", finding_id)
-    if not parts or _sealed(reader.log.identity, parts[1]) != finding_id:
+    if not parts or _with_check_digits(reader.log.identity, parts[1]) != finding_id:
         raise NotFound(f"{finding_id!r:.80} is not the id of a finding in this log. Nothing was written.")
     body = FindingAcknowledged(finding=finding_id, by=by, reason=reason)
     with suppress(VersionConflict):  # The first acknowledgement stands.
         writer.append([body], expected={writer.stream_of(body): 0})
 
 
-def _sealed(identity: Identity, digits: str) -> str:
+def _with_check_digits(identity: Identity, digits: str) -> str:
     """Check digits, so that a mistyped id is refused without asking the providers again."""
     return f"fi-{digits}{identity.value_digest(digits)[:4]}"

@@ -29,35 +29,35 @@ from deedlog.replay.views import BUILT_IN, Views
 # --- Where the conversation and execution ledgers claim more than the business ledger shows.
 
 
-def check_runs_and_calls(truth: Views, audit: EffectChecker) -> Iterator[Finding]:
+def check_runs_and_calls(fresh: Views, checker: EffectChecker) -> Iterator[Finding]:
     pending_by_record: dict[str, list[str]] = {}
-    for key, (state, _) in audit.pending.items():
+    for key, (state, _) in checker.pending.items():
         if state.record is not None:
             pending_by_record.setdefault(state.record, []).append(key)
     explained: set[str] = set()
     reported: set[tuple[str, str]] = set()
-    for run in truth.states(EXECUTION_VIEW, RUNS) if audit.absent or audit.pending else ():
+    for run in fresh.states(EXECUTION_VIEW, RUNS) if checker.absent or checker.pending else ():
         if run.status == "completed":
-            for key in filter(audit.absent.__contains__, run.effects):
+            for key in filter(checker.absent.__contains__, run.effects):
                 # After a denial, a key may go on under a later run.
-                effect = truth.get(EXECUTION_VIEW, EFFECTS, [key]).get(key)
+                effect = fresh.get(EXECUTION_VIEW, EFFECTS, [key]).get(key)
                 if effect is not None and effect.requested_seq < run.last_seq:
                     explained.add(key)
-                    yield _completed_without(run, audit.absent[key])
-        if audit.pending and run.conversation is not None and run.effects:
-            conversation = truth.get(CONVERSATION_VIEW, CONVERSATIONS, [run.conversation]).get(run.conversation)
+                    yield _completed_without(run, checker.absent[key])
+        if checker.pending and run.conversation is not None and run.effects:
+            conversation = fresh.get(CONVERSATION_VIEW, CONVERSATIONS, [run.conversation]).get(run.conversation)
             if conversation is None or conversation.status != "closed":
                 continue
-            for effect in truth.get(EXECUTION_VIEW, EFFECTS, run.effects).values():
+            for effect in fresh.get(EXECUTION_VIEW, EFFECTS, run.effects).values():
                 for key in pending_by_record.get(effect.record or "", [effect.key]):
-                    if key not in audit.pending:
+                    if key not in checker.pending:
                         continue
-                    state, still_pending = audit.pending[key]
+                    state, still_pending = checker.pending[key]
                     # What was asked for after the close belongs to a later conversation.
                     if state.requested_seq < conversation.last_seq and (conversation.id, key) not in reported:
                         reported.add((conversation.id, key))
                         yield _closed_while_pending(conversation.id, conversation.last_seq, state, still_pending)
-    for key, finding in audit.absent.items():
+    for key, finding in checker.absent.items():
         if key not in explained and finding.kind == Kind.EFFECT_MISSING:
             yield finding
 
@@ -100,7 +100,9 @@ def check_views(live: Views, scratch: ViewStore, progress: Progress | None) -> t
     for projection in list(stored):
         if checkpoint := live.seen_elsewhere(projection):
             message = f"The view {projection.name!r} has seen an event {checkpoint.seq} that this log does not hold."
-            findings.append(_about(projection, Kind.VIEW_FROM_ANOTHER_HISTORY, min(checkpoint.seq, head), message))
+            findings.append(
+                _view_finding(projection, Kind.VIEW_FROM_ANOTHER_HISTORY, min(checkpoint.seq, head), message)
+            )
             del stored[projection]
 
     def batch(projection: Projection) -> tuple[int, str]:
@@ -121,9 +123,9 @@ def check_views(live: Views, scratch: ViewStore, progress: Progress | None) -> t
             findings += compared
         except ViewFailed as error:
             findings.append(Finding(kind=Kind.VIEW_UNCHECKED, severity="unknown", subject=name, message=str(error)))
-    truth = Views(reader.at(head), scratch, BUILT_IN)
-    truth.catch_up(BUILT_IN, progress)
-    return findings, truth
+    fresh = Views(reader.at(head), scratch, BUILT_IN)
+    fresh.catch_up(BUILT_IN, progress)
+    return findings, fresh
 
 
 def repair_views(live: Views, finding: Finding) -> Finding:
@@ -150,13 +152,13 @@ def _compare(projection: Projection, digest: str | None, scratch: ViewStore, seq
         is_right = digest in (None, views.view_digest(session, projection.slot))
     if not is_right:
         message = f"The rows of the view {projection.name!r} are not what the log gives at {seq}."
-        yield _about(projection, Kind.VIEW_DAMAGED, seq, message)
+        yield _view_finding(projection, Kind.VIEW_DAMAGED, seq, message)
     elif seq < head:
         message = f"The view {projection.name!r} is at {seq} of {head}. The next read of it catches up."
-        yield replace(_about(projection, Kind.VIEW_BEHIND, seq + 1, message), severity="notice")
+        yield replace(_view_finding(projection, Kind.VIEW_BEHIND, seq + 1, message), severity="notice")
 
 
-def _about(projection: Projection, kind: Kind, seq: int, message: str) -> Finding:
+def _view_finding(projection: Projection, kind: Kind, seq: int, message: str) -> Finding:
     return Finding(kind=kind, subject=projection.name, message=message, events=(seq,) if seq else ())
 
 

@@ -40,7 +40,7 @@ class Mirror:
         check_name(self.name, "mirror's name")
 
 
-def check(
+def check_mirror(
     mirror: Mirror,
     records: Iterable[RecordState],
     disputed: Mapping[str, bool],
@@ -55,7 +55,7 @@ def check(
             if _difference(mirror, record):
                 unerased = {reader.erased_stream: reader.erasures()}
                 if current := streams.record_state(reader, record.id):
-                    yield from _mend(mirror, current, disputed, writer, unerased)
+                    yield from _repair(mirror, current, disputed, writer, unerased)
             failures = 0
         except Exception as error:
             failures += 1
@@ -75,7 +75,7 @@ def _difference(mirror: Mirror, record: RecordState) -> tuple[Any, Any] | None:
     return None if is_same else (actual, wanted)
 
 
-def _mend(
+def _repair(
     mirror: Mirror, record: RecordState, disputed: Mapping[str, bool], writer: Writer | None, unerased: dict[bytes, int]
 ) -> Iterator[Finding]:
     if (difference := _difference(mirror, record)) is None:

@@ -33,7 +33,7 @@ class StoreState:
 def reconcile(
     live: Views,
     scratch: ViewStore,
-    around: StoreState,
+    state: StoreState,
     writer: Writer | None,
     providers: Sequence[Provider],
     mirrors: Sequence[mirror.Mirror],
@@ -45,46 +45,52 @@ def reconcile(
     with only_reading("the reconciler"):
         source, gaps = reader, list[Finding]()
         try:
-            of_views, truth = log_checks.check_views(live, scratch, progress)
+            view_findings, fresh = log_checks.check_views(live, scratch, progress)
         except (ArchiveError, CorruptLog) as error:
             # Effects are never purged, so they can still be checked, on the bodies that are left.
-            source, of_views, gaps = Reader(reader.bare), [], _gaps(reader, around.retention_index, error)
+            source, view_findings, gaps = (
+                Reader(reader.bare),
+                [],
+                _unreadable_log_findings(reader, state.retention_index, error),
+            )
             scratch.reset()
-            truth = Views(source.at(source.head().seq), scratch, BUILT_IN)
-        audit = EffectChecker(reader, writer, around.presence, providers, since)
-        audit.run(truth.states(EXECUTION_VIEW, EFFECTS))
-        unlisted = [survey.name for survey in audit.surveys.values() if not survey.has_listing]
+            fresh = Views(source.at(source.head().seq), scratch, BUILT_IN)
+        checker = EffectChecker(reader, writer, state.presence, providers, since)
+        checker.run(fresh.states(EXECUTION_VIEW, EFFECTS))
+        unlisted = [query.name for query in checker.queries.values() if not query.has_listing]
         found = (
             *gaps,
-            *audit.findings,
-            *log_checks.check_runs_and_calls(truth, audit),
-            *log_checks.rollback_findings(reader, around.detector, unlisted),
-            *log_checks.unfinished_erasures(around.retention_index),
-            *log_checks.archive_findings(around.of_archives),
+            *checker.findings,
+            *log_checks.check_runs_and_calls(fresh, checker),
+            *log_checks.rollback_findings(reader, state.detector, unlisted),
+            *log_checks.unfinished_erasures(state.retention_index),
+            *log_checks.archive_findings(state.of_archives),
         )
         findings = [identify_finding(reader, each) for each in found]
-        disputed = _disputed_keys(findings, audit)
-        truth = Views(source.at(source.head().seq), scratch, BUILT_IN)  # With the evidence just appended.
+        disputed = _disputed_keys(findings, checker)
+        fresh = Views(source.at(source.head().seq), scratch, BUILT_IN)  # With the evidence just appended.
         for each in mirrors:
-            findings += mirror.check(each, truth.states(BUSINESS_VIEW, RECORDS), disputed, reader, writer)
-        findings += [log_checks.repair_views(live, finding) for finding in of_views] if writer else of_views
+            findings += mirror.check_mirror(each, fresh.states(BUSINESS_VIEW, RECORDS), disputed, reader, writer)
+        findings += [log_checks.repair_views(live, finding) for finding in view_findings] if writer else view_findings
     severities = {finding.severity for finding in findings if finding.is_open}
     return Report(
         ok=not severities,
         status="problems" if "problem" in severities else "unknown" if severities else "clean",
-        seq=truth.reader.upto,
+        seq=fresh.reader.upto,
         checked={
-            "effects": audit.checked,
-            "receipts": sum(survey.receipts for survey in audit.surveys.values()),
-            "records": sum(truth.count(BUSINESS_VIEW, RECORDS).values()),
+            "effects": checker.checked,
+            "receipts": sum(query.receipts for query in checker.queries.values()),
+            "records": sum(fresh.count(BUSINESS_VIEW, RECORDS).values()),
             "views": len(live.projections) + len(mirrors),
         },
         findings=findings,
-        limits=[limit for survey in audit.surveys.values() for limit in survey.limits()],
+        limits=[limit for query in checker.queries.values() for limit in query.limits()],
     )
 
 
-def _gaps(reader: Reader, retention_index: RetentionIndex, error: ArchiveError | CorruptLog) -> list[Finding]:
+def _unreadable_log_findings(
+    reader: Reader, retention_index: RetentionIndex, error: ArchiveError | CorruptLog
+) -> list[Finding]:
     missing = list(log_checks.missing_bodies(reader, retention_index))
     if isinstance(error, CorruptLog) and not missing:
         raise error
@@ -92,9 +98,11 @@ def _gaps(reader: Reader, retention_index: RetentionIndex, error: ArchiveError |
     return [*missing, unchecked]
 
 
-def _disputed_keys(findings: Sequence[Finding], audit: EffectChecker) -> dict[str, bool]:
+def _disputed_keys(findings: Sequence[Finding], checker: EffectChecker) -> dict[str, bool]:
     """The keys whose provider does not bear the log out, each with whether that is still open."""
     cited = {seq for finding in findings if finding.is_open for seq in finding.events}
-    disputed = {key: gone.events[0] in cited for key, gone in audit.absent.items() if gone.kind == Kind.EFFECT_MISSING}
+    disputed = {
+        key: gone.events[0] in cited for key, gone in checker.absent.items() if gone.kind == Kind.EFFECT_MISSING
+    }
     disputed |= {each.subject: True for each in findings if each.kind == Kind.ARGUMENTS_DIFFER and each.is_open}
-    return disputed | {key: True for survey in audit.surveys.values() for key in survey.unanswered}
+    return disputed | {key: True for query in checker.queries.values() for key in query.unanswered}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pytest
 
 import deedlog
-from deedlog.testing.mocks import Mocks
-from deedlog.testing.processes import Child
+from deedlog.testing.mocks import MockState
+from deedlog.testing.processes import ChildProcess
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +24,7 @@ def test_what_a_fork_did_is_put_into_the_same_objects(tmp_path):
             self.seen, self.itself = {"a"}, self
 
     bank = Bank()
-    find, first, lock, mocks = bank.by_key.get, bank.first, bank.lock, Mocks([bank])
+    find, first, lock, mocks = bank.by_key.get, bank.first, bank.lock, MockState([bank])
 
     def work():
         bank.by_key["k"].append(Payment(next(bank.ids)))
@@ -33,14 +33,14 @@ def test_what_a_fork_did_is_put_into_the_same_objects(tmp_path):
         del bank.gone
         (tmp_path / "state").write_bytes(mocks.dump())
 
-    assert Child(work, 60).wait() == 0
+    assert ChildProcess(work, 60).wait() == 0
     mocks.load((tmp_path / "state").read_bytes())
     assert (find("k"), first, next(bank.ids), bank.seen) == ([Payment(1)], Payment(2), 2, {"a", "b"})
     assert bank.lock is lock and bank.itself is bank and not hasattr(bank, "gone")
 
 
 def test_state_that_cannot_be_carried_is_refused():
-    mocks = Mocks([state := {}])
+    mocks = MockState([state := {}])
     state["lock"] = threading.Lock()
     with pytest.raises(deedlog.InvalidInput, match="cannot be carried"):
         mocks.dump()

@@ -16,7 +16,7 @@ from deedlog.events.message_types import CALLS, RESULTS
 from deedlog.events.search_ports import TERM_BYTES, Document, Term
 from deedlog.recall import terms
 from deedlog.recall.settings import IndexPolicy, Passage
-from deedlog.recall.terms import Words, date_marks_of, words
+from deedlog.recall.terms import Words, date_terms_of, words
 from deedlog.replay.reader import Reader
 
 # --- Reading a message or a fact out of the log, as text.
@@ -41,7 +41,7 @@ def passage_of(event: Event, policy: IndexPolicy) -> Passage | None:
     if not text.strip():
         return None
     text, name = messages.well_formed(text), messages.speaker(message)
-    speaker = messages.well_formed(name[:100]) if name else labelled(text)[0]
+    speaker = messages.well_formed(name[:100]) if name else split_speaker_label(text)[0]
     return Passage(
         seq=event.seq,
         text=text,
@@ -53,29 +53,29 @@ def passage_of(event: Event, policy: IndexPolicy) -> Passage | None:
     )
 
 
-def labelled(text: str) -> tuple[str | None, str]:
+def split_speaker_label(text: str) -> tuple[str | None, str]:
     """The name in "Ann Lee: hello", and the rest."""
     if (found := _LABEL.match(text)) and not any(word[0].islower() for word in found[1].split()):
         return found[1], text[found.end() :]
     return None, text
 
 
-def said_text(passage: Passage) -> str:
+def text_without_label(passage: Passage) -> str:
     """The text without its speaker's label, so that both ways of naming a speaker rank alike."""
-    label, rest = labelled(passage.text)
+    label, rest = split_speaker_label(passage.text)
     return rest if label is not None and label == passage.speaker else passage.text
 
 
-def text_of(topic: str | None, text: str) -> str:
+def fact_text(topic: str | None, text: str) -> str:
     return str(messages.well_formed(text if topic is None else f"{topic}: {text}"))
 
 
-def meaning_of(event: Event, policy: IndexPolicy) -> str | None:
+def embedding_text(event: Event, policy: IndexPolicy) -> str | None:
     """What is embedded."""
     if isinstance(event.body, FactStated):
-        return text_of(event.body.topic, event.body.text)
+        return fact_text(event.body.topic, event.body.text)
     passage = passage_of(event, policy)
-    return said_text(passage) if passage else None
+    return text_without_label(passage) if passage else None
 
 
 def _with_tools(message: messages.Message, policy: IndexPolicy) -> Iterator[str]:
@@ -96,18 +96,18 @@ ANYTHING, FACT = " anything", " fact"
 
 ASKS, ENDS_ASKING, TELLS_TIME, NAMES, SPECIFIC, OF_SELF, OF_LISTENER = (1 << bit for bit in range(7))
 
-_NOBODY = Words([], [], [])
+_NO_WORDS = Words([], [], [])
 _ROOT_LETTERS = 4
 _TIME_STEMS = frozenset(map(terms.stem, terms.TIME_WORDS))
 _CAPITALISED = re.compile(r"""(?<=[a-z] )["']?[A-Z][a-z]""")
 _SPECIFIC = re.compile('[0-9"`\u201c]')
 
 
-def speaker_mark(word: str) -> str:
+def speaker_term(word: str) -> str:
     return f" speaker {word}"
 
 
-def root_mark(word: str) -> str | None:
+def root_term(word: str) -> str | None:
     """Shared by "photo" and "photography", by a word and its misspelling, and by inflections in other languages."""
     return f" root {word[:_ROOT_LETTERS]}" if len(word) >= _ROOT_LETTERS and word.isalpha() else None
 
@@ -121,7 +121,7 @@ class Digests:
 
         self.identity = identity
         self.term = lru_cache(maxsize=50_000)(term)
-        self.root = lru_cache(maxsize=50_000)(lambda word: term(mark) if (mark := root_mark(word)) else b"")
+        self.root = lru_cache(maxsize=50_000)(lambda word: term(mark) if (mark := root_term(word)) else b"")
 
     def owner(self, user: str | None) -> bytes:
         """It is also the id of the stream of that user's facts."""
@@ -130,18 +130,18 @@ class Digests:
     def document(self, event: Event, policy: IndexPolicy) -> Document | None:
         """A message's `turn` is left at 0, for the indexer to fill in."""
         if isinstance(body := event.body, FactStated):
-            text, time, turn, marks = text_of(body.topic, body.text), body.since or event.time, None, [FACT]
+            text, time, turn, marks = fact_text(body.topic, body.text), body.since or event.time, None, [FACT]
             stream = self.identity.stream("conversation", body.conversation) if body.conversation else b""
-            name = _NOBODY
+            name = _NO_WORDS
         elif passage := passage_of(event, policy):
-            text, time, turn, stream = said_text(passage)[: policy.max_chars], passage.time, 0, event.stream
-            name = words(passage.speaker) if passage.speaker else _NOBODY
-            marks = [speaker_mark(word) for word in name.content + name.stop]
+            text, time, turn, stream = text_without_label(passage)[: policy.max_chars], passage.time, 0, event.stream
+            name = words(passage.speaker) if passage.speaker else _NO_WORDS
+            marks = [speaker_term(word) for word in name.content + name.stop]
         else:
             return None
         found = words(text)
         content = name.content + found.content
-        rest = dict.fromkeys([*found.joined, *name.joined, *found.stop, *marks, *date_marks_of(time.date()), ANYTHING])
+        rest = dict.fromkeys([*found.joined, *name.joined, *found.stop, *marks, *date_terms_of(time.date()), ANYTHING])
         terms = b"".join([*map(self.term, content), *dict.fromkeys(map(self.root, content)), *map(self.term, rest)])
         owner, traits = self.owner(body.user), _traits(text, found)
         return Document(event.seq, owner, stream, turn, to_us(time), traits, len(content), terms)

@@ -121,7 +121,7 @@ class LocalEmbedder(Embedder):
 
     def reset_in_child(self) -> None:
         """The runtime's threads do not survive `fork`, so a child loads the model again."""
-        _inherited.append(getattr(self, "_model", None))
+        _parent_models.append(getattr(self, "_model", None))
         self._model: Any = None
         self._loading = threading.Lock()
 
@@ -171,7 +171,7 @@ class LocalEmbedder(Embedder):
 
 
 # Collecting a parent's model would wait for threads that the child does not have.
-_inherited: list[object] = []
+_parent_models: list[object] = []
 
 
 # --- An endpoint that speaks OpenAI's embeddings API.
@@ -219,7 +219,7 @@ class OpenAIEmbedder(Embedder):
     def _embed(self, texts: list[str]) -> list[list[float]]:
         status, answer = self._post(json.dumps(self._fields | {"input": texts, "encoding_format": "float"}).encode())
         if status != 200:
-            raise EmbedderFailed(f"{self.location} answered {status}{self._complaint(answer)}")
+            raise EmbedderFailed(f"{self.location} answered {status}{self._error_message(answer)}")
         try:
             items = json.loads(answer)["data"]
             vectors = {item.get("index", place): item["embedding"] for place, item in enumerate(items)}
@@ -237,18 +237,18 @@ class OpenAIEmbedder(Embedder):
             with connection.getresponse() as response:
                 return response.status, response.read(_MOST_ANSWER_BYTES)
         except (OSError, client.HTTPException) as error:
-            raise EmbedderFailed(f"{self.location} cannot be reached ({self._hidden(repr(error))})") from None
+            raise EmbedderFailed(f"{self.location} cannot be reached ({self._redacted(repr(error))})") from None
         finally:
             connection.close()
 
-    def _complaint(self, answer: bytes) -> str:
+    def _error_message(self, answer: bytes) -> str:
         try:
             error: Any = json.loads(answer)["error"]
-            return f" ({self._hidden(str(error['message'] if isinstance(error, dict) else error))})"
+            return f" ({self._redacted(str(error['message'] if isinstance(error, dict) else error))})"
         except (ValueError, LookupError, TypeError):
             return ""
 
-    def _hidden(self, words: str) -> str:
+    def _redacted(self, words: str) -> str:
         for secret in self._secrets:
             words = words.replace(secret, "***")
         return words

@@ -64,7 +64,9 @@ class Extraction:
             with only_reading("an extractor"):
                 given = resolve(extractor(passage))
                 proposals = [given] if isinstance(given, str | NewFact) else list(given or ())
-            bodies = [fact_writer.checked_fact(_about(each, passage), passage.user, self._name) for each in proposals]
+            bodies = [
+                fact_writer.checked_fact(_with_source(each, passage), passage.user, self._name) for each in proposals
+            ]
             parts = self._reader, self._writer, self._fact_reader, self._masked
             return [fact_writer.remember(*parts, body, None) for body in bodies]
         except StoreError:
@@ -87,7 +89,7 @@ class Extraction:
         retrying(once)
 
 
-def _about(proposal: object, passage: Passage) -> NewFact:
+def _with_source(proposal: object, passage: Passage) -> NewFact:
     """The message is always a source, so that erasing it erases the fact."""
     if not isinstance(fact := NewFact(proposal) if isinstance(proposal, str) else proposal, NewFact):
         raise InvalidInput(f"an extractor gives strings and deedlog.NewFact objects, not {type(proposal).__name__}")

@@ -17,7 +17,7 @@ from deedlog.events.guards import Guard
 from deedlog.events.limits import check_count, check_name, check_note, check_optional_name
 from deedlog.events.log_events import WHOLE_LOG
 from deedlog.projections.fact_state import Fact, FactState, folded
-from deedlog.recall.documents import event_at, text_of
+from deedlog.recall.documents import event_at, fact_text
 from deedlog.recall.indexer import erasures
 from deedlog.recall.settings import NewFact
 from deedlog.recall.terms import words
@@ -27,7 +27,7 @@ from deedlog.storage.writer import Writer, retrying
 
 # --- Users' facts, folded from their own streams and never from the index. Recent users' folds are kept.
 
-_MOST_KEPT = 256
+_MOST_CACHED = 256
 
 
 class FactSnapshot(FactState):
@@ -45,36 +45,36 @@ class FactSnapshot(FactState):
     def words_of(self, seq: int) -> frozenset[str]:
         if seq not in self._words:
             body = self.known[seq].body
-            self._words[seq] = frozenset(words(text_of(body.topic, body.text)).content)
+            self._words[seq] = frozenset(words(fact_text(body.topic, body.text)).content)
         return self._words[seq]
 
 
 class FactReader:
     def __init__(self) -> None:
-        self._kept: dict[bytes, FactSnapshot] = {}
+        self._cache: dict[bytes, FactSnapshot] = {}
 
     @contextmanager
     def of(self, reader: Reader, owner: bytes) -> Iterator[FactSnapshot]:
         """A fold is taken out while it is used, so threads share nothing and need no lock."""
-        book, erased = self._kept.pop(owner, None) if reader.is_live else None, erasures(reader)
-        if book is not None and book.erasures != erased:
+        snapshot, erased = self._cache.pop(owner, None) if reader.is_live else None, erasures(reader)
+        if snapshot is not None and snapshot.erasures != erased:
             self.forget()
-            book = None
-        if book is None or (book.last and not reader.has_link(book.last.seq, book.last.link)):
-            book = FactSnapshot(erased)
-        for event in reader.stream(owner, book.version):
-            book.apply(event)
+            snapshot = None
+        if snapshot is None or (snapshot.last and not reader.has_link(snapshot.last.seq, snapshot.last.link)):
+            snapshot = FactSnapshot(erased)
+        for event in reader.stream(owner, snapshot.version):
+            snapshot.apply(event)
         try:
-            yield book
+            yield snapshot
         finally:
-            if reader.is_live and book.version:
-                self._kept[owner] = book
+            if reader.is_live and snapshot.version:
+                self._cache[owner] = snapshot
                 with suppress(KeyError, RuntimeError, StopIteration):  # Another thread is making room too.
-                    if len(self._kept) > _MOST_KEPT:
-                        del self._kept[next(iter(self._kept))]
+                    if len(self._cache) > _MOST_CACHED:
+                        del self._cache[next(iter(self._cache))]
 
     def forget(self) -> None:
-        self._kept.clear()
+        self._cache.clear()
 
 
 # --- Recording facts. Each is decided on its user's own stream, so two writers cannot both think theirs the first.
@@ -129,8 +129,8 @@ def remember(
     key: str | None,
 ) -> Remembered:
     done = record_facts(reader, writer, fact_reader, masked, given, key)
-    with fact_reader.of(reader, writer.stream_of(given)) as book:
-        return replace(done, similar=_similar(book, done.seq, reader.now()) if done.seq in book.known else [])
+    with fact_reader.of(reader, writer.stream_of(given)) as snapshot:
+        return replace(done, similar=_similar(snapshot, done.seq, reader.now()) if done.seq in snapshot.known else [])
 
 
 def record_facts(
@@ -149,27 +149,31 @@ def record_facts(
     stream = writer.stream_of(new)
 
     def once() -> Remembered:
-        with fact_reader.of(reader, stream) as book:
-            if key is not None and (earlier := _under_key(reader, writer, book, new, key)):
+        with fact_reader.of(reader, stream) as snapshot:
+            if key is not None and (earlier := _earlier_result(reader, writer, snapshot, new, key)):
                 return earlier
             now = reader.now()
-            decision = fact_rules.state(book, _located(reader, new), now, is_keyed=key is not None)
+            decision = fact_rules.state(snapshot, _with_checked_sources(reader, new), now, is_keyed=key is not None)
             if decision.repeats is not None and not decision.bodies:
                 writer.count(Guard.DUPLICATE_ABSORBED, decision.repeats)
-                return _result(book, decision.repeats, False, [], now)
+                return _result(snapshot, decision.repeats, False, [], now)
             # An erasure since the sources were read would have missed this fact.
-            expected = {stream: book.version, reader.stream_id("erased", WHOLE_LOG): book.erasures}
+            expected = {stream: snapshot.version, reader.stream_id("erased", WHOLE_LOG): snapshot.erasures}
             first, *rest = decision.bodies
             if isinstance(first, FactStated):
                 first = replace(first, text=given.text, topic=given.topic)
             batch = writer.prepare([first, *rest], key, expected)
             outcome = writer.submit([batch])[0]
-            if isinstance(outcome, Duplicate) and key and (earlier := _under_key(reader, writer, book, new, key)):
+            if (
+                isinstance(outcome, Duplicate)
+                and key
+                and (earlier := _earlier_result(reader, writer, snapshot, new, key))
+            ):
                 return earlier
             written = writer.conclude(batch, outcome, key)
             retired = [body.fact for body in decision.bodies if isinstance(body, FactRetired)]
-        with fact_reader.of(reader, stream) as book:
-            return _result(book, decision.repeats or written.first_seq, not decision.repeats, retired, reader.now())
+        with fact_reader.of(reader, stream) as snapshot:
+            return _result(snapshot, decision.repeats or written.first_seq, not decision.repeats, retired, reader.now())
 
     return retrying(once)
 
@@ -178,32 +182,34 @@ def retract(reader: Reader, writer: Writer, fact_reader: FactReader, seq: int, u
     stream = reader.stream_id("facts", user or "")
 
     def once() -> None:
-        with fact_reader.of(reader, stream) as book:
-            if bodies := fact_rules.retract(book, seq, reader.now()):
-                expected = {stream: book.version, reader.stream_id("erased", WHOLE_LOG): book.erasures}
+        with fact_reader.of(reader, stream) as snapshot:
+            if bodies := fact_rules.retract(snapshot, seq, reader.now()):
+                expected = {stream: snapshot.version, reader.stream_id("erased", WHOLE_LOG): snapshot.erasures}
                 writer.append(bodies, expected=expected)
             else:
                 writer.confirm()
 
     retrying(once)
-    with fact_reader.of(reader, stream) as book:
-        return _result(book, seq, False, [], reader.now()).fact
+    with fact_reader.of(reader, stream) as snapshot:
+        return _result(snapshot, seq, False, [], reader.now()).fact
 
 
-def _under_key(reader: Reader, writer: Writer, book: FactSnapshot, new: FactStated, key: str) -> Remembered | None:
+def _earlier_result(
+    reader: Reader, writer: Writer, snapshot: FactSnapshot, new: FactStated, key: str
+) -> Remembered | None:
     """The writer cannot judge a retry, since what a statement retires depends on when it arrives."""
     stream = writer.stream_of(new)
     entry = reader.log.find_key(stream, reader.log.identity.key_digest(stream, check_name(key, "key")))
     if entry is None:
         return None
-    for event in reader.stream(stream, book.version):
-        book.apply(event)
+    for event in reader.stream(stream, snapshot.version):
+        snapshot.apply(event)
     batch = reader.stream(stream, entry.version - 1, 4)
     first = next(batch).body
     seq = first.fact if isinstance(first, FactConfirmed) else entry.seq
-    if not isinstance(first, FactStated | FactConfirmed) or seq not in book.known:
+    if not isinstance(first, FactStated | FactConfirmed) or seq not in snapshot.known:
         raise Erased(f"The key {key!r} was used by event {entry.seq}, whose content is gone. Nothing was written.")
-    stated = book.known[seq].body
+    stated = snapshot.known[seq].body
     is_same = (folded(stated.text), stated.kind) == (folded(new.text), new.kind)
     is_same &= (first.sources, first.importance, first.expires) == (new.sources, new.importance, new.expires)
     if isinstance(first, FactStated):
@@ -221,10 +227,10 @@ def _under_key(reader: Reader, writer: Writer, book: FactSnapshot, new: FactStat
             break
         retired.append(event.body.fact)
     writer.count(Guard.DUPLICATE_ABSORBED, entry.seq)
-    return _result(book, seq, seq == entry.seq, retired, reader.now())
+    return _result(snapshot, seq, seq == entry.seq, retired, reader.now())
 
 
-def _located(reader: Reader, new: FactStated) -> FactStated:
+def _with_checked_sources(reader: Reader, new: FactStated) -> FactStated:
     """Checks its sources. It belongs to the conversation of the first, unless it names one."""
     if new.conversation is not None and Lineage(reader, new.conversation).owner() not in (None, new.user):
         raise WrongUser(f"The conversation {new.conversation!r} belongs to another user. Nothing was written.")
@@ -240,23 +246,23 @@ def _located(reader: Reader, new: FactStated) -> FactStated:
     return new
 
 
-def _result(book: FactSnapshot, seq: int, is_new: bool, retired: list[int], now: datetime) -> Remembered:
-    if seq not in book.known:
+def _result(snapshot: FactSnapshot, seq: int, is_new: bool, retired: list[int], now: datetime) -> Remembered:
+    if seq not in snapshot.known:
         raise Erased(f"The fact {seq} was written, and has been erased since.")
-    gone = [old for each in retired if each in book.known and (old := book.fact(each, now)).status != "current"]
-    return Remembered(seq=seq, fact=book.fact(seq, now), is_new=is_new, retired=gone, similar=[])
+    gone = [old for each in retired if each in snapshot.known and (old := snapshot.fact(each, now)).status != "current"]
+    return Remembered(seq=seq, fact=snapshot.fact(seq, now), is_new=is_new, retired=gone, similar=[])
 
 
-def _similar(book: FactSnapshot, seq: int, now: datetime) -> list[Fact]:
-    mine, alike = book.words_of(seq), []
-    for other in book.known:
-        if other != seq and (shared := len(mine & (theirs := book.words_of(other)))):
+def _similar(snapshot: FactSnapshot, seq: int, now: datetime) -> list[Fact]:
+    mine, alike = snapshot.words_of(seq), []
+    for other in snapshot.known:
+        if other != seq and (shared := len(mine & (theirs := snapshot.words_of(other)))):
             alike.append((shared / min(len(mine), len(theirs)), shared / len(mine | theirs), other))
     similar: list[Fact] = []
     for overlap, _, other in sorted(alike, reverse=True):
         if overlap < _SIMILAR_FROM or len(similar) == _MOST_SIMILAR:
             break
-        if (fact := book.fact(other, now)).status == "current":
+        if (fact := snapshot.fact(other, now)).status == "current":
             similar.append(fact)
     return similar
 

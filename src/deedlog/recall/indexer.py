@@ -60,7 +60,7 @@ def load_state(session: SearchReader) -> IndexState | None:
         raise ViewDamaged("The search index's own record is damaged. Run `deedlog index --rebuild`.") from error
 
 
-def save(session: SearchWriter, state: IndexState) -> None:
+def save_state(session: SearchWriter, state: IndexState) -> None:
     session.put_state(msgspec.json.encode(state))
 
 
@@ -101,13 +101,13 @@ class Indexer:
                 with self.index.reading() as session:
                     state = load_state(session)
                     is_current = state and state.at == Checkpoint(head.seq, head.link) and state.erased.seq <= head.seq
-                    if state and is_current and self._is_ours(state):
+                    if state and is_current and self._has_our_settings(state):
                         return query(session, state)
                 reached = self._advance(head.seq, progress)
                 with self.index.reading() as session:
                     state = load_state(session)
                     # Someone may have started it anew since.
-                    if reached and state and state.at.seq >= head.seq and self._is_ours(state):
+                    if reached and state and state.at.seq >= head.seq and self._has_our_settings(state):
                         return query(session, state)
             except ViewDamaged:
                 self._reset()
@@ -119,9 +119,9 @@ class Indexer:
             "or run `deedlog doctor`."
         )
 
-    def is_sound(self, state: IndexState) -> bool:
+    def is_usable(self, state: IndexState) -> bool:
         """Whether it was built from this history, in the way that this process would."""
-        return self._is_ours(state) and self._is_of_this_history(state)
+        return self._has_our_settings(state) and self._is_of_this_history(state)
 
     def apply_erasures(self) -> None:
         """Without indexing anything. What cannot be trusted is thrown away."""
@@ -130,9 +130,9 @@ class Indexer:
             if state is None or not self._is_of_this_history(state):
                 session.clear()
             else:
-                save(session, self._erase(session, state))
+                save_state(session, self._erase(session, state))
 
-    def start_anew(self) -> None:
+    def restart(self) -> None:
         """It keeps the policy, which this process may not have been told."""
         policy = None
         with suppress(ViewDamaged), self.index.reading() as session:
@@ -140,7 +140,7 @@ class Indexer:
         self._reset()
         self._start(policy)
 
-    def _is_ours(self, state: IndexState) -> bool:
+    def _has_our_settings(self, state: IndexState) -> bool:
         return state.layout == LAYOUT and self._policy in (None, state.policy)
 
     def _is_of_this_history(self, state: IndexState) -> bool:
@@ -165,7 +165,7 @@ class Indexer:
                 if state.erasures == erased_before and state.at.seq < events[-1].seq:
                     _add(session, [document for document in documents if document.seq > state.at.seq])
                     state = replace(state, at=Checkpoint(events[-1].seq, events[-1].link))
-                save(session, state)
+                save_state(session, state)
             if progress:
                 progress(min(state.at.seq, target), target)
         return True
@@ -173,10 +173,10 @@ class Indexer:
     def _start(self, earlier: IndexPolicy | None = None) -> IndexState:
         with self.index.reading() as session:
             state = load_state(session)
-        if state and self.is_sound(state):
+        if state and self.is_usable(state):
             return state
         with self.index.writing() as session:
-            if (state := load_state(session)) and self.is_sound(state):
+            if (state := load_state(session)) and self.is_usable(state):
                 return state
             session.clear()
             start = Checkpoint(0, self.reader.log.identity.first_link)
@@ -185,7 +185,7 @@ class Indexer:
             for last in self.reader.stream_newest_first(self.reader.stream_id("erased", WHOLE_LOG), 1):
                 fresh = replace(fresh, erased=Checkpoint(last.seq, last.link), erasures=last.version)
                 break
-            save(session, fresh)
+            save_state(session, fresh)
         if state and not self._is_of_this_history(state):
             self._on_repair(state.at.seq)
         return fresh

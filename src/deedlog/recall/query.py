@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from deedlog.events.search_ports import SearchReader, SearchScope, Term
 from deedlog.recall import terms
-from deedlog.recall.documents import ANYTHING, Digests, speaker_mark
+from deedlog.recall.documents import ANYTHING, Digests, speaker_term
 from deedlog.recall.terms import words
 
 MOST_CHARS = 10_000
@@ -27,7 +27,7 @@ _FOR_NAME = re.compile(r"\b(where|which|who|whose|names?|called|places?|city|cit
 _CAPITALISED = re.compile(r"(?<=\w )[A-Z][a-z]+")
 
 
-class Word(Struct, frozen=True, gc=False):
+class QueryWord(Struct, frozen=True, gc=False):
     """`count` is how many documents in the scope hold it. `root` may be empty."""
 
     term: Term
@@ -40,13 +40,13 @@ class Query(Struct, frozen=True, kw_only=True):
     """`words` can be found. `missing` is the weight of those that nothing in the scope holds."""
 
     size: int
-    words: list[Word]
+    words: list[QueryWord]
     missing: float
     # The terms to search by, and their weights.
     sought: dict[Term, int]
     phrase: list[Term]
     pairs: list[bytes]
-    parts: list[list[Word]]
+    parts: list[list[QueryWord]]
     # Each speaker's mark, and the name as a word. The one named first is first.
     speakers: list[tuple[Term, Term]]
     spans: list[terms.DateSpan]
@@ -59,7 +59,7 @@ class Query(Struct, frozen=True, kw_only=True):
     meaning: str
 
 
-def understand(
+def parse_query(
     text: str, today: date, session: SearchReader, scope: SearchScope, digests: Digests, is_whole: bool
 ) -> Query:
     """`is_whole` says that the scope leaves out nothing of its owners'."""
@@ -71,12 +71,12 @@ def understand(
         found = words(text)
     content = list(dict.fromkeys(found.content or (() if spans else found.stop)))[:_MOST_WORDS]
     named = [*content, *(word for name in _CAPITALISED.findall(undated)[:8] if (word := name.lower()) in found.stop)]
-    spoken = dict(zip(named, session.counts(scope, [term(speaker_mark(word)) for word in named]), strict=True))
+    spoken = dict(zip(named, session.counts(scope, [term(speaker_term(word)) for word in named]), strict=True))
     # Someone who says much is named in too much for the name to tell anything as a word.
-    regulars = [word for word in named if spoken[word] >= max(5, size / 20)]
-    if set(content) <= set(regulars) and not spans:
-        regulars = []
-    plain = [word for word in content if word not in regulars]
+    frequent_speakers = [word for word in named if spoken[word] >= max(5, size / 20)]
+    if set(content) <= set(frequent_speakers) and not spans:
+        frequent_speakers = []
+    plain = [word for word in content if word not in frequent_speakers]
     # A date is also looked for as it was written, but not missed.
     written = [word for word in words(text).joined if word[0].isdigit() and word not in found.joined] if spans else []
     wanted = list(dict.fromkeys(plain + found.joined[:_MOST_WORDS] + written[:_MOST_PARTS]))
@@ -85,19 +85,21 @@ def understand(
     related = dict(zip(rare, session.counts(scope, list(map(digests.root, rare)), _MOST_RELATIVES), strict=True))
 
     known = {
-        word: Word(term(word), digests.root(word) if word in plain else b"", count, _weight(count or kin, size))
+        word: QueryWord(
+            term(word), digests.root(word) if word in plain else b"", count, _weight(count or relatives, size)
+        )
         for word, count in sorted(counts.items(), key=lambda each: each[1])
-        if (kin := related.get(word, 0)) or count
+        if (relatives := related.get(word, 0)) or count
     }
     known = dict(list(known.items())[:_MOST_TERMS])
     sought = {word.term: round(100 * word.weight) for word in known.values() if word.count}
-    for word, kin in related.items():
-        if word in known and counts[word] < kin < _MOST_RELATIVES:
-            sought.setdefault(known[word].root, round(30 * _weight(kin, size)))
+    for word, relatives in related.items():
+        if word in known and counts[word] < relatives < _MOST_RELATIVES:
+            sought.setdefault(known[word].root, round(30 * _weight(relatives, size)))
     # A pair of unspaced characters that is nowhere may only straddle two words.
     absent = [word for word in wanted if not counts[word] and (word in plain or word.isascii()) and word not in written]
-    speakers = [word for word in named if word in regulars or spoken[word] > counts.get(word, 0) / 2]
-    phrase = [term(word) for word in found.content[:_MOST_WORDS] if word not in regulars]
+    speakers = [word for word in named if word in frequent_speakers or spoken[word] > counts.get(word, 0) / 2]
+    phrase = [term(word) for word in found.content[:_MOST_WORDS] if word not in frequent_speakers]
     return Query(
         size=size,
         words=list(known.values()),
@@ -105,14 +107,14 @@ def understand(
         sought=sought,
         phrase=phrase,
         pairs=[first + second for first, second in pairwise(phrase[:_MOST_TERMS])],
-        parts=_runtime(undated, known),
-        speakers=[(term(speaker_mark(word)), term(word)) for word in speakers],
+        parts=_sub_queries(undated, known),
+        speakers=[(term(speaker_term(word)), term(word)) for word in speakers],
         spans=spans[:_MOST_PARTS],
-        days=[term(mark) for span in spans[:_MOST_PARTS] for mark in terms.date_marks_in(span)],
+        days=[term(mark) for span in spans[:_MOST_PARTS] for mark in terms.date_terms_in(span)],
         is_literal=bool(phrase) and not _QUESTION.search(text),
         for_time=bool(_FOR_TIME.search(text)),
         for_name=bool(_FOR_NAME.search(text)),
-        meaning=_without(text, regulars),
+        meaning=_without(text, frequent_speakers),
     )
 
 
@@ -120,7 +122,7 @@ def _weight(count: int, size: int) -> float:
     return math.log(1 + (max(size - count, 0) + _IMAGINED_DOCUMENTS) / (count + 0.5))
 
 
-def _runtime(text: str, known: dict[str, Word]) -> list[list[Word]]:
+def _sub_queries(text: str, known: dict[str, QueryWord]) -> list[list[QueryWord]]:
     """The sub-queries of one that asks for several things."""
     found = (words(part) for part in _PART_ENDS.split(text, _MOST_PARTS - 1))
     parts = [[known[w] for w in dict.fromkeys(each.content + each.joined) if w in known] for each in found]

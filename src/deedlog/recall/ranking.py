@@ -13,7 +13,7 @@ from deedlog.events.clock import from_us, to_us
 from deedlog.events.search_ports import TERM_BYTES, Document, SearchReader, SearchScope, Term, Vector
 from deedlog.recall import documents as traits
 from deedlog.recall.documents import ANYTHING, FACT, OF_LISTENER, OF_SELF, Digests
-from deedlog.recall.query import Query, Word
+from deedlog.recall.query import Query, QueryWord
 
 # --- Fetching what is worth scoring. Its amount depends on the limit, and not on the size of the store.
 
@@ -93,7 +93,7 @@ def _latest_in(session: SearchReader, scope: SearchScope, query: Query, digests:
     return session.best(replace(scope, said_by_us=end), {digests.term(ANYTHING): 1}, limit)
 
 
-def _sought(words: list[Word]) -> dict[Term, int]:
+def _sought(words: list[QueryWord]) -> dict[Term, int]:
     return {word.term: round(100 * word.weight) for word in words if word.count}
 
 
@@ -142,14 +142,14 @@ _SIGNALS = (
 )  # fmt: skip
 
 
-class Scored(Struct, gc=False):
+class ScoredDocument(Struct, gc=False):
     """`held` is the weight of the query's words that it and its neighbours hold."""
 
     document: Document
     signals: tuple[float, ...]
     weights: tuple[float, ...]
     score: float
-    held: float
+    matched_weight: float
     cosine: float | None
 
     def signal(self, name: str) -> float:
@@ -159,21 +159,21 @@ class Scored(Struct, gc=False):
         return {name: p for name, p in zip(_SIGNALS, map(mul, self.signals, self.weights), strict=True) if p}
 
 
-class _Surroundings(Struct):
+class _Neighbourhood(Struct):
     """For each document: `held`; the question just before it, if there is one; and whether it opens a sitting."""
 
-    held: list[float]
+    matched_weight: list[float]
     asked: dict[int, int]
     opens: set[int]
 
 
-def score(query: Query, found: Candidates) -> list[Scored]:
+def score(query: Query, found: Candidates) -> list[ScoredDocument]:
     """Those that have anything to do with the query."""
     if not (documents := found.documents):
         return []
     presence, strength = _matches(query, documents)
-    around = _surroundings(documents, presence)
-    most_held, newest = max(around.held) or 1, max(document.time_us for document in documents)
+    around = _neighbourhood(documents, presence)
+    most_matched, newest = max(around.matched_weight) or 1, max(document.time_us for document in documents)
     meaning = _meanings(documents, found.cosines)
     sittings = [(d.stream, d.time_us // _DAY_US) if d.turn is not None else d.seq for d in documents]
     best_words, best_meaning = _best_of(sittings, strength), _best_of(sittings, meaning)
@@ -183,7 +183,7 @@ def score(query: Query, found: Candidates) -> list[Scored]:
 
     results = []
     for index, document in enumerate(documents):
-        near, meant = around.held[index] / most_held, meaning[index]
+        near, meant = around.matched_weight[index] / most_matched, meaning[index]
         date = nearness.get(document.time_us // _DAY_US, 0.0) if nearness else 0.0
         if not (near or date or meant):
             continue
@@ -198,7 +198,7 @@ def score(query: Query, found: Candidates) -> list[Scored]:
             0.0 if asked is None else strength[asked],
             best_words.get(sittings[index], 0.0),
             1.0 if document.traits & form else 0.0,
-            _telling(document.traits),
+            _informativeness(document.traits),
             1.0 if index in around.opens else 0.0,
             0.5 ** ((newest - document.time_us) / _HALF_LIFE_US),
             1.0 if document.seq in found.linked else 0.0,
@@ -207,11 +207,11 @@ def score(query: Query, found: Candidates) -> list[Scored]:
             (2 * best_meaning.get(sittings[index], 0.0) + (0 if asked is None else meaning[asked])) / 3,
         )
         total, cosine = sum(map(mul, signals, weights)), found.cosines.get(document.seq)
-        results.append(Scored(document, signals, weights, total, around.held[index], cosine))
+        results.append(ScoredDocument(document, signals, weights, total, around.matched_weight[index], cosine))
     return results
 
 
-def _surroundings(documents: list[Document], presence: list[dict[int, float]]) -> _Surroundings:
+def _neighbourhood(documents: list[Document], presence: list[dict[int, float]]) -> _Neighbourhood:
     places = {(each.stream, each.turn): index for index, each in enumerate(documents)}
     nearby, asked, opens = [each.copy() for each in presence], {}, set()
     for index, document in enumerate(documents):
@@ -230,7 +230,7 @@ def _surroundings(documents: list[Document], presence: list[dict[int, float]]) -
                 for word, weight in presence[index].items():
                     if weight * share > theirs.get(word, 0):
                         theirs[word] = weight * share
-    return _Surroundings([sum(each.values()) for each in nearby], asked, opens)
+    return _Neighbourhood([sum(each.values()) for each in nearby], asked, opens)
 
 
 def _matches(query: Query, documents: list[Document]) -> tuple[list[dict[int, float]], list[float]]:
@@ -284,7 +284,7 @@ def _speaker(query: Query, document: Document) -> float:
 
 
 @cache
-def _telling(has: int) -> float:
+def _informativeness(has: int) -> float:
     """Something happened, it has a number or a title, and it does not end in a question."""
     return (
         0.25 * bool(has & traits.TELLS_TIME) + 0.4 * bool(has & traits.SPECIFIC) + 0.35 * (not has & traits.ENDS_ASKING)
@@ -302,22 +302,24 @@ BY_WORDS = {"base": -1.5, "covered": 4.5, "missing": -2.0, "date": 1.0, "other s
 BY_MEANING = {"base": -3.25, "covered": 3.5, "missing": -2.0, "date": 2.0, "other speaker": -2.0, "cosine": 5.5}
 
 # In fewer documents than this, a word is often missing only because so little has been said.
-_WELL_READ = 400
+_ENOUGH_DOCUMENTS = 400
 
 
-def judge_confidence(query: Query, best: list[Scored], scored: list[Scored]) -> tuple[float, dict[str, float]]:
+def judge_confidence(
+    query: Query, best: list[ScoredDocument], scored: list[ScoredDocument]
+) -> tuple[float, dict[str, float]]:
     """The chance, and what its log-odds are made of."""
     if not best:
         return 0.0, {}
-    missing = query.missing * min(1.0, math.log(query.size + 20) / math.log(_WELL_READ))
+    missing = query.missing * min(1.0, math.log(query.size + 20) / math.log(_ENOUGH_DOCUMENTS))
     whole = sum(word.weight for word in query.words) + missing
-    covered = max(each.held for each in best) / whole if whole else float(bool(query.spans))
+    covered = max(each.matched_weight for each in best) / whole if whole else float(bool(query.spans))
     signals = {
         "base": 1.0,
         "covered": covered,
         "missing": missing / whole if whole else 0.0,
         "date": max(each.signal("date") for each in best),
-        "other speaker": covered * _lead_of_others(scored) if len(query.speakers) == 1 else 0.0,
+        "other speaker": covered * _other_speakers_lead(scored) if len(query.speakers) == 1 else 0.0,
     }
     if cosines := [each.cosine for each in best if each.cosine is not None]:
         signals["cosine"] = max(cosines)
@@ -326,7 +328,7 @@ def judge_confidence(query: Query, best: list[Scored], scored: list[Scored]) -> 
     return 1 / (1 + math.exp(-sum(why.values()))), why
 
 
-def _lead_of_others(scored: list[Scored]) -> float:
+def _other_speakers_lead(scored: list[ScoredDocument]) -> float:
     """How much better it fits what others said of themselves than what was said by the one asked about."""
     best = {True: 0.0, False: 0.0}
     for each in scored:

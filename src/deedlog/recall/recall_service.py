@@ -41,7 +41,7 @@ class IndexStatus(Struct, frozen=True, kw_only=True):
     degraded: str | None = None
 
 
-def status(indexer: Indexer, vectors: VectorIndexer | None) -> IndexStatus:
+def _index_status(indexer: Indexer, vectors: VectorIndexer | None) -> IndexStatus:
     index, found, documents, backlog = indexer.index, None, 0, 0
     trouble = vectors.outage.cause if vectors else None
     try:
@@ -55,7 +55,7 @@ def status(indexer: Indexer, vectors: VectorIndexer | None) -> IndexStatus:
     except ReadOnly as error:
         trouble = f"The search index cannot be used, so each process builds a temporary one. {error}"
     engine, head = index.describe(), indexer.reader.head().seq
-    if found is None or not indexer.is_sound(found):
+    if found is None or not indexer.is_usable(found):
         return IndexStatus(engine=engine, lag=head, degraded=trouble)
     model = f"{found.model.name}, {len(found.model.sample):,} wide" if found.model else None
     if vectors and found.model and found.model.name != vectors.embedder.name:
@@ -77,7 +77,7 @@ def lag(indexer: Indexer) -> int:
         if indexer.index.exists():
             with indexer.index.reading() as session:
                 found = load_state(session)
-    return indexer.reader.head().seq - (found.at.seq if found and indexer.is_sound(found) else 0)
+    return indexer.reader.head().seq - (found.at.seq if found and indexer.is_usable(found) else 0)
 
 
 def dependencies(settings: Recall, *, probe: bool) -> list[Dependency]:
@@ -124,19 +124,19 @@ class RecallService:
             self._background.start()
             weakref.finalize(self, self._background.stop)
 
-    def search(self, reader: Reader, asked: SearchRequest) -> Recalled:
+    def search(self, reader: Reader, request: SearchRequest) -> Recalled:
         if self._background:
             self._background.start()
-        return Search(reader, self._indexer, self.fact_reader, self._vectors, asked).run()
+        return Search(reader, self._indexer, self.fact_reader, self._vectors, request).run()
 
     def index(self, *, rebuild: bool, progress: Progress | None) -> IndexStatus:
         if rebuild:
-            self._indexer.start_anew()
+            self._indexer.restart()
         self._indexer.read(lambda *_: None, progress)
         if self._vectors:
-            self._vectors.doubt()
+            self._vectors.forget_model()
             self._vectors.fill(progress)
-        return status(self._indexer, self._vectors)
+        return _index_status(self._indexer, self._vectors)
 
     def lag(self) -> int:
         """How many events the next search would have to index first."""
@@ -145,7 +145,7 @@ class RecallService:
     def status(self) -> IndexStatus:
         """Of the store's own index, for a role that can only read it."""
         is_own = self._indexer.index is self._stored or self._indexer.index.exists()
-        return status(self._indexer if is_own else Indexer(self._reader, self._stored), self._vectors)
+        return _index_status(self._indexer if is_own else Indexer(self._reader, self._stored), self._vectors)
 
     def scrub(self) -> list[str]:
         """Call it after an erasure. Gives a sentence for whatever may remain."""

@@ -17,8 +17,8 @@ from deedlog.projections.fact_state import Fact, FactState, folded
 from deedlog.recall import documents, ranking
 from deedlog.recall.fact_writer import FactReader
 from deedlog.recall.indexer import Indexer, IndexState
-from deedlog.recall.query import Query, understand
-from deedlog.recall.ranking import WEIGHTS, Scored
+from deedlog.recall.query import Query, parse_query
+from deedlog.recall.ranking import WEIGHTS, ScoredDocument
 from deedlog.recall.results import Hit, Recalled
 from deedlog.recall.settings import Passage
 from deedlog.recall.vectors import VectorIndexer
@@ -27,8 +27,8 @@ from deedlog.replay.reader import Reader
 
 # --- From scored candidates to hits: corrections first, each part of the query answered, and nothing said twice.
 
-_JUST = 0.01
-_OUTDATED = 2.0
+_MARGIN = 0.01
+_OUTDATED_PENALTY = 2.0
 _ALIKE_FROM = 0.85
 _MOST_READ_FOR_EACH_HIT = 20
 _BULLET = re.compile(r"\A(?:[-*+]|\d{1,9}[.)])\s")  # A fact from a list of notes has lost its own.
@@ -39,8 +39,8 @@ class RankedHit(Struct):
     """`scored` is the evidence for it, which a correction takes over from what it corrects. `own` is its own."""
 
     seq: int
-    scored: Scored
-    own: Scored | None
+    scored: ScoredDocument
+    own: ScoredDocument | None
     score: float
     fact: Fact | None = None
     outdated: bool = False
@@ -56,149 +56,151 @@ class RankedHit(Struct):
             self.score += points
 
 
-def corrected(
-    scored: list[Scored],
+def _apply_corrections(
+    scored: list[ScoredDocument],
     fact_reader: Callable[[bytes], list[FactState]],
     now: datetime,
     on: datetime | None,
     history: bool,
 ) -> list[RankedHit]:
     """Best first. Whatever matches an old fact finds the current one, even with no word in common."""
-    choices: dict[int, RankedHit] = {}
+    ranked_hits: dict[int, RankedHit] = {}
     corrections: list[tuple[RankedHit, Fact]] = []
     for each in scored:
-        seq, choice = each.document.seq, RankedHit(each.document.seq, each, each, each.score)
+        seq, ranked = each.document.seq, RankedHit(each.document.seq, each, each, each.score)
         for fact_state in fact_reader(each.document.owner):
             if each.document.turn is not None:
                 facts = [fact_state.fact(fact, now, on) for fact in fact_state.by_source.get(seq, ())]
             elif seq in fact_state.known:
                 facts = [fact := fact_state.fact(seq, now, on)]
-                choice.fact = fact
-                choice.add("importance", WEIGHTS["importance"] * (fact.importance - USUAL_IMPORTANCE))
+                ranked.fact = fact
+                ranked.add("importance", WEIGHTS["importance"] * (fact.importance - USUAL_IMPORTANCE))
             else:
                 continue
             for fact in facts:
                 if fact.status in ("retired", "expired"):
-                    _outdate(choice, fact, fact_state.correction(fact, now, on), corrections)
-        is_wanted = choice.fact is not None and (history or choice.fact.status == "current")
+                    _outdate(ranked, fact, fact_state.correction(fact, now, on), corrections)
+        is_wanted = ranked.fact is not None and (history or ranked.fact.status == "current")
         if is_wanted or each.document.turn is not None:
-            choices[seq] = choice
+            ranked_hits[seq] = ranked
     for old, fact in corrections:
-        new = choices.setdefault(fact.seq, RankedHit(fact.seq, old.scored, None, 0.0, fact))
+        new = ranked_hits.setdefault(fact.seq, RankedHit(fact.seq, old.scored, None, 0.0, fact))
         if new.score <= old.score:
-            new.add("corrects", old.score + _JUST - new.score)
-            new.scored = max(new.scored, old.scored, key=lambda each: each.held)
-    for choice in choices.values():
-        if choice.outdated or (choice.fact and choice.fact.status != "current"):
-            choice.add("outdated" if choice.outdated else "upcoming", -_OUTDATED)
-    return _ordered(list(choices.values()))
+            new.add("corrects", old.score + _MARGIN - new.score)
+            new.scored = max(new.scored, old.scored, key=lambda each: each.matched_weight)
+    for ranked in ranked_hits.values():
+        if ranked.outdated or (ranked.fact and ranked.fact.status != "current"):
+            ranked.add("outdated" if ranked.outdated else "upcoming", -_OUTDATED_PENALTY)
+    return _ordered(list(ranked_hits.values()))
 
 
-def _outdate(choice: RankedHit, fact: Fact, correction: Fact | None, corrections: list[tuple[RankedHit, Fact]]) -> None:
+def _outdate(ranked: RankedHit, fact: Fact, correction: Fact | None, corrections: list[tuple[RankedHit, Fact]]) -> None:
     if correction is not None:
-        corrections.append((choice, correction))
+        corrections.append((ranked, correction))
         # The message may be the correction's own source, or say what has become true again.
-        if choice.fact is None and (choice.seq in correction.sources or folded(correction.text) == folded(fact.text)):
+        if ranked.fact is None and (ranked.seq in correction.sources or folded(correction.text) == folded(fact.text)):
             return
-        choice.corrected_by = choice.corrected_by or correction.seq
-    choice.outdated = True
+        ranked.corrected_by = ranked.corrected_by or correction.seq
+    ranked.outdated = True
 
 
-def with_every_part(query: Query, choices: list[RankedHit]) -> list[RankedHit]:
+def _promote_sub_query_answers(query: Query, ranked_hits: list[RankedHit]) -> list[RankedHit]:
     """The best answer to each part of the query is lifted to just below the best of all."""
-    current = [choice for choice in choices if not choice.outdated]
+    current = [ranked for ranked in ranked_hits if not ranked.outdated]
     if not (query.parts and current):
-        return choices
-    level = current[0].score + _JUST
+        return ranked_hits
+    level = current[0].score + _MARGIN
     for part in query.parts:
         best = max(current, key=lambda c: sum(word.weight for word in part if word.term in c.scored.document.terms))
         if any(word.term in best.scored.document.terms for word in part):
             best.add("part", level - best.score)
-    current[0].add("part", level + _JUST - current[0].score)
-    return _ordered(choices)
+    current[0].add("part", level + _MARGIN - current[0].score)
+    return _ordered(ranked_hits)
 
 
-def hits(
-    query: Query, choices: list[RankedHit], limit: int, read: Callable[[int], Passage | None]
+def _distinct_hits(
+    query: Query, ranked_hits: list[RankedHit], limit: int, read: Callable[[int], Passage | None]
 ) -> Iterator[tuple[Hit, RankedHit]]:
     """Text comes from the log, so what was erased a moment ago is not found."""
     taken: list[tuple[RankedHit, frozenset[str]]] = []
-    drawn = {seq: each for each in choices if each.fact and each.fact.status == "current" for seq in each.fact.sources}
-    for choice in choices[: limit * _MOST_READ_FOR_EACH_HIT]:
+    derived = {
+        seq: each for each in ranked_hits if each.fact and each.fact.status == "current" for seq in each.fact.sources
+    }
+    for ranked in ranked_hits[: limit * _MOST_READ_FOR_EACH_HIT]:
         if len(taken) == limit:
             return
-        if (hit := _hit(choice, read)) is not None:
-            wording = _wording(hit.text)
-            if any(_repeats(query, choice, wording, *earlier) for earlier in taken):
+        if (hit := _hit(ranked, read)) is not None:
+            tokens = _token_set(hit.text)
+            if any(_repeats(query, ranked, tokens, *earlier) for earlier in taken):
                 continue
-            shown = _in_place_of(choice, wording, drawn.get(choice.seq))
+            shown = _in_place_of(ranked, tokens, derived.get(ranked.seq))
             if not any(shown is earlier for earlier, _ in taken):
-                taken.append((shown, wording))
-                yield (hit if shown is choice else _hit(shown, read) or hit), shown
+                taken.append((shown, tokens))
+                yield (hit if shown is ranked else _hit(shown, read) or hit), shown
 
 
-def _wording(text: str) -> frozenset[str]:
+def _token_set(text: str) -> frozenset[str]:
     return frozenset(re.findall(r"\w+|[^\w\s.,!]", _BULLET.sub("", text[:10_000]).casefold()))
 
 
-def _in_place_of(message: RankedHit, wording: frozenset[str], drawn: RankedHit | None) -> RankedHit:
+def _in_place_of(message: RankedHit, tokens: frozenset[str], derived: RankedHit | None) -> RankedHit:
     """A current fact is never dropped, so one that only repeats its source takes that message's place."""
-    if message.outdated or drawn is None or drawn.fact is None or _wording(drawn.fact.text) != wording:
+    if message.outdated or derived is None or derived.fact is None or _token_set(derived.fact.text) != tokens:
         return message
-    if drawn.score < message.score:
-        drawn.add("source", message.score - drawn.score)
-        drawn.scored = max(drawn.scored, message.scored, key=lambda each: each.held)
-    return drawn
+    if derived.score < message.score:
+        derived.add("source", message.score - derived.score)
+        derived.scored = max(derived.scored, message.scored, key=lambda each: each.matched_weight)
+    return derived
 
 
-def _repeats(query: Query, choice: RankedHit, wording: frozenset[str], other: RankedHit, its: frozenset[str]) -> bool:
+def _repeats(query: Query, ranked: RankedHit, tokens: frozenset[str], other: RankedHit, its: frozenset[str]) -> bool:
     """Not if they differ in a number, a negation or a word that was asked for. A current fact is never dropped."""
-    if (choice.fact and not choice.outdated) or len(wording & its) < _ALIKE_FROM * len(wording | its):
+    if (ranked.fact and not ranked.outdated) or len(tokens & its) < _ALIKE_FROM * len(tokens | its):
         return False
-    mine, theirs = choice.scored.document, other.scored.document
-    if mine.owner != theirs.owner or choice.outdated != other.outdated:
+    mine, theirs = ranked.scored.document, other.scored.document
+    if mine.owner != theirs.owner or ranked.outdated != other.outdated:
         return False
     if any((word.term in mine.terms) != (word.term in theirs.terms) for word in query.words):
         return False
-    return not any(word in _NEGATIONS or not word.isalpha() for word in wording ^ its)
+    return not any(word in _NEGATIONS or not word.isalpha() for word in tokens ^ its)
 
 
-def _hit(choice: RankedHit, read: Callable[[int], Passage | None]) -> Hit | None:
-    if fact := choice.fact:
+def _hit(ranked: RankedHit, read: Callable[[int], Passage | None]) -> Hit | None:
+    if fact := ranked.fact:
         return Hit(
             seq=fact.seq,
             text=well_formed(fact.text),
             kind=fact.kind,
-            score=choice.score,
-            why=choice.why(),
+            score=ranked.score,
+            why=ranked.why(),
             time=fact.since,
             user=fact.user,
             conversation=fact.conversation,
             topic=fact.topic,
             sources=fact.sources,
-            outdated=choice.outdated,
-            corrected_by=choice.corrected_by,
+            outdated=ranked.outdated,
+            corrected_by=ranked.corrected_by,
         )
-    if passage := read(choice.seq):
+    if passage := read(ranked.seq):
         return Hit(
             seq=passage.seq,
             text=passage.text,
             kind="message",
-            score=choice.score,
-            why=choice.why(),
+            score=ranked.score,
+            why=ranked.why(),
             time=passage.time,
             user=passage.user,
             conversation=passage.conversation,
             role=passage.role,
             speaker=passage.speaker,
-            outdated=choice.outdated,
-            corrected_by=choice.corrected_by,
+            outdated=ranked.outdated,
+            corrected_by=ranked.corrected_by,
         )
     return None
 
 
-def _ordered(choices: list[RankedHit]) -> list[RankedHit]:
-    return sorted(choices, key=lambda choice: (-round(choice.score, 6), -choice.seq))
+def _ordered(ranked_hits: list[RankedHit]) -> list[RankedHit]:
+    return sorted(ranked_hits, key=lambda ranked: (-round(ranked.score, 6), -ranked.seq))
 
 
 # --- One search, from its scope to its result.
@@ -229,27 +231,27 @@ class Search:
         indexer: Indexer,
         fact_reader: FactReader,
         vectors: VectorIndexer | None,
-        asked: SearchRequest,
+        request: SearchRequest,
     ):
         self._reader = reader
         self._indexer = indexer
         self._fact_reader = fact_reader
         self._vectors = vectors
-        self._asked = asked
+        self._request = request
         self._scope = self._find_scope()
         self._now = now_of(reader)
 
     def run(self) -> Recalled:
-        asked, scope = self._asked, self._scope
+        request, scope = self._request, self._scope
         with ExitStack() as stack:
             fact_state = cache(lambda owner: stack.enter_context(self._fact_reader.of(self._reader, owner)))
             own: list[FactState] = [each for owner in scope.owners or () if (each := fact_state(owner)).known]
             ended = [seq for each in own for seq in each.ended] if own or scope.owners is None else None
             query, found, state, degraded = self._gather(ended)
-            choices = corrected(
+            ranked_hits = _apply_corrections(
                 scored := ranking.score(query, found),
                 lambda owner: [fact_state(owner)] if scope.owners is None else own,
-                *(self._now, asked.on, asked.history),
+                *(self._now, request.on, request.history),
             )
 
         def read(seq: int) -> Passage | None:
@@ -260,12 +262,12 @@ class Search:
             return passage if is_theirs else None
 
         # Confidence looks at the same few hits whatever the limit.
-        wanted = max(asked.limit, ranking.HITS_JUDGED)
-        chosen = list(hits(query, with_every_part(query, choices), wanted, read))
-        best = [choice.scored for _, choice in chosen if not choice.outdated][: ranking.HITS_JUDGED]
+        wanted = max(request.limit, ranking.HITS_JUDGED)
+        chosen = list(_distinct_hits(query, _promote_sub_query_answers(query, ranked_hits), wanted, read))
+        best = [ranked.scored for _, ranked in chosen if not ranked.outdated][: ranking.HITS_JUDGED]
         sure, why = ranking.judge_confidence(query, best, scored)
         return Recalled(
-            hits=[hit for hit, _ in chosen[: asked.limit]],
+            hits=[hit for hit, _ in chosen[: request.limit]],
             confident=sure >= ranking.CONFIDENT_FROM,
             confidence=sure,
             why=why,
@@ -273,15 +275,15 @@ class Search:
         )
 
     def _gather(self, ended: list[int] | None) -> tuple[Query, ranking.Candidates, IndexState, str | None]:
-        asked, scope, digests = self._asked, self._scope, self._indexer.digests
+        request, scope, digests = self._request, self._scope, self._indexer.digests
 
         def understood(session: SearchReader, state: IndexState) -> Query:
             is_whole = not scope.is_narrow and scope.upto >= state.at.seq
-            return understand(asked.text, (asked.on or self._now).date(), session, scope, digests, is_whole)
+            return parse_query(request.text, (request.on or self._now).date(), session, scope, digests, is_whole)
 
         # No transaction stays open while a model works.
-        known = self._indexer.read(understood) if self._vectors and asked.text.strip() else None
-        embedded = self._vectors.of_query(known.meaning or asked.text) if self._vectors and known else None
+        known = self._indexer.read(understood) if self._vectors and request.text.strip() else None
+        embedded = self._vectors.embed_query(known.meaning or request.text) if self._vectors and known else None
 
         def gather(
             session: SearchReader, state: IndexState
@@ -296,7 +298,7 @@ class Search:
                 if waiting := session.backlog(_MOST_COUNTED):
                     count = f"{waiting:,}{' or more' * (waiting == _MOST_COUNTED)}"
                     degraded = f"Not embedded yet, and found only by words: {count}. {state.refusal or ''}".strip()
-            found = ranking.gather_candidates(session, scope, query, vector, digests, asked.limit, ended)
+            found = ranking.gather_candidates(session, scope, query, vector, digests, request.limit, ended)
             if state.model:
                 # So that 0 means unrelated, whatever the model.
                 floor = state.model.floor
@@ -306,15 +308,17 @@ class Search:
         return self._indexer.read(gather)
 
     def _find_scope(self) -> SearchScope:
-        asked, users, streams, abandoned = self._asked, {self._asked.user}, None, []
-        if asked.conversation is not None:
-            lineage = Lineage(self._reader, asked.conversation)
+        request, users, streams, abandoned = self._request, {self._request.user}, None, []
+        if request.conversation is not None:
+            lineage = Lineage(self._reader, request.conversation)
             owner = lineage.owner()
-            if owner is not None and asked.user not in (None, owner):
-                raise WrongUser(f"The conversation {asked.conversation!r} belongs to another user. Nothing was read.")
+            if owner is not None and request.user not in (None, owner):
+                raise WrongUser(f"The conversation {request.conversation!r} belongs to another user. Nothing was read.")
             # What nobody owns is part of its history too, as when it was forked from a shared start.
-            users = {asked.user or owner, None}
+            users = {request.user or owner, None}
             streams = {segment.stream: segment.upto_seq for segment in lineage.segments()}
             abandoned = lineage.abandoned().pairs
-        owners = None if asked.all_users else sorted(map(self._indexer.digests.owner, users))
-        return SearchScope(owners, self._reader.upto, None if asked.on is None else to_us(asked.on), streams, abandoned)
+        owners = None if request.all_users else sorted(map(self._indexer.digests.owner, users))
+        return SearchScope(
+            owners, self._reader.upto, None if request.on is None else to_us(request.on), streams, abandoned
+        )

@@ -31,7 +31,7 @@ FIRST_PERSON, SECOND_PERSON = _set("i me my we our"), _set("you your")
 TIME_WORDS = _set("""yesterday today tonight tomorrow ago last next recently since week weeks weekend month months year
     years monday tuesday wednesday thursday friday saturday sunday""")
 
-_FORMS = """become became, begin began begun, break broke broken, bring brought, build built, buy bought, catch
+_IRREGULAR_FORMS = """become became, begin began begun, break broke broken, bring brought, build built, buy bought, catch
     caught, child children, choose chose chosen, come came, draw drew drawn, drink drank, drive drove
     driven, eat ate eaten, fall fell fallen, feel felt, fight fought, find found, fly flew flown, foot feet,
     forget forgot forgotten, freeze froze frozen, get got gotten, give gave given, go went gone goes, grow
@@ -41,9 +41,9 @@ _FORMS = """become became, begin began begun, break broke broken, bring brought,
     spoken, spend spent, stand stood, steal stole stolen, swim swam, take took taken, teach taught, think
     thought, throw threw thrown, understand understood, wear wore worn, win won, woman women, write wrote
     written"""
-_IRREGULAR = {form: forms[0] for forms in map(str.split, _FORMS.split(",")) for form in forms[1:]}
+_IRREGULAR = {form: forms[0] for forms in map(str.split, _IRREGULAR_FORMS.split(",")) for form in forms[1:]}
 # Each ending, what takes its place, and the fewest letters that must stay before it.
-_DERIVED = (
+_SUFFIX_RULES = (
     ("ization", "ize", 3), ("ication", "y", 3), ("ation", "", 4), ("ator", "", 4), ("ate", "", 4), ("ment", "", 4),
     ("iness", "y", 3), ("ness", "", 3), ("ship", "", 5), ("ful", "", 4), ("ity", "", 5), ("ive", "", 5),
     ("tion", "t", 3), ("sion", "s", 4), ("ance", "", 5), ("ence", "", 5), ("ical", "ic", 3), ("al", "", 5),
@@ -62,7 +62,7 @@ def stem(word: str) -> str:
     word = _uninflected(word)
     if word.endswith("ly") and len(word) > 6:
         word = word[:-2]
-    for ending, instead, fewest in _DERIVED:
+    for ending, instead, fewest in _SUFFIX_RULES:
         if word.endswith(ending) and len(word) - len(ending) >= fewest:
             word = word[: -len(ending)] + instead
             break
@@ -97,12 +97,12 @@ _UNSPACED = (
 _EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
 # The vowel signs of Indic scripts are no letters to `re`.
 _WORD = f"(?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+"
-_JOINT = r"(?:[-./:@]|_+|::)"
+_SEPARATOR = r"(?:[-./:@]|_+|::)"
 # Compiled when first used, since it is slow to compile.
-_TOKEN = f"({_WORD}(?:{_JOINT}{_WORD})*)|([{_UNSPACED}]+|[{_EMOJI}])"
-_ASCII_TOKEN = f"([A-Za-z0-9]+(?:{_JOINT}[A-Za-z0-9]+)*)()"
+_TOKEN = f"({_WORD}(?:{_SEPARATOR}{_WORD})*)|([{_UNSPACED}]+|[{_EMOJI}])"
+_ASCII_TOKEN = f"([A-Za-z0-9]+(?:{_SEPARATOR}[A-Za-z0-9]+)*)()"
 _PARTS = re.compile(r"[-./:@_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_JOINTS = re.compile(r"[-./:@_]+")
+_SEPARATORS = re.compile(r"[-./:@_]+")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")
 _UNACCENTED = str.maketrans({"ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "đ": "d", "Đ": "D", "\u0131": "i"})
 _SIGNS = re.compile(r"(?<![A-Za-z])([CcFf])(\+\+|#)")
@@ -128,7 +128,7 @@ def words(text: str) -> Words:
             parts = [word]
         elif len(parts := _PARTS.split(word)) > 1:
             # Without their joints, so that max_retries finds maxRetries, and JavaScript finds javascript.
-            pieces = _JOINTS.split(word)
+            pieces = _SEPARATORS.split(word)
             wholes = [".".join(pieces) if word[0].isdigit() else "".join(pieces)]
             wholes += (piece for piece in pieces if len(pieces) > 1 and piece not in parts)
             found.joined.extend(stem(whole.casefold()) for whole in wholes)
@@ -148,9 +148,9 @@ def unaccented(text: str) -> str:
 
 # --- The days that a query names, such as "8 May 2023", "in June", "2026-03-01" or "yesterday".
 
-_NAMES = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october",
+_MONTH_NAMES = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october",
           "november", "december")  # fmt: skip
-_MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, 9)} | {"sept": 9}
+_MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES, 1) for length in (3, 9)} | {"sept": 9}
 _DAY = r"(\d{1,2})(?:st|nd|rd|th)?"
 _WRITTEN = re.compile(
     rf"\b(?:(in|of|during|since|early|late|mid|last|this)[ -])?(?:{_DAY} (?:of )?)?({'|'.join(_MONTHS)})\b"
@@ -196,18 +196,18 @@ def date_spans(query: str, today: date) -> tuple[list[DateSpan], str]:
     return found, query
 
 
-def date_marks_of(day: date) -> tuple[str, str]:
+def date_terms_of(day: date) -> tuple[str, str]:
     """The terms under which something said on that day is indexed."""
     return f" day {day}", f" month {day.month}"
 
 
-def date_marks_in(span: DateSpan) -> Iterator[str]:
+def date_terms_in(span: DateSpan) -> Iterator[str]:
     """Terms that between them cover the span, unless it is too long to narrow a search."""
     days = (span.last - span.first).days + 1
     if span.every_year:
-        yield date_marks_of(span.first)[1]
+        yield date_terms_of(span.first)[1]
     elif days <= 31:
-        yield from (date_marks_of(span.first + timedelta(offset))[0] for offset in range(days))
+        yield from (date_terms_of(span.first + timedelta(offset))[0] for offset in range(days))
 
 
 def _span(year: int | None, month: int, day: int | None) -> DateSpan:

@@ -15,7 +15,7 @@ from deedlog.events.search_ports import Vector
 from deedlog.events.values import describe
 from deedlog.recall import documents, embedders
 from deedlog.recall.embedders import MOST_CHARS, EmbedderFailed
-from deedlog.recall.indexer import IndexedModel, Indexer, IndexState, erasures, load_state, save
+from deedlog.recall.indexer import IndexedModel, Indexer, IndexState, erasures, load_state, save_state
 from deedlog.recall.settings import Embedder
 from deedlog.replay.reader import Progress
 from deedlog.storage import fork_safety
@@ -25,7 +25,7 @@ from deedlog.storage import fork_safety
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 60.0
 
 
-class Pause:
+class RetryPause:
     """Twice as long after each failure in a row."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class Pause:
     def end(self) -> None:
         self.cause, self._length_s, self._until = None, 0.0, 0.0
 
-    def lasts(self) -> bool:
+    def is_active(self) -> bool:
         return time.monotonic() < self._until
 
 
@@ -60,26 +60,26 @@ class VectorIndexer:
     def __init__(self, indexer: Indexer, embedder: Embedder, masked: Callable[[str], str]) -> None:
         self.embedder = embedder
         # The embedder as a whole is failing; or it works, and refuses some texts.
-        self.outage, self.refusals = Pause(), Pause()
+        self.outage, self.refusals = RetryPause(), RetryPause()
         self._indexer = indexer
         self._masked = masked
         self._model: IndexedModel | None = None
         self._identify_at = 0.0
-        self._claimed: IndexedModel | None = None
+        self._adopted: IndexedModel | None = None
         self.reset_in_child()
         fork_safety.reset_after_fork(self)
 
     def reset_in_child(self) -> None:
-        self._one_batch = threading.Lock()
+        self._batch_lock = threading.Lock()
 
-    def of_query(self, text: str) -> tuple[IndexedModel, Vector] | str:
+    def embed_query(self, text: str) -> tuple[IndexedModel, Vector] | str:
         """Or why there is none. In an outage the embedder is left alone until the pause is over."""
-        if self.outage.lasts() and (cause := self.outage.cause):
+        if self.outage.is_active() and (cause := self.outage.cause):
             return cause
         try:
-            model, waiting = self._claim(), self._indexer.read(lambda session, _: session.backlog(BATCH + 1))
+            model, waiting = self._adopt_model(), self._indexer.read(lambda session, _: session.backlog(BATCH + 1))
             # A few new messages are embedded now, so that a caller finds its own writes by meaning too.
-            if 0 < waiting <= BATCH and not self.refusals.lasts():
+            if 0 < waiting <= BATCH and not self.refusals.is_active():
                 self._fill_batch(_WAIT_FOR_BATCH_S, set())
             try:
                 vector = self._embed([text])[0]
@@ -88,7 +88,7 @@ class VectorIndexer:
                 return str(error)
             return self._of_width(len(vector), model), vector
         except EmbedderFailed as error:
-            self._suffer(error)
+            self._record_outage(error)
             return str(error)
         except (StoreFull, ReadOnly, ViewDamaged) as error:
             return f"Vectors cannot be saved. {error}"
@@ -102,19 +102,19 @@ class VectorIndexer:
             if self._model is not None and state.model is not None:
                 return  # An idle memory sends nothing.
         try:
-            self._claim()
+            self._adopt_model()
             total, done = self._indexer.read(lambda session, _: session.backlog()), 0
             while total and (embedded := self._fill_batch(-1, refused)) is not None:
                 if progress:
                     progress(min(done := done + embedded, total), total)
         except EmbedderFailed as error:
-            self._suffer(error)
+            self._record_outage(error)
 
-    def doubt(self) -> None:
+    def forget_model(self) -> None:
         """Have the next use ask the embedder which model it is."""
         self._model = None
 
-    def _claim(self) -> IndexedModel:
+    def _adopt_model(self) -> IndexedModel:
         """The index's model, which it makes this one's."""
         has_answered = False
         if (mine := self._model) is None or time.monotonic() > self._identify_at:
@@ -125,15 +125,15 @@ class VectorIndexer:
             state = self._install(mine)
         if state.model is None:
             raise EmbedderFailed("The search index is being started anew.")
-        self._claimed = mine
+        self._adopted = mine
         self.outage.end()
         return state.model
 
     def _of_width(self, width: int, model: IndexedModel) -> IndexedModel:
         """The model behind an endpoint can change while a process runs."""
         if width != len(model.sample):
-            self.doubt()
-            if width != len((model := self._claim()).sample):
+            self.forget_model()
+            if width != len((model := self._adopt_model()).sample):
                 raise EmbedderFailed(f"The embedder {self.embedder.name!r} failed: its vectors vary in width.")
         return model
 
@@ -143,27 +143,27 @@ class VectorIndexer:
                 raise EmbedderFailed("The search index is being started anew.")
             if not embedders.is_same_model(mine, state.model):
                 # Taking it back would have two processes embed everything in turns, for ever.
-                if state.model is not None and embedders.is_same_model(mine, self._claimed):
+                if state.model is not None and embedders.is_same_model(mine, self._adopted):
                     raise ModelReplaced(
                         f"Another process has since reindexed with another model, {state.model.name!r}. "
                         "Give every process the same embedder."
                     )
                 session.drop_vectors()
                 state = replace(state, model=replace(mine, filling=secrets.token_hex(8)), refusal=None)
-            save(session, state := replace(state, outage=None))
+            save_state(session, state := replace(state, outage=None))
         return state
 
     def _fill_batch(self, wait_s: float, refused: set[int]) -> int | None:
         """How many got a vector, or None if there is no use in going on."""
-        if not self._one_batch.acquire(timeout=wait_s):
+        if not self._batch_lock.acquire(timeout=wait_s):
             return None
         try:
-            return self._fill_alone(refused)
+            return self._fill_batch_locked(refused)
         finally:
-            self._one_batch.release()
+            self._batch_lock.release()
 
-    def _fill_alone(self, refused: set[int]) -> int | None:
-        model, reader = self._claim(), self._indexer.reader
+    def _fill_batch_locked(self, refused: set[int]) -> int | None:
+        model, reader = self._adopt_model(), self._indexer.reader
         seqs, state = self._indexer.read(lambda session, state: (session.unembedded(BATCH), state))
         if not (seqs := [seq for seq in seqs if seq not in refused]):
             return None
@@ -178,7 +178,7 @@ class VectorIndexer:
             session.put_vectors(found)
             refused.update(seq for seq, vector in found.items() if vector is None)
             is_done = not session.backlog(1)
-            save(session, replace(stored, refusal=None if is_done else cause or stored.refusal))
+            save_state(session, replace(stored, refusal=None if is_done else cause or stored.refusal))
             if cause:
                 self.refusals.begin(cause)
             elif is_done:
@@ -204,19 +204,19 @@ class VectorIndexer:
     def _text(self, seq: int, state: IndexState) -> str:
         event = documents.event_at(self._indexer.reader, seq)
         # One that has just been erased has no text, and its batch will not be kept.
-        return (event and documents.meaning_of(event, state.policy)) or "-"
+        return (event and documents.embedding_text(event, state.policy)) or "-"
 
     def _embed(self, texts: list[str]) -> list[Vector]:
         # Masked before it is cut, since half a secret would not be recognised.
         return embedders.embed(self.embedder, [self._masked(text[: 50 * MOST_CHARS])[:MOST_CHARS] for text in texts])
 
-    def _suffer(self, error: EmbedderFailed) -> None:
+    def _record_outage(self, error: EmbedderFailed) -> None:
         self.outage.begin(str(error))
-        self.doubt()
+        self.forget_model()
         if not isinstance(error, ModelReplaced):
             with suppress(StoreError, ReadOnly), self._indexer.index.writing() as session:
                 if state := load_state(session):
-                    save(session, replace(state, outage=str(error)))
+                    save_state(session, replace(state, outage=str(error)))
 
 
 # --- The thread that embeds what is appended, by any process, so that no append waits for a model.
@@ -250,7 +250,7 @@ class EmbeddingThread:
     def _run(self) -> None:
         vectors = self._vectors
         while not self._stopped.wait(_LOOK_EVERY_S):
-            if vectors.outage.lasts() or vectors.refusals.lasts():
+            if vectors.outage.is_active() or vectors.refusals.is_active():
                 continue
             try:
                 vectors.fill(self._leave_if_stopped)

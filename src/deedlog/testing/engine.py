@@ -1,29 +1,40 @@
-"""A whole drill: clean runs, trials, judgement, scorecards."""
+"""The drill."""
 
 import getpass
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import count
+from pathlib import Path
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from deedlog.events.callbacks import resolve
+from deedlog.events.clock import check_span
 from deedlog.events.errors import DeedlogError, InvalidInput
 from deedlog.events.limits import check_name
+from deedlog.events.provider import Provider
 from deedlog.memory import memory
+from deedlog.projections.effect_state import Approval
+from deedlog.projections.projection import View
+from deedlog.reconciler.mirror import Mirror
 from deedlog.recovery.signatures import FilePath, PrivateKey, load_private_key
 from deedlog.replay.reader import Progress
-from deedlog.testing import boundaries, filing, gates, scorecard
-from deedlog.testing.comparing import Baseline
-from deedlog.testing.evidence import Evidence
-from deedlog.testing.plan import CASES, Trial
-from deedlog.testing.result import DrillResult
-from deedlog.testing.running import Runner
-from deedlog.testing.scorecard import Heading, Judged
+from deedlog.testing import gates, scorecard, scorecard_files, trial_record
+from deedlog.testing.gates import Baseline
+from deedlog.testing.scenario import CASES, Scenario, Trial
+from deedlog.testing.scorecard import DrillFailed, DrillResult, JudgedTrial, ScorecardHeader
+from deedlog.testing.trial_pool import TrialPool
+from deedlog.testing.trial_record import TrialRecord
 
-UNTRIED = {
+# --- A whole drill: clean runs, trials, judgement, scorecards.
+
+_NEVER_TRIED = {
     "host_restart": "Processes were killed; the host stayed up.",
     "power_loss": "Nothing showed whether the disk keeps what it was told to sync.",
     "disk_full": "The store always had room.",
@@ -34,7 +45,7 @@ UNTRIED = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Paperwork:
+class ScorecardOptions:
     """`untried` adds to what no drill tries. A card is held if `require` names any of it."""
 
     name: str
@@ -46,16 +57,19 @@ class Paperwork:
     require: Iterable[str] = ()
 
 
-def run(
-    runner: Runner, plan: Callable[[Evidence], Iterable[Trial]], paper: Paperwork, progress: Progress | None = None
+def run_drill(
+    runner: TrialPool,
+    plan: Callable[[TrialRecord], Iterable[Trial]],
+    options: ScorecardOptions,
+    progress: Progress | None = None,
 ) -> DrillResult:
     """`plan` makes the trials from the clean run."""
-    heading = _heading(paper)
+    header = _header(options)
     _check_store(runner.postgres)
-    if paper.key is not None and paper.out is None:
+    if options.key is not None and options.out is None:
         raise InvalidInput("A key signs the written scorecards. Give out= too.")
-    key = None if paper.key is None else load_private_key(paper.key)
-    folder = None if paper.out is None else filing.prepare(paper.out)
+    key = None if options.key is None else load_private_key(options.key)
+    folder = None if options.out is None else scorecard_files.prepare_folder(options.out)
 
     clean = _clean_run(runner, "clean run", [])
     keys = [effect.key for effect in clean.effects]
@@ -64,22 +78,22 @@ def run(
     found = runner.run(trials, keys, lambda: progress(next(done), len(trials)) if progress else None)
 
     cleans, judged = _judge([clean, baseline.again], baseline), _judge(found, baseline)
-    by_case = {case: [each for each in judged if each.evidence.trial.case == case] for case in CASES}
-    cards = {case: scorecard.card(case, own, cleans, heading) for case, own in by_case.items() if own}
+    by_case = {case: [each for each in judged if each.record.trial.case == case] for case in CASES}
+    cards = {case: scorecard.make_scorecard(case, own, cleans, header) for case, own in by_case.items() if own}
     if folder:
-        filing.write(folder, cards, {each.file: each.raw for each in (*cleans, *judged)}, key)
+        scorecard_files.write_scorecards(folder, cards, {each.file: each.raw for each in (*cleans, *judged)}, key)
     return DrillResult(cards, folder)
 
 
-def _heading(paper: Paperwork) -> Heading:
-    untried, now = UNTRIED | dict(paper.untried), datetime.now(UTC).replace(microsecond=0)
-    required = frozenset([paper.require] if isinstance(paper.require, str) else paper.require)
+def _header(options: ScorecardOptions) -> ScorecardHeader:
+    untried, now = _NEVER_TRIED | dict(options.untried), datetime.now(UTC).replace(microsecond=0)
+    required = frozenset([options.require] if isinstance(options.require, str) else options.require)
     if strange := sorted(required - untried.keys()):
         raise InvalidInput(f"{strange[0]!r:.60} cannot be required. What is not tried is: {', '.join(untried)}.")
-    owner = _login() if paper.owner is None else check_name(paper.owner, "owner")
-    experiment = f"{paper.name}-{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
-    versions = {str(name): str(value) for name, value in paper.versions.items()}
-    return Heading(experiment, now, owner, versions, untried, required)
+    owner = _login() if options.owner is None else check_name(options.owner, "owner")
+    experiment = f"{options.name}-{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
+    versions = {str(name): str(value) for name, value in options.versions.items()}
+    return ScorecardHeader(experiment, now, owner, versions, untried, required)
 
 
 def _login() -> str:
@@ -96,28 +110,109 @@ def _check_store(store: object) -> None:
         memory.tenants(store)  # Fails now if the server is not there, and imports the driver once for all forks.
 
 
-def _clean_run(runner: Runner, name: str, keys: Sequence[str]) -> Evidence:
-    (evidence,) = runner.run([Trial(case="clean", name=name)], keys)
-    ending = evidence.starts[-1].ending if evidence.starts else None
-    if ending and ending.outcome not in ("returned", "denied") and not evidence.aborted:
+def _clean_run(runner: TrialPool, name: str, keys: Sequence[str]) -> TrialRecord:
+    (record,) = runner.run([Trial(case="clean", name=name)], keys)
+    ending = record.starts[-1].ending if record.starts else None
+    if ending and ending.outcome not in ("returned", "denied") and not record.aborted:
         raise DeedlogError(
             f"The workflow does not finish even without a kill: {ending.detail}\n{ending.traceback}".strip()
         )
-    if evidence.aborted:
-        cause = ending.detail if ending and ending.outcome == "raised" else evidence.aborted
+    if record.aborted:
+        cause = ending.detail if ending and ending.outcome == "raised" else record.aborted
         raise DeedlogError(f"The {name} failed, so nothing was drilled. {cause}")
-    if not boundaries.of(evidence):
+    if not trial_record.boundaries_of(record):
         raise InvalidInput(
             "The workflow wrote nothing to the memory that it was given, so it has no boundary to drill."
         )
-    return evidence
+    return record
 
 
-def _judge(found: Sequence[Evidence], baseline: Baseline) -> list[Judged]:
+def _judge(found: Sequence[TrialRecord], baseline: Baseline) -> list[JudgedTrial]:
     numbers, judged = Counter[str](), []
-    for evidence in found:
-        numbers[case := evidence.trial.case] += 1
-        raw = msgspec.json.format(msgspec.json.encode(evidence), indent=1) + b"\n"
-        file = f"{filing.EVIDENCE}/{case}-{numbers[case]:02}.json"
-        judged.append(Judged(evidence, gates.judge(evidence, baseline), file, raw))
+    for record in found:
+        numbers[case := record.trial.case] += 1
+        raw = msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
+        file = f"{scorecard_files.EVIDENCE}/{case}-{numbers[case]:02}.json"
+        judged.append(JudgedTrial(record, gates.judge(record, baseline), file, raw))
     return judged
+
+
+# --- The drill of a user's own workflow.
+
+_NOT_TRIED_ON_WORKFLOWS = {
+    "two_workers": "One worker ran at a time.",
+    "provider_timeout": "The drill made no call to a provider fail or time out.",
+    "application_restore": "Only the log was restored; the application's own data stayed as it was.",
+    "kill_between_boundaries": "No kill fell inside an effect's function, a step or a commit.",
+}
+
+
+def drill(
+    workflow: Callable[[Any], object],
+    *against: Provider | Mirror | View,
+    mocks: list[Any] | tuple[Any, ...] = (),
+    reset: Callable[[], object] | None = None,
+    approve: Callable[[Approval], object] = lambda _: True,
+    expect: Callable[[], object] | None = None,
+    store: str | None = None,
+    witness: bool = False,
+    timeout: timedelta = timedelta(seconds=30),
+    require: Iterable[str] = (),
+    out: FilePath | None = None,
+    key: "PrivateKey | None" = None,
+    owner: str | None = None,
+    versions: Mapping[str, str] | None = None,
+) -> DrillResult:
+    """Kill `workflow(mem)` at each of its state boundaries, and restore a backup from each. Raises DrillFailed on hold.
+
+    `mocks` lists the objects that stand for the outside world, whose state has to outlive a kill. `reset` empties
+    mocks that live in files or servers. `approve` decides each approval, and `expect` checks the business outcome.
+    """
+    __tracebackhide__ = True  # pytest then shows the scorecard, and not this function.
+    providers = [each for each in against if isinstance(each, Provider)]
+    mirrors = [each for each in against if isinstance(each, Mirror)]
+    views = [each for each in against if isinstance(each, View)]
+    if not providers or len({each.name for each in providers}) + len(mirrors) + len(views) != len(against):
+        raise InvalidInput(
+            "After the workflow, drill takes each deedlog.Provider once, and any deedlog.Mirror or deedlog.View. "
+            "The objects behind them go in mocks=[...]."
+        )
+    for name, function in {"workflow": workflow, "approve": approve, "reset": reset, "expect": expect}.items():
+        if not callable(function) and (function is not None or name in ("workflow", "approve")):
+            raise InvalidInput(f"{name} must be a function, not {type(function).__name__}.")
+    if not isinstance(mocks, list | tuple):
+        raise InvalidInput("mocks is a list of the objects that hold state, such as mocks=[billing, tickets].")
+    if not check_span(timeout, "timeout"):
+        raise InvalidInput("timeout must be more than zero.")
+    scenario = Scenario(
+        workflow=workflow,
+        providers=providers,
+        mirrors=mirrors,
+        views=views,
+        mocks=mocks,
+        approve=approve,
+        expect=expect,
+    )
+
+    @contextmanager
+    def fixture(trial: Trial, folder: Path) -> Iterator[Scenario]:
+        if reset:
+            resolve(reset())
+        yield scenario
+
+    def plan(clean: TrialRecord) -> list[Trial]:
+        return [replace(trial, has_witness=witness) for trial in trial_record.trials_at_boundaries(clean)]
+
+    options = ScorecardOptions(
+        name=getattr(workflow, "__name__", "workflow").strip("<>"),
+        out=out,
+        key=key,
+        owner=owner,
+        versions=versions or {},
+        untried=_NOT_TRIED_ON_WORKFLOWS,
+        require=require,
+    )
+    result = run_drill(TrialPool(fixture, store, timeout.total_seconds()), plan, options)
+    if not result.ok:
+        raise DrillFailed(f"The drill's decision is hold.\n\n{result}", result=result)
+    return result

@@ -29,11 +29,11 @@ from deedlog.events.values import describe
 from deedlog.reconciler.mirror import Mirror
 
 _VALUES = (str, bytes, int, float, type(None), Decimal, date, timedelta, UUID, PurePath, Struct)
-_FIXTURES = (type, ModuleType, Enum, logging.Logger, Provider, Mirror, Effect)
+_STATELESS = (type, ModuleType, Enum, logging.Logger, Provider, Mirror, Effect)
 _CONTAINERS = (dict, list, set, deque)
 
 
-class Mocks:
+class MockState:
     """Make it before the fork."""
 
     def __init__(self, roots: Iterable[object]) -> None:
@@ -94,13 +94,13 @@ class Mocks:
             self._holders.append(value)
             items = _items(value) or ()
             return [*items, *(items.values() if isinstance(items, dict) else ()), *_fields(value).values()]
-        if isinstance(value, _FIXTURES) or isroutine(value) or not _can_be_copied(value):
+        if isinstance(value, _STATELESS) or isroutine(value) or not _can_be_copied(value):
             self._known[id(value)] = value
         return ()
 
 
 def _holds_state(value: object) -> bool:
-    if isinstance(value, _VALUES + _FIXTURES) or isroutine(value):
+    if isinstance(value, _VALUES + _STATELESS) or isroutine(value):
         return False
     return isinstance(value, _CONTAINERS) or hasattr(value, "__dict__") or any(_slots(value))
 

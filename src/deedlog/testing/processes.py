@@ -13,14 +13,14 @@ from typing import NoReturn
 POLL_S = 0.004
 
 
-class Child:
+class ChildProcess:
     """With `leads_group`, whatever it has started is ended along with it."""
 
     def __init__(self, work: Callable[[], object], timeout_s: float, *, leads_group: bool = False) -> None:
         flush_output()  # Or the child would print it again.
         self.pid = os.fork()
         if not self.pid:
-            _be_child(work, leads_group)
+            _run_in_child(work, leads_group)
         if leads_group:
             with suppress(OSError):  # Both sides set it, since either may run first.
                 os.setpgid(self.pid, self.pid)
@@ -63,7 +63,7 @@ def flush_output() -> None:
             stream.flush()
 
 
-def _be_child(work: Callable[[], object], leads_group: bool) -> NoReturn:
+def _run_in_child(work: Callable[[], object], leads_group: bool) -> NoReturn:
     status = 1
     gc.freeze()  # A collection would copy every inherited page, and run the parent's finalizers.
     try:

@@ -1,19 +1,86 @@
-"""One case's scorecard, as plain data, from the evidence of its trials."""
+"""Cards."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from hashlib import sha256
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from deedlog.testing import boundaries, gates
-from deedlog.testing.evidence import Evidence
+from deedlog.events.errors import DeedlogError
+from deedlog.testing import gates, trial_record
 from deedlog.testing.gates import Objection
-from deedlog.testing.plan import CASES
+from deedlog.testing.scenario import CASES
+from deedlog.testing.trial_record import TrialRecord
+
+# --- What a drill found, and the same in words.
+
+_REASONS_SHOWN = 2
+
+
+@dataclass(frozen=True, repr=False)
+class DrillResult:
+    """`cards` holds each case's scorecard by its letter, as in the YAML. `folder` is where they were written."""
+
+    cards: dict[str, dict[str, Any]]
+    folder: Path | None
+
+    @property
+    def ok(self) -> bool:
+        return all(card["decision"] == "pass" for card in self.cards.values())
+
+    def __repr__(self) -> str:
+        return f"<drill of cases {''.join(self.cards)}: {'pass' if self.ok else 'hold'}>"
+
+    def __str__(self) -> str:
+        return "\n".join([*self._table(), "", *self._objections(), *self._summary()])
+
+    def _table(self) -> Iterator[str]:
+        gates = next(iter(self.cards.values()))["gates"]
+        rows = [["CASE", "TRIALS", "KILLS", *(name.partition("_")[0].upper() for name in gates), "DECISION", ""]]
+        for case, card in self.cards.items():
+            kills = sum(trial["killed"] is not None for trial in card["trials"])
+            verdicts = [*(gate["result"] for gate in card["gates"].values()), card["decision"]]
+            rows.append([case, str(len(card["trials"])), str(kills), *verdicts, card["interruption"]["description"]])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+
+    def _objections(self) -> Iterator[str]:
+        for case, card in self.cards.items():
+            for name, gate in card["gates"].items():
+                if reasons := gate["reasons"]:
+                    yield f"Case {case}, {name}: {gate['result']}"
+                    yield from (f"  {' '.join(reason.split()):.600}" for reason in reasons[:_REASONS_SHOWN])
+                    if len(reasons) > _REASONS_SHOWN:
+                        yield f"  and {len(reasons) - _REASONS_SHOWN} more"
+
+    def _summary(self) -> Iterator[str]:
+        cards = list(self.cards.values())
+        fired = sum((Counter(card["guards_fired"]) for card in cards), Counter[str]())
+        yield f"Guards fired: {', '.join(f'{name} {count}' for name, count in sorted(fired.items())) or 'none'}."
+        if helped := sum("operator_actions" in trial for card in cards for trial in card["trials"]):
+            yield f"Trials in which an operator had to settle an outcome: {helped}."
+        untried = cards[0]["not_tried"]
+        yield f"Not tried, so unknown: {', '.join(each['item'] for each in untried)}."
+        if required := [each["item"] for each in untried if each["required"]]:
+            yield f"Required, and not tried: {', '.join(required)}."
+        yield f"Decision: {'pass, for what was tried' if self.ok else 'hold'}."
+        if self.folder:
+            yield f"Scorecards and evidence: {self.folder}"
+
+
+class DrillFailed(DeedlogError, AssertionError):
+    """The decision is hold. `result` has the scorecards."""
+
+    result: DrillResult
+
+
+# --- One case's scorecard, as plain data, from the evidence of its trials.
 
 LIFETIME = timedelta(days=30)
 SCOPE = "The decision covers the trials on this card. It says nothing of what is listed under not_tried."
@@ -21,19 +88,19 @@ _EXECUTION = ("run.", "step.", "effect.", "approval.", "attempt.", "receipt.")
 
 
 @dataclass(frozen=True)
-class Judged:
-    evidence: Evidence
+class JudgedTrial:
+    record: TrialRecord
     objections: dict[str, list[Objection]]
     file: str
     raw: bytes
 
     @property
-    def result(self) -> gates.Result:
+    def result(self) -> gates.Verdict:
         return gates.worst(each for found in self.objections.values() for each in found)
 
 
 @dataclass(frozen=True)
-class Heading:
+class ScorecardHeader:
     """What all the cards of one drill share."""
 
     experiment: str
@@ -44,52 +111,54 @@ class Heading:
     required: frozenset[str]
 
 
-def card(case: str, trials: Sequence[Judged], cleans: Sequence[Judged], heading: Heading) -> dict[str, Any]:
+def make_scorecard(
+    case: str, trials: Sequence[JudgedTrial], cleans: Sequence[JudgedTrial], header: ScorecardHeader
+) -> dict[str, Any]:
     """The clean runs count on every card, since each trial is measured against them."""
     everything = [*cleans, *trials]
     # The headline figures are one trial's, and never an average: the worst one's.
     shown = min(trials, key=lambda each: ("fail", "unknown", "pass").index(each.result))
-    evidence, clean = shown.evidence, cleans[0].evidence
+    record, clean = shown.record, cleans[0].record
     results = {name: _gate(name, everything) for name in gates.GATES}
-    is_complete = all(each.evidence.was_killed and not each.evidence.aborted for each in trials)
-    passes = all(gate["result"] == "pass" for gate in results.values()) and not heading.required
+    is_complete = all(each.record.was_killed and not each.record.aborted for each in trials)
+    passes = all(gate["result"] == "pass" for gate in results.values()) and not header.required
     fields = {
-        "experiment_id": f"{heading.experiment}-{case}",
+        "experiment_id": f"{header.experiment}-{case}",
         "status": "completed" if is_complete else "incomplete",
-        "run_at": heading.run_at,
-        "versions": _versions(clean, heading),
-        "identities": _identities(evidence),
-        "interruption": {"case": case, "description": CASES[case], **_injected(evidence, clean)},
-        "restore": _restore(evidence),
-        "observed": {"trial": evidence.trial.name, **_observed(evidence)},
+        "run_at": header.run_at,
+        "versions": _versions(clean, header),
+        "identities": _identities(record),
+        "interruption": {"case": case, "description": CASES[case], **_injected(record, clean)},
+        "restore": _restore(record),
+        "observed": {"trial": record.trial.name, **_observed(record)},
         "gates": results,
         "decision": "pass" if passes else "hold",
-        "owner": heading.owner,
-        "expires_at": heading.run_at + LIFETIME,
+        "owner": header.owner,
+        "expires_at": header.run_at + LIFETIME,
         "scope": SCOPE,
         "not_tried": [
-            {"item": item, "result": "unknown", "required": item in heading.required, "description": text}
-            for item, text in heading.untried.items()
+            {"item": item, "result": "unknown", "required": item in header.required, "description": text}
+            for item, text in header.untried.items()
         ],
-        "guards_fired": dict(sorted(sum((Counter(each.evidence.guards) for each in trials), Counter()).items())),
+        "guards_fired": dict(sorted(sum((Counter(each.record.guards) for each in trials), Counter()).items())),
         "clean_run": {"trace": clean.trace, "evidence": {each.file: sha256(each.raw).hexdigest() for each in cleans}},
         "trials": [_trial(each) for each in trials],
     }
     return dict(msgspec.to_builtins(fields))
 
 
-def _gate(name: str, trials: Sequence[Judged]) -> dict[str, Any]:
+def _gate(name: str, trials: Sequence[JudgedTrial]) -> dict[str, Any]:
     objecting = [each for each in trials if each.objections[name]]
     objections = [(each, objection) for each in objecting for objection in each.objections[name]]
     objections.sort(key=lambda pair: pair[1][0] != "fail")
     return {
         "result": gates.worst(objection for _, objection in objections),
-        "reasons": [f"{each.evidence.trial.name}: {reason}" for each, (_, reason) in objections],
+        "reasons": [f"{each.record.trial.name}: {reason}" for each, (_, reason) in objections],
         "evidence": [each.file for each in objecting or trials],
     }
 
 
-def _versions(clean: Evidence, heading: Heading) -> dict[str, str]:
+def _versions(clean: TrialRecord, header: ScorecardHeader) -> dict[str, str]:
     facts = clean.database
     is_sqlite = facts["engine"] == "sqlite"
     library = (
@@ -102,36 +171,36 @@ def _versions(clean: Evidence, heading: Heading) -> dict[str, str]:
         "database_library": library,
         "journal_mode": facts["journal_mode"] if is_sqlite else f"wal, fsync {facts['fsync']}",
         "deedlog": version("deedlog"),
-        **heading.versions,
+        **header.versions,
     }
 
 
-def _identities(evidence: Evidence) -> dict[str, str | None]:
-    effects = sorted(evidence.effects, key=lambda each: (each.status != "succeeded", each.seqs))
+def _identities(record: TrialRecord) -> dict[str, str | None]:
+    effects = sorted(record.effects, key=lambda each: (each.status != "succeeded", each.seqs))
     effect = effects[0] if effects else None
-    approvals = (each.approval.id for each in evidence.decisions if effect and each.approval.key == effect.key)
+    approvals = (each.approval.id for each in record.decisions if effect and each.approval.key == effect.key)
     return {
-        "conversation": next(iter(evidence.conversations), None),
-        "execution": next(iter(evidence.runs), None),
+        "conversation": next(iter(record.conversations), None),
+        "execution": next(iter(record.runs), None),
         "business_record": effect.record if effect else None,
         "approval": next(approvals, None),
         "idempotency_key": effect.key if effect else None,
     }
 
 
-def _injected(evidence: Evidence, clean: Evidence) -> dict[str, str | None]:
+def _injected(record: TrialRecord, clean: TrialRecord) -> dict[str, str | None]:
     """From where the worker really died. What it would have done next is known from the clean run."""
-    kill = evidence.trial.kill
-    if kill is None or not evidence.was_killed:
+    kill = record.trial.kill
+    if kill is None or not record.was_killed:
         return {"injected_after": None, "injected_before": None}
-    passed = [mark.boundary for mark in evidence.marks]
+    passed = [mark.boundary for mark in record.marks]
     done = [each.what for each in passed[: passed.index(kill) + 1] if each.side == "after"]
-    ahead = kill if kill.side == "before" else boundaries.following(clean, kill)
+    ahead = kill if kill.side == "before" else trial_record.next_boundary(clean, kill)
     return {"injected_after": done[-1] if done else "the start", "injected_before": ahead.what if ahead else "the end"}
 
 
-def _restore(evidence: Evidence) -> dict[str, Any]:
-    restore = evidence.restore
+def _restore(record: TrialRecord) -> dict[str, Any]:
+    restore = record.restore
     restored = restore.restored if restore else None
     return {
         "backup_time": restored.backup_time if restored else None,
@@ -142,36 +211,36 @@ def _restore(evidence: Evidence) -> dict[str, Any]:
     }
 
 
-def _observed(evidence: Evidence) -> dict[str, Any]:
-    verification, report, books = evidence.verification, evidence.report, evidence.world.receipts
-    types = [event["type"] for event in evidence.events]
+def _observed(record: TrialRecord) -> dict[str, Any]:
+    verification, report, by_provider = record.verification, record.report, record.world.receipts
+    types = [event["type"] for event in record.events]
     return {
         "conversation_events": sum(kind.startswith(("message.", "conversation.")) for kind in types),
         "execution_transitions": sum(kind.startswith(_EXECUTION) for kind in types),
-        "billing_attempts": evidence.attempts,
-        "billing_effects": sum(map(len, books.values())) if books else None,
+        "billing_attempts": record.attempts,
+        "billing_effects": sum(map(len, by_provider.values())) if by_provider else None,
         "integrity_check": "unknown" if verification is None else "ok" if verification.ok else "failed",
         "reconciliation_result": report.status if report else "unknown",
     }
 
 
-def _trial(judged: Judged) -> dict[str, Any]:
-    evidence, restore = judged.evidence, judged.evidence.restore
-    repairs = [each for each in (restore.backfill if restore else None, evidence.repair) if each]
-    standing = evidence.report.findings if evidence.report else []
+def _trial(judged: JudgedTrial) -> dict[str, Any]:
+    record, restore = judged.record, judged.record.restore
+    repairs = [each for each in (restore.backfill if restore else None, record.repair) if each]
+    standing = record.report.findings if record.report else []
     details = {
-        "restore": _restore(evidence) if restore else None,
+        "restore": _restore(record) if restore else None,
         "repaired": [f"{f.kind} {f.subject}" for report in repairs for f in report.findings if f.repaired],
         "standing_findings": [f"{each.kind}: {each.message}" for each in standing if each.is_open],
-        "errors": [start.ending.detail for start in evidence.starts if start.ending.outcome == "raised"],
-        "operator_actions": evidence.operator,
-        "guards_fired": evidence.guards,
+        "errors": [start.ending.detail for start in record.starts if start.ending.outcome == "raised"],
+        "operator_actions": record.operator,
+        "guards_fired": record.guards,
     }
     return {
-        "name": evidence.trial.name,
+        "name": record.trial.name,
         "result": judged.result,
-        "killed": str(evidence.trial.kill) if evidence.was_killed else None,
-        **_observed(evidence),
+        "killed": str(record.trial.kill) if record.was_killed else None,
+        **_observed(record),
         **{name: value for name, value in details.items() if value},
         "evidence": judged.file,
         "sha256": sha256(judged.raw).hexdigest(),

@@ -10,18 +10,18 @@ import pytest
 
 import deedlog
 from deedlog.testing import engine
-from deedlog.testing.northstar import agent, cases, stage
-from deedlog.testing.running import Runner
+from deedlog.testing.northstar import agent, cases, fixture
+from deedlog.testing.trial_pool import TrialPool
 from tests.testing.cards import not_passed, reasons
 
 pytestmark = pytest.mark.slow
 
 
-def drilled(workflow, case, *names, setting=stage.northstar):
+def drilled(workflow, case, *names, set_up=fixture.set_up_desk):
     def plan(clean):
         return [trial for trial in cases.trials(case, 1, clean) if any(name in trial.name for name in names)]
 
-    return engine.run(Runner(partial(setting, workflow), jobs=2), plan, engine.Paperwork(name="naive"))
+    return engine.run_drill(TrialPool(partial(set_up, workflow), jobs=2), plan, engine.ScorecardOptions(name="naive"))
 
 
 def verdicts(result, case):
@@ -72,10 +72,10 @@ def test_a_ticket_that_is_never_repaired_fails_reconciliation():
 
     @contextmanager
     def without_repair(*arguments):
-        with stage.northstar(*arguments) as scenario:
+        with fixture.set_up_desk(*arguments) as scenario:
             yield replace(scenario, mirrors=[replace(mirror, write=None) for mirror in scenario.mirrors])
 
-    result = drilled(updates_only_when_it_pays, "DE", "ignores keys, run 1", setting=without_repair)
+    result = drilled(updates_only_when_it_pays, "DE", "ignores keys, run 1", set_up=without_repair)
     assert not_passed(result) == {"E": {"reconciliation": "fail"}}
     assert "view_stale: tickets has 'open'" in reasons(result, "E", "reconciliation")
 

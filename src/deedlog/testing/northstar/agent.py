@@ -7,7 +7,7 @@ from deedlog.effects.declaration import Effect, effect
 from deedlog.events.errors import Denied
 from deedlog.events.provider import Provider
 from deedlog.memory.memory import Memory
-from deedlog.testing.northstar.systems import BillingClient, Form, Tickets
+from deedlog.testing.northstar.desk_systems import BillingClient, Form, Tickets
 
 ORDER, REFUND_CENTS, ADJUSTMENT_CENTS = 1842, 4800, 1200
 CONVERSATION, RUN, RECORD, KEY = "ns-conv-1842", "cancel-1842", "ns-order-1842", "ns-order-1842-refund-v1"

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from deedlog.testing import boundaries
-from deedlog.testing.evidence import Evidence
-from deedlog.testing.northstar.stage import EDITED, HONOURS_KEYS, NO_LOOKUP, TIMES_OUT
-from deedlog.testing.plan import Boundary, Trial
+from deedlog.testing import trial_record
+from deedlog.testing.northstar.fixture import EDITED, HONOURS_KEYS, NO_LOOKUP, TIMES_OUT
+from deedlog.testing.scenario import Boundary, Trial
+from deedlog.testing.trial_record import TrialRecord
 
 _MESSAGE_STORED = Boundary("after", "commit message.added (user)")
 _APPROVAL_AWAITED = Boundary("after", "commit approval.requested (refund)")
@@ -23,10 +23,10 @@ _KILLS = {
 
 
 def trials(
-    cases: Sequence[str], repeat: int, clean: Evidence, has_topic: bool = False, has_folder: bool = True
+    cases: Sequence[str], repeat: int, clean: TrialRecord, has_topic: bool = False, has_folder: bool = True
 ) -> Iterator[Trial]:
     for case in cases:
-        bases = list(_bases(case, boundaries.of(clean)[-1].boundary))
+        bases = list(_base_trials(case, trial_record.boundaries_of(clean)[-1].boundary))
         for base in bases:
             for plain in (_vary(base, "billing ignores keys"), _vary(base, "billing honours keys", HONOURS_KEYS)):
                 yield from (_vary(plain, f"run {number}") for number in range(1, repeat + 1))
@@ -34,15 +34,15 @@ def trials(
             yield replace(_vary(base, "two workers"), workers=2)
             yield replace(_vary(base, "with a witness"), has_witness=True)
             yield _vary(base, "no lookup", NO_LOOKUP)
-        yield from _particular(bases[0])
+        yield from _case_variations(bases[0])
         yield from (replace(_vary(base, "resumed before the backfill"), backfills_first=False) for base in bases[1:])
-        yield from _of_folder(bases[0]) if has_folder else ()
+        yield from _folder_variations(bases[0]) if has_folder else ()
         if case == "F" and has_topic:
             yield (rolled := replace(_vary(bases[1], "rolled forward from the topic"), rolls_forward=True))
             yield replace(_vary(rolled, "lost before the refund's result was recorded"), kill=_KILLS["D"])
 
 
-def _bases(case: str, end: Boundary) -> Iterator[Trial]:
+def _base_trials(case: str, end: Boundary) -> Iterator[Trial]:
     if case in _KILLS:
         yield Trial(case=case, name=case, kill=_KILLS[case])
     else:
@@ -50,7 +50,7 @@ def _bases(case: str, end: Boundary) -> Iterator[Trial]:
         yield Trial(case=case, name="F, backup from before the approval", backup=_APPROVAL_AWAITED, kill=end)
 
 
-def _particular(base: Trial) -> Iterator[Trial]:
+def _case_variations(base: Trial) -> Iterator[Trial]:
     if base.case == "B":
         yield replace(_vary(base, "each decision sent twice"), decides_twice=True)
     if base.case == "C":
@@ -71,7 +71,7 @@ def _particular(base: Trial) -> Iterator[Trial]:
         yield replace(_vary(base, "the customer forgotten afterwards"), forgets=True)
 
 
-def _of_folder(base: Trial) -> Iterator[Trial]:
+def _folder_variations(base: Trial) -> Iterator[Trial]:
     if base.case in ("D", "E"):
         yield replace(_vary(base, "no lookup, and other code reads the store's files", NO_LOOKUP), reads_files=True)
     if base.case == "F":

@@ -12,10 +12,10 @@ from deedlog.relay import clients
 from deedlog.relay.topic import address_of
 from deedlog.replay.reader import Progress
 from deedlog.testing import engine
-from deedlog.testing.northstar import agent, cases, stage
-from deedlog.testing.plan import CASES
-from deedlog.testing.result import DrillResult
-from deedlog.testing.running import Runner
+from deedlog.testing.northstar import agent, cases, fixture
+from deedlog.testing.scenario import CASES
+from deedlog.testing.scorecard import DrillResult
+from deedlog.testing.trial_pool import TrialPool
 
 MOST_REPEATS = 100
 _MOST_JOBS = 4
@@ -31,7 +31,7 @@ def run(
     key: "PrivateKey | None" = None,
     owner: str | None = None,
     require: Iterable[str] = (),
-    workflow: stage.Agent = agent.cancel_order,
+    workflow: fixture.Agent = agent.cancel_order,
     framework: str = "none",
     progress: Progress | None = None,
 ) -> DrillResult:
@@ -44,7 +44,7 @@ def run(
     if topic is not None:
         with clients.admin(address_of(topic)):
             pass  # Fails now if no broker lets us in.
-    paper = engine.Paperwork(
+    options = engine.ScorecardOptions(
         name="northstar",
         out=out,
         key=key,
@@ -56,9 +56,9 @@ def run(
         require=require,
     )
     jobs = min((os.cpu_count() or 1) + 1, _MOST_JOBS)  # One more than the cores, since trials wait for the disk.
-    runner = Runner(partial(stage.northstar, workflow), store, jobs=jobs, topic=topic)
-    return engine.run(
-        runner, lambda clean: cases.trials(chosen, repeat, clean, topic is not None, store is None), paper, progress
+    runner = TrialPool(partial(fixture.set_up_desk, workflow), store, jobs=jobs, topic=topic)
+    return engine.run_drill(
+        runner, lambda clean: cases.trials(chosen, repeat, clean, topic is not None, store is None), options, progress
     )
 
 

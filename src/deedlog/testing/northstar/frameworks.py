@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from deedlog.events.errors import InvalidInput
 from deedlog.testing.northstar import agent
-from deedlog.testing.northstar.stage import Agent
+from deedlog.testing.northstar.fixture import Agent
 
 FRAMEWORKS = ("none", "langgraph", "openai-agents")
 

@@ -23,17 +23,17 @@ def cancel_order(mem: Memory, desk: Desk) -> None:
     def model(state: MessagesState) -> dict[str, Any]:
         results = [message for message in state["messages"] if isinstance(message, ToolMessage)]
         if not results:
-            return _calling("refund", REFUND_CENTS)
+            return _tool_call("refund", REFUND_CENTS)
         if len(results) == 1:
             run.step(agent.TICKET_STEP, desk.tickets.set_status, RECORD, "refunded")
-            return _calling("adjustment", ADJUSTMENT_CENTS)
+            return _tool_call("adjustment", ADJUSTMENT_CENTS)
         reply = agent.reply(json.loads(results[0].text), has_shipping=results[1].status != "error")
         return {"messages": [AIMessage(reply, id="reply")]}
 
     def act(state: MessagesState, config: RunnableConfig) -> dict[str, Any]:
         asked = state["messages"][-1]
         if asked.id == "refund":  # The amount is read again, so an edit after the approval reaches the tool.
-            asked = _calling("refund", desk.form.cents())["messages"][0]
+            asked = _tool_call("refund", desk.form.cents())["messages"][0]
         (result,) = tools.invoke({"messages": [asked]}, config)["messages"]
         if asked.id == "refund" and result.status == "error":
             raise DeedlogError(result.text)
@@ -54,6 +54,6 @@ def cancel_order(mem: Memory, desk: Desk) -> None:
     mem.conversation(CONVERSATION).close()
 
 
-def _calling(tool: str, cents: int) -> dict[str, Any]:
+def _tool_call(tool: str, cents: int) -> dict[str, Any]:
     call = {"id": f"call-{tool}", "name": tool, "args": {"order": ORDER, "cents": cents}}
     return {"messages": [AIMessage("", id=tool, tool_calls=[call])]}

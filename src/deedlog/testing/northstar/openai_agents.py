@@ -54,7 +54,7 @@ def cancel_order(mem: Memory, desk: Desk) -> None:
 
     agent = Agent(
         "Northstar Desk",
-        model=ScriptedModel([ModelStep.respond(_next_move)] * 100),
+        model=ScriptedModel([ModelStep.respond(_next_response)] * 100),
         tools=[replace(refund_tool, on_invoke_tool=refund_as_on_the_form), update_ticket, effect_tool(adjustment)],
     )
     session = DeedlogSession(mem, CONVERSATION, user=USER)
@@ -62,7 +62,7 @@ def cancel_order(mem: Memory, desk: Desk) -> None:
     mem.conversation(CONVERSATION).close()
 
 
-def _next_move(call: ModelCall) -> list[TResponseOutputItem]:
+def _next_response(call: ModelCall) -> list[TResponseOutputItem]:
     """From its input alone, as a real model's would be."""
     items: Any = call.input
     outputs = {item["call_id"]: item["output"] for item in items if item.get("type") == "function_call_output"}

@@ -16,7 +16,7 @@ from tests.testing.shop import Shop
 pytestmark = pytest.mark.slow
 
 
-def held(*arguments, **options):
+def drill_on_hold(*arguments, **options):
     with pytest.raises(DrillFailed) as caught:
         drill(*arguments, **options)
     return caught.value.result
@@ -96,7 +96,7 @@ def test_a_kill_that_does_not_happen_is_unknown(tmp_path):
             file.write(".")
         mem.run("cancel-7").step("look" if len((tmp_path / "starts").read_text()) < 3 else "other", int)
 
-    result = held(serve, shop.provider)
+    result = drill_on_hold(serve, shop.provider)
     assert result.cards["A"]["status"] == "incomplete"
     assert result.cards["A"]["gates"]["conversation_continuity"]["result"] == "unknown"
     assert "The kill did not happen" in reasons(result, "A", "conversation_continuity")
@@ -104,7 +104,7 @@ def test_a_kill_that_does_not_happen_is_unknown(tmp_path):
 
 def test_a_provider_that_cannot_be_asked_is_unknown_and_an_empty_expectation_does_not_help():
     shop = Shop(lookup=None, listing=None)
-    result = held(shop.pay, shop.provider, mocks=shop.mocks, expect=lambda: len(shop.billing.paid) <= 1)
+    result = drill_on_hold(shop.pay, shop.provider, mocks=shop.mocks, expect=lambda: len(shop.billing.paid) <= 1)
     assert {gates["business_correctness"] for gates in not_passed(result).values()} == {"unknown"}
     assert trials(result)["killed after call refund"]["operator_actions"] == [
         "refund-7 was unknown; settled as performed"
@@ -119,7 +119,7 @@ def test_a_workflow_that_raises_or_hangs_in_recovery_fails():
             raise RuntimeError("cannot resume") if not shop.billing.paid else threading.Event().wait()
         shop.pay(mem)
 
-    result = held(serve, shop.provider, mocks=shop.mocks, timeout=timedelta(seconds=3))
+    result = drill_on_hold(serve, shop.provider, mocks=shop.mocks, timeout=timedelta(seconds=3))
     assert "RuntimeError: cannot resume" in reasons(result, "C", "execution_continuity")
     assert "still running after 3 s" in reasons(result, "D", "execution_continuity")
     assert set(not_passed(result)["E"].values()) == {"unknown"}
@@ -148,7 +148,7 @@ def test_a_mock_in_a_file_needs_reset(tmp_path):
 
     with pytest.raises(deedlog.InvalidInput, match="reset="):
         drill(serve, provider)
-    result = held(serve, provider, reset=lambda: books.write_text(""), require=["power_loss"])
+    result = drill_on_hold(serve, provider, reset=lambda: books.write_text(""), require=["power_loss"])
     assert not_passed(result) == {}
     assert "Required, and not tried: power_loss." in str(result)
 

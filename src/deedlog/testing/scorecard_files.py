@@ -19,7 +19,7 @@ _DOMAIN = "deedlog drill 1"
 _LINE = re.compile(r"([0-9a-f]{64})  (case-[A-F]\.yaml|evidence/[\w-]+\.json)")
 
 
-def prepare(out: FilePath) -> Path:
+def prepare_folder(out: FilePath) -> Path:
     """Before the drill, so that a folder that cannot be used costs no time."""
     if not isinstance(out, str | os.PathLike) or not os.fspath(out):
         raise InvalidInput("The scorecards need the path of a folder.")
@@ -36,12 +36,14 @@ def prepare(out: FilePath) -> Path:
     return folder
 
 
-def write(folder: Path, cards: Mapping[str, Any], evidence: Mapping[str, bytes], key: "PrivateKey | None") -> None:
+def write_scorecards(
+    folder: Path, cards: Mapping[str, Any], record: Mapping[str, bytes], key: "PrivateKey | None"
+) -> None:
     import yaml
 
     files = {
         f"case-{case}.yaml": yaml.safe_dump(card, sort_keys=False, width=120).encode() for case, card in cards.items()
-    } | dict(evidence)
+    } | dict(record)
     files[SUMS] = sums = "".join(f"{sha256(data).hexdigest()}  {name}\n" for name, data in files.items()).encode()
     if key is not None:
         signed = {
@@ -68,14 +70,14 @@ def verify_scorecards(folder: FilePath, public_key: PublicKey | None = None) -> 
     listed = {line[2]: line[1] for line in lines if line}
     problems = [f"{SUMS} is damaged."] * (not all(lines) or not any(name.endswith(".yaml") for name in listed))
     if trusted:
-        problems += _of_signature(root, sums, trusted)
+        problems += _signature_problems(root, sums, trusted)
     for name, digest in listed.items():
         if (data := _read(root / name)) is None:
             problems.append(f"{name} is missing.")
         elif sha256(data).hexdigest() != digest:
             problems.append(f"{name} has been changed.")
         elif name.endswith(".yaml"):
-            problems += _of_card(name, data)
+            problems += _card_problems(name, data)
     present = {str(path.relative_to(root)) for path in (*root.glob(_CARDS), *root.glob(f"{EVIDENCE}/*.json"))}
     return problems + [f"{name} is not part of this drill." for name in sorted(present - listed.keys())]
 
@@ -87,7 +89,7 @@ def _read(path: Path) -> bytes | None:
         return None
 
 
-def _of_signature(root: Path, sums: bytes, public_key: str) -> Iterator[str]:
+def _signature_problems(root: Path, sums: bytes, public_key: str) -> Iterator[str]:
     try:
         signature = json.loads(_read(root / SIGNATURE) or b"")["signature"]
     except (ValueError, TypeError, KeyError):
@@ -97,7 +99,7 @@ def _of_signature(root: Path, sums: bytes, public_key: str) -> Iterator[str]:
             yield f"{SUMS} is not as this key signed it."
 
 
-def _of_card(name: str, data: bytes) -> Iterator[str]:
+def _card_problems(name: str, data: bytes) -> Iterator[str]:
     import yaml
 
     try:

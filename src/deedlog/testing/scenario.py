@@ -59,7 +59,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     conditions: frozenset[str] = frozenset()
 
 
-class Database(Protocol):
+class ApplicationDatabase(Protocol):
     """The application's own, which is backed up and restored along with the log."""
 
     def save(self) -> str: ...
@@ -87,8 +87,8 @@ class Scenario:
     attempts: Callable[[], int] | None = None
     trace: Callable[[list[Event]], dict[str, int]] | None = None
     missed: Callable[[], list[str]] = list
-    database: Database | None = None
+    database: ApplicationDatabase | None = None
 
 
 # Sets up a clean world for one trial, in that trial's own process and scratch folder.
-Stage = Callable[[Trial, Path], AbstractContextManager[Scenario]]
+Fixture = Callable[[Trial, Path], AbstractContextManager[Scenario]]

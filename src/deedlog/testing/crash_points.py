@@ -13,17 +13,21 @@ from deedlog.events.framework_events import GraphCheckpointed
 from deedlog.events.ports import BodyChanges
 from deedlog.memory.memory import Memory
 from deedlog.storage.writer import Appended, Writer
-from deedlog.testing.evidence import Mark
-from deedlog.testing.plan import Boundary
+from deedlog.testing.scenario import Boundary
+from deedlog.testing.trial_record import BoundaryMark
 
 T = TypeVar("T")
 
 
 class CrashPoints:
     def __init__(
-        self, mem: Memory, earlier: Sequence[Mark], passed: Callable[[Mark], None], refuse: Callable[[str], NoReturn]
+        self,
+        mem: Memory,
+        earlier: Sequence[BoundaryMark],
+        on_boundary: Callable[[BoundaryMark], None],
+        refuse: Callable[[str], NoReturn],
     ) -> None:
-        self._mem, self._passed, self._refuse = mem, passed, refuse
+        self._mem, self._on_boundary, self._refuse = mem, on_boundary, refuse
         self._counts = Counter(mark.boundary.what for mark in earlier if mark.boundary.side == "before")
         self._lock = threading.RLock()
 
@@ -70,8 +74,10 @@ class CrashPoints:
             number = self._enter(what, types=types)
             outcome = commit()
             after = Boundary("after", what, number)
-            self._passed(
-                Mark(boundary=after, types=types, took_effect=has_written(outcome), position=self._mem.position())
+            self._on_boundary(
+                BoundaryMark(
+                    boundary=after, types=types, took_effect=has_written(outcome), position=self._mem.position()
+                )
             )
         return outcome
 
@@ -85,11 +91,13 @@ class CrashPoints:
             return result
         finally:
             with self._lock:
-                self._passed(Mark(boundary=after, provider=provider, key=key, took_effect=has_returned, result=result))
+                self._on_boundary(
+                    BoundaryMark(boundary=after, provider=provider, key=key, took_effect=has_returned, result=result)
+                )
 
     def _enter(self, what: str, **details: Any) -> int:
         self._counts[what] += 1
-        self._passed(Mark(boundary=Boundary("before", what, self._counts[what]), **details))
+        self._on_boundary(BoundaryMark(boundary=Boundary("before", what, self._counts[what]), **details))
         return self._counts[what]
 
 

@@ -15,9 +15,15 @@ from deedlog.projections.record_state import RecordState
 from deedlog.reconciler.mirror import Mirror
 from deedlog.testing.northstar import agent
 from deedlog.testing.northstar.agent import KEY, RECORD, REFUND_CENTS, Desk
-from deedlog.testing.northstar.billing_server import Books, serving
-from deedlog.testing.northstar.systems import BillingClient, Form, Tickets, receipt_of
-from deedlog.testing.plan import Scenario, Trial
+from deedlog.testing.northstar.desk_systems import (
+    BillingClient,
+    BillingRecords,
+    Form,
+    Tickets,
+    billing_server,
+    receipt_of,
+)
+from deedlog.testing.scenario import Scenario, Trial
 
 HONOURS_KEYS, NO_LOOKUP, TIMES_OUT, EDITED = "honours_keys", "no_lookup", "times_out", "amount_edited"
 _EDITED_CENTS = 48_000
@@ -26,9 +32,9 @@ Agent = Callable[[Memory, Desk], object]
 
 
 @contextmanager
-def northstar(workflow: Agent, trial: Trial, folder: Path) -> Iterator[Scenario]:
+def set_up_desk(workflow: Agent, trial: Trial, folder: Path) -> Iterator[Scenario]:
     conditions = trial.conditions
-    books, tickets, form = Books(folder / "billing.jsonl"), Tickets(folder), Form(folder, REFUND_CENTS)
+    records, tickets, form = BillingRecords(folder / "billing.jsonl"), Tickets(folder), Form(folder, REFUND_CENTS)
     tickets.set_status(RECORD, "open")
 
     def approve(approval: Approval) -> bool:
@@ -38,20 +44,20 @@ def northstar(workflow: Agent, trial: Trial, folder: Path) -> Iterator[Scenario]
         return is_right
 
     def expect() -> None:
-        paid = [(each["key"].rpartition("::")[2], each["cents"]) for each in books.payments()]
+        paid = [(each["key"].rpartition("::")[2], each["cents"]) for each in records.payments()]
         if paid != [(KEY, REFUND_CENTS)]:
             raise DeedlogError(f"Billing has paid {paid}, and should have paid {REFUND_CENTS} cents once under {KEY}.")
 
     def missed() -> list[str]:
         problems = {
             TIMES_OUT: "Billing was to time out, and never did."
-            * (not any(r.get("stalled") for r in books.requests())),
+            * (not any(r.get("stalled") for r in records.requests())),
             EDITED: "The edited amount was never read." * (not form.was_read_edited),
         }
         return [problem for condition, problem in problems.items() if problem and condition in conditions]
 
-    with serving(books, honours_keys=HONOURS_KEYS in conditions, stalls_once=TIMES_OUT in conditions) as port:
-        client = BillingClient(port, is_impatient=TIMES_OUT in conditions)
+    with billing_server(records, honours_keys=HONOURS_KEYS in conditions, stalls_once=TIMES_OUT in conditions) as port:
+        client = BillingClient(port, times_out=TIMES_OUT in conditions)
         billing = Provider(
             "billing",
             lookup=None if NO_LOOKUP in conditions else client.lookup,
@@ -65,9 +71,9 @@ def northstar(workflow: Agent, trial: Trial, folder: Path) -> Iterator[Scenario]
             mirrors=[Mirror("tickets", expected=_ticket_status, read=tickets.status, write=tickets.set_status)],
             approve=approve,
             expect=expect,
-            records=lambda: {billing.name: [receipt_of(each) for each in books.payments()]},
-            requests=books.requests,
-            attempts=lambda: sum(request["method"] == "POST" for request in books.requests()),
+            records=lambda: {billing.name: [receipt_of(each) for each in records.payments()]},
+            requests=records.requests,
+            attempts=lambda: sum(request["method"] == "POST" for request in records.requests()),
             trace=_trace,
             missed=missed,
             database=tickets,

@@ -1,14 +1,16 @@
 import pytest
 
 import deedlog
-from deedlog.testing import filing, verify_scorecards
+from deedlog.testing import scorecard_files, verify_scorecards
 
 pytestmark = pytest.mark.slow
 CARD = {"decision": "pass", "expires_at": "2999-01-01T00:00:00Z"}
 
 
 def write(folder, card=CARD, key=None):
-    filing.write(filing.prepare(folder), {"A": card}, {"evidence/A-01.json": b"{}"}, key)
+    scorecard_files.write_scorecards(
+        scorecard_files.prepare_folder(folder), {"A": card}, {"evidence/A-01.json": b"{}"}, key
+    )
     return folder
 
 

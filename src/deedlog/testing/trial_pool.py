@@ -16,12 +16,17 @@ from deedlog.events.codec import BODY_TYPES
 from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NotAStore
 from deedlog.events.values import describe
 from deedlog.replay.views import BUILT_IN
-from deedlog.testing import mishaps, observing, world
-from deedlog.testing.conductor import TrialRunner
-from deedlog.testing.evidence import Evidence
-from deedlog.testing.plan import Scenario, Stage, Trial
-from deedlog.testing.processes import POLL_S, Child
-from deedlog.testing.site import Site
+from deedlog.testing import trial_runner
+from deedlog.testing.processes import POLL_S, ChildProcess
+from deedlog.testing.scenario import Fixture, Scenario, Trial
+from deedlog.testing.trial_environment import (
+    TrialEnvironment,
+    forget_and_restore_backups,
+    read_receipts,
+    unmet_expectation,
+)
+from deedlog.testing.trial_record import TrialRecord
+from deedlog.testing.trial_runner import TrialRunner
 
 # A whole trial may take this many of one start's time limits. It also bounds a provider or mirror that hangs.
 _TIMEOUTS_PER_TRIAL = 4
@@ -29,10 +34,10 @@ _LEAST_TRIAL_S = 20.0
 
 
 @dataclass(frozen=True)
-class Runner:
+class TrialPool:
     """`jobs` above 1 is only for a stage whose trials share nothing."""
 
-    stage: Stage
+    fixture: Fixture
     postgres: str | None = None
     timeout_s: float = 30.0
     jobs: int = 1
@@ -40,11 +45,11 @@ class Runner:
 
     def run(
         self, trials: Sequence[Trial], keys: Sequence[str] = (), on_done: Callable[[], None] = lambda: None
-    ) -> list[Evidence]:
+    ) -> list[TrialRecord]:
         """`keys` are those that a provider must not know of when a trial begins."""
         _warm_up()
-        done: dict[int, Evidence] = {}
-        waiting, running = list(enumerate(trials)), dict[int, Child]()
+        done: dict[int, TrialRecord] = {}
+        waiting, running = list(enumerate(trials)), dict[int, ChildProcess]()
         limit_s = max(self.timeout_s * _TIMEOUTS_PER_TRIAL, _LEAST_TRIAL_S)
         with tempfile.TemporaryDirectory(prefix="deedlog-drill-") as scratch:
             try:
@@ -52,7 +57,9 @@ class Runner:
                     while waiting and len(running) < self.jobs:
                         number, trial = waiting.pop(0)
                         (folder := Path(scratch, str(number))).mkdir()
-                        running[number] = Child(partial(self._try, trial, folder, keys), limit_s, leads_group=True)
+                        running[number] = ChildProcess(
+                            partial(self._run_trial, trial, folder, keys), limit_s, leads_group=True
+                        )
                     time.sleep(POLL_S)
                     for number in [number for number, child in running.items() if child.has_ended()]:
                         child = running.pop(number)
@@ -64,55 +71,57 @@ class Runner:
                 for child in running.values():
                     child.kill()
         skipped = "It was not run, because an earlier trial hung."
-        return [done.get(number) or Evidence(trial=trial, aborted=skipped) for number, trial in enumerate(trials)]
+        return [done.get(number) or TrialRecord(trial=trial, aborted=skipped) for number, trial in enumerate(trials)]
 
-    def _try(self, trial: Trial, folder: Path, keys: Sequence[str]) -> None:
-        site = Site(folder, self.postgres, has_witness=trial.has_witness, topic=self.topic)
-        site.isolate()
-        evidence = Evidence(trial=trial, tenant=site.tenant)
+    def _run_trial(self, trial: Trial, folder: Path, keys: Sequence[str]) -> None:
+        env = TrialEnvironment(folder, self.postgres, has_witness=trial.has_witness, topic=self.topic)
+        env.isolate()
+        record = TrialRecord(trial=trial, tenant=env.tenant)
         try:
-            with self.stage(trial, folder) as scenario:
-                site.views = scenario.views
-                self._play(scenario, site, evidence, keys)
+            with self.fixture(trial, folder) as scenario:
+                env.views = scenario.views
+                self._run_scenario(scenario, env, record, keys)
         except (CorruptLog, NotAStore, BackupDamaged) as error:
-            evidence.damage = evidence.aborted = describe(error)
+            record.damage = record.aborted = describe(error)
         except InvalidInput as error:
-            evidence.refusal = evidence.aborted = str(error)
+            record.refusal = record.aborted = str(error)
         except Exception as error:
-            evidence.aborted = f"The trial could not go on. {describe(error)}"
-        (folder / "evidence").write_bytes(pickle.dumps(evidence))
+            record.aborted = f"The trial could not go on. {describe(error)}"
+        (folder / "evidence").write_bytes(pickle.dumps(record))
 
-    def _play(self, scenario: Scenario, site: Site, evidence: Evidence, keys: Sequence[str]) -> None:
-        if used := [name for name, found in world.receipts(scenario, site, keys).items() if found]:
+    def _run_scenario(
+        self, scenario: Scenario, env: TrialEnvironment, record: TrialRecord, keys: Sequence[str]
+    ) -> None:
+        if used := [name for name, found in read_receipts(scenario, env, keys).items() if found]:
             raise InvalidInput(
                 f"{used[0]!r} has receipts before the workflow has run, and each trial needs clean state. "
                 "Give an empty mock, and reset= if it keeps its state in a file or a server."
             )
-        is_met_at_once = world.unmet(scenario) is None
-        TrialRunner(scenario, site, evidence, self.timeout_s).conduct()
-        observing.observe(scenario, site, evidence)
+        is_met_at_once = unmet_expectation(scenario) is None
+        TrialRunner(scenario, env, record, self.timeout_s).run()
+        trial_runner._record_final_state(scenario, env, record)
         if scenario.expect:
-            evidence.expectation_detail = why = world.unmet(scenario) or ""
-            evidence.expectation = "unmet" if why else "met_by_doing_nothing" if is_met_at_once else "met"
-        if evidence.trial.forgets:
-            mishaps.forget_and_restore_backups(site, evidence)
+            record.expectation_detail = why = unmet_expectation(scenario) or ""
+            record.expectation = "unmet" if why else "met_by_doing_nothing" if is_met_at_once else "met"
+        if record.trial.forgets:
+            forget_and_restore_backups(env, record)
 
 
 def _warm_up() -> None:
     """What is prepared on first use would otherwise be prepared again in each of some hundred forks."""
     codecs.lookup("idna")
-    for kind in (*BODY_TYPES.values(), *(table.state_type for view in BUILT_IN for table in view.tables), Evidence):
+    for kind in (*BODY_TYPES.values(), *(table.state_type for view in BUILT_IN for table in view.tables), TrialRecord):
         msgspec.json.Decoder(kind)
 
 
-def _collect(trial: Trial, folder: Path, child: Child, limit_s: float) -> Evidence:
+def _collect(trial: Trial, folder: Path, child: ChildProcess, limit_s: float) -> TrialRecord:
     if child.status == 0:
-        evidence: Evidence = pickle.loads((folder / "evidence").read_bytes())
+        record: TrialRecord = pickle.loads((folder / "evidence").read_bytes())
     elif child.has_timed_out:
-        evidence = Evidence(trial=trial, aborted=f"The trial was stopped after {limit_s:g} s.")
+        record = TrialRecord(trial=trial, aborted=f"The trial was stopped after {limit_s:g} s.")
     else:
-        evidence = Evidence(trial=trial, aborted=f"The trial's process ended with status {child.status}.")
+        record = TrialRecord(trial=trial, aborted=f"The trial's process ended with status {child.status}.")
     shutil.rmtree(folder, ignore_errors=True)
-    if evidence.refusal:
-        raise InvalidInput(evidence.refusal)
-    return evidence
+    if record.refusal:
+        raise InvalidInput(record.refusal)
+    return record
