@@ -1,1 +1,4 @@
-"""Compares the ledgers with each other and with providers. It cannot reach the code that performs effects."""
+"""The reconciler: compares conversations, runs and business records with each other and with the providers.
+
+It cannot reach the code that performs effects.
+"""

@@ -1,4 +1,4 @@
-"""Comparing each effect in the log with the receipts that its provider has."""
+"""Compares each effect in the log with the receipts that its provider has."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -21,14 +21,16 @@ from deedlog.replay import streams
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Writer
 
-# --- Asking one provider what it has done, and keeping track of what it could not say.
-
 # Each failure may be a long time-out, so a provider that is down is not asked about every key.
 _FAILURES_IN_A_ROW = 3
 _MOST_EVENTS_CITED = 50
 
+_REPAIRABLE = (Kind.UNKNOWN_OUTCOME, Kind.UNRECORDED_EFFECT)
+
 
 class ProviderQuery:
+    """Asks one provider for its receipts, and keeps track of the effects that it could not answer for."""
+
     def __init__(self, reader: Reader, name: str, provider: Provider | None, since: datetime | None) -> None:
         self.name = name
         self.provider = provider
@@ -52,7 +54,7 @@ class ProviderQuery:
                 self._errors.append(error)
 
     def answer(self, state: EffectState) -> tuple[LookupAnswer, bool] | None:
-        """What the provider has under the key, and whether `lookup` said so. None if it could not say."""
+        """The provider's receipts for an effect, and whether they came from `lookup`. None if it could not say."""
         listed = self._listed.pop(state.key, [])
         began = state.attempts[0].started_at if state.attempts else None
         # A listing that starts at `since` is silent on what happened before.
@@ -107,100 +109,19 @@ class ProviderQuery:
         )
 
     def limits(self) -> Iterator[str]:
+        """What this provider, as it is declared, can never show."""
         if self.provider is not None and self.provider.listing is None:
             yield f"{self.name} has no listing, so effects that the log has never heard of cannot be found."
         if self._uncompared:
             yield f"Not compared, as receipts of {self.name} lack them: {', '.join(sorted(self._uncompared))}."
 
 
-# --- One effect as the log has it, against the receipts that its provider has. Pure.
-
-
-def effect_finding(state: EffectState, kind: Kind, receipts: Sequence[Receipt], message: str, **more: Any) -> Finding:
-    return Finding(kind=kind, subject=state.key, message=message, events=state.seqs, receipts=tuple(receipts), **more)
-
-
-def check_effect(state: EffectState, receipts: Sequence[Receipt], callers: Callers, now: datetime) -> Iterator[Finding]:
-    key, provider = repr(state.key), state.provider
-    seen = list({receipt.id: receipt for receipt in (*state.receipts, *receipts)}.values())
-    if state.status != "succeeded" and state.doubts:
-        yield _in_doubt(state, seen, callers, now)
-    elif state.status != "succeeded" and seen:
-        in_log = f"has it as {state.status}" if state.seqs else "has never heard of it"
-        yield effect_finding(
-            state, Kind.UNRECORDED_EFFECT, seen, f"{provider} has performed {key}, and the log {in_log}."
-        )
-    elif state.status == "held":
-        message = f"{key} is held, because it may have happened in a part of the log that was lost."
-        yield effect_finding(state, Kind.EFFECT_HELD, seen, message, severity="unknown")
-    if len(seen) > 1:
-        yield effect_finding(state, Kind.DUPLICATE_EFFECT, seen, f"{provider} has performed {key} {len(seen)} times.")
-    elif state.repeats:
-        yield _repeated(state, seen)
-    differing = {receipt.id: differing_arguments(state.arguments or {}, receipt.arguments) for receipt in seen}
-    if names := sorted({name for names in differing.values() for name in names}):
-        wrong = [receipt for receipt in seen if differing[receipt.id]]
-        asked = "approved" if state.needs_approval else "requested"
-        message = f"{provider} has performed {key} with other values than were {asked}: {', '.join(names)}."
-        yield effect_finding(state, Kind.ARGUMENTS_DIFFER, wrong, message)
-    if (seen or state.status == "succeeded") and (lack := _lack_of_approval(state)):
-        yield effect_finding(state, Kind.UNAPPROVED_EFFECT, seen, f"{key} was performed, and {lack}.")
-
-
-def erased_effect_findings(state: EffectState, receipts: Sequence[Receipt], types: set[str]) -> Iterator[Finding]:
-    key, provider = repr(state.key), state.provider
-    if len(receipts) > 1:
-        yield effect_finding(
-            state, Kind.DUPLICATE_EFFECT, receipts, f"{provider} has performed {key} {len(receipts)} times."
-        )
-    # A fence alone is what a restore has left of an effect that was erased in the lost part.
-    if (
-        receipts
-        and types != {StreamErased.TYPE}
-        and not types & {AttemptStarted.TYPE, ReceiptFound.TYPE, EffectSettled.TYPE}
-    ):
-        message = f"{provider} has performed {key}, which was erased before any attempt."
-        yield effect_finding(state, Kind.UNAPPROVED_EFFECT, receipts, message)
-
-
-def _repeated(state: EffectState, seen: Sequence[Receipt]) -> Finding:
-    """For providers that cannot show their receipts, the log's own account of the attempts is all there is."""
-    is_certain = any(each not in state.doubts for each in state.repeats)
-    numbers = ", ".join(str(each.number) for each in state.repeats)
-    message = (
-        f"An attempt at {state.key!r} that was taken to have done nothing did perform it, and it "
-        f"{'was' if is_certain else 'may have been'} performed again by attempt {numbers}."
-    )
-    return effect_finding(state, Kind.DUPLICATE_EFFECT, seen, message, severity="problem" if is_certain else "unknown")
-
-
-def _in_doubt(state: EffectState, seen: Sequence[Receipt], callers: Callers, now: datetime) -> Finding:
-    key = repr(state.key)
-    if all(callers.get(each.number) == "alive" and now < each.lease_until for each in state.doubts):
-        return effect_finding(state, Kind.UNKNOWN_OUTCOME, seen, f"{key} is being performed now.", severity="notice")
-    if seen:
-        message = f"The log does not know how {key} ended. {state.provider} has performed it."
-        return effect_finding(state, Kind.UNKNOWN_OUTCOME, seen, message)
-    message = f"{key} may or may not have happened, and no receipt was found."
-    return effect_finding(state, Kind.UNKNOWN_OUTCOME, seen, message, severity="unknown")
-
-
-def _lack_of_approval(state: EffectState) -> str | None:
-    if state.digest is None:
-        return "the log holds no request or approval for it"
-    if not state.needs_approval:
-        return None
-    if (approval := state.approval) is None:
-        return "the log holds no approval for it"
-    return None if approval.status == "granted" else f"its approval {approval.id} is {approval.status}"
-
-
-# --- Goes through every effect in the log and at the providers. Repairing means appending evidence.
-
-_REPAIRABLE = (Kind.UNKNOWN_OUTCOME, Kind.UNRECORDED_EFFECT)
-
-
 class EffectChecker:
+    """Checks every effect that the log or a provider knows of, and collects the findings.
+
+    Given a writer, it repairs the log by appending what the provider has shown. It never performs an effect.
+    """
+
     def __init__(
         self,
         reader: Reader,
@@ -212,7 +133,7 @@ class EffectChecker:
         self.queries = {provider.name: ProviderQuery(reader, provider.name, provider, since) for provider in providers}
         self.findings: list[Finding] = []
         self.checked = 0
-        # By key, for the checks across ledgers: effects that no provider vouches for, and those
+        # By key, for `check_runs_and_calls`: effects that no provider confirms, and those
         # that were pending, each with whether it still is.
         self.absent: dict[str, Finding] = {}
         self.pending: dict[str, tuple[EffectState, bool]] = {}
@@ -240,10 +161,10 @@ class EffectChecker:
             self._compare(query, snapshot)
         except Erased:
             # Its receipt is not taken in again. Envelopes still tell whether it was ever attempted.
-            self.findings += erased_effect_findings(snapshot, listed, self._types_in(snapshot.key))
+            self.findings += _erased_effect_findings(snapshot, listed, self._types_in(snapshot.key))
         except CorruptLog as error:
             message = f"{snapshot.key!r} could not be checked. {error}"
-            self.findings.append(effect_finding(snapshot, Kind.BODY_MISSING, listed, message))
+            self.findings.append(_effect_finding(snapshot, Kind.BODY_MISSING, listed, message))
 
     def _types_in(self, key: str) -> set[str]:
         return {event.type for event in self._reader.stream(self._reader.stream_id("effect", key))}
@@ -267,15 +188,15 @@ class EffectChecker:
             state = current or replace(snapshot, record=receipts[0].record, tool=receipts[0].tool)
         if state.provider != query.name:
             message = f"{query.name} has performed {state.key!r}, a key that the log has for {state.provider}."
-            self.findings.append(effect_finding(state, Kind.UNAPPROVED_EFFECT, receipts, message))
+            self.findings.append(_effect_finding(state, Kind.UNAPPROVED_EFFECT, receipts, message))
             return
-        found = list(check_effect(state, receipts, streams.caller_liveness(self._presence, state), self._reader.now()))
+        found = list(_check_effect(state, receipts, streams.caller_liveness(self._presence, state), self._reader.now()))
         is_old = query.provider and state.performed_at and self._is_before_window(state, query.provider.settle)
         if is_old and not from_lookup and len(receipts) == 1 and not state.receipts:
             message = (
                 f"{state.key!r} succeeded before `since`, yet {query.name} lists it after. It may be a second one."
             )
-            found.append(effect_finding(state, Kind.DUPLICATE_EFFECT, receipts, message, severity="unknown"))
+            found.append(_effect_finding(state, Kind.DUPLICATE_EFFECT, receipts, message, severity="unknown"))
             answer = None
         after = state
         if answer and any(finding.is_open for finding in found):
@@ -302,6 +223,7 @@ class EffectChecker:
     def _repair_events(
         self, query: ProviderQuery, state: EffectState, answer: LookupAnswer, from_lookup: bool
     ) -> list[Body]:
+        """The events that bring the log in line with the provider's answer."""
         known = {receipt.id for receipt in state.receipts}
         if new := [receipt for receipt in answer.receipts if receipt.id not in known]:
             return outcome_rules.note_receipts(state if state.seqs else None, subject_of(state), new)
@@ -317,7 +239,7 @@ class EffectChecker:
         try:
             seq = self._writer.append(noted, expected={folded.stream: version}).seq
         except VersionConflict:
-            seq = None  # A worker or another reconciler has news of its own. Theirs stands.
+            seq = None  # A worker or another reconciler has appended first, and that stands.
         after = folded.require()[0]
         if seq and len(after.receipts) > len(state.receipts):
             self._writer.count(Guard.EFFECT_FOUND, seq)
@@ -335,7 +257,89 @@ class EffectChecker:
             message = f"The log says that {key} succeeded, and {query.name} has no receipt for it"
             message += "." if is_certain else " yet."
         severity = "problem" if is_certain else "unknown"
-        self.absent[state.key] = effect_finding(state, Kind.EFFECT_MISSING, (), message, severity=severity)
+        self.absent[state.key] = _effect_finding(state, Kind.EFFECT_MISSING, (), message, severity=severity)
         if state.status != "succeeded":
             # Not having happened is a finding only once a run claims to be complete.
             self.absent[state.key] = replace(self.absent[state.key], kind=Kind.COMPLETED_WITHOUT_EFFECT)
+
+
+def _effect_finding(state: EffectState, kind: Kind, receipts: Sequence[Receipt], message: str, **more: Any) -> Finding:
+    return Finding(kind=kind, subject=state.key, message=message, events=state.seqs, receipts=tuple(receipts), **more)
+
+
+def _check_effect(
+    state: EffectState, receipts: Sequence[Receipt], callers: Callers, now: datetime
+) -> Iterator[Finding]:
+    """Compare one effect with its provider's receipts. This reads and writes nothing."""
+    key, provider = repr(state.key), state.provider
+    seen = list({receipt.id: receipt for receipt in (*state.receipts, *receipts)}.values())
+    if state.status != "succeeded" and state.doubts:
+        yield _in_doubt(state, seen, callers, now)
+    elif state.status != "succeeded" and seen:
+        in_log = f"has it as {state.status}" if state.seqs else "has never heard of it"
+        yield _effect_finding(
+            state, Kind.UNRECORDED_EFFECT, seen, f"{provider} has performed {key}, and the log {in_log}."
+        )
+    elif state.status == "held":
+        message = f"{key} is held, because it may have happened in a part of the log that was lost."
+        yield _effect_finding(state, Kind.EFFECT_HELD, seen, message, severity="unknown")
+    if len(seen) > 1:
+        yield _effect_finding(state, Kind.DUPLICATE_EFFECT, seen, f"{provider} has performed {key} {len(seen)} times.")
+    elif state.repeats:
+        yield _repeated(state, seen)
+    differing = {receipt.id: differing_arguments(state.arguments or {}, receipt.arguments) for receipt in seen}
+    if names := sorted({name for names in differing.values() for name in names}):
+        wrong = [receipt for receipt in seen if differing[receipt.id]]
+        asked = "approved" if state.needs_approval else "requested"
+        message = f"{provider} has performed {key} with other values than were {asked}: {', '.join(names)}."
+        yield _effect_finding(state, Kind.ARGUMENTS_DIFFER, wrong, message)
+    if (seen or state.status == "succeeded") and (lack := _lack_of_approval(state)):
+        yield _effect_finding(state, Kind.UNAPPROVED_EFFECT, seen, f"{key} was performed, and {lack}.")
+
+
+def _erased_effect_findings(state: EffectState, receipts: Sequence[Receipt], types: set[str]) -> Iterator[Finding]:
+    key, provider = repr(state.key), state.provider
+    if len(receipts) > 1:
+        yield _effect_finding(
+            state, Kind.DUPLICATE_EFFECT, receipts, f"{provider} has performed {key} {len(receipts)} times."
+        )
+    # A `StreamErased` event alone is what a restore has left of an effect that was erased in the lost part.
+    if (
+        receipts
+        and types != {StreamErased.TYPE}
+        and not types & {AttemptStarted.TYPE, ReceiptFound.TYPE, EffectSettled.TYPE}
+    ):
+        message = f"{provider} has performed {key}, which was erased before any attempt."
+        yield _effect_finding(state, Kind.UNAPPROVED_EFFECT, receipts, message)
+
+
+def _repeated(state: EffectState, seen: Sequence[Receipt]) -> Finding:
+    """A duplicate that the log's own attempts show. For a provider that shows no receipts, those are all there is."""
+    is_certain = any(each not in state.doubts for each in state.repeats)
+    numbers = ", ".join(str(each.number) for each in state.repeats)
+    message = (
+        f"An attempt at {state.key!r} that was taken to have done nothing did perform it, and it "
+        f"{'was' if is_certain else 'may have been'} performed again by attempt {numbers}."
+    )
+    return _effect_finding(state, Kind.DUPLICATE_EFFECT, seen, message, severity="problem" if is_certain else "unknown")
+
+
+def _in_doubt(state: EffectState, seen: Sequence[Receipt], callers: Callers, now: datetime) -> Finding:
+    key = repr(state.key)
+    if all(callers.get(each.number) == "alive" and now < each.lease_until for each in state.doubts):
+        return _effect_finding(state, Kind.UNKNOWN_OUTCOME, seen, f"{key} is being performed now.", severity="notice")
+    if seen:
+        message = f"The log does not know how {key} ended. {state.provider} has performed it."
+        return _effect_finding(state, Kind.UNKNOWN_OUTCOME, seen, message)
+    message = f"{key} may or may not have happened, and no receipt was found."
+    return _effect_finding(state, Kind.UNKNOWN_OUTCOME, seen, message, severity="unknown")
+
+
+def _lack_of_approval(state: EffectState) -> str | None:
+    if state.digest is None:
+        return "the log holds no request or approval for it"
+    if not state.needs_approval:
+        return None
+    if (approval := state.approval) is None:
+        return "the log holds no approval for it"
+    return None if approval.status == "granted" else f"its approval {approval.id} is {approval.status}"

@@ -17,6 +17,8 @@ from deedlog.storage.writer import Writer
 
 
 class Kind(StrEnum):
+    """The kinds of finding."""
+
     COMPLETED_WITHOUT_EFFECT = "completed_without_effect"
     EFFECT_MISSING = "effect_missing"
     DUPLICATE_EFFECT = "duplicate_effect"
@@ -54,7 +56,10 @@ STANDING = (
 
 
 class Finding(Struct, frozen=True, kw_only=True):
-    """`subject` is the key, run, conversation, record, view or provider that it is about."""
+    """One disagreement, or one thing that could not be checked.
+
+    `subject` is the key, run, conversation, record, view or provider that the finding is about.
+    """
 
     id: str = ""
     kind: Kind
@@ -72,7 +77,7 @@ class Finding(Struct, frozen=True, kw_only=True):
 
 
 class Report(Struct, frozen=True, kw_only=True):
-    """`limits` says what the providers, as they are declared, can never show."""
+    """The result of a reconciliation. `limits` says what the providers, as they are declared, can never show."""
 
     ok: bool
     status: Literal["clean", "problems", "unknown"]
@@ -82,11 +87,8 @@ class Report(Struct, frozen=True, kw_only=True):
     limits: list[str]
 
 
-# --- Findings that no repair can undo stand until a person takes them on.
-
-
 def identify_finding(reader: Reader, finding: Finding) -> Finding:
-    """Gives a standing finding its id. A further receipt makes it a new finding."""
+    """Add its id and any acknowledgement to a finding that no repair can undo. A further receipt changes the id."""
     if finding.kind not in STANDING or finding.severity != "problem":
         return finding
     identity = reader.log.identity
@@ -101,6 +103,7 @@ def identify_finding(reader: Reader, finding: Finding) -> Finding:
 
 
 def acknowledge(reader: Reader, writer: Writer, finding_id: str, by: str, reason: str) -> None:
+    """Record that a person has accepted a finding, so that later reports no longer count it as open."""
     parts = re.fullmatch(r"fi-([0-9a-f]{12})[0-9a-f]{4}", finding_id)
     if not parts or _with_check_digits(reader.log.identity, parts[1]) != finding_id:
         raise NotFound(f"{finding_id!r:.80} is not the id of a finding in this log. Nothing was written.")
@@ -110,5 +113,5 @@ def acknowledge(reader: Reader, writer: Writer, finding_id: str, by: str, reason
 
 
 def _with_check_digits(identity: Identity, digits: str) -> str:
-    """Check digits, so that a mistyped id is refused without asking the providers again."""
+    """A finding's id. Its check digits let a mistyped id be refused without asking the providers again."""
     return f"fi-{digits}{identity.value_digest(digits)[:4]}"

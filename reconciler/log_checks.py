@@ -1,4 +1,4 @@
-"""Checks that need no provider: of runs and tool calls, of stored views, and of erasures and archives."""
+"""The checks that need no provider: of runs and conversations, stored views, erasures, archives and rollbacks."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -26,10 +26,21 @@ from deedlog.replay.retention_index import RetentionIndex
 from deedlog.replay.verification import VerificationProblem, gone_without_cause
 from deedlog.replay.views import BUILT_IN, Views
 
-# --- Where the conversation and execution ledgers claim more than the business ledger shows.
+_MOST_EVENTS_CITED = 50
+_ACCOUNTING_FOR_AN_ATTEMPT = {
+    each.TYPE
+    for each in (
+        bodies.ReceiptFound,
+        bodies.AttemptSucceeded,
+        bodies.EffectSettled,
+        bodies.EffectReleased,
+        StreamErased,
+    )
+}
 
 
 def check_runs_and_calls(fresh: Views, checker: EffectChecker) -> Iterator[Finding]:
+    """Find runs that completed without an effect, and conversations that closed while an effect was pending."""
     pending_by_record: dict[str, list[str]] = {}
     for key, (state, _) in checker.pending.items():
         if state.record is not None:
@@ -84,11 +95,11 @@ def _closed_while_pending(conversation: str, closed_seq: int, state: EffectState
     )
 
 
-# --- The stored views against the same views folded afresh from the log.
-
-
 def check_views(live: Views, scratch: ViewStore, progress: Progress | None) -> tuple[list[Finding], Views]:
-    """The findings, and views in `scratch` that can be trusted, fixed at the head."""
+    """Compare the stored views with the same views folded afresh from the log.
+
+    Returns the findings, and the fresh views, which are in `scratch` and fixed at the head.
+    """
     reader, findings = live.reader, list[Finding]()
     stored: dict[Projection, tuple[Checkpoint, str]] = {}
     for projection in live.projections:
@@ -115,11 +126,11 @@ def check_views(live: Views, scratch: ViewStore, progress: Progress | None) -> t
             erasures = views.advance_views(reader, scratch, slots, seq, progress)
             for projection in slots.values():
                 at, digest = stored[projection]
-                # One that has yet to take in an erasure is folded anew by its next read.
+                # A view that has yet to take in an erasure is folded anew by its next read.
                 is_current = at.erasures == erasures
                 compared += _compare(projection, digest if is_current else None, scratch, seq * is_current, head)
             if name:
-                views.advance_views(reader, scratch, slots, head)  # It may be behind because it cannot go on.
+                views.advance_views(reader, scratch, slots, head)  # A user's view may be behind because it raises.
             findings += compared
         except ViewFailed as error:
             findings.append(Finding(kind=Kind.VIEW_UNCHECKED, severity="unknown", subject=name, message=str(error)))
@@ -129,6 +140,7 @@ def check_views(live: Views, scratch: ViewStore, progress: Progress | None) -> t
 
 
 def repair_views(live: Views, finding: Finding) -> Finding:
+    """Catch up or rebuild the view that a finding is about, and return the finding as it then stands."""
     projections = [live.named(finding.subject)]
     try:
         if finding.kind == Kind.VIEW_BEHIND:
@@ -162,22 +174,8 @@ def _view_finding(projection: Projection, kind: Kind, seq: int, message: str) ->
     return Finding(kind=kind, subject=projection.name, message=message, events=(seq,) if seq else ())
 
 
-# --- Bodies that have left the log, and parts of the log that a rollback has lost.
-
-_MOST_EVENTS_CITED = 50
-_ACCOUNTING_FOR_AN_ATTEMPT = {
-    each.TYPE
-    for each in (
-        bodies.ReceiptFound,
-        bodies.AttemptSucceeded,
-        bodies.EffectSettled,
-        bodies.EffectReleased,
-        StreamErased,
-    )
-}
-
-
 def missing_bodies(reader: Reader, retention_index: RetentionIndex) -> Iterator[Finding]:
+    """Find bodies that have left the log with no erasure or archive to account for them."""
     pages = verification.entry_pages(reader.bare, 0, reader.head().seq)
     absent = Ranges(pair for page in pages for pair in verification.absent_bodies(page).pairs)
     if gone := gone_without_cause(reader.bare, absent, retention_index.read().retention):
@@ -198,7 +196,7 @@ def unfinished_erasures(retention_index: RetentionIndex) -> Iterator[Finding]:
 
 
 def rollback_findings(reader: Reader, detector: RollbackDetector, unlisted: list[str]) -> Iterator[Finding]:
-    """`unlisted` names the providers that could not list what they have done."""
+    """Find history and attempts that a rollback has lost. `unlisted` names the providers that gave no listing."""
     metadata = None
     try:
         metadata = detector.metadata()

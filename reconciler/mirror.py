@@ -1,4 +1,4 @@
-"""Views that the application keeps in its own tables, such as a ticket's status."""
+"""Mirrors: values that the application keeps in its own tables, such as a ticket's status, and their check."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -16,7 +16,7 @@ from deedlog.projections.record_state import RecordState
 from deedlog.reconciler.findings import Finding, Kind
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
-from deedlog.storage.writer import Writer
+from deedlog.storage.writer import Transaction, Writer
 
 _FAILURES_IN_A_ROW = 3
 
@@ -47,15 +47,19 @@ def check_mirror(
     reader: Reader,
     writer: Writer | None,
 ) -> Iterator[Finding]:
-    """`disputed` holds the effect keys that no provider vouches for, and whether that is unacknowledged."""
+    """Compare a mirror with each business record, and repair the mirror if a writer is given.
+
+    `disputed` has the keys of the effects that no provider confirms, each with whether that is unacknowledged. The
+    mirror of a record with such an effect is left as it is.
+    """
     failures = 0
     for record in records:
         try:
             # Workers go on meanwhile, so a difference is confirmed against the log as it is now.
             if _difference(mirror, record):
-                unerased = {reader.erased_stream: reader.erasures()}
+                transaction = writer.begin() if writer else None  # One try only: a retry would write the mirror again.
                 if current := streams.record_state(reader, record.id):
-                    yield from _repair(mirror, current, disputed, writer, unerased)
+                    yield from _repair(mirror, current, disputed, writer, transaction)
             failures = 0
         except Exception as error:
             failures += 1
@@ -76,7 +80,11 @@ def _difference(mirror: Mirror, record: RecordState) -> tuple[Any, Any] | None:
 
 
 def _repair(
-    mirror: Mirror, record: RecordState, disputed: Mapping[str, bool], writer: Writer | None, unerased: dict[bytes, int]
+    mirror: Mirror,
+    record: RecordState,
+    disputed: Mapping[str, bool],
+    writer: Writer | None,
+    transaction: Transaction | None,
 ) -> Iterator[Finding]:
     if (difference := _difference(mirror, record)) is None:
         return
@@ -91,7 +99,7 @@ def _repair(
     if disputes := [disputed[key] for key in record.effects if key in disputed]:
         message = f"{finding.message} It is left, since a provider does not confirm the log."
         yield replace(finding, message=message, severity="problem" if any(disputes) else "notice")
-    elif writer is None or mirror.write is None:
+    elif writer is None or transaction is None or mirror.write is None:
         yield finding
     else:
         resolve(mirror.write(record.id, wanted))
@@ -102,6 +110,6 @@ def _repair(
         repair = RecordRepaired(
             record=record.id, user=user, view=mirror.name, before=to_json(actual), after=to_json(wanted)
         )
-        seq = writer.append([repair], expected=unerased).seq
+        seq = transaction.append([repair]).seq
         writer.count(Guard.VIEW_REPAIRED, seq)
         yield replace(finding, repaired=True, events=(*finding.events, seq))

@@ -1,3 +1,5 @@
+"""One reconciliation: runs every check, and gathers the findings into a report."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -22,7 +24,7 @@ from deedlog.storage.writer import Writer
 
 @dataclass(frozen=True)
 class StoreState:
-    """What is known beside the log. `of_archives` is what reading them again has found."""
+    """What the checks need besides the log. `of_archives` has the problems found by reading the archives again."""
 
     presence: LivenessLock
     retention_index: RetentionIndex
@@ -40,7 +42,10 @@ def reconcile(
     since: datetime | None,
     progress: Progress | None,
 ) -> Report:
-    """Repairs if it is given a writer. It trusts no stored view, and folds its own in `scratch`."""
+    """Run every check, and repair if a writer is given.
+
+    No stored view is trusted: fresh ones are folded in `scratch`.
+    """
     reader = live.reader
     with only_reading("the reconciler"):
         source, gaps = reader, list[Finding]()
@@ -68,7 +73,7 @@ def reconcile(
         )
         findings = [identify_finding(reader, each) for each in found]
         disputed = _disputed_keys(findings, checker)
-        fresh = Views(source.at(source.head().seq), scratch, BUILT_IN)  # With the evidence just appended.
+        fresh = Views(source.at(source.head().seq), scratch, BUILT_IN)  # With the repairs just appended.
         for each in mirrors:
             findings += mirror.check_mirror(each, fresh.states(BUSINESS_VIEW, RECORDS), disputed, reader, writer)
         findings += [log_checks.repair_views(live, finding) for finding in view_findings] if writer else view_findings
@@ -99,7 +104,7 @@ def _unreadable_log_findings(
 
 
 def _disputed_keys(findings: Sequence[Finding], checker: EffectChecker) -> dict[str, bool]:
-    """The keys whose provider does not bear the log out, each with whether that is still open."""
+    """The keys of the effects on which a provider does not confirm the log, each with whether that is still open."""
     cited = {seq for finding in findings if finding.is_open for seq in finding.events}
     disputed = {
         key: gone.events[0] in cited for key, gone in checker.absent.items() if gone.kind == Kind.EFFECT_MISSING

@@ -63,6 +63,17 @@ def test_a_failing_endpoint_loses_nothing(endpoint, answer, cause):
     assert set(endpoint.requests) == {("/v1/embeddings", f"Bearer {KEY}", "small")}
 
 
+def test_no_proxy_is_used_and_a_key_in_the_query_is_not_logged(endpoint, monkeypatch, caplog):
+    address = f"http://127.0.0.1:{endpoint.server_port}"
+    # The mock is also the proxy, which would be sent the whole URL as the path.
+    monkeypatch.setenv("http_proxy", address)
+    monkeypatch.setenv("no_proxy", "")
+    caplog.set_level("DEBUG")
+    assert len(deedlog.OpenAIEmbedder(f"{address}/v1?key={KEY}", "small").embed(["my automobile"])) == 1
+    assert endpoint.requests == [(f"/v1/embeddings?key={KEY}", None, "small")]
+    assert KEY not in caplog.text
+
+
 @pytest.mark.parametrize("url", ["", "localhost:1", "file:///x", "http://me:secret@127.0.0.1/", "http://[", None])
 def test_an_unusable_url_is_refused_and_not_shown(url):
     with pytest.raises(deedlog.InvalidInput) as refusal:

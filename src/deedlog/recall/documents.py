@@ -1,4 +1,7 @@
-"""From an event to its text, and to what the search index keeps of it."""
+"""Turns a message or a fact into text, and that text into a document for the search index.
+
+A document holds no text: only keyed digests of the words, and a few flags called traits.
+"""
 
 import json
 import re
@@ -19,9 +22,19 @@ from deedlog.recall.settings import IndexPolicy, Passage
 from deedlog.recall.terms import Words, date_terms_of, words
 from deedlog.replay.reader import Reader
 
-# --- Reading a message or a fact out of the log, as text.
-
 _LABEL = re.compile(r"(?:\[[^]\n]{1,40}\] )?([^\W\d_][\w.'-]{0,30}(?: [^\W\d_][\w.'-]{0,30}){0,2}): +(?=\S)")
+
+# Special terms start with a space, so that no word of a text can be mistaken for one.
+ANYTHING, FACT = " anything", " fact"
+
+# Traits: the flags that ranking reads from a document.
+ASKS, ENDS_ASKING, TELLS_TIME, NAMES, SPECIFIC, OF_SELF, OF_LISTENER = (1 << bit for bit in range(7))
+
+_NO_WORDS = Words([], [], [])
+_ROOT_LETTERS = 4
+_TIME_STEMS = frozenset(map(terms.stem, terms.TIME_WORDS))
+_CAPITALISED = re.compile(r"""(?<=[a-z] )["']?[A-Z][a-z]""")
+_SPECIFIC = re.compile('[0-9"`\u201c]')
 
 
 def event_at(reader: Reader, seq: int) -> Event | None:
@@ -29,7 +42,7 @@ def event_at(reader: Reader, seq: int) -> Event | None:
 
 
 def passage_of(event: Event, policy: IndexPolicy) -> Passage | None:
-    """None unless it is a message that is worth indexing."""
+    """An event's message as a passage. None if the event is no message, or the message is not to be indexed."""
     if not isinstance(body := event.body, MessageAdded) or (body.metadata or {}).get("recall") is False:
         return None
     message = body.message
@@ -54,7 +67,7 @@ def passage_of(event: Event, policy: IndexPolicy) -> Passage | None:
 
 
 def split_speaker_label(text: str) -> tuple[str | None, str]:
-    """The name in "Ann Lee: hello", and the rest."""
+    """Split a text like "Ann Lee: hello" into the name and the rest. The name is None if there is no label."""
     if (found := _LABEL.match(text)) and not any(word[0].islower() for word in found[1].split()):
         return found[1], text[found.end() :]
     return None, text
@@ -71,7 +84,7 @@ def fact_text(topic: str | None, text: str) -> str:
 
 
 def embedding_text(event: Event, policy: IndexPolicy) -> str | None:
-    """What is embedded."""
+    """The text of a message or a fact that is given to the embedder."""
     if isinstance(event.body, FactStated):
         return fact_text(event.body.topic, event.body.text)
     passage = passage_of(event, policy)
@@ -79,7 +92,7 @@ def embedding_text(event: Event, policy: IndexPolicy) -> str | None:
 
 
 def _with_tools(message: messages.Message, policy: IndexPolicy) -> Iterator[str]:
-    """A turn may carry long results and arguments beside its own words."""
+    """The text of a message that uses tools, leaving out long results and long arguments."""
     for part in messages.parts(message):
         if part.kind in CALLS:
             arguments = json.dumps(messages.arguments_of(part), ensure_ascii=False)
@@ -89,31 +102,23 @@ def _with_tools(message: messages.Message, policy: IndexPolicy) -> Iterator[str]
             yield part.text
 
 
-# --- From an event to what the index keeps of it: keyed digests of its words, and a few traits.
-
-# Marks are terms that no text can hold, since they start with a space.
-ANYTHING, FACT = " anything", " fact"
-
-ASKS, ENDS_ASKING, TELLS_TIME, NAMES, SPECIFIC, OF_SELF, OF_LISTENER = (1 << bit for bit in range(7))
-
-_NO_WORDS = Words([], [], [])
-_ROOT_LETTERS = 4
-_TIME_STEMS = frozenset(map(terms.stem, terms.TIME_WORDS))
-_CAPITALISED = re.compile(r"""(?<=[a-z] )["']?[A-Z][a-z]""")
-_SPECIFIC = re.compile('[0-9"`\u201c]')
-
-
 def speaker_term(word: str) -> str:
     return f" speaker {word}"
 
 
 def root_term(word: str) -> str | None:
-    """Shared by "photo" and "photography", by a word and its misspelling, and by inflections in other languages."""
+    """A term for a word's first letters, or None for a short word.
+
+    It is shared by "photo" and "photography", by a word and its misspelling, and by inflections in other languages.
+    """
     return f" root {word[:_ROOT_LETTERS]}" if len(word) >= _ROOT_LETTERS and word.isalpha() else None
 
 
 class Digests:
-    """Keyed by the log's secret, so the index alone says nothing of what was said or by whom."""
+    """Makes the index's terms and documents for one log.
+
+    The digests are keyed by the log's secret, so the index alone says nothing of what was said or by whom.
+    """
 
     def __init__(self, identity: Identity) -> None:
         def term(word: str) -> Term:
@@ -124,11 +129,11 @@ class Digests:
         self.root = lru_cache(maxsize=50_000)(lambda word: term(mark) if (mark := root_term(word)) else b"")
 
     def owner(self, user: str | None) -> bytes:
-        """It is also the id of the stream of that user's facts."""
+        """The id under which a user's documents are indexed. It is also the id of the stream of that user's facts."""
         return self.identity.stream("facts", user or "")
 
     def document(self, event: Event, policy: IndexPolicy) -> Document | None:
-        """A message's `turn` is left at 0, for the indexer to fill in."""
+        """The document for an event, if it has one. A message's `turn` is left at 0, for the indexer to fill in."""
         if isinstance(body := event.body, FactStated):
             text, time, turn, marks = fact_text(body.topic, body.text), body.since or event.time, None, [FACT]
             stream = self.identity.stream("conversation", body.conversation) if body.conversation else b""

@@ -1,4 +1,7 @@
-"""Embedders: calling one safely, and the two that deedlog provides."""
+"""Embedders, which turn texts into vectors: the checked call of any embedder, and the two that deedlog provides.
+
+An embedder is never trusted to answer, or to answer in the right shape.
+"""
 
 import json
 import math
@@ -8,11 +11,12 @@ import threading
 from array import array
 from collections.abc import Iterable
 from datetime import timedelta
+from functools import cached_property
 from hashlib import sha256
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from deedlog.events.callbacks import only_reading, resolve
@@ -27,7 +31,9 @@ from deedlog.recall.settings import Embedder
 from deedlog.storage import fork_safety
 from deedlog.storage.derived_rows import plain_cosines
 
-# --- Calling an embedder, which is never trusted to answer, or to answer in the right shape.
+if TYPE_CHECKING:
+    import ssl
+
 
 # Models read only the start of a text, and endpoints refuse one that is too long.
 MOST_CHARS = 2000
@@ -36,12 +42,20 @@ _WIDEST = 16_000  # As in pgvector.
 _SAME_MODEL_COSINE = 0.98
 _UNRELATED = ["The invoice was paid on Tuesday.", "Owls hunt in old forests.", "How do I tune a violin?"]
 
+_registering = threading.Lock()  # fastembed keeps one list of models for the whole process.
+
+# Collecting a parent's model would wait for threads that the child does not have.
+_parent_models: list[object] = []
+
+_MOST_ANSWER_BYTES = 32 * MIB
+
 
 class EmbedderFailed(DeedlogError):
-    """It never reaches a caller of `recall`, who is told that the result is degraded."""
+    """An embedder raised, or gave unusable vectors. A caller of `recall` gets a degraded result instead."""
 
 
 def embed(embedder: Embedder, texts: list[str]) -> list[Vector]:
+    """One quantised vector for each text. Any failure of the embedder is raised as EmbedderFailed."""
     try:
         with only_reading("an embedder"):
             vectors = [_quantised(each) for each in islice(resolve(embedder.embed(list(texts))), len(texts) + 1)]
@@ -51,7 +65,7 @@ def embed(embedder: Embedder, texts: list[str]) -> list[Vector]:
             raise EmbedderFailed("it gave vectors of different widths")
     except Exception as error:
         cause = str(error) if isinstance(error, DeedlogError) else describe(error)
-        # Other users are shown the cause.
+        # Other users are shown the cause, so it must not quote the texts.
         for text in sorted(texts, key=len, reverse=True):
             for form in (text, repr(text)[1:-1], ascii(text)[1:-1]) if len(text) > 3 else ():
                 cause = cause.replace(form, "...")
@@ -61,7 +75,7 @@ def embed(embedder: Embedder, texts: list[str]) -> list[Vector]:
 
 
 def identify_model(embedder: Embedder) -> IndexedModel:
-    """Sends fixed sentences, and nothing of the user's."""
+    """Identify an embedder's model by its vectors for fixed sentences. None of the user's text is sent."""
     first, second, third = embed(embedder, _UNRELATED)
     unrelated = plain_cosines([second, third], first) + plain_cosines([third], second)
     return IndexedModel(embedder.name, first, min(0.9, max(0.0, sum(unrelated) / 3)), "")
@@ -78,21 +92,17 @@ def _quantised(vector: Iterable[float]) -> Vector:
     if not 0 < len(numbers) <= _WIDEST or not all(map(math.isfinite, numbers)):
         raise EmbedderFailed(f"a vector must hold 1 to {_WIDEST:,} finite numbers")
     if not (largest := max(map(abs, numbers))):
-        # No direction at all: it is given one that is near nothing in particular.
+        # A zero vector has no direction, so it gets one that is near nothing in particular.
         return array("b", [(-1) ** place for place in range(len(numbers))]).tobytes()
     return array("b", [round(number / largest * 127) for number in numbers]).tobytes()
 
 
-# --- An ONNX model on this machine, run by fastembed.
-
-_registering = threading.Lock()  # fastembed keeps one list of models for the whole process.
-
-
 class LocalEmbedder(Embedder):
-    """`model` is a folder, or the name of a model on the Hugging Face hub, which is fetched only with `download`.
+    """An embedder that runs an ONNX model on this machine, with fastembed.
 
-    The folder holds `file`, `config.json` and the tokenizer's files. `pooling` is "mean" or "cls", as the model's
-    card says. It is loaded when first used.
+    `model` is a folder, or the name of a model on the Hugging Face hub, which is fetched only with `download`. The
+    folder holds `file`, `config.json` and the tokenizer's files. `pooling` is "mean" or "cls", as the model's card
+    says. The model is loaded when first used.
     """
 
     def __init__(
@@ -170,19 +180,11 @@ class LocalEmbedder(Embedder):
         return fetch(offline=False)
 
 
-# Collecting a parent's model would wait for threads that the child does not have.
-_parent_models: list[object] = []
-
-
-# --- An endpoint that speaks OpenAI's embeddings API.
-
-_MOST_ANSWER_BYTES = 32 * MIB
-
-
 class OpenAIEmbedder(Embedder):
-    """`url` is the API's base, such as http://127.0.0.1:11434/v1. Texts go to that host alone.
+    """An embedder that calls an endpoint with OpenAI's embeddings API.
 
-    No key or proxy is taken from the environment, and no redirect is followed.
+    `url` is the API's base, such as http://127.0.0.1:11434/v1. Texts go to that host alone: no key or proxy is taken
+    from the environment, and no redirect is followed.
     """
 
     def __init__(
@@ -196,23 +198,21 @@ class OpenAIEmbedder(Embedder):
     ) -> None:
         try:
             parts = urlsplit(check_name(url, "endpoint's URL"))
-            self._host, self._port = parts.hostname or "", parts.port
+            host, _ = parts.hostname, parts.port  # Reading the port checks it.
         except ValueError:
-            self._host = ""
-        # What is refused is not shown, because it may hold a key.
-        if not self._host or parts.scheme not in ("http", "https") or "@" in parts.netloc:
+            host = None
+        # The error does not show the URL, which may hold a key.
+        if not host or parts.scheme not in ("http", "https") or "@" in parts.netloc:
             raise InvalidInput("An endpoint is an http:// or https:// URL with no login in it. Give a key as api_key.")
         if api_key is not None and not (isinstance(api_key, str) and re.fullmatch("[!-~]+", api_key)):
             raise InvalidInput("api_key must be printable ASCII with no spaces.")
         if not timedelta(0) < check_span(timeout, "timeout") <= timedelta(hours=1):
             raise InvalidInput("timeout must be more than zero, and at most an hour.")
         path = parts.path.rstrip("/").removesuffix("/embeddings") + "/embeddings"
-        self._is_secure, self._timeout_s = parts.scheme == "https", timeout.total_seconds()
-        self._target = f"{path}?{parts.query}" if parts.query else path
+        self._url, self._timeout_s = parts._replace(path=path, fragment="").geturl(), timeout.total_seconds()
         self._secrets = [each for each in (api_key, parts.query) if each]
-        self._headers = {"Content-Type": "application/json"} | (
-            {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        )
+        self._headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+        self._headers |= {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self._fields = {"model": model} | ({} if dimensions is None else {"dimensions": dimensions})
         super().__init__(model, self._embed, location=f"{parts.scheme}://{parts.netloc}{path}")
 
@@ -228,18 +228,29 @@ class OpenAIEmbedder(Embedder):
             raise EmbedderFailed(f"{self.location} did not answer with a list of embeddings") from None
 
     def _post(self, body: bytes) -> tuple[int, bytes]:
-        from http import client  # Slow to import.
+        import httpx  # Slow to import.
 
-        kind = client.HTTPSConnection if self._is_secure else client.HTTPConnection
-        connection = kind(self._host, self._port, timeout=self._timeout_s)
+        limits = {"timeout": httpx.Timeout(self._timeout_s).as_dict()}
         try:
-            connection.request("POST", self._target, body, self._headers)
-            with connection.getresponse() as response:
-                return response.status, response.read(_MOST_ANSWER_BYTES)
-        except (OSError, client.HTTPException) as error:
+            request = httpx.Request("POST", self._url, headers=self._headers, content=body, extensions=limits)
+            # Not a Client, which logs each URL, and the query may hold a key. A transport also uses no proxy and
+            # follows no redirect.
+            with httpx.HTTPTransport(verify=self._tls) as transport:
+                response, answer = transport.handle_request(request), bytearray()
+                for chunk in response.iter_raw():
+                    answer += chunk
+                    if len(answer) > _MOST_ANSWER_BYTES:
+                        break
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise EmbedderFailed(f"{self.location} cannot be reached ({self._redacted(repr(error))})") from None
-        finally:
-            connection.close()
+        return response.status_code, bytes(answer)
+
+    @cached_property
+    def _tls(self) -> "ssl.SSLContext":
+        """Trusts the system's certificates, where httpx would trust only those that it brings along."""
+        import ssl
+
+        return ssl.create_default_context()
 
     def _error_message(self, answer: bytes) -> str:
         try:

@@ -1,4 +1,4 @@
-"""Having the user's extractor propose facts. What it proposes is recorded, so nothing ever has to ask it again."""
+"""Fact extraction: the user's extractor proposes facts, which are recorded so that it is never asked again."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,14 +7,12 @@ from deedlog.events.bodies import MessageAdded
 from deedlog.events.callbacks import only_reading, resolve, stop_if_cancelled
 from deedlog.events.errors import DeedlogError, InvalidInput, NotFound, StoreError
 from deedlog.events.fact_events import FactsExtracted
-from deedlog.events.log_events import WHOLE_LOG
 from deedlog.events.values import describe
 from deedlog.recall import documents, fact_writer
 from deedlog.recall.fact_writer import FactReader, Remembered
-from deedlog.recall.indexer import erasures
 from deedlog.recall.settings import Extractor, IndexPolicy, NewFact, Passage
 from deedlog.replay.reader import Reader
-from deedlog.storage.writer import Writer, retrying
+from deedlog.storage.writer import Transaction, Writer
 
 
 class ExtractorFailed(DeedlogError):
@@ -24,6 +22,8 @@ class ExtractorFailed(DeedlogError):
 
 
 class Extraction:
+    """Runs an extractor over the messages of one conversation that no earlier extraction has reached."""
+
     def __init__(
         self, reader: Reader, writer: Writer, fact_reader: FactReader, masked: Callable[[str], str], conversation: str
     ) -> None:
@@ -34,7 +34,10 @@ class Extraction:
         self._name = conversation
 
     def run(self, extractor: Extractor, policy: IndexPolicy) -> list[Remembered]:
-        """After a crash a message may be read twice, and its facts are then repeats."""
+        """Record and return the proposed facts.
+
+        After a crash a message may be read twice; its facts are then repeats.
+        """
         reader, stream = self._reader, self._reader.stream_id("conversation", self._name)
         if not (end := reader.version(stream)):
             raise NotFound(f"There is no conversation {self._name!r}. Nothing was written.")
@@ -79,18 +82,19 @@ class Extraction:
             ) from error
 
     def _mark(self, seq: int) -> None:
-        def once() -> None:
-            # It names the user and the conversation, so it must not follow their erasure.
-            expected = {self._reader.stream_id("erased", WHOLE_LOG): erasures(self._reader)}
+        """Record that extraction has reached this message."""
+
+        # The event names the user and the conversation, so it must not follow their erasure.
+        def decide(transaction: Transaction) -> None:
             if (event := documents.event_at(self._reader, seq)) and isinstance(event.body, MessageAdded):
                 mark = FactsExtracted(conversation=self._name, user=event.body.user, upto_version=event.version)
-                self._writer.append([mark], expected=expected)
+                transaction.append([mark])
 
-        retrying(once)
+        self._writer.transact(decide)
 
 
 def _with_source(proposal: object, passage: Passage) -> NewFact:
-    """The message is always a source, so that erasing it erases the fact."""
+    """A proposal as a fact with its message among the sources, so that erasing the message erases the fact."""
     if not isinstance(fact := NewFact(proposal) if isinstance(proposal, str) else proposal, NewFact):
         raise InvalidInput(f"an extractor gives strings and deedlog.NewFact objects, not {type(proposal).__name__}")
     others = [fact.sources] if isinstance(fact.sources, int) else fact.sources

@@ -1,4 +1,4 @@
-"""A user's current facts as Markdown: MEMORY.md, and a note for each day on which some began to hold."""
+"""A user's current facts as Markdown: MEMORY.md, and a note for each day on which some became true."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from pathlib import Path
 from deedlog.events.errors import InvalidInput, StoreError
 from deedlog.events.messages import well_formed
 from deedlog.projections.fact_state import Fact, folded
+from deedlog.storage.files import atomic_file, make_folder
 
 _MARK = "<!-- Written by deedlog. The next export replaces this file. -->"
 _SECTIONS = {"fact": "Facts", "preference": "Preferences", "ruled_out": "Ruled out"}
@@ -17,7 +18,7 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def render(facts: list[Fact]) -> dict[str, str]:
-    """Each file's path, and its text."""
+    """The text of each note, by its relative path."""
     lines = []
     for kind, title in _SECTIONS.items():
         chosen = [fact for fact in facts if fact.kind == kind]
@@ -30,20 +31,15 @@ def render(facts: list[Fact]) -> dict[str, str]:
 
 
 def write(folder: Path, files: dict[str, str]) -> list[Path]:
-    """Only files that an export wrote are replaced, and those of them that are out of date are removed."""
+    """Write the notes, and remove outdated ones. Only files that an export wrote are replaced or removed."""
     paths = {folder / name: text for name, text in files.items()}
     try:
         if foreign := next((path for path in paths if os.path.lexists(path) and not _is_ours(path)), None):
             raise InvalidInput(f"{foreign} was not written by deedlog. Nothing was written; choose another folder.")
         for path, text in paths.items():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            aside = path.with_name(f".{path.name}.{os.getpid()}")
-            try:
-                with open(os.open(aside, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file:
-                    file.write(text.encode())
-                aside.replace(path)
-            finally:
-                aside.unlink(missing_ok=True)
+            make_folder(path.parent)
+            with atomic_file(path) as file:
+                file.write(text.encode())
         for path in folder.glob(_DAILY):
             if path not in paths and _is_ours(path):
                 path.unlink()

@@ -1,4 +1,7 @@
-"""Reading and recording the facts that are known of each user."""
+"""Reading and recording the facts that are known of each user.
+
+Each fact is decided on its user's own stream, so two writers cannot both take theirs for the first.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,23 +18,23 @@ from deedlog.events.errors import Erased, InvalidInput, KeyConflict, LimitExceed
 from deedlog.events.fact_events import KINDS, FactConfirmed, FactRetired, FactStated
 from deedlog.events.guards import Guard
 from deedlog.events.limits import check_count, check_name, check_note, check_optional_name
-from deedlog.events.log_events import WHOLE_LOG
 from deedlog.projections.fact_state import Fact, FactState, folded
 from deedlog.recall.documents import event_at, fact_text
-from deedlog.recall.indexer import erasures
 from deedlog.recall.settings import NewFact
 from deedlog.recall.terms import words
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
-from deedlog.storage.writer import Writer, retrying
-
-# --- Users' facts, folded from their own streams and never from the index. Recent users' folds are kept.
+from deedlog.storage.writer import Transaction, Writer
 
 _MOST_CACHED = 256
 
+_MOST_REFERENCES = 1000
+_MOST_SIMILAR = 5
+_SIMILAR_FROM = 0.5
+
 
 class FactSnapshot(FactState):
-    """A ledger, and the number of erasures that it reflects."""
+    """One user's facts as folded from the log, and the number of erasures that the fold reflects."""
 
     def __init__(self, erasures: int) -> None:
         super().__init__()
@@ -50,13 +53,15 @@ class FactSnapshot(FactState):
 
 
 class FactReader:
+    """Folds a user's facts from that user's stream, never from the index, and caches the folds of recent users."""
+
     def __init__(self) -> None:
         self._cache: dict[bytes, FactSnapshot] = {}
 
     @contextmanager
     def of(self, reader: Reader, owner: bytes) -> Iterator[FactSnapshot]:
-        """A fold is taken out while it is used, so threads share nothing and need no lock."""
-        snapshot, erased = self._cache.pop(owner, None) if reader.is_live else None, erasures(reader)
+        """One user's facts. A fold leaves the cache while it is in use, so threads share nothing and need no lock."""
+        snapshot, erased = self._cache.pop(owner, None) if reader.is_live else None, reader.erasures()
         if snapshot is not None and snapshot.erasures != erased:
             self.forget()
             snapshot = None
@@ -77,17 +82,11 @@ class FactReader:
         self._cache.clear()
 
 
-# --- Recording facts. Each is decided on its user's own stream, so two writers cannot both think theirs the first.
-
-_MOST_REFERENCES = 1000
-_MOST_SIMILAR = 5
-_SIMILAR_FROM = 0.5
-
-
 class Remembered(Struct, frozen=True, kw_only=True):
-    """`seq` is the fact's event, an earlier one unless `is_new`. `retired` is what it has replaced.
+    """The result of remembering a fact.
 
-    `similar` holds current facts that resemble it. If one is now wrong, state this again with `replaces`.
+    `seq` is the fact's event, which is an earlier one unless `is_new`. `retired` holds the facts that it has replaced.
+    `similar` holds current facts that resemble it. If one of those is now wrong, state the fact again with `replaces`.
     """
 
     seq: int
@@ -98,6 +97,7 @@ class Remembered(Struct, frozen=True, kw_only=True):
 
 
 def checked_fact(new: NewFact, user: str | None, conversation: str | None) -> FactStated:
+    """Check a caller's fact, and turn it into the body of an event."""
     if new.kind not in KINDS:
         raise InvalidInput(f"{new.kind!r:.60} is no kind of fact. Nothing was written; use: {', '.join(KINDS)}.")
     weight = new.importance
@@ -128,6 +128,7 @@ def remember(
     given: FactStated,
     key: str | None,
 ) -> Remembered:
+    """Record a fact, and find the current facts that resemble it."""
     done = record_facts(reader, writer, fact_reader, masked, given, key)
     with fact_reader.of(reader, writer.stream_of(given)) as snapshot:
         return replace(done, similar=_similar(snapshot, done.seq, reader.now()) if done.seq in snapshot.known else [])
@@ -141,14 +142,15 @@ def record_facts(
     given: FactStated,
     key: str | None,
 ) -> Remembered:
-    """Without `similar`, which takes a pass over the user's facts.
+    """Record a fact. Unlike `remember`, this leaves `similar` empty, which saves a pass over the user's facts.
 
-    It is compared as it will be stored, but written as given, so that the writer can note a secret or refuse it.
+    The fact is compared as it will be stored, with secrets masked. It is passed to the writer as given, so that the
+    writer can note a secret or refuse it.
     """
     new = replace(given, text=masked(given.text), topic=given.topic and masked(given.topic))
     stream = writer.stream_of(new)
 
-    def once() -> Remembered:
+    def decide(transaction: Transaction) -> Remembered:
         with fact_reader.of(reader, stream) as snapshot:
             if key is not None and (earlier := _earlier_result(reader, writer, snapshot, new, key)):
                 return earlier
@@ -157,12 +159,12 @@ def record_facts(
             if decision.repeats is not None and not decision.bodies:
                 writer.count(Guard.DUPLICATE_ABSORBED, decision.repeats)
                 return _result(snapshot, decision.repeats, False, [], now)
-            # An erasure since the sources were read would have missed this fact.
-            expected = {stream: snapshot.version, reader.stream_id("erased", WHOLE_LOG): snapshot.erasures}
+            transaction.expect({stream: snapshot.version})
             first, *rest = decision.bodies
             if isinstance(first, FactStated):
                 first = replace(first, text=given.text, topic=given.topic)
-            batch = writer.prepare([first, *rest], key, expected)
+            # Not `transaction.append`: if another writer has used the key meanwhile, that retry is judged here.
+            batch = writer.prepare([first, *rest], key, transaction.expected)
             outcome = writer.submit([batch])[0]
             if (
                 isinstance(outcome, Duplicate)
@@ -171,25 +173,25 @@ def record_facts(
             ):
                 return earlier
             written = writer.conclude(batch, outcome, key)
+            transaction.has_appended = True
             retired = [body.fact for body in decision.bodies if isinstance(body, FactRetired)]
         with fact_reader.of(reader, stream) as snapshot:
             return _result(snapshot, decision.repeats or written.first_seq, not decision.repeats, retired, reader.now())
 
-    return retrying(once)
+    return writer.transact(decide)
 
 
 def retract(reader: Reader, writer: Writer, fact_reader: FactReader, seq: int, user: str | None) -> Fact:
+    """Retire the fact at `seq` with no replacement, and return it."""
     stream = reader.stream_id("facts", user or "")
 
-    def once() -> None:
+    def decide(transaction: Transaction) -> None:
         with fact_reader.of(reader, stream) as snapshot:
             if bodies := fact_rules.retract(snapshot, seq, reader.now()):
-                expected = {stream: snapshot.version, reader.stream_id("erased", WHOLE_LOG): snapshot.erasures}
-                writer.append(bodies, expected=expected)
-            else:
-                writer.confirm()
+                transaction.expect({stream: snapshot.version})
+                transaction.append(bodies)
 
-    retrying(once)
+    writer.transact(decide)
     with fact_reader.of(reader, stream) as snapshot:
         return _result(snapshot, seq, False, [], reader.now()).fact
 
@@ -197,7 +199,10 @@ def retract(reader: Reader, writer: Writer, fact_reader: FactReader, seq: int, u
 def _earlier_result(
     reader: Reader, writer: Writer, snapshot: FactSnapshot, new: FactStated, key: str
 ) -> Remembered | None:
-    """The writer cannot judge a retry, since what a statement retires depends on when it arrives."""
+    """The result of an earlier call under the same key, if there was one.
+
+    The writer cannot judge such a retry, since what a statement retires depends on when it arrives.
+    """
     stream = writer.stream_of(new)
     entry = reader.log.find_key(stream, reader.log.identity.key_digest(stream, check_name(key, "key")))
     if entry is None:
@@ -231,7 +236,7 @@ def _earlier_result(
 
 
 def _with_checked_sources(reader: Reader, new: FactStated) -> FactStated:
-    """Checks its sources. It belongs to the conversation of the first, unless it names one."""
+    """Check a fact's sources. A fact that names no conversation gets the conversation of its first source."""
     if new.conversation is not None and Lineage(reader, new.conversation).owner() not in (None, new.user):
         raise WrongUser(f"The conversation {new.conversation!r} belongs to another user. Nothing was written.")
     for seq in new.sources:

@@ -1,4 +1,4 @@
-"""Keeping the search index up to date with the log."""
+"""Keeps the search index up to date with the log. Any number of processes may do so at once."""
 
 import logging
 from collections.abc import Callable
@@ -11,23 +11,26 @@ from msgspec.structs import replace
 
 from deedlog.events import codec
 from deedlog.events.errors import ReadOnly, StoreFull, StoreUnavailable, ViewDamaged
-from deedlog.events.log_events import WHOLE_LOG, ErasureApplied
+from deedlog.events.log_events import ErasureApplied
 from deedlog.events.ports import Checkpoint
 from deedlog.events.search_ports import Document, SearchIndex, SearchReader, SearchWriter, Vector
 from deedlog.recall.documents import Digests
 from deedlog.recall.settings import IndexPolicy
 from deedlog.replay.reader import Progress, Reader
 
-# --- What the index says of itself. It is saved in the same transaction as the rows that it describes.
-
-# Raise it whenever the same event would give another document.
+# The index's format. Raise this number whenever the same event would give another document.
 LAYOUT = 2
+
+T = TypeVar("T")
+
+_TRIES = 8
 
 
 class IndexedModel(Struct, frozen=True):
-    """Whose the vectors are. `sample` is its vector for a fixed sentence, which tells models of one name apart.
+    """The embedding model whose vectors the index holds.
 
-    `floor` is its cosine for unrelated sentences. `filling` is new each time that the vectors are thrown away.
+    `sample` is the model's vector for a fixed sentence, which tells models of one name apart. `floor` is its cosine for
+    unrelated sentences. `filling` is a random id that changes each time the vectors are thrown away.
     """
 
     name: str
@@ -37,7 +40,11 @@ class IndexedModel(Struct, frozen=True):
 
 
 class IndexState(Struct, frozen=True):
-    """`erasures` counts those applied, and `erased` is the last of them, which may lie beyond `at`."""
+    """How far the index has got, and how it was built. It is saved in the same transaction as the rows it describes.
+
+    `at` is the last event indexed. `erasures` counts the erasures applied, and `erased` is the last of them, which may
+    lie beyond `at`.
+    """
 
     layout: int
     policy: IndexPolicy
@@ -64,19 +71,11 @@ def save_state(session: SearchWriter, state: IndexState) -> None:
     session.put_state(msgspec.json.encode(state))
 
 
-# --- Keeping the search index up to date with the log. Any number of processes may do so at once.
-
-T = TypeVar("T")
-
-_TRIES = 8
-
-
-def erasures(reader: Reader) -> int:
-    return reader.version(reader.stream_id("erased", WHOLE_LOG))
-
-
 class Indexer:
-    """`reader` is always of the present, so a search at an old offset knows of later erasures."""
+    """Brings a search index up to the head of the log, and rebuilds an index that cannot be trusted.
+
+    `reader` always reads the present, so that a search at an old offset knows of later erasures.
+    """
 
     def __init__(
         self,
@@ -94,7 +93,7 @@ class Indexer:
         self._fallback = fallback
 
     def read(self, query: Callable[[SearchReader, IndexState], T], progress: Progress | None = None) -> T:
-        """Runs it on an index that holds everything appended so far. It must not read the log."""
+        """Run `query` on an index that holds everything appended so far. `query` must not read the log."""
         head = self.reader.head()
         for _ in range(_TRIES):
             try:
@@ -106,7 +105,7 @@ class Indexer:
                 reached = self._advance(head.seq, progress)
                 with self.index.reading() as session:
                     state = load_state(session)
-                    # Someone may have started it anew since.
+                    # Another process may have restarted the index since.
                     if reached and state and state.at.seq >= head.seq and self._has_our_settings(state):
                         return query(session, state)
             except ViewDamaged:
@@ -120,11 +119,11 @@ class Indexer:
         )
 
     def is_usable(self, state: IndexState) -> bool:
-        """Whether it was built from this history, in the way that this process would."""
+        """Whether the index was built from this history, in the way that this process would build it."""
         return self._has_our_settings(state) and self._is_of_this_history(state)
 
     def apply_erasures(self) -> None:
-        """Without indexing anything. What cannot be trusted is thrown away."""
+        """Remove what has been erased, without indexing anything. An index that cannot be trusted is emptied."""
         with self.index.writing() as session:
             state = load_state(session)
             if state is None or not self._is_of_this_history(state):
@@ -133,7 +132,7 @@ class Indexer:
                 save_state(session, self._erase(session, state))
 
     def restart(self) -> None:
-        """It keeps the policy, which this process may not have been told."""
+        """Empty the index, but keep its policy, which this process may not have been told."""
         policy = None
         with suppress(ViewDamaged), self.index.reading() as session:
             policy = state.policy if (state := load_state(session)) else None
@@ -147,10 +146,10 @@ class Indexer:
         return all(self.reader.has_link(at.seq, at.link) for at in (state.at, state.erased))
 
     def _advance(self, target: int, progress: Progress | None) -> bool:
-        """False if someone else started the index anew meanwhile."""
+        """Index the events up to `target`. Returns False if another process restarted the index meanwhile."""
         state = self._start()
         while state.at.seq < target:
-            erased_before = erasures(self.reader)
+            erased_before = self.reader.erasures()
             if not (events := self.reader.page(state.at.seq, target)):
                 raise codec.damaged(state.at.seq + 1)
             documents = [found for event in events if (found := self.digests.document(event, state.policy))]
@@ -161,7 +160,7 @@ class Indexer:
                 if stored.layout != LAYOUT or not self._is_of_this_history(stored):
                     return False
                 # Erasure wins: if there was one since the page was read, the page is read again.
-                state = stored if erasures(self.reader) == stored.erasures else self._erase(session, stored)
+                state = stored if self.reader.erasures() == stored.erasures else self._erase(session, stored)
                 if state.erasures == erased_before and state.at.seq < events[-1].seq:
                     _add(session, [document for document in documents if document.seq > state.at.seq])
                     state = replace(state, at=Checkpoint(events[-1].seq, events[-1].link))
@@ -182,7 +181,7 @@ class Indexer:
             start = Checkpoint(0, self.reader.log.identity.first_link)
             policy = self._policy or (state.policy if state else earlier) or IndexPolicy()
             fresh = IndexState(LAYOUT, policy, start, start, 0)
-            for last in self.reader.stream_newest_first(self.reader.stream_id("erased", WHOLE_LOG), 1):
+            for last in self.reader.stream_newest_first(self.reader.erased_stream, 1):
                 fresh = replace(fresh, erased=Checkpoint(last.seq, last.link), erasures=last.version)
                 break
             save_state(session, fresh)
@@ -191,7 +190,7 @@ class Indexer:
         return fresh
 
     def _erase(self, session: SearchWriter, state: IndexState) -> IndexState:
-        for event in self.reader.stream(self.reader.stream_id("erased", WHOLE_LOG), state.erasures):
+        for event in self.reader.stream(self.reader.erased_stream, state.erasures):
             if not isinstance(event.body, ErasureApplied):
                 raise codec.damaged(event.seq)
             session.remove(event.body.ranges)
@@ -220,14 +219,11 @@ def _add(session: SearchWriter, documents: list[Document]) -> None:
     session.add(documents)
 
 
-# --- What erasure asks of recall.
-
-
 def scrub_index(reader: Reader, index: SearchIndex) -> list[str]:
-    """Apply every erasure to an index that exists, and rewrite it. Gives a sentence for whatever may remain.
+    """Apply every erasure to an index that exists, and rewrite its storage. Returns a sentence for whatever may remain.
 
-    It needs no embedder, no policy and no archived body. Taking the write lock waits out an indexer or embedder
-    that checked for erasures just before this one, and any later one sees it.
+    This needs no embedder, no policy and no archived body. Taking the write lock waits out an indexer or embedder that
+    checked for erasures just before this erasure, and any later one sees it.
     """
     try:
         if not index.exists():

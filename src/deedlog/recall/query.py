@@ -1,4 +1,4 @@
-"""What a query asks for: words, speakers, days and parts. Its text is never syntax."""
+"""Parses a search query into words, speakers, dates and sub-queries. No character of a query is special syntax."""
 
 import math
 import re
@@ -17,7 +17,8 @@ MOST_CHARS = 10_000
 _MOST_WORDS, _MOST_TERMS, _MOST_PARTS = 256, 32, 8
 # A few documents say little about which words are rare.
 _IMAGINED_DOCUMENTS = 50
-# Relatives are searched for when a word itself finds almost nothing, unless they are too many to mean much.
+# Relatives are words with the same root. They are searched for when a word itself finds almost nothing, unless they
+# are too many to mean much.
 _RARE, _MOST_RELATIVES = 2, 1000
 _ASKING_WORD = re.compile(rf"\b(?:{'|'.join(sorted(terms.ASKING_WORDS))})\b", re.IGNORECASE)
 _PART_ENDS = re.compile(r"[?;\n\uff1f\uff1b]|,? and |, (?=wh|how)")
@@ -28,7 +29,7 @@ _CAPITALISED = re.compile(r"(?<=\w )[A-Z][a-z]+")
 
 
 class QueryWord(Struct, frozen=True, gc=False):
-    """`count` is how many documents in the scope hold it. `root` may be empty."""
+    """One word of a query. `count` is how many documents in the scope contain it. `root` may be empty."""
 
     term: Term
     root: Term
@@ -37,7 +38,11 @@ class QueryWord(Struct, frozen=True, gc=False):
 
 
 class Query(Struct, frozen=True, kw_only=True):
-    """`words` can be found. `missing` is the weight of those that nothing in the scope holds."""
+    """A parsed query, weighted by how rare its words are in the scope.
+
+    `size` is the number of documents in the scope. `words` are the words that can be found, and `missing` is the weight
+    of those that no document contains. `parts` are the sub-queries.
+    """
 
     size: int
     words: list[QueryWord]
@@ -47,22 +52,22 @@ class Query(Struct, frozen=True, kw_only=True):
     phrase: list[Term]
     pairs: list[bytes]
     parts: list[list[QueryWord]]
-    # Each speaker's mark, and the name as a word. The one named first is first.
+    # Each speaker's term, and the name as a word, in the order in which the query names them.
     speakers: list[tuple[Term, Term]]
     spans: list[terms.DateSpan]
     days: list[Term]
-    # It is no question, so it may be the very string that is wanted.
+    # The query is no question, so it may be the very string that is wanted.
     is_literal: bool
     for_time: bool
     for_name: bool
-    # What is embedded: without the speakers, whose names would drown the rest.
+    # The text to embed: without the speakers, whose names would drown the rest.
     meaning: str
 
 
 def parse_query(
     text: str, today: date, session: SearchReader, scope: SearchScope, digests: Digests, is_whole: bool
 ) -> Query:
-    """`is_whole` says that the scope leaves out nothing of its owners'."""
+    """Parse a query, and count its words in the index. `is_whole` says that the scope has all its owners' documents."""
     term = digests.term
     size = session.size(scope.owners) if is_whole else session.counts(scope, [term(ANYTHING)])[0]
     spans, undated = terms.date_spans(text, today)
@@ -72,12 +77,12 @@ def parse_query(
     content = list(dict.fromkeys(found.content or (() if spans else found.stop)))[:_MOST_WORDS]
     named = [*content, *(word for name in _CAPITALISED.findall(undated)[:8] if (word := name.lower()) in found.stop)]
     spoken = dict(zip(named, session.counts(scope, [term(speaker_term(word)) for word in named]), strict=True))
-    # Someone who says much is named in too much for the name to tell anything as a word.
+    # A frequent speaker's name is in too many documents to be useful as a search word.
     frequent_speakers = [word for word in named if spoken[word] >= max(5, size / 20)]
     if set(content) <= set(frequent_speakers) and not spans:
         frequent_speakers = []
     plain = [word for word in content if word not in frequent_speakers]
-    # A date is also looked for as it was written, but not missed.
+    # A date is also looked for as it was written, but its absence does not count as missing.
     written = [word for word in words(text).joined if word[0].isdigit() and word not in found.joined] if spans else []
     wanted = list(dict.fromkeys(plain + found.joined[:_MOST_WORDS] + written[:_MOST_PARTS]))
     counts = dict(zip(wanted, session.counts(scope, list(map(term, wanted))), strict=True))
@@ -123,7 +128,7 @@ def _weight(count: int, size: int) -> float:
 
 
 def _sub_queries(text: str, known: dict[str, QueryWord]) -> list[list[QueryWord]]:
-    """The sub-queries of one that asks for several things."""
+    """The sub-queries of a query that asks for several things."""
     found = (words(part) for part in _PART_ENDS.split(text, _MOST_PARTS - 1))
     parts = [[known[w] for w in dict.fromkeys(each.content + each.joined) if w in known] for each in found]
     return parts if len(parts := list(filter(None, parts))) > 1 else []

@@ -1,4 +1,8 @@
-"""Ranking: fetching candidates, scoring them, and judging whether any is an answer."""
+"""Ranking: fetching candidates, scoring them, and judging whether any is an answer.
+
+A score is a weighted sum of signals, each from 0 to 1; docs/recall.md says what each means. A sitting is a stretch of
+one conversation with no long pause.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,8 +19,6 @@ from deedlog.recall import documents as traits
 from deedlog.recall.documents import ANYTHING, FACT, OF_LISTENER, OF_SELF, Digests
 from deedlog.recall.query import Query, QueryWord
 
-# --- Fetching what is worth scoring. Its amount depends on the limit, and not on the size of the store.
-
 NEIGHBOURS = 2
 SEEDS = 60
 
@@ -24,80 +26,6 @@ _FEW = 10
 _MOST_BRIDGES = 24
 # A word that more documents than this hold does not tie two of them together.
 _BRIDGE_UP_TO = 5
-
-
-class Candidates(Struct, frozen=True):
-    """`linked` were reached by a second hop."""
-
-    documents: list[Document]
-    cosines: dict[int, float]
-    linked: set[int]
-
-
-def gather_candidates(
-    session: SearchReader,
-    scope: SearchScope,
-    query: Query,
-    vector: Vector | None,
-    digests: Digests,
-    limit: int,
-    ended: Sequence[int] | None,
-) -> Candidates:
-    """`ended` names facts that may be retired, and is None if the scope has no facts."""
-    wanted = max(SEEDS, 2 * limit)
-    by_words = session.best(scope, query.sought, wanted)
-    seeds = list(by_words)
-    if len(by_words) == wanted:
-        # There are more, and what matters for another reason than its words must not be crowded out.
-        if ended and len(set(ended).intersection(by_words)) > _FEW:
-            seeds += session.best(scope, query.sought, wanted, without=ended)
-        if ended is not None:
-            for without in (ended, ()) if ended else ((),):
-                seeds += session.best(scope, query.sought, max(_FEW, limit), [digests.term(FACT)], without)
-        if query.days:
-            seeds += session.best(scope, query.sought, wanted // 2, query.days)
-    if query.days:
-        seeds += session.best(scope, dict.fromkeys(query.days, 1), wanted // 2, [mark for mark, _ in query.speakers])
-    elif query.spans and not query.sought and scope.said_by_us is None:
-        seeds += _latest_in(session, scope, query, digests, wanted)
-    if vector is not None:
-        seeds += session.nearest(scope, vector, wanted // 2)
-    documents = {document.seq: document for document in session.around(scope, seeds, NEIGHBOURS)} if seeds else {}
-
-    more: list[int] = []
-    for part in query.parts if len(by_words) == wanted else ():
-        if not any(all(word.term in each.terms for word in part if word.count) for each in documents.values()):
-            more += session.best(scope, _sought(part), _FEW // 2)
-    first = next((documents[seq] for seq in by_words if seq in documents and seq not in (ended or ())), None)
-    linked = _second_hop(session, scope, query, first) if first else []
-    if more := [seq for seq in more + linked if seq not in documents]:
-        documents |= {document.seq: document for document in session.around(scope, more, NEIGHBOURS)}
-    cosines = session.cosines(list(documents), vector) if vector is not None and documents else {}
-    return Candidates(sorted(documents.values(), key=lambda document: document.seq), cosines, set(linked))
-
-
-def _second_hop(session: SearchReader, scope: SearchScope, query: Query, first: Document) -> list[int]:
-    """What holds the words that the best match lacks, and shares a rare word of its own with it."""
-    if not (lacking := _sought([word for word in query.words if word.term not in first.terms])):
-        return []
-    own = (first.terms[at : at + TERM_BYTES] for at in range(0, first.length * TERM_BYTES, TERM_BYTES))
-    others = [term for term in dict.fromkeys(own) if term not in query.sought][:_MOST_BRIDGES]
-    counts = session.counts(scope, others, _BRIDGE_UP_TO + 1)
-    bridges = [term for term, count in zip(others, counts, strict=True) if 1 < count <= _BRIDGE_UP_TO]
-    return session.best(scope, lacking, 2, bridges) if bridges else []
-
-
-def _latest_in(session: SearchReader, scope: SearchScope, query: Query, digests: Digests, limit: int) -> list[int]:
-    """For a query that is only a long span, such as "last year"."""
-    end = to_us(datetime.combine(max(span.last for span in query.spans), time.max, UTC))
-    return session.best(replace(scope, said_by_us=end), {digests.term(ANYTHING): 1}, limit)
-
-
-def _sought(words: list[QueryWord]) -> dict[Term, int]:
-    return {word.term: round(100 * word.weight) for word in words if word.count}
-
-
-# --- The score of a candidate: a weighted sum of signals, each from 0 to 1. docs/recall.md says what each means.
 
 WEIGHTS = {
     "words": 1.5,
@@ -134,16 +62,100 @@ _RELATED = 0.4
 _NEARBY = {-2: 0.4, -1: 0.5, 1: 0.6, 2: 0.7}
 _TO_THE_ANSWER = 0.9
 
-
 # The order of a candidate's signals. Hundreds are scored and few are shown, so they are named only when asked for.
 _SIGNALS = (
     "speaker", "date", "words", "nearby", "phrase", "verbatim", "answers", "sitting", "form", "telling", "opens",
     "recency", "linked", "fact", "meaning", "meaning nearby",
 )  # fmt: skip
 
+# Below one half, because saying "unknown" of something that memory does know is the worse mistake.
+CONFIDENT_FROM = 0.35
+HITS_JUDGED = 5
+
+# Two logistic models, fitted to as many answerable questions as unanswerable ones, and rounded.
+BY_WORDS = {"base": -1.5, "covered": 4.5, "missing": -2.0, "date": 1.0, "other speaker": -1.5}
+BY_MEANING = {"base": -3.25, "covered": 3.5, "missing": -2.0, "date": 2.0, "other speaker": -2.0, "cosine": 5.5}
+
+# In fewer documents than this, a word is often missing only because so little has been said.
+_ENOUGH_DOCUMENTS = 400
+
+
+class Candidates(Struct, frozen=True):
+    """The documents to be scored. `linked` are those that a second hop reached from the best match."""
+
+    documents: list[Document]
+    cosines: dict[int, float]
+    linked: set[int]
+
+
+def gather_candidates(
+    session: SearchReader,
+    scope: SearchScope,
+    query: Query,
+    vector: Vector | None,
+    digests: Digests,
+    limit: int,
+    ended: Sequence[int] | None,
+) -> Candidates:
+    """Fetch the documents that are worth scoring. Their number depends on `limit`, and not on the size of the store.
+
+    `ended` names facts that may be retired, and is None if the scope has no facts.
+    """
+    wanted = max(SEEDS, 2 * limit)
+    by_words = session.best(scope, query.sought, wanted)
+    seeds = list(by_words)
+    if len(by_words) == wanted:
+        # There are more, and what matters for another reason than its words must not be crowded out.
+        if ended and len(set(ended).intersection(by_words)) > _FEW:
+            seeds += session.best(scope, query.sought, wanted, without=ended)
+        if ended is not None:
+            for without in (ended, ()) if ended else ((),):
+                seeds += session.best(scope, query.sought, max(_FEW, limit), [digests.term(FACT)], without)
+        if query.days:
+            seeds += session.best(scope, query.sought, wanted // 2, query.days)
+    if query.days:
+        seeds += session.best(scope, dict.fromkeys(query.days, 1), wanted // 2, [mark for mark, _ in query.speakers])
+    elif query.spans and not query.sought and scope.said_by_us is None:
+        seeds += _latest_in(session, scope, query, digests, wanted)
+    if vector is not None:
+        seeds += session.nearest(scope, vector, wanted // 2)
+    documents = {document.seq: document for document in session.around(scope, seeds, NEIGHBOURS)} if seeds else {}
+
+    more: list[int] = []
+    for part in query.parts if len(by_words) == wanted else ():
+        if not any(all(word.term in each.terms for word in part if word.count) for each in documents.values()):
+            more += session.best(scope, _sought(part), _FEW // 2)
+    first = next((documents[seq] for seq in by_words if seq in documents and seq not in (ended or ())), None)
+    linked = _second_hop(session, scope, query, first) if first else []
+    if more := [seq for seq in more + linked if seq not in documents]:
+        documents |= {document.seq: document for document in session.around(scope, more, NEIGHBOURS)}
+    cosines = session.cosines(list(documents), vector) if vector is not None and documents else {}
+    return Candidates(sorted(documents.values(), key=lambda document: document.seq), cosines, set(linked))
+
+
+def _second_hop(session: SearchReader, scope: SearchScope, query: Query, first: Document) -> list[int]:
+    """The documents that have the query's words which the best match lacks, and share a rare word with that match."""
+    if not (lacking := _sought([word for word in query.words if word.term not in first.terms])):
+        return []
+    own = (first.terms[at : at + TERM_BYTES] for at in range(0, first.length * TERM_BYTES, TERM_BYTES))
+    others = [term for term in dict.fromkeys(own) if term not in query.sought][:_MOST_BRIDGES]
+    counts = session.counts(scope, others, _BRIDGE_UP_TO + 1)
+    bridges = [term for term, count in zip(others, counts, strict=True) if 1 < count <= _BRIDGE_UP_TO]
+    return session.best(scope, lacking, 2, bridges) if bridges else []
+
+
+def _latest_in(session: SearchReader, scope: SearchScope, query: Query, digests: Digests, limit: int) -> list[int]:
+    """The latest documents for a query that is only a long span of time, such as "last year"."""
+    end = to_us(datetime.combine(max(span.last for span in query.spans), time.max, UTC))
+    return session.best(replace(scope, said_by_us=end), {digests.term(ANYTHING): 1}, limit)
+
+
+def _sought(words: list[QueryWord]) -> dict[Term, int]:
+    return {word.term: round(100 * word.weight) for word in words if word.count}
+
 
 class ScoredDocument(Struct, gc=False):
-    """`held` is the weight of the query's words that it and its neighbours hold."""
+    """A candidate with its score. `matched_weight` is the weight of the query's words in it and its neighbours."""
 
     document: Document
     signals: tuple[float, ...]
@@ -160,7 +172,10 @@ class ScoredDocument(Struct, gc=False):
 
 
 class _Neighbourhood(Struct):
-    """For each document: `held`; the question just before it, if there is one; and whether it opens a sitting."""
+    """What the neighbouring turns say of each document, by its place in the list.
+
+    `asked` gives the question just before a document, and `opens` has the documents that open a sitting.
+    """
 
     matched_weight: list[float]
     asked: dict[int, int]
@@ -168,7 +183,7 @@ class _Neighbourhood(Struct):
 
 
 def score(query: Query, found: Candidates) -> list[ScoredDocument]:
-    """Those that have anything to do with the query."""
+    """Score the candidates, leaving out those that have nothing to do with the query."""
     if not (documents := found.documents):
         return []
     presence, strength = _matches(query, documents)
@@ -252,13 +267,13 @@ def _matches(query: Query, documents: list[Document]) -> tuple[list[dict[int, fl
 
 
 def _meanings(documents: list[Document], cosines: dict[int, float]) -> list[float]:
-    """Cosines from the candidates' lower quartile to their best, since each model has a range of its own."""
+    """Scale the cosines from the candidates' lower quartile to their best, since each model has a range of its own."""
     if not cosines:
         return [0.0] * len(documents)
     ordered = sorted(cosines.values())
     low, usual = (ordered[len(ordered) // 4], ordered[len(ordered) // 2]) if len(ordered) >= 20 else (0.0, 0.0)
     spread = max(ordered[-1] - low, 0.2)
-    # What still waits for its vector is neither favoured nor held back.
+    # What still waits for its vector is neither favoured nor penalised.
     return [max(0.0, (cosines.get(document.seq, usual) - low) / spread) for document in documents]
 
 
@@ -276,7 +291,7 @@ def _nearness(query: Query, documents: list[Document]) -> dict[int, float]:
 
 
 def _speaker(query: Query, document: Document) -> float:
-    """A fact has no speaker, and counts for whom it names."""
+    """The signal for a speaker whom the query names. A fact has no speaker, so it counts for whom it names."""
     for place, (mark, name) in enumerate(query.speakers):
         if (name if document.turn is None else mark) in document.terms:
             return 0.5 if place else 1.0
@@ -285,30 +300,19 @@ def _speaker(query: Query, document: Document) -> float:
 
 @cache
 def _informativeness(has: int) -> float:
-    """Something happened, it has a number or a title, and it does not end in a question."""
+    """The `telling` signal: a text says when something happened, has a number or a title, and ends in no question."""
     return (
         0.25 * bool(has & traits.TELLS_TIME) + 0.4 * bool(has & traits.SPECIFIC) + 0.35 * (not has & traits.ENDS_ASKING)
     )
 
 
-# --- Whether memory knows of what was asked. A hit's score cannot say: it only compares candidates with each other.
-
-# Declining what memory does know is the worse mistake, so even odds are not asked for.
-CONFIDENT_FROM = 0.35
-HITS_JUDGED = 5
-
-# Two logistic models, fitted to as many answerable questions as unanswerable ones, and rounded.
-BY_WORDS = {"base": -1.5, "covered": 4.5, "missing": -2.0, "date": 1.0, "other speaker": -1.5}
-BY_MEANING = {"base": -3.25, "covered": 3.5, "missing": -2.0, "date": 2.0, "other speaker": -2.0, "cosine": 5.5}
-
-# In fewer documents than this, a word is often missing only because so little has been said.
-_ENOUGH_DOCUMENTS = 400
-
-
 def judge_confidence(
     query: Query, best: list[ScoredDocument], scored: list[ScoredDocument]
 ) -> tuple[float, dict[str, float]]:
-    """The chance, and what its log-odds are made of."""
+    """The chance that memory knows of what was asked, and the parts of its log-odds.
+
+    A hit's score cannot say this, because it only compares candidates with each other.
+    """
     if not best:
         return 0.0, {}
     missing = query.missing * min(1.0, math.log(query.size + 20) / math.log(_ENOUGH_DOCUMENTS))
@@ -329,7 +333,7 @@ def judge_confidence(
 
 
 def _other_speakers_lead(scored: list[ScoredDocument]) -> float:
-    """How much better it fits what others said of themselves than what was said by the one asked about."""
+    """How much better the query fits what others said of themselves than what the speaker it names has said."""
     best = {True: 0.0, False: 0.0}
     for each in scored:
         traits, speaker = each.document.traits, WEIGHTS["speaker"] * each.signal("speaker")

@@ -1,4 +1,4 @@
-"""What one open memory keeps for recall, and how that is doing."""
+"""The recall service of an open memory, and the status that it reports to `doctor`."""
 
 import weakref
 from collections.abc import Callable
@@ -18,11 +18,9 @@ from deedlog.recall.vectors import EmbeddingThread, VectorIndexer
 from deedlog.replay.reader import Progress, Reader
 from deedlog.storage.store import Store
 
-# --- How recall is doing, for `doctor`. Looking builds nothing and, unless asked to probe, sends nothing.
-
 
 class Dependency(Struct, frozen=True, kw_only=True):
-    """Something outside this process. `ok` is None unless it was probed."""
+    """An embedder or extractor that recall relies on. `ok` is None unless it was probed."""
 
     name: str
     location: str
@@ -31,7 +29,10 @@ class Dependency(Struct, frozen=True, kw_only=True):
 
 
 class IndexStatus(Struct, frozen=True, kw_only=True):
-    """`lag` counts the events not indexed yet, and `backlog` the documents that wait for a vector."""
+    """The state of the search index.
+
+    `lag` counts the events not indexed yet, and `backlog` the documents that wait for a vector.
+    """
 
     engine: str
     lag: int
@@ -39,6 +40,96 @@ class IndexStatus(Struct, frozen=True, kw_only=True):
     model: str | None = None
     backlog: int = 0
     degraded: str | None = None
+
+
+class RecallService:
+    """The indexer, the embedder's thread and the cached facts of one open memory, which its replays share.
+
+    The constructor reads and creates nothing in the store. `reader` reads the present.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        reader: Reader,
+        settings: Recall,
+        masked: Callable[[str], str],
+        on_repair: Callable[[int], None],
+    ) -> None:
+        self.settings = settings
+        self.fact_reader = FactReader()
+        self._reader = reader
+        self._stored: SearchIndex = store.search
+        if store.views_access == "read":
+            self._indexer = Indexer(reader, store.scratch_search(), settings.policy)
+        else:
+            self._indexer = Indexer(reader, store.search, settings.policy, on_repair, store.scratch_search)
+        self._vectors = VectorIndexer(self._indexer, settings.embedder, masked) if settings.embedder else None
+        self._background = EmbeddingThread(self._vectors) if self._vectors and settings.background else None
+        if self._background:
+            self._background.start()
+            weakref.finalize(self, self._background.stop)
+
+    def search(self, reader: Reader, request: SearchRequest) -> Recalled:
+        if self._background:
+            self._background.start()
+        return Search(reader, self._indexer, self.fact_reader, self._vectors, request).run()
+
+    def index(self, *, rebuild: bool, progress: Progress | None) -> IndexStatus:
+        """Index every event so far, and embed the backlog."""
+        if rebuild:
+            self._indexer.restart()
+        self._indexer.read(lambda *_: None, progress)
+        if self._vectors:
+            self._vectors.forget_model()
+            self._vectors.fill(progress)
+        return _index_status(self._indexer, self._vectors)
+
+    def lag(self) -> int:
+        """How many events the next search would have to index first."""
+        found, index = None, self._indexer.index
+        with suppress(ViewDamaged, ReadOnly):
+            if index.exists():
+                with index.reading() as session:
+                    found = load_state(session)
+        return self._reader.head().seq - (found.at.seq if found and self._indexer.is_usable(found) else 0)
+
+    def status(self) -> IndexStatus:
+        """The status of the index, found without building it.
+
+        A role that can only read gets that of the store's own.
+        """
+        is_own = self._indexer.index is self._stored or self._indexer.index.exists()
+        return _index_status(self._indexer if is_own else Indexer(self._reader, self._stored), self._vectors)
+
+    def scrub(self) -> list[str]:
+        """Remove erased content from the indexes and the cache. Returns a sentence for whatever may remain."""
+        self.fact_reader.forget()
+        indexes = dict.fromkeys((self._stored, self._indexer.index))
+        return [left for index in indexes for left in indexer.scrub_index(self._reader, index)]
+
+    def close(self) -> None:
+        if self._background:
+            self._background.stop()
+        if self._indexer.index is not self._stored:
+            self._indexer.index.close()
+
+
+def dependencies(settings: Recall, *, probe: bool) -> list[Dependency]:
+    """The embedder and the extractor in use. Nothing is sent to the embedder unless `probe` is set."""
+    found = []
+    if embedder := settings.embedder:
+        ok, detail = None, ""
+        if probe:
+            try:
+                ok, detail = True, f"{len(embedders.identify_model(embedder).sample):,} wide"
+            except embedders.EmbedderFailed as error:
+                ok, detail = False, str(error)
+        found.append(Dependency(name=f"embedder {embedder.name}", location=embedder.location, ok=ok, detail=detail))
+    if extractor := settings.extractor:
+        name = getattr(extractor, "__qualname__", type(extractor).__name__)
+        found.append(Dependency(name=f"extractor {name}", location="your function", detail="called only by extract"))
+    return found
 
 
 def _index_status(indexer: Indexer, vectors: VectorIndexer | None) -> IndexStatus:
@@ -69,92 +160,3 @@ def _index_status(indexer: Indexer, vectors: VectorIndexer | None) -> IndexStatu
         backlog=backlog,
         degraded=trouble or found.outage or (found.refusal if backlog else None),
     )
-
-
-def lag(indexer: Indexer) -> int:
-    found = None
-    with suppress(ViewDamaged, ReadOnly):
-        if indexer.index.exists():
-            with indexer.index.reading() as session:
-                found = load_state(session)
-    return indexer.reader.head().seq - (found.at.seq if found and indexer.is_usable(found) else 0)
-
-
-def dependencies(settings: Recall, *, probe: bool) -> list[Dependency]:
-    found = []
-    if embedder := settings.embedder:
-        ok, detail = None, ""
-        if probe:
-            try:
-                ok, detail = True, f"{len(embedders.identify_model(embedder).sample):,} wide"
-            except embedders.EmbedderFailed as error:
-                ok, detail = False, str(error)
-        found.append(Dependency(name=f"embedder {embedder.name}", location=embedder.location, ok=ok, detail=detail))
-    if extractor := settings.extractor:
-        name = getattr(extractor, "__qualname__", type(extractor).__name__)
-        found.append(Dependency(name=f"extractor {name}", location="your function", detail="called only by extract"))
-    return found
-
-
-# --- What one open memory keeps for recall. Its replays share it.
-
-
-class RecallService:
-    """Making one reads and creates nothing. `reader` is of the present."""
-
-    def __init__(
-        self,
-        store: Store,
-        reader: Reader,
-        settings: Recall,
-        masked: Callable[[str], str],
-        on_repair: Callable[[int], None],
-    ) -> None:
-        self.settings = settings
-        self.fact_reader = FactReader()
-        self._reader = reader
-        self._stored: SearchIndex = store.search
-        if store.views_access == "read":
-            self._indexer = Indexer(reader, store.scratch_search(), settings.policy)
-        else:
-            self._indexer = Indexer(reader, store.search, settings.policy, on_repair, store.scratch_search)
-        self._vectors = VectorIndexer(self._indexer, settings.embedder, masked) if settings.embedder else None
-        self._background = EmbeddingThread(self._vectors) if self._vectors and settings.background else None
-        if self._background:
-            self._background.start()
-            weakref.finalize(self, self._background.stop)
-
-    def search(self, reader: Reader, request: SearchRequest) -> Recalled:
-        if self._background:
-            self._background.start()
-        return Search(reader, self._indexer, self.fact_reader, self._vectors, request).run()
-
-    def index(self, *, rebuild: bool, progress: Progress | None) -> IndexStatus:
-        if rebuild:
-            self._indexer.restart()
-        self._indexer.read(lambda *_: None, progress)
-        if self._vectors:
-            self._vectors.forget_model()
-            self._vectors.fill(progress)
-        return _index_status(self._indexer, self._vectors)
-
-    def lag(self) -> int:
-        """How many events the next search would have to index first."""
-        return lag(self._indexer)
-
-    def status(self) -> IndexStatus:
-        """Of the store's own index, for a role that can only read it."""
-        is_own = self._indexer.index is self._stored or self._indexer.index.exists()
-        return _index_status(self._indexer if is_own else Indexer(self._reader, self._stored), self._vectors)
-
-    def scrub(self) -> list[str]:
-        """Call it after an erasure. Gives a sentence for whatever may remain."""
-        self.fact_reader.forget()
-        indexes = dict.fromkeys((self._stored, self._indexer.index))
-        return [left for index in indexes for left in indexer.scrub_index(self._reader, index)]
-
-    def close(self) -> None:
-        if self._background:
-            self._background.stop()
-        if self._indexer.index is not self._stored:
-            self._indexer.index.close()

@@ -1,4 +1,4 @@
-"""What a search gives."""
+"""The result of a search: its hits, and the same hits packed into a message for a model."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -15,9 +15,10 @@ _UNSURE = " None of them may answer the question."
 
 
 class Hit(Struct, frozen=True, kw_only=True):
-    """`kind` is "message" or a fact's kind. The values of `why` add up to `score`.
+    """A message or a fact that a search has found.
 
-    `outdated` marks a fact that no longer holds, or a message behind one. `corrected_by` is the fact that does.
+    `kind` is "message" or a fact's kind. The values of `why` add up to `score`. `outdated` marks a fact that is no
+    longer true, or a message behind one. `corrected_by` is the fact that is true now.
     """
 
     seq: int
@@ -37,7 +38,7 @@ class Hit(Struct, frozen=True, kw_only=True):
 
 
 class Packed(Struct, frozen=True, kw_only=True):
-    """`messages` is one system message, or none if no hit fits."""
+    """Hits as a prompt for a model. `messages` is one system message, or none if no hit fits."""
 
     messages: list[Message]
     seqs: list[int]
@@ -45,14 +46,15 @@ class Packed(Struct, frozen=True, kw_only=True):
 
 
 def _estimate_tokens(message: Message) -> int:
-    """As a context does."""
+    """Four bytes to a token, the same estimate as for a conversation's context."""
     return (len(values.encode(message)) + 3) // 4
 
 
 class Recalled(Struct, frozen=True, kw_only=True):
-    """`confidence` estimates the chance that memory knows of what was asked, and `why` adds up to its log-odds.
+    """The hits of a search, and how sure it is that they answer the query.
 
-    `degraded` says what did not work.
+    `confidence` estimates the chance that memory knows of what was asked, and `why` adds up to its log-odds. `degraded`
+    says what did not work.
     """
 
     hits: list[Hit]
@@ -74,10 +76,8 @@ class Recalled(Struct, frozen=True, kw_only=True):
             if not isinstance(tokens := count_tokens(message), int) or tokens < 0:
                 raise InvalidInput(f"count_tokens must give a whole number, not {tokens!r:.60}.")
             if tokens <= budget:
-                text, packed = (
-                    message["content"],
-                    Packed(messages=[message], seqs=[*packed.seqs, hit.seq], tokens=tokens),
-                )
+                text = message["content"]
+                packed = Packed(messages=[message], seqs=[*packed.seqs, hit.seq], tokens=tokens)
         return packed
 
 

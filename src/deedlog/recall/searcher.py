@@ -1,4 +1,7 @@
-"""One search, from its scope to its hits."""
+"""One search: finds its scope, has the candidates ranked, and chooses the hits.
+
+Corrections come before what they correct, each sub-query gets an answer, and nothing is said twice.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -25,190 +28,19 @@ from deedlog.recall.vectors import VectorIndexer
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
 
-# --- From scored candidates to hits: corrections first, each part of the query answered, and nothing said twice.
-
 _MARGIN = 0.01
 _OUTDATED_PENALTY = 2.0
 _ALIKE_FROM = 0.85
 _MOST_READ_FOR_EACH_HIT = 20
-_BULLET = re.compile(r"\A(?:[-*+]|\d{1,9}[.)])\s")  # A fact from a list of notes has lost its own.
+_BULLET = re.compile(r"\A(?:[-*+]|\d{1,9}[.)])\s")  # A fact taken from a list has lost its bullet.
 _NEGATIONS = frozenset({"no", "not", "never", "t", "cannot", "without"})
-
-
-class RankedHit(Struct):
-    """`scored` is the evidence for it, which a correction takes over from what it corrects. `own` is its own."""
-
-    seq: int
-    scored: ScoredDocument
-    own: ScoredDocument | None
-    score: float
-    fact: Fact | None = None
-    outdated: bool = False
-    corrected_by: int | None = None
-    added: dict[str, float] = {}
-
-    def why(self) -> dict[str, float]:
-        return (self.own.why() if self.own else {}) | self.added
-
-    def add(self, name: str, points: float) -> None:
-        if points:
-            self.added[name] = self.added.get(name, 0.0) + points
-            self.score += points
-
-
-def _apply_corrections(
-    scored: list[ScoredDocument],
-    fact_reader: Callable[[bytes], list[FactState]],
-    now: datetime,
-    on: datetime | None,
-    history: bool,
-) -> list[RankedHit]:
-    """Best first. Whatever matches an old fact finds the current one, even with no word in common."""
-    ranked_hits: dict[int, RankedHit] = {}
-    corrections: list[tuple[RankedHit, Fact]] = []
-    for each in scored:
-        seq, ranked = each.document.seq, RankedHit(each.document.seq, each, each, each.score)
-        for fact_state in fact_reader(each.document.owner):
-            if each.document.turn is not None:
-                facts = [fact_state.fact(fact, now, on) for fact in fact_state.by_source.get(seq, ())]
-            elif seq in fact_state.known:
-                facts = [fact := fact_state.fact(seq, now, on)]
-                ranked.fact = fact
-                ranked.add("importance", WEIGHTS["importance"] * (fact.importance - USUAL_IMPORTANCE))
-            else:
-                continue
-            for fact in facts:
-                if fact.status in ("retired", "expired"):
-                    _outdate(ranked, fact, fact_state.correction(fact, now, on), corrections)
-        is_wanted = ranked.fact is not None and (history or ranked.fact.status == "current")
-        if is_wanted or each.document.turn is not None:
-            ranked_hits[seq] = ranked
-    for old, fact in corrections:
-        new = ranked_hits.setdefault(fact.seq, RankedHit(fact.seq, old.scored, None, 0.0, fact))
-        if new.score <= old.score:
-            new.add("corrects", old.score + _MARGIN - new.score)
-            new.scored = max(new.scored, old.scored, key=lambda each: each.matched_weight)
-    for ranked in ranked_hits.values():
-        if ranked.outdated or (ranked.fact and ranked.fact.status != "current"):
-            ranked.add("outdated" if ranked.outdated else "upcoming", -_OUTDATED_PENALTY)
-    return _ordered(list(ranked_hits.values()))
-
-
-def _outdate(ranked: RankedHit, fact: Fact, correction: Fact | None, corrections: list[tuple[RankedHit, Fact]]) -> None:
-    if correction is not None:
-        corrections.append((ranked, correction))
-        # The message may be the correction's own source, or say what has become true again.
-        if ranked.fact is None and (ranked.seq in correction.sources or folded(correction.text) == folded(fact.text)):
-            return
-        ranked.corrected_by = ranked.corrected_by or correction.seq
-    ranked.outdated = True
-
-
-def _promote_sub_query_answers(query: Query, ranked_hits: list[RankedHit]) -> list[RankedHit]:
-    """The best answer to each part of the query is lifted to just below the best of all."""
-    current = [ranked for ranked in ranked_hits if not ranked.outdated]
-    if not (query.parts and current):
-        return ranked_hits
-    level = current[0].score + _MARGIN
-    for part in query.parts:
-        best = max(current, key=lambda c: sum(word.weight for word in part if word.term in c.scored.document.terms))
-        if any(word.term in best.scored.document.terms for word in part):
-            best.add("part", level - best.score)
-    current[0].add("part", level + _MARGIN - current[0].score)
-    return _ordered(ranked_hits)
-
-
-def _distinct_hits(
-    query: Query, ranked_hits: list[RankedHit], limit: int, read: Callable[[int], Passage | None]
-) -> Iterator[tuple[Hit, RankedHit]]:
-    """Text comes from the log, so what was erased a moment ago is not found."""
-    taken: list[tuple[RankedHit, frozenset[str]]] = []
-    derived = {
-        seq: each for each in ranked_hits if each.fact and each.fact.status == "current" for seq in each.fact.sources
-    }
-    for ranked in ranked_hits[: limit * _MOST_READ_FOR_EACH_HIT]:
-        if len(taken) == limit:
-            return
-        if (hit := _hit(ranked, read)) is not None:
-            tokens = _token_set(hit.text)
-            if any(_repeats(query, ranked, tokens, *earlier) for earlier in taken):
-                continue
-            shown = _in_place_of(ranked, tokens, derived.get(ranked.seq))
-            if not any(shown is earlier for earlier, _ in taken):
-                taken.append((shown, tokens))
-                yield (hit if shown is ranked else _hit(shown, read) or hit), shown
-
-
-def _token_set(text: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\w+|[^\w\s.,!]", _BULLET.sub("", text[:10_000]).casefold()))
-
-
-def _in_place_of(message: RankedHit, tokens: frozenset[str], derived: RankedHit | None) -> RankedHit:
-    """A current fact is never dropped, so one that only repeats its source takes that message's place."""
-    if message.outdated or derived is None or derived.fact is None or _token_set(derived.fact.text) != tokens:
-        return message
-    if derived.score < message.score:
-        derived.add("source", message.score - derived.score)
-        derived.scored = max(derived.scored, message.scored, key=lambda each: each.matched_weight)
-    return derived
-
-
-def _repeats(query: Query, ranked: RankedHit, tokens: frozenset[str], other: RankedHit, its: frozenset[str]) -> bool:
-    """Not if they differ in a number, a negation or a word that was asked for. A current fact is never dropped."""
-    if (ranked.fact and not ranked.outdated) or len(tokens & its) < _ALIKE_FROM * len(tokens | its):
-        return False
-    mine, theirs = ranked.scored.document, other.scored.document
-    if mine.owner != theirs.owner or ranked.outdated != other.outdated:
-        return False
-    if any((word.term in mine.terms) != (word.term in theirs.terms) for word in query.words):
-        return False
-    return not any(word in _NEGATIONS or not word.isalpha() for word in tokens ^ its)
-
-
-def _hit(ranked: RankedHit, read: Callable[[int], Passage | None]) -> Hit | None:
-    if fact := ranked.fact:
-        return Hit(
-            seq=fact.seq,
-            text=well_formed(fact.text),
-            kind=fact.kind,
-            score=ranked.score,
-            why=ranked.why(),
-            time=fact.since,
-            user=fact.user,
-            conversation=fact.conversation,
-            topic=fact.topic,
-            sources=fact.sources,
-            outdated=ranked.outdated,
-            corrected_by=ranked.corrected_by,
-        )
-    if passage := read(ranked.seq):
-        return Hit(
-            seq=passage.seq,
-            text=passage.text,
-            kind="message",
-            score=ranked.score,
-            why=ranked.why(),
-            time=passage.time,
-            user=passage.user,
-            conversation=passage.conversation,
-            role=passage.role,
-            speaker=passage.speaker,
-            outdated=ranked.outdated,
-            corrected_by=ranked.corrected_by,
-        )
-    return None
-
-
-def _ordered(ranked_hits: list[RankedHit]) -> list[RankedHit]:
-    return sorted(ranked_hits, key=lambda ranked: (-round(ranked.score, 6), -ranked.seq))
-
-
-# --- One search, from its scope to its result.
 
 _MOST_COUNTED = 10_000
 
 
 class SearchRequest(Struct, frozen=True, kw_only=True):
+    """The checked arguments of one call of `recall`."""
+
     text: str
     user: str | None
     all_users: bool
@@ -218,13 +50,9 @@ class SearchRequest(Struct, frozen=True, kw_only=True):
     limit: int
 
 
-def now_of(reader: Reader) -> datetime:
-    """In a replay it is the time of the last event, so that the answer does not change with the day."""
-    last = None if reader.is_live else reader.envelope(reader.upto)
-    return from_us(last.time_us) if last else reader.now()
-
-
 class Search:
+    """One search, as of the reader's offset. `run` carries it out."""
+
     def __init__(
         self,
         reader: Reader,
@@ -257,7 +85,7 @@ class Search:
         def read(seq: int) -> Passage | None:
             event = documents.event_at(self._reader, seq)
             passage = documents.passage_of(event, state.policy) if event else None
-            # The log has the last word on whose it is, whatever the index says.
+            # The log decides whose message this is, whatever the index says.
             is_theirs = passage and (scope.owners is None or self._indexer.digests.owner(passage.user) in scope.owners)
             return passage if is_theirs else None
 
@@ -314,7 +142,7 @@ class Search:
             owner = lineage.owner()
             if owner is not None and request.user not in (None, owner):
                 raise WrongUser(f"The conversation {request.conversation!r} belongs to another user. Nothing was read.")
-            # What nobody owns is part of its history too, as when it was forked from a shared start.
+            # Messages with no user can be in the history too, as when it was forked from a shared start.
             users = {request.user or owner, None}
             streams = {segment.stream: segment.upto_seq for segment in lineage.segments()}
             abandoned = lineage.abandoned().pairs
@@ -322,3 +150,187 @@ class Search:
         return SearchScope(
             owners, self._reader.upto, None if request.on is None else to_us(request.on), streams, abandoned
         )
+
+
+def now_of(reader: Reader) -> datetime:
+    """The current time. In a replay it is the time of the last event, so that answers do not change with the day."""
+    last = None if reader.is_live else reader.envelope(reader.upto)
+    return from_us(last.time_us) if last else reader.now()
+
+
+class RankedHit(Struct):
+    """A candidate on its way to becoming a hit, with the points that were added to its score.
+
+    `scored` is the best match that led to it, which a correction takes over from what it corrects. `own` is its own
+    match, if it has one.
+    """
+
+    seq: int
+    scored: ScoredDocument
+    own: ScoredDocument | None
+    score: float
+    fact: Fact | None = None
+    outdated: bool = False
+    corrected_by: int | None = None
+    added: dict[str, float] = {}
+
+    def why(self) -> dict[str, float]:
+        return (self.own.why() if self.own else {}) | self.added
+
+    def add(self, name: str, points: float) -> None:
+        if points:
+            self.added[name] = self.added.get(name, 0.0) + points
+            self.score += points
+
+
+def _apply_corrections(
+    scored: list[ScoredDocument],
+    fact_reader: Callable[[bytes], list[FactState]],
+    now: datetime,
+    on: datetime | None,
+    history: bool,
+) -> list[RankedHit]:
+    """Mark what is outdated and add its corrections, best first.
+
+    Whatever matches an old fact finds the current one, even with no word in common.
+    """
+    ranked_hits: dict[int, RankedHit] = {}
+    corrections: list[tuple[RankedHit, Fact]] = []
+    for each in scored:
+        seq, ranked = each.document.seq, RankedHit(each.document.seq, each, each, each.score)
+        for fact_state in fact_reader(each.document.owner):
+            if each.document.turn is not None:
+                facts = [fact_state.fact(fact, now, on) for fact in fact_state.by_source.get(seq, ())]
+            elif seq in fact_state.known:
+                facts = [fact := fact_state.fact(seq, now, on)]
+                ranked.fact = fact
+                ranked.add("importance", WEIGHTS["importance"] * (fact.importance - USUAL_IMPORTANCE))
+            else:
+                continue
+            for fact in facts:
+                if fact.status in ("retired", "expired"):
+                    _outdate(ranked, fact, fact_state.correction(fact, now, on), corrections)
+        is_wanted = ranked.fact is not None and (history or ranked.fact.status == "current")
+        if is_wanted or each.document.turn is not None:
+            ranked_hits[seq] = ranked
+    for old, fact in corrections:
+        new = ranked_hits.setdefault(fact.seq, RankedHit(fact.seq, old.scored, None, 0.0, fact))
+        if new.score <= old.score:
+            new.add("corrects", old.score + _MARGIN - new.score)
+            new.scored = max(new.scored, old.scored, key=lambda each: each.matched_weight)
+    for ranked in ranked_hits.values():
+        if ranked.outdated or (ranked.fact and ranked.fact.status != "current"):
+            ranked.add("outdated" if ranked.outdated else "upcoming", -_OUTDATED_PENALTY)
+    return _ordered(list(ranked_hits.values()))
+
+
+def _outdate(ranked: RankedHit, fact: Fact, correction: Fact | None, corrections: list[tuple[RankedHit, Fact]]) -> None:
+    if correction is not None:
+        corrections.append((ranked, correction))
+        # The message may be the correction's own source, or say what has become true again.
+        if ranked.fact is None and (ranked.seq in correction.sources or folded(correction.text) == folded(fact.text)):
+            return
+        ranked.corrected_by = ranked.corrected_by or correction.seq
+    ranked.outdated = True
+
+
+def _promote_sub_query_answers(query: Query, ranked_hits: list[RankedHit]) -> list[RankedHit]:
+    """Lift the best answer to each sub-query to just below the best of all."""
+    current = [ranked for ranked in ranked_hits if not ranked.outdated]
+    if not (query.parts and current):
+        return ranked_hits
+    level = current[0].score + _MARGIN
+    for part in query.parts:
+        best = max(current, key=lambda c: sum(word.weight for word in part if word.term in c.scored.document.terms))
+        if any(word.term in best.scored.document.terms for word in part):
+            best.add("part", level - best.score)
+    current[0].add("part", level + _MARGIN - current[0].score)
+    return _ordered(ranked_hits)
+
+
+def _distinct_hits(
+    query: Query, ranked_hits: list[RankedHit], limit: int, read: Callable[[int], Passage | None]
+) -> Iterator[tuple[Hit, RankedHit]]:
+    """The best hits, without repeats. Their text comes from the log, so what was erased a moment ago is not found."""
+    taken: list[tuple[RankedHit, frozenset[str]]] = []
+    derived = {
+        seq: each for each in ranked_hits if each.fact and each.fact.status == "current" for seq in each.fact.sources
+    }
+    for ranked in ranked_hits[: limit * _MOST_READ_FOR_EACH_HIT]:
+        if len(taken) == limit:
+            return
+        if (hit := _hit(ranked, read)) is not None:
+            tokens = _token_set(hit.text)
+            if any(_repeats(query, ranked, tokens, *earlier) for earlier in taken):
+                continue
+            shown = _in_place_of(ranked, tokens, derived.get(ranked.seq))
+            if not any(shown is earlier for earlier, _ in taken):
+                taken.append((shown, tokens))
+                yield (hit if shown is ranked else _hit(shown, read) or hit), shown
+
+
+def _token_set(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+|[^\w\s.,!]", _BULLET.sub("", text[:10_000]).casefold()))
+
+
+def _in_place_of(message: RankedHit, tokens: frozenset[str], derived: RankedHit | None) -> RankedHit:
+    """A current fact is never dropped, so one that only repeats its source takes that message's place."""
+    if message.outdated or derived is None or derived.fact is None or _token_set(derived.fact.text) != tokens:
+        return message
+    if derived.score < message.score:
+        derived.add("source", message.score - derived.score)
+        derived.scored = max(derived.scored, message.scored, key=lambda each: each.matched_weight)
+    return derived
+
+
+def _repeats(query: Query, ranked: RankedHit, tokens: frozenset[str], other: RankedHit, its: frozenset[str]) -> bool:
+    """Whether a hit only repeats an earlier one.
+
+    It does not if they differ in a number, a negation or a word that was asked for. A current fact is never dropped.
+    """
+    if (ranked.fact and not ranked.outdated) or len(tokens & its) < _ALIKE_FROM * len(tokens | its):
+        return False
+    mine, theirs = ranked.scored.document, other.scored.document
+    if mine.owner != theirs.owner or ranked.outdated != other.outdated:
+        return False
+    if any((word.term in mine.terms) != (word.term in theirs.terms) for word in query.words):
+        return False
+    return not any(word in _NEGATIONS or not word.isalpha() for word in tokens ^ its)
+
+
+def _hit(ranked: RankedHit, read: Callable[[int], Passage | None]) -> Hit | None:
+    if fact := ranked.fact:
+        return Hit(
+            seq=fact.seq,
+            text=well_formed(fact.text),
+            kind=fact.kind,
+            score=ranked.score,
+            why=ranked.why(),
+            time=fact.since,
+            user=fact.user,
+            conversation=fact.conversation,
+            topic=fact.topic,
+            sources=fact.sources,
+            outdated=ranked.outdated,
+            corrected_by=ranked.corrected_by,
+        )
+    if passage := read(ranked.seq):
+        return Hit(
+            seq=passage.seq,
+            text=passage.text,
+            kind="message",
+            score=ranked.score,
+            why=ranked.why(),
+            time=passage.time,
+            user=passage.user,
+            conversation=passage.conversation,
+            role=passage.role,
+            speaker=passage.speaker,
+            outdated=ranked.outdated,
+            corrected_by=ranked.corrected_by,
+        )
+    return None
+
+
+def _ordered(ranked_hits: list[RankedHit]) -> list[RankedHit]:
+    return sorted(ranked_hits, key=lambda ranked: (-round(ranked.score, 6), -ranked.seq))

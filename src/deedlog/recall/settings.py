@@ -1,4 +1,4 @@
-"""How a memory recalls: what it indexes, and which of the user's own models help."""
+"""The settings of recall: which messages are indexed, and the user's embedder and extractor."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -24,7 +24,7 @@ class Passage(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class NewFact:
-    """What an extractor proposes. The fields are those of `remember`."""
+    """A fact that an extractor proposes. The fields are those of `remember`."""
 
     text: str
     _: KW_ONLY
@@ -43,10 +43,10 @@ Extractor = Callable[[Passage], Proposals | Awaitable[Proposals]]
 
 @dataclass(frozen=True, kw_only=True)
 class IndexPolicy:
-    """Which messages are worth indexing. It is data, so that the index can keep it for processes that state none.
+    """Which messages are indexed, and how much of each.
 
-    A tool's result, or a call's arguments, longer than `tool_chars` is bulk and is left out. Of any other message
-    the first `max_chars` are indexed.
+    A tool's result, or a call's arguments, longer than `tool_chars` is left out. Of any other message the first
+    `max_chars` are indexed. The policy is plain data, so that the index can keep it for processes that state none.
     """
 
     skip_roles: Sequence[str] = ("developer", "system")
@@ -77,7 +77,10 @@ class Embedder:
 
 @dataclass(frozen=True, kw_only=True)
 class Recall:
-    """For `deedlog.open(recall=...)`. Without `background`, a backlog of vectors waits for `mem.index()`."""
+    """The settings of recall, for `deedlog.open(recall=...)`.
+
+    Without `background`, a backlog of vectors waits for `mem.index()`.
+    """
 
     embedder: Embedder | None = None
     extractor: Extractor | None = None

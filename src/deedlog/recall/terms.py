@@ -1,4 +1,8 @@
-"""From text to the terms that the search index holds: words, their stems, and dates."""
+"""Turns text into the terms of the search index: words, their stems, and dates.
+
+Messages and queries are split in the same way, on every store. Stop words and stems are those of English; the words of
+other languages pass unchanged.
+"""
 
 import re
 import unicodedata
@@ -11,8 +15,6 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-# --- What recall knows of English: words that say little, and the stems of the rest. Other words pass unchanged.
-
 
 def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
@@ -24,15 +26,15 @@ STOP_WORDS = _set("""a about after again all also am an and any are as at be bec
     or other our ours out over own re s same shall she should so some such t than that the their theirs them
     themselves then there these they this those through to too until up us ve very was wasn we were what when where
     which while who whom whose why will with would you your yours yourself""")
-# They shape a question, and seldom appear in its answer.
+# These words shape a question, and seldom appear in its answer.
 ASKING_WORDS = _set("""kind kinds type types sort likely mention mentioned mentions say said says tell told describe
     described remember recall remind please currently ever still now called""")
 FIRST_PERSON, SECOND_PERSON = _set("i me my we our"), _set("you your")
 TIME_WORDS = _set("""yesterday today tonight tomorrow ago last next recently since week weeks weekend month months year
     years monday tuesday wednesday thursday friday saturday sunday""")
 
-_IRREGULAR_FORMS = """become became, begin began begun, break broke broken, bring brought, build built, buy bought, catch
-    caught, child children, choose chose chosen, come came, draw drew drawn, drink drank, drive drove
+_IRREGULAR_FORMS = """become became, begin began begun, break broke broken, bring brought, build built, buy bought,
+    catch caught, child children, choose chose chosen, come came, draw drew drawn, drink drank, drive drove
     driven, eat ate eaten, fall fell fallen, feel felt, fight fought, find found, fly flew flown, foot feet,
     forget forgot forgotten, freeze froze frozen, get got gotten, give gave given, go went gone goes, grow
     grew grown, hear heard, hide hid hidden, hold held, keep kept, know knew known, lead led, lose lost,
@@ -52,10 +54,46 @@ _SUFFIX_RULES = (
 _VOWEL = re.compile("[aeiouy]")
 _SHORT = re.compile("[^aeiou]*[aeiou][^aeiouwxy]")
 
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, whose words cannot be told by spaces.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
+)
+_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
+# The vowel signs of Indic scripts are no letters to `re`.
+_WORD = f"(?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+"
+_SEPARATOR = r"(?:[-./:@]|_+|::)"
+# Compiled when first used, since it is slow to compile.
+_TOKEN = f"({_WORD}(?:{_SEPARATOR}{_WORD})*)|([{_UNSPACED}]+|[{_EMOJI}])"
+_ASCII_TOKEN = f"([A-Za-z0-9]+(?:{_SEPARATOR}[A-Za-z0-9]+)*)()"
+_PARTS = re.compile(r"[-./:@_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_SEPARATORS = re.compile(r"[-./:@_]+")
+_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")
+_UNACCENTED = str.maketrans({"ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "đ": "d", "Đ": "D", "\u0131": "i"})
+_SIGNS = re.compile(r"(?<![A-Za-z])([CcFf])(\+\+|#)")
+
+_MONTH_NAMES = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october",
+          "november", "december")  # fmt: skip
+_MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES, 1) for length in (3, 9)} | {"sept": 9}
+_DAY = r"(\d{1,2})(?:st|nd|rd|th)?"
+_WRITTEN = re.compile(
+    rf"\b(?:(in|of|during|since|early|late|mid|last|this)[ -])?(?:{_DAY} (?:of )?)?({'|'.join(_MONTHS)})\b"
+    rf"(?:\.? {_DAY}\b)?(?:,? ?(\d{{4}})\b)?",
+    re.IGNORECASE,
+)
+_NUMERIC = re.compile(r"(?<![\w-])(\d{4})-(\d\d)(?:-(\d\d))?(?![\w-])")
+_YEAR = re.compile(r"\b(?:in|of|during|spring|summer|autumn|fall|winter) ((?:19|20)\d\d)\b", re.IGNORECASE)
+_RELATIVE = re.compile(
+    r"\b(?:(today|yesterday)|(last|this|past) (week|month|year)|(\d{1,3}) (day|week|month)s? ago)\b", re.IGNORECASE
+)
+_DAYS_IN = {"day": 1, "week": 7, "month": 30, "year": 365}
+_LEAP_YEAR = 2000
+# What happened on a day is often told in the days that follow.
+_TOLD_WITHIN_DAYS = 10
+
 
 @lru_cache(maxsize=50_000)
 def stem(word: str) -> str:
-    """Not always a word, but the same for "deploy", "deploys", "deployed" and "deployment"."""
+    """A word's stem: not always a word, but the same for "deploy", "deploys", "deployed" and "deployment"."""
     word = _IRREGULAR.get(word, word)
     if len(word) < 4 or not (word.isascii() and word.isalpha()):
         return word
@@ -88,28 +126,12 @@ def _uninflected(word: str) -> str:
     return word
 
 
-# --- From text to terms, the same way for every store, and for messages and queries alike.
-
-# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, whose words cannot be told by spaces.
-_UNSPACED = (
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
-)
-_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
-# The vowel signs of Indic scripts are no letters to `re`.
-_WORD = f"(?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+"
-_SEPARATOR = r"(?:[-./:@]|_+|::)"
-# Compiled when first used, since it is slow to compile.
-_TOKEN = f"({_WORD}(?:{_SEPARATOR}{_WORD})*)|([{_UNSPACED}]+|[{_EMOJI}])"
-_ASCII_TOKEN = f"([A-Za-z0-9]+(?:{_SEPARATOR}[A-Za-z0-9]+)*)()"
-_PARTS = re.compile(r"[-./:@_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_SEPARATORS = re.compile(r"[-./:@_]+")
-_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")
-_UNACCENTED = str.maketrans({"ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "đ": "d", "Đ": "D", "\u0131": "i"})
-_SIGNS = re.compile(r"(?<![A-Za-z])([CcFf])(\+\+|#)")
-
-
 class Words(Struct, frozen=True):
-    """`content` is in the order of the text. `joined` holds whole identifiers, and pairs of unspaced characters."""
+    """The words of a text.
+
+    `content` has the stems in the order of the text, and `stop` the stop words. `joined` has whole identifiers, and
+    pairs of characters from scripts that use no spaces.
+    """
 
     content: list[str]
     joined: list[str]
@@ -146,37 +168,21 @@ def unaccented(text: str) -> str:
     return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text))).translate(_UNACCENTED)
 
 
-# --- The days that a query names, such as "8 May 2023", "in June", "2026-03-01" or "yesterday".
-
-_MONTH_NAMES = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october",
-          "november", "december")  # fmt: skip
-_MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES, 1) for length in (3, 9)} | {"sept": 9}
-_DAY = r"(\d{1,2})(?:st|nd|rd|th)?"
-_WRITTEN = re.compile(
-    rf"\b(?:(in|of|during|since|early|late|mid|last|this)[ -])?(?:{_DAY} (?:of )?)?({'|'.join(_MONTHS)})\b"
-    rf"(?:\.? {_DAY}\b)?(?:,? ?(\d{{4}})\b)?",
-    re.IGNORECASE,
-)
-_NUMERIC = re.compile(r"(?<![\w-])(\d{4})-(\d\d)(?:-(\d\d))?(?![\w-])")
-_YEAR = re.compile(r"\b(?:in|of|during|spring|summer|autumn|fall|winter) ((?:19|20)\d\d)\b", re.IGNORECASE)
-_RELATIVE = re.compile(
-    r"\b(?:(today|yesterday)|(last|this|past) (week|month|year)|(\d{1,3}) (day|week|month)s? ago)\b", re.IGNORECASE
-)
-_DAYS_IN = {"day": 1, "week": 7, "month": 30, "year": 365}
-_LEAP_YEAR = 2000
-# What happened on a day is often told in the days that follow.
-_TOLD_WITHIN_DAYS = 10
-
-
 class DateSpan(Struct, frozen=True):
-    """Both ends are included. `every_year` is for a day or month that was named without its year."""
+    """The days that a query names, such as "8 May 2023", "in June", "2026-03-01" or "yesterday".
+
+    Both ends are included. `every_year` is for a day or month that was named without its year.
+    """
 
     first: date
     last: date
     every_year: bool = False
 
     def nearness(self, day: date) -> float:
-        """1 inside it, and less for a few days after. The day before counts a little, for time zones and plans."""
+        """1 inside the span, and less for a few days after.
+
+        The day before counts a little, for time zones and plans.
+        """
         if self.every_year:
             day = day.replace(year=_LEAP_YEAR)
         if day < self.first:
@@ -185,7 +191,7 @@ class DateSpan(Struct, frozen=True):
 
 
 def date_spans(query: str, today: date) -> tuple[list[DateSpan], str]:
-    """The spans that it names, and the query without them."""
+    """The spans that a query names, and the query without them."""
     found: list[DateSpan] = []
     for pattern, read in ((_NUMERIC, _numeric), (_WRITTEN, _written), (_YEAR, _year), (_RELATIVE, _relative)):
         for match in reversed(list(pattern.finditer(query))):

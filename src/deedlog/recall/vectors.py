@@ -1,4 +1,4 @@
-"""Filling the search index with one model's vectors, on demand or from a background thread."""
+"""Fills the search index with one model's vectors, on demand or from a background thread."""
 
 import logging
 import os
@@ -7,43 +7,22 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 
 from msgspec.structs import replace
 
+from deedlog.events.clock import backoff
 from deedlog.events.errors import ArchiveError, DeedlogError, ReadOnly, StoreError, StoreFull, ViewDamaged
 from deedlog.events.search_ports import Vector
 from deedlog.events.values import describe
 from deedlog.recall import documents, embedders
 from deedlog.recall.embedders import MOST_CHARS, EmbedderFailed
-from deedlog.recall.indexer import IndexedModel, Indexer, IndexState, erasures, load_state, save_state
+from deedlog.recall.indexer import IndexedModel, Indexer, IndexState, load_state, save_state
 from deedlog.recall.settings import Embedder
 from deedlog.replay.reader import Progress
 from deedlog.storage import fork_safety
 
-# --- Waiting before something that failed is tried again.
-
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 60.0
-
-
-class RetryPause:
-    """Twice as long after each failure in a row."""
-
-    def __init__(self) -> None:
-        self.cause: str | None = None
-        self._length_s = self._until = 0.0
-
-    def begin(self, cause: str) -> None:
-        self._length_s = min(max(_FIRST_PAUSE_S, self._length_s * 2), _LONGEST_PAUSE_S)
-        self.cause, self._until = cause, time.monotonic() + self._length_s
-
-    def end(self) -> None:
-        self.cause, self._length_s, self._until = None, 0.0, 0.0
-
-    def is_active(self) -> bool:
-        return time.monotonic() < self._until
-
-
-# --- Filling the index with one model's vectors. Whatever goes wrong, what lacks a vector stays in the backlog.
 
 BATCH = 32
 
@@ -51,12 +30,19 @@ _MOST_FAILURES_IN_A_BATCH = 3
 _IDENTIFY_EVERY_S = 600.0
 _WAIT_FOR_BATCH_S = 2.0
 
+# How often the background thread looks for new documents.
+_LOOK_EVERY_S = 0.5
+# An endpoint that does not answer must not delay closing. Its batch stays in the backlog.
+_WAIT_ON_STOP_S = 5.0
+
 
 class ModelReplaced(EmbedderFailed):
-    """A trouble of this process alone, which the index does not record."""
+    """Another process has reindexed with another model. This concerns one process, so the index does not record it."""
 
 
 class VectorIndexer:
+    """Embeds queries and the index's documents. Whatever goes wrong, a document with no vector stays in the backlog."""
+
     def __init__(self, indexer: Indexer, embedder: Embedder, masked: Callable[[str], str]) -> None:
         self.embedder = embedder
         # The embedder as a whole is failing; or it works, and refuses some texts.
@@ -73,7 +59,10 @@ class VectorIndexer:
         self._batch_lock = threading.Lock()
 
     def embed_query(self, text: str) -> tuple[IndexedModel, Vector] | str:
-        """Or why there is none. In an outage the embedder is left alone until the pause is over."""
+        """A query's model and vector, or why there is none.
+
+        In an outage the embedder is not called until the pause ends.
+        """
         if self.outage.is_active() and (cause := self.outage.cause):
             return cause
         try:
@@ -94,7 +83,7 @@ class VectorIndexer:
             return f"Vectors cannot be saved. {error}"
 
     def fill(self, progress: Progress | None = None) -> None:
-        """Until the backlog is empty, or all that is left of it has been refused."""
+        """Embed until the backlog is empty, or all that is left of it has been refused."""
         refused: set[int] = set()
         waiting, state = self._indexer.read(lambda session, state: (session.backlog(1), state), progress)
         if not waiting:
@@ -115,7 +104,7 @@ class VectorIndexer:
         self._model = None
 
     def _adopt_model(self) -> IndexedModel:
-        """The index's model, which it makes this one's."""
+        """Make this embedder's model the index's model, and return it as the index has it."""
         has_answered = False
         if (mine := self._model) is None or time.monotonic() > self._identify_at:
             self._model = mine = embedders.identify_model(self.embedder)
@@ -130,7 +119,7 @@ class VectorIndexer:
         return state.model
 
     def _of_width(self, width: int, model: IndexedModel) -> IndexedModel:
-        """The model behind an endpoint can change while a process runs."""
+        """The index's model, identified again if `width` is not its own: an endpoint's model can change at any time."""
         if width != len(model.sample):
             self.forget_model()
             if width != len((model := self._adopt_model()).sample):
@@ -142,7 +131,7 @@ class VectorIndexer:
             if (state := load_state(session)) is None:
                 raise EmbedderFailed("The search index is being started anew.")
             if not embedders.is_same_model(mine, state.model):
-                # Taking it back would have two processes embed everything in turns, for ever.
+                # Taking the index back would have two processes embed everything in turns, for ever.
                 if state.model is not None and embedders.is_same_model(mine, self._adopted):
                     raise ModelReplaced(
                         f"Another process has since reindexed with another model, {state.model.name!r}. "
@@ -154,7 +143,7 @@ class VectorIndexer:
         return state
 
     def _fill_batch(self, wait_s: float, refused: set[int]) -> int | None:
-        """How many got a vector, or None if there is no use in going on."""
+        """Embed one batch. Returns how many documents got a vector, or None if there is no use in going on."""
         if not self._batch_lock.acquire(timeout=wait_s):
             return None
         try:
@@ -173,7 +162,7 @@ class VectorIndexer:
         with suppress(ViewDamaged), self._indexer.index.writing() as session:  # The next read mends damage.
             stored = load_state(session)
             # Erasure wins, and vectors of two models never mix.
-            if not stored or stored.model != model or state.model != model or erasures(reader) != state.erasures:
+            if not stored or stored.model != model or state.model != model or reader.erasures() != state.erasures:
                 return 0
             session.put_vectors(found)
             refused.update(seq for seq, vector in found.items() if vector is None)
@@ -186,7 +175,7 @@ class VectorIndexer:
         return sum(map(bool, found.values()))
 
     def _vectors_of(self, seqs: list[int], state: IndexState) -> tuple[dict[int, Vector | None], str | None]:
-        """For the first so many, with no gaps; and why some have none."""
+        """A vector, or None, for each of `seqs` up to the last one tried; and why some have none."""
         found: dict[int, Vector | None] = {}
         cause, failures = None, 0
         with suppress(EmbedderFailed, ArchiveError):
@@ -203,7 +192,7 @@ class VectorIndexer:
 
     def _text(self, seq: int, state: IndexState) -> str:
         event = documents.event_at(self._indexer.reader, seq)
-        # One that has just been erased has no text, and its batch will not be kept.
+        # An event that has just been erased has no text, and its batch will not be kept.
         return (event and documents.embedding_text(event, state.policy)) or "-"
 
     def _embed(self, texts: list[str]) -> list[Vector]:
@@ -219,14 +208,28 @@ class VectorIndexer:
                     save_state(session, replace(state, outage=str(error)))
 
 
-# --- The thread that embeds what is appended, by any process, so that no append waits for a model.
+class RetryPause:
+    """The pause before something that failed is tried again. It doubles with each failure in a row."""
 
-_LOOK_EVERY_S = 0.5
-# An endpoint that does not answer must not hold up closing. Its batch stays in the backlog.
-_WAIT_ON_STOP_S = 5.0
+    def __init__(self) -> None:
+        self.cause: str | None = None
+        self._failures, self._until = 0, 0.0
+
+    def begin(self, cause: str) -> None:
+        # A new generator each time, because several threads call this and must not share one.
+        length_s = next(islice(backoff(_FIRST_PAUSE_S, _LONGEST_PAUSE_S), self._failures, None))
+        self.cause, self._failures, self._until = cause, self._failures + 1, time.monotonic() + length_s
+
+    def end(self) -> None:
+        self.cause, self._failures, self._until = None, 0, 0.0
+
+    def is_active(self) -> bool:
+        return time.monotonic() < self._until
 
 
 class EmbeddingThread:
+    """A thread that embeds what any process appends, so that no append waits for a model."""
+
     def __init__(self, vectors: VectorIndexer) -> None:
         self._vectors = vectors
         self._stopped = threading.Event()
@@ -234,7 +237,7 @@ class EmbeddingThread:
         self._process = 0
 
     def start(self) -> None:
-        """Once in each process, since a thread does not survive `fork`."""
+        """Start the thread, once in each process, since a thread does not survive `fork`."""
         if self._process != os.getpid() and not self._stopped.is_set():
             self._process, self._stopped = os.getpid(), threading.Event()
             self._thread = threading.Thread(target=self._run, name="deedlog-embed", daemon=True)

@@ -1,4 +1,4 @@
-"""Notes each state boundary that a worker passes. It patches classes, so it is for forked workers only."""
+"""Crash points: hooks on both sides of every commit and of every effect's call, where a worker can be killed."""
 
 import threading
 from collections import Counter
@@ -12,6 +12,7 @@ from deedlog.events.envelope import Batch, Committed, Outcome
 from deedlog.events.framework_events import GraphCheckpointed
 from deedlog.events.ports import BodyChanges
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.storage.writer import Appended, Writer
 from deedlog.testing.scenario import Boundary
 from deedlog.testing.trial_record import BoundaryMark
@@ -20,6 +21,12 @@ T = TypeVar("T")
 
 
 class CrashPoints:
+    """Calls `on_boundary` at each state boundary. `install` patches classes, so use it only in a forked worker.
+
+    `earlier` holds the boundaries of the trial's earlier starts, from which the numbering goes on. `refuse` ends the
+    worker.
+    """
+
     def __init__(
         self,
         mem: Memory,
@@ -32,7 +39,8 @@ class CrashPoints:
         self._lock = threading.RLock()
 
     def install(self) -> None:
-        submit, amend, invoke = Writer.submit, Writer.amend, AttemptRunner._invoke
+        # AttemptRunner's private names are used here so that the code that performs effects needs no test hooks.
+        submit, amend, invoke = Writer.submit, Writer.amend, AttemptRunner._invoke  # noqa: SLF001, RUF100
 
         def submitting(writer: Writer, batches: Sequence[Batch]) -> Sequence[Outcome]:
             self._check_owner(writer)
@@ -56,8 +64,10 @@ class CrashPoints:
             setattr(owner, name, hook)
 
     def _check_owner(self, writer: Writer) -> None:
-        if writer is not self._mem._runtime.writer:
-            self._refuse("The workflow tried to write to another store than the memory that it was given.")
+        if writer is not runtime_of(self._mem).writer:
+            self._refuse(
+                "The workflow tried to write to another store than the memory that it was given. Use only that one."
+            )
 
     def _submit(self, batch: Batch, submit: Callable[[Batch], Outcome]) -> Outcome:
         bodies = [codec.decode_body(draft.type, draft.schema, draft.body) for draft in batch.drafts]
@@ -67,7 +77,7 @@ class CrashPoints:
         types, last = tuple(body.TYPE for body in bodies), bodies[-1]
         if isinstance(last, GraphCheckpointed):  # Its message says more about where the workflow is.
             last = next((body for body in reversed(bodies) if isinstance(body, MessageAdded)), last)
-        # Not the key or the run's id, which may differ from one run to the next.
+        # The name leaves out the key and the run's id, which may differ from one run to the next.
         name = getattr(last, "tool", None) or getattr(last, "step", None) or _role(last)
         with self._lock:
             what = f"commit {last.TYPE}{f' ({name})' if name else ''}"
@@ -82,7 +92,8 @@ class CrashPoints:
         return outcome
 
     def _call(self, attempt: AttemptRunner, invoke: Callable[[], Any]) -> Any:
-        what, provider, key = f"call {attempt._effect.name}", attempt._effect.provider.name, attempt._bound.key
+        effect, key = attempt._effect, attempt._bound.key  # noqa: SLF001, RUF100 (see `install`)
+        what, provider = f"call {effect.name}", effect.provider.name
         with self._lock:
             after = Boundary("after", what, self._enter(what, provider=provider, key=key))
         result, has_returned = None, False

@@ -1,4 +1,9 @@
-"""The drill."""
+"""The drill: runs a workflow twice undisturbed and then once for each trial, and scores how it recovered.
+
+The undisturbed runs are the clean runs. A trial kills the workflow at a state boundary, which is one side of a commit
+or of an effect's call, and may then restore a backup. `drill` is for a user's own workflow, and shares `run_drill` with
+the built-in scenario in `northstar`.
+"""
 
 import getpass
 import secrets
@@ -32,8 +37,6 @@ from deedlog.testing.scorecard import DrillFailed, DrillResult, JudgedTrial, Sco
 from deedlog.testing.trial_pool import TrialPool
 from deedlog.testing.trial_record import TrialRecord
 
-# --- A whole drill: clean runs, trials, judgement, scorecards.
-
 _NEVER_TRIED = {
     "host_restart": "Processes were killed; the host stayed up.",
     "power_loss": "Nothing showed whether the disk keeps what it was told to sync.",
@@ -42,102 +45,6 @@ _NEVER_TRIED = {
     "silent_rollback": "No machine was put back from a snapshot, along with its default witness.",
     "real_provider": "The providers were mocks.",
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class ScorecardOptions:
-    """`untried` adds to what no drill tries. A card is held if `require` names any of it."""
-
-    name: str
-    out: FilePath | None = None
-    key: "PrivateKey | None" = None
-    owner: str | None = None
-    versions: Mapping[str, str] = field(default_factory=dict)
-    untried: Mapping[str, str] = field(default_factory=dict)
-    require: Iterable[str] = ()
-
-
-def run_drill(
-    runner: TrialPool,
-    plan: Callable[[TrialRecord], Iterable[Trial]],
-    options: ScorecardOptions,
-    progress: Progress | None = None,
-) -> DrillResult:
-    """`plan` makes the trials from the clean run."""
-    header = _header(options)
-    _check_store(runner.postgres)
-    if options.key is not None and options.out is None:
-        raise InvalidInput("A key signs the written scorecards. Give out= too.")
-    key = None if options.key is None else load_private_key(options.key)
-    folder = None if options.out is None else scorecard_files.prepare_folder(options.out)
-
-    clean = _clean_run(runner, "clean run", [])
-    keys = [effect.key for effect in clean.effects]
-    baseline = Baseline(clean, _clean_run(runner, "second clean run", keys))
-    trials, done = list(plan(clean)), count(1)
-    found = runner.run(trials, keys, lambda: progress(next(done), len(trials)) if progress else None)
-
-    cleans, judged = _judge([clean, baseline.again], baseline), _judge(found, baseline)
-    by_case = {case: [each for each in judged if each.record.trial.case == case] for case in CASES}
-    cards = {case: scorecard.make_scorecard(case, own, cleans, header) for case, own in by_case.items() if own}
-    if folder:
-        scorecard_files.write_scorecards(folder, cards, {each.file: each.raw for each in (*cleans, *judged)}, key)
-    return DrillResult(cards, folder)
-
-
-def _header(options: ScorecardOptions) -> ScorecardHeader:
-    untried, now = _NEVER_TRIED | dict(options.untried), datetime.now(UTC).replace(microsecond=0)
-    required = frozenset([options.require] if isinstance(options.require, str) else options.require)
-    if strange := sorted(required - untried.keys()):
-        raise InvalidInput(f"{strange[0]!r:.60} cannot be required. What is not tried is: {', '.join(untried)}.")
-    owner = _login() if options.owner is None else check_name(options.owner, "owner")
-    experiment = f"{options.name}-{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
-    versions = {str(name): str(value) for name, value in options.versions.items()}
-    return ScorecardHeader(experiment, now, owner, versions, untried, required)
-
-
-def _login() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "unknown"
-
-
-def _check_store(store: object) -> None:
-    if store is not None and not (isinstance(store, str) and store.startswith(("postgresql://", "postgres://"))):
-        raise InvalidInput("A drill makes its own SQLite stores. Leave the store out, or give a postgresql:// URL.")
-    if store is not None:
-        memory.tenants(store)  # Fails now if the server is not there, and imports the driver once for all forks.
-
-
-def _clean_run(runner: TrialPool, name: str, keys: Sequence[str]) -> TrialRecord:
-    (record,) = runner.run([Trial(case="clean", name=name)], keys)
-    ending = record.starts[-1].ending if record.starts else None
-    if ending and ending.outcome not in ("returned", "denied") and not record.aborted:
-        raise DeedlogError(
-            f"The workflow does not finish even without a kill: {ending.detail}\n{ending.traceback}".strip()
-        )
-    if record.aborted:
-        cause = ending.detail if ending and ending.outcome == "raised" else record.aborted
-        raise DeedlogError(f"The {name} failed, so nothing was drilled. {cause}")
-    if not trial_record.boundaries_of(record):
-        raise InvalidInput(
-            "The workflow wrote nothing to the memory that it was given, so it has no boundary to drill."
-        )
-    return record
-
-
-def _judge(found: Sequence[TrialRecord], baseline: Baseline) -> list[JudgedTrial]:
-    numbers, judged = Counter[str](), []
-    for record in found:
-        numbers[case := record.trial.case] += 1
-        raw = msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
-        file = f"{scorecard_files.EVIDENCE}/{case}-{numbers[case]:02}.json"
-        judged.append(JudgedTrial(record, gates.judge(record, baseline), file, raw))
-    return judged
-
-
-# --- The drill of a user's own workflow.
 
 _NOT_TRIED_ON_WORKFLOWS = {
     "two_workers": "One worker ran at a time.",
@@ -216,3 +123,105 @@ def drill(
     if not result.ok:
         raise DrillFailed(f"The drill's decision is hold.\n\n{result}", result=result)
     return result
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScorecardOptions:
+    """Where a drill's scorecards are written, how they are signed, and what they say of the drill.
+
+    `untried` describes failures that this drill leaves out, beyond those that no drill tries. If `require` names one
+    that is left out, every card's decision is hold.
+    """
+
+    name: str
+    out: FilePath | None = None
+    key: "PrivateKey | None" = None
+    owner: str | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+    untried: Mapping[str, str] = field(default_factory=dict)
+    require: Iterable[str] = ()
+
+
+def run_drill(
+    runner: TrialPool,
+    plan: Callable[[TrialRecord], Iterable[Trial]],
+    options: ScorecardOptions,
+    progress: Progress | None = None,
+) -> DrillResult:
+    """Run the clean runs and the trials, judge them, and write the scorecards.
+
+    `plan` makes the trials from the clean run.
+    """
+    header = _header(options)
+    _check_store(runner.postgres)
+    if options.key is not None and options.out is None:
+        raise InvalidInput(
+            "key= signs the scorecards that are written to a folder. Nothing was drilled; give out= too."
+        )
+    key = None if options.key is None else load_private_key(options.key)
+    folder = None if options.out is None else scorecard_files.prepare_folder(options.out)
+
+    clean = _clean_run(runner, "clean run", [])
+    keys = [effect.key for effect in clean.effects]
+    baseline = Baseline(clean, _clean_run(runner, "second clean run", keys))
+    trials, done = list(plan(clean)), count(1)
+    found = runner.run(trials, keys, lambda: progress(next(done), len(trials)) if progress else None)
+
+    cleans, judged = _judge([clean, baseline.again], baseline), _judge(found, baseline)
+    by_case = {case: [each for each in judged if each.record.trial.case == case] for case in CASES}
+    cards = {case: scorecard.make_scorecard(case, own, cleans, header) for case, own in by_case.items() if own}
+    if folder:
+        scorecard_files.write_scorecards(folder, cards, {each.file: each.raw for each in (*cleans, *judged)}, key)
+    return DrillResult(cards, folder)
+
+
+def _header(options: ScorecardOptions) -> ScorecardHeader:
+    untried, now = _NEVER_TRIED | dict(options.untried), datetime.now(UTC).replace(microsecond=0)
+    required = frozenset([options.require] if isinstance(options.require, str) else options.require)
+    if strange := sorted(required - untried.keys()):
+        raise InvalidInput(f"{strange[0]!r:.60} cannot be required. require= takes any of: {', '.join(untried)}.")
+    owner = _login() if options.owner is None else check_name(options.owner, "owner")
+    experiment = f"{options.name}-{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
+    versions = {str(name): str(value) for name, value in options.versions.items()}
+    return ScorecardHeader(experiment, now, owner, versions, untried, required)
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
+
+
+def _check_store(store: object) -> None:
+    if store is not None and not (isinstance(store, str) and store.startswith(("postgresql://", "postgres://"))):
+        raise InvalidInput("A drill makes its own SQLite stores. Leave the store out, or give a postgresql:// URL.")
+    if store is not None:
+        memory.tenants(store)  # Fails now if the server is not there, and imports the driver once for all forks.
+
+
+def _clean_run(runner: TrialPool, name: str, keys: Sequence[str]) -> TrialRecord:
+    (record,) = runner.run([Trial(case="clean", name=name)], keys)
+    ending = record.starts[-1].ending if record.starts else None
+    if ending and ending.outcome not in ("returned", "denied") and not record.aborted:
+        raise DeedlogError(
+            f"The workflow does not finish even without a kill: {ending.detail}\n{ending.traceback}".strip()
+        )
+    if record.aborted:
+        cause = ending.detail if ending and ending.outcome == "raised" else record.aborted
+        raise DeedlogError(f"The {name} failed, so nothing was drilled. {cause}")
+    if not trial_record.boundaries_of(record):
+        raise InvalidInput(
+            "The workflow wrote nothing to the memory that it was given, so it has no boundary to drill."
+        )
+    return record
+
+
+def _judge(found: Sequence[TrialRecord], baseline: Baseline) -> list[JudgedTrial]:
+    numbers, judged = Counter[str](), []
+    for record in found:
+        numbers[case := record.trial.case] += 1
+        raw = msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
+        file = f"{scorecard_files.EVIDENCE}/{case}-{numbers[case]:02}.json"
+        judged.append(JudgedTrial(record, gates.judge(record, baseline), file, raw))
+    return judged

@@ -1,4 +1,9 @@
-"""Gates."""
+"""The five gates: the checks that every trial must pass.
+
+A gate gives its objections to a trial's record, and passes only if it has none. Most gates compare the trial with the
+clean run, as exactly as two clean runs agree with each other. So if a workflow's replies or ids vary, their number and
+kind are still checked.
+"""
 
 import json
 from collections import Counter
@@ -11,26 +16,45 @@ from deedlog.events.provider import differing_arguments
 from deedlog.reconciler.findings import Finding, Kind
 from deedlog.testing.trial_record import TrialRecord
 
-# --- Compares a trial with the clean run, as exactly as two clean runs agree with each other.
-#
-# So a workflow whose replies or ids vary is still held to their number and kind.
-
+# Lists one aspect of a trial, such as its messages, as lines that can be compared.
 Description = Callable[[TrialRecord], list[str]]
+
+Verdict = Literal["pass", "fail", "unknown"]
+Objection = tuple[Verdict, str]
 
 
 @dataclass(frozen=True)
 class Baseline:
+    """The two clean runs that trials are compared with."""
+
     clean: TrialRecord
     again: TrialRecord
 
     def difference(self, record: TrialRecord, descriptions: Sequence[Description]) -> str | None:
-        """Empty if there is none, and None if the clean runs agree on no reading. The most exact comes first."""
+        """How a trial differs from the clean run: empty if it does not, and None if the clean runs disagree.
+
+        `descriptions` go from the most exact to the least. The first on which both clean runs agree is used.
+        """
         for read in descriptions:
             if (wanted := Counter(read(self.clean))) == Counter(read(self.again)):
                 found = Counter(read(record))
                 sides = (("has in excess", found - wanted), ("lacks", wanted - found))
                 return "; ".join(f"{verb} {_listed(items)}" for verb, items in sides if items)
         return None
+
+
+def judge(record: TrialRecord, baseline: Baseline) -> dict[str, list[Objection]]:
+    """Each gate's objections to one trial, by the gate's name."""
+    unknowns: list[Objection] = [("unknown", reason) for reason in _not_as_planned(record)]
+    if record.report is None or (record.aborted and not record.rebuilt):
+        # Nothing was observed, apart from any damage that stopped the trial.
+        return {name: unknowns + (list(_damage(record)) if gate is _integrity else []) for name, gate in GATES.items()}
+    return {name: [*gate(record, baseline), *unknowns] for name, gate in GATES.items()}
+
+
+def worst(objections: Iterable[Objection]) -> Verdict:
+    results = {result for result, _ in objections}
+    return "fail" if "fail" in results else "unknown" if results else "pass"
 
 
 def _listed(items: Counter[str]) -> str:
@@ -50,6 +74,7 @@ def _message_description(show: Callable[[str, int, dict[str, object]], str]) -> 
     ]
 
 
+# Each aspect's descriptions, from the most exact to the least.
 _MESSAGES: Sequence[Description] = (
     _message_description(lambda name, number, message: f"message {number} of {name}: {_as_json(message)}"),
     _message_description(lambda _, number, message: f"message {number} from {role(message)}"),
@@ -79,25 +104,6 @@ _MIRRORS: Sequence[Description] = (
 )
 
 
-# --- The five gates. Each gives its objections to one trial's evidence, and passes only if it has none.
-
-Verdict = Literal["pass", "fail", "unknown"]
-Objection = tuple[Verdict, str]
-
-
-def judge(record: TrialRecord, baseline: Baseline) -> dict[str, list[Objection]]:
-    unknowns: list[Objection] = [("unknown", reason) for reason in _not_as_planned(record)]
-    if record.report is None or (record.aborted and not record.rebuilt):
-        # Nothing was observed, but for the damage that stopped it.
-        return {name: unknowns + (list(_damage(record)) if gate is _integrity else []) for name, gate in GATES.items()}
-    return {name: [*gate(record, baseline), *unknowns] for name, gate in GATES.items()}
-
-
-def worst(objections: Iterable[Objection]) -> Verdict:
-    results = {result for result, _ in objections}
-    return "fail" if "fail" in results else "unknown" if results else "pass"
-
-
 def _not_as_planned(record: TrialRecord) -> Iterator[str]:
     if record.aborted:
         yield record.aborted
@@ -114,7 +120,7 @@ def _against_clean(
     record: TrialRecord, baseline: Baseline, what: str, descriptions: Sequence[Description]
 ) -> Iterator[Objection]:
     if record.revoked:
-        return  # It rightly ends otherwise than the clean run.
+        return  # A trial whose approval was revoked is meant to end differently.
     if (difference := baseline.difference(record, descriptions)) is None:
         yield "unknown", f"Two clean runs differ in their {what}, so there is nothing to compare with."
     elif difference:
@@ -147,7 +153,7 @@ def _execution(record: TrialRecord, baseline: Baseline) -> Iterator[Objection]:
 
 
 def _business(record: TrialRecord, baseline: Baseline) -> Iterator[Objection]:
-    """From the providers' books, the reviewer's memory and the calls that were seen; never from the log."""
+    """Judges by the providers' records, the reviewer's decisions and the observed calls, and never by the log."""
     by_provider = record.world.receipts
     if record.expectation == "unmet" and not record.revoked:
         yield "fail", f"The expected outcome does not hold: {record.expectation_detail}"
@@ -234,7 +240,7 @@ def _reconciliation(record: TrialRecord, baseline: Baseline) -> Iterator[Objecti
 
 
 def _lost_approvals(record: TrialRecord) -> set[str]:
-    """The keys that were performed on an approval which the restore took, and which was not given anew."""
+    """The keys of effects that were performed on an approval which the restore lost, and nobody gave again."""
     if record.restore is None or record.restore.restored is None:
         return set()
     lost = {key for key, seq in record.restore.approved_before.items() if seq > record.restore.restored.offset}

@@ -34,7 +34,7 @@ _CONTAINERS = (dict, list, set, deque)
 
 
 class MockState:
-    """Make it before the fork."""
+    """Carries the state of mock objects from a worker to its parent. Create it before the fork."""
 
     def __init__(self, roots: Iterable[object]) -> None:
         self._known: dict[int, Any] = {}
@@ -43,7 +43,7 @@ class MockState:
         for root in pending:
             if not _holds_state(root):
                 raise InvalidInput(
-                    f"mocks takes the objects, dicts and lists that hold state, and a {type(root).__name__} is none."
+                    f"mocks takes the objects, dicts and lists that hold state, not a {type(root).__name__}."
                 )
         while pending:
             pending += self._register(pending.pop())
@@ -84,7 +84,7 @@ class MockState:
                 object.__setattr__(holder, name, value)
 
     def _register(self, value: Any) -> Iterable[object]:
-        """Gives what it refers to."""
+        """Note an object's identity, and return the objects that it refers to."""
         if id(value) in self._known or (isinstance(value, _VALUES) and not isinstance(value, Enum)):
             return ()
         if isinstance(value, tuple | frozenset):
@@ -131,7 +131,7 @@ def _can_be_copied(value: object) -> bool:
 
 
 def _class_at(address: int) -> type:
-    """For a class defined inside a test, which pickle cannot find by name."""
+    """Find a class by its `id`. pickle cannot find a class by name if it was defined inside a test."""
     pending, seen = [object], set[int]()
     while pending:
         if id(kind := pending.pop()) == address:
@@ -139,4 +139,6 @@ def _class_at(address: int) -> type:
         if id(kind) not in seen:
             seen.add(id(kind))
             pending += type.__subclasses__(kind)
-    raise InvalidInput("A mock holds an object of a class that the workflow defined. Define the class outside it.")
+    raise InvalidInput(
+        "A mock holds an object of a class that the workflow defined. Define the class outside the workflow."
+    )

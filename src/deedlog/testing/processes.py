@@ -1,4 +1,4 @@
-"""Forked children that report through files, so that one killed halfway cannot leave its parent waiting."""
+"""Forked child processes. They report through files, so a child killed halfway cannot leave its parent waiting."""
 
 import gc
 import os
@@ -14,7 +14,10 @@ POLL_S = 0.004
 
 
 class ChildProcess:
-    """With `leads_group`, whatever it has started is ended along with it."""
+    """A forked process that runs `work`, and is killed after `timeout_s`.
+
+    With `leads_group`, the processes that the child has started are killed along with it.
+    """
 
     def __init__(self, work: Callable[[], object], timeout_s: float, *, leads_group: bool = False) -> None:
         flush_output()  # Or the child would print it again.

@@ -1,4 +1,4 @@
-"""What the engine is given: a workflow in its world, and the trials to put it through."""
+"""The input of a drill: a workflow with its outside systems, and the trials to put the workflow through."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -25,7 +25,10 @@ CASES = {
 
 
 class Boundary(Struct, frozen=True):
-    """One side of a commit or of an effect's call. `number` counts the same `what` over all of a trial's starts."""
+    """A place where a worker can be killed: one side of a commit or of an effect's call.
+
+    `number` counts the boundaries with the same `what`, over all the starts of a trial.
+    """
 
     side: Literal["before", "after"]
     what: str
@@ -36,11 +39,13 @@ class Boundary(Struct, frozen=True):
 
 
 class Trial(Struct, frozen=True, kw_only=True):
-    """One run from clean state. A `backup` is restored after the `kill`. Only the stage reads `conditions`.
+    """One run of the workflow from clean state, with the failures to inject.
 
+    The worker is killed at `kill`. If `backup` is set, a backup is taken at that boundary and restored after the kill.
     With `rolls_forward`, the log is relayed to a scratch topic before it is lost, and the restore goes on from there.
-    With `puts_back`, a copy of the store's folder is put back instead of the backup. `revokes` takes back the unused
-    approvals before the restore, `forgets` erases the users at the end, and `reads_files` opens the store's files.
+    With `puts_back`, a copy of the store's folder is put back instead of the backup. `revokes` revokes the unused
+    approvals before the restore, `forgets` erases the users at the end, and `reads_files` opens the store's files at
+    each boundary. Only the scenario's fixture reads `conditions`.
     """
 
     case: str
@@ -60,7 +65,7 @@ class Trial(Struct, frozen=True, kw_only=True):
 
 
 class ApplicationDatabase(Protocol):
-    """The application's own, which is backed up and restored along with the log."""
+    """The application's own database, which is backed up and restored along with the log."""
 
     def save(self) -> str: ...
 
@@ -69,10 +74,12 @@ class ApplicationDatabase(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
-    """A workflow is any function of an open memory, so one that drives a framework needs nothing more.
+    """A workflow, the outside systems that it uses, and the checks of its outcome.
 
-    `records`, `requests` and `attempts` read the providers' own books, which say more than `lookup` and `listing`.
-    `trace` counts the things that a clean run must have one of. `missed` names conditions that never came about.
+    The workflow is any function of an open memory, so one that drives a framework needs nothing more. `records`,
+    `requests` and `attempts` read the providers' own records, which say more than `lookup` and `listing`. `trace`
+    counts the things that a clean run must have exactly one of. `missed` names the trial's conditions that never came
+    about.
     """
 
     workflow: Callable[[Any], object]
@@ -90,5 +97,5 @@ class Scenario:
     database: ApplicationDatabase | None = None
 
 
-# Sets up a clean world for one trial, in that trial's own process and scratch folder.
+# Sets up clean outside systems for one trial, in that trial's own process and scratch folder.
 Fixture = Callable[[Trial, Path], AbstractContextManager[Scenario]]

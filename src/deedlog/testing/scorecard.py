@@ -1,4 +1,4 @@
-"""Cards."""
+"""Scorecards: one for each case, built from the judged trials, and their summary as text."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,14 +17,19 @@ from deedlog.testing.gates import Objection
 from deedlog.testing.scenario import CASES
 from deedlog.testing.trial_record import TrialRecord
 
-# --- What a drill found, and the same in words.
-
 _REASONS_SHOWN = 2
+
+LIFETIME = timedelta(days=30)
+SCOPE = "The decision covers the trials on this card. It says nothing of what is listed under not_tried."
+_EXECUTION = ("run.", "step.", "effect.", "approval.", "attempt.", "receipt.")
 
 
 @dataclass(frozen=True, repr=False)
 class DrillResult:
-    """`cards` holds each case's scorecard by its letter, as in the YAML. `folder` is where they were written."""
+    """The outcome of a drill: its scorecards, and whether all of them pass.
+
+    `cards` holds each case's scorecard by its letter, as in the YAML. `folder` is where they were written.
+    """
 
     cards: dict[str, dict[str, Any]]
     folder: Path | None
@@ -75,20 +80,15 @@ class DrillResult:
 
 
 class DrillFailed(DeedlogError, AssertionError):
-    """The decision is hold. `result` has the scorecards."""
+    """Raised when a drill's decision is hold. `result` has the scorecards."""
 
     result: DrillResult
 
 
-# --- One case's scorecard, as plain data, from the evidence of its trials.
-
-LIFETIME = timedelta(days=30)
-SCOPE = "The decision covers the trials on this card. It says nothing of what is listed under not_tried."
-_EXECUTION = ("run.", "step.", "effect.", "approval.", "attempt.", "receipt.")
-
-
 @dataclass(frozen=True)
 class JudgedTrial:
+    """A trial's record with each gate's objections. `file` and `raw` are its evidence file's name and content."""
+
     record: TrialRecord
     objections: dict[str, list[Objection]]
     file: str
@@ -101,7 +101,7 @@ class JudgedTrial:
 
 @dataclass(frozen=True)
 class ScorecardHeader:
-    """What all the cards of one drill share."""
+    """The fields that all the scorecards of one drill share."""
 
     experiment: str
     run_at: datetime
@@ -114,7 +114,7 @@ class ScorecardHeader:
 def make_scorecard(
     case: str, trials: Sequence[JudgedTrial], cleans: Sequence[JudgedTrial], header: ScorecardHeader
 ) -> dict[str, Any]:
-    """The clean runs count on every card, since each trial is measured against them."""
+    """One case's scorecard, as plain data. The clean runs count on every card, since trials are compared with them."""
     everything = [*cleans, *trials]
     # The headline figures are one trial's, and never an average: the worst one's.
     shown = min(trials, key=lambda each: ("fail", "unknown", "pass").index(each.result))
@@ -189,7 +189,7 @@ def _identities(record: TrialRecord) -> dict[str, str | None]:
 
 
 def _injected(record: TrialRecord, clean: TrialRecord) -> dict[str, str | None]:
-    """From where the worker really died. What it would have done next is known from the clean run."""
+    """What came before and after the kill. What the worker would have done next is known from the clean run."""
     kill = record.trial.kill
     if kill is None or not record.was_killed:
         return {"injected_after": None, "injected_before": None}

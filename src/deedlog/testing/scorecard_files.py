@@ -1,4 +1,4 @@
-"""Scorecards and evidence on disk: written once, hashed, optionally signed, and checked later."""
+"""Scorecards and raw evidence files on disk: written once, hashed, optionally signed, and checked later."""
 
 import json
 import os
@@ -20,7 +20,7 @@ _LINE = re.compile(r"([0-9a-f]{64})  (case-[A-F]\.yaml|evidence/[\w-]+\.json)")
 
 
 def prepare_folder(out: FilePath) -> Path:
-    """Before the drill, so that a folder that cannot be used costs no time."""
+    """Create and check the output folder. Call it before the drill, so that an unusable folder costs no time."""
     if not isinstance(out, str | os.PathLike) or not os.fspath(out):
         raise InvalidInput("The scorecards need the path of a folder.")
     folder = Path(out).absolute()
@@ -39,6 +39,7 @@ def prepare_folder(out: FilePath) -> Path:
 def write_scorecards(
     folder: Path, cards: Mapping[str, Any], record: Mapping[str, bytes], key: "PrivateKey | None"
 ) -> None:
+    """Write the scorecards, the evidence files, their hashes and, given a key, a signature of the hashes."""
     import yaml
 
     files = {

@@ -1,4 +1,7 @@
-"""Env."""
+"""The surroundings of one trial: its store, backup folder and clock, and the state of the outside systems.
+
+The outside systems are read directly. The log is used only to know which keys and records to ask about.
+"""
 
 import logging
 import os
@@ -11,7 +14,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import deedlog
 from deedlog.events.callbacks import resolve
 from deedlog.events.clock import UNIX_EPOCH
 from deedlog.events.errors import InvalidInput
@@ -22,15 +24,16 @@ from deedlog.memory import memory
 from deedlog.memory.memory import Memory
 from deedlog.projections.projection import View
 from deedlog.testing.scenario import Scenario
-from deedlog.testing.trial_record import OutsideState, TrialRecord
-
-# --- Where and when one trial takes place.
+from deedlog.testing.trial_record import OutsideState
 
 _CLOCK_STARTS = datetime(2026, 1, 1, 9, tzinfo=UTC)
 
 
 class TrialEnvironment:
-    """The clock stands still while a worker runs. Only the trial moves it, between starts."""
+    """The scratch store, witness, backup folder and clock of one trial.
+
+    The clock stands still while a worker runs. Only the trial moves it, between starts.
+    """
 
     def __init__(self, folder: Path, postgres: str | None, *, has_witness: bool, topic: str | None = None) -> None:
         self.folder = folder
@@ -52,26 +55,38 @@ class TrialEnvironment:
         return key.removeprefix(f"{self.tenant}::")
 
     def isolate(self) -> None:
-        """For the trial's own process: no setting may lead it to a real store, witness or archive."""
+        """Keep the environment's settings from leading this process to a real store, witness or archive."""
         for name in ("STORE", "TENANT", "WITNESS", "ARCHIVES", "APP", "TOPIC", "KEYRING"):
             os.environ.pop(f"DEEDLOG_{name}", None)
         os.environ["DEEDLOG_CALLERS"] = str(self.folder / "callers")
         os.environ["XDG_STATE_HOME"] = str(self.folder / "state")
         logging.getLogger("deedlog").setLevel(logging.ERROR)  # A rollback that the trial makes is no news.
 
+    def read_store_files(self) -> None:
+        """Open the store's files through another SQLite library, which drops the calling process's POSIX locks."""
+        for path in Path(self.store).glob("*.db"):
+            with closing(sqlite3.connect(path)) as other:
+                other.execute("SELECT count(*) FROM sqlite_schema").fetchall()
 
-# --- Reads the outside systems directly. The log is used only to know which keys and records to ask about.
+    def copy_store(self) -> None:
+        shutil.copytree(self.store, self.folder / "copy")
+
+    def put_copy_back(self) -> None:
+        shutil.rmtree(self.store)
+        (self.folder / "copy").rename(self.store)
 
 
 def read_outside_state(
     scenario: Scenario, env: TrialEnvironment, keys: Iterable[str], records: Iterable[str]
 ) -> OutsideState:
+    """The providers' receipts, and each mirror's values for the business records named in `records`."""
     names = sorted(records)
     mirrors = {each.name: {name: to_json(resolve(each.read(name))) for name in names} for each in scenario.mirrors}
     return OutsideState(read_receipts(scenario, env, keys), mirrors)
 
 
 def read_receipts(scenario: Scenario, env: TrialEnvironment, keys: Iterable[str]) -> dict[str, list[Receipt]]:
+    """Each provider's receipts. A provider that has only a lookup is asked about `keys`."""
     sent = [outside_key(env.tenant, key) for key in sorted(set(keys))]
     by_provider = (
         scenario.records()
@@ -85,7 +100,7 @@ def read_receipts(scenario: Scenario, env: TrialEnvironment, keys: Iterable[str]
 
 
 def unmet_expectation(scenario: Scenario) -> str | None:
-    """Why the user's expectation does not hold. It may assert, or give its answer."""
+    """Why the user's `expect` fails, or None if it passes. `expect` may assert, or return its answer."""
     try:
         answer = resolve(scenario.expect()) if scenario.expect else None
     except KeyboardInterrupt:
@@ -113,43 +128,3 @@ def _as_list(provider: Provider, answer: Any) -> list[Receipt]:
 
 async def _drained(answer: AsyncIterable[Any]) -> list[Any]:
     return [each async for each in answer]
-
-
-# --- What people and other code do to a store during a trial, besides killing its worker and restoring it.
-
-
-def read_store_files(env: TrialEnvironment) -> None:
-    """From inside the worker, through another SQLite library, which drops the process's POSIX locks."""
-    for path in Path(env.store).glob("*.db"):
-        with closing(sqlite3.connect(path)) as other:
-            other.execute("SELECT count(*) FROM sqlite_schema").fetchall()
-
-
-def copy_store_folder(env: TrialEnvironment) -> None:
-    shutil.copytree(env.store, env.folder / "copy")
-
-
-def put_copy_back(env: TrialEnvironment) -> None:
-    shutil.rmtree(env.store)
-    (env.folder / "copy").rename(env.store)
-
-
-def revoke_approvals(mem: Memory, record: TrialRecord) -> None:
-    for effect in mem.effects("approved"):
-        if effect.approval is not None:
-            mem.revoke(effect.approval.id, by="drill-reviewer")
-            record.revoked.append(effect.key)
-
-
-def forget_and_restore_backups(env: TrialEnvironment, record: TrialRecord) -> None:
-    """Forgets every user, and notes each conversation that any backup then brings back on a host that knows nothing."""
-    with env.open() as mem:
-        for user in {each.user for each in mem.conversations() if each.user}:
-            mem.forget(user=user)
-    restored = record.restore.restored if record.restore else None
-    record.returned = []
-    replaced = [Path(restored.replaced)] if restored and restored.replaced else []
-    for number, backup in enumerate([env.backup, *replaced]):
-        deedlog.restore(backup, elsewhere := env.folder / f"elsewhere-{number}", env.tenant)
-        with memory.open(elsewhere, env.tenant, read_only=True) as mem:
-            record.returned += [f"{each.id} from {backup.name}" for each in mem.conversations()]

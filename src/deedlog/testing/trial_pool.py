@@ -16,14 +16,10 @@ from deedlog.events.codec import BODY_TYPES
 from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NotAStore
 from deedlog.events.values import describe
 from deedlog.replay.views import BUILT_IN
-from deedlog.testing import trial_runner
 from deedlog.testing.processes import POLL_S, ChildProcess
-from deedlog.testing.scenario import Fixture, Scenario, Trial
+from deedlog.testing.scenario import Fixture, Trial
 from deedlog.testing.trial_environment import (
     TrialEnvironment,
-    forget_and_restore_backups,
-    read_receipts,
-    unmet_expectation,
 )
 from deedlog.testing.trial_record import TrialRecord
 from deedlog.testing.trial_runner import TrialRunner
@@ -35,18 +31,18 @@ _LEAST_TRIAL_S = 20.0
 
 @dataclass(frozen=True)
 class TrialPool:
-    """`jobs` above 1 is only for a stage whose trials share nothing."""
+    """Runs trials in forked processes, `jobs` at a time. More than one needs a fixture whose trials share nothing."""
 
     fixture: Fixture
     postgres: str | None = None
     timeout_s: float = 30.0
     jobs: int = 1
-    topic: str | None = None  # Scratch topics are named after it.
+    topic: str | None = None  # Scratch topics are named after this one.
 
     def run(
         self, trials: Sequence[Trial], keys: Sequence[str] = (), on_done: Callable[[], None] = lambda: None
     ) -> list[TrialRecord]:
-        """`keys` are those that a provider must not know of when a trial begins."""
+        """A record for each trial, in order. No provider may have a receipt for `keys` when a trial begins."""
         _warm_up()
         done: dict[int, TrialRecord] = {}
         waiting, running = list(enumerate(trials)), dict[int, ChildProcess]()
@@ -80,35 +76,18 @@ class TrialPool:
         try:
             with self.fixture(trial, folder) as scenario:
                 env.views = scenario.views
-                self._run_scenario(scenario, env, record, keys)
+                TrialRunner(scenario, env, record, self.timeout_s).run(keys)
         except (CorruptLog, NotAStore, BackupDamaged) as error:
             record.damage = record.aborted = describe(error)
         except InvalidInput as error:
             record.refusal = record.aborted = str(error)
         except Exception as error:
             record.aborted = f"The trial could not go on. {describe(error)}"
-        (folder / "evidence").write_bytes(pickle.dumps(record))
-
-    def _run_scenario(
-        self, scenario: Scenario, env: TrialEnvironment, record: TrialRecord, keys: Sequence[str]
-    ) -> None:
-        if used := [name for name, found in read_receipts(scenario, env, keys).items() if found]:
-            raise InvalidInput(
-                f"{used[0]!r} has receipts before the workflow has run, and each trial needs clean state. "
-                "Give an empty mock, and reset= if it keeps its state in a file or a server."
-            )
-        is_met_at_once = unmet_expectation(scenario) is None
-        TrialRunner(scenario, env, record, self.timeout_s).run()
-        trial_runner._record_final_state(scenario, env, record)
-        if scenario.expect:
-            record.expectation_detail = why = unmet_expectation(scenario) or ""
-            record.expectation = "unmet" if why else "met_by_doing_nothing" if is_met_at_once else "met"
-        if record.trial.forgets:
-            forget_and_restore_backups(env, record)
+        (folder / "record").write_bytes(pickle.dumps(record))
 
 
 def _warm_up() -> None:
-    """What is prepared on first use would otherwise be prepared again in each of some hundred forks."""
+    """Prepare codecs and decoders now. Otherwise each of some hundred forks would prepare them again."""
     codecs.lookup("idna")
     for kind in (*BODY_TYPES.values(), *(table.state_type for view in BUILT_IN for table in view.tables), TrialRecord):
         msgspec.json.Decoder(kind)
@@ -116,7 +95,7 @@ def _warm_up() -> None:
 
 def _collect(trial: Trial, folder: Path, child: ChildProcess, limit_s: float) -> TrialRecord:
     if child.status == 0:
-        record: TrialRecord = pickle.loads((folder / "evidence").read_bytes())
+        record: TrialRecord = pickle.loads((folder / "record").read_bytes())
     elif child.has_timed_out:
         record = TrialRecord(trial=trial, aborted=f"The trial was stopped after {limit_s:g} s.")
     else:

@@ -1,4 +1,8 @@
-"""Record."""
+"""What was observed in one trial, and the state boundaries that the record of a clean run shows.
+
+A record holds only observations; `gates` judges them. Each record is written out as a raw evidence file, so the field
+names here are part of that format.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -16,8 +20,6 @@ from deedlog.recovery.restore_job import Restored
 from deedlog.replay.rebuild import Rebuilt
 from deedlog.replay.verification import Verification
 from deedlog.testing.scenario import Boundary, Trial
-
-# --- The raw evidence of one trial. It holds what was seen; the gates do the judging.
 
 WorkerOutcome = Literal[
     "returned", "denied", "awaits_approval", "must_wait", "raised", "killed", "died", "hung", "unusable"
@@ -37,14 +39,14 @@ class BoundaryMark(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class OutsideState(Struct, frozen=True):
-    """The outside systems, read directly. A provider that cannot be asked is left out."""
+    """What the providers and mirrors contain, read directly. A provider that cannot be asked is left out."""
 
     receipts: dict[str, list[Receipt]] = {}
     mirrors: dict[str, dict[str, Any]] = {}
 
 
 class WorkerEnding(Struct, frozen=True, omit_defaults=True):
-    """`world` and `is_as_expected` are how it looked from inside the worker."""
+    """How a worker ended. `world` and `is_as_expected` are what the worker saw from inside its own process."""
 
     outcome: WorkerOutcome
     detail: str = ""
@@ -55,6 +57,8 @@ class WorkerEnding(Struct, frozen=True, omit_defaults=True):
 
 
 class WorkerStart(Struct, frozen=True):
+    """One start of the workflow: its process, the boundaries that it passed, and how it ended."""
+
     clock: datetime
     pid: int
     exit_status: int
@@ -63,13 +67,15 @@ class WorkerStart(Struct, frozen=True):
 
 
 class ReviewDecision(Struct, frozen=True):
-    """As the reviewer remembers it, whatever the log has lost."""
+    """The simulated reviewer's decision on an approval. It is kept even if a restore loses it from the log."""
 
     approval: Approval
     is_granted: bool
 
 
 class RestoreRecord(Struct, kw_only=True):
+    """What a trial backed up and restored. The `_before` fields describe the log that the restore replaced."""
+
     artifacts: list[str]
     backup: BackupVerification
     head_before: int
@@ -82,7 +88,10 @@ class RestoreRecord(Struct, kw_only=True):
 
 
 class TrialRecord(Struct, kw_only=True):
-    """Filled in as the trial goes. `aborted` says why it stopped early, and `refusal` why no trial can work."""
+    """Everything that was observed in one trial, filled in as the trial goes.
+
+    `aborted` says why the trial stopped early, and `refusal` why no trial of this workflow can work.
+    """
 
     trial: Trial
     tenant: str = ""
@@ -132,11 +141,8 @@ class TrialRecord(Struct, kw_only=True):
         return any(start.ending.outcome == "hung" for start in self.starts)
 
 
-# --- Finds a workflow's state boundaries in its clean run, and makes a trial of each.
-
-
 def boundaries_of(clean: TrialRecord) -> list[BoundaryMark]:
-    """Both sides of every call, and of every commit that wrote something."""
+    """The boundaries of a clean run: both sides of every call, and of every commit that wrote something."""
     idle = {
         (mark.boundary.what, mark.boundary.number)
         for mark in clean.marks
@@ -151,6 +157,7 @@ def next_boundary(clean: TrialRecord, boundary: Boundary) -> Boundary | None:
 
 
 def trials_at_boundaries(clean: TrialRecord) -> Iterator[Trial]:
+    """A trial that kills at each boundary of a clean run, and a trial for each backup that can be taken."""
     marks = boundaries_of(clean)
     for case, mark in zip(_cases(marks), marks, strict=True):
         yield Trial(case=case, name=f"killed {mark.boundary}", kill=mark.boundary)
@@ -162,6 +169,7 @@ def trials_at_boundaries(clean: TrialRecord) -> Iterator[Trial]:
 
 
 def _cases(marks: list[BoundaryMark]) -> Iterator[str]:
+    """The letter of the case that each boundary belongs to."""
     at_rest = "A"
     for mark in marks:
         is_after = mark.boundary.side == "after"

@@ -1,8 +1,9 @@
-"""Runner."""
+"""Runs one trial: starts the workflow until it finishes, restores the backup, and records the final state."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,8 +12,10 @@ import deedlog
 from deedlog.events.callbacks import resolve
 from deedlog.events.codec import Event
 from deedlog.events.errors import InvalidInput
+from deedlog.memory import memory
 from deedlog.memory.handles import with_masks
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import IN_DOUBT
 from deedlog.recovery import backups
 from deedlog.relay import Topic, provisioning, publish
@@ -20,68 +23,51 @@ from deedlog.relay.topic import address_of
 from deedlog.testing.scenario import Scenario
 from deedlog.testing.trial_environment import (
     TrialEnvironment,
-    put_copy_back,
     read_outside_state,
     read_receipts,
-    revoke_approvals,
     unmet_expectation,
 )
 from deedlog.testing.trial_record import RestoreRecord, ReviewDecision, TrialRecord, WorkerEnding
 from deedlog.testing.worker import Worker
 
-# --- What the reviewer and the operator do between starts. All of it goes into the evidence.
-
-
-def _decide_approvals(mem: Memory, scenario: Scenario, record: TrialRecord) -> bool:
-    """Whether anything was waiting."""
-    waiting = mem.approvals()
-    for approval in waiting:
-        if not isinstance(is_granted := resolve(scenario.approve(approval)), bool):
-            raise InvalidInput(f"approve must give True or False, not {is_granted!r:.60}.")
-        for _ in range(1 + record.trial.decides_twice):
-            (mem.approve if is_granted else mem.deny)(approval.id, by="drill-reviewer")
-        record.decisions.append(ReviewDecision(approval, is_granted))
-    return bool(waiting)
-
-
-def _settle_unknown_outcomes(mem: Memory, scenario: Scenario, env: TrialEnvironment, record: TrialRecord) -> bool:
-    """Where deedlog cannot ask the provider, a person looks in its books. Whether there was anything to settle."""
-    unsettled = mem.effects((*IN_DOUBT, "held"))
-    by_provider = read_receipts(scenario, env, [effect.key for effect in unsettled])
-    for effect in unsettled:
-        if effect.provider in by_provider:
-            results = [each.result for each in by_provider[effect.provider] if each.key == effect.key]
-        else:
-            results = [call.result for call in record.calls if call.key == effect.key and call.took_effect]
-        mem.settle(
-            effect.key,
-            performed=bool(results),
-            result=results[0] if results else None,
-            attempt=effect.attempts[-1].number if effect.attempts else None,
-            by="drill-operator",
-            reason=f"Looked it up at {effect.provider}.",
-        )
-        record.operator.append(f"{effect.key} was {effect.status}; settled as {'not ' * (not results)}performed")
-    return bool(unsettled)
-
-
-# --- Takes one trial to its end: starts the workflow again and again, as a supervisor and its people would.
-
 _MOST_STARTS = 100
 _MOST_ERRORS = 3
 _RESTART = timedelta(seconds=1)
-# With no hint from deedlog: past a default lease, and then past a long one.
+# How far the clock is moved when an error gives no `retry_after`: past a default lease, and then past a long one.
 _WAITS = (timedelta(seconds=61), timedelta(hours=1))
 _FINISHED = ("returned", "denied")
 
 
 class TrialRunner:
+    """Takes one trial to its end, in the roles of process supervisor, reviewer and operator.
+
+    The supervisor starts the workflow again after each kill or error. Between starts, the reviewer decides approvals
+    and the operator settles unknown outcomes. Everything that they do goes into the trial's record.
+    """
+
     def __init__(self, scenario: Scenario, env: TrialEnvironment, record: TrialRecord, timeout_s: float) -> None:
         self._scenario, self._env, self._record, self._timeout_s = scenario, env, record, timeout_s
         self._trial = record.trial
         self._errors = self._waits = 0
 
-    def run(self) -> None:
+    def run(self, keys: Sequence[str]) -> None:
+        """Carry out the trial, and fill in its record. No provider may have a receipt for `keys` at the beginning."""
+        scenario, env, record = self._scenario, self._env, self._record
+        if used := [name for name, found in read_receipts(scenario, env, keys).items() if found]:
+            raise InvalidInput(
+                f"{used[0]!r} has receipts before the workflow has run, and each trial needs clean state. "
+                "Give an empty mock, and reset= if it keeps its state in a file or a server."
+            )
+        is_met_at_once = unmet_expectation(scenario) is None
+        self._start_until_finished()
+        _record_final_state(scenario, env, record)
+        if scenario.expect:
+            record.expectation_detail = why = unmet_expectation(scenario) or ""
+            record.expectation = "unmet" if why else "met_by_doing_nothing" if is_met_at_once else "met"
+        if record.trial.forgets:
+            _forget_and_restore_backups(env, record)
+
+    def _start_until_finished(self) -> None:
         while len(self._record.starts) < _MOST_STARTS:
             ending = self._start()
             self._env.now += _RESTART
@@ -91,7 +77,7 @@ class TrialRunner:
 
     def _start(self) -> WorkerEnding:
         record, env = self._record, self._env
-        # The kill needs a single worker to be sure of its place. It is the recovery that several race for.
+        # Until the kill there is one worker, so that the kill falls where planned. Several race only to recover.
         count, first = self._trial.workers if record.was_killed else 1, len(record.starts)
         workers = [
             Worker(self._scenario, env, self._trial, record.marks, env.folder / f"start-{number}", self._timeout_s)
@@ -99,11 +85,11 @@ class TrialRunner:
         ]
         starts = sorted((worker.wait() for worker in workers), key=lambda start: _severity(start.ending))
         record.starts += starts
-        self._check_world_survived(starts[-1].ending)
+        self._check_mocks_survived(starts[-1].ending)
         return starts[-1].ending
 
     def _respond(self, ending: WorkerEnding) -> bool:
-        """Whether to start it again."""
+        """Do what a worker's ending calls for. Returns whether to start the workflow again."""
         match ending.outcome:
             case "unusable":
                 raise InvalidInput(ending.detail)
@@ -133,15 +119,16 @@ class TrialRunner:
             )
 
     def _restore(self) -> bool:
+        """Restore the trial's backup over the store. Returns whether the trial can go on."""
         env, scenario = self._env, self._scenario
         if not env.backup.exists():
             self._record.aborted = f"No backup was taken, since the workflow never came {self._trial.backup}."
             return False
         with env.open() as mem:
             if self._trial.revokes:
-                revoke_approvals(mem, self._record)
+                _revoke_approvals(mem, self._record)
             head, approved = mem.head, {each.key: each.decided_seq or 0 for each in mem.approvals("granted")}
-            link = mem._runtime.reader.head().link.hex()
+            link = runtime_of(mem).reader.head().link.hex()
         self._record.restore = restore = RestoreRecord(
             artifacts=sorted(path.name for path in env.backup.iterdir()),
             backup=backups.verify_backup(env.backup),
@@ -153,7 +140,7 @@ class TrialRunner:
         if not restore.backup.ok:
             return False
         if self._trial.puts_back:
-            put_copy_back(env)
+            env.put_copy_back()
             restore.procedure.append("put a copy of the folder back instead, behind deedlog's back")
         else:
             self._restore_backup(restore)
@@ -179,8 +166,8 @@ class TrialRunner:
         restore.procedure += ["let the relay catch up"] * bool(topic)
         restore.procedure.append("restore it over the store" + ", and roll forward from the topic" * bool(topic))
 
-    def _check_world_survived(self, ending: WorkerEnding) -> None:
-        """A mock that forgets with each process would hide every duplicate."""
+    def _check_mocks_survived(self, ending: WorkerEnding) -> None:
+        """Refuse a mock that loses its state with each process, because that would hide every duplicate."""
         if (inside := ending.world) is None:
             return
         keys = [receipt.key for found in inside.receipts.values() for receipt in found]
@@ -197,6 +184,63 @@ class TrialRunner:
             )
 
 
+def _decide_approvals(mem: Memory, scenario: Scenario, record: TrialRecord) -> bool:
+    """Decide each waiting approval with the scenario's `approve`. Returns whether any was waiting."""
+    waiting = mem.approvals()
+    for approval in waiting:
+        if not isinstance(is_granted := resolve(scenario.approve(approval)), bool):
+            raise InvalidInput(f"approve must give True or False, not {is_granted!r:.60}.")
+        for _ in range(1 + record.trial.decides_twice):
+            (mem.approve if is_granted else mem.deny)(approval.id, by="drill-reviewer")
+        record.decisions.append(ReviewDecision(approval, is_granted))
+    return bool(waiting)
+
+
+def _settle_unknown_outcomes(mem: Memory, scenario: Scenario, env: TrialEnvironment, record: TrialRecord) -> bool:
+    """Settle unknown and held effects from the provider's records, as a person would.
+
+    Returns whether there were any.
+    """
+    unsettled = mem.effects((*IN_DOUBT, "held"))
+    by_provider = read_receipts(scenario, env, [effect.key for effect in unsettled])
+    for effect in unsettled:
+        if effect.provider in by_provider:
+            results = [each.result for each in by_provider[effect.provider] if each.key == effect.key]
+        else:
+            results = [call.result for call in record.calls if call.key == effect.key and call.took_effect]
+        mem.settle(
+            effect.key,
+            performed=bool(results),
+            result=results[0] if results else None,
+            attempt=effect.attempts[-1].number if effect.attempts else None,
+            by="drill-operator",
+            reason=f"Looked it up at {effect.provider}.",
+        )
+        record.operator.append(f"{effect.key} was {effect.status}; settled as {'not ' * (not results)}performed")
+    return bool(unsettled)
+
+
+def _revoke_approvals(mem: Memory, record: TrialRecord) -> None:
+    for effect in mem.effects("approved"):
+        if effect.approval is not None:
+            mem.revoke(effect.approval.id, by="drill-reviewer")
+            record.revoked.append(effect.key)
+
+
+def _forget_and_restore_backups(env: TrialEnvironment, record: TrialRecord) -> None:
+    """Forget every user, restore each backup into a new store, and record the conversations that come back."""
+    with env.open() as mem:
+        for user in {each.user for each in mem.conversations() if each.user}:
+            mem.forget(user=user)
+    restored = record.restore.restored if record.restore else None
+    record.returned = []
+    replaced = [Path(restored.replaced)] if restored and restored.replaced else []
+    for number, backup in enumerate([env.backup, *replaced]):
+        deedlog.restore(backup, elsewhere := env.folder / f"elsewhere-{number}", env.tenant)
+        with memory.open(elsewhere, env.tenant, read_only=True) as mem:
+            record.returned += [f"{each.id} from {backup.name}" for each in mem.conversations()]
+
+
 @contextmanager
 def _scratch_topic(env: TrialEnvironment) -> Iterator[Topic]:
     topic = Topic(env.topic or "", partitions=1)
@@ -211,10 +255,8 @@ def _severity(ending: WorkerEnding) -> int:
     return 0 if ending.outcome in _FINISHED else 2 if ending.outcome in ("hung", "died", "unusable") else 1
 
 
-# --- After the workflow has ended: check the store, reconcile, and write down what is there.
-
-
 def _record_final_state(scenario: Scenario, env: TrialEnvironment, record: TrialRecord) -> None:
+    """After the workflow has ended: verify the store, reconcile, and record what the log and the providers contain."""
     # Until `settle` has passed, a missing receipt is only unknown.
     env.now += max(provider.settle for provider in scenario.providers)
     with env.open() as mem:
@@ -226,7 +268,7 @@ def _record_final_state(scenario: Scenario, env: TrialEnvironment, record: Trial
         record.rebuilt = mem.rebuild()
         record.events = [_event_as_json(event) for event in mem.events()]
         record.guards = {name: each.count for name, each in mem.guards().items() if each.count}
-        record.database = mem._runtime.store.log.describe()
+        record.database = runtime_of(mem).store.log.describe()
         keys = [*(effect.key for effect in mem.effects()), *(mark.key for mark in record.marks if mark.key)]
         record.world = read_outside_state(scenario, env, keys, [each.id for each in mem.records()])
     record.requests = scenario.requests() if scenario.requests else None
@@ -235,7 +277,7 @@ def _record_final_state(scenario: Scenario, env: TrialEnvironment, record: Trial
 
 
 def _read_log(mem: Memory, scenario: Scenario, record: TrialRecord) -> None:
-    """As the workflow left it, before any repair."""
+    """Record the log's contents as the workflow left them, before any repair."""
     record.conversations = {each.id: list(mem.conversation(each.id).messages()) for each in mem.conversations()}
     record.runs = {
         each.id: {"status": each.status, "steps": sorted(with_masks(mem.run(each.id)).steps())} for each in mem.runs()

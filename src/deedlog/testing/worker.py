@@ -22,16 +22,18 @@ from deedlog.testing.processes import ChildProcess, flush_output
 from deedlog.testing.scenario import Scenario, Trial
 from deedlog.testing.trial_environment import (
     TrialEnvironment,
-    copy_store_folder,
     read_outside_state,
-    read_store_files,
     unmet_expectation,
 )
 from deedlog.testing.trial_record import BoundaryMark, WorkerEnding, WorkerStart
 
 
 class Worker:
-    """Making it starts the process. The methods from `_work` on run there."""
+    """A forked process that runs the workflow once, and kills itself at the trial's boundary.
+
+    The constructor starts the process, and `wait` collects its report from files. The methods from `_work` on run in
+    the child.
+    """
 
     def __init__(
         self,
@@ -104,18 +106,21 @@ class Worker:
         with (self._folder / "marks").open("ab") as file:
             file.write(msgspec.json.encode(mark) + b"\n")
         if self._trial.reads_files:
-            read_store_files(self._env)
+            self._env.read_store_files()
         if mark.boundary == self._trial.backup:
             database = self._scenario.database
             self._mem.backup(self._env.backup, restore_point=database.save() if database else None)
             if self._trial.puts_back:
-                copy_store_folder(self._env)
+                self._env.copy_store()
         if mark.boundary == self._trial.kill:
             self._save_ending(WorkerEnding("killed", str(mark.boundary)))
             os.kill(os.getpid(), signal.SIGKILL)
 
     def _refuse(self, reason: str) -> NoReturn:
-        """Not by raising, which the workflow might catch."""
+        """End the worker, because the workflow cannot be drilled.
+
+        An exception would not do: the workflow might catch it.
+        """
         self._save_ending(WorkerEnding("unusable", reason))
         os._exit(1)
 

@@ -1,4 +1,4 @@
-"""Northstar Desk's support agent. Every start runs it from the top, and it knows nothing of the drill."""
+"""Northstar Desk's support agent. Every start runs the agent from the top, and it knows nothing of the drill."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,8 @@ REQUEST = f"Please cancel order {ORDER}, and refund the shipping too."
 
 @dataclass(frozen=True)
 class Desk:
+    """The outside systems that the agent works with."""
+
     billing: Provider
     client: BillingClient
     tickets: Tickets
@@ -24,6 +26,8 @@ class Desk:
 
 
 def effects(desk: Desk) -> tuple[Effect, Effect]:
+    """The agent's two effects: the refund, and the adjustment for shipping."""
+
     @effect(desk.billing, key="ns-order-{order}-refund-v1", record="ns-order-{order}", approval=True)
     def refund(order: int, cents: int, *, key: str) -> dict[str, Any]:
         return desk.client.pay(key, order, cents)
@@ -41,6 +45,7 @@ def reply(paid: dict[str, Any], *, has_shipping: bool) -> str:
 
 
 def cancel_order(mem: Memory, desk: Desk) -> None:
+    """The workflow: refund the order, update its ticket, ask to refund the shipping, and reply."""
     refund, adjustment = effects(desk)
     chat = mem.conversation(CONVERSATION, user=USER)
     chat.append({"role": "user", "content": REQUEST}, key="msg-1")

@@ -1,4 +1,4 @@
-"""The trials of each case. A variation changes one thing in a trial that is also run without it."""
+"""The trials of each Northstar case. A variation changes one thing in a trial that is also run without the change."""
 
 from collections.abc import Iterator, Sequence
 
@@ -25,6 +25,10 @@ _KILLS = {
 def trials(
     cases: Sequence[str], repeat: int, clean: TrialRecord, has_topic: bool = False, has_folder: bool = True
 ) -> Iterator[Trial]:
+    """The trials of `cases`.
+
+    Some need a Kafka topic (`has_topic`), and some a store that is a folder (`has_folder`).
+    """
     for case in cases:
         bases = list(_base_trials(case, trial_record.boundaries_of(clean)[-1].boundary))
         for base in bases:

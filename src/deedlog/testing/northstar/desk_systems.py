@@ -1,4 +1,4 @@
-"""Systems."""
+"""Northstar Desk's outside systems: a mock billing server and its client, a ticket database, and a refund form."""
 
 import json
 import math
@@ -10,23 +10,32 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from hashlib import sha256
-from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any
-from urllib.parse import parse_qs, urlencode, urlsplit
+from urllib.parse import parse_qs, urlsplit
+
+import httpx
 
 from deedlog.events.provider import Receipt
+from deedlog.storage.files import atomic_file
 from deedlog.testing.processes import ChildProcess
 
-# --- The mock billing system: an HTTP server in its own process, which records every request before it answers.
+_HOST = "127.0.0.1"
 
-HOST = "127.0.0.1"
+_TIMEOUT_S = 20.0
+_STALL_TIMEOUT_S = 0.2
+# Made once, before the forks, because making a client is slow. It keeps no connection that two forks could share,
+# and takes no proxy from the environment.
+_HTTP = httpx.Client(timeout=_TIMEOUT_S, limits=httpx.Limits(max_keepalive_connections=0), trust_env=False)
 
 
 class BillingRecords:
-    """Billing's own records. The drill reads the file, so they do not pass through the client under test."""
+    """The file in which the billing server records every request before it answers.
+
+    The drill reads the file itself, so what it sees does not pass through the client under test.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -45,7 +54,10 @@ class BillingRecords:
 
 @contextmanager
 def billing_server(records: BillingRecords, *, honours_keys: bool, stalls_once: bool) -> Iterator[int]:
-    """Gives the port. With `stalls_once`, the first payment is made and its answer never finishes."""
+    """Run the mock billing server in a process of its own, and yield its port.
+
+    With `stalls_once`, the first payment is made and its answer never finishes.
+    """
     lock, parent = threading.Lock(), os.getpid()
 
     class Handler(BaseHTTPRequestHandler):
@@ -57,10 +69,8 @@ def billing_server(records: BillingRecords, *, honours_keys: bool, stalls_once: 
             self._answer(found)
 
         def do_POST(self) -> None:
-            key, body = (
-                self.headers["Idempotency-Key"],
-                json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
-            )
+            key = self.headers["Idempotency-Key"]
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             with lock:
                 payments = records.payments()
                 earlier = next((each for each in payments if honours_keys and each["key"] == key), None)
@@ -91,7 +101,7 @@ def billing_server(records: BillingRecords, *, honours_keys: bool, stalls_once: 
         while os.getppid() == parent:
             time.sleep(0.2)
 
-    with Server((HOST, 0), Handler) as server:
+    with Server((_HOST, 0), Handler) as server:
         child, port = ChildProcess(serve, math.inf), server.server_address[1]
     try:
         yield port
@@ -99,38 +109,25 @@ def billing_server(records: BillingRecords, *, honours_keys: bool, stalls_once: 
         child.kill()
 
 
-# --- The desk's side of things: its client for billing, and its own database.
-
-_TIMEOUT_S = 20.0
-_STALL_TIMEOUT_S = 0.2
-
-
 class BillingClient:
+    """The desk's client for the mock billing server. With `times_out`, it waits only briefly for a payment's answer."""
+
     def __init__(self, port: int, *, times_out: bool) -> None:
-        self._port, self._times_out = port, times_out
+        self._url, self._times_out = f"http://{_HOST}:{port}/refunds", times_out
 
     def pay(self, key: str, order: int, cents: int) -> dict[str, Any]:
-        return dict(self._request("POST", "/refunds", {"order": order, "cents": cents}, {"Idempotency-Key": key}))
+        body, headers = {"order": order, "cents": cents}, {"Idempotency-Key": key}
+        with _HTTP.stream("POST", self._url, json=body, headers=headers) as response:
+            # Shortened only once billing has begun to answer, so that the time-out always follows the payment.
+            if self._times_out:
+                response.request.extensions["timeout"]["read"] = _STALL_TIMEOUT_S
+            return dict(json.loads(response.read()))
 
     def lookup(self, key: str) -> list[Receipt]:
-        return [receipt_of(each) for each in self._request("GET", f"/refunds?{urlencode({'key': key})}", None, {})]
+        return [receipt_of(each) for each in _HTTP.get(self._url, params={"key": key}).json()]
 
     def listing(self, since: datetime) -> list[Receipt]:
-        return [receipt_of(each) for each in self._request("GET", "/refunds", None, {})]
-
-    def _request(self, method: str, path: str, body: object, headers: dict[str, str]) -> Any:
-        # Not urllib, which would follow the environment's proxy settings.
-        connection = HTTPConnection(HOST, self._port, timeout=_TIMEOUT_S)
-        try:
-            connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
-            line = connection.sock
-            with connection.getresponse() as response:
-                # Shortened only once billing has begun to answer, so that the time-out always follows the payment.
-                if self._times_out and method == "POST":
-                    line.settimeout(_STALL_TIMEOUT_S)
-                return json.loads(response.read())
-        finally:
-            connection.close()
+        return [receipt_of(each) for each in _HTTP.get(self._url).json()]
 
 
 def receipt_of(payment: dict[str, Any]) -> Receipt:
@@ -139,7 +136,7 @@ def receipt_of(payment: dict[str, Any]) -> Receipt:
 
 
 class Tickets:
-    """The application's own database: one file, replaced whole."""
+    """The application's own database of ticket statuses: one file, replaced whole."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "tickets.json"
@@ -149,9 +146,8 @@ class Tickets:
         return self._all().get(record)
 
     def set_status(self, record: str, status: str) -> None:
-        aside = self._path.with_suffix(f".{os.getpid()}")
-        aside.write_text(json.dumps(self._all() | {record: status}))
-        aside.replace(self._path)
+        with atomic_file(self._path) as file:
+            file.write(json.dumps(self._all() | {record: status}).encode())
 
     def save(self) -> str:
         data = self._path.read_bytes()
@@ -167,7 +163,7 @@ class Tickets:
 
 
 class Form:
-    """The amount that the agent means to refund. An edit lasts for one reading, as if it were then put right."""
+    """The form with the amount that the agent means to refund. An edit is read once, as if it were then corrected."""
 
     def __init__(self, folder: Path, cents: int) -> None:
         self._edit, self._used, self._cents = folder / "edit", folder / "edit-used", cents

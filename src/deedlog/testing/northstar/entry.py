@@ -1,4 +1,4 @@
-"""Runs the Northstar Desk drill."""
+"""The entry point of the Northstar Desk drill, which `deedlog drill` calls."""
 
 import os
 from collections.abc import Iterable
@@ -35,7 +35,11 @@ def run(
     framework: str = "none",
     progress: Progress | None = None,
 ) -> DrillResult:
-    """Another `workflow` has to keep the agent's names for its effects and its step, by which the kills are placed."""
+    """Run the drill, for the cases in `only` or else for all.
+
+    Another `workflow` must keep the agent's names for its effects and its step, because the kills are placed by those
+    names.
+    """
     chosen = sorted({case.upper() for case in only}) or list(CASES)
     if strange := [case for case in chosen if case not in CASES]:
         raise InvalidInput(f"There is no case {strange[0]!r:.40}. The cases are {', '.join(CASES)}.")
@@ -63,6 +67,9 @@ def run(
 
 
 def _source_digest() -> str:
-    """An installed package has no commit, and the working directory's would be another program's."""
+    """A digest of the scenario's source, which stands in for a commit.
+
+    An installed package has no commit, and the working directory's commit would be another program's.
+    """
     sources = sorted(Path(__file__).parent.glob("*.py"))
     return f"source-sha256:{sha256(b''.join(path.read_bytes() for path in sources)).hexdigest()[:16]}"

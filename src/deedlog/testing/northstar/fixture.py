@@ -33,6 +33,7 @@ Agent = Callable[[Memory, Desk], object]
 
 @contextmanager
 def set_up_desk(workflow: Agent, trial: Trial, folder: Path) -> Iterator[Scenario]:
+    """Start the desk's systems under the trial's conditions, and yield the scenario that runs `workflow` on them."""
     conditions = trial.conditions
     records, tickets, form = BillingRecords(folder / "billing.jsonl"), Tickets(folder), Form(folder, REFUND_CENTS)
     tickets.set_status(RECORD, "open")
@@ -86,6 +87,7 @@ def _ticket_status(record: RecordState) -> str | None:
 
 
 def _trace(events: list[Event]) -> dict[str, int]:
+    """Count the events that a clean run must have exactly one of."""
     found = [event.body for event in events]
     of_refund = [body for body in found if isinstance(body, bodies.EffectBody) and body.key == KEY]
     kinds = {

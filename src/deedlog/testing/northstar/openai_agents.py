@@ -63,7 +63,7 @@ def cancel_order(mem: Memory, desk: Desk) -> None:
 
 
 def _next_response(call: ModelCall) -> list[TResponseOutputItem]:
-    """From its input alone, as a real model's would be."""
+    """The scripted model's response. It depends on the input alone, as a real model's would."""
     items: Any = call.input
     outputs = {item["call_id"]: item["output"] for item in items if item.get("type") == "function_call_output"}
     for name, arguments in _CALLS.items():
