@@ -17,24 +17,24 @@ from deedlog.events import values
 from deedlog.storage.masking.masker import Masker
 from deedlog.storage.masking.policy import Action, Secrets
 from deedlog.transcripts.importer import import_paths
-from tests.storage.masking import hostile, made_up, made_up_cards, made_up_later
+from tests.storage.masking import card_examples, examples, later_examples, worst_cases
 from tests.storage.masking.blind import held_out, ordinary_held_out, tuning
-from tests.storage.masking.blind.drawing import drawn
+from tests.storage.masking.blind.generators import drawn
 
 MASKER = Masker(Secrets())
 
 
 def run(settings: Settings) -> Iterator[Result]:
-    seen = (made_up.FORMS, made_up_later.SECOND, made_up_later.THIRD)
-    draws = (*(partial(made_up.cases, forms=forms) for forms in seen), partial(drawn, forms=tuning.FORMS))
+    seen = (examples.FORMS, later_examples.SECOND, later_examples.THIRD)
+    draws = (*(partial(examples.cases, forms=forms) for forms in seen), partial(drawn, forms=tuning.FORMS))
     yield _caught("the forms that the rules were written with", *draws)
     yield _caught("held-out forms", partial(drawn, forms=held_out.FORMS))
     changed = sum(bool(MASKER.mask(text)[1]) for text in ordinary_held_out.TEXTS)
     yield Result(
         "Leave held-out look-alikes alone", f"{len(ordinary_held_out.TEXTS)} texts", "", f"{changed} changed", "", None
     )
-    yield _caught("cards' numbers and codes", made_up_cards.cards)
-    numbers = [value for seed in range(100, 150) for value in made_up_cards.other_numbers(seed)]
+    yield _caught("cards' numbers and codes", card_examples.cards)
+    numbers = [value for seed in range(100, 150) for value in card_examples.other_numbers(seed)]
     changed = sum(bool(MASKER.mask(value)[1]) for value in numbers)
     work = "Leave other numbers that pass a card's check alone"
     yield Result(work, f"{len(numbers):,} numbers", "", f"{changed} changed", "none", not changed)
@@ -49,9 +49,9 @@ def run(settings: Settings) -> Iterator[Result]:
     yield from _growth()
 
 
-def _caught(which: str, *draws: Callable[[int], Iterator[made_up.Case]]) -> Result:
+def _caught(which: str, *draws: Callable[[int], Iterator[examples.Case]]) -> Result:
     cases = [case for seed in range(100, 150) for draw in draws for case in draw(seed)]
-    share = sum(not made_up.shows(case.secret, MASKER.mask(case.value)[0]) for case in cases) / len(cases)
+    share = sum(not examples.shows(case.secret, MASKER.mask(case.value)[0]) for case in cases) / len(cases)
     return Result(f"Catch {which}", f"{len(cases):,} secrets", "", f"{share:.1%}", "at least 95%", share >= 0.95)
 
 
@@ -92,10 +92,10 @@ def _import_share(source: str, messages: list[Any], settings: Settings) -> Resul
 
 def _growth() -> Iterator[Result]:
     def timings(unit: str) -> list[list[float]]:
-        works = (partial(MASKER.mask, hostile.hostile(unit, length)) for length in (400_000, 100_000))
+        works = (partial(MASKER.mask, worst_cases.worst_case(unit, length)) for length in (400_000, 100_000))
         return in_turns(3, *(partial(seconds_each, work, 1) for work in works))
 
-    measured = {unit: timings(unit) for unit in hostile.UNITS}
+    measured = {unit: timings(unit) for unit in worst_cases.UNITS}
     steepest = max(measured, key=lambda unit: min(measured[unit][0]) / min(measured[unit][1]))
     slowest = max(measured, key=lambda unit: min(measured[unit][0]))
     for which, unit in (("steepest", steepest), ("slowest", slowest)):

@@ -12,8 +12,8 @@ from pygments.lexers import PythonLexer, TypeScriptLexer
 from pygments.token import Comment, Name, String
 
 from benchmarks.measuring import Result
-from deedlog.storage.masking.masker import Finder, Masker
-from tests.storage.masking.carriers import CARRIERS
+from deedlog.storage.masking.masker import Masker, SecretFinder
+from tests.storage.masking.code_wrappers import WRAPPERS
 
 _SUFFIXES = (".py", ".pyi", ".js", ".cjs", ".mjs", ".ts")
 _SECRET_NAMES = ("password", "db_password", "PASSWORD", "api_key", "accessToken", "client_secret", "token")
@@ -31,9 +31,9 @@ def run(masker: Masker) -> Iterator[Result]:
     yield Result("Change only their strings and comments", size, "", f"{broken} changed elsewhere", "none", not broken)
 
     clean = (code for path, code in files if (path, code) not in changed)
-    carried = sum(any(masker.mask(carry(code))[1] for carry in CARRIERS.values()) for code in clean)
+    carried = sum(any(masker.mask(carry(code))[1] for carry in WRAPPERS.values()) for code in clean)
     yield Result(
-        f"Leave the others alone in {len(CARRIERS)} forms", size, "", f"{carried} changed", "none", not carried
+        f"Leave the others alone in {len(WRAPPERS)} forms", size, "", f"{carried} changed", "none", not carried
     )
 
     lines = [(before, line) for before, line in _renamed(files) if not masker.mask(before)[1]]
@@ -47,7 +47,7 @@ def _lexer(path: Path) -> PythonLexer | TypeScriptLexer:
 
 
 def _changes_more_than_literals(masker: Masker, path: Path, code: str) -> bool:
-    spans = Finder(masker.secrets).find(code)[0]
+    spans = SecretFinder(masker.secrets).find(code)[0]
     return any(
         at < span.end and span.start < at + len(token)
         for at, kind, token in _lexer(path).get_tokens_unprocessed(code)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import deedlog
 from deedlog.adapters.eventsourcing import DeedlogRecorder, StoredEvent
-from deedlog.storage.key_files import KeyFile
 from deedlog.storage.postgres.key_table import PostgresKeys
+from deedlog.storage.sqlite.tenant_files import KeyFile
 from tests.support.processes import command, command_json, in_processes
 from tests.support.world import KEY, said
 

@@ -42,19 +42,19 @@ COLUMNS = ", ".join(f"d.{field}" for field in Document.__struct_fields__)
 _MOST_TOKENS = 30_000  # PostgreSQL's tsvector holds 1 MB.
 
 
-def tokens(document: Document) -> list[str]:
+def document_tokens(document: Document) -> list[str]:
     """Each ends in its owner, so a search reads one user's postings and counts one user's words."""
     owner = document.owner[:TERM_BYTES].hex()
     return [term + owner for term in dict.fromkeys(document.terms.hex(" ", TERM_BYTES).split())][-_MOST_TOKENS:]
 
 
-def tokens_of(terms: Sequence[Term], scope: SearchScope, anyone: str) -> list[str]:
+def query_tokens(terms: Sequence[Term], scope: SearchScope, anyone: str) -> list[str]:
     """`anyone` is the store's suffix for "whatever follows"."""
     owners = [anyone] if scope.owners is None else [owner[:TERM_BYTES].hex() for owner in scope.owners]
     return [term.hex() + owner for term in terms for owner in owners]
 
 
-def within(scope: SearchScope, blob: Callable[[bytes], str]) -> str:
+def scope_condition(scope: SearchScope, blob: Callable[[bytes], str]) -> str:
     """A condition on the documents `d`, made of our own digests and numbers. No index can serve it, on purpose."""
     conditions = [f"d.seq + 0 <= {scope.upto:d}"]
     if scope.owners is not None:
@@ -70,7 +70,7 @@ def within(scope: SearchScope, blob: Callable[[bytes], str]) -> str:
     return " AND ".join(conditions)
 
 
-def listed(seqs: Sequence[int]) -> str:
+def sql_list(seqs: Sequence[int]) -> str:
     return ", ".join(f"{seq:d}" for seq in seqs) or "0"
 
 

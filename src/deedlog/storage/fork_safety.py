@@ -12,61 +12,61 @@ import weakref
 from typing import Protocol
 
 
-class Closes(Protocol):
+class ClosedBeforeFork(Protocol):
     lock: "threading.RLock"
 
     def release_for_fork(self) -> None: ...
 
 
-class Resets(Protocol):
+class ResetAfterFork(Protocol):
     def reset_in_child(self) -> None: ...
 
 
 _registry_lock = threading.RLock()
-_closing: weakref.WeakSet[Closes] = weakref.WeakSet()
-_resetting: weakref.WeakSet[Resets] = weakref.WeakSet()
-_held: list[Closes] = []
+_closing: weakref.WeakSet[ClosedBeforeFork] = weakref.WeakSet()
+_resetting: weakref.WeakSet[ResetAfterFork] = weakref.WeakSet()
+_locked: list[ClosedBeforeFork] = []
 
 
-def close_before_fork(resource: Closes) -> None:
+def close_before_fork(resource: ClosedBeforeFork) -> None:
     with _registry_lock:
         _closing.add(resource)
 
 
-def reset_after_fork(resource: Resets) -> None:
+def reset_after_fork(resource: ResetAfterFork) -> None:
     with _registry_lock:
         _resetting.add(resource)
 
 
-def _hold_everything() -> bool:
+def _lock_all() -> bool:
     _registry_lock.acquire()
     for resource in list(_closing):
         if not resource.lock.acquire(timeout=0.25):
             # Its holder may be waiting for a lock that we have taken. Let it finish.
-            _release_everything()
+            _unlock_all()
             with resource.lock:
                 return False
-        _held.append(resource)
+        _locked.append(resource)
     return True
 
 
-def _release_everything() -> None:
-    while _held:
-        _held.pop().lock.release()
+def _unlock_all() -> None:
+    while _locked:
+        _locked.pop().lock.release()
     _registry_lock.release()
 
 
 def _before() -> None:
-    while not _hold_everything():
+    while not _lock_all():
         pass
-    for resource in _held:
+    for resource in _locked:
         resource.release_for_fork()
 
 
 def _in_child() -> None:
     for resource in list(_resetting):
         resource.reset_in_child()
-    _release_everything()
+    _unlock_all()
 
 
 @atexit.register
@@ -82,4 +82,4 @@ def _close_idle_connections() -> None:
                 resource.lock.release()
 
 
-os.register_at_fork(before=_before, after_in_parent=_release_everything, after_in_child=_in_child)
+os.register_at_fork(before=_before, after_in_parent=_unlock_all, after_in_child=_in_child)

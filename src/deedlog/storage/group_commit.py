@@ -20,7 +20,7 @@ from deedlog.storage import fork_safety
 
 Commit = Callable[[Sequence[Batch]], Sequence[Outcome]]
 
-_LOOK_AGAIN_S = 0.25
+_RECHECK_S = 0.25
 
 
 class _PendingCommit:
@@ -47,65 +47,70 @@ class GroupCommit:
 
     def reset_in_child(self) -> None:
         # The threads that were leading or queued do not exist in a child.
-        self._lead = Lock()
+        self._leader_lock = Lock()
         self._queue: deque[_PendingCommit] = deque()
 
     def submit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
-        if not self._queue and not self._lead.locked():
+        if not self._queue and not self._leader_lock.locked():
             try:
-                with self._lead:
+                with self._leader_lock:
                     return self._commit(batches)
             finally:
                 if self._queue:
                     self._wake_successor()
-        ticket = _PendingCommit(batches)
+        pending = _PendingCommit(batches)
         try:
-            self._queue.append(ticket)
-            while ticket.result is None:
-                if self._lead.locked():
-                    ticket.asleep.acquire(timeout=_LOOK_AGAIN_S)
+            self._queue.append(pending)
+            while pending.result is None:
+                if self._leader_lock.locked():
+                    pending.asleep.acquire(timeout=_RECHECK_S)
                 else:
-                    self._commit_for_all(ticket)
+                    self._commit_for_all(pending)
         except BaseException:
             with suppress(ValueError, IndexError, RuntimeError):
-                self._queue.remove(ticket)
+                self._queue.remove(pending)
             raise
-        if isinstance(ticket.result, DeedlogError):
-            raise ticket.result
-        return ticket.result
+        if isinstance(pending.result, DeedlogError):
+            raise pending.result
+        return pending.result
 
     def _commit_for_all(self, own: _PendingCommit) -> None:
         group: list[_PendingCommit] = []
         try:
-            with self._lead:
+            with self._leader_lock:
                 if own.result is None:
                     with suppress(IndexError):
                         while True:
                             group.append(self._queue.popleft())
                     if own not in group:
-                        own.result = _cut_off("an interrupt")
+                        own.result = _interrupted("an interrupt")
                     self._commit_group(group)
         finally:
             self._wake_successor()
-            for ticket in group:
-                ticket.wake()
+            for pending in group:
+                pending.wake()
 
     def _commit_group(self, group: list[_PendingCommit]) -> None:
         try:
-            outcomes, start = self._commit([batch for ticket in group for batch in ticket.batches]) if group else (), 0
+            outcomes, start = (
+                self._commit([batch for pending in group for batch in pending.batches]) if group else (),
+                0,
+            )
         except BaseException as error:
-            for ticket in group:
-                ticket.result = copy.copy(error) if isinstance(error, DeedlogError) else _cut_off(type(error).__name__)
+            for pending in group:
+                pending.result = (
+                    copy.copy(error) if isinstance(error, DeedlogError) else _interrupted(type(error).__name__)
+                )
             raise
-        for ticket in group:
-            ticket.result = outcomes[start : (start := start + len(ticket.batches))]
+        for pending in group:
+            pending.result = outcomes[start : (start := start + len(pending.batches))]
 
     def _wake_successor(self) -> None:
         with suppress(IndexError):
             self._queue[0].wake()
 
 
-def _cut_off(cause: str) -> CommitUnknown:
+def _interrupted(cause: str) -> CommitUnknown:
     return CommitUnknown(
         f"The thread that was committing this append was stopped by {cause}. "
         "It may or may not have been written; retry it under the same key."
@@ -120,22 +125,22 @@ class CommitNotifier:
         fork_safety.reset_after_fork(self)
 
     def reset_in_child(self) -> None:
-        self._rung = Condition()
+        self._changed = Condition()
         self._listeners = 0
         self._seq = 0
 
-    def ring(self, seq: int) -> None:
+    def notify(self, seq: int) -> None:
         self._seq = seq
         if self._listeners:
-            with self._rung:
-                self._rung.notify_all()
+            with self._changed:
+                self._changed.notify_all()
 
     def wait(self, after: int, timeout_s: float) -> None:
-        with self._rung:
+        with self._changed:
             self._listeners += 1
             try:
                 if self._seq <= after:
-                    self._rung.wait(timeout_s)
+                    self._changed.wait(timeout_s)
             finally:
                 self._listeners -= 1
                 # Each ring ends one round of waiting, so a log that was put back cannot make this spin.

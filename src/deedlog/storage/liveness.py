@@ -94,7 +94,7 @@ def _token(name: str, descriptor: int) -> str:
     return f"{name}:{status.st_ino}:{status.st_mtime_ns}"
 
 
-def host_presence() -> FileLivenessLock:
+def host_liveness_lock() -> FileLivenessLock:
     """For stores without a folder. Only processes that share this host's folder can see the proof."""
     default = Path(tempfile.gettempdir(), f"deedlog-callers-{os.geteuid()}")
     return FileLivenessLock(Path(os.environ.get("DEEDLOG_CALLERS") or default))

@@ -13,7 +13,7 @@ from deedlog.events.errors import InvalidInput, MissingExtra, StoreError, StoreN
 from deedlog.events.limits import check_tenant
 from deedlog.events.ports import WitnessStore
 from deedlog.storage.files import state_folder
-from deedlog.storage.sqlite import folder
+from deedlog.storage.sqlite import catalog as sqlite
 from deedlog.storage.sqlite.witness_store import DefaultWitnessStore, SqliteWitnessStore
 from deedlog.storage.store import Mode, Staging, Store
 
@@ -52,15 +52,15 @@ def open_store(
     """`identity` is for a tenant that has to be created, if it is to hold a copy of another log."""
     check_tenant(tenant)
     if location == IN_MEMORY:
-        return folder.open_in_memory(tenant, clock, Identity.generate())
+        return sqlite.open_in_memory(tenant, clock, Identity.generate())
     if _is_postgres(location):
         return postgres.open_database(location, tenant, mode, clock, identity)
-    return folder.open_folder(as_path(location), tenant, mode, clock, identity)
+    return sqlite.open_folder(as_path(location), tenant, mode, clock, identity)
 
 
 def open_temporary(tenant: str, identity: Identity) -> Store:
     """An empty store of any size, which is gone when it is closed or the process ends."""
-    return folder.open_in_memory(tenant, None, identity, spills=True)
+    return sqlite.open_in_memory(tenant, None, identity, spills=True)
 
 
 def holds_log(location: Location, tenant: str, identity: Identity) -> bool:
@@ -74,7 +74,7 @@ def holds_log(location: Location, tenant: str, identity: Identity) -> bool:
 
 def has_remains(location: Location, tenant: str) -> bool:
     """Whether a folder that lacks the tenant's log still has its WAL, which holds the newest events."""
-    return not _is_postgres(location) and os.path.exists(f"{folder.log_path(as_path(location), tenant)}-wal")
+    return not _is_postgres(location) and os.path.exists(f"{sqlite.log_path(as_path(location), tenant)}-wal")
 
 
 def stage(
@@ -83,7 +83,7 @@ def stage(
     """Whatever is not swapped in by the end of the block is thrown away."""
     if _is_postgres(location):
         return postgres.stage(location, tenant, identity, clock)
-    return folder.stage(as_path(location), tenant, identity, clock)
+    return sqlite.stage(as_path(location), tenant, identity, clock)
 
 
 def open_witness_store(location: Location, tenant: str, store: Location) -> WitnessStore:
@@ -119,7 +119,7 @@ def address_of(location: Location) -> str:
 def tenants(location: Location) -> list[str]:
     if _is_postgres(location):
         return postgres.tenants(location)
-    return [] if location == IN_MEMORY else folder.tenants(as_path(location))
+    return [] if location == IN_MEMORY else sqlite.tenants(as_path(location))
 
 
 def heads(location: Location) -> dict[str, Head | None]:

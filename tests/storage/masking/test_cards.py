@@ -4,11 +4,11 @@ import pytest
 
 import deedlog
 from deedlog.events import values
-from tests.storage.masking.made_up import Maker, shows
-from tests.storage.masking.made_up_cards import cards, grouped, other_numbers, with_check_digit
+from tests.storage.masking.card_examples import cards, grouped, other_numbers, with_check_digit
+from tests.storage.masking.examples import SecretMaker, shows
 from tests.storage.masking.test_properties import MASKER, STREAM, streamed
 
-CARD = with_check_digit(Maker(1), "4", 16)
+CARD = with_check_digit(SecretMaker(1), "4", 16)
 SPACED = grouped(CARD, " ")
 
 
@@ -53,7 +53,7 @@ def test_what_is_no_card_is_left_alone(value):
         (f"{SPACED} 04/29 987 ok", "[secret:card-number] 04/29 [secret:card-code] ok"),
         (f"order {CARD}, card {CARD}", f"order {CARD}, card [secret:card-number]"),
         ("use " + grouped(CARD, "\N{NO-BREAK SPACE}"), "use [secret:card-number]"),
-        ("card " + grouped(with_check_digit(Maker(2), "6759", 19), " "), "card [secret:card-number]"),
+        ("card " + grouped(with_check_digit(SecretMaker(2), "6759", 19), " "), "card [secret:card-number]"),
         ({"card": float(CARD), "cvc": 987}, {"card": "[secret:card-number]", "cvc": "[secret:card-code]"}),
         (f'{{"card": {CARD}, "cvc": 987}}', '{"card": "[secret:card-number]", "cvc": "[secret:card-code]"}'),
     ],

@@ -13,12 +13,12 @@ from deedlog.events.errors import InvalidInput
 from deedlog.storage.masking.masker import Masker
 from deedlog.storage.masking.policy import SecretRule, Secrets
 from tests.storage.masking.blind import ordinary_tuning, tuning
-from tests.storage.masking.blind.drawing import drawn
-from tests.storage.masking.made_up import HARMLESS, Maker, armoured, cases, shows
-from tests.storage.masking.made_up_later import SECOND, THIRD
+from tests.storage.masking.blind.generators import drawn
+from tests.storage.masking.examples import HARMLESS, SecretMaker, armoured, cases, shows
+from tests.storage.masking.later_examples import SECOND, THIRD
 
 mask = Masker(Secrets()).mask
-KEY = "ghp_" + Maker(1).run(36)
+KEY = "ghp_" + SecretMaker(1).run(36)
 WORD = "hunter" + "2!"
 
 
@@ -48,7 +48,7 @@ def test_texts_that_only_speak_of_secrets_are_left_alone():
 
 
 def test_a_certificate_in_base64_is_no_private_key():
-    text = "ca: " + base64.b64encode(armoured("CERTIFICATE", Maker(1).key_lines()).encode()).decode()
+    text = "ca: " + base64.b64encode(armoured("CERTIFICATE", SecretMaker(1).key_lines()).encode()).decode()
     assert mask(text) == (text, [])
 
 
@@ -81,7 +81,7 @@ def test_harmless_text_is_the_same_object(text):
         ("PASSWORD=supersecret", "PASSWORD=[secret:password]"),
         ("my password is 'correct horse battery staple'", "my password is '[secret:password]'"),
         ({"password": 123456}, {"password": "[secret:password]"}),
-        ({"Authorization": ["Basic " + Maker(1).basic()]}, {"Authorization": ["Basic [secret:authorization]"]}),
+        ({"Authorization": ["Basic " + SecretMaker(1).basic()]}, {"Authorization": ["Basic [secret:authorization]"]}),
         ({"name": "DB_PASSWORD", "value": WORD}, {"name": "DB_PASSWORD", "value": "[secret:password]"}),
         ({KEY: 1, KEY + "a": 2}, {"[secret:github-token]": 1, "[secret:github-token] (2)": 2}),
     ],
@@ -143,7 +143,7 @@ def test_what_only_resembles_a_signed_block_is_masked():
 
 
 def test_base64_is_not_corrupted():
-    noise = base64.b64encode(Maker(1).randbytes(3000)).decode()
+    noise = base64.b64encode(SecretMaker(1).randbytes(3000)).decode()
     image = f"{noise}/AKIA{'AB12' * 4}+{noise}"
     value = [image, f"data:image/png;base64,{image}", f"see ![](data:image/png;base64,{image})"]
     assert mask(value)[0] is value

@@ -10,9 +10,9 @@ from deedlog.storage.masking import named_secrets
 from deedlog.storage.masking.formatted_secrets import BY_PREFIX
 from deedlog.storage.masking.masker import TAIL_CHARS, Masker, StreamMasker
 from deedlog.storage.masking.policy import MASK, SecretRule, Secrets
-from tests.storage.masking.made_up import HARMLESS, HEX, Maker, cases, shows
-from tests.storage.masking.made_up_cards import cards
-from tests.storage.masking.made_up_later import SECOND
+from tests.storage.masking.card_examples import cards
+from tests.storage.masking.examples import HARMLESS, HEX, SecretMaker, cases, shows
+from tests.storage.masking.later_examples import SECOND
 
 MASKER = Masker(Secrets())
 STREAM = StreamMasker(MASKER)
@@ -40,7 +40,7 @@ JOINTS = [
 
 
 def spliced(count, seed=0):
-    maker = Maker(seed)
+    maker = SecretMaker(seed)
     pool = [case.value for seed in range(3) for case in (*cases(seed), *cases(seed, SECOND))] + HARMLESS
     pool += (case.value for seed in range(3) for case in cards(seed) if isinstance(case.value, str))
     for _ in range(count):
@@ -72,7 +72,7 @@ def test_the_prefilter_never_misses():
 @pytest.mark.parametrize("prefix", BY_PREFIX)
 def test_the_prefilter_knows_every_prefix(prefix):
     for seed in range(20):
-        assert MASKER.suspects(values.encode(prefix + Maker(seed).run(BY_PREFIX[prefix].least)))
+        assert MASKER.suspects(values.encode(prefix + SecretMaker(seed).run(BY_PREFIX[prefix].least)))
 
 
 def test_the_prefilter_knows_every_telling_field():
@@ -82,16 +82,20 @@ def test_the_prefilter_knows_every_telling_field():
         f"{a}{b}{c}" for a in ("", "api", "x_", '"', "\n") for b in words.split() for c in ("", "2", "_prod")
     ):
         for key in (field, field.upper()):
-            for value in ({key: Maker(1).run(30)}, {key: [123456]}, {"name": key, "value": Maker(1).run(30)}):
+            for value in (
+                {key: SecretMaker(1).run(30)},
+                {key: [123456]},
+                {"name": key, "value": SecretMaker(1).run(30)},
+            ):
                 if MASKER.mask(value)[1]:
                     told += 1
                     assert MASKER.suspects(values.encode(value)), value
     assert told > 500
-    assert all(named_secrets.of_field("api_" + word) for word in words.split())
+    assert all(named_secrets.name_of_field("api_" + word) for word in words.split())
 
 
 def test_the_fields_of_a_body_raise_no_alarm():
-    maker = Maker(1)
+    maker = SecretMaker(1)
     for _ in range(500):
         body = {"salt": maker.run(32, HEX), "conversation": "c-1", "key": "msg-1", "digest": maker.run(64, HEX)}
         body |= {"tokens": 5, "token": 3, "message": {"content": "The passenger is bo@h.test, see https://h.test/a"}}
@@ -108,7 +112,7 @@ def test_masking_is_idempotent_and_keeps_json_valid():
 
 @pytest.mark.slow
 def test_no_split_saves_any_part_of_a_secret():
-    maker = Maker(2)
+    maker = SecretMaker(2)
     for text in spliced(1500, 2):
         cuts = sorted(maker.sample(range(len(text) + 1), min(len(text), maker.choice([1, 5, 40, 400]))))
         saved = streamed(text[a:b] for a, b in zip([0, *cuts], [*cuts, len(text)], strict=True))
@@ -143,7 +147,7 @@ def test_ordinary_text_is_not_held(text):
 
 
 def test_a_secret_does_not_hold_up_the_rest():
-    text = f"Use {Maker(1).jwt()} for the call, and then tell me what it says"
+    text = f"Use {SecretMaker(1).jwt()} for the call, and then tell me what it says"
     assert STREAM.feed("", text, False) == (MASKER.mask(text)[0], len(text), ["jwt"])
 
 

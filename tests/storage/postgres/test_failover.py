@@ -88,7 +88,7 @@ def test_a_primary_that_is_made_read_only_is_waited_for_and_then_reported(own_se
         own_server.configure(default_transaction_read_only="on")
         with pytest.raises(deedlog.ReadOnly, match="Nothing was written"):
             chat.append(said("no"))
-        mem._runtime.store.log._server.reconnect_s = 15
+        mem._runtime.store.log._pool.reconnect_s = 15
         appending = stack.enter_context(ThreadPoolExecutor(1)).submit(chat.append, said("b"))
         assert not wait([appending], 0.3).done
         own_server.configure(default_transaction_read_only="off")

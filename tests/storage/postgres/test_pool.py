@@ -87,7 +87,7 @@ def test_a_server_that_stays_down_is_no_false_success(own_server, monkeypatch):
         with pytest.raises(deedlog.StoreUnavailable, match="refused"):
             mem.conversations()
         own_server.start()
-        mem._runtime.store.log._server.reconnect_s = 15
+        mem._runtime.store.log._pool.reconnect_s = 15
         assert chat.append(said("c"), key="k").seq == mem.conversations()[0].messages == 3
 
 

@@ -20,7 +20,7 @@ def path(tmp_path):
 
 
 @pytest.fixture
-def slot(path):
+def lazy(path):
     made = database.LazyConnection(
         lambda: database.connect(path, ""), lambda error: StoreUnavailable(str(error)), reopens=True
     )
@@ -28,25 +28,25 @@ def slot(path):
         yield made
 
 
-def test_at_once_it_does_not_connect(slot):
-    assert [slot.use_at_once(count), slot.use(count), slot.use_at_once(count)] == [None, 1, 1]
+def test_at_once_it_does_not_connect(lazy):
+    assert [lazy.use_at_once(count), lazy.use(count), lazy.use_at_once(count)] == [None, 1, 1]
 
 
-def test_at_once_it_does_not_wait_for_another_thread(slot):
+def test_at_once_it_does_not_wait_for_another_thread(lazy):
     def from_another_thread(_):
         found = []
-        (thread := threading.Thread(target=lambda: found.append(slot.use_at_once(count)))).start()
+        (thread := threading.Thread(target=lambda: found.append(lazy.use_at_once(count)))).start()
         thread.join(30)
         return found
 
-    assert slot.use(from_another_thread) == [None]
+    assert lazy.use(from_another_thread) == [None]
     assert from_another_thread(None) == [1]
 
 
-def test_at_once_it_does_not_wait_for_a_locked_file_but_later_calls_do(slot, path, monkeypatch):
-    slot.use(count)
+def test_at_once_it_does_not_wait_for_a_locked_file_but_later_calls_do(lazy, path, monkeypatch):
+    lazy.use(count)
     with closing(apsw.Connection(path)) as other:
         other.execute("BEGIN EXCLUSIVE; INSERT INTO t VALUES (2)")
         monkeypatch.setattr(database.time, "sleep", lambda _: other.execute("COMMIT"))
-        assert slot.use_at_once(count) is None
-        assert slot.use(count) == 2
+        assert lazy.use_at_once(count) is None
+        assert lazy.use(count) == 2

@@ -1,15 +1,20 @@
+import fcntl
 import os
 import shutil
 import sqlite3
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from types import SimpleNamespace
 
 import apsw
 import pytest
 
 import deedlog
+from deedlog.storage.sqlite import locks
 from tests.support.processes import command, die, in_processes, until_killed
 from tests.support.world import said
 
@@ -151,3 +156,26 @@ def test_a_worker_whose_folder_was_swapped_pays_nothing_and_harms_nothing(folder
             mem.run("r").call(billing.refund(), order=1842, cents=4800)
     with deedlog.open(folder) as mem:
         assert (billing.paid, mem.conversation("c").messages()) == ([], [said("a")])
+
+
+def test_a_busy_writer_lets_a_waiting_process_go_first(tmp_path, monkeypatch):
+    is_held_up = threading.Event()
+    clock = SimpleNamespace(monotonic=lambda: 0, sleep=lambda seconds: (is_held_up.set(), time.sleep(seconds)))
+    monkeypatch.setattr(locks, "time", clock)
+    with deedlog.open(tmp_path) as mem, ThreadPoolExecutor(1) as pool:
+        chat = mem.conversation("c")
+        chat.extend([said("a")])
+        chat.append(said("b"))
+        with (tmp_path / "default.lock").open() as waiting:
+            fcntl.flock(waiting, fcntl.LOCK_EX)
+            busy = pool.submit(lambda: [chat.append(said("c")) for _ in range(100)])
+            assert is_held_up.wait(20)
+            assert mem.head <= 2 + 8
+        assert busy.result()[-1].seq == 102
+
+
+def test_a_stopped_process_in_the_queue_holds_nobody_up_for_good(tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "_LONGEST_WAIT_S", 0.01)
+    with deedlog.open(tmp_path) as mem, (tmp_path / "default.lock").open("w") as stopped:
+        fcntl.flock(stopped, fcntl.LOCK_EX)
+        assert mem.conversation("c").append(said("a")).seq == 1

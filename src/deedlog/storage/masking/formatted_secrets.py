@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from deedlog.storage.masking import lookalikes
-from deedlog.storage.masking.named_secrets import QUOTE, SecretName, Tie, ValueReader, bare_run
+from deedlog.storage.masking.named_secrets import QUOTE, Binding, SecretName, ValueReader, bare_run
 from deedlog.storage.masking.policy import UNDECIDED, Span, lazy
 
 # --- Keys and tokens that their issuer marks with a prefix.
@@ -22,7 +22,7 @@ _BODIES = {
 }
 
 
-class Issuer(NamedTuple):
+class KeyFormat(NamedTuple):
     kind: str
     prefixes: str
     least: int  # Characters after the prefix.
@@ -36,76 +36,76 @@ def _encoded_opening(algorithm: str) -> str:
     return base64.b64encode(line[: len(line) // 3 * 3]).decode()
 
 
-ISSUERS = (
-    Issuer("deedlog-token", "dltk_", 64),
-    Issuer("anthropic-key", "sk-ant-", 20),
-    Issuer("openrouter-key", "sk-or-", 32),
-    Issuer("openai-key", "sk-", 20),
-    Issuer("aws-key", "AKIA ASIA", 16, "plain", r"[A-Z0-9]{16}"),
-    Issuer("github-token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", 20),
-    Issuer("gitlab-token", "glpat- glrt- gldt- glptt- glcbt-", 20, "dotted"),
-    Issuer("slack-token", "xoxb- xoxp- xoxa- xoxs- xoxr- xoxc- xoxe- xapp-", 16),
-    Issuer("slack-webhook", "hooks.slack.com/services/", 24, "path"),
-    Issuer("discord-webhook", "discord.com/api/webhooks/", 40, "path"),
-    Issuer("telegram-token", "telegram.org/bot", 6, "two-part", r"\d{6,}:[\w-]{30,}"),
-    Issuer("stripe-key", "sk_live_ sk_test_ rk_live_ rk_test_", 16),
-    Issuer("webhook-secret", "whsec_", 24, "padded"),
-    Issuer("google-key", "AIza", 30, "url-safe", r".{30,40}"),
-    Issuer("google-token", "ya29.", 30, "dotted"),
-    Issuer("google-secret", "GOCSPX-", 20),
-    Issuer("huggingface-token", "hf_", 30, "plain"),
-    Issuer("npm-token", "npm_", 30, "plain"),
-    Issuer("pypi-token", "pypi-", 40),
-    Issuer("sendgrid-key", "SG.", 40, "dotted", r"[\w-]{16,}\.[\w-]{16,}.*"),
-    Issuer("twilio-key", "SK", 32, "plain", r"[0-9a-f]{32}"),
-    Issuer("groq-key", "gsk_", 40, "plain"),
-    Issuer("xai-key", "xai-", 40, "plain"),
-    Issuer("perplexity-key", "pplx-", 40, "plain"),
-    Issuer("replicate-token", "r8_", 30, "plain"),
-    Issuer("nvidia-key", "nvapi-", 40),
-    Issuer("langsmith-key", "lsv2_", 32),
-    Issuer("pinecone-key", "pcsk_", 40),
-    Issuer("tavily-key", "tvly-", 24),
-    Issuer("digitalocean-token", "dop_v1_ doo_v1_ dor_v1_", 40, "plain"),
-    Issuer("docker-token", "dckr_pat_", 20),
-    Issuer("shopify-token", "shpat_ shpss_ shpca_ shppa_", 32, "plain"),
-    Issuer("square-token", "sq0atp- sq0csp-", 20),
-    Issuer("databricks-token", "dapi", 32, "plain", r"[0-9a-f]{32}"),
-    Issuer("atlassian-token", "ATATT3x", 40, "padded"),
-    Issuer("linear-key", "lin_api_", 32, "plain"),
-    Issuer("notion-token", "ntn_", 40, "plain"),
-    Issuer("postman-key", "PMAK-", 40),
-    Issuer("grafana-token", "glsa_", 32),
-    Issuer("supabase-key", "sbp_ sb_secret_", 24),
-    Issuer("tailscale-key", "tskey-", 24),
-    Issuer("vault-token", "hvs. hvb.", 24),
-    Issuer("notion-token", "secret_", 43, "plain", r".{43}"),
-    Issuer("hubspot-token", "pat-na1- pat-na2- pat-eu1-", 36),
-    Issuer("airtable-token", "pat", 14, "dotted", r"[A-Za-z0-9]{14}\.[0-9a-f]{64}"),
-    Issuer("resend-key", "re_", 33, "url-safe", r"[A-Za-z0-9]{8}_[A-Za-z0-9]{24}"),
-    Issuer("mailgun-key", "key-", 32, "plain", r"[0-9a-f]{32}"),
-    Issuer("brevo-key", "xkeysib-", 64),
-    Issuer("elevenlabs-key", "sk_", 48, "plain", r"[0-9a-f]{48}"),
-    Issuer("jina-key", "jina_", 60),
-    Issuer("doppler-token", "dp.st. dp.pt. dp.ct. dp.sa.", 40, "dotted"),
-    Issuer("sentry-token", "sntrys_ sntryu_", 64, "padded"),
-    Issuer("grafana-token", "glc_", 32, "padded"),
-    Issuer("new-relic-key", "NRAK-", 27, "plain"),
-    Issuer("netlify-token", "nfp_", 36, "plain"),
-    Issuer("pulumi-token", "pul-", 40, "plain"),
-    Issuer("planetscale-token", "pscale_pw_ pscale_tkn_", 32),
-    Issuer("rubygems-key", "rubygems_", 48, "plain"),
-    Issuer("sonar-token", "squ_ sqp_ sqa_", 40, "plain"),
-    Issuer("circleci-token", "CCIPAT_", 40),
-    Issuer("figma-token", "figd_", 38),
-    Issuer("private-key", " ".join(map(_encoded_opening, ("", "RSA ", "EC ", "OPENSSH "))), 40, "base64"),
-    Issuer("private-key", "AGE-SECRET-KEY-", 40, "plain"),
-    Issuer("private-key", "xprv yprv zprv", 107, "plain"),
-    Issuer("private-key", "suiprivkey1 nsec1", 58, "plain"),
-    Issuer("jwt", "eyJ", 24, "dotted", r"[\w-]{8,}\.[\w-]{2,}\.[\w.-]{6,}"),
+KEY_FORMATS = (
+    KeyFormat("deedlog-token", "dltk_", 64),
+    KeyFormat("anthropic-key", "sk-ant-", 20),
+    KeyFormat("openrouter-key", "sk-or-", 32),
+    KeyFormat("openai-key", "sk-", 20),
+    KeyFormat("aws-key", "AKIA ASIA", 16, "plain", r"[A-Z0-9]{16}"),
+    KeyFormat("github-token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", 20),
+    KeyFormat("gitlab-token", "glpat- glrt- gldt- glptt- glcbt-", 20, "dotted"),
+    KeyFormat("slack-token", "xoxb- xoxp- xoxa- xoxs- xoxr- xoxc- xoxe- xapp-", 16),
+    KeyFormat("slack-webhook", "hooks.slack.com/services/", 24, "path"),
+    KeyFormat("discord-webhook", "discord.com/api/webhooks/", 40, "path"),
+    KeyFormat("telegram-token", "telegram.org/bot", 6, "two-part", r"\d{6,}:[\w-]{30,}"),
+    KeyFormat("stripe-key", "sk_live_ sk_test_ rk_live_ rk_test_", 16),
+    KeyFormat("webhook-secret", "whsec_", 24, "padded"),
+    KeyFormat("google-key", "AIza", 30, "url-safe", r".{30,40}"),
+    KeyFormat("google-token", "ya29.", 30, "dotted"),
+    KeyFormat("google-secret", "GOCSPX-", 20),
+    KeyFormat("huggingface-token", "hf_", 30, "plain"),
+    KeyFormat("npm-token", "npm_", 30, "plain"),
+    KeyFormat("pypi-token", "pypi-", 40),
+    KeyFormat("sendgrid-key", "SG.", 40, "dotted", r"[\w-]{16,}\.[\w-]{16,}.*"),
+    KeyFormat("twilio-key", "SK", 32, "plain", r"[0-9a-f]{32}"),
+    KeyFormat("groq-key", "gsk_", 40, "plain"),
+    KeyFormat("xai-key", "xai-", 40, "plain"),
+    KeyFormat("perplexity-key", "pplx-", 40, "plain"),
+    KeyFormat("replicate-token", "r8_", 30, "plain"),
+    KeyFormat("nvidia-key", "nvapi-", 40),
+    KeyFormat("langsmith-key", "lsv2_", 32),
+    KeyFormat("pinecone-key", "pcsk_", 40),
+    KeyFormat("tavily-key", "tvly-", 24),
+    KeyFormat("digitalocean-token", "dop_v1_ doo_v1_ dor_v1_", 40, "plain"),
+    KeyFormat("docker-token", "dckr_pat_", 20),
+    KeyFormat("shopify-token", "shpat_ shpss_ shpca_ shppa_", 32, "plain"),
+    KeyFormat("square-token", "sq0atp- sq0csp-", 20),
+    KeyFormat("databricks-token", "dapi", 32, "plain", r"[0-9a-f]{32}"),
+    KeyFormat("atlassian-token", "ATATT3x", 40, "padded"),
+    KeyFormat("linear-key", "lin_api_", 32, "plain"),
+    KeyFormat("notion-token", "ntn_", 40, "plain"),
+    KeyFormat("postman-key", "PMAK-", 40),
+    KeyFormat("grafana-token", "glsa_", 32),
+    KeyFormat("supabase-key", "sbp_ sb_secret_", 24),
+    KeyFormat("tailscale-key", "tskey-", 24),
+    KeyFormat("vault-token", "hvs. hvb.", 24),
+    KeyFormat("notion-token", "secret_", 43, "plain", r".{43}"),
+    KeyFormat("hubspot-token", "pat-na1- pat-na2- pat-eu1-", 36),
+    KeyFormat("airtable-token", "pat", 14, "dotted", r"[A-Za-z0-9]{14}\.[0-9a-f]{64}"),
+    KeyFormat("resend-key", "re_", 33, "url-safe", r"[A-Za-z0-9]{8}_[A-Za-z0-9]{24}"),
+    KeyFormat("mailgun-key", "key-", 32, "plain", r"[0-9a-f]{32}"),
+    KeyFormat("brevo-key", "xkeysib-", 64),
+    KeyFormat("elevenlabs-key", "sk_", 48, "plain", r"[0-9a-f]{48}"),
+    KeyFormat("jina-key", "jina_", 60),
+    KeyFormat("doppler-token", "dp.st. dp.pt. dp.ct. dp.sa.", 40, "dotted"),
+    KeyFormat("sentry-token", "sntrys_ sntryu_", 64, "padded"),
+    KeyFormat("grafana-token", "glc_", 32, "padded"),
+    KeyFormat("new-relic-key", "NRAK-", 27, "plain"),
+    KeyFormat("netlify-token", "nfp_", 36, "plain"),
+    KeyFormat("pulumi-token", "pul-", 40, "plain"),
+    KeyFormat("planetscale-token", "pscale_pw_ pscale_tkn_", 32),
+    KeyFormat("rubygems-key", "rubygems_", 48, "plain"),
+    KeyFormat("sonar-token", "squ_ sqp_ sqa_", 40, "plain"),
+    KeyFormat("circleci-token", "CCIPAT_", 40),
+    KeyFormat("figma-token", "figd_", 38),
+    KeyFormat("private-key", " ".join(map(_encoded_opening, ("", "RSA ", "EC ", "OPENSSH "))), 40, "base64"),
+    KeyFormat("private-key", "AGE-SECRET-KEY-", 40, "plain"),
+    KeyFormat("private-key", "xprv yprv zprv", 107, "plain"),
+    KeyFormat("private-key", "suiprivkey1 nsec1", 58, "plain"),
+    KeyFormat("jwt", "eyJ", 24, "dotted", r"[\w-]{8,}\.[\w-]{2,}\.[\w.-]{6,}"),
 )
 
-BY_PREFIX = {prefix: issuer for issuer in ISSUERS for prefix in issuer.prefixes.split()}
+BY_PREFIX = {prefix: key_format for key_format in KEY_FORMATS for prefix in key_format.prefixes.split()}
 
 _PREFIX = lazy("|".join(map(re.escape, sorted(BY_PREFIX, key=len, reverse=True))))
 # What may come before a prefix: no word, unless it ends an escape. A lone "-" starts a line of a diff.
@@ -119,20 +119,20 @@ def find_prefixed(text: str) -> Iterator[Span]:
         start, after = found.span()
         if not _BOUNDARY().match(text, start) or (found[0].isalnum() and text[start - 1 : start] in ("+", "/")):
             continue  # Inside a word, or inside base64.
-        issuer = BY_PREFIX[found[0]]
-        rest = _BODIES[issuer.body]().match(text, after)
+        key_format = BY_PREFIX[found[0]]
+        rest = _BODIES[key_format.body]().match(text, after)
         body = rest[0] if rest else ""
         end = after + len(body)
-        if end == len(text) or (issuer.body == "dotted" and text[end : end + 2] == "."):
+        if end == len(text) or (key_format.body == "dotted" and text[end : end + 2] == "."):
             yield Span(start, len(text), UNDECIDED)
-        if len(body) >= issuer.least and _is_key(issuer, body):
-            yield Span(start, end, issuer.kind)
+        if len(body) >= key_format.least and _is_key(key_format, body):
+            yield Span(start, end, key_format.kind)
 
 
-def _is_key(issuer: Issuer, body: str) -> bool:
+def _is_key(key_format: KeyFormat, body: str) -> bool:
     if _EXAMPLE().search(body[:64]):
         return False
-    return bool(re.fullmatch(issuer.shape, body)) if issuer.shape else not _MADE_OF_WORDS().match(body)
+    return bool(re.fullmatch(key_format.shape, body)) if key_format.shape else not _MADE_OF_WORDS().match(body)
 
 
 # --- Blocks between BEGIN and END lines: private keys are masked, and PGP messages are left whole.
@@ -189,7 +189,7 @@ _AFTER_USER = (
 )
 
 # A cue in lower case, what follows it up to a password, and how sure that is. Case matters: to mysql, -P is the port.
-_PLACES: tuple[tuple[str, str, Tie], ...] = (
+_PLACES: tuple[tuple[str, str, Binding], ...] = (
     (r"mysql", rf"{_ARGUMENTS} -p{_OPENING}", "setting"),
     (r"curl", rf"(?s:.{{0,200}}?) (?:-u ?|--user[ =])(?:{QUOTE})?[^\s:]{{0,64}}:{_OPENING}", "setting"),
     (r"sshpass", rf" -p ?{_OPENING}", "setting"),
@@ -206,11 +206,11 @@ _PLACES: tuple[tuple[str, str, Tie], ...] = (
     (r"(?:login|auth|credentials?)\(", _SECOND, "adjacent"),
     (r"login|credentials|creds|(?:/ ?|and )pass(?:word)?", _AFTER_USER, "remote"),
 )
-_STAND_INS = ("password", "passwd", "pass", "pwd", "secret", "token")
+_PLACEHOLDERS = ("password", "passwd", "pass", "pwd", "secret", "token")
 _IN_QUERY = {"sig": "signed-url", "appid": "api-key"}  # Of an Azure shared access URL, and of OpenWeather.
 
 CUE = lazy("|".join((*(cue for cue, _, _ in _PLACES), rf"[?&](?:{'|'.join(_IN_QUERY)})=", "://")))
-_LEAD_INS = [(lazy(cue), lazy(then), tie) for cue, then, tie in _PLACES]
+_LEAD_INS = [(lazy(cue), lazy(then), binding) for cue, then, binding in _PLACES]
 _USER = lazy(r"[^\s:/\"'\\\[]{0,128}:")
 _IN_URL = lazy(r"(?!\d{1,5}[/?#,)])([^@]+(?:@(?>[^@.:?=]*+(?=@)|[^@/?]*))*)@[\w\[$]")
 _QUERY_VALUE = lazy(r"[\w%+/=-]{0,256}")
@@ -223,9 +223,9 @@ def find_by_position(text: str, low: str, reader: ValueReader) -> Iterator[Span]
         elif word[0].endswith("="):
             yield from _in_query(text, word.end(), _IN_QUERY[word[0][1:-1]])
         else:
-            then, tie = next((then, tie) for cue, then, tie in _LEAD_INS if cue().fullmatch(word[0]))
+            then, binding = next((then, binding) for cue, then, binding in _LEAD_INS if cue().fullmatch(word[0]))
             if lead := then().match(text, word.end()):
-                yield from reader.value(SecretName("password"), tie, lead.end(), lead.span("quote"))
+                yield from reader.value(SecretName("password"), binding, lead.end(), lead.span("quote"))
 
 
 def _in_url(text: str, position: int) -> Iterator[Span]:
@@ -234,7 +234,7 @@ def _in_url(text: str, position: int) -> Iterator[Span]:
         if start + len(run) == len(text):
             yield Span(start, len(text), UNDECIDED)
         found = _IN_URL().match(run)
-        if found and not lookalikes.is_placeholder(found[1]) and found[1].lower() not in _STAND_INS:
+        if found and not lookalikes.is_placeholder(found[1]) and found[1].lower() not in _PLACEHOLDERS:
             yield Span(start, start + len(found[1]), "password")
 
 
@@ -242,5 +242,5 @@ def _in_query(text: str, start: int, kind: str) -> Iterator[Span]:
     if found := _QUERY_VALUE().match(text, start):
         if found.end() == len(text):
             yield Span(start, len(text), UNDECIDED)
-        if lookalikes.is_random(found[0], 32) and not lookalikes.is_identifier(found[0]):
+        if lookalikes.is_random(found[0], 32) and not lookalikes.is_uuid_or_commit(found[0]):
             yield Span(start, found.end(), kind)

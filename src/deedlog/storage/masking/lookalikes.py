@@ -31,7 +31,7 @@ _TERM = lazy(
 _HOLDER = r"(?i:password|passwd|pass|pwd|pw|secret|token|key|hash|value|arg)"
 _FOR_SECRET = lazy(rf"(?=[a-z])[A-Za-z_]*{_HOLDER}_?[0-2]\Z|(?:[^\W_]{{1,9}}_)+{_HOLDER}\Z")
 # Words that programmers put in names, and that people seldom put in passwords.
-_TRADE_WORDS = frozenset(
+_PROGRAMMING_WORDS = frozenset(
     """
     api arg args argument array attr auth body buf buffer bytes callback cfg class column conf config confirm constant
     context credential credentials ctx current data decoded default dict encoded encrypted entry enum env error field
@@ -60,13 +60,13 @@ def _is_mostly_words(value: str) -> bool:
     # Among words, a run of capitals is an acronym.
     words = [piece.lower() for piece in pieces if len(piece) > 2 and piece.isalpha()]
     words = words if has_one_case else [word for word in words if word.upper() not in pieces]
-    pairs = [pair in _COMMON_PAIRS or word in _TRADE_WORDS for word in words for pair in pairwise(word)]
+    pairs = [pair in _COMMON_PAIRS or word in _PROGRAMMING_WORDS for word in words for pair in pairwise(word)]
     if len(pairs) < 3 or sum(map(len, words)) < 0.6 * sum(map(len, pieces)):
         return False
     return sum(pairs) >= 0.75 * len(pairs) and sum(piece.isdigit() for piece in pieces) <= 2
 
 
-def is_plain(value: str) -> bool:
+def is_plain_identifier(value: str) -> bool:
     """An identifier of words, with no number but in terms such as `sha256`."""
     if not _PROGRAM_NAME().match(value):
         return False
@@ -79,20 +79,20 @@ def is_plain(value: str) -> bool:
 
 def is_compound(value: str) -> bool:
     """A plain identifier of several words."""
-    return is_plain(value) and len(_NAME_PIECES().findall(value)) > 1 and (is_words(value) or "_" in value)
+    return is_plain_identifier(value) and len(_NAME_PIECES().findall(value)) > 1 and (is_words(value) or "_" in value)
 
 
 def is_technical(value: str) -> bool:
     """An identifier that needs no code around it to be known as one, such as `userInput` or `_Handle`."""
-    if value.lower() in _TRADE_WORDS or (value.isupper() and is_variable_for_secret(value)):
+    if value.lower() in _PROGRAMMING_WORDS or (value.isupper() and is_variable_for_secret(value)):
         return True
-    if not is_compound(value) and not (value.startswith("_") and is_plain(value)):
+    if not is_compound(value) and not (value.startswith("_") and is_plain_identifier(value)):
         return False
     is_constant = value.isupper() and "_" in value and is_words(value)
     return (
         is_constant
         or value.startswith("_")
-        or any(piece.lower() in _TRADE_WORDS for piece in _NAME_PIECES().findall(value))
+        or any(piece.lower() in _PROGRAMMING_WORDS for piece in _NAME_PIECES().findall(value))
     )
 
 
@@ -104,7 +104,7 @@ def is_variable_for_secret(value: str) -> bool:
 def could_be_identifier(value: str) -> bool:
     """Any identifier that a person might have typed, numbers and all."""
     return bool(_PROGRAM_NAME().match(value)) and bool(
-        len(value) <= 7 or _SHORT_PARTS().match(value) or is_words(value) or is_plain(value)
+        len(value) <= 7 or _SHORT_PARTS().match(value) or is_words(value) or is_plain_identifier(value)
     )
 
 
@@ -181,7 +181,7 @@ _CODE = lazy(
 )
 _NAMES_A_SECRET = lazy(r"(?i)[a-z_. -]*(?:pass|pwd|secret|token|key|credential)[a-z_. -]*\Z")
 _KEY_TYPE = lazy(r"[\w.]*[a-zA-Z0-9](?:Private|Public)Key[A-Za-z]*\Z")
-_IDENTIFIER = lazy(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\Z|[0-9a-f]{40}\Z")
+_UUID_OR_COMMIT = lazy(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\Z|[0-9a-f]{40}\Z")
 _WORDS = lazy(
     r"(?:(?:[A-Z]?[a-z]{2,20}+|[A-Z]{2,12}+(?![a-z])|[aAvVxX](?![A-Za-z]))\d{0,3}+[_./:-]{0,2}+|_|%[sd])++(?:(?<=-)\d{1,4})?\Z"
 )
@@ -222,9 +222,9 @@ def is_code(value: str) -> bool:
     return bool(_CODE().match(value) or _KEY_TYPE().match(value))
 
 
-def is_identifier(value: str) -> bool:
+def is_uuid_or_commit(value: str) -> bool:
     """A UUID or a commit hash."""
-    return bool(_IDENTIFIER().match(value))
+    return bool(_UUID_OR_COMMIT().match(value))
 
 
 def is_name(value: str) -> bool:
@@ -271,7 +271,7 @@ def is_strong(value: str) -> bool:
     return is_word and is_varied and any(map(str.isdigit, value)) and is_no_word(value)
 
 
-def is_issued(value: str) -> bool:
+def looks_like_token(value: str) -> bool:
     """Long, random and in both cases, so no digest, and without the prefix of an id."""
     is_mixed = value not in (value.lower(), value.upper())
     return is_mixed and is_random(value, 24) and not _ADDRESS_OR_ID().match(value)
@@ -358,7 +358,7 @@ def is_code_in_context(text: str, start: int, whole: str, value: str) -> bool:
     before = before.rpartition("```")[2]
     line = before.rpartition("\n")[2]
     if not line.strip():
-        return bool(_LINE_NUMBER().match(text, start)) or (value[0] in "+-" and is_plain(value[1:]))
+        return bool(_LINE_NUMBER().match(text, start)) or (value[0] in "+-" and is_plain_identifier(value[1:]))
     if _is_minified(line + whole, value) or (_IN_EVENT().search(line[-64:]) and _EVENT_END().match(text, start)):
         return True
     if _IMPORT().search(line) or repeats_name(text, start, value):
@@ -371,7 +371,7 @@ def is_code_in_context(text: str, start: int, whole: str, value: str) -> bool:
     if is_variable_for_secret(value):
         ends_item = _ENDS_ITEM().match(text, start + len(value))
         return line.endswith(" = ") or bool(ends_item or _OPEN_CALL().search(before))
-    if not is_plain(value) or (len(value) >= 15 and value.isalpha() and value.islower()):
+    if not is_plain_identifier(value) or (len(value) >= 15 and value.isalpha() and value.islower()):
         return False
     if (line.endswith(" ") or is_compound(value)) and _OPERATOR().match(text, start + len(value)):
         return True
@@ -387,7 +387,7 @@ def is_code_in_context(text: str, start: int, whole: str, value: str) -> bool:
 def _is_minified(line: str, value: str) -> bool:
     """There a word runs on for many statements, so only its first name is judged."""
     first = _FIRST_NAME().search(value)
-    is_name = not first or len(first[0]) <= 3 or is_plain(first[0])
+    is_name = not first or len(first[0]) <= 3 or is_plain_identifier(first[0])
     is_chosen = is_strong(value) and not _PUNCTUATION().match(value)
     return is_name and not is_chosen and len(_MINIFIED().findall(line)) >= 3
 

@@ -10,7 +10,7 @@ from deedlog.events import values
 from deedlog.events.errors import MissingExtra
 from deedlog.storage.masking import cards, formatted_secrets, named_secrets, prefilter, signed_blocks
 from deedlog.storage.masking.formatted_secrets import CUE
-from deedlog.storage.masking.named_secrets import JUDGED, REACH, WORD, SecretName, ValueReader
+from deedlog.storage.masking.named_secrets import JUDGED_CHARS, LEAD_IN_CHARS, WORD, SecretName, ValueReader
 from deedlog.storage.masking.policy import (
     BLANK,
     MASK,
@@ -56,7 +56,7 @@ def kingfisher_finder() -> Callable[[str], Iterator[Span]]:
 # --- All the rules of a policy, applied to one text.
 
 
-class Finder:
+class SecretFinder:
     def __init__(self, secrets: Secrets) -> None:
         self._own = [partial(_matches, rule.kind, re.compile(rule.pattern)) for rule in secrets.rules]
         self._kingfisher: Callable[[str], Iterator[Span]] | None = kingfisher_finder() if secrets.kingfisher else None
@@ -150,7 +150,7 @@ class Masker:
 
     def __init__(self, secrets: Secrets) -> None:
         self.secrets = secrets
-        self.finder = None if secrets.action == "off" else Finder(secrets)
+        self.finder = None if secrets.action == "off" else SecretFinder(secrets)
 
     def suspects(self, encoded: bytes) -> bool:
         """False only if `mask` would change none of the values that `values.encode` made these bytes from."""
@@ -164,11 +164,11 @@ class Masker:
         """
         if self.finder is None:
             return value, []
-        walk = _Walk(self.finder, tag)
-        return walk.value(value, _Place()), sorted(walk.kinds)
+        walk = _MaskingPass(self.finder, tag)
+        return walk.value(value, _Location()), sorted(walk.kinds)
 
 
-class _Place(NamedTuple):
+class _Location(NamedTuple):
     """Where a value stands."""
 
     field: str = ""
@@ -181,17 +181,17 @@ class _Place(NamedTuple):
         return "" if is_text else _KEY
 
 
-class _Walk:
-    def __init__(self, finder: Finder, tag: Tag | None) -> None:
+class _MaskingPass:
+    def __init__(self, finder: SecretFinder, tag: Tag | None) -> None:
         self._finder = finder
         self._tag = tag
         self.kinds: set[str] = set()
 
-    def value(self, value: Any, place: _Place) -> Any:
+    def value(self, value: Any, place: _Location) -> Any:
         if isinstance(value, str):
             text = self._text(value, place.lead_in(is_text=True) if value[:1].isdigit() else "")
-            name = named_secrets.of_field(place.field)
-            return self._under(name, text) if name else text
+            name = named_secrets.name_of_field(place.field)
+            return self._mask_named_value(name, text) if name else text
         if isinstance(value, dict):
             return (
                 value
@@ -213,7 +213,7 @@ class _Walk:
             new_key, new_item = self._text(key, _KEY), item
             if not signed_blocks.is_opaque(key):
                 field = label if label and key in ("value", "Value") else new_key
-                new_item = self.value(item, _Place(field, holder, signed_ids))
+                new_item = self.value(item, _Location(field, holder, signed_ids))
             # As in {"name": "DB_PASSWORD", "value": ...}.
             label = new_item if key in ("name", "Name", "key", "Key") and isinstance(new_item, str) else None
             if new_key is not key:
@@ -225,20 +225,24 @@ class _Walk:
             changed = changed or new_key is not key or new_item is not item
         return result if changed else value
 
-    def _number(self, number: float, place: _Place) -> Any:
+    def _number(self, number: float, place: _Location) -> Any:
         if number < 100:
             return number
         digits = str(int(number))
-        if number >= 1000 and isinstance(number, int) and named_secrets.of_field(place.field) == SecretName("password"):
+        if (
+            number >= 1000
+            and isinstance(number, int)
+            and named_secrets.name_of_field(place.field) == SecretName("password")
+        ):
             kind = "password"
         elif not (kind := cards.kind_of_number(digits, place.lead_in(is_text=False))):
             return number
         self.kinds.add(kind)
         return mask_of(kind, digits, self._tag)
 
-    def _under(self, name: SecretName, text: str) -> str:
+    def _mask_named_value(self, name: SecretName, text: str) -> str:
         start = named_secrets.scheme_length(text, 0)
-        judged = blanked(text[start:])[:JUDGED]
+        judged = blanked(text[start:])[:JUDGED_CHARS]
         if BLANK in judged or not named_secrets.is_secret(name, "quoted", judged.strip()):
             return text
         self.kinds.add(name.kind)
@@ -266,7 +270,7 @@ class _Walk:
 
 # --- Masking a reply that is saved piece by piece.
 
-TAIL_CHARS = 2 * REACH
+TAIL_CHARS = 2 * LEAD_IN_CHARS
 
 _NAME_CHARS = 32
 
@@ -312,11 +316,16 @@ def _before_live_secrets(text: str, spans: list[Span], cut: int) -> int:
     for start, end, _ in reversed(spans):
         if start >= cut:
             continue
-        if end + REACH <= cut:
+        if end + LEAD_IN_CHARS <= cut:
             break
         is_close = cut - end < _NAME_CHARS and "\n" not in text[end:cut]
         is_in_word = not any(map(str.isspace, text[end:cut]))
-        if is_close or is_in_word or _lead_ins(low, start, end) or _lead_ins(low, max(0, start - REACH), start) > 1:
+        if (
+            is_close
+            or is_in_word
+            or _lead_ins(low, start, end)
+            or _lead_ins(low, max(0, start - LEAD_IN_CHARS), start) > 1
+        ):
             cut = start
     return cut
 

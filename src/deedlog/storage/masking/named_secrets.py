@@ -10,7 +10,7 @@ from deedlog.storage.masking.policy import UNDECIDED, Span, lazy, lowered
 # --- Names that say that their value is a secret, and what each asks of the value.
 
 # How a value is tied to its name, from the surest to the least sure.
-Tie = Literal["quoted", "setting", "expression", "stated", "adjacent", "remote"]
+Binding = Literal["quoted", "setting", "expression", "stated", "adjacent", "remote"]
 LOOSE = ("stated", "adjacent", "remote")
 
 # Only ASCII is lowered, so the Russian word goes without its first letter.
@@ -50,7 +50,7 @@ class SecretName(NamedTuple):
     may_be_asset: bool = False
 
 
-def named(text: str, low: str, start: int, word: str) -> SecretName | None:
+def name_at(text: str, low: str, start: int, word: str) -> SecretName | None:
     """What the word at `start` names, given the words that lead up to it."""
     before = low[max(0, start - _LOOK_BACK) : start]
     if before.endswith(("\\n", "\\t")):
@@ -82,11 +82,11 @@ def named(text: str, low: str, start: int, word: str) -> SecretName | None:
     return SecretName("cookie" if word == "cookie" else "secret", is_vague=word != "secret")
 
 
-def of_field(key: str) -> SecretName | None:
+def name_of_field(key: str) -> SecretName | None:
     key = key[-64:]
     low = lowered(key)
     found = _AT_END().search(low)
-    return named(key, low, found.start(), found[1]) if found else None
+    return name_at(key, low, found.start(), found[1]) if found else None
 
 
 def scheme_length(text: str, start: int) -> int:
@@ -106,49 +106,49 @@ def is_public(name: SecretName, value: str) -> bool:
     )
 
 
-def is_secret(name: SecretName, tie: Tie, value: str) -> bool:
-    if len(value) < 4 or lookalikes.is_placeholder(value) or (tie != "quoted" and lookalikes.is_code(value)):
+def is_secret(name: SecretName, binding: Binding, value: str) -> bool:
+    if len(value) < 4 or lookalikes.is_placeholder(value) or (binding != "quoted" and lookalikes.is_code(value)):
         return False
     if is_public(name, value):
         return False
-    if tie == "remote":
-        return lookalikes.is_strong(value) if name.kind == "password" else lookalikes.is_issued(value)
-    is_loose = tie in LOOSE
-    if lookalikes.is_identifier(value) and _could_be_an_id(name, tie, value):
+    if binding == "remote":
+        return lookalikes.is_strong(value) if name.kind == "password" else lookalikes.looks_like_token(value)
+    is_loose = binding in LOOSE
+    if lookalikes.is_uuid_or_commit(value) and _could_be_an_id(name, binding, value):
         return False
     if name.kind == "password":
-        if name.is_vague or tie == "adjacent":
+        if name.is_vague or binding == "adjacent":
             return len(value) >= 6 and not value.isdigit() and " " not in value and lookalikes.is_no_word(value)
-        if tie == "stated" or tie == "expression":
+        if binding == "stated" or binding == "expression":
             return lookalikes.is_no_word(value)
-        return not lookalikes.is_ordinary(value, may_be_code=tie != "quoted")
+        return not lookalikes.is_ordinary(value, may_be_code=binding != "quoted")
     if lookalikes.is_name(value):
         return False
     if name.is_vague:
         return lookalikes.is_random(value, 20 if name.kind != "token" else 16 if is_loose else 12)
     if is_loose:
-        return lookalikes.is_random(value, 16 if tie == "adjacent" and name.kind != "authorization" else 12)
+        return lookalikes.is_random(value, 16 if binding == "adjacent" and name.kind != "authorization" else 12)
     # People choose these by hand, too.
-    is_chosen = tie != "expression" and len(value) >= 8 and " " not in value and lookalikes.is_no_word(value)
+    is_chosen = binding != "expression" and len(value) >= 8 and " " not in value and lookalikes.is_no_word(value)
     return is_chosen or lookalikes.is_random(value, 8)
 
 
-def _could_be_an_id(name: SecretName, tie: Tie, value: str) -> bool:
+def _could_be_an_id(name: SecretName, binding: Binding, value: str) -> bool:
     if name.kind == "token" and "-" not in value:  # Many tokens have the shape of a commit hash.
         return False
-    return name.is_vague or (tie == "adjacent" and name.kind != "authorization")
+    return name.is_vague or (binding == "adjacent" and name.kind != "authorization")
 
 
 # --- Reading the value that follows a lead-in: where it ends, and whether it is a secret.
 
-JUDGED = 256  # A value is judged by its beginning, which keeps the work for each lead-in bounded.
+JUDGED_CHARS = 256  # A value is judged by its beginning, which keeps the work for each lead-in bounded.
 QUOTE = r"\\{0,7}[\"'`]"
 
 # Printable ASCII but for quotes and the backslash, and accented letters. Other scripts follow without a space.
 _BARE_CHARACTER = r"[!#-&(-\[\]-_a-~\xc0-\u024f]"
-_BARE = lazy(rf"{_BARE_CHARACTER}{{0,{JUDGED}}}")
+_BARE = lazy(rf"{_BARE_CHARACTER}{{0,{JUDGED_CHARS}}}")
 _BARE_REST = lazy(rf"{_BARE_CHARACTER}*")
-_QUOTED = lazy(rf"({QUOTE})((?:(?!\1)(?:[^\\\n]|\\\\\\\"|\\.)){{0,{JUDGED}}}+)(?:(\1)|(\\*\Z))?")
+_QUOTED = lazy(rf"({QUOTE})((?:(?!\1)(?:[^\\\n]|\\\\\\\"|\\.)){{0,{JUDGED_CHARS}}}+)(?:(\1)|(\\*\Z))?")
 _IN_SQL = lazy(r"(?:PASSWORD '|BY \\*['\"]|(?i:\b(?:user|grant) [^\n]* by) ')\Z")
 # Between two strings: the end of a line in a JSON string, or the code that joins them.
 _BETWEEN_STRINGS = lazy(r"\\+[nr]|(?=.* ).*\\n|\.concat\(|[?+;][a-z_.$]*[(+= ]")
@@ -167,7 +167,7 @@ class ValueReader:
         self._run = (0, 0)
         self._long_secret = range(0)  # Names inside it need no judging, since it is masked to the end of its run.
 
-    def value(self, name: SecretName, tie: Tie, start: int, quote: tuple[int, int]) -> Iterator[Span]:
+    def value(self, name: SecretName, binding: Binding, start: int, quote: tuple[int, int]) -> Iterator[Span]:
         text = self._text
         if quote[0] >= 0 and (quoted := _QUOTED().match(text, quote[0])):
             if quoted[4] is not None:
@@ -175,7 +175,7 @@ class ValueReader:
             elif quoted[3]:
                 end = quoted.end(2)
                 sure = (
-                    tie not in ("adjacent", "remote")
+                    binding not in ("adjacent", "remote")
                     or _IN_SQL().search(text, max(0, quote[0] - 120), start) is not None
                 )
                 # A quote that closes a string, as in input("Password: "), opens no value.
@@ -184,19 +184,19 @@ class ValueReader:
                 value = text[start:end]
                 if _BETWEEN_STRINGS().match(value):
                     return
-                if is_secret(name, "quoted" if sure else tie, value) and not lookalikes.repeats_name(
+                if is_secret(name, "quoted" if sure else binding, value) and not lookalikes.repeats_name(
                     text, start, value
                 ):
                     yield Span(start, end, name.kind)
                 return
-        yield from self._bare(name, tie, start)
+        yield from self._bare(name, binding, start)
 
-    def _bare(self, name: SecretName, tie: Tie, start: int) -> Iterator[Span]:
+    def _bare(self, name: SecretName, binding: Binding, start: int) -> Iterator[Span]:
         if start in self._long_secret:
             return
         text = self._text
         run = bare_run(text, start)
-        end = start + len(run) if len(run) < JUDGED else self._end_of_run(start)
+        end = start + len(run) if len(run) < JUDGED_CHARS else self._end_of_run(start)
         if not text[end : end + 9].strip("\\"):  # Backslashes may be the beginning of a quote.
             yield Span(start, len(text), UNDECIDED)
         following = _NEXT_SETTING().search(run)
@@ -204,19 +204,19 @@ class ValueReader:
             return  # "<password>" with no closing tag is a placeholder.
         whole = run[: following.start()] if following else run
         value = whole.rstrip(".,;:)]}").removesuffix("**") or whole
-        if tie in LOOSE:
+        if binding in LOOSE:
             value = value.rstrip("?")
-        elif tie == "setting" and not following and whole.endswith((",", ")", ";", ".")) and not run.endswith("};"):
-            tie = "expression"
-        elif tie == "setting" and text[start - 1] in " \t" and text[end : end + 1] == " ":
-            tie = "expression"  # "password: see the wiki"
-        if is_secret(name, tie, value) and not (len(whole) > len(value) and lookalikes.is_code(whole)):
+        elif binding == "setting" and not following and whole.endswith((",", ")", ";", ".")) and not run.endswith("};"):
+            binding = "expression"
+        elif binding == "setting" and text[start - 1] in " \t" and text[end : end + 1] == " ":
+            binding = "expression"  # "password: see the wiki"
+        if is_secret(name, binding, value) and not (len(whole) > len(value) and lookalikes.is_code(whole)):
             if len(text) - end < lookalikes.LOOK_AHEAD:
                 yield Span(start, len(text), UNDECIDED)
             if not lookalikes.is_code_in_context(text, start, whole, value):
-                self._long_secret = range(start, end) if len(whole) == JUDGED else self._long_secret
-                yield Span(start, end if len(whole) == JUDGED else start + len(value), name.kind)
-        elif (head := _HEAD().match(value)) and lookalikes.is_random(head[0], 16) and is_secret(name, tie, head[0]):
+                self._long_secret = range(start, end) if len(whole) == JUDGED_CHARS else self._long_secret
+                yield Span(start, end if len(whole) == JUDGED_CHARS else start + len(value), name.kind)
+        elif (head := _HEAD().match(value)) and lookalikes.is_random(head[0], 16) and is_secret(name, binding, head[0]):
             is_harmless = is_public(name, value) or lookalikes.is_code_in_context(text, start, whole, head[0])
             if not is_harmless:
                 yield Span(start, start + head.end(), name.kind)  # A key with something else stuck to its end.
@@ -234,7 +234,7 @@ class ValueReader:
 # A lead-in never looks ahead, and is shorter than `REACH`. So it matches a text that is cut off after it just as it
 # matches the whole, and a stream need hold back only the value. The same goes for those in `commands`.
 
-REACH = 320
+LEAD_IN_CHARS = 320
 _REFERRED_WITHIN = 120
 
 _SPACE = r"[ \t]{0,24}"
@@ -279,27 +279,29 @@ _NEXT_COOKIE = lazy(r"; ?[\w.-]{1,64}=")
 
 
 def find_named(text: str, low: str, reader: ValueReader) -> Iterator[Span]:
-    found = [(word, name) for word in WORD().finditer(low) if (name := named(text, low, word.start(), word[1]))]
+    found = [(word, name) for word in WORD().finditer(low) if (name := name_at(text, low, word.start(), word[1]))]
     for number, (word, name) in enumerate(found, 1):
-        yield from _beside(text, low, word, name, reader)
+        yield from _find_next_to_name(text, low, word, name, reader)
         if not _GOES_ON().match(low, word.end()):
             following = found[number][0].end() if number < len(found) else len(low)
             for lead in _REFERRED().finditer(low, word.end(), min(word.end() + _REFERRED_WITHIN, following)):
                 yield from reader.value(name, "remote", lead.end(), lead.span("quote"))
             if name.kind == "cookie":
-                for lead in _NEXT_COOKIE().finditer(low, word.end(), min(word.start() + REACH - 1, following)):
+                for lead in _NEXT_COOKIE().finditer(low, word.end(), min(word.start() + LEAD_IN_CHARS - 1, following)):
                     yield from reader.value(name, "setting", lead.end(), (-1, -1))
 
 
-def _beside(text: str, low: str, word: re.Match[str], name: SecretName, reader: ValueReader) -> Iterator[Span]:
+def _find_next_to_name(
+    text: str, low: str, word: re.Match[str], name: SecretName, reader: ValueReader
+) -> Iterator[Span]:
     after = word.end()
     if (assigned := _ASSIGNED().match(low, after)) and not _is_choice(low, word, assigned):
         sign = assigned["sign"]
         is_code = sign.strip() not in ("=", ":", ">") or (sign[0] == " " and not text[after - 1].isupper())
-        tie: Tie = "expression" if is_code else "setting"
-        yield from reader.value(name, tie, assigned.end(), assigned.span("quote"))
+        binding: Binding = "expression" if is_code else "setting"
+        yield from reader.value(name, binding, assigned.end(), assigned.span("quote"))
         if not assigned["quote"] and (wrapped := _WRAPPED().match(low, assigned.end())):
-            yield from reader.value(name, tie, wrapped.end(), wrapped.span("quote"))
+            yield from reader.value(name, binding, wrapped.end(), wrapped.span("quote"))
     if stated := _STATED().match(low, after):
         yield from reader.value(name, "stated", stated.end(), stated.span("quote"))
     adjacent = _ADJACENT().match(low, after)

@@ -44,8 +44,8 @@ def compiled() -> Callable[[bytes], object]:
     options = re2.Options()
     options.encoding, options.dot_nl = re2.Options.Encoding.LATIN1, True
     prefixes = (
-        rf"{re.escape(prefix)}[\w+/.:-]{{{min(issuer.least, _ENOUGH_OF_A_KEY)}}}"
-        for prefix, issuer in BY_PREFIX.items()
+        rf"{re.escape(prefix)}[\w+/.:-]{{{min(key_format.least, _ENOUGH_OF_A_KEY)}}}"
+        for prefix, key_format in BY_PREFIX.items()
     )
     cues = re2.Set.SearchSet(options)
     cues.Add(f"(?i:{'|'.join(_WORDS)})|{_STARTS}(?:{'|'.join(prefixes)})|PRIVATE KEY".encode())

@@ -11,7 +11,7 @@ import psycopg
 from deedlog.events.clock import MicrosecondClock
 from deedlog.events.envelope import Head, Identity
 from deedlog.events.errors import CorruptLog, DeedlogError
-from deedlog.storage.liveness import host_presence
+from deedlog.storage.liveness import host_liveness_lock
 from deedlog.storage.postgres import key_table, schema, staging
 from deedlog.storage.postgres.connection import Address, Connection, log_error, unreachable
 from deedlog.storage.postgres.log import PostgresLog
@@ -51,12 +51,12 @@ def open_database(
             connection, address, tenant, (identity or Identity.generate()) if mode == "create" else None
         )
         may_update_views = connection.execute(_MAY_UPDATE_VIEWS).fetchone() == (True,)
-        server = Pool(address, behind_pooler=is_behind_pooler(connection))
-    log, views = PostgresLog(server, tenant, tenant_id, identity, clock), PostgresViews(server, tenant_id)
-    timeline = PostgresTimeline(server, tenant_id)
+        pool = Pool(address, behind_pooler=is_behind_pooler(connection))
+    log, views = PostgresLog(pool, tenant, tenant_id, identity, clock), PostgresViews(pool, tenant_id)
+    timeline = PostgresTimeline(pool, tenant_id)
     store = Store(
-        address.label, log, views, "write" if may_update_views else "read", host_presence(), SqliteViews,
-        PostgresSearch(server, tenant_id), SqliteSearch, key_table.PostgresKeys(server, identity.log_id),
+        address.label, log, views, "write" if may_update_views else "read", host_liveness_lock(), SqliteViews,
+        PostgresSearch(pool, tenant_id), SqliteSearch, key_table.PostgresKeys(pool, identity.log_id),
         address_of(url), timeline,
     )  # fmt: skip
     try:

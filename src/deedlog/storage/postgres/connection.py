@@ -52,13 +52,13 @@ class Address:
     def __repr__(self) -> str:
         return self.label
 
-    def words_of(self, error: BaseException) -> str:
+    def message_of(self, error: BaseException) -> str:
         """The first line of a driver's error, without any password."""
-        words = str(error)
+        message = str(error)
         for secret in self._secrets:
             if secret not in self.label:  # Hiding a password that equals the user would give it away.
-                words = words.replace(secret, "***")
-        return " ".join(words.partition("\n")[0].split()).removeprefix("connection failed: ")
+                message = message.replace(secret, "***")
+        return " ".join(message.partition("\n")[0].split()).removeprefix("connection failed: ")
 
 
 # --- One connection to the server. It prefers a primary, and it notices a commit that no standby has confirmed.
@@ -80,7 +80,7 @@ class Connection(psycopg.Connection[Any]):
 
     made_at: float
     is_read_only: bool
-    holds_log_write = False  # The log has joined the transaction that is open.
+    has_log_write = False  # The log has joined the transaction that is open.
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -146,41 +146,41 @@ _DAMAGED = (pg.DataCorrupted, pg.IndexCorrupted)
 def log_error(address: Address, error: psycopg.Error) -> errors.DeedlogError:
     if isinstance(error, UnconfirmedCommit):
         return commit_in_doubt(address, error)
-    words = address.words_of(error)
+    message = address.message_of(error)
     if isinstance(error, pg.InsufficientPrivilege | pg.ReadOnlySqlTransaction):
         return errors.ReadOnly(
-            f"{address} does not allow this ({words}). Nothing was written; use a role that may, on the primary."
+            f"{address} does not allow this ({message}). Nothing was written; use a role that may, on the primary."
         )
     if isinstance(error, pg.DiskFull):
         return errors.StoreFull(f"The disk of {address} is full. Nothing was written; free some space.")
     if isinstance(error, pg.LockNotAvailable | pg.QueryCanceled):
         return errors.StoreUnavailable(
-            f"{address} gave up waiting ({words}). Nothing was written; look for an open transaction."
+            f"{address} gave up waiting ({message}). Nothing was written; look for an open transaction."
         )
     if isinstance(error, pg.NoDataFound):
         return errors.StoreNotFound(f"The tenant in {address} has been replaced. Nothing was written; open it again.")
     if isinstance(error, (*_MISSING, *_DAMAGED, psycopg.IntegrityError)):
-        return errors.CorruptLog(f"{address} is damaged ({words}). Nothing was written; run `deedlog verify`.")
-    return errors.StoreError(f"{address} cannot be used ({words}). Nothing was written.")
+        return errors.CorruptLog(f"{address} is damaged ({message}). Nothing was written; run `deedlog verify`.")
+    return errors.StoreError(f"{address} cannot be used ({message}). Nothing was written.")
 
 
 def views_error(address: Address, error: psycopg.Error) -> errors.DeedlogError:
     if isinstance(error, (*_MISSING, *_DAMAGED)):
         return errors.ViewDamaged(
-            f"The views in {address} are damaged ({address.words_of(error)}). Run `deedlog rebuild`."
+            f"The views in {address} are damaged ({address.message_of(error)}). Run `deedlog rebuild`."
         )
     return log_error(address, error)
 
 
 def commit_in_doubt(address: Address, error: BaseException | None) -> errors.CommitUnknown:
-    words = address.words_of(error) if error else "no answer"
+    message = address.message_of(error) if error else "no answer"
     if isinstance(error, UnconfirmedCommit):
         return errors.CommitUnknown(
-            f"{address} has the write, but stopped waiting for a standby to confirm it ({words}). "
+            f"{address} has the write, but stopped waiting for a standby to confirm it ({message}). "
             "A failover would lose it; retry it under the same key."
         )
     return errors.CommitUnknown(
-        f"The connection to {address} was lost during a write, and its outcome could not be learned ({words}). "
+        f"The connection to {address} was lost during a write, and its outcome could not be learned ({message}). "
         "It may or may not have been written; retry it under the same key."
     )
 
@@ -188,7 +188,7 @@ def commit_in_doubt(address: Address, error: BaseException | None) -> errors.Com
 def unreachable(address: Address, error: BaseException | None) -> errors.StoreUnavailable:
     if error is None:
         return errors.StoreUnavailable(f"Every connection to {address} stayed busy. Nothing was written; try again.")
-    words = address.words_of(error)
+    message = address.message_of(error)
     return errors.StoreUnavailable(
-        f"Cannot connect to {address} ({words}). Nothing was written; check the URL and the server."
+        f"Cannot connect to {address} ({message}). Nothing was written; check the URL and the server."
     )

@@ -34,20 +34,20 @@ def make_table(connection: Connection) -> None:
 class PostgresKeys:
     """The keys of one log."""
 
-    def __init__(self, server: Pool, log_id: bytes) -> None:
-        self._server, self._log_id = server, log_id
+    def __init__(self, pool: Pool, log_id: bytes) -> None:
+        self._pool, self._log_id = pool, log_id
 
     def read(self) -> list[str]:
         query = "SELECT key FROM deedlog.keys WHERE log_id = %s ORDER BY made"
-        return [key for (key,) in self._server.rows(query, self._log_id)] if self._has_table() else []
+        return [key for (key,) in self._pool.rows(query, self._log_id)] if self._has_table() else []
 
     def add(self, text: str) -> None:
         if not self._has_table():
             raise EncryptionKeyError(
-                f"{self._server.address} has no place for a key yet, so a secret cannot be sealed. Nothing was "
+                f"{self._pool.address} has no place for a key yet, so a secret cannot be sealed. Nothing was "
                 "written; open the store once as its owner, or set DEEDLOG_KEY."
             )
-        self._server.join(lambda connection: connection.execute(_ADD, (self._log_id, text)), writes=True)
+        self._pool.run_or_join(lambda connection: connection.execute(_ADD, (self._log_id, text)), writes=True)
 
     def _has_table(self) -> bool:
-        return self._server.rows("SELECT to_regclass('deedlog.keys') IS NOT NULL") == [(True,)]
+        return self._pool.rows("SELECT to_regclass('deedlog.keys') IS NOT NULL") == [(True,)]

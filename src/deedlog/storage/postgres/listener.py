@@ -23,8 +23,8 @@ _LINGER_S = 10.0
 
 
 class Listener:
-    def __init__(self, server: Pool, tenant_id: int) -> None:
-        self._server = server
+    def __init__(self, pool: Pool, tenant_id: int) -> None:
+        self._pool = pool
         self._tenant_id = tenant_id
         self._channel = f"deedlog_{tenant_id}"
         self._notifier = CommitNotifier()
@@ -38,15 +38,15 @@ class Listener:
         self._is_listening = False
 
     def announce(self, seq: int, is_watched: bool) -> None:
-        self._notifier.ring(seq)
+        self._notifier.notify(seq)
         if is_watched:
             with suppress(DeedlogError):
-                self._server.run(lambda c: c.execute("SELECT pg_notify(%s, %s)", (self._channel, str(seq))), once=True)
+                self._pool.run(lambda c: c.execute("SELECT pg_notify(%s, %s)", (self._channel, str(seq))), once=True)
 
     def wait(self, after: int, timeout_s: float) -> None:
         self._needed_until = time.monotonic() + timeout_s + _LINGER_S
         # LISTEN belongs to a session, and a pooler does not keep ours.
-        if not self._server.behind_pooler:
+        if not self._pool.behind_pooler:
             with self._starting:
                 if self._thread is None or not self._thread.is_alive():
                     self._thread = threading.Thread(target=self._listen, name="deedlog-listen", daemon=True)
@@ -58,17 +58,17 @@ class Listener:
 
     def _listen(self) -> None:
         try:
-            with connect(self._server.address) as connection:
+            with connect(self._pool.address) as connection:
                 connection.execute(f"LISTEN {self._channel}")
                 connection.execute("SELECT pg_advisory_lock_shared(%s, %s)", (schema.LOCK_WATCHERS, self._tenant_id))
                 self._is_listening = True
                 # What was committed before the lock was held came with no notification.
                 for (seq,) in connection.execute("SELECT seq FROM deedlog.heads WHERE tenant = %s", (self._tenant_id,)):
-                    self._notifier.ring(seq)
+                    self._notifier.notify(seq)
                 while time.monotonic() < self._needed_until:
                     for notification in connection.notifies(timeout=0.25):
                         if notification.payload.isdecimal():
-                            self._notifier.ring(int(notification.payload))
+                            self._notifier.notify(int(notification.payload))
         except (psycopg.Error, DeedlogError):
             self._is_listening = False
             time.sleep(1)  # The next wait starts another listener, and polls meanwhile.

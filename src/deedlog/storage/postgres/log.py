@@ -51,9 +51,9 @@ _pack_draft = struct.Struct(">16sIII").pack
 
 class Appender:
     def __init__(
-        self, server: Pool, tenant_id: int, clock: MicrosecondClock | None, on_commit: Callable[[int, bool], None]
+        self, pool: Pool, tenant_id: int, clock: MicrosecondClock | None, on_commit: Callable[[int, bool], None]
     ) -> None:
-        self._server = server
+        self._pool = pool
         self._tenant_id = tenant_id
         self._clock = clock
         self._on_commit = on_commit
@@ -69,8 +69,8 @@ class Appender:
                 outcomes += self._send([batch])
         except DeedlogError as error:
             if outcomes:
-                words = f"Only some of a group of appends were written; retry under the same key. {error}"
-                raise CommitUnknown(words) from error
+                message = f"Only some of a group of appends were written; retry under the same key. {error}"
+                raise CommitUnknown(message) from error
             raise
         return outcomes
 
@@ -84,7 +84,7 @@ class Appender:
                     self.change_bodies(connection, outcome.seq - len(batch.drafts) + 1, bodies)
             return outcome
 
-        return self._server.join(send, writes=True)
+        return self._pool.run_or_join(send, writes=True)
 
     def change_bodies(self, connection: Connection, first_seq: int, bodies: BodyChanges) -> None:
         """The events from `first_seq` on must account for every removal."""
@@ -97,9 +97,9 @@ class Appender:
         A commit whose wait was cut short can be read at once, so finding an event does not prove that a standby has it.
         """
         if seq > self._confirmed_seq:
-            for head, must_confirm in self._server.rows(_MUST_CONFIRM, self._tenant_id):
+            for head, must_confirm in self._pool.rows(_MUST_CONFIRM, self._tenant_id):
                 if must_confirm:
-                    self._server.join(lambda c: c.execute(_APPEND_NOTHING, (self._tenant_id,)), writes=True)
+                    self._pool.run_or_join(lambda c: c.execute(_APPEND_NOTHING, (self._tenant_id,)), writes=True)
                 self._confirmed_seq = head
 
     def count_guard(self, guard: str, seq: int) -> None:
@@ -108,7 +108,7 @@ class Appender:
         So a cancelled wait for a standby is taken up again.
         """
         step: Callable[[], object] = partial(
-            self._server.rows, _COUNT_GUARD, self._tenant_id, guard, seq, self._clock() if self._clock else None
+            self._pool.rows, _COUNT_GUARD, self._tenant_id, guard, seq, self._clock() if self._clock else None
         )
         while True:
             try:
@@ -130,7 +130,7 @@ class Appender:
                 return answer
             return self._append(connection, batches, time_us, None, is_resent=tries > 1)
 
-        outcomes, is_watched = self._server.run(send, writes=True)
+        outcomes, is_watched = self._pool.run(send, writes=True)
         if seq := max((each.seq for each in outcomes if isinstance(each, Committed)), default=0):
             self._on_commit(seq, is_watched)
         return outcomes
@@ -199,15 +199,15 @@ def _page(condition: str, column: str, newest_first: bool) -> str:
 
 class PostgresLog:
     def __init__(
-        self, server: Pool, tenant: str, tenant_id: int, identity: Identity, clock: MicrosecondClock | None
+        self, pool: Pool, tenant: str, tenant_id: int, identity: Identity, clock: MicrosecondClock | None
     ) -> None:
         self.tenant = tenant
         self.identity = identity
-        self._server = server
+        self._pool = pool
         self._id = tenant_id
         self._clock = clock
-        self._listener = Listener(server, tenant_id)
-        self._appender = Appender(server, tenant_id, clock, self._listener.announce)
+        self._listener = Listener(pool, tenant_id)
+        self._appender = Appender(pool, tenant_id, clock, self._listener.announce)
         self._group = GroupCommit(self._appender.commit)
 
     def append(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
@@ -223,13 +223,13 @@ class PostgresLog:
         self._appender.confirm()
 
     def compact(self) -> None:
-        self._server.run(lambda connection: staging.drop_unfinished(connection, self.tenant))
-        maintenance.rewrite_tables(self._server, "deedlog", "events")
+        self._pool.run(lambda connection: staging.drop_unfinished(connection, self.tenant))
+        maintenance.rewrite_tables(self._pool, "deedlog", "events")
 
     def beyond_reach(self) -> list[str]:
         return [
             "PostgreSQL's own WAL and its archives, its replicas until they catch up, and blocks that it has freed.",
-            *maintenance.samples_beyond_reach(self._server),
+            *maintenance.samples_beyond_reach(self._pool),
         ]
 
     def adopt(self, entries: Sequence[Entry], bodies: BodyChanges | None = None) -> bool:
@@ -250,17 +250,17 @@ class PostgresLog:
                 self._appender.change_bodies(connection, entries[0].seq, bodies or {})
             return True
 
-        return self._server.run(copy_in, writes=True)
+        return self._pool.run(copy_in, writes=True)
 
     def head(self) -> Head:
-        return self._as_head(self._server.rows(_HEAD, self._id))
+        return self._as_head(self._pool.rows(_HEAD, self._id))
 
     def head_at_once(self) -> Head | None:
         """It always takes a round trip."""
         return None
 
     def now_us(self) -> int:
-        return self._clock() if self._clock else int(self._server.rows("SELECT deedlog.now_us()")[0][0])
+        return self._clock() if self._clock else int(self._pool.rows("SELECT deedlog.now_us()")[0][0])
 
     def read(
         self, after: int, upto: int = MAX_SEQ, limit: int = PAGE_EVENTS, *, newest_first: bool = False
@@ -296,7 +296,7 @@ class PostgresLog:
 
     def first_recorded_after(self, time_us: int) -> int | None:
         query = "SELECT seq FROM deedlog.events WHERE tenant = %s AND time_us > %s ORDER BY seq LIMIT 1"
-        return next((seq for (seq,) in self._server.rows(query, self._id, time_us)), None)
+        return next((seq for (seq,) in self._pool.rows(query, self._id, time_us)), None)
 
     def wait(self, after: int, timeout_s: float) -> None:
         self._listener.wait(after, timeout_s)
@@ -306,32 +306,32 @@ class PostgresLog:
 
     def guard_counts(self) -> list[GuardCount]:
         query = "SELECT guard, count, last_seq, last_time_us FROM deedlog.guards WHERE tenant = %s"
-        rows = self._server.rows(query, self._id)
+        rows = self._pool.rows(query, self._id)
         return [stored_count(*row) for row in rows if not row[0].startswith(timeline.PREFIX)]
 
     def adopt_guard_counts(self, counts: Sequence[GuardCount]) -> None:
         rows = [(self._id, each.guard, each.count, each.last_seq, to_us(each.last_time)) for each in counts]
-        self._server.run(lambda connection: connection.cursor().executemany(_ADOPT_GUARD, rows))
+        self._pool.run(lambda connection: connection.cursor().executemany(_ADOPT_GUARD, rows))
         self._appender.confirm()  # A copy ends with this, also one that found every event there already.
 
     def check(self) -> list[str]:
-        return maintenance.check_database(self._server, self._id)
+        return maintenance.check_database(self._pool, self._id)
 
     def describe(self) -> dict[str, Any]:
-        return maintenance.describe_database(self._server)
+        return maintenance.describe_database(self._pool)
 
     def hurry(self) -> None:
-        self._server.reconnect_s = min(self._server.reconnect_s, 1.0)
+        self._pool.reconnect_s = min(self._pool.reconnect_s, 1.0)
 
     def close(self) -> None:
         self._listener.close()
-        self._server.close()
+        self._pool.close()
 
     def _entries(self, query: str, *parameters: object) -> list[Entry]:
-        return [Entry(*row) for row in self._server.rows(query, self._id, *parameters, self._id)]
+        return [Entry(*row) for row in self._pool.rows(query, self._id, *parameters, self._id)]
 
     def _as_head(self, rows: list[Any]) -> Head:
         if not rows:
-            self._server.rows("SELECT deedlog.require_tenant(%s::integer)", self._id)
-            raise CorruptLog(f"The head of {self.tenant!r} is gone from {self._server.address}.")
+            self._pool.rows("SELECT deedlog.require_tenant(%s::integer)", self._id)
+            raise CorruptLog(f"The head of {self.tenant!r} is gone from {self._pool.address}.")
         return Head(*rows[0])

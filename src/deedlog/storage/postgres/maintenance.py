@@ -34,31 +34,31 @@ _HORIZON_HAS_PASSED = """SELECT greatest(age(relfrozenxid), age(pg_snapshot_xmin
     <= age(%s::xid) FROM pg_class WHERE oid = 'deedlog.format'::regclass"""
 
 
-def rewrite_tables(server: Pool, schema: str, only: str | None = None) -> None:
+def rewrite_tables(pool: Pool, schema: str, only: str | None = None) -> None:
     """Returns only if no version that was removed before the call is left in these tables."""
-    tables = [row for row in server.rows(_TABLES, schema) if only in (None, row[0])]
+    tables = [row for row in pool.rows(_TABLES, schema) if only in (None, row[0])]
     if not all(is_owner for _, is_owner in tables):
-        raise ReadOnly(f"Only the owner of the tables in {server.address} can rewrite their files.")
+        raise ReadOnly(f"Only the owner of the tables in {pool.address} can rewrite their files.")
 
     def work(connection: Connection) -> None:
         (now,) = connection.execute("SELECT pg_current_xact_id()::xid::text").fetchall()[0]
         for name, _ in tables:
             deadline = time.monotonic() + _WAIT_FOR_READERS_S
-            while not (_horizon_has_passed(connection, now) and _rewrite(server, connection, schema, name, now)):
+            while not (_horizon_has_passed(connection, now) and _rewrite(pool, connection, schema, name, now)):
                 if time.monotonic() > deadline:
                     raise StoreUnavailable(
-                        f"An open transaction, an ANALYZE or a replica of {server.address} still holds the old rows."
+                        f"An open transaction, an ANALYZE or a replica of {pool.address} still holds the old rows."
                     )
                 time.sleep(0.1)
 
-    server.run(work)
+    pool.run(work)
 
 
-def vacuum_full(server: Pool, connection: Connection, table: sql.Identifier, xid: str) -> bool:
+def vacuum_full(pool: Pool, connection: Connection, table: sql.Identifier, xid: str) -> bool:
     """Whether the table now has new files, without the versions that were removed before transaction `xid`."""
     parameters = (xid, table.as_string(connection))
     old_file, _ = connection.execute(_FILE, parameters).fetchall()[0]
-    with _lock_timeout(server, connection):
+    with _lock_timeout(pool, connection):
         connection.execute(sql.SQL("VACUUM FULL {}").format(table), prepare=False)
     new_file, is_clean = connection.execute(_FILE, parameters).fetchall()[0]
     return bool(new_file != old_file and is_clean)
@@ -69,15 +69,15 @@ def limit_lock_wait(connection: Connection) -> None:
     connection.execute(f"SET LOCAL {_WAIT_FOR_LOCK}", prepare=False)
 
 
-def _rewrite(server: Pool, connection: Connection, schema: str, name: str, xid: str) -> bool:
+def _rewrite(pool: Pool, connection: Connection, schema: str, name: str, xid: str) -> bool:
     table = sql.Identifier(schema, name)
-    if server.behind_pooler:
+    if pool.behind_pooler:
         # There VACUUM cannot be given a time limit, so a transaction first finds out whether the table is free.
         with connection.transaction():
             limit_lock_wait(connection)
             connection.execute("SET LOCAL synchronous_commit = off", prepare=False)
             connection.execute(sql.SQL("LOCK TABLE {}").format(table), prepare=False)
-    return vacuum_full(server, connection, table, xid)
+    return vacuum_full(pool, connection, table, xid)
 
 
 def _horizon_has_passed(connection: Connection, xid: str) -> bool:
@@ -87,13 +87,13 @@ def _horizon_has_passed(connection: Connection, xid: str) -> bool:
 
 
 @contextmanager
-def _lock_timeout(server: Pool, connection: Connection) -> Iterator[None]:
-    if not server.behind_pooler:
+def _lock_timeout(pool: Pool, connection: Connection) -> Iterator[None]:
+    if not pool.behind_pooler:
         connection.execute(f"SET {_WAIT_FOR_LOCK}", prepare=False)
     try:
         yield
     finally:
-        if not server.behind_pooler and not connection.closed:
+        if not pool.behind_pooler and not connection.closed:
             connection.execute("RESET lock_timeout", prepare=False)
 
 
@@ -112,7 +112,7 @@ _UNLESS_CLEAN = """SELECT attstattarget IS DISTINCT FROM 0 OR s.attname IS NOT N
 _STOP_SAMPLING = """ALTER TABLE deedlog_views.rows ALTER status TYPE text COLLATE "C", ALTER status SET STATISTICS 0"""
 
 
-def stop_sampling(server: Pool) -> None:
+def stop_sampling(pool: Pool) -> None:
     """Call it before the views are rewritten, which waits until no snapshot needs the deleted samples."""
 
     def work(connection: Connection) -> None:
@@ -120,28 +120,28 @@ def stop_sampling(server: Pool) -> None:
             limit_lock_wait(connection)
             connection.execute(_STOP_SAMPLING, prepare=False)
 
-    if any(is_sampled for is_sampled, _ in server.rows(_UNLESS_CLEAN, _CLEAN)):
-        server.run(work)
+    if any(is_sampled for is_sampled, _ in pool.rows(_UNLESS_CLEAN, _CLEAN)):
+        pool.run(work)
 
 
-def rewrite_catalog(server: Pool) -> None:
+def rewrite_catalog(pool: Pool) -> None:
     """Only the database's owner may, and a logical replication slot can hold the samples. See `beyond_reach`."""
 
     def work(connection: Connection) -> None:
         for _, deleted_by in connection.execute(_UNLESS_CLEAN, (_CLEAN,)).fetchall():
             next_xid = str((int(deleted_by) + 1) % 2**32)
-            if vacuum_full(server, connection, sql.Identifier("pg_catalog", "pg_statistic"), next_xid):
+            if vacuum_full(pool, connection, sql.Identifier("pg_catalog", "pg_statistic"), next_xid):
                 connection.execute(f"COMMENT ON COLUMN deedlog_views.rows.status IS '{_CLEAN}'", prepare=False)
 
-    server.run(work)
+    pool.run(work)
 
 
-def samples_beyond_reach(server: Pool) -> list[str]:
-    words = (
+def samples_beyond_reach(pool: Pool) -> list[str]:
+    message = (
         "Digests of names in the file of PostgreSQL's pg_statistic, until an erasure is run by the database's owner "
         "while no replication slot is behind."
     )
-    return [words] if server.rows(_UNLESS_CLEAN, _CLEAN) else []
+    return [message] if pool.rows(_UNLESS_CLEAN, _CLEAN) else []
 
 
 # --- What PostgreSQL can say about itself, for `verify` and `doctor`.
@@ -162,23 +162,21 @@ _FACTS = """SELECT current_user::text, has_table_privilege('deedlog.events', 'IN
     pg_total_relation_size('deedlog.events'), (SELECT max(version) FROM deedlog.format)"""
 
 
-def check_database(server: Pool, tenant_id: int) -> list[str]:
-    problems = _lost_protections(server)
-    if (stray := server.rows(_PAST_THE_HEAD, tenant_id, tenant_id)[0][0]) is not None:
+def check_database(pool: Pool, tenant_id: int) -> list[str]:
+    problems = _lost_protections(pool)
+    if (stray := pool.rows(_PAST_THE_HEAD, tenant_id, tenant_id)[0][0]) is not None:
         problems.append(f"Event {stray} is past the tenant's head, so deedlog did not append it")
-    if not server.rows("SELECT 1 FROM deedlog.heads WHERE tenant = %s", tenant_id):
+    if not pool.rows("SELECT 1 FROM deedlog.heads WHERE tenant = %s", tenant_id):
         problems.append("The tenant's head is gone")
-    if server.rows(_HEAD_DIFFERS, tenant_id):
+    if pool.rows(_HEAD_DIFFERS, tenant_id):
         problems.append("The tenant's head is not in the epoch of its last event")
     return problems
 
 
-def describe_database(server: Pool) -> dict[str, Any]:
-    version, fsync, full_pages, checksums = (
-        server.rows("SELECT current_setting(%s)", name)[0][0] for name in _SETTINGS
-    )
-    role, is_privileged, size, found_format = server.rows(_FACTS)[0]
-    warnings = [f"{problem}." for problem in _lost_protections(server)]
+def describe_database(pool: Pool) -> dict[str, Any]:
+    version, fsync, full_pages, checksums = (pool.rows("SELECT current_setting(%s)", name)[0][0] for name in _SETTINGS)
+    role, is_privileged, size, found_format = pool.rows(_FACTS)[0]
+    warnings = [f"{problem}." for problem in _lost_protections(pool)]
     if fsync != "on":
         warnings.append("The server runs with fsync off, so a power cut can lose acknowledged appends.")
     if full_pages != "on":
@@ -193,16 +191,16 @@ def describe_database(server: Pool) -> dict[str, Any]:
         "checkpoints": "by the server",
         "role": role,
         "role_can_write_tables": is_privileged,
-        "behind_pooler": server.behind_pooler,
-        "subscriptions": "polling" if server.behind_pooler else "LISTEN/NOTIFY, and polling",
+        "behind_pooler": pool.behind_pooler,
+        "subscriptions": "polling" if pool.behind_pooler else "LISTEN/NOTIFY, and polling",
         "bytes_of_all_tenants": size,
         "warnings": warnings,
     }
 
 
-def _lost_protections(server: Pool) -> list[str]:
-    present = {name for query in (_TRIGGERS, _INDEXES) for (name,) in server.rows(query)}
+def _lost_protections(pool: Pool) -> list[str]:
+    present = {name for query in (_TRIGGERS, _INDEXES) for (name,) in pool.rows(query)}
     scripts = "".join(schema.migrations())
-    present |= {name for name, source in server.rows(_FUNCTIONS) if f"$${source}$$" in scripts}
+    present |= {name for name, source in pool.rows(_FUNCTIONS) if f"$${source}$$" in scripts}
     needed = (*schema.PROTECTIONS, "events_pkey", "events_by_stream", "events_by_key", *_GUARDED_FUNCTIONS)
     return [f"{name} has been dropped, disabled or altered" for name in needed if name not in present]

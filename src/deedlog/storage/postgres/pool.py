@@ -22,7 +22,7 @@ Translate = Callable[[Address, psycopg.Error], DeedlogError]
 
 RECONNECT_S = 15.0
 _MOST_CONNECTIONS = 8
-_TURN_S = 0.25  # Between tries to reach the server.
+_RETRY_S = 0.25  # Between tries to reach the server.
 _READ_ONLY_LIFETIME_S = 1.0  # How long reads may stay on a standby before the lost primary is looked for again.
 
 # What a child inherits is its parent's. Letting it be collected would close it for both.
@@ -46,7 +46,7 @@ def is_behind_pooler(connection: Connection) -> bool:
     return connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,)
 
 
-class _Connecting:
+class _ConnectStatus:
     """What the pool found when it connected. Apart from the server, so that the pool does not keep that alive."""
 
     error: BaseException | None = None
@@ -58,16 +58,16 @@ class Pool:
         self.address = address
         self.behind_pooler = behind_pooler
         self.reconnect_s = RECONNECT_S
-        self._connecting = _Connecting()
+        self._status = _ConnectStatus()
         self._pool: ConnectionPool[Any] | None = None
         self._closed = False
         self._lock = threading.Lock()
-        self._lent = threading.local()
+        self._shared = threading.local()
         fork_safety.reset_after_fork(self)
 
     def reset_in_child(self) -> None:
         _inherited.append(self._pool)
-        self._pool, self._lock, self._lent = None, threading.Lock(), threading.local()
+        self._pool, self._lock, self._shared = None, threading.Lock(), threading.local()
 
     def run(self, work: Callable[[Connection], T], *, writes: bool = False, once: bool = False) -> T:
         """Runs it again whenever the connection is lost, unless `once`, so `work` must be safe to repeat.
@@ -96,9 +96,9 @@ class Pool:
                 deadline = deadline or time.monotonic() + self.reconnect_s
                 was_sent |= connection.closed
                 if connection.closed and not once:
-                    self._connecting.error = error
+                    self._status.error = error
                 elif not isinstance(error, pg.SerializationFailure | pg.DeadlockDetected) and not (
-                    self._seeks_primary(pool, connection, error, deadline)
+                    self._should_seek_primary(pool, connection, error, deadline)
                 ):
                     translate = commit_in_doubt if was_sent and writes else log_error
                     raise translate(self.address, error) from error
@@ -109,25 +109,25 @@ class Pool:
                 pool.putconn(connection)
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
-        return self.join(lambda connection: connection.execute(query, parameters, binary=True).fetchall())
+        return self.run_or_join(lambda connection: connection.execute(query, parameters, binary=True).fetchall())
 
-    def join(self, work: Callable[[Connection], T], *, writes: bool = False) -> T:
+    def run_or_join(self, work: Callable[[Connection], T], *, writes: bool = False) -> T:
         """Like `run`, but inside the transaction that this thread has lent, if it has."""
-        connection = getattr(self._lent, "connection", None)
+        connection = getattr(self._shared, "connection", None)
         # After an interrupt, the loan may have outlived its transaction.
         if connection is not None and connection.info.transaction_status == TransactionStatus.INTRANS:
-            connection.holds_log_write |= writes
+            connection.has_log_write |= writes
             return work(connection)
         return self.run(work, writes=writes)
 
     @contextmanager
-    def lending(self, connection: Connection) -> Iterator[None]:
+    def sharing(self, connection: Connection) -> Iterator[None]:
         """A holder of a lock that needed a second connection could wait for ever behind those who wait for it."""
-        self._lent.connection = connection
+        self._shared.connection = connection
         try:
             yield
         finally:
-            self._lent.connection = None
+            self._shared.connection = None
 
     @contextmanager
     def transaction(self, begin: str, translate: Translate, *, writes: bool = False) -> Iterator[Connection]:
@@ -135,7 +135,7 @@ class Pool:
         deadline = None
         while True:
             pool, connection = self._take(deadline, False)
-            has_begun = is_committing = connection.holds_log_write = False
+            has_begun = is_committing = connection.has_log_write = False
             try:
                 _begin(connection, begin, writes)
                 has_begun = True
@@ -146,14 +146,14 @@ class Pool:
             except psycopg.Error as error:
                 deadline = deadline or time.monotonic() + self.reconnect_s
                 if not connection.closed:
-                    if has_begun or not self._seeks_primary(pool, connection, error, deadline):
+                    if has_begun or not self._should_seek_primary(pool, connection, error, deadline):
                         raise translate(self.address, error) from error
-                elif is_committing and connection.holds_log_write:
+                elif is_committing and connection.has_log_write:
                     raise commit_in_doubt(self.address, error) from error
                 elif has_begun:
                     raise unreachable(self.address, error) from error
                 else:
-                    self._connecting.error = error
+                    self._status.error = error
             finally:
                 with suppress(psycopg.Error):
                     connection.rollback()
@@ -171,21 +171,21 @@ class Pool:
             # In short waits, each of which makes the pool try to connect again.
             with suppress(PoolTimeout, PoolClosed):
                 pool = self._pool or self._open_pool()
-                connection = pool.getconn(timeout=_TURN_S)
+                connection = pool.getconn(timeout=_RETRY_S)
                 if not (connection.is_read_only and self._is_outdated(connection)):
                     return pool, connection
                 pool.drain()
                 pool.putconn(connection)
         if self._closed and not is_in_doubt:
             raise StoreError("This memory is closed. Nothing was written; open the store again.")
-        raise (commit_in_doubt if is_in_doubt else unreachable)(self.address, self._connecting.error)
+        raise (commit_in_doubt if is_in_doubt else unreachable)(self.address, self._status.error)
 
     def _is_outdated(self, read_only: Connection) -> bool:
         """A store that has had a primary reads from a standby only while there is none, since a standby may lag."""
-        primary_at = self._connecting.primary_at
+        primary_at = self._status.primary_at
         return primary_at is not None and read_only.made_at < max(primary_at, time.monotonic() - _READ_ONLY_LIFETIME_S)
 
-    def _seeks_primary(
+    def _should_seek_primary(
         self, pool: ConnectionPool[Any], connection: Connection, error: psycopg.Error, deadline: float
     ) -> bool:
         """Whether to try again after `error`. If a read-only session caused it, the pool's sessions are replaced.
@@ -195,16 +195,16 @@ class Pool:
         if not isinstance(error, pg.ReadOnlySqlTransaction):
             return False
         if connection.made_at > deadline - self.reconnect_s:  # It is newer than the first failure.
-            if self._connecting.primary_at is None or time.monotonic() + 4 * _TURN_S > deadline:
+            if self._status.primary_at is None or time.monotonic() + 4 * _RETRY_S > deadline:
                 return False
-            time.sleep(_TURN_S)
+            time.sleep(_RETRY_S)
         pool.drain()
         return True
 
     def _open_pool(self) -> ConnectionPool[Any]:
-        connecting = self._connecting
+        status = self._status
 
-        class Reporting(Connection):
+        class ReportingConnection(Connection):
             """The pool connects in the background, and keeps the reason for a failure to itself."""
 
             @classmethod
@@ -212,11 +212,11 @@ class Pool:
                 try:
                     connection = super().connect(*args, **kwargs)
                 except psycopg.Error as error:
-                    connecting.error = error
+                    status.error = error
                     raise
-                connecting.error = None
+                status.error = None
                 if not connection.is_read_only:
-                    connecting.primary_at = connection.made_at
+                    status.primary_at = connection.made_at
                 return connection
 
         # A pooler gives each transaction another session, so nothing may be left in one.
@@ -225,7 +225,7 @@ class Pool:
             if self._closed:
                 raise PoolClosed
             self._pool = self._pool or ConnectionPool(
-                connection_class=Reporting,
+                connection_class=ReportingConnection,
                 kwargs=self.address.parameters | options,
                 configure=None if self.behind_pooler else _configure,
                 min_size=1,

@@ -17,7 +17,7 @@ from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Pairs
 from deedlog.events.search_ports import Document, SearchScope, Term, Vector
 from deedlog.storage import fork_safety
-from deedlog.storage.derived_rows import COLUMNS, listed, tokens, tokens_of, within
+from deedlog.storage.derived_rows import COLUMNS, document_tokens, query_tokens, scope_condition, sql_list
 from deedlog.storage.postgres import connection, schema
 from deedlog.storage.postgres.connection import Address, Connection
 from deedlog.storage.postgres.pool import Pool
@@ -40,7 +40,7 @@ _ADD = f"""INSERT INTO {_DOCUMENTS}
 _IN_RANGES = "USING unnest(%s::bigint[], %s::bigint[]) AS r (low, high) WHERE seq BETWEEN low AND high"
 
 
-class Session:
+class _Session:
     def __init__(self, connection: Connection, tenant_id: int) -> None:
         self._connection = connection
         self._id = tenant_id
@@ -82,32 +82,32 @@ class Session:
         wanted = _any_of(list(weights), scope) + (f" & {_any_of(among, scope)}" if among else "")
         weight = " + ".join(f"(tokens @@ '{_any_of([t], scope)}')::integer * {w:d}" for t, w in weights.items())
         return self._column(
-            f"""SELECT seq {self._matching(scope, "%s::tsquery")} AND seq + 0 NOT IN ({listed(without)})
+            f"""SELECT seq {self._matching(scope, "%s::tsquery")} AND seq + 0 NOT IN ({sql_list(without)})
             ORDER BY {weight} DESC, seq DESC LIMIT %s""",
             *(wanted, limit),
         )
 
     def around(self, scope: SearchScope, seqs: Sequence[int], turns: int) -> list[Document]:
         query = f"""WITH wanted AS MATERIALIZED (
-                SELECT seq, stream, turn FROM {_DOCUMENTS} WHERE {self._mine} AND seq IN ({listed(seqs)}))
+                SELECT seq, stream, turn FROM {_DOCUMENTS} WHERE {self._mine} AND seq IN ({sql_list(seqs)}))
             SELECT {COLUMNS} FROM (
                 SELECT seq FROM wanted UNION SELECT n.seq FROM wanted s, LATERAL (
                     SELECT seq FROM {_DOCUMENTS} WHERE {self._also_mine} AND stream = s.stream
                     AND turn BETWEEN s.turn - {turns:d} AND s.turn + {turns:d} OFFSET 0) n
-            ) AS found, {self._document("found")} WHERE {within(scope, _blob)}"""
+            ) AS found, {self._document("found")} WHERE {scope_condition(scope, _blob)}"""
         return [Document(*row) for row in self._rows(query)]
 
     def nearest(self, scope: SearchScope, vector: Vector, limit: int) -> list[int]:
         mine = f"v.{self._mine}"
         if scope.owners is not None:
             mine = f"v.{self._also_mine} AND v.owner IN ({', '.join(map(_blob, scope.owners))})"
-        narrow = f"JOIN {self._document('v')} ON {within(scope, _blob)}" if scope.is_narrow else ""
+        narrow = f"JOIN {self._document('v')} ON {scope_condition(scope, _blob)}" if scope.is_narrow else ""
         query = f"""SELECT v.seq FROM {_VECTORS} v {narrow} WHERE {mine} AND v.seq + 0 <= {scope.upto:d}
             AND vector IS NOT NULL ORDER BY {self._cosine(vector)} DESC, v.seq DESC LIMIT %s"""
         return self._column(query, limit)
 
     def cosines(self, seqs: Sequence[int], vector: Vector) -> dict[int, float]:
-        chosen = f"{self._mine} AND seq IN ({listed(seqs)}) AND vector IS NOT NULL"
+        chosen = f"{self._mine} AND seq IN ({sql_list(seqs)}) AND vector IS NOT NULL"
         return dict(self._rows(f"SELECT seq, {self._cosine(vector)} FROM {_VECTORS} WHERE {chosen}"))
 
     def backlog(self, at_most: int = MAX_SEQ) -> int:
@@ -130,7 +130,7 @@ class Session:
     def add(self, documents: Sequence[Document]) -> None:
         if documents:
             columns = map(list, zip(*map(astuple, documents), strict=True))
-            self._execute(_ADD, self._id, *columns, [" ".join(tokens(document)) for document in documents])
+            self._execute(_ADD, self._id, *columns, [" ".join(document_tokens(document)) for document in documents])
             self._count_owners(Counter(document.owner for document in documents))
 
     def remove(self, ranges: Pairs) -> None:
@@ -172,7 +172,7 @@ class Session:
             self._execute(f"DELETE FROM {table} WHERE {self._mine}")
 
     def _matching(self, scope: SearchScope, query: str) -> str:
-        return f"FROM {_DOCUMENTS} d WHERE tokens @@ {query} AND {self._also_mine} AND {within(scope, _blob)}"
+        return f"FROM {_DOCUMENTS} d WHERE tokens @@ {query} AND {self._also_mine} AND {scope_condition(scope, _blob)}"
 
     def _document(self, of: str) -> str:
         return f"LATERAL (SELECT * FROM {_DOCUMENTS} WHERE {self._mine} AND seq = {of}.seq OFFSET 0) d"
@@ -199,7 +199,7 @@ class Session:
 
 
 def _any_of(terms: Sequence[Term], scope: SearchScope) -> str:
-    return f"({' | '.join(tokens_of(terms, scope, ':*'))})"
+    return f"({' | '.join(query_tokens(terms, scope, ':*'))})"
 
 
 def _blob(data: bytes) -> str:
@@ -223,8 +223,8 @@ _BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCA
 
 
 class PostgresSearch:
-    def __init__(self, server: Pool, tenant_id: int) -> None:
-        self._server = server
+    def __init__(self, pool: Pool, tenant_id: int) -> None:
+        self._pool = pool
         self._id = tenant_id
         self.reset_in_child()
         fork_safety.reset_after_fork(self)
@@ -233,30 +233,30 @@ class PostgresSearch:
         self._one_writer = threading.RLock()
 
     @contextmanager
-    def reading(self) -> Iterator[Session]:
-        with self._server.transaction(_BEGIN_READING, _translate) as connection:
-            yield Session(connection, self._id)
+    def reading(self) -> Iterator[_Session]:
+        with self._pool.transaction(_BEGIN_READING, _translate) as connection:
+            yield _Session(connection, self._id)
 
     @contextmanager
-    def writing(self) -> Iterator[Session]:
+    def writing(self) -> Iterator[_Session]:
         begin = f"{_BEGIN_WRITING}; SELECT pg_advisory_xact_lock({_LOCK_SEARCH}, {self._id})"
         # One thread waits at the server, so that the rest do not use up the connections that appends need.
-        with self._one_writer, self._server.transaction(begin, _translate, writes=True) as connection:
-            yield Session(connection, self._id)
+        with self._one_writer, self._pool.transaction(begin, _translate, writes=True) as connection:
+            yield _Session(connection, self._id)
 
     def exists(self) -> bool:
         with self.reading() as session:
             return session.has_tables()
 
     def reset(self) -> None:
-        with self._server.transaction("BEGIN ISOLATION LEVEL READ COMMITTED", _translate, writes=True) as connection:
+        with self._pool.transaction("BEGIN ISOLATION LEVEL READ COMMITTED", _translate, writes=True) as connection:
             schema.make_views(connection)
         with self.writing() as session:
             session.clear()
 
     def rewrite(self) -> list[str]:
         """Dead rows go with the VACUUM FULL that erasure runs over the whole schema, as its owner."""
-        with self._server.transaction("BEGIN", _translate, writes=True) as connection:
+        with self._pool.transaction("BEGIN", _translate, writes=True) as connection:
             # Our commits do not wait for the disk. This one does, and so takes the removals before it along.
             connection.execute("SET LOCAL synchronous_commit = on", prepare=False)
             connection.execute("UPDATE deedlog_views.search_state SET state = state WHERE tenant = %s", (self._id,))
@@ -274,6 +274,6 @@ def _translate(address: Address, error: psycopg.Error) -> DeedlogError:
     found = connection.views_error(address, error)
     # Our own statements break no constraint, unless the tables disagree with each other.
     if isinstance(found, ViewDamaged) or isinstance(error, psycopg.IntegrityError | psycopg.DataError):
-        words = address.words_of(error)
-        return ViewDamaged(f"The search index in {address} is damaged ({words}). Run `deedlog index --rebuild`.")
+        message = address.message_of(error)
+        return ViewDamaged(f"The search index in {address} is damaged ({message}). Run `deedlog index --rebuild`.")
     return found

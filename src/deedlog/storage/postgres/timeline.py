@@ -14,45 +14,45 @@ PREFIX = "instance:"
 _OF_DATABASE = """(SELECT oid FROM pg_database WHERE datname = current_database()),
     (SELECT xmin FROM deedlog.format WHERE version = 1)"""
 _OF_CLUSTER = "(SELECT system_identifier FROM pg_control_system()), left(pg_walfile_name(pg_current_wal_lsn()), 8)"
-_LOOK = f"""SELECT name,
+_INSTANCE = f"""SELECT name,
         EXISTS (SELECT FROM deedlog.guards WHERE tenant = %s AND guard = '{PREFIX}' || name),
         EXISTS (SELECT FROM deedlog.guards WHERE tenant = %s AND starts_with(guard, '{PREFIX}'))
     FROM (SELECT CASE WHEN NOT pg_is_in_recovery() THEN concat_ws('-', {{}}) END AS name OFFSET 0) AS instance"""
-_NOTE = "SELECT 1 FROM deedlog.count_guard(%s::integer, %s, 0, NULL)"
+_RECORD_INSTANCE = "SELECT 1 FROM deedlog.count_guard(%s::integer, %s, 0, NULL)"
 
 
 class PostgresTimeline:
     """The Timeline port. An instance is one database on one timeline of one cluster."""
 
-    def __init__(self, server: Pool, tenant_id: int) -> None:
-        self._server, self._id = server, tenant_id
-        self._query = _LOOK.format(f"{_OF_CLUSTER}, {_OF_DATABASE}")
+    def __init__(self, pool: Pool, tenant_id: int) -> None:
+        self._pool, self._id = pool, tenant_id
+        self._query = _INSTANCE.format(f"{_OF_CLUSTER}, {_OF_DATABASE}")
 
     def instance(self) -> str | None:
-        return self._look()[0]
+        return self._read_instance()[0]
 
     def unknown_instance(self) -> str | None:
-        name, is_known, has_notes = self._look()
-        return name if has_notes and not is_known else None
+        name, is_known, has_records = self._read_instance()
+        return name if has_records and not is_known else None
 
     def accept(self, instance: str) -> None:
-        self._server.rows(_NOTE, self._id, f"{PREFIX}{instance}")
+        self._pool.rows(_RECORD_INSTANCE, self._id, f"{PREFIX}{instance}")
 
     def begin(self) -> None:
         """Notes the first instance, if this role may."""
-        name, _, has_notes = self._look()
-        if name is not None and not has_notes:
+        name, _, has_records = self._read_instance()
+        if name is not None and not has_records:
             with suppress(ReadOnly):
                 self.accept(name)
 
-    def _look(self) -> tuple[str | None, bool, bool]:
+    def _read_instance(self) -> tuple[str | None, bool, bool]:
         """A standby has no name, since it cannot say what its timeline is."""
         try:
-            found: tuple[str | None, bool, bool] = self._server.rows(self._query, self._id, self._id)[0]
+            found: tuple[str | None, bool, bool] = self._pool.rows(self._query, self._id, self._id)[0]
         except StoreUnavailable:
             raise
         except (ReadOnly, StoreError):
             # Some hosted servers withhold the functions about the cluster.
-            found = self._server.rows(lesser := _LOOK.format(_OF_DATABASE), self._id, self._id)[0]
+            found = self._pool.rows(lesser := _INSTANCE.format(_OF_DATABASE), self._id, self._id)[0]
             self._query = lesser
         return found

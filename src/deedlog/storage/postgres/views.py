@@ -34,8 +34,8 @@ _PUT = """WITH moved AS (
 
 
 class PostgresViews:
-    def __init__(self, server: Pool, tenant_id: int) -> None:
-        self._server = server
+    def __init__(self, pool: Pool, tenant_id: int) -> None:
+        self._pool = pool
         self._id = tenant_id
         self.reset_in_child()
         fork_safety.reset_after_fork(self)
@@ -45,7 +45,7 @@ class PostgresViews:
 
     @contextmanager
     def reading(self) -> Iterator["_Session"]:
-        with self._server.transaction(_BEGIN_READING, views_error) as connection:
+        with self._pool.transaction(_BEGIN_READING, views_error) as connection:
             yield _Session(connection, self._id)
 
     @contextmanager
@@ -54,22 +54,22 @@ class PostgresViews:
         # One thread waits at the server, so that the rest do not use up the connections that appends need.
         with (
             self._one_writer,
-            self._server.transaction(begin, views_error, writes=True) as connection,
-            self._server.lending(connection),
+            self._pool.transaction(begin, views_error, writes=True) as connection,
+            self._pool.sharing(connection),
         ):
             yield _Session(connection, self._id)
 
     def reset(self) -> None:
-        with self._server.transaction(_BEGIN_RESETTING, views_error, writes=True) as connection:
+        with self._pool.transaction(_BEGIN_RESETTING, views_error, writes=True) as connection:
             schema.make_views(connection)
         with self.writing() as session:
             for slot in session.checkpoints():
                 session.drop(slot)
 
     def compact(self) -> None:
-        maintenance.stop_sampling(self._server)
-        maintenance.rewrite_tables(self._server, "deedlog_views")
-        maintenance.rewrite_catalog(self._server)
+        maintenance.stop_sampling(self._pool)
+        maintenance.rewrite_tables(self._pool, "deedlog_views")
+        maintenance.rewrite_catalog(self._pool)
 
     def close(self) -> None:
         """The connections are the log's."""

@@ -30,13 +30,13 @@ class PostgresWitnessStore:
         self._unchecked_store = store
         self.label = address.label
         self._tenant = tenant
-        self._server = Pool(address, behind_pooler=True)  # It may be, and a witness needs no session.
-        self._server.reconnect_s = _RECONNECT_S
+        self._pool = Pool(address, behind_pooler=True)  # It may be, and a witness needs no session.
+        self._pool.reconnect_s = _RECONNECT_S
 
     def create(self) -> None:
-        self._refuse_the_stores_cluster()
+        self._refuse_same_cluster()
         try:
-            self._server.run(lambda connection: schema.make_table(connection, "deedlog_witness", "notes_1", _TABLE))
+            self._pool.run(lambda connection: schema.make_table(connection, "deedlog_witness", "notes_1", _TABLE))
         except DeedlogError as error:
             raise _unavailable(error) from error
 
@@ -53,14 +53,14 @@ class PostgresWitnessStore:
         return self._run(f"SELECT key, value {_OF_KIND} AND key > %s ORDER BY key LIMIT 1000", kind, after)
 
     def close(self) -> None:
-        self._server.close()
+        self._pool.close()
 
-    def _refuse_the_stores_cluster(self) -> None:
+    def _refuse_same_cluster(self) -> None:
         """The servers are asked, since one has many names. It is done at the first use that reaches both."""
         if (store := self._unchecked_store) is None:
             return
         try:
-            own = self._server.rows(_CLUSTER)[0]
+            own = self._pool.rows(_CLUSTER)[0]
             with connect(store) as connection:
                 other = connection.execute(_CLUSTER).fetchone()
         except DeedlogError as error:
@@ -86,9 +86,9 @@ class PostgresWitnessStore:
                     return []
                 raise
 
-        self._refuse_the_stores_cluster()
+        self._refuse_same_cluster()
         try:
-            return self._server.run(work)
+            return self._pool.run(work)
         except DeedlogError as error:
             raise _unavailable(error) from error
 

@@ -26,7 +26,7 @@ _TRIES_WITHOUT_LOCKS = 20
 _ERRORS = (apsw.Error, UnicodeDecodeError)
 
 T = TypeVar("T")
-Stamp = Callable[[], object]
+FileState = Callable[[], object]
 Connect = Callable[[], apsw.Connection]
 Translate = Callable[[Exception], DeedlogError]
 
@@ -60,11 +60,11 @@ class LazyConnection:
         translate: Translate,
         *,
         reopens: bool,
-        stamp: Stamp | None = None,
-        guarded: Path | None = None,
+        file_state: FileState | None = None,
+        lock_path: Path | None = None,
         only_reads: bool = False,
     ) -> None:
-        self.locks = DatabaseLocks(guarded)
+        self.locks = DatabaseLocks(lock_path)
         self.lock = threading.RLock()
         self.busy_handler = BusyHandler()
         self.is_busy = False  # Only a hint.
@@ -72,8 +72,8 @@ class LazyConnection:
         self._translate = translate
         self._reopens = reopens
         self._only_reads = only_reads
-        self._stamp = stamp
-        self._stamped: object = None
+        self._file_state = file_state
+        self._last_file_state: object = None
         self._connection: apsw.Connection | None = None
         self._transaction: object = None
         self._closed = False
@@ -84,8 +84,8 @@ class LazyConnection:
         with self.lock:
             try:
                 self.is_busy = True
-                if self._stamp is not None:
-                    return self._watched(work, arguments)
+                if self._file_state is not None:
+                    return self._use_without_locks(work, arguments)
                 connection = self._ready()
                 if self._only_reads and not self.locks.try_lock_for_reading():
                     self._wait_for_checkpoint()
@@ -112,7 +112,7 @@ class LazyConnection:
     def use_at_once(self, work: Callable[..., T], *arguments: object) -> T | None:
         """None if it fails, or if it would have to connect or to wait."""
         try:
-            if not self.lock.acquire(blocking=False) or self._connection is None or self._stamp is not None:
+            if not self.lock.acquire(blocking=False) or self._connection is None or self._file_state is not None:
                 return None
             try:
                 self.busy_handler.waits = False
@@ -199,19 +199,19 @@ class LazyConnection:
             connection.close(force=True)
         close_unused_descriptors()
 
-    def _watched(self, work: Callable[..., T], arguments: tuple[object, ...]) -> T:
+    def _use_without_locks(self, work: Callable[..., T], arguments: tuple[object, ...]) -> T:
         """For a reader that can take no locks: what it read counts only if the files did not change."""
         for _ in range(_TRIES_WITHOUT_LOCKS):
-            if self._stamp and (now := self._stamp()) != self._stamped:
+            if self._file_state and (now := self._file_state()) != self._last_file_state:
                 self.disconnect()
-                self._stamped = now
+                self._last_file_state = now
             try:
                 result = work(self._ready(), *arguments)
             except _ERRORS:
-                if self._stamp and self._stamp() == self._stamped:
+                if self._file_state and self._file_state() == self._last_file_state:
                     raise
             else:
-                if self._stamp and self._stamp() == self._stamped:
+                if self._file_state and self._file_state() == self._last_file_state:
                     return result
         raise StoreUnavailable("The store keeps changing while it is read without locks. Read it as its owner.")
 
@@ -248,28 +248,30 @@ class Database:
         *,
         path: Path | None,
         disposable: bool = False,
-        stamp: Stamp | None = None,
+        file_state: FileState | None = None,
     ) -> None:
-        guarded = None if stamp else path  # A reader with a stamp takes no locks at all.
-        self.writer = LazyConnection(connect, translate, reopens=path is not None or disposable, guarded=guarded)
+        lock_path = None if file_state else path  # A reader with a stamp takes no locks at all.
+        self.writer = LazyConnection(connect, translate, reopens=path is not None or disposable, lock_path=lock_path)
         self._readers = [
-            LazyConnection(connect, translate, reopens=True, stamp=stamp, guarded=guarded, only_reads=True)
+            LazyConnection(
+                connect, translate, reopens=True, file_state=file_state, lock_path=lock_path, only_reads=True
+            )
             for _ in range(_READERS if path else 0)
         ]
 
     def reader(self) -> LazyConnection:
-        for slot in self._readers:
-            if not slot.is_busy:
-                return slot
+        for connection in self._readers:
+            if not connection.is_busy:
+                return connection
         return self._readers[-1] if self._readers else self.writer
 
     def disconnect(self) -> None:
-        for slot in (*self._readers, self.writer):
-            slot.disconnect()
+        for connection in (*self._readers, self.writer):
+            connection.disconnect()
 
     def close(self) -> None:
-        for slot in (*self._readers, self.writer):
-            slot.close()
+        for connection in (*self._readers, self.writer):
+            connection.close()
 
 
 def connect(name: str, pragmas: str, flags: int = apsw.SQLITE_OPEN_READWRITE) -> apsw.Connection:

@@ -205,7 +205,7 @@ os.register_at_fork(after_in_child=_reset_in_child)
 # starve. A writer that waits for it holds the turnstile, and every writer has to pass the turnstile
 # first. Safety never depends on this, so a stopped process can hold the others up only briefly.
 
-_PATIENCE_S = 2.0
+_LONGEST_WAIT_S = 2.0
 _POLL_S = 0.0005
 
 
@@ -215,13 +215,13 @@ class FairWriteLock:
         self._descriptor: int | None = None
         fork_safety.reset_after_fork(self)
 
-    def is_clear(self) -> bool:
+    def has_no_waiter(self) -> bool:
         clear = self._try_to_enter()
         self._leave()
         return clear
 
-    def pass_through(self, take_write_lock: Callable[[], object]) -> None:
-        deadline = time.monotonic() + _PATIENCE_S
+    def take_in_turn(self, take_write_lock: Callable[[], object]) -> None:
+        deadline = time.monotonic() + _LONGEST_WAIT_S
         try:
             while not self._try_to_enter() and time.monotonic() < deadline:
                 time.sleep(_POLL_S)

@@ -75,19 +75,19 @@ def _change_bodies(connection: apsw.Connection, bodies: BodyChanges) -> None:
 
 class Appender:
     def __init__(
-        self, slot: LazyConnection, write_lock: FairWriteLock, first_link: bytes, clock: MicrosecondClock
+        self, writer: LazyConnection, write_lock: FairWriteLock, first_link: bytes, clock: MicrosecondClock
     ) -> None:
         self.head = Head(0, FIRST_EPOCH, first_link)
-        self._slot = slot
+        self._writer = writer
         self._write_lock = write_lock
         self._first_link = first_link
         self._clock = clock
         self._versions: dict[bytes, int] = {}
-        self._turn_left = 0
+        self._commits_left = 0
         self._is_head_sure = False
 
     def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
-        return self._slot.use(self._commit, batches)
+        return self._writer.use(self._commit, batches)
 
     def amend(self, batch: Batch, bodies: BodyChanges, epoch: int = FIRST_EPOCH) -> Outcome:
         def change(connection: apsw.Connection) -> Outcome:
@@ -95,7 +95,7 @@ class Appender:
                 _change_bodies(connection, bodies)
             return outcome
 
-        with self._slot.lock:
+        with self._writer.lock:
             try:
                 return self.write(change)
             finally:
@@ -115,23 +115,23 @@ class Appender:
     def write(self, work: Callable[[apsw.Connection], T], *, is_history: bool = True) -> T:
         """A log that was opened for reading refuses only changes to history: a backup has to leave its mark."""
 
-        def in_turn(connection: apsw.Connection) -> T:
+        def run(connection: apsw.Connection) -> T:
             if is_history or not connection.pragma("query_only"):
-                return self._in_turn(connection, work)
+                return self._write_transaction(connection, work)
             try:
                 connection.pragma("query_only", False)
-                return self._in_turn(connection, work)
+                return self._write_transaction(connection, work)
             finally:
                 connection.pragma("query_only", True)
 
-        return self._slot.use(in_turn)
+        return self._writer.use(run)
 
     def _commit(self, connection: apsw.Connection, batches: Sequence[Batch]) -> Sequence[Outcome]:
         try:
             if committed := self._try_one_statement(connection, batches):
                 return committed
-            self._slot.locks.unlock()  # Whoever waits in the turnstile needs it first.
-            outcomes = self._in_turn(connection, lambda _: self._insert_all(connection, batches))
+            self._writer.locks.unlock()  # Whoever waits in the turnstile needs it first.
+            outcomes = self._write_transaction(connection, lambda _: self._insert_all(connection, batches))
             self._is_head_sure = self.head.seq > 0
             return outcomes
         except BaseException:
@@ -139,31 +139,31 @@ class Appender:
             self._is_head_sure = False
             raise
 
-    def _in_turn(self, connection: apsw.Connection, work: Callable[[apsw.Connection], T]) -> T:
+    def _write_transaction(self, connection: apsw.Connection, work: Callable[[apsw.Connection], T]) -> T:
         """A write transaction, begun in turn with other processes."""
 
         def begin() -> None:
-            self._slot.lock_for_writing()
+            self._writer.lock_for_writing()
             connection.execute("BEGIN IMMEDIATE")
 
-        if not self._slot.locks.has_own_wal():
-            raise self._slot.locks.lost_wal()
-        self._slot.busy_handler.waits = True
+        if not self._writer.locks.has_own_wal():
+            raise self._writer.locks.lost_wal()
+        self._writer.busy_handler.waits = True
         try:
-            self._write_lock.pass_through(begin)
+            self._write_lock.take_in_turn(begin)
             result = work(connection)
             connection.execute("COMMIT")
-            self._confirm()
+            self._check_wal()
             return result
         finally:
             if connection.in_transaction:
                 connection.execute("ROLLBACK")
-            self._slot.locks.unlock()
+            self._writer.locks.unlock()
 
-    def _confirm(self) -> None:
+    def _check_wal(self) -> None:
         """A commit counts only if it went to the WAL that the next process to open the log will read."""
-        if not self._slot.locks.has_own_wal():
-            raise self._slot.locks.lost_wal(has_written=True)
+        if not self._writer.locks.has_own_wal():
+            raise self._writer.locks.lost_wal(has_written=True)
 
     def _try_one_statement(self, connection: apsw.Connection, batches: Sequence[Batch]) -> list[Committed] | None:
         """The common case. Whatever is unusual fails here unwritten, and is sorted out under the lock.
@@ -176,13 +176,13 @@ class Appender:
                 return None
         if not self._is_head_sure or len(versions) > _REMEMBERED_STREAMS:
             return None
-        if not self._turn_left:
-            if not self._write_lock.is_clear():
+        if not self._commits_left:
+            if not self._write_lock.has_no_waiter():
                 return None
-            self._turn_left = _COMMITS_PER_TURN
-        if not self._slot.locks.try_lock_for_writing():
+            self._commits_left = _COMMITS_PER_TURN
+        if not self._writer.locks.try_lock_for_writing():
             return None
-        self._turn_left -= 1
+        self._commits_left -= 1
         self._is_head_sure = False
         previous, now = self.head.link, self._clock()
         fields: list[Any] = []
@@ -193,15 +193,15 @@ class Appender:
                 if versions.get(stream) != expected and self._version(connection, stream) != expected:
                     versions.clear()
                     return None
-            outcomes.append(self._seal(connection, batch, now, fields))
+            outcomes.append(self._chain_batch(connection, batch, now, fields))
         fields.append(previous)
-        self._slot.busy_handler.waits = False
+        self._writer.busy_handler.waits = False
         try:
             connection.execute(_insert_if_unmoved(rows), fields)
         except (apsw.ConstraintError, apsw.BusyError):
             versions.clear()
             return None
-        self._confirm()
+        self._check_wal()
         self._is_head_sure = True
         return outcomes
 
@@ -209,7 +209,7 @@ class Appender:
         head = read_head(connection, self._first_link)
         if head != self.head or len(self._versions) > _REMEMBERED_STREAMS:
             self._versions.clear()
-        self.head, self._turn_left, now = head, 0, self._clock()
+        self.head, self._commits_left, now = head, 0, self._clock()
         fields: list[Any] = []
         new_keys: dict[tuple[bytes, bytes], int] = {}
         outcomes: list[Outcome] = []
@@ -221,13 +221,13 @@ class Appender:
                 self.head = Head(head.seq, epoch, head.link)
             if batch.key_digest is not None:
                 new_keys[batch.drafts[0].stream, batch.key_digest] = self.head.seq + 1
-            outcomes.append(self._seal(connection, batch, now, fields))
+            outcomes.append(self._chain_batch(connection, batch, now, fields))
         whole = len(fields) - len(fields) % (step := 12 * _MOST_ROWS_IN_ONE_STATEMENT)
         connection.executemany(_INSERT_MANY, (fields[start : start + step] for start in range(0, whole, step)))
         connection.executemany(_INSERT, (fields[start : start + 12] for start in range(whole, len(fields), 12)))
         return outcomes
 
-    def _seal(self, connection: apsw.Connection, batch: Batch, now: int, fields: list[Any]) -> Committed:
+    def _chain_batch(self, connection: apsw.Connection, batch: Batch, now: int, fields: list[Any]) -> Committed:
         """Adds the batch's rows to `fields`, and moves the remembered head past them."""
         head, versions = self.head, self._versions
         seq, epoch, link, key, version = head.seq, head.epoch, head.link, batch.key_digest, 0
@@ -306,7 +306,7 @@ class SqliteLog:
 
     def append(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
         outcomes = self._group.submit(batches)
-        self._notifier.ring(self._appender.head.seq)
+        self._notifier.notify(self._appender.head.seq)
         return outcomes
 
     def amend(self, batch: Batch, bodies: BodyChanges) -> Outcome:

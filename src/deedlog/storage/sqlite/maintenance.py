@@ -17,7 +17,7 @@ from deedlog.storage.sqlite.database import LazyConnection
 
 _WAIT_FOR_READERS_S = 10.0
 # A checkpoint that waits keeps writers out, so it does so in short spells.
-_SPELL_MS = 250
+_CHECKPOINT_WAIT_MS = 250
 
 
 def compact(writer: LazyConnection, path: Path) -> None:
@@ -40,7 +40,7 @@ def _vacuum(connection: apsw.Connection) -> None:
 
 
 def _empty_the_wal(connection: apsw.Connection, writer: LazyConnection) -> bool:
-    connection.set_busy_timeout(_SPELL_MS)
+    connection.set_busy_timeout(_CHECKPOINT_WAIT_MS)
     try:
         return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
     finally:

@@ -16,7 +16,7 @@ from deedlog.events.errors import DeedlogError, ViewDamaged
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Pairs
 from deedlog.events.search_ports import Document, SearchScope, Term, Vector
-from deedlog.storage.derived_rows import COLUMNS, cosines, listed, tokens, tokens_of, within
+from deedlog.storage.derived_rows import COLUMNS, cosines, document_tokens, query_tokens, scope_condition, sql_list
 from deedlog.storage.sqlite import database, tenant_files
 from deedlog.storage.sqlite.database import Database, connect
 
@@ -29,12 +29,12 @@ _FAILED = "FROM vectors WHERE vector IS NULL"
 _COUNT_OWNER = "INSERT INTO owners VALUES (?, ?) ON CONFLICT DO UPDATE SET documents = documents + excluded.documents"
 _PUT_VECTOR = """INSERT INTO vectors SELECT seq, owner, ?2 IS NULL, ?2 FROM documents WHERE seq = ?1
     ON CONFLICT DO UPDATE SET failures = failures + excluded.failures, vector = coalesce(excluded.vector, vector)"""
-_CLOSE_UP = """UPDATE documents SET turn = anew.turn FROM (
+_RENUMBER_TURNS = """UPDATE documents SET turn = anew.turn FROM (
         SELECT seq, row_number() OVER (ORDER BY turn) AS turn FROM documents WHERE stream = ? AND turn IS NOT NULL
     ) AS anew WHERE documents.seq = anew.seq AND documents.turn <> anew.turn"""
 
 
-class Session:
+class _Session:
     def __init__(self, connection: apsw.Connection) -> None:
         self._execute: Any = connection.execute
         self._execute_many: Any = connection.executemany
@@ -64,7 +64,7 @@ class Session:
             return []
         also = f" AND {_any_of(among, scope)}" if among else ""
         each = " UNION ALL ".join([f"SELECT ? AS weight, p.rowid AS seq FROM {_postings(scope)}"] * len(weights))
-        rest = f"HAVING seq NOT IN ({listed(without)})" if without else ""
+        rest = f"HAVING seq NOT IN ({sql_list(without)})" if without else ""
         query = f"SELECT seq FROM ({each}) GROUP BY seq {rest} ORDER BY sum(weight) DESC, seq DESC LIMIT ?"
         matches = [value for term, weight in weights.items() for value in (weight, _any_of([term], scope) + also)]
         return self._column(query, *matches, limit)
@@ -75,17 +75,19 @@ class Session:
                 SELECT seq FROM wanted UNION ALL
                 SELECT n.seq FROM wanted CROSS JOIN documents s USING (seq) CROSS JOIN documents n
                 ON n.stream = s.stream AND n.turn BETWEEN s.turn - ?2 AND s.turn + ?2
-            ) AND {within(scope, _blob)}"""
-        return [Document(*row) for row in self._execute(query, (f"[{listed(seqs)}]", turns))]
+            ) AND {scope_condition(scope, _blob)}"""
+        return [Document(*row) for row in self._execute(query, (f"[{sql_list(seqs)}]", turns))]
 
     def nearest(self, scope: SearchScope, vector: Vector, limit: int) -> list[int]:
         owners = "" if scope.owners is None else f"AND v.owner IN ({', '.join(map(_blob, scope.owners))})"
-        narrow = f"CROSS JOIN documents d ON d.seq = v.seq AND {within(scope, _blob)}" if scope.is_narrow else ""
+        narrow = (
+            f"CROSS JOIN documents d ON d.seq = v.seq AND {scope_condition(scope, _blob)}" if scope.is_narrow else ""
+        )
         found = self._compare(f"vectors v {narrow} WHERE v.seq + 0 <= {scope.upto:d} {owners}", vector)
         return [seq for _, seq in heapq.nlargest(limit, found)]
 
     def cosines(self, seqs: Sequence[int], vector: Vector) -> dict[int, float]:
-        return {seq: cosine for cosine, seq in self._compare(f"vectors v WHERE seq IN ({listed(seqs)})", vector)}
+        return {seq: cosine for cosine, seq in self._compare(f"vectors v WHERE seq IN ({sql_list(seqs)})", vector)}
 
     def backlog(self, at_most: int = MAX_SEQ) -> int:
         query = f"SELECT count(*) FROM (SELECT 1 {_UNTRIED} UNION ALL SELECT 1 {_FAILED} LIMIT ?)"
@@ -105,7 +107,7 @@ class Session:
     def add(self, documents: Sequence[Document]) -> None:
         self._execute_many("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", map(astuple, documents))
         self._execute_many(_COUNT_OWNER, Counter(document.owner for document in documents).items())
-        postings = ((document.seq, " ".join(tokens(document))) for document in documents)
+        postings = ((document.seq, " ".join(document_tokens(document))) for document in documents)
         self._execute_many("INSERT INTO postings (rowid, tokens) VALUES (?, ?)", postings)
 
     def remove(self, ranges: Pairs) -> None:
@@ -116,7 +118,7 @@ class Session:
         self._execute_many(f"DELETE {chosen}", ranges)
         self._execute_many(_COUNT_OWNER, [(owner, -count) for _, owner, count in groups])
         self._execute("DELETE FROM owners WHERE documents <= 0")
-        self._execute_many(_CLOSE_UP, {(stream,) for stream, _, _ in groups})
+        self._execute_many(_RENUMBER_TURNS, {(stream,) for stream, _, _ in groups})
 
     def put_vectors(self, vectors: Mapping[int, Vector | None]) -> None:
         self._execute_many(_PUT_VECTOR, vectors.items())
@@ -143,12 +145,12 @@ class Session:
 def _postings(scope: SearchScope) -> str:
     """Takes one parameter, the match. The tokens see to the owner, so most searches need no join."""
     if scope.is_narrow:
-        return f"postings(?) p CROSS JOIN documents d ON d.seq = p.rowid WHERE {within(scope, _blob)}"
+        return f"postings(?) p CROSS JOIN documents d ON d.seq = p.rowid WHERE {scope_condition(scope, _blob)}"
     return "postings(?) p" + (f" WHERE p.rowid <= {scope.upto:d}" if scope.upto < MAX_SEQ else "")
 
 
 def _any_of(terms: Sequence[Term], scope: SearchScope) -> str:
-    return f"({' OR '.join(tokens_of(terms, scope, '*'))})"
+    return f"({' OR '.join(query_tokens(terms, scope, '*'))})"
 
 
 def _blob(data: bytes) -> str:
@@ -191,14 +193,14 @@ class SqliteSearch:
         self._database = Database(self._connect, self._translate, path=path, disposable=True)
 
     @contextmanager
-    def reading(self) -> Iterator[Session]:
+    def reading(self) -> Iterator[_Session]:
         with self._database.reader().transaction("BEGIN") as connection:
-            yield Session(connection)
+            yield _Session(connection)
 
     @contextmanager
-    def writing(self) -> Iterator[Session]:
+    def writing(self) -> Iterator[_Session]:
         with self._database.writer.transaction("BEGIN IMMEDIATE") as connection:
-            yield Session(connection)
+            yield _Session(connection)
 
     def exists(self) -> bool:
         if self._path is None:
@@ -212,7 +214,7 @@ class SqliteSearch:
             return
         # In place, because other processes may have the file open.
         try:
-            with tenant_files.creating_in(self._path.parent), closing(connect(str(self._path), "")) as connection:
+            with tenant_files.creation_lock(self._path.parent), closing(connect(str(self._path), "")) as connection:
                 _reset(connection)
         except (OSError, apsw.Error) as error:
             raise self._translate(error) from error
@@ -258,7 +260,7 @@ class SqliteSearch:
         if self._path is None:
             return connect("", f"{_PRAGMAS}; PRAGMA synchronous = OFF; {_SCHEMA}")
         try:
-            with tenant_files.creating_in(self._path.parent):
+            with tenant_files.creation_lock(self._path.parent):
                 tenant_files.make_private_file(self._path)
                 connection = connect(str(self._path), f"{_PRAGMAS}; PRAGMA synchronous = NORMAL")
                 if connection.pragma("user_version") != _LAYOUT_VERSION:

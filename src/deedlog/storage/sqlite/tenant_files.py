@@ -1,5 +1,3 @@
-"""Creating a store's files: private to their owner, and once, however many processes try."""
-
 import fcntl
 import os
 import shutil
@@ -9,9 +7,11 @@ from pathlib import Path
 
 import apsw
 
-from deedlog.events.errors import NotAStore
+from deedlog.events.errors import EncryptionKeyError, NotAStore
 from deedlog.storage.files import locked_folder, make_folder, sync_folder, try_lock
 from deedlog.storage.sqlite.database import LOCK_TIMEOUT_S, connect
+
+# --- Creating a store's files: private to their owner, and once, however many processes try.
 
 
 def make_private_file(path: Path) -> None:
@@ -25,7 +25,7 @@ def create_database(
 ) -> None:
     """In WAL mode. It is built aside and then renamed, so it is never seen half made, and an empty file is damage."""
     make_folder(path.parent)
-    with creating_in(path.parent):
+    with creation_lock(path.parent):
         if path.exists():
             return
         wal, aside = Path(f"{path}-wal"), Path(f"{path}.new")
@@ -42,7 +42,7 @@ def create_database(
 
 
 @contextmanager
-def restoring_folder(log: Path) -> Iterator[Path]:
+def restore_folder(log: Path) -> Iterator[Path]:
     """A new folder, locked for as long as the restore lives."""
     remove_unfinished_restores(log)
     make_folder(aside := _restores(log) / os.urandom(4).hex())
@@ -77,6 +77,54 @@ def _restores(log: Path) -> Path:
     return log.with_name(f"{log.name}@restoring")
 
 
-def creating_in(folder: Path) -> AbstractContextManager[None]:
+def creation_lock(folder: Path) -> AbstractContextManager[None]:
     """Lets one process at a time create files in a store's folder."""
     return locked_folder(folder, LOCK_TIMEOUT_S, f"Another process has kept {folder} locked. Nothing was written.")
+
+
+# --- The KeyStore port in a file of the store's folder, and in memory.
+
+
+class KeyFile:
+    """One key on each line, readable by the store's owner alone."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def read(self) -> list[str]:
+        try:
+            return self._path.read_text(encoding="ascii").split()
+        except (FileNotFoundError, PermissionError):
+            return []
+        except (OSError, UnicodeError) as error:
+            raise EncryptionKeyError(f"The key file {self._path} cannot be read ({error}).") from error
+
+    def add(self, text: str) -> None:
+        aside = self._path.with_name(f"{self._path.name}.new")
+        try:
+            with creation_lock(self._path.parent):
+                earlier = self._path.read_bytes().split() if self._path.exists() else []
+                with open(os.open(aside, os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600), "wb") as file:
+                    file.write(b"\n".join([*earlier, text.encode(), b""]))
+                    if os.geteuid() == 0:  # Or root would lock the store's owner out of their own key.
+                        os.fchown(file.fileno(), (folder := self._path.parent.stat()).st_uid, folder.st_gid)
+                    file.flush()
+                    os.fsync(file.fileno())
+                aside.rename(self._path)
+                sync_folder(self._path.parent)
+        except OSError as error:
+            raise EncryptionKeyError(
+                f"The key file {self._path} cannot be written ({error.strerror}). Nothing was written; mend that, or "
+                "set DEEDLOG_KEY."
+            ) from error
+
+
+class KeysInMemory:
+    """For a store that ends with its process."""
+
+    def __init__(self) -> None:
+        self._texts: list[str] = []
+        self.add = self._texts.append
+
+    def read(self) -> list[str]:
+        return list(self._texts)

@@ -66,7 +66,7 @@ class SqliteViews:
             return
         # In place, because other processes may have the file open.
         try:
-            with tenant_files.creating_in(self._path.parent), closing(connect(str(self._path), "")) as connection:
+            with tenant_files.creation_lock(self._path.parent), closing(connect(str(self._path), "")) as connection:
                 _reset(connection)
         except (OSError, apsw.Error) as error:
             raise database.views_error(self._path, error) from error
@@ -82,7 +82,7 @@ class SqliteViews:
         if self._path is None:
             return connect("", f"PRAGMA synchronous = OFF; PRAGMA cache_size = -16000; {_SCHEMA}")
         try:
-            with tenant_files.creating_in(self._path.parent):
+            with tenant_files.creation_lock(self._path.parent):
                 tenant_files.make_private_file(self._path)
                 connection = connect(str(self._path), "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000")
                 if connection.pragma("user_version") != _LAYOUT_VERSION:

@@ -31,7 +31,7 @@ class SqliteWitnessStore:
         self.label = str(path)
         self._path = path
         self._tenant = tenant
-        self._slot = LazyConnection(self._connect, self._unavailable, reopens=True)
+        self._connection = LazyConnection(self._connect, self._unavailable, reopens=True)
 
     def create(self) -> None:
         try:
@@ -56,7 +56,7 @@ class SqliteWitnessStore:
         return self._read(f"SELECT key, value {_OF_KIND} AND key > ?3 ORDER BY key LIMIT 1000", kind, after)
 
     def close(self) -> None:
-        self._slot.close()
+        self._connection.close()
 
     def _read(self, query: str, kind: str, key: bytes) -> list[Any]:
         try:
@@ -83,11 +83,11 @@ class SqliteWitnessStore:
             return found
 
         # A connection for each use, so that a file that was removed or swapped is never written unseen.
-        with self._slot.lock:
+        with self._connection.lock:
             try:
-                return self._slot.use(work)
+                return self._connection.use(work)
             finally:
-                self._slot.disconnect()
+                self._connection.disconnect()
 
     def _connect(self) -> apsw.Connection:
         return connect(str(self._path), "")
@@ -108,8 +108,8 @@ _LOCK_TIMEOUT_S = 2.0
 class DefaultWitnessStore(SqliteWitnessStore):
     def __init__(self, path: Path, tenant: str) -> None:
         super().__init__(path, tenant)
-        self._slot = LazyConnection(self._connect, self._unavailable, reopens=True, guarded=path)
-        self._slot.busy_handler.timeout_s = _LOCK_TIMEOUT_S
+        self._connection = LazyConnection(self._connect, self._unavailable, reopens=True, lock_path=path)
+        self._connection.busy_handler.timeout_s = _LOCK_TIMEOUT_S
         self._connected_to: FileId | None = None
 
     def _run(self, statement: str, rows: list[tuple[Any, ...]], *, is_urgent: bool = True) -> list[Any]:
@@ -128,11 +128,11 @@ class DefaultWitnessStore(SqliteWitnessStore):
                 if connection.in_transaction:
                     connection.execute("ROLLBACK")
 
-        with self._slot.lock:
+        with self._connection.lock:
             # Notes that went to a file which has been deleted would be lost.
-            if file_id(self.label) != self._connected_to or not self._slot.locks.has_own_wal():
-                self._slot.disconnect()
-            return self._slot.write(work)
+            if file_id(self.label) != self._connected_to or not self._connection.locks.has_own_wal():
+                self._connection.disconnect()
+            return self._connection.write(work)
 
     def _connect(self) -> apsw.Connection:
         try:

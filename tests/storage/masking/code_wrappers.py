@@ -7,7 +7,7 @@ def _each_line(form):
     return lambda code: "".join(form(number, line) for number, line in enumerate(code.splitlines(True), 995))
 
 
-CARRIERS = {
+WRAPPERS = {
     "plain": lambda code: code,
     "a diff": _each_line(lambda number, line: "+- "[number % 3] + line),
     "numbered lines": _each_line(lambda number, line: f"{number:6}\t{line}"),

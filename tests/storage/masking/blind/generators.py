@@ -7,7 +7,7 @@ import string
 import uuid
 from collections.abc import Iterator
 
-from tests.storage.masking.made_up import Case
+from tests.storage.masking.examples import Case
 
 _ALNUM = string.ascii_letters + string.digits
 _ALPHABETS = {

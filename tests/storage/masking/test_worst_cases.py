@@ -5,7 +5,7 @@ import pytest
 from deedlog.events import values
 from deedlog.storage.masking.masker import Masker
 from deedlog.storage.masking.policy import Secrets
-from tests.storage.masking.hostile import UNITS, hostile
+from tests.storage.masking.worst_cases import UNITS, worst_case
 
 pytestmark = pytest.mark.slow
 
@@ -15,6 +15,6 @@ COSTLY = ("pwd=a(", "://a:", "curl ", "password=", "password=Ab3dEf9h ", "4242 "
 
 @pytest.mark.parametrize("unit", UNITS)
 def test_a_megabyte_of_hostile_text_is_masked(unit):
-    masker, text = Masker(Secrets()), hostile(unit, 250_000 if unit in COSTLY else 1_000_000)
+    masker, text = Masker(Secrets()), worst_case(unit, 250_000 if unit in COSTLY else 1_000_000)
     masker.suspects(values.encode(text[10:]))
     assert masker.mask(text)[0].startswith("password: ")

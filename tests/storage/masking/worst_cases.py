@@ -1,6 +1,6 @@
 """Repeated, each of these would make a careless rule read the rest of the text again and again."""
 
-from tests.storage.masking.made_up import armoured
+from tests.storage.masking.examples import armoured
 
 _BEGIN = armoured("PRIVATE KEY").partition("\n")[0]
 
@@ -13,5 +13,5 @@ UNITS = [
 ]  # fmt: skip
 
 
-def hostile(unit: str, length: int) -> str:
+def worst_case(unit: str, length: int) -> str:
     return "password: " + unit * (length // len(unit)) + " @"

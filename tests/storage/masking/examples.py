@@ -17,7 +17,7 @@ class Case(NamedTuple):
     secret: str
 
 
-class Maker(random.Random):
+class SecretMaker(random.Random):
     def run(self, length: int, alphabet: str = ALNUM) -> str:
         return "".join(self.choices(alphabet, k=length))
 
@@ -79,8 +79,8 @@ AROUND_KEYS = [
     "(§)",
     "https://h.test/?a=§&b=1",
 ]
-FORMS: dict[Callable[[Maker], str], list[str]] = {
-    Maker.password: [
+FORMS: dict[Callable[[SecretMaker], str], list[str]] = {
+    SecretMaker.password: [
         "my password is §", "My password is §, please log in.", "The password for the staging database is §.",
         "I changed my password to § yesterday", "password: §", "**Password:** `§`", "log in with password § and go on",
         "DB_PASSWORD=§\nDB_HOST=db", "export PGPASSWORD='§'", "db:\n  password: §\n  port: 5432", 'password = "§"',
@@ -98,13 +98,13 @@ FORMS: dict[Callable[[Maker], str], list[str]] = {
         "ldapsearch -x -w §", "htpasswd -bc users bo §", 'password = SecretStr("§")', 'pwd = env.PWD_1 || "§"',
         'find(By.ID, "password").send_keys("§")',
     ],
-    Maker.strong_password: [
+    SecretMaker.strong_password: [
         "I forgot my password, I think it's §", "the login is bo / §", "creds: bo:§", "user/pass: bo / §",
         "mongosh -u bo -p § shop", "smbclient //h/s -U bo%§",
     ],
-    Maker.issued: ["I rotated the token, and the new one is §", "my PAT is §", '{"auth": "§"}', "client-key-data: §"],
-    Maker.encoded_key: ["§", "data: §\nnext: 1"],
-    Maker.opaque: [
+    SecretMaker.issued: ["I rotated the token, and the new one is §", "my PAT is §", '{"auth": "§"}', "client-key-data: §"],
+    SecretMaker.encoded_key: ["§", "data: §\nnext: 1"],
+    SecretMaker.opaque: [
         "API_KEY=§", 'apiKey: "§"', "aws_secret_access_key = §", "client_secret=§&grant_type=x", "my api key is §",
         "Authorization: Bearer §", 'curl -H "Authorization: Token §" h', "X-Api-Key: §", "TWILIO_AUTH_TOKEN=§",
         "AccountName=a;AccountKey=§;EndpointSuffix=h", "Ocp-Apim-Subscription-Key: §", "the token is §",
@@ -113,8 +113,8 @@ FORMS: dict[Callable[[Maker], str], list[str]] = {
         "https://a.test/c?sv=2022&sig=§0aB1cD2eF", '{"refresh_token":"§"}', "Cookie: session=§",
         "Cookie: theme=dark; sid=§", 'jwtKey = []byte("§")', "https://h.test/?q=Oslo&appid=§0aB1cD2eF",
     ],
-    Maker.basic: ["Authorization: Basic §", '{"Proxy-Authorization": "Basic §"}'],
-    Maker.key_lines: [
+    SecretMaker.basic: ["Authorization: Basic §", '{"Proxy-Authorization": "Basic §"}'],
+    SecretMaker.key_lines: [
         armoured("RSA PRIVATE KEY"), "key:\n" + armoured("OPENSSH PRIVATE KEY") + "\nThat is all.",
         armoured("PGP PRIVATE KEY BLOCK", "Version: 2\n\n§"), armoured("PRIVATE KEY").partition("\n-----END")[0],
     ],
@@ -150,8 +150,8 @@ HARMLESS = [
 ]  # fmt: skip
 
 
-def cases(seed: int, forms: dict[Callable[[Maker], str], list[str]] = FORMS) -> Iterator[Case]:
-    maker = Maker(seed)
+def cases(seed: int, forms: dict[Callable[[SecretMaker], str], list[str]] = FORMS) -> Iterator[Case]:
+    maker = SecretMaker(seed)
     for make, listed in forms.items():
         for form in listed:
             secret = make(maker)

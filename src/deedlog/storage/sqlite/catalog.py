@@ -16,13 +16,13 @@ from deedlog.events.envelope import Head, Identity
 from deedlog.events.errors import NotAStore, StoreFull, StoreUnavailable
 from deedlog.events.limits import TENANT_PATTERN
 from deedlog.storage.files import sync_folder
-from deedlog.storage.key_files import KeyFile, KeysInMemory
-from deedlog.storage.liveness import FileLivenessLock, host_presence
+from deedlog.storage.liveness import FileLivenessLock, host_liveness_lock
 from deedlog.storage.sqlite import database, schema, tenant_files
 from deedlog.storage.sqlite.database import Database, connect, log_error, read_only_error
 from deedlog.storage.sqlite.locks import FairWriteLock
 from deedlog.storage.sqlite.log import SqliteLog, read_head
 from deedlog.storage.sqlite.search import SqliteSearch
+from deedlog.storage.sqlite.tenant_files import KeyFile, KeysInMemory
 from deedlog.storage.sqlite.views import SqliteViews
 from deedlog.storage.store import Mode, Staging, Store, in_use, not_found, staging_lost
 
@@ -64,7 +64,7 @@ def open_folder(
     # Files made by another user, such as root looking in, would lock the owner out.
     keeps_views = writable and (mode != "read" or path.stat().st_uid == os.geteuid())
     views = SqliteViews(folder / f"{stem}.views.db" if keeps_views else None)
-    presence = FileLivenessLock(folder / f"{stem}.callers")
+    liveness_lock = FileLivenessLock(folder / f"{stem}.callers")
     search = SqliteSearch(folder / f"{stem}.search.db" if keeps_views else None)
     access: Literal["write", "none"] = "write" if keeps_views else "none"
     return Store(
@@ -72,7 +72,7 @@ def open_folder(
         log,
         views,
         access,
-        presence,
+        liveness_lock,
         SqliteViews,
         search,
         SqliteSearch,
@@ -89,8 +89,10 @@ def log_path(folder: Path, tenant: str) -> Path:
 def _open_log(
     path: Path, mode: Mode, writable: bool, write_lock: FairWriteLock, tenant: str, clock: MicrosecondClock | None
 ) -> SqliteLog:
-    stamp = None if writable else partial(_stamp, path)
-    database = Database(partial(_connect, path, mode, writable), partial(log_error, path), path=path, stamp=stamp)
+    file_state = None if writable else partial(_file_state, path)
+    database = Database(
+        partial(_connect, path, mode, writable), partial(log_error, path), path=path, file_state=file_state
+    )
     try:
         return SqliteLog(database, path, write_lock, tenant, clock or system_us)
     except BaseException:
@@ -109,7 +111,7 @@ def open_in_memory(tenant: str, clock: MicrosecondClock | None, identity: Identi
         log,
         SqliteViews(),
         "write",
-        host_presence(),
+        host_liveness_lock(),
         SqliteViews,
         SqliteSearch(),
         SqliteSearch,
@@ -137,11 +139,11 @@ def _connect(path: Path, mode: Mode, writable: bool) -> apsw.Connection:
     if writable:
         return connect(str(path), _PRAGMAS + ("PRAGMA query_only = ON" if mode == "read" else ""))
     # Reading in WAL mode needs files beside the log. With no WAL, the log alone is the whole history.
-    options = "" if _stamp(path) is None else "?immutable=1"
+    options = "" if _file_state(path) is None else "?immutable=1"
     return connect(path.as_uri() + options, _PRAGMAS, apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+def _file_state(path: Path) -> tuple[int, int] | None:
     """Changes whenever a log without a WAL does. None while there is a WAL, since SQLite then keeps track."""
     with suppress(OSError):
         if path.with_name(f"{path.name}-wal").stat().st_size:
@@ -170,18 +172,18 @@ def stage(store: Path, tenant: str, identity: Identity, clock: MicrosecondClock 
     try:
         with ExitStack() as stack:
             try:
-                aside = stack.enter_context(tenant_files.restoring_folder(path))
+                aside = stack.enter_context(tenant_files.restore_folder(path))
             except OSError as error:
                 raise database.log_error(store, error) from error
             staged = stack.enter_context(closing(open_folder(aside, tenant, "create", clock, identity)))
-            yield Staging(staged, swap_in, partial(_keep_aside, path), os.path.realpath(store))
+            yield Staging(staged, swap_in, partial(_copy_log_files, path), os.path.realpath(store))
     finally:
         if is_new:
             with suppress(OSError):
                 store.rmdir()
 
 
-def _keep_aside(path: Path, destination: Path) -> None:
+def _copy_log_files(path: Path, destination: Path) -> None:
     for file in (path, *(Path(f"{path}{end}") for end in _COMPANIONS)):
         if file.exists():
             with open(shutil.copy(file, destination), "rb") as copy:
@@ -189,11 +191,11 @@ def _keep_aside(path: Path, destination: Path) -> None:
 
 
 def _swap(new: Path, path: Path, replacing: Head | None) -> None:
-    with tenant_files.creating_in(path.parent), ExitStack() as stack:
+    with tenant_files.creation_lock(path.parent), ExitStack() as stack:
         if not new.exists() or Path(f"{new}-wal").exists():
             raise staging_lost(path.parent)
         if path.exists():
-            _take_over(stack, path, replacing)
+            _lock_old_log(stack, path, replacing)
         # The old views hold content, and a checkpoint in the lost future. They go first, since they can be refolded.
         stem = path.name.removesuffix(".log.db")
         derived = [path.with_name(f"{stem}.{kind}.db") for kind in ("views", "search")]
@@ -204,7 +206,7 @@ def _swap(new: Path, path: Path, replacing: Head | None) -> None:
         sync_folder(path.parent)
 
 
-def _take_over(stack: ExitStack, path: Path, replacing: Head | None) -> None:
+def _lock_old_log(stack: ExitStack, path: Path, replacing: Head | None) -> None:
     """Leaving WAL mode needs every other connection closed, and leaves the old log whole in one file."""
     connection = stack.enter_context(closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)))
     connection.set_busy_timeout(1000)

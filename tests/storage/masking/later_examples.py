@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 
-from tests.storage.masking.made_up import ALNUM, BASE64, HEX, URL_SAFE, Maker, armoured
+from tests.storage.masking.examples import ALNUM, BASE64, HEX, URL_SAFE, SecretMaker, armoured
 
 
-def _issued(prefix: str, length: int, alphabet: str = ALNUM) -> Callable[[Maker], str]:
+def _issued(prefix: str, length: int, alphabet: str = ALNUM) -> Callable[[SecretMaker], str]:
     return lambda maker: prefix + maker.run(length, alphabet)
 
 
-def _with_symbols(maker: Maker) -> str:
+def _with_symbols(maker: SecretMaker) -> str:
     return maker.run(3) + maker.run(12, ALNUM + "!@#$%^&*()-_=+") + "7q"
 
 
-SECOND: dict[Callable[[Maker], str], list[str]] = {
-    Maker.password: [
+SECOND: dict[Callable[[SecretMaker], str], list[str]] = {
+    SecretMaker.password: [
         "ok the wifi password's § if you need it", "Username: dana\nPassword: §", "Your temporary password is: §",
         "sure, it's dana@shop.test and the pw is §", "Use § as the password.", "the admin login is root / §",
         "can you reset the password to §?", "New password - §", "Password for user dana: §", "passcode = §",
@@ -27,7 +27,7 @@ SECOND: dict[Callable[[Maker], str], list[str]] = {
         'user.setPassword("§");', "POST /login username=dana&password=§ HTTP/1.1",
     ],
     _with_symbols: ["REDIS_PASSWORD='§'", '{"db": {"passwd": "§"}}', "the root password is §", "password: §\nuser: x"],
-    Maker.opaque: [
+    SecretMaker.opaque: [
         "Here's my API key: §", "use this token: §", "headers = {'x-api-key': '§'}", "export DATADOG_API_KEY=§",
         'client = Client(api_key="§")', "JWT_SECRET=§", "PRIVATE-TOKEN: §", "<apiKey>§</apiKey>", "webhook_secret: §",
         "https://api.weather.test/v2?q=Oslo&apikey=§", "The client secret we were given is §.", "access token → §",
@@ -35,8 +35,8 @@ SECOND: dict[Callable[[Maker], str], list[str]] = {
         'req.Header.Set("Authorization", "Bearer §")',
         "AZURE_OPENAI_KEY=§", "Endpoint=sb://n.test/;SharedAccessKeyName=Root;SharedAccessKey=§", "consumerSecret: '§'",
     ],
-    Maker.jwt: ["Set-Cookie: sid=§; HttpOnly", "why is § rejected?", "https://app.test/cb#id_token=§&state=1"],
-    Maker.key_lines: [
+    SecretMaker.jwt: ["Set-Cookie: sid=§; HttpOnly", "why is § rejected?", "https://app.test/cb#id_token=§&state=1"],
+    SecretMaker.key_lines: [
         "cat id_ec\n" + armoured("EC PRIVATE KEY"), 'KEY = """' + armoured("ENCRYPTED PRIVATE KEY") + '"""',
     ],
     _issued("sk-svcacct-", 100, URL_SAFE): ["Incorrect API key provided: §.", "OpenAI(§)"],
@@ -51,8 +51,8 @@ SECOND: dict[Callable[[Maker], str], list[str]] = {
     _issued("key-", 32, HEX): ["mailgun gave me §"],
 }  # fmt: skip
 
-THIRD: dict[Callable[[Maker], str], list[str]] = {
-    Maker.password: [
+THIRD: dict[Callable[[SecretMaker], str], list[str]] = {
+    SecretMaker.password: [
         "Hi, I can't get in. My password was § until Monday", "login: kim, password: §", "pw: §", "PASSWORD - §",
         "I think the VPN password might be §", "we set the Grafana admin password to § last week", "password -> §",
         "The credentials are kim:§", "the password I use there is §", "type § when it asks for the password",
@@ -66,7 +66,7 @@ THIRD: dict[Callable[[Maker], str], list[str]] = {
         "DEBUG login user=kim password=§ ok=1",
         "CREATE USER kim WITH ENCRYPTED PASSWORD '§';", "echo 'kim:§' | chpasswd", 'String password = "§";',
     ],
-    Maker.opaque: [
+    SecretMaker.opaque: [
         "our Cohere key is §, keep it safe", "API key for production: §", "CLOUDFLARE_API_TOKEN=§", "app_secret => '§'",
         '{"accessToken":"§","expiresIn":3600}', "authorization: bearer §", "api-key: §", "--api-key §",
         "sessionToken=§",
@@ -74,8 +74,8 @@ THIRD: dict[Callable[[Maker], str], list[str]] = {
         "X-Auth-Token: §",
         "the signing secret is §", "ENCRYPTION_KEY=\"§\"",
     ],
-    Maker.jwt: ["SUPABASE_SERVICE_ROLE=§", '{"jwt": "§"}'],
-    Maker.key_lines: ["tls.key: |\n" + armoured("RSA PRIVATE KEY"), "here you go " + armoured("DSA PRIVATE KEY")],
+    SecretMaker.jwt: ["SUPABASE_SERVICE_ROLE=§", '{"jwt": "§"}'],
+    SecretMaker.key_lines: ["tls.key: |\n" + armoured("RSA PRIVATE KEY"), "here you go " + armoured("DSA PRIVATE KEY")],
     _issued("sk-proj-", 156, URL_SAFE): ["is §  still valid?", "- §"],
     _issued("github_pat_11", 80): ["GH=§"],
     _issued("glpat-", 20, URL_SAFE): ["https://oauth2:§@gitlab.test/a.git"],

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.storage.masking.made_up import Case, Maker
+from tests.storage.masking.examples import Case, SecretMaker
 
 NETWORKS = [("4", 16), ("51", 16), ("55", 16), ("2221", 16), ("37", 15), ("6011", 16), ("3530", 16), ("62", 16)]
 
@@ -57,7 +57,7 @@ def filled(form, number, card=""):
 
 
 def cards(seed):
-    maker = Maker(seed)
+    maker = SecretMaker(seed)
     for form in NUMBERS:
         number = grouped(with_check_digit(maker, *maker.choice(NETWORKS)), maker.choice(["", "", " ", "-"]))
         yield Case(str(form), filled(form, number), number)
@@ -70,7 +70,7 @@ def cards(seed):
 
 def other_numbers(seed):
     """The worst case: each is as long as a card's number, begins as one does, and passes the check."""
-    maker = Maker(seed)
+    maker = SecretMaker(seed)
     for form in OTHER_NUMBERS:
         yield filled(form, with_check_digit(maker, *maker.choice(NETWORKS)))
     for form in OTHER_GROUPS:

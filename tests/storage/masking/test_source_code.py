@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.storage.masking.carriers import CARRIERS
+from tests.storage.masking.code_wrappers import WRAPPERS
 from tests.storage.masking.test_masker import mask
 from tests.storage.masking.test_properties import streamed
 
@@ -63,9 +63,9 @@ LITERALS = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("carrier", CARRIERS)
+@pytest.mark.parametrize("carrier", WRAPPERS)
 def test_code_without_a_literal_secret_is_left_alone(carrier):
-    texts = [CARRIERS[carrier](code + "\n") for code in CODE]
+    texts = [WRAPPERS[carrier](code + "\n") for code in CODE]
     assert [mask(text)[0] for text in texts if mask(text)[1]] == []
 
 
@@ -73,8 +73,8 @@ def test_code_comes_through_a_stream_unchanged():
     assert [streamed(code) for code in CODE if streamed(code) != code] == []
 
 
-@pytest.mark.parametrize("carrier", CARRIERS)
+@pytest.mark.parametrize("carrier", WRAPPERS)
 @pytest.mark.parametrize("password", ["kettle", "Kettle", "BlueHeron42"])
 def test_a_literal_is_masked_in_and_near_code(carrier, password):
-    texts = [CARRIERS[carrier](form.replace("§", password)) for form in LITERALS]
+    texts = [WRAPPERS[carrier](form.replace("§", password)) for form in LITERALS]
     assert [text for text in texts if password in mask(text)[0]] == []

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.storage.masking.made_up import HEX, Maker
+from tests.storage.masking.examples import HEX, SecretMaker
 from tests.storage.masking.test_masker import mask
 
 BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
@@ -34,7 +34,7 @@ def identifiers(maker):
 
 @pytest.mark.parametrize("name", ["token", "Token", "from_token", "sellToken", "token0", "token_address", "to"])
 def test_public_identifiers_stay_visible(name):
-    for identifier in (each for seed in range(10) for each in identifiers(Maker(seed))):
+    for identifier in (each for seed in range(10) for each in identifiers(SecretMaker(seed))):
         forms = (
             {name: identifier},
             json.dumps({name: identifier}),
@@ -45,19 +45,19 @@ def test_public_identifiers_stay_visible(name):
 
 
 def test_a_publishable_key_is_public_under_any_name():
-    key = "pk_live_" + Maker(1).run(24)
+    key = "pk_live_" + SecretMaker(1).run(24)
     assert mask([{"api_key": key}, f"STRIPE_KEY={key}", f"Authorization: Bearer {key}"])[1] == []
 
 
 @pytest.mark.parametrize("name", ["private_key", "privateKey", "secret", "wallet_key", "access_token", "GITHUB_TOKEN"])
 def test_the_same_shapes_are_secret_under_a_name_that_says_so(name):
-    for maker in map(Maker, range(10)):
+    for maker in map(SecretMaker, range(10)):
         for secret in ("0x" + maker.run(64, HEX), base58(maker.randbytes(32))):
             assert secret not in str(mask([{name: secret}, f"{name}={secret}"])[0])
 
 
 def test_private_keys_and_tokens_are_secret_in_a_field_called_token():
-    for maker in map(Maker, range(10)):
+    for maker in map(SecretMaker, range(10)):
         wallet_import, solana = base58(b"\x80" + maker.randbytes(37)), base58(maker.randbytes(64))
         stellar, extended = base64.b32encode(b"\x90" + maker.randbytes(34)).decode(), "xprv" + maker.run(107, BASE58)
         for secret in (wallet_import, solana, stellar, extended, maker.run(64, HEX), maker.run(40)):
