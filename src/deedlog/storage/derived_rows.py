@@ -30,9 +30,8 @@ def page_clause(position: str, limit: str, backward: bool) -> str:
 
 def first_rows(pages: Iterable[Iterable[Row]], limit: int, backward: bool) -> list[Row]:
     """Merges a page of each status. Each is one walk of an index, so a rare status needs no scan."""
-    return sorted(chain.from_iterable(pages), key=lambda row: (row.first_seq, row.key.encode()), reverse=backward)[
-        :limit
-    ]
+    rows = sorted(chain.from_iterable(pages), key=lambda row: (row.first_seq, row.key.encode()), reverse=backward)
+    return rows[:limit]
 
 
 # --- What the search indexes of both stores share.

@@ -102,7 +102,9 @@ FORMS: dict[Callable[[SecretMaker], str], list[str]] = {
         "I forgot my password, I think it's §", "the login is bo / §", "creds: bo:§", "user/pass: bo / §",
         "mongosh -u bo -p § shop", "smbclient //h/s -U bo%§",
     ],
-    SecretMaker.issued: ["I rotated the token, and the new one is §", "my PAT is §", '{"auth": "§"}', "client-key-data: §"],
+    SecretMaker.issued: [
+        "I rotated the token, and the new one is §", "my PAT is §", '{"auth": "§"}', "client-key-data: §",
+    ],
     SecretMaker.encoded_key: ["§", "data: §\nnext: 1"],
     SecretMaker.opaque: [
         "API_KEY=§", 'apiKey: "§"', "aws_secret_access_key = §", "client_secret=§&grant_type=x", "my api key is §",

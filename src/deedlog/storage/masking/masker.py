@@ -8,24 +8,10 @@ from typing import Any, NamedTuple
 
 from deedlog.events import values
 from deedlog.events.errors import MissingExtra
-from deedlog.storage.masking import cards, formatted_secrets, named_secrets, prefilter, signed_blocks
+from deedlog.storage.masking import cards, formatted_secrets, named_secrets, policy, prefilter, signed_blocks
 from deedlog.storage.masking.formatted_secrets import CUE
 from deedlog.storage.masking.named_secrets import JUDGED_CHARS, LEAD_IN_CHARS, WORD, SecretName, ValueReader
-from deedlog.storage.masking.policy import (
-    BLANK,
-    MASK,
-    UNDECIDED,
-    Secrets,
-    Span,
-    Tag,
-    blanked,
-    lazy,
-    lowered,
-    mask_of,
-    merged,
-    outside,
-    replaced,
-)
+from deedlog.storage.masking.policy import BLANK, MASK, UNDECIDED, Secrets, Span, Tag, lazy, mask_of, outside, replaced
 
 # --- Kingfisher's rules, in this process. Only its scanner is made: its validator is what would use the network.
 
@@ -67,8 +53,8 @@ class SecretFinder:
 
         `lead_in` says whose value the text is. See `cards.lead_in`.
         """
-        plain = blanked(text)
-        low, reader = lowered(plain), ValueReader(plain)
+        plain = policy.blanked(text)
+        low, reader = policy.lowered(plain), ValueReader(plain)
         # The more exact a rule, the earlier it comes, since the first gives its kind to an overlap.
         spans = [span for rule in self._own for span in rule(text)]
         spans += (
@@ -82,7 +68,7 @@ class SecretFinder:
         if not spans:
             return spans, len(text)
         undecided = min((span.start for span in spans if span.kind == UNDECIDED), default=len(text))
-        spans = merged([span for span in spans if span.kind != UNDECIDED and span.start < span.end])
+        spans = policy.merged([span for span in spans if span.kind != UNDECIDED and span.start < span.end])
         return list(outside(spans, [mask.span() for mask in MASK().finditer(text)])), undecided
 
 
@@ -193,11 +179,8 @@ class _MaskingPass:
             name = named_secrets.name_of_field(place.field)
             return self._mask_named_value(name, text) if name else text
         if isinstance(value, dict):
-            return (
-                value
-                if signed_blocks.is_signed(value, place.field, place.signed_ids)
-                else self._object(value, place.field)
-            )
+            is_signed = signed_blocks.is_signed(value, place.field, place.signed_ids)
+            return value if is_signed else self._object(value, place.field)
         if isinstance(value, list | tuple):
             items = [self.value(item, place) for item in value]
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items
@@ -242,7 +225,7 @@ class _MaskingPass:
 
     def _mask_named_value(self, name: SecretName, text: str) -> str:
         start = named_secrets.scheme_length(text, 0)
-        judged = blanked(text[start:])[:JUDGED_CHARS]
+        judged = policy.blanked(text[start:])[:JUDGED_CHARS]
         if BLANK in judged or not named_secrets.is_secret(name, "quoted", judged.strip()):
             return text
         self.kinds.add(name.kind)
@@ -312,7 +295,7 @@ class StreamMasker:
 
 def _before_live_secrets(text: str, spans: list[Span], cut: int) -> int:
     """The next call sees only the mask, so a secret waits while its own text could introduce another."""
-    low = lowered(blanked(text)) if spans else ""
+    low = policy.lowered(policy.blanked(text)) if spans else ""
     for start, end, _ in reversed(spans):
         if start >= cut:
             continue

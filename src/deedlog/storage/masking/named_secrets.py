@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from deedlog.storage.masking import lookalikes
+from deedlog.storage.masking import lookalikes, source_code
 from deedlog.storage.masking.policy import UNDECIDED, Span, lazy, lowered
 
 # --- Names that say that their value is a secret, and what each asks of the value.
@@ -184,7 +184,7 @@ class ValueReader:
                 value = text[start:end]
                 if _BETWEEN_STRINGS().match(value):
                     return
-                if is_secret(name, "quoted" if sure else binding, value) and not lookalikes.repeats_name(
+                if is_secret(name, "quoted" if sure else binding, value) and not source_code.repeats_name(
                     text, start, value
                 ):
                     yield Span(start, end, name.kind)
@@ -211,13 +211,13 @@ class ValueReader:
         elif binding == "setting" and text[start - 1] in " \t" and text[end : end + 1] == " ":
             binding = "expression"  # "password: see the wiki"
         if is_secret(name, binding, value) and not (len(whole) > len(value) and lookalikes.is_code(whole)):
-            if len(text) - end < lookalikes.LOOK_AHEAD:
+            if len(text) - end < source_code.LOOK_AHEAD:
                 yield Span(start, len(text), UNDECIDED)
-            if not lookalikes.is_code_in_context(text, start, whole, value):
+            if not source_code.is_code_in_context(text, start, whole, value):
                 self._long_secret = range(start, end) if len(whole) == JUDGED_CHARS else self._long_secret
                 yield Span(start, end if len(whole) == JUDGED_CHARS else start + len(value), name.kind)
         elif (head := _HEAD().match(value)) and lookalikes.is_random(head[0], 16) and is_secret(name, binding, head[0]):
-            is_harmless = is_public(name, value) or lookalikes.is_code_in_context(text, start, whole, head[0])
+            is_harmless = is_public(name, value) or source_code.is_code_in_context(text, start, whole, head[0])
             if not is_harmless:
                 yield Span(start, start + head.end(), name.kind)  # A key with something else stuck to its end.
 

@@ -11,6 +11,7 @@ import psycopg
 from deedlog.events.clock import MicrosecondClock
 from deedlog.events.envelope import Head, Identity
 from deedlog.events.errors import CorruptLog, DeedlogError
+from deedlog.storage.files import synced_file
 from deedlog.storage.liveness import host_liveness_lock
 from deedlog.storage.postgres import key_table, schema, staging
 from deedlog.storage.postgres.connection import Address, Connection, log_error, unreachable
@@ -108,12 +109,10 @@ def _dump_rows(connection: Connection, tenant: str, folder: Path) -> None:
     for table, column in (("tenants", "id"), ("heads", "tenant"), ("events", "tenant")):
         rows = f"SELECT * FROM deedlog.{table} WHERE {column} = (SELECT id FROM deedlog.tenants WHERE name = %s)"
         with (
-            open(os.open(folder / f"{table}.csv", os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file,
+            synced_file(folder / f"{table}.csv", "xb") as file,
             connection.cursor().copy(f"COPY ({rows}) TO STDOUT (FORMAT csv, HEADER)", (tenant,)) as copy,
         ):
             file.writelines(copy)
-            file.flush()
-            os.fsync(file.fileno())
 
 
 def open_witness_store(url: str, tenant: str, store: str | None) -> PostgresWitnessStore:

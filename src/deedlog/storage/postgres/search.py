@@ -21,6 +21,7 @@ from deedlog.storage.derived_rows import COLUMNS, document_tokens, query_tokens,
 from deedlog.storage.postgres import connection, schema
 from deedlog.storage.postgres.connection import Address, Connection
 from deedlog.storage.postgres.pool import Pool
+from deedlog.storage.postgres.views import BEGIN_READING, BEGIN_RESETTING, BEGIN_WRITING
 
 # --- Reading and writing the search index on PostgreSQL.
 #
@@ -216,10 +217,7 @@ def _unit_array(vector: Vector) -> str:
 _LOCK_SEARCH = int.from_bytes(b"find")
 
 # GIN is read only by bitmap scans, which the log's connections switch off.
-_PLANNING = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = on; SET LOCAL jit = off"
-_BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
-_BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCAL synchronous_commit = off;
-    SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL lock_timeout = '90s'"""
+_PLANNING = "SET LOCAL enable_bitmapscan = on"
 
 
 class PostgresSearch:
@@ -233,13 +231,13 @@ class PostgresSearch:
         self._one_writer = threading.RLock()
 
     @contextmanager
-    def reading(self) -> Iterator[_Session]:
-        with self._pool.transaction(_BEGIN_READING, _translate) as connection:
+    def reading(self) -> Iterator["_Session"]:
+        with self._pool.transaction(f"{BEGIN_READING}; {_PLANNING}", _translate) as connection:
             yield _Session(connection, self._id)
 
     @contextmanager
-    def writing(self) -> Iterator[_Session]:
-        begin = f"{_BEGIN_WRITING}; SELECT pg_advisory_xact_lock({_LOCK_SEARCH}, {self._id})"
+    def writing(self) -> Iterator["_Session"]:
+        begin = f"{BEGIN_WRITING}; {_PLANNING}; SELECT pg_advisory_xact_lock({_LOCK_SEARCH}, {self._id})"
         # One thread waits at the server, so that the rest do not use up the connections that appends need.
         with self._one_writer, self._pool.transaction(begin, _translate, writes=True) as connection:
             yield _Session(connection, self._id)
@@ -249,7 +247,7 @@ class PostgresSearch:
             return session.has_tables()
 
     def reset(self) -> None:
-        with self._pool.transaction("BEGIN ISOLATION LEVEL READ COMMITTED", _translate, writes=True) as connection:
+        with self._pool.transaction(BEGIN_RESETTING, _translate, writes=True) as connection:
             schema.make_views(connection)
         with self.writing() as session:
             session.clear()

@@ -16,11 +16,11 @@ _SCAN_ROWS = 1000
 
 # Tables that have just been filled have no statistics, and would be scanned whole for every page.
 _PLANNING = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
-_BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
+BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
 # A follower that stalls is cut off before the others give up waiting for it.
-_BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCAL synchronous_commit = off;
+BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCAL synchronous_commit = off;
     SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL lock_timeout = '90s'"""
-_BEGIN_RESETTING = "BEGIN ISOLATION LEVEL READ COMMITTED"
+BEGIN_RESETTING = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 _VIEW = "view = (SELECT id FROM deedlog_views.views WHERE tenant = %s AND slot = %s)"
 _SELECT = f"SELECT tab, key, first_seq, status, state FROM deedlog_views.rows WHERE {_VIEW}"
@@ -45,12 +45,12 @@ class PostgresViews:
 
     @contextmanager
     def reading(self) -> Iterator["_Session"]:
-        with self._pool.transaction(_BEGIN_READING, views_error) as connection:
+        with self._pool.transaction(BEGIN_READING, views_error) as connection:
             yield _Session(connection, self._id)
 
     @contextmanager
     def writing(self) -> Iterator["_Session"]:
-        begin = f"{_BEGIN_WRITING}; SELECT pg_advisory_xact_lock({schema.LOCK_VIEWS}, {self._id})"
+        begin = f"{BEGIN_WRITING}; SELECT pg_advisory_xact_lock({schema.LOCK_VIEWS}, {self._id})"
         # One thread waits at the server, so that the rest do not use up the connections that appends need.
         with (
             self._one_writer,
@@ -60,7 +60,7 @@ class PostgresViews:
             yield _Session(connection, self._id)
 
     def reset(self) -> None:
-        with self._pool.transaction(_BEGIN_RESETTING, views_error, writes=True) as connection:
+        with self._pool.transaction(BEGIN_RESETTING, views_error, writes=True) as connection:
             schema.make_views(connection)
         with self.writing() as session:
             for slot in session.checkpoints():

@@ -17,7 +17,7 @@ from deedlog.events.errors import NotAStore, StoreFull, StoreUnavailable
 from deedlog.events.limits import TENANT_PATTERN
 from deedlog.storage.files import sync_folder
 from deedlog.storage.liveness import FileLivenessLock, host_liveness_lock
-from deedlog.storage.sqlite import database, schema, tenant_files
+from deedlog.storage.sqlite import schema, tenant_files
 from deedlog.storage.sqlite.database import Database, connect, log_error, read_only_error
 from deedlog.storage.sqlite.locks import FairWriteLock
 from deedlog.storage.sqlite.log import SqliteLog, read_head
@@ -64,21 +64,11 @@ def open_folder(
     # Files made by another user, such as root looking in, would lock the owner out.
     keeps_views = writable and (mode != "read" or path.stat().st_uid == os.geteuid())
     views = SqliteViews(folder / f"{stem}.views.db" if keeps_views else None)
-    liveness_lock = FileLivenessLock(folder / f"{stem}.callers")
     search = SqliteSearch(folder / f"{stem}.search.db" if keeps_views else None)
+    callers, keys = FileLivenessLock(folder / f"{stem}.callers"), KeyFile(folder / f"{stem}.key")
     access: Literal["write", "none"] = "write" if keeps_views else "none"
-    return Store(
-        str(folder),
-        log,
-        views,
-        access,
-        liveness_lock,
-        SqliteViews,
-        search,
-        SqliteSearch,
-        KeyFile(folder / f"{stem}.key"),
-        os.path.realpath(folder),
-    )
+    address = os.path.realpath(folder)
+    return Store(str(folder), log, views, access, callers, SqliteViews, search, SqliteSearch, keys, address)
 
 
 def log_path(folder: Path, tenant: str) -> Path:
@@ -106,17 +96,8 @@ def open_in_memory(tenant: str, clock: MicrosecondClock | None, identity: Identi
     database = Database(connect_to, partial(log_error, ":memory:"), path=None)
     database.writer.use(schema.create, tenant, identity)
     log = SqliteLog(database, None, FairWriteLock(None), tenant, clock or system_us)
-    return Store(
-        ":memory:",
-        log,
-        SqliteViews(),
-        "write",
-        host_liveness_lock(),
-        SqliteViews,
-        SqliteSearch(),
-        SqliteSearch,
-        KeysInMemory(),
-    )
+    views, search, callers = SqliteViews(), SqliteSearch(), host_liveness_lock()
+    return Store(":memory:", log, views, "write", callers, SqliteViews, search, SqliteSearch, KeysInMemory())
 
 
 def tenants(folder: Path) -> list[str]:
@@ -167,14 +148,14 @@ def stage(store: Path, tenant: str, identity: Identity, clock: MicrosecondClock 
         try:
             _swap(aside / path.name, path, replacing)
         except (OSError, apsw.Error) as error:
-            raise database.log_error(path, error) from error
+            raise log_error(path, error) from error
 
     try:
         with ExitStack() as stack:
             try:
                 aside = stack.enter_context(tenant_files.restore_folder(path))
             except OSError as error:
-                raise database.log_error(store, error) from error
+                raise log_error(store, error) from error
             staged = stack.enter_context(closing(open_folder(aside, tenant, "create", clock, identity)))
             yield Staging(staged, swap_in, partial(_copy_log_files, path), os.path.realpath(store))
     finally:
@@ -197,7 +178,7 @@ def _swap(new: Path, path: Path, replacing: Head | None) -> None:
         if path.exists():
             _lock_old_log(stack, path, replacing)
         # The old views hold content, and a checkpoint in the lost future. They go first, since they can be refolded.
-        stem = path.name.removesuffix(".log.db")
+        stem = path.name.removesuffix(_LOG_SUFFIX)
         derived = [path.with_name(f"{stem}.{kind}.db") for kind in ("views", "search")]
         for stale in (*derived, *(Path(f"{each}{end}") for each in (*derived, path) for end in _COMPANIONS)):
             stale.unlink(missing_ok=True)

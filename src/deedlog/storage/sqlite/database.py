@@ -183,11 +183,8 @@ class LazyConnection:
 
     def _wait_for_checkpoint(self) -> None:
         """Not for long, since a stopped writer must not stop the readers. SQLite's own locks still cover the read."""
-        deadline, tries = time.monotonic() + _WAIT_FOR_CHECKPOINT_S, 0
-        while not self.locks.try_lock_for_reading() and time.monotonic() < deadline:
-            if not self.busy_handler(tries):
-                raise apsw.BusyError("database is locked")
-            tries += 1
+        deadline = time.monotonic() + _WAIT_FOR_CHECKPOINT_S
+        self._wait_until(lambda: self.locks.try_lock_for_reading() or time.monotonic() >= deadline)
 
     def _close(self, connection: apsw.Connection | None) -> None:
         if connection is not None and self.locks.has_foreign_wal():

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from deedlog.events.errors import CommitUnknown, StoreError, StoreUnavailable
 from deedlog.storage import fork_safety
+from deedlog.storage.files import try_lock
 
 # --- Locks on a SQLite database that other code in the process cannot drop by accident.
 #
@@ -235,9 +236,7 @@ class FairWriteLock:
         try:
             if self._descriptor is None:
                 self._descriptor = os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600)
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
+            return try_lock(self._descriptor)
         except OSError:
             self.close()
         return True

@@ -29,7 +29,6 @@ from deedlog.storage.group_commit import CommitNotifier, GroupCommit
 from deedlog.storage.sqlite import maintenance, schema, tenant_files
 from deedlog.storage.sqlite.database import Database, LazyConnection
 from deedlog.storage.sqlite.locks import FairWriteLock
-from deedlog.storage.sqlite.maintenance import compact
 from deedlog.storage.sqlite.schema import COLUMNS
 
 # --- Gives drafts their place in the log.
@@ -235,18 +234,8 @@ class Appender:
         for draft in batch.drafts:
             stream, seq = draft.stream, seq + 1
             versions[stream] = version = (versions.get(stream) or self._version(connection, stream)) + 1
-            envelope = (
-                seq,
-                epoch,
-                seq == last_seq,
-                stream,
-                version,
-                draft.type,
-                draft.schema,
-                now,
-                key,
-                draft.body_digest,
-            )
+            digest = draft.body_digest
+            envelope = (seq, epoch, seq == last_seq, stream, version, draft.type, draft.schema, now, key, digest)
             link = link_for(link, *envelope)
             fields += envelope
             fields += (link, draft.body)
@@ -277,7 +266,7 @@ class Appender:
 
 _POLL_S = 0.02
 
-_SELECT = f"SELECT {schema.COLUMNS} FROM events WHERE"
+_SELECT = f"SELECT {COLUMNS} FROM events WHERE"
 _COUNT_GUARD = """INSERT INTO guards VALUES (?, 1, ?, ?) ON CONFLICT DO UPDATE
     SET count = count + 1, last_seq = excluded.last_seq, last_time_us = excluded.last_time_us"""
 _ADOPT_GUARD = """INSERT INTO guards VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
@@ -287,12 +276,7 @@ _ADOPT_GUARD = """INSERT INTO guards VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
 
 class SqliteLog:
     def __init__(
-        self,
-        database: Database,
-        path: Path | None,
-        write_lock: FairWriteLock,
-        tenant: str,
-        clock: MicrosecondClock,
+        self, database: Database, path: Path | None, write_lock: FairWriteLock, tenant: str, clock: MicrosecondClock
     ) -> None:
         self.tenant = tenant
         self.identity = database.reader().use(schema.read_identity, path, tenant)
@@ -324,7 +308,7 @@ class SqliteLog:
     def compact(self) -> None:
         if self._path is not None:
             tenant_files.remove_unfinished_restores(self._path)
-            compact(self._database.writer, self._path)
+            maintenance.compact(self._database.writer, self._path)
 
     def beyond_reach(self) -> list[str]:
         return ["Blocks that the file system has freed, and its snapshots."]

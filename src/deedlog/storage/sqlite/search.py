@@ -4,7 +4,7 @@ import heapq
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,8 @@ from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Pairs
 from deedlog.events.search_ports import Document, SearchScope, Term, Vector
 from deedlog.storage.derived_rows import COLUMNS, cosines, document_tokens, query_tokens, scope_condition, sql_list
-from deedlog.storage.sqlite import database, tenant_files
-from deedlog.storage.sqlite.database import Database, connect
+from deedlog.storage.sqlite import database
+from deedlog.storage.sqlite.derived_database import DerivedDatabase
 
 # --- Reading and writing the search index on SQLite.
 
@@ -159,8 +159,7 @@ def _blob(data: bytes) -> str:
 
 # --- The SearchIndex port on SQLite: its file. The queries are in `search_session`.
 
-_LAYOUT_VERSION = 1
-_SCHEMA = f"""
+_SCHEMA = """
     CREATE TABLE state (id INTEGER PRIMARY KEY, state BLOB NOT NULL) STRICT;
     CREATE TABLE owners (owner BLOB PRIMARY KEY, documents INTEGER NOT NULL) STRICT, WITHOUT ROWID;
     CREATE TABLE documents (
@@ -177,8 +176,7 @@ _SCHEMA = f"""
         tokens, content = '', contentless_delete = 1, detail = none, tokenize = ascii);
     CREATE TABLE vectors (seq INTEGER PRIMARY KEY, owner BLOB NOT NULL, failures INTEGER NOT NULL, vector BLOB) STRICT;
     CREATE INDEX vectors_by_owner ON vectors (owner);
-    CREATE INDEX vectors_missing ON vectors (failures) WHERE vector IS NULL;
-    PRAGMA user_version = {_LAYOUT_VERSION}"""
+    CREATE INDEX vectors_missing ON vectors (failures) WHERE vector IS NULL"""
 # Sorting and VACUUM spill to disk, so that memory stays bounded.
 _PRAGMAS = "PRAGMA cache_size = -16000; PRAGMA temp_store = FILE; PRAGMA journal_size_limit = 67108864"
 _WAIT_FOR_READERS_S = 10.0
@@ -189,35 +187,26 @@ class SqliteSearch:
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
-        self._was_opened = False
-        self._database = Database(self._connect, self._translate, path=path, disposable=True)
+        self._database = DerivedDatabase(path, _SCHEMA, _PRAGMAS, self._translate)
 
     @contextmanager
-    def reading(self) -> Iterator[_Session]:
+    def reading(self) -> Iterator["_Session"]:
         with self._database.reader().transaction("BEGIN") as connection:
             yield _Session(connection)
 
     @contextmanager
-    def writing(self) -> Iterator[_Session]:
+    def writing(self) -> Iterator["_Session"]:
         with self._database.writer.transaction("BEGIN IMMEDIATE") as connection:
             yield _Session(connection)
 
     def exists(self) -> bool:
         if self._path is None:
-            return self._was_opened
+            return self._database.was_opened
         self._database.disconnect()  # The file may have been deleted and made anew since it was opened.
         return any(Path(f"{self._path}{suffix}").exists() for suffix in ("", "-wal"))
 
     def reset(self) -> None:
-        self._database.disconnect()
-        if self._path is None or not self._path.exists():
-            return
-        # In place, because other processes may have the file open.
-        try:
-            with tenant_files.creation_lock(self._path.parent), closing(connect(str(self._path), "")) as connection:
-                _reset(connection)
-        except (OSError, apsw.Error) as error:
-            raise self._translate(error) from error
+        self._database.reset()
 
     def rewrite(self) -> list[str]:
         writer = self._database.writer
@@ -248,34 +237,8 @@ class SqliteSearch:
 
     def _translate(self, error: Exception) -> DeedlogError:
         place = self._path or "the temporary folder"
+        found = database.views_error(place, error)
         # Our own writes break no constraint, unless the tables disagree with each other.
-        if isinstance(error, apsw.ConstraintError) or isinstance(
-            found := database.views_error(place, error), ViewDamaged
-        ):
+        if isinstance(error, apsw.ConstraintError) or isinstance(found, ViewDamaged):
             return ViewDamaged(f"The search index in {place} is damaged ({error}). Run `deedlog index --rebuild`.")
         return found
-
-    def _connect(self) -> apsw.Connection:
-        self._was_opened = True
-        if self._path is None:
-            return connect("", f"{_PRAGMAS}; PRAGMA synchronous = OFF; {_SCHEMA}")
-        try:
-            with tenant_files.creation_lock(self._path.parent):
-                tenant_files.make_private_file(self._path)
-                connection = connect(str(self._path), f"{_PRAGMAS}; PRAGMA synchronous = NORMAL")
-                if connection.pragma("user_version") != _LAYOUT_VERSION:
-                    _reset(connection)
-                return connection
-        except OSError as error:
-            raise self._translate(error) from error
-
-
-def _reset(connection: apsw.Connection) -> None:
-    with suppress(apsw.CorruptError, apsw.NotADBError, apsw.SQLError):
-        # Reading the schema first keeps the file in WAL mode, which other processes may be using.
-        connection.execute("SELECT count(*) FROM sqlite_schema").fetchall()
-    connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 1)
-    connection.execute("VACUUM")
-    connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 0)
-    connection.pragma("journal_mode", "wal")
-    connection.execute(f"BEGIN; {_SCHEMA}; COMMIT")

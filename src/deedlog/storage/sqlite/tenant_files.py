@@ -8,7 +8,7 @@ from pathlib import Path
 import apsw
 
 from deedlog.events.errors import EncryptionKeyError, NotAStore
-from deedlog.storage.files import locked_folder, make_folder, sync_folder, try_lock
+from deedlog.storage.files import atomic_file, locked_folder, make_folder, sync_folder, try_lock
 from deedlog.storage.sqlite.database import LOCK_TIMEOUT_S, connect
 
 # --- Creating a store's files: private to their owner, and once, however many processes try.
@@ -100,18 +100,12 @@ class KeyFile:
             raise EncryptionKeyError(f"The key file {self._path} cannot be read ({error}).") from error
 
     def add(self, text: str) -> None:
-        aside = self._path.with_name(f"{self._path.name}.new")
         try:
-            with creation_lock(self._path.parent):
+            with creation_lock(self._path.parent), atomic_file(self._path, Path(f"{self._path}.new")) as file:
                 earlier = self._path.read_bytes().split() if self._path.exists() else []
-                with open(os.open(aside, os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600), "wb") as file:
-                    file.write(b"\n".join([*earlier, text.encode(), b""]))
-                    if os.geteuid() == 0:  # Or root would lock the store's owner out of their own key.
-                        os.fchown(file.fileno(), (folder := self._path.parent.stat()).st_uid, folder.st_gid)
-                    file.flush()
-                    os.fsync(file.fileno())
-                aside.rename(self._path)
-                sync_folder(self._path.parent)
+                file.write(b"\n".join([*earlier, text.encode(), b""]))
+                if os.geteuid() == 0:  # Otherwise root would lock the store's owner out of their own key.
+                    os.fchown(file.fileno(), (folder := self._path.parent.stat()).st_uid, folder.st_gid)
         except OSError as error:
             raise EncryptionKeyError(
                 f"The key file {self._path} cannot be written ({error.strerror}). Nothing was written; mend that, or "

@@ -1,7 +1,7 @@
 """The ViewStore port on SQLite."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,11 @@ import apsw
 
 from deedlog.events.ports import Checkpoint, Row
 from deedlog.storage.derived_rows import first_rows, page_clause, stored_row
-from deedlog.storage.sqlite import database, tenant_files
-from deedlog.storage.sqlite.database import Database, connect
+from deedlog.storage.sqlite import database
+from deedlog.storage.sqlite.derived_database import DerivedDatabase
 from deedlog.storage.sqlite.maintenance import compact
 
-_LAYOUT_VERSION = 1
-_SCHEMA = f"""
+_SCHEMA = """
     CREATE TABLE views (
         id INTEGER PRIMARY KEY,
         slot TEXT NOT NULL UNIQUE,
@@ -31,8 +30,7 @@ _SCHEMA = f"""
         state BLOB NOT NULL,
         UNIQUE (view, tab, key));
     CREATE INDEX rows_in_order ON rows (view, tab, first_seq, key);
-    CREATE INDEX rows_by_status ON rows (view, tab, status, first_seq, key);
-    PRAGMA user_version = {_LAYOUT_VERSION}"""
+    CREATE INDEX rows_by_status ON rows (view, tab, status, first_seq, key)"""
 
 _VIEW = "view = (SELECT id FROM views WHERE slot = ?)"
 _SELECT = f"SELECT tab, key, first_seq, status, state FROM rows WHERE {_VIEW}"
@@ -48,7 +46,7 @@ class SqliteViews:
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
         translate = partial(database.views_error, path or "the temporary folder")
-        self._database = Database(self._connect, translate, path=path, disposable=True)
+        self._database = DerivedDatabase(path, _SCHEMA, "PRAGMA cache_size = -16000", translate)
 
     @contextmanager
     def reading(self) -> Iterator["_Session"]:
@@ -61,15 +59,7 @@ class SqliteViews:
             yield _Session(connection)
 
     def reset(self) -> None:
-        self._database.disconnect()
-        if self._path is None or not self._path.exists():
-            return
-        # In place, because other processes may have the file open.
-        try:
-            with tenant_files.creation_lock(self._path.parent), closing(connect(str(self._path), "")) as connection:
-                _reset(connection)
-        except (OSError, apsw.Error) as error:
-            raise database.views_error(self._path, error) from error
+        self._database.reset()
 
     def compact(self) -> None:
         if self._path is not None:
@@ -77,30 +67,6 @@ class SqliteViews:
 
     def close(self) -> None:
         self._database.close()
-
-    def _connect(self) -> apsw.Connection:
-        if self._path is None:
-            return connect("", f"PRAGMA synchronous = OFF; PRAGMA cache_size = -16000; {_SCHEMA}")
-        try:
-            with tenant_files.creation_lock(self._path.parent):
-                tenant_files.make_private_file(self._path)
-                connection = connect(str(self._path), "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000")
-                if connection.pragma("user_version") != _LAYOUT_VERSION:
-                    _reset(connection)
-                return connection
-        except OSError as error:
-            raise database.views_error(self._path, error) from error
-
-
-def _reset(connection: apsw.Connection) -> None:
-    with suppress(apsw.CorruptError, apsw.NotADBError, apsw.SQLError):
-        # Reading the schema first keeps the file in WAL mode, which other processes may be using.
-        connection.execute("SELECT count(*) FROM sqlite_schema").fetchall()
-    connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 1)
-    connection.execute("VACUUM")
-    connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 0)
-    connection.pragma("journal_mode", "wal")
-    connection.execute(f"BEGIN; {_SCHEMA}; COMMIT")
 
 
 class _Session:
