@@ -1,1 +1,1 @@
-"""All SQL and all drivers for deedlog's own data. The rest of the code sees only the ports."""
+"""The SQLite and PostgreSQL back ends, the writer, masking and encryption. Other code sees only their ports."""

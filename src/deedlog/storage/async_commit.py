@@ -1,6 +1,6 @@
-"""One sync for many tasks: whatever is appended while a commit is under way goes into the next.
+"""Group commit for asyncio: whatever tasks append while a commit is under way goes into the next commit.
 
-It has a thread of its own, which ends when idle, because a pool's thread costs as much again as the commit.
+Each writer gets a thread that ends when idle, because handing work to a thread pool costs as much as the commit.
 """
 
 import asyncio
@@ -20,7 +20,10 @@ _IDLE_S = 1.0
 
 
 class _Request(NamedTuple):
-    """Without a batch, it only waits for those before it. It keeps its writer alive, which the batcher must not."""
+    """One task's append. Without a batch, it only waits for the earlier requests.
+
+    A request keeps its writer alive, which the batcher must not do.
+    """
 
     writer: Writer
     batch: Batch | None
@@ -28,6 +31,8 @@ class _Request(NamedTuple):
 
 
 class _Batcher:
+    """One writer's queue of requests, and the thread that commits them."""
+
     def __init__(self) -> None:
         self.reset_in_child()
         fork_safety.reset_after_fork(self)
@@ -62,7 +67,7 @@ class _Batcher:
                     loop.call_soon_threadsafe(_answer, answers)
 
     def _next_group(self) -> list[_Request]:
-        """Empty once the thread has been idle, and is to end."""
+        """All waiting requests. An empty list means that the thread has been idle and must end."""
         try:
             group = [self._waiting.get(timeout=_IDLE_S)]
         except Empty:
@@ -89,7 +94,10 @@ _batchers: WeakKeyDictionary[Writer, _Batcher] = WeakKeyDictionary()
 
 
 def commit(writer: Writer, batch: Batch | None) -> "asyncio.Future[Appended | None]":
-    """None, and nothing written, if its key is taken or a version differs. The blocking call sorts that out."""
+    """Queue a batch. The result is None, with nothing written, if its key is taken or a version differs.
+
+    The caller then makes the blocking call, which handles those cases.
+    """
     request = _Request(writer, batch, asyncio.get_running_loop().create_future())
     (_batchers.get(writer) or _batchers.setdefault(writer, _Batcher())).put(request)
     return request.ended

@@ -1,4 +1,4 @@
-"""What both back ends share for the rows of views and of the search index."""
+"""Helpers that both back ends use to store and query the rows of views and of the search index."""
 
 from array import array
 from collections.abc import Callable, Iterable, Sequence
@@ -13,10 +13,13 @@ from deedlog.events.errors import ViewDamaged
 from deedlog.events.ports import Row
 from deedlog.events.search_ports import TERM_BYTES, Document, SearchScope, Term, Vector
 
-# --- What the stores' views have in common.
+COLUMNS = ", ".join(f"d.{field}" for field in Document.__struct_fields__)
+
+_MOST_TOKENS = 30_000  # PostgreSQL's tsvector holds 1 MB.
 
 
 def stored_row(table: Any, key: Any, first_seq: Any, status: Any, state: Any) -> Row:
+    """A view's row from the columns that were read. Raises ViewDamaged if a column has the wrong type."""
     if (type(table), type(key), type(first_seq), type(status), type(state)) == (str, bytes, int, str, bytes):
         with suppress(UnicodeDecodeError):
             return Row(table, key.decode(), first_seq, status, state)
@@ -24,37 +27,34 @@ def stored_row(table: Any, key: Any, first_seq: Any, status: Any, state: Any) ->
 
 
 def page_clause(position: str, limit: str, backward: bool) -> str:
+    """The SQL that orders rows and takes `limit` of those past `position`. Both arguments are placeholders."""
     past, order = ("<", "DESC") if backward else (">", "ASC")
     return f"AND (first_seq, key) {past} {position} ORDER BY first_seq {order}, key {order} LIMIT {limit}"
 
 
 def first_rows(pages: Iterable[Iterable[Row]], limit: int, backward: bool) -> list[Row]:
-    """Merges a page of each status. Each is one walk of an index, so a rare status needs no scan."""
+    """Merge one page for each status into one. Each page is one index walk, so a rare status needs no scan."""
     rows = sorted(chain.from_iterable(pages), key=lambda row: (row.first_seq, row.key.encode()), reverse=backward)
     return rows[:limit]
 
 
-# --- What the search indexes of both stores share.
-
-COLUMNS = ", ".join(f"d.{field}" for field in Document.__struct_fields__)
-
-_MOST_TOKENS = 30_000  # PostgreSQL's tsvector holds 1 MB.
-
-
 def document_tokens(document: Document) -> list[str]:
-    """Each ends in its owner, so a search reads one user's postings and counts one user's words."""
+    """A document's terms, each followed by its owner, so that a search reads and counts one user's words."""
     owner = document.owner[:TERM_BYTES].hex()
     return [term + owner for term in dict.fromkeys(document.terms.hex(" ", TERM_BYTES).split())][-_MOST_TOKENS:]
 
 
 def query_tokens(terms: Sequence[Term], scope: SearchScope, anyone: str) -> list[str]:
-    """`anyone` is the store's suffix for "whatever follows"."""
+    """The tokens to search for. `anyone` is the database's wildcard suffix, for a scope without owners."""
     owners = [anyone] if scope.owners is None else [owner[:TERM_BYTES].hex() for owner in scope.owners]
     return [term.hex() + owner for term in terms for owner in owners]
 
 
 def scope_condition(scope: SearchScope, blob: Callable[[bytes], str]) -> str:
-    """A condition on the documents `d`, made of our own digests and numbers. No index can serve it, on purpose."""
+    """An SQL condition that keeps the documents `d` in the scope. No index can serve it, on purpose.
+
+    It holds only deedlog's own digests and numbers, never a user's text. `blob` writes bytes as an SQL literal.
+    """
     conditions = [f"d.seq + 0 <= {scope.upto:d}"]
     if scope.owners is not None:
         conditions.append(f"substr(d.owner, 1) IN ({', '.join(map(blob, scope.owners))})")
@@ -73,10 +73,8 @@ def sql_list(seqs: Sequence[int]) -> str:
     return ", ".join(f"{seq:d}" for seq in seqs) or "0"
 
 
-# --- Comparing vectors where the database cannot. It is quicker with numpy, and needs none.
-
-
 def cosines(vectors: Sequence[Vector], query: Vector) -> list[float]:
+    """Each vector's cosine similarity to `query`, for a database that cannot compute it. Faster with numpy."""
     if find_spec("numpy") is None:
         return plain_cosines(vectors, query)
     import numpy
@@ -88,6 +86,7 @@ def cosines(vectors: Sequence[Vector], query: Vector) -> list[float]:
 
 
 def plain_cosines(vectors: Sequence[Vector], query: Vector) -> list[float]:
+    """Like `cosines`, without numpy."""
     wanted = array("b", query).tolist()
     length = hypot(*wanted)
     return [sum(map(mul, row, wanted)) / (hypot(*row) * length) for row in (array("b", each) for each in vectors)]

@@ -1,4 +1,7 @@
-"""Encryption: keys, sealed secrets, and encrypted files."""
+"""Encryption with AES-256-GCM: keys, the sealed secrets in events, and encrypted files.
+
+All three are part of the stored format: see docs/format.md.
+"""
 
 import base64
 import io
@@ -19,20 +22,30 @@ from deedlog.events.bodies import Body
 from deedlog.events.errors import CorruptLog, EncryptionKeyError, InvalidInput
 from deedlog.events.ports import KeyStore
 
-# --- Encryption keys, and the one cipher that uses them: AES-256-GCM. Part of the stored format: see docs/format.md.
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
+
 
 _ID_BYTES, _NONCE_BYTES = 8, 12
 _SHORTEST_TEXT = 16
 _PATH = re.compile(r"[.~]?/|\.\./")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{86}==")
 
+_CHUNK_BYTES = 1 << 20
 
-class Altered(ValueError):
-    """The bytes are not as they were encrypted, or were encrypted for another purpose."""
+B = TypeVar("B", bound=Body)
+_Path = list[str | int]
+
+# The value of `sealed` when an outcome had to be recorded although no key was available.
+LOST = "lost"
+_ADVICE = (
+    " `deedlog export-key` prints it from the store that made it. If it is gone for good, "
+    'open the store with secrets="destroy" to go on with masks.'
+)
 
 
 class Key:
-    """One key. Its `id` is in all that it encrypts, so that a wrong key can be told from damage."""
+    """An encryption key. Its `id` starts every ciphertext, so that a wrong key can be told from damage."""
 
     def __init__(self, text: str) -> None:
         # Slow to import, and most programs never need a key.
@@ -49,6 +62,7 @@ class Key:
         return f"<key {self.id}>"
 
     def encrypt(self, data: bytes, purpose: bytes) -> bytes:
+        """`purpose` is authenticated but not stored, so `decrypt` must be given the same."""
         nonce = os.urandom(_NONCE_BYTES)
         return self._id + nonce + self._cipher.encrypt(nonce, data, purpose)
 
@@ -64,146 +78,24 @@ class Key:
         raise Altered("it fails authentication")
 
 
-key_from = lru_cache(1024)(Key)
-
-
-def new_key_text() -> str:
-    return base64.urlsafe_b64encode(os.urandom(32)).decode().rstrip("=")
-
-
-def key_id_in(encrypted: bytes) -> str:
-    return encrypted[:_ID_BYTES].hex()
-
-
-def environment_keys() -> Key | None:
-    """The key that DEEDLOG_KEY gives, with which new data is encrypted."""
-    return next(map(key_from, _texts("DEEDLOG_KEY")), None)
-
-
-def check_environment_key() -> None:
-    """So that a key which cannot be used stops a program at its start, and not after an effect."""
-    _texts("DEEDLOG_KEY")
-    _texts("DEEDLOG_OLD_KEYS")
-
-
-def find_key(key_id: str, what: str, stored: Iterable[str] = (), advice: str = "") -> Key:
-    """The key with this id, from the environment or among the `stored` ones. `what` starts the error's message."""
-    texts = [*_texts("DEEDLOG_KEY"), *_texts("DEEDLOG_OLD_KEYS"), *stored]
-    if found := next((key for key in map(key_from, texts) if key.id == key_id), None):
-        return found
-    problem = (
-        "DEEDLOG_KEY is not set"
-        if (wrong := environment_keys()) is None
-        else f"DEEDLOG_KEY is another key ({wrong.id})"
-    )
-    raise EncryptionKeyError(
-        f"{what} is encrypted with the key {key_id}, but {problem}. Give that key in DEEDLOG_KEY or "
-        f"DEEDLOG_OLD_KEYS.{advice}"
-    )
-
-
-def _texts(variable: str) -> Sequence[str]:
-    """A variable holds a key, or the path of a file that does. That of old keys holds one on each line."""
-    value = os.environ.get(variable, "").strip()
-    if _PATH.match(value) and not _BASE64.fullmatch(value):
-        try:
-            value = Path(value).expanduser().read_text(encoding="utf-8-sig").strip() or "?"
-        except (OSError, UnicodeError) as error:
-            cause = getattr(error, "strerror", "it is not text")
-            raise InvalidInput(f"{variable} names a file that cannot be read ({cause}). Nothing was written.") from None
-    texts = [value] if variable == "DEEDLOG_KEY" else [each.strip() for each in value.splitlines()]
-    if any(0 < len(each) < _SHORTEST_TEXT for each in texts):
-        raise InvalidInput(
-            f"A key in {variable} has fewer than {_SHORTEST_TEXT} characters. Nothing was written; "
-            "make one with `openssl rand -hex 32`."
-        )
-    return list(filter(None, texts))
-
-
-# --- Encrypting a file that is too large to hold at once, as chunks that each start with their length.
-#
-# Each chunk is bound to its file's name and its place in it. Whoever reads the file must know its size, as a backup's
-# manifest does, to notice that the last chunks are missing.
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer, WriteableBuffer
-
-_CHUNK_BYTES = 1 << 20
-
-
-class _Chunks(io.RawIOBase):
-    def __init__(self, file: IO[bytes], key: Key, name: str) -> None:
-        self._file, self._key, self._name = file, key, name.encode()
-        self._count = 0
-
-    def _next_purpose(self) -> bytes:
-        self._count += 1
-        return b"file\0%b\0%d" % (self._name, self._count)
-
-
-class _Writer(_Chunks):
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: "ReadableBuffer") -> int:
-        plain = bytes(memoryview(data)[:_CHUNK_BYTES])
-        chunk = self._key.encrypt(plain, self._next_purpose())
-        self._file.write(len(chunk).to_bytes(4) + chunk)
-        return len(plain)
-
-
-class _Reader(_Chunks):
-    _rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        if not self._rest and (length := int.from_bytes(self._file.read(4))):
-            if length > 2 * _CHUNK_BYTES:
-                raise Altered("a chunk is too large")
-            self._rest = memoryview(self._key.decrypt(self._file.read(length), self._next_purpose()))
-        target = memoryview(buffer)
-        piece, self._rest = self._rest[: len(target)], self._rest[len(target) :]
-        target[: len(piece)] = piece
-        return len(piece)
-
-
-def encrypting(file: IO[bytes], key: Key, name: str) -> IO[bytes]:
-    """Close it before `file`."""
-    return io.BufferedWriter(_Writer(file, key, name), _CHUNK_BYTES)
-
-
-def decrypting(file: IO[bytes], key: Key, name: str) -> IO[bytes]:
-    return io.BufferedReader(_Reader(file, key, name))
-
-
-# --- Sealing: keeping, encrypted, the secrets that masking took out of a program's own state.
-#
-# A sealed event holds its masked fields as any other does, and in `sealed` the patches that turn them back into what
-# was
-# given. So whoever does not unseal it sees only masks, and an erasure takes both at once.
-
-B = TypeVar("B", bound=Body)
-_Path = list[str | int]
-
-# In place of a seal, where something had already happened and had to be recorded though no key could be had.
-LOST = "lost"
-_ADVICE = (
-    " `deedlog export-key` prints it from the store that made it. If it is gone for good, "
-    'open the store with secrets="destroy" to go on with masks.'
-)
+class Altered(ValueError):
+    """A ciphertext has been changed, or was encrypted for another purpose."""
 
 
 class Sealer:
-    """Seals and unseals the events of one log, with DEEDLOG_KEY or else the key that is kept with the store."""
+    """Seals and unseals the events of one log, with DEEDLOG_KEY or else the key that is kept with the store.
+
+    To seal is to keep, encrypted, the secrets that masking took out of a program's own state. A sealed event has masked
+    fields like any other, and its field `sealed` holds the patches that restore the original values. So a reader that
+    does not unseal the event sees only masks, and an erasure removes both at once.
+    """
 
     def __init__(self, stored: KeyStore, log_id: bytes) -> None:
         self._stored, self._log_id = stored, log_id
         self._found: dict[str, Key] = {}
 
     def seal(self, given: B, masked: B) -> B:
-        """`masked`, with all that is needed to get the fields of `given` back."""
+        """Return `masked` with the encrypted patches that turn its fields back into those of `given`."""
         patches = [
             each for name in given.SEALED for each in _patches(getattr(given, name), getattr(masked, name), [name])
         ]
@@ -213,7 +105,7 @@ class Sealer:
         return replace(masked, sealed=base64.b64encode(encrypted).decode())
 
     def unseal(self, body: B) -> B:
-        """As it was given. Raises EncryptionKeyError rather than give a mask."""
+        """Return the body with its original values. Raises EncryptionKeyError rather than return a mask."""
         if body.sealed is None:
             return body
         what = f"A secret in this {body.TYPE} event"
@@ -242,7 +134,7 @@ class Sealer:
         return replace(body, sealed=None)
 
     def rotate(self) -> str:
-        """Makes a new stored key, and gives its id. The earlier ones stay, to open what they have sealed."""
+        """Make a new stored key and return its id. Earlier keys are kept, to unseal what they sealed."""
         if environment_keys() is not None:
             raise InvalidInput(
                 "This store's key is DEEDLOG_KEY. Nothing was changed; to rotate it, add it to DEEDLOG_OLD_KEYS and "
@@ -252,16 +144,130 @@ class Sealer:
         return key_from(text).id
 
     def _newest_key(self) -> Key:
-        """Read each time, since another process may have rotated it, or a rollback have taken it."""
+        """Read every time, since another process may have rotated the key, or a rollback removed it."""
         if key := environment_keys():
             return key
         if not (texts := self._stored.read()):
-            self._stored.add(text := new_key_text())  # Two who do so at once add one each, and both are kept.
+            self._stored.add(text := new_key_text())  # If two processes race here, both keys are kept.
             texts = [text]
         return key_from(texts[-1])
 
     def _purpose(self, body: Body) -> bytes:
         return b"seal\0%b\0%b" % (self._log_id, body.TYPE.encode())
+
+
+key_from = lru_cache(1024)(Key)
+
+
+def new_key_text() -> str:
+    return base64.urlsafe_b64encode(os.urandom(32)).decode().rstrip("=")
+
+
+def key_id_in(encrypted: bytes) -> str:
+    return encrypted[:_ID_BYTES].hex()
+
+
+def environment_keys() -> Key | None:
+    """The key that DEEDLOG_KEY gives, with which new data is encrypted."""
+    return next(map(key_from, _texts("DEEDLOG_KEY")), None)
+
+
+def check_environment_key() -> None:
+    """Raise for an unusable key now, so that a program stops at its start and not after an effect."""
+    _texts("DEEDLOG_KEY")
+    _texts("DEEDLOG_OLD_KEYS")
+
+
+def find_key(key_id: str, what: str, stored: Iterable[str] = (), advice: str = "") -> Key:
+    """The key with this id, from the environment or among the `stored` ones. `what` starts the error's message."""
+    texts = [*_texts("DEEDLOG_KEY"), *_texts("DEEDLOG_OLD_KEYS"), *stored]
+    if found := next((key for key in map(key_from, texts) if key.id == key_id), None):
+        return found
+    problem = (
+        "DEEDLOG_KEY is not set"
+        if (wrong := environment_keys()) is None
+        else f"DEEDLOG_KEY is another key ({wrong.id})"
+    )
+    raise EncryptionKeyError(
+        f"{what} is encrypted with the key {key_id}, but {problem}. Give that key in DEEDLOG_KEY or "
+        f"DEEDLOG_OLD_KEYS.{advice}"
+    )
+
+
+def _texts(variable: str) -> Sequence[str]:
+    """The keys in an environment variable, or in the file that it names. DEEDLOG_OLD_KEYS has one a line."""
+    value = os.environ.get(variable, "").strip()
+    if _PATH.match(value) and not _BASE64.fullmatch(value):
+        try:
+            value = Path(value).expanduser().read_text(encoding="utf-8-sig").strip() or "?"
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", "it is not text")
+            raise InvalidInput(f"{variable} names a file that cannot be read ({cause}). Nothing was written.") from None
+    texts = [value] if variable == "DEEDLOG_KEY" else [each.strip() for each in value.splitlines()]
+    if any(0 < len(each) < _SHORTEST_TEXT for each in texts):
+        raise InvalidInput(
+            f"A key in {variable} has fewer than {_SHORTEST_TEXT} characters. Nothing was written; "
+            "make one with `openssl rand -hex 32`."
+        )
+    return list(filter(None, texts))
+
+
+class _Chunks(io.RawIOBase):
+    """An encrypted file of any size, as chunks that each start with their length.
+
+    Each chunk is bound to the file's name and to its position. To notice that the last chunks are missing, the reader
+    must know the file's size, as a backup's manifest does.
+    """
+
+    def __init__(self, file: IO[bytes], key: Key, name: str) -> None:
+        self._file, self._key, self._name = file, key, name.encode()
+        self._count = 0
+
+    def _next_purpose(self) -> bytes:
+        self._count += 1
+        return b"file\0%b\0%d" % (self._name, self._count)
+
+
+class _Writer(_Chunks):
+    """Encrypts each write as one chunk."""
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: "ReadableBuffer") -> int:
+        plain = bytes(memoryview(data)[:_CHUNK_BYTES])
+        chunk = self._key.encrypt(plain, self._next_purpose())
+        self._file.write(len(chunk).to_bytes(4) + chunk)
+        return len(plain)
+
+
+class _Reader(_Chunks):
+    """Decrypts one chunk at a time."""
+
+    _rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        if not self._rest and (length := int.from_bytes(self._file.read(4))):
+            if length > 2 * _CHUNK_BYTES:
+                raise Altered("a chunk is too large")
+            self._rest = memoryview(self._key.decrypt(self._file.read(length), self._next_purpose()))
+        target = memoryview(buffer)
+        piece, self._rest = self._rest[: len(target)], self._rest[len(target) :]
+        target[: len(piece)] = piece
+        return len(piece)
+
+
+def encrypting(file: IO[bytes], key: Key, name: str) -> IO[bytes]:
+    """A stream that encrypts into `file`. Close the stream before `file`."""
+    return io.BufferedWriter(_Writer(file, key, name), _CHUNK_BYTES)
+
+
+def decrypting(file: IO[bytes], key: Key, name: str) -> IO[bytes]:
+    """A stream that decrypts `file`. `name` must be the one that `encrypting` was given."""
+    return io.BufferedReader(_Reader(file, key, name))
 
 
 def _patches(given: Any, masked: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:

@@ -1,8 +1,7 @@
-"""Makes open stores safe across `fork`.
+"""Hooks that keep open stores safe across `fork`.
 
-A child inherits SQLite's belief that the process holds its file locks, but not the locks. Its
-writes can then go to a WAL that the parent has deleted. So no connection may be open at a fork:
-each is closed just before, and reopens on its next use.
+A child inherits SQLite's belief that the process holds its file locks, but not the locks. The child's writes can then
+go to a WAL that the parent has deleted. So each connection is closed just before a fork, and reopens on its next use.
 """
 
 import atexit
@@ -13,12 +12,16 @@ from typing import Protocol
 
 
 class ClosedBeforeFork(Protocol):
+    """A resource that must not be open at a fork. Its `lock` is held from before the fork until after it."""
+
     lock: "threading.RLock"
 
     def release_for_fork(self) -> None: ...
 
 
 class ResetAfterFork(Protocol):
+    """An object with locks or threads that a forked child must replace."""
+
     def reset_in_child(self) -> None: ...
 
 

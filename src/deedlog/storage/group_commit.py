@@ -10,36 +10,21 @@ from deedlog.events.envelope import Batch, Outcome
 from deedlog.events.errors import CommitUnknown, DeedlogError
 from deedlog.storage import fork_safety
 
-# --- One sync for many threads.
-#
-# A thread that finds nobody committing leads: it commits for itself and for all who are queued. Those who
-# arrive meanwhile queue up, and the first of them leads next. A lone writer never waits for company.
-#
-# Ctrl-C can strike between any two lines. So the lead is a real lock, which `with` always gives back, and a
-# waiter looks again now and then in case whoever should have woken it was interrupted.
-
 Commit = Callable[[Sequence[Batch]], Sequence[Outcome]]
 
 _RECHECK_S = 0.25
 
 
-class _PendingCommit:
-    __slots__ = ("asleep", "batches", "result")
-
-    def __init__(self, batches: Sequence[Batch]) -> None:
-        self.batches = batches
-        self.result: Sequence[Outcome] | DeedlogError | None = None
-        self.asleep = Lock()
-        self.asleep.acquire()
-
-    def wake(self) -> None:
-        try:  # noqa: SIM105  # On the path of every append, where `suppress` is slow.
-            self.asleep.release()
-        except RuntimeError:
-            pass  # It has been woken already.
-
-
 class GroupCommit:
+    """Lets the appends of many threads share one commit, and so one disk sync.
+
+    A thread that finds nobody committing becomes the leader: it commits for itself and for all queued threads. Threads
+    that arrive meanwhile queue up, and the first of them leads next. A lone writer never waits for others.
+
+    Ctrl-C can strike between any two lines. So the leader holds a real lock, which `with` always releases, and a waiter
+    checks again now and then, in case the thread that should have woken it was interrupted.
+    """
+
     def __init__(self, commit: Commit) -> None:
         self._commit = commit
         self.reset_in_child()
@@ -51,6 +36,7 @@ class GroupCommit:
         self._queue: deque[_PendingCommit] = deque()
 
     def submit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        """Commit the batches, perhaps together with other threads', and return one outcome for each."""
         if not self._queue and not self._leader_lock.locked():
             try:
                 with self._leader_lock:
@@ -74,7 +60,7 @@ class GroupCommit:
             raise pending.result
         return pending.result
 
-    def _commit_for_all(self, own: _PendingCommit) -> None:
+    def _commit_for_all(self, own: "_PendingCommit") -> None:
         group: list[_PendingCommit] = []
         try:
             with self._leader_lock:
@@ -90,7 +76,7 @@ class GroupCommit:
             for pending in group:
                 pending.wake()
 
-    def _commit_group(self, group: list[_PendingCommit]) -> None:
+    def _commit_group(self, group: list["_PendingCommit"]) -> None:
         try:
             outcomes, start = (
                 self._commit([batch for pending in group for batch in pending.batches]) if group else (),
@@ -108,6 +94,24 @@ class GroupCommit:
     def _wake_successor(self) -> None:
         with suppress(IndexError):
             self._queue[0].wake()
+
+
+class _PendingCommit:
+    """One thread's queued batches, and their result once a leader has committed them."""
+
+    __slots__ = ("asleep", "batches", "result")
+
+    def __init__(self, batches: Sequence[Batch]) -> None:
+        self.batches = batches
+        self.result: Sequence[Outcome] | DeedlogError | None = None
+        self.asleep = Lock()
+        self.asleep.acquire()
+
+    def wake(self) -> None:
+        try:  # noqa: SIM105  # On the path of every append, where `suppress` is slow.
+            self.asleep.release()
+        except RuntimeError:
+            pass  # It has been woken already.
 
 
 def _interrupted(cause: str) -> CommitUnknown:
@@ -143,6 +147,6 @@ class CommitNotifier:
                     self._changed.wait(timeout_s)
             finally:
                 self._listeners -= 1
-                # Each ring ends one round of waiting, so a log that was put back cannot make this spin.
+                # A notification ends only one round of waiting, so a restored, shorter log cannot make this spin.
                 if not self._listeners:
                     self._seq = min(self._seq, after)

@@ -1,8 +1,8 @@
-"""Proof of whether the caller of an effect is still in its call.
+"""A file lock that shows whether the caller of an effect is still in its call.
 
-The caller locks a file of its own. The kernel keeps that lock while the caller is merely slow or
-stopped, and drops it when the caller dies, whatever its container or process id. So a file that is
-there and unlocked proves the caller gone. A file that is missing, or is a copy, proves nothing.
+The caller locks a file of its own. The kernel keeps the lock while the caller is merely slow or stopped, and drops it
+when the caller dies, whatever its container or process id. So an unlocked file proves that the caller is gone. A file
+that is missing, or is a copy, proves nothing.
 """
 
 import fcntl
@@ -33,6 +33,8 @@ os.register_at_fork(before=_no_fork.acquire, after_in_parent=_no_fork.release, a
 
 
 class FileLivenessLock:
+    """The LivenessLock port, with one file for each call. A token is the file's name, inode and time."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -69,7 +71,7 @@ class FileLivenessLock:
         try:
             if _token(parts[1], descriptor) != token:
                 return "unknown"
-            # Shared, so that two who look at once do not take each other for the caller.
+            # Shared, so that two processes that check at once do not take each other for the caller.
             fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return "alive"
@@ -95,6 +97,6 @@ def _token(name: str, descriptor: int) -> str:
 
 
 def host_liveness_lock() -> FileLivenessLock:
-    """For stores without a folder. Only processes that share this host's folder can see the proof."""
+    """The lock for a store without a folder. Only processes that share this host's folder can check it."""
     default = Path(tempfile.gettempdir(), f"deedlog-callers-{os.geteuid()}")
     return FileLivenessLock(Path(os.environ.get("DEEDLOG_CALLERS") or default))

@@ -1,4 +1,4 @@
-"""From a location to a store."""
+"""Opening a store or a witness at a location: a folder, ':memory:' or a postgresql:// URL."""
 
 import os
 import re
@@ -49,7 +49,7 @@ def open_store(
     clock: MicrosecondClock | None = None,
     identity: Identity | None = None,
 ) -> Store:
-    """`identity` is for a tenant that has to be created, if it is to hold a copy of another log."""
+    """Open one tenant. Give `identity` if the tenant may have to be created to hold a copy of another log."""
     check_tenant(tenant)
     if location == IN_MEMORY:
         return sqlite.open_in_memory(tenant, clock, Identity.generate())
@@ -64,7 +64,7 @@ def open_temporary(tenant: str, identity: Identity) -> Store:
 
 
 def holds_log(location: Location, tenant: str, identity: Identity) -> bool:
-    """Whether that log is there. One that cannot be read may be it."""
+    """Whether the tenant at this location has the log with this identity. An unreadable log counts as a match."""
     try:
         with closing(open_store(location, tenant, "read")) as store:
             return store.log.identity.log_id == identity.log_id
@@ -80,14 +80,14 @@ def has_remains(location: Location, tenant: str) -> bool:
 def stage(
     location: Location, tenant: str, identity: Identity, clock: MicrosecondClock | None
 ) -> AbstractContextManager[Staging]:
-    """Whatever is not swapped in by the end of the block is thrown away."""
+    """Start a new log beside the tenant's. It is deleted at the end of the block unless it was swapped in."""
     if _is_postgres(location):
         return postgres.stage(location, tenant, identity, clock)
     return sqlite.stage(as_path(location), tenant, identity, clock)
 
 
 def open_witness_store(location: Location, tenant: str, store: Location) -> WitnessStore:
-    """For a witness: a file, or a postgresql:// URL. It touches nothing yet."""
+    """The store for a named witness, in a file or at a postgresql:// URL. Nothing is read or created yet."""
     if _is_postgres(location):
         return postgres.open_witness_store(location, tenant, store if _is_postgres(store) else None)
     if location == IN_MEMORY or store == IN_MEMORY:
@@ -101,9 +101,10 @@ def open_witness_store(location: Location, tenant: str, store: Location) -> Witn
 
 
 def open_default_witness_store(address: str, tenant: str, log_id: bytes) -> WitnessStore | None:
-    """For one log at one address, so that a copy elsewhere, or a new log there, has its own. It touches nothing yet.
+    """The store for a log's default witness, or None if there is no state folder outside the store.
 
-    None if there is no state folder outside the store.
+    Its file is named after the address and the log, so a copy elsewhere, or a new log at the same address, has its own.
+    Nothing is read or created yet.
     """
     if (state := state_folder()) is None or state.resolve().is_relative_to(address):
         return None
@@ -123,7 +124,7 @@ def tenants(location: Location) -> list[str]:
 
 
 def heads(location: Location) -> dict[str, Head | None]:
-    """By tenant. None where only opening the tenant can tell."""
+    """Each tenant's head, or None where the tenant would have to be opened to read it."""
     return dict(postgres.heads(location)) if _is_postgres(location) else dict.fromkeys(tenants(location))
 
 
@@ -132,8 +133,9 @@ def _is_postgres(location: Location) -> TypeGuard[str]:
 
 
 def as_path(location: Location, kinds: str = _KINDS) -> Path:
+    """The location as an absolute path. `kinds` starts the error for a location that is no path."""
     text = os.fspath(location) if isinstance(location, str | os.PathLike) else ""
-    # What is refused is not shown, because it may hold a password.
+    # The error does not quote the location, because it may hold a password.
     if not text or "\0" in text or re.search(r"\b(password|dbname)\s*=", text):
         raise InvalidInput(f"{kinds}.")
     if re.search(r"[A-Za-z][A-Za-z0-9+.-]+:/|:[^/]*@[^/]*(/|$)", text):

@@ -1,3 +1,5 @@
+"""What a back end gives the rest of deedlog: an open store, and a staged store that a restore fills."""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +34,7 @@ class Store:
     timeline: Timeline | None = None
 
     def names(self) -> list[str]:
-        """Its label, and then whatever else tells it from a copy of itself."""
+        """The store's label, followed by whatever else tells the store from a copy of itself."""
         instance = self.timeline.instance() if self.timeline else None
         return list(dict.fromkeys(filter(None, (self.label, self.address, instance))))
 
@@ -44,10 +46,11 @@ class Store:
 
 @dataclass(frozen=True)
 class Staging:
-    """A log being built aside. `swap_in` makes it the tenant's in one step, and drops what was there.
+    """A new log that a restore builds beside the tenant's current one.
 
-    It is given the head at which the log that it replaces must still be, or None if that cannot be read.
-    `keep_aside` copies that log's files or rows into a folder, as they are. `address` is that of the real store.
+    `swap_in` replaces the current log in one step. Its argument is the head that the current log must still have, or
+    None if that log cannot be read. `keep_aside` copies the current log's files or rows, unchanged, into a folder.
+    `address` is the real store's.
     """
 
     store: Store

@@ -92,7 +92,10 @@ _DIGITS = lazy(r"\d{4,}")
 
 
 def find(given: str, text: str, low: str, field: str) -> Iterator[Span]:
-    """`text` is `given` with its masks blanked. `field` is what `lead_in` gave, if the text is the value of a field."""
+    """Find card numbers and codes. `text` is `given` with its masks blanked, and `low` is `text` lowered.
+
+    `field` is what `lead_in` gave, if the text is the value of a field.
+    """
     codes = _named_codes(low)
     # In a stream, the number may be a mask by the time that its code arrives.
     codes += filter(None, (_CODE_AFTER().match(low, mask.end()) for mask in _MASK().finditer(given)))

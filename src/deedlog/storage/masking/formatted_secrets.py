@@ -9,8 +9,6 @@ from deedlog.storage.masking import lookalikes
 from deedlog.storage.masking.named_secrets import QUOTE, Binding, SecretName, ValueReader, bare_run
 from deedlog.storage.masking.policy import UNDECIDED, Span, lazy
 
-# --- Keys and tokens that their issuer marks with a prefix.
-
 _BODIES = {
     "plain": lazy(r"[A-Za-z0-9]*"),
     "url-safe": lazy(r"[\w-]*"),
@@ -20,9 +18,66 @@ _BODIES = {
     "path": lazy(r"[\w-]*(?:/[\w-]*){0,4}"),
     "two-part": lazy(r"\d*(?::[\w-]*)?"),
 }
+# What may come before a prefix: no word, unless it ends an escape. A lone "-" starts a line of a diff.
+_BOUNDARY = lazy(r"(?<![\w-])|(?<=\\[nrt])|(?<=%[23][0-9A-F])|(?<=\\u[0-9a-fA-F]{4})|(?<=-)(?<![\w-]-)")
+_MADE_OF_WORDS = lazy(r"(?:(?:[a-z]{0,15}|[A-Z]{0,15})\d{0,4}(?:[_./-]|\Z)){1,40}+\Z")
+_EXAMPLE = lazy(r"x{8}|X{8}|(?i:your[_-])")
+
+_BEGIN = lazy(r"----[- ]BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?[- ]----")
+# Between two lines of a key there may be escapes, string syntax, comment marks or a listing's line numbers.
+_GAP = r"(?:[\s\"',>#|\N{RIGHTWARDS ARROW}]|\\{1,4}[nr\"]|\+(?=\s)|\d{1,6}[\t:|\N{RIGHTWARDS ARROW}]){0,64}+"
+_BASE64 = r"(?:[A-Za-z0-9+/=]|\\/)"
+_HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,100}+"
+_LINES = lazy(rf"(?:{_GAP}{_HEADER}){{0,4}}+(?:{_GAP}{_BASE64}{{16,}}+)++")
+_END = lazy(rf"(?:{_GAP}{_BASE64}{{1,15}}+){{0,2}}+{_GAP}----[- ]END [A-Z0-9 ]{{0,48}}----+")
+_CUT_LINE = lazy(rf"(?:\r?\n|\\{{1,4}}n){_BASE64}{{1,15}}+(?![^\r\n\\\".])")
+# As long as the rest of the text looks like this, more of the key may follow.
+_MAY_GO_ON = lazy(
+    rf"(?:{_GAP}{_HEADER}){{0,4}}+(?:{_GAP}{_BASE64}{{1,15}}+){{0,2}}+{_GAP}(?:\S{{0,16}}|-{{4,5}}[A-Z0-9 -]{{0,60}})\Z"
+)
+
+_PGP = lazy(r"-----(BEGIN|END) PGP (?:SIGNED )?(?:MESSAGE|SIGNATURE)-----")
+
+_ARGUMENTS = r"[^\n|;&]{0,200}?"
+_OPENING = rf"(?P<quote>{QUOTE})?"
+_LATER_ARGUMENT = r"[^\s,()]{1,120},\s{0,24}"
+_SECOND = rf"{_LATER_ARGUMENT}(?P<quote>{QUOTE})"
+_THIRD = _LATER_ARGUMENT + _SECOND
+_AFTER_USER = (
+    rf"(?: (?:for|to) [^\n:]{{1,40}}?)?(?::| is:?| are:?| with| as) (?:{QUOTE})?[\w.@+-]{{2,64}}(?::| ?/ ?){_OPENING}"
+)
+
+# A cue in lower case, what follows it up to a password, and how sure that is. Case matters: to mysql, -P is the port.
+_PLACES: tuple[tuple[str, str, Binding], ...] = (
+    (r"mysql", rf"{_ARGUMENTS} -p{_OPENING}", "setting"),
+    (r"curl", rf"(?s:.{{0,200}}?) (?:-u ?|--user[ =])(?:{QUOTE})?[^\s:]{{0,64}}:{_OPENING}", "setting"),
+    (r"sshpass", rf" -p ?{_OPENING}", "setting"),
+    (r"docker login", rf"{_ARGUMENTS} -p {_OPENING}", "setting"),
+    (r"redis-cli", rf"{_ARGUMENTS} -a {_OPENING}", "setting"),
+    (r"sqlcmd", rf"{_ARGUMENTS} -P ?{_OPENING}", "setting"),
+    (r"sqlplus", rf"(?: -\w){{0,4}} \w{{1,32}}/{_OPENING}", "adjacent"),
+    (r"ldapsearch", rf"{_ARGUMENTS} -w {_OPENING}", "setting"),
+    (r"htpasswd", rf" -[a-zA-Z]{{0,4}}b[a-zA-Z]{{0,4}}(?: \S{{1,100}}){{2}} {_OPENING}", "adjacent"),
+    (r" -u ", rf"\S{{1,64}}(?: -[pP] |%){_OPENING}", "remote"),
+    (r"identified (?:with \w{1,32} )?by", rf" (?P<quote>{QUOTE})", "adjacent"),
+    (r"auth=\(|httpbasicauth\(", _SECOND, "setting"),
+    (r"getconnection\(|clientsecretcredential\(", _THIRD, "adjacent"),
+    (r"(?:login|auth|credentials?)\(", _SECOND, "adjacent"),
+    (r"login|credentials|creds|(?:/ ?|and )pass(?:word)?", _AFTER_USER, "remote"),
+)
+_PLACEHOLDERS = ("password", "passwd", "pass", "pwd", "secret", "token")
+_IN_QUERY = {"sig": "signed-url", "appid": "api-key"}  # Of an Azure shared access URL, and of OpenWeather.
+
+CUE = lazy("|".join((*(cue for cue, _, _ in _PLACES), rf"[?&](?:{'|'.join(_IN_QUERY)})=", "://")))
+_LEAD_INS = [(lazy(cue), lazy(then), binding) for cue, then, binding in _PLACES]
+_USER = lazy(r"[^\s:/\"'\\\[]{0,128}:")
+_IN_URL = lazy(r"(?!\d{1,5}[/?#,)])([^@]+(?:@(?>[^@.:?=]*+(?=@)|[^@/?]*))*)@[\w\[$]")
+_QUERY_VALUE = lazy(r"[\w%+/=-]{0,256}")
 
 
 class KeyFormat(NamedTuple):
+    """The form of one kind of key or token that its issuer marks with a prefix."""
+
     kind: str
     prefixes: str
     least: int  # Characters after the prefix.
@@ -108,13 +163,10 @@ KEY_FORMATS = (
 BY_PREFIX = {prefix: key_format for key_format in KEY_FORMATS for prefix in key_format.prefixes.split()}
 
 _PREFIX = lazy("|".join(map(re.escape, sorted(BY_PREFIX, key=len, reverse=True))))
-# What may come before a prefix: no word, unless it ends an escape. A lone "-" starts a line of a diff.
-_BOUNDARY = lazy(r"(?<![\w-])|(?<=\\[nrt])|(?<=%[23][0-9A-F])|(?<=\\u[0-9a-fA-F]{4})|(?<=-)(?<![\w-]-)")
-_MADE_OF_WORDS = lazy(r"(?:(?:[a-z]{0,15}|[A-Z]{0,15})\d{0,4}(?:[_./-]|\Z)){1,40}+\Z")
-_EXAMPLE = lazy(r"x{8}|X{8}|(?i:your[_-])")
 
 
 def find_prefixed(text: str) -> Iterator[Span]:
+    """Find keys and tokens by their issuer's prefix."""
     for found in _PREFIX().finditer(text):
         start, after = found.span()
         if not _BOUNDARY().match(text, start) or (found[0].isalnum() and text[start - 1 : start] in ("+", "/")):
@@ -135,25 +187,8 @@ def _is_key(key_format: KeyFormat, body: str) -> bool:
     return bool(re.fullmatch(key_format.shape, body)) if key_format.shape else not _MADE_OF_WORDS().match(body)
 
 
-# --- Blocks between BEGIN and END lines: private keys are masked, and PGP messages are left whole.
-
-_BEGIN = lazy(r"----[- ]BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?[- ]----")
-# Between two lines of a key there may be escapes, string syntax, comment marks or a listing's line numbers.
-_GAP = r"(?:[\s\"',>#|\N{RIGHTWARDS ARROW}]|\\{1,4}[nr\"]|\+(?=\s)|\d{1,6}[\t:|\N{RIGHTWARDS ARROW}]){0,64}+"
-_BASE64 = r"(?:[A-Za-z0-9+/=]|\\/)"
-_HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,100}+"
-_LINES = lazy(rf"(?:{_GAP}{_HEADER}){{0,4}}+(?:{_GAP}{_BASE64}{{16,}}+)++")
-_END = lazy(rf"(?:{_GAP}{_BASE64}{{1,15}}+){{0,2}}+{_GAP}----[- ]END [A-Z0-9 ]{{0,48}}----+")
-_CUT_LINE = lazy(rf"(?:\r?\n|\\{{1,4}}n){_BASE64}{{1,15}}+(?![^\r\n\\\".])")
-# As long as the rest of the text looks like this, more of the key may follow.
-_MAY_GO_ON = lazy(
-    rf"(?:{_GAP}{_HEADER}){{0,4}}+(?:{_GAP}{_BASE64}{{1,15}}+){{0,2}}+{_GAP}(?:\S{{0,16}}|-{{4,5}}[A-Z0-9 -]{{0,60}})\Z"
-)
-
-_PGP = lazy(r"-----(BEGIN|END) PGP (?:SIGNED )?(?:MESSAGE|SIGNATURE)-----")
-
-
 def find_private_keys(text: str) -> Iterator[Span]:
+    """Find private keys between BEGIN and END lines."""
     if "PRIVATE KEY" not in text:
         return
     for begin in _BEGIN().finditer(text):
@@ -167,6 +202,7 @@ def find_private_keys(text: str) -> Iterator[Span]:
 
 
 def pgp_messages(text: str) -> list[tuple[int, int]]:
+    """The start and end of each PGP message or signature. Masking leaves those whole."""
     found, start = [], None
     for line in _PGP().finditer(text):
         if line[1] == "BEGIN":
@@ -177,46 +213,8 @@ def pgp_messages(text: str) -> list[tuple[int, int]]:
     return found
 
 
-# --- Secrets that are known by their place: in a command line, a call, a URL, or after a user's name.
-
-_ARGUMENTS = r"[^\n|;&]{0,200}?"
-_OPENING = rf"(?P<quote>{QUOTE})?"
-_LATER_ARGUMENT = r"[^\s,()]{1,120},\s{0,24}"
-_SECOND = rf"{_LATER_ARGUMENT}(?P<quote>{QUOTE})"
-_THIRD = _LATER_ARGUMENT + _SECOND
-_AFTER_USER = (
-    rf"(?: (?:for|to) [^\n:]{{1,40}}?)?(?::| is:?| are:?| with| as) (?:{QUOTE})?[\w.@+-]{{2,64}}(?::| ?/ ?){_OPENING}"
-)
-
-# A cue in lower case, what follows it up to a password, and how sure that is. Case matters: to mysql, -P is the port.
-_PLACES: tuple[tuple[str, str, Binding], ...] = (
-    (r"mysql", rf"{_ARGUMENTS} -p{_OPENING}", "setting"),
-    (r"curl", rf"(?s:.{{0,200}}?) (?:-u ?|--user[ =])(?:{QUOTE})?[^\s:]{{0,64}}:{_OPENING}", "setting"),
-    (r"sshpass", rf" -p ?{_OPENING}", "setting"),
-    (r"docker login", rf"{_ARGUMENTS} -p {_OPENING}", "setting"),
-    (r"redis-cli", rf"{_ARGUMENTS} -a {_OPENING}", "setting"),
-    (r"sqlcmd", rf"{_ARGUMENTS} -P ?{_OPENING}", "setting"),
-    (r"sqlplus", rf"(?: -\w){{0,4}} \w{{1,32}}/{_OPENING}", "adjacent"),
-    (r"ldapsearch", rf"{_ARGUMENTS} -w {_OPENING}", "setting"),
-    (r"htpasswd", rf" -[a-zA-Z]{{0,4}}b[a-zA-Z]{{0,4}}(?: \S{{1,100}}){{2}} {_OPENING}", "adjacent"),
-    (r" -u ", rf"\S{{1,64}}(?: -[pP] |%){_OPENING}", "remote"),
-    (r"identified (?:with \w{1,32} )?by", rf" (?P<quote>{QUOTE})", "adjacent"),
-    (r"auth=\(|httpbasicauth\(", _SECOND, "setting"),
-    (r"getconnection\(|clientsecretcredential\(", _THIRD, "adjacent"),
-    (r"(?:login|auth|credentials?)\(", _SECOND, "adjacent"),
-    (r"login|credentials|creds|(?:/ ?|and )pass(?:word)?", _AFTER_USER, "remote"),
-)
-_PLACEHOLDERS = ("password", "passwd", "pass", "pwd", "secret", "token")
-_IN_QUERY = {"sig": "signed-url", "appid": "api-key"}  # Of an Azure shared access URL, and of OpenWeather.
-
-CUE = lazy("|".join((*(cue for cue, _, _ in _PLACES), rf"[?&](?:{'|'.join(_IN_QUERY)})=", "://")))
-_LEAD_INS = [(lazy(cue), lazy(then), binding) for cue, then, binding in _PLACES]
-_USER = lazy(r"[^\s:/\"'\\\[]{0,128}:")
-_IN_URL = lazy(r"(?!\d{1,5}[/?#,)])([^@]+(?:@(?>[^@.:?=]*+(?=@)|[^@/?]*))*)@[\w\[$]")
-_QUERY_VALUE = lazy(r"[\w%+/=-]{0,256}")
-
-
 def find_by_position(text: str, low: str, reader: ValueReader) -> Iterator[Span]:
+    """Find secrets by their place: in a command line, a call or a URL, or after a user's name."""
     for word in CUE().finditer(low):
         if word[0] == "://":
             yield from _in_url(text, word.end())

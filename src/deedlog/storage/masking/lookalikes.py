@@ -1,10 +1,8 @@
-"""Values that look like secrets and are not: placeholders, identifiers, public addresses and code."""
+"""Telling secrets from values that only look like them: names in programs, public addresses and placeholders."""
 
 from itertools import pairwise
 
 from deedlog.storage.masking.policy import BLANK, lazy
-
-# --- Telling the names in a program, such as `HTTPPasswordMgr`, from random strings and from chosen passwords.
 
 # The 250 commonest pairs of letters in the words of source code: each first letter, then those that follow it.
 # They make up 96% of the pairs in such words, and 37% of those in a random string.
@@ -40,6 +38,87 @@ _PROGRAMMING_WORDS = frozenset(
     plaintext policy prop property provider raw ref regex req request required resolved response result rule rules
     saved schema settings source spec state status stored str string supplied text type val validator value var variable
     pass passwd password passphrase pw pwd secret token key
+    """.split()  # noqa: SIM905
+)
+
+# Identifiers that look random but are made to be shown: blockchain addresses, publishable keys, symbols.
+_BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
+_B58 = "[1-9A-HJ-NP-Za-km-z]"
+
+_PUBLISHABLE = lazy(
+    r"(?:pk_(?:live|test)_|pk-lf-|sb_publishable_|phc_|pk\.eyJ|public-token-(?:live|test)-)[\w.=$-]+\Z"
+    r"|AAAA(?:B3NzaC1yc2E|C3NzaC1lZDI1NTE5|E2VjZHNh)[\w+/=]+\Z"  # An SSH public key.
+    r"|(?:age|npub)1[02-9ac-hj-np-z]{58}\Z|(?:xpub|ypub|zpub)\w{107}\Z"
+)
+_ADDRESS = lazy(
+    r"(?:[\w-]{1,16}[:/]){0,4}0x[0-9a-fA-F]{40}(?:[:/]\d+)?\Z"  # Ethereum and its kin, also after a chain's name.
+    r"|0x[0-9a-fA-F]{1,64}(?:::\w+){2}\Z"  # A coin on Sui or Aptos.
+    r"|(?:bc|tb|bcrt|ltc|bnb|cosmos|osmo|inj|sei|celestia|terra|addr|addr_test|stake|asset|erd|[XP]-avax)1"
+    r"[02-9ac-hj-np-z]{38,110}\Z|(?:bitcoincash:)?[qp][02-9ac-hj-np-z]{41}\Z"
+    r"|ibc/[0-9A-F]{64}\Z|[\w.-]{2,64}\.(?:near|eth|sol)\Z"
+    r"|(?:\w{1,12}[:-])?[GC][A-D][A-Z2-7]{54}\Z"  # Stellar, whose secret keys begin with S.
+    r"|[EU]Q[A-D][\w-]{45}\Z"  # TON.
+    rf"|(?:tz[1-3]|KT1){_B58}{{33}}\Z|solana:\w+[:/][\w:]+\Z"
+)
+# A secret can have these shapes too: Bitcoin, Litecoin, Dogecoin, Tron, XRP, Polkadot, Monero, Algorand, and a hash.
+_LIKELY_ADDRESS = lazy(
+    rf"(?:[13LMDT]{_B58}{{33}}|1{_B58}{{32}}|r{_B58}{{32,33}}|[15C-J]{_B58}{{46,47}}|[48]{_B58}{{94}}"
+    r"|[A-Z2-7]{58}|0x[0-9a-fA-F]{62,64})\Z"
+)
+_SOLANA = lazy(rf"{_B58}{{32,44}}\Z")
+_SYMBOL = lazy(
+    r"(?=.*(?:USD|EUR|ETH|BTC|SOL|DAI|BNB|LP|ERC|UNI))\$?[A-Za-z0-9]{1,11}(?:[-_./:+][A-Za-z0-9]{1,11}){0,4}\Z"
+    r"|\$?\d{0,7}[a-z]{0,4}[A-Z]{2,10}\d{0,4}(?:\.[a-z]{1,3})?\Z"
+)
+
+# What stands in a secret's place in templates, documentation and code.
+_PLACEHOLDER = lazy(
+    r"\$\{|\$\(|\$[A-Z_][A-Z0-9_]*\Z|\$[a-z_]+\Z|\$\d\Z|\$env:|\{\{|[#%]?\{[\w.!:\[\]'\"()]*\}?\Z|(?:%[sdr]\W*)+\Z|--[a-z-]+\Z|%\w+%\Z|%\(\w+\)s"
+    r"|<[\w .:/-]*>?\Z|\[[A-Za-z _-]*\]?\Z|[\W_xX]*\Z|(?:~|\.{0,2})/[a-z_.-]+(?:/[\w.-]+)*\Z|[a-z][a-z0-9]{1,9}://|arn:"
+    rf"|.*(?:\*\*\*|\.\.\.|\N{{HORIZONTAL ELLIPSIS}}|{BLANK}{{3}}|xxxxx|XXXXX"
+    rf"|\$\{{[\w.]{{1,64}}[}}(\[]|\{{\{{\w+\}}\}})"
+    r"|(?i:(?:.*[ _-])?(?:your|redacted|placeholder|insert|replace)(?:[ _-]|\Z)|.*[_-]here\Z)"
+    r"|[\w%./-]+\.(?:pem|key|crt|p12|json|txt|ya?ml)\Z|\+ ?[\w.$()\[\]]+ ?\+\Z"
+    r"|(?:Optional|Union|Annotated|Mapped)\[|(?:[A-Z][a-z]+)+(?:Str|String|Bytes|Field|Type)(?: \| \w+)*\Z"  # A type.
+    r"|\[\^?(?:a-z|A-Z|0-9)|\[[A-Z][\w.]+\]::|(?:\\+u[0-9a-fA-F]{4})\Z|(?:\.[a-z]{3,}){2,}\Z"
+)
+_CODE = lazy(
+    r"[!*&(\[{]*(?:\$_[A-Z]+|\$?[a-z_]+|[A-Za-z_]+\d{0,2}(?:(?:\??\.|::|->)[A-Za-z_]\w*)+|[A-Za-z]+(?:_[A-Za-z0-9]+)+)"
+    r"(?:[(\[<]\Z|[(\[<][-\w.,:=*$()\[\]<>]*\Z)"
+    r"|[A-Za-z_]+(?:[(\[<][A-Za-z_.,=()\[\]<>]*|\(\d+\)?)\Z"
+    r"|[!$]?[A-Za-z_]+(?:(?:[?!]?\.|::|->)[A-Za-z_]+\d{0,2})+!?\Z|[A-Za-z]+\|[A-Za-z|]+\Z"
+)
+_NAMES_A_SECRET = lazy(r"(?i)[a-z_. -]*(?:pass|pwd|secret|token|key|credential)[a-z_. -]*\Z")
+_KEY_TYPE = lazy(r"[\w.]*[a-zA-Z0-9](?:Private|Public)Key[A-Za-z]*\Z")
+_UUID_OR_COMMIT = lazy(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\Z|[0-9a-f]{40}\Z")
+_WORDS = lazy(
+    r"(?:(?:[A-Z]?[a-z]{2,20}+|[A-Z]{2,12}+(?![a-z])|[aAvVxX](?![A-Za-z]))\d{0,3}+[_./:-]{0,2}+|_|%[sd])++(?:(?<=-)\d{1,4})?\Z"
+)
+_TOKEN = lazy(r"[\w+/=.~:|%!@#$^&*-]+\Z")
+_MEASURE = lazy(
+    r"\d{1,4}(?:[-+/.:]\d{0,4}){0,2}(?:-?(?:bits?|bytes?|char\w*|digits?|days?|hours?|times|st|nd|rd|th|[ap]m|%))\Z"
+    r"|\d{1,4}(?:[-+/.:]\d{0,4}){1,2}\Z|(?i:(?:sha|md|aes|argon|pbkdf|base|utf|latin|iso|oauth|ipv|uint|int)-?\d+[a-z-]*\Z)"
+    r"|-?0[xX][0-9a-fA-F]{1,8}\Z|HTTP/\d|\d{1,3}(?:_\d{3})+\Z|[\w.+-]+@[\w-]+\.(?:com|org|net|io|edu)\Z"
+)
+_MIXED = lazy(r".*(?:\d|[A-Za-z][!@#$%^&*+=?~]+[A-Za-z]|[@#$%^&+])")
+_PHRASE = lazy(r"[A-Za-z]{3,}(?:-[A-Za-z]{3,}){3,}\Z")
+_RUN_TOGETHER = lazy(  # As long as few words are, and without their endings.
+    r"[a-z]{15,64}\Z(?<!ly|ed|ic|al|ty|ch|ig)(?<!ing|ion|ble|ive|ent|ant|ous|nce|ess|ern)(?<!ions|ents)"
+)
+_ADDRESS_OR_ID = lazy(r".*(?:@[\w-]+\.[a-z]{2}|://)|[a-z]{2,12}[_-]|/|.*\.[a-z]{2,5}\Z")
+_PIECES = lazy(r"[A-Z]?[a-z]+|[A-Z]")
+
+# Types, constants, and the words of forms and error messages.
+_ORDINARY = frozenset(
+    """
+    a an the is are was be to of for in not no yes and or must should please enter can cannot will has have this that
+    str string bytes text bool boolean number integer object any unknown optional varchar char none null nil undefined
+    float double datetime date list dict tuple callable never void symbol bigint
+    true false await async function lambda self value required missing invalid incorrect wrong expired empty blank
+    hidden unset changed updated reset correct valid weak strong same forgotten example default denied failed error
+    disabled enabled masked hashed encrypted prompt input todo include omit read write inherit unchanged
+    passwort kennwort contraseña senha wachtwoord hasło lösenord пароль パスワード 비밀번호 passe
+    password passwd pass pwd secret token too short long field least at match does it
     """.split()  # noqa: SIM905
 )
 
@@ -108,45 +187,13 @@ def could_be_identifier(value: str) -> bool:
     )
 
 
-# --- Identifiers that look random but are made to be shown: addresses on a blockchain, publishable keys, symbols.
-
-_BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
-_B58 = "[1-9A-HJ-NP-Za-km-z]"
-
-_PUBLISHABLE = lazy(
-    r"(?:pk_(?:live|test)_|pk-lf-|sb_publishable_|phc_|pk\.eyJ|public-token-(?:live|test)-)[\w.=$-]+\Z"
-    r"|AAAA(?:B3NzaC1yc2E|C3NzaC1lZDI1NTE5|E2VjZHNh)[\w+/=]+\Z"  # An SSH public key.
-    r"|(?:age|npub)1[02-9ac-hj-np-z]{58}\Z|(?:xpub|ypub|zpub)\w{107}\Z"
-)
-_ADDRESS = lazy(
-    r"(?:[\w-]{1,16}[:/]){0,4}0x[0-9a-fA-F]{40}(?:[:/]\d+)?\Z"  # Ethereum and its kin, also after a chain's name.
-    r"|0x[0-9a-fA-F]{1,64}(?:::\w+){2}\Z"  # A coin on Sui or Aptos.
-    r"|(?:bc|tb|bcrt|ltc|bnb|cosmos|osmo|inj|sei|celestia|terra|addr|addr_test|stake|asset|erd|[XP]-avax)1"
-    r"[02-9ac-hj-np-z]{38,110}\Z|(?:bitcoincash:)?[qp][02-9ac-hj-np-z]{41}\Z"
-    r"|ibc/[0-9A-F]{64}\Z|[\w.-]{2,64}\.(?:near|eth|sol)\Z"
-    r"|(?:\w{1,12}[:-])?[GC][A-D][A-Z2-7]{54}\Z"  # Stellar, whose secret keys begin with S.
-    r"|[EU]Q[A-D][\w-]{45}\Z"  # TON.
-    rf"|(?:tz[1-3]|KT1){_B58}{{33}}\Z|solana:\w+[:/][\w:]+\Z"
-)
-# A secret can have these shapes too: Bitcoin, Litecoin, Dogecoin, Tron, XRP, Polkadot, Monero, Algorand, and a hash.
-_LIKELY_ADDRESS = lazy(
-    rf"(?:[13LMDT]{_B58}{{33}}|1{_B58}{{32}}|r{_B58}{{32,33}}|[15C-J]{_B58}{{46,47}}|[48]{_B58}{{94}}"
-    r"|[A-Z2-7]{58}|0x[0-9a-fA-F]{62,64})\Z"
-)
-_SOLANA = lazy(rf"{_B58}{{32,44}}\Z")
-_SYMBOL = lazy(
-    r"(?=.*(?:USD|EUR|ETH|BTC|SOL|DAI|BNB|LP|ERC|UNI))\$?[A-Za-z0-9]{1,11}(?:[-_./:+][A-Za-z0-9]{1,11}){0,4}\Z"
-    r"|\$?\d{0,7}[a-z]{0,4}[A-Z]{2,10}\d{0,4}(?:\.[a-z]{1,3})?\Z"
-)
-
-
 def is_publishable(value: str) -> bool:
     """A key that its issuer marks as public, whatever name it is given."""
     return bool(_PUBLISHABLE().match(value))
 
 
 def is_address(value: str) -> bool:
-    """Of a wallet or a contract, in a shape that no issuer gives to its tokens."""
+    """The address of a wallet or a contract, in a shape that no issuer gives to its tokens."""
     return bool(_ADDRESS().match(value))
 
 
@@ -159,59 +206,6 @@ def could_name_an_asset(value: str) -> bool:
         if len(value) - len(value.lstrip("1")) + (number.bit_length() + 7) // 8 == 32:
             return True
     return bool(_LIKELY_ADDRESS().match(value) or _SYMBOL().match(value))
-
-
-# --- Whether a value looks like a secret, or like the things that stand in a secret's place.
-
-_PLACEHOLDER = lazy(
-    r"\$\{|\$\(|\$[A-Z_][A-Z0-9_]*\Z|\$[a-z_]+\Z|\$\d\Z|\$env:|\{\{|[#%]?\{[\w.!:\[\]'\"()]*\}?\Z|(?:%[sdr]\W*)+\Z|--[a-z-]+\Z|%\w+%\Z|%\(\w+\)s"
-    r"|<[\w .:/-]*>?\Z|\[[A-Za-z _-]*\]?\Z|[\W_xX]*\Z|(?:~|\.{0,2})/[a-z_.-]+(?:/[\w.-]+)*\Z|[a-z][a-z0-9]{1,9}://|arn:"
-    rf"|.*(?:\*\*\*|\.\.\.|\N{{HORIZONTAL ELLIPSIS}}|{BLANK}{{3}}|xxxxx|XXXXX"
-    rf"|\$\{{[\w.]{{1,64}}[}}(\[]|\{{\{{\w+\}}\}})"
-    r"|(?i:(?:.*[ _-])?(?:your|redacted|placeholder|insert|replace)(?:[ _-]|\Z)|.*[_-]here\Z)"
-    r"|[\w%./-]+\.(?:pem|key|crt|p12|json|txt|ya?ml)\Z|\+ ?[\w.$()\[\]]+ ?\+\Z"
-    r"|(?:Optional|Union|Annotated|Mapped)\[|(?:[A-Z][a-z]+)+(?:Str|String|Bytes|Field|Type)(?: \| \w+)*\Z"  # A type.
-    r"|\[\^?(?:a-z|A-Z|0-9)|\[[A-Z][\w.]+\]::|(?:\\+u[0-9a-fA-F]{4})\Z|(?:\.[a-z]{3,}){2,}\Z"
-)
-_CODE = lazy(
-    r"[!*&(\[{]*(?:\$_[A-Z]+|\$?[a-z_]+|[A-Za-z_]+\d{0,2}(?:(?:\??\.|::|->)[A-Za-z_]\w*)+|[A-Za-z]+(?:_[A-Za-z0-9]+)+)"
-    r"(?:[(\[<]\Z|[(\[<][-\w.,:=*$()\[\]<>]*\Z)"
-    r"|[A-Za-z_]+(?:[(\[<][A-Za-z_.,=()\[\]<>]*|\(\d+\)?)\Z"
-    r"|[!$]?[A-Za-z_]+(?:(?:[?!]?\.|::|->)[A-Za-z_]+\d{0,2})+!?\Z|[A-Za-z]+\|[A-Za-z|]+\Z"
-)
-_NAMES_A_SECRET = lazy(r"(?i)[a-z_. -]*(?:pass|pwd|secret|token|key|credential)[a-z_. -]*\Z")
-_KEY_TYPE = lazy(r"[\w.]*[a-zA-Z0-9](?:Private|Public)Key[A-Za-z]*\Z")
-_UUID_OR_COMMIT = lazy(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\Z|[0-9a-f]{40}\Z")
-_WORDS = lazy(
-    r"(?:(?:[A-Z]?[a-z]{2,20}+|[A-Z]{2,12}+(?![a-z])|[aAvVxX](?![A-Za-z]))\d{0,3}+[_./:-]{0,2}+|_|%[sd])++(?:(?<=-)\d{1,4})?\Z"
-)
-_TOKEN = lazy(r"[\w+/=.~:|%!@#$^&*-]+\Z")
-_MEASURE = lazy(
-    r"\d{1,4}(?:[-+/.:]\d{0,4}){0,2}(?:-?(?:bits?|bytes?|char\w*|digits?|days?|hours?|times|st|nd|rd|th|[ap]m|%))\Z"
-    r"|\d{1,4}(?:[-+/.:]\d{0,4}){1,2}\Z|(?i:(?:sha|md|aes|argon|pbkdf|base|utf|latin|iso|oauth|ipv|uint|int)-?\d+[a-z-]*\Z)"
-    r"|-?0[xX][0-9a-fA-F]{1,8}\Z|HTTP/\d|\d{1,3}(?:_\d{3})+\Z|[\w.+-]+@[\w-]+\.(?:com|org|net|io|edu)\Z"
-)
-_MIXED = lazy(r".*(?:\d|[A-Za-z][!@#$%^&*+=?~]+[A-Za-z]|[@#$%^&+])")
-_PHRASE = lazy(r"[A-Za-z]{3,}(?:-[A-Za-z]{3,}){3,}\Z")
-_RUN_TOGETHER = lazy(  # As long as few words are, and without their endings.
-    r"[a-z]{15,64}\Z(?<!ly|ed|ic|al|ty|ch|ig)(?<!ing|ion|ble|ive|ent|ant|ous|nce|ess|ern)(?<!ions|ents)"
-)
-_ADDRESS_OR_ID = lazy(r".*(?:@[\w-]+\.[a-z]{2}|://)|[a-z]{2,12}[_-]|/|.*\.[a-z]{2,5}\Z")
-_PIECES = lazy(r"[A-Z]?[a-z]+|[A-Z]")
-
-# Types, constants, and the words of forms and error messages.
-_ORDINARY = frozenset(
-    """
-    a an the is are was be to of for in not no yes and or must should please enter can cannot will has have this that
-    str string bytes text bool boolean number integer object any unknown optional varchar char none null nil undefined
-    float double datetime date list dict tuple callable never void symbol bigint
-    true false await async function lambda self value required missing invalid incorrect wrong expired empty blank
-    hidden unset changed updated reset correct valid weak strong same forgotten example default denied failed error
-    disabled enabled masked hashed encrypted prompt input todo include omit read write inherit unchanged
-    passwort kennwort contraseña senha wachtwoord hasło lösenord пароль パスワード 비밀번호 passe
-    password passwd pass pwd secret token too short long field least at match does it
-    """.split()  # noqa: SIM905
-)
 
 
 def is_placeholder(value: str) -> bool:
@@ -243,7 +237,7 @@ def is_ordinary(value: str, *, may_be_code: bool) -> bool:
 
 
 def is_random(value: str, least: int) -> bool:
-    """Made by a machine, where a name or a path is made of words."""
+    """Whether the value has at least `least` characters and looks generated, not made of words like a name or path."""
     if len(value) < least or not _TOKEN().match(value) or _MEASURE().match(value):
         return False
     pieces = _PIECES().findall(value)
@@ -255,7 +249,7 @@ def is_random(value: str, least: int) -> bool:
 
 
 def is_no_word(value: str) -> bool:
-    """Could not be the next word of a sentence."""
+    """Whether the value could not be the next word of a sentence."""
     if len(value) < 4 or _MEASURE().match(value) or is_compound(value):
         return False
     return bool(_MIXED().match(value) or _PHRASE().match(value) or _RUN_TOGETHER().match(value)) or (

@@ -13,36 +13,83 @@ from deedlog.storage.masking.formatted_secrets import CUE
 from deedlog.storage.masking.named_secrets import JUDGED_CHARS, LEAD_IN_CHARS, WORD, SecretName, ValueReader
 from deedlog.storage.masking.policy import BLANK, MASK, UNDECIDED, Secrets, Span, Tag, lazy, mask_of, outside, replaced
 
-# --- Kingfisher's rules, in this process. Only its scanner is made: its validator is what would use the network.
+_SCALAR = lazy(r'"((?:[^"\\]++|\\.)*+)"|-?\d[\d.eE+-]*')
+_ESCAPE = lazy(r"\\(?:u....|.)")
+
+# A mask can uncover another secret by changing what surrounds it. Only a contrived text does so this often.
+MOST_ROUNDS = 8
+_SHORTEST = len("cvv 123")
+
+_MEDIA = lazy(r"data:[\w/+.;=-]{0,100};base64,[\w+/=\r\n-]*+\Z|(?=[\w+/-]{60})[\w+/\r\n-]{1024,}+={0,2}\s?\Z")
+# A number that is a dict's key, or that stands alone, is taken for an id.
+_KEY = "key="
+
+TAIL_CHARS = 2 * LEAD_IN_CHARS
+
+_NAME_CHARS = 32
 
 
-@cache
-def kingfisher_finder() -> Callable[[str], Iterator[Span]]:
-    """Shared by the whole process, because loading the rules takes seconds."""
-    try:
-        from kingfisher_sdk import Scanner
-    except ImportError as error:
-        raise MissingExtra(
-            f"Secrets(kingfisher=True) needs the 'kingfisher' extra ({error}). In a clone: pip install '.[kingfisher]'"
-        ) from error
-    # Looking inside base64 would end in masking parts of images.
-    scanner = Scanner(base64=False)
+class Masker:
+    """Masks JSON values. The caller decides whether to store or refuse the result. Threads may share one."""
 
-    def find(text: str) -> Iterator[Span]:
-        # One byte a character keeps its offsets ours, and without NUL it never takes the text for UTF-16.
-        for finding in scanner.scan(text.encode("ascii", "replace").replace(b"\0", b" ")):
-            if finding.visible:
-                found = finding.to_dict()
-                kind = re.sub(r"[^A-Za-z0-9]+", "-", found["rule_id"].removeprefix("betterleaks."))
-                yield Span(found["location"]["start_offset"], found["location"]["end_offset"], kind[:64])
+    def __init__(self, secrets: Secrets) -> None:
+        self.secrets = secrets
+        self.finder = None if secrets.action == "off" else SecretFinder(secrets)
 
-    return find
+    def suspects(self, encoded: bytes) -> bool:
+        """False only if `mask` would change none of the values that `values.encode` made these bytes from."""
+        return self.finder is not None and (self.finder.has_other_rules or bool(prefilter.compiled()(encoded)))
+
+    def mask(self, value: Any, tag: Tag | None = None) -> tuple[Any, list[str]]:
+        """A masked copy, which shares whatever did not change, and the kinds found.
+
+        A mask reads `[secret:KIND]`. With `tag`, it reads `[secret:KIND:TAG]`, where TAG is what `tag` returns for the
+        text that the mask replaces.
+        """
+        if self.finder is None:
+            return value, []
+        walk = _MaskingPass(self.finder, tag)
+        return walk.value(value, _Location()), sorted(walk.kinds)
 
 
-# --- All the rules of a policy, applied to one text.
+class StreamMasker:
+    """Masks a reply that is saved piece by piece. It keeps no state, and needs only the end of the saved text."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._finder = masker.finder
+
+    def feed(self, already_saved_tail: str, unsaved: str, final: bool) -> tuple[str, int, list[str]]:
+        """The text to save now, how many characters of `unsaved` it stands for, and the kinds masked in it.
+
+        The tail is what earlier calls gave to be saved: all of it, or at least its last `TAIL_CHARS` characters.
+        A public beginning such as "sk-" may be saved before it is known that a secret follows.
+        """
+        if self._finder is None or not unsaved:
+            return unsaved, len(unsaved), []
+        tail = already_saved_tail[-TAIL_CHARS:]
+        text, saved = tail + unsaved, len(tail)
+        spans, cut = self._finder.find(text)
+        spans = [span for span in spans if span.end > saved]
+        if final:
+            cut = len(text)
+        else:
+            if self._finder.has_other_rules:
+                cut = min(cut, text.rfind("\n") + 1)  # Those rules cannot say what might still match.
+            cut = max(saved, _before_live_secrets(text, spans, cut))
+        piece, kinds = text[saved:cut], set[str]()
+        spans = [span for span in spans if span.end <= cut]
+        for _ in range(MOST_ROUNDS):
+            if not spans:
+                break
+            kinds.update(span.kind for span in spans)
+            piece = replaced(piece, (Span(max(start - saved, 0), end - saved, kind) for start, end, kind in spans))
+            spans = [span for span in self._finder.find(tail + piece)[0] if span.end > saved]
+        return piece, cut - saved, sorted(kinds)
 
 
 class SecretFinder:
+    """Applies all the rules of a policy to one text."""
+
     def __init__(self, secrets: Secrets) -> None:
         self._own = [partial(_matches, rule.kind, re.compile(rule.pattern)) for rule in secrets.rules]
         self._kingfisher: Callable[[str], Iterator[Span]] | None = kingfisher_finder() if secrets.kingfisher else None
@@ -72,19 +119,42 @@ class SecretFinder:
         return list(outside(spans, [mask.span() for mask in MASK().finditer(text)])), undecided
 
 
+@cache
+def kingfisher_finder() -> Callable[[str], Iterator[Span]]:
+    """A function that runs Kingfisher's rules in this process. It is shared, because loading them takes seconds.
+
+    Only Kingfisher's scanner is made. Its validator, which would use the network, is not.
+    """
+    try:
+        from kingfisher_sdk import Scanner
+    except ImportError as error:
+        raise MissingExtra(
+            f"Secrets(kingfisher=True) needs the 'kingfisher' extra ({error}). In a clone: pip install '.[kingfisher]'"
+        ) from error
+    # Looking inside base64 would end in masking parts of images.
+    scanner = Scanner(base64=False)
+
+    def find(text: str) -> Iterator[Span]:
+        # One byte a character keeps its offsets ours, and without NUL it never takes the text for UTF-16.
+        for finding in scanner.scan(text.encode("ascii", "replace").replace(b"\0", b" ")):
+            if finding.visible:
+                found = finding.to_dict()
+                kind = re.sub(r"[^A-Za-z0-9]+", "-", found["rule_id"].removeprefix("betterleaks."))
+                yield Span(found["location"]["start_offset"], found["location"]["end_offset"], kind[:64])
+
+    return find
+
+
 def _matches(kind: str, pattern: re.Pattern[str], text: str) -> Iterator[Span]:
     group = pattern.groupindex.get("secret", 0)
     return (Span(*found.span(group), kind) for found in pattern.finditer(text))
 
 
-# --- Masking a text that may be JSON, such as a tool call's arguments, so that it is still JSON afterwards.
-
-_SCALAR = lazy(r'"((?:[^"\\]++|\\.)*+)"|-?\d[\d.eE+-]*')
-_ESCAPE = lazy(r"\\(?:u....|.)")
-
-
 def mask_embedded_json(text: str, spans: list[Span], tag: Tag | None) -> tuple[str, list[Span]]:
-    """The new text, and the spans that were used. Layout and the order of keys stay as they were."""
+    """Mask a text that may be JSON, such as a tool call's arguments, so that it is still JSON afterwards.
+
+    Returns the new text and the spans that were used. Layout and the order of keys stay as they were.
+    """
     if not _is_json(text) or _is_json(replaced(text, spans)):
         return replaced(text, spans, tag), spans
     syntax, numbers, position = [], {}, 0
@@ -100,7 +170,7 @@ def mask_embedded_json(text: str, spans: list[Span], tag: Tag | None) -> tuple[s
 
 
 def _widened(text: str, spans: list[Span], numbers: dict[int, tuple[int, int]]) -> Iterator[Span]:
-    """To whole numbers and whole escapes."""
+    """Widen the spans to whole numbers and whole escapes."""
     units = numbers | {at: found.span() for found in _ESCAPE().finditer(text) for at in range(*found.span())}
     done = 0
     for start, end, kind in spans:
@@ -120,42 +190,8 @@ def _is_json(text: str) -> bool:
     return True
 
 
-# --- Masking JSON values. Whether a find is masked or refused is the caller's business.
-
-# A mask can uncover another secret by changing what surrounds it. Only a contrived text does so this often.
-MOST_ROUNDS = 8
-_SHORTEST = len("cvv 123")
-
-_MEDIA = lazy(r"data:[\w/+.;=-]{0,100};base64,[\w+/=\r\n-]*+\Z|(?=[\w+/-]{60})[\w+/\r\n-]{1024,}+={0,2}\s?\Z")
-# A number that is a dict's key, or that stands alone, is taken for an id.
-_KEY = "key="
-
-
-class Masker:
-    """It has no state, so threads may share it."""
-
-    def __init__(self, secrets: Secrets) -> None:
-        self.secrets = secrets
-        self.finder = None if secrets.action == "off" else SecretFinder(secrets)
-
-    def suspects(self, encoded: bytes) -> bool:
-        """False only if `mask` would change none of the values that `values.encode` made these bytes from."""
-        return self.finder is not None and (self.finder.has_other_rules or bool(prefilter.compiled()(encoded)))
-
-    def mask(self, value: Any, tag: Tag | None = None) -> tuple[Any, list[str]]:
-        """A masked copy, which shares whatever did not change, and the kinds found.
-
-        A mask reads `[secret:KIND]`. With `tag`, it reads `[secret:KIND:TAG]`, where TAG is what `tag` returns for the
-        text that the mask replaces.
-        """
-        if self.finder is None:
-            return value, []
-        walk = _MaskingPass(self.finder, tag)
-        return walk.value(value, _Location()), sorted(walk.kinds)
-
-
 class _Location(NamedTuple):
-    """Where a value stands."""
+    """Where a value stands within a JSON document."""
 
     field: str = ""
     holder: str = ""  # The name of the object that has the field.
@@ -168,6 +204,8 @@ class _Location(NamedTuple):
 
 
 class _MaskingPass:
+    """One walk through a JSON value, which masks it and collects the kinds of secret found."""
+
     def __init__(self, finder: SecretFinder, tag: Tag | None) -> None:
         self._finder = finder
         self._tag = tag
@@ -251,50 +289,8 @@ class _MaskingPass:
         return mask_of(spans[0].kind, given, self._tag)
 
 
-# --- Masking a reply that is saved piece by piece.
-
-TAIL_CHARS = 2 * LEAD_IN_CHARS
-
-_NAME_CHARS = 32
-
-
-class StreamMasker:
-    """It has no state: what it needs of the past is the end of the saved text."""
-
-    def __init__(self, masker: Masker) -> None:
-        self._finder = masker.finder
-
-    def feed(self, already_saved_tail: str, unsaved: str, final: bool) -> tuple[str, int, list[str]]:
-        """The text to save now, how many characters of `unsaved` it stands for, and the kinds masked in it.
-
-        The tail is what earlier calls gave to be saved: all of it, or at least its last `TAIL_CHARS` characters.
-        A public beginning such as "sk-" may be saved before it is known that a secret follows.
-        """
-        if self._finder is None or not unsaved:
-            return unsaved, len(unsaved), []
-        tail = already_saved_tail[-TAIL_CHARS:]
-        text, saved = tail + unsaved, len(tail)
-        spans, cut = self._finder.find(text)
-        spans = [span for span in spans if span.end > saved]
-        if final:
-            cut = len(text)
-        else:
-            if self._finder.has_other_rules:
-                cut = min(cut, text.rfind("\n") + 1)  # There is no asking them what might still match.
-            cut = max(saved, _before_live_secrets(text, spans, cut))
-        piece, kinds = text[saved:cut], set[str]()
-        spans = [span for span in spans if span.end <= cut]
-        for _ in range(MOST_ROUNDS):
-            if not spans:
-                break
-            kinds.update(span.kind for span in spans)
-            piece = replaced(piece, (Span(max(start - saved, 0), end - saved, kind) for start, end, kind in spans))
-            spans = [span for span in self._finder.find(tail + piece)[0] if span.end > saved]
-        return piece, cut - saved, sorted(kinds)
-
-
 def _before_live_secrets(text: str, spans: list[Span], cut: int) -> int:
-    """The next call sees only the mask, so a secret waits while its own text could introduce another."""
+    """Move `cut` back before any secret whose own text could introduce another: the next call sees only its mask."""
     low = policy.lowered(policy.blanked(text)) if spans else ""
     for start, end, _ in reversed(spans):
         if start >= cut:
@@ -314,5 +310,5 @@ def _before_live_secrets(text: str, spans: list[Span], cut: int) -> int:
 
 
 def _lead_ins(low: str, start: int, end: int) -> int:
-    """How many could begin in this stretch."""
+    """How many lead-ins, such as `password=`, could begin in this stretch."""
     return len(WORD().findall(low, start, end)) + len(CUE().findall(low, start, end))

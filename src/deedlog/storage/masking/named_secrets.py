@@ -1,4 +1,9 @@
-"""Secrets that are known by a name that comes before them, such as `password=`."""
+"""Secrets that are known by a name that comes before them, such as `password=`.
+
+A lead-in is the text from such a name up to its value. A lead-in never looks ahead, and is shorter than
+`LEAD_IN_CHARS`. So it matches a text that is cut off after it just as it matches the whole, and a stream need hold back
+only the value. The same goes for the lead-ins in `formatted_secrets`.
+"""
 
 import re
 from collections.abc import Iterator
@@ -7,9 +12,7 @@ from typing import Literal, NamedTuple
 from deedlog.storage.masking import lookalikes, source_code
 from deedlog.storage.masking.policy import UNDECIDED, Span, lazy, lowered
 
-# --- Names that say that their value is a secret, and what each asks of the value.
-
-# How a value is tied to its name, from the surest to the least sure.
+# How a value is bound to its name, from the surest to the least sure.
 Binding = Literal["quoted", "setting", "expression", "stated", "adjacent", "remote"]
 LOOSE = ("stated", "adjacent", "remote")
 
@@ -43,8 +46,67 @@ _ASSET = lazy(
 _SCHEME = lazy(r"(?i)(?:bearer|basic|token|bot|apikey|api-key) +")
 _LOOK_BACK = 16
 
+JUDGED_CHARS = 256  # A value is judged by its beginning, which keeps the work for each lead-in bounded.
+QUOTE = r"\\{0,7}[\"'`]"
+
+# Printable ASCII but for quotes and the backslash, and accented letters. Other scripts follow without a space.
+_BARE_CHARACTER = r"[!#-&(-\[\]-_a-~\xc0-\u024f]"
+_BARE = lazy(rf"{_BARE_CHARACTER}{{0,{JUDGED_CHARS}}}")
+_BARE_REST = lazy(rf"{_BARE_CHARACTER}*")
+_QUOTED = lazy(rf"({QUOTE})((?:(?!\1)(?:[^\\\n]|\\\\\\\"|\\.)){{0,{JUDGED_CHARS}}}+)(?:(\1)|(\\*\Z))?")
+_IN_SQL = lazy(r"(?:PASSWORD '|BY \\*['\"]|(?i:\b(?:user|grant) [^\n]* by) ')\Z")
+# Between two strings: the end of a line in a JSON string, or the code that joins them.
+_BETWEEN_STRINGS = lazy(r"\\+[nr]|(?=.* ).*\\n|\.concat\(|[?+;][a-z_.$]*[(+= ]")
+_HEAD = lazy(r"[\w+/-]{16,}={0,2}")
+_NEXT_SETTING = lazy(r"[;&,][A-Za-z_]{2,32}=|;[A-Z][a-z]{2,16}\Z|</")
+
+LEAD_IN_CHARS = 320
+_REFERRED_WITHIN = 120
+
+_SPACE = r"[ \t]{0,24}"
+_AFTER_SCHEME = r"(?:(?:bearer|basic|token|bot|apikey|api-key) {1,4})?"
+_OPENING = rf"(?:\*\*)?(?:b?(?P<quote>{QUOTE}))?{_AFTER_SCHEME}"
+_HEDGE = r"(?: now| still| just| set to| probably| actually| currently| either| definitely| literally| always)?"
+_IS = r"is|was|(?:will|should|would|might|must|may|could) be"
+_VERB = (
+    rf"(?: (?:{_IS}|are|ist|lautet|est|es|è|é){_HEDGE} ?:?|['\N{{RIGHT SINGLE QUOTATION MARK}}]s"
+    r"| (?:has been |was |is |got )?(?:set|reset|changed|updated|rotated) to:?)"
+)
+_ABOUT = r"(?: (?:for|of|on|to|in|at|from|i|we|you|he|she|they|that|which|für|de|du|del|para)(?: \S{1,40}){1,6}?)??"
+_UNSPACED_VERB = r"是|为|は|\N{FULLWIDTH COLON}"
+
+WORD = lazy(rf"({WORDS}){SUFFIX}")
+_ASSIGNED = lazy(
+    rf"(?:{QUOTE})?\]?(?:\*\*)?"
+    rf"(?:(?:,|\r?\n|\\{{1,4}}n| ){_SPACE}(?:{QUOTE})?value(?:{QUOTE})?)?"  # name: DB_PASSWORD, value: ...
+    rf"(?P<sign>{_SPACE}(?:: ?&?(?:str|string|secretstr) ?=|=>|:=|={{1,3}}|:|>)(?:\*\*)?{_SPACE}){_OPENING}"
+)
+# What may stand between an assignment's sign and the literal: a conversion, or a setting that it is the default for.
+_WRAPPED = lazy(
+    r"(?:\[\]byte\(|secret(?:str|bytes)?\(|buffer\.from\(|string::from\(|some\(|bytes\(|convertto-securestring "
+    rf"|[\w.]{{1,64}} (?:\|\||\?\?|or) )b?(?P<quote>{QUOTE})"
+)
+_STATED = lazy(rf"(?:{_ABOUT}(?:{_VERB}|:)\s{{1,4}}| ?(?:{_UNSPACED_VERB}){{1,2}}:? ?){_OPENING}")
+_ADJACENT = lazy(
+    r"(?:(?: to| as| -| ->| \|| [\N{RIGHTWARDS ARROW}\N{EN DASH}\N{EM DASH}]| --body| --value| -b)?[ \t]{1,8}"
+    rf"|(?P<call>\(|[\"'], ?|{QUOTE}\)\.(?:fill|type|send_?keys)\()){_OPENING}"
+)
+_GOES_ON = lazy(r"[a-z!?]")
+# A pronoun that stands for the last name: "I rotated the token, and the new one is ..."
+_REFERRED = lazy(
+    rf" (?:(?:it|one|mine|this|that|value|here)(?: (?:{_IS}|to|or){_HEDGE}:?|['\N{{RIGHT SINGLE QUOTATION MARK}}]?s|:)"
+    rf"|try|tried)\s{{1,4}}{_OPENING}"
+)
+_AFTER_CONDITION = lazy(rf" \? (?:{QUOTE})?\w*\Z")
+_LIST_WITHIN = 120
+_ITEM = rf"{QUOTE}\w+{QUOTE}, ?"
+_LIST_OF_NAMES = lazy(rf"(?:(?<![\[,])(?<!, )\[|\w{QUOTE}, ?{_ITEM})(?:{_ITEM})*{QUOTE}\w*\Z")
+_NEXT_COOKIE = lazy(r"; ?[\w.-]{1,64}=")
+
 
 class SecretName(NamedTuple):
+    """What a name such as `api_key` says about its value: the kind of secret, and how doubtful that is."""
+
     kind: str
     is_vague: bool = False  # The word has everyday meanings too.
     may_be_asset: bool = False
@@ -83,6 +145,7 @@ def name_at(text: str, low: str, start: int, word: str) -> SecretName | None:
 
 
 def name_of_field(key: str) -> SecretName | None:
+    """What a JSON field's name says about its value, or None if it names no secret."""
     key = key[-64:]
     low = lowered(key)
     found = _AT_END().search(low)
@@ -90,7 +153,7 @@ def name_of_field(key: str) -> SecretName | None:
 
 
 def scheme_length(text: str, start: int) -> int:
-    """Of "Bearer " and the like, which are not part of the secret."""
+    """The length of a scheme such as "Bearer " at `start`, which is not part of the secret."""
     found = _SCHEME().match(text, start)
     return len(found[0]) if found else 0
 
@@ -107,6 +170,7 @@ def is_public(name: SecretName, value: str) -> bool:
 
 
 def is_secret(name: SecretName, binding: Binding, value: str) -> bool:
+    """Whether the value is a secret. The looser its binding to the name, the more it must look like one."""
     if len(value) < 4 or lookalikes.is_placeholder(value) or (binding != "quoted" and lookalikes.is_code(value)):
         return False
     if is_public(name, value):
@@ -139,29 +203,15 @@ def _could_be_an_id(name: SecretName, binding: Binding, value: str) -> bool:
     return name.is_vague or (binding == "adjacent" and name.kind != "authorization")
 
 
-# --- Reading the value that follows a lead-in: where it ends, and whether it is a secret.
-
-JUDGED_CHARS = 256  # A value is judged by its beginning, which keeps the work for each lead-in bounded.
-QUOTE = r"\\{0,7}[\"'`]"
-
-# Printable ASCII but for quotes and the backslash, and accented letters. Other scripts follow without a space.
-_BARE_CHARACTER = r"[!#-&(-\[\]-_a-~\xc0-\u024f]"
-_BARE = lazy(rf"{_BARE_CHARACTER}{{0,{JUDGED_CHARS}}}")
-_BARE_REST = lazy(rf"{_BARE_CHARACTER}*")
-_QUOTED = lazy(rf"({QUOTE})((?:(?!\1)(?:[^\\\n]|\\\\\\\"|\\.)){{0,{JUDGED_CHARS}}}+)(?:(\1)|(\\*\Z))?")
-_IN_SQL = lazy(r"(?:PASSWORD '|BY \\*['\"]|(?i:\b(?:user|grant) [^\n]* by) ')\Z")
-# Between two strings: the end of a line in a JSON string, or the code that joins them.
-_BETWEEN_STRINGS = lazy(r"\\+[nr]|(?=.* ).*\\n|\.concat\(|[?+;][a-z_.$]*[(+= ]")
-_HEAD = lazy(r"[\w+/-]{16,}={0,2}")
-_NEXT_SETTING = lazy(r"[;&,][A-Za-z_]{2,32}=|;[A-Z][a-z]{2,16}\Z|</")
-
-
 def bare_run(text: str, start: int) -> str:
+    """The unquoted run of characters at `start`, up to JUDGED_CHARS of them."""
     found = _BARE().match(text, start)
     return found[0] if found else ""
 
 
 class ValueReader:
+    """Reads the values that follow lead-ins in one text: where each ends, and whether it is a secret."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._run = (0, 0)
@@ -222,63 +272,15 @@ class ValueReader:
                 yield Span(start, start + head.end(), name.kind)  # A key with something else stuck to its end.
 
     def _end_of_run(self, start: int) -> int:
-        """Remembered, or a long run that is full of names would be read once for each."""
+        """The end is cached, or a long run that is full of names would be read once for each name."""
         if not self._run[0] <= start < self._run[1]:
             rest = _BARE_REST().match(self._text, start)
             self._run = rest.span() if rest else self._run
         return self._run[1]
 
 
-# --- Secrets that are known by a name that comes before them.
-#
-# A lead-in never looks ahead, and is shorter than `REACH`. So it matches a text that is cut off after it just as it
-# matches the whole, and a stream need hold back only the value. The same goes for those in `commands`.
-
-LEAD_IN_CHARS = 320
-_REFERRED_WITHIN = 120
-
-_SPACE = r"[ \t]{0,24}"
-_AFTER_SCHEME = r"(?:(?:bearer|basic|token|bot|apikey|api-key) {1,4})?"
-_OPENING = rf"(?:\*\*)?(?:b?(?P<quote>{QUOTE}))?{_AFTER_SCHEME}"
-_HEDGE = r"(?: now| still| just| set to| probably| actually| currently| either| definitely| literally| always)?"
-_IS = r"is|was|(?:will|should|would|might|must|may|could) be"
-_VERB = (
-    rf"(?: (?:{_IS}|are|ist|lautet|est|es|è|é){_HEDGE} ?:?|['\N{{RIGHT SINGLE QUOTATION MARK}}]s"
-    r"| (?:has been |was |is |got )?(?:set|reset|changed|updated|rotated) to:?)"
-)
-_ABOUT = r"(?: (?:for|of|on|to|in|at|from|i|we|you|he|she|they|that|which|für|de|du|del|para)(?: \S{1,40}){1,6}?)??"
-_UNSPACED_VERB = r"是|为|は|\N{FULLWIDTH COLON}"
-
-WORD = lazy(rf"({WORDS}){SUFFIX}")
-_ASSIGNED = lazy(
-    rf"(?:{QUOTE})?\]?(?:\*\*)?"
-    rf"(?:(?:,|\r?\n|\\{{1,4}}n| ){_SPACE}(?:{QUOTE})?value(?:{QUOTE})?)?"  # name: DB_PASSWORD, value: ...
-    rf"(?P<sign>{_SPACE}(?:: ?&?(?:str|string|secretstr) ?=|=>|:=|={{1,3}}|:|>)(?:\*\*)?{_SPACE}){_OPENING}"
-)
-# What may stand between an assignment's sign and the literal: a conversion, or a setting that it is the default for.
-_WRAPPED = lazy(
-    r"(?:\[\]byte\(|secret(?:str|bytes)?\(|buffer\.from\(|string::from\(|some\(|bytes\(|convertto-securestring "
-    rf"|[\w.]{{1,64}} (?:\|\||\?\?|or) )b?(?P<quote>{QUOTE})"
-)
-_STATED = lazy(rf"(?:{_ABOUT}(?:{_VERB}|:)\s{{1,4}}| ?(?:{_UNSPACED_VERB}){{1,2}}:? ?){_OPENING}")
-_ADJACENT = lazy(
-    r"(?:(?: to| as| -| ->| \|| [\N{RIGHTWARDS ARROW}\N{EN DASH}\N{EM DASH}]| --body| --value| -b)?[ \t]{1,8}"
-    rf"|(?P<call>\(|[\"'], ?|{QUOTE}\)\.(?:fill|type|send_?keys)\()){_OPENING}"
-)
-_GOES_ON = lazy(r"[a-z!?]")
-# A pronoun that stands for the last name: "I rotated the token, and the new one is ..."
-_REFERRED = lazy(
-    rf" (?:(?:it|one|mine|this|that|value|here)(?: (?:{_IS}|to|or){_HEDGE}:?|['\N{{RIGHT SINGLE QUOTATION MARK}}]?s|:)"
-    rf"|try|tried)\s{{1,4}}{_OPENING}"
-)
-_AFTER_CONDITION = lazy(rf" \? (?:{QUOTE})?\w*\Z")
-_LIST_WITHIN = 120
-_ITEM = rf"{QUOTE}\w+{QUOTE}, ?"
-_LIST_OF_NAMES = lazy(rf"(?:(?<![\[,])(?<!, )\[|\w{QUOTE}, ?{_ITEM})(?:{_ITEM})*{QUOTE}\w*\Z")
-_NEXT_COOKIE = lazy(r"; ?[\w.-]{1,64}=")
-
-
 def find_named(text: str, low: str, reader: ValueReader) -> Iterator[Span]:
+    """Find the secrets that follow a name. `low` is the lowered text."""
     found = [(word, name) for word in WORD().finditer(low) if (name := name_at(text, low, word.start(), word[1]))]
     for number, (word, name) in enumerate(found, 1):
         yield from _find_next_to_name(text, low, word, name, reader)

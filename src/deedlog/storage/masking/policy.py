@@ -1,4 +1,4 @@
-"""The policy for secrets, and the spans of text that its rules find."""
+"""The user's policy for secrets, and what all masking rules share: spans of text and their replacement by masks."""
 
 import re
 from bisect import bisect_right
@@ -9,11 +9,18 @@ from typing import Literal, NamedTuple
 
 from deedlog.events.errors import InvalidInput
 
-# --- What to do about secrets, and the user's own rules for finding them.
-
 Action = Literal["mask", "destroy", "refuse", "off"]
 
 KIND_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+
+# The kind of a stretch that runs to the end of the text, so that what comes next could make it a secret.
+UNDECIDED = ""
+
+# Stands in for a mask while rules read the text around it.
+BLANK = "\N{BULLET}"
+
+# From a secret's text to 1 to 64 lower-case hex digits, which tell its mask from those of other secrets.
+Tag = Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -62,31 +69,20 @@ class Secrets:
         object.__setattr__(self, "kingfisher", kingfisher)
 
 
-# --- Stretches of a text that hold a secret, and their replacement.
-
-
 class Span(NamedTuple):
+    """A stretch of a text that holds a secret of one kind."""
+
     start: int
     end: int
     kind: str
 
 
-# The kind of a stretch that runs to the end of the text, so that what comes next could make it a secret.
-UNDECIDED = ""
-
-# Stands in for a mask while rules read the text around it.
-BLANK = "\N{BULLET}"
-
-
 def lazy(pattern: str) -> Callable[[], re.Pattern[str]]:
-    """Most processes never meet a secret, and should not pay for compiling the rules."""
+    """A function that compiles the pattern on first use. Most processes never meet a secret, and need no rules."""
     return cache(partial(re.compile, pattern, re.ASCII))
 
 
 MASK = lazy(rf"\[secret:{KIND_PATTERN}(?::[0-9a-f]{{1,64}})?\]")
-
-# From a secret's text to 1 to 64 lower-case hex digits, which tell its mask from those of other secrets.
-Tag = Callable[[str], str]
 
 
 def mask_of(kind: str, secret: str = "", tag: Tag | None = None) -> str:
@@ -94,18 +90,19 @@ def mask_of(kind: str, secret: str = "", tag: Tag | None = None) -> str:
 
 
 def blanked(text: str) -> str:
+    """The text with each mask overwritten by as many BLANK characters, so that positions stay the same."""
     return MASK().sub(lambda found: BLANK * len(found[0]), text) if "[secret:" in text else text
 
 
 def lowered(text: str) -> str:
-    """Only ASCII is changed, so positions stay as they were."""
+    """The text with only its ASCII letters in lower case, so that positions stay the same."""
     return (
         text.lower() if text.isascii() else text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")
     )
 
 
 def merged(spans: list[Span]) -> list[Span]:
-    """Sorted and disjoint. Spans that overlap take the kind of the one that was listed first."""
+    """The spans, sorted and joined where they overlap. A joined span has the kind of the one listed first."""
     result: list[Span] = []
     best = 0
     for span, rank in sorted((span, rank) for rank, span in enumerate(spans)):

@@ -38,7 +38,7 @@ _ENOUGH_OF_A_KEY = 20
 
 @cache
 def compiled() -> Callable[[bytes], object]:
-    """A function whose result is true if the bytes hold a cue."""
+    """A function whose result is true if the bytes hold a cue: a piece of text that some built-in rule needs."""
     import re2
 
     options = re2.Options()

@@ -1,4 +1,8 @@
-"""x"""
+"""Judging whether an unquoted value is a piece of a program, by its shape and by what surrounds it.
+
+In a program a secret is always a literal, so `password: Kettle` in a class holds none. In YAML the same line does.
+Nothing here depends on how a line begins, since a diff or a listing puts its own marks there.
+"""
 
 from deedlog.storage.masking.lookalikes import (
     could_be_identifier,
@@ -77,7 +81,7 @@ _LINE_NUMBER = lazy(
 
 
 def is_code_in_context(text: str, start: int, whole: str, value: str) -> bool:
-    """`whole` is the word at `start`, and `value` is that word without the punctuation at its end."""
+    """Whether the word at `start` is code. `whole` is that word, and `value` lacks its final punctuation."""
     if is_expression(whole) or is_expression(value) or is_technical(value):
         return True
     if _REGEX().match(whole) or _IDIOM().match(whole) or _NUMBER().match(value):
@@ -115,7 +119,7 @@ def is_code_in_context(text: str, start: int, whole: str, value: str) -> bool:
 
 
 def _is_minified(line: str, value: str) -> bool:
-    """There a word runs on for many statements, so only its first name is judged."""
+    """Whether the line is minified code. There one word spans many statements, so only its first name is judged."""
     first = _FIRST_NAME().search(value)
     is_name = not first or len(first[0]) <= 3 or is_plain_identifier(first[0])
     is_chosen = is_strong(value) and not _PUNCTUATION().match(value)
@@ -123,7 +127,7 @@ def _is_minified(line: str, value: str) -> bool:
 
 
 def repeats_name(text: str, start: int, value: str) -> bool:
-    """As in `RESET_PASSWORD = "resetPassword"`."""
+    """Whether the value only repeats its own name, as in `RESET_PASSWORD = "resetPassword"`."""
     letters = _SIGN().sub("", value).lower()
     name = text[max(0, start - 2 * len(value) - 24) : start]
     return bool(_SPEAKS_OF_SECRETS().search(letters)) and _SIGN().sub("", name).lower().endswith(letters)

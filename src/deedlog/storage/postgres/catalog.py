@@ -1,4 +1,4 @@
-"""Finding, creating and opening a tenant in a database."""
+"""Finding, creating, opening and replacing a tenant in a PostgreSQL database."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -84,7 +84,7 @@ def address_of(url: str) -> str:
 
 @contextmanager
 def stage(url: str, tenant: str, identity: Identity, clock: MicrosecondClock | None) -> Iterator[Staging]:
-    """The log is built as a tenant whose name no real one can have."""
+    """Build a log as a temporary tenant, under a name that no real tenant can have."""
     address, name = Address(url), staging.name_for(tenant)
 
     def run(work: Callable[[Connection], None]) -> None:

@@ -1,4 +1,4 @@
-"""One connection to PostgreSQL: the server's address, and its errors in plain words."""
+"""One connection to PostgreSQL, the server's address, and the driver's errors in plain words."""
 
 import os
 import re
@@ -15,8 +15,6 @@ from psycopg.conninfo import conninfo_to_dict
 from deedlog.events import errors
 from deedlog.events.errors import InvalidInput
 
-# --- A server's URL, and what may be printed of it.
-
 # A dead peer is noticed within about half a minute. The URL may say otherwise.
 _DEFAULTS = {
     "connect_timeout": 5,
@@ -28,55 +26,21 @@ _DEFAULTS = {
 }
 _ADVICE = "Write it as postgresql://user:password@host:port/database, with any @ : / ? # % in a part percent-encoded."
 
-
-class Address:
-    def __init__(self, url: str) -> None:
-        # libpq would take the tail of such a password for the host or database, and print it.
-        authority, rest = [*re.split("[/?]", url.partition("://")[2], maxsplit=1), ""][:2]
-        if authority.count("@") > 1 or "@" in rest:
-            raise InvalidInput(f"The store's URL has an @ out of place. {_ADVICE}")
-        try:
-            given = conninfo_to_dict(url)
-        except (ProgrammingError, UnicodeError):
-            raise InvalidInput(f"The store's URL is malformed, or has an unknown option. {_ADVICE}") from None
-        if not all(port.isdecimal() for port in str(given.get("port", "")).split(",") if port):
-            raise InvalidInput(f"The port in the store's URL is not a number. {_ADVICE}")
-        self.parameters: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "UTF8"}
-        self._secrets = [
-            str(s) for s in (given.get("password"), given.get("sslpassword"), os.getenv("PGPASSWORD")) if s
-        ]
-        user = f"{given['user']}@" if "user" in given else ""
-        port = f":{given['port']}" if "port" in given else ""
-        self.label = f"postgresql://{user}{given.get('host', '')}{port}/{given.get('dbname', '')}"
-
-    def __repr__(self) -> str:
-        return self.label
-
-    def message_of(self, error: BaseException) -> str:
-        """The first line of a driver's error, without any password."""
-        message = str(error)
-        for secret in self._secrets:
-            if secret not in self.label:  # Hiding a password that equals the user would give it away.
-                message = message.replace(secret, "***")
-        return " ".join(message.partition("\n")[0].split()).removeprefix("connection failed: ")
-
-
-# --- One connection to the server. It prefers a primary, and it notices a commit that no standby has confirmed.
-#
-# With synchronous replication a commit is first made locally, and then waits for a standby. If that wait is cancelled,
-# PostgreSQL reports a success and only adds a warning, though a failover would lose the commit. Here it is an error.
-
 # A role or a database may be set to hide warnings, and behind a pooler a setting lasts for one transaction.
 # So a write that is acknowledged either runs in `Connection.transaction` or selects this.
 SHOW_WARNINGS = "set_config('client_min_messages', 'warning', true)"
 
-
-class UnconfirmedCommit(psycopg.OperationalError):
-    """A transaction is committed on this server, and its wait for a synchronous standby was cancelled."""
+_MISSING = (pg.UndefinedTable, pg.UndefinedColumn, pg.UndefinedFunction, pg.InvalidSchemaName)
+_DAMAGED = (pg.DataCorrupted, pg.IndexCorrupted)
 
 
 class Connection(psycopg.Connection[Any]):
-    """A psycopg connection that raises UnconfirmedCommit, and knows whether it began as read-only."""
+    """A psycopg connection that prefers a primary, and raises for a commit that no standby has confirmed.
+
+    With synchronous replication a commit is first made locally, and then waits for a standby. If that wait is
+    cancelled, PostgreSQL reports success and only adds a warning, though a failover would lose the commit. This class
+    raises UnconfirmedCommit instead.
+    """
 
     made_at: float
     is_read_only: bool
@@ -137,13 +101,46 @@ class Connection(psycopg.Connection[Any]):
         self.raise_if_unconfirmed()
 
 
-# --- PostgreSQL's errors, in words that say what to do.
+class UnconfirmedCommit(psycopg.OperationalError):
+    """A transaction is committed on this server, and its wait for a synchronous standby was cancelled."""
 
-_MISSING = (pg.UndefinedTable, pg.UndefinedColumn, pg.UndefinedFunction, pg.InvalidSchemaName)
-_DAMAGED = (pg.DataCorrupted, pg.IndexCorrupted)
+
+class Address:
+    """A server's parsed URL. `parameters` are for connecting, and `label` is safe to print."""
+
+    def __init__(self, url: str) -> None:
+        # libpq would take the tail of such a password for the host or database, and print it.
+        authority, rest = [*re.split("[/?]", url.partition("://")[2], maxsplit=1), ""][:2]
+        if authority.count("@") > 1 or "@" in rest:
+            raise InvalidInput(f"The store's URL has an @ out of place. {_ADVICE}")
+        try:
+            given = conninfo_to_dict(url)
+        except (ProgrammingError, UnicodeError):
+            raise InvalidInput(f"The store's URL is malformed, or has an unknown option. {_ADVICE}") from None
+        if not all(port.isdecimal() for port in str(given.get("port", "")).split(",") if port):
+            raise InvalidInput(f"The port in the store's URL is not a number. {_ADVICE}")
+        self.parameters: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "UTF8"}
+        self._secrets = [
+            str(s) for s in (given.get("password"), given.get("sslpassword"), os.getenv("PGPASSWORD")) if s
+        ]
+        user = f"{given['user']}@" if "user" in given else ""
+        port = f":{given['port']}" if "port" in given else ""
+        self.label = f"postgresql://{user}{given.get('host', '')}{port}/{given.get('dbname', '')}"
+
+    def __repr__(self) -> str:
+        return self.label
+
+    def message_of(self, error: BaseException) -> str:
+        """The first line of a driver's error, without any password."""
+        message = str(error)
+        for secret in self._secrets:
+            if secret not in self.label:  # Hiding a password that equals the user would give it away.
+                message = message.replace(secret, "***")
+        return " ".join(message.partition("\n")[0].split()).removeprefix("connection failed: ")
 
 
 def log_error(address: Address, error: psycopg.Error) -> errors.DeedlogError:
+    """The deedlog error for a driver's error in the log's tables."""
     if isinstance(error, UnconfirmedCommit):
         return commit_in_doubt(address, error)
     message = address.message_of(error)
@@ -165,6 +162,7 @@ def log_error(address: Address, error: psycopg.Error) -> errors.DeedlogError:
 
 
 def views_error(address: Address, error: psycopg.Error) -> errors.DeedlogError:
+    """Like `log_error`, for tables that can be rebuilt from the log."""
     if isinstance(error, (*_MISSING, *_DAMAGED)):
         return errors.ViewDamaged(
             f"The views in {address} are damaged ({address.message_of(error)}). Run `deedlog rebuild`."
@@ -173,6 +171,7 @@ def views_error(address: Address, error: psycopg.Error) -> errors.DeedlogError:
 
 
 def commit_in_doubt(address: Address, error: BaseException | None) -> errors.CommitUnknown:
+    """The error for a write whose outcome is unknown, or that no standby has confirmed."""
     message = address.message_of(error) if error else "no answer"
     if isinstance(error, UnconfirmedCommit):
         return errors.CommitUnknown(

@@ -25,7 +25,7 @@ _ADD = f"""WITH added AS (INSERT INTO deedlog.keys (log_id, key) VALUES (%s, %s)
 
 
 def make_table(connection: Connection) -> None:
-    """If it is missing, and this role owns the log's tables."""
+    """Create the table of keys, if it is missing and this role owns the log's tables."""
     if connection.execute(_MUST_MAKE).fetchone() == (True,):
         with suppress(pg.InsufficientPrivilege):
             schema.make_table(connection, "deedlog", "keys", _TABLE)

@@ -23,6 +23,8 @@ _LINGER_S = 10.0
 
 
 class Listener:
+    """Waits for one tenant's new events, with LISTEN on a thread of its own where that is possible."""
+
     def __init__(self, pool: Pool, tenant_id: int) -> None:
         self._pool = pool
         self._tenant_id = tenant_id
@@ -38,6 +40,7 @@ class Listener:
         self._is_listening = False
 
     def announce(self, seq: int, is_watched: bool) -> None:
+        """Wake this process's subscribers after a commit, and those of other processes if any are listening."""
         self._notifier.notify(seq)
         if is_watched:
             with suppress(DeedlogError):

@@ -20,15 +20,6 @@ from deedlog.storage.postgres.connection import SHOW_WARNINGS, Connection, Uncon
 from deedlog.storage.postgres.listener import Listener
 from deedlog.storage.postgres.pool import Pool
 
-# --- Appending in one round trip, and settling a commit whose answer was lost.
-#
-# Every batch has a key: the caller's, or else the start of its first body's digest, which the salt makes
-# unique. So a batch can be sent again at any time. Whichever copy arrives second, even the first one
-# after a long delay, finds the key taken.
-#
-# An append locks its tenant's head whatever its outcome. That lock is a write, so its commit waits for a synchronous
-# standby, which then has every earlier commit too. So a key that is found taken is as safe as a new event.
-
 _APPEND = f"SELECT *, {SHOW_WARNINGS} FROM deedlog.append(%s::integer, %s::bigint, %b, %s::bigint)"
 _CHANGE_BODIES = "SELECT 1 FROM deedlog.change_bodies(%s::integer, %s::bigint, %s::bigint[], %b::bytea[])"
 _APPEND_ONE = f"""SELECT *, {SHOW_WARNINGS}
@@ -48,138 +39,6 @@ _pack_batch = struct.Struct(">II16s16s").pack
 _pack_expectation = struct.Struct(">16sq").pack
 _pack_draft = struct.Struct(">16sIII").pack
 
-
-class Appender:
-    def __init__(
-        self, pool: Pool, tenant_id: int, clock: MicrosecondClock | None, on_commit: Callable[[int, bool], None]
-    ) -> None:
-        self._pool = pool
-        self._tenant_id = tenant_id
-        self._clock = clock
-        self._on_commit = on_commit
-        self._confirmed_seq = 0
-
-    def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
-        if len(batches) == 1 or sum(len(d.body) for batch in batches for d in batch.drafts) <= MAX_BATCH_BYTES:
-            return self._send(batches)
-        # The server takes no message past 1 GB, so a group of very large batches goes one by one.
-        outcomes: list[Outcome] = []
-        try:
-            for batch in batches:
-                outcomes += self._send([batch])
-        except DeedlogError as error:
-            if outcomes:
-                message = f"Only some of a group of appends were written; retry under the same key. {error}"
-                raise CommitUnknown(message) from error
-            raise
-        return outcomes
-
-    def amend(self, batch: Batch, bodies: BodyChanges, epoch: int | None = None) -> Outcome:
-        time_us = self._clock() if self._clock else None
-
-        def send(connection: Connection) -> Outcome:
-            with connection.transaction():
-                (outcome,), _ = self._append(connection, [batch], time_us, epoch, is_resent=True)
-                if isinstance(outcome, Committed):
-                    self.change_bodies(connection, outcome.seq - len(batch.drafts) + 1, bodies)
-            return outcome
-
-        return self._pool.run_or_join(send, writes=True)
-
-    def change_bodies(self, connection: Connection, first_seq: int, bodies: BodyChanges) -> None:
-        """The events from `first_seq` on must account for every removal."""
-        if bodies:
-            connection.execute(_CHANGE_BODIES, (self._tenant_id, first_seq, list(bodies), list(bodies.values())))
-
-    def confirm(self, seq: int = MAX_SEQ) -> None:
-        """Waits until a synchronous standby has the events up to `seq`, if there is one and this role may append.
-
-        A commit whose wait was cut short can be read at once, so finding an event does not prove that a standby has it.
-        """
-        if seq > self._confirmed_seq:
-            for head, must_confirm in self._pool.rows(_MUST_CONFIRM, self._tenant_id):
-                if must_confirm:
-                    self._pool.run_or_join(lambda c: c.execute(_APPEND_NOTHING, (self._tenant_id,)), writes=True)
-                self._confirmed_seq = head
-
-    def count_guard(self, guard: str, seq: int) -> None:
-        """A repeated decision writes only this count, and is acknowledged even if counting fails.
-
-        So a cancelled wait for a standby is taken up again.
-        """
-        step: Callable[[], object] = partial(
-            self._pool.rows, _COUNT_GUARD, self._tenant_id, guard, seq, self._clock() if self._clock else None
-        )
-        while True:
-            try:
-                step()
-                return
-            except CommitUnknown as error:
-                if not isinstance(error.__cause__, UnconfirmedCommit):
-                    raise
-                step = self.confirm
-
-    def _send(self, batches: Sequence[Batch]) -> list[Outcome]:
-        time_us, tries = self._clock() if self._clock else None, 0
-
-        def send(connection: Connection) -> tuple[list[Outcome], bool]:
-            nonlocal tries
-            tries += 1
-            is_plain = len(batches) == 1 == len(batches[0].drafts) and len(batches[0].expected or ()) <= 1
-            if is_plain and (answer := self._append_one(connection, batches[0], time_us)):
-                return answer
-            return self._append(connection, batches, time_us, None, is_resent=tries > 1)
-
-        outcomes, is_watched = self._pool.run(send, writes=True)
-        if seq := max((each.seq for each in outcomes if isinstance(each, Committed)), default=0):
-            self._on_commit(seq, is_watched)
-        return outcomes
-
-    def _append(
-        self, connection: Connection, batches: Sequence[Batch], time_us: int | None, epoch: int | None, is_resent: bool
-    ) -> tuple[list[Outcome], bool]:
-        data = b"".join(part for batch in batches for part in _pack(batch))
-        rows = connection.execute(_APPEND, (self._tenant_id, time_us, data, epoch), binary=True).fetchall()
-        outcomes: list[Outcome] = []
-        for batch, (kind, a, b, *_) in zip(batches, rows, strict=True):
-            if kind == "duplicate":
-                outcomes.append((is_resent and self._own_commit(connection, batch, a)) or Duplicate(a))
-            else:
-                outcomes.append(Committed(a, b) if kind == "committed" else Conflict(a, b))
-        return outcomes, rows[0][3]
-
-    def _append_one(
-        self, connection: Connection, batch: Batch, time_us: int | None
-    ) -> tuple[list[Outcome], bool] | None:
-        draft, (other, version_of_other) = batch.drafts[0], next(iter((batch.expected or {}).items()), (b"", 0))
-        event = (draft.stream, draft.type, draft.schema, _key(batch), draft.body)
-        parameters = (self._tenant_id, time_us, *event, other, version_of_other)
-        seq, version, is_watched, _ = connection.execute(_APPEND_ONE, parameters, binary=True).fetchall()[0]
-        return None if seq is None else ([Committed(seq, version)], is_watched)
-
-    def _own_commit(self, connection: Connection, batch: Batch, first_seq: int) -> Committed | None:
-        last = (self._tenant_id, first_seq + len(batch.drafts) - 1, batch.drafts[-1].body_digest)
-        row = connection.execute(_LAST_OF_BATCH, last).fetchone()
-        return Committed(*row) if row else None
-
-
-def _key(batch: Batch) -> bytes:
-    return batch.key_digest or batch.drafts[0].body_digest[:ID_BYTES]
-
-
-def _pack(batch: Batch) -> Iterator[bytes]:
-    first, expected = batch.drafts[0], batch.expected or {}
-    yield _pack_batch(len(expected), len(batch.drafts), _key(batch), first.stream)
-    for stream, version in expected.items():
-        yield _pack_expectation(stream, version)
-    for draft in batch.drafts:
-        name = draft.type.encode()
-        yield _pack_draft(draft.stream, draft.schema, len(name), len(draft.body)) + name
-        yield draft.body
-
-
-# --- The Log port on PostgreSQL.
-
 _COLUMNS = ", ".join(Entry.__struct_fields__)
 _COPY_TYPES = ("int4", "int8", "int8", "bool", "bytea", "int8", "text", "int4", "int8", *["bytea"] * 4)
 _HEAD = "SELECT seq, epoch, link FROM deedlog.heads WHERE tenant = %s"
@@ -188,16 +47,9 @@ _ADOPT_GUARD = """INSERT INTO deedlog.guards AS g VALUES (%s, %s, %s, %s, %s) ON
     WHERE excluded.count > g.count"""
 
 
-def _page(condition: str, column: str, newest_first: bool) -> str:
-    """Sizes are known without fetching bodies, so the page is cut on the server."""
-    order = f"ORDER BY {column} {'DESC' if newest_first else 'ASC'}"
-    return f"""SELECT {_COLUMNS} FROM (
-        SELECT *, sum(octet_length(body)) OVER ({order} ROWS UNBOUNDED PRECEDING) - octet_length(body) AS bytes_before
-        FROM (SELECT * FROM deedlog.events WHERE {condition} {order} LIMIT %s) AS page
-    ) AS sized WHERE bytes_before > {PAGE_BYTES} IS NOT TRUE AND deedlog.require_tenant(%s::integer) {order}"""
-
-
 class PostgresLog:
+    """The Log port for one tenant in a PostgreSQL database."""
+
     def __init__(
         self, pool: Pool, tenant: str, tenant_id: int, identity: Identity, clock: MicrosecondClock | None
     ) -> None:
@@ -256,7 +108,7 @@ class PostgresLog:
         return self._as_head(self._pool.rows(_HEAD, self._id))
 
     def head_at_once(self) -> Head | None:
-        """It always takes a round trip."""
+        """Always None, because reading the head takes a round trip."""
         return None
 
     def now_us(self) -> int:
@@ -312,7 +164,7 @@ class PostgresLog:
     def adopt_guard_counts(self, counts: Sequence[GuardCount]) -> None:
         rows = [(self._id, each.guard, each.count, each.last_seq, to_us(each.last_time)) for each in counts]
         self._pool.run(lambda connection: connection.cursor().executemany(_ADOPT_GUARD, rows))
-        self._appender.confirm()  # A copy ends with this, also one that found every event there already.
+        self._appender.confirm()  # A copy of a log ends here, even one that found every event present.
 
     def check(self) -> list[str]:
         return maintenance.check_database(self._pool, self._id)
@@ -333,5 +185,156 @@ class PostgresLog:
     def _as_head(self, rows: list[Any]) -> Head:
         if not rows:
             self._pool.rows("SELECT deedlog.require_tenant(%s::integer)", self._id)
-            raise CorruptLog(f"The head of {self.tenant!r} is gone from {self._pool.address}.")
+            raise CorruptLog(f"The head of {self.tenant!r} is gone from {self._pool.address}. Restore it from a copy.")
         return Head(*rows[0])
+
+
+class Appender:
+    """Appends batches in one round trip, and sends them again if the answer is lost.
+
+    Every batch has a key: the caller's, or else the start of its first body's digest, which the salt makes unique. So a
+    batch can be sent again at any time. Whichever copy arrives second, even the first one after a long delay, finds the
+    key taken.
+
+    An append locks its tenant's head whatever its outcome. That lock is a write, so its commit waits for a synchronous
+    standby, which then has every earlier commit too. So a key that is found taken is as safe as a new event.
+    """
+
+    def __init__(
+        self, pool: Pool, tenant_id: int, clock: MicrosecondClock | None, on_commit: Callable[[int, bool], None]
+    ) -> None:
+        self._pool = pool
+        self._tenant_id = tenant_id
+        self._clock = clock
+        self._on_commit = on_commit
+        self._confirmed_seq = 0
+
+    def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        if len(batches) == 1 or sum(len(d.body) for batch in batches for d in batch.drafts) <= MAX_BATCH_BYTES:
+            return self._send(batches)
+        # The server takes no message past 1 GB, so a group of very large batches goes one by one.
+        outcomes: list[Outcome] = []
+        try:
+            for batch in batches:
+                outcomes += self._send([batch])
+        except DeedlogError as error:
+            if outcomes:
+                message = f"Only some of a group of appends were written; retry under the same key. {error}"
+                raise CommitUnknown(message) from error
+            raise
+        return outcomes
+
+    def amend(self, batch: Batch, bodies: BodyChanges, epoch: int | None = None) -> Outcome:
+        time_us = self._clock() if self._clock else None
+
+        def send(connection: Connection) -> Outcome:
+            with connection.transaction():
+                (outcome,), _ = self._append(connection, [batch], time_us, epoch, is_resent=True)
+                if isinstance(outcome, Committed):
+                    self.change_bodies(connection, outcome.seq - len(batch.drafts) + 1, bodies)
+            return outcome
+
+        return self._pool.run_or_join(send, writes=True)
+
+    def change_bodies(self, connection: Connection, first_seq: int, bodies: BodyChanges) -> None:
+        """The events from `first_seq` on must account for every removal."""
+        if bodies:
+            connection.execute(_CHANGE_BODIES, (self._tenant_id, first_seq, list(bodies), list(bodies.values())))
+
+    def confirm(self, seq: int = MAX_SEQ) -> None:
+        """Waits until a synchronous standby has the events up to `seq`, if there is one and this role may append.
+
+        A commit whose wait was cut short can be read at once, so finding an event does not prove that a standby has it.
+        """
+        if seq > self._confirmed_seq:
+            for head, must_confirm in self._pool.rows(_MUST_CONFIRM, self._tenant_id):
+                if must_confirm:
+                    self._pool.run_or_join(lambda c: c.execute(_APPEND_NOTHING, (self._tenant_id,)), writes=True)
+                self._confirmed_seq = head
+
+    def count_guard(self, guard: str, seq: int) -> None:
+        """Add one to a guard's count. If the wait for a standby is cancelled, wait again instead of raising.
+
+        A repeated decision writes only this count, and is acknowledged even if counting fails.
+        """
+        step: Callable[[], object] = partial(
+            self._pool.rows, _COUNT_GUARD, self._tenant_id, guard, seq, self._clock() if self._clock else None
+        )
+        while True:
+            try:
+                step()
+                return
+            except CommitUnknown as error:
+                if not isinstance(error.__cause__, UnconfirmedCommit):
+                    raise
+                step = self.confirm
+
+    def _send(self, batches: Sequence[Batch]) -> list[Outcome]:
+        time_us, tries = self._clock() if self._clock else None, 0
+
+        def send(connection: Connection) -> tuple[list[Outcome], bool]:
+            nonlocal tries
+            tries += 1
+            is_plain = len(batches) == 1 == len(batches[0].drafts) and len(batches[0].expected or ()) <= 1
+            if is_plain and (answer := self._append_one(connection, batches[0], time_us)):
+                return answer
+            return self._append(connection, batches, time_us, None, is_resent=tries > 1)
+
+        outcomes, is_watched = self._pool.run(send, writes=True)
+        if seq := max((each.seq for each in outcomes if isinstance(each, Committed)), default=0):
+            self._on_commit(seq, is_watched)
+        return outcomes
+
+    def _append(
+        self, connection: Connection, batches: Sequence[Batch], time_us: int | None, epoch: int | None, is_resent: bool
+    ) -> tuple[list[Outcome], bool]:
+        data = b"".join(part for batch in batches for part in _pack(batch))
+        rows = connection.execute(_APPEND, (self._tenant_id, time_us, data, epoch), binary=True).fetchall()
+        outcomes: list[Outcome] = []
+        for batch, (kind, a, b, *_) in zip(batches, rows, strict=True):
+            if kind == "duplicate":
+                outcomes.append((is_resent and self._own_commit(connection, batch, a)) or Duplicate(a))
+            else:
+                outcomes.append(Committed(a, b) if kind == "committed" else Conflict(a, b))
+        return outcomes, rows[0][3]
+
+    def _append_one(
+        self, connection: Connection, batch: Batch, time_us: int | None
+    ) -> tuple[list[Outcome], bool] | None:
+        """The fast path for one event. None, with nothing written, if its key is taken or a version differs."""
+        draft, (other, version_of_other) = batch.drafts[0], next(iter((batch.expected or {}).items()), (b"", 0))
+        event = (draft.stream, draft.type, draft.schema, _key(batch), draft.body)
+        parameters = (self._tenant_id, time_us, *event, other, version_of_other)
+        seq, version, is_watched, _ = connection.execute(_APPEND_ONE, parameters, binary=True).fetchall()[0]
+        return None if seq is None else ([Committed(seq, version)], is_watched)
+
+    def _own_commit(self, connection: Connection, batch: Batch, first_seq: int) -> Committed | None:
+        """The batch's outcome, if the event that has its key is an earlier send of this very batch."""
+        last = (self._tenant_id, first_seq + len(batch.drafts) - 1, batch.drafts[-1].body_digest)
+        row = connection.execute(_LAST_OF_BATCH, last).fetchone()
+        return Committed(*row) if row else None
+
+
+def _key(batch: Batch) -> bytes:
+    return batch.key_digest or batch.drafts[0].body_digest[:ID_BYTES]
+
+
+def _pack(batch: Batch) -> Iterator[bytes]:
+    """A batch in the byte layout that `deedlog.append` in log_1.sql reads."""
+    first, expected = batch.drafts[0], batch.expected or {}
+    yield _pack_batch(len(expected), len(batch.drafts), _key(batch), first.stream)
+    for stream, version in expected.items():
+        yield _pack_expectation(stream, version)
+    for draft in batch.drafts:
+        name = draft.type.encode()
+        yield _pack_draft(draft.stream, draft.schema, len(name), len(draft.body)) + name
+        yield draft.body
+
+
+def _page(condition: str, column: str, newest_first: bool) -> str:
+    """The query for one page of events. The server knows sizes without fetching bodies, so it cuts the page."""
+    order = f"ORDER BY {column} {'DESC' if newest_first else 'ASC'}"
+    return f"""SELECT {_COLUMNS} FROM (
+        SELECT *, sum(octet_length(body)) OVER ({order} ROWS UNBOUNDED PRECEDING) - octet_length(body) AS bytes_before
+        FROM (SELECT * FROM deedlog.events WHERE {condition} {order} LIMIT %s) AS page
+    ) AS sized WHERE bytes_before > {PAGE_BYTES} IS NOT TRUE AND deedlog.require_tenant(%s::integer) {order}"""

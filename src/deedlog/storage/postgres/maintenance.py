@@ -13,15 +13,6 @@ from deedlog.storage.postgres import schema
 from deedlog.storage.postgres.connection import Connection
 from deedlog.storage.postgres.pool import Pool
 
-# --- Rewriting tables, so that old versions of their rows are in none of their files.
-#
-# A plain VACUUM frees their room but leaves their bytes. VACUUM FULL writes new files, for indexes and TOAST too, but
-# it
-# copies every version that was removed at or after the server's horizon: the oldest transaction that some snapshot may
-# still need. Sessions, background workers, standbys and settings can all hold the horizon back, and a role cannot see
-# all of them. So the server is asked for the result. A vacuum that freezes, as VACUUM FULL does, records the horizon
-# that it used as the table's `relfrozenxid`.
-
 # A standby reports its oldest snapshot only every 10 s, by default.
 _WAIT_FOR_READERS_S = 15.0
 _WAIT_FOR_LOCK = "lock_timeout = '10s'"  # Everyone queues behind a lock that is waited for.
@@ -33,9 +24,42 @@ _FILE = "SELECT relfilenode, age(relfrozenxid) <= age(%s::xid) FROM pg_class WHE
 _HORIZON_HAS_PASSED = """SELECT greatest(age(relfrozenxid), age(pg_snapshot_xmin(pg_current_snapshot())::xid))
     <= age(%s::xid) FROM pg_class WHERE oid = 'deedlog.format'::regclass"""
 
+# ANALYZE keeps samples of the views' `status` column in PostgreSQL's catalog, and some statuses are digests of names,
+# such as a user's. `views.sql` turns the sampling off, but a store that release 0.1 made still has it on. Such a
+# store's first erasure cleans up, and records that in this comment on the column.
+_CLEAN = "The catalog holds no samples of this column."
+_UNLESS_CLEAN = """SELECT attstattarget IS DISTINCT FROM 0 OR s.attname IS NOT NULL, a.xmin::text FROM pg_attribute a
+    JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace
+    LEFT JOIN pg_stats s ON (s.schemaname, s.tablename, s.attname) = (nspname, relname, a.attname)
+    WHERE nspname = 'deedlog_views' AND relname = 'rows' AND a.attname = 'status'
+    AND col_description(attrelid, attnum) IS DISTINCT FROM %s"""
+# Giving a column the type that it has is the only way for a table's owner to delete its statistics.
+_STOP_SAMPLING = """ALTER TABLE deedlog_views.rows ALTER status TYPE text COLLATE "C", ALTER status SET STATISTICS 0"""
+
+_TRIGGERS = """SELECT tgname FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid
+    WHERE c.relnamespace = 'deedlog'::regnamespace AND tgenabled IN ('O', 'A')
+    AND tgfoid = to_regproc('deedlog.refuse')"""
+_INDEXES = """SELECT relname FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+    WHERE indrelid = 'deedlog.events'::regclass AND indisvalid AND indisunique"""
+_PAST_THE_HEAD = """SELECT min(e.seq) FROM deedlog.events e
+    WHERE e.tenant = %s AND e.seq > (SELECT seq FROM deedlog.heads WHERE tenant = %s)"""
+_HEAD_DIFFERS = """SELECT 1 FROM deedlog.heads h LEFT JOIN deedlog.events e USING (tenant, seq)
+    WHERE tenant = %s AND h.epoch <> coalesce(e.epoch, CASE WHEN seq = 0 THEN 1 END)"""
+_FUNCTIONS = "SELECT proname, prosrc FROM pg_proc WHERE pronamespace = 'deedlog'::regnamespace"
+_GUARDED_FUNCTIONS = ("refuse", "append", "append_one", "change_bodies")
+_SETTINGS = ("server_version", "fsync", "full_page_writes", "data_checksums")
+_FACTS = """SELECT current_user::text, has_table_privilege('deedlog.events', 'INSERT, UPDATE, DELETE, TRUNCATE'),
+    pg_total_relation_size('deedlog.events'), (SELECT max(version) FROM deedlog.format)"""
+
 
 def rewrite_tables(pool: Pool, schema: str, only: str | None = None) -> None:
-    """Returns only if no version that was removed before the call is left in these tables."""
+    """Rewrite a schema's tables, and return only if no row version removed before the call is left in their files.
+
+    A plain VACUUM frees old versions' room but leaves their bytes. VACUUM FULL writes new files, for indexes and TOAST
+    too, but copies every version removed at or after the server's horizon: the oldest transaction that some snapshot
+    may still need. Sessions, background workers, standbys and settings can all hold the horizon back, and a role cannot
+    see them all. So the result is checked: VACUUM FULL records the horizon that it used as the table's `relfrozenxid`.
+    """
     tables = [row for row in pool.rows(_TABLES, schema) if only in (None, row[0])]
     if not all(is_owner for _, is_owner in tables):
         raise ReadOnly(f"Only the owner of the tables in {pool.address} can rewrite their files.")
@@ -55,7 +79,7 @@ def rewrite_tables(pool: Pool, schema: str, only: str | None = None) -> None:
 
 
 def vacuum_full(pool: Pool, connection: Connection, table: sql.Identifier, xid: str) -> bool:
-    """Whether the table now has new files, without the versions that were removed before transaction `xid`."""
+    """Rewrite a table. True if it now has new files, without the versions removed before transaction `xid`."""
     parameters = (xid, table.as_string(connection))
     old_file, _ = connection.execute(_FILE, parameters).fetchall()[0]
     with _lock_timeout(pool, connection):
@@ -81,7 +105,7 @@ def _rewrite(pool: Pool, connection: Connection, schema: str, name: str, xid: st
 
 
 def _horizon_has_passed(connection: Connection, xid: str) -> bool:
-    """Tried on a table of a few rows, which stops nobody. Rewriting a large one in vain would stop everybody."""
+    """Test the horizon on a tiny table, which blocks nobody. Rewriting a large one in vain would block everybody."""
     connection.execute("VACUUM (FREEZE, SKIP_LOCKED) deedlog.format", prepare=False)
     return bool(connection.execute(_HORIZON_HAS_PASSED, (xid,)).fetchall()[0][0])
 
@@ -97,23 +121,8 @@ def _lock_timeout(pool: Pool, connection: Connection) -> Iterator[None]:
             connection.execute("RESET lock_timeout", prepare=False)
 
 
-# --- Removing the samples that ANALYZE took of the views' `status` column from PostgreSQL's catalog.
-#
-# Some statuses are digests of names, such as a conversation's or a user's. `views.sql` turns the sampling off, but
-# a store that release 0.1 made still has it on. Its first erasure cleans up, and a comment on the column records that.
-
-_CLEAN = "The catalog holds no samples of this column."
-_UNLESS_CLEAN = """SELECT attstattarget IS DISTINCT FROM 0 OR s.attname IS NOT NULL, a.xmin::text FROM pg_attribute a
-    JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace
-    LEFT JOIN pg_stats s ON (s.schemaname, s.tablename, s.attname) = (nspname, relname, a.attname)
-    WHERE nspname = 'deedlog_views' AND relname = 'rows' AND a.attname = 'status'
-    AND col_description(attrelid, attnum) IS DISTINCT FROM %s"""
-# Giving a column the type that it has is the only way for a table's owner to delete its statistics.
-_STOP_SAMPLING = """ALTER TABLE deedlog_views.rows ALTER status TYPE text COLLATE "C", ALTER status SET STATISTICS 0"""
-
-
 def stop_sampling(pool: Pool) -> None:
-    """Call it before the views are rewritten, which waits until no snapshot needs the deleted samples."""
+    """Delete the `status` samples. Call it before rewriting the views, which waits until no snapshot needs them."""
 
     def work(connection: Connection) -> None:
         with connection.transaction():
@@ -125,7 +134,7 @@ def stop_sampling(pool: Pool) -> None:
 
 
 def rewrite_catalog(pool: Pool) -> None:
-    """Only the database's owner may, and a logical replication slot can hold the samples. See `beyond_reach`."""
+    """Rewrite the catalog's file. Only the database's owner may, and a logical replication slot can keep samples."""
 
     def work(connection: Connection) -> None:
         for _, deleted_by in connection.execute(_UNLESS_CLEAN, (_CLEAN,)).fetchall():
@@ -137,6 +146,7 @@ def rewrite_catalog(pool: Pool) -> None:
 
 
 def samples_beyond_reach(pool: Pool) -> list[str]:
+    """A sentence for an erasure's report if samples may still be in the catalog's file, or else nothing."""
     message = (
         "Digests of names in the file of PostgreSQL's pg_statistic, until an erasure is run by the database's owner "
         "while no replication slot is behind."
@@ -144,25 +154,8 @@ def samples_beyond_reach(pool: Pool) -> list[str]:
     return [message] if pool.rows(_UNLESS_CLEAN, _CLEAN) else []
 
 
-# --- What PostgreSQL can say about itself, for `verify` and `doctor`.
-
-_TRIGGERS = """SELECT tgname FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid
-    WHERE c.relnamespace = 'deedlog'::regnamespace AND tgenabled IN ('O', 'A')
-    AND tgfoid = to_regproc('deedlog.refuse')"""
-_INDEXES = """SELECT relname FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-    WHERE indrelid = 'deedlog.events'::regclass AND indisvalid AND indisunique"""
-_PAST_THE_HEAD = """SELECT min(e.seq) FROM deedlog.events e
-    WHERE e.tenant = %s AND e.seq > (SELECT seq FROM deedlog.heads WHERE tenant = %s)"""
-_HEAD_DIFFERS = """SELECT 1 FROM deedlog.heads h LEFT JOIN deedlog.events e USING (tenant, seq)
-    WHERE tenant = %s AND h.epoch <> coalesce(e.epoch, CASE WHEN seq = 0 THEN 1 END)"""
-_FUNCTIONS = "SELECT proname, prosrc FROM pg_proc WHERE pronamespace = 'deedlog'::regnamespace"
-_GUARDED_FUNCTIONS = ("refuse", "append", "append_one", "change_bodies")
-_SETTINGS = ("server_version", "fsync", "full_page_writes", "data_checksums")
-_FACTS = """SELECT current_user::text, has_table_privilege('deedlog.events', 'INSERT, UPDATE, DELETE, TRUNCATE'),
-    pg_total_relation_size('deedlog.events'), (SELECT max(version) FROM deedlog.format)"""
-
-
 def check_database(pool: Pool, tenant_id: int) -> list[str]:
+    """The problems with the log's triggers, indexes, functions and this tenant's head, for `verify`."""
     problems = _lost_protections(pool)
     if (stray := pool.rows(_PAST_THE_HEAD, tenant_id, tenant_id)[0][0]) is not None:
         problems.append(f"Event {stray} is past the tenant's head, so deedlog did not append it")
@@ -174,6 +167,7 @@ def check_database(pool: Pool, tenant_id: int) -> list[str]:
 
 
 def describe_database(pool: Pool) -> dict[str, Any]:
+    """The server's settings and warnings, for `doctor`."""
     version, fsync, full_pages, checksums = (pool.rows("SELECT current_setting(%s)", name)[0][0] for name in _SETTINGS)
     role, is_privileged, size, found_format = pool.rows(_FACTS)[0]
     warnings = [f"{problem}." for problem in _lost_protections(pool)]

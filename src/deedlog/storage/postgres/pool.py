@@ -25,35 +25,13 @@ _MOST_CONNECTIONS = 8
 _RETRY_S = 0.25  # Between tries to reach the server.
 _READ_ONLY_LIFETIME_S = 1.0  # How long reads may stay on a standby before the lost primary is looked for again.
 
-# What a child inherits is its parent's. Letting it be collected would close it for both.
+# The pools that a forked child inherited. Letting one be collected would close it for the parent too.
 _inherited: list[object] = []
 
 
-def connect(address: Address) -> Connection:
-    """One try, so that a wrong URL or a server that is down is reported at once."""
-    try:
-        connection = Connection.connect(**address.parameters, autocommit=True, prepare_threshold=None)
-    except psycopg.Error as error:
-        refusal = unreachable(address, error)
-    else:
-        connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-        return connection
-    raise refusal  # Out here, because the driver's error holds the password.
-
-
-def is_behind_pooler(connection: Connection) -> bool:
-    """A pooler makes up the process id that it greets with."""
-    return connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,)
-
-
-class _ConnectStatus:
-    """What the pool found when it connected. Apart from the server, so that the pool does not keep that alive."""
-
-    error: BaseException | None = None
-    primary_at: float | None = None  # When it last got a session that may write.
-
-
 class Pool:
+    """One store's connections. It retries work after a lost connection, and translates the driver's errors."""
+
     def __init__(self, address: Address, *, behind_pooler: bool) -> None:
         self.address = address
         self.behind_pooler = behind_pooler
@@ -70,15 +48,17 @@ class Pool:
         self._pool, self._lock, self._shared = None, threading.Lock(), threading.local()
 
     def run(self, work: Callable[[Connection], T], *, writes: bool = False, once: bool = False) -> T:
-        """Runs it again whenever the connection is lost, unless `once`, so `work` must be safe to repeat.
+        """Call `work` with a connection, and again whenever the connection is lost, unless `once` is set.
 
-        Work that `writes` must lock a row even if it finds that all is done. A commit that changed nothing
-        does not wait for a synchronous standby, and what it found may not have reached one.
+        So `work` must be safe to repeat. Work that `writes` must lock a row even if it finds nothing left to do: a
+        commit that changed nothing does not wait for a synchronous standby, and what the work found may not have
+        reached one.
         """
         try:
             return self._run(work, writes, once)
         except KeyboardInterrupt:
-            # It may have struck between taking a connection and giving it back, which the pool never forgets.
+            # The interrupt may have come between taking a connection and returning it, and the pool would
+            # count that connection as taken for good.
             pool, self._pool = self._pool, None
             if pool is not None:
                 pool.close(timeout=0)
@@ -112,9 +92,9 @@ class Pool:
         return self.run_or_join(lambda connection: connection.execute(query, parameters, binary=True).fetchall())
 
     def run_or_join(self, work: Callable[[Connection], T], *, writes: bool = False) -> T:
-        """Like `run`, but inside the transaction that this thread has lent, if it has."""
+        """Like `run`, but inside the transaction that this thread is `sharing`, if there is one."""
         connection = getattr(self._shared, "connection", None)
-        # After an interrupt, the loan may have outlived its transaction.
+        # After an interrupt, the sharing may have outlived its transaction.
         if connection is not None and connection.info.transaction_status == TransactionStatus.INTRANS:
             connection.has_log_write |= writes
             return work(connection)
@@ -122,7 +102,11 @@ class Pool:
 
     @contextmanager
     def sharing(self, connection: Connection) -> Iterator[None]:
-        """A holder of a lock that needed a second connection could wait for ever behind those who wait for it."""
+        """Make this thread's `rows` and `run_or_join` use the connection's open transaction.
+
+        A thread that held a lock and needed a second connection could wait for ever behind those that wait for the
+        lock.
+        """
         self._shared.connection = connection
         try:
             yield
@@ -131,7 +115,7 @@ class Pool:
 
     @contextmanager
     def transaction(self, begin: str, translate: Translate, *, writes: bool = False) -> Iterator[Connection]:
-        """Only its start is tried again. A connection lost later is an error."""
+        """A transaction that starts with the SQL in `begin`. Only its start is retried: a later loss is an error."""
         deadline = None
         while True:
             pool, connection = self._take(deadline, False)
@@ -205,7 +189,7 @@ class Pool:
         status = self._status
 
         class ReportingConnection(Connection):
-            """The pool connects in the background, and keeps the reason for a failure to itself."""
+            """Records why connecting failed, since psycopg's pool connects in the background and hides the reason."""
 
             @classmethod
             def connect(cls, *args: Any, **kwargs: Any) -> Self:
@@ -238,6 +222,30 @@ class Pool:
             )
             weakref.finalize(self, _close_pool, self._pool, os.getpid())
             return self._pool
+
+
+def connect(address: Address) -> Connection:
+    """A connection outside the pool. It tries once, so that a wrong URL or a server that is down shows at once."""
+    try:
+        connection = Connection.connect(**address.parameters, autocommit=True, prepare_threshold=None)
+    except psycopg.Error as error:
+        refusal = unreachable(address, error)
+    else:
+        connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+        return connection
+    raise refusal  # Out here, because the driver's error holds the password.
+
+
+def is_behind_pooler(connection: Connection) -> bool:
+    """Whether a pooler such as PgBouncer is in between. A pooler reports a made-up process id on connecting."""
+    return connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,)
+
+
+class _ConnectStatus:
+    """The result of the latest tries to connect. A separate object, so psycopg's pool does not keep `Pool` alive."""
+
+    error: BaseException | None = None
+    primary_at: float | None = None  # When it last got a session that may write.
 
 
 def _begin(connection: Connection, begin: str, writes: bool) -> None:

@@ -34,12 +34,12 @@ def _sql(name: str) -> str:
 
 
 def migrations() -> list[str]:
-    """The first takes an empty schema to format 1, the next to format 2, and so on."""
+    """The scripts in order: the first takes an empty schema to format 1, the next to format 2, and so on."""
     return [_sql("log_1.sql")]
 
 
 def found_format(connection: Connection, address: Address) -> int:
-    """0 if there is no store yet."""
+    """The store's format version, or 0 if there is no store yet. Raises if this deedlog cannot use it."""
     tables = {name for (name,) in connection.execute(_TABLES, ("deedlog",))}
     if not tables:
         return 0
@@ -59,7 +59,7 @@ def found_format(connection: Connection, address: Address) -> int:
 
 
 def migrate(connection: Connection, address: Address) -> None:
-    """In one transaction, under a lock, looking again once it is held. A failure leaves nothing half done."""
+    """Bring the schema to the newest format, under a lock and in one transaction, so nothing is left half done."""
     if connection.info.server_version < _OLDEST_SERVER * 10_000:
         raise StoreError(f"deedlog needs PostgreSQL {_OLDEST_SERVER} or later. Nothing was written.")
     with connection.transaction():
@@ -73,7 +73,7 @@ def migrate(connection: Connection, address: Address) -> None:
 
 
 def make_views(connection: Connection) -> None:
-    """Call it inside a transaction. It needs no rights if the tables are there."""
+    """Create missing view and search tables. Call it inside a transaction. It needs no rights if none is missing."""
     for script, tables in _DERIVED.items():
         if not _has_tables(connection, tables):
             _lock(connection)

@@ -1,4 +1,4 @@
-"""The search index on PostgreSQL."""
+"""The SearchIndex port on PostgreSQL."""
 
 import threading
 from array import array
@@ -23,10 +23,6 @@ from deedlog.storage.postgres.connection import Address, Connection
 from deedlog.storage.postgres.pool import Pool
 from deedlog.storage.postgres.views import BEGIN_READING, BEGIN_RESETTING, BEGIN_WRITING
 
-# --- Reading and writing the search index on PostgreSQL.
-#
-# Its columns have no statistics, so each query leaves the planner one index to use: "+ 0" hides the others.
-
 _TABLES = _STATE, _OWNERS, _DOCUMENTS, _VECTORS = tuple(
     f"deedlog_views.search_{name}" for name in ("state", "owners", "documents", "vectors")
 )
@@ -40,8 +36,68 @@ _ADD = f"""INSERT INTO {_DOCUMENTS}
         %b::bytea[], %b::text[]) AS given (seq, owner, stream, turn, time_us, traits, length, terms, tokens)"""
 _IN_RANGES = "USING unnest(%s::bigint[], %s::bigint[]) AS r (low, high) WHERE seq BETWEEN low AND high"
 
+_LOCK_SEARCH = int.from_bytes(b"find")
+
+# GIN is read only by bitmap scans, which the log's connections switch off.
+_PLANNING = "SET LOCAL enable_bitmapscan = on"
+
+
+class PostgresSearch:
+    """One tenant's search index, in the schema `deedlog_views`."""
+
+    def __init__(self, pool: Pool, tenant_id: int) -> None:
+        self._pool = pool
+        self._id = tenant_id
+        self.reset_in_child()
+        fork_safety.reset_after_fork(self)
+
+    def reset_in_child(self) -> None:
+        self._one_writer = threading.RLock()
+
+    @contextmanager
+    def reading(self) -> Iterator["_Session"]:
+        with self._pool.transaction(f"{BEGIN_READING}; {_PLANNING}", _translate) as connection:
+            yield _Session(connection, self._id)
+
+    @contextmanager
+    def writing(self) -> Iterator["_Session"]:
+        begin = f"{BEGIN_WRITING}; {_PLANNING}; SELECT pg_advisory_xact_lock({_LOCK_SEARCH}, {self._id})"
+        # One thread waits at the server, so that the rest do not use up the connections that appends need.
+        with self._one_writer, self._pool.transaction(begin, _translate, writes=True) as connection:
+            yield _Session(connection, self._id)
+
+    def exists(self) -> bool:
+        with self.reading() as session:
+            return session.has_tables()
+
+    def reset(self) -> None:
+        with self._pool.transaction(BEGIN_RESETTING, _translate, writes=True) as connection:
+            schema.make_views(connection)
+        with self.writing() as session:
+            session.clear()
+
+    def rewrite(self) -> list[str]:
+        """Only make the removals durable. An erasure clears dead rows with a VACUUM FULL of the whole schema."""
+        with self._pool.transaction("BEGIN", _translate, writes=True) as connection:
+            # Our commits do not wait for the disk. This one does, and so takes the removals before it along.
+            connection.execute("SET LOCAL synchronous_commit = on", prepare=False)
+            connection.execute("UPDATE deedlog_views.search_state SET state = state WHERE tenant = %s", (self._id,))
+        return []
+
+    def describe(self) -> str:
+        with self.reading() as session:
+            return f"PostgreSQL text search, {'with' if session.pgvector_schema else 'without'} pgvector"
+
+    def close(self) -> None:
+        """Nothing to do: the log owns the pool."""
+
 
 class _Session:
+    """Reads and writes the search index inside one transaction.
+
+    The columns have no statistics, so each query leaves the planner one index to use: "+ 0" hides the others.
+    """
+
     def __init__(self, connection: Connection, tenant_id: int) -> None:
         self._connection = connection
         self._id = tenant_id
@@ -179,7 +235,7 @@ class _Session:
         return f"LATERAL (SELECT * FROM {_DOCUMENTS} WHERE {self._mine} AND seq = {of}.seq OFFSET 0) d"
 
     def _cosine(self, vector: Vector) -> str:
-        """Stored vectors have length 1, so it is their inner product."""
+        """The SQL for the cosine with `vector`. Stored vectors have length 1, so it is the inner product."""
         wanted = f"'{_unit_array(vector)}'::real[]"
         if at := self.pgvector_schema:
             return f"{at}.inner_product(vector::{at}.vector, {wanted}::{at}.vector)".replace("%", "%%")
@@ -210,62 +266,6 @@ def _blob(data: bytes) -> str:
 def _unit_array(vector: Vector) -> str:
     length = hypot(*(numbers := array("b", vector)))
     return f"{{{','.join(f'{number / length:.7g}' for number in numbers)}}}"
-
-
-# --- The SearchIndex port on PostgreSQL: its transactions. The queries are in `search_session`.
-
-_LOCK_SEARCH = int.from_bytes(b"find")
-
-# GIN is read only by bitmap scans, which the log's connections switch off.
-_PLANNING = "SET LOCAL enable_bitmapscan = on"
-
-
-class PostgresSearch:
-    def __init__(self, pool: Pool, tenant_id: int) -> None:
-        self._pool = pool
-        self._id = tenant_id
-        self.reset_in_child()
-        fork_safety.reset_after_fork(self)
-
-    def reset_in_child(self) -> None:
-        self._one_writer = threading.RLock()
-
-    @contextmanager
-    def reading(self) -> Iterator["_Session"]:
-        with self._pool.transaction(f"{BEGIN_READING}; {_PLANNING}", _translate) as connection:
-            yield _Session(connection, self._id)
-
-    @contextmanager
-    def writing(self) -> Iterator["_Session"]:
-        begin = f"{BEGIN_WRITING}; {_PLANNING}; SELECT pg_advisory_xact_lock({_LOCK_SEARCH}, {self._id})"
-        # One thread waits at the server, so that the rest do not use up the connections that appends need.
-        with self._one_writer, self._pool.transaction(begin, _translate, writes=True) as connection:
-            yield _Session(connection, self._id)
-
-    def exists(self) -> bool:
-        with self.reading() as session:
-            return session.has_tables()
-
-    def reset(self) -> None:
-        with self._pool.transaction(BEGIN_RESETTING, _translate, writes=True) as connection:
-            schema.make_views(connection)
-        with self.writing() as session:
-            session.clear()
-
-    def rewrite(self) -> list[str]:
-        """Dead rows go with the VACUUM FULL that erasure runs over the whole schema, as its owner."""
-        with self._pool.transaction("BEGIN", _translate, writes=True) as connection:
-            # Our commits do not wait for the disk. This one does, and so takes the removals before it along.
-            connection.execute("SET LOCAL synchronous_commit = on", prepare=False)
-            connection.execute("UPDATE deedlog_views.search_state SET state = state WHERE tenant = %s", (self._id,))
-        return []
-
-    def describe(self) -> str:
-        with self.reading() as session:
-            return f"PostgreSQL text search, {'with' if session.pgvector_schema else 'without'} pgvector"
-
-    def close(self) -> None:
-        """The connections are the log's."""
 
 
 def _translate(address: Address, error: psycopg.Error) -> DeedlogError:

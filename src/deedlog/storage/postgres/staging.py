@@ -1,4 +1,4 @@
-"""Swapping a tenant that was built aside for the real one, in one transaction. It takes the owner's role."""
+"""Replacing a tenant with the temporary one that a restore built, in one transaction. It needs the owner's role."""
 
 import os
 
@@ -20,7 +20,7 @@ def name_for(tenant: str) -> str:
 
 
 def swap_in(connection: Connection, address: Address, staged: str, tenant: str, replacing: Head | None) -> None:
-    """Workers that have the old tenant open know it by its number, so their next write fails."""
+    """Delete the tenant and rename the staged one. Workers know the old one by its id, so their next write fails."""
     is_committing = False
     try:
         with connection.transaction():
@@ -48,7 +48,7 @@ def drop(connection: Connection, name: str) -> None:
 
 
 def drop_unfinished(connection: Connection, tenant: str, sparing: str = "") -> None:
-    """They hold a copy of the content. One that is still running fails, and changes nothing."""
+    """Delete a tenant's staged copies, since they hold its content. A running restore then fails harmlessly."""
     query = "SELECT name FROM deedlog.tenants WHERE starts_with(name, %s) AND name <> %s"
     for (name,) in connection.execute(query, (f"{tenant}@", sparing)).fetchall():
         drop(connection, name)

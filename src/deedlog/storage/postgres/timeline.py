@@ -1,7 +1,7 @@
-"""What the server itself says about having gone back in time.
+"""Detecting from the server itself that a database may have gone back in time.
 
 A point-in-time recovery or a failover starts a new timeline, and a reloaded dump has rows that another transaction
-wrote. Each tenant notes the instances that it has been written on, so a writer can tell that this one is new.
+wrote. Each tenant records the instances that it has been written on, so a writer can tell that the current one is new.
 """
 
 from contextlib import suppress
@@ -9,7 +9,7 @@ from contextlib import suppress
 from deedlog.events.errors import ReadOnly, StoreError, StoreUnavailable
 from deedlog.storage.postgres.pool import Pool
 
-# The notes are rows of `guards`, which any role that may append can write. They never leave the database.
+# Instances are rows of `guards`, which any role that may append can write. They never leave the database.
 PREFIX = "instance:"
 _OF_DATABASE = """(SELECT oid FROM pg_database WHERE datname = current_database()),
     (SELECT xmin FROM deedlog.format WHERE version = 1)"""
@@ -39,14 +39,14 @@ class PostgresTimeline:
         self._pool.rows(_RECORD_INSTANCE, self._id, f"{PREFIX}{instance}")
 
     def begin(self) -> None:
-        """Notes the first instance, if this role may."""
+        """Record the tenant's first instance, if this role may."""
         name, _, has_records = self._read_instance()
         if name is not None and not has_records:
             with suppress(ReadOnly):
                 self.accept(name)
 
     def _read_instance(self) -> tuple[str | None, bool, bool]:
-        """A standby has no name, since it cannot say what its timeline is."""
+        """The instance's name, whether it is recorded, and whether any is. A standby cannot tell its name."""
         try:
             found: tuple[str | None, bool, bool] = self._pool.rows(self._query, self._id, self._id)[0]
         except StoreUnavailable:

@@ -34,6 +34,8 @@ _PUT = """WITH moved AS (
 
 
 class PostgresViews:
+    """One tenant's views, in the schema `deedlog_views`."""
+
     def __init__(self, pool: Pool, tenant_id: int) -> None:
         self._pool = pool
         self._id = tenant_id
@@ -72,10 +74,12 @@ class PostgresViews:
         maintenance.rewrite_catalog(self._pool)
 
     def close(self) -> None:
-        """The connections are the log's."""
+        """Nothing to do: the log owns the pool."""
 
 
 class _Session:
+    """Reads and writes the views' rows inside one transaction."""
+
     def __init__(self, connection: Connection, tenant_id: int) -> None:
         self._connection = connection
         self._id = tenant_id

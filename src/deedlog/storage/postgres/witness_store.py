@@ -1,4 +1,4 @@
-"""The Notebook port in a PostgreSQL database."""
+"""The WitnessStore port on PostgreSQL."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,18 +19,19 @@ _TABLE = """CREATE TABLE deedlog_witness.notes_1 (
 _OF_KIND = "FROM deedlog_witness.notes_1 WHERE tenant = %s AND kind = %s"
 _SWAP = """INSERT INTO deedlog_witness.notes_1 AS n VALUES (%s, %s, %s, %s) ON CONFLICT (tenant, kind, key)
     DO UPDATE SET value = excluded.value WHERE n.value IN (excluded.value, %s) RETURNING 1"""
-# A note that is there already is locked, so that the commit waits for a synchronous standby to have it.
+# A record that is there already is locked, so that the commit waits for a synchronous standby to have it.
 _ADD = """INSERT INTO deedlog_witness.notes_1 SELECT %s, %s, * FROM unnest(%b::bytea[], %b::bytea[])
     ON CONFLICT (tenant, kind, key) DO UPDATE SET value = NULL WHERE false RETURNING 1"""
 
 
 class PostgresWitnessStore:
+    """A named witness's records in a database, which must be on another cluster than the store."""
+
     def __init__(self, address: Address, tenant: str, store: Address | None) -> None:
-        """`store` is the server that this one must not be."""
         self._unchecked_store = store
         self.label = address.label
         self._tenant = tenant
-        self._pool = Pool(address, behind_pooler=True)  # It may be, and a witness needs no session.
+        self._pool = Pool(address, behind_pooler=True)  # There may be a pooler, and a witness needs no session.
         self._pool.reconnect_s = _RECONNECT_S
 
     def create(self) -> None:
@@ -56,7 +57,7 @@ class PostgresWitnessStore:
         self._pool.close()
 
     def _refuse_same_cluster(self) -> None:
-        """The servers are asked, since one has many names. It is done at the first use that reaches both."""
+        """Ask both servers, since one server can have many names. Done once, at the first use that reaches both."""
         if (store := self._unchecked_store) is None:
             return
         try:

@@ -1,4 +1,4 @@
-"""A store's folder: finding, creating, opening and replacing a tenant."""
+"""Finding, creating, opening and replacing a tenant in a store's folder."""
 
 import os
 import re
@@ -26,12 +26,12 @@ from deedlog.storage.sqlite.tenant_files import KeyFile, KeysInMemory
 from deedlog.storage.sqlite.views import SqliteViews
 from deedlog.storage.store import Mode, Staging, Store, in_use, not_found, staging_lost
 
-# --- Finding, creating and opening a tenant's files.
-
 _LOG_SUFFIX = ".log.db"
 # fullfsync is for macOS, where a plain fsync leaves the data in the drive's cache.
 _PRAGMAS = """PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
     PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 67108864;"""
+
+_COMPANIONS = ("-wal", "-shm", "-journal")
 
 
 def open_folder(
@@ -91,7 +91,7 @@ def _open_log(
 
 
 def open_in_memory(tenant: str, clock: MicrosecondClock | None, identity: Identity, *, spills: bool = False) -> Store:
-    """One that `spills` keeps what does not fit its cache in a file that has no name, so a kill leaves nothing."""
+    """A store without a folder. With `spills`, it overflows to a nameless file, so a kill leaves nothing."""
     connect_to = partial(connect, "", "") if spills else partial(connect, ":memory:", _PRAGMAS)
     database = Database(connect_to, partial(log_error, ":memory:"), path=None)
     database.writer.use(schema.create, tenant, identity)
@@ -125,7 +125,7 @@ def _connect(path: Path, mode: Mode, writable: bool) -> apsw.Connection:
 
 
 def _file_state(path: Path) -> tuple[int, int] | None:
-    """Changes whenever a log without a WAL does. None while there is a WAL, since SQLite then keeps track."""
+    """A value that changes whenever a log without a WAL does. None while there is a WAL: SQLite then keeps track."""
     with suppress(OSError):
         if path.with_name(f"{path.name}-wal").stat().st_size:
             return None
@@ -134,13 +134,9 @@ def _file_state(path: Path) -> tuple[int, int] | None:
     return None
 
 
-# --- Building a log in a folder beside the tenant's, and putting it in its place with one rename.
-
-_COMPANIONS = ("-wal", "-shm", "-journal")
-
-
 @contextmanager
 def stage(store: Path, tenant: str, identity: Identity, clock: MicrosecondClock | None) -> Iterator[Staging]:
+    """Build a log in a folder beside the tenant's log, to be put in its place with one rename."""
     path, is_new = log_path(store, tenant), not store.exists()
 
     def swap_in(replacing: Head | None) -> None:
@@ -177,7 +173,7 @@ def _swap(new: Path, path: Path, replacing: Head | None) -> None:
             raise staging_lost(path.parent)
         if path.exists():
             _lock_old_log(stack, path, replacing)
-        # The old views hold content, and a checkpoint in the lost future. They go first, since they can be refolded.
+        # The old views hold content, and a checkpoint past the restored head. They go first: they can be rebuilt.
         stem = path.name.removesuffix(_LOG_SUFFIX)
         derived = [path.with_name(f"{stem}.{kind}.db") for kind in ("views", "search")]
         for stale in (*derived, *(Path(f"{each}{end}") for each in (*derived, path) for end in _COMPANIONS)):
@@ -188,7 +184,7 @@ def _swap(new: Path, path: Path, replacing: Head | None) -> None:
 
 
 def _lock_old_log(stack: ExitStack, path: Path, replacing: Head | None) -> None:
-    """Leaving WAL mode needs every other connection closed, and leaves the old log whole in one file."""
+    """Take the old log out of WAL mode, which fails if anyone has it open and leaves the log whole in one file."""
     connection = stack.enter_context(closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)))
     connection.set_busy_timeout(1000)
     try:

@@ -1,4 +1,4 @@
-"""Connections to one SQLite file, shared between threads and safe across `fork`."""
+"""Connections to one SQLite file, shared between threads and safe across `fork`, and SQLite's errors in plain words."""
 
 import errno
 import sys
@@ -16,8 +16,6 @@ from deedlog.events.errors import DeedlogError, StoreError, StoreUnavailable
 from deedlog.storage import fork_safety
 from deedlog.storage.sqlite.locks import DatabaseLocks, close_unused_descriptors
 
-# --- Connections to one SQLite file, shared between threads and safe across `fork`.
-
 LOCK_TIMEOUT_S = 60.0
 _READERS = 4
 _WAIT_FOR_CHECKPOINT_S = 0.25
@@ -30,9 +28,54 @@ FileState = Callable[[], object]
 Connect = Callable[[], apsw.Connection]
 Translate = Callable[[Exception], DeedlogError]
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS)
+_GROWING = (apsw.SQLITE_IOERR_WRITE, apsw.SQLITE_IOERR_SHMSIZE, apsw.SQLITE_IOERR_SHMOPEN)
+_SYNCING = (apsw.SQLITE_IOERR_FSYNC, apsw.SQLITE_IOERR_DIR_FSYNC)
+
+
+class Database:
+    """One writing connection and a few reading connections to a database.
+
+    A database without a file has one connection for both. At a fork such a database is lost if it is `disposable`, and
+    otherwise the child gets a copy.
+    """
+
+    def __init__(
+        self,
+        connect: Connect,
+        translate: Translate,
+        *,
+        path: Path | None,
+        disposable: bool = False,
+        file_state: FileState | None = None,
+    ) -> None:
+        lock_path = None if file_state else path  # A reader with `file_state` takes no locks at all.
+        self.writer = LazyConnection(connect, translate, reopens=path is not None or disposable, lock_path=lock_path)
+        self._readers = [
+            LazyConnection(
+                connect, translate, reopens=True, file_state=file_state, lock_path=lock_path, only_reads=True
+            )
+            for _ in range(_READERS if path else 0)
+        ]
+
+    def reader(self) -> "LazyConnection":
+        for connection in self._readers:
+            if not connection.is_busy:
+                return connection
+        return self._readers[-1] if self._readers else self.writer
+
+    def disconnect(self) -> None:
+        for connection in (*self._readers, self.writer):
+            connection.disconnect()
+
+    def close(self) -> None:
+        for connection in (*self._readers, self.writer):
+            connection.close()
+
 
 class BusyHandler:
-    """A busy handler. SQLite's own sleeps up to 100 ms at a time, and so keeps missing its turn."""
+    """Waits for a locked database in short sleeps. SQLite's own handler sleeps up to 100 ms, and misses its turn."""
 
     def __init__(self) -> None:
         self.waits = True
@@ -51,7 +94,8 @@ class BusyHandler:
 class LazyConnection:
     """A connection that opens when first needed and serves one thread at a time.
 
-    With `guarded`, the path of its database, it also holds locks that other code in the process cannot drop.
+    With `lock_path`, the database's path, it also holds the locks of `DatabaseLocks`. A reader that can take no locks
+    gives `file_state` instead: a function whose result changes whenever the files do.
     """
 
     def __init__(
@@ -67,7 +111,7 @@ class LazyConnection:
         self.locks = DatabaseLocks(lock_path)
         self.lock = threading.RLock()
         self.busy_handler = BusyHandler()
-        self.is_busy = False  # Only a hint.
+        self.is_busy = False  # Only a hint, for choosing an idle reader.
         self._connect = connect
         self._translate = translate
         self._reopens = reopens
@@ -80,7 +124,10 @@ class LazyConnection:
         fork_safety.close_before_fork(self)
 
     def use(self, work: Callable[..., T], *arguments: object) -> T:
-        """A plain call inside `with lock`: Ctrl-C can leave a context manager written in Python half exited."""
+        """Call `work(connection, *arguments)` and translate SQLite's errors.
+
+        This is not a context manager, because Ctrl-C can leave one that is written in Python half exited.
+        """
         with self.lock:
             try:
                 self.is_busy = True
@@ -106,11 +153,11 @@ class LazyConnection:
         return self.use(locked)
 
     def lock_for_writing(self) -> None:
-        """Until the end of the `use` or the transaction that calls it."""
+        """Take the write lock until the end of the enclosing `use` or transaction."""
         self._wait_until(self.locks.try_lock_for_writing)
 
     def use_at_once(self, work: Callable[..., T], *arguments: object) -> T | None:
-        """None if it fails, or if it would have to connect or to wait."""
+        """Like `use`, but return None on an error, or if the call would have to connect or to wait."""
         try:
             if not self.lock.acquire(blocking=False) or self._connection is None or self._file_state is not None:
                 return None
@@ -182,7 +229,7 @@ class LazyConnection:
             tries += 1
 
     def _wait_for_checkpoint(self) -> None:
-        """Not for long, since a stopped writer must not stop the readers. SQLite's own locks still cover the read."""
+        """Wait briefly, since a stopped writer must not stop readers. SQLite's own locks still cover the read."""
         deadline = time.monotonic() + _WAIT_FOR_CHECKPOINT_S
         self._wait_until(lambda: self.locks.try_lock_for_reading() or time.monotonic() >= deadline)
 
@@ -197,7 +244,7 @@ class LazyConnection:
         close_unused_descriptors()
 
     def _use_without_locks(self, work: Callable[..., T], arguments: tuple[object, ...]) -> T:
-        """For a reader that can take no locks: what it read counts only if the files did not change."""
+        """Repeat `work` until the files stay unchanged while it reads them."""
         for _ in range(_TRIES_WITHOUT_LOCKS):
             if self._file_state and (now := self._file_state()) != self._last_file_state:
                 self.disconnect()
@@ -231,46 +278,6 @@ class LazyConnection:
             self.disconnect()
 
 
-class Database:
-    """One writer and a few readers.
-
-    A database without a file has one connection for both. At a fork it is lost if it is `disposable`,
-    and otherwise the child gets a copy.
-    """
-
-    def __init__(
-        self,
-        connect: Connect,
-        translate: Translate,
-        *,
-        path: Path | None,
-        disposable: bool = False,
-        file_state: FileState | None = None,
-    ) -> None:
-        lock_path = None if file_state else path  # A reader with a stamp takes no locks at all.
-        self.writer = LazyConnection(connect, translate, reopens=path is not None or disposable, lock_path=lock_path)
-        self._readers = [
-            LazyConnection(
-                connect, translate, reopens=True, file_state=file_state, lock_path=lock_path, only_reads=True
-            )
-            for _ in range(_READERS if path else 0)
-        ]
-
-    def reader(self) -> LazyConnection:
-        for connection in self._readers:
-            if not connection.is_busy:
-                return connection
-        return self._readers[-1] if self._readers else self.writer
-
-    def disconnect(self) -> None:
-        for connection in (*self._readers, self.writer):
-            connection.disconnect()
-
-    def close(self) -> None:
-        for connection in (*self._readers, self.writer):
-            connection.close()
-
-
 def connect(name: str, pragmas: str, flags: int = apsw.SQLITE_OPEN_READWRITE) -> apsw.Connection:
     connection = apsw.Connection(name, flags)
     try:
@@ -282,15 +289,8 @@ def connect(name: str, pragmas: str, flags: int = apsw.SQLITE_OPEN_READWRITE) ->
     return connection
 
 
-# --- SQLite's errors, in words that say what to do.
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS)
-_GROWING = (apsw.SQLITE_IOERR_WRITE, apsw.SQLITE_IOERR_SHMSIZE, apsw.SQLITE_IOERR_SHMOPEN)
-_SYNCING = (apsw.SQLITE_IOERR_FSYNC, apsw.SQLITE_IOERR_DIR_FSYNC)
-
-
 def log_error(path: object, error: Exception) -> errors.DeedlogError:
+    """The deedlog error for an error of SQLite or of the system in the log at `path`."""
     code = getattr(error, "extendedresult", None)
     number = getattr(error, "errno", None)
     if isinstance(error, apsw.FullError) or number in _NO_ROOM:
@@ -321,6 +321,7 @@ def log_error(path: object, error: Exception) -> errors.DeedlogError:
 
 
 def views_error(path: object, error: Exception) -> errors.DeedlogError:
+    """Like `log_error`, for a file that can be rebuilt from the log."""
     if isinstance(error, apsw.CorruptError | apsw.NotADBError | apsw.SQLError | UnicodeDecodeError):
         return errors.ViewDamaged(f"The views in {path} are damaged ({error}). Run `deedlog rebuild`.")
     if isinstance(error, apsw.CantOpenError):

@@ -1,4 +1,12 @@
-"""File locks that protect a SQLite database from other code in the process, and share it fairly."""
+"""File locks that protect a SQLite database from other code in the process, and share it fairly between processes.
+
+SQLite uses POSIX locks, and a process loses all of those on a file when it closes any descriptor of that file. One
+SELECT through another SQLite library does that, and so does copying the folder. The next connection to close then takes
+itself for the last one and deletes the live WAL, or two processes write at once.
+
+Open-file-description locks belong to one descriptor, and conflict with POSIX locks even within a process.
+`DatabaseLocks` repeats SQLite's locks with them: while a connection is open, and during each read and each write.
+"""
 
 import fcntl
 import os
@@ -14,81 +22,19 @@ from deedlog.events.errors import CommitUnknown, StoreError, StoreUnavailable
 from deedlog.storage import fork_safety
 from deedlog.storage.files import try_lock
 
-# --- Locks on a SQLite database that other code in the process cannot drop by accident.
-#
-# SQLite uses POSIX locks, and a process loses all of those on a file when it closes any descriptor of that file. One
-# SELECT through another SQLite library does that, and so does copying the folder. The next connection to close then
-# takes itself for the last one and deletes the live WAL, or two processes write at once.
-#
-# Open-file-description locks belong to one descriptor, and conflict with POSIX locks even within a process. This
-# module repeats SQLite's locks with them: for as long as a connection is open, and during each read and each write.
-
 # A first byte and a length, from https://sqlite.org/walformat.html and https://sqlite.org/fileformat.html.
 _DATABASE_IN_USE = (0x40000002, 510)
-# These are in the WAL index, the file that ends in "-shm". The last is not SQLite's, which we must leave it to take.
+# These are in the WAL index, the file that ends in "-shm". _WRITING is not SQLite's own write lock:
+# SQLite must stay free to take that one.
 _READING, _INDEX_IN_USE, _WRITING = (123, 1), (128, 1), (130, 1)
 _WAL_MODE, _WAL_MODE_OFFSET = b"\2", 18
 
 FileId = tuple[int, int]
-
-
-def file_id(file: str | int) -> FileId | None:
-    """What tells a file from another that has taken its name. None if there is none."""
-    try:
-        status = os.stat(file)
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
-
-
-def _request(kind: int, place: tuple[int, int]) -> bytes:
-    """A `struct flock`."""
-    if sys.platform == "darwin":
-        return struct.pack("qqihh", *place, 0, kind, os.SEEK_SET)
-    return struct.pack("hhqqi4x", kind, os.SEEK_SET, *place, 0)
-
-
-_BEGIN_READING, _END_READING = _request(fcntl.F_RDLCK, _READING), _request(fcntl.F_UNLCK, _READING)
-_BEGIN_WRITING, _END_WRITING = _request(fcntl.F_WRLCK, _WRITING), _request(fcntl.F_UNLCK, _WRITING)
-_UNLOCK_ALL = _request(fcntl.F_UNLCK, (0, 0))
-
-
-def _try(descriptor: int | None, request: bytes) -> bool:
-    """False if another descriptor holds a lock that conflicts."""
-    if descriptor is None:
-        return True
-    try:
-        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, request)
-    except (BlockingIOError, PermissionError):
-        return False
-    except (OSError, AttributeError):
-        pass  # This system has no such locks. SQLite's own remain, and the log checks its WAL after each commit.
-    return True
-
-
-class _Descriptors:
-    """What this process's connections to one database share. `spare` are descriptors of its WAL index."""
-
-    def __init__(self, path: str) -> None:
-        self.path, self.database = path, os.open(path, os.O_RDWR)
-        self.spare: list[int] = []
-        self.wal: FileId | None = None
-        self.users = 0
-
-    def take_index(self) -> int:
-        while self.spare:
-            if file_id(descriptor := self.spare.pop()) == file_id(f"{self.path}-shm"):
-                return descriptor
-            os.close(descriptor)
-        return os.open(f"{self.path}-shm", os.O_RDWR)
-
-    def close(self) -> None:
-        for descriptor in (self.database, *self.spare):
-            os.close(descriptor)
-
-
-_open: dict[FileId | None, _Descriptors] = {}
+_open: dict[FileId | None, "_Descriptors"] = {}
 _registry = threading.RLock()
+
+_LONGEST_WAIT_S = 2.0  # For a FairWriteLock. After that, the writer goes ahead without it.
+_POLL_S = 0.0005
 
 
 class DatabaseLocks:
@@ -103,7 +49,7 @@ class DatabaseLocks:
         self._held: bytes | None = None  # The request that undoes the lock for reading or writing.
 
     def try_enter(self) -> bool:
-        """Call it before connecting, and again after. False while another connection has the database to itself."""
+        """Mark the database as in use, before connecting and again after. False while it is locked exclusively."""
         if self.path is None:
             return True
         with _registry:
@@ -124,7 +70,7 @@ class DatabaseLocks:
             return _try(shared.database, _request(fcntl.F_RDLCK, _DATABASE_IN_USE))
 
     def note_connected(self) -> None:
-        """Call it after the first read. Any earlier, SQLite would trust a WAL index that a crash has left behind."""
+        """Lock the WAL index, after the first read. Any earlier, SQLite would trust an index left by a crash."""
         with _registry:
             self._wal_id = file_id(self._wal)
             if (shared := self._shared) is not None and self._wal_id is not None:
@@ -134,7 +80,7 @@ class DatabaseLocks:
                 _try(self._index, _request(fcntl.F_RDLCK, _INDEX_IN_USE))
 
     def try_lock_for_reading(self) -> bool:
-        """It keeps checkpoints from overwriting the pages that are being read. False during a checkpoint."""
+        """Keep checkpoints from overwriting the pages that are being read. False during a checkpoint."""
         self._held = _END_READING
         return _try(self._index, _BEGIN_READING)
 
@@ -143,7 +89,7 @@ class DatabaseLocks:
         return _try(self._index, _BEGIN_WRITING)
 
     def unlock(self) -> None:
-        """Ends the reading or the writing."""
+        """Release the lock for reading or writing."""
         if self._held is not None:
             _try(self._index, self._held)
             self._held = None
@@ -166,7 +112,7 @@ class DatabaseLocks:
         )
 
     def leave(self) -> None:
-        """Call it before closing the connection, which folds the WAL into the database only if nobody else uses it."""
+        """Release all locks before closing: SQLite folds the WAL into the database only if nobody else uses it."""
         with _registry:
             shared, index, self._shared, self._index, self._wal_id = self._shared, self._index, None, None, None
             if shared is None:
@@ -180,37 +126,14 @@ class DatabaseLocks:
                 _try(shared.database, _UNLOCK_ALL)
 
 
-def close_unused_descriptors() -> None:
-    """Only of databases whose WAL is gone: closing any other could drop the locks of someone else's connection."""
-    with _registry:
-        for identity, shared in list(_open.items()):
-            is_idle = not shared.users and (file_id(shared.path) != identity or not file_id(f"{shared.path}-wal"))
-            if is_idle:
-                _open.pop(identity).close()
-
-
-def _reset_in_child() -> None:
-    """A child that kept a descriptor would share its parent's locks."""
-    global _registry
-    _registry = threading.RLock()
-    while _open:
-        _open.popitem()[1].close()
-
-
-os.register_at_fork(after_in_child=_reset_in_child)
-
-
-# --- Fairness between processes.
-#
-# SQLite's write lock has no queue: whoever has just released it tends to get it again, and others
-# starve. A writer that waits for it holds the turnstile, and every writer has to pass the turnstile
-# first. Safety never depends on this, so a stopped process can hold the others up only briefly.
-
-_LONGEST_WAIT_S = 2.0
-_POLL_S = 0.0005
-
-
 class FairWriteLock:
+    """A lock file that makes processes take turns at SQLite's write lock.
+
+    SQLite's lock has no queue: the process that has just released it tends to get it again, and others starve. So a
+    writer holds this file's lock while it waits for SQLite's, and every writer must get this one first. Safety never
+    depends on it, so a stopped process can delay the others only briefly.
+    """
+
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._descriptor: int | None = None
@@ -255,3 +178,78 @@ class FairWriteLock:
     reset_in_child = close
 
     __del__ = close
+
+
+def file_id(file: str | int) -> FileId | None:
+    """A file's device and inode, which tell it from another that has taken its name. None if it is missing."""
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _request(kind: int, place: tuple[int, int]) -> bytes:
+    """A `struct flock`."""
+    if sys.platform == "darwin":
+        return struct.pack("qqihh", *place, 0, kind, os.SEEK_SET)
+    return struct.pack("hhqqi4x", kind, os.SEEK_SET, *place, 0)
+
+
+_BEGIN_READING, _END_READING = _request(fcntl.F_RDLCK, _READING), _request(fcntl.F_UNLCK, _READING)
+_BEGIN_WRITING, _END_WRITING = _request(fcntl.F_WRLCK, _WRITING), _request(fcntl.F_UNLCK, _WRITING)
+_UNLOCK_ALL = _request(fcntl.F_UNLCK, (0, 0))
+
+
+def _try(descriptor: int | None, request: bytes) -> bool:
+    """False if another descriptor holds a lock that conflicts."""
+    if descriptor is None:
+        return True
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, request)
+    except (BlockingIOError, PermissionError):
+        return False
+    except (OSError, AttributeError):
+        pass  # This system has no such locks. SQLite's own remain, and the log checks its WAL after each commit.
+    return True
+
+
+class _Descriptors:
+    """The descriptors that this process's connections to one database share. `spare` are of its WAL index."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.database = path, os.open(path, os.O_RDWR)
+        self.spare: list[int] = []
+        self.wal: FileId | None = None
+        self.users = 0
+
+    def take_index(self) -> int:
+        while self.spare:
+            if file_id(descriptor := self.spare.pop()) == file_id(f"{self.path}-shm"):
+                return descriptor
+            os.close(descriptor)
+        return os.open(f"{self.path}-shm", os.O_RDWR)
+
+    def close(self) -> None:
+        for descriptor in (self.database, *self.spare):
+            os.close(descriptor)
+
+
+def close_unused_descriptors() -> None:
+    """Close those of databases whose WAL is gone. Closing any other could drop another library's locks."""
+    with _registry:
+        for identity, shared in list(_open.items()):
+            is_idle = not shared.users and (file_id(shared.path) != identity or not file_id(f"{shared.path}-wal"))
+            if is_idle:
+                _open.pop(identity).close()
+
+
+def _reset_in_child() -> None:
+    """A child that kept a descriptor would share its parent's locks."""
+    global _registry
+    _registry = threading.RLock()
+    while _open:
+        _open.popitem()[1].close()
+
+
+os.register_at_fork(after_in_child=_reset_in_child)

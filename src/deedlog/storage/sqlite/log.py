@@ -31,16 +31,11 @@ from deedlog.storage.sqlite.database import Database, LazyConnection
 from deedlog.storage.sqlite.locks import FairWriteLock
 from deedlog.storage.sqlite.schema import COLUMNS
 
-# --- Gives drafts their place in the log.
-#
-# The head and the streams' versions are remembered between commits. That is safe because every insert
-# names the link that it follows, and fails if the log now ends in another one.
-
 T = TypeVar("T")
 
 _REMEMBERED_STREAMS = 10_000
 _MOST_ROWS_IN_ONE_STATEMENT = 64
-# Looking at the turnstile costs two system calls, so a waiting process lets this many commits by.
+# Checking for a waiting process costs two system calls, so it is done once in this many commits.
 _COMMITS_PER_TURN = 8
 
 _ROW = "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -49,220 +44,6 @@ _INSERT_MANY = _INSERT + f", {_ROW}" * (_MOST_ROWS_IN_ONE_STATEMENT - 1)
 _HEAD = "SELECT seq, epoch, link FROM events ORDER BY seq DESC LIMIT 1"
 _VERSION = "SELECT coalesce(max(version), 0) FROM events WHERE stream = ?"
 _KEY = "SELECT seq FROM events WHERE stream = ? AND key_digest = ?"
-
-
-@cache
-def _insert_if_unmoved(rows: int) -> str:
-    """The first link becomes NULL, which the table refuses, unless it follows the one given last."""
-    link = f"(SELECT ?11 FROM events WHERE seq = ?1 - 1 AND link = ?{rows * 12 + 1})"
-    places = [link if number == 11 else f"?{number}" for number in range(1, rows * 12 + 1)]
-    tuples = (f"({', '.join(places[start : start + 12])})" for start in range(0, len(places), 12))
-    return f"INSERT INTO events ({COLUMNS}) VALUES {', '.join(tuples)}"
-
-
-def read_head(connection: apsw.Connection, first_link: bytes) -> Head:
-    row = connection.execute(_HEAD).get
-    return Head(*row) if row else Head(0, FIRST_EPOCH, first_link)
-
-
-def _change_bodies(connection: apsw.Connection, bodies: BodyChanges) -> None:
-    if bodies:
-        connection.execute("INSERT INTO amending VALUES (1)")
-        connection.executemany("UPDATE events SET body = ?2 WHERE seq = ?1", bodies.items())
-        connection.execute("DELETE FROM amending")
-
-
-class Appender:
-    def __init__(
-        self, writer: LazyConnection, write_lock: FairWriteLock, first_link: bytes, clock: MicrosecondClock
-    ) -> None:
-        self.head = Head(0, FIRST_EPOCH, first_link)
-        self._writer = writer
-        self._write_lock = write_lock
-        self._first_link = first_link
-        self._clock = clock
-        self._versions: dict[bytes, int] = {}
-        self._commits_left = 0
-        self._is_head_sure = False
-
-    def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
-        return self._writer.use(self._commit, batches)
-
-    def amend(self, batch: Batch, bodies: BodyChanges, epoch: int = FIRST_EPOCH) -> Outcome:
-        def change(connection: apsw.Connection) -> Outcome:
-            if isinstance(outcome := self._insert_all(connection, [batch], epoch)[0], Committed):
-                _change_bodies(connection, bodies)
-            return outcome
-
-        with self._writer.lock:
-            try:
-                return self.write(change)
-            finally:
-                self._versions.clear()
-
-    def adopt(self, entries: Sequence[Entry], bodies: BodyChanges) -> bool:
-        def insert(connection: apsw.Connection) -> bool:
-            head = read_head(connection, self._first_link)
-            if entries[0].seq != head.seq + 1 or not follows(head.link, entries[0]):
-                return False
-            connection.executemany(_INSERT, map(astuple, entries))
-            _change_bodies(connection, bodies)
-            return True
-
-        return self.write(insert)
-
-    def write(self, work: Callable[[apsw.Connection], T], *, is_history: bool = True) -> T:
-        """A log that was opened for reading refuses only changes to history: a backup has to leave its mark."""
-
-        def run(connection: apsw.Connection) -> T:
-            if is_history or not connection.pragma("query_only"):
-                return self._write_transaction(connection, work)
-            try:
-                connection.pragma("query_only", False)
-                return self._write_transaction(connection, work)
-            finally:
-                connection.pragma("query_only", True)
-
-        return self._writer.use(run)
-
-    def _commit(self, connection: apsw.Connection, batches: Sequence[Batch]) -> Sequence[Outcome]:
-        try:
-            if committed := self._try_one_statement(connection, batches):
-                return committed
-            self._writer.locks.unlock()  # Whoever waits in the turnstile needs it first.
-            outcomes = self._write_transaction(connection, lambda _: self._insert_all(connection, batches))
-            self._is_head_sure = self.head.seq > 0
-            return outcomes
-        except BaseException:
-            self._versions.clear()
-            self._is_head_sure = False
-            raise
-
-    def _write_transaction(self, connection: apsw.Connection, work: Callable[[apsw.Connection], T]) -> T:
-        """A write transaction, begun in turn with other processes."""
-
-        def begin() -> None:
-            self._writer.lock_for_writing()
-            connection.execute("BEGIN IMMEDIATE")
-
-        if not self._writer.locks.has_own_wal():
-            raise self._writer.locks.lost_wal()
-        self._writer.busy_handler.waits = True
-        try:
-            self._write_lock.take_in_turn(begin)
-            result = work(connection)
-            connection.execute("COMMIT")
-            self._check_wal()
-            return result
-        finally:
-            if connection.in_transaction:
-                connection.execute("ROLLBACK")
-            self._writer.locks.unlock()
-
-    def _check_wal(self) -> None:
-        """A commit counts only if it went to the WAL that the next process to open the log will read."""
-        if not self._writer.locks.has_own_wal():
-            raise self._writer.locks.lost_wal(has_written=True)
-
-    def _try_one_statement(self, connection: apsw.Connection, batches: Sequence[Batch]) -> list[Committed] | None:
-        """The common case. Whatever is unusual fails here unwritten, and is sorted out under the lock.
-
-        One statement also means giving up the GIL once, which matters when many threads want it.
-        """
-        versions, rows = self._versions, 0
-        for batch in batches:
-            if (rows := rows + len(batch.drafts)) > _MOST_ROWS_IN_ONE_STATEMENT:
-                return None
-        if not self._is_head_sure or len(versions) > _REMEMBERED_STREAMS:
-            return None
-        if not self._commits_left:
-            if not self._write_lock.has_no_waiter():
-                return None
-            self._commits_left = _COMMITS_PER_TURN
-        if not self._writer.locks.try_lock_for_writing():
-            return None
-        self._commits_left -= 1
-        self._is_head_sure = False
-        previous, now = self.head.link, self._clock()
-        fields: list[Any] = []
-        outcomes = []
-        for batch in batches:
-            # What is read here counts for as long as the head is where we think, which the insert checks.
-            for stream, expected in batch.expected.items() if batch.expected else ():
-                if versions.get(stream) != expected and self._version(connection, stream) != expected:
-                    versions.clear()
-                    return None
-            outcomes.append(self._chain_batch(connection, batch, now, fields))
-        fields.append(previous)
-        self._writer.busy_handler.waits = False
-        try:
-            connection.execute(_insert_if_unmoved(rows), fields)
-        except (apsw.ConstraintError, apsw.BusyError):
-            versions.clear()
-            return None
-        self._check_wal()
-        self._is_head_sure = True
-        return outcomes
-
-    def _insert_all(self, connection: apsw.Connection, batches: Sequence[Batch], epoch: int = 0) -> list[Outcome]:
-        head = read_head(connection, self._first_link)
-        if head != self.head or len(self._versions) > _REMEMBERED_STREAMS:
-            self._versions.clear()
-        self.head, self._commits_left, now = head, 0, self._clock()
-        fields: list[Any] = []
-        new_keys: dict[tuple[bytes, bytes], int] = {}
-        outcomes: list[Outcome] = []
-        for batch in batches:
-            if refusal := self._refusal(connection, batch, new_keys):
-                outcomes.append(refusal)
-                continue
-            if epoch > head.epoch:
-                self.head = Head(head.seq, epoch, head.link)
-            if batch.key_digest is not None:
-                new_keys[batch.drafts[0].stream, batch.key_digest] = self.head.seq + 1
-            outcomes.append(self._chain_batch(connection, batch, now, fields))
-        whole = len(fields) - len(fields) % (step := 12 * _MOST_ROWS_IN_ONE_STATEMENT)
-        connection.executemany(_INSERT_MANY, (fields[start : start + step] for start in range(0, whole, step)))
-        connection.executemany(_INSERT, (fields[start : start + 12] for start in range(whole, len(fields), 12)))
-        return outcomes
-
-    def _chain_batch(self, connection: apsw.Connection, batch: Batch, now: int, fields: list[Any]) -> Committed:
-        """Adds the batch's rows to `fields`, and moves the remembered head past them."""
-        head, versions = self.head, self._versions
-        seq, epoch, link, key, version = head.seq, head.epoch, head.link, batch.key_digest, 0
-        last_seq = seq + len(batch.drafts)
-        for draft in batch.drafts:
-            stream, seq = draft.stream, seq + 1
-            versions[stream] = version = (versions.get(stream) or self._version(connection, stream)) + 1
-            digest = draft.body_digest
-            envelope = (seq, epoch, seq == last_seq, stream, version, draft.type, draft.schema, now, key, digest)
-            link = link_for(link, *envelope)
-            fields += envelope
-            fields += (link, draft.body)
-            key = None
-        self.head = Head(seq, epoch, link)
-        return Committed(seq, version)
-
-    def _refusal(
-        self, connection: apsw.Connection, batch: Batch, new_keys: dict[tuple[bytes, bytes], int]
-    ) -> Duplicate | Conflict | None:
-        if batch.key_digest is not None:
-            key = (batch.drafts[0].stream, batch.key_digest)
-            if first := new_keys.get(key) or connection.execute(_KEY, key).get:
-                return Duplicate(first)
-        if batch.expected:
-            for stream, expected in batch.expected.items():
-                if (actual := self._version(connection, stream)) != expected:
-                    return Conflict(expected, actual)
-        return None
-
-    def _version(self, connection: apsw.Connection, stream: bytes) -> int:
-        if (version := self._versions.get(stream)) is None:
-            version = self._versions[stream] = int(connection.execute(_VERSION, (stream,)).get)
-        return version
-
-
-# --- The Log port on SQLite.
 
 _POLL_S = 0.02
 
@@ -275,6 +56,8 @@ _ADOPT_GUARD = """INSERT INTO guards VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
 
 
 class SqliteLog:
+    """The Log port for one tenant's SQLite file, or for a database in memory."""
+
     def __init__(
         self, database: Database, path: Path | None, write_lock: FairWriteLock, tenant: str, clock: MicrosecondClock
     ) -> None:
@@ -352,7 +135,7 @@ class SqliteLog:
         return next((seq for (seq,) in found), None)
 
     def wait(self, after: int, timeout_s: float) -> None:
-        # Other processes cannot ring our bell, so their appends are found by polling.
+        # Other processes cannot notify this one, so their appends are found by polling.
         self._notifier.wait(after, min(timeout_s, _POLL_S))
 
     def count_guard(self, guard: str, seq: int) -> None:
@@ -385,6 +168,229 @@ class SqliteLog:
 
     def _entries(self, query: str, *parameters: Any) -> list[Entry]:
         return self._database.reader().use(_read_page, query, parameters)
+
+
+class Appender:
+    """Writes batches, giving each event its sequence number, stream version and chain link.
+
+    The head and the streams' versions are cached between commits. That is safe because every insert names the link that
+    it follows, and fails if the log now ends in another link.
+    """
+
+    def __init__(
+        self, writer: LazyConnection, write_lock: FairWriteLock, first_link: bytes, clock: MicrosecondClock
+    ) -> None:
+        self.head = Head(0, FIRST_EPOCH, first_link)
+        self._writer = writer
+        self._write_lock = write_lock
+        self._first_link = first_link
+        self._clock = clock
+        self._versions: dict[bytes, int] = {}
+        self._commits_left = 0
+        self._is_head_sure = False
+
+    def commit(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        return self._writer.use(self._commit, batches)
+
+    def amend(self, batch: Batch, bodies: BodyChanges, epoch: int = FIRST_EPOCH) -> Outcome:
+        def change(connection: apsw.Connection) -> Outcome:
+            if isinstance(outcome := self._insert_all(connection, [batch], epoch)[0], Committed):
+                _change_bodies(connection, bodies)
+            return outcome
+
+        with self._writer.lock:
+            try:
+                return self.write(change)
+            finally:
+                self._versions.clear()
+
+    def adopt(self, entries: Sequence[Entry], bodies: BodyChanges) -> bool:
+        def insert(connection: apsw.Connection) -> bool:
+            head = read_head(connection, self._first_link)
+            if entries[0].seq != head.seq + 1 or not follows(head.link, entries[0]):
+                return False
+            connection.executemany(_INSERT, map(astuple, entries))
+            _change_bodies(connection, bodies)
+            return True
+
+        return self.write(insert)
+
+    def write(self, work: Callable[[apsw.Connection], T], *, is_history: bool = True) -> T:
+        """Run `work` in a write transaction.
+
+        A log that was opened for reading refuses only changes to history, because a backup must still be counted.
+        """
+
+        def run(connection: apsw.Connection) -> T:
+            if is_history or not connection.pragma("query_only"):
+                return self._write_transaction(connection, work)
+            try:
+                connection.pragma("query_only", False)
+                return self._write_transaction(connection, work)
+            finally:
+                connection.pragma("query_only", True)
+
+        return self._writer.use(run)
+
+    def _commit(self, connection: apsw.Connection, batches: Sequence[Batch]) -> Sequence[Outcome]:
+        try:
+            if committed := self._try_one_statement(connection, batches):
+                return committed
+            self._writer.locks.unlock()  # A process that is already waiting must get the lock first.
+            outcomes = self._write_transaction(connection, lambda _: self._insert_all(connection, batches))
+            self._is_head_sure = self.head.seq > 0
+            return outcomes
+        except BaseException:
+            self._versions.clear()
+            self._is_head_sure = False
+            raise
+
+    def _write_transaction(self, connection: apsw.Connection, work: Callable[[apsw.Connection], T]) -> T:
+        """Run `work` in a transaction, after the other processes that are waiting to write."""
+
+        def begin() -> None:
+            self._writer.lock_for_writing()
+            connection.execute("BEGIN IMMEDIATE")
+
+        if not self._writer.locks.has_own_wal():
+            raise self._writer.locks.lost_wal()
+        self._writer.busy_handler.waits = True
+        try:
+            self._write_lock.take_in_turn(begin)
+            result = work(connection)
+            connection.execute("COMMIT")
+            self._check_wal()
+            return result
+        finally:
+            if connection.in_transaction:
+                connection.execute("ROLLBACK")
+            self._writer.locks.unlock()
+
+    def _check_wal(self) -> None:
+        """A commit counts only if it went to the WAL that the next process to open the log will read."""
+        if not self._writer.locks.has_own_wal():
+            raise self._writer.locks.lost_wal(has_written=True)
+
+    def _try_one_statement(self, connection: apsw.Connection, batches: Sequence[Batch]) -> list[Committed] | None:
+        """The fast path. For anything unusual it writes nothing and returns None, and a transaction follows.
+
+        One statement also means giving up the GIL only once, which matters when many threads want it.
+        """
+        versions, rows = self._versions, 0
+        for batch in batches:
+            if (rows := rows + len(batch.drafts)) > _MOST_ROWS_IN_ONE_STATEMENT:
+                return None
+        if not self._is_head_sure or len(versions) > _REMEMBERED_STREAMS:
+            return None
+        if not self._commits_left:
+            if not self._write_lock.has_no_waiter():
+                return None
+            self._commits_left = _COMMITS_PER_TURN
+        if not self._writer.locks.try_lock_for_writing():
+            return None
+        self._commits_left -= 1
+        self._is_head_sure = False
+        previous, now = self.head.link, self._clock()
+        fields: list[Any] = []
+        outcomes = []
+        for batch in batches:
+            # These versions are valid as long as the cached head is, which the insert checks.
+            for stream, expected in batch.expected.items() if batch.expected else ():
+                if versions.get(stream) != expected and self._version(connection, stream) != expected:
+                    versions.clear()
+                    return None
+            outcomes.append(self._chain_batch(connection, batch, now, fields))
+        fields.append(previous)
+        self._writer.busy_handler.waits = False
+        try:
+            connection.execute(_insert_if_unmoved(rows), fields)
+        except (apsw.ConstraintError, apsw.BusyError):
+            versions.clear()
+            return None
+        self._check_wal()
+        self._is_head_sure = True
+        return outcomes
+
+    def _insert_all(self, connection: apsw.Connection, batches: Sequence[Batch], epoch: int = 0) -> list[Outcome]:
+        head = read_head(connection, self._first_link)
+        if head != self.head or len(self._versions) > _REMEMBERED_STREAMS:
+            self._versions.clear()
+        self.head, self._commits_left, now = head, 0, self._clock()
+        fields: list[Any] = []
+        new_keys: dict[tuple[bytes, bytes], int] = {}
+        outcomes: list[Outcome] = []
+        for batch in batches:
+            if refusal := self._refusal(connection, batch, new_keys):
+                outcomes.append(refusal)
+                continue
+            if epoch > head.epoch:
+                self.head = Head(head.seq, epoch, head.link)
+            if batch.key_digest is not None:
+                new_keys[batch.drafts[0].stream, batch.key_digest] = self.head.seq + 1
+            outcomes.append(self._chain_batch(connection, batch, now, fields))
+        whole = len(fields) - len(fields) % (step := 12 * _MOST_ROWS_IN_ONE_STATEMENT)
+        connection.executemany(_INSERT_MANY, (fields[start : start + step] for start in range(0, whole, step)))
+        connection.executemany(_INSERT, (fields[start : start + 12] for start in range(whole, len(fields), 12)))
+        return outcomes
+
+    def _chain_batch(self, connection: apsw.Connection, batch: Batch, now: int, fields: list[Any]) -> Committed:
+        """Add the batch's rows, with their chain links, to `fields`, and move the cached head past them."""
+        head, versions = self.head, self._versions
+        seq, epoch, link, key, version = head.seq, head.epoch, head.link, batch.key_digest, 0
+        last_seq = seq + len(batch.drafts)
+        for draft in batch.drafts:
+            stream, seq = draft.stream, seq + 1
+            versions[stream] = version = (versions.get(stream) or self._version(connection, stream)) + 1
+            digest = draft.body_digest
+            envelope = (seq, epoch, seq == last_seq, stream, version, draft.type, draft.schema, now, key, digest)
+            link = link_for(link, *envelope)
+            fields += envelope
+            fields += (link, draft.body)
+            key = None
+        self.head = Head(seq, epoch, link)
+        return Committed(seq, version)
+
+    def _refusal(
+        self, connection: apsw.Connection, batch: Batch, new_keys: dict[tuple[bytes, bytes], int]
+    ) -> Duplicate | Conflict | None:
+        if batch.key_digest is not None:
+            key = (batch.drafts[0].stream, batch.key_digest)
+            if first := new_keys.get(key) or connection.execute(_KEY, key).get:
+                return Duplicate(first)
+        if batch.expected:
+            for stream, expected in batch.expected.items():
+                if (actual := self._version(connection, stream)) != expected:
+                    return Conflict(expected, actual)
+        return None
+
+    def _version(self, connection: apsw.Connection, stream: bytes) -> int:
+        if (version := self._versions.get(stream)) is None:
+            version = self._versions[stream] = int(connection.execute(_VERSION, (stream,)).get)
+        return version
+
+
+@cache
+def _insert_if_unmoved(rows: int) -> str:
+    """An INSERT that fails unless the preceding event has the link in the last parameter.
+
+    Otherwise the first new link becomes NULL, which the table refuses.
+    """
+    link = f"(SELECT ?11 FROM events WHERE seq = ?1 - 1 AND link = ?{rows * 12 + 1})"
+    places = [link if number == 11 else f"?{number}" for number in range(1, rows * 12 + 1)]
+    tuples = (f"({', '.join(places[start : start + 12])})" for start in range(0, len(places), 12))
+    return f"INSERT INTO events ({COLUMNS}) VALUES {', '.join(tuples)}"
+
+
+def read_head(connection: apsw.Connection, first_link: bytes) -> Head:
+    row = connection.execute(_HEAD).get
+    return Head(*row) if row else Head(0, FIRST_EPOCH, first_link)
+
+
+def _change_bodies(connection: apsw.Connection, bodies: BodyChanges) -> None:
+    if bodies:
+        connection.execute("INSERT INTO amending VALUES (1)")
+        connection.executemany("UPDATE events SET body = ?2 WHERE seq = ?1", bodies.items())
+        connection.execute("DELETE FROM amending")
 
 
 def _read_page(connection: apsw.Connection, query: str, parameters: tuple[Any, ...]) -> list[Entry]:

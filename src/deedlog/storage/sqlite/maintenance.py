@@ -11,16 +11,19 @@ from deedlog.events.limits import MIB
 from deedlog.storage.sqlite import schema
 from deedlog.storage.sqlite.database import LazyConnection
 
-# --- Rewriting a database, so that what was removed from it is in none of its files.
-#
-# `secure_delete` would not do: moving rows between pages leaves copies that it never clears.
-
 _WAIT_FOR_READERS_S = 10.0
-# A checkpoint that waits keeps writers out, so it does so in short spells.
+# A checkpoint that waits keeps writers out, so each try is short.
 _CHECKPOINT_WAIT_MS = 250
+
+_SYNCHRONOUS = ("off", "normal", "full", "extra")
+_LARGE_WAL_BYTES = 512 * MIB
 
 
 def compact(writer: LazyConnection, path: Path) -> None:
+    """Rewrite a database and empty its WAL, so that removed data is in none of its files.
+
+    `secure_delete` would not do: moving rows between pages leaves copies that it never clears.
+    """
     writer.busy_handler.waits = True
     writer.write(_vacuum)
     deadline = time.monotonic() + _WAIT_FOR_READERS_S
@@ -47,12 +50,6 @@ def _empty_the_wal(connection: apsw.Connection, writer: LazyConnection) -> bool:
         connection.set_busy_handler(writer.busy_handler)
 
 
-# --- What SQLite can say about itself, for `verify` and `doctor`.
-
-_SYNCHRONOUS = ("off", "normal", "full", "extra")
-_LARGE_WAL_BYTES = 512 * MIB
-
-
 def has_wal_reset_fix(version: str) -> bool:
     """Before this fix, a checkpoint that raced with a write could lose committed pages."""
     number = tuple(map(int, version.split(".")[:3]))
@@ -60,6 +57,7 @@ def has_wal_reset_fix(version: str) -> bool:
 
 
 def check_database(connection: apsw.Connection) -> list[str]:
+    """The problems that SQLite's own checks and a comparison of the schema find, for `verify`."""
     problems = [
         f"SQLite's integrity check: {line}"
         for (line,) in connection.execute("PRAGMA integrity_check(20)")
@@ -73,6 +71,7 @@ def check_database(connection: apsw.Connection) -> list[str]:
 
 
 def describe_database(connection: apsw.Connection, path: Path | None) -> dict[str, Any]:
+    """The database's settings, sizes and warnings, for `doctor`."""
     version = apsw.sqlite_lib_version()
     facts: dict[str, Any] = {
         "engine": "sqlite",

@@ -73,6 +73,7 @@ def create(connection: apsw.Connection, tenant: str, identity: Identity) -> None
 
 
 def read_identity(connection: apsw.Connection, path: object, tenant: str) -> Identity:
+    """Check that the file is this tenant's log in a known format, and return the log's identity."""
     if connection.pragma("application_id") != APPLICATION_ID:
         raise database.not_a_store(path)
     if (found := connection.pragma("user_version")) > FORMAT_VERSION:
@@ -90,5 +91,6 @@ def read_identity(connection: apsw.Connection, path: object, tenant: str) -> Ide
 
 
 def altered_objects(connection: apsw.Connection) -> list[str]:
+    """The names of the tables, indexes and triggers that are missing or differ from their definitions."""
     present = {row[0]: row[1] for row in connection.execute("SELECT name, sql FROM sqlite_schema")}
     return [name for name, sql in _OBJECTS.items() if str(present.get(name)).split() != sql.split()]

@@ -1,4 +1,4 @@
-"""The search index on SQLite."""
+"""The SearchIndex port on SQLite, with FTS5."""
 
 import heapq
 import time
@@ -20,8 +20,6 @@ from deedlog.storage.derived_rows import COLUMNS, cosines, document_tokens, quer
 from deedlog.storage.sqlite import database
 from deedlog.storage.sqlite.derived_database import DerivedDatabase
 
-# --- Reading and writing the search index on SQLite.
-
 _VECTORS_AT_ONCE = 2048
 
 _UNTRIED = "FROM documents WHERE seq > (SELECT coalesce(max(seq), 0) FROM vectors)"
@@ -33,8 +31,94 @@ _RENUMBER_TURNS = """UPDATE documents SET turn = anew.turn FROM (
         SELECT seq, row_number() OVER (ORDER BY turn) AS turn FROM documents WHERE stream = ? AND turn IS NOT NULL
     ) AS anew WHERE documents.seq = anew.seq AND documents.turn <> anew.turn"""
 
+_SCHEMA = """
+    CREATE TABLE state (id INTEGER PRIMARY KEY, state BLOB NOT NULL) STRICT;
+    CREATE TABLE owners (owner BLOB PRIMARY KEY, documents INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+    CREATE TABLE documents (
+        seq INTEGER PRIMARY KEY,
+        owner BLOB NOT NULL,
+        stream BLOB NOT NULL,
+        turn INTEGER,
+        time_us INTEGER NOT NULL,
+        traits INTEGER NOT NULL,
+        length INTEGER NOT NULL,
+        terms BLOB NOT NULL) STRICT;
+    CREATE INDEX documents_in_turn ON documents (stream, turn);
+    CREATE VIRTUAL TABLE postings USING fts5 (
+        tokens, content = '', contentless_delete = 1, detail = none, tokenize = ascii);
+    CREATE TABLE vectors (seq INTEGER PRIMARY KEY, owner BLOB NOT NULL, failures INTEGER NOT NULL, vector BLOB) STRICT;
+    CREATE INDEX vectors_by_owner ON vectors (owner);
+    CREATE INDEX vectors_missing ON vectors (failures) WHERE vector IS NULL"""
+# Sorting and VACUUM spill to disk, so that memory stays bounded.
+_PRAGMAS = "PRAGMA cache_size = -16000; PRAGMA temp_store = FILE; PRAGMA journal_size_limit = 67108864"
+_WAIT_FOR_READERS_S = 10.0
+
+
+class SqliteSearch:
+    """One tenant's search index, in its own file. Without a path, in a temporary file that is deleted on closing."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path = path
+        self._database = DerivedDatabase(path, _SCHEMA, _PRAGMAS, self._translate)
+
+    @contextmanager
+    def reading(self) -> Iterator["_Session"]:
+        with self._database.reader().transaction("BEGIN") as connection:
+            yield _Session(connection)
+
+    @contextmanager
+    def writing(self) -> Iterator["_Session"]:
+        with self._database.writer.transaction("BEGIN IMMEDIATE") as connection:
+            yield _Session(connection)
+
+    def exists(self) -> bool:
+        if self._path is None:
+            return self._database.was_opened
+        self._database.disconnect()  # The file may have been deleted and made anew since it was opened.
+        return any(Path(f"{self._path}{suffix}").exists() for suffix in ("", "-wal"))
+
+    def reset(self) -> None:
+        self._database.reset()
+
+    def rewrite(self) -> list[str]:
+        writer = self._database.writer
+        # Until its segments are merged, FTS5 only notes that a row is gone.
+        writer.write(
+            lambda connection: connection.execute("INSERT INTO postings (postings) VALUES ('optimize'); VACUUM")
+        )
+        deadline = time.monotonic() + _WAIT_FOR_READERS_S
+        while self._path is not None and not writer.write(self._empty_wal):
+            if time.monotonic() > deadline:
+                return [f"Another process keeps a transaction open on {self._path}, so its old pages are still there."]
+            time.sleep(0.01)
+        return []
+
+    def describe(self) -> str:
+        return "SQLite FTS5" + (", in a temporary file" if self._path is None else "")
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _empty_wal(self, connection: apsw.Connection) -> bool:
+        busy_handler = self._database.writer.busy_handler
+        try:
+            busy_handler.waits = False
+            return bool(connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0] == 0)
+        finally:
+            busy_handler.waits = True
+
+    def _translate(self, error: Exception) -> DeedlogError:
+        place = self._path or "the temporary folder"
+        found = database.views_error(place, error)
+        # Our own writes break no constraint, unless the tables disagree with each other.
+        if isinstance(error, apsw.ConstraintError) or isinstance(found, ViewDamaged):
+            return ViewDamaged(f"The search index in {place} is damaged ({error}). Run `deedlog index --rebuild`.")
+        return found
+
 
 class _Session:
+    """Reads and writes the search index inside one transaction."""
+
     def __init__(self, connection: apsw.Connection) -> None:
         self._execute: Any = connection.execute
         self._execute_many: Any = connection.executemany
@@ -143,7 +227,7 @@ class _Session:
 
 
 def _postings(scope: SearchScope) -> str:
-    """Takes one parameter, the match. The tokens see to the owner, so most searches need no join."""
+    """A FROM clause whose one parameter is the match. Tokens name their owner, so most searches need no join."""
     if scope.is_narrow:
         return f"postings(?) p CROSS JOIN documents d ON d.seq = p.rowid WHERE {scope_condition(scope, _blob)}"
     return "postings(?) p" + (f" WHERE p.rowid <= {scope.upto:d}" if scope.upto < MAX_SEQ else "")
@@ -155,90 +239,3 @@ def _any_of(terms: Sequence[Term], scope: SearchScope) -> str:
 
 def _blob(data: bytes) -> str:
     return f"x'{data.hex()}'"
-
-
-# --- The SearchIndex port on SQLite: its file. The queries are in `search_session`.
-
-_SCHEMA = """
-    CREATE TABLE state (id INTEGER PRIMARY KEY, state BLOB NOT NULL) STRICT;
-    CREATE TABLE owners (owner BLOB PRIMARY KEY, documents INTEGER NOT NULL) STRICT, WITHOUT ROWID;
-    CREATE TABLE documents (
-        seq INTEGER PRIMARY KEY,
-        owner BLOB NOT NULL,
-        stream BLOB NOT NULL,
-        turn INTEGER,
-        time_us INTEGER NOT NULL,
-        traits INTEGER NOT NULL,
-        length INTEGER NOT NULL,
-        terms BLOB NOT NULL) STRICT;
-    CREATE INDEX documents_in_turn ON documents (stream, turn);
-    CREATE VIRTUAL TABLE postings USING fts5 (
-        tokens, content = '', contentless_delete = 1, detail = none, tokenize = ascii);
-    CREATE TABLE vectors (seq INTEGER PRIMARY KEY, owner BLOB NOT NULL, failures INTEGER NOT NULL, vector BLOB) STRICT;
-    CREATE INDEX vectors_by_owner ON vectors (owner);
-    CREATE INDEX vectors_missing ON vectors (failures) WHERE vector IS NULL"""
-# Sorting and VACUUM spill to disk, so that memory stays bounded.
-_PRAGMAS = "PRAGMA cache_size = -16000; PRAGMA temp_store = FILE; PRAGMA journal_size_limit = 67108864"
-_WAIT_FOR_READERS_S = 10.0
-
-
-class SqliteSearch:
-    """Without a path, the index lives in a private temporary file that goes when it is closed."""
-
-    def __init__(self, path: Path | None = None) -> None:
-        self._path = path
-        self._database = DerivedDatabase(path, _SCHEMA, _PRAGMAS, self._translate)
-
-    @contextmanager
-    def reading(self) -> Iterator["_Session"]:
-        with self._database.reader().transaction("BEGIN") as connection:
-            yield _Session(connection)
-
-    @contextmanager
-    def writing(self) -> Iterator["_Session"]:
-        with self._database.writer.transaction("BEGIN IMMEDIATE") as connection:
-            yield _Session(connection)
-
-    def exists(self) -> bool:
-        if self._path is None:
-            return self._database.was_opened
-        self._database.disconnect()  # The file may have been deleted and made anew since it was opened.
-        return any(Path(f"{self._path}{suffix}").exists() for suffix in ("", "-wal"))
-
-    def reset(self) -> None:
-        self._database.reset()
-
-    def rewrite(self) -> list[str]:
-        writer = self._database.writer
-        # Until its segments are merged, FTS5 only notes that a row is gone.
-        writer.write(
-            lambda connection: connection.execute("INSERT INTO postings (postings) VALUES ('optimize'); VACUUM")
-        )
-        deadline = time.monotonic() + _WAIT_FOR_READERS_S
-        while self._path is not None and not writer.write(self._empty_wal):
-            if time.monotonic() > deadline:
-                return [f"Another process keeps a transaction open on {self._path}, so its old pages are still there."]
-            time.sleep(0.01)
-        return []
-
-    def describe(self) -> str:
-        return "SQLite FTS5" + (", in a temporary file" if self._path is None else "")
-
-    def close(self) -> None:
-        self._database.close()
-
-    def _empty_wal(self, connection: apsw.Connection) -> bool:
-        busy_handler = self._database.writer.busy_handler
-        try:
-            busy_handler.waits = False
-            return bool(connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0] == 0)
-        finally:
-            busy_handler.waits = True
-
-    def _translate(self, error: Exception) -> DeedlogError:
-        place = self._path or "the temporary folder"
-        found = database.views_error(place, error)
-        # Our own writes break no constraint, unless the tables disagree with each other.
-        if isinstance(error, apsw.ConstraintError) or isinstance(found, ViewDamaged):
-            return ViewDamaged(f"The search index in {place} is damaged ({error}). Run `deedlog index --rebuild`.")
-        return found

@@ -1,3 +1,5 @@
+"""Creating a tenant's files: databases, key file and restore folders. Each is private, and made by one process only."""
+
 import fcntl
 import os
 import shutil
@@ -11,8 +13,6 @@ from deedlog.events.errors import EncryptionKeyError, NotAStore
 from deedlog.storage.files import atomic_file, locked_folder, make_folder, sync_folder, try_lock
 from deedlog.storage.sqlite.database import LOCK_TIMEOUT_S, connect
 
-# --- Creating a store's files: private to their owner, and once, however many processes try.
-
 
 def make_private_file(path: Path) -> None:
     # Never open a database that exists: closing it would drop SQLite's locks for the whole process.
@@ -23,7 +23,10 @@ def make_private_file(path: Path) -> None:
 def create_database(
     path: Path, fill: Callable[[apsw.Connection], object], pragmas: str, *, discards_wal: bool = False
 ) -> None:
-    """In WAL mode. It is built aside and then renamed, so it is never seen half made, and an empty file is damage."""
+    """Create a database in WAL mode, unless it exists. `fill` writes its first content.
+
+    It is built under another name and then renamed, so it is never seen half made, and an empty file means damage.
+    """
     make_folder(path.parent)
     with creation_lock(path.parent):
         if path.exists():
@@ -43,7 +46,7 @@ def create_database(
 
 @contextmanager
 def restore_folder(log: Path) -> Iterator[Path]:
-    """A new folder, locked for as long as the restore lives."""
+    """A new folder in which to build a restored log. It is locked until the block ends, and then deleted."""
     remove_unfinished_restores(log)
     make_folder(aside := _restores(log) / os.urandom(4).hex())
     descriptor = os.open(aside.parent, os.O_RDONLY)
@@ -58,12 +61,12 @@ def restore_folder(log: Path) -> Iterator[Path]:
 
 
 def remove_unfinished_restores(log: Path) -> None:
-    """They hold a copy of the content. One that is still running fails, and changes nothing."""
+    """Delete all restore folders, since they hold copies of the content. A running restore then fails harmlessly."""
     shutil.rmtree(_restores(log), ignore_errors=True)
 
 
 def remove_killed_restores(log: Path) -> None:
-    """They may hold what has been forgotten since their backup was made."""
+    """Delete the restore folders if no restore is running. They may hold content that was erased since."""
     with suppress(OSError):
         descriptor = os.open(_restores(log), os.O_RDONLY)
         try:
@@ -82,11 +85,8 @@ def creation_lock(folder: Path) -> AbstractContextManager[None]:
     return locked_folder(folder, LOCK_TIMEOUT_S, f"Another process has kept {folder} locked. Nothing was written.")
 
 
-# --- The KeyStore port in a file of the store's folder, and in memory.
-
-
 class KeyFile:
-    """One key on each line, readable by the store's owner alone."""
+    """The KeyStore port in a file with one key on each line, which only the store's owner can read."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -114,7 +114,7 @@ class KeyFile:
 
 
 class KeysInMemory:
-    """For a store that ends with its process."""
+    """The KeyStore port for a store that ends with its process."""
 
     def __init__(self) -> None:
         self._texts: list[str] = []

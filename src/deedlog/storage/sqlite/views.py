@@ -41,7 +41,7 @@ _PUT_ROW = """INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)
 
 
 class SqliteViews:
-    """Without a path, the views live in a private temporary file that goes when they are closed."""
+    """One tenant's views, in their own file. Without a path, in a temporary file that is deleted on closing."""
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
@@ -70,6 +70,8 @@ class SqliteViews:
 
 
 class _Session:
+    """Reads and writes the views' rows inside one transaction."""
+
     def __init__(self, connection: apsw.Connection) -> None:
         self._execute: Any = connection.execute
         self._execute_many = connection.executemany

@@ -1,4 +1,4 @@
-"""A witness's records in a SQLite file."""
+"""The WitnessStore port on SQLite."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,8 +13,6 @@ from deedlog.storage.sqlite import tenant_files
 from deedlog.storage.sqlite.database import LazyConnection, connect
 from deedlog.storage.sqlite.locks import FileId, file_id
 
-# --- The Notebook port in one SQLite file. It has no WAL, so the file alone is the whole of it.
-
 _APPLICATION_ID = int.from_bytes(b"deew")
 FORMAT = 1
 _LOCK_TIMEOUT_MS = 5000
@@ -25,8 +23,12 @@ SCHEMA = f"""CREATE TABLE IF NOT EXISTS notes (
 _OF_KIND = "FROM notes WHERE tenant = ?1 AND kind = ?2"
 _INSERT = "INSERT INTO notes VALUES (?1, ?2, ?3, ?4) ON CONFLICT"
 
+_LOCK_TIMEOUT_S = 2.0
+
 
 class SqliteWitnessStore:
+    """A named witness's records in one SQLite file. It has no WAL, so that file alone holds everything."""
+
     def __init__(self, path: Path, tenant: str) -> None:
         self.label = str(path)
         self._path = path
@@ -96,16 +98,13 @@ class SqliteWitnessStore:
         return WitnessUnavailable(f"The witness {self._path} cannot be used ({error}).")
 
 
-# --- The Notebook port for a default witness: one log's notes, in a file of the state folder.
-#
-# Every store has one, so it is made to be cheap: it stays connected, and has a WAL. Nothing waits for it, so a file
-# that
-# is missing is made by the next write, and one that is damaged is started afresh.
-
-_LOCK_TIMEOUT_S = 2.0
-
-
 class DefaultWitnessStore(SqliteWitnessStore):
+    """A default witness's records: those of one log, in a file of the state folder.
+
+    Every store has one, so it is made cheap: it stays connected and has a WAL. No work depends on it, so the next write
+    creates a missing file, and a damaged file is started afresh.
+    """
+
     def __init__(self, path: Path, tenant: str) -> None:
         super().__init__(path, tenant)
         self._connection = LazyConnection(self._connect, self._unavailable, reopens=True, lock_path=path)
@@ -129,7 +128,7 @@ class DefaultWitnessStore(SqliteWitnessStore):
                     connection.execute("ROLLBACK")
 
         with self._connection.lock:
-            # Notes that went to a file which has been deleted would be lost.
+            # Records that went to a file which has been deleted would be lost.
             if file_id(self.label) != self._connected_to or not self._connection.locks.has_own_wal():
                 self._connection.disconnect()
             return self._connection.write(work)
