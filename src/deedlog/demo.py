@@ -22,7 +22,7 @@ from deedlog.reconciler.mirror import Mirror
 # --- The demo's outside world, in two plain files: a billing system that ignores idempotency keys, and tickets.
 
 
-class Outside:
+class DemoSystems:
     def __init__(self, mem: Memory) -> None:
         store = Path(mem._runtime.store.label)
         self.folder = (
@@ -83,7 +83,7 @@ def open_from_environment(*, read_only: bool = False) -> Memory:
 
 def app() -> list[Provider | Mirror]:
     with open_from_environment(read_only=True) as mem:
-        outside = Outside(mem)
+        outside = DemoSystems(mem)
     if not outside.folder.is_dir():
         raise NotFound("This store was not made by `deedlog demo`, or the demo's files are elsewhere.")
     return [outside.billing, outside.tickets]
@@ -109,7 +109,7 @@ def play(store: str, tenant: str, say: Callable[[str], None]) -> dict[str, Any]:
     with memory.open(store, tenant) as mem:
         if mem.head:
             raise InvalidInput("The demo needs an empty store. Nothing was written; give --store a new folder.")
-        outside = Outside(mem)
+        outside = DemoSystems(mem)
 
         def world() -> str:
             return f"Refunds at billing: {len(outside.refunds())}. Ticket: {outside.ticket(_RECORD)}."
@@ -151,8 +151,8 @@ CONVERSATION, RUN, RECORD = "ns-conv-1842", "cancel-1842", "ns-order-1842"
 REQUEST = "Please cancel order 1842 and refund me."
 
 
-def serve(mem: Memory, *, dies_after_paying: bool) -> dict[str, Any]:
-    outside = Outside(mem)
+def run_agent(mem: Memory, *, dies_after_paying: bool) -> dict[str, Any]:
+    outside = DemoSystems(mem)
 
     @effect(outside.billing, key="ns-order-{order}-refund-v1", record="ns-order-{order}", approval=True)
     def refund(order: int, cents: int, *, key: str) -> dict[str, Any]:
@@ -183,4 +183,4 @@ def serve(mem: Memory, *, dies_after_paying: bool) -> dict[str, Any]:
 
 if __name__ == "__main__":
     with open_from_environment() as agents_memory:
-        print(json.dumps(serve(agents_memory, dies_after_paying="--die" in sys.argv)))
+        print(json.dumps(run_agent(agents_memory, dies_after_paying="--die" in sys.argv)))

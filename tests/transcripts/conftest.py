@@ -4,7 +4,7 @@ from deedlog.transcripts.importer import import_paths
 
 
 @pytest.fixture
-def bring(mem, tmp_path):
+def import_text(mem, tmp_path):
     """Saves a file and imports it."""
 
     def save_and_import(content, name="input.jsonl"):

@@ -6,7 +6,7 @@ import pytest
 import deedlog
 from deedlog.memory.handles import Conversation
 from deedlog.transcripts.importer import import_paths
-from deedlog.transcripts.loading import writing
+from deedlog.transcripts.loaders import common
 from tests.support.processes import die, in_processes, until_killed
 from tests.transcripts.samples import PI_HEADER, chat, chatgpt, claude, lines, node, pi, problems, stored_once, texts
 
@@ -23,16 +23,16 @@ WHOLE = sorted("1122334455abcdefg")
 
 
 @pytest.mark.parametrize("value", ["\ud83d", "a\0b", "a\\u0000b", 2**53 + 1, 2**64, -(2**70), 1e-7])
-def test_awkward_values_arrive_exactly_and_once(bring, mem, value):
+def test_awkward_values_arrive_exactly_and_once(import_text, mem, value):
     message = {"role": "user", "content": "x", "value": value, str(value): 1}
     content = lines(json.dumps({"id": "c", "messages": [message]}), json.dumps(claude("a", None, message=message)))
-    assert (bring(content).added, bring(content).added) == (2, 0)
+    assert (import_text(content).added, import_text(content).added) == (2, 0)
     assert mem.conversation("c").messages() == mem.conversation("s").messages() == [message]
 
 
-def test_nan_refuses_its_conversation_by_path_and_writes_none_of_it(bring, mem):
+def test_nan_refuses_its_conversation_by_path_and_writes_none_of_it(import_text, mem):
     bad = {"id": "bad", "messages": [{"role": "user"}, {"role": "user", "score": float("nan")}]}
-    assert problems(bring(lines(bad, chat("ok", id="good")))) == [
+    assert problems(import_text(lines(bad, chat("ok", id="good")))) == [
         (1, "messages[1].score is NaN, which JSON cannot hold")
     ]
     assert texts(mem) == {"good": ["ok"]}
@@ -55,7 +55,7 @@ def test_a_killed_import_resumes(store, tmp_path, monkeypatch, writes):
 
     def work():
         extend, left = Conversation.extend, iter(range(writes))
-        monkeypatch.setattr(writing, "_BATCH_ITEMS", 2)
+        monkeypatch.setattr(common, "_BATCH_ITEMS", 2)
         Conversation.extend = lambda *given, **named: die() if next(left, None) is None else extend(*given, **named)
         import_paths([path], lambda: deedlog.open(store))
 
@@ -69,7 +69,7 @@ def test_a_killed_import_resumes(store, tmp_path, monkeypatch, writes):
 @pytest.mark.slow
 def test_imports_that_race_store_everything_once(store, tmp_path, monkeypatch):
     (path := tmp_path / "mixed.jsonl").write_text(MIXED)
-    monkeypatch.setattr(writing, "_BATCH_ITEMS", 1)
+    monkeypatch.setattr(common, "_BATCH_ITEMS", 1)
 
     def work(_):
         with deedlog.open(store) as mem:

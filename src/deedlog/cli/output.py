@@ -1,5 +1,3 @@
-"""Everything that is printed goes through here, so that stored text cannot drive the terminal."""
-
 import json
 import re
 import sys
@@ -9,7 +7,12 @@ from typing import Any
 
 import msgspec
 
+from deedlog.events import bodies, messages
+from deedlog.events.codec import Event
 from deedlog.replay.reader import Progress
+from deedlog.service.formatting import brief, compact, detail, moment, subject
+
+# --- Everything that is printed goes through here, so that stored text cannot drive the terminal.
 
 # Control characters, line separators, direction overrides and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -72,3 +75,33 @@ def progress_bar(label: str) -> Iterator[Progress]:
     with progress.Progress(console=console.Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(markup.escape(safe(label)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total or None)
+
+
+# --- An event as JSON, and as one line for people.
+
+
+def event_json(event: Event) -> dict[str, Any]:
+    return {
+        "seq": event.seq,
+        "epoch": event.epoch,
+        "time": event.time,
+        "type": event.type,
+        "stream": event.stream.hex(),
+        "version": event.version,
+        "link": event.link.hex(),
+        "body": None if isinstance(event.body, bodies.Removed) else event.body,
+    }
+
+
+def say_events(events: Iterable[Event]) -> None:
+    for event in events:
+        about = f"{subject(event)}  {brief(detail(event))}"
+        say(f"{event.seq:>5}  {moment(event.time)}  {event.type:<22}  {about}".rstrip())
+
+
+def say_message(seq: int, message: messages.Message) -> None:
+    say("", f"[{seq}] {messages.role(message)}")
+    if text := messages.text(message):
+        say_block(text, "    ")
+    for call in messages.calls(message):
+        say(f"  > calls {call.name} {call.arguments if isinstance(call.arguments, str) else compact(call.arguments)}")

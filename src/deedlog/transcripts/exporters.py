@@ -13,7 +13,7 @@ from deedlog.events.errors import CorruptLog
 from deedlog.events.messages import Message
 from deedlog.memory.handles import Conversation
 from deedlog.replay.reader import Reader
-from deedlog.transcripts.legibility import Legibility
+from deedlog.transcripts.readability import Readability
 
 # --- The log itself: a line of JSON for each event, with all that its link covers and the exact body.
 
@@ -134,11 +134,11 @@ def export_openai(chats: Iterable[Conversation]) -> Iterator[str]:
         owner = chat._chat_writer.lineage.owner()
         user = "" if owner is None else f'"user": {json.dumps(owner)}, '
         yield f'{{"id": {json.dumps(chat.id)}, {user}"messages": ['
-        separator, legibility = "", Legibility()
+        separator, readability = "", Readability()
         for event in chat._events():
             if isinstance(event.body, MessageAdded):
                 yield separator + json.dumps(event.body.message)
                 separator = ", "
-                legibility.add(event.body.message)
+                readability.add(event.body.message)
         # Otherwise an import would take it for a file that only resembles this format.
-        yield '], "verbatim": true}\n' if legibility.is_poor else "]}\n"
+        yield '], "verbatim": true}\n' if readability.is_poor else "]}\n"

@@ -1,5 +1,3 @@
-"""What the reader of a format makes of a file."""
-
 import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -9,34 +7,38 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from deedlog.events import values
+from deedlog.events.errors import InvalidInput
 from deedlog.events.message_input import Item, NewMessage, NewNote
 from deedlog.events.messages import Message
-from deedlog.transcripts.tree import Tree
+from deedlog.transcripts.json_records import JsonRecord
+from deedlog.transcripts.line_tree import LineTree
+
+# --- What the reader of a format makes of a file.
 
 # A larger number of seconds would be a time after the year 5000, so it counts milliseconds.
 _LEAST_MILLISECONDS = 1e11
 
 
-class Place(Struct, frozen=True):
+class Position(Struct, frozen=True):
     line: int | None = None
     item: int | None = None
 
 
-class Remark(Struct, frozen=True):
+class Diagnostic(Struct, frozen=True):
     """A `problem` is a record that did not arrive, and `unfinished` is the whole rest of a file.
 
     A `warning` arrived. What is `withheld` asked not to.
     """
 
-    place: Place
+    position: Position
     text: str
     kind: Literal["problem", "unfinished", "warning", "withheld"] = "problem"
 
 
-class Listed(Struct, frozen=True, kw_only=True):
+class ListTranscript(Struct, frozen=True, kw_only=True):
     """A conversation whose messages are known by their position. They can be gone through more than once."""
 
-    place: Place
+    position: Position
     id: str | None
     messages: Iterable[Message]
     times: Iterable[datetime | None] | None = None  # When each was said.
@@ -47,15 +49,15 @@ class Listed(Struct, frozen=True, kw_only=True):
     may_be_part: bool = False  # Only its messages give its id, and another file may hold others with that id.
 
 
-class Branched(Struct, frozen=True, kw_only=True):
+class TreeTranscript(Struct, frozen=True, kw_only=True):
     """A conversation whose lines name their parents. If it `may_resume`, another may hold its first lines.
 
     `former_ids` are the conversations that the first release split off from it. A backup is not `is_live`.
     """
 
-    place: Place
+    position: Position
     id: str
-    tree: Tree
+    tree: LineTree
     metadata: dict[str, Any] = {}
     may_resume: bool = False
     resumes: str | None = None
@@ -63,29 +65,29 @@ class Branched(Struct, frozen=True, kw_only=True):
     is_live: bool = True
 
 
-class Origin(Struct, frozen=True):
+class NotesFile(Struct, frozen=True):
     """A file that states facts. Its `id` is a digest of the machine's name and the file's `path`."""
 
     id: str
     path: str
 
 
-class Collected(Struct, frozen=True, kw_only=True):
+class KeyedTranscript(Struct, frozen=True, kw_only=True):
     """Messages from a file that gets rewritten, so that each is known by a key and not by its position.
 
     `facts` is for a file that lists all that holds: what each of its messages states, if anything, by the same keys.
     `former_id` is the conversation that the first release put this file in, if that was another.
     """
 
-    place: Place
+    position: Position
     id: str
     messages: dict[str, NewMessage]
     facts: dict[str, str] | None = None
-    origin: Origin | None = None
+    origin: NotesFile | None = None
     former_id: str | None = None
 
 
-Transcript = Listed | Branched | Collected
+Transcript = ListTranscript | TreeTranscript | KeyedTranscript
 
 
 def checked(item: Item) -> Item:
@@ -124,3 +126,31 @@ def time_of(value: object, *, is_local: bool = False) -> datetime | None:
     except (ValueError, OverflowError, OSError):
         pass
     return None
+
+
+# --- What the session files of Claude Code, Codex and OpenClaw have in common.
+
+
+def item_of(record: JsonRecord, message_types: tuple[str, ...], field: str = "message") -> Item:
+    """A message with the rest of its line beside it, or for any other type of line a note."""
+    line = record.value
+    if record.problem or not isinstance(line, dict) or not isinstance(line.get("type"), str):
+        raise InvalidInput(record.problem or "is not a line of a session: an object with a type")
+    time = time_of(line.get("timestamp"))
+    message = line.get(field)
+    # Whatever its type is called, a line that holds something said must not vanish among the notes.
+    if line["type"] not in message_types and not (isinstance(message, dict) and "role" in message):
+        return checked(NewNote(line, time))
+    if not isinstance(message, dict):
+        raise InvalidInput(f"is of type {line['type']!r}, but its {field} is not an object")
+    rest = {name: value for name, value in line.items() if name != field}
+    return checked(NewMessage(message, time or time_of(message.get("timestamp")), rest))
+
+
+def fields_of(item: Item) -> dict[str, Any]:
+    """The fields of the line that the item came from, apart from its message."""
+    return item.data if isinstance(item, NewNote) else item.metadata or {}
+
+
+def object_in(fields: dict[str, Any], name: str) -> dict[str, Any]:
+    return found if isinstance(found := fields.get(name), dict) else {}

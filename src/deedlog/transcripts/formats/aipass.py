@@ -5,8 +5,8 @@ from typing import Any
 
 from deedlog.events.errors import InvalidInput
 from deedlog.events.message_input import NewMessage
-from deedlog.transcripts.records import Record
-from deedlog.transcripts.transcript import Collected, Place, Remark, checked, digest, name_in, time_of
+from deedlog.transcripts.json_records import JsonRecord
+from deedlog.transcripts.transcript import Diagnostic, KeyedTranscript, Position, checked, digest, name_in, time_of
 
 
 def recognises(value: dict[str, Any]) -> bool:
@@ -16,11 +16,11 @@ def recognises(value: dict[str, Any]) -> bool:
     return _is_mail(value)
 
 
-def read(records: Iterable[Record]) -> Iterator[Collected | Remark]:
+def read(records: Iterable[JsonRecord]) -> Iterator[KeyedTranscript | Diagnostic]:
     for record in records:
-        place, fields = Place(record.line, record.item), record.value
+        position, fields = Position(record.line, record.item), record.value
         if record.problem:
-            yield Remark(place, record.problem)
+            yield Diagnostic(position, record.problem)
             continue
         is_mailbox = isinstance(fields, dict) and isinstance(fields.get("messages"), list)
         by_sender: dict[str, dict[str, NewMessage]] = {}
@@ -29,17 +29,17 @@ def read(records: Iterable[Record]) -> Iterator[Collected | Remark]:
             try:
                 key, item = _keyed(mail)
             except InvalidInput as error:
-                yield Remark(place, f"messages[{index}]: {error}" if is_mailbox else str(error))
+                yield Diagnostic(position, f"messages[{index}]: {error}" if is_mailbox else str(error))
                 continue
             if item.time is None and (stamp := mail.get("timestamp")):
                 problem = f"the time {stamp!r:.60} is not in the form 2026-02-01 10:00:00, so its mail is dated today"
-                yield Remark(place, problem, "warning")
+                yield Diagnostic(position, problem, "warning")
             mails = by_sender.setdefault(mail["from"], {})
             while key in mails and not name_in(mail, "id"):
                 key = f"mail-{digest(key)}"
             mails[key] = item
         for sender, mails in by_sender.items():
-            yield Collected(place=place, id=f"aipass/{sender}", messages=mails)
+            yield KeyedTranscript(position=position, id=f"aipass/{sender}", messages=mails)
 
 
 def _is_mail(value: object) -> bool:

@@ -8,9 +8,18 @@ from deedlog.events import values
 from deedlog.events.errors import InvalidInput
 from deedlog.events.message_input import Item, NewMessage, NewNote
 from deedlog.events.messages import Message
-from deedlog.transcripts.records import Record
-from deedlog.transcripts.transcript import Branched, Place, Remark, checked, digest, name_in, time_of, tool_call
-from deedlog.transcripts.tree import ROOT, Tree
+from deedlog.transcripts.json_records import JsonRecord
+from deedlog.transcripts.line_tree import ROOT, LineTree
+from deedlog.transcripts.transcript import (
+    Diagnostic,
+    Position,
+    TreeTranscript,
+    checked,
+    digest,
+    name_in,
+    time_of,
+    tool_call,
+)
 
 Node = dict[str, Any]
 
@@ -24,11 +33,11 @@ def recognises(value: dict[str, Any]) -> bool:
     return isinstance(mapping, dict) and any(isinstance(node, dict) and "message" in node for node in mapping.values())
 
 
-def read(records: Iterable[Record]) -> Iterator[Branched | Remark]:
+def read(records: Iterable[JsonRecord]) -> Iterator[TreeTranscript | Diagnostic]:
     for record in records:
-        place, fields = Place(record.line, record.item), record.value
+        position, fields = Position(record.line, record.item), record.value
         if record.problem or not isinstance(fields, dict):
-            yield Remark(place, record.problem or "is not a conversation: an object with a mapping")
+            yield Diagnostic(position, record.problem or "is not a conversation: an object with a mapping")
             continue
         id = name_in(fields, "conversation_id", "id")
         called = f"the conversation {id or fields.get('title')!r:.80}"
@@ -36,25 +45,25 @@ def read(records: Iterable[Record]) -> Iterator[Branched | Remark]:
             # Not by its title, which is part of what is not to be remembered.
             which = f"the conversation {id!r:.80}" if id else "a conversation"
             advice = "if an earlier import stored it, `deedlog forget` erases it"
-            yield Remark(place, f"{which} is marked is_do_not_remember, and was left out; {advice}", "withheld")
+            yield Diagnostic(position, f"{which} is marked is_do_not_remember, and was left out; {advice}", "withheld")
             continue
-        with closing(Tree()) as tree:
+        with closing(LineTree()) as tree:
             metadata = {name: value for name, value in fields.items() if name != "mapping"}
             try:
                 values.check(metadata, "record")
-                leaf = _grow(tree, fields)
+                leaf = _add_nodes(tree, fields)
             except InvalidInput as error:
-                yield Remark(place, f"{called}: {error}")
+                yield Diagnostic(position, f"{called}: {error}")
                 continue
             for _, gap in tree.finish(leaf, is_stated=True):
-                yield Remark(place, f"{called} {gap}", "warning")
+                yield Diagnostic(position, f"{called} {gap}", "warning")
             if unread := _unread_type(fields["mapping"]):
-                yield Remark(place, f"in {called}, no text can be read from content of type {unread}", "warning")
+                yield Diagnostic(position, f"in {called}, no text can be read from content of type {unread}", "warning")
             id = id or f"chatgpt-{digest([fields.get('create_time'), tree.first_message_id])}"
-            yield Branched(place=place, id=id, tree=tree, metadata=metadata)
+            yield TreeTranscript(position=position, id=id, tree=tree, metadata=metadata)
 
 
-def _grow(tree: Tree, fields: dict[str, Any]) -> int | None:
+def _add_nodes(tree: LineTree, fields: dict[str, Any]) -> int | None:
     """Gives the node that the current branch ends at."""
     mapping = fields.get("mapping")
     if not isinstance(mapping, dict):

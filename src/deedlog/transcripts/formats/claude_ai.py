@@ -8,10 +8,19 @@ from deedlog.events import messages, values
 from deedlog.events.errors import InvalidInput
 from deedlog.events.message_input import NewMessage
 from deedlog.events.messages import Message
-from deedlog.transcripts.formats.lines import fields_of
-from deedlog.transcripts.records import Record
-from deedlog.transcripts.transcript import Branched, Place, Remark, checked, digest, name_in, time_of, tool_call
-from deedlog.transcripts.tree import ROOT, Tree
+from deedlog.transcripts.json_records import JsonRecord
+from deedlog.transcripts.line_tree import ROOT, LineTree
+from deedlog.transcripts.transcript import (
+    Diagnostic,
+    Position,
+    TreeTranscript,
+    checked,
+    digest,
+    fields_of,
+    name_in,
+    time_of,
+    tool_call,
+)
 
 _NO_PARENT = "00000000-0000-4000-8000-000000000000"
 
@@ -21,32 +30,32 @@ def recognises(value: dict[str, Any]) -> bool:
     return isinstance(said, list) and (any(map(_is_message, said)) if said else "uuid" in value)
 
 
-def read(records: Iterable[Record]) -> Iterator[Branched | Remark]:
+def read(records: Iterable[JsonRecord]) -> Iterator[TreeTranscript | Diagnostic]:
     for record in records:
-        place, fields = Place(record.line, record.item), record.value
+        position, fields = Position(record.line, record.item), record.value
         if record.problem or not isinstance(fields, dict) or not isinstance(fields.get("chat_messages"), list):
-            yield Remark(place, record.problem or "is not a conversation: an object with chat_messages")
+            yield Diagnostic(position, record.problem or "is not a conversation: an object with chat_messages")
             continue
         metadata = {name: value for name, value in fields.items() if name != "chat_messages"}
-        with closing(Tree()) as tree:
+        with closing(LineTree()) as tree:
             try:
                 values.check(metadata, "record")
                 for index, original in enumerate(fields["chat_messages"]):
-                    _grow(tree, original, index)
+                    _add_message(tree, original, index)
             except InvalidInput as error:
-                yield Remark(place, str(error))
+                yield Diagnostic(position, str(error))
                 continue
             id = name_in(fields, "uuid") or f"claude-{digest([fields.get('created_at'), tree.first_message_id])}"
             for _, gap in tree.finish(tree.find(name_in(fields, "current_leaf_message_uuid") or "")):
-                yield Remark(place, f"the conversation {id!r:.80} {gap}", "warning")
-            yield Branched(place=place, id=id, tree=tree, metadata={"title": fields.get("name")} | metadata)
+                yield Diagnostic(position, f"the conversation {id!r:.80} {gap}", "warning")
+            yield TreeTranscript(position=position, id=id, tree=tree, metadata={"title": fields.get("name")} | metadata)
 
 
 def _is_message(value: object) -> bool:
     return isinstance(value, dict) and isinstance(value.get("sender"), str) and bool(value.keys() & {"text", "content"})
 
 
-def _grow(tree: Tree, original: Any, index: int) -> None:
+def _add_message(tree: LineTree, original: Any, index: int) -> None:
     if not _is_message(original):
         raise InvalidInput(f"chat_messages[{index}] is not a message: an object with a sender and a text")
     values.check(original, f"chat_messages[{index}]")

@@ -13,12 +13,11 @@ from msgspec.structs import replace
 from deedlog.events import messages, values
 from deedlog.events.errors import InvalidInput
 from deedlog.events.message_input import Item, NewMessage
-from deedlog.transcripts.formats import openai
-from deedlog.transcripts.formats.lines import fields_of, item_of, object_in
-from deedlog.transcripts.identity import name_of
-from deedlog.transcripts.records import Record
-from deedlog.transcripts.sessions import Copy, Line, Link
-from deedlog.transcripts.transcript import Listed, Place, Remark, name_in
+from deedlog.transcripts.formats import message_lists
+from deedlog.transcripts.json_records import JsonRecord
+from deedlog.transcripts.line_identity import digest_of
+from deedlog.transcripts.session_merger import ParentLink, SessionCopy, SessionLine
+from deedlog.transcripts.transcript import Diagnostic, ListTranscript, Position, fields_of, item_of, name_in, object_in
 
 _TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 # Codex puts instructions and facts about the machine into messages of the user. They are no turns.
@@ -29,10 +28,10 @@ def recognises(value: dict[str, Any]) -> bool:
     return (value.get("type") in _TYPES and isinstance(value.get("payload"), dict)) or _is_old_header(value)
 
 
-def read(records: Iterable[Record]) -> Iterator[Line | Listed | Remark]:
+def read(records: Iterable[JsonRecord]) -> Iterator[SessionLine | ListTranscript | Diagnostic]:
     start = 0
 
-    def file_of(record: Record) -> int:
+    def file_of(record: JsonRecord) -> int:
         """Files may have been joined. Gives the line of an old header for its session's lines, and otherwise 0."""
         nonlocal start
         if isinstance(record.value, dict) and recognises(record.value):
@@ -43,43 +42,43 @@ def read(records: Iterable[Record]) -> Iterator[Line | Listed | Remark]:
         yield from (_read_old if is_old else _read_lines)(run)
 
 
-def _read_lines(records: Iterator[Record]) -> Iterator[Line | Remark]:
+def _read_lines(records: Iterator[JsonRecord]) -> Iterator[SessionLine | Diagnostic]:
     copy, ancestors, follows_header = None, set[str | None](), False
     for record in records:
         try:
             item = item_of(record, ("response_item",), "payload")
             _turns_taken_back(item)
         except InvalidInput as error:
-            yield Remark(Place(record.line), str(error))
+            yield Diagnostic(Position(record.line), str(error))
             continue
         payload = object_in(record.value, "payload")
         id = name_in(payload, "id") if record.value["type"] == "session_meta" else None
         # A fork's file goes on with a copy of its parent's, header and all.
         is_header = id is not None and id not in ancestors and not follows_header
         if copy is None or is_header:
-            copy = Copy(
-                linker=_Linker, line=record.line, id=id or f"codex-{name_of(item)}", header=payload if id else {}
+            copy = SessionCopy(
+                linker=_Linker, line=record.line, id=id or f"codex-{digest_of(item)}", header=payload if id else {}
             )
             ancestors = set()
             if id is None:
                 warning = f"has no header with the session's id, so it is called {copy.id}"
-                yield Remark(Place(record.line), warning, "warning")
+                yield Diagnostic(Position(record.line), warning, "warning")
         if follows_header := id is not None:
             ancestors |= {id, name_in(payload, "forked_from_id")}
-        copy.is_familiar &= record.value["type"] in _TYPES
-        yield Line(copy, record.line, None if is_header else item)
+        copy.has_known_types &= record.value["type"] in _TYPES
+        yield SessionLine(copy, record.line, None if is_header else item)
 
 
-def _read_old(records: Iterator[Record]) -> Iterator[Listed | Remark]:
+def _read_old(records: Iterator[JsonRecord]) -> Iterator[ListTranscript | Diagnostic]:
     header = next(records)
     try:
         values.check(header.value, "header")
     except InvalidInput as error:
-        yield Remark(Place(header.line), str(error))
+        yield Diagnostic(Position(header.line), str(error))
         return
     items = (each for each in records if not (isinstance(each.value, dict) and "record_type" in each.value))
-    for found in openai.read(items):
-        if isinstance(found, Listed) and found.id is None and not found.metadata:
+    for found in message_lists.read(items):
+        if isinstance(found, ListTranscript) and found.id is None and not found.metadata:
             yield replace(found, id=name_in(header.value, "id"), metadata=header.value, had_no_id=True)
         else:
             yield found
@@ -103,13 +102,13 @@ class _Linker:
     def __init__(self) -> None:
         self._before_turns: list[int] = []
 
-    def __call__(self, item: Item, previous: int) -> Link:
+    def __call__(self, item: Item, previous: int) -> ParentLink:
         if isinstance(item, NewMessage):
             if messages.role(item.message) == "user" and not _INJECTED.match(messages.text(item.message)):
                 self._before_turns.append(previous)
-            return Link()
+            return ParentLink()
         if not (turns := _turns_taken_back(item)) or not self._before_turns:
-            return Link()
+            return ParentLink()
         parent = self._before_turns[-turns:][0]
         del self._before_turns[-turns:]
-        return Link(parent, is_jump=True)
+        return ParentLink(parent, is_jump=True)

@@ -6,12 +6,11 @@ from typing import Any
 from deedlog.events import messages
 from deedlog.events.errors import InvalidInput
 from deedlog.events.message_input import Item, NewMessage
-from deedlog.transcripts.formats.lines import fields_of, item_of
-from deedlog.transcripts.identity import name_of
-from deedlog.transcripts.records import Record
-from deedlog.transcripts.sessions import Copy, Line, Link, id_in_file_name
-from deedlog.transcripts.transcript import Place, Remark, digest, name_in
-from deedlog.transcripts.tree import ROOT
+from deedlog.transcripts.json_records import JsonRecord
+from deedlog.transcripts.line_identity import digest_of
+from deedlog.transcripts.line_tree import ROOT
+from deedlog.transcripts.session_merger import ParentLink, SessionCopy, SessionLine, id_in_file_name
+from deedlog.transcripts.transcript import Diagnostic, Position, digest, fields_of, item_of, name_in
 
 _JUMPS = ("branch_summary", "leaf")
 _NOTE_TYPES = (*_JUMPS, "compaction", "custom", "custom_message", "label", "reset", "session_info")
@@ -26,14 +25,14 @@ def recognises(value: dict[str, Any]) -> bool:
     return is_message or "parentId" in value or (value["type"] == "session" and "id" in value)
 
 
-def read(records: Iterable[Record], id: str | None = None) -> Iterator[Line | Remark]:
+def read(records: Iterable[JsonRecord], id: str | None = None) -> Iterator[SessionLine | Diagnostic]:
     """`id` names a session that has no header."""
-    copy, was_split, named = None, False, dict[str, Copy]()
+    copy, was_split, named = None, False, dict[str, SessionCopy]()
     for record in records:
         try:
             item = item_of(record, ("message",))
         except InvalidInput as error:
-            yield Remark(Place(record.line), str(error))
+            yield Diagnostic(Position(record.line), str(error))
             continue
         entry, is_header = record.value, record.value["type"] == "session"
         if not (is_header or id or (copy and copy.header)) and (own := name_in(entry, "sessionId", "session_id")):
@@ -43,23 +42,23 @@ def read(records: Iterable[Record], id: str | None = None) -> Iterator[Line | Re
         elif copy is None or is_header:
             copy, was_split = _copy(entry if is_header else {}, record.line, id), False
             if copy.id is None:
-                copy.id = f"openclaw-{digest(entry) if is_header else name_of(item)}"
+                copy.id = f"openclaw-{digest(entry) if is_header else digest_of(item)}"
                 warning = f"has no header with the session's id, so it is called {copy.id}"
-                yield Remark(Place(record.line), warning, "warning")
+                yield Diagnostic(Position(record.line), warning, "warning")
         elif was_split and recognises(entry):
-            copy.former_ids.append(f"openclaw-{name_of(item)}")
+            copy.former_ids.append(f"openclaw-{digest_of(item)}")
             was_split = False
         # The first release took such a line for another format, and what followed it for another session.
         was_split |= entry["type"] == "compaction" and "parentId" not in entry
         is_own_header = is_header and not entry.keys().isdisjoint(("cwd", "version"))
-        copy.is_familiar &= is_own_header or entry["type"] in _NOTE_TYPES or entry["type"].endswith("_change")
-        yield Line(copy, record.line, None if is_header else item)
+        copy.has_known_types &= is_own_header or entry["type"] in _NOTE_TYPES or entry["type"].endswith("_change")
+        yield SessionLine(copy, record.line, None if is_header else item)
 
 
-def _copy(header: dict[str, Any], line: int, id: str | None) -> Copy:
+def _copy(header: dict[str, Any], line: int, id: str | None) -> SessionCopy:
     """A session that was branched or rotated off another names that one's file, and starts with some of its lines."""
     origin = id_in_file_name(name_in(header, "parentSession", "branchedFrom") or "")
-    return Copy(
+    return SessionCopy(
         linker=_Linker,
         line=line,
         id=name_in(header, "id") or id,
@@ -75,12 +74,12 @@ class _Linker:
     def __init__(self) -> None:
         self._opens_with_prompt: bool | None = None
 
-    def __call__(self, item: Item, previous: int) -> Link:
+    def __call__(self, item: Item, previous: int) -> ParentLink:
         entry = fields_of(item)
         message = item.message if isinstance(item, NewMessage) else {}
         role, is_jump = messages.role(message), entry["type"] in _JUMPS
         if (entry.get("appendMode") == "side" and not is_jump) or message.get("model") in _OWN_MODELS:
-            return Link()
+            return ParentLink()
         field = "targetId" if entry["type"] == "leaf" else "parentId"
         is_root = field in entry and entry[field] is None
         # Compaction and repair write lines without a parent too. Only an edit of the first prompt starts anew.
@@ -89,4 +88,4 @@ class _Linker:
             self._opens_with_prompt = is_root and role == "user"
         is_new_turn = role in ("user", "assistant") and message.get("stopReason") not in ("error", "aborted")
         parent = ROOT if starts_anew else name_in(entry, field)
-        return Link(parent, is_new_turn, is_jump=is_jump)
+        return ParentLink(parent, is_new_turn, is_jump=is_jump)

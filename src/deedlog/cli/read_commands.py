@@ -1,0 +1,261 @@
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from deedlog.cli import options, output
+from deedlog.cli.output import say
+from deedlog.events import codec
+from deedlog.events.bodies import ConversationForked, MessageAdded
+from deedlog.events.codec import Event
+from deedlog.events.errors import InvalidInput, NotFound
+from deedlog.memory import memory
+from deedlog.memory.handles import with_masks
+from deedlog.memory.memory import Memory
+from deedlog.replay.views import BUILT_IN
+from deedlog.service.formatting import brief, compact, moment
+
+# --- `deedlog list`, and the tables that other commands share with it.
+
+Statuses = list[str] | None
+
+
+@dataclass(frozen=True)
+class Listing:
+    fetch: Callable[[Memory, Statuses, int | None], Sequence[Any]]
+    header: tuple[str, ...]
+    row: Callable[[Any], tuple[Any, ...]]
+
+
+def _attempts(mem: Memory, statuses: Statuses, limit: int | None) -> list[dict[str, Any]]:
+    def everything() -> Iterator[dict[str, Any]]:
+        for effect in mem.effects():
+            about = {"key": effect.key, "run": effect.run, "tool": effect.tool, "arguments": effect.arguments}
+            yield from (about | msgspec.structs.asdict(attempt) for attempt in effect.attempts)
+        for tally in mem.observed() if not statuses or "observed" in statuses else ():
+            calls = mem.conversation(tally.conversation).tool_calls()
+            yield from (msgspec.structs.asdict(call) for call in calls if call.conversation == tally.conversation)
+
+    known = ("started", "succeeded", "failed", "unknown", "settled", "observed")
+    if wrong := set(statuses or ()) - set(known):
+        raise InvalidInput(f"{min(wrong)!r:.60} is not a status of attempts. Use one of: {', '.join(known)}.")
+    return list(islice((each for each in everything() if not statuses or each["status"] in statuses), limit))
+
+
+def _arguments(arguments: object) -> str:
+    return brief(arguments if isinstance(arguments, str) else compact(arguments), 80)
+
+
+LISTINGS = {
+    "conversations": Listing(
+        lambda mem, statuses, limit: mem.conversations(statuses, limit=limit),
+        ("conversation", "user", "status", "messages", "events", "started", "fork of"),
+        lambda c: (c.id, c.user, c.status, c.messages, f"{c.first_seq}-{c.last_seq}", moment(c.started_at), c.parent),
+    ),
+    "replies": Listing(
+        lambda mem, statuses, limit: mem.replies(statuses, limit=limit),
+        ("conversation", "reply", "status", "chunks", "message"),
+        lambda r: (r.conversation, r.id, r.status, r.chunks, r.message_seq),
+    ),
+    "runs": Listing(
+        lambda mem, statuses, limit: mem.runs(statuses, limit=limit),
+        ("run", "status", "conversation", "steps", "effects", "leased to", "started"),
+        lambda r: (
+            r.id,
+            r.status,
+            r.conversation,
+            r.steps,
+            len(r.effects),
+            r.lease and r.lease.owner,
+            moment(r.started_at),
+        ),
+    ),
+    "effects": Listing(
+        lambda mem, statuses, limit: mem.effects(statuses, limit=limit),
+        ("key", "status", "tool", "provider", "attempts", "receipts", "arguments"),
+        lambda e: (e.key, e.status, e.tool, e.provider, len(e.attempts), len(e.receipts), _arguments(e.arguments)),
+    ),
+    "attempts": Listing(
+        _attempts,
+        ("seq", "status", "tool", "key or conversation", "arguments"),
+        lambda a: (a["seq"], a["status"], a["tool"], a.get("key") or a["conversation"], _arguments(a["arguments"])),
+    ),
+    "approvals": Listing(
+        lambda mem, statuses, limit: mem.approvals(statuses or "waiting", limit=limit),
+        ("approval", "status", "tool", "key", "by", "expires", "arguments"),
+        # In full, because this is what the person is agreeing to.
+        lambda a: (a.id, a.status, a.tool, a.key, a.by, moment(a.expires_at), compact(a.arguments)),
+    ),
+    "records": Listing(
+        lambda mem, statuses, limit: mem.records(statuses, limit=limit),
+        ("record", "status", "receipts", "repairs", "effects"),
+        lambda r: (
+            r.id,
+            r.status,
+            len(r.receipts),
+            r.repairs,
+            brief(", ".join(f"{e.tool or e.key} {e.status}" for e in r.effects.values())),
+        ),
+    ),
+}
+
+
+def say_listing(kind: str, items: Sequence[Any], empty: str = "") -> None:
+    output.say_table(LISTINGS[kind].header, map(LISTINGS[kind].row, items), empty)
+
+
+def say_rows(rows: dict[str, Any], empty: str = "") -> None:
+    output.say_table(("key", "state"), ((key, brief(compact(state))) for key, state in rows.items()), empty)
+
+
+def list_(
+    what: Annotated[
+        str, typer.Argument(metavar="WHAT", help=f"{', '.join(LISTINGS)}, tenants, or one of your views (with --app).")
+    ] = "conversations",
+    status: Annotated[list[str] | None, typer.Option(help="Only this status. May be repeated.")] = None,
+    limit: Annotated[
+        int | None, typer.Option("--limit", "-n", min=0, max=2**62, help="At most this many, oldest first.")
+    ] = None,
+    at: options.At = None,
+    app: options.App = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """List conversations, replies, runs, effects, attempts, approvals or records."""
+    if what == "tenants":
+        names = memory.tenants(store)
+        output.say_json(names) if json else output.say(*names)
+        return
+    with options.reading(store, tenant, at, app) as mem:
+        if what in LISTINGS:
+            items = LISTINGS[what].fetch(mem, status, limit)
+            none = "No approvals are waiting." if what == "approvals" and not status else f"No {what}."
+            output.say_json(items) if json else say_listing(what, items, none)
+        elif what in (own := own_views(mem)):
+            if status:
+                raise InvalidInput("The rows of your own views have no status.")
+            with redirect_stdout(sys.stderr):  # A fold that prints must not spoil --json.
+                rows = dict(islice(mem.view(what).rows().items(), limit))
+            output.say_json(rows) if json else say_rows(rows, "No rows.")
+        else:
+            raise InvalidInput(f"Cannot list {what!r:.60}. Use one of: {', '.join([*LISTINGS, 'tenants', *own])}.")
+
+
+def own_views(mem: Memory) -> list[str]:
+    return [projection.name for projection in mem._runtime.projections if projection not in BUILT_IN]
+
+
+# --- `deedlog show`: one thing in full, read from its own events.
+
+# What --json prints, and how to print it for people.
+Shown = tuple[dict[str, Any], Callable[[], None]]
+
+
+def show(
+    names: Annotated[
+        list[str], typer.Argument(metavar="[KIND] NAME", help="A conversation, run, record, effect, approval or event.")
+    ],
+    at: options.At = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Show one conversation, run, record, effect, approval or event."""
+    *kinds, name = names
+    if len(kinds) > 1 or (kinds and kinds[0] not in _KINDS):
+        raise InvalidInput(f"Give a name, or a kind and a name. The kinds are: {', '.join(_KINDS)}.")
+    with options.reading(store, tenant, at) as mem:
+        found = {kind: shown for kind in kinds or _KINDS if (shown := _KINDS[kind](mem, name))}
+        if not found:
+            when = f" at offset {mem.head}" if at else ""
+            raise NotFound(f"There is no {kinds[0] if kinds else 'item'} {name!r:.200}{when}. See `deedlog list`.")
+        (kind, (data, say_it)), *others = found.items()
+        if others:
+            output.complain(f"Showing the {kind}. This is also the name of: {', '.join(k for k, _ in others)}.")
+        output.say_json({"kind": kind} | data) if json else say_it()
+
+
+def _conversation(mem: Memory, name: str) -> Shown | None:
+    chat = mem.conversation(name)
+    if (state := chat.state()) is None:
+        return None
+
+    def say_it() -> None:
+        say_listing("conversations", [state])
+        for event in chat.timeline():
+            if isinstance(event.body, MessageAdded):
+                output.say_message(event.seq, event.body.message)
+            elif isinstance(event.body, ConversationForked):
+                say("", f"-- {event.body.conversation} forks here --")
+
+    return _fields(state) | {"messages": chat.messages(), "metadata": chat.metadata()}, say_it
+
+
+def _run(mem: Memory, name: str) -> Shown | None:
+    run = mem.run(name)
+    if (state := run.state()) is None:
+        return None
+    run = with_masks(run)
+    more = {"steps": run.steps(), "effects": run.effects(), "checkpoint": run.last_checkpoint(), "result": run.result()}
+    return _with_timeline(_fields(state) | more, run.timeline(), runs=[state], effects=run.effects())
+
+
+def _record(mem: Memory, name: str) -> Shown | None:
+    record = mem.record(name)
+    if (state := record.state()) is None:
+        return None
+    data = _fields(state) | {"receipts": state.receipts}
+    return _with_timeline(data, record.timeline(), records=[state], effects=list(state.effects.values()))
+
+
+def _effect(mem: Memory, name: str) -> Shown | None:
+    if (state := mem.effect(name)) is None:
+        return None
+    data = _fields(state) | {"retries": state.retries}
+    return _with_timeline(data, list(mem.events(key=name)), effects=[state], approvals=list(state.approvals))
+
+
+def _approval(mem: Memory, name: str) -> Shown | None:
+    with suppress(NotFound):
+        approval = mem.approval(name)
+        return _fields(approval), lambda: say_listing("approvals", [approval])
+    return None
+
+
+def _event(mem: Memory, name: str) -> Shown | None:
+    if not re.fullmatch("[0-9]{1,18}", name) or (entry := mem._runtime.reader.entry(int(name))) is None:
+        return None
+    data = output.event_json(codec.decode(entry))
+    return data, lambda: output.say_table((), ((field, compact(value)) for field, value in data.items()))
+
+
+def _with_timeline(data: dict[str, Any], timeline: list[Event], **tables: list[Any]) -> Shown:
+    def say_it() -> None:
+        for kind, items in tables.items():
+            if items:
+                say_listing(kind, items)
+                say("")
+        output.say_events(timeline)
+
+    return data | {"timeline": [output.event_json(event) for event in timeline]}, say_it
+
+
+def _fields(state: msgspec.Struct) -> dict[str, Any]:
+    return msgspec.structs.asdict(state)
+
+
+_KINDS = {
+    "conversation": _conversation,
+    "run": _run,
+    "record": _record,
+    "effect": _effect,
+    "approval": _approval,
+    "event": _event,
+}

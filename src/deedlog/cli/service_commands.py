@@ -1,0 +1,192 @@
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from deedlog.cli import options, output
+from deedlog.cli.options import load_app
+from deedlog.events.errors import InvalidInput, MissingExtra
+from deedlog.events.limits import MIB
+from deedlog.events.provider import Provider
+from deedlog.memory import memory
+from deedlog.memory.memory import Memory
+from deedlog.projections.projection import View
+from deedlog.recall.settings import Recall
+from deedlog.reconciler.mirror import Mirror
+from deedlog.service.formatting import moment
+from deedlog.service.tokens import ROLES, Token, TokenStore
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="Anywhere but on loopback, put a proxy with TLS in front.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8470,
+    app: options.App = None,
+    reconcile_every: Annotated[str, typer.Option(metavar="AGE", help="With --app; 0 for never.")] = "5m",
+    repair: Annotated[bool, typer.Option("--repair", help="Let the scheduled reconciliation repair.")] = False,
+    backups: Annotated[
+        Path | None, typer.Option(envvar="DEEDLOG_BACKUPS", help="The backup whose state is shown.")
+    ] = None,
+    max_body: Annotated[int, typer.Option(min=1, max=256, metavar="MIB", help="The largest request.")] = 20,
+    rate: Annotated[int, typer.Option(min=1, help="Requests a second for each token.")] = 1000,
+    max_open: Annotated[int, typer.Option(min=1, help="Tenants to keep open; each holds connections.")] = 32,
+    max_connections: Annotated[int, typer.Option(min=16, max=2**20, help="Clients' connections to keep open.")] = 4096,
+    witness: options.Witness = None,
+    store: options.Store = options.STORE,
+    tenant: Annotated[
+        str, typer.Option(envvar="DEEDLOG_TENANT", help="For the first sign-in and the mirrors. All are served.")
+    ] = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Serve the HTTP API and the console."""
+    try:
+        from deedlog.service import logs
+        from deedlog.service.server import Server
+        from deedlog.service.settings import Settings
+    except ImportError as error:
+        raise MissingExtra(
+            f"Serving needs the 'server' extra ({error}). In a clone: pip install '.[server]'"
+        ) from error
+    if repair and app is None:
+        raise InvalidInput("--repair is for the scheduled reconciliation, which needs --app.")
+    every, given = options.parse_age(reconcile_every), load_app(app, store, tenant)
+    settings = Settings(
+        store=store,
+        home=tenant,
+        witness=witness,
+        backups=backups,
+        providers=[each for each in given if isinstance(each, Provider)],
+        mirrors=[each for each in given if isinstance(each, Mirror)],
+        views=[each for each in given if isinstance(each, View)],
+        recall=next((each for each in given if isinstance(each, Recall)), None),
+        reconcile_every=every if app and every else None,
+        repair=repair,
+        most_body_bytes=max_body * MIB,
+        requests_per_second=rate,
+        most_open_tenants=max_open,
+        most_connections=max_connections,
+    )
+    server = Server(settings, host, port, _operator())
+    link = server.first_token and f"{server.address}/signin?token={server.first_token}"
+
+    def announce() -> None:
+        if json:
+            output.say_json({"address": server.address, "sign_in": link})
+        elif link:
+            output.say(f"Serving on {server.address}", f"Sign in: {link}", "That token is an admin's, for one day.")
+        else:
+            output.say(f"Serving on {server.address}", "For a token, run `deedlog token create NAME --role ROLE`.")
+        sys.stdout.flush()
+
+    server.on_ready = announce
+    logs.take_over_logging()
+    server.serve_until_stopped()
+
+
+def _operator() -> str:
+    try:
+        return options.person(None)
+    except InvalidInput:
+        return "operator"
+
+
+def mcp(
+    user: Annotated[str | None, typer.Option(envvar="DEEDLOG_USER", help="Whose memory it is.")] = None,
+    app: options.App = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+) -> None:
+    """Serve one user's memory to an MCP host, over standard input and output."""
+    from deedlog.adapters.mcp import serve as serve_mcp
+
+    recall = next((part for part in load_app(app, store, tenant) if isinstance(part, Recall)), None)
+    with memory.open(store, tenant, recall=recall) as mem:
+        serve_mcp(mem, user)
+
+
+# --- `deedlog token`: who may use the service.
+
+token_group = typer.Typer(no_args_is_help=True, help="Make, list and revoke the tokens of `deedlog serve`.")
+TokenName = Annotated[str, typer.Argument(metavar="TOKEN", help="Its id; or a name, for all of that name's tokens.")]
+
+
+@token_group.command()
+def create(
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="Who holds it. Their decisions are recorded under this name.")
+    ],
+    role: Annotated[str, typer.Option(help=f"One of: {', '.join(ROLES)}.")],
+    user: Annotated[str | None, typer.Option(help="Let it reach only this user's data.")] = None,
+    expires_in: Annotated[str | None, typer.Option(metavar="AGE", help="Such as 30d; never if left out.")] = None,
+    by: options.By = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Make a token and print it. Only its hash is stored, so it cannot be shown again."""
+    lifetime, person = None if expires_in is None else options.parse_age(expires_in), options.person(by)
+    TokenStore.check(name, role, user, lifetime)  # Before a store is made for it.
+    with memory.open(store, tenant) as mem:
+        keyring = TokenStore(mem._runtime.reader)
+        secret, token = keyring.issue(mem._runtime.writer, name, role, user=user, lifetime=lifetime, by=person)
+        output.say_json({"token": secret, **_token_rows(mem, [token])[0]}) if json else output.say(secret)
+
+
+@token_group.command("list")
+def list_(
+    store: options.Store = options.STORE, tenant: options.Tenant = options.TENANT, json: options.Json = False
+) -> None:
+    """List a tenant's tokens."""
+    with options.reading(store, tenant) as mem:
+        found = list(TokenStore(mem._runtime.reader).read().tokens.values())
+        _say_tokens(mem, found, json, "There are no tokens. Make one with `deedlog token create`.")
+
+
+@token_group.command()
+def revoke(
+    which: TokenName,
+    by: options.By = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Refuse a token from its next request on, on every server."""
+    with options.writing(store, tenant) as mem:
+        changed = TokenStore(mem._runtime.reader).revoke(mem._runtime.writer, which, options.person(by))
+        _say_tokens(mem, changed, json, "It was revoked or had expired already.")
+
+
+@token_group.command()
+def reinstate(
+    which: Annotated[str | None, typer.Argument(metavar="TOKEN", help="Its id or name; all if left out.")] = None,
+    by: options.By = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Let tokens work again after a restore. First revoke those whose revocation the restore may have lost."""
+    with options.writing(store, tenant) as mem:
+        changed = TokenStore(mem._runtime.reader).reinstate(mem._runtime.writer, which, options.person(by))
+        _say_tokens(mem, changed, json, "None was suspended.")
+
+
+def _token_rows(mem: Memory, tokens: Sequence[Token]) -> list[dict[str, object]]:
+    ring, now, wanted = TokenStore(mem._runtime.reader).read(), mem._runtime.reader.now(), {each.id for each in tokens}
+    shown = ("id", "name", "role", "user", "issued_at", "expires_at")
+    return [
+        {name: asdict(each)[name] for name in shown} | {"status": ring.status(each, now)}
+        for each in ring.tokens.values()
+        if each.id in wanted
+    ]
+
+
+def _say_tokens(mem: Memory, tokens: Sequence[Token], json: bool, if_none: str) -> None:
+    rows, expiries = _token_rows(mem, tokens), (moment(each.expires_at) for each in tokens)
+    if json:
+        output.say_json(rows)
+    else:
+        header = ("id", "name", "role", "user", "status")
+        cells = ([*(row[name] for name in header), expiry] for row, expiry in zip(rows, expiries, strict=True))
+        output.say_table((*header, "expires"), cells, if_none)

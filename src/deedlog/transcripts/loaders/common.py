@@ -1,0 +1,64 @@
+"""What the ways of loading share."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from deedlog.events import values
+from deedlog.events.errors import Erased
+from deedlog.events.limits import MIB
+from deedlog.events.message_input import NewMessage, NewNote
+from deedlog.memory.handles import Conversation
+
+T = TypeVar("T")
+
+_BATCH_ITEMS = 2000
+_BATCH_BYTES = 4 * MIB
+
+
+class LoadResult(Struct):
+    """`added` and `present` count messages; `notes`, `forks` and `facts` count those that were added."""
+
+    id: str
+    added: int = 0
+    present: int = 0
+    notes: int = 0
+    forks: int = 0
+    facts: int = 0
+    is_rewound: bool = False
+    warning: str | None = None
+
+
+def batches(items: Iterable[T]) -> Iterator[list[T]]:
+    """Small enough that memory stays flat and other writers get their turn."""
+    batch: list[T] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += len(values.encode(_content(item)))
+        if len(batch) == _BATCH_ITEMS or size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def describe(chat: Conversation, metadata: dict[str, Any], has_grown: bool) -> None:
+    """An older copy of a file must not put older fields back."""
+    if metadata and (has_grown or not chat.metadata()):
+        chat.describe(metadata)
+
+
+def refuse_if_erased(chat: Conversation) -> None:
+    """With its content gone, nobody can tell what in the file is new and what was forgotten."""
+    if next(chat._chat_writer.lineage.erased(), None) is not None:
+        raise Erased(
+            f"The conversation {chat.id!r} has been erased, in whole or in part, so it was not imported again."
+        )
+
+
+def _content(item: object) -> object:
+    if isinstance(item, NewMessage):
+        return [item.message, item.metadata]
+    return item.data if isinstance(item, NewNote) else item
