@@ -1,4 +1,7 @@
-"""The demo: a support agent that is killed just after billing has paid."""
+"""The demo: a support agent that is killed just after billing has paid, and still refunds once.
+
+`play` starts this module as a subprocess for each life of the agent.
+"""
 
 import json
 import os
@@ -16,18 +19,114 @@ from deedlog.events.limits import DEFAULT_TENANT
 from deedlog.events.provider import Provider, Receipt
 from deedlog.memory import memory
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.projections.record_state import RecordState
 from deedlog.reconciler.mirror import Mirror
 
-# --- The demo's outside world, in two plain files: a billing system that ignores idempotency keys, and tickets.
+CONVERSATION, RUN, RECORD = "ns-conv-1842", "cancel-1842", "ns-order-1842"
+REQUEST = "Please cancel order 1842 and refund me."
+
+
+def run_agent(mem: Memory, *, dies_after_paying: bool) -> dict[str, Any]:
+    """The agent. Every start runs this same code from the top, and returns how far it got."""
+    systems = DemoSystems(mem)
+
+    @effect(systems.billing, key="ns-order-{order}-refund-v1", record="ns-order-{order}", approval=True)
+    def refund(order: int, cents: int, *, key: str) -> dict[str, Any]:
+        paid = systems.pay(key, order, cents)
+        if dies_after_paying:
+            os.kill(os.getpid(), signal.SIGKILL)
+        systems.set_ticket(RECORD, "refunded")
+        return paid
+
+    def find_order(order: int) -> dict[str, int]:
+        systems.set_ticket(RECORD, "open")
+        return {"order": order, "cents": 4800}
+
+    chat = mem.conversation(CONVERSATION, user="cust-7")
+    chat.append({"role": "user", "content": REQUEST}, key="msg-1")
+    run = mem.run(RUN, conversation=CONVERSATION)
+    order = run.step("find-order", find_order, 1842)
+    try:
+        paid = run.call(refund, **order)
+    except ApprovalRequired as waiting:
+        return {"approval": waiting.approval_id, "cents": waiting.arguments["cents"]}
+    reply = f"Order 1842 is cancelled, and ${paid['cents'] / 100:.2f} is on its way back (refund {paid['id']})."
+    chat.append({"role": "assistant", "content": reply}, key="msg-2")
+    run.complete()
+    chat.close()
+    return {"reply": reply}
+
+
+def play(store: str, tenant: str, say: Callable[[str], None]) -> dict[str, Any]:
+    """Run the demo and narrate it through `say`. Every figure is read back from billing, the tickets or the log."""
+    if store == ":memory:":
+        raise InvalidInput("The demo kills a process, so it needs a store that outlives one. Give --store a folder.")
+
+    def agent(*options: str, ends_with: int = 0) -> Any:
+        environment = os.environ | {"DEEDLOG_STORE": store, "DEEDLOG_TENANT": tenant}
+        command = [sys.executable, "-P", "-m", "deedlog.demo", *options]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+        if done.returncode != ends_with:
+            raise DeedlogError(f"The demo's agent ended with status {done.returncode}: {done.stderr.strip()[-300:]}")
+        return json.loads(done.stdout or "null")
+
+    with memory.open(store, tenant) as mem:
+        if mem.head:
+            raise InvalidInput("The demo needs an empty store. Nothing was written; give --store a new folder.")
+        systems = DemoSystems(mem)
+
+        def world() -> str:
+            return f"Refunds at billing: {len(systems.refunds())}. Ticket: {systems.ticket(RECORD)}."
+
+        asked = agent()
+        say(f'1. Customer: "{mem.conversation(CONVERSATION).messages()[0]["content"]}"')
+        say(f"2. The agent finds the order, and asks to refund ${asked['cents'] / 100:.2f} ({asked['approval']}).")
+        say(f"3. {mem.approve(asked['approval'], by='reviewer-1').by} approves.")
+        agent("--die", ends_with=-signal.SIGKILL)
+        killed_at = mem.head
+        say(f"4. Billing pays, and the agent is killed with SIGKILL before it can record that.\n   {world()}")
+        reply = agent()["reply"]
+        say("5. The agent starts again. Billing ignores idempotency keys, so a retry would pay twice;")
+        say(f'   deedlog asks billing first, and finds the receipt.\n   Agent: "{reply}"\n   {world()}')
+        report = mem.reconcile(systems.billing, systems.tickets, repair=True)
+        for finding in report.findings:
+            if finding.severity != "notice":
+                say(f"6. The reconciler: {finding.message}{' Repaired.' * finding.repaired}")
+        verified, refunds, ticket = mem.verify(), systems.refunds(), systems.ticket(RECORD)
+        say(f"\n{world()} The chain of {verified.events} events {'verifies' if verified.ok else 'is BROKEN'}.")
+        return {
+            "ok": report.ok and verified.ok and [each["cents"] for each in refunds] == [4800] and ticket == "refunded",
+            "store": runtime_of(mem).store.label,
+            "refunds": refunds,
+            "ticket": ticket,
+            "killed_at": killed_at,
+            "events": verified.events,
+        }
+
+
+def app() -> list[Provider | Mirror]:
+    """The demo's billing and tickets, for `--app deedlog.demo:app`."""
+    with open_from_environment(read_only=True) as mem:
+        systems = DemoSystems(mem)
+    if not systems.folder.is_dir():
+        raise NotFound("This store was not made by `deedlog demo`, or the demo's files are elsewhere.")
+    return [systems.billing, systems.tickets]
+
+
+def open_from_environment(*, read_only: bool = False) -> Memory:
+    return memory.open(
+        os.environ["DEEDLOG_STORE"], os.environ.get("DEEDLOG_TENANT", DEFAULT_TENANT), read_only=read_only
+    )
 
 
 class DemoSystems:
+    """The outside systems, in two plain files: billing, which ignores idempotency keys, and tickets."""
+
     def __init__(self, mem: Memory) -> None:
-        store = Path(mem._runtime.store.label)
-        self.folder = (
-            store if store.is_dir() else Path("deedlog-demo").absolute()
-        ) / f"outside-{mem.at(0).position()[1][:8]}"
+        store = Path(runtime_of(mem).store.label)
+        parent = store if store.is_dir() else Path("deedlog-demo").absolute()
+        self.folder = parent / f"outside-{mem.at(0).position()[1][:8]}"
         self.billing = Provider("billing", lookup=self._lookup, listing=self._listing, settle=timedelta(seconds=30))
         self.tickets = Mirror("tickets", expected=_ticket_status, read=self.ticket, write=self.set_ticket)
 
@@ -75,112 +174,6 @@ def _ticket_status(record: RecordState) -> str | None:
     return "refunded" if record.succeeded("refund") else None
 
 
-def open_from_environment(*, read_only: bool = False) -> Memory:
-    return memory.open(
-        os.environ["DEEDLOG_STORE"], os.environ.get("DEEDLOG_TENANT", DEFAULT_TENANT), read_only=read_only
-    )
-
-
-def app() -> list[Provider | Mirror]:
-    with open_from_environment(read_only=True) as mem:
-        outside = DemoSystems(mem)
-    if not outside.folder.is_dir():
-        raise NotFound("This store was not made by `deedlog demo`, or the demo's files are elsewhere.")
-    return [outside.billing, outside.tickets]
-
-
-# --- Plays the demo. Every figure that it prints is read back from billing, the tickets or the log.
-
-_CONVERSATION, _RECORD = "ns-conv-1842", "ns-order-1842"
-
-
-def play(store: str, tenant: str, say: Callable[[str], None]) -> dict[str, Any]:
-    if store == ":memory:":
-        raise InvalidInput("The demo kills a process and starts another, so it needs a store that outlives them.")
-
-    def agent(*options: str, ends_with: int = 0) -> Any:
-        environment = os.environ | {"DEEDLOG_STORE": store, "DEEDLOG_TENANT": tenant}
-        command = [sys.executable, "-P", "-m", "deedlog.demo", *options]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
-        if done.returncode != ends_with:
-            raise DeedlogError(f"The demo's agent ended with status {done.returncode}: {done.stderr.strip()[-300:]}")
-        return json.loads(done.stdout or "null")
-
-    with memory.open(store, tenant) as mem:
-        if mem.head:
-            raise InvalidInput("The demo needs an empty store. Nothing was written; give --store a new folder.")
-        outside = DemoSystems(mem)
-
-        def world() -> str:
-            return f"Refunds at billing: {len(outside.refunds())}. Ticket: {outside.ticket(_RECORD)}."
-
-        asked = agent()
-        say(f'1. Customer: "{mem.conversation(_CONVERSATION).messages()[0]["content"]}"')
-        say(f"2. The agent finds the order, and asks to refund ${asked['cents'] / 100:.2f} ({asked['approval']}).")
-        say(f"3. {mem.approve(asked['approval'], by='reviewer-1').by} approves.")
-        agent("--die", ends_with=-signal.SIGKILL)
-        killed_at = mem.head
-        say(f"4. Billing pays, and the agent is killed with SIGKILL before it can record that.\n   {world()}")
-        reply = agent()["reply"]
-        say("5. The agent starts again. Billing ignores idempotency keys, so a retry would pay twice;")
-        say(f'   deedlog asks billing first, and finds the receipt.\n   Agent: "{reply}"\n   {world()}')
-        report = mem.reconcile(outside.billing, outside.tickets, repair=True)
-        for finding in report.findings:
-            if finding.severity != "notice":
-                say(f"6. The reconciler: {finding.message}{' Repaired.' * finding.repaired}")
-        verified, refunds, ticket = mem.verify(), outside.refunds(), outside.ticket(_RECORD)
-        say(f"\n{world()} The chain of {verified.events} events {'verifies' if verified.ok else 'is BROKEN'}.")
-        return {
-            "ok": report.ok and verified.ok and [each["cents"] for each in refunds] == [4800] and ticket == "refunded",
-            "store": mem._runtime.store.label,
-            "refunds": refunds,
-            "ticket": ticket,
-            "killed_at": killed_at,
-            "events": verified.events,
-        }
-
-
-# --- A support agent that is killed just after billing has paid. `--app deedlog.demo:app` finds its systems.
-
-__all__ = ["app"]
-
-
-# --- The demo's agent. Every start runs this same code from the top, and prints what became of it.
-
-CONVERSATION, RUN, RECORD = "ns-conv-1842", "cancel-1842", "ns-order-1842"
-REQUEST = "Please cancel order 1842 and refund me."
-
-
-def run_agent(mem: Memory, *, dies_after_paying: bool) -> dict[str, Any]:
-    outside = DemoSystems(mem)
-
-    @effect(outside.billing, key="ns-order-{order}-refund-v1", record="ns-order-{order}", approval=True)
-    def refund(order: int, cents: int, *, key: str) -> dict[str, Any]:
-        paid = outside.pay(key, order, cents)
-        if dies_after_paying:
-            os.kill(os.getpid(), signal.SIGKILL)
-        outside.set_ticket(RECORD, "refunded")
-        return paid
-
-    def find_order(order: int) -> dict[str, int]:
-        outside.set_ticket(RECORD, "open")
-        return {"order": order, "cents": 4800}
-
-    chat = mem.conversation(CONVERSATION, user="cust-7")
-    chat.append({"role": "user", "content": REQUEST}, key="msg-1")
-    run = mem.run(RUN, conversation=CONVERSATION)
-    order = run.step("find-order", find_order, 1842)
-    try:
-        paid = run.call(refund, **order)
-    except ApprovalRequired as waiting:
-        return {"approval": waiting.approval_id, "cents": waiting.arguments["cents"]}
-    reply = f"Order 1842 is cancelled, and ${paid['cents'] / 100:.2f} is on its way back (refund {paid['id']})."
-    chat.append({"role": "assistant", "content": reply}, key="msg-2")
-    run.complete()
-    chat.close()
-    return {"reply": reply}
-
-
 if __name__ == "__main__":
-    with open_from_environment() as agents_memory:
-        print(json.dumps(run_agent(agents_memory, dies_after_paying="--die" in sys.argv)))
+    with open_from_environment() as opened:
+        print(json.dumps(run_agent(opened, dies_after_paying="--die" in sys.argv)))

@@ -1,4 +1,8 @@
-"""The list of commands, and how a command ends: never with a traceback."""
+"""The list of commands, and `main`, which turns every error into a message and an exit status.
+
+To add a command, write a function in one of the `*_commands` modules and list it in `_COMMANDS`. Its docstring is its
+help. Import an extra only inside the function, so that `deedlog --help` needs none.
+"""
 
 import io
 import logging
@@ -132,7 +136,7 @@ def _deedlog(
 
 
 def _hint(error: errors.DeedlogError) -> str:
-    """Whoever named no store has never heard of the default one."""
+    """A hint for a user who named no store, and so does not know the default one that the error names."""
     is_default = f"{os.sep}{options.STORE}." in str(error) and not os.path.exists(options.STORE)
     return " Name yours with --store or DEEDLOG_STORE." * (isinstance(error, errors.StoreNotFound) and is_default)
 
@@ -148,7 +152,7 @@ def main() -> None:
         finally:
             sys.stdout.flush()
     except typer.TyperException as error:
-        # Said by us, because a usage error repeats the arguments, and a URL among them may hold a password.
+        # Not printed by Typer, because a usage error repeats the arguments, and a URL among them may hold a password.
         if words := getattr(error, "format_message", error.__str__)():
             context = getattr(error, "ctx", None)
             words = " ".join(words.split())

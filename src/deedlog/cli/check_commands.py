@@ -1,4 +1,4 @@
-"""Commands that check a store, and mend what can be mended. A finding is exit status 1."""
+"""Commands that check a store and repair it: reconcile, rebuild, guards and doctor. A finding is exit status 1."""
 
 import sys
 from contextlib import redirect_stdout
@@ -9,13 +9,10 @@ import typer
 from msgspec.structs import asdict
 
 from deedlog.cli import options, output
-from deedlog.cli.options import load_app
 from deedlog.cli.output import say, say_table
 from deedlog.events.errors import InvalidInput
 from deedlog.events.guards import GuardCount
 from deedlog.memory import memory
-from deedlog.projections.projection import View
-from deedlog.recall.settings import Recall
 from deedlog.reconciler.findings import Finding, Kind, Report
 from deedlog.service.formatting import brief, compact, moment, plural
 
@@ -23,7 +20,7 @@ _MOST_EVENTS_SAID = 20
 
 
 def reconcile(
-    repair: Annotated[bool, typer.Option("--repair", help="Append evidence and mend views.")] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="Record providers' answers and repair views.")] = False,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Leave out effects that ended before.")] = None,
     archives: options.Archives = False,
     app: options.App = None,
@@ -32,24 +29,25 @@ def reconcile(
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Compare the ledgers with each other and with the providers. Never performs an effect."""
+    """Compare the views with each other and with the providers. Never performs an effect."""
     start = None if since is None else options.parse_offset(since)
     if start is not None and not isinstance(start, datetime):
         raise InvalidInput("--since takes a time, such as 2026-03-01, because providers know no sequence numbers.")
-    parts = load_app(app, store, tenant)
-    views = [part for part in parts if isinstance(part, View)]
+    given = options.load_app(app, store, tenant)
     with (
-        memory.open(store, tenant, views=views, read_only=not repair, create=False, witness=witness) as mem,
+        memory.open(store, tenant, views=given.views, read_only=not repair, create=False, witness=witness) as mem,
         output.progress_bar("Reconciling") as progress,
         redirect_stdout(sys.stderr),  # A provider that prints must not spoil --json.
     ):
-        against = (part for part in parts if not isinstance(part, View | Recall))
-        report = mem.reconcile(*against, repair=repair, since=start, archives=archives, progress=progress)
+        report = mem.reconcile(
+            *given.providers, *given.mirrors, repair=repair, since=start, archives=archives, progress=progress
+        )
     output.say_json(report) if json else say_report(report, app)
     raise typer.Exit(not report.ok)
 
 
 def say_report(report: Report, app: str | None) -> None:
+    """Print a reconciliation's findings and verdict."""
     for finding in report.findings:
         _say_finding(finding)
     say(*(f"Limit: {limit}" for limit in report.limits))
@@ -84,7 +82,7 @@ def rebuild(
 ) -> None:
     """Fold the views anew from the log, and compare them with the live ones."""
     with (
-        memory.open(store, tenant, views=options.views_of(app, store, tenant), create=False) as mem,
+        memory.open(store, tenant, views=options.load_app(app, store, tenant).views, create=False) as mem,
         output.progress_bar("Rebuilding") as progress,
     ):
         results = mem.rebuild(views, restart=restart, progress=progress)

@@ -1,3 +1,5 @@
+"""Commands for a conversation's forks, and for what a model was given: fork, tree, compare, context and why."""
+
 import re
 import shutil
 import sys
@@ -8,12 +10,10 @@ from typing import Annotated
 import typer
 
 from deedlog.cli import options, output
-from deedlog.cli.options import load_app
 from deedlog.cli.output import say
 from deedlog.conversations.message_pages import StoredMessage
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import MAX_NAME_BYTES
-from deedlog.events.provider import Provider
 from deedlog.service.formatting import brief, compact, in_one_line, plural
 
 # --- Commands for forks.
@@ -97,7 +97,7 @@ def _line(item: StoredMessage | None, width: int) -> str:
 
 
 def context(
-    conversation: Annotated[str, typer.Argument(metavar="CONVERSATION", help="A conversation's id.")],
+    conversation: ConversationId,
     seq: Annotated[
         int | None, typer.Argument(metavar="SEQ", help="A recorded context; the newest if left out.")
     ] = None,
@@ -154,10 +154,10 @@ def why(
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Answer "why did the agent forget this?", with evidence."""
+    """Answer "why did the agent forget this?", and show the events behind the answer."""
     if sum(each is not None for each in (about, key, text)) != 1:
         raise InvalidInput("Give one of: a sequence number or some words, --key, --text.")
-    providers = [part for part in load_app(app, store, tenant) if isinstance(part, Provider)]
+    providers = options.load_app(app, store, tenant).providers
     with options.reading(store, tenant, at) as mem:
         message: int | str | None = text
         if about and re.fullmatch("[0-9]{1,18}", about):

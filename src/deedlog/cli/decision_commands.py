@@ -1,4 +1,4 @@
-"""Commands by which a person decides something."""
+"""Commands by which a person decides an approval, settles an unknown effect or acknowledges a finding."""
 
 from json import loads
 from typing import Annotated, Any

@@ -1,3 +1,5 @@
+"""`deedlog demo`, which plays `deedlog.demo` and suggests commands to try on its store."""
+
 import shlex
 import shutil
 import sys

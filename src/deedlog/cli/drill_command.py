@@ -1,4 +1,4 @@
-"""The recovery drill, and checking its scorecards later."""
+"""`deedlog drill`, which runs the recovery drill or checks the scorecards of an earlier one."""
 
 from typing import Annotated
 

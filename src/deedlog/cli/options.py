@@ -1,11 +1,13 @@
+"""The options that commands share, and opening the store and the `--app` that they name."""
+
 import getpass
 import importlib
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Annotated
 
@@ -21,39 +23,6 @@ from deedlog.memory.memory import Memory
 from deedlog.projections.projection import View
 from deedlog.recall.settings import Recall
 from deedlog.reconciler.mirror import Mirror
-
-# --- `--app module:name`: the user's providers, mirrors and views.
-
-Part = Provider | Mirror | View | Recall
-
-
-def load_app(spec: str | None, store: str, tenant: str) -> list[Part]:
-    """The name is one such object, a list of them, or a function that gives either."""
-    if spec is None:
-        return []
-    module, _, name = spec.partition(":")
-    if not module or not name:
-        raise InvalidInput(f"--app takes module:name, such as myapp.audit:app, not {spec!r:.80}.")
-    os.environ.update(DEEDLOG_STORE=store, DEEDLOG_TENANT=tenant)
-    sys.path.insert(0, os.getcwd())
-    try:
-        with only_reading("a module that --app loads"), redirect_stdout(sys.stderr):
-            found = getattr(importlib.import_module(module), name)
-            found = found() if callable(found) else found
-            parts = list(found) if isinstance(found, Iterable) else [found]
-    except DeedlogError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise InvalidInput(f"--app {spec} could not be loaded ({describe(error)}).") from error
-    for part in parts:
-        if not isinstance(part, Part):
-            raise InvalidInput(
-                f"--app {spec} must give Provider, Mirror, View and Recall objects, not {type(part).__name__}."
-            )
-    return parts
-
-
-# --- The options that commands share, and opening what they name.
 
 STORE, TENANT = ".deedlog", DEFAULT_TENANT
 
@@ -84,6 +53,69 @@ Keyring = Annotated[
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
+@contextmanager
+def reading(
+    store: str, tenant: str, at: str | None = None, app: str | None = None, witness: str | None = None
+) -> Iterator[Memory]:
+    """Open a store read-only, as it is now or at the offset `at`."""
+    when = None if at is None else parse_offset(at)
+    given = load_app(app, store, tenant)
+    # A command is too short for work in the background.
+    recall = given.recall and replace(given.recall, background=False)
+    with memory.open(store, tenant, read_only=True, views=given.views, witness=witness, recall=recall) as mem:
+        if when is None:
+            yield mem
+        else:
+            with mem.at(when) as past:
+                yield past
+
+
+def writing(store: str, tenant: str, witness: str | None = None) -> Memory:
+    """Open an existing store for writing. A mistyped path creates nothing."""
+    return memory.open(store, tenant, create=False, witness=witness)
+
+
+@dataclass(frozen=True)
+class UserApp:
+    """The user's own objects, which `--app module:name` names."""
+
+    providers: Sequence[Provider] = ()
+    mirrors: Sequence[Mirror] = ()
+    views: Sequence[View] = ()
+    recall: Recall | None = None
+
+
+def load_app(spec: str | None, store: str, tenant: str) -> UserApp:
+    """Import what `--app` names: one object, a list of them, or a function that returns either."""
+    if spec is None:
+        return UserApp()
+    module, _, name = spec.partition(":")
+    if not module or not name:
+        raise InvalidInput(f"--app takes module:name, such as myapp.audit:app, not {spec!r:.80}.")
+    os.environ.update(DEEDLOG_STORE=store, DEEDLOG_TENANT=tenant)
+    sys.path.insert(0, os.getcwd())
+    try:
+        with only_reading("a module that --app loads"), redirect_stdout(sys.stderr):
+            found = getattr(importlib.import_module(module), name)
+            found = found() if callable(found) else found
+            parts = list(found) if isinstance(found, Iterable) else [found]
+    except DeedlogError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InvalidInput(f"--app {spec} could not be loaded ({describe(error)}).") from error
+    for part in parts:
+        if not isinstance(part, Provider | Mirror | View | Recall):
+            raise InvalidInput(
+                f"--app {spec} must give Provider, Mirror, View and Recall objects, not {type(part).__name__}."
+            )
+    return UserApp(
+        [part for part in parts if isinstance(part, Provider)],
+        [part for part in parts if isinstance(part, Mirror)],
+        [part for part in parts if isinstance(part, View)],
+        next((part for part in parts if isinstance(part, Recall)), None),
+    )
+
+
 def parse_age(text: str) -> timedelta:
     if not (parts := re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]{1,8})?) ?([smhdw])|0", text.strip())):
         raise InvalidInput(f"{text!r:.80} is not an age. Write a number and s, m (minutes), h, d or w, such as 30d.")
@@ -91,10 +123,11 @@ def parse_age(text: str) -> timedelta:
 
 
 def person(by: str | None) -> str:
+    """Who decides: `--by`, or else the login name."""
     try:
         return getpass.getuser() if by is None else by
     except (KeyError, OSError):
-        raise InvalidInput("This user has no login name. Say who decides with --by.") from None
+        raise InvalidInput("This user has no login name. Nothing was written. Say who decides with --by.") from None
 
 
 def parse_offset(text: str) -> int | datetime:
@@ -104,28 +137,3 @@ def parse_offset(text: str) -> int | datetime:
         return datetime.fromisoformat(text)
     except ValueError:
         raise InvalidInput(f"{text!r:.80} is neither a sequence number nor a time like 2026-03-01T09:30Z.") from None
-
-
-def views_of(app: str | None, store: str, tenant: str) -> list[View]:
-    return [each for each in load_app(app, store, tenant) if isinstance(each, View)]
-
-
-@contextmanager
-def reading(
-    store: str, tenant: str, at: str | None = None, app: str | None = None, witness: str | None = None
-) -> Iterator[Memory]:
-    when = None if at is None else parse_offset(at)
-    given = load_app(app, store, tenant)
-    views = [each for each in given if isinstance(each, View)]
-    # A command is too short for work in the background.
-    recall = next((replace(each, background=False) for each in given if isinstance(each, Recall)), None)
-    with memory.open(store, tenant, read_only=True, views=views, witness=witness, recall=recall) as mem:
-        if when is None:
-            yield mem
-        else:
-            with mem.at(when) as past:
-                yield past
-
-
-def writing(store: str, tenant: str, witness: str | None = None) -> Memory:
-    return memory.open(store, tenant, create=False, witness=witness)

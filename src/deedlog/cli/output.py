@@ -1,3 +1,5 @@
+"""Printing text, tables, JSON and events. Control characters are escaped, so stored text cannot drive the terminal."""
+
 import json
 import re
 import sys
@@ -12,8 +14,6 @@ from deedlog.events.codec import Event
 from deedlog.replay.reader import Progress
 from deedlog.service.formatting import brief, compact, detail, moment, subject
 
-# --- Everything that is printed goes through here, so that stored text cannot drive the terminal.
-
 # Control characters, line separators, direction overrides and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PASSWORD = re.compile(r"(:/+[^\s:/@]*:)\S*(@)|(password=)[^\s&]+")
@@ -21,7 +21,7 @@ _WIDEST_PADDING = 60
 
 
 def safe(text: object) -> str:
-    """One line, with whatever a terminal would obey spelled out."""
+    """The text as one line, with whatever a terminal would obey escaped."""
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
@@ -31,11 +31,12 @@ def say(*lines: object) -> None:
 
 
 def say_block(text: str, indent: str = "") -> None:
-    """Stored text of many lines. Given an indent, it cannot pass for a line of ours."""
+    """Print stored text of many lines. With an indent, none of them can pass for a line of deedlog's."""
     say(*(indent + line.expandtabs(4) if line else "" for line in text.replace("\r\n", "\n").split("\n")))
 
 
 def complain(message: str) -> None:
+    """Print to standard error, with the passwords of URLs hidden."""
     print(f"deedlog: {safe(_PASSWORD.sub(_hidden, message))}", file=sys.stderr)
 
 
@@ -48,7 +49,7 @@ def say_json(value: object) -> None:
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[Any]], empty: str = "") -> None:
-    """Nothing is cut short, so an id can always be copied."""
+    """Print rows in columns, or `empty` if there are none. No cell is cut short, so an id can always be copied."""
     from rich.cells import cell_len
 
     cells = [["" if cell is None else safe(cell) for cell in row] for row in rows]
@@ -66,7 +67,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[Any]], empty: str =
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Progress]:
-    """On standard error, and only where someone is watching."""
+    """Show a progress bar on standard error, if that is a terminal."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
@@ -75,9 +76,6 @@ def progress_bar(label: str) -> Iterator[Progress]:
     with progress.Progress(console=console.Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(markup.escape(safe(label)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total or None)
-
-
-# --- An event as JSON, and as one line for people.
 
 
 def event_json(event: Event) -> dict[str, Any]:
@@ -94,6 +92,7 @@ def event_json(event: Event) -> dict[str, Any]:
 
 
 def say_events(events: Iterable[Event]) -> None:
+    """Print one line for each event."""
     for event in events:
         about = f"{subject(event)}  {brief(detail(event))}"
         say(f"{event.seq:>5}  {moment(event.time)}  {event.type:<22}  {about}".rstrip())

@@ -1,3 +1,8 @@
+"""`deedlog list` and `deedlog show`, and the tables that other commands share with them.
+
+`show` reads one thing in full, from that thing's own events.
+"""
+
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -6,8 +11,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated, Any
 
-import msgspec
 import typer
+from msgspec.structs import asdict
 
 from deedlog.cli import options, output
 from deedlog.cli.output import say
@@ -18,16 +23,20 @@ from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.memory import memory
 from deedlog.memory.handles import with_masks
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.replay.views import BUILT_IN
 from deedlog.service.formatting import brief, compact, moment
 
-# --- `deedlog list`, and the tables that other commands share with it.
-
 Statuses = list[str] | None
+
+# What --json prints, and how to print it for people.
+Shown = tuple[dict[str, Any], Callable[[], None]]
 
 
 @dataclass(frozen=True)
 class Listing:
+    """How to fetch one kind of item, and how to print it as a table."""
+
     fetch: Callable[[Memory, Statuses, int | None], Sequence[Any]]
     header: tuple[str, ...]
     row: Callable[[Any], tuple[Any, ...]]
@@ -37,10 +46,10 @@ def _attempts(mem: Memory, statuses: Statuses, limit: int | None) -> list[dict[s
     def everything() -> Iterator[dict[str, Any]]:
         for effect in mem.effects():
             about = {"key": effect.key, "run": effect.run, "tool": effect.tool, "arguments": effect.arguments}
-            yield from (about | msgspec.structs.asdict(attempt) for attempt in effect.attempts)
+            yield from (about | asdict(attempt) for attempt in effect.attempts)
         for tally in mem.observed() if not statuses or "observed" in statuses else ():
             calls = mem.conversation(tally.conversation).tool_calls()
-            yield from (msgspec.structs.asdict(call) for call in calls if call.conversation == tally.conversation)
+            yield from (asdict(call) for call in calls if call.conversation == tally.conversation)
 
     known = ("started", "succeeded", "failed", "unknown", "settled", "observed")
     if wrong := set(statuses or ()) - set(known):
@@ -149,13 +158,8 @@ def list_(
 
 
 def own_views(mem: Memory) -> list[str]:
-    return [projection.name for projection in mem._runtime.projections if projection not in BUILT_IN]
-
-
-# --- `deedlog show`: one thing in full, read from its own events.
-
-# What --json prints, and how to print it for people.
-Shown = tuple[dict[str, Any], Callable[[], None]]
+    """The names of the views that `--app` gave."""
+    return [projection.name for projection in runtime_of(mem).projections if projection not in BUILT_IN]
 
 
 def show(
@@ -176,10 +180,10 @@ def show(
         if not found:
             when = f" at offset {mem.head}" if at else ""
             raise NotFound(f"There is no {kinds[0] if kinds else 'item'} {name!r:.200}{when}. See `deedlog list`.")
-        (kind, (data, say_it)), *others = found.items()
+        (kind, (data, print_text)), *others = found.items()
         if others:
             output.complain(f"Showing the {kind}. This is also the name of: {', '.join(k for k, _ in others)}.")
-        output.say_json({"kind": kind} | data) if json else say_it()
+        output.say_json({"kind": kind} | data) if json else print_text()
 
 
 def _conversation(mem: Memory, name: str) -> Shown | None:
@@ -187,7 +191,7 @@ def _conversation(mem: Memory, name: str) -> Shown | None:
     if (state := chat.state()) is None:
         return None
 
-    def say_it() -> None:
+    def print_text() -> None:
         say_listing("conversations", [state])
         for event in chat.timeline():
             if isinstance(event.body, MessageAdded):
@@ -195,7 +199,7 @@ def _conversation(mem: Memory, name: str) -> Shown | None:
             elif isinstance(event.body, ConversationForked):
                 say("", f"-- {event.body.conversation} forks here --")
 
-    return _fields(state) | {"messages": chat.messages(), "metadata": chat.metadata()}, say_it
+    return asdict(state) | {"messages": chat.messages(), "metadata": chat.metadata()}, print_text
 
 
 def _run(mem: Memory, name: str) -> Shown | None:
@@ -204,51 +208,47 @@ def _run(mem: Memory, name: str) -> Shown | None:
         return None
     run = with_masks(run)
     more = {"steps": run.steps(), "effects": run.effects(), "checkpoint": run.last_checkpoint(), "result": run.result()}
-    return _with_timeline(_fields(state) | more, run.timeline(), runs=[state], effects=run.effects())
+    return _with_timeline(asdict(state) | more, run.timeline(), runs=[state], effects=run.effects())
 
 
 def _record(mem: Memory, name: str) -> Shown | None:
     record = mem.record(name)
     if (state := record.state()) is None:
         return None
-    data = _fields(state) | {"receipts": state.receipts}
+    data = asdict(state) | {"receipts": state.receipts}
     return _with_timeline(data, record.timeline(), records=[state], effects=list(state.effects.values()))
 
 
 def _effect(mem: Memory, name: str) -> Shown | None:
     if (state := mem.effect(name)) is None:
         return None
-    data = _fields(state) | {"retries": state.retries}
+    data = asdict(state) | {"retries": state.retries}
     return _with_timeline(data, list(mem.events(key=name)), effects=[state], approvals=list(state.approvals))
 
 
 def _approval(mem: Memory, name: str) -> Shown | None:
     with suppress(NotFound):
         approval = mem.approval(name)
-        return _fields(approval), lambda: say_listing("approvals", [approval])
+        return asdict(approval), lambda: say_listing("approvals", [approval])
     return None
 
 
 def _event(mem: Memory, name: str) -> Shown | None:
-    if not re.fullmatch("[0-9]{1,18}", name) or (entry := mem._runtime.reader.entry(int(name))) is None:
+    if not re.fullmatch("[0-9]{1,18}", name) or (entry := runtime_of(mem).reader.entry(int(name))) is None:
         return None
     data = output.event_json(codec.decode(entry))
     return data, lambda: output.say_table((), ((field, compact(value)) for field, value in data.items()))
 
 
 def _with_timeline(data: dict[str, Any], timeline: list[Event], **tables: list[Any]) -> Shown:
-    def say_it() -> None:
+    def print_text() -> None:
         for kind, items in tables.items():
             if items:
                 say_listing(kind, items)
                 say("")
         output.say_events(timeline)
 
-    return data | {"timeline": [output.event_json(event) for event in timeline]}, say_it
-
-
-def _fields(state: msgspec.Struct) -> dict[str, Any]:
-    return msgspec.structs.asdict(state)
+    return data | {"timeline": [output.event_json(event) for event in timeline]}, print_text
 
 
 _KINDS = {

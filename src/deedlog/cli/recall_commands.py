@@ -1,4 +1,4 @@
-"""Commands that remember and recall."""
+"""Commands for facts and search: remember, retract, recall, facts, notes and index."""
 
 from datetime import datetime
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""Commands for backups and recovery, and for the keys that a restore needs to open sealed secrets."""
+
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
@@ -8,16 +10,13 @@ import typer
 import deedlog
 from deedlog.cli import options, output
 from deedlog.cli.check_commands import say_report
-from deedlog.cli.options import load_app
 from deedlog.cli.output import say
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.memory import backfill_jobs
-from deedlog.recall.settings import Recall
+from deedlog.memory.runtime import runtime_of
 from deedlog.recovery import backups
 from deedlog.recovery.restore_job import Restored
 from deedlog.service.formatting import moment, plural
-
-# --- Commands for backing up, and for coming back.
 
 
 def backup(
@@ -116,15 +115,13 @@ def backfill(
     json: options.Json = False,
 ) -> None:
     """Rebuild every view beside the live one, then reconcile with repair. After a kill it goes on where it was."""
+
+    def parts_for(name: str) -> list[backfill_jobs.Part]:
+        given = options.load_app(app, store, name)
+        return [*given.providers, *given.mirrors, *given.views]
+
     with output.progress_bar("Backfilling") as progress, redirect_stdout(sys.stderr):
-        results = backfill_jobs.backfill(
-            store,
-            lambda name: [part for part in load_app(app, store, name) if not isinstance(part, Recall)],
-            tenant,
-            jobs=jobs,
-            witness=witness,
-            progress=progress,
-        )
+        results = backfill_jobs.backfill(store, parts_for, tenant, jobs=jobs, witness=witness, progress=progress)
     for each in () if json else results:
         resumed = max((view.resumed_from for view in each.rebuilt), default=0)
         say(f"{each.tenant}: rebuilt {plural(len(each.rebuilt), 'view')}{f', from {resumed:,} on' * bool(resumed)}.")
@@ -175,9 +172,6 @@ def retire_witness(
     output.say_json({"retired": True, "witness_told": was_told}) if json else say(words)
 
 
-# --- Commands for the key that a store keeps to seal secrets with.
-
-
 def rotate_key(
     store: options.Store = options.STORE, tenant: options.Tenant = options.TENANT, json: options.Json = False
 ) -> None:
@@ -192,7 +186,7 @@ def export_key(
 ) -> None:
     """Print the store's own keys, for DEEDLOG_OLD_KEYS. A restore elsewhere needs them, and no backup has them."""
     with options.reading(store, tenant) as mem:
-        texts = mem._runtime.store.keys.read()
+        texts = runtime_of(mem).store.keys.read()
     if not texts:
         raise NotFound("This store keeps no key that you may read. It makes one only to seal without DEEDLOG_KEY.")
     output.say_json({"keys": texts}) if json else say(*texts)

@@ -1,4 +1,4 @@
-"""Commands for Kafka."""
+"""Commands for Kafka: relay and consume."""
 
 import signal
 import sys
@@ -44,7 +44,7 @@ def relay(
         output.say_json({"retired": names}) if json else output.say(words)
         return
     if not (once or start_over):
-        _say_if_watched("Relaying")
+        _say_if_terminal("Relaying")
     results = kafka.publish(
         store,
         topic,
@@ -52,7 +52,7 @@ def relay(
         once=once,
         keyring=keyring,
         start_over=start_over,
-        stop=_on_signal(),
+        stop=_stop_on_signal(),
         report=output.complain,
     )
     _finish(results, "published", json)
@@ -72,12 +72,12 @@ def consume(
     """Fold views from a Kafka topic into the store. Start it on several hosts to share the tenants."""
     from deedlog import relay as kafka
 
-    own = options.views_of(app, store, options.TENANT)
+    own = options.load_app(app, store, options.TENANT).views
     if not once:
-        _say_if_watched("Consuming")
+        _say_if_terminal("Consuming")
     with redirect_stdout(sys.stderr):  # A view that prints must not spoil --json.
         results = kafka.consume(
-            store, topic, views, views=own, group=group, once=once, stop=_on_signal(), report=output.complain
+            store, topic, views, views=own, group=group, once=once, stop=_stop_on_signal(), report=output.complain
         )
     _finish(results, "folded", json)
 
@@ -96,13 +96,13 @@ def _say_status(store: str, topic: str, tenant: str | None, json: bool) -> bool:
     return not warnings
 
 
-def _say_if_watched(doing: str) -> None:
+def _say_if_terminal(doing: str) -> None:
     if sys.stderr.isatty():
         output.complain(f"{doing} until you press Ctrl-C.")
 
 
-def _on_signal() -> threading.Event:
-    """The first signal lets the work in hand end. A second ends the process, which is safe too."""
+def _stop_on_signal() -> threading.Event:
+    """An event that the first SIGINT or SIGTERM sets. A second signal ends the process, which is safe too."""
     stop = threading.Event()
 
     def handle(number: int, _: object) -> None:

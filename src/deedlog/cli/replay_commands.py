@@ -1,4 +1,4 @@
-"""Looking back: the log itself, the views at an offset, and what changed between two."""
+"""Commands that look back: log (the events), replay (the views at an offset) and diff (what changed between two)."""
 
 import sys
 from contextlib import redirect_stdout
@@ -10,6 +10,7 @@ import typer
 from deedlog.cli import options, output, read_commands
 from deedlog.cli.output import say
 from deedlog.events.errors import InvalidInput
+from deedlog.memory.runtime import runtime_of
 from deedlog.replay.event_filters import Filters
 from deedlog.replay.rebuild import Change
 from deedlog.service.formatting import brief, compact, plural
@@ -19,8 +20,8 @@ _TABLES = {
     "execution": ("runs", "effects", "attempts"),
     "business": ("records",),
 }
-_ROWS_FOR_PEOPLE = 10
-_NOT_WORTH_SAYING = ("seqs", "first_seq", "last_seq", "performed_seq", "performed_at", "ended_seq", "digest")
+_PREVIEW_ROWS = 10
+_FIELDS_NOT_DIFFED = ("seqs", "first_seq", "last_seq", "performed_seq", "performed_at", "ended_seq", "digest")
 
 
 def log(
@@ -68,10 +69,10 @@ def replay(
     with options.reading(store, tenant, at, app) as opened, opened.at(opened.head) as mem:
         chosen = [mem.view(name).name for name in view or [*_TABLES, *read_commands.own_views(mem)]]
         with output.progress_bar("Replaying") as progress, redirect_stdout(sys.stderr):
-            stored = mem._runtime.views
+            stored = runtime_of(mem).views
             stored.catch_up([stored.named(name) for name in chosen], progress)
         (seq, link), digests = mem.position(), {name: mem.view(name).digest() for name in chosen}
-        limit = None if json or view else _ROWS_FOR_PEOPLE + 1
+        limit = None if json or view else _PREVIEW_ROWS + 1
         tables = {
             name: {kind: read_commands.LISTINGS[kind].fetch(mem, None, limit) for kind in _TABLES[name]}
             if name in _TABLES
@@ -112,10 +113,8 @@ def diff(
 ) -> None:
     """Show what changed in the views between two offsets."""
     with options.reading(store, tenant, app=app) as mem:
-        first, last = (
-            mem.at(options.parse_offset(start)).head,
-            mem.head if end is None else mem.at(options.parse_offset(end)).head,
-        )
+        first = mem.at(options.parse_offset(start)).head
+        last = mem.head if end is None else mem.at(options.parse_offset(end)).head
         changes = mem.changes(first, last)
     if json:
         output.say_json({"from": first, "to": last, "changes": changes})
@@ -133,7 +132,7 @@ def _describe_change(change: Change) -> str:
     words = []
     for field in after.__struct_fields__:
         old, new = getattr(before, field), getattr(after, field)
-        if old != new and field not in _NOT_WORTH_SAYING:
+        if old != new and field not in _FIELDS_NOT_DIFFED:
             if not isinstance(new, tuple | dict | msgspec.Struct):
                 words.append(f"{field} {brief(str(old), 30)} -> {brief(str(new), 30)}")
             elif isinstance(old, tuple) and isinstance(new, tuple) and len(old) != len(new):

@@ -1,4 +1,4 @@
-"""Commands that archive, hold and forget."""
+"""Commands for how long data is kept: archive, unarchive, hold and forget."""
 
 import sys
 from functools import partial

@@ -1,3 +1,5 @@
+"""Commands that serve a store over HTTP or MCP, and `deedlog token`, which says who may use the HTTP service."""
+
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,17 +9,15 @@ import typer
 from msgspec.structs import asdict
 
 from deedlog.cli import options, output
-from deedlog.cli.options import load_app
 from deedlog.events.errors import InvalidInput, MissingExtra
 from deedlog.events.limits import MIB
-from deedlog.events.provider import Provider
 from deedlog.memory import memory
-from deedlog.memory.memory import Memory
-from deedlog.projections.projection import View
-from deedlog.recall.settings import Recall
-from deedlog.reconciler.mirror import Mirror
+from deedlog.memory.runtime import Runtime, runtime_of
 from deedlog.service.formatting import moment
 from deedlog.service.tokens import ROLES, Token, TokenStore
+
+token_group = typer.Typer(no_args_is_help=True, help="Make, list and revoke the tokens of `deedlog serve`.")
+TokenName = Annotated[str, typer.Argument(metavar="TOKEN", help="Its id; or a name, for all of that name's tokens.")]
 
 
 def serve(
@@ -51,16 +51,16 @@ def serve(
         ) from error
     if repair and app is None:
         raise InvalidInput("--repair is for the scheduled reconciliation, which needs --app.")
-    every, given = options.parse_age(reconcile_every), load_app(app, store, tenant)
+    every, given = options.parse_age(reconcile_every), options.load_app(app, store, tenant)
     settings = Settings(
         store=store,
         home=tenant,
         witness=witness,
         backups=backups,
-        providers=[each for each in given if isinstance(each, Provider)],
-        mirrors=[each for each in given if isinstance(each, Mirror)],
-        views=[each for each in given if isinstance(each, View)],
-        recall=next((each for each in given if isinstance(each, Recall)), None),
+        providers=given.providers,
+        mirrors=given.mirrors,
+        views=given.views,
+        recall=given.recall,
         reconcile_every=every if app and every else None,
         repair=repair,
         most_body_bytes=max_body * MIB,
@@ -85,13 +85,6 @@ def serve(
     server.serve_until_stopped()
 
 
-def _operator() -> str:
-    try:
-        return options.person(None)
-    except InvalidInput:
-        return "operator"
-
-
 def mcp(
     user: Annotated[str | None, typer.Option(envvar="DEEDLOG_USER", help="Whose memory it is.")] = None,
     app: options.App = None,
@@ -101,15 +94,15 @@ def mcp(
     """Serve one user's memory to an MCP host, over standard input and output."""
     from deedlog.adapters.mcp import serve as serve_mcp
 
-    recall = next((part for part in load_app(app, store, tenant) if isinstance(part, Recall)), None)
-    with memory.open(store, tenant, recall=recall) as mem:
+    with memory.open(store, tenant, recall=options.load_app(app, store, tenant).recall) as mem:
         serve_mcp(mem, user)
 
 
-# --- `deedlog token`: who may use the service.
-
-token_group = typer.Typer(no_args_is_help=True, help="Make, list and revoke the tokens of `deedlog serve`.")
-TokenName = Annotated[str, typer.Argument(metavar="TOKEN", help="Its id; or a name, for all of that name's tokens.")]
+def _operator() -> str:
+    try:
+        return options.person(None)
+    except InvalidInput:
+        return "operator"
 
 
 @token_group.command()
@@ -129,9 +122,10 @@ def create(
     lifetime, person = None if expires_in is None else options.parse_age(expires_in), options.person(by)
     TokenStore.check(name, role, user, lifetime)  # Before a store is made for it.
     with memory.open(store, tenant) as mem:
-        keyring = TokenStore(mem._runtime.reader)
-        secret, token = keyring.issue(mem._runtime.writer, name, role, user=user, lifetime=lifetime, by=person)
-        output.say_json({"token": secret, **_token_rows(mem, [token])[0]}) if json else output.say(secret)
+        runtime = runtime_of(mem)
+        tokens = TokenStore(runtime.reader)
+        secret, token = tokens.issue(runtime.writer, name, role, user=user, lifetime=lifetime, by=person)
+        output.say_json({"token": secret, **_token_rows(runtime, [token])[0]}) if json else output.say(secret)
 
 
 @token_group.command("list")
@@ -140,8 +134,9 @@ def list_(
 ) -> None:
     """List a tenant's tokens."""
     with options.reading(store, tenant) as mem:
-        found = list(TokenStore(mem._runtime.reader).read().tokens.values())
-        _say_tokens(mem, found, json, "There are no tokens. Make one with `deedlog token create`.")
+        runtime = runtime_of(mem)
+        found = list(TokenStore(runtime.reader).read().tokens.values())
+        _say_tokens(runtime, found, json, "There are no tokens. Make one with `deedlog token create`.")
 
 
 @token_group.command()
@@ -154,8 +149,9 @@ def revoke(
 ) -> None:
     """Refuse a token from its next request on, on every server."""
     with options.writing(store, tenant) as mem:
-        changed = TokenStore(mem._runtime.reader).revoke(mem._runtime.writer, which, options.person(by))
-        _say_tokens(mem, changed, json, "It was revoked or had expired already.")
+        runtime = runtime_of(mem)
+        changed = TokenStore(runtime.reader).revoke(runtime.writer, which, options.person(by))
+        _say_tokens(runtime, changed, json, "The token was revoked or had expired already.")
 
 
 @token_group.command()
@@ -168,22 +164,23 @@ def reinstate(
 ) -> None:
     """Let tokens work again after a restore. First revoke those whose revocation the restore may have lost."""
     with options.writing(store, tenant) as mem:
-        changed = TokenStore(mem._runtime.reader).reinstate(mem._runtime.writer, which, options.person(by))
-        _say_tokens(mem, changed, json, "None was suspended.")
+        runtime = runtime_of(mem)
+        changed = TokenStore(runtime.reader).reinstate(runtime.writer, which, options.person(by))
+        _say_tokens(runtime, changed, json, "None was suspended.")
 
 
-def _token_rows(mem: Memory, tokens: Sequence[Token]) -> list[dict[str, object]]:
-    ring, now, wanted = TokenStore(mem._runtime.reader).read(), mem._runtime.reader.now(), {each.id for each in tokens}
+def _token_rows(runtime: Runtime, tokens: Sequence[Token]) -> list[dict[str, object]]:
+    state, now, wanted = TokenStore(runtime.reader).read(), runtime.reader.now(), {each.id for each in tokens}
     shown = ("id", "name", "role", "user", "issued_at", "expires_at")
     return [
-        {name: asdict(each)[name] for name in shown} | {"status": ring.status(each, now)}
-        for each in ring.tokens.values()
+        {name: asdict(each)[name] for name in shown} | {"status": state.status(each, now)}
+        for each in state.tokens.values()
         if each.id in wanted
     ]
 
 
-def _say_tokens(mem: Memory, tokens: Sequence[Token], json: bool, if_none: str) -> None:
-    rows, expiries = _token_rows(mem, tokens), (moment(each.expires_at) for each in tokens)
+def _say_tokens(runtime: Runtime, tokens: Sequence[Token], json: bool, if_none: str) -> None:
+    rows, expiries = _token_rows(runtime, tokens), (moment(each.expires_at) for each in tokens)
     if json:
         output.say_json(rows)
     else:

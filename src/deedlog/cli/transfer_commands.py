@@ -1,3 +1,5 @@
+"""Commands that move data in and out: import, export and copy."""
+
 import sys
 from contextlib import ExitStack
 from enum import StrEnum
@@ -9,11 +11,10 @@ import typer
 from deedlog.cli import options, output
 from deedlog.events.errors import InvalidInput, NotFound, StoreFull, stopped_partway
 from deedlog.memory import memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.recovery import store_copy
 from deedlog.service.formatting import plural
 from deedlog.transcripts import exporters
-
-# --- Commands that bring conversations in and take them out.
 
 if TYPE_CHECKING:
     from deedlog.transcripts.importer import ImportReport, ReportEntry
@@ -82,6 +83,8 @@ def _summary(report: "ImportReport") -> str:
 
 
 class Format(StrEnum):
+    """The choices of `deedlog export --format`."""
+
     OPENAI = "openai"
     MARKDOWN = "markdown"
     EVENTS = "events"
@@ -104,11 +107,12 @@ def export(
     if json and format is Format.MARKDOWN:
         raise InvalidInput("Markdown is not JSON. Leave out --json, or choose another format.")
     with options.reading(store, tenant, at) as mem:
+        runtime = runtime_of(mem)
         for name in conversation or ():
-            if mem.conversation(name)._chat_writer.lineage.first_own_event() is None:
+            if runtime.conversation(name).lineage.first_own_event() is None:
                 raise NotFound(f"There is no conversation {name!r:.200}. See `deedlog list`.")
         if format is Format.EVENTS:
-            pieces = exporters.export_events(mem._runtime.reader)
+            pieces = exporters.export_events(runtime.reader)
         else:
             chats = map(mem.conversation, conversation or [state.id for state in mem.conversations()])
             pieces = (exporters.export_openai if format is Format.OPENAI else exporters.export_markdown)(chats)

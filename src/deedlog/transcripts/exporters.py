@@ -1,4 +1,4 @@
-"""Writing a memory out: as events, as Markdown or in OpenAI's format."""
+"""The formats of `deedlog export`: the log's events, OpenAI's message lists and Markdown."""
 
 import json
 import re
@@ -11,15 +11,21 @@ from deedlog.events.bodies import MessageAdded, NoteAdded
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import CorruptLog
 from deedlog.events.messages import Message
-from deedlog.memory.handles import Conversation
+from deedlog.memory.handles import Conversation, conversation_writer_of
 from deedlog.replay.reader import Reader
 from deedlog.transcripts.readability import Readability
 
-# --- The log itself: a line of JSON for each event, with all that its link covers and the exact body.
+# Control characters but tab and newline, line separators, direction overrides and halves of surrogate pairs.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_BACKTICKS = re.compile("`+")
+_SHOWN_BLOCKS = ("text", "input_text", "output_text", "tool_use", "toolCall", "tool_result")
 
 
 def export_events(reader: Reader) -> Iterator[str]:
-    """Bodies are not decoded or checked, so that a damaged log can be taken elsewhere and examined."""
+    """A line of JSON for each event, with its exact body and all the fields that its link covers.
+
+    Bodies are not decoded or checked, so that a damaged log can be taken elsewhere and examined.
+    """
     end, after, previous = reader.head().seq, 0, reader.log.identity.first_link
     while entries := _page(reader, after, end):
         for entry in entries:
@@ -27,6 +33,42 @@ def export_events(reader: Reader) -> Iterator[str]:
             after, previous = entry.seq, entry.link
     if after < end:
         raise codec.damaged(after + 1)
+
+
+def export_openai(chats: Iterable[Conversation]) -> Iterator[str]:
+    """A line of JSON for each conversation, with every message as it went in.
+
+    The output is ASCII, which can hold half of a surrogate pair and cannot hold anything that a terminal would obey.
+    """
+    for chat in chats:
+        lineage = conversation_writer_of(chat).readable()
+        # Without its user, a conversation would come back as one that is shared.
+        owner = lineage.owner()
+        user = "" if owner is None else f'"user": {json.dumps(owner)}, '
+        yield f'{{"id": {json.dumps(chat.id)}, {user}"messages": ['
+        separator, readability = "", Readability()
+        for event in lineage.oldest_first():
+            if isinstance(event.body, MessageAdded):
+                yield separator + json.dumps(event.body.message)
+                separator = ", "
+                readability.add(event.body.message)
+        # Without "verbatim", an import would refuse messages from which it can read no text.
+        yield '], "verbatim": true}\n' if readability.is_poor else "]}\n"
+
+
+def export_markdown(chats: Iterable[Conversation]) -> Iterator[str]:
+    """Conversations for people to read. All stored text is in code spans and fences, so none acts as markup."""
+    for chat in chats:
+        yield f"# {_span(chat.id)}\n\n"
+        if isinstance(title := chat.metadata().get("title"), str) and title:
+            yield f"Title: {_span(title)}\n\n"
+        if (state := chat.state()) and state.parent is not None:
+            yield f"Forked from {_span(state.parent)} at event {state.forked_at}.\n\n"
+        for event in conversation_writer_of(chat).readable().oldest_first():
+            if isinstance(body := event.body, MessageAdded):
+                yield from _message(body.message, _when(event.seq, body.time or event.time))
+            elif isinstance(body, NoteAdded):
+                yield f"## Note ({_when(event.seq, body.time or event.time)})\n\n{_fenced(body.data)}"
 
 
 def _page(reader: Reader, after: int, end: int) -> list[Entry]:
@@ -53,28 +95,6 @@ def _fields(entry: Entry, previous: bytes) -> dict[str, object]:
         # A string, because parsing and writing it again would not give the bytes that were hashed.
         "body": None if entry.body is None else entry.body.decode(errors="surrogateescape"),
     }
-
-
-# --- Conversations for people to read. All stored text is inside code spans and fences, where it means nothing.
-
-# Control characters but tab and newline, line separators, direction overrides and halves of surrogate pairs.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_BACKTICKS = re.compile("`+")
-_SHOWN_BLOCKS = ("text", "input_text", "output_text", "tool_use", "toolCall", "tool_result")
-
-
-def export_markdown(chats: Iterable[Conversation]) -> Iterator[str]:
-    for chat in chats:
-        yield f"# {_span(chat.id)}\n\n"
-        if isinstance(title := chat.metadata().get("title"), str) and title:
-            yield f"Title: {_span(title)}\n\n"
-        if (state := chat.state()) and state.parent is not None:
-            yield f"Forked from {_span(state.parent)} at event {state.forked_at}.\n\n"
-        for event in chat._events():
-            if isinstance(body := event.body, MessageAdded):
-                yield from _message(body.message, _when(event.seq, body.time or event.time))
-            elif isinstance(body, NoteAdded):
-                yield f"## Note ({_when(event.seq, body.time or event.time)})\n\n{_fenced(body.data)}"
 
 
 def _message(message: Message, when: str) -> Iterator[str]:
@@ -122,23 +142,3 @@ def _visible(text: str) -> str:
 
 def _longest_run(text: str) -> int:
     return max(map(len, _BACKTICKS.findall(text)), default=0)
-
-
-# --- A line of JSON for each conversation, with every message as it went in.
-
-
-def export_openai(chats: Iterable[Conversation]) -> Iterator[str]:
-    """In ASCII, which has room for half an emoji and none for anything that a terminal would obey."""
-    for chat in chats:
-        # Without its user, a conversation would come back as one that is shared.
-        owner = chat._chat_writer.lineage.owner()
-        user = "" if owner is None else f'"user": {json.dumps(owner)}, '
-        yield f'{{"id": {json.dumps(chat.id)}, {user}"messages": ['
-        separator, readability = "", Readability()
-        for event in chat._events():
-            if isinstance(event.body, MessageAdded):
-                yield separator + json.dumps(event.body.message)
-                separator = ", "
-                readability.add(event.body.message)
-        # Otherwise an import would take it for a file that only resembles this format.
-        yield '], "verbatim": true}\n' if readability.is_poor else "]}\n"

@@ -1,4 +1,4 @@
-"""An import from start to end: every file is tried, whatever became of the ones before it."""
+"""The importer: reads each file, hands its transcripts to a loader and reports. A bad file does not stop the rest."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -13,6 +13,7 @@ from deedlog.events.errors import Erased, InvalidInput, KeyConflict, LimitExceed
 from deedlog.events.guards import Guard
 from deedlog.events.limits import MIB, check_optional_name
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.replay.reader import Progress
 from deedlog.transcripts import input_files
 from deedlog.transcripts.formats import detection
@@ -36,6 +37,8 @@ _MOST_WAITING_BYTES = 256 * MIB
 
 
 class ReportEntry(Struct, frozen=True, omit_defaults=True):
+    """A problem or warning, with the file and the position that it is about."""
+
     file: str
     line: int | None
     problem: str
@@ -43,7 +46,7 @@ class ReportEntry(Struct, frozen=True, omit_defaults=True):
 
 
 class ImportReport(Struct):
-    """The counts are complete; each list keeps its first entries only."""
+    """What an import did. The counts are complete, but each list keeps only its first entries."""
 
     conversations: int = 0
     added: int = 0
@@ -68,7 +71,7 @@ class ImportReport(Struct):
 def import_paths(
     paths: Iterable[Path], memory: Callable[[], Memory], progress: Progress = lambda done, total: None
 ) -> ImportReport:
-    """`memory` is called for the first good record, so that unusable input leaves no store behind."""
+    """Import files and folders. `memory` is first called for a good record, so unusable input creates no store."""
     importer, found = _Importer(memory, progress), list(input_files.find(paths))
     total, done = sum(each.size for each in found if isinstance(each, InputFile)), 0
 
@@ -105,10 +108,10 @@ class _Importer:
     def import_file(self, source: InputStream) -> None:
         if (folder := os.path.dirname(source.name)) != self._folder and self._sessions.size > _MOST_WAITING_BYTES:
             self._store_sessions()  # The files of one session mostly lie side by side.
-        self._folder, found, is_ours = folder, detection.read(source), False
+        self._folder, found, is_recognised = folder, detection.read(source), False
         with closing(list_loader.NameCounter()) as counter, closing(found):
             while True:
-                # Apart from the loading, so that a failing store is never blamed on the file.
+                # Read apart from the loading, so that a failing store is never blamed on the file.
                 try:
                     each = next(found, None)
                 except (*input_files.READ_ERRORS, LimitExceeded) as error:
@@ -116,12 +119,12 @@ class _Importer:
                     each = Diagnostic(Position(), problem, "unfinished")
                 if each is None:
                     break
-                is_ours = True
+                is_recognised = True
                 if isinstance(each, SessionLine):
                     self._sessions.add(source.name, each)
                 else:
                     self._handle(source.name, each, counter)
-        if not is_ours:
+        if not is_recognised:
             self.report.passed_over_count += 1
             if len(self.report.passed_over) < MAX_ENTRIES_KEPT:
                 self.report.passed_over.append(source.name)
@@ -141,7 +144,7 @@ class _Importer:
         report.withheld_count += diagnostic.kind == "withheld"
         kept = {"warning": report.warnings, "withheld": report.withheld}.get(diagnostic.kind, report.problems)
         if len(kept) < MAX_ENTRIES_KEPT:
-            # True of a record, but it would be read as said of the whole import.
+            # "Nothing was written" is true of this record, but a reader would take it for the whole import.
             text = diagnostic.text.replace(". Nothing was written.", "").replace(". Nothing was written;", ";")
             kept.append(ReportEntry(file, diagnostic.position.line, text, diagnostic.position.item))
 
@@ -160,7 +163,8 @@ class _Importer:
             self._store(mem, file, part, counter)
 
     def _store(self, mem: Memory, file: str, transcript: Transcript, counter: list_loader.NameCounter) -> None:
-        report, loaded, masked_before = self.report, LoadResult(transcript.id or ""), mem._runtime.writer.masked_events
+        writer = runtime_of(mem).writer
+        report, loaded, masked_before = self.report, LoadResult(transcript.id or ""), writer.masked_events
         try:
             self._load(mem, transcript, loaded, counter)
         except (Erased, InvalidInput, KeyConflict) as error:
@@ -172,7 +176,7 @@ class _Importer:
             is_stored = not isinstance(transcript, KeyedTranscript) or bool(transcript.messages)
         # What was stored before a refusal counts too.
         report.conversations += is_stored and self._counted.add(loaded.id) == 1
-        report.masked += mem._runtime.writer.masked_events - masked_before
+        report.masked += writer.masked_events - masked_before
         report.added += loaded.added
         report.already_present += loaded.present
         report.notes_added += loaded.notes
@@ -193,12 +197,13 @@ class _Importer:
         else:
             tree_loader.load(mem, transcript, loaded, self._first_messages(), self._progress)
         if loaded.present and not (loaded.added or loaded.is_rewound):
-            newest = next(mem.conversation(loaded.id)._chat_writer.lineage.newest_first(1))
-            mem._runtime.writer.count(Guard.DUPLICATE_ABSORBED, newest.seq)
+            runtime = runtime_of(mem)
+            newest = next(runtime.conversation(loaded.id).lineage.newest_first(1))
+            runtime.writer.count(Guard.DUPLICATE_ABSORBED, newest.seq)
 
 
 def _check_transcript(transcript: Transcript) -> Diagnostic | None:
-    """A problem if it cannot be stored, or a warning if some of it will be stored unread."""
+    """A problem if the transcript cannot be stored, or a warning if some messages have no readable text."""
     try:
         check_optional_name(transcript.id, "conversation's id")
         check_optional_name(transcript.user if isinstance(transcript, ListTranscript) else None, "user")

@@ -1,3 +1,5 @@
+"""Input files as streams of bytes or text: folders are walked, and zip, gzip and zstd files are unpacked."""
+
 import codecs
 import gzip
 import io
@@ -19,8 +21,6 @@ from msgspec import Struct
 from deedlog.events.errors import LimitExceeded
 from deedlog.events.limits import MIB
 
-# --- From the paths that a user names to plain streams of bytes: folders are walked and archives unpacked.
-
 if sys.version_info >= (3, 14):
     from compression import zstd as zstd
 else:
@@ -40,8 +40,21 @@ _SKIPPED_FOLDERS = {".git", "node_modules", "__MACOSX", "__pycache__", ".venv"}
 _STORE_FILES = (".log.db", ".views.db", "-wal", "-shm", ".lock")
 _START_BYTES = 16
 
+_CHUNK_BYTES = 256 * 1024
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class InputFile(Struct, frozen=True):
+    """A file on disk, or standard input, which may be packed."""
+
+    path: Path
+    size: int
+    is_named: bool
+
 
 class InputStream(Struct, frozen=True):
+    """The unpacked bytes of one file. `start` is a copy of the first few."""
+
     name: str
     stream: IO[bytes]
     start: bytes
@@ -50,17 +63,14 @@ class InputStream(Struct, frozen=True):
 
 
 class Unreadable(Struct, frozen=True):
+    """A file or folder that cannot be read, and the reason."""
+
     name: str
     problem: str
 
 
-class InputFile(Struct, frozen=True):
-    path: Path
-    size: int
-    is_named: bool
-
-
 def find(paths: Iterable[Path]) -> Iterator[InputFile | Unreadable]:
+    """The files that the paths name, and those in the folders that they name."""
     for path in paths:
         if path == STDIN:
             yield InputFile(path, 0, True)
@@ -71,7 +81,7 @@ def find(paths: Iterable[Path]) -> Iterator[InputFile | Unreadable]:
 
 
 def unpack(file: InputFile, on_read: Callable[[int], None]) -> Iterator[InputStream | Unreadable]:
-    """Each source is open until the next is asked for. `on_read` is told how much of the file has been read."""
+    """The streams in a file, each open until the next is asked for. `on_read` is told how many bytes have been read."""
     name, budget = STDIN_NAME if file.path == STDIN else str(file.path), UnpackBudget()
 
     def count(size: int) -> None:
@@ -84,6 +94,31 @@ def unpack(file: InputFile, on_read: Callable[[int], None]) -> Iterator[InputStr
             yield from _unpack(name, _CountingReader(raw, count), file.is_named, path, budget, 0)
     except (*READ_ERRORS, LimitExceeded) as error:
         yield Unreadable(name, why_unreadable(error))
+
+
+def text_chunks(source: InputStream) -> Iterator[str]:
+    """The stream as text with plain line ends, whichever Unicode encoding it was saved in.
+
+    Bytes that are not UTF-8 become lone surrogates, so that only the record that holds them is refused.
+    """
+    encoding = json.detect_encoding(source.start)
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "surrogatepass"
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
+    read = getattr(source.stream, "read1", source.stream.read)
+    while data := read(_CHUNK_BYTES):
+        if text := decoder.decode(data):
+            yield text
+    try:
+        yield decoder.decode(b"", final=True)
+    except UnicodeDecodeError:
+        yield "\ufffd"  # Cut off within a character, which leaves the last record broken.
+
+
+def encoding_problem(text: str) -> str | None:
+    """The problem to report if `text_chunks` could not decode part of this text."""
+    if text.isascii() or not (mark := _UNDECODED.search(text)):
+        return None
+    return f"holds the byte 0x{ord(mark[0]) & 0xFF:02x}, which is not UTF-8; save the file as UTF-8"
 
 
 def why_unreadable(error: Exception) -> str:
@@ -116,7 +151,7 @@ def _file(path: Path, is_named: bool) -> InputFile | Unreadable:
 
 
 class UnpackBudget:
-    """One for a file and all that is inside it, so that nesting cannot multiply the allowance."""
+    """The guard against compression bombs. A file and all inside it share one, so nesting gains nothing."""
 
     def __init__(self) -> None:
         self.packed = self.unpacked = 0
@@ -135,7 +170,7 @@ class UnpackBudget:
 
 
 class _CountingReader(io.RawIOBase):
-    """Counts what is read, and can show its start even if a pipe delivers that a byte at a time."""
+    """A stream that counts the bytes read. It has its `start` even if a pipe delivers a byte at a time."""
 
     def __init__(self, inner: Any, count: Callable[[int], None], ahead: int = _START_BYTES) -> None:
         self.inner, self.count = inner, count
@@ -225,30 +260,3 @@ def _members(
                     yield Unreadable(inner, why_unreadable(error))
             if budget.is_spent:  # That has been said once, and would be said again of each later member.
                 return
-
-
-# --- From bytes, however they were saved, to text with plain line ends.
-
-_CHUNK_BYTES = 256 * 1024
-_UNDECODED = re.compile("[\udc80-\udcff]")
-
-
-def text_chunks(source: InputStream) -> Iterator[str]:
-    """Bytes that are not UTF-8 are kept as marks, so that only the record that holds them is refused."""
-    encoding = json.detect_encoding(source.start)
-    errors = "surrogateescape" if encoding.startswith("utf-8") else "surrogatepass"
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
-    read = getattr(source.stream, "read1", source.stream.read)
-    while data := read(_CHUNK_BYTES):
-        if text := decoder.decode(data):
-            yield text
-    try:
-        yield decoder.decode(b"", final=True)
-    except UnicodeDecodeError:
-        yield "\ufffd"  # Cut off within a character, which leaves the last record broken.
-
-
-def encoding_problem(text: str) -> str | None:
-    if text.isascii() or not (mark := _UNDECODED.search(text)):
-        return None
-    return f"holds the byte 0x{ord(mark[0]) & 0xFF:02x}, which is not UTF-8; save the file as UTF-8"

@@ -1,4 +1,7 @@
-"""From text to JSON values with their places. A list at the top is given item by item, so it can be of any size."""
+"""A streaming reader of JSON and JSON Lines, which reports a broken record and goes on with the next.
+
+A list at the top level is read item by item, so it can be of any size.
+"""
 
 import json
 import re
@@ -23,7 +26,7 @@ _decode = json.JSONDecoder().raw_decode
 
 
 class UnreadRest(LimitExceeded):
-    """The reason why a file cannot be read on from a line."""
+    """Raised when a file cannot be read beyond `line`."""
 
     def __init__(self, reason: str, line: int = 0) -> None:
         super().__init__(reason)
@@ -31,6 +34,8 @@ class UnreadRest(LimitExceeded):
 
 
 class JsonRecord(Struct, frozen=True):
+    """One JSON value of a file, or the `problem` that kept it from being read."""
+
     line: int
     value: Any = None
     problem: str | None = None
@@ -48,7 +53,7 @@ def read_records(chunks: Iterator[str]) -> Iterator[JsonRecord]:
 
 
 class _TextWindow:
-    """A window on the text, from the record being read onwards."""
+    """The part of the text that is in memory, from the record being read onwards."""
 
     def __init__(self, chunks: Iterator[str]) -> None:
         self.buffer, self.at = "", 0
@@ -60,7 +65,7 @@ class _TextWindow:
         return self._line
 
     def fill(self, wanted: int = 0) -> bool:
-        """Doubles the window, so that parsing a long record afresh each time stays linear. False at the end."""
+        """Read more, or return False at the end. The window doubles, so re-parsing a long record stays linear."""
         line, held = self.line(), len(self.buffer) - self.at
         if held > MAX_RECORD_CHARS:
             raise UnreadRest(f"is longer than {MAX_RECORD_CHARS // MIB} MiB, the limit for a record", line)
@@ -93,7 +98,7 @@ class _TextWindow:
 
 
 def _is_one_value_per_line(start: str) -> bool:
-    """A broken first line must not make the rest unreadable, so the next few get a say."""
+    """Whether the text is JSON Lines. The first line may be broken, so the next few are tried too."""
     first, *others = [line for line in start.split("\n", 40)[:40] if line.strip()] or [""]
     if not others:
         return not first.startswith("[")
@@ -169,7 +174,7 @@ def _value(text: _TextWindow, item: int | None) -> JsonRecord:
 
 
 def _skip_broken(text: _TextWindow, before: str) -> None:
-    """Indentation survives a lost quote or bracket, so it is the better guide where there is any."""
+    """Move past a broken value. Indentation survives a lost quote or bracket, so it is used where there is any."""
     _, newline, indent = before.rpartition("\n")
     if newline and not indent.strip() and text.buffer[text.at] in "[{":
         text.at = text.find(f"\n{indent}{text.buffer[text.at]}")
@@ -197,7 +202,7 @@ def _skip_broken(text: _TextWindow, before: str) -> None:
 
 
 def _may_go_on(error: Exception, text: str) -> bool:
-    """A window can end within a word such as `false`, or within an escape."""
+    """Whether more text might cure the error. The window can end within `false`, say, or within an escape."""
     return isinstance(error, json.JSONDecodeError) and (
         error.msg.startswith("Unterminated") or len(text) - error.pos < 16
     )

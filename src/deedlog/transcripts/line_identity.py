@@ -1,4 +1,4 @@
-"""Identity: what makes two lines the same line, in two files or in a file and the log."""
+"""The rules for when two lines of a session are the same line, in two files or in a file and the log."""
 
 from hashlib import sha256
 from typing import Any
@@ -6,19 +6,24 @@ from typing import Any
 from deedlog.events import values
 from deedlog.events.message_input import Item, NewMessage, NewNote
 
-# Copies of a line differ in these, though they say the same.
+# Fields in which two copies of one line may differ.
 _BOOKKEEPING = frozenset(("usage", "stop_reason", "stop_sequence", "tool_call_id"))
 _LINKS = frozenset(("id", "parentId", "firstKeptEntryId", "firstKeptEntryIndex"))
 
 
+def fields_of(item: Item) -> dict[str, Any]:
+    """The fields of the line that the item came from, apart from its message."""
+    return item.data if isinstance(item, NewNote) else item.metadata or {}
+
+
 def id_of(item: Item) -> str | None:
-    fields = item.data if isinstance(item, NewNote) else item.metadata or {}
+    fields = fields_of(item)
     found = fields.get("uuid", fields.get("id"))
     return found if isinstance(found, str) and found else None
 
 
 def digest_of(item: Item) -> str:
-    """A digest that names what starts with this line. Stored names were made with it, so it cannot change."""
+    """A digest for naming a session or fork that starts with this line. Stored names use it, so it cannot change."""
     id = id_of(item)
     if isinstance(item, NewNote):
         content: object = item.data if id is None else item.data.get("type")
@@ -28,7 +33,7 @@ def digest_of(item: Item) -> str:
 
 
 def key_of(item: Item) -> bytes:
-    """Equal for a line and its copy under another id, or under none."""
+    """A look-up key that is equal for a line and its copy under another id, or under none."""
     if isinstance(item, NewMessage) and (time := own_time(item)) is not None:
         call = item.message.get("toolCallId")
         # A call, or a time to the millisecond, tells a message even when its text has been rewritten.
@@ -40,12 +45,12 @@ def key_of(item: Item) -> bytes:
 
 
 def time_key_of(item: Item) -> bytes:
-    """All that can be told of a line whose text has been masked."""
+    """A look-up key of type and time only, for a stored line whose text has been masked."""
     return f"{type(item).__name__} {item.time}".encode()
 
 
 def own_time(item: Item) -> object:
-    """The time inside a message of pi's. Unlike the time of its line, it stays when the line is written again."""
+    """The time inside a message of the pi agent. Unlike the line's time, it stays when the line is written again."""
     return item.message.get("timestamp") if isinstance(item, NewMessage) else None
 
 
@@ -56,12 +61,12 @@ def same_content(stored: Item, given: Item) -> bool:
 
 
 def may_be_versions(one: Item, other: Item) -> bool:
-    """Of two lines with one id. If they were written at different times, the id has only been used twice."""
+    """Whether two lines with one id may be versions of one line. With different times, the id was only reused."""
     return type(one) is type(other) and (one.time == other.time or None in (one.time, other.time))
 
 
 def is_stored_form(stored: Any, given: Any) -> bool:
-    """A mask stands for any text, because the rules that masked it may not be today's."""
+    """Whether `stored` is `given`, masked or not. A mask matches any text, since masking rules may have changed."""
     return bool(stored == given) or (values.holds_mask(stored) and _matches(stored, given))
 
 

@@ -1,4 +1,4 @@
-"""The lines of one conversation and who follows whom. Their content waits on disk, so there can be millions."""
+"""The tree of one conversation's lines. Their content is kept on disk, so there can be millions."""
 
 from array import array
 from collections.abc import Callable, Iterator
@@ -20,11 +20,14 @@ CREATE TABLE waiting (node INTEGER PRIMARY KEY, parent BLOB, previous INTEGER, l
 
 
 class LineTree:
-    """Nodes are numbered as they are added. `finish` settles `parents`, `heirs` and `order`."""
+    """Lines and their parents. A node is the number of a line, in the order in which the lines were added.
+
+    `parents`, `successors` and `order` are valid only after `finish`.
+    """
 
     def __init__(self) -> None:
         self.parents = array("i")
-        self.successors = array("i")  # The child that carries on the node's own branch, or ROOT.
+        self.successors = array("i")  # The child that continues the node's own branch, or ROOT.
         self.order = array("i")  # The main branch, then the rest; always a parent before its children.
         self.is_message = bytearray()
         self.has_id = bytearray()
@@ -50,7 +53,7 @@ class LineTree:
         self._index.close()
 
     def add(self, item: Item, parent: str | int | None, line: int = 0) -> int:
-        """`parent` is an id, a node or ROOT, or None for the line before this one."""
+        """Add a line and return its node. `parent` is an id, a node or ROOT, or None for the line before this one."""
         node, id = len(self), id_of(item)
         found = self.find(parent) if isinstance(parent, str) else self.tip if parent is None else parent
         if isinstance(parent, str) and found is None:
@@ -72,7 +75,7 @@ class LineTree:
         return node
 
     def name(self, node: int, id: str) -> None:
-        """A node can have several ids."""
+        """Give a node an id. It can have several."""
         self._index.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", (_bytes(id), node))
         self._last = (id, node)
 
@@ -109,14 +112,17 @@ class LineTree:
         return item
 
     def versions(self, node: int) -> list[Item]:
-        """The one that holds comes first."""
+        """Every version of a line that the files had, the current one first."""
         return [self.item(node), *map(self._items.get, self._other_versions.get(node, ()))]
 
     def with_other_versions(self) -> set[int]:
         return set(self._other_versions)
 
     def finish(self, leaf: int | None = None, *, is_stated: bool = False) -> Iterator[tuple[int, str]]:
-        """The main branch ends at `leaf`, or else at the tip. Yields the line of each gap, and what it is."""
+        """Resolve the parents, and end the main branch at `leaf` or else at the tip.
+
+        Yields the line number and a description of each missing parent or loop.
+        """
         for node, raw, previous, line in self._index.execute("SELECT node, parent, previous, line FROM waiting"):
             if self.parents[node] != _UNRESOLVED:
                 continue
@@ -137,7 +143,7 @@ class LineTree:
         self.newest = max(filter(None, (self.newest, item.time)), default=None)
 
     def _sorted(self) -> tuple["array[int]", int]:
-        """Without recursion, because chains are long."""
+        """The nodes with parents first, and the number of loops opened. Chains are too long for recursion."""
         parents, order, loops = self.parents, array("i"), 0
         is_done, is_visited = bytearray(len(self)), bytearray(len(self))
         for start in range(len(self)):

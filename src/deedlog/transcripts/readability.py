@@ -1,4 +1,4 @@
-"""The check that text can be read from a conversation's messages. It tells a format from one that resembles it."""
+"""The check that a conversation's messages have readable text. A file that only resembles a format fails it."""
 
 from deedlog.events import messages
 from deedlog.events.message_types import item_kind
@@ -10,7 +10,7 @@ _MEDIA = ("image", "audio", "video", "file", "document", "inline", "binary", "re
 
 
 class Readability:
-    """Counts the messages that can be read, and those that hold something that cannot. Empty ones are neither."""
+    """A count of the messages that are readable and unreadable. Empty messages are neither."""
 
     def __init__(self) -> None:
         self.total = self._read = self._unread = 0

@@ -1,4 +1,4 @@
-"""Working space that moves from memory to a nameless temporary file as it grows."""
+"""Temporary storage for an import. It moves from memory to a nameless temporary file as it grows."""
 
 import os
 import pickle
@@ -12,7 +12,7 @@ from deedlog.events.limits import MIB
 
 
 class Spool:
-    """Values that are written once and read again, in order or by where they were put."""
+    """An append-only list of values, read back in order or by the offset that `add` returned."""
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(4 * MIB)  # noqa: SIM115
@@ -47,7 +47,7 @@ class Spool:
 
 
 def database(schema: str) -> apsw.Connection:
-    """One transaction that is never committed, so nothing is written until the cache is full."""
+    """A temporary SQLite database. Its one transaction is never committed, so it writes only when its cache is full."""
     connection = apsw.Connection("")
     connection.execute(f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000; BEGIN; {schema}").fetchall()
     return connection

@@ -1,4 +1,4 @@
-"""Sessions of coding agents, each put together from all the files that hold some of it.
+"""Merging the files of a coding agent's session into one tree of lines.
 
 A session can be in a live file, in checkpoints and in backups, and a file can repeat its own lines. So lines wait on
 disk until every file has been read. Then the copies of each session are merged into one tree, the oldest first.
@@ -34,12 +34,12 @@ class ParentLink(Struct, frozen=True):
 
     parent: str | int | None = None
     is_new_turn: bool = False
-    is_subagent: bool = False  # It is a subagent's, and never the session's latest state.
-    is_jump: bool = False  # It says that the session has gone back to `parent`.
+    is_subagent: bool = False  # A subagent's line is never the session's latest state.
+    is_jump: bool = False  # The line records that the session went back to `parent`.
     keeps: tuple[str, ...] = ()  # Ids that count as part of the current turn from here on.
 
 
-# Gives the link of each line of one copy in turn. It is also told the node of the line before.
+# A format's rule for parents. It is called with each line of one copy in turn, and the node of the line before.
 Linker = Callable[[Item, int], ParentLink]
 
 
@@ -65,7 +65,7 @@ class SessionCopy(Struct, kw_only=True):
 
 
 class SessionLine(Struct, frozen=True):
-    """A line of a session, or without an `item` its header."""
+    """One line of a session, as a format's reader yields it. A header has no `item`."""
 
     copy: SessionCopy
     number: int
@@ -73,7 +73,7 @@ class SessionLine(Struct, frozen=True):
 
 
 def id_in_file_name(path: str) -> str | None:
-    """pi puts a time before a session's id, and OpenClaw may put a topic after it."""
+    """The session id in a file's name. pi puts a time before the id, and OpenClaw may put a topic after it."""
     return found[1] if (found := _SESSION_FILE.search(path[-300:])) else None
 
 
@@ -100,7 +100,7 @@ class PendingSessions:
             copy.newest = max(copy.newest, line.item.time.timestamp() if line.item.time else 0)
 
     def take(self) -> Iterator[tuple[str, TreeTranscript | Diagnostic]]:
-        """Each session with the file to name for it. One that resumes another comes after it."""
+        """Remove and yield each session with a file name to report. A resumed session follows the one it resumes."""
         waiting: dict[str, list[SessionCopy]] = {}
         for copy in self._copies:
             waiting.setdefault(copy.id or "", []).append(copy)
@@ -212,7 +212,10 @@ class _CopyMerger:
         self.previous, self._is_repeating = node, False
 
     def _is_version(self, node: int, item: Item, is_again: bool) -> bool:
-        """One file can give one id to two messages. Then both stay, unless it is seen to be repeating itself."""
+        """Whether `item` is a version of the node that has its id.
+
+        One file can give one id to two messages. Then both stay, unless the file is seen to be repeating itself.
+        """
         versions = self._tree.versions(node)
         if any(same_content(each, item) for each in versions):
             return True
@@ -220,7 +223,10 @@ class _CopyMerger:
         return may_be_versions(versions[0], item) and (not is_again or self._is_repeating or is_result)
 
     def _find_duplicate(self, item: Item, above: int | None) -> int | None:
-        """pi gives ids to the lines of an old file, and OpenClaw writes the end of a session again under new ids."""
+        """The node that has this line under another id, or under none.
+
+        pi gives ids to the lines of an old file, and OpenClaw writes the end of a session again under new ids.
+        """
         tree, has_id = self._tree, id_of(item) is not None
         if self._after + 1 >= self._before:
             return None

@@ -1,3 +1,5 @@
+"""Transcripts, which every format's reader yields and a loader stores, and helpers for building them."""
+
 import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -13,21 +15,23 @@ from deedlog.events.messages import Message
 from deedlog.transcripts.json_records import JsonRecord
 from deedlog.transcripts.line_tree import LineTree
 
-# --- What the reader of a format makes of a file.
-
 # A larger number of seconds would be a time after the year 5000, so it counts milliseconds.
 _LEAST_MILLISECONDS = 1e11
 
 
 class Position(Struct, frozen=True):
+    """Where a record is in its file: the line, and the index if the record is an item of a list."""
+
     line: int | None = None
     item: int | None = None
 
 
 class Diagnostic(Struct, frozen=True):
-    """A `problem` is a record that did not arrive, and `unfinished` is the whole rest of a file.
+    """Something to tell the user about a record.
 
-    A `warning` arrived. What is `withheld` asked not to.
+    A `problem` is a record that was skipped, and `unfinished` is the skipped rest of a file. A `warning` is about a
+    record that was imported. `withheld` is a conversation left out on purpose: marked not to be remembered, or erased
+    earlier.
     """
 
     position: Position
@@ -36,7 +40,7 @@ class Diagnostic(Struct, frozen=True):
 
 
 class ListTranscript(Struct, frozen=True, kw_only=True):
-    """A conversation whose messages are known by their position. They can be gone through more than once."""
+    """A conversation that is a plain list of messages. `messages` can be iterated more than once."""
 
     position: Position
     id: str | None
@@ -44,15 +48,16 @@ class ListTranscript(Struct, frozen=True, kw_only=True):
     times: Iterable[datetime | None] | None = None  # When each was said.
     user: str | None = None
     metadata: dict[str, Any] = {}
-    is_certain: bool = False  # Its format is beyond doubt, whatever its messages hold.
+    is_certain: bool = False  # The format is beyond doubt, so it is stored even if no text can be read.
     had_no_id: bool = False  # The first release stored it as a list without an id.
     may_be_part: bool = False  # Only its messages give its id, and another file may hold others with that id.
 
 
 class TreeTranscript(Struct, frozen=True, kw_only=True):
-    """A conversation whose lines name their parents. If it `may_resume`, another may hold its first lines.
+    """A conversation whose lines name their parents, so that it can have branches.
 
-    `former_ids` are the conversations that the first release split off from it. A backup is not `is_live`.
+    With `may_resume`, another conversation may have its first lines. `former_ids` are the conversations that the first
+    release split off from it. `is_live` is false if it came from a backup file.
     """
 
     position: Position
@@ -73,9 +78,9 @@ class NotesFile(Struct, frozen=True):
 
 
 class KeyedTranscript(Struct, frozen=True, kw_only=True):
-    """Messages from a file that gets rewritten, so that each is known by a key and not by its position.
+    """Messages from a file that gets rewritten, so that each is identified by a key and not by its position.
 
-    `facts` is for a file that lists all that holds: what each of its messages states, if anything, by the same keys.
+    `facts` is set for a file that lists all current facts, and maps a message's key to the fact that it states.
     `former_id` is the conversation that the first release put this file in, if that was another.
     """
 
@@ -91,7 +96,7 @@ Transcript = ListTranscript | TreeTranscript | KeyedTranscript
 
 
 def checked(item: Item) -> Item:
-    """Refuses it now, while that costs one record and not the batch that it would be in."""
+    """Validate an item now, when a refusal costs one record and not the whole batch that it would be in."""
     if isinstance(item, NewNote):
         values.check(item.data, "record")
     else:
@@ -111,12 +116,13 @@ def tool_call(id: str, name: str, arguments: object) -> dict[str, Any]:
 
 
 def name_in(fields: dict[str, Any], *candidates: str) -> str | None:
+    """The first of the candidate fields that is an integer or a non-empty string, as a string."""
     found = (fields.get(name) for name in candidates)
     return next((str(each) for each in found if type(each) is int or (isinstance(each, str) and each)), None)
 
 
 def time_of(value: object, *, is_local: bool = False) -> datetime | None:
-    """Nothing for what is not a time. The field itself is kept either way."""
+    """An ISO or Unix time, or None for anything else. The field itself is stored either way."""
     try:
         if isinstance(value, str):
             time = datetime.fromisoformat(value)
@@ -128,11 +134,11 @@ def time_of(value: object, *, is_local: bool = False) -> datetime | None:
     return None
 
 
-# --- What the session files of Claude Code, Codex and OpenClaw have in common.
-
-
 def item_of(record: JsonRecord, message_types: tuple[str, ...], field: str = "message") -> Item:
-    """A message with the rest of its line beside it, or for any other type of line a note."""
+    """A session line of Claude Code, Codex or OpenClaw as an item.
+
+    A line of one of `message_types` becomes a message, with the rest of the line as metadata. Any other becomes a note.
+    """
     line = record.value
     if record.problem or not isinstance(line, dict) or not isinstance(line.get("type"), str):
         raise InvalidInput(record.problem or "is not a line of a session: an object with a type")
@@ -145,11 +151,6 @@ def item_of(record: JsonRecord, message_types: tuple[str, ...], field: str = "me
         raise InvalidInput(f"is of type {line['type']!r}, but its {field} is not an object")
     rest = {name: value for name, value in line.items() if name != field}
     return checked(NewMessage(message, time or time_of(message.get("timestamp")), rest))
-
-
-def fields_of(item: Item) -> dict[str, Any]:
-    """The fields of the line that the item came from, apart from its message."""
-    return item.data if isinstance(item, NewNote) else item.metadata or {}
 
 
 def object_in(fields: dict[str, Any], name: str) -> dict[str, Any]:

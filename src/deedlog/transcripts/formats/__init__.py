@@ -1,1 +1,4 @@
-"""One reader for each format. None of them touches a store."""
+"""One reader for each file format. No reader touches a store.
+
+A reader of JSON has `recognises(value)` and `read(records)`, and is listed in `detection`.
+"""

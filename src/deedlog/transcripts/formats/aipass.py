@@ -1,4 +1,7 @@
-"""AIPass mail. A mail moves from the inbox to a file of its own, so it is filed by its sender and not by its file."""
+"""The reader of AIPass mail.
+
+A mail moves from the inbox to its own file, so mails are grouped by sender, not by file.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,4 +1,7 @@
-"""ChatGPT's export. No API takes its messages, so each becomes a chat message, with its node kept beside it."""
+"""The reader of ChatGPT's export.
+
+No API takes its messages, so each becomes a chat message, with its node as metadata.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -64,7 +67,7 @@ def read(records: Iterable[JsonRecord]) -> Iterator[TreeTranscript | Diagnostic]
 
 
 def _add_nodes(tree: LineTree, fields: dict[str, Any]) -> int | None:
-    """Gives the node that the current branch ends at."""
+    """Add the conversation's nodes to the tree. Returns the node that the current branch ends at."""
     mapping = fields.get("mapping")
     if not isinstance(mapping, dict):
         raise InvalidInput("it has no mapping of nodes")

@@ -1,4 +1,7 @@
-"""Claude.ai's export. No API takes its messages, so each becomes chat messages, with the original kept beside them."""
+"""The reader of Claude.ai's export.
+
+No API takes its messages, so each becomes chat messages, with the original as metadata.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -9,6 +12,7 @@ from deedlog.events.errors import InvalidInput
 from deedlog.events.message_input import NewMessage
 from deedlog.events.messages import Message
 from deedlog.transcripts.json_records import JsonRecord
+from deedlog.transcripts.line_identity import fields_of
 from deedlog.transcripts.line_tree import ROOT, LineTree
 from deedlog.transcripts.transcript import (
     Diagnostic,
@@ -16,7 +20,6 @@ from deedlog.transcripts.transcript import (
     TreeTranscript,
     checked,
     digest,
-    fields_of,
     name_in,
     time_of,
     tool_call,
@@ -72,7 +75,7 @@ def _add_message(tree: LineTree, original: Any, index: int) -> None:
 
 
 def _split(original: dict[str, Any], id: str) -> list[Message]:
-    """One reply holds its calls and their results. Older exports give them no ids."""
+    """Split a reply into messages for its text, tool calls and results. Older exports give calls no ids."""
     role = "user" if original["sender"] == "human" else original["sender"]
     found: list[Message] = []
     texts: list[str] = []

@@ -1,4 +1,4 @@
-"""Claude Code's session files."""
+"""The reader of Claude Code's session files."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,10 +7,10 @@ from deedlog.events import messages
 from deedlog.events.errors import InvalidInput
 from deedlog.events.message_input import Item, NewMessage
 from deedlog.transcripts.json_records import JsonRecord
-from deedlog.transcripts.line_identity import digest_of
+from deedlog.transcripts.line_identity import digest_of, fields_of
 from deedlog.transcripts.line_tree import ROOT
 from deedlog.transcripts.session_merger import ParentLink, SessionCopy, SessionLine
-from deedlog.transcripts.transcript import Diagnostic, Position, fields_of, item_of, name_in, object_in
+from deedlog.transcripts.transcript import Diagnostic, Position, item_of, name_in, object_in
 
 _OWN_TYPES = ("file-history-snapshot", "queue-operation")
 _NOTE_TYPES = (*_OWN_TYPES, "summary", "system", "progress", "attachment")
@@ -60,7 +60,10 @@ def _session_of(line: dict[str, Any]) -> str | None:
 
 
 class _Linker:
-    """A turn is a prompt, or a reply over however many lines, with what has come of it since."""
+    """Finds each line's parent.
+
+    A turn is a prompt, or a reply of any number of lines, with all that followed from it.
+    """
 
     def __init__(self) -> None:
         self._reply: object = None

@@ -1,6 +1,7 @@
-"""Codex CLI's session files: lines of a type and a payload, of which the `response_item`s are Responses items.
+"""The reader of Codex CLI's session files.
 
-Until September 2025 a file was a header and then the bare items, with lines of state between them.
+Each line has a type and a payload, and the payload of a `response_item` is an item of the Responses API. Until
+September 2025 a file was a header and then the bare items, with lines of state between them.
 """
 
 import re
@@ -15,9 +16,9 @@ from deedlog.events.errors import InvalidInput
 from deedlog.events.message_input import Item, NewMessage
 from deedlog.transcripts.formats import message_lists
 from deedlog.transcripts.json_records import JsonRecord
-from deedlog.transcripts.line_identity import digest_of
+from deedlog.transcripts.line_identity import digest_of, fields_of
 from deedlog.transcripts.session_merger import ParentLink, SessionCopy, SessionLine
-from deedlog.transcripts.transcript import Diagnostic, ListTranscript, Position, fields_of, item_of, name_in, object_in
+from deedlog.transcripts.transcript import Diagnostic, ListTranscript, Position, item_of, name_in, object_in
 
 _TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 # Codex puts instructions and facts about the machine into messages of the user. They are no turns.
@@ -97,7 +98,7 @@ def _turns_taken_back(item: Item) -> int:
 
 
 class _Linker:
-    """Lines follow one another, but for a rollback, which takes back a number of the user's turns."""
+    """Finds each line's parent: the line before, except after a rollback, which takes back some of the user's turns."""
 
     def __init__(self) -> None:
         self._before_turns: list[int] = []

@@ -1,4 +1,4 @@
-"""Telling formats apart by what a file holds."""
+"""Format detection: choosing the reader for a file by its content."""
 
 import re
 from collections.abc import Generator, Iterable, Iterator
@@ -24,7 +24,7 @@ from deedlog.transcripts.transcript import Diagnostic, Position, Transcript
 
 MAX_RECORDS_UNRECOGNISED = 1000
 
-# The more particular first: a mailbox has `messages` too.
+# The first that recognises a record reads it, so the most specific come first: a mailbox has `messages` too.
 _FORMATS = (chatgpt, claude_ai, codex, claude_code, openclaw, aipass, message_lists)
 _SESSIONS = (codex, claude_code, openclaw)
 _JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz|\.zst)?$|\.jsonl\.(reset|deleted|bak)\b[^/]*$", re.IGNORECASE)
@@ -36,7 +36,10 @@ _UNKNOWN = (
 
 
 def read(source: InputStream) -> Generator[Transcript | SessionLine | Diagnostic, None, None]:
-    """Nothing at all for a file that was only found, and is not meant for us: exports hold pictures and settings."""
+    """Read a file in whichever format it has.
+
+    An unknown file that the user did not name yields nothing, since exports also contain pictures and settings.
+    """
     if source.start.startswith(session_databases.MAGIC):
         yield from session_databases.read(source)
     elif markdown_notes.recognises(source):
@@ -72,7 +75,7 @@ def _read_json(source: InputStream) -> Iterator[Transcript | SessionLine | Diagn
 
 
 def _until_failure(source: InputStream, failures: list[Diagnostic]) -> Iterator[JsonRecord]:
-    """Ends quietly, so that the reader still hands over what came before the failure."""
+    """The file's records. A failure goes to `failures`, so that the reader still yields what came before it."""
     try:
         yield from read_records(input_files.text_chunks(source))
     except UnreadRest as error:
@@ -84,7 +87,7 @@ def _may_be_kept(value: object) -> bool:
 
 
 def _read_as(format: ModuleType, records: Iterable[JsonRecord]) -> Iterator[Transcript | SessionLine | Diagnostic]:
-    """Files of several formats may have been joined. A record that could be anything goes with those before it."""
+    """Read in `format`, switching where a record is clearly of another: files may have been joined."""
 
     def current(record: JsonRecord) -> ModuleType:
         nonlocal format

@@ -1,4 +1,4 @@
-"""The Markdown notes of OpenClaw and Claude Code.
+"""The reader of the Markdown notes of OpenClaw and Claude Code.
 
 Each heading, paragraph or list item is a message, so a rewritten file adds only what changed.
 Those of MEMORY.md are facts too. A heading is no topic, since a topic has only one current fact.
@@ -80,7 +80,7 @@ def read(source: InputStream) -> Iterator[KeyedTranscript | Diagnostic]:
 
 
 def _notes_file(source: InputStream, whole: str) -> NotesFile:
-    """What came through a pipe has no place, so nothing but its content tells it from another file."""
+    """Identify the file. Input from a pipe has no path, so its content identifies it."""
     path = os.path.realpath(source.name)
     if source.name.startswith(STDIN_NAME) or path.startswith(("/dev/fd/", "/proc/")):
         path = f"{source.name}#{digest(whole)}"

@@ -1,3 +1,9 @@
+"""The reader of message lists.
+
+Messages of OpenAI, Anthropic, Gemini and LangChain are kept as they are. No API takes ShareGPT's turns, `{"from": …,
+"value": …}`, so each becomes a chat message.
+"""
+
 import re
 from array import array
 from collections.abc import Iterable, Iterator
@@ -11,60 +17,12 @@ from deedlog.transcripts.json_records import JsonRecord
 from deedlog.transcripts.scratch import Spool
 from deedlog.transcripts.transcript import Diagnostic, ListTranscript, Position, name_in, tool_call
 
-# --- ShareGPT's turns, `{"from": …, "value": …}`. No API takes them, so each becomes a chat message.
-
 _SHAREGPT_ROLES = {
     **dict.fromkeys(("human", "user"), "user"),
     **dict.fromkeys(("gpt", "chatgpt", "assistant", "model", "bard", "bing", "function_call"), "assistant"),
     **dict.fromkeys(("observation", "tool", "function_response"), "tool"),
     "system": "system",
 }
-
-
-def _is_sharegpt_turn(value: object) -> bool:
-    """Transfers and diffs have a `from` and a `value` too, so the speaker must be known."""
-    return isinstance(value, dict) and _has_sharegpt_shape(value) and value["from"].lower() in _SHAREGPT_ROLES
-
-
-class _ShareGptConverter:
-    """Converts the turns of one conversation, in order. Anything else passes through."""
-
-    def __init__(self) -> None:
-        self._calls = 0
-        self._unanswered: list[str] = []
-
-    def __call__(self, turn: Any) -> Any:
-        if not isinstance(turn, dict) or not _has_sharegpt_shape(turn):
-            return turn
-        speaker, text = turn["from"], turn["value"] or ""
-        rest = {name: value for name, value in turn.items() if name not in ("from", "value")}
-        message: Message = {"role": _SHAREGPT_ROLES.get(speaker.lower(), "user"), "content": text}
-        if speaker == "function_call" and (calls := self._calls_in(text)):
-            message |= {"content": None, "tool_calls": calls}
-        elif message["role"] == "tool" and self._unanswered:
-            message["tool_call_id"] = self._unanswered.pop(0)
-        elif message["role"] == "tool" or speaker.lower() not in _SHAREGPT_ROLES:
-            # A result whose call is only in the text before it was given to the model as the user's turn.
-            message |= {"role": "user", "name": speaker}
-        return rest | message
-
-    def _calls_in(self, text: str) -> list[dict[str, Any]]:
-        given = parsed if isinstance(parsed := messages.parsed(text), list) else [parsed]
-        if not all(isinstance(each, dict) and isinstance(each.get("name"), str) for each in given):
-            return []
-        self._unanswered = [f"call-{self._calls + number}" for number in range(1, len(given) + 1)]
-        self._calls += len(given)
-        return [
-            tool_call(id, each["name"], each.get("arguments", {}))
-            for id, each in zip(self._unanswered, given, strict=True)
-        ]
-
-
-def _has_sharegpt_shape(turn: dict[str, Any]) -> bool:
-    return "role" not in turn and isinstance(turn.get("from"), str) and isinstance(turn.get("value", 0), str | None)
-
-
-# --- Lists of messages: those of OpenAI, Anthropic, Gemini and LangChain as they are, and ShareGPT's converted.
 
 _MESSAGE_FIELDS = (
     "messages",
@@ -108,7 +66,7 @@ def is_message(value: object) -> bool:
     if "role" not in value and isinstance(value.get("parts"), list):  # Gemini's user may go unnamed.
         return bool(messages.all_words(value))
     own = messages.fields(value)
-    # A person's record has a role too.
+    # A role alone proves nothing: a record about an employee has one too.
     is_said = own.get("role") in _ROLES or bool(own.keys() & {"content", "parts", "tool_calls"})
     return isinstance(own.get("role"), str) and is_said and not _message_fields(value)
 
@@ -136,7 +94,7 @@ def read(records: Iterable[JsonRecord]) -> Iterator[ListTranscript | Diagnostic]
 
 
 class _MessageGroup:
-    """The messages of one conversation, among others that wait on disk."""
+    """The messages of one conversation, kept in a spool that several groups share."""
 
     def __init__(self, spool: Spool, line: int) -> None:
         self.line, self.users = line, set[str]()
@@ -151,7 +109,7 @@ class _MessageGroup:
 
 
 class _MessageCollector:
-    """Messages that came one by one. One that names no conversation goes with the message before it."""
+    """Groups single messages into conversations. One that names none goes with the message before it."""
 
     def __init__(self) -> None:
         self.count, self.has_bad_item = 0, False
@@ -178,7 +136,7 @@ class _MessageCollector:
         return taken
 
     def finish(self, is_one_record: bool) -> Iterator[ListTranscript | Diagnostic]:
-        """A list arrives whole or not at all, so that mending it later cannot leave two versions."""
+        """Yield the conversations. A list is imported whole or not at all, so fixing it leaves one version."""
         if self.count:
             problems = self.take_problems()
             yield from problems
@@ -254,7 +212,7 @@ def _answer_in(fields: dict[str, Any], asked: str) -> list[Any]:
 
 
 def _message_fields(fields: dict[str, Any]) -> list[str]:
-    """Those that hold the messages. A request to the Responses API may have been saved with its answer."""
+    """The names of the fields that hold messages. A Responses API request may have been saved with its answer."""
     found = [name for name in _MESSAGE_FIELDS if isinstance(fields.get(name), list)][:1]
     return [*found, "output"] if found == ["input"] and isinstance(fields.get("output"), list) else found
 
@@ -266,5 +224,48 @@ def _is_item(value: object) -> bool:
 
 
 def _is_our_export(fields: dict[str, Any]) -> bool:
-    """Any object can be stored as a message, so any must be able to come back. `verbatim` vouches for odd ones."""
+    """Whether `deedlog export` may have written this. Any object can be a stored message, and must come back."""
     return fields.keys() - {"user", "verbatim"} == {"id", "messages"} and isinstance(fields["messages"], list)
+
+
+class _ShareGptConverter:
+    """Converts the turns of one conversation, in order. Anything else passes through."""
+
+    def __init__(self) -> None:
+        self._calls = 0
+        self._unanswered: list[str] = []
+
+    def __call__(self, turn: Any) -> Any:
+        if not isinstance(turn, dict) or not _has_sharegpt_shape(turn):
+            return turn
+        speaker, text = turn["from"], turn["value"] or ""
+        rest = {name: value for name, value in turn.items() if name not in ("from", "value")}
+        message: Message = {"role": _SHAREGPT_ROLES.get(speaker.lower(), "user"), "content": text}
+        if speaker == "function_call" and (calls := self._calls_in(text)):
+            message |= {"content": None, "tool_calls": calls}
+        elif message["role"] == "tool" and self._unanswered:
+            message["tool_call_id"] = self._unanswered.pop(0)
+        elif message["role"] == "tool" or speaker.lower() not in _SHAREGPT_ROLES:
+            # A result whose call is only in the text before it was given to the model as the user's turn.
+            message |= {"role": "user", "name": speaker}
+        return rest | message
+
+    def _calls_in(self, text: str) -> list[dict[str, Any]]:
+        given = parsed if isinstance(parsed := messages.parsed(text), list) else [parsed]
+        if not all(isinstance(each, dict) and isinstance(each.get("name"), str) for each in given):
+            return []
+        self._unanswered = [f"call-{self._calls + number}" for number in range(1, len(given) + 1)]
+        self._calls += len(given)
+        return [
+            tool_call(id, each["name"], each.get("arguments", {}))
+            for id, each in zip(self._unanswered, given, strict=True)
+        ]
+
+
+def _is_sharegpt_turn(value: object) -> bool:
+    """Transfers and diffs have a `from` and a `value` too, so the speaker must be known."""
+    return isinstance(value, dict) and _has_sharegpt_shape(value) and value["from"].lower() in _SHAREGPT_ROLES
+
+
+def _has_sharegpt_shape(turn: dict[str, Any]) -> bool:
+    return "role" not in turn and isinstance(turn.get("from"), str) and isinstance(turn.get("value", 0), str | None)

@@ -1,4 +1,4 @@
-"""The sessions of OpenClaw and pi: a header, then entries that from version 2 on name their parents."""
+"""The reader of OpenClaw's and pi's sessions: a header, then entries that from version 2 on name their parents."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,10 +7,10 @@ from deedlog.events import messages
 from deedlog.events.errors import InvalidInput
 from deedlog.events.message_input import Item, NewMessage
 from deedlog.transcripts.json_records import JsonRecord
-from deedlog.transcripts.line_identity import digest_of
+from deedlog.transcripts.line_identity import digest_of, fields_of
 from deedlog.transcripts.line_tree import ROOT
 from deedlog.transcripts.session_merger import ParentLink, SessionCopy, SessionLine, id_in_file_name
-from deedlog.transcripts.transcript import Diagnostic, Position, digest, fields_of, item_of, name_in
+from deedlog.transcripts.transcript import Diagnostic, Position, digest, item_of, name_in
 
 _JUMPS = ("branch_summary", "leaf")
 _NOTE_TYPES = (*_JUMPS, "compaction", "custom", "custom_message", "label", "reset", "session_info")
@@ -69,7 +69,7 @@ def _copy(header: dict[str, Any], line: int, id: str | None) -> SessionCopy:
 
 
 class _Linker:
-    """A turn starts with a message of the user, or with a reply that did not fail."""
+    """Finds each line's parent. A turn starts with a message of the user, or with a reply that did not fail."""
 
     def __init__(self) -> None:
         self._opens_with_prompt: bool | None = None

@@ -1,4 +1,4 @@
-"""Putting transcripts into a memory, so that doing it again adds only what is new.
+"""One loader for each kind of transcript. A loader appends only what the log lacks.
 
-Imports keep no record. What is new is found by comparing with the log, which is also how a killed one resumes.
+An import keeps no record of its progress. It compares the file with the log, which is also how a killed one resumes.
 """

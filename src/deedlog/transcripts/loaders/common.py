@@ -1,4 +1,4 @@
-"""What the ways of loading share."""
+"""What the loaders share: their result, batching and the check for erased conversations."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
@@ -9,7 +9,8 @@ from deedlog.events import values
 from deedlog.events.errors import Erased
 from deedlog.events.limits import MIB
 from deedlog.events.message_input import NewMessage, NewNote
-from deedlog.memory.handles import Conversation
+from deedlog.memory.handles import Conversation, conversation_writer_of
+from deedlog.replay.lineage import Lineage
 
 T = TypeVar("T")
 
@@ -18,7 +19,7 @@ _BATCH_BYTES = 4 * MIB
 
 
 class LoadResult(Struct):
-    """`added` and `present` count messages; `notes`, `forks` and `facts` count those that were added."""
+    """What a loader did. `added` and `present` count messages; `notes`, `forks` and `facts` count additions."""
 
     id: str
     added: int = 0
@@ -31,7 +32,7 @@ class LoadResult(Struct):
 
 
 def batches(items: Iterable[T]) -> Iterator[list[T]]:
-    """Small enough that memory stays flat and other writers get their turn."""
+    """Split items into batches that are small enough for memory to stay flat and other writers to get their turn."""
     batch: list[T] = []
     size = 0
     for item in items:
@@ -44,15 +45,20 @@ def batches(items: Iterable[T]) -> Iterator[list[T]]:
         yield batch
 
 
+def lineage_of(chat: Conversation) -> Lineage:
+    """The history of a conversation. Raises WrongUser if the handle names a user who may not read it."""
+    return conversation_writer_of(chat).readable()
+
+
 def describe(chat: Conversation, metadata: dict[str, Any], has_grown: bool) -> None:
-    """An older copy of a file must not put older fields back."""
+    """Store the file's metadata, unless the file added nothing: an older copy must not put older fields back."""
     if metadata and (has_grown or not chat.metadata()):
         chat.describe(metadata)
 
 
 def refuse_if_erased(chat: Conversation) -> None:
-    """With its content gone, nobody can tell what in the file is new and what was forgotten."""
-    if next(chat._chat_writer.lineage.erased(), None) is not None:
+    """Raise Erased if any of the conversation is erased, since new lines cannot be told from forgotten ones."""
+    if next(conversation_writer_of(chat).lineage.erased(), None) is not None:
         raise Erased(
             f"The conversation {chat.id!r} has been erased, in whole or in part, so it was not imported again."
         )

@@ -1,3 +1,8 @@
+"""The loader of a `KeyedTranscript`, and of the facts that files of notes state.
+
+Each message is appended under its key, so the log's own idempotency finds those that are stored already.
+"""
+
 import os
 from collections import defaultdict
 from contextlib import suppress
@@ -13,25 +18,25 @@ from deedlog.events.fact_events import FactConfirmed, FactStated
 from deedlog.events.message_input import NewMessage, NewNote
 from deedlog.memory.handles import Conversation
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.recall import fact_writer
 from deedlog.recall.documents import event_at
 from deedlog.recall.settings import NewFact
-from deedlog.transcripts.loaders.common import LoadResult
+from deedlog.transcripts.loaders.common import LoadResult, lineage_of
 from deedlog.transcripts.transcript import KeyedTranscript, NotesFile
 
-# --- The facts that files of notes state. A fact holds for as long as any file holds a message that states it.
-#
-# Files of one name share a conversation, so the conversation records which file holds which message: a message names
-# the file that brought it, and notes say what a file has taken up or dropped since. A note also lists the messages that
-# no file holds any more. That tells a fact that an import retracted, which comes back with its message, from one that
-# someone else retired, which does not.
-
 _LEFT = "left_the_file"
-_UNKNOWN = ""  # Stands for the files of messages that name none, as those of the first release do not.
+_UNKNOWN = ""  # The file id of messages that name no file. The first release stored none.
 
 
 class FactFiles:
-    """The files behind one conversation's facts, during one import."""
+    """Which file contains which of a conversation's messages. A fact lasts while any file has a message that states it.
+
+    Files of one name share a conversation, so the conversation records this itself: a message names the file that
+    brought it, and notes say what a file has gained or dropped since. A note also lists the messages that are in no
+    file any more (`left`). That tells a fact that an import retracted, which comes back with its message, from one that
+    someone else retired, which does not.
+    """
 
     def __init__(self, mem: Memory, name: str) -> None:
         self.left: set[int] = set()
@@ -44,7 +49,7 @@ class FactFiles:
                 self._messages_of[fields.get("file", _UNKNOWN)].add(event.seq)
             elif isinstance(body, NoteAdded):
                 self._apply(body.data)
-        erased = set(self._chat._chat_writer.lineage.erased())
+        erased = set(lineage_of(self._chat).erased())
         for messages in self._messages_of.values():
             messages -= erased
 
@@ -52,7 +57,7 @@ class FactFiles:
         """Records that the message `seq` states `text`. True if that is a new fact."""
         if text is None or seq in self._stated:
             return False
-        runtime, fact = self._mem._runtime, fact_writer.checked_fact(NewFact(text, sources=seq), None, None)
+        runtime, fact = runtime_of(self._mem), fact_writer.checked_fact(NewFact(text, sources=seq), None, None)
         try:
             # The key outlives an erasure of the fact, so that no import brings it back.
             done = fact_writer.record_facts(
@@ -63,7 +68,7 @@ class FactFiles:
         return done.is_new
 
     def update(self, origin: NotesFile, seqs: set[int]) -> list[int]:
-        """Records that the file now holds just these messages. Gives the facts that an earlier copy of it may have."""
+        """Record that the file now has just these messages. Returns the facts that only a possible earlier copy has."""
         current = {seq: fact.seq for fact in self._mem.facts() for seq in fact.sources}
         dropped, doubtful = {origin.id: self._messages_of[origin.id] - seqs}, set[int]()
         for other, theirs in self._messages_of.items():
@@ -105,9 +110,61 @@ class FactFiles:
                 self._messages_of[id].difference_update(gone)
 
 
+def load(mem: Memory, transcript: KeyedTranscript, loaded: LoadResult, files: FactFiles | None) -> None:
+    """Append the new messages. With `files`, also record their facts, and which messages the file has dropped."""
+    chat, seqs = mem.conversation(transcript.id), set[int]()
+    for key, message in transcript.messages.items():
+        before = chat.version()
+        seq = _store(chat, message, key)
+        while files and seq in files.left:
+            seq = _store(chat, message, f"{key}-after-{seq}")  # A block that left and came back is a new message.
+        is_new = chat.version() > before
+        loaded.added += is_new
+        loaded.present += not is_new
+        if files and seq is not None:
+            seqs.add(seq)
+            loaded.facts += files.record_fact(seq, (transcript.facts or {}).get(key))
+    if files and transcript.origin and (doubtful := files.update(transcript.origin, seqs)):
+        loaded.warning = (
+            f"resembles a file that was imported earlier, but lacks its facts {', '.join(map(str, doubtful[:20]))}"
+            f"{' and more' * (len(doubtful) > 20)}. They stay, since that may have been another file; "
+            "`deedlog retract` retires one"
+        )
+
+
+def split(mem: Memory, transcript: KeyedTranscript) -> list[KeyedTranscript]:
+    """Split off the messages that the first release stored in another conversation, since they stay there."""
+    if transcript.former_id is None:
+        return [transcript]
+    reader = runtime_of(mem).reader
+    stream = reader.stream_id("conversation", transcript.former_id)
+
+    def is_there(key: str) -> bool:
+        entry = reader.log.find_key(stream, reader.log.identity.key_digest(stream, key))
+        body = event.body if entry and (event := event_at(reader, entry.seq)) else None
+        return entry is not None and not (isinstance(body, MessageAdded) and "file" in (body.metadata or {}))
+
+    former = {key: message for key, message in transcript.messages.items() if is_there(key)}
+    rest = {key: message for key, message in transcript.messages.items() if key not in former}
+    parts = replace(transcript, id=transcript.former_id, messages=former), replace(transcript, messages=rest)
+    # A part without messages still says that the file has dropped those that it had there.
+    return [part for part in parts if part.messages or reader.version(reader.stream_id("conversation", part.id))]
+
+
+def _store(chat: Conversation, message: NewMessage, key: str) -> int | None:
+    """Append a message if it is new. Returns its sequence number, or None if it has been erased."""
+    try:
+        return chat.append(message, key=key).seq
+    except KeyConflict as conflict:
+        # The key covers all that was said, so only something like a mail's status can differ.
+        return conflict.seq
+    except Erased:
+        return None
+
+
 def retract_sourceless(mem: Memory, left: set[int]) -> int:
     """Retracts the facts whose messages have all left their files. After a kill, the next import finishes it."""
-    reader, facts = mem._runtime.reader, [fact for fact in mem.facts() if left.intersection(fact.sources)]
+    reader, facts = runtime_of(mem).reader, [fact for fact in mem.facts() if left.intersection(fact.sources)]
     if not facts:
         return 0
 
@@ -117,7 +174,7 @@ def retract_sourceless(mem: Memory, left: set[int]) -> int:
         return {seq for note in notes if isinstance(note, NoteAdded) for seq in note.data.get(_LEFT, ())}
 
     def is_valid_source(seq: int) -> bool:
-        """A source that has been erased is no ground either."""
+        """False for a message that has left its files, or has been erased."""
         body = event.body if (event := event_at(reader, seq)) else None
         return isinstance(body, MessageAdded) and seq not in left_in(body.conversation)
 
@@ -135,59 +192,5 @@ def retract_sourceless(mem: Memory, left: set[int]) -> int:
 
 
 def _exists(path: str) -> bool:
-    """The path may lead into an archive."""
+    """Whether the file exists. The path may lead into a zip file."""
     return os.path.exists(path) or any(map(os.path.isfile, Path(path).parents))
-
-
-# --- Loading messages that are known by keys. The log's own idempotency finds those that are there.
-
-
-def load(mem: Memory, transcript: KeyedTranscript, loaded: LoadResult, files: FactFiles | None) -> None:
-    chat, seqs = mem.conversation(transcript.id), set[int]()
-    for key, message in transcript.messages.items():
-        before = chat.version()
-        seq = _store(chat, message, key)
-        while files and seq in files.left:
-            seq = _store(chat, message, f"{key}-after-{seq}")  # It is back, and so is said anew.
-        is_new = chat.version() > before
-        loaded.added += is_new
-        loaded.present += not is_new
-        if files and seq is not None:
-            seqs.add(seq)
-            loaded.facts += files.record_fact(seq, (transcript.facts or {}).get(key))
-    if files and transcript.origin and (doubtful := files.update(transcript.origin, seqs)):
-        loaded.warning = (
-            f"resembles a file that was imported earlier, but lacks its facts {', '.join(map(str, doubtful[:20]))}"
-            f"{' and more' * (len(doubtful) > 20)}. They stay, since that may have been another file; "
-            "`deedlog retract` retires one"
-        )
-
-
-def split(mem: Memory, transcript: KeyedTranscript) -> list[KeyedTranscript]:
-    """The messages that the first release stored in another conversation stay there. The rest is a second part."""
-    if transcript.former_id is None:
-        return [transcript]
-    reader = mem._runtime.reader
-    stream = reader.stream_id("conversation", transcript.former_id)
-
-    def is_there(key: str) -> bool:
-        entry = reader.log.find_key(stream, reader.log.identity.key_digest(stream, key))
-        body = event.body if entry and (event := event_at(reader, entry.seq)) else None
-        return entry is not None and not (isinstance(body, MessageAdded) and "file" in (body.metadata or {}))
-
-    former = {key: message for key, message in transcript.messages.items() if is_there(key)}
-    rest = {key: message for key, message in transcript.messages.items() if key not in former}
-    parts = replace(transcript, id=transcript.former_id, messages=former), replace(transcript, messages=rest)
-    # A part without messages still says that the file has dropped those that it had there.
-    return [part for part in parts if part.messages or reader.version(reader.stream_id("conversation", part.id))]
-
-
-def _store(chat: Conversation, message: NewMessage, key: str) -> int | None:
-    """Gives its event, unless that has been erased."""
-    try:
-        return chat.append(message, key=key).seq
-    except KeyConflict as conflict:
-        # The key covers all that was said, so only something like a mail's status can differ.
-        return conflict.seq
-    except Erased:
-        return None

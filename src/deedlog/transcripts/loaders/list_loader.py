@@ -1,4 +1,4 @@
-"""Loading a plain list of messages, and naming one that has no id."""
+"""The loader of a `ListTranscript`. A transcript without an id is named by a digest of its first messages."""
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
@@ -14,15 +14,16 @@ from deedlog.events.message_input import NewMessage
 from deedlog.events.messages import Message
 from deedlog.memory.handles import Conversation
 from deedlog.memory.memory import Memory
-from deedlog.storage.writer import retrying
+from deedlog.memory.runtime import runtime_of
+from deedlog.storage.writer import Transaction
 from deedlog.transcripts import scratch
 from deedlog.transcripts.line_identity import is_stored_form
-from deedlog.transcripts.loaders.common import LoadResult, batches, describe, refuse_if_erased
+from deedlog.transcripts.loaders.common import LoadResult, batches, describe, lineage_of, refuse_if_erased
 from deedlog.transcripts.transcript import ListTranscript
 
 
 class NameCounter:
-    """Counts names on disk. It tells what a file has had so far: two of its records are two conversations."""
+    """A counter of names, kept on disk. It keeps two equal records of one file from becoming one conversation."""
 
     def __init__(self) -> None:
         self._seen = scratch.database("CREATE TABLE seen (name TEXT PRIMARY KEY, times INTEGER) WITHOUT ROWID")
@@ -48,6 +49,7 @@ class _Comparison(IntEnum):
 
 
 def load(mem: Memory, transcript: ListTranscript, loaded: LoadResult, counter: NameCounter) -> None:
+    """Append the messages that the stored conversation lacks. Raises KeyConflict if it has different ones."""
     try:
         _load(mem, transcript, loaded, counter)
     except (KeyConflict, WrongUser):
@@ -69,7 +71,7 @@ def _load(mem: Memory, transcript: ListTranscript, loaded: LoadResult, counter: 
         if (copy := counter.add(f"all of {whole}")) > 1:
             loaded.id = f"{whole}~{copy}"
 
-    def once() -> tuple[Conversation, _Comparison]:
+    def append_missing(_: Transaction) -> tuple[Conversation, _Comparison]:
         if name := transcript.id or (loaded.id if copy > 1 else None):
             chat = mem.conversation(name, user=transcript.user)
             version, (stored, shared) = chat.version(), _compare(chat, transcript.messages)
@@ -92,7 +94,7 @@ def _load(mem: Memory, transcript: ListTranscript, loaded: LoadResult, counter: 
                 loaded.added += len(batch)
         return chat, stored
 
-    chat, stored = retrying(once)
+    chat, stored = runtime_of(mem).writer.transact(append_missing)
     if transcript.id is None and stored is not _Comparison.LONGER:
         counter.add(chat.id)
     # A conversation exists from its first event, so one without messages needs something said about it.
@@ -103,7 +105,10 @@ def _load(mem: Memory, transcript: ListTranscript, loaded: LoadResult, counter: 
 def _find_by_content(
     mem: Memory, transcript: ListTranscript, counter: NameCounter
 ) -> tuple[Conversation, int, _Comparison, int]:
-    """A new conversation takes the first free name, so the names to look at end at the first that is free."""
+    """For a transcript without an id: its conversation, that one's version, and what `_compare` returns.
+
+    A new conversation takes the first free name of `_names`, so the search ends at the first name that is free.
+    """
     best, name = None, ""
     for name in _names(transcript):
         chat = mem.conversation(name, user=transcript.user)
@@ -122,7 +127,7 @@ def _find_by_content(
 
 
 def _names(transcript: ListTranscript, only_last: bool = False) -> Iterator[str]:
-    """Digests of ever longer openings, from the first message after the instructions. Growing changes none of them."""
+    """Candidate ids: digests of ever longer openings, after the instructions. Later messages change none of them."""
     opening, has_begun = sha256(values.canonical(transcript.metadata)), False
     for message in transcript.messages:
         opening.update(values.canonical(message))
@@ -134,9 +139,9 @@ def _names(transcript: ListTranscript, only_last: bool = False) -> Iterator[str]
 
 
 def _compare(chat: Conversation, given: Iterable[Message]) -> tuple[_Comparison, int]:
-    """And the number of messages that they start with in common."""
+    """How the stored messages compare with `given`, and how many they start with in common."""
     refuse_if_erased(chat)
-    stored = (event.body.message for event in chat._events() if isinstance(event.body, MessageAdded))
+    stored = (event.body.message for event in lineage_of(chat).oldest_first() if isinstance(event.body, MessageAdded))
     shared = 0
     for theirs in given:
         if (ours := next(stored, None)) is None:

@@ -1,3 +1,5 @@
+"""The comparison of a file's tree with the log: where each line is stored, and where the two differ."""
+
 import re
 from array import array
 from collections import defaultdict
@@ -15,120 +17,23 @@ from deedlog.events.message_input import Item, NewMessage, NewNote
 from deedlog.events.ranges import Ranges
 from deedlog.memory.handles import Conversation
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.projections.conversation_state import mark_of
 from deedlog.replay.lineage import held_by, read_rewinds
 from deedlog.replay.reader import Progress
 from deedlog.transcripts.line_identity import id_of, key_of, may_be_versions, own_time, same_content, time_key_of
 from deedlog.transcripts.line_tree import ROOT, LineTree
-from deedlog.transcripts.loaders.common import refuse_if_erased
+from deedlog.transcripts.loaders.common import lineage_of, refuse_if_erased
 from deedlog.transcripts.transcript import TreeTranscript
 
-# --- Matches: which node of a tree each stored line came from.
-
 _OTHER_VERSION = "other_version"
-
-
-class LineMatcher:
-    """Is shown the stored lines in their order, and remembers which versions of each node are among them."""
-
-    def __init__(self, tree: LineTree) -> None:
-        self._tree = tree
-        self._stored = bytearray(len(tree))  # Whether the version that holds is stored.
-        self._is_matched = bytearray(len(tree))
-        self._others: set[tuple[int, int]] = set()
-        self._last = ROOT
-
-    def match(self, stored: Item) -> int | None:
-        """The node whose place the stored line has, if any."""
-        if isinstance(stored, NewNote) and is_other_version(stored):
-            version = NewMessage(stored.data["message"], stored.time, stored.data.get("line"))
-            if isinstance(version.message, dict) and isinstance(version.metadata, dict):
-                self._mark(self._find(version, is_version=True), version)
-                return None
-        node = self._find(stored, is_version=False)
-        self._mark(node, stored)
-        if node is not None:
-            self._is_matched[node], self._last = True, node
-        return node
-
-    def match_repeat(self, stored: Item, node: int | None) -> int | None:
-        """For a line that was stored again after a rewind. `node` is that of the line that it repeats, if known."""
-        if node is None:
-            return self.match(stored)
-        self._mark(node, stored)
-        return node
-
-    def is_stored(self, node: int) -> bool:
-        """Whether the version that holds is in the log, if only as a note or on an abandoned branch."""
-        return bool(self._stored[node])
-
-    def missing_versions(self) -> Iterator[tuple[int, Item]]:
-        """Each with its node."""
-        changed = (node for node in range(len(self._tree)) if self._is_matched[node] > self._stored[node])
-        for node in sorted({*changed, *self._tree.with_other_versions()}):
-            holding, *others = self._tree.versions(node)
-            if self._is_matched[node] > self._stored[node]:
-                yield node, holding
-            yield from ((node, each) for n, each in enumerate(others, 1) if (node, n) not in self._others)
-
-    def _mark(self, node: int | None, stored: Item) -> None:
-        for number, version in enumerate(() if node is None else self._tree.versions(node)):
-            if node is not None and same_content(stored, version):
-                self._stored[node] |= not number
-                self._others.update([(node, number)] if number else ())
-
-    def _find(self, stored: Item, is_version: bool) -> int | None:
-        tree, id = self._tree, id_of(stored)
-        named = [] if id is None else sorted(tree.find_all(id), key=self._is_matched.__getitem__)
-        for is_alike in (same_content, may_be_versions):
-            for node in named:
-                if any(is_alike(stored, each) for each in tree.versions(node)):
-                    return node
-        for node in self._alike(stored, key_of):
-            is_free = is_version or not self._is_matched[node]
-            if is_free and (id is None or not tree.has_id[node] or own_time(stored) is not None):
-                return node
-        for node in self._alike(stored, time_key_of) if values.holds_mask(stored) else ():
-            is_free = (is_version or not self._is_matched[node]) and (id is None or not tree.has_id[node])
-            if is_free and any(same_content(stored, each) for each in tree.versions(node)):
-                return node
-        return None
-
-    def _alike(self, stored: Item, key: Callable[[Item], bytes]) -> Iterator[int]:
-        """Lines without ids can be equal, and then the next one after the last match is meant."""
-        starts = ((self._last, 1), (self._last, 64), (ROOT, 1000))
-        return chain.from_iterable(self._tree.find_alike(stored, key, after, most) for after, most in starts)
-
-
-def is_other_version(item: Item) -> bool:
-    return isinstance(item, NewNote) and item.data.get("type") == _OTHER_VERSION and "message" in item.data
-
-
-def as_note(version: Item) -> NewNote:
-    """Keeps what a line said at another time, out of the conversation's messages."""
-    if isinstance(version, NewNote):
-        return version
-    return NewNote({"type": _OTHER_VERSION, "message": version.message, "line": version.metadata or {}}, version.time)
-
-
-def items_in(events: Iterable[Event]) -> Iterator[tuple[int, Item]]:
-    return ((event.seq, item) for event in events if (item := item_in(event)) is not None)
-
-
-def item_in(event: Event) -> Item | None:
-    if isinstance(body := event.body, MessageAdded):
-        return NewMessage(body.message, body.time, body.metadata)
-    return NewNote(body.data, body.time) if isinstance(body, NoteAdded) else None
-
-
-# --- The stored tree: where the log holds each line of a file's tree, and where the two have parted.
 
 MAIN = 0
 _FORK_SUFFIX = re.compile(r"~[0-9a-f]{12}(-\d+)?")
 
 
 class StoredBranch(Struct):
-    """A stored conversation that holds some of the tree."""
+    """A stored conversation, the main one or a fork, that has some of the tree's lines."""
 
     chat: Conversation
     version: int
@@ -136,7 +41,11 @@ class StoredBranch(Struct):
 
 
 class AbandonedTail(Struct):
-    """The lines that a rewind abandons. `left` are the originals of the conversation's own that do not come again."""
+    """The lines that a rewind abandons.
+
+    `left` are those of the conversation's own lines that will not be appended again, each as the event that first
+    stored it.
+    """
 
     kept_messages: int = 0
     seqs: list[int] = []
@@ -147,7 +56,7 @@ class AbandonedTail(Struct):
 
 
 class StoredTree:
-    """Each array has an entry for each node. No event has the sequence number 0."""
+    """Where the log has each node of a `LineTree`. Each array is indexed by node, and the event 0 means none."""
 
     def __init__(self, mem: Memory, transcript: TreeTranscript, progress: Progress) -> None:
         self._mem, self._transcript, self._progress = mem, transcript, progress
@@ -157,9 +66,9 @@ class StoredTree:
         self.branch_by_name: dict[str, int] = {}
         # The branch and the event that a node's children follow.
         self.branch_of, self.seqs = array("i", [0]) * len(tree), array("q", [0]) * len(tree)
-        self.originals = array("q", [0]) * len(tree)  # The event that first stored it.
-        self.visible = array("q", [0]) * len(tree)  # The event that the conversation has for it now.
-        self._is_changed = bytearray(len(tree))  # Whether that event says something else than the file does.
+        self.originals = array("q", [0]) * len(tree)  # The event that first stored the node.
+        self.visible = array("q", [0]) * len(tree)  # The node's event in the main conversation now.
+        self._is_changed = bytearray(len(tree))  # Whether that event differs from the file's line.
         self._start = 0  # What the tree's first line follows.
         self._newest: datetime | None = None
         self._has_later_lines = False  # Whether the log has lines that the file lacks, and that may be later than it.
@@ -207,11 +116,12 @@ class StoredTree:
 
     def tail(self, cut: int) -> AbandonedTail:
         chat, tree, tail = self.branches[MAIN].chat, self._tree, AbandonedTail()
+        stream = lineage_of(chat).stream
         comes_again = {
             self.visible[node] for node in tree.order[: tree.main_length] if cut and self.visible[node] >= cut
         }
-        for event in chat._events():
-            item, is_own = item_in(event), event.stream == chat._chat_writer.lineage.stream
+        for event in lineage_of(chat).oldest_first():
+            item, is_own = item_in(event), event.stream == stream
             if not cut or event.seq < cut:
                 tail.kept_messages += is_own and isinstance(item, NewMessage)
             elif item is not None:
@@ -226,7 +136,7 @@ class StoredTree:
     def pins(self) -> dict[int, str]:
         """Where the conversation's pinned messages go, by the events that first stored them."""
         originals, places = {}, {}
-        for event in self.branches[MAIN].chat._chat_writer.lineage.with_abandoned():
+        for event in lineage_of(self.branches[MAIN].chat).with_abandoned():
             if original := _repeated(event):
                 originals[event.seq] = original
             if (mark := mark_of(event)) and mark.kind in ("start", "end", "unpinned"):
@@ -234,7 +144,7 @@ class StoredTree:
         return {seq: place for seq, place in places.items() if place != "unpinned"}
 
     def abandon(self, cut: int) -> None:
-        """Follows a rewind. The lines of the main branch that the conversation now lacks count as not stored."""
+        """Update the arrays after a rewind. Main-branch lines that the conversation now lacks count as not stored."""
         self._nodes |= {seq: node for node, seq in enumerate(self.originals) if seq}
         for node, seq in enumerate(self.visible):
             self.visible[node] = 0 if cut and seq >= cut else seq
@@ -245,7 +155,7 @@ class StoredTree:
         """Finds the nodes that a fork holds."""
         refuse_if_erased(chat)
         branch_no = self.add(chat, chat.version())
-        if held := held_by(self._mem._runtime.reader, chat._chat_writer.lineage.stream):
+        if held := held_by(runtime_of(self._mem).reader, lineage_of(chat).stream):
             self._in_forks.update(held)
             self.branches[branch_no].last_message = at = getattr(chat.state(), "forked_at", 0)
             for node in (self._nodes[seq] for seq in held if seq in self._nodes):
@@ -274,7 +184,7 @@ class StoredTree:
         self.add(main, version := main.version())
         if not version:
             return
-        lineage = main._chat_writer.lineage
+        lineage = lineage_of(main)
         abandoned = lineage.abandoned()
         self._was_rewound = any(any(read_rewinds(lineage.reader, each.stream)) for each in lineage.segments())
         self._read(MAIN, filterfalse(_repeated, lineage.with_abandoned()), abandoned)
@@ -343,9 +253,106 @@ class StoredTree:
         return not any("compact" in kind for kind in kinds)
 
 
+class LineMatcher:
+    """Finds the node that each stored line came from, and remembers which versions of each node are stored.
+
+    It must be given the stored lines in their order.
+    """
+
+    def __init__(self, tree: LineTree) -> None:
+        self._tree = tree
+        self._stored = bytearray(len(tree))  # Whether the version that holds is stored.
+        self._is_matched = bytearray(len(tree))
+        self._others: set[tuple[int, int]] = set()
+        self._last = ROOT
+
+    def match(self, stored: Item) -> int | None:
+        """The node that the stored line came from, if any."""
+        if isinstance(stored, NewNote) and is_other_version(stored):
+            version = NewMessage(stored.data["message"], stored.time, stored.data.get("line"))
+            if isinstance(version.message, dict) and isinstance(version.metadata, dict):
+                self._mark(self._find(version, is_version=True), version)
+                return None
+        node = self._find(stored, is_version=False)
+        self._mark(node, stored)
+        if node is not None:
+            self._is_matched[node], self._last = True, node
+        return node
+
+    def match_repeat(self, stored: Item, node: int | None) -> int | None:
+        """Like `match`, for a line that was stored again after a rewind. `node` is the original's, if known."""
+        if node is None:
+            return self.match(stored)
+        self._mark(node, stored)
+        return node
+
+    def is_stored(self, node: int) -> bool:
+        """Whether the node's current version is in the log, if only as a note or on an abandoned branch."""
+        return bool(self._stored[node])
+
+    def missing_versions(self) -> Iterator[tuple[int, Item]]:
+        """The versions of lines that the log lacks, each with its node."""
+        changed = (node for node in range(len(self._tree)) if self._is_matched[node] > self._stored[node])
+        for node in sorted({*changed, *self._tree.with_other_versions()}):
+            holding, *others = self._tree.versions(node)
+            if self._is_matched[node] > self._stored[node]:
+                yield node, holding
+            yield from ((node, each) for n, each in enumerate(others, 1) if (node, n) not in self._others)
+
+    def _mark(self, node: int | None, stored: Item) -> None:
+        for number, version in enumerate(() if node is None else self._tree.versions(node)):
+            if node is not None and same_content(stored, version):
+                self._stored[node] |= not number
+                self._others.update([(node, number)] if number else ())
+
+    def _find(self, stored: Item, is_version: bool) -> int | None:
+        tree, id = self._tree, id_of(stored)
+        named = [] if id is None else sorted(tree.find_all(id), key=self._is_matched.__getitem__)
+        for is_alike in (same_content, may_be_versions):
+            for node in named:
+                if any(is_alike(stored, each) for each in tree.versions(node)):
+                    return node
+        for node in self._alike(stored, key_of):
+            is_free = is_version or not self._is_matched[node]
+            if is_free and (id is None or not tree.has_id[node] or own_time(stored) is not None):
+                return node
+        for node in self._alike(stored, time_key_of) if values.holds_mask(stored) else ():
+            is_free = (is_version or not self._is_matched[node]) and (id is None or not tree.has_id[node])
+            if is_free and any(same_content(stored, each) for each in tree.versions(node)):
+                return node
+        return None
+
+    def _alike(self, stored: Item, key: Callable[[Item], bytes]) -> Iterator[int]:
+        """Lines without ids can be equal, and then the next one after the last match is meant."""
+        starts = ((self._last, 1), (self._last, 64), (ROOT, 1000))
+        return chain.from_iterable(self._tree.find_alike(stored, key, after, most) for after, most in starts)
+
+
+def is_other_version(item: Item) -> bool:
+    return isinstance(item, NewNote) and item.data.get("type") == _OTHER_VERSION and "message" in item.data
+
+
+def as_note(version: Item) -> NewNote:
+    """Another version of a line as a note, which keeps it out of the conversation's messages."""
+    if isinstance(version, NewNote):
+        return version
+    return NewNote({"type": _OTHER_VERSION, "message": version.message, "line": version.metadata or {}}, version.time)
+
+
+def items_in(events: Iterable[Event]) -> Iterator[tuple[int, Item]]:
+    return ((event.seq, item) for event in events if (item := item_in(event)) is not None)
+
+
+def item_in(event: Event) -> Item | None:
+    if isinstance(body := event.body, MessageAdded):
+        return NewMessage(body.message, body.time, body.metadata)
+    return NewNote(body.data, body.time) if isinstance(body, NoteAdded) else None
+
+
 def own_events(chat: Conversation, first_page: int = 256) -> Iterator[Event]:
-    """Without those that it inherits, which would be read again for each fork."""
-    return chat._runtime.reader.stream(chat._chat_writer.lineage.stream, first_page=first_page)
+    """A conversation's events without the inherited ones, which would be read again for each fork."""
+    lineage = lineage_of(chat)
+    return lineage.reader.stream(lineage.stream, first_page=first_page)
 
 
 def _repeated(event: Event) -> int:

@@ -1,7 +1,7 @@
-"""Loading a tree: its main branch as the conversation, and every other branch as a fork.
+"""The loader of a `TreeTranscript`. The main branch becomes the conversation, and every other branch a fork.
 
-The conversation's id names the latest state. Where the main branch has moved or been mended since the last import, the
-conversation is rewound to the last message that still holds, and goes on from there.
+The conversation's id names the latest state. Where the main branch has moved or been edited since the last import, the
+conversation is rewound to the last message that is still right, and goes on from there.
 """
 
 from collections.abc import Iterator
@@ -14,13 +14,14 @@ from deedlog.events.bodies import Body, ConversationForked, ConversationRewound,
 from deedlog.events.codec import Event
 from deedlog.events.message_input import Item, NewMessage
 from deedlog.events.ranges import Ranges
+from deedlog.memory.handles import conversation_writer_of
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.replay import lineage
 from deedlog.replay.reader import Progress
-from deedlog.storage.writer import retrying
 from deedlog.transcripts.line_identity import digest_of, id_of
 from deedlog.transcripts.line_tree import ROOT
-from deedlog.transcripts.loaders.common import LoadResult, batches, describe, refuse_if_erased
+from deedlog.transcripts.loaders.common import LoadResult, batches, describe, lineage_of, refuse_if_erased
 from deedlog.transcripts.loaders.stored_tree import MAIN, LineMatcher, StoredTree, as_note, items_in, own_events
 from deedlog.transcripts.transcript import TreeTranscript
 
@@ -28,7 +29,7 @@ _OPENING_EVENTS = 32
 
 
 class FirstMessageIndex:
-    """Which conversation starts with which line. A resumed session starts with copies of another's lines."""
+    """The stored conversations by the id of their first message. A resumed session starts with another's lines."""
 
     def __init__(self, mem: Memory) -> None:
         self._mem = mem
@@ -48,10 +49,11 @@ class FirstMessageIndex:
 def load(
     mem: Memory, transcript: TreeTranscript, loaded: LoadResult, first_messages: FirstMessageIndex, progress: Progress
 ) -> None:
+    """Append the lines that the log lacks, and rewind or fork where the tree requires it."""
     chat, tree = mem.conversation(transcript.id), transcript.tree
     if transcript.may_resume and not chat.version():
         _resume(mem, transcript, first_messages)
-    retrying(lambda: _TreeWriter(mem, transcript, loaded, progress).run())
+    runtime_of(mem).writer.transact(lambda _: _TreeWriter(mem, transcript, loaded, progress).run())
     describe(chat, transcript.metadata, bool(loaded.added or loaded.notes or loaded.is_rewound))
     loaded.present = sum(tree.is_message) - loaded.added
 
@@ -65,7 +67,7 @@ def _resume(mem: Memory, transcript: TreeTranscript, first_messages: FirstMessag
         return
     origin, at, matches = mem.conversation(name), 0, LineMatcher(tree)
     refuse_if_erased(origin)  # This session holds copies of its lines.
-    for seq, item in items_in(origin._events()):
+    for seq, item in items_in(lineage_of(origin).oldest_first()):
         id = id_of(item)
         is_copied = (id or isinstance(item, NewMessage)) and matches.match(item) is not None
         if is_copied or (id and id == tree.outside_parent):
@@ -75,7 +77,7 @@ def _resume(mem: Memory, transcript: TreeTranscript, first_messages: FirstMessag
 
 
 class _TreeWriter:
-    """One attempt to add what the log lacks of a tree."""
+    """One attempt to add what the log lacks of a tree. Each append expects the version that was read."""
 
     def __init__(self, mem: Memory, transcript: TreeTranscript, loaded: LoadResult, progress: Progress) -> None:
         self._mem, self._transcript, self._loaded, self._tree = mem, transcript, loaded, transcript.tree
@@ -110,7 +112,7 @@ class _TreeWriter:
         """Abandons the lines from the event `cut` on, if any. Those that the main branch has left become a fork."""
         stored = self._stored
         branch, tail = stored.branches[MAIN], stored.tail(cut)
-        chat_writer, reader = branch.chat._chat_writer, self._mem._runtime.reader
+        chat_writer, reader = conversation_writer_of(branch.chat), runtime_of(self._mem).reader
         stream, names = chat_writer.lineage.stream, chat_writer.names()
         rewound = ConversationRewound(**names, abandons=Ranges.of(tail.seqs).pairs, messages=tail.kept_messages)
         bodies: list[Body] = [rewound]
@@ -130,7 +132,7 @@ class _TreeWriter:
             stored.open(self._mem.conversation(name))
 
     def _forked(self, name: str, at: Event, holds: Ranges) -> ConversationForked:
-        chat_writer = self._stored.branches[MAIN].chat._chat_writer
+        chat_writer = conversation_writer_of(self._stored.branches[MAIN].chat)
         return ConversationForked(
             conversation=name,
             user=chat_writer.user(),
@@ -172,10 +174,10 @@ class _TreeWriter:
                 stored.place(node, branch_no, seq)
 
     def _write(self, branch_no: int, items: list[Item], originals: list[int]) -> range:
-        """`originals` has, for each item, the event that first stored it, or 0."""
+        """Append items to a branch. `originals` has, for each item, the event that first stored it, or 0."""
         branch = self._stored.branches[branch_no]
         if any(originals):
-            chat_writer = branch.chat._chat_writer
+            chat_writer = conversation_writer_of(branch.chat)
             bodies = list(map(partial(_body, chat_writer.names(), self._pins), items, originals))
             result = chat_writer.writer().append(bodies, expected={chat_writer.lineage.stream: branch.version})
         else:
