@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import deedlog
+from deedlog import Mirror, Provider, View
 from deedlog.cli import options, output
 from deedlog.cli.check_commands import say_report
 from deedlog.cli.output import say
@@ -116,7 +117,7 @@ def backfill(
 ) -> None:
     """Rebuild every view beside the live one, then reconcile with repair. After a kill it goes on where it was."""
 
-    def parts_for(name: str) -> list[backfill_jobs.Part]:
+    def parts_for(name: str) -> list[Provider | Mirror | View]:
         given = options.load_app(app, store, name)
         return [*given.providers, *given.mirrors, *given.views]
 
