@@ -104,18 +104,18 @@ def run(settings: Settings) -> Iterator[Result]:
 
 
 def furnish(store: Path, events: int) -> dict[str, str]:
-    """A story at the start of the log, and then the bulk, with 100 more runs. Gives the pages to time."""
+    """A conversation and its run at the start of the log, and then the bulk, with 100 more runs. Gives the pages to time."""
     billing = deedlog.Provider("billing")
     refund = deedlog.effect(billing, key="refund-{order}", record="order-{order}", approval=True)(lambda order: order)
     with deedlog.open(store) as mem:
-        chat = mem.conversation("story", user="ann")
+        chat = mem.conversation("first", user="ann")
         chat.extend([{"role": "user", "content": f"Refund order {number}, please"} for number in range(20)])
         supplied = chat.context(1000).seq
         chat.fork("aside")
         fill(store, events)
         for order in range(101):
             with suppress(deedlog.ApprovalRequired):
-                mem.run(f"run-{order}", conversation=None if order else "story").call(refund, order=order)
+                mem.run(f"run-{order}", conversation=None if order else "first").call(refund, order=order)
         mem.index()
     return {
         "the overview": "/",
@@ -125,9 +125,9 @@ def furnish(store: Path, events: int) -> dict[str, str]:
         "a run at an early offset": f"/runs/run-0?at={supplied}",
         "a conversation that is half of the log": "/conversations/long",
         "the same at an early offset": "/conversations/long?at=2000",
-        "forks": "/conversations/story/tree",
-        "contexts": "/conversations/story/contexts",
-        "one context": f"/conversations/story/contexts/{supplied}",
+        "forks": "/conversations/first/tree",
+        "contexts": "/conversations/first/contexts",
+        "one context": f"/conversations/first/contexts/{supplied}",
         "the inbox": "/inbox",
         "findings": "/findings",
         "a search": "/search?q=refund+order",

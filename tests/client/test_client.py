@@ -4,8 +4,8 @@ import pytest
 
 import deedlog
 from deedlog.client import Client
-from deedlog.client.conversation import Conversation
-from deedlog.client.run import Run
+from deedlog.client.conversation_handle import Conversation
+from deedlog.client.run_handle import Run
 from tests.support.world import KEY, ask, said
 
 OF_THE_SERVICE = {"identity", "findings", "share", "unshare"}

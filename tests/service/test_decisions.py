@@ -46,7 +46,7 @@ def test_the_api_and_its_client(served, mem, waiting):
 
 def test_the_consoles_forms(served, mem, waiting):
     pages, head = served.browser(served.admin), mem.head
-    seal = re.search(r'name="seal" value="(\w+)"', pages.get("/inbox").text)[1]
+    csrf = re.search(r'name="csrf" value="(\w+)"', pages.get("/inbox").text)[1]
     forms = {
         f"/inbox/approvals/{waiting}": {"verdict": "approve", "reason": ""},
         f"/inbox/effects/{KEY}": {"verdict": "not_performed", "reason": "checked", "attempt": "1", "result": ""},
@@ -54,7 +54,7 @@ def test_the_consoles_forms(served, mem, waiting):
     }
 
     def send(address, fields, more=""):
-        return pages.post(address, content=urlencode(fields | {"seal": seal}) + more)
+        return pages.post(address, content=urlencode(fields | {"csrf": csrf}) + more)
 
     for address, fields in forms.items():
         answers = {

@@ -58,7 +58,7 @@ def test_a_feed_ends_when_its_token_is_revoked(served, mem):
 
 
 def test_nothing_is_sent_that_was_written_after_a_revocation_between_a_check_and_a_read(served, mem, monkeypatch):
-    poll, polls = feeds.Events.poll, count(1)
+    poll, polls = feeds.EventSource.poll, count(1)
 
     def poll_late(source):
         if next(polls) == 2:
@@ -66,7 +66,7 @@ def test_nothing_is_sent_that_was_written_after_a_revocation_between_a_check_and
             mem.conversation("c").append(said("not for them"))
         return poll(source)
 
-    monkeypatch.setattr(feeds.Events, "poll", poll_late)
+    monkeypatch.setattr(feeds.EventSource, "poll", poll_late)
     with served.http(served.token("auditor", name="fired")).stream("GET", "/v1/feed?types=message") as answer:
         assert [each.get("event") for each in frames(answer)] == ["problem"]
 
@@ -92,8 +92,8 @@ def test_a_guest_who_is_removed_between_a_check_and_a_read_gets_no_later_chunk(s
 
 def test_a_reader_that_takes_nothing_holds_one_page_and_no_writer_and_is_dropped(serve, tmp_path, monkeypatch):
     served, read = serve(tmp_path / "desk", stall_s=0.5, most_feeds_per_token=1), []
-    poll, tenant = feeds.Events.poll, served.server.tenants.get("default")
-    monkeypatch.setattr(feeds.Events, "poll", lambda self: (found := poll(self), read.append(len(found.data)))[0])
+    poll, tenant = feeds.EventSource.poll, served.server.tenants.get("default")
+    monkeypatch.setattr(feeds.EventSource, "poll", lambda self: (found := poll(self), read.append(len(found.data)))[0])
     tenant.mem.conversation("c").extend([said("word " * 4000)] * 2000)
     with socket.socket() as line:
         line.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)

@@ -9,7 +9,7 @@ import pytest
 
 import deedlog
 from deedlog.service import schema
-from tests.service.test_gate import furnish
+from tests.service.test_middleware import populate
 from tests.support.world import Billing
 
 # Two times in three, generated names are swapped for real ones, so that requests get past "not found".
@@ -35,7 +35,7 @@ def test_the_schema_names_no_module_and_every_reference_resolves():
 def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(serve, tmp_path):
     served = serve(tmp_path / "desk", requests_per_second=10**6)
     with deedlog.open(served.store) as mem:
-        seen = furnish(served, mem, Billing(tmp_path / "billing"))
+        seen = populate(served, mem, Billing(tmp_path / "billing"))
     (tmp_path / "hooks.py").write_text(HOOKS.format(real=seen))
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     words = [

@@ -34,10 +34,10 @@ def test_a_token_expires_is_revoked_or_goes_with_its_user(store, clock):
         issue(store, "agent", name=name, clock=clock, **options)
     clock.advance(hours=1)
     with deedlog.open(store, clock=clock) as mem:
-        keyring, writer = TokenStore(mem._runtime.reader), mem._runtime.writer
-        assert [len(keyring.revoke(writer, "fired", "boss")) for _ in range(2)] == [1, 0]
+        token_store, writer = TokenStore(mem._runtime.reader), mem._runtime.writer
+        assert [len(token_store.revoke(writer, "fired", "boss")) for _ in range(2)] == [1, 0]
         with pytest.raises(deedlog.NotFound):
-            keyring.revoke(writer, "nobody", "boss")
+            token_store.revoke(writer, "nobody", "boss")
         mem.forget(user="ann")
     assert statuses(store, clock=clock) == {"brief": "expired", "fired": "revoked", "kept": "active"}
 
@@ -55,7 +55,7 @@ def test_a_restore_cannot_bring_a_revoked_token_back_unasked(tmp_path):
     deedlog.restore(tmp_path / "backup", store := tmp_path / "elsewhere")
     assert statuses(store) == {"fired": "suspended", "kept": "suspended"}
     with deedlog.open(store) as mem:
-        keyring = TokenStore(mem._runtime.reader)
-        keyring.revoke(mem._runtime.writer, "fired", "boss")
-        keyring.reinstate(mem._runtime.writer, None, "boss")
+        token_store = TokenStore(mem._runtime.reader)
+        token_store.revoke(mem._runtime.writer, "fired", "boss")
+        token_store.reinstate(mem._runtime.writer, None, "boss")
     assert statuses(store) == {"fired": "revoked", "kept": "active"}

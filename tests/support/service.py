@@ -18,8 +18,8 @@ from deedlog.service.tokens import TokenStore
 
 def issue(store, role, *, user=None, tenant="default", name=None, lifetime=None, **options):
     with deedlog.open(store, tenant, **options) as mem:
-        keyring, writer = TokenStore(mem._runtime.reader), mem._runtime.writer
-        return keyring.issue(writer, name or f"the-{role}", role, user=user, lifetime=lifetime, by="test")[0]
+        token_store, writer = TokenStore(mem._runtime.reader), mem._runtime.writer
+        return token_store.issue(writer, name or f"the-{role}", role, user=user, lifetime=lifetime, by="test")[0]
 
 
 class Reachable(ExitStack):
@@ -53,7 +53,7 @@ class Served(Reachable):
     def token(self, role, *, user=None, tenant="default", name=None, lifetime=None):
         served = self.server.tenants.get(tenant, create=True)
         writer = served.mem._runtime.writer
-        return served.keyring.issue(writer, name or f"the-{role}", role, user=user, lifetime=lifetime, by="test")[0]
+        return served.token_store.issue(writer, name or f"the-{role}", role, user=user, lifetime=lifetime, by="test")[0]
 
 
 class ServerProcess(Reachable):

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal, Self, Unpack
 
-from deedlog.client.conversation import Conversation
-from deedlog.client.run import Run
+from deedlog.client.conversation_handle import Conversation
+from deedlog.client.run_handle import Run
 from deedlog.client.transport import Transport, path
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events import values

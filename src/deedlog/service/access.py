@@ -1,16 +1,22 @@
-"""What a user may see or write beyond their own: effects and shared conversations."""
+"""X"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from typing import Unpack
 
 from msgspec.structs import replace
 
 from deedlog.events import codec
 from deedlog.events.limits import check_name
 from deedlog.events.log_events import ConversationShared
-from deedlog.projections.effect_state import EffectState
-from deedlog.replay import streams
+from deedlog.memory.memory import Memory
+from deedlog.projections.effect_state import EFFECTS, Approval, EffectState
+from deedlog.projections.run_state import EXECUTION_VIEW
+from deedlog.replay import paging, streams
+from deedlog.replay.paging import Page, Paging
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Writer, retrying
+
+# --- What a user may see or write beyond their own: effects and shared conversations.
 
 # --- The guests of a conversation, and whether each may read it or also write to it.
 
@@ -59,3 +65,30 @@ def visible_part(reader: Reader, state: EffectState, user: str | None) -> Effect
         approvals=tuple(each for each in state.approvals if is_event_of_user(reader, each.seq, user)),
         attempts=tuple(each for each in state.attempts if is_event_of_user(reader, each.seq, user)),
     )
+
+
+# --- Pages of effects and approvals, for the API and the console alike.
+
+
+def page_effects(mem: Memory, statuses: Sequence[str], user: str | None, **where: Unpack[Paging]) -> Page[EffectState]:
+    def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, EffectState]]:
+        return ((state.seqs[0], state) for state in _rows(mem, statuses, user, past, backward, wanted))
+
+    return paging.page(mem._runtime.reader, ["effects", sorted(statuses), user], walk, **where)
+
+
+def page_waiting_approvals(mem: Memory, user: str | None, **where: Unpack[Paging]) -> Page[Approval]:
+    def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, Approval]]:
+        for state in _rows(mem, ["awaiting_approval"], user, past, backward, wanted):
+            yield from ((state.seqs[0], each) for each in mem._approvals_of(state) if each.status == "waiting")
+
+    return paging.page(mem._runtime.reader, ["approvals", user], walk, **where)
+
+
+def _rows(
+    mem: Memory, statuses: Sequence[str], user: str | None, past: int | None, backward: bool, wanted: int
+) -> Iterator[EffectState]:
+    rows = mem._runtime.views.items(
+        EXECUTION_VIEW, EFFECTS, statuses, past_seq=past, backward=backward, first_page=wanted
+    )
+    return (visible_part(mem._runtime.reader, state, user) for _, state in rows if user in (None, state.user))

@@ -1,4 +1,4 @@
-"""Puts the routes, the gate and the errors together."""
+"""X"""
 
 import math
 from typing import Any
@@ -7,37 +7,78 @@ from litestar import Litestar, Response
 from litestar.datastructures import State
 from litestar.exceptions import HTTPException
 
-from deedlog.events.errors import DeedlogError, InvalidInput
-from deedlog.service import api, console, logs, operating
-from deedlog.service.console.rendering import problem_page
-from deedlog.service.gate import AuthMiddleware
-from deedlog.service.porch import RequestMiddleware
+from deedlog.events.errors import DeedlogError, InvalidInput, StoreUnavailable
+from deedlog.service import api, console, logs, metrics, schema
+from deedlog.service.console.renderer import problem_page
+from deedlog.service.middleware import AuthMiddleware, RequestMiddleware
 from deedlog.service.problems import MEDIA_TYPE, Problem, ServiceError, problem_of
-from deedlog.service.routing import Json, Request
+from deedlog.service.responses import Done
+from deedlog.service.routes import AUDITORS, AccessRule, Json, Request, route
 from deedlog.service.tenants import Tenants
 
+# --- The routes for whoever runs the server. Only the metrics say anything of a tenant, and only they take a token.
 
-def make(tenants: Tenants) -> RequestMiddleware:
-    gate = AuthMiddleware(tenants)
+
+@route("GET", "/healthz", None)
+async def health() -> Done:
+    return Done()
+
+
+@route("GET", "/readyz", None)
+def readiness(request: Request) -> Done:
+    tenants = request.tenants
+    if tenants.closing.is_set():
+        raise StoreUnavailable("The server is shutting down.")
+    try:
+        tenants.get(tenants.settings.home).mem.position()
+    except DeedlogError as error:
+        logs.failure("not ready", error)
+        raise StoreUnavailable("The store cannot be read.") from None
+    return Done()
+
+
+@route("GET", "/openapi.json", None)
+def openapi() -> Response[bytes]:
+    return Response(schema.document(), media_type="application/json")
+
+
+@route("GET", "/metrics", AccessRule(roles=AUDITORS, tenant_wide=True))
+def get_metrics(request: Request) -> Response[bytes]:
+    return Response(metrics.exposition(request.caller.tenant), media_type="text/plain; version=0.0.4")
+
+
+OPERATOR_HANDLERS = [health, readiness, openapi, get_metrics]
+
+
+# --- Puts the routes, the gate and the errors together.
+
+
+def make_app(tenants: Tenants) -> RequestMiddleware:
+    auth = AuthMiddleware(tenants)
 
     async def admit(request: Any) -> None:
-        await gate.admit(request)
+        await auth.admit(request)
 
     app = Litestar(
-        [*(each for group in api.HANDLERS.values() for each in group), *operating.HANDLERS, *console.HANDLERS],
+        [*(each for group in api.HANDLERS.values() for each in group), *OPERATOR_HANDLERS, *console.HANDLERS],
         before_request=admit,
-        exception_handlers={Exception: _answer, 404: _answer, 405: _answer, 500: _answer},
+        exception_handlers={
+            Exception: _error_response,
+            404: _error_response,
+            405: _error_response,
+            500: _error_response,
+        },
         logging_config=None,
         openapi_config=None,
         request_class=Request,
         request_max_body_size=2**62,  # The porch has the limit.
         response_class=Json,
-        state=State({"tenants": tenants, "gate": gate}),
+        state=State({"tenants": tenants, "auth": auth}),
     )
     return RequestMiddleware(app, tenants.settings)
 
 
-def _answer(request: Any, error: Exception) -> Response[Any]:
+def _error_response(request: Any, error: Exception) -> Response[Any]:
     problem, headers = _problem(error), dict(getattr(error, "headers", None) or {})
     if problem.retry_after is not None:
         headers["retry-after"] = str(math.ceil(problem.retry_after))

@@ -53,7 +53,7 @@ class Connections:
         for _ in range(len(self.open)):
             if len(self.open) < self.settings.most_connections:
                 break
-            if (oldest := next(iter(self.open))).has_visitor:
+            if (oldest := next(iter(self.open))).is_authenticated:
                 self.open.move_to_end(oldest)
             else:
                 oldest.drop()
@@ -82,9 +82,9 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     @property
-    def has_visitor(self) -> bool:
+    def is_authenticated(self) -> bool:
         """Whether a request with a good token is being answered."""
-        return self._is_answering and "visit" in self.cycle.scope["state"]
+        return self._is_answering and "caller" in self.cycle.scope["state"]
 
     @property
     def _is_answering(self) -> bool:

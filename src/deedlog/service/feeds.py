@@ -49,7 +49,7 @@ def _frame(kind: str | None, place: str | None, value: object) -> bytes:
     return b"%bdata: %b\n\n" % (head.encode(), values.encode(value))
 
 
-def _place(event: Event) -> str:
+def _event_id(event: Event) -> str:
     return f"{event.epoch}-{event.seq}-{event.link[:8].hex()}"
 
 
@@ -64,9 +64,9 @@ def _checked(reader: Reader, place: str) -> tuple[int, bytes, int]:
     return entry.seq, entry.stream, entry.version
 
 
-class Events:
-    def __init__(self, visit: RequestContext, wanted: Callable[[Event], bool], after: int, place: str | None) -> None:
-        self._reader, self._wanted, self._after, self._place = visit.mem._runtime.reader, wanted, after, place
+class EventSource:
+    def __init__(self, caller: RequestContext, wanted: Callable[[Event], bool], after: int, place: str | None) -> None:
+        self._reader, self._wanted, self._after, self._place = caller.mem._runtime.reader, wanted, after, place
 
     def poll(self) -> Poll:
         if self._place:
@@ -75,22 +75,22 @@ class Events:
             return Poll(b"", self._after)
         if self._place:
             _checked(self._reader, self._place)  # So the page is of the history that was checked.
-        self._place, chosen = _place(page[-1]), [event for event in page if self._wanted(event)]
+        self._place, chosen = _event_id(page[-1]), [event for event in page if self._wanted(event)]
         passed = b"" if chosen and chosen[-1] is page[-1] else f"id: {self._place}\n\n".encode()
-        return Poll(b"".join(_frame(None, _place(event), logged(event)) for event in chosen) + passed)
+        return Poll(b"".join(_frame(None, _event_id(event), logged(event)) for event in chosen) + passed)
 
 
-class Chunks:
+class ChunkSource:
     def __init__(
         self,
-        visit: RequestContext,
+        caller: RequestContext,
         conversation: str,
         reply: str,
         after: int,
         place: str | None,
         check: Callable[[], object],
     ) -> None:
-        self._reader, self._after, self._place, self._check = visit.mem._runtime.reader, after, place, check
+        self._reader, self._after, self._place, self._check = caller.mem._runtime.reader, after, place, check
         self._stream = subscriptions.reply_stream(self._reader, conversation, reply)
 
     def poll(self) -> Poll:
@@ -111,39 +111,39 @@ class Chunks:
         frames = []
         for event in islice(self._reader.stream(self._stream, seen, _PAGE_EVENTS), _PAGE_EVENTS):
             if isinstance(body := event.body, ReplyChunk) and body.chunks > self._after:
-                frames.append(_frame(None, _place(event), subscriptions.Chunk(body.chunks, body.text)))
-            self._place = _place(event)
+                frames.append(_frame(None, _event_id(event), subscriptions.Chunk(body.chunks, body.text)))
+            self._place = _event_id(event)
         self._check()  # They may have been written after a guest was removed.
         return Poll(b"".join(frames))
 
 
-def stream(visit: RequestContext, source: Source) -> Stream:
+def stream(caller: RequestContext, source: Source) -> Stream:
     """Call it on a thread. The first page is read here, so that a bad request still gets its own status."""
-    if visit.tenant.feeds[visit.digest] >= (most := visit.tenant.settings.most_feeds_per_token):
+    if caller.tenant.feeds[caller.digest] >= (most := caller.tenant.settings.most_feeds_per_token):
         raise _too_many(most)
     headers = {"x-accel-buffering": "no"}
-    return Stream(_follow(visit, source, [source.poll()]), media_type="text/event-stream", headers=headers)
+    return Stream(_follow(caller, source, [source.poll()]), media_type="text/event-stream", headers=headers)
 
 
 def _too_many(most: int) -> RateLimited:
     return RateLimited(f"A token may hold {most} streams open. Close one first.", retry_after=timedelta(seconds=1))
 
 
-async def _follow(visit: RequestContext, source: Source, first: list[Poll]) -> AsyncIterator[bytes]:
-    tenant, sent_at, poll = visit.tenant, time.monotonic(), first.pop()
+async def _follow(caller: RequestContext, source: Source, first: list[Poll]) -> AsyncIterator[bytes]:
+    tenant, sent_at, poll = caller.tenant, time.monotonic(), first.pop()
 
     def look_again() -> Poll:
-        visit.renew()
+        caller.renew()
         found = source.poll()
         if found.data:
-            visit.renew()  # It may have been written after a revocation.
+            caller.renew()  # It may have been written after a revocation.
         return found
 
     # The porch counts it off again. Litestar does not close this generator when a reader is dropped.
-    tenant.feeds[visit.digest] += 1
-    visit.holds_feed = True
+    tenant.feeds[caller.digest] += 1
+    caller.has_feed = True
     try:
-        if tenant.feeds[visit.digest] > tenant.settings.most_feeds_per_token:
+        if tenant.feeds[caller.digest] > tenant.settings.most_feeds_per_token:
             raise _too_many(tenant.settings.most_feeds_per_token)
         yield b"retry: 1000\n\n"
         while not tenant.closing.is_set():
@@ -154,7 +154,7 @@ async def _follow(visit: RequestContext, source: Source, first: list[Poll]) -> A
             if poll.has_ended:
                 return
             if poll.wait_past is not None:
-                await tenant.watch.wait_past(poll.wait_past, _LOOK_S)
+                await tenant.watcher.wait_past(poll.wait_past, _LOOK_S)
             poll = await asyncio.to_thread(look_again)
     except DeedlogError as error:
         yield _frame("problem", None, problem_of(error))

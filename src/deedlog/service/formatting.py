@@ -120,11 +120,11 @@ def detail(event: Event) -> str:
         case bodies.Removed():
             return "(erased)"
         case log_events.LogBody():
-            return _of_custody(body)
+            return _of_log_event(body)
     return ""
 
 
-def _of_custody(body: log_events.LogBody) -> str:
+def _of_log_event(body: log_events.LogBody) -> str:
     count = plural(len(Ranges(getattr(body, "ranges", ()))), "event")
     match body:
         case log_events.ErasureRequested():

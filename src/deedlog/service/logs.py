@@ -41,7 +41,7 @@ def failure(event: str, error: BaseException, **fields: object) -> None:
     line(event, "error", error=type(error).__name__, where=where, **fields)
 
 
-class _Relay(logging.Handler):
+class _JsonHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Only the template, since a library's arguments may be anything.
         words = str(record.msg).strip().partition("\n")[0] if record.name != "asyncio" else "event loop"
@@ -52,5 +52,5 @@ class _Relay(logging.Handler):
 
 
 def take_over_logging() -> None:
-    logging.basicConfig(level=logging.WARNING, handlers=[_Relay()], force=True)
+    logging.basicConfig(level=logging.WARNING, handlers=[_JsonHandler()], force=True)
     logging.captureWarnings(True)

@@ -1,22 +1,55 @@
-"""One tenant's figures in Prometheus's text format. docs/alerts.yml has rules for them."""
+"""X"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
+from msgspec import Struct
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from deedlog.events.errors import ViewDamaged
+from deedlog.events.errors import DeedlogError, ViewDamaged
 from deedlog.memory import health
 from deedlog.projections.effect_state import EFFECTS, IN_DOUBT
 from deedlog.projections.run_state import EXECUTION_VIEW
-from deedlog.service import backups
+from deedlog.recovery import backup_format
 from deedlog.service.tenants import Tenant
 
+# --- What the manifest of a backup says of a tenant. A backup has a manifest only once it has been verified.
 
-class _Figures(Collector):
+
+class BackupState(Struct, frozen=True):
+    """`behind` counts the events that it lacks."""
+
+    time: datetime | None = None
+    head: int = 0
+    behind: int = 0
+    problem: str | None = None
+
+
+def backup_state(tenant: Tenant) -> BackupState | None:
+    """None if the server has not been told where the backups are."""
+    if (folder := tenant.settings.backups) is None:
+        return None
+    reader = tenant.mem._runtime.reader
+    try:
+        contents = backup_format.read_manifest(folder).tenants.get(tenant.name)
+    except DeedlogError as error:
+        return BackupState(problem=str(error))
+    if contents is None:
+        return BackupState(problem="The backup does not hold this tenant.")
+    newest = contents.points[-1]
+    if not reader.has_link(newest.head, bytes.fromhex(newest.link)):
+        return BackupState(problem="The backup is of another history than this log's. Make a new one.")
+    return BackupState(newest.time, newest.head, reader.head().seq - newest.head)
+
+
+# --- One tenant's figures in Prometheus's text format. docs/alerts.yml has rules for them.
+
+
+class _TenantCollector(Collector):
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
 
@@ -67,14 +100,14 @@ class _Figures(Collector):
         yield self._family("relay_stopped", "1 if the topic holds another history.", stopped, "topic")
 
     def _of_checks(self) -> Iterator[Metric]:
-        last = self._tenant.reconciling.last()
+        last = self._tenant.reconcile_job.last()
         report = last.value if last else None
         time = last.time.timestamp() if last and report else 0
         yield self._family("reconciled_timestamp_seconds", "Of the last reconciliation; 0 if it failed.", time)
         found = Counter(each.severity for each in (report.findings if report else ()) if each.is_open)
         counts = {severity: found[severity] for severity in ("problem", "unknown")} if report else {}
         yield self._family("open_findings", "Of that reconciliation.", counts, "severity")
-        if backup := backups.state(self._tenant):
+        if backup := backup_state(self._tenant):
             time = backup.time.timestamp() if backup.time else 0
             yield self._family("backup_timestamp_seconds", "Of the newest backup; 0 if there is no sound one.", time)
 
@@ -88,5 +121,5 @@ class _Figures(Collector):
 
 def exposition(tenant: Tenant) -> bytes:
     registry = CollectorRegistry(auto_describe=False)
-    registry.register(_Figures(tenant))
+    registry.register(_TenantCollector(tenant))
     return generate_latest(registry)

@@ -31,35 +31,35 @@ _WHY_NOT = {
 }
 
 
-def active_token(tenant: Tenant, ring: TokenCache, digest: str) -> Token:
-    if (token := ring.tokens.get(digest)) is None:
+def active_token(tenant: Tenant, token_cache: TokenCache, digest: str) -> Token:
+    if (token := token_cache.tokens.get(digest)) is None:
         raise NotAuthenticated(UNKNOWN_TOKEN)
     clock = tenant.settings.clock
-    if (status := ring.status(token, clock() if clock else datetime.now(UTC))) != "active":
+    if (status := token_cache.status(token, clock() if clock else datetime.now(UTC))) != "active":
         raise NotAuthenticated(_WHY_NOT[status])
     return token
 
 
 class RequestContext:
-    def __init__(self, tenant: Tenant, ring: TokenCache, digest: str) -> None:
-        self.tenant, self.mem, self.ring, self.digest = tenant, tenant.mem, ring, digest
-        self.token = active_token(tenant, ring, digest)
+    def __init__(self, tenant: Tenant, token_cache: TokenCache, digest: str) -> None:
+        self.tenant, self.mem, self.token_cache, self.digest = tenant, tenant.mem, token_cache, digest
+        self.token = active_token(tenant, token_cache, digest)
         self.user = self.token.user
-        self.named: str | None = None  # Whose the request takes its conversation or run to be.
-        self.holds_feed = False
+        self.named_user: str | None = None  # Whose the request takes its conversation or run to be.
+        self.has_feed = False
 
     def renew(self) -> None:
-        self.ring = self.tenant.keyring.read()
-        active_token(self.tenant, self.ring, self.digest)
+        self.token_cache = self.tenant.token_store.read()
+        active_token(self.tenant, self.token_cache, self.digest)
 
-    def as_user(self, named: str | None) -> str | None:
-        if named is None:
-            named = self.named
-        elif self.named not in (None, named):
+    def as_user(self, named_user: str | None) -> str | None:
+        if named_user is None:
+            named_user = self.named_user
+        elif self.named_user not in (None, named_user):
             raise InvalidInput("The address names one user, and the body another. Nothing was read or written.")
-        if self.user is not None and named not in (None, self.user):
+        if self.user is not None and named_user not in (None, self.user):
             raise Forbidden("This token is bound to another user. Nothing was read or written.")
-        return self.user or named
+        return self.user or named_user
 
     def sees(self, user: str | None) -> bool:
         return self.user is None or self.user == user

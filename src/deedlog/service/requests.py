@@ -17,11 +17,11 @@ def seconds(span: timedelta) -> float:
     return min(span.total_seconds(), 10**9)
 
 
-class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class RequestBody(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     pass
 
 
-class Append(Ask, frozen=True, kw_only=True):
+class Append(RequestBody, frozen=True, kw_only=True):
     """`user` is whose conversation it is, for a token that is bound to none. `time` is when they were said."""
 
     messages: Annotated[list[Object], Meta(min_length=1)]
@@ -30,28 +30,28 @@ class Append(Ask, frozen=True, kw_only=True):
     expected_version: Count | None = None
 
 
-class Describe(Ask, frozen=True, kw_only=True):
+class Describe(RequestBody, frozen=True, kw_only=True):
     metadata: Object
 
 
-class Fork(Ask, frozen=True, kw_only=True):
+class Fork(RequestBody, frozen=True, kw_only=True):
     id: Name
     at: Count | None = None
 
 
-class Share(Ask, frozen=True, kw_only=True):
+class Share(RequestBody, frozen=True, kw_only=True):
     access: Literal["read", "write"]
 
 
-class BuildContext(Ask, frozen=True, kw_only=True):
+class BuildContext(RequestBody, frozen=True, kw_only=True):
     budget: Count
 
 
-class Pin(Ask, frozen=True, kw_only=True):
+class Pin(RequestBody, frozen=True, kw_only=True):
     place: Literal["start", "end"] = "start"
 
 
-class Summarize(Ask, frozen=True, kw_only=True):
+class Summarize(RequestBody, frozen=True, kw_only=True):
     """`read_at` is the head of the log before you read the messages. It is needed if some have been erased."""
 
     summary: str | Object
@@ -60,18 +60,18 @@ class Summarize(Ask, frozen=True, kw_only=True):
     read_at: Count | None = None
 
 
-class StartReply(Ask, frozen=True, kw_only=True):
+class StartReply(RequestBody, frozen=True, kw_only=True):
     role: Name | None = None
     user: Name | None = None
     abandon_after: Seconds = 120
 
 
-class AddText(Ask, frozen=True, kw_only=True):
+class AddText(RequestBody, frozen=True, kw_only=True):
     position: str
     text: str
 
 
-class FinishReply(Ask, frozen=True, kw_only=True):
+class FinishReply(RequestBody, frozen=True, kw_only=True):
     """`message` is for a reply that has more than its text, such as tool calls."""
 
     position: str
@@ -79,15 +79,15 @@ class FinishReply(Ask, frozen=True, kw_only=True):
     message: Object | None = None
 
 
-class Remark(Ask, frozen=True, kw_only=True):
+class Remark(RequestBody, frozen=True, kw_only=True):
     reason: str | None = None
 
 
-class Justify(Ask, frozen=True, kw_only=True):
+class Justify(RequestBody, frozen=True, kw_only=True):
     reason: Annotated[str, Meta(min_length=1)]
 
 
-class Remember(Ask, frozen=True, kw_only=True):
+class Remember(RequestBody, frozen=True, kw_only=True):
     text: Annotated[str, Meta(min_length=1)]
     user: Name | None = None
     topic: Name | None = None
@@ -100,7 +100,7 @@ class Remember(Ask, frozen=True, kw_only=True):
     replaces: tuple[Count, ...] = ()
 
 
-class Search(Ask, frozen=True, kw_only=True):
+class Search(RequestBody, frozen=True, kw_only=True):
     query: str
     user: Name | None = None
     conversation: Name | None = None
@@ -111,7 +111,7 @@ class Search(Ask, frozen=True, kw_only=True):
     at: Count | None = None
 
 
-class Forget(Ask, frozen=True, kw_only=True):
+class Forget(RequestBody, frozen=True, kw_only=True):
     """Give one of `user`, `conversation` and `seq`."""
 
     user: Name | None = None
@@ -122,7 +122,7 @@ class Forget(Ask, frozen=True, kw_only=True):
     override_hold: bool = False
 
 
-class InRun(Ask, frozen=True, kw_only=True):
+class InRun(RequestBody, frozen=True, kw_only=True):
     """A run starts with its first write, which fixes `conversation` and `user`. `lease` is from taking its lease."""
 
     conversation: Name | None = None
@@ -154,7 +154,7 @@ class End(InRun, frozen=True, kw_only=True):
     reason: str | None = None
 
 
-class ProviderTerms(Ask, frozen=True, kw_only=True):
+class ProviderTerms(RequestBody, frozen=True, kw_only=True):
     """A provider that the server knows by this name counts instead. `has_lookup` says that you can ask it."""
 
     name: Name
@@ -163,13 +163,13 @@ class ProviderTerms(Ask, frozen=True, kw_only=True):
     settle: Seconds = 60
 
 
-class FoundReceipt(Ask, frozen=True, kw_only=True):
+class FoundReceipt(RequestBody, frozen=True, kw_only=True):
     id: Name
     arguments: Object | None = None
     result: Any = None
 
 
-class LookedUp(Ask, frozen=True, kw_only=True):
+class LookedUp(RequestBody, frozen=True, kw_only=True):
     """What the provider said when you asked it, after you were given `ticket`; or why it could not be asked."""
 
     ticket: str
@@ -196,7 +196,7 @@ class Call(InRun, frozen=True, kw_only=True):
     nonce: Annotated[str, Meta(min_length=16, max_length=256)] | None = None
 
 
-class Outcome(Ask, frozen=True, kw_only=True):
+class Outcome(RequestBody, frozen=True, kw_only=True):
     """Say "not_performed" only if it is certain that nothing happened outside."""
 
     outcome: Literal["succeeded", "not_performed", "unknown"]
@@ -210,5 +210,5 @@ class Settle(Justify, frozen=True, kw_only=True):
     attempt: Count | None = None
 
 
-class Reconcile(Ask, frozen=True, kw_only=True):
+class Reconcile(RequestBody, frozen=True, kw_only=True):
     repair: bool = False

@@ -11,7 +11,7 @@ from litestar.openapi import OpenAPIConfig
 from deedlog.events import values
 from deedlog.service.api import HANDLERS
 from deedlog.service.problems import MEDIA_TYPE
-from deedlog.service.routing import OWNED, Request, Rule
+from deedlog.service.routes import OWNED, AccessRule, Request
 
 _PROBLEM = {
     "description": "A problem. Its `detail` says what happened, and whether anything was written.",
@@ -31,7 +31,9 @@ def document() -> bytes:
     schema = Litestar(
         routers, openapi_config=config, logging_config=None, request_class=Request
     ).openapi_schema.to_schema()
-    rules: dict[object, Rule] = {each.operation_id: each.opt["rule"] for group in HANDLERS.values() for each in group}
+    rules: dict[object, AccessRule] = {
+        each.operation_id: each.opt["rule"] for group in HANDLERS.values() for each in group
+    }
     for operation in (each for path in schema["paths"].values() for each in path.values()):
         _complete(operation, rules[operation["operationId"]])
     components = schema["components"]
@@ -50,7 +52,7 @@ def _plain(name: str) -> str:
     return f"{page[1]}Page" if page else name
 
 
-def _complete(operation: dict[str, Any], rule: Rule) -> None:
+def _complete(operation: dict[str, Any], rule: AccessRule) -> None:
     operation["summary"] = operation["operationId"].replace("_", " ").capitalize()
     operation["description"] += f"\n\nRoles: {', '.join(rule.roles)}" + ", bound to no user" * rule.tenant_wide + "."
     operation["responses"] = {"200": operation["responses"]["200"], "4XX": _PROBLEM, "5XX": _PROBLEM}

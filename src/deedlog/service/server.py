@@ -15,7 +15,7 @@ from datetime import timedelta
 import uvicorn
 
 from deedlog.events.errors import InvalidInput
-from deedlog.service import app, keeping, logs
+from deedlog.service import app, logs, tenants
 from deedlog.service.connections import Connections, most_connections
 from deedlog.service.settings import Settings
 from deedlog.service.tenants import Tenant, Tenants
@@ -41,7 +41,7 @@ class Server(uvicorn.Server):
             is_on_loopback = ipaddress.ip_address(bound.partition("%")[0]).is_loopback
             self.first_token = _first_token(home, operator) if is_on_loopback else None
             config = uvicorn.Config(
-                app.make(self.tenants),
+                app.make_app(self.tenants),
                 interface="asgi3",
                 http=self._connections.protocol(),
                 lifespan="off",
@@ -65,7 +65,7 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "deedlog-request"))
         await super().startup(sockets)
-        keeping.start(self.tenants)
+        tenants.start_periodic_tasks(self.tenants)
         logs.line("started", address=self.address, most_connections=self.tenants.settings.most_connections)
         self.on_ready()
 
@@ -101,10 +101,10 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _first_token(home: Tenant, operator: str) -> str | None:
-    runtime, ring = home.mem._runtime, home.keyring.read()
-    if any(ring.status(token, runtime.reader.now()) == "active" for token in ring.tokens.values()):
+    runtime, token_cache = home.mem._runtime, home.token_store.read()
+    if any(token_cache.status(token, runtime.reader.now()) == "active" for token in token_cache.tokens.values()):
         return None
     # It is printed, and so may end up in a journal. That is why it does not last.
-    return home.keyring.issue(runtime.writer, operator, "admin", user=None, lifetime=_FIRST_TOKEN_LIFETIME, by="serve")[
-        0
-    ]
+    return home.token_store.issue(
+        runtime.writer, operator, "admin", user=None, lifetime=_FIRST_TOKEN_LIFETIME, by="serve"
+    )[0]

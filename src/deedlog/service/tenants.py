@@ -1,10 +1,10 @@
-"""The tenants that the server has open. Each holds connections, so those that rest are closed."""
+"""X"""
 
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -16,36 +16,38 @@ from deedlog.recall.recall_service import IndexStatus
 from deedlog.reconciler.findings import Report
 from deedlog.replay.reader import Progress
 from deedlog.replay.verification import Verification
-from deedlog.service.chores import BackgroundJob, Finished
+from deedlog.service import logs
+from deedlog.service.background import BackgroundJob, JobResult, LogWatcher
 from deedlog.service.settings import Settings
 from deedlog.service.tokens import TokenStore
-from deedlog.service.watching import Watch
 
-_WAIT_FOR_CHORES_S = 5.0
+# --- The tenants that the server has open. Each holds connections, so those that rest are closed.
+
+_WAIT_FOR_JOBS_S = 5.0
 
 
 class Tenant:
     def __init__(
-        self, mem: Memory, settings: Settings, closing: threading.Event, report: Finished[Report] | None
+        self, mem: Memory, settings: Settings, closing: threading.Event, report: JobResult[Report] | None
     ) -> None:
         reader = mem._runtime.reader
         self.mem, self.settings, self.name, self.closing = mem, settings, mem.tenant, closing
-        self.keyring = TokenStore(reader)
-        self.watch = Watch(reader.log, closing)
-        self.chat_writers: dict[
+        self.token_store = TokenStore(reader)
+        self.watcher = LogWatcher(reader.log, closing)
+        self.conversation_writers: dict[
             str, ConversationWriter
         ] = {}  # Of conversations that have been appended to, as their owners.
-        self.reconciling = BackgroundJob[Report]("reconcile", reader, closing, report)
-        self.verifying = BackgroundJob[Verification]("verify", reader, closing)
-        self.indexing = BackgroundJob[IndexStatus]("index", reader, closing)
-        self.folding = BackgroundJob[int]("views", reader, closing)
+        self.reconcile_job = BackgroundJob[Report]("reconcile", reader, closing, report)
+        self.verify_job = BackgroundJob[Verification]("verify", reader, closing)
+        self.index_job = BackgroundJob[IndexStatus]("index", reader, closing)
+        self.views_job = BackgroundJob[int]("views", reader, closing)
         # Only the event loop changes these.
         self.requests: Counter[tuple[str, str, int]] = Counter()
         self.seconds: dict[tuple[str, str], float] = {}
         self.feeds: Counter[str] = Counter()
-        self.under_way: Counter[str] = Counter()  # Requests, feeds included, by the digest of their token.
+        self.active_by_token: Counter[str] = Counter()  # Requests, feeds included, by the digest of their token.
         self.appended = 0
-        self.visitors = 0
+        self.active_requests = 0
         self.used_at = time.monotonic()
 
     def reconcile(self, progress: Progress, *, repair: bool = False) -> Report:
@@ -55,15 +57,15 @@ class Tenant:
     def fold(self) -> None:
         """So that no page has to wait for a long backlog."""
         views = self.mem._runtime.views
-        self.folding.start(partial(views.catch_up, views.projections), 0)
+        self.views_job.start(partial(views.catch_up, views.projections), 0)
 
     @property
-    def chores(self) -> tuple[BackgroundJob[Any], ...]:
-        return self.reconciling, self.verifying, self.indexing, self.folding
+    def jobs(self) -> tuple[BackgroundJob[Any], ...]:
+        return self.reconcile_job, self.verify_job, self.index_job, self.views_job
 
     def close(self) -> None:
-        for chore in self.chores:
-            chore.wait(_WAIT_FOR_CHORES_S)
+        for job in self.jobs:
+            job.wait(_WAIT_FOR_JOBS_S)
         self.mem.close()
 
 
@@ -73,7 +75,7 @@ class Tenants:
         self.closing = threading.Event()
         self.open: dict[str, Tenant] = {}
         self.wanted: list[str] = []  # These are not closed. A list, since any thread can add and remove at once.
-        self._reports: dict[str, Finished[Report] | None] = {}  # Of those that are closed.
+        self._reports: dict[str, JobResult[Report] | None] = {}  # Of those that are closed.
         self._changing = threading.Lock()
         self._is_closed = False
 
@@ -100,7 +102,7 @@ class Tenants:
             return self.open[name]
 
     @contextmanager
-    def holding(self, name: str) -> Iterator[None]:
+    def kept_open(self, name: str) -> Iterator[None]:
         self.wanted.append(name)
         try:
             yield
@@ -119,10 +121,10 @@ class Tenants:
                 continue
             # Taken out first, so that a request has either said that it wants it, or comes here to open it again.
             del self.open[tenant.name]
-            if tenant.name in self.wanted or tenant.visitors or any(chore.is_running for chore in tenant.chores):
+            if tenant.name in self.wanted or tenant.active_requests or any(job.is_running for job in tenant.jobs):
                 self.open[tenant.name] = tenant
             else:
-                self._reports[tenant.name] = tenant.reconciling.kept
+                self._reports[tenant.name] = tenant.reconcile_job.result
                 tenant.close()
 
     def close(self) -> None:
@@ -131,3 +133,56 @@ class Tenants:
             self._is_closed = True
             while self.open:
                 self.open.popitem()[1].close()
+
+
+# --- The server's own rounds: it keeps the views current, reconciles on schedule, and closes tenants that rest.
+
+_MAINTAIN_EVERY_S = 10.0
+_IDLE_S = 900.0
+
+
+def start_periodic_tasks(tenants: Tenants) -> None:
+    _every(_MAINTAIN_EVERY_S, tenants, _maintain)
+    if (every := tenants.settings.reconcile_every) is not None:
+        _every(every.total_seconds(), tenants, _reconcile)
+
+
+def _every(seconds: float, tenants: Tenants, work: Callable[[Tenants], None]) -> None:
+    def loop() -> None:
+        while not tenants.closing.is_set():
+            try:
+                work(tenants)
+            except Exception as error:
+                logs.failure("round failed", error)
+            tenants.closing.wait(min(seconds, threading.TIMEOUT_MAX))
+
+    threading.Thread(target=loop, name="deedlog-rounds", daemon=True).start()
+
+
+def _maintain(tenants: Tenants) -> None:
+    tenants.close_idle(_IDLE_S)
+    for name in list(tenants.open):
+        with tenants.kept_open(name), _logging_failures(name):
+            if tenant := tenants.open.get(name):
+                for job in tenant.jobs:
+                    job.last()  # Drops what an erasure has outdated, even if nobody looks.
+                tenant.fold()
+
+
+def _reconcile(tenants: Tenants) -> None:
+    for name in sorted({*memory.tenants(tenants.settings.store), tenants.settings.home}):
+        with tenants.kept_open(name), _logging_failures(name):
+            started, tenant = time.perf_counter(), tenants.get(name)
+            with suppress(Exception):  # The job has logged it, and keeps it as its result.
+                report = tenant.reconcile_job.run(partial(tenant.reconcile, repair=tenants.settings.repair))
+                took, found = time.perf_counter() - started, sum(each.is_open for each in report.findings)
+                logs.line("reconciled", tenant=name, status=report.status, open_findings=found, ms=round(took * 1000))
+
+
+@contextmanager
+def _logging_failures(name: str) -> Iterator[None]:
+    """One tenant's trouble does not end the round for the others."""
+    try:
+        yield
+    except Exception as error:
+        logs.failure("tenant unavailable", error, tenant=name)

@@ -80,8 +80,8 @@ class TokenStore:
             return known
         versions = {stream: entry.version if entry else 0 for stream, entry in zip(streams, newest, strict=True)}
         tokens = _fold(reader.stream(self._stream, upto_version=versions[self._stream]))
-        self.last_read = ring = TokenCache(tokens, self._epoch_of_last_loss(), links, versions)
-        return ring
+        self.last_read = cache = TokenCache(tokens, self._epoch_of_last_loss(), links, versions)
+        return cache
 
     def _epoch_of_last_loss(self) -> int:
         """A failover in which a named witness saw nothing lost does not count, or each one would lock everybody out."""
@@ -132,13 +132,13 @@ class TokenStore:
         by: str,
     ) -> list[Token]:
         def once() -> list[Token]:
-            ring, now, person = self.read(), self._reader.now(), check_name(by, "person's name")
-            named = [each for each in ring.tokens.values() if which in (None, each.id, each.name)]
+            cache, now, person = self.read(), self._reader.now(), check_name(by, "person's name")
+            named = [each for each in cache.tokens.values() if which in (None, each.id, each.name)]
             if which is not None and not named:
                 raise NotFound("No token has that id or name. Nothing was written; see `deedlog token list`.")
-            if chosen := [each for each in named if ring.status(each, now) in statuses]:
+            if chosen := [each for each in named if cache.status(each, now) in statuses]:
                 writer.append(
-                    [kind(token=each.id, user=each.user, by=person) for each in chosen], expected=ring.versions
+                    [kind(token=each.id, user=each.user, by=person) for each in chosen], expected=cache.versions
                 )
             else:
                 writer.confirm()

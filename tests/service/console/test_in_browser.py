@@ -55,8 +55,8 @@ def shoot(page, name):
         page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
 
 
-def lane(page, name):
-    return page.locator(f"td[data-lane={name}] .card")
+def column(page, name):
+    return page.locator(f"td[data-column={name}] .card")
 
 
 def test_the_demos_run_is_replayed_by_keyboard_and_its_address_can_be_shared(serve, store, visit):
@@ -64,7 +64,7 @@ def test_the_demos_run_is_replayed_by_keyboard_and_its_address_can_be_shared(ser
     served = serve(store)
     page = visit(served)
     page.get_by_role("link", name="cancel-1842").click()
-    expect(lane(page, "business").last).to_contain_text("refunded")
+    expect(column(page, "business").last).to_contain_text("refunded")
     shoot(page, "run")
     page.get_by_role("slider").focus()
     for _ in range(5):
@@ -75,13 +75,13 @@ def test_the_demos_run_is_replayed_by_keyboard_and_its_address_can_be_shared(ser
 
     without_scripts = visit(served, java_script_enabled=False, color_scheme="dark")
     without_scripts.goto(page.url)
-    assert without_scripts.inner_text("#story") == page.inner_text("#story")
+    assert without_scripts.inner_text("#timeline") == page.inner_text("#timeline")
     without_scripts.get_by_role("slider").press("ArrowRight")
     without_scripts.get_by_role("button", name="Move").click()
-    expect(lane(without_scripts, "business").last).to_contain_text("billing has re_1")
+    expect(column(without_scripts, "business").last).to_contain_text("billing has re_1")
 
     page.keyboard.press("Home")
-    expect(page.locator("#story")).to_contain_text("Before it began")
+    expect(page.locator("#timeline")).to_contain_text("Before it began")
     page.keyboard.press("End")
     page.get_by_role("link", name="approval granted").press("Enter")
     with deedlog.open(store) as mem:
@@ -169,7 +169,7 @@ def test_an_imported_transcript_shows_its_tool_calls_beside_what_was_said(serve,
     page.goto("/search?q=JFK+to+Seattle+on+May+20th")
     page.locator(".card a").first.click()
     page.get_by_role("slider").press("End")
-    expect(lane(page, "execution").first).to_contain_text("calls get_user_details")
+    expect(column(page, "execution").first).to_contain_text("calls get_user_details")
     shoot(page, "transcript")
-    lane(page, "conversation").first.click()
+    column(page, "conversation").first.click()
     expect(page.locator(".card")).to_contain_text("Airline Agent Policy")

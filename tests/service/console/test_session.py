@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from deedlog.service.console.rendering import exact
+from deedlog.service.console.renderer import exact
 from tests.support.world import ask
 
 
@@ -13,19 +13,19 @@ def store(tmp_path):
 
 def test_a_form_counts_only_with_its_seal_and_from_this_origin(served, mem, billing):
     approval, pages = ask(mem.run("r"), billing.refund(approval=True)), served.browser(served.admin)
-    seal = re.search(r'name="seal" value="(\w+)"', pages.get("/inbox").text)[1]
-    others = re.search(r'name="seal" value="(\w+)"', served.browser(served.token("approver")).get("/inbox").text)[1]
+    csrf = re.search(r'name="csrf" value="(\w+)"', pages.get("/inbox").text)[1]
+    others = re.search(r'name="csrf" value="(\w+)"', served.browser(served.token("approver")).get("/inbox").text)[1]
 
-    def approve(seal, **headers):
-        return pages.post(f"/inbox/approvals/{approval}", data={"verdict": "approve", "seal": seal}, headers=headers)
+    def approve(csrf, **headers):
+        return pages.post(f"/inbox/approvals/{approval}", data={"verdict": "approve", "csrf": csrf}, headers=headers)
 
     foreign = [{"origin": "http://127.0.0.1:1"}, {"origin": "null"}, {"sec-fetch-site": "same-site"}]
-    assert [each.status_code for each in (approve(""), approve(others), *(approve(seal, **h) for h in foreign))] == [
+    assert [each.status_code for each in (approve(""), approve(others), *(approve(csrf, **h) for h in foreign))] == [
         403
     ] * 5
     assert pages.post(f"/v1/approvals/{approval}/approve", json={}).status_code == 401
     assert mem.approval(approval).status == "waiting"
-    assert approve(seal, origin=served.url).status_code == 303
+    assert approve(csrf, origin=served.url).status_code == 303
     assert mem.approval(approval).by == "operator"
 
 

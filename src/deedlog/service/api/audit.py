@@ -11,7 +11,7 @@ from deedlog.replay.verification import Verification
 from deedlog.service import feeds, requests
 from deedlog.service.problems import Forbidden
 from deedlog.service.responses import Done, Findings, Identity, LoggedEvent, Position, logged
-from deedlog.service.routing import (
+from deedlog.service.routes import (
     APPROVERS,
     OVERSEERS,
     At,
@@ -33,7 +33,7 @@ from deedlog.service.routing import (
 @reads("/me")
 def get_identity(request: Request) -> Identity:
     """Whose the token is."""
-    token, mem = request.visit.token, request.visit.mem
+    token, mem = request.caller.token, request.caller.mem
     return Identity(
         token_id=token.id, name=token.name, role=token.role, tenant=mem.tenant, user=token.user, head=mem.head
     )
@@ -42,7 +42,7 @@ def get_identity(request: Request) -> Identity:
 @reads("/position")
 def get_position(request: Request, time: Moment = None) -> Position:
     """The head of the log, now or at a time. Its `seq` can be given as `at`."""
-    reader = request.visit.mem._runtime.reader
+    reader = request.caller.mem._runtime.reader
     head = (reader if (moment := zoned(time)) is None else reader.at(moment)).head()
     return Position(head.seq, head.epoch, head.link.hex())
 
@@ -65,9 +65,9 @@ def list_events(
     at: At = None,
 ) -> Page[LoggedEvent]:
     """The events that pass every filter. A type may be a pattern, such as `approval.*`."""
-    user, where = request.visit.as_user(user), paging(limit, after, before, from_end)
+    user, where = request.caller.as_user(user), paging(limit, after, before, from_end)
     filters = Filters(types=types, conversation=conversation, run=run, record=record, key=key, user=user)
-    with request.visit.at(at) as mem:
+    with request.caller.at(at) as mem:
         page = mem.page_events(since=zoned(since), until=zoned(until), **where, **filters)
     return Page([logged(event) for event in page.items], page.next, page.previous, page.resume)
 
@@ -75,7 +75,7 @@ def list_events(
 @reads("/events/{seq:int}")
 def get_event(request: Request, seq: Seq) -> LoggedEvent:
     """One event, with its link."""
-    return logged(request.visit.event(seq))
+    return logged(request.caller.event(seq))
 
 
 @reads("/feed", media_type="text/event-stream")
@@ -94,20 +94,20 @@ def follow_events(
 
     Give the `epoch` of the event `after`, and it is refused if a restore has lost that event.
     """
-    visit, reader = request.visit, request.visit.mem._runtime.reader
+    caller, reader = request.caller, request.caller.mem._runtime.reader
     wanted = EventFilter(
-        types=types, conversation=conversation, run=run, record=record, key=key, user=visit.as_user(user)
+        types=types, conversation=conversation, run=run, record=record, key=key, user=caller.as_user(user)
     )
     if after and epoch is not None and getattr(reader.envelope(after), "epoch", None) != epoch:
         raise not_in_history(reader, "The subscriber has seen", after, epoch)
     reader.at(after).head()  # Refuses one past the end.
-    return feeds.stream(visit, feeds.Events(visit, wanted, after, request.header(b"last-event-id")))
+    return feeds.stream(caller, feeds.EventSource(caller, wanted, after, request.header(b"last-event-id")))
 
 
 @reads("/findings", OVERSEERS, tenant_wide=True)
 def get_findings(request: Request) -> Findings:
     """What this server's newest reconciliation found."""
-    if (last := request.visit.tenant.reconciling.last()) is None:
+    if (last := request.caller.tenant.reconcile_job.last()) is None:
         return Findings(time=None, report=None, error=None)
     return Findings(time=last.time, report=last.value, error=last.error)
 
@@ -115,20 +115,20 @@ def get_findings(request: Request) -> Findings:
 @reads("/reconciliations", OVERSEERS, method="POST", tenant_wide=True)
 def reconcile(request: Request, data: JSONBody[requests.Reconcile]) -> Report:
     """Compare the log with the server's providers and mirrors now. Only an admin may ask to `repair`."""
-    if data.repair and request.visit.token.role != "admin":
+    if data.repair and request.caller.token.role != "admin":
         raise Forbidden("A repair writes to the log, and takes the role admin. Nothing was done.")
-    tenant = request.visit.tenant
-    return tenant.reconciling.run(partial(tenant.reconcile, repair=data.repair))
+    tenant = request.caller.tenant
+    return tenant.reconcile_job.run(partial(tenant.reconcile, repair=data.repair))
 
 
 @writes("POST", "/findings/{finding:str}/acknowledge", APPROVERS, tenant_wide=True)
 def acknowledge_finding(request: Request, finding: Name, data: JSONBody[requests.Justify]) -> Done:
     """Take on a finding that no repair can undo."""
-    request.visit.mem.acknowledge(finding, by=request.visit.token.name, reason=data.reason)
+    request.caller.mem.acknowledge(finding, by=request.caller.token.name, reason=data.reason)
     return Done()
 
 
 @reads("/verifications", OVERSEERS, method="POST", tenant_wide=True)
 def verify(request: Request) -> Verification:
     """Check the chain, every body and the database."""
-    return request.visit.tenant.verifying.run(lambda progress: request.visit.mem.verify(progress=progress))
+    return request.caller.tenant.verify_job.run(lambda progress: request.caller.mem.verify(progress=progress))

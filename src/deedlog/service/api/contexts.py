@@ -6,28 +6,28 @@ from deedlog.conversations.contexts import Context
 from deedlog.events.bodies import ContextSupplied
 from deedlog.service import requests
 from deedlog.service.responses import Done, LoggedEvent, logged
-from deedlog.service.routing import AGENTS, At, Count, Limit, Name, Request, Seq, reads, writes
+from deedlog.service.routes import AGENTS, At, Count, Limit, Name, Request, Seq, reads, writes
 from deedlog.storage.writer import Appended
 
 
 @writes("POST", "/conversations/{conversation:str}/contexts", AGENTS)
 def build_context(request: Request, conversation: Name, data: JSONBody[requests.BuildContext]) -> Context:
     """What to send to the model within a budget of estimated tokens. It is recorded."""
-    return request.visit.conversation(conversation, "write").context(data.budget, key=request.key)
+    return request.caller.conversation(conversation, "write").context(data.budget, key=request.key)
 
 
 @reads("/conversations/{conversation:str}/context")
 def preview_context(request: Request, conversation: Name, budget: Count, at: At = None) -> Context:
     """What would be sent, without recording it."""
-    with request.visit.at(at) as mem:
-        return request.visit.conversation(conversation, "read", mem).context(budget, record=False)
+    with request.caller.at(at) as mem:
+        return request.caller.conversation(conversation, "read", mem).context(budget, record=False)
 
 
 @reads("/conversations/{conversation:str}/contexts")
 def list_contexts(request: Request, conversation: Name, limit: Limit = 50, at: At = None) -> list[LoggedEvent]:
     """The newest records of what was supplied, newest first. For earlier ones, give `at`."""
-    with request.visit.at(at) as mem:
-        request.visit.conversation(conversation, "read")
+    with request.caller.at(at) as mem:
+        request.caller.conversation(conversation, "read")
         records = mem._runtime.reader.stream_newest_first(mem._runtime.reader.stream_id("context", conversation), limit)
         return list(islice((logged(each) for each in records if isinstance(each.body, ContextSupplied)), limit))
 
@@ -35,25 +35,25 @@ def list_contexts(request: Request, conversation: Name, limit: Limit = 50, at: A
 @reads("/conversations/{conversation:str}/contexts/{seq:int}")
 def get_context(request: Request, conversation: Name, seq: Seq) -> Context:
     """Exactly what a recorded context held, checked against its hash."""
-    return request.visit.conversation(conversation, "read").supplied(seq)
+    return request.caller.conversation(conversation, "read").supplied(seq)
 
 
 @writes("PUT", "/conversations/{conversation:str}/pins/{seq:int}", AGENTS)
 def pin_message(request: Request, conversation: Name, seq: Seq, data: JSONBody[requests.Pin]) -> Done:
     """Keep a message in every context."""
-    request.visit.conversation(conversation, "write")._set_pin(seq, data.place, request.key)
+    request.caller.conversation(conversation, "write")._set_pin(seq, data.place, request.key)
     return Done()
 
 
 @writes("DELETE", "/conversations/{conversation:str}/pins/{seq:int}", AGENTS)
 def unpin_message(request: Request, conversation: Name, seq: Seq) -> Done:
     """Take a pin away."""
-    request.visit.conversation(conversation, "write")._set_pin(seq, None, request.key)
+    request.caller.conversation(conversation, "write")._set_pin(seq, None, request.key)
     return Done()
 
 
 @writes("POST", "/conversations/{conversation:str}/summaries", AGENTS)
 def add_summary(request: Request, conversation: Name, data: JSONBody[requests.Summarize]) -> Appended:
     """Let a summary stand in contexts for the messages `first` to `last`, which are kept."""
-    chat = request.visit.conversation(conversation, "write")
+    chat = request.caller.conversation(conversation, "write")
     return chat.summarize(data.summary, last=data.last, first=data.first, key=request.key, read_at=data.read_at)

@@ -16,20 +16,7 @@ from deedlog.service import requests
 from deedlog.service.access import set_access
 from deedlog.service.request_context import RequestContext
 from deedlog.service.responses import ConversationDetail, Done, Guest
-from deedlog.service.routing import (
-    AGENTS,
-    At,
-    Flag,
-    Limit,
-    Moment,
-    Name,
-    Request,
-    Text,
-    paging,
-    reads,
-    writes,
-    zoned,
-)
+from deedlog.service.routes import AGENTS, At, Flag, Limit, Moment, Name, Request, Text, paging, reads, writes, zoned
 from deedlog.storage import async_commit
 from deedlog.storage.writer import Appended
 
@@ -52,47 +39,49 @@ def list_conversations(
     at: At = None,
 ) -> Page[ConversationState]:
     """In the order that they began. Give a page's `next` as `after`, or its `previous` as `before`."""
-    user, where = request.visit.as_user(user), paging(limit, after, before, from_end)
-    with request.visit.at(at) as mem:
+    user, where = request.caller.as_user(user), paging(limit, after, before, from_end)
+    with request.caller.at(at) as mem:
         return mem.page_conversations(status=status, user=user, since=zoned(since), until=zoned(until), **where)
 
 
 @reads("/conversations/{conversation:str}")
 def get_conversation(request: Request, conversation: Name, at: At = None) -> ConversationDetail:
     """How it stands, and the version to expect when appending."""
-    with request.visit.at(at) as mem:
-        return _detail(request.visit.conversation(conversation, "read", mem))
+    with request.caller.at(at) as mem:
+        return _detail(request.caller.conversation(conversation, "read", mem))
 
 
 @writes("POST", "/conversations/{conversation:str}/messages", AGENTS, renews=True)
 async def append_messages(request: Request, conversation: Name, data: JSONBody[requests.Append]) -> Appended:
     """Store all of the messages, as given, or none. They are on disk when this answers."""
-    visit, key, appended = request.visit, request.key, None
-    chat_writer, is_small = (
-        visit.tenant.chat_writers.get(conversation),
+    caller, key, appended = request.caller, request.key, None
+    writer, is_small = (
+        caller.tenant.conversation_writers.get(conversation),
         len(await request.body()) <= _MOST_BYTES_ON_THE_LOOP,
     )
-    if chat_writer and is_small and visit.as_user(data.user) in (None, chat_writer.known_user):
+    if writer and is_small and caller.as_user(data.user) in (None, writer.known_user):
         # The owner and the token are as last read, so the commit expects that neither has changed.
-        batch = chat_writer.stage(message_input.all_checked(data.messages, data.time), key, data.expected_version)
-        guarded = Batch(batch.drafts, batch.key_digest, visit.ring.versions | (batch.expected or {}), batch.masked)
-        if guarded.expected and guarded.expected.items() >= visit.ring.versions.items():
-            appended = await async_commit.commit(chat_writer.writer(), guarded)
+        batch = writer.stage(message_input.all_checked(data.messages, data.time), key, data.expected_version)
+        guarded = Batch(
+            batch.drafts, batch.key_digest, caller.token_cache.versions | (batch.expected or {}), batch.masked
+        )
+        if guarded.expected and guarded.expected.items() >= caller.token_cache.versions.items():
+            appended = await async_commit.commit(writer.writer(), guarded)
     if appended is None:
-        appended = await asyncio.to_thread(_append_afresh, visit, conversation, data, key)
-    visit.tenant.appended += appended.count
+        appended = await asyncio.to_thread(_append_afresh, caller, conversation, data, key)
+    caller.tenant.appended += appended.count
     return appended
 
 
-def _append_afresh(visit: RequestContext, name: str, data: requests.Append, key: str | None) -> Appended:
-    visit.renew()
-    chat = visit.conversation(name, "begin", user=data.user)
+def _append_afresh(caller: RequestContext, name: str, data: requests.Append, key: str | None) -> Appended:
+    caller.renew()
+    chat = caller.conversation(name, "begin", user=data.user)
     appended = chat.extend(data.messages, key=key, time=data.time, expected_version=data.expected_version)
-    (owners := visit.mem.conversation(name)._chat_writer).user()
+    (owners := caller.mem.conversation(name)._chat_writer).user()
     if owners.has_begun:
-        if len(visit.tenant.chat_writers) >= _REMEMBERED_CONVERSATIONS:
-            visit.tenant.chat_writers.clear()
-        visit.tenant.chat_writers[name] = owners
+        if len(caller.tenant.conversation_writers) >= _REMEMBERED_CONVERSATIONS:
+            caller.tenant.conversation_writers.clear()
+        caller.tenant.conversation_writers[name] = owners
     return appended
 
 
@@ -111,51 +100,51 @@ def list_messages(
     at: At = None,
 ) -> Page[StoredMessage]:
     """A page of its history, oldest first. With `from_end`, the newest page."""
-    with request.visit.at(at) as mem:
-        chat, where = request.visit.conversation(conversation, "read", mem), paging(limit, after, before, from_end)
+    with request.caller.at(at) as mem:
+        chat, where = request.caller.conversation(conversation, "read", mem), paging(limit, after, before, from_end)
         return chat.page(role=role, kind=kind, since=zoned(since), until=zoned(until), **where)
 
 
 @writes("PUT", "/conversations/{conversation:str}/metadata", AGENTS)
 def describe_conversation(request: Request, conversation: Name, data: JSONBody[requests.Describe]) -> Done:
     """Replace the facts about the conversation as a whole, such as its title."""
-    request.visit.conversation(conversation, "own").describe(data.metadata)
+    request.caller.conversation(conversation, "own").describe(data.metadata)
     return Done()
 
 
 @writes("POST", "/conversations/{conversation:str}/close", AGENTS)
 def close_conversation(request: Request, conversation: Name) -> Done:
     """Mark it as finished. A later message opens it again."""
-    request.visit.conversation(conversation, "own").close()
+    request.caller.conversation(conversation, "own").close()
     return Done()
 
 
 @writes("POST", "/conversations/{conversation:str}/forks", AGENTS)
 def fork_conversation(request: Request, conversation: Name, data: JSONBody[requests.Fork]) -> ConversationDetail:
     """A new conversation that shares this one's history up to and including the event `at`, or all of it."""
-    return _detail(request.visit.conversation(conversation, "own").fork(data.id, at=data.at))
+    return _detail(request.caller.conversation(conversation, "own").fork(data.id, at=data.at))
 
 
 @reads("/conversations/{conversation:str}/tree")
 def get_tree(request: Request, conversation: Name) -> list[Branch]:
     """Every conversation that shares its root, depth first."""
-    branches = request.visit.conversation(conversation, "own").tree()
-    return [each for each in branches if request.visit.sees(each.conversation.user)]
+    branches = request.caller.conversation(conversation, "own").tree()
+    return [each for each in branches if request.caller.sees(each.conversation.user)]
 
 
 @reads("/conversations/{conversation:str}/comparison/{other:str}")
 def compare_conversations(request: Request, conversation: Name, other: Name) -> Comparison:
     """What each holds after the last message that they share."""
-    request.visit.conversation(conversation, "read")
-    request.visit.conversation(other, "read")
-    return request.visit.mem.conversation(conversation).compare(other)
+    request.caller.conversation(conversation, "read")
+    request.caller.conversation(other, "read")
+    return request.caller.mem.conversation(conversation).compare(other)
 
 
 @reads("/conversations/{conversation:str}/guests")
 def list_guests(request: Request, conversation: Name) -> list[Guest]:
     """The users that its owner has shared it with."""
-    request.visit.conversation(conversation, "own")
-    return [Guest(*each) for each in streams.guests(request.visit.mem._runtime.reader, conversation).items()]
+    request.caller.conversation(conversation, "own")
+    return [Guest(*each) for each in streams.guests(request.caller.mem._runtime.reader, conversation).items()]
 
 
 @writes("PUT", "/conversations/{conversation:str}/guests/{guest:str}", AGENTS)
@@ -171,16 +160,16 @@ def unshare_conversation(request: Request, conversation: Name, guest: Name) -> D
 
 
 def _share(request: Request, name: str, guest: str, access: str | None) -> Done:
-    visit, runtime = request.visit, request.visit.mem._runtime
+    caller, runtime = request.caller, request.caller.mem._runtime
     set_access(
         runtime.reader,
         runtime.writer,
         name,
         guest,
         access,
-        visit.token.name,
+        caller.token.name,
         request.key,
-        lambda: visit.conversation(name, "own"),
+        lambda: caller.conversation(name, "own"),
     )
     return Done()
 

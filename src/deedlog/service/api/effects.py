@@ -22,11 +22,11 @@ from deedlog.projections.effect_state import EffectState
 from deedlog.projections.record_state import RecordState
 from deedlog.replay import streams
 from deedlog.replay.paging import Page
-from deedlog.service import listings, requests
+from deedlog.service import access, requests
 from deedlog.service.api import runs
 from deedlog.service.problems import problem_of
 from deedlog.service.responses import Next
-from deedlog.service.routing import AGENTS, At, Flag, Limit, Name, Request, Seq, Text, paging, reads, writes
+from deedlog.service.routes import AGENTS, At, Flag, Limit, Name, Request, Seq, Text, paging, reads, writes
 from deedlog.service.settings import Settings
 
 Status = Literal[
@@ -38,10 +38,10 @@ Status = Literal[
 @writes("POST", "/runs/{run:str}/calls", AGENTS)
 def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> Next:
     """Ask to start an effect, and be told what to do. The Idempotency-Key plays no part here; see `nonce`."""
-    visit, runtime = request.visit, request.visit.mem._runtime
+    caller, runtime = request.caller, request.caller.mem._runtime
     terms = EffectSpec(
         name=check_name(data.tool, "tool"),
-        provider=_provider(visit.tenant.settings, data.provider),
+        provider=_provider(caller.tenant.settings, data.provider),
         approval_lifetime=_span(data.approval_lifetime),
         lease=timedelta(seconds=data.attempt_lease),
         wait=timedelta(0),
@@ -49,16 +49,18 @@ def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> N
     key, record = check_name(data.key, "key"), check_optional_name(data.record, "record")
     bound, sent = (
         BoundCall(key, record, checked_arguments(data.tool, data.arguments), data.approval),
-        outside_key(visit.tenant.name, key),
+        outside_key(caller.tenant.name, key),
     )
-    answered = _answered(key, data.lookup) if data.lookup else None
+    answered = _lookup_answer(key, data.lookup) if data.lookup else None
     run_writer, nonce = runs.run_of(request, run, data)._run_writer, check_optional_name(data.nonce, "nonce")
-    caller = remote_caller.RemoteCaller(run_writer, runtime.store.presence, runtime.detector, terms, bound, nonce)
+    remote = remote_caller.RemoteCaller(run_writer, runtime.store.presence, runtime.detector, terms, bound, nonce)
     try:
-        told = runtime.while_open(lambda: caller.instruct(answered, visit.own_effect))
+        response = runtime.while_open(lambda: remote.instruct(answered, caller.own_effect))
     except (ApprovalRequired, OutcomeUnknown, ProviderUnavailable, WitnessUnavailable) as error:
         return Next(next="wait", provider_key=sent, why=problem_of(error))
-    return Next(next=told.next, provider_key=sent, attempt=told.attempt, ticket=told.ticket, result=told.result)
+    return Next(
+        next=response.next, provider_key=sent, attempt=response.attempt, ticket=response.ticket, result=response.result
+    )
 
 
 @writes("PUT", "/effects/{key:str}/attempts/{attempt:int}", AGENTS)
@@ -66,9 +68,9 @@ def report_outcome(request: Request, key: Name, attempt: Seq, data: JSONBody[req
     """Say how an attempt ended, once you will do nothing more for it. Repeat this until it is answered."""
     if data.result is not None and data.outcome != "succeeded":
         raise InvalidInput("Only a success takes a result. Nothing was written.")
-    runtime, name = request.visit.mem._runtime, check_name(key, "key")
+    runtime, name = request.caller.mem._runtime, check_name(key, "key")
     result = to_json(data.result)  # It has happened, so it is too late to refuse.
-    check = request.visit.own_effect
+    check = request.caller.own_effect
     state = remote_caller.report(
         runtime.reader, runtime.writer, name, attempt, data.outcome, result=result, error=data.error, check=check
     )
@@ -88,35 +90,39 @@ def list_effects(
     at: At = None,
 ) -> Page[EffectState]:
     """In the order that they were first asked for."""
-    with request.visit.at(at) as mem:
-        return listings.effects(mem, status or (), request.visit.user, **paging(limit, after, before, from_end))
+    with request.caller.at(at) as mem:
+        return access.page_effects(mem, status or (), request.caller.user, **paging(limit, after, before, from_end))
 
 
 @reads("/effects/{key:str}")
 def get_effect(request: Request, key: Name, at: At = None) -> EffectState:
     """Its request, approvals, attempts and receipts."""
-    with request.visit.at(at) as mem:
-        return request.visit.effect(key, mem)
+    with request.caller.at(at) as mem:
+        return request.caller.effect(key, mem)
 
 
 @reads("/records/{record:str}", tenant_wide=True)
 def get_record(request: Request, record: Name, at: At = None) -> RecordState:
     """A thing in the world, such as an order, and the effects on it."""
-    with request.visit.at(at) as mem:
+    with request.caller.at(at) as mem:
         if (state := mem.record(record).state()) is None:
             raise NotFound(f"There is no record {record!r:.200}.")
         return state
 
 
-def _answered(key: str, told: requests.LookedUp) -> remote_caller.Answered:
-    found = [Receipt(key, check_name(each.id, "receipt's id"), each.arguments, each.result) for each in told.receipts]
-    return remote_caller.Answered(told.ticket, found, told.error)
+def _lookup_answer(key: str, response: requests.LookedUp) -> remote_caller.Answered:
+    found = [
+        Receipt(key, check_name(each.id, "receipt's id"), each.arguments, each.result) for each in response.receipts
+    ]
+    return remote_caller.Answered(response.ticket, found, response.error)
 
 
-def _provider(settings: Settings, told: requests.ProviderTerms) -> Provider:
-    declared = Provider(told.name, key_lifetime=_span(told.key_lifetime), settle=timedelta(seconds=told.settle))
-    known = next((each for each in settings.providers if each.name == told.name), declared)
-    return replace(known, lookup=remote_caller.at_the_caller) if known.lookup is None and told.has_lookup else known
+def _provider(settings: Settings, response: requests.ProviderTerms) -> Provider:
+    declared = Provider(
+        response.name, key_lifetime=_span(response.key_lifetime), settle=timedelta(seconds=response.settle)
+    )
+    known = next((each for each in settings.providers if each.name == response.name), declared)
+    return replace(known, lookup=remote_caller.at_the_caller) if known.lookup is None and response.has_lookup else known
 
 
 def _span(seconds: float | None) -> timedelta | None:

@@ -12,7 +12,7 @@ from deedlog.replay import subscriptions
 from deedlog.service import feeds, requests
 from deedlog.service.request_context import Need, RequestContext
 from deedlog.service.responses import Done
-from deedlog.service.routing import AGENTS, At, Count, Name, Request, reads, writes
+from deedlog.service.routes import AGENTS, At, Count, Name, Request, reads, writes
 from deedlog.storage.writer import Appended
 
 _REPLY = "/conversations/{conversation:str}/replies/{reply:str}"
@@ -21,37 +21,37 @@ _REPLY = "/conversations/{conversation:str}/replies/{reply:str}"
 @writes("PUT", _REPLY, AGENTS)
 def start_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.StartReply]) -> Dictated:
     """Start a reply that is saved as it arrives, or resume one, which fences its earlier writer off."""
-    chat = _holder(request.visit, conversation, reply, "write", data.user, may_be_new=True)
+    chat = _conversation_of_reply(request.caller, conversation, reply, "write", data.user, may_be_new=True)
     return RemoteReplyWriter(chat._chat_writer, reply).start(data.role, timedelta(seconds=data.abandon_after))
 
 
 @writes("POST", f"{_REPLY}/chunks", AGENTS)
 def add_text(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.AddText]) -> Dictated:
     """Add text at the position that the last answer gave. Sending the same again changes nothing."""
-    return RemoteReplyWriter(_holder(request.visit, conversation, reply, "write")._chat_writer, reply).write(
-        data.position, data.text
-    )
+    return RemoteReplyWriter(
+        _conversation_of_reply(request.caller, conversation, reply, "write")._chat_writer, reply
+    ).write(data.position, data.text)
 
 
 @writes("POST", f"{_REPLY}/finish", AGENTS)
 def finish_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.FinishReply]) -> Appended:
     """End it as one message of the conversation."""
-    chat = _holder(request.visit, conversation, reply, "write")
+    chat = _conversation_of_reply(request.caller, conversation, reply, "write")
     return RemoteReplyWriter(chat._chat_writer, reply).finish(data.position, data.text, data.message)
 
 
 @writes("POST", f"{_REPLY}/cancel", AGENTS)
 def cancel_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.Remark]) -> Done:
     """End it without a message. Its text stays readable."""
-    _holder(request.visit, conversation, reply, "write").cancel_reply(reply, data.reason)
+    _conversation_of_reply(request.caller, conversation, reply, "write").cancel_reply(reply, data.reason)
     return Done()
 
 
 @reads(_REPLY)
 def get_reply(request: Request, conversation: Name, reply: Name, at: At = None) -> ReplyState:
     """How it stands, with its text so far."""
-    _holder(request.visit, conversation, reply, "read")
-    with request.visit.at(at) as mem:
+    _conversation_of_reply(request.caller, conversation, reply, "read")
+    with request.caller.at(at) as mem:
         if (state := mem.conversation(conversation).reply(reply)) is None:
             raise NotFound(f"The reply {reply!r} had not begun at that offset.")
         return state
@@ -60,23 +60,25 @@ def get_reply(request: Request, conversation: Name, reply: Name, at: At = None) 
 @reads(f"{_REPLY}/feed", media_type="text/event-stream")
 def follow_reply(request: Request, conversation: Name, reply: Name, after: Count = 0) -> Stream:
     """Its chunks after the number `after`, or after Last-Event-ID, live. An `end` event says how it ended."""
-    visit, place = request.visit, request.header(b"last-event-id")
-    source = feeds.Chunks(visit, conversation, reply, after, place, lambda: _holder(visit, conversation, reply, "read"))
-    return feeds.stream(visit, source)
+    caller, place = request.caller, request.header(b"last-event-id")
+    source = feeds.ChunkSource(
+        caller, conversation, reply, after, place, lambda: _conversation_of_reply(caller, conversation, reply, "read")
+    )
+    return feeds.stream(caller, source)
 
 
-def _holder(
-    visit: RequestContext, name: str, reply: str, need: Need, user: str | None = None, *, may_be_new: bool = False
+def _conversation_of_reply(
+    caller: RequestContext, name: str, reply: str, need: Need, user: str | None = None, *, may_be_new: bool = False
 ) -> Conversation:
     """A reply can begin before its conversation does, and is then its own user's."""
-    reader, has_begun = visit.mem._runtime.reader, visit.mem.conversation(name)._chat_writer.lineage.first_own_event()
-    chat = visit.conversation(name, need if has_begun else "begin", user=user)
+    reader, has_begun = caller.mem._runtime.reader, caller.mem.conversation(name)._chat_writer.lineage.first_own_event()
+    chat = caller.conversation(name, need if has_begun else "begin", user=user)
     state = subscriptions.read_reply(reader, subscriptions.reply_stream(reader, name, check_name(reply, "reply's id")))[
         0
     ]
     if state is None and may_be_new:
         return chat
-    if state is None or not (visit.user is None or state.user == chat._chat_writer.user()):
+    if state is None or not (caller.user is None or state.user == chat._chat_writer.user()):
         raise NotFound(f"There is no reply {reply!r:.200} that this token may use. Nothing was written.")
     chat._chat_writer.check_reply(state)
     return chat

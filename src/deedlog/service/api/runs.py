@@ -13,20 +13,7 @@ from deedlog.projections.run_state import RunState
 from deedlog.replay.paging import Page
 from deedlog.service import requests
 from deedlog.service.responses import Done, Leased, LoggedEvent, RunDetail, Saved, StepResult, logged
-from deedlog.service.routing import (
-    AGENTS,
-    At,
-    Flag,
-    Limit,
-    Moment,
-    Name,
-    Request,
-    Text,
-    paging,
-    reads,
-    writes,
-    zoned,
-)
+from deedlog.service.routes import AGENTS, At, Flag, Limit, Moment, Name, Request, Text, paging, reads, writes, zoned
 
 
 class _NotDone(BaseException):
@@ -34,7 +21,7 @@ class _NotDone(BaseException):
 
 
 def run_of(request: Request, name: str, data: requests.InRun) -> Run:
-    run = request.visit.run_to_write(name, data.conversation, data.user)
+    run = request.caller.run_to_write(name, data.conversation, data.user)
     run._run_writer.token = data.lease
     return run
 
@@ -53,8 +40,8 @@ def list_runs(
     at: At = None,
 ) -> Page[RunState]:
     """In the order that they began."""
-    user, where = request.visit.as_user(user), paging(limit, after, before, from_end)
-    with request.visit.at(at) as mem:
+    user, where = request.caller.as_user(user), paging(limit, after, before, from_end)
+    with request.caller.at(at) as mem:
         return mem.page_runs(status=status, user=user, since=zoned(since), until=zoned(until), **where)
 
 
@@ -62,7 +49,7 @@ def list_runs(
 def start_run(request: Request, run: Name, data: JSONBody[requests.InRun]) -> RunDetail:
     """Start it, unless it has started. Any other write starts it too."""
     (started := run_of(request, run, data))._run_writer.start()
-    return _detail(request, started if request.visit.token.role == "agent" else with_masks(started))
+    return _detail(request, started if request.caller.token.role == "agent" else with_masks(started))
 
 
 @reads("/runs/{run:str}")
@@ -71,17 +58,17 @@ def get_run(request: Request, run: Name, at: At = None, unsealed: Flag = False) 
 
     An agent gets the secrets that the program saved in those, and so does an admin with `unsealed`. Others get masks.
     """
-    role = request.visit.token.role
-    with request.visit.at(at) as mem:
-        found = request.visit.run(run, mem)
+    role = request.caller.token.role
+    with request.caller.at(at) as mem:
+        found = request.caller.run(run, mem)
         return _detail(request, found if role == "agent" or (unsealed and role in AGENTS) else with_masks(found))
 
 
 @reads("/runs/{run:str}/timeline")
 def get_timeline(request: Request, run: Name, at: At = None) -> list[LoggedEvent]:
     """Its own events and those of its effects, in order."""
-    with request.visit.at(at) as mem:
-        return [logged(each) for each in request.visit.run(run, mem).timeline() if request.visit.sees(each.body.user)]
+    with request.caller.at(at) as mem:
+        return [logged(each) for each in request.caller.run(run, mem).timeline() if request.caller.sees(each.body.user)]
 
 
 @writes("POST", "/runs/{run:str}/steps", AGENTS)
@@ -135,7 +122,7 @@ def end_run(request: Request, run: Name, data: JSONBody[requests.End]) -> Done:
 def _detail(request: Request, run: Run) -> RunDetail:
     if (state := run.state()) is None:
         raise NotFound(f"The run {run.id!r} had not begun at that offset.")
-    effects = [request.visit.own_effect(each) for each in run.effects() if request.visit.sees(each.user)]
+    effects = [request.caller.own_effect(each) for each in run.effects() if request.caller.sees(each.user)]
     return RunDetail(
         state=state, effects=effects, steps=run.steps(), checkpoint=run.last_checkpoint(), result=run.result()
     )

@@ -2,11 +2,11 @@
 
 from litestar.handlers import HTTPRouteHandler
 
-from deedlog.service.console import browsing, checks, inbox, session, stories
+from deedlog.service.console import pages, session, timelines
 
 HANDLERS = [
     each
-    for module in (session, browsing, stories, inbox, checks)
+    for module in (session, pages, timelines, pages, pages)
     for each in vars(module).values()
     if isinstance(each, HTTPRouteHandler)
 ]

@@ -8,9 +8,9 @@ from litestar import Response
 from litestar.params import FromQuery
 
 from deedlog.events.errors import NotFound
-from deedlog.service.console.rendering import Html, page, render, see_other
-from deedlog.service.gate import COOKIE, AuthMiddleware, is_from_elsewhere, read_form
-from deedlog.service.routing import Name, Request, route
+from deedlog.service.console.renderer import Html, page, render, see_other
+from deedlog.service.middleware import COOKIE, AuthMiddleware, is_cross_origin, read_form
+from deedlog.service.routes import Name, Request, route
 
 _SESSION_S = 12 * 3600
 _ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -19,7 +19,7 @@ _ASSETS = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg
 @route("GET", "/signin", None)
 async def sign_in_by_link(request: Request, token: FromQuery[str] = "") -> Html:
     # Another site must not be able to sign someone in under its own token, unasked.
-    if not token or is_from_elsewhere(request):
+    if not token or is_cross_origin(request):
         return render(request, "signin", cause=None, then="/", given=token)
     return await _sign_in(request, token, "/")
 
@@ -46,8 +46,8 @@ async def asset(name: Name) -> Response[bytes]:
 
 
 async def _sign_in(request: Request, secret: str, then: str) -> Html:
-    gate: AuthMiddleware = request.app.state["gate"]
-    await gate.identify(request, secret)
+    auth: AuthMiddleware = request.app.state["auth"]
+    await auth.identify(request, secret)
     is_https = "https" in (request.scope["scheme"], request.header(b"x-forwarded-proto"))
     # Lax, so that an address that someone has shared opens signed in.
     (response := see_other(then)).set_cookie(

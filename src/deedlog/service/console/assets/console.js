@@ -11,12 +11,12 @@ async function show(offset) {
     return false;
   }
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-  for (const id of ["story", "share"]) document.getElementById(id).replaceWith(page.getElementById(id));
+  for (const id of ["timeline", "share"]) document.getElementById(id).replaceWith(page.getElementById(id));
   document.getElementById("moment").textContent = page.getElementById("moment").textContent;
   document.getElementById("offset").value = offset;
   slider.setAttribute("aria-valuetext", `Event ${offset}`);
   history.replaceState(null, "", address);
-  document.querySelector("#story tbody tr:last-child").scrollIntoView({ block: "nearest" });
+  document.querySelector("#timeline tbody tr:last-child").scrollIntoView({ block: "nearest" });
   return true;
 }
 
@@ -29,4 +29,4 @@ slider.addEventListener("input", async () => {
   isLoading = false;
 });
 
-document.querySelector("#story .now")?.scrollIntoView({ block: "nearest" });
+document.querySelector("#timeline .now")?.scrollIntoView({ block: "nearest" });

@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 import deedlog
-from deedlog.service import api, console, operating
+from deedlog.service import api, app, console
 from tests.support.service import on_both_stores, on_postgres
 from tests.support.world import ask, said, time_out
 
@@ -87,7 +87,7 @@ def routes(seen):
     ]
 
 
-def furnish(served, mem, billing):
+def populate(served, mem, billing):
     """Ann's things, each of which holds the private word."""
     chat, run = mem.conversation("ann-chat", user="ann"), mem.run("ann-run", conversation="ann-chat")
     seq = chat.append(said(f"sweets: {PRIVATE}")).seq
@@ -111,16 +111,16 @@ def furnish(served, mem, billing):
     }  # fmt: skip
 
 
-class Visitor:
+class Caller:
     def __init__(self, served, token):
         self.api = served.http(token)
         self.pages = served.browser(token) if token else served.http()
-        self.seal = re.search(r'name="seal" value="(\w+)"', self.pages.get("/").text)[1] if token else ""
+        self.csrf = re.search(r'name="csrf" value="(\w+)"', self.pages.get("/").text)[1] if token else ""
 
     def send(self, method, address, given):
         is_page = not address.startswith(("/v1", "/metrics"))
         where = "params" if method in ("GET", "DELETE") else "data" if is_page else "json"
-        given = given | {"seal": self.seal} if where == "data" else given
+        given = given | {"csrf": self.csrf} if where == "data" else given
         with (self.pages if is_page else self.api).stream(method, address, **{where: given}) as answer:
             if answer.headers["content-type"].startswith("text/event-stream"):
                 lines = answer.iter_lines()
@@ -133,23 +133,23 @@ class Visitor:
 
 @on_postgres  # Where tenants share tables.
 def test_every_route_against_every_role_another_user_and_another_tenant(served, mem, billing):
-    seen = furnish(served, mem, billing)
+    seen = populate(served, mem, billing)
     table = routes(seen)
     declared = {
         (method, re.sub(r":\w+}", "}", path))
         for handler in (
             *(each for group in api.HANDLERS.values() for each in group),
             *console.HANDLERS,
-            *operating.HANDLERS,
+            *app.OPERATOR_HANDLERS,
         )
         for method in handler.http_methods
         for path in handler.paths
     }
     assert {each[:2] for each in table} == {each for each in declared if each[1] not in OPEN}
 
-    by_role = {role: Visitor(served, served.token(role)) for role in ROLES}
-    nobody, bob = Visitor(served, None), Visitor(served, served.token("admin", user="bob"))
-    stranger = Visitor(served, served.token("admin", tenant="other"))
+    by_role = {role: Caller(served, served.token(role)) for role in ROLES}
+    nobody, bob = Caller(served, None), Caller(served, served.token("admin", user="bob"))
+    stranger = Caller(served, served.token("admin", tenant="other"))
     shown = 0
     for method, route, allowed, given, *own in table:
         address, head = route.format(**seen | dict(*own)), mem.head
@@ -174,8 +174,8 @@ def test_every_route_against_every_role_another_user_and_another_tenant(served, 
 
 
 def test_a_token_that_is_bound_to_a_user_has_her_own_things(served, mem, billing):
-    seen = furnish(served, mem, billing)
-    ann = Visitor(served, served.token("admin", user="ann"))
+    seen = populate(served, mem, billing)
+    ann = Caller(served, served.token("admin", user="ann"))
     tenant_wide = ("finding", "/store", "/metrics", "records", "reconciliations", "verifications")
     for method, route, _, given, *own in routes(seen):
         status, text = ann.send(method, route.format(**seen | dict(*own)), given)
@@ -183,7 +183,7 @@ def test_a_token_that_is_bound_to_a_user_has_her_own_things(served, mem, billing
 
 
 def test_another_users_key_conversation_or_source_cannot_be_borrowed(served, mem, billing):
-    seen = furnish(served, mem, billing)
+    seen = populate(served, mem, billing)
     mem.conversation("nobodys").append(said(PRIVATE))
     bob, head = served.http(served.token("agent", user="bob")), mem.head
     for route, body in [

@@ -37,7 +37,7 @@ Flag = FromQuery[bool]
 _decoders: dict[object, Callable[[bytes], Any]] = {}
 
 
-class Rule(Struct, frozen=True, kw_only=True):
+class AccessRule(Struct, frozen=True, kw_only=True):
     """A route that is `tenant_wide` is closed to tokens that are bound to a user.
 
     One that `renews` its token, in the step that writes, may be let in on what was last read of the tokens.
@@ -53,7 +53,7 @@ class Rule(Struct, frozen=True, kw_only=True):
 
 
 class Request(litestar.Request[Any, Any, Any]):
-    visit: RequestContext
+    caller: RequestContext
     fields: dict[str, str]  # Of a form.
 
     @property
@@ -80,7 +80,7 @@ class Request(litestar.Request[Any, Any, Any]):
         try:
             decoded = decode(body := await self.body())
             if isinstance(decoded, requests.Remark | requests.Justify):
-                json.loads(body, object_pairs_hook=once_each)
+                json.loads(body, object_pairs_hook=refuse_repeated_fields)
             return decoded
         except RecursionError:
             raise LimitExceeded(f"The body is nested more than {MAX_DEPTH} deep. Nothing was written.") from None
@@ -95,7 +95,7 @@ class Json(litestar.Response[Any]):
         return content if isinstance(content, bytes) else values.encode(content)
 
 
-def once_each(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+def refuse_repeated_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """Parsers keep the last of two fields of one name, and a decision must not rest on that."""
     found: dict[str, Any] = {}
     for name, value in fields:
@@ -105,7 +105,7 @@ def once_each(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def route(method: Any, path: str, rule: Rule | None, **options: Any) -> Callable[[Any], HTTPRouteHandler]:
+def route(method: Any, path: str, rule: AccessRule | None, **options: Any) -> Callable[[Any], HTTPRouteHandler]:
     def declare(function: Any) -> HTTPRouteHandler:
         in_thread = None if inspect.iscoroutinefunction(function) else True
         settings: dict[str, Any] = {"status_code": 200, "operation_id": function.__name__, **options}
@@ -119,11 +119,11 @@ def route(method: Any, path: str, rule: Rule | None, **options: Any) -> Callable
 def reads(
     path: str, roles: tuple[str, ...] = EVERYONE, *, method: str = "GET", tenant_wide: bool = False, **options: Any
 ) -> Callable[[Any], HTTPRouteHandler]:
-    return route(method, f"/v1{path}", Rule(roles=roles, tenant_wide=tenant_wide), **options)
+    return route(method, f"/v1{path}", AccessRule(roles=roles, tenant_wide=tenant_wide), **options)
 
 
 def writes(method: str, path: str, roles: tuple[str, ...], **rule: Any) -> Callable[[Any], HTTPRouteHandler]:
-    return route(method, f"/v1{path}", Rule(roles=roles, is_write=True, **rule))
+    return route(method, f"/v1{path}", AccessRule(roles=roles, is_write=True, **rule))
 
 
 def paging(limit: int, after: str | None, before: str | None, from_end: bool) -> Paging:

@@ -16,9 +16,9 @@ from markupsafe import Markup
 
 from deedlog.events import messages
 from deedlog.service import formatting
-from deedlog.service.gate import form_seal
+from deedlog.service.middleware import csrf_token
 from deedlog.service.problems import Problem
-from deedlog.service.routing import APPROVERS, EVERYONE, OVERSEERS, Request, Rule, route
+from deedlog.service.routes import APPROVERS, EVERYONE, OVERSEERS, AccessRule, Request, route
 
 Html = Response[bytes]
 
@@ -79,16 +79,16 @@ _templates.filters.update(
 def page(
     path: str, roles: tuple[str, ...] = EVERYONE, *, method: str = "GET", **rule: Any
 ) -> Callable[[Any], HTTPRouteHandler]:
-    return route(method, path, Rule(roles=roles, is_page=True, **rule))
+    return route(method, path, AccessRule(roles=roles, is_page=True, **rule))
 
 
 def render(request: Request, template: str, status_code: int = 200, /, **shown: Any) -> Html:
-    visit = request.scope["state"].get("visit")
-    token = visit.token if visit else None
+    caller = request.scope["state"].get("caller")
+    token = caller.token if caller else None
     text = _templates.get_template(f"{template}.html").render(
         token=token,
-        tenant=visit.tenant.name if visit else None,
-        seal=form_seal(request.scope["state"].get("secret", "")),
+        tenant=caller.tenant.name if caller else None,
+        csrf=csrf_token(request.scope["state"].get("secret", "")),
         section=request.scope["path"].split("/")[1],
         may_decide=token is not None and token.role in APPROVERS,
         may_oversee=token is not None and token.role in OVERSEERS and token.user is None,

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 import deedlog
-from deedlog.client import Client, NotAuthenticated, calling, transport
+from deedlog.client import Client, NotAuthenticated, run_handle, transport
 from tests.support.processes import die, until_killed
 from tests.support.service import ServerProcess
 from tests.support.world import KEY, ask, raises, said, time_out
@@ -74,7 +74,7 @@ def test_a_cancelled_call_may_still_pay_and_so_is_not_tried_again(served, billin
 
 
 def test_a_lookup_that_is_always_too_slow_is_not_asked_for_ever(served, billing, clock, monkeypatch):
-    monkeypatch.setattr(calling, "LOOKUP_LIFETIME", timedelta(0))
+    monkeypatch.setattr(run_handle, "LOOKUP_LIFETIME", timedelta(0))
     refund = billing.refund(billing.provider(lookup=lambda _: clock.advance(minutes=2)))
     with pytest.raises(deedlog.ProviderUnavailable, match="too old"):
         served.client(served.admin).run("r").call(refund, order=1842, cents=4800)
