@@ -104,7 +104,7 @@ def run(settings: Settings) -> Iterator[Result]:
 
 
 def furnish(store: Path, events: int) -> dict[str, str]:
-    """A conversation and its run at the start of the log, and then the bulk, with 100 more runs. Gives the pages to time."""
+    """One conversation and run at the start of the log, then the bulk, with 100 more runs. Gives the pages to time."""
     billing = deedlog.Provider("billing")
     refund = deedlog.effect(billing, key="refund-{order}", record="order-{order}", approval=True)(lambda order: order)
     with deedlog.open(store) as mem:

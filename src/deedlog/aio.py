@@ -1,12 +1,16 @@
-"""deedlog for asyncio: the same calls under the same names."""
+"""deedlog for asyncio: the same calls under the same names.
+
+Each class here is a twin: it wraps a blocking object, and `offload` runs that object's methods on a thread. The async
+client is made in the same way.
+"""
 
 import asyncio
 import functools
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, cast
 
 from deedlog.archives.archive_reader import TargetLocation
 from deedlog.conversations import reply_writer
@@ -28,21 +32,41 @@ from deedlog.storage.locations import Location
 from deedlog.storage.masking.policy import Action, Secrets
 from deedlog.storage.writer import Appended
 
-# --- Async twins of blocking methods, with their signatures and docstrings.
+__all__ = ["Conversation", "Memory", "Run", "open"]
 
+T = TypeVar("T")
 Wrapped = TypeVar("Wrapped")
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 Opened = TypeVar("Opened", bound=AbstractAsyncContextManager[Any])
+Writer = TypeVar("Writer", bound="_BlockingReplyWriter")
+
+_ITEMS_PER_THREAD_CALL = 256
 
 
 class Twin(Generic[Wrapped]):
-    _blocking: Wrapped
+    """The async side of a blocking object."""
+
+    def __init__(self, blocking: Wrapped) -> None:
+        self._blocking = blocking
+
+
+class HandleTwin(Twin[Wrapped]):
+    """The twin of something that has an `id`."""
+
+    def __init__(self, blocking: Wrapped) -> None:
+        super().__init__(blocking)
+        self.id: str = vars(blocking)["id"]
 
 
 def offload(
     method: Callable[Concatenate[Wrapped, Parameters], Result], *, calls_users_code: bool = False
 ) -> Callable[Concatenate[Any, Parameters], Coroutine[Any, Any, Result]]:
+    """An async method with the signature and docstring of a blocking one.
+
+    One that `calls_users_code` gets a thread of its own, and what that code returns is awaited on the caller's loop.
+    """
+
     async def twin(self: Twin[Wrapped], /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         work = functools.partial(method, self._blocking, *args, **kwargs)
         return await (on_own_thread(work) if calls_users_code else asyncio.to_thread(work))
@@ -51,8 +75,16 @@ def offload(
     return twin
 
 
+async def iterate(begin: Callable[[], Iterator[T]]) -> AsyncIterator[T]:
+    """The items of a blocking iterator that ends, read on a thread in batches."""
+    items = await asyncio.to_thread(begin)
+    while batch := await asyncio.to_thread(lambda: list(islice(items, _ITEMS_PER_THREAD_CALL))):
+        for item in batch:
+            yield item
+
+
 class Opening(Generic[Opened]):
-    """Await it, or use it in `async with`."""
+    """Something that is opened on a thread. Await it, or use it in `async with`."""
 
     def __init__(self, open_it: Callable[[], Opened]) -> None:
         self._open_it = open_it
@@ -68,13 +100,8 @@ class Opening(Generic[Opened]):
         return self.__aenter__().__await__()
 
 
-# --- Async twins of what goes on for a while: subscriptions, and a reply's writer and followers.
-
-T = TypeVar("T")
-
-
 class Feed(Generic[T]):
-    """Cancelling a wait for the next item loses none."""
+    """An async iterator that waits for what is not written yet. Cancelling a wait loses no item."""
 
     def __init__(self, blocking: subscriptions.Feed[T]) -> None:
         self._blocking = blocking
@@ -100,17 +127,24 @@ class Feed(Generic[T]):
 
 
 class Follower(Feed[subscriptions.Chunk]):
-    _blocking: subscriptions.Follower
+    """A feed of one reply's chunks. Once it has ended, `state` says how."""
 
     @property
     def state(self) -> ReplyState | None:
-        return self._blocking.state
+        return cast(subscriptions.Follower, self._blocking).state
 
 
-class ReplyWriter(Twin[reply_writer.ReplyWriter]):
-    def __init__(self, blocking: reply_writer.ReplyWriter) -> None:
-        self.id = blocking.id
-        self._blocking = blocking
+class _BlockingReplyWriter(Protocol):
+    """What the reply writers of a memory and of a client have in common."""
+
+    @property
+    def text(self) -> str: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None: ...
+
+
+class ReplyTwin(HandleTwin[Writer]):
+    """The base of the async reply writers. Leaving `async with` finishes the reply."""
 
     @property
     def text(self) -> str:
@@ -122,6 +156,10 @@ class ReplyWriter(Twin[reply_writer.ReplyWriter]):
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         await asyncio.to_thread(self._blocking.__exit__, kind, error, traceback)
 
+
+class ReplyWriter(ReplyTwin[reply_writer.ReplyWriter]):
+    """Writes one streamed reply, for asyncio."""
+
     async def write(self, text: str) -> None:
         self._blocking.write(text)
 
@@ -130,10 +168,8 @@ class ReplyWriter(Twin[reply_writer.ReplyWriter]):
     cancel = offload(reply_writer.ReplyWriter.cancel)
 
 
-class Conversation(Twin[handles.Conversation]):
-    def __init__(self, blocking: handles.Conversation) -> None:
-        self.id = blocking.id
-        self._blocking = blocking
+class Conversation(HandleTwin[handles.Conversation]):
+    """`deedlog.Conversation` for asyncio."""
 
     async def append(
         self,
@@ -144,7 +180,10 @@ class Conversation(Twin[handles.Conversation]):
         expected_version: int | None = None,
     ) -> Appended:
         """Store one message. If the task is cancelled meanwhile it may still be stored, so give a key."""
-        chat_writer, checked = self._blocking._chat_writer, (message_input.checked(message, time, "message"),)
+        chat_writer, checked = (
+            handles.conversation_writer_of(self._blocking),
+            (message_input.checked(message, time, "message"),),
+        )
         done = chat_writer.has_begun and await async_commit.commit(
             chat_writer.writer(), chat_writer.stage(checked, key, expected_version)
         )
@@ -191,10 +230,8 @@ class Conversation(Twin[handles.Conversation]):
     version = offload(handles.Conversation.version)
 
 
-class Run(Twin[handles.Run]):
-    def __init__(self, blocking: handles.Run) -> None:
-        self.id = blocking.id
-        self._blocking = blocking
+class Run(HandleTwin[handles.Run]):
+    """`deedlog.Run` for asyncio."""
 
     call = offload(handles.Run.call, calls_users_code=True)
     step = offload(handles.Run.step, calls_users_code=True)
@@ -213,26 +250,23 @@ class Run(Twin[handles.Run]):
     timeline = offload(handles.Run.timeline)
 
 
-class Record(Twin[handles.Record]):
-    def __init__(self, blocking: handles.Record) -> None:
-        self.id = blocking.id
-        self._blocking = blocking
+class Record(HandleTwin[handles.Record]):
+    """A business record for asyncio."""
 
     state = offload(handles.Record.state)
     timeline = offload(handles.Record.timeline)
 
 
 class StoredView(Twin[handles.StoredView]):
-    def __init__(self, blocking: handles.StoredView) -> None:
-        self.name = blocking.name
-        self._blocking = blocking
+    """A view for asyncio."""
+
+    @property
+    def name(self) -> str:
+        return self._blocking.name
 
     get = offload(handles.StoredView.get)
     rows = offload(handles.StoredView.rows)
     digest = offload(handles.StoredView.digest)
-
-
-_EVENTS_PER_HOP = 256
 
 
 class Memory(Twin[Blocking]):
@@ -241,7 +275,7 @@ class Memory(Twin[Blocking]):
     def __init__(self, blocking: Blocking) -> None:
         self._runtime = runtime_of(blocking)
         self.tenant = blocking.tenant
-        self._blocking = blocking
+        super().__init__(blocking)
 
     async def __aenter__(self) -> Self:
         return self
@@ -278,13 +312,8 @@ class Memory(Twin[Blocking]):
     def subscribe(self, *, after: int = 0, epoch: int | None = None, **filters: Unpack[Filters]) -> Feed[Event]:
         return Feed(self._blocking.subscribe(after=after, epoch=epoch, **filters))
 
-    async def events(
-        self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]
-    ) -> AsyncIterator[Event]:
-        found = await asyncio.to_thread(lambda: self._blocking.events(after=after, last=last, **filters))
-        while page := await asyncio.to_thread(lambda: list(islice(found, _EVENTS_PER_HOP))):
-            for event in page:
-                yield event
+    def events(self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]) -> AsyncIterator[Event]:
+        return iterate(lambda: self._blocking.events(after=after, last=last, **filters))
 
     position = offload(Blocking.position)
     effect = offload(Blocking.effect)
@@ -367,8 +396,3 @@ def open(
             )
         )
     )
-
-
-# --- The same calls under the same names, for asyncio.
-
-__all__ = ["Conversation", "Memory", "Run", "open"]

@@ -18,7 +18,7 @@ def lose_answers(monkeypatch, *numbers):
         answer = exchange(*arguments)
         sent.append(arguments[2])
         if len(sent) in numbers:
-            raise ConnectionResetError
+            raise transport._Unreachable(ConnectionResetError(), was_sent=True)
         return answer
 
     monkeypatch.setattr(transport, "_exchange", losing)

@@ -135,7 +135,7 @@ def test_one_token_cannot_take_every_connection(serve, store, connect):
     greedy, other, tenant = served.token("agent"), served.token("auditor"), served.server.tenants.get("default")
     for count in range(1, 8):
         connect(served.url, post(greedy, "content-length: 10"))
-        until(lambda count=count: tenant.visitors == count)
+        until(lambda count=count: tenant.active_requests == count)
     refused = served.http(greedy).get("/v1/me")
     assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
     assert served.http(other).get("/v1/me").is_success

@@ -101,7 +101,7 @@ def test_a_reader_that_takes_nothing_holds_one_page_and_no_writer_and_is_dropped
         line.sendall(f"GET /v1/feed HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {served.admin}\r\n\r\n".encode())
         until(lambda: read)
         served.client(served.admin).conversation("c").append(said("not held up"))
-        until(lambda: not tenant.visitors)
+        until(lambda: not tenant.active_requests)
         assert not any(tenant.feeds.values())  # At once, and not when the collector gets to it.
     assert sum(read) < 15_000_000  # Of 40 MB; the kernel's buffers take some.
     http = served.http(served.admin)

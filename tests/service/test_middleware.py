@@ -9,12 +9,14 @@ from datetime import timedelta
 import pytest
 
 import deedlog
+from deedlog.client import Forbidden
 from deedlog.service import api, app, console
 from tests.support.service import on_both_stores, on_postgres
 from tests.support.world import ask, said, time_out
 
 ROLES = ALL = ("agent", "approver", "auditor", "admin")
 ACT, DECIDE, OVERSEE = ("agent", "admin"), ("approver", "admin"), ("approver", "auditor", "admin")
+ADMIN = ("admin",)
 PRIVATE = "marzipan"
 CHAT, REPLY, RUN = (
     "/v1/conversations/{conversation}",
@@ -25,19 +27,33 @@ CALL = {"key": "order-7-refund", "tool": "refund", "provider": {"name": "billing
 OPEN = {"/healthz", "/readyz", "/openapi.json", "/signin", "/assets/{name}"}
 
 
+@pytest.fixture
+def served(serve, store, clock, tmp_path):
+    recall = deedlog.Recall(extractor=lambda *_: [])
+    return serve(store, clock=clock, recall=recall)
+
+
 def routes(seen):
     """Method, route, who may, the body or query, and any names of its own. In an order in which each succeeds."""
     reads = [
         "/v1/me", "/v1/position", "/v1/events", "/v1/events/{seq}", "/v1/feed", "/v1/conversations", CHAT,
         f"{CHAT}/messages", f"{CHAT}/tree", f"{CHAT}/comparison/{{other}}", f"{CHAT}/guests", f"{CHAT}/contexts",
         REPLY, f"{REPLY}/feed", "/v1/runs", RUN, f"{RUN}/timeline", "/v1/effects", "/v1/effects/{key}",
-        "/v1/records/{record}", "/v1/approvals", "/v1/approvals/{approval}",
+        "/v1/records/{record}", "/v1/approvals", "/v1/approvals/{approval}", "/v1/approval-history", "/v1/log",
+        f"{CHAT}/tool-calls", f"{CHAT}/timeline", "/v1/records", "/v1/records/{record}/timeline", "/v1/replies",
+        "/v1/observed", "/v1/counts", "/v1/digests", "/v1/views/{view}/rows", "/v1/views/{view}/rows/{key}",
+        "/v1/views/{view}/digest",
         "/", "/runs", "/conversations", "/events", "/events/{seq}", "/inbox", "/runs/{run}",
         "/conversations/{conversation}", "/conversations/{conversation}/tree", "/conversations/{conversation}/contexts",
     ]  # fmt: skip
     return [
         *(("GET", route, ALL, None) for route in reads),
         *(("GET", route, OVERSEE, None) for route in ("/v1/findings", "/findings", "/store")),
+        *(("GET", route, OVERSEE, None) for route in ("/v1/rollbacks", "/v1/guards", "/v1/holds")),
+        ("GET", "/v1/changes", OVERSEE, {"start": 0}),
+        ("POST", "/v1/explanations", OVERSEE, {"about": seen["seq"]}),
+        ("GET", "/v1/diagnosis", ADMIN, None),
+        ("GET", "/v1/notes", ALL, {"user": "ann"}),
         ("GET", "/metrics", ("auditor", "admin"), None),
         ("GET", "/search", ALL, {"q": "sweets", "user": "ann"}),
         ("GET", "/v1/facts", ALL, {"user": "ann"}),
@@ -65,9 +81,11 @@ def routes(seen):
         ("POST", f"{REPLY}/cancel", ACT, {}),
         ("POST", "/v1/facts", ACT, {"text": "Likes tea", "user": "ann"}),
         ("DELETE", "/v1/facts/{seq}", ACT, {"user": "ann"}, {"seq": seen["fact"]}),
+        ("POST", f"{CHAT}/extractions", ACT, None),
         ("PUT", RUN, ACT, {}),
         ("POST", f"{RUN}/steps", ACT, {"step": "s", "result": 1}),
         ("POST", f"{RUN}/checkpoints", ACT, {"state": 1}),
+        ("POST", f"{RUN}/resume", ACT, {}),
         ("POST", f"{RUN}/calls", ACT, CALL),
         ("PUT", "/v1/effects/{key}/attempts/{attempt}", ACT, {"outcome": "unknown"}),
         ("POST", f"{RUN}/lease", ACT, {"owner": "w", "duration": 0}),
@@ -82,7 +100,13 @@ def routes(seen):
         ("POST", "/inbox/effects/{key}", DECIDE, {"verdict": "performed", "reason": "r"}, {"key": "order-1842-refund"}),
         ("POST", "/v1/findings/{finding}/acknowledge", DECIDE, {"reason": "r"}),
         ("POST", "/findings/{finding}/acknowledge", DECIDE, {"reason": "r"}),
-        ("POST", "/v1/erasures", ("admin",), {"conversation": "ann-chat"}),
+        ("POST", "/v1/releases", DECIDE, {"reason": "r"}),
+        ("POST", f"{CHAT}/hold", ADMIN, {}),
+        ("POST", f"{CHAT}/hold/lift", ADMIN, {}),
+        *(("POST", f"/v1/{each}", ADMIN, {}) for each in ("erasures/finish", "unarchive", "rebuilds", "index")),
+        ("POST", "/v1/key/rotate", ADMIN, None),
+        ("POST", "/v1/witness/retire", ADMIN, {"reason": "r"}),
+        ("POST", "/v1/erasures", ADMIN, {"conversation": "ann-chat"}),
         ("POST", "/signout", ALL, {}),
     ]
 
@@ -106,7 +130,7 @@ def populate(served, mem, billing):
         "conversation": "ann-chat", "other": "ann-fork", "run": "ann-run", "reply": "r", "guest": "cy", "attempt": 1,
         "key": "order-7-refund", "record": "order-1", "seq": seq, "approval": approvals[0], "approvals": approvals,
         "context": chat.context(1000).seq, "fact": mem.remember(f"Loves sweets, {PRIVATE}", user="ann").seq,
-        "position": positions[0], "last_position": positions[1],
+        "view": "execution", "position": positions[0], "last_position": positions[1],
         "finding": next(each.id for each in mem.reconcile(billing.provider()).findings if each.id),
     }  # fmt: skip
 
@@ -176,10 +200,21 @@ def test_every_route_against_every_role_another_user_and_another_tenant(served, 
 def test_a_token_that_is_bound_to_a_user_has_her_own_things(served, mem, billing):
     seen = populate(served, mem, billing)
     ann = Caller(served, served.token("admin", user="ann"))
-    tenant_wide = ("finding", "/store", "/metrics", "records", "reconciliations", "verifications")
+    tenant_wide = (
+        "finding", "/store", "/metrics", "records", "reconciliations", "verifications", "/v1/replies", "observed",
+        "counts", "digests", "/views", "rollbacks", "guards", "/hold", "changes", "explanations", "diagnosis",
+        "releases", "erasures/finish", "unarchive", "rebuilds", "index", "rotate", "witness",
+    )  # fmt: skip
     for method, route, _, given, *own in routes(seen):
         status, text = ann.send(method, route.format(**seen | dict(*own)), given)
         assert status in ((403,) if any(each in route for each in tenant_wide) else (200, 303)), (route, text)
+
+
+def test_only_the_servers_own_tenant_reaches_its_files_and_witness(served):
+    other = served.client(served.token("admin", tenant="other"))
+    for call in (other.doctor, other.rotate_key, lambda: other.retire_witness(reason="r")):
+        with pytest.raises(Forbidden):
+            call()
 
 
 def test_another_users_key_conversation_or_source_cannot_be_borrowed(served, mem, billing):

@@ -1,34 +1,44 @@
+"""`Client`, which is a memory behind `deedlog serve`, and `AsyncClient`, its twin for asyncio."""
+
 import copy
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, Literal, Self, Unpack
+from typing import Any, Literal, Self, TypeVar, Unpack
 
-from deedlog.client.conversation_handle import Conversation
-from deedlog.client.run_handle import Run
-from deedlog.client.transport import Transport, path
+from deedlog import aio
+from deedlog.aio import offload
+from deedlog.client.administration import AdministrationMethods, AsyncAdministrationMethods, Statuses
+from deedlog.client.conversation_handle import AsyncConversation, Conversation
+from deedlog.client.run_handle import AsyncRun, Run
+from deedlog.client.transport import PAGE_ITEMS, Feed, Transport
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events import values
 from deedlog.events.clock import check_span, in_utc
 from deedlog.events.errors import InvalidInput
-from deedlog.events.limits import check_count
+from deedlog.events.limits import check_choices
+from deedlog.projections.conversation_state import ConversationState
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.projections.fact_state import Fact
+from deedlog.projections.run_state import RunState
 from deedlog.recall.fact_writer import Remembered
 from deedlog.recall.results import Recalled
 from deedlog.replay.event_filters import Filters
-from deedlog.replay.paging import Page
-from deedlog.service import requests
-from deedlog.service.responses import Done, Findings, Identity, LoggedEvent, Position
+from deedlog.replay.paging import Page, Paging
+from deedlog.service import operations, requests
+from deedlog.service.responses import Identity, LoggedEvent
 
-_logged_event: Callable[[bytes], LoggedEvent] = values.decoder(LoggedEvent)
+AnyClient = TypeVar("AnyClient", bound="Client")
+
+_TIMEOUT, _RETRY_FOR = timedelta(seconds=60), timedelta(seconds=30)
 
 
-class Client:
-    """Its methods work as those of `deedlog.Memory`, and the token says `by` whom. Share it freely between threads.
+class Client(AdministrationMethods):
+    """A memory behind `deedlog serve`, with the methods of `deedlog.Memory`. Share it freely between threads.
 
-    `token` is DEEDLOG_TOKEN by default. A request that is cut off, or told to come back, is retried for `retry_for`.
+    `token` is DEEDLOG_TOKEN by default, and decisions are recorded under its name. A request that is cut off, or
+    told to come back later, is retried for `retry_for`.
     """
 
     def __init__(
@@ -36,8 +46,8 @@ class Client:
         url: str,
         token: str | None = None,
         *,
-        timeout: timedelta = timedelta(seconds=60),
-        retry_for: timedelta = timedelta(seconds=30),
+        timeout: timedelta = _TIMEOUT,
+        retry_for: timedelta = _RETRY_FOR,
     ) -> None:
         if not (secret := token or os.environ.get("DEEDLOG_TOKEN")):
             raise InvalidInput("The service takes no request without a token. Give one, or set DEEDLOG_TOKEN.")
@@ -53,7 +63,8 @@ class Client:
         self._transport.close()
 
     def identity(self) -> Identity:
-        return self._transport.get(Identity, "/me")
+        """Whose the token is, and the head of its tenant's log."""
+        return self._transport.call(operations.GET_IDENTITY)
 
     @cached_property
     def tenant(self) -> str:
@@ -63,12 +74,13 @@ class Client:
     def head(self) -> int:
         return self.identity().head if self._transport.offset is None else self._transport.offset
 
+    def position(self) -> tuple[int, str]:
+        head = self._transport.call(operations.GET_POSITION)
+        return head.seq, head.link
+
     def at(self, offset: int | datetime) -> Self:
-        """Read-only, as it was at that sequence number or time."""
-        if isinstance(offset, datetime):
-            offset = min(self._transport.get(Position, "/position", {"time": offset}).seq, self.head)
-        (past := copy.copy(self))._transport = self._transport.at(check_count(offset, "An offset"))
-        return past
+        """A read-only client that sees the log as it was at a sequence number or a time."""
+        return _at(self, self._transport.seq_of(offset))
 
     def conversation(self, id: str, *, user: str | None = None) -> Conversation:
         return Conversation(self._transport, id, user)
@@ -77,41 +89,73 @@ class Client:
         return Run(self._transport, lambda: self.tenant, id, requests.InRun(conversation=conversation, user=user))
 
     def effect(self, key: str) -> EffectState | None:
-        return self._transport.find(EffectState, path("effects", key))
+        return self._transport.find(operations.GET_EFFECT, key)
 
     def approval(self, approval_id: str) -> Approval:
-        return self._transport.read(Approval, path("approvals", approval_id))
+        return self._transport.call(operations.GET_APPROVAL, approval_id)
 
-    def approvals(self) -> list[Approval]:
-        """Those that wait for a decision."""
-        found: list[Approval] = []
-        after = None
-        while True:
-            page = self._transport.read(Page[Approval], "/approvals", {"limit": 1000, "after": after})
-            found += page.items
-            if (after := page.next) is None:
-                return found
+    def conversations(self, status: Statuses = None, *, limit: int | None = None) -> list[ConversationState]:
+        return self._transport.collect(operations.LIST_CONVERSATIONS, {"status": status}, limit)
+
+    def runs(self, status: Statuses = None, *, limit: int | None = None) -> list[RunState]:
+        return self._transport.collect(operations.LIST_RUNS, {"status": status}, limit)
+
+    def effects(self, status: Statuses = None, *, limit: int | None = None) -> list[EffectState]:
+        return self._transport.collect(operations.LIST_EFFECTS, {"status": status}, limit)
+
+    def page_conversations(
+        self,
+        *,
+        status: Statuses = None,
+        user: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        **where: Unpack[Paging],
+    ) -> Page[ConversationState]:
+        query = {"status": status, "user": user, "since": since, "until": until, **where}
+        return self._transport.call(operations.LIST_CONVERSATIONS, query=query)
+
+    def page_runs(
+        self,
+        *,
+        status: Statuses = None,
+        user: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        **where: Unpack[Paging],
+    ) -> Page[RunState]:
+        query = {"status": status, "user": user, "since": since, "until": until, **where}
+        return self._transport.call(operations.LIST_RUNS, query=query)
+
+    def approvals(self, status: Statuses = "waiting", *, limit: int | None = None) -> list[Approval]:
+        """Those that wait for a decision, unless another status is named. None gives all."""
+        if status == "waiting":
+            return self._transport.collect(operations.LIST_APPROVALS, {}, limit)
+        return self._transport.call(operations.LIST_APPROVAL_HISTORY, query={"status": status, "limit": limit})
 
     def approve(self, approval_id: str, *, reason: str | None = None) -> Approval:
         """It is recorded under the token's name."""
-        return self._decide(approval_id, "approve", reason)
+        return self._transport.call(operations.APPROVE, approval_id, body=requests.Remark(reason=reason))
 
     def deny(self, approval_id: str, *, reason: str | None = None) -> Approval:
-        return self._decide(approval_id, "deny", reason)
+        return self._transport.call(operations.DENY, approval_id, body=requests.Remark(reason=reason))
 
     def revoke(self, approval_id: str, *, reason: str | None = None) -> Approval:
-        return self._decide(approval_id, "revoke", reason)
+        return self._transport.call(operations.REVOKE, approval_id, body=requests.Remark(reason=reason))
 
     def settle(
         self, key: str, *, performed: bool, reason: str, result: Any = None, attempt: int | None = None
     ) -> EffectState:
         values.check(result, "result")
-        asked = requests.Settle(performed=performed, reason=reason, result=result, attempt=attempt)
-        return self._transport.write(EffectState, "POST", path("effects", key, "settle"), asked)
+        body = requests.Settle(performed=performed, reason=reason, result=result, attempt=attempt)
+        return self._transport.call(operations.SETTLE_EFFECT, key, body=body)
 
-    def release(self, key: str, *, reason: str) -> None:
-        """After a rollback, let a held effect go ahead."""
-        self._transport.write(EffectState, "POST", path("effects", key, "release"), requests.Justify(reason=reason))
+    def release(self, key: str | None = None, *, reason: str) -> None:
+        """After a rollback, let a held effect go ahead. Without `key`, all those that no witness saw start."""
+        if key is None:
+            self._transport.call(operations.RELEASE_EFFECTS, body=requests.Justify(reason=reason))
+        else:
+            self._transport.call(operations.RELEASE_EFFECT, key, body=requests.Justify(reason=reason))
 
     def remember(
         self,
@@ -129,7 +173,7 @@ class Client:
         key: str | None = None,
     ) -> Remembered:
         values.check(importance, "importance")
-        asked = requests.Remember(
+        body = requests.Remember(
             text=text,
             user=user,
             topic=topic,
@@ -141,15 +185,23 @@ class Client:
             expires=expires and in_utc(expires),
             replaces=_several(replaces),
         )
-        return self._transport.write(Remembered, "POST", "/facts", asked, key)
+        return self._transport.call(operations.REMEMBER, body=body, key=key)
 
     def retract(self, seq: int, *, user: str | None = None) -> Fact:
-        return self._transport.write(Fact, "DELETE", path("facts", seq), None, query={"user": user})
+        return self._transport.call(operations.RETRACT_FACT, seq, query={"user": user})
 
     def facts(
         self, *, user: str | None = None, topic: str | None = None, on: datetime | None = None, history: bool = False
     ) -> list[Fact]:
-        return self._transport.read(list[Fact], "/facts", {"user": user, "topic": topic, "on": on, "history": history})
+        query = {"user": user, "topic": topic, "on": on, "history": history}
+        return self._transport.call(operations.LIST_FACTS, query=query)
+
+    def notes(self, *, user: str | None = None) -> dict[str, str]:
+        return self._transport.call(operations.GET_NOTES, query={"user": user})
+
+    def extract(self, conversation: str) -> list[Remembered]:
+        """Record the facts that the server's extractor finds in a conversation."""
+        return self._transport.call(operations.EXTRACT_FACTS, conversation)
 
     def recall(
         self,
@@ -162,7 +214,7 @@ class Client:
         on: datetime | None = None,
         history: bool = False,
     ) -> Recalled:
-        asked = requests.Search(
+        body = requests.Search(
             query=query,
             user=user,
             conversation=conversation,
@@ -172,7 +224,7 @@ class Client:
             history=history,
             at=self._transport.offset,
         )
-        return self._transport.query(Recalled, "/recall", asked)
+        return self._transport.call(operations.RECALL, body=body)
 
     def forget(
         self,
@@ -185,33 +237,117 @@ class Client:
         dry_run: bool = False,
         override_hold: bool = False,
     ) -> ErasureReceipt:
-        asked = requests.Forget(
+        body = requests.Forget(
             user=user, conversation=conversation, seq=seq, reason=reason, dry_run=dry_run, override_hold=override_hold
         )
-        return self._transport.write(ErasureReceipt, "POST", "/erasures", asked, key)
+        return self._transport.call(operations.FORGET, body=body, key=key)
 
-    def findings(self) -> Findings:
-        return self._transport.get(Findings, "/findings")
+    def page_events(
+        self,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 50,
+        after: str | None = None,
+        before: str | None = None,
+        from_end: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Page[LoggedEvent]:
+        where = Paging(limit=limit, after=after, before=before, from_end=from_end)
+        return self._transport.call(operations.LIST_EVENTS, query={"since": since, "until": until, **where, **filters})
 
-    def acknowledge(self, finding_id: str, *, reason: str) -> None:
-        self._transport.write(
-            Done, "POST", path("findings", finding_id, "acknowledge"), requests.Justify(reason=reason)
-        )
+    def events(self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]) -> Iterator[LoggedEvent]:
+        """The events that pass every filter, oldest first, up to the head as it is when the first is read."""
+        query = {**filters, "types": check_choices(filters.get("types"), "type"), "limit": PAGE_ITEMS, "at": self.head}
+        while True:
+            yield from (page := self._transport.call(operations.READ_LOG, query=query | {"after": after, "last": last}))
+            if len(page) < PAGE_ITEMS:
+                return
+            after, last = page[-1].seq, None
 
-    def subscribe(
-        self, *, after: int = 0, epoch: int | None = None, **filters: Unpack[Filters]
-    ) -> Iterator[LoggedEvent]:
+    def subscribe(self, *, after: int = 0, epoch: int | None = None, **filters: Unpack[Filters]) -> Feed[LoggedEvent]:
         """Every event after a sequence number, once and in order, live, also across restarts of the service.
 
         When resuming, give the `epoch` of the event `after`. If a restore has lost that event, it raises InvalidCursor.
         """
-        for _, data in self._transport.events("/feed", {"after": after, "epoch": epoch, **filters}):
-            yield _logged_event(data)
+        return self._transport.follow(operations.FOLLOW_EVENTS, query={"after": after, "epoch": epoch, **filters})
 
-    def _decide(self, approval_id: str, action: str, reason: str | None) -> Approval:
-        return self._transport.write(
-            Approval, "POST", path("approvals", approval_id, action), requests.Remark(reason=reason)
-        )
+
+class AsyncClient(AsyncAdministrationMethods[Client]):
+    """`Client` for asyncio. Getting a handle is no coroutine; reading and writing are."""
+
+    def __init__(
+        self, url: str, token: str | None = None, *, timeout: timedelta = _TIMEOUT, retry_for: timedelta = _RETRY_FOR
+    ) -> None:
+        super().__init__(Client(url, token, timeout=timeout, retry_for=retry_for))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    def tenant(self) -> str:
+        """The first use blocks for one request; `identity` does not."""
+        return self._blocking.tenant
+
+    @property
+    def head(self) -> int:
+        """This blocks for one request; `position` does not."""
+        return self._blocking.head
+
+    def at(self, offset: int | datetime) -> Self:
+        """A read-only client that sees the log as it was then. The offset is checked by the first read."""
+        vars(past := copy.copy(self))["_blocking"] = _at(self._blocking, offset)
+        return past
+
+    def conversation(self, id: str, *, user: str | None = None) -> AsyncConversation:
+        return AsyncConversation(self._blocking.conversation(id, user=user))
+
+    def run(self, id: str, *, conversation: str | None = None, user: str | None = None) -> AsyncRun:
+        return AsyncRun(self._blocking.run(id, conversation=conversation, user=user))
+
+    def events(
+        self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]
+    ) -> AsyncIterator[LoggedEvent]:
+        return aio.iterate(lambda: self._blocking.events(after=after, last=last, **filters))
+
+    def subscribe(
+        self, *, after: int = 0, epoch: int | None = None, **filters: Unpack[Filters]
+    ) -> aio.Feed[LoggedEvent]:
+        return aio.Feed(self._blocking.subscribe(after=after, epoch=epoch, **filters))
+
+    close = offload(Client.close)
+    identity = offload(Client.identity)
+    position = offload(Client.position)
+    effect = offload(Client.effect)
+    approval = offload(Client.approval)
+    conversations = offload(Client.conversations)
+    runs = offload(Client.runs)
+    effects = offload(Client.effects)
+    page_conversations = offload(Client.page_conversations)
+    page_runs = offload(Client.page_runs)
+    approvals = offload(Client.approvals)
+    approve = offload(Client.approve)
+    deny = offload(Client.deny)
+    revoke = offload(Client.revoke)
+    settle = offload(Client.settle)
+    release = offload(Client.release)
+    remember = offload(Client.remember)
+    retract = offload(Client.retract)
+    facts = offload(Client.facts)
+    notes = offload(Client.notes)
+    extract = offload(Client.extract)
+    recall = offload(Client.recall)
+    forget = offload(Client.forget)
+    page_events = offload(Client.page_events)
+
+
+def _at(client: AnyClient, offset: int | datetime) -> AnyClient:
+    fields = vars(past := copy.copy(client))
+    fields["_transport"] = fields["_transport"].at(offset)
+    return past
 
 
 def _several(given: int | Iterable[int]) -> tuple[int, ...]:

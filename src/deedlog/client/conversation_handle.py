@@ -1,27 +1,31 @@
+"""The client's conversations and streamed replies, each with its twin for asyncio."""
+
+import asyncio
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, Self, Unpack
 
-from deedlog.client.transport import Transport, path
+from deedlog import aio
+from deedlog.aio import HandleTwin, offload
+from deedlog.client.transport import PAGE_ITEMS, Feed, Transport
 from deedlog.conversations.contexts import Context
+from deedlog.conversations.forks import Branch, Comparison
 from deedlog.conversations.message_pages import StoredMessage
-from deedlog.conversations.reply_writer import Dictated
-from deedlog.events import message_input, values
-from deedlog.events.clock import in_utc
+from deedlog.conversations.reply_writer import ABANDON_AFTER, FLUSH_EVERY, Dictated
+from deedlog.events import message_input
+from deedlog.events.clock import check_span
 from deedlog.events.errors import DeedlogError, InvalidInput, ReplyClosed
-from deedlog.events.message_input import AnyMessage
+from deedlog.events.limits import check_count
+from deedlog.events.message_input import AnyMessage, Item, NewMessage, NewNote
 from deedlog.events.messages import Message
-from deedlog.projections.conversation_state import ConversationState, ReplyState
+from deedlog.projections.conversation_state import ConversationState, ObservedCall, ReplyState
 from deedlog.replay.paging import Page, Paging
 from deedlog.replay.subscriptions import Chunk
-from deedlog.service import requests
-from deedlog.service.responses import ConversationDetail, Done
+from deedlog.service import operations, requests
+from deedlog.service.responses import LoggedEvent
 from deedlog.storage.writer import Appended
-
-_PAGE = 1000
-_FLUSH_EVERY_S = 0.1
 
 
 class Conversation:
@@ -29,11 +33,11 @@ class Conversation:
 
     def __init__(self, transport: Transport, id: str, user: str | None) -> None:
         self.id = id
-        self._transport, self._user, self._route = transport.of_user(user), user, path("conversations", id)
+        self._transport, self._user = transport.within(id, user=user), user
 
     def append(
         self,
-        message: AnyMessage,
+        message: AnyMessage | Item,
         *,
         key: str | None = None,
         time: datetime | None = None,
@@ -43,106 +47,160 @@ class Conversation:
 
     def extend(
         self,
-        messages: Iterable[AnyMessage],
+        messages: Iterable[AnyMessage | Item],
         *,
         key: str | None = None,
         time: datetime | None = None,
         expected_version: int | None = None,
     ) -> Appended:
-        """All of the messages, or none. They are checked here, since JSON would turn a NaN into null."""
-        checked = [message_input.check_message(each, f"messages[{index}]") for index, each in enumerate(messages)]
-        said_at = None if time is None else in_utc(time)
-        asked = requests.Append(messages=checked, user=self._user, time=said_at, expected_version=expected_version)
-        return self._transport.write(Appended, "POST", f"{self._route}/messages", asked, key)
+        """Store all of the messages, or none."""
+        if not (items := message_input.all_checked(messages, time)):  # Here, since JSON would turn a NaN into null.
+            return Appended(self._transport.within().call(operations.GET_POSITION).seq, self.version(), 0)
+        objects, details = zip(*map(_object_and_details, items), strict=True)
+        body = requests.Append(
+            messages=list(objects),
+            details=list(details) if any(each != requests.MessageDetails() for each in details) else None,
+            user=self._user,
+            expected_version=expected_version,
+        )
+        return self._transport.call(operations.APPEND_MESSAGES, body=body, key=key)
+
+    def correct(self, message: AnyMessage, *, key: str | None = None) -> Appended:
+        return self.append(NewMessage(message_input.check_message(message, "message"), pin="end"), key=key)
 
     def page(
         self,
         *,
         role: str | Iterable[str] | None = None,
-        kind: str | None = None,
+        kind: str | Iterable[str] | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
         **where: Unpack[Paging],
     ) -> Page[StoredMessage]:
         query = {"role": role, "kind": kind, "since": since, "until": until, **where}
-        page = self._transport.find(Page[StoredMessage], f"{self._route}/messages", query)
+        page = self._transport.find(operations.LIST_MESSAGES, query=query)
         return Page([], None, None, None) if page is None else page
 
     def messages(self, *, last: int | None = None) -> list[Message]:
         """Oldest first."""
         found: list[StoredMessage] = []
         before = None
-        while limit := _PAGE if last is None else min(_PAGE, last - len(found)):
+        while limit := PAGE_ITEMS if last is None else min(PAGE_ITEMS, check_count(last, "last") - len(found)):
             page = self.page(limit=limit, before=before, from_end=True)
             found[:0], before = page.items, page.previous
             if before is None:
                 break
         return [item.message for item in found]
 
+    def tool_calls(self) -> list[ObservedCall]:
+        return self._transport.find(operations.LIST_TOOL_CALLS) or []
+
+    def timeline(self) -> list[LoggedEvent]:
+        return self._transport.find(operations.GET_CONVERSATION_TIMELINE) or []
+
     def state(self) -> ConversationState | None:
-        return found.state if (found := self._detail()) else None
+        return found.state if (found := self._transport.find(operations.GET_CONVERSATION)) else None
 
     def version(self) -> int:
-        return found.version if (found := self._detail()) else 0
+        return found.version if (found := self._transport.find(operations.GET_CONVERSATION)) else 0
 
     def metadata(self) -> dict[str, Any]:
-        return found.metadata if (found := self._detail()) else {}
+        return found.metadata if (found := self._transport.find(operations.GET_CONVERSATION)) else {}
 
     def describe(self, metadata: dict[str, Any]) -> None:
-        asked = requests.Describe(metadata=message_input.check_object(metadata, "metadata"))
-        self._transport.write(Done, "PUT", f"{self._route}/metadata", asked)
+        body = requests.Describe(metadata=message_input.check_object(metadata, "metadata"))
+        self._transport.call(operations.DESCRIBE_CONVERSATION, body=body)
 
     def context(self, budget: int, *, record: bool = True, key: str | None = None) -> Context:
         if not record or self._transport.offset is not None:
-            return self._transport.read(Context, f"{self._route}/context", {"budget": budget})
-        return self._transport.write(
-            Context, "POST", f"{self._route}/contexts", requests.BuildContext(budget=budget), key
-        )
+            return self._transport.call(operations.PREVIEW_CONTEXT, query={"budget": budget})
+        return self._transport.call(operations.BUILD_CONTEXT, body=requests.BuildContext(budget=budget), key=key)
+
+    def contexts(self) -> list[LoggedEvent]:
+        found, query = list[LoggedEvent](), {"limit": PAGE_ITEMS}
+        while True:
+            found += (page := self._transport.find(operations.LIST_CONTEXTS, query=query) or [])
+            if len(page) < PAGE_ITEMS:
+                return found[::-1]
+            query["at"] = page[-1].seq - 1
+
+    def supplied(self, seq: int) -> Context:
+        return self._transport.call(operations.GET_CONTEXT, check_count(seq, "seq"))
 
     def pin(self, seq: int, *, place: Literal["start", "end"] = "start") -> None:
-        self._transport.write(Done, "PUT", self._route + path("pins", seq), requests.Pin(place=place))
+        self._transport.call(operations.PIN_MESSAGE, seq, body=requests.Pin(place=place))
 
     def unpin(self, seq: int) -> None:
-        self._transport.write(Done, "DELETE", self._route + path("pins", seq), None)
+        self._transport.call(operations.UNPIN_MESSAGE, seq)
+
+    def summarize(
+        self,
+        summary: str | AnyMessage,
+        *,
+        last: int,
+        first: int | None = None,
+        key: str | None = None,
+        read_at: int | None = None,
+    ) -> Appended:
+        """`read_at` is the client's `head` from before you read the messages. It is needed if some were erased."""
+        given = summary if isinstance(summary, str) else message_input.check_message(summary, "summary")
+        body = requests.Summarize(summary=given, last=last, first=first, read_at=read_at)
+        return self._transport.call(operations.ADD_SUMMARY, body=body, key=key)
 
     def fork(self, id: str, *, at: int | None = None) -> "Conversation":
-        self._transport.write(ConversationDetail, "POST", f"{self._route}/forks", requests.Fork(id=id, at=at))
+        self._transport.call(operations.FORK_CONVERSATION, body=requests.Fork(id=id, at=at))
         return Conversation(self._transport, id, self._user)
 
+    def tree(self) -> list[Branch]:
+        return self._transport.call(operations.GET_TREE)
+
+    def compare(self, other: str) -> Comparison:
+        return self._transport.call(operations.COMPARE_CONVERSATIONS, other)
+
     def share(self, user: str, access: Literal["read", "write"] = "read") -> None:
-        self._transport.write(Done, "PUT", self._route + path("guests", user), requests.Share(access=access))
+        """Let another user's token read the conversation, or also write to it."""
+        self._transport.call(operations.SHARE_CONVERSATION, user, body=requests.Share(access=access))
 
     def unshare(self, user: str) -> None:
-        self._transport.write(Done, "DELETE", self._route + path("guests", user), None)
+        self._transport.call(operations.UNSHARE_CONVERSATION, user)
 
     def close(self) -> None:
-        self._transport.write(Done, "POST", f"{self._route}/close", None)
+        self._transport.call(operations.CLOSE_CONVERSATION)
 
-    def stream(self, id: str, *, role: str | None = None) -> "ReplyWriter":
+    def stream(
+        self,
+        id: str,
+        *,
+        role: str | None = None,
+        flush_every: timedelta = FLUSH_EVERY,
+        abandon_after: timedelta = ABANDON_AFTER,
+    ) -> "ReplyWriter":
         """Start a reply that is saved as it arrives, or resume one."""
-        route = self._route + path("replies", id)
-        started = self._transport.write(Dictated, "PUT", route, requests.StartReply(role=role, user=self._user))
-        return ReplyWriter(self._transport, route, started)
+        transport, every = self._transport.within(self.id, id, user=self._user), check_span(flush_every, "flush_every")
+        seconds = requests.seconds(check_span(abandon_after, "abandon_after"))
+        body = requests.StartReply(role=role, user=self._user, abandon_after=seconds)
+        return ReplyWriter(transport, id, transport.call(operations.START_REPLY, body=body), every)
 
     def reply(self, id: str) -> ReplyState | None:
-        return self._transport.find(ReplyState, self._route + path("replies", id))
+        return self._transport.find(operations.GET_REPLY, id)
 
-    def follow(self, id: str, *, after: int = 0) -> Iterator[Chunk]:
+    def cancel_reply(self, id: str, reason: str | None = None) -> None:
+        self._transport.call(operations.CANCEL_REPLY, id, body=requests.Remark(reason=reason))
+
+    def follow(self, id: str, *, after: int = 0) -> Feed[Chunk]:
         """The reply's chunks after the number `after`, each once, live, until it ends."""
-        for kind, data in self._transport.events(self._route + path("replies", id, "feed"), {"after": after}):
-            if kind == "end":
-                return
-            yield Chunk(**values.decode(data))
-
-    def _detail(self) -> ConversationDetail | None:
-        return self._transport.find(ConversationDetail, self._route)
+        return self._transport.follow(operations.FOLLOW_REPLY, id, query={"after": after})
 
 
 class ReplyWriter:
-    """As a context manager it finishes the reply. After an exception it saves what it has, to be resumed."""
+    """Writes one streamed reply through the service.
 
-    def __init__(self, transport: Transport, route: str, started: Dictated) -> None:
-        self._transport, self._route, self._at = transport, route, started
+    As a context manager it finishes the reply. After an exception it saves what it has, to be resumed.
+    """
+
+    def __init__(self, transport: Transport, id: str, started: Dictated, flush_every: timedelta) -> None:
+        self.id, self._transport, self._at = id, transport, started
+        self._flush_every_s = flush_every.total_seconds()
         self._saved, self._unsaved = [started.text or ""], list[str]()
         self._in_doubt, self._flushed_at, self._has_ended = "", time.monotonic(), False
 
@@ -162,13 +220,13 @@ class ReplyWriter:
             self.finish()
 
     def write(self, text: str) -> None:
-        """It is sent with the first write that comes 100 ms after the last sending, or by `flush`."""
+        """The text is sent by the first write that comes `flush_every` after the last sending, or by `flush`."""
         if not isinstance(text, str):
             raise InvalidInput(f"A reply is written as text, not {type(text).__name__}. Nothing was written.")
         if self._has_ended:
             raise ReplyClosed("The reply has ended. Nothing more was written to it.", status="completed")
         self._unsaved.append(text)
-        if time.monotonic() - self._flushed_at >= _FLUSH_EVERY_S:
+        if time.monotonic() - self._flushed_at >= self._flush_every_s:
             self.flush()
 
     def flush(self) -> int:
@@ -177,8 +235,8 @@ class ReplyWriter:
         while piece := self._in_doubt or "".join(self._unsaved):
             if not self._in_doubt:
                 self._in_doubt, self._unsaved = piece, []
-            asked = requests.AddText(position=self._at.position, text=piece)
-            self._at = self._transport.write(Dictated, "POST", f"{self._route}/chunks", asked)
+            body = requests.AddText(position=self._at.position, text=piece)
+            self._at = self._transport.call(operations.ADD_TEXT, body=body)
             self._saved.append(piece)
             self._in_doubt, self._flushed_at = "", time.monotonic()
         return self._at.chunks
@@ -186,11 +244,73 @@ class ReplyWriter:
     def finish(self, message: AnyMessage | None = None) -> Appended:
         self.flush()
         whole = None if message is None else message_input.check_message(message, "message")
-        asked = requests.FinishReply(position=self._at.position, message=whole)
-        appended, self._has_ended = self._transport.write(Appended, "POST", f"{self._route}/finish", asked), True
+        body = requests.FinishReply(position=self._at.position, message=whole)
+        appended, self._has_ended = self._transport.call(operations.FINISH_REPLY, body=body), True
         return appended
 
     def cancel(self, reason: str | None = None) -> None:
         self.flush()
-        self._transport.write(Done, "POST", f"{self._route}/cancel", requests.Remark(reason=reason))
+        self._transport.call(operations.CANCEL_REPLY, body=requests.Remark(reason=reason))
         self._has_ended = True
+
+
+class AsyncReplyWriter(aio.ReplyTwin[ReplyWriter]):
+    """`ReplyWriter` for asyncio."""
+
+    write = offload(ReplyWriter.write)
+    flush = offload(ReplyWriter.flush)
+    finish = offload(ReplyWriter.finish)
+    cancel = offload(ReplyWriter.cancel)
+
+
+class AsyncConversation(HandleTwin[Conversation]):
+    """`Conversation` for asyncio."""
+
+    async def fork(self, id: str, *, at: int | None = None) -> "AsyncConversation":
+        return AsyncConversation(await asyncio.to_thread(self._blocking.fork, id, at=at))
+
+    def stream(
+        self,
+        id: str,
+        *,
+        role: str | None = None,
+        flush_every: timedelta = FLUSH_EVERY,
+        abandon_after: timedelta = ABANDON_AFTER,
+    ) -> aio.Opening[AsyncReplyWriter]:
+        """Await it, or use it in `async with`."""
+        options: dict[str, Any] = {"role": role, "flush_every": flush_every, "abandon_after": abandon_after}
+        return aio.Opening(lambda: AsyncReplyWriter(self._blocking.stream(id, **options)))
+
+    def follow(self, id: str, *, after: int = 0) -> aio.Follower:
+        return aio.Follower(self._blocking.follow(id, after=after))
+
+    append = offload(Conversation.append)
+    extend = offload(Conversation.extend)
+    correct = offload(Conversation.correct)
+    page = offload(Conversation.page)
+    messages = offload(Conversation.messages)
+    tool_calls = offload(Conversation.tool_calls)
+    timeline = offload(Conversation.timeline)
+    state = offload(Conversation.state)
+    version = offload(Conversation.version)
+    metadata = offload(Conversation.metadata)
+    describe = offload(Conversation.describe)
+    context = offload(Conversation.context)
+    contexts = offload(Conversation.contexts)
+    supplied = offload(Conversation.supplied)
+    pin = offload(Conversation.pin)
+    unpin = offload(Conversation.unpin)
+    summarize = offload(Conversation.summarize)
+    tree = offload(Conversation.tree)
+    compare = offload(Conversation.compare)
+    share = offload(Conversation.share)
+    unshare = offload(Conversation.unshare)
+    close = offload(Conversation.close)
+    reply = offload(Conversation.reply)
+    cancel_reply = offload(Conversation.cancel_reply)
+
+
+def _object_and_details(item: Item) -> tuple[Any, requests.MessageDetails]:
+    if isinstance(item, NewNote):
+        return item.data, requests.MessageDetails(time=item.time, is_note=True)
+    return item.message, requests.MessageDetails(time=item.time, metadata=item.metadata, pin=item.pin)

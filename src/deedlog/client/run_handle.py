@@ -1,4 +1,4 @@
-"""X"""
+"""The client's runs, with their twin for asyncio, and the agent's side of the protocol for effects."""
 
 import os
 import socket
@@ -10,41 +10,48 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from deedlog.client.transport import T, Transport, path
+from deedlog.aio import HandleTwin, offload
+from deedlog.client.transport import T, Transport
 from deedlog.effects.declaration import BoundCall, Declaration, Effect, declaration_of
 from deedlog.effects.remote_caller import LOOKUP_LIFETIME
 from deedlog.events import values
-from deedlog.events.callbacks import is_cancellation, refuse_if_only_reading, refuse_inside_event_loop, resolve
+from deedlog.events.callbacks import (
+    is_cancellation,
+    refuse_if_only_reading,
+    refuse_inside_event_loop,
+    resolve,
+    stop_if_cancelled,
+)
 from deedlog.events.errors import DeedlogError, EffectForbidden, Erased, InvalidInput, NotPerformed, ProviderUnavailable
 from deedlog.events.provider import look_up
 from deedlog.events.values import describe, to_json
 from deedlog.projections.effect_state import EffectState
 from deedlog.projections.run_state import RunState
-from deedlog.service import requests
+from deedlog.service import operations, requests
+from deedlog.service.operations import Operation
 from deedlog.service.problems import ServiceError, error_of
-from deedlog.service.responses import Done, Leased, Next, RunDetail, Saved, StepResult
-
-# --- The effect protocol from the agent's side. The function runs here, and only on a go-ahead.
-
-_POLL_S = 0.1
+from deedlog.service.responses import LoggedEvent, Next, RunDetail
 
 
 class RemoteCall:
+    """One call of an effect through the service. The function runs in this process, and only on a go-ahead."""
+
     def __init__(self, transport: Transport, tenant: Callable[[], str], effect: Declaration, bound: BoundCall) -> None:
         self._transport, self._tenant, self._effect, self._bound = transport, tenant, effect, bound
 
     def make(self, run: str, in_run: requests.InRun) -> Any:
-        asked, lookup = self._asked(in_run), None
+        body, lookup = self._request_body(in_run), None
         deadline = time.monotonic() + self._effect.wait.total_seconds()
         while True:
-            request = replace(asked, lookup=lookup, nonce=os.urandom(16).hex())
-            told = self._transport.write(Next, "POST", path("runs", run, "calls"), request)
+            stop_if_cancelled()
+            request = replace(body, lookup=lookup, nonce=os.urandom(16).hex())
+            instruction = self._transport.call(operations.CALL_EFFECT, run, body=request)
             lookup = None
-            match told:
+            match instruction:
                 case Next(next="done"):
-                    return told.result
+                    return instruction.result
                 case Next(next="perform", attempt=int(attempt)):
-                    return self._perform(attempt, told.provider_key)
+                    return self._perform(attempt, instruction.provider_key)
                 case Next(next="lookup", ticket=str(ticket)):
                     lookup = self._look_up_in_time(ticket)
                 case Next(next="report", attempt=int(attempt)):
@@ -58,7 +65,7 @@ class RemoteCall:
                 case _:
                     raise ServiceError("The service's instruction cannot be understood. Nothing was performed.")
 
-    def _asked(self, in_run: requests.InRun) -> requests.Call:
+    def _request_body(self, in_run: requests.InRun) -> requests.Call:
         effect, bound, provider = self._effect, self._bound, self._effect.provider
         return requests.Call(
             **asdict(in_run),
@@ -127,12 +134,9 @@ class RemoteCall:
         self, attempt: int, outcome: Any, *, result: Any = None, error: str | None = None
     ) -> EffectState | None:
         """None if the effect has been erased meanwhile."""
-        route, told = (
-            path("effects", self._bound.key, "attempts", attempt),
-            requests.Outcome(outcome=outcome, result=result, error=error),
-        )
+        body = requests.Outcome(outcome=outcome, result=result, error=error)
         try:
-            return self._transport.write(EffectState, "PUT", route, told)
+            return self._transport.call(operations.REPORT_OUTCOME, self._bound.key, attempt, body=body)
         except Erased:
             return None
         except DeedlogError as failure:
@@ -141,13 +145,16 @@ class RemoteCall:
             ) from failure
 
 
+_POLL_S = 0.1
+
+
 class Run:
     """As `deedlog.Run`, through the service."""
 
     def __init__(self, transport: Transport, tenant: Callable[[], str], id: str, in_run: requests.InRun) -> None:
         self.id = id
         self._transport, self._tenant, self._in_run = transport, tenant, in_run
-        self._route = path("runs", id)
+        self._own = transport.within(id, user=in_run.user)
         self._owner = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(3).hex()}"
 
     def call(self, effect: Effect, /, *args: Any, **kwargs: Any) -> Any:
@@ -166,35 +173,38 @@ class Run:
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call the function and record its result, or return the result that is recorded under `name`."""
         values.check({"args": args, "kwargs": kwargs}, "step")
-        asked = requests.Step(**asdict(self._in_run), step=name, args=args, kwargs=kwargs)
-        if (found := self._post(StepResult, "steps", asked)).done:
+        body = requests.Step(**asdict(self._in_run), step=name, args=args, kwargs=kwargs)
+        if (found := self._post(operations.RECORD_STEP, body)).done:
             return found.result
         result = values.snapshot(resolve(function(*args, **kwargs)), f"The result of step {name!r}")
-        return self._post(StepResult, "steps", replace(asked, result=result)).result
+        return self._post(operations.RECORD_STEP, replace(body, result=result)).result
 
     def checkpoint(self, state: Any, *, key: str | None = None) -> int:
         values.check(state, "state")
-        return self._post(Saved, "checkpoints", requests.Checkpoint(**asdict(self._in_run), state=state), key).seq
+        return self._post(operations.SAVE_CHECKPOINT, requests.Checkpoint(**asdict(self._in_run), state=state), key).seq
+
+    def resume(self, at: int | None = None) -> Any:
+        return self._post(operations.RESUME_RUN, requests.Resume(**asdict(self._in_run), at=at)).value
 
     def lease(self, owner: str | None = None, *, duration: timedelta = timedelta(seconds=60)) -> None:
-        asked = requests.TakeLease(
+        body = requests.TakeLease(
             **asdict(self._in_run), owner=owner or self._owner, duration=requests.seconds(duration)
         )
-        self._in_run = replace(self._in_run, lease=self._post(Leased, "lease", asked).lease)
+        self._in_run = replace(self._in_run, lease=self._post(operations.TAKE_LEASE, body).lease)
 
     def release(self) -> None:
-        self._post(Done, "release", self._in_run)
+        self._post(operations.RELEASE_LEASE, self._in_run)
         self._in_run = replace(self._in_run, lease=None)
 
     def complete(self, result: Any = None) -> None:
         values.check(result, "result")
-        self._post(Done, "end", requests.End(**asdict(self._in_run), status="completed", result=result))
+        self._post(operations.END_RUN, requests.End(**asdict(self._in_run), status="completed", result=result))
 
     def fail(self, reason: str | None = None) -> None:
-        self._post(Done, "end", requests.End(**asdict(self._in_run), status="failed", reason=reason))
+        self._post(operations.END_RUN, requests.End(**asdict(self._in_run), status="failed", reason=reason))
 
     def cancel(self, reason: str | None = None) -> None:
-        self._post(Done, "end", requests.End(**asdict(self._in_run), status="cancelled", reason=reason))
+        self._post(operations.END_RUN, requests.End(**asdict(self._in_run), status="cancelled", reason=reason))
 
     def state(self) -> RunState | None:
         return found.state if (found := self._detail()) else None
@@ -211,8 +221,31 @@ class Run:
     def result(self) -> Any:
         return found.result if (found := self._detail(unsealed=True)) else None
 
-    def _detail(self, **query: bool) -> RunDetail | None:
-        return self._transport.of_user(self._in_run.user).find(RunDetail, self._route, query)
+    def timeline(self) -> list[LoggedEvent]:
+        return self._own.find(operations.GET_TIMELINE) or []
 
-    def _post(self, kind: type[T], action: str, body: requests.InRun, key: str | None = None) -> T:
-        return self._transport.write(kind, "POST", f"{self._route}/{action}", body, key)
+    def _detail(self, **query: bool) -> RunDetail | None:
+        return self._own.find(operations.GET_RUN, query=query)
+
+    def _post(self, operation: Operation[T], body: requests.InRun, key: str | None = None) -> T:
+        return self._transport.call(operation, self.id, body=body, key=key)
+
+
+class AsyncRun(HandleTwin[Run]):
+    """`Run` for asyncio."""
+
+    call = offload(Run.call, calls_users_code=True)
+    step = offload(Run.step, calls_users_code=True)
+    checkpoint = offload(Run.checkpoint)
+    resume = offload(Run.resume)
+    lease = offload(Run.lease)
+    release = offload(Run.release)
+    complete = offload(Run.complete)
+    fail = offload(Run.fail)
+    cancel = offload(Run.cancel)
+    state = offload(Run.state)
+    steps = offload(Run.steps)
+    effects = offload(Run.effects)
+    last_checkpoint = offload(Run.last_checkpoint)
+    result = offload(Run.result)
+    timeline = offload(Run.timeline)

@@ -1,4 +1,8 @@
-"""X"""
+"""What a user may see beyond their own events: shared conversations, and effects.
+
+A conversation's owner can let other users, its guests, read it or also write to it. An effect's key can pass to another
+user once its request is denied or has expired, so an effect's state may hold parts that are not its present user's.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Unpack
@@ -9,16 +13,13 @@ from deedlog.events import codec
 from deedlog.events.limits import check_name
 from deedlog.events.log_events import ConversationShared
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import EFFECTS, Approval, EffectState
 from deedlog.projections.run_state import EXECUTION_VIEW
 from deedlog.replay import paging, streams
 from deedlog.replay.paging import Page, Paging
 from deedlog.replay.reader import Reader
-from deedlog.storage.writer import Writer, retrying
-
-# --- What a user may see or write beyond their own: effects and shared conversations.
-
-# --- The guests of a conversation, and whether each may read it or also write to it.
+from deedlog.storage.writer import Transaction, Writer
 
 
 def set_access(
@@ -31,32 +32,26 @@ def set_access(
     key: str | None,
     check_owner: Callable[[], object],
 ) -> None:
-    """With a key, a late retry cannot bring back what has been taken away since."""
+    """Set or, with None, end a guest's access. With a key, a late retry cannot bring back access that has ended."""
     body = ConversationShared(
         conversation=conversation, user=check_name(guest, "user"), access=access, by=by, names_authors=True
     )
 
-    def once() -> None:
-        # After an erasure the name may become another user's, who has shared nothing.
-        unerased = {reader.erased_stream: reader.erasures()}
-        check_owner()
+    def decide(transaction: Transaction) -> None:
+        check_owner()  # On each try: after an erasure the name may be another user's, who has shared nothing.
         if key is not None or streams.guests(reader, conversation).get(guest) != access:
-            writer.append([body], key=key, expected=unerased)
-        else:
-            writer.confirm()
+            transaction.append([body], key=key)
 
-    retrying(once)
-
-
-# --- What a user may see of an effect. Once its request is denied or has expired, a key can pass to another user.
+    writer.transact(decide)
 
 
 def is_event_of_user(reader: Reader, seq: int, user: str | None) -> bool:
-    """Without a user, everything is."""
+    """Whether the event is this user's. Without a user, it is always true."""
     return user is None or ((entry := reader.entry(seq)) is not None and codec.decode(entry).body.user == user)
 
 
 def visible_part(reader: Reader, state: EffectState, user: str | None) -> EffectState:
+    """An effect's state without the approvals and attempts of the key's earlier users."""
     # A key changes hands only along with its arguments.
     if user is None or all(each.digest == state.digest for each in state.approvals):
         return state
@@ -67,28 +62,31 @@ def visible_part(reader: Reader, state: EffectState, user: str | None) -> Effect
     )
 
 
-# --- Pages of effects and approvals, for the API and the console alike.
-
-
 def page_effects(mem: Memory, statuses: Sequence[str], user: str | None, **where: Unpack[Paging]) -> Page[EffectState]:
     def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, EffectState]]:
         return ((state.seqs[0], state) for state in _rows(mem, statuses, user, past, backward, wanted))
 
-    return paging.page(mem._runtime.reader, ["effects", sorted(statuses), user], walk, **where)
+    return paging.page(runtime_of(mem).reader, ["effects", sorted(statuses), user], walk, **where)
 
 
 def page_waiting_approvals(mem: Memory, user: str | None, **where: Unpack[Paging]) -> Page[Approval]:
+    reader = runtime_of(mem).reader
+
+    def is_waiting(state: EffectState, approval: Approval) -> bool:
+        may_lapse = approval.expires_at is not None and reader.is_live
+        return (state.standing_of(approval, reader.now()) if may_lapse else approval.status) == "waiting"
+
     def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, Approval]]:
         for state in _rows(mem, ["awaiting_approval"], user, past, backward, wanted):
-            yield from ((state.seqs[0], each) for each in mem._approvals_of(state) if each.status == "waiting")
+            yield from ((state.seqs[0], each) for each in state.approvals if is_waiting(state, each))
 
-    return paging.page(mem._runtime.reader, ["approvals", user], walk, **where)
+    return paging.page(reader, ["approvals", user], walk, **where)
 
 
 def _rows(
     mem: Memory, statuses: Sequence[str], user: str | None, past: int | None, backward: bool, wanted: int
 ) -> Iterator[EffectState]:
-    rows = mem._runtime.views.items(
+    rows = runtime_of(mem).views.items(
         EXECUTION_VIEW, EFFECTS, statuses, past_seq=past, backward=backward, first_page=wanted
     )
-    return (visible_part(mem._runtime.reader, state, user) for _, state in rows if user in (None, state.user))
+    return (visible_part(runtime_of(mem).reader, state, user) for _, state in rows if user in (None, state.user))

@@ -1,4 +1,8 @@
-"""X"""
+"""The web application: the routes, the middleware and the error responses, put together.
+
+The routes for whoever runs the server are here too. Of those, only /metrics says anything of a tenant, and only it
+takes a token.
+"""
 
 import math
 from typing import Any
@@ -11,12 +15,11 @@ from deedlog.events.errors import DeedlogError, InvalidInput, StoreUnavailable
 from deedlog.service import api, console, logs, metrics, schema
 from deedlog.service.console.renderer import problem_page
 from deedlog.service.middleware import AuthMiddleware, RequestMiddleware
+from deedlog.service.operations import AUDITORS
 from deedlog.service.problems import MEDIA_TYPE, Problem, ServiceError, problem_of
 from deedlog.service.responses import Done
-from deedlog.service.routes import AUDITORS, AccessRule, Json, Request, route
+from deedlog.service.routes import AccessRule, Json, Request, route
 from deedlog.service.tenants import Tenants
-
-# --- The routes for whoever runs the server. Only the metrics say anything of a tenant, and only they take a token.
 
 
 @route("GET", "/healthz", None)
@@ -50,9 +53,6 @@ def get_metrics(request: Request) -> Response[bytes]:
 OPERATOR_HANDLERS = [health, readiness, openapi, get_metrics]
 
 
-# --- Puts the routes, the gate and the errors together.
-
-
 def make_app(tenants: Tenants) -> RequestMiddleware:
     auth = AuthMiddleware(tenants)
 
@@ -71,7 +71,7 @@ def make_app(tenants: Tenants) -> RequestMiddleware:
         logging_config=None,
         openapi_config=None,
         request_class=Request,
-        request_max_body_size=2**62,  # The porch has the limit.
+        request_max_body_size=2**62,  # RequestMiddleware has the limit.
         response_class=Json,
         state=State({"tenants": tenants, "auth": auth}),
     )

@@ -1,4 +1,4 @@
-"""X"""
+"""The threads that work for one tenant: jobs that read the whole log, and the watcher that wakes its feeds."""
 
 import asyncio
 import threading
@@ -15,12 +15,15 @@ from deedlog.events.ports import Log
 from deedlog.replay.reader import Progress, Reader
 from deedlog.service import logs
 
-# --- Work that reads the whole log. One of each kind runs at a time, and pages show its last result.
-
 T = TypeVar("T")
+_LOOK_S = 0.25
+# Under a flood of appends, feeds read in batches and leave the processor to the writers.
+_REST_S = 0.02
 
 
 class JobResult(Struct, Generic[T], frozen=True):
+    """How a background job ended, and how many erasures the log had when it began."""
+
     time: datetime
     erasures: int
     value: T | None
@@ -28,6 +31,8 @@ class JobResult(Struct, Generic[T], frozen=True):
 
 
 class BackgroundJob(Generic[T]):
+    """One kind of work that reads the whole log. Only one runs at a time, and pages show its last result."""
+
     def __init__(self, name: str, reader: Reader, closing: threading.Event, result: JobResult[T] | None = None) -> None:
         self.share_done = 0.0
         self._name, self._reader, self._closing = name, reader, closing
@@ -57,14 +62,14 @@ class BackgroundJob(Generic[T]):
             return value
         except Exception as error:
             logs.failure(f"{self._name} failed", error, tenant=self._reader.log.tenant)
-            cause = str(error) if isinstance(error, DeedlogError) else f"It raised {type(error).__name__}."
+            cause = str(error) if isinstance(error, DeedlogError) else f"The job raised {type(error).__name__}."
             self.result = JobResult(self._reader.now(), erasures, None, cause)
             raise
         finally:
             self._running.release()
 
     def start(self, work: Callable[[Progress], T], wait_s: float) -> bool:
-        """Unless one is running. True if it has ended within the wait."""
+        """Start the work on a thread, unless some is running. True if it has ended within the wait."""
 
         def quietly() -> None:
             with suppress(Exception):  # It is kept as the result.
@@ -87,14 +92,9 @@ class BackgroundJob(Generic[T]):
             raise StoreUnavailable("The server is shutting down.")
 
 
-# --- Wakes a tenant's feeds when its log has grown. One thread watches for all of them, and only while there are any.
-
-_LOOK_S = 0.25
-# Under a flood of appends, feeds read in batches and leave the processor to the writers.
-_REST_S = 0.02
-
-
 class LogWatcher:
+    """Wakes a tenant's feeds when its log has grown. One thread serves them all, and only while there are any."""
+
     def __init__(self, log: Log, closing: threading.Event) -> None:
         self._log, self._closing = log, closing
         self._head = -1
@@ -103,7 +103,7 @@ class LogWatcher:
         self._is_watched = False
 
     async def wait_past(self, seq: int, timeout_s: float) -> None:
-        """It may return early."""
+        """Wait until the log has grown past `seq`. It may return early."""
         if self._head > seq:
             return
         self._waiting += 1

@@ -131,7 +131,7 @@ class Connection(HttpToolsProtocol):
         super().on_response_complete()
 
     def send_400_response(self, msg: str) -> None:
-        self._refuse(400, InvalidInput("That is not a well-formed HTTP/1.1 request. Nothing was done."))
+        self._refuse(400, InvalidInput("The request is not well-formed HTTP/1.1. Nothing was done."))
 
     def tick(self, seconds: float) -> None:
         """Only time in which the server waits for the client counts, so a feed or a slow store uses up none."""

@@ -32,7 +32,7 @@ _PIECE_BYTES = MIB // 16
 
 
 class Poll(Struct):
-    """`wait_past` is set if there was nothing more to read at that head."""
+    """What one read of a feed's source gave. `wait_past` is the log's head, if there was nothing more to read."""
 
     data: bytes
     wait_past: int | None = None
@@ -40,6 +40,8 @@ class Poll(Struct):
 
 
 class Source(Protocol):
+    """Where a feed's events come from."""
+
     def poll(self) -> Poll: ...
 
 
@@ -65,8 +67,10 @@ def _checked(reader: Reader, place: str) -> tuple[int, bytes, int]:
 
 
 class EventSource:
+    """The source of a feed of the log's events."""
+
     def __init__(self, caller: RequestContext, wanted: Callable[[Event], bool], after: int, place: str | None) -> None:
-        self._reader, self._wanted, self._after, self._place = caller.mem._runtime.reader, wanted, after, place
+        self._reader, self._wanted, self._after, self._place = caller.runtime.reader, wanted, after, place
 
     def poll(self) -> Poll:
         if self._place:
@@ -81,6 +85,8 @@ class EventSource:
 
 
 class ChunkSource:
+    """The source of a feed of one reply's chunks."""
+
     def __init__(
         self,
         caller: RequestContext,
@@ -90,7 +96,7 @@ class ChunkSource:
         place: str | None,
         check: Callable[[], object],
     ) -> None:
-        self._reader, self._after, self._place, self._check = caller.mem._runtime.reader, after, place, check
+        self._reader, self._after, self._place, self._check = caller.runtime.reader, after, place, check
         self._stream = subscriptions.reply_stream(self._reader, conversation, reply)
 
     def poll(self) -> Poll:
@@ -118,7 +124,7 @@ class ChunkSource:
 
 
 def stream(caller: RequestContext, source: Source) -> Stream:
-    """Call it on a thread. The first page is read here, so that a bad request still gets its own status."""
+    """The response for a feed. Call this on a thread: it reads the first page, so a bad request gets its status."""
     if caller.tenant.feeds[caller.digest] >= (most := caller.tenant.settings.most_feeds_per_token):
         raise _too_many(most)
     headers = {"x-accel-buffering": "no"}
@@ -139,7 +145,7 @@ async def _follow(caller: RequestContext, source: Source, first: list[Poll]) -> 
             caller.renew()  # It may have been written after a revocation.
         return found
 
-    # The porch counts it off again. Litestar does not close this generator when a reader is dropped.
+    # RequestMiddleware counts it off again. Litestar does not close this generator when a reader is dropped.
     tenant.feeds[caller.digest] += 1
     caller.has_feed = True
     try:

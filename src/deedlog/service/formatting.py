@@ -28,9 +28,6 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-# --- An event as one line for people.
-
-
 def subject(event: Event) -> str:
     """The name of what it is about, if it has one."""
     if isinstance(body := event.body, bodies.ReplyBody | log_events.HoldBody):

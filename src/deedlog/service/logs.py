@@ -1,4 +1,6 @@
-"""One JSON object a line, on standard error. It has routes, tokens' ids and kinds of error, but no content."""
+"""The server's log: one JSON object a line, on standard error. It names routes, tokens' ids and kinds of error,
+and never content.
+"""
 
 import asyncio
 import logging
@@ -35,13 +37,15 @@ def _write() -> None:
 
 
 def failure(event: str, error: BaseException, **fields: object) -> None:
-    """Where it was raised, but not its words, which may quote a request."""
+    """Log where an error was raised, but not its message, which may quote a request."""
     frames = traceback.extract_tb(error.__traceback__)[-8:]
     where = [f"{Path(frame.filename).parent.name}/{Path(frame.filename).name}:{frame.lineno}" for frame in frames]
     line(event, "error", error=type(error).__name__, where=where, **fields)
 
 
 class _JsonHandler(logging.Handler):
+    """Writes libraries' log records as lines of the server's log."""
+
     def emit(self, record: logging.LogRecord) -> None:
         # Only the template, since a library's arguments may be anything.
         words = str(record.msg).strip().partition("\n")[0] if record.name != "asyncio" else "event loop"

@@ -1,4 +1,4 @@
-"""X"""
+"""One tenant's metrics in Prometheus's text format, its backup's state included. docs/alerts.yml has rules."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -17,11 +17,12 @@ from deedlog.projections.run_state import EXECUTION_VIEW
 from deedlog.recovery import backup_format
 from deedlog.service.tenants import Tenant
 
-# --- What the manifest of a backup says of a tenant. A backup has a manifest only once it has been verified.
-
 
 class BackupState(Struct, frozen=True):
-    """`behind` counts the events that it lacks."""
+    """What a backup's manifest says of a tenant. `behind` counts the events that the backup lacks.
+
+    A backup has a manifest only once it has been verified.
+    """
 
     time: datetime | None = None
     head: int = 0
@@ -33,7 +34,7 @@ def backup_state(tenant: Tenant) -> BackupState | None:
     """None if the server has not been told where the backups are."""
     if (folder := tenant.settings.backups) is None:
         return None
-    reader = tenant.mem._runtime.reader
+    reader = tenant.runtime.reader
     try:
         contents = backup_format.read_manifest(folder).tenants.get(tenant.name)
     except DeedlogError as error:
@@ -46,10 +47,9 @@ def backup_state(tenant: Tenant) -> BackupState | None:
     return BackupState(newest.time, newest.head, reader.head().seq - newest.head)
 
 
-# --- One tenant's figures in Prometheus's text format. docs/alerts.yml has rules for them.
-
-
 class _TenantCollector(Collector):
+    """Reads one tenant's metrics when Prometheus asks for them."""
+
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
 
@@ -69,7 +69,7 @@ class _TenantCollector(Collector):
         yield self._family("open_feeds", "Streams of server-sent events.", sum(dict(tenant.feeds).values()))
 
     def _of_store(self) -> Iterator[Metric]:
-        mem, runtime = self._tenant.mem, self._tenant.mem._runtime
+        mem, runtime = self._tenant.mem, self._tenant.runtime
         head, now = runtime.reader.head(), runtime.reader.now()
         try:
             lag = runtime.stored_views.lag(runtime.projections)
@@ -92,7 +92,7 @@ class _TenantCollector(Collector):
         yield self._family("guards_fired_total", "How often a guard has fired.", fired, "guard")
 
     def _of_relays(self) -> Iterator[Metric]:
-        relays = health.relay_statuses(self._tenant.mem._runtime)
+        relays = health.relay_statuses(self._tenant.runtime)
         lag, delay = {each.topic: each.lag for each in relays}, {each.topic: each.delay_seconds for each in relays}
         yield self._family("relay_lag_events", "Events that are not known to be on the topic.", lag, "topic")
         yield self._family("relay_delay_seconds", "How long the oldest of them has waited.", delay, "topic")

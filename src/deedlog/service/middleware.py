@@ -1,4 +1,9 @@
-"""X"""
+"""What every request passes before it reaches its handler.
+
+`RequestMiddleware` is outermost: it keeps names whole for the router, limits the body, sets the safety headers, and
+counts and logs. `AuthMiddleware` then checks the token, its role and its rate, and a form's origin, before the body
+is read.
+"""
 
 import asyncio
 import hmac
@@ -18,8 +23,6 @@ from deedlog.service.routes import OWNED, AccessRule, Request, refuse_repeated_f
 from deedlog.service.settings import Settings
 from deedlog.service.tenants import Tenants
 
-# --- The outermost layer: it keeps names whole for the router, sets the safety headers, and counts and logs.
-
 _POLICY = (
     b"default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
     b"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -33,16 +36,22 @@ _HEADERS = (
 _PROBES = ("/healthz", "/readyz")
 _MOST_ANONYMOUS_BODY_BYTES = 4096
 _MOST_FORM_BYTES = MIB
+_MOST_BUCKETS = 100_000
+COOKIE = "deedlog"
+# Each unknown token costs a read of the store, so those from one address are limited.
+_UNKNOWN_TOKENS_PER_SECOND = 50
 
 
 class RequestMiddleware:
+    """The outermost layer of the application, which sees every request and response."""
+
     def __init__(self, app: Any, settings: Settings) -> None:
         self._app, self._settings = app, settings
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] != "http":
             return
-        # Still encoded, so that a name may hold a slash. The gate decodes each part.
+        # Still encoded, so that a name may hold a slash. AuthMiddleware decodes each part.
         scope["path"] = path = scope["raw_path"].decode("latin-1")
         if not path.isascii():
             scope["path"] = "".join(each if each.isascii() else f"%{ord(each):02X}" for each in path)
@@ -110,13 +119,8 @@ def _count_and_log(scope: Any, state: dict[str, Any], status: int, seconds: floa
         logs.line_soon("request", fields | {"tenant": name, "token": token})
 
 
-# --- Token buckets. Only the event loop uses them.
-
-_MOST_BUCKETS = 100_000
-
-
 class RateLimiter:
-    """Each holds two seconds' worth."""
+    """A token bucket for each name, which holds two seconds' worth of requests. Only the event loop uses it."""
 
     def __init__(self, per_second: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._rate, self._size, self._clock = per_second, max(2 * per_second, 1), clock
@@ -127,7 +131,7 @@ class RateLimiter:
         level, then = self._levels.get(name) or (self._size, now)
         if (level := min(level + (now - then) * self._rate, self._size)) < 1:
             raise RateLimited(
-                f"That is more than {self._rate:g} requests a second. Nothing was done; slow down.",
+                f"The caller has sent more than {self._rate:g} requests a second. Nothing was done; slow down.",
                 retry_after=timedelta(seconds=(1 - level) / self._rate),
             )
         if len(self._levels) >= _MOST_BUCKETS:
@@ -135,14 +139,9 @@ class RateLimiter:
         self._levels[name] = (level - 1, now)
 
 
-# --- What every request passes before its body is read: its token, its role, its rate, and for a form its origin.
-
-COOKIE = "deedlog"
-# Each costs a look at the store, and comes from someone who is not known yet.
-_UNKNOWN_TOKENS_PER_SECOND = 50
-
-
 class AuthMiddleware:
+    """Admits a request or refuses it, by its route's `AccessRule`. It sets `request.caller`."""
+
     def __init__(self, tenants: Tenants) -> None:
         self._tenants = tenants
         self._by_token = RateLimiter(tenants.settings.requests_per_second)
@@ -154,15 +153,17 @@ class AuthMiddleware:
             return
         # A cookie counts only on pages, so no other site can make a browser call the API.
         secret = request.cookies.get(COOKIE, "") if rule.is_page else _bearer(request)
-        request.caller = caller = await self.identify(request, secret, may_be_stale=rule.renews)
+        request.caller = caller = await self.identify(request, secret, may_be_stale=rule.rechecks_token)
         request.scope["state"]["secret"] = secret
         if caller.token.role not in rule.roles:
             raise Forbidden(
-                f"That takes the role {' or '.join(rule.roles)}, and this token's is {caller.token.role}. "
+                f"This call takes the role {' or '.join(rule.roles)}, and this token's is {caller.token.role}. "
                 "Nothing was done."
             )
         if rule.tenant_wide and caller.user is not None:
-            raise Forbidden("That concerns the whole tenant, and this token is bound to one user. Nothing was done.")
+            raise Forbidden(
+                "This call concerns the whole tenant, and this token is bound to one user. Nothing was done."
+            )
         if rule.is_page and request.method == "POST":
             await read_form(request)
             if not hmac.compare_digest(request.fields.get("csrf", "").encode(), csrf_token(secret).encode()):
@@ -221,7 +222,7 @@ class AuthMiddleware:
         except DeedlogError as error:
             if is_known:
                 raise
-            logs.failure("tenant unavailable", error)  # Its words name the store, which is no stranger's business.
+            logs.failure("tenant unavailable", error)  # Its message names the store, so the caller gets another.
             raise StoreUnavailable("The store cannot be read now. Nothing was written; try again.") from None
         return RequestContext(tenant, token_cache, digest)
 
@@ -231,7 +232,7 @@ def csrf_token(secret: str) -> str:
 
 
 def is_cross_origin(request: Request) -> bool:
-    """Another port of this host is elsewhere too, although it shares our cookies."""
+    """Another port of this host is another origin too, although it shares our cookies."""
     if site := request.header(b"sec-fetch-site"):
         return site not in ("same-origin", "none")
     try:
@@ -247,7 +248,7 @@ async def read_form(request: Request) -> None:
         text = (await request.body()).decode()
         fields = parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=20)
     except ValueError:
-        raise InvalidInput("That is not one of this console's forms. Nothing was done.") from None
+        raise InvalidInput("The body is not one of this console's forms. Nothing was done.") from None
     request.fields = refuse_repeated_fields(fields)
 
 

@@ -31,7 +31,7 @@ class ServiceError(DeedlogError):
 
 
 class Problem(Struct, frozen=True, kw_only=True):
-    """`title` is the name of the error in Python, and `details` holds its fields. `retry_after` is in seconds."""
+    """An error. `title` is its name in Python, and `details` holds its fields. `retry_after` is in seconds."""
 
     type: str
     title: str

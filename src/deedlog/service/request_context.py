@@ -1,6 +1,6 @@
-"""One request's token, and the only way from it to data.
+"""The caller of one request: its token, and the only way from a token to data.
 
-A token that is bound to a user gets the same answer for what is another's as for what is not there.
+A token that is bound to a user gets the same response for another user's data as for data that is not there.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from deedlog.events import codec
 from deedlog.events.bodies import owner_of
 from deedlog.events.codec import Event
 from deedlog.events.errors import InvalidInput, NotFound, WrongUser
-from deedlog.memory.handles import Conversation, Run
+from deedlog.memory.handles import Conversation, Run, conversation_writer_of
 from deedlog.memory.memory import Memory
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.replay import streams
@@ -41,18 +41,23 @@ def active_token(tenant: Tenant, token_cache: TokenCache, digest: str) -> Token:
 
 
 class RequestContext:
+    """Who sent a request. Handlers get conversations, runs, effects and events through it, with access checked."""
+
     def __init__(self, tenant: Tenant, token_cache: TokenCache, digest: str) -> None:
         self.tenant, self.mem, self.token_cache, self.digest = tenant, tenant.mem, token_cache, digest
+        self.runtime = tenant.runtime
         self.token = active_token(tenant, token_cache, digest)
         self.user = self.token.user
-        self.named_user: str | None = None  # Whose the request takes its conversation or run to be.
+        self.named_user: str | None = None  # From `?user=`: whose the conversation or run is said to be.
         self.has_feed = False
 
     def renew(self) -> None:
+        """Read the tokens again, and raise if the caller's is no longer active."""
         self.token_cache = self.tenant.token_store.read()
         active_token(self.tenant, self.token_cache, self.digest)
 
     def as_user(self, named_user: str | None) -> str | None:
+        """The user to act as: the token's own, or else the one that the request names."""
         if named_user is None:
             named_user = self.named_user
         elif self.named_user not in (None, named_user):
@@ -62,6 +67,7 @@ class RequestContext:
         return self.user or named_user
 
     def sees(self, user: str | None) -> bool:
+        """Whether the caller may see this user's data."""
         return self.user is None or self.user == user
 
     @contextmanager
@@ -73,23 +79,23 @@ class RequestContext:
                 yield past
 
     def conversation(self, name: str, need: Need, mem: Memory | None = None, user: str | None = None) -> Conversation:
-        """Who may use it is judged by the present, also where `mem` is of the past."""
-        user, first = self.as_user(user), self.mem.conversation(name)._chat_writer.lineage.first_own_event()
+        """A handle, if the caller has the access needed. Access is judged by the present, also if `mem` is past."""
+        user, first = self.as_user(user), self.runtime.conversation(name).lineage.first_own_event()
         if first is None and need != "begin":
             raise _not_there("conversation", name)
         owner, guest = owner_of(first.body) if first else None, None
         if first is not None and not self.sees(owner):
-            access = streams.guests(self.mem._runtime.reader, name).get(self.user or "")
+            access = streams.guests(self.runtime.reader, name).get(self.user or "")
             if access is None:
                 raise _not_there("conversation", name)
             if need == "own" or (need != "read" and access != "write"):
                 who = "its owner" if need == "own" else "its owner and those who may write"
-                raise Forbidden(f"The conversation {name!r} is shared with you, but that is for {who}.")
+                raise Forbidden(f"The conversation {name!r} is shared with you, but this call is for {who}.")
             user, guest = owner, self.user  # What a guest writes is the owner's too.
         if user is not None and owner not in (None, user):
             raise WrongUser(f"The conversation {name!r} belongs to another user. Nothing was read or written.")
         chat = (mem or self.mem).conversation(name, user=user)
-        chat._chat_writer.author = guest
+        conversation_writer_of(chat).author = guest
         return chat
 
     def run(self, name: str, mem: Memory | None = None) -> Run:
@@ -103,7 +109,7 @@ class RequestContext:
         if self.user is not None:
             if self.mem.run(name).state() is not None:
                 self.run(name)
-            if conversation is not None and self.mem.conversation(conversation)._chat_writer.lineage.first_own_event():
+            if conversation is not None and self.runtime.conversation(conversation).lineage.first_own_event():
                 self.conversation(conversation, "own")
         return self.mem.run(name, conversation=conversation, user=user)
 
@@ -118,22 +124,22 @@ class RequestContext:
     def own_effect(self, state: EffectState) -> EffectState:
         if not self.sees(state.user):
             raise _not_there("effect", state.key)
-        return access.visible_part(self.mem._runtime.reader, state, self.user)
+        return access.visible_part(self.runtime.reader, state, self.user)
 
     def approval(self, name: str, mem: Memory | None = None) -> Approval:
         approval = (mem or self.mem).approval(name)
-        if not access.is_event_of_user(self.mem._runtime.reader, approval.seq, self.user):
+        if not access.is_event_of_user(self.runtime.reader, approval.seq, self.user):
             raise _not_there("approval", name)
         return approval
 
     def event(self, seq: int) -> Event:
-        event = codec.decode(entry) if (entry := self.mem._runtime.reader.entry(seq)) else None
+        event = codec.decode(entry) if (entry := self.runtime.reader.entry(seq)) else None
         if event is None or not (self.sees(event.body.user) or self._is_shared(event)):
             raise _not_there("event", seq)
         return event
 
     def _is_shared(self, event: Event) -> bool:
-        name, reader = getattr(event.body, "conversation", None), self.mem._runtime.reader
+        name, reader = getattr(event.body, "conversation", None), self.runtime.reader
         is_said = name is not None and event.stream == reader.stream_id("conversation", name)
         return is_said and self.user in streams.guests(reader, str(name))
 

@@ -13,41 +13,64 @@ Object = dict[str, Any]
 
 
 def seconds(span: timedelta) -> float:
-    """The longest stands for "for ever"."""
+    """A span as the API takes it. The largest value stands for "for ever"."""
     return min(span.total_seconds(), 10**9)
 
 
 class RequestBody(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    pass
+    """The base of every request's body."""
+
+
+class MessageDetails(RequestBody, frozen=True, kw_only=True):
+    """What is kept beside one message. With `is_note`, the object is stored as a note, which no model is shown."""
+
+    time: Time | None = None
+    metadata: Object | None = None
+    pin: Literal["start", "end"] | None = None
+    is_note: bool = False
 
 
 class Append(RequestBody, frozen=True, kw_only=True):
-    """`user` is whose conversation it is, for a token that is bound to none. `time` is when they were said."""
+    """`user` is whose conversation it is, for a token that is bound to none. `time` is when they were said.
+
+    `details`, if given, has one entry for each message.
+    """
 
     messages: Annotated[list[Object], Meta(min_length=1)]
     user: Name | None = None
     time: Time | None = None
     expected_version: Count | None = None
+    details: list[MessageDetails] | None = None
 
 
 class Describe(RequestBody, frozen=True, kw_only=True):
+    """The metadata that replaces a conversation's earlier metadata."""
+
     metadata: Object
 
 
 class Fork(RequestBody, frozen=True, kw_only=True):
+    """The new conversation's id, and the last event that it shares."""
+
     id: Name
     at: Count | None = None
 
 
 class Share(RequestBody, frozen=True, kw_only=True):
+    """What a guest may do."""
+
     access: Literal["read", "write"]
 
 
 class BuildContext(RequestBody, frozen=True, kw_only=True):
+    """The most estimated tokens that a context may have."""
+
     budget: Count
 
 
 class Pin(RequestBody, frozen=True, kw_only=True):
+    """Where a pinned message stands in a context."""
+
     place: Literal["start", "end"] = "start"
 
 
@@ -61,12 +84,16 @@ class Summarize(RequestBody, frozen=True, kw_only=True):
 
 
 class StartReply(RequestBody, frozen=True, kw_only=True):
+    """A reply counts as abandoned after `abandon_after` seconds without text."""
+
     role: Name | None = None
     user: Name | None = None
     abandon_after: Seconds = 120
 
 
 class AddText(RequestBody, frozen=True, kw_only=True):
+    """More text of a reply, at the position that the last response gave."""
+
     position: str
     text: str
 
@@ -80,14 +107,20 @@ class FinishReply(RequestBody, frozen=True, kw_only=True):
 
 
 class Remark(RequestBody, frozen=True, kw_only=True):
+    """A reason, which may be left out."""
+
     reason: str | None = None
 
 
 class Justify(RequestBody, frozen=True, kw_only=True):
+    """A reason, which is required."""
+
     reason: Annotated[str, Meta(min_length=1)]
 
 
 class Remember(RequestBody, frozen=True, kw_only=True):
+    """A fact to record."""
+
     text: Annotated[str, Meta(min_length=1)]
     user: Name | None = None
     topic: Name | None = None
@@ -101,6 +134,8 @@ class Remember(RequestBody, frozen=True, kw_only=True):
 
 
 class Search(RequestBody, frozen=True, kw_only=True):
+    """A query for recall."""
+
     query: str
     user: Name | None = None
     conversation: Name | None = None
@@ -131,6 +166,8 @@ class InRun(RequestBody, frozen=True, kw_only=True):
 
 
 class TakeLease(InRun, frozen=True, kw_only=True):
+    """Who takes a run's lease, and for how many seconds."""
+
     owner: Name
     duration: Seconds = 60
 
@@ -145,10 +182,20 @@ class Step(InRun, frozen=True, kw_only=True):
 
 
 class Checkpoint(InRun, frozen=True, kw_only=True):
+    """A state to resume from."""
+
     state: Any
 
 
+class Resume(InRun, frozen=True, kw_only=True):
+    """`at` is the sequence number of a checkpoint. Without it, the newest one is taken."""
+
+    at: Count | None = None
+
+
 class End(InRun, frozen=True, kw_only=True):
+    """How a run ended."""
+
     status: Literal["completed", "failed", "cancelled"]
     result: Any = None
     reason: str | None = None
@@ -164,6 +211,8 @@ class ProviderTerms(RequestBody, frozen=True, kw_only=True):
 
 
 class FoundReceipt(RequestBody, frozen=True, kw_only=True):
+    """A provider's record that an effect happened."""
+
     id: Name
     arguments: Object | None = None
     result: Any = None
@@ -205,10 +254,50 @@ class Outcome(RequestBody, frozen=True, kw_only=True):
 
 
 class Settle(Justify, frozen=True, kw_only=True):
+    """How an unknown outcome really ended."""
+
     performed: bool
     result: Any = None
     attempt: Count | None = None
 
 
 class Reconcile(RequestBody, frozen=True, kw_only=True):
+    """The options of a reconciliation."""
+
     repair: bool = False
+    since: Time | None = None
+    archives: bool = False
+
+
+class Explain(RequestBody, frozen=True, kw_only=True):
+    """Give `about`, which is a message's sequence number or some of its words, or else an effect's `key`."""
+
+    about: Count | str | None = None
+    conversation: Name | None = None
+    context: Count | None = None
+    key: Name | None = None
+
+
+class FinishErasures(RequestBody, frozen=True, kw_only=True):
+    """With `give_up`, a copy that cannot be cleared is named as beyond reach."""
+
+    give_up: bool = False
+
+
+class Unarchive(RequestBody, frozen=True, kw_only=True):
+    """Without a `conversation`, all purged bodies come back."""
+
+    conversation: Name | None = None
+
+
+class Rebuild(RequestBody, frozen=True, kw_only=True):
+    """Without `restart`, a rebuild goes on from where an earlier one was cut off."""
+
+    views: tuple[Name, ...] = ()
+    restart: bool = False
+
+
+class Index(RequestBody, frozen=True, kw_only=True):
+    """With `rebuild`, the search index is made anew."""
+
+    rebuild: bool = False

@@ -1,4 +1,4 @@
-"""The answers that are not simply what the same call returns in Python."""
+"""The bodies of responses that are not simply what the same call returns in Python."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -15,7 +15,22 @@ from deedlog.service.problems import Problem
 
 
 class Done(Struct, frozen=True):
+    """The response to a write that has nothing to return."""
+
     ok: bool = True
+
+
+class Value(Struct, frozen=True):
+    """What the same call returns in Python, where that need not be an object."""
+
+    value: Any
+
+
+class ViewRow(Struct, frozen=True):
+    """One row of a view, if it `exists`."""
+
+    exists: bool
+    value: Any = None
 
 
 class Identity(Struct, frozen=True, kw_only=True):
@@ -30,13 +45,15 @@ class Identity(Struct, frozen=True, kw_only=True):
 
 
 class Position(Struct, frozen=True):
+    """The head of the log."""
+
     seq: int
     epoch: int
     link: str
 
 
 class LoggedEvent(Struct, frozen=True, kw_only=True):
-    """`body` is null once it has been erased."""
+    """An event, with its body as JSON. `body` is null once it has been erased."""
 
     seq: int
     epoch: int
@@ -64,17 +81,23 @@ def logged(event: Event) -> LoggedEvent:
 
 
 class ConversationDetail(Struct, frozen=True, kw_only=True):
+    """A conversation's state, version and metadata."""
+
     state: ConversationState
     version: int
     metadata: dict[str, Any]
 
 
 class Guest(Struct, frozen=True):
+    """A user that a conversation is shared with."""
+
     user: str
     access: str
 
 
 class RunDetail(Struct, frozen=True, kw_only=True):
+    """A run's state, effects, steps' results, newest checkpoint and result."""
+
     state: RunState
     effects: list[EffectState]
     steps: dict[str, Any]
@@ -83,6 +106,8 @@ class RunDetail(Struct, frozen=True, kw_only=True):
 
 
 class Leased(Struct, frozen=True):
+    """The value to send as `lease` with later writes."""
+
     lease: str
 
 
@@ -94,6 +119,8 @@ class StepResult(Struct, frozen=True):
 
 
 class Saved(Struct, frozen=True):
+    """The sequence number of a checkpoint."""
+
     seq: int
 
 

@@ -1,15 +1,16 @@
-"""Declaring a route along with who may use it, and reading and writing JSON exactly as the log does."""
+"""Declares routes, each with who may use it, and reads and writes JSON exactly as the log does."""
 
 import inspect
 import json
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 from urllib.parse import unquote
 
 import litestar
 from litestar.handlers import HTTPRouteHandler
 from litestar.params import FromPath, FromQuery, PathParameter, QueryParameter
+from litestar.response import Stream
 from msgspec import Struct
 
 from deedlog.events import values
@@ -17,17 +18,16 @@ from deedlog.events.errors import InvalidInput, LimitExceeded
 from deedlog.events.limits import MAX_DEPTH, MAX_PAGE_ITEMS
 from deedlog.replay.paging import Paging
 from deedlog.service import requests
+from deedlog.service.operations import Operation
 from deedlog.service.request_context import RequestContext
 from deedlog.service.tenants import Tenants
-from deedlog.service.tokens import ROLES
 
-EVERYONE, AGENTS, APPROVERS = ROLES, ("agent", "admin"), ("approver", "admin")
-AUDITORS, OVERSEERS, ADMINS = ("auditor", "admin"), ("approver", "auditor", "admin"), ("admin",)
 OWNED = {"conversation", "run"}  # A route with one of these in its path takes `?user=`.
 
 Name = FromPath[str]
 Seq = Annotated[int, PathParameter(ge=0, le=2**53)]
 Count = Annotated[int, QueryParameter(ge=0, le=2**53)]
+OptionalCount = Annotated[int | None, QueryParameter(ge=0, le=2**53)]
 At = Annotated[int | None, QueryParameter(ge=0, le=2**53, description="As it was at this sequence number.")]
 Limit = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE_ITEMS // 10)]
 Moment = FromQuery[datetime | None]
@@ -38,21 +38,22 @@ _decoders: dict[object, Callable[[bytes], Any]] = {}
 
 
 class AccessRule(Struct, frozen=True, kw_only=True):
-    """A route that is `tenant_wide` is closed to tokens that are bound to a user.
+    """Who may use a route. For `tenant_wide` and `rechecks_token`, see `Operation`.
 
-    One that `renews` its token, in the step that writes, may be let in on what was last read of the tokens.
-    `fields` are those that a page's form may send, beside its seal.
+    `fields` are those that a page's form may send, beside its CSRF token.
     """
 
     roles: tuple[str, ...]
     tenant_wide: bool = False
     is_page: bool = False
-    renews: bool = False
+    rechecks_token: bool = False
     is_write: bool = False
     fields: tuple[str, ...] = ()
 
 
 class Request(litestar.Request[Any, Any, Any]):
+    """Litestar's request, with its caller, its Idempotency-Key and strict JSON."""
+
     caller: RequestContext
     fields: dict[str, str]  # Of a form.
 
@@ -91,6 +92,8 @@ class Request(litestar.Request[Any, Any, Any]):
 
 
 class Json(litestar.Response[Any]):
+    """A response that is encoded as the log encodes values."""
+
     def render(self, content: Any, media_type: str, enc_hook: Any = None) -> bytes:
         return content if isinstance(content, bytes) else values.encode(content)
 
@@ -116,14 +119,24 @@ def route(method: Any, path: str, rule: AccessRule | None, **options: Any) -> Ca
     return declare
 
 
-def reads(
-    path: str, roles: tuple[str, ...] = EVERYONE, *, method: str = "GET", tenant_wide: bool = False, **options: Any
-) -> Callable[[Any], HTTPRouteHandler]:
-    return route(method, f"/v1{path}", AccessRule(roles=roles, tenant_wide=tenant_wide), **options)
+def handles(operation: Operation[Any]) -> Callable[[Any], HTTPRouteHandler]:
+    """Makes the function the route of an operation. It fails on import if the two disagree on types or on `at`."""
+    rule = AccessRule(
+        roles=operation.roles,
+        tenant_wide=operation.tenant_wide,
+        rechecks_token=operation.rechecks_token,
+        is_write=operation.is_write,
+    )
+    options = {"media_type": "text/event-stream"} if operation.is_feed else {}
 
+    def declare(function: Any) -> HTTPRouteHandler:
+        types = get_type_hints(function)
+        expected = operation.body, Stream if operation.is_feed else operation.result, operation.takes_offset
+        if (types.get("data"), types["return"], "at" in types) != expected:
+            raise TypeError(f"The handler {function.__name__} does not match its operation's body, result or `at`.")
+        return route(operation.method, f"/v1{operation.path}", rule, **options)(function)
 
-def writes(method: str, path: str, roles: tuple[str, ...], **rule: Any) -> Callable[[Any], HTTPRouteHandler]:
-    return route(method, f"/v1{path}", AccessRule(roles=roles, is_write=True, **rule))
+    return declare
 
 
 def paging(limit: int, after: str | None, before: str | None, from_end: bool) -> Paging:

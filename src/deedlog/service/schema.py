@@ -1,4 +1,4 @@
-"""The OpenAPI document. Litestar derives it from the handlers; this adds what the gate and the errors contribute."""
+"""The OpenAPI document. Litestar derives it from the handlers; this adds the roles, headers and errors."""
 
 import re
 from functools import cache

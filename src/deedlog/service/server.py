@@ -1,4 +1,4 @@
-"""Runs the app on a socket, and stops it cleanly: requests under way are answered, and feeds are ended."""
+"""Runs the application on a socket, and stops it cleanly: requests under way are answered, and feeds are ended."""
 
 import asyncio
 import errno
@@ -28,7 +28,7 @@ _FIRST_TOKEN_LIFETIME = timedelta(days=1)
 
 
 class Server(uvicorn.Server):
-    """`address` is where it listens. `first_token` is set if nobody could have signed in without a new one."""
+    """Uvicorn's server, listening at `address`. `first_token` is set if nobody could sign in without a new one."""
 
     def __init__(self, settings: Settings, host: str, port: int, operator: str) -> None:
         self._socket = _listen(host, port)
@@ -101,7 +101,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _first_token(home: Tenant, operator: str) -> str | None:
-    runtime, token_cache = home.mem._runtime, home.token_store.read()
+    runtime, token_cache = home.runtime, home.token_store.read()
     if any(token_cache.status(token, runtime.reader.now()) == "active" for token in token_cache.tokens.values()):
         return None
     # It is printed, and so may end up in a journal. That is why it does not last.

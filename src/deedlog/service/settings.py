@@ -1,3 +1,5 @@
+"""The server's settings."""
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -12,7 +14,10 @@ from deedlog.reconciler.mirror import Mirror
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """`mirrors` are kept for `home` alone, since a mirror cannot tell one tenant's records from another's."""
+    """What `deedlog serve` was told. `home` is the tenant that it was started for.
+
+    `mirrors` are kept for `home` alone, since a mirror cannot tell one tenant's records from another's.
+    """
 
     store: str
     home: str = DEFAULT_TENANT

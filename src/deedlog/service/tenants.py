@@ -1,4 +1,8 @@
-"""X"""
+"""The tenants that the server has open, and the periodic tasks that look after them.
+
+Each open tenant has connections to the store, so idle ones are closed. The tasks also keep the views current, and
+reconcile on schedule.
+"""
 
 import threading
 import time
@@ -12,6 +16,7 @@ from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events.errors import StoreUnavailable
 from deedlog.memory import memory
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.recall.recall_service import IndexStatus
 from deedlog.reconciler.findings import Report
 from deedlog.replay.reader import Progress
@@ -21,16 +26,19 @@ from deedlog.service.background import BackgroundJob, JobResult, LogWatcher
 from deedlog.service.settings import Settings
 from deedlog.service.tokens import TokenStore
 
-# --- The tenants that the server has open. Each holds connections, so those that rest are closed.
-
 _WAIT_FOR_JOBS_S = 5.0
+_MAINTAIN_EVERY_S = 10.0
+_IDLE_S = 900.0
 
 
 class Tenant:
+    """One open tenant: its memory, tokens, background jobs and request counts."""
+
     def __init__(
         self, mem: Memory, settings: Settings, closing: threading.Event, report: JobResult[Report] | None
     ) -> None:
-        reader = mem._runtime.reader
+        self.runtime = runtime_of(mem)
+        reader = self.runtime.reader
         self.mem, self.settings, self.name, self.closing = mem, settings, mem.tenant, closing
         self.token_store = TokenStore(reader)
         self.watcher = LogWatcher(reader.log, closing)
@@ -50,13 +58,13 @@ class Tenant:
         self.active_requests = 0
         self.used_at = time.monotonic()
 
-    def reconcile(self, progress: Progress, *, repair: bool = False) -> Report:
+    def reconcile(self, progress: Progress | None, **options: Any) -> Report:
         mirrors = self.settings.mirrors if self.name == self.settings.home else ()
-        return self.mem.reconcile(*self.settings.providers, *mirrors, repair=repair, progress=progress)
+        return self.mem.reconcile(*self.settings.providers, *mirrors, progress=progress, **options)
 
     def fold(self) -> None:
-        """So that no page has to wait for a long backlog."""
-        views = self.mem._runtime.views
+        """Bring the views up to date in the background, so that no page has to wait for a long backlog."""
+        views = self.runtime.views
         self.views_job.start(partial(views.catch_up, views.projections), 0)
 
     @property
@@ -70,6 +78,8 @@ class Tenant:
 
 
 class Tenants:
+    """The open tenants by name. It opens them on demand, and closes the least recently used."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.closing = threading.Event()
@@ -135,12 +145,6 @@ class Tenants:
                 self.open.popitem()[1].close()
 
 
-# --- The server's own rounds: it keeps the views current, reconciles on schedule, and closes tenants that rest.
-
-_MAINTAIN_EVERY_S = 10.0
-_IDLE_S = 900.0
-
-
 def start_periodic_tasks(tenants: Tenants) -> None:
     _every(_MAINTAIN_EVERY_S, tenants, _maintain)
     if (every := tenants.settings.reconcile_every) is not None:
@@ -156,7 +160,7 @@ def _every(seconds: float, tenants: Tenants, work: Callable[[Tenants], None]) ->
                 logs.failure("round failed", error)
             tenants.closing.wait(min(seconds, threading.TIMEOUT_MAX))
 
-    threading.Thread(target=loop, name="deedlog-rounds", daemon=True).start()
+    threading.Thread(target=loop, name="deedlog-periodic", daemon=True).start()
 
 
 def _maintain(tenants: Tenants) -> None:
@@ -181,7 +185,7 @@ def _reconcile(tenants: Tenants) -> None:
 
 @contextmanager
 def _logging_failures(name: str) -> Iterator[None]:
-    """One tenant's trouble does not end the round for the others."""
+    """One tenant's failure does not end a periodic task for the others."""
     try:
         yield
     except Exception as error:

@@ -17,14 +17,14 @@ from deedlog.events.limits import TENANT_PATTERN, check_name, check_optional_nam
 from deedlog.events.log_events import WHOLE_LOG, TokenIssued, TokenReinstated, TokenRevoked
 from deedlog.replay import streams as replay_streams
 from deedlog.replay.reader import Reader
-from deedlog.storage.writer import Writer, retrying
+from deedlog.storage.writer import Transaction, Writer
 
 ROLES = ("agent", "approver", "auditor", "admin")
 _SHAPE = re.compile(rf"dltk_[0-9a-f]{{64}}_({TENANT_PATTERN})")
 
 
 class Token(Struct, frozen=True, kw_only=True):
-    """`name` is who holds it, as their decisions are recorded. `epoch` is when it was last vouched for."""
+    """One token, without its secret. Decisions are recorded under `name`. It was issued or reinstated in `epoch`."""
 
     id: str
     name: str
@@ -37,12 +37,12 @@ class Token(Struct, frozen=True, kw_only=True):
 
 
 class TokenCache(Struct, frozen=True):
-    """A tenant's tokens by digest, as they were at one look."""
+    """A tenant's tokens by digest, as they were last read."""
 
     tokens: dict[str, Token] = {}
     epoch: int = 0
     links: list[object] = []
-    # An append that expects these versions commits only while the ring holds.
+    # An append that expects these versions commits only while these tokens are current.
     versions: dict[bytes, int] = {}
 
     def status(self, token: Token, now: datetime) -> str:
@@ -63,6 +63,8 @@ def digest_of(secret: str) -> str:
 
 
 class TokenStore:
+    """Reads, issues, revokes and reinstates one tenant's tokens, which are events in its log."""
+
     def __init__(self, reader: Reader) -> None:
         self.last_read = TokenCache()
         self._reader = reader
@@ -70,7 +72,7 @@ class TokenStore:
         self._recoveries = reader.stream_id("recovery", WHOLE_LOG)
 
     def read(self) -> TokenCache:
-        """Up to date. It is folded anew only after a token has changed, a restore or an erasure."""
+        """The current tokens. They are read anew only after a token has changed, a restore or an erasure."""
         reader, known = self._reader, self.last_read
         # Every epoch but the first begins in the stream of recoveries.
         streams = (self._stream, self._recoveries, reader.erased_stream)
@@ -131,20 +133,17 @@ class TokenStore:
         statuses: tuple[str, ...],
         by: str,
     ) -> list[Token]:
-        def once() -> list[Token]:
+        def decide(transaction: Transaction) -> list[Token]:
             cache, now, person = self.read(), self._reader.now(), check_name(by, "person's name")
             named = [each for each in cache.tokens.values() if which in (None, each.id, each.name)]
             if which is not None and not named:
                 raise NotFound("No token has that id or name. Nothing was written; see `deedlog token list`.")
             if chosen := [each for each in named if cache.status(each, now) in statuses]:
-                writer.append(
-                    [kind(token=each.id, user=each.user, by=person) for each in chosen], expected=cache.versions
-                )
-            else:
-                writer.confirm()
+                transaction.expect(cache.versions)
+                transaction.append([kind(token=each.id, user=each.user, by=person) for each in chosen])
             return chosen
 
-        return retrying(once)
+        return writer.transact(decide)
 
 
 def _fold(events: Iterable[Event]) -> dict[str, Token]:

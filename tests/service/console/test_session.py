@@ -11,7 +11,7 @@ def store(tmp_path):
     return tmp_path / "desk"
 
 
-def test_a_form_counts_only_with_its_seal_and_from_this_origin(served, mem, billing):
+def test_a_form_counts_only_with_its_csrf_token_and_from_this_origin(served, mem, billing):
     approval, pages = ask(mem.run("r"), billing.refund(approval=True)), served.browser(served.admin)
     csrf = re.search(r'name="csrf" value="(\w+)"', pages.get("/inbox").text)[1]
     others = re.search(r'name="csrf" value="(\w+)"', served.browser(served.token("approver")).get("/inbox").text)[1]

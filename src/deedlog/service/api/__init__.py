@@ -2,9 +2,19 @@
 
 from litestar.handlers import HTTPRouteHandler
 
-from deedlog.service.api import approvals, audit, contexts, conversations, effects, recall, replies, runs
+from deedlog.service.api import (
+    administration,
+    approvals,
+    audit,
+    contexts,
+    conversations,
+    effects,
+    recall,
+    replies,
+    runs,
+)
 
 HANDLERS = {
     module.__name__.rpartition(".")[2]: [each for each in vars(module).values() if isinstance(each, HTTPRouteHandler)]
-    for module in (conversations, contexts, replies, recall, runs, effects, approvals, audit)
+    for module in (conversations, contexts, replies, recall, runs, effects, approvals, audit, administration)
 }

@@ -1,12 +1,25 @@
-from litestar.params import JSONBody
+"""Handlers for people's decisions on effects."""
+
+from litestar.params import FromQuery, JSONBody
 
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.replay.paging import Page
-from deedlog.service import access, requests
-from deedlog.service.routes import APPROVERS, At, Flag, Limit, Name, Request, Text, paging, reads, writes
+from deedlog.service import access, operations, requests
+from deedlog.service.responses import Done
+from deedlog.service.routes import (
+    At,
+    Flag,
+    Limit,
+    Name,
+    OptionalCount,
+    Request,
+    Text,
+    handles,
+    paging,
+)
 
 
-@reads("/approvals")
+@handles(operations.LIST_APPROVALS)
 def list_approvals(
     request: Request,
     limit: Limit = 50,
@@ -15,40 +28,51 @@ def list_approvals(
     from_end: Flag = False,
     at: At = None,
 ) -> Page[Approval]:
-    """Those that wait for a decision, with their exact arguments."""
+    """The approvals that wait for a decision, with their exact arguments."""
     with request.caller.at(at) as mem:
         return access.page_waiting_approvals(mem, request.caller.user, **paging(limit, after, before, from_end))
 
 
-@reads("/approvals/{approval:str}")
+@handles(operations.LIST_APPROVAL_HISTORY)
+def list_approval_history(
+    request: Request, status: FromQuery[list[str] | None] = None, limit: OptionalCount = None, at: At = None
+) -> list[Approval]:
+    """Requests for approval, decided or not, oldest first."""
+    caller = request.caller
+    with caller.at(at) as mem:
+        found = mem.approvals(status, limit=limit if caller.user is None else None)
+    return [each for each in found if access.is_event_of_user(caller.runtime.reader, each.seq, caller.user)][:limit]
+
+
+@handles(operations.GET_APPROVAL)
 def get_approval(request: Request, approval: Name, at: At = None) -> Approval:
     """What was asked, and what was decided."""
     with request.caller.at(at) as mem:
         return request.caller.approval(approval, mem)
 
 
-@writes("POST", "/approvals/{approval:str}/approve", APPROVERS)
+@handles(operations.APPROVE)
 def approve(request: Request, approval: Name, data: JSONBody[requests.Remark]) -> Approval:
     """Allow one effect, with exactly the arguments shown. It is recorded under the token's name."""
     caller = request.caller
     return caller.mem.approve(caller.approval(approval).id, by=caller.token.name, reason=data.reason)
 
 
-@writes("POST", "/approvals/{approval:str}/deny", APPROVERS)
+@handles(operations.DENY)
 def deny(request: Request, approval: Name, data: JSONBody[requests.Remark]) -> Approval:
     """Refuse the effect with these arguments."""
     caller = request.caller
     return caller.mem.deny(caller.approval(approval).id, by=caller.token.name, reason=data.reason)
 
 
-@writes("POST", "/approvals/{approval:str}/revoke", APPROVERS)
+@handles(operations.REVOKE)
 def revoke(request: Request, approval: Name, data: JSONBody[requests.Remark]) -> Approval:
     """Take back an approval that has not been used."""
     caller = request.caller
     return caller.mem.revoke(caller.approval(approval).id, by=caller.token.name, reason=data.reason)
 
 
-@writes("POST", "/effects/{key:str}/settle", APPROVERS)
+@handles(operations.SETTLE_EFFECT)
 def settle_effect(request: Request, key: Name, data: JSONBody[requests.Settle]) -> EffectState:
     """Record how an unknown outcome really ended. If it was not performed, it may be tried again."""
     caller = request.caller
@@ -63,9 +87,16 @@ def settle_effect(request: Request, key: Name, data: JSONBody[requests.Settle]) 
     return caller.effect(key)
 
 
-@writes("POST", "/effects/{key:str}/release", APPROVERS)
+@handles(operations.RELEASE_EFFECT)
 def release_effect(request: Request, key: Name, data: JSONBody[requests.Justify]) -> EffectState:
     """After a rollback, let a held effect go ahead."""
     caller = request.caller
     caller.mem.release(caller.effect(key).key, by=caller.token.name, reason=data.reason)
     return caller.effect(key)
+
+
+@handles(operations.RELEASE_EFFECTS)
+def release_effects(request: Request, data: JSONBody[requests.Justify]) -> Done:
+    """After a rollback, let all the held effects go ahead that no witness saw start."""
+    request.caller.mem.release(by=request.caller.token.name, reason=data.reason)
+    return Done()

@@ -1,36 +1,38 @@
-from functools import partial
-from typing import Annotated
+"""Handlers for reading, following and checking the log."""
 
-from litestar.params import FromQuery, JSONBody, QueryParameter
+from functools import partial
+from itertools import islice
+
+from litestar.params import FromQuery, JSONBody
 from litestar.response import Stream
 
+from deedlog.conversations.explanations import Explanation
+from deedlog.events.errors import InvalidInput
 from deedlog.reconciler.findings import Report
 from deedlog.replay.event_filters import EventFilter, Filters
 from deedlog.replay.paging import Page, not_in_history
 from deedlog.replay.verification import Verification
-from deedlog.service import feeds, requests
+from deedlog.service import feeds, operations, requests
 from deedlog.service.problems import Forbidden
 from deedlog.service.responses import Done, Findings, Identity, LoggedEvent, Position, logged
 from deedlog.service.routes import (
-    APPROVERS,
-    OVERSEERS,
     At,
     Count,
     Flag,
     Limit,
     Moment,
     Name,
+    OptionalCount,
     Request,
     Seq,
     Text,
+    handles,
     paging,
-    reads,
-    writes,
     zoned,
 )
 
 
-@reads("/me")
+@handles(operations.GET_IDENTITY)
 def get_identity(request: Request) -> Identity:
     """Whose the token is."""
     token, mem = request.caller.token, request.caller.mem
@@ -39,15 +41,15 @@ def get_identity(request: Request) -> Identity:
     )
 
 
-@reads("/position")
-def get_position(request: Request, time: Moment = None) -> Position:
+@handles(operations.GET_POSITION)
+def get_position(request: Request, time: Moment = None, at: At = None) -> Position:
     """The head of the log, now or at a time. Its `seq` can be given as `at`."""
-    reader = request.caller.mem._runtime.reader
+    reader = request.caller.runtime.reader if at is None else request.caller.runtime.reader.at(at)
     head = (reader if (moment := zoned(time)) is None else reader.at(moment)).head()
     return Position(head.seq, head.epoch, head.link.hex())
 
 
-@reads("/events")
+@handles(operations.LIST_EVENTS)
 def list_events(
     request: Request,
     types: FromQuery[list[str] | None] = None,
@@ -72,13 +74,34 @@ def list_events(
     return Page([logged(event) for event in page.items], page.next, page.previous, page.resume)
 
 
-@reads("/events/{seq:int}")
+@handles(operations.READ_LOG)
+def read_log(
+    request: Request,
+    types: FromQuery[list[str] | None] = None,
+    conversation: Text = None,
+    run: Text = None,
+    record: Text = None,
+    key: Text = None,
+    user: Text = None,
+    after: Count = 0,
+    last: OptionalCount = None,
+    limit: Limit = 50,
+    at: At = None,
+) -> list[LoggedEvent]:
+    """The first `limit` events after the sequence number `after` that pass every filter, or of the `last` of them."""
+    user = request.caller.as_user(user)
+    filters = Filters(types=types, conversation=conversation, run=run, record=record, key=key, user=user)
+    with request.caller.at(at) as mem:
+        return [logged(each) for each in islice(mem.events(after=after, last=last, **filters), limit)]
+
+
+@handles(operations.GET_EVENT)
 def get_event(request: Request, seq: Seq) -> LoggedEvent:
     """One event, with its link."""
     return logged(request.caller.event(seq))
 
 
-@reads("/feed", media_type="text/event-stream")
+@handles(operations.FOLLOW_EVENTS)
 def follow_events(
     request: Request,
     types: FromQuery[list[str] | None] = None,
@@ -88,13 +111,13 @@ def follow_events(
     key: Text = None,
     user: Text = None,
     after: Count = 0,
-    epoch: Annotated[int | None, QueryParameter(ge=0, le=2**53)] = None,
+    epoch: OptionalCount = None,
 ) -> Stream:
     """Every event after the sequence number `after`, or after Last-Event-ID, once and in order, live.
 
     Give the `epoch` of the event `after`, and it is refused if a restore has lost that event.
     """
-    caller, reader = request.caller, request.caller.mem._runtime.reader
+    caller, reader = request.caller, request.caller.runtime.reader
     wanted = EventFilter(
         types=types, conversation=conversation, run=run, record=record, key=key, user=caller.as_user(user)
     )
@@ -104,7 +127,7 @@ def follow_events(
     return feeds.stream(caller, feeds.EventSource(caller, wanted, after, request.header(b"last-event-id")))
 
 
-@reads("/findings", OVERSEERS, tenant_wide=True)
+@handles(operations.GET_FINDINGS)
 def get_findings(request: Request) -> Findings:
     """What this server's newest reconciliation found."""
     if (last := request.caller.tenant.reconcile_job.last()) is None:
@@ -112,23 +135,47 @@ def get_findings(request: Request) -> Findings:
     return Findings(time=last.time, report=last.value, error=last.error)
 
 
-@reads("/reconciliations", OVERSEERS, method="POST", tenant_wide=True)
+@handles(operations.RECONCILE)
 def reconcile(request: Request, data: JSONBody[requests.Reconcile]) -> Report:
     """Compare the log with the server's providers and mirrors now. Only an admin may ask to `repair`."""
     if data.repair and request.caller.token.role != "admin":
         raise Forbidden("A repair writes to the log, and takes the role admin. Nothing was done.")
     tenant = request.caller.tenant
-    return tenant.reconcile_job.run(partial(tenant.reconcile, repair=data.repair))
+    work = partial(tenant.reconcile, repair=data.repair, since=data.since, archives=data.archives)
+    # A report on part of the log must not replace the full one that the console and the metrics show.
+    return tenant.reconcile_job.run(work) if data.since is None else work(None)
 
 
-@writes("POST", "/findings/{finding:str}/acknowledge", APPROVERS, tenant_wide=True)
+@handles(operations.ACKNOWLEDGE_FINDING)
 def acknowledge_finding(request: Request, finding: Name, data: JSONBody[requests.Justify]) -> Done:
     """Take on a finding that no repair can undo."""
     request.caller.mem.acknowledge(finding, by=request.caller.token.name, reason=data.reason)
     return Done()
 
 
-@reads("/verifications", OVERSEERS, method="POST", tenant_wide=True)
-def verify(request: Request) -> Verification:
-    """Check the chain, every body and the database."""
-    return request.caller.tenant.verify_job.run(lambda progress: request.caller.mem.verify(progress=progress))
+@handles(operations.VERIFY)
+def verify(
+    request: Request,
+    anchor_seq: OptionalCount = None,
+    anchor_link: Text = None,
+    archives: Flag = False,
+    at: At = None,
+) -> Verification:
+    """Check the chain, every body and the database. The anchor is an earlier answer of /position."""
+    if (anchor_seq is None) != (anchor_link is None):
+        raise InvalidInput("An anchor needs both `anchor_seq` and `anchor_link`. Nothing was checked.")
+    anchor = None if anchor_seq is None else (anchor_seq, anchor_link or "")
+    with request.caller.at(at) as mem:
+        if anchor or at is not None:  # The console shows only a result that rests on nothing that a caller chose.
+            return mem.verify(anchor=anchor, archives=archives)
+        return request.caller.tenant.verify_job.run(lambda progress: mem.verify(archives=archives, progress=progress))
+
+
+@handles(operations.EXPLAIN)
+def explain(request: Request, data: JSONBody[requests.Explain], at: At = None) -> Explanation:
+    """Why the agent forgot a message or an effect. The server's providers are asked for receipts."""
+    providers = request.caller.tenant.settings.providers
+    with request.caller.at(at) as mem:
+        return mem.why(
+            data.about, conversation=data.conversation, context=data.context, key=data.key, providers=providers
+        )

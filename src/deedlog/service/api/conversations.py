@@ -1,4 +1,7 @@
+"""Handlers for conversations: messages, forks and guests."""
+
 import asyncio
+from collections.abc import Sequence
 from typing import Literal
 
 from litestar.params import FromQuery, JSONBody
@@ -7,16 +10,28 @@ from deedlog.conversations.forks import Branch, Comparison
 from deedlog.conversations.message_pages import StoredMessage
 from deedlog.events import message_input
 from deedlog.events.envelope import Batch
-from deedlog.events.errors import NotFound
+from deedlog.events.errors import InvalidInput, NotFound
+from deedlog.events.message_input import NewMessage, NewNote
 from deedlog.memory.handles import Conversation
-from deedlog.projections.conversation_state import ConversationState
+from deedlog.projections.conversation_state import ConversationState, ObservedCall
 from deedlog.replay import streams
 from deedlog.replay.paging import Page
-from deedlog.service import requests
+from deedlog.service import operations, requests
 from deedlog.service.access import set_access
 from deedlog.service.request_context import RequestContext
-from deedlog.service.responses import ConversationDetail, Done, Guest
-from deedlog.service.routes import AGENTS, At, Flag, Limit, Moment, Name, Request, Text, paging, reads, writes, zoned
+from deedlog.service.responses import ConversationDetail, Done, Guest, LoggedEvent, logged
+from deedlog.service.routes import (
+    At,
+    Flag,
+    Limit,
+    Moment,
+    Name,
+    Request,
+    Text,
+    handles,
+    paging,
+    zoned,
+)
 from deedlog.storage import async_commit
 from deedlog.storage.writer import Appended
 
@@ -25,10 +40,10 @@ _MOST_BYTES_ON_THE_LOOP = 8192
 _REMEMBERED_CONVERSATIONS = 20_000
 
 
-@reads("/conversations")
+@handles(operations.LIST_CONVERSATIONS)
 def list_conversations(
     request: Request,
-    status: FromQuery[Literal["open", "closed"] | None] = None,
+    status: FromQuery[list[Literal["open", "closed"]] | None] = None,
     user: Text = None,
     since: Moment = None,
     until: Moment = None,
@@ -38,20 +53,20 @@ def list_conversations(
     from_end: Flag = False,
     at: At = None,
 ) -> Page[ConversationState]:
-    """In the order that they began. Give a page's `next` as `after`, or its `previous` as `before`."""
+    """Conversations in the order that they began. Give a page's `next` as `after`, or its `previous` as `before`."""
     user, where = request.caller.as_user(user), paging(limit, after, before, from_end)
     with request.caller.at(at) as mem:
         return mem.page_conversations(status=status, user=user, since=zoned(since), until=zoned(until), **where)
 
 
-@reads("/conversations/{conversation:str}")
+@handles(operations.GET_CONVERSATION)
 def get_conversation(request: Request, conversation: Name, at: At = None) -> ConversationDetail:
-    """How it stands, and the version to expect when appending."""
+    """A conversation's state, and the version to expect when appending."""
     with request.caller.at(at) as mem:
         return _detail(request.caller.conversation(conversation, "read", mem))
 
 
-@writes("POST", "/conversations/{conversation:str}/messages", AGENTS, renews=True)
+@handles(operations.APPEND_MESSAGES)
 async def append_messages(request: Request, conversation: Name, data: JSONBody[requests.Append]) -> Appended:
     """Store all of the messages, as given, or none. They are on disk when this answers."""
     caller, key, appended = request.caller, request.key, None
@@ -61,7 +76,7 @@ async def append_messages(request: Request, conversation: Name, data: JSONBody[r
     )
     if writer and is_small and caller.as_user(data.user) in (None, writer.known_user):
         # The owner and the token are as last read, so the commit expects that neither has changed.
-        batch = writer.stage(message_input.all_checked(data.messages, data.time), key, data.expected_version)
+        batch = writer.stage(message_input.all_checked(_items(data), data.time), key, data.expected_version)
         guarded = Batch(
             batch.drafts, batch.key_digest, caller.token_cache.versions | (batch.expected or {}), batch.masked
         )
@@ -73,11 +88,24 @@ async def append_messages(request: Request, conversation: Name, data: JSONBody[r
     return appended
 
 
+def _items(data: requests.Append) -> Sequence[message_input.AnyMessage | message_input.Item]:
+    if data.details is None:
+        return data.messages
+    if len(data.details) != len(data.messages):
+        raise InvalidInput("`details` must have one entry for each message. Nothing was written.")
+    if any(each.is_note and (each.pin or each.metadata is not None) for each in data.details):
+        raise InvalidInput("A note takes no pin and no metadata. Nothing was written.")
+    return [
+        NewNote(given, each.time) if each.is_note else NewMessage(given, each.time, each.metadata, each.pin)
+        for given, each in zip(data.messages, data.details, strict=True)
+    ]
+
+
 def _append_afresh(caller: RequestContext, name: str, data: requests.Append, key: str | None) -> Appended:
     caller.renew()
     chat = caller.conversation(name, "begin", user=data.user)
-    appended = chat.extend(data.messages, key=key, time=data.time, expected_version=data.expected_version)
-    (owners := caller.mem.conversation(name)._chat_writer).user()
+    appended = chat.extend(_items(data), key=key, time=data.time, expected_version=data.expected_version)
+    (owners := caller.runtime.conversation(name)).user()
     if owners.has_begun:
         if len(caller.tenant.conversation_writers) >= _REMEMBERED_CONVERSATIONS:
             caller.tenant.conversation_writers.clear()
@@ -85,12 +113,12 @@ def _append_afresh(caller: RequestContext, name: str, data: requests.Append, key
     return appended
 
 
-@reads("/conversations/{conversation:str}/messages")
+@handles(operations.LIST_MESSAGES)
 def list_messages(
     request: Request,
     conversation: Name,
     role: FromQuery[list[str] | None] = None,
-    kind: FromQuery[Literal["text", "tool_call", "tool_result"] | None] = None,
+    kind: FromQuery[list[Literal["text", "tool_call", "tool_result"]] | None] = None,
     since: Moment = None,
     until: Moment = None,
     limit: Limit = 50,
@@ -99,68 +127,85 @@ def list_messages(
     from_end: Flag = False,
     at: At = None,
 ) -> Page[StoredMessage]:
-    """A page of its history, oldest first. With `from_end`, the newest page."""
+    """A page of a conversation's messages, oldest first. With `from_end`, the newest page."""
     with request.caller.at(at) as mem:
         chat, where = request.caller.conversation(conversation, "read", mem), paging(limit, after, before, from_end)
         return chat.page(role=role, kind=kind, since=zoned(since), until=zoned(until), **where)
 
 
-@writes("PUT", "/conversations/{conversation:str}/metadata", AGENTS)
+@handles(operations.LIST_TOOL_CALLS)
+def list_tool_calls(request: Request, conversation: Name, at: At = None) -> list[ObservedCall]:
+    """The calls that appear in the messages, each paired with its result."""
+    with request.caller.at(at) as mem:
+        return request.caller.conversation(conversation, "read", mem).tool_calls()
+
+
+@handles(operations.GET_CONVERSATION_TIMELINE)
+def get_conversation_timeline(request: Request, conversation: Name, at: At = None) -> list[LoggedEvent]:
+    """The conversation's events, in order. Not for guests."""
+    with request.caller.at(at) as mem:
+        events = request.caller.conversation(conversation, "own", mem).timeline()
+    return [logged(each) for each in events if request.caller.sees(each.body.user)]
+
+
+@handles(operations.DESCRIBE_CONVERSATION)
 def describe_conversation(request: Request, conversation: Name, data: JSONBody[requests.Describe]) -> Done:
     """Replace the facts about the conversation as a whole, such as its title."""
     request.caller.conversation(conversation, "own").describe(data.metadata)
     return Done()
 
 
-@writes("POST", "/conversations/{conversation:str}/close", AGENTS)
+@handles(operations.CLOSE_CONVERSATION)
 def close_conversation(request: Request, conversation: Name) -> Done:
-    """Mark it as finished. A later message opens it again."""
+    """Mark a conversation as finished. A later message opens it again."""
     request.caller.conversation(conversation, "own").close()
     return Done()
 
 
-@writes("POST", "/conversations/{conversation:str}/forks", AGENTS)
+@handles(operations.FORK_CONVERSATION)
 def fork_conversation(request: Request, conversation: Name, data: JSONBody[requests.Fork]) -> ConversationDetail:
     """A new conversation that shares this one's history up to and including the event `at`, or all of it."""
     return _detail(request.caller.conversation(conversation, "own").fork(data.id, at=data.at))
 
 
-@reads("/conversations/{conversation:str}/tree")
-def get_tree(request: Request, conversation: Name) -> list[Branch]:
+@handles(operations.GET_TREE)
+def get_tree(request: Request, conversation: Name, at: At = None) -> list[Branch]:
     """Every conversation that shares its root, depth first."""
-    branches = request.caller.conversation(conversation, "own").tree()
+    with request.caller.at(at) as mem:
+        branches = request.caller.conversation(conversation, "own", mem).tree()
     return [each for each in branches if request.caller.sees(each.conversation.user)]
 
 
-@reads("/conversations/{conversation:str}/comparison/{other:str}")
-def compare_conversations(request: Request, conversation: Name, other: Name) -> Comparison:
+@handles(operations.COMPARE_CONVERSATIONS)
+def compare_conversations(request: Request, conversation: Name, other: Name, at: At = None) -> Comparison:
     """What each holds after the last message that they share."""
     request.caller.conversation(conversation, "read")
     request.caller.conversation(other, "read")
-    return request.caller.mem.conversation(conversation).compare(other)
+    with request.caller.at(at) as mem:
+        return mem.conversation(conversation).compare(other)
 
 
-@reads("/conversations/{conversation:str}/guests")
+@handles(operations.LIST_GUESTS)
 def list_guests(request: Request, conversation: Name) -> list[Guest]:
-    """The users that its owner has shared it with."""
+    """The users that a conversation is shared with."""
     request.caller.conversation(conversation, "own")
-    return [Guest(*each) for each in streams.guests(request.caller.mem._runtime.reader, conversation).items()]
+    return [Guest(*each) for each in streams.guests(request.caller.runtime.reader, conversation).items()]
 
 
-@writes("PUT", "/conversations/{conversation:str}/guests/{guest:str}", AGENTS)
+@handles(operations.SHARE_CONVERSATION)
 def share_conversation(request: Request, conversation: Name, guest: Name, data: JSONBody[requests.Share]) -> Done:
-    """Let another user read it, or also write to it."""
+    """Let another user read a conversation, or also write to it."""
     return _share(request, conversation, guest, data.access)
 
 
-@writes("DELETE", "/conversations/{conversation:str}/guests/{guest:str}", AGENTS)
+@handles(operations.UNSHARE_CONVERSATION)
 def unshare_conversation(request: Request, conversation: Name, guest: Name) -> Done:
     """End the sharing, for the past as well."""
     return _share(request, conversation, guest, None)
 
 
 def _share(request: Request, name: str, guest: str, access: str | None) -> Done:
-    caller, runtime = request.caller, request.caller.mem._runtime
+    caller, runtime = request.caller, request.caller.runtime
     set_access(
         runtime.reader,
         runtime.writer,

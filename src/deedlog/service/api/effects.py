@@ -1,3 +1,5 @@
+"""Handlers for effects that a remote agent performs, and for business records."""
+
 from dataclasses import replace
 from datetime import timedelta
 from typing import Literal
@@ -18,15 +20,27 @@ from deedlog.events.errors import (
 from deedlog.events.limits import check_name, check_optional_name
 from deedlog.events.provider import Provider, Receipt, outside_key
 from deedlog.events.values import to_json
+from deedlog.memory.handles import run_writer_of
 from deedlog.projections.effect_state import EffectState
 from deedlog.projections.record_state import RecordState
 from deedlog.replay import streams
 from deedlog.replay.paging import Page
-from deedlog.service import access, requests
+from deedlog.service import access, operations, requests
 from deedlog.service.api import runs
 from deedlog.service.problems import problem_of
-from deedlog.service.responses import Next
-from deedlog.service.routes import AGENTS, At, Flag, Limit, Name, Request, Seq, Text, paging, reads, writes
+from deedlog.service.responses import LoggedEvent, Next, logged
+from deedlog.service.routes import (
+    At,
+    Flag,
+    Limit,
+    Name,
+    OptionalCount,
+    Request,
+    Seq,
+    Text,
+    handles,
+    paging,
+)
 from deedlog.service.settings import Settings
 
 Status = Literal[
@@ -35,10 +49,10 @@ Status = Literal[
 ]  # fmt: skip
 
 
-@writes("POST", "/runs/{run:str}/calls", AGENTS)
+@handles(operations.CALL_EFFECT)
 def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> Next:
     """Ask to start an effect, and be told what to do. The Idempotency-Key plays no part here; see `nonce`."""
-    caller, runtime = request.caller, request.caller.mem._runtime
+    caller, runtime = request.caller, request.caller.runtime
     terms = EffectSpec(
         name=check_name(data.tool, "tool"),
         provider=_provider(caller.tenant.settings, data.provider),
@@ -52,7 +66,7 @@ def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> N
         outside_key(caller.tenant.name, key),
     )
     answered = _lookup_answer(key, data.lookup) if data.lookup else None
-    run_writer, nonce = runs.run_of(request, run, data)._run_writer, check_optional_name(data.nonce, "nonce")
+    run_writer, nonce = run_writer_of(runs.run_of(request, run, data)), check_optional_name(data.nonce, "nonce")
     remote = remote_caller.RemoteCaller(run_writer, runtime.store.presence, runtime.detector, terms, bound, nonce)
     try:
         response = runtime.while_open(lambda: remote.instruct(answered, caller.own_effect))
@@ -63,12 +77,12 @@ def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> N
     )
 
 
-@writes("PUT", "/effects/{key:str}/attempts/{attempt:int}", AGENTS)
+@handles(operations.REPORT_OUTCOME)
 def report_outcome(request: Request, key: Name, attempt: Seq, data: JSONBody[requests.Outcome]) -> EffectState:
     """Say how an attempt ended, once you will do nothing more for it. Repeat this until it is answered."""
     if data.result is not None and data.outcome != "succeeded":
         raise InvalidInput("Only a success takes a result. Nothing was written.")
-    runtime, name = request.caller.mem._runtime, check_name(key, "key")
+    runtime, name = request.caller.runtime, check_name(key, "key")
     result = to_json(data.result)  # It has happened, so it is too late to refuse.
     check = request.caller.own_effect
     state = remote_caller.report(
@@ -79,7 +93,7 @@ def report_outcome(request: Request, key: Name, attempt: Seq, data: JSONBody[req
     return check(state) if is_own else structs.replace(check(state), result=streams.result_of(runtime.reader, state))
 
 
-@reads("/effects")
+@handles(operations.LIST_EFFECTS)
 def list_effects(
     request: Request,
     status: FromQuery[list[Status] | None] = None,
@@ -89,19 +103,35 @@ def list_effects(
     from_end: Flag = False,
     at: At = None,
 ) -> Page[EffectState]:
-    """In the order that they were first asked for."""
+    """Effects in the order that they were first asked for."""
     with request.caller.at(at) as mem:
         return access.page_effects(mem, status or (), request.caller.user, **paging(limit, after, before, from_end))
 
 
-@reads("/effects/{key:str}")
+@handles(operations.GET_EFFECT)
 def get_effect(request: Request, key: Name, at: At = None) -> EffectState:
-    """Its request, approvals, attempts and receipts."""
+    """An effect's request, approvals, attempts and receipts."""
     with request.caller.at(at) as mem:
         return request.caller.effect(key, mem)
 
 
-@reads("/records/{record:str}", tenant_wide=True)
+@handles(operations.LIST_RECORDS)
+def list_records(
+    request: Request, status: FromQuery[list[str] | None] = None, limit: OptionalCount = None, at: At = None
+) -> list[RecordState]:
+    """Business records, oldest first."""
+    with request.caller.at(at) as mem:
+        return mem.records(status, limit=limit)
+
+
+@handles(operations.GET_RECORD_TIMELINE)
+def get_record_timeline(request: Request, record: Name, at: At = None) -> list[LoggedEvent]:
+    """A record's own events and those of its effects, in order."""
+    with request.caller.at(at) as mem:
+        return [logged(each) for each in mem.record(record).timeline()]
+
+
+@handles(operations.GET_RECORD)
 def get_record(request: Request, record: Name, at: At = None) -> RecordState:
     """A thing in the world, such as an order, and the effects on it."""
     with request.caller.at(at) as mem:

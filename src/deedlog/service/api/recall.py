@@ -1,3 +1,5 @@
+"""Handlers for facts, recall and erasure."""
+
 from litestar.params import JSONBody
 
 from deedlog.erasure.eraser import ErasureReceipt
@@ -6,13 +8,23 @@ from deedlog.events.errors import NotFound
 from deedlog.projections.fact_state import Fact
 from deedlog.recall.fact_writer import Remembered
 from deedlog.recall.results import Recalled
-from deedlog.service import requests
+from deedlog.service import operations, requests
 from deedlog.service.problems import Forbidden
 from deedlog.service.request_context import RequestContext
-from deedlog.service.routes import ADMINS, AGENTS, At, Flag, Moment, Request, Seq, Text, reads, writes, zoned
+from deedlog.service.routes import (
+    At,
+    Flag,
+    Moment,
+    Name,
+    Request,
+    Seq,
+    Text,
+    handles,
+    zoned,
+)
 
 
-@writes("POST", "/facts", AGENTS)
+@handles(operations.REMEMBER)
 def remember(request: Request, data: JSONBody[requests.Remember]) -> Remembered:
     """Record a fact. It retires the older one on its topic, and those that it replaces."""
     caller, user = request.caller, request.caller.as_user(data.user)
@@ -36,7 +48,7 @@ def remember(request: Request, data: JSONBody[requests.Remember]) -> Remembered:
     )
 
 
-@reads("/facts")
+@handles(operations.LIST_FACTS)
 def list_facts(
     request: Request,
     user: Text = None,
@@ -50,13 +62,26 @@ def list_facts(
         return mem.facts(user=request.caller.as_user(user), topic=topic, on=zoned(on), history=history)
 
 
-@writes("DELETE", "/facts/{seq:int}", AGENTS)
+@handles(operations.RETRACT_FACT)
 def retract_fact(request: Request, seq: Seq, user: Text = None) -> Fact:
     """Retire a fact that nothing replaces. It stays in history."""
     return request.caller.mem.retract(seq, user=request.caller.as_user(user))
 
 
-@reads("/recall", method="POST")
+@handles(operations.GET_NOTES)
+def get_notes(request: Request, user: Text = None, at: At = None) -> dict[str, str]:
+    """A user's current facts as Markdown for people to read, by the name of each file."""
+    with request.caller.at(at) as mem:
+        return mem.notes(user=request.caller.as_user(user))
+
+
+@handles(operations.EXTRACT_FACTS)
+def extract_facts(request: Request, conversation: Name) -> list[Remembered]:
+    """Show the server's extractor the messages that it has not seen, and record what it proposes."""
+    return request.caller.mem.extract(request.caller.conversation(conversation, "own").id)
+
+
+@handles(operations.RECALL)
 def recall(request: Request, data: JSONBody[requests.Search]) -> Recalled:
     """One user's messages and current facts that best answer a query. A POST keeps the query out of addresses."""
     return search(request.caller, data)
@@ -80,7 +105,7 @@ def search(caller: RequestContext, body: requests.Search) -> Recalled:
         )
 
 
-@writes("POST", "/erasures", ADMINS)
+@handles(operations.FORGET)
 def forget(request: Request, data: JSONBody[requests.Forget]) -> ErasureReceipt:
     """Erase a user, a conversation, or one message or fact, at every offset. Writers wait while files are rewritten."""
     caller = request.caller
@@ -90,7 +115,7 @@ def forget(request: Request, data: JSONBody[requests.Forget]) -> ErasureReceipt:
             raise Forbidden("A token that is bound to a user cannot override a hold. Nothing was erased.")
         if data.conversation is not None:
             caller.conversation(data.conversation, "own")
-        entry = caller.mem._runtime.reader.entry(data.seq or 0)
+        entry = caller.runtime.reader.entry(data.seq or 0)
         if data.seq is not None and (entry is None or not caller.sees(codec.decode(entry).body.user)):
             raise NotFound(f"There is no event {data.seq} that this token may erase. Nothing was erased.")
     # `by` is kept for good, and a token's name may be that of the user who is forgotten.

@@ -1,3 +1,5 @@
+"""Handlers for streamed replies."""
+
 from datetime import timedelta
 
 from litestar.params import JSONBody
@@ -6,50 +8,55 @@ from litestar.response import Stream
 from deedlog.conversations.reply_writer import Dictated, RemoteReplyWriter
 from deedlog.events.errors import NotFound
 from deedlog.events.limits import check_name
-from deedlog.memory.handles import Conversation
+from deedlog.memory.handles import Conversation, conversation_writer_of
 from deedlog.projections.conversation_state import ReplyState
 from deedlog.replay import subscriptions
-from deedlog.service import feeds, requests
+from deedlog.service import feeds, operations, requests
 from deedlog.service.request_context import Need, RequestContext
 from deedlog.service.responses import Done
-from deedlog.service.routes import AGENTS, At, Count, Name, Request, reads, writes
+from deedlog.service.routes import (
+    At,
+    Count,
+    Name,
+    Request,
+    handles,
+)
 from deedlog.storage.writer import Appended
 
-_REPLY = "/conversations/{conversation:str}/replies/{reply:str}"
 
-
-@writes("PUT", _REPLY, AGENTS)
+@handles(operations.START_REPLY)
 def start_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.StartReply]) -> Dictated:
     """Start a reply that is saved as it arrives, or resume one, which fences its earlier writer off."""
     chat = _conversation_of_reply(request.caller, conversation, reply, "write", data.user, may_be_new=True)
-    return RemoteReplyWriter(chat._chat_writer, reply).start(data.role, timedelta(seconds=data.abandon_after))
+    return RemoteReplyWriter(conversation_writer_of(chat), reply).start(
+        data.role, timedelta(seconds=data.abandon_after)
+    )
 
 
-@writes("POST", f"{_REPLY}/chunks", AGENTS)
+@handles(operations.ADD_TEXT)
 def add_text(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.AddText]) -> Dictated:
     """Add text at the position that the last answer gave. Sending the same again changes nothing."""
-    return RemoteReplyWriter(
-        _conversation_of_reply(request.caller, conversation, reply, "write")._chat_writer, reply
-    ).write(data.position, data.text)
-
-
-@writes("POST", f"{_REPLY}/finish", AGENTS)
-def finish_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.FinishReply]) -> Appended:
-    """End it as one message of the conversation."""
     chat = _conversation_of_reply(request.caller, conversation, reply, "write")
-    return RemoteReplyWriter(chat._chat_writer, reply).finish(data.position, data.text, data.message)
+    return RemoteReplyWriter(conversation_writer_of(chat), reply).write(data.position, data.text)
 
 
-@writes("POST", f"{_REPLY}/cancel", AGENTS)
+@handles(operations.FINISH_REPLY)
+def finish_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.FinishReply]) -> Appended:
+    """End a reply as one message of the conversation."""
+    chat = _conversation_of_reply(request.caller, conversation, reply, "write")
+    return RemoteReplyWriter(conversation_writer_of(chat), reply).finish(data.position, data.text, data.message)
+
+
+@handles(operations.CANCEL_REPLY)
 def cancel_reply(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.Remark]) -> Done:
-    """End it without a message. Its text stays readable."""
+    """End a reply without a message. Its text stays readable."""
     _conversation_of_reply(request.caller, conversation, reply, "write").cancel_reply(reply, data.reason)
     return Done()
 
 
-@reads(_REPLY)
+@handles(operations.GET_REPLY)
 def get_reply(request: Request, conversation: Name, reply: Name, at: At = None) -> ReplyState:
-    """How it stands, with its text so far."""
+    """A reply's state, with its text so far."""
     _conversation_of_reply(request.caller, conversation, reply, "read")
     with request.caller.at(at) as mem:
         if (state := mem.conversation(conversation).reply(reply)) is None:
@@ -57,9 +64,9 @@ def get_reply(request: Request, conversation: Name, reply: Name, at: At = None) 
         return state
 
 
-@reads(f"{_REPLY}/feed", media_type="text/event-stream")
+@handles(operations.FOLLOW_REPLY)
 def follow_reply(request: Request, conversation: Name, reply: Name, after: Count = 0) -> Stream:
-    """Its chunks after the number `after`, or after Last-Event-ID, live. An `end` event says how it ended."""
+    """A reply's chunks after the number `after`, or after Last-Event-ID, live. An `end` event says how it ended."""
     caller, place = request.caller, request.header(b"last-event-id")
     source = feeds.ChunkSource(
         caller, conversation, reply, after, place, lambda: _conversation_of_reply(caller, conversation, reply, "read")
@@ -71,14 +78,13 @@ def _conversation_of_reply(
     caller: RequestContext, name: str, reply: str, need: Need, user: str | None = None, *, may_be_new: bool = False
 ) -> Conversation:
     """A reply can begin before its conversation does, and is then its own user's."""
-    reader, has_begun = caller.mem._runtime.reader, caller.mem.conversation(name)._chat_writer.lineage.first_own_event()
+    reader, has_begun = caller.runtime.reader, caller.runtime.conversation(name).lineage.first_own_event()
     chat = caller.conversation(name, need if has_begun else "begin", user=user)
-    state = subscriptions.read_reply(reader, subscriptions.reply_stream(reader, name, check_name(reply, "reply's id")))[
-        0
-    ]
+    stream = subscriptions.reply_stream(reader, name, check_name(reply, "reply's id"))
+    state, _ = subscriptions.read_reply(reader, stream)
     if state is None and may_be_new:
         return chat
-    if state is None or not (caller.user is None or state.user == chat._chat_writer.user()):
+    if state is None or not (caller.user is None or state.user == conversation_writer_of(chat).user()):
         raise NotFound(f"There is no reply {reply!r:.200} that this token may use. Nothing was written.")
-    chat._chat_writer.check_reply(state)
+    conversation_writer_of(chat).check_reply(state)
     return chat

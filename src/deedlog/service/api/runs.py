@@ -1,3 +1,5 @@
+"""Handlers for runs: steps, checkpoints and leases."""
+
 from datetime import timedelta
 from typing import Any, Literal
 
@@ -8,28 +10,40 @@ from deedlog.effects import run_writer
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import check_name, check_optional_note
-from deedlog.memory.handles import Run, with_masks
+from deedlog.memory.handles import Run, run_writer_of, with_masks
 from deedlog.projections.run_state import RunState
 from deedlog.replay.paging import Page
-from deedlog.service import requests
-from deedlog.service.responses import Done, Leased, LoggedEvent, RunDetail, Saved, StepResult, logged
-from deedlog.service.routes import AGENTS, At, Flag, Limit, Moment, Name, Request, Text, paging, reads, writes, zoned
+from deedlog.service import operations, requests
+from deedlog.service.operations import AGENTS
+from deedlog.service.responses import Done, Leased, LoggedEvent, RunDetail, Saved, StepResult, Value, logged
+from deedlog.service.routes import (
+    At,
+    Flag,
+    Limit,
+    Moment,
+    Name,
+    Request,
+    Text,
+    handles,
+    paging,
+    zoned,
+)
 
 
 class _NotDone(BaseException):
-    """No Exception, which would be recorded as the step's failure."""
+    """Says that a step has no recorded result. It is no Exception, which would be recorded as the step's failure."""
 
 
 def run_of(request: Request, name: str, data: requests.InRun) -> Run:
     run = request.caller.run_to_write(name, data.conversation, data.user)
-    run._run_writer.token = data.lease
+    run_writer_of(run).token = data.lease
     return run
 
 
-@reads("/runs")
+@handles(operations.LIST_RUNS)
 def list_runs(
     request: Request,
-    status: FromQuery[Literal["running", "completed", "failed", "cancelled"] | None] = None,
+    status: FromQuery[list[Literal["running", "completed", "failed", "cancelled"]] | None] = None,
     user: Text = None,
     since: Moment = None,
     until: Moment = None,
@@ -39,22 +53,22 @@ def list_runs(
     from_end: Flag = False,
     at: At = None,
 ) -> Page[RunState]:
-    """In the order that they began."""
+    """Runs in the order that they began."""
     user, where = request.caller.as_user(user), paging(limit, after, before, from_end)
     with request.caller.at(at) as mem:
         return mem.page_runs(status=status, user=user, since=zoned(since), until=zoned(until), **where)
 
 
-@writes("PUT", "/runs/{run:str}", AGENTS)
+@handles(operations.START_RUN)
 def start_run(request: Request, run: Name, data: JSONBody[requests.InRun]) -> RunDetail:
-    """Start it, unless it has started. Any other write starts it too."""
-    (started := run_of(request, run, data))._run_writer.start()
+    """Start a run, unless it has started. Any other write starts it too."""
+    run_writer_of(started := run_of(request, run, data)).start()
     return _detail(request, started if request.caller.token.role == "agent" else with_masks(started))
 
 
-@reads("/runs/{run:str}")
+@handles(operations.GET_RUN)
 def get_run(request: Request, run: Name, at: At = None, unsealed: Flag = False) -> RunDetail:
-    """How it stands, with its effects, its steps' results and its newest checkpoint.
+    """A run's state, with its effects, its steps' results and its newest checkpoint.
 
     An agent gets the secrets that the program saved in those, and so does an admin with `unsealed`. Others get masks.
     """
@@ -64,14 +78,14 @@ def get_run(request: Request, run: Name, at: At = None, unsealed: Flag = False) 
         return _detail(request, found if role == "agent" or (unsealed and role in AGENTS) else with_masks(found))
 
 
-@reads("/runs/{run:str}/timeline")
+@handles(operations.GET_TIMELINE)
 def get_timeline(request: Request, run: Name, at: At = None) -> list[LoggedEvent]:
-    """Its own events and those of its effects, in order."""
+    """A run's own events and those of its effects, in order."""
     with request.caller.at(at) as mem:
         return [logged(each) for each in request.caller.run(run, mem).timeline() if request.caller.sees(each.body.user)]
 
 
-@writes("POST", "/runs/{run:str}/steps", AGENTS)
+@handles(operations.RECORD_STEP)
 def record_step(request: Request, run: Name, data: JSONBody[requests.Step]) -> StepResult:
     """Ask for a step's recorded result, or record it. The first result stands."""
 
@@ -82,40 +96,46 @@ def record_step(request: Request, run: Name, data: JSONBody[requests.Step]) -> S
 
     if data.result is not UNSET:
         values.check(data.result, "result")
-    writer, name = run_of(request, run, data)._run_writer, check_name(data.step, "step's name")
+    writer, name = run_writer_of(run_of(request, run, data)), check_name(data.step, "step's name")
     try:
         return StepResult(True, run_writer.run_step(writer, name, given, data.args, data.kwargs or {}))
     except _NotDone:
         return StepResult(False)
 
 
-@writes("POST", "/runs/{run:str}/checkpoints", AGENTS)
+@handles(operations.SAVE_CHECKPOINT)
 def save_checkpoint(request: Request, run: Name, data: JSONBody[requests.Checkpoint]) -> Saved:
     """Save any JSON value to resume from."""
     return Saved(run_of(request, run, data).checkpoint(data.state, key=request.key))
 
 
-@writes("POST", "/runs/{run:str}/lease", AGENTS)
+@handles(operations.RESUME_RUN)
+def resume_run(request: Request, run: Name, data: JSONBody[requests.Resume]) -> Value:
+    """Record that the run goes on from a checkpoint, and give that checkpoint's state."""
+    return Value(run_of(request, run, data).resume(data.at))
+
+
+@handles(operations.TAKE_LEASE)
 def take_lease(request: Request, run: Name, data: JSONBody[requests.TakeLease]) -> Leased:
     """Take or renew the sole right to write to the run. Send the answer as `lease` with every later write."""
     (held := run_of(request, run, data)).lease(data.owner, duration=timedelta(seconds=data.duration))
-    return Leased(str(held._run_writer.token))
+    return Leased(str(run_writer_of(held).token))
 
 
-@writes("POST", "/runs/{run:str}/release", AGENTS)
+@handles(operations.RELEASE_LEASE)
 def release_lease(request: Request, run: Name, data: JSONBody[requests.InRun]) -> Done:
     """Give the lease back."""
     run_of(request, run, data).release()
     return Done()
 
 
-@writes("POST", "/runs/{run:str}/end", AGENTS)
+@handles(operations.END_RUN)
 def end_run(request: Request, run: Name, data: JSONBody[requests.End]) -> Done:
-    """From then on its recorded results can be reused, but it does nothing new."""
+    """End a run. From then on its recorded results can be reused, but it does nothing new."""
     if data.result is not None and data.status != "completed":
         raise InvalidInput("Only a run that is completed takes a result. Nothing was written.")
     values.check(data.result, "result")
-    run_of(request, run, data)._run_writer.end(data.status, data.result, check_optional_note(data.reason, "reason"))
+    run_writer_of(run_of(request, run, data)).end(data.status, data.result, check_optional_note(data.reason, "reason"))
     return Done()
 
 

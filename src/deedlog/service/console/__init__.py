@@ -6,7 +6,7 @@ from deedlog.service.console import pages, session, timelines
 
 HANDLERS = [
     each
-    for module in (session, pages, timelines, pages, pages)
+    for module in (session, pages, timelines)
     for each in vars(module).values()
     if isinstance(each, HTTPRouteHandler)
 ]

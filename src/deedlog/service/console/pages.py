@@ -1,4 +1,8 @@
-"""X"""
+"""The console's lists, search, inbox, findings and store pages.
+
+Each page reads a bounded number of rows, however long the log. Reconciling and verifying read the whole log, so they
+run as background jobs, on request. The inbox holds what waits for a person: approvals, and unknown outcomes.
+"""
 
 import re
 from contextlib import suppress
@@ -10,18 +14,20 @@ from litestar.params import FromQuery
 from deedlog.events import envelope, values
 from deedlog.events.errors import Erased, InvalidInput, NotFound
 from deedlog.memory import health
+from deedlog.memory.runtime import runtime_of
 from deedlog.service import access, metrics
 from deedlog.service.api import recall
 from deedlog.service.console.renderer import Html, link, page, render, see_other
+from deedlog.service.operations import APPROVERS, OVERSEERS
 from deedlog.service.problems import Forbidden
 from deedlog.service.requests import Search
-from deedlog.service.routes import APPROVERS, OVERSEERS, Name, Request, Seq, Text
-
-# --- Lists, search and single events. Each page reads a bounded number of rows, however long the log.
+from deedlog.service.routes import Name, Request, Seq, Text
 
 ROWS = 50
 _WAIT_FOR_INDEX_S = 3.0
 _MOST_LAG_TO_INDEX_AT_ONCE = 1000
+_WAIT_S = 3.0
+_MOST_FINDINGS = 200
 
 
 @page("/")
@@ -69,7 +75,7 @@ def events(request: Request, before: Text = None) -> Html:
 
 @page("/events/{seq:int}")
 def event(request: Request, seq: Seq) -> Html:
-    found, reader = request.caller.event(seq), request.caller.mem._runtime.reader
+    found, reader = request.caller.event(seq), request.caller.runtime.reader
     entry, previous = reader.entry(seq), reader.head_at(seq - 1).link
     return render(
         request,
@@ -88,16 +94,13 @@ def search(request: Request, q: FromQuery[str] = "", user: FromQuery[str] = "") 
     caller, found, share = request.caller, None, None
     index_job, mem = caller.tenant.index_job, caller.mem
     if q.strip():
-        is_far_behind = index_job.is_running or mem._runtime.recall.lag() > _MOST_LAG_TO_INDEX_AT_ONCE
+        is_far_behind = index_job.is_running or runtime_of(mem).recall.lag() > _MOST_LAG_TO_INDEX_AT_ONCE
         if is_far_behind and not index_job.start(lambda progress: mem.index(progress=progress), _WAIT_FOR_INDEX_S):
             share = index_job.share_done
         else:
             body = Search(query=q, user=user or None, all_users=not user and caller.user is None, limit=20)
             found = recall.search(caller, body)
     return render(request, "search", q=q, user=user, found=found, share=share)
-
-
-# --- What waits for a person: approvals, and outcomes that nobody knows.
 
 
 @page("/inbox")
@@ -108,9 +111,7 @@ def inbox(request: Request, after: Text = None, doubts_after: Text = None, done:
     doubtful = access.page_effects(
         caller.mem, ["started", "unknown", "held"], caller.user, limit=ROWS, after=doubts_after
     )
-    under_way = {
-        each.key for each in doubtful.items if each.doubts and health.is_in_progress(caller.mem._runtime, each)
-    }
+    under_way = {each.key for each in doubtful.items if each.doubts and health.is_in_progress(caller.runtime, each)}
     approvals = access.page_waiting_approvals(caller.mem, caller.user, limit=ROWS, after=after)
     return render(request, "inbox", approvals=approvals, doubtful=doubtful, under_way=under_way, recorded=recorded)
 
@@ -147,12 +148,6 @@ def settle(request: Request, key: Name) -> Html:
     return see_other(link("inbox", done=state.seqs[-1]))
 
 
-# --- Findings, and the state of the store. The checks read the whole log, so they run aside, on request.
-
-_WAIT_S = 3.0
-_MOST_FINDINGS = 200
-
-
 @page("/findings", OVERSEERS, tenant_wide=True)
 def findings(request: Request) -> Html:
     tenant = request.caller.tenant
@@ -187,7 +182,7 @@ def acknowledge(request: Request, finding: Name) -> Html:
 
 @page("/store", OVERSEERS, tenant_wide=True)
 def store(request: Request) -> Html:
-    tenant, runtime = request.caller.tenant, request.caller.mem._runtime
+    tenant, runtime = request.caller.tenant, request.caller.runtime
     retention = runtime.retention_index.read().retention
     archives: dict[str, dict[str, int]] = {}
     for copy in retention.copies.values():

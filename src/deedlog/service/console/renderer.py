@@ -1,4 +1,4 @@
-"""Templates. Whatever they print is escaped, and characters that would hide or reorder text are spelled out."""
+"""Renders the templates. All that they print is escaped, and characters that hide or reorder text are spelled out."""
 
 import json
 import re
@@ -17,8 +17,9 @@ from markupsafe import Markup
 from deedlog.events import messages
 from deedlog.service import formatting
 from deedlog.service.middleware import csrf_token
+from deedlog.service.operations import APPROVERS, EVERYONE, OVERSEERS
 from deedlog.service.problems import Problem
-from deedlog.service.routes import APPROVERS, EVERYONE, OVERSEERS, AccessRule, Request, route
+from deedlog.service.routes import AccessRule, Request, route
 
 Html = Response[bytes]
 

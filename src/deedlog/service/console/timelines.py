@@ -1,4 +1,7 @@
-"""X"""
+"""The console's pages of one run and of one conversation.
+
+A timeline lays their events out in three columns (conversation, execution and business), as they stood at an offset.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -13,6 +16,7 @@ from deedlog.events.bodies import ContextSupplied
 from deedlog.events.codec import Event
 from deedlog.events.errors import NotFound
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import EffectState
 from deedlog.projections.projection import scope
 from deedlog.projections.record_state import RecordState
@@ -24,8 +28,6 @@ from deedlog.service.formatting import brief, compact, detail
 from deedlog.service.request_context import RequestContext
 from deedlog.service.routes import At, Name, Request, Seq, Text
 
-# --- Lays the events of a run, or of a conversation and its runs, out in three lanes, as they stood at an offset.
-
 _AFTER_A_RUN = 20
 _MOST_RECORDS = 50
 _IN_THE_WORLD = (bodies.AttemptSucceeded, bodies.ReceiptFound, bodies.EffectSettled, bodies.RecordBody)
@@ -36,9 +38,14 @@ _KINDS: dict[str, tuple[type[bodies.Body], ...]] = {
     "trouble": (bodies.AttemptUnknown, bodies.AttemptFailed, bodies.StepFailed, bodies.ApprovalDenied),
 }
 _TEXT_CHARS = 700
+_SHOWN = 100
+_STOPS = 500
+_MOST_RUNS = 20
 
 
 class Card(Struct, frozen=True):
+    """One box in a timeline."""
+
     title: str
     text: str
     kind: str = "plain"
@@ -46,6 +53,8 @@ class Card(Struct, frozen=True):
 
 
 class Row(Struct, frozen=True):
+    """One event's cards, in the timeline's three columns."""
+
     event: Event
     conversation: list[Card]
     execution: list[Card]
@@ -53,7 +62,10 @@ class Row(Struct, frozen=True):
 
 
 class Timeline:
-    """`mem` is at the offset. Of a run's conversation it takes what was said up to the run's end, and a little more."""
+    """The events of some runs and their conversation, at the offset of `mem`.
+
+    With `of_run`, the conversation is shown up to the run's end, and a little further.
+    """
 
     def __init__(
         self, caller: RequestContext, mem: Memory, conversation: str | None, runs: Sequence[str], *, of_run: bool
@@ -71,7 +83,7 @@ class Timeline:
 
     def events(self, most: int) -> list[Event]:
         """Oldest first, with the newest `most` of each kind."""
-        reader = self._mem._runtime.reader
+        reader = runtime_of(self._mem).reader
         done = {each.seq: each for run in self.runs for each in self._mem.run(run.id).timeline()}
         end = max(done, default=0) if self._of_run and done and self.runs[0].status != "running" else reader.upto
         for name in self._records:
@@ -85,7 +97,7 @@ class Timeline:
     def _said(self, most: int, end: int) -> list[Event]:
         if self._conversation is None:
             return []
-        reader = self._mem._runtime.reader
+        reader = runtime_of(self._mem).reader
         lineage = Lineage(reader, self._conversation)
         said = list(islice(lineage.at(end).newest_first(most), most))
         oldest = said[-1].seq if len(said) == most else 0
@@ -126,13 +138,6 @@ def _cut(text: str) -> str:
     return text if len(text) <= _TEXT_CHARS else f"{text[:_TEXT_CHARS].rstrip()} \u2026"
 
 
-# --- The pages of one run and of one conversation.
-
-_SHOWN = 100
-_STOPS = 500
-_MOST_RUNS = 20
-
-
 @page("/runs/{run:str}")
 def run_timeline(request: Request, run: Name, at: At = None, stop: At = None) -> Html:
     state, conversation = request.caller.run(run).state(), None
@@ -146,7 +151,7 @@ def run_timeline(request: Request, run: Name, at: At = None, stop: At = None) ->
 def conversation_timeline(request: Request, conversation: Name, at: At = None, stop: At = None) -> Html:
     caller = request.caller
     caller.conversation(conversation, "read")
-    rows = caller.mem._runtime.views.items(
+    rows = caller.runtime.views.items(
         EXECUTION_VIEW, RUNS_BY_CONVERSATION, [scope(conversation)], backward=True, first_page=_MOST_RUNS + 1
     )
     states = (caller.mem.run(name).state() for name, _ in islice(rows, _MOST_RUNS))
@@ -199,7 +204,7 @@ def fork_tree(request: Request, conversation: Name, beside: Text = None) -> Html
 def contexts(request: Request, conversation: Name, at: At = None) -> Html:
     request.caller.conversation(conversation, "read")
     with request.caller.at(at) as mem:
-        reader = mem._runtime.reader
+        reader = runtime_of(mem).reader
         records = reader.stream_newest_first(reader.stream_id("context", conversation), ROWS + 1)
         found = list(islice((each for each in records if isinstance(each.body, ContextSupplied)), ROWS + 1))
     older = found[ROWS].seq if len(found) > ROWS else None
