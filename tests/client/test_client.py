@@ -79,7 +79,8 @@ def test_lists_views_and_timelines_are_those_of_a_memory(served, mem, billing, m
             m.events(after=3, types="approval.*"), m.page_events(limit=3, from_end=True).items,
         )  # fmt: skip
         return [
-            [[values.encode(as_sent(event)) for event in each] for each in events], chat.tool_calls(), chat.tree(), chat.compare("f"),
+            [[values.encode(as_sent(event)) for event in each] for each in events],
+            chat.tool_calls(), chat.tree(), chat.compare("f"),
             chat.supplied(supplied[0]), chat.page(kind=["text", "tool_call"]).items, m.position(), record.state(),
             m.conversations(), m.conversations(["open", "closed"], limit=1), m.runs("running"), m.effects(),
             m.approvals(), m.approvals(None), m.approvals("denied"), m.page_conversations(user="ann").items,

@@ -1,6 +1,7 @@
 import pytest
 
 import deedlog
+from deedlog.service import operations, requests
 from tests.support.service import frames
 from tests.support.world import said
 
@@ -10,14 +11,10 @@ REPLY = "/v1/conversations/c/replies/r"
 def test_a_secret_or_an_emoji_that_is_split_over_requests_and_servers_is_whole_again(serve, store, place):
     servers = [serve(store), serve(store)]
     secret, writers = "ghp_" + "Zq8xT3vLw9" * 4, [each.client(servers[0].admin)._transport for each in servers]
-    from deedlog.conversations.reply_writer import Dictated
-
-    at = writers[0].write(Dictated, "PUT", REPLY[3:], {})
+    at = writers[0].call(operations.START_REPLY, "c", "r", body=requests.StartReply())
     for number, text in enumerate(["Use ", secret[:15], secret[15:], " now \ud83d", "\ude00 and go."]):
-        body = {"position": at.position, "text": text}
-        at, again = (
-            writers[(number + turn) % 2].write(Dictated, "POST", f"{REPLY[3:]}/chunks", body) for turn in (0, 1)
-        )
+        body = requests.AddText(position=at.position, text=text)
+        at, again = (writers[(number + turn) % 2].call(operations.ADD_TEXT, "c", "r", body=body) for turn in (0, 1))
         assert at == again
     http = servers[1].http(servers[0].admin)
     ends = [http.post(f"{REPLY}/finish", json={"position": at.position}).json() for _ in range(2)]

@@ -6,6 +6,7 @@ from litestar.params import JSONBody
 
 from deedlog.conversations.contexts import Context
 from deedlog.events.bodies import ContextSupplied
+from deedlog.memory.handles import conversation_writer_of
 from deedlog.memory.runtime import runtime_of
 from deedlog.service import operations, requests
 from deedlog.service.responses import Done, LoggedEvent, logged
@@ -55,14 +56,14 @@ def get_context(request: Request, conversation: Name, seq: Seq, at: At = None) -
 @handles(operations.PIN_MESSAGE)
 def pin_message(request: Request, conversation: Name, seq: Seq, data: JSONBody[requests.Pin]) -> Done:
     """Keep a message in every context."""
-    request.caller.conversation(conversation, "write")._set_pin(seq, data.place, request.key)
+    conversation_writer_of(request.caller.conversation(conversation, "write")).set_pin(seq, data.place, request.key)
     return Done()
 
 
 @handles(operations.UNPIN_MESSAGE)
 def unpin_message(request: Request, conversation: Name, seq: Seq) -> Done:
     """Take a pin away."""
-    request.caller.conversation(conversation, "write")._set_pin(seq, None, request.key)
+    conversation_writer_of(request.caller.conversation(conversation, "write")).set_pin(seq, None, request.key)
     return Done()
 
 
