@@ -28,9 +28,10 @@ OPEN = {"/healthz", "/readyz", "/openapi.json", "/signin", "/assets/{name}"}
 
 
 @pytest.fixture
-def served(serve, store, clock, tmp_path):
-    recall = deedlog.Recall(extractor=lambda *_: [])
-    return serve(store, clock=clock, recall=recall)
+def served(serve, store, clock, tmp_path, monkeypatch):
+    """With an extractor and a named witness, without which two of the routes have nothing to do."""
+    monkeypatch.setenv("DEEDLOG_WITNESS", str(tmp_path / "witness"))
+    return serve(store, clock=clock, recall=deedlog.Recall(extractor=lambda *_: []))
 
 
 def routes(seen):
