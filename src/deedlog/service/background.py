@@ -44,7 +44,7 @@ class BackgroundJob(Generic[T]):
         return self._running.locked()
 
     def last(self) -> JobResult[T] | None:
-        """A result may quote the log, so an erasure takes it too."""
+        """The newest result. One may quote the log, so it is dropped after an erasure."""
         if (last := self.result) and last.erasures != self._reader.erasures():
             self.result = None
         return self.result

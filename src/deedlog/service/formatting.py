@@ -12,6 +12,7 @@ from deedlog.projections.effect_state import approval_id
 
 
 def brief(text: str, width: int = 100) -> str:
+    """The text on one line, cut to `width`."""
     short = " ".join(text[: width * 4].split())
     return short if len(short) <= width and len(text) <= width * 4 else f"{short[: width - 3]}..."
 
@@ -29,7 +30,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def subject(event: Event) -> str:
-    """The name of what it is about, if it has one."""
+    """The name of what an event is about, if it has one."""
     if isinstance(body := event.body, bodies.ReplyBody | log_events.HoldBody):
         return body.conversation
     return "" if isinstance(body, bodies.Removed | log_events.LogBody) else getattr(body, body.STREAM[1]) or ""
@@ -41,6 +42,7 @@ def in_one_line(message: messages.Message) -> str:
 
 
 def detail(event: Event) -> str:
+    """What an event says, in one line for people."""
     match body := event.body:
         case bodies.MessageAdded():
             return in_one_line(body.message)

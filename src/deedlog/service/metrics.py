@@ -120,6 +120,7 @@ class _TenantCollector(Collector):
 
 
 def exposition(tenant: Tenant) -> bytes:
+    """The body of /metrics."""
     registry = CollectorRegistry(auto_describe=False)
     registry.register(_TenantCollector(tenant))
     return generate_latest(registry)

@@ -180,11 +180,11 @@ class AuthMiddleware:
     async def identify(self, request: Request, secret: str, *, may_be_stale: bool = False) -> RequestContext:
         if (name := tokens.tenant_of(secret)) is None:
             raise NotAuthenticated(UNKNOWN_TOKEN if secret else "Send a token, as `Authorization: Bearer TOKEN`.")
-        self._tenants.wanted.append(name)
+        self._tenants.in_use.append(name)
         try:
             return await self._authenticate(request, name, tokens.digest_of(secret), may_be_stale)
         finally:
-            self._tenants.wanted.remove(name)
+            self._tenants.in_use.remove(name)
 
     async def _authenticate(self, request: Request, name: str, digest: str, may_be_stale: bool) -> RequestContext:
         tenant = self._tenants.open.get(name)
@@ -228,6 +228,7 @@ class AuthMiddleware:
 
 
 def csrf_token(secret: str) -> str:
+    """What a form must send to show that it comes from a page of this session."""
     return hmac.new(secret.encode(), b"form", sha256).hexdigest()
 
 
@@ -242,6 +243,7 @@ def is_cross_origin(request: Request) -> bool:
 
 
 async def read_form(request: Request) -> None:
+    """Sets `request.fields`. A form from another origin is refused."""
     if is_cross_origin(request):
         raise Forbidden("That form was sent from another site. Nothing was done.")
     try:

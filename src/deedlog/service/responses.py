@@ -67,6 +67,7 @@ class LoggedEvent(Struct, frozen=True, kw_only=True):
 
 
 def logged(event: Event) -> LoggedEvent:
+    """An event as the API sends it."""
     return LoggedEvent(
         seq=event.seq,
         epoch=event.epoch,

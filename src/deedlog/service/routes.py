@@ -109,6 +109,8 @@ def refuse_repeated_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def route(method: Any, path: str, rule: AccessRule | None, **options: Any) -> Callable[[Any], HTTPRouteHandler]:
+    """Declares any route. Without a `rule` it takes no token. A function that is not async runs on a thread."""
+
     def declare(function: Any) -> HTTPRouteHandler:
         in_thread = None if inspect.iscoroutinefunction(function) else True
         settings: dict[str, Any] = {"status_code": 200, "operation_id": function.__name__, **options}
@@ -144,6 +146,7 @@ def paging(limit: int, after: str | None, before: str | None, from_end: bool) ->
 
 
 def zoned(moment: datetime | None) -> datetime | None:
+    """Refuses a time that has no zone."""
     if moment is not None and moment.tzinfo is None:
         raise InvalidInput("A time needs a zone, as in 2026-03-01T09:30:00Z.")
     return moment

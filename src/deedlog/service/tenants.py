@@ -42,9 +42,8 @@ class Tenant:
         self.mem, self.settings, self.name, self.closing = mem, settings, mem.tenant, closing
         self.token_store = TokenStore(reader)
         self.watcher = LogWatcher(reader.log, closing)
-        self.conversation_writers: dict[
-            str, ConversationWriter
-        ] = {}  # Of conversations that have been appended to, as their owners.
+        # For the quick path of an append: writers that act as the owners of conversations that were appended to.
+        self.conversation_writers: dict[str, ConversationWriter] = {}
         self.reconcile_job = BackgroundJob[Report]("reconcile", reader, closing, report)
         self.verify_job = BackgroundJob[Verification]("verify", reader, closing)
         self.index_job = BackgroundJob[IndexStatus]("index", reader, closing)
@@ -62,7 +61,7 @@ class Tenant:
         mirrors = self.settings.mirrors if self.name == self.settings.home else ()
         return self.mem.reconcile(*self.settings.providers, *mirrors, progress=progress, **options)
 
-    def fold(self) -> None:
+    def update_views(self) -> None:
         """Bring the views up to date in the background, so that no page has to wait for a long backlog."""
         views = self.runtime.views
         self.views_job.start(partial(views.catch_up, views.projections), 0)
@@ -84,7 +83,7 @@ class Tenants:
         self.settings = settings
         self.closing = threading.Event()
         self.open: dict[str, Tenant] = {}
-        self.wanted: list[str] = []  # These are not closed. A list, since any thread can add and remove at once.
+        self.in_use: list[str] = []  # These are not closed. A list, since any thread can add and remove at once.
         self._reports: dict[str, JobResult[Report] | None] = {}  # Of those that are closed.
         self._changing = threading.Lock()
         self._is_closed = False
@@ -113,11 +112,11 @@ class Tenants:
 
     @contextmanager
     def kept_open(self, name: str) -> Iterator[None]:
-        self.wanted.append(name)
+        self.in_use.append(name)
         try:
             yield
         finally:
-            self.wanted.remove(name)
+            self.in_use.remove(name)
 
     def close_idle(self, idle_s: float) -> None:
         with self._changing:
@@ -131,7 +130,7 @@ class Tenants:
                 continue
             # Taken out first, so that a request has either said that it wants it, or comes here to open it again.
             del self.open[tenant.name]
-            if tenant.name in self.wanted or tenant.active_requests or any(job.is_running for job in tenant.jobs):
+            if tenant.name in self.in_use or tenant.active_requests or any(job.is_running for job in tenant.jobs):
                 self.open[tenant.name] = tenant
             else:
                 self._reports[tenant.name] = tenant.reconcile_job.result
@@ -146,6 +145,7 @@ class Tenants:
 
 
 def start_periodic_tasks(tenants: Tenants) -> None:
+    """Each runs on a thread of its own until the server closes."""
     _every(_MAINTAIN_EVERY_S, tenants, _maintain)
     if (every := tenants.settings.reconcile_every) is not None:
         _every(every.total_seconds(), tenants, _reconcile)
@@ -170,7 +170,7 @@ def _maintain(tenants: Tenants) -> None:
             if tenant := tenants.open.get(name):
                 for job in tenant.jobs:
                     job.last()  # Drops what an erasure has outdated, even if nobody looks.
-                tenant.fold()
+                tenant.update_views()
 
 
 def _reconcile(tenants: Tenants) -> None:

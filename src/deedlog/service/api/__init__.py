@@ -1,4 +1,4 @@
-"""The routes under /v1. A handler's docstring is its description in the schema."""
+"""The handlers of the operations in `service.operations`. A handler's docstring is its description in the schema."""
 
 from litestar.handlers import HTTPRouteHandler
 

@@ -69,11 +69,15 @@ def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> N
     run_writer, nonce = run_writer_of(runs.run_of(request, run, data)), check_optional_name(data.nonce, "nonce")
     remote = remote_caller.RemoteCaller(run_writer, runtime.store.presence, runtime.detector, terms, bound, nonce)
     try:
-        response = runtime.while_open(lambda: remote.instruct(answered, caller.own_effect))
+        instruction = runtime.while_open(lambda: remote.instruct(answered, caller.own_effect))
     except (ApprovalRequired, OutcomeUnknown, ProviderUnavailable, WitnessUnavailable) as error:
         return Next(next="wait", provider_key=sent, why=problem_of(error))
     return Next(
-        next=response.next, provider_key=sent, attempt=response.attempt, ticket=response.ticket, result=response.result
+        next=instruction.next,
+        provider_key=sent,
+        attempt=instruction.attempt,
+        ticket=instruction.ticket,
+        result=instruction.result,
     )
 
 
@@ -140,19 +144,15 @@ def get_record(request: Request, record: Name, at: At = None) -> RecordState:
         return state
 
 
-def _lookup_answer(key: str, response: requests.LookedUp) -> remote_caller.Answered:
-    found = [
-        Receipt(key, check_name(each.id, "receipt's id"), each.arguments, each.result) for each in response.receipts
-    ]
-    return remote_caller.Answered(response.ticket, found, response.error)
+def _lookup_answer(key: str, lookup: requests.LookedUp) -> remote_caller.Answered:
+    found = [Receipt(key, check_name(each.id, "receipt's id"), each.arguments, each.result) for each in lookup.receipts]
+    return remote_caller.Answered(lookup.ticket, found, lookup.error)
 
 
-def _provider(settings: Settings, response: requests.ProviderTerms) -> Provider:
-    declared = Provider(
-        response.name, key_lifetime=_span(response.key_lifetime), settle=timedelta(seconds=response.settle)
-    )
-    known = next((each for each in settings.providers if each.name == response.name), declared)
-    return replace(known, lookup=remote_caller.at_the_caller) if known.lookup is None and response.has_lookup else known
+def _provider(settings: Settings, terms: requests.ProviderTerms) -> Provider:
+    declared = Provider(terms.name, key_lifetime=_span(terms.key_lifetime), settle=timedelta(seconds=terms.settle))
+    known = next((each for each in settings.providers if each.name == terms.name), declared)
+    return replace(known, lookup=remote_caller.at_the_caller) if known.lookup is None and terms.has_lookup else known
 
 
 def _span(seconds: float | None) -> timedelta | None:

@@ -35,6 +35,7 @@ class _NotDone(BaseException):
 
 
 def run_of(request: Request, name: str, data: requests.InRun) -> Run:
+    """A handle that writes to the run under the request's lease, if the caller may."""
     run = request.caller.run_to_write(name, data.conversation, data.user)
     run_writer_of(run).token = data.lease
     return run
