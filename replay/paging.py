@@ -23,7 +23,7 @@ from deedlog.replay.views import Views
 # --- Opaque cursors. One names an event, and fits only the query, tenant and history that it came from.
 
 _POSITION = struct.Struct(">qq8s")  # Epoch, sequence number, the start of the link.
-_SEAL_BYTES = 12
+_SIGNATURE_BYTES = 12
 
 
 def not_in_history(reader: Reader, who: str, seq: int, epoch: int) -> InvalidCursor:
@@ -40,15 +40,15 @@ class Cursors:
     def make(self, seq: int) -> str:
         head = self._reader.head_at(seq)
         position = _POSITION.pack(head.epoch, seq, head.link)
-        return base64.urlsafe_b64encode(position + self._seal(position)).decode()
+        return base64.urlsafe_b64encode(position + self._signature(position)).decode()
 
     def seq_of(self, cursor: object) -> int:
         try:
             data = base64.b64decode(cursor, b"-_", validate=True) if isinstance(cursor, str) else b""
         except ValueError:
             data = b""
-        position, seal = data[: _POSITION.size], data[_POSITION.size :]
-        if not hmac.compare_digest(seal, self._seal(position)):
+        position, signature = data[: _POSITION.size], data[_POSITION.size :]
+        if not hmac.compare_digest(signature, self._signature(position)):
             raise InvalidCursor("That is not a cursor of this query and tenant. Keep the filters, or start again.")
         epoch, seq, link = _POSITION.unpack(position)
         entry = self._reader.envelope(seq)
@@ -56,9 +56,9 @@ class Cursors:
             raise not_in_history(self._reader, "The cursor points at", seq, epoch)
         return int(seq)
 
-    def _seal(self, position: bytes) -> bytes:
+    def _signature(self, position: bytes) -> bytes:
         return bytes.fromhex(self._reader.log.identity.value_digest(["cursor", position.hex(), self._query]))[
-            :_SEAL_BYTES
+            :_SIGNATURE_BYTES
         ]
 
 
@@ -132,19 +132,19 @@ def page(
 
 # --- Pages of conversations and runs. Each began with an event of its own, which is its place for good.
 
-Begun = TypeVar("Begun", ConversationState, RunState)
+Listed = TypeVar("Listed", ConversationState, RunState)
 
 
 def page_of_rows(
     views: Views,
     projection: Projection,
-    table: Table[Begun],
+    table: Table[Listed],
     statuses: list[str],
     user: str | None,
     period: Period,
     **where: Unpack[Paging],
-) -> Page[Begun]:
-    def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, Begun]]:
+) -> Page[Listed]:
+    def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, Listed]]:
         for _, state in views.items(projection, table, statuses, past_seq=past, backward=backward, first_page=wanted):
             if user in (None, state.user) and state.started_at in period:
                 yield state.first_seq, state
@@ -158,16 +158,16 @@ def page_of_rows(
 
 def sign_state(reader: Reader, purpose: list[Any], fields: list[Any]) -> str:
     text = base64.urlsafe_b64encode(values.encode(fields)).decode()
-    return f"{text}.{_seal_of(reader, purpose, text)}"
+    return f"{text}.{_state_signature(reader, purpose, text)}"
 
 
-def read_signed_state(reader: Reader, purpose: list[Any], ticket: str) -> list[Any] | None:
+def read_signed_state(reader: Reader, purpose: list[Any], token: str) -> list[Any] | None:
     """None unless it was sealed in this log for the same purpose."""
-    text, _, given = ticket.partition(".")
-    if not ticket.isascii() or not hmac.compare_digest(given, _seal_of(reader, purpose, text)):
+    text, _, given = token.partition(".")
+    if not token.isascii() or not hmac.compare_digest(given, _state_signature(reader, purpose, text)):
         return None
     return list(values.decode(base64.urlsafe_b64decode(text)))
 
 
-def _seal_of(reader: Reader, purpose: list[Any], text: str) -> str:
+def _state_signature(reader: Reader, purpose: list[Any], text: str) -> str:
     return reader.log.identity.value_digest(["ticket", purpose, text])[:32]

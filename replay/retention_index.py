@@ -47,15 +47,15 @@ class RetentionIndex:
         links = {entry.stream: entry.link for entry in ends}
         if links == known.links:
             return known
-        if not all(self._still_holds(known, stream) for stream in known.links):
+        if not all(self._is_still_in_log(known, stream) for stream in known.links):
             known = self._empty
         new = (self._events(end.stream, known.versions[end.stream], end.version) for end in ends)
         state = retention_state.evolve(known.retention, heapq.merge(*new, key=lambda event: event.seq))
         versions = self._empty.versions | {entry.stream: entry.version for entry in ends}
-        self.last_read = account = RetentionSnapshot(state, versions, links)
-        return account
+        self.last_read = snapshot = RetentionSnapshot(state, versions, links)
+        return snapshot
 
-    def _still_holds(self, known: RetentionSnapshot, stream: bytes) -> bool:
+    def _is_still_in_log(self, known: RetentionSnapshot, stream: bytes) -> bool:
         found = self._reader.log.read_stream(stream, after_version=known.versions[stream] - 1, limit=1)
         return bool(found) and found[0].link == known.links[stream]
 
@@ -125,12 +125,12 @@ class WholeLog:
         if not any(entry.body is None and entry.seq not in erased for entry in entries):
             return entries
         while True:
-            account = self._retention_index.read()
+            snapshot = self._retention_index.read()
             try:
-                return self._filled(entries, account.retention)
+                return self._filled(entries, snapshot.retention)
             except (ArchiveError, CorruptLog):
                 # An erasure may have replaced the object that was being fetched.
-                if self._retention_index.read().links == account.links:
+                if self._retention_index.read().links == snapshot.links:
                     raise
 
     def _filled(self, entries: Sequence[Entry], retention: RetentionState) -> list[Entry]:

@@ -111,13 +111,13 @@ def reply_stream(reader: Reader, conversation: str, reply: str) -> bytes:
 def read_reply(reader: Reader, stream: bytes) -> tuple[ReplyState | None, int]:
     """How the reply stands, without its text, and its stream's version."""
     for event in reader.stream_newest_first(stream, 1):
-        return reply_by_the_clock(reader, state_after(_whole(event))), event.version
+        return reply_by_the_clock(reader, state_after(_require_body(event))), event.version
     return None, 0
 
 
 def read_reply_with_text(reader: Reader, stream: bytes) -> tuple[ReplyState | None, int]:
     state, version = read_reply(reader, stream)
-    bodies = (_whole(event).body for event in reader.stream(stream, upto_version=version))
+    bodies = (_require_body(event).body for event in reader.stream(stream, upto_version=version))
     text = rejoined_text("".join(body.text for body in bodies if isinstance(body, ReplyChunk)))
     return state and replace(state, text=text), version
 
@@ -157,12 +157,12 @@ class Follower(Feed[Chunk]):
             self._wait_past(head) if self.state.status == "streaming" else self.stop()
             return
         for event in islice(self._reader.stream(self._stream, self._version), PAGE_EVENTS):
-            if isinstance(body := _whole(event).body, ReplyChunk) and body.chunks > self._after:
+            if isinstance(body := _require_body(event).body, ReplyChunk) and body.chunks > self._after:
                 self._ready.append(Chunk(body.chunks, body.text))
             self._version = event.version
 
 
-def _whole(event: Event) -> Event:
+def _require_body(event: Event) -> Event:
     if isinstance(event.body, Removed):
         raise Erased("That reply has been erased. Nothing was read or written.")
     return event

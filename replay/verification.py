@@ -99,7 +99,7 @@ def verify(reader: Reader, known: Mapping[Checkpoint, str], progress: Progress |
         end = head.seq if head else reader.upto
         known = ({Checkpoint(head.seq, head.link): "the store's head"} if head else {}) | dict(known)
         for entry in _entries(log, end):
-            if len(problems) < _MOST_PROBLEMS and (problem := _check(entry, seq, link)):
+            if len(problems) < _MOST_PROBLEMS and (problem := _entry_problem(entry, seq, link)):
                 problems.append(problem)
             if entry.body is None:
                 first = absent.pop()[0] if absent and absent[-1][1] == entry.seq - 1 else entry.seq
@@ -111,7 +111,7 @@ def verify(reader: Reader, known: Mapping[Checkpoint, str], progress: Progress |
             problems.append(
                 VerificationProblem("cut_short", seq + 1, f"The log ends at {seq}, in the middle of a batch.")
             )
-        problems += _forgotten(reader, known, seq)
+        problems += _lost_positions(reader, known, seq)
     except CorruptLog as error:
         problems.append(VerificationProblem("database", seq + 1, f"Event {seq + 1} cannot be read. {error}"))
     problems += _unaccounted(reader, Ranges(absent))
@@ -180,7 +180,7 @@ def _entries(log: Log, end: int) -> Iterator[Entry]:
         after = page[-1].seq
 
 
-def _check(entry: Entry, previous_seq: int, previous_link: bytes) -> VerificationProblem | None:
+def _entry_problem(entry: Entry, previous_seq: int, previous_link: bytes) -> VerificationProblem | None:
     if entry.seq > previous_seq + 1:
         first, last = previous_seq + 1, entry.seq - 1
         return VerificationProblem(
@@ -199,7 +199,7 @@ def _check(entry: Entry, previous_seq: int, previous_link: bytes) -> Verificatio
     return None
 
 
-def _forgotten(reader: Reader, known: Mapping[Checkpoint, str], head: int) -> Iterator[VerificationProblem]:
+def _lost_positions(reader: Reader, known: Mapping[Checkpoint, str], head: int) -> Iterator[VerificationProblem]:
     for position, who in known.items():
         if reader.has_link(position.seq, position.link):
             continue

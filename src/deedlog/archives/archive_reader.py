@@ -27,7 +27,7 @@ Records = dict[bytes, tuple[int, bytes]]
 # In place of an erased body. It lets a log that was restored from before the erasure learn of it.
 ERASED = b""
 # Stands for all the lines that cannot be read.
-DEBRIS = b"?"
+UNREADABLE = b"?"
 
 _OBJECT_EVENTS = 5000
 _OBJECT_BYTES = 4 * MIB
@@ -66,7 +66,7 @@ def decode_object(data: bytes) -> Records:
     records: Records = {}
     for line in filter(None, data[header.end() if header else 0 :].splitlines()):
         if (found := _RECORD.fullmatch(line)) is None:
-            records[DEBRIS] = (0, ERASED)
+            records[UNREADABLE] = (0, ERASED)
         else:
             digest = sha256(found[2]).digest() if found[2] else bytes.fromhex(found[3].decode())
             records[digest] = (int(found[1]), found[2] or ERASED)
@@ -242,9 +242,9 @@ def _problem_with(
 ) -> VerificationProblem | None:
     if erased := copy.ranges & retention.erased:
         with suppress(ArchiveError):
-            if held := _states(copy, erased, reader, archive_reader)[0]:
-                words = f"{copy.target} still holds {len(held):,} erased bodies. Run `deedlog forget --finish`."
-                return VerificationProblem("archive", held.pairs[0][0], words)
+            if stored := _stored_and_erased(copy, erased, reader, archive_reader)[0]:
+                words = f"{copy.target} still holds {len(stored):,} erased bodies. Run `deedlog forget --finish`."
+                return VerificationProblem("archive", stored.pairs[0][0], words)
     if wanted := copy.ranges - retention.erased:
         try:
             archive_reader.check(copy, list(verification.entries_in(reader.bare, wanted)))
@@ -260,13 +260,15 @@ def erased_elsewhere(reader: Reader, retention: RetentionState, archive_reader: 
     for copy in retention.confirmed():
         if copy.target not in failed and (wanted := (copy.ranges & retention.purged) - retention.erased):
             try:
-                found |= _states(copy, wanted, reader, archive_reader)[1]
+                found |= _stored_and_erased(copy, wanted, reader, archive_reader)[1]
             except ArchiveError:
                 failed.add(copy.target)
     return found
 
 
-def _states(copy: ArchiveCopy, wanted: Ranges, reader: Reader, archive_reader: ArchiveReader) -> tuple[Ranges, Ranges]:
+def _stored_and_erased(
+    copy: ArchiveCopy, wanted: Ranges, reader: Reader, archive_reader: ArchiveReader
+) -> tuple[Ranges, Ranges]:
     """Those whose bodies it holds, and those that it marks as erased."""
     records = found[2] if (found := archive_reader.find(copy)) else {}
     there = [

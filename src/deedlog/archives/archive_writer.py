@@ -46,11 +46,11 @@ class ArchiveWriter:
             retention_index,
             archive_reader,
         )
-        self._presence = presence
+        self._liveness_lock = presence
 
     def deliver(
         self,
-        account: RetentionSnapshot,
+        snapshot: RetentionSnapshot,
         place: Place,
         targets: Sequence[ArchiveTarget],
         records: Records,
@@ -58,11 +58,11 @@ class ArchiveWriter:
     ) -> bool:
         """False if an erasure came between, and the object was taken away again."""
         name, data = place[1], archive_reader.encode_object(records)
-        with self._claim(account, place, ranges) as claim:
+        with self._claim(snapshot, place, ranges) as claim:
             try:
                 for target in targets:
                     target.put(name, data)
-                    _compare(target, name, target.get(name), records)
+                    _check_read_back(target, name, target.get(name), records)
             except ArchiveError as error:
                 self._fail_claim(place, claim, error)
                 with suppress(ArchiveError, VersionConflict):  # The next run tries again.
@@ -74,9 +74,9 @@ class ArchiveWriter:
         retrying(lambda: self._drop_failed(place, ranges))
         return False
 
-    def drop(self, account: RetentionSnapshot, copy: ArchiveCopy) -> None:
+    def drop(self, snapshot: RetentionSnapshot, copy: ArchiveCopy) -> None:
         place = (copy.target, copy.name)
-        with self._claim(account, place, copy.ranges, to_drop=True) as claim:
+        with self._claim(snapshot, place, copy.ranges, to_drop=True) as claim:
             try:
                 self._delete(copy)
             except ArchiveError as error:
@@ -86,7 +86,7 @@ class ArchiveWriter:
 
     def is_claimed(self, copy: ArchiveCopy) -> bool:
         """Whether someone may be at work on it now."""
-        if copy.status != "requested" or (liveness := self._presence.liveness(copy.presence)) == "gone":
+        if copy.status != "requested" or (liveness := self._liveness_lock.liveness(copy.presence)) == "gone":
             return False
         return liveness == "alive" or (copy.lease_until is not None and self.reader.now() < copy.lease_until)
 
@@ -96,10 +96,10 @@ class ArchiveWriter:
 
     @contextmanager
     def _claim(
-        self, account: RetentionSnapshot, place: Place, ranges: Ranges, *, to_drop: bool = False
+        self, snapshot: RetentionSnapshot, place: Place, ranges: Ranges, *, to_drop: bool = False
     ) -> Iterator[int]:
-        earlier = account.retention.copies.get(place)
-        with self._presence.hold() as token:
+        earlier = snapshot.retention.copies.get(place)
+        with self._liveness_lock.hold() as token:
             request = log_events.ArchiveRequested(
                 target=place[0],
                 name=place[1],
@@ -109,21 +109,21 @@ class ArchiveWriter:
                 to_drop=to_drop,
             )
             try:
-                claim = self.writer.append([request], expected=account.versions).seq
-                self._presence.forget(earlier.presence if earlier else None)
+                claim = self.writer.append([request], expected=snapshot.versions).seq
+                self._liveness_lock.forget(earlier.presence if earlier else None)
                 yield claim
             except (ArchiveError, VersionConflict):
-                self._presence.forget(token)
+                self._liveness_lock.forget(token)
                 raise
             # After any other error the claim is still open, and the unlocked file proves it abandoned.
-            self._presence.forget(token)
+            self._liveness_lock.forget(token)
 
     def _confirm(self, place: Place, claim: int, ranges: Ranges) -> bool:
-        account = self.retention_index.read()
-        if not _holds(account, place, claim) or ranges & account.retention.erased:
+        snapshot = self.retention_index.read()
+        if not _has_claim(snapshot, place, claim) or ranges & snapshot.retention.erased:
             return False
         confirmed = log_events.ArchiveConfirmed(target=place[0], name=place[1], ranges=ranges.pairs)
-        self.writer.append([confirmed], expected=account.versions)
+        self.writer.append([confirmed], expected=snapshot.versions)
         return True
 
     def _fail_claim(self, place: Place, claim: int, error: ArchiveError) -> None:
@@ -132,19 +132,21 @@ class ArchiveWriter:
 
     def _end_claim(self, place: Place, claim: int, ending: log_events.CopyBody) -> int | None:
         def once() -> int | None:
-            account = self.retention_index.read()
+            snapshot = self.retention_index.read()
             return (
-                self.writer.append([ending], expected=account.versions).seq if _holds(account, place, claim) else None
+                self.writer.append([ending], expected=snapshot.versions).seq
+                if _has_claim(snapshot, place, claim)
+                else None
             )
 
         return retrying(once)
 
     def _drop_failed(self, place: Place, ranges: Ranges | None = None) -> None:
         """With `ranges`, also one that was given up for lost and dropped while we were still writing it."""
-        account = self.retention_index.read()
+        snapshot = self.retention_index.read()
         unrecorded = ranges and ArchiveCopy(target=place[0], name=place[1], status="failed", ranges=ranges, seq=0)
-        if (copy := account.retention.copies.get(place) or unrecorded) and copy.status == "failed":
-            self.drop(account, copy)
+        if (copy := snapshot.retention.copies.get(place) or unrecorded) and copy.status == "failed":
+            self.drop(snapshot, copy)
 
     def _delete(self, copy: ArchiveCopy) -> None:
         failures, is_found = [], False
@@ -165,8 +167,8 @@ class ArchiveWriter:
                 raise failure
 
 
-def _holds(account: RetentionSnapshot, place: Place, claim: int) -> bool:
-    copy = account.retention.copies.get(place)
+def _has_claim(snapshot: RetentionSnapshot, place: Place, claim: int) -> bool:
+    copy = snapshot.retention.copies.get(place)
     return copy is not None and (copy.status, copy.seq) == ("requested", claim)
 
 
@@ -174,7 +176,7 @@ def _failed(place: Place, error: ArchiveError) -> log_events.ArchiveFailed:
     return log_events.ArchiveFailed(target=place[0], name=place[1], error=str(error)[:MAX_NOTE_CHARS])
 
 
-def _compare(target: ArchiveTarget, name: str, data: bytes | None, sent: Records) -> None:
+def _check_read_back(target: ArchiveTarget, name: str, data: bytes | None, sent: Records) -> None:
     if data is None:
         raise ArchiveError(f"{target.location} reported success, but stored nothing under {name}.")
     found = archive_reader.decode_object(data)
@@ -208,11 +210,11 @@ class ArchiveRewriter:
 
     def run(self, *, waits: bool) -> None:
         deadline = time.monotonic() + _WAIT_FOR_ARCHIVERS_S * waits
-        while wanted := self._wanted(account := self._archive_writer.retention_index.read()):
-            if (copy := next((each for each in wanted if not self._is_busy(account, each)), None)) is not None:
+        while wanted := self._wanted(snapshot := self._archive_writer.retention_index.read()):
+            if (copy := next((each for each in wanted if not self._is_busy(snapshot, each)), None)) is not None:
                 try:
                     with suppress(VersionConflict):
-                        self._step(account, copy)
+                        self._step(snapshot, copy)
                 except ArchiveError as error:
                     self.failures |= dict.fromkeys(_places(copy), f"The archive {copy.target} was not cleared. {error}")
             elif time.monotonic() < deadline:
@@ -222,81 +224,82 @@ class ArchiveRewriter:
             else:
                 return
 
-    def _wanted(self, account: RetentionSnapshot) -> list[ArchiveCopy]:
+    def _wanted(self, snapshot: RetentionSnapshot) -> list[ArchiveCopy]:
         return [
             copy
-            for place, copy in account.retention.copies.items()
+            for place, copy in snapshot.retention.copies.items()
             if place not in self.failures and self._is_wanted(copy)
         ]
 
-    def _is_busy(self, account: RetentionSnapshot, copy: ArchiveCopy) -> bool:
-        return any(self._archive_writer.is_claimed(each) for each in _pair(account, copy).values())
+    def _is_busy(self, snapshot: RetentionSnapshot, copy: ArchiveCopy) -> bool:
+        return any(self._archive_writer.is_claimed(each) for each in _twins(snapshot, copy).values())
 
-    def _step(self, account: RetentionSnapshot, copy: ArchiveCopy) -> None:
-        archive_writer, erased, pair = self._archive_writer, account.retention.erased, _pair(account, copy)
-        ranges = Ranges(each for known in pair.values() for each in known.ranges.pairs)
+    def _step(self, snapshot: RetentionSnapshot, copy: ArchiveCopy) -> None:
+        archive_writer, erased, twins = self._archive_writer, snapshot.retention.erased, _twins(snapshot, copy)
+        ranges = Ranges(each for known in twins.values() for each in known.ranges.pairs)
         seqs = {entry.body_digest: entry.seq for entry in verification.entries_in(archive_writer.reader.bare, ranges)}
-        targets, held = archive_writer.archive_reader.read_everywhere(copy)
-        if archive_writer.retention_index.read().links != account.links:
+        targets, stored = archive_writer.archive_reader.read_everywhere(copy)
+        if archive_writer.retention_index.read().links != snapshot.links:
             return
-        holding = {
-            name: Ranges.of(seq for digest, seq in seqs.items() if digest in records) for name, records in held.items()
+        present = {
+            name: Ranges.of(seq for digest, seq in seqs.items() if digest in records)
+            for name, records in stored.items()
         }
-        lacking = {name: ranges - erased - there for name, there in holding.items()}
-        cleared = {name: _without(records, seqs, ranges, erased) for name, records in held.items()}
+        lacking = {name: ranges - erased - there for name, there in present.items()}
+        cleared = {name: _without_erased(records, seqs, ranges, erased) for name, records in stored.items()}
         # The most complete, and of those one that is clear already.
-        keeper = min(held, key=lambda name: (len(lacking[name]), cleared[name] != held[name]), default=None)
+        best = min(stored, key=lambda name: (len(lacking[name]), cleared[name] != stored[name]), default=None)
         is_needed = any(
-            each.status == "confirmed" and (not each.is_suspect or ranges & account.retention.purged)
-            for each in pair.values()
+            each.status == "confirmed" and (not each.is_suspect or ranges & snapshot.retention.purged)
+            for each in twins.values()
         )
-        if keeper is None or lacking[keeper]:
+        if best is None or lacking[best]:
             if not is_needed:
-                self._drop(account, copy)
+                self._drop(snapshot, copy)
                 return
-            if keeper is None:
+            if best is None:
                 raise ArchiveError(f"{copy.name} is not there. It may be on a disk that is not mounted.")
-            if lacking[keeper] & account.retention.purged:
-                raise ArchiveError(f"{keeper} has rotted, and rewriting it would destroy what might be mended.")
-        known, other, is_clear = pair.get(keeper), archive_reader.twin_name(keeper), cleared[keeper] == held[keeper]
+            if lacking[best] & snapshot.retention.purged:
+                raise ArchiveError(f"{best} has rotted, and rewriting it would destroy what might be mended.")
+        known, other, is_clear = twins.get(best), archive_reader.twin_name(best), cleared[best] == stored[best]
         # A damaged line stays on the record until it is gone, or its event's erasure would pass this object by.
-        kept = holding[keeper] - erased if is_clear else ranges
+        kept = present[best] - erased if is_clear else ranges
         if (
             known is None
             or known.status != "confirmed"
             or known.is_suspect
-            or (is_clear and other not in pair and other not in held)
+            or (is_clear and other not in twins and other not in stored)
         ):
             archive_writer.writer.append(
                 [
                     ArchiveConfirmed(
-                        target=copy.target, name=keeper, ranges=_still_dirty(kept, ranges & erased, other in held)
+                        target=copy.target, name=best, ranges=_ranges_to_confirm(kept, ranges & erased, other in stored)
                     )
                 ],
-                expected=account.versions,
+                expected=snapshot.versions,
             )
         elif not is_clear:
-            archive_writer.deliver(account, (copy.target, other), targets, cleared[keeper], holding[keeper] - erased)
+            archive_writer.deliver(snapshot, (copy.target, other), targets, cleared[best], present[best] - erased)
         else:
             self._drop(
-                account,
-                pair.get(other) or ArchiveCopy(target=copy.target, name=other, status="failed", ranges=ranges, seq=0),
+                snapshot,
+                twins.get(other) or ArchiveCopy(target=copy.target, name=other, status="failed", ranges=ranges, seq=0),
             )
 
-    def _drop(self, account: RetentionSnapshot, copy: ArchiveCopy) -> None:
-        self._archive_writer.drop(account, copy)
+    def _drop(self, snapshot: RetentionSnapshot, copy: ArchiveCopy) -> None:
+        self._archive_writer.drop(snapshot, copy)
         self.targets.add(copy.target)
         self.objects += 1
 
 
-def _still_dirty(kept: Ranges, erased: Ranges, has_twin: bool) -> list[tuple[int, int]]:
+def _ranges_to_confirm(kept: Ranges, erased: Ranges, has_twin: bool) -> list[tuple[int, int]]:
     """While its twin is there, the record has to go on saying that there is work to do."""
     return (kept | erased if has_twin else kept).pairs
 
 
-def _without(records: Records, seqs: dict[bytes, int], ranges: Ranges, erased: Ranges) -> Records:
+def _without_erased(records: Records, seqs: dict[bytes, int], ranges: Ranges, erased: Ranges) -> Records:
     """Damaged lines go too, since no later erasure would look for them. One outside `ranges` is another history's."""
-    others = {digest for digest, (seq, _) in records.items() if seq not in ranges} - {archive_reader.DEBRIS}
+    others = {digest for digest, (seq, _) in records.items() if seq not in ranges} - {archive_reader.UNREADABLE}
     kept = {digest: record for digest, record in records.items() if digest in seqs or digest in others}
     return kept | {digest: (seq, archive_reader.ERASED) for digest, seq in seqs.items() if seq in erased}
 
@@ -305,5 +308,5 @@ def _places(copy: ArchiveCopy) -> list[Place]:
     return [(copy.target, copy.name), (copy.target, archive_reader.twin_name(copy.name))]
 
 
-def _pair(account: RetentionSnapshot, copy: ArchiveCopy) -> dict[str, ArchiveCopy]:
-    return {place[1]: known for place in _places(copy) if (known := account.retention.copies.get(place))}
+def _twins(snapshot: RetentionSnapshot, copy: ArchiveCopy) -> dict[str, ArchiveCopy]:
+    return {place[1]: known for place in _places(copy) if (known := snapshot.retention.copies.get(place))}

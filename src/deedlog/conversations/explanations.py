@@ -66,7 +66,7 @@ class Question:
     def reader(self) -> Reader:
         return self.views.reader
 
-    def asked_of(self) -> str | None:
+    def conversation_name(self) -> str | None:
         """The conversation in which the agent forgot, if the question says."""
         if self.conversation is not None:
             forks.root_of(Lineage(self.reader, self.conversation))
@@ -79,28 +79,28 @@ class Question:
 
 
 def why_message(question: Question, about: int | str) -> Explanation:
-    reader, asked_of = question.reader, question.asked_of()
+    reader, conversation_name = question.reader, question.conversation_name()
     if isinstance(about, str):
-        if not (words := _plain(about)):
+        if not (words := _normalized(about)):
             raise InvalidInput("Give some words of the message.")
-        own = Lineage(reader, asked_of).newest_first(256) if asked_of else iter(())
+        own = Lineage(reader, conversation_name).newest_first(256) if conversation_name else iter(())
         if not (found := _matching(own, words) or _matching(reader.events_newest_first(), words)):
             return _never_stored(question, words)
-        return judge(question, found, words)
+        return _explain_messages(question, found, words)
     if (entry := reader.entry(check_count(about, "A sequence number"))) is None:
         return Explanation("never_stored", f"There is no event {about}: the log ends at {reader.head().seq}.")
     if entry.body is None:
         return Explanation("erased", f"Event {about} was stored, and has been erased.", (about,))
     if not isinstance((found := [codec.decode(entry)])[0].body, MessageAdded):
         raise InvalidInput(f"Event {about} is of type {entry.type}, not a message.")
-    return judge(question, found)
+    return _explain_messages(question, found)
 
 
-def judge(question: Question, newest_first: list[Event], sought: str = "") -> Explanation:
+def _explain_messages(question: Question, newest_first: list[Event], sought: str = "") -> Explanation:
     """Any one of the messages would have told the model the words that are `sought`."""
     reader, event = question.reader, newest_first[0]
     home = getattr(event.body, "conversation", "")
-    lineage = Lineage(reader, question.asked_of() or home)
+    lineage = Lineage(reader, question.conversation_name() or home)
     if question.context is not None and event.seq in lineage.abandoned(event.seq):
         lineage = lineage.at(max(question.context, event.seq))  # It may have been abandoned only since.
     if event.seq in lineage.abandoned(event.seq):
@@ -108,18 +108,18 @@ def judge(question: Question, newest_first: list[Event], sought: str = "") -> Ex
         return Explanation("resumed_before", words, (event.seq,))
     if lineage.find(event.seq) is None:
         return _elsewhere(lineage, event, home)
-    record = _record(question, lineage)
+    record = _context_record(question, lineage)
     # People repeat what was forgotten. The question is about the telling that the context could have held.
     earlier = [each for each in newest_first if record and each.seq <= record[1].upto and lineage.find(each.seq)]
     event = next((each for each in earlier if isinstance(each.body, MessageAdded)), earlier[0] if earlier else event)
-    resumed = resumed_before(question, lineage.name, event.seq)
+    resumed = _resumed_before(question, lineage.name, event.seq)
     if record is not None and (resumed is None or record[0] > resumed.events[-1] or question.context is not None):
         given = contexts.reproduce(lineage, record[0])
         supplied, sent = {*given.seqs, *given.joined}, dict(zip(given.seqs, given.messages, strict=True))
         thought = {
             seq
             for seq in given.without_thinking
-            if seq not in sent or sought not in _plain(messages.all_words(sent[seq]))
+            if seq not in sent or sought not in _normalized(messages.all_words(sent[seq]))
         }
         if had := next((each.seq for each in newest_first if each.seq in supplied and each.seq not in thought), None):
             words = f"The model did have it: event {had} is in the context {record[0]}, whose hash checks out."
@@ -141,7 +141,7 @@ def judge(question: Question, newest_first: list[Event], sought: str = "") -> Ex
     return Explanation("unknown", words, (event.seq,))
 
 
-def resumed_before(
+def _resumed_before(
     question: Question, conversation: str | None, seq: int, run: str | None = None
 ) -> Explanation | None:
     """The newest time that a run went back to a checkpoint from before the event."""
@@ -161,7 +161,7 @@ def _resumes(reader: Reader, run: str) -> Iterator[Event]:
     return (event for event in reader.stream(reader.stream_id("run", run)) if isinstance(event.body, RunResumed))
 
 
-def _record(question: Question, lineage: Lineage) -> tuple[int, ContextSupplied] | None:
+def _context_record(question: Question, lineage: Lineage) -> tuple[int, ContextSupplied] | None:
     newest = question.reader.stream_newest_first(question.reader.stream_id("context", lineage.name), 1)
     seq = question.context or next((event.seq for event in newest if isinstance(event.body, ContextSupplied)), None)
     return None if seq is None else (seq, contexts.record_at(lineage, seq))
@@ -203,7 +203,7 @@ def _never_stored(question: Question, words: str) -> Explanation:
         reply = subscriptions.read_reply_with_text(
             reader, subscriptions.reply_stream(reader, state.conversation, state.id)
         )[0]
-        if reply is not None and words in _plain(reply.text or ""):
+        if reply is not None and words in _normalized(reply.text or ""):
             where = f"the reply {reply.id!r} of {reply.conversation!r}, which is {reply.status}"
             return Explanation(
                 "never_stored", f"Those words are in {where}, and never became a message.", (reply.last_seq,)
@@ -216,11 +216,11 @@ def _never_stored(question: Question, words: str) -> Explanation:
 
 def _matching(newest_first: Iterator[Event], words: str) -> list[Event]:
     said = ((event, event.body) for event in newest_first if isinstance(event.body, MessageAdded | SummaryAdded))
-    found = (event for event, body in said if words in _plain(messages.all_words(getattr(body, "message", {}))))
+    found = (event for event, body in said if words in _normalized(messages.all_words(getattr(body, "message", {}))))
     return list(islice(found, _MOST_MATCHES))
 
 
-def _plain(text: str) -> str:
+def _normalized(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
@@ -265,22 +265,22 @@ def why_effect(question: Question, key: str, providers: Iterable[Provider]) -> E
 
 def _was_the_model_told(question: Question, state: EffectState, receipts: tuple[Receipt, ...]) -> Explanation:
     done = f"{state.key!r} was performed, at event {state.performed_seq}."
-    conversation = question.asked_of() or state.conversation
-    telling = _telling(Lineage(question.reader, conversation), state, receipts) if conversation else []
-    if not telling and state.conversation not in (None, conversation):
-        telling = _telling(Lineage(question.reader, state.conversation or ""), state, receipts)
-    if telling:
-        judged = judge(question, telling)
-    elif resumed := resumed_before(question, conversation, state.performed_seq or 0, state.run):
-        judged = resumed
+    conversation = question.conversation_name() or state.conversation
+    mentions = _messages_about(Lineage(question.reader, conversation), state, receipts) if conversation else []
+    if not mentions and state.conversation not in (None, conversation):
+        mentions = _messages_about(Lineage(question.reader, state.conversation or ""), state, receipts)
+    if mentions:
+        explanation = _explain_messages(question, mentions)
+    elif resumed := _resumed_before(question, conversation, state.performed_seq or 0, state.run):
+        explanation = resumed
     elif conversation:
-        judged = Explanation("never_stored", f"No later message of {conversation!r} holds its result.")
+        explanation = Explanation("never_stored", f"No later message of {conversation!r} holds its result.")
     else:
-        judged = Explanation("unknown", "Its run has no conversation to show what the model got.")
-    return replace(judged, message=f"{done} {judged.message}")
+        explanation = Explanation("unknown", "Its run has no conversation to show what the model got.")
+    return replace(explanation, message=f"{done} {explanation.message}")
 
 
-def _telling(lineage: Lineage, state: EffectState, receipts: tuple[Receipt, ...]) -> list[Event]:
+def _messages_about(lineage: Lineage, state: EffectState, receipts: tuple[Receipt, ...]) -> list[Event]:
     """The first later result of a call like it, and later messages that name its key or id. Newest first."""
     events, since = list(lineage.oldest_first()), state.performed_seq or 0
     results = (call.result_seq or 0 for call in observed_calls(events) if _is_call_of(call, state))

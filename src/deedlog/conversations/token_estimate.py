@@ -91,18 +91,18 @@ class Media(Struct, frozen=True):
         return BytesIO(base64.urlsafe_b64decode(self.encoded + "=="))  # It reads both alphabets.
 
 
-def found_in(value: Any, field: str = "") -> Iterator[Media]:
+def _media_in(value: Any, field: str = "") -> Iterator[Media]:
     if isinstance(value, list):
         for item in value:
             # Ollama lists bare base64.
-            yield from found_in({"data": item} if field == "images" and isinstance(item, str) else item, field)
+            yield from _media_in({"data": item} if field == "images" and isinstance(item, str) else item, field)
     elif isinstance(value, dict):
         if media := _media(value, field):
             yield media
             return
         for name, item in value.items():
             if isinstance(item, dict | list) and name not in _TEXT:
-                yield from found_in(item, name)
+                yield from _media_in(item, name)
 
 
 def _media(block: dict[str, Any], field: str) -> Media | None:
@@ -165,7 +165,7 @@ def estimate_tokens(message: Message) -> int:
     if not (own := messages.fields(message)).keys().isdisjoint(_UNSENT):
         message = messages.with_fields(message, {name: None for name in _UNSENT if name in own})
     size, tokens = len(values.encode(message)), 0
-    for media in () if messages.is_bare_text(message) else found_in(message):
+    for media in () if messages.is_bare_text(message) else _media_in(message):
         size -= len(media.encoded)
         tokens += _tokens(media)
     return tokens + ceil(size / _BYTES_PER_TOKEN)

@@ -48,7 +48,7 @@ def thinking_still_valid(turns: Sequence[Turn], history: RequestHistory) -> set[
     thinking = [turn for turn in turns if thinking_blocks.present(turn.message)]
     if not thinking:
         return set()
-    order = _Order(turns, history)
+    order = _ContextOrder(turns, history)
     for count in range(len(thinking), 0, -1):
         reply = thinking[count - 1].seq
         # Programs move system messages into the request's `system`, which comes before every block.
@@ -86,7 +86,7 @@ def _unsendable(turns: Sequence[Turn]) -> set[int]:
     return found
 
 
-class _Order:
+class _ContextOrder:
     """The messages of a context by their places in it."""
 
     def __init__(self, turns: Sequence[Turn], history: RequestHistory) -> None:
@@ -158,64 +158,66 @@ def choose(
     source: MessageSource, marks: Sequence[ContextMark], budget: int, count_tokens: Callable[[Message], int]
 ) -> ContextChoice:
     """`marks` are oldest first."""
-    basket = _Selection(budget, count_tokens)
+    selection = _Selection(budget, count_tokens)
     system = [mark.seq for mark in marks if mark.kind == "system"]
     pins = {mark.first: mark.kind for mark in marks if mark.kind in ("start", "end", "unpinned")}
-    recent = _whole(units(source.newest_first()), basket.orphans)
+    recent = _without_orphans(units(source.newest_first()), selection.orphans)
 
-    def insist(seq: int, section: str) -> None:
+    def require(seq: int, section: str) -> None:
         turn = source.turn(seq)
         is_alone = section == "system" and not messages.uses_tools(turn.message)
-        for unit in _whole(iter([Unit([turn]) if is_alone else unit_of(source, seq)]), basket.orphans):
-            basket.insist(unit, section)
+        for unit in _without_orphans(iter([Unit([turn]) if is_alone else unit_of(source, seq)]), selection.orphans):
+            selection.require(unit, section)
 
     for seq in system[:1]:
-        insist(seq, "system")
+        require(seq, "system")
     newest = next((unit for unit in recent if not _is_system(unit)), None)
-    has_newest = newest is not None and basket.insist(newest, "newest")
+    has_newest = newest is not None and selection.require(newest, "newest")
     for seq in reversed(system[1:]):
-        insist(seq, "system")
+        require(seq, "system")
     for seq in sorted((seq for seq, place in pins.items() if place != "unpinned"), reverse=True):
-        insist(seq, pins[seq])
+        require(seq, pins[seq])
     summaries: list[ContextMark] = []
     for mark in reversed(marks):
         is_live = mark.kind == "summary" and not any(s.first <= mark.first and mark.last <= s.last for s in summaries)
-        if is_live and basket.insist(Unit([source.turn(mark.seq)]), "summary"):
+        if is_live and selection.require(Unit([source.turn(mark.seq)]), "summary"):
             summaries.append(mark)
     window_start = newest.oldest if newest and has_newest else None
     if window_start is not None:
-        window_start = _fill(basket, source, recent, summaries, window_start)
-    turns = _from_the_user_on(basket, source, basket.arranged(summaries, window_start))
+        window_start = _fill_window(selection, source, recent, summaries, window_start)
+    turns = _starting_with_user(selection, source, selection.arranged(summaries, window_start))
     kept = thinking_still_valid(turns, source)
-    tokens = basket.tokens + sum(count_tokens(turn.message) - basket.cost(turn) for turn in turns if turn.seq in kept)
+    tokens = selection.tokens + sum(
+        count_tokens(turn.message) - selection.cost(turn) for turn in turns if turn.seq in kept
+    )
     if tokens > budget:
-        kept, tokens = set(), basket.tokens
-    return ContextChoice(turns, kept, tokens, sorted(basket.orphans), sorted(basket.unmet))
+        kept, tokens = set(), selection.tokens
+    return ContextChoice(turns, kept, tokens, sorted(selection.orphans), sorted(selection.unmet))
 
 
-def _from_the_user_on(basket: "_Selection", source: MessageSource, turns: list[Turn]) -> list[Turn]:
+def _starting_with_user(selection: "_Selection", source: MessageSource, turns: list[Turn]) -> list[Turn]:
     """Some APIs want the user to speak first. Adds the message that began the first turn, or drops units for it."""
     rest, dropped, opener = turns, list[Turn](), None
     while first := next((turn for turn in rest if messages.role(turn.message) not in SYSTEM_ROLES), None):
-        if basket.section(first) == "summary" or not (need := _user_first(first.message)):
+        if selection.section(first) == "summary" or not (need := _user_first(first.message)):
             break
-        if opener is None or basket.section(dropped[-1]) != "window":
+        if opener is None or selection.section(dropped[-1]) != "window":
             earlier = (turn for turn in source.back_from(first.seq, look_ahead=False) if _is_from_user(turn.message))
             if (opener := next(earlier, None)) is None:
                 break  # That is how the conversation began.
-        if opener in rest or basket.cost(opener) <= basket.room + sum(map(basket.cost, dropped)):
-            basket.drop(dropped)
-            basket.add(Unit([opener]), "window")
+        if opener in rest or selection.cost(opener) <= selection.room + sum(map(selection.cost, dropped)):
+            selection.drop(dropped)
+            selection.add(Unit([opener]), "window")
             rest = [turn for turn in rest if turn.seq != opener.seq]
             rest.insert(rest.index(first), opener)
             return rest
-        if basket.section(first) == "newest":
-            basket.unmet.add(opener.seq)
+        if selection.section(first) == "newest":
+            selection.unmet.add(opener.seq)
             if need == "wanted":
                 return turns
-        dropped += [turn for turn in rest if basket.are_one_unit(first, turn)]
-        rest = [turn for turn in rest if not basket.are_one_unit(first, turn)]
-    basket.drop(dropped)
+        dropped += [turn for turn in rest if selection.are_one_unit(first, turn)]
+        rest = [turn for turn in rest if not selection.are_one_unit(first, turn)]
+    selection.drop(dropped)
     return rest
 
 
@@ -233,28 +235,28 @@ def _is_from_user(message: Message) -> bool:
     return messages.role(message) == "user" and not messages.uses_tools(message)
 
 
-def _fill(
-    basket: "_Selection", source: MessageSource, recent: Iterator[Unit], summaries: list[ContextMark], reached: int
+def _fill_window(
+    selection: "_Selection", source: MessageSource, recent: Iterator[Unit], summaries: list[ContextMark], reached: int
 ) -> int:
     """Adds earlier turns, leaping over what a summary stands for. Gives the oldest that is in the window."""
-    window_start, leapt = reached, set[int]()
+    window_start, skipped = reached, set[int]()
     while (unit := next(recent, None)) is not None:
         oldest, newest = unit.oldest, unit.newest
         if newest >= reached:
             continue  # A leap starts a little ahead, and may see these again.
         reached = oldest
         if cover := next((each for each in summaries if each.first <= oldest and newest <= each.last), None):
-            if cover.seq not in leapt:
-                leapt.add(cover.seq)
-                recent = _whole(_leap(source, cover.first), basket.orphans)
-        elif not basket.add(unit, "window"):
+            if cover.seq not in skipped:
+                skipped.add(cover.seq)
+                recent = _without_orphans(_units_before_summary(source, cover.first), selection.orphans)
+        elif not selection.add(unit, "window"):
             break
         elif not _is_system(unit):
             window_start = oldest
     return window_start
 
 
-def _leap(source: MessageSource, to: int) -> Iterator[Unit]:
+def _units_before_summary(source: MessageSource, to: int) -> Iterator[Unit]:
     # What the leap cuts in two looks orphaned, and is covered anyway.
     return (unit for unit in units(source.back_from(to, look_ahead=True)) if not unit.is_orphan or unit.newest < to)
 
@@ -263,7 +265,7 @@ def _is_system(unit: Unit) -> bool:
     return messages.role(unit.turns[0].message) in SYSTEM_ROLES
 
 
-def _whole(found: Iterator[Unit], orphans: set[int]) -> Iterator[Unit]:
+def _without_orphans(found: Iterator[Unit], orphans: set[int]) -> Iterator[Unit]:
     for unit in found:
         if unit.is_orphan:
             orphans.update(unit.seqs)
@@ -314,7 +316,7 @@ class _Selection:
         self.unmet.difference_update(turn.seq for turn in new)
         return True
 
-    def insist(self, unit: Unit, section: str) -> bool:
+    def require(self, unit: Unit, section: str) -> bool:
         """For what ought to be there, so that its absence is reported."""
         if not (fits := self.add(unit, section)):
             self.unmet.update(turn.seq for turn in unit.turns if turn.seq not in self._chosen)

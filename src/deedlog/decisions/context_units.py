@@ -132,19 +132,19 @@ def is_step(parts: list[Part], neighbour: list[Part]) -> bool:
 
 
 def units(newest_first: Iterator[Turn]) -> Iterator[Unit]:
-    ties, taken, start = _Ties(newest_first), set[int](), 0
-    while ties.reaches(start):
+    graph, taken, start = _MessageGraph(newest_first), set[int](), 0
+    while graph.reaches(start):
         whole: list[list[Turn]] = []
         index = end = start
         # What was said between a call and its result belongs to their unit.
         while index <= end:
             if index not in taken:
-                group = ties.group(index)
+                group = graph.group(index)
                 taken.update(group)
-                if ties.is_orphan(group):
-                    yield Unit([ties.nodes[each].turn for each in group], is_orphan=True)
+                if graph.is_orphan(group):
+                    yield Unit([graph.nodes[each].turn for each in group], is_orphan=True)
                 else:
-                    whole += ties.runs(group)
+                    whole += graph.runs(group)
                     end = max(end, *group)
             index += 1
         if whole:
@@ -179,7 +179,7 @@ class _Node:
     role: str
     parts: list[Part]
     steps: int  # From the newest message.
-    tied: list[int] = field(default_factory=list)
+    linked: list[int] = field(default_factory=list)
     calls_wanted: int = 0  # How many older calls it needs that have not been found.
     is_broken: bool = False  # Something that must follow it does not, or it cannot be sent at all.
     is_waiting: bool = False  # It holds a call that the API itself has yet to answer.
@@ -195,7 +195,7 @@ class _Node:
         return self.role == "assistant" and not self.is_reasoning
 
 
-class _Ties:
+class _MessageGraph:
     """Which messages belong together, by their distance from the newest."""
 
     def __init__(self, newest_first: Iterator[Turn]) -> None:
@@ -221,7 +221,7 @@ class _Ties:
             self._find_calls(index)
             if index and self.nodes[index].role == self.nodes[index - 1].role == "tool":
                 self._find_calls(index - 1)  # It may be more of this result.
-            for other in self.nodes[index].tied:
+            for other in self.nodes[index].linked:
                 if other not in seen:
                     seen.add(other)
                     group.append(other)
@@ -261,7 +261,7 @@ class _Ties:
         older = self.nodes[index + 1] if node.calls_wanted and self.reaches(index + 1) else None
         if older and not older.is_late and can_join(older.turn.message, node.turn.message):
             node.calls_wanted, node.continues = 0, True
-            self._tie(index + 1, index)
+            self._link(index + 1, index)
 
     def _take(self, turn: Turn) -> None:
         index, message = len(self.nodes), turn.message
@@ -292,10 +292,10 @@ class _Ties:
         if not index or not (follower.role == "assistant" or follower.turn.message.get("type") in _MAY_BE_OUTPUT):
             nodes[index].is_broken = True
             return
-        self._tie(index, newer := index - 1)
+        self._link(index, newer := index - 1)
         # It also belongs to the rest of what the model put out in that turn.
         while newer and nodes[newer].is_output and nodes[newer - 1].is_output and self._is_near(newer - 1):
-            self._tie(index, newer := newer - 1)
+            self._link(index, newer := newer - 1)
 
     def _take_call(self, index: int, call: Part) -> None:
         node = self.nodes[index]
@@ -304,7 +304,7 @@ class _Ties:
         results = [waiting.pop()] if waiting and self._is_near(waiting[-1]) else []
         children = [child for child in self._children.pop(call.key, ()) if self._is_near(child)]
         for newer in (*results, *children):
-            self._tie(index, newer)
+            self._link(index, newer)
             self.nodes[newer].calls_wanted -= 1
         if results:
             self.nodes[results[0]].is_late = call.is_async
@@ -313,6 +313,6 @@ class _Ties:
         elif not call.is_async:
             node.is_broken = True
 
-    def _tie(self, index: int, newer: int) -> None:
-        self.nodes[index].tied.append(newer)
-        self.nodes[newer].tied.append(index)
+    def _link(self, index: int, newer: int) -> None:
+        self.nodes[index].linked.append(newer)
+        self.nodes[newer].linked.append(index)

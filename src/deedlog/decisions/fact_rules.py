@@ -31,7 +31,7 @@ def state(fact_state: FactState, new: FactStated, now: datetime, *, is_keyed: bo
     same = _repeated(fact_state, alike, new, start, now)
     # The same words under a topic take the place of those under none.
     untitled = [
-        seq for seq in alike if fact_state.known[seq].body.topic is None and _holds(fact_state, seq, start, now)
+        seq for seq in alike if fact_state.known[seq].body.topic is None and _is_current(fact_state, seq, start, now)
     ]
     named = [seq for seq in dict.fromkeys(new.replaces + untitled * (same is None)) if seq != same]
     ends = {seq: max(start, fact_state.known[seq].starts[-1][0]) for seq in named}
@@ -41,7 +41,7 @@ def state(fact_state: FactState, new: FactStated, now: datetime, *, is_keyed: bo
                 "A fact must expire after the time from which it holds, which is now unless `since` gives another. "
                 "Nothing was written."
             )
-        if (old := fact_state.latest(new.topic, start)) and _holds(fact_state, old, start, now):
+        if (old := fact_state.latest(new.topic, start)) and _is_current(fact_state, old, start, now):
             ends.setdefault(old, start)
         later = fact_state.following(new.topic, max([start, *ends.values()]))
         first: FactBody = replace(new, replaces=named, until=later[0][0] if later else None)
@@ -56,7 +56,7 @@ def state(fact_state: FactState, new: FactStated, now: datetime, *, is_keyed: bo
             sources=new.sources,
             conversation=new.conversation,
             # Hearing an old source again is no news that the fact holds today.
-            renews=bool(ends) or _is_news(fact_state, same, new),
+            renews=bool(ends) or _is_new_information(fact_state, same, new),
             since=new.since,
             expires=new.expires,
             replaces=list(ends),
@@ -78,7 +78,7 @@ def _require(fact_state: FactState, seq: int) -> None:
         raise NotFound(f"Event {seq} is not a fact of this user. Nothing was written.")
 
 
-def _holds(fact_state: FactState, seq: int, start: datetime, now: datetime) -> bool:
+def _is_current(fact_state: FactState, seq: int, start: datetime, now: datetime) -> bool:
     return fact_state.fact(seq, now, None if start == fact_state.present(now) else start).status == "current"
 
 
@@ -88,12 +88,16 @@ def _repeated(fact_state: FactState, alike: list[int], new: FactStated, start: d
         if new.topic is not None and folded(new.topic) != folded(known.body.topic or ""):
             continue
         is_earlier = start < known.starts[0][0] and fact_state.fact(seq, now).status == "current"
-        if is_earlier or _holds(fact_state, seq, start, now) or not (new.replaces or _is_news(fact_state, seq, new)):
+        if (
+            is_earlier
+            or _is_current(fact_state, seq, start, now)
+            or not (new.replaces or _is_new_information(fact_state, seq, new))
+        ):
             return seq
     return None
 
 
-def _is_news(fact_state: FactState, seq: int, new: FactStated) -> bool:
+def _is_new_information(fact_state: FactState, seq: int, new: FactStated) -> bool:
     """False for what is only imported or extracted a second time."""
     known = fact_state.known[seq]
     if new.sources:
@@ -108,4 +112,4 @@ def _adds_to(fact_state: FactState, seq: int, new: FactStated, start: datetime) 
     if not new.sources and not known.is_direct:
         return True  # The fact no longer rests on its sources alone, and must stay if an import drops those.
     is_fresh = any(timedelta(0) <= start - mark[0] < _CONFIRM_AFTER for mark in known.starts)
-    return _is_news(fact_state, seq, new) and (bool(new.sources) or not is_fresh)
+    return _is_new_information(fact_state, seq, new) and (bool(new.sources) or not is_fresh)

@@ -186,13 +186,13 @@ def write_backup(
     from importlib.metadata import version  # Slow to import.
 
     with _writing_to(folder):
-        earlier, starts = _earlier(folder), dict[str, int]()
+        earlier, starts = _earlier_tenants(folder), dict[str, int]()
         tenants, key, has_keys = dict(earlier), encryption.environment_keys(), dict[str, bool]()
         versions = {"deedlog": version("deedlog"), "format": str(FORMAT_VERSION)}
         for open_source in sources:
             with open_source() as store:
                 log, (label, *aliases) = store.log, store.names()
-                backed_up = _back_up(folder, log, earlier.get(log.tenant), full, restore_point, progress)
+                backed_up = _back_up_tenant(folder, log, earlier.get(log.tenant), full, restore_point, progress)
                 tenants[log.tenant], starts[log.tenant] = backed_up
                 has_keys[log.tenant] = bool(store.keys.read())
                 facts = log.describe()
@@ -209,10 +209,10 @@ def write_backup(
                 else "Run `deedlog verify` on the store, and check the disk."
             )
             raise BackupDamaged(f"{error} This backup does not count. {advice}") from error
-        return [_result(name, tenants[name], starts[name], found[name], has_keys[name]) for name in starts]
+        return [_summary(name, tenants[name], starts[name], found[name], has_keys[name]) for name in starts]
 
 
-def _back_up(
+def _back_up_tenant(
     folder: Path,
     log: Log,
     earlier: TenantManifest | None,
@@ -273,7 +273,7 @@ def _pages(
             end = log.head().seq
 
 
-def _result(tenant: str, contents: TenantManifest, start: int, found: BackupContents, has_keys: bool) -> BackedUp:
+def _summary(tenant: str, contents: TenantManifest, start: int, found: BackupContents, has_keys: bool) -> BackedUp:
     newest = contents.points[-1]
     return BackedUp(
         tenant=tenant,
@@ -289,7 +289,7 @@ def _result(tenant: str, contents: TenantManifest, start: int, found: BackupCont
     )
 
 
-def _earlier(folder: Path) -> dict[str, TenantManifest]:
+def _earlier_tenants(folder: Path) -> dict[str, TenantManifest]:
     if not (folder / backup_format.MANIFEST_FILE).exists():
         return {}
     try:
@@ -337,7 +337,7 @@ def backup(
     with closing(locations.open_store(store, names[0], "read")) as first:
         label = first.label
     folder, point = backup_folder(destination, label), check_optional_note(restore_point, "restore point")
-    sources = [partial(_opened, store, name, folder) for name in names]
+    sources = [partial(_open_source, store, name, folder) for name in names]
     return write_backup(folder, sources, full=full, restore_point=point, progress=progress)
 
 
@@ -370,7 +370,7 @@ def registered_source(store: Store, witness: Witness | None, folder: Path) -> It
 
 
 @contextmanager
-def _opened(location: Location, tenant: str, folder: Path) -> Iterator[Store]:
+def _open_source(location: Location, tenant: str, folder: Path) -> Iterator[Store]:
     with ExitStack() as stack:
         store = stack.enter_context(closing(locations.open_store(location, tenant, "read")))
         witness = open_named_witness(None, tenant, location) or open_default_witness(

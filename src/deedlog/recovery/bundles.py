@@ -66,7 +66,7 @@ class _Unreadable(Exception):
     """Nothing after this can be checked."""
 
 
-class _Lines:
+class _LineReader:
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._number, self._data = file, 0, b""
         self.digest = sha256()
@@ -112,9 +112,9 @@ def verify_bundle(
     problems, counts = list[str](), Counter[str | None]()
     header = link = signer = None
     with reading(as_path(path, "bundle"), "bundle") as file:
-        lines = _Lines(file)
+        lines = _LineReader(file)
         try:
-            header = _header(lines)
+            header = _read_header(lines)
             link = bytes.fromhex(header.previous_link)
             for seq in range(header.first, header.last + 1):
                 if (line := lines.take(BundleLine, f"event {seq}", MOST_LINE_BYTES)).seq != seq:
@@ -135,10 +135,10 @@ def verify_bundle(
             problems.append(str(error))
     if header is None or link is None:
         return BundleReport(ok=False, problems=problems)
-    return report(header, link, counts, signer, problems)
+    return _report(header, link, counts, signer, problems)
 
 
-def report(
+def _report(
     header: BundleHeader, link: bytes, counts: Counter[str | None], signer: str | None, problems: list[str]
 ) -> BundleReport:
     return BundleReport(
@@ -148,7 +148,7 @@ def report(
     )  # fmt: skip
 
 
-def _header(lines: _Lines) -> BundleHeader:
+def _read_header(lines: _LineReader) -> BundleHeader:
     what = "the header of an evidence bundle"
     if lines.take(_Version, what).deedlog_evidence != FORMAT:
         raise _Unreadable(f"The bundle is not in format {FORMAT}. A later version of deedlog may read it.")
@@ -174,10 +174,12 @@ def _problem_in(line: BundleLine, previous: bytes) -> str | None:
     return None
 
 
-def _problem_with_signer(header: BundleHeader, seal: BundleSignature, signed: bytes, trusted: str | None) -> str | None:
+def _problem_with_signer(
+    header: BundleHeader, signature: BundleSignature, signed: bytes, trusted: str | None
+) -> str | None:
     if trusted is not None and trusted != header.public_key:
         return f"The bundle names the key {header.public_key}, not the one that was given."
-    if not signatures.is_signed(header.public_key, seal.signature, signed):
+    if not signatures.is_signed(header.public_key, signature.signature, signed):
         return "The signature does not hold: the bundle was changed after it was signed."
     if trusted is None:
         return "The signer is unchecked: anyone could have made this bundle. Give the public key that you trust."
@@ -187,7 +189,7 @@ def _problem_with_signer(header: BundleHeader, seal: BundleSignature, signed: by
 # --- Writing an evidence bundle. Nothing is signed that was not checked on the way.
 
 
-class _Names(msgspec.Struct):
+class _ConversationField(msgspec.Struct):
     conversation: str | None = None
 
 
@@ -205,7 +207,7 @@ def write_bundle(
     first, last = check_count(first, "first"), head.seq if last is None else check_count(last, "last")
     if not 1 <= first <= last <= head.seq:
         raise InvalidInput(f"There are no events {first} to {last}: the log ends at {head.seq}. Nothing was written.")
-    is_shown = _selection(reader, check_optional_name(conversation, "conversation"))
+    is_shown = _body_filter(reader, check_optional_name(conversation, "conversation"))
     link = reader.head_at(first - 1).link
     header = BundleHeader(
         FORMAT, reader.log.tenant, reader.log.identity.log_id.hex(), first, last, link.hex(), conversation,
@@ -222,8 +224,8 @@ def write_bundle(
             file.write(data)
 
         write(header)
-        for entry in _checked(reader, first, last, link):
-            write(line := _line(entry, is_shown))
+        for entry in _checked_entries(reader, first, last, link):
+            write(line := _bundle_line(entry, is_shown))
             counts[line.absent] += 1
             link = entry.link
             if progress and (entry.seq % PAGE_EVENTS == 0 or entry.seq == last):
@@ -233,10 +235,10 @@ def write_bundle(
         if conversation and not counts[None] and not reader.version(reader.stream_id("conversation", conversation)):
             raise NotFound(f"There is no conversation {conversation!r}. Nothing was written.")
         write(BundleSignature(signatures.sign_bytes(private, bundle_statement(header, link, digest.digest()))))
-    return report(header, link, counts, header.public_key, [])
+    return _report(header, link, counts, header.public_key, [])
 
 
-def _checked(reader: Reader, first: int, last: int, link: bytes) -> Iterator[Entry]:
+def _checked_entries(reader: Reader, first: int, last: int, link: bytes) -> Iterator[Entry]:
     wanted = first
     while wanted <= last:
         if not (page := reader.log.read(wanted - 1, last)):
@@ -249,10 +251,10 @@ def _checked(reader: Reader, first: int, last: int, link: bytes) -> Iterator[Ent
             wanted, link = wanted + 1, entry.link
 
 
-def _selection(reader: Reader, conversation: str | None) -> Callable[[Entry], bool]:
+def _body_filter(reader: Reader, conversation: str | None) -> Callable[[Entry], bool]:
     if not conversation:
         return lambda _: True
-    decode: Callable[[bytes], _Names] = values.decoder(_Names)
+    decode: Callable[[bytes], _ConversationField] = values.decoder(_ConversationField)
 
     def names_it(entry: Entry) -> bool:
         return entry.body is not None and decode(entry.body).conversation == conversation
@@ -275,7 +277,7 @@ def _selection(reader: Reader, conversation: str | None) -> Callable[[Entry], bo
     return is_shown
 
 
-def _line(entry: Entry, is_shown: Callable[[Entry], bool]) -> BundleLine:
+def _bundle_line(entry: Entry, is_shown: Callable[[Entry], bool]) -> BundleLine:
     try:
         body = entry.body.decode() if entry.body is not None and is_shown(entry) else None
     except (msgspec.MsgspecError, ValueError):

@@ -36,7 +36,7 @@ class LostEvents(Struct):
 
     attempts: dict[bytes, Entry] = {}
     begun: set[bytes] = field(default_factory=set)
-    fenced: set[bytes] = field(default_factory=set)
+    erased_streams: set[bytes] = field(default_factory=set)
     has_retired_a_witness: bool = False
     digests: dict[str, str] = {}  # By approval.
     denials: list[tuple[bytes, bodies.ApprovalDenied]] = []
@@ -50,7 +50,7 @@ class LostEvents(Struct):
             if entry.type in (bodies.AttemptStarted.TYPE, bodies.ReceiptFound.TYPE, bodies.EffectSettled.TYPE):
                 self.begun.add(entry.stream)
             elif entry.type == log_events.StreamErased.TYPE:
-                self.fenced.add(entry.stream)
+                self.erased_streams.add(entry.stream)
             elif entry.type == log_events.WitnessRetired.TYPE:
                 self.has_retired_a_witness = True
             elif entry.type == log_events.StoreRestored.TYPE:
@@ -122,7 +122,7 @@ def open_replaced(stack: ExitStack, location: Location, tenant: str, log_id: byt
     return found if found.log and found.log.identity.log_id == log_id else ReplacedLog(found.head, None, found.store)
 
 
-def history_of(log: Log | None, restored: Reader, lost: LostEvents) -> list[tuple[RetentionState, int]]:
+def read_lost_part(log: Log | None, restored: Reader, lost: LostEvents) -> list[tuple[RetentionState, int]]:
     """Its account of erasures and archives, with the last event that it shares. Nothing, if it cannot say."""
     try:
         if log is None or (end := log.head().seq) < 1:

@@ -19,7 +19,7 @@ from deedlog.projections.retention_state import RetentionState
 from deedlog.recovery import backups, replaced_log, restore_sources
 from deedlog.recovery.backup_format import BackupContents
 from deedlog.recovery.backups import Folder, backup_folder
-from deedlog.recovery.replaced_log import LostEvents, ReplacedCopy, ReplacedLog, history_of, open_replaced
+from deedlog.recovery.replaced_log import LostEvents, ReplacedCopy, ReplacedLog, open_replaced, read_lost_part
 from deedlog.recovery.restore_sources import RestoreSource
 from deedlog.recovery.rollback_detector import deny_again, hold_lost, lost_attempts
 from deedlog.recovery.witness import Witness, WitnessMetadata
@@ -98,22 +98,22 @@ class RestoreJob:
         open_log: Callable[[Store], RestoredLog],
         clock: Callable[[], datetime] | None,
     ) -> None:
-        self._origin, self._digest, self._tenant = origin, digest, origin.tenant
+        self._source, self._digest, self._tenant = origin, digest, origin.tenant
         self._store, self._may_replace, self._witness, self._open_log = store, may_replace, witness, open_log
         self._clock = None if clock is None else lambda: to_us(clock())
 
     def check(self, at: Offset | None, progress: Progress | None) -> BackupContents:
-        self._origin.check_offset(at)
+        self._source.check_offset(at)
         with ExitStack() as stack:
             self._open_replaced(stack)
             self._open_witness(stack)
-        return self._origin.verify(progress)
+        return self._source.verify(progress)
 
-    def run(self, findings: BackupContents, at: Offset | None, progress: Progress | None) -> Restored:
-        with locations.stage(self._store, self._tenant, self._origin.identity, self._clock) as staging:
+    def run(self, contents: BackupContents, at: Offset | None, progress: Progress | None) -> Restored:
+        with locations.stage(self._store, self._tenant, self._source.identity, self._clock) as staging:
             lost = LostEvents()
-            kept = self._origin.load(staging.store.log, at, lost.read, progress)
-            if (topic := self._origin.topic) and (relayed := self._origin.relayed):
+            kept = self._source.load(staging.store.log, at, lost.read, progress)
+            if (topic := self._source.topic) and (relayed := self._source.relayed):
                 mark = relayed.seq if relayed.seq <= kept.seq else relay_marks.STOPPED
                 relay_marks.note(staging.store.log, topic.name, mark)
             topics = relay_marks.read(staging.store.log)
@@ -121,8 +121,8 @@ class RestoreJob:
             with ExitStack() as stack:
                 replaced, (witness, metadata) = self._open_replaced(stack), self._open_witness(stack)
                 default = self._open_default_witness(stack)
-                believed = list(filter(None, (witness if metadata else None, default)))
-                histories = [(findings.retention, kept.seq), *history_of(replaced.log, restored.reader, lost)]
+                witnesses = list(filter(None, (witness if metadata else None, default)))
+                histories = [(contents.retention, kept.seq), *read_lost_part(replaced.log, restored.reader, lost)]
                 record = self._record(
                     restored,
                     kept,
@@ -130,28 +130,28 @@ class RestoreJob:
                     lost,
                     witness,
                     metadata,
-                    believed,
+                    witnesses,
                     knows_erasures=len(histories) > 1 or bool(metadata),
                 )
-                purged = findings.absent.between(1, kept.seq) - findings.retention.erased
-                erased = sorted({*lost.fenced, *self._origin.erased_effects()})
-                erasures = restored.recover_erasures(LaterHistory(histories, believed, purged, erased), progress)
-                sighted = (stream for each in believed for stream, _ in lost_attempts(restored.reader, each))
+                purged = contents.absent.between(1, kept.seq) - contents.retention.erased
+                erased = sorted({*lost.erased_streams, *self._source.erased_effects()})
+                erasures = restored.recover_erasures(LaterHistory(histories, witnesses, purged, erased), progress)
+                sighted = (stream for each in witnesses for stream, _ in lost_attempts(restored.reader, each))
                 hold_lost(restored.reader, restored.writer, (*lost.begun, *sighted), kept.seq + 1)
-                witnessed = dict.fromkeys(denial for each in believed for denial in each.denials())
+                witnessed = dict.fromkeys(denial for each in witnesses for denial in each.denials())
                 deny_again(restored.reader, restored.writer, witnessed | lost.denied(restored.reader))
                 if restrictions := replaced_log.restrictions_still_needed(
                     restored.reader, list(lost.restrictions.values())
                 ):
                     restored.writer.append(restrictions)
-                saved = self._save(replaced, staging, believed, progress)
+                saved = self._save(replaced, staging, witnesses, progress)
             self._swap_in(staging, replaced, saved)
         head, pending = self._finish(progress)
         return Restored(
             tenant=self._tenant,
             offset=kept.seq,
             link=kept.link.hex(),
-            rolled_forward=max(kept.seq - self._origin.backed_up, 0),
+            rolled_forward=max(kept.seq - self._source.backed_up, 0),
             head=head.seq,
             epoch=head.epoch,
             backup_time=record.backup_time,
@@ -167,11 +167,11 @@ class RestoreJob:
         )
 
     def _save(
-        self, replaced: ReplacedLog, staging: Staging, believed: list[Witness], progress: Progress | None
+        self, replaced: ReplacedLog, staging: Staging, witnesses: list[Witness], progress: Progress | None
     ) -> ReplacedCopy | None:
         """Keeps the log that is there, and tells the new one of that and of every other backup that is known."""
-        source = self._origin.backup.folder if self._origin.backup else None
-        known = [*backups.known_backups(None, believed), *filter(None, [source])]
+        source = self._source.backup.folder if self._source.backup else None
+        known = [*backups.known_backups(None, witnesses), *filter(None, [source])]
         with suppress(CorruptLog):
             known += backups.known_backups(replaced.log, [])
         saved = None
@@ -198,15 +198,15 @@ class RestoreJob:
         lost: LostEvents,
         witness: Witness | None,
         metadata: WitnessMetadata | None,
-        believed: list[Witness],
+        witnesses: list[Witness],
         *,
         knows_erasures: bool,
     ) -> StoreRestored:
-        origin, reader = self._origin, restored.reader
+        origin, reader = self._source, restored.reader
         others = [
             *origin.heads,
             *filter(None, [replaced.head if replaced.log else None, witness.head() if witness else None]),
-            *filter(None, (each.head() for each in believed)),
+            *filter(None, (each.head() for each in witnesses)),
         ]
         point = next((each for each in reversed(origin.points) if each.head == kept.seq), None)
         last = reader.envelope(kept.seq)
@@ -246,7 +246,7 @@ class RestoreJob:
     def _warnings(
         self, kept: Head, topics: Iterable[str], witness: Witness | None, metadata: WitnessMetadata | None
     ) -> Iterator[str]:
-        origin = self._origin
+        origin = self._source
         yield from origin.warnings
         if witness and not metadata:
             yield f"The witness {witness.label} is missing, empty or retired, and was not used."
@@ -256,17 +256,17 @@ class RestoreJob:
             yield f"It was relayed to the topic {topic}. To recover what that holds, restore with --topic instead."
 
     def _open_replaced(self, stack: ExitStack) -> ReplacedLog:
-        return open_replaced(stack, self._store, self._tenant, self._origin.identity.log_id, self._may_replace)
+        return open_replaced(stack, self._store, self._tenant, self._source.identity.log_id, self._may_replace)
 
     def _open_default_witness(self, stack: ExitStack) -> Witness | None:
-        default = open_default_witness(locations.address_of(self._store), self._tenant, self._origin.identity)
+        default = open_default_witness(locations.address_of(self._store), self._tenant, self._source.identity)
         return default and stack.enter_context(closing(default))
 
     def _open_witness(self, stack: ExitStack) -> tuple[Witness | None, WitnessMetadata | None]:
         if (witness := open_named_witness(self._witness, self._tenant, self._store)) is None:
             return None, None
         metadata = stack.enter_context(closing(witness)).metadata()
-        if metadata and metadata.log_id != self._origin.identity.log_id:
+        if metadata and metadata.log_id != self._source.identity.log_id:
             raise InvalidInput(f"The witness {witness.label} is not of the log to restore. Nothing was written.")
         return witness, None if metadata and metadata.is_retired else metadata
 

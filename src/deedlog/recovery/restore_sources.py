@@ -27,20 +27,20 @@ from deedlog.replay.reader import Offset, Progress
 _MOST_BYTES = 64 * 1024 * 1024
 
 
-class _Line(Struct):
+class _KeyringLine(Struct):
     tenant: str
     secret: Hex32
 
 
 def read_keyring(source: str | os.PathLike[str]) -> dict[bytes, Identity]:
     """By log id. A backup's manifest, however old, serves for the tenants that it has."""
-    path = _path(source)
+    path = _keyring_path(source)
     if path.is_dir() or path.name == backup_format.MANIFEST_FILE:
         secrets = [
             each.secret for each in backup_format.read_manifest(path if path.is_dir() else path.parent).tenants.values()
         ]
     else:
-        secrets = [line.secret for line in _lines(path)]
+        secrets = [line.secret for line in _keyring_lines(path)]
     return {each.log_id: each for each in (Identity(bytes.fromhex(secret)) for secret in secrets)}
 
 
@@ -48,13 +48,13 @@ class KeyringFile:
     """A file of JSON lines. A secret is never taken out, since a topic may outlast a store that was replaced."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = _path(path)
-        self._known = {line.secret for line in _lines(self._path)} if self._path.exists() else set()
+        self._path = _keyring_path(path)
+        self._known = {line.secret for line in _keyring_lines(self._path)} if self._path.exists() else set()
 
     def add(self, tenant: str, identity: Identity) -> None:
         if (secret := identity.secret.hex()) in self._known:
             return
-        line = msgspec.json.encode(_Line(tenant, secret)) + b"\n"
+        line = msgspec.json.encode(_KeyringLine(tenant, secret)) + b"\n"
         try:
             with open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 file.write(line)
@@ -72,16 +72,16 @@ class KeyringFile:
         self._known.add(secret)
 
 
-def _path(source: object) -> Path:
+def _keyring_path(source: object) -> Path:
     if not isinstance(source, str | os.PathLike) or not (text := os.fspath(source)) or "\0" in text:
         raise InvalidInput("A keyring is a file. Nothing was written.")
     return Path(text).expanduser().absolute()
 
 
-def _lines(path: Path) -> list[_Line]:
+def _keyring_lines(path: Path) -> list[_KeyringLine]:
     try:
         with path.open("rb") as file:
-            return msgspec.json.Decoder(_Line).decode_lines(file.read(_MOST_BYTES))
+            return msgspec.json.Decoder(_KeyringLine).decode_lines(file.read(_MOST_BYTES))
     except OSError as error:
         raise InvalidInput(f"The keyring {path} cannot be read ({error.strerror}). Nothing was written.") from None
     except ValueError:
@@ -124,14 +124,14 @@ class RestoreSource:
             raise InvalidInput(f"There is no offset {at}: the {what} ends at {self.end}. Nothing was written.")
 
     def verify(self, progress: Progress | None) -> BackupContents:
-        findings = self.backup.verify(progress) if self.backup else BackupContents(RetentionState(), Ranges())
+        contents = self.backup.verify(progress) if self.backup else BackupContents(RetentionState(), Ranges())
         if self.topic is None:
-            return findings
-        found = self._survey(progress)
+            return contents
+        found = self._scan(progress)
         if gone := (found.absent - found.retention.accounted_for()).between(1, self.backed_up):
             # Purged when the backup was taken, and brought back since. The topic has them.
             self._last_from_backup = gone.pairs[0][0] - 1
-            found = self._survey(progress)
+            found = self._scan(progress)
         if gone := found.absent - found.retention.accounted_for():
             raise self._damaged(f"lacks the body of event {gone.pairs[0][0]:,}, with no erasure to account for it")
         self._erased = found.retention.erased
@@ -153,7 +153,7 @@ class RestoreSource:
         log.adopt_guard_counts(self.backup.contents.guards if self.backup else [])
         return log.head()
 
-    def _survey(self, progress: Progress | None) -> BackupContents:
+    def _scan(self, progress: Progress | None) -> BackupContents:
         state, absent, withheld = RetentionState(), Pairs(), Pairs()
         for page in self._pages(progress, lambda seqs: withheld.extend(Ranges.of(seqs).pairs)):
             absent += verification.absent_bodies(page).pairs
@@ -182,7 +182,7 @@ class RestoreSource:
             return
         start, seq = Head(0, FIRST_EPOCH, self.identity.first_link), 0
         try:
-            for page in verification.whole_batches(self._joined(on_withheld), start, self.end):
+            for page in verification.whole_batches(self._backup_then_topic(on_withheld), start, self.end):
                 yield page
                 seq = page[-1].seq
                 if progress:
@@ -190,7 +190,7 @@ class RestoreSource:
         except CorruptLog:
             raise self._damaged(f"has a broken chain or body after event {seq:,}") from None
 
-    def _joined(self, on_withheld: Callable[[list[int]], None]) -> Iterator[list[Entry]]:
+    def _backup_then_topic(self, on_withheld: Callable[[list[int]], None]) -> Iterator[list[Entry]]:
         last, link = self._last_from_backup, None
         for page in self.backup.pages(None) if self.backup else ():
             if wanted := [entry for entry in page if entry.seq <= last]:
@@ -240,7 +240,7 @@ def find_sources(
     if tenant is not None and tenant not in names:
         what = "backup" if topic is None else "backup, with the topic," if folder else "topic"
         raise NotFound(f"The {what} has no tenant {tenant!r:.80}. It has: {', '.join(sorted(names)[:20])}.")
-    origins, names = [], names if tenant is None else [tenant]
+    sources, names = [], names if tenant is None else [tenant]
     identities = read_keyring(secrets) if secrets is not None and set(names) - backups.keys() else {}
     for name in names:
         backup, at = backups.get(name), relayed.get(name)
@@ -252,6 +252,6 @@ def find_sources(
             )
         if at and at.log_id != identity.log_id:
             raise InvalidInput(f"The backup and the topic hold different logs of {name!r}. Nothing was written.")
-        origins.append(origin := RestoreSource(name, identity, backup, topic, at.head if at else None))
-        origin.warnings += ["The topic holds nothing of this tenant."] * bool(topic and not at)
-    return origins, found.digest if found else ""
+        sources.append(source := RestoreSource(name, identity, backup, topic, at.head if at else None))
+        source.warnings += ["The topic holds nothing of this tenant."] * bool(topic and not at)
+    return sources, found.digest if found else ""

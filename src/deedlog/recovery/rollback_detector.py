@@ -110,7 +110,7 @@ class RollbackDetector:
     ) -> None:
         self.named, self.default, self.timeline = named, default, timeline
         self._reader = reader
-        self._presence = presence
+        self._liveness_lock = presence
         self._seen_by_views: Callable[[], int | None] | None = seen_by_views
         self._folded = streams.recovery(reader)
 
@@ -144,12 +144,12 @@ class RollbackDetector:
         return metadata
 
     def unvouched(self, metadata: WitnessMetadata | None) -> list[Rollback]:
-        return self.recovery().unvouched(_vouching(metadata))
+        return self.recovery().unvouched(_id_if_complete(metadata))
 
     def lost_head(self) -> Head | None:
         """The witness's head, if the log neither holds it nor has begun a later epoch since."""
         seen = self.witness.head() if self.witness else None
-        return seen if seen and self._is_news(seen) else None
+        return seen if seen and self._shows_rollback(seen) else None
 
     def lost_attempts(self) -> Iterator[tuple[bytes, AttemptRecord]]:
         return lost_attempts(self._reader, self.witness)
@@ -158,26 +158,28 @@ class RollbackDetector:
         """Records a rollback that has gone unnoticed, and attaches the witness if it is new."""
         return self._look(writer)[0]
 
-    def _look(self, writer: Writer, *, asks_views: bool = True) -> tuple[WitnessMetadata | None, RollbackState, int]:
+    def _look(self, writer: Writer, *, checks_views: bool = True) -> tuple[WitnessMetadata | None, RollbackState, int]:
         """With the state and the version that its last look began from."""
         while True:
             recovery, version = self._folded.read()
             recovery = recovery or RollbackState()
             metadata, witness = self._metadata(recovery), self.named
             if witness and metadata is None:
-                witness.found(self._reader.log.identity.log_id)
+                witness.create(self._reader.log.identity.log_id)
                 continue
             lost, instance = self.lost_head(), self._unrecorded_instance(recovery)
             if lost or instance:
-                self._notice(writer, version, "the witness" if lost else "the server", lost, metadata, instance)
+                self._record_rollback(
+                    writer, version, "the witness" if lost else "the server", lost, metadata, instance
+                )
             elif witness is None or metadata is None:
-                if asks_views:
-                    self._ask_the_views(writer, recovery, version)
+                if checks_views:
+                    self._check_views(writer, recovery, version)
                 return None, recovery, version
             elif recovery.witness is None:
                 self._append(writer, log_events.WitnessAttached(witness=metadata.id, location=witness.label), version)
             elif not metadata.is_complete and not recovery.unvouched(None):
-                self._tell_of_earlier_attempts(witness)
+                self._copy_attempts_to(witness)
                 witness.update_metadata(metadata, replace(metadata, is_complete=True))
             else:
                 return metadata, recovery, version
@@ -185,12 +187,12 @@ class RollbackDetector:
     def note_head(self, writer: Writer) -> None:
         """Looks, and then tells the witness how far the log has got."""
         while True:
-            self._look(writer, asks_views=False)  # Opening a store does not open its views.
+            self._look(writer, checks_views=False)  # Opening a store does not open its views.
             if (witness := self.witness) is None:
                 return
             seen, head = witness.head(), self._reader.head()
             # Looked at after the head is read, or a rollback just now would be written over.
-            if seen == head or (not (seen and self._is_news(seen)) and witness.move_head(seen, head)):
+            if seen == head or (not (seen and self._shows_rollback(seen)) and witness.update_head(seen, head)):
                 return
 
     def note_decision(self, writer: Writer, approval: Approval) -> None:
@@ -215,12 +217,12 @@ class RollbackDetector:
         while True:
             metadata, recovery, version = self._look(writer)
             attempt_record = self.witness.attempt_record(stream) if self.witness else None
-            if attempt_record and self._is_news(attempt_record.head):
-                self._notice(writer, version, "the witness", attempt_record.head, metadata)
+            if attempt_record and self._shows_rollback(attempt_record.head):
+                self._record_rollback(writer, version, "the witness", attempt_record.head, metadata)
                 continue
             possibly_lost = self._possibly_lost(recovery, metadata, stream, attempt_record)
             is_denied = digest is not None and self.is_denied(stream, digest, recovery)
-            lost: LostDecision = "denied" if is_denied else self._doubt_about(approval, recovery, metadata)
+            lost: LostDecision = "denied" if is_denied else self._lost_decision(approval, recovery, metadata)
             if self._folded.read()[1] == version:
                 return RollbackCheck(
                     {self._folded.stream: version}, possibly_lost, attempt_record, lost, len(recovery.rollbacks)
@@ -277,11 +279,11 @@ class RollbackDetector:
         stream: bytes,
         attempt_record: AttemptRecord | None,
     ) -> PossiblyLostAttempt | None:
-        unvouched = recovery.unvouched(_vouching(metadata))
+        unvouched = recovery.unvouched(_id_if_complete(metadata))
         starts, caller = [each.lost_after for each in unvouched], None
         if attempt_record and _is_lost(self._reader, attempt_record):
             starts.append(from_us(attempt_record.first_us))
-            caller = self._presence.liveness(None if attempt_record.follows_lost else attempt_record.presence)
+            caller = self._liveness_lock.liveness(None if attempt_record.follows_lost else attempt_record.presence)
         elif stream.hex() in recovery.lost_attempts:
             starts += (each.lost_after for each in recovery.rollbacks)
             caller = "unknown"
@@ -293,7 +295,7 @@ class RollbackDetector:
             rollback_seq=newest.seq, noticed_at=newest.time, lost_after=lost_after, caller=caller
         )
 
-    def _doubt_about(
+    def _lost_decision(
         self, approval: Approval | None, recovery: RollbackState, metadata: WitnessMetadata | None
     ) -> LostDecision:
         if approval is None or approval.status != "granted":
@@ -310,10 +312,10 @@ class RollbackDetector:
             return None
         return instance
 
-    def _is_news(self, seen: Head) -> bool:
+    def _shows_rollback(self, seen: Head) -> bool:
         return not self._reader.has_link(seen.seq, seen.link) and seen.epoch >= self._reader.head().epoch
 
-    def _ask_the_views(self, writer: Writer, recovery: RollbackState, version: int) -> None:
+    def _check_views(self, writer: Writer, recovery: RollbackState, version: int) -> None:
         """Stored views remember a head too, which counts where no witness is named. They are asked once."""
         seq = self._seen_by_views and self._seen_by_views()
         told = (
@@ -321,10 +323,10 @@ class RollbackDetector:
             for each in recovery.rollbacks
         )
         if seq and not any(told):
-            self._notice(writer, version, "the stored views", Head(seq, 0, b""), None)
+            self._record_rollback(writer, version, "the stored views", Head(seq, 0, b""), None)
         self._seen_by_views = None
 
-    def _notice(
+    def _record_rollback(
         self,
         writer: Writer,
         version: int,
@@ -334,7 +336,7 @@ class RollbackDetector:
         instance: str | None = None,
     ) -> None:
         body = log_events.RollbackNoticed(
-            seen_by=seen_by, lost_seq=lost.seq if lost else None, witness=_vouching(metadata), instance=instance
+            seen_by=seen_by, lost_seq=lost.seq if lost else None, witness=_id_if_complete(metadata), instance=instance
         )
         batch = writer.prepare([body], None, {self._folded.stream: version})
         outcome = self._reader.log.begin_epoch(batch, max(lost.epoch if lost else 0, self._reader.head().epoch) + 1)
@@ -351,10 +353,10 @@ class RollbackDetector:
     def _append(self, writer: Writer, body: Body, version: int) -> None:
         writer.submit([writer.prepare([body], None, {self._folded.stream: version})])
 
-    def _tell_of_earlier_attempts(self, witness: Witness) -> None:
+    def _copy_attempts_to(self, witness: Witness) -> None:
         upto = self._reader.head().seq
         while page := self._reader.bare.read(0, upto, newest_first=True):
-            witness.learn_attempts([entry for entry in page if entry.type == AttemptStarted.TYPE])
+            witness.record_earlier_attempts([entry for entry in page if entry.type == AttemptStarted.TYPE])
             upto = page[-1].seq - 1
 
 
@@ -367,6 +369,6 @@ def _is_lost(reader: Reader, attempt_record: AttemptRecord) -> bool:
     return attempt_record.follows_lost or not reader.has_link(attempt_record.head.seq, attempt_record.head.link)
 
 
-def _vouching(metadata: WitnessMetadata | None) -> str | None:
+def _id_if_complete(metadata: WitnessMetadata | None) -> str | None:
     """The witness's id, if it knows of every attempt."""
     return metadata.id if metadata and metadata.is_complete else None

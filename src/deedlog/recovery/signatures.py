@@ -38,24 +38,24 @@ def refuse_existing(path: Path) -> None:
 @contextmanager
 def creating(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
     refuse_existing(path)
-    aside = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
+    temporary = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
     try:
-        with open(aside, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         try:
-            os.link(aside, path)  # Unlike a rename, it fails if the name was taken meanwhile.
+            os.link(temporary, path)  # Unlike a rename, it fails if the name was taken meanwhile.
         except OSError:
             refuse_existing(path)
-            aside.rename(path)  # The file system has no hard links.
+            temporary.rename(path)  # The file system has no hard links.
     except OSError as error:
         kinds = {errno.ENOSPC: StoreFull, errno.EDQUOT: StoreFull, errno.EIO: StoreError}
         kind = kinds.get(error.errno or 0, InvalidInput)
         raise kind(f"Cannot write {path}: {error.strerror or error}. Nothing was written.") from error
     finally:
         with suppress(OSError):
-            aside.unlink()
+            temporary.unlink()
     with suppress(OSError):  # Not every folder can be opened or synced.
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -299,7 +299,7 @@ def check_heads(signed: Heads, public_key: PublicKey | None) -> list[Checkpoint]
     if public_key is None:
         raise InvalidInput("Signed heads need the signer's public key. The one inside a head proves nothing.")
     trusted, found = load_public_key(public_key), []
-    for number, given in enumerate(_each(signed), 1):
+    for number, given in enumerate(_given_heads(signed), 1):
         head = _as_head(given, number)
         if head.public_key != trusted:
             raise BadSignature(f"Signed head {number} names the key {head.public_key}, not the one that was given.")
@@ -311,13 +311,13 @@ def check_heads(signed: Heads, public_key: PublicKey | None) -> list[Checkpoint]
     return found
 
 
-def _each(signed: Heads) -> Iterable[object]:
+def _given_heads(signed: Heads) -> Iterable[object]:
     if isinstance(signed, str | os.PathLike):
-        return _read(signed)
+        return _read_heads(signed)
     return signed if isinstance(signed, Iterable) and not isinstance(signed, Mapping) else [signed]
 
 
-def _read(path: FilePath) -> Iterator[object]:
+def _read_heads(path: FilePath) -> Iterator[object]:
     what = "file of signed heads"
     text, end = read_ascii(as_path(path, what), what, _MOST_FILE_BYTES).decode(errors="replace"), 0
     decoder = json.JSONDecoder()

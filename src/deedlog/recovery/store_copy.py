@@ -59,7 +59,7 @@ def _copy_tenant(source: Location, destination: Location, tenant: str, progress:
         except StoreError as error:
             raise stopped_partway("copy", error) from error
         target.log.adopt_guard_counts(origin.log.guard_counts())
-        _settle(target, absent, start.seq)
+        _finish_copy(target, absent, start.seq)
         head = target.log.head()
         return Copied(tenant, head.seq - start.seq, head.seq, head.link.hex(), max(origin.log.head().seq - head.seq, 0))
 
@@ -84,7 +84,7 @@ def _copy_events(origin: Log, target: Log, progress: Progress | None) -> Ranges:
         for page in verification.whole_batches(verification.entry_pages(origin, head.seq, end), head, end):
             if progress:
                 progress(page[0].seq - 1, end)
-            if not target.adopt(page, _changes(origin, page)):
+            if not target.adopt(page, _body_changes(origin, page)):
                 break  # The destination has moved: another copy is running, or a reply was lost.
             absent += verification.absent_bodies(page).pairs
         else:
@@ -93,7 +93,7 @@ def _copy_events(origin: Log, target: Log, progress: Progress | None) -> Ranges:
             end = origin.head().seq
 
 
-def _changes(origin: Log, page: list[Entry]) -> BodyChanges:
+def _body_changes(origin: Log, page: list[Entry]) -> BodyChanges:
     """What these events did to bodies that an earlier run has copied. A purge is not repeated."""
     changes: dict[int, bytes | None] = {}
     for body in (codec.decode(e).body for e in page if e.type in (ErasureApplied.TYPE, BodiesReturned.TYPE)):
@@ -105,7 +105,7 @@ def _changes(origin: Log, page: list[Entry]) -> BodyChanges:
     return changes
 
 
-def _settle(target: Store, absent: Ranges, start: int) -> None:
+def _finish_copy(target: Store, absent: Ranges, start: int) -> None:
     retention, reader = RetentionIndex(target.log).read().retention, Reader(target.log)
     if gone := gone_without_cause(target.log, absent, retention):
         raise codec.damaged(gone.pairs[0][0])

@@ -27,7 +27,7 @@ Mark = tuple[int, bytes]  # An event's sequence number, and the start of its lin
 
 _ONLY = b"-"
 _MARK = struct.Struct(">q8s")
-_MARKS_PER_NOTE = 1000
+_MARKS_PER_RECORD = 1000
 
 
 class WitnessMetadata(Struct, frozen=True):
@@ -65,7 +65,7 @@ class Witness:
     def metadata(self) -> WitnessMetadata | None:
         return self._get("charter", _ONLY, WitnessMetadata)
 
-    def found(self, log_id: bytes) -> None:
+    def create(self, log_id: bytes) -> None:
         """Of several that do this at once, the first stands."""
         self._witness_store.create()
         self.update_metadata(None, WitnessMetadata(os.urandom(8).hex(), log_id))
@@ -76,7 +76,7 @@ class Witness:
     def head(self) -> Head | None:
         return self._get("head", _ONLY, Head)
 
-    def move_head(self, old: Head | None, new: Head) -> bool:
+    def update_head(self, old: Head | None, new: Head) -> bool:
         return self._swap("head", _ONLY, old, new, is_urgent=False)
 
     def attempt_record(self, stream: bytes) -> AttemptRecord | None:
@@ -88,7 +88,7 @@ class Witness:
     def record_attempt(self, stream: bytes, old: AttemptRecord | None, new: AttemptRecord) -> bool:
         return self._swap("attempt", stream, old, new)
 
-    def learn_attempts(self, newest_first: list[Entry]) -> None:
+    def record_earlier_attempts(self, newest_first: list[Entry]) -> None:
         seen = {
             e.stream: msgspec.json.encode(AttemptRecord(Head(e.seq, e.epoch, e.link))) for e in reversed(newest_first)
         }
@@ -108,27 +108,27 @@ class Witness:
         return self._has("denial", denial)
 
     def denials(self) -> list[bytes]:
-        return [denial for denial, _ in self._notes("denial")]
+        return [denial for denial, _ in self._records("denial")]
 
     def note_backup(self, folder: str) -> None:
         self._add("backup", {os.fsencode(folder): _ONLY})
 
     def backups(self) -> list[str]:
-        return [os.fsdecode(folder) for folder, _ in self._notes("backup")]
+        return [os.fsdecode(folder) for folder, _ in self._records("backup")]
 
     def erasures(self) -> dict[str, ErasureSubject]:
         return {key.decode(): about for key, about in self._values("erasure", ErasureSubject)}
 
     def marks(self, erasure: str) -> Iterator[Mark]:
-        for _, value in self._notes(f"erased {erasure}"):
+        for _, value in self._records(f"erased {erasure}"):
             yield from _MARK.iter_unpack(value)
 
     def erased_effects(self, erasure: str) -> list[bytes]:
-        return [stream for stream, _ in self._notes(f"effects {erasure}")]
+        return [stream for stream, _ in self._records(f"effects {erasure}")]
 
     def learn_erasure(self, erasure: str, about: ErasureSubject, erased: Iterable[Entry]) -> None:
         entries = iter(erased)
-        while group := list(islice(entries, _MARKS_PER_NOTE)):
+        while group := list(islice(entries, _MARKS_PER_RECORD)):
             marks = b"".join(_MARK.pack(entry.seq, entry.link) for entry in group)
             self._add(f"erased {erasure}", {sha256(marks).digest()[:16]: marks})
             if effects := {each.stream: _ONLY for each in group if issubclass(BODY_TYPES[each.type], EffectBody)}:
@@ -146,13 +146,13 @@ class Witness:
         before = None if old is None else msgspec.json.encode(old)
         return self._witness_store.swap(kind, key, before, msgspec.json.encode(new), is_urgent=is_urgent)
 
-    def _add(self, kind: str, notes: Mapping[bytes, bytes]) -> None:
-        self._witness_store.add_missing(kind, notes)
+    def _add(self, kind: str, records: Mapping[bytes, bytes]) -> None:
+        self._witness_store.add_missing(kind, records)
 
     def _values(self, kind: str, shape: type[T]) -> Iterator[tuple[bytes, T]]:
-        return ((key, self._decode(value, shape)) for key, value in self._notes(kind))
+        return ((key, self._decode(value, shape)) for key, value in self._records(kind))
 
-    def _notes(self, kind: str) -> Iterator[tuple[bytes, bytes]]:
+    def _records(self, kind: str) -> Iterator[tuple[bytes, bytes]]:
         after = b""
         while page := self._witness_store.page(kind, after):
             yield from page
@@ -180,38 +180,38 @@ class DefaultWitness(Witness):
         self.problem: str | None = None
 
     def _get(self, kind: str, key: bytes, shape: type[T]) -> T | None:
-        with self._forgiven():
+        with self._recording_failure():
             return super()._get(kind, key, shape)
         return None
 
     def _has(self, kind: str, key: bytes) -> bool:
-        with self._forgiven():
+        with self._recording_failure():
             return super()._has(kind, key)
         return False
 
     def _swap(self, kind: str, key: bytes, old: T | None, new: T, *, is_urgent: bool = True) -> bool:
-        with self._forgiven():
+        with self._recording_failure():
             # A note that cannot be read can never be named as `old`, and the caller would try for ever.
             is_done = super()._swap(kind, key, old, new, is_urgent=is_urgent)
             self.problem = None
             return is_done or self._get(kind, key, type(new)) is None
         return True
 
-    def _add(self, kind: str, notes: Mapping[bytes, bytes]) -> None:
-        with self._forgiven():
-            super()._add(kind, notes)
+    def _add(self, kind: str, records: Mapping[bytes, bytes]) -> None:
+        with self._recording_failure():
+            super()._add(kind, records)
             self.problem = None
 
-    def _notes(self, kind: str) -> Iterator[tuple[bytes, bytes]]:
-        with self._forgiven():
-            yield from super()._notes(kind)
+    def _records(self, kind: str) -> Iterator[tuple[bytes, bytes]]:
+        with self._recording_failure():
+            yield from super()._records(kind)
 
     def _values(self, kind: str, shape: type[T]) -> Iterator[tuple[bytes, T]]:
-        with self._forgiven():
+        with self._recording_failure():
             yield from super()._values(kind, shape)
 
     @contextmanager
-    def _forgiven(self) -> Iterator[None]:
+    def _recording_failure(self) -> Iterator[None]:
         try:
             yield
         except StoreError as error:

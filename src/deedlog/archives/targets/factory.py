@@ -65,7 +65,7 @@ def open_target(location: str | os.PathLike[str], *, recorded: bool = False) -> 
         raise InvalidInput("An archive's location is recorded in the log, so give credentials in the environment.")
     if isinstance(location, str) and text.startswith(SCHEME):
         words = _split(text.removeprefix(SCHEME))
-        return ProgramTarget(words if recorded else _anchored(words))
+        return ProgramTarget(words if recorded else _with_absolute_paths(words))
     if isinstance(location, str) and (found := _S3.fullmatch(text)):
         return S3Target(found[1], found[2].lstrip("/"))
     if scheme := re.match(r"\s*(s3:|exec:|[a-z][a-z0-9+.-]{0,30}:/)", text, re.IGNORECASE):
@@ -86,7 +86,7 @@ def _split(command: str) -> list[str]:
     return words
 
 
-def _anchored(words: list[str]) -> list[str]:
+def _with_absolute_paths(words: list[str]) -> list[str]:
     """The same command, as it must be written to work from any directory."""
     program, *arguments = (os.path.expanduser(word) if word.startswith("~/") else word for word in words)
     if "/" in program or (os.path.isfile(program) and not shutil.which(program)):

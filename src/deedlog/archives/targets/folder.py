@@ -10,7 +10,7 @@ from deedlog.archives.targets.conventions import check_name
 from deedlog.events.errors import ArchiveError
 
 # Joins an object's name to the tag of an unfinished copy. No name can hold it.
-_ASIDE = "~"
+_TEMPORARY = "~"
 
 
 class FolderTarget:
@@ -21,17 +21,17 @@ class FolderTarget:
     def put(self, name: str, data: bytes) -> None:
         path = self._root / check_name(name)
         # The tag keeps two writers of one name out of each other's file.
-        aside = path.with_name(f"{path.name}{_ASIDE}{secrets.token_hex(8)}")
+        temporary = path.with_name(f"{path.name}{_TEMPORARY}{secrets.token_hex(8)}")
         with self._failing_to("write", name):
             _make_folder(path.parent)
             try:
-                with open(aside, "xb", opener=lambda file, flags: os.open(file, flags, 0o600)) as file:
+                with open(temporary, "xb", opener=lambda file, flags: os.open(file, flags, 0o600)) as file:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
-                aside.replace(path)
+                temporary.replace(path)
             finally:
-                aside.unlink(missing_ok=True)
+                temporary.unlink(missing_ok=True)
             _remove_leftovers(path)
             # Every level, since a killed `put` may have made a folder and not synced its parent.
             for folder in path.parents[: name.count("/") + 2]:
@@ -74,7 +74,7 @@ class FolderTarget:
 def _remove_leftovers(path: Path) -> None:
     """A `put` that is still writing one of these then fails, which is safe."""
     for other in os.listdir(path.parent):
-        if other.startswith(path.name + _ASIDE):
+        if other.startswith(path.name + _TEMPORARY):
             path.with_name(other).unlink(missing_ok=True)
 
 

@@ -47,7 +47,7 @@ class ProgramResult:
 
 def run_program(command: Sequence[str], request: bytes, timeout_s: float, most_bytes: int) -> ProgramResult:
     """Raises OSError if it cannot be started."""
-    ending, (read_end, write_end) = ProgramResult(), os.pipe()
+    result, (read_end, write_end) = ProgramResult(), os.pipe()
     # Holding the program's end of its input too spares us SIGPIPE, and shows what it left unread.
     with FileIO(read_end) as its_input, FileIO(write_end, "w") as feed:
         process = subprocess.Popen(
@@ -55,8 +55,8 @@ def run_program(command: Sequence[str], request: bytes, timeout_s: float, most_b
         )
         is_done = False
         try:
-            ending.trouble = _converse(process, feed, memoryview(request), ending, timeout_s, most_bytes)
-            is_done = ending.trouble is None
+            result.trouble = _exchange(process, feed, memoryview(request), result, timeout_s, most_bytes)
+            is_done = result.trouble is None
         finally:
             if not is_done:
                 with suppress(ProcessLookupError, PermissionError):
@@ -67,15 +67,15 @@ def run_program(command: Sequence[str], request: bytes, timeout_s: float, most_b
                 pipe.close()
         (unread,) = struct.unpack("i", fcntl.ioctl(its_input, termios.FIONREAD, bytes(4)))
         # A parser may stop short of the last line break.
-        ending.status, ending.left_input = process.returncode, unread > 1 or not feed.closed
-    return ending
+        result.status, result.left_input = process.returncode, unread > 1 or not feed.closed
+    return result
 
 
-def _converse(
+def _exchange(
     process: "subprocess.Popen[bytes]",
     feed: FileIO,
     rest: memoryview,
-    ending: ProgramResult,
+    result: ProgramResult,
     timeout_s: float,
     most: int,
 ) -> Trouble | None:
@@ -103,11 +103,11 @@ def _converse(
                     selector.unregister(key.fileobj)
                     is_answering &= key.fileobj is not process.stdout
                 elif key.fileobj is process.stdout:
-                    ending.stdout += chunk
-                    if len(ending.stdout) > most:
+                    result.stdout += chunk
+                    if len(result.stdout) > most:
                         return "too much"
                 else:
-                    ending.stderr = (ending.stderr + chunk)[-_KEPT_STDERR_BYTES:]
+                    result.stderr = (result.stderr + chunk)[-_KEPT_STDERR_BYTES:]
 
 
 # --- Objects kept by any program. The protocol is in docs/archive-targets.md.
@@ -146,17 +146,17 @@ class ProgramTarget:
         seconds, tries = timeout_s(), 0
         while True:
             try:
-                ending = run_program(self._command, request, seconds, _MOST_OUTPUT_BYTES[op])
+                result = run_program(self._command, request, seconds, _MOST_OUTPUT_BYTES[op])
             except OSError as error:
                 raise self._failure(op, name, f"could not be started: {error.strerror or error}") from error
             tries += 1
-            answer = None if ending.trouble else _parse(ending.stdout)
-            fault = _fault(op, ending, answer, seconds)
+            answer = None if result.trouble else _parse(result.stdout)
+            fault = _fault(op, result, answer, seconds)
             if answer is not None and fault is None:
                 return answer
             is_passing = answer is not None and answer.get("success") is False and answer.get("retry") is True
             if not is_passing or tries > RETRIES:
-                fault = f"{fault}{f', {tries} times' * is_passing}{_details(op, ending, answer, more.get('data', ''))}"
+                fault = f"{fault}{f', {tries} times' * is_passing}{_details(op, result, answer, more.get('data', ''))}"
                 raise self._failure(op, name, fault)
             time.sleep(FIRST_PAUSE_S * 2 ** (tries - 1))
 
@@ -172,42 +172,42 @@ def _parse(output: bytearray) -> dict[str, Any] | None:
     return answer if isinstance(answer, dict) else None
 
 
-def _fault(op: str, ending: ProgramResult, answer: dict[str, Any] | None, seconds: float) -> str | None:
+def _fault(op: str, result: ProgramResult, answer: dict[str, Any] | None, seconds: float) -> str | None:
     """None only if every sign agrees that it worked."""
-    if ending.trouble:
+    if result.trouble:
         return {
             "hung": f"did not finish in {seconds:g} seconds (DEEDLOG_ARCHIVE_TIMEOUT), and was killed",
             "too much": f"wrote more than {_MOST_OUTPUT_BYTES[op] // MIB} MiB of output, and was killed",
             "pipe held": "ended, but a child of it kept its output open",
-        }[ending.trouble]
+        }[result.trouble]
     if answer and answer.get("code") == "unknown-operation":
         return f"does not know the operation {op!r}"
     if answer and answer.get("code") == "unknown-protocol":
         return f"does not know protocol version {PROTOCOL}"
-    if status := ending.status:
+    if status := result.status:
         return f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
     if answer is None:
-        return "answered with something that is not one JSON object" if ending.stdout.strip() else "gave no answer"
+        return "answered with something that is not one JSON object" if result.stdout.strip() else "gave no answer"
     if answer.get("success") is False:
         return "exited with status 0, but answered `success: false`"
     if answer.get("success") is not True:
         return "answered with a `success` that is missing or not literally true"
     if type(answer.get("protocol")) is not int or answer["protocol"] != PROTOCOL:
         return f"did not answer in protocol version {PROTOCOL}"
-    return "claimed success" if ending.left_input else None
+    return "claimed success" if result.left_input else None
 
 
-def _details(op: str, ending: ProgramResult, answer: dict[str, Any] | None, sent: str) -> str:
+def _details(op: str, result: ProgramResult, answer: dict[str, Any] | None, sent: str) -> str:
     if answer and isinstance(answer.get("error"), str):
         said = answer["error"][:2000]
     else:
-        last_lines = b"\n".join(ending.stderr.strip().splitlines()[-3:])
+        last_lines = b"\n".join(result.stderr.strip().splitlines()[-3:])
         # What comes back from a `get` may be the object itself.
-        garbage = ending.stdout[:2000] if answer is None and op != "get" else b""
+        garbage = result.stdout[:2000] if answer is None and op != "get" else b""
         said = (last_lines or garbage).decode(errors="replace")
     # Errors are recorded for good, so a program that repeats its request must not get content into one.
     said = cut_short(_BASE64.sub(lambda found: "..." if found[0] in sent else found[0], said))
-    return " without reading its input" * ending.left_input + f'. It said: "{said}"' * bool(said)
+    return " without reading its input" * result.left_input + f'. It said: "{said}"' * bool(said)
 
 
 # --- Which archive commands this user has chosen to run.
@@ -218,17 +218,19 @@ def _details(op: str, ending: ProgramResult, answer: dict[str, Any] | None, sent
 
 def trust_command(location: str) -> None:
     """Takes a target's own `location`, which is what the log records. Without a home to write to, it does nothing."""
-    if location.startswith(SCHEME) and (note := _note(location)):
+    if location.startswith(SCHEME) and (trust_file := _trust_file(location)):
         with suppress(OSError):
-            note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            trust_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             # Empty, so that there is nothing to be half written or to give away.
-            note.touch(mode=0o600)
+            trust_file.touch(mode=0o600)
 
 
 def is_trusted(location: str) -> bool:
-    return not location.startswith(SCHEME) or ((note := _note(location)) is not None and os.path.isfile(note))
+    return not location.startswith(SCHEME) or (
+        (trust_file := _trust_file(location)) is not None and os.path.isfile(trust_file)
+    )
 
 
-def _note(location: str) -> Path | None:
+def _trust_file(location: str) -> Path | None:
     folder = state_folder()
     return folder and folder / "trusted-archives" / sha256(location.encode(errors="surrogatepass")).hexdigest()
