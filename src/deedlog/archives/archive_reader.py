@@ -1,4 +1,8 @@
-"""Reading archive objects, and checking them against the digests in the log."""
+"""The format of archive objects, and reading them back.
+
+An archive object is a file with a line of JSON for each event body. It is part of the stored format: see
+docs/format.md. A body that is read from an archive counts only if it has the digest that the log's chain covers.
+"""
 
 import os
 import re
@@ -7,7 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
 
-from deedlog.archives.targets.factory import EncryptedTarget
+from deedlog.archives.targets import program
+from deedlog.archives.targets.factory import EncryptedTarget, open_target
 from deedlog.events.envelope import FORMAT_VERSION, Entry
 from deedlog.events.errors import ArchiveError, InvalidInput, MissingExtra, NewerFormat
 from deedlog.events.limits import MIB
@@ -20,13 +25,12 @@ from deedlog.replay.retention_index import RetentionIndex
 from deedlog.replay.verification import VerificationProblem
 from deedlog.storage import fork_safety
 
-# --- The objects that archives hold: a line of JSON for each body. Part of the stored format: see docs/format.md.
-
-# By digest, which the salt makes unique. A sequence number is not, once a store has been restored.
+# An object's contents: a sequence number and a body, by the body's digest. The salt makes a digest unique, and a
+# sequence number is not unique once a store has been restored.
 Records = dict[bytes, tuple[int, bytes]]
-# In place of an erased body. It lets a log that was restored from before the erasure learn of it.
+# Stands for an erased body, so that a log that was restored from before the erasure can learn of the erasure.
 ERASED = b""
-# Stands for all the lines that cannot be read.
+# The key that stands for all the lines that cannot be read.
 UNREADABLE = b"?"
 
 _OBJECT_EVENTS = 5000
@@ -34,13 +38,21 @@ _OBJECT_BYTES = 4 * MIB
 _HEADER = re.compile(rb'\{"deedlog_archive":([0-9]{1,9})\}')
 _RECORD = re.compile(rb'\{"seq":([0-9]{1,19}),(?:"body":(.+)|"erased":"([0-9a-f]{64})")\}', re.DOTALL)
 
+TargetLocation = str | os.PathLike[str]
+
+_CACHE_BYTES = 64 * MIB
+_ERASED_THERE = "An erasure that this log has lost took it from there. Run `deedlog forget --finish`."
+
 
 def new_object_name(log_id: bytes, first: int, last: int) -> str:
     return f"{log_id.hex()}/{first:012}-{last:012}-{os.urandom(4).hex()}.a.jsonl"
 
 
 def twin_name(name: str) -> str:
-    """An erasure rewrites an object under its twin's name, so that even an older backup knows where to look."""
+    """An object's other name: "….b.jsonl" for "….a.jsonl", and the reverse.
+
+    An erasure rewrites an object under its twin's name, so that even an older backup knows where to look.
+    """
     stem, side, _ = name.rsplit(".", 2)
     return f"{stem}.{'b' if side == 'a' else 'a'}.jsonl"
 
@@ -60,7 +72,7 @@ def encode_object(records: Records) -> bytes:
 
 
 def decode_object(data: bytes) -> Records:
-    """Whatever can be read. The digests are computed here, so a damaged line matches no event."""
+    """The records that can be read. The digests are computed here, so a damaged line matches no event."""
     if (header := _HEADER.match(data)) and int(header[1]) > FORMAT_VERSION:
         raise NewerFormat(f"An archived object is in format {int(header[1])}, newer than this deedlog. Upgrade it.")
     records: Records = {}
@@ -74,7 +86,7 @@ def decode_object(data: bytes) -> Records:
 
 
 def in_groups(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-    """Each as much as one object holds."""
+    """Splits entries into groups that each fit into one object."""
     group, size = list[Entry](), 0
     for entry in entries:
         group.append(entry)
@@ -85,16 +97,11 @@ def in_groups(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         yield group
 
 
-# --- Reading from archives. What is read counts only if it has the digest that the chain covers.
-
-TargetLocation = str | os.PathLike[str]
-
-_CACHE_BYTES = 64 * MIB
-_ERASED_THERE = "An erasure that this log has lost took it from there. Run `deedlog forget --finish`."
-
-
 class ArchiveReader:
-    """`named` are targets that the user gave: commands that may be run, and places that archives have moved to."""
+    """Opens archive targets, and fetches and caches the objects in them.
+
+    `named` are the targets that the user gave: commands that may be run, and places that archives have moved to.
+    """
 
     def __init__(self, named: Iterable[TargetLocation]) -> None:
         self._targets: dict[str, ArchiveTarget] = {}
@@ -108,15 +115,12 @@ class ArchiveReader:
         self._lock = threading.Lock()
 
     def given(self, location: TargetLocation) -> ArchiveTarget:
-        from deedlog.archives.targets.factory import open_target  # Most programs never need a target.
-
+        """The target at a location that the user gave."""
         target = EncryptedTarget(open_target(location))
         return self._targets.setdefault(target.location, target)
 
     def recorded(self, location: str) -> ArchiveTarget:
-        from deedlog.archives.targets import program
-        from deedlog.archives.targets.factory import open_target
-
+        """The target at a location that the log names. A command is refused unless this user has chosen it before."""
         if location not in self._targets:
             if not program.is_trusted(location):
                 raise ArchiveError(
@@ -130,7 +134,7 @@ class ArchiveReader:
         return self._targets[location]
 
     def places_of(self, copy: ArchiveCopy) -> Iterator[ArchiveTarget | ArchiveError]:
-        """Its own target first, and then those that it may have been moved to."""
+        """The copy's own target, or the error from opening it, and then the targets that it may have moved to."""
         try:
             yield self.recorded(copy.target)
         except ArchiveError as error:
@@ -138,7 +142,7 @@ class ArchiveReader:
         yield from (target for target in self._named if target.location != copy.target)
 
     def find(self, copy: ArchiveCopy) -> tuple[ArchiveTarget, str, Records] | None:
-        """Read afresh. None if every place was reached, and none has it under either name."""
+        """Reads a copy without the cache. None if every target was reached, and none has it under either name."""
         failure = None
         for target in self.places_of(copy):
             try:
@@ -154,9 +158,10 @@ class ArchiveReader:
         return None
 
     def read_everywhere(self, copy: ArchiveCopy) -> tuple[list[ArchiveTarget], dict[str, Records]]:
-        """The places that hold it, and what they all agree on under each of its two names.
+        """The targets that have a copy, and the records that they all agree on under each of its two names.
 
-        A name that only some of them have is given with no records. Its own target may have been moved away.
+        A name that only some of the targets have is given with no records. The copy's own target may be unreachable,
+        since the archive may have been moved.
         """
         targets, found, failure = [], [], None
         for target in self.places_of(copy):
@@ -191,6 +196,7 @@ class ArchiveReader:
             )
 
     def fetch(self, retention: RetentionState, entry: Entry) -> bytes:
+        """The body of a purged entry, from the newest confirmed copy that has it. Raises ArchiveError."""
         if (record := self._last.get(entry.body_digest)) and record[1]:
             return record[1]
         problem = "No confirmed archive holds it."
@@ -208,6 +214,7 @@ class ArchiveReader:
         )
 
     def forget(self) -> None:
+        """Empties the cache, which may have bodies that have since been erased."""
         with self._lock:
             self._cache, self._last = {}, {}
 
@@ -224,12 +231,10 @@ class ArchiveReader:
         return cached[0]
 
 
-# --- Reading every confirmed copy again.
-
-
 def audit(
     reader: Reader, retention_index: RetentionIndex, archive_reader: ArchiveReader
 ) -> Iterator[VerificationProblem]:
+    """Reads every confirmed copy again, and reports those that lack a body or still have an erased one."""
     for copy in retention_index.read().retention.confirmed():
         if (problem := _problem_with(copy, reader, retention_index.last_read.retention, archive_reader)) is not None:
             is_current = retention_index.read().retention.copies.get((copy.target, copy.name)) == copy
@@ -269,7 +274,7 @@ def erased_elsewhere(reader: Reader, retention: RetentionState, archive_reader: 
 def _stored_and_erased(
     copy: ArchiveCopy, wanted: Ranges, reader: Reader, archive_reader: ArchiveReader
 ) -> tuple[Ranges, Ranges]:
-    """Those whose bodies it holds, and those that it marks as erased."""
+    """Of the `wanted` events, those whose bodies the copy has, and those that it marks as erased."""
     records = found[2] if (found := archive_reader.find(copy)) else {}
     there = [
         (e.seq, records[e.body_digest][1])

@@ -1,4 +1,11 @@
-"""Writing, rewriting and dropping archive objects, each under a claim in the log."""
+"""Writing, rewriting and deleting archive objects, each under a claim in the log.
+
+A claim is an ArchiveRequested event. It is appended before the archive is touched, so whatever a killed process has
+left in an archive is known, and an erasure can find it.
+
+The appends here use `retrying`, not `Writer.transact`: they expect exactly the versions of one RetentionSnapshot, and
+confirm no earlier commit when the claim has been lost.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -21,16 +28,17 @@ from deedlog.replay.reader import Reader
 from deedlog.replay.retention_index import RetentionIndex, RetentionSnapshot
 from deedlog.storage.writer import Writer, retrying
 
-# --- Writing and dropping objects, each under a claim in the log.
-#
-# The claim comes first, so whatever a killed process has left in an archive is known, and an erasure can find it.
-
 # Longer than a target's time-outs and retries together. It matters only for a claim made on another host.
 _LEASE = timedelta(minutes=30)
 
+_WAIT_FOR_ARCHIVERS_S = 10.0
+
 
 class ArchiveWriter:
-    """Each method that takes an account raises VersionConflict, having done nothing, if that is out of date."""
+    """Writes and deletes single objects, and records each step in the log.
+
+    A method that takes a `snapshot` raises VersionConflict, having done nothing, if the snapshot is out of date.
+    """
 
     def __init__(
         self,
@@ -40,12 +48,8 @@ class ArchiveWriter:
         archive_reader: ArchiveReader,
         presence: LivenessLock,
     ) -> None:
-        self.reader, self.writer, self.retention_index, self.archive_reader = (
-            reader,
-            writer,
-            retention_index,
-            archive_reader,
-        )
+        self.reader, self.writer = reader, writer
+        self.retention_index, self.archive_reader = retention_index, archive_reader
         self._liveness_lock = presence
 
     def deliver(
@@ -56,7 +60,10 @@ class ArchiveWriter:
         records: Records,
         ranges: Ranges,
     ) -> bool:
-        """False if an erasure came between, and the object was taken away again."""
+        """Writes an object to each target, reads it back and confirms it in the log.
+
+        Returns False if an erasure came between, and the object was deleted again.
+        """
         name, data = place[1], archive_reader.encode_object(records)
         with self._claim(snapshot, place, ranges) as claim:
             try:
@@ -75,6 +82,7 @@ class ArchiveWriter:
         return False
 
     def drop(self, snapshot: RetentionSnapshot, copy: ArchiveCopy) -> None:
+        """Deletes an object, and checks that it is gone."""
         place = (copy.target, copy.name)
         with self._claim(snapshot, place, copy.ranges, to_drop=True) as claim:
             try:
@@ -85,7 +93,7 @@ class ArchiveWriter:
             self._end_claim(place, claim, log_events.ArchiveDropped(target=copy.target, name=copy.name))
 
     def is_claimed(self, copy: ArchiveCopy) -> bool:
-        """Whether someone may be at work on it now."""
+        """Whether some process may be writing or deleting this copy now."""
         if copy.status != "requested" or (liveness := self._liveness_lock.liveness(copy.presence)) == "gone":
             return False
         return liveness == "alive" or (copy.lease_until is not None and self.reader.now() < copy.lease_until)
@@ -142,7 +150,7 @@ class ArchiveWriter:
         return retrying(once)
 
     def _drop_failed(self, place: Place, ranges: Ranges | None = None) -> None:
-        """With `ranges`, also one that was given up for lost and dropped while we were still writing it."""
+        """Deletes a failed copy. With `ranges`, also one that another process dropped while we were writing it."""
         snapshot = self.retention_index.read()
         unrecorded = ranges and ArchiveCopy(target=place[0], name=place[1], status="failed", ranges=ranges, seq=0)
         if (copy := snapshot.retention.copies.get(place) or unrecorded) and copy.status == "failed":
@@ -189,18 +197,16 @@ def _check_read_back(target: ArchiveTarget, name: str, data: bytes | None, sent:
         raise ArchiveError(f"{target.location} gave back an altered copy of {name}.")
 
 
-# --- Taking erased bodies out of archives, and settling what interrupted work has left there.
-#
-# An object is never changed in place. What is left of it is written under its twin's name and confirmed, and
-# only then is it dropped. Which twin to keep is decided by reading both, never by the log alone: a restored log
-# may be out of date, and the object may be another history's only copy. Every step is a claim on an account
-# that is up to date, so two that do this at once cannot cross.
-
-_WAIT_FOR_ARCHIVERS_S = 10.0
-
-
 class ArchiveRewriter:
-    """Afterwards `failures` says which objects were not settled, and `targets` which were changed."""
+    """Removes erased bodies from archives, and cleans up what interrupted work has left there.
+
+    An object is never changed in place. What remains of it is written under its twin's name and confirmed, and only
+    then is the old one deleted. Which twin to keep is decided by reading both, never by the log alone: a restored log
+    may be out of date, and the object may be another history's only copy. Every step expects a snapshot that is up to
+    date, so two rewriters cannot get in each other's way.
+
+    After `run`, `failures` says which objects were not cleared, and `targets` which archives were changed.
+    """
 
     def __init__(self, archive_writer: ArchiveWriter, is_wanted: Callable[[ArchiveCopy], bool]) -> None:
         self.failures: dict[Place, str] = {}
@@ -209,6 +215,7 @@ class ArchiveRewriter:
         self._archive_writer, self._is_wanted = archive_writer, is_wanted
 
     def run(self, *, waits: bool) -> None:
+        """Works until no wanted copy is left. With `waits`, a copy that another process has claimed is waited for."""
         deadline = time.monotonic() + _WAIT_FOR_ARCHIVERS_S * waits
         while wanted := self._wanted(snapshot := self._archive_writer.retention_index.read()):
             if (copy := next((each for each in wanted if not self._is_busy(snapshot, each)), None)) is not None:
@@ -235,6 +242,7 @@ class ArchiveRewriter:
         return any(self._archive_writer.is_claimed(each) for each in _twins(snapshot, copy).values())
 
     def _step(self, snapshot: RetentionSnapshot, copy: ArchiveCopy) -> None:
+        """Takes one step towards a single clean twin: confirms the best one, rewrites it, or deletes the other."""
         archive_writer, erased, twins = self._archive_writer, snapshot.retention.erased, _twins(snapshot, copy)
         ranges = Ranges(each for known in twins.values() for each in known.ranges.pairs)
         seqs = {entry.body_digest: entry.seq for entry in verification.entries_in(archive_writer.reader.bare, ranges)}
@@ -247,7 +255,7 @@ class ArchiveRewriter:
         }
         lacking = {name: ranges - erased - there for name, there in present.items()}
         cleared = {name: _without_erased(records, seqs, ranges, erased) for name, records in stored.items()}
-        # The most complete, and of those one that is clear already.
+        # The most complete twin, and of two such the one that has nothing left to erase.
         best = min(stored, key=lambda name: (len(lacking[name]), cleared[name] != stored[name]), default=None)
         is_needed = any(
             each.status == "confirmed" and (not each.is_suspect or ranges & snapshot.retention.purged)
@@ -270,14 +278,9 @@ class ArchiveRewriter:
             or known.is_suspect
             or (is_clear and other not in twins and other not in stored)
         ):
-            archive_writer.writer.append(
-                [
-                    ArchiveConfirmed(
-                        target=copy.target, name=best, ranges=_ranges_to_confirm(kept, ranges & erased, other in stored)
-                    )
-                ],
-                expected=snapshot.versions,
-            )
+            to_confirm = _ranges_to_confirm(kept, ranges & erased, other in stored)
+            confirmed = ArchiveConfirmed(target=copy.target, name=best, ranges=to_confirm)
+            archive_writer.writer.append([confirmed], expected=snapshot.versions)
         elif not is_clear:
             archive_writer.deliver(snapshot, (copy.target, other), targets, cleared[best], present[best] - erased)
         else:
@@ -293,12 +296,16 @@ class ArchiveRewriter:
 
 
 def _ranges_to_confirm(kept: Ranges, erased: Ranges, has_twin: bool) -> list[tuple[int, int]]:
-    """While its twin is there, the record has to go on saying that there is work to do."""
+    """While the other twin exists, the erased ranges stay on the record, to say that there is work to do."""
     return (kept | erased if has_twin else kept).pairs
 
 
 def _without_erased(records: Records, seqs: dict[bytes, int], ranges: Ranges, erased: Ranges) -> Records:
-    """Damaged lines go too, since no later erasure would look for them. One outside `ranges` is another history's."""
+    """The records with the erased bodies replaced by marks.
+
+    Damaged lines are dropped too, since no later erasure would look for them. A line outside `ranges` belongs to
+    another history, and is kept.
+    """
     others = {digest for digest, (seq, _) in records.items() if seq not in ranges} - {archive_reader.UNREADABLE}
     kept = {digest: record for digest, record in records.items() if digest in seqs or digest in others}
     return kept | {digest: (seq, archive_reader.ERASED) for digest, seq in seqs.items() if seq in erased}

@@ -1,4 +1,8 @@
-"""The files of a backup: writing their parts, reading them and checking them."""
+"""The files of a backup, and how they are written, read and verified. Part of the stored format: see docs/format.md.
+
+A backup is a folder with a manifest and some parts. The manifest lists each tenant's parts and restore points. A part
+is a run of events: Zstandard, over frames that each have a length and a MessagePack list of rows.
+"""
 
 import base64
 import hashlib
@@ -28,8 +32,13 @@ from deedlog.replay import relay_marks, verification
 from deedlog.replay.reader import Progress
 from deedlog.storage import encryption
 from deedlog.storage.encryption import Key
+from deedlog.storage.files import synced_file
 
-# --- What a backup holds. Part of the stored format: see docs/format.md.
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 
 MANIFEST_FILE = "manifest.json"
 PART_NAME = re.compile(r"[0-9]{12,19}-[0-9a-f]{16}\.events\.zst")
@@ -37,6 +46,11 @@ _ENCRYPTED_FORMAT, _PURPOSE = 2, b"manifest"
 _MOST_BYTES = 256 * MIB
 Seq = Annotated[int, Meta(ge=1, lt=MAX_SEQ)]
 Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+
+
+_Row = tuple[int, int, bool | int, bytes, int, str, int, int, bytes | None, bytes, bytes, bytes | None]
+_decode = msgspec.msgpack.Decoder(list[_Row]).decode
+_MOST_FRAME_BYTES = 2 * MAX_BATCH_BYTES
 
 
 class BackupPart(Struct, frozen=True, omit_defaults=True):
@@ -51,7 +65,7 @@ class BackupPart(Struct, frozen=True, omit_defaults=True):
 
 
 class RestorePoint(Struct, frozen=True):
-    """One run of the backup. `restore_point` is the application's own, as it was given."""
+    """The head that one run of the backup reached. `restore_point` is the application's own label for it."""
 
     time: datetime
     head: int
@@ -61,9 +75,9 @@ class RestorePoint(Struct, frozen=True):
 
 
 class LaterErasure(Struct, frozen=True, kw_only=True):
-    """An erasure that was applied to the backup's files, and whose own events the backup does not hold.
+    """An erasure that was applied to the backup's files, and whose own events are newer than the backup.
 
-    `ranges` are the bodies that it took from them, and `effects` the streams of later effects that it erased.
+    `ranges` are the bodies that it removed from the files, and `effects` the streams of later effects that it erased.
     """
 
     id: Annotated[str, Meta(pattern=r"\Aer-[0-9a-f]{16}\Z")]
@@ -76,7 +90,7 @@ class LaterErasure(Struct, frozen=True, kw_only=True):
 
 
 class TenantManifest(Struct, frozen=True, omit_defaults=True):
-    """Of one tenant."""
+    """One tenant's entry in the manifest. `points` are oldest first."""
 
     secret: Hex32
     parts: list[BackupPart]
@@ -89,9 +103,10 @@ class TenantManifest(Struct, frozen=True, omit_defaults=True):
 
 
 class Manifest(Struct, frozen=True, omit_defaults=True):
-    """`source` is the store that was last backed up to the folder, and `aliases` are its other names.
+    """The table of contents of a backup.
 
-    `key` is the id of the key that the manifest is encrypted with.
+    `source` is the store that was last backed up to the folder, and `aliases` are that store's other names. `key` is
+    the id of the key that the manifest is encrypted with.
     """
 
     source: str
@@ -119,6 +134,7 @@ def is_backup(folder: Path) -> bool:
 
 
 def read_manifest(folder: Path, file: str = MANIFEST_FILE) -> Manifest:
+    """Reads, decrypts and checks a manifest. Raises StoreNotFound if the folder is no backup at all."""
     path = folder / file
     try:
         with path.open("rb") as stream:
@@ -151,41 +167,28 @@ def _manifest_digest(plain: object) -> str:
     return sha256(values.canonical(plain)).hexdigest()
 
 
-# --- The files that hold a backup's events: Zstandard, over frames of a length and a MessagePack list of rows.
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-_Row = tuple[int, int, bool | int, bytes, int, str, int, int, bytes | None, bytes, bytes, bytes | None]
-_decode = msgspec.msgpack.Decoder(list[_Row]).decode
-_MOST_FRAME_BYTES = 2 * MAX_BATCH_BYTES
-
-
 def write_part(
     folder: Path, first: int, pages: Iterable[list[Entry]], *, without: Ranges, key: Key | None
 ) -> BackupPart:
-    """The bodies of the events in `without` are left out."""
+    """Writes and syncs a new part that starts at the event `first`. The bodies in `without` are left out."""
     path, last = folder / f"{first:012}-{os.urandom(8).hex()}.events.zst", first - 1
-    with open(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as file:
-        with (
-            encryption.encrypting(file, key, path.name) if key else nullcontext(file) as sink,
-            zstd.open(sink, "wb", level=1) as stream,
-        ):
-            for page in pages:
-                gone = without.between(page[0].seq, page[-1].seq)
-                entries = [replace(each, body=None) if each.seq in gone else each for each in page] if gone else page
-                frame = msgspec.msgpack.encode(list(map(astuple, entries)))
-                stream.write(len(frame).to_bytes(4))
-                stream.write(frame)
-                last = page[-1].seq
-        file.flush()
-        os.fsync(file.fileno())
+    with (
+        synced_file(path, "xb") as file,
+        encryption.encrypting(file, key, path.name) if key else nullcontext(file) as sink,
+        zstd.open(sink, "wb", level=1) as stream,
+    ):
+        for page in pages:
+            gone = without.between(page[0].seq, page[-1].seq)
+            entries = [replace(each, body=None) if each.seq in gone else each for each in page] if gone else page
+            frame = msgspec.msgpack.encode(list(map(astuple, entries)))
+            stream.write(len(frame).to_bytes(4))
+            stream.write(frame)
+            last = page[-1].seq
     return BackupPart(path.name, first, last, path.stat().st_size, _file_digest(path), key.id if key else None)
 
 
 def read_part(folder: Path, part: BackupPart) -> Iterator[list[Entry]]:
+    """The pages of a part, after its size and digest have been checked against the manifest."""
     path = folder / part.file
     key = None if part.key is None else encryption.find_key(part.key, f"The backup {folder}")
     try:
@@ -214,24 +217,23 @@ def _file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-# --- One tenant of a backup, read from its files and checked as it is read.
-
-
 class BackupContents(Struct, frozen=True):
-    """Of a sound backup. `absent` are the bodies that it lacks, and `custody` accounts for them."""
+    """What verifying a sound backup found: the bodies that are `absent`, and the `retention` that explains why."""
 
     retention: RetentionState
     absent: Ranges
 
 
 class TenantBackup:
+    """One tenant of a backup, read from its files and checked as it is read."""
+
     def __init__(self, folder: Path, tenant: str, contents: TenantManifest) -> None:
         self.folder, self.tenant, self.contents = folder, tenant, contents
         self.identity = Identity(bytes.fromhex(contents.secret))
         self.newest = contents.points[-1]
 
     def verify(self, progress: Progress | None = None) -> BackupContents:
-        """Every file, link and body, and every head that the manifest claims. Raises BackupDamaged."""
+        """Checks every file, link and body, and every head that the manifest names. Raises BackupDamaged."""
         state, absent = RetentionState(), Pairs()
         unmet = {(point.head, point.epoch, point.link) for point in self.contents.points}
         unmet -= {(0, FIRST_EPOCH, self.identity.first_link.hex())}
@@ -255,7 +257,7 @@ class TenantBackup:
         return BackupContents(state, Ranges(absent))
 
     def with_later_erasures(self, state: RetentionState) -> RetentionState:
-        """Adds those that reached the backup after it was made, as if they had been asked for at its end."""
+        """Adds the erasures that reached the backup after it was made, as if they were requested at its end."""
         erasures = dict(state.erasures)
         for each in self.contents.erasures:
             known = erasures.get(each.id) or Erasure(
@@ -299,11 +301,8 @@ def _is_time(moment: datetime | None) -> bool:
     return moment is not None and moment.tzinfo is not None and not moment.utcoffset()
 
 
-# --- Verifying a backup by itself, as a monitor does.
-
-
 class BackupVerification(Struct, frozen=True):
-    """`tenants` gives the runs of the backup, oldest first, for each tenant that is sound."""
+    """The result of verifying a backup. `tenants` has the restore points of each sound tenant, oldest first."""
 
     ok: bool
     tenants: dict[str, list[RestorePoint]]
@@ -311,6 +310,7 @@ class BackupVerification(Struct, frozen=True):
 
 
 def check_backup(folder: Path, max_age: timedelta | None, progress: Progress | None) -> BackupVerification:
+    """Verifies every tenant of a backup without a store, as a monitor does."""
     try:
         tenants = read_manifest(folder).tenants
     except BackupDamaged as error:

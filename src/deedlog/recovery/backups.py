@@ -1,4 +1,15 @@
-"""Making backups, and keeping the list of the folders that hold them."""
+"""Backing up a live store to a folder, and remembering which folders have backups.
+
+Events never change, so reading up to a head needs no lock and no long transaction. Only bodies can be removed
+meanwhile. The backup then reads on to the event that accounts for them, or starts over.
+
+A kill at any moment leaves a whole backup. New parts are written beside the old ones, and until the new manifest has
+been verified and renamed into place, the folder is the backup that it was.
+
+Each folder is registered, so that an erasure can reach it. The registration is a mark among the guards' counts, as a
+relay's position is. So a backup adds no event to the log, and the marks go along into backups and copies. A witness has
+the folders too, because a rollback takes the marks back with it.
+"""
 
 import fcntl
 import logging
@@ -42,125 +53,26 @@ from deedlog.replay import verification
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 from deedlog.storage import encryption, locations
-from deedlog.storage.files import make_folder, sync_folder, try_lock
+from deedlog.storage.files import make_folder, sync_folder, synced_file, try_lock
 from deedlog.storage.locations import Location
 from deedlog.storage.store import Store
 
-# --- Changing a backup's folder. Until a new manifest is verified and renamed, the folder is the backup that it was.
-
 _NEW_MANIFEST = f"{backup_format.MANIFEST_FILE}.new"
 
-
-@contextmanager
-def locked_folder(folder: Path, wait_s: float) -> Iterator[None]:
-    """For one writer at a time. Afterwards the folder holds just the parts that its manifest names."""
-    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + wait_s
-    try:
-        while not try_lock(descriptor):
-            if time.monotonic() >= deadline:
-                raise StoreUnavailable(f"Another backup or an erasure is writing to {folder}. Nothing was written.")
-            time.sleep(0.05)
-        try:
-            yield
-        finally:
-            with suppress(OSError, StoreError):
-                remove_unlisted_parts(folder)
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A child forked meanwhile shares the descriptor.
-    finally:
-        os.close(descriptor)
-
-
-def publish_manifest(
-    folder: Path, new: Manifest, changed: Iterable[str], progress: Progress | None
-) -> dict[str, BackupContents]:
-    """Reads the `changed` tenants back from the files, and only then makes `new` the manifest."""
-    with open(os.open(folder / _NEW_MANIFEST, os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600), "wb") as file:
-        file.write(new.encode())
-        file.flush()
-        os.fsync(file.fileno())
-    _give_to_owner(folder)
-    sync_folder(folder)
-    written = backup_format.read_manifest(folder, _NEW_MANIFEST).tenants
-    found = {name: TenantBackup(folder, name, written[name]).verify(progress) for name in changed}
-    os.replace(folder / _NEW_MANIFEST, folder / backup_format.MANIFEST_FILE)
-    sync_folder(folder)
-    return found
-
-
-def remove_unlisted_parts(folder: Path) -> None:
-    tenants = backup_format.read_manifest(folder).tenants if (folder / backup_format.MANIFEST_FILE).exists() else {}
-    named = {part.file for contents in tenants.values() for part in contents.parts}
-    if unnamed := [path for path in _own_files(folder) if path.name not in named]:
-        for path in unnamed:
-            path.unlink()
-        sync_folder(folder)
-
-
-def _own_files(folder: Path) -> list[Path]:
-    return [
-        path for path in folder.iterdir() if path.name == _NEW_MANIFEST or backup_format.PART_NAME.fullmatch(path.name)
-    ]
-
-
-def _give_to_owner(folder: Path) -> None:
-    """Files are private, so any that root's erasure left in another user's backup would lock that user out."""
-    if (
-        os.geteuid() == 0
-        and (earlier := folder / backup_format.MANIFEST_FILE).exists()
-        and (owner := earlier.stat()).st_uid
-    ):
-        for path in _own_files(folder):
-            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
-
-
-# --- The folders that a log has been backed up to, so that an erasure can reach them.
-#
-# Each is a mark among the guards' counts, as a relay's position is. So a backup adds no event to what it backs up, and
-# the marks go along into backups and copies. A witness has them too, since a rollback takes the marks back with it.
-
-_PREFIX = "backup:"
+_MARK_PREFIX = "backup:"
 _MADE, _REMOVED = 0, -1
-
-
-def register_backup(log: Log, witness: Witness | None, folder: Path) -> bool:
-    """False if neither the store nor a witness could be written, as for an auditor with no home."""
-    is_noted = False
-    with suppress(ReadOnly, StoreError):
-        mark_backups(log, [folder])
-        is_noted = True
-    if witness is not None:
-        with suppress(WitnessUnavailable):
-            witness.note_backup(os.path.realpath(folder))
-            is_noted |= not (isinstance(witness, DefaultWitness) and witness.problem)
-    return is_noted
-
-
-def mark_backups(log: Log, folders: Iterable[Path], *, is_removed: bool = False) -> None:
-    for folder in folders:
-        log.count_guard(_PREFIX + quote(os.fsencode(os.path.realpath(folder))), _REMOVED if is_removed else _MADE)
-
-
-def known_backups(log: Log | None, witnesses: Iterable[Witness | None]) -> list[Path]:
-    marks = (each for each in (log.guard_counts() if log else ()) if each.guard.startswith(_PREFIX))
-    found = {
-        os.fsdecode(unquote_to_bytes(each.guard.removeprefix(_PREFIX))) for each in marks if each.last_seq == _MADE
-    }
-    for witness in filter(None, witnesses):
-        found.update(witness.backups())
-    return sorted(map(Path, found))
-
-
-# --- Backing up live logs.
-#
-# Events never change, so reading up to a head needs no lock and no long transaction. Only bodies can go
-# meanwhile, and then the backup reads on to the event that accounts for them, or starts over.
 
 _WAIT_FOR_OTHERS_S = 60.0
 _TRIES = 5
 
+Folder = str | os.PathLike[str]
+
 
 class BackedUp(Struct, frozen=True, kw_only=True):
-    """`added` counts the events that this run wrote. `purged` bodies are in archives, and not in the backup."""
+    """The result of backing up one tenant.
+
+    `added` counts the events that this run wrote. `purged` counts the bodies that are in archives, not in the backup.
+    """
 
     tenant: str
     kind: str  # "full" or "incremental"
@@ -174,6 +86,70 @@ class BackedUp(Struct, frozen=True, kw_only=True):
     needs_stored_key: bool = False  # The store keeps a key for sealed secrets, which is in no backup.
 
 
+def backup(
+    store: Location,
+    destination: Folder,
+    tenant: str | None = None,
+    *,
+    full: bool = False,
+    restore_point: str | None = None,
+    progress: Progress | None = None,
+) -> list[BackedUp]:
+    """Back up one tenant of a live store, or all, to a folder. It returns only once the files are verified.
+
+    A folder that holds an earlier backup gets just the new events, unless `full` is set. `restore_point` is any
+    text that names the matching state of your own database.
+    """
+    if not (names := locations.tenants(store) if tenant is None else [tenant]):
+        raise StoreNotFound("There is no store to back up. Nothing was written.")
+    with closing(locations.open_store(store, names[0], "read")) as first:
+        label = first.label
+    folder, point = backup_folder(destination, label), check_optional_note(restore_point, "restore point")
+    sources = [partial(_open_source, store, name, folder) for name in names]
+    return write_backup(folder, sources, full=full, restore_point=point, progress=progress)
+
+
+def verify_backup(
+    source: Folder, *, max_age: timedelta | None = None, progress: Progress | None = None
+) -> BackupVerification:
+    """Check every file, link and body of a backup, and with `max_age` that it is recent. It needs no store."""
+    return backup_format.check_backup(
+        backup_folder(source), None if max_age is None else check_span(max_age, "max_age"), progress
+    )
+
+
+def backup_folder(given: Folder, store: str | None = None) -> Path:
+    """The folder that a user means by a path to a backup or to its manifest. The store's own folder is refused."""
+    folder = locations.as_path(given, "A backup is a folder")
+    if folder.name == backup_format.MANIFEST_FILE and folder.is_file():
+        return folder.parent
+    if store is not None and folder.resolve() == Path(store).resolve():
+        raise InvalidInput("A backup and a store each need a folder of their own. Nothing was written.")
+    return folder
+
+
+@contextmanager
+def registered_source(store: Store, witness: Witness | None, folder: Path) -> Iterator[Store]:
+    """Registers the backup before the store is read, so that no erasure can come between and miss the folder."""
+    if not register_backup(store.log, witness, folder):
+        logging.getLogger("deedlog").warning(
+            "Neither the store nor a witness could be told of the backup in %s, so erasures will not reach it.", folder
+        )
+    yield store
+
+
+@contextmanager
+def _open_source(location: Location, tenant: str, folder: Path) -> Iterator[Store]:
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(locations.open_store(location, tenant, "read")))
+        witness = open_named_witness(None, tenant, location) or open_default_witness(
+            store.address, tenant, store.log.identity
+        )
+        if witness:
+            stack.callback(witness.close)
+        yield stack.enter_context(registered_source(store, witness, folder))
+
+
 def write_backup(
     folder: Path,
     sources: Iterable[Callable[[], AbstractContextManager[Store]]],
@@ -182,7 +158,7 @@ def write_backup(
     restore_point: str | None,
     progress: Progress | None,
 ) -> list[BackedUp]:
-    """Each source opens one tenant of the same store."""
+    """Writes, verifies and publishes a backup. Each source opens one tenant of the same store."""
     from importlib.metadata import version  # Slow to import.
 
     with _writing_to(folder):
@@ -220,6 +196,7 @@ def _back_up_tenant(
     restore_point: str | None,
     progress: Progress | None,
 ) -> tuple[TenantManifest, int]:
+    """Returns the tenant's new manifest entry, and the last event in the earlier parts that it keeps."""
     reader, retention_index = Reader(log), RetentionIndex(log)
     points = earlier.points if earlier else []
     if points and not reader.has_link(points[-1].head, bytes.fromhex(points[-1].link)):
@@ -230,7 +207,7 @@ def _back_up_tenant(
     # An erasure that the store has lost in a rollback still holds for the backup.
     gone = earlier.erased_later() if earlier else Ranges()
     key = encryption.environment_keys()
-    # With a key or a new one, nothing is left that the earlier key, or none, would open.
+    # When the key changes, every part is rewritten, so that none is left under the old key or unencrypted.
     full = full or any(part.key != (key and key.id) for part in (earlier.parts if earlier else ()))
     for _ in range(_TRIES):
         time, head, rewritten_at = from_us(log.now_us()), log.head(), retention_index.read().retention.rewritten_at
@@ -313,69 +290,95 @@ def _writing_to(folder: Path) -> Iterator[None]:
         ) from error
 
 
-# --- Backing up a store, and verifying a backup.
+@contextmanager
+def locked_folder(folder: Path, wait_s: float) -> Iterator[None]:
+    """Locks a backup's folder for one writer. Afterwards the folder has only the parts that its manifest names."""
+    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + wait_s
+    try:
+        while not try_lock(descriptor):
+            if time.monotonic() >= deadline:
+                raise StoreUnavailable(f"Another backup or an erasure is writing to {folder}. Nothing was written.")
+            time.sleep(0.05)
+        try:
+            yield
+        finally:
+            with suppress(OSError, StoreError):
+                remove_unlisted_parts(folder)
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A child forked meanwhile shares the descriptor.
+    finally:
+        os.close(descriptor)
 
-Folder = str | os.PathLike[str]
+
+def publish_manifest(
+    folder: Path, new: Manifest, changed: Iterable[str], progress: Progress | None
+) -> dict[str, BackupContents]:
+    """Reads the `changed` tenants back from the files, and only then makes `new` the manifest."""
+    with synced_file(folder / _NEW_MANIFEST) as file:
+        file.write(new.encode())
+    _give_to_owner(folder)
+    sync_folder(folder)
+    written = backup_format.read_manifest(folder, _NEW_MANIFEST).tenants
+    found = {name: TenantBackup(folder, name, written[name]).verify(progress) for name in changed}
+    os.replace(folder / _NEW_MANIFEST, folder / backup_format.MANIFEST_FILE)
+    sync_folder(folder)
+    return found
 
 
-def backup(
-    store: Location,
-    destination: Folder,
-    tenant: str | None = None,
-    *,
-    full: bool = False,
-    restore_point: str | None = None,
-    progress: Progress | None = None,
-) -> list[BackedUp]:
-    """Back up one tenant of a live store, or all, to a folder. It returns only once the files are verified.
+def remove_unlisted_parts(folder: Path) -> None:
+    """Deletes the parts that were replaced, and whatever a killed backup or erasure has left."""
+    tenants = backup_format.read_manifest(folder).tenants if (folder / backup_format.MANIFEST_FILE).exists() else {}
+    named = {part.file for contents in tenants.values() for part in contents.parts}
+    if unnamed := [path for path in _own_files(folder) if path.name not in named]:
+        for path in unnamed:
+            path.unlink()
+        sync_folder(folder)
 
-    A folder that holds an earlier backup gets just the new events, unless `full` is set. `restore_point` is any
-    text that names the matching state of your own database.
+
+def _own_files(folder: Path) -> list[Path]:
+    return [
+        path for path in folder.iterdir() if path.name == _NEW_MANIFEST or backup_format.PART_NAME.fullmatch(path.name)
+    ]
+
+
+def _give_to_owner(folder: Path) -> None:
+    """Files are private, so one that root's erasure left in another user's backup would lock that user out."""
+    if (
+        os.geteuid() == 0
+        and (earlier := folder / backup_format.MANIFEST_FILE).exists()
+        and (owner := earlier.stat()).st_uid
+    ):
+        for path in _own_files(folder):
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
+def register_backup(log: Log, witness: Witness | None, folder: Path) -> bool:
+    """Records a backup's folder in the store and the witness.
+
+    Returns False if neither could be written, as for an auditor who has no home folder.
     """
-    if not (names := locations.tenants(store) if tenant is None else [tenant]):
-        raise StoreNotFound("There is no store to back up. Nothing was written.")
-    with closing(locations.open_store(store, names[0], "read")) as first:
-        label = first.label
-    folder, point = backup_folder(destination, label), check_optional_note(restore_point, "restore point")
-    sources = [partial(_open_source, store, name, folder) for name in names]
-    return write_backup(folder, sources, full=full, restore_point=point, progress=progress)
+    is_noted = False
+    with suppress(ReadOnly, StoreError):
+        mark_backups(log, [folder])
+        is_noted = True
+    if witness is not None:
+        with suppress(WitnessUnavailable):
+            witness.note_backup(os.path.realpath(folder))
+            is_noted |= not (isinstance(witness, DefaultWitness) and witness.problem)
+    return is_noted
 
 
-def verify_backup(
-    source: Folder, *, max_age: timedelta | None = None, progress: Progress | None = None
-) -> BackupVerification:
-    """Check every file, link and body of a backup, and with `max_age` that it is recent. It needs no store."""
-    return backup_format.check_backup(
-        backup_folder(source), None if max_age is None else check_span(max_age, "max_age"), progress
-    )
+def mark_backups(log: Log, folders: Iterable[Path], *, is_removed: bool = False) -> None:
+    """Records in the store that these folders have backups, or that they no longer do."""
+    for folder in folders:
+        log.count_guard(_MARK_PREFIX + quote(os.fsencode(os.path.realpath(folder))), _REMOVED if is_removed else _MADE)
 
 
-def backup_folder(given: Folder, store: str | None = None) -> Path:
-    folder = locations.as_path(given, "A backup is a folder")
-    if folder.name == backup_format.MANIFEST_FILE and folder.is_file():
-        return folder.parent
-    if store is not None and folder.resolve() == Path(store).resolve():
-        raise InvalidInput("A backup and a store each need a folder of their own. Nothing was written.")
-    return folder
-
-
-@contextmanager
-def registered_source(store: Store, witness: Witness | None, folder: Path) -> Iterator[Store]:
-    """The store is told of a backup before it is read, so that no erasure can come between and miss the folder."""
-    if not register_backup(store.log, witness, folder):
-        logging.getLogger("deedlog").warning(
-            "Neither the store nor a witness could be told of the backup in %s, so erasures will not reach it.", folder
-        )
-    yield store
-
-
-@contextmanager
-def _open_source(location: Location, tenant: str, folder: Path) -> Iterator[Store]:
-    with ExitStack() as stack:
-        store = stack.enter_context(closing(locations.open_store(location, tenant, "read")))
-        witness = open_named_witness(None, tenant, location) or open_default_witness(
-            store.address, tenant, store.log.identity
-        )
-        if witness:
-            stack.callback(witness.close)
-        yield stack.enter_context(registered_source(store, witness, folder))
+def known_backups(log: Log | None, witnesses: Iterable[Witness | None]) -> list[Path]:
+    """Every backup folder that the store or one of the witnesses has recorded."""
+    marks = (each for each in (log.guard_counts() if log else ()) if each.guard.startswith(_MARK_PREFIX))
+    found = {
+        os.fsdecode(unquote_to_bytes(each.guard.removeprefix(_MARK_PREFIX))) for each in marks if each.last_seq == _MADE
+    }
+    for witness in filter(None, witnesses):
+        found.update(witness.backups())
+    return sorted(map(Path, found))

@@ -1,11 +1,15 @@
-"""Evidence bundles: signed ranges of events that can be verified without the store."""
+"""Evidence bundles: signed ranges of events that can be verified without the store. Specified in docs/evidence.md.
+
+A bundle is a file of JSON lines: a header, a line for each event, and a signature. The writer signs nothing that it has
+not checked. The verifier reads one bounded line at a time, because the file may come from anyone.
+"""
 
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from hashlib import sha256
-from typing import BinaryIO, TypeVar
+from typing import Annotated, BinaryIO, Literal, TypeVar
 
 import msgspec
 
@@ -13,34 +17,85 @@ from deedlog.events import codec, envelope, values
 from deedlog.events.bodies import RunCalled
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import InvalidInput, LimitExceeded, NotFound
-from deedlog.events.limits import check_count, check_optional_name
+from deedlog.events.limits import MAX_NAME_BYTES, MAX_SEQ, MIB, check_count, check_optional_name
 from deedlog.events.ports import PAGE_EVENTS
 from deedlog.recovery import signatures
 from deedlog.recovery.signatures import (
     FORMAT,
-    MOST_LINE_BYTES,
-    BundleHeader,
-    BundleLine,
-    BundleSignature,
+    Count,
     FilePath,
+    Hex16,
+    Hex32,
+    Hex64,
+    SignedRecord,
+    Tenant,
+    Time,
     as_path,
-    bundle_statement,
     creating,
     reading,
 )
 from deedlog.replay import verification
 from deedlog.replay.reader import Progress, Reader
 
-# --- Verifying an evidence bundle, a line at a time. The file may be from anyone.
-
 T = TypeVar("T")
+Number = Annotated[int, msgspec.Meta(ge=-MAX_SEQ, le=MAX_SEQ)]
+Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_BYTES)]
 
+MOST_LINE_BYTES = 128 * MIB
 _MOST_PROBLEMS = 100
 _MOST_SHORT_LINE_BYTES = 65_536
 
 
+class BundleHeader(SignedRecord, frozen=True):
+    """The first line of a bundle: the log, the range of events and the signer's key."""
+
+    deedlog_evidence: Count
+    tenant: Tenant
+    log_id: Hex16
+    first: Count
+    last: Count
+    previous_link: Hex32
+    conversation: Name | None
+    time: Time
+    public_key: Hex32
+
+
+class BundleLine(SignedRecord, frozen=True):
+    """One event in a bundle. It has either its `body`, or the reason why the body is `absent`."""
+
+    seq: Count
+    epoch: Number
+    ends_batch: bool
+    stream: Hex16
+    version: Number
+    type: Name
+    schema: Number
+    time_us: Number
+    key_digest: Hex16 | None
+    body_digest: Hex32
+    link: Hex32
+    absent: Literal["erased", "withheld"] | None
+    body: str | None  # A string, because parsing and writing it again would not give the bytes that were hashed.
+
+
+class BundleSignature(SignedRecord, frozen=True):
+    """The last line of a bundle."""
+
+    signature: Hex64
+
+
+def bundle_statement(header: BundleHeader, end_link: bytes, lines_digest: bytes) -> bytes:
+    """The bytes that are signed. `lines_digest` covers the header, and which bodies are absent and why."""
+    return signatures.statement(
+        "deedlog evidence", header.deedlog_evidence, header.first, header.last, end_link, lines_digest
+    )
+
+
 class BundleReport(msgspec.Struct, frozen=True, kw_only=True):
-    """Unless `ok`, the rest is only what the file claims. `signer` is set if the given key's signature holds."""
+    """The result of writing or verifying a bundle.
+
+    Unless `ok` is true, the other fields are only what the file claims. `signer` is set if the given key signed it.
+    """
 
     ok: bool
     problems: list[str]
@@ -59,14 +114,18 @@ class BundleReport(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class _Version(msgspec.Struct):
+    """The one field of a header that every format has."""
+
     deedlog_evidence: int
 
 
 class _Unreadable(Exception):
-    """Nothing after this can be checked."""
+    """A fault in a bundle after which nothing more can be checked."""
 
 
 class _LineReader:
+    """Decodes a bundle's lines one at a time, and hashes them for the signature."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._number, self._data = file, 0, b""
         self.digest = sha256()
@@ -107,7 +166,7 @@ def is_bundle(path: FilePath) -> bool:
 def verify_bundle(
     path: FilePath, public_key: signatures.PublicKey | None = None, *, progress: Progress | None = None
 ) -> BundleReport:
-    """Raises only if the file or the key cannot be read at all."""
+    """Checks a bundle's chain, bodies and signature. Raises only if the file or the key cannot be read at all."""
     trusted = None if public_key is None else signatures.load_public_key(public_key)
     problems, counts = list[str](), Counter[str | None]()
     header = link = signer = None
@@ -186,10 +245,9 @@ def _problem_with_signer(
     return None
 
 
-# --- Writing an evidence bundle. Nothing is signed that was not checked on the way.
-
-
 class _ConversationField(msgspec.Struct):
+    """The one field of a body that says which conversation it belongs to."""
+
     conversation: str | None = None
 
 
@@ -202,7 +260,10 @@ def write_bundle(
     conversation: str | None = None,
     progress: Progress | None = None,
 ) -> BundleReport:
-    """Events `first` to `last`, both included. With `conversation`, all others keep only their envelopes."""
+    """Writes the events `first` to `last`, both included.
+
+    With `conversation`, the events of other conversations keep only their envelopes.
+    """
     private, head = signatures.load_private_key(key), reader.head()
     first, last = check_count(first, "first"), head.seq if last is None else check_count(last, "last")
     if not 1 <= first <= last <= head.seq:

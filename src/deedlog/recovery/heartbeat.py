@@ -1,4 +1,4 @@
-"""Tells the witness the head now and then, from a thread, so that no append waits for it."""
+"""A background thread that writes the log's head to the witness now and then, so that no append waits for that."""
 
 import logging
 import os
@@ -12,7 +12,10 @@ EVERY_S = 1.0
 
 
 class Heartbeat:
-    """It ends when it is stopped or dropped. A forked child has none, and tells the witness as it closes."""
+    """Calls `beat` every second until it is stopped or garbage collected, and once more when it is stopped.
+
+    A forked child has no thread, so it beats only as it closes.
+    """
 
     def __init__(self, beat: Callable[[], None]) -> None:
         self._beat = beat

@@ -1,4 +1,8 @@
-"""The log that a restore replaces: keeping a copy of it, and reading the part that is lost."""
+"""The log that a restore replaces: reading the part that the restore loses, and keeping a copy of the whole.
+
+The lost part may record effects, denials, erasures, revoked tokens, removed guests and legal holds. Whatever can still
+be read of those is carried over, so that a restore does not allow again what had been done or forbidden.
+"""
 
 import os
 import shutil
@@ -28,11 +32,12 @@ from deedlog.storage.files import make_folder, state_folder, sync_folder
 from deedlog.storage.locations import Location
 from deedlog.storage.store import Staging, Store
 
-# --- What can still be read of the part of a log that a restore leaves out.
-
 
 class LostEvents(Struct):
-    """`attempts` gives the newest attempt of each effect's stream, and `begun` every effect that may have happened."""
+    """A summary of the events that a restore leaves out, as far as they can still be read.
+
+    `attempts` has the newest attempt in each effect's stream, and `begun` every effect that may have happened.
+    """
 
     attempts: dict[bytes, Entry] = {}
     begun: set[bytes] = field(default_factory=set)
@@ -68,7 +73,7 @@ class LostEvents(Struct):
                     self.denials.append((entry.stream, body))
 
     def denied(self, restored: Reader) -> dict[bytes, bodies.ApprovalDenied | None]:
-        """By the id of each denial, with its event where that is at hand."""
+        """The lost denials by their ids, each with its event where that could be read."""
         found: dict[bytes, bodies.ApprovalDenied | None] = dict.fromkeys(map(bytes.fromhex, self.earlier_denials))
         for stream, denial in self.denials:
             requests = (
@@ -80,20 +85,18 @@ class LostEvents(Struct):
         return found
 
     def was_seen_by(self, witness: Witness) -> bool:
-        """Not if the witness has itself been put back, or had been retired."""
+        """Whether the witness has every lost attempt. It does not if it was itself rolled back, or was retired."""
         attempt_records = ((witness.attempt_record(stream), entry) for stream, entry in self.attempts.items())
         return all(
             seen and (seen.head.epoch, seen.head.seq) >= (entry.epoch, entry.seq) for seen, entry in attempt_records
         )
 
 
-# --- The log that a restore replaces, and what the restored one has to learn from the part that is lost.
-
-
 class ReplacedLog(Struct, frozen=True):
-    """The log that is there now. `head` is None if it cannot be read, and `log` if it is of no use.
+    """The log that is in the store before the restore.
 
-    `store` is there whenever it opens, also if it holds another log than the one that is restored.
+    `head` is None if the log cannot be read. `log` is None too if it is another log than the one that is restored.
+    `store` is set whenever the store opens.
     """
 
     head: Head | None
@@ -102,6 +105,7 @@ class ReplacedLog(Struct, frozen=True):
 
 
 def open_replaced(stack: ExitStack, location: Location, tenant: str, log_id: bytes, may_replace: bool) -> ReplacedLog:
+    """Opens the log that is in the store now. Unless `may_replace`, raises if it has events or is damaged."""
     try:
         store = stack.enter_context(closing(locations.open_store(location, tenant, "read")))
         found = ReplacedLog(store.log.head(), store.log, store)
@@ -123,7 +127,10 @@ def open_replaced(stack: ExitStack, location: Location, tenant: str, log_id: byt
 
 
 def read_lost_part(log: Log | None, restored: Reader, lost: LostEvents) -> list[tuple[RetentionState, int]]:
-    """Its account of erasures and archives, with the last event that it shares. Nothing, if it cannot say."""
+    """Reads into `lost` the events of `log` that the restored log lacks.
+
+    Returns `log`'s retention state with the last event that the two logs share, or nothing if `log` cannot be read.
+    """
     try:
         if log is None or (end := log.head().seq) < 1:
             return []
@@ -138,18 +145,18 @@ def read_lost_part(log: Log | None, restored: Reader, lost: LostEvents) -> list[
         return []
 
 
-# --- Keeping the log that a restore replaces: as a backup of its own, or as it is if it cannot be read.
-
-
 class ReplacedCopy(Struct, frozen=True):
-    """Unless it `is_backup`, the folder holds the damaged log's files or rows."""
+    """Where the replaced log was saved. Unless `is_backup`, the folder has the damaged log's raw files or rows."""
 
     folder: Path
     is_backup: bool
 
 
 def save_copy(old: Store | None, staging: Staging, backup: Path | None, progress: Progress | None) -> ReplacedCopy:
-    """`old` is None if it cannot be opened, and `backup` is the folder that is being restored."""
+    """Saves the replaced log as a backup of its own, or as it is if it cannot be read.
+
+    `old` is None if the replaced log cannot be opened, and `backup` is the folder that is being restored.
+    """
     new = staging.store
     folder = _new_folder(backup, staging.address, new.log)
     try:
@@ -171,7 +178,7 @@ def save_copy(old: Store | None, staging: Staging, backup: Path | None, progress
 
 
 def discard_copy(copy: ReplacedCopy, old: Store | None) -> None:
-    """For when the old log has certainly stayed."""
+    """Deletes the saved copy. Call it only when the old log has certainly stayed in place."""
     shutil.rmtree(copy.folder, ignore_errors=True)
     with suppress(OSError):
         copy.folder.parent.rmdir()
@@ -181,7 +188,7 @@ def discard_copy(copy: ReplacedCopy, old: Store | None) -> None:
 
 
 def _new_folder(backup: Path | None, store: str, log: Log) -> Path:
-    """Beside the backup, or else in the first of the store's folder and the state folder that can be written."""
+    """Makes a folder in the first place that can be written: beside the backup, in the store, or the state folder."""
     state = state_folder()
     parents = [Path(f"{backup}-replaced")] if backup else []
     parents += [Path(store, "replaced")] if os.path.isabs(store) else []
@@ -195,11 +202,11 @@ def _new_folder(backup: Path | None, store: str, log: Log) -> Path:
     raise StoreError(f"The log to be replaced cannot be saved in {tried}, so it was left as it is. Make one writable.")
 
 
-# --- Carrying over from a replaced log what it had forbidden: revoked tokens, guests who were removed, and holds.
-
-
 def restrictions_still_needed(restored: Reader, lost: list[Body]) -> list[Body]:
-    """Of the newest lost event about each token, guest and hold, those that the restored log has a use for."""
+    """The lost token revocations, limits on guests and legal holds that the restored log has to record again.
+
+    `lost` has the newest lost event about each token, guest and hold.
+    """
     about_tokens = [event.body for event in restored.stream(restored.stream_id("tokens", log_events.WHOLE_LOG))]
     tokens = {body.token for body in about_tokens if isinstance(body, log_events.TokenIssued)}
     tokens -= {body.token for body in about_tokens if isinstance(body, TokenRevoked)}

@@ -1,4 +1,11 @@
-"""What a tenant is restored from: a backup, a Kafka topic, or both."""
+"""What a tenant is restored from: a backup, a Kafka topic, or a backup and then a topic.
+
+Together they read like a backup taken at the last event relayed: one chain, in which the bodies that were erased by
+then are absent. So erased content is never written to the new store.
+
+A tenant's secret is never on a topic, and its log cannot be restored without it. The secret comes from a backup, or
+from a keyring, which is a file that the relay writes.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -21,81 +28,13 @@ from deedlog.recovery import backup_format
 from deedlog.recovery.backup_format import BackupContents, Hex32, RestorePoint, TenantBackup
 from deedlog.replay import verification
 from deedlog.replay.reader import Offset, Progress
-
-# --- Tenants' secrets, which are never on a topic and without which it cannot be restored.
+from deedlog.storage.files import sync_folder, synced_file
 
 _MOST_BYTES = 64 * 1024 * 1024
 
 
-class _KeyringLine(Struct):
-    tenant: str
-    secret: Hex32
-
-
-def read_keyring(source: str | os.PathLike[str]) -> dict[bytes, Identity]:
-    """By log id. A backup's manifest, however old, serves for the tenants that it has."""
-    path = _keyring_path(source)
-    if path.is_dir() or path.name == backup_format.MANIFEST_FILE:
-        secrets = [
-            each.secret for each in backup_format.read_manifest(path if path.is_dir() else path.parent).tenants.values()
-        ]
-    else:
-        secrets = [line.secret for line in _keyring_lines(path)]
-    return {each.log_id: each for each in (Identity(bytes.fromhex(secret)) for secret in secrets)}
-
-
-class KeyringFile:
-    """A file of JSON lines. A secret is never taken out, since a topic may outlast a store that was replaced."""
-
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = _keyring_path(path)
-        self._known = {line.secret for line in _keyring_lines(self._path)} if self._path.exists() else set()
-
-    def add(self, tenant: str, identity: Identity) -> None:
-        if (secret := identity.secret.hex()) in self._known:
-            return
-        line = msgspec.json.encode(_KeyringLine(tenant, secret)) + b"\n"
-        try:
-            with open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(line)
-                file.flush()
-                os.fsync(file.fileno())
-            folder = os.open(self._path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
-        except OSError as error:
-            raise InvalidInput(
-                f"The keyring {self._path} cannot be written ({error.strerror}), so {tenant!r} was not relayed."
-            ) from None
-        self._known.add(secret)
-
-
-def _keyring_path(source: object) -> Path:
-    if not isinstance(source, str | os.PathLike) or not (text := os.fspath(source)) or "\0" in text:
-        raise InvalidInput("A keyring is a file. Nothing was written.")
-    return Path(text).expanduser().absolute()
-
-
-def _keyring_lines(path: Path) -> list[_KeyringLine]:
-    try:
-        with path.open("rb") as file:
-            return msgspec.json.Decoder(_KeyringLine).decode_lines(file.read(_MOST_BYTES))
-    except OSError as error:
-        raise InvalidInput(f"The keyring {path} cannot be read ({error.strerror}). Nothing was written.") from None
-    except ValueError:
-        raise InvalidInput(f"{path} is not a keyring, or is damaged. Nothing was written.") from None
-
-
-# --- What one tenant is restored from: a backup, a topic, or a backup and then a topic.
-#
-# Together they read as a backup would that was taken at the last event relayed: one chain, in which the bodies
-# that have been erased by then are absent. So erased content is never written to the new store.
-
-
 class RestoreSource:
-    """`relayed` is the tenant's last event on `topic`. Either that or the `backup` may be missing."""
+    """One tenant's events, from a backup, a topic or both. `relayed` is the tenant's last event on the topic."""
 
     def __init__(
         self, tenant: str, identity: Identity, backup: TenantBackup | None, topic: Relayed | None, relayed: Head | None
@@ -114,7 +53,7 @@ class RestoreSource:
         self._last_from_backup, self._erased = self.backed_up, Ranges()
 
     def erased_effects(self) -> list[bytes]:
-        """The streams of effects that began after the backup, and that an erasure has told it of."""
+        """The streams of effects that began after the backup, and that a later erasure has recorded in it."""
         later = self.backup.contents.erasures if self.backup else []
         return [bytes.fromhex(stream) for each in later for stream in each.effects]
 
@@ -124,6 +63,7 @@ class RestoreSource:
             raise InvalidInput(f"There is no offset {at}: the {what} ends at {self.end}. Nothing was written.")
 
     def verify(self, progress: Progress | None) -> BackupContents:
+        """Checks the whole chain, and that every absent body is accounted for. Call it before `load`."""
         contents = self.backup.verify(progress) if self.backup else BackupContents(RetentionState(), Ranges())
         if self.topic is None:
             return contents
@@ -140,7 +80,7 @@ class RestoreSource:
     def load(
         self, log: Log, at: Offset | None, left_out: Callable[[list[Entry]], None], progress: Progress | None
     ) -> Head:
-        """Into an empty log, up to the last batch that ends by `at`."""
+        """Loads an empty log up to the last batch that ends by `at`, and hands later events to `left_out`."""
         is_past = False
         for page in self._pages(progress, lambda _: None):
             if erased := self._erased.between(page[0].seq, page[-1].seq):
@@ -213,22 +153,10 @@ class RestoreSource:
         return TopicError(f"The copy of {self.tenant!r} in {self.label} {problem}. It was not restored.")
 
 
-def _until(page: list[Entry], at: Offset) -> list[Entry]:
-    time_us, whole = to_us(at) if isinstance(at, datetime) else None, 0
-    for count, entry in enumerate(page, 1):
-        if entry.seq > at if isinstance(at, int) else entry.time_us > (time_us or 0):
-            break
-        whole = count if entry.ends_batch else whole
-    return page[:whole]
-
-
-# --- Matching the tenants of a backup, a topic and a keyring.
-
-
 def find_sources(
     folder: Path | None, topic: Relayed | None, secrets: str | os.PathLike[str] | None, tenant: str | None
 ) -> tuple[list[RestoreSource], str]:
-    """With the digest of the backup's manifest, if there is one."""
+    """Matches the tenants of a backup, a topic and a keyring. Also returns the manifest's digest, or ""."""
     found = backup_format.read_manifest(folder) if folder else None
     backups = (
         {name: TenantBackup(folder, name, each) for name, each in found.tenants.items()} if folder and found else {}
@@ -255,3 +183,69 @@ def find_sources(
         sources.append(source := RestoreSource(name, identity, backup, topic, at.head if at else None))
         source.warnings += ["The topic holds nothing of this tenant."] * bool(topic and not at)
     return sources, found.digest if found else ""
+
+
+def _until(page: list[Entry], at: Offset) -> list[Entry]:
+    time_us, whole = to_us(at) if isinstance(at, datetime) else None, 0
+    for count, entry in enumerate(page, 1):
+        if entry.seq > at if isinstance(at, int) else entry.time_us > (time_us or 0):
+            break
+        whole = count if entry.ends_batch else whole
+    return page[:whole]
+
+
+class _KeyringLine(Struct):
+    """One line of a keyring file."""
+
+    tenant: str
+    secret: Hex32
+
+
+def read_keyring(source: str | os.PathLike[str]) -> dict[bytes, Identity]:
+    """The identities in a keyring, by log id. Any backup, however old, is a keyring for the tenants that it has."""
+    path = _keyring_path(source)
+    if path.is_dir() or path.name == backup_format.MANIFEST_FILE:
+        secrets = [
+            each.secret for each in backup_format.read_manifest(path if path.is_dir() else path.parent).tenants.values()
+        ]
+    else:
+        secrets = [line.secret for line in _keyring_lines(path)]
+    return {each.log_id: each for each in (Identity(bytes.fromhex(secret)) for secret in secrets)}
+
+
+class KeyringFile:
+    """A file of tenants' secrets, as JSON lines. None is ever removed, since a topic may outlast its store."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = _keyring_path(path)
+        self._known = {line.secret for line in _keyring_lines(self._path)} if self._path.exists() else set()
+
+    def add(self, tenant: str, identity: Identity) -> None:
+        if (secret := identity.secret.hex()) in self._known:
+            return
+        line = msgspec.json.encode(_KeyringLine(tenant, secret)) + b"\n"
+        try:
+            with synced_file(self._path, "ab") as file:
+                file.write(line)
+            sync_folder(self._path.parent)
+        except OSError as error:
+            raise InvalidInput(
+                f"The keyring {self._path} cannot be written ({error.strerror}), so {tenant!r} was not relayed."
+            ) from None
+        self._known.add(secret)
+
+
+def _keyring_path(source: object) -> Path:
+    if not isinstance(source, str | os.PathLike) or not (text := os.fspath(source)) or "\0" in text:
+        raise InvalidInput("A keyring is a file. Nothing was written.")
+    return Path(text).expanduser().absolute()
+
+
+def _keyring_lines(path: Path) -> list[_KeyringLine]:
+    try:
+        with path.open("rb") as file:
+            return msgspec.json.Decoder(_KeyringLine).decode_lines(file.read(_MOST_BYTES))
+    except OSError as error:
+        raise InvalidInput(f"The keyring {path} cannot be read ({error.strerror}). Nothing was written.") from None
+    except ValueError:
+        raise InvalidInput(f"{path} is not a keyring, or is damaged. Nothing was written.") from None

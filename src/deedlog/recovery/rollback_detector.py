@@ -1,4 +1,26 @@
-"""Noticing that a store has gone back in time, and recording what the lost part had forbidden."""
+"""Detecting that a store has gone back in time, so that no effect is repeated and no denial is lost.
+
+A rollback (a restore, a snapshot, a failover to a replica that was behind) drops the newest events, and an effect that
+was performed in the lost part then looks new. A witness is a small record outside the store, which does not go back
+with it. It keeps an effect from being repeated like this:
+
+1. Before an attempt, `RollbackDetector.clear` compares the witness with the log. If the witness has a head or an
+   attempt that the log lacks, the rollback is recorded, and the effect is reported as possibly lost. The rules in
+   `decisions.rollback_rules` then hold it until its outcome is known or a person releases it.
+2. The caller appends the attempt to the log, expecting that no rollback was recorded since step 1.
+3. `RollbackDetector.claim` syncs the attempt to the witness.
+4. Only then is the effect's function called.
+
+Once a log names a witness, no effect is performed without step 3. So a key that this witness has not seen was never
+attempted, whatever the log has lost: the witness "vouches" for the key. Likewise a revocation is acknowledged only once
+the witness has it, so a grant that the witness has, with no denial, still stands.
+
+The default witness is named in no log, and workers may act without it, so it vouches for nothing. After an "unvouched"
+rollback, any effect at all may have happened in the lost part.
+
+The appends here use `retrying`, not `Writer.transact`: they expect only the one stream that they read, and confirm no
+earlier commit when there is nothing to append.
+"""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,70 +46,12 @@ from deedlog.replay import streams
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Writer, retrying
 
-# --- Holding effects as soon as their attempts are known to be lost, so that operators find them before any call does.
-
-
-def key_of(reader: Reader, stream: bytes) -> str | None:
-    """None if all of the effect was lost, or it cannot be read. The witness has only a digest."""
-    with suppress(CorruptLog):
-        for entry in reader.bare.read_stream(stream, limit=1):
-            if isinstance(body := codec.decode(entry).body, EffectBody):
-                return body.key
-    return None
-
-
-def hold_lost(reader: Reader, writer: Writer, lost: Iterable[bytes], rollback_seq: int) -> None:
-    """No safety rests on this: a call checks for itself."""
-
-    def hold(key: str) -> None:
-        folded = streams.effect(reader, key)
-        state, version = folded.require()
-        if noted := rollback_rules.hold_for_lost_attempt(state, rollback_seq):
-            writer.append(noted, expected={folded.stream: version})
-
-    for stream in sorted(set(lost)):
-        if key := key_of(reader, stream):
-            with suppress(CorruptLog, Erased):
-                retrying(partial(hold, key))
-
-
-# --- Recording again the denials and revocations that a rollback has lost.
-
-
-def denial_id(stream: bytes, digest: str) -> bytes:
-    """Names the denial of one call, by its effect's stream and its call digest. It holds no content."""
-    return stream + bytes.fromhex(digest)[:ID_BYTES]
-
-
-def deny_again(reader: Reader, writer: Writer, lost: Mapping[bytes, ApprovalDenied | None]) -> None:
-    """`lost` gives the original event where it could be read. No safety rests on this: a call checks for itself."""
-
-    def deny(key: str, name: bytes) -> None:
-        folded = streams.effect(reader, key)
-        state, version = folded.require()
-        approval = state.approval
-        is_open = approval and approval.status in ("waiting", "granted") and state.status != "succeeded"
-        if approval and is_open and denial_id(folded.stream, approval.digest) == name:
-            writer.append(
-                [rollback_rules.repeated_denial(state, approval, lost[name])], expected={folded.stream: version}
-            )
-
-    for name in sorted(lost):
-        if key := key_of(reader, name[:ID_BYTES]):
-            with suppress(CorruptLog, Erased):
-                retrying(partial(deny, key, name))
-
-
-# --- Keeps a log and its witness in step, and says what a rollback may have hidden.
-#
-# Why the witness can vouch for a key: once the log names a witness, an effect is performed only after its
-# attempt is synced there. So a key that it has not seen was never attempted, whatever the log has lost. Likewise a
-# revocation is acknowledged only once it is there, so a grant that it holds with no denial still stands.
-# The default witness is named in no log, and vouches for nothing.
-
 
 class RollbackCheck(Struct, frozen=True):
-    """What was known just before an attempt. Its commit expects `expected`, so that this still holds."""
+    """What was known about rollbacks just before an attempt.
+
+    The attempt's commit passes `expected`, so that it fails if a rollback was recorded meanwhile.
+    """
 
     expected: dict[bytes, int]
     possibly_lost: PossiblyLostAttempt | None
@@ -97,7 +61,7 @@ class RollbackCheck(Struct, frozen=True):
 
 
 class RollbackDetector:
-    """Notices rollbacks, from a witness, the server's timeline or the stored views, and records them."""
+    """Detects rollbacks, from a witness, the server's timeline or the stored views, and records them in the log."""
 
     def __init__(
         self,
@@ -122,7 +86,7 @@ class RollbackDetector:
         return self._folded.read()[0] or RollbackState()
 
     def metadata(self) -> WitnessMetadata | None:
-        """That of the named witness, if there is one. Raises if the log's witness is not at hand."""
+        """The named witness's metadata, if one is named. Raises if the witness that the log names is not at hand."""
         return self._metadata(self.recovery())
 
     def _metadata(self, recovery: RollbackState) -> WitnessMetadata | None:
@@ -144,6 +108,7 @@ class RollbackDetector:
         return metadata
 
     def unvouched(self, metadata: WitnessMetadata | None) -> list[Rollback]:
+        """The unreleased rollbacks for which this witness cannot say which effects were attempted."""
         return self.recovery().unvouched(_id_if_complete(metadata))
 
     def lost_head(self) -> Head | None:
@@ -155,11 +120,11 @@ class RollbackDetector:
         return lost_attempts(self._reader, self.witness)
 
     def look(self, writer: Writer) -> WitnessMetadata | None:
-        """Records a rollback that has gone unnoticed, and attaches the witness if it is new."""
+        """Records any rollback that is not in the log yet, and attaches the named witness if it is new."""
         return self._look(writer)[0]
 
     def _look(self, writer: Writer, *, checks_views: bool = True) -> tuple[WitnessMetadata | None, RollbackState, int]:
-        """With the state and the version that its last look began from."""
+        """Also returns the rollback state and the version of its stream, as the last round read them."""
         while True:
             recovery, version = self._folded.read()
             recovery = recovery or RollbackState()
@@ -185,18 +150,18 @@ class RollbackDetector:
                 return metadata, recovery, version
 
     def note_head(self, writer: Writer) -> None:
-        """Looks, and then tells the witness how far the log has got."""
+        """Checks for a rollback, and then writes the log's head to the witness."""
         while True:
             self._look(writer, checks_views=False)  # Opening a store does not open its views.
             if (witness := self.witness) is None:
                 return
             seen, head = witness.head(), self._reader.head()
-            # Looked at after the head is read, or a rollback just now would be written over.
+            # Checked after the log's head is read, or the sign of a rollback just now would be overwritten.
             if seen == head or (not (seen and self._shows_rollback(seen)) and witness.update_head(seen, head)):
                 return
 
     def note_decision(self, writer: Writer, approval: Approval) -> None:
-        """Tells the witness of a decision that the log has just taken."""
+        """Writes a grant or a denial to the witness, just after the log has recorded it."""
         if approval.status == "denied":
             self.note_head(writer)
             if self.witness:
@@ -205,7 +170,7 @@ class RollbackDetector:
             self.named.note_grant(approval.id)
 
     def is_denied(self, stream: bytes, digest: str, recovery: RollbackState | None = None) -> bool:
-        """Whether this call was denied in any history that is known of."""
+        """Whether the call with this digest was denied, in this history or in one that was lost."""
         name = denial_id(stream, digest)
         is_recorded = name.hex() in (recovery or self.recovery()).lost_denials
         return is_recorded or (self.witness is not None and self.witness.has_denial(name))
@@ -213,7 +178,10 @@ class RollbackDetector:
     def clear(
         self, writer: Writer, stream: bytes, digest: str | None = None, approval: Approval | None = None
     ) -> RollbackCheck:
-        """`digest` is that of the call, and `approval` the one that covers it."""
+        """Checks, before an attempt, whether a rollback may have hidden an earlier attempt or a denial.
+
+        `stream` is the effect's stream, `digest` is the call's digest, and `approval` is the one that covers the call.
+        """
         while True:
             metadata, recovery, version = self._look(writer)
             attempt_record = self.witness.attempt_record(stream) if self.witness else None
@@ -231,7 +199,7 @@ class RollbackDetector:
     def claim(
         self, writer: Writer, stream: bytes, seq: int, presence: str | None, rollback_check: RollbackCheck
     ) -> None:
-        """Syncs an attempt to the witness. Of two stores that share one, only one gets a key."""
+        """Syncs the attempt at `seq` to the witness. If two stores share a witness, only one of them gets the key."""
         self.note_head(writer)
         if len(self.recovery().rollbacks) != rollback_check.rollbacks:
             raise EffectHeld("The store was rolled back just as this attempt began.", retry_after=None)
@@ -250,6 +218,8 @@ class RollbackDetector:
             seen = witness.attempt_record(stream)
 
     def release_all(self, writer: Writer, by: str, reason: str) -> None:
+        """Records a person's decision to stop holding effects because of unvouched rollbacks."""
+
         def once() -> None:
             recovery, version = self._folded.read()
             if recovery and recovery.unvouched(None):
@@ -260,12 +230,12 @@ class RollbackDetector:
         retrying(once)
 
     def retire(self, writer: Writer, by: str, reason: str) -> bool:
-        """Whether the witness itself could be told."""
+        """Records that the log no longer uses its named witness. Returns whether the witness itself could be told."""
         if (watching := self.recovery().witness) is None:
             raise NotFound("This store has no named witness. Nothing was written.")
         writer.append([log_events.WitnessRetired(by=by, reason=reason)])
         witness, self.named = self.named, None
-        # So that it does not vouch for an older backup, which would not know that it had stopped watching.
+        # An older backup does not know of the retirement, and the witness must not vouch for it.
         with suppress(WitnessUnavailable):
             if witness and (metadata := witness.metadata()) and metadata.id == watching:
                 witness.update_metadata(metadata, replace(metadata, is_retired=True))
@@ -313,10 +283,11 @@ class RollbackDetector:
         return instance
 
     def _shows_rollback(self, seen: Head) -> bool:
+        """Whether the log lacks this head, and has not begun a later epoch to record the loss."""
         return not self._reader.has_link(seen.seq, seen.link) and seen.epoch >= self._reader.head().epoch
 
     def _check_views(self, writer: Writer, recovery: RollbackState, version: int) -> None:
-        """Stored views remember a head too, which counts where no witness is named. They are asked once."""
+        """Stored views remember a head too, which counts where no witness is named. They are checked only once."""
         seq = self._seen_by_views and self._seen_by_views()
         told = (
             each.lost_seq == seq or (each.source == "the witness" and (each.lost_seq or 0) > (seq or 0))
@@ -360,7 +331,63 @@ class RollbackDetector:
             upto = page[-1].seq - 1
 
 
+def key_of(reader: Reader, stream: bytes) -> str | None:
+    """The key of the effect with this stream id, which is a digest. None if its events are lost or unreadable."""
+    with suppress(CorruptLog):
+        for entry in reader.bare.read_stream(stream, limit=1):
+            if isinstance(body := codec.decode(entry).body, EffectBody):
+                return body.key
+    return None
+
+
+def hold_lost(reader: Reader, writer: Writer, lost: Iterable[bytes], rollback_seq: int) -> None:
+    """Holds the effects whose attempts were lost, so that operators find them before any call does.
+
+    Safety does not depend on this, because each call checks for itself.
+    """
+
+    def hold(key: str) -> None:
+        folded = streams.effect(reader, key)
+        state, version = folded.require()
+        if noted := rollback_rules.hold_for_lost_attempt(state, rollback_seq):
+            writer.append(noted, expected={folded.stream: version})
+
+    for stream in sorted(set(lost)):
+        if key := key_of(reader, stream):
+            with suppress(CorruptLog, Erased):
+                retrying(partial(hold, key))
+
+
+def denial_id(stream: bytes, digest: str) -> bytes:
+    """The id of one call's denial, made of its effect's stream id and its call digest. It reveals no content."""
+    return stream + bytes.fromhex(digest)[:ID_BYTES]
+
+
+def deny_again(reader: Reader, writer: Writer, lost: Mapping[bytes, ApprovalDenied | None]) -> None:
+    """Records again the denials and revocations that a rollback has lost.
+
+    `lost` maps each denial's id to the original event, where that could be read. Safety does not depend on this,
+    because each call checks for itself.
+    """
+
+    def deny(key: str, name: bytes) -> None:
+        folded = streams.effect(reader, key)
+        state, version = folded.require()
+        approval = state.approval
+        is_open = approval and approval.status in ("waiting", "granted") and state.status != "succeeded"
+        if approval and is_open and denial_id(folded.stream, approval.digest) == name:
+            writer.append(
+                [rollback_rules.repeated_denial(state, approval, lost[name])], expected={folded.stream: version}
+            )
+
+    for name in sorted(lost):
+        if key := key_of(reader, name[:ID_BYTES]):
+            with suppress(CorruptLog, Erased):
+                retrying(partial(deny, key, name))
+
+
 def lost_attempts(reader: Reader, witness: Witness | None) -> Iterator[tuple[bytes, AttemptRecord]]:
+    """The attempts that the witness has and the log has lost, each with its effect's stream id."""
     attempt_records = witness.attempt_records() if witness else ()
     return ((stream, attempt_record) for stream, attempt_record in attempt_records if _is_lost(reader, attempt_record))
 
@@ -370,5 +397,5 @@ def _is_lost(reader: Reader, attempt_record: AttemptRecord) -> bool:
 
 
 def _id_if_complete(metadata: WitnessMetadata | None) -> str | None:
-    """The witness's id, if it knows of every attempt."""
+    """The witness's id, if it has every attempt and so can vouch."""
     return metadata.id if metadata and metadata.is_complete else None

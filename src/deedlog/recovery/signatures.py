@@ -1,4 +1,9 @@
-"""Signing keys, signed heads, and the records that are signed."""
+"""Ed25519 keys and signatures, and signed heads. Specified in docs/evidence.md.
+
+A signed head says where the log ended at some time. Kept away from the store, it catches a log that was later cut short
+or rewritten whole. The helpers at the end read and write the files that a user names for keys, heads and bundles.
+`cryptography` is slow to import, so it is imported on use.
+"""
 
 import errno
 import json
@@ -9,89 +14,63 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct
 
 from deedlog.events.errors import DeedlogError, InvalidInput, LimitExceeded, NewerFormat, StoreError, StoreFull
-from deedlog.events.limits import MAX_NAME_BYTES, MAX_SEQ, MIB, TENANT_PATTERN
+from deedlog.events.limits import MAX_SEQ, MIB, TENANT_PATTERN
 from deedlog.events.ports import Checkpoint
 from deedlog.replay.reader import Reader
-
-# --- Files that a user names: written whole and never over another, and read however they were saved.
-
-FilePath = str | os.PathLike[str]
-
-
-def as_path(path: object, what: str) -> Path:
-    if not isinstance(path, str | os.PathLike) or not Path(path).name or "\0" in str(path):
-        raise InvalidInput(f"The {what} must be given as the path of a file.")
-    return Path(path)
-
-
-def refuse_existing(path: Path) -> None:
-    if os.path.lexists(path):
-        raise InvalidInput(f"{path} already exists. Nothing was written; choose another name.")
-
-
-@contextmanager
-def creating(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
-    refuse_existing(path)
-    temporary = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
-    try:
-        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        try:
-            os.link(temporary, path)  # Unlike a rename, it fails if the name was taken meanwhile.
-        except OSError:
-            refuse_existing(path)
-            temporary.rename(path)  # The file system has no hard links.
-    except OSError as error:
-        kinds = {errno.ENOSPC: StoreFull, errno.EDQUOT: StoreFull, errno.EIO: StoreError}
-        kind = kinds.get(error.errno or 0, InvalidInput)
-        raise kind(f"Cannot write {path}: {error.strerror or error}. Nothing was written.") from error
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
-    with suppress(OSError):  # Not every folder can be opened or synced.
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-
-
-@contextmanager
-def reading(path: Path, what: str) -> Iterator[BinaryIO]:
-    try:
-        with open(path, "rb") as file:
-            yield file
-    except OSError as error:
-        raise InvalidInput(f"Cannot read the {what} {path}: {error.strerror or error}.") from error
-
-
-def read_ascii(path: Path, what: str, most_bytes: int) -> bytes:
-    with reading(path, what) as file:
-        data = file.read(most_bytes + 1)
-    if len(data) > most_bytes:
-        raise LimitExceeded(f"The {what} {path} is longer than {most_bytes:,} bytes.")
-    # Without byte order marks and zeros, ASCII in UTF-16 is plain ASCII, even where `>>` has mixed the two.
-    return data.translate(None, b"\x00\xef\xbb\xbf\xfe\xff")
-
-
-# --- Ed25519 keys and signatures. `cryptography` is slow to import, so it is imported on use.
+from deedlog.storage.files import sync_folder, synced_file
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+
+FilePath = str | os.PathLike[str]
+
 
 PrivateKey: TypeAlias = "FilePath | Ed25519PrivateKey"
 PublicKey: TypeAlias = FilePath  # Or 64 hexadecimal digits.
 
 _HEX_KEY = re.compile(r"\s*[0-9a-fA-F]{64}\s*")
 _MOST_KEY_BYTES = 65_536
+
+FORMAT = 1
+
+Count = Annotated[int, Meta(ge=0, le=MAX_SEQ)]
+Hex16 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
+Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+Hex64 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{128}\Z")]
+Tenant = Annotated[str, Meta(pattern=rf"\A{TENANT_PATTERN}\Z")]
+Time = Annotated[str, Meta(pattern=r"\A[0-9T:.Z+-]{20,40}\Z")]
+
+_MOST_FILE_BYTES = 256 * MIB
+_NOT_SPACE = re.compile(r"\S")
+
+
+class BadSignature(DeedlogError):
+    """A signed head was altered, or was signed with another key."""
+
+
+class SignedRecord(Struct, frozen=True, forbid_unknown_fields=True):
+    """The base of all signed JSON. An unknown field is refused, or it would pass for something that was signed."""
+
+
+class SignedHead(SignedRecord, frozen=True):
+    """A signed statement that at `time` the log ended with this event."""
+
+    format: Count
+    tenant: Tenant
+    log_id: Hex16
+    seq: Count
+    epoch: Count
+    link: Hex32
+    time: Time
+    public_key: Hex32
+    signature: Hex64
 
 
 def generate_key(path: FilePath) -> str:
@@ -136,7 +115,7 @@ def load_private_key(key: PrivateKey) -> "Ed25519PrivateKey":
 
 
 def load_public_key(public_key: PublicKey) -> str:
-    """In lower-case hexadecimal, from that or from a file that holds it or PEM."""
+    """A public key in lower-case hexadecimal, given in hexadecimal or as a file with that or PEM in it."""
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
     from cryptography.hazmat.primitives.serialization import load_pem_public_key
@@ -187,71 +166,6 @@ def statement(domain: str, *values: bytes | str | int) -> bytes:
     return b"".join(struct.pack(">I", len(field)) + field for field in fields)
 
 
-# --- The JSON of signed heads and bundles, and the bytes that are signed. Specified in docs/evidence.md.
-
-FORMAT = 1
-MOST_LINE_BYTES = 128 * MIB
-
-Number = Annotated[int, Meta(ge=-MAX_SEQ, le=MAX_SEQ)]
-Count = Annotated[int, Meta(ge=0, le=MAX_SEQ)]
-Hex16 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
-Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
-Hex64 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{128}\Z")]
-Tenant = Annotated[str, Meta(pattern=rf"\A{TENANT_PATTERN}\Z")]
-Time = Annotated[str, Meta(pattern=r"\A[0-9T:.Z+-]{20,40}\Z")]
-Name = Annotated[str, Meta(max_length=MAX_NAME_BYTES)]
-
-
-class SignedRecord(Struct, frozen=True, forbid_unknown_fields=True):
-    """An unknown field is refused, or it would pass for something that was signed."""
-
-
-class SignedHead(SignedRecord, frozen=True):
-    """The holder of the key says that at `time` the log ended with this event."""
-
-    format: Count
-    tenant: Tenant
-    log_id: Hex16
-    seq: Count
-    epoch: Count
-    link: Hex32
-    time: Time
-    public_key: Hex32
-    signature: Hex64
-
-
-class BundleHeader(SignedRecord, frozen=True):
-    deedlog_evidence: Count
-    tenant: Tenant
-    log_id: Hex16
-    first: Count
-    last: Count
-    previous_link: Hex32
-    conversation: Name | None
-    time: Time
-    public_key: Hex32
-
-
-class BundleLine(SignedRecord, frozen=True):
-    seq: Count
-    epoch: Number
-    ends_batch: bool
-    stream: Hex16
-    version: Number
-    type: Name
-    schema: Number
-    time_us: Number
-    key_digest: Hex16 | None
-    body_digest: Hex32
-    link: Hex32
-    absent: Literal["erased", "withheld"] | None
-    body: str | None  # A string, because parsing and writing it again would not give the bytes that were hashed.
-
-
-class BundleSignature(SignedRecord, frozen=True):
-    signature: Hex64
-
-
 def head_statement(head: SignedHead) -> bytes:
     log_id, link, public_key = map(bytes.fromhex, (head.log_id, head.link, head.public_key))
     return statement(
@@ -259,26 +173,12 @@ def head_statement(head: SignedHead) -> bytes:
     )
 
 
-def bundle_statement(header: BundleHeader, end_link: bytes, lines_digest: bytes) -> bytes:
-    """The digest of the lines covers the header, and which bodies are absent and why."""
-    return statement("deedlog evidence", header.deedlog_evidence, header.first, header.last, end_link, lines_digest)
-
-
-# --- Signed heads. Kept away from the store, they catch a log that was cut short or rewritten whole.
-
 OneHead = SignedHead | Mapping[str, Any]
 Heads = FilePath | OneHead | Iterable[OneHead]
 
-_MOST_FILE_BYTES = 256 * MIB
-_NOT_SPACE = re.compile(r"\S")
-
-
-class BadSignature(DeedlogError):
-    """A signed head was altered, or was signed with another key."""
-
 
 def sign_head(reader: Reader, key: PrivateKey) -> SignedHead:
-    """Signs the head as it is. It does not verify the log."""
+    """Signs the log's head as it is, without verifying the log."""
     private, head, log = load_private_key(key), reader.head(), reader.log
     unsigned = SignedHead(
         FORMAT, log.tenant, log.identity.log_id.hex(), head.seq, head.epoch, head.link.hex(),
@@ -295,7 +195,7 @@ def check_head(signed: FilePath | OneHead, public_key: PublicKey) -> Checkpoint:
 
 
 def check_heads(signed: Heads, public_key: PublicKey | None) -> list[Checkpoint]:
-    """Positions that the log must still hold. Raises unless there is one at least, and `public_key` signed them all."""
+    """The positions that the log must still have. Raises unless there is a head, and `public_key` signed them all."""
     if public_key is None:
         raise InvalidInput("Signed heads need the signer's public key. The one inside a head proves nothing.")
     trusted, found = load_public_key(public_key), []
@@ -339,3 +239,57 @@ def _as_head(given: object, number: int) -> SignedHead:
         return msgspec.convert(fields, SignedHead)
     except (msgspec.MsgspecError, ValueError) as error:
         raise InvalidInput(f"Item {number} is not a signed head: {error!s:.200}.") from None
+
+
+def as_path(path: object, what: str) -> Path:
+    if not isinstance(path, str | os.PathLike) or not Path(path).name or "\0" in str(path):
+        raise InvalidInput(f"The {what} must be given as the path of a file.")
+    return Path(path)
+
+
+def refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InvalidInput(f"{path} already exists. Nothing was written; choose another name.")
+
+
+@contextmanager
+def creating(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
+    """Writes a new file whole or not at all. Unlike `files.atomic_file`, it never replaces an existing file."""
+    refuse_existing(path)
+    temporary = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
+    try:
+        with synced_file(temporary, "xb", mode) as file:
+            yield file
+        try:
+            os.link(temporary, path)  # Unlike a rename, it fails if the name was taken meanwhile.
+        except OSError:
+            refuse_existing(path)
+            temporary.rename(path)  # The file system has no hard links.
+    except OSError as error:
+        kinds = {errno.ENOSPC: StoreFull, errno.EDQUOT: StoreFull, errno.EIO: StoreError}
+        kind = kinds.get(error.errno or 0, InvalidInput)
+        raise kind(f"Cannot write {path}: {error.strerror or error}. Nothing was written.") from error
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+    with suppress(OSError):  # Not every folder can be opened or synced.
+        sync_folder(path.parent)
+
+
+@contextmanager
+def reading(path: Path, what: str) -> Iterator[BinaryIO]:
+    try:
+        with open(path, "rb") as file:
+            yield file
+    except OSError as error:
+        raise InvalidInput(f"Cannot read the {what} {path}: {error.strerror or error}.") from error
+
+
+def read_ascii(path: Path, what: str, most_bytes: int) -> bytes:
+    """Reads a file of ASCII text, however an editor or a shell has saved it."""
+    with reading(path, what) as file:
+        data = file.read(most_bytes + 1)
+    if len(data) > most_bytes:
+        raise LimitExceeded(f"The {what} {path} is longer than {most_bytes:,} bytes.")
+    # Without byte order marks and zeros, ASCII in UTF-16 is plain ASCII, even where `>>` has mixed the two.
+    return data.translate(None, b"\x00\xef\xbb\xbf\xfe\xff")

@@ -21,7 +21,7 @@ from deedlog.storage.store import Store
 
 
 class Copied(Struct, frozen=True):
-    """`behind` counts the events that were appended to the source meanwhile."""
+    """The result of copying one tenant. `behind` counts the events that were appended to the source meanwhile."""
 
     tenant: str
     copied: int
@@ -72,7 +72,7 @@ def _copy_keys(origin: Store, target: Store) -> None:
 
 
 def _copy_events(origin: Log, target: Log, progress: Progress | None) -> Ranges:
-    """Gives the bodies that were absent. It reads on to the event that accounts for any that go meanwhile."""
+    """Returns the bodies that were absent. If some are removed meanwhile, it copies the event that says why."""
     retention_index, absent, end = RetentionIndex(origin), Pairs(), origin.head().seq
     while True:
         head = target.head()
@@ -106,6 +106,7 @@ def _body_changes(origin: Log, page: list[Entry]) -> BodyChanges:
 
 
 def _finish_copy(target: Store, absent: Ranges, start: int) -> None:
+    """Checks that every absent body is accounted for, clears erased content, and builds the views."""
     retention, reader = RetentionIndex(target.log).read().retention, Reader(target.log)
     if gone := gone_without_cause(target.log, absent, retention):
         raise codec.damaged(gone.pairs[0][0])

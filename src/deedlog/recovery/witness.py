@@ -1,4 +1,17 @@
-"""A witness: a small record, kept away from the store, that shows when the store has gone back in time."""
+"""The witness: a small record, kept away from the store, that shows when the store has gone back in time.
+
+A store goes back in time when it is restored from a backup, put back from a snapshot, or replaced by a replica that was
+behind. This is called a rollback. The log cannot show one, because an older log is still a valid log. If the lost
+events said that a refund was paid, the refund now looks unpaid, and the program would pay it again.
+
+A witness prevents that. It is a separate file or database, so it does not go back with the store. Each attempt at an
+effect is synced to the witness before the effect's function is called. After a rollback the witness has an attempt that
+the log lacks, and the effect is held instead of repeated. `rollback_detector` makes that comparison.
+
+The witness also records the log's head, approvals and denials, erasures and the folders of backups, so that a rollback
+cannot undo those either. It has ids, digests and positions, and none of the events' content. The strings that name each
+kind of record, such as "charter", are part of the stored format.
+"""
 
 import os
 import struct
@@ -18,10 +31,6 @@ from deedlog.events.envelope import Entry, Head
 from deedlog.events.errors import StoreError, WitnessUnavailable
 from deedlog.events.ports import WitnessStore
 
-# --- A witness: a small record, kept away from the store, of heads, attempts, decisions, erasures and backups.
-#
-# It holds no content.
-
 T = TypeVar("T", bound=Struct)
 Mark = tuple[int, bytes]  # An event's sequence number, and the start of its link.
 
@@ -31,7 +40,10 @@ _MARKS_PER_RECORD = 1000
 
 
 class WitnessMetadata(Struct, frozen=True):
-    """`is_complete` says that every attempt ever made is in the witness, in whatever history."""
+    """A witness's id, and the log that it watches.
+
+    `is_complete` says that the witness has every attempt that was ever made, in whatever history of that log.
+    """
 
     id: str
     log_id: bytes
@@ -40,7 +52,11 @@ class WitnessMetadata(Struct, frozen=True):
 
 
 class AttemptRecord(Struct, frozen=True):
-    """The newest attempt under a key. `first_us` is no later than its first; `follows_lost` says that one was lost."""
+    """The witness's record of the newest attempt at one effect.
+
+    `head` is the attempt's position in the log, and `presence` its caller's liveness token. `first_us` is no later than
+    the effect's first attempt. `follows_lost` says that a rollback lost an earlier attempt.
+    """
 
     head: Head
     first_us: int = 0
@@ -49,7 +65,7 @@ class AttemptRecord(Struct, frozen=True):
 
 
 class ErasureSubject(Struct, frozen=True):
-    """What an erasure is about."""
+    """What an erasure was asked to forget, which is enough to repeat the erasure after a rollback."""
 
     scope: str
     subject: str
@@ -57,6 +73,11 @@ class ErasureSubject(Struct, frozen=True):
 
 
 class Witness:
+    """Typed access to the records in a `WitnessStore`.
+
+    A method that takes `old` and `new` is a compare-and-swap: it writes only if the record is still `old`.
+    """
+
     def __init__(self, witness_store: WitnessStore) -> None:
         self.label = witness_store.label
         self.close = witness_store.close
@@ -66,7 +87,7 @@ class Witness:
         return self._get("charter", _ONLY, WitnessMetadata)
 
     def create(self, log_id: bytes) -> None:
-        """Of several that do this at once, the first stands."""
+        """Sets up a new witness for a log. If several processes do this at once, the first one wins."""
         self._witness_store.create()
         self.update_metadata(None, WitnessMetadata(os.urandom(8).hex(), log_id))
 
@@ -89,6 +110,7 @@ class Witness:
         return self._swap("attempt", stream, old, new)
 
     def record_earlier_attempts(self, newest_first: list[Entry]) -> None:
+        """Adds attempts that the log had before this witness was attached. Existing records are kept."""
         seen = {
             e.stream: msgspec.json.encode(AttemptRecord(Head(e.seq, e.epoch, e.link))) for e in reversed(newest_first)
         }
@@ -120,6 +142,7 @@ class Witness:
         return {key.decode(): about for key, about in self._values("erasure", ErasureSubject)}
 
     def marks(self, erasure: str) -> Iterator[Mark]:
+        """The positions of the events that an erasure removed."""
         for _, value in self._records(f"erased {erasure}"):
             yield from _MARK.iter_unpack(value)
 
@@ -127,6 +150,7 @@ class Witness:
         return [stream for stream, _ in self._records(f"effects {erasure}")]
 
     def learn_erasure(self, erasure: str, about: ErasureSubject, erased: Iterable[Entry]) -> None:
+        """Records an erasure, with the events and effects that it removed."""
         entries = iter(erased)
         while group := list(islice(entries, _MARKS_PER_RECORD)):
             marks = b"".join(_MARK.pack(entry.seq, entry.link) for entry in group)
@@ -165,14 +189,12 @@ class Witness:
             raise WitnessUnavailable(f"A note in the witness {self.label} is damaged ({error}).") from error
 
 
-# --- The witness that a store has when none is named.
-
-
 class DefaultWitness(Witness):
-    """A witness that never stops work: where it fails, it has seen nothing and `problem` says why.
+    """The witness that a store has when none is named. Its failures never stop work.
 
-    Workers may act without it, on another host or after it was lost. So what it has seen counts, and what it has not
-    seen proves nothing: it notices rollbacks, and never vouches for one.
+    A failed read finds nothing, a failed write is skipped, and `problem` says why. Workers may also act without this
+    witness, on another host or after it was lost. So a record in it counts, but a missing record proves nothing: it
+    detects rollbacks, and never vouches that an effect was not attempted.
     """
 
     def __init__(self, witness_store: WitnessStore) -> None:
@@ -191,7 +213,7 @@ class DefaultWitness(Witness):
 
     def _swap(self, kind: str, key: bytes, old: T | None, new: T, *, is_urgent: bool = True) -> bool:
         with self._recording_failure():
-            # A note that cannot be read can never be named as `old`, and the caller would try for ever.
+            # A record that cannot be read can never be given as `old`, and the caller would try for ever.
             is_done = super()._swap(kind, key, old, new, is_urgent=is_urgent)
             self.problem = None
             return is_done or self._get(kind, key, type(new)) is None

@@ -1,4 +1,4 @@
-"""Making an archive target from its location, and proving that it works."""
+"""Making an archive target from its location, probing that it works, and encrypting what is sent to it."""
 
 import os
 import re
@@ -14,40 +14,8 @@ from deedlog.events.errors import ArchiveError, EncryptionKeyError, InvalidInput
 from deedlog.events.ports import ArchiveTarget
 from deedlog.storage import encryption
 
-# --- The step between deedlog and any archive target at which objects are encrypted, if DEEDLOG_KEY is set.
-
 _HEADER = b'{"deedlog_archive":2}\n'
 
-
-class EncryptedTarget:
-    """Objects that were written without a key are read as they are."""
-
-    def __init__(self, target: ArchiveTarget) -> None:
-        self._target = target
-        self.location, self.delete, self.beyond_reach = target.location, target.delete, target.beyond_reach
-
-    def put(self, name: str, data: bytes) -> None:
-        key = encryption.environment_keys()
-        self._target.put(name, data if key is None else _HEADER + key.encrypt(data, _purpose(name)))
-
-    def get(self, name: str) -> bytes | None:
-        if (data := self._target.get(name)) is None or not data.startswith(_HEADER):
-            return data
-        encrypted = data.removeprefix(_HEADER)
-        try:
-            key = encryption.find_key(encryption.key_id_in(encrypted), f"The object {name} at {self.location}")
-            return key.decrypt(encrypted, _purpose(name))
-        except EncryptionKeyError as error:
-            raise ArchiveError(str(error)) from error
-        except encryption.Altered:
-            return b"?"  # A line that cannot be read, as in any object that has rotted.
-
-
-def _purpose(name: str) -> bytes:
-    return b"archive\0" + name.encode()
-
-
-# --- From a location to a target, and the proof that a target works.
 
 PROBE_PREFIX = "probe-"
 
@@ -56,7 +24,10 @@ _S3 = re.compile(r"s3://([A-Za-z0-9][\w.-]{1,254})((?:/(?!\.\.?(?:/|$))[\w.=+,-]
 
 
 def open_target(location: str | os.PathLike[str], *, recorded: bool = False) -> ArchiveTarget:
-    """Touches nothing. A `recorded` command is taken word for word, whatever the working directory holds."""
+    """The target for a location, without touching the archive.
+
+    A `recorded` command comes from the log, and is taken word for word, whatever is in the working directory.
+    """
     text = os.fspath(location) if isinstance(location, str | os.PathLike) else None
     if not isinstance(text, str) or not text.strip() or re.search("[\0\ud800-\udfff]", text):
         raise InvalidInput(f"The archive's location is empty, or not usable text. {_FORMS}")
@@ -131,3 +102,31 @@ def _mismatch(written: bytes, found: bytes | None) -> str:
     if len(found) < len(written):
         return f"It gave back a partial copy: {len(found):,} of {len(written):,} bytes."
     return "It gave back an altered copy."
+
+
+class EncryptedTarget:
+    """Wraps any target, and encrypts objects if DEEDLOG_KEY is set. Unencrypted objects are read as they are."""
+
+    def __init__(self, target: ArchiveTarget) -> None:
+        self._target = target
+        self.location, self.delete, self.beyond_reach = target.location, target.delete, target.beyond_reach
+
+    def put(self, name: str, data: bytes) -> None:
+        key = encryption.environment_keys()
+        self._target.put(name, data if key is None else _HEADER + key.encrypt(data, _purpose(name)))
+
+    def get(self, name: str) -> bytes | None:
+        if (data := self._target.get(name)) is None or not data.startswith(_HEADER):
+            return data
+        encrypted = data.removeprefix(_HEADER)
+        try:
+            key = encryption.find_key(encryption.key_id_in(encrypted), f"The object {name} at {self.location}")
+            return key.decrypt(encrypted, _purpose(name))
+        except EncryptionKeyError as error:
+            raise ArchiveError(str(error)) from error
+        except encryption.Altered:
+            return b"?"  # A line that cannot be read, as in any object that has rotted.
+
+
+def _purpose(name: str) -> bytes:
+    return b"archive\0" + name.encode()

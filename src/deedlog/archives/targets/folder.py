@@ -1,19 +1,22 @@
-"""Objects as files in a folder."""
+"""The archive target for a folder."""
 
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from deedlog.archives.targets.conventions import check_name
 from deedlog.events.errors import ArchiveError
+from deedlog.storage.files import make_folder, sync_folder, synced_file
 
 # Joins an object's name to the tag of an unfinished copy. No name can hold it.
 _TEMPORARY = "~"
 
 
 class FolderTarget:
+    """Keeps each archive object as a file, which is written under a temporary name, synced and renamed."""
+
     def __init__(self, root: str) -> None:
         self.location = os.path.abspath(root)
         self._root = Path(self.location)
@@ -23,19 +26,17 @@ class FolderTarget:
         # The tag keeps two writers of one name out of each other's file.
         temporary = path.with_name(f"{path.name}{_TEMPORARY}{secrets.token_hex(8)}")
         with self._failing_to("write", name):
-            _make_folder(path.parent)
+            make_folder(path.parent)
             try:
-                with open(temporary, "xb", opener=lambda file, flags: os.open(file, flags, 0o600)) as file:
+                with synced_file(temporary, "xb") as file:
                     file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
                 temporary.replace(path)
             finally:
                 temporary.unlink(missing_ok=True)
             _remove_leftovers(path)
             # Every level, since a killed `put` may have made a folder and not synced its parent.
             for folder in path.parents[: name.count("/") + 2]:
-                _sync_folder(folder)
+                sync_folder(folder)
 
     def get(self, name: str) -> bytes | None:
         with self._failing_to("read", name):
@@ -54,7 +55,7 @@ class FolderTarget:
                 self._require_root()
                 return
             path.unlink(missing_ok=True)
-            _sync_folder(path.parent)
+            sync_folder(path.parent)
 
     def beyond_reach(self) -> list[str]:
         return [f"Snapshots and backups of {self.location}, and its disk's free blocks, may keep deleted objects."]
@@ -72,23 +73,7 @@ class FolderTarget:
 
 
 def _remove_leftovers(path: Path) -> None:
-    """A `put` that is still writing one of these then fails, which is safe."""
+    """Deletes an object's temporary files. A `put` that is still writing one of them then fails, which is safe."""
     for other in os.listdir(path.parent):
         if other.startswith(path.name + _TEMPORARY):
             path.with_name(other).unlink(missing_ok=True)
-
-
-def _make_folder(folder: Path) -> None:
-    if not folder.exists():
-        _make_folder(folder.parent)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        _sync_folder(folder.parent)
-
-
-def _sync_folder(folder: Path) -> None:
-    with suppress(PermissionError):  # A parent may let us create entries but not list them.
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -1,4 +1,8 @@
-"""An archive that is kept by any program. The protocol is in docs/archive-targets.md."""
+"""The archive target for `exec:` locations, where any program keeps the objects. See docs/archive-targets.md.
+
+The log records where its archives are, and reading purged history opens them. A log may come from anyone, so a command
+in it runs only if this user has also given that very command: see `trust_command`.
+"""
 
 import base64
 import fcntl
@@ -20,12 +24,18 @@ from io import FileIO
 from pathlib import Path
 from typing import Any, Literal
 
-from deedlog.archives.targets.conventions import FIRST_PAUSE_S, RETRIES, check_name, cut_short, timeout_s
+from deedlog.archives.targets.conventions import (
+    FIRST_PAUSE_S,
+    LONGEST_PAUSE_S,
+    RETRIES,
+    check_name,
+    cut_short,
+    timeout_s,
+)
+from deedlog.events.clock import backoff
 from deedlog.events.errors import ArchiveError
 from deedlog.events.limits import MIB
 from deedlog.storage.files import state_folder
-
-# --- Running a program once, within bounds of time and output, whatever it does.
 
 Trouble = Literal["hung", "too much", "pipe held"]
 
@@ -36,8 +46,17 @@ _POLL_S = 0.05
 _GRACE_S = 2.0
 
 
+SCHEME = "exec:"
+PROTOCOL = 1
+
+_MOST_OUTPUT_BYTES = {"get": 128 * MIB, "put": MIB, "delete": MIB}
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{16,}")
+
+
 @dataclass
 class ProgramResult:
+    """How one run of a program ended. `left_input` says that it did not read all of its request."""
+
     stdout: bytearray = field(default_factory=bytearray)
     stderr: bytes = b""  # Only its end, where programs say what went wrong.
     status: int | None = None
@@ -45,8 +64,55 @@ class ProgramResult:
     left_input: bool = False
 
 
+class ProgramTarget:
+    """Runs a command once for each operation, with a JSON request on its input and a JSON answer on its output."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        self.location = SCHEME + shlex.join(command)
+        self._command = command
+
+    def put(self, name: str, data: bytes) -> None:
+        self._ask("put", name, data=base64.b64encode(data).decode())
+
+    def get(self, name: str) -> bytes | None:
+        answer = self._ask("get", name)
+        try:
+            # Only an explicit null means "no such object". A bare success is what a careless program says to anything.
+            return None if answer["data"] is None else base64.b64decode(answer["data"], validate=True)
+        except (KeyError, TypeError, ValueError):
+            raise self._failure("get", name, "claimed success, but its `data` is neither base64 nor null") from None
+
+    def delete(self, name: str) -> None:
+        self._ask("delete", name)
+
+    def beyond_reach(self) -> list[str]:
+        return [f"The program behind {self.location} may keep copies of objects that it reports as deleted."]
+
+    def _ask(self, op: str, name: str, **more: str) -> dict[str, Any]:
+        request = json.dumps({"protocol": PROTOCOL, "op": op, "name": check_name(name), **more}).encode() + b"\n"
+        seconds, tries, pauses = timeout_s(), 0, backoff(FIRST_PAUSE_S, LONGEST_PAUSE_S)
+        while True:
+            try:
+                result = run_program(self._command, request, seconds, _MOST_OUTPUT_BYTES[op])
+            except OSError as error:
+                raise self._failure(op, name, f"could not be started: {error.strerror or error}") from error
+            tries += 1
+            answer = None if result.trouble else _parse(result.stdout)
+            fault = _fault(op, result, answer, seconds)
+            if answer is not None and fault is None:
+                return answer
+            is_passing = answer is not None and answer.get("success") is False and answer.get("retry") is True
+            if not is_passing or tries > RETRIES:
+                fault = f"{fault}{f', {tries} times' * is_passing}{_details(op, result, answer, more.get('data', ''))}"
+                raise self._failure(op, name, fault)
+            time.sleep(next(pauses))
+
+    def _failure(self, op: str, name: str, fault: str) -> ArchiveError:
+        return ArchiveError(f"Asked to {op} {name}, the archive program {cut_short(self.location)} {fault}.")
+
+
 def run_program(command: Sequence[str], request: bytes, timeout_s: float, most_bytes: int) -> ProgramResult:
-    """Raises OSError if it cannot be started."""
+    """Runs a program once, within bounds of time and output, whatever it does. Raises OSError if it cannot start."""
     result, (read_end, write_end) = ProgramResult(), os.pipe()
     # Holding the program's end of its input too spares us SIGPIPE, and shows what it left unread.
     with FileIO(read_end) as its_input, FileIO(write_end, "w") as feed:
@@ -110,60 +176,6 @@ def _exchange(
                     result.stderr = (result.stderr + chunk)[-_KEPT_STDERR_BYTES:]
 
 
-# --- Objects kept by any program. The protocol is in docs/archive-targets.md.
-
-SCHEME = "exec:"
-PROTOCOL = 1
-
-_MOST_OUTPUT_BYTES = {"get": 128 * MIB, "put": MIB, "delete": MIB}
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{16,}")
-
-
-class ProgramTarget:
-    def __init__(self, command: Sequence[str]) -> None:
-        self.location = SCHEME + shlex.join(command)
-        self._command = command
-
-    def put(self, name: str, data: bytes) -> None:
-        self._ask("put", name, data=base64.b64encode(data).decode())
-
-    def get(self, name: str) -> bytes | None:
-        answer = self._ask("get", name)
-        try:
-            # Only an explicit null means "no such object". A bare success is what a careless program says to anything.
-            return None if answer["data"] is None else base64.b64decode(answer["data"], validate=True)
-        except (KeyError, TypeError, ValueError):
-            raise self._failure("get", name, "claimed success, but its `data` is neither base64 nor null") from None
-
-    def delete(self, name: str) -> None:
-        self._ask("delete", name)
-
-    def beyond_reach(self) -> list[str]:
-        return [f"The program behind {self.location} may keep copies of objects that it reports as deleted."]
-
-    def _ask(self, op: str, name: str, **more: str) -> dict[str, Any]:
-        request = json.dumps({"protocol": PROTOCOL, "op": op, "name": check_name(name), **more}).encode() + b"\n"
-        seconds, tries = timeout_s(), 0
-        while True:
-            try:
-                result = run_program(self._command, request, seconds, _MOST_OUTPUT_BYTES[op])
-            except OSError as error:
-                raise self._failure(op, name, f"could not be started: {error.strerror or error}") from error
-            tries += 1
-            answer = None if result.trouble else _parse(result.stdout)
-            fault = _fault(op, result, answer, seconds)
-            if answer is not None and fault is None:
-                return answer
-            is_passing = answer is not None and answer.get("success") is False and answer.get("retry") is True
-            if not is_passing or tries > RETRIES:
-                fault = f"{fault}{f', {tries} times' * is_passing}{_details(op, result, answer, more.get('data', ''))}"
-                raise self._failure(op, name, fault)
-            time.sleep(FIRST_PAUSE_S * 2 ** (tries - 1))
-
-    def _failure(self, op: str, name: str, fault: str) -> ArchiveError:
-        return ArchiveError(f"Asked to {op} {name}, the archive program {cut_short(self.location)} {fault}.")
-
-
 def _parse(output: bytearray) -> dict[str, Any] | None:
     try:
         answer = json.loads(output)
@@ -173,7 +185,7 @@ def _parse(output: bytearray) -> dict[str, Any] | None:
 
 
 def _fault(op: str, result: ProgramResult, answer: dict[str, Any] | None, seconds: float) -> str | None:
-    """None only if every sign agrees that it worked."""
+    """What went wrong with a run. None only if every sign agrees that it worked."""
     if result.trouble:
         return {
             "hung": f"did not finish in {seconds:g} seconds (DEEDLOG_ARCHIVE_TIMEOUT), and was killed",
@@ -210,14 +222,11 @@ def _details(op: str, result: ProgramResult, answer: dict[str, Any] | None, sent
     return " without reading its input" * result.left_input + f'. It said: "{said}"' * bool(said)
 
 
-# --- Which archive commands this user has chosen to run.
-#
-# The log records where its archives are, and reading purged history opens them. A log may come from
-# anyone, so a command in it runs only if the user has also given that very command.
-
-
 def trust_command(location: str) -> None:
-    """Takes a target's own `location`, which is what the log records. Without a home to write to, it does nothing."""
+    """Remembers that this user has chosen to run a command. It does nothing if the user has no home to write to.
+
+    `location` must be the target's own `location`, because that is what the log records.
+    """
     if location.startswith(SCHEME) and (trust_file := _trust_file(location)):
         with suppress(OSError):
             trust_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

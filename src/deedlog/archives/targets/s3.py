@@ -1,4 +1,4 @@
-"""Objects in a bucket of S3, or of a server that speaks its protocol."""
+"""The archive target for S3, or for a server that speaks its protocol."""
 
 import os
 import re
@@ -7,7 +7,14 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from deedlog.archives.targets.conventions import FIRST_PAUSE_S, RETRIES, check_name, cut_short, timeout_s
+from deedlog.archives.targets.conventions import (
+    FIRST_PAUSE_S,
+    LONGEST_PAUSE_S,
+    RETRIES,
+    check_name,
+    cut_short,
+    timeout_s,
+)
 from deedlog.events.errors import ArchiveError, MissingExtra
 
 if TYPE_CHECKING:
@@ -23,6 +30,8 @@ _first_user: dict[str, int] = {}
 
 
 class S3Target:
+    """Keeps archive objects under a prefix in a bucket, through the `obstore` library."""
+
     def __init__(self, bucket: str, prefix: str) -> None:
         self.location = f"s3://{bucket}/{prefix}".rstrip("/")
         self._bucket, self._prefix = bucket, prefix
@@ -84,7 +93,7 @@ class S3Target:
                     "retry_timeout": timeout,
                     "backoff": {
                         "init_backoff": timedelta(seconds=FIRST_PAUSE_S),
-                        "max_backoff": timedelta(seconds=2),
+                        "max_backoff": timedelta(seconds=LONGEST_PAUSE_S),
                         "base": 2,
                     },
                 },
@@ -95,7 +104,7 @@ class S3Target:
 
 
 def _config(location: str) -> "S3Config":
-    """Checked here, because the library panics on text that cannot go into a request."""
+    """The client's settings, from the environment. They are checked here, because obstore panics on bad text."""
     for variable in (*_CREDENTIALS, "AWS_REGION", "AWS_DEFAULT_REGION"):
         if not re.fullmatch(r"[!-~]*" if variable in _CREDENTIALS else r"[\w-]*", os.getenv(variable, ""), re.ASCII):
             raise ArchiveError(f"{variable} holds a space, a line break or another character that it cannot have.")
