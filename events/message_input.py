@@ -1,4 +1,8 @@
-"""What can be appended to a conversation: a message, an SDK's message object or a note."""
+"""Checking what is appended to a conversation: a message, an SDK's message object or a note.
+
+The message objects of openai, anthropic, google-genai, LangChain and Pydantic AI each become the JSON that their own
+package takes back. None of those packages is imported: an object is recognised by the module of its class.
+"""
 
 import sys
 from collections.abc import Iterable
@@ -15,28 +19,89 @@ from deedlog.events.limits import MAX_BATCH_EVENTS, MAX_DEPTH, check_batch_lengt
 from deedlog.events.message_types import ITEMS
 from deedlog.events.messages import Message
 
-# --- The message objects of openai, anthropic, google-genai, LangChain and Pydantic AI, as JSON.
-#
-# Each becomes the form that its own package takes back. None of those packages is imported: an object is known by
-# the module of its class.
+_PACKAGES = ("openai.", "anthropic.", "google.genai.", "langchain_core.messages.", "pydantic_ai.messages.")
+
+Place = Literal["start", "end"]
 
 
 class _Model(Protocol):
+    """An SDK's message object that is a Pydantic model."""
+
     def model_dump(self) -> dict[str, Any]: ...
 
 
 class _WithParts(Protocol):
+    """A message object of Pydantic AI."""
+
     @property
     def parts(self) -> Any: ...
 
 
 AnyMessage = Message | _Model | _WithParts
 
-_PACKAGES = ("openai.", "anthropic.", "google.genai.", "langchain_core.messages.", "pydantic_ai.messages.")
+
+class NewMessage(Struct, frozen=True):
+    """A message with when it was said, and with fields of your own that never reach a model."""
+
+    message: Message
+    time: datetime | None = None
+    metadata: dict[str, Any] | None = None
+    pin: Place | None = None
+
+
+class NewNote(Struct, frozen=True):
+    """Part of a conversation's history that is no message, such as a change of model."""
+
+    data: dict[str, Any]
+    time: datetime | None = None
+
+
+Item = NewMessage | NewNote
+
+
+def check_object(value: Any, what: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InvalidInput(f"{what} must be a dict, not {type(value).__name__}. Nothing was written.")
+    values.check(value, what)
+    return value
+
+
+def check_message(given: AnyMessage, what: str) -> Message:
+    return as_json(given, what)[0]
+
+
+def check_place(place: object) -> None:
+    if place not in ("start", "end"):
+        raise InvalidInput(f"A pin goes at the 'start' or the 'end', not {place!r:.60}. Nothing was written.")
+
+
+def checked(given: AnyMessage | Item, time: datetime | None, what: str) -> Item:
+    """One valid item to append, with `time` if it has none of its own. `what` names the argument in errors."""
+    if isinstance(given, (NewMessage, NewNote)) and given.time is not None:
+        time = given.time
+    time = None if time is None else in_utc(time)
+    if isinstance(given, NewNote):
+        return NewNote(check_object(given.data, what), time)
+    if not isinstance(given, NewMessage):
+        message, beside = as_json(given, what)
+        return NewMessage(message, time, beside)
+    if given.pin is not None:
+        check_place(given.pin)
+    message, beside = as_json(given.message, what)
+    metadata = beside if given.metadata is None else check_object(given.metadata, f"{what}.metadata")
+    return NewMessage(message, time, metadata, given.pin)
+
+
+def all_checked(given: Iterable[AnyMessage | Item], time: datetime | None) -> list[Item]:
+    if isinstance(given, dict | str) or hasattr(given, "model_dump") or not isinstance(given, Iterable):
+        raise InvalidInput("extend takes a list of messages. Nothing was written; use append for one.")
+    taken = list(islice(given, MAX_BATCH_EVENTS + 1))
+    check_batch_length(len(taken))
+    return [checked(each, time, f"messages[{index}]") for index, each in enumerate(taken)]
 
 
 def as_json(given: object, what: str) -> tuple[Message, dict[str, Any] | None]:
-    """A checked message, and what an SDK's object says beside it that no request may hold, such as its usage."""
+    """A checked message, and the fields of an SDK's object that no request may carry, such as its usage."""
     if isinstance(given, dict):
         try:
             values.check(given, what)
@@ -99,68 +164,3 @@ def _with_objects_dumped(value: Any, what: str, within: set[int]) -> Any:
     if isinstance(value, list | tuple):
         return [_with_objects_dumped(item, what, within | {id(value)}) for item in value]
     return _dumped(value, package, what) if (package := _package_of(value)) else value
-
-
-# --- What can be appended to a conversation, besides a bare message.
-
-Place = Literal["start", "end"]
-
-
-class NewMessage(Struct, frozen=True):
-    """A message with when it was said, and with fields of your own that never reach a model."""
-
-    message: Message
-    time: datetime | None = None
-    metadata: dict[str, Any] | None = None
-    pin: Place | None = None
-
-
-class NewNote(Struct, frozen=True):
-    """Part of a conversation's history that is no message, such as a change of model."""
-
-    data: dict[str, Any]
-    time: datetime | None = None
-
-
-Item = NewMessage | NewNote
-
-
-def check_object(value: Any, what: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InvalidInput(f"{what} must be a dict, not {type(value).__name__}. Nothing was written.")
-    values.check(value, what)
-    return value
-
-
-def check_message(given: AnyMessage, what: str) -> Message:
-    return as_json(given, what)[0]
-
-
-def check_place(place: object) -> None:
-    if place not in ("start", "end"):
-        raise InvalidInput(f"A pin goes at the 'start' or the 'end', not {place!r:.60}. Nothing was written.")
-
-
-def checked(given: AnyMessage | Item, time: datetime | None, what: str) -> Item:
-    """`time` is for an item that has none of its own."""
-    if isinstance(given, (NewMessage, NewNote)) and given.time is not None:
-        time = given.time
-    time = None if time is None else in_utc(time)
-    if isinstance(given, NewNote):
-        return NewNote(check_object(given.data, what), time)
-    if not isinstance(given, NewMessage):
-        message, beside = as_json(given, what)
-        return NewMessage(message, time, beside)
-    if given.pin is not None:
-        check_place(given.pin)
-    message, beside = as_json(given.message, what)
-    metadata = beside if given.metadata is None else check_object(given.metadata, f"{what}.metadata")
-    return NewMessage(message, time, metadata, given.pin)
-
-
-def all_checked(given: Iterable[AnyMessage | Item], time: datetime | None) -> list[Item]:
-    if isinstance(given, dict | str) or hasattr(given, "model_dump") or not isinstance(given, Iterable):
-        raise InvalidInput("extend takes a list of messages. Nothing was written; use append for one.")
-    taken = list(islice(given, MAX_BATCH_EVENTS + 1))
-    check_batch_length(len(taken))
-    return [checked(each, time, f"messages[{index}]") for index, each in enumerate(taken)]

@@ -1,7 +1,7 @@
-"""What each type of item and block is, as far as it must be kept together with others.
+"""The kinds of item and block in the model APIs, which say what must be sent together with what.
 
-An item is a whole entry in the list that OpenAI's Responses API takes. A block is one piece of a message's content.
-A test compares these tables with the `openai` and `anthropic` packages, and fails for a type that they lack.
+An item is a whole entry in the list that OpenAI's Responses API takes. A block is one piece of a message's content. A
+test compares these tables with the `openai` and `anthropic` packages, and fails for a type that they lack.
 """
 
 from typing import Literal
@@ -14,6 +14,9 @@ from typing import Literal
 # trigger:     valid only as the very last item.
 # plain:       needs nothing else.
 Kind = Literal["call", "server_call", "program", "result", "server_result", "reasoning", "output", "trigger", "plain"]
+
+CALLS = ("call", "server_call", "program")
+RESULTS = ("result", "server_result")
 
 
 def _table(**types: str) -> dict[str, Kind]:
@@ -62,12 +65,9 @@ FIELDS = _table(
     reasoning="reasoningContent",
 )
 
-CALLS = ("call", "server_call", "program")
-RESULTS = ("result", "server_result")
-
 
 def item_kind(name: str, has_call_id: bool) -> Kind:
-    """A type that is newer than the table is judged by its name."""
+    """The kind of a Responses item. A type that is newer than the table is judged by its name."""
     if name in ITEMS:
         return ITEMS[name]
     if name.endswith("_call"):

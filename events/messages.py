@@ -59,7 +59,7 @@ def with_fields(message: Message, changed: Message) -> Message:
 
 
 def role(message: Message) -> str:
-    """Whatever only carries results counts as "tool", even an Anthropic or Gemini message from the "user"."""
+    """The message's role. One that only carries results is "tool", even if Anthropic or Gemini says "user"."""
     own = fields(message)
     if isinstance(stated := own.get("role"), str):
         stated = _ROLES.get(stated, stated)
@@ -124,6 +124,7 @@ def blocks(message: Message) -> list[Message]:
 
 
 def parts(message: Message) -> list[Part]:
+    """The text, thinking, calls and results in a message, in order."""
     if is_bare_text(message):
         return [Part("plain", message["content"])]
     own = fields(message)
@@ -159,7 +160,7 @@ def uses_tools(message: Message) -> bool:
 
 
 def parsed(arguments: Any) -> Any:
-    """Some APIs give a call's arguments as JSON in a string, which may be broken."""
+    """A call's arguments as a value. Some APIs give them as JSON in a string, which is kept as it is if broken."""
     try:
         return json.loads(arguments) if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError):
@@ -178,6 +179,7 @@ def all_words(message: Message) -> str:
 
 
 def kind(message: Message) -> str:
+    """The kind that pages filter by: "tool_call", "tool_result" or "text"."""
     return "tool_call" if calls(message) else "tool_result" if answered_ids(message) else "text"
 
 
@@ -191,7 +193,7 @@ def well_formed(value: Any) -> Any:
 
 
 def is_bare_text(message: Message) -> bool:
-    """The commonest shape by far, and rebuilding and contexts ask about every message."""
+    """Whether a message is only a role and a string. That is by far the commonest shape, so it has a fast path."""
     is_said = message.get("role") in ("user", "assistant", "system")
     return len(message) == 2 and is_said and isinstance(message.get("content"), str)
 

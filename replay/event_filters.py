@@ -1,4 +1,4 @@
-"""Choosing events by type and by what they are about."""
+"""Filtering events by type, and by the conversation, run, record, effect or user that they are about."""
 
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
@@ -15,6 +15,8 @@ from deedlog.replay.reader import Reader
 
 
 class Filters(TypedDict, total=False):
+    """The keyword arguments of an `EventFilter`."""
+
     types: str | Iterable[str] | None
     conversation: str | None
     run: str | None
@@ -24,7 +26,10 @@ class Filters(TypedDict, total=False):
 
 
 class EventFilter:
-    """Every condition that is given must hold. A type may be a pattern, such as "approval.*"."""
+    """A test for events, which can also read those that pass it.
+
+    Every condition that is given must be met. A type may be a pattern, such as "approval.*".
+    """
 
     def __init__(self, **filters: Unpack[Filters]) -> None:
         if unknown := filters.keys() - Filters.__annotations__.keys():
@@ -41,6 +46,7 @@ class EventFilter:
         return all(getattr(event.body, field, None) == name for field, name in self._names.items())
 
     def read(self, reader: Reader, after: int, last: int | None) -> Iterator[Event]:
+        """The matching events after `after`, oldest first. With `last`, only the newest so many."""
         after = check_count(after, "after")
         own = self._own_events(reader)
         if own is not None:
@@ -54,9 +60,8 @@ class EventFilter:
         def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, Event]]:
             after, upto = (0, MAX_SEQ if past is None else past - 1) if backward else (past or 0, MAX_SEQ)
             if (own := self._own_events(reader.at(reader.head().seq))) is not None:
-                events: Iterable[Event] = [event for event in own if after < event.seq <= upto][
-                    :: -1 if backward else 1
-                ]
+                within = [event for event in own if after < event.seq <= upto]
+                events: Iterable[Event] = reversed(within) if backward else within
             else:
                 events = reader.events_newest_first(after, upto, wanted) if backward else reader.events(after, wanted)
             return ((event.seq, event) for event in events if self(event) and event.time in period)

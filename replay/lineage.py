@@ -1,4 +1,12 @@
-"""A conversation's history: its own events, those it shares with its parents, and its rewinds."""
+"""A conversation's lineage: the events that it shares with its ancestors, followed by its own.
+
+A fork's first event points at the last event that it shares. Sequence numbers only grow along a lineage, so they order
+it, and nothing that an ancestor appends later can enter it.
+
+A rewind is an event by which a conversation goes back. From the rewind's offset on, the newest messages and notes are
+"abandoned": still in the log, but out of the history. Rewinds are written under numbered keys, so a reader finds them
+without reading the conversation.
+"""
 
 from collections.abc import Iterator
 from itertools import count
@@ -15,48 +23,6 @@ from deedlog.events.ports import PAGE_EVENTS
 from deedlog.events.ranges import Ranges
 from deedlog.replay.reader import Reader
 
-# --- Rewinds: the events by which a conversation goes back, and abandons its newest messages and notes.
-#
-# A conversation's rewinds are written under numbered keys, so a reader finds them without reading the conversation.
-
-
-def rewind_key(number: int) -> str:
-    """Part of the stored format. The NUL keeps it apart from the keys that programs choose."""
-    return f"\0rewind-{number}"
-
-
-def read_rewinds(reader: Reader, stream: bytes, known: int = 0) -> Iterator[Event]:
-    """Those after the first `known`, oldest first and at any offset. They are never purged, but may be erased."""
-    for number in count(known + 1):
-        if (entry := reader.bare.find_key(stream, reader.log.identity.key_digest(stream, rewind_key(number)))) is None:
-            return
-        yield codec.decode(entry)
-
-
-def abandoned_by(event: Event) -> Ranges:
-    return Ranges(event.body.abandons if type(event.body) is ConversationRewound else ())
-
-
-def original_of(reader: Reader, entry: Entry) -> Entry:
-    """The event that this one repeats, or else itself. Only a conversation that was rewound has repeats."""
-    whole = reader.entry(entry.seq) if any(read_rewinds(reader, entry.stream)) else None
-    seq = getattr(codec.decode(whole).body, "repeats", None) if whole else None
-    return (reader.envelope(seq) if seq else None) or entry
-
-
-def held_by(reader: Reader, stream: bytes) -> Ranges:
-    """If that conversation is a fork that a rewind made, the abandoned events that count as its own."""
-    first = reader.bare.read_stream(stream, limit=1)
-    is_fork = first and first[0].type == ConversationForked.TYPE and codec.body_is_intact(first[0])
-    return Ranges(getattr(codec.decode(first[0]).body, "holds", ()) if is_fork else ())
-
-
-# --- A conversation's history: its own events, after those that it shares with its ancestors.
-#
-# A fork's first event points at the last event that it shares. Sequence numbers only grow along a
-# lineage, so they order it, and nothing that an ancestor appends later can enter it. A rewind takes messages and
-# notes out of the history from its offset on.
-
 
 class Segment(Struct, frozen=True):
     """The part of one conversation that is in a lineage."""
@@ -68,7 +34,10 @@ class Segment(Struct, frozen=True):
 
 
 class Lineage:
-    """Erased events are passed over. Those that a read has passed are added to `skipped`."""
+    """Reads one conversation's history.
+
+    Erased events are left out, and each one that a read meets goes in `skipped`.
+    """
 
     def __init__(self, reader: Reader, name: str, skipped: set[int] | None = None) -> None:
         self.reader = reader
@@ -88,11 +57,11 @@ class Lineage:
         return fixed
 
     def forget_origins(self) -> None:
-        """For after an erasure, when the name may have begun anew."""
+        """Drops the cached parents and rewinds. Call it after an erasure, since the name may have been used again."""
         self._parents, self._rewinds, self._abandoned = {}, {}, {}
 
     def segments(self) -> Iterator[Segment]:
-        """Its own first. Ancestors are looked up only when they are reached."""
+        """The conversation's own segment, and then its ancestors', which are looked up only when they are reached."""
         segment: Segment | None = Segment(self.name, self.stream)
         while segment is not None:
             yield segment
@@ -111,7 +80,7 @@ class Lineage:
         return next((e for e in self.reader.stream(self.stream, first_page=1) if type(e.body) is not Removed), None)
 
     def owner(self) -> str | None:
-        """None if it is shared, or has not begun."""
+        """The user who owns the conversation. None if it is shared, or has not begun."""
         return owner_of(first.body) if (first := self.first_own_event()) else None
 
     def own_events(self) -> Iterator[Event]:
@@ -126,7 +95,7 @@ class Lineage:
                 yield event
 
     def with_abandoned(self, after: Event | None = None, expecting: int = PAGE_EVENTS) -> Iterator[Event]:
-        """Oldest first."""
+        """Like `oldest_first`, but abandoned events are included."""
         later = []
         for segment in self.segments():
             later.append(segment)
@@ -180,6 +149,7 @@ class Lineage:
                     yield event.seq
 
     def message(self, seq: int) -> Event:
+        """The message at `seq`. Raises if it was erased, or is not in this history."""
         event = self.place(seq) if type(seq) is int else None
         if event is not None and type(event.body) is Removed:
             raise Erased(f"Event {seq} of {self.name!r} has been erased. Nothing was written.")
@@ -217,3 +187,34 @@ class Lineage:
                 self.skipped.add(event.seq)
             else:
                 yield event
+
+
+def rewind_key(number: int) -> str:
+    """The key of a numbered rewind, in the stored format. The NUL keeps it apart from programs' own keys."""
+    return f"\0rewind-{number}"
+
+
+def read_rewinds(reader: Reader, stream: bytes, known: int = 0) -> Iterator[Event]:
+    """The rewinds after the first `known`, oldest first, whatever the offset. They may be erased but never purged."""
+    for number in count(known + 1):
+        if (entry := reader.bare.find_key(stream, reader.log.identity.key_digest(stream, rewind_key(number)))) is None:
+            return
+        yield codec.decode(entry)
+
+
+def abandoned_by(event: Event) -> Ranges:
+    return Ranges(event.body.abandons if type(event.body) is ConversationRewound else ())
+
+
+def original_of(reader: Reader, entry: Entry) -> Entry:
+    """The event that `entry` repeats, or else `entry` itself. Only a conversation that was rewound has repeats."""
+    whole = reader.entry(entry.seq) if any(read_rewinds(reader, entry.stream)) else None
+    seq = getattr(codec.decode(whole).body, "repeats", None) if whole else None
+    return (reader.envelope(seq) if seq else None) or entry
+
+
+def held_by(reader: Reader, stream: bytes) -> Ranges:
+    """If the stream is a fork that a rewind made, the abandoned events that count as the fork's own."""
+    first = reader.bare.read_stream(stream, limit=1)
+    is_fork = first and first[0].type == ConversationForked.TYPE and codec.body_is_intact(first[0])
+    return Ranges(getattr(codec.decode(first[0]).body, "holds", ()) if is_fork else ())

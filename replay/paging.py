@@ -1,4 +1,8 @@
-"""Pages of results, and the signed cursors and tokens that lead from one request to the next."""
+"""Pages of results, and the signed cursors and tokens that lead from one request to the next.
+
+Anything can be paged that is ordered by a sequence number that never changes. New items only come after the old ones,
+so a walk in either direction meets each item once.
+"""
 
 import base64
 import hmac
@@ -20,19 +24,61 @@ from deedlog.projections.run_state import RunState
 from deedlog.replay.reader import Reader
 from deedlog.replay.views import Views
 
-# --- Opaque cursors. One names an event, and fits only the query, tenant and history that it came from.
-
 _POSITION = struct.Struct(">qq8s")  # Epoch, sequence number, the start of the link.
 _SIGNATURE_BYTES = 12
 
+T = TypeVar("T")
+
+# Yields items with their sequence numbers. Its arguments are a sequence number to start past (None: from the very
+# end), a direction (True: newest first), and how many items are wanted.
+Walk = Callable[[int | None, bool, int], Iterable[tuple[int, T]]]
+
+Listed = TypeVar("Listed", ConversationState, RunState)
+
+
+class Page(Struct, Generic[T], frozen=True):
+    """One page of results, with `items` oldest first.
+
+    Give `next` as `after=`, or `previous` as `before=`; None is the end. `resume` is like `next`, but is there at the
+    end too, for asking later what has been added.
+    """
+
+    items: list[T]
+    next: str | None
+    previous: str | None
+    resume: str | None
+
+
+class Paging(TypedDict, total=False):
+    """The keyword arguments that choose a page."""
+
+    limit: int
+    after: str | None
+    before: str | None
+    from_end: bool
+
+
+class Period:
+    """A span of time, from `since` up to but not including `until`. Either end may be open."""
+
+    def __init__(self, since: datetime | None, until: datetime | None) -> None:
+        self._since, self._until = (None if moment is None else in_utc(moment) for moment in (since, until))
+        self.query = [str(self._since), str(self._until)]
+
+    def __contains__(self, time: datetime) -> bool:
+        return (self._since is None or self._since <= time) and (self._until is None or time < self._until)
+
 
 def not_in_history(reader: Reader, who: str, seq: int, epoch: int) -> InvalidCursor:
+    """The error for a position that this log does not have. `who` begins the sentence."""
     is_lost = reader.log.head().epoch > epoch
     cause = ": it was lost when the store was restored or rolled back" * is_lost
     return InvalidCursor(f"{who} an event {seq} that this history does not hold{cause}. Start again.")
 
 
 class Cursors:
+    """Makes and reads opaque cursors. One names an event, and fits only the query, tenant and history it came from."""
+
     def __init__(self, reader: Reader, query: object) -> None:
         self._reader = reader
         self._query = query
@@ -57,50 +103,8 @@ class Cursors:
         return int(seq)
 
     def _signature(self, position: bytes) -> bytes:
-        return bytes.fromhex(self._reader.log.identity.value_digest(["cursor", position.hex(), self._query]))[
-            :_SIGNATURE_BYTES
-        ]
-
-
-# --- Pages of anything that is ordered by a sequence number that never changes.
-#
-# New items only ever come after the old ones, so a walk in either direction meets each item once.
-
-T = TypeVar("T")
-
-# Given a sequence number to start past (None: from the very end), a direction (True: newest first)
-# and how many are wanted, it yields the items with their sequence numbers.
-Walk = Callable[[int | None, bool, int], Iterable[tuple[int, T]]]
-
-
-class Page(Struct, Generic[T], frozen=True):
-    """`items` are oldest first. Give `next` as `after=`, or `previous` as `before=`; None is the end.
-
-    `resume` is like `next`, but is there at the end too, for asking later what has been added.
-    """
-
-    items: list[T]
-    next: str | None
-    previous: str | None
-    resume: str | None
-
-
-class Paging(TypedDict, total=False):
-    limit: int
-    after: str | None
-    before: str | None
-    from_end: bool
-
-
-class Period:
-    """From `since`, up to but not including `until`."""
-
-    def __init__(self, since: datetime | None, until: datetime | None) -> None:
-        self._since, self._until = (None if moment is None else in_utc(moment) for moment in (since, until))
-        self.query = [str(self._since), str(self._until)]
-
-    def __contains__(self, time: datetime) -> bool:
-        return (self._since is None or self._since <= time) and (self._until is None or time < self._until)
+        digest = self._reader.log.identity.value_digest(["cursor", position.hex(), self._query])
+        return bytes.fromhex(digest)[:_SIGNATURE_BYTES]
 
 
 def page(
@@ -113,6 +117,7 @@ def page(
     before: str | None = None,
     from_end: bool = False,
 ) -> Page[T]:
+    """One page of what `walk` yields. `query` describes the filters, and the cursors are valid only for those."""
     if not 0 < check_count(limit, "limit") <= MAX_PAGE_ITEMS:
         raise InvalidInput(f"A page holds 1 to {MAX_PAGE_ITEMS:,} items, not {limit}.")
     if after is not None and (before is not None or from_end):
@@ -130,11 +135,6 @@ def page(
     )
 
 
-# --- Pages of conversations and runs. Each began with an event of its own, which is its place for good.
-
-Listed = TypeVar("Listed", ConversationState, RunState)
-
-
 def page_of_rows(
     views: Views,
     projection: Projection,
@@ -144,6 +144,8 @@ def page_of_rows(
     period: Period,
     **where: Unpack[Paging],
 ) -> Page[Listed]:
+    """One page of conversations or runs, in the order of their first events, which never changes."""
+
     def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, Listed]]:
         for _, state in views.items(projection, table, statuses, past_seq=past, backward=backward, first_page=wanted):
             if user in (None, state.user) and state.started_at in period:
@@ -153,16 +155,14 @@ def page_of_rows(
     return page(views.reader, query, walk, **where)
 
 
-# --- State that a remote caller carries from one request to the next, so that any server can take the next one.
-
-
 def sign_state(reader: Reader, purpose: list[Any], fields: list[Any]) -> str:
+    """Signs state that a remote caller carries to its next request, so that any server can take that request."""
     text = base64.urlsafe_b64encode(values.encode(fields)).decode()
     return f"{text}.{_state_signature(reader, purpose, text)}"
 
 
 def read_signed_state(reader: Reader, purpose: list[Any], token: str) -> list[Any] | None:
-    """None unless it was sealed in this log for the same purpose."""
+    """The fields that `sign_state` was given. None unless the token was signed in this log for the same purpose."""
     text, _, given = token.partition(".")
     if not token.isascii() or not hmac.compare_digest(given, _state_signature(reader, purpose, text)):
         return None

@@ -1,4 +1,4 @@
-"""The log as it is now, or as it was at an offset."""
+"""Reading events from the log, as it is now or as it was at an offset."""
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -24,17 +24,21 @@ B = TypeVar("B", bound=Body)
 
 
 class Unseal(Protocol):
+    """A function that returns a body with its sealed secrets put back."""
+
     def __call__(self, body: B, /) -> B: ...
 
 
 def keep_masks(body: B, /) -> B:
+    """The `Unseal` that leaves secrets masked."""
     return body
 
 
 class Reader:
-    """`bare` is the same log without the bodies that are in archives, for what needs only envelopes.
+    """Reads and decodes a log's events, up to an offset if it has one.
 
-    Its events hold masks. `unseal` gives a body as the program wrote it, and is only for handing back to programs.
+    `bare` is the same log without the bodies that are in archives, for work that needs only envelopes. Events come with
+    their secrets masked. `unseal` gives a body as the program wrote it, and is only for handing back to programs.
     """
 
     def __init__(
@@ -58,7 +62,7 @@ class Reader:
 
     @cached_property
     def upto(self) -> int:
-        """Found on first use, so that making a reader never blocks."""
+        """The last sequence number that this reader sees. Found on first use, so that making a reader never blocks."""
         if self._offset is None or self._within is None:
             return MAX_SEQ
         end = self._within.head().seq
@@ -92,6 +96,7 @@ class Reader:
         return next(iter(self.log.read(seq - 1, seq, 1)), None) if 0 < seq <= self.upto else None
 
     def envelope(self, seq: int) -> Entry | None:
+        """Like `entry`, but a purged body is not fetched from its archive."""
         return next(iter(self.bare.read(seq - 1, seq, 1)), None) if 0 < seq <= self.upto else None
 
     def erasures(self) -> int:
@@ -112,7 +117,7 @@ class Reader:
         return [codec.decode(entry) for entry in entries]
 
     def events(self, after: int = 0, first_page: int = PAGE_EVENTS) -> Iterator[Event]:
-        """Ends at the head as it was at the start, however fast others append."""
+        """The events after `after`, up to the head as it was at the start, however fast others append."""
         end, limit = self.head().seq, min(first_page, PAGE_EVENTS)
         while page := self.page(after, end, limit):
             yield from page

@@ -1,4 +1,4 @@
-"""Folding views anew from the log: to replace the stored ones, or to compare two offsets."""
+"""Rebuilding views from the log: to replace the stored ones, or to see what changed between two offsets."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,11 +13,9 @@ from deedlog.projections.projection import Projection
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.views import Views, advance_views, has_reached, lost_slot, view_digest
 
-# --- Throwing views away and folding them anew.
-
 
 class Rebuilt(Struct, frozen=True):
-    """`matches_live` is None if there was no readable live view at the same offset to compare with."""
+    """The result of rebuilding one view. `matches_live` is None if there was no live view to compare at that offset."""
 
     view: str
     seq: int
@@ -29,9 +27,9 @@ class Rebuilt(Struct, frozen=True):
 def rebuild(
     views: Views, projections: Sequence[Projection], progress: Progress | None = None, *, restart: bool = False
 ) -> list[Rebuilt]:
-    """Builds beside the live views and then swaps, so readers are served throughout.
+    """Builds new views beside the live ones and then swaps them in, so readers are served throughout.
 
-    It goes on from where an earlier rebuild was cut off, unless told to `restart`.
+    An interrupted rebuild is resumed, unless `restart` is set.
     """
     beside = {f"{projection.slot}+rebuild": projection for projection in projections}
     try:
@@ -40,7 +38,7 @@ def rebuild(
         views.store.reset()
         return _rebuild(views, beside, progress, restart)
     except ViewFailed:
-        with views.store.writing() as session:  # Its functions are about to be changed.
+        with views.store.writing() as session:  # The view's code will be fixed, so its rows cannot be resumed.
             for slot in beside:
                 session.drop(slot)
         raise
@@ -84,11 +82,8 @@ def _rebuild(views: Views, beside: dict[str, Projection], progress: Progress | N
     raise StoreUnavailable("Other rebuilds keep replacing this one. Let them finish, and try again.")
 
 
-# --- What changed in the views between two offsets.
-
-
 class Change(Struct, frozen=True):
-    """One row of a view. `before` is None if the row is new."""
+    """One row of a view that differs between two offsets. `before` is None if the row is new."""
 
     view: str
     table: str
@@ -98,6 +93,7 @@ class Change(Struct, frozen=True):
 
 
 def changes(start: Reader, end: Reader, projections: Sequence[Projection], scratch: ViewStore) -> list[Change]:
+    """The rows that differ between the two readers' offsets. The views are built in `scratch`."""
     if start.upto > end.upto:
         raise InvalidInput(f"Offset {start.upto} is after {end.upto}. Give the earlier one first.")
     tables = [(projection, table) for projection in projections for table in projection.tables if not table.is_index]

@@ -1,7 +1,7 @@
-"""What a store knows of the topics that it is relayed to. Part of the stored format: see docs/format.md.
+"""Relay marks: how far a store has been relayed to each topic. Part of the stored format: see docs/format.md.
 
-A mark is a row among the guards' counts. Those are durable, go along in backups and copies, and are outside the
-log, so that a relay noting its progress makes no event that it would have to relay.
+A mark is a row among the guards' counts. Those are durable, go along in backups and copies, and are outside the log, so
+a relay that notes its progress makes no event that it would have to relay.
 """
 
 from deedlog.events.ports import Log
@@ -17,7 +17,7 @@ def note(log: Log, topic: str, seq: int) -> None:
 
 
 def read(log: Log) -> dict[str, int]:
-    """By topic: the last event that is known to be there, or STOPPED."""
+    """For each topic that is not retired, the last event that is known to be there, or STOPPED."""
     marks = {
         each.guard.removeprefix(_PREFIX): each.last_seq or 0
         for each in log.guard_counts()

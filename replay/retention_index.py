@@ -1,4 +1,4 @@
-"""Which bodies have left the log, and a log that fetches the archived ones."""
+"""Which bodies have been erased or archived, read from the log itself, and a log that fetches the archived ones."""
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
@@ -18,14 +18,15 @@ from deedlog.projections import retention_state
 from deedlog.projections.retention_state import RetentionState
 from deedlog.replay.reader import Reader
 
-# --- The account of the bodies that have left the log, read from the log itself.
-
-# Each may refer to those after it, so reading in this order never finds a reference that dangles.
+# Each kind of stream may refer to the later kinds, so reading in this order never finds a dangling reference.
 _KINDS = ("archive", "erased", "erasure")
+
+# Gives a purged entry's body, checked against its digest, or raises ArchiveError.
+Fetch = Callable[[RetentionState, Entry], bytes]
 
 
 class RetentionSnapshot(Struct, frozen=True):
-    """An append that rests on `custody` expects `versions`."""
+    """A snapshot of erasure and archive state. Pass `versions` to an append, so that it fails if that has changed."""
 
     retention: RetentionState
     versions: dict[bytes, int]
@@ -33,7 +34,7 @@ class RetentionSnapshot(Struct, frozen=True):
 
 
 class RetentionIndex:
-    """Each `read` is up to date, and costs only the events that are new."""
+    """Keeps the erasure and archive state of a log. Each `read` is up to date, and costs only the new events."""
 
     def __init__(self, log: Log) -> None:
         self._reader = Reader(log)
@@ -66,13 +67,9 @@ class RetentionIndex:
             yield event
 
 
-# --- A log in which purged bodies are still there. Past it, a body that is None has been erased.
-
-# Gives a purged entry's body, checked against its digest, or raises ArchiveError.
-Fetch = Callable[[RetentionState, Entry], bytes]
-
-
 class WholeLog:
+    """Wraps a log, and fills in purged bodies from their archives. A body that is still None has been erased."""
+
     def __init__(self, log: Log, retention_index: RetentionIndex, fetch: Fetch) -> None:
         self._log, self._retention_index, self._fetch = log, retention_index, fetch
         # The rest of the port is the log's own, at no cost.
@@ -82,12 +79,8 @@ class WholeLog:
         self.first_recorded_after = log.first_recorded_after
         self.count_guard, self.guard_counts = log.count_guard, log.guard_counts
         self.adopt_guard_counts = log.adopt_guard_counts
-        self.compact, self.beyond_reach, self.check, self.describe = (
-            log.compact,
-            log.beyond_reach,
-            log.check,
-            log.describe,
-        )
+        self.compact, self.beyond_reach = log.compact, log.beyond_reach
+        self.check, self.describe = log.check, log.describe
         self.confirm, self.hurry, self.close = log.confirm, log.hurry, log.close
 
     def read(
@@ -147,7 +140,7 @@ class WholeLog:
         return filled
 
     def _returned(self, entry: Entry) -> bytes:
-        """It was brought back since it was read, or else it is gone without cause."""
+        """A body that is neither erased nor purged: it was brought back since it was read, or the log is damaged."""
         again = self._log.read(entry.seq - 1, entry.seq, 1)
         if not again or again[0].body is None:
             raise codec.damaged(entry.seq)

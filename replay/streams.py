@@ -1,4 +1,8 @@
-"""One run, effect or record, folded from its own events."""
+"""The state of one run, effect or record, folded from its own events. Decisions rest on these, never on a view.
+
+The functions at the end read what the log cannot know of an effect: whether its caller is alive, and what its provider
+did.
+"""
 
 import heapq
 import re
@@ -21,8 +25,6 @@ from deedlog.projections.retention_state import Hold
 from deedlog.projections.rollback_state import RECOVERY, RollbackState
 from deedlog.projections.run_state import RUNS, RunState
 from deedlog.replay.reader import Reader
-
-# --- One run, effect or record, folded from its own events. Decisions are taken on these, never on a view.
 
 
 class Folded(Generic[State]):
@@ -80,7 +82,7 @@ def key_of_approval(reader: Reader, wanted: str) -> str:
 
 
 def result_of(reader: Reader, state: EffectState) -> Any:
-    """An effect's result as its function gave it. The state's own has masks."""
+    """An effect's result as its function returned it. In `state.result` the secrets are masked."""
     if state.performed_seq is None or not values.holds_mask(state.result):
         return state.result
     entry = reader.entry(state.performed_seq)
@@ -90,11 +92,13 @@ def result_of(reader: Reader, state: EffectState) -> Any:
 
 
 def run_timeline(reader: Reader, name: str) -> list[Event]:
+    """A run's events, merged in order with those of the effects that it called."""
     own = list(reader.stream(reader.stream_id("run", name)))
     return _with_effects(reader, own, (event.body.key for event in own if isinstance(event.body, RunCalled)))
 
 
 def record_timeline(reader: Reader, name: str) -> list[Event]:
+    """A record's events, merged in order with those of the effects that are linked to it."""
     own = list(reader.stream(reader.stream_id("record", name)))
     events = _with_effects(reader, own, (event.body.key for event in own if isinstance(event.body, RecordLinked)))
     # After a denial, a key may go on under another record.
@@ -111,19 +115,38 @@ def _with_effects(reader: Reader, own: list[Event], keys: Iterable[str]) -> list
     return list(heapq.merge(own, *effects, key=lambda event: event.seq))
 
 
-# --- Reading what the log cannot know about an effect: whether its caller lives, and what its provider did.
+def guests(reader: Reader, conversation: str) -> dict[str, str]:
+    """The users with whom a conversation is shared, each with "read" or "write"."""
+    shares = (event.body for event in reader.stream(reader.stream_id("sharing", conversation)))
+    latest = {body.user: body.access for body in shares if isinstance(body, ConversationShared)}
+    return {user: access for user, access in latest.items() if user and access}
+
+
+def holds(reader: Reader) -> tuple[dict[str, Hold], int]:
+    """The legal holds that are in force, by conversation, and the version of their stream."""
+    found, version = dict[str, Hold](), 0
+    for event in reader.stream(reader.stream_id("hold", WHOLE_LOG)):
+        version = event.version
+        if isinstance(body := event.body, HoldPlaced):
+            found[body.conversation] = Hold(body.conversation, body.by, body.reason, event.seq, event.time)
+        elif isinstance(body, HoldBody):
+            found.pop(body.conversation, None)
+    return found, version
 
 
 def caller_liveness(presence: LivenessLock, state: EffectState | None) -> Callers:
+    """For each attempt that has not ended, whether the process that made it is alive."""
     return {attempt.number: presence.liveness(attempt.presence) for attempt in _unended(state)}
 
 
 def remove_ended_locks(presence: LivenessLock, before: EffectState | None, after: EffectState | None) -> None:
+    """Removes the liveness locks of the attempts that have ended between the two states."""
     for token in {each.presence for each in _unended(before)} - {each.presence for each in _unended(after)}:
         presence.forget(token)
 
 
 def ask_provider(reader: Reader, provider: Provider, key: str) -> LookupAnswer:
+    """Asks the provider what it did under a key. An outage is returned in the answer, not raised."""
     asked_at = reader.now()
     try:
         return LookupAnswer(asked_at, look_up(provider, reader.log.tenant, key))
@@ -133,22 +156,3 @@ def ask_provider(reader: Reader, provider: Provider, key: str) -> LookupAnswer:
 
 def _unended(state: EffectState | None) -> list[Attempt]:
     return [attempt for attempt in state.attempts if attempt.status == "started"] if state else []
-
-
-def guests(reader: Reader, conversation: str) -> dict[str, str]:
-    """The users with whom a conversation is shared, each with "read" or "write"."""
-    shares = (event.body for event in reader.stream(reader.stream_id("sharing", conversation)))
-    latest = {body.user: body.access for body in shares if isinstance(body, ConversationShared)}
-    return {user: access for user, access in latest.items() if user and access}
-
-
-def holds(reader: Reader) -> tuple[dict[str, Hold], int]:
-    """The holds that are in force, by conversation, and the version of their stream."""
-    found, version = dict[str, Hold](), 0
-    for event in reader.stream(reader.stream_id("hold", WHOLE_LOG)):
-        version = event.version
-        if isinstance(body := event.body, HoldPlaced):
-            found[body.conversation] = Hold(body.conversation, body.by, body.reason, event.seq, event.time)
-        elif isinstance(body, HoldBody):
-            found.pop(body.conversation, None)
-    return found, version

@@ -23,9 +23,9 @@ _STOP_CHECK_S = 0.25
 
 
 class Feed(Generic[T]):
-    """An iterator that waits for what is not written yet.
+    """The base of iterators that wait for what is not written yet.
 
-    It reads only when asked, a page at a time, so a slow consumer holds up nobody.
+    A feed reads only when asked, a page at a time, so a slow consumer delays nobody.
     """
 
     def __init__(self, reader: Reader) -> None:
@@ -73,7 +73,7 @@ class Feed(Generic[T]):
 
 
 class Subscription(Feed[Event]):
-    """Every event after an offset, once and in order."""
+    """A feed of every wanted event after an offset, once and in order."""
 
     def __init__(self, reader: Reader, after: int, wanted: Callable[[Event], bool], epoch: int | None = None) -> None:
         super().__init__(reader)
@@ -96,43 +96,15 @@ class Subscription(Feed[Event]):
             self._wait_past(self._after)
 
 
-# --- Reading a streamed reply, whole or as it arrives.
-
-
 class Chunk(Struct, frozen=True):
+    """One piece of a streamed reply's text. Numbers start at 1."""
+
     number: int
     text: str
 
 
-def reply_stream(reader: Reader, conversation: str, reply: str) -> bytes:
-    return reader.stream_id("reply", reply_address(conversation, reply))
-
-
-def read_reply(reader: Reader, stream: bytes) -> tuple[ReplyState | None, int]:
-    """How the reply stands, without its text, and its stream's version."""
-    for event in reader.stream_newest_first(stream, 1):
-        return reply_by_the_clock(reader, state_after(_require_body(event))), event.version
-    return None, 0
-
-
-def read_reply_with_text(reader: Reader, stream: bytes) -> tuple[ReplyState | None, int]:
-    state, version = read_reply(reader, stream)
-    bodies = (_require_body(event).body for event in reader.stream(stream, upto_version=version))
-    text = rejoined_text("".join(body.text for body in bodies if isinstance(body, ReplyChunk)))
-    return state and replace(state, text=text), version
-
-
-def reply_by_the_clock(reader: Reader, state: ReplyState) -> ReplyState:
-    return state.by_the_clock(reader.now()) if reader.is_live and state.alive_until else state
-
-
-def rejoined_text(text: str) -> str:
-    """An emoji that arrived in two halves is one character again."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-
-
 class Follower(Feed[Chunk]):
-    """The chunks after the one last seen, each once, until the reply ends. `state` then says how."""
+    """A feed of a reply's chunks after the one last seen, each once, until the reply ends. `state` then says how."""
 
     def __init__(
         self, reader: Reader, conversation: str, reply: str, after: int, check: Callable[[ReplyState], object]
@@ -160,6 +132,34 @@ class Follower(Feed[Chunk]):
             if isinstance(body := _require_body(event).body, ReplyChunk) and body.chunks > self._after:
                 self._ready.append(Chunk(body.chunks, body.text))
             self._version = event.version
+
+
+def reply_stream(reader: Reader, conversation: str, reply: str) -> bytes:
+    return reader.stream_id("reply", reply_address(conversation, reply))
+
+
+def read_reply(reader: Reader, stream: bytes) -> tuple[ReplyState | None, int]:
+    """A reply's state without its text, and the version of its stream."""
+    for event in reader.stream_newest_first(stream, 1):
+        return reply_by_the_clock(reader, state_after(_require_body(event))), event.version
+    return None, 0
+
+
+def read_reply_with_text(reader: Reader, stream: bytes) -> tuple[ReplyState | None, int]:
+    state, version = read_reply(reader, stream)
+    bodies = (_require_body(event).body for event in reader.stream(stream, upto_version=version))
+    text = rejoined_text("".join(body.text for body in bodies if isinstance(body, ReplyChunk)))
+    return state and replace(state, text=text), version
+
+
+def reply_by_the_clock(reader: Reader, state: ReplyState) -> ReplyState:
+    """The state, given the time now: a reply whose writer has been silent for too long counts as abandoned."""
+    return state.by_the_clock(reader.now()) if reader.is_live and state.alive_until else state
+
+
+def rejoined_text(text: str) -> str:
+    """Joins surrogate pairs, so that an emoji that arrived in two chunks is one character again."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
 def _require_body(event: Event) -> Event:

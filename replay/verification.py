@@ -1,4 +1,8 @@
-"""Checking that history is as it was written, in one log or on its way to another."""
+"""Checking that history is as it was written.
+
+`verify` checks one log. The functions at the end read entries for a backup, a copy or a relay, and check them on the
+way, so that damage is not carried over.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -16,62 +20,15 @@ from deedlog.projections.retention_state import RetentionState
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 
-# --- Taking entries from one log to another, checked as they go, so that damage is not carried over.
-
 _NEAR = 32
 _REMOVALS = (ErasureApplied.TYPE, BodiesPurged.TYPE)
-
-
-def entry_pages(log: Log, after: int, end: int) -> Iterator[list[Entry]]:
-    while page := log.read(after, end):
-        yield page
-        after = page[-1].seq
-
-
-def entries_in(log: Log, ranges: Ranges) -> Iterator[Entry]:
-    """Runs that lie close together are read in one go."""
-    spans = Ranges((first, last + _NEAR) for first, last in ranges.pairs)
-    found = (
-        entry for first, last in spans.pairs for page in entry_pages(log, first - 1, last - _NEAR) for entry in page
-    )
-    return (entry for entry in found if entry.seq in ranges)
-
-
-def whole_batches(source: Iterable[list[Entry]], after: Head, end: int) -> Iterator[list[Entry]]:
-    """Never cut inside a batch. Whether a missing body is accounted for is for the caller to judge."""
-    seq, link, waiting = after.seq, after.link, list[Entry]()
-    for page in source:
-        whole = 0
-        for entry in page:
-            is_intact = entry.body is None or codec.body_is_intact(entry)
-            if entry.seq != seq + 1 or not envelope.follows(link, entry) or not is_intact:
-                raise codec.damaged(seq + 1)
-            seq, link = entry.seq, entry.link
-            waiting.append(entry)
-            whole = len(waiting) if entry.ends_batch else whole
-        if whole:
-            yield waiting[:whole]
-            waiting = waiting[whole:]
-    if waiting or seq < end:
-        raise codec.damaged(seq + 1)
-
-
-def absent_bodies(entries: Iterable[Entry]) -> Ranges:
-    return Ranges.of(entry.seq for entry in entries if entry.body is None)
-
-
-def removed_by(entries: Sequence[Entry]) -> Ranges:
-    """The bodies that these entries erase or purge."""
-    found = (codec.decode(entry).body for entry in entries if entry.type in _REMOVALS)
-    return Ranges(pair for body in found if isinstance(body, ErasureApplied | BodiesPurged) for pair in body.ranges)
-
-
-# --- Checking that history is as it was written.
 
 _MOST_PROBLEMS = 100
 
 
 class VerificationProblem(Struct, frozen=True):
+    """One thing that is wrong with a log. `seq` is the first event that it touches, if that is known."""
+
     # "missing", "chain", "body", "body_missing", "cut_short", "other_history", "database", "archive",
     # "erasure" or "witness"
     kind: str
@@ -80,7 +37,10 @@ class VerificationProblem(Struct, frozen=True):
 
 
 class Verification(Struct, frozen=True):
-    """`head` and `link` are where the log ended. Keep them elsewhere to catch it being cut short later."""
+    """The result of verifying a log.
+
+    `head` and `link` are where the log ended. Keep them elsewhere, to catch the log being cut short later.
+    """
 
     ok: bool
     events: int
@@ -91,7 +51,7 @@ class Verification(Struct, frozen=True):
 
 
 def verify(reader: Reader, known: Mapping[Checkpoint, str], progress: Progress | None = None) -> Verification:
-    """`known` holds positions that the log once had, each with who remembers it."""
+    """Checks every link and body. `known` has positions that the log once had, each with who remembers it."""
     log, problems, absent = reader.bare, list[VerificationProblem](), list[tuple[int, int]]()
     seq, link, count, batch_is_open = 0, log.identity.first_link, 0, False
     try:
@@ -131,7 +91,7 @@ def with_problems(result: Verification, more: Iterable[VerificationProblem]) -> 
 
 
 def gone_without_cause(log: Log, absent: Ranges, retention: RetentionState) -> Ranges:
-    """`custody` must have been read after the bodies were found absent."""
+    """The absent bodies that no erasure or archive accounts for. Read `retention` after finding them absent."""
     suspects = absent - retention.accounted_for()
     # One that was brought back meanwhile is no longer purged, and no longer absent.
     pages = (page for first, last in suspects.pairs for page in entry_pages(log, first - 1, last))
@@ -211,3 +171,50 @@ def _lost_positions(reader: Reader, known: Mapping[Checkpoint, str], head: int) 
             yield VerificationProblem(
                 "other_history", position.seq, f"Event {position.seq} is not the one that {who} has seen."
             )
+
+
+def entry_pages(log: Log, after: int, end: int) -> Iterator[list[Entry]]:
+    while page := log.read(after, end):
+        yield page
+        after = page[-1].seq
+
+
+def entries_in(log: Log, ranges: Ranges) -> Iterator[Entry]:
+    """The entries in `ranges`. Ranges that lie close together are read in one go."""
+    spans = Ranges((first, last + _NEAR) for first, last in ranges.pairs)
+    found = (
+        entry for first, last in spans.pairs for page in entry_pages(log, first - 1, last - _NEAR) for entry in page
+    )
+    return (entry for entry in found if entry.seq in ranges)
+
+
+def whole_batches(source: Iterable[list[Entry]], after: Head, end: int) -> Iterator[list[Entry]]:
+    """Checks entries against the chain, and yields them in pages that never end inside a batch.
+
+    The caller must judge whether an absent body is accounted for.
+    """
+    seq, link, waiting = after.seq, after.link, list[Entry]()
+    for page in source:
+        whole = 0
+        for entry in page:
+            is_intact = entry.body is None or codec.body_is_intact(entry)
+            if entry.seq != seq + 1 or not envelope.follows(link, entry) or not is_intact:
+                raise codec.damaged(seq + 1)
+            seq, link = entry.seq, entry.link
+            waiting.append(entry)
+            whole = len(waiting) if entry.ends_batch else whole
+        if whole:
+            yield waiting[:whole]
+            waiting = waiting[whole:]
+    if waiting or seq < end:
+        raise codec.damaged(seq + 1)
+
+
+def absent_bodies(entries: Iterable[Entry]) -> Ranges:
+    return Ranges.of(entry.seq for entry in entries if entry.body is None)
+
+
+def removed_by(entries: Sequence[Entry]) -> Ranges:
+    """The bodies that these entries erase or purge."""
+    found = (codec.decode(entry).body for entry in entries if entry.type in _REMOVALS)
+    return Ranges(pair for body in found if isinstance(body, ErasureApplied | BodiesPurged) for pair in body.ranges)

@@ -1,4 +1,11 @@
-"""Stored views: bringing them up to date with the log, and reading them."""
+"""Stored views: reading them, bringing them up to date with the log, and removing erased events from them.
+
+A slot is the name under which one version of a view is stored. Its checkpoint is the last event that was applied to it,
+with the number of erasures that the log had then.
+
+Only a view's code knows which of its rows an event touched. After an erasure, the built-in views have just those rows
+folded again. Every other view is dropped, and built anew by whoever reads it next.
+"""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +26,158 @@ from deedlog.projections.run_state import EXECUTION_VIEW
 from deedlog.replay import streams
 from deedlog.replay.reader import Progress, Reader
 
-# --- Applying events to stored views, a page at a time, each event exactly once.
+T = TypeVar("T")
+
+BUILT_IN = (CONVERSATION_VIEW, EXECUTION_VIEW, BUSINESS_VIEW)
+
+_PAGE_ROWS = 500
+_TRIES = 5
+
+Touched = dict[str, set[str]]  # The keys of rows, by table.
+
+# Past this many rows, one pass over the log is quicker than a read for each.
+_MOST_ROWS = 5000
+
+
+class Views:
+    """Reads stored views. A read first brings its view up to date, and rebuilds one that cannot be trusted."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        store: ViewStore,
+        projections: Sequence[Projection],
+        on_repair: Callable[[int], None] = lambda _: None,
+        fallback: Callable[[], ViewStore] | None = None,
+    ) -> None:
+        self.reader = reader
+        self.store = store
+        self.projections = projections
+        self.on_repair = on_repair
+        self._fallback = fallback
+
+    def named(self, name: str) -> Projection:
+        for projection in self.projections:
+            if projection.name == name:
+                return projection
+        known = ", ".join(projection.name for projection in self.projections)
+        raise NotFound(f"There is no view {name!r}. The views are: {known}.")
+
+    def catch_up(self, projections: Sequence[Projection], progress: Progress | None = None) -> int:
+        return self._read(projections, lambda _: None, progress)[1]
+
+    def advance_if_sound(self, projection: Projection) -> None:
+        """Catch up without mending anything."""
+        with self.store.reading() as session:
+            at = session.checkpoints().get(projection.slot)
+        if at is None or self.reader.has_link(at.seq, at.link):
+            advance_views(self.reader, self.store, {projection.slot: projection}, self.reader.head().seq)
+
+    def seen_elsewhere(self, projection: Projection) -> Checkpoint | None:
+        """A position that the view once reached and that this log lacks, which is a sign of a rollback."""
+        with self.store.reading() as session:
+            found = session.checkpoints()
+        known = (found[slot] for slot in (projection.slot, lost_slot(projection)) if slot in found)
+        return next((at for at in known if not self.reader.has_link(at.seq, at.link)), None)
+
+    def lag(self, projections: Sequence[Projection]) -> dict[str, int]:
+        """How many events each view has yet to fold. Looking changes nothing."""
+        with self.store.reading() as session:
+            found = session.checkpoints()
+        head, erasures = self.reader.head().seq, self.reader.erasures()
+        lags = {}
+        for projection in projections:
+            at = found.get(projection.slot)
+            reached = at.seq if at and at.erasures == erasures and self.reader.has_link(at.seq, at.link) else 0
+            lags[projection.name] = head - reached
+        return lags
+
+    def digest(self, projection: Projection) -> str:
+        return self._read([projection], lambda session: view_digest(session, projection.slot))[0]
+
+    def count(self, projection: Projection, table: Table[State]) -> dict[str, int]:
+        return self._read([projection], lambda session: session.count(projection.slot, table.name))[0]
+
+    def get(self, projection: Projection, table: Table[State], keys: Sequence[str]) -> dict[str, State]:
+        def query(session: ViewReader) -> dict[str, State]:
+            return {row.key: state_of(table, row) for row in session.get(projection.slot, table.name, keys)}
+
+        return self._read([projection], query)[0]
+
+    def items(
+        self,
+        projection: Projection,
+        table: Table[State],
+        statuses: Sequence[str] = (),
+        *,
+        past_seq: int | None = None,
+        backward: bool = False,
+        first_page: int = _PAGE_ROWS,
+    ) -> Iterator[tuple[str, State]]:
+        """Keys and states, in the order that the rows began. No transaction stays open while the caller works."""
+        after = (past_seq or MAX_SEQ, "") if backward else ((past_seq or 0) + 1, "")
+        limit = min(first_page, _PAGE_ROWS)
+
+        def query(session: ViewReader) -> list[tuple[int, str, State]]:
+            rows = session.page(projection.slot, table.name, statuses, after, limit, backward)
+            return [(row.first_seq, row.key, state_of(table, row)) for row in rows]
+
+        while True:
+            page = self._read([projection], query)[0]
+            yield from ((key, state) for _, key, state in page)
+            if len(page) < limit:
+                return
+            after, limit = page[-1][:2], _PAGE_ROWS
+
+    def states(self, projection: Projection, table: Table[State], statuses: Sequence[str] = ()) -> Iterator[State]:
+        return (state for _, state in self.items(projection, table, statuses))
+
+    def _read(
+        self,
+        projections: Sequence[Projection],
+        query: Callable[[ViewReader], T],
+        progress: Progress | None = None,
+    ) -> tuple[T, int]:
+        slots = {projection.slot: projection for projection in projections}
+        target = self.reader.head().seq
+        for _ in range(_TRIES):
+            try:
+                self._drop_unusable(projections, target)
+                erasures = advance_views(self.reader, self.store, slots, target, progress)
+                with self.store.reading() as session:
+                    # A rebuild elsewhere may have swapped in an older copy since we advanced.
+                    if has_reached(session, slots, target, erasures):
+                        return query(session), target
+            except ViewDamaged:
+                self.store.reset()
+                self.on_repair(target)
+            except (StoreFull, ReadOnly) as error:
+                if self._fallback is None:
+                    raise
+                logging.getLogger("deedlog").warning("Using temporary views from now on. %s", error)
+                self.store, self._fallback = self._fallback(), None
+        raise StoreUnavailable("The views keep being dropped or damaged while they are read. Run `deedlog doctor`.")
+
+    def _drop_unusable(self, projections: Sequence[Projection], target: int) -> None:
+        with self.store.reading() as session:
+            found = session.checkpoints()
+        for projection in projections:
+            checkpoint = found.get(projection.slot)
+            if checkpoint is None:
+                stale = [slot for slot in found if _is_older_version(slot, projection)]
+            elif self.reader.has_link(checkpoint.seq, checkpoint.link):
+                continue
+            else:
+                stale = [projection.slot]
+            for slot in stale:
+                with self.store.writing() as session:
+                    if session.checkpoints().get(slot) == found[slot]:
+                        session.drop(slot)
+                        if checkpoint is not None:
+                            # It may be the only sign that the log was cut back, so only a rebuild forgets it.
+                            session.put(lost_slot(projection), (), checkpoint)
+            if checkpoint is not None:
+                self.on_repair(target)
 
 
 def advance_views(
@@ -29,10 +187,10 @@ def advance_views(
     target: int,
     progress: Progress | None = None,
 ) -> int:
-    """Bring each slot to `target` or beyond. Gives the number of erasures that they then take into account.
+    """Brings each slot to `target` or beyond, applying each event once. Returns the number of erasures reflected.
 
-    Any number of followers may do this at once. Rows and checkpoint change in one transaction, which
-    starts from the checkpoint as it is then, so whoever comes second skips what has been applied.
+    Any number of processes may do this at once. Rows and checkpoint change in one transaction, which starts from the
+    checkpoint as it is then, so whoever comes second skips what has been applied.
     """
     is_done = False
     while not is_done:
@@ -105,170 +263,16 @@ def state_of(table: Table[State], row: Row) -> State:
 
 
 def view_digest(session: ViewReader, slot: str) -> str:
-    """Equal for equal rows, whichever store holds them and however they were paged."""
+    """A hash of a view, which is equal for equal rows, whichever store has them and however they were paged."""
     hashed = sha256()
     for row in session.scan(slot):
-        for field in (
-            row.table.encode(),
-            row.key.encode(),
-            b"%d" % row.first_seq,
-            row.status.encode(),
-            row.state,
-        ):
+        for field in (row.table.encode(), row.key.encode(), b"%d" % row.first_seq, row.status.encode(), row.state):
             hashed.update(b"%d:%b" % (len(field), field))
     return hashed.hexdigest()
 
 
-# --- Reading stored views. A read first brings its view up to date, and rebuilds one that cannot be trusted.
-
-T = TypeVar("T")
-
-BUILT_IN = (CONVERSATION_VIEW, EXECUTION_VIEW, BUSINESS_VIEW)
-
-_PAGE_ROWS = 500
-_TRIES = 5
-
-
-class Views:
-    def __init__(
-        self,
-        reader: Reader,
-        store: ViewStore,
-        projections: Sequence[Projection],
-        on_repair: Callable[[int], None] = lambda _: None,
-        fallback: Callable[[], ViewStore] | None = None,
-    ) -> None:
-        self.reader = reader
-        self.store = store
-        self.projections = projections
-        self.on_repair = on_repair
-        self._fallback = fallback
-
-    def named(self, name: str) -> Projection:
-        for projection in self.projections:
-            if projection.name == name:
-                return projection
-        known = ", ".join(projection.name for projection in self.projections)
-        raise NotFound(f"There is no view {name!r}. The views are: {known}.")
-
-    def catch_up(self, projections: Sequence[Projection], progress: Progress | None = None) -> int:
-        return self._read(projections, lambda _: None, progress)[1]
-
-    def advance_if_sound(self, projection: Projection) -> None:
-        """Catch up without mending anything."""
-        with self.store.reading() as session:
-            at = session.checkpoints().get(projection.slot)
-        if at is None or self.reader.has_link(at.seq, at.link):
-            advance_views(self.reader, self.store, {projection.slot: projection}, self.reader.head().seq)
-
-    def seen_elsewhere(self, projection: Projection) -> Checkpoint | None:
-        """A position that the view once reached, and that this log does not hold."""
-        with self.store.reading() as session:
-            found = session.checkpoints()
-        known = (found[slot] for slot in (projection.slot, lost_slot(projection)) if slot in found)
-        return next((at for at in known if not self.reader.has_link(at.seq, at.link)), None)
-
-    def lag(self, projections: Sequence[Projection]) -> dict[str, int]:
-        """How many events each view has yet to fold. Looking changes nothing."""
-        with self.store.reading() as session:
-            found = session.checkpoints()
-        head, erasures = self.reader.head().seq, self.reader.erasures()
-        lags = {}
-        for projection in projections:
-            at = found.get(projection.slot)
-            reached = at.seq if at and at.erasures == erasures and self.reader.has_link(at.seq, at.link) else 0
-            lags[projection.name] = head - reached
-        return lags
-
-    def digest(self, projection: Projection) -> str:
-        return self._read([projection], lambda session: view_digest(session, projection.slot))[0]
-
-    def count(self, projection: Projection, table: Table[State]) -> dict[str, int]:
-        return self._read([projection], lambda session: session.count(projection.slot, table.name))[0]
-
-    def get(self, projection: Projection, table: Table[State], keys: Sequence[str]) -> dict[str, State]:
-        def query(session: ViewReader) -> dict[str, State]:
-            return {row.key: state_of(table, row) for row in session.get(projection.slot, table.name, keys)}
-
-        return self._read([projection], query)[0]
-
-    def items(
-        self,
-        projection: Projection,
-        table: Table[State],
-        statuses: Sequence[str] = (),
-        *,
-        past_seq: int | None = None,
-        backward: bool = False,
-        first_page: int = _PAGE_ROWS,
-    ) -> Iterator[tuple[str, State]]:
-        """In the order that the rows began, a page at a time; no transaction stays open while the caller works."""
-        after = (past_seq or MAX_SEQ, "") if backward else ((past_seq or 0) + 1, "")
-        limit = min(first_page, _PAGE_ROWS)
-
-        def query(session: ViewReader) -> list[tuple[int, str, State]]:
-            rows = session.page(projection.slot, table.name, statuses, after, limit, backward)
-            return [(row.first_seq, row.key, state_of(table, row)) for row in rows]
-
-        while True:
-            page = self._read([projection], query)[0]
-            yield from ((key, state) for _, key, state in page)
-            if len(page) < limit:
-                return
-            after, limit = page[-1][:2], _PAGE_ROWS
-
-    def states(self, projection: Projection, table: Table[State], statuses: Sequence[str] = ()) -> Iterator[State]:
-        return (state for _, state in self.items(projection, table, statuses))
-
-    def _read(
-        self,
-        projections: Sequence[Projection],
-        query: Callable[[ViewReader], T],
-        progress: Progress | None = None,
-    ) -> tuple[T, int]:
-        slots = {projection.slot: projection for projection in projections}
-        target = self.reader.head().seq
-        for _ in range(_TRIES):
-            try:
-                self._drop_unusable(projections, target)
-                erasures = advance_views(self.reader, self.store, slots, target, progress)
-                with self.store.reading() as session:
-                    # A rebuild elsewhere may have swapped in an older copy since we advanced.
-                    if has_reached(session, slots, target, erasures):
-                        return query(session), target
-            except ViewDamaged:
-                self.store.reset()
-                self.on_repair(target)
-            except (StoreFull, ReadOnly) as error:
-                if self._fallback is None:
-                    raise
-                logging.getLogger("deedlog").warning("Using temporary views from now on. %s", error)
-                self.store, self._fallback = self._fallback(), None
-        raise StoreUnavailable("The views keep being dropped or damaged while they are read. Run `deedlog doctor`.")
-
-    def _drop_unusable(self, projections: Sequence[Projection], target: int) -> None:
-        with self.store.reading() as session:
-            found = session.checkpoints()
-        for projection in projections:
-            checkpoint = found.get(projection.slot)
-            if checkpoint is None:
-                stale = [slot for slot in found if _is_older_version(slot, projection)]
-            elif self.reader.has_link(checkpoint.seq, checkpoint.link):
-                continue
-            else:
-                stale = [projection.slot]
-            for slot in stale:
-                with self.store.writing() as session:
-                    if session.checkpoints().get(slot) == found[slot]:
-                        session.drop(slot)
-                        if checkpoint is not None:
-                            # It may be the only sign that the log was cut back, so only a rebuild forgets it.
-                            session.put(lost_slot(projection), (), checkpoint)
-            if checkpoint is not None:
-                self.on_repair(target)
-
-
 def lost_slot(projection: Projection) -> str:
+    """The slot that keeps the checkpoint of a view that was dropped because the log no longer had that position."""
     return f"{projection.name}@lost"
 
 
@@ -278,22 +282,11 @@ def _is_older_version(slot: str, projection: Projection) -> bool:
     return name == projection.name and version.isdecimal() and int(version) < projection.version
 
 
-# --- Taking erased events out of stored views.
-#
-# Only the code of a view knows which of its rows an event touched. The built-in views have just those rows
-# folded again. Every other view is dropped, and folded anew by whoever next reads it.
-
-Touched = dict[str, set[str]]  # The keys of rows, by table.
-
-# Past this many rows, one pass over the log is quicker than a read for each.
-_MOST_ROWS = 5000
-
-
 def _stream(kind: str) -> Callable[[Reader, str], Iterable[Event]]:
     return lambda reader, key: reader.stream(reader.stream_id(kind, key))
 
 
-# The events among which are all that touch a row.
+# For each built-in table, how to read every event that may touch one row.
 _SOURCES: dict[str, Callable[[Reader, str], Iterable[Event]]] = {
     "conversations": _stream("conversation"),
     "forks": _stream("conversation"),
@@ -308,14 +301,14 @@ _SOURCES: dict[str, Callable[[Reader, str], Iterable[Event]]] = {
 
 
 def note_erased_keys(touched: Touched, event: Event) -> None:
-    """Call it while the event still has its body."""
+    """Adds the rows of the built-in views that an event touches. Call it while the event still has its body."""
     for projection in BUILT_IN:
         for table in projection.tables:
             touched.setdefault(table.name, set()).update(table.keys(event))
 
 
 def refold_erased(session: ViewWriter, reader: Reader, touched: Touched | None) -> None:
-    """After one erasure, in a transaction that began before it, so that no follower can come between."""
+    """Updates the views after one erasure. `session` must have begun before it, so that no reader comes between."""
     erasures, built_in = reader.erasures(), {projection.slot: projection for projection in BUILT_IN}
     if touched is not None and sum(map(len, touched.values())) > _MOST_ROWS:
         touched = None
@@ -347,7 +340,7 @@ def _refolded(session: ViewWriter, reader: Reader, projection: Projection, touch
 
 
 def drop_outdated_views(store: ViewStore, reader: Reader) -> None:
-    """For when an erasure was cut off, or came in a copy, and nobody has read some view since."""
+    """Drops the views that predate an erasure, as when it was interrupted or arrived in a copy."""
     with store.writing() as session:
         erasures = reader.erasures()
         for slot, at in session.checkpoints().items():

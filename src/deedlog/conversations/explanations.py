@@ -1,4 +1,4 @@
-"""Explaining why a model was not given a message, or does not know of an effect."""
+"""Answering "why did the agent forget?" about a message or an effect. Each answer cites the events that show it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -28,8 +28,6 @@ from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
 from deedlog.replay.views import Views
 
-# --- Why did the agent forget a message? Each answer cites the events that show it.
-
 Verdict = Literal[
     "never_stored",
     "erased",
@@ -47,7 +45,10 @@ _MOST_MATCHES = 200
 
 
 class Explanation(Struct, frozen=True):
-    """For "left_out", `rule` is "budget", "summarized", "orphan", "thinking", "later" or "other_conversation"."""
+    """Why a model did or did not know something: a verdict, a sentence, and the events that show it.
+
+    For "left_out", `rule` is "budget", "summarized", "orphan", "thinking", "later" or "other_conversation".
+    """
 
     verdict: Verdict
     message: str
@@ -58,6 +59,8 @@ class Explanation(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Question:
+    """Where the agent forgot: in a conversation, in one recorded context, or in neither if the user does not say."""
+
     views: Views
     conversation: str | None
     context: int | None
@@ -79,6 +82,7 @@ class Question:
 
 
 def why_message(question: Question, about: int | str) -> Explanation:
+    """Explains a message, given by its sequence number or by some of its words."""
     reader, conversation_name = question.reader, question.conversation_name()
     if isinstance(about, str):
         if not (words := _normalized(about)):
@@ -97,7 +101,7 @@ def why_message(question: Question, about: int | str) -> Explanation:
 
 
 def _explain_messages(question: Question, newest_first: list[Event], sought: str = "") -> Explanation:
-    """Any one of the messages would have told the model the words that are `sought`."""
+    """Explains a set of messages, any one of which would have told the model the words that are `sought`."""
     reader, event = question.reader, newest_first[0]
     home = getattr(event.body, "conversation", "")
     lineage = Lineage(reader, question.conversation_name() or home)
@@ -224,10 +228,8 @@ def _normalized(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-# --- Why did the agent forget an effect? First what became of it, then whether the model was told.
-
-
 def why_effect(question: Question, key: str, providers: Iterable[Provider]) -> Explanation:
+    """Explains an effect: first what became of it, and then whether the model was told."""
     reader = question.reader
     try:
         state = streams.effect(reader, key).read()[0]

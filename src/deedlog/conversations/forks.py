@@ -1,4 +1,4 @@
-"""Forks: making one, the tree of them, and two branches side by side."""
+"""Forks of a conversation: making one, listing the tree of them, and comparing two branches."""
 
 from msgspec import Struct
 
@@ -25,6 +25,8 @@ _HISTORY = (MessageAdded, NoteAdded, MessagePinned, SummaryAdded, ConversationRe
 
 
 class Branch(Struct, frozen=True):
+    """One conversation in a tree of forks. The root has `depth` 0."""
+
     depth: int
     conversation: ConversationState
 
@@ -38,7 +40,7 @@ class Comparison(Struct, frozen=True):
 
 
 def fork(chat_writer: ConversationWriter, name: str, at: int | None) -> None:
-    """One small event, whatever the length of the history."""
+    """Starts the conversation `name` from the event `at`, or from the end. It appends one small event."""
     lineage, writer, user = chat_writer.lineage, chat_writer.writer(), chat_writer.user()
     root = root_of(lineage)
     if at is None:
@@ -76,13 +78,14 @@ def fork(chat_writer: ConversationWriter, name: str, at: int | None) -> None:
 
 
 def root_of(lineage: Lineage) -> str:
+    """The name of the conversation that this one was first forked from, or its own. Raises if it does not exist."""
     if (first := lineage.first_own_event()) is None:
         raise NotFound(f"There is no conversation {lineage.name!r}. Nothing was written.")
     return first.body.root if isinstance(first.body, ConversationForked) else lineage.name
 
 
 def tree(lineage: Lineage, views: Views, user: str | None) -> list[Branch]:
-    """Flat and depth first, so that no depth is too great to walk or print. It leaves out other users' forks."""
+    """The forks with the same root, without other users'. Flat and depth first, so that no depth is too great."""
     root = root_of(lineage)
     made = list(views.states(CONVERSATION_VIEW, FORKS, [scope(root)]))
     states = views.get(CONVERSATION_VIEW, CONVERSATIONS, [root, *(each.conversation for each in made)])
@@ -99,7 +102,7 @@ def tree(lineage: Lineage, views: Views, user: str | None) -> list[Branch]:
 
 
 def compare(left: Lineage, right: Lineage) -> Comparison:
-    """Walks both back until they meet, so what they share is never read."""
+    """Walks both histories back until they meet, so what they share is never read."""
     for lineage in (left, right):
         root_of(lineage)
     lefts, rights = (stored_messages(lineage.newest_first(64)) for lineage in (left, right))

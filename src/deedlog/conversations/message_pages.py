@@ -16,7 +16,7 @@ from deedlog.replay.paging import Page, Paging, Period
 
 
 class StoredMessage(Struct, frozen=True):
-    """`conversation` is the one that it was appended to: in a fork, perhaps an ancestor."""
+    """A message with its place in the log. In a fork, `conversation` may be the ancestor that it was appended to."""
 
     seq: int
     conversation: str
@@ -38,6 +38,7 @@ def page(
     period: Period,
     **where: Unpack[Paging],
 ) -> Page[StoredMessage]:
+    """One page of a conversation's messages, filtered by role, kind and time."""
     roles, kinds = check_choices(role, "role"), check_choices(kind, "kind", ("text", "tool_call", "tool_result"))
 
     def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, StoredMessage]]:

@@ -1,4 +1,9 @@
-"""Estimating how many tokens a message takes, its images and documents included."""
+"""Estimating how many tokens a message takes, without a tokenizer.
+
+Text is counted by its bytes. Images, audio, video and documents are found in a message of any shape, and counted by the
+rules that the model APIs publish: by pixels, seconds or pages. A shape that could go to any API is counted by the most
+expensive of their rules.
+"""
 
 import base64
 import logging
@@ -13,8 +18,6 @@ from msgspec import Struct
 from deedlog.events import messages, values
 from deedlog.events.messages import Message
 
-# --- Finding the images, audio, video and documents in a message of any shape, and measuring them.
-
 Api = Literal["openai", "gemini", "other"]
 
 # By a block's type, or by the field that holds it: its kind unless a media type says otherwise, and whose shape it is.
@@ -25,20 +28,8 @@ _SHAPES: dict[str, tuple[str, Api]] = {
     **dict.fromkeys(("image", "images", "image-url"), ("image", "other")),
     **dict.fromkeys(("audio", "audio-url"), ("audio", "other")),
     **dict.fromkeys(("video", "video_url", "video-url"), ("video", "other")),
-    **dict.fromkeys(
-        (
-            "document",
-            "document-url",
-            "file",
-            "input_file",
-            "uploaded-file",
-            "binary",
-            "media",
-            "resource",
-            "text-plain",
-        ),
-        ("document", "other"),
-    ),
+    **dict.fromkeys(("document", "document-url", "file", "input_file", "uploaded-file"), ("document", "other")),
+    **dict.fromkeys(("binary", "media", "resource", "text-plain"), ("document", "other")),
 }
 _WRAPPERS = ("source", "image_url", "input_audio", "audio_url", "video_url", "file", "resource")
 _DATA = ("data", "base64", "bytes", "blob", "file_data", "result", "image", "image_url", "audio_url", "url", "file_url")
@@ -50,9 +41,32 @@ _TEXT = ("input", "args", "arguments", "response")
 # A damaged PDF is estimated by its size. That is no reason to write to the program's terminal.
 logging.getLogger("pypdf").addHandler(logging.NullHandler())
 
+_BYTES_PER_TOKEN = 4
+# What LangChain keeps in a message for the program, and sends to no model.
+_UNSENT = ("artifact", "response_metadata", "usage_metadata")
+
+# An image is shrunk to a longest side and a number of square patches, and each patch has a price.
+# The side of a patch, the longest side, the most patches, and tokens for each:
+_ANTHROPIC_IMAGE = (28, 2576, 4784, 1.0)
+_OPENAI_IMAGE = {"low": (32, 512, 256, 1.2), "high": (32, 2048, 2500, 1.2), "original": (32, 6000, 10_000, 1.2)}
+_GEMINI_IMAGE = 1120
+_UNMEASURED_IMAGE = 1600
+
+_GEMINI_PAGE, _PAGE = 560, 3000  # The others read a page's text and a picture of it.
+_OPENAI_AUDIO_SECOND = 10
+_SECOND = {"audio": 32, "video": 102}
+
+# For a file that cannot be measured.
+_BYTES_PER_PAGE = 100_000
+_BYTES_PER_SECOND = {"audio": 16_000, "video": 250_000}
+_UNMEASURED_SECONDS = 60
+
 
 class Media(Struct, frozen=True):
-    """`kind` is "image", "audio", "video", "document" or "text". `encoded` is base64, or "" for a link or file id."""
+    """An image, recording or document inside a message.
+
+    `kind` is "image", "audio", "video", "document" or "text". `encoded` is base64, or "" for a link or a file's id.
+    """
 
     kind: str
     api: Api
@@ -89,6 +103,39 @@ class Media(Struct, frozen=True):
 
     def _file(self) -> BytesIO:
         return BytesIO(base64.urlsafe_b64decode(self.encoded + "=="))  # It reads both alphabets.
+
+
+def estimate_tokens(message: Message) -> int:
+    """Four bytes of JSON to a token, and media as the APIs count it. No substitute for the model's tokenizer."""
+    if not (own := messages.fields(message)).keys().isdisjoint(_UNSENT):
+        message = messages.with_fields(message, {name: None for name in _UNSENT if name in own})
+    size, tokens = len(values.encode(message)), 0
+    for media in () if messages.is_bare_text(message) else _media_in(message):
+        size -= len(media.encoded)
+        tokens += _tokens(media)
+    return tokens + ceil(size / _BYTES_PER_TOKEN)
+
+
+def _tokens(media: Media) -> int:
+    if media.kind == "image":
+        return _GEMINI_IMAGE if media.api == "gemini" else _image_tokens(media)
+    if media.kind in _SECOND:
+        seconds = media.seconds() or media.size / _BYTES_PER_SECOND[media.kind] or _UNMEASURED_SECONDS
+        return ceil(seconds * (_OPENAI_AUDIO_SECOND if media.api == "openai" else _SECOND[media.kind]))
+    if media.kind == "text" and media.size:
+        return ceil(media.size / _BYTES_PER_TOKEN)
+    pages = media.pages() or ceil(media.size / _BYTES_PER_PAGE) or 1
+    return pages * (_GEMINI_PAGE if media.api == "gemini" else _PAGE)
+
+
+def _image_tokens(image: Media) -> int:
+    rule = _OPENAI_IMAGE.get(image.detail, _OPENAI_IMAGE["high"]) if image.api == "openai" else _ANTHROPIC_IMAGE
+    patch, longest, most, price = rule
+    if (pixels := image.pixels()) is None:
+        return min(_UNMEASURED_IMAGE, ceil(most * price))
+    scale = min(1, longest / max(pixels))
+    across, down = (ceil(round(side * scale) / patch) for side in pixels)
+    return ceil(min(across * down, most) * price)
 
 
 def _media_in(value: Any, field: str = "") -> Iterator[Media]:
@@ -132,62 +179,3 @@ def _media(block: dict[str, Any], field: str) -> Media | None:
 
 def _first_text(block: dict[str, Any], names: tuple[str, ...]) -> str:
     return next((value for name in names if isinstance(value := block.get(name), str) and value), "")
-
-
-# --- How many tokens a message takes, without a tokenizer.
-#
-# Text is counted by its bytes. Media is counted by the rules that the model APIs publish: by pixels, seconds or pages.
-# A shape that could go to any API is counted by the dearest of their rules.
-
-_BYTES_PER_TOKEN = 4
-# What LangChain keeps in a message for the program, and sends to no model.
-_UNSENT = ("artifact", "response_metadata", "usage_metadata")
-
-# An image is shrunk to a longest side and a number of square patches, and each patch has a price.
-# The side of a patch, the longest side, the most patches, and tokens for each:
-_ANTHROPIC_IMAGE = (28, 2576, 4784, 1.0)
-_OPENAI_IMAGE = {"low": (32, 512, 256, 1.2), "high": (32, 2048, 2500, 1.2), "original": (32, 6000, 10_000, 1.2)}
-_GEMINI_IMAGE = 1120
-_UNMEASURED_IMAGE = 1600
-
-_GEMINI_PAGE, _PAGE = 560, 3000  # The others read a page's text and a picture of it.
-_OPENAI_AUDIO_SECOND = 10
-_SECOND = {"audio": 32, "video": 102}
-
-# For a file that cannot be measured.
-_BYTES_PER_PAGE = 100_000
-_BYTES_PER_SECOND = {"audio": 16_000, "video": 250_000}
-_UNMEASURED_SECONDS = 60
-
-
-def estimate_tokens(message: Message) -> int:
-    """Four bytes of JSON to a token, and media as the APIs count it. No substitute for the model's tokenizer."""
-    if not (own := messages.fields(message)).keys().isdisjoint(_UNSENT):
-        message = messages.with_fields(message, {name: None for name in _UNSENT if name in own})
-    size, tokens = len(values.encode(message)), 0
-    for media in () if messages.is_bare_text(message) else _media_in(message):
-        size -= len(media.encoded)
-        tokens += _tokens(media)
-    return tokens + ceil(size / _BYTES_PER_TOKEN)
-
-
-def _tokens(media: Media) -> int:
-    if media.kind == "image":
-        return _GEMINI_IMAGE if media.api == "gemini" else _image_tokens(media)
-    if media.kind in _SECOND:
-        seconds = media.seconds() or media.size / _BYTES_PER_SECOND[media.kind] or _UNMEASURED_SECONDS
-        return ceil(seconds * (_OPENAI_AUDIO_SECOND if media.api == "openai" else _SECOND[media.kind]))
-    if media.kind == "text" and media.size:
-        return ceil(media.size / _BYTES_PER_TOKEN)
-    pages = media.pages() or ceil(media.size / _BYTES_PER_PAGE) or 1
-    return pages * (_GEMINI_PAGE if media.api == "gemini" else _PAGE)
-
-
-def _image_tokens(image: Media) -> int:
-    rule = _OPENAI_IMAGE.get(image.detail, _OPENAI_IMAGE["high"]) if image.api == "openai" else _ANTHROPIC_IMAGE
-    patch, longest, most, price = rule
-    if (pixels := image.pixels()) is None:
-        return min(_UNMEASURED_IMAGE, ceil(most * price))
-    scale = min(1, longest / max(pixels))
-    across, down = (ceil(round(side * scale) / patch) for side in pixels)
-    return ceil(min(across * down, most) * price)

@@ -1,4 +1,13 @@
-"""Cutting a conversation into units that a model must get whole or not at all."""
+"""Cutting a conversation into units that a model must get whole or not at all.
+
+A tool call goes with its results, a program with the calls that it made, and a reasoning item with the rest of its
+turn. Messages are read newest first and only as far back as needed, so the cost does not depend on the conversation's
+length.
+
+Three changes make a stored message fit to send: joining results, removing thinking and removing an id. A context's
+record names the messages that were changed, and `as_sent` rebuilds it from that. So what these changes do to a message
+is part of the stored format.
+"""
 
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,17 +21,17 @@ from deedlog.events import messages
 from deedlog.events.message_types import CALLS, RESULTS
 from deedlog.events.messages import SYSTEM_ROLES, Message, Part
 
-# --- A message at its place in a context, and the three changes that make a stored message fit to send.
-#
-# A context's record names the messages that were changed, and it is rebuilt with these functions. So what they do to a
-# message is part of the stored format.
-
 # The Responses API takes these without an id, and then does not ask for the reasoning that led to them.
 _ID_IS_OPTIONAL = ("message", "function_call", "custom_tool_call")
 
+# A result is looked for this many steps from its call, and no further. See `is_step`.
+REACH = 200
+# Items without a role that can be what a reasoning item led to.
+_MAY_BE_OUTPUT = ("agent_message", "item_reference")
+
 
 class Turn(Struct, frozen=True, gc=False):
-    """`more` names the later results that were joined to this one."""
+    """One message of a context, with its sequence number. `more` names the later results that were joined to it."""
 
     seq: int
     message: Message
@@ -46,7 +55,7 @@ def can_join(result: Message, following: Message) -> bool:
 
 
 def joined(result: Turn, following: Turn) -> Turn:
-    """APIs take exactly one result for a call."""
+    """Two results as one, because APIs take exactly one result for a call."""
     first, second = result.message["content"], following.message["content"]
     are_texts = isinstance(first, str) and isinstance(second, str)
     content = f"{first}\n\n{second}" if are_texts else _as_blocks(first) + _as_blocks(second)
@@ -67,6 +76,7 @@ def cut_from_reasoning(turns: Iterable[Turn], after_erased: Container[int]) -> l
 def as_sent(
     turns: Iterable[Turn], to_join: Container[int], without_thinking: Container[int], without_id: Container[int]
 ) -> list[Turn]:
+    """The turns as they go to the model, with each of the three changes applied to the messages named for it."""
     sent: list[Turn] = []
     for turn in turns:
         if turn.seq in to_join:
@@ -84,20 +94,11 @@ def _as_blocks(content: str | list[Any]) -> list[Any]:
     return content if isinstance(content, list) else [{"type": "text", "text": content}] * bool(content)
 
 
-# --- Cutting a conversation into units that a model must get whole or not at all.
-#
-# A tool call goes with its results, a program with the calls that it made, and a reasoning item with the rest of its
-# turn. Messages are read newest first and only as far back as needed, so the cost does not depend on the
-# conversation's length.
-
-# A result is looked for this many steps from its call, and no further. See `is_step`.
-REACH = 200
-# Items without a role that can be what a reasoning item led to.
-_MAY_BE_OUTPUT = ("agent_message", "item_reference")
-
-
 class Unit(Struct, frozen=True):
-    """In the order to send them. An orphan is what no API takes: half of a pair, or what hangs on one."""
+    """Messages that are sent together or not at all, in the order to send them.
+
+    An orphan is a unit that no API takes: a call without its result, the reverse, or something that depends on either.
+    """
 
     turns: list[Turn]
     is_orphan: bool = False
@@ -116,11 +117,15 @@ class Unit(Struct, frozen=True):
 
 
 def needs_neighbours(message: Message) -> bool:
+    """Whether the message may belong to a unit with other messages."""
     return messages.uses_tools(message) or messages.role(message) not in ("user", *SYSTEM_ROLES)
 
 
 def is_step(parts: list[Part], neighbour: list[Part]) -> bool:
-    """Results, parallel calls and a program's calls add no distance, since one turn can have any number of them."""
+    """Whether a message counts towards the distance between a call and its result.
+
+    Results, parallel calls and a program's calls do not, since one turn can have any number of them.
+    """
     for part in parts:
         if (
             part.kind in RESULTS
@@ -132,6 +137,7 @@ def is_step(parts: list[Part], neighbour: list[Part]) -> bool:
 
 
 def units(newest_first: Iterator[Turn]) -> Iterator[Unit]:
+    """The units of a conversation, newest first."""
     graph, taken, start = _MessageGraph(newest_first), set[int](), 0
     while graph.reaches(start):
         whole: list[list[Turn]] = []
@@ -166,14 +172,14 @@ def _in_sending_order(runs: list[list[Turn]]) -> list[Turn]:
 
 
 def _shares_its_turn(message: Message) -> bool:
-    """Responses items and Anthropic's messages can spread one turn's calls over several. Other APIs allow no such."""
+    """Responses items and Anthropic's messages can spread one turn's calls over several. Other APIs cannot."""
     own = messages.fields(message)
     return bool(messages.calls(message)) and own.keys().isdisjoint(("tool_calls", "function_call", "parts"))
 
 
 @dataclass(slots=True)
 class _Node:
-    """One message, and what it has and lacks."""
+    """One message in the graph, with the messages that it is linked to and what it still lacks."""
 
     turn: Turn
     role: str
@@ -196,7 +202,7 @@ class _Node:
 
 
 class _MessageGraph:
-    """Which messages belong together, by their distance from the newest."""
+    """Links the messages that belong together. A message's index is its distance from the newest."""
 
     def __init__(self, newest_first: Iterator[Turn]) -> None:
         self.nodes: list[_Node] = []
@@ -211,7 +217,7 @@ class _MessageGraph:
         return index < len(self.nodes)
 
     def group(self, start: int) -> list[int]:
-        """Everything that is tied to that message, oldest first."""
+        """The indexes of everything that is linked to the message at `start`, oldest first."""
         group, seen, read_to = [start], {start}, -1
         for index in group:
             # The turn may begin with a reasoning item.

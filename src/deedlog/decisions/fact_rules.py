@@ -1,4 +1,4 @@
-"""What stating a fact adds to a ledger: a new fact, a confirmation or nothing, and what it retires."""
+"""The rules for stating and retracting a user's facts: which events to append, and which older facts they retire."""
 
 from datetime import datetime, timedelta
 
@@ -14,14 +14,17 @@ _CONFIRM_AFTER = timedelta(days=1)
 
 
 class FactDecision(Struct, frozen=True):
-    """`repeats` is the fact that says the same already."""
+    """The events to append for a statement. `repeats` is the known fact that says the same, if there is one."""
 
     bodies: list[FactBody]
     repeats: int | None = None
 
 
 def state(fact_state: FactState, new: FactStated, now: datetime, *, is_keyed: bool) -> FactDecision:
-    """A keyed repeat is always written, or its retry could come after a correction and undo it."""
+    """Decides whether a statement is a new fact, a confirmation of a known one, or nothing to write.
+
+    A keyed repeat is always written, or its retry could come after a correction and undo that.
+    """
     for seq in new.replaces:
         _require(fact_state, seq)
     start = new.since or fact_state.present(now)
@@ -65,6 +68,7 @@ def state(fact_state: FactState, new: FactStated, now: datetime, *, is_keyed: bo
 
 
 def retract(fact_state: FactState, seq: int, now: datetime) -> list[FactBody]:
+    """The event that withdraws a fact, or none if the fact is retired already."""
     _require(fact_state, seq)
     known = fact_state.known[seq]
     if fact_state.fact(seq, now).status == "retired":

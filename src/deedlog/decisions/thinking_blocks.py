@@ -1,6 +1,6 @@
-"""Claude's signed thinking, in each shape that carries it, and a message without it.
+"""Finding and removing Claude's signed thinking blocks, in each shape of message that carries them.
 
-A recorded context is rebuilt with `removed`, so what it takes out of a message is part of the stored format.
+A recorded context is rebuilt with `removed`, so what that takes out of a message is part of the stored format.
 """
 
 from typing import Any
@@ -20,7 +20,7 @@ def present(message: Message) -> bool:
 
 
 def removed(message: Message) -> Message | None:
-    """None if nothing else is in it, since no API takes an empty message."""
+    """The message without its thinking. None if nothing else is in it, since no API takes an empty message."""
     if not present(message):
         return message
     own = messages.fields(message)
@@ -30,7 +30,7 @@ def removed(message: Message) -> Message | None:
 
 
 def is_intact(message: Message) -> bool:
-    """False if a stream broke off before a signature, or a secret was masked in a block or ahead of one."""
+    """Whether the thinking can be sent: no stream broke off before a signature, and no secret was masked up to it."""
     own = messages.fields(message)
     for name in _lists(own):
         signatures = [_signature(block, own) for block in own[name]]
@@ -41,7 +41,7 @@ def is_intact(message: Message) -> bool:
 
 
 def come_last(message: Message) -> bool:
-    """Whether the reply was cut off while thinking. The API refuses a turn that ends so."""
+    """Whether the reply was cut off while thinking. The API refuses a turn that ends with thinking."""
     own, blocks = messages.fields(message), messages.blocks(message)
     return bool(blocks) and _signature(blocks[-1], own) is not None and not messages.calls(message)
 
@@ -51,7 +51,10 @@ def _lists(own: Message) -> list[str]:
 
 
 def _signature(block: Any, own: Message) -> str | None:
-    """None unless it is Claude's thinking. Other models' reasoning is not bound, and their calls may need it."""
+    """A block's signature, or None unless the block is Claude's thinking.
+
+    Other models' reasoning is not bound to its prefix, and their calls may need it.
+    """
     if not isinstance(block, dict):
         return None
     shape = block.get("type")
@@ -69,16 +72,11 @@ def _signature(block: Any, own: Message) -> str | None:
         signature, is_claude = block.get("signature") or block.get("data"), _names_claude(block["format"])
     else:
         # LangChain's own block, and Converse's with or without LangChain.
-        inner = (
-            block.get("extras")
-            if shape == "reasoning"
-            else block.get("reasoningContent", block.get("reasoning_content"))
-        )
+        converse = block.get("reasoningContent", block.get("reasoning_content"))
+        inner = block.get("extras") if shape == "reasoning" else converse
         inner = inner.get("reasoningText", inner) if isinstance(inner, dict) else None
-        signature, is_claude = (
-            isinstance(inner, dict) and (inner.get("signature") or inner.get("redactedContent")),
-            True,
-        )
+        signature = isinstance(inner, dict) and (inner.get("signature") or inner.get("redactedContent"))
+        is_claude = True
     return str(signature) if signature and is_claude else None
 
 

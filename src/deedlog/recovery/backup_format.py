@@ -39,14 +39,12 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-
 MANIFEST_FILE = "manifest.json"
 PART_NAME = re.compile(r"[0-9]{12,19}-[0-9a-f]{16}\.events\.zst")
 _ENCRYPTED_FORMAT, _PURPOSE = 2, b"manifest"
 _MOST_BYTES = 256 * MIB
 Seq = Annotated[int, Meta(ge=1, lt=MAX_SEQ)]
 Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
-
 
 _Row = tuple[int, int, bool | int, bytes, int, str, int, int, bytes | None, bytes, bytes, bytes | None]
 _decode = msgspec.msgpack.Decoder(list[_Row]).decode

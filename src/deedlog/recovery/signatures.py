@@ -28,9 +28,7 @@ from deedlog.storage.files import sync_folder, synced_file
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-
 FilePath = str | os.PathLike[str]
-
 
 PrivateKey: TypeAlias = "FilePath | Ed25519PrivateKey"
 PublicKey: TypeAlias = FilePath  # Or 64 hexadecimal digits.

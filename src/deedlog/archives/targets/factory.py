@@ -16,7 +16,6 @@ from deedlog.storage import encryption
 
 _HEADER = b'{"deedlog_archive":2}\n'
 
-
 PROBE_PREFIX = "probe-"
 
 _FORMS = "An archive is a folder, s3://BUCKET/PREFIX or exec:COMMAND."

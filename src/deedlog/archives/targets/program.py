@@ -45,7 +45,6 @@ _POLL_S = 0.05
 # How long the output may stay open once the program has ended, for a filter such as `tee` to finish.
 _GRACE_S = 2.0
 
-
 SCHEME = "exec:"
 PROTOCOL = 1
 
