@@ -19,7 +19,6 @@ from deedlog.events.envelope import Head
 from deedlog.events.errors import InvalidInput
 from deedlog.events.framework_events import OF_GRAPH, GraphCheckpointed, GraphPruned, GraphWritten
 from deedlog.memory.runtime import Runtime
-from deedlog.storage.writer import Transaction
 
 CheckpointKey = tuple[str, str]  # A namespace, and a checkpoint's id.
 _FEW_EVENTS = 16
@@ -153,10 +152,10 @@ class ThreadState:
         self._ends = [(0, b"")] * len(self._streams)
         self._newest_seq = 0
 
-    def expect_unchanged(self, transaction: Transaction) -> None:
-        """Make the transaction's append fail if the thread has changed, or anything was erased, since `catch_up`."""
-        transaction.expect({self._streams[0]: self._ends[0][0]})
-        transaction.expect_erasures(self._erasures)
+    @property
+    def expected(self) -> dict[bytes, int]:
+        """Versions that make an append fail if the thread has changed, or anything was erased, since `catch_up`."""
+        return {self._streams[0]: self._ends[0][0], self._runtime.reader.erased_stream: self._erasures}
 
     def catch_up(self) -> None:
         """Fold in whatever has been appended or erased since the last call."""

@@ -18,7 +18,7 @@ from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.replay import verification
 from deedlog.storage import fork_safety
-from deedlog.storage.writer import Transaction
+from deedlog.storage.writer import retrying
 
 _MAX_CACHED_THREADS = 256
 User = str | Callable[[RunnableConfig], str | None] | None
@@ -49,18 +49,20 @@ class ThreadStore:
     def write(self, name: object, user: str | None, draft: Callable[[ThreadState, str | None], list[Body]]) -> None:
         """Append the events that `draft` makes from the thread's state and owner. It runs again after a conflict."""
 
-        def decide(transaction: Transaction) -> None:
+        def once() -> None:
             with self.reading(name, user) as thread:
-                thread.expect_unchanged(transaction)
                 owner = thread.owner or (user if thread.checkpoints else runtime.conversation(thread.name, user).user())
                 if bodies := draft(thread, owner):
-                    bodies = self._marked_if_shared(thread.name, bodies)
-                    transaction.append([tree_masking.mask_event(runtime.writer.secret_filter, each) for each in bodies])
+                    writer, bodies = runtime.writer, self._marked_if_shared(thread.name, bodies)
+                    masked = [tree_masking.mask_event(writer.secret_filter, each) for each in bodies]
+                    writer.append(masked, expected=thread.expected)
                     if isinstance(bodies[-1], GraphCheckpointed):
                         thread.catch_up()  # So the state can tell what an erasure removes while the run goes on.
 
         runtime = self._runtime
-        runtime.writer.transact(decide)
+        # Not `Writer.transact`: it reads the count of erasures, which the thread's state already has. On PostgreSQL
+        # that would add five round trips to each turn of a graph.
+        retrying(once)
 
     def _marked_if_shared(self, name: str, bodies: list[Body]) -> list[Body]:
         """A user's thread can write into a conversation that began without a user."""
