@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any, Self
 
 import psycopg
@@ -56,6 +57,11 @@ class Connection(psycopg.Connection[Any]):
                 cancelled.append(notice.message_primary or "")
 
         self.add_notice_handler(note)
+
+    @cached_property
+    def append_cursor(self) -> psycopg.Cursor[Any]:
+        """A cursor that is kept for single appends. Repeating its query spares psycopg setting up the adapters."""
+        return self.cursor(binary=True)
 
     @classmethod
     def connect(cls, *args: Any, **options: Any) -> Self:

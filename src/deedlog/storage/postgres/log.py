@@ -305,7 +305,8 @@ class Appender:
         draft, (other, version_of_other) = batch.drafts[0], next(iter((batch.expected or {}).items()), (b"", 0))
         event = (draft.stream, draft.type, draft.schema, _key(batch), draft.body)
         parameters = (self._tenant_id, time_us, *event, other, version_of_other)
-        seq, version, is_watched, _ = connection.execute(_APPEND_ONE, parameters, binary=True).fetchall()[0]
+        seq, version, is_watched, _ = connection.append_cursor.execute(_APPEND_ONE, parameters).fetchall()[0]
+        connection.raise_if_unconfirmed()
         return None if seq is None else ([Committed(seq, version)], is_watched)
 
     def _own_commit(self, connection: Connection, batch: Batch, first_seq: int) -> Committed | None:
