@@ -213,12 +213,8 @@ class EffectChecker:
 
     def _note_gone_callers(self, folded: streams.Folded[EffectState]) -> EffectState:
         state, version = folded.require()
-        return self._append(
-            folded,
-            state,
-            version,
-            outcome_rules.note_gone_callers(state, streams.caller_liveness(self._presence, state)),
-        )
+        noted = outcome_rules.note_gone_callers(state, streams.caller_liveness(self._presence, state))
+        return self._append(folded, state, version, noted)
 
     def _repair_events(
         self, query: ProviderQuery, state: EffectState, answer: LookupAnswer, from_lookup: bool

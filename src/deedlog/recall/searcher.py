@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 
 from msgspec import Struct
 
@@ -299,35 +299,28 @@ def _repeats(query: Query, ranked: RankedHit, tokens: frozenset[str], other: Ran
 
 
 def _hit(ranked: RankedHit, read: Callable[[int], Passage | None]) -> Hit | None:
+    hit = partial(Hit, score=ranked.score, why=ranked.why(), outdated=ranked.outdated, corrected_by=ranked.corrected_by)
     if fact := ranked.fact:
-        return Hit(
+        return hit(
             seq=fact.seq,
             text=well_formed(fact.text),
             kind=fact.kind,
-            score=ranked.score,
-            why=ranked.why(),
             time=fact.since,
             user=fact.user,
             conversation=fact.conversation,
             topic=fact.topic,
             sources=fact.sources,
-            outdated=ranked.outdated,
-            corrected_by=ranked.corrected_by,
         )
     if passage := read(ranked.seq):
-        return Hit(
+        return hit(
             seq=passage.seq,
             text=passage.text,
             kind="message",
-            score=ranked.score,
-            why=ranked.why(),
             time=passage.time,
             user=passage.user,
             conversation=passage.conversation,
             role=passage.role,
             speaker=passage.speaker,
-            outdated=ranked.outdated,
-            corrected_by=ranked.corrected_by,
         )
     return None
 

@@ -53,6 +53,8 @@ class MockState:
         known = self._known
 
         class Pickler(pickle.Pickler):
+            """Refers to known objects by `id`, instead of copying them."""
+
             def persistent_id(self, value: Any) -> int | None:
                 is_local_class = isinstance(value, type) and "<locals>" in value.__qualname__
                 return id(value) if id(value) in known or is_local_class else None
@@ -71,6 +73,8 @@ class MockState:
         known = self._known
 
         class Unpickler(pickle.Unpickler):
+            """Turns each `id` back into this process's own object."""
+
             def persistent_load(self, address: Any) -> Any:
                 return known[address] if address in known else _class_at(address)
 

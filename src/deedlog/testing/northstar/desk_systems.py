@@ -61,6 +61,8 @@ def billing_server(records: BillingRecords, *, honours_keys: bool, stalls_once: 
     lock, parent = threading.Lock(), os.getpid()
 
     class Handler(BaseHTTPRequestHandler):
+        """Lists payments on GET, and makes one on POST."""
+
         def do_GET(self) -> None:
             keys = parse_qs(urlsplit(self.path).query).get("key")
             with lock:
@@ -93,6 +95,8 @@ def billing_server(records: BillingRecords, *, honours_keys: bool, stalls_once: 
             pass
 
     class Server(ThreadingTCPServer):
+        """A server with a thread for each request."""
+
         daemon_threads = True
         request_queue_size = socket.SOMAXCONN
 

@@ -12,20 +12,8 @@ from agents.tool_context import ToolContext
 
 from deedlog.adapters.openai_agents import DeedlogSession, effect_tool
 from deedlog.memory.memory import Memory
-from deedlog.testing.northstar.agent import (
-    ADJUSTMENT_CENTS,
-    CONVERSATION,
-    ORDER,
-    RECORD,
-    REFUND_CENTS,
-    REQUEST,
-    RUN,
-    TICKET_STEP,
-    USER,
-    Desk,
-    effects,
-    reply,
-)
+from deedlog.testing.northstar import agent
+from deedlog.testing.northstar.agent import ADJUSTMENT_CENTS, CONVERSATION, ORDER, RECORD, REFUND_CENTS, RUN, USER, Desk
 
 _CALLS: dict[str, dict[str, Any]] = {
     "refund": {"order": ORDER, "cents": REFUND_CENTS},
@@ -37,11 +25,11 @@ _CALLS: dict[str, dict[str, Any]] = {
 def cancel_order(mem: Memory, desk: Desk) -> None:
     set_tracing_disabled(True)
 
-    refund, adjustment = effects(desk)
+    refund, adjustment = agent.effects(desk)
 
     @function_tool(failure_error_function=None)
     def update_ticket(status: str) -> str:
-        mem.run(RUN).step(TICKET_STEP, desk.tickets.set_status, RECORD, status)
+        mem.run(RUN).step(agent.TICKET_STEP, desk.tickets.set_status, RECORD, status)
         return "Updated."
 
     refund_tool = effect_tool(refund)
@@ -52,13 +40,13 @@ def cancel_order(mem: Memory, desk: Desk) -> None:
             context, json.dumps(json.loads(arguments) | {"cents": desk.form.cents()})
         )
 
-    agent = Agent(
+    support = Agent(
         "Northstar Desk",
         model=ScriptedModel([ModelStep.respond(_next_response)] * 100),
         tools=[replace(refund_tool, on_invoke_tool=refund_as_on_the_form), update_ticket, effect_tool(adjustment)],
     )
     session = DeedlogSession(mem, CONVERSATION, user=USER)
-    asyncio.run(session.run(agent, REQUEST, run_id=RUN, run_config=RunConfig(tracing_disabled=True)))
+    asyncio.run(session.run(support, agent.REQUEST, run_id=RUN, run_config=RunConfig(tracing_disabled=True)))
     mem.conversation(CONVERSATION).close()
 
 
@@ -70,4 +58,4 @@ def _next_response(call: ModelCall) -> list[TResponseOutputItem]:
         if name not in outputs:
             return [function_call(name, arguments, call_id=name)]
     has_shipping = not outputs["adjustment"].startswith("Denied")
-    return [assistant_message(reply(json.loads(outputs["refund"]), has_shipping=has_shipping))]
+    return [assistant_message(agent.reply(json.loads(outputs["refund"]), has_shipping=has_shipping))]
