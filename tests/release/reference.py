@@ -11,10 +11,11 @@ from tests.release.surface import MODULES, is_public
 
 OPENING = """# Python reference
 
-Public names are those on this page, and the fields and methods of what they return. They keep working in every later
-release, as do the [commands](commands.md), the [routes](service.md), the [topic](kafka.md) and the
-[stored format](format.md). `tests/release/surface.txt` lists all of it, and a test holds it there. Import only from the
-modules named here. This page is made from the source; `help()` gives the types and the rest of each description.
+Public names are those on this page, and the fields and methods of their results that the manual shows. They keep
+working in every later release, as do the [commands](commands.md), the [routes](service.md), the [topic](kafka.md)
+and the [stored format](format.md). `tests/release/surface.txt` lists them, and a test holds them there.
+Import only from the modules named here. This page is made from the source; `help()` gives the types and the rest of
+each description.
 
 `deedlog.aio` has `open`, `Memory`, `Conversation` and `Run` with the same names and arguments, awaited.
 """

@@ -1,6 +1,8 @@
-"""Everything that a program can depend on, one fact to a line. `python -m tests.release.surface` prints it.
+"""What users were promised, one fact to a line. `python -m tests.release.surface` prints it.
 
-A line may be added in any release. None may change or go, so the lines are as small as they can be.
+That is the exported names with their parameters, the commands, the routes and the stored fields. What a call returns is
+pinned only as far as the manual shows it, and by the call that gives it, so its class can be renamed or moved.
+A line may be added in any release. None may change or go.
 """
 
 import dataclasses
@@ -11,11 +13,15 @@ import json
 import re
 import sys
 import typing
+from collections import deque
+from functools import cache
+from pathlib import Path
 
 import msgspec
 import typer
 
 from deedlog.cli.app import app
+from deedlog.events.bodies import Body
 from deedlog.events.codec import BODY_TYPES
 from deedlog.service import schema
 
@@ -31,86 +37,92 @@ MODULES = (
 )
 _PROTOCOLS = ("__enter__", "__aenter__", "__iter__", "__aiter__", "__call__", "__len__")
 
+_ROOT = Path(__file__).parents[2]
+_NOT_FOR_USERS = ("architecture.md", "simulation.md", "reference.md", "format.md", "performance.md")
+_DEEPEST = 3
+
 # Without an underscore only because other layers call them. The reference leaves them out too.
-INTERNAL = {
-    "Attempt": ("presence",),
-    "Approval": ("has_lapsed",),
-    "Body": ("upcast", "made_from"),
-    "EffectState": ("standing_of",),
-    "LocalEmbedder": ("reset_in_child",),
-    "ReplyState": ("by_the_clock",),
-    "Topic": ("heads", "pages"),
-}
+INTERNAL = {"LocalEmbedder": ("reset_in_child",), "Topic": ("heads", "pages")}
 
 
-def lines():
-    return sorted({*python(), *commands(), *routes(), *events()})
+def lines(*, every_way=False):
+    """With `every_way`, what is returned is listed under each call that gives it, and not only under the first."""
+    return sorted({*python(every_way), *commands(), *routes(), *events()})
 
 
 def is_public(kind, name):
     return not name.startswith("_") and not name.isupper() and name not in INTERNAL.get(kind.__name__, ())
 
 
-def python():
-    """What the modules export, and the members of all that can be got from those. Only exports have an address."""
-    waiting, exported = [], {}
+@cache
+def _words_in_the_manual():
+    pages = [_ROOT / "README.md", *(each for each in (_ROOT / "docs").glob("*.md") if each.name not in _NOT_FOR_USERS)]
+    code = (found for page in pages for found in re.findall(r"```.*?```|`[^`]+`", page.read_text(), re.DOTALL))
+    return {word for each in code for word in re.findall(r"\w+", each)}
+
+
+def python(every_way):
+    returned, exported = deque(), set()
     for module in map(importlib.import_module, MODULES):
         for name in module.__all__:
             thing, path = getattr(module, name), f"{module.__name__}.{name}"
             yield f"python {path}"
+            exported.add(thing)
+            if name.startswith("Async") or (module.__name__ == "deedlog.aio" and inspect.isclass(thing)):
+                continue  # Another test holds these level with their blocking twins.
             if inspect.isclass(thing):
-                exported.setdefault(thing, path)
-                waiting.append(thing)
+                yield from _exported_class(path, thing, returned)
             elif inspect.isfunction(thing):
-                yield from _function(path, thing, waiting)
-    seen = set()
-    while waiting:
-        if (kind := waiting.pop()) not in seen:
-            seen.add(kind)
-            yield from _class(exported.get(kind) or _label(kind), kind, kind in exported, waiting)
+                yield from _function(path, thing, returned)
+    for _ in range(_DEEPEST):
+        reached, returned = sorted(returned, key=lambda each: (len(each[0]), each[0])), deque()
+        for path, kind in reached:
+            if kind not in exported and kind.__module__ != "deedlog.aio":
+                exported |= set() if every_way else {kind}
+                shown = (lambda _: True) if every_way else _words_in_the_manual().__contains__
+                yield from (line.replace("python", "returned", 1) for line in _members(path, kind, returned, shown))
 
 
-def _label(kind):
-    package = kind.__module__.split(".")[1]
-    return f"<{package}.{kind.__name__}>" if package in ("aio", "client") else f"<{kind.__name__}>"
+def _exported_class(path, kind, returned):
+    if issubclass(kind, BaseException):
+        yield from (f"python {path} is a {base.__name__}" for base in kind.__mro__[1:-2])
+    elif not path.endswith(("Memory", "Conversation", "Run", ".Effect")):
+        yield from _parameters(path, inspect.signature(kind))
+    yield from _members(path, kind, returned, lambda _: True)
 
 
-def _class(path, kind, is_exported, waiting):
-    ours = [each for each in kind.__mro__ if each.__module__.startswith("deedlog")]
+def _members(path, kind, returned, is_shown):
+    def is_pinned(name):
+        return name in _PROTOCOLS or (is_public(kind, name) and is_shown(name))
+
     if issubclass(kind, enum.Enum):
         yield from (f"python {path} = {member.value}" for member in kind)
         return
-    if issubclass(kind, BaseException):
-        yield from (f"python {path} is a {base.__name__}" for base in kind.__mro__[1:-2])
-    elif is_exported and not path.endswith(("Memory", "Conversation", "Run", ".Effect")):
-        yield from _parameters(path, inspect.signature(kind))
-    for each in ours:
+    for each in (each for each in kind.__mro__ if each.__module__.startswith("deedlog")):
         for name, annotation in inspect.get_annotations(each).items():
-            if is_public(kind, name):
+            if is_pinned(name):
                 yield f"python {path}.{name}"
-                waiting += _kinds(annotation, each)
+                returned += ((f"{path}.{name}", found) for found in _kinds(annotation, each))
         if "__init__" in vars(each) and not dataclasses.is_dataclass(each) and not issubclass(each, msgspec.Struct):
-            for name in re.findall(r"self\.([a-z]\w*)(?=[\w., :\[\]|]* = )", _source(each.__init__)):
-                if is_public(kind, name):
-                    yield f"python {path}.{name}"
+            names = re.findall(r"self\.([a-z]\w*)(?=[\w., :\[\]|]* = )", _source(each.__init__))
+            yield from (f"python {path}.{name}" for name in names if is_pinned(name))
         for name, member in vars(each).items():
-            if not is_public(kind, name) and name not in _PROTOCOLS:
-                continue
-            if isinstance(member, property):
+            if isinstance(member, property) and is_pinned(name):
                 yield f"python {path}.{name}"
-                waiting += _kinds(member.fget.__annotations__.get("return"), member.fget)
-            elif inspect.isfunction(function := getattr(member, "__func__", member)):
-                yield from _function(f"{path}.{name}", function, waiting)
+                annotation = member.fget.__annotations__.get("return")
+                returned += ((f"{path}.{name}", found) for found in _kinds(annotation, member.fget))
+            elif inspect.isfunction(function := getattr(member, "__func__", member)) and is_pinned(name):
+                yield from _function(f"{path}.{name}", function, returned)
 
 
 def _source(function):
     return inspect.getsource(function) if function.__module__.startswith("deedlog") else ""
 
 
-def _function(path, function, waiting):
+def _function(path, function, returned):
     yield f"python {path}()" + " async" * inspect.iscoroutinefunction(function)
     yield from _parameters(path, inspect.signature(function))
-    waiting += _kinds(function.__annotations__.get("return"), function)
+    returned += ((f"{path}()", found) for found in _kinds(function.__annotations__.get("return"), function))
 
 
 def _parameters(path, signature):
@@ -174,8 +186,11 @@ def routes():
 
 def events():
     """Views, bundles, the feed and the topic all carry these."""
+    common = Body.__struct_encode_fields__
+    yield from (f"event *.{field}" for field in common)
     for name, kind in BODY_TYPES.items():
-        yield from (f"event {name}.{field}" for field in kind.__struct_encode_fields__)
+        yield f"event {name}"
+        yield from (f"event {name}.{field}" for field in kind.__struct_encode_fields__ if field not in common)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow  # Imports every framework.
 
 @pytest.fixture(scope="module")
 def today():
-    return set(surface.lines())
+    return set(surface.lines(every_way=True))
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,8 @@ def test_nothing_that_was_released_has_changed_or_gone(today, pinned):
 
 
 def test_nothing_is_public_by_accident(today, pinned):
-    assert sorted(today - pinned) == [], "If these are meant to be public for good, add them to surface.txt."
+    new = sorted(line for line in today - pinned if not line.startswith("returned "))
+    assert new == [], "If these are meant to be public for good, add them to surface.txt."
 
 
 def test_the_reference_is_current():
