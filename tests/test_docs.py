@@ -11,7 +11,8 @@ from deedlog.events.guards import Guard
 from deedlog.reconciler.findings import Kind
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+PATHS = {path.name: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+PAGES = {name: path.read_text() for name, path in PATHS.items()}
 EXAMPLES = [
     pytest.param(code, id=f"{name}-{number}")
     for name, text in PAGES.items()
@@ -46,13 +47,19 @@ def anchors(text):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    here = ROOT / page if page == "README.md" else ROOT / "docs" / page
-    broken = []
+    here, broken = PATHS[page], []
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", PAGES[page]):
         target = here.parent / path if path else here
         if not target.exists() or (anchor and anchor not in anchors(target.read_text())):
             broken.append(f"{path}#{anchor}")
     assert broken == []
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "CONTRIBUTING.md"])
+def test_the_files_that_a_page_names_exist(page):
+    named = re.findall(r"`([\w/]+/[\w/]*(?:\.py)?)`", PAGES[page])
+    assert [each for each in named if not ((ROOT / each).exists() or (ROOT / "src/deedlog" / each).exists())] == []
+    assert len(named) > 10
 
 
 @pytest.mark.slow
