@@ -11,7 +11,7 @@ from pathlib import Path
 import deedlog
 from benchmarks.measuring import MESSAGE, Result, Settings, in_turns, peak_megabytes_and_seconds, rate_ratio
 from deedlog import relay
-from deedlog.relay import provisioning, records
+from deedlog.relay import records, topic_admin
 from deedlog.relay.topic import address_of
 from deedlog.replay import verification
 from deedlog.storage.locations import open_store
@@ -94,11 +94,11 @@ def _records(store: Path) -> list[records.Record]:
 
 def _relay(store: Path, url: str) -> float:
     """With connecting, reading the store, checking the chain, encoding and the transactions."""
-    provisioning.ensure_topics(address := address_of(url))
+    topic_admin.ensure_topics(address := address_of(url))
     start = time.perf_counter()
     relay.publish(store, url, once=True)
     seconds = time.perf_counter() - start
-    provisioning.delete(address)
+    topic_admin.delete(address)
     return seconds
 
 
@@ -106,7 +106,7 @@ def _produce(ready: list[records.Record], url: str) -> float:
     """Idempotent, with acks=all and the relay's batching, but no transactions."""
     from kafka import KafkaProducer
 
-    provisioning.ensure_topics(address := address_of(url))
+    topic_admin.ensure_topics(address := address_of(url))
     start = time.perf_counter()
     tuning = {"batch_size": 256 * 1024, "linger_ms": 20, "metrics_enabled": False, "enable_idempotence": True}
     with KafkaProducer(bootstrap_servers=address.brokers, **tuning) as producer:
@@ -116,7 +116,7 @@ def _produce(ready: list[records.Record], url: str) -> float:
         if last.get().offset != len(ready) - 1:
             raise RuntimeError("The bare producer did not deliver every record.")
     seconds = time.perf_counter() - start
-    provisioning.delete(address)
+    topic_admin.delete(address)
     return seconds
 
 

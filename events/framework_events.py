@@ -114,20 +114,20 @@ class ItemDeleted(ItemBody, frozen=True, kw_only=True):
     RETENTION = retention.OF_USER
 
 
-class Hiding(ConversationBody, frozen=True, kw_only=True):
+class SessionBody(ConversationBody, frozen=True, kw_only=True):
     """The base of the events after which a session no longer shows the messages between `after` and the event."""
 
     after: int
 
 
-class SessionTrimmed(Hiding, frozen=True, kw_only=True):
+class SessionTrimmed(SessionBody, frozen=True, kw_only=True):
     """A session was cleared, or its newest item was removed."""
 
     TYPE = "session.trimmed"
     RETENTION = retention.OF_CONVERSATION
 
 
-class SessionCompacted(Hiding, frozen=True, kw_only=True):
+class SessionCompacted(SessionBody, frozen=True, kw_only=True):
     """A session's items were replaced by the rest of this batch, such as a summary of them."""
 
     TYPE = "session.compacted"

@@ -87,14 +87,14 @@ class ArchiveBody(LogBody, frozen=True, kw_only=True):
     STREAM = ("archive", "log")
 
 
-class CopyBody(ArchiveBody, frozen=True, kw_only=True):
+class ArchiveObjectBody(ArchiveBody, frozen=True, kw_only=True):
     """The base of the events about one archive object: `name` at the archive `target`."""
 
     target: str
     name: str
 
 
-class ArchiveRequested(CopyBody, frozen=True, kw_only=True):
+class ArchiveRequested(ArchiveObjectBody, frozen=True, kw_only=True):
     """A process claimed an archive object until `lease_until`, to write it or `to_drop` it."""
 
     TYPE = "archive.requested"
@@ -105,7 +105,7 @@ class ArchiveRequested(CopyBody, frozen=True, kw_only=True):
     to_drop: bool = False
 
 
-class ArchiveConfirmed(CopyBody, frozen=True, kw_only=True):
+class ArchiveConfirmed(ArchiveObjectBody, frozen=True, kw_only=True):
     """An archive object was read back, and held each of the bodies in `ranges`."""
 
     TYPE = "archive.confirmed"
@@ -113,7 +113,7 @@ class ArchiveConfirmed(CopyBody, frozen=True, kw_only=True):
     ranges: Pairs
 
 
-class ArchiveFailed(CopyBody, frozen=True, kw_only=True):
+class ArchiveFailed(ArchiveObjectBody, frozen=True, kw_only=True):
     """An archive object could not be written or read back."""
 
     TYPE = "archive.failed"
@@ -122,7 +122,7 @@ class ArchiveFailed(CopyBody, frozen=True, kw_only=True):
     error: str
 
 
-class ArchiveDropped(CopyBody, frozen=True, kw_only=True):
+class ArchiveDropped(ArchiveObjectBody, frozen=True, kw_only=True):
     """An archive object was deleted, and found to be gone."""
 
     TYPE = "archive.dropped"

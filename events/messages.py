@@ -78,7 +78,7 @@ def role(message: Message) -> str:
     return "tool" if found and all(part.kind == "result" for part in found) else stated
 
 
-def holds_instructions(message: Message) -> bool:
+def has_instructions(message: Message) -> bool:
     """Whether it is a system message, or has one in it, as Pydantic AI's first request does."""
     own = fields(message)
     if "role" in own:

@@ -99,7 +99,7 @@ class Log(Protocol):
     def describe(self) -> dict[str, Any]:
         """Versions and settings, for `doctor`. The entry "warnings" lists those that are unsafe."""
 
-    def hurry(self) -> None:
+    def shorten_reconnect(self) -> None:
         """From now on, do not wait long for a server that is down."""
 
     def close(self) -> None: ...
@@ -185,7 +185,7 @@ class LivenessLock(Protocol):
 
     def liveness(self, token: str | None) -> Liveness: ...
 
-    def forget(self, token: str | None) -> None:
+    def discard(self, token: str | None) -> None:
         """Discard the proof, once the log says how the call ended."""
 
 

@@ -43,22 +43,22 @@ class Ranges:
 
     def __and__(self, other: "Ranges") -> "Ranges":
         few, many = sorted((self, other), key=lambda each: len(each.pairs))
-        return Ranges(pair for first, last in few.pairs for pair in many._clipped(first, last))
+        return Ranges(pair for first, last in few.pairs for pair in many.clipped(first, last))
 
     def __sub__(self, other: "Ranges") -> "Ranges":
         if not self.pairs:
             return self
         start, end = self.pairs[0][0], self.pairs[-1][1]
         gaps = []
-        for first, last in other._clipped(start, end):
+        for first, last in other.clipped(start, end):
             gaps.append((start, first - 1))
             start = last + 1
         return self & Ranges([*gaps, (start, end)])
 
     def between(self, first: int, last: int) -> "Ranges":
-        return Ranges(self._clipped(first, last))
+        return Ranges(self.clipped(first, last))
 
-    def _clipped(self, first: int, last: int) -> Iterator[tuple[int, int]]:
+    def clipped(self, first: int, last: int) -> Iterator[tuple[int, int]]:
         start = max(bisect_right(self.pairs, (first, MAX_SEQ)) - 1, 0)
         for low, high in self.pairs[start : bisect_right(self.pairs, (last, MAX_SEQ))]:
             if high >= first:

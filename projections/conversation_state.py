@@ -27,7 +27,7 @@ from deedlog.events.bodies import (
 )
 from deedlog.events.codec import Event
 from deedlog.events.message_types import CALLS, RESULTS
-from deedlog.events.messages import holds_instructions
+from deedlog.events.messages import has_instructions
 from deedlog.projections.projection import Projection, Table, scope
 
 
@@ -47,7 +47,7 @@ class ContextMark(Struct, frozen=True, gc=False):
 def mark_of(event: Event) -> ContextMark | None:
     body = event.body
     if type(body) is MessageAdded:
-        kind = body.pin or ("system" if holds_instructions(body.message) else None)
+        kind = body.pin or ("system" if has_instructions(body.message) else None)
         return ContextMark(body.conversation, kind, event.seq, event.seq, event.seq) if kind else None
     if type(body) is MessagePinned:
         return ContextMark(body.conversation, body.place or "unpinned", event.seq, body.target, body.target)

@@ -10,7 +10,7 @@ from deedlog.events.fact_events import USUAL_IMPORTANCE, FactConfirmed, FactReti
 from deedlog.events.limits import MAX_SEQ
 
 # A moment, the event that speaks of it, and the fact that begins then (0 for none). The event settles ties.
-Mark = tuple[datetime, int, int]
+Milestone = tuple[datetime, int, int]
 
 
 class Fact(Struct, frozen=True, kw_only=True):
@@ -34,7 +34,7 @@ class Fact(Struct, frozen=True, kw_only=True):
     replaced_by: int | None = None
 
 
-class Known(Struct):
+class FactHistory(Struct):
     """A fact with all that was said of it since: each time it was confirmed is a start, and each retirement an end."""
 
     body: FactStated
@@ -42,11 +42,11 @@ class Known(Struct):
     expires: datetime | None
     sources: list[int] = []
     is_direct: bool = False  # Someone has stated it without naming a source.
-    starts: list[Mark] = []
-    ends: list[Mark] = []
+    starts: list[Milestone] = []
+    ends: list[Milestone] = []
 
 
-def folded(text: str) -> str:
+def comparable_text(text: str) -> str:
     """A text in the form that is compared: without case, extra spaces or a closing stop."""
     return " ".join(text.casefold().split()).rstrip(".!\u3002")
 
@@ -56,11 +56,11 @@ class FactState:
 
     def __init__(self) -> None:
         self.last: Event | None = None
-        self.known: dict[int, Known] = {}
+        self.known: dict[int, FactHistory] = {}
         self.by_wording: dict[str, list[int]] = {}
         self.by_source: dict[int, list[int]] = {}
         self.ended: set[int] = set()
-        self._topics: dict[str, list[Mark]] = {}
+        self._topics: dict[str, list[Milestone]] = {}
         self._latest = datetime.min.replace(tzinfo=UTC)
         self._cause = 0
 
@@ -72,8 +72,8 @@ class FactState:
             return
         self._cause = 0
         if isinstance(body, FactStated):
-            self.known[event.seq] = Known(body, USUAL_IMPORTANCE, None)
-            self.by_wording.setdefault(folded(body.text), []).append(event.seq)
+            self.known[event.seq] = FactHistory(body, USUAL_IMPORTANCE, None)
+            self.by_wording.setdefault(comparable_text(body.text), []).append(event.seq)
             if body.until is not None:
                 self._end(event.seq, (body.until, event.seq + 1, 0))
             self._begin(event.seq, event.seq, body)
@@ -128,14 +128,14 @@ class FactState:
         mark = _last(self._timeline(topic), moment)
         return mark[2] if mark else None
 
-    def following(self, topic: str | None, moment: datetime) -> list[Mark]:
+    def following(self, topic: str | None, moment: datetime) -> list[Milestone]:
         timeline = self._timeline(topic)
         return timeline[bisect_right(timeline, (moment, MAX_SEQ, 0)) :]
 
-    def _timeline(self, topic: str | None) -> list[Mark]:
-        return [] if topic is None else self._topics.get(folded(topic), [])
+    def _timeline(self, topic: str | None) -> list[Milestone]:
+        return [] if topic is None else self._topics.get(comparable_text(topic), [])
 
-    def _ending(self, known: Known, begun: Mark, moment: datetime) -> Mark | None:
+    def _ending(self, known: FactHistory, begun: Milestone, moment: datetime) -> Milestone | None:
         timeline = self._timeline(known.body.topic)
         after = bisect_right(timeline, begun)
         ends = [end for end in timeline[after : after + 1] if end[2] != begun[2]]
@@ -158,14 +158,14 @@ class FactState:
         for moment in {start, max([start, *replaced])}:
             insort(known.starts, (moment, seq, fact))
             if known.body.topic is not None:
-                insort(self._topics.setdefault(folded(known.body.topic), []), (moment, seq, fact))
+                insort(self._topics.setdefault(comparable_text(known.body.topic), []), (moment, seq, fact))
 
-    def _end(self, fact: int, mark: Mark) -> None:
+    def _end(self, fact: int, mark: Milestone) -> None:
         if fact in self.known:
             self.known[fact].ends.append(mark)
             self.ended.add(fact)
 
 
-def _last(marks: list[Mark], moment: datetime) -> Mark | None:
+def _last(marks: list[Milestone], moment: datetime) -> Milestone | None:
     index = bisect_right(marks, (moment, MAX_SEQ, 0))
     return marks[index - 1] if index else None

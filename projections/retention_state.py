@@ -104,7 +104,7 @@ def evolve(state: RetentionState, events: Iterable[Event]) -> RetentionState:
             case log_events.BodiesReturned():
                 purged = (Ranges(purged) - Ranges(body.ranges)).pairs
                 rewritten_at = changed_at = event.seq
-            case log_events.CopyBody():
+            case log_events.ArchiveObjectBody():
                 _evolve_copy(copies, body, event.seq)
     return RetentionState(
         erased=Ranges(erased),
@@ -116,7 +116,7 @@ def evolve(state: RetentionState, events: Iterable[Event]) -> RetentionState:
     )
 
 
-def _evolve_copy(copies: dict[Place, ArchiveCopy], body: log_events.CopyBody, seq: int) -> None:
+def _evolve_copy(copies: dict[Place, ArchiveCopy], body: log_events.ArchiveObjectBody, seq: int) -> None:
     place = (body.target, body.name)
     if isinstance(body, log_events.ArchiveConfirmed | log_events.ArchiveRequested):
         copy = ArchiveCopy(target=body.target, name=body.name, status="confirmed", ranges=Ranges(body.ranges), seq=seq)

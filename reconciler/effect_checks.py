@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from deedlog.decisions import outcome_rules
-from deedlog.decisions.outcome_rules import Callers, LookupAnswer, subject_of
+from deedlog.decisions.outcome_rules import Callers, LookupAnswer, fields_of
 from deedlog.events.bodies import ApprovalExpired, AttemptStarted, Body, EffectSettled, ReceiptFound
 from deedlog.events.clock import UNIX_EPOCH
 from deedlog.events.errors import CorruptLog, Erased, ProviderUnavailable, VersionConflict
@@ -126,7 +126,7 @@ class EffectChecker:
         self,
         reader: Reader,
         writer: Writer | None,
-        presence: LivenessLock,
+        liveness_lock: LivenessLock,
         providers: Iterable[Provider],
         since: datetime | None,
     ) -> None:
@@ -137,7 +137,7 @@ class EffectChecker:
         # that were pending, each with whether it still is.
         self.absent: dict[str, Finding] = {}
         self.pending: dict[str, tuple[EffectState, bool]] = {}
-        self._reader, self._writer, self._presence, self._since = reader, writer, presence, since
+        self._reader, self._writer, self._liveness_lock, self._since = reader, writer, liveness_lock, since
 
     def run(self, states: Iterable[EffectState]) -> None:
         for state in states:
@@ -177,7 +177,7 @@ class EffectChecker:
             snapshot.approval
             and snapshot.standing_of(snapshot.approval, self._reader.now()) != snapshot.approval.status
         ):
-            expiry = ApprovalExpired(**subject_of(snapshot), approval_id=snapshot.approval.id)
+            expiry = ApprovalExpired(**fields_of(snapshot), approval_id=snapshot.approval.id)
             snapshot = self._append(folded, snapshot, len(snapshot.seqs), [expiry])
         answer, from_lookup = query.answer(snapshot) or (None, False)
         receipts = answer.receipts if answer else ()
@@ -190,7 +190,9 @@ class EffectChecker:
             message = f"{query.name} has performed {state.key!r}, a key that the log has for {state.provider}."
             self.findings.append(_effect_finding(state, Kind.UNAPPROVED_EFFECT, receipts, message))
             return
-        found = list(_check_effect(state, receipts, streams.caller_liveness(self._presence, state), self._reader.now()))
+        found = list(
+            _check_effect(state, receipts, streams.caller_liveness(self._liveness_lock, state), self._reader.now())
+        )
         is_old = query.provider and state.performed_at and self._is_before_window(state, query.provider.settle)
         if is_old and not from_lookup and len(receipts) == 1 and not state.receipts:
             message = (
@@ -211,9 +213,9 @@ class EffectChecker:
         if not receipts:
             self._note_absence(query, after, answer)
 
-    def _note_gone_callers(self, folded: streams.Folded[EffectState]) -> EffectState:
+    def _note_gone_callers(self, folded: streams.StreamState[EffectState]) -> EffectState:
         state, version = folded.require()
-        noted = outcome_rules.note_gone_callers(state, streams.caller_liveness(self._presence, state))
+        noted = outcome_rules.note_gone_callers(state, streams.caller_liveness(self._liveness_lock, state))
         return self._append(folded, state, version, noted)
 
     def _repair_events(
@@ -222,13 +224,13 @@ class EffectChecker:
         """The events that bring the log in line with the provider's answer."""
         known = {receipt.id for receipt in state.receipts}
         if new := [receipt for receipt in answer.receipts if receipt.id not in known]:
-            return outcome_rules.note_receipts(state if state.seqs else None, subject_of(state), new)
+            return outcome_rules.note_receipts(state if state.seqs else None, fields_of(state), new)
         if from_lookup and query.provider and state.status == "unknown":
             return outcome_rules.note_nothing_happened(state, query.provider, answer)
         return []
 
     def _append(
-        self, folded: streams.Folded[EffectState], state: EffectState, version: int, noted: list[Body]
+        self, folded: streams.StreamState[EffectState], state: EffectState, version: int, noted: list[Body]
     ) -> EffectState:
         if self._writer is None or not noted:
             return state
@@ -239,7 +241,7 @@ class EffectChecker:
         after = folded.require()[0]
         if seq and len(after.receipts) > len(state.receipts):
             self._writer.count(Guard.EFFECT_FOUND, seq)
-        streams.remove_ended_locks(self._presence, state, after)
+        streams.remove_ended_locks(self._liveness_lock, state, after)
         return after
 
     def _note_absence(self, query: ProviderQuery, state: EffectState, answer: LookupAnswer | None) -> None:

@@ -17,14 +17,14 @@ from deedlog.projections.rollback_state import Rollback
 from deedlog.projections.run_state import EXECUTION_VIEW, RUNS, RunState
 from deedlog.reconciler.effect_checks import EffectChecker
 from deedlog.reconciler.findings import Finding, Kind
-from deedlog.recovery.rollback_detector import RollbackDetector, key_of
+from deedlog.recovery.rollback_detector import RollbackDetector, effect_key_of
 from deedlog.recovery.witness import AttemptRecord
-from deedlog.replay import verification, views
+from deedlog.replay import stored_views, verification
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.rebuild import rebuild
 from deedlog.replay.retention_index import RetentionIndex
+from deedlog.replay.stored_views import BUILT_IN, Views
 from deedlog.replay.verification import VerificationProblem, gone_without_cause
-from deedlog.replay.views import BUILT_IN, Views
 
 _MOST_EVENTS_CITED = 50
 _ACCOUNTING_FOR_AN_ATTEMPT = {
@@ -123,14 +123,16 @@ def check_views(live: Views, scratch: ViewStore, progress: Progress | None) -> t
     for (seq, name), group in groupby(sorted(stored, key=batch), key=batch):
         slots, compared = {projection.slot: projection for projection in group}, list[Finding]()
         try:
-            erasures = views.advance_views(reader, scratch, slots, seq, progress)
+            erasures = stored_views.advance_views(reader, scratch, slots, seq, progress)
             for projection in slots.values():
                 at, digest = stored[projection]
                 # A view that has yet to take in an erasure is folded anew by its next read.
                 is_current = at.erasures == erasures
                 compared += _compare(projection, digest if is_current else None, scratch, seq * is_current, head)
             if name:
-                views.advance_views(reader, scratch, slots, head)  # A user's view may be behind because it raises.
+                stored_views.advance_views(
+                    reader, scratch, slots, head
+                )  # A user's view may be behind because it raises.
             findings += compared
         except ViewFailed as error:
             findings.append(Finding(kind=Kind.VIEW_UNCHECKED, severity="unknown", subject=name, message=str(error)))
@@ -156,12 +158,12 @@ def repair_views(live: Views, finding: Finding) -> Finding:
 def _fingerprint(live: Views, projection: Projection) -> tuple[Checkpoint, str]:
     unbuilt = Checkpoint(0, live.reader.log.identity.first_link)
     with live.store.reading() as session:
-        return session.checkpoints().get(projection.slot, unbuilt), views.view_digest(session, projection.slot)
+        return session.checkpoints().get(projection.slot, unbuilt), stored_views.view_digest(session, projection.slot)
 
 
 def _compare(projection: Projection, digest: str | None, scratch: ViewStore, seq: int, head: int) -> Iterator[Finding]:
     with scratch.reading() as session:
-        is_right = digest in (None, views.view_digest(session, projection.slot))
+        is_right = digest in (None, stored_views.view_digest(session, projection.slot))
     if not is_right:
         message = f"The rows of the view {projection.name!r} are not what the log gives at {seq}."
         yield _view_finding(projection, Kind.VIEW_DAMAGED, seq, message)
@@ -216,7 +218,7 @@ def _lost_attempt(reader: Reader, stream: bytes, attempt_record: AttemptRecord) 
     newest = reader.bare.read_stream(stream, limit=_MOST_EVENTS_CITED, newest_first=True)
     since = (entry for entry in newest if attempt_record.follows_lost or entry.epoch > attempt_record.head.epoch)
     if not any(entry.type in _ACCOUNTING_FOR_AN_ATTEMPT for entry in since):
-        key = key_of(reader, stream)
+        key = effect_key_of(reader, stream)
         message = (
             f"The witness saw {repr(key) if key else 'an effect'} start at event {attempt_record.head.seq} of epoch "
             f"{attempt_record.head.epoch}, which is lost, and no receipt for it has been taken in."

@@ -17,8 +17,8 @@ from deedlog.reconciler.findings import Finding, Kind, Report, identify_finding
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
+from deedlog.replay.stored_views import BUILT_IN, Views
 from deedlog.replay.verification import VerificationProblem
-from deedlog.replay.views import BUILT_IN, Views
 from deedlog.storage.writer import Writer
 
 
@@ -26,7 +26,7 @@ from deedlog.storage.writer import Writer
 class StoreState:
     """What the checks need besides the log. `of_archives` has the problems found by reading the archives again."""
 
-    presence: LivenessLock
+    liveness_lock: LivenessLock
     retention_index: RetentionIndex
     detector: RollbackDetector
     of_archives: Sequence[VerificationProblem]
@@ -60,7 +60,7 @@ def reconcile(
             )
             scratch.reset()
             fresh = Views(source.at(source.head().seq), scratch, BUILT_IN)
-        checker = EffectChecker(reader, writer, state.presence, providers, since)
+        checker = EffectChecker(reader, writer, state.liveness_lock, providers, since)
         checker.run(fresh.states(EXECUTION_VIEW, EFFECTS))
         unlisted = [query.name for query in checker.queries.values() if not query.has_listing]
         found = (

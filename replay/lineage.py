@@ -213,7 +213,7 @@ def original_of(reader: Reader, entry: Entry) -> Entry:
     return (reader.envelope(seq) if seq else None) or entry
 
 
-def held_by(reader: Reader, stream: bytes) -> Ranges:
+def adopted_by(reader: Reader, stream: bytes) -> Ranges:
     """If the stream is a fork that a rewind made, the abandoned events that count as the fork's own."""
     first = reader.bare.read_stream(stream, limit=1)
     is_fork = first and first[0].type == ConversationForked.TYPE and codec.body_is_intact(first[0])

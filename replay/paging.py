@@ -22,7 +22,7 @@ from deedlog.projections.conversation_state import ConversationState
 from deedlog.projections.projection import Projection, Table
 from deedlog.projections.run_state import RunState
 from deedlog.replay.reader import Reader
-from deedlog.replay.views import Views
+from deedlog.replay.stored_views import Views
 
 _POSITION = struct.Struct(">qq8s")  # Epoch, sequence number, the start of the link.
 _SIGNATURE_BYTES = 12

@@ -11,7 +11,7 @@ from deedlog.events.errors import InvalidInput, StoreUnavailable, ViewDamaged, V
 from deedlog.events.ports import ViewStore
 from deedlog.projections.projection import Projection
 from deedlog.replay.reader import Progress, Reader
-from deedlog.replay.views import Views, advance_views, has_reached, lost_slot, view_digest
+from deedlog.replay.stored_views import Views, advance_views, has_reached, lost_slot, view_digest
 
 
 class Rebuilt(Struct, frozen=True):

@@ -67,7 +67,7 @@ class RetentionIndex:
             yield event
 
 
-class WholeLog:
+class ArchiveBackedLog:
     """Wraps a log, and fills in purged bodies from their archives. A body that is still None has been erased."""
 
     def __init__(self, log: Log, retention_index: RetentionIndex, fetch: Fetch) -> None:
@@ -81,7 +81,7 @@ class WholeLog:
         self.adopt_guard_counts = log.adopt_guard_counts
         self.compact, self.beyond_reach = log.compact, log.beyond_reach
         self.check, self.describe = log.check, log.describe
-        self.confirm, self.hurry, self.close = log.confirm, log.hurry, log.close
+        self.confirm, self.shorten_reconnect, self.close = log.confirm, log.shorten_reconnect, log.close
 
     def read(
         self, after: int, upto: int = MAX_SEQ, limit: int = PAGE_EVENTS, *, newest_first: bool = False

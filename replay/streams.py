@@ -27,7 +27,7 @@ from deedlog.projections.run_state import RUNS, RunState
 from deedlog.replay.reader import Reader
 
 
-class Folded(Generic[State]):
+class StreamState(Generic[State]):
     """The state of one stream, brought up to date by reading only what is new."""
 
     def __init__(self, reader: Reader, kind: str, name: str, table: Table[State]) -> None:
@@ -58,16 +58,16 @@ class Folded(Generic[State]):
         return state, version
 
 
-def effect(reader: Reader, key: str) -> Folded[EffectState]:
-    return Folded(reader, "effect", key, EFFECTS)
+def effect(reader: Reader, key: str) -> StreamState[EffectState]:
+    return StreamState(reader, "effect", key, EFFECTS)
 
 
-def run(reader: Reader, name: str) -> Folded[RunState]:
-    return Folded(reader, "run", name, RUNS)
+def run(reader: Reader, name: str) -> StreamState[RunState]:
+    return StreamState(reader, "run", name, RUNS)
 
 
-def recovery(reader: Reader) -> Folded[RollbackState]:
-    return Folded(reader, "recovery", WHOLE_LOG, RECOVERY)
+def recovery(reader: Reader) -> StreamState[RollbackState]:
+    return StreamState(reader, "recovery", WHOLE_LOG, RECOVERY)
 
 
 def key_of_approval(reader: Reader, wanted: str) -> str:
@@ -134,15 +134,15 @@ def holds(reader: Reader) -> tuple[dict[str, Hold], int]:
     return found, version
 
 
-def caller_liveness(presence: LivenessLock, state: EffectState | None) -> Callers:
+def caller_liveness(liveness_lock: LivenessLock, state: EffectState | None) -> Callers:
     """For each attempt that has not ended, whether the process that made it is alive."""
-    return {attempt.number: presence.liveness(attempt.presence) for attempt in _unended(state)}
+    return {attempt.number: liveness_lock.liveness(attempt.presence) for attempt in _unended(state)}
 
 
-def remove_ended_locks(presence: LivenessLock, before: EffectState | None, after: EffectState | None) -> None:
+def remove_ended_locks(liveness_lock: LivenessLock, before: EffectState | None, after: EffectState | None) -> None:
     """Removes the liveness locks of the attempts that have ended between the two states."""
     for token in {each.presence for each in _unended(before)} - {each.presence for each in _unended(after)}:
-        presence.forget(token)
+        liveness_lock.discard(token)
 
 
 def ask_provider(reader: Reader, provider: Provider, key: str) -> LookupAnswer:

@@ -32,11 +32,11 @@ class Feed(Generic[T]):
         self._reader = reader
         self._ready: deque[T] = deque()
         self._fetching = Lock()
-        self._stopped = False
+        self.is_stopped = False
 
     def stop(self) -> None:
         """Ends the iteration. Any thread may call this."""
-        self._stopped = True
+        self.is_stopped = True
 
     def __enter__(self) -> Self:
         return self
@@ -48,16 +48,16 @@ class Feed(Generic[T]):
         return self
 
     def __next__(self) -> T:
-        while (item := self._take()) is None:
-            if self._stopped:
+        while (item := self.take()) is None:
+            if self.is_stopped:
                 raise StopIteration
-            self._fetch()
+            self.fetch()
         return item
 
-    def _take(self) -> T | None:
-        return self._ready.popleft() if self._ready and not self._stopped else None
+    def take(self) -> T | None:
+        return self._ready.popleft() if self._ready and not self.is_stopped else None
 
-    def _fetch(self) -> None:
+    def fetch(self) -> None:
         with self._fetching:  # A fetch that a cancelled task began may still be running.
             if not self._ready:
                 self._refill()
@@ -103,7 +103,7 @@ class Chunk(Struct, frozen=True):
     text: str
 
 
-class Follower(Feed[Chunk]):
+class ReplyFeed(Feed[Chunk]):
     """A feed of a reply's chunks after the one last seen, each once, until the reply ends. `state` then says how."""
 
     def __init__(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from deedlog.cli.app import app
+from deedlog.cli.entry_point import app
 from deedlog.events.codec import BODY_TYPES
 from deedlog.events.guards import Guard
 from deedlog.reconciler.findings import Kind

@@ -55,9 +55,9 @@ from deedlog.memory.memory import Memory, open, restore, tenants
 from deedlog.projections.fact_state import Fact
 from deedlog.projections.projection import View
 from deedlog.projections.record_state import RecordState
+from deedlog.recall.configuration import Embedder, IndexPolicy, NewFact, Passage, Recall
 from deedlog.recall.embedders import LocalEmbedder, OpenAIEmbedder
 from deedlog.recall.extraction import ExtractorFailed
-from deedlog.recall.settings import Embedder, IndexPolicy, NewFact, Passage, Recall
 from deedlog.reconciler.findings import Finding, Report
 from deedlog.reconciler.mirror import Mirror
 from deedlog.recovery.backups import backup, verify_backup

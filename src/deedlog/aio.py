@@ -24,7 +24,7 @@ from deedlog.memory.memory import Memory as Blocking
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.conversation_state import ReplyState
 from deedlog.projections.projection import View
-from deedlog.recall.settings import Recall
+from deedlog.recall.configuration import Recall
 from deedlog.replay import subscriptions
 from deedlog.replay.event_filters import Filters
 from deedlog.storage import async_commit
@@ -119,10 +119,10 @@ class Feed(Generic[T]):
         return self
 
     async def __anext__(self) -> T:
-        while (item := self._blocking._take()) is None:
-            if self._blocking._stopped:
+        while (item := self._blocking.take()) is None:
+            if self._blocking.is_stopped:
                 raise StopAsyncIteration
-            await on_own_thread(self._blocking._fetch)
+            await on_own_thread(self._blocking.fetch)
         return item
 
 
@@ -131,7 +131,7 @@ class Follower(Feed[subscriptions.Chunk]):
 
     @property
     def state(self) -> ReplyState | None:
-        return cast(subscriptions.Follower, self._blocking).state
+        return cast(subscriptions.ReplyFeed, self._blocking).state
 
 
 class _BlockingReplyWriter(Protocol):

@@ -6,7 +6,7 @@ import pytest
 from typer.main import get_command
 
 import deedlog
-from deedlog.cli.app import app
+from deedlog.cli.entry_point import app
 from tests.support.processes import command, command_json
 
 

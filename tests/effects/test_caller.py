@@ -117,7 +117,7 @@ def test_an_expired_lease_is_no_proof_of_death(mem, run, billing, clock):
 def test_a_caller_on_another_host_is_never_presumed_dead(mem, run, billing, clock, monkeypatch):
     refund = billing.refund()
     with Stalled(run, refund, billing):
-        monkeypatch.setattr(mem._runtime.store.presence, "liveness", lambda token: "unknown")
+        monkeypatch.setattr(mem._runtime.store.liveness_lock, "liveness", lambda token: "unknown")
         for _ in range(2):
             clock.advance(days=1)
             with pytest.raises(deedlog.OutcomeUnknown, match="stalled"):

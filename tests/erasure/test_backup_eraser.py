@@ -130,7 +130,7 @@ def test_a_backup_that_is_being_written_leaves_the_erasure_unfinished(mem, backu
     monkeypatch.setattr(backup_eraser, "_WAIT_FOR_A_BACKUP_S", 0)
     talk(mem)
     mem.backup(backup)
-    with backups.locked_folder(backup, 0), pytest.raises(deedlog.ErasureUnfinished, match="Another backup"):
+    with backups.locked_backup(backup, 0), pytest.raises(deedlog.ErasureUnfinished, match="Another backup"):
         mem.forget(user="zebra")
     assert (mem.finish_erasures().backups, holds(backup, "okapi")) == ([str(backup)], False)
 

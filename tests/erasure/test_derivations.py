@@ -6,7 +6,7 @@ from tests.support.world import said
 def test_a_summary_that_has_outlived_its_forks_origin_goes_with_the_message_it_stood_for(mem, place):
     seq = mem.conversation("c").append(said("okapi")).seq
     fork = mem.conversation("c").fork("f")
-    subject = selection.subject_of(mem._runtime.reader.log.identity, "conversation", "f")
+    subject = selection.subject_digest(mem._runtime.reader.log.identity, "conversation", "f")
     mem._runtime.eraser.request(ErasureSubject("conversation", subject), None, None)
     fork.summarize(said("About an okapi"), last=seq)  # After the request, so it stays.
     mem.finish_erasures()

@@ -224,7 +224,7 @@ def test_an_erasure_that_was_only_asked_for_is_applied_again_though_the_clock_we
         mem.conversation("c", user="u").append(said("okapi"))
         mem.backup(backup)
         clock.advance(hours=-1)
-        subject = selection.subject_of(mem._runtime.reader.log.identity, "user", "u")
+        subject = selection.subject_digest(mem._runtime.reader.log.identity, "user", "u")
         mem._runtime.eraser.request(ErasureSubject("user", subject), None, None)
     deedlog.restore(backup, store, replace=True, clock=clock)
     assert texts(store) == ""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from deedlog.relay import publishing, tenant_relay
+from deedlog.relay import publisher, tenant_relay
 from tests.relay.topics import ScratchTopic
 from tests.support import kafka
 
@@ -27,7 +27,7 @@ def pytest_collection_modifyitems(items):
 def _own_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("DEEDLOG_KAFKA_")]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(publishing, "_LIST_TENANTS_S", 0.2)
+    monkeypatch.setattr(publisher, "_LIST_TENANTS_S", 0.2)
     monkeypatch.setattr(tenant_relay, "_SAVE_PROGRESS_S", 0.1)
 
 

@@ -20,10 +20,10 @@ from pathlib import Path
 import msgspec
 import typer
 
-from deedlog.cli.app import app
+from deedlog.cli.entry_point import app
 from deedlog.events.bodies import Body
 from deedlog.events.codec import BODY_TYPES
-from deedlog.service import schema
+from deedlog.service import openapi
 
 MODULES = (
     "deedlog",
@@ -172,7 +172,7 @@ def commands(command=None, path="deedlog"):
 
 
 def routes():
-    document = json.loads(schema.document())
+    document = json.loads(openapi.document())
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             yield (route := f"route {method.upper()} {path}")

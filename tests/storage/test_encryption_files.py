@@ -50,12 +50,12 @@ def restored(folder):
 @pytest.mark.parametrize("size", [0, 1, 2**20, 2 * 2**20 + 1])
 def test_a_file_of_any_size_comes_back_under_its_own_name_only(size):
     data, file, key = random.Random(size).randbytes(size), io.BytesIO(), encryption.key_from(FIRST)
-    with encryption.encrypting(file, key, "a") as stream:
+    with encryption.encrypted_writer(file, key, "a") as stream:
         stream.write(data)
-    assert encryption.decrypting(io.BytesIO(file.getvalue()), key, "a").read() == data
+    assert encryption.decrypted_reader(io.BytesIO(file.getvalue()), key, "a").read() == data
     if size:
-        with pytest.raises(encryption.Altered):
-            encryption.decrypting(io.BytesIO(file.getvalue()), key, "b").read()
+        with pytest.raises(encryption.DecryptionError):
+            encryption.decrypted_reader(io.BytesIO(file.getvalue()), key, "b").read()
 
 
 def test_a_backup_is_encrypted_and_a_wrong_key_is_a_clear_error(mem, backup, use_key, tmp_path):

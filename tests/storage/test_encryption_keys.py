@@ -12,7 +12,7 @@ def test_what_is_altered_or_meant_for_something_else_is_refused():
     assert key.decrypt(encrypted, b"a") == b"okapi" != encrypted != key.encrypt(b"okapi", b"a")
     changed = [encrypted[:at] + bytes([encrypted[at] ^ 1]) + encrypted[at + 1 :] for at in range(len(encrypted))]
     for data, purpose in [(encrypted, b"b"), (encrypted[:12], b"a"), *((each, b"a") for each in changed)]:
-        with pytest.raises(encryption.Altered):
+        with pytest.raises(encryption.DecryptionError):
             key.decrypt(data, purpose)
 
 
@@ -20,12 +20,12 @@ def test_what_is_altered_or_meant_for_something_else_is_refused():
 def test_a_key_may_be_in_a_file(monkeypatch, tmp_path, saved):
     (tmp_path / "key").write_bytes(saved.encode())
     monkeypatch.setenv("DEEDLOG_KEY", str(tmp_path / "key"))
-    assert encryption.environment_keys().id == encryption.key_from(TEXT).id
+    assert encryption.environment_key().id == encryption.key_from(TEXT).id
 
 
 def test_a_random_key_that_starts_with_a_slash_is_no_path(monkeypatch):
     monkeypatch.setenv("DEEDLOG_KEY", text := "/" + "A" * 42 + "=")
-    assert encryption.environment_keys().id == encryption.key_from(text).id
+    assert encryption.environment_key().id == encryption.key_from(text).id
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_a_stopped_caller_is_alive_and_a_killed_one_is_gone(tmp_path):
         caller.kill()
         caller.join()
     assert presence.liveness(token) == "gone"
-    presence.forget(token)
+    presence.discard(token)
     assert presence.liveness(token) == presence.liveness(None) == presence.liveness("../x:1:1") == "unknown"
 
 

@@ -63,7 +63,7 @@ if __name__ == "__main__":
     import psycopg  # noqa: F401
 
     from deedlog import StoreError
-    from deedlog.cli.app import app, main
+    from deedlog.cli.entry_point import app, main
 
     with suppress(StoreError):  # Typer imports as much again when it first reads options.
         app(["list", "--store", os.devnull], standalone_mode=False)

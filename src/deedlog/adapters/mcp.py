@@ -16,7 +16,7 @@ from deedlog.events.fact_events import FactStated
 from deedlog.events.limits import check_optional_name
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
-from deedlog.projections.fact_state import Fact, folded
+from deedlog.projections.fact_state import Fact, comparable_text
 from deedlog.recall.fact_writer import Remembered
 
 try:
@@ -142,7 +142,7 @@ class _Tools:
             raise InvalidInput(f"The message {seq} has no text to correct. Nothing was written; use remember.")
         # What the message said may be on record as a fact, whose place the correction then takes.
         facts = self._mem.facts(user=self._user, history=True)
-        same = [each for each in facts if folded(each.text) == folded(said)]
+        same = [each for each in facts if comparable_text(each.text) == comparable_text(said)]
         match = max(same, key=lambda each: (seq in each.sources, each.status == "current", each.seq), default=None)
         last = match and self._latest_version(match.seq)
         like: dict[str, Any] = {"topic": last.topic, "kind": last.kind, "importance": last.importance} if last else {}

@@ -213,7 +213,7 @@ class ArchiveReader:
             f"Event {entry.seq} was purged and its archive cannot be read, so no answer is given. {problem}"
         )
 
-    def forget(self) -> None:
+    def clear_cache(self) -> None:
         """Empties the cache, which may have bodies that have since been erased."""
         with self._lock:
             self._cache, self._last = {}, {}

@@ -46,13 +46,13 @@ class ArchiveWriter:
         writer: Writer,
         retention_index: RetentionIndex,
         archive_reader: ArchiveReader,
-        presence: LivenessLock,
+        liveness_lock: LivenessLock,
     ) -> None:
         self.reader, self.writer = reader, writer
         self.retention_index, self.archive_reader = retention_index, archive_reader
-        self._liveness_lock = presence
+        self._liveness_lock = liveness_lock
 
-    def deliver(
+    def write(
         self,
         snapshot: RetentionSnapshot,
         place: Place,
@@ -118,13 +118,13 @@ class ArchiveWriter:
             )
             try:
                 claim = self.writer.append([request], expected=snapshot.versions).seq
-                self._liveness_lock.forget(earlier.presence if earlier else None)
+                self._liveness_lock.discard(earlier.presence if earlier else None)
                 yield claim
             except (ArchiveError, VersionConflict):
-                self._liveness_lock.forget(token)
+                self._liveness_lock.discard(token)
                 raise
             # After any other error the claim is still open, and the unlocked file proves it abandoned.
-            self._liveness_lock.forget(token)
+            self._liveness_lock.discard(token)
 
     def _confirm(self, place: Place, claim: int, ranges: Ranges) -> bool:
         snapshot = self.retention_index.read()
@@ -138,7 +138,7 @@ class ArchiveWriter:
         if seq := self._end_claim(place, claim, _failed(place, error)):
             self.writer.count(Guard.ARCHIVE_REFUSED, seq)
 
-    def _end_claim(self, place: Place, claim: int, ending: log_events.CopyBody) -> int | None:
+    def _end_claim(self, place: Place, claim: int, ending: log_events.ArchiveObjectBody) -> int | None:
         def once() -> int | None:
             snapshot = self.retention_index.read()
             return (
@@ -282,7 +282,7 @@ class ArchiveRewriter:
             confirmed = ArchiveConfirmed(target=copy.target, name=best, ranges=to_confirm)
             archive_writer.writer.append([confirmed], expected=snapshot.versions)
         elif not is_clear:
-            archive_writer.deliver(snapshot, (copy.target, other), targets, cleared[best], present[best] - erased)
+            archive_writer.write(snapshot, (copy.target, other), targets, cleared[best], present[best] - erased)
         else:
             self._drop(
                 snapshot,

@@ -166,7 +166,7 @@ class Archiver:
             return True
         records = archive_reader.records_of(entry for entry in entries if entry.seq in wanted)
         name = archive_reader.new_object_name(self._reader.log.identity.log_id, wanted.pairs[0][0], wanted.pairs[-1][1])
-        is_confirmed = self._archive_writer.deliver(
+        is_confirmed = self._archive_writer.write(
             snapshot, (self._target.location, name), [self._target], records, wanted
         )
         self._result.archived += len(records) * is_confirmed

@@ -1,5 +1,5 @@
 """The `deedlog` command."""
 
-from deedlog.cli.app import main
+from deedlog.cli.entry_point import main
 
 __all__ = ["main"]

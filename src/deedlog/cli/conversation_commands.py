@@ -16,8 +16,6 @@ from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import MAX_NAME_BYTES
 from deedlog.service.formatting import brief, compact, in_one_line, plural
 
-# --- Commands for forks.
-
 ConversationId = Annotated[str, typer.Argument(metavar="CONVERSATION", help="A conversation's id.")]
 
 _DEEPEST_INDENT = 20
@@ -91,9 +89,6 @@ def compare(
 
 def _line(item: StoredMessage | None, width: int) -> str:
     return brief(f"[{item.seq}] {in_one_line(item.message)}", width) if item else ""
-
-
-# --- Commands that show what a model was given, and why something was not among it.
 
 
 def context(

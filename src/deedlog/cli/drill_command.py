@@ -40,9 +40,9 @@ def drill(
         raise typer.Exit(not _check(check, public_key, json))
     if out is None or public_key is not None:
         raise InvalidInput("Give --out FOLDER to run the drill, or --check FOLDER [--public-key KEY] to check one.")
-    from deedlog.testing.northstar import entry, frameworks
+    from deedlog.testing.northstar import entry
 
-    workflow, version = frameworks.agent_on(framework)
+    workflow, version = entry.agent_on(framework)
     with output.progress_bar("Drilling") as progress:
         result = entry.run(
             out,

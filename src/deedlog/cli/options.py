@@ -21,7 +21,7 @@ from deedlog.events.values import describe
 from deedlog.memory import memory
 from deedlog.memory.memory import Memory
 from deedlog.projections.projection import View
-from deedlog.recall.settings import Recall
+from deedlog.recall.configuration import Recall
 from deedlog.reconciler.mirror import Mirror
 
 STORE, TENANT = ".deedlog", DEFAULT_TENANT

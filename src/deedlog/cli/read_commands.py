@@ -24,7 +24,7 @@ from deedlog.memory import memory
 from deedlog.memory.handles import with_masks
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
-from deedlog.replay.views import BUILT_IN
+from deedlog.replay.stored_views import BUILT_IN
 from deedlog.service.formatting import brief, compact, moment
 
 Statuses = list[str] | None

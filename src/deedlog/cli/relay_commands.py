@@ -83,7 +83,7 @@ def consume(
 
 
 def _say_status(store: str, topic: str, tenant: str | None, json: bool) -> bool:
-    from deedlog.relay.publishing import statuses
+    from deedlog.relay.publisher import statuses
 
     found = statuses(store, topic, tenant)
     warnings = [f"{name}: {warning}" for name, each in found.items() for warning in relay_warnings([each])]

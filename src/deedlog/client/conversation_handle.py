@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, Unpack
 from deedlog import aio
 from deedlog.aio import HandleTwin, offload
 from deedlog.client.transport import PAGE_ITEMS, Feed, Transport
-from deedlog.conversations.contexts import Context
+from deedlog.conversations.context_builder import Context
 from deedlog.conversations.forks import Branch, Comparison
 from deedlog.conversations.message_pages import StoredMessage
 from deedlog.conversations.reply_writer import ABANDON_AFTER, FLUSH_EVERY, Dictated

@@ -280,7 +280,7 @@ class Feed(subscriptions.Feed[T]):
     def _refill(self) -> None:
         with self._is_reading:
             fields = next(self._events, None)
-        if fields is None or self._stopped:
+        if fields is None or self.is_stopped:
             self.stop()
         elif fields.get(b"event") == b"end":
             self.state = _decoded(ReplyState, fields[b"data"])

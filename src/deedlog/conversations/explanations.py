@@ -9,8 +9,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.conversations import contexts, forks
-from deedlog.conversations.contexts import Turns
+from deedlog.conversations import context_builder, forks
+from deedlog.conversations.context_builder import Turns
 from deedlog.decisions.context_rules import unit_of
 from deedlog.decisions.context_units import units
 from deedlog.events import codec, messages
@@ -26,7 +26,7 @@ from deedlog.projections.run_state import EXECUTION_VIEW, RUNS
 from deedlog.replay import streams, subscriptions
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
-from deedlog.replay.views import Views
+from deedlog.replay.stored_views import Views
 
 Verdict = Literal[
     "never_stored",
@@ -118,7 +118,7 @@ def _explain_messages(question: Question, newest_first: list[Event], sought: str
     event = next((each for each in earlier if isinstance(each.body, MessageAdded)), earlier[0] if earlier else event)
     resumed = _resumed_before(question, lineage.name, event.seq)
     if record is not None and (resumed is None or record[0] > resumed.events[-1] or question.context is not None):
-        given = contexts.reproduce(lineage, record[0])
+        given = context_builder.reproduce(lineage, record[0])
         supplied, sent = {*given.seqs, *given.joined}, dict(zip(given.seqs, given.messages, strict=True))
         thought = {
             seq
@@ -168,7 +168,7 @@ def _resumes(reader: Reader, run: str) -> Iterator[Event]:
 def _context_record(question: Question, lineage: Lineage) -> tuple[int, ContextSupplied] | None:
     newest = question.reader.stream_newest_first(question.reader.stream_id("context", lineage.name), 1)
     seq = question.context or next((event.seq for event in newest if isinstance(event.body, ContextSupplied)), None)
-    return None if seq is None else (seq, contexts.record_at(lineage, seq))
+    return None if seq is None else (seq, context_builder.record_at(lineage, seq))
 
 
 def _left_out(lineage: Lineage, seq: int, at: int, record: ContextSupplied, supplied: set[int]) -> Explanation:

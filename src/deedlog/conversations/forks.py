@@ -19,7 +19,7 @@ from deedlog.events.limits import check_count
 from deedlog.projections.conversation_state import CONVERSATION_VIEW, CONVERSATIONS, FORKS, ConversationState
 from deedlog.projections.projection import scope
 from deedlog.replay.lineage import Lineage
-from deedlog.replay.views import Views
+from deedlog.replay.stored_views import Views
 
 _HISTORY = (MessageAdded, NoteAdded, MessagePinned, SummaryAdded, ConversationRewound)
 

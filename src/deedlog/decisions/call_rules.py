@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from deedlog.decisions import outcome_rules, refusals
-from deedlog.decisions.outcome_rules import Callers, EffectFields, LookupAnswer, subject_of
+from deedlog.decisions.outcome_rules import Callers, EffectFields, LookupAnswer, fields_of
 from deedlog.events.bodies import ApprovalExpired, ApprovalRequested, Body, EffectRequested
 from deedlog.events.clock import later
 from deedlog.events.errors import DeedlogError
@@ -97,7 +97,7 @@ def decide(state: EffectState | None, call: Call, circumstances: Circumstances) 
             return _unless_performed(state, call, circumstances, denial) if state.is_held else denial
     current = state.approval
     if current and current.has_lapsed(circumstances.now) and not state.doubts:
-        return Append([ApprovalExpired(**subject_of(state), approval_id=current.id)])
+        return Append([ApprovalExpired(**fields_of(state), approval_id=current.id)])
     is_open_again = current and current.status in ("denied", "expired") and not state.doubts
     if state.digest != call.digest and not is_open_again:
         return Refuse(refusals.other_arguments(state, call.subject, call.arguments), Guard.WIDER_USE_REFUSED)
@@ -114,7 +114,7 @@ def _unless_performed(state: EffectState, call: Call, circumstances: Circumstanc
         return AskProvider()
     if circumstances.lookup and circumstances.lookup.receipts:
         return Append(
-            outcome_rules.note_receipts(state, subject_of(state), circumstances.lookup.receipts), Guard.EFFECT_FOUND
+            outcome_rules.note_receipts(state, fields_of(state), circumstances.lookup.receipts), Guard.EFFECT_FOUND
         )
     if state.is_held:
         cause = "It may have happened in a part of the log that was lost."
@@ -144,7 +144,7 @@ def _proceed(state: EffectState | None, call: Call, circumstances: Circumstances
         if circumstances.lookup.error:
             return Refuse(refusals.provider_down(call.subject["key"], circumstances.lookup.error))
         if circumstances.lookup.receipts:
-            subject = call.subject if state is None else subject_of(state)
+            subject = call.subject if state is None else fields_of(state)
             return Append(
                 outcome_rules.note_receipts(state, subject, circumstances.lookup.receipts), Guard.EFFECT_FOUND
             )
@@ -159,16 +159,16 @@ def _proceed(state: EffectState | None, call: Call, circumstances: Circumstances
 def approval_request(state: EffectState | None, call: Call, now: datetime) -> ApprovalRequested:
     lifetime = call.approval_lifetime
     return ApprovalRequested(
-        **subject_for(state, call),
+        **fields_for(state, call),
         arguments=call.arguments,
         digest=call.digest,
         expires_at=None if lifetime is None else later(now, lifetime),
     )
 
 
-def subject_for(state: EffectState | None, call: Call) -> EffectFields:
+def fields_for(state: EffectState | None, call: Call) -> EffectFields:
     """The names for a call's events. A request keeps its first names, whichever run goes on with it."""
-    return subject_of(state) if state is not None and state.digest == call.digest else call.subject
+    return fields_of(state) if state is not None and state.digest == call.digest else call.subject
 
 
 def _needs_approval(state: EffectState | None, call: Call) -> bool:
@@ -197,7 +197,7 @@ def _resolve_doubt(state: EffectState, call: Call, circumstances: Circumstances)
         if lookup is None:
             return AskProvider()
         if lookup.receipts:
-            return Append(outcome_rules.note_receipts(state, subject_of(state), lookup.receipts), Guard.EFFECT_FOUND)
+            return Append(outcome_rules.note_receipts(state, fields_of(state), lookup.receipts), Guard.EFFECT_FOUND)
         if cleared := outcome_rules.note_nothing_happened(state, provider, lookup):
             return Append(cleared)
     if leased or "alive" in circumstances.callers.values():

@@ -320,7 +320,7 @@ class _ContextOrder:
         self._seqs = seqs = [seq for turn in turns for seq in turn.seqs]
         self.places = places = {seq: place for place, seq in enumerate(seqs)}
         self.last_system = max(
-            (places[turn.seq] for turn in turns if messages.holds_instructions(turn.message)), default=-1
+            (places[turn.seq] for turn in turns if messages.has_instructions(turn.message)), default=-1
         )
         self.unsendable = _unsendable(turns)
         # A model may have been sent the secret, and the unjoined results, of a message that no context supplied.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.fact_events import FactBody, FactConfirmed, FactRetired, FactStated
-from deedlog.projections.fact_state import FactState, folded
+from deedlog.projections.fact_state import FactState, comparable_text
 
 # A repeat is worth an event only if a fact imported later could be dated between the two.
 _CONFIRM_AFTER = timedelta(days=1)
@@ -29,7 +29,9 @@ def state(fact_state: FactState, new: FactStated, now: datetime, *, is_keyed: bo
         _require(fact_state, seq)
     start = new.since or fact_state.present(now)
     alike = [
-        seq for seq in fact_state.by_wording.get(folded(new.text), ()) if fact_state.known[seq].body.kind == new.kind
+        seq
+        for seq in fact_state.by_wording.get(comparable_text(new.text), ())
+        if fact_state.known[seq].body.kind == new.kind
     ]
     same = _repeated(fact_state, alike, new, start, now)
     # The same words under a topic take the place of those under none.
@@ -89,7 +91,7 @@ def _is_current(fact_state: FactState, seq: int, start: datetime, now: datetime)
 def _repeated(fact_state: FactState, alike: list[int], new: FactStated, start: datetime, now: datetime) -> int | None:
     for seq in reversed(alike):
         known = fact_state.known[seq]
-        if new.topic is not None and folded(new.topic) != folded(known.body.topic or ""):
+        if new.topic is not None and comparable_text(new.topic) != comparable_text(known.body.topic or ""):
             continue
         is_earlier = start < known.starts[0][0] and fact_state.fact(seq, now).status == "current"
         if (

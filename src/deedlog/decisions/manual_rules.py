@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from deedlog.decisions import rollback_rules
-from deedlog.decisions.outcome_rules import REMOTE, Callers, subject_of
+from deedlog.decisions.outcome_rules import REMOTE, Callers, fields_of
 from deedlog.events.bodies import ApprovalDenied, ApprovalGranted, Body, EffectSettled
 from deedlog.events.errors import AlreadyDecided, EffectInProgress, NotFound
 from deedlog.projections.effect_state import UNUSED, Approval, Attempt, EffectState
@@ -32,7 +32,7 @@ def decide_approval(
             "Nothing was written; run `deedlog reconcile`."
         )
     decision = ApprovalGranted if grant else ApprovalDenied
-    return [decision(**subject_of(state), approval_id=approval.id, by=by, reason=reason)]
+    return [decision(**fields_of(state), approval_id=approval.id, by=by, reason=reason)]
 
 
 def decide_revocation(state: EffectState, approval: Approval, *, by: str, reason: str | None) -> list[Body]:
@@ -42,7 +42,7 @@ def decide_revocation(state: EffectState, approval: Approval, *, by: str, reason
         raise AlreadyDecided(
             f"Approval {approval.id} can no longer be revoked: {state.key!r} is {state.status}. Nothing was written."
         )
-    return [ApprovalDenied(**subject_of(state), approval_id=approval.id, by=by, reason=reason)]
+    return [ApprovalDenied(**fields_of(state), approval_id=approval.id, by=by, reason=reason)]
 
 
 def decide_settlement(
@@ -56,7 +56,7 @@ def decide_settlement(
     reason: str,
     result: Any,
 ) -> list[Body]:
-    decision = EffectSettled(**subject_of(state), performed=performed, by=by, reason=reason, result=result)
+    decision = EffectSettled(**fields_of(state), performed=performed, by=by, reason=reason, result=result)
     checked = _checked_attempt(state, attempt, performed=performed)
     if performed and checked and checked.was_ruled_out and checked.status != "succeeded":
         # Whatever has been concluded or tried since, it has happened.

@@ -42,7 +42,7 @@ class EffectFields(TypedDict):
     user: str | None
 
 
-def subject_of(state: EffectState) -> EffectFields:
+def fields_of(state: EffectState) -> EffectFields:
     return EffectFields(
         key=state.key,
         provider=state.provider,
@@ -65,7 +65,7 @@ class LookupAnswer(Struct, frozen=True):
 def note_gone_callers(state: EffectState, callers: Callers) -> list[Body]:
     """End the attempts whose callers have died. Nobody knows when that was, so `settle` counts from now."""
     return [
-        AttemptUnknown(**subject_of(state), attempt=number, error="The caller ended without recording an outcome.")
+        AttemptUnknown(**fields_of(state), attempt=number, error="The caller ended without recording an outcome.")
         for number, liveness in callers.items()
         if liveness == "gone"
     ]
@@ -97,7 +97,7 @@ def note_nothing_happened(state: EffectState, provider: Provider, lookup: Lookup
     if lookup.error or lookup.receipts or time_to_settle(state, provider, lookup.asked_at) != timedelta(0):
         return []
     reason = f"{provider.name} has no receipt, {provider.settle.total_seconds():g} s or more after the caller ended."
-    return [EffectSettled(**subject_of(state), performed=False, reason=reason)]
+    return [EffectSettled(**fields_of(state), performed=False, reason=reason)]
 
 
 def key_is_honoured(state: EffectState, provider: Provider, now: datetime) -> bool:
@@ -116,7 +116,7 @@ def decide_report(state: EffectState, number: int, outcome: Outcome, result: Any
     attempt = next((each for each in state.attempts if each.number == number), None)
     if attempt is None or not (attempt.presence or "").startswith(REMOTE):
         raise NotFound(f"No go-ahead was given for an attempt {number} at {state.key!r}. Nothing was written.")
-    subject, cause = subject_of(state), error or "The caller gave no cause."
+    subject, cause = fields_of(state), error or "The caller gave no cause."
     if outcome == "succeeded":
         # However late, and whatever was concluded meanwhile: it has happened.
         return [] if attempt.status == "succeeded" else [AttemptSucceeded(**subject, attempt=number, result=result)]

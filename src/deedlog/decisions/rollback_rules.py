@@ -19,9 +19,9 @@ from deedlog.decisions.call_rules import (
     Refuse,
     Wait,
     approval_request,
-    subject_for,
+    fields_for,
 )
-from deedlog.decisions.outcome_rules import subject_of
+from deedlog.decisions.outcome_rules import fields_of
 from deedlog.events.bodies import ApprovalDenied, ApprovalExpired, Body, EffectReleased, EffectWithheld
 from deedlog.events.errors import AlreadyDecided, EffectHeld
 from deedlog.events.guards import Guard
@@ -82,7 +82,7 @@ def decide_hold(
         else f"Part of the log was lost, and neither a witness nor {provider.name} can say that it did not happen then."
     )
     is_noted = state is not None and state.is_held
-    noted: list[Body] = [] if is_noted else [EffectWithheld(**subject_for(state, call), reason=cause)]
+    noted: list[Body] = [] if is_noted else [EffectWithheld(**fields_for(state, call), reason=cause)]
     return HoldEffect(noted, refusals.held(key, cause))
 
 
@@ -91,7 +91,7 @@ def hold_for_lost_attempt(state: EffectState, rollback_seq: int) -> list[Body]:
     gone_ahead = max(state.released_seq, state.attempts[-1].seq if state.attempts else 0) > rollback_seq
     if state.status == "succeeded" or state.doubts or state.is_held or gone_ahead:
         return []
-    return [EffectWithheld(**subject_of(state), reason=_KNOWN_TO_HAVE_STARTED)]
+    return [EffectWithheld(**fields_of(state), reason=_KNOWN_TO_HAVE_STARTED)]
 
 
 def decide_release(state: EffectState, by: str, reason: str) -> list[Body]:
@@ -99,7 +99,7 @@ def decide_release(state: EffectState, by: str, reason: str) -> list[Body]:
         raise AlreadyDecided(f"{state.key!r} has been performed, so there is nothing to release. Nothing was written.")
     if state.released_seq == state.seqs[-1]:
         return []
-    return [EffectReleased(**subject_of(state), by=by, reason=reason)]
+    return [EffectReleased(**fields_of(state), by=by, reason=reason)]
 
 
 def review_approval(
@@ -114,11 +114,11 @@ def review_approval(
         # The request was lost too. It is made again, so that there is something to deny.
         return Append(move.bodies if isinstance(move, AskApproval) else [*move.bodies, request])
     if lost == "unknown" and state and approval and not state.doubts:
-        return AskApproval([ApprovalExpired(**subject_of(state), approval_id=approval.id), request])
+        return AskApproval([ApprovalExpired(**fields_of(state), approval_id=approval.id), request])
     return move
 
 
 def repeated_denial(state: EffectState, approval: Approval, original: ApprovalDenied | None = None) -> ApprovalDenied:
     """A lost denial, to record again. A witness keeps no names, so only the `original` can say who made it."""
     by, reason = (original.by, original.reason) if original else ("witness", None)
-    return ApprovalDenied(**subject_of(state), approval_id=approval.id, by=by, reason=reason)
+    return ApprovalDenied(**fields_of(state), approval_id=approval.id, by=by, reason=reason)

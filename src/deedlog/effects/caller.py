@@ -48,7 +48,7 @@ from deedlog.events.values import describe, to_json
 from deedlog.projections.effect_state import EffectState
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.replay import streams
-from deedlog.replay.streams import Folded, result_of
+from deedlog.replay.streams import StreamState, result_of
 from deedlog.storage.writer import Transaction, Writer
 
 _POLL_S = 0.02
@@ -85,7 +85,7 @@ class AttemptRunner:
         self,
         run_writer: RunWriter,
         locks: LivenessLock,
-        folded: Folded[EffectState],
+        folded: StreamState[EffectState],
         effect: Declaration,
         bound: BoundCall,
     ) -> None:
@@ -103,7 +103,7 @@ class AttemptRunner:
                 seq = commit(bodies.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=token))
             except Exception as error:
                 if not isinstance(error, CommitUnknown):
-                    self._locks.forget(token)
+                    self._locks.discard(token)
                 raise
             tell_witness(
                 lambda: witness(seq, token),
@@ -177,7 +177,7 @@ class AttemptRunner:
 
         try:
             self._writer.transact(record)
-            self._locks.forget(token)
+            self._locks.discard(token)
             return self._folded.require()[0]
         except Erased:
             return None
@@ -299,7 +299,9 @@ class Caller(ABC):
         is_asking, rollback_check = isinstance(move, call_rules.AskApproval), None
         try:
             approval = state.approval if state and state.digest == self._digest else None
-            rollback_check = self._detector.clear(self._writer, self._folded.stream, self._digest, approval)
+            rollback_check = self._detector.check_before_attempt(
+                self._writer, self._folded.stream, self._digest, approval
+            )
         except WitnessUnavailable as error:
             if not is_asking and not circumstances.time_left:
                 raise WitnessUnavailable(f"{error} Nothing was performed; call again once it is back.") from error
@@ -333,10 +335,12 @@ class Caller(ABC):
             )
         snapshot = replace(snapshot, expected=snapshot.expected | rollback_check.expected)
         return self._attempt(
-            call_rules.subject_for(state, call),
+            call_rules.fields_for(state, call),
             len(state.attempts) + 1 if state else 1,
             lambda started: self._commit([*move.bodies, started], snapshot, version),
-            lambda seq, token: self._detector.claim(self._writer, self._folded.stream, seq, token, rollback_check),
+            lambda seq, token: self._detector.sync_attempt(
+                self._writer, self._folded.stream, seq, token, rollback_check
+            ),
         )
 
     def _was_denied(self) -> bool:

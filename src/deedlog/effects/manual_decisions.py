@@ -10,7 +10,7 @@ from deedlog.events.ports import LivenessLock
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
-from deedlog.replay.streams import Folded
+from deedlog.replay.streams import StreamState
 from deedlog.storage.writer import Transaction, Writer
 
 Action = Literal["approve", "deny", "revoke"]
@@ -52,7 +52,9 @@ def release(reader: Reader, writer: Writer, key: str, by: str, reason: str) -> N
     _record(writer, streams.effect(reader, key), lambda state: rollback_rules.decide_release(state, by, reason))
 
 
-def _record(writer: Writer, folded: Folded[EffectState], decide: Callable[[EffectState], list[Body]]) -> EffectState:
+def _record(
+    writer: Writer, folded: StreamState[EffectState], decide: Callable[[EffectState], list[Body]]
+) -> EffectState:
     """Gives the state that was decided on."""
 
     def record(transaction: Transaction) -> EffectState:

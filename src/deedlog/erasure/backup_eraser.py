@@ -77,7 +77,7 @@ class BackupEraser:
             is_first = not (folder / backup_format.MANIFEST_FILE).exists()
             try:
                 stack.enter_context(
-                    backups.locked_folder(folder, _WAIT_FOR_A_FIRST_BACKUP_S if is_first else _WAIT_FOR_A_BACKUP_S)
+                    backups.locked_backup(folder, _WAIT_FOR_A_FIRST_BACKUP_S if is_first else _WAIT_FOR_A_BACKUP_S)
                 )
             except StoreUnavailable:
                 if is_first:  # It may take hours, and starts over when it meets the erasure.

@@ -35,7 +35,7 @@ from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.recovery.witness import ErasureSubject
-from deedlog.replay import relay_marks, verification, views
+from deedlog.replay import relay_marks, stored_views, verification
 from deedlog.replay.reader import Progress
 from deedlog.storage.writer import Transaction, retrying
 
@@ -174,7 +174,7 @@ class Eraser:
             raise _unfinished(self._receipt(erasures, including, pending=[_cause(error)])) from error
         ranges = self._ranges_of(erasures)
         (rewriter := ArchiveRewriter(self.archive_writer, lambda copy: bool(copy.ranges & ranges))).run(waits=True)
-        self.archive_writer.archive_reader.forget()
+        self.archive_writer.archive_reader.clear_cache()
         backups = self._clear_backups()
         of_copies = list(dict.fromkeys([*rewriter.failures.values(), *filter(None, [unreadable]), *backups.failures]))
         # The views come last: on PostgreSQL their rewrite takes the search index's dead rows along.
@@ -233,14 +233,14 @@ class Eraser:
         try:
             with self._views.writing() as session:
                 amend()
-                views.refold_erased(session, self.reader, found.touched)
+                stored_views.refold_erased(session, self.reader, found.touched)
         except ViewDamaged:
             self._views.reset()
             amend()
 
     def _scrub_views(self) -> None:
         try:
-            views.drop_outdated_views(self._views, self.reader)
+            stored_views.drop_outdated_views(self._views, self.reader)
             self._views.compact()
         except ViewDamaged:
             self._views.reset()
@@ -252,7 +252,7 @@ class Eraser:
         if witness := self.detector.witness:
             for each in self._current(erasures):
                 erased = verification.entries_in(self.reader.bare, each.ranges)
-                witness.learn_erasure(each.id, ErasureSubject(each.scope, each.subject, each.time), erased)
+                witness.record_erasure(each.id, ErasureSubject(each.scope, each.subject, each.time), erased)
 
     def _complete(self, erasures: Sequence[Erasure], beyond_reach: list[str], transaction: Transaction) -> None:
         transaction.expect((snapshot := self.retention_index.read()).versions)

@@ -4,7 +4,7 @@ import re
 
 from deedlog.archives.holds import Holds
 from deedlog.erasure.eraser import Eraser, ErasureReceipt
-from deedlog.erasure.selection import Selector, subject_of
+from deedlog.erasure.selection import Selector, subject_digest
 from deedlog.events import codec
 from deedlog.events.errors import InvalidInput, NotFound, UnderHold
 from deedlog.events.limits import MAX_SEQ, check_count, check_name, check_optional_name, check_optional_note
@@ -97,7 +97,7 @@ def _subject(reader: Reader, user: str | None, conversation: str | None, seq: in
         raise InvalidInput("forget takes one of user=, conversation= and seq=. Nothing was erased.")
     if seq is None:
         scope, name = ("conversation", conversation) if user is None else ("user", user)
-        return ErasureSubject(scope, subject_of(reader.log.identity, scope, check_name(name, scope)))
+        return ErasureSubject(scope, subject_digest(reader.log.identity, scope, check_name(name, scope)))
     if (entry := reader.envelope(check_count(seq, "seq"))) is None:
         raise NotFound(f"There is no event {seq}. Nothing was erased.")
     if codec.retention_of(entry).erased != "alone":

@@ -23,7 +23,7 @@ from deedlog.events.log_events import ConversationShared, ErasureApplied, Stream
 from deedlog.events.ranges import Ranges
 from deedlog.events.retention import Retention
 from deedlog.projections.retention_state import Erasure
-from deedlog.replay import lineage, verification, views
+from deedlog.replay import lineage, stored_views, verification
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import Fetch, RetentionIndex
 
@@ -95,7 +95,7 @@ class _Names(Struct):
 _names_in: Callable[[bytes], _Names] = values.decoder(_Names)
 
 
-def subject_of(identity: Identity, scope: str, name: str) -> str:
+def subject_digest(identity: Identity, scope: str, name: str) -> str:
     """A keyed digest, which finds the name's events without holding the name."""
     return identity.stream(scope, name).hex()
 
@@ -114,7 +114,7 @@ class Selected(Struct):
     to_fence: list[bytes] = []
     guest_in: list[int] = []
     to_keep_owners: list[bodies.Body] = []
-    touched: views.Touched | None = field(default_factory=dict)
+    touched: stored_views.Touched | None = field(default_factory=dict)
 
 
 class Selector:
@@ -137,7 +137,7 @@ class Selector:
         self._scopes = {each.scope for each in erasures}
         self._scopes |= {"conversation"} if "user" in self._scopes else set()  # Those that the user owns.
         for scope, subject in self._until:
-            self._given |= lineage.held_by(reader, subject) if scope == "conversation" else Ranges()
+            self._given |= lineage.adopted_by(reader, subject) if scope == "conversation" else Ranges()
         self._rewound: set[bytes] = set()  # Only these streams can have messages that repeat others.
         self._erased_upto: dict[bytes, int] = {}
         self._unowned: dict[bytes, dict[bytes, None]] = {}
@@ -320,7 +320,7 @@ class Selector:
             return None
         event = codec.decode(entry)
         if self._found.touched is not None:
-            views.note_erased_keys(self._found.touched, event)
+            stored_views.note_erased_keys(self._found.touched, event)
         return event.body
 
     def _take_from_record(self, record: str, key: str) -> None:

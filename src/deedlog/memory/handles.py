@@ -8,8 +8,8 @@ from functools import cached_property, reduce
 from itertools import islice
 from typing import Any, Unpack
 
-from deedlog.conversations import contexts, forks, message_pages, reply_writer
-from deedlog.conversations.contexts import Context, TokenCounter
+from deedlog.conversations import context_builder, forks, message_pages, reply_writer
+from deedlog.conversations.context_builder import Context, TokenCounter
 from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.conversations.token_estimate import estimate_tokens
 from deedlog.decisions.run_rules import check_identity
@@ -161,10 +161,10 @@ class Conversation:
             self._chat_writer, check_name(id, "reply's id"), check_optional_name(role, "role"), *spans
         )
 
-    def follow(self, id: str, *, after: int = 0) -> subscriptions.Follower:
+    def follow(self, id: str, *, after: int = 0) -> subscriptions.ReplyFeed:
         """The reply's chunks after the number `after`, live, until it ends."""
         name, seen = check_name(id, "reply's id"), check_count(after, "after")
-        return subscriptions.Follower(self._runtime.reader, self.id, name, seen, self._chat_writer.check_reply)
+        return subscriptions.ReplyFeed(self._runtime.reader, self.id, name, seen, self._chat_writer.check_reply)
 
     def reply(self, id: str) -> ReplyState | None:
         """A streamed reply's status and its text so far."""
@@ -190,7 +190,7 @@ class Conversation:
         runtime, lineage, user = self._runtime, self._read(), self._chat_writer.user()
         writer = runtime.writer if record and runtime.may_write else None
         index = runtime.views if runtime.reader.is_live and runtime.store.views_access == "write" else None
-        return contexts.build(lineage, index, writer, user, check_count(budget, "budget"), count_tokens, key)
+        return context_builder.build(lineage, index, writer, user, check_count(budget, "budget"), count_tokens, key)
 
     def contexts(self) -> list[Event]:
         """The records of the contexts that were built, oldest first."""
@@ -200,7 +200,7 @@ class Conversation:
 
     def supplied(self, seq: int) -> Context:
         """Exactly what the context recorded at `seq` held, checked against its hash."""
-        return contexts.reproduce(self._read(), check_count(seq, "seq"))
+        return context_builder.reproduce(self._read(), check_count(seq, "seq"))
 
     def pin(self, seq: int, *, place: Place = "start") -> None:
         """Keep a message in every context: after the system messages, or just before the newest turn."""
@@ -280,7 +280,7 @@ class Run:
             refuse_inside_event_loop()
         caller = LocalCaller(
             self._run_writer,
-            self._runtime.store.presence,
+            self._runtime.store.liveness_lock,
             self._runtime.detector,
             declared,
             declared.bind(args, kwargs),

@@ -23,8 +23,8 @@ from deedlog.recall import recall_service
 from deedlog.recall.recall_service import Dependency, IndexStatus
 from deedlog.recovery import backups
 from deedlog.replay import relay_marks, streams
+from deedlog.replay.stored_views import BUILT_IN
 from deedlog.replay.verification import VerificationProblem
-from deedlog.replay.views import BUILT_IN
 
 _NEW_INSTANCE = (
     "The server has been recovered, failed over or reloaded since this log was last written, so commits may be lost. "
@@ -283,5 +283,5 @@ def _of_recovery(runtime: Runtime, held: int) -> Iterator[str]:
 def is_in_progress(runtime: Runtime, effect: EffectState) -> bool:
     """Whether an effect's newest attempt is still running within its lease, as opposed to being of unknown outcome."""
     latest = effect.doubts[-1]
-    liveness = streams.caller_liveness(runtime.store.presence, effect).get(latest.number, "gone")
+    liveness = streams.caller_liveness(runtime.store.liveness_lock, effect).get(latest.number, "gone")
     return liveness != "gone" and runtime.reader.now() < latest.lease_until

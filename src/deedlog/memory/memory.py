@@ -41,7 +41,7 @@ from deedlog.memory.runtime import Runtime, projections_of
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.projections.projection import View
 from deedlog.projections.rollback_state import Rollback
-from deedlog.recall.settings import Recall
+from deedlog.recall.configuration import Recall
 from deedlog.reconciler import findings
 from deedlog.reconciler.findings import Report
 from deedlog.reconciler.mirror import Mirror
@@ -53,7 +53,7 @@ from deedlog.recovery.witness_locations import open_default_witness, open_named_
 from deedlog.replay import streams
 from deedlog.replay.reader import Progress
 from deedlog.replay.rebuild import Rebuilt, rebuild
-from deedlog.replay.views import BUILT_IN
+from deedlog.replay.stored_views import BUILT_IN
 from deedlog.storage import encryption, locations
 from deedlog.storage.encryption import Sealer
 from deedlog.storage.locations import Location
@@ -94,7 +94,7 @@ class Memory(RetentionMethods, RecallMethods):
         return manual_decisions.settle(
             runtime.reader,
             runtime.writer,
-            runtime.store.presence,
+            runtime.store.liveness_lock,
             check_name(key, "key"),
             performed=performed,
             attempt=attempt,
@@ -112,7 +112,9 @@ class Memory(RetentionMethods, RecallMethods):
         runtime.notice_rollback()
         runtime.detector.release_all(runtime.writer, person, why)
         for held in self.effects("held"):
-            if not runtime.detector.clear(runtime.writer, runtime.reader.stream_id("effect", held.key)).possibly_lost:
+            if not runtime.detector.check_before_attempt(
+                runtime.writer, runtime.reader.stream_id("effect", held.key)
+            ).possibly_lost:
                 manual_decisions.release(runtime.reader, runtime.writer, held.key, person, why)
 
     def rollbacks(self) -> list[Rollback]:
@@ -177,7 +179,7 @@ class Memory(RetentionMethods, RecallMethods):
                 runtime.eraser.finish(progress)
         self._fold_own_writes()
         of_archives = list(audit(runtime.reader, runtime.retention_index, runtime.archive_reader)) if archives else []
-        around = StoreState(runtime.store.presence, runtime.retention_index, runtime.detector, of_archives)
+        around = StoreState(runtime.store.liveness_lock, runtime.retention_index, runtime.detector, of_archives)
         with closing(runtime.store.scratch_views()) as scratch:
             start = None if since is None else in_utc(since)
             report = reconcile(runtime.stored_views, scratch, around, writer, providers, mirrors, start, progress)
@@ -347,7 +349,7 @@ def restore(
     def open_log(opened: Store) -> ErasureRecovery:
         return ErasureRecovery(Runtime(opened, may_write=True, archives=named).eraser)
 
-    sources, digest = restore_job.prepare(source, store, tenant, topic, keyring, at)
+    sources, digest = restore_job.prepare_restore(source, store, tenant, topic, keyring, at)
     jobs = [RestoreJob(each, digest, store, replace, witness, open_log, clock) for each in sources]
     checked = [(job, job.check(at, progress)) for job in jobs]
     return [job.run(findings, at, progress) for job, findings in checked]

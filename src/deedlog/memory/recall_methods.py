@@ -10,14 +10,14 @@ from deedlog.events.errors import InvalidInput, LimitExceeded
 from deedlog.events.limits import check_count, check_name, check_optional_name
 from deedlog.events.messages import well_formed
 from deedlog.memory.runtime import Runtime
-from deedlog.projections.fact_state import Fact, folded
+from deedlog.projections.fact_state import Fact, comparable_text
 from deedlog.recall import fact_notes, fact_writer, query
+from deedlog.recall.configuration import Extractor, IndexPolicy, NewFact
 from deedlog.recall.extraction import Extraction
 from deedlog.recall.fact_writer import Remembered
 from deedlog.recall.recall_service import IndexStatus
 from deedlog.recall.results import Recalled
-from deedlog.recall.searcher import SearchRequest, now_of
-from deedlog.recall.settings import Extractor, IndexPolicy, NewFact
+from deedlog.recall.searcher import SearchRequest, current_time
 from deedlog.replay.reader import Progress
 
 _MOST_HITS = 1000
@@ -105,11 +105,16 @@ class RecallMethods:
     ) -> list[Fact]:
         """A user's facts that hold now, or held `on` a date, or with `history` all. Oldest first."""
         runtime, moment = self._runtime, None if on is None else in_utc(on)
-        wanted = None if topic is None else folded(runtime.masked(check_name(topic, "topic")))
-        stream, now = runtime.reader.stream_id("facts", check_optional_name(user, "user") or ""), now_of(runtime.reader)
+        wanted = None if topic is None else comparable_text(runtime.masked(check_name(topic, "topic")))
+        stream, now = (
+            runtime.reader.stream_id("facts", check_optional_name(user, "user") or ""),
+            current_time(runtime.reader),
+        )
         with runtime.recall.fact_reader.of(runtime.reader, stream) as fact_state:
             chosen = (
-                seq for seq, known in fact_state.known.items() if wanted in (None, folded(known.body.topic or ""))
+                seq
+                for seq, known in fact_state.known.items()
+                if wanted in (None, comparable_text(known.body.topic or ""))
             )
             found = [fact_state.fact(seq, now, moment) for seq in chosen]
         return [fact for fact in found if history or fact.status == "current"]

@@ -25,16 +25,16 @@ from deedlog.events.errors import DeedlogError, InvalidInput, ReadOnly, StoreErr
 from deedlog.events.guards import Guard
 from deedlog.events.limits import check_name, check_optional_name
 from deedlog.projections.projection import Projection, View, projection_of
+from deedlog.recall.configuration import Recall
 from deedlog.recall.recall_service import RecallService
-from deedlog.recall.settings import Recall
 from deedlog.recovery import backups
 from deedlog.recovery.heartbeat import Heartbeat
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.recovery.witness import DefaultWitness, Witness
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Offset, Reader
-from deedlog.replay.retention_index import RetentionIndex, WholeLog
-from deedlog.replay.views import BUILT_IN, Views
+from deedlog.replay.retention_index import ArchiveBackedLog, RetentionIndex
+from deedlog.replay.stored_views import BUILT_IN, Views
 from deedlog.storage.encryption import Sealer
 from deedlog.storage.masking.masker import Masker
 from deedlog.storage.masking.policy import Secrets
@@ -69,7 +69,7 @@ class Runtime:
         named += [line for line in os.environ.get("DEEDLOG_ARCHIVES", "").splitlines() if line.strip()]
         self.store, self.projections, self.masker = store, projections, masker or Masker(Secrets())
         self.retention_index, self.archive_reader = RetentionIndex(store.log), ArchiveReader(named)
-        log = WholeLog(store.log, self.retention_index, self.archive_reader.fetch)
+        log = ArchiveBackedLog(store.log, self.retention_index, self.archive_reader.fetch)
         sealer = None if self.masker.secrets.action == "destroy" else Sealer(store.keys, log.identity.log_id)
         self.reader = Reader(log, bare=store.log, unseal=sealer.unseal if sealer else None)
         self.heartbeat: Heartbeat | None = None
@@ -112,12 +112,14 @@ class Runtime:
     def detector_with(self, named: Witness | None) -> RollbackDetector:
         store, default = self.store, self._default_witness
         return RollbackDetector(
-            self.live_reader, store.presence, named, default, store.timeline, self._lost_seq_in_views
+            self.live_reader, store.liveness_lock, named, default, store.timeline, self._lost_seq_in_views
         )
 
     @cached_property
     def archive_writer(self) -> ArchiveWriter:
-        return ArchiveWriter(self.reader, self.writer, self.retention_index, self.archive_reader, self.store.presence)
+        return ArchiveWriter(
+            self.reader, self.writer, self.retention_index, self.archive_reader, self.store.liveness_lock
+        )
 
     @cached_property
     def eraser(self) -> Eraser:
@@ -154,7 +156,7 @@ class Runtime:
         """Record a rollback now, before work that may drop the stored views, which can be the only sign of one."""
         if self.may_write:
             with suppress(WitnessUnavailable):
-                self.detector.look(self.writer)
+                self.detector.detect(self.writer)
 
     @property
     def writer(self) -> Writer:
@@ -192,7 +194,7 @@ class Runtime:
             return
         try:
             self._wait_for_calls()
-            self.store.log.hurry()
+            self.store.log.shorten_reconnect()
             if heartbeat := self.heartbeat:
                 self.heartbeat = None
                 heartbeat.stop()

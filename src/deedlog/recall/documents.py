@@ -18,7 +18,7 @@ from deedlog.events.fact_events import FactStated
 from deedlog.events.message_types import CALLS, RESULTS
 from deedlog.events.search_ports import TERM_BYTES, Document, Term
 from deedlog.recall import terms
-from deedlog.recall.settings import IndexPolicy, Passage
+from deedlog.recall.configuration import IndexPolicy, Passage
 from deedlog.recall.terms import Words, date_terms_of, words
 from deedlog.replay.reader import Reader
 

@@ -26,8 +26,8 @@ from deedlog.events.limits import MIB, check_count, check_name
 from deedlog.events.messages import well_formed
 from deedlog.events.search_ports import Vector
 from deedlog.events.values import describe
+from deedlog.recall.configuration import Embedder
 from deedlog.recall.indexer import IndexedModel
-from deedlog.recall.settings import Embedder
 from deedlog.storage import fork_safety
 from deedlog.storage.derived_rows import plain_cosines
 

@@ -9,8 +9,8 @@ from deedlog.events.errors import DeedlogError, InvalidInput, NotFound, StoreErr
 from deedlog.events.fact_events import FactsExtracted
 from deedlog.events.values import describe
 from deedlog.recall import documents, fact_writer
+from deedlog.recall.configuration import Extractor, IndexPolicy, NewFact, Passage
 from deedlog.recall.fact_writer import FactReader, Remembered
-from deedlog.recall.settings import Extractor, IndexPolicy, NewFact, Passage
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Transaction, Writer
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from deedlog.events.errors import InvalidInput, StoreError
 from deedlog.events.messages import well_formed
-from deedlog.projections.fact_state import Fact, folded
+from deedlog.projections.fact_state import Fact, comparable_text
 from deedlog.storage.files import atomic_file, make_folder
 
 _MARK = "<!-- Written by deedlog. The next export replaces this file. -->"
@@ -22,7 +22,7 @@ def render(facts: list[Fact]) -> dict[str, str]:
     lines = []
     for kind, title in _SECTIONS.items():
         chosen = [fact for fact in facts if fact.kind == kind]
-        chosen.sort(key=lambda fact: (-fact.importance, folded(fact.topic or ""), fact.seq))
+        chosen.sort(key=lambda fact: (-fact.importance, comparable_text(fact.topic or ""), fact.seq))
         lines += ["", f"## {title}", "", *map(_item, chosen)] if chosen else []
     files = {"MEMORY.md": _page("Memory", lines or ["", "Nothing is known."])}
     for day, of_day in groupby(sorted(facts, key=lambda fact: fact.since), lambda fact: fact.since.date()):

@@ -18,9 +18,9 @@ from deedlog.events.errors import Erased, InvalidInput, KeyConflict, LimitExceed
 from deedlog.events.fact_events import KINDS, FactConfirmed, FactRetired, FactStated
 from deedlog.events.guards import Guard
 from deedlog.events.limits import check_count, check_name, check_note, check_optional_name
-from deedlog.projections.fact_state import Fact, FactState, folded
+from deedlog.projections.fact_state import Fact, FactState, comparable_text
+from deedlog.recall.configuration import NewFact
 from deedlog.recall.documents import event_at, fact_text
-from deedlog.recall.settings import NewFact
 from deedlog.recall.terms import words
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
@@ -63,7 +63,7 @@ class FactReader:
         """One user's facts. A fold leaves the cache while it is in use, so threads share nothing and need no lock."""
         snapshot, erased = self._cache.pop(owner, None) if reader.is_live else None, reader.erasures()
         if snapshot is not None and snapshot.erasures != erased:
-            self.forget()
+            self.clear_cache()
             snapshot = None
         if snapshot is None or (snapshot.last and not reader.has_link(snapshot.last.seq, snapshot.last.link)):
             snapshot = FactSnapshot(erased)
@@ -78,7 +78,7 @@ class FactReader:
                     if len(self._cache) > _MOST_CACHED:
                         del self._cache[next(iter(self._cache))]
 
-    def forget(self) -> None:
+    def clear_cache(self) -> None:
         self._cache.clear()
 
 
@@ -129,12 +129,12 @@ def remember(
     key: str | None,
 ) -> Remembered:
     """Record a fact, and find the current facts that resemble it."""
-    done = record_facts(reader, writer, fact_reader, masked, given, key)
+    done = record_fact(reader, writer, fact_reader, masked, given, key)
     with fact_reader.of(reader, writer.stream_of(given)) as snapshot:
         return replace(done, similar=_similar(snapshot, done.seq, reader.now()) if done.seq in snapshot.known else [])
 
 
-def record_facts(
+def record_fact(
     reader: Reader,
     writer: Writer,
     fact_reader: FactReader,
@@ -215,11 +215,11 @@ def _earlier_result(
     if not isinstance(first, FactStated | FactConfirmed) or seq not in snapshot.known:
         raise Erased(f"The key {key!r} was used by event {entry.seq}, whose content is gone. Nothing was written.")
     stated = snapshot.known[seq].body
-    is_same = (folded(stated.text), stated.kind) == (folded(new.text), new.kind)
+    is_same = (comparable_text(stated.text), stated.kind) == (comparable_text(new.text), new.kind)
     is_same &= (first.sources, first.importance, first.expires) == (new.sources, new.importance, new.expires)
     if isinstance(first, FactStated):
         is_same &= (first.topic, first.since) == (new.topic, new.since) and set(new.replaces) <= set(first.replaces)
-    if not is_same or (new.topic is not None and folded(new.topic) != folded(stated.topic or "")):
+    if not is_same or (new.topic is not None and comparable_text(new.topic) != comparable_text(stated.topic or "")):
         raise KeyConflict(
             f"The key {key!r} was used for another fact at event {entry.seq}. Nothing was written; "
             "new content needs a new key.",

@@ -14,8 +14,8 @@ from deedlog.events.errors import ReadOnly, StoreFull, StoreUnavailable, ViewDam
 from deedlog.events.log_events import ErasureApplied
 from deedlog.events.ports import Checkpoint
 from deedlog.events.search_ports import Document, SearchIndex, SearchReader, SearchWriter, Vector
+from deedlog.recall.configuration import IndexPolicy
 from deedlog.recall.documents import Digests
-from deedlog.recall.settings import IndexPolicy
 from deedlog.replay.reader import Progress, Reader
 
 # The index's format. Raise this number whenever the same event would give another document.

@@ -9,11 +9,11 @@ from msgspec import Struct
 from deedlog.events.errors import ReadOnly, ViewDamaged
 from deedlog.events.search_ports import SearchIndex
 from deedlog.recall import embedders, indexer
+from deedlog.recall.configuration import Recall
 from deedlog.recall.fact_writer import FactReader
 from deedlog.recall.indexer import Indexer, load_state
 from deedlog.recall.results import Recalled
 from deedlog.recall.searcher import Search, SearchRequest
-from deedlog.recall.settings import Recall
 from deedlog.recall.vectors import EmbeddingThread, VectorIndexer
 from deedlog.replay.reader import Progress, Reader
 from deedlog.storage.store import Store
@@ -104,7 +104,7 @@ class RecallService:
 
     def scrub(self) -> list[str]:
         """Remove erased content from the indexes and the cache. Returns a sentence for whatever may remain."""
-        self.fact_reader.forget()
+        self.fact_reader.clear_cache()
         indexes = dict.fromkeys((self._stored, self._indexer.index))
         return [left for index in indexes for left in indexer.scrub_index(self._reader, index)]
 

@@ -16,14 +16,14 @@ from deedlog.events.errors import WrongUser
 from deedlog.events.fact_events import USUAL_IMPORTANCE
 from deedlog.events.messages import well_formed
 from deedlog.events.search_ports import SearchReader, SearchScope
-from deedlog.projections.fact_state import Fact, FactState, folded
+from deedlog.projections.fact_state import Fact, FactState, comparable_text
 from deedlog.recall import documents, ranking
+from deedlog.recall.configuration import Passage
 from deedlog.recall.fact_writer import FactReader
 from deedlog.recall.indexer import Indexer, IndexState
 from deedlog.recall.query import Query, parse_query
 from deedlog.recall.ranking import WEIGHTS, ScoredDocument
 from deedlog.recall.results import Hit, Recalled
-from deedlog.recall.settings import Passage
 from deedlog.recall.vectors import VectorIndexer
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
@@ -67,7 +67,7 @@ class Search:
         self._vectors = vectors
         self._request = request
         self._scope = self._find_scope()
-        self._now = now_of(reader)
+        self._now = current_time(reader)
 
     def run(self) -> Recalled:
         request, scope = self._request, self._scope
@@ -152,7 +152,7 @@ class Search:
         )
 
 
-def now_of(reader: Reader) -> datetime:
+def current_time(reader: Reader) -> datetime:
     """The current time. In a replay it is the time of the last event, so that answers do not change with the day."""
     last = None if reader.is_live else reader.envelope(reader.upto)
     return from_us(last.time_us) if last else reader.now()
@@ -228,7 +228,9 @@ def _outdate(ranked: RankedHit, fact: Fact, correction: Fact | None, corrections
     if correction is not None:
         corrections.append((ranked, correction))
         # The message may be the correction's own source, or say what has become true again.
-        if ranked.fact is None and (ranked.seq in correction.sources or folded(correction.text) == folded(fact.text)):
+        if ranked.fact is None and (
+            ranked.seq in correction.sources or comparable_text(correction.text) == comparable_text(fact.text)
+        ):
             return
         ranked.corrected_by = ranked.corrected_by or correction.seq
     ranked.outdated = True

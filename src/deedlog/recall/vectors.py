@@ -16,9 +16,9 @@ from deedlog.events.errors import ArchiveError, DeedlogError, ReadOnly, StoreErr
 from deedlog.events.search_ports import Vector
 from deedlog.events.values import describe
 from deedlog.recall import documents, embedders
+from deedlog.recall.configuration import Embedder
 from deedlog.recall.embedders import MOST_CHARS, EmbedderFailed
 from deedlog.recall.indexer import IndexedModel, Indexer, IndexState, load_state, save_state
-from deedlog.recall.settings import Embedder
 from deedlog.replay.reader import Progress
 from deedlog.storage import fork_safety
 

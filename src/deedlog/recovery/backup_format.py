@@ -172,7 +172,7 @@ def write_part(
     path, last = folder / f"{first:012}-{os.urandom(8).hex()}.events.zst", first - 1
     with (
         synced_file(path, "xb") as file,
-        encryption.encrypting(file, key, path.name) if key else nullcontext(file) as sink,
+        encryption.encrypted_writer(file, key, path.name) if key else nullcontext(file) as sink,
         zstd.open(sink, "wb", level=1) as stream,
     ):
         for page in pages:
@@ -196,7 +196,7 @@ def read_part(folder: Path, part: BackupPart) -> Iterator[list[Entry]]:
             raise ValueError("it does not match its digest")
         with (
             path.open("rb") as file,
-            zstd.open(encryption.decrypting(file, key, part.file) if key else file, "rb") as stream,
+            zstd.open(encryption.decrypted_reader(file, key, part.file) if key else file, "rb") as stream,
         ):
             while length := int.from_bytes(stream.read(4)):
                 if length > _MOST_FRAME_BYTES:

@@ -163,7 +163,7 @@ def write_backup(
 
     with _writing_to(folder):
         earlier, starts = _earlier_tenants(folder), dict[str, int]()
-        tenants, key, has_keys = dict(earlier), encryption.environment_keys(), dict[str, bool]()
+        tenants, key, has_keys = dict(earlier), encryption.environment_key(), dict[str, bool]()
         versions = {"deedlog": version("deedlog"), "format": str(FORMAT_VERSION)}
         for open_source in sources:
             with open_source() as store:
@@ -206,7 +206,7 @@ def _back_up_tenant(
         )
     # An erasure that the store has lost in a rollback still holds for the backup.
     gone = earlier.erased_later() if earlier else Ranges()
-    key = encryption.environment_keys()
+    key = encryption.environment_key()
     # When the key changes, every part is rewritten, so that none is left under the old key or unencrypted.
     full = full or any(part.key != (key and key.id) for part in (earlier.parts if earlier else ()))
     for _ in range(_TRIES):
@@ -261,7 +261,7 @@ def _summary(tenant: str, contents: TenantManifest, start: int, found: BackupCon
         time=newest.time,
         bytes=sum(part.bytes for part in contents.parts),
         purged=len(found.absent - found.retention.erased),
-        is_encrypted=encryption.environment_keys() is not None,
+        is_encrypted=encryption.environment_key() is not None,
         needs_stored_key=has_keys,
     )
 
@@ -282,7 +282,7 @@ def _writing_to(folder: Path) -> Iterator[None]:
         raise InvalidInput(f"{folder} is a file, and a backup is a folder. It was left as it is.")
     try:
         make_folder(folder)
-        with locked_folder(folder, wait_s=_WAIT_FOR_OTHERS_S):
+        with locked_backup(folder, wait_s=_WAIT_FOR_OTHERS_S):
             yield
     except OSError as error:
         raise StoreError(
@@ -291,7 +291,7 @@ def _writing_to(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def locked_folder(folder: Path, wait_s: float) -> Iterator[None]:
+def locked_backup(folder: Path, wait_s: float) -> Iterator[None]:
     """Locks a backup's folder for one writer. Afterwards the folder has only the parts that its manifest names."""
     descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + wait_s
     try:

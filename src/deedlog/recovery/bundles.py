@@ -31,7 +31,7 @@ from deedlog.recovery.signatures import (
     Tenant,
     Time,
     as_path,
-    creating,
+    new_file,
     reading,
 )
 from deedlog.replay import verification
@@ -275,7 +275,7 @@ def write_bundle(
         reader.now().isoformat(), signatures.public_key_of(private),
     )  # fmt: skip
     digest, counts = sha256(), Counter[str | None]()
-    with creating(as_path(path, "bundle")) as file:
+    with new_file(as_path(path, "bundle")) as file:
 
         def write(record: BundleHeader | BundleLine | BundleSignature) -> None:
             data = msgspec.json.encode(record) + b"\n"

@@ -110,7 +110,7 @@ def open_replaced(stack: ExitStack, location: Location, tenant: str, log_id: byt
         store = stack.enter_context(closing(locations.open_store(location, tenant, "read")))
         found = ReplacedLog(store.log.head(), store.log, store)
     except StoreNotFound:
-        if not locations.has_remains(location, tenant):
+        if not locations.has_orphaned_wal(location, tenant):
             return ReplacedLog(Head(0, FIRST_EPOCH, b""))
         found = ReplacedLog(None)
     except (CorruptLog, NotAStore):
@@ -167,7 +167,7 @@ def save_copy(old: Store | None, staging: Staging, backup: Path | None, progress
                     folder, [lambda: nullcontext(old)], full=True, restore_point=None, progress=progress
                 )
                 return ReplacedCopy(folder, is_backup=True)
-        staging.keep_aside(folder)
+        staging.copy_old_log(folder)
         sync_folder(folder)
     except (OSError, StoreError) as error:
         discard_copy(ReplacedCopy(folder, is_backup=False), old)

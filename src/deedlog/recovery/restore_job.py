@@ -34,7 +34,7 @@ from deedlog.recovery.backup_format import BackupContents
 from deedlog.recovery.backups import Folder, backup_folder
 from deedlog.recovery.replaced_log import LostEvents, ReplacedCopy, ReplacedLog, open_replaced, read_lost_part
 from deedlog.recovery.restore_sources import RestoreSource
-from deedlog.recovery.rollback_detector import deny_again, hold_lost, lost_attempts
+from deedlog.recovery.rollback_detector import hold_lost_effects, lost_attempts, repeat_lost_denials
 from deedlog.recovery.witness import Witness, WitnessMetadata
 from deedlog.recovery.witness_locations import open_default_witness, open_named_witness
 from deedlog.replay import relay_marks, streams
@@ -305,14 +305,14 @@ def _carry_over(restored: RestoredLog, kept: Head, lost: LostEvents, witnesses: 
     """Holds the effects that the lost part had begun, and records its denials and restrictions again."""
     reader, writer = restored.reader, restored.writer
     witnessed_attempts = (stream for each in witnesses for stream, _ in lost_attempts(reader, each))
-    hold_lost(reader, writer, (*lost.begun, *witnessed_attempts), kept.seq + 1)
+    hold_lost_effects(reader, writer, (*lost.begun, *witnessed_attempts), kept.seq + 1)
     witnessed_denials = dict.fromkeys(denial for each in witnesses for denial in each.denials())
-    deny_again(reader, writer, witnessed_denials | lost.denied(reader))
+    repeat_lost_denials(reader, writer, witnessed_denials | lost.denied(reader))
     if restrictions := replaced_log.restrictions_still_needed(reader, list(lost.restrictions.values())):
         writer.append(restrictions)
 
 
-def prepare(
+def prepare_restore(
     source: Folder | Relayed,
     store: Location,
     tenant: str | None,

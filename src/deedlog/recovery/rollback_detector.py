@@ -66,7 +66,7 @@ class RollbackDetector:
     def __init__(
         self,
         reader: Reader,
-        presence: LivenessLock,
+        liveness_lock: LivenessLock,
         named: Witness | None,
         default: DefaultWitness | None,
         timeline: Timeline | None,
@@ -74,7 +74,7 @@ class RollbackDetector:
     ) -> None:
         self.named, self.default, self.timeline = named, default, timeline
         self._reader = reader
-        self._liveness_lock = presence
+        self._liveness_lock = liveness_lock
         self._seen_by_views: Callable[[], int | None] | None = seen_by_views
         self._folded = streams.recovery(reader)
 
@@ -119,11 +119,13 @@ class RollbackDetector:
     def lost_attempts(self) -> Iterator[tuple[bytes, AttemptRecord]]:
         return lost_attempts(self._reader, self.witness)
 
-    def look(self, writer: Writer) -> WitnessMetadata | None:
+    def detect(self, writer: Writer) -> WitnessMetadata | None:
         """Records any rollback that is not in the log yet, and attaches the named witness if it is new."""
-        return self._look(writer)[0]
+        return self._detect(writer)[0]
 
-    def _look(self, writer: Writer, *, checks_views: bool = True) -> tuple[WitnessMetadata | None, RollbackState, int]:
+    def _detect(
+        self, writer: Writer, *, checks_views: bool = True
+    ) -> tuple[WitnessMetadata | None, RollbackState, int]:
         """Also returns the rollback state and the version of its stream, as the last round read them."""
         while True:
             recovery, version = self._folded.read()
@@ -152,7 +154,7 @@ class RollbackDetector:
     def note_head(self, writer: Writer) -> None:
         """Checks for a rollback, and then writes the log's head to the witness."""
         while True:
-            self._look(writer, checks_views=False)  # Opening a store does not open its views.
+            self._detect(writer, checks_views=False)  # Opening a store does not open its views.
             if (witness := self.witness) is None:
                 return
             seen, head = witness.head(), self._reader.head()
@@ -166,7 +168,7 @@ class RollbackDetector:
             self.note_head(writer)
             if self.witness:
                 self.witness.note_denial(denial_id(self._reader.stream_id("effect", approval.key), approval.digest))
-        elif self.named and self.look(writer):
+        elif self.named and self.detect(writer):
             self.named.note_grant(approval.id)
 
     def is_denied(self, stream: bytes, digest: str, recovery: RollbackState | None = None) -> bool:
@@ -175,7 +177,7 @@ class RollbackDetector:
         is_recorded = name.hex() in (recovery or self.recovery()).lost_denials
         return is_recorded or (self.witness is not None and self.witness.has_denial(name))
 
-    def clear(
+    def check_before_attempt(
         self, writer: Writer, stream: bytes, digest: str | None = None, approval: Approval | None = None
     ) -> RollbackCheck:
         """Checks, before an attempt, whether a rollback may have hidden an earlier attempt or a denial.
@@ -183,7 +185,7 @@ class RollbackDetector:
         `stream` is the effect's stream, `digest` is the call's digest, and `approval` is the one that covers the call.
         """
         while True:
-            metadata, recovery, version = self._look(writer)
+            metadata, recovery, version = self._detect(writer)
             attempt_record = self.witness.attempt_record(stream) if self.witness else None
             if attempt_record and self._shows_rollback(attempt_record.head):
                 self._record_rollback(writer, version, "the witness", attempt_record.head, metadata)
@@ -196,8 +198,8 @@ class RollbackDetector:
                     {self._folded.stream: version}, possibly_lost, attempt_record, lost, len(recovery.rollbacks)
                 )
 
-    def claim(
-        self, writer: Writer, stream: bytes, seq: int, presence: str | None, rollback_check: RollbackCheck
+    def sync_attempt(
+        self, writer: Writer, stream: bytes, seq: int, token: str | None, rollback_check: RollbackCheck
     ) -> None:
         """Syncs the attempt at `seq` to the witness. If two stores share a witness, only one of them gets the key."""
         self.note_head(writer)
@@ -212,7 +214,7 @@ class RollbackDetector:
                 raise EffectHeld("Another copy of this store has just started the same effect.", retry_after=None)
             is_superseded = seen is not None and not is_lost and seen.head.seq > seq
             if is_superseded or witness.record_attempt(
-                stream, seen, AttemptRecord(head, seen.first_us if seen else now, presence, is_lost)
+                stream, seen, AttemptRecord(head, seen.first_us if seen else now, token, is_lost)
             ):
                 return
             seen = witness.attempt_record(stream)
@@ -318,8 +320,8 @@ class RollbackDetector:
                 "run `deedlog backfill`.",
                 body.seen_by,
             )
-            hold_lost(self._reader, writer, (stream for stream, _ in self.lost_attempts()), outcome.seq)
-            deny_again(self._reader, writer, dict.fromkeys(self.witness.denials() if self.witness else ()))
+            hold_lost_effects(self._reader, writer, (stream for stream, _ in self.lost_attempts()), outcome.seq)
+            repeat_lost_denials(self._reader, writer, dict.fromkeys(self.witness.denials() if self.witness else ()))
 
     def _append(self, writer: Writer, body: Body, version: int) -> None:
         writer.submit([writer.prepare([body], None, {self._folded.stream: version})])
@@ -331,7 +333,7 @@ class RollbackDetector:
             upto = page[-1].seq - 1
 
 
-def key_of(reader: Reader, stream: bytes) -> str | None:
+def effect_key_of(reader: Reader, stream: bytes) -> str | None:
     """The key of the effect with this stream id, which is a digest. None if its events are lost or unreadable."""
     with suppress(CorruptLog):
         for entry in reader.bare.read_stream(stream, limit=1):
@@ -340,7 +342,7 @@ def key_of(reader: Reader, stream: bytes) -> str | None:
     return None
 
 
-def hold_lost(reader: Reader, writer: Writer, lost: Iterable[bytes], rollback_seq: int) -> None:
+def hold_lost_effects(reader: Reader, writer: Writer, lost: Iterable[bytes], rollback_seq: int) -> None:
     """Holds the effects whose attempts were lost, so that operators find them before any call does.
 
     Safety does not depend on this, because each call checks for itself.
@@ -353,7 +355,7 @@ def hold_lost(reader: Reader, writer: Writer, lost: Iterable[bytes], rollback_se
             writer.append(noted, expected={folded.stream: version})
 
     for stream in sorted(set(lost)):
-        if key := key_of(reader, stream):
+        if key := effect_key_of(reader, stream):
             with suppress(CorruptLog, Erased):
                 retrying(partial(hold, key))
 
@@ -363,7 +365,7 @@ def denial_id(stream: bytes, digest: str) -> bytes:
     return stream + bytes.fromhex(digest)[:ID_BYTES]
 
 
-def deny_again(reader: Reader, writer: Writer, lost: Mapping[bytes, ApprovalDenied | None]) -> None:
+def repeat_lost_denials(reader: Reader, writer: Writer, lost: Mapping[bytes, ApprovalDenied | None]) -> None:
     """Records again the denials and revocations that a rollback has lost.
 
     `lost` maps each denial's id to the original event, where that could be read. Safety does not depend on this,
@@ -381,7 +383,7 @@ def deny_again(reader: Reader, writer: Writer, lost: Mapping[bytes, ApprovalDeni
             )
 
     for name in sorted(lost):
-        if key := key_of(reader, name[:ID_BYTES]):
+        if key := effect_key_of(reader, name[:ID_BYTES]):
             with suppress(CorruptLog, Erased):
                 retrying(partial(deny, key, name))
 

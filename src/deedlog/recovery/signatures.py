@@ -80,10 +80,10 @@ def generate_key(path: FilePath) -> str:
     public, key = private.with_name(f"{private.name}.pub"), Ed25519PrivateKey.generate()
     refuse_existing(private)
     refuse_existing(public)
-    with creating(private) as file:
+    with new_file(private) as file:
         file.write(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
     try:
-        with creating(public, 0o644) as file:
+        with new_file(public, 0o644) as file:
             file.write(key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
     except BaseException:
         private.unlink()
@@ -251,7 +251,7 @@ def refuse_existing(path: Path) -> None:
 
 
 @contextmanager
-def creating(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
+def new_file(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
     """Writes a new file whole or not at all. Unlike `files.atomic_file`, it never replaces an existing file."""
     refuse_existing(path)
     temporary = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")

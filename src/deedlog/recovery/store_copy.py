@@ -10,11 +10,11 @@ from deedlog.events.errors import InvalidInput, StoreError, StoreNotFound, stopp
 from deedlog.events.log_events import BodiesReturned, ErasureApplied
 from deedlog.events.ports import BodyChanges, Log
 from deedlog.events.ranges import Pairs, Ranges
-from deedlog.replay import verification, views
+from deedlog.replay import stored_views, verification
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
+from deedlog.replay.stored_views import BUILT_IN, Views
 from deedlog.replay.verification import gone_without_cause
-from deedlog.replay.views import BUILT_IN, Views
 from deedlog.storage import locations
 from deedlog.storage.locations import IN_MEMORY, Location
 from deedlog.storage.store import Store
@@ -111,7 +111,7 @@ def _finish_copy(target: Store, absent: Ranges, start: int) -> None:
     if gone := gone_without_cause(target.log, absent, retention):
         raise codec.damaged(gone.pairs[0][0])
     if start and retention.erased:
-        views.drop_outdated_views(target.views, reader)
+        stored_views.drop_outdated_views(target.views, reader)
         target.log.compact()
         target.views.compact()
     if not retention.purged:  # Else the views are left to the first reader, who may have to name the archives.

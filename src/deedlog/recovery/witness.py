@@ -149,7 +149,7 @@ class Witness:
     def erased_effects(self, erasure: str) -> list[bytes]:
         return [stream for stream, _ in self._records(f"effects {erasure}")]
 
-    def learn_erasure(self, erasure: str, about: ErasureSubject, erased: Iterable[Entry]) -> None:
+    def record_erasure(self, erasure: str, about: ErasureSubject, erased: Iterable[Entry]) -> None:
         """Records an erasure, with the events and effects that it removed."""
         entries = iter(erased)
         while group := list(islice(entries, _MARKS_PER_RECORD)):

@@ -2,7 +2,7 @@
 
 from deedlog.events.errors import TopicError, TopicUnavailable
 from deedlog.relay.consumer import consume
-from deedlog.relay.publishing import publish, retire
+from deedlog.relay.publisher import publish, retire
 from deedlog.relay.topic import Topic
 
 __all__ = ["Topic", "TopicError", "TopicUnavailable", "consume", "publish", "retire"]

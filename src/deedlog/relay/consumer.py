@@ -32,13 +32,13 @@ from deedlog.events.limits import MAX_SEQ, check_name
 from deedlog.events.ports import PAGE_EVENTS
 from deedlog.memory.runtime import Runtime, projections_of
 from deedlog.projections.projection import Projection, View
-from deedlog.relay import clients, provisioning
+from deedlog.relay import clients, topic_admin
 from deedlog.relay.address import Address
 from deedlog.relay.records import Assembler, Position
 from deedlog.relay.tenant_pool import TenantPool
 from deedlog.relay.topic import Topic, address_of, read_positions
 from deedlog.replay.reader import Reader
-from deedlog.replay.views import Views
+from deedlog.replay.stored_views import Views
 from deedlog.storage.locations import Location
 
 _RETRY_S = 60.0  # Trying a tenant again may take the whole partition again.
@@ -210,7 +210,7 @@ def consume(
     with closing(TenantPool(store, projections=projections)) as tenants:
         while not stop.is_set():
             try:
-                provisioning.require(address)
+                topic_admin.require(address)
                 session_ms = address.settings.get("session_timeout_ms", _SESSION_TIMEOUT_MS)
                 timing = {"session_timeout_ms": session_ms, "heartbeat_interval_ms": min(session_ms // 4, 3000)}
                 with clients.consumer(address, group_id=group, **timing) as consumer:

@@ -14,11 +14,11 @@ import msgspec
 from msgspec.structs import replace
 
 from deedlog.events.errors import TopicError
-from deedlog.relay import clients, patches, provisioning, records
+from deedlog.relay import clients, patches, records, topic_admin
 from deedlog.relay.address import Address
-from deedlog.relay.provisioning import TopicLimits
 from deedlog.relay.records import Position, Positions, Record
 from deedlog.relay.topic import read_positions
+from deedlog.relay.topic_admin import TopicLimits
 
 # kafka-python buffers without limit, so the bound on memory is ours.
 _MOST_UNCONFIRMED_RECORDS = 20_000
@@ -119,7 +119,7 @@ class Sender:
 @contextmanager
 def connect(address: Address, name: bytes, has_claimed: bool) -> Iterator[Sender]:
     """Connect and claim the topic. A relay that `has_claimed` it before gives way to any that has claimed it since."""
-    limits = provisioning.ensure_topics(address)
+    limits = topic_admin.ensure_topics(address)
     transactions = {"transactional_id": f"deedlog.{address.name}", "transaction_timeout_ms": _TRANSACTION_TIMEOUT_MS}
     with clients.producer(address, limits.most_bytes, **transactions) as producer:
         sender = Sender(address, limits, producer)

@@ -7,7 +7,7 @@ from deedlog.events.errors import InvalidInput, StoreNotFound
 from deedlog.events.limits import check_tenant
 from deedlog.memory.runtime import Runtime
 from deedlog.projections.projection import Projection
-from deedlog.replay.views import BUILT_IN
+from deedlog.replay.stored_views import BUILT_IN
 from deedlog.storage import locations
 from deedlog.storage.locations import IN_MEMORY, Location
 from deedlog.storage.store import Mode

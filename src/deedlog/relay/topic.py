@@ -6,7 +6,7 @@ from typing import Any
 
 from deedlog.events.errors import InvalidInput
 from deedlog.events.ports import RelayedHead, RelayedPage
-from deedlog.relay import clients, provisioning, records
+from deedlog.relay import clients, records, topic_admin
 from deedlog.relay.address import Address
 from deedlog.relay.records import CLAIM_KEY, Position, Positions, decode_position
 
@@ -81,7 +81,7 @@ class Topic:
 
     def heads(self) -> dict[str, RelayedHead]:
         """The last event that has been relayed, for each tenant."""
-        provisioning.require(self.address)
+        topic_admin.require(self.address)
         with clients.consumer(self.address) as consumer:
             self._positions = read_positions(consumer, self.address).tenants
         return {name: RelayedHead(bytes.fromhex(at.log), at.head) for name, at in self._positions.items() if at.seq}

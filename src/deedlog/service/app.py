@@ -12,9 +12,10 @@ from litestar.datastructures import State
 from litestar.exceptions import HTTPException
 
 from deedlog.events.errors import DeedlogError, InvalidInput, StoreUnavailable
-from deedlog.service import api, console, logs, metrics, schema
+from deedlog.service import api, console, logs, metrics
 from deedlog.service.console.renderer import problem_page
 from deedlog.service.middleware import AuthMiddleware, RequestMiddleware
+from deedlog.service.openapi import document
 from deedlog.service.operations import AUDITORS
 from deedlog.service.problems import MEDIA_TYPE, Problem, ServiceError, problem_of
 from deedlog.service.responses import Done
@@ -42,7 +43,7 @@ def readiness(request: Request) -> Done:
 
 @route("GET", "/openapi.json", None)
 def openapi() -> Response[bytes]:
-    return Response(schema.document(), media_type="application/json")
+    return Response(document(), media_type="application/json")
 
 
 @route("GET", "/metrics", AccessRule(roles=AUDITORS, tenant_wide=True))

@@ -136,7 +136,7 @@ def _of_log_event(body: log_events.LogBody) -> str:
             return body.error
         case log_events.ArchiveDropped() | log_events.ArchiveRequested(to_drop=True):
             return f"drop {body.name.rpartition('/')[2]} at {body.target}"
-        case log_events.CopyBody():
+        case log_events.ArchiveObjectBody():
             return f"{count} at {body.target}"
         case log_events.ArchiveBody():
             return count

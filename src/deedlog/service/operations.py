@@ -7,7 +7,7 @@ The server makes a route from an operation with `@handles`, in `service.api`. Th
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from deedlog.conversations.contexts import Context
+from deedlog.conversations.context_builder import Context
 from deedlog.conversations.explanations import Explanation
 from deedlog.conversations.forks import Branch, Comparison
 from deedlog.conversations.message_pages import StoredMessage

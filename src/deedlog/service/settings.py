@@ -8,7 +8,7 @@ from pathlib import Path
 from deedlog.events.limits import DEFAULT_TENANT, MIB
 from deedlog.events.provider import Provider
 from deedlog.projections.projection import View
-from deedlog.recall.settings import Recall
+from deedlog.recall.configuration import Recall
 from deedlog.reconciler.mirror import Mirror
 
 

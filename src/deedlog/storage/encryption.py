@@ -75,10 +75,10 @@ class Key:
                 return self._cipher.decrypt(data[_ID_BYTES:start], data[start:], purpose)
         except (InvalidTag, ValueError):
             pass
-        raise Altered("it fails authentication")
+        raise DecryptionError("it fails authentication")
 
 
-class Altered(ValueError):
+class DecryptionError(ValueError):
     """A ciphertext has been changed, or was encrypted for another purpose."""
 
 
@@ -121,7 +121,7 @@ class Sealer:
             patches = values.decode(key.decrypt(encrypted, self._purpose(body)))
         except InvalidInput:
             raise
-        except (Altered, ValueError) as error:
+        except (DecryptionError, ValueError) as error:
             raise CorruptLog(f"{what} cannot be unsealed: {error}. Run `deedlog verify`.") from None
         fields = values.decode(values.encode(body))  # A copy, since the patches change it in place.
         for path, value in patches:
@@ -135,7 +135,7 @@ class Sealer:
 
     def rotate(self) -> str:
         """Make a new stored key and return its id. Earlier keys are kept, to unseal what they sealed."""
-        if environment_keys() is not None:
+        if environment_key() is not None:
             raise InvalidInput(
                 "This store's key is DEEDLOG_KEY. Nothing was changed; to rotate it, add it to DEEDLOG_OLD_KEYS and "
                 "put a new one in DEEDLOG_KEY."
@@ -145,7 +145,7 @@ class Sealer:
 
     def _newest_key(self) -> Key:
         """Read every time, since another process may have rotated the key, or a rollback removed it."""
-        if key := environment_keys():
+        if key := environment_key():
             return key
         if not (texts := self._stored.read()):
             self._stored.add(text := new_key_text())  # If two processes race here, both keys are kept.
@@ -167,7 +167,7 @@ def key_id_in(encrypted: bytes) -> str:
     return encrypted[:_ID_BYTES].hex()
 
 
-def environment_keys() -> Key | None:
+def environment_key() -> Key | None:
     """The key that DEEDLOG_KEY gives, with which new data is encrypted."""
     return next(map(key_from, _texts("DEEDLOG_KEY")), None)
 
@@ -184,9 +184,7 @@ def find_key(key_id: str, what: str, stored: Iterable[str] = (), advice: str = "
     if found := next((key for key in map(key_from, texts) if key.id == key_id), None):
         return found
     problem = (
-        "DEEDLOG_KEY is not set"
-        if (wrong := environment_keys()) is None
-        else f"DEEDLOG_KEY is another key ({wrong.id})"
+        "DEEDLOG_KEY is not set" if (wrong := environment_key()) is None else f"DEEDLOG_KEY is another key ({wrong.id})"
     )
     raise EncryptionKeyError(
         f"{what} is encrypted with the key {key_id}, but {problem}. Give that key in DEEDLOG_KEY or "
@@ -252,7 +250,7 @@ class _Reader(_Chunks):
     def readinto(self, buffer: "WriteableBuffer") -> int:
         if not self._rest and (length := int.from_bytes(self._file.read(4))):
             if length > 2 * _CHUNK_BYTES:
-                raise Altered("a chunk is too large")
+                raise DecryptionError("a chunk is too large")
             self._rest = memoryview(self._key.decrypt(self._file.read(length), self._next_purpose()))
         target = memoryview(buffer)
         piece, self._rest = self._rest[: len(target)], self._rest[len(target) :]
@@ -260,12 +258,12 @@ class _Reader(_Chunks):
         return len(piece)
 
 
-def encrypting(file: IO[bytes], key: Key, name: str) -> IO[bytes]:
+def encrypted_writer(file: IO[bytes], key: Key, name: str) -> IO[bytes]:
     """A stream that encrypts into `file`. Close the stream before `file`."""
     return io.BufferedWriter(_Writer(file, key, name), _CHUNK_BYTES)
 
 
-def decrypting(file: IO[bytes], key: Key, name: str) -> IO[bytes]:
+def decrypted_reader(file: IO[bytes], key: Key, name: str) -> IO[bytes]:
     """A stream that decrypts `file`. `name` must be the one that `encrypting` was given."""
     return io.BufferedReader(_Reader(file, key, name))
 

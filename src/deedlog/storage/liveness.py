@@ -81,7 +81,7 @@ class FileLivenessLock:
             os.close(descriptor)
         return "gone"
 
-    def forget(self, token: str | None) -> None:
+    def discard(self, token: str | None) -> None:
         if parts := _TOKEN.fullmatch(token or ""):
             with suppress(OSError):
                 (self._folder / parts[1]).unlink()

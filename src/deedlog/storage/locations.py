@@ -72,7 +72,7 @@ def holds_log(location: Location, tenant: str, identity: Identity) -> bool:
         return not isinstance(error, StoreNotFound)
 
 
-def has_remains(location: Location, tenant: str) -> bool:
+def has_orphaned_wal(location: Location, tenant: str) -> bool:
     """Whether a folder that lacks the tenant's log still has its WAL, which holds the newest events."""
     return not _is_postgres(location) and os.path.exists(f"{sqlite.log_path(as_path(location), tenant)}-wal")
 

@@ -23,7 +23,7 @@ class Store:
     views: ViewStore
     # With less than "write", reads use scratch views. With "none", `views` is only an empty stand-in.
     views_access: Literal["write", "read", "none"]
-    presence: LivenessLock
+    liveness_lock: LivenessLock
     scratch_views: Callable[[], ViewStore]
     # `views_access` holds for the search index too.
     search: SearchIndex
@@ -49,13 +49,13 @@ class Staging:
     """A new log that a restore builds beside the tenant's current one.
 
     `swap_in` replaces the current log in one step. Its argument is the head that the current log must still have, or
-    None if that log cannot be read. `keep_aside` copies the current log's files or rows, unchanged, into a folder.
+    None if that log cannot be read. `copy_old_log` copies the current log's files or rows, unchanged, into a folder.
     `address` is the real store's.
     """
 
     store: Store
     swap_in: Callable[[Head | None], None]
-    keep_aside: Callable[[Path], None]
+    copy_old_log: Callable[[Path], None]
     address: str
 
 

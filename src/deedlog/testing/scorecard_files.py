@@ -11,7 +11,7 @@ from typing import Any
 
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.recovery import signatures
-from deedlog.recovery.signatures import FilePath, PrivateKey, PublicKey, creating
+from deedlog.recovery.signatures import FilePath, PrivateKey, PublicKey, new_file
 
 SUMS, SIGNATURE, EVIDENCE = "SHA256SUMS", "SHA256SUMS.sig", "evidence"
 _CARDS = "case-?.yaml"
@@ -54,7 +54,7 @@ def write_scorecards(
         files[SIGNATURE] = json.dumps(signed).encode() + b"\n"
     (folder / EVIDENCE).mkdir(exist_ok=True)
     for name, data in files.items():
-        with creating(folder / name, 0o644) as file:
+        with new_file(folder / name, 0o644) as file:
             file.write(data)
 
 

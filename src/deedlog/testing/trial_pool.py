@@ -15,7 +15,7 @@ import msgspec
 from deedlog.events.codec import BODY_TYPES
 from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NotAStore
 from deedlog.events.values import describe
-from deedlog.replay.views import BUILT_IN
+from deedlog.replay.stored_views import BUILT_IN
 from deedlog.testing.processes import POLL_S, ChildProcess
 from deedlog.testing.scenario import Fixture, Trial
 from deedlog.testing.trial_environment import (

@@ -18,7 +18,7 @@ from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import IN_DOUBT
 from deedlog.recovery import backups
-from deedlog.relay import Topic, provisioning, publish
+from deedlog.relay import Topic, publish, topic_admin
 from deedlog.relay.topic import address_of
 from deedlog.testing.scenario import Scenario
 from deedlog.testing.trial_environment import (
@@ -248,7 +248,7 @@ def _scratch_topic(env: TrialEnvironment) -> Iterator[Topic]:
         publish(env.store, topic, env.tenant, once=True)
         yield topic
     finally:
-        provisioning.delete(address_of(topic))
+        topic_admin.delete(address_of(topic))
 
 
 def _severity(ending: WorkerEnding) -> int:

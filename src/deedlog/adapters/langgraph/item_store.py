@@ -40,7 +40,7 @@ from deedlog.events.framework_events import ItemBody, ItemDeleted, ItemPut, Item
 from deedlog.events.limits import check_name, check_optional_name
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.projection import Projection, Table, scope
-from deedlog.replay.views import Views
+from deedlog.replay.stored_views import Views
 
 # Namespaces are indexed by this many of their labels.
 _INDEXED_LABELS = 2

@@ -12,7 +12,7 @@ from deedlog.events import message_input, values
 from deedlog.events.bodies import Body, MessageAdded, StateMessageAdded
 from deedlog.events.envelope import Head
 from deedlog.events.errors import Erased, InvalidInput
-from deedlog.events.framework_events import Hiding, SessionCompacted, SessionTrimmed
+from deedlog.events.framework_events import SessionBody, SessionCompacted, SessionTrimmed
 from deedlog.events.limits import MAX_SEQ, MIB
 from deedlog.events.messages import Message, answered_ids, calls
 from deedlog.events.ports import PAGE_EVENTS, Log
@@ -50,7 +50,7 @@ def newest_first(lineage: Lineage, expecting: int = PAGE_EVENTS) -> Iterator[Ses
             yield SessionItem(
                 event.seq, (body if body.sealed is None else lineage.reader.unseal(body)).message, event.link
             )
-        elif isinstance(body, Hiding):
+        elif isinstance(body, SessionBody):
             if (start := lineage.place(body.after)) is None:
                 return
             events = lineage.newest_first(expecting, start)

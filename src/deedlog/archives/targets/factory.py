@@ -111,7 +111,7 @@ class EncryptedTarget:
         self.location, self.delete, self.beyond_reach = target.location, target.delete, target.beyond_reach
 
     def put(self, name: str, data: bytes) -> None:
-        key = encryption.environment_keys()
+        key = encryption.environment_key()
         self._target.put(name, data if key is None else _HEADER + key.encrypt(data, _purpose(name)))
 
     def get(self, name: str) -> bytes | None:
@@ -123,7 +123,7 @@ class EncryptedTarget:
             return key.decrypt(encrypted, _purpose(name))
         except EncryptionKeyError as error:
             raise ArchiveError(str(error)) from error
-        except encryption.Altered:
+        except encryption.DecryptionError:
             return b"?"  # A line that cannot be read, as in any object that has rotted.
 
 

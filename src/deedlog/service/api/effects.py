@@ -67,7 +67,7 @@ def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> N
     )
     answered = _lookup_answer(key, data.lookup) if data.lookup else None
     run_writer, nonce = run_writer_of(runs.run_of(request, run, data)), check_optional_name(data.nonce, "nonce")
-    remote = remote_caller.RemoteCaller(run_writer, runtime.store.presence, runtime.detector, terms, bound, nonce)
+    remote = remote_caller.RemoteCaller(run_writer, runtime.store.liveness_lock, runtime.detector, terms, bound, nonce)
     try:
         instruction = runtime.while_open(lambda: remote.instruct(answered, caller.own_effect))
     except (ApprovalRequired, OutcomeUnknown, ProviderUnavailable, WitnessUnavailable) as error:

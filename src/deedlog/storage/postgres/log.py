@@ -172,7 +172,7 @@ class PostgresLog:
     def describe(self) -> dict[str, Any]:
         return maintenance.describe_database(self._pool)
 
-    def hurry(self) -> None:
+    def shorten_reconnect(self) -> None:
         self._pool.reconnect_s = min(self._pool.reconnect_s, 1.0)
 
     def close(self) -> None:

@@ -156,7 +156,7 @@ class SqliteLog:
     def describe(self) -> dict[str, Any]:
         return self._database.reader().use(maintenance.describe_database, self._path)
 
-    def hurry(self) -> None:
+    def shorten_reconnect(self) -> None:
         """There is no server to wait for."""
 
     def close(self) -> None:

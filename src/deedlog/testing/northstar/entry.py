@@ -1,9 +1,11 @@
-"""The entry point of the Northstar Desk drill, which `deedlog drill` calls."""
+"""Running the Northstar Desk drill, with its agent in plain Python or on a framework."""
 
+import importlib
 import os
 from collections.abc import Iterable
 from functools import partial
 from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 
 from deedlog.events.errors import InvalidInput
@@ -13,12 +15,26 @@ from deedlog.relay.topic import address_of
 from deedlog.replay.reader import Progress
 from deedlog.testing import engine
 from deedlog.testing.northstar import agent, cases, fixture
+from deedlog.testing.northstar.fixture import Agent
 from deedlog.testing.scenario import CASES
 from deedlog.testing.scorecard import DrillResult
 from deedlog.testing.trial_pool import TrialPool
 
+FRAMEWORKS = ("none", "langgraph", "openai-agents")
 MOST_REPEATS = 100
 _MOST_JOBS = 4
+
+
+def agent_on(framework: str) -> tuple[Agent, str]:
+    """The agent's workflow on a framework, and the framework's name and version for the scorecards."""
+    if framework not in FRAMEWORKS:
+        raise InvalidInput(f"There is no framework {framework!r:.40}. Use one of: {', '.join(FRAMEWORKS)}.")
+    if framework == "none":
+        return agent.cancel_order, framework
+    module = framework.replace("-", "_")
+    importlib.import_module(f"deedlog.adapters.{module}")  # If the extra is missing, this import's error names it.
+    workflow: Agent = importlib.import_module(f"deedlog.testing.northstar.{module}").cancel_order
+    return workflow, f"{framework} {version(framework)}"
 
 
 def run(

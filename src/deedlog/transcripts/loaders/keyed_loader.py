@@ -20,8 +20,8 @@ from deedlog.memory.handles import Conversation
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.recall import fact_writer
+from deedlog.recall.configuration import NewFact
 from deedlog.recall.documents import event_at
-from deedlog.recall.settings import NewFact
 from deedlog.transcripts.loaders.common import LoadResult, lineage_of
 from deedlog.transcripts.transcript import KeyedTranscript, NotesFile
 
@@ -60,7 +60,7 @@ class FactFiles:
         runtime, fact = runtime_of(self._mem), fact_writer.checked_fact(NewFact(text, sources=seq), None, None)
         try:
             # The key outlives an erasure of the fact, so that no import brings it back.
-            done = fact_writer.record_facts(
+            done = fact_writer.record_fact(
                 runtime.reader, runtime.writer, runtime.recall.fact_reader, runtime.masked, fact, f"note-{seq}"
             )
         except (Erased, KeyConflict):

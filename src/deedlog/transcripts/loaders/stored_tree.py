@@ -19,7 +19,7 @@ from deedlog.memory.handles import Conversation
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.conversation_state import mark_of
-from deedlog.replay.lineage import held_by, read_rewinds
+from deedlog.replay.lineage import adopted_by, read_rewinds
 from deedlog.replay.reader import Progress
 from deedlog.transcripts.line_identity import id_of, key_of, may_be_versions, own_time, same_content, time_key_of
 from deedlog.transcripts.line_tree import ROOT, LineTree
@@ -155,7 +155,7 @@ class StoredTree:
         """Finds the nodes that a fork holds."""
         refuse_if_erased(chat)
         branch_no = self.add(chat, chat.version())
-        if held := held_by(runtime_of(self._mem).reader, lineage_of(chat).stream):
+        if held := adopted_by(runtime_of(self._mem).reader, lineage_of(chat).stream):
             self._in_forks.update(held)
             self.branches[branch_no].last_message = at = getattr(chat.state(), "forked_at", 0)
             for node in (self._nodes[seq] for seq in held if seq in self._nodes):

@@ -1,6 +1,6 @@
 import pytest
 
-from deedlog.conversations import contexts
+from deedlog.conversations import context_builder
 from tests.support.model_apis import Claude
 from tests.support.world import said
 
@@ -82,7 +82,7 @@ def test_a_secret_that_was_masked_after_the_model_saw_it_changes_the_prefix(chat
 
 
 def test_a_pinned_reply_finds_its_record_without_reading_all_the_others(chat, monkeypatch):
-    monkeypatch.setattr(contexts, "_PAGE", 2)
+    monkeypatch.setattr(context_builder, "_PAGE", 2)
     claude = Claude()
     first = answer(chat, claude, budget=100)
     for _ in range(30):

@@ -30,7 +30,7 @@ from deedlog.projections.projection import scope
 from deedlog.replay import lineage
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
-from deedlog.replay.views import Views
+from deedlog.replay.stored_views import Views
 from deedlog.storage.writer import Transaction, Writer
 
 _PAGE = 32

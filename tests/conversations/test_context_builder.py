@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import deedlog
-from deedlog.conversations import contexts
+from deedlog.conversations import context_builder
 from deedlog.conversations.token_estimate import estimate_tokens
 from tests.support.world import said
 
@@ -14,7 +14,7 @@ from tests.support.world import said
 @pytest.fixture(params=["read whole", "indexed"])
 def chat(mem, request, monkeypatch):
     if request.param == "indexed":
-        monkeypatch.setattr(contexts, "_SHORT", 0)
+        monkeypatch.setattr(context_builder, "_SHORT", 0)
     return mem.conversation("c")
 
 
@@ -100,8 +100,8 @@ def test_a_summary_in_the_middle_is_leapt_and_splits_no_call(mem, chat, monkeypa
     )
     chat.summarize("[x]", first=3, last=5004)
     assert picked(chat, 99) == "[x] a early =1 late =2 z"
-    turns, turn = [], contexts._turn
-    monkeypatch.setattr(contexts, "_turn", lambda event: turns.append(1) or turn(event))
+    turns, turn = [], context_builder._turn
+    monkeypatch.setattr(context_builder, "_turn", lambda event: turns.append(1) or turn(event))
     assert (chat.context(999).orphans, len(turns) < 300) == ([], True)
 
 

@@ -5,7 +5,7 @@ from kafka import KafkaAdminClient
 from kafka.errors import PolicyViolationError
 
 from deedlog.events.errors import TopicError
-from deedlog.relay import provisioning
+from deedlog.relay import topic_admin
 from deedlog.relay.address import Address
 from tests.relay.topics import chat
 
@@ -33,7 +33,7 @@ def test_a_brokers_minimums_are_met_and_compaction_stays_due(desk, topic, monkey
     refused = demand(monkeypatch, SEGMENT | more)
     chat(desk, 2)
     topic.publish(desk)
-    limits = provisioning.ensure_topics(Address(topic.url, {}))
+    limits = topic_admin.ensure_topics(Address(topic.url, {}))
     assert topic.holds(desk)
     assert (set(refused), limits.segment_ms, limits.warnings) == (set(more), hours * HOUR_MS, [])
 

@@ -145,7 +145,7 @@ def test_a_send_that_fails_commits_nothing(desk, topic, monkeypatch):
     chat(desk, 1, text="x" * 50_000)
     with monkeypatch.context() as patch, pytest.raises(relay.TopicError, match="MessageSizeTooLarge"):
         patch.setattr(
-            "deedlog.relay.provisioning.TopicLimits.part_bytes", 60_000
+            "deedlog.relay.topic_admin.TopicLimits.part_bytes", 60_000
         )  # As if the limit had just been lowered.
         topic.publish(desk)
     assert topic.publish(desk)["default"].events == 1

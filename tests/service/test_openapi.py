@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import deedlog
-from deedlog.service import schema
+from deedlog.service import openapi
 from tests.service.test_middleware import populate
 from tests.support.world import Billing
 
@@ -25,7 +25,7 @@ def before_call(context, case, kwargs):
 
 
 def test_the_schema_names_no_module_and_every_reference_resolves():
-    text = schema.document().decode()
+    text = openapi.document().decode()
     names = json.loads(text)["components"]["schemas"].keys()
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', text)) == names >= {"Problem", "ApprovalPage"}
     assert [name for name in names if not name.isalpha()] == []
