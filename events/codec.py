@@ -9,7 +9,15 @@ from hashlib import sha256
 import msgspec
 from msgspec import Struct
 
-from deedlog.events import fact_events, framework_events, log_events, values  # noqa: F401  # This registers the types.
+from deedlog.events import (  # noqa: F401  # Importing a type of event registers it.
+    conversation_events,
+    effect_events,
+    fact_events,
+    framework_events,
+    log_events,
+    run_events,
+    values,
+)
 from deedlog.events.bodies import Body, Removed
 from deedlog.events.clock import from_us
 from deedlog.events.envelope import Draft, Entry

@@ -1,4 +1,4 @@
-"""The bodies of events that hold the state of agent frameworks: LangGraph and the OpenAI Agents SDK.
+"""The bodies of events that hold the state of frameworks: LangGraph, the OpenAI Agents SDK and eventsourcing.
 
 A framework's messages are ordinary messages of a conversation. Type names and fields are part of the stored format.
 """
@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from deedlog.events import retention
-from deedlog.events.bodies import Body, ConversationBody
+from deedlog.events.bodies import Body
+from deedlog.events.conversation_events import ConversationBody
 from deedlog.events.ranges import Pairs
 
 # The key, in a message's metadata, of what ties it to a thread's state.
@@ -187,3 +188,17 @@ class AgentFinished(AgentSaved, frozen=True, kw_only=True):
     MASKED = SEALED = ("output",)
     agent: str
     output: Any = None
+
+
+class AggregateRecorded(Body, frozen=True, kw_only=True):
+    """An event that an `eventsourcing` application saved through deedlog's recorder."""
+
+    TYPE = "aggregate.recorded"
+    RETENTION = retention.OF_USER
+    SEALED = ("state",)
+    STREAM = ("aggregate", "originator_id")
+    originator_id: str
+    originator_version: int
+    topic: str
+    state: bytes
+    is_uuid: bool = False

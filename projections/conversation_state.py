@@ -11,7 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.events import messages
-from deedlog.events.bodies import (
+from deedlog.events.codec import Event
+from deedlog.events.conversation_events import (
     ConversationBody,
     ConversationClosed,
     ConversationForked,
@@ -25,7 +26,6 @@ from deedlog.events.bodies import (
     SummaryAdded,
     owner_of,
 )
-from deedlog.events.codec import Event
 from deedlog.events.message_types import CALLS, RESULTS
 from deedlog.events.messages import has_instructions
 from deedlog.projections.projection import Projection, Table, scope

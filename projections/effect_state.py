@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.events import bodies
+from deedlog.events import effect_events
 from deedlog.events.codec import Event
 from deedlog.events.provider import Receipt
 from deedlog.projections.projection import Table
@@ -112,10 +112,10 @@ def approval_id(event: Event) -> str:
 
 
 def evolve(state: EffectState | None, event: Event) -> EffectState:
-    if not isinstance(body := event.body, bodies.EffectBody):
+    if not isinstance(body := event.body, effect_events.EffectBody):
         raise TypeError(f"{event.type} does not belong to an effect")
     state = state or EffectState(key=body.key, provider=body.provider)
-    if state.digest is None or isinstance(body, bodies.EffectRequested):
+    if state.digest is None or isinstance(body, effect_events.EffectRequested):
         state = replace(
             state,
             provider=body.provider,
@@ -129,9 +129,9 @@ def evolve(state: EffectState | None, event: Event) -> EffectState:
     return replace(state, status=_status(state), seqs=(*state.seqs, event.seq))
 
 
-def _apply(state: EffectState, body: bodies.EffectBody, event: Event) -> EffectState:
+def _apply(state: EffectState, body: effect_events.EffectBody, event: Event) -> EffectState:
     match body:
-        case bodies.EffectRequested():
+        case effect_events.EffectRequested():
             return replace(
                 state,
                 arguments=body.arguments,
@@ -139,17 +139,17 @@ def _apply(state: EffectState, body: bodies.EffectBody, event: Event) -> EffectS
                 needs_approval=body.needs_approval,
                 requested_seq=event.seq,
             )
-        case bodies.ApprovalRequested():
+        case effect_events.ApprovalRequested():
             approvals = (*state.approvals, _approval(body, event))
             return replace(state, needs_approval=True, approvals=approvals, is_held=False)
-        case bodies.ApprovalDecided():
-            status = "granted" if isinstance(body, bodies.ApprovalGranted) else "denied"
+        case effect_events.ApprovalDecided():
+            status = "granted" if isinstance(body, effect_events.ApprovalGranted) else "denied"
             return _amend_approval(
                 state, body.approval_id, status=status, by=body.by, reason=body.reason, decided_seq=event.seq
             )
-        case bodies.ApprovalExpired():
+        case effect_events.ApprovalExpired():
             return _amend_approval(state, body.approval_id, status="expired")
-        case bodies.AttemptStarted():
+        case effect_events.AttemptStarted():
             attempt = Attempt(
                 number=body.attempt,
                 seq=event.seq,
@@ -158,21 +158,21 @@ def _apply(state: EffectState, body: bodies.EffectBody, event: Event) -> EffectS
                 presence=body.presence,
             )
             return replace(state, attempts=(*state.attempts, attempt), is_held=False)
-        case bodies.AttemptSucceeded():
+        case effect_events.AttemptSucceeded():
             return _performed(_end_attempt(state, body.attempt, "succeeded", None, event), body.result, event)
-        case bodies.AttemptFailed():
+        case effect_events.AttemptFailed():
             return _end_attempt(state, body.attempt, "failed", body.error, event)
-        case bodies.AttemptUnknown():
+        case effect_events.AttemptUnknown():
             return _end_attempt(state, body.attempt, "unknown", body.error, event)
-        case bodies.ReceiptFound():
+        case effect_events.ReceiptFound():
             others = tuple(receipt for receipt in state.receipts if receipt.id != body.id)
             receipt = Receipt(body.key, body.id, body.arguments, body.result, body.record)
             return _performed(replace(_without_doubt(state), receipts=(*others, receipt)), body.result, event)
-        case bodies.EffectWithheld():
+        case effect_events.EffectWithheld():
             return replace(state, is_held=True)
-        case bodies.EffectReleased():
+        case effect_events.EffectReleased():
             return replace(state, is_held=False, released_seq=event.seq)
-        case bodies.EffectSettled():
+        case effect_events.EffectSettled():
             if body.attempt is None:
                 state = _without_doubt(state, is_ruled_out=not body.performed)
             else:
@@ -181,7 +181,7 @@ def _apply(state: EffectState, body: bodies.EffectBody, event: Event) -> EffectS
     return state
 
 
-def _approval(body: bodies.ApprovalRequested, event: Event) -> Approval:
+def _approval(body: effect_events.ApprovalRequested, event: Event) -> Approval:
     return Approval(
         id=approval_id(event),
         key=body.key,
@@ -247,7 +247,7 @@ def _status(state: EffectState) -> str:
 
 
 def _keys(event: Event) -> tuple[str, ...]:
-    return (event.body.key,) if isinstance(event.body, bodies.EffectBody) else ()
+    return (event.body.key,) if isinstance(event.body, effect_events.EffectBody) else ()
 
 
-EFFECTS = Table("effects", EffectState, _keys, evolve, lambda state: state.status, about=bodies.EffectBody)
+EFFECTS = Table("effects", EffectState, _keys, evolve, lambda state: state.status, about=effect_events.EffectBody)

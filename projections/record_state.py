@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from deedlog.events.bodies import EffectBody, RecordBody, RecordRepaired
 from deedlog.events.codec import Event
+from deedlog.events.effect_events import EffectBody, RecordBody, RecordRepaired
 from deedlog.events.provider import Receipt
 from deedlog.projections import effect_state
 from deedlog.projections.effect_state import PENDING, EffectState

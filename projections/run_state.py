@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.events import bodies
+from deedlog.events import run_events
 from deedlog.events.codec import Event
 from deedlog.projections.conversation_state import OBSERVED
 from deedlog.projections.effect_state import EFFECTS
@@ -40,40 +40,40 @@ class RunState(Struct, frozen=True, kw_only=True):
 
 
 def evolve(state: RunState | None, event: Event) -> RunState:
-    if not isinstance(body := event.body, bodies.RunBody):
+    if not isinstance(body := event.body, run_events.RunBody):
         raise TypeError(f"{event.type} does not belong to a run")
     if state is None:
         state = RunState(id=body.run, user=body.user, started_at=event.time, first_seq=event.seq, last_seq=0)
     state = replace(state, last_seq=event.seq)
     match body:
-        case bodies.RunStarted():
+        case run_events.RunStarted():
             return replace(state, conversation=body.conversation)
-        case bodies.StepCompleted():
+        case run_events.StepCompleted():
             return replace(state, steps=state.steps + 1)
-        case bodies.StepFailed():
+        case run_events.StepFailed():
             return replace(state, failed_steps=state.failed_steps + 1)
-        case bodies.RunCheckpointed():
+        case run_events.RunCheckpointed():
             return replace(state, checkpoint_seq=event.seq)
-        case bodies.RunCalled() if body.key not in state.effects:
+        case run_events.RunCalled() if body.key not in state.effects:
             return replace(state, effects=(*state.effects, body.key))
-        case bodies.RunLeased():
+        case run_events.RunLeased():
             return replace(state, lease=Lease(body.owner, body.token, body.until))
-        case bodies.RunReleased():
+        case run_events.RunReleased():
             return replace(state, lease=None)
-        case bodies.RunEnded():
+        case run_events.RunEnded():
             return replace(state, status=body.status, reason=body.reason, lease=None, ended_seq=event.seq)
     return state
 
 
 def _keys(event: Event) -> tuple[str, ...]:
-    return (event.body.run,) if isinstance(event.body, bodies.RunBody) else ()
+    return (event.body.run,) if isinstance(event.body, run_events.RunBody) else ()
 
 
-RUNS = Table("runs", RunState, _keys, evolve, lambda state: state.status, about=bodies.RunBody)
+RUNS = Table("runs", RunState, _keys, evolve, lambda state: state.status, about=run_events.RunBody)
 
 
 def _started_in_conversation(event: Event) -> tuple[str, ...]:
-    return (event.body.run,) if type(event.body) is bodies.RunStarted and event.body.conversation else ()
+    return (event.body.run,) if type(event.body) is run_events.RunStarted and event.body.conversation else ()
 
 
 def _conversation(_: str | None, event: Event) -> str:
@@ -81,7 +81,13 @@ def _conversation(_: str | None, event: Event) -> str:
 
 
 RUNS_BY_CONVERSATION = Table(
-    "runs_by_conversation", str, _started_in_conversation, _conversation, scope, is_index=True, about=bodies.RunStarted
+    "runs_by_conversation",
+    str,
+    _started_in_conversation,
+    _conversation,
+    scope,
+    is_index=True,
+    about=run_events.RunStarted,
 )
 
 

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from deedlog.decisions import outcome_rules
 from deedlog.decisions.outcome_rules import Callers, LookupAnswer, fields_of
-from deedlog.events.bodies import ApprovalExpired, AttemptStarted, Body, EffectSettled, ReceiptFound
+from deedlog.events.bodies import Body
 from deedlog.events.clock import UNIX_EPOCH
+from deedlog.events.effect_events import ApprovalExpired, AttemptStarted, EffectSettled, ReceiptFound
 from deedlog.events.errors import CorruptLog, Erased, ProviderUnavailable, VersionConflict
 from deedlog.events.guards import Guard
 from deedlog.events.log_events import StreamErased

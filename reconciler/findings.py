@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.events.bodies import FindingAcknowledged
+from deedlog.events.effect_events import FindingAcknowledged
 from deedlog.events.envelope import Identity
 from deedlog.events.errors import NotFound, VersionConflict
 from deedlog.events.provider import Receipt

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from deedlog.events import bodies
+from deedlog.events import effect_events
 from deedlog.events.errors import ViewDamaged, ViewFailed, WitnessUnavailable
 from deedlog.events.log_events import StreamErased
 from deedlog.events.ports import Checkpoint, ViewStore
@@ -30,10 +30,10 @@ _MOST_EVENTS_CITED = 50
 _ACCOUNTING_FOR_AN_ATTEMPT = {
     each.TYPE
     for each in (
-        bodies.ReceiptFound,
-        bodies.AttemptSucceeded,
-        bodies.EffectSettled,
-        bodies.EffectReleased,
+        effect_events.ReceiptFound,
+        effect_events.AttemptSucceeded,
+        effect_events.EffectSettled,
+        effect_events.EffectReleased,
         StreamErased,
     )
 }

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from deedlog.events import values
-from deedlog.events.bodies import RecordRepaired
 from deedlog.events.callbacks import resolve
+from deedlog.events.effect_events import RecordRepaired
 from deedlog.events.guards import Guard
 from deedlog.events.limits import check_name
 from deedlog.events.values import describe, to_json

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import TypedDict, Unpack
 
-from deedlog.events.bodies import EffectBody
 from deedlog.events.codec import BODY_TYPES, Event
+from deedlog.events.effect_events import EffectBody
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import MAX_SEQ, check_choices, check_count, check_name
 from deedlog.replay import paging, streams

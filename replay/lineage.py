@@ -14,8 +14,9 @@ from itertools import count
 from msgspec import Struct
 
 from deedlog.events import codec
-from deedlog.events.bodies import ConversationForked, ConversationRewound, MessageAdded, Removed, owner_of
+from deedlog.events.bodies import Removed
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import ConversationForked, ConversationRewound, MessageAdded, owner_of
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import Erased, NotFound
 from deedlog.events.limits import MAX_SEQ

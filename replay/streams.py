@@ -12,12 +12,14 @@ from typing import Any, Generic
 
 from deedlog.decisions.outcome_rules import Callers, LookupAnswer
 from deedlog.events import codec, values
-from deedlog.events.bodies import ApprovalRequested, EffectBody, RecordLinked, Removed, RunCalled
+from deedlog.events.bodies import Removed
 from deedlog.events.codec import Event
+from deedlog.events.effect_events import ApprovalRequested, EffectBody, RecordLinked
 from deedlog.events.errors import Erased, NotFound, ProviderUnavailable
 from deedlog.events.log_events import WHOLE_LOG, ConversationShared, HoldBody, HoldPlaced
 from deedlog.events.ports import LivenessLock
 from deedlog.events.provider import Provider, look_up
+from deedlog.events.run_events import RunCalled
 from deedlog.projections.effect_state import EFFECTS, Attempt, EffectState, approval_id
 from deedlog.projections.projection import State, Table
 from deedlog.projections.record_state import RecordState, evolve

@@ -9,8 +9,9 @@ from typing import Generic, Self, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.events.bodies import Removed, ReplyChunk, reply_address
+from deedlog.events.bodies import Removed
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import ReplyChunk, reply_address
 from deedlog.events.errors import Erased, InvalidInput, NotFound
 from deedlog.events.ports import PAGE_EVENTS
 from deedlog.projections.conversation_state import ReplyState, state_after

@@ -19,10 +19,11 @@ from eventsourcing.persistence import ApplicationRecorder, Mapper, Notification,
 from msgspec.structs import replace
 
 from deedlog.events import codec, values
-from deedlog.events.bodies import AggregateRecorded, Body, Removed
+from deedlog.events.bodies import Body, Removed
 from deedlog.events.clock import from_us
 from deedlog.events.codec import Event
 from deedlog.events.errors import InvalidInput, StoreError, VersionConflict
+from deedlog.events.framework_events import AggregateRecorded
 from deedlog.events.limits import DEFAULT_TENANT, MAX_SEQ, MAX_VALUE_BYTES, check_name
 from deedlog.memory import memory
 from deedlog.memory.memory import Memory

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from msgspec.structs import replace
 
 from deedlog.events import codec, messages
-from deedlog.events.bodies import MessageAdded, owner_of
+from deedlog.events.conversation_events import MessageAdded, owner_of
 from deedlog.events.errors import DeedlogError, InvalidInput, MissingExtra, NotFound
 from deedlog.events.fact_events import FactStated
 from deedlog.events.limits import check_optional_name

@@ -17,8 +17,8 @@ from msgspec.structs import asdict
 from deedlog.cli import options, output
 from deedlog.cli.output import say
 from deedlog.events import codec
-from deedlog.events.bodies import ConversationForked, MessageAdded
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import ConversationForked, MessageAdded
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.memory import memory
 from deedlog.memory.handles import with_masks

@@ -12,15 +12,15 @@ from deedlog.decisions import context_rules, thinking_blocks
 from deedlog.decisions.context_rules import ModelRequest, choose
 from deedlog.decisions.context_units import REACH, Turn, as_sent, cut_from_reasoning, is_step
 from deedlog.events import codec, messages, values
-from deedlog.events.bodies import (
+from deedlog.events.bodies import Removed
+from deedlog.events.codec import Event
+from deedlog.events.conversation_events import (
     ContextSupplied,
     ConversationForked,
     ConversationRewound,
     MessageAdded,
-    Removed,
     SummaryAdded,
 )
-from deedlog.events.codec import Event
 from deedlog.events.errors import CorruptLog, Erased, InvalidInput, KeyConflict, NotFound, VersionConflict
 from deedlog.events.limits import check_name
 from deedlog.events.messages import Message

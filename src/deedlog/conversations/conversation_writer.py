@@ -6,7 +6,8 @@ from typing import TypedDict
 
 from deedlog.conversations import message_pages
 from deedlog.events import messages
-from deedlog.events.bodies import Body, MessageAdded, MessagePinned, NoteAdded, SummaryAdded, owner_of
+from deedlog.events.bodies import Body
+from deedlog.events.conversation_events import MessageAdded, MessagePinned, NoteAdded, SummaryAdded, owner_of
 from deedlog.events.envelope import Batch
 from deedlog.events.errors import Erased, InvalidInput, VersionConflict, WrongUser
 from deedlog.events.limits import check_count

@@ -14,11 +14,12 @@ from deedlog.conversations.context_builder import Turns
 from deedlog.decisions.context_rules import unit_of
 from deedlog.decisions.context_units import units
 from deedlog.events import codec, messages
-from deedlog.events.bodies import ContextSupplied, MessageAdded, RunResumed, SummaryAdded
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import ContextSupplied, MessageAdded, SummaryAdded
 from deedlog.events.errors import Erased, InvalidInput, NotFound
 from deedlog.events.limits import check_count
 from deedlog.events.provider import Provider, Receipt, differing_arguments
+from deedlog.events.run_events import RunResumed
 from deedlog.events.values import to_json
 from deedlog.projections.conversation_state import CONVERSATION_VIEW, REPLIES, ObservedCall, observed_calls
 from deedlog.projections.effect_state import EffectState

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.conversations.message_pages import StoredMessage, stored_messages
-from deedlog.events.bodies import (
+from deedlog.events.conversation_events import (
     ConversationBody,
     ConversationForked,
     ConversationRewound,

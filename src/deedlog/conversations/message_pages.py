@@ -7,8 +7,8 @@ from typing import Any, Unpack
 from msgspec import Struct
 
 from deedlog.events import messages
-from deedlog.events.bodies import MessageAdded
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.limits import check_choices
 from deedlog.replay import paging
 from deedlog.replay.lineage import Lineage

@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events import values
-from deedlog.events.bodies import Body, MessageAdded, ReplyChunk, ReplyEnded, ReplyStarted
+from deedlog.events.bodies import Body
 from deedlog.events.clock import later
+from deedlog.events.conversation_events import MessageAdded, ReplyChunk, ReplyEnded, ReplyStarted
 from deedlog.events.errors import (
     DeedlogError,
     Erased,
@@ -281,7 +282,7 @@ class RemoteReplyWriter:
     def start(self, role: str | None, abandon_after: timedelta) -> Dictated:
         """Start a reply, or resume one. An earlier writer can then add no more."""
         opened = ReplyWriter(self._chat_writer, self._reply, role, timedelta(0), abandon_after)
-        at = opened._position()  # Users hold a ReplyWriter, so this cannot be one of its public names.
+        at = opened._position()  # noqa: SLF001  # Users hold a ReplyWriter, so this cannot be one of its public names.
         return Dictated(self._signed(at), at.chunks, opened.text)
 
     def write(self, position: str, text: str) -> Dictated:

@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from deedlog.decisions import outcome_rules, refusals
 from deedlog.decisions.outcome_rules import Callers, EffectFields, LookupAnswer, fields_of
-from deedlog.events.bodies import ApprovalExpired, ApprovalRequested, Body, EffectRequested
+from deedlog.events.bodies import Body
 from deedlog.events.clock import later
+from deedlog.events.effect_events import ApprovalExpired, ApprovalRequested, EffectRequested
 from deedlog.events.errors import DeedlogError
 from deedlog.events.guards import Guard
 from deedlog.events.provider import Provider, differing_arguments

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from deedlog.decisions import rollback_rules
 from deedlog.decisions.outcome_rules import REMOTE, Callers, fields_of
-from deedlog.events.bodies import ApprovalDenied, ApprovalGranted, Body, EffectSettled
+from deedlog.events.bodies import Body
+from deedlog.events.effect_events import ApprovalDenied, ApprovalGranted, EffectSettled
 from deedlog.events.errors import AlreadyDecided, EffectInProgress, NotFound
 from deedlog.projections.effect_state import UNUSED, Approval, Attempt, EffectState
 

@@ -10,11 +10,11 @@ from typing import Any, Literal, TypedDict
 
 from msgspec import Struct
 
-from deedlog.events.bodies import (
+from deedlog.events.bodies import Body
+from deedlog.events.effect_events import (
     AttemptFailed,
     AttemptSucceeded,
     AttemptUnknown,
-    Body,
     EffectSettled,
     ReceiptFound,
     RecordLinked,

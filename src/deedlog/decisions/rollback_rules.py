@@ -22,7 +22,8 @@ from deedlog.decisions.call_rules import (
     fields_for,
 )
 from deedlog.decisions.outcome_rules import fields_of
-from deedlog.events.bodies import ApprovalDenied, ApprovalExpired, Body, EffectReleased, EffectWithheld
+from deedlog.events.bodies import Body
+from deedlog.events.effect_events import ApprovalDenied, ApprovalExpired, EffectReleased, EffectWithheld
 from deedlog.events.errors import AlreadyDecided, EffectHeld
 from deedlog.events.guards import Guard
 from deedlog.events.ports import Liveness

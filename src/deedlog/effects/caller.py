@@ -24,7 +24,7 @@ from deedlog.decisions.call_rules import Answer
 from deedlog.decisions.outcome_rules import EffectFields, LookupAnswer
 from deedlog.effects.declaration import BoundCall, Declaration, EffectSpec
 from deedlog.effects.run_writer import RunSnapshot, RunWriter
-from deedlog.events import bodies, codec
+from deedlog.events import codec, effect_events, run_events
 from deedlog.events.bodies import Body
 from deedlog.events.callbacks import is_cancellation, resolve, stop_if_cancelled
 from deedlog.events.clock import later
@@ -64,7 +64,7 @@ def running_pool_jobs() -> set[FrameType]:
     still pay. Python cannot say which task began a job, so all jobs that began during an attempt count as part of it.
     """
     jobs = set()
-    for innermost in sys._current_frames().values():
+    for innermost in sys._current_frames().values():  # noqa: SLF001
         frame: FrameType | None = innermost
         while frame is not None:
             if frame.f_code.co_name == "run" and frame.f_globals is vars(thread):
@@ -100,28 +100,30 @@ class AttemptRunner:
             token = held.enter_context(self._locks.hold())
             lease_until = later(self._reader.now(), self._effect.lease)
             try:
-                seq = commit(bodies.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=token))
+                seq = commit(
+                    effect_events.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=token)
+                )
             except Exception as error:
                 if not isinstance(error, CommitUnknown):
                     self._locks.discard(token)
                 raise
             tell_witness(
                 lambda: witness(seq, token),
-                lambda cause: self._end(bodies.AttemptFailed(**subject, attempt=number, error=cause), token),
+                lambda cause: self._end(effect_events.AttemptFailed(**subject, attempt=number, error=cause), token),
                 self._bound.key,
             )
             try:
                 result = self._invoke()
             except BaseException as error:
                 if jobs := self._jobs_left_by(error):
-                    outcome = bodies.AttemptUnknown(**subject, attempt=number, error=describe(error))
+                    outcome = effect_events.AttemptUnknown(**subject, attempt=number, error=describe(error))
                     ending = partial(self._end_after, jobs, outcome, token, held.pop_all())
                     threading.Thread(target=ending, name="deedlog-attempt", daemon=True).start()
                     if isinstance(error, Exception):
                         raise self._unknown("timed out, and a thread that it started may still be at work") from error
                     raise
                 return Answer(result_of(self._reader, self._after_error(error, subject, number, token)))
-            state = self._end(bodies.AttemptSucceeded(**subject, attempt=number, result=result), token)
+            state = self._end(effect_events.AttemptSucceeded(**subject, attempt=number, result=result), token)
         # The first result stands. If ours is that one, its caller gets it without any key being needed.
         return Answer(
             result if state is None or state.performed_seq == self._ended_seq else result_of(self._reader, state)
@@ -149,14 +151,14 @@ class AttemptRunner:
         """Record an attempt that raised. Raises in turn, unless the effect is known by now to have succeeded."""
         # One that has left an inner `run.call` speaks only of that effect.
         if isinstance(error, NotPerformed) and error.key in (None, self._bound.key):
-            state = self._end(bodies.AttemptFailed(**subject, attempt=number, error=describe(error)), token)
+            state = self._end(effect_events.AttemptFailed(**subject, attempt=number, error=describe(error)), token)
             if state and state.status == "succeeded":
                 return state
             if state and state.doubts:
                 raise self._unknown("did nothing this time, but an earlier attempt may have") from error
             error.key = self._bound.key
             raise error
-        state = self._end(bodies.AttemptUnknown(**subject, attempt=number, error=describe(error)), token)
+        state = self._end(effect_events.AttemptUnknown(**subject, attempt=number, error=describe(error)), token)
         if not isinstance(error, Exception):
             raise error
         if state is None or state.status != "succeeded":
@@ -313,7 +315,7 @@ class Caller(ABC):
         is_harmless = not isinstance(reviewed, call_rules.Perform) and possibly_lost and not possibly_lost.caller
         hold = rollback_rules.decide_hold(state, call, circumstances, None if is_harmless else possibly_lost)
         if isinstance(hold, rollback_rules.HoldEffect):
-            opening = [body for body in move.bodies if not isinstance(body, bodies.ApprovalRequested)]
+            opening = [body for body in move.bodies if not isinstance(body, effect_events.ApprovalRequested)]
             seq = self._commit(noted, snapshot, version) if (noted := [*opening, *hold.bodies]) else None
             self._writer.count(Guard.EFFECT_HELD, seq or (state.seqs[-1] if state else 0))
             raise hold.error
@@ -402,7 +404,7 @@ class Caller(ABC):
         key = self._bound.key
         if snapshot.refusal or (snapshot.state is not None and key in snapshot.state.effects):
             return []
-        return [*snapshot.opening, bodies.RunCalled(run=self._run_writer.name, user=snapshot.user, key=key)]
+        return [*snapshot.opening, run_events.RunCalled(run=self._run_writer.name, user=snapshot.user, key=key)]
 
     def _commit(self, batch: list[Body], snapshot: RunSnapshot, version: int) -> int:
         # The run's version is expected too, so nothing starts after its end or under a lost lease.

@@ -201,7 +201,7 @@ class Effect:
 
 def declaration_of(effect: Effect) -> Declaration:
     """For the code that calls effects. Users have no way to the function but `run.call`."""
-    return effect._declaration
+    return effect._declaration  # noqa: SLF001
 
 
 def _fields(template: str) -> list[str]:

@@ -17,7 +17,7 @@ from deedlog.decisions.outcome_rules import EffectFields, LookupAnswer
 from deedlog.effects.caller import Caller, CommitStart, TellWitness, note_for_erased, tell_witness
 from deedlog.effects.declaration import BoundCall, EffectSpec
 from deedlog.effects.run_writer import RunWriter
-from deedlog.events import bodies
+from deedlog.events import effect_events
 from deedlog.events.clock import from_us, later, to_us
 from deedlog.events.errors import Erased, ProviderUnavailable
 from deedlog.events.ports import LivenessLock
@@ -121,7 +121,9 @@ class RemoteCaller(Caller):
         self, subject: EffectFields, number: int, commit: CommitStart, witness: TellWitness
     ) -> call_rules.Answer:
         lease_until = later(self._reader.now(), self._spec.lease)
-        seq = commit(bodies.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=self._token))
+        seq = commit(
+            effect_events.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=self._token)
+        )
 
         def give_up(cause: str) -> None:
             report(self._reader, self._writer, self._bound.key, number, "not_performed", error=cause)

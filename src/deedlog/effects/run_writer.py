@@ -11,13 +11,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.decisions import run_rules
-from deedlog.events import bodies, codec, values
-from deedlog.events.bodies import Body, StepCompleted, StepFailed
+from deedlog.events import codec, run_events, values
+from deedlog.events.bodies import Body
 from deedlog.events.callbacks import resolve
 from deedlog.events.clock import later
 from deedlog.events.errors import ApprovalRequired, DeedlogError, Erased, KeyConflict
 from deedlog.events.guards import Guard
 from deedlog.events.limits import MAX_NAME_BYTES, check_name
+from deedlog.events.run_events import StepCompleted, StepFailed
 from deedlog.events.values import describe
 from deedlog.projections.run_state import RunState
 from deedlog.replay import streams
@@ -72,7 +73,7 @@ class RunWriter:
         expected = {self.folded.stream: version}
         if state is None:
             user = self._user_of_conversation()
-            start = bodies.RunStarted(run=self.name, conversation=self._conversation, user=user)
+            start = run_events.RunStarted(run=self.name, conversation=self._conversation, user=user)
             return RunSnapshot(None, self._conversation, user, [start], expected, None)
         run_rules.check_identity(state, self._conversation, self._user)
         refusal = None
@@ -84,7 +85,7 @@ class RunWriter:
             refusal = error
         return RunSnapshot(state, state.conversation, state.user, [], expected, refusal)
 
-    def write(self, kind: type[bodies.RunBody], **fields: Any) -> Appended:
+    def write(self, kind: type[run_events.RunBody], **fields: Any) -> Appended:
         """Append one event of that type to the run. Raises if the run has ended or another worker holds it."""
         return self._transact(lambda transaction, snapshot: self._append(transaction, snapshot, kind, **fields))
 
@@ -95,14 +96,14 @@ class RunWriter:
 
     def checkpoint(self, state: Any, key: str | None) -> Appended:
         if key is None:
-            return self.write(bodies.RunCheckpointed, state=state)
+            return self.write(run_events.RunCheckpointed, state=state)
         # Steps use their names as keys in this stream, and no name is as long as this key.
         digest = self.reader.log.identity.key_digest(self.folded.stream, " " * MAX_NAME_BYTES + check_name(key, "key"))
 
         def save(transaction: Transaction, snapshot: RunSnapshot) -> Appended:
             if snapshot.refusal and not self.reader.log.find_key(self.folded.stream, digest):
                 raise snapshot.refusal
-            saved = bodies.RunCheckpointed(run=self.name, user=snapshot.user, state=state)
+            saved = run_events.RunCheckpointed(run=self.name, user=snapshot.user, state=state)
             batch = self.writer.prepare([saved], None, transaction.expected)
             return transaction.commit(replace(batch, key_digest=digest), key)
 
@@ -123,7 +124,7 @@ class RunWriter:
     def end(self, status: str, result: Any = None, reason: str | None = None) -> None:
         def record(transaction: Transaction, snapshot: RunSnapshot) -> None:
             if snapshot.state is None or snapshot.state.status != status:
-                self._append(transaction, snapshot, bodies.RunEnded, status=status, result=result, reason=reason)
+                self._append(transaction, snapshot, run_events.RunEnded, status=status, result=result, reason=reason)
 
         self._transact(record)
 
@@ -138,7 +139,7 @@ class RunWriter:
             if snapshot.refusal and not restarted:
                 raise snapshot.refusal
             until = later(self.reader.now(), duration)
-            leased = bodies.RunLeased(run=self.name, user=snapshot.user, owner=name, token=token, until=until)
+            leased = run_events.RunLeased(run=self.name, user=snapshot.user, owner=name, token=token, until=until)
             transaction.append([*snapshot.opening, leased])
 
         self._transact(take)
@@ -147,7 +148,7 @@ class RunWriter:
     def release(self) -> None:
         def give_up(transaction: Transaction, snapshot: RunSnapshot) -> None:
             if self.token is not None and not snapshot.refusal:
-                self._append(transaction, snapshot, bodies.RunReleased)
+                self._append(transaction, snapshot, run_events.RunReleased)
 
         self._transact(give_up)
         self.token = None
@@ -160,7 +161,7 @@ class RunWriter:
         return self.writer.transact(with_snapshot)
 
     def _append(
-        self, transaction: Transaction, snapshot: RunSnapshot, kind: type[bodies.RunBody], **fields: Any
+        self, transaction: Transaction, snapshot: RunSnapshot, kind: type[run_events.RunBody], **fields: Any
     ) -> Appended:
         if snapshot.refusal:
             raise snapshot.refusal

@@ -14,8 +14,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.erasure.selection import Selector
-from deedlog.events.bodies import EffectBody
 from deedlog.events.codec import BODY_TYPES
+from deedlog.events.effect_events import EffectBody
 from deedlog.events.errors import BackupDamaged, EncryptionKeyError, NewerFormat, StoreError, StoreUnavailable
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Ranges

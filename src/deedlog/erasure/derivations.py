@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from deedlog.events import bodies, codec, values
-from deedlog.events.bodies import MessageAdded
+from deedlog.events import codec, conversation_events, values
+from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.envelope import Entry
 from deedlog.events.framework_events import INPUT, OF_GRAPH, GraphWritten
 from deedlog.events.ranges import Ranges
@@ -86,13 +86,13 @@ class Derivations:
         if retention.made_from == "events":
             return any(map(self._is_gone, Ranges(ranges)))
         is_covered = self._covers(getattr(body, "conversation", ""), ranges)
-        return is_covered or (isinstance(body, bodies.SummaryAdded) and self._may_cover(body))
+        return is_covered or (isinstance(body, conversation_events.SummaryAdded) and self._may_cover(body))
 
-    def _may_cover(self, summary: bodies.SummaryAdded) -> bool:
+    def _may_cover(self, summary: conversation_events.SummaryAdded) -> bool:
         """Once a fork's origin is erased, nothing says whose messages its summary stood for. In doubt it goes."""
         oldest = self._segments(summary.conversation)[-1]
         (origin,) = self._reader.log.read_stream(oldest.stream, limit=1)
-        if origin.type != bodies.ConversationForked.TYPE or origin.body is not None:
+        if origin.type != conversation_events.ConversationForked.TYPE or origin.body is not None:
             return False
         last = min(summary.last, origin.seq)
         return any(bisect_left(gone, summary.first) < bisect_right(gone, last) for gone in self._messages.values())

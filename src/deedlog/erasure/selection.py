@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from deedlog.erasure import derivations
 from deedlog.erasure.derivations import Derivations
-from deedlog.events import bodies, codec, values
+from deedlog.events import bodies, codec, conversation_events, effect_events, values
 from deedlog.events.clock import to_us
 from deedlog.events.envelope import Entry, Identity
 from deedlog.events.errors import ArchiveError, CorruptLog, VersionConflict
@@ -141,7 +141,7 @@ class Selector:
         self._rewound: set[bytes] = set()  # Only these streams can have messages that repeat others.
         self._erased_upto: dict[bytes, int] = {}
         self._unowned: dict[bytes, dict[bytes, None]] = {}
-        self._emptied: dict[bytes, bodies.ConversationBody] = {}
+        self._emptied: dict[bytes, conversation_events.ConversationBody] = {}
         self._ours = Ranges(pair for each in erasures for pair in each.ranges.pairs)
         self._derivations = Derivations(self._bare, self._is_gone)
         self._after = 0
@@ -151,7 +151,7 @@ class Selector:
         self._whole: set[bytes] = set()
         self._fenced: set[bytes] = set()
         self._records: set[tuple[str, str]] = set()
-        self._forks: list[tuple[Entry, bodies.ConversationForked, bool]] = []
+        self._forks: list[tuple[Entry, conversation_events.ConversationForked, bool]] = []
         self._digest = lru_cache(4096)(reader.log.identity.stream)
 
     @property
@@ -177,7 +177,7 @@ class Selector:
 
     def _look_at(self, entry: Entry) -> None:
         retention = codec.retention_of(entry)
-        if entry.type == bodies.ConversationRewound.TYPE:
+        if entry.type == conversation_events.ConversationRewound.TYPE:
             self._rewound.add(entry.stream)
         if entry.type == StreamErased.TYPE:
             self._fenced.add(entry.stream)
@@ -209,7 +209,7 @@ class Selector:
         if retention.belongs_to == "log":
             return False
         if self._is_subject("event", entry.body_digest, entry) or self._is_subject("conversation", entry.stream, entry):
-            return entry.type != bodies.ConversationForked.TYPE or self._defer_fork(entry)
+            return entry.type != conversation_events.ConversationForked.TYPE or self._defer_fork(entry)
         # Other purged content is found by its stream, so its archive need not be read.
         may_be_users = "user" in self._scopes and retention.erased == "alone"
         may_repeat = entry.stream in self._rewound and bool(self._taken or self._ours)
@@ -236,7 +236,7 @@ class Selector:
         is_unowned = "user" in self._scopes and names.user is None and retention.belongs_to == "conversation"
         if is_unowned and names.conversation and not self._is_in_own_stream(entry, names):
             self._unowned.setdefault(self._digest("conversation", names.conversation), {})[entry.stream] = None
-        if entry.type == bodies.ConversationForked.TYPE and "conversation" in self._scopes:
+        if entry.type == conversation_events.ConversationForked.TYPE and "conversation" in self._scopes:
             self._defer_fork(entry, is_wanted=False)
         return self._is_gone(names.repeats or 0) or self._derivations.is_derived(entry, retention, data)
 
@@ -264,7 +264,9 @@ class Selector:
                 self._is_gone(each.seq) or each.seq in self._retention.erased for each in self._fetcher.stream(stream)
             )
             if is_empty and ("conversation", stream) not in self._until:
-                kept = bodies.ConversationDescribed(conversation=body.conversation, user=body.user, metadata={})
+                kept = conversation_events.ConversationDescribed(
+                    conversation=body.conversation, user=body.user, metadata={}
+                )
                 self._found.to_keep_owners.append(kept)
         self._emptied = {}
 
@@ -284,13 +286,13 @@ class Selector:
             for earlier in self._fetcher.stream(entry.stream, entry.seq):
                 self._take(earlier)
         if (
-            isinstance(body, bodies.EffectBody)
+            isinstance(body, effect_events.EffectBody)
             and body.record is not None
             and (body.record, body.key) not in self._records
         ):
             self._records.add((body.record, body.key))
             self._take_from_record(body.record, body.key)
-        if isinstance(body, bodies.ConversationBody) and body.user and not body.shared:
+        if isinstance(body, conversation_events.ConversationBody) and body.user and not body.shared:
             # It may have been taken for another reason, before anyone asked whose it is.
             if self._is_subject("user", user := self._digest("user", body.user), entry):
                 self._take_if_owned(entry, self._until["user", user])
@@ -299,12 +301,12 @@ class Selector:
         if isinstance(body, ConversationShared) and body.access == "write" and not body.names_authors:
             first = next(self._fetcher.stream(stream := self._digest("conversation", body.conversation)), None)
             found.guest_in += [first.seq] if first and ("conversation", stream) not in self._until else []
-        if isinstance(body, bodies.MessageAdded) and "event" in self._scopes:
+        if isinstance(body, conversation_events.MessageAdded) and "event" in self._scopes:
             for each in derivations.graph_events_holding(
                 body, self._fetcher.stream(self._digest("graph", body.conversation))
             ):
                 self._take(each)
-        if isinstance(body, bodies.ReplyEnded):  # The message that a reply became holds the same text.
+        if isinstance(body, conversation_events.ReplyEnded):  # The message that a reply became holds the same text.
             for message in verification.entries_in(self._bare.log, Ranges(body.made_from(entry.seq))):
                 self._take(message)
 
@@ -329,7 +331,7 @@ class Selector:
                 self._take(entry)
 
     def _defer_fork(self, entry: Entry, *, is_wanted: bool = True) -> bool:
-        if isinstance(body := codec.decode(entry).body, bodies.ConversationForked):
+        if isinstance(body := codec.decode(entry).body, conversation_events.ConversationForked):
             self._forks.append((entry, body, is_wanted))
         return False
 

@@ -17,8 +17,7 @@ from deedlog.effects import run_writer
 from deedlog.effects.caller import LocalCaller
 from deedlog.effects.declaration import Effect, declaration_of
 from deedlog.effects.run_writer import RunWriter
-from deedlog.events import bodies, codec, message_input, values
-from deedlog.events.bodies import RunCheckpointed, RunEnded, RunResumed, StepCompleted
+from deedlog.events import bodies, codec, conversation_events, message_input, values
 from deedlog.events.callbacks import refuse_if_only_reading, refuse_inside_event_loop
 from deedlog.events.clock import check_span
 from deedlog.events.codec import Event
@@ -26,6 +25,7 @@ from deedlog.events.errors import EffectForbidden, Erased, InvalidInput, NotFoun
 from deedlog.events.limits import check_count, check_name, check_optional_name, check_optional_note
 from deedlog.events.message_input import AnyMessage, Item, NewMessage, Place
 from deedlog.events.messages import Message
+from deedlog.events.run_events import RunCheckpointed, RunEnded, RunResumed, StepCompleted
 from deedlog.memory.runtime import Runtime
 from deedlog.projections import conversation_state
 from deedlog.projections.conversation_state import ReplyState
@@ -81,22 +81,31 @@ class Conversation:
         message_input.check_object(metadata, "metadata")
         self._chat_writer.write_unless(
             lambda: values.canonical(self.metadata()) == values.canonical(self._runtime.masked(metadata)),
-            lambda names: bodies.ConversationDescribed(**names, metadata=metadata),
+            lambda names: conversation_events.ConversationDescribed(**names, metadata=metadata),
         )
 
     def close(self) -> None:
         """Mark the conversation as finished. A later message opens it again."""
         self._chat_writer.write_unless(
-            lambda: isinstance(self._newest(bodies.MessageAdded, bodies.ConversationClosed), bodies.ConversationClosed),
-            lambda names: bodies.ConversationClosed(**names),
+            lambda: isinstance(
+                self._newest(conversation_events.MessageAdded, conversation_events.ConversationClosed),
+                conversation_events.ConversationClosed,
+            ),
+            lambda names: conversation_events.ConversationClosed(**names),
         )
 
     def messages(self, *, last: int | None = None) -> list[Message]:
         """The messages, oldest first, as they were given but with secrets masked. `last` limits them to the newest."""
         if last is None:
-            return [event.body.message for event in self._events() if isinstance(event.body, bodies.MessageAdded)]
+            return [
+                event.body.message
+                for event in self._events()
+                if isinstance(event.body, conversation_events.MessageAdded)
+            ]
         events = self._read().newest_first(last := check_count(last, "last"))
-        return list(islice((e.body.message for e in events if isinstance(e.body, bodies.MessageAdded)), last))[::-1]
+        return list(
+            islice((e.body.message for e in events if isinstance(e.body, conversation_events.MessageAdded)), last)
+        )[::-1]
 
     def page(
         self,
@@ -112,8 +121,8 @@ class Conversation:
 
     def metadata(self) -> dict[str, Any]:
         """What `describe` was last given."""
-        described = self._newest(bodies.ConversationDescribed)
-        return described.metadata if isinstance(described, bodies.ConversationDescribed) else {}
+        described = self._newest(conversation_events.ConversationDescribed)
+        return described.metadata if isinstance(described, conversation_events.ConversationDescribed) else {}
 
     def tool_calls(self) -> list[conversation_state.ObservedCall]:
         """The calls that appear in the messages, each paired with its result."""
@@ -196,7 +205,7 @@ class Conversation:
         """The records of the contexts that were built, oldest first."""
         reader = self._chat_writer.readable().reader
         records = reader.stream(reader.stream_id("context", self.id))
-        return [event for event in records if isinstance(event.body, bodies.ContextSupplied)]
+        return [event for event in records if isinstance(event.body, conversation_events.ContextSupplied)]
 
     def supplied(self, seq: int) -> Context:
         """Exactly what the context recorded at `seq` held, checked against its hash."""
@@ -381,18 +390,18 @@ class Run:
 
 def conversation_writer_of(conversation: Conversation) -> ConversationWriter:
     """The writer behind a handle, for code that has to act as that same handle."""
-    return conversation._chat_writer
+    return conversation._chat_writer  # noqa: SLF001
 
 
 def run_writer_of(run: Run) -> RunWriter:
     """The writer behind a handle, which holds the handle's lease."""
-    return run._run_writer
+    return run._run_writer  # noqa: SLF001
 
 
 def with_masks(run: Run) -> Run:
     """A handle for showing the run to a person: its steps, checkpoint and result have masks."""
     shown = copy.copy(run)
-    shown._unseal = keep_masks
+    shown._unseal = keep_masks  # noqa: SLF001
     return shown
 
 

@@ -198,9 +198,9 @@ class ReadMethods(ListMethods):
 
     def at(self, offset: int | datetime) -> Self:
         """A read-only memory as it was at a sequence number, or just before anything was recorded after a time."""
-        past = type(self)(self._runtime.at(offset))
-        past._runtime.reader.upto  # noqa: B018  # Fixes the offset now, and refuses one past the end.
-        return past
+        past = self._runtime.at(offset)
+        past.reader.upto  # noqa: B018  # Fixes the offset now, and refuses one past the end.
+        return type(self)(past)
 
     def conversation(self, id: str, *, user: str | None = None) -> Conversation:
         """A handle on a conversation. It begins with its first message, and then belongs to `user`."""

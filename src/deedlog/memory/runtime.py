@@ -84,7 +84,7 @@ class Runtime:
         for name in [name for name in vars(past) if isinstance(getattr(Runtime, name, None), cached_property)]:
             delattr(past, name)
         past.reader, past.heartbeat = self.reader.at(offset), None
-        past._writer = None
+        past._writer = None  # noqa: SLF001
         return past
 
     def conversation(self, name: str, user: str | None = None) -> ConversationWriter:
@@ -255,7 +255,7 @@ class HasRuntime(Protocol):
 
 def runtime_of(memory: HasRuntime) -> Runtime:
     """The runtime behind a memory that a user has opened."""
-    return memory._runtime
+    return memory._runtime  # noqa: SLF001
 
 
 def projections_of(views: Iterable[View]) -> list[Projection]:

@@ -10,9 +10,9 @@ from functools import lru_cache
 from hashlib import blake2b
 
 from deedlog.events import messages
-from deedlog.events.bodies import MessageAdded
 from deedlog.events.clock import to_us
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.envelope import Identity
 from deedlog.events.fact_events import FactStated
 from deedlog.events.message_types import CALLS, RESULTS

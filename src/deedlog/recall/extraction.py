@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from deedlog.events.bodies import MessageAdded
 from deedlog.events.callbacks import only_reading, resolve, stop_if_cancelled
+from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.errors import DeedlogError, InvalidInput, NotFound, StoreError
 from deedlog.events.fact_events import FactsExtracted
 from deedlog.events.values import describe

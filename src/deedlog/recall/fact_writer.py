@@ -11,8 +11,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.decisions import fact_rules
-from deedlog.events.bodies import MessageAdded, Removed
+from deedlog.events.bodies import Removed
 from deedlog.events.clock import in_utc
+from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.envelope import Duplicate
 from deedlog.events.errors import Erased, InvalidInput, KeyConflict, LimitExceeded, NotFound, WrongUser
 from deedlog.events.fact_events import KINDS, FactConfirmed, FactRetired, FactStated

@@ -14,11 +14,11 @@ from typing import Annotated, BinaryIO, Literal, TypeVar
 import msgspec
 
 from deedlog.events import codec, envelope, values
-from deedlog.events.bodies import RunCalled
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import InvalidInput, LimitExceeded, NotFound
 from deedlog.events.limits import MAX_NAME_BYTES, MAX_SEQ, MIB, check_count, check_optional_name
 from deedlog.events.ports import PAGE_EVENTS
+from deedlog.events.run_events import RunCalled
 from deedlog.recovery import signatures
 from deedlog.recovery.signatures import (
     FORMAT,

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from deedlog.events import bodies, codec, log_events
+from deedlog.events import bodies, codec, effect_events, log_events
 from deedlog.events.bodies import Body
 from deedlog.events.clock import from_us
 from deedlog.events.envelope import FIRST_EPOCH, Entry, Head
@@ -44,15 +44,19 @@ class LostEvents(Struct):
     erased_streams: set[bytes] = field(default_factory=set)
     has_retired_a_witness: bool = False
     digests: dict[str, str] = {}  # By approval.
-    denials: list[tuple[bytes, bodies.ApprovalDenied]] = []
+    denials: list[tuple[bytes, effect_events.ApprovalDenied]] = []
     restrictions: dict[object, bodies.Body] = {}  # The newest event about each token, guest and hold.
     earlier_denials: set[str] = field(default_factory=set)
 
     def read(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
-            if entry.type == bodies.AttemptStarted.TYPE:
+            if entry.type == effect_events.AttemptStarted.TYPE:
                 self.attempts[entry.stream] = entry
-            if entry.type in (bodies.AttemptStarted.TYPE, bodies.ReceiptFound.TYPE, bodies.EffectSettled.TYPE):
+            if entry.type in (
+                effect_events.AttemptStarted.TYPE,
+                effect_events.ReceiptFound.TYPE,
+                effect_events.EffectSettled.TYPE,
+            ):
                 self.begun.add(entry.stream)
             elif entry.type == log_events.StreamErased.TYPE:
                 self.erased_streams.add(entry.stream)
@@ -66,18 +70,22 @@ class LostEvents(Struct):
                 rule = codec.decode(entry).body
                 about = (rule.user if entry.type.startswith("sharing.") else None, getattr(rule, "conversation", None))
                 self.restrictions[entry.stream, getattr(rule, "token", about)] = rule
-            elif entry.type in (bodies.ApprovalRequested.TYPE, bodies.ApprovalDenied.TYPE):
-                if isinstance(body := (event := codec.decode(entry)).body, bodies.ApprovalRequested):
+            elif entry.type in (effect_events.ApprovalRequested.TYPE, effect_events.ApprovalDenied.TYPE):
+                if isinstance(body := (event := codec.decode(entry)).body, effect_events.ApprovalRequested):
                     self.digests[approval_id(event)] = body.digest
-                elif isinstance(body, bodies.ApprovalDenied):
+                elif isinstance(body, effect_events.ApprovalDenied):
                     self.denials.append((entry.stream, body))
 
-    def denied(self, restored: Reader) -> dict[bytes, bodies.ApprovalDenied | None]:
+    def denied(self, restored: Reader) -> dict[bytes, effect_events.ApprovalDenied | None]:
         """The lost denials by their ids, each with its event where that could be read."""
-        found: dict[bytes, bodies.ApprovalDenied | None] = dict.fromkeys(map(bytes.fromhex, self.earlier_denials))
+        found: dict[bytes, effect_events.ApprovalDenied | None] = dict.fromkeys(
+            map(bytes.fromhex, self.earlier_denials)
+        )
         for stream, denial in self.denials:
             requests = (
-                each for each in Reader(restored.bare).stream(stream) if isinstance(each.body, bodies.ApprovalRequested)
+                each
+                for each in Reader(restored.bare).stream(stream)
+                if isinstance(each.body, effect_events.ApprovalRequested)
             )
             kept = {approval_id(each): getattr(each.body, "digest", "") for each in requests}
             if digest := kept.get(denial.approval_id) or self.digests.get(denial.approval_id):

@@ -33,8 +33,9 @@ from msgspec.structs import replace
 from deedlog.decisions import rollback_rules
 from deedlog.decisions.rollback_rules import LostDecision, PossiblyLostAttempt
 from deedlog.events import codec, log_events
-from deedlog.events.bodies import ApprovalDenied, AttemptStarted, Body, EffectBody
+from deedlog.events.bodies import Body
 from deedlog.events.clock import from_us
+from deedlog.events.effect_events import ApprovalDenied, AttemptStarted, EffectBody
 from deedlog.events.envelope import ID_BYTES, Committed, Head
 from deedlog.events.errors import CorruptLog, EffectHeld, Erased, InvalidInput, NotFound, WitnessUnavailable
 from deedlog.events.guards import Guard

@@ -25,8 +25,8 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from deedlog.events.bodies import EffectBody
 from deedlog.events.codec import BODY_TYPES
+from deedlog.events.effect_events import EffectBody
 from deedlog.events.envelope import Entry, Head
 from deedlog.events.errors import StoreError, WitnessUnavailable
 from deedlog.events.ports import WitnessStore

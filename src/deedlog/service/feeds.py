@@ -14,8 +14,8 @@ from litestar.response import Stream
 from msgspec import Struct
 
 from deedlog.events import values
-from deedlog.events.bodies import ReplyChunk
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import ReplyChunk
 from deedlog.events.errors import DeedlogError, InvalidCursor, NotFound
 from deedlog.events.limits import MIB
 from deedlog.replay import subscriptions

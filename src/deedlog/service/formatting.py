@@ -5,7 +5,16 @@ from datetime import datetime
 
 import msgspec
 
-from deedlog.events import bodies, fact_events, log_events, messages
+from deedlog.events import (
+    bodies,
+    conversation_events,
+    effect_events,
+    fact_events,
+    framework_events,
+    log_events,
+    messages,
+    run_events,
+)
 from deedlog.events.codec import Event
 from deedlog.events.ranges import Ranges
 from deedlog.projections.effect_state import approval_id
@@ -31,7 +40,7 @@ def plural(count: int, noun: str) -> str:
 
 def subject(event: Event) -> str:
     """The name of what an event is about, if it has one."""
-    if isinstance(body := event.body, bodies.ReplyBody | log_events.HoldBody):
+    if isinstance(body := event.body, conversation_events.ReplyBody | log_events.HoldBody):
         return body.conversation
     return "" if isinstance(body, bodies.Removed | log_events.LogBody) else getattr(body, body.STREAM[1]) or ""
 
@@ -44,67 +53,67 @@ def in_one_line(message: messages.Message) -> str:
 def detail(event: Event) -> str:
     """What an event says, in one line for people."""
     match body := event.body:
-        case bodies.MessageAdded():
+        case conversation_events.MessageAdded():
             return in_one_line(body.message)
-        case bodies.NoteAdded():
+        case conversation_events.NoteAdded():
             return compact(body.data)
-        case bodies.SummaryAdded():
+        case conversation_events.SummaryAdded():
             return f"of {body.first} to {body.last}: {messages.text(body.message)}"
-        case bodies.MessagePinned():
+        case conversation_events.MessagePinned():
             return f"{body.target} at the {body.place}" if body.place else f"{body.target} no longer"
-        case bodies.ConversationForked():
+        case conversation_events.ConversationForked():
             return f"from {body.parent} at {body.at}"
-        case bodies.ConversationRewound():
+        case conversation_events.ConversationRewound():
             return f"to before {body.abandons[0][0]}" if body.abandons else ""
-        case bodies.ContextSupplied():
+        case conversation_events.ContextSupplied():
             ranges = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in body.ranges)
             return f"{body.tokens:,} of {body.budget:,} tokens: {ranges}"
-        case bodies.ReplyChunk():
+        case conversation_events.ReplyChunk():
             return f"{body.reply} chunk {body.chunks}: {body.text}"
-        case bodies.ReplyBody():
+        case conversation_events.ReplyBody():
             return f"{body.reply} {getattr(body, 'status', '')}"
-        case bodies.RunResumed():
+        case run_events.RunResumed():
             return f"from checkpoint {body.checkpoint}"
-        case bodies.EffectRequested():
+        case effect_events.EffectRequested():
             return f"{body.tool} {compact(body.arguments)}"
-        case bodies.ApprovalRequested():
+        case effect_events.ApprovalRequested():
             return approval_id(event)
         case (
-            bodies.ApprovalDecided()
-            | bodies.FindingAcknowledged()
-            | bodies.EffectReleased()
+            effect_events.ApprovalDecided()
+            | effect_events.FindingAcknowledged()
+            | effect_events.EffectReleased()
             | log_events.HoldBody()
             | log_events.RollbackReleased()
             | log_events.WitnessRetired()
         ):
             return f"by {body.by}" + (f": {body.reason}" if body.reason else "")
-        case bodies.AttemptStarted():
+        case effect_events.AttemptStarted():
             return f"attempt {body.attempt}"
-        case bodies.AttemptFailed() | bodies.AttemptUnknown():
+        case effect_events.AttemptFailed() | effect_events.AttemptUnknown():
             return body.error
-        case bodies.AttemptSucceeded():
+        case effect_events.AttemptSucceeded():
             return compact(body.result)
-        case bodies.ReceiptFound():
+        case effect_events.ReceiptFound():
             return f"{body.provider} has {body.id}"
-        case bodies.EffectSettled():
+        case effect_events.EffectSettled():
             return (
                 f"{'performed' if body.performed else 'not performed'}, says {body.by or body.provider}: {body.reason}"
             )
-        case bodies.StepCompleted():
+        case run_events.StepCompleted():
             return f"{body.step} -> {compact(body.result)}"
-        case bodies.StepFailed():
+        case run_events.StepFailed():
             return f"{body.step}: {body.error}"
-        case bodies.RunCalled() | bodies.RecordLinked():
+        case run_events.RunCalled() | effect_events.RecordLinked():
             return body.key
-        case bodies.RunLeased():
+        case run_events.RunLeased():
             return f"to {body.owner} until {moment(body.until)}"
-        case bodies.RunEnded():
+        case run_events.RunEnded():
             return body.status + (f": {body.reason}" if body.reason else "")
-        case bodies.RecordRepaired():
+        case effect_events.RecordRepaired():
             return f"{body.view}: {compact(body.before)} -> {compact(body.after)}"
-        case bodies.AggregateRecorded():
+        case framework_events.AggregateRecorded():
             return body.topic
-        case bodies.EffectWithheld():
+        case effect_events.EffectWithheld():
             return body.reason
         case fact_events.FactStated():
             return f"{body.topic}: {body.text}" if body.topic else body.text

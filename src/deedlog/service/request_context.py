@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from deedlog.events import codec
-from deedlog.events.bodies import owner_of
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import owner_of
 from deedlog.events.errors import InvalidInput, NotFound, WrongUser
 from deedlog.memory.handles import Conversation, Run, conversation_writer_of
 from deedlog.memory.memory import Memory

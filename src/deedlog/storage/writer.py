@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.events import bodies, codec, log_events, values
+from deedlog.events import codec, conversation_events, effect_events, log_events, run_events, values
 from deedlog.events.bodies import Body
 from deedlog.events.envelope import Batch, Committed, Conflict, Entry, Identity, Outcome
 from deedlog.events.errors import (
@@ -30,20 +30,20 @@ from deedlog.storage.masking.masker import Masker
 
 # These record what has already happened, so they are written even where the policy is to refuse, or there is no key.
 _TOO_LATE_TO_REFUSE = (
-    bodies.AttemptSucceeded,
-    bodies.AttemptFailed,
-    bodies.AttemptUnknown,
-    bodies.ReceiptFound,
-    bodies.RecordRepaired,
-    bodies.StepCompleted,
-    bodies.StepFailed,
-    bodies.ReplyEnded,
+    effect_events.AttemptSucceeded,
+    effect_events.AttemptFailed,
+    effect_events.AttemptUnknown,
+    effect_events.ReceiptFound,
+    effect_events.RecordRepaired,
+    run_events.StepCompleted,
+    run_events.StepFailed,
+    conversation_events.ReplyEnded,
     log_events.ArchiveFailed,
 )
 # The calls that write these return no `Appended` to say what was masked.
-_UNREPORTED = (bodies.RunBody, bodies.EffectBody, bodies.ConversationDescribed)
+_UNREPORTED = (run_events.RunBody, effect_events.EffectBody, conversation_events.ConversationDescribed)
 # An approver has to be able to tell one secret argument from another.
-_FINGERPRINTED = (bodies.EffectRequested, bodies.ApprovalRequested)
+_FINGERPRINTED = (effect_events.EffectRequested, effect_events.ApprovalRequested)
 _FINGERPRINT_DIGITS = 8
 
 _logger = logging.getLogger("deedlog")

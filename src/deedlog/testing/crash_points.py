@@ -7,7 +7,8 @@ from typing import Any, NoReturn, TypeVar
 
 from deedlog.effects.caller import AttemptRunner
 from deedlog.events import codec
-from deedlog.events.bodies import Body, MessageAdded
+from deedlog.events.bodies import Body
+from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.envelope import Batch, Committed, Outcome
 from deedlog.events.framework_events import GraphCheckpointed
 from deedlog.events.ports import BodyChanges
@@ -40,7 +41,7 @@ class CrashPoints:
 
     def install(self) -> None:
         # AttemptRunner's private names are used here so that the code that performs effects needs no test hooks.
-        submit, amend, invoke = Writer.submit, Writer.amend, AttemptRunner._invoke  # noqa: SLF001, RUF100
+        submit, amend, invoke = Writer.submit, Writer.amend, AttemptRunner._invoke  # noqa: SLF001
 
         def submitting(writer: Writer, batches: Sequence[Batch]) -> Sequence[Outcome]:
             self._check_owner(writer)
@@ -92,7 +93,7 @@ class CrashPoints:
         return outcome
 
     def _call(self, attempt: AttemptRunner, invoke: Callable[[], Any]) -> Any:
-        effect, key = attempt._effect, attempt._bound.key  # noqa: SLF001, RUF100 (see `install`)
+        effect, key = attempt._effect, attempt._bound.key  # noqa: SLF001 (see `install`)
         what, provider = f"call {effect.name}", effect.provider.name
         with self._lock:
             after = Boundary("after", what, self._enter(what, provider=provider, key=key))

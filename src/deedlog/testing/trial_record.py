@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from deedlog.events import bodies
+from deedlog.events import effect_events
 from deedlog.events.provider import Receipt
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.projections.rollback_state import Rollback
@@ -163,7 +163,7 @@ def trials_at_boundaries(clean: TrialRecord) -> Iterator[Trial]:
         yield Trial(case=case, name=f"killed {mark.boundary}", kill=mark.boundary)
     # A backup from before a commit holds the same log as one from after the commit before it.
     for mark in marks[:-1]:
-        is_after_decision = mark.boundary.side == "before" and bodies.AttemptStarted.TYPE in mark.types
+        is_after_decision = mark.boundary.side == "before" and effect_events.AttemptStarted.TYPE in mark.types
         if mark.position or is_after_decision:
             yield Trial(case="F", name=f"backup from {mark.boundary}", backup=mark.boundary, kill=marks[-1].boundary)
 
@@ -176,11 +176,11 @@ def _cases(marks: list[BoundaryMark]) -> Iterator[str]:
         if mark.provider:
             at_rest = "E" if is_after else at_rest
             yield "D" if is_after else "C"
-        elif bodies.AttemptStarted.TYPE in mark.types:
+        elif effect_events.AttemptStarted.TYPE in mark.types:
             yield "C"
         elif any(kind.startswith("attempt.") for kind in mark.types):
             yield "E" if is_after else "D"
-        elif is_after and bodies.ApprovalRequested.TYPE in mark.types:
+        elif is_after and effect_events.ApprovalRequested.TYPE in mark.types:
             yield "B"
         else:
             yield at_rest

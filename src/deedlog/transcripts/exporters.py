@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from deedlog.events import codec, messages
-from deedlog.events.bodies import MessageAdded, NoteAdded
+from deedlog.events.conversation_events import MessageAdded, NoteAdded
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import CorruptLog
 from deedlog.events.messages import Message

@@ -16,7 +16,8 @@ from deedlog.adapters.langgraph.message_index import MessageNumberer, Numbered
 from deedlog.adapters.langgraph.thread_state import CheckpointKey, StoredCheckpoint, ThreadState
 from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events import values
-from deedlog.events.bodies import Body, StateMessageAdded
+from deedlog.events.bodies import Body
+from deedlog.events.conversation_events import StateMessageAdded
 from deedlog.events.errors import Erased, InvalidInput
 from deedlog.events.framework_events import INPUT, GraphCheckpointed, GraphWritten
 

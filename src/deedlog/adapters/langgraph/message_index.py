@@ -14,7 +14,7 @@ from msgspec.msgpack import Ext
 from deedlog.adapters.langgraph import tree_masking, trees
 from deedlog.adapters.langgraph.trees import Node, Tree, as_message, message_tree
 from deedlog.events import values
-from deedlog.events.bodies import MessageAdded
+from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.framework_events import OF_GRAPH
 from deedlog.events.message_input import NewMessage
 from deedlog.storage.masking.masker import Masker

@@ -13,8 +13,9 @@ from deedlog.adapters.langgraph import trees
 from deedlog.adapters.langgraph.message_index import MessageCache, MessageIndex
 from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events import codec
-from deedlog.events.bodies import Body, MessageAdded
+from deedlog.events.bodies import Body
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.envelope import Head
 from deedlog.events.errors import InvalidInput
 from deedlog.events.framework_events import OF_GRAPH, GraphCheckpointed, GraphPruned, GraphWritten

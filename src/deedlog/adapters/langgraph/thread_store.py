@@ -10,7 +10,8 @@ from msgspec.structs import asdict, replace
 from deedlog.adapters.langgraph import tree_masking
 from deedlog.adapters.langgraph.thread_state import CheckpointKey, ThreadState
 from deedlog.events import codec
-from deedlog.events.bodies import Body, MessageAdded, StateMessageAdded, owner_of
+from deedlog.events.bodies import Body
+from deedlog.events.conversation_events import MessageAdded, StateMessageAdded, owner_of
 from deedlog.events.errors import InvalidInput, KeyConflict, WrongUser
 from deedlog.events.framework_events import OF_GRAPH, GraphBody, GraphCheckpointed, GraphPruned
 from deedlog.events.limits import check_name, check_optional_name

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from deedlog.adapters.langgraph import trees
 from deedlog.adapters.langgraph.trees import Tree, as_message, message_tree
 from deedlog.events import values
-from deedlog.events.bodies import Body, MessageAdded
+from deedlog.events.bodies import Body
+from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.framework_events import OF_GRAPH
 from deedlog.storage.masking.masker import Masker
 from deedlog.storage.masking.policy import mask_of

@@ -14,7 +14,7 @@ from deedlog.adapters.openai_agents.history import ItemCache
 from deedlog.adapters.openai_agents.run_driver import RunDriver
 from deedlog.adapters.openai_agents.run_store import RunStore, UnmaskedState
 from deedlog.events import message_input
-from deedlog.events.bodies import StateMessageAdded
+from deedlog.events.conversation_events import StateMessageAdded
 from deedlog.events.errors import InvalidInput
 from deedlog.events.messages import Message
 from deedlog.memory.runtime import runtime_of

@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events import message_input, values
-from deedlog.events.bodies import Body, MessageAdded, StateMessageAdded
+from deedlog.events.bodies import Body
+from deedlog.events.conversation_events import MessageAdded, StateMessageAdded
 from deedlog.events.envelope import Head
 from deedlog.events.errors import Erased, InvalidInput
 from deedlog.events.framework_events import SessionBody, SessionCompacted, SessionTrimmed

@@ -23,11 +23,13 @@ from deedlog.adapters.openai_agents.history import SessionItem, without_orphans
 from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.effects.run_writer import RunSnapshot
 from deedlog.events import codec, values
-from deedlog.events.bodies import Body, MessageAdded, RunEnded
+from deedlog.events.bodies import Body
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.errors import Erased, KeyConflict, NotFound, RunFinished
 from deedlog.events.framework_events import AgentBegun, AgentFinished, AgentPaused
 from deedlog.events.messages import Message
+from deedlog.events.run_events import RunEnded
 from deedlog.memory.handles import Run, run_writer_of
 from deedlog.memory.runtime import runtime_of
 from deedlog.replay.lineage import Lineage

@@ -5,7 +5,7 @@ from itertools import islice
 from litestar.params import JSONBody
 
 from deedlog.conversations.context_builder import Context
-from deedlog.events.bodies import ContextSupplied
+from deedlog.events.conversation_events import ContextSupplied
 from deedlog.memory.handles import conversation_writer_of
 from deedlog.memory.runtime import runtime_of
 from deedlog.service import operations, requests

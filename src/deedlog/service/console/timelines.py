@@ -11,9 +11,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from deedlog.events import bodies, messages
-from deedlog.events.bodies import ContextSupplied
+from deedlog.events import bodies, conversation_events, effect_events, messages, run_events
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import ContextSupplied
 from deedlog.events.errors import NotFound
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
@@ -30,12 +30,22 @@ from deedlog.service.routes import At, Name, Request, Seq, Text
 
 _AFTER_A_RUN = 20
 _MOST_RECORDS = 50
-_IN_THE_WORLD = (bodies.AttemptSucceeded, bodies.ReceiptFound, bodies.EffectSettled, bodies.RecordBody)
+_IN_THE_WORLD = (
+    effect_events.AttemptSucceeded,
+    effect_events.ReceiptFound,
+    effect_events.EffectSettled,
+    effect_events.RecordBody,
+)
 _KINDS: dict[str, tuple[type[bodies.Body], ...]] = {
-    "quiet": (bodies.RunCalled, bodies.RecordLinked),
+    "quiet": (run_events.RunCalled, effect_events.RecordLinked),
     "world": _IN_THE_WORLD,
-    "waiting": (bodies.ApprovalRequested, bodies.EffectWithheld),
-    "trouble": (bodies.AttemptUnknown, bodies.AttemptFailed, bodies.StepFailed, bodies.ApprovalDenied),
+    "waiting": (effect_events.ApprovalRequested, effect_events.EffectWithheld),
+    "trouble": (
+        effect_events.AttemptUnknown,
+        effect_events.AttemptFailed,
+        run_events.StepFailed,
+        effect_events.ApprovalDenied,
+    ),
 }
 _TEXT_CHARS = 700
 _SHOWN = 100
@@ -109,7 +119,7 @@ class Timeline:
 
 def row_of(event: Event) -> Row:
     body = event.body
-    if isinstance(body, bodies.MessageAdded):
+    if isinstance(body, conversation_events.MessageAdded):
         role, text = messages.role(body.message), _cut(messages.text(body.message))
         calls = list(_calls(body.message))
         if role == "tool":
@@ -120,9 +130,9 @@ def row_of(event: Event) -> Row:
             event, [Card(role[:40], text, "user" if role == "user" else "said")] if text or not calls else [], calls, []
         )
     title, text = event.type.replace(".", " "), brief(detail(event), 300)
-    if isinstance(body, bodies.ContextSupplied):
+    if isinstance(body, conversation_events.ContextSupplied):
         return Row(event, [Card("given to the model", text, "quiet", event.seq)], [], [])
-    if isinstance(body, bodies.ConversationBody):
+    if isinstance(body, conversation_events.ConversationBody):
         return Row(event, [Card(title, text, "quiet")], [], [])
     kind = next((kind for kind, types in _KINDS.items() if isinstance(body, types)), "data")
     card = [Card(title, "" if kind == "quiet" else text, kind)]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-from deedlog.events import bodies, messages
+from deedlog.events import conversation_events, effect_events, messages, run_events
 from deedlog.events.codec import Event
 from deedlog.events.errors import DeedlogError
 from deedlog.events.provider import Provider
@@ -89,17 +89,17 @@ def _ticket_status(record: RecordState) -> str | None:
 def _trace(events: list[Event]) -> dict[str, int]:
     """Count the events that a clean run must have exactly one of."""
     found = [event.body for event in events]
-    of_refund = [body for body in found if isinstance(body, bodies.EffectBody) and body.key == KEY]
+    of_refund = [body for body in found if isinstance(body, effect_events.EffectBody) and body.key == KEY]
     kinds = {
-        "request": bodies.EffectRequested,
-        "approval_request": bodies.ApprovalRequested,
-        "decision": bodies.ApprovalDecided,
-        "attempt": bodies.AttemptStarted,
-        "result": bodies.AttemptSucceeded,
+        "request": effect_events.EffectRequested,
+        "approval_request": effect_events.ApprovalRequested,
+        "decision": effect_events.ApprovalDecided,
+        "attempt": effect_events.AttemptStarted,
+        "result": effect_events.AttemptSucceeded,
     }
     return {name: sum(isinstance(body, kind) for body in of_refund) for name, kind in kinds.items()} | {
-        "state_change": sum(isinstance(b, bodies.StepCompleted) and b.step == agent.TICKET_STEP for b in found),
-        "final_reply": sum(_is_reply(b.message) for b in found if isinstance(b, bodies.MessageAdded)),
+        "state_change": sum(isinstance(b, run_events.StepCompleted) and b.step == agent.TICKET_STEP for b in found),
+        "final_reply": sum(_is_reply(b.message) for b in found if isinstance(b, conversation_events.MessageAdded)),
     }
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from deedlog.events.bodies import MessageAdded, NoteAdded
+from deedlog.events.conversation_events import MessageAdded, NoteAdded
 from deedlog.events.errors import Erased, KeyConflict, NotFound
 from deedlog.events.fact_events import FactConfirmed, FactStated
 from deedlog.events.message_input import NewMessage, NewNote

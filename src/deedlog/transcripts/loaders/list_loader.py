@@ -8,7 +8,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from deedlog.events import values
-from deedlog.events.bodies import MessageAdded
+from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.errors import KeyConflict, WrongUser
 from deedlog.events.message_input import NewMessage
 from deedlog.events.messages import Message

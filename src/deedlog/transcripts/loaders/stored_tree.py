@@ -10,8 +10,8 @@ from itertools import chain, filterfalse, pairwise, takewhile
 from msgspec import Struct
 
 from deedlog.events import values
-from deedlog.events.bodies import MessageAdded, NoteAdded
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import MessageAdded, NoteAdded
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.message_input import Item, NewMessage, NewNote
 from deedlog.events.ranges import Ranges

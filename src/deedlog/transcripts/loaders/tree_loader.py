@@ -10,8 +10,9 @@ from itertools import chain, count, islice
 
 from deedlog.conversations.conversation_writer import ConversationFields
 from deedlog.conversations.forks import root_of
-from deedlog.events.bodies import Body, ConversationForked, ConversationRewound, MessageAdded, NoteAdded
+from deedlog.events.bodies import Body
 from deedlog.events.codec import Event
+from deedlog.events.conversation_events import ConversationForked, ConversationRewound, MessageAdded, NoteAdded
 from deedlog.events.message_input import Item, NewMessage
 from deedlog.events.ranges import Ranges
 from deedlog.memory.handles import conversation_writer_of
