@@ -43,7 +43,8 @@ def _table(title, rows):
 
 def _members(kind):
     members = ((name, getattr(kind, name)) for name in dir(kind) if is_public(kind, name))
-    return [_row(name, each) for name, each in members if isinstance(each, property) or inspect.isfunction(each)]
+    rows = [_row(name, each) for name, each in members if isinstance(each, property) or inspect.isfunction(each)]
+    return [row.replace("|  |", "| As in `Memory`. |") for row in rows] if kind.__name__ == "Client" else rows
 
 
 def _row(name, thing):

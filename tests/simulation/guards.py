@@ -40,7 +40,7 @@ guard(
     1,
     "A key's content is compared",
     "retry",
-    "_content(self.screen.comparable(stored)) != _content(self.screen.comparable(retried))",
+    "_content(self.secret_filter.comparable(stored)) != _content(self.secret_filter.comparable(retried))",
 )
 guard(
     1,
@@ -58,18 +58,18 @@ guard(
 )
 guard(1, "A restore keeps the log that it replaces", "restore", "replaced.head is None or replaced.head.seq")
 
-guard(2, "Verify follows the links", "tamper", "not chain.follows(previous_link, entry)")
-guard(2, "Verify checks the bodies", "tamper", ('return Problem("body", ', 'Problem("body", '))
+guard(2, "Verify follows the links", "tamper", "not envelope.follows(previous_link, entry)")
+guard(2, "Verify checks the bodies", "tamper", ('return VerificationProblem("body", ', 'VerificationProblem("body", '))
 guard(2, "Verify misses no body", "tamper", without("problems += _unaccounted(reader, Ranges(absent))"))
-guard(2, "Verify holds the log to an anchor", "tamper", without("problems += _forgotten(reader, known, seq)"))
+guard(2, "Verify holds the log to an anchor", "tamper", without("problems += _lost_positions(reader, known, seq)"))
 guard(2, "Triggers refuse edits", "edit", ("in _OBJECTS.values():", "in [*_OBJECTS.values()][:6]:"))
 guard(2, "A restore starts an epoch", "restore", ("max(each.epoch for each in others) + 1", "1"))
 guard(
     2,
     "The witness notices a rollback",
     "roll_back has_witness",
-    ("seen and self._is_news(seen) else None", "False else None"),
-    "(seen and self._is_news(seen))",
+    ("seen and self._shows_rollback(seen) else None", "False else None"),
+    "(seen and self._shows_rollback(seen))",
 )
 
 guard(
@@ -103,19 +103,19 @@ guard(
     4,
     "An attempt expects its key's version",
     "call interleaved_share",
-    ("standing.expected | {self._folded.stream: version}", "standing.expected"),
+    ("snapshot.expected | {self._folded.stream: version}", "snapshot.expected"),
 )
 guard(
     4,
     "An attempt in doubt is not repeated",
     "call",
-    ("return _resolve_doubt(state, call, facts)", "return Perform([])"),
+    ("return _resolve_doubt(state, call, circumstances)", "return Perform([])"),
 )
 guard(
     4,
     "An exception means unknown",
     "call fault_share -has_lookup -honours_keys",
-    ("self._end(bodies.AttemptUnknown(", "self._end(bodies.AttemptFailed("),
+    ("self._end(effect_events.AttemptUnknown(", "self._end(effect_events.AttemptFailed("),
 )
 guard(
     4,
@@ -157,15 +157,17 @@ guard(
     4,
     "An approval binds the arguments",
     "call needs_approval",
-    ("terms.name, bound.key, bound.arguments]", "terms.name, bound.key]"),
+    ("spec.name, bound.key, bound.arguments]", "spec.name, bound.key]"),
 )
 guard(
     4,
     "An approval expires",
     "call needs_approval approvals_expire",
-    "current and current.has_lapsed(facts.now) and not state.doubts",
+    "current and current.has_lapsed(circumstances.now) and not state.doubts",
 )
-guard(4, "Effects are held after a restore", "call restore", ("if suspicion is None or (state", "if True or (state"))
+guard(
+    4, "Effects are held after a restore", "call restore", ("if possibly_lost is None or (state", "if True or (state")
+)
 guard(
     4,
     "An attempt is synced to the witness",
@@ -189,8 +191,8 @@ guard(
     ('if lost == "denied":', "if False:"),
     ('if lost == "unknown" and state', "if False and state"),
     (
-        "for name in sorted(lost):\n        if key := key_of(reader, name",
-        "for name in ():\n        if key := key_of(reader, name",
+        "for name in sorted(lost):\n        if key := effect_key_of(reader, name",
+        "for name in ():\n        if key := effect_key_of(reader, name",
     ),
     ("and state.approval and self._was_denied():", "and False:"),
 )
@@ -207,24 +209,29 @@ guard(
     "No effect is called from a replay",
     "tempt",
     without("past._writer = None"),
-    ("not self._parts.reader.is_live:\n            raise EffectF", "False:\n            raise EffectF"),
+    ("not self._runtime.reader.is_live:\n            raise EffectF", "False:\n            raise EffectF"),
 )
-guard(5, "Reconciling writes only to repair", "reconcile", ("parts.writer if repair else None", "parts.writer"))
+guard(5, "Reconciling writes only to repair", "reconcile", ("runtime.writer if repair else None", "runtime.writer"))
 
-guard(6, "A copy is read back", "archive", without("_compare(target, name, target.get(name), records)"))
-guard(6, "A copy is read again before a purge", "archive rot", without("self._courier.shelves.check(copy, entries)"))
+guard(6, "A copy is read back", "archive", without("_check_read_back(target, name, target.get(name), records)"))
+guard(
+    6,
+    "A copy is read again before a purge",
+    "archive rot",
+    without("self._archive_writer.archive_reader.check(copy, entries)"),
+)
 guard(6, "A hold stops a purge", "archive hold", ("if not holds.protect(entry)]", "]"))
 guard(
     6,
     "A hold stops an erasure",
     "forget hold",
-    ("if holds.standing and not override_hold", "if False and not override_hold"),
+    ("if not self._override_hold:", "if False:"),
 )
 guard(
     6,
     "A purge expects no hold in between",
     "purge hold interleaved_share",
-    ("account.versions | holds.versions", "account.versions"),
+    ("snapshot.versions | holds.versions", "snapshot.versions"),
 )
 guard(6, "An erasure spares what came later", "forget", ("is None or entry.seq >= erasure.seq:", "is None:"))
 guard(
@@ -235,7 +242,7 @@ guard(
     ("ranges - erased - there for", "Ranges() for"),
 )
 
-guard(7, "An erasure rewrites the log", "forget", ("[self._reader.log.compact, *self._scrubbers", "[*self._scrubbers"))
+guard(7, "An erasure rewrites the log", "forget", ("[self.reader.log.compact, *self._scrubbers", "[*self._scrubbers"))
 guard(
     7,
     "An erasure rewrites the views",
@@ -260,16 +267,16 @@ guard(
     7,
     "An erasure takes summaries",
     "forget summarize",
-    ("self._covers(body.conversation, [(body.first, body.last)])", "False"),
+    ('self._covers(getattr(body, "conversation", ""), ranges)', "False"),
 )
-guard(7, "An erasure takes facts", "forget remember", ("any(map(self._is_gone, sources))", "False"))
+guard(7, "An erasure takes facts", "forget remember", ("any(map(self._is_gone, Ranges(ranges)))", "False"))
 guard(
     7,
     "A summary loses to an erasure",
     "forget summarize interleaved_share",
     (
-        "return scribe.writer().append([body], key=key, expected=unerased)",
-        "return scribe.writer().append([body], key=key)",
+        "return transaction.append([SummaryAdded(",
+        "return self.writer().append([SummaryAdded(",
     ),
     ("last) if seq in since)", "last) if False)"),
 )
@@ -278,16 +285,16 @@ guard(
     7,
     "A restore applies later erasures",
     "forget restore",
-    ("return inheriting.learn(parts.eraser, parts.ledger, lessons, progress)", "return 0"),
+    ("count = reapply(self._eraser, retention_index, recovered_erasures, progress)", "count = 0"),
 )
 guard(
     7,
     "A rollback does not undo an erasure",
     "forget roll_back has_witness",
-    "witnessed.keys() - custody.erasures.keys()",
+    "witnessed.keys() - retention.erasures.keys()",
 )
 guard(7, "An erasure reaches the backups", "forget backup", ("if not gone.between(part.first, part.last):", "if True:"))
-guard(7, "An erasure searches a replaced log", "forget restore", "records and shared < artifact.newest.head")
+guard(7, "An erasure searches a replaced log", "forget restore", "records and shared < backup.newest.head")
 guard(7, "A backup drops erased content", "forget backup", (" and rewritten_at <= points[-1].head", ""))
 
 guard(8, "A provider's key names the tenant", "call", ('return f"{tenant}::{key}"', "return key"))
@@ -297,7 +304,7 @@ guard(
     "reconcile has_listing",
     ("if prefix[1] == tenant != DEFAULT_TENANT else None", ""),
 )
-guard(8, "Recall keeps to its user", "recall", ("None if asked.all_users else sorted", "None if True else sorted"))
+guard(8, "Recall keeps to its user", "recall", ("None if request.all_users else sorted", "None if True else sorted"))
 guard(
     8,
     "A conversation refuses another user",
@@ -310,24 +317,24 @@ guard(
     9,
     "An unfinished erasure fails verify",
     "verify forget",
-    ("in parts.ledger.read().custody.unfinished():\n            yield P", "in ():\n            yield P"),
+    ("in runtime.retention_index.read().retention.unfinished():", "in ():"),
 )
 guard(
     9,
     "Verify fails without its archives",
     "verify archive outage",
-    without("yield from audit(parts.live_reader, parts.ledger, parts.shelves)"),
+    without("yield from audit(runtime.live_reader, runtime.retention_index, runtime.archive_reader)"),
 )
 guard(
     9,
     "Verify fails without its witness",
     "verify has_witness outage",
-    without('yield Problem("witness", None, str(error))'),
+    without('yield VerificationProblem("witness", None, str(error))'),
 )
 guard(9, "Recall says when it is degraded", "recall has_embedder", ("degraded=degraded,", "degraded=None,"))
 guard(
     9,
     "A restore admits unknown erasures",
     "restore",
-    ("knows_erasures=len(histories) > 1 or bool(charter)", "knows_erasures=True"),
+    ("knows_erasures=len(later.histories) > 1 or bool(metadata)", "knows_erasures=True"),
 )

@@ -121,3 +121,11 @@ def test_forgetting_who_deleted_an_item_does_not_bring_it_back(in_memory, is_rep
     kims.delete(("notes",), "a")
     in_memory.forget(user="kim")
     assert (shared.get(("notes",), "a"), shared.search(("notes",))) == (None, [])
+
+
+def test_a_read_that_an_erasure_overtakes_does_not_write_the_users_name_back(mem, monkeypatch):
+    store, read = DeedlogStore(mem, user="ann"), DeedlogStore._read
+    store.put(("notes",), "diet", {"text": "vegan"}, ttl=60)
+    monkeypatch.setattr(DeedlogStore, "_read", lambda *given: (read(*given), mem.forget(user="ann"))[0])
+    assert store.get(("notes",), "diet", refresh_ttl=True).value == {"text": "vegan"}
+    assert list(mem.events(user="ann")) == []

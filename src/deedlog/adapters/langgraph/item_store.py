@@ -41,6 +41,7 @@ from deedlog.events.limits import check_name, check_optional_name
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.projection import Projection, Table, scope
 from deedlog.replay.stored_views import Views
+from deedlog.storage.writer import Transaction
 
 # Namespaces are indexed by this many of their labels.
 _INDEXED_LABELS = 2
@@ -179,15 +180,23 @@ class DeedlogStore(BaseStore):
         """As in LangGraph's own stores, the reads see what was there before, and the writes commit together."""
         given, touched = list(ops), list[ItemPut]()
         results = [self._read(op, touched) for op in given]
-        bodies: list[Body] = [
-            ItemTouched(namespace=put.namespace, name=put.name, user=put.user)
-            for put in touched
-            if self._runtime.may_write
-        ]
-        for op in {(*op.namespace, op.key): op for op in given if isinstance(op, PutOp)}.values():
-            bodies += self._write(op)
-        if bodies:
-            self._runtime.writer.append(bodies)
+        puts = {(*op.namespace, op.key): op for op in given if isinstance(op, PutOp)}.values()
+
+        def write(transaction: Transaction) -> None:
+            for address in (*((put.namespace, put.name) for put in touched), *map(_address, puts)):
+                transaction.version(self._runtime.reader.stream_id("item", item_address(*address)))
+            # An item that was forgotten since it was read must not get its user's name back.
+            found = (self._get(put.namespace, put.name) for put in touched)
+            bodies: list[Body] = [
+                ItemTouched(namespace=put.namespace, name=put.name, user=put.user)
+                for put, _ in filter(None, found)
+                if self._is_own(put)
+            ]
+            if bodies := bodies + [body for op in puts for body in self._write(op)]:
+                transaction.append(bodies)
+
+        if puts or (touched and self._runtime.may_write):
+            self._runtime.writer.transact(write)
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
