@@ -5,7 +5,7 @@ awaitable that a user's function returns back to the caller's event loop.
 """
 
 import sys
-from collections.abc import Awaitable, Iterator
+from collections.abc import AsyncIterable, Awaitable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -46,6 +46,11 @@ def resolve(value: Any, *, shielded: bool = False) -> Any:
         return await value
 
     return asyncio.run(wait())
+
+
+async def drained(items: AsyncIterable[Any]) -> list[Any]:
+    """All the items of an async iterable, as one awaitable for `resolve`."""
+    return [item async for item in items]
 
 
 def refuse_inside_event_loop() -> None:

@@ -88,7 +88,8 @@ class Log(Protocol):
 
     def count_guard(self, guard: str, seq: int) -> None: ...
 
-    def guard_counts(self) -> list[GuardCount]: ...
+    def guard_counts(self) -> list[GuardCount]:
+        """The guards' counts. The same rows hold the log's few notes that are not events: see `guards.is_mark`."""
 
     def adopt_guard_counts(self, counts: Sequence[GuardCount]) -> None:
         """Take over another copy's counts where they are higher."""
@@ -105,10 +106,11 @@ class Log(Protocol):
     def close(self) -> None: ...
 
 
-class Checkpoint(Struct, frozen=True):
-    """How far a view has got. The link tells a view that is behind from one of another history.
+class LogPosition(Struct, frozen=True):
+    """A place in one history of the log, such as how far a view has got, or a signed head.
 
-    `erasures` is how many erasures its rows take into account.
+    The link tells a place that is behind from one in another history. For a view, `erasures` is how many erasures its
+    rows take into account.
     """
 
     seq: int
@@ -129,7 +131,7 @@ class Row(Struct, frozen=True, gc=False):
 class ViewReader(Protocol):
     """One consistent snapshot of the stored views. A slot holds one version of one view."""
 
-    def checkpoints(self) -> dict[str, Checkpoint]: ...
+    def checkpoints(self) -> dict[str, LogPosition]: ...
 
     def get(self, slot: str, table: str, keys: Sequence[str]) -> list[Row]: ...
 
@@ -148,7 +150,7 @@ class ViewReader(Protocol):
 class ViewWriter(ViewReader, Protocol):
     """The only writer of the tenant's views until its transaction ends."""
 
-    def put(self, slot: str, rows: Sequence[Row], checkpoint: Checkpoint) -> None: ...
+    def put(self, slot: str, rows: Sequence[Row], checkpoint: LogPosition) -> None: ...
 
     def remove(self, slot: str, table: str, keys: Sequence[str]) -> None: ...
 

@@ -12,7 +12,7 @@ from uuid import UUID
 from msgspec import Struct
 
 from deedlog.events import values
-from deedlog.events.callbacks import only_reading, resolve
+from deedlog.events.callbacks import drained, only_reading, resolve
 from deedlog.events.clock import check_span
 from deedlog.events.errors import InvalidInput, ProviderUnavailable
 from deedlog.events.limits import DEFAULT_TENANT, TENANT_PATTERN, check_name, check_optional_name
@@ -136,7 +136,7 @@ def _ask(provider: Provider, method: str, argument: object) -> list[Receipt]:
         with only_reading(f"the {method} of a provider"):
             answer = resolve(getattr(provider, method)(argument))
             if isinstance(answer, AsyncIterable):
-                answer = resolve(_drained(answer))
+                answer = resolve(drained(answer))
             found = [] if answer is None else [answer] if isinstance(answer, Receipt) else answer
             if isinstance(found, dict | str):
                 raise TypeError(f"it must give deedlog.Receipt objects, not {type(found).__name__}")
@@ -144,10 +144,6 @@ def _ask(provider: Provider, method: str, argument: object) -> list[Receipt]:
             return list({(receipt.key, receipt.id): receipt for receipt in map(_checked, found)}.values())
     except Exception as error:
         raise ProviderUnavailable(f"The {method} of {provider.name!r} failed ({describe(error)}).") from error
-
-
-async def _drained(receipts: AsyncIterable[Receipt]) -> list[Receipt]:
-    return [receipt async for receipt in receipts]
 
 
 def _as_numbers(value: Any) -> Any:

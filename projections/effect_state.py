@@ -35,9 +35,14 @@ class Approval(Struct, frozen=True, kw_only=True):
     reason: str | None = None
     decided_seq: int | None = None
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it could still let its effect run: it has been neither denied nor recorded as expired."""
+        return self.status in ("waiting", "granted")
+
     def has_lapsed(self, now: datetime) -> bool:
         """Whether its lifetime has ended, although that may not be recorded yet."""
-        return self.status in ("waiting", "granted") and self.expires_at is not None and now >= self.expires_at
+        return self.is_open and self.expires_at is not None and now >= self.expires_at
 
 
 class Attempt(Struct, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from deedlog.events import effect_events
 from deedlog.events.errors import ViewDamaged, ViewFailed, WitnessUnavailable
 from deedlog.events.log_events import StreamErased
-from deedlog.events.ports import Checkpoint, ViewStore
+from deedlog.events.ports import LogPosition, ViewStore
 from deedlog.events.ranges import Ranges
 from deedlog.projections.conversation_state import CONVERSATION_VIEW, CONVERSATIONS
 from deedlog.projections.effect_state import EFFECTS, EffectState
@@ -101,7 +101,7 @@ def check_views(live: Views, scratch: ViewStore, progress: Progress | None) -> t
     Returns the findings, and the fresh views, which are in `scratch` and fixed at the head.
     """
     reader, findings = live.reader, list[Finding]()
-    stored: dict[Projection, tuple[Checkpoint, str]] = {}
+    stored: dict[Projection, tuple[LogPosition, str]] = {}
     for projection in live.projections:
         try:
             stored[projection] = _fingerprint(live, projection)
@@ -155,8 +155,8 @@ def repair_views(live: Views, finding: Finding) -> Finding:
     return replace(finding, repaired=finding.kind != Kind.VIEW_UNCHECKED)
 
 
-def _fingerprint(live: Views, projection: Projection) -> tuple[Checkpoint, str]:
-    unbuilt = Checkpoint(0, live.reader.log.identity.first_link)
+def _fingerprint(live: Views, projection: Projection) -> tuple[LogPosition, str]:
+    unbuilt = LogPosition(0, live.reader.log.identity.first_link)
     with live.store.reading() as session:
         return session.checkpoints().get(projection.slot, unbuilt), stored_views.view_digest(session, projection.slot)
 

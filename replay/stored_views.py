@@ -18,7 +18,7 @@ from deedlog.events.callbacks import only_reading
 from deedlog.events.codec import Event
 from deedlog.events.errors import ArchiveError, NotFound, ReadOnly, StoreFull, StoreUnavailable, ViewDamaged
 from deedlog.events.limits import MAX_SEQ
-from deedlog.events.ports import Checkpoint, Row, ViewReader, ViewStore, ViewWriter
+from deedlog.events.ports import LogPosition, Row, ViewReader, ViewStore, ViewWriter
 from deedlog.projections.conversation_state import CONVERSATION_VIEW
 from deedlog.projections.projection import Projection, State, Table
 from deedlog.projections.record_state import BUSINESS_VIEW
@@ -73,7 +73,7 @@ class Views:
         if at is None or self.reader.has_link(at.seq, at.link):
             advance_views(self.reader, self.store, {projection.slot: projection}, self.reader.head().seq)
 
-    def seen_elsewhere(self, projection: Projection) -> Checkpoint | None:
+    def seen_elsewhere(self, projection: Projection) -> LogPosition | None:
         """A position that the view once reached and that this log lacks, which is a sign of a rollback."""
         with self.store.reading() as session:
             found = session.checkpoints()
@@ -222,12 +222,12 @@ def _advance(
             for slot, projection in slots.items():
                 if (at := checkpoints.get(slot)) is None or at.erasures != erasures:
                     session.drop(slot)
-                    session.put(slot, (), at := Checkpoint(0, reader.log.identity.first_link, erasures))
+                    session.put(slot, (), at := LogPosition(0, reader.log.identity.first_link, erasures))
                 # A slot that someone dropped meanwhile is behind this page, and waits for the next round.
                 if after <= at.seq < after + len(events):
                     tables = [t for t in projection.tables if any(issubclass(kind, t.about) for kind in kinds)]
                     rows = [row for t in tables for row in _fold(session, slot, t, events[at.seq - after :])]
-                    session.put(slot, rows, Checkpoint(events[-1].seq, events[-1].link, erasures))
+                    session.put(slot, rows, LogPosition(events[-1].seq, events[-1].link, erasures))
             reached = _slowest(session, slots, erasures)
         if progress:
             progress(min(reached, target), target)
@@ -319,7 +319,7 @@ def refold_erased(session: ViewWriter, reader: Reader, touched: Touched | None) 
         if is_sound and touched is not None:
             try:
                 rows = _refolded(session, reader.at(at.seq), built_in[slot], touched)
-                session.put(slot, rows, Checkpoint(at.seq, at.link, erasures))
+                session.put(slot, rows, LogPosition(at.seq, at.link, erasures))
                 continue
             except ArchiveError:
                 pass

@@ -14,7 +14,7 @@ from deedlog.events.envelope import Entry, Head
 from deedlog.events.errors import CorruptLog
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.log_events import BodiesPurged, ErasureApplied
-from deedlog.events.ports import PAGE_EVENTS, Checkpoint, Log
+from deedlog.events.ports import PAGE_EVENTS, Log, LogPosition
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import RetentionState
 from deedlog.replay.reader import Progress, Reader
@@ -50,14 +50,14 @@ class Verification(Struct, frozen=True):
     problems: list[VerificationProblem]
 
 
-def verify(reader: Reader, known: Mapping[Checkpoint, str], progress: Progress | None = None) -> Verification:
+def verify(reader: Reader, known: Mapping[LogPosition, str], progress: Progress | None = None) -> Verification:
     """Checks every link and body. `known` has positions that the log once had, each with who remembers it."""
     log, problems, absent = reader.bare, list[VerificationProblem](), list[tuple[int, int]]()
     seq, link, count, batch_is_open = 0, log.identity.first_link, 0, False
     try:
         head = _head(reader)
         end = head.seq if head else reader.upto
-        known = ({Checkpoint(head.seq, head.link): "the store's head"} if head else {}) | dict(known)
+        known = ({LogPosition(head.seq, head.link): "the store's head"} if head else {}) | dict(known)
         for entry in _entries(log, end):
             if len(problems) < _MOST_PROBLEMS and (problem := _entry_problem(entry, seq, link)):
                 problems.append(problem)
@@ -159,7 +159,7 @@ def _entry_problem(entry: Entry, previous_seq: int, previous_link: bytes) -> Ver
     return None
 
 
-def _lost_positions(reader: Reader, known: Mapping[Checkpoint, str], head: int) -> Iterator[VerificationProblem]:
+def _lost_positions(reader: Reader, known: Mapping[LogPosition, str], head: int) -> Iterator[VerificationProblem]:
     for position, who in known.items():
         if reader.has_link(position.seq, position.link):
             continue

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from deedlog.cli import audit_commands
 from deedlog.recovery.bundles import verify_bundle
-from deedlog.recovery.signatures import check_head
+from deedlog.recovery.signatures import check_heads
 from tests.support.world import said
 
 
@@ -25,7 +25,7 @@ def test_from_a_new_key_to_a_verified_bundle(mem, store, tmp_path, monkeypatch, 
         mem.conversation(name).append(said("hello"))
     public_key = json.loads(run(audit_commands.keygen, "key", "--json"))["public_key"]
     (line,) = run(audit_commands.sign).splitlines()
-    assert check_head(json.loads(line), "key.pub").seq == 4
+    assert check_heads(json.loads(line), "key.pub")[0].seq == 4
     written = run(audit_commands.evidence, "out", "--from", "2", "--to", "3", "--conversation", "a")
     assert "2 to 3; bodies: 1 included, 0 erased, 1 withheld" in written
 

@@ -62,7 +62,7 @@ class ConversationWriter:
             self._is_shared = owner is None
         return self._user
 
-    def names(self) -> ConversationFields:
+    def fields(self) -> ConversationFields:
         """The fields that each new event of the conversation carries."""
         user = self.user()
         shared = self._is_shared and user is not None
@@ -146,7 +146,7 @@ class ConversationWriter:
 
         def write(transaction: Transaction) -> None:
             transaction.version(self.lineage.stream)
-            names = self.names()
+            names = self.fields()
             if not is_done():
                 transaction.append([body(names)])
 
@@ -159,7 +159,7 @@ class ConversationWriter:
         lineage = self.lineage
 
         def write(transaction: Transaction) -> Appended:
-            names, end = self.names(), lineage.message(last)
+            names, end = self.fields(), lineage.message(last)
             oldest = message_pages.stored_messages(lineage.oldest_first(None, 4))
             start = (next(oldest, end) if first is None else lineage.message(first)).seq
             if first is not None and start > last:
@@ -193,7 +193,7 @@ class ConversationWriter:
         """Pin the message at `seq`, or with no `place` remove its pin."""
 
         def write(transaction: Transaction) -> None:
-            pinned = MessagePinned(**self.names(), target=self.lineage.message(seq).seq, place=place)
+            pinned = MessagePinned(**self.fields(), target=self.lineage.message(seq).seq, place=place)
             transaction.append([pinned], key=key)
 
         self.writer().transact(write)

@@ -108,7 +108,7 @@ class ReplyWriter:
         """End as one message of the conversation: the text, or `message` if it has more, such as tool calls."""
         with self._saving:
             whole = check_message({"role": self._role, "content": self.text} if message is None else message, "message")
-            added = MessageAdded(**self._chat_writer.names(), message=whole)
+            added = MessageAdded(**self._chat_writer.fields(), message=whole)
             ended = self._end("completed", None, added)
         entry = self._reader.envelope(ended.seq - 1)
         return Appended(ended.seq - 1, entry.version if entry else 0, 1, ended.masked)
@@ -296,7 +296,7 @@ class RemoteReplyWriter:
             saved = (event.body for event in self._reader.stream(self._stream, upto_version=at.version - len(chunk)))
             whole = "".join(body.text for body in (*saved, *chunk) if isinstance(body, ReplyChunk))
             message = {"role": at.role, "content": subscriptions.rejoined_text(whole)}
-        added = MessageAdded(**self._chat_writer.names(), message=check_object(message, "message"))
+        added = MessageAdded(**self._chat_writer.fields(), message=check_object(message, "message"))
         self._commit(at, [*chunk, added, ReplyEnded(**self._names(at.chunks), status="completed")], len(chunk))
         state = subscriptions.read_reply(self._reader, self._stream)[0]
         if state is None or state.message_seq is None or (entry := self._reader.envelope(state.message_seq)) is None:

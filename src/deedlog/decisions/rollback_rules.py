@@ -110,7 +110,7 @@ def review_approval(
     approval = state.approval if state and state.digest == call.digest else None
     request = approval_request(state, call, now)
     if lost == "denied":
-        if state and approval and approval.status in ("waiting", "granted"):
+        if state and approval and approval.is_open:
             return Append([repeated_denial(state, approval)])
         # The request was lost too. It is made again, so that there is something to deny.
         return Append(move.bodies if isinstance(move, AskApproval) else [*move.bodies, request])

@@ -214,11 +214,11 @@ class Conversation:
     def pin(self, seq: int, *, place: Place = "start") -> None:
         """Keep a message in every context: after the system messages, or just before the newest turn."""
         message_input.check_place(place)
-        self._set_pin(seq, place)
+        self._chat_writer.set_pin(seq, place)
 
     def unpin(self, seq: int) -> None:
         """Take back a pin."""
-        self._set_pin(seq, None)
+        self._chat_writer.set_pin(seq, None)
 
     def correct(self, message: AnyMessage, *, key: str | None = None) -> Appended:
         """Append a message that sets something right, pinned at the end of every context."""
@@ -242,9 +242,6 @@ class Conversation:
         checked = message_input.check_message({"content": summary} if isinstance(summary, str) else summary, "summary")
         given = summary if isinstance(summary, str) else checked
         return self._chat_writer.summarize(given, first, last, key, read_at)
-
-    def _set_pin(self, seq: int, place: str | None, key: str | None = None) -> None:
-        self._chat_writer.set_pin(seq, place, key)
 
     def _events(self) -> Iterator[Event]:
         return self._read().oldest_first()

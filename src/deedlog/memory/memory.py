@@ -224,7 +224,9 @@ class Memory(RetentionMethods, RecallMethods):
         return {guard.value: GuardCount(guard.value, 0) for guard in Guard} | fired
 
     def doctor(self, *, probe: bool = False) -> Diagnosis:
-        """`probe` also calls each outside dependency, with nothing from the log."""
+        """Report the store's health, with warnings. `probe` also calls each outside dependency, with nothing from the
+        log.
+        """
         return diagnose(self._runtime, lambda: len(self.approvals()), list(self.guards().values()), probe)
 
     def _decide(self, approval_id: str, action: manual_decisions.Action, by: str, reason: str | None) -> Approval:

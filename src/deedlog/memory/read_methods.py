@@ -13,7 +13,7 @@ from deedlog.conversations.explanations import Explanation, Question, why_effect
 from deedlog.events.codec import Event
 from deedlog.events.errors import InvalidInput, ReadOnly, StoreError
 from deedlog.events.limits import check_choices, check_count, check_name, check_optional_name
-from deedlog.events.ports import Checkpoint
+from deedlog.events.ports import LogPosition
 from deedlog.events.provider import Provider
 from deedlog.memory import health
 from deedlog.memory.handles import Conversation, Record, Run, StoredView
@@ -289,10 +289,10 @@ class ReadMethods(ListMethods):
 
         The log must still hold the `signed` heads of `public_key`. `archives` reads every archived copy again.
         """
-        known: dict[Checkpoint, str] = {}
+        known: dict[LogPosition, str] = {}
         if anchor is not None:
             try:
-                known[Checkpoint(check_count(anchor[0], "An anchor's head"), bytes.fromhex(anchor[1]))] = "the anchor"
+                known[LogPosition(check_count(anchor[0], "An anchor's head"), bytes.fromhex(anchor[1]))] = "the anchor"
             except (ValueError, TypeError, IndexError):
                 raise InvalidInput("An anchor is a sequence number and its link in hexadecimal.") from None
         if signed is not None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from deedlog.events import codec
 from deedlog.events.errors import ReadOnly, StoreFull, StoreUnavailable, ViewDamaged
 from deedlog.events.log_events import ErasureApplied
-from deedlog.events.ports import Checkpoint
+from deedlog.events.ports import LogPosition
 from deedlog.events.search_ports import Document, SearchIndex, SearchReader, SearchWriter, Vector
 from deedlog.recall.configuration import IndexPolicy
 from deedlog.recall.documents import Digests
@@ -48,8 +48,8 @@ class IndexState(Struct, frozen=True):
 
     layout: int
     policy: IndexPolicy
-    at: Checkpoint
-    erased: Checkpoint
+    at: LogPosition
+    erased: LogPosition
     erasures: int
     model: IndexedModel | None = None
     # Why the embedder last failed as a whole, and why it refused some texts.
@@ -99,7 +99,7 @@ class Indexer:
             try:
                 with self.index.reading() as session:
                     state = load_state(session)
-                    is_current = state and state.at == Checkpoint(head.seq, head.link) and state.erased.seq <= head.seq
+                    is_current = state and state.at == LogPosition(head.seq, head.link) and state.erased.seq <= head.seq
                     if state and is_current and self._has_our_settings(state):
                         return query(session, state)
                 reached = self._advance(head.seq, progress)
@@ -163,7 +163,7 @@ class Indexer:
                 state = stored if self.reader.erasures() == stored.erasures else self._erase(session, stored)
                 if state.erasures == erased_before and state.at.seq < events[-1].seq:
                     _add(session, [document for document in documents if document.seq > state.at.seq])
-                    state = replace(state, at=Checkpoint(events[-1].seq, events[-1].link))
+                    state = replace(state, at=LogPosition(events[-1].seq, events[-1].link))
                 save_state(session, state)
             if progress:
                 progress(min(state.at.seq, target), target)
@@ -178,11 +178,11 @@ class Indexer:
             if (state := load_state(session)) and self.is_usable(state):
                 return state
             session.clear()
-            start = Checkpoint(0, self.reader.log.identity.first_link)
+            start = LogPosition(0, self.reader.log.identity.first_link)
             policy = self._policy or (state.policy if state else earlier) or IndexPolicy()
             fresh = IndexState(LAYOUT, policy, start, start, 0)
             for last in self.reader.stream_newest_first(self.reader.erased_stream, 1):
-                fresh = replace(fresh, erased=Checkpoint(last.seq, last.link), erasures=last.version)
+                fresh = replace(fresh, erased=LogPosition(last.seq, last.link), erasures=last.version)
                 break
             save_state(session, fresh)
         if state and not self._is_of_this_history(state):
@@ -195,7 +195,7 @@ class Indexer:
                 raise codec.damaged(event.seq)
             session.remove(event.body.ranges)
             # An embedder's complaint may quote what it was given.
-            state = replace(state, erased=Checkpoint(event.seq, event.link), erasures=event.version, refusal=None)
+            state = replace(state, erased=LogPosition(event.seq, event.link), erasures=event.version, refusal=None)
         return state
 
     def _reset(self) -> None:

@@ -377,7 +377,7 @@ def repeat_lost_denials(reader: Reader, writer: Writer, lost: Mapping[bytes, App
         folded = streams.effect(reader, key)
         state, version = folded.require()
         approval = state.approval
-        is_open = approval and approval.status in ("waiting", "granted") and state.status != "succeeded"
+        is_open = approval and approval.is_open and state.status != "succeeded"
         if approval and is_open and denial_id(folded.stream, approval.digest) == name:
             writer.append(
                 [rollback_rules.repeated_denial(state, approval, lost[name])], expected={folded.stream: version}

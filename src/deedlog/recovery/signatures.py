@@ -21,7 +21,7 @@ from msgspec import Meta, Struct
 
 from deedlog.events.errors import DeedlogError, InvalidInput, LimitExceeded, NewerFormat, StoreError, StoreFull
 from deedlog.events.limits import MAX_SEQ, MIB, TENANT_PATTERN
-from deedlog.events.ports import Checkpoint
+from deedlog.events.ports import LogPosition
 from deedlog.replay.reader import Reader
 from deedlog.storage.files import sync_folder, synced_file
 
@@ -185,14 +185,7 @@ def sign_head(reader: Reader, key: PrivateKey) -> SignedHead:
     return msgspec.structs.replace(unsigned, signature=sign_bytes(private, head_statement(unsigned)))
 
 
-def check_head(signed: FilePath | OneHead, public_key: PublicKey) -> Checkpoint:
-    found = check_heads(signed, public_key)
-    if len(found) > 1:
-        raise InvalidInput(f"One signed head was expected, but there are {len(found):,}.")
-    return found[0]
-
-
-def check_heads(signed: Heads, public_key: PublicKey | None) -> list[Checkpoint]:
+def check_heads(signed: Heads, public_key: PublicKey | None) -> list[LogPosition]:
     """The positions that the log must still have. Raises unless there is a head, and `public_key` signed them all."""
     if public_key is None:
         raise InvalidInput("Signed heads need the signer's public key. The one inside a head proves nothing.")
@@ -203,7 +196,7 @@ def check_heads(signed: Heads, public_key: PublicKey | None) -> list[Checkpoint]
             raise BadSignature(f"Signed head {number} names the key {head.public_key}, not the one that was given.")
         if not is_signed(trusted, head.signature, head_statement(head)):
             raise BadSignature(f"The signature of signed head {number} does not hold: it was altered or forged.")
-        found.append(Checkpoint(head.seq, bytes.fromhex(head.link)))
+        found.append(LogPosition(head.seq, bytes.fromhex(head.link)))
     if not found:
         raise InvalidInput("There is no signed head to check. `deedlog sign` makes one.")
     return found

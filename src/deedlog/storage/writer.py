@@ -1,4 +1,8 @@
-"""The only code that appends events: it masks, encodes and commits them, and absorbs retries."""
+"""The writer: it masks, encodes and commits events, and absorbs retries. Transactions are here too.
+
+Every feature appends through it. Only the events that begin an epoch or remove erased bodies go to the log directly,
+after it has prepared them.
+"""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -315,10 +319,6 @@ class Transaction:
         for stream, version in versions.items():
             if self.expected.setdefault(stream, version) != version:
                 raise VersionConflict("A stream changed while it was being read. Nothing was written.")
-
-    def expect_erasures(self, count: int) -> None:
-        """For a decision that rests on something that was read earlier, when `Reader.erasures` gave `count`."""
-        self.expect({self._erased_stream: count})
 
     def append(self, bodies: Sequence[Body], *, key: str | None = None) -> Appended:
         return self.commit(self._writer.prepare(bodies, key, self.expected), key)

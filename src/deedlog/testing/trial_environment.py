@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from deedlog.events.callbacks import resolve
+from deedlog.events.callbacks import drained, resolve
 from deedlog.events.clock import UNIX_EPOCH
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import DEFAULT_TENANT
@@ -119,12 +119,8 @@ def _ask_provider(provider: Provider, keys: list[str]) -> list[Receipt]:
 
 def _as_list(provider: Provider, answer: Any) -> list[Receipt]:
     if isinstance(answer := resolve(answer), AsyncIterable):
-        answer = resolve(_drained(answer))
+        answer = resolve(drained(answer))
     found = [] if answer is None else list(answer) if isinstance(answer, Iterable) else [answer]
     if not all(isinstance(each, Receipt) for each in found):
         raise InvalidInput(f"The lookup and listing of {provider.name!r} must give deedlog.Receipt objects.")
     return found
-
-
-async def _drained(answer: AsyncIterable[Any]) -> list[Any]:
-    return [each async for each in answer]

@@ -5,7 +5,7 @@ import pytest
 
 import deedlog
 from deedlog.events.errors import InvalidInput, NewerFormat
-from deedlog.recovery.signatures import BadSignature, check_head, check_heads, generate_key, is_signed, sign_head
+from deedlog.recovery.signatures import BadSignature, check_heads, generate_key, is_signed, sign_head
 from deedlog.replay.verification import verify
 from tests.recovery.evidence.standalone_verifier import fields
 from tests.support.world import said
@@ -53,14 +53,14 @@ def test_no_field_can_be_changed(head, public_key):
     for name, value in head.items():
         other = value - 1 if isinstance(value, int) else value[:-1] + "01"[value[-1] == "0"]
         with pytest.raises(BadSignature):
-            check_head(head | {name: other}, public_key)
+            check_heads(head | {name: other}, public_key)
 
 
 def test_the_key_inside_is_not_believed(head, tmp_path):
     other = generate_key(tmp_path / "other")
     for forged in (head, head | {"public_key": other}):
         with pytest.raises(BadSignature):
-            check_head(forged, other)
+            check_heads(forged, other)
     with pytest.raises(InvalidInput, match="public key"):
         check_heads(head, None)
 
@@ -69,7 +69,7 @@ def test_the_key_inside_is_not_believed(head, tmp_path):
 def test_files_are_read_however_they_were_saved(head, public_key, tmp_path, encoding):
     lines = (json.dumps(head, indent=indent) + "\r\n" for indent in (None, 2))
     (tmp_path / "heads").write_bytes(b"".join(line.encode(encoding) for line in lines))
-    assert check_heads(tmp_path / "heads", public_key) == [check_head(head, public_key)] * 2
+    assert check_heads(tmp_path / "heads", public_key) == [check_heads(head, public_key)[0]] * 2
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{", "1", "{}", "[" * 9999, '{"\\ud800": 1}', '{"format": 2}'], ids=len)

@@ -1,8 +1,8 @@
 import pytest
 
-from deedlog.events.ports import Checkpoint, Row
+from deedlog.events.ports import LogPosition, Row
 
-AT = Checkpoint(7, b"link")
+AT = LogPosition(7, b"link")
 ROWS = [
     Row("t", "b", 1, "on", b"1"),
     Row("t", "é\0", 2, "off", b"2"),
@@ -31,7 +31,7 @@ def test_rows_are_found_paged_counted_and_scanned(views):
 
 def test_rows_and_checkpoint_change_together_or_not_at_all(views):
     with pytest.raises(ZeroDivisionError), views.writing() as session:
-        session.put("v", [Row("t", "b", 1, "off", b"9")], Checkpoint(8, b"next"))
+        session.put("v", [Row("t", "b", 1, "off", b"9")], LogPosition(8, b"next"))
         raise ZeroDivisionError
     with views.reading() as session:
         assert (session.checkpoints(), session.get("v", "t", ["b"])) == ({"v": AT}, [ROWS[0]])
@@ -41,11 +41,11 @@ def test_a_reader_keeps_its_snapshot_while_a_slot_is_swapped(views):
     with views.reading() as reader:
         reader.checkpoints()
         with views.writing() as writer:
-            writer.put("new", ROWS[:1], Checkpoint(9, b"other"))
+            writer.put("new", ROWS[:1], LogPosition(9, b"other"))
             writer.rename("new", "v")
         assert len(list(reader.scan("v"))) == 4
     with views.reading() as reader:
-        assert (reader.checkpoints(), list(reader.scan("v"))) == ({"v": Checkpoint(9, b"other")}, ROWS[:1])
+        assert (reader.checkpoints(), list(reader.scan("v"))) == ({"v": LogPosition(9, b"other")}, ROWS[:1])
 
 
 def test_reset_empties_everything(views):

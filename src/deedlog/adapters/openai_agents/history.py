@@ -79,7 +79,7 @@ def without_orphans(found: Sequence[SessionItem]) -> list[SessionItem]:
 def message_events(
     chat_writer: ConversationWriter, messages: Sequence[Message], metadata: dict[str, str] | None = None
 ) -> list[Body]:
-    names = chat_writer.names()
+    names = chat_writer.fields()
     return [
         StateMessageAdded(**names, message=message_input.check_object(each, f"items[{i}]"), metadata=metadata)
         for i, each in enumerate(messages)
@@ -94,7 +94,7 @@ def pop(chat_writer: ConversationWriter) -> Message | None:
         if not (last := newest(chat_writer.readable(), 2)):
             return None
         # The marker points at the item that is left, so a read needs one jump however many pops there were.
-        transaction.append([SessionTrimmed(**chat_writer.names(), after=last[0].seq if len(last) == 2 else 0)])
+        transaction.append([SessionTrimmed(**chat_writer.fields(), after=last[0].seq if len(last) == 2 else 0)])
         return last[-1].message
 
     return chat_writer.writer().transact(decide)
@@ -106,7 +106,7 @@ def clear(chat_writer: ConversationWriter) -> None:
     def decide(transaction: Transaction) -> None:
         transaction.version(chat_writer.lineage.stream)
         if newest(chat_writer.readable(), 1):
-            transaction.append([SessionTrimmed(**chat_writer.names(), after=0)])
+            transaction.append([SessionTrimmed(**chat_writer.fields(), after=0)])
 
     chat_writer.writer().transact(decide)
 
@@ -132,7 +132,7 @@ def compact(
                 f"The compaction of {chat_writer.lineage.name!r} may have been made from a message that has been "
                 "erased. Nothing was written; compact it again."
             )
-        marker = SessionCompacted(**chat_writer.names(), after=after)
+        marker = SessionCompacted(**chat_writer.fields(), after=after)
         transaction.append([marker, *message_events(chat_writer, replacement)])
         return True
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from deedlog.events.ports import Checkpoint, Row
+from deedlog.events.ports import LogPosition, Row
 from deedlog.storage import fork_safety
 from deedlog.storage.derived_rows import first_rows, page_clause, stored_row
 from deedlog.storage.postgres import maintenance, schema
@@ -84,9 +84,9 @@ class _Session:
         self._connection = connection
         self._id = tenant_id
 
-    def checkpoints(self) -> dict[str, Checkpoint]:
+    def checkpoints(self) -> dict[str, LogPosition]:
         found = self._execute("SELECT slot, seq, link, erasures FROM deedlog_views.views WHERE tenant = %s")
-        return {slot: Checkpoint(*position) for slot, *position in found}
+        return {slot: LogPosition(*position) for slot, *position in found}
 
     def get(self, slot: str, table: str, keys: Sequence[str]) -> list[Row]:
         wanted = [key.encode() for key in keys]
@@ -114,7 +114,7 @@ class _Session:
             yield from rows
             after = (rows[-1].table, rows[-1].key.encode())
 
-    def put(self, slot: str, rows: Sequence[Row], checkpoint: Checkpoint) -> None:
+    def put(self, slot: str, rows: Sequence[Row], checkpoint: LogPosition) -> None:
         columns = (
             [row.table for row in rows],
             [row.key.encode() for row in rows],

@@ -8,7 +8,7 @@ from typing import Any
 
 import apsw
 
-from deedlog.events.ports import Checkpoint, Row
+from deedlog.events.ports import LogPosition, Row
 from deedlog.storage.derived_rows import first_rows, page_clause, stored_row
 from deedlog.storage.sqlite import database
 from deedlog.storage.sqlite.derived_database import DerivedDatabase
@@ -76,9 +76,9 @@ class _Session:
         self._execute: Any = connection.execute
         self._execute_many = connection.executemany
 
-    def checkpoints(self) -> dict[str, Checkpoint]:
+    def checkpoints(self) -> dict[str, LogPosition]:
         query = "SELECT slot, CAST(seq AS INTEGER), link, erasures FROM views"
-        return {slot: Checkpoint(*position) for slot, *position in self._execute(query)}
+        return {slot: LogPosition(*position) for slot, *position in self._execute(query)}
 
     def get(self, slot: str, table: str, keys: Sequence[str]) -> list[Row]:
         wanted = [(slot, table, key.encode()) for key in keys]
@@ -106,7 +106,7 @@ class _Session:
             for found in rows:
                 yield stored_row(*found)
 
-    def put(self, slot: str, rows: Sequence[Row], checkpoint: Checkpoint) -> None:
+    def put(self, slot: str, rows: Sequence[Row], checkpoint: LogPosition) -> None:
         view = self._execute(_PUT_CHECKPOINT, (slot, checkpoint.seq, checkpoint.link, checkpoint.erasures)).get
         self._execute_many(_PUT_ROW, [(view, r.table, r.key.encode(), r.first_seq, r.status, r.state) for r in rows])
 

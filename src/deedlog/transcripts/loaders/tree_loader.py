@@ -114,7 +114,7 @@ class _TreeWriter:
         stored = self._stored
         branch, tail = stored.branches[MAIN], stored.tail(cut)
         chat_writer, reader = conversation_writer_of(branch.chat), runtime_of(self._mem).reader
-        stream, names = chat_writer.lineage.stream, chat_writer.names()
+        stream, names = chat_writer.lineage.stream, chat_writer.fields()
         rewound = ConversationRewound(**names, abandons=Ranges.of(tail.seqs).pairs, messages=tail.kept_messages)
         bodies: list[Body] = [rewound]
         expected, name = {stream: branch.version}, None
@@ -179,7 +179,7 @@ class _TreeWriter:
         branch = self._stored.branches[branch_no]
         if any(originals):
             chat_writer = conversation_writer_of(branch.chat)
-            bodies = list(map(partial(_body, chat_writer.names(), self._pins), items, originals))
+            bodies = list(map(partial(_body, chat_writer.fields(), self._pins), items, originals))
             result = chat_writer.writer().append(bodies, expected={chat_writer.lineage.stream: branch.version})
         else:
             result = branch.chat.extend(items, expected_version=branch.version)
