@@ -14,6 +14,7 @@ from deedlog.events.errors import ArchiveError, CorruptLog
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.log_events import WHOLE_LOG
 from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, Log
+from deedlog.events.ranges import Ranges
 from deedlog.projections import retention_state
 from deedlog.projections.retention_state import RetentionState
 from deedlog.replay.reader import Reader
@@ -72,6 +73,7 @@ class ArchiveBackedLog:
 
     def __init__(self, log: Log, retention_index: RetentionIndex, fetch: Fetch) -> None:
         self._log, self._retention_index, self._fetch = log, retention_index, fetch
+        self.hidden = Ranges()  # Bodies to read as erased, although a rollback has brought them back.
         # The rest of the port is the log's own, at no cost.
         self.tenant, self.identity = log.tenant, log.identity
         self.append, self.amend, self.begin_epoch, self.adopt = log.append, log.amend, log.begin_epoch, log.adopt
@@ -114,6 +116,12 @@ class ArchiveBackedLog:
         return entry and self._whole([entry])[0]
 
     def _whole(self, entries: list[Entry]) -> list[Entry]:
+        entries = self._with_purged(entries)
+        if self.hidden.pairs:
+            return [replace(entry, body=None) if entry.seq in self.hidden else entry for entry in entries]
+        return entries
+
+    def _with_purged(self, entries: list[Entry]) -> list[Entry]:
         erased = self._retention_index.last_read.retention.erased
         if not any(entry.body is None and entry.seq not in erased for entry in entries):
             return entries

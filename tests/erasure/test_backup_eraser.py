@@ -170,3 +170,18 @@ def test_a_kill_at_any_step_leaves_a_backup_that_restores(sqlite_place, backup, 
     )
     assert {"mine" in restored(backup) for _ in kills} == {True, False}
     assert (holds(backup, "okapi"), len(os.listdir(backup))) == (False, 2)
+
+
+def test_a_hold_that_a_restore_lost_still_keeps_its_conversation_in_the_replaced_log(store, backup, restored):
+    with deedlog.open(store) as mem:
+        talk(mem)
+        mem.backup(backup)
+        mem.conversation("case", user="zebra").append(said("exhibit"))
+        mem.hold("case", by="counsel")
+    replaced = deedlog.restore(backup, store, replace=True)[0].replaced
+    with deedlog.open(store) as mem:
+        receipt = mem.forget(user="zebra")
+        assert receipt.backups == [str(backup)]
+        assert any(replaced in each and "hold on 'case'" in each for each in receipt.beyond_reach)
+        mem.forget(user="lee")
+    assert restored(replaced) == {"mine": ["okapi"], "case": ["exhibit"]}

@@ -1,3 +1,6 @@
+import pytest
+
+import deedlog
 from deedlog.erasure import selection
 from deedlog.recovery.witness import ErasureSubject
 from tests.support.world import said
@@ -15,3 +18,17 @@ def test_a_summary_that_has_outlived_its_forks_origin_goes_with_the_message_it_s
     assert mem.forget(seq=later).removed == {"message.added": 1}
     assert mem.forget(seq=seq).removed == {"message.added": 1, "summary.added": 1}
     assert place.files_holding("okapi") == []
+
+
+@pytest.mark.parametrize("reads_a_page", [False, True])
+def test_a_summary_from_one_handles_read_is_refused_through_another(mem, reads_a_page):
+    seq = mem.conversation("c").append({"role": "user", "content": "okapi"}).seq
+    summary = str(mem.conversation("c").messages())
+    mem.forget(seq=seq)
+    last = (other := mem.conversation("c")).append({"role": "user", "content": "next"}).seq
+    if reads_a_page:
+        other.page(from_end=True, limit=1)
+    with pytest.raises(deedlog.Erased):
+        other.summarize(summary, last=last)
+    other.summarize(str(other.messages()), last=last)
+    assert "okapi" not in str(other.context(1000).messages)

@@ -200,3 +200,9 @@ def test_a_store_that_is_relayed_can_be_backed_up_and_still_knows_its_topics(mem
     deedlog.restore(tmp_path / "backup", tmp_path / "new")
     with deedlog.open(tmp_path / "new") as restored:
         assert [each.topic for each in restored.doctor().relays] == ["events.v-1", "new", "other"]
+
+
+def test_a_secret_in_a_restore_point_is_masked(mem, tmp_path):
+    mem.backup(tmp_path / "b", restore_point="postgresql://shop:Tr0ub4dor3x@db/shop at 0/16B3748")
+    manifest = (tmp_path / "b" / "manifest.json").read_text()
+    assert "Tr0ub4dor" not in manifest and "0/16B3748" in manifest

@@ -1,5 +1,6 @@
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -144,3 +145,38 @@ def test_the_command_says_what_protects_the_store(sqlite_place):
     deedlog.open(store := sqlite_place.location).close()
     witness = command_json("doctor", "--store", store)["witness"]
     assert f"default witness {witness}" in command("doctor", "--store", store).stdout
+
+
+def test_a_link_that_is_pointed_at_an_older_copy_is_a_rollback(tmp_path):
+    paid, link = [], tmp_path / "desk"
+    pay = deedlog.effect(deedlog.Provider("bank"), key="order-1", name="pay")(lambda: paid.append(1))
+    (tmp_path / "new").mkdir()
+    link.symlink_to("new")
+    deedlog.open(link).close()
+    shutil.copytree(tmp_path / "new", tmp_path / "old")
+    with deedlog.open(link) as mem:
+        mem.run("r").call(pay)
+    link.unlink()
+    link.symlink_to("old")
+    with deedlog.open(link) as mem, pytest.raises(deedlog.EffectHeld):
+        mem.run("r").call(pay)
+    assert paid == [1]
+
+
+def test_what_a_rollback_brings_back_is_not_shown_or_copied_before_a_writer_erases_it_again(tmp_path):
+    store, kept = tmp_path / "desk", {"role": "user", "content": "tapir"}
+    with deedlog.open(store) as mem:
+        seq = mem.conversation("c").append({"role": "user", "content": "okapi"}).seq
+        mem.conversation("c").append(kept)
+    shutil.copytree(store, tmp_path / "copy")
+    with deedlog.open(store) as mem:
+        mem.forget(seq=seq)
+    shutil.rmtree(store)
+    shutil.copytree(tmp_path / "copy", store)
+    with deedlog.open(store, read_only=True) as mem:
+        assert (mem.conversation("c").messages(), mem.recall("okapi").hits, mem.verify().ok) == ([kept], [], False)
+        for work in (mem.backup, partial(deedlog.backup, store), partial(deedlog.copy, store)):
+            with pytest.raises(deedlog.InvalidInput, match="before an erasure"):
+                work(tmp_path / "out")
+    deedlog.backfill(store)
+    assert deedlog.backup(store, tmp_path / "out")[0].head > 2

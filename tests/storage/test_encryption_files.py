@@ -142,3 +142,17 @@ def test_archives_are_encrypted_old_ones_open_and_erasures_reach_both(store, tmp
         data = (path := next(cold.rglob("*.jsonl"))).read_bytes()
         path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
         assert not mem.verify(archives=True).ok
+
+
+def test_an_erasure_that_has_only_an_old_key_leaves_an_archive_encrypted(tmp_path, monkeypatch):
+    monkeypatch.setenv("DEEDLOG_KEY", "a" * 32)
+    with deedlog.open(tmp_path / "desk") as mem:
+        for name in ("okapi", "tapir"):
+            mem.conversation(name).append({"role": "user", "content": name})
+        mem.archive(tmp_path / "cold", older_than=timedelta(0), purge=True)
+    monkeypatch.delenv("DEEDLOG_KEY")
+    monkeypatch.setenv("DEEDLOG_OLD_KEYS", "a" * 32)
+    with deedlog.open(tmp_path / "desk") as mem:
+        assert mem.forget(conversation="okapi").archive_objects == 1
+        assert mem.conversation("tapir").messages()[0]["content"] == "tapir"
+    assert not any(b"tapir" in path.read_bytes() for path in (tmp_path / "cold").rglob("*") if path.is_file())

@@ -1,3 +1,5 @@
+import base64
+
 import pytest
 
 import deedlog
@@ -37,3 +39,20 @@ def test_a_key_that_cannot_be_used_stops_the_opening_and_is_not_shown(monkeypatc
     with pytest.raises(deedlog.InvalidInput, match=cause) as refusal:
         deedlog.open(tmp_path / "desk")
     assert value not in str(refusal.value) and not (tmp_path / "desk").exists()
+
+
+@pytest.mark.parametrize("path", ["secrets/deedlog.key", "secrets/the-key-of-deedlog", "deedlog-production.key"])
+def test_a_relative_path_is_read_and_is_never_the_key_itself(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DEEDLOG_KEY", path)
+    with pytest.raises(deedlog.InvalidInput, match="looks like a path"):
+        encryption.environment_key()
+    (tmp_path / "secrets").mkdir()
+    (tmp_path / path).write_text("a" * 32)
+    assert encryption.environment_key().id == encryption.key_from("a" * 32).id
+
+
+@pytest.mark.parametrize("size", [16, 24, 32, 48, 64])
+def test_a_key_in_base64_is_not_taken_for_a_path(size, monkeypatch):
+    monkeypatch.setenv("DEEDLOG_KEY", text := base64.b64encode(b"\0\0\0" + b"\xff" * (size - 3)).decode())
+    assert "/" in text and encryption.environment_key().id == encryption.key_from(text).id

@@ -131,7 +131,8 @@ def forget(
 
 
 def _ask(preview: ErasureReceipt) -> None:
-    print(f"This erases {_counted(preview)}, and cannot be undone. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    question = f"This erases {_counted(preview)}, and cannot be undone. It also clears the backups. Go on? [y/N] "
+    print(question, end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not answer.endswith("\n") or not sys.stdin.isatty():
         print(file=sys.stderr)
@@ -149,10 +150,11 @@ def _say_receipt(receipt: ErasureReceipt, verb: str, json: bool) -> None:
         output.say_json(receipt)
     elif receipt.id is None and receipt.complete:
         say("No erasure is unfinished.")
-    elif not receipt.events and not receipt.pending:
-        say("Nothing in the log matched. Check the spelling, and the tenant.")
     else:
-        say(f"{verb} {_counted(receipt)}.{f' Receipt {receipt.id}.' * bool(receipt.id)}")
+        found = f"{verb} {_counted(receipt)}."
+        if not receipt.events and not receipt.pending:
+            found = "Nothing in the log matched. Check the spelling, and the tenant. An erasure also searches backups."
+        say(found + f" Receipt {receipt.id}." * bool(receipt.id))
         say(*[f"Archived objects rewritten or deleted: {receipt.archive_objects:,}."] * bool(receipt.archive_objects))
         say(
             *(f"Backup cleared: {each}" for each in receipt.backups),

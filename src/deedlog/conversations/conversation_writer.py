@@ -20,6 +20,8 @@ from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Appended, Transaction, Writer
 
+_MOST_READS_KEPT = 100_000
+
 
 class ConversationFields(TypedDict):
     """The names that every event in a conversation's stream repeats."""
@@ -37,7 +39,9 @@ class ConversationWriter:
     write.
     """
 
-    def __init__(self, lineage: Lineage, writer: Callable[[], Writer], user: str | None) -> None:
+    def __init__(
+        self, lineage: Lineage, writer: Callable[[], Writer], user: str | None, first_reads: dict[bytes, int]
+    ) -> None:
         self.lineage = lineage
         self.writer = writer
         self.has_begun = False
@@ -47,7 +51,8 @@ class ConversationWriter:
         self._user = self._named = user
         self._unerased: dict[bytes, int] = {}
         self._first_read: int | None = None  # The head of the log before this writer's owner first read.
-        self._has_read = False
+        self._has_read = self._has_read_all = False
+        self._first_reads = first_reads  # The same for any handle of this memory, by conversation.
 
     def user(self) -> str | None:
         """The user that new events carry. Raises WrongUser if the conversation is another's."""
@@ -165,10 +170,14 @@ class ConversationWriter:
             if first is not None and start > last:
                 raise InvalidInput(f"A summary cannot start at {start} and end at {last}. Nothing was written.")
             # Whoever knows of the message `last` has read at least that late.
-            known = next(each for each in (read_at, self._first_read, last) if each is not None)
+            known = last if self._first_read is None else self._first_read
+            if not self._has_read_all:  # Then the summary comes from another handle's read.
+                known = min(known, self._first_reads.get(lineage.stream, known))
+            known = known if read_at is None else read_at
             since = _erased_after(lineage.reader, known)
             if since and (unseen := next((seq for seq in lineage.erased(first or 1, last) if seq in since), None)):
                 self._has_read = False
+                self._first_reads.pop(lineage.stream, None)
                 raise Erased(
                     f"Event {unseen}, which the summary covers, has been erased, perhaps after it was read. Nothing "
                     "was written; read the messages again, and summarise them anew through the same handle, or give "
@@ -180,7 +189,7 @@ class ConversationWriter:
 
         return self.writer().transact(write)
 
-    def note_read(self) -> None:
+    def note_read(self, *, is_whole: bool) -> None:
         """Call this before handing out messages, from which a summary could be written.
 
         Only the first read counts, since a summary may come from that one however many follow. After a summary has been
@@ -188,6 +197,10 @@ class ConversationWriter:
         """
         if not self._has_read:
             self._first_read, self._has_read = self.lineage.reader.head().seq, True
+            if len(self._first_reads) >= _MOST_READS_KEPT:
+                self._first_reads.clear()
+            self._first_reads.setdefault(self.lineage.stream, self._first_read)
+        self._has_read_all |= is_whole
 
     def set_pin(self, seq: int, place: str | None, key: str | None = None) -> None:
         """Pin the message at `seq`, or with no `place` remove its pin."""

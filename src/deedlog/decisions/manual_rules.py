@@ -112,5 +112,5 @@ def _tried_again(state: EffectState) -> AlreadyDecided:
     latest = state.attempts[-1].number
     return AlreadyDecided(
         f"{state.key!r} has been tried again, and its newest attempt is number {latest}. Nothing was written; "
-        f"name the attempt that you checked, as with attempt={latest} (--attempt {latest})."
+        f"name the attempt that you checked, from attempt=1 to attempt={latest} (--attempt)."
     )

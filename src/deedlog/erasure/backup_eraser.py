@@ -6,18 +6,21 @@ each later erasure, which accounts for them and which a restore applies.
 
 import errno
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from deedlog.archives.holds import Holds
 from deedlog.erasure.selection import Selector
 from deedlog.events.codec import BODY_TYPES
 from deedlog.events.effect_events import EffectBody
 from deedlog.events.errors import BackupDamaged, EncryptionKeyError, NewerFormat, StoreError, StoreUnavailable
 from deedlog.events.limits import MAX_SEQ
+from deedlog.events.log_events import WHOLE_LOG, HoldBody, HoldPlaced
+from deedlog.events.ports import Log
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure
 from deedlog.recovery import backup_format, backups
@@ -97,7 +100,8 @@ class BackupEraser:
             if not self._is_ours(found):
                 raise _OutOfReach(f"is kept by another copy of this store, at {found.source}")
             backup = TenantBackup(folder, self._log.tenant, contents)
-            if new := self._records_for(backup):
+            new, held = self._records_for(backup)
+            if new:
                 gone = Ranges(pair for each in new for pair in each.ranges) - contents.erased_later()
                 contents = replace(
                     contents,
@@ -107,6 +111,11 @@ class BackupEraser:
                 changed = replace(found, tenants=found.tenants | {backup.tenant: contents})
                 backups.publish_manifest(folder, changed, [backup.tenant], None)
                 backups.remove_unlisted_parts(folder)
+        if held:
+            names = ", ".join(map(repr, sorted(held)[:20]))
+            raise _OutOfReach(
+                f"has a hold on {names} that a rollback took from the log. Delete that backup once the hold has ended"
+            )
         return True
 
     def _is_ours(self, found: Manifest) -> bool:
@@ -118,24 +127,44 @@ class BackupEraser:
             found.source, self._log.tenant, self._log.identity
         )
 
-    def _records_for(self, backup: TenantBackup) -> list[LaterErasure]:
-        """The records of the erasures that the backup lacks, or has only in part."""
+    def _records_for(self, backup: TenantBackup) -> tuple[list[LaterErasure], set[str]]:
+        """The records of the erasures that the backup lacks in whole or part, and the holds that keep others out."""
         shared, known = self._last_shared(backup), {each.id: each for each in backup.contents.erasures}
         later = [
             each
             for each in self._retention_index.read().retention.erasures.values()
             if (each.completed_seq or MAX_SEQ) > shared
         ]
-        records = []
+        records, held = [], self._lost_holds(backup, later, shared)
+        later = [each for each in later if not held.get(each.id)]
         for each in later:
             earlier = Ranges(known[each.id].ranges if each.id in known else ())
             if each.id not in known or each.completed_seq is None or each.ranges.between(1, shared) - earlier:
                 records.append(self._record(each, shared, earlier))
         if records and shared < backup.newest.head:
             given = backup.contents.erased_later() | Ranges(pair for each in records for pair in each.ranges)
-            found = self._search(backup, later, given) - given
+            with self._as_log(backup) as log:
+                found = self._select(log, later, given) - given
             records[-1] = replace(records[-1], ranges=(Ranges(records[-1].ranges) | found).pairs)
-        return [each for each in records if each != known.get(each.id)]
+        return [each for each in records if each != known.get(each.id)], set().union(*held.values())
+
+    def _lost_holds(self, backup: TenantBackup, erasures: Sequence[Erasure], shared: int) -> dict[str, set[str]]:
+        """By erasure, the holds that keep something which it would take, and which only the backup's history knows."""
+        if not erasures or shared == backup.newest.head:
+            return {}
+        lost = (entry for page in backup.pages(None) for entry in page if entry.seq > shared)
+        if not any(entry.type == HoldPlaced.TYPE for entry in lost):
+            return {}
+        # A hold that the log has placed or lifted since is the log's to enforce.
+        since = self._reader.stream(self._reader.stream_id("hold", WHOLE_LOG))
+        known = {event.body.conversation for event in since if event.seq > shared and isinstance(event.body, HoldBody)}
+        with self._as_log(backup) as log:
+            holds, found = Holds(Reader(log)), {}
+            only_there = {name for name, hold in holds.in_force.items() if hold.seq > shared} - known
+            for each in erasures if only_there else ():
+                taken = verification.entries_in(log, self._select(log, [each], each.ranges.between(1, shared)))
+                found[each.id] = {name for entry in taken for name in holds.on(entry)} & only_there
+            return found
 
     def _record(self, erasure: Erasure, shared: int, earlier: Ranges) -> LaterErasure:
         erased = verification.entries_in(self._log, erasure.ranges.between(shared + 1, MAX_SEQ))
@@ -160,14 +189,18 @@ class BackupEraser:
                 break
         return shared
 
-    def _search(self, backup: TenantBackup, erasures: Sequence[Erasure], given: Ranges) -> Ranges:
-        """What the erasures take from another history. The search needs a log, so it is given a temporary one."""
+    @contextmanager
+    def _as_log(self, backup: TenantBackup) -> Iterator[Log]:
+        """A temporary log with the backup's events, since searching needs a log."""
         with closing(locations.open_temporary(backup.tenant, backup.identity)) as scratch:
             for page in backup.pages(None):
                 scratch.log.adopt(page)
-            everywhere = [replace(each, seq=MAX_SEQ, ranges=Ranges()) for each in erasures]
-            selector = Selector(Reader(scratch.log), RetentionIndex(scratch.log), self._fetch, everywhere, given)
-            return Ranges.of(selector.scan().seqs)
+            yield scratch.log
+
+    def _select(self, log: Log, erasures: Sequence[Erasure], given: Ranges) -> Ranges:
+        """What the erasures take from another history."""
+        everywhere = [replace(each, seq=MAX_SEQ, ranges=Ranges()) for each in erasures]
+        return Ranges.of(Selector(Reader(log), RetentionIndex(log), self._fetch, everywhere, given).scan().seqs)
 
 
 def _without(folder: Path, part: BackupPart, gone: Ranges) -> BackupPart:

@@ -102,7 +102,7 @@ class Conversation:
                 for event in self._events()
                 if isinstance(event.body, conversation_events.MessageAdded)
             ]
-        events = self._read().newest_first(last := check_count(last, "last"))
+        events = self._read(is_whole=False).newest_first(last := check_count(last, "last"))
         return list(
             islice((e.body.message for e in events if isinstance(e.body, conversation_events.MessageAdded)), last)
         )[::-1]
@@ -117,7 +117,7 @@ class Conversation:
         **where: Unpack[Paging],
     ) -> Page[message_pages.StoredMessage]:
         """Up to `limit` messages from the start, `after` or `before` a cursor, or `from_end`."""
-        return message_pages.page(self._read(), role, kind, Period(since, until), **where)
+        return message_pages.page(self._read(is_whole=False), role, kind, Period(since, until), **where)
 
     def metadata(self) -> dict[str, Any]:
         """What `describe` was last given."""
@@ -246,10 +246,10 @@ class Conversation:
     def _events(self) -> Iterator[Event]:
         return self._read().oldest_first()
 
-    def _read(self) -> Lineage:
+    def _read(self, *, is_whole: bool = True) -> Lineage:
         """The history, for reads that hand out messages from which a summary could be written."""
         if self._runtime.may_write:
-            self._chat_writer.note_read()
+            self._chat_writer.note_read(is_whole=is_whole)
         return self._chat_writer.readable()
 
     def _newest(self, *kinds: type[bodies.Body]) -> bodies.Body | None:

@@ -49,7 +49,7 @@ from deedlog.reconciler.reconciliation import StoreState, reconcile
 from deedlog.recovery import backups, restore_job
 from deedlog.recovery.backups import Folder
 from deedlog.recovery.restore_job import Restored, RestoreJob
-from deedlog.recovery.witness_locations import open_default_witness, open_named_witness
+from deedlog.recovery.witness_locations import open_default_witness, open_named_witness, refuse_undone_erasures
 from deedlog.replay import streams
 from deedlog.replay.reader import Progress
 from deedlog.replay.rebuild import Rebuilt, rebuild
@@ -149,6 +149,8 @@ class Memory(RetentionMethods, RecallMethods):
         if not self._runtime.reader.is_live:
             raise InvalidInput("A backup is of the whole log. Give the offset when you restore it.")
         folder = backups.backup_folder(destination, store.label)
+        if not self._runtime.may_write:  # A writer has applied them on opening.
+            refuse_undone_erasures(store.log, self._runtime.detector.witness)
         source = partial(backups.registered_source, store, self._runtime.detector.witness, folder)
         return backups.write_backup(folder, [source], full=full, restore_point=point, progress=progress)[0]
 
@@ -298,7 +300,7 @@ def open(
             on_failure.callback(watcher.close)
         opened = locations.open_store(store, tenant, mode, None if clock is None else lambda: to_us(clock()))
         on_failure.callback(opened.close)
-        if default := open_default_witness(opened.address, tenant, opened.log.identity):
+        if default := open_default_witness(store, opened.address, tenant, opened.log.identity):
             on_failure.callback(default.close)
         runtime = Runtime(
             opened,

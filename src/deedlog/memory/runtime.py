@@ -20,10 +20,11 @@ from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.effects.run_writer import RunWriter
 from deedlog.erasure.backup_eraser import BackupEraser, BackupOutcome
 from deedlog.erasure.eraser import Eraser
-from deedlog.erasure.recovered_erasures import WitnessSync
+from deedlog.erasure.recovered_erasures import WitnessSync, from_witness
 from deedlog.events.errors import DeedlogError, InvalidInput, ReadOnly, StoreError, WitnessUnavailable
 from deedlog.events.guards import Guard
 from deedlog.events.limits import check_name, check_optional_name
+from deedlog.events.ranges import Ranges
 from deedlog.projections.projection import Projection, View, projection_of
 from deedlog.recall.configuration import Recall
 from deedlog.recall.recall_service import RecallService
@@ -69,13 +70,14 @@ class Runtime:
         named += [line for line in os.environ.get("DEEDLOG_ARCHIVES", "").splitlines() if line.strip()]
         self.store, self.projections, self.masker = store, projections, masker or Masker(Secrets())
         self.retention_index, self.archive_reader = RetentionIndex(store.log), ArchiveReader(named)
-        log = ArchiveBackedLog(store.log, self.retention_index, self.archive_reader.fetch)
+        log = self._log = ArchiveBackedLog(store.log, self.retention_index, self.archive_reader.fetch)
         sealer = None if self.masker.secrets.action == "destroy" else Sealer(store.keys, log.identity.log_id)
         self.reader = Reader(log, bare=store.log, unseal=sealer.unseal if sealer else None)
         self.heartbeat: Heartbeat | None = None
         self._writer = Writer(log, store.log, SecretFilter(self.masker, sealer, log.identity)) if may_write else None
         self._witness, self._default_witness = witness, default_witness
         self._calls: list[tuple[int, int]] = []
+        self._first_reads: dict[bytes, int] = {}
         self.recall = RecallService(store, self.reader, recall or Recall(), self.masked, self._count_repair)
 
     def at(self, offset: Offset) -> "Runtime":
@@ -90,7 +92,7 @@ class Runtime:
     def conversation(self, name: str, user: str | None = None) -> ConversationWriter:
         """A writer for one conversation, which also reads it through its `lineage`."""
         lineage = Lineage(self.reader, check_name(name, "conversation's id"))
-        return ConversationWriter(lineage, lambda: self.writer, check_optional_name(user, "user"))
+        return ConversationWriter(lineage, lambda: self.writer, check_optional_name(user, "user"), self._first_reads)
 
     def run(self, name: str, conversation: str | None = None, user: str | None = None) -> RunWriter:
         """A writer for one run. A run in a conversation belongs to that conversation's user."""
@@ -139,7 +141,10 @@ class Runtime:
         try:
             if sync:
                 sync.beat()
-            elif detector.named and detector.metadata() and (lost := detector.lost_head()):
+            elif (not detector.named or detector.metadata()) and (lost := detector.lost_head()) and detector.witness:
+                # Only a writer can erase again what the rollback has brought back. Until then it is not shown.
+                undone = from_witness(detector.witness, self.reader, self.retention_index.read().retention)
+                self._log.hidden = Ranges(pair for each in undone for pair in each.ranges.pairs)
                 _logger.warning(
                     "This store has been rolled back: its witness has seen an event %d that it lacks.", lost.seq
                 )

@@ -48,13 +48,15 @@ from deedlog.recovery.backup_format import (
     TenantManifest,
 )
 from deedlog.recovery.witness import DefaultWitness, Witness
-from deedlog.recovery.witness_locations import open_default_witness, open_named_witness
+from deedlog.recovery.witness_locations import checked_witness
 from deedlog.replay import verification
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 from deedlog.storage import encryption, locations
 from deedlog.storage.files import make_folder, sync_folder, synced_file, try_lock
 from deedlog.storage.locations import Location
+from deedlog.storage.masking.masker import Masker
+from deedlog.storage.masking.policy import Secrets
 from deedlog.storage.store import Store
 
 _NEW_MANIFEST = f"{backup_format.MANIFEST_FILE}.new"
@@ -142,11 +144,7 @@ def registered_source(store: Store, witness: Witness | None, folder: Path) -> It
 def _open_source(location: Location, tenant: str, folder: Path) -> Iterator[Store]:
     with ExitStack() as stack:
         store = stack.enter_context(closing(locations.open_store(location, tenant, "read")))
-        witness = open_named_witness(None, tenant, location) or open_default_witness(
-            store.address, tenant, store.log.identity
-        )
-        if witness:
-            stack.callback(witness.close)
+        witness = stack.enter_context(checked_witness(location, store))
         yield stack.enter_context(registered_source(store, witness, folder))
 
 
@@ -222,7 +220,7 @@ def _back_up_tenant(
         )
         if retention_index.read().retention.rewritten_at <= head.seq:
             end = reader.head_at(new[-1].last) if new else head
-            point = RestorePoint(time, end.seq, end.epoch, end.link.hex(), restore_point)
+            point = RestorePoint(time, end.seq, end.epoch, end.link.hex(), Masker(Secrets()).mask(restore_point)[0])
             # A run that found nothing new takes the place of the last, so an idle store's manifest stays small.
             older = [each for each in points if each.head < end.seq or each.restore_point is not None]
             done = {

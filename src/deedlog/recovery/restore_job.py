@@ -265,7 +265,7 @@ class RestoreJob:
         """A named witness is only read, so that trying a backup in a scratch place cannot disturb the live store."""
         with closing(locations.open_store(self._store, self._tenant, "write", self._clock)) as store:
             restored = self._open_log(store)
-            if default := open_default_witness(store.address, self._tenant, store.log.identity):
+            if default := open_default_witness(self._store, store.address, self._tenant, store.log.identity):
                 with closing(default):  # A rollback to before the restore would lose the log's own marks.
                     for folder in backups.known_backups(store.log, []):
                         default.note_backup(str(folder))
@@ -287,7 +287,9 @@ class RestoreJob:
 
     def _open_witnesses(self, stack: ExitStack) -> _Witnesses:
         named, metadata = self._open_named_witness(stack)
-        default = open_default_witness(locations.address_of(self._store), self._tenant, self._source.identity)
+        default = open_default_witness(
+            self._store, locations.address_of(self._store), self._tenant, self._source.identity
+        )
         if default:
             stack.enter_context(closing(default))
         return _Witnesses(named, metadata, list(filter(None, (named if metadata else None, default))))

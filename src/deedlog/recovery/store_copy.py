@@ -10,6 +10,7 @@ from deedlog.events.errors import InvalidInput, StoreError, StoreNotFound, stopp
 from deedlog.events.log_events import BodiesReturned, ErasureApplied
 from deedlog.events.ports import BodyChanges, Log
 from deedlog.events.ranges import Pairs, Ranges
+from deedlog.recovery.witness_locations import checked_witness
 from deedlog.replay import stored_views, verification
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
@@ -45,6 +46,7 @@ def copy(
 def _copy_tenant(source: Location, destination: Location, tenant: str, progress: Progress | None) -> Copied:
     with (
         closing(locations.open_store(source, tenant, "read")) as origin,
+        checked_witness(source, origin),
         closing(locations.open_store(destination, tenant, "create", identity=origin.log.identity)) as target,
     ):
         start = target.log.head()

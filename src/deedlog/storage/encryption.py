@@ -28,8 +28,10 @@ if TYPE_CHECKING:
 
 _ID_BYTES, _NONCE_BYTES = 8, 12
 _SHORTEST_TEXT = 16
-_PATH = re.compile(r"[.~]?/|\.\./")
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{86}==")
+_PATH = re.compile(r"/|\.(?:key|pem|txt)\Z")
+_BASE64 = re.compile(
+    r"(?:[A-Za-z0-9+/]{4}){5,}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=|(?!/)(?=.*[A-Z])(?:[A-Za-z0-9+/]{32}){1,2}"
+)
 
 _CHUNK_BYTES = 1 << 20
 
@@ -192,16 +194,32 @@ def find_key(key_id: str, what: str, stored: Iterable[str] = (), advice: str = "
     )
 
 
+def _lines(variable: str, text: str) -> list[str]:
+    return [text] if variable == "DEEDLOG_KEY" else [each.strip() for each in text.splitlines()]
+
+
+def _is_path(text: str) -> bool:
+    """A path must never be taken for a passphrase, not even in a folder from which its file cannot be found."""
+    return os.path.isfile(text) or bool(_PATH.search(text) and not _BASE64.fullmatch(text))
+
+
+def _read_key_file(variable: str, path: str) -> str:
+    try:
+        return Path(path).expanduser().read_text(encoding="utf-8-sig").strip() or "?"
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", "it is not text")
+        raise InvalidInput(
+            f"{variable} looks like a path, and names a file that cannot be read ({cause}). Nothing was written."
+        ) from None
+
+
 def _texts(variable: str) -> Sequence[str]:
-    """The keys in an environment variable, or in the file that it names. DEEDLOG_OLD_KEYS has one a line."""
-    value = os.environ.get(variable, "").strip()
-    if _PATH.match(value) and not _BASE64.fullmatch(value):
-        try:
-            value = Path(value).expanduser().read_text(encoding="utf-8-sig").strip() or "?"
-        except (OSError, UnicodeError) as error:
-            cause = getattr(error, "strerror", "it is not text")
-            raise InvalidInput(f"{variable} names a file that cannot be read ({cause}). Nothing was written.") from None
-    texts = [value] if variable == "DEEDLOG_KEY" else [each.strip() for each in value.splitlines()]
+    """The keys in an environment variable, or in the files that it names. DEEDLOG_OLD_KEYS has one a line."""
+    texts = [
+        each.strip()
+        for given in _lines(variable, os.environ.get(variable, "").strip())
+        for each in (_lines(variable, _read_key_file(variable, given)) if _is_path(given) else [given])
+    ]
     if any(0 < len(each) < _SHORTEST_TEXT for each in texts):
         raise InvalidInput(
             f"A key in {variable} has fewer than {_SHORTEST_TEXT} characters. Nothing was written; "

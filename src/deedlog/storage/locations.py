@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
@@ -12,7 +12,7 @@ from deedlog.events.envelope import Head, Identity
 from deedlog.events.errors import InvalidInput, MissingExtra, StoreError, StoreNotFound
 from deedlog.events.limits import check_tenant
 from deedlog.events.ports import WitnessStore
-from deedlog.storage.files import state_folder
+from deedlog.storage.files import make_folder, state_folder
 from deedlog.storage.sqlite import catalog as sqlite
 from deedlog.storage.sqlite.witness_store import DefaultWitnessStore, SqliteWitnessStore
 from deedlog.storage.store import Mode, Staging, Store
@@ -100,16 +100,26 @@ def open_witness_store(location: Location, tenant: str, store: Location) -> Witn
     return SqliteWitnessStore(path, tenant)
 
 
-def open_default_witness_store(address: str, tenant: str, log_id: bytes) -> WitnessStore | None:
+def open_default_witness_store(location: Location, address: str, tenant: str, log_id: bytes) -> WitnessStore | None:
     """The store for a log's default witness, or None if there is no state folder outside the store.
 
     Its file is named after the address and the log, so a copy elsewhere, or a new log at the same address, has its own.
-    Nothing is read or created yet.
+    A symbolic link keeps the witness that it first led to, because pointing it at a copy is a way to put a store back.
     """
     if (state := state_folder()) is None or state.resolve().is_relative_to(address):
         return None
-    name = sha256(os.fsencode(address) + b"\0" + log_id).hexdigest()[:32]
-    return DefaultWitnessStore(state / "witnesses" / f"{name}.db", tenant)
+
+    def file_for(place: str) -> Path:
+        name = sha256(os.fsencode(place) + b"\0" + log_id).hexdigest()[:32]
+        return state / "witnesses" / f"{name}.db"
+
+    path = file_for(address)
+    if not _is_postgres(location) and (link := file_for(os.path.abspath(as_path(location)))) != path:
+        with suppress(OSError):
+            make_folder(link.parent)
+            link.symlink_to(path.name)
+        path = link.resolve() if os.path.lexists(link) else path
+    return DefaultWitnessStore(path, tenant)
 
 
 def address_of(location: Location) -> str:

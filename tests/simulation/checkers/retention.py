@@ -188,3 +188,9 @@ def check_lacks(forgotten, place, data):
 def check_inherited(book):
     missing = book.owed_erasures - requested(book.log)
     require(not missing, 7, f"Going back in time has undone the erasures {sorted(missing)}.")
+
+
+def places_a_hold(book, folder):
+    """Whether the backup has a hold in a part of its history that the log has lost."""
+    rows = formats.backed_up_rows(folder, book.tenant)
+    return any(row.type == "hold.placed" for row in rows[book.log.shared_with(rows) :])

@@ -106,6 +106,8 @@ def forget(step):
             is_excused = book.rewinds and (
                 step.faults or not step.simulation.is_witness_sure or step.simulation.witness
             )
+            is_held = any(f"{folder}, which has a hold" in each for each in receipt.beyond_reach)
+            is_excused = is_excused or (book.rewinds and is_held and retention.places_a_hold(book, folder))
             require(is_excused, 7, f"The erasure did not reach the backup {folder.name}.")
 
 

@@ -200,3 +200,32 @@ assert not prefilter.compiled.cache_info().currsize and not formatted_secrets._P
 assert "kingfisher_sdk" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        [["Authorization", "Bearer Tr0ub4dor3xq9ZkP2mVw"]],
+        ["mysql", "--password", "Tr0ub4dor3xq9ZkP2mVw"],
+        ["--api-key", "Tr0ub4dor3xq9ZkP2mVw", "--verbose"],
+        {"password": {"value": "Tr0ub4dor3xq9ZkP2mVw"}},
+        {"passwords": ["Tr0ub4dor3xq9ZkP2mVw"]},
+    ],
+)
+def test_a_secret_is_named_by_the_item_before_it_or_the_field_around_it(value):
+    masker = Masker(Secrets())
+    assert masker.suspects(values.encode(value)) and "Tr0ub4dor" not in str(masker.mask(value))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        ["password", "password_confirm"],
+        ["username", "password", "remember_me"],
+        ["--password", "--verbose"],
+        ["password", "Password"],
+        {"password": {"value": "", "type": "string"}},
+    ],
+)
+def test_lists_of_names_are_left_alone(value):
+    assert Masker(Secrets()).mask(value) == (value, [])

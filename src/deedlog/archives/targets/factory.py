@@ -108,10 +108,12 @@ class EncryptedTarget:
 
     def __init__(self, target: ArchiveTarget) -> None:
         self._target = target
+        self._key_in_use: encryption.Key | None = None
         self.location, self.delete, self.beyond_reach = target.location, target.delete, target.beyond_reach
 
     def put(self, name: str, data: bytes) -> None:
-        key = encryption.environment_key()
+        # An erasure that could read an object with an old key must not write the rest of it back in the clear.
+        key = encryption.environment_key() or self._key_in_use
         self._target.put(name, data if key is None else _HEADER + key.encrypt(data, _purpose(name)))
 
     def get(self, name: str) -> bytes | None:
@@ -120,6 +122,7 @@ class EncryptedTarget:
         encrypted = data.removeprefix(_HEADER)
         try:
             key = encryption.find_key(encryption.key_id_in(encrypted), f"The object {name} at {self.location}")
+            self._key_in_use = key
             return key.decrypt(encrypted, _purpose(name))
         except EncryptionKeyError as error:
             raise ArchiveError(str(error)) from error

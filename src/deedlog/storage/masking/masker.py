@@ -2,13 +2,21 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 from deedlog.events import values
 from deedlog.events.errors import MissingExtra
-from deedlog.storage.masking import cards, formatted_secrets, named_secrets, policy, prefilter, signed_blocks
+from deedlog.storage.masking import (
+    cards,
+    formatted_secrets,
+    lookalikes,
+    named_secrets,
+    policy,
+    prefilter,
+    signed_blocks,
+)
 from deedlog.storage.masking.formatted_secrets import CUE
 from deedlog.storage.masking.named_secrets import JUDGED_CHARS, LEAD_IN_CHARS, WORD, SecretName, ValueReader
 from deedlog.storage.masking.policy import BLANK, MASK, UNDECIDED, Secrets, Span, Tag, lazy, mask_of, outside, replaced
@@ -220,7 +228,7 @@ class _MaskingPass:
             is_signed = signed_blocks.is_signed(value, place.field, place.signed_ids)
             return value if is_signed else self._object(value, place.field)
         if isinstance(value, list | tuple):
-            items = [self.value(item, place) for item in value]
+            items = [self.value(item, _place_in_list(value, index, place)) for index, item in enumerate(value)]
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items
         if isinstance(value, int) or (isinstance(value, float) and value.is_integer() and value < 1e16):
             return self._number(value, place)
@@ -233,7 +241,7 @@ class _MaskingPass:
         for key, item in value.items():
             new_key, new_item = self._text(key, _KEY), item
             if not signed_blocks.is_opaque(key):
-                field = label if label and key in ("value", "Value") else new_key
+                field = (label or _secret_name(outer_field) or key) if key in ("value", "Value") else new_key
                 new_item = self.value(item, _Location(field, holder, signed_ids))
             # As in {"name": "DB_PASSWORD", "value": ...}.
             label = new_item if key in ("name", "Name", "key", "Key") and isinstance(new_item, str) else None
@@ -287,6 +295,21 @@ class _MaskingPass:
             self.kinds.update(span.kind for span in spans)
             text = result
         return mask_of(spans[0].kind, given, self._tag)
+
+
+def _secret_name(field: str) -> str | None:
+    return field if named_secrets.name_of_field(field) else None
+
+
+def _place_in_list(items: Sequence[Any], index: int, place: _Location) -> _Location:
+    """An item is named by the one before it in `["Authorization", …]`, and in `["mysql", "--password", …]`."""
+    name, item = items[index - 1] if index else None, items[index]
+    if isinstance(name, str) and isinstance(item, str) and (len(items) == 2 or name.startswith("--")):
+        # A list of fields or of options holds names alone.
+        is_value = not (item.startswith("--") or lookalikes.is_name(item))
+        if is_value and " " not in name and _secret_name(name):
+            return place._replace(field=name)
+    return place._replace(field=place.field[:-1]) if place.field.lower().endswith("passwords") else place
 
 
 def _before_live_secrets(text: str, spans: list[Span], cut: int) -> int:
