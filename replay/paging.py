@@ -95,7 +95,7 @@ class Cursors:
             data = b""
         position, signature = data[: _POSITION.size], data[_POSITION.size :]
         if not hmac.compare_digest(signature, self._signature(position)):
-            raise InvalidCursor("That is not a cursor of this query and tenant. Keep the filters, or start again.")
+            raise InvalidCursor("The cursor is not from this query and tenant. Keep the filters, or start again.")
         epoch, seq, link = _POSITION.unpack(position)
         entry = self._reader.envelope(seq)
         if entry is None or entry.epoch != epoch or not entry.link.startswith(link):

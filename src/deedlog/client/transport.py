@@ -157,7 +157,7 @@ class Transport:
         headers = {}
         if operation.is_write:
             if self.offset is not None:
-                raise ReadOnly(f"This is the memory as it was at {self.offset}. Nothing was written.")
+                raise ReadOnly(f"This client only reads, at offset {self.offset}. Nothing was written.")
             headers["Idempotency-Key"] = os.urandom(16).hex() if key is None else quote(check_name(key, "key"), safe="")
         target, data = self._target(operation, names, query), None if body is None else values.encode(body)
         may_have_written, retries = False, _Retries(self._retry_for_s)
@@ -195,7 +195,7 @@ class Transport:
 
     def follow(self, operation: Operation[T], *names: str, query: Query) -> "Feed[T]":
         if self._offset is not None:
-            raise InvalidInput("This is the memory as it was at an earlier offset, so there is nothing to follow.")
+            raise InvalidInput("This client reads at an earlier offset, so there is nothing to follow.")
         sockets: list[socket.socket] = []
         return Feed(operation.result, self._events(self._target(operation, names, query), sockets), sockets)
 

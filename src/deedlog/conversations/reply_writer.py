@@ -306,7 +306,7 @@ class RemoteReplyWriter:
     def _next_chunk(self, position: str, text: str, *, is_last: bool) -> tuple[_Position, list[Body]]:
         """The position after this piece, and the chunk to save, if any."""
         if (fields := paging.read_signed_state(self._reader, self._purpose, position)) is None:
-            raise InvalidCursor("That is not a position in this reply. Nothing was written; resume the reply.")
+            raise InvalidCursor("The position is not one in this reply. Nothing was written; resume the reply.")
         at = _Position(*fields)
         if (size := at.size + len(values.encode(text)) - 2) > MOST_TEXT_BYTES:
             raise too_long()

@@ -86,8 +86,8 @@ class ErasureRequest:
                 for hold in (holds.in_force[name] for name in sorted(names)[:20])
             )
             raise UnderHold(
-                f"This would erase events that are under a hold: {held}. Nothing was erased; lift the hold, or "
-                "say override_hold=True (--override-hold).",
+                f"The erasure would take events that are under a hold: {held}. Nothing was erased; lift the hold, "
+                "or say override_hold=True (--override-hold).",
                 conversations=sorted(names),
             )
 

@@ -86,7 +86,7 @@ def probe_target(target: ArchiveTarget) -> None:
             raise ArchiveError("It did not replace an object." if found == first else _mismatch(second, found))
         target.delete(name)
         if target.get(name) is not None:
-            raise ArchiveError("It still has an object that it reported as deleted.")
+            raise ArchiveError("The archive still has an object that it reported as deleted.")
     except BaseException as error:
         with suppress(Exception):
             target.delete(name)
