@@ -83,7 +83,7 @@ def probe_target(target: ArchiveTarget) -> None:
             raise ArchiveError(_mismatch(first, found))
         target.put(name, second)
         if (found := target.get(name)) != second:
-            raise ArchiveError("It did not replace an object." if found == first else _mismatch(second, found))
+            raise ArchiveError("The archive did not replace an object." if found == first else _mismatch(second, found))
         target.delete(name)
         if target.get(name) is not None:
             raise ArchiveError("The archive still has an object that it reported as deleted.")
