@@ -63,6 +63,8 @@ class Step:
     def may_raise(self, error):
         if isinstance(error, self.operation.refusals):
             return True
+        if self.operation.name == "copy" and self.book.rewinds and "before an erasure" in str(error):
+            return True
         if isinstance(error, deedlog.CorruptLog | deedlog.NotAStore) or not isinstance(error, deedlog.StoreError):
             return False
         if isinstance(error, deedlog.ArchiveError | deedlog.ErasureUnfinished) and self.book.has_flawed_archive():
@@ -76,6 +78,8 @@ class Step:
         )
         # The same goes for a worker that is held up while it writes to a backup.
         is_blocked = is_blocked or (self.outer and "is writing to" in str(error))
+        # And for a purge that is held up at its commit, if on opening it met an erasure's, which locks the views.
+        is_blocked = is_blocked or (self.outer and self.outer.operation.yields_at and "views.db locked" in str(error))
         return bool(self.faults or is_blocked)
 
     def clean_up(self):

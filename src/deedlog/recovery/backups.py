@@ -133,11 +133,13 @@ def backup_folder(given: Folder, store: str | None = None) -> Path:
 @contextmanager
 def registered_source(store: Store, witness: Witness | None, folder: Path) -> Iterator[Store]:
     """Registers the backup before the store is read, so that no erasure can come between and miss the folder."""
-    if not register_backup(store.log, witness, folder):
+    is_registered = register_backup(store.log, witness, folder)
+    yield store
+    # A failure may have passed. It does not stop the backup, which a store on a failing disk needs most.
+    if not (is_registered or register_backup(store.log, witness, folder)):
         logging.getLogger("deedlog").warning(
             "Neither the store nor a witness could be told of the backup in %s, so erasures will not reach it.", folder
         )
-    yield store
 
 
 @contextmanager
