@@ -133,10 +133,10 @@ def backup_folder(given: Folder, store: str | None = None) -> Path:
 @contextmanager
 def registered_source(store: Store, witness: Witness | None, folder: Path) -> Iterator[Store]:
     """Registers the backup before the store is read, so that no erasure can come between and miss the folder."""
-    is_registered = register_backup(store.log, witness, folder)
+    told = register_backup(store.log, witness, folder)
     yield store
     # A failure may have passed. It does not stop the backup, which a store on a failing disk needs most.
-    if not (is_registered or register_backup(store.log, witness, folder)):
+    if "store" not in told and not told | register_backup(store.log, witness, folder):
         logging.getLogger("deedlog").warning(
             "Neither the store nor a witness could be told of the backup in %s, so erasures will not reach it.", folder
         )
@@ -351,20 +351,21 @@ def _give_to_owner(folder: Path) -> None:
             os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
-def register_backup(log: Log, witness: Witness | None, folder: Path) -> bool:
-    """Records a backup's folder in the store and the witness.
+def register_backup(log: Log, witness: Witness | None, folder: Path) -> set[str]:
+    """Records a backup's folder in the "store" and the "witness", and says which of them took it.
 
-    Returns False if neither could be written, as for an auditor who has no home folder.
+    Neither may, as for an auditor who has no home folder.
     """
-    is_noted = False
+    told = set()
     with suppress(ReadOnly, StoreError):
         mark_backups(log, [folder])
-        is_noted = True
+        told.add("store")
     if witness is not None:
         with suppress(WitnessUnavailable):
             witness.note_backup(os.path.realpath(folder))
-            is_noted |= not (isinstance(witness, DefaultWitness) and witness.problem)
-    return is_noted
+            if not (isinstance(witness, DefaultWitness) and witness.problem):
+                told.add("witness")
+    return told
 
 
 def mark_backups(log: Log, folders: Iterable[Path], *, is_removed: bool = False) -> None:
