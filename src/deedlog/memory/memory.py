@@ -2,25 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from datetime import datetime
 from functools import partial
 from typing import Any
 
-from deedlog.archives.archive_reader import TargetLocation, audit
+from deedlog.archives.archive_reader import TargetLocation
 from deedlog.effects import manual_decisions
 from deedlog.erasure.recovered_erasures import ErasureRecovery
 from deedlog.events import values
-from deedlog.events.clock import in_utc, to_us
+from deedlog.events.clock import to_us
 from deedlog.events.errors import (
-    ArchiveError,
-    CorruptLog,
-    ErasureUnfinished,
     InvalidInput,
     ReadOnly,
     StoreError,
-    ViewDamaged,
-    ViewFailed,
     WitnessUnavailable,
 )
 from deedlog.events.guards import Guard, GuardCount, is_mark
@@ -33,19 +28,15 @@ from deedlog.events.limits import (
     check_tenant,
 )
 from deedlog.events.ports import Relayed
-from deedlog.events.provider import Provider
 from deedlog.memory.health import Diagnosis, diagnose
 from deedlog.memory.recall_methods import RecallMethods
+from deedlog.memory.reconcile_methods import ReconcileMethods
 from deedlog.memory.retention_methods import RetentionMethods
 from deedlog.memory.runtime import Runtime, projections_of
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.projections.projection import View
 from deedlog.projections.rollback_state import Rollback
 from deedlog.recall.configuration import Recall
-from deedlog.reconciler import findings
-from deedlog.reconciler.findings import Report
-from deedlog.reconciler.mirror import Mirror
-from deedlog.reconciler.reconciliation import StoreState, reconcile
 from deedlog.recovery import backups, restore_job
 from deedlog.recovery.backups import Folder
 from deedlog.recovery.restore_job import Restored, RestoreJob
@@ -62,7 +53,7 @@ from deedlog.storage.masking.policy import Action, Secrets
 from deedlog.storage.store import Mode, Store
 
 
-class Memory(RetentionMethods, RecallMethods):
+class Memory(RetentionMethods, RecallMethods, ReconcileMethods):
     """One tenant's log and views. Share it freely between threads; it also survives `fork`."""
 
     def __repr__(self) -> str:
@@ -154,51 +145,6 @@ class Memory(RetentionMethods, RecallMethods):
         source = partial(backups.registered_source, store, self._runtime.detector.witness, folder)
         return backups.write_backup(folder, [source], full=full, restore_point=point, progress=progress)[0]
 
-    def reconcile(
-        self,
-        *against: Provider | Mirror,
-        repair: bool = False,
-        since: datetime | None = None,
-        archives: bool = False,
-        progress: Progress | None = None,
-    ) -> Report:
-        """Compare the log with its views, with providers and with mirrors. It never performs an effect.
-
-        `repair` appends evidence, mends views and finishes erasures. `since` leaves out effects that ended
-        before then. `archives` reads every archived copy again.
-        """
-        runtime = self._runtime
-        if not runtime.reader.is_live:
-            raise ReadOnly("A replay cannot be reconciled, since providers answer only for the present.")
-        providers = [each for each in against if isinstance(each, Provider)]
-        mirrors = [each for each in against if isinstance(each, Mirror)]
-        if len({each.name for each in providers}) + len(mirrors) != len(against):
-            raise InvalidInput("reconcile takes deedlog.Provider and deedlog.Mirror objects, each provider once.")
-        writer = runtime.writer if repair else None
-        if repair:
-            runtime.notice_rollback()
-            with suppress(ErasureUnfinished):  # It is then a finding.
-                runtime.eraser.finish(progress)
-        self._fold_own_writes()
-        of_archives = list(audit(runtime.reader, runtime.retention_index, runtime.archive_reader)) if archives else []
-        around = StoreState(runtime.store.liveness_lock, runtime.retention_index, runtime.detector, of_archives)
-        with closing(runtime.store.scratch_views()) as scratch:
-            start = None if since is None else in_utc(since)
-            report = reconcile(runtime.stored_views, scratch, around, writer, providers, mirrors, start, progress)
-        if runtime.store.views_access == "none":
-            report.limits.append("The stored views belong to another user or are read-only, and were not checked.")
-        return report
-
-    def acknowledge(self, finding_id: str, *, by: str, reason: str) -> None:
-        """Take on a finding that no repair can undo. It is still reported, but no longer fails the report."""
-        findings.acknowledge(
-            self._runtime.reader,
-            self._runtime.writer,
-            check_name(finding_id, "finding's id"),
-            check_name(by, "person's name"),
-            check_note(reason, "reason"),
-        )
-
     def rebuild(
         self, views: str | Iterable[str] | None = None, *, restart: bool = False, progress: Progress | None = None
     ) -> list[Rebuilt]:
@@ -260,12 +206,6 @@ class Memory(RetentionMethods, RecallMethods):
                 runtime.detector_with(found).note_decision(runtime.writer, approval)
         else:
             runtime.detector.note_decision(runtime.writer, approval)
-
-    def _fold_own_writes(self) -> None:
-        """Lag behind our own writes is no finding. Damage is, so it must not be mended in passing."""
-        for projection in self._runtime.projections if self._runtime.has_written else ():
-            with suppress(ViewDamaged, ViewFailed, ReadOnly, ArchiveError, CorruptLog):
-                self._runtime.stored_views.advance_if_sound(projection)
 
 
 def open(
