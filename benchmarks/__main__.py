@@ -1,6 +1,7 @@
 import argparse
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import (
@@ -8,6 +9,7 @@ from benchmarks import (
     appends,
     conversations,
     effects,
+    growth,
     imports,
     langgraph,
     masking,
@@ -20,7 +22,7 @@ from benchmarks import (
     service,
     startup,
 )
-from benchmarks.measuring import Benchmark, Settings
+from benchmarks.measuring import Benchmark, Result, Settings, print_results
 
 BENCHMARKS: dict[str, Benchmark] = {
     "appends": appends.run,
@@ -28,6 +30,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "effects": effects.run,
     "postgres": postgres.run,
     "scale": scale.run,
+    "growth": growth.run,
     "service": service.run,
     "console": service.run_console,
     "startup": startup.run,
@@ -50,14 +53,12 @@ options = parser.parse_args()
 if unknown := set(options.names) - BENCHMARKS.keys():
     parser.error(f"no benchmark is called {min(unknown)}")
 
-print("| Work | deedlog | Against | Result | Target | |\n|---|---|---|---|---|---|")
-missed = False
-for name in options.names or BENCHMARKS:
-    with tempfile.TemporaryDirectory(prefix="deedlog-bench-", dir=options.folder) as folder:
-        os.environ["XDG_STATE_HOME"] = os.path.join(folder, "state")
-        for result in BENCHMARKS[name](Settings(Path(folder), options.rounds, options.large)):
-            verdict = {True: "met", False: "MISSED", None: ""}[result.met]
-            cells = (result.work, result.ours, result.against, result.figure, result.target, verdict)
-            print(f"| {' | '.join(cells)} |", flush=True)
-            missed |= result.met is False
-raise SystemExit(missed)
+
+def results() -> Iterator[Result]:
+    for name in options.names or BENCHMARKS:
+        with tempfile.TemporaryDirectory(prefix="deedlog-bench-", dir=options.folder) as folder:
+            os.environ["XDG_STATE_HOME"] = os.path.join(folder, "state")
+            yield from BENCHMARKS[name](Settings(Path(folder), options.rounds, options.large))
+
+
+raise SystemExit(print_results(results()))

@@ -1,10 +1,11 @@
 import multiprocessing
+import resource
 import statistics
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +30,18 @@ class Result:
 
 
 Benchmark = Callable[[Settings], Iterator[Result]]
+
+
+def print_results(results: Iterable[Result]) -> bool:
+    """Prints a Markdown table, a row at a time. True if a target was missed."""
+    print("| Work | deedlog | Against | Result | Target | |\n|---|---|---|---|---|---|")
+    missed = False
+    for result in results:
+        verdict = {True: "met", False: "MISSED", None: ""}[result.met]
+        cells = (result.work, result.ours, result.against, result.figure, result.target, verdict)
+        print(f"| {' | '.join(cells)} |", flush=True)
+        missed |= result.met is False
+    return missed
 
 
 def in_turns(rounds: int, *contenders: Callable[[], float]) -> list[list[float]]:
@@ -103,6 +116,14 @@ def rate_ratio(work: str, ours: list[float], against: list[float], at_least: flo
     target = "" if at_least is None else f"at least {at_least:g}x"
     met = None if at_least is None else statistics.median(ratios) >= at_least
     return Result(work, _micros(ours), _micros(against), f"{_spread(ratios)} the rate", target, met)
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has had. On Linux, `getrusage` would count the parent's too."""
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
 
 
 def peak_megabytes_and_seconds(code: str) -> tuple[float, float]:
