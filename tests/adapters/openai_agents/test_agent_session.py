@@ -170,12 +170,45 @@ def test_erasing_a_message_takes_the_compactions_made_from_it(mem, place):
 def test_an_erasure_wins_the_race_with_a_compaction(one_store):
     mem, session = one_store, filled(one_store, "a", "zebra")
     wrapper = compacting(session)
-    asyncio.run(wrapper.run_compaction())  # Too short to compact, but the SDK keeps what it has read.
+    asyncio.run(wrapper.run_compaction())  # Too short to compact, but it has read the message.
     mem.forget(seq=seq_of(mem, "zebra"))
     with pytest.raises(deedlog.Erased):
         asyncio.run(wrapper.run_compaction({"force": True}))
     asyncio.run(wrapper.run_compaction({"force": True}))
     assert texts(mem) == ["In short: a"]
+
+
+def test_a_manual_compaction_gives_way_to_a_message_that_arrives_meanwhile(mem, caplog):
+    late = [said("late")]
+    wrapper = compacting(filled(mem, "a"), meanwhile=lambda: late and mem.conversation("s").append(late.pop()))
+    asyncio.run(wrapper.run_compaction({"force": True}))
+    assert texts(mem) == ["a", "late"] and "compaction was dropped" in caplog.text
+    asyncio.run(wrapper.run_compaction({"force": True}))
+    assert texts(mem) == ["In short: a late"]
+
+
+def test_an_erasure_during_a_manual_compaction_wins(mem, place):
+    session = filled(mem, "zebra", "a")
+    wrapper = compacting(session, meanwhile=lambda: mem.forget(seq=seq_of(mem, "zebra")))
+    with pytest.raises(deedlog.Erased):
+        asyncio.run(wrapper.run_compaction({"force": True}))
+    assert (texts(mem), place.files_holding("zebra")) == (["a"], [])
+
+
+def test_automatic_compaction_is_dropped_if_the_turn_read_an_erased_message_and_then_goes_on(one_store):
+    mem, pending = one_store, ["zebra"]
+
+    def forget_once(_):
+        while pending:
+            mem.forget(seq=seq_of(mem, pending.pop()))
+        return True
+
+    wrapper = compacting(filled(mem, "zebra", "a"), should_trigger_compaction=forget_once)
+    asyncio.run(Runner.run(agent([]), "b", session=wrapper))
+    assert texts(mem) == ["a", "b", "Hello."]
+    mem.conversation("s").append(said("elsewhere"))
+    asyncio.run(Runner.run(agent([]), "c", session=wrapper))
+    assert texts(mem) == ["In short: a b Hello. elsewhere c Hello."]
 
 
 @pytest.mark.slow

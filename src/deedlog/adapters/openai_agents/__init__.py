@@ -3,7 +3,7 @@
 from deedlog.events.errors import MissingExtra as _MissingExtra
 
 try:
-    from agents.memory.session import await_session_mutation as _  # noqa: F401  # Older versions lack it.
+    from agents.memory import await_session_mutation as _  # noqa: F401  # Older versions lack it.
 except ImportError as error:
     raise _MissingExtra(
         f"This adapter needs the 'openai-agents' extra ({error}). In a clone: pip install '.[openai-agents]'"

@@ -1,21 +1,23 @@
 """The session for the OpenAI Agents SDK."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 from agents import Agent, RunResult, TResponseInputItem
-from agents.memory.session import SessionABC, _CompactionSnapshot, await_session_mutation
+from agents.memory import SessionABC, await_session_mutation
+from agents.memory.session import _CompactionSnapshot
 from agents.memory.session_settings import SessionSettings, coerce_session_settings
 
 from deedlog.adapters import AnyMemory, blocking
 from deedlog.adapters.openai_agents import history
-from deedlog.adapters.openai_agents.history import ItemCache
+from deedlog.adapters.openai_agents.history import ItemCache, SessionItem
 from deedlog.adapters.openai_agents.run_driver import RunDriver
 from deedlog.adapters.openai_agents.run_store import RunStore, UnmaskedState
 from deedlog.events import message_input
 from deedlog.events.conversation_events import StateMessageAdded
-from deedlog.events.errors import InvalidInput
+from deedlog.events.errors import Erased, InvalidInput
 from deedlog.events.messages import Message
 from deedlog.memory.runtime import runtime_of
 from deedlog.storage import async_commit
@@ -24,6 +26,8 @@ T = TypeVar("T")
 
 # Checking and hashing more than this would hold up the event loop.
 _MOST_ITEMS_ON_THE_LOOP = 32
+
+_logger = logging.getLogger("deedlog")
 
 
 class DeedlogSession(SessionABC):
@@ -44,6 +48,7 @@ class DeedlogSession(SessionABC):
         self._chat_writer = runtime_of(self._mem).conversation(session_id, user)
         self._chat_writer.message_type = StateMessageAdded
         self._erasures: int | None = None  # As of the oldest read that a compaction may have been made from.
+        self._last_compacted: list[SessionItem] | None = None  # The newest item, if any, that a compaction has read.
         self._cache = ItemCache()
         self._unmasked: dict[str, UnmaskedState] = {}
 
@@ -108,22 +113,45 @@ class DeedlogSession(SessionABC):
         """Hide every item. They stay in the conversation; `mem.forget` erases."""
         await _write(lambda: history.clear(self._chat_writer))
 
-    # The SDK's compaction looks for these two, and without them clears the session and then adds to it.
+    # The SDK's compaction looks for the next three methods, which have no public equivalent.
+
+    async def _read_compaction_items(self, limit: int | None, **_: object) -> tuple[list[TResponseInputItem], bool]:
+        """The items to compact, and whether they are all that there are.
+
+        Without this the SDK keeps a copy of the history. Once an erasure or another writer has made the copy differ
+        from the session, the SDK skips every compaction in silence.
+        """
+        self._last_compacted = await asyncio.to_thread(lambda: history.newest(self._chat_writer.readable(), 1))
+        items = await self.get_items(limit)
+        return items, limit is not None and len(items) < limit
 
     async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
-        # The SDK drops its own copy of the history when this raises, so the next compaction reads anew.
-        erasures, self._erasures = self._erasures, None
-        return await _write(lambda: history.compact(self._chat_writer, None, _as_messages(items), erasures))
+        """A manual compaction. Without this, or if it returns False, the SDK clears the session and then adds to it."""
+        tail, self._last_compacted = self._last_compacted, None  # None if an outer wrapper did the reading.
+        if not await self._compact(tail, items, is_whole=True):
+            _logger.warning("A compaction was dropped, because the session changed while it was being made.")
+        return True
 
     async def _get_compaction_snapshot(self, limit: int, **_: object) -> _CompactionSnapshot:
+        """What an automatic compaction reads, with the function that stores its result."""
         found = await asyncio.to_thread(lambda: history.newest(self._chat_writer.readable(), limit + 1))
         tail = found[-limit:]
 
         async def replace_suffix(start: int, items: list[TResponseInputItem]) -> bool:
-            old = tail[start:]
-            return bool(old) and await _write(lambda: history.compact(self._chat_writer, old, _as_messages(items)))
+            try:
+                return bool(tail[start:]) and await self._compact(tail[start:], items, is_whole=False)
+            except Erased:
+                return False  # The turn itself has succeeded, and the next one compacts again.
 
         return _CompactionSnapshot(_as_items([each.message for each in tail]), len(found) <= limit, replace_suffix)
+
+    async def _compact(
+        self, tail: list[SessionItem] | None, items: list[TResponseInputItem], *, is_whole: bool
+    ) -> bool:
+        erasures, self._erasures = self._erasures, None
+        return await _write(
+            lambda: history.compact(self._chat_writer, tail, _as_messages(items), erasures, is_whole=is_whole)
+        )
 
     def _read(self, limit: int | None) -> list[TResponseInputItem]:
         if self._erasures is None:

@@ -115,23 +115,29 @@ def compact(
     chat_writer: ConversationWriter,
     tail: Sequence[SessionItem] | None,
     replacement: Sequence[Message],
-    erasures: int | None = None,
+    erasures: int | None,
+    *,
+    is_whole: bool,
 ) -> bool:
-    """Replace `tail`, or every item if it is None, in one commit. False if the session no longer ends with `tail`."""
+    """Replace `tail`, or every item if `is_whole`, in one commit. False if the session no longer ends with `tail`.
+
+    `erasures` is their count at the oldest read that the replacement may have been made from. That can be an earlier
+    turn's read, because the model's server can compact a response that it has stored.
+    """
 
     def decide(transaction: Transaction) -> bool:
         transaction.version(chat_writer.lineage.stream)
-        after = 0
-        if tail is not None:
-            now = newest(chat_writer.readable(), len(tail) + 1)
-            if [each.seq for each in now[-len(tail) :]] != [each.seq for each in tail]:
-                return False
-            after = now[0].seq if len(now) > len(tail) else 0
-        elif erasures not in (None, transaction.erasures) and next(chat_writer.lineage.erased(), None):
+        if erasures not in (None, transaction.erasures) and next(chat_writer.lineage.erased(), None):
             raise Erased(
                 f"The compaction of {chat_writer.lineage.name!r} may have been made from a message that has been "
-                "erased. Nothing was written; compact it again."
+                'erased. Nothing was written; compact it again, with compaction_mode="input".'
             )
+        after = 0
+        if tail is not None:
+            now = [each.seq for each in newest(chat_writer.readable(), len(tail) + 1)]
+            if now[-len(tail) :] != [each.seq for each in tail]:
+                return False
+            after = 0 if is_whole or len(now) == len(tail) else now[0]
         marker = SessionCompacted(**chat_writer.fields(), after=after)
         transaction.append([marker, *message_events(chat_writer, replacement)])
         return True

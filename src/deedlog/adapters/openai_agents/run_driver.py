@@ -22,8 +22,7 @@ from agents import (
     TResponseInputItem,
 )
 from agents._run_state_agent_identity import _build_agent_identity_map
-from agents.memory.session import SessionABC
-from agents.memory.session_settings import SessionSettings
+from agents.memory import SessionABC, SessionSettings
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
