@@ -117,7 +117,7 @@ def test_what_goes_to_an_embedder_is_masked_first(store, model, monkeypatch):
 
 def test_vectors_fill_in_the_background_and_after_an_outage(store, model, monkeypatch):
     monkeypatch.setattr("deedlog.recall.vectors._LOOK_EVERY_S", 0.01)
-    monkeypatch.setattr("deedlog.recall.vectors._FIRST_PAUSE_S", 0.01)
+    monkeypatch.setattr("deedlog.recall.pacing._FIRST_PAUSE_S", 0.01)
     failed, embedded = threading.Event(), threading.Event()
     model.fails = lambda text: not failed.is_set() and (failed.set() or OSError("down"))
     model.during = lambda text: text == "my automobile" and embedded.set()

@@ -8,6 +8,10 @@ from msgspec import Struct
 
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import check_choices, check_count, check_name
+from deedlog.recall.pacing import BatchSize, RetryPause
+
+USUAL_BATCH_SIZE = 32
+_LARGEST_BATCH_SIZE = 2048  # As at OpenAI.
 
 
 class Passage(Struct, frozen=True, kw_only=True):
@@ -60,16 +64,28 @@ class IndexPolicy:
 
 
 class Embedder:
-    """A function from texts to as many vectors. `name` says which model it is, and `location` where texts go."""
+    """A function from texts to as many vectors. `name` says which model it is, and `location` where texts go.
+
+    `batch_size` is the most texts that the function is given at once. It is given fewer while larger batches fail.
+    """
 
     def __init__(
-        self, name: str, embed: Callable[[list[str]], Iterable[Iterable[float]]], *, location: str = "your function"
+        self,
+        name: str,
+        embed: Callable[[list[str]], Iterable[Iterable[float]]],
+        *,
+        location: str = "your function",
+        batch_size: int = USUAL_BATCH_SIZE,
     ) -> None:
+        if not 0 < check_count(batch_size, "batch_size") <= _LARGEST_BATCH_SIZE:
+            raise InvalidInput(f"batch_size must be from 1 to {_LARGEST_BATCH_SIZE:,}, not {batch_size:,}.")
         if not callable(embed):
             raise InvalidInput("An embedder needs a function that takes a list of texts and gives their vectors.")
         self.name = check_name(name, "embedder's name")
         self.location = check_name(location, "embedder's location")
         self.embed = embed
+        # Kept here, since a model's limits hold for every tenant that shares it.
+        self.batch, self.busy = BatchSize(batch_size), RetryPause()
 
     def __repr__(self) -> str:
         return f"<embedder {self.name!r} at {self.location}>"

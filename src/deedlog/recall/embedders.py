@@ -6,34 +6,29 @@ An embedder is never trusted to answer, or to answer in the right shape.
 import json
 import math
 import os
-import re
 import threading
 from array import array
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import timedelta
-from functools import cached_property
 from hashlib import sha256
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from typing import Any
 
 from deedlog.events.callbacks import only_reading, resolve
-from deedlog.events.clock import check_span
 from deedlog.events.errors import DeedlogError, InvalidInput, MissingExtra
-from deedlog.events.limits import MIB, check_count, check_name
+from deedlog.events.limits import check_count, check_name
 from deedlog.events.messages import well_formed
 from deedlog.events.search_ports import Vector
 from deedlog.events.values import describe
-from deedlog.recall.configuration import Embedder
+from deedlog.recall import pacing
+from deedlog.recall.configuration import USUAL_BATCH_SIZE, Embedder
+from deedlog.recall.endpoint import Endpoint, EndpointFailed
 from deedlog.recall.indexer import IndexedModel
 from deedlog.storage import fork_safety
 from deedlog.storage.derived_rows import plain_cosines
-
-if TYPE_CHECKING:
-    import ssl
-
 
 # Models read only the start of a text, and endpoints refuse one that is too long.
 MOST_CHARS = 2000
@@ -47,15 +42,22 @@ _registering = threading.Lock()  # fastembed keeps one list of models for the wh
 # Collecting a parent's model would wait for threads that the child does not have.
 _parent_models: list[object] = []
 
-_MOST_ANSWER_BYTES = 32 * MIB
-
 
 class EmbedderFailed(DeedlogError):
     """An embedder raised, or gave unusable vectors. A caller of `recall` gets a degraded result instead."""
 
 
+class EmbedderBusy(EmbedderFailed):
+    """An embedder is over its rate limit, or overloaded. No text is to blame, and it is not called for a while."""
+
+
+class TextsRefused(EmbedderFailed):
+    """An embedder works, and says that it refuses these texts, or so many at once."""
+
+
 def embed(embedder: Embedder, texts: list[str]) -> list[Vector]:
     """One quantised vector for each text. Any failure of the embedder is raised as EmbedderFailed."""
+    raise_if_busy(embedder)
     try:
         with only_reading("an embedder"):
             vectors = [_quantised(each) for each in islice(resolve(embedder.embed(list(texts))), len(texts) + 1)]
@@ -69,14 +71,38 @@ def embed(embedder: Embedder, texts: list[str]) -> list[Vector]:
         for text in sorted(texts, key=len, reverse=True):
             for form in (text, repr(text)[1:-1], ascii(text)[1:-1]) if len(text) > 3 else ():
                 cause = cause.replace(form, "...")
-        cause = well_formed(cause[:300].rstrip("."))
-        raise EmbedderFailed(f"The embedder {embedder.name!r} failed: {cause}.") from error
+        cause = f"The embedder {embedder.name!r} failed: {well_formed(cause[:300].rstrip('.'))}."
+        if (pause_s := pacing.requested_pause_s(error)) is not None:
+            embedder.busy.begin(cause, pause_s)
+            raise EmbedderBusy(cause) from error
+        raise (TextsRefused if pacing.is_bad_request(error) else EmbedderFailed)(cause) from error
+    if not embedder.busy.is_active():  # Another thread may just have been told to pause.
+        embedder.busy.end()
     return vectors
+
+
+def raise_if_busy(embedder: Embedder) -> None:
+    if embedder.busy.is_active():
+        raise EmbedderBusy(embedder.busy.cause or "The embedder is busy.")
+
+
+def raise_unless_texts_are_to_blame(embedder: Embedder, error: EmbedderFailed) -> None:
+    """Tell a failure of the embedder from a refusal of some texts, by a fixed sentence if the error does not say."""
+    if isinstance(error, EmbedderBusy):
+        raise error
+    if not isinstance(error, TextsRefused):
+        embed(embedder, _UNRELATED[:1])
 
 
 def identify_model(embedder: Embedder) -> IndexedModel:
     """Identify an embedder's model by its vectors for fixed sentences. None of the user's text is sent."""
-    first, second, third = embed(embedder, _UNRELATED)
+    vectors = []
+    if embedder.batch.most >= len(_UNRELATED):
+        with suppress(TextsRefused):  # Some endpoints take one text at a time.
+            vectors = embed(embedder, _UNRELATED)
+    first, second, third = vectors or [embed(embedder, [sentence])[0] for sentence in _UNRELATED]
+    if not len(first) == len(second) == len(third):
+        raise EmbedderFailed(f"The embedder {embedder.name!r} failed: its vectors vary in width.")
     unrelated = plain_cosines([second, third], first) + plain_cosines([third], second)
     return IndexedModel(embedder.name, first, min(0.9, max(0.0, sum(unrelated) / 3)), "")
 
@@ -195,71 +221,17 @@ class OpenAIEmbedder(Embedder):
         api_key: str | None = None,
         dimensions: int | None = None,
         timeout: timedelta = timedelta(seconds=10),
+        batch_size: int = USUAL_BATCH_SIZE,
     ) -> None:
-        try:
-            parts = urlsplit(check_name(url, "endpoint's URL"))
-            host, _ = parts.hostname, parts.port  # Reading the port checks it.
-        except ValueError:
-            host = None
-        # The error does not show the URL, which may hold a key.
-        if not host or parts.scheme not in ("http", "https") or "@" in parts.netloc:
-            raise InvalidInput("An endpoint is an http:// or https:// URL with no login in it. Give a key as api_key.")
-        if api_key is not None and not (isinstance(api_key, str) and re.fullmatch("[!-~]+", api_key)):
-            raise InvalidInput("api_key must be printable ASCII with no spaces.")
-        if not timedelta(0) < check_span(timeout, "timeout") <= timedelta(hours=1):
-            raise InvalidInput("timeout must be more than zero, and at most an hour.")
-        path = parts.path.rstrip("/").removesuffix("/embeddings") + "/embeddings"
-        self._url, self._timeout_s = parts._replace(path=path, fragment="").geturl(), timeout.total_seconds()
-        self._secrets = [each for each in (api_key, parts.query) if each]
-        self._headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
-        self._headers |= {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        self._endpoint = Endpoint(url, "/embeddings", api_key, timeout)
         self._fields = {"model": model} | ({} if dimensions is None else {"dimensions": dimensions})
-        super().__init__(model, self._embed, location=f"{parts.scheme}://{parts.netloc}{path}")
+        super().__init__(model, self._embed, location=self._endpoint.location, batch_size=batch_size)
 
     def _embed(self, texts: list[str]) -> list[list[float]]:
-        status, answer = self._post(json.dumps(self._fields | {"input": texts, "encoding_format": "float"}).encode())
-        if status != 200:
-            raise EmbedderFailed(f"{self.location} answered {status}{self._error_message(answer)}")
+        answer = self._endpoint.post(self._fields | {"input": texts, "encoding_format": "float"})
         try:
             items = json.loads(answer)["data"]
             vectors = {item.get("index", place): item["embedding"] for place, item in enumerate(items)}
             return [vectors[place] for place in range(len(items))]
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise EmbedderFailed(f"{self.location} did not answer with a list of embeddings") from None
-
-    def _post(self, body: bytes) -> tuple[int, bytes]:
-        import httpx  # Slow to import.
-
-        limits = {"timeout": httpx.Timeout(self._timeout_s).as_dict()}
-        try:
-            request = httpx.Request("POST", self._url, headers=self._headers, content=body, extensions=limits)
-            # Not a Client, which logs each URL, and the query may hold a key. A transport also uses no proxy and
-            # follows no redirect.
-            with httpx.HTTPTransport(verify=self._tls) as transport:
-                response, answer = transport.handle_request(request), bytearray()
-                for chunk in response.iter_raw():
-                    answer += chunk
-                    if len(answer) > _MOST_ANSWER_BYTES:
-                        break
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise EmbedderFailed(f"{self.location} cannot be reached ({self._redacted(repr(error))})") from None
-        return response.status_code, bytes(answer)
-
-    @cached_property
-    def _tls(self) -> "ssl.SSLContext":
-        """Trusts the system's certificates, where httpx would trust only those that it brings along."""
-        import ssl
-
-        return ssl.create_default_context()
-
-    def _error_message(self, answer: bytes) -> str:
-        try:
-            error: Any = json.loads(answer)["error"]
-            return f" ({self._redacted(str(error['message'] if isinstance(error, dict) else error))})"
-        except (ValueError, LookupError, TypeError):
-            return ""
-
-    def _redacted(self, words: str) -> str:
-        for secret in self._secrets:
-            words = words.replace(secret, "***")
-        return words
+            raise EndpointFailed(f"{self.location} did not answer with a list of embeddings") from None

@@ -7,26 +7,26 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import islice
 
 from msgspec.structs import replace
 
-from deedlog.events.clock import backoff
+from deedlog.events.callbacks import stop_if_cancelled
 from deedlog.events.errors import ArchiveError, DeedlogError, ReadOnly, StoreError, StoreFull, ViewDamaged
 from deedlog.events.search_ports import Vector
 from deedlog.events.values import describe
 from deedlog.recall import documents, embedders
 from deedlog.recall.configuration import Embedder
-from deedlog.recall.embedders import MOST_CHARS, EmbedderFailed
+from deedlog.recall.embedders import MOST_CHARS, EmbedderBusy, EmbedderFailed, TextsRefused
 from deedlog.recall.indexer import IndexedModel, Indexer, IndexState, load_state, save_state
+from deedlog.recall.pacing import RetryPause
 from deedlog.replay.reader import Progress
 from deedlog.storage import fork_safety
 
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 60.0
+# A search embeds the backlog itself only if it is this short.
+_MOST_EMBEDDED_BY_A_SEARCH = 32
+# How many pauses in a row `fill` sits through for a busy embedder, and how long they may be together.
+_MOST_PAUSES, _MOST_PAUSED_S = 3, 65.0
 
-BATCH = 32
-
-_MOST_FAILURES_IN_A_BATCH = 3
 _IDENTIFY_EVERY_S = 600.0
 _WAIT_FOR_BATCH_S = 2.0
 
@@ -66,15 +66,21 @@ class VectorIndexer:
         if self.outage.is_active() and (cause := self.outage.cause):
             return cause
         try:
-            model, waiting = self._adopt_model(), self._indexer.read(lambda session, _: session.backlog(BATCH + 1))
+            model, most = self._adopt_model(), _MOST_EMBEDDED_BY_A_SEARCH
+            waiting, state = self._indexer.read(lambda session, state: (session.backlog(most + 1), state))
             # A few new messages are embedded now, so that a caller finds its own writes by meaning too.
-            if 0 < waiting <= BATCH and not self.refusals.is_active():
-                self._fill_batch(_WAIT_FOR_BATCH_S, set())
+            if 0 < waiting <= most and not self.refusals.is_active():
+                refused: set[int] = set()
+                for _ in range(most):
+                    if self._fill_batch(_WAIT_FOR_BATCH_S, refused) is None:
+                        break
             try:
                 vector = self._embed([text])[0]
             except EmbedderFailed as error:
-                embedders.identify_model(self.embedder)  # Raises in an outage. One refused query pauses nobody else.
-                return str(error)
+                embedders.raise_unless_texts_are_to_blame(self.embedder, error)
+                return str(error)  # One refused query pauses nobody else.
+            if state.outage:
+                self._save_outage(None)
             return self._of_width(len(vector), model), vector
         except EmbedderFailed as error:
             self._record_outage(error)
@@ -82,22 +88,39 @@ class VectorIndexer:
         except (StoreFull, ReadOnly, ViewDamaged) as error:
             return f"Vectors cannot be saved. {error}"
 
-    def fill(self, progress: Progress | None = None) -> None:
-        """Embed until the backlog is empty, or all that is left of it has been refused."""
+    def fill(self, progress: Progress | None = None, *, waits: bool = True) -> None:
+        """Embed until the backlog is empty, or all that is left of it has been refused.
+
+        With `waits`, this sits through the pauses that a busy embedder asks for, as long as it gets further.
+        """
         refused: set[int] = set()
-        waiting, state = self._indexer.read(lambda session, state: (session.backlog(1), state), progress)
-        if not waiting:
+        total, state = self._indexer.read(lambda session, state: (session.backlog(1), state), progress)
+        if not total:
             self.refusals.end()
-            if self._model is not None and state.model is not None:
+            if self._model is not None and state.model is not None and self.outage.cause is None:
                 return  # An idle memory sends nothing.
-        try:
-            self._adopt_model()
-            total, done = self._indexer.read(lambda session, _: session.backlog()), 0
-            while total and (embedded := self._fill_batch(-1, refused)) is not None:
+            self.forget_model()  # Asking for it again shows whether an outage is over.
+        done, pauses_s = 0, list[float]()
+        while True:
+            try:
+                self._adopt_model()
+                total = done + self._indexer.read(lambda session, _: session.backlog())
+                while total and (embedded := self._fill_batch(-1, refused)) is not None:
+                    done, pauses_s = min(done + embedded, total), []
+                    if progress:
+                        progress(done, total)
+                return
+            except EmbedderFailed as error:
+                self._record_outage(error)
+                pauses_s.append(self.embedder.busy.remaining_s())
+                is_worth_waiting = len(pauses_s) <= _MOST_PAUSES and sum(pauses_s) <= _MOST_PAUSED_S
+                if not (waits and isinstance(error, EmbedderBusy) and is_worth_waiting):
+                    return
+            while left_s := self.embedder.busy.remaining_s():
+                stop_if_cancelled()
                 if progress:
-                    progress(min(done := done + embedded, total), total)
-        except EmbedderFailed as error:
-            self._record_outage(error)
+                    progress(done, total)
+                time.sleep(min(left_s, _LOOK_EVERY_S))
 
     def forget_model(self) -> None:
         """Have the next use ask the embedder which model it is."""
@@ -152,12 +175,12 @@ class VectorIndexer:
             self._batch_lock.release()
 
     def _fill_batch_locked(self, refused: set[int]) -> int | None:
-        model, reader = self._adopt_model(), self._indexer.reader
-        seqs, state = self._indexer.read(lambda session, state: (session.unembedded(BATCH), state))
+        model, reader, size = self._adopt_model(), self._indexer.reader, self.embedder.batch.current
+        seqs, state = self._indexer.read(lambda session, state: (session.unembedded(size), state))
         if not (seqs := [seq for seq in seqs if seq not in refused]):
             return None
         found, cause = self._vectors_of(seqs, state)
-        if any(self._of_width(len(vector), model) != model for vector in found.values() if vector):
+        if not found or any(self._of_width(len(vector), model) != model for vector in found.values() if vector):
             return 0
         with suppress(ViewDamaged), self._indexer.index.writing() as session:  # The next read mends damage.
             stored = load_state(session)
@@ -167,7 +190,7 @@ class VectorIndexer:
             session.put_vectors(found)
             refused.update(seq for seq, vector in found.items() if vector is None)
             is_done = not session.backlog(1)
-            save_state(session, replace(stored, refusal=None if is_done else cause or stored.refusal))
+            save_state(session, replace(stored, outage=None, refusal=None if is_done else cause or stored.refusal))
             if cause:
                 self.refusals.begin(cause)
             elif is_done:
@@ -175,20 +198,31 @@ class VectorIndexer:
         return sum(map(bool, found.values()))
 
     def _vectors_of(self, seqs: list[int], state: IndexState) -> tuple[dict[int, Vector | None], str | None]:
-        """A vector, or None, for each of `seqs` up to the last one tried; and why some have none."""
-        found: dict[int, Vector | None] = {}
-        cause, failures = None, 0
-        with suppress(EmbedderFailed, ArchiveError):
-            return dict(zip(seqs, self._embed([self._text(seq, state) for seq in seqs]), strict=True)), None
-        embedders.identify_model(self.embedder)  # Raises in an outage, for which no text is to blame.
-        for seq in seqs:
-            try:
-                found[seq] = self._embed([self._text(seq, state)])[0]
-            except (EmbedderFailed, ArchiveError) as error:
-                found[seq], cause = None, str(error)
-                if (failures := failures + 1) == _MOST_FAILURES_IN_A_BATCH:
-                    break
-        return found, cause
+        """Make one request for the first of `seqs`. Returns their vectors, or None for a text that failed and why.
+
+        A batch that fails gives nothing, and the next one is half as large. That finds both the size which the embedder
+        accepts, and a text which it does not.
+        """
+        embedder, texts = self.embedder, list[str]()
+        embedders.raise_if_busy(embedder)
+        try:
+            for seq in seqs:
+                texts.append(self._text(seq, state))
+        except ArchiveError as error:
+            if not texts:
+                return {seqs[0]: None}, str(error)
+        try:
+            vectors = self._embed(texts)
+        except EmbedderFailed as error:
+            (embedder.batch.note_busy if isinstance(error, EmbedderBusy) else embedder.batch.note_failure)(len(texts))
+            embedders.raise_unless_texts_are_to_blame(embedder, error)
+            if len(texts) > 1:
+                return {}, None
+            if isinstance(error, TextsRefused):
+                self.forget_model()  # Some endpoints answer 400 to everything once a key has lapsed.
+            return {seqs[0]: None}, str(error)
+        embedder.batch.note_success(len(texts))
+        return dict(zip(seqs, vectors, strict=False)), None
 
     def _text(self, seq: int, state: IndexState) -> str:
         event = documents.event_at(self._indexer.reader, seq)
@@ -200,31 +234,19 @@ class VectorIndexer:
         return embedders.embed(self.embedder, [self._masked(text[: 50 * MOST_CHARS])[:MOST_CHARS] for text in texts])
 
     def _record_outage(self, error: EmbedderFailed) -> None:
-        self.outage.begin(str(error))
-        self.forget_model()
+        if isinstance(error, EmbedderBusy):
+            # The model is not identified again, which could use up each request that a rate limit allows.
+            self.outage.hold(str(error), self.embedder.busy.remaining_s())
+        else:
+            self.outage.begin(str(error))
+            self.forget_model()
         if not isinstance(error, ModelReplaced):
-            with suppress(StoreError, ReadOnly), self._indexer.index.writing() as session:
-                if state := load_state(session):
-                    save_state(session, replace(state, outage=str(error)))
+            self._save_outage(str(error))
 
-
-class RetryPause:
-    """The pause before something that failed is tried again. It doubles with each failure in a row."""
-
-    def __init__(self) -> None:
-        self.cause: str | None = None
-        self._failures, self._until = 0, 0.0
-
-    def begin(self, cause: str) -> None:
-        # A new generator each time, because several threads call this and must not share one.
-        length_s = next(islice(backoff(_FIRST_PAUSE_S, _LONGEST_PAUSE_S), self._failures, None))
-        self.cause, self._failures, self._until = cause, self._failures + 1, time.monotonic() + length_s
-
-    def end(self) -> None:
-        self.cause, self._failures, self._until = None, 0, 0.0
-
-    def is_active(self) -> bool:
-        return time.monotonic() < self._until
+    def _save_outage(self, cause: str | None) -> None:
+        with suppress(StoreError, ReadOnly), self._indexer.index.writing() as session:
+            if state := load_state(session):
+                save_state(session, replace(state, outage=cause))
 
 
 class EmbeddingThread:
@@ -256,7 +278,7 @@ class EmbeddingThread:
             if vectors.outage.is_active() or vectors.refusals.is_active():
                 continue
             try:
-                vectors.fill(self._leave_if_stopped)
+                vectors.fill(self._leave_if_stopped, waits=False)
             except Exception as error:
                 if not self._stopped.is_set():
                     cause = str(error) if isinstance(error, DeedlogError) else describe(error)
