@@ -142,9 +142,13 @@ def run_console(settings: Settings) -> Iterator[Result]:
     pages, _ = furnish(small, SMALL), furnish(large, settings.large)
 
     def timer(port: int, token: str, address: str) -> Callable[[], float]:
+        with closing(http.client.HTTPConnection("127.0.0.1", port)) as signing_in:
+            signing_in.request("GET", f"/signin?token={token}")
+            cookie = signing_in.getresponse().headers["set-cookie"].partition(";")[0]
+
         def fetch() -> None:
             with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-                connection.request("GET", address, headers={"cookie": f"deedlog={token}"})
+                connection.request("GET", address, headers={"cookie": cookie})
                 if (answer := connection.getresponse()).status != 200 or not answer.read():
                     raise RuntimeError(f"{address} gave {answer.status}")
 

@@ -279,6 +279,34 @@ class TokenReinstated(TokenBody, frozen=True, kw_only=True):
     by: str
 
 
+class SessionBody(LogBody, frozen=True, kw_only=True):
+    """The base of the events about sessions of the console. `digest` is the SHA-256 of a session's secret."""
+
+    STREAM = ("sessions", "log")
+    digest: str
+
+
+class SessionStarted(SessionBody, frozen=True, kw_only=True):
+    """Someone signed in: with the `token` of this id, or as the `subject` of the OpenID Connect provider `issuer`."""
+
+    TYPE = "session.started"
+    RETENTION = retention.OF_USER
+    expires_at: datetime
+    token: str | None = None
+    name: str | None = None
+    role: str | None = None
+    issuer: str | None = None
+    subject: str | None = None
+
+
+class SessionEnded(SessionBody, frozen=True, kw_only=True):
+    """Someone signed out, or `by` ended their session."""
+
+    TYPE = "session.ended"
+    RETENTION = retention.OF_USER
+    by: str | None = None
+
+
 class ConversationShared(Body, frozen=True, kw_only=True):
     """A conversation was shared with the guest `user`. Without `access`, the sharing ended.
 

@@ -24,7 +24,7 @@ CHAT, REPLY, RUN = (
     "/v1/runs/{run}",
 )
 CALL = {"key": "order-7-refund", "tool": "refund", "provider": {"name": "billing"}, "arguments": {"order": 7}}
-OPEN = {"/healthz", "/readyz", "/openapi.json", "/signin", "/assets/{name}"}
+OPEN = {"/healthz", "/readyz", "/openapi.json", "/signin", "/signin/oidc", "/signin/oidc/callback", "/assets/{name}"}
 
 
 @pytest.fixture
@@ -189,7 +189,7 @@ def test_every_route_against_every_role_another_user_and_another_tenant(served, 
         assert PRIVATE not in text and status < 500, route
         if "auditor" in allowed:
             by_role["auditor"].send(method, address, given)
-        assert mem.head == head, f"{route} let someone write who may not"
+        assert mem.head == head or route == "/signout", f"{route} let someone write who may not"
         for role in allowed if route != "/signout" else ("agent",):
             status, text = by_role[role].send(method, address, given)
             # The second to write may find that the first has done it.

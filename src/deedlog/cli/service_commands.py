@@ -1,23 +1,31 @@
 """Commands that serve a store over HTTP or MCP, and `deedlog token`, which says who may use the HTTP service."""
 
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from deedlog.cli import options, output
-from deedlog.events.errors import InvalidInput, MissingExtra
+from deedlog.events.errors import InvalidInput, MissingExtra, NotFound
 from deedlog.events.limits import MIB
 from deedlog.memory import memory
 from deedlog.memory.runtime import Runtime, runtime_of
 from deedlog.service.formatting import moment
+from deedlog.service.sessions import SessionStore
+from deedlog.service.settings import Grant, OidcSettings, Settings
 from deedlog.service.tokens import ROLES, Token, TokenStore
 
 token_group = typer.Typer(no_args_is_help=True, help="Make, list and revoke the tokens of `deedlog serve`.")
 TokenName = Annotated[str, typer.Argument(metavar="TOKEN", help="Its id; or a name, for all of that name's tokens.")]
+
+
+def _oidc_option(name: str, metavar: str, words: str) -> Any:
+    return typer.Option(envvar=f"DEEDLOG_OIDC_{name}", metavar=metavar, help=words, rich_help_panel="OpenID Connect")
 
 
 def serve(
@@ -29,6 +37,21 @@ def serve(
     backups: Annotated[
         Path | None, typer.Option(envvar="DEEDLOG_BACKUPS", help="The backup whose state is shown.")
     ] = None,
+    backup_max_age: Annotated[str, typer.Option(metavar="AGE", help="An older backup is shown as a fault.")] = "26h",
+    public_url: Annotated[
+        str | None, typer.Option(envvar="DEEDLOG_PUBLIC_URL", metavar="URL", help="Where browsers reach the console.")
+    ] = None,
+    oidc_issuer: Annotated[str | None, _oidc_option("ISSUER", "URL", "The provider that people sign in with.")] = None,
+    oidc_client: Annotated[str, _oidc_option("CLIENT", "ID", "Its secret, if any, is DEEDLOG_OIDC_SECRET.")] = "",
+    oidc_role: Annotated[
+        list[str] | None,
+        _oidc_option("ROLES", "VALUE=ROLE", "What a value of the claim gives. ROLE@TENANT also works."),
+    ] = None,
+    oidc_roles_claim: Annotated[str, _oidc_option("ROLES_CLAIM", "CLAIM", "The claim that gives roles.")] = "groups",
+    oidc_name_claim: Annotated[str, _oidc_option("NAME_CLAIM", "CLAIM", "Decisions are recorded under it.")] = "email",
+    oidc_scope: Annotated[
+        str, _oidc_option("SCOPE", "SCOPES", "What to ask the provider for.")
+    ] = "openid email profile",
     max_body: Annotated[int, typer.Option(min=1, max=256, metavar="MIB", help="The largest request.")] = 20,
     rate: Annotated[int, typer.Option(min=1, help="Requests a second for each token.")] = 1000,
     max_open: Annotated[int, typer.Option(min=1, help="Tenants to keep open; each holds connections.")] = 32,
@@ -44,19 +67,34 @@ def serve(
     try:
         from deedlog.service import logs
         from deedlog.service.server import Server
-        from deedlog.service.settings import Settings
     except ImportError as error:
         raise MissingExtra(
             f"Serving needs the 'server' extra ({error}). In a clone: pip install '.[server]'"
         ) from error
     if repair and app is None:
         raise InvalidInput("--repair is for the scheduled reconciliation, which needs --app.")
+    if oidc_issuer is None and (oidc_client or oidc_role):
+        raise InvalidInput("--oidc-client and --oidc-role need --oidc-issuer.")
+    oidc = None
+    if oidc_issuer is not None:
+        oidc = OidcSettings(
+            issuer=oidc_issuer,
+            client_id=oidc_client,
+            client_secret=os.environ.get("DEEDLOG_OIDC_SECRET") or None,  # An option would show in `ps`.
+            grants=[Grant.parse(each, tenant) for each in oidc_role or ()],
+            roles_claim=oidc_roles_claim,
+            name_claim=oidc_name_claim,
+            scope=oidc_scope,
+        )
     every, given = options.parse_age(reconcile_every), options.load_app(app, store, tenant)
     settings = Settings(
         store=store,
         home=tenant,
         witness=witness,
         backups=backups,
+        backup_max_age=options.parse_age(backup_max_age),
+        public_url=public_url.rstrip("/") if public_url else None,
+        oidc=oidc,
         providers=given.providers,
         mirrors=given.mirrors,
         views=given.views,
@@ -132,10 +170,11 @@ def create(
 def list_(
     store: options.Store = options.STORE, tenant: options.Tenant = options.TENANT, json: options.Json = False
 ) -> None:
-    """List a tenant's tokens."""
+    """List a tenant's tokens, and the sessions of those who are signed in through OpenID Connect."""
     with options.reading(store, tenant) as mem:
         runtime = runtime_of(mem)
-        found = list(TokenStore(runtime.reader).read().tokens.values())
+        known = TokenStore(runtime.reader).read()
+        found = [*known.tokens.values(), *(each for _, each in SessionStore(runtime.reader).people(known))]
         _say_tokens(runtime, found, json, "There are no tokens. Make one with `deedlog token create`.")
 
 
@@ -147,11 +186,19 @@ def revoke(
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Refuse a token from its next request on, on every server."""
+    """Refuse a token from its next request on, on every server, or end a person's sessions."""
     with options.writing(store, tenant) as mem:
         runtime = runtime_of(mem)
-        changed = TokenStore(runtime.reader).revoke(runtime.writer, which, options.person(by))
-        _say_tokens(runtime, changed, json, "The token was revoked or had expired already.")
+        tokens, person = TokenStore(runtime.reader), options.person(by)
+        changed = SessionStore(runtime.reader).revoke(runtime.writer, tokens.read(), which, person)
+        with suppress(NotFound) if changed else nullcontext():
+            changed += tokens.revoke(runtime.writer, which, person)
+        _say_tokens(
+            runtime,
+            [replace(each, is_revoked=True) for each in changed],
+            json,
+            "The token was revoked or had expired already.",
+        )
 
 
 @token_group.command()
@@ -165,18 +212,16 @@ def reinstate(
     """Let tokens work again after a restore. First revoke those whose revocation the restore may have lost."""
     with options.writing(store, tenant) as mem:
         runtime = runtime_of(mem)
-        changed = TokenStore(runtime.reader).reinstate(runtime.writer, which, options.person(by))
+        tokens = TokenStore(runtime.reader)
+        ids = {each.id for each in tokens.reinstate(runtime.writer, which, options.person(by))}
+        changed = [each for each in tokens.read().tokens.values() if each.id in ids]
         _say_tokens(runtime, changed, json, "None was suspended.")
 
 
 def _token_rows(runtime: Runtime, tokens: Sequence[Token]) -> list[dict[str, object]]:
-    state, now, wanted = TokenStore(runtime.reader).read(), runtime.reader.now(), {each.id for each in tokens}
+    state, now = TokenStore(runtime.reader).read(), runtime.reader.now()
     shown = ("id", "name", "role", "user", "issued_at", "expires_at")
-    return [
-        {name: asdict(each)[name] for name in shown} | {"status": state.status(each, now)}
-        for each in state.tokens.values()
-        if each.id in wanted
-    ]
+    return [{name: asdict(each)[name] for name in shown} | {"status": state.status(each, now)} for each in tokens]
 
 
 def _say_tokens(runtime: Runtime, tokens: Sequence[Token], json: bool, if_none: str) -> None:

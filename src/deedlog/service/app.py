@@ -13,7 +13,8 @@ from litestar.exceptions import HTTPException
 
 from deedlog.events.errors import DeedlogError, InvalidInput, StoreUnavailable
 from deedlog.service import api, console, logs, metrics
-from deedlog.service.console.renderer import problem_page
+from deedlog.service.console.problem_pages import problem_page
+from deedlog.service.console.signin import identity_provider
 from deedlog.service.middleware import AuthMiddleware, RequestMiddleware
 from deedlog.service.openapi import document
 from deedlog.service.operations import AUDITORS
@@ -74,7 +75,7 @@ def make_app(tenants: Tenants) -> RequestMiddleware:
         request_class=Request,
         request_max_body_size=2**62,  # RequestMiddleware has the limit.
         response_class=Json,
-        state=State({"tenants": tenants, "auth": auth}),
+        state=State({"tenants": tenants, "auth": auth, "oidc": identity_provider(tenants.settings)}),
     )
     return RequestMiddleware(app, tenants.settings)
 

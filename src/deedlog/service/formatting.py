@@ -123,6 +123,10 @@ def detail(event: Event) -> str:
             return f"{body.token} for {body.name}, {body.role}, by {body.by}"
         case log_events.TokenRevoked() | log_events.TokenReinstated():
             return f"{body.token} by {body.by}"
+        case log_events.SessionStarted():
+            return f"with {body.token}" if body.token else f"{body.name}, {body.role}, vouched for by {body.issuer}"
+        case log_events.SessionEnded():
+            return f"by {body.by}" if body.by else "signed out"
         case log_events.ConversationShared():
             return f"{body.user} may {body.access or 'no longer use it'}, says {body.by}"
         case bodies.Removed():

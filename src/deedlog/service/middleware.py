@@ -9,14 +9,16 @@ import asyncio
 import hmac
 import time
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from datetime import timedelta
+from fnmatch import fnmatchcase
 from hashlib import sha256
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from deedlog.events.errors import DeedlogError, InvalidInput, LimitExceeded, StoreNotFound, StoreUnavailable
 from deedlog.events.limits import MIB, check_optional_name
-from deedlog.service import logs, tokens
+from deedlog.service import logs, sessions, tokens
 from deedlog.service.problems import Forbidden, NotAuthenticated, RateLimited
 from deedlog.service.request_context import UNKNOWN_TOKEN, RequestContext
 from deedlog.service.routes import OWNED, AccessRule, Request, refuse_repeated_fields
@@ -24,7 +26,7 @@ from deedlog.service.settings import Settings
 from deedlog.service.tenants import Tenants
 
 _POLICY = (
-    b"default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+    b"default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; connect-src 'self'; "
     b"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 _HEADERS = (
@@ -36,6 +38,7 @@ _HEADERS = (
 _PROBES = ("/healthz", "/readyz")
 _MOST_ANONYMOUS_BODY_BYTES = 4096
 _MOST_FORM_BYTES = MIB
+_MOST_FORM_FIELDS = 200
 _MOST_BUCKETS = 100_000
 COOKIE = "deedlog"
 # Each unknown token costs a read of the store, so those from one address are limited.
@@ -152,8 +155,11 @@ class AuthMiddleware:
         if rule is None:
             return
         # A cookie counts only on pages, so no other site can make a browser call the API.
-        secret = request.cookies.get(COOKIE, "") if rule.is_page else _bearer(request)
-        request.caller = caller = await self.identify(request, secret, may_be_stale=rule.rechecks_token)
+        if rule.is_page:
+            caller = await self._resume_session(request, secret := request.cookies.get(COOKIE, ""))
+        else:
+            caller = await self.identify(request, secret := _bearer(request), may_be_stale=rule.rechecks_token)
+        request.caller = caller
         request.scope["state"]["secret"] = secret
         if caller.token.role not in rule.roles:
             raise Forbidden(
@@ -198,8 +204,31 @@ class AuthMiddleware:
             caller = RequestContext(tenant, token_cache, digest)
         else:
             caller = await asyncio.to_thread(self._read_token, name, digest, is_known=known is not None)
+        return self._count_in(request, caller)
+
+    async def _resume_session(self, request: Request, secret: str) -> RequestContext:
+        try:
+            if (name := sessions.tenant_of(secret)) is None:
+                raise NotAuthenticated(sessions.ENDED if secret or request.method == "POST" else "")
+            digest, tenant = tokens.digest_of(secret), self._tenants.open.get(name)
+            if not (is_known := tenant is not None and digest in tenant.session_store.seen):
+                self._by_address.take(request.client.host if request.client else "")
+            with self._tenants.kept_open(name):
+                caller = await asyncio.to_thread(self._read_token, name, digest, is_known=is_known, is_session=True)
+                self._by_token.take(caller.digest)
+                self._count_in(request, caller)
+        except NotAuthenticated:
+            with suppress(DeedlogError):  # The page that says so gives back what was typed.
+                await read_form(request)
+            raise
+        if (wanted := request.query_params.get("tenant", name)) != name:
+            # Two tenants may use one key for different payments.
+            raise NotAuthenticated(f"That link is for the tenant {wanted!r:.70}, and you are signed in to {name!r}.")
+        return caller
+
+    def _count_in(self, request: Request, caller: RequestContext) -> RequestContext:
         self._check_share(caller)
-        caller.tenant.active_by_token[digest] += 1
+        caller.tenant.active_by_token[caller.digest] += 1
         caller.tenant.active_requests += 1
         request.scope["state"]["caller"] = caller
         return caller
@@ -213,7 +242,7 @@ class AuthMiddleware:
                 retry_after=timedelta(seconds=1),
             )
 
-    def _read_token(self, name: str, digest: str, *, is_known: bool) -> RequestContext:
+    def _read_token(self, name: str, digest: str, *, is_known: bool, is_session: bool = False) -> RequestContext:
         try:
             tenant = self._tenants.get(name)
             token_cache = tenant.token_store.read()
@@ -224,6 +253,8 @@ class AuthMiddleware:
                 raise
             logs.failure("tenant unavailable", error)  # Its message names the store, so the caller gets another.
             raise StoreUnavailable("The store cannot be read now. Nothing was written; try again.") from None
+        if is_session:
+            token_cache, digest = tenant.session_store.identify(digest, token_cache)
         return RequestContext(tenant, token_cache, digest)
 
 
@@ -248,10 +279,11 @@ async def read_form(request: Request) -> None:
         raise Forbidden("That form was sent from another site. Nothing was done.")
     try:
         text = (await request.body()).decode()
-        fields = parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=20)
+        fields = parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=_MOST_FORM_FIELDS)
     except ValueError:
         raise InvalidInput("The body is not one of this console's forms. Nothing was done.") from None
-    request.fields = refuse_repeated_fields(fields)
+    # An error's page gets a new request object, and the same state.
+    request.fields = request.scope["state"]["fields"] = refuse_repeated_fields(fields)
 
 
 def _read_query(request: Request) -> None:
@@ -270,7 +302,8 @@ async def _refuse_unread_body(request: Request) -> None:
 
 
 def _refuse_unknown(given: Iterable[str], known: Collection[str], what: str) -> None:
-    if unknown := set(given).difference(known):
+    """A known name may be a pattern, such as "edit.*"."""
+    if unknown := [name for name in given if not any(fnmatchcase(name, each) for each in known)]:
         choices = ", ".join(sorted(known)) or "none"
         raise InvalidInput(f"{min(unknown)!r:.80} is not a {what}. Nothing was done; it takes: {choices}.")
 

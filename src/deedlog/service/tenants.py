@@ -23,6 +23,7 @@ from deedlog.replay.reader import Progress
 from deedlog.replay.verification import Verification
 from deedlog.service import logs
 from deedlog.service.background import BackgroundJob, JobResult, LogWatcher
+from deedlog.service.sessions import SessionStore
 from deedlog.service.settings import Settings
 from deedlog.service.tokens import TokenStore
 
@@ -40,7 +41,7 @@ class Tenant:
         self.runtime = runtime_of(mem)
         reader = self.runtime.reader
         self.mem, self.settings, self.name, self.closing = mem, settings, mem.tenant, closing
-        self.token_store = TokenStore(reader)
+        self.token_store, self.session_store = TokenStore(reader), SessionStore(reader)
         self.watcher = LogWatcher(reader.log, closing)
         # For the quick path of an append: writers that act as the owners of conversations that were appended to.
         self.conversation_writers: dict[str, ConversationWriter] = {}

@@ -2,11 +2,11 @@
 
 from litestar.handlers import HTTPRouteHandler
 
-from deedlog.service.console import pages, session, timelines
+from deedlog.service.console import pages, signin, timelines
 
 HANDLERS = [
     each
-    for module in (session, pages, timelines)
+    for module in (signin, pages, timelines)
     for each in vars(module).values()
     if isinstance(each, HTTPRouteHandler)
 ]

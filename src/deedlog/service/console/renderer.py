@@ -18,7 +18,6 @@ from deedlog.events import messages
 from deedlog.service import formatting
 from deedlog.service.middleware import csrf_token
 from deedlog.service.operations import APPROVERS, EVERYONE, OVERSEERS
-from deedlog.service.problems import Problem
 from deedlog.service.routes import AccessRule, Request, route
 
 Html = Response[bytes]
@@ -98,18 +97,15 @@ def render(request: Request, template: str, status_code: int = 200, /, **shown: 
     return Response(text.encode(errors="backslashreplace"), status_code=status_code, media_type="text/html")
 
 
+def own_address(address: str | None, otherwise: str = "/") -> str:
+    """An address from a form or a link, if it is one of this console's."""
+    return address if address and re.fullmatch(r"/(?!/)[\w%./?&=+~,:@-]*", address, re.ASCII) else otherwise
+
+
+def here(request: Request) -> str:
+    query = request.scope["query_string"].decode("latin-1")
+    return request.scope["path"] + (f"?{query}" if query else "")
+
+
 def see_other(address: str) -> Html:
     return Response(b"", status_code=303, media_type="text/html", headers={"location": address})
-
-
-def problem_page(request: Request, problem: Problem, headers: dict[str, str]) -> Html:
-    if problem.status == 401:
-        query, is_get = request.scope["query_string"].decode("latin-1"), request.scope["method"] == "GET"
-        wanted = request.scope["path"] + (f"?{query}" if query else "")
-        then = wanted if is_get and not wanted.startswith("/signin") else "/"
-        cause = None if problem.detail.startswith("Send a token") else problem.detail
-        response = render(request, "signin", 401, cause=cause, then=then, given="")
-    else:
-        response = render(request, "problem", problem.status, problem=problem)
-    response.headers.update(headers)
-    return response
