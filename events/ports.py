@@ -140,6 +140,9 @@ class ViewReader(Protocol):
     ) -> list[Row]:
         """Rows past `after` in the order of (first_seq, key), or its reverse; of any status if none is given."""
 
+    def starting_with(self, slot: str, table: str, prefix: str, limit: int) -> list[Row]:
+        """The first rows whose keys begin with `prefix`, ordered by the bytes of their keys."""
+
     def count(self, slot: str, table: str) -> dict[str, int]:
         """The number of rows of each status."""
 

@@ -32,6 +32,12 @@ def page_clause(position: str, limit: str, backward: bool) -> str:
     return f"AND (first_seq, key) {past} {position} ORDER BY first_seq {order}, key {order} LIMIT {limit}"
 
 
+def key_range(prefix: str) -> tuple[bytes, bytes]:
+    """The bounds of the keys that begin with a text. No UTF-8 holds the byte 0xFF."""
+    start = prefix.encode(errors="surrogatepass")
+    return start, start + b"\xff"
+
+
 def first_rows(pages: Iterable[Iterable[Row]], limit: int, backward: bool) -> list[Row]:
     """Merge one page for each status into one. Each page is one index walk, so a rare status needs no scan."""
     rows = sorted(chain.from_iterable(pages), key=lambda row: (row.first_seq, row.key.encode()), reverse=backward)

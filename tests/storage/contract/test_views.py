@@ -29,6 +29,13 @@ def test_rows_are_found_paged_counted_and_scanned(views):
         assert list(session.scan("v")) == [ROWS[2], ROWS[0], ROWS[1], ROWS[3]]
 
 
+def test_rows_are_found_by_the_start_of_their_keys(views):
+    with views.reading() as session:
+        assert session.starting_with("v", "t", "é", 9) == [ROWS[1]]
+        assert session.starting_with("v", "t", "", 2) == [ROWS[2], ROWS[0]]
+        assert session.starting_with("v", "t", "a", 9) == session.starting_with("v", "t", "%", 9) == []
+
+
 def test_rows_and_checkpoint_change_together_or_not_at_all(views):
     with pytest.raises(ZeroDivisionError), views.writing() as session:
         session.put("v", [Row("t", "b", 1, "off", b"9")], LogPosition(8, b"next"))

@@ -7,7 +7,7 @@ from typing import Any
 
 from deedlog.events.ports import LogPosition, Row
 from deedlog.storage import fork_safety
-from deedlog.storage.derived_rows import first_rows, page_clause, stored_row
+from deedlog.storage.derived_rows import first_rows, key_range, page_clause, stored_row
 from deedlog.storage.postgres import maintenance, schema
 from deedlog.storage.postgres.connection import Connection, views_error
 from deedlog.storage.postgres.pool import Pool
@@ -99,10 +99,16 @@ class _Session:
         position = (after[0], after[1].encode(), limit)
         if not statuses:
             return self._rows(f"{_SELECT} AND tab = %s {rest}", slot, table, *position)
-        query = f"{_SELECT} AND tab = %s AND status = %s {rest}"
-        return first_rows(
-            (self._rows(query, slot, table, status, *position) for status in set(statuses)), limit, backward
+        each = f"{_SELECT} AND tab = %s AND status = wanted {rest}"
+        query = f"SELECT found.* FROM unnest(%s::text[]) AS wanted, LATERAL ({each}) AS found"
+        found = self._connection.execute(
+            query, (list(set(statuses)), self._id, slot, table, *position), binary=True, prepare=False
         )
+        return first_rows([(stored_row(*row) for row in found.fetchall())], limit, backward)
+
+    def starting_with(self, slot: str, table: str, prefix: str, limit: int) -> list[Row]:
+        query = f"{_SELECT} AND tab = %s AND key >= %s AND key < %s ORDER BY key LIMIT %s"
+        return self._rows(query, slot, table, *key_range(prefix), limit)
 
     def count(self, slot: str, table: str) -> dict[str, int]:
         query = f"SELECT status, count(*) FROM deedlog_views.rows WHERE {_VIEW} AND tab = %s GROUP BY status"

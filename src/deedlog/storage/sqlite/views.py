@@ -9,7 +9,7 @@ from typing import Any
 import apsw
 
 from deedlog.events.ports import LogPosition, Row
-from deedlog.storage.derived_rows import first_rows, page_clause, stored_row
+from deedlog.storage.derived_rows import first_rows, key_range, page_clause, stored_row
 from deedlog.storage.sqlite import database
 from deedlog.storage.sqlite.derived_database import DerivedDatabase
 from deedlog.storage.sqlite.maintenance import compact
@@ -96,6 +96,10 @@ class _Session:
         query = f"{_SELECT} AND tab = ? AND status = ? {rest}"
         pages = (self._execute(query, (slot, table, status, *position)) for status in set(statuses))
         return first_rows(((stored_row(*found) for found in page) for page in pages), limit, backward)
+
+    def starting_with(self, slot: str, table: str, prefix: str, limit: int) -> list[Row]:
+        query = f"{_SELECT} AND tab = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?"
+        return [stored_row(*found) for found in self._execute(query, (slot, table, *key_range(prefix), limit))]
 
     def count(self, slot: str, table: str) -> dict[str, int]:
         query = f"SELECT status, count(*) FROM rows WHERE {_VIEW} AND tab = ? GROUP BY status"
