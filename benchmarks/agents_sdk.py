@@ -1,56 +1,41 @@
-"""DeedlogSession beside the OpenAI Agents SDK's SQLiteSession. Both sync every commit, in WAL mode."""
+"""DeedlogSession beside the OpenAI Agents SDK's SQLiteSession. Both sync every commit, in WAL mode.
+
+SQLiteSession always keeps its object, and so its connection, even where deedlog is given a new session object.
+"""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import deedlog
 from benchmarks.measuring import Result, Settings, in_turns, rate_ratio
 
-Work = Callable[[list[Any]], Awaitable[object]]
 _SYNCS_EVERY_COMMIT = 2
+_LONG = 10_000
 # Prose, 400 bytes as JSON.
 MESSAGE: Any = {"role": "user", "content": ("Please look up my order and tell me when it will arrive. " * 7)[:372]}
 
 
-def run(settings: Settings) -> Iterator[Result]:
-    from agents import SQLiteSession, set_tracing_disabled
+@dataclass(frozen=True)
+class Case:
+    """One row of the table. `work` is given the sessions, is timed `times` in each round, and does `units` of work.
 
-    from deedlog.adapters.openai_agents import DeedlogSession
+    With `anew`, an item is added before each time, and deedlog then works on a new session object, as in a web server.
+    Making that object is timed. "memory" also opens the store again, untimed, so that deedlog has nothing cached.
+    """
 
-    set_tracing_disabled(True)
-
-    def anew(session: Any) -> Any:
-        """Ours keeps what it has read, which does not help a server that makes a session for each request."""
-        return DeedlogSession(mem, session.session_id) if isinstance(session, DeedlogSession) else session
-
-    # The number of sessions, the items in each at the start, the work, its repeats, its units, and the target.
-    table: dict[str, tuple[int, int, Work, int, int, float | None]] = {
-        "One add_items": (1, 2, lambda each: each[0].add_items([MESSAGE]), 100, 1, 1.3),
-        "32 concurrent sessions, per add_items": (32, 2, _all_add, 1, 320, 5),
-        "Batches of 1,000, per item": (1, 2, lambda each: each[0].add_items([MESSAGE] * 1000), 2, 1000, 1),
-        "The last 50 of 10,000": (1, 10_000, lambda each: each[0].get_items(50), 100, 1, 3),
-        "All of 10,000": (1, 10_000, lambda each: each[0].get_items(), 2, 1, 3),
-        "The last 50, on a new session object": (1, 10_000, lambda each: anew(each[0]).get_items(50), 100, 1, None),
-        "All, on a new session object": (1, 10_000, lambda each: anew(each[0]).get_items(), 2, 1, None),
-    }
-    for number, (name, (count, length, work, times, units, target)) in enumerate(table.items()):
-        with ExitStack() as stack, asyncio.Runner() as loop:
-            mem, path = (
-                stack.enter_context(deedlog.open(settings.folder / str(number))),
-                settings.folder / f"{number}.db",
-            )
-            ours = [DeedlogSession(mem, f"s{n}") for n in range(count)]
-            theirs = [stack.enter_context(closing(SQLiteSession(f"s{n}", path))) for n in range(count)]
-            if theirs[0]._get_connection().execute("PRAGMA synchronous").fetchone()[0] < _SYNCS_EVERY_COMMIT:
-                raise SystemExit("This build of SQLite does not sync every commit, so the two cannot be compared.")
-            for session in (*ours, *theirs):
-                loop.run(session.add_items([MESSAGE] * length))
-            sides = (partial(_seconds_each, loop, partial(work, each), times, units) for each in (ours, theirs))
-            yield rate_ratio(f"{name} / SQLiteSession", *in_turns(settings.rounds, *sides), target)
+    name: str
+    work: Callable[[list[Any]], Awaitable[object]]
+    times: int
+    target: float | None
+    units: int = 1
+    sessions: int = 1
+    length: int = 2
+    anew: Literal["session", "memory"] | None = None
 
 
 async def _all_add(sessions: list[Any]) -> None:
@@ -61,11 +46,60 @@ async def _all_add(sessions: list[Any]) -> None:
     await asyncio.gather(*map(add, sessions))
 
 
-def _seconds_each(loop: asyncio.Runner, work: Callable[[], Awaitable[object]], times: int, units: int) -> float:
-    async def timed() -> float:
-        start = time.perf_counter()
-        for _ in range(times):
-            await work()
-        return (time.perf_counter() - start) / (times * units)
+def _adding(count: int) -> Callable[[list[Any]], Awaitable[object]]:
+    return lambda sessions: sessions[0].add_items([MESSAGE] * count)
 
-    return loop.run(timed())
+
+def _reading(limit: int | None) -> Callable[[list[Any]], Awaitable[object]]:
+    return lambda sessions: sessions[0].get_items(limit)
+
+
+CASES = [
+    Case("One add_items", _adding(1), 100, 1.3),
+    Case("32 concurrent sessions, per add_items", _all_add, 1, 5, units=320, sessions=32),
+    Case("Batches of 1,000, per item", _adding(1000), 2, 1, units=1000),
+    Case("The last 50 of 10,000, again", _reading(50), 100, 3, length=_LONG),
+    Case("All of 10,000, again", _reading(None), 2, 3, length=_LONG),
+    Case("The last 50, on a new session object", _reading(50), 50, 1, length=_LONG, anew="session"),
+    Case("All of 10,000, on a new session object", _reading(None), 2, 3, length=_LONG, anew="session"),
+    Case("All of 10,000, with nothing cached", _reading(None), 2, 1, length=_LONG, anew="memory"),
+]
+
+
+def run(settings: Settings) -> Iterator[Result]:
+    from agents import set_tracing_disabled
+
+    set_tracing_disabled(True)
+    for number, case in enumerate(CASES):
+        yield rate_ratio(f"{case.name} / SQLiteSession", *_timings(settings, str(number), case), case.target)
+
+
+def _timings(settings: Settings, name: str, case: Case) -> list[list[float]]:
+    from agents import SQLiteSession
+
+    from deedlog.adapters.openai_agents import DeedlogSession
+
+    async def seconds_each(sessions: list[Any]) -> float:
+        seconds = 0.0
+        for _ in range(case.times):
+            with ExitStack() as opened:
+                if case.anew:
+                    await sessions[0].add_items([MESSAGE])
+                is_new = sessions is ours and case.anew is not None
+                now = opened.enter_context(deedlog.open(store)) if is_new and case.anew == "memory" else mem
+                start = time.perf_counter()
+                await case.work([DeedlogSession(now, "s0", user="u")] if is_new else sessions)
+                seconds += time.perf_counter() - start
+        return seconds / (case.times * case.units)
+
+    store, path = settings.folder / name, settings.folder / f"{name}.db"
+    with ExitStack() as stack, asyncio.Runner() as loop:
+        mem = stack.enter_context(deedlog.open(store))
+        ours: list[Any] = [DeedlogSession(mem, f"s{n}", user="u") for n in range(case.sessions)]
+        theirs = [stack.enter_context(closing(SQLiteSession(f"s{n}", path))) for n in range(case.sessions)]
+        if theirs[0]._get_connection().execute("PRAGMA synchronous").fetchone()[0] < _SYNCS_EVERY_COMMIT:
+            raise SystemExit("This build of SQLite does not sync every commit, so the two cannot be compared.")
+        for session in (*ours, *theirs):
+            loop.run(session.add_items([MESSAGE] * case.length))
+        sides = (partial(lambda each: loop.run(seconds_each(each)), each) for each in (ours, theirs))
+        return in_turns(settings.rounds, *sides)

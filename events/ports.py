@@ -18,6 +18,8 @@ PAGE_BYTES = 8 * MIB
 
 # By sequence number: None to remove a body, or the bytes to put back.
 BodyChanges = Mapping[int, bytes | None]
+# An event's version, its body's digest, and its body.
+BodyRow = tuple[int, bytes, bytes | None]
 
 
 def is_last_page(entries: list[Entry], limit: int) -> bool:
@@ -78,6 +80,14 @@ class Log(Protocol):
         limit: int = PAGE_EVENTS,
         newest_first: bool = False,
     ) -> list[Entry]: ...
+
+    def read_bodies(
+        self, stream: bytes, type_name: str, schema: int, *, upto_version: int, upto: int, limit: int
+    ) -> list[BodyRow]:
+        """Like `read_stream` from the newest event, but with three columns, which is much quicker.
+
+        An event of another type or schema comes without its body.
+        """
 
     def find_key(self, stream: bytes, key_digest: bytes) -> Entry | None: ...
 

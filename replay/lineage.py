@@ -9,7 +9,7 @@ without reading the conversation.
 """
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 
 from msgspec import Struct
 
@@ -20,8 +20,10 @@ from deedlog.events.conversation_events import ConversationForked, ConversationR
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import Erased, NotFound
 from deedlog.events.limits import MAX_SEQ
+from deedlog.events.messages import Message
 from deedlog.events.ports import PAGE_EVENTS
 from deedlog.events.ranges import Ranges
+from deedlog.replay.message_bodies import messages_in
 from deedlog.replay.reader import Reader
 
 
@@ -109,11 +111,30 @@ class Lineage:
     def newest_first(self, expecting: int, start: Event | None = None) -> Iterator[Event]:
         """From the newest event, or from `start` itself."""
         abandoned = self.abandoned(start.seq) if start else Ranges()
-        for event in self.back_with_abandoned(expecting, start):
-            if type(event.body) is ConversationRewound:
-                abandoned |= abandoned_by(event)
-            if not abandoned or event.seq not in abandoned:
-                yield event
+        yield from _not_abandoned(self.back_with_abandoned(expecting, start), abandoned)
+
+    def newest_messages(self, limit: int) -> list[Message]:
+        """The newest `limit` messages, oldest first."""
+        bodies, older = self.newest_message_bodies(limit)
+        rest = (event.body.message for event in older if isinstance(event.body, MessageAdded))
+        return [*messages_in(bodies), *islice(rest, limit - len(bodies))][::-1]
+
+    def newest_message_bodies(self, limit: int, upto_version: int = MAX_SEQ) -> tuple[list[bytes], Iterator[Event]]:
+        """`newest_first` in two parts: the bodies of up to `limit` messages, and then the older events.
+
+        Most conversations end in a long series of nothing but messages. No rewind comes after those, so they are all in
+        the history, and reading them needs no envelopes.
+        """
+        bodies, version = self.reader.newest_bodies(self.stream, MessageAdded, limit, upto_version)
+        expecting = limit - len(bodies)
+        older = (
+            event
+            for segment in self.segments()
+            for event in self.reader.stream_newest_first(
+                segment.stream, expecting, version if segment.stream == self.stream else segment.upto_version
+            )
+        )
+        return bodies, _not_abandoned(self._unerased(older), Ranges())
 
     def back_with_abandoned(self, expecting: int, start: Event | None) -> Iterator[Event]:
         for segment in self.segments():
@@ -188,6 +209,14 @@ class Lineage:
                 self.skipped.add(event.seq)
             else:
                 yield event
+
+
+def _not_abandoned(newest_first: Iterator[Event], abandoned: Ranges) -> Iterator[Event]:
+    for event in newest_first:
+        if type(event.body) is ConversationRewound:
+            abandoned |= abandoned_by(event)
+        if not abandoned.pairs or event.seq not in abandoned:
+            yield event
 
 
 def rewind_key(number: int) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cached_property
+from hashlib import sha256
 from typing import Protocol, TypeVar
 
 from deedlog.events import codec
@@ -184,6 +185,34 @@ class Reader:
             limit = min(limit * 2, PAGE_EVENTS)
         if wanted:
             raise CorruptLog("The first events of a stream are missing. Run `deedlog verify`.")
+
+    def newest_bodies(self, stream: bytes, kind: type[Body], count: int, upto_version: int) -> tuple[list[bytes], int]:
+        """Up to `count` checked bodies, newest first and not decoded, and the version that comes before them.
+
+        It stops at the first event that is not of that kind, or whose body is absent or damaged. The caller goes on
+        from there with `stream_newest_first`, which is slower and deals with all of those.
+        """
+        bodies, wanted = list[bytes](), min(upto_version, self._version_bound(stream))
+        while wanted and (limit := min(count - len(bodies), PAGE_EVENTS)):
+            rows = self.log.read_bodies(
+                stream, kind.TYPE, kind.SCHEMA, upto_version=wanted, upto=self.upto, limit=limit
+            )
+            if not bodies:
+                wanted = rows[0][0] if rows else 0
+            elif not rows:
+                raise _gap_at(wanted)
+            for version, digest, body in rows:
+                if version != wanted:
+                    raise _gap_at(wanted)
+                if type(body) is not bytes or sha256(body).digest() != digest:
+                    return bodies, wanted
+                bodies.append(body)
+                wanted -= 1
+        return bodies, wanted
+
+
+def _gap_at(version: int) -> CorruptLog:
+    return CorruptLog(f"The event at version {version} of a stream is missing. Run `deedlog verify`.")
 
 
 def _gap(entry: Entry) -> CorruptLog:

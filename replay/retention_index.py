@@ -13,7 +13,7 @@ from deedlog.events.envelope import Entry
 from deedlog.events.errors import ArchiveError, CorruptLog
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.log_events import WHOLE_LOG
-from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, Log
+from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyRow, Log
 from deedlog.events.ranges import Ranges
 from deedlog.projections import retention_state
 from deedlog.projections.retention_state import RetentionState
@@ -110,6 +110,13 @@ class ArchiveBackedLog:
                 newest_first=newest_first,
             )
         )
+
+    def read_bodies(
+        self, stream: bytes, type_name: str, schema: int, *, upto_version: int, upto: int, limit: int
+    ) -> list[BodyRow]:
+        """Purged bodies are left to `read_stream`. So are all, if any is hidden, since a row has no sequence number."""
+        rows = self._log.read_bodies(stream, type_name, schema, upto_version=upto_version, upto=upto, limit=limit)
+        return [(version, digest, None) for version, digest, _ in rows] if self.hidden.pairs else rows
 
     def find_key(self, stream: bytes, key_digest: bytes) -> Entry | None:
         entry = self._log.find_key(stream, key_digest)

@@ -89,3 +89,22 @@ def test_a_long_stream_is_read_right_at_any_offset(mem):
     for offset, length in {0: 0, 1: 1, 699: 699, 750: 700, 801: 701, 1151: 1051, 2299: 2099, 2400: 2100}.items():
         chat = mem.at(offset).conversation("long")
         assert (chat.version(), len(chat.messages()), len(chat.messages(last=5000))) == (length,) * 3
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM events WHERE seq = 1",
+        "DELETE FROM events WHERE seq = 2",
+        "UPDATE events SET body = NULL WHERE seq = 2",
+        "UPDATE events SET body = (SELECT body FROM events WHERE seq = 1) WHERE seq = 2",
+    ],
+)
+def test_messages_are_never_given_with_one_missing_or_changed(mem, place, damage):
+    chat = mem.conversation("c")
+    chat.extend(map(said, "abc"))
+    place.tamper(damage)
+    assert chat.messages(last=1) == [said("c")]
+    for last in (None, 3):
+        with pytest.raises(deedlog.CorruptLog):
+            chat.messages(last=last)

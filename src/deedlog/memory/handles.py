@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property, reduce
-from itertools import islice
 from typing import Any, Unpack
 
 from deedlog.conversations import context_builder, forks, message_pages, reply_writer
@@ -22,7 +21,7 @@ from deedlog.events.callbacks import refuse_if_only_reading, refuse_inside_event
 from deedlog.events.clock import check_span
 from deedlog.events.codec import Event
 from deedlog.events.errors import EffectForbidden, Erased, InvalidInput, NotFound
-from deedlog.events.limits import check_count, check_name, check_optional_name, check_optional_note
+from deedlog.events.limits import MAX_SEQ, check_count, check_name, check_optional_name, check_optional_note
 from deedlog.events.message_input import AnyMessage, Item, NewMessage, Place
 from deedlog.events.messages import Message
 from deedlog.events.run_events import RunCheckpointed, RunEnded, RunResumed, StepCompleted
@@ -96,16 +95,8 @@ class Conversation:
 
     def messages(self, *, last: int | None = None) -> list[Message]:
         """The messages, oldest first, as they were given but with secrets masked. `last` limits them to the newest."""
-        if last is None:
-            return [
-                event.body.message
-                for event in self._events()
-                if isinstance(event.body, conversation_events.MessageAdded)
-            ]
-        events = self._read(is_whole=False).newest_first(last := check_count(last, "last"))
-        return list(
-            islice((e.body.message for e in events if isinstance(e.body, conversation_events.MessageAdded)), last)
-        )[::-1]
+        limit = MAX_SEQ if last is None else check_count(last, "last")
+        return self._read(is_whole=last is None).newest_messages(limit)
 
     def page(
         self,

@@ -63,8 +63,20 @@ def test_reading_ranges_in_both_directions(log):
     assert seqs(log.read_stream(B, upto_version=3, limit=2, newest_first=True)) == [6, 4]
 
 
+def bodies(log, type_name="test.made", schema=1, upto_version=100, upto=100, limit=100):
+    return log.read_bodies(A, type_name, schema, upto_version=upto_version, upto=upto, limit=limit)
+
+
+def test_bodies_are_read_from_the_newest_and_only_of_one_type_and_schema(log):
+    log.append([batch(A, B) for _ in range(4)])
+    rows = [(each.version, each.body_digest, each.body) for each in log.read_stream(A, newest_first=True)]
+    assert (bodies(log), bodies(log, upto=4), bodies(log, upto_version=3, limit=2)) == (rows, rows[2:], rows[1:3])
+    assert bodies(log, "test.other") == bodies(log, schema=2) == [(*row[:2], None) for row in rows]
+
+
 def test_pages_are_bounded_in_bytes(log):
     log.append([batch(A, A, A, size=PAGE_BYTES // 2 + 1)])
+    assert len(bodies(log)) == 2
     for page in (log.read(0), log.read_stream(A)):
         assert seqs(page) == [1, 2]
         assert not is_last_page(page, 100)

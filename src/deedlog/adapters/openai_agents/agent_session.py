@@ -12,12 +12,14 @@ from agents.memory.session_settings import SessionSettings, coerce_session_setti
 
 from deedlog.adapters import AnyMemory, blocking
 from deedlog.adapters.openai_agents import history
-from deedlog.adapters.openai_agents.history import ItemCache, SessionItem
+from deedlog.adapters.openai_agents.history import SessionItem
+from deedlog.adapters.openai_agents.item_cache import cache_of
 from deedlog.adapters.openai_agents.run_driver import RunDriver
 from deedlog.adapters.openai_agents.run_store import RunStore, UnmaskedState
 from deedlog.events import message_input
 from deedlog.events.conversation_events import StateMessageAdded
 from deedlog.events.errors import Erased, InvalidInput
+from deedlog.events.limits import MAX_SEQ
 from deedlog.events.messages import Message
 from deedlog.memory.runtime import runtime_of
 from deedlog.storage import async_commit
@@ -49,7 +51,6 @@ class DeedlogSession(SessionABC):
         self._chat_writer.message_type = StateMessageAdded
         self._erasures: int | None = None  # As of the oldest read that a compaction may have been made from.
         self._last_compacted: list[SessionItem] | None = None  # The newest item, if any, that a compaction has read.
-        self._cache = ItemCache()
         self._unmasked: dict[str, UnmaskedState] = {}
 
     def __repr__(self) -> str:
@@ -80,10 +81,15 @@ class DeedlogSession(SessionABC):
         limit = history.limit_of(limit, self.session_settings)
         if (window := self._take_history_window()) is not None:
             window.limit = limit  # So the Runner knows to drop outputs whose calls are outside it.
-        await asyncio.sleep(0)  # Or a task that polls would never let the one that it waits for run.
-        log = self._chat_writer.lineage.reader.log
-        found = None if self._erasures is None else self._cache.read_if_unchanged(log, limit)
-        return await asyncio.to_thread(self._read, limit) if found is None else _as_items(found)
+        lineage, count = self._chat_writer.lineage, MAX_SEQ if limit is None else min(limit, MAX_SEQ)
+        cache, key = cache_of(lineage.reader), (lineage.stream, self._user)
+        if found := cache.read_if_unchanged(lineage.reader, key, count):
+            await asyncio.sleep(0)  # Or a task that polls would never let the one that it waits for run.
+        else:
+            found = await asyncio.to_thread(cache.read, self._chat_writer, key, count)
+        if self._erasures is None:
+            self._erasures = found.erasures
+        return _as_items(found.items)
 
     _windowed_get_items = get_items
 
@@ -152,11 +158,6 @@ class DeedlogSession(SessionABC):
         return await _write(
             lambda: history.compact(self._chat_writer, tail, _as_messages(items), erasures, is_whole=is_whole)
         )
-
-    def _read(self, limit: int | None) -> list[TResponseInputItem]:
-        if self._erasures is None:
-            self._erasures = self._chat_writer.lineage.reader.erasures()
-        return _as_items(self._cache.read(self._chat_writer, limit))
 
 
 async def _write(work: Callable[[], T]) -> T:

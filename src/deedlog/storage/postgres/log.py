@@ -13,7 +13,7 @@ from deedlog.events.envelope import ID_BYTES, Batch, Committed, Conflict, Duplic
 from deedlog.events.errors import CommitUnknown, CorruptLog, DeedlogError
 from deedlog.events.guards import GuardCount, stored_count
 from deedlog.events.limits import MAX_BATCH_BYTES, MAX_SEQ
-from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyChanges
+from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyChanges, BodyRow
 from deedlog.storage.group_commit import GroupCommit
 from deedlog.storage.postgres import maintenance, staging, timeline
 from deedlog.storage.postgres.connection import SHOW_WARNINGS, Connection, UnconfirmedCommit
@@ -39,6 +39,8 @@ _pack_batch = struct.Struct(">II16s16s").pack
 _pack_expectation = struct.Struct(">16sq").pack
 _pack_draft = struct.Struct(">16sIII").pack
 
+# "+ 0" keeps the planner on the stream's own index.
+_IN_STREAM = "tenant + 0 = %s AND stream = %s AND version > %s::bigint AND version <= %s::bigint AND seq + 0 <= %s"
 _COLUMNS = ", ".join(Entry.__struct_fields__)
 _COPY_TYPES = ("int4", "int8", "int8", "bool", "bytea", "int8", "text", "int4", "int8", *["bytea"] * 4)
 _HEAD = "SELECT seq, epoch, link FROM deedlog.heads WHERE tenant = %s"
@@ -131,13 +133,16 @@ class PostgresLog:
         limit: int = PAGE_EVENTS,
         newest_first: bool = False,
     ) -> list[Entry]:
-        # "+ 0" keeps the planner on the stream's own index.
-        condition = (
-            "tenant + 0 = %s AND stream = %s AND version > %s::bigint AND version <= %s::bigint AND seq + 0 <= %s"
-        )
         return self._entries(
-            _page(condition, "version", newest_first), stream, after_version, upto_version, upto, limit
+            _page(_IN_STREAM, "version", newest_first), stream, after_version, upto_version, upto, limit
         )
+
+    def read_bodies(
+        self, stream: bytes, type_name: str, schema: int, *, upto_version: int, upto: int, limit: int
+    ) -> list[BodyRow]:
+        columns = "version, body_digest, CASE WHEN type = %s AND schema = %s THEN body END"
+        query = _page(_IN_STREAM, "version", True, columns)
+        return self._pool.rows(query, type_name, schema, self._id, stream, 0, upto_version, upto, limit, self._id)
 
     def find_key(self, stream: bytes, key_digest: bytes) -> Entry | None:
         query = f"""SELECT {_COLUMNS} FROM deedlog.events
@@ -332,10 +337,10 @@ def _pack(batch: Batch) -> Iterator[bytes]:
         yield draft.body
 
 
-def _page(condition: str, column: str, newest_first: bool) -> str:
+def _page(condition: str, column: str, newest_first: bool, columns: str = _COLUMNS) -> str:
     """The query for one page of events. The server knows sizes without fetching bodies, so it cuts the page."""
     order = f"ORDER BY {column} {'DESC' if newest_first else 'ASC'}"
-    return f"""SELECT {_COLUMNS} FROM (
+    return f"""SELECT {columns} FROM (
         SELECT *, sum(octet_length(body)) OVER ({order} ROWS UNBOUNDED PRECEDING) - octet_length(body) AS bytes_before
         FROM (SELECT * FROM deedlog.events WHERE {condition} {order} LIMIT %s) AS page
     ) AS sized WHERE bytes_before > {PAGE_BYTES} IS NOT TRUE AND deedlog.require_tenant(%s::integer) {order}"""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cache
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,7 +25,7 @@ from deedlog.events.envelope import (
 )
 from deedlog.events.guards import GuardCount, stored_count
 from deedlog.events.limits import MAX_SEQ
-from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyChanges
+from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyChanges, BodyRow
 from deedlog.storage.group_commit import CommitNotifier, GroupCommit
 from deedlog.storage.sqlite import maintenance, schema, tenant_files
 from deedlog.storage.sqlite.database import Database, LazyConnection
@@ -48,6 +49,8 @@ _KEY = "SELECT seq FROM events WHERE stream = ? AND key_digest = ?"
 _POLL_S = 0.02
 
 _SELECT = f"SELECT {COLUMNS} FROM events WHERE"
+_BODIES = """SELECT version, body_digest, iif(type = ? AND schema = ?, body, NULL) FROM events
+    WHERE stream = ? AND version > 0 AND version <= ? AND +seq <= ? ORDER BY version DESC LIMIT ?"""
 _COUNT_GUARD = """INSERT INTO guards VALUES (?, 1, ?, ?) ON CONFLICT DO UPDATE
     SET count = count + 1, last_seq = excluded.last_seq, last_time_us = excluded.last_time_us"""
 _ADOPT_GUARD = """INSERT INTO guards VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
@@ -127,6 +130,11 @@ class SqliteLog:
             *(stream, after_version, upto_version, upto, limit),
         )
 
+    def read_bodies(
+        self, stream: bytes, type_name: str, schema: int, *, upto_version: int, upto: int, limit: int
+    ) -> list[BodyRow]:
+        return self._database.reader().use(_read_page, _BODIES, (type_name, schema, stream, upto_version, upto, limit))
+
     def find_key(self, stream: bytes, key_digest: bytes) -> Entry | None:
         return next(iter(self._entries(f"{_SELECT} stream = ? AND key_digest = ?", stream, key_digest)), None)
 
@@ -167,7 +175,7 @@ class SqliteLog:
         return list(self._database.reader().use(lambda connection: connection.execute(query, parameters).fetchall()))
 
     def _entries(self, query: str, *parameters: Any) -> list[Entry]:
-        return self._database.reader().use(_read_page, query, parameters)
+        return list(starmap(Entry, self._database.reader().use(_read_page, query, parameters)))
 
 
 class Appender:
@@ -393,13 +401,12 @@ def _change_bodies(connection: apsw.Connection, bodies: BodyChanges) -> None:
         connection.execute("DELETE FROM amending")
 
 
-def _read_page(connection: apsw.Connection, query: str, parameters: tuple[Any, ...]) -> list[Entry]:
-    entries, size = [], 0
-    row: Any
+def _read_page(connection: apsw.Connection, query: str, parameters: tuple[Any, ...]) -> list[Any]:
+    """The query's rows, until their last columns, which are bodies, have passed PAGE_BYTES."""
+    page, size = [], 0
     with closing(connection.execute(query, parameters)) as rows:
         for row in rows:
-            entries.append(Entry(*row))
-            size += len(row[-1]) if type(row[-1]) is bytes else 0
-            if size > PAGE_BYTES:
+            page.append(row)
+            if type(body := row[-1]) is bytes and (size := size + len(body)) > PAGE_BYTES:
                 break
-    return entries
+    return page
