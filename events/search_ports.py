@@ -16,11 +16,19 @@ Term = bytes
 # One signed byte for each dimension. Only its direction counts.
 Vector = bytes
 
+# The one trait that a store reads. Bulk documents can be searched apart, so that they crowd no others out.
+BULK = 1
+# The turn of a tool's call or result, which has no place in the dialogue.
+NO_TURN = 0
+
 
 class Document(Struct, gc=False):
-    """A message or a fact. `turn` counts the indexed messages of `stream` from 1, and is None for a fact.
+    """A message, a fact, or a trim, by which a session hides its newest messages.
 
-    `terms` is its terms end to end. The first `length` of them are the words that matter, in their order.
+    `turn` orders the messages of `stream`, and may have gaps. It is None for a fact. For a trim it is negative: the
+    trim hides the messages from sequence number `-turn` up to itself. No read gives or counts a trim.
+
+    `terms` is the document's terms end to end, and `length` counts its words.
     """
 
     seq: int
@@ -32,6 +40,10 @@ class Document(Struct, gc=False):
     length: int
     terms: bytes
 
+    @property
+    def is_trim(self) -> bool:
+        return self.turn is not None and self.turn < 0
+
 
 class SearchScope(Struct, frozen=True):
     """Which documents exist, for one search. None sets no bound. `said_by_us` binds only messages."""
@@ -42,6 +54,9 @@ class SearchScope(Struct, frozen=True):
     # Each stream, and the last sequence number of it that counts.
     streams: Mapping[bytes, int] | None = None
     abandoned: Sequence[tuple[int, int]] = ()  # Ranges of messages in those streams that do not count.
+    bulk: bool | None = None  # Whether terms are looked for only in bulk documents, or only in the others.
+    # `documents` always leaves out what a trim hides. Having `best` do so too takes longer.
+    checks_trims: bool = False
 
     @property
     def is_narrow(self) -> bool:
@@ -68,8 +83,14 @@ class SearchReader(Protocol):
     ) -> list[int]:
         """The documents whose terms weigh most, the newer of equals first. Each holds one of `among`, if given."""
 
-    def around(self, scope: SearchScope, seqs: Sequence[int], turns: int) -> list[Document]:
-        """These documents and those up to `turns` from them, in no order."""
+    def following(self, scope: SearchScope, term: Term, seqs: Sequence[int], limit: int) -> list[int]:
+        """The first `limit` documents that hold the term, after each of `seqs`."""
+
+    def neighbours(self, seqs: Sequence[int], turns: int) -> list[tuple[int, int]]:
+        """Pairs of one of `seqs` and a message up to `turns` before or after it, in any scope and in no order."""
+
+    def documents(self, scope: SearchScope, seqs: Sequence[int]) -> list[Document]:
+        """Those of `seqs` that are in the scope and that no trim in the scope hides, in no order."""
 
     def nearest(self, scope: SearchScope, vector: Vector, limit: int) -> list[int]:
         """By cosine, exactly."""
@@ -83,18 +104,17 @@ class SearchReader(Protocol):
     def unembedded(self, limit: int) -> list[int]:
         """Those never tried, oldest first; or, if there are none, those that have failed least often."""
 
-    def last_turns(self, streams: Sequence[bytes]) -> dict[bytes, int]: ...
-
 
 class SearchWriter(SearchReader, Protocol):
     """The only writer of the tenant's index until its transaction ends."""
 
     def put_state(self, state: bytes) -> None: ...
 
-    def add(self, documents: Sequence[Document]) -> None: ...
+    def add(self, documents: Sequence[Document]) -> None:
+        """In any order from call to call. One that is there already is passed over."""
 
-    def remove(self, ranges: Pairs) -> None:
-        """With their terms and vectors. Turns close up, as if these had never been added."""
+    def remove(self, ranges: Pairs) -> bool:
+        """Remove some documents in the ranges, with their terms and vectors, quickly. True if none is left."""
 
     def put_vectors(self, vectors: Mapping[int, Vector | None]) -> None:
         """None records a failure, and replaces no vector. A number that is no document is passed over."""
@@ -117,8 +137,8 @@ class SearchIndex(Protocol):
     def reset(self) -> None:
         """Throw it all away, however damaged."""
 
-    def rewrite(self) -> list[str]:
-        """Leave no bytes of what was removed. Gives a sentence for whatever may remain."""
+    def flush(self) -> list[str]:
+        """Make removals durable, and drop the journal's copies. Gives a sentence for whatever may remain."""
 
     def describe(self) -> str:
         """What does the searching, for `doctor`."""

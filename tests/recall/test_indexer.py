@@ -1,10 +1,12 @@
 import threading
+import time
 from contextlib import closing
 
 import apsw
 import pytest
 
 import deedlog
+from deedlog.recall import index_builder, index_writer, indexer
 from deedlog.recall.documents import Digests
 from deedlog.storage.sqlite import search
 from tests.support.processes import in_processes
@@ -27,6 +29,79 @@ def test_appending_and_looking_build_no_index(mem, place):
     assert (mem.doctor().search.lag, mem.doctor().ok) == (2, True)
     assert not list(place.folder.glob("*search*")) if isinstance(place, SqlitePlace) else not any(tables(place))
     assert (mem.index().documents, mem.doctor().search.lag) == (2, 0)
+
+
+def crowd(mem, count=1200):
+    """More messages of another user than a search indexes by itself."""
+    mem.conversation(f"crowd-{mem.head}", user="crowd").extend(
+        {"role": "user", "content": f"w{n}"} for n in range(count)
+    )
+
+
+def test_a_first_search_indexes_only_its_own_user(store):
+    with deedlog.open(store, recall=deedlog.Recall(background=False)) as mem:
+        early = say(mem, "kettle early", "more", conversation="c")
+        say(mem, "welcome", user=None, conversation="shared")
+        crowd(mem)
+        own = [*early, *say(mem, "kettle shared", conversation="shared"), mem.remember("kettle fact", user="u").seq]
+        found = mem.recall("kettle", user="u")
+        assert (sorted(seqs(found)), found.partial, mem.doctor().search.documents) == (own, False, 4)
+        assert early[0] in seqs(mem.recall("kettle", conversation="c")) and seqs(mem.recall("welcome")) == [3]
+        (late,) = say(mem, "kettle late")
+        found = mem.recall("kettle", user="u")
+        assert late in seqs(found) and mem.doctor().search.documents == 6
+        assert mem.index().documents == 1206 and mem.recall("kettle", user="u") == found
+
+
+def test_one_builder_indexes_the_rest_and_a_partial_answer_says_so(mem, monkeypatch):
+    monkeypatch.setattr(indexer, "_WAIT_FOR_ALL_S", 0)
+    go, build_some = threading.Event(), mem._runtime.recall._indexer.builder._step
+    monkeypatch.setattr(mem._runtime.recall._indexer.builder, "_step", lambda at: go.wait(30) and build_some(at))
+    monkeypatch.setattr(index_builder, "_START_AFTER_S", 0)
+    crowd(mem)
+    (seq,) = say(mem, "kettle")
+    before = set(threading.enumerate())
+    for _ in range(5):
+        found = mem.recall("kettle", all_users=True)
+        assert (found.hits, found.partial) == ([], True) and "0 of 1,201 events" in found.degraded
+    (builder,) = (each for each in set(threading.enumerate()) - before if each.name == "deedlog-index")
+    go.set()
+    builder.join(60)
+    found = mem.recall("kettle", all_users=True)
+    assert (seqs(found), found.partial, found.degraded) == ([seq], False, None)
+
+
+def test_forgetting_reaches_what_was_indexed_out_of_turn(place):
+    with deedlog.open(place.location, recall=deedlog.Recall(background=False)) as mem:
+        crowd(mem)
+        say(mem, "quokka")
+        assert mem.recall("quokka", user="u").hits
+        assert mem.forget(user="u").complete and not mem.recall("quokka", user="u").hits
+        assert not any(tables(place)) and not mem._runtime.recall._indexer.read(lambda _, state: state.ready)
+
+
+def test_another_history_is_noticed_in_what_was_indexed_out_of_turn(place):
+    settings = deedlog.Recall(background=False)
+    with deedlog.open(place.location, recall=settings) as mem:
+        crowd(mem)
+        assert say(mem, "lost") == seqs(mem.recall("lost", user="u"))
+    place.cut_back(1200)
+    with deedlog.open(place.location, recall=settings) as mem:
+        assert say(mem, "found", "again")[:1] == seqs(mem.recall("found", user="u"))
+
+
+def test_a_large_erasure_takes_many_short_transactions(mem, place, monkeypatch):
+    crowd(mem, 1100)
+    (kept,) = say(mem, "kettle")
+    mem.index()
+    erase(mem, place, *range(1, 1101, 2), *range(2, 100, 2))
+    monkeypatch.setattr(index_writer, "_ERASE_FOR_S", 0)
+    between = []
+    monkeypatch.setattr(time, "sleep", lambda _: between.append(len(tables(place)[0])))
+    assert mem._runtime.recall.scrub() == []
+    monkeypatch.undo()
+    assert len(set(between)) > 1 and len(tables(place)[0]) == 502
+    assert seqs(mem.recall("kettle", user="u")) == [kept]
 
 
 @pytest.mark.parametrize("damage", ["lost", "garbled", "state"])

@@ -15,6 +15,7 @@ from deedlog.events.codec import Event
 from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.envelope import Identity
 from deedlog.events.fact_events import FactStated
+from deedlog.events.framework_events import SessionTrimmed
 from deedlog.events.message_types import CALLS, RESULTS
 from deedlog.events.search_ports import TERM_BYTES, Document, Term
 from deedlog.recall import terms
@@ -28,7 +29,7 @@ _LABEL = re.compile(r"(?:\[[^]\n]{1,40}\] )?([^\W\d_][\w.'-]{0,30}(?: [^\W\d_][\
 ANYTHING, FACT = " anything", " fact"
 
 # Traits: the flags that ranking reads from a document.
-ASKS, ENDS_ASKING, TELLS_TIME, NAMES, SPECIFIC, OF_SELF, OF_LISTENER = (1 << bit for bit in range(7))
+ASKS, ENDS_ASKING, TELLS_TIME, NAMES, SPECIFIC, OF_SELF, OF_LISTENER = (2 << bit for bit in range(7))
 
 _NO_WORDS = Words([], [], [])
 _ROOT_LETTERS = 4
@@ -133,13 +134,20 @@ class Digests:
         return self.identity.stream("facts", user or "")
 
     def document(self, event: Event, policy: IndexPolicy) -> Document | None:
-        """The document for an event, if it has one. A message's `turn` is left at 0, for the indexer to fill in."""
-        if isinstance(body := event.body, FactStated):
+        """The document for an event, if it has one."""
+        if isinstance(body := event.body, SessionTrimmed):
+            return Document(event.seq, self.owner(body.user), event.stream, -1 - body.after, 0, 0, 0, b"")
+        if isinstance(body, FactStated):
             text, time, turn, marks = fact_text(body.topic, body.text), body.since or event.time, None, [FACT]
             stream = self.identity.stream("conversation", body.conversation) if body.conversation else b""
             name = _NO_WORDS
         elif passage := passage_of(event, policy):
-            text, time, turn, stream = text_without_label(passage)[: policy.max_chars], passage.time, 0, event.stream
+            text, time, turn, stream = (
+                text_without_label(passage)[: policy.max_chars],
+                passage.time,
+                event.version,
+                event.stream,
+            )
             name = words(passage.speaker) if passage.speaker else _NO_WORDS
             marks = [speaker_term(word) for word in name.content + name.stop]
         else:

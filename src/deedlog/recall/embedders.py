@@ -26,7 +26,7 @@ from deedlog.events.values import describe
 from deedlog.recall import pacing
 from deedlog.recall.configuration import USUAL_BATCH_SIZE, Embedder
 from deedlog.recall.endpoint import Endpoint, EndpointFailed
-from deedlog.recall.indexer import IndexedModel
+from deedlog.recall.index_state import IndexedModel
 from deedlog.storage import fork_safety
 from deedlog.storage.derived_rows import plain_cosines
 

@@ -1,80 +1,52 @@
-"""Keeps the search index up to date with the log. Any number of processes may do so at once."""
+"""Gives each search an index that holds what the search needs, and has the rest built in the background."""
 
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
-import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
-from deedlog.events import codec
+from deedlog.events.codec import Event
 from deedlog.events.errors import ReadOnly, StoreFull, StoreUnavailable, ViewDamaged
-from deedlog.events.log_events import ErasureApplied
 from deedlog.events.ports import LogPosition
-from deedlog.events.search_ports import Document, SearchIndex, SearchReader, SearchWriter, Vector
+from deedlog.events.search_ports import SearchIndex, SearchReader
 from deedlog.recall.configuration import IndexPolicy
 from deedlog.recall.documents import Digests
+from deedlog.recall.index_builder import IndexBuilder
+from deedlog.recall.index_state import IndexState, load_state
+from deedlog.recall.index_writer import SLICE_EVENTS, IndexWriter, Restarted
 from deedlog.replay.reader import Progress, Reader
-
-# The index's format. Raise this number whenever the same event would give another document.
-LAYOUT = 2
+from deedlog.storage import fork_safety
 
 T = TypeVar("T")
+IndexQuery = Callable[[SearchReader, IndexState], T]
 
 _TRIES = 8
+# A reader indexes up to this many slices itself, if that is likely to bring the index up to date.
+_SLICES_AT_ONCE = 4
+_WAIT_FOR_ALL_S = 2.0
 
 
-class IndexedModel(Struct, frozen=True):
-    """The embedding model whose vectors the index holds.
+class IndexPart(Struct, frozen=True):
+    """The documents that one search needs: those of `owners`, or some of those.
 
-    `sample` is the model's vector for a fixed sentence, which tells models of one name apart. `floor` is its cosine for
-    unrelated sentences. `filling` is a random id that changes each time the vectors are thrown away.
+    `name` tells it from other parts. `events` yields the part's events after one offset, up to another or beyond.
     """
 
     name: str
-    sample: Vector
-    floor: float
-    filling: str
-
-
-class IndexState(Struct, frozen=True):
-    """How far the index has got, and how it was built. It is saved in the same transaction as the rows it describes.
-
-    `at` is the last event indexed. `erasures` counts the erasures applied, and `erased` is the last of them, which may
-    lie beyond `at`.
-    """
-
-    layout: int
-    policy: IndexPolicy
-    at: LogPosition
-    erased: LogPosition
-    erasures: int
-    model: IndexedModel | None = None
-    # Why the embedder last failed as a whole, and why it refused some texts.
-    outage: str | None = None
-    refusal: str | None = None
-
-
-_decode = msgspec.json.Decoder(IndexState).decode
-
-
-def load_state(session: SearchReader) -> IndexState | None:
-    try:
-        return None if (stored := session.state()) is None else _decode(stored)
-    except (ValueError, TypeError) as error:
-        raise ViewDamaged("The search index's own record is damaged. Run `deedlog index --rebuild`.") from error
-
-
-def save_state(session: SearchWriter, state: IndexState) -> None:
-    session.put_state(msgspec.json.encode(state))
+    owners: Sequence[bytes]
+    events: Callable[[int, int], Iterator[Event]]
 
 
 class Indexer:
-    """Brings a search index up to the head of the log, and rebuilds an index that cannot be trusted.
+    """Reads a search index, after bringing as much of it up to date as the read needs.
 
-    `reader` always reads the present, so that a search at an old offset knows of later erasures.
+    `reader` always reads the present, so that a search at an old offset knows of later erasures. No query may read the
+    log. An index that cannot be trusted is started anew.
     """
 
     def __init__(
@@ -84,30 +56,81 @@ class Indexer:
         policy: IndexPolicy | None = None,
         on_repair: Callable[[int], None] = lambda _: None,
         fallback: Callable[[], SearchIndex] | None = None,
+        *,
+        background: bool = False,
     ) -> None:
         self.reader = reader
         self.index = index
         self.digests = Digests(reader.log.identity)
+        self.builder = IndexBuilder(self._build_some) if background else None
         self._policy = policy
         self._on_repair = on_repair
         self._fallback = fallback
+        self.reset_in_child()
+        fork_safety.reset_after_fork(self)
 
-    def read(self, query: Callable[[SearchReader, IndexState], T], progress: Progress | None = None) -> T:
-        """Run `query` on an index that holds everything appended so far. `query` must not read the log."""
+    def reset_in_child(self) -> None:
+        self._next_slice = threading.RLock()  # Two threads would only index the same slice twice.
+        self._part_locks = weakref.WeakValueDictionary[str, threading.Lock]()
+        self._finding_lock = threading.Lock()
+
+    @property
+    def writer(self) -> IndexWriter:
+        return IndexWriter(self.reader, self.index, self.digests, self._policy)
+
+    def read(self, query: IndexQuery[T], progress: Progress | None = None) -> T:
+        """Run `query` on the index, without waiting for one that is far behind."""
+        return self._read(query, partial(self._catch_up, progress=progress))
+
+    def read_part(self, query: IndexQuery[T], part: IndexPart) -> T:
+        """Run `query` on an index that holds all that has been appended to one part."""
+        return self._read(query, lambda state, head: self._index_part(self._catch_up(state, head), head, part))
+
+    def read_all(self, query: IndexQuery[T]) -> T:
+        """Run `query` on the whole index. If a builder is at work, wait only briefly: `state.at` says how far it is."""
+
+        def wait(state: IndexState, head: int) -> IndexState:
+            deadline = time.monotonic() + _WAIT_FOR_ALL_S if self.builder else None
+            return self._advance(self._catch_up(state, head), head, None, deadline)
+
+        return self._read(query, wait)
+
+    def complete(self, progress: Progress | None = None) -> None:
+        """Index every event so far."""
+        self._read(lambda *_: None, partial(self._advance, progress=progress))
+        if self.builder:
+            self.builder.failure = None
+
+    def restart(self) -> None:
+        """Empty the index, but keep its policy."""
+        try:
+            self.writer.restart()
+        except (StoreFull, ReadOnly) as error:
+            self._fall_back(error)
+
+    def close(self) -> None:
+        if self.builder:
+            self.builder.stop()
+
+    def _read(self, query: IndexQuery[T], prepare: Callable[[IndexState, int], IndexState]) -> T:
         head = self.reader.head()
         for _ in range(_TRIES):
+            writer = self.writer
             try:
                 with self.index.reading() as session:
                     state = load_state(session)
-                    is_current = state and state.at == LogPosition(head.seq, head.link) and state.erased.seq <= head.seq
-                    if state and is_current and self._has_our_settings(state):
+                    is_current = state and state.at == LogPosition(head.seq, head.link) and state.erasing_from is None
+                    is_ours = state and max(state.erased.seq, state.newest) <= head.seq
+                    if state and is_current and is_ours and writer.has_our_settings(state):
                         return query(session, state)
-                reached = self._advance(head.seq, progress)
+                prepared = prepare(writer.start(self._on_repair), head.seq)
+                if self.builder and (prepared.at.seq < head.seq or prepared.erasing_from is not None):
+                    self.builder.wake()
                 with self.index.reading() as session:
-                    state = load_state(session)
-                    # Another process may have restarted the index since.
-                    if reached and state and state.at.seq >= head.seq and self._has_our_settings(state):
+                    if (state := load_state(session)) and state.build == prepared.build:
                         return query(session, state)
+            except Restarted:
+                continue
             except ViewDamaged:
                 self._reset()
                 self._on_repair(head.seq)
@@ -118,85 +141,69 @@ class Indexer:
             "or run `deedlog doctor`."
         )
 
-    def is_usable(self, state: IndexState) -> bool:
-        """Whether the index was built from this history, in the way that this process would build it."""
-        return self._has_our_settings(state) and self._is_of_this_history(state)
-
-    def apply_erasures(self) -> None:
-        """Remove what has been erased, without indexing anything. An index that cannot be trusted is emptied."""
-        with self.index.writing() as session:
-            state = load_state(session)
-            if state is None or not self._is_of_this_history(state):
-                session.clear()
-            else:
-                save_state(session, self._erase(session, state))
-
-    def restart(self) -> None:
-        """Empty the index, but keep its policy, which this process may not have been told."""
-        policy = None
-        with suppress(ViewDamaged), self.index.reading() as session:
-            policy = state.policy if (state := load_state(session)) else None
-        self._reset()
-        self._start(policy)
-
-    def _has_our_settings(self, state: IndexState) -> bool:
-        return state.layout == LAYOUT and self._policy in (None, state.policy)
-
-    def _is_of_this_history(self, state: IndexState) -> bool:
-        return all(self.reader.has_link(at.seq, at.link) for at in (state.at, state.erased))
-
-    def _advance(self, target: int, progress: Progress | None) -> bool:
-        """Index the events up to `target`. Returns False if another process restarted the index meanwhile."""
-        state = self._start()
-        while state.at.seq < target:
-            erased_before = self.reader.erasures()
-            if not (events := self.reader.page(state.at.seq, target)):
-                raise codec.damaged(state.at.seq + 1)
-            documents = [found for event in events if (found := self.digests.document(event, state.policy))]
-            with self.index.writing() as session:
-                stored = load_state(session)
-                if not stored or stored.at.seq < state.at.seq or stored.policy != state.policy:
-                    return False
-                if stored.layout != LAYOUT or not self._is_of_this_history(stored):
-                    return False
-                # Erasure wins: if there was one since the page was read, the page is read again.
-                state = stored if self.reader.erasures() == stored.erasures else self._erase(session, stored)
-                if state.erasures == erased_before and state.at.seq < events[-1].seq:
-                    _add(session, [document for document in documents if document.seq > state.at.seq])
-                    state = replace(state, at=LogPosition(events[-1].seq, events[-1].link))
-                save_state(session, state)
-            if progress:
-                progress(min(state.at.seq, target), target)
-        return True
-
-    def _start(self, earlier: IndexPolicy | None = None) -> IndexState:
-        with self.index.reading() as session:
-            state = load_state(session)
-        if state and self.is_usable(state):
-            return state
-        with self.index.writing() as session:
-            if (state := load_state(session)) and self.is_usable(state):
-                return state
-            session.clear()
-            start = LogPosition(0, self.reader.log.identity.first_link)
-            policy = self._policy or (state.policy if state else earlier) or IndexPolicy()
-            fresh = IndexState(LAYOUT, policy, start, start, 0)
-            for last in self.reader.stream_newest_first(self.reader.erased_stream, 1):
-                fresh = replace(fresh, erased=LogPosition(last.seq, last.link), erasures=last.version)
-                break
-            save_state(session, fresh)
-        if state and not self._is_of_this_history(state):
-            self._on_repair(state.at.seq)
-        return fresh
-
-    def _erase(self, session: SearchWriter, state: IndexState) -> IndexState:
-        for event in self.reader.stream(self.reader.erased_stream, state.erasures):
-            if not isinstance(event.body, ErasureApplied):
-                raise codec.damaged(event.seq)
-            session.remove(event.body.ranges)
-            # An embedder's complaint may quote what it was given.
-            state = replace(state, erased=LogPosition(event.seq, event.link), erasures=event.version, refusal=None)
+    def _catch_up(self, state: IndexState, head: int, progress: Progress | None = None) -> IndexState:
+        """Index the last few events, and apply a small erasure. More than that is left to the builder."""
+        for _ in range(_SLICES_AT_ONCE):
+            if 0 < head - state.at.seq <= _SLICES_AT_ONCE * SLICE_EVENTS:
+                state = self._add_next(state, head)
+                if progress:
+                    progress(min(state.at.seq, head), head)
+        if state.erasures != self.reader.erasures():
+            state = self.writer.erase_some(state)
         return state
+
+    def _advance(
+        self, state: IndexState, head: int, progress: Progress | None, deadline: float | None = None
+    ) -> IndexState:
+        while state.at.seq < head and (deadline is None or time.monotonic() < deadline):
+            state = self._add_next(state, head)
+            if progress:
+                progress(min(state.at.seq, head), head)
+        while deadline is None and state.erasing_from is not None:
+            state = self.writer.erase_some(state)
+        return state
+
+    def _add_next(self, state: IndexState, head: int) -> IndexState:
+        """Index one slice; or, if another thread has done so meanwhile, only give the state that it has left."""
+        with self._next_slice:
+            latest = self._latest(state)
+            return self.writer.add_next(latest, head) if latest.at == state.at else latest
+
+    def _index_part(self, state: IndexState, head: int, part: IndexPart) -> IndexState:
+        if max(state.at.seq, state.ready.get(part.name, 0)) >= head:
+            return state
+        with self._finding_lock:
+            lock = self._part_locks.setdefault(part.name, threading.Lock())
+        with lock:
+            state = self._latest(state)
+            if (whole := max(state.at.seq, state.ready.get(part.name, 0))) >= head:
+                return state
+            return self.writer.add_part(state, part.name, part.events(whole, head), part.owners, head)
+
+    def _latest(self, state: IndexState) -> IndexState:
+        with self.index.reading() as session:
+            if (latest := load_state(session)) is None or latest.build != state.build:
+                raise Restarted
+        return latest
+
+    def _build_some(self, reached: int | None) -> tuple[int, bool] | None:
+        """One step of the builder, which last saw the index at `reached`.
+
+        Gives how far the index is, and whether someone else is moving it on. None if it is complete.
+        """
+
+        is_shared = False
+
+        def step(state: IndexState, head: int) -> IndexState:
+            nonlocal is_shared
+            if state.at.seq >= head:
+                return state if state.erasing_from is None else self.writer.erase_some(state)
+            is_shared = reached is not None and reached < state.at.seq
+            return state if is_shared else self._add_next(state, head)
+
+        head = self.reader.head().seq
+        state = self._read(lambda _, state: state, step)
+        return (state.at.seq, is_shared) if state.at.seq < head or state.erasing_from is not None else None
 
     def _reset(self) -> None:
         try:
@@ -211,16 +218,8 @@ class Indexer:
         self.index, self._fallback = self._fallback(), None
 
 
-def _add(session: SearchWriter, documents: list[Document]) -> None:
-    said = [document for document in documents if document.turn is not None]
-    turns = session.last_turns(list({document.stream for document in said}))
-    for document in said:
-        document.turn = turns[document.stream] = turns.get(document.stream, 0) + 1
-    session.add(documents)
-
-
 def scrub_index(reader: Reader, index: SearchIndex) -> list[str]:
-    """Apply every erasure to an index that exists, and rewrite its storage. Returns a sentence for whatever may remain.
+    """Apply every erasure to an index that exists, in place. Returns a sentence for whatever may remain.
 
     This needs no embedder, no policy and no archived body. Taking the write lock waits out an indexer or embedder that
     checked for erasures just before this erasure, and any later one sees it.
@@ -229,10 +228,10 @@ def scrub_index(reader: Reader, index: SearchIndex) -> list[str]:
         if not index.exists():
             return []
         try:
-            Indexer(reader, index).apply_erasures()
-            return index.rewrite()
+            Indexer(reader, index).writer.apply_erasures()
+            return index.flush()
         except ViewDamaged:
             index.reset()
-            return index.rewrite()
+            return index.flush()
     except (ReadOnly, StoreFull) as error:
-        return [f"The search index could not be rewritten. {error}"]
+        return [f"The search index could not be cleared. {error}"]

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from datetime import UTC, datetime, time
 from functools import cache
+from itertools import pairwise
 from operator import mul
 
 from msgspec import Struct
@@ -86,6 +87,7 @@ class Candidates(Struct, frozen=True):
     documents: list[Document]
     cosines: dict[int, float]
     linked: set[int]
+    previous: dict[int, int]  # The turn before each message, where it was fetched.
 
 
 def gather_candidates(
@@ -119,7 +121,8 @@ def gather_candidates(
         seeds += _latest_in(session, scope, query, digests, wanted)
     if vector is not None:
         seeds += session.nearest(scope, vector, wanted // 2)
-    documents = {document.seq: document for document in session.around(scope, seeds, NEIGHBOURS)} if seeds else {}
+    previous: dict[int, int] = {}
+    documents = _around(session, scope, seeds, previous)
 
     more: list[int] = []
     for part in query.parts if len(by_words) == wanted else ():
@@ -128,9 +131,22 @@ def gather_candidates(
     first = next((documents[seq] for seq in by_words if seq in documents and seq not in (ended or ())), None)
     linked = _second_hop(session, scope, query, first) if first else []
     if more := [seq for seq in more + linked if seq not in documents]:
-        documents |= {document.seq: document for document in session.around(scope, more, NEIGHBOURS)}
+        documents |= _around(session, scope, more, previous)
     cosines = session.cosines(list(documents), vector) if vector is not None and documents else {}
-    return Candidates(sorted(documents.values(), key=lambda document: document.seq), cosines, set(linked))
+    return Candidates(sorted(documents.values(), key=lambda document: document.seq), cosines, set(linked), previous)
+
+
+def _around(
+    session: SearchReader, scope: SearchScope, seqs: list[int], previous: dict[int, int]
+) -> dict[int, Document]:
+    pairs = session.neighbours(seqs, NEIGHBOURS)
+    found = {document.seq: document for document in session.documents(scope, seqs + [seq for _, seq in pairs])}
+    windows = {seed: [seed] for seed in seqs if seed in found}
+    for seed, seq in pairs:
+        if seed in found and seq in found:
+            windows[seed].append(seq)
+    previous.update((later, earlier) for window in windows.values() for earlier, later in pairwise(sorted(window)))
+    return found
 
 
 def _second_hop(session: SearchReader, scope: SearchScope, query: Query, first: Document) -> list[int]:
@@ -187,7 +203,7 @@ def score(query: Query, found: Candidates) -> list[ScoredDocument]:
     if not (documents := found.documents):
         return []
     presence, strength = _matches(query, documents)
-    around = _neighbourhood(documents, presence)
+    around = _neighbourhood(documents, presence, found.previous)
     most_matched, newest = max(around.matched_weight) or 1, max(document.time_us for document in documents)
     meaning = _meanings(documents, found.cosines)
     sittings = [(d.stream, d.time_us // _DAY_US) if d.turn is not None else d.seq for d in documents]
@@ -226,20 +242,25 @@ def score(query: Query, found: Candidates) -> list[ScoredDocument]:
     return results
 
 
-def _neighbourhood(documents: list[Document], presence: list[dict[int, float]]) -> _Neighbourhood:
-    places = {(each.stream, each.turn): index for index, each in enumerate(documents)}
+def _neighbourhood(
+    documents: list[Document], presence: list[dict[int, float]], previous: dict[int, int]
+) -> _Neighbourhood:
+    places = {each.seq: index for index, each in enumerate(documents)}
+    following = {earlier: later for later, earlier in previous.items()}
     nearby, asked, opens = [each.copy() for each in presence], {}, set()
     for index, document in enumerate(documents):
         if document.turn is None:
             continue
-        before = places.get((document.stream, document.turn - 1))
+        before = places.get(previous.get(document.seq, 0))
         if before is not None and abs(documents[before].time_us - document.time_us) <= _SAME_SITTING_US:
             if documents[before].traits & traits.ASKS:
                 asked[index] = before
         elif before is not None or document.turn == 1:
             opens.add(index)
         for step, share in _NEARBY.items() if presence[index] else ():
-            other = places.get((document.stream, document.turn + step))
+            links = previous if step < 0 else following
+            seq = links.get(document.seq, 0)
+            other = places.get(seq if abs(step) == 1 else links.get(seq, 0))
             if other is not None and abs(documents[other].time_us - document.time_us) <= _SAME_SITTING_US:
                 theirs, share = nearby[other], _TO_THE_ANSWER if step == 1 and document.traits & traits.ASKS else share
                 for word, weight in presence[index].items():

@@ -11,7 +11,8 @@ from deedlog.events.search_ports import SearchIndex
 from deedlog.recall import embedders, indexer
 from deedlog.recall.configuration import Recall
 from deedlog.recall.fact_writer import FactReader
-from deedlog.recall.indexer import Indexer, load_state
+from deedlog.recall.index_state import load_state
+from deedlog.recall.indexer import Indexer
 from deedlog.recall.results import Recalled
 from deedlog.recall.searcher import Search, SearchRequest
 from deedlog.recall.vectors import EmbeddingThread, VectorIndexer
@@ -60,10 +61,10 @@ class RecallService:
         self.fact_reader = FactReader()
         self._reader = reader
         self._stored: SearchIndex = store.search
-        if store.views_access == "read":
-            self._indexer = Indexer(reader, store.scratch_search(), settings.policy)
-        else:
-            self._indexer = Indexer(reader, store.search, settings.policy, on_repair, store.scratch_search)
+        is_reader = store.views_access == "read"
+        index, fallback = (store.scratch_search(), None) if is_reader else (store.search, store.scratch_search)
+        self._indexer = Indexer(reader, index, settings.policy, on_repair, fallback, background=settings.background)
+        weakref.finalize(self, self._indexer.close)
         self._vectors = VectorIndexer(self._indexer, settings.embedder, masked) if settings.embedder else None
         self._background = EmbeddingThread(self._vectors) if self._vectors and settings.background else None
         if self._background:
@@ -79,7 +80,7 @@ class RecallService:
         """Index every event so far, and embed the backlog."""
         if rebuild:
             self._indexer.restart()
-        self._indexer.read(lambda *_: None, progress)
+        self._indexer.complete(progress)
         if self._vectors:
             self._vectors.forget_model()
             self._vectors.fill(progress)
@@ -92,7 +93,7 @@ class RecallService:
             if index.exists():
                 with index.reading() as session:
                     found = load_state(session)
-        return self._reader.head().seq - (found.at.seq if found and self._indexer.is_usable(found) else 0)
+        return self._reader.head().seq - (found.at.seq if found and self._indexer.writer.is_usable(found) else 0)
 
     def status(self) -> IndexStatus:
         """The status of the index, found without building it.
@@ -111,6 +112,7 @@ class RecallService:
     def close(self) -> None:
         if self._background:
             self._background.stop()
+        self._indexer.close()
         if self._indexer.index is not self._stored:
             self._indexer.index.close()
 
@@ -134,7 +136,7 @@ def dependencies(settings: Recall, *, probe: bool) -> list[Dependency]:
 
 def _index_status(indexer: Indexer, vectors: VectorIndexer | None) -> IndexStatus:
     index, found, documents, backlog = indexer.index, None, 0, 0
-    trouble = vectors.outage.cause if vectors else None
+    trouble = (vectors.outage.cause if vectors else None) or (indexer.builder.failure if indexer.builder else None)
     try:
         if index.exists():
             with index.reading() as session:
@@ -146,7 +148,7 @@ def _index_status(indexer: Indexer, vectors: VectorIndexer | None) -> IndexStatu
     except ReadOnly as error:
         trouble = f"The search index cannot be used, so each process builds a temporary one. {error}"
     engine, head = index.describe(), indexer.reader.head().seq
-    if found is None or not indexer.is_usable(found):
+    if found is None or not indexer.writer.is_usable(found):
         return IndexStatus(engine=engine, lag=head, degraded=trouble)
     model = f"{found.model.name}, {len(found.model.sample):,} wide" if found.model else None
     if vectors and found.model and found.model.name != vectors.embedder.name:

@@ -54,7 +54,7 @@ class Recalled(Struct, frozen=True, kw_only=True):
     """The hits of a search, and how sure it is that they answer the query.
 
     `confidence` estimates the chance that memory knows of what was asked, and `why` adds up to its log-odds. `degraded`
-    says what did not work.
+    says what did not work. `partial` says that the index is still being built, so that some messages were not searched.
     """
 
     hits: list[Hit]
@@ -62,6 +62,7 @@ class Recalled(Struct, frozen=True, kw_only=True):
     confidence: float
     why: dict[str, float]
     degraded: str | None = None
+    partial: bool = False
 
     def pack(self, budget: int, *, count_tokens: Callable[[Message], int] = _estimate_tokens) -> Packed:
         """The best hits that fit, each whole and with its number. An outdated one comes only after its correction."""

@@ -8,10 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from datetime import datetime
 from functools import cache, partial
+from hashlib import blake2b
+from typing import TypeVar
 
 from msgspec import Struct
 
 from deedlog.events.clock import from_us, to_us
+from deedlog.events.codec import Event
 from deedlog.events.errors import WrongUser
 from deedlog.events.fact_events import USUAL_IMPORTANCE
 from deedlog.events.messages import well_formed
@@ -20,7 +23,8 @@ from deedlog.projections.fact_state import Fact, FactState, comparable_text
 from deedlog.recall import documents, ranking
 from deedlog.recall.configuration import Passage
 from deedlog.recall.fact_writer import FactReader
-from deedlog.recall.indexer import Indexer, IndexState
+from deedlog.recall.index_state import IndexState
+from deedlog.recall.indexer import Indexer, IndexPart, IndexQuery
 from deedlog.recall.query import Query, parse_query
 from deedlog.recall.ranking import WEIGHTS, ScoredDocument
 from deedlog.recall.results import Hit, Recalled
@@ -36,6 +40,8 @@ _BULLET = re.compile(r"\A(?:[-*+]|\d{1,9}[.)])\s")  # A fact taken from a list h
 _NEGATIONS = frozenset({"no", "not", "never", "t", "cannot", "without"})
 
 _MOST_COUNTED = 10_000
+
+T = TypeVar("T")
 
 
 class SearchRequest(Struct, frozen=True, kw_only=True):
@@ -67,6 +73,7 @@ class Search:
         self._vectors = vectors
         self._request = request
         self._scope = self._find_scope()
+        self._head = reader.head().seq
         self._now = current_time(reader)
 
     def run(self) -> Recalled:
@@ -94,23 +101,27 @@ class Search:
         chosen = list(_distinct_hits(query, _promote_sub_query_answers(query, ranked_hits), wanted, read))
         best = [ranked.scored for _, ranked in chosen if not ranked.outdated][: ranking.HITS_JUDGED]
         sure, why = ranking.judge_confidence(query, best, scored)
+        if is_partial := scope.owners is None and state.at.seq < self._head:
+            share = f"{state.at.seq:,} of {self._head:,} events"
+            degraded = f"The index is still being built, so only {share} were searched. {degraded or ''}".strip()
         return Recalled(
             hits=[hit for hit, _ in chosen[: request.limit]],
             confident=sure >= ranking.CONFIDENT_FROM,
             confidence=sure,
             why=why,
             degraded=degraded,
+            partial=is_partial,
         )
 
     def _gather(self, ended: list[int] | None) -> tuple[Query, ranking.Candidates, IndexState, str | None]:
         request, scope, digests = self._request, self._scope, self._indexer.digests
 
         def understood(session: SearchReader, state: IndexState) -> Query:
-            is_whole = not scope.is_narrow and scope.upto >= state.at.seq
+            is_whole = not scope.is_narrow and scope.upto >= state.newest
             return parse_query(request.text, (request.on or self._now).date(), session, scope, digests, is_whole)
 
         # No transaction stays open while a model works.
-        known = self._indexer.read(understood) if self._vectors and request.text.strip() else None
+        known = self._read(understood) if self._vectors and request.text.strip() else None
         embedded = self._vectors.embed_query(known.meaning or request.text) if self._vectors and known else None
 
         def gather(
@@ -133,7 +144,22 @@ class Search:
                 found.cosines.update({seq: (each - floor) / (1 - floor) for seq, each in found.cosines.items()})
             return query, found, state, degraded
 
-        return self._indexer.read(gather)
+        return self._read(gather)
+
+    def _read(self, query: IndexQuery[T]) -> T:
+        """Run a query on an index that holds the scope. Only a search of all users may find it partial."""
+        if (owners := self._scope.owners) is None:
+            return self._indexer.read_all(query)
+        live, streams = self._indexer.reader, list(self._scope.streams or ())
+
+        def events(after: int, upto: int) -> Iterator[Event]:
+            if not streams:
+                yield from (each for each in live.at(upto).events(after) if each.body.user == self._request.user)
+            for stream in (*streams, *owners) if streams else ():
+                yield from live.stream(stream, live.at(after).version(stream) if after else 0)
+
+        name = blake2b(b"".join((*owners, *streams)), digest_size=12).hexdigest()
+        return self._indexer.read_part(query, IndexPart(name, owners, events))
 
     def _find_scope(self) -> SearchScope:
         request, users, streams, abandoned = self._request, {self._request.user}, None, []

@@ -17,7 +17,8 @@ from deedlog.events.values import describe
 from deedlog.recall import documents, embedders
 from deedlog.recall.configuration import Embedder
 from deedlog.recall.embedders import MOST_CHARS, EmbedderBusy, EmbedderFailed, TextsRefused
-from deedlog.recall.indexer import IndexedModel, Indexer, IndexState, load_state, save_state
+from deedlog.recall.index_state import IndexedModel, IndexState, load_state, save_state
+from deedlog.recall.indexer import Indexer
 from deedlog.recall.pacing import RetryPause
 from deedlog.replay.reader import Progress
 from deedlog.storage import fork_safety

@@ -11,9 +11,10 @@ from typing import Any
 
 from deedlog.events.errors import ViewDamaged
 from deedlog.events.ports import Row
-from deedlog.events.search_ports import TERM_BYTES, Document, SearchScope, Term, Vector
+from deedlog.events.search_ports import BULK, TERM_BYTES, Document, SearchScope, Term, Vector
 
 COLUMNS = ", ".join(f"d.{field}" for field in Document.__struct_fields__)
+NO_TRIM = "coalesce(turn, 0) >= 0"
 
 _MOST_TOKENS = 30_000  # PostgreSQL's tsvector holds 1 MB.
 
@@ -45,15 +46,20 @@ def first_rows(pages: Iterable[Iterable[Row]], limit: int, backward: bool) -> li
 
 
 def document_tokens(document: Document) -> list[str]:
-    """A document's terms, each followed by its owner, so that a search reads and counts one user's words."""
-    owner = document.owner[:TERM_BYTES].hex()
-    return [term + owner for term in dict.fromkeys(document.terms.hex(" ", TERM_BYTES).split())][-_MOST_TOKENS:]
+    """A document's terms, each followed by its owner, so that a search reads and counts one user's words.
+
+    A first digit says whether the document is bulk.
+    """
+    bulk, owner = document.traits & BULK, document.owner[:TERM_BYTES].hex()
+    terms = dict.fromkeys(document.terms.hex(" ", TERM_BYTES).split())
+    return [f"{bulk:d}{term}{owner}" for term in terms][:_MOST_TOKENS]
 
 
 def query_tokens(terms: Sequence[Term], scope: SearchScope, anyone: str) -> list[str]:
     """The tokens to search for. `anyone` is the database's wildcard suffix, for a scope without owners."""
     owners = [anyone] if scope.owners is None else [owner[:TERM_BYTES].hex() for owner in scope.owners]
-    return [term.hex() + owner for term in terms for owner in owners]
+    groups = (False, True) if scope.bulk is None else (scope.bulk,)
+    return [f"{bulk:d}{term.hex()}{owner}" for bulk in groups for term in terms for owner in owners]
 
 
 def scope_condition(scope: SearchScope, blob: Callable[[bytes], str]) -> str:
@@ -73,6 +79,18 @@ def scope_condition(scope: SearchScope, blob: Callable[[bytes], str]) -> str:
         spans = f"(VALUES {', '.join(f'({first:d}, {last:d})' for first, last in scope.abandoned)}) AS spans"
         conditions.append(f"NOT EXISTS (SELECT 1 FROM {spans} WHERE d.seq BETWEEN column1 AND column2)")
     return " AND ".join(conditions)
+
+
+def untrimmed_condition(scope: SearchScope, blob: Callable[[bytes], str], table: str) -> str:
+    """An SQL condition that no trim in the scope hides the document `d`. `table` has the tenant's documents."""
+    ends = scope.streams or {}
+    if ends:  # A fork's trim also hides what the fork shares with its parent.
+        rows = ", ".join(f"({blob(stream)}, {upto:d})" for stream, upto in ends.items())
+        source = f"(VALUES {rows}) AS ends CROSS JOIN {table} t WHERE t.stream = column1 AND t.seq + 0 <= column2"
+    else:
+        source = f"{table} t WHERE t.stream = d.stream"
+    hides = f"t.turn BETWEEN -d.seq AND -1 AND t.seq + 0 BETWEEN d.seq AND {scope.upto:d}"
+    return f"(d.turn IS NULL OR (SELECT 1 FROM {source} AND {hides} LIMIT 1) IS NULL)"
 
 
 def sql_list(seqs: Sequence[int]) -> str:

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from deedlog.events.search_ports import Document, SearchScope
+from deedlog.events.search_ports import BULK, NO_TURN, Document, SearchScope
 from deedlog.storage import derived_rows
 from deedlog.storage.locations import open_store
 from tests.support import postgres
@@ -14,9 +14,9 @@ A, B, C = (letter * 6 for letter in (b"a", b"b", b"c"))
 ANN, BOB, ONE, TWO = (letter * 16 for letter in (b"m", b"n", b"1", b"2"))
 DOCUMENTS = [
     Document(1, ANN, ONE, 1, 10, 0, 2, A + B),
-    Document(2, ANN, ONE, 2, 20, 1, 1, A),
+    Document(2, ANN, ONE, 2, 20, BULK, 1, A),
     Document(3, BOB, TWO, 1, 30, 0, 3, A + B + C),
-    Document(4, ANN, ONE, 3, 40, 0, 2, C + C),
+    Document(4, ANN, ONE, 7, 40, 0, 2, C + C),
     Document(5, ANN, ONE, None, 50, 0, 1, A),
 ]
 
@@ -53,7 +53,7 @@ def test_every_read_keeps_to_its_scope(index, scope, best, counts):
     with index.reading() as session:
         assert session.best(scope, {A: 1, B: 3, C: 2}, 10) == best
         assert session.counts(scope, [A, B, C]) == counts
-        assert sorted(each.seq for each in session.around(scope, [1, 3, 5], 2)) == sorted(best)
+        assert sorted(each.seq for each in session.documents(scope, [1, 2, 3, 4, 5])) == sorted(best)
         assert session.nearest(scope, vector(1, 0), 10) == sorted(best, reverse=True)
 
 
@@ -62,15 +62,55 @@ def test_narrowing_and_limits(index):
         assert session.best(SearchScope([ANN]), {A: 1}, 1, without=[5]) == [2]
         assert session.best(SearchScope(None), {A: 1}, 9, among=[B, C]) == [3, 1]
         assert (session.counts(SearchScope(None), [A], 2), session.counts(SearchScope(None), [])) == ([2], [])
-        assert sorted(session.around(SearchScope(None), [1], 1), key=lambda each: each.seq) == DOCUMENTS[:2]
-        assert (session.size([ANN]), session.size(None), session.last_turns([ONE, ANN])) == (4, 5, {ONE: 3})
+        assert session.documents(SearchScope(None), [2, 2, 99]) == [DOCUMENTS[1]]
+        assert (session.size([ANN]), session.size(None)) == (4, 5)
+        assert [session.best(SearchScope([ANN], bulk=bulk), {A: 1}, 9) for bulk in (True, False)] == [[2], [5, 1]]
+        assert session.following(SearchScope([ANN]), A, [0, 2], 1) == [1, 5]
 
 
-def test_removing_closes_the_turns_up(index):
+def test_neighbours_are_the_nearest_turns_whatever_the_gaps(index):
+    with index.writing() as session:
+        session.add([Document(6, ANN, ONE, NO_TURN, 60, 0, 1, A), Document(7, ANN, ONE, 90, 70, 0, 1, A)])
+        assert sorted(session.neighbours([4, 5, 6], 1)) == [(4, 2), (4, 7)]
+        assert sorted(session.neighbours([1, 3], 2)) == [(1, 2), (1, 4)]
+
+
+def test_a_trim_hides_messages_from_its_offset_on(index):
+    def shown(**options):
+        scope = SearchScope([ANN], checks_trims=True, **options)
+        found = sorted(session.best(scope, {A: 1, C: 1}, 9))
+        assert found == sorted(each.seq for each in session.documents(scope, range(9)))
+        return found
+
+    with index.writing() as session:
+        session.add([Document(6, ANN, ONE, -2, 0, 0, 0, b""), Document(8, ANN, TWO, -1, 0, 0, 0, b"")])
+        assert (session.size(None), session.backlog()) == (5, 5)
+        assert (shown(), shown(upto=5)) == ([1, 5], [1, 2, 4, 5])
+        # TWO as a fork of ONE from before ONE's trim: only its own trim counts.
+        assert (shown(streams={TWO: 7, ONE: 5}), shown(streams={TWO: 8, ONE: 5})) == ([1, 2, 4, 5], [5])
+        assert session.remove([(6, 8)]) and (shown(), session.size(None)) == ([1, 2, 4, 5], 5)
+
+
+def test_documents_can_come_twice_and_in_any_order(index):
+    def document(seq):
+        return Document(seq, BOB, TWO, seq, 0, 0, 1, C)
+
+    with index.writing() as session:
+        session.add([document(20), DOCUMENTS[0]])
+        session.put_vectors({20: vector(1, 0)})
+        session.add([document(10)])
+        assert (session.size(None), session.counts(SearchScope(None), [B])) == (7, [2])
+        assert (session.backlog(), session.unembedded(9)) == (6, [1, 2, 3, 4, 5, 10])
+
+
+def test_removing_goes_in_short_steps(index):
     with index.writing() as session:
         session.put_vectors({2: vector(1, 0)})
-        session.remove([(2, 3), (7, 9)])
-        assert (session.size([BOB]), session.size(None), session.last_turns([ONE, TWO])) == (0, 3, {ONE: 2})
+        session.add([Document(seq, BOB, TWO, seq, 0, 0, 3, A + B + C) for seq in range(100, 700)])
+        assert not session.remove([(2, 3), (7, 999)])
+        while not session.remove([(2, 3), (7, 999)]):
+            assert session.size([BOB])
+        assert (session.size([BOB]), session.size(None)) == (0, 3)
         assert (session.counts(SearchScope(None), [A, B]), session.cosines([2], vector(1, 0))) == ([2, 1], {})
 
 

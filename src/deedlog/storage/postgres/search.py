@@ -17,7 +17,15 @@ from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Pairs
 from deedlog.events.search_ports import Document, SearchScope, Term, Vector
 from deedlog.storage import fork_safety
-from deedlog.storage.derived_rows import COLUMNS, document_tokens, query_tokens, scope_condition, sql_list
+from deedlog.storage.derived_rows import (
+    COLUMNS,
+    NO_TRIM,
+    document_tokens,
+    query_tokens,
+    scope_condition,
+    sql_list,
+    untrimmed_condition,
+)
 from deedlog.storage.postgres import connection, schema
 from deedlog.storage.postgres.connection import Address, Connection
 from deedlog.storage.postgres.pool import Pool
@@ -33,8 +41,9 @@ _COUNT_OWNERS = f"""INSERT INTO {_OWNERS} AS o SELECT %s, * FROM unnest(%b::byte
 _ADD = f"""INSERT INTO {_DOCUMENTS}
     SELECT %s, seq, owner, stream, turn, time_us, traits, length, terms, array_to_tsvector(string_to_array(tokens, ' '))
     FROM unnest(%s::bigint[], %b::bytea[], %b::bytea[], %s::bigint[], %s::bigint[], %s::integer[], %s::integer[],
-        %b::bytea[], %b::text[]) AS given (seq, owner, stream, turn, time_us, traits, length, terms, tokens)"""
-_IN_RANGES = "USING unnest(%s::bigint[], %s::bigint[]) AS r (low, high) WHERE seq BETWEEN low AND high"
+        %b::bytea[], %b::text[]) AS given (seq, owner, stream, turn, time_us, traits, length, terms, tokens)
+    ON CONFLICT DO NOTHING RETURNING seq"""
+_REMOVED_AT_ONCE = 500
 
 _LOCK_SEARCH = int.from_bytes(b"find")
 
@@ -76,8 +85,8 @@ class PostgresSearch:
         with self.writing() as session:
             session.clear()
 
-    def rewrite(self) -> list[str]:
-        """Only make the removals durable. An erasure clears dead rows with a VACUUM FULL of the whole schema."""
+    def flush(self) -> list[str]:
+        """Only make the removals durable. The log's maintenance clears the dead rows of the whole schema."""
         with self._pool.transaction("BEGIN", _translate, writes=True) as connection:
             # Our commits do not wait for the disk. This one does, and so takes the removals before it along.
             connection.execute("SET LOCAL synchronous_commit = on", prepare=False)
@@ -103,8 +112,10 @@ class _Session:
         self._id = tenant_id
         self._mine = f"tenant = {tenant_id:d}"
         self._also_mine = f"tenant + 0 = {tenant_id:d}"
-        newest = f"SELECT coalesce(max(seq), 0) FROM {_VECTORS} WHERE {self._mine}"
-        self._untried = f"FROM {_DOCUMENTS} WHERE {self._mine} AND seq > ({newest})"
+        self._own_documents = f"(SELECT * FROM {_DOCUMENTS} WHERE {self._also_mine})"
+        # Every document up to the newest row of the vectors has a row there.
+        self._newest_tried = f"SELECT coalesce(max(seq), 0) FROM {_VECTORS} WHERE {self._mine}"
+        self._untried = f"FROM {_DOCUMENTS} WHERE {self._mine} AND seq > ({self._newest_tried}) AND {NO_TRIM}"
         self._failed = f"FROM {_VECTORS} WHERE {self._mine} AND vector IS NULL"
 
     @cached_property
@@ -138,21 +149,33 @@ class _Session:
             return []
         wanted = _any_of(list(weights), scope) + (f" & {_any_of(among, scope)}" if among else "")
         weight = " + ".join(f"(tokens @@ '{_any_of([t], scope)}')::integer * {w:d}" for t, w in weights.items())
-        return self._column(
-            f"""SELECT seq {self._matching(scope, "%s::tsquery")} AND seq + 0 NOT IN ({sql_list(without)})
-            ORDER BY {weight} DESC, seq DESC LIMIT %s""",
-            *(wanted, limit),
-        )
+        query = f"""SELECT seq, stream, turn {self._matching(scope, "%s::tsquery")}
+            AND seq + 0 NOT IN ({sql_list(without)}) ORDER BY {weight} DESC, seq DESC"""
+        if scope.checks_trims:
+            # The OFFSET keeps the sorting inside, so that only the best few are checked.
+            query = f"SELECT * FROM ({query} OFFSET 0) d WHERE {untrimmed_condition(scope, _blob, self._own_documents)}"
+        return [seq for seq, _, _ in self._rows(f"{query} LIMIT %s", wanted, limit)]
 
-    def around(self, scope: SearchScope, seqs: Sequence[int], turns: int) -> list[Document]:
-        query = f"""WITH wanted AS MATERIALIZED (
+    def following(self, scope: SearchScope, term: Term, seqs: Sequence[int], limit: int) -> list[int]:
+        query = f"""WITH found AS MATERIALIZED (SELECT seq {self._matching(scope, "%s::tsquery")})
+            SELECT DISTINCT later.seq FROM unnest(%s::bigint[]) start,
+            LATERAL (SELECT seq FROM found WHERE seq > start ORDER BY seq LIMIT %s) later ORDER BY 1"""
+        return self._column(query, _any_of([term], scope), list(seqs), limit)
+
+    def neighbours(self, seqs: Sequence[int], turns: int) -> list[tuple[int, int]]:
+        beside = f"SELECT seq FROM {_DOCUMENTS} WHERE {self._also_mine} AND stream = s.stream"
+        return self._rows(f"""WITH seeds AS MATERIALIZED (
                 SELECT seq, stream, turn FROM {_DOCUMENTS} WHERE {self._mine} AND seq IN ({sql_list(seqs)}))
-            SELECT {COLUMNS} FROM (
-                SELECT seq FROM wanted UNION SELECT n.seq FROM wanted s, LATERAL (
-                    SELECT seq FROM {_DOCUMENTS} WHERE {self._also_mine} AND stream = s.stream
-                    AND turn BETWEEN s.turn - {turns:d} AND s.turn + {turns:d} OFFSET 0) n
-            ) AS found, {self._document("found")} WHERE {scope_condition(scope, _blob)}"""
-        return [Document(*row) for row in self._rows(query)]
+            SELECT s.seq, n.seq FROM seeds s, LATERAL (
+                ({beside} AND turn BETWEEN 1 AND s.turn - 1 ORDER BY turn DESC LIMIT {turns:d})
+                UNION ALL ({beside} AND turn > s.turn ORDER BY turn LIMIT {turns:d})
+            ) n WHERE s.turn > 0""")
+
+    def documents(self, scope: SearchScope, seqs: Sequence[int]) -> list[Document]:
+        query = f"""SELECT {COLUMNS} FROM unnest(%s::bigint[]) AS wanted (seq), {self._document("wanted")}
+            WHERE {NO_TRIM} AND {scope_condition(scope, _blob)}
+            AND {untrimmed_condition(scope, _blob, self._own_documents)}"""
+        return [Document(*row) for row in self._rows(query, list(set(seqs)))]
 
     def nearest(self, scope: SearchScope, vector: Vector, limit: int) -> list[int]:
         mine = f"v.{self._mine}"
@@ -175,43 +198,42 @@ class _Session:
         untried = self._column(f"SELECT seq {self._untried} ORDER BY seq LIMIT %s", limit)
         return untried or self._column(f"SELECT seq {self._failed} ORDER BY failures, seq LIMIT %s", limit)
 
-    def last_turns(self, streams: Sequence[bytes]) -> dict[bytes, int]:
-        query = f"""SELECT wanted, turn FROM unnest(%b::bytea[]) wanted, LATERAL (SELECT turn FROM {_DOCUMENTS}
-            WHERE {self._also_mine} AND stream = wanted AND turn IS NOT NULL ORDER BY turn DESC LIMIT 1) AS newest"""
-        return dict(self._rows(query, list(streams)))
-
     def put_state(self, state: bytes) -> None:
         query = f"INSERT INTO {_STATE} VALUES (%s, %s) ON CONFLICT (tenant) DO UPDATE SET state = excluded.state"
         self._execute(query, self._id, state)
 
     def add(self, documents: Sequence[Document]) -> None:
-        if documents:
-            columns = map(list, zip(*map(astuple, documents), strict=True))
-            self._execute(_ADD, self._id, *columns, [" ".join(document_tokens(document)) for document in documents])
-            self._count_owners(Counter(document.owner for document in documents))
-
-    def remove(self, ranges: Pairs) -> None:
-        bounds = [low for low, _ in ranges], [high for _, high in ranges]
-        self._execute(f"DELETE FROM {_VECTORS} {_IN_RANGES} AND {self._mine}", *bounds)
-        groups = self._rows(
-            f"""WITH gone AS (DELETE FROM {_DOCUMENTS} {_IN_RANGES} AND {self._mine} RETURNING stream, owner)
-            SELECT stream, owner, count(*) FROM gone GROUP BY 1, 2""",
-            *bounds,
-        )
-        fewer = Counter[bytes]()
-        for _, owner, count in groups:
-            fewer[owner] -= count
-        self._count_owners(fewer)
-        self._execute(f"DELETE FROM {_OWNERS} WHERE {self._mine} AND documents <= 0")
+        if not documents:
+            return
+        columns = map(list, zip(*map(astuple, documents), strict=True))
+        added = set(self._column(_ADD, self._id, *columns, [" ".join(document_tokens(each)) for each in documents]))
+        new = [each for each in documents if each.seq in added and not each.is_trim]
+        self._count_owners(Counter(each.owner for each in new))
         self._execute(
-            f"""UPDATE {_DOCUMENTS} d SET turn = anew.turn FROM (
-                SELECT seq, row_number() OVER (PARTITION BY stream ORDER BY turn) AS turn FROM {_DOCUMENTS}
-                WHERE {self._also_mine} AND stream = ANY(%b::bytea[]) AND turn IS NOT NULL
-            ) AS anew WHERE d.{self._mine} AND d.seq = anew.seq AND d.turn <> anew.turn""",
-            list({stream for stream, _, _ in groups}),
+            f"""INSERT INTO {_VECTORS} SELECT %s, seq, owner, 0 FROM unnest(%s::bigint[], %b::bytea[])
+            AS given (seq, owner) WHERE seq < ({self._newest_tried})""",
+            *(self._id, [each.seq for each in new], [each.owner for each in new]),
         )
+
+    def remove(self, ranges: Pairs) -> bool:
+        seqs = self._column(
+            f"""SELECT seq FROM unnest(%s::bigint[], %s::bigint[]) AS r (low, high), LATERAL (
+                SELECT seq FROM {_DOCUMENTS} WHERE {self._mine} AND seq BETWEEN low AND high ORDER BY seq LIMIT %s
+            ) d LIMIT %s""",
+            *([low for low, _ in ranges], [high for _, high in ranges], _REMOVED_AT_ONCE, _REMOVED_AT_ONCE),
+        )
+        chosen = f"{self._mine} AND seq IN ({sql_list(seqs)})"
+        self._execute(f"DELETE FROM {_VECTORS} WHERE {chosen}")
+        gone = self._rows(f"DELETE FROM {_DOCUMENTS} WHERE {chosen} RETURNING owner, {NO_TRIM}")
+        owners = Counter(owner for owner, is_counted in gone if is_counted)
+        self._count_owners({owner: -count for owner, count in owners.items()})
+        emptied = f"{self._mine} AND owner = ANY(%b::bytea[]) AND documents <= 0"
+        self._execute(f"DELETE FROM {_OWNERS} WHERE {emptied}", list(owners))
+        return len(seqs) < _REMOVED_AT_ONCE
 
     def put_vectors(self, vectors: Mapping[int, Vector | None]) -> None:
+        newest = f"SELECT max(seq + 0) FROM {_DOCUMENTS} WHERE {self._mine} AND seq IN ({sql_list(list(vectors))})"
+        self._execute(f"INSERT INTO {_VECTORS} SELECT tenant, seq, owner, 0 {self._untried} AND seq < ({newest})")
         self._execute(
             f"""INSERT INTO {_VECTORS} AS v SELECT tenant, d.seq, owner, (given.vector IS NULL)::integer, vector::real[]
             FROM unnest(%s::bigint[], %s::text[]) AS given (seq, vector), {self._document("given")}

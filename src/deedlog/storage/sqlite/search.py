@@ -15,21 +15,37 @@ from msgspec.structs import astuple
 from deedlog.events.errors import DeedlogError, ViewDamaged
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Pairs
-from deedlog.events.search_ports import Document, SearchScope, Term, Vector
-from deedlog.storage.derived_rows import COLUMNS, cosines, document_tokens, query_tokens, scope_condition, sql_list
+from deedlog.events.search_ports import TERM_BYTES, Document, SearchScope, Term, Vector
+from deedlog.storage.derived_rows import (
+    COLUMNS,
+    NO_TRIM,
+    cosines,
+    document_tokens,
+    query_tokens,
+    scope_condition,
+    sql_list,
+    untrimmed_condition,
+)
 from deedlog.storage.sqlite import database
 from deedlog.storage.sqlite.derived_database import DerivedDatabase
 
 _VECTORS_AT_ONCE = 2048
+# Removing one term takes some tens of microseconds.
+_TERM_BYTES_REMOVED_AT_ONCE = 4096
 
-_UNTRIED = "FROM documents WHERE seq > (SELECT coalesce(max(seq), 0) FROM vectors)"
+# Every document up to the newest row of `vectors` has a row there.
+_NEWEST_TRIED = "SELECT coalesce(max(seq), 0) FROM vectors"
+_UNTRIED = f"FROM documents WHERE seq > ({_NEWEST_TRIED}) AND {NO_TRIM}"
 _FAILED = "FROM vectors WHERE vector IS NULL"
 _COUNT_OWNER = "INSERT INTO owners VALUES (?, ?) ON CONFLICT DO UPDATE SET documents = documents + excluded.documents"
 _PUT_VECTOR = """INSERT INTO vectors SELECT seq, owner, ?2 IS NULL, ?2 FROM documents WHERE seq = ?1
     ON CONFLICT DO UPDATE SET failures = failures + excluded.failures, vector = coalesce(excluded.vector, vector)"""
-_RENUMBER_TURNS = """UPDATE documents SET turn = anew.turn FROM (
-        SELECT seq, row_number() OVER (ORDER BY turn) AS turn FROM documents WHERE stream = ? AND turn IS NOT NULL
-    ) AS anew WHERE documents.seq = anew.seq AND documents.turn <> anew.turn"""
+_NEIGHBOURS = """WITH seeds AS MATERIALIZED (
+        SELECT seq, stream, turn FROM json_each(?1) CROSS JOIN documents ON seq = value WHERE turn > 0)
+    SELECT s.seq, n.seq FROM seeds s CROSS JOIN documents n ON n.seq IN (
+        SELECT seq FROM documents WHERE stream = s.stream AND turn BETWEEN 1 AND s.turn - 1 ORDER BY turn DESC LIMIT ?2)
+    UNION ALL SELECT s.seq, n.seq FROM seeds s CROSS JOIN documents n ON n.seq IN (
+        SELECT seq FROM documents WHERE stream = s.stream AND turn > s.turn ORDER BY turn LIMIT ?2)"""
 
 _SCHEMA = """
     CREATE TABLE state (id INTEGER PRIMARY KEY, state BLOB NOT NULL) STRICT;
@@ -44,13 +60,14 @@ _SCHEMA = """
         length INTEGER NOT NULL,
         terms BLOB NOT NULL) STRICT;
     CREATE INDEX documents_in_turn ON documents (stream, turn);
-    CREATE VIRTUAL TABLE postings USING fts5 (
-        tokens, content = '', contentless_delete = 1, detail = none, tokenize = ascii);
+    CREATE VIRTUAL TABLE tokens USING fts5 (token, content = '', columnsize = 0, detail = none, tokenize = ascii);
+    INSERT INTO tokens (tokens, rank) VALUES ('secure-delete', 1);
     CREATE TABLE vectors (seq INTEGER PRIMARY KEY, owner BLOB NOT NULL, failures INTEGER NOT NULL, vector BLOB) STRICT;
     CREATE INDEX vectors_by_owner ON vectors (owner);
     CREATE INDEX vectors_missing ON vectors (failures) WHERE vector IS NULL"""
-# Sorting and VACUUM spill to disk, so that memory stays bounded.
-_PRAGMAS = "PRAGMA cache_size = -16000; PRAGMA temp_store = FILE; PRAGMA journal_size_limit = 67108864"
+# Sorting spills to disk, so that memory stays bounded.
+_PRAGMAS = """PRAGMA cache_size = -16000; PRAGMA temp_store = FILE; PRAGMA journal_size_limit = 67108864;
+    PRAGMA secure_delete = ON"""
 _WAIT_FOR_READERS_S = 10.0
 
 
@@ -80,12 +97,8 @@ class SqliteSearch:
     def reset(self) -> None:
         self._database.reset()
 
-    def rewrite(self) -> list[str]:
+    def flush(self) -> list[str]:
         writer = self._database.writer
-        # Until its segments are merged, FTS5 only notes that a row is gone.
-        writer.write(
-            lambda connection: connection.execute("INSERT INTO postings (postings) VALUES ('optimize'); VACUUM")
-        )
         deadline = time.monotonic() + _WAIT_FOR_READERS_S
         while self._path is not None and not writer.write(self._empty_wal):
             if time.monotonic() > deadline:
@@ -149,18 +162,27 @@ class _Session:
         also = f" AND {_any_of(among, scope)}" if among else ""
         each = " UNION ALL ".join([f"SELECT ? AS weight, p.rowid AS seq FROM {_postings(scope)}"] * len(weights))
         rest = f"HAVING seq NOT IN ({sql_list(without)})" if without else ""
-        query = f"SELECT seq FROM ({each}) GROUP BY seq {rest} ORDER BY sum(weight) DESC, seq DESC LIMIT ?"
+        query = f"SELECT seq FROM ({each}) GROUP BY seq {rest} ORDER BY sum(weight) DESC, seq DESC"
+        if scope.checks_trims:
+            # The OFFSET keeps the sorting inside, so that only the best few are checked.
+            is_shown = untrimmed_condition(scope, _blob, "documents")
+            query = f"""SELECT seq FROM ({query} LIMIT -1 OFFSET 0) ranked
+                WHERE (SELECT {is_shown} FROM documents d WHERE d.seq = ranked.seq)"""
         matches = [value for term, weight in weights.items() for value in (weight, _any_of([term], scope) + also)]
-        return self._column(query, *matches, limit)
+        return self._column(f"{query} LIMIT ?", *matches, limit)
 
-    def around(self, scope: SearchScope, seqs: Sequence[int], turns: int) -> list[Document]:
-        query = f"""WITH wanted AS (SELECT value AS seq FROM json_each(?1))
-            SELECT {COLUMNS} FROM documents d WHERE d.seq IN (
-                SELECT seq FROM wanted UNION ALL
-                SELECT n.seq FROM wanted CROSS JOIN documents s USING (seq) CROSS JOIN documents n
-                ON n.stream = s.stream AND n.turn BETWEEN s.turn - ?2 AND s.turn + ?2
-            ) AND {scope_condition(scope, _blob)}"""
-        return [Document(*row) for row in self._execute(query, (f"[{sql_list(seqs)}]", turns))]
+    def following(self, scope: SearchScope, term: Term, seqs: Sequence[int], limit: int) -> list[int]:
+        query = f"SELECT p.rowid FROM {_postings(scope)} AND p.rowid > ? ORDER BY p.rowid LIMIT ?"
+        found = self._execute_many(query, [(_any_of([term], scope), seq, limit) for seq in seqs])
+        return sorted({seq for (seq,) in found})
+
+    def neighbours(self, seqs: Sequence[int], turns: int) -> list[tuple[int, int]]:
+        return list(self._execute(_NEIGHBOURS, (f"[{sql_list(seqs)}]", turns)))
+
+    def documents(self, scope: SearchScope, seqs: Sequence[int]) -> list[Document]:
+        query = f"""SELECT {COLUMNS} FROM documents d WHERE d.seq IN (SELECT value FROM json_each(?)) AND {NO_TRIM}
+            AND {scope_condition(scope, _blob)} AND {untrimmed_condition(scope, _blob, "documents")}"""
+        return [Document(*row) for row in self._execute(query, (f"[{sql_list(seqs)}]",))]
 
     def nearest(self, scope: SearchScope, vector: Vector, limit: int) -> list[int]:
         owners = "" if scope.owners is None else f"AND v.owner IN ({', '.join(map(_blob, scope.owners))})"
@@ -181,37 +203,52 @@ class _Session:
         untried = self._column(f"SELECT seq {_UNTRIED} ORDER BY seq LIMIT ?", limit)
         return untried or self._column(f"SELECT seq {_FAILED} ORDER BY failures, seq LIMIT ?", limit)
 
-    def last_turns(self, streams: Sequence[bytes]) -> dict[bytes, int]:
-        query = "SELECT stream, turn FROM documents WHERE stream = ? AND turn IS NOT NULL ORDER BY turn DESC LIMIT 1"
-        return dict(self._execute_many(query, [(stream,) for stream in streams]).fetchall())
-
     def put_state(self, state: bytes) -> None:
         self._execute("REPLACE INTO state VALUES (1, ?)", (state,))
 
     def add(self, documents: Sequence[Document]) -> None:
-        self._execute_many("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", map(astuple, documents))
-        self._execute_many(_COUNT_OWNER, Counter(document.owner for document in documents).items())
-        postings = ((document.seq, " ".join(document_tokens(document))) for document in documents)
-        self._execute_many("INSERT INTO postings (rowid, tokens) VALUES (?, ?)", postings)
+        given = f"[{sql_list([each.seq for each in documents])}]"
+        known = set(self._column("SELECT seq FROM json_each(?) CROSS JOIN documents ON seq = value", given))
+        new = sorted((each for each in documents if each.seq not in known), key=lambda each: each.seq)
+        self._execute_many("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", map(astuple, new))
+        new, newest_tried = [each for each in new if not each.is_trim], self._column(_NEWEST_TRIED)[0]
+        late = [(each.seq, each.owner) for each in new if each.seq < newest_tried]
+        self._execute_many("INSERT INTO vectors VALUES (?, ?, 0, NULL)", late)
+        self._execute_many(_COUNT_OWNER, Counter(each.owner for each in new).items())
+        self._execute_many("INSERT INTO tokens (rowid, token) VALUES (?, ?)", map(_tokens_row, new))
 
-    def remove(self, ranges: Pairs) -> None:
-        chosen = "FROM documents WHERE seq BETWEEN ? AND ?"
-        groups = self._execute_many(f"SELECT stream, owner, count(*) {chosen} GROUP BY 1, 2", ranges).fetchall()
-        self._execute_many(f"DELETE FROM postings WHERE rowid IN (SELECT seq {chosen})", ranges)
-        self._execute_many("DELETE FROM vectors WHERE seq BETWEEN ? AND ?", ranges)
-        self._execute_many(f"DELETE {chosen}", ranges)
-        self._execute_many(_COUNT_OWNER, [(owner, -count) for _, owner, count in groups])
-        self._execute("DELETE FROM owners WHERE documents <= 0")
-        self._execute_many(_RENUMBER_TURNS, {(stream,) for stream, _, _ in groups})
+    def remove(self, ranges: Pairs) -> bool:
+        chosen, room = list[Document](), _TERM_BYTES_REMOVED_AT_ONCE
+        rows = self._execute_many(f"SELECT {COLUMNS} FROM documents d WHERE seq BETWEEN ? AND ?", ranges)
+        try:
+            while room > 0 and (row := next(rows, None)):
+                chosen.append(Document(*row))
+                room -= len(chosen[-1].terms) + TERM_BYTES
+        finally:
+            rows.close(force=True)
+        for table in ("documents", "vectors"):
+            self._execute_many(f"DELETE FROM {table} WHERE seq = ?", [(each.seq,) for each in chosen])
+        chosen = [each for each in chosen if not each.is_trim]
+        # FTS5 keeps no copy of a row, so it is told the tokens. It removes them from its pages when it flushes.
+        self._execute_many(
+            "INSERT INTO tokens (tokens, rowid, token) VALUES ('delete', ?, ?)", map(_tokens_row, chosen)
+        )
+        self._execute("INSERT INTO tokens (tokens) VALUES ('flush')")
+        owners = Counter(each.owner for each in chosen)
+        self._execute_many(_COUNT_OWNER, [(owner, -count) for owner, count in owners.items()])
+        self._execute_many("DELETE FROM owners WHERE owner = ? AND documents <= 0", [(owner,) for owner in owners])
+        return room > 0
 
     def put_vectors(self, vectors: Mapping[int, Vector | None]) -> None:
+        if newest := self._column(f"SELECT max(seq) FROM documents WHERE seq IN ({sql_list(list(vectors))})")[0]:
+            self._execute(f"INSERT INTO vectors SELECT seq, owner, 0, NULL {_UNTRIED} AND seq < ?", (newest,))
         self._execute_many(_PUT_VECTOR, vectors.items())
 
     def drop_vectors(self) -> None:
         self._execute("DELETE FROM vectors")
 
     def clear(self) -> None:
-        self._execute("""INSERT INTO postings (postings) VALUES ('delete-all');
+        self._execute("""INSERT INTO tokens (tokens) VALUES ('delete-all');
             DELETE FROM documents; DELETE FROM owners; DELETE FROM vectors; DELETE FROM state""")
 
     def _column(self, query: str, *parameters: object) -> list[int]:
@@ -229,8 +266,12 @@ class _Session:
 def _postings(scope: SearchScope) -> str:
     """A FROM clause whose one parameter is the match. Tokens name their owner, so most searches need no join."""
     if scope.is_narrow:
-        return f"postings(?) p CROSS JOIN documents d ON d.seq = p.rowid WHERE {scope_condition(scope, _blob)}"
-    return "postings(?) p" + (f" WHERE p.rowid <= {scope.upto:d}" if scope.upto < MAX_SEQ else "")
+        return f"tokens(?) p CROSS JOIN documents d ON d.seq = p.rowid WHERE {scope_condition(scope, _blob)}"
+    return "tokens(?) p WHERE " + (f"p.rowid <= {scope.upto:d}" if scope.upto < MAX_SEQ else "true")
+
+
+def _tokens_row(document: Document) -> tuple[int, str]:
+    return document.seq, " ".join(document_tokens(document))
 
 
 def _any_of(terms: Sequence[Term], scope: SearchScope) -> str:
