@@ -141,6 +141,17 @@ def test_one_token_cannot_take_every_connection(serve, store, connect):
     assert served.http(other).get("/v1/me").is_success
 
 
+def test_a_tenant_with_many_tokens_leaves_connections_for_the_others(serve, store, connect):
+    served = serve(store, most_connections=32)
+    tenant, other = served.server.tenants.get("default"), served.token("agent", tenant="acme")
+    for count in range(1, 22):
+        connect(served.url, post(served.token("agent"), "content-length: 10"))
+        until(lambda count=count: tenant.active_requests == count)
+    refused = served.http(served.admin).get("/v1/me")
+    assert (refused.status_code, "This tenant has its share" in refused.text) == (429, True)
+    assert served.http(other).get("/v1/me").is_success
+
+
 @pytest.mark.slow
 def test_a_thousand_silent_connections_keep_nobody_out(tmp_path, connect):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

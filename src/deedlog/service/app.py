@@ -30,12 +30,12 @@ async def health() -> Done:
 
 
 @route("GET", "/readyz", None)
-def readiness(request: Request) -> Done:
+async def readiness(request: Request) -> Done:
     tenants = request.tenants
     if tenants.closing.is_set():
         raise StoreUnavailable("The server is shutting down.")
     try:
-        tenants.get(tenants.settings.home).mem.position()
+        await tenants.probe.check()
     except DeedlogError as error:
         logs.failure("not ready", error)
         raise StoreUnavailable("The store cannot be read.") from None

@@ -18,7 +18,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from deedlog.events.errors import DeedlogError, InvalidInput, LimitExceeded, StoreNotFound, StoreUnavailable
 from deedlog.events.limits import MIB, check_optional_name
-from deedlog.service import logs, sessions, tokens
+from deedlog.service import logs, sessions, thread_pool, tokens
 from deedlog.service.problems import Forbidden, NotAuthenticated, RateLimited
 from deedlog.service.request_context import UNKNOWN_TOKEN, RequestContext
 from deedlog.service.routes import OWNED, AccessRule, Request, refuse_repeated_fields
@@ -54,6 +54,7 @@ class RequestMiddleware:
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] != "http":
             return
+        thread_pool.lane.set(thread_pool.ANONYMOUS)  # It may be left from the connection's last request.
         # Still encoded, so that a name may hold a slash. AuthMiddleware decodes each part.
         scope["path"] = path = scope["raw_path"].decode("latin-1")
         if not path.isascii():
@@ -186,6 +187,7 @@ class AuthMiddleware:
     async def identify(self, request: Request, secret: str, *, may_be_stale: bool = False) -> RequestContext:
         if (name := tokens.tenant_of(secret)) is None:
             raise NotAuthenticated(UNKNOWN_TOKEN if secret else "Send a token, as `Authorization: Bearer TOKEN`.")
+        thread_pool.lane.set(name)
         self._tenants.in_use.append(name)
         try:
             return await self._authenticate(request, name, tokens.digest_of(secret), may_be_stale)
@@ -210,6 +212,7 @@ class AuthMiddleware:
         try:
             if (name := sessions.tenant_of(secret)) is None:
                 raise NotAuthenticated(sessions.ENDED if secret or request.method == "POST" else "")
+            thread_pool.lane.set(name)
             digest, tenant = tokens.digest_of(secret), self._tenants.open.get(name)
             if not (is_known := tenant is not None and digest in tenant.session_store.seen):
                 self._by_address.take(request.client.host if request.client else "")
@@ -234,11 +237,16 @@ class AuthMiddleware:
         return caller
 
     def _check_share(self, caller: RequestContext) -> None:
-        """A token may hold as many connections as it leaves to other tokens. An eighth of all is kept for newcomers."""
-        held = sum(each.active_requests for each in list(self._tenants.open.values()))
-        if caller.tenant.active_by_token[caller.digest] >= self._tenants.settings.most_connections * 7 // 8 - held:
+        """Of the connections that are left free, a token may hold as many, and a tenant three times as many.
+
+        An eighth of all is kept for newcomers.
+        """
+        tenant, held = caller.tenant, sum(each.active_requests for each in list(self._tenants.open.values()))
+        free = self._tenants.settings.most_connections * 7 // 8 - held
+        if (is_token := tenant.active_by_token[caller.digest] >= free) or tenant.active_requests >= 3 * free:
             raise RateLimited(
-                "This token has its share of the server's connections in use. Nothing was done; try again.",
+                f"This {'token' if is_token else 'tenant'} has its share of the server's connections in use. "
+                "Nothing was done; try again.",
                 retry_after=timedelta(seconds=1),
             )
 

@@ -7,7 +7,6 @@ import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -19,8 +18,9 @@ from deedlog.service import app, logs, tenants
 from deedlog.service.connections import Connections, most_connections
 from deedlog.service.settings import Settings
 from deedlog.service.tenants import Tenant, Tenants
+from deedlog.service.thread_pool import FairThreadPool
 
-_THREADS = 32
+_SHARED_THREADS, _MOST_THREADS = 64, 512  # A tenant that is alone gets half of the shared ones.
 _GRACE_S = 7  # Docker kills a container 10 s after it asks it to stop, and the stores have to be closed by then.
 _TICK_S = 0.1  # Uvicorn's.
 _TICKS_PER_CHECK = 5
@@ -63,7 +63,7 @@ class Server(uvicorn.Server):
         logs.line("stopped")
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "deedlog-request"))
+        asyncio.get_running_loop().set_default_executor(FairThreadPool(_SHARED_THREADS, _MOST_THREADS))
         await super().startup(sockets)
         tenants.start_periodic_tasks(self.tenants)
         logs.line("started", address=self.address, most_connections=self.tenants.settings.most_connections)

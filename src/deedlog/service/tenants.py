@@ -8,9 +8,10 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events.errors import StoreUnavailable
@@ -23,6 +24,7 @@ from deedlog.replay.reader import Progress
 from deedlog.replay.verification import Verification
 from deedlog.service import logs
 from deedlog.service.background import BackgroundJob, JobResult, LogWatcher
+from deedlog.service.readiness import ReadinessProbe
 from deedlog.service.sessions import SessionStore
 from deedlog.service.settings import Settings
 from deedlog.service.tokens import TokenStore
@@ -83,10 +85,14 @@ class Tenants:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.closing = threading.Event()
+        self.probe = ReadinessProbe(settings, lambda: self.get(settings.home).mem.position())
         self.open: dict[str, Tenant] = {}
         self.in_use: list[str] = []  # These are not closed. A list, since any thread can add and remove at once.
         self._reports: dict[str, JobResult[Report] | None] = {}  # Of those that are closed.
+        # It is held only while the fields change. Opening and closing can take long, and must not delay other tenants.
         self._changing = threading.Lock()
+        self._opening = WeakValueDictionary[str, threading.Lock]()
+        self._closers: list[threading.Thread] = []
         self._is_closed = False
 
     def get(self, name: str, *, create: bool = False) -> Tenant:
@@ -94,22 +100,33 @@ class Tenants:
             tenant.used_at = time.monotonic()
             return tenant
         with self._changing:
-            if self._is_closed:
-                raise StoreUnavailable("The server is shutting down. Nothing was written; try again.")
-            if name not in self.open:
-                given = self.settings
-                self._close_idle(0, keep=given.most_open_tenants - 1)
-                mem = memory.open(
-                    given.store,
-                    name,
-                    create=create,
-                    views=given.views,
-                    witness=given.witness,
-                    recall=given.recall,
-                    clock=given.clock,
-                )
-                self.open[name] = Tenant(mem, given, self.closing, self._reports.pop(name, None))
-            return self.open[name]
+            self._refuse_if_closed()
+            turn = self._opening.setdefault(name, threading.Lock())
+        with turn, self.kept_open(name), ExitStack() as on_failure:
+            with self._changing:  # `close_idle` may have taken it out for a moment.
+                if tenant := self.open.get(name):
+                    return tenant
+            given = self.settings
+            mem = memory.open(
+                given.store,
+                name,
+                create=create,
+                views=given.views,
+                witness=given.witness,
+                recall=given.recall,
+                clock=given.clock,
+            )
+            on_failure.callback(mem.close)
+            with self._changing:
+                self._refuse_if_closed()
+                self.open[name] = tenant = Tenant(mem, given, self.closing, self._reports.pop(name, None))
+                on_failure.pop_all()
+                self._close_idle(0, keep=given.most_open_tenants)
+            return tenant
+
+    def _refuse_if_closed(self) -> None:
+        if self._is_closed:
+            raise StoreUnavailable("The server is shutting down. Nothing was written; try again.")
 
     @contextmanager
     def kept_open(self, name: str) -> Iterator[None]:
@@ -135,14 +152,24 @@ class Tenants:
                 self.open[tenant.name] = tenant
             else:
                 self._reports[tenant.name] = tenant.reconcile_job.result
-                tenant.close()
+                closer = threading.Thread(target=_close, args=(tenant,), name="deedlog-close")
+                closer.start()
+                self._closers = [closer, *filter(threading.Thread.is_alive, self._closers)]
 
     def close(self) -> None:
         self.closing.set()
         with self._changing:
             self._is_closed = True
+            self.probe.close()
+            for closer in self._closers:
+                closer.join()
             while self.open:
                 self.open.popitem()[1].close()
+
+
+def _close(tenant: Tenant) -> None:
+    with _logging_failures(tenant.name):
+        tenant.close()
 
 
 def start_periodic_tasks(tenants: Tenants) -> None:
