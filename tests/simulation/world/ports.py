@@ -49,7 +49,7 @@ def install(patch, faults):
         for kind in kinds:
             patch.setattr(kind, "reading", _counted(kind.reading, faults))
             patch.setattr(kind, "writing", _committing(_counted(kind.writing, faults), faults, f"{port}.commit"))
-            for method in ("reset", "compact" if port == "views" else "rewrite"):
+            for method in ("reset", "compact" if port == "views" else "flush"):
                 around(kind, method, "views.compact", _OF_STORES)
     for method in ("get", "page"):
         around(SqliteWitnessStore, method, "witness.read", _OF_WITNESS)
