@@ -1,6 +1,7 @@
 """Connections to one SQLite file, shared between threads and safe across `fork`, and SQLite's errors in plain words."""
 
 import errno
+import os
 import sys
 import threading
 import time
@@ -50,7 +51,8 @@ class Database:
         disposable: bool = False,
         file_state: FileState | None = None,
     ) -> None:
-        lock_path = None if file_state else path  # A reader with `file_state` takes no locks at all.
+        # A reader with `file_state` takes no locks at all.
+        lock_path = None if file_state or path is None else os.path.realpath(path)
         self.writer = LazyConnection(connect, translate, reopens=path is not None or disposable, lock_path=lock_path)
         self._readers = [
             LazyConnection(
@@ -94,8 +96,8 @@ class BusyHandler:
 class LazyConnection:
     """A connection that opens when first needed and serves one thread at a time.
 
-    With `lock_path`, the database's path, it also holds the locks of `DatabaseLocks`. A reader that can take no locks
-    gives `file_state` instead: a function whose result changes whenever the files do.
+    With `lock_path`, the database's real path, it also holds the locks of `DatabaseLocks`. A reader that can take no
+    locks gives `file_state` instead: a function whose result changes whenever the files do.
     """
 
     def __init__(
@@ -105,7 +107,7 @@ class LazyConnection:
         *,
         reopens: bool,
         file_state: FileState | None = None,
-        lock_path: Path | None = None,
+        lock_path: str | None = None,
         only_reads: bool = False,
     ) -> None:
         self.locks = DatabaseLocks(lock_path)

@@ -21,6 +21,7 @@ from pathlib import Path
 from deedlog.events.errors import CommitUnknown, StoreError, StoreUnavailable
 from deedlog.storage import fork_safety
 from deedlog.storage.files import try_lock
+from deedlog.storage.sqlite.inodes import device_and_inode
 
 # A first byte and a length, from https://sqlite.org/walformat.html and https://sqlite.org/fileformat.html.
 _DATABASE_IN_USE = (0x40000002, 510)
@@ -38,11 +39,15 @@ _POLL_S = 0.0005
 
 
 class DatabaseLocks:
-    """One connection's locks. Without a path it locks nothing. One thread at a time may use it."""
+    """One connection's locks. Without a path it locks nothing. One thread at a time may use it.
 
-    def __init__(self, path: os.PathLike[str] | None) -> None:
-        self.path = None if path is None else os.path.realpath(path)
+    The path has its links resolved, since SQLite puts the WAL beside the real file.
+    """
+
+    def __init__(self, path: str | None) -> None:
+        self.path = path
         self._wal = f"{self.path}-wal"
+        self._encoded_wal = os.fsencode(self._wal)
         self._wal_id: FileId | None = None
         self._shared: _Descriptors | None = None
         self._index: int | None = None
@@ -96,7 +101,8 @@ class DatabaseLocks:
 
     def has_own_wal(self) -> bool:
         """Whether the WAL that the connection writes to is still the one that others find beside the database."""
-        return self._wal_id is None or file_id(self._wal) == self._wal_id
+        own = self._wal_id
+        return own is None or (device_and_inode(self._encoded_wal) or file_id(self._wal)) == own
 
     def has_foreign_wal(self) -> bool:
         """Whether another WAL has taken the name of the connection's own."""

@@ -107,7 +107,7 @@ class DefaultWitnessStore(SqliteWitnessStore):
 
     def __init__(self, path: Path, tenant: str) -> None:
         super().__init__(path, tenant)
-        self._connection = LazyConnection(self._connect, self._unavailable, reopens=True, lock_path=path)
+        self._connection = LazyConnection(self._connect, self._unavailable, reopens=True, lock_path=str(path.resolve()))
         self._connection.busy_handler.timeout_s = _LOCK_TIMEOUT_S
         self._connected_to: FileId | None = None
 
