@@ -1,6 +1,8 @@
 """Group commit for asyncio: whatever tasks append while a commit is under way goes into the next commit.
 
 Each writer gets a thread that ends when idle, because handing work to a thread pool costs as much as the commit.
+The thread is handed all the appends of one turn of an event loop together. Woken for the first of them, it would commit
+a few at a time, and contend with the loop for the GIL.
 """
 
 import asyncio
@@ -38,16 +40,28 @@ class _Batcher:
         fork_safety.reset_after_fork(self)
 
     def reset_in_child(self) -> None:
-        self._waiting: SimpleQueue[_Request] = SimpleQueue()
+        self._this_turn: dict[asyncio.AbstractEventLoop, list[_Request]] = {}
+        self._waiting: SimpleQueue[list[_Request]] = SimpleQueue()
         self._lock = threading.Lock()
         self._is_running = False
 
     def put(self, request: _Request) -> None:
+        if (requests := self._this_turn.get(loop := request.ended.get_loop())) is None:
+            requests = self._this_turn[loop] = []
+            loop.call_soon(self._hand_over, loop)
+        requests.append(request)
+
+    def _hand_over(self, loop: asyncio.AbstractEventLoop) -> None:
+        requests = self._this_turn.pop(loop, [])
         with self._lock:
             if not self._is_running:
-                threading.Thread(target=self._serve, name="deedlog-appends", daemon=True).start()
+                try:
+                    threading.Thread(target=self._serve, name="deedlog-appends", daemon=True).start()
+                except RuntimeError as error:  # The process may have no more threads.
+                    _answer([(each, error) for each in requests])
+                    return
                 self._is_running = True
-            self._waiting.put(request)
+            self._waiting.put(requests)
 
     def _serve(self) -> None:
         while group := self._next_group():
@@ -69,11 +83,12 @@ class _Batcher:
     def _next_group(self) -> list[_Request]:
         """All waiting requests. An empty list means that the thread has been idle and must end."""
         try:
-            group = [self._waiting.get(timeout=_IDLE_S)]
+            group = self._waiting.get(timeout=_IDLE_S)
         except Empty:
             group = []
         with self._lock:
-            group += (self._waiting.get() for _ in range(self._waiting.qsize()))
+            for _ in range(self._waiting.qsize()):
+                group += self._waiting.get()
             self._is_running = bool(group)
         return group
 
