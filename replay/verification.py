@@ -5,6 +5,7 @@ way, so that damage is not carried over.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -52,6 +53,20 @@ class Verification(Struct, frozen=True):
 
 def verify(reader: Reader, known: Mapping[LogPosition, str], progress: Progress | None = None) -> Verification:
     """Checks every link and body. `known` has positions that the log once had, each with who remembers it."""
+    # The database checks itself without the GIL, so on a second core that adds no time.
+    with ThreadPoolExecutor(1, "deedlog-verify") as thread:
+        database_problems = thread.submit(_database_problems, reader.bare)
+        return with_problems(_verify_events(reader, known, progress), database_problems.result())
+
+
+def _database_problems(log: Log) -> list[VerificationProblem]:
+    try:
+        return [VerificationProblem("database", None, message) for message in log.check()]
+    except CorruptLog as error:
+        return [VerificationProblem("database", None, str(error))]
+
+
+def _verify_events(reader: Reader, known: Mapping[LogPosition, str], progress: Progress | None) -> Verification:
     log, problems, absent = reader.bare, list[VerificationProblem](), list[tuple[int, int]]()
     seq, link, count, batch_is_open = 0, log.identity.first_link, 0, False
     try:
@@ -75,10 +90,6 @@ def verify(reader: Reader, known: Mapping[LogPosition, str], progress: Progress 
     except CorruptLog as error:
         problems.append(VerificationProblem("database", seq + 1, f"Event {seq + 1} cannot be read. {error}"))
     problems += _unaccounted(reader, Ranges(absent))
-    try:
-        problems += [VerificationProblem("database", None, message) for message in log.check()]
-    except CorruptLog as error:
-        problems.append(VerificationProblem("database", None, str(error)))
     return with_problems(
         Verification(True, count, seq, link.hex() if isinstance(link, bytes) else "", None, []), problems
     )
