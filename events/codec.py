@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from deedlog.events import (  # noqa: F401  # Importing a type of event registers it.
+    control_events,
     conversation_events,
     effect_events,
     fact_events,

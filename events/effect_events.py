@@ -8,6 +8,8 @@ from typing import Any
 
 from deedlog.events import retention
 from deedlog.events.bodies import Body
+from deedlog.events.effect_terms import ApprovalTerms, Money
+from deedlog.events.provider import ReceiptStatus
 
 
 class EffectBody(Body, frozen=True, kw_only=True):
@@ -25,7 +27,10 @@ class EffectBody(Body, frozen=True, kw_only=True):
 
 
 class EffectRequested(EffectBody, frozen=True, kw_only=True):
-    """A run asked for an effect with these arguments. `digest` covers the effect's name, key and arguments."""
+    """A run asked for an effect with these arguments. `digest` covers the effect's name, key and arguments.
+
+    `undo` names the effect that compensates this one, and `undoes` is the key of the one that this compensates.
+    """
 
     TYPE = "effect.requested"
     RETENTION = retention.OF_WORK
@@ -33,10 +38,13 @@ class EffectRequested(EffectBody, frozen=True, kw_only=True):
     arguments: dict[str, Any]
     digest: str
     needs_approval: bool
+    money: Money | None = None
+    undo: str | None = None
+    undoes: str | None = None
 
 
 class ApprovalRequested(EffectBody, frozen=True, kw_only=True):
-    """A person was asked to approve an effect with exactly these arguments."""
+    """People were asked to approve an effect with exactly these arguments. `cause` is set if a cap is the reason."""
 
     TYPE = "approval.requested"
     RETENTION = retention.OF_WORK
@@ -44,18 +52,50 @@ class ApprovalRequested(EffectBody, frozen=True, kw_only=True):
     arguments: dict[str, Any]
     digest: str
     expires_at: datetime | None = None
+    rule: ApprovalTerms = ApprovalTerms()
+    cause: str | None = None
 
 
 class ApprovalDecided(EffectBody, frozen=True, kw_only=True):
-    """The base of a person's answers to a request for approval."""
+    """The base of a person's answers to a request for approval.
+
+    `is_inline` says that the program which asked has passed the answer on, and goes on by itself, without a worker.
+    """
 
     approval_id: str
     by: str
     reason: str | None = None
+    is_inline: bool = False
+
+
+class ApprovalEdited(ApprovalDecided, frozen=True, kw_only=True):
+    """An approver changed these arguments. Whoever had approved the earlier ones has to approve again."""
+
+    TYPE = "approval.edited"
+    RETENTION = retention.OF_WORK
+    MASKED = ("reason", "edits")
+    edits: dict[str, Any]
+
+
+class ApprovalEndorsed(ApprovalDecided, frozen=True, kw_only=True):
+    """A person approved an effect that needs further approvers."""
+
+    TYPE = "approval.endorsed"
+    RETENTION = retention.OF_WORK
+    MASKED = ("reason",)
+
+
+class ApprovalRepeated(ApprovalDecided, frozen=True, kw_only=True):
+    """A person's `action`, "approve", "deny" or "revoke", changed nothing, because that was decided already."""
+
+    TYPE = "approval.repeated"
+    RETENTION = retention.OF_WORK
+    MASKED = ("reason",)
+    action: str
 
 
 class ApprovalGranted(ApprovalDecided, frozen=True, kw_only=True):
-    """A person approved an effect."""
+    """A person approved an effect, as the last of the approvers that it needs."""
 
     TYPE = "approval.granted"
     RETENTION = retention.OF_WORK
@@ -78,18 +118,32 @@ class ApprovalExpired(EffectBody, frozen=True, kw_only=True):
     approval_id: str
 
 
+class ApprovalWithdrawn(EffectBody, frozen=True, kw_only=True):
+    """The run that asked for an approval no longer wants it."""
+
+    TYPE = "approval.withdrawn"
+    RETENTION = retention.OF_WORK
+    MASKED = ("reason",)
+    approval_id: str
+    reason: str | None = None
+
+
 class AttemptStarted(EffectBody, frozen=True, kw_only=True):
-    """An effect's function is about to be called. `presence` names the lock that its caller holds meanwhile."""
+    """An effect's function is about to be called. `presence` names the lock that its caller holds meanwhile.
+
+    `by_run` is the run that makes the attempt, if that is not the one that first asked.
+    """
 
     TYPE = "attempt.started"
     RETENTION = retention.OF_WORK
     attempt: int
     lease_until: datetime
     presence: str | None = None
+    by_run: str | None = None
 
 
 class AttemptSucceeded(EffectBody, frozen=True, kw_only=True):
-    """An effect's function returned."""
+    """An effect's function returned. With `is_pending`, the provider has taken it on and has yet to finish it."""
 
     TYPE = "attempt.succeeded"
     RETENTION = retention.OF_WORK
@@ -97,6 +151,7 @@ class AttemptSucceeded(EffectBody, frozen=True, kw_only=True):
     SEALED = ("result",)
     attempt: int
     result: Any = None
+    is_pending: bool = False
 
 
 class AttemptFailed(EffectBody, frozen=True, kw_only=True):
@@ -120,7 +175,10 @@ class AttemptUnknown(EffectBody, frozen=True, kw_only=True):
 
 
 class ReceiptFound(EffectBody, frozen=True, kw_only=True):
-    """A provider's own records show that it performed the effect."""
+    """A provider's own records show that it performed the effect, or that a receipt's status has changed.
+
+    `by` is the person or program that reported it, if deedlog did not ask the provider itself.
+    """
 
     TYPE = "receipt.found"
     RETENTION = retention.OF_WORK
@@ -129,6 +187,8 @@ class ReceiptFound(EffectBody, frozen=True, kw_only=True):
     id: str
     arguments: dict[str, Any] | None = None
     result: Any = None
+    status: ReceiptStatus = "succeeded"
+    by: str | None = None
 
 
 class EffectSettled(EffectBody, frozen=True, kw_only=True):
@@ -146,6 +206,14 @@ class EffectSettled(EffectBody, frozen=True, kw_only=True):
     by: str | None = None
     result: Any = None
     attempt: int | None = None
+
+
+class EffectUndone(EffectBody, frozen=True, kw_only=True):
+    """The effect under the key `by_key` has compensated this one."""
+
+    TYPE = "effect.undone"
+    RETENTION = retention.OF_WORK
+    by_key: str
 
 
 class EffectWithheld(EffectBody, frozen=True, kw_only=True):

@@ -23,7 +23,7 @@ class LimitExceeded(InvalidInput):
 
 
 class WrongUser(InvalidInput):
-    """A conversation or run belongs to another user."""
+    """A conversation, run or effect belongs to another user."""
 
 
 class InvalidCursor(InvalidInput):
@@ -160,6 +160,32 @@ class Denied(DeedlogError):
     reason: str | None
 
 
+class ApproverRefused(DeedlogError):
+    """The approval's rule does not let this person approve it."""
+
+
+class CapReached(DeedlogError):
+    """The effect would pass a cap. `retry_after` is None if waiting will not make room for it."""
+
+    key: str
+    cap: str
+    retry_after: timedelta | None = None
+
+
+class EffectsPaused(DeedlogError):
+    """An operator has paused this tool, its provider or all effects."""
+
+    key: str
+    tool: str
+    provider: str
+
+
+class EffectReversed(DeedlogError):
+    """The provider took the effect on, and it has since failed or been reversed. Its key stays used."""
+
+    key: str
+
+
 class AlreadyDecided(DeedlogError):
     """The approval or outcome is no longer open to this decision."""
 
@@ -195,6 +221,10 @@ class EffectForbidden(DeedlogError):
 
 class RunFinished(DeedlogError):
     """The run has ended. Its recorded results can be reused, but it does nothing new."""
+
+
+class RunUndone(RunFinished, NotPerformed):
+    """The run's undo has begun, so it takes no step forward."""
 
 
 class LeaseHeld(DeedlogError):

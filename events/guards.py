@@ -27,6 +27,8 @@ class Guard(StrEnum):
     ROLLBACK_NOTICED = "rollback_noticed"
     EFFECT_HELD = "effect_held"
     ARCHIVE_REFUSED = "archive_refused"
+    CAP_UPHELD = "cap_upheld"
+    PAUSE_UPHELD = "pause_upheld"
 
 
 class GuardCount(Struct, frozen=True):

@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal, get_args
 from uuid import UUID
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deedlog.events import values
 from deedlog.events.callbacks import drained, only_reading, resolve
@@ -20,12 +21,15 @@ from deedlog.events.values import describe, to_json
 
 _TENANT_PREFIX = re.compile(f"({TENANT_PATTERN})::")
 
+ReceiptStatus = Literal["pending", "succeeded", "failed", "reversed"]  # In the order that they can follow each other.
+
 
 class Receipt(Struct, frozen=True):
     """A provider's own record of one thing that it did.
 
     `arguments` use the effect's parameter names. `record` and `tool`, the effect's name, let the
-    reconciler file an effect that the log has never heard of.
+    reconciler file an effect that the log has never heard of. `status` is "pending" while the provider is still at
+    work, and "failed" or "reversed" if what it had taken on came to nothing.
     """
 
     key: str
@@ -34,6 +38,22 @@ class Receipt(Struct, frozen=True):
     result: Any = None
     record: str | None = None
     tool: str | None = None
+    status: ReceiptStatus = "succeeded"
+
+    @property
+    def is_void(self) -> bool:
+        """Whether it failed or was reversed, so that nothing stands outside."""
+        return self.status in ("failed", "reversed")
+
+    def is_ahead_of(self, other: "Receipt") -> bool:
+        """Whether its status is a later one. News from a provider can arrive out of order."""
+        return get_args(ReceiptStatus).index(self.status) > get_args(ReceiptStatus).index(other.status)
+
+
+class Pending(Struct, frozen=True):
+    """Return this from an effect, around its result, if the provider has taken it on and has yet to finish it."""
+
+    result: Any = None
 
 
 Receipts = Receipt | Iterable[Receipt] | AsyncIterable[Receipt] | None
@@ -44,7 +64,9 @@ class Provider:
     """An outside system, as far as it can be asked what it has done.
 
     `key_lifetime` is how long it honours an idempotency key (None: not at all). `settle` is the
-    longest that a request can take to land and show in `lookup`.
+    longest that a request can take to land and show in `lookup`. If there is no such bound, set
+    `proves_absence=False`, and an empty lookup never rules an attempt out. `by_hand` says that people also act there
+    directly, so that a receipt without a key is no finding.
     """
 
     name: str
@@ -53,6 +75,8 @@ class Provider:
     listing: Callable[[datetime], Receipts | Awaitable[Receipts]] | None = None
     key_lifetime: timedelta | None = None
     settle: timedelta = timedelta(seconds=60)
+    proves_absence: bool = True
+    by_hand: bool = False
 
     def __post_init__(self) -> None:
         check_name(self.name, "provider's name")
@@ -75,7 +99,8 @@ def outside_key(tenant: str, key: str) -> str:
     return key
 
 
-def _own_key(tenant: str, key: str) -> str | None:
+def own_key(tenant: str, key: str) -> str | None:
+    """The inverse of `outside_key`. None for a key that is not this tenant's."""
     prefix = _TENANT_PREFIX.match(key)
     if prefix is None:
         return key if tenant == DEFAULT_TENANT else None
@@ -90,13 +115,13 @@ def look_up(provider: Provider, tenant: str, key: str) -> list[Receipt]:
         raise ProviderUnavailable(
             f"The lookup of {provider.name!r} was asked for {sent!r} and answered for {stray.key!r}."
         )
-    return [_with_key(receipt, key) for receipt in receipts]
+    return [replace(receipt, key=key) for receipt in receipts]
 
 
 def list_receipts(provider: Provider, tenant: str, since: datetime) -> list[Receipt]:
     """A tenant's receipts since a time. Raises ProviderUnavailable if the provider cannot say."""
     receipts = _ask(provider, "listing", since)
-    return [_with_key(receipt, key) for receipt in receipts if (key := _own_key(tenant, receipt.key))]
+    return [replace(receipt, key=key) for receipt in receipts if (key := own_key(tenant, receipt.key))]
 
 
 def differing_arguments(approved: dict[str, Any], reported: dict[str, Any] | None) -> list[str]:
@@ -141,7 +166,7 @@ def _ask(provider: Provider, method: str, argument: object) -> list[Receipt]:
             if isinstance(found, dict | str):
                 raise TypeError(f"it must give deedlog.Receipt objects, not {type(found).__name__}")
             # Pages of a listing can overlap; one id is one effect.
-            return list({(receipt.key, receipt.id): receipt for receipt in map(_checked, found)}.values())
+            return list({(receipt.key, receipt.id): receipt for receipt in map(checked_receipt, found)}.values())
     except Exception as error:
         raise ProviderUnavailable(f"The {method} of {provider.name!r} failed ({describe(error)}).") from error
 
@@ -155,11 +180,14 @@ def _as_numbers(value: Any) -> Any:
     return [_as_numbers(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def _checked(receipt: object) -> Receipt:
+def checked_receipt(receipt: object) -> Receipt:
+    """A receipt as it can be stored. Raises TypeError or InvalidInput."""
     if not isinstance(receipt, Receipt):
         raise TypeError(f"it must give deedlog.Receipt objects, not {type(receipt).__name__}")
     if receipt.arguments is not None and not isinstance(receipt.arguments, dict):
         raise TypeError("a receipt's arguments must be a dict or None")
+    if receipt.status not in get_args(ReceiptStatus):
+        raise TypeError(f"a receipt's status is one of {', '.join(get_args(ReceiptStatus))}")
     receipt_id = check_name(str(receipt.id) if isinstance(receipt.id, int | UUID) else receipt.id, "receipt's id")
     return Receipt(
         # Something done by hand at the provider has no key, and still has to be reported.
@@ -169,8 +197,5 @@ def _checked(receipt: object) -> Receipt:
         result=to_json(receipt.result),
         record=check_optional_name(receipt.record, "receipt's record"),
         tool=check_optional_name(receipt.tool, "receipt's tool"),
+        status=receipt.status,
     )
-
-
-def _with_key(receipt: Receipt, key: str) -> Receipt:
-    return Receipt(key, receipt.id, receipt.arguments, receipt.result, receipt.record, receipt.tool)

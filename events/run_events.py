@@ -26,6 +26,46 @@ class RunStarted(RunBody, frozen=True, kw_only=True):
     conversation: str | None = None
 
 
+class RunSubmitted(RunBody, frozen=True, kw_only=True):
+    """A worker is to carry the run out, by calling that workflow. `digest` covers its name and arguments."""
+
+    TYPE = "run.submitted"
+    RETENTION = retention.OF_WORK
+    MASKED = ("arguments",)
+    SEALED = ("arguments",)
+    workflow: str
+    arguments: dict[str, Any]
+    digest: str
+
+
+class RunSuspended(RunBody, frozen=True, kw_only=True):
+    """A worker has put the run aside and given up its lease.
+
+    It is taken up again at `until`, or earlier once what it waits `on` is over: the "approval" or the unknown "outcome"
+    of the effect `key`, or a "pause" of `tool` at `provider`. With "time", only `until` counts.
+    """
+
+    TYPE = "run.suspended"
+    RETENTION = retention.OF_WORK
+    MASKED = ("reason",)
+    on: str
+    reason: str
+    until: datetime | None = None
+    key: str | None = None
+    tool: str | None = None
+    provider: str | None = None
+    is_failure: bool = False
+
+
+class RunUndoing(RunBody, frozen=True, kw_only=True):
+    """A run's undo has begun. From here on it only compensates its effects."""
+
+    TYPE = "run.undoing"
+    RETENTION = retention.OF_WORK
+    MASKED = ("reason",)
+    reason: str | None = None
+
+
 class StepCompleted(RunBody, frozen=True, kw_only=True):
     """A step returned. `digest` is that of its arguments, which a repeat must match."""
 
@@ -67,21 +107,26 @@ class RunResumed(RunBody, frozen=True, kw_only=True):
 
 
 class RunCalled(RunBody, frozen=True, kw_only=True):
-    """A run asked for the effect with this key. The effect's own events are in another stream."""
+    """A run asked for the effect with this key, perhaps to compensate the one under `undoes`.
+
+    The effect's own events are in another stream.
+    """
 
     TYPE = "run.called"
     RETENTION = retention.OF_WORK
     key: str
+    undoes: str | None = None
 
 
 class RunLeased(RunBody, frozen=True, kw_only=True):
-    """A worker took or renewed the sole right to write to a run."""
+    """A worker took or renewed the sole right to write to a run. `presence` names a lock that it holds meanwhile."""
 
     TYPE = "run.leased"
     RETENTION = retention.OF_WORK
     owner: str
     token: str
     until: datetime
+    presence: str | None = None
 
 
 class RunReleased(RunBody, frozen=True, kw_only=True):
@@ -92,7 +137,7 @@ class RunReleased(RunBody, frozen=True, kw_only=True):
 
 
 class RunEnded(RunBody, frozen=True, kw_only=True):
-    """A run completed, failed or was cancelled."""
+    """A run completed, failed, or was cancelled or undone."""
 
     TYPE = "run.ended"
     RETENTION = replace(retention.OF_WORK, ends_run=True)

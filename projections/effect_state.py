@@ -1,6 +1,7 @@
 """The state of one effect, folded from its events: its request, approvals, attempts and receipts."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct
@@ -8,45 +9,24 @@ from msgspec.structs import replace
 
 from deedlog.events import effect_events
 from deedlog.events.codec import Event
+from deedlog.events.effect_terms import Money
 from deedlog.events.provider import Receipt
+from deedlog.projections import approval_state
+from deedlog.projections.approval_state import Approval as Approval
+from deedlog.projections.approval_state import approval_id as approval_id
 from deedlog.projections.projection import Table
 
 PENDING = ("requested", "awaiting_approval", "approved", "held", "started", "unknown")
+# The provider has acted on the key, whatever has become of that since. The key is never attempted again.
+PERFORMED = ("pending", "succeeded", "reversed", "undone")
+STATUSES = (*PENDING, *PERFORMED, "failed", "denied", "expired", "withdrawn")
 IN_DOUBT = ("started", "unknown")
 # While an effect is in one of these, its approval has not been spent.
 UNUSED = ("awaiting_approval", "approved", "held", "failed")
 
 
-class Approval(Struct, frozen=True, kw_only=True):
-    """One request for a person to approve an effect with exactly these arguments, and their decision."""
-
-    id: str
-    key: str
-    tool: str | None
-    arguments: dict[str, Any]
-    digest: str
-    run: str | None
-    record: str | None
-    status: str = "waiting"  # or "granted", "denied", "expired"
-    seq: int
-    requested_at: datetime
-    expires_at: datetime | None
-    by: str | None = None
-    reason: str | None = None
-    decided_seq: int | None = None
-
-    @property
-    def is_open(self) -> bool:
-        """Whether it could still let its effect run: it has been neither denied nor recorded as expired."""
-        return self.status in ("waiting", "granted")
-
-    def has_lapsed(self, now: datetime) -> bool:
-        """Whether its lifetime has ended, although that may not be recorded yet."""
-        return self.is_open and self.expires_at is not None and now >= self.expires_at
-
-
 class Attempt(Struct, frozen=True, kw_only=True):
-    """One try at performing an effect. `presence` names the lock that its caller held."""
+    """One try at performing an effect. `presence` names the lock that its caller held, and `digest` the request."""
 
     number: int
     seq: int
@@ -56,11 +36,16 @@ class Attempt(Struct, frozen=True, kw_only=True):
     presence: str | None
     ended_at: datetime | None = None
     error: str | None = None
+    digest: str | None = None
+    run: str | None = None
     was_ruled_out: bool = False  # It was once taken to have done nothing, whatever its status is now.
 
 
 class EffectState(Struct, frozen=True, kw_only=True):
-    """All that the log knows of the effect with one key. `seqs` are its events."""
+    """All that the log knows of the effect with one key. `seqs` are its events.
+
+    `arguments` are those that it runs with, with any approver's edits. `digest` is that of the call that asked.
+    """
 
     key: str
     provider: str
@@ -69,7 +54,7 @@ class EffectState(Struct, frozen=True, kw_only=True):
     run: str | None = None
     conversation: str | None = None
     user: str | None = None
-    status: str = "requested"  # or one of PENDING, "succeeded", "failed", "denied", "expired"
+    status: str = "requested"  # One of STATUSES.
     arguments: dict[str, Any] | None = None
     digest: str | None = None
     needs_approval: bool = False
@@ -83,11 +68,43 @@ class EffectState(Struct, frozen=True, kw_only=True):
     is_held: bool = False
     released_seq: int = 0
     seqs: tuple[int, ...] = ()
+    updated_at: datetime | None = None
+    money: Money | None = None
+    undo: str | None = None  # The name of the effect that compensates this one.
+    undoes: str | None = None
+    undone_by: str | None = None
+    is_pending: bool = False  # What its function said. A receipt counts for more.
+
+    @property
+    def is_performed(self) -> bool:
+        """Whether the provider has acted on the key, even if that is still pending or has been reversed or undone."""
+        return self.performed_seq is not None
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether nobody can say yet if it has happened: an attempt is running or unknown, or a rollback holds it."""
+        return not self.is_performed and (self.is_held or bool(self.doubts))
+
+    @property
+    def amount(self) -> Decimal | None:
+        """The amount in whole units of `money.currency`, if the effect declares money."""
+        return self.money.amount_of(self.arguments) if self.money else None
+
+    @property
+    def edits(self) -> dict[str, Any]:
+        """The arguments that approvers have changed, with their new values."""
+        return self.approval.edits if self.approval else {}
+
+    @property
+    def performed_by(self) -> str | None:
+        """The run that made the newest attempt, or else the one that asked."""
+        return self.attempts[-1].run if self.attempts else self.run
 
     @property
     def approval(self) -> Approval | None:
         """The approval that covers the current request, if one was asked for."""
-        return self.approvals[-1] if self.approvals and self.approvals[-1].digest == self.digest else None
+        newest = self.approvals[-1] if self.approvals else None
+        return newest if newest and newest.digest == self.digest and newest.seq > self.requested_seq else None
 
     @property
     def doubts(self) -> tuple[Attempt, ...]:
@@ -111,11 +128,6 @@ class EffectState(Struct, frozen=True, kw_only=True):
         return "expired" if is_unused and approval.has_lapsed(now) else approval.status
 
 
-def approval_id(event: Event) -> str:
-    """The id of a request. Its sequence number finds it, and its digest keeps it from fitting another history."""
-    return f"ap-{event.seq}-{event.body_digest[:5].hex()}"
-
-
 def evolve(state: EffectState | None, event: Event) -> EffectState:
     if not isinstance(body := event.body, effect_events.EffectBody):
         raise TypeError(f"{event.type} does not belong to an effect")
@@ -131,7 +143,7 @@ def evolve(state: EffectState | None, event: Event) -> EffectState:
             user=body.user,
         )
     state = _apply(state, body, event)
-    return replace(state, status=_status(state), seqs=(*state.seqs, event.seq))
+    return replace(state, status=_status(state), seqs=(*state.seqs, event.seq), updated_at=event.time)
 
 
 def _apply(state: EffectState, body: effect_events.EffectBody, event: Event) -> EffectState:
@@ -143,17 +155,19 @@ def _apply(state: EffectState, body: effect_events.EffectBody, event: Event) -> 
                 digest=body.digest,
                 needs_approval=body.needs_approval,
                 requested_seq=event.seq,
+                money=body.money,
+                undo=body.undo,
+                undoes=body.undoes,
             )
         case effect_events.ApprovalRequested():
-            approvals = (*state.approvals, _approval(body, event))
-            return replace(state, needs_approval=True, approvals=approvals, is_held=False)
-        case effect_events.ApprovalDecided():
-            status = "granted" if isinstance(body, effect_events.ApprovalGranted) else "denied"
-            return _amend_approval(
-                state, body.approval_id, status=status, by=body.by, reason=body.reason, decided_seq=event.seq
+            approvals = (*state.approvals, approval_state.begin(body, event, state.money))
+            return replace(state, arguments=body.arguments, needs_approval=True, approvals=approvals, is_held=False)
+        case effect_events.ApprovalDecided() | effect_events.ApprovalExpired() | effect_events.ApprovalWithdrawn():
+            approvals = tuple(
+                approval_state.evolve(each, event) if each.id == body.approval_id else each for each in state.approvals
             )
-        case effect_events.ApprovalExpired():
-            return _amend_approval(state, body.approval_id, status="expired")
+            state = replace(state, approvals=approvals)
+            return replace(state, arguments=state.approval.arguments) if state.approval else state
         case effect_events.AttemptStarted():
             attempt = Attempt(
                 number=body.attempt,
@@ -161,18 +175,23 @@ def _apply(state: EffectState, body: effect_events.EffectBody, event: Event) -> 
                 started_at=event.time,
                 lease_until=body.lease_until,
                 presence=body.presence,
+                digest=state.digest,
+                run=body.by_run or body.run,
             )
             return replace(state, attempts=(*state.attempts, attempt), is_held=False)
         case effect_events.AttemptSucceeded():
-            return _performed(_end_attempt(state, body.attempt, "succeeded", None, event), body.result, event)
+            state = replace(_end_attempt(state, body.attempt, "succeeded", None, event), is_pending=body.is_pending)
+            return _performed(state, body.result, event)
         case effect_events.AttemptFailed():
             return _end_attempt(state, body.attempt, "failed", body.error, event)
         case effect_events.AttemptUnknown():
             return _end_attempt(state, body.attempt, "unknown", body.error, event)
         case effect_events.ReceiptFound():
             others = tuple(receipt for receipt in state.receipts if receipt.id != body.id)
-            receipt = Receipt(body.key, body.id, body.arguments, body.result, body.record)
+            receipt = Receipt(body.key, body.id, body.arguments, body.result, body.record, status=body.status)
             return _performed(replace(_without_doubt(state), receipts=(*others, receipt)), body.result, event)
+        case effect_events.EffectUndone():
+            return replace(state, undone_by=body.by_key)
         case effect_events.EffectWithheld():
             return replace(state, is_held=True)
         case effect_events.EffectReleased():
@@ -184,26 +203,6 @@ def _apply(state: EffectState, body: effect_events.EffectBody, event: Event) -> 
                 state = _end_attempt(state, body.attempt, "succeeded" if body.performed else "failed", None, event)
             return _performed(state, body.result, event) if body.performed else state
     return state
-
-
-def _approval(body: effect_events.ApprovalRequested, event: Event) -> Approval:
-    return Approval(
-        id=approval_id(event),
-        key=body.key,
-        tool=body.tool,
-        arguments=body.arguments,
-        digest=body.digest,
-        run=body.run,
-        record=body.record,
-        seq=event.seq,
-        requested_at=event.time,
-        expires_at=body.expires_at,
-    )
-
-
-def _amend_approval(state: EffectState, wanted: str, **changes: Any) -> EffectState:
-    approvals = tuple(replace(each, **changes) if each.id == wanted else each for each in state.approvals)
-    return replace(state, approvals=approvals)
 
 
 def _end_attempt(state: EffectState, number: int, status: str, error: str | None, event: Event) -> EffectState:
@@ -238,17 +237,27 @@ def _performed(state: EffectState, result: Any, event: Event) -> EffectState:
 
 
 def _status(state: EffectState) -> str:
-    if state.performed_seq is not None:
-        return "succeeded"
+    if state.is_performed:
+        return _status_once_performed(state)
     if doubts := state.doubts:
         return doubts[-1].status
     if state.is_held:
         return "held"
     if (approval := state.approval) is None:
-        return "failed" if state.attempts else "requested"
+        return "failed" if state.attempts and state.attempts[-1].seq > state.requested_seq else "requested"
     if approval.status == "granted":
         return "failed" if state.attempts and state.attempts[-1].seq > approval.seq else "approved"
     return "awaiting_approval" if approval.status == "waiting" else approval.status
+
+
+def _status_once_performed(state: EffectState) -> str:
+    if state.undone_by is not None:
+        return "undone"
+    standing = [receipt for receipt in state.receipts if not receipt.is_void]
+    if state.receipts and not standing:
+        return "reversed"
+    is_pending = all(receipt.status == "pending" for receipt in standing) if standing else state.is_pending
+    return "pending" if is_pending else "succeeded"
 
 
 def _keys(event: Event) -> tuple[str, ...]:

@@ -25,7 +25,7 @@ class RecordState(Struct, frozen=True):
         return [receipt for each in self.effects.values() for receipt in each.receipts]
 
     def succeeded(self, tool: str | None = None) -> list[EffectState]:
-        """The effects that are known to have happened; those of one tool, if it is named."""
+        """The effects that have happened and still stand; those of one tool, if it is named."""
         done = (each for each in self.effects.values() if each.status == "succeeded")
         return [each for each in done if tool is None or each.tool == tool]
 
@@ -36,7 +36,7 @@ def evolve(state: RecordState | None, event: Event) -> RecordState:
     effects = state.effects
     if isinstance(body, EffectBody):
         effects = {**effects, body.key: effect_state.evolve(effects.get(body.key), event)}
-    status = "pending" if any(each.status in PENDING for each in effects.values()) else "settled"
+    status = "pending" if any(each.status in (*PENDING, "pending") for each in effects.values()) else "settled"
     repairs = state.repairs + isinstance(body, RecordRepaired)
     return RecordState(state.id, status, effects, repairs, state.first_seq, event.seq)
 
@@ -47,4 +47,4 @@ def _keys(event: Event) -> tuple[str, ...]:
 
 
 RECORDS = Table("records", RecordState, _keys, evolve, lambda state: state.status, about=EffectBody | RecordBody)
-BUSINESS_VIEW = Projection("business", 2, (RECORDS,))
+BUSINESS_VIEW = Projection("business", 3, (RECORDS,))

@@ -6,7 +6,7 @@ did.
 
 import heapq
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any, Generic
 
@@ -20,8 +20,9 @@ from deedlog.events.log_events import WHOLE_LOG, ConversationShared, HoldBody, H
 from deedlog.events.ports import LivenessLock
 from deedlog.events.provider import Provider, look_up
 from deedlog.events.run_events import RunCalled
+from deedlog.projections import switch_state
 from deedlog.projections.effect_state import EFFECTS, Attempt, EffectState, approval_id
-from deedlog.projections.projection import State, Table
+from deedlog.projections.projection import State
 from deedlog.projections.record_state import RecordState, evolve
 from deedlog.projections.retention_state import Hold
 from deedlog.projections.rollback_state import RECOVERY, RollbackState
@@ -32,11 +33,11 @@ from deedlog.replay.reader import Reader
 class StreamState(Generic[State]):
     """The state of one stream, brought up to date by reading only what is new."""
 
-    def __init__(self, reader: Reader, kind: str, name: str, table: Table[State]) -> None:
-        self.stream = reader.stream_id(kind, name)
+    def __init__(self, reader: Reader, stream: bytes, what: str, fold: Callable[[State | None, Event], State]) -> None:
+        self.stream = stream
         self._reader = reader
-        self._what = f"{kind} {name!r}"
-        self._evolve = table.evolve
+        self._what = what
+        self._evolve = fold
         self._known: tuple[State | None, int, bytes] = (None, 0, b"")
 
     def read(self) -> tuple[State | None, int]:
@@ -53,6 +54,11 @@ class StreamState(Generic[State]):
         self._known = (state, version, link)
         return state, version
 
+    @property
+    def last_read(self) -> State | None:
+        """The state as the last read found it."""
+        return self._known[0]
+
     def require(self) -> tuple[State, int]:
         state, version = self.read()
         if state is None:
@@ -61,15 +67,24 @@ class StreamState(Generic[State]):
 
 
 def effect(reader: Reader, key: str) -> StreamState[EffectState]:
-    return StreamState(reader, "effect", key, EFFECTS)
+    return StreamState(reader, reader.stream_id("effect", key), f"effect {key!r}", EFFECTS.evolve)
+
+
+def effect_in(reader: Reader, stream: bytes) -> StreamState[EffectState]:
+    """An effect by the id of its stream, for events that must not hold its key."""
+    return StreamState(reader, stream, "effect", EFFECTS.evolve)
 
 
 def run(reader: Reader, name: str) -> StreamState[RunState]:
-    return StreamState(reader, "run", name, RUNS)
+    return StreamState(reader, reader.stream_id("run", name), f"run {name!r}", RUNS.evolve)
 
 
 def recovery(reader: Reader) -> StreamState[RollbackState]:
-    return StreamState(reader, "recovery", WHOLE_LOG, RECOVERY)
+    return StreamState(reader, reader.stream_id("recovery", WHOLE_LOG), "record of rollbacks", RECOVERY.evolve)
+
+
+def switch(reader: Reader) -> StreamState[switch_state.Pauses]:
+    return StreamState(reader, reader.stream_id("switch", WHOLE_LOG), "stop switch", switch_state.evolve)
 
 
 def key_of_approval(reader: Reader, wanted: str) -> str:

@@ -4,13 +4,19 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from deedlog.effects.caller import Outcome
+from deedlog.effects.declaration import ApprovalRule as Approval
 from deedlog.effects.declaration import Effect, effect
+from deedlog.effects.workflow import Workflow, workflow
 from deedlog.events.codec import Event
+from deedlog.events.effect_terms import Cap, Money
 from deedlog.events.errors import (
     AlreadyDecided,
     ApprovalRequired,
+    ApproverRefused,
     ArchiveError,
     BackupDamaged,
+    CapReached,
     CommitUnknown,
     CorruptLog,
     DeedlogError,
@@ -18,6 +24,8 @@ from deedlog.events.errors import (
     EffectForbidden,
     EffectHeld,
     EffectInProgress,
+    EffectReversed,
+    EffectsPaused,
     EncryptionKeyError,
     Erased,
     ErasureUnfinished,
@@ -36,6 +44,7 @@ from deedlog.events.errors import (
     ReadOnly,
     ReplyClosed,
     RunFinished,
+    RunUndone,
     SecretRefused,
     StoreError,
     StoreFull,
@@ -48,7 +57,7 @@ from deedlog.events.errors import (
     WrongUser,
 )
 from deedlog.events.message_input import NewMessage, NewNote
-from deedlog.events.provider import Provider, Receipt
+from deedlog.events.provider import Pending, Provider, Receipt
 from deedlog.memory.backfill_jobs import backfill
 from deedlog.memory.handles import Conversation, Run
 from deedlog.memory.memory import Memory, open, restore, tenants
@@ -65,13 +74,18 @@ from deedlog.recovery.bundles import verify_bundle as verify_evidence
 from deedlog.recovery.signatures import BadSignature, generate_key
 from deedlog.recovery.store_copy import copy
 from deedlog.storage.masking.policy import SecretRule, Secrets
+from deedlog.workers.dispatcher import Worker
 
 __all__ = [
     "AlreadyDecided",
+    "Approval",
     "ApprovalRequired",
+    "ApproverRefused",
     "ArchiveError",
     "BackupDamaged",
     "BadSignature",
+    "Cap",
+    "CapReached",
     "CommitUnknown",
     "Conversation",
     "CorruptLog",
@@ -81,6 +95,8 @@ __all__ = [
     "EffectForbidden",
     "EffectHeld",
     "EffectInProgress",
+    "EffectReversed",
+    "EffectsPaused",
     "Embedder",
     "EncryptionKeyError",
     "Erased",
@@ -99,6 +115,7 @@ __all__ = [
     "Memory",
     "Mirror",
     "MissingExtra",
+    "Money",
     "NewFact",
     "NewMessage",
     "NewNote",
@@ -107,8 +124,10 @@ __all__ = [
     "NotFound",
     "NotPerformed",
     "OpenAIEmbedder",
+    "Outcome",
     "OutcomeUnknown",
     "Passage",
+    "Pending",
     "Provider",
     "ProviderUnavailable",
     "ReadOnly",
@@ -119,6 +138,7 @@ __all__ = [
     "Report",
     "Run",
     "RunFinished",
+    "RunUndone",
     "SecretRefused",
     "SecretRule",
     "Secrets",
@@ -131,6 +151,8 @@ __all__ = [
     "View",
     "ViewFailed",
     "WitnessUnavailable",
+    "Worker",
+    "Workflow",
     "WrongUser",
     "backfill",
     "backup",
@@ -142,6 +164,7 @@ __all__ = [
     "tenants",
     "verify_backup",
     "verify_evidence",
+    "workflow",
 ]
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
 from deedlog.archives.archive_reader import TargetLocation
 from deedlog.conversations import reply_writer
+from deedlog.effects.workflow import Workflow
 from deedlog.events import message_input
 from deedlog.events.async_bridge import on_own_thread
 from deedlog.events.codec import Event
@@ -234,6 +235,9 @@ class Run(HandleTwin[handles.Run]):
     """`deedlog.Run` for asyncio."""
 
     call = offload(handles.Run.call, calls_users_code=True)
+    perform = offload(handles.Run.perform, calls_users_code=True)
+    undo = offload(handles.Run.undo, calls_users_code=True)
+    withdraw = offload(handles.Run.withdraw)
     step = offload(handles.Run.step, calls_users_code=True)
     resume = offload(handles.Run.resume)
     checkpoint = offload(handles.Run.checkpoint)
@@ -303,6 +307,20 @@ class Memory(Twin[Blocking]):
     def run(self, id: str, *, conversation: str | None = None, user: str | None = None) -> Run:
         return Run(self._blocking.run(id, conversation=conversation, user=user))
 
+    async def start(
+        self,
+        workflow: Workflow | str,
+        id: str,
+        /,
+        *,
+        user: str | None = None,
+        conversation: str | None = None,
+        **arguments: Any,
+    ) -> Run:
+        """Record a run for a worker to carry out, and give its handle."""
+        options = {"user": user, "conversation": conversation, **arguments}
+        return Run(await asyncio.to_thread(lambda: self._blocking.start(workflow, id, **options)))
+
     def record(self, id: str) -> Record:
         return Record(self._blocking.record(id))
 
@@ -339,6 +357,10 @@ class Memory(Twin[Blocking]):
     deny = offload(Blocking.deny)
     revoke = offload(Blocking.revoke)
     settle = offload(Blocking.settle)
+    add_receipt = offload(Blocking.add_receipt)
+    pause = offload(Blocking.pause)
+    unpause = offload(Blocking.unpause)
+    pauses = offload(Blocking.pauses)
     rotate_key = offload(Blocking.rotate_key)
     reconcile = offload(Blocking.reconcile, calls_users_code=True)
     acknowledge = offload(Blocking.acknowledge)

@@ -91,7 +91,12 @@ def routes(seen):
         ("PUT", "/v1/effects/{key}/attempts/{attempt}", ACT, {"outcome": "unknown"}),
         ("POST", f"{RUN}/lease", ACT, {"owner": "w", "duration": 0}),
         ("POST", f"{RUN}/release", ACT, {}),
+        ("POST", f"{RUN}/withdraw", ACT, {"key": CALL["key"]}),
         ("POST", f"{RUN}/end", ACT, {"status": "completed"}),
+        ("POST", f"{RUN}/submit", ACT, {"workflow": "w", "user": "ann"}, {"run": "submitted"}),
+        ("POST", f"{RUN}/undo", ACT, {}, {"run": "submitted"}),
+        ("GET", "/v1/pauses", ALL, None),
+        *(("POST", route, ADMIN, {}) for route in ("/v1/pauses", "/v1/pauses/lift")),
         ("POST", "/v1/approvals/{approval}/approve", DECIDE, {}),
         ("POST", "/v1/approvals/{approval}/revoke", DECIDE, {}),
         ("POST", "/v1/approvals/{approval}/deny", DECIDE, {}, {"approval": seen["approvals"][1]}),
@@ -99,6 +104,7 @@ def routes(seen):
         ("POST", "/v1/effects/{key}/release", DECIDE, {"reason": "r"}),
         ("POST", "/v1/effects/{key}/settle", DECIDE, {"performed": False, "reason": "r"}),
         ("POST", "/inbox/effects/{key}", DECIDE, {"verdict": "performed", "reason": "r"}, {"key": "order-1842-refund"}),
+        ("POST", "/v1/effects/{key}/receipts", DECIDE, {"id": "re_1"}),
         ("POST", "/v1/findings/{finding}/acknowledge", DECIDE, {"reason": "r"}),
         ("POST", "/findings/{finding}/acknowledge", DECIDE, {"reason": "r"}),
         ("POST", "/v1/releases", DECIDE, {"reason": "r"}),
@@ -204,7 +210,7 @@ def test_a_token_that_is_bound_to_a_user_has_her_own_things(served, mem, billing
     tenant_wide = (
         "finding", "/store", "/metrics", "records", "reconciliations", "verifications", "/v1/replies", "observed",
         "counts", "digests", "/views", "rollbacks", "guards", "/hold", "changes", "explanations", "diagnosis",
-        "releases", "erasures/finish", "unarchive", "rebuilds", "index", "rotate", "witness",
+        "releases", "erasures/finish", "unarchive", "rebuilds", "index", "rotate", "witness", "pauses",
     )  # fmt: skip
     for method, route, _, given, *own in routes(seen):
         status, text = ann.send(method, route.format(**seen | dict(*own)), given)

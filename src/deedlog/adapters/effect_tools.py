@@ -133,7 +133,7 @@ class ToolCaller:
             state = self.certain_state(bound.key)
             if state is None or state.status in PENDING:
                 raise
-            what = "has already been performed" if state.status == "succeeded" else f"is {state.status}"
+            what = "has already been performed" if state.is_performed else f"is {state.status}"
             raise ToolRefusal(
                 f"Refused: this was asked for with other arguments, and that {what}. {FINAL}"
             ) from conflict
@@ -147,7 +147,7 @@ class ToolCaller:
     def certain_state(self, key: str) -> EffectState | None:
         """The state of the effect under `key`. Raises OutcomeUnknown if it may or may not have been performed."""
         state = streams.effect(self._reader, key).read()[0]
-        if state and state.status != "succeeded" and (state.doubts or state.is_held):
+        if state and state.is_in_doubt:
             raise OutcomeUnknown(
                 f"{key!r} may or may not have happened, and this call cannot take it up again. "
                 "Run `deedlog reconcile --repair`, or record the outcome with `deedlog settle`.",
@@ -176,7 +176,7 @@ class ToolCaller:
         is_whole = bool(given) and all(each.name in arguments for each in shown)
         if exact and exact.status == "succeeded" and is_whole and self._fits(exact, given):
             return exact.result
-        if any(state.status == "succeeded" for state in alike):
+        if any(state.is_performed for state in alike):
             raise ToolRefusal(f"A call like this one has already been performed, and it was not repeated. {FINAL}")
         if is_masked and alike and (last := alike[-1]).status == "denied":
             raise _denied(last.approval.reason if last.approval else None)

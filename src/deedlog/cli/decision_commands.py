@@ -1,6 +1,5 @@
 """Commands by which a person decides an approval, settles an unknown effect or acknowledges a finding."""
 
-from json import loads
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +7,7 @@ from typer.core import TyperCommand
 
 from deedlog.cli import options, output, read_commands
 from deedlog.events.errors import InvalidInput
+from deedlog.events.provider import Receipt, ReceiptStatus
 from deedlog.projections.effect_state import Approval
 from deedlog.service.formatting import compact
 
@@ -34,15 +34,19 @@ def approvals(
 
 def approve(
     approval: ApprovalId,
+    arguments: Annotated[
+        str, typer.Option(metavar="JSON", help='New values for editable arguments, such as {"cents": 3000}.')
+    ] = "{}",
     by: options.By = None,
     reason: options.Reason = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Allow one effect, with exactly the arguments that were asked for."""
+    """Allow one effect, with exactly the arguments that were asked for, or with your edits."""
+    edits = options.parse_object(arguments, "--arguments")
     with options.writing(store, tenant) as mem:
-        _say_decision(mem.approve(approval, by=options.person(by), reason=reason), json)
+        _say_decision(mem.approve(approval, by=options.person(by), reason=reason, arguments=edits), json)
 
 
 def deny(
@@ -89,16 +93,28 @@ def settle(
     """Record how an effect with an unknown outcome really ended."""
     if performed is None:  # The parser's own complaint would suggest --performed alone.
         raise InvalidInput("Say what you found, with --performed or --not-performed. Nothing was written.")
-    try:
-        value = None if result is None else loads(result)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"--result is not JSON ({error}). Nothing was written.") from None
+    value = None if result is None else options.parse_json(result, "--result")
     with options.writing(store, tenant) as mem:
         state = mem.settle(
             key, performed=performed, by=options.person(by), reason=reason, result=value, attempt=attempt
         )
     outcome = "performed, and will not be repeated" if performed else "not performed, and may be tried again"
     output.say_json(state) if json else output.say(f"{key} is settled as {outcome}.")
+
+
+def receipt(
+    key: Annotated[str, typer.Argument(metavar="KEY", help="The effect's key.")],
+    id: Annotated[str, typer.Argument(metavar="ID", help="The provider's own id for what it did.")],
+    status: Annotated[ReceiptStatus, typer.Option(help="What the provider says of it now.")],
+    by: options.By = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Record that an effect has succeeded, failed or been reversed at its provider since."""
+    with options.writing(store, tenant) as mem:
+        state = mem.add_receipt(Receipt(key, id, status=status), by=options.person(by))
+    output.say_json(state) if json else output.say(f"{state.key} is {state.status}.")
 
 
 def acknowledge(
@@ -116,5 +132,8 @@ def acknowledge(
 
 
 def _say_decision(approval: Approval, json: bool) -> None:
-    words = f"{approval.status.capitalize()} by {approval.by}: {approval.tool} {compact(approval.arguments)}"
-    output.say_json(approval) if json else output.say(words)
+    by = approval.by if approval.status == "denied" else " and ".join(approval.approved_by)
+    more = approval.rule.approvers - len(approval.approved_by)
+    verdict = f"Approved by {by}, and waits for {more} more" if approval.status == "waiting" else ""
+    words = f"{verdict or f'{approval.status.capitalize()} by {by}'}: {approval.tool} {compact(approval.arguments)}"
+    output.say_json(approval) if json else output.say(words, *filter(None, [approval.note]))

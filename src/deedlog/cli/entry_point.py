@@ -30,6 +30,7 @@ from deedlog.cli import (
     retention_commands,
     service_commands,
     transfer_commands,
+    worker_commands,
 )
 from deedlog.events import errors
 from deedlog.events.values import describe
@@ -52,6 +53,14 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "copy": transfer_commands.copy,
     },
     "Serve": {"serve": service_commands.serve, "mcp": service_commands.mcp},
+    "Work": {
+        "worker": worker_commands.worker,
+        "start": worker_commands.start,
+        "cancel": worker_commands.cancel,
+        "undo": worker_commands.undo,
+        "pause": worker_commands.pause,
+        "resume": worker_commands.resume,
+    },
     "Read": {
         "list": read_commands.list_,
         "show": read_commands.show,
@@ -80,6 +89,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "deny": decision_commands.deny,
         "revoke": decision_commands.revoke,
         "settle": decision_commands.settle,
+        "receipt": decision_commands.receipt,
         "acknowledge": decision_commands.acknowledge,
     },
     "Check and repair": {

@@ -2,17 +2,22 @@
 
 import getpass
 import importlib
+import json
 import os
 import re
+import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from deedlog.effects.declaration import Effect
+from deedlog.effects.workflow import Workflow
 from deedlog.events.callbacks import only_reading
 from deedlog.events.errors import DeedlogError, InvalidInput
 from deedlog.events.limits import DEFAULT_TENANT
@@ -33,7 +38,10 @@ At = Annotated[str | None, typer.Option("--at", metavar="OFFSET", help="As it wa
 App = Annotated[
     str | None,
     typer.Option(
-        "--app", envvar="DEEDLOG_APP", metavar="MODULE:NAME", help="Your providers, mirrors, views and Recall."
+        "--app",
+        envvar="DEEDLOG_APP",
+        metavar="MODULE:NAME",
+        help="Your workflows, providers, mirrors, views and Recall.",
     ),
 ]
 By = Annotated[str | None, typer.Option(help="Who decides; your login name if left out.")]
@@ -83,6 +91,8 @@ class UserApp:
     mirrors: Sequence[Mirror] = ()
     views: Sequence[View] = ()
     recall: Recall | None = None
+    workflows: Sequence[Workflow] = ()
+    effects: Sequence[Effect] = ()
 
 
 def load_app(spec: str | None, store: str, tenant: str) -> UserApp:
@@ -97,22 +107,25 @@ def load_app(spec: str | None, store: str, tenant: str) -> UserApp:
     try:
         with only_reading("a module that --app loads"), redirect_stdout(sys.stderr):
             found = getattr(importlib.import_module(module), name)
-            found = found() if callable(found) else found
+            found = found() if callable(found) and not isinstance(found, Workflow | Effect) else found
             parts = list(found) if isinstance(found, Iterable) else [found]
     except DeedlogError:
         raise
     except (Exception, SystemExit) as error:
         raise InvalidInput(f"--app {spec} could not be loaded ({describe(error)}).") from error
     for part in parts:
-        if not isinstance(part, Provider | Mirror | View | Recall):
+        if not isinstance(part, Provider | Mirror | View | Recall | Workflow | Effect):
             raise InvalidInput(
-                f"--app {spec} must give Provider, Mirror, View and Recall objects, not {type(part).__name__}."
+                f"--app {spec} must give workflows, effects, and Provider, Mirror, View and Recall objects, "
+                f"not {type(part).__name__}."
             )
     return UserApp(
         [part for part in parts if isinstance(part, Provider)],
         [part for part in parts if isinstance(part, Mirror)],
         [part for part in parts if isinstance(part, View)],
         next((part for part in parts if isinstance(part, Recall)), None),
+        [part for part in parts if isinstance(part, Workflow)],
+        [part for part in parts if isinstance(part, Effect)],
     )
 
 
@@ -128,6 +141,33 @@ def person(by: str | None) -> str:
         return getpass.getuser() if by is None else by
     except (KeyError, OSError):
         raise InvalidInput("This user has no login name. Nothing was written. Say who decides with --by.") from None
+
+
+def stop_on_signal() -> threading.Event:
+    """An event that the first SIGINT or SIGTERM sets. A second signal ends the process, which is safe too."""
+    stop = threading.Event()
+
+    def handle(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        # From a thread, since the interrupted code may hold the event's lock.
+        threading.Thread(target=stop.set).start()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    return stop
+
+
+def parse_json(text: str, option: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{option} is not JSON ({error}). Nothing was written.") from None
+
+
+def parse_object(text: str, option: str) -> dict[str, Any]:
+    if not isinstance(value := parse_json(text, option), dict):
+        raise InvalidInput(f'{option} takes a JSON object, such as {{"cents": 3000}}. Nothing was written.')
+    return value
 
 
 def parse_offset(text: str) -> int | datetime:

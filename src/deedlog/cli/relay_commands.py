@@ -1,8 +1,6 @@
 """Commands for Kafka: relay and consume."""
 
-import signal
 import sys
-import threading
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Annotated, Any
@@ -52,7 +50,7 @@ def relay(
         once=once,
         keyring=keyring,
         start_over=start_over,
-        stop=_stop_on_signal(),
+        stop=options.stop_on_signal(),
         report=output.complain,
     )
     _finish(results, "published", json)
@@ -77,7 +75,14 @@ def consume(
         _say_if_terminal("Consuming")
     with redirect_stdout(sys.stderr):  # A view that prints must not spoil --json.
         results = kafka.consume(
-            store, topic, views, views=own, group=group, once=once, stop=_stop_on_signal(), report=output.complain
+            store,
+            topic,
+            views,
+            views=own,
+            group=group,
+            once=once,
+            stop=options.stop_on_signal(),
+            report=output.complain,
         )
     _finish(results, "folded", json)
 
@@ -99,20 +104,6 @@ def _say_status(store: str, topic: str, tenant: str | None, json: bool) -> bool:
 def _say_if_terminal(doing: str) -> None:
     if sys.stderr.isatty():
         output.complain(f"{doing} until you press Ctrl-C.")
-
-
-def _stop_on_signal() -> threading.Event:
-    """An event that the first SIGINT or SIGTERM sets. A second signal ends the process, which is safe too."""
-    stop = threading.Event()
-
-    def handle(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        # From a thread, since the interrupted code may hold the event's lock.
-        threading.Thread(target=stop.set).start()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, handle)
-    return stop
 
 
 def _finish(results: Sequence[Any], verb: str, json: bool) -> None:

@@ -1,8 +1,9 @@
 """`Client`, which is a memory behind `deedlog serve`, and `AsyncClient`, its twin for asyncio."""
 
+import asyncio
 import copy
 import os
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal, Self, TypeVar, Unpack
@@ -11,17 +12,20 @@ from deedlog import aio
 from deedlog.aio import offload
 from deedlog.client.administration import AdministrationMethods, AsyncAdministrationMethods, Statuses
 from deedlog.client.conversation_handle import AsyncConversation, Conversation
-from deedlog.client.run_handle import AsyncRun, Run
+from deedlog.client.run_handle import AsyncRun, Run, found_receipt
 from deedlog.client.transport import PAGE_ITEMS, Feed, Transport
+from deedlog.effects.workflow import Workflow, submission_of
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events import values
 from deedlog.events.clock import check_span, in_utc
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import check_choices
+from deedlog.events.provider import Receipt, checked_receipt
 from deedlog.projections.conversation_state import ConversationState
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.projections.fact_state import Fact
 from deedlog.projections.run_state import RunState
+from deedlog.projections.switch_state import Pause
 from deedlog.recall.fact_writer import Remembered
 from deedlog.recall.results import Recalled
 from deedlog.replay.event_filters import Filters
@@ -133,9 +137,28 @@ class Client(AdministrationMethods):
             return self._transport.collect(operations.LIST_APPROVALS, {}, limit)
         return self._transport.call(operations.LIST_APPROVAL_HISTORY, query={"status": status, "limit": limit})
 
-    def approve(self, approval_id: str, *, reason: str | None = None) -> Approval:
+    def start(
+        self,
+        workflow: Workflow | str,
+        id: str,
+        /,
+        *,
+        user: str | None = None,
+        conversation: str | None = None,
+        **arguments: Any,
+    ) -> Run:
+        """Record a run for a worker to carry out, and give its handle."""
+        name, checked = submission_of(workflow, arguments, user=user, conversation=conversation)
+        body = requests.Submit(workflow=name, arguments=checked, user=user, conversation=conversation)
+        self._transport.call(operations.SUBMIT_RUN, id, body=body)
+        return self.run(id, conversation=conversation, user=user)
+
+    def approve(
+        self, approval_id: str, *, reason: str | None = None, arguments: Mapping[str, Any] | None = None
+    ) -> Approval:
         """It is recorded under the token's name."""
-        return self._transport.call(operations.APPROVE, approval_id, body=requests.Remark(reason=reason))
+        body = requests.Approve(reason=reason, arguments=values.snapshot(dict(arguments or {}), "arguments"))
+        return self._transport.call(operations.APPROVE, approval_id, body=body)
 
     def deny(self, approval_id: str, *, reason: str | None = None) -> Approval:
         return self._transport.call(operations.DENY, approval_id, body=requests.Remark(reason=reason))
@@ -149,6 +172,21 @@ class Client(AdministrationMethods):
         values.check(result, "result")
         body = requests.Settle(performed=performed, reason=reason, result=result, attempt=attempt)
         return self._transport.call(operations.SETTLE_EFFECT, key, body=body)
+
+    def add_receipt(self, receipt: Receipt) -> EffectState:
+        return self._transport.call(operations.ADD_RECEIPT, receipt.key, body=found_receipt(checked_receipt(receipt)))
+
+    def pause(self, *, tool: str | None = None, provider: str | None = None, reason: str | None = None) -> list[Pause]:
+        return self._transport.call(operations.PAUSE, body=requests.Switch(tool=tool, provider=provider, reason=reason))
+
+    def unpause(
+        self, *, tool: str | None = None, provider: str | None = None, reason: str | None = None
+    ) -> list[Pause]:
+        body = requests.Switch(tool=tool, provider=provider, reason=reason)
+        return self._transport.call(operations.UNPAUSE, body=body)
+
+    def pauses(self) -> list[Pause]:
+        return self._transport.call(operations.LIST_PAUSES)
 
     def release(self, key: str | None = None, *, reason: str) -> None:
         """After a rollback, let a held effect go ahead. Without `key`, all those that no witness saw start."""
@@ -308,6 +346,19 @@ class AsyncClient(AsyncAdministrationMethods[Client]):
     def run(self, id: str, *, conversation: str | None = None, user: str | None = None) -> AsyncRun:
         return AsyncRun(self._blocking.run(id, conversation=conversation, user=user))
 
+    async def start(
+        self,
+        workflow: Workflow | str,
+        id: str,
+        /,
+        *,
+        user: str | None = None,
+        conversation: str | None = None,
+        **arguments: Any,
+    ) -> AsyncRun:
+        options = {"user": user, "conversation": conversation, **arguments}
+        return AsyncRun(await asyncio.to_thread(lambda: self._blocking.start(workflow, id, **options)))
+
     def events(
         self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]
     ) -> AsyncIterator[LoggedEvent]:
@@ -333,6 +384,10 @@ class AsyncClient(AsyncAdministrationMethods[Client]):
     deny = offload(Client.deny)
     revoke = offload(Client.revoke)
     settle = offload(Client.settle)
+    add_receipt = offload(Client.add_receipt)
+    pause = offload(Client.pause)
+    unpause = offload(Client.unpause)
+    pauses = offload(Client.pauses)
     release = offload(Client.release)
     remember = offload(Client.remember)
     retract = offload(Client.retract)

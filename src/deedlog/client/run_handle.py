@@ -12,6 +12,10 @@ from msgspec.structs import asdict, replace
 
 from deedlog.aio import HandleTwin, offload
 from deedlog.client.transport import T, Transport
+from deedlog.decisions.undo_rules import UndoReport
+from deedlog.effects import undo
+from deedlog.effects.attempt_runner import recordable
+from deedlog.effects.caller import Outcome
 from deedlog.effects.declaration import BoundCall, Declaration, Effect, declaration_of
 from deedlog.effects.remote_caller import LOOKUP_LIFETIME
 from deedlog.events import values
@@ -22,9 +26,9 @@ from deedlog.events.callbacks import (
     resolve,
     stop_if_cancelled,
 )
-from deedlog.events.errors import DeedlogError, EffectForbidden, Erased, InvalidInput, NotPerformed, ProviderUnavailable
-from deedlog.events.provider import look_up
-from deedlog.events.values import describe, to_json
+from deedlog.events.errors import DeedlogError, EffectForbidden, Erased, InvalidInput, ProviderUnavailable
+from deedlog.events.provider import Receipt, look_up
+from deedlog.events.values import describe
 from deedlog.projections.effect_state import EffectState
 from deedlog.projections.run_state import RunState
 from deedlog.service import operations, requests
@@ -39,7 +43,7 @@ class RemoteCall:
     def __init__(self, transport: Transport, tenant: Callable[[], str], effect: Declaration, bound: BoundCall) -> None:
         self._transport, self._tenant, self._effect, self._bound = transport, tenant, effect, bound
 
-    def make(self, run: str, in_run: requests.InRun) -> Any:
+    def make(self, run: str, in_run: requests.InRun) -> Outcome:
         body, lookup = self._request_body(in_run), None
         deadline = time.monotonic() + self._effect.wait.total_seconds()
         while True:
@@ -49,9 +53,10 @@ class RemoteCall:
             lookup = None
             match instruction:
                 case Next(next="done"):
-                    return instruction.result
+                    status = instruction.status or "succeeded"
+                    return self._outcome(instruction.result, instruction.edits, status, is_replayed=True)
                 case Next(next="perform", attempt=int(attempt)):
-                    return self._perform(attempt, instruction.provider_key)
+                    return self._perform(attempt, instruction)
                 case Next(next="lookup", ticket=str(ticket)):
                     lookup = self._look_up_in_time(ticket)
                 case Next(next="report", attempt=int(attempt)):
@@ -76,12 +81,20 @@ class RemoteCall:
                 has_lookup=provider.lookup is not None,
                 key_lifetime=None if provider.key_lifetime is None else requests.seconds(provider.key_lifetime),
                 settle=requests.seconds(provider.settle),
+                proves_absence=provider.proves_absence,
             ),
             arguments=bound.arguments,
             approval=bound.needs_approval,
             approval_lifetime=None if effect.approval_lifetime is None else requests.seconds(effect.approval_lifetime),
             record=bound.record,
             attempt_lease=requests.seconds(effect.lease),
+            rule=bound.rule,
+            exclude_requester=bound.excludes_requester,
+            caps=effect.caps,
+            money=bound.money,
+            undo=effect.spec.undo,
+            undoes=bound.undoes,
+            only_resolves=bound.only_resolves,
         )
 
     def _look_up_in_time(self, ticket: str) -> requests.LookedUp:
@@ -99,33 +112,40 @@ class RemoteCall:
             found = look_up(self._effect.provider, self._tenant(), self._bound.key)
         except ProviderUnavailable as error:
             return requests.LookedUp(ticket=ticket, receipts=(), error=describe(error.__cause__ or error))
-        receipts = (requests.FoundReceipt(id=each.id, arguments=each.arguments, result=each.result) for each in found)
+        receipts = map(found_receipt, found)
         return requests.LookedUp(ticket=ticket, receipts=tuple(receipts))
 
-    def _perform(self, attempt: int, provider_key: str) -> Any:
+    def _perform(self, attempt: int, go_ahead: Next) -> Outcome:
         try:
-            result = to_json(resolve(self._effect.invoke(self._bound.arguments, provider_key), shielded=True))
+            called = self._effect.invoke(self._bound, go_ahead.edits, go_ahead.provider_key)
+            result, is_pending = recordable(resolve(called, shielded=True))
         except BaseException as error:
-            return self._after_error(error, attempt)
-        state = self._report(attempt, "succeeded", result=result)
+            performed = self._after_error(error, attempt)
+            return self._outcome(performed.result, go_ahead.edits, performed.status)
+        state = self._report(attempt, status := "pending" if is_pending else "succeeded", result=result)
         # The first result stands. If ours is that one, its caller gets it as the function gave it, unmasked.
-        return result if state is None or state.performed_seq == state.seqs[-1] else state.result
+        if state is not None and state.performed_seq != state.seqs[-1]:
+            result, status = state.result, state.status
+        return self._outcome(result, go_ahead.edits, status)
 
-    def _after_error(self, error: BaseException, attempt: int) -> Any:
+    def _outcome(self, result: Any, edits: dict[str, Any], status: str, *, is_replayed: bool = False) -> Outcome:
+        return Outcome(result=result, key=self._bound.key, is_replayed=is_replayed, edits=edits, status=status)
+
+    def _after_error(self, error: BaseException, attempt: int) -> EffectState:
         if is_cancellation(error):
             # A thread that the task was waiting for may live on and pay, and a report would say that nothing can.
             raise error
-        is_certain = isinstance(error, NotPerformed) and error.key in (None, self._bound.key)
+        failure = self._effect.certain_failure(error, self._bound.key)
         if not isinstance(error, Exception):
             with suppress(DeedlogError):
                 self._report(attempt, "unknown", error=describe(error))
             raise error
-        state = self._report(attempt, "not_performed" if is_certain else "unknown", error=describe(error))
-        if state and state.status == "succeeded":
-            return state.result
-        if isinstance(error, NotPerformed) and is_certain and not (state and state.doubts):
-            error.key = self._bound.key
-            raise error
+        state = self._report(attempt, "not_performed" if failure else "unknown", error=describe(error))
+        if state and state.is_performed:
+            return state
+        if failure and not (state and state.doubts):
+            failure.key = self._bound.key
+            raise failure
         raise self._effect.unknown(
             self._bound.key, f"raised {describe(error)}, and may or may not have happened"
         ) from error
@@ -145,6 +165,12 @@ class RemoteCall:
             ) from failure
 
 
+def found_receipt(receipt: Receipt) -> requests.FoundReceipt:
+    return requests.FoundReceipt(
+        id=receipt.id, arguments=receipt.arguments, result=receipt.result, status=receipt.status
+    )
+
+
 _POLL_S = 0.1
 
 
@@ -156,19 +182,32 @@ class Run:
         self._transport, self._tenant, self._in_run = transport, tenant, in_run
         self._own = transport.within(id, user=in_run.user)
         self._owner = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(3).hex()}"
+        self._called: dict[Declaration, None] = {}
 
     def call(self, effect: Effect, /, *args: Any, **kwargs: Any) -> Any:
         """Perform the effect in this process, unless it has been performed; either way, return its result."""
-        refuse_if_only_reading()
-        if self._transport.offset is not None:
-            raise EffectForbidden("An effect cannot be called from a replay. Nothing was performed.")
+        return self.perform(effect, *args, **kwargs).result
+
+    def perform(self, effect: Effect, /, *args: Any, **kwargs: Any) -> Outcome:
+        """As `call`, but it also says whether the result is replayed, and what an approver has edited."""
+        self._refuse_unless_acting()
         if not isinstance(effect, Effect):
             raise InvalidInput("run.call takes a function declared with @deedlog.effect. For others, use run.step.")
-        if (declared := declaration_of(effect)).is_async:
-            refuse_inside_event_loop()
-        return RemoteCall(self._transport, self._tenant, declared, declared.bind(args, kwargs)).make(
-            self.id, self._in_run
+        self._called[declared := declaration_of(effect)] = None
+        return self._call(declared, declared.bind(args, kwargs))
+
+    def undo(self, *effects: Effect, reason: str | None = None) -> UndoReport:
+        """Compensate the run's effects in this process, newest first and each at most once."""
+        self._refuse_unless_acting()
+        known, body = (
+            [*self._called, *undo.declarations_of(effects)],
+            requests.Undo(**asdict(self._in_run), reason=reason),
         )
+        return undo.undo(lambda: self._post(operations.UNDO_RUN, body), self._call, known)
+
+    def withdraw(self, key: str, *, reason: str | None = None) -> bool:
+        body = requests.Withdraw(**asdict(self._in_run), key=key, reason=reason)
+        return bool(self._post(operations.WITHDRAW_APPROVAL, body).value)
 
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call the function and record its result, or return the result that is recorded under `name`."""
@@ -224,6 +263,16 @@ class Run:
     def timeline(self) -> list[LoggedEvent]:
         return self._own.find(operations.GET_TIMELINE) or []
 
+    def _refuse_unless_acting(self) -> None:
+        refuse_if_only_reading()
+        if self._transport.offset is not None:
+            raise EffectForbidden("An effect cannot be called from a replay. Nothing was performed.")
+
+    def _call(self, declared: Declaration, bound: BoundCall) -> Outcome:
+        if declared.is_async and not bound.only_resolves:
+            refuse_inside_event_loop()
+        return RemoteCall(self._transport, self._tenant, declared, bound).make(self.id, self._in_run)
+
     def _detail(self, **query: bool) -> RunDetail | None:
         return self._own.find(operations.GET_RUN, query=query)
 
@@ -235,6 +284,9 @@ class AsyncRun(HandleTwin[Run]):
     """`Run` for asyncio."""
 
     call = offload(Run.call, calls_users_code=True)
+    perform = offload(Run.perform, calls_users_code=True)
+    undo = offload(Run.undo, calls_users_code=True)
+    withdraw = offload(Run.withdraw)
     step = offload(Run.step, calls_users_code=True)
     checkpoint = offload(Run.checkpoint)
     resume = offload(Run.resume)

@@ -251,13 +251,13 @@ def why_effect(question: Question, key: str, providers: Iterable[Provider]) -> E
         return answer(Explanation("effect_doubled", f"{key!r} was performed {len(receipts)} times."))
     if error := next((lookup.error for lookup in lookups if lookup.error), None):
         return answer(Explanation("unknown", str(error)))
-    if receipts and (state is None or state.status != "succeeded"):
+    if receipts and (state is None or not state.is_performed):
         in_log = f"has it as {state.status}" if state else "has never heard of it"
         return answer(Explanation("effect_lost", f"The provider has performed {key!r}, and the log {in_log}."))
     if state is None:
         return answer(Explanation("never_stored", f"Nothing was ever requested under the key {key!r}."))
-    if state.status != "succeeded":
-        verdict: Verdict = "unknown" if state.doubts or state.is_held else "not_performed"
+    if state.status not in ("succeeded", "pending"):
+        verdict: Verdict = "unknown" if state.is_in_doubt else "not_performed"
         return answer(Explanation(verdict, f"{key!r} is {state.status.replace('_', ' ')}."))
     if asked and not found:
         is_settled = state.performed_at is not None and lookups[0].asked_at - state.performed_at >= asked[0].settle

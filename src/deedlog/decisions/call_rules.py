@@ -13,16 +13,21 @@ from deedlog.decisions.outcome_rules import Callers, EffectFields, LookupAnswer,
 from deedlog.events.bodies import Body
 from deedlog.events.clock import later
 from deedlog.events.effect_events import ApprovalExpired, ApprovalRequested, EffectRequested
-from deedlog.events.errors import DeedlogError
+from deedlog.events.effect_terms import ApprovalTerms, Money
+from deedlog.events.errors import DeedlogError, NotFound
 from deedlog.events.guards import Guard
 from deedlog.events.provider import Provider, differing_arguments
-from deedlog.projections.effect_state import EffectState
+from deedlog.projections.effect_state import Approval, Attempt, EffectState
 
-_POLL = timedelta(milliseconds=20)
+POLL = timedelta(milliseconds=20)
+_MAY_BE_LOST = "It may have happened in a part of the log that was lost."
 
 
 class Call(Struct, frozen=True, kw_only=True):
-    """A call of an effect. `digest` covers its provider, name, key and arguments, and an approval is bound to it."""
+    """A call of an effect. `digest` covers its provider, name, key and arguments, and an approval is bound to it.
+
+    `undo` names the effect that compensates this one, and `undoes` is the key of the effect that this call compensates.
+    """
 
     subject: EffectFields
     provider: Provider
@@ -30,6 +35,10 @@ class Call(Struct, frozen=True, kw_only=True):
     digest: str
     needs_approval: bool
     approval_lifetime: timedelta | None
+    rule: ApprovalTerms = ApprovalTerms()
+    money: Money | None = None
+    undo: str | None = None
+    undoes: str | None = None
 
 
 class Circumstances(Struct, frozen=True, kw_only=True):
@@ -71,9 +80,10 @@ class Perform(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True):
-    """A move: return the effect's recorded result."""
+    """A move: return the effect's result. `is_replayed` says that this call did not perform it."""
 
     result: Any
+    is_replayed: bool = True
 
 
 class Refuse(Struct, frozen=True):
@@ -90,7 +100,11 @@ def decide(state: EffectState | None, call: Call, circumstances: Circumstances) 
     """The next move for a call, given its effect's state, which is None for a new key."""
     if state is None:
         return _proceed(state, call, circumstances)
-    if state.status == "succeeded":
+    if _is_another_users(state, call):
+        return Refuse(refusals.other_user(state), Guard.WIDER_USE_REFUSED)
+    if corrected := _corrected_attempt(state, call):
+        return Refuse(refusals.corrected(state, corrected))
+    if state.is_performed:
         return _already_performed(state, call)
     for approval in state.approvals:
         if approval.status == "denied" and approval.digest == call.digest:
@@ -99,14 +113,50 @@ def decide(state: EffectState | None, call: Call, circumstances: Circumstances) 
     current = state.approval
     if current and current.has_lapsed(circumstances.now) and not state.doubts:
         return Append([ApprovalExpired(**fields_of(state), approval_id=current.id)])
-    is_open_again = current and current.status in ("denied", "expired") and not state.doubts
-    if state.digest != call.digest and not is_open_again:
+    if state.digest != call.digest and not _is_open_again(state):
         return Refuse(refusals.other_arguments(state, call.subject, call.arguments), Guard.WIDER_USE_REFUSED)
     if state.doubts:
         return _resolve_doubt(state, call, circumstances)
     if current and current.status == "waiting":
         return _unless_performed(state, call, circumstances, Refuse(refusals.approval_required(current)))
     return _proceed(state, call, circumstances)
+
+
+def decide_resolution(state: EffectState | None, call: Call, circumstances: Circumstances) -> Move:
+    """The next move for a call that is only to find out how an effect ended, and must not attempt it."""
+    if state is None:
+        return Refuse(NotFound(f"There is no effect {call.subject['key']!r}. Nothing was written."))
+    if _is_another_users(state, call):
+        return Refuse(refusals.other_user(state), Guard.WIDER_USE_REFUSED)
+    if not state.is_in_doubt:
+        return Answer(state.result)
+    if not state.doubts:
+        return _unless_performed(state, call, circumstances, Refuse(refusals.held(state.key, _MAY_BE_LOST)))
+    return _resolve_doubt(state, call, circumstances, may_attempt=False)
+
+
+def _is_open_again(state: EffectState) -> bool:
+    """Whether the key may be used with other arguments, because its request has certainly come to nothing."""
+    is_closed = state.approval is not None and not state.approval.is_open
+    return not state.doubts and not state.is_performed and (is_closed or state.status == "failed")
+
+
+def _is_another_users(state: EffectState, call: Call) -> bool:
+    """A key changes hands only along with its arguments, so nobody gets another's approval or result."""
+    if None in (state.user, call.subject["user"]) or state.user == call.subject["user"]:
+        return False
+    return state.digest == call.digest or state.is_performed
+
+
+def _corrected_attempt(state: EffectState, call: Call) -> Attempt | None:
+    """This call's own failed attempt, if the key has gone on with corrected arguments since.
+
+    A program that is run again from the top has to hear the same of it, to get to its correction.
+    """
+    if state.digest == call.digest or _is_open_again(state):
+        return None
+    own = [each for each in state.attempts if each.digest == call.digest]
+    return own[-1] if own and all(each.status == "failed" for each in own) and not state.repeats else None
 
 
 def _unless_performed(state: EffectState, call: Call, circumstances: Circumstances, refusal: Refuse) -> Move:
@@ -118,8 +168,7 @@ def _unless_performed(state: EffectState, call: Call, circumstances: Circumstanc
             outcome_rules.note_receipts(state, fields_of(state), circumstances.lookup.receipts), Guard.EFFECT_FOUND
         )
     if state.is_held:
-        cause = "It may have happened in a part of the log that was lost."
-        return Refuse(refusals.held(state.key, cause), Guard.EFFECT_HELD)
+        return Refuse(refusals.held(state.key, _MAY_BE_LOST), Guard.EFFECT_HELD)
     return refusal
 
 
@@ -128,12 +177,17 @@ def _already_performed(state: EffectState, call: Call) -> Move:
         return Refuse(refusals.other_arguments(state, call.subject, call.arguments), Guard.WIDER_USE_REFUSED)
     if not any(attempt.status == "succeeded" for attempt in state.attempts):
         for receipt in state.receipts:
-            if state.provider != call.provider.name or differing_arguments(call.arguments, receipt.arguments):
+            arguments = call.arguments | edits_for(state, call)
+            if state.provider != call.provider.name or differing_arguments(arguments, receipt.arguments):
                 return Refuse(refusals.other_receipt(state, receipt), Guard.WIDER_USE_REFUSED)
     if state.digest is None:
         # The provider knew of it before the log did. Say what it was for, under its record.
         refiled = state.receipts if state.record != call.subject["record"] else ()
         return Append([_request(state, call), *outcome_rules.note_receipts(state, call.subject, refiled)])
+    if state.status == "reversed":
+        return Refuse(refusals.reversed_later(state))
+    if state.status == "undone" and call.subject["run"] != state.performed_by:
+        return Refuse(refusals.undone(state), Guard.WIDER_USE_REFUSED)
     return Answer(state.result)
 
 
@@ -159,12 +213,20 @@ def _proceed(state: EffectState | None, call: Call, circumstances: Circumstances
 
 def approval_request(state: EffectState | None, call: Call, now: datetime) -> ApprovalRequested:
     lifetime = call.approval_lifetime
+    # Asking again, with other code or other arguments, is no way round the rule that was recorded.
+    rule = call.rule.at_least(state.approvals[-1].rule) if state and state.approvals else call.rule
     return ApprovalRequested(
         **fields_for(state, call),
         arguments=call.arguments,
         digest=call.digest,
         expires_at=None if lifetime is None else later(now, lifetime),
+        rule=rule,
     )
+
+
+def ask_again(state: EffectState, granted: Approval, request: ApprovalRequested) -> AskApproval:
+    """Replace an approval that was granted, but no longer suffices."""
+    return AskApproval([ApprovalExpired(**fields_of(state), approval_id=granted.id), request])
 
 
 def fields_for(state: EffectState | None, call: Call) -> EffectFields:
@@ -172,9 +234,21 @@ def fields_for(state: EffectState | None, call: Call) -> EffectFields:
     return fields_of(state) if state is not None and state.digest == call.digest else call.subject
 
 
+def edits_for(state: EffectState | None, call: Call) -> dict[str, Any]:
+    """The arguments that approvers have changed for this call."""
+    return state.edits if state is not None and state.digest == call.digest else {}
+
+
 def _needs_approval(state: EffectState | None, call: Call) -> bool:
-    # Once a person has been asked about a key, neither new code nor a smaller amount gets round them.
-    return call.needs_approval or (state is not None and state.needs_approval)
+    """Once a person has been asked about a key, neither new code nor a smaller amount gets round them.
+
+    If they said yes and the provider said no, corrected arguments go by the rule's condition again.
+    """
+    if call.needs_approval or state is None or not state.needs_approval:
+        return call.needs_approval
+    is_correction = state.status == "failed" and state.digest != call.digest
+    was_denied = any(each.status == "denied" for each in state.approvals)
+    return not (is_correction and state.approval and state.approval.rule.is_conditional and not was_denied)
 
 
 def _request(state: EffectState | None, call: Call) -> EffectRequested:
@@ -183,16 +257,19 @@ def _request(state: EffectState | None, call: Call) -> EffectRequested:
         arguments=call.arguments,
         digest=call.digest,
         needs_approval=_needs_approval(state, call),
+        money=call.money,
+        undo=call.undo,
+        undoes=call.undoes,
     )
 
 
-def _resolve_doubt(state: EffectState, call: Call, circumstances: Circumstances) -> Move:
+def _resolve_doubt(state: EffectState, call: Call, circumstances: Circumstances, *, may_attempt: bool = True) -> Move:
     """An earlier attempt may have performed the effect. Another is made only if it cannot do so twice."""
     if gone := outcome_rules.note_gone_callers(state, circumstances.callers):
         return Append(gone)
     leased = [each for each in state.doubts if each.status == "started" and circumstances.now < each.lease_until]
     if leased and circumstances.time_left:
-        return Wait(min(_POLL, circumstances.time_left))
+        return Wait(min(POLL, circumstances.time_left))
     provider, lookup = call.provider, circumstances.lookup
     if provider.lookup is not None:
         if lookup is None:
@@ -203,7 +280,7 @@ def _resolve_doubt(state: EffectState, call: Call, circumstances: Circumstances)
             return Append(cleared)
     if leased or "alive" in circumstances.callers.values():
         return Refuse(refusals.in_progress(state), Guard.BLIND_RETRY_REFUSED)
-    if outcome_rules.key_is_honoured(state, provider, circumstances.now):
+    if may_attempt and outcome_rules.key_is_honoured(state, provider, circumstances.now):
         return Perform([])
     remaining = outcome_rules.time_to_settle(state, provider, circumstances.now)
     error = lookup.error if lookup else None

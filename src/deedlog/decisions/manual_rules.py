@@ -1,4 +1,4 @@
-"""The rules for what people decide: approvals, and outcomes that no provider can settle.
+"""The rules for what people report: how an attempt ended that no provider can settle, or a receipt's new status.
 
 A rule gives the events to append, and none if the decision is already recorded.
 """
@@ -8,42 +8,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from deedlog.decisions import rollback_rules
+from deedlog.decisions import outcome_rules, rollback_rules
 from deedlog.decisions.outcome_rules import REMOTE, Callers, fields_of
 from deedlog.events.bodies import Body
-from deedlog.events.effect_events import ApprovalDenied, ApprovalGranted, EffectSettled
+from deedlog.events.effect_events import EffectSettled, ReceiptFound
 from deedlog.events.errors import AlreadyDecided, EffectInProgress, NotFound
-from deedlog.projections.effect_state import UNUSED, Approval, Attempt, EffectState
-
-
-def decide_approval(
-    state: EffectState, approval: Approval, *, grant: bool, by: str, reason: str | None, now: datetime
-) -> list[Body]:
-    if state.standing_of(approval, now) == "expired":
-        raise AlreadyDecided(f"Approval {approval.id} has expired. Nothing was written; the run has to ask again.")
-    if approval.status == ("granted" if grant else "denied"):
-        return []
-    if approval.status != "waiting":
-        raise AlreadyDecided(
-            f"Approval {approval.id} was already {approval.status} by {approval.by!r}. Nothing was written."
-        )
-    if state.status == "succeeded":
-        raise AlreadyDecided(
-            f"{state.provider} has already performed {state.key!r}, so a decision would mean nothing. "
-            "Nothing was written; run `deedlog reconcile`."
-        )
-    decision = ApprovalGranted if grant else ApprovalDenied
-    return [decision(**fields_of(state), approval_id=approval.id, by=by, reason=reason)]
-
-
-def decide_revocation(state: EffectState, approval: Approval, *, by: str, reason: str | None) -> list[Body]:
-    if approval.status == "denied":
-        return []
-    if approval is not state.approval or state.status not in UNUSED:
-        raise AlreadyDecided(
-            f"Approval {approval.id} can no longer be revoked: {state.key!r} is {state.status}. Nothing was written."
-        )
-    return [ApprovalDenied(**fields_of(state), approval_id=approval.id, by=by, reason=reason)]
+from deedlog.events.provider import Receipt
+from deedlog.projections.effect_state import Attempt, EffectState
 
 
 def decide_settlement(
@@ -66,9 +37,9 @@ def decide_settlement(
         return [decision] if performed else rollback_rules.decide_release(state, by, reason)
     if checked in state.repeats and checked in state.doubts:
         decision = replace(decision, attempt=attempt)
-    elif state.status == "succeeded" or not state.doubts:
+    elif state.is_performed or not state.doubts:
         is_cleared = checked is not None and checked.was_ruled_out and checked.status != "succeeded"
-        if state.status == ("succeeded" if performed else "failed") and result in (None, state.result):
+        if (state.is_performed if performed else state.status == "failed") and result in (None, state.result):
             return []
         if is_cleared or (performed and checked and checked.was_ruled_out):
             return []
@@ -94,6 +65,17 @@ def decide_settlement(
             retry_after=until - now,
         )
     return [decision]
+
+
+def decide_receipt(state: EffectState, receipt: Receipt, by: str) -> list[Body]:
+    """Record a receipt that was reported from outside, as by a provider's webhook."""
+    if not (state.is_performed or state.attempts or state.is_held):
+        raise AlreadyDecided(
+            f"{state.key!r} has never been attempted, so it can have no receipt. Nothing was written; "
+            "if the provider has one all the same, run `deedlog reconcile --repair`."
+        )
+    noted = outcome_rules.note_receipts(state, fields_of(state), outcome_rules.news_among(state, [receipt]))
+    return [replace(each, by=by) if isinstance(each, ReceiptFound) else each for each in noted]
 
 
 def _checked_attempt(state: EffectState, number: int | None, *, performed: bool) -> Attempt | None:

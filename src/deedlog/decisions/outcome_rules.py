@@ -26,8 +26,13 @@ from deedlog.projections.effect_state import EffectState
 
 Callers = Mapping[int, Liveness]  # By attempt number, for the attempts that have not ended.
 REMOTE = "remote:"  # How the presence of a remote caller starts.
-Outcome = Literal["succeeded", "not_performed", "unknown"]
-REPORT_TYPES = {"succeeded": AttemptSucceeded.TYPE, "not_performed": AttemptFailed.TYPE, "unknown": AttemptUnknown.TYPE}
+Outcome = Literal["succeeded", "pending", "not_performed", "unknown"]
+REPORT_TYPES = {
+    "succeeded": AttemptSucceeded.TYPE,
+    "pending": AttemptSucceeded.TYPE,
+    "not_performed": AttemptFailed.TYPE,
+    "unknown": AttemptUnknown.TYPE,
+}
 
 
 class EffectFields(TypedDict):
@@ -72,8 +77,16 @@ def note_gone_callers(state: EffectState, callers: Callers) -> list[Body]:
 
 
 def note_receipts(state: EffectState | None, subject: EffectFields, receipts: Sequence[Receipt]) -> list[Body]:
-    found = [ReceiptFound(**subject, id=r.id, arguments=r.arguments, result=r.result) for r in receipts]
+    found = (
+        ReceiptFound(**subject, id=r.id, arguments=r.arguments, result=r.result, status=r.status) for r in receipts
+    )
     return [*link_record(state, subject), *found]
+
+
+def news_among(state: EffectState, receipts: Sequence[Receipt]) -> list[Receipt]:
+    """The receipts that the log does not have, or has with an earlier status."""
+    known = {receipt.id: receipt for receipt in state.receipts}
+    return [each for each in receipts if each.id not in known or each.is_ahead_of(known[each.id])]
 
 
 def link_record(state: EffectState | None, subject: EffectFields) -> list[Body]:
@@ -84,9 +97,9 @@ def link_record(state: EffectState | None, subject: EffectFields) -> list[Body]:
 
 
 def time_to_settle(state: EffectState, provider: Provider, now: datetime) -> timedelta | None:
-    """How long until an empty lookup proves that nothing happened. None while a caller may still act."""
+    """How long until an empty lookup proves that nothing happened. None if it cannot, or a caller may still act."""
     ends = [attempt.ended_at for attempt in state.doubts]
-    if provider.lookup is None or None in ends:
+    if provider.lookup is None or not provider.proves_absence or None in ends:
         return None
     waited = max(now - max(end for end in ends if end is not None), timedelta(0))
     return max(provider.settle - waited, timedelta(0))
@@ -117,9 +130,10 @@ def decide_report(state: EffectState, number: int, outcome: Outcome, result: Any
     if attempt is None or not (attempt.presence or "").startswith(REMOTE):
         raise NotFound(f"No go-ahead was given for an attempt {number} at {state.key!r}. Nothing was written.")
     subject, cause = fields_of(state), error or "The caller gave no cause."
-    if outcome == "succeeded":
+    if outcome in ("succeeded", "pending"):
         # However late, and whatever was concluded meanwhile: it has happened.
-        return [] if attempt.status == "succeeded" else [AttemptSucceeded(**subject, attempt=number, result=result)]
+        ended = AttemptSucceeded(**subject, attempt=number, result=result, is_pending=outcome == "pending")
+        return [] if attempt.status == "succeeded" else [ended]
     if attempt.status == "succeeded" or (attempt.status, outcome) == ("unknown", "not_performed"):
         raise AlreadyDecided(
             f"Attempt {number} at {state.key!r} was already reported as {attempt.status}. Nothing was written."

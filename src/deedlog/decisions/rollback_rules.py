@@ -19,11 +19,12 @@ from deedlog.decisions.call_rules import (
     Refuse,
     Wait,
     approval_request,
+    ask_again,
     fields_for,
 )
 from deedlog.decisions.outcome_rules import fields_of
 from deedlog.events.bodies import Body
-from deedlog.events.effect_events import ApprovalDenied, ApprovalExpired, EffectReleased, EffectWithheld
+from deedlog.events.effect_events import ApprovalDenied, EffectReleased, EffectWithheld
 from deedlog.events.errors import AlreadyDecided, EffectHeld
 from deedlog.events.guards import Guard
 from deedlog.events.ports import Liveness
@@ -66,7 +67,8 @@ def decide_hold(
         if timedelta(0) <= age < provider.key_lifetime - provider.settle:
             return None
     # As with any attempt in doubt, an empty lookup proves nothing while its caller may still act.
-    if circumstances.lookup is not None and not circumstances.lookup.error and possibly_lost.caller in (None, "gone"):
+    is_caller_gone = possibly_lost.caller in (None, "gone")
+    if circumstances.lookup and not circumstances.lookup.error and provider.proves_absence and is_caller_gone:
         if max(circumstances.lookup.asked_at - possibly_lost.noticed_at, timedelta(0)) >= provider.settle:
             return None
         remaining = max(provider.settle - max(circumstances.now - possibly_lost.noticed_at, timedelta(0)), timedelta(0))
@@ -90,13 +92,13 @@ def decide_hold(
 def hold_for_lost_attempt(state: EffectState, rollback_seq: int) -> list[Body]:
     """Hold an effect whose attempt was lost, unless its outcome is known or in doubt, or someone went ahead."""
     gone_ahead = max(state.released_seq, state.attempts[-1].seq if state.attempts else 0) > rollback_seq
-    if state.status == "succeeded" or state.doubts or state.is_held or gone_ahead:
+    if state.is_performed or state.doubts or state.is_held or gone_ahead:
         return []
     return [EffectWithheld(**fields_of(state), reason=_KNOWN_TO_HAVE_STARTED)]
 
 
 def decide_release(state: EffectState, by: str, reason: str) -> list[Body]:
-    if state.status == "succeeded":
+    if state.is_performed:
         raise AlreadyDecided(f"{state.key!r} has been performed, so there is nothing to release. Nothing was written.")
     if state.released_seq == state.seqs[-1]:
         return []
@@ -115,7 +117,7 @@ def review_approval(
         # The request was lost too. It is made again, so that there is something to deny.
         return Append(move.bodies if isinstance(move, AskApproval) else [*move.bodies, request])
     if lost == "unknown" and state and approval and not state.doubts:
-        return AskApproval([ApprovalExpired(**fields_of(state), approval_id=approval.id), request])
+        return ask_again(state, approval, request)
     return move
 
 

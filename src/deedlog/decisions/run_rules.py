@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from deedlog.events.errors import InvalidInput, LeaseHeld, RunFinished, WrongUser
+from deedlog.events.errors import InvalidInput, LeaseHeld, RunFinished, RunUndone, WrongUser
 from deedlog.projections.run_state import RunState
 
 
@@ -16,9 +16,19 @@ def check_identity(state: RunState, conversation: str | None, user: str | None) 
         )
 
 
-def check_running(state: RunState) -> None:
-    if state.status != "running":
-        raise RunFinished(f"The run {state.id!r} is {state.status}. Nothing was done; start a new run.")
+def check_running(state: RunState, *, is_forward: bool = True) -> None:
+    """Raise unless the run may write. While it is being undone, it may write only what is not a step forward."""
+    if state.status != "running" and (is_forward or state.status != "undoing"):
+        raise stopped(state.id, state.status)
+
+
+def stopped(name: str, status: str) -> RunFinished:
+    if status in ("undoing", "undone"):
+        # With a key of its own, it is never taken to speak for an effect whose function let it through.
+        return RunUndone(
+            f"The run {name!r} is {status}, and takes no step forward. Nothing was done.", key=f"run {name}"
+        )
+    return RunFinished(f"The run {name!r} is {status}. Nothing was done; start a new run.")
 
 
 def check_lease(state: RunState, token: str | None, now: datetime) -> None:

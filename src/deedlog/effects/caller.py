@@ -1,207 +1,69 @@
-"""Calling an effect: deciding whether it may run, recording the attempt, running the function, and recording its end.
+"""Calling an effect: deciding whether it may run, and committing the start of an attempt if so.
 
 Why an effect happens at most once: its function is called only after the caller has committed the start of an attempt,
 at the very version of the effect's stream that the decision was taken on. If several callers decide on one version,
 only one of them commits. The others read again, and find an attempt whose outcome is in doubt.
 """
 
-import sys
-import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
-from concurrent.futures import thread
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from datetime import timedelta
-from functools import partial
-from types import FrameType
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.decisions import call_rules, refusals, rollback_rules
-from deedlog.decisions.call_rules import Answer
+from deedlog.decisions import call_rules, refusals, rollback_rules, run_rules
 from deedlog.decisions.outcome_rules import EffectFields, LookupAnswer
+from deedlog.effects.attempt_runner import AttemptRunner, CommitStart, TellWitness
+from deedlog.effects.controls import Controls
 from deedlog.effects.declaration import BoundCall, Declaration, EffectSpec
 from deedlog.effects.run_writer import RunSnapshot, RunWriter
-from deedlog.events import codec, effect_events, run_events
+from deedlog.events import effect_events, run_events, values
 from deedlog.events.bodies import Body
-from deedlog.events.callbacks import is_cancellation, resolve, stop_if_cancelled
-from deedlog.events.clock import later
-from deedlog.events.envelope import Batch
+from deedlog.events.callbacks import stop_if_cancelled
+from deedlog.events.effect_terms import ApprovalTerms
 from deedlog.events.errors import (
     ApprovalRequired,
-    CommitUnknown,
-    DeedlogError,
-    Erased,
+    InvalidInput,
     NotPerformed,
-    OutcomeUnknown,
     SecretRefused,
     VersionConflict,
     WitnessUnavailable,
+    WrongUser,
 )
 from deedlog.events.guards import Guard
-from deedlog.events.log_events import StreamErased
 from deedlog.events.ports import LivenessLock
 from deedlog.events.provider import Provider, outside_key
-from deedlog.events.values import describe, to_json
 from deedlog.projections.effect_state import EffectState
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.replay import streams
-from deedlog.replay.streams import StreamState, result_of
-from deedlog.storage.writer import Transaction, Writer
 
-_POLL_S = 0.02
-CommitStart = Callable[[Body], int]  # Appends the start of an attempt, and gives its sequence number.
-TellWitness = Callable[[int, str | None], None]  # Syncs that number and the lock's token to the witness.
 _WITNESS_POLL = timedelta(milliseconds=200)
 
 
-def running_pool_jobs() -> set[FrameType]:
-    """The jobs that thread pools are running, each known by the pool's frame that calls it.
+class Outcome(Struct, frozen=True, kw_only=True):
+    """What a call of an effect came to.
 
-    Cancelling a task does not stop a thread that it was waiting for, as with `asyncio.to_thread`, and that thread may
-    still pay. Python cannot say which task began a job, so all jobs that began during an attempt count as part of it.
+    `is_replayed` says that this call performed nothing, because the effect had happened before. `edits` are the
+    arguments that an approver changed, with the values that it ran with. `status` is "succeeded", "pending" while the
+    provider is still at work, or "undone".
     """
-    jobs = set()
-    for innermost in sys._current_frames().values():  # noqa: SLF001
-        frame: FrameType | None = innermost
-        while frame is not None:
-            if frame.f_code.co_name == "run" and frame.f_globals is vars(thread):
-                jobs.add(frame)
-            frame = frame.f_back
-    return jobs
+
+    result: Any
+    key: str
+    is_replayed: bool
+    edits: dict[str, Any] = {}
+    status: str = "succeeded"
 
 
-def wait_for_pool_jobs(jobs: set[FrameType]) -> None:
-    while jobs & running_pool_jobs():
-        time.sleep(_POLL_S)
+class CallServices(Struct, frozen=True):
+    """The parts of an open tenant that every call of an effect needs."""
 
-
-class AttemptRunner:
-    """Makes one attempt in this process: commits its start, calls the function, and records how it ended."""
-
-    def __init__(
-        self,
-        run_writer: RunWriter,
-        locks: LivenessLock,
-        folded: StreamState[EffectState],
-        effect: Declaration,
-        bound: BoundCall,
-    ) -> None:
-        self._reader, self._writer = run_writer.reader, run_writer.writer
-        self._locks, self._folded = locks, folded
-        self._effect, self._bound = effect, bound
-        self._ended_seq = 0
-        self._earlier_jobs: set[FrameType] | None = None
-
-    def make(self, subject: EffectFields, number: int, commit: CommitStart, witness: TellWitness) -> Answer:
-        with ExitStack() as held:
-            token = held.enter_context(self._locks.hold())
-            lease_until = later(self._reader.now(), self._effect.lease)
-            try:
-                seq = commit(
-                    effect_events.AttemptStarted(**subject, attempt=number, lease_until=lease_until, presence=token)
-                )
-            except Exception as error:
-                if not isinstance(error, CommitUnknown):
-                    self._locks.discard(token)
-                raise
-            tell_witness(
-                lambda: witness(seq, token),
-                lambda cause: self._end(effect_events.AttemptFailed(**subject, attempt=number, error=cause), token),
-                self._bound.key,
-            )
-            try:
-                result = self._invoke()
-            except BaseException as error:
-                if jobs := self._jobs_left_by(error):
-                    outcome = effect_events.AttemptUnknown(**subject, attempt=number, error=describe(error))
-                    ending = partial(self._end_after, jobs, outcome, token, held.pop_all())
-                    threading.Thread(target=ending, name="deedlog-attempt", daemon=True).start()
-                    if isinstance(error, Exception):
-                        raise self._unknown("timed out, and a thread that it started may still be at work") from error
-                    raise
-                return Answer(result_of(self._reader, self._after_error(error, subject, number, token)))
-            state = self._end(effect_events.AttemptSucceeded(**subject, attempt=number, result=result), token)
-        # The first result stands. If ours is that one, its caller gets it without any key being needed.
-        return Answer(
-            result if state is None or state.performed_seq == self._ended_seq else result_of(self._reader, state)
-        )
-
-    def _invoke(self) -> Any:
-        key = outside_key(self._reader.log.tenant, self._bound.key)
-        if isinstance(result := self._effect.invoke(self._bound.arguments, key), Awaitable):
-            self._earlier_jobs = running_pool_jobs()
-        # Cancelling a payment that is under way would only lose its outcome.
-        return to_json(resolve(result, shielded=True))
-
-    def _jobs_left_by(self, error: BaseException) -> set[FrameType]:
-        """An async function that is cancelled or times out stops waiting for its threads, which go on."""
-        is_cut_off = is_cancellation(error) or isinstance(error, TimeoutError)
-        return running_pool_jobs() - self._earlier_jobs if is_cut_off and self._earlier_jobs is not None else set()
-
-    def _end_after(self, jobs: set[FrameType], outcome: Body, token: str | None, lock: ExitStack) -> None:
-        # If the end cannot be recorded, the released lock tells the next caller as much.
-        with lock, suppress(OutcomeUnknown):
-            wait_for_pool_jobs(jobs)
-            self._end(outcome, token)
-
-    def _after_error(self, error: BaseException, subject: EffectFields, number: int, token: str | None) -> EffectState:
-        """Record an attempt that raised. Raises in turn, unless the effect is known by now to have succeeded."""
-        # One that has left an inner `run.call` speaks only of that effect.
-        if isinstance(error, NotPerformed) and error.key in (None, self._bound.key):
-            state = self._end(effect_events.AttemptFailed(**subject, attempt=number, error=describe(error)), token)
-            if state and state.status == "succeeded":
-                return state
-            if state and state.doubts:
-                raise self._unknown("did nothing this time, but an earlier attempt may have") from error
-            error.key = self._bound.key
-            raise error
-        state = self._end(effect_events.AttemptUnknown(**subject, attempt=number, error=describe(error)), token)
-        if not isinstance(error, Exception):
-            raise error
-        if state is None or state.status != "succeeded":
-            raise self._unknown(f"raised {describe(error)}, so it may or may not have happened") from error
-        return state
-
-    def _end(self, outcome: Body, token: str | None) -> EffectState | None:
-        """Record the outcome, whatever else has been written since. Gives the new state, or None if it was erased."""
-        stream = self._folded.stream
-
-        def record(transaction: Transaction) -> None:
-            try:
-                transaction.read(self._folded)  # Only so that an erasure cannot come between.
-            except Erased:
-                note_for_erased(self._writer, stream, outcome.TYPE)
-            else:
-                self._ended_seq = transaction.append([outcome]).seq
-
-        try:
-            self._writer.transact(record)
-            self._locks.discard(token)
-            return self._folded.require()[0]
-        except Erased:
-            return None
-        except DeedlogError as error:
-            raise self._unknown(f"was called, but its outcome could not be recorded ({error})") from error
-
-    def _unknown(self, what_happened: str) -> OutcomeUnknown:
-        return self._effect.unknown(self._bound.key, what_happened)
-
-
-def tell_witness(tell: Callable[[], None], give_up: Callable[[str], object], key: str) -> None:
-    """Tell the witness of an attempt that has been committed. If that fails, end the attempt as not performed."""
-    try:
-        tell()
-    except DeedlogError as error:
-        give_up(describe(error))
-        raise type(error)(f"{error} Nothing was performed; call again later.", key=key) from error
-
-
-def note_for_erased(writer: Writer, stream: bytes, outcome: str, key_digest: bytes | None = None) -> None:
-    """Record how an attempt ended, without content, when its effect was erased while it ran."""
-    writer.submit([Batch([codec.draft(stream, StreamErased(outcome=outcome))], key_digest)])
+    locks: LivenessLock
+    detector: RollbackDetector
+    controls: Controls
 
 
 class Caller(ABC):
@@ -213,30 +75,31 @@ class Caller(ABC):
     def __init__(
         self,
         run_writer: RunWriter,
-        locks: LivenessLock,
-        detector: RollbackDetector,
+        services: CallServices,
         spec: EffectSpec,
         bound: BoundCall,
     ) -> None:
         self._run_writer = run_writer
         self._reader, self._writer = run_writer.reader, run_writer.writer
-        self._locks, self._detector = locks, detector
+        self._locks, self._detector, self._controls = services.locks, services.detector, services.controls
         self._spec, self._bound = spec, bound
         outside_key(self._reader.log.tenant, bound.key)  # Refuses a key that could not be sent.
         self._refuse_secret_in_names()
         self._folded = streams.effect(self._reader, bound.key)
-        self._digest = self._reader.log.identity.value_digest(
+        self._own_digest = self._digest = self._reader.log.identity.value_digest(
             [spec.provider.name, spec.name, bound.key, bound.arguments]
         )
         self._lookups: dict[int, LookupAnswer] = {}
         self._was_found = False
 
-    def call(self) -> Any:
+    def call(self) -> Outcome:
         deadline = time.monotonic() + self._spec.wait.total_seconds()
+        is_forward = self._bound.undoes is None and not self._bound.only_resolves
         while True:
             stop_if_cancelled()
-            snapshot = self._run_writer.snapshot()
+            snapshot = self._run_writer.snapshot(is_forward=is_forward)
             state, version = self._folded.read()
+            self._digest = state.digest if state and state.digest and self._stands_for(state) else self._own_digest
             self._inspect(state)
             call = self._as_call(snapshot)
             circumstances = call_rules.Circumstances(
@@ -245,13 +108,29 @@ class Caller(ABC):
                 lookup=self._lookups.get(version),
                 time_left=timedelta(seconds=min(max(deadline - time.monotonic(), 0), 1e9)),
             )
+            decide = call_rules.decide_resolution if self._bound.only_resolves else call_rules.decide
             try:
                 if answer := self._carry_out(
-                    call_rules.decide(state, call, circumstances), call, circumstances, snapshot, state, version
+                    decide(state, call, circumstances), call, circumstances, snapshot, state, version
                 ):
-                    return answer.result
+                    return self._outcome(answer)
             except _LostRace:
                 continue
+
+    def _stands_for(self, state: EffectState) -> bool:
+        """Whether this call is the recorded one all the same, as when it repeats that with the approver's edits."""
+        if self._bound.only_resolves:
+            return True
+        is_same_tool = (state.tool, state.provider) == (self._spec.name, self._spec.provider.name)
+        is_edited = bool(state.edits) and state.approval is not None and state.approval.is_open
+        return (
+            is_edited and is_same_tool and values.canonical(state.arguments) == values.canonical(self._bound.arguments)
+        )
+
+    def _outcome(self, answer: call_rules.Answer) -> Outcome:
+        outcome = Outcome(result=answer.result, key=self._bound.key, is_replayed=answer.is_replayed)
+        state = self._folded.last_read
+        return replace(outcome, edits=state.edits, status=state.status) if state and state.is_performed else outcome
 
     def _carry_out(
         self,
@@ -269,13 +148,16 @@ class Caller(ABC):
                 time.sleep(span.total_seconds())
                 self._lookups = {}
             case call_rules.Append(noted, guard):
+                if guard is Guard.EFFECT_FOUND:
+                    noted = [*noted, *self._controls.charges_for_found(state, call, self._spec)]
                 seq = self._commit(noted, snapshot, version)
                 streams.remove_ended_locks(self._locks, state, self._folded.read()[0])
                 if guard:
                     self._was_found = True
                     self._writer.count(guard, seq)
             case call_rules.AskApproval() | call_rules.Perform() if snapshot.refusal:
-                raise snapshot.refusal
+                is_doubtful = state and state.is_in_doubt and isinstance(snapshot.refusal, NotPerformed)
+                raise refusals.not_retried(state, snapshot.refusal) if state and is_doubtful else snapshot.refusal
             case call_rules.AskApproval() | call_rules.Perform():
                 return self._proceed(move, call, circumstances, snapshot, state, version)
             case call_rules.Answer():
@@ -283,6 +165,9 @@ class Caller(ABC):
                 return call_rules.Answer(streams.result_of(self._reader, state)) if state else move
             case call_rules.Refuse(ApprovalRequired()) if state and state.approval and self._was_denied():
                 self._commit([rollback_rules.repeated_denial(state, state.approval)], snapshot, version)
+            case call_rules.Refuse(WrongUser() as error, Guard() as guard):
+                self._writer.count(guard, state.seqs[-1] if state else 0)  # No link, or the run would show the effect.
+                raise error
             case call_rules.Refuse(error, guard):
                 self._acknowledge(guard, snapshot, state, version)
                 raise error
@@ -323,8 +208,13 @@ class Caller(ABC):
             return self._carry_out(hold, call, circumstances, snapshot, state, version)
         if isinstance(reviewed, call_rules.Append):
             return self._carry_out(reviewed, call, circumstances, snapshot, state, version)
-        if isinstance(reviewed, call_rules.AskApproval):
-            self._commit(reviewed.bodies, snapshot, version)
+        if rollback_check and rollback_check.rollbacks:
+            self._uphold_lost_stops(state)
+        checked = self._controls.review(reviewed, state, call, self._spec, circumstances, self._locks)
+        if isinstance(checked.move, call_rules.Refuse | call_rules.Wait):
+            return self._carry_out(checked.move, call, circumstances, snapshot, state, version)
+        if isinstance(checked.move, call_rules.AskApproval):
+            self._commit(checked.move.bodies, snapshot, version)
             raise refusals.approval_required(self._folded.require()[0].approvals[-1])
         if rollback_check is None:
             return self._carry_out(
@@ -335,15 +225,25 @@ class Caller(ABC):
                 state,
                 version,
             )
-        snapshot = replace(snapshot, expected=snapshot.expected | rollback_check.expected)
+        snapshot = replace(snapshot, expected=snapshot.expected | rollback_check.expected | checked.expected)
+        subject, before = call_rules.fields_for(state, call), [*checked.move.bodies, *checked.bodies]
+        by_run = None if subject["run"] == self._run_writer.name else self._run_writer.name
         return self._attempt(
-            call_rules.fields_for(state, call),
+            subject,
             len(state.attempts) + 1 if state else 1,
-            lambda started: self._commit([*move.bodies, started], snapshot, version),
+            call_rules.edits_for(state, call),
+            lambda started: self._commit([*before, replace(started, by_run=by_run)], snapshot, version),
             lambda seq, token: self._detector.sync_attempt(
                 self._writer, self._folded.stream, seq, token, rollback_check
             ),
         )
+
+    def _uphold_lost_stops(self, state: EffectState | None) -> None:
+        """After a rollback, the witness may know of a pause, or of this run's end, that the log has lost."""
+        self._detector.repeat_lost_pauses(self._writer)
+        if self._bound.undoes is None and (how := self._detector.lost_stop(self._run_writer.folded.stream)):
+            stopped = run_rules.stopped(self._run_writer.name, how)
+            raise refusals.not_retried(state, stopped) if state and state.is_in_doubt else stopped
 
     def _was_denied(self) -> bool:
         """An approval that still waits performs nothing, so it need not wait for a witness that is down."""
@@ -353,7 +253,7 @@ class Caller(ABC):
 
     @abstractmethod
     def _attempt(
-        self, subject: EffectFields, number: int, commit: CommitStart, witness: TellWitness
+        self, subject: EffectFields, number: int, edits: dict[str, Any], commit: CommitStart, witness: TellWitness
     ) -> call_rules.Answer:
         """Commit the attempt's start, tell the witness, and only then have the effect performed."""
 
@@ -391,7 +291,31 @@ class Caller(ABC):
             digest=self._digest,
             needs_approval=bound.needs_approval,
             approval_lifetime=effect.approval_lifetime,
+            rule=self._rule(snapshot.user),
+            money=bound.money,
+            undo=effect.undo,
+            undoes=self._checked_undoes(snapshot),
         )
+
+    def _rule(self, user: str | None) -> ApprovalTerms:
+        rule = self._bound.rule
+        if not self._bound.excludes_requester:
+            return rule
+        if not (excluded := (*rule.excluded, *filter(None, [user]))):
+            raise InvalidInput(
+                f"{self._spec.name} may not be approved by whoever asked for it, and this run has no user. "
+                "Nothing was performed; give the run a user, or name the requester in `exclude_requester`."
+            )
+        return replace(rule, excluded=excluded)
+
+    def _checked_undoes(self, snapshot: RunSnapshot) -> str | None:
+        """A call gets past a run's undo only if it is the compensation that one of the run's effects named."""
+        if (key := self._bound.undoes) is not None:
+            run, original = snapshot.state, streams.effect(self._reader, key).read()[0]
+            is_named = original and original.is_performed and original.undo == self._spec.name
+            if not (run and run.status in ("undoing", "undone") and key in run.effects and is_named):
+                raise InvalidInput(f"{self._spec.name} is not due to undo {key!r} in this run. Nothing was performed.")
+        return key
 
     def _acknowledge(self, guard: Guard | None, snapshot: RunSnapshot, state: EffectState | None, version: int) -> None:
         """Leave a trace of a call that changes nothing: in its run, and in the guards' counts."""
@@ -401,10 +325,12 @@ class Caller(ABC):
             self._writer.count(guard, state.seqs[-1] if state else 0)
 
     def _link_to_run(self, snapshot: RunSnapshot) -> list[Body]:
-        key = self._bound.key
-        if snapshot.refusal or (snapshot.state is not None and key in snapshot.state.effects):
+        key, undoes, run = self._bound.key, self._bound.undoes, snapshot.state
+        is_linked = run and key in run.effects and (undoes is None or run.compensations.get(undoes) == key)
+        if snapshot.refusal or is_linked or self._bound.only_resolves:
             return []
-        return [*snapshot.opening, run_events.RunCalled(run=self._run_writer.name, user=snapshot.user, key=key)]
+        called = run_events.RunCalled(run=self._run_writer.name, user=snapshot.user, key=key, undoes=undoes)
+        return [*snapshot.opening, called]
 
     def _commit(self, batch: list[Body], snapshot: RunSnapshot, version: int) -> int:
         # The run's version is expected too, so nothing starts after its end or under a lost lease.
@@ -421,19 +347,19 @@ class LocalCaller(Caller):
     def __init__(
         self,
         run_writer: RunWriter,
-        locks: LivenessLock,
-        detector: RollbackDetector,
+        services: CallServices,
         effect: Declaration,
         bound: BoundCall,
+        spec: EffectSpec | None = None,
     ) -> None:
-        super().__init__(run_writer, locks, detector, effect.spec, bound)
+        super().__init__(run_writer, services, spec or effect.spec, bound)
         self._effect = effect
 
     def _attempt(
-        self, subject: EffectFields, number: int, commit: CommitStart, witness: TellWitness
+        self, subject: EffectFields, number: int, edits: dict[str, Any], commit: CommitStart, witness: TellWitness
     ) -> call_rules.Answer:
         attempt = AttemptRunner(self._run_writer, self._locks, self._folded, self._effect, self._bound)
-        return attempt.make(subject, number, commit, witness)
+        return attempt.make(subject, number, edits, commit, witness)
 
 
 class _LostRace(Exception):

@@ -3,18 +3,23 @@
 import inspect
 import re
 import string
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import date, time, timedelta
 from enum import Enum
 from numbers import Number
 from typing import Any, NoReturn
 from uuid import UUID
+from weakref import WeakSet
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deedlog.events import values
 from deedlog.events.clock import check_span
-from deedlog.events.errors import EffectForbidden, InvalidInput, OutcomeUnknown
+from deedlog.events.effect_terms import ApprovalTerms, Cap, Money, person_id
+from deedlog.events.errors import EffectForbidden, InvalidInput, NotPerformed, OutcomeUnknown
 from deedlog.events.limits import check_name
 from deedlog.events.provider import Provider
 from deedlog.events.values import describe
@@ -23,25 +28,79 @@ from deedlog.events.values import describe
 _PLAIN_VALUES = (Number, date, time, timedelta, UUID, Enum, bytes, set, frozenset, dict, list, tuple)
 
 Template = str | Callable[..., str]
+Errors = type[Exception] | Iterable[type[Exception]]
+
+
+# `run.undo()` may be the first call of a new process, and then has only names from the log to go by.
+DECLARED: "WeakSet[Declaration]" = WeakSet()
+DECLARING = threading.Lock()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApprovalRule:
+    """When an effect needs approval, and whose. It is `deedlog.Approval`.
+
+    `when` is a function of the arguments; without it, every call needs approval. That takes `approvers` different
+    people, from among `allowed` if that is given. They may change the arguments that are `editable`.
+    `exclude_requester` keeps the run's user from approving, and over HTTP the holder of the token that asked. If
+    someone else asks, name them there with a format string over the arguments.
+    """
+
+    when: Callable[..., bool] | None = None
+    approvers: int = 1
+    allowed: Sequence[str] | None = None
+    exclude_requester: bool | Template = False
+    editable: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.when is not None and not callable(self.when):
+            raise InvalidInput("`when` is a function of the effect's arguments. For always, leave it out.")
+        if type(self.approvers) is not int or self.approvers < 1:
+            raise InvalidInput(f"approvers is how many people must approve, 1 or more, not {self.approvers!r:.60}.")
+        # Copied, so that the rule cannot change after it has been checked.
+        object.__setattr__(self, "editable", _names(self.editable, "editable argument"))
+        if self.allowed is not None:
+            object.__setattr__(self, "allowed", allowed := _names(self.allowed, "approver's name"))
+            if len(set(map(person_id, allowed))) < self.approvers:
+                raise InvalidInput(f"{self.approvers} must approve, but fewer are allowed to, so nobody ever could.")
+
+
+def _names(given: Iterable[str], what: str) -> tuple[str, ...]:
+    return tuple(check_name(name, what) for name in ([given] if isinstance(given, str) else given))
 
 
 class BoundCall(Struct, frozen=True):
-    """One call of an effect, with its arguments checked and its key and record filled in."""
+    """One call of an effect, with its arguments checked and its key and record filled in.
+
+    `rule` holds for any approval that it turns out to need. `undoes` is the key of the effect that it compensates. With
+    `only_resolves`, it is only to find out how the attempts under its key ended.
+    """
 
     key: str
     record: str | None
     arguments: dict[str, Any]
     needs_approval: bool
+    rule: ApprovalTerms = ApprovalTerms()
+    excludes_requester: bool = False
+    money: Money | None = None
+    undoes: str | None = None
+    only_resolves: bool = False
 
 
 class EffectSpec(Struct, frozen=True, kw_only=True):
-    """What the rules need to know of an effect, whether its function is in this process or in a client."""
+    """What the rules need to know of an effect, whether its function is in this process or in a client.
+
+    `is_exclusive` lets one call run at a time in a conversation, and none while an earlier one's outcome is unknown.
+    """
 
     name: str
     provider: Provider
     approval_lifetime: timedelta | None
     lease: timedelta
     wait: timedelta
+    caps: tuple[Cap, ...] = ()
+    undo: str | None = None
+    is_exclusive: bool = False
 
 
 def checked_arguments(name: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -65,11 +124,15 @@ class Declaration:
         *,
         key: Template,
         record: Template | None,
-        approval: bool | Callable[..., bool],
+        approval: bool | Callable[..., bool] | ApprovalRule,
         approval_lifetime: timedelta | None,
         lease: timedelta,
         wait: timedelta,
         name: str | None,
+        caps: Iterable[Cap],
+        undo: "Effect | None",
+        not_performed: Errors,
+        money: Money | None,
     ) -> None:
         self.name = check_name(name or getattr(function, "__name__", None), "effect's name")
         self.provider = provider
@@ -82,11 +145,20 @@ class Declaration:
         self.wait = check_span(wait, "wait")
         self.is_async = inspect.iscoroutinefunction(function)
         self.function = function
-        self.key_template, self._record, self._approval = key, record, approval
+        self.key_template, self._record = key, record
+        is_rule = isinstance(approval, ApprovalRule)
+        self._rule = approval if isinstance(approval, ApprovalRule) else ApprovalRule()
+        self._approval = (self._rule.when or True) if is_rule else approval
+        self.caps = (caps,) if isinstance(caps, Cap) else tuple(caps)
+        self.undo, self._money = undo, money
+        self._not_performed = (not_performed,) if isinstance(not_performed, type) else tuple(not_performed)
         declared = inspect.signature(function)
         self._takes_key = "key" in declared.parameters
         self.signature = declared.replace(parameters=[p for p in declared.parameters.values() if p.name != "key"])
+        self._check_options()
         self._check_declaration()
+        with DECLARING:
+            DECLARED.add(self)
 
     @property
     def spec(self) -> EffectSpec:
@@ -96,6 +168,8 @@ class Declaration:
             approval_lifetime=self.approval_lifetime,
             lease=self.lease,
             wait=self.wait,
+            caps=self.caps,
+            undo=self.undo.name if self.undo else None,
         )
 
     def bind(self, args: tuple[object, ...], kwargs: dict[str, object]) -> BoundCall:
@@ -113,20 +187,51 @@ class Declaration:
                 # An approval covers defaults too. One such as a client object is no argument.
                 given[parameter.name] = parameter.default
         arguments = checked_arguments(self.name, given)
+        return self.bind_under(self.fill(self.key_template, arguments, "key"), arguments)
+
+    def bind_under(self, key: str, arguments: dict[str, Any]) -> BoundCall:
+        """A call whose key is known, and whose arguments have been checked."""
+        for cap in self.caps:
+            cap.amount_of(arguments)
+        rule, money = self._rule, self._money
+        requester = rule.exclude_requester
         return BoundCall(
-            key=self.fill(self.key_template, arguments, "key"),
-            record=None if self._record is None else self.fill(self._record, arguments, "record"),
+            key=key,
+            record=self._record_of(arguments),
             arguments=arguments,
             needs_approval=self._needs_approval(arguments),
+            rule=ApprovalTerms(
+                approvers=rule.approvers,
+                allowed=None if rule.allowed is None else tuple(rule.allowed),
+                excluded=() if isinstance(requester, bool) else (self.fill(requester, arguments, "requester"),),
+                editable=tuple(rule.editable),
+                is_conditional=self._approval is not True,
+            ),
+            excludes_requester=bool(requester),
+            money=money and replace(money, currency=self.fill(money.currency, arguments, "currency")),
         )
 
-    def invoke(self, arguments: dict[str, Any], outside_key: str) -> Any:
+    def invoke(self, bound: BoundCall, edits: dict[str, Any], outside_key: str) -> Any:
         """Call the function. Only code that has committed the start of an attempt may do this."""
+        arguments = bound.arguments | edits
+        if edits and self._names_of(arguments) != self._names_of(bound.arguments):
+            raise NotPerformed(f"The approver's edit would change the key or record of {self.name}. Ask for it anew.")
         key = {"key": outside_key} if self._takes_key else {}
         result = self.function(**values.snapshot(arguments, "arguments"), **key)
         if inspect.isgenerator(result) or inspect.isasyncgen(result):
             raise InvalidInput(f"{self.name} gave a generator, which nothing will run")
         return result
+
+    def certain_failure(self, error: BaseException, key: str) -> NotPerformed | None:
+        """What the function raised, as a NotPerformed, if it proves that the effect under `key` did not happen."""
+        if isinstance(error, NotPerformed):
+            # One that has left an inner `run.call` speaks only of that effect.
+            return error if error.key in (None, key) else None
+        if not isinstance(error, self._not_performed) or isinstance(error, OutcomeUnknown):
+            return None
+        failure = NotPerformed(describe(error))
+        failure.__cause__ = error
+        return failure
 
     def unknown(self, key: str, what_happened: str) -> OutcomeUnknown:
         """The error for a call whose outcome is not known."""
@@ -147,6 +252,15 @@ class Declaration:
             ) from error
         return check_name(filled, what)
 
+    def _record_of(self, arguments: dict[str, Any]) -> str | None:
+        return None if self._record is None else self.fill(self._record, arguments, "record")
+
+    def _names_of(self, arguments: dict[str, Any]) -> tuple[str, str | None] | None:
+        try:
+            return self.fill(self.key_template, arguments, "key"), self._record_of(arguments)
+        except InvalidInput:
+            return None
+
     def _needs_approval(self, arguments: dict[str, Any]) -> bool:
         try:
             answer = self._approval(**values.normalised(arguments)) if callable(self._approval) else self._approval
@@ -157,6 +271,41 @@ class Declaration:
         if not isinstance(answer, bool):
             raise InvalidInput(f"The approval rule of {self.name} must give True or False. Nothing was performed.")
         return answer
+
+    def _check_options(self) -> None:
+        if not all(isinstance(cap, Cap) for cap in self.caps):
+            raise InvalidInput(f"The caps of {self.name} must be deedlog.Cap objects.")
+        if self._record is None and any(cap.per == "record" for cap in self.caps):
+            raise InvalidInput(f"{self.name} has a cap for each record, so it needs `record`.")
+        if not isinstance(self._money, Money | None):
+            raise InvalidInput(f"The money of {self.name} must be a deedlog.Money.")
+        if not isinstance(self.undo, Effect | None):
+            raise InvalidInput(f"The undo of {self.name} must be declared with @deedlog.effect too.")
+        for kind in self._not_performed:
+            if not (isinstance(kind, type) and issubclass(kind, Exception)):
+                raise InvalidInput(f"not_performed takes classes of exceptions, not {kind!r:.60}.")
+            if issubclass(TimeoutError, kind) or issubclass(ConnectionResetError, kind):
+                raise InvalidInput(
+                    f"{kind.__name__} cannot mean that {self.name} was not performed: it includes a time-out or a lost "
+                    "connection, after which nobody knows. Name the errors with which the provider refuses."
+                )
+        in_names = [field for each in (self.key_template, self._record) for field in _fields(each)]
+        if both := next((name for name in self._rule.editable if name in in_names), None):
+            raise InvalidInput(f"{both!r} is part of the key or record of {self.name}, so it cannot be editable.")
+
+    def named_arguments(self) -> dict[str, str]:
+        """The arguments that the options name, each with the option that names it."""
+        rule, money = self._rule, self._money
+        templates = (self.key_template, self._record, rule.exclude_requester, money and money.currency)
+        undo = declaration_of(self.undo).signature.parameters.values() if self.undo else ()
+        needed = (p.name for p in undo if p.default is p.empty and p.kind is not p.VAR_KEYWORD and p.name != "result")
+        return {
+            **dict.fromkeys(needed, "The undo"),
+            **dict.fromkeys(rule.editable, "`editable`"),
+            **{cap.of: "A cap" for cap in self.caps if cap.of},
+            **({money.of: "`money`"} if money else {}),
+            **{field: repr(template) for template in templates for field in _fields(template)},
+        }
 
     def _check_declaration(self) -> None:
         parameters = self.signature.parameters.values()
@@ -174,10 +323,9 @@ class Declaration:
             raise InvalidInput(f"{self.name} needs a `key` parameter, and must send it to {provider.name}.")
         if any(p.kind is p.VAR_KEYWORD for p in parameters):
             return
-        for template in (self.key_template, self._record):
-            for field in _fields(template) if isinstance(template, str) else ():
-                if field not in self.signature.parameters:
-                    raise InvalidInput(f"{template!r} names {field!r}, which is not a parameter of {self.name}.")
+        for name, option in self.named_arguments().items():
+            if name not in self.signature.parameters:
+                raise InvalidInput(f"{option} names {name!r}, which is not a parameter of {self.name}.")
 
 
 class Effect:
@@ -204,7 +352,10 @@ def declaration_of(effect: Effect) -> Declaration:
     return effect._declaration  # noqa: SLF001
 
 
-def _fields(template: str) -> list[str]:
+def _fields(template: object) -> list[str]:
+    """The arguments that a format string names. A function names none."""
+    if not isinstance(template, str):
+        return []
     try:
         return [
             re.split(r"[.\[]", field)[0] for _, field, _, _ in string.Formatter().parse(template) if field is not None
@@ -226,16 +377,22 @@ def effect(
     *,
     key: Template,
     record: Template | None = None,
-    approval: bool | Callable[..., bool] = False,
+    approval: bool | Callable[..., bool] | ApprovalRule = False,
     approval_lifetime: timedelta | None = None,
     lease: timedelta = timedelta(seconds=60),
     wait: timedelta = timedelta(seconds=2),
     name: str | None = None,
+    caps: Iterable[Cap] = (),
+    undo: Effect | None = None,
+    not_performed: Errors = (),
+    money: Money | None = None,
 ) -> Callable[[Callable[..., Any]], Effect]:
     """Declare a function, sync or async, as something that must happen at most once for each key.
 
     `key` and `record` are format strings over the arguments, or functions of them, as `approval` may be.
     An attempt counts as in progress for `lease`. A caller that finds one waits up to `wait` for its result.
+    `undo` is the effect that `run.undo()` compensates this one with. `not_performed` names the exceptions that prove
+    that nothing happened outside.
     """
     if not isinstance(provider, Provider):
         raise InvalidInput("The first argument of deedlog.effect is the deedlog.Provider that performs it.")
@@ -251,6 +408,10 @@ def effect(
             lease=lease,
             wait=wait,
             name=name,
+            caps=caps,
+            undo=undo,
+            not_performed=not_performed,
+            money=money,
         )
         return Effect(declaration)
 

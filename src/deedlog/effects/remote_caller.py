@@ -14,16 +14,15 @@ from msgspec import Struct
 
 from deedlog.decisions import call_rules, outcome_rules
 from deedlog.decisions.outcome_rules import EffectFields, LookupAnswer
-from deedlog.effects.caller import Caller, CommitStart, TellWitness, note_for_erased, tell_witness
+from deedlog.effects.attempt_runner import CommitStart, TellWitness, note_for_erased, tell_witness
+from deedlog.effects.caller import Caller, CallServices, Outcome
 from deedlog.effects.declaration import BoundCall, EffectSpec
 from deedlog.effects.run_writer import RunWriter
 from deedlog.events import effect_events
 from deedlog.events.clock import from_us, later, to_us
 from deedlog.events.errors import Erased, ProviderUnavailable
-from deedlog.events.ports import LivenessLock
 from deedlog.events.provider import Provider, Receipt, look_up
 from deedlog.projections.effect_state import EffectState
-from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.replay import paging, streams
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Transaction, Writer
@@ -36,9 +35,10 @@ class Instruction(Struct, frozen=True):
     """What the client is to do next: take the result, perform an attempt, ask its provider, or report an attempt."""
 
     next: Literal["done", "perform", "lookup", "report"]
-    result: Any = None
+    outcome: Outcome | None = None
     attempt: int | None = None
     ticket: str | None = None
+    edits: dict[str, Any] = {}
 
 
 class Answered(Struct, frozen=True):
@@ -72,13 +72,12 @@ class RemoteCaller(Caller):
     def __init__(
         self,
         run_writer: RunWriter,
-        locks: LivenessLock,
-        detector: RollbackDetector,
+        services: CallServices,
         spec: EffectSpec,
         bound: BoundCall,
         nonce: str | None,
     ) -> None:
-        super().__init__(run_writer, locks, detector, spec, bound)
+        super().__init__(run_writer, services, spec, bound)
         digest = self._reader.log.identity.key_digest(self._folded.stream, nonce) if nonce else None
         self._token = f"{outcome_rules.REMOTE}{digest.hex() if digest else ''}"
         self._is_named = digest is not None
@@ -96,7 +95,7 @@ class RemoteCaller(Caller):
             return
         self._check(state)
         # At every look, since a request and its resending can be under way together.
-        if self._is_named and state.digest == self._digest and state.status != "succeeded":
+        if self._is_named and state.digest == self._digest and not state.is_performed:
             for attempt in state.attempts:
                 if attempt.presence == self._token:
                     raise _Stop(Instruction("report", attempt=attempt.number))
@@ -118,7 +117,7 @@ class RemoteCaller(Caller):
         return LookupAnswer(from_us(signed[0]), look_up(told, reader.log.tenant, self._bound.key))
 
     def _attempt(
-        self, subject: EffectFields, number: int, commit: CommitStart, witness: TellWitness
+        self, subject: EffectFields, number: int, edits: dict[str, Any], commit: CommitStart, witness: TellWitness
     ) -> call_rules.Answer:
         lease_until = later(self._reader.now(), self._spec.lease)
         seq = commit(
@@ -129,7 +128,7 @@ class RemoteCaller(Caller):
             report(self._reader, self._writer, self._bound.key, number, "not_performed", error=cause)
 
         tell_witness(lambda: witness(seq, self._token), give_up, self._bound.key)
-        raise _Stop(Instruction("perform", attempt=number))
+        raise _Stop(Instruction("perform", attempt=number, edits=edits))
 
 
 def report(

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from deedlog.decisions import run_rules
 from deedlog.events import codec, run_events, values
@@ -20,7 +20,7 @@ from deedlog.events.guards import Guard
 from deedlog.events.limits import MAX_NAME_BYTES, check_name
 from deedlog.events.run_events import StepCompleted, StepFailed
 from deedlog.events.values import describe
-from deedlog.projections.run_state import RunState
+from deedlog.projections.run_state import RunState, Wait
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
 from deedlog.storage.encryption import LOST
@@ -68,7 +68,8 @@ class RunWriter:
         self._user_of_conversation = user_of_conversation
         self.token: str | None = None
 
-    def snapshot(self) -> RunSnapshot:
+    def snapshot(self, *, is_forward: bool = True) -> RunSnapshot:
+        """`is_forward` is False for a write that a run may still make while it is being undone."""
         state, version = self.folded.read()
         expected = {self.folded.stream: version}
         if state is None:
@@ -78,7 +79,7 @@ class RunWriter:
         run_rules.check_identity(state, self._conversation, self._user)
         refusal = None
         try:
-            run_rules.check_running(state)
+            run_rules.check_running(state, is_forward=is_forward)
             if state.lease is not None or self.token is not None:
                 run_rules.check_lease(state, self.token, self.reader.now())
         except DeedlogError as error:
@@ -87,12 +88,12 @@ class RunWriter:
 
     def write(self, kind: type[run_events.RunBody], **fields: Any) -> Appended:
         """Append one event of that type to the run. Raises if the run has ended or another worker holds it."""
-        return self._transact(lambda transaction, snapshot: self._append(transaction, snapshot, kind, **fields))
+        return self.transact(lambda transaction, snapshot: self._append(transaction, snapshot, kind, **fields))
 
     def start(self) -> None:
         """Record that the run exists, if nothing has been written to it yet."""
         if self.snapshot().opening:
-            self._transact(lambda transaction, snapshot: snapshot.opening and transaction.append(snapshot.opening))
+            self.transact(lambda transaction, snapshot: snapshot.opening and transaction.append(snapshot.opening))
 
     def checkpoint(self, state: Any, key: str | None) -> Appended:
         if key is None:
@@ -108,7 +109,7 @@ class RunWriter:
             return transaction.commit(replace(batch, key_digest=digest), key)
 
         self.start()
-        return self._transact(save)
+        return self.transact(save)
 
     def complete_step(self, name: str, digest: str, result: Any) -> None:
         """Record a step's result. Raises KeyConflict if another worker has recorded a different one."""
@@ -119,16 +120,58 @@ class RunWriter:
             body = StepCompleted(run=self.name, user=snapshot.user, step=name, digest=digest, result=result)
             transaction.append([body], key=name)
 
-        self._transact(record)
+        self.transact(record)
+
+    def submit(self, workflow: str, arguments: dict[str, Any]) -> None:
+        """Record that a worker is to carry the run out. Sending the same again changes nothing."""
+        digest = self.reader.log.identity.value_digest([workflow, arguments])
+
+        def record(transaction: Transaction, snapshot: RunSnapshot) -> None:
+            if snapshot.state is None:
+                fields = {"workflow": workflow, "arguments": arguments, "digest": digest}
+                self._append(transaction, snapshot, run_events.RunSubmitted, **fields)
+            elif getattr(submission(self.reader, snapshot.state), "digest", None) != digest:
+                raise KeyConflict(
+                    f"The run {self.name!r} was started with another workflow or other arguments. "
+                    "Nothing was written; give the new run an id of its own.",
+                    key=self.name,
+                    seq=snapshot.state.first_seq,
+                )
+
+        self.transact(record)
+
+    def suspend(self, wait: Wait, *, is_failure: bool) -> None:
+        """Put the run aside for a worker to take up later, and give up the lease."""
+
+        def record(transaction: Transaction, snapshot: RunSnapshot) -> None:
+            self._append(transaction, snapshot, run_events.RunSuspended, **asdict(wait), is_failure=is_failure)
+
+        self.transact(record, is_forward=False)
+        self.token = None
 
     def end(self, status: str, result: Any = None, reason: str | None = None) -> None:
         def record(transaction: Transaction, snapshot: RunSnapshot) -> None:
             if snapshot.state is None or snapshot.state.status != status:
                 self._append(transaction, snapshot, run_events.RunEnded, status=status, result=result, reason=reason)
 
-        self._transact(record)
+        self.transact(record)
 
-    def lease(self, owner: str | None, duration: timedelta) -> None:
+    def take(self, seen: RunState, owner: str, duration: timedelta, presence: str | None) -> bool:
+        """Take the lease for a worker that has found the run due. False if the run has changed since it was `seen`."""
+        token = os.urandom(8).hex()
+
+        def record(transaction: Transaction) -> bool:
+            if is_same := transaction.require(self.folded).last_seq == seen.last_seq:
+                fields: dict[str, Any] = {"owner": owner, "token": token, "presence": presence}
+                until = later(self.reader.now(), duration)
+                transaction.append([run_events.RunLeased(run=self.name, user=seen.user, until=until, **fields)])
+            return is_same
+
+        if is_taken := self.writer.transact(record):
+            self.token = token
+        return is_taken
+
+    def lease(self, owner: str | None, duration: timedelta, presence: str | None = None) -> None:
         token = self.token or os.urandom(8).hex()
         name = owner or f"{socket.gethostname()}:{os.getpid()}:{token[:6]}"
 
@@ -140,9 +183,9 @@ class RunWriter:
                 raise snapshot.refusal
             until = later(self.reader.now(), duration)
             leased = run_events.RunLeased(run=self.name, user=snapshot.user, owner=name, token=token, until=until)
-            transaction.append([*snapshot.opening, leased])
+            transaction.append([*snapshot.opening, replace(leased, presence=presence)])
 
-        self._transact(take)
+        self.transact(take, is_forward=False)
         self.token = token
 
     def release(self) -> None:
@@ -150,12 +193,14 @@ class RunWriter:
             if self.token is not None and not snapshot.refusal:
                 self._append(transaction, snapshot, run_events.RunReleased)
 
-        self._transact(give_up)
+        self.transact(give_up, is_forward=False)
         self.token = None
 
-    def _transact(self, decide: Callable[[Transaction, RunSnapshot], T]) -> T:
+    def transact(self, decide: Callable[[Transaction, RunSnapshot], T], *, is_forward: bool = True) -> T:
+        """As `Writer.transact`, with the run as it was read. Its append fails if the run has changed since."""
+
         def with_snapshot(transaction: Transaction) -> T:
-            transaction.expect((snapshot := self.snapshot()).expected)
+            transaction.expect((snapshot := self.snapshot(is_forward=is_forward)).expected)
             return decide(transaction, snapshot)
 
         return self.writer.transact(with_snapshot)
@@ -166,6 +211,12 @@ class RunWriter:
         if snapshot.refusal:
             raise snapshot.refusal
         return transaction.append([*snapshot.opening, kind(run=self.name, user=snapshot.user, **fields)])
+
+
+def submission(reader: Reader, run: RunState) -> run_events.RunSubmitted | None:
+    """The event that started a run for a worker, with its secrets masked."""
+    entry = reader.entry(run.submitted_seq or 0)
+    return body if entry and isinstance(body := codec.decode(entry).body, run_events.RunSubmitted) else None
 
 
 def run_step(

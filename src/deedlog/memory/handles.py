@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, Unpack
 
 from deedlog.conversations import context_builder, forks, message_pages, reply_writer
@@ -12,9 +12,10 @@ from deedlog.conversations.context_builder import Context, TokenCounter
 from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.conversations.token_estimate import estimate_tokens
 from deedlog.decisions.run_rules import check_identity
-from deedlog.effects import run_writer
-from deedlog.effects.caller import LocalCaller
-from deedlog.effects.declaration import Effect, declaration_of
+from deedlog.decisions.undo_rules import UndoReport
+from deedlog.effects import run_stops, run_writer, undo
+from deedlog.effects.caller import LocalCaller, Outcome
+from deedlog.effects.declaration import BoundCall, Declaration, Effect, EffectSpec, declaration_of
 from deedlog.effects.run_writer import RunWriter
 from deedlog.events import bodies, codec, conversation_events, message_input, values
 from deedlog.events.callbacks import refuse_if_only_reading, refuse_inside_event_loop
@@ -25,7 +26,7 @@ from deedlog.events.limits import MAX_SEQ, check_count, check_name, check_option
 from deedlog.events.message_input import AnyMessage, Item, NewMessage, Place
 from deedlog.events.messages import Message
 from deedlog.events.run_events import RunCheckpointed, RunEnded, RunResumed, StepCompleted
-from deedlog.memory.runtime import Runtime
+from deedlog.memory.runtime import Runtime, runtime_of
 from deedlog.projections import conversation_state
 from deedlog.projections.conversation_state import ReplyState
 from deedlog.projections.effect_state import EffectState
@@ -258,6 +259,7 @@ class Run:
         self._conversation = check_optional_name(conversation, "conversation's id")
         self._user = check_optional_name(user, "user")
         self._unseal = runtime.reader.unseal
+        self._called: dict[Declaration, None] = {}
 
     def __repr__(self) -> str:
         return f"<run {self.id!r}>"
@@ -266,23 +268,33 @@ class Run:
         """Perform the effect, unless it has been performed; either way, return its recorded result.
 
         Safe to call again after any crash. Raises ApprovalRequired, Denied, KeyConflict, OutcomeUnknown,
-        NotPerformed or ProviderUnavailable.
+        NotPerformed, CapReached, EffectsPaused, EffectReversed or ProviderUnavailable.
         """
-        refuse_if_only_reading()
-        if not self._runtime.reader.is_live:
-            raise EffectForbidden("An effect cannot be called from a replay. Nothing was performed.")
+        return self.perform(effect, *args, **kwargs).result
+
+    def perform(self, effect: Effect, /, *args: Any, **kwargs: Any) -> Outcome:
+        """As `call`, but it also says whether the result is replayed, and what an approver has edited."""
+        self._refuse_unless_acting()
         if not isinstance(effect, Effect):
             raise InvalidInput("run.call takes a function declared with @deedlog.effect. For others, use run.step.")
-        if (declared := declaration_of(effect)).is_async:
-            refuse_inside_event_loop()
-        caller = LocalCaller(
-            self._run_writer,
-            self._runtime.store.liveness_lock,
-            self._runtime.detector,
-            declared,
-            declared.bind(args, kwargs),
-        )
-        return self._runtime.while_open(caller.call)
+        self._called[declared := declaration_of(effect)] = None
+        return call_in(self, declared, declared.bind(args, kwargs))
+
+    def undo(self, *effects: Effect, reason: str | None = None) -> UndoReport:
+        """Compensate the run's effects, newest first and each at most once. From now on it takes no step forward.
+
+        It raises what `call` raises, and is safe to call again after that or after any crash. `effects` are needed only
+        if this process declares several of one name.
+        """
+        self._refuse_unless_acting()
+        known, why = [*self._called, *undo.declarations_of(effects)], check_optional_note(reason, "reason")
+        next_step = partial(run_stops.next_undo_step, self._run_writer, self._runtime.detector, why)
+        return undo.undo(next_step, partial(call_in, self), known)
+
+    def withdraw(self, key: str, *, reason: str | None = None) -> bool:
+        """Withdraw the approval that the run asked for under this key. False if none could still be used."""
+        why = check_optional_note(reason, "reason")
+        return run_stops.withdraw(self._run_writer, self._runtime.detector, check_name(key, "key"), why)
 
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call the function and record its result, or return the result that is recorded under `name`.
@@ -328,8 +340,8 @@ class Run:
         self._run_writer.end("failed", reason=check_optional_note(reason, "reason"))
 
     def cancel(self, reason: str | None = None) -> None:
-        """End the run as cancelled."""
-        self._run_writer.end("cancelled", reason=check_optional_note(reason, "reason"))
+        """End the run as cancelled, and withdraw the approvals that it has asked for and not used."""
+        run_stops.cancel(self._run_writer, self._runtime.detector, check_optional_note(reason, "reason"))
 
     def state(self) -> RunState | None:
         """The run's status, lease and counts."""
@@ -367,6 +379,11 @@ class Run:
         self.state()
         return streams.run_timeline(self._runtime.reader, self.id)
 
+    def _refuse_unless_acting(self) -> None:
+        refuse_if_only_reading()
+        if not self._runtime.reader.is_live:
+            raise EffectForbidden("An effect cannot be called from a replay. Nothing was performed.")
+
     def _body_at(self, seq: int | None) -> object:
         entry = self._runtime.reader.entry(seq or 0)
         return self._unseal(codec.decode(entry).body) if entry else None
@@ -384,6 +401,15 @@ def conversation_writer_of(conversation: Conversation) -> ConversationWriter:
 def run_writer_of(run: Run) -> RunWriter:
     """The writer behind a handle, which holds the handle's lease."""
     return run._run_writer  # noqa: SLF001
+
+
+def call_in(run: Run, declared: Declaration, bound: BoundCall, spec: EffectSpec | None = None) -> Outcome:
+    """Make a call that is bound already, for code that works out the key itself."""
+    refuse_if_only_reading()
+    if declared.is_async and not bound.only_resolves:
+        refuse_inside_event_loop()
+    runtime = runtime_of(run)
+    return runtime.while_open(LocalCaller(run_writer_of(run), runtime.call_services, declared, bound, spec).call)
 
 
 def with_masks(run: Run) -> Run:

@@ -2,21 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
 from typing import Any
 
 from deedlog.archives.archive_reader import TargetLocation
-from deedlog.effects import manual_decisions
 from deedlog.erasure.recovered_erasures import ErasureRecovery
-from deedlog.events import values
 from deedlog.events.clock import to_us
 from deedlog.events.errors import (
     InvalidInput,
     ReadOnly,
-    StoreError,
-    WitnessUnavailable,
 )
 from deedlog.events.guards import Guard, GuardCount, is_mark
 from deedlog.events.limits import (
@@ -28,12 +24,12 @@ from deedlog.events.limits import (
     check_tenant,
 )
 from deedlog.events.ports import Relayed
+from deedlog.memory.effect_methods import EffectMethods
 from deedlog.memory.health import Diagnosis, diagnose
 from deedlog.memory.recall_methods import RecallMethods
 from deedlog.memory.reconcile_methods import ReconcileMethods
 from deedlog.memory.retention_methods import RetentionMethods
 from deedlog.memory.runtime import Runtime, projections_of
-from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.projections.projection import View
 from deedlog.projections.rollback_state import Rollback
 from deedlog.recall.configuration import Recall
@@ -53,60 +49,11 @@ from deedlog.storage.masking.policy import Action, Secrets
 from deedlog.storage.store import Mode, Store
 
 
-class Memory(RetentionMethods, RecallMethods, ReconcileMethods):
+class Memory(RetentionMethods, RecallMethods, ReconcileMethods, EffectMethods):
     """One tenant's log and views. Share it freely between threads; it also survives `fork`."""
 
     def __repr__(self) -> str:
         return f"<deedlog memory {self._runtime.store.label!r}, tenant {self.tenant!r}>"
-
-    def approve(self, approval_id: str, *, by: str, reason: str | None = None) -> Approval:
-        """Allow one effect, with exactly the arguments shown. Sending this twice changes nothing."""
-        return self._decide(approval_id, "approve", by, reason)
-
-    def deny(self, approval_id: str, *, by: str, reason: str | None = None) -> Approval:
-        """Refuse an effect with these arguments."""
-        return self._decide(approval_id, "deny", by, reason)
-
-    def revoke(self, approval_id: str, *, by: str, reason: str | None = None) -> Approval:
-        """Take back an approval that has not been used. From then on it counts as denied."""
-        return self._decide(approval_id, "revoke", by, reason)
-
-    def settle(
-        self, key: str, *, performed: bool, by: str, reason: str, result: Any = None, attempt: int | None = None
-    ) -> EffectState:
-        """Record how an unknown outcome really ended. With `performed=False` it may be tried again.
-
-        `attempt` is the number of the attempt that you checked. It is required once an earlier one was settled.
-        """
-        if not isinstance(performed, bool) or (result is not None and not performed):
-            raise InvalidInput("performed must be True or False, and only True takes a result. Nothing was written.")
-        values.check(result, "result")
-        runtime = self._runtime
-        return manual_decisions.settle(
-            runtime.reader,
-            runtime.writer,
-            runtime.store.liveness_lock,
-            check_name(key, "key"),
-            performed=performed,
-            attempt=attempt,
-            by=check_name(by, "person's name"),
-            reason=check_note(reason, "reason"),
-            result=result,
-        )
-
-    def release(self, key: str | None = None, *, by: str, reason: str) -> None:
-        """After a rollback, let a held effect go ahead. Without `key`, all those that no witness saw start."""
-        runtime, person, why = self._runtime, check_name(by, "person's name"), check_note(reason, "reason")
-        if key is not None:
-            manual_decisions.release(runtime.reader, runtime.writer, check_name(key, "key"), person, why)
-            return
-        runtime.notice_rollback()
-        runtime.detector.release_all(runtime.writer, person, why)
-        for held in self.effects("held"):
-            if not runtime.detector.check_before_attempt(
-                runtime.writer, runtime.reader.stream_id("effect", held.key)
-            ).possibly_lost:
-                manual_decisions.release(runtime.reader, runtime.writer, held.key, person, why)
 
     def rollbacks(self) -> list[Rollback]:
         """The restores that this log has been through, and the rollbacks that were noticed, oldest first."""
@@ -176,36 +123,6 @@ class Memory(RetentionMethods, RecallMethods, ReconcileMethods):
         log.
         """
         return diagnose(self._runtime, lambda: len(self.approvals()), list(self.guards().values()), probe)
-
-    def _decide(self, approval_id: str, action: manual_decisions.Action, by: str, reason: str | None) -> Approval:
-        person, why = check_name(by, "person's name"), check_optional_note(reason, "reason")
-        approval = manual_decisions.decide_approval(
-            self._runtime.reader, self._runtime.writer, approval_id, action, person, why
-        )
-        try:
-            self._tell_witness(approval)
-        except StoreError as error:
-            # A lost grant or denial only leaves the approval waiting. A lost revocation would leave it granted.
-            if action == "revoke":
-                raise WitnessUnavailable(
-                    f"Approval {approval.id} is revoked, but a restore could undo that until the witness knows of it. "
-                    f"{error} Then revoke it again."
-                ) from error
-        return approval
-
-    def _tell_witness(self, approval: Approval) -> None:
-        """A reviewer need not name a witness that is a file on this host, since the log says where it is."""
-        runtime = self._runtime
-        recorded = None if runtime.detector.named else runtime.detector.recovery().witness_location
-        if (
-            recorded
-            and os.path.isfile(recorded)
-            and (found := open_named_witness(recorded, self.tenant, runtime.store.label))
-        ):
-            with closing(found):
-                runtime.detector_with(found).note_decision(runtime.writer, approval)
-        else:
-            runtime.detector.note_decision(runtime.writer, approval)
 
 
 def open(

@@ -17,6 +17,8 @@ from typing import Protocol, TypeVar
 from deedlog.archives.archive_reader import ArchiveReader, TargetLocation
 from deedlog.archives.archive_writer import ArchiveWriter
 from deedlog.conversations.conversation_writer import ConversationWriter
+from deedlog.effects.caller import CallServices
+from deedlog.effects.controls import Controls
 from deedlog.effects.run_writer import RunWriter
 from deedlog.erasure.backup_eraser import BackupEraser, BackupOutcome
 from deedlog.erasure.eraser import Eraser
@@ -116,6 +118,14 @@ class Runtime:
         return RollbackDetector(
             self.live_reader, store.liveness_lock, named, default, store.timeline, self._lost_seq_in_views
         )
+
+    @cached_property
+    def controls(self) -> Controls:
+        return Controls(self.reader)
+
+    @cached_property
+    def call_services(self) -> CallServices:
+        return CallServices(self.store.liveness_lock, self.detector, self.controls)
 
     @cached_property
     def archive_writer(self) -> ArchiveWriter:

@@ -35,6 +35,7 @@ from deedlog.decisions.rollback_rules import LostDecision, PossiblyLostAttempt
 from deedlog.events import codec, log_events
 from deedlog.events.bodies import Body
 from deedlog.events.clock import from_us
+from deedlog.events.control_events import EffectsPaused, SwitchBody
 from deedlog.events.effect_events import ApprovalDenied, AttemptStarted, EffectBody
 from deedlog.events.envelope import ID_BYTES, Committed, Head
 from deedlog.events.errors import CorruptLog, EffectHeld, Erased, InvalidInput, NotFound, WitnessUnavailable
@@ -42,7 +43,7 @@ from deedlog.events.guards import Guard
 from deedlog.events.ports import LivenessLock, Timeline
 from deedlog.projections.effect_state import Approval
 from deedlog.projections.rollback_state import Rollback, RollbackState
-from deedlog.recovery.witness import AttemptRecord, DefaultWitness, Witness, WitnessMetadata
+from deedlog.recovery.witness import AttemptRecord, DefaultWitness, PauseRecord, Witness, WitnessMetadata
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Writer, retrying
@@ -169,8 +170,35 @@ class RollbackDetector:
             self.note_head(writer)
             if self.witness:
                 self.witness.note_denial(denial_id(self._reader.stream_id("effect", approval.key), approval.digest))
-        elif self.named and self.detect(writer):
+        elif approval.status == "granted" and self.named and self.detect(writer):
             self.named.note_grant(approval.id)
+
+    def note_stops(self, writer: Writer, stops: Iterable[tuple[str, bytes]]) -> None:
+        """Writes withdrawals, or the stop of a run, to the witness. See `Witness.note_stop`."""
+        self.note_head(writer)
+        for how, subject in stops:
+            if self.witness:
+                self.witness.note_stop(how, subject)
+
+    def lost_stop(self, run_stream: bytes) -> str | None:
+        """For a run that the log has as running: "undoing" or "cancelled", if the witness has seen it stop."""
+        witness = self.witness
+        return next((how for how in ("undoing", "cancelled") if witness and witness.has_stop(how, run_stream)), None)
+
+    def note_pause(self, writer: Writer, switched: SwitchBody, seq: int) -> None:
+        """Writes the stop switch's event at `seq` to the witness."""
+        self.note_head(writer)
+        if self.witness:
+            is_paused = isinstance(switched, EffectsPaused)
+            self.witness.note_pause(PauseRecord(self._reader.head_at(seq), switched.tool, switched.provider, is_paused))
+
+    def repeat_lost_pauses(self, writer: Writer) -> None:
+        """Pauses again what was paused in a part of the log that a rollback has lost."""
+        for lost in self.witness.pauses() if self.witness else ():
+            if lost.is_paused and not self._reader.has_link(lost.head.seq, lost.head.link):
+                reason = "It was paused in a part of the log that was lost."
+                paused = EffectsPaused(tool=lost.tool, provider=lost.provider, by="witness", reason=reason)
+                self.note_pause(writer, paused, writer.append([paused]).seq)
 
     def is_denied(self, stream: bytes, digest: str, recovery: RollbackState | None = None) -> bool:
         """Whether the call with this digest was denied, in this history or in one that was lost."""
@@ -275,7 +303,11 @@ class RollbackDetector:
             return None
         since = [each for each in recovery.rollbacks if each.seq > (approval.decided_seq or 0)]
         is_watched = metadata is not None and all(each.witness == metadata.id for each in since)
-        return "unknown" if since and not (is_watched and self.named and self.named.has_grant(approval.id)) else None
+        if not since:
+            return None
+        named = self.named if is_watched else None
+        stands = named and named.has_grant(approval.id) and not named.has_stop("withdrawn", approval.id.encode())
+        return None if stands else "unknown"
 
     def _unrecorded_instance(self, recovery: RollbackState) -> str | None:
         """The server's instance is accepted only after its rollback is in the log, so that a kill cannot hide it."""
@@ -323,6 +355,7 @@ class RollbackDetector:
             )
             hold_lost_effects(self._reader, writer, (stream for stream, _ in self.lost_attempts()), outcome.seq)
             repeat_lost_denials(self._reader, writer, dict.fromkeys(self.witness.denials() if self.witness else ()))
+            self.repeat_lost_pauses(writer)
 
     def _append(self, writer: Writer, body: Body, version: int) -> None:
         writer.submit([writer.prepare([body], None, {self._folded.stream: version})])
@@ -377,7 +410,7 @@ def repeat_lost_denials(reader: Reader, writer: Writer, lost: Mapping[bytes, App
         folded = streams.effect(reader, key)
         state, version = folded.require()
         approval = state.approval
-        is_open = approval and approval.is_open and state.status != "succeeded"
+        is_open = approval and approval.is_open and not state.is_performed
         if approval and is_open and denial_id(folded.stream, approval.digest) == name:
             writer.append(
                 [rollback_rules.repeated_denial(state, approval, lost[name])], expected={folded.stream: version}

@@ -8,9 +8,9 @@ A witness prevents that. It is a separate file or database, so it does not go ba
 effect is synced to the witness before the effect's function is called. After a rollback the witness has an attempt that
 the log lacks, and the effect is held instead of repeated. `rollback_detector` makes that comparison.
 
-The witness also records the log's head, approvals and denials, erasures and the folders of backups, so that a rollback
-cannot undo those either. It has ids, digests and positions, and none of the events' content. The strings that name each
-kind of record, such as "charter", are part of the stored format.
+The witness also records the log's head, approvals and denials, pauses, stopped runs, erasures and the folders of
+backups, so that a rollback cannot undo those either. It has ids, digests and positions, and none of the events'
+content. The strings that name each kind of record, such as "charter", are part of the stored format.
 """
 
 import os
@@ -72,6 +72,15 @@ class ErasureSubject(Struct, frozen=True):
     until: datetime | None = None
 
 
+class PauseRecord(Struct, frozen=True):
+    """The newest position of the stop switch for one tool, one provider or all effects, and its event's place."""
+
+    head: Head
+    tool: str | None
+    provider: str | None
+    is_paused: bool
+
+
 class Witness:
     """Typed access to the records in a `WitnessStore`.
 
@@ -131,6 +140,25 @@ class Witness:
 
     def denials(self) -> list[bytes]:
         return [denial for denial, _ in self._records("denial")]
+
+    def note_stop(self, how: str, subject: bytes) -> None:
+        """Records that an approval's id was "withdrawn", or that a run's stream is "cancelled" or "undoing"."""
+        if not self.has_stop(how, subject):
+            self._add(how, {subject: _ONLY})
+
+    def has_stop(self, how: str, subject: bytes) -> bool:
+        return self._has(how, subject)
+
+    def note_pause(self, new: PauseRecord) -> None:
+        key = sha256(msgspec.json.encode([new.tool, new.provider])).digest()[:16]
+        while True:
+            old = self._get("pause", key, PauseRecord)
+            is_later = old is None or (new.head.epoch, new.head.seq) > (old.head.epoch, old.head.seq)
+            if not is_later or self._swap("pause", key, old, new):
+                return
+
+    def pauses(self) -> list[PauseRecord]:
+        return [record for _, record in self._values("pause", PauseRecord)]
 
     def note_backup(self, folder: str) -> None:
         self._add("backup", {os.fsencode(folder): _ONLY})

@@ -5,8 +5,10 @@ from datetime import datetime
 
 import msgspec
 
+from deedlog.decisions import cap_rules
 from deedlog.events import (
     bodies,
+    control_events,
     conversation_events,
     effect_events,
     fact_events,
@@ -42,7 +44,8 @@ def subject(event: Event) -> str:
     """The name of what an event is about, if it has one."""
     if isinstance(body := event.body, conversation_events.ReplyBody | log_events.HoldBody):
         return body.conversation
-    return "" if isinstance(body, bodies.Removed | log_events.LogBody) else getattr(body, body.STREAM[1]) or ""
+    nameless = (bodies.Removed, log_events.LogBody, control_events.CapCharged, control_events.ToolAttempted)
+    return "" if isinstance(body, nameless) else getattr(body, body.STREAM[1]) or ""
 
 
 def in_one_line(message: messages.Message) -> str:
@@ -78,6 +81,18 @@ def detail(event: Event) -> str:
             return f"{body.tool} {compact(body.arguments)}"
         case effect_events.ApprovalRequested():
             return approval_id(event)
+        case effect_events.ApprovalEdited():
+            return f"by {body.by}: {compact(body.edits)}"
+        case control_events.SwitchBody():
+            return f"{body.tool or body.provider or 'all'}, by {body.by}" + (f": {body.reason}" if body.reason else "")
+        case control_events.CapCharged():
+            return f"{body.amount} against {', '.join(map(cap_rules.label, body.caps))}"
+        case effect_events.ApprovalWithdrawn() | run_events.RunUndoing() | run_events.RunSuspended():
+            return body.reason or ""
+        case effect_events.EffectUndone():
+            return f"by {body.by_key}"
+        case run_events.RunSubmitted():
+            return f"{body.workflow} {compact(body.arguments)}"
         case (
             effect_events.ApprovalDecided()
             | effect_events.FindingAcknowledged()
@@ -92,9 +107,9 @@ def detail(event: Event) -> str:
         case effect_events.AttemptFailed() | effect_events.AttemptUnknown():
             return body.error
         case effect_events.AttemptSucceeded():
-            return compact(body.result)
+            return compact(body.result) + ", pending" * body.is_pending
         case effect_events.ReceiptFound():
-            return f"{body.provider} has {body.id}"
+            return f"{body.provider} has {body.id}" + f", {body.status}" * (body.status != "succeeded")
         case effect_events.EffectSettled():
             return (
                 f"{'performed' if body.performed else 'not performed'}, says {body.by or body.provider}: {body.reason}"

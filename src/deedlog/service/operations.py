@@ -12,6 +12,7 @@ from deedlog.conversations.explanations import Explanation
 from deedlog.conversations.forks import Branch, Comparison
 from deedlog.conversations.message_pages import StoredMessage
 from deedlog.conversations.reply_writer import Dictated
+from deedlog.decisions.undo_rules import UndoStep
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events.guards import GuardCount
 from deedlog.memory.health import Diagnosis
@@ -22,6 +23,7 @@ from deedlog.projections.record_state import RecordState
 from deedlog.projections.retention_state import Hold
 from deedlog.projections.rollback_state import Rollback
 from deedlog.projections.run_state import RunState
+from deedlog.projections.switch_state import Pause
 from deedlog.recall.fact_writer import Remembered
 from deedlog.recall.recall_service import IndexStatus
 from deedlog.recall.results import Recalled
@@ -130,6 +132,9 @@ SAVE_CHECKPOINT = _write("POST", _RUN + "/checkpoints", AGENTS, requests.Checkpo
 RESUME_RUN = _write("POST", _RUN + "/resume", AGENTS, requests.Resume, Value)
 TAKE_LEASE = _write("POST", _RUN + "/lease", AGENTS, requests.TakeLease, responses.Leased)
 RELEASE_LEASE = _write("POST", _RUN + "/release", AGENTS, requests.InRun, Done)
+SUBMIT_RUN = _write("POST", _RUN + "/submit", AGENTS, requests.Submit, Done)
+UNDO_RUN = _write("POST", _RUN + "/undo", AGENTS, requests.Undo, UndoStep)
+WITHDRAW_APPROVAL = _write("POST", _RUN + "/withdraw", AGENTS, requests.Withdraw, Value)
 END_RUN = _write("POST", _RUN + "/end", AGENTS, requests.End, Done)
 
 # api/effects.py
@@ -145,10 +150,14 @@ GET_RECORD_TIMELINE = _read("/records/{record:str}/timeline", list[LoggedEvent],
 LIST_APPROVALS = _read("/approvals", Page[Approval])
 LIST_APPROVAL_HISTORY = _read("/approval-history", list[Approval])
 GET_APPROVAL = _read(_APPROVAL, Approval)
-APPROVE = _write("POST", _APPROVAL + "/approve", APPROVERS, requests.Remark, Approval)
+APPROVE = _write("POST", _APPROVAL + "/approve", APPROVERS, requests.Approve, Approval)
 DENY = _write("POST", _APPROVAL + "/deny", APPROVERS, requests.Remark, Approval)
 REVOKE = _write("POST", _APPROVAL + "/revoke", APPROVERS, requests.Remark, Approval)
 SETTLE_EFFECT = _write("POST", _EFFECT + "/settle", APPROVERS, requests.Settle, EffectState)
+ADD_RECEIPT = _write("POST", _EFFECT + "/receipts", APPROVERS, requests.FoundReceipt, EffectState)
+LIST_PAUSES = _read("/pauses", list[Pause], tenant_wide=True)
+PAUSE = _administer("/pauses", requests.Switch, list[Pause])
+UNPAUSE = _administer("/pauses/lift", requests.Switch, list[Pause])
 RELEASE_EFFECT = _write("POST", _EFFECT + "/release", APPROVERS, requests.Justify, EffectState)
 RELEASE_EFFECTS = _administer("/releases", requests.Justify, Done, APPROVERS)
 

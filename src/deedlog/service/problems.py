@@ -44,7 +44,7 @@ class Problem(Struct, frozen=True, kw_only=True):
 # The first that fits.
 _STATUSES: tuple[tuple[int, tuple[type[DeedlogError], ...]], ...] = (
     (401, (NotAuthenticated,)),
-    (403, (Forbidden, errors.WrongUser, errors.ReadOnly)),
+    (403, (Forbidden, errors.ApproverRefused, errors.WrongUser, errors.ReadOnly)),
     (404, (errors.NotFound,)),
     (410, (errors.Erased,)),
     (413, (errors.LimitExceeded,)),

@@ -5,6 +5,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from deedlog.events.effect_terms import ApprovalTerms, Cap, Money
+from deedlog.events.provider import ReceiptStatus
+
 Name = Annotated[str, Meta(min_length=1, max_length=1024)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Seconds = Annotated[float, Meta(ge=0, le=10**9)]
@@ -201,6 +204,38 @@ class End(InRun, frozen=True, kw_only=True):
     reason: str | None = None
 
 
+class Submit(InRun, frozen=True, kw_only=True):
+    """The workflow that a worker is to call, and its arguments."""
+
+    workflow: Name
+    arguments: Object = {}
+
+
+class Undo(InRun, frozen=True, kw_only=True):
+    """Why a run is undone."""
+
+    reason: str | None = None
+
+
+class Withdraw(Undo, frozen=True, kw_only=True):
+    """The key of the effect whose approval is withdrawn, and why."""
+
+    key: Name
+
+
+class Approve(Remark, frozen=True, kw_only=True):
+    """`arguments` are new values for those that the approval's rule makes editable."""
+
+    arguments: Object = {}
+
+
+class Switch(Remark, frozen=True, kw_only=True):
+    """One tool, one provider, or with neither all effects."""
+
+    tool: Name | None = None
+    provider: Name | None = None
+
+
 class ProviderTerms(RequestBody, frozen=True, kw_only=True):
     """A provider that the server knows by this name counts instead. `has_lookup` says that you can ask it."""
 
@@ -208,6 +243,7 @@ class ProviderTerms(RequestBody, frozen=True, kw_only=True):
     has_lookup: bool = False
     key_lifetime: Seconds | None = None
     settle: Seconds = 60
+    proves_absence: bool = True
 
 
 class FoundReceipt(RequestBody, frozen=True, kw_only=True):
@@ -216,6 +252,7 @@ class FoundReceipt(RequestBody, frozen=True, kw_only=True):
     id: Name
     arguments: Object | None = None
     result: Any = None
+    status: ReceiptStatus = "succeeded"
 
 
 class LookedUp(RequestBody, frozen=True, kw_only=True):
@@ -231,6 +268,10 @@ class Call(InRun, frozen=True, kw_only=True):
 
     `nonce` is random text, new for each request. Repeat it only to resend a request that got no answer. Never store
     it or derive it, since whoever repeats it is taken not to have acted.
+
+    `rule` holds for any approval that the call needs, and is recorded with it. `undo` names the tool that compensates
+    this one. While a run is undone, `undoes` is the key that this call compensates, and `only_resolves` asks only how
+    the key's attempts ended.
     """
 
     key: Name
@@ -243,12 +284,19 @@ class Call(InRun, frozen=True, kw_only=True):
     attempt_lease: Seconds = 60
     lookup: LookedUp | None = None
     nonce: Annotated[str, Meta(min_length=16, max_length=256)] | None = None
+    rule: ApprovalTerms = ApprovalTerms()
+    exclude_requester: bool = False
+    caps: Annotated[tuple[Cap, ...], Meta(max_length=32)] = ()
+    money: Money | None = None
+    undo: Name | None = None
+    undoes: Name | None = None
+    only_resolves: bool = False
 
 
 class Outcome(RequestBody, frozen=True, kw_only=True):
-    """Say "not_performed" only if it is certain that nothing happened outside."""
+    """Say "not_performed" only if it is certain that nothing happened outside, and "pending" if it is taken on."""
 
-    outcome: Literal["succeeded", "not_performed", "unknown"]
+    outcome: Literal["succeeded", "pending", "not_performed", "unknown"]
     result: Any = None
     error: Annotated[str, Meta(max_length=10_000)] | None = None
 

@@ -128,11 +128,11 @@ class Saved(Struct, frozen=True):
 class Next(Struct, frozen=True, kw_only=True):
     """What to do about an effect.
 
-    "perform": do it now, once, under `provider_key`, and report the outcome of `attempt`.
+    "perform": do it now, once, under `provider_key` and with any `edits`, and report the outcome of `attempt`.
     "lookup": ask the provider about `provider_key`, and send the same call again with `ticket` and its answer.
     "wait": do nothing now, for the reason in `why`, and ask again later.
     "report": a request with this `nonce` has had the go-ahead. Report what became of `attempt`.
-    "done": it has happened, and `result` is what it gave.
+    "done": it has happened, and `result` is what it gave. `edits` and `status` are the effect's.
     """
 
     next: Literal["perform", "lookup", "wait", "report", "done"]
@@ -141,6 +141,8 @@ class Next(Struct, frozen=True, kw_only=True):
     ticket: str | None = None
     result: Any = None
     why: Problem | None = None
+    edits: dict[str, Any] = {}
+    status: str | None = None
 
 
 class Findings(Struct, frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from deedlog.effects.caller import AttemptRunner
+from deedlog.effects.attempt_runner import AttemptRunner
 from deedlog.events import codec
 from deedlog.events.bodies import Body
 from deedlog.events.conversation_events import MessageAdded
@@ -54,8 +54,8 @@ class CrashPoints:
             self._check_owner(writer)
             return self._commit(bodies, lambda: amend(writer, bodies, changes, expected), lambda _: True)
 
-        def invoking(attempt: AttemptRunner) -> Any:
-            return self._call(attempt, lambda: invoke(attempt))
+        def invoking(attempt: AttemptRunner, edits: dict[str, Any]) -> tuple[Any, bool]:
+            return self._call(attempt, lambda: invoke(attempt, edits))
 
         for owner, name, hook in (
             (Writer, "submit", submitting),
@@ -92,15 +92,15 @@ class CrashPoints:
             )
         return outcome
 
-    def _call(self, attempt: AttemptRunner, invoke: Callable[[], Any]) -> Any:
+    def _call(self, attempt: AttemptRunner, invoke: Callable[[], tuple[Any, bool]]) -> tuple[Any, bool]:
         effect, key = attempt._effect, attempt._bound.key  # noqa: SLF001 (see `install`)
         what, provider = f"call {effect.name}", effect.provider.name
         with self._lock:
             after = Boundary("after", what, self._enter(what, provider=provider, key=key))
         result, has_returned = None, False
         try:
-            result, has_returned = invoke(), True
-            return result
+            (result, is_pending), has_returned = invoke(), True
+            return result, is_pending
         finally:
             with self._lock:
                 self._on_boundary(

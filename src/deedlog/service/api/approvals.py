@@ -1,8 +1,11 @@
 """Handlers for people's decisions on effects."""
 
 from litestar.params import FromQuery, JSONBody
+from msgspec.structs import asdict
 
+from deedlog.events.provider import Receipt, own_key
 from deedlog.projections.effect_state import Approval, EffectState
+from deedlog.projections.switch_state import Pause
 from deedlog.replay.paging import Page
 from deedlog.service import access, operations, requests
 from deedlog.service.responses import Done
@@ -52,10 +55,11 @@ def get_approval(request: Request, approval: Name, at: At = None) -> Approval:
 
 
 @handles(operations.APPROVE)
-def approve(request: Request, approval: Name, data: JSONBody[requests.Remark]) -> Approval:
-    """Allow one effect, with exactly the arguments shown. It is recorded under the token's name."""
+def approve(request: Request, approval: Name, data: JSONBody[requests.Approve]) -> Approval:
+    """Allow one effect, with exactly the arguments shown, or with your edits. It is recorded under the token's name."""
     caller = request.caller
-    return caller.mem.approve(caller.approval(approval).id, by=caller.token.name, reason=data.reason)
+    found = caller.approval(approval)
+    return caller.mem.approve(found.id, by=caller.token.name, reason=data.reason, arguments=data.arguments)
 
 
 @handles(operations.DENY)
@@ -85,6 +89,34 @@ def settle_effect(request: Request, key: Name, data: JSONBody[requests.Settle]) 
         attempt=data.attempt,
     )
     return caller.effect(key)
+
+
+@handles(operations.ADD_RECEIPT)
+def add_receipt(request: Request, key: Name, data: JSONBody[requests.FoundReceipt]) -> EffectState:
+    """Record what the provider has reported since: that the effect has succeeded, failed or been reversed."""
+    caller = request.caller
+    found = caller.effect(own_key(caller.tenant.name, key) or key)
+    receipt = Receipt(found.key, data.id, data.arguments, data.result, status=data.status)
+    return caller.own_effect(caller.mem.add_receipt(receipt, by=caller.token.name))
+
+
+@handles(operations.LIST_PAUSES)
+def list_pauses(request: Request, at: At = None) -> list[Pause]:
+    """The pauses that are in force."""
+    with request.caller.at(at) as mem:
+        return mem.pauses()
+
+
+@handles(operations.PAUSE)
+def pause(request: Request, data: JSONBody[requests.Switch]) -> list[Pause]:
+    """Let no attempt start, of one tool, at one provider, or of any effect."""
+    return request.caller.mem.pause(**asdict(data), by=request.caller.token.name)
+
+
+@handles(operations.UNPAUSE)
+def unpause(request: Request, data: JSONBody[requests.Switch]) -> list[Pause]:
+    """End the pause with this same tool or provider."""
+    return request.caller.mem.unpause(**asdict(data), by=request.caller.token.name)
 
 
 @handles(operations.RELEASE_EFFECT)

@@ -59,32 +59,34 @@ def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> N
         approval_lifetime=_span(data.approval_lifetime),
         lease=timedelta(seconds=data.attempt_lease),
         wait=timedelta(0),
+        caps=data.caps,
+        undo=data.undo,
     )
-    key, record = check_name(data.key, "key"), check_optional_name(data.record, "record")
-    bound, sent = (
-        BoundCall(key, record, checked_arguments(data.tool, data.arguments), data.approval),
-        outside_key(caller.tenant.name, key),
-    )
-    answered = _lookup_answer(key, data.lookup) if data.lookup else None
+    bound = _bound_call(data, caller.token.name)
+    sent = outside_key(caller.tenant.name, bound.key)
+    answered = _lookup_answer(bound.key, data.lookup) if data.lookup else None
     run_writer, nonce = run_writer_of(runs.run_of(request, run, data)), check_optional_name(data.nonce, "nonce")
-    remote = remote_caller.RemoteCaller(run_writer, runtime.store.liveness_lock, runtime.detector, terms, bound, nonce)
+    remote = remote_caller.RemoteCaller(run_writer, runtime.call_services, terms, bound, nonce)
     try:
         instruction = runtime.while_open(lambda: remote.instruct(answered, caller.own_effect))
     except (ApprovalRequired, OutcomeUnknown, ProviderUnavailable, WitnessUnavailable) as error:
         return Next(next="wait", provider_key=sent, why=problem_of(error))
+    if outcome := instruction.outcome:
+        return Next(next="done", provider_key=sent, result=outcome.result, edits=outcome.edits, status=outcome.status)
     return Next(
         next=instruction.next,
         provider_key=sent,
         attempt=instruction.attempt,
         ticket=instruction.ticket,
-        result=instruction.result,
+        edits=instruction.edits,
     )
 
 
 @handles(operations.REPORT_OUTCOME)
 def report_outcome(request: Request, key: Name, attempt: Seq, data: JSONBody[requests.Outcome]) -> EffectState:
     """Say how an attempt ended, once you will do nothing more for it. Repeat this until it is answered."""
-    if data.result is not None and data.outcome != "succeeded":
+    is_success = data.outcome in ("succeeded", "pending")
+    if data.result is not None and not is_success:
         raise InvalidInput("Only a success takes a result. Nothing was written.")
     runtime, name = request.caller.runtime, check_name(key, "key")
     result = to_json(data.result)  # It has happened, so it is too late to refuse.
@@ -93,7 +95,7 @@ def report_outcome(request: Request, key: Name, attempt: Seq, data: JSONBody[req
         runtime.reader, runtime.writer, name, attempt, data.outcome, result=result, error=data.error, check=check
     )
     # The caller has its own result. One that came first has to be given to it.
-    is_own = data.outcome == "succeeded" and state.performed_seq == state.seqs[-1]
+    is_own = is_success and state.performed_seq == state.seqs[-1]
     return check(state) if is_own else structs.replace(check(state), result=streams.result_of(runtime.reader, state))
 
 
@@ -144,13 +146,40 @@ def get_record(request: Request, record: Name, at: At = None) -> RecordState:
         return state
 
 
+def _bound_call(data: requests.Call, requester: str) -> BoundCall:
+    rule = data.rule
+    if not 1 <= rule.approvers <= (len(rule.allowed) if rule.allowed is not None else rule.approvers):
+        raise InvalidInput(f"The rule's {rule.approvers} approvers could never be found. Nothing was written.")
+    if data.record is None and any(cap.per == "record" for cap in data.caps):
+        raise InvalidInput("A cap for each record needs `record`. Nothing was written.")
+    return BoundCall(
+        key=check_name(data.key, "key"),
+        record=check_optional_name(data.record, "record"),
+        arguments=checked_arguments(data.tool, data.arguments),
+        needs_approval=data.approval,
+        rule=structs.replace(rule, excluded=(*rule.excluded, requester)) if data.exclude_requester else rule,
+        excludes_requester=data.exclude_requester,
+        money=data.money,
+        undoes=data.undoes,
+        only_resolves=data.only_resolves,
+    )
+
+
 def _lookup_answer(key: str, lookup: requests.LookedUp) -> remote_caller.Answered:
-    found = [Receipt(key, check_name(each.id, "receipt's id"), each.arguments, each.result) for each in lookup.receipts]
+    found = [
+        Receipt(key, check_name(each.id, "receipt's id"), each.arguments, each.result, status=each.status)
+        for each in lookup.receipts
+    ]
     return remote_caller.Answered(lookup.ticket, found, lookup.error)
 
 
 def _provider(settings: Settings, terms: requests.ProviderTerms) -> Provider:
-    declared = Provider(terms.name, key_lifetime=_span(terms.key_lifetime), settle=timedelta(seconds=terms.settle))
+    declared = Provider(
+        terms.name,
+        key_lifetime=_span(terms.key_lifetime),
+        settle=timedelta(seconds=terms.settle),
+        proves_absence=terms.proves_absence,
+    )
     known = next((each for each in settings.providers if each.name == terms.name), declared)
     return replace(known, lookup=remote_caller.at_the_caller) if known.lookup is None and terms.has_lookup else known
 

@@ -6,7 +6,9 @@ from typing import Any, Literal
 from litestar.params import FromQuery, JSONBody
 from msgspec import UNSET
 
-from deedlog.effects import run_writer
+from deedlog.decisions.undo_rules import UndoStep
+from deedlog.effects import run_stops, run_writer
+from deedlog.effects.workflow import submission_of
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import check_name, check_optional_note
@@ -130,13 +132,46 @@ def release_lease(request: Request, run: Name, data: JSONBody[requests.InRun]) -
     return Done()
 
 
+@handles(operations.SUBMIT_RUN)
+def submit_run(request: Request, run: Name, data: JSONBody[requests.Submit]) -> Done:
+    """Start a run for a worker to carry out. Sending the same again changes nothing."""
+    name, arguments = submission_of(data.workflow, data.arguments)
+    # A workflow takes these for its run's, so a token that is bound to one user must not name another in them.
+    request.caller.as_user(arguments.get("user"))
+    if arguments.get("conversation", data.conversation) != data.conversation:
+        raise InvalidInput("The arguments name another conversation than the run's. Nothing was written.")
+    run_writer_of(run_of(request, run, data)).submit(name, arguments)
+    return Done()
+
+
+@handles(operations.UNDO_RUN)
+def undo_run(request: Request, run: Name, data: JSONBody[requests.Undo]) -> UndoStep:
+    """Begin or go on with a run's undo. Make the call that the answer asks for, and ask again until it has a report."""
+    caller, reason = request.caller, check_optional_note(data.reason, "reason")
+    step = run_stops.next_undo_step(run_writer_of(run_of(request, run, data)), caller.runtime.detector, reason)
+    for effect in filter(None, (step.in_doubt, step.compensate)):
+        caller.own_effect(effect)
+    return step
+
+
+@handles(operations.WITHDRAW_APPROVAL)
+def withdraw_approval(request: Request, run: Name, data: JSONBody[requests.Withdraw]) -> Value:
+    """Withdraw an approval that the run asked for. The value is false if none could still be used."""
+    handle = run_of(request, run, data)
+    return Value(handle.withdraw(request.caller.effect(data.key).key, reason=data.reason))
+
+
 @handles(operations.END_RUN)
 def end_run(request: Request, run: Name, data: JSONBody[requests.End]) -> Done:
     """End a run. From then on its recorded results can be reused, but it does nothing new."""
     if data.result is not None and data.status != "completed":
         raise InvalidInput("Only a run that is completed takes a result. Nothing was written.")
     values.check(data.result, "result")
-    run_writer_of(run_of(request, run, data)).end(data.status, data.result, check_optional_note(data.reason, "reason"))
+    handle = run_of(request, run, data)
+    if data.status == "cancelled":
+        handle.cancel(data.reason)
+    else:
+        run_writer_of(handle).end(data.status, data.result, check_optional_note(data.reason, "reason"))
     return Done()
 
 

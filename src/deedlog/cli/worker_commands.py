@@ -1,0 +1,156 @@
+"""Commands for workflows and the stop switch: worker, start, cancel, undo, pause and resume."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from deedlog.cli import options, output
+from deedlog.events.errors import InvalidInput, NotFound
+from deedlog.memory import memory
+from deedlog.projections.switch_state import Pause
+from deedlog.service.formatting import moment, plural
+from deedlog.workers.dispatcher import Worker
+
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="Its id, from `deedlog list runs`.")]
+Tool = Annotated[str | None, typer.Option(help="Only this tool.")]
+ProviderName = Annotated[str | None, typer.Option("--provider", help="Only the effects at this provider.")]
+
+
+class _ToStandardError(logging.Handler):
+    """Prints the worker's log. It holds users' text, which a terminal must not obey."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        output.complain(record.getMessage())
+
+
+def worker(
+    app: options.App = None,
+    once: Annotated[bool, typer.Option("--once", help="Do what can be done now, and exit.")] = False,
+    concurrency: Annotated[int, typer.Option(min=1, max=1000, help="How many runs to work on at once.")] = 8,
+    lease: Annotated[str, typer.Option(help="How long other hosts wait for a run if this worker dies.")] = "60s",
+    retry_now: Annotated[bool, typer.Option("--retry-now", help="Try failing runs again at once.")] = False,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    witness: options.Witness = None,
+    json: options.Json = False,
+) -> None:
+    """Carry out started runs, and resume them after a decision, a settlement or a crash. SIGTERM drains."""
+    stop = options.stop_on_signal()
+    given = options.load_app(app, store, tenant)
+    if not given.workflows:
+        raise InvalidInput("A worker needs workflows. Name a list that holds them with --app module:name.")
+    logger = logging.getLogger("deedlog.worker")
+    logger.addHandler(_ToStandardError())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    # A worker that stays may well be up before the first program has made the store.
+    with memory.open(store, tenant, create=not once, witness=witness, views=given.views, recall=given.recall) as mem:
+        working = Worker(
+            mem, given.workflows, concurrency=concurrency, lease=options.parse_age(lease), retry_now=retry_now
+        )
+
+        def drain_on_signal() -> None:
+            stop.wait()
+            working.stop()
+
+        threading.Thread(target=drain_on_signal, daemon=True).start()
+        tries = working.run(once=once)
+    output.say_json({"tries": tries}) if json else output.say(f"The worker took up {plural(tries, 'run')}.")
+
+
+def start(
+    workflow: Annotated[str, typer.Argument(metavar="WORKFLOW", help="The workflow's name.")],
+    run: Annotated[str, typer.Argument(metavar="RUN", help="An id for the run. The same id starts it only once.")],
+    arguments: Annotated[str, typer.Option(metavar="JSON", help='Its arguments, such as {"order": 1842}.')] = "{}",
+    user: Annotated[str | None, typer.Option(help="Whose run it is.")] = None,
+    conversation: Annotated[str | None, typer.Option(help="The conversation that it belongs to.")] = None,
+    app: options.App = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Record a run for a worker to carry out. With --app, its name and arguments are checked first."""
+    given = options.parse_object(arguments, "--arguments")
+    known = {each.name: each for each in options.load_app(app, store, tenant).workflows}
+    if app and workflow not in known:
+        raise NotFound(f"--app {app} has no workflow {workflow!r:.80}. Nothing was written.")
+    of_run = {"user": given.pop("user", user), "conversation": given.pop("conversation", conversation)}
+    with options.writing(store, tenant) as mem:
+        state = mem.start(known.get(workflow, workflow), run, **of_run, **given).state()
+    output.say_json(state) if json else output.say(f"{run} is {state.status if state else 'started'}.")
+
+
+def cancel(
+    run: RunId,
+    reason: options.Reason = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """End a run, and withdraw the approvals that it has not used. What it has performed stands; see `undo`."""
+    with options.writing(store, tenant) as mem:
+        if (handle := mem.run(run)).state() is None:
+            raise NotFound(f"There is no run {run!r:.200}. Nothing was written.")
+        handle.cancel(reason)
+        output.say_json(handle.state()) if json else output.say(f"{run} is cancelled.")
+
+
+def undo(
+    run: RunId,
+    reason: options.Reason = None,
+    app: options.App = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    witness: options.Witness = None,
+    json: options.Json = False,
+) -> None:
+    """Compensate a run's effects, newest first. --app has to import the module that declares them."""
+    if app is None:
+        raise InvalidInput("Undoing performs your effects, so it needs their code. Name it with --app module:name.")
+    given = options.load_app(app, store, tenant)
+    with options.writing(store, tenant, witness) as mem:
+        report = mem.run(run).undo(*given.effects, reason=reason)
+    if json:
+        output.say_json(report)
+    else:
+        output.say(*(f"Undone: {key}" for key in report.undone), *(f"Has no undo: {key}" for key in report.kept))
+        output.say(f"{run} is undone.")
+
+
+def pause(
+    tool: Tool = None,
+    provider: ProviderName = None,
+    by: options.By = None,
+    reason: options.Reason = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Let no attempt start, of one tool, at one provider, or of any effect."""
+    with options.writing(store, tenant) as mem:
+        _say_pauses(mem.pause(tool=tool, provider=provider, by=options.person(by), reason=reason), json)
+
+
+def resume(
+    tool: Tool = None,
+    provider: ProviderName = None,
+    by: options.By = None,
+    reason: options.Reason = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """End the pause that was set with this same --tool or --provider, and show those that remain."""
+    with options.writing(store, tenant) as mem:
+        _say_pauses(mem.unpause(tool=tool, provider=provider, by=options.person(by), reason=reason), json)
+
+
+def _say_pauses(pauses: Sequence[Pause], json: bool) -> None:
+    if json:
+        output.say_json(pauses)
+    else:
+        rows = ((each.subject, moment(each.time), each.by, each.reason) for each in pauses)
+        output.say_table(("paused", "since", "by", "reason"), rows, empty="Nothing is paused.")

@@ -1,0 +1,155 @@
+"""What has been spent against a cap.
+
+Each total, such as one user's refunds, has a stream with one event for each attempt. An attempt is committed at the
+version of that stream that the total was read at, so two processes can never both take the last of a cap. A total is
+read back only as far as its window reaches, and is then kept, so a later call reads only what is new.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
+from decimal import Decimal
+from itertools import takewhile
+
+from msgspec import Struct
+
+from deedlog.decisions.cap_rules import Excess
+from deedlog.events.codec import Event
+from deedlog.events.control_events import CapCharged
+from deedlog.events.effect_terms import Cap
+from deedlog.events.errors import Erased
+from deedlog.replay import streams
+from deedlog.replay.reader import Reader
+
+_MOST_WINDOWS = 1024
+
+
+class _Charge(Struct, frozen=True):
+    """One effect's newest attempt, as a cap counts it."""
+
+    time: datetime
+    amount: Decimal
+
+
+class _Window:
+    """The charges to one total within one span of time, by effect and oldest first."""
+
+    _erasures: int
+    _newest: Event | None
+    _now: datetime | None
+
+    def __init__(self, reader: Reader, stream: bytes, within: timedelta | None) -> None:
+        self.lock = threading.Lock()
+        self._reader, self._stream, self._within = reader, stream, within
+        self.forget()
+
+    def catch_up(self, now: datetime) -> None:
+        reader, erasures = self._reader, self._reader.erasures()
+        # An erasure, a rollback or a clock that was set back can change what has been read already.
+        if erasures != self._erasures or (self._now and now < self._now) or not self._is_in_history():
+            self.forget(erasures)
+        self._now = now
+        if self._newest is None:
+            newest_first = reader.stream_newest_first(self._stream, 16)
+            events = [*takewhile(lambda event: self._is_within(event.time), self._noting_newest(newest_first))][::-1]
+        else:
+            events = list(reader.stream(self._stream, self._newest.version))
+            self._newest = events[-1] if events else self._newest
+        for event in events:
+            if isinstance(body := event.body, CapCharged):
+                self._drop(body.effect)
+                self.charges[body.effect] = _Charge(event.time, body.amount)
+                self.total += body.amount
+                self._unconfirmed.add(body.effect)
+        while self.charges and not self._is_within(self.charges[oldest := next(iter(self.charges))].time):
+            self._drop(oldest)
+
+    @property
+    def version(self) -> int:
+        return self._newest.version if self._newest else 0
+
+    def ruled_out(self) -> set[str]:
+        """The effects that certainly did not happen, and so do not count. An unknown outcome counts."""
+        found = set()
+        for effect in list(self._unconfirmed):
+            state = None
+            with suppress(Erased):
+                state = streams.effect_in(self._reader, bytes.fromhex(effect)).read()[0]
+            if state is None or state.is_performed:
+                self._unconfirmed.discard(effect)
+            elif not state.is_in_doubt:
+                found.add(effect)
+        return found
+
+    def _noting_newest(self, newest_first: Iterator[Event]) -> Iterator[Event]:
+        for event in newest_first:
+            self._newest = self._newest or event
+            yield event
+
+    def _is_in_history(self) -> bool:
+        return self._newest is None or self._reader.has_link(self._newest.seq, self._newest.link)
+
+    def _is_within(self, time: datetime) -> bool:
+        return self._within is None or self._now is None or self._now - time < self._within
+
+    def _drop(self, effect: str) -> None:
+        if (charge := self.charges.pop(effect, None)) is not None:
+            self.total -= charge.amount
+            self._unconfirmed.discard(effect)
+
+    def forget(self, erasures: int = -1) -> None:
+        self.charges = OrderedDict[str, _Charge]()
+        self.total = Decimal(0)
+        self._unconfirmed: set[str] = set()
+        self._newest = self._now = None
+        self._erasures = erasures
+
+
+class Spending:
+    """Reads the totals of one tenant's caps. It is safe to share between threads."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._windows = OrderedDict[tuple[bytes, timedelta | None], _Window]()
+        self._lock = threading.Lock()
+
+    def check(self, cap: Cap, stream: bytes, effect: str, amount: Decimal) -> tuple[Excess | None, int]:
+        """By how much an attempt would pass the cap, if at all, and the version of the total that this holds for."""
+        limit = Decimal(str(cap.limit))
+        with self._reading(stream, cap.within) as (window, now):
+            own = window.charges[effect].amount if effect in window.charges else 0
+            # Most calls fit even if every attempt counts, and then no effect has to be read.
+            if window.total - own + amount <= limit:
+                return None, window.version
+            left_out = window.ruled_out() | {effect}
+            spent = window.total - sum(window.charges[each].amount for each in left_out if each in window.charges)
+            if spent + amount <= limit:
+                return None, window.version
+            retry_after, remaining = None, spent
+            for each, charge in window.charges.items() if cap.within and amount <= limit else ():
+                remaining -= 0 if each in left_out else charge.amount
+                if cap.within and remaining + amount <= limit:
+                    retry_after = cap.within - (now - charge.time)
+                    break
+            return Excess(cap, spent, amount, retry_after), window.version
+
+    def spent(self, cap: Cap, stream: bytes) -> Decimal:
+        with self._reading(stream, cap.within) as (window, _):
+            return window.total - sum(window.charges[each].amount for each in window.ruled_out())
+
+    @contextmanager
+    def _reading(self, stream: bytes, within: timedelta | None) -> Iterator[tuple[_Window, datetime]]:
+        with self._lock:
+            window = self._windows.pop((stream, within), None) or _Window(self._reader, stream, within)
+            self._windows[stream, within] = window
+            if len(self._windows) > _MOST_WINDOWS:
+                self._windows.popitem(last=False)
+        with window.lock:
+            try:
+                window.catch_up(now := self._reader.now())
+            except BaseException:
+                window.forget()  # Half a window would count too little.
+                raise
+            yield window, now

@@ -1,0 +1,79 @@
+"""Taking up work that began outside a worker, such as a framework's graph that has stopped for an approval.
+
+When one of its effects is decided or settled, the workflow that adopts it gets a run of its own, which is then carried
+out like any other.
+"""
+
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+
+from deedlog.effects.workflow import Workflow
+from deedlog.events import effect_events
+from deedlog.events.codec import Event
+from deedlog.events.errors import Erased, KeyConflict, StoreError
+from deedlog.events.values import describe
+from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
+from deedlog.projections.effect_state import EffectState
+
+_ENDS_A_WAIT = (
+    effect_events.ApprovalGranted,
+    effect_events.ApprovalDenied,
+    effect_events.EffectSettled,
+    effect_events.EffectReleased,
+    effect_events.ReceiptFound,
+)
+
+
+class Adoption:
+    """Starts runs for the workflows that adopt work. A mark among the guards' counts says how far it has read."""
+
+    def __init__(self, mem: Memory, workflows: Iterable[Workflow]) -> None:
+        self._mem, self._log = mem, runtime_of(mem).reader.log
+        self._workflows = [each for each in workflows if each.adopts]
+        self._marks = [f"worker:{each.name}" for each in self._workflows]
+
+    def begin(self, head: int) -> int:
+        """Take up what is approved and unfinished. Gives the sequence number to read on from."""
+        for effect in self._mem.effects("approved") if self._workflows else ():
+            self._offer(effect, (effect.approval and effect.approval.decided_seq) or effect.seqs[-1])
+        reached = {each.guard: each.last_seq or 0 for each in self._log.guard_counts()} if self._marks else {}
+        return min([head, *(reached.get(mark, head) for mark in self._marks)])
+
+    def note(self, event: Event) -> None:
+        body = event.body
+        if self._workflows and isinstance(body, _ENDS_A_WAIT) and not getattr(body, "is_inline", False):
+            with suppress(Erased):
+                # An effect that has moved on since was taken up by its own program.
+                if (effect := self._mem.effect(body.key)) and not _has_moved_on(effect, event.seq):
+                    self._offer(effect, event.seq)
+
+    def mark(self, seq: int) -> None:
+        for mark in self._marks:
+            self._log.count_guard(mark, seq)
+
+    def _offer(self, effect: EffectState, seq: int) -> None:
+        run = self._mem.run(effect.run).state() if effect.run else None
+        if run is None or run.workflow is not None:
+            return
+        for workflow in self._workflows:
+            try:
+                arguments = workflow.adopts(self._mem, effect) if workflow.adopts else None
+            except StoreError:
+                raise
+            except Exception as error:
+                logging.getLogger("deedlog.worker").warning(
+                    "%s could not tell whether to resume %r (%s).", workflow.name, effect.key, describe(error)
+                )
+                continue
+            if arguments is not None:
+                name = f"resume-{seq}-{runtime_of(self._mem).reader.head_at(seq).link[:4].hex()}"
+                with suppress(KeyConflict):  # Another worker has given it to another workflow.
+                    writer = runtime_of(self._mem).run(name, effect.conversation, effect.user)
+                    writer.submit(workflow.name, arguments)
+                return
+
+
+def _has_moved_on(effect: EffectState, seq: int) -> bool:
+    return any(each.seq > seq for each in effect.attempts) or effect.status == "awaiting_approval"
