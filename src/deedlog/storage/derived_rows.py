@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from importlib.util import find_spec
 from itertools import chain
 from math import hypot
@@ -22,8 +21,10 @@ _MOST_TOKENS = 30_000  # PostgreSQL's tsvector holds 1 MB.
 def stored_row(table: Any, key: Any, first_seq: Any, status: Any, state: Any) -> Row:
     """A view's row from the columns that were read. Raises ViewDamaged if a column has the wrong type."""
     if (type(table), type(key), type(first_seq), type(status), type(state)) == (str, bytes, int, str, bytes):
-        with suppress(UnicodeDecodeError):
+        try:
             return Row(table, key.decode(), first_seq, status, state)
+        except UnicodeDecodeError:  # Not `suppress`, which would take as long as all the rest.
+            pass
     raise ViewDamaged("A row of a stored view is damaged. Run `deedlog rebuild`.")
 
 

@@ -21,9 +21,14 @@ BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_PLANNING}"
 BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_PLANNING}; SET LOCAL synchronous_commit = off;
     SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL lock_timeout = '90s'"""
 BEGIN_RESETTING = "BEGIN ISOLATION LEVEL READ COMMITTED"
+# Without statistics every index looks as good as another. So each query asks for the order of the one that it needs.
+_BY_ORDER = "SET LOCAL enable_sort = off"
 
 _VIEW = "view = (SELECT id FROM deedlog_views.views WHERE tenant = %s AND slot = %s)"
 _SELECT = f"SELECT tab, key, first_seq, status, state FROM deedlog_views.rows WHERE {_VIEW}"
+# A range and not `=`, with which any index would give the order.
+_OF_KEY = "AND tab = %s AND key >= wanted AND key <= wanted ORDER BY key LIMIT 1"
+_FOR_EACH = "SELECT found.* FROM unnest(%b::{}[]) AS wanted, LATERAL ({}) AS found"
 _PUT = """WITH moved AS (
         INSERT INTO deedlog_views.views (tenant, slot, seq, link, erasures) VALUES (%s, %s, %s, %s, %s)
         ON CONFLICT (tenant, slot) DO UPDATE
@@ -47,12 +52,12 @@ class PostgresViews:
 
     @contextmanager
     def reading(self) -> Iterator["_Session"]:
-        with self._pool.transaction(BEGIN_READING, views_error) as connection:
+        with self._pool.transaction(f"{BEGIN_READING}; {_BY_ORDER}", views_error) as connection:
             yield _Session(connection, self._id)
 
     @contextmanager
     def writing(self) -> Iterator["_Session"]:
-        begin = f"{BEGIN_WRITING}; SELECT pg_advisory_xact_lock({schema.LOCK_VIEWS}, {self._id})"
+        begin = f"{BEGIN_WRITING}; {_BY_ORDER}; SELECT pg_advisory_xact_lock({schema.LOCK_VIEWS}, {self._id})"
         # One thread waits at the server, so that the rest do not use up the connections that appends need.
         with (
             self._one_writer,
@@ -89,22 +94,22 @@ class _Session:
         return {slot: LogPosition(*position) for slot, *position in found}
 
     def get(self, slot: str, table: str, keys: Sequence[str]) -> list[Row]:
-        wanted = [key.encode() for key in keys]
-        return self._rows(f"{_SELECT} AND tab = %s AND key = ANY(%b::bytea[])", slot, table, wanted) if keys else []
+        query = _FOR_EACH.format("bytea", f"{_SELECT} {_OF_KEY}")
+        return self._rows(query, slot, table, each=[key.encode() for key in keys]) if keys else []
 
     def page(
         self, slot: str, table: str, statuses: Sequence[str], after: tuple[int, str], limit: int, backward: bool = False
     ) -> list[Row]:
-        rest = page_clause("(%s::bigint, %s)", "%s", backward)
         position = (after[0], after[1].encode(), limit)
         if not statuses:
+            rest = page_clause("(%s::bigint, %s)", "%s", backward)
             return self._rows(f"{_SELECT} AND tab = %s {rest}", slot, table, *position)
-        each = f"{_SELECT} AND tab = %s AND status = wanted {rest}"
-        query = f"SELECT found.* FROM unnest(%s::text[]) AS wanted, LATERAL ({each}) AS found"
-        found = self._connection.execute(
-            query, (list(set(statuses)), self._id, slot, table, *position), binary=True, prepare=False
-        )
-        return first_rows([(stored_row(*row) for row in found.fetchall())], limit, backward)
+        # With `status = wanted`, the index that ignores statuses would give this order too.
+        past, within, order = ("<", ">=", "DESC") if backward else (">", "<=", "ASC")
+        query = f"""{_SELECT} AND tab = %s AND (status, first_seq, key) {past} (wanted, %s::bigint, %s)
+            AND status {within} wanted ORDER BY status {order}, first_seq {order}, key {order} LIMIT %s"""
+        found = self._rows(_FOR_EACH.format("text", query), slot, table, *position, each=list(set(statuses)))
+        return first_rows([found], limit, backward)
 
     def starting_with(self, slot: str, table: str, prefix: str, limit: int) -> list[Row]:
         query = f"{_SELECT} AND tab = %s AND key >= %s AND key < %s ORDER BY key LIMIT %s"
@@ -131,8 +136,9 @@ class _Session:
         self._execute(_PUT, slot, checkpoint.seq, checkpoint.link, checkpoint.erasures, *columns)
 
     def remove(self, slot: str, table: str, keys: Sequence[str]) -> None:
-        query = f"DELETE FROM deedlog_views.rows WHERE {_VIEW} AND tab = %s AND key = ANY(%b::bytea[])"
-        self._execute(query, slot, table, [key.encode() for key in keys])
+        found = _FOR_EACH.format("bytea", f"SELECT ctid AS place FROM deedlog_views.rows WHERE {_VIEW} {_OF_KEY}")
+        query = f"DELETE FROM deedlog_views.rows WHERE ctid = ANY(ARRAY({found}))"
+        self._execute(query, slot, table, each=[key.encode() for key in keys])
 
     def drop(self, slot: str) -> None:
         self._execute(f"DELETE FROM deedlog_views.rows WHERE {_VIEW}", slot)
@@ -143,9 +149,11 @@ class _Session:
         query = "UPDATE deedlog_views.views SET slot = %s WHERE tenant = %s AND slot = %s"
         self._connection.execute(query, (to, self._id, slot))
 
-    def _execute(self, query: str, *parameters: object) -> Any:
+    def _execute(self, query: str, *parameters: object, each: list[Any] | None = None) -> Any:
+        """The tenant is the first parameter, or follows the values of a `_FOR_EACH`."""
+        first = (self._id,) if each is None else (each, self._id)
         # Never prepared: a plan that suited a table while it was empty would be kept as it grows.
-        return self._connection.execute(query, (self._id, *parameters), binary=True, prepare=False)
+        return self._connection.execute(query, (*first, *parameters), binary=True, prepare=False)
 
-    def _rows(self, query: str, *parameters: object) -> list[Row]:
-        return [stored_row(*found) for found in self._execute(query, *parameters).fetchall()]
+    def _rows(self, query: str, *parameters: object, each: list[Any] | None = None) -> list[Row]:
+        return [stored_row(*found) for found in self._execute(query, *parameters, each=each).fetchall()]
