@@ -6,6 +6,7 @@ way, so that damage is not carried over.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -73,14 +74,12 @@ def _verify_events(reader: Reader, known: Mapping[LogPosition, str], progress: P
         head = _head(reader)
         end = head.seq if head else reader.upto
         known = ({LogPosition(head.seq, head.link): "the store's head"} if head else {}) | dict(known)
-        for entry in _entries(log, end):
-            if len(problems) < _MOST_PROBLEMS and (problem := _entry_problem(entry, seq, link)):
-                problems.append(problem)
-            if entry.body is None:
-                first = absent.pop()[0] if absent and absent[-1][1] == entry.seq - 1 else entry.seq
-                absent.append((first, entry.seq))
-            seq, link, count, batch_is_open = entry.seq, entry.link, count + 1, not entry.ends_batch
-            if progress and (count % PAGE_EVENTS == 0 or seq == end):
+        for page in _pages(log, end):
+            problems += islice(_problems_in(page, seq, link), _MOST_PROBLEMS - len(problems))
+            absent += absent_bodies(page).pairs
+            last = page[-1]
+            seq, link, count, batch_is_open = last.seq, last.link, count + len(page), not last.ends_batch
+            if progress:
                 progress(seq, max(seq, 0 if end == MAX_SEQ else end))
         if batch_is_open and reader.is_live:
             problems.append(
@@ -135,7 +134,7 @@ def _head(reader: Reader) -> Head | None:
         return None
 
 
-def _entries(log: Log, end: int) -> Iterator[Entry]:
+def _pages(log: Log, end: int) -> Iterator[list[Entry]]:
     after, limit = -MAX_SEQ, PAGE_EVENTS  # A forged row may sit below 1.
     while True:
         try:
@@ -147,27 +146,26 @@ def _entries(log: Log, end: int) -> Iterator[Entry]:
             continue
         if not page:
             return
-        yield from page
+        yield page
         after = page[-1].seq
 
 
-def _entry_problem(entry: Entry, previous_seq: int, previous_link: bytes) -> VerificationProblem | None:
-    if entry.seq > previous_seq + 1:
-        first, last = previous_seq + 1, entry.seq - 1
-        return VerificationProblem(
-            "missing",
-            first,
-            f"Event {first} is missing." if first == last else f"Events {first} to {last} are missing.",
-        )
-    if not envelope.follows(previous_link, entry):
-        return VerificationProblem(
-            "chain",
-            entry.seq,
-            f"Event {entry.seq} does not follow from the one before: it was edited or moved.",
-        )
-    if entry.body is not None and not codec.body_is_intact(entry):
-        return VerificationProblem("body", entry.seq, f"The body of event {entry.seq} is not the one that was written.")
-    return None
+def _problems_in(page: list[Entry], seq: int, link: bytes) -> Iterator[VerificationProblem]:
+    """The first thing that is wrong with each entry. `seq` and `link` are those of the entry before the page."""
+    for entry in page:
+        if entry.seq > seq + 1:
+            first, last = seq + 1, entry.seq - 1
+            what = f"Event {first} is" if first == last else f"Events {first} to {last} are"
+            yield VerificationProblem("missing", first, f"{what} missing.")
+        elif not envelope.follows(link, entry):
+            yield VerificationProblem(
+                "chain", entry.seq, f"Event {entry.seq} does not follow from the one before: it was edited or moved."
+            )
+        elif entry.body is not None and not codec.body_is_intact(entry):
+            yield VerificationProblem(
+                "body", entry.seq, f"The body of event {entry.seq} is not the one that was written."
+            )
+        seq, link = entry.seq, entry.link
 
 
 def _lost_positions(reader: Reader, known: Mapping[LogPosition, str], head: int) -> Iterator[VerificationProblem]:

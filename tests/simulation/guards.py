@@ -58,8 +58,8 @@ guard(
 )
 guard(1, "A restore keeps the log that it replaces", "restore", "replaced.head is None or replaced.head.seq")
 
-guard(2, "Verify follows the links", "tamper", "not envelope.follows(previous_link, entry)")
-guard(2, "Verify checks the bodies", "tamper", ('return VerificationProblem("body", ', 'VerificationProblem("body", '))
+guard(2, "Verify follows the links", "tamper", ("elif not envelope.follows(link, entry):", "elif False:"))
+guard(2, "Verify checks the bodies", "tamper", "entry.body is not None and not codec.body_is_intact(entry)")
 guard(2, "Verify misses no body", "tamper", without("problems += _unaccounted(reader, Ranges(absent))"))
 guard(2, "Verify holds the log to an anchor", "tamper", without("problems += _lost_positions(reader, known, seq)"))
 guard(2, "Triggers refuse edits", "edit", ("in _OBJECTS.values():", "in [*_OBJECTS.values()][:6]:"))
