@@ -1,5 +1,6 @@
 """Commands that serve a store over HTTP or MCP, and `deedlog token`, which says who may use the HTTP service."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -120,6 +121,7 @@ def serve(
 
     server.on_ready = announce
     logs.take_over_logging()
+    gc.freeze()  # Or each full collection of garbage walks all that has been imported, while requests wait.
     server.serve_until_stopped()
 
 
