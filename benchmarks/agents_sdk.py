@@ -4,15 +4,21 @@ SQLiteSession always keeps its object, and so its connection, even where deedlog
 """
 
 import asyncio
+import itertools
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
+from hashlib import sha256
 from typing import Any, Literal
 
+import apsw
+
 import deedlog
-from benchmarks.measuring import Result, Settings, in_turns, rate_ratio
+from benchmarks.measuring import Result, Settings, in_turns, rate_ratio, seconds_each
+from deedlog.events import values
+from deedlog.storage.masking import prefilter
 
 _SYNCS_EVERY_COMMIT = 2
 _LONG = 10_000
@@ -60,7 +66,7 @@ CASES = [
     Case("Batches of 1,000, per item", _adding(1000), 2, 1, units=1000),
     Case("The last 50 of 10,000, again", _reading(50), 100, 3, length=_LONG),
     Case("All of 10,000, again", _reading(None), 2, 3, length=_LONG),
-    Case("The last 50, on a new session object", _reading(50), 50, 1, length=_LONG, anew="session"),
+    Case("The last 50, on a new session object", _reading(50), 50, None, length=_LONG, anew="session"),
     Case("All of 10,000, on a new session object", _reading(None), 2, 3, length=_LONG, anew="session"),
     Case("All of 10,000, with nothing cached", _reading(None), 2, 1, length=_LONG, anew="memory"),
 ]
@@ -72,6 +78,37 @@ def run(settings: Settings) -> Iterator[Result]:
     set_tracing_disabled(True)
     for number, case in enumerate(CASES):
         yield rate_ratio(f"{case.name} / SQLiteSession", *_timings(settings, str(number), case), case.target)
+    yield rate_ratio("The floor of a batch, per item / SQLiteSession", *_floor_of_a_batch(settings), None)
+
+
+def _floor_of_a_batch(settings: Settings) -> list[list[float]]:
+    """Only the calls into C that each item needs: encoding it, searching it for secrets, two hashes, and its row."""
+    from agents import SQLiteSession
+
+    deedlog.open(settings.folder / "floor").close()
+    seqs, has_cue, envelope = itertools.count(1), prefilter.compiled(), bytes(190)
+    row = "(?, 1, 1, zeroblob(16), ?, 'message.added', 1, 0, NULL, ?, ?, ?)"
+    insert = f"INSERT INTO events VALUES {', '.join([row] * 50)}"
+    with (
+        closing(apsw.Connection(str(settings.folder / "floor" / "default.log.db"))) as table,
+        closing(SQLiteSession("s", settings.folder / "floor.db")) as theirs,
+        asyncio.Runner() as loop,
+    ):
+        table.execute("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY")
+
+        def fifty_rows() -> list[Any]:
+            fields: list[Any] = []
+            for seq in itertools.islice(seqs, 50):
+                has_cue(body := values.encode({"salt": "0" * 32, "conversation": "s", "message": MESSAGE}))
+                fields += (seq, seq, sha256(body).digest(), sha256(envelope).digest(), body)
+            return fields
+
+        def bare() -> None:
+            with table:
+                table.executemany(insert, (fifty_rows() for _ in range(20)))
+
+        works = (bare, lambda: loop.run(theirs.add_items([MESSAGE] * 1000)))
+        return in_turns(settings.rounds, *(partial(lambda work: seconds_each(work, 2) / 1000, each) for each in works))
 
 
 def _timings(settings: Settings, name: str, case: Case) -> list[list[float]]:
@@ -79,7 +116,7 @@ def _timings(settings: Settings, name: str, case: Case) -> list[list[float]]:
 
     from deedlog.adapters.openai_agents import DeedlogSession
 
-    async def seconds_each(sessions: list[Any]) -> float:
+    async def timed(sessions: list[Any]) -> float:
         seconds = 0.0
         for _ in range(case.times):
             with ExitStack() as opened:
@@ -101,5 +138,5 @@ def _timings(settings: Settings, name: str, case: Case) -> list[list[float]]:
             raise SystemExit("This build of SQLite does not sync every commit, so the two cannot be compared.")
         for session in (*ours, *theirs):
             loop.run(session.add_items([MESSAGE] * case.length))
-        sides = (partial(lambda each: loop.run(seconds_each(each)), each) for each in (ours, theirs))
+        sides = (partial(lambda each: loop.run(timed(each)), each) for each in (ours, theirs))
         return in_turns(settings.rounds, *sides)

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -96,11 +97,37 @@ def run(settings: Settings) -> Iterator[Result]:
             lambda: runner.run(one_round(lambda _: b"GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n")),
         )
     yield rate_ratio(f"Durable appends with keys from {CLIENTS} clients / an empty route", ours, empty, 0.5)
+    yield _client_cpu(settings, body)
     with deedlog.open(store) as mem:
         sent, kept = next(keys), sum(each.messages for each in mem.conversations())
         yield Result(
             "Of those, in the log", f"{kept:,}", f"{sent:,} answered", "", "all", kept == sent and mem.verify().ok
         )
+
+
+def _client_cpu(settings: Settings, body: str) -> Result:
+    """The caller's processor time for one append, beside the same request on one connection of `http.client`."""
+    from deedlog.client import Client
+
+    def cpu_seconds_each(work: Callable[[], object]) -> float:
+        start = time.process_time()
+        seconds_each(work, REQUESTS_EACH)
+        return (time.process_time() - start) / REQUESTS_EACH
+
+    with (
+        serving(settings.folder / "for-the-client") as (port, token),
+        closing(Client(f"http://127.0.0.1:{port}", token)) as client,
+        closing(http.client.HTTPConnection("127.0.0.1", port)) as connection,
+    ):
+        chat, headers = client.conversation("c"), {"authorization": f"Bearer {token}"}
+
+        def post() -> None:
+            connection.request("POST", "/v1/conversations/c/messages", body.encode(), headers)
+            if (answer := connection.getresponse()).status != 200 or not answer.read():
+                raise RuntimeError(f"An append gave {answer.status}")
+
+        sides = (partial(cpu_seconds_each, each) for each in (lambda: chat.append(MESSAGE), post))
+        return time_ratio("The client's CPU for an append / http.client", *in_turns(settings.rounds, *sides), None)
 
 
 def furnish(store: Path, events: int) -> dict[str, str]:
