@@ -1,4 +1,4 @@
-"""The conversation view: a summary row for each conversation, and indexes of its forks, pins and streamed replies.
+"""The conversation view: a summary row for each conversation, and indexes of forks, pins, replies and threads.
 
 Messages themselves are in no view. They are read straight from their stream.
 """
@@ -26,6 +26,7 @@ from deedlog.events.conversation_events import (
     SummaryAdded,
     owner_of,
 )
+from deedlog.events.framework_events import GraphCheckpointed
 from deedlog.events.message_types import CALLS, RESULTS
 from deedlog.events.messages import has_instructions
 from deedlog.projections.projection import Projection, Table, scope
@@ -241,4 +242,25 @@ FORKS = Table(
     is_index=True,
     about=ConversationForked,
 )
-CONVERSATION_VIEW = Projection("conversation", 2, (CONVERSATIONS, FORKS, MARKS, REPLIES))
+
+
+class GraphThread(Struct, frozen=True):
+    """A LangGraph thread that has a checkpoint, and its user."""
+
+    id: str
+    user: str | None
+
+
+def _thread_keys(event: Event) -> tuple[str, ...]:
+    return (event.body.conversation,) if isinstance(event.body, GraphCheckpointed) else ()
+
+
+def _evolve_thread(state: GraphThread | None, event: Event) -> GraphThread:
+    return state if state and state.user else GraphThread(_thread_keys(event)[0], event.body.user)
+
+
+# The colon keeps the name free for a user's view.
+THREADS = Table(
+    "graph:threads", GraphThread, _thread_keys, _evolve_thread, lambda _: "", is_index=True, about=GraphCheckpointed
+)
+CONVERSATION_VIEW = Projection("conversation", 3, (CONVERSATIONS, FORKS, MARKS, REPLIES, THREADS))

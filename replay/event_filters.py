@@ -9,9 +9,14 @@ from deedlog.events.codec import BODY_TYPES, Event
 from deedlog.events.effect_events import EffectBody
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import MAX_SEQ, check_choices, check_count, check_name
+from deedlog.projections.listing import term_of
 from deedlog.replay import paging, streams
+from deedlog.replay.event_queries import EventQueries
+from deedlog.replay.index_rows import span_of
 from deedlog.replay.paging import Page, Paging, Period
 from deedlog.replay.reader import Reader
+
+_FIRST_PAGE = 256
 
 
 class Filters(TypedDict, total=False):
@@ -45,31 +50,36 @@ class EventFilter:
             return False
         return all(getattr(event.body, field, None) == name for field, name in self._names.items())
 
-    def read(self, reader: Reader, after: int, last: int | None) -> Iterator[Event]:
+    def read(self, reader: Reader, queries: EventQueries, after: int, last: int | None) -> Iterator[Event]:
         """The matching events after `after`, oldest first. With `last`, only the newest so many."""
-        after = check_count(after, "after")
-        own = self._own_events(reader)
-        if own is not None:
-            candidates: Iterable[Event] = [event for event in own if event.seq > after][:: 1 if last is None else -1]
-        else:
-            candidates = reader.events(after) if last is None else reader.events_newest_first(after)
-        chosen = filter(self, candidates)
-        return chosen if last is None else reversed(list(islice(chosen, check_count(last, "last"))))
+        after, always = check_count(after, "after"), Period(None, None)
+        if last is None:
+            return self._walk(reader, queries, always, after, MAX_SEQ, False, _FIRST_PAGE)
+        newest = self._walk(reader, queries, always, after, MAX_SEQ, True, _FIRST_PAGE)
+        return reversed(list(islice(newest, check_count(last, "last"))))
 
-    def page(self, reader: Reader, period: Period, where: Paging) -> Page[Event]:
+    def page(self, reader: Reader, queries: EventQueries, period: Period, where: Paging) -> Page[Event]:
         def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, Event]]:
             after, upto = (0, MAX_SEQ if past is None else past - 1) if backward else (past or 0, MAX_SEQ)
-            if (own := self._own_events(reader.at(reader.head().seq))) is not None:
-                within = [event for event in own if after < event.seq <= upto]
-                events: Iterable[Event] = reversed(within) if backward else within
-            else:
-                events = reader.events_newest_first(after, upto, wanted) if backward else reader.events(after, wanted)
-            return ((event.seq, event) for event in events if self(event) and event.time in period)
+            return ((each.seq, each) for each in self._walk(reader, queries, period, after, upto, backward, wanted))
 
         return paging.page(reader, ["events", sorted(self._types), self._names, period.query], walk, **where)
 
+    def _walk(
+        self, reader: Reader, queries: EventQueries, period: Period, after: int, upto: int, backward: bool, wanted: int
+    ) -> Iterator[Event]:
+        head = reader.head().seq
+        span = span_of(after + 1, min(upto, head), backward)
+        if (own := self._own_events(reader.at(head))) is not None:
+            events: Iterable[Event] = (event for event in own[:: span.step] if event.seq in span)
+        else:
+            filters = {**{field: [name] for field, name in self._names.items()}, "type": sorted(self._types)}
+            terms = [[term_of(field, name) for name in names] for field, names in filters.items() if names]
+            events = queries.candidates(reader, terms, period, span, wanted)
+        yield from (event for event in events if self(event) and period.holds(event.time_us))
+
     def _own_events(self, reader: Reader) -> list[Event] | None:
-        """A run or a record points to all of its events, which saves reading the whole log."""
+        """A run or a record points to all of its events, so they need no index."""
         if "key" in self._names:
             return list(reader.stream(reader.stream_id("effect", self._names["key"])))
         if "record" in self._names:

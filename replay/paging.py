@@ -6,23 +6,20 @@ so a walk in either direction meets each item once.
 
 import base64
 import hmac
+import math
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from itertools import islice
-from typing import Any, Generic, TypedDict, TypeVar, Unpack
+from typing import Any, Generic, TypedDict, TypeVar
 
 from msgspec import Struct
 
 from deedlog.events import values
-from deedlog.events.clock import in_utc
+from deedlog.events.clock import in_utc, to_us
 from deedlog.events.errors import InvalidCursor, InvalidInput
-from deedlog.events.limits import MAX_PAGE_ITEMS, check_count, check_optional_name
-from deedlog.projections.conversation_state import ConversationState
-from deedlog.projections.projection import Projection, Table
-from deedlog.projections.run_state import RunState
+from deedlog.events.limits import MAX_PAGE_ITEMS, check_count
 from deedlog.replay.reader import Reader
-from deedlog.replay.stored_views import Views
 
 _POSITION = struct.Struct(">qq8s")  # Epoch, sequence number, the start of the link.
 _SIGNATURE_BYTES = 12
@@ -33,20 +30,19 @@ T = TypeVar("T")
 # end), a direction (True: newest first), and how many items are wanted.
 Walk = Callable[[int | None, bool, int], Iterable[tuple[int, T]]]
 
-Listed = TypeVar("Listed", ConversationState, RunState)
-
 
 class Page(Struct, Generic[T], frozen=True):
     """One page of results, with `items` oldest first.
 
     Give `next` as `after=`, or `previous` as `before=`; None is the end. `resume` is like `next`, but is there at the
-    end too, for asking later what has been added.
+    end too, for asking later what has been added. `total` counts the items of all pages, if that was asked for.
     """
 
     items: list[T]
     next: str | None
     previous: str | None
     resume: str | None
+    total: int | None = None
 
 
 class Paging(TypedDict, total=False):
@@ -64,6 +60,16 @@ class Period:
     def __init__(self, since: datetime | None, until: datetime | None) -> None:
         self._since, self._until = (None if moment is None else in_utc(moment) for moment in (since, until))
         self.query = [str(self._since), str(self._until)]
+        self.is_open = since is None and until is None
+        self._since_us = -math.inf if since is None else to_us(since)
+        self._until_us = math.inf if until is None else to_us(until)
+
+    def holds(self, time_us: int) -> bool:
+        return self._since_us <= time_us < self._until_us
+
+    def meets(self, earliest_us: int, latest_us: int) -> bool:
+        """Whether it holds any time from the one to the other."""
+        return self._since_us <= latest_us and earliest_us < self._until_us
 
     def __contains__(self, time: datetime) -> bool:
         return (self._since is None or self._since <= time) and (self._until is None or time < self._until)
@@ -133,26 +139,6 @@ def page(
     return Page(
         [item for _, item in found], last if has_newer else None, cursors.make(found[0][0]) if has_older else None, last
     )
-
-
-def page_of_rows(
-    views: Views,
-    projection: Projection,
-    table: Table[Listed],
-    statuses: list[str],
-    user: str | None,
-    period: Period,
-    **where: Unpack[Paging],
-) -> Page[Listed]:
-    """One page of conversations or runs, in the order of their first events, which never changes."""
-
-    def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, Listed]]:
-        for _, state in views.items(projection, table, statuses, past_seq=past, backward=backward, first_page=wanted):
-            if user in (None, state.user) and state.started_at in period:
-                yield state.first_seq, state
-
-    query = [table.name, statuses, check_optional_name(user, "user"), period.query]
-    return page(views.reader, query, walk, **where)
 
 
 def sign_state(reader: Reader, purpose: list[Any], fields: list[Any]) -> str:

@@ -9,7 +9,6 @@ folded again. Every other view is dropped, and built anew by whoever reads it ne
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import reduce
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -19,11 +18,13 @@ from deedlog.events.codec import Event
 from deedlog.events.errors import ArchiveError, NotFound, ReadOnly, StoreFull, StoreUnavailable, ViewDamaged
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import LogPosition, Row, ViewReader, ViewStore, ViewWriter
+from deedlog.projections.built_in_listings import listings_of
 from deedlog.projections.conversation_state import CONVERSATION_VIEW
 from deedlog.projections.projection import Projection, State, Table
 from deedlog.projections.record_state import BUSINESS_VIEW
 from deedlog.projections.run_state import EXECUTION_VIEW
-from deedlog.replay import streams
+from deedlog.replay import event_index, list_index, streams
+from deedlog.replay.index_rows import decoded
 from deedlog.replay.reader import Progress, Reader
 
 T = TypeVar("T")
@@ -32,6 +33,8 @@ BUILT_IN = (CONVERSATION_VIEW, EXECUTION_VIEW, BUSINESS_VIEW)
 
 _PAGE_ROWS = 500
 _TRIES = 5
+# These slots hold only positions and progress, so an erasure leaves them alone.
+_WITHOUT_CONTENT = ("@lost", "@notes")
 
 Touched = dict[str, set[str]]  # The keys of rows, by table.
 
@@ -63,8 +66,8 @@ class Views:
         known = ", ".join(projection.name for projection in self.projections)
         raise NotFound(f"There is no view {name!r}. The views are: {known}.")
 
-    def catch_up(self, projections: Sequence[Projection], progress: Progress | None = None) -> int:
-        return self._read(projections, lambda _: None, progress)[1]
+    def catch_up(self, projections: Sequence[Projection], progress: Progress | None = None, upto: int = MAX_SEQ) -> int:
+        return self._read(projections, lambda _: None, progress, upto)[1]
 
     def advance_if_sound(self, projection: Projection) -> None:
         """Catch up without mending anything."""
@@ -132,14 +135,25 @@ class Views:
     def states(self, projection: Projection, table: Table[State], statuses: Sequence[str] = ()) -> Iterator[State]:
         return (state for _, state in self.items(projection, table, statuses))
 
+    def changed(self, projection: Projection, table: Table[State], after: int) -> Iterator[tuple[str, State]]:
+        """The keys and states of the rows that the events after `after` have touched. It reads only those events."""
+        keys = list(dict.fromkeys(key for event in self.reader.events(after) for key in table.keys(event)))
+        for start in range(0, len(keys), _PAGE_ROWS):
+            yield from self.get(projection, table, keys[start : start + _PAGE_ROWS]).items()
+
+    def read(self, projection: Projection, query: Callable[[ViewReader], T], upto: int = MAX_SEQ) -> T:
+        """Runs a query on a snapshot in which the view has reached the head, or at least `upto`."""
+        return self._read([projection], query, upto=upto)[0]
+
     def _read(
         self,
         projections: Sequence[Projection],
         query: Callable[[ViewReader], T],
         progress: Progress | None = None,
+        upto: int = MAX_SEQ,
     ) -> tuple[T, int]:
         slots = {projection.slot: projection for projection in projections}
-        target = self.reader.head().seq
+        target = min(self.reader.head().seq, upto)
         for _ in range(_TRIES):
             try:
                 self._drop_unusable(projections, target)
@@ -226,7 +240,10 @@ def _advance(
                 # A slot that someone dropped meanwhile is behind this page, and waits for the next round.
                 if after <= at.seq < after + len(events):
                     tables = [t for t in projection.tables if any(issubclass(kind, t.about) for kind in kinds)]
-                    rows = [row for t in tables for row in _fold(session, slot, t, events[at.seq - after :])]
+                    new = events[at.seq - after :]
+                    rows = [row for table in tables for row in _fold(session, slot, table, new)]
+                    if projection is EXECUTION_VIEW:
+                        rows += event_index.rows_for(session, slot, new)
                     session.put(slot, rows, LogPosition(events[-1].seq, events[-1].link, erasures))
             reached = _slowest(session, slots, erasures)
         if progress:
@@ -249,25 +266,40 @@ def _fold(session: ViewReader, slot: str, table: Table[Any], events: Sequence[Ev
     stored = session.get(slot, table.name, list(dict.fromkeys(key for key, _ in touches))) if touches else []
     states = {row.key: state_of(table, row) for row in stored}
     first_seqs = {row.key: row.first_seq for row in stored}
+    return _folded(session, slot, table, touches, states, first_seqs)
+
+
+def _folded(
+    session: ViewReader,
+    slot: str,
+    table: Table[Any],
+    touches: Iterable[tuple[str, Event]],
+    states: dict[str, Any],
+    first_seqs: dict[str, int],
+) -> list[Row]:
+    """The rows to write, those of the table's indexes included, once each event is folded into the row of its key."""
+    updates = [list_index.IndexUpdate(listing) for listing in listings_of(table)]
     for key, event in touches:
-        states[key] = table.evolve(states.get(key), event)
-        first_seqs.setdefault(key, event.seq)
-    return [Row(table.name, key, first_seqs[key], table.status(s), values.encode(s)) for key, s in states.items()]
+        if (before := states.get(key)) is None:
+            first_seqs.setdefault(key, event.seq)
+        states[key] = state = table.evolve(before, event)
+        for update in updates:
+            update.note(key, before, state, event)
+    rows = [Row(table.name, key, first_seqs[key], table.status(s), values.encode(s)) for key, s in states.items()]
+    return rows + [row for update in updates for row in update.rows(session, slot)]
 
 
 def state_of(table: Table[State], row: Row) -> State:
-    try:
-        return table.decode(row.state)
-    except ValueError as error:
-        raise ViewDamaged(f"A stored row of {table.name} is damaged. Run `deedlog rebuild`.") from error
+    return decoded(table.decode, row)
 
 
 def view_digest(session: ViewReader, slot: str) -> str:
     """A hash of a view, which is equal for equal rows, whichever store has them and however they were paged."""
     hashed = sha256()
     for row in session.scan(slot):
-        for field in (row.table.encode(), row.key.encode(), b"%d" % row.first_seq, row.status.encode(), row.state):
-            hashed.update(b"%d:%b" % (len(field), field))
+        table, key, seq, status = row.table.encode(), row.key.encode(), b"%d" % row.first_seq, row.status.encode()
+        fields = len(table), table, len(key), key, len(seq), seq, len(status), status, len(row.state), row.state
+        hashed.update(b"%d:%b%d:%b%d:%b%d:%b%d:%b" % fields)
     return hashed.hexdigest()
 
 
@@ -293,6 +325,7 @@ _SOURCES: dict[str, Callable[[Reader, str], Iterable[Event]]] = {
     "observed": _stream("conversation"),
     "marks": lambda reader, key: reader.page(int(key) - 1, int(key), 1),
     "replies": _stream("reply"),
+    "graph:threads": _stream("graph"),
     "runs": _stream("run"),
     "runs_by_conversation": _stream("run"),
     "effects": _stream("effect"),
@@ -300,43 +333,56 @@ _SOURCES: dict[str, Callable[[Reader, str], Iterable[Event]]] = {
 }
 
 
+def events_of_row(reader: Reader, table: Table[Any], key: str) -> Iterator[Event]:
+    """The events that touch one row of a built-in view."""
+    return (event for event in _SOURCES[table.name](reader, key) if key in table.keys(event))
+
+
+def view_of(table: Table[Any]) -> Projection:
+    """The built-in view that has a table."""
+    return next(view for view in BUILT_IN if any(each is table for each in view.tables))
+
+
 def note_erased_keys(touched: Touched, event: Event) -> None:
     """Adds the rows of the built-in views that an event touches. Call it while the event still has its body."""
     for projection in BUILT_IN:
         for table in projection.tables:
             touched.setdefault(table.name, set()).update(table.keys(event))
+    touched.setdefault(event_index.TABLE, set()).update(event_index.erased_bits(event))
 
 
 def refold_erased(session: ViewWriter, reader: Reader, touched: Touched | None) -> None:
     """Updates the views after one erasure. `session` must have begun before it, so that no reader comes between."""
     erasures, built_in = reader.erasures(), {projection.slot: projection for projection in BUILT_IN}
-    if touched is not None and sum(map(len, touched.values())) > _MOST_ROWS:
+    if touched is not None and sum(len(touched.get(table, ())) for table in _SOURCES) > _MOST_ROWS:
         touched = None
     for slot, at in session.checkpoints().items():
-        if slot.endswith("@lost"):
+        if slot.endswith(_WITHOUT_CONTENT) or at.erasures == erasures:
             continue
         is_sound = slot in built_in and at.erasures == erasures - 1 and reader.has_link(at.seq, at.link)
         if is_sound and touched is not None:
             try:
-                rows = _refolded(session, reader.at(at.seq), built_in[slot], touched)
-                session.put(slot, rows, LogPosition(at.seq, at.link, erasures))
+                _refold(session, reader.at(at.seq), built_in[slot], touched, LogPosition(at.seq, at.link, erasures))
                 continue
             except ArchiveError:
                 pass
         session.drop(slot)
 
 
-def _refolded(session: ViewWriter, reader: Reader, projection: Projection, touched: Touched) -> list[Row]:
-    rows = []
+def _refold(session: ViewWriter, reader: Reader, projection: Projection, touched: Touched, at: LogPosition) -> None:
+    slot = projection.slot
     for table in projection.tables:
-        keys = sorted(touched.get(table.name, ()))
-        session.remove(projection.slot, table.name, keys)
-        for key in keys:
-            events = (event for event in _SOURCES[table.name](reader, key) if key in table.keys(event))
-            if (first := next(events, None)) is not None:
-                state = reduce(table.evolve, events, table.evolve(None, first))
-                rows.append(Row(table.name, key, first.seq, table.status(state), values.encode(state)))
-    return rows
+        if not (keys := sorted(touched.get(table.name, ()))):
+            continue
+        old = {row.key: state_of(table, row) for row in session.get(slot, table.name, keys)}
+        leaves = {listing: list_index.remove_items(session, slot, listing, old) for listing in listings_of(table)}
+        session.remove(slot, table.name, keys)
+        touches = ((key, event) for key in keys for event in events_of_row(reader, table, key))
+        session.put(slot, _folded(session, slot, table, touches, {}, {}), at)
+        for listing, starts in leaves.items():
+            session.put(slot, list_index.summed_again(session, slot, listing, sorted(starts)), at)
+    bits = touched.get(event_index.TABLE, ()) if projection is EXECUTION_VIEW else ()
+    session.put(slot, event_index.cleared(session, slot, bits), at)
 
 
 def drop_outdated_views(store: ViewStore, reader: Reader) -> None:
@@ -344,5 +390,5 @@ def drop_outdated_views(store: ViewStore, reader: Reader) -> None:
     with store.writing() as session:
         erasures = reader.erasures()
         for slot, at in session.checkpoints().items():
-            if at.erasures != erasures and not slot.endswith("@lost"):
+            if at.erasures != erasures and not slot.endswith(_WITHOUT_CONTENT):
                 session.drop(slot)

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.reads import reads  # noqa: F401
 from tests.support.world import ask, said, time_out
 
 

@@ -50,7 +50,7 @@ def test_naming_the_wrong_user_is_refused_as_it_is_in_process(served, mem):
 def test_a_misspelt_filter_is_refused_and_does_not_give_everyones_rows(served, mem):
     mem.conversation("c", user="ann").append(said(PRIVATE))
     http = served.http(served.admin)
-    for route in ("/v1/events?usr=bob", "/v1/effects?user=bob", "/v1/feed?users=bob"):
+    for route in ("/v1/events?usr=bob", "/v1/effects?usr=bob", "/v1/feed?users=bob"):
         answer = http.get(route)
         assert (answer.status_code, "is not a parameter here" in answer.json()["detail"]) == (400, True)
 

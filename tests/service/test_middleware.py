@@ -43,7 +43,7 @@ def routes(seen):
         "/v1/records/{record}", "/v1/approvals", "/v1/approvals/{approval}", "/v1/approval-history", "/v1/log",
         f"{CHAT}/tool-calls", f"{CHAT}/timeline", "/v1/records", "/v1/records/{record}/timeline", "/v1/replies",
         "/v1/observed", "/v1/counts", "/v1/digests", "/v1/views/{view}/rows", "/v1/views/{view}/rows/{key}",
-        "/v1/views/{view}/digest",
+        "/v1/views/{view}/digest", "/v1/record-pages",
         "/", "/runs", "/conversations", "/events", "/events/{seq}", "/inbox", "/runs/{run}",
         "/conversations/{conversation}", "/conversations/{conversation}/tree", "/conversations/{conversation}/contexts",
     ]  # fmt: skip
@@ -208,7 +208,7 @@ def test_a_token_that_is_bound_to_a_user_has_her_own_things(served, mem, billing
     seen = populate(served, mem, billing)
     ann = Caller(served, served.token("admin", user="ann"))
     tenant_wide = (
-        "finding", "/store", "/metrics", "records", "reconciliations", "verifications", "/v1/replies", "observed",
+        "finding", "/store", "/metrics", "record", "reconciliations", "verifications", "/v1/replies", "observed",
         "counts", "digests", "/views", "rollbacks", "guards", "/hold", "changes", "explanations", "diagnosis",
         "releases", "erasures/finish", "unarchive", "rebuilds", "index", "rotate", "witness", "pauses",
     )  # fmt: skip

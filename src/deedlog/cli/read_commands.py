@@ -5,9 +5,11 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 
@@ -24,10 +26,16 @@ from deedlog.memory import memory
 from deedlog.memory.handles import with_masks
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
+from deedlog.projections.built_in_listings import EFFECT_LIST
+from deedlog.replay.list_queries import Query
+from deedlog.replay.paging import Page
 from deedlog.replay.stored_views import BUILT_IN
 from deedlog.service.formatting import brief, compact, moment
 
 Statuses = list[str] | None
+
+_DATES = ("since", "until")
+_PAGES = ("page", "after", "before", "from_end", "total")
 
 # What --json prints, and how to print it for people.
 Shown = tuple[dict[str, Any], Callable[[], None]]
@@ -35,16 +43,21 @@ Shown = tuple[dict[str, Any], Callable[[], None]]
 
 @dataclass(frozen=True)
 class Listing:
-    """How to fetch one kind of item, and how to print it as a table."""
+    """How to fetch one kind of item, which options that takes beside a status and a limit, and how to print it."""
 
-    fetch: Callable[[Memory, Statuses, int | None], Sequence[Any]]
+    method: Callable[[Memory], Callable[..., Sequence[Any]]]
+    options: tuple[str, ...]
     header: tuple[str, ...]
     row: Callable[[Any], tuple[Any, ...]]
 
+    def fetch(self, mem: Memory, limit: int | None) -> Sequence[Any]:
+        """The first items, with no filter given."""
+        return self.method(mem)(limit=limit)
 
-def _attempts(mem: Memory, statuses: Statuses, limit: int | None) -> list[dict[str, Any]]:
+
+def _attempts(mem: Memory, statuses: Statuses = None, limit: int | None = None) -> list[dict[str, Any]]:
     def everything() -> Iterator[dict[str, Any]]:
-        for effect in mem.effects():
+        for _, effect in runtime_of(mem).lists.walk(EFFECT_LIST, Query()):
             about = {"key": effect.key, "run": effect.run, "tool": effect.tool, "arguments": effect.arguments}
             yield from (about | asdict(attempt) for attempt in effect.attempts)
         for tally in mem.observed() if not statuses or "observed" in statuses else ():
@@ -63,17 +76,20 @@ def _arguments(arguments: object) -> str:
 
 LISTINGS = {
     "conversations": Listing(
-        lambda mem, statuses, limit: mem.conversations(statuses, limit=limit),
+        lambda mem: mem.conversations,
+        ("user", *_DATES, *_PAGES),
         ("conversation", "user", "status", "messages", "events", "started", "fork of"),
         lambda c: (c.id, c.user, c.status, c.messages, f"{c.first_seq}-{c.last_seq}", moment(c.started_at), c.parent),
     ),
     "replies": Listing(
-        lambda mem, statuses, limit: mem.replies(statuses, limit=limit),
+        lambda mem: mem.replies,
+        ("user", "conversation", *_DATES),
         ("conversation", "reply", "status", "chunks", "message"),
         lambda r: (r.conversation, r.id, r.status, r.chunks, r.message_seq),
     ),
     "runs": Listing(
-        lambda mem, statuses, limit: mem.runs(statuses, limit=limit),
+        lambda mem: mem.runs,
+        ("user", "conversation", *_DATES, *_PAGES),
         ("run", "status", "conversation", "steps", "effects", "leased to", "started"),
         lambda r: (
             r.id,
@@ -86,23 +102,27 @@ LISTINGS = {
         ),
     ),
     "effects": Listing(
-        lambda mem, statuses, limit: mem.effects(statuses, limit=limit),
+        lambda mem: mem.effects,
+        ("user", "conversation", "run", "tool", *_DATES, *_PAGES),
         ("key", "status", "tool", "provider", "attempts", "receipts", "arguments"),
         lambda e: (e.key, e.status, e.tool, e.provider, len(e.attempts), len(e.receipts), _arguments(e.arguments)),
     ),
     "attempts": Listing(
-        _attempts,
+        lambda mem: partial(_attempts, mem),
+        (),
         ("seq", "status", "tool", "key or conversation", "arguments"),
         lambda a: (a["seq"], a["status"], a["tool"], a.get("key") or a["conversation"], _arguments(a["arguments"])),
     ),
     "approvals": Listing(
-        lambda mem, statuses, limit: mem.approvals(statuses or "waiting", limit=limit),
+        lambda mem: mem.approvals,
+        ("user", "conversation", "tool", "approver", *_DATES, *_PAGES),
         ("approval", "status", "tool", "key", "by", "expires", "arguments"),
         # In full, because this is what the person is agreeing to.
         lambda a: (a.id, a.status, a.tool, a.key, a.by, moment(a.expires_at), compact(a.arguments)),
     ),
     "records": Listing(
-        lambda mem, statuses, limit: mem.records(statuses, limit=limit),
+        lambda mem: mem.records,
+        ("user", "conversation", "tool", *_DATES, *_PAGES),
         ("record", "status", "receipts", "repairs", "effects"),
         lambda r: (
             r.id,
@@ -123,14 +143,34 @@ def say_rows(rows: dict[str, Any], empty: str = "") -> None:
     output.say_table(("key", "state"), ((key, brief(compact(state))) for key, state in rows.items()), empty)
 
 
+def _filter(help: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="Filters")
+
+
+def _paging(help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Pages")
+
+
 def list_(
     what: Annotated[
         str, typer.Argument(metavar="WHAT", help=f"{', '.join(LISTINGS)}, tenants, or one of your views (with --app).")
     ] = "conversations",
-    status: Annotated[list[str] | None, typer.Option(help="Only this status. May be repeated.")] = None,
+    status: Annotated[list[str] | None, _filter("Only this status. May be repeated, or be `all`.")] = None,
+    user: Annotated[str | None, _filter("Only this user's.")] = None,
+    conversation: Annotated[str | None, _filter("Only those of this conversation.")] = None,
+    run: Annotated[str | None, _filter("Only the effects that this run asked for.")] = None,
+    tool: Annotated[str | None, _filter("Only those of the effect with this name.")] = None,
+    approver: Annotated[str | None, _filter("Only the approvals that this person has answered.")] = None,
+    since: Annotated[str | None, _filter("Only those that began at this time or later.", "TIME")] = None,
+    until: Annotated[str | None, _filter("Only those that began before this time.", "TIME")] = None,
     limit: Annotated[
         int | None, typer.Option("--limit", "-n", min=0, max=2**62, help="At most this many, oldest first.")
     ] = None,
+    page: Annotated[bool, _paging("Give one page, of 50 or --limit, with its cursors.", "--page")] = False,
+    after: Annotated[str | None, _paging("The page after this cursor.", metavar="CURSOR")] = None,
+    before: Annotated[str | None, _paging("The page before this cursor.", metavar="CURSOR")] = None,
+    from_end: Annotated[bool, _paging("The last page, which has the newest.", "--from-end")] = False,
+    total: Annotated[bool, _paging("A page, and the number of items on all pages.", "--total")] = False,
     at: options.At = None,
     app: options.App = None,
     store: options.Store = options.STORE,
@@ -138,23 +178,63 @@ def list_(
     json: options.Json = False,
 ) -> None:
     """List conversations, replies, runs, effects, attempts, approvals or records."""
+    names = {"user": user, "conversation": conversation, "run": run, "tool": tool, "approver": approver}
+    filters = _given(**names, since=_time(since), until=_time(until))
+    paging = _given(page=page, after=after, before=before, from_end=from_end, total=total)
     if what == "tenants":
-        names = memory.tenants(store)
-        output.say_json(names) if json else output.say(*names)
+        _refuse_others(what, filters | paging, ())
+        tenants = memory.tenants(store)
+        output.say_json(tenants) if json else output.say(*tenants)
         return
     with options.reading(store, tenant, at, app) as mem:
         if what in LISTINGS:
-            items = LISTINGS[what].fetch(mem, status, limit)
-            none = "No approvals are waiting." if what == "approvals" and not status else f"No {what}."
-            output.say_json(items) if json else say_listing(what, items, none)
+            _refuse_others(what, filters | paging, LISTINGS[what].options)
+            is_inbox = what == "approvals" and not status
+            statuses = ["waiting"] if is_inbox else None if "all" in (status or ()) else status
+            none = "No approvals are waiting." if is_inbox else f"No {what}."
+            if paging:
+                paging.pop("page", None)
+                found = getattr(mem, f"page_{what}")(status=statuses, **filters, **paging, **_given(limit=limit))
+                output.say_json(found) if json else _say_page(what, found, none)
+            else:
+                items = LISTINGS[what].method(mem)(statuses, limit=limit, **filters)
+                output.say_json(items) if json else say_listing(what, items, none)
         elif what in (own := own_views(mem)):
             if status:
                 raise InvalidInput("The rows of your own views have no status.")
+            _refuse_others(what, filters | paging, ())
             with redirect_stdout(sys.stderr):  # A fold that prints must not spoil --json.
                 rows = dict(islice(mem.view(what).rows().items(), limit))
             output.say_json(rows) if json else say_rows(rows, "No rows.")
         else:
             raise InvalidInput(f"Cannot list {what!r:.60}. Use one of: {', '.join([*LISTINGS, 'tenants', *own])}.")
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None and value is not False}
+
+
+def _time(text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text)
+    except ValueError:
+        raise InvalidInput(f"{text!r:.80} is not a time like 2026-03-01 or 2026-03-01T09:30Z.") from None
+
+
+def _refuse_others(what: str, given: Iterable[str], known: Sequence[str]) -> None:
+    def spelled(name: str) -> str:
+        return f"--{name.replace('_', '-')}"
+
+    if other := next((name for name in given if name not in known), None):
+        rest = f" It takes: {', '.join(map(spelled, known))}." * bool(known)
+        raise InvalidInput(f"The list of {what} does not take {spelled(other)}.{rest}")
+
+
+def _say_page(kind: str, page: Page[Any], empty: str) -> None:
+    say_listing(kind, page.items, empty)
+    lines = {"In all: {:,}": page.total, "Older: --before {}": page.previous, "Newer: --after {}": page.next}
+    if notes := [line.format(value) for line, value in lines.items() if value is not None]:
+        say("", *notes)
 
 
 def own_views(mem: Memory) -> list[str]:

@@ -74,7 +74,7 @@ def replay(
         (seq, link), digests = mem.position(), {name: mem.view(name).digest() for name in chosen}
         limit = None if json or view else _PREVIEW_ROWS + 1
         tables = {
-            name: {kind: read_commands.LISTINGS[kind].fetch(mem, None, limit) for kind in _TABLES[name]}
+            name: {kind: read_commands.LISTINGS[kind].fetch(mem, limit) for kind in _TABLES[name]}
             if name in _TABLES
             else {"rows": mem.view(name).rows()}
             for name in chosen

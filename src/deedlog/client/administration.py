@@ -13,7 +13,7 @@ from deedlog.events.errors import ReadOnly
 from deedlog.events.guards import GuardCount
 from deedlog.events.limits import check_choices
 from deedlog.memory.health import Diagnosis
-from deedlog.projections.conversation_state import ObservedCalls, ReplyState
+from deedlog.projections.conversation_state import ObservedCalls
 from deedlog.projections.record_state import RecordState
 from deedlog.projections.retention_state import Hold
 from deedlog.projections.rollback_state import Rollback
@@ -23,8 +23,6 @@ from deedlog.replay.rebuild import Change, Rebuilt
 from deedlog.replay.verification import Verification
 from deedlog.service import operations, requests
 from deedlog.service.responses import Findings, LoggedEvent
-
-Statuses = str | Iterable[str] | None
 
 
 class Record:
@@ -66,12 +64,6 @@ class AdministrationMethods:
 
     def view(self, name: str) -> StoredView:
         return StoredView(self._transport, name)
-
-    def records(self, status: Statuses = None, *, limit: int | None = None) -> list[RecordState]:
-        return self._transport.call(operations.LIST_RECORDS, query={"status": status, "limit": limit})
-
-    def replies(self, status: Statuses = None, *, limit: int | None = None) -> list[ReplyState]:
-        return self._transport.call(operations.LIST_REPLIES, query={"status": status, "limit": limit})
 
     def observed(self, *, limit: int | None = None) -> list[ObservedCalls]:
         return self._transport.call(operations.LIST_OBSERVED, query={"limit": limit})
@@ -185,8 +177,6 @@ class AsyncAdministrationMethods(Twin[Blocking]):
     def view(self, name: str) -> AsyncStoredView:
         return AsyncStoredView(self._blocking.view(name))
 
-    records = offload(AdministrationMethods.records)
-    replies = offload(AdministrationMethods.replies)
     observed = offload(AdministrationMethods.observed)
     counts = offload(AdministrationMethods.counts)
     digests = offload(AdministrationMethods.digests)

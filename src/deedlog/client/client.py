@@ -10,8 +10,9 @@ from typing import Any, Literal, Self, TypeVar, Unpack
 
 from deedlog import aio
 from deedlog.aio import offload
-from deedlog.client.administration import AdministrationMethods, AsyncAdministrationMethods, Statuses
+from deedlog.client.administration import AdministrationMethods, AsyncAdministrationMethods
 from deedlog.client.conversation_handle import AsyncConversation, Conversation
+from deedlog.client.list_methods import AsyncListMethods, ListMethods
 from deedlog.client.run_handle import AsyncRun, Run, found_receipt
 from deedlog.client.transport import PAGE_ITEMS, Feed, Transport
 from deedlog.effects.workflow import Workflow, submission_of
@@ -21,10 +22,8 @@ from deedlog.events.clock import check_span, in_utc
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import check_choices
 from deedlog.events.provider import Receipt, checked_receipt
-from deedlog.projections.conversation_state import ConversationState
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.projections.fact_state import Fact
-from deedlog.projections.run_state import RunState
 from deedlog.projections.switch_state import Pause
 from deedlog.recall.fact_writer import Remembered
 from deedlog.recall.results import Recalled
@@ -38,7 +37,7 @@ AnyClient = TypeVar("AnyClient", bound="Client")
 _TIMEOUT, _RETRY_FOR = timedelta(seconds=60), timedelta(seconds=30)
 
 
-class Client(AdministrationMethods):
+class Client(ListMethods, AdministrationMethods):
     """A memory behind `deedlog serve`, with the methods of `deedlog.Memory`. Share it freely between threads.
 
     `token` is DEEDLOG_TOKEN by default, and decisions are recorded under its name. A request that is cut off, or
@@ -97,45 +96,6 @@ class Client(AdministrationMethods):
 
     def approval(self, approval_id: str) -> Approval:
         return self._transport.call(operations.GET_APPROVAL, approval_id)
-
-    def conversations(self, status: Statuses = None, *, limit: int | None = None) -> list[ConversationState]:
-        return self._transport.collect(operations.LIST_CONVERSATIONS, {"status": status}, limit)
-
-    def runs(self, status: Statuses = None, *, limit: int | None = None) -> list[RunState]:
-        return self._transport.collect(operations.LIST_RUNS, {"status": status}, limit)
-
-    def effects(self, status: Statuses = None, *, limit: int | None = None) -> list[EffectState]:
-        return self._transport.collect(operations.LIST_EFFECTS, {"status": status}, limit)
-
-    def page_conversations(
-        self,
-        *,
-        status: Statuses = None,
-        user: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        **where: Unpack[Paging],
-    ) -> Page[ConversationState]:
-        query = {"status": status, "user": user, "since": since, "until": until, **where}
-        return self._transport.call(operations.LIST_CONVERSATIONS, query=query)
-
-    def page_runs(
-        self,
-        *,
-        status: Statuses = None,
-        user: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        **where: Unpack[Paging],
-    ) -> Page[RunState]:
-        query = {"status": status, "user": user, "since": since, "until": until, **where}
-        return self._transport.call(operations.LIST_RUNS, query=query)
-
-    def approvals(self, status: Statuses = "waiting", *, limit: int | None = None) -> list[Approval]:
-        """Those that wait for a decision, unless another status is named. None gives all."""
-        if status == "waiting":
-            return self._transport.collect(operations.LIST_APPROVALS, {}, limit)
-        return self._transport.call(operations.LIST_APPROVAL_HISTORY, query={"status": status, "limit": limit})
 
     def start(
         self,
@@ -311,7 +271,7 @@ class Client(AdministrationMethods):
         return self._transport.follow(operations.FOLLOW_EVENTS, query={"after": after, "epoch": epoch, **filters})
 
 
-class AsyncClient(AsyncAdministrationMethods[Client]):
+class AsyncClient(AsyncListMethods[Client], AsyncAdministrationMethods[Client]):
     """`Client` for asyncio. Getting a handle is no coroutine; reading and writing are."""
 
     def __init__(
@@ -374,12 +334,6 @@ class AsyncClient(AsyncAdministrationMethods[Client]):
     position = offload(Client.position)
     effect = offload(Client.effect)
     approval = offload(Client.approval)
-    conversations = offload(Client.conversations)
-    runs = offload(Client.runs)
-    effects = offload(Client.effects)
-    page_conversations = offload(Client.page_conversations)
-    page_runs = offload(Client.page_runs)
-    approvals = offload(Client.approvals)
     approve = offload(Client.approve)
     deny = offload(Client.deny)
     revoke = offload(Client.revoke)

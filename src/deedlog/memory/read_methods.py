@@ -4,168 +4,27 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import datetime
-from itertools import islice
 from typing import Self, Unpack
-
-from msgspec.structs import replace
 
 from deedlog.conversations.explanations import Explanation, Question, why_effect, why_message
 from deedlog.events.codec import Event
 from deedlog.events.errors import InvalidInput, ReadOnly, StoreError
-from deedlog.events.limits import check_choices, check_count, check_name, check_optional_name
+from deedlog.events.limits import check_count, check_name, check_optional_name
 from deedlog.events.ports import LogPosition
 from deedlog.events.provider import Provider
 from deedlog.memory import health
 from deedlog.memory.handles import Conversation, Record, Run, StoredView
-from deedlog.memory.runtime import Runtime
-from deedlog.projections.conversation_state import (
-    CONVERSATION_VIEW,
-    CONVERSATIONS,
-    OBSERVED,
-    REPLIES,
-    ConversationState,
-    ObservedCalls,
-    ReplyState,
-)
-from deedlog.projections.effect_state import EFFECTS, PENDING, Approval, EffectState
-from deedlog.projections.projection import Projection, State, Table
-from deedlog.projections.record_state import BUSINESS_VIEW, RECORDS, RecordState
-from deedlog.projections.run_state import EXECUTION_VIEW, RUNS, RunState
+from deedlog.memory.list_methods import ListMethods
+from deedlog.projections.effect_state import EffectState
 from deedlog.recovery.bundles import BundleReport, write_bundle
 from deedlog.recovery.signatures import Heads, PrivateKey, PublicKey, SignedHead, check_heads, sign_head
-from deedlog.replay import paging, streams, subscriptions
+from deedlog.replay import streams
 from deedlog.replay.event_filters import EventFilter, Filters
 from deedlog.replay.paging import Page, Paging, Period
 from deedlog.replay.reader import Progress
 from deedlog.replay.rebuild import Change, changes
 from deedlog.replay.subscriptions import Subscription
 from deedlog.replay.verification import Verification, verify, with_problems
-
-Statuses = str | Iterable[str] | None
-
-_STATUSES = {
-    "conversations": ("open", "closed"),
-    "runs": ("running", "completed", "failed", "cancelled"),
-    "effects": (*PENDING, "succeeded", "failed", "denied", "expired"),
-    "records": ("pending", "settled"),
-    "replies": ("streaming", "completed", "cancelled", "abandoned"),
-    "observed": ("observed",),
-    "approvals": ("waiting", "granted", "denied", "expired"),
-}
-
-
-class ListMethods:
-    """The part of `Memory` that lists the rows of the built-in views."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-
-    def approval(self, approval_id: str) -> Approval:
-        """One request for approval, with its arguments and any decision."""
-        state, _ = streams.effect(
-            self._runtime.reader, streams.key_of_approval(self._runtime.reader, approval_id)
-        ).require()
-        return next(approval for approval in self._approvals_of(state) if approval.id == approval_id)
-
-    def conversations(self, status: Statuses = None, *, limit: int | None = None) -> list[ConversationState]:
-        """A summary of each conversation, oldest first."""
-        return self._list(CONVERSATION_VIEW, CONVERSATIONS, status, limit)
-
-    def runs(self, status: Statuses = None, *, limit: int | None = None) -> list[RunState]:
-        """The state of each run, oldest first."""
-        return self._list(EXECUTION_VIEW, RUNS, status, limit)
-
-    def effects(self, status: Statuses = None, *, limit: int | None = None) -> list[EffectState]:
-        """The state of each effect, oldest first."""
-        return self._list(EXECUTION_VIEW, EFFECTS, status, limit)
-
-    def observed(self, *, limit: int | None = None) -> list[ObservedCalls]:
-        """The conversations whose messages hold tool calls."""
-        return self._list(EXECUTION_VIEW, OBSERVED, None, limit)
-
-    def records(self, status: Statuses = None, *, limit: int | None = None) -> list[RecordState]:
-        """The state of each business record, oldest first."""
-        return self._list(BUSINESS_VIEW, RECORDS, status, limit)
-
-    def approvals(self, status: Statuses = "waiting", *, limit: int | None = None) -> list[Approval]:
-        """The approvals that wait for a decision, or those of another status. None gives all."""
-        wanted = _statuses(status, "approvals")
-        effects = self._runtime.views.states(
-            EXECUTION_VIEW, EFFECTS, ["awaiting_approval"] if wanted == ["waiting"] else []
-        )
-        found = (
-            each for effect in effects for each in self._approvals_of(effect) if not wanted or each.status in wanted
-        )
-        return list(islice(found, _limit(limit)))
-
-    def replies(self, status: Statuses = None, *, limit: int | None = None) -> list[ReplyState]:
-        """Streamed replies, without their text."""
-        wanted = _statuses(status, "replies")
-        stored = self._runtime.views.states(CONVERSATION_VIEW, REPLIES, wanted and [*wanted, "streaming"])
-        found = (subscriptions.reply_by_the_clock(self._runtime.reader, each) for each in stored)
-        return list(islice((each for each in found if not wanted or each.status in wanted), _limit(limit)))
-
-    def page_conversations(
-        self,
-        *,
-        status: Statuses = None,
-        user: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        **where: Unpack[Paging],
-    ) -> Page[ConversationState]:
-        """A page of conversations, in the order that they began. `since` and `until` apply to their beginnings."""
-        statuses, period = _statuses(status, "conversations"), Period(since, until)
-        return paging.page_of_rows(
-            self._runtime.views, CONVERSATION_VIEW, CONVERSATIONS, statuses, user, period, **where
-        )
-
-    def page_runs(
-        self,
-        *,
-        status: Statuses = None,
-        user: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        **where: Unpack[Paging],
-    ) -> Page[RunState]:
-        """A page of runs, with cursors as in `page_conversations`."""
-        statuses, period = _statuses(status, "runs"), Period(since, until)
-        return paging.page_of_rows(self._runtime.views, EXECUTION_VIEW, RUNS, statuses, user, period, **where)
-
-    def counts(self, *, progress: Progress | None = None) -> dict[str, dict[str, int]]:
-        """For each table of each view, the number of rows of each status."""
-        views = self._runtime.views
-        views.catch_up(views.projections, progress)
-        return {
-            table.name: views.count(each, table)
-            for each in views.projections
-            for table in each.tables
-            if not table.is_index
-        }
-
-    def digests(self) -> dict[str, str]:
-        """A hash of each view's rows, equal for equal rows on any store."""
-        views = self._runtime.views
-        views.catch_up(views.projections)
-        return {projection.name: views.digest(projection) for projection in views.projections}
-
-    def _approvals_of(self, effect: EffectState) -> Iterator[Approval]:
-        reader = self._runtime.reader
-        for approval in effect.approvals:
-            may_lapse = approval.expires_at is not None and reader.is_live
-            yield replace(approval, status=effect.standing_of(approval, reader.now())) if may_lapse else approval
-
-    def _list(self, projection: Projection, table: Table[State], status: Statuses, limit: int | None) -> list[State]:
-        return list(islice(self._runtime.views.states(projection, table, _statuses(status, table.name)), _limit(limit)))
-
-
-def _statuses(status: Statuses, of: str) -> list[str]:
-    return check_choices(status, f"status of {of}", _STATUSES[of])
-
-
-def _limit(limit: int | None) -> int | None:
-    return None if limit is None else check_count(limit, "limit")
 
 
 class ReadMethods(ListMethods):
@@ -235,7 +94,9 @@ class ReadMethods(ListMethods):
     ) -> Page[Event]:
         """A page of events. It takes the filters of `events`."""
         where = Paging(limit=limit, after=after, before=before, from_end=from_end)
-        return EventFilter(**filters).page(self._runtime.reader, Period(since, until), where)
+        return EventFilter(**filters).page(
+            self._runtime.reader, self._runtime.event_queries, Period(since, until), where
+        )
 
     def why(
         self,
@@ -266,7 +127,7 @@ class ReadMethods(ListMethods):
 
     def events(self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]) -> Iterator[Event]:
         """The events that pass every filter (types, conversation, run, record, key, user), oldest first."""
-        return EventFilter(**filters).read(self._runtime.reader, after, last)
+        return EventFilter(**filters).read(self._runtime.reader, self._runtime.event_queries, after, last)
 
     def subscribe(self, *, after: int = 0, epoch: int | None = None, **filters: Unpack[Filters]) -> Subscription:
         """Like `events`, but it goes on with new events, from any process, until it is stopped.

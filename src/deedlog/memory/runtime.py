@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol, TypeVar
 
 from deedlog.archives.archive_reader import ArchiveReader, TargetLocation
@@ -34,7 +34,9 @@ from deedlog.recovery import backups
 from deedlog.recovery.heartbeat import Heartbeat
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.recovery.witness import DefaultWitness, Witness
+from deedlog.replay.event_queries import EventQueries
 from deedlog.replay.lineage import Lineage
+from deedlog.replay.list_queries import Lists
 from deedlog.replay.reader import Offset, Reader
 from deedlog.replay.retention_index import ArchiveBackedLog, RetentionIndex
 from deedlog.replay.stored_views import BUILT_IN, Views
@@ -75,6 +77,10 @@ class Runtime:
         log = self._log = ArchiveBackedLog(store.log, self.retention_index, self.archive_reader.fetch)
         sealer = None if self.masker.secrets.action == "destroy" else Sealer(store.keys, log.identity.log_id)
         self.reader = Reader(log, bare=store.log, unseal=sealer.unseal if sealer else None)
+        if store.views_access == "write":
+            bare = Reader(store.log)
+            log.first_recorded_after = partial(EventQueries(Views(bare, store.views, ())).first_recorded_after, bare)
+        self._present: Runtime | None = None  # Of a runtime at an offset, the one that it was made from.
         self.heartbeat: Heartbeat | None = None
         self._writer = Writer(log, store.log, SecretFilter(self.masker, sealer, log.identity)) if may_write else None
         self._witness, self._default_witness = witness, default_witness
@@ -88,7 +94,7 @@ class Runtime:
         for name in [name for name in vars(past) if isinstance(getattr(Runtime, name, None), cached_property)]:
             delattr(past, name)
         past.reader, past.heartbeat = self.reader.at(offset), None
-        past._writer = None  # noqa: SLF001
+        past._writer, past._present = None, self._present or self  # noqa: SLF001
         return past
 
     def conversation(self, name: str, user: str | None = None) -> ConversationWriter:
@@ -196,6 +202,16 @@ class Runtime:
         if self.reader.is_live and store.views_access != "read":
             return Views(self.reader, store.views, self.projections, self._count_repair, store.scratch_views)
         return Views(self.reader, store.scratch_views(), self.projections)
+
+    @cached_property
+    def lists(self) -> Lists:
+        """The present views serve every offset, unless they may hold what a rollback has brought back."""
+        return Lists(self.reader, (self if self._log.hidden.pairs else self._present or self).views)
+
+    @cached_property
+    def event_queries(self) -> EventQueries:
+        """Scanning the log is quicker than building an index that cannot be kept."""
+        return EventQueries((self._present or self).views if self.store.views_access == "write" else None)
 
     @cached_property
     def stored_views(self) -> Views:

@@ -80,8 +80,17 @@ def _administer(
 _CHAT, _RUN, _EFFECT = "/conversations/{conversation:str}", "/runs/{run:str}", "/effects/{key:str}"
 _REPLY, _APPROVAL = _CHAT + "/replies/{reply:str}", "/approvals/{approval:str}"
 
-# api/conversations.py
+# api/lists.py
 LIST_CONVERSATIONS = _read("/conversations", Page[ConversationState])
+LIST_REPLIES = _read("/replies", list[ReplyState], tenant_wide=True)
+LIST_RUNS = _read("/runs", Page[RunState])
+LIST_EFFECTS = _read("/effects", Page[EffectState])
+LIST_APPROVALS = _read("/approvals", Page[Approval])
+LIST_APPROVAL_HISTORY = _read("/approval-history", list[Approval])
+LIST_RECORDS = _read("/records", list[RecordState], tenant_wide=True)
+PAGE_RECORDS = _read("/record-pages", Page[RecordState], tenant_wide=True)
+
+# api/conversations.py
 GET_CONVERSATION = _read(_CHAT, responses.ConversationDetail)
 APPEND_MESSAGES = _write("POST", _CHAT + "/messages", AGENTS, requests.Append, Appended, rechecks_token=True)
 LIST_MESSAGES = _read(_CHAT + "/messages", Page[StoredMessage])
@@ -123,7 +132,6 @@ RECALL = _read("/recall", Recalled, method="POST", body=requests.Search, takes_o
 FORGET = _write("POST", "/erasures", ADMINS, requests.Forget, ErasureReceipt)
 
 # api/runs.py
-LIST_RUNS = _read("/runs", Page[RunState])
 START_RUN = _write("PUT", _RUN, AGENTS, requests.InRun, responses.RunDetail)
 GET_RUN = _read(_RUN, responses.RunDetail)
 GET_TIMELINE = _read(_RUN + "/timeline", list[LoggedEvent])
@@ -140,15 +148,11 @@ END_RUN = _write("POST", _RUN + "/end", AGENTS, requests.End, Done)
 # api/effects.py
 CALL_EFFECT = _write("POST", _RUN + "/calls", AGENTS, requests.Call, responses.Next)
 REPORT_OUTCOME = _write("PUT", _EFFECT + "/attempts/{attempt:int}", AGENTS, requests.Outcome, EffectState)
-LIST_EFFECTS = _read("/effects", Page[EffectState])
 GET_EFFECT = _read(_EFFECT, EffectState)
-LIST_RECORDS = _read("/records", list[RecordState], tenant_wide=True)
 GET_RECORD = _read("/records/{record:str}", RecordState, tenant_wide=True)
 GET_RECORD_TIMELINE = _read("/records/{record:str}/timeline", list[LoggedEvent], tenant_wide=True)
 
 # api/approvals.py
-LIST_APPROVALS = _read("/approvals", Page[Approval])
-LIST_APPROVAL_HISTORY = _read("/approval-history", list[Approval])
 GET_APPROVAL = _read(_APPROVAL, Approval)
 APPROVE = _write("POST", _APPROVAL + "/approve", APPROVERS, requests.Approve, Approval)
 DENY = _write("POST", _APPROVAL + "/deny", APPROVERS, requests.Remark, Approval)
@@ -175,7 +179,6 @@ VERIFY = _read("/verifications", Verification, OVERSEERS, method="POST", tenant_
 EXPLAIN = _read("/explanations", Explanation, OVERSEERS, method="POST", body=requests.Explain, tenant_wide=True)
 
 # api/administration.py
-LIST_REPLIES = _read("/replies", list[ReplyState], tenant_wide=True)
 LIST_OBSERVED = _read("/observed", list[ObservedCalls], tenant_wide=True)
 GET_COUNTS = _read("/counts", dict[str, dict[str, int]], tenant_wide=True)
 GET_DIGESTS = _read("/digests", dict[str, str], tenant_wide=True)

@@ -15,8 +15,10 @@ from deedlog.events.clock import UNIX_EPOCH
 from deedlog.events.codec import Event
 from deedlog.events.errors import Erased
 from deedlog.memory.runtime import Runtime
-from deedlog.projections.run_state import EXECUTION_VIEW, OPEN, RUNS, RunState
+from deedlog.projections.built_in_listings import WORKFLOW_LIST
+from deedlog.projections.run_state import OPEN, RunState
 from deedlog.replay import streams
+from deedlog.replay.list_queries import Query
 
 # A holder's death makes no event, so a leased run is looked at this often.
 _LOOK_AT_HOLDER = timedelta(seconds=1)
@@ -34,7 +36,7 @@ class Agenda:
         self._pushes = 0  # Keeps runs that are due together in the order that they came.
         self._awaiting: dict[str | None, set[str]] = {}  # By an effect's key. Under None, those that are paused.
         self._is_forced: set[str] = set()
-        for run in runtime.views.states(EXECUTION_VIEW, RUNS, OPEN):
+        for _, run in runtime.lists.walk(WORKFLOW_LIST, Query(OPEN)):
             if run.workflow in workflows:
                 self.look_again(run.id)
                 # A provider may know by now how an effect ended, and asking it does no harm.

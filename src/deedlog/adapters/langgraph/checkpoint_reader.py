@@ -118,7 +118,8 @@ def list_checkpoints(
         passes = all(metadata.get(name) == value for name, value in filter.items())
         return load_checkpoint(serde, thread, thread.checkpoints[key]) if passes else None
 
-    for name in [given["thread_id"]] if "thread_id" in given else threads.names(user):
+    runs = [run] if isinstance(run := filter.get("run_id"), str) else None
+    for name in [given["thread_id"]] if "thread_id" in given else threads.names(user, runs):
         with threads.reading(name, user) as thread:
             keys = [key for key in thread.visible() if is_named(*key)]
         for key in keys:

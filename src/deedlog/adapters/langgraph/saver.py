@@ -167,7 +167,7 @@ class DeedlogSaver(_AsyncMethods):
         def is_of_those(thread: ThreadState, key: CheckpointKey) -> bool:
             return str(checkpoint_reader.load_metadata(self.serde, thread.checkpoints[key]).get("run_id")) in wanted
 
-        for name in self._threads.names(self._fixed_user) if wanted else ():
+        for name in self._threads.names(self._fixed_user, wanted) if wanted else ():
             self._threads.hide(name, self._fixed_user, is_of_those)
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:

@@ -1,7 +1,7 @@
 """Reads and writes the LangGraph threads of one memory, and checks whose they are."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from langchain_core.runnables import RunnableConfig
@@ -9,15 +9,19 @@ from msgspec.structs import asdict, replace
 
 from deedlog.adapters.langgraph import tree_masking
 from deedlog.adapters.langgraph.thread_state import CheckpointKey, ThreadState
-from deedlog.events import codec
 from deedlog.events.bodies import Body
 from deedlog.events.conversation_events import MessageAdded, StateMessageAdded, owner_of
 from deedlog.events.errors import InvalidInput, KeyConflict, WrongUser
 from deedlog.events.framework_events import OF_GRAPH, GraphBody, GraphCheckpointed, GraphPruned
 from deedlog.events.limits import check_name, check_optional_name
+from deedlog.events.ports import PAGE_EVENTS
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
-from deedlog.replay import verification
+from deedlog.projections.built_in_listings import THREAD_LIST
+from deedlog.projections.listing import NOBODY, term_of
+from deedlog.replay.event_index import GRAPH_RUN, UNREADABLE_RUN
+from deedlog.replay.list_queries import Query
+from deedlog.replay.paging import Period
 from deedlog.storage import fork_safety
 from deedlog.storage.writer import retrying
 
@@ -73,14 +77,17 @@ class ThreadStore:
                 return [replace(each, shared=True) if isinstance(each, MessageAdded) else each for each in bodies]
         return bodies
 
-    def names(self, user: str | None) -> Iterator[str]:
-        """The names of the threads that `user` may read. This scans the whole log."""
-        log, found = self._runtime.reader.bare, dict[bytes, str]()
-        for entry in (each for page in verification.entry_pages(log, 0, log.head().seq) for each in page):
-            is_new = entry.type == GraphCheckpointed.TYPE and entry.stream not in found
-            if is_new and isinstance(body := codec.decode(entry).body, GraphBody):
-                found[entry.stream] = body.conversation
-        for name in found.values():
+    def names(self, user: str | None, runs: Collection[str] | None = None) -> Iterator[str]:
+        """The names of the threads that `user` may read. With `runs`, those that may have a checkpoint of one."""
+        if runs is None:
+            query = Query(lookups={} if user is None else {"user": [user, NOBODY]})
+            names: Iterable[str] = (each.id for _, each in self._runtime.lists.walk(THREAD_LIST, query, first_page=8))
+        else:
+            reader, terms = self._runtime.reader, [term_of(GRAPH_RUN, run) for run in (*runs, UNREADABLE_RUN)]
+            whole = range(1, reader.head().seq + 1)
+            events = self._runtime.event_queries.candidates(reader, [terms], Period(None, None), whole, PAGE_EVENTS)
+            names = dict.fromkeys(each.body.conversation for each in events if isinstance(each.body, GraphCheckpointed))
+        for name in names:
             with self.reading(name, None) as thread:
                 is_own = user is None or thread.owner in (None, user)
             if is_own:

@@ -9,6 +9,7 @@ from deedlog.service.api import (
     contexts,
     conversations,
     effects,
+    lists,
     recall,
     replies,
     runs,
@@ -16,5 +17,5 @@ from deedlog.service.api import (
 
 HANDLERS = {
     module.__name__.rpartition(".")[2]: [each for each in vars(module).values() if isinstance(each, HTTPRouteHandler)]
-    for module in (conversations, contexts, replies, recall, runs, effects, approvals, audit, administration)
+    for module in (lists, conversations, contexts, replies, recall, runs, effects, approvals, audit, administration)
 }

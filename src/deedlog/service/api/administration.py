@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from litestar.params import FromQuery, JSONBody
+from litestar.params import JSONBody
 
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events.guards import GuardCount
 from deedlog.memory.health import Diagnosis
 from deedlog.memory.memory import Memory
-from deedlog.projections.conversation_state import ObservedCalls, ReplyState
+from deedlog.projections.conversation_state import ObservedCalls
 from deedlog.projections.retention_state import Hold
 from deedlog.projections.rollback_state import Rollback
 from deedlog.recall.recall_service import IndexStatus
@@ -17,15 +17,6 @@ from deedlog.service import operations, requests
 from deedlog.service.problems import Forbidden
 from deedlog.service.responses import Done, Value, ViewRow
 from deedlog.service.routes import At, Count, Flag, Name, OptionalCount, Request, handles
-
-
-@handles(operations.LIST_REPLIES)
-def list_replies(
-    request: Request, status: FromQuery[list[str] | None] = None, limit: OptionalCount = None, at: At = None
-) -> list[ReplyState]:
-    """Streamed replies, without their text."""
-    with request.caller.at(at) as mem:
-        return mem.replies(status, limit=limit)
 
 
 @handles(operations.LIST_OBSERVED)

@@ -1,50 +1,19 @@
 """Handlers for people's decisions on effects."""
 
-from litestar.params import FromQuery, JSONBody
+from litestar.params import JSONBody
 from msgspec.structs import asdict
 
 from deedlog.events.provider import Receipt, own_key
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.projections.switch_state import Pause
-from deedlog.replay.paging import Page
-from deedlog.service import access, operations, requests
+from deedlog.service import operations, requests
 from deedlog.service.responses import Done
 from deedlog.service.routes import (
     At,
-    Flag,
-    Limit,
     Name,
-    OptionalCount,
     Request,
-    Text,
     handles,
-    paging,
 )
-
-
-@handles(operations.LIST_APPROVALS)
-def list_approvals(
-    request: Request,
-    limit: Limit = 50,
-    after: Text = None,
-    before: Text = None,
-    from_end: Flag = False,
-    at: At = None,
-) -> Page[Approval]:
-    """The approvals that wait for a decision, with their exact arguments."""
-    with request.caller.at(at) as mem:
-        return access.page_waiting_approvals(mem, request.caller.user, **paging(limit, after, before, from_end))
-
-
-@handles(operations.LIST_APPROVAL_HISTORY)
-def list_approval_history(
-    request: Request, status: FromQuery[list[str] | None] = None, limit: OptionalCount = None, at: At = None
-) -> list[Approval]:
-    """Requests for approval, decided or not, oldest first."""
-    caller = request.caller
-    with caller.at(at) as mem:
-        found = mem.approvals(status, limit=limit if caller.user is None else None)
-    return [each for each in found if access.is_event_of_user(caller.runtime.reader, each.seq, caller.user)][:limit]
 
 
 @handles(operations.GET_APPROVAL)

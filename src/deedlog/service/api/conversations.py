@@ -13,7 +13,7 @@ from deedlog.events.envelope import Batch
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.message_input import NewMessage, NewNote
 from deedlog.memory.handles import Conversation
-from deedlog.projections.conversation_state import ConversationState, ObservedCall
+from deedlog.projections.conversation_state import ObservedCall
 from deedlog.replay import streams
 from deedlog.replay.paging import Page
 from deedlog.service import operations, requests
@@ -38,25 +38,6 @@ from deedlog.storage.writer import Appended
 # Checking and masking more than this would hold the event loop up.
 _MOST_BYTES_ON_THE_LOOP = 8192
 _REMEMBERED_CONVERSATIONS = 20_000
-
-
-@handles(operations.LIST_CONVERSATIONS)
-def list_conversations(
-    request: Request,
-    status: FromQuery[list[Literal["open", "closed"]] | None] = None,
-    user: Text = None,
-    since: Moment = None,
-    until: Moment = None,
-    limit: Limit = 50,
-    after: Text = None,
-    before: Text = None,
-    from_end: Flag = False,
-    at: At = None,
-) -> Page[ConversationState]:
-    """Conversations in the order that they began. Give a page's `next` as `after`, or its `previous` as `before`."""
-    user, where = request.caller.as_user(user), paging(limit, after, before, from_end)
-    with request.caller.at(at) as mem:
-        return mem.page_conversations(status=status, user=user, since=zoned(since), until=zoned(until), **where)
 
 
 @handles(operations.GET_CONVERSATION)

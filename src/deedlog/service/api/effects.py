@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 from datetime import timedelta
-from typing import Literal
 
-from litestar.params import FromQuery, JSONBody
+from litestar.params import JSONBody
 from msgspec import structs
 
 from deedlog.effects import remote_caller
@@ -24,29 +23,18 @@ from deedlog.memory.handles import run_writer_of
 from deedlog.projections.effect_state import EffectState
 from deedlog.projections.record_state import RecordState
 from deedlog.replay import streams
-from deedlog.replay.paging import Page
-from deedlog.service import access, operations, requests
+from deedlog.service import operations, requests
 from deedlog.service.api import runs
 from deedlog.service.problems import problem_of
 from deedlog.service.responses import LoggedEvent, Next, logged
 from deedlog.service.routes import (
     At,
-    Flag,
-    Limit,
     Name,
-    OptionalCount,
     Request,
     Seq,
-    Text,
     handles,
-    paging,
 )
 from deedlog.service.settings import Settings
-
-Status = Literal[
-    "requested", "awaiting_approval", "approved", "held", "started", "unknown",
-    "succeeded", "failed", "denied", "expired",
-]  # fmt: skip
 
 
 @handles(operations.CALL_EFFECT)
@@ -99,35 +87,11 @@ def report_outcome(request: Request, key: Name, attempt: Seq, data: JSONBody[req
     return check(state) if is_own else structs.replace(check(state), result=streams.result_of(runtime.reader, state))
 
 
-@handles(operations.LIST_EFFECTS)
-def list_effects(
-    request: Request,
-    status: FromQuery[list[Status] | None] = None,
-    limit: Limit = 50,
-    after: Text = None,
-    before: Text = None,
-    from_end: Flag = False,
-    at: At = None,
-) -> Page[EffectState]:
-    """Effects in the order that they were first asked for."""
-    with request.caller.at(at) as mem:
-        return access.page_effects(mem, status or (), request.caller.user, **paging(limit, after, before, from_end))
-
-
 @handles(operations.GET_EFFECT)
 def get_effect(request: Request, key: Name, at: At = None) -> EffectState:
     """An effect's request, approvals, attempts and receipts."""
     with request.caller.at(at) as mem:
         return request.caller.effect(key, mem)
-
-
-@handles(operations.LIST_RECORDS)
-def list_records(
-    request: Request, status: FromQuery[list[str] | None] = None, limit: OptionalCount = None, at: At = None
-) -> list[RecordState]:
-    """Business records, oldest first."""
-    with request.caller.at(at) as mem:
-        return mem.records(status, limit=limit)
 
 
 @handles(operations.GET_RECORD_TIMELINE)

@@ -1,9 +1,9 @@
 """Handlers for runs: steps, checkpoints and leases."""
 
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any
 
-from litestar.params import FromQuery, JSONBody
+from litestar.params import JSONBody
 from msgspec import UNSET
 
 from deedlog.decisions.undo_rules import UndoStep
@@ -13,22 +13,15 @@ from deedlog.events import values
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import check_name, check_optional_note
 from deedlog.memory.handles import Run, run_writer_of, with_masks
-from deedlog.projections.run_state import RunState
-from deedlog.replay.paging import Page
 from deedlog.service import operations, requests
 from deedlog.service.operations import AGENTS
 from deedlog.service.responses import Done, Leased, LoggedEvent, RunDetail, Saved, StepResult, Value, logged
 from deedlog.service.routes import (
     At,
     Flag,
-    Limit,
-    Moment,
     Name,
     Request,
-    Text,
     handles,
-    paging,
-    zoned,
 )
 
 
@@ -41,25 +34,6 @@ def run_of(request: Request, name: str, data: requests.InRun) -> Run:
     run = request.caller.run_to_write(name, data.conversation, data.user)
     run_writer_of(run).token = data.lease
     return run
-
-
-@handles(operations.LIST_RUNS)
-def list_runs(
-    request: Request,
-    status: FromQuery[list[Literal["running", "completed", "failed", "cancelled"]] | None] = None,
-    user: Text = None,
-    since: Moment = None,
-    until: Moment = None,
-    limit: Limit = 50,
-    after: Text = None,
-    before: Text = None,
-    from_end: Flag = False,
-    at: At = None,
-) -> Page[RunState]:
-    """Runs in the order that they began."""
-    user, where = request.caller.as_user(user), paging(limit, after, before, from_end)
-    with request.caller.at(at) as mem:
-        return mem.page_runs(status=status, user=user, since=zoned(since), until=zoned(until), **where)
 
 
 @handles(operations.START_RUN)
