@@ -1,5 +1,6 @@
 """Providers and their receipts: how deedlog asks an outside system what it has done. Nothing here acts."""
 
+import inspect
 import re
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from contextlib import suppress
@@ -71,7 +72,7 @@ class Provider:
 
     name: str
     _: KW_ONLY
-    lookup: Callable[[str], Receipts | Awaitable[Receipts]] | None = None
+    lookup: Callable[..., Receipts | Awaitable[Receipts]] | None = None
     listing: Callable[[datetime], Receipts | Awaitable[Receipts]] | None = None
     key_lifetime: timedelta | None = None
     settle: timedelta = timedelta(seconds=60)
@@ -107,10 +108,26 @@ def own_key(tenant: str, key: str) -> str | None:
     return key[prefix.end() :] if prefix[1] == tenant != DEFAULT_TENANT else None
 
 
-def look_up(provider: Provider, tenant: str, key: str) -> list[Receipt]:
-    """The receipts that a provider has for one key. Raises ProviderUnavailable if it cannot say."""
+def asks_for(function: Any, name: str) -> bool:
+    """Whether a user's function has a keyword-only parameter of this name, which deedlog then fills."""
+    try:
+        return inspect.signature(function).parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
+    except (KeyError, TypeError, ValueError):
+        return False
+
+
+def look_up(provider: Provider, tenant: str, key: str, arguments: dict[str, Any] | None = None) -> list[Receipt]:
+    """The receipts that a provider has for one key. Raises ProviderUnavailable if it cannot say.
+
+    The effect's `arguments` go to a lookup that asks for them, unless they are unknown or have been masked.
+    """
     sent = outside_key(tenant, key)
-    receipts = _ask(provider, "lookup", sent)
+    more = {}
+    if asks_for(provider.lookup, "arguments"):
+        more["arguments"] = (
+            values.snapshot(arguments, "arguments") if arguments and not values.holds_mask(arguments) else None
+        )
+    receipts = _ask(provider, "lookup", sent, **more)
     if stray := next((receipt for receipt in receipts if receipt.key not in (sent, key)), None):
         raise ProviderUnavailable(
             f"The lookup of {provider.name!r} was asked for {sent!r} and answered for {stray.key!r}."
@@ -156,10 +173,10 @@ def _fits_masks(masked: Any, whole: Any) -> bool:
     return str(whole).startswith(start) and str(whole).endswith(end)
 
 
-def _ask(provider: Provider, method: str, argument: object) -> list[Receipt]:
+def _ask(provider: Provider, method: str, argument: object, **more: object) -> list[Receipt]:
     try:
         with only_reading(f"the {method} of a provider"):
-            answer = resolve(getattr(provider, method)(argument))
+            answer = resolve(getattr(provider, method)(argument, **more))
             if isinstance(answer, AsyncIterable):
                 answer = resolve(drained(answer))
             found = [] if answer is None else [answer] if isinstance(answer, Receipt) else answer

@@ -63,7 +63,7 @@ class ProviderQuery:
         found: tuple[LookupAnswer, bool] | None = None
         lookup = self.provider and self.provider.lookup and self._failures < _FAILURES_IN_A_ROW
         if self.provider and lookup and not (listed and is_covered):
-            asked = streams.ask_provider(self._reader, self.provider, state.key)
+            asked = streams.ask_provider(self._reader, self.provider, state.key, state.arguments)
             self._failures = self._failures + 1 if asked.error else 0
             if asked.error:
                 self._errors.append(asked.error)

@@ -162,11 +162,11 @@ def remove_ended_locks(liveness_lock: LivenessLock, before: EffectState | None, 
         liveness_lock.discard(token)
 
 
-def ask_provider(reader: Reader, provider: Provider, key: str) -> LookupAnswer:
+def ask_provider(reader: Reader, provider: Provider, key: str, arguments: dict[str, Any] | None = None) -> LookupAnswer:
     """Asks the provider what it did under a key. An outage is returned in the answer, not raised."""
     asked_at = reader.now()
     try:
-        return LookupAnswer(asked_at, look_up(provider, reader.log.tenant, key))
+        return LookupAnswer(asked_at, look_up(provider, reader.log.tenant, key, arguments))
     except ProviderUnavailable as error:
         return LookupAnswer(asked_at, error=error)
 

@@ -58,7 +58,7 @@ class RemoteCall:
                 case Next(next="perform", attempt=int(attempt)):
                     return self._perform(attempt, instruction)
                 case Next(next="lookup", ticket=str(ticket)):
-                    lookup = self._look_up_in_time(ticket)
+                    lookup = self._look_up_in_time(ticket, instruction.edits)
                 case Next(next="report", attempt=int(attempt)):
                     self._report(attempt, "not_performed", error="The go-ahead did not reach its caller.")
                 case Next(next="wait", why=why) if why is not None:
@@ -97,9 +97,9 @@ class RemoteCall:
             only_resolves=bound.only_resolves,
         )
 
-    def _look_up_in_time(self, ticket: str) -> requests.LookedUp:
+    def _look_up_in_time(self, ticket: str, edits: dict[str, Any]) -> requests.LookedUp:
         started, most_s = time.monotonic(), LOOKUP_LIFETIME.total_seconds()
-        found = self._look_up(ticket)
+        found = self._look_up(ticket, edits)
         if time.monotonic() - started >= most_s:  # The service would ask again, for ever.
             raise ProviderUnavailable(
                 f"The lookup of {self._effect.provider.name!r} took over {most_s:g} s, so its answer is too old to "
@@ -107,9 +107,9 @@ class RemoteCall:
             )
         return found
 
-    def _look_up(self, ticket: str) -> requests.LookedUp:
+    def _look_up(self, ticket: str, edits: dict[str, Any]) -> requests.LookedUp:
         try:
-            found = look_up(self._effect.provider, self._tenant(), self._bound.key)
+            found = look_up(self._effect.provider, self._tenant(), self._bound.key, self._bound.lookup_arguments(edits))
         except ProviderUnavailable as error:
             return requests.LookedUp(ticket=ticket, receipts=(), error=describe(error.__cause__ or error))
         receipts = map(found_receipt, found)
@@ -117,7 +117,7 @@ class RemoteCall:
 
     def _perform(self, attempt: int, go_ahead: Next) -> Outcome:
         try:
-            called = self._effect.invoke(self._bound, go_ahead.edits, go_ahead.provider_key)
+            called = self._effect.invoke(self._bound, go_ahead.edits, go_ahead.provider_key, go_ahead.is_corrected)
             result, is_pending = recordable(resolve(called, shielded=True))
         except BaseException as error:
             performed = self._after_error(error, attempt)

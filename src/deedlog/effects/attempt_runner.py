@@ -71,10 +71,11 @@ class AttemptRunner:
         folded: StreamState[EffectState],
         effect: Declaration,
         bound: BoundCall,
+        is_corrected: bool,
     ) -> None:
         self._reader, self._writer = run_writer.reader, run_writer.writer
         self._locks, self._folded = locks, folded
-        self._effect, self._bound = effect, bound
+        self._effect, self._bound, self._is_corrected = effect, bound, is_corrected
         self._ended_seq = 0
         self._earlier_jobs: set[FrameType] | None = None
 
@@ -117,7 +118,7 @@ class AttemptRunner:
 
     def _invoke(self, edits: dict[str, Any]) -> tuple[Any, bool]:
         key = outside_key(self._reader.log.tenant, self._bound.key)
-        if isinstance(result := self._effect.invoke(self._bound, edits, key), Awaitable):
+        if isinstance(result := self._effect.invoke(self._bound, edits, key, self._is_corrected), Awaitable):
             self._earlier_jobs = running_pool_jobs()
         # Cancelling a payment that is under way would only lose its outcome.
         return recordable(resolve(result, shielded=True))

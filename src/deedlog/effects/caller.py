@@ -258,7 +258,18 @@ class Caller(ABC):
         """Commit the attempt's start, tell the witness, and only then have the effect performed."""
 
     def _look_up(self, provider: Provider, version: int) -> LookupAnswer:
-        return streams.ask_provider(self._reader, provider, self._bound.key)
+        return streams.ask_provider(
+            self._reader, provider, self._bound.key, self._bound.lookup_arguments(self._edits())
+        )
+
+    def _edits(self) -> dict[str, Any]:
+        state = self._folded.last_read
+        return state.edits if state and state.digest == self._digest else {}
+
+    def _is_corrected(self) -> bool:
+        """Whether other arguments were tried under this key. They came to nothing, or this call could not go on."""
+        state = self._folded.last_read
+        return state is not None and any(each.digest not in (None, self._digest) for each in state.attempts)
 
     def _inspect(self, state: EffectState | None) -> None:  # noqa: B027
         """A hook to refuse a call or stop early. In process, whoever has the store may call any key."""
@@ -358,7 +369,9 @@ class LocalCaller(Caller):
     def _attempt(
         self, subject: EffectFields, number: int, edits: dict[str, Any], commit: CommitStart, witness: TellWitness
     ) -> call_rules.Answer:
-        attempt = AttemptRunner(self._run_writer, self._locks, self._folded, self._effect, self._bound)
+        attempt = AttemptRunner(
+            self._run_writer, self._locks, self._folded, self._effect, self._bound, self._is_corrected()
+        )
         return attempt.make(subject, number, edits, commit, witness)
 
 

@@ -21,7 +21,7 @@ from deedlog.events.clock import check_span
 from deedlog.events.effect_terms import ApprovalTerms, Cap, Money, person_id
 from deedlog.events.errors import EffectForbidden, InvalidInput, NotPerformed, OutcomeUnknown
 from deedlog.events.limits import check_name
-from deedlog.events.provider import Provider
+from deedlog.events.provider import Provider, asks_for
 from deedlog.events.values import describe
 
 # Defaults of these types are data. Any other object is taken for a dependency, such as a client.
@@ -85,6 +85,10 @@ class BoundCall(Struct, frozen=True):
     money: Money | None = None
     undoes: str | None = None
     only_resolves: bool = False
+
+    def lookup_arguments(self, edits: dict[str, Any]) -> dict[str, Any] | None:
+        """The arguments for a provider's lookup. A call that only resolves need not have those that were attempted."""
+        return None if self.only_resolves else self.arguments | edits
 
 
 class EffectSpec(Struct, frozen=True, kw_only=True):
@@ -154,7 +158,9 @@ class Declaration:
         self._not_performed = (not_performed,) if isinstance(not_performed, type) else tuple(not_performed)
         declared = inspect.signature(function)
         self._takes_key = "key" in declared.parameters
-        self.signature = declared.replace(parameters=[p for p in declared.parameters.values() if p.name != "key"])
+        self._supplied = {"key", "is_corrected"} if asks_for(function, "is_corrected") else {"key"}
+        given = [each for each in declared.parameters.values() if each.name not in self._supplied]
+        self.signature = declared.replace(parameters=given)
         self._check_options()
         self._check_declaration()
         with DECLARING:
@@ -174,8 +180,8 @@ class Declaration:
 
     def bind(self, args: tuple[object, ...], kwargs: dict[str, object]) -> BoundCall:
         """Work out a call's arguments, key and record, and whether it needs approval."""
-        if "key" in kwargs:
-            raise InvalidInput(f"The key of {self.name} comes from its declaration. Nothing was performed.")
+        if supplied := self._supplied & kwargs.keys():
+            raise InvalidInput(f"The {max(supplied)} of {self.name} comes from its declaration. Nothing was performed.")
         try:
             given = dict(self.signature.bind(*args, **kwargs).arguments)
         except TypeError as error:
@@ -211,13 +217,14 @@ class Declaration:
             money=money and replace(money, currency=self.fill(money.currency, arguments, "currency")),
         )
 
-    def invoke(self, bound: BoundCall, edits: dict[str, Any], outside_key: str) -> Any:
+    def invoke(self, bound: BoundCall, edits: dict[str, Any], outside_key: str, is_corrected: bool) -> Any:
         """Call the function. Only code that has committed the start of an attempt may do this."""
         arguments = bound.arguments | edits
         if edits and self._names_of(arguments) != self._names_of(bound.arguments):
             raise NotPerformed(f"The approver's edit would change the key or record of {self.name}. Ask for it anew.")
-        key = {"key": outside_key} if self._takes_key else {}
-        result = self.function(**values.snapshot(arguments, "arguments"), **key)
+        supplied: dict[str, object] = {"key": outside_key} if self._takes_key else {}
+        supplied |= {"is_corrected": is_corrected} if "is_corrected" in self._supplied else {}
+        result = self.function(**values.snapshot(arguments, "arguments"), **supplied)
         if inspect.isgenerator(result) or inspect.isasyncgen(result):
             raise InvalidInput(f"{self.name} gave a generator, which nothing will run")
         return result
@@ -289,7 +296,7 @@ class Declaration:
                     f"{kind.__name__} cannot mean that {self.name} was not performed: it includes a time-out or a lost "
                     "connection, after which nobody knows. Name the errors with which the provider refuses."
                 )
-        in_names = [field for each in (self.key_template, self._record) for field in _fields(each)]
+        in_names = [field for each in (self.key_template, self._record) for field in template_fields(each)]
         if both := next((name for name in self._rule.editable if name in in_names), None):
             raise InvalidInput(f"{both!r} is part of the key or record of {self.name}, so it cannot be editable.")
 
@@ -304,7 +311,7 @@ class Declaration:
             **dict.fromkeys(rule.editable, "`editable`"),
             **{cap.of: "A cap" for cap in self.caps if cap.of},
             **({money.of: "`money`"} if money else {}),
-            **{field: repr(template) for template in templates for field in _fields(template)},
+            **{field: repr(template) for template in templates for field in template_fields(template)},
         }
 
     def _check_declaration(self) -> None:
@@ -352,7 +359,7 @@ def declaration_of(effect: Effect) -> Declaration:
     return effect._declaration  # noqa: SLF001
 
 
-def _fields(template: object) -> list[str]:
+def template_fields(template: object) -> list[str]:
     """The arguments that a format string names. A function names none."""
     if not isinstance(template, str):
         return []

@@ -39,6 +39,7 @@ class Instruction(Struct, frozen=True):
     attempt: int | None = None
     ticket: str | None = None
     edits: dict[str, Any] = {}
+    is_corrected: bool = False
 
 
 class Answered(Struct, frozen=True):
@@ -108,7 +109,8 @@ class RemoteCaller(Caller):
         purpose = ["lookup", provider.name, self._bound.key, version, reader.head().epoch]
         signed = paging.read_signed_state(reader, purpose, answered.ticket) if answered else None
         if answered is None or signed is None or abs(now - from_us(signed[0])) > LOOKUP_LIFETIME:
-            raise _Stop(Instruction("lookup", ticket=paging.sign_state(reader, purpose, [to_us(now)])))
+            ticket = paging.sign_state(reader, purpose, [to_us(now)])
+            raise _Stop(Instruction("lookup", ticket=ticket, edits=self._edits()))
         self._answered = None
         if answered.error is not None:
             failure = ProviderUnavailable(f"The lookup of {provider.name!r} failed ({answered.error}).")
@@ -128,7 +130,7 @@ class RemoteCaller(Caller):
             report(self._reader, self._writer, self._bound.key, number, "not_performed", error=cause)
 
         tell_witness(lambda: witness(seq, self._token), give_up, self._bound.key)
-        raise _Stop(Instruction("perform", attempt=number, edits=edits))
+        raise _Stop(Instruction("perform", attempt=number, edits=edits, is_corrected=self._is_corrected()))
 
 
 def report(

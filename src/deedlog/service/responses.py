@@ -129,6 +129,7 @@ class Next(Struct, frozen=True, kw_only=True):
     """What to do about an effect.
 
     "perform": do it now, once, under `provider_key` and with any `edits`, and report the outcome of `attempt`.
+    `is_corrected` says that other arguments were tried under that key, and came to nothing.
     "lookup": ask the provider about `provider_key`, and send the same call again with `ticket` and its answer.
     "wait": do nothing now, for the reason in `why`, and ask again later.
     "report": a request with this `nonce` has had the go-ahead. Report what became of `attempt`.
@@ -143,6 +144,7 @@ class Next(Struct, frozen=True, kw_only=True):
     why: Problem | None = None
     edits: dict[str, Any] = {}
     status: str | None = None
+    is_corrected: bool = False
 
 
 class Findings(Struct, frozen=True, kw_only=True):
