@@ -29,6 +29,8 @@ MODULES = (
     "deedlog",
     "deedlog.aio",
     "deedlog.client",
+    "deedlog.providers.http",
+    "deedlog.providers.stripe",
     "deedlog.relay",
     "deedlog.testing",
     "deedlog.adapters.eventsourcing",
