@@ -24,7 +24,7 @@ from deedlog.events.messages import Message
 from deedlog.events.ports import PAGE_EVENTS
 from deedlog.events.ranges import Ranges
 from deedlog.replay.message_bodies import messages_in
-from deedlog.replay.reader import Reader
+from deedlog.replay.reader import Reader, Unseal, keep_masks
 
 
 class Segment(Struct, frozen=True):
@@ -115,18 +115,24 @@ class Lineage:
 
     def newest_messages(self, limit: int) -> list[Message]:
         """The newest `limit` messages, oldest first."""
-        bodies, older = self.newest_message_bodies(limit)
+        found, _, older = self.closing_messages(limit)
         rest = (event.body.message for event in older if isinstance(event.body, MessageAdded))
-        return [*messages_in(bodies), *islice(rest, limit - len(bodies))][::-1]
+        return [*found, *islice(rest, limit - len(found))][::-1]
 
-    def newest_message_bodies(self, limit: int, upto_version: int = MAX_SEQ) -> tuple[list[bytes], Iterator[Event]]:
-        """`newest_first` in two parts: the bodies of up to `limit` messages, and then the older events.
+    def closing_messages(
+        self, limit: int, upto_version: int = MAX_SEQ, unseal: Unseal = keep_masks
+    ) -> tuple[list[Message], list[int], Iterator[Event]]:
+        """Up to `limit` of the messages that follow every other event, their stored sizes, and the older events.
 
-        Most conversations end in a long series of nothing but messages. No rewind comes after those, so they are all in
-        the history, and reading them needs no envelopes.
+        All three go from the newest back. Most conversations end in a long series of nothing but messages. No rewind
+        comes after those, so they are all in the history, and reading them needs no envelopes.
         """
-        bodies, version = self.reader.newest_bodies(self.stream, MessageAdded, limit, upto_version)
-        expecting = limit - len(bodies)
+        found, sizes, version = list[Message](), list[int](), upto_version
+        for bodies, before in self.reader.newest_bodies(self.stream, MessageAdded, limit, upto_version):
+            found += messages_in(bodies, unseal)
+            sizes += map(len, bodies)
+            version = before
+        expecting = limit - len(found)
         older = (
             event
             for segment in self.segments()
@@ -134,7 +140,7 @@ class Lineage:
                 segment.stream, expecting, version if segment.stream == self.stream else segment.upto_version
             )
         )
-        return bodies, _not_abandoned(self._unerased(older), Ranges())
+        return found, sizes, _not_abandoned(self._unerased(older), Ranges())
 
     def back_with_abandoned(self, expecting: int, start: Event | None) -> Iterator[Event]:
         for segment in self.segments():

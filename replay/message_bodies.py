@@ -8,7 +8,7 @@ from deedlog.events import values
 from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.errors import CorruptLog, DeedlogError
 from deedlog.events.messages import Message
-from deedlog.replay.reader import Unseal, keep_masks
+from deedlog.replay.reader import Unseal
 
 
 class _MessageFields(Struct, gc=False):
@@ -22,7 +22,7 @@ _decode_part: Callable[[bytes], _MessageFields] = values.decoder(_MessageFields)
 _decode_whole: Callable[[bytes], MessageAdded] = values.decoder(MessageAdded)
 
 
-def messages_in(bodies: Iterable[bytes], unseal: Unseal = keep_masks) -> list[Message]:
+def messages_in(bodies: Iterable[bytes], unseal: Unseal) -> list[Message]:
     """The messages in the checked bodies of `MessageAdded` events."""
     try:
         return [

@@ -20,6 +20,7 @@ Offset = int | datetime
 Progress = Callable[[int, int], None]
 
 _QUICK_TO_SCAN = 256
+_PAGE_BODIES = 500  # A page this small is still in the processor's cache when it is decoded.
 
 B = TypeVar("B", bound=Body)
 
@@ -186,29 +187,33 @@ class Reader:
         if wanted:
             raise CorruptLog("The first events of a stream are missing. Run `deedlog verify`.")
 
-    def newest_bodies(self, stream: bytes, kind: type[Body], count: int, upto_version: int) -> tuple[list[bytes], int]:
-        """Up to `count` checked bodies, newest first and not decoded, and the version that comes before them.
+    def newest_bodies(
+        self, stream: bytes, kind: type[Body], count: int, upto_version: int
+    ) -> Iterator[tuple[list[bytes], int]]:
+        """Up to `count` checked bodies, newest first and not decoded. Each page comes with the version before it.
 
         It stops at the first event that is not of that kind, or whose body is absent or damaged. The caller goes on
         from there with `stream_newest_first`, which is slower and deals with all of those.
         """
-        bodies, wanted = list[bytes](), min(upto_version, self._version_bound(stream))
-        while wanted and (limit := min(count - len(bodies), PAGE_EVENTS)):
+        wanted, left = min(upto_version, self._version_bound(stream)), count
+        while wanted and (limit := min(left, _PAGE_BODIES)):
             rows = self.log.read_bodies(
                 stream, kind.TYPE, kind.SCHEMA, upto_version=wanted, upto=self.upto, limit=limit
             )
-            if not bodies:
+            if left == count:
                 wanted = rows[0][0] if rows else 0
             elif not rows:
                 raise _gap_at(wanted)
+            bodies = []
             for version, digest, body in rows:
                 if version != wanted:
                     raise _gap_at(wanted)
                 if type(body) is not bytes or sha256(body).digest() != digest:
-                    return bodies, wanted
+                    break
                 bodies.append(body)
                 wanted -= 1
-        return bodies, wanted
+            yield bodies, wanted
+            left = left - len(rows) if len(bodies) == len(rows) else 0
 
 
 def _gap_at(version: int) -> CorruptLog:

@@ -43,7 +43,7 @@ def install(patch, faults):
         for method in ("append", "amend", "begin_epoch", "adopt", "count_guard", "compact"):
             around(log, method, f"log.{method}", _OF_STORES)
         around(log, "adopt_guard_counts", "log.count_guard", _OF_STORES)
-        for method in ("read", "read_stream"):
+        for method in ("read", "read_stream", "read_bodies"):
             around(log, method, "log.read", _OF_STORES)
     for port, kinds in {"views": (SqliteViews, PostgresViews), "search": (SqliteSearch, PostgresSearch)}.items():
         for kind in kinds:

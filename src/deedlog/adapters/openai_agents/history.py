@@ -17,7 +17,6 @@ from deedlog.events.limits import MAX_SEQ
 from deedlog.events.messages import Message, answered_ids, calls
 from deedlog.events.ports import PAGE_EVENTS
 from deedlog.replay.lineage import Lineage
-from deedlog.replay.message_bodies import messages_in
 from deedlog.storage.writer import Transaction
 
 
@@ -51,14 +50,14 @@ def _shown(lineage: Lineage, events: Iterator[Event], expecting: int) -> Iterato
             events = lineage.newest_first(expecting, start)
 
 
-def newest_with_bodies(lineage: Lineage, count: int, upto_version: int) -> tuple[list[bytes], list[Message]]:
-    """The newest `count` items, oldest first: their events' encoded bodies, and the items themselves."""
-    bodies, older = lineage.newest_message_bodies(count, upto_version)
-    items, left = messages_in(bodies, lineage.reader.unseal), count - len(bodies)
+def newest_with_sizes(lineage: Lineage, count: int, upto_version: int) -> tuple[list[Message], list[int]]:
+    """The newest `count` items, oldest first, and about how many bytes each has as JSON."""
+    items, sizes, older = lineage.closing_messages(count, upto_version, lineage.reader.unseal)
+    left = count - len(items)
     for _, body in islice(_shown(lineage, older, left), left):
-        bodies.append(values.encode(body))
         items.append(lineage.reader.unseal(body).message)
-    return bodies[::-1], items[::-1]
+        sizes.append(len(values.encode(body)))
+    return items[::-1], sizes[::-1]
 
 
 def newest(lineage: Lineage, limit: int | None = None) -> list[SessionItem]:

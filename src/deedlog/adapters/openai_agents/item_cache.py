@@ -12,7 +12,7 @@ from collections import OrderedDict
 from itertools import islice
 from weakref import WeakKeyDictionary
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from deedlog.adapters.openai_agents import history
@@ -25,17 +25,15 @@ from deedlog.events.framework_events import SessionBody
 from deedlog.events.limits import MIB
 from deedlog.events.messages import Message
 from deedlog.replay.lineage import Lineage
-from deedlog.replay.message_bodies import messages_in
 from deedlog.replay.reader import Reader
 from deedlog.storage import fork_safety
 
-_MOST_BYTES = 64 * MIB
+# These count stored JSON. Decoded, an ordinary item takes up to about three times as much memory.
+_MOST_BYTES = 32 * MIB
 _MOST_BYTES_OF_A_SESSION = 16 * MIB
-_BYTES_BESIDE_A_SESSION, _BYTES_BESIDE_AN_ITEM = 1000, 50
+_BYTES_BESIDE_A_SESSION = 1000
 _USUAL_NEW_EVENTS, _MOST_NEW_EVENTS = 16, 256
-# Decoding more than this would hold up an event loop.
-_MOST_ITEMS_AT_ONCE = 256
-_MOST_BYTES_AT_ONCE = MIB // 8
+_MOST_BYTES_AT_ONCE = MIB // 8  # Copying more than this could hold up an event loop.
 
 # A conversation's stream, and the user who was allowed to read it.
 Key = tuple[bytes, str | None]
@@ -49,7 +47,7 @@ class ItemsRead(Struct, frozen=True):
 
 
 class _CachedItems(Struct, frozen=True, kw_only=True):
-    """One session's newest items, as the bodies of their events. So secrets stay sealed, and reads give copies."""
+    """One session's newest items. Nothing changes them, so threads need no lock to read them."""
 
     head: Head  # Of the log, before the items were read.
     erasures: int
@@ -57,17 +55,19 @@ class _CachedItems(Struct, frozen=True, kw_only=True):
     version: int  # Of the stream's last event that was read.
     link: bytes
     is_whole: bool  # No item is older than these.
-    bodies: list[bytes]  # Oldest first.
+    items: list[Message]  # Oldest first.
+    sizes: list[int]
     size: int
 
     def covers(self, count: int) -> bool:
-        return self.is_whole or count <= len(self.bodies)
+        return self.is_whole or count <= len(self.items)
 
-    def newest(self, count: int) -> list[bytes]:
-        return self.bodies[max(len(self.bodies) - count, 0) :]
+    def start(self, count: int) -> int:
+        return max(len(self.items) - count, 0)
 
-    def decoded(self, reader: Reader, count: int) -> ItemsRead:
-        return ItemsRead(messages_in(self.newest(count), reader.unseal), self.erasures)
+    def copied(self, count: int) -> ItemsRead:
+        # `to_builtins` makes every dict and list anew and shares the strings, which is far quicker than decoding.
+        return ItemsRead(to_builtins(self.items[self.start(count) :]), self.erasures)
 
 
 class ItemCache:
@@ -87,10 +87,9 @@ class ItemCache:
         """For an event loop: the items, if they are few and the log can say at once that nothing has changed."""
         if not (cached := self._sessions.get(key)) or not cached.covers(count):
             return None
-        is_few = min(count, len(cached.bodies)) <= _MOST_ITEMS_AT_ONCE
-        if not is_few or sum(map(len, cached.newest(count))) > _MOST_BYTES_AT_ONCE:
+        if sum(cached.sizes[cached.start(count) :]) > _MOST_BYTES_AT_ONCE:
             return None
-        return cached.decoded(reader, count) if reader.log.head_at_once() == cached.head else None
+        return cached.copied(count) if reader.log.head_at_once() == cached.head else None
 
     def read(self, chat_writer: ConversationWriter, key: Key, count: int) -> ItemsRead:
         """The newest `count` items. This may block."""
@@ -100,19 +99,19 @@ class ItemCache:
             cached = None
         if cached and cached.head == head:
             self._put(key, cached)
-            return cached.decoded(reader, count)
+            return cached.copied(count)
         last_erasure = reader.bare.read_stream(reader.erased_stream, limit=1, newest_first=True)
         erasures, erasure_link = (last_erasure[0].version, last_erasure[0].link) if last_erasure else (0, b"")
         self._drop_all_unless(erasure_link)
         if cached and cached.erasure_link == erasure_link and (now := _with_new_items(cached, reader, stream, head)):
             self._put(key, now)
-            return now.decoded(reader, count)
+            return now.copied(count)
 
         # The end is fixed before the owner is checked, so that a conversation that begins meanwhile is not read.
         if (last := next(reader.stream_newest_first(stream, 1), None)) is None:
             return ItemsRead([], erasures)
         lineage = Lineage(reader, chat_writer.readable().name)
-        bodies, items = history.newest_with_bodies(lineage, count, last.version)
+        items, sizes = history.newest_with_sizes(lineage, count, last.version)
         if lineage.skipped:
             # Which outputs have lost their calls depends on `count`, so a read that meets an erasure is not cached.
             return ItemsRead(history.messages_without_orphans(items), erasures)
@@ -122,12 +121,13 @@ class ItemCache:
             erasure_link=erasure_link,
             version=last.version,
             link=last.link,
-            is_whole=len(bodies) < count,
-            bodies=bodies,
-            size=_BYTES_BESIDE_A_SESSION + _size_of(bodies),
+            is_whole=len(items) < count,
+            items=items,
+            sizes=sizes,
+            size=_BYTES_BESIDE_A_SESSION + sum(sizes),
         )
         self._put(key, read)
-        return ItemsRead(items, erasures)
+        return read.copied(count)
 
     def _put(self, key: Key, new: _CachedItems) -> None:
         with self._lock:
@@ -153,13 +153,18 @@ def _with_new_items(cached: _CachedItems, reader: Reader, stream: bytes, head: H
         return None
     if any(isinstance(each.body, SessionBody | ConversationRewound | Removed) for each in events[1:]):
         return None
-    new = [values.encode(each.body) for each in events[1:] if type(each.body) is MessageAdded]
-    bodies, size = cached.bodies + new if new else cached.bodies, cached.size + _size_of(new)
-    return replace(cached, head=head, version=events[-1].version, link=events[-1].link, bodies=bodies, size=size)
-
-
-def _size_of(bodies: list[bytes]) -> int:
-    return sum(map(len, bodies)) + len(bodies) * _BYTES_BESIDE_AN_ITEM
+    if not (added := [each.body for each in events[1:] if type(each.body) is MessageAdded]):
+        return replace(cached, head=head, version=events[-1].version, link=events[-1].link)
+    sizes = [len(values.encode(each)) for each in added]
+    return replace(
+        cached,
+        head=head,
+        version=events[-1].version,
+        link=events[-1].link,
+        items=cached.items + [reader.unseal(each).message for each in added],
+        sizes=cached.sizes + sizes,
+        size=cached.size + sum(sizes),
+    )
 
 
 _caches: WeakKeyDictionary[Reader, ItemCache] = WeakKeyDictionary()
