@@ -51,7 +51,7 @@ def run(settings: Settings) -> Iterator[Result]:
 
 _OPERATIONS: dict[str, tuple[Callable[[deedlog.Memory], Callable[[], object]], int]] = {
     "The last 50 messages": (lambda mem: lambda: mem.conversation("long").messages(last=50), 200),
-    "A conversation at an offset": (lambda mem: lambda: mem.at(5000).conversation("short-7").messages(), 200),
+    "A conversation at an offset": (lambda mem: lambda: mem.at(200).conversation("short-7").messages(), 200),
     "An append": (lambda mem: partial(mem.conversation("long").append, MESSAGE), 200),
     "An approved effect": (on_deedlog, 20),
 }
