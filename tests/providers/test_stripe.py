@@ -1,5 +1,6 @@
 """Stripe's real client, against a fake of its API on loopback."""
 
+import asyncio
 import os
 import signal
 import threading
@@ -12,6 +13,7 @@ import deedlog
 from deedlog.providers.stripe import StripeRefunds
 from tests.support.endpoint import serving
 from tests.support.processes import until_killed
+from tests.support.service import serve  # noqa: F401
 from tests.support.stripe_api import Stripe
 
 KEY = "order-7-refund"
@@ -258,3 +260,17 @@ def test_the_declaration_is_checked_and_params_reach_stripe(quick, api):
         api.keys["refund-pi_1"]["params"].items()
         >= {"reason": "duplicate", "metadata[desk]": "north", "amount": "5"}.items()
     )
+
+
+def test_over_http_and_in_asyncio(serve, tmp_path, api, refund):  # noqa: F811
+    served = serve(tmp_path / "store")
+    client = served.client(served.token("agent"))
+    fails(deedlog.NotPerformed, client, refund, 20_000)
+    call(client, refund)
+
+    async def main():
+        async with deedlog.aio.open(":memory:") as mem:
+            return await mem.run("r").call(refund, order=8, payment="pi_2", cents=100)
+
+    assert asyncio.run(main())["id"] == "re_2" and api.paid == [4800, 100]
+    assert all("payment_intent=" in path for method, path in api.requests if method == "GET")

@@ -67,6 +67,7 @@ def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> N
         attempt=instruction.attempt,
         ticket=instruction.ticket,
         edits=instruction.edits,
+        is_corrected=instruction.is_corrected,
     )
 
 
