@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from deedlog.events import retention
 from deedlog.events.bodies import Body
+from deedlog.events.log_events import LogBody
 from deedlog.events.ranges import Pairs
 
 KINDS = ("fact", "preference", "ruled_out")
@@ -67,7 +68,8 @@ class FactConfirmed(FactBody, frozen=True, kw_only=True):
 class FactRetired(FactBody, frozen=True, kw_only=True):
     """The fact stated at `fact` stopped holding, because it was corrected or `retracted`.
 
-    It has no content, so it stays when the correction is erased, and the old fact does not come back.
+    It has no content, so it stays when the correction is erased, and the old fact does not come back. `sources` are
+    the messages in which an extractor read a retraction.
     """
 
     TYPE = "fact.retired"
@@ -75,6 +77,7 @@ class FactRetired(FactBody, frozen=True, kw_only=True):
     fact: int
     at: datetime
     retracted: bool = False
+    sources: list[int] = []  # noqa: RUF012
 
 
 class FactsExtracted(Body, frozen=True, kw_only=True):
@@ -86,3 +89,32 @@ class FactsExtracted(Body, frozen=True, kw_only=True):
     MASKED: ClassVar[tuple[str, ...]] = ()
     conversation: str
     upto_version: int
+
+
+class ExtractionDeferred(LogBody, frozen=True, kw_only=True):
+    """A model failed on the message at `message`, which is to be read again; or, with `is_over`, has now read it."""
+
+    TYPE = "extraction.deferred"
+    RETENTION = retention.OF_LOG
+    STREAM = ("deferrals", "log")
+    MASKED: ClassVar[tuple[str, ...]] = ()
+    message: int
+    is_over: bool = False
+
+
+class ExtractionLeased(LogBody, frozen=True, kw_only=True):
+    """One process, `holder`, has a model read the log's messages `until` a time. With no time, none does.
+
+    Every message up to the event `upto` has been read or deferred. `presence` can prove that the holder has died.
+    `error` says why the model is down, and never quotes a message.
+    """
+
+    TYPE = "extraction.leased"
+    RETENTION = retention.OF_LOG
+    STREAM = ("extractor", "log")
+    MASKED: ClassVar[tuple[str, ...]] = ("error",)
+    upto: int
+    holder: str
+    until: datetime | None = None
+    presence: str | None = None
+    error: str | None = None

@@ -67,6 +67,7 @@ from deedlog.projections.record_state import RecordState
 from deedlog.recall.configuration import Embedder, IndexPolicy, NewFact, Passage, Recall
 from deedlog.recall.embedders import LocalEmbedder, OpenAIEmbedder
 from deedlog.recall.extraction import ExtractorFailed
+from deedlog.recall.extractors import OpenAIExtractor
 from deedlog.reconciler.findings import Finding, Report
 from deedlog.reconciler.mirror import Mirror
 from deedlog.recovery.backups import backup, verify_backup
@@ -124,6 +125,7 @@ __all__ = [
     "NotFound",
     "NotPerformed",
     "OpenAIEmbedder",
+    "OpenAIExtractor",
     "Outcome",
     "OutcomeUnknown",
     "Passage",

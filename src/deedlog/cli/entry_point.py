@@ -81,6 +81,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "facts": recall_commands.facts,
         "retract": recall_commands.retract,
         "notes": recall_commands.notes,
+        "extract": recall_commands.extract,
         "index": recall_commands.index,
     },
     "Decide": {

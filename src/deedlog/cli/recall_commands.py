@@ -1,5 +1,6 @@
-"""Commands for facts and search: remember, retract, recall, facts, notes and index."""
+"""Commands for facts and search: remember, retract, recall, facts, notes, extract and index."""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ from deedlog.cli import options, output
 from deedlog.cli.output import say, say_block, say_table
 from deedlog.events.errors import InvalidInput
 from deedlog.memory import memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.recall.results import Hit
 from deedlog.service.formatting import brief, moment, plural
 
@@ -157,6 +159,31 @@ def notes(
         else:
             paths = list(map(str, mem.export_notes(folder, user=user)))
             output.say_json(paths) if json else say(f"Wrote {plural(len(paths), 'file')} to {folder}.")
+
+
+def extract(
+    conversation: Annotated[str | None, typer.Argument(metavar="CONVERSATION", help="All of them if left out.")] = None,
+    app: options.App = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Have the extractor of your --app read the messages that it has not seen, and record its facts."""
+    settings = options.load_app(app, store, tenant).recall
+    if settings is None or settings.extractor is None:
+        raise InvalidInput("There is no extractor. Name a deedlog.Recall(extractor=...) with --app.")
+    with memory.open(store, tenant, create=False, recall=replace(settings, background=False)) as mem:
+        if conversation is not None:
+            done = mem.extract(conversation)
+        elif backlog := runtime_of(mem).extraction:
+            with output.progress_bar("Extracting") as progress:
+                done = backlog.drain(progress)
+        else:
+            raise InvalidInput("An extractor that is a function reads one conversation at a time. Name one.")
+    rows = (
+        (each.seq, each.fact.user, each.fact.text, ", ".join(str(old.seq) for old in each.retired)) for each in done
+    )
+    output.say_json(done) if json else say_table(("seq", "user", "text", "retires"), rows, "No new facts.")
 
 
 def index(

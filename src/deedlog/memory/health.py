@@ -68,6 +68,7 @@ def dependencies(runtime: Runtime, *, probe: bool) -> list[Dependency]:
         *_witness(runtime, probe),
         *_archives(runtime, probe),
         *recall_service.dependencies(runtime.recall.settings, probe=probe),
+        *([runtime.extraction.dependency(probe=probe)] if runtime.extraction else []),
     ]
 
 

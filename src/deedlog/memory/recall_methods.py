@@ -14,6 +14,7 @@ from deedlog.projections.fact_state import Fact, comparable_text
 from deedlog.recall import fact_notes, fact_writer, query
 from deedlog.recall.configuration import Extractor, IndexPolicy, NewFact
 from deedlog.recall.extraction import Extraction
+from deedlog.recall.extractors import OpenAIExtractor
 from deedlog.recall.fact_writer import Remembered
 from deedlog.recall.recall_service import IndexStatus
 from deedlog.recall.results import Recalled
@@ -98,6 +99,7 @@ class RecallMethods:
             history=bool(history),
             limit=limit,
         )
+        self._runtime.start_extraction()
         return self._runtime.recall.search(self._runtime.reader, asked)
 
     def facts(
@@ -105,6 +107,7 @@ class RecallMethods:
     ) -> list[Fact]:
         """A user's facts that hold now, or held `on` a date, or with `history` all. Oldest first."""
         runtime, moment = self._runtime, None if on is None else in_utc(on)
+        runtime.start_extraction()
         wanted = None if topic is None else comparable_text(runtime.masked(check_name(topic, "topic")))
         stream, now = (
             runtime.reader.stream_id("facts", check_optional_name(user, "user") or ""),
@@ -119,12 +122,15 @@ class RecallMethods:
             found = [fact_state.fact(seq, now, moment) for seq in chosen]
         return [fact for fact in found if history or fact.status == "current"]
 
-    def extract(self, conversation: str, *, extractor: Extractor | None = None) -> list[Remembered]:
+    def extract(self, conversation: str, *, extractor: Extractor | OpenAIExtractor | None = None) -> list[Remembered]:
         """Show the extractor each message of a conversation that it has not seen, and record what it proposes."""
         runtime, settings = self._runtime, self._runtime.recall.settings
-        if not callable(chosen := extractor or settings.extractor):
-            raise InvalidInput("There is no extractor. Give one here, or as deedlog.Recall(extractor=...).")
         name = check_name(conversation, "conversation's id")
+        if isinstance(chosen := extractor or settings.extractor, OpenAIExtractor):
+            model = runtime.model_extraction(chosen)
+            return model.read_all(model.messages_of(name))
+        if not callable(chosen):
+            raise InvalidInput("There is no extractor. Give one here, or as deedlog.Recall(extractor=...).")
         extraction = Extraction(runtime.reader, runtime.writer, runtime.recall.fact_reader, runtime.masked, name)
         return extraction.run(chosen, settings.policy or IndexPolicy())
 

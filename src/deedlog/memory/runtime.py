@@ -28,7 +28,10 @@ from deedlog.events.guards import Guard
 from deedlog.events.limits import check_name, check_optional_name
 from deedlog.events.ranges import Ranges
 from deedlog.projections.projection import Projection, View, projection_of
-from deedlog.recall.configuration import Recall
+from deedlog.recall.configuration import IndexPolicy, Recall
+from deedlog.recall.extraction_backlog import ExtractionBacklog
+from deedlog.recall.extractors import OpenAIExtractor
+from deedlog.recall.model_extraction import ModelExtraction
 from deedlog.recall.recall_service import RecallService
 from deedlog.recovery import backups
 from deedlog.recovery.heartbeat import Heartbeat
@@ -87,6 +90,10 @@ class Runtime:
         self._calls: list[tuple[int, int]] = []
         self._first_reads: dict[bytes, int] = {}
         self.recall = RecallService(store, self.reader, recall or Recall(), self.masked, self._count_repair)
+        self.extraction: ExtractionBacklog | None = None
+        if recall and isinstance(recall.extractor, OpenAIExtractor):
+            model, in_background = self.model_extraction(recall.extractor), may_write and recall.background
+            self.extraction = ExtractionBacklog(model, store.liveness_lock, in_background=in_background)
 
     def at(self, offset: Offset) -> "Runtime":
         """The same tenant as it was at an offset. It cannot write."""
@@ -95,6 +102,7 @@ class Runtime:
             delattr(past, name)
         past.reader, past.heartbeat = self.reader.at(offset), None
         past._writer, past._present = None, self._present or self  # noqa: SLF001
+        past.extraction = None
         return past
 
     def conversation(self, name: str, user: str | None = None) -> ConversationWriter:
@@ -109,6 +117,19 @@ class Runtime:
             return user if conversation is None else self.conversation(conversation, user).user()
 
         return RunWriter(self.reader, self.writer, name, conversation, user, starting_user)
+
+    def model_extraction(self, extractor: OpenAIExtractor) -> ModelExtraction:
+        if self.extraction and self.extraction.model.extractor is extractor:
+            return self.extraction.model
+        policy = self.recall.settings.policy or IndexPolicy()
+        return ModelExtraction(
+            self.reader, lambda: self.writer, self.recall.fact_reader, self.masked, extractor, policy
+        )
+
+    def start_extraction(self) -> None:
+        """Have a model read messages in the background, if one is configured. A forked child needs this call anew."""
+        if self.extraction:
+            self.extraction.start()
 
     @cached_property
     def live_reader(self) -> Reader:
@@ -226,6 +247,8 @@ class Runtime:
         try:
             self._wait_for_calls()
             self.store.log.shorten_reconnect()
+            if self.extraction:
+                self.extraction.stop()
             if heartbeat := self.heartbeat:
                 self.heartbeat = None
                 heartbeat.stop()

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import check_choices, check_count, check_name
+from deedlog.recall.extractors import OpenAIExtractor
 from deedlog.recall.pacing import BatchSize, RetryPause
 
 USUAL_BATCH_SIZE = 32
@@ -95,11 +96,12 @@ class Embedder:
 class Recall:
     """The settings of recall, for `deedlog.open(recall=...)`.
 
-    Without `background`, a backlog of vectors waits for `mem.index()`.
+    Without `background`, a backlog of vectors waits for `mem.index()`, and messages wait for `mem.extract`. An
+    extractor that is a function is only ever called by `mem.extract`.
     """
 
     embedder: Embedder | None = None
-    extractor: Extractor | None = None
+    extractor: Extractor | OpenAIExtractor | None = None
     policy: IndexPolicy | None = None
     background: bool = True
 
@@ -108,5 +110,5 @@ class Recall:
             raise InvalidInput(f"embedder must be a deedlog.Embedder, not {type(self.embedder).__name__}.")
         if not isinstance(self.policy, IndexPolicy | None):
             raise InvalidInput(f"policy must be a deedlog.IndexPolicy, not {type(self.policy).__name__}.")
-        if self.extractor is not None and not callable(self.extractor):
-            raise InvalidInput("extractor must be a function of one passage.")
+        if not (isinstance(self.extractor, OpenAIExtractor | None) or callable(self.extractor)):
+            raise InvalidInput("extractor must be a deedlog.OpenAIExtractor, or a function of one passage.")

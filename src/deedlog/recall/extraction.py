@@ -41,8 +41,7 @@ class Extraction:
         reader, stream = self._reader, self._reader.stream_id("conversation", self._name)
         if not (end := reader.version(stream)):
             raise NotFound(f"There is no conversation {self._name!r}. Nothing was written.")
-        marks = (e.body for e in reader.stream_newest_first(reader.stream_id("extraction", self._name), 1))
-        done = next((mark.upto_version for mark in marks if isinstance(mark, FactsExtracted)), 0)
+        done = extracted_version(reader, self._name)
         results: list[Remembered] = []
         unmarked = None
         try:
@@ -91,6 +90,12 @@ class Extraction:
                 transaction.append([mark])
 
         self._writer.transact(decide)
+
+
+def extracted_version(reader: Reader, conversation: str) -> int:
+    """The version of a conversation up to which its messages have been given to an extractor."""
+    marks = (event.body for event in reader.stream_newest_first(reader.stream_id("extraction", conversation), 1))
+    return next((mark.upto_version for mark in marks if isinstance(mark, FactsExtracted)), 0)
 
 
 def _with_source(proposal: object, passage: Passage) -> NewFact:

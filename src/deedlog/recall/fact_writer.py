@@ -159,7 +159,7 @@ def record_fact(
             decision = fact_rules.state(snapshot, _with_checked_sources(reader, new), now, is_keyed=key is not None)
             if decision.repeats is not None and not decision.bodies:
                 writer.count(Guard.DUPLICATE_ABSORBED, decision.repeats)
-                return _result(snapshot, decision.repeats, False, [], now)
+                return result_of(snapshot, decision.repeats, False, [], now)
             transaction.expect({stream: snapshot.version})
             first, *rest = decision.bodies
             if isinstance(first, FactStated):
@@ -177,7 +177,9 @@ def record_fact(
             transaction.has_appended = True
             retired = [body.fact for body in decision.bodies if isinstance(body, FactRetired)]
         with fact_reader.of(reader, stream) as snapshot:
-            return _result(snapshot, decision.repeats or written.first_seq, not decision.repeats, retired, reader.now())
+            return result_of(
+                snapshot, decision.repeats or written.first_seq, not decision.repeats, retired, reader.now()
+            )
 
     return writer.transact(decide)
 
@@ -194,7 +196,7 @@ def retract(reader: Reader, writer: Writer, fact_reader: FactReader, seq: int, u
 
     writer.transact(decide)
     with fact_reader.of(reader, stream) as snapshot:
-        return _result(snapshot, seq, False, [], reader.now()).fact
+        return result_of(snapshot, seq, False, [], reader.now()).fact
 
 
 def _earlier_result(
@@ -233,7 +235,7 @@ def _earlier_result(
             break
         retired.append(event.body.fact)
     writer.count(Guard.DUPLICATE_ABSORBED, entry.seq)
-    return _result(snapshot, seq, seq == entry.seq, retired, reader.now())
+    return result_of(snapshot, seq, seq == entry.seq, retired, reader.now())
 
 
 def _with_checked_sources(reader: Reader, new: FactStated) -> FactStated:
@@ -252,7 +254,8 @@ def _with_checked_sources(reader: Reader, new: FactStated) -> FactStated:
     return new
 
 
-def _result(snapshot: FactSnapshot, seq: int, is_new: bool, retired: list[int], now: datetime) -> Remembered:
+def result_of(snapshot: FactSnapshot, seq: int, is_new: bool, retired: list[int], now: datetime) -> Remembered:
+    """The result for the fact at `seq`, once it has been written and folded into `snapshot`."""
     if seq not in snapshot.known:
         raise Erased(f"The fact {seq} was written, and has been erased since.")
     gone = [old for each in retired if each in snapshot.known and (old := snapshot.fact(each, now)).status != "current"]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -14,6 +14,9 @@ _LONGEST_RETRY_AFTER_S = 3600.0
 _BUSY_STATUSES = (429, 503, 529)  # 529 is "overloaded" at some model hosts.
 _BAD_REQUEST_STATUSES = (400, 413, 422)
 _SUCCESSES_BEFORE_GROWTH = 16
+# How many pauses in a row a caller sits through for a busy model, and how long they may be together.
+_MOST_PAUSES, _MOST_PAUSED_S = 3, 65.0
+_CHECK_EVERY_S = 0.5
 
 
 class RetryPause:
@@ -42,6 +45,12 @@ class RetryPause:
     def remaining_s(self) -> float:
         return max(0.0, self._until - time.monotonic())
 
+    def wait(self, check: Callable[[], None]) -> None:
+        """Sleep until the pause ends. `check` is called meanwhile, and raises to stop waiting."""
+        while left_s := self.remaining_s():
+            check()
+            time.sleep(min(left_s, _CHECK_EVERY_S))
+
 
 class BatchSize:
     """How many texts go in one request. It halves when a batch fails, and grows back to `most` while batches pass."""
@@ -66,6 +75,11 @@ class BatchSize:
         if self._was_busy:
             self.note_failure(size)
         self._was_busy = True
+
+
+def is_worth_waiting(pauses_s: Sequence[float]) -> bool:
+    """Whether to sit through the last of these pauses, between which no request has succeeded."""
+    return len(pauses_s) <= _MOST_PAUSES and sum(pauses_s) <= _MOST_PAUSED_S
 
 
 def is_bad_request(error: BaseException) -> bool:

@@ -118,7 +118,7 @@ class RecallService:
 
 
 def dependencies(settings: Recall, *, probe: bool) -> list[Dependency]:
-    """The embedder and the extractor in use. Nothing is sent to the embedder unless `probe` is set."""
+    """The embedder, and an extractor that is a function. Nothing is sent to the embedder unless `probe` is set."""
     found = []
     if embedder := settings.embedder:
         ok, detail = None, ""
@@ -128,7 +128,7 @@ def dependencies(settings: Recall, *, probe: bool) -> list[Dependency]:
             except embedders.EmbedderFailed as error:
                 ok, detail = False, str(error)
         found.append(Dependency(name=f"embedder {embedder.name}", location=embedder.location, ok=ok, detail=detail))
-    if extractor := settings.extractor:
+    if callable(extractor := settings.extractor):
         name = getattr(extractor, "__qualname__", type(extractor).__name__)
         found.append(Dependency(name=f"extractor {name}", location="your function", detail="called only by extract"))
     return found

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -19,14 +20,12 @@ from deedlog.recall.configuration import Embedder
 from deedlog.recall.embedders import MOST_CHARS, EmbedderBusy, EmbedderFailed, TextsRefused
 from deedlog.recall.index_state import IndexedModel, IndexState, load_state, save_state
 from deedlog.recall.indexer import Indexer
-from deedlog.recall.pacing import RetryPause
+from deedlog.recall.pacing import RetryPause, is_worth_waiting
 from deedlog.replay.reader import Progress
 from deedlog.storage import fork_safety
 
 # A search embeds the backlog itself only if it is this short.
 _MOST_EMBEDDED_BY_A_SEARCH = 32
-# How many pauses in a row `fill` sits through for a busy embedder, and how long they may be together.
-_MOST_PAUSES, _MOST_PAUSED_S = 3, 65.0
 
 _IDENTIFY_EVERY_S = 600.0
 _WAIT_FOR_BATCH_S = 2.0
@@ -114,14 +113,9 @@ class VectorIndexer:
             except EmbedderFailed as error:
                 self._record_outage(error)
                 pauses_s.append(self.embedder.busy.remaining_s())
-                is_worth_waiting = len(pauses_s) <= _MOST_PAUSES and sum(pauses_s) <= _MOST_PAUSED_S
-                if not (waits and isinstance(error, EmbedderBusy) and is_worth_waiting):
+                if not (waits and isinstance(error, EmbedderBusy) and is_worth_waiting(pauses_s)):
                     return
-            while left_s := self.embedder.busy.remaining_s():
-                stop_if_cancelled()
-                if progress:
-                    progress(done, total)
-                time.sleep(min(left_s, _LOOK_EVERY_S))
+            self.embedder.busy.wait(partial(progress, done, total) if progress else stop_if_cancelled)
 
     def forget_model(self) -> None:
         """Have the next use ask the embedder which model it is."""

@@ -1,0 +1,54 @@
+"""The extractor that deedlog provides: a chat model behind an OpenAI-compatible endpoint."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from deedlog.events import values
+from deedlog.events.clock import in_utc
+from deedlog.events.errors import InvalidInput
+from deedlog.events.limits import check_name, check_note
+from deedlog.recall.endpoint import Endpoint, EndpointFailed
+from deedlog.recall.pacing import RetryPause
+
+
+class OpenAIExtractor:
+    """An extractor that asks a model, through OpenAI's chat completions API, which facts a user's message changes.
+
+    `url` is the API's base, such as http://127.0.0.1:11434/v1. Messages go to that host alone. `instructions` tell the
+    model what is worth remembering in your application. Messages from before `since` are left out. `options` are more
+    fields for each request, such as `temperature`.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        model: str,
+        *,
+        api_key: str | None = None,
+        instructions: str | None = None,
+        since: datetime | None = None,
+        options: Mapping[str, object] | None = None,
+        timeout: timedelta = timedelta(seconds=60),
+    ) -> None:
+        self._endpoint = Endpoint(url, "/chat/completions", api_key, timeout)
+        if not isinstance(options, Mapping | None) or {"model", "messages", "stream"} & set(options or ()):
+            raise InvalidInput("options is a dict of fields for each request, other than model, messages and stream.")
+        self.name, self.location, self.timeout = check_name(model, "model"), self._endpoint.location, timeout
+        self.instructions = None if instructions is None else check_note(instructions, "extractor's instructions")
+        self.since = None if since is None else in_utc(since)
+        self.busy = RetryPause()  # Kept here, since a rate limit holds for every tenant that shares the model.
+        self._fields = values.snapshot(dict(options or {}), "options") | {"model": model}
+
+    def complete(self, system: str, user: str) -> str:
+        """The model's reply to a system message and a user's message."""
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+        answer = self._endpoint.post(self._fields | {"messages": messages})
+        try:
+            content = json.loads(answer)["choices"][0]["message"]["content"]
+            return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise EndpointFailed(f"{self.location} did not answer with a chat completion") from None
+
+    def __repr__(self) -> str:
+        return f"<extractor {self.name!r} at {self.location}>"
