@@ -333,6 +333,30 @@ def test_an_outage_is_told_to_every_process_and_loses_nothing(store, chat):
             eventually(lambda: known(other) == ["Lives in Berlin"] and other.doctor().ok and mem.doctor().ok)
 
 
+def test_a_process_that_asks_nothing_does_not_end_an_outage(tmp_path, chat, monkeypatch):
+    chat.down = (500, {})
+    with deedlog.open(tmp_path, recall=chat.settings(True)) as mem:
+        say(mem, "hello")
+        eventually(lambda: not mem.doctor().ok)
+    monkeypatch.setattr("deedlog.recall.extraction_backlog._LOOK_EVERY_S", 60)
+    deedlog.open(tmp_path, recall=chat.settings(True)).close()
+    with deedlog.open(tmp_path, recall=chat.settings()) as mem:
+        assert "500" in mem.doctor().warnings[0]
+
+
+def test_a_conversation_goes_on_without_its_archive(tmp_path, chat, clock):
+    chat.replies = {"I have a cat": [add("Has a cat")]}
+    with deedlog.open(tmp_path / "store", clock=clock, recall=chat.settings()) as mem:
+        say(mem, "hello", "old", conversation="c")
+        mem.extract("c")
+        clock.advance(days=100)
+        mem.archive(tmp_path / "archive", older_than=timedelta(days=1), purge=True)
+        say(mem, "I have a cat", conversation="c")
+    (tmp_path / "archive").rename(tmp_path / "gone")
+    with deedlog.open(tmp_path / "store", clock=clock, recall=chat.settings()) as mem:
+        assert [each.fact.text for each in mem.extract("c")] == ["Has a cat"] and chat.prompts[-1]["context"] == []
+
+
 def test_the_background_goes_past_a_message_that_fails_and_comes_back_to_it(chat):
     chat.replies = {"hard": "no JSON", "I have a cat": [add("Has a cat")]}
     with deedlog.open(":memory:", recall=chat.settings(True)) as mem:

@@ -44,7 +44,13 @@ _NOT_FOR_USERS = ("architecture.md", "simulation.md", "reference.md", "format.md
 _DEEPEST = 3
 
 # Without an underscore only because other layers call them. The reference leaves them out too.
-INTERNAL = {"LocalEmbedder": ("reset_in_child",), "Topic": ("heads", "pages")}
+INTERNAL = {
+    "Embedder": ("batch", "busy"),
+    "LocalEmbedder": ("batch", "busy", "reset_in_child"),
+    "OpenAIEmbedder": ("batch", "busy"),
+    "OpenAIExtractor": ("busy", "complete"),
+    "Topic": ("heads", "pages"),
+}
 
 
 def lines(*, every_way=False):

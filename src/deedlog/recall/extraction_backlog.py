@@ -83,7 +83,7 @@ class ExtractionBacklog:
                 if progress:
                     progress(max(0, seq - start), head - start)
             self._reached = head
-            self._release(None)
+            self._release(has_read_all=True)
 
         return self.model.read_all(unread())
 
@@ -111,9 +111,9 @@ class ExtractionBacklog:
 
     def _deferred(self) -> list[int]:
         """The deferred messages that are still to be read."""
-        return [seq for seq in sorted(self.model.deferred()) if self._is_unread(seq)]
+        return [seq for seq in sorted(self.model.deferred()) if self._may_be_unread(seq)]
 
-    def _is_unread(self, seq: int) -> bool:
+    def _may_be_unread(self, seq: int) -> bool:
         with suppress(ArchiveError):
             return self.model.unread(seq) is not None
         return True
@@ -125,7 +125,7 @@ class ExtractionBacklog:
                     self._try_round()
             with suppress(DeedlogError):
                 if not self._is_closed:
-                    self._release(self._outage.cause)
+                    self._release(has_read_all=False)
                     self._liveness_lock.discard(self._presence)
 
     def _try_round(self) -> None:
@@ -169,7 +169,7 @@ class ExtractionBacklog:
     def _read(self, seq: int) -> None:
         if self._stopped.is_set():
             raise _Interrupted
-        if not self._is_unread(seq):
+        if self.model.unread(seq) is None:
             return
         try:
             self.model.read(seq, self._keep_lease)
@@ -191,8 +191,9 @@ class ExtractionBacklog:
         if not (lease and lease.holder == self._holder and lease.until and lease.until > needed):
             self._save(lease.error if lease else None, keeps=True, renews=True)
 
-    def _release(self, outage: str | None) -> None:
+    def _release(self, *, has_read_all: bool) -> None:
         lease = self._lease()
+        outage = None if has_read_all or lease is None else lease.error
         is_ours = lease is not None and lease.holder == self._holder and lease.until is not None
         if is_ours or (lease and lease.error != outage) or self._reached - self._start(lease, 0) > _WORTH_SAVING:
             with suppress(_Interrupted):
@@ -207,14 +208,9 @@ class ExtractionBacklog:
                 raise _Interrupted
             if renews or not keeps or outage != (lease.error if lease else None):
                 until = self._reader.now() + self.model.extractor.timeout + _LEASE_MARGIN if keeps else None
-                upto = self._start(lease)
-                transaction.append(
-                    [
-                        ExtractionLeased(
-                            upto=upto, holder=self._holder, presence=self._presence, until=until, error=outage
-                        )
-                    ]
-                )
+                upto, holder, presence = self._start(lease), self._holder, self._presence
+                new = ExtractionLeased(upto=upto, holder=holder, presence=presence, until=until, error=outage)
+                transaction.append([new])
 
         self.model.writer().transact(decide)
 

@@ -7,6 +7,7 @@ on, and it is read again later.
 
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 
 from msgspec.structs import replace
@@ -122,7 +123,7 @@ class ModelExtraction:
                     if changes is not None and (results := self._record(prompt, changes)) is not None:
                         return results
                 cause = "the user's facts kept changing while the model answered"
-            except (BadReply, EndpointFailed, ArchiveError) as error:
+            except (BadReply, EndpointFailed) as error:
                 cause = self._without_quotes(error)
             self._defer(seq)
         raise ExtractorFailed(
@@ -174,7 +175,10 @@ class ModelExtraction:
     def _own(self, events: Iterator[Event], message: Passage, most: int) -> list[Passage]:
         """The first few other messages that belong to the same user."""
         passages = filter(None, map(self._passage, islice(events, _MOST_EVENTS_SEARCHED)))
-        return list(islice((each for each in passages if each.seq != message.seq and each.user == message.user), most))
+        found: list[Passage] = []
+        with suppress(ArchiveError):  # An old conversation that goes on must not wait for its archive.
+            found += islice((each for each in passages if each.seq != message.seq and each.user == message.user), most)
+        return found
 
     def _changes(self, prompt: Prompt, checkpoint: Checkpoint) -> list[FactChange] | None:
         seq = prompt.message.seq
@@ -250,13 +254,7 @@ class ModelExtraction:
 
     def _defer(self, seq: int) -> None:
         def decide(transaction: Transaction) -> None:
-            transaction.version(self.reader.stream_id("deferrals", WHOLE_LOG))
-            try:
-                message = self.unread(seq)
-                bodies = self._marks(transaction, message, is_read=False) if message else []
-            except ArchiveError:  # Its conversation is not known, so there is no mark to move.
-                bodies = [] if seq in self.deferred() else [ExtractionDeferred(message=seq)]
-            if bodies:
+            if (message := self.unread(seq)) and (bodies := self._marks(transaction, message, is_read=False)):
                 transaction.append(bodies)
 
         self.writer().transact(decide)
