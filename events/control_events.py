@@ -1,4 +1,4 @@
-"""The bodies of events that limit effects as a whole: what caps have counted, and the stop switch.
+"""The bodies of events that limit effects as a whole: what caps have counted, tools' calls, and the stop switch.
 
 Type names and fields are part of the stored format, which docs/format.md describes.
 """
@@ -35,6 +35,16 @@ class ToolAttempted(Body, frozen=True, kw_only=True):
     STREAM = ("tool", "scope")
     scope: str
     effect: str
+
+
+class CallKeyed(Body, frozen=True, kw_only=True):
+    """A model has made the same `call` in a new turn, and its key ends in `occurrence`. Both are digests."""
+
+    TYPE = "call.keyed"
+    RETENTION = retention.OF_USER
+    STREAM = ("call", "call")
+    call: str
+    occurrence: str
 
 
 class SwitchBody(LogBody, frozen=True, kw_only=True):

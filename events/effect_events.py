@@ -131,7 +131,8 @@ class ApprovalWithdrawn(EffectBody, frozen=True, kw_only=True):
 class AttemptStarted(EffectBody, frozen=True, kw_only=True):
     """An effect's function is about to be called. `presence` names the lock that its caller holds meanwhile.
 
-    `by_run` is the run that makes the attempt, if that is not the one that first asked.
+    `by_run` is the run that makes the attempt, if that is not the one that first asked. `origin` is a digest
+    that names the model's call, if a model made it.
     """
 
     TYPE = "attempt.started"
@@ -140,6 +141,7 @@ class AttemptStarted(EffectBody, frozen=True, kw_only=True):
     lease_until: datetime
     presence: str | None = None
     by_run: str | None = None
+    origin: str | None = None
 
 
 class AttemptSucceeded(EffectBody, frozen=True, kw_only=True):

@@ -38,6 +38,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     error: str | None = None
     digest: str | None = None
     run: str | None = None
+    origin: str | None = None
     was_ruled_out: bool = False  # It was once taken to have done nothing, whatever its status is now.
 
 
@@ -177,6 +178,7 @@ def _apply(state: EffectState, body: effect_events.EffectBody, event: Event) -> 
                 presence=body.presence,
                 digest=state.digest,
                 run=body.by_run or body.run,
+                origin=body.origin,
             )
             return replace(state, attempts=(*state.attempts, attempt), is_held=False)
         case effect_events.AttemptSucceeded():

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from deedlog.effects.caller import Outcome
 from deedlog.effects.declaration import ApprovalRule as Approval
 from deedlog.effects.declaration import Effect, effect
+from deedlog.effects.tool_rule import Rule, current_key
 from deedlog.effects.workflow import Workflow, workflow
 from deedlog.events.codec import Event
 from deedlog.events.effect_terms import Cap, Money
@@ -138,6 +139,7 @@ __all__ = [
     "RecordState",
     "ReplyClosed",
     "Report",
+    "Rule",
     "Run",
     "RunFinished",
     "RunUndone",
@@ -159,6 +161,7 @@ __all__ = [
     "backfill",
     "backup",
     "copy",
+    "current_key",
     "effect",
     "generate_key",
     "open",

@@ -90,4 +90,4 @@ def test_a_rule_that_fails_later_does_not_deny_what_was_paid(told):
         del limits[order]
         return "paid"
 
-    assert (told(pay, order=1), told(pay, order=1)) == ("paid", "paid")
+    assert [told(pay, order=1).partition("\n")[0] for _ in range(2)] == ["paid", "paid"]

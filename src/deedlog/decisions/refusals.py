@@ -67,7 +67,8 @@ def other_arguments(state: EffectState, subject: EffectFields, arguments: dict[s
 def other_user(state: EffectState) -> errors.WrongUser:
     return errors.WrongUser(
         f"The key {state.key!r} belongs to another user's effect. Nothing was performed; "
-        "if each user is to have their own, put the user into the key."
+        "if each user is to have their own, put the user into the key.",
+        key=state.key,
     )
 
 

@@ -232,7 +232,9 @@ class Caller(ABC):
             subject,
             len(state.attempts) + 1 if state else 1,
             call_rules.edits_for(state, call),
-            lambda started: self._commit([*before, replace(started, by_run=by_run)], snapshot, version),
+            lambda started: self._commit(
+                [*before, replace(started, by_run=by_run, origin=self._bound.origin)], snapshot, version
+            ),
             lambda seq, token: self._detector.sync_attempt(
                 self._writer, self._folded.stream, seq, token, rollback_check
             ),

@@ -83,8 +83,8 @@ class Controls:
                 return Checked(
                     Refuse(refusals.not_retried(state, error) if state and is_retry else error, Guard.PAUSE_UPHELD)
                 )
-        if spec.is_exclusive:
-            scope = self._reader.log.identity.value_digest(["tool", call.subject["conversation"], spec.name])
+        if spec.exclusive_in is not None:
+            scope = self._reader.log.identity.value_digest(["tool", spec.exclusive_in, spec.name])
             other, expected[self._reader.stream_id("tool", scope)] = self._newest_attempted(scope)
             if other and other.key != call.subject["key"] and other.is_in_doubt:
                 is_running = "alive" in streams.caller_liveness(locks, other).values()

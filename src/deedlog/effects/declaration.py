@@ -73,7 +73,7 @@ class BoundCall(Struct, frozen=True):
     """One call of an effect, with its arguments checked and its key and record filled in.
 
     `rule` holds for any approval that it turns out to need. `undoes` is the key of the effect that it compensates. With
-    `only_resolves`, it is only to find out how the attempts under its key ended.
+    `only_resolves`, it is only to find out how the attempts under its key ended. `origin` names a model's call.
     """
 
     key: str
@@ -85,6 +85,7 @@ class BoundCall(Struct, frozen=True):
     money: Money | None = None
     undoes: str | None = None
     only_resolves: bool = False
+    origin: str | None = None
 
     def lookup_arguments(self, edits: dict[str, Any]) -> dict[str, Any] | None:
         """The arguments for a provider's lookup. A call that only resolves need not have those that were attempted."""
@@ -94,7 +95,7 @@ class BoundCall(Struct, frozen=True):
 class EffectSpec(Struct, frozen=True, kw_only=True):
     """What the rules need to know of an effect, whether its function is in this process or in a client.
 
-    `is_exclusive` lets one call run at a time in a conversation, and none while an earlier one's outcome is unknown.
+    Among the calls with one `exclusive_in`, one runs at a time, and none while an earlier one's outcome is unknown.
     """
 
     name: str
@@ -104,7 +105,7 @@ class EffectSpec(Struct, frozen=True, kw_only=True):
     wait: timedelta
     caps: tuple[Cap, ...] = ()
     undo: str | None = None
-    is_exclusive: bool = False
+    exclusive_in: str | None = None
 
 
 def checked_arguments(name: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -222,9 +223,7 @@ class Declaration:
         arguments = bound.arguments | edits
         if edits and self._names_of(arguments) != self._names_of(bound.arguments):
             raise NotPerformed(f"The approver's edit would change the key or record of {self.name}. Ask for it anew.")
-        supplied: dict[str, object] = {"key": outside_key} if self._takes_key else {}
-        supplied |= {"is_corrected": is_corrected} if "is_corrected" in self._supplied else {}
-        result = self.function(**values.snapshot(arguments, "arguments"), **supplied)
+        result = self._call_function(values.snapshot(arguments, "arguments"), outside_key, is_corrected)
         if inspect.isgenerator(result) or inspect.isasyncgen(result):
             raise InvalidInput(f"{self.name} gave a generator, which nothing will run")
         return result
@@ -258,6 +257,11 @@ class Declaration:
                 f"The {what} of {self.name} could not be made ({describe(error)}). Nothing was performed."
             ) from error
         return check_name(filled, what)
+
+    def _call_function(self, arguments: dict[str, Any], outside_key: str, is_corrected: bool) -> Any:
+        supplied: dict[str, object] = {"key": outside_key} if self._takes_key else {}
+        supplied |= {"is_corrected": is_corrected} if "is_corrected" in self._supplied else {}
+        return self.function(**arguments, **supplied)
 
     def _record_of(self, arguments: dict[str, Any]) -> str | None:
         return None if self._record is None else self.fill(self._record, arguments, "record")

@@ -44,7 +44,8 @@ def subject(event: Event) -> str:
     """The name of what an event is about, if it has one."""
     if isinstance(body := event.body, conversation_events.ReplyBody | log_events.HoldBody):
         return body.conversation
-    nameless = (bodies.Removed, log_events.LogBody, control_events.CapCharged, control_events.ToolAttempted)
+    by_digest = (control_events.CapCharged, control_events.ToolAttempted, control_events.CallKeyed)
+    nameless = (bodies.Removed, log_events.LogBody, *by_digest)
     return "" if isinstance(body, nameless) else getattr(body, body.STREAM[1]) or ""
 
 

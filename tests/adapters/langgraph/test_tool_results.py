@@ -90,7 +90,7 @@ def test_a_store_that_fails_does_not_speak_for_the_effect(in_memory, billing, mo
     graph = graph_of(in_memory, billing.refund())
     monkeypatch.setattr(deedlog.Run, "complete", fail)
     assert "re_1" in heard(call(graph, order=1842, cents=4800))
-    monkeypatch.setattr(deedlog.Run, "call", fail)
+    monkeypatch.setattr("deedlog.effects.caller.Caller.call", fail)
     assert heard(call(graph, order=1842, cents=4800)) == "waiting"
 
 

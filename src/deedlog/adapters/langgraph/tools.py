@@ -14,8 +14,9 @@ from langgraph.types import interrupt
 from pydantic import ValidationError
 
 from deedlog.adapters import AnyMemory, blocking
-from deedlog.adapters.effect_tools import FINAL, ToolCaller, ToolParameters, ToolRefusal
+from deedlog.adapters.effect_tools import ToolParameters
 from deedlog.adapters.langgraph.thread_store import User, user_of
+from deedlog.adapters.tool_caller import FINAL, WAITS, ToolCaller, ToolRefusal
 from deedlog.effects.declaration import BoundCall, Effect
 from deedlog.events import errors
 from deedlog.events.async_bridge import on_own_thread
@@ -23,15 +24,6 @@ from deedlog.memory.handles import Run
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import EffectState
-
-# Trying again under another key must never look like the way out, so these stop the graph.
-_INTERRUPTING_ERRORS = (
-    errors.ApprovalRequired,
-    errors.OutcomeUnknown,
-    errors.ProviderUnavailable,
-    errors.StoreError,
-    errors.LeaseHeld,
-)
 
 
 class _Decision(msgspec.Struct, forbid_unknown_fields=True):
@@ -73,7 +65,7 @@ def as_tool(mem: AnyMemory, effect: Effect, *, user: User = None, description: s
             while True:
                 try:
                     return tool_call.result()
-                except _INTERRUPTING_ERRORS as error:
+                except WAITS as error:
                     tool_call.resume(interrupt(tool_call.interrupt_value(error)))
 
     async def acall(given: object) -> Any:
@@ -82,7 +74,7 @@ def as_tool(mem: AnyMemory, effect: Effect, *, user: User = None, description: s
             while True:
                 try:
                     return await on_own_thread(tool_call.result)
-                except _INTERRUPTING_ERRORS as error:
+                except WAITS as error:
                     await asyncio.to_thread(tool_call.resume, interrupt(tool_call.interrupt_value(error)))
 
     return _Tool(
@@ -119,7 +111,8 @@ class _ToolCall:
             )
         self._mem, self._thread, self._user = mem, str(where["thread_id"]), user_of(user, config)
         self._reader = runtime_of(mem).reader
-        self._given, self._caller = given, ToolCaller(self._reader, parameters, self._of_thread)
+        self._given = given
+        self._caller = ToolCaller(self._reader, parameters, self._of_thread, [self._thread, where.get("checkpoint_ns")])
         self._run: Run | None = None
         self._key = ""
         self._asked: str | None = None
@@ -143,7 +136,8 @@ class _ToolCall:
 
     def _result(self) -> Any:
         try:
-            return self._caller.result(self._given, self._run_for)
+            answer = self._caller.answer(self._given, self._run_for)
+            return answer.result if answer.note is None else answer.text
         except errors.KeyConflict as error:
             # Nothing is in doubt, and an interrupt would leave no way to the call that is pending.
             raise ToolRefusal(f"{str(error).partition('; ')[0]}. That other call is still pending. {FINAL}") from error

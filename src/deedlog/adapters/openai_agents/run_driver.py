@@ -26,7 +26,7 @@ from agents.memory import SessionABC, SessionSettings
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from deedlog.adapters import effect_tools
+from deedlog.adapters import tool_caller
 from deedlog.adapters.openai_agents import history, run_store
 from deedlog.adapters.openai_agents.run_store import RunProgress, RunStore, StaleProgress
 from deedlog.events import values
@@ -277,7 +277,7 @@ class RunDriver:
                 if not decision:
                     state.reject(waiting)
                 elif values.holds_mask(to_jsonable_python(waiting.raw_item, fallback=str)):
-                    state.reject(waiting, rejection_message=effect_tools.LOST_SECRET)
+                    state.reject(waiting, rejection_message=tool_caller.LOST_SECRET)
                 else:
                     state.approve(waiting)
         # Other tools get a segment of their own, or they would be run again each time that an effect has to wait.

@@ -1,15 +1,15 @@
 """An effect as a function tool."""
 
 import inspect
-import json
 from typing import Any
 
 from agents import FunctionTool, UserError
 from agents.function_schema import FuncSchema, function_schema
 from agents.tool_context import ToolContext
 
-from deedlog.adapters.effect_tools import ToolCaller, ToolParameters, ToolRefusal
+from deedlog.adapters.effect_tools import ToolParameters
 from deedlog.adapters.openai_agents import run_driver
+from deedlog.adapters.tool_caller import ToolCaller, ToolRefusal
 from deedlog.effects.declaration import Effect
 from deedlog.events import values
 from deedlog.events.errors import EffectForbidden, InvalidInput
@@ -24,13 +24,13 @@ def effect_tool(effect: Effect, *, description: str | None = None) -> FunctionTo
     parameters = ToolParameters(effect)
     schema = _schema(parameters, description)
 
-    async def invoke(_: ToolContext[Any], given: str) -> str:
+    async def invoke(context: ToolContext[Any], given: str) -> str:
         if (running := run_driver.current_segment.get()) is None:
             raise EffectForbidden(
                 f"{effect.name} is an effect, and Runner.run cannot keep it from happening twice. "
                 "Nothing was performed; use `await session.run(agent, input, run_id=...)`."
             )
-        return await running.call(lambda run: _answer(run, parameters, given))
+        return await running.call(lambda run: _answer(run, parameters, given, context.tool_call_id))
 
     return FunctionTool(
         name=effect.name,
@@ -42,16 +42,16 @@ def effect_tool(effect: Effect, *, description: str | None = None) -> FunctionTo
     )
 
 
-def _answer(run: Run, parameters: ToolParameters, text: str) -> str:
+def _answer(run: Run, parameters: ToolParameters, text: str, call_id: str) -> str:
     try:
         given = values.decode(text.encode(errors="replace") or b"{}")
     except (ValueError, RecursionError):
         return "Not performed, because the arguments are not JSON."
     try:
-        result = ToolCaller(runtime_of(run).reader, parameters, run.effects).result(given, lambda _: run)
+        caller = ToolCaller(runtime_of(run).reader, parameters, run.effects, [run.id, call_id])
+        return caller.answer(given, lambda _: run).text
     except ToolRefusal as refusal:
         return str(refusal)
-    return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
 
 
 def _schema(parameters: ToolParameters, description: str | None) -> FuncSchema:

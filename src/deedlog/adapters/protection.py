@@ -1,0 +1,225 @@
+"""Protecting tools that already exist: the part that is the same in every framework.
+
+An adapter turns its framework's call into a `ToolCall`, gives `Protection.call` a function that runs the real tool, and
+turns what comes back into the framework's terms:
+
+- a `ToolAnswer` is the tool's result;
+- a `ToolRefusal` is an error result for the model;
+- one of `WAITS` stops the run until a person has decided, and the adapter then makes the same call again.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from deedlog.adapters import AnyMemory, blocking
+from deedlog.adapters.tool_caller import FINAL, WAITS, ToolAnswer, ToolCaller, ToolRefusal
+from deedlog.adapters.turns import TurnKey
+from deedlog.effects.declaration import BoundCall, checked_arguments
+from deedlog.effects.tool_rule import Invoke, Rule, RuleDeclaration, Schema
+from deedlog.events import errors, values
+from deedlog.events.provider import differing_arguments
+from deedlog.memory.handles import Run, call_in
+from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
+from deedlog.projections.effect_state import EffectState
+from deedlog.replay import streams
+
+_ERASED = f"This call's record has been erased. It may have been performed earlier, and was not now. {FINAL}"
+
+
+class ToolCall(Struct, frozen=True, kw_only=True):
+    """One call that a model has made.
+
+    `arguments` are only the model's, as the tool's own validation leaves them. `turn` is from `turns.turn_of`, and `id`
+    is the framework's id for the call.
+    """
+
+    tool: str
+    arguments: object
+    turn: str
+    conversation: str | None = None
+    user: str | None = None
+    id: str | None = None
+
+
+class Protection:
+    """The rules of one agent, applied in one memory. It is safe to share between threads.
+
+    Its calls block. In asyncio, make them with `on_own_thread`, and `invoke` may then return an awaitable.
+    """
+
+    def __init__(self, mem: AnyMemory, rules: Mapping[str, Rule]) -> None:
+        if not isinstance(rules, Mapping) or not all(isinstance(each, Rule) for each in rules.values()):
+            raise errors.InvalidInput('The rules are a dict from tool names to rules: {"refund": deedlog.Rule()}.')
+        self.mem = blocking(mem)
+        self._declared = {tool: RuleDeclaration(tool, rule) for tool, rule in rules.items()}
+
+    def __contains__(self, tool: object) -> bool:
+        return tool in self._declared
+
+    def check(self, tools: Mapping[str, Schema | None], *, is_complete: bool = True) -> None:
+        """Hold the rules against the agent's tools, and learn their defaults. Call it before any tool can run.
+
+        Raises InvalidInput for a rule that names an argument that its tool lacks or, if these are all the tools, a
+        tool that is not there. A misspelt rule would leave the real tool unprotected.
+        """
+        if is_complete and (missing := sorted(self._declared.keys() - tools.keys())):
+            raise errors.InvalidInput(
+                f"There is a rule for {', '.join(map(repr, missing))}, but no such tool. "
+                f"The tools are: {', '.join(sorted(tools)) or 'none'}."
+            )
+        for tool, declared in self._declared.items():
+            if (schema := tools.get(tool)) is not None:
+                declared.learn(schema)
+
+    def call(self, call: ToolCall, invoke: Invoke) -> ToolAnswer:
+        """Make the call at most once. Raises ToolRefusal, or one of `WAITS`."""
+        tool = self._tool(call, invoke)
+        try:
+            try:
+                return tool.answer()
+            except errors.OutcomeUnknown as unknown:
+                if unknown.key == tool.key or not tool.resolves(unknown.key):
+                    raise
+            return tool.answer()
+        except errors.Erased as error:
+            raise ToolRefusal(_ERASED) from error
+
+    def conclude(self, call: ToolCall, invoke: Invoke | None = None) -> str:
+        """What to tell the model of a call that was left without a result, when the user has written again.
+
+        A call that has been approved is carried out with `invoke`. One that still waits, or cannot be carried out, is
+        withdrawn, so that nobody approves what will never run.
+        """
+        try:
+            return self._tool(call, invoke).conclude(can_run=invoke is not None)
+        except ToolRefusal as refusal:
+            return str(refusal)
+        except errors.Erased:
+            return _ERASED
+        except errors.OutcomeUnknown:
+            return "It is not known whether this was performed. A person has to check that. Do not call it again."
+
+    def state_of(self, call: ToolCall) -> EffectState | None:
+        """What the log knows of a call, if it has been made."""
+        return self._tool(call, None).state()
+
+    def _tool(self, call: ToolCall, invoke: Invoke | None) -> "_ProtectedTool":
+        if call.conversation is not None:
+            call = replace(call, user=runtime_of(self.mem).conversation(call.conversation, call.user).user())
+        declared = self._declared[call.tool].for_call(invoke, user=call.user, conversation=call.conversation)
+        return _ProtectedTool(self.mem, declared, call)
+
+
+class _ProtectedTool:
+    """One call under its rule. It is the `Tool` that `ToolCaller` works with."""
+
+    def __init__(self, mem: Memory, declared: RuleDeclaration, call: ToolCall) -> None:
+        self._mem, self._runtime, self._call = mem, runtime_of(mem), call
+        self._reader, self._digest = self._runtime.reader, self._runtime.reader.log.identity.value_digest
+        # Without a conversation, the turn is all that is known to belong together.
+        self._scope = self._digest([call.conversation] if call.conversation else [call.user, call.turn])
+        self.declared, self.defaults = declared, declared.defaults
+        self.spec = replace(declared.spec, exclusive_in=self._scope)
+        self.key = ""
+        self._caller = ToolCaller(self._reader, self, self._earlier, [call.turn, call.id])
+        self._run: Run | None = None
+
+    def is_whole(self, arguments: dict[str, Any]) -> bool:
+        return self.declared.required <= arguments.keys()
+
+    def bind(self, given: object) -> BoundCall:
+        if not isinstance(given, dict):
+            raise errors.InvalidInput("The arguments must be an object.")
+        arguments = checked_arguments(self.declared.name, self.defaults | given)
+        if self.declared.has_key:
+            self.key = self.key_of(arguments)
+        else:
+            self.key = self._turn_key(arguments).record(self._runtime.writer, self._call.user)
+        return self.declared.bind_under(self.key, arguments)
+
+    def key_of(self, arguments: dict[str, Any]) -> str:
+        if self.declared.has_key:
+            return self.declared.fill(self.declared.key_template, arguments, "key")
+        values.check(arguments, "arguments")
+        return self._turn_key(arguments).read()
+
+    def answer(self) -> ToolAnswer:
+        try:
+            answer = self._caller.answer(self._call.arguments, self._run_for)
+        except ToolRefusal as refusal:
+            if isinstance(refusal.__cause__, errors.Denied):
+                self._end_run()
+            raise
+        except errors.KeyConflict as error:
+            # Nothing is in doubt, and a wait would leave no way to the call that is pending.
+            raise ToolRefusal(f"{str(error).partition('; ')[0]}. That other call is still pending. {FINAL}") from error
+        except errors.RunFinished as error:
+            self._caller.certain_state(self.key)
+            raise ToolRefusal(f"Not performed: it has been cancelled. {FINAL}") from error
+        self._end_run()
+        return answer
+
+    def resolves(self, key: str) -> bool:
+        """Ask the provider how an earlier call ended. False if that is still unknown."""
+        try:
+            probe = BoundCall(key, None, {}, needs_approval=False, only_resolves=True)
+            call_in(self._mem.run(self._scope), self.declared, probe)  # Nothing is written to that run.
+        except errors.OutcomeUnknown:
+            return False
+        return True
+
+    def state(self) -> EffectState | None:
+        try:
+            given = self._call.arguments
+            key = self.key_of(self.defaults | given) if isinstance(given, dict) else None
+        except errors.InvalidInput:
+            return None
+        state = streams.effect(self._reader, key).read()[0] if key else None
+        is_anothers = state and None not in (state.user, self._call.user) and state.user != self._call.user
+        return None if is_anothers else state
+
+    def conclude(self, *, can_run: bool) -> str:
+        if (state := self.state()) and state.is_in_doubt and self.resolves(state.key):
+            state = self.state()
+        if state and (state.is_performed or state.status == "denied" or (state.status == "approved" and can_run)):
+            with suppress(*WAITS):
+                return self.answer().text
+        if state and (asker := self._asker_of(state)):
+            asker.withdraw(state.key, reason="The user wrote again before it was carried out.")
+        if state and (state := self._caller.certain_state(state.key)) and state.is_performed:
+            return self.answer().text  # Someone else has carried it out just now.
+        return "Not performed: the user wrote again first. If it is still wanted, make the call again."
+
+    def _turn_key(self, arguments: dict[str, Any]) -> TurnKey:
+        name = self.declared.name
+        return TurnKey(self._reader, name, self._digest([self._scope, name, arguments]), self._call.turn)
+
+    def _run_for(self, bound: BoundCall) -> Run:
+        """A run for this one call, so that an operator can cancel or undo it alone."""
+        which = self._digest([self._scope, self._call.turn, bound.key, bound.arguments])
+        name = f"{self.declared.name[:64]}-{which[:16]}"
+        self._run = self._mem.run(name, conversation=self._call.conversation, user=self._call.user)
+        return self._run
+
+    def _asker_of(self, state: EffectState) -> Run | None:
+        """The run that asked for an effect's approval, if that was in this conversation and for this same call."""
+        approval, given = state.approval, self._call.arguments
+        if approval is None or approval.run is None or approval.conversation != self._call.conversation:
+            return None
+        asked = approval.arguments | approval.original
+        is_same = isinstance(given, dict) and not differing_arguments(asked, self.defaults | given)
+        return self._mem.run(approval.run) if is_same and not state.is_in_doubt else None
+
+    def _end_run(self) -> None:
+        # The outcome is recorded already, and an error here would reach the model in its place.
+        with suppress(errors.DeedlogError):
+            if self._run is not None:
+                self._run.complete()
+
+    def _earlier(self) -> list[EffectState]:
+        return self._mem.effects(conversation=self._call.conversation) if self._call.conversation else []
