@@ -57,14 +57,21 @@ class Reader:
         self.is_live = offset is None
         self._offset = offset
         self._within = within
+        self._upto: int | None = None
         self._bounded = (b"", 0)
 
     def at(self, offset: Offset) -> "Reader":
         return Reader(self.log, offset if isinstance(offset, datetime) else check_count(offset, "An offset"), self)
 
-    @cached_property
+    @property
     def upto(self) -> int:
         """The last sequence number that this reader sees. Found on first use, so that making a reader never blocks."""
+        # In Python 3.11 a `cached_property` has one lock for all readers, so a slow store would stall other tenants.
+        if self._upto is None:
+            self._upto = self._find_upto()
+        return self._upto
+
+    def _find_upto(self) -> int:
         if self._offset is None or self._within is None:
             return MAX_SEQ
         end = self._within.head().seq

@@ -1,6 +1,7 @@
 """What format 1 stored opens, whole, in every release. Nothing in `format_1` may be made again or edited."""
 
 import json
+import secrets
 import shutil
 from datetime import datetime
 from pathlib import Path
@@ -18,6 +19,7 @@ from deedlog.replay import streams
 from deedlog.service.tokens import TokenStore, digest_of
 from tests.adapters.openai_agents import scripts
 from tests.release import story
+from tests.support import postgres
 from tests.support.world import Billing, said
 
 STORED = Path(__file__).parent / "format_1"
@@ -82,6 +84,24 @@ def test_a_store_opens_whole(mem, store, old):
     assert mem.view("spoken").get("kim") == spoken > 0
     with deedlog.open(store, "Other", create=False) as other:
         assert other.conversation("talk").messages() == [said("Another tenant's")]
+
+
+@pytest.mark.parametrize("old", KINDS[1:], indirect=True)
+def test_an_agents_role_lists_it_with_the_grants_that_it_had(store, old):
+    role = f"agent_{secrets.token_hex(4)}"
+    with psycopg.connect(store, autocommit=True) as owner:
+        owner.execute(f"""CREATE ROLE {role} LOGIN PASSWORD 'agent';
+            GRANT USAGE ON SCHEMA deedlog, deedlog_views TO {role};
+            GRANT SELECT ON ALL TABLES IN SCHEMA deedlog, deedlog_views TO {role};
+            GRANT INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA deedlog_views TO {role}""")
+        try:
+            url = postgres.changed(store, user=role, password="agent")
+            with deedlog.open(url, read_only=True, **old.options) as mem:
+                assert "talk" in [each.id for each in mem.conversations(user="kim")]
+                assert mem.page_effects(tool="refund", total=True).total == len(mem.effects(tool="refund")) > 0
+            assert owner.execute("SELECT FROM deedlog_views.rows WHERE tab = 'effects:entries'").fetchall()
+        finally:
+            owner.execute(f"DROP OWNED BY {role}; DROP ROLE {role}")
 
 
 def test_its_keys_and_decisions_still_hold(mem, old):

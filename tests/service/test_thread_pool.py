@@ -2,12 +2,14 @@ import contextvars
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+import deedlog
 from deedlog.memory import memory
 from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
 from deedlog.service.thread_pool import FairThreadPool, lane
 from tests.service.test_feeds import until
 from tests.support.service import issue, on_postgres
@@ -59,16 +61,27 @@ def callers():
 
 
 def test_slow_requests_of_one_tenant_keep_no_other_and_no_probe_waiting(served, callers, monkeypatch):
-    monkeypatch.setattr(Memory, "digests", lambda _: callers.go_on.wait(60) and {})
+    monkeypatch.setattr(Memory, "rollbacks", lambda _: callers.go_on.wait(60) and [])
     busy, other = served.client(served.admin), served.client(served.token("agent", tenant="acme"), **IMPATIENT)
-    slow = [callers.submit(busy.digests) for _ in range(48)]
+    slow = [callers.submit(busy.rollbacks) for _ in range(48)]
     until(lambda: served.server.tenants.get("default").active_requests >= 32)
     other.conversation("c").append(said("one"))
     assert [each.id for each in other.conversations()] == ["c"]
     assert [served.http().get(each).status_code for each in ("/healthz", "/readyz")] == [200, 200]
     assert not any(each.done() for each in slow)
     callers.go_on.set()
-    assert [each.result() for each in slow] == [{}] * 48
+    assert [each.result() for each in slow] == [[]] * 48
+
+
+def test_requests_that_read_the_whole_log_take_turns_and_leave_their_tenant_its_threads(served, callers, monkeypatch):
+    begun = []
+    monkeypatch.setattr(Memory, "digests", lambda _: begun.append(1) or (callers.go_on.wait(60) and {}))
+    slow = [callers.submit(served.client(served.admin).digests) for _ in range(40)]
+    until(lambda: served.server.tenants.get("default").active_requests == 40)
+    assert served.client(served.admin, **IMPATIENT).conversations() == []
+    assert len(begun) == 2
+    callers.go_on.set()
+    assert [each.result() for each in slow] == [{}] * 40
 
 
 @pytest.mark.parametrize("step", ["open", "close"])
@@ -94,6 +107,22 @@ def test_a_tenant_that_is_slow_to_open_or_close_delays_no_other(serve, store, ca
     assert reached.wait(30)
     callers.go_on.set()
     assert first.result().tenant == "slow"
+
+
+def test_a_store_that_is_slow_to_find_an_offset_delays_no_other(mem, callers, monkeypatch):
+    reached = threading.Event()
+
+    def stalling(_):
+        reached.set()
+        callers.go_on.wait(60)
+
+    with deedlog.open(":memory:") as slow:
+        monkeypatch.setattr(runtime_of(slow).reader.log, "first_recorded_after", stalling)
+        waiting = callers.submit(slow.at, datetime.now(UTC))
+        assert reached.wait(30)
+        assert callers.submit(mem.at, 0).result(10).head == 0
+        callers.go_on.set()
+        waiting.result()
 
 
 @on_postgres

@@ -26,6 +26,7 @@ from deedlog.memory import memory
 from deedlog.memory.handles import with_masks
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
+from deedlog.projections.approval_state import Approval
 from deedlog.projections.built_in_listings import EFFECT_LIST
 from deedlog.replay.list_queries import Query
 from deedlog.replay.paging import Page
@@ -74,6 +75,10 @@ def _arguments(arguments: object) -> str:
     return brief(arguments if isinstance(arguments, str) else compact(arguments), 80)
 
 
+def _deciders(approval: Approval) -> str | None:
+    return ", ".join(approval.approved_by) if approval.is_open else approval.by
+
+
 LISTINGS = {
     "conversations": Listing(
         lambda mem: mem.conversations,
@@ -90,9 +95,10 @@ LISTINGS = {
     "runs": Listing(
         lambda mem: mem.runs,
         ("user", "conversation", *_DATES, *_PAGES),
-        ("run", "status", "conversation", "steps", "effects", "leased to", "started"),
+        ("run", "user", "status", "conversation", "steps", "effects", "leased to", "started"),
         lambda r: (
             r.id,
+            r.user,
             r.status,
             r.conversation,
             r.steps,
@@ -104,8 +110,17 @@ LISTINGS = {
     "effects": Listing(
         lambda mem: mem.effects,
         ("user", "conversation", "run", "tool", *_DATES, *_PAGES),
-        ("key", "status", "tool", "provider", "attempts", "receipts", "arguments"),
-        lambda e: (e.key, e.status, e.tool, e.provider, len(e.attempts), len(e.receipts), _arguments(e.arguments)),
+        ("key", "user", "status", "tool", "provider", "attempts", "receipts", "arguments"),
+        lambda e: (
+            e.key,
+            e.user,
+            e.status,
+            e.tool,
+            e.provider,
+            len(e.attempts),
+            len(e.receipts),
+            _arguments(e.arguments),
+        ),
     ),
     "attempts": Listing(
         lambda mem: partial(_attempts, mem),
@@ -116,9 +131,18 @@ LISTINGS = {
     "approvals": Listing(
         lambda mem: mem.approvals,
         ("user", "conversation", "tool", "approver", *_DATES, *_PAGES),
-        ("approval", "status", "tool", "key", "by", "expires", "arguments"),
+        ("approval", "user", "status", "tool", "key", "by", "expires", "arguments"),
         # In full, because this is what the person is agreeing to.
-        lambda a: (a.id, a.status, a.tool, a.key, a.by, moment(a.expires_at), compact(a.arguments)),
+        lambda a: (
+            a.id,
+            a.user,
+            a.status,
+            a.tool,
+            a.key,
+            _deciders(a),
+            moment(a.expires_at),
+            compact(a.arguments),
+        ),
     ),
     "records": Listing(
         lambda mem: mem.records,

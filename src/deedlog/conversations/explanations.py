@@ -21,11 +21,12 @@ from deedlog.events.limits import check_count
 from deedlog.events.provider import Provider, Receipt, differing_arguments
 from deedlog.events.run_events import RunResumed
 from deedlog.events.values import to_json
+from deedlog.projections.built_in_listings import RUN_LIST
 from deedlog.projections.conversation_state import CONVERSATION_VIEW, REPLIES, ObservedCall, observed_calls
 from deedlog.projections.effect_state import EffectState
-from deedlog.projections.run_state import EXECUTION_VIEW, RUNS
 from deedlog.replay import streams, subscriptions
 from deedlog.replay.lineage import Lineage
+from deedlog.replay.list_queries import Lists, Query
 from deedlog.replay.reader import Reader
 from deedlog.replay.stored_views import Views
 
@@ -151,8 +152,10 @@ def _resumed_before(
 ) -> Explanation | None:
     """The newest time that a run went back to a checkpoint from before the event."""
     reader = question.reader
-    runs = question.views.states(EXECUTION_VIEW, RUNS)
-    names = [each.id for each in runs if each.id == run or (conversation and each.conversation == conversation)]
+    names = {run} if run else set()
+    if conversation:
+        runs = Lists(reader, question.views).walk(RUN_LIST, Query(lookups={"conversation": [conversation]}))
+        names |= {each.id for _, each in runs}
     for event in sorted((e for name in names for e in _resumes(reader, name)), key=lambda e: e.seq, reverse=True):
         if isinstance(body := event.body, RunResumed) and body.checkpoint < seq < event.seq <= (
             question.context or event.seq

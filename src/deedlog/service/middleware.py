@@ -181,6 +181,8 @@ class AuthMiddleware:
             await _refuse_unread_body(request)
         if request.scope["query_string"] and not rule.is_page:
             _read_query(request)
+        if rule.reads_whole_log == "always" or (rule.reads_whole_log != "never" and "at" in request.query_params):
+            thread_pool.lane.set(thread_pool.whole_log_lane(caller.tenant.name))
         if "%" in request.scope["path"]:
             request.scope["path_params"] = {name: _decoded(each) for name, each in request.path_params.items()}
 

@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 from urllib.parse import unquote
 
 import litestar
@@ -17,12 +17,27 @@ from deedlog.events import values
 from deedlog.events.errors import InvalidInput, LimitExceeded
 from deedlog.events.limits import MAX_DEPTH, MAX_PAGE_ITEMS
 from deedlog.replay.paging import Paging
-from deedlog.service import requests
+from deedlog.service import operations, requests
 from deedlog.service.operations import Operation
 from deedlog.service.request_context import RequestContext
 from deedlog.service.tenants import Tenants
 
 OWNED = {"conversation", "run"}  # A route with one of these in its path takes `?user=`.
+
+When = Literal["never", "at an offset", "always"]
+_WHOLE_LOG: dict[Operation[Any], When] = {
+    operations.VERIFY: "always",
+    operations.RECONCILE: "always",
+    operations.EXPLAIN: "always",
+    operations.REBUILD_VIEWS: "always",
+    operations.UPDATE_INDEX: "always",
+    operations.GET_DIGESTS: "always",
+    operations.GET_VIEW_DIGEST: "always",
+    operations.LIST_CHANGES: "always",
+    operations.GET_VIEW_ROWS: "at an offset",
+    operations.GET_VIEW_ROW: "at an offset",
+    operations.GET_TREE: "at an offset",
+}
 
 Name = FromPath[str]
 Seq = Annotated[int, PathParameter(ge=0, le=2**53)]
@@ -49,6 +64,7 @@ class AccessRule(Struct, frozen=True, kw_only=True):
     rechecks_token: bool = False
     is_write: bool = False
     fields: tuple[str, ...] = ()
+    reads_whole_log: When = "never"  # Such requests get fewer threads: see `thread_pool`.
 
 
 class Request(litestar.Request[Any, Any, Any]):
@@ -128,6 +144,7 @@ def handles(operation: Operation[Any]) -> Callable[[Any], HTTPRouteHandler]:
         tenant_wide=operation.tenant_wide,
         rechecks_token=operation.rechecks_token,
         is_write=operation.is_write,
+        reads_whole_log=_WHOLE_LOG.get(operation, "never"),
     )
     options = {"media_type": "text/event-stream"} if operation.is_feed else {}
 
