@@ -39,6 +39,12 @@ def _fields_of_effects(*names: str) -> Lookups:
     return {name: lookup(name) for name in names}
 
 
+def _approval_status(effect: EffectState, approval: Approval) -> str:
+    """A request that nobody answered is moot while its effect does not wait for it, as when a restore finds it paid."""
+    is_awaited = effect.status == "awaiting_approval" and approval is effect.approval
+    return "moot" if approval.status == "waiting" and not is_awaited else approval.status
+
+
 CONVERSATION_LIST: Listing[ConversationState] = Listing(
     "conversations",
     CONVERSATIONS,
@@ -91,7 +97,9 @@ APPROVAL_LIST: Listing[Approval] = Listing(
     counted=("tool",),
     last_seq=lambda effect: effect.seqs[-1],
     parts=lambda effect: {approval.id: approval for approval in effect.approvals},
-    lapses={"waiting": "expired", "granted": "expired"},
+    status=_approval_status,
+    unlisted=("moot",),
+    lapses=dict.fromkeys(("waiting", "moot", "granted"), "expired"),
     has_lapsed=lambda effect, approval, now: effect.standing_of(approval, now) != approval.status,
 )
 RECORD_LIST: Listing[RecordState] = Listing(

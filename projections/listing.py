@@ -47,6 +47,9 @@ class Listing(Generic[Item]):
     last_seq: Callable[[Any], int] | None = None
     # A row's items by id. A row never loses one.
     parts: Callable[[Any], Mapping[str, Item]] | None = None
+    # A part's status in the index, given its row too. One of the `unlisted` is found only by a list of every status.
+    status: Callable[[Any, Any], str] = lambda _, part: part.status
+    unlisted: tuple[str, ...] = ()
     # When an item began, if that need not be when its first event was recorded.
     time: Callable[[Item], datetime] | None = None
     # The statuses that time can end, each with the one that follows it, and the test of a row's item at a time.
@@ -57,11 +60,15 @@ class Listing(Generic[Item]):
     # The kind of such a row's stream. Snapshots of the row are kept, so an offset costs only a part of the stream.
     long_stream: str | None = None
 
+    @property
+    def all_statuses(self) -> tuple[str, ...]:
+        return (*self.statuses, *self.unlisted)
+
     def items(self, key: str, state: Any) -> Mapping[str, Item]:
         return self.parts(state) if self.parts else {key: state}
 
     def stored_status(self, state: Any, item: Any) -> str:
-        status: str = item.status if self.parts else self.table.status(state)
+        status = self.status(state, item) if self.parts else self.table.status(state)
         return status + MAY_LAPSE if status in self.lapses and self.has_lapsed(state, item, _END_OF_TIME) else status
 
     def values(self, item: Item) -> list[tuple[str, str]]:

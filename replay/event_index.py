@@ -17,6 +17,7 @@ from deedlog.replay.index_rows import Source, decoded, span_from, sparsest
 from deedlog.replay.paging import Period
 
 TABLE = "events:by"
+TABLES = (TABLE, "events:blocks")
 GRAPH_RUN = "graph run"  # The lookup of a LangGraph checkpoint by the `run_id` in its metadata.
 # The run of a graph's checkpoint whose metadata cannot be read without the graph's serializer or a key.
 UNREADABLE_RUN = ""

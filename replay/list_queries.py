@@ -136,7 +136,7 @@ class _Search:
         self._blocks = Blocks(session, slot, listing.name)
         likely_rarest_first = sorted(query.lookups, key=listing.counted.__contains__)
         self._terms = [[term_of(name, value) for value in query.lookups[name]] for name in likely_rarest_first]
-        wanted = set(query.statuses or listing.statuses)
+        wanted = set(query.statuses or listing.all_statuses)
         self._lapsing = [old + MAY_LAPSE for old, new in listing.lapses.items() if wanted & {old, new}]
         self._stored_statuses = [*sorted(wanted), *self._lapsing]
 
@@ -150,7 +150,7 @@ class _Search:
             counts = self._count_by_blocks()
         else:
             counts = Counter(status for batch in self._batches(range(1, MAX_SEQ), 64) for _, status in batch)
-        wanted = self._query.statuses or listing.statuses
+        wanted = self._query.statuses or listing.all_statuses
         return {status: counts[status] for status in sorted(wanted) if counts[status]}
 
     def starting_with(self, prefix: str, limit: int) -> list[Found]:
@@ -248,7 +248,7 @@ class _Search:
         for name, count in stored.items():
             status, _, its_term = name.partition(" ")
             counts[status.removesuffix(MAY_LAPSE)] += count * (its_term == term)
-        unsure = self._changed_later([*listing.statuses, *(each + MAY_LAPSE for each in listing.lapses)])
+        unsure = self._changed_later([*listing.all_statuses, *(each + MAY_LAPSE for each in listing.lapses)])
         if self.now is not None and self._lapsing:
             unsure.append(Source(entries_table(listing), self._lapsing))
         seen: set[str] = set()

@@ -11,7 +11,7 @@ from deedlog.events.errors import InvalidInput, StoreUnavailable, ViewDamaged, V
 from deedlog.events.ports import ViewStore
 from deedlog.projections.projection import Projection
 from deedlog.replay.reader import Progress, Reader
-from deedlog.replay.stored_views import Views, advance_views, has_reached, lost_slot, view_digest
+from deedlog.replay.stored_views import Views, advance_views, has_reached, lost_slot, view_hashes
 
 
 class Rebuilt(Struct, frozen=True):
@@ -70,14 +70,14 @@ def _rebuild(views: Views, beside: dict[str, Projection], progress: Progress | N
             if not has_reached(session, beside, target, erasures):
                 continue  # Another rebuild has started over, or finished and taken ours.
             for slot, projection in beside.items():
-                digest = view_digest(session, slot)
+                hashes = view_hashes(session, slot)
                 matches = None
                 if projection.slot in comparable and found.get(projection.slot) == found[slot]:
-                    matches = digest == view_digest(session, projection.slot)
+                    matches = hashes == view_hashes(session, projection.slot)
                 session.rename(slot, projection.slot)
                 session.drop(lost_slot(projection))
                 began = live[slot].seq if slot in live else 0
-                results.append(Rebuilt(projection.name, found[slot].seq, digest, matches, began))
+                results.append(Rebuilt(projection.name, found[slot].seq, hashes.rows, matches, began))
         return results
     raise StoreUnavailable("Other rebuilds keep replacing this one. Let them finish, and try again.")
 

@@ -10,7 +10,7 @@ folded again. Every other view is dropped, and built anew by whoever reads it ne
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from deedlog.events import codec, values
 from deedlog.events.callbacks import only_reading
@@ -96,7 +96,7 @@ class Views:
         return lags
 
     def digest(self, projection: Projection) -> str:
-        return self._read([projection], lambda session: view_digest(session, projection.slot))[0]
+        return self._read([projection], lambda session: view_hashes(session, projection.slot))[0].rows
 
     def count(self, projection: Projection, table: Table[State]) -> dict[str, int]:
         return self._read([projection], lambda session: session.count(projection.slot, table.name))[0]
@@ -293,14 +293,25 @@ def state_of(table: Table[State], row: Row) -> State:
     return decoded(table.decode, row)
 
 
+class ViewHashes(NamedTuple):
+    """Hashes of a view. Users get that of its `rows`, since the index of events changes with every event."""
+
+    rows: str
+    event_index: str
+
+
 def view_digest(session: ViewReader, slot: str) -> str:
-    """A hash of a view, which is equal for equal rows, whichever store has them and however they were paged."""
-    hashed = sha256()
+    """A hash of all that a view stores, equal for equal rows, whichever store has them and however they were paged."""
+    return "".join(view_hashes(session, slot))
+
+
+def view_hashes(session: ViewReader, slot: str) -> ViewHashes:
+    rows, index = sha256(), sha256()
     for row in session.scan(slot):
         table, key, seq, status = row.table.encode(), row.key.encode(), b"%d" % row.first_seq, row.status.encode()
         fields = len(table), table, len(key), key, len(seq), seq, len(status), status, len(row.state), row.state
-        hashed.update(b"%d:%b%d:%b%d:%b%d:%b%d:%b" % fields)
-    return hashed.hexdigest()
+        (index if row.table in event_index.TABLES else rows).update(b"%d:%b%d:%b%d:%b%d:%b%d:%b" % fields)
+    return ViewHashes(rows.hexdigest(), index.hexdigest())
 
 
 def lost_slot(projection: Projection) -> str:

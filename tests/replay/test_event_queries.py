@@ -63,3 +63,4 @@ def test_events_are_read_whatever_has_happened_to_the_index(mem, place):
     mem.runs()
     place.tamper_with_views("UPDATE rows SET state = key WHERE tab = 'events:by'")
     assert len(list(mem.events(user="u"))) == 300
+    assert [each.view for each in mem.rebuild() if each.matches_live is False] == ["execution"]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 import deedlog
 from deedlog.memory.runtime import runtime_of
+from deedlog.projections import approval_state
 from deedlog.projections.built_in_listings import CONVERSATION_LIST, EFFECT_LIST, WORKFLOW_LIST
 from deedlog.projections.conversation_state import CONVERSATIONS
 from deedlog.projections.effect_state import EFFECTS
@@ -16,7 +17,7 @@ from deedlog.projections.run_state import EXECUTION_VIEW, RUNS
 from deedlog.replay.list_queries import Query
 from deedlog.replay.stored_views import BUILT_IN
 from tests.replay.histories import folded, walked, write_history
-from tests.support.world import ask, said
+from tests.support.world import KEY, ask, said
 
 
 def expected_lists(events, now):
@@ -133,6 +134,19 @@ def test_an_approval_that_lapses_leaves_the_waiting_list_and_its_total(mem, cloc
         page = mem.page_approvals(status=status, total=True)
         assert ([each.arguments["order"] for each in page.items], page.total) == (orders, len(orders))
     assert mem.at(before).page_approvals(total=True).total == 2  # A replay goes by what was recorded.
+
+
+def test_an_approval_does_not_wait_once_its_effect_is_found_performed(mem, billing):
+    asked = ask(mem.run("r"), billing.refund(approval=True))
+    before = mem.head
+    billing.pay(KEY)
+    mem.reconcile(billing.provider(), repair=True)
+    assert mem.effect(KEY).is_performed
+    assert (mem.approvals(), mem.page_approvals(total=True).total) == ([], 0)
+    for every in (None, approval_state.STATUSES):
+        page = mem.page_approvals(status=every, total=True)
+        assert ([each.id for each in page.items], page.total) == ([asked], 1)
+    assert [each.id for each in mem.at(before).approvals()] == [asked]
 
 
 def test_items_are_found_by_the_start_of_their_ids_and_rows_by_their_changes(mem, billing):

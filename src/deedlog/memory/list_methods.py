@@ -250,4 +250,5 @@ def _query(
     listing: Listing[Any], status: Statuses, since: datetime | None, until: datetime | None, **lookups: str | None
 ) -> Query:
     named = {lookup: [check_name(name, lookup)] for lookup, name in lookups.items() if name is not None}
-    return Query(check_choices(status, f"status of {listing.name}", listing.statuses), named, Period(since, until))
+    statuses = check_choices(status, f"status of {listing.name}", listing.statuses)
+    return Query([] if len(statuses) == len(listing.statuses) else statuses, named, Period(since, until))
