@@ -56,7 +56,13 @@ groups:
         for: 1h
         labels: {severity: ticket}
         annotations: {summary: "Content that was to be forgotten may remain. Run `deedlog forget --finish`."}
+      - alert: DeedlogWitnessGone
+        expr: deedlog_witness_ok == 0
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "A rollback of {{ $labels.tenant }} might go unnoticed. See the Store page."}
       - alert: DeedlogBackupOld
-        expr: time() - deedlog_backup_timestamp_seconds > 26 * 3600
+        expr: deedlog_backup_ok == 0
+        for: 15m
         labels: {severity: ticket}
-        annotations: {summary: "{{ $labels.tenant }} has no sound backup from the last day."}
+        annotations: {summary: "{{ $labels.tenant }} has no sound and recent backup."}

@@ -1,5 +1,6 @@
 """The listings of the built-in views. To let a list be filtered by something new, add a lookup here."""
 
+import re
 from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
@@ -24,6 +25,8 @@ from deedlog.projections.run_state import RUNS, RunState
 
 Lookups = dict[str, Callable[[Any], Iterable[str | None]]]
 
+_MOST_NUMBERS = 16
+
 
 def _fields(*names: str) -> Lookups:
     def lookup(name: str) -> Callable[[Any], Iterable[str | None]]:
@@ -43,6 +46,14 @@ def _approval_status(effect: EffectState, approval: Approval) -> str:
     """A request that nobody answered is moot while its effect does not wait for it, as when a restore finds it paid."""
     is_awaited = effect.status == "awaiting_approval" and approval is effect.approval
     return "moot" if approval.status == "waiting" and not is_awaited else approval.status
+
+
+def _numbers(effect: EffectState) -> Iterable[str]:
+    """What a person may have in hand of an effect: a number in its key or record, or its id at the provider."""
+    words = re.findall(r"[^\W_]+", f"{effect.key} {effect.record or ''}")[:_MOST_NUMBERS]
+    given = effect.result.get("id") if isinstance(effect.result, dict) else None
+    ids = [*(each.id for each in effect.receipts), *([str(given)] if isinstance(given, str | int) else [])]
+    return dict.fromkeys([*(word for word in words if not word.isalpha()), *ids])
 
 
 CONVERSATION_LIST: Listing[ConversationState] = Listing(
@@ -85,7 +96,7 @@ EFFECT_LIST: Listing[EffectState] = Listing(
     "effects",
     EFFECTS,
     effect_state.STATUSES,
-    lookups=_fields("user", "conversation", "run", "tool"),
+    lookups=_fields("user", "conversation", "run", "tool") | {"number": _numbers},
     counted=("tool",),
     last_seq=lambda effect: effect.seqs[-1],
 )

@@ -24,6 +24,7 @@ CHAT, REPLY, RUN = (
     "/v1/runs/{run}",
 )
 CALL = {"key": "order-7-refund", "tool": "refund", "provider": {"name": "billing"}, "arguments": {"order": 7}}
+SETTLED = {"verdict": "performed", "reason": "r", "result": "re_1"}
 OPEN = {"/healthz", "/readyz", "/openapi.json", "/signin", "/signin/oidc", "/signin/oidc/callback", "/assets/{name}"}
 
 
@@ -46,10 +47,12 @@ def routes(seen):
         "/v1/views/{view}/digest", "/v1/record-pages",
         "/", "/runs", "/conversations", "/events", "/events/{seq}", "/inbox", "/runs/{run}",
         "/conversations/{conversation}", "/conversations/{conversation}/tree", "/conversations/{conversation}/contexts",
+        "/conversations/{conversation}/messages", "/effects", "/facts", "/users/{user}", "/records/{record}",
+        "/inbox/approvals/{approval}", "/inbox/effects/{key}",
     ]  # fmt: skip
     return [
         *(("GET", route, ALL, None) for route in reads),
-        *(("GET", route, OVERSEE, None) for route in ("/v1/findings", "/findings", "/store")),
+        *(("GET", route, OVERSEE, None) for route in ("/v1/findings", "/findings", "/store", "/inbox/limits")),
         *(("GET", route, OVERSEE, None) for route in ("/v1/rollbacks", "/v1/guards", "/v1/holds")),
         ("GET", "/v1/changes", OVERSEE, {"start": 0}),
         ("POST", "/v1/explanations", OVERSEE, {"about": seen["seq"]}),
@@ -103,7 +106,8 @@ def routes(seen):
         ("POST", "/inbox/approvals/{approval}", DECIDE, {"verdict": "approve"}, {"approval": seen["approvals"][2]}),
         ("POST", "/v1/effects/{key}/release", DECIDE, {"reason": "r"}),
         ("POST", "/v1/effects/{key}/settle", DECIDE, {"performed": False, "reason": "r"}),
-        ("POST", "/inbox/effects/{key}", DECIDE, {"verdict": "performed", "reason": "r"}, {"key": "order-1842-refund"}),
+        ("POST", "/inbox/effects/{key}", DECIDE, SETTLED, {"key": "order-1842-refund"}),
+        *(("POST", f"/inbox/limits/{each}", ADMIN, {"scope": "all"}) for each in ("pause", "unpause")),
         ("POST", "/v1/effects/{key}/receipts", DECIDE, {"id": "re_1"}),
         ("POST", "/v1/findings/{finding}/acknowledge", DECIDE, {"reason": "r"}),
         ("POST", "/findings/{finding}/acknowledge", DECIDE, {"reason": "r"}),
@@ -137,7 +141,7 @@ def populate(served, mem, billing):
         "conversation": "ann-chat", "other": "ann-fork", "run": "ann-run", "reply": "r", "guest": "cy", "attempt": 1,
         "key": "order-7-refund", "record": "order-1", "seq": seq, "approval": approvals[0], "approvals": approvals,
         "context": chat.context(1000).seq, "fact": mem.remember(f"Loves sweets, {PRIVATE}", user="ann").seq,
-        "view": "execution", "position": positions[0], "last_position": positions[1],
+        "user": "ann", "view": "execution", "position": positions[0], "last_position": positions[1],
         "finding": next(each.id for each in mem.reconcile(billing.provider()).findings if each.id),
     }  # fmt: skip
 
@@ -178,6 +182,7 @@ def test_every_route_against_every_role_another_user_and_another_tenant(served, 
     }
     assert {each[:2] for each in table} == {each for each in declared if each[1] not in OPEN}
 
+    mem.conversation("bobs", user="bob").append(said("hello"))  # A feed sends him nothing else.
     by_role = {role: Caller(served, served.token(role)) for role in ROLES}
     nobody, bob = Caller(served, None), Caller(served, served.token("admin", user="bob"))
     stranger = Caller(served, served.token("admin", tenant="other"))
@@ -208,6 +213,7 @@ def test_a_token_that_is_bound_to_a_user_has_her_own_things(served, mem, billing
     seen = populate(served, mem, billing)
     ann = Caller(served, served.token("admin", user="ann"))
     tenant_wide = (
+        "limits",
         "finding", "/store", "/metrics", "record", "reconciliations", "verifications", "/v1/replies", "observed",
         "counts", "digests", "/views", "rollbacks", "guards", "/hold", "changes", "explanations", "diagnosis",
         "releases", "erasures/finish", "unarchive", "rebuilds", "index", "rotate", "witness", "pauses",

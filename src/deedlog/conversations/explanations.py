@@ -137,7 +137,7 @@ def _explain_messages(question: Question, newest_first: list[Event], sought: str
             )
             return Explanation("left_out", words, (event.seq, record[0]), "thinking")
         if event.seq <= record[1].upto:
-            return _left_out(lineage, event.seq, *record, supplied)
+            return why_left_out(lineage, event.seq, *record, supplied)
     if resumed is not None:
         return resumed
     if record is not None:
@@ -175,7 +175,8 @@ def _context_record(question: Question, lineage: Lineage) -> tuple[int, ContextS
     return None if seq is None else (seq, context_builder.record_at(lineage, seq))
 
 
-def _left_out(lineage: Lineage, seq: int, at: int, record: ContextSupplied, supplied: set[int]) -> Explanation:
+def why_left_out(lineage: Lineage, seq: int, at: int, record: ContextSupplied, supplied: set[int]) -> Explanation:
+    """Explains a message that is not among those `supplied` in the context that was recorded `at` an event."""
     start = f"Message {seq} is stored, and was left out of the context {at}"
     for first, last in record.ranges:
         body = getattr(lineage.find(first), "body", None) if first == last else None

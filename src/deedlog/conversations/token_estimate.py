@@ -110,7 +110,7 @@ def estimate_tokens(message: Message) -> int:
     if not (own := messages.fields(message)).keys().isdisjoint(_UNSENT):
         message = messages.with_fields(message, {name: None for name in _UNSENT if name in own})
     size, tokens = len(values.encode(message)), 0
-    for media in () if messages.is_bare_text(message) else _media_in(message):
+    for media in () if messages.is_bare_text(message) else media_in(message):
         size -= len(media.encoded)
         tokens += _tokens(media)
     return tokens + ceil(size / _BYTES_PER_TOKEN)
@@ -138,18 +138,19 @@ def _image_tokens(image: Media) -> int:
     return ceil(min(across * down, most) * price)
 
 
-def _media_in(value: Any, field: str = "") -> Iterator[Media]:
+def media_in(value: Any, field: str = "") -> Iterator[Media]:
+    """The media in a message, or in any part of one."""
     if isinstance(value, list):
         for item in value:
             # Ollama lists bare base64.
-            yield from _media_in({"data": item} if field == "images" and isinstance(item, str) else item, field)
+            yield from media_in({"data": item} if field == "images" and isinstance(item, str) else item, field)
     elif isinstance(value, dict):
         if media := _media(value, field):
             yield media
             return
         for name, item in value.items():
             if isinstance(item, dict | list) and name not in _TEXT:
-                yield from _media_in(item, name)
+                yield from media_in(item, name)
 
 
 def _media(block: dict[str, Any], field: str) -> Media | None:

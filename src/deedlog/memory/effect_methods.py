@@ -139,7 +139,7 @@ class EffectMethods(ReadMethods):
         )
         if seq := runtime.controls.switch(runtime.writer, switched):
             try:
-                with _detector_with_witness(runtime) as detector:
+                with detector_with_witness(runtime) as detector:
                     detector.note_pause(runtime.writer, switched, seq)
             except StoreError as error:
                 if kind is EffectsPaused:
@@ -172,7 +172,7 @@ def decide(
     )
     approval = manual_decisions.decide_approval(runtime.reader, runtime.writer, approval_id, vote)
     try:
-        with _detector_with_witness(runtime) as detector:
+        with detector_with_witness(runtime) as detector:
             detector.note_decision(runtime.writer, approval)
     except StoreError as error:
         # A lost grant or denial only leaves the approval waiting. A lost revocation would leave it granted.
@@ -185,7 +185,7 @@ def decide(
 
 
 @contextmanager
-def _detector_with_witness(runtime: Runtime) -> Iterator[RollbackDetector]:
+def detector_with_witness(runtime: Runtime) -> Iterator[RollbackDetector]:
     """A reviewer need not name a witness that is a file on this host, since the log says where it is."""
     recorded = None if runtime.detector.named else runtime.detector.recovery().witness_location
     tenant, label = runtime.store.log.tenant, runtime.store.label

@@ -106,7 +106,7 @@ def witness_description(runtime: Runtime) -> str | None:
     if (named := runtime.detector.recovery().witness_location) is not None:
         return named
     default = runtime.detector.default
-    return default.label if default and _problem_of_default(runtime) is None else None
+    return default.label if default and problem_of_default_witness(runtime) is None else None
 
 
 def protection_sentences(runtime: Runtime) -> list[str]:
@@ -120,13 +120,13 @@ def protection_sentences(runtime: Runtime) -> list[str]:
 def _of_witness(runtime: Runtime) -> str:
     if (named := runtime.detector.recovery().witness_location) is not None:
         return f"The witness {named} notices a rollback, and no effect runs without it."
-    if (problem := _problem_of_default(runtime)) is not None:
+    if (problem := problem_of_default_witness(runtime)) is not None:
         return f"No witness is in use here, so this host would not notice a store that was put back. {problem}"
     place = witness_description(runtime)
     return f"The default witness {place} notices a rollback of what this user has seen on this host."
 
 
-def _problem_of_default(runtime: Runtime) -> str | None:
+def problem_of_default_witness(runtime: Runtime) -> str | None:
     if (default := runtime.detector.default) is None:
         return f"There is no state folder outside the store. {_ADVICE}"
     has_head, path = default.head() is not None, Path(default.label)

@@ -4,22 +4,23 @@ A conversation's owner can let other users, its guests, read it or also write to
 user once its request is denied or has expired, so an effect's state may hold parts that are not its present user's.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Unpack
+from collections.abc import Callable
+from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
 from deedlog.events import codec
 from deedlog.events.limits import check_name
-from deedlog.events.log_events import ConversationShared
+from deedlog.events.log_events import ConversationShared, TokenBody
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
-from deedlog.projections.effect_state import EFFECTS, Approval, EffectState
-from deedlog.projections.run_state import EXECUTION_VIEW
-from deedlog.replay import paging, streams
-from deedlog.replay.paging import Page, Paging
+from deedlog.projections.effect_state import EffectState
+from deedlog.replay import streams
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Transaction, Writer
+
+USERS_TYPES = sorted(name for name, kind in codec.BODY_TYPES.items() if not issubclass(kind, TokenBody))
+_ERASURES_READ = 100
 
 
 def set_access(
@@ -50,6 +51,26 @@ def is_event_of_user(reader: Reader, seq: int, user: str | None) -> bool:
     return user is None or ((entry := reader.entry(seq)) is not None and codec.decode(entry).body.user == user)
 
 
+def newest_known_to(mem: Memory, user: str) -> int:
+    """The newest event that changed what a user can read: their own, one in a shared conversation, or an erasure."""
+    reader = runtime_of(mem).reader
+    newest = [event.seq for event in mem.events(user=user, types=USERS_TYPES, last=1)]
+    shares = {getattr(event.body, "conversation", "") for event in mem.events(user=user, types=ConversationShared.TYPE)}
+    for name in filter(lambda name: user in streams.guests(reader, name), shares):
+        newest += (
+            each.seq for each in islice(reader.stream_newest_first(reader.stream_id("conversation", name), 1), 1)
+        )
+    known = max(newest, default=0)
+    # A summary is refused unless its `read_at`, which is this head, lies past the erasure of a message that it covers.
+    later = takewhile(lambda event: event.seq > known, reader.stream_newest_first(reader.erased_stream, 4))
+    for erasure in islice(later, _ERASURES_READ):
+        entries = (reader.envelope(first) for first, _ in getattr(erasure.body, "ranges", [])[:1])
+        kept = (event for entry in entries if entry for event in islice(reader.stream(entry.stream, first_page=8), 8))
+        if any(event.body.user == user for event in kept):
+            return erasure.seq
+    return known
+
+
 def visible_part(reader: Reader, state: EffectState, user: str | None) -> EffectState:
     """An effect's state without the approvals and attempts of the key's earlier users."""
     # A key changes hands only along with its arguments.
@@ -60,33 +81,3 @@ def visible_part(reader: Reader, state: EffectState, user: str | None) -> Effect
         approvals=tuple(each for each in state.approvals if is_event_of_user(reader, each.seq, user)),
         attempts=tuple(each for each in state.attempts if is_event_of_user(reader, each.seq, user)),
     )
-
-
-def page_effects(mem: Memory, statuses: Sequence[str], user: str | None, **where: Unpack[Paging]) -> Page[EffectState]:
-    def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, EffectState]]:
-        return ((state.seqs[0], state) for state in _rows(mem, statuses, user, past, backward, wanted))
-
-    return paging.page(runtime_of(mem).reader, ["effects", sorted(statuses), user], walk, **where)
-
-
-def page_waiting_approvals(mem: Memory, user: str | None, **where: Unpack[Paging]) -> Page[Approval]:
-    reader = runtime_of(mem).reader
-
-    def is_waiting(state: EffectState, approval: Approval) -> bool:
-        may_lapse = approval.expires_at is not None and reader.is_live
-        return (state.standing_of(approval, reader.now()) if may_lapse else approval.status) == "waiting"
-
-    def walk(past: int | None, backward: bool, wanted: int) -> Iterator[tuple[int, Approval]]:
-        for state in _rows(mem, ["awaiting_approval"], user, past, backward, wanted):
-            yield from ((state.seqs[0], each) for each in state.approvals if is_waiting(state, each))
-
-    return paging.page(reader, ["approvals", user], walk, **where)
-
-
-def _rows(
-    mem: Memory, statuses: Sequence[str], user: str | None, past: int | None, backward: bool, wanted: int
-) -> Iterator[EffectState]:
-    rows = runtime_of(mem).views.items(
-        EXECUTION_VIEW, EFFECTS, statuses, past_seq=past, backward=backward, first_page=wanted
-    )
-    return (visible_part(runtime_of(mem).reader, state, user) for _, state in rows if user in (None, state.user))

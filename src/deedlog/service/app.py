@@ -7,7 +7,7 @@ takes a token.
 import math
 from typing import Any
 
-from litestar import Litestar, Response
+from litestar import Litestar, Response, Router
 from litestar.datastructures import State
 from litestar.exceptions import HTTPException
 
@@ -61,8 +61,10 @@ def make_app(tenants: Tenants) -> RequestMiddleware:
     async def admit(request: Any) -> None:
         await auth.admit(request)
 
+    handlers = [*(each for group in api.HANDLERS.values() for each in group), *OPERATOR_HANDLERS, *console.HANDLERS]
     app = Litestar(
-        [*(each for group in api.HANDLERS.values() for each in group), *OPERATOR_HANDLERS, *console.HANDLERS],
+        # In one router, or Litestar would wrap a handler for its thread again for each later one on the same path.
+        [Router("/", route_handlers=handlers)],
         before_request=admit,
         exception_handlers={
             Exception: _error_response,

@@ -71,6 +71,7 @@ class EventSource:
 
     def __init__(self, caller: RequestContext, wanted: Callable[[Event], bool], after: int, place: str | None) -> None:
         self._reader, self._wanted, self._after, self._place = caller.runtime.reader, wanted, after, place
+        self._is_bound = caller.user is not None
 
     def poll(self) -> Poll:
         if self._place:
@@ -80,7 +81,8 @@ class EventSource:
         if self._place:
             _checked(self._reader, self._place)  # So the page is of the history that was checked.
         self._place, chosen = _event_id(page[-1]), [event for event in page if self._wanted(event)]
-        passed = b"" if chosen and chosen[-1] is page[-1] else f"id: {self._place}\n\n".encode()
+        # The id of an event that was passed over would tell a user's token how far the log has got.
+        passed = b"" if self._is_bound or (chosen and chosen[-1] is page[-1]) else f"id: {self._place}\n\n".encode()
         return Poll(b"".join(_frame(None, _event_id(event), logged(event)) for event in chosen) + passed)
 
 

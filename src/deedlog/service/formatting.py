@@ -19,7 +19,7 @@ from deedlog.events import (
 )
 from deedlog.events.codec import Event
 from deedlog.events.ranges import Ranges
-from deedlog.projections.effect_state import approval_id
+from deedlog.projections.effect_state import Approval, EffectState, approval_id
 
 
 def brief(text: str, width: int = 100) -> str:
@@ -38,6 +38,27 @@ def moment(time: datetime | None) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def money(item: Approval | EffectState) -> str:
+    """The amount with its currency, or "" if the effect declares no money. It is never rounded."""
+    if item.money is None or (amount := item.amount) is None:
+        return ""
+    places = max(item.money.decimals, -int(amount.as_tuple().exponent))
+    return f"{amount:,.{places}f} {item.money.currency}"
+
+
+def call_in_words(item: Approval | EffectState, *, with_amount: bool = True) -> str:
+    """What an effect does, such as "refund of 48.00 USD (order: 1842, cents: 4800)"."""
+    amount = f" of {money(item)}" if with_amount and money(item) else ""
+    arguments = ", ".join(f"{name}: {compact(value)}" for name, value in (item.arguments or {}).items())
+    return f"{item.tool or item.key}{amount}" + (f" ({arguments})" if arguments else "")
+
+
+def time_of(event: Event) -> datetime:
+    """When it happened, which for what was imported is not when it was recorded."""
+    is_said = isinstance(event.body, conversation_events.MessageAdded | conversation_events.NoteAdded)
+    return (getattr(event.body, "time", None) if is_said else None) or event.time
 
 
 def subject(event: Event) -> str:

@@ -1,50 +1,19 @@
-"""One tenant's metrics in Prometheus's text format, its backup's state included. docs/alerts.yml has rules."""
+"""One tenant's metrics in Prometheus's text format. docs/alerts.yml has rules."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from typing import Any
 
-from msgspec import Struct
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from deedlog.events.errors import DeedlogError, ViewDamaged
+from deedlog.events.errors import ViewDamaged
 from deedlog.memory import health
 from deedlog.projections.effect_state import EFFECTS, IN_DOUBT
 from deedlog.projections.run_state import EXECUTION_VIEW
-from deedlog.recovery import backup_format
+from deedlog.service import safeguards
 from deedlog.service.tenants import Tenant
-
-
-class BackupState(Struct, frozen=True):
-    """What a backup's manifest says of a tenant. `behind` counts the events that the backup lacks.
-
-    A backup has a manifest only once it has been verified.
-    """
-
-    time: datetime | None = None
-    head: int = 0
-    behind: int = 0
-    problem: str | None = None
-
-
-def backup_state(tenant: Tenant) -> BackupState | None:
-    """None if the server has not been told where the backups are."""
-    if (folder := tenant.settings.backups) is None:
-        return None
-    reader = tenant.runtime.reader
-    try:
-        contents = backup_format.read_manifest(folder).tenants.get(tenant.name)
-    except DeedlogError as error:
-        return BackupState(problem=str(error))
-    if contents is None:
-        return BackupState(problem="The backup does not hold this tenant.")
-    newest = contents.points[-1]
-    if not reader.has_link(newest.head, bytes.fromhex(newest.link)):
-        return BackupState(problem="The backup is of another history than this log's. Make a new one.")
-    return BackupState(newest.time, newest.head, reader.head().seq - newest.head)
 
 
 class _TenantCollector(Collector):
@@ -78,9 +47,9 @@ class _TenantCollector(Collector):
         yield self._family("log_head", "The newest sequence number, whoever appended.", head.seq)
         yield self._family("log_epoch", "It rises with each restore or rollback.", head.epoch)
         yield self._family("view_lag_events", "Events that a view had yet to fold.", lag, "view")
-        waiting = mem.approvals()
-        oldest = max(((now - each.requested_at).total_seconds() for each in waiting), default=0)
-        yield self._family("waiting_approvals", "Approvals that wait for a decision.", len(waiting))
+        waiting = mem.page_approvals(limit=1, total=True)
+        oldest = max(((now - each.requested_at).total_seconds() for each in waiting.items), default=0)
+        yield self._family("waiting_approvals", "Approvals that wait for a decision.", waiting.total or 0)
         yield self._family("oldest_approval_seconds", "How long the oldest has waited.", oldest)
         doubtful = list(runtime.views.states(EXECUTION_VIEW, EFFECTS, [*IN_DOUBT, "held"]))
         unknown = sum(each.status != "held" and not health.is_in_progress(runtime, each) for each in doubtful)
@@ -107,8 +76,12 @@ class _TenantCollector(Collector):
         found = Counter(each.severity for each in (report.findings if report else ()) if each.is_open)
         counts = {severity: found[severity] for severity in ("problem", "unknown")} if report else {}
         yield self._family("open_findings", "Of that reconciliation.", counts, "severity")
-        if backup := backup_state(self._tenant):
-            time = backup.time.timestamp() if backup.time else 0
+        is_witnessed = safeguards.witness_problem(self._tenant) is None
+        yield self._family("witness_ok", "1 if a witness answers, and would notice a rollback.", is_witnessed)
+        if backup := safeguards.backup_state(self._tenant):
+            is_good = backup.is_sound and not backup.is_too_old
+            yield self._family("backup_ok", "1 if the backup's files have been read whole, and it is recent.", is_good)
+            time = backup.time.timestamp() if backup.time and backup.is_sound else 0
             yield self._family("backup_timestamp_seconds", "Of the newest backup; 0 if there is no sound one.", time)
 
     def _family(self, name: str, words: str, figures: float | Mapping[Any, float], *labels: str) -> Metric:

@@ -11,6 +11,7 @@ from typing import Literal
 from deedlog.events import codec
 from deedlog.events.codec import Event
 from deedlog.events.conversation_events import owner_of
+from deedlog.events.envelope import Head
 from deedlog.events.errors import InvalidInput, NotFound, WrongUser
 from deedlog.memory.handles import Conversation, Run, conversation_writer_of
 from deedlog.memory.memory import Memory
@@ -70,12 +71,28 @@ class RequestContext:
         """Whether the caller may see this user's data."""
         return self.user is None or self.user == user
 
+    def event_types(self, patterns: list[str] | None) -> list[str] | None:
+        """The types to list, if none are named. A token's issue is the operator's doing, and not the user's."""
+        return access.USERS_TYPES if self.user is not None and not patterns else patterns
+
+    def head(self, at: int | datetime | None = None) -> Head:
+        """The newest event, now or at an offset, that the caller may know of."""
+        with self.mem.at(at if isinstance(at, datetime) else self.offset(at)) as mem:
+            seq = mem.head if self.user is None else access.newest_known_to(mem, self.user)
+            return self.runtime.reader.head_at(seq)
+
+    def offset(self, at: int | None) -> int:
+        """An offset to read at. To refuse one past the end would tell a user's token how large the log is."""
+        if at is not None and self.user is None:
+            return at
+        return self.mem.head if at is None else min(at, self.mem.head)
+
     @contextmanager
     def at(self, offset: int | None) -> Iterator[Memory]:
         if offset is None:
             yield self.mem
         else:
-            with self.mem.at(offset) as past:
+            with self.mem.at(self.offset(offset)) as past:
                 yield past
 
     def conversation(self, name: str, need: Need, mem: Memory | None = None, user: str | None = None) -> Conversation:

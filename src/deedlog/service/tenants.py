@@ -50,6 +50,9 @@ class Tenant:
         self.reconcile_job = BackgroundJob[Report]("reconcile", reader, closing, report)
         self.verify_job = BackgroundJob[Verification]("verify", reader, closing)
         self.index_job = BackgroundJob[IndexStatus]("index", reader, closing)
+        # The backup's files as they were when read, and what was wrong with them.
+        self.backup_job = BackgroundJob[tuple[list[str], str | None]]("backup", reader, closing)
+        self.witness_job = BackgroundJob[str | None]("witness", reader, closing)
         self.views_job = BackgroundJob[int]("views", reader, closing)
         # Only the event loop changes these.
         self.requests: Counter[tuple[str, str, int]] = Counter()
@@ -71,7 +74,7 @@ class Tenant:
 
     @property
     def jobs(self) -> tuple[BackgroundJob[Any], ...]:
-        return self.reconcile_job, self.verify_job, self.index_job, self.views_job
+        return self.reconcile_job, self.verify_job, self.index_job, self.views_job, self.backup_job, self.witness_job
 
     def close(self) -> None:
         for job in self.jobs:

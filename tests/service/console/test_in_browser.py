@@ -1,58 +1,24 @@
-"""The console in headless Chromium. DEEDLOG_TEST_SHOTS names a folder for screenshots."""
+"""The console in real browsers, with and without scripts."""
 
-import os
-import shutil
+import threading
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import deedlog
+from tests.support.browser import shoot, visit  # noqa: F401
 from tests.support.processes import command
 from tests.support.world import ask, said, time_out
 
+# ruff: noqa: F811
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
-expect.set_options(timeout=30_000)
 TAU_BENCH = Path(__file__).parents[4] / "shared/data/tau-bench/airline.jsonl"
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 @pytest.fixture
 def store(tmp_path):
     return tmp_path / "desk"
-
-
-@pytest.fixture
-def visit():
-    """For each test, since Playwright keeps an event loop running in this thread."""
-    if (chromium := shutil.which("chromium")) is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed.")
-    complaints = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-        def open_page(served, **options):
-            page = browser.new_page(base_url=served.url, viewport={"width": 1280, "height": 900}, **options)
-            page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-            page.on("pageerror", complaints.append)
-            page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
-            page.goto(f"/signin?token={served.admin}")
-            return page
-
-        yield open_page
-        browser.close()
-    assert complaints == []
-
-
-def shoot(page, name):
-    if folder := os.environ.get("DEEDLOG_TEST_SHOTS"):
-        page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
 
 
 def column(page, name):
@@ -62,7 +28,7 @@ def column(page, name):
 def test_the_demos_run_is_replayed_by_keyboard_and_its_address_can_be_shared(serve, store, visit):
     command("demo", "--store", store)
     served = serve(store)
-    page = visit(served)
+    page = visit(served.url, served.admin)
     page.get_by_role("link", name="cancel-1842").click()
     expect(column(page, "business").last).to_contain_text("refunded")
     shoot(page, "run")
@@ -73,7 +39,7 @@ def test_the_demos_run_is_replayed_by_keyboard_and_its_address_can_be_shared(ser
     expect(page.locator("thead")).to_contain_text("refund unknown")
     assert "re_1" not in page.inner_text("main")
 
-    without_scripts = visit(served, java_script_enabled=False, color_scheme="dark")
+    without_scripts = visit(served.url, served.admin, java_script_enabled=False, color_scheme="dark")
     without_scripts.goto(page.url)
     assert without_scripts.inner_text("#timeline") == page.inner_text("#timeline")
     without_scripts.get_by_role("slider").press("ArrowRight")
@@ -88,33 +54,39 @@ def test_the_demos_run_is_replayed_by_keyboard_and_its_address_can_be_shared(ser
         expect(page.locator("dl")).to_contain_text(next(mem.events(types="approval.granted")).link.hex())
 
 
+@pytest.mark.parametrize("visit", ["chromium", "firefox"], indirect=True)
 def test_a_person_decides_settles_and_acknowledges(serve, store, visit, billing):
     with deedlog.open(store) as mem:
         approval = ask(mem.run("r"), billing.refund(approval=True), order=7)
         time_out(mem.run("r"), billing.refund(), billing, "after")
         billing.pay("order-1842-refund")
         mem.backup(store.with_name("backup"))
-        page = visit(serve(store, providers=[billing.provider()], backups=store.with_name("backup")))
+        served = serve(store, providers=[billing.provider()], backups=store.with_name("backup"))
+        page = visit(served.url, served.admin)
         page.get_by_role("link", name="waiting for approval").click()
-        expect(page.locator(".arguments").first).to_have_text("order7 cents4800")
-        shoot(page, "inbox")
+        expect(page.locator(".arguments").last).to_have_text("order7 cents4800")
         page.get_by_label("Reason").fill("Checked the order")
         page.keyboard.press("Enter")
         assert mem.approval(approval).status == "waiting"
         page.keyboard.press("Tab"), page.keyboard.press("Enter")
-        expect(page.get_by_role("status")).to_contain_text("approval granted, by operator: Checked the order")
+        expect(page.get_by_role("status")).to_contain_text("You approved refund (order: 7, cents: 4800)")
         page.get_by_label("What you checked").fill("It is in billing")
+        page.get_by_label("Its id there").fill("re_1")
         page.get_by_role("button", name="It happened").click()
         expect(page.locator("main")).to_contain_text("Every outcome is known")
         assert mem.effect("order-1842-refund").status == "succeeded"
+
+        page.goto("/runs/r")
+        page.get_by_role("slider").press("Home")
+        expect(page.locator("#timeline")).to_contain_text("Before it began")
 
         page.get_by_role("link", name="Findings").click()
         page.get_by_role("button", name="Check now").click()
         twice = page.locator("article", has_text="Duplicate effect")
         expect(twice).to_contain_text("receipt re_2")
         twice.get_by_role("textbox").fill("Taken back")
-        twice.get_by_role("button").click()
-        expect(twice).to_contain_text("Taken on by operator")
+        twice.get_by_role("button", name="Acknowledge").click()
+        expect(twice).to_contain_text("by operator")
         page.get_by_role("link", name="Store").click()
         page.get_by_role("button", name="Verify now").click()
         expect(page.locator("main")).to_contain_text("intact")
@@ -123,8 +95,41 @@ def test_a_person_decides_settles_and_acknowledges(serve, store, visit, billing)
         expect(page.get_by_label("Token")).to_be_visible()
 
 
+@pytest.mark.parametrize("has_scripts", [True, False])
+def test_a_second_click_presses_nothing_wherever_it_lands(served, mem, billing, visit, has_scripts):
+    approvals = [ask(mem.run("r"), billing.refund(approval=True), order=order) for order in range(6)]
+    page = visit(served.url, served.admin, java_script_enabled=has_scripts)
+    page.goto("/inbox")
+    page.get_by_role("button", name="Approve").first.click()
+    page.wait_for_url("**#done")
+    # The animation that guards the buttons is held at half a second, so that a slow machine does not outlast it.
+    assert page.evaluate("document.getAnimations().map((each) => (each.pause(), (each.currentTime = 500))).length")
+    for name in ("Approve", "Deny", "Revoke"):
+        page.get_by_role("button", name=name).first.click(force=True)
+    assert [mem.approval(each).status for each in approvals] == ["granted", *["waiting"] * 5]
+    page.evaluate("document.getAnimations().forEach((each) => each.finish())")
+    page.get_by_role("button", name="Revoke").click()
+    expect(page.get_by_role("status")).to_contain_text("You revoked refund (order: 0, cents: 4800)")
+    assert [mem.approval(each).status for each in approvals] == ["denied", *["waiting"] * 5]
+
+
+def test_the_end_of_a_check_does_not_wipe_what_is_being_typed(serve, store, mem, billing, visit):
+    mem.run("r").call(billing.refund(), order=1842, cents=4800)
+    billing.pay("order-1842-refund")
+    served, go_on = serve(store, providers=[billing.provider()]), threading.Event()
+    report = served.client(served.admin).reconcile()
+    served.server.tenants.get("default").reconcile_job.start(lambda _: go_on.wait(30) and report, 0)
+    typing, idle = (visit(served.url, served.admin) for _ in range(2))
+    typing.goto("/findings"), idle.goto("/findings")
+    typing.get_by_role("textbox").fill("Half a thou")
+    go_on.set()
+    expect(typing.get_by_role("status")).to_contain_text("It has finished")
+    expect(typing.get_by_role("textbox")).to_have_value("Half a thou")
+    expect(idle.get_by_role("status")).to_have_count(0)
+
+
 def test_stored_text_stays_text_on_every_page_and_no_page_is_wider_than_a_phone(served, mem, billing, visit):
-    page = visit(served)
+    page = visit(served.url, served.admin)
     for address in ("/", "/runs", "/conversations", "/inbox", "/findings", "/search", "/store"):
         page.goto(address)
         expect(page.locator(".empty").first).to_be_visible()
@@ -157,7 +162,9 @@ def test_stored_text_stays_text_on_every_page_and_no_page_is_wider_than_a_phone(
             )
             assert (baits, "\u202e" in text, width) == (0, False, 390), address
             showing += "onerror=alert(1)" in text
-            waiting += (each for each in links if each.startswith("/") and "at=" not in each)
+            waiting += (
+                each for each in links if each.startswith("/") and not any(word in each for word in ("at=", "since="))
+            )
     assert showing > 20
 
 
@@ -165,9 +172,12 @@ def test_an_imported_transcript_shows_its_tool_calls_beside_what_was_said(serve,
     if not TAU_BENCH.exists():
         pytest.skip("the public data sets are not here")
     command("import", TAU_BENCH, "--store", store)
-    page = visit(serve(store))
+    served = serve(store)
+    page = visit(served.url, served.admin)
     page.goto("/search?q=JFK+to+Seattle+on+May+20th")
     page.locator(".card a").first.click()
+    expect(page.locator(".found")).to_be_in_viewport()
+    page.get_by_role("link", name="Timeline").click()
     page.get_by_role("slider").press("End")
     expect(column(page, "execution").first).to_contain_text("calls get_user_details")
     shoot(page, "transcript")

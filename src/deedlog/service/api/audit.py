@@ -35,17 +35,20 @@ from deedlog.service.routes import (
 @handles(operations.GET_IDENTITY)
 def get_identity(request: Request) -> Identity:
     """Whose the token is."""
-    token, mem = request.caller.token, request.caller.mem
+    token, mem, head = request.caller.token, request.caller.mem, request.caller.head()
     return Identity(
-        token_id=token.id, name=token.name, role=token.role, tenant=mem.tenant, user=token.user, head=mem.head
+        token_id=token.id, name=token.name, role=token.role, tenant=mem.tenant, user=token.user, head=head.seq
     )
 
 
 @handles(operations.GET_POSITION)
 def get_position(request: Request, time: Moment = None, at: At = None) -> Position:
-    """The head of the log, now or at a time. Its `seq` can be given as `at`."""
-    reader = request.caller.runtime.reader if at is None else request.caller.runtime.reader.at(at)
-    head = (reader if (moment := zoned(time)) is None else reader.at(moment)).head()
+    """The head of the log, now or at a time. Its `seq` can be given as `at`.
+
+    For a token that is bound to a user, it is the newest event that concerns that user.
+    """
+    heads = [request.caller.head(at), *([request.caller.head(zoned(time))] if time else [])]
+    head = min(heads, key=lambda each: each.seq)
     return Position(head.seq, head.epoch, head.link.hex())
 
 
@@ -68,6 +71,7 @@ def list_events(
 ) -> Page[LoggedEvent]:
     """The events that pass every filter. A type may be a pattern, such as `approval.*`."""
     user, where = request.caller.as_user(user), paging(limit, after, before, from_end)
+    types = request.caller.event_types(types)
     filters = Filters(types=types, conversation=conversation, run=run, record=record, key=key, user=user)
     with request.caller.at(at) as mem:
         page = mem.page_events(since=zoned(since), until=zoned(until), **where, **filters)
@@ -89,7 +93,7 @@ def read_log(
     at: At = None,
 ) -> list[LoggedEvent]:
     """The first `limit` events after the sequence number `after` that pass every filter, or of the `last` of them."""
-    user = request.caller.as_user(user)
+    user, types = request.caller.as_user(user), request.caller.event_types(types)
     filters = Filters(types=types, conversation=conversation, run=run, record=record, key=key, user=user)
     with request.caller.at(at) as mem:
         return [logged(each) for each in islice(mem.events(after=after, last=last, **filters), limit)]
@@ -118,6 +122,7 @@ def follow_events(
     Give the `epoch` of the event `after`, and it is refused if a restore has lost that event.
     """
     caller, reader = request.caller, request.caller.runtime.reader
+    types, after = caller.event_types(types), caller.offset(after)
     wanted = EventFilter(
         types=types, conversation=conversation, run=run, record=record, key=key, user=caller.as_user(user)
     )

@@ -1,32 +1,73 @@
-// Makes the slider move the page as it is dragged. The server renders every state; this only swaps it in.
-const slider = document.getElementById("slider");
-const stops = slider.dataset.stops.split(" ");
-let isLoading = false;
+// Every page works without this script. The server renders every state, and the script only fetches one sooner.
 
-async function show(offset) {
-  const address = `${location.pathname}?at=${offset}`;
+async function load(address) {
   const answer = await fetch(address, { headers: { accept: "text/html" } }).catch(() => null);
-  if (!answer?.ok) {
-    location.assign(address); // Its page says what is wrong.
-    return false;
-  }
-  const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-  for (const id of ["timeline", "share"]) document.getElementById(id).replaceWith(page.getElementById(id));
-  document.getElementById("moment").textContent = page.getElementById("moment").textContent;
-  document.getElementById("offset").value = offset;
-  slider.setAttribute("aria-valuetext", `Event ${offset}`);
-  history.replaceState(null, "", address);
-  document.querySelector("#timeline tbody tr:last-child").scrollIntoView({ block: "nearest" });
-  return true;
+  return answer?.ok ? new DOMParser().parseFromString(await answer.text(), "text/html") : null;
 }
 
-// One request at a time, and then the place that the slider has reached meanwhile.
-slider.addEventListener("input", async () => {
-  if (isLoading) return;
-  isLoading = true;
-  let shown;
-  while (shown !== slider.value && (await show(stops[(shown = slider.value)])));
-  isLoading = false;
-});
+// Moves a timeline as its slider is dragged.
+function follow(slider) {
+  let isLoading = false;
+  let isHeld = false;
+  let fresh = null;
 
-document.querySelector("#timeline .now")?.scrollIntoView({ block: "nearest" });
+  async function show(offset) {
+    const address = location.pathname + (offset && `?at=${offset}`);
+    const page = await load(address);
+    if (!page) {
+      location.assign(address); // Its page says what is wrong.
+      return false;
+    }
+    for (const id of ["timeline", "share"]) document.getElementById(id).replaceWith(page.getElementById(id));
+    const moment = page.getElementById("moment").textContent;
+    document.getElementById("moment").textContent = moment;
+    slider.setAttribute("aria-valuetext", moment);
+    for (const box of document.getElementsByName("at")) box.value = document.getElementById("timeline").dataset.at;
+    history.replaceState(null, "", address);
+    document.querySelector("#timeline tbody tr:last-child").scrollIntoView({ block: "nearest" });
+    fresh = page.getElementById("slider");
+    return true;
+  }
+
+  // The stops are those near the offset, so they move with it, but not under a finger.
+  function recenter() {
+    if (!fresh || isHeld || isLoading) return;
+    Object.assign(slider, { max: fresh.max, value: fresh.value }).dataset.stops = fresh.dataset.stops;
+    fresh = null;
+  }
+
+  // One request at a time, and then the place that the slider has reached meanwhile.
+  slider.addEventListener("input", async () => {
+    if (isLoading) return;
+    isLoading = true;
+    let shown;
+    while (shown !== slider.value && (await show(slider.dataset.stops.split(",")[(shown = slider.value)])));
+    isLoading = false;
+    recenter();
+  });
+  slider.addEventListener("pointerdown", () => (isHeld = true));
+  for (const end of ["pointerup", "change"]) slider.addEventListener(end, () => ((isHeld = false), recenter()));
+  document.querySelector("#timeline .now")?.scrollIntoView({ block: "nearest" });
+}
+
+// Shows a job's progress, and then its result, unless loading that would wipe what someone has typed.
+async function watch(notice) {
+  const address = notice.dataset.working;
+  for (;;) {
+    await new Promise((resume) => setTimeout(resume, 2000));
+    const page = await load(address);
+    const progress = page?.querySelector("[data-working]");
+    if (!progress) {
+      const fields = [...document.querySelectorAll("input:not([type=hidden])")];
+      if (page && !fields.some((each) => each.value !== each.defaultValue || ("draft" in each.dataset && each.value))) {
+        location.replace(address);
+      }
+      notice.firstChild.textContent = page ? "It has finished. Your text is still here. " : "The server does not answer. ";
+      return;
+    }
+    notice.replaceChildren(...progress.childNodes);
+  }
+}
+
+document.querySelectorAll("#slider").forEach(follow);
+document.querySelectorAll("[data-working]").forEach(watch);

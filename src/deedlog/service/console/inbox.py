@@ -1,0 +1,132 @@
+"""The Inbox, which lists what waits for a person: unknown outcomes first, and then approvals. Caps and the stop switch
+have a page beside it.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any, TypeVar
+
+from deedlog.events.errors import Erased, NotFound
+from deedlog.events.provider import outside_key
+from deedlog.projections.approval_state import Approval
+from deedlog.projections.built_in_listings import APPROVAL_LIST, EFFECT_LIST
+from deedlog.projections.effect_state import EffectState
+from deedlog.projections.listing import Listing
+from deedlog.replay.list_queries import Query
+from deedlog.service import formatting
+from deedlog.service.console.forms import Mistake
+from deedlog.service.console.inbox_cards import ApprovalCard, EffectCard
+from deedlog.service.console.list_filters import Listed, ListFilter
+from deedlog.service.console.renderer import Html, here, link, page, render, see_other, with_query
+from deedlog.service.operations import ADMINS, OVERSEERS
+from deedlog.service.routes import Request, Text
+
+Item = TypeVar("Item", Approval, EffectState)
+
+NOT_KNOWN = ("started", "unknown", "held")
+MOST_SEARCHED = 5000
+_CARDS = 25
+
+
+@page("/inbox")
+def inbox(request: Request, done: Text = None) -> Html:
+    """`done` is the approval or the effect that has just been decided. Its card stays in its place, for one page."""
+    caller, wanted = request.caller, ListFilter(request)
+    status = wanted.given.get("status")
+    wanted.statuses(("unknown", "all", *APPROVAL_LIST.statuses))
+    doubts, approvals, is_partial = None, None, False
+    if status in (None, "unknown") and "approver" not in wanted.given:
+        doubts, is_partial = _matching(request, wanted, EFFECT_LIST, NOT_KNOWN, prefix="doubts_", newest_first=False)
+    if status != "unknown":
+        statuses = [] if status == "all" else [status or "waiting"]
+        approvals, is_cut = _matching(request, wanted, APPROVAL_LIST, statuses, newest_first=statuses != ["waiting"])
+        is_partial |= is_cut
+    effect_cards = [EffectCard(caller, each) for each in (doubts.items if doubts else ())]
+    approval_cards = [ApprovalCard(caller, each) for each in (approvals.items if approvals else ())]
+    kind, _, name = (done or "").partition(":")
+    decided: Any = None
+    with suppress(NotFound, Erased):
+        if kind == "approval":
+            decided = ApprovalCard(caller, caller.approval(name))
+            approval_cards = _in_its_place(decided, approval_cards, status in (None, "waiting"))
+        elif kind == "effect" and (state := caller.mem.effect(name)):
+            effect_cards = _in_its_place(decided := EffectCard(caller, state), effect_cards, True)
+    count, own = caller.runtime.lists.count, {"user": [caller.user]} if caller.user else {}
+    return render(
+        request,
+        "inbox",
+        given=wanted.given,
+        statuses=APPROVAL_LIST.statuses,
+        all_doubts=count(EFFECT_LIST, Query(NOT_KNOWN, own)),
+        all_waiting=count(APPROVAL_LIST, Query(["waiting"], own)),
+        pauses=[] if caller.user else caller.mem.pauses(),
+        doubts=doubts,
+        approvals=approvals,
+        effect_cards=effect_cards,
+        approval_cards=approval_cards,
+        decided=decided,
+        searched=MOST_SEARCHED if is_partial else None,
+        back=with_query(here(request), done=None),
+    )
+
+
+@page("/inbox/limits", OVERSEERS, tenant_wide=True)
+def limits(request: Request) -> Html:
+    return _limits_page(request)
+
+
+@page("/inbox/limits/pause", ADMINS, method="POST", tenant_wide=True, fields=("scope", "name", "reason"))
+def pause(request: Request) -> Html:
+    me, reason = request.caller.token.name, request.fields.get("reason", "").strip() or None
+    try:
+        scope = _scope(request)
+    except Mistake as mistake:
+        return _limits_page(request, 400, str(mistake))
+    paused = request.caller.mem.pause(**scope, by=me, reason=reason)
+    first = next((e for e in paused if (e.tool, e.provider) == (scope.get("tool"), scope.get("provider"))), None)
+    if first and first.by != me:
+        return _limits_page(request, 409, f"{first.by} was first, and has paused {first.subject} already.")
+    return see_other(link("inbox", "limits", done="paused"))
+
+
+@page("/inbox/limits/unpause", ADMINS, method="POST", tenant_wide=True, fields=("scope", "name"))
+def unpause(request: Request) -> Html:
+    request.caller.mem.unpause(**_scope(request), by=request.caller.token.name)
+    return see_other(link("inbox", "limits", done="unpaused"))
+
+
+def _limits_page(request: Request, status: int = 200, refusal: str | None = None) -> Html:
+    mem, typed = request.caller.mem, request.fields if refusal else {}
+    return render(request, "limits", status, pauses=mem.pauses(), caps=[], refusal=refusal, typed=typed)
+
+
+def _scope(request: Request) -> dict[str, str]:
+    scope, name = request.fields.get("scope"), request.fields.get("name", "").strip()
+    if scope not in ("all", "tool", "provider") or (scope == "all") == bool(name):
+        raise Mistake("Choose one tool or one provider and give its name, or choose all effects and give no name.")
+    return {scope: name} if name else {}
+
+
+def _matching(
+    request: Request, wanted: ListFilter, listing: Listing[Item], statuses: Sequence[str], **how: Any
+) -> tuple[Listed[Item], bool]:
+    """A page of the items that pass the filters, and whether a search for words had to leave some out."""
+    if not (words := wanted.given.get("q", "").casefold().split()):
+        return wanted.page_of(listing, statuses, limit=_CARDS, **how), False
+    newest = request.caller.runtime.lists.walk(listing, wanted.query(listing, statuses), backward=True)
+    searched, tenant = list(islice(newest, MOST_SEARCHED)), request.caller.tenant.name
+    texts = ((position, item, _text_of(item, tenant)) for position, item in reversed(searched))
+    found = [(position, item) for position, item, text in texts if all(word in text for word in words)]
+    return wanted.page_among(listing.name, found, limit=_CARDS, **how), next(newest, None) is not None
+
+
+def _text_of(item: Approval | EffectState, tenant: str) -> str:
+    names = (outside_key(tenant, item.key), item.user, item.run, item.record, item.conversation)
+    own = [item.id, *(each.by for each in item.decisions)] if isinstance(item, Approval) else [item.provider]
+    return " ".join(filter(None, (*names, *own, formatting.call_in_words(item)))).casefold()
+
+
+def _in_its_place(decided: Any, cards: list[Any], is_oldest_first: bool) -> list[Any]:
+    others = (each for each in cards if each.seq != decided.seq)
+    return sorted([decided, *others], key=lambda card: card.seq, reverse=not is_oldest_first)

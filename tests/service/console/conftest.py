@@ -1,0 +1,1 @@
+from tests.support.console import as_role, look, refund  # noqa: F401
