@@ -1,15 +1,20 @@
-"""One approved refund, from the request to the finished run, beside the same as a DBOS workflow."""
+"""One approved refund beside the same as a DBOS workflow, and how soon an idle worker pays after the approval."""
 
 import itertools
+import multiprocessing
+import os
+import statistics
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import apsw
 
 import deedlog
 from benchmarks.measuring import Result, Settings, in_turns, rate_ratio, seconds_each
+from tests.support import postgres
 
 _REFUNDS_A_ROUND = 20
 
@@ -17,7 +22,24 @@ _REFUNDS_A_ROUND = 20
 def run(settings: Settings) -> Iterator[Result]:
     with deedlog.open(settings.folder / "ours") as mem, _on_dbos(settings.folder / "dbos.db") as theirs:
         sides = (lambda each=each: seconds_each(each, _REFUNDS_A_ROUND) for each in (on_deedlog(mem), theirs))
-        yield rate_ratio("One approved effect / a DBOS workflow", *in_turns(settings.rounds, *sides), 3)
+        yield rate_ratio("One approved effect / a DBOS workflow", *in_turns(settings.rounds, *sides), 2)
+    with ExitStack() as stack:
+        server = os.environ.get("DEEDLOG_TEST_POSTGRES") or stack.enter_context(postgres.Server()).url
+        stores = {
+            "SQLite": str(settings.folder / "worker"),
+            "PostgreSQL": stack.enter_context(postgres.scratch_database(server)),
+        }
+        for name, store in stores.items():
+            delays = [each * 1000 for each in _from_approval_to_payment(store, _REFUNDS_A_ROUND)]
+            figure = f"{statistics.median(delays):.0f} ms, at most {max(delays):.0f}"
+            yield Result(
+                f"From an approval to its effect, by an idle worker on {name}",
+                "",
+                "",
+                figure,
+                "under 100 ms",
+                max(delays) < 100,
+            )
 
 
 def on_deedlog(mem: deedlog.Memory) -> Callable[[], None]:
@@ -77,3 +99,28 @@ def _on_dbos(path: Path) -> Iterator[Callable[[], None]]:
         yield once
     finally:
         DBOS.destroy()
+
+
+def _from_approval_to_payment(store: str, refunds: int) -> list[float]:
+    """The seconds from each approval's return until a worker in another process enters the effect's function."""
+    context = multiprocessing.get_context("fork")
+    paid_at = context.SimpleQueue()
+    refund = deedlog.effect(deedlog.Provider("billing"), key="refund-{order}", approval=True, name="refund")(
+        lambda order: paid_at.put(time.monotonic())
+    )
+    cancel = deedlog.workflow(name="cancel")(lambda run, order: run.call(refund, order=order))
+    deedlog.open(store).close()
+    worker = context.Process(target=lambda: deedlog.Worker(deedlog.open(store), [cancel]).run(), daemon=True)
+    worker.start()
+    delays = []
+    with deedlog.open(store) as mem:
+        for order in range(refunds):
+            run = mem.start(cancel, f"cancel-{order}", order=order)
+            while not getattr(run.state(), "wait", None):
+                time.sleep(0.01)
+            time.sleep(0.3 + order * 0.003)  # Until the worker is idle, and at every phase of its polling.
+            mem.approve(mem.approvals()[0].id, by="reviewer")
+            approved_at = time.monotonic()
+            delays.append(paid_at.get() - approved_at)
+    worker.kill()
+    return delays

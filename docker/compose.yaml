@@ -80,6 +80,20 @@ services:
       interval: 10s
       start_period: 30s
 
+  # Started with `--profile worker`, since it needs your workflows.
+  worker:
+    <<: *deedlog
+    profiles: [worker]
+    command: [deedlog, worker]
+    working_dir: /app
+    volumes: ["state:/state", "witness:/witness", "backups:/backups", "${DEEDLOG_APP_FOLDER:-./app}:/app:ro"]
+    environment:
+      <<: *store
+      DEEDLOG_APP: ${DEEDLOG_APP:-workflows:app}
+    stop_grace_period: 2m  # It finishes the runs that it has in hand. Killing it after that is safe too.
+    depends_on:
+      service: {condition: service_healthy}
+
   relay:
     <<: *deedlog
     command: [deedlog, relay]

@@ -1,6 +1,7 @@
 """The demo: a support agent that is killed just after billing has paid, and still refunds once.
 
-`play` starts this module as a subprocess for each life of the agent.
+A second refund then waits for two leads, and a worker finishes it. `play` starts a subprocess for each life of the
+agent and of the worker.
 """
 
 import json
@@ -10,14 +11,18 @@ import subprocess
 import sys
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from deedlog.effects.declaration import effect
+from deedlog.effects.declaration import ApprovalRule, effect
+from deedlog.effects.workflow import Workflow
+from deedlog.events.effect_terms import Cap, Money
 from deedlog.events.errors import ApprovalRequired, DeedlogError, InvalidInput, NotFound
 from deedlog.events.limits import DEFAULT_TENANT
 from deedlog.events.provider import Provider, Receipt
 from deedlog.memory import memory
+from deedlog.memory.handles import Run
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.record_state import RecordState
@@ -58,18 +63,43 @@ def run_agent(mem: Memory, *, dies_after_paying: bool) -> dict[str, Any]:
     return {"reply": reply}
 
 
+def return_workflow(systems: "DemoSystems") -> Workflow:
+    """The second refund, as a workflow for `deedlog worker`."""
+
+    @effect(
+        systems.billing,
+        key="ns-order-{order}-refund-v1",
+        record="ns-order-{order}",
+        approval=ApprovalRule(when=lambda cents, **_: cents > 5000, approvers=2, editable=["cents"]),
+        caps=[Cap(10_000, of="cents", per="user", within=timedelta(days=1))],
+        money=Money("cents", "USD"),
+    )
+    def refund(order: int, cents: int, *, key: str) -> dict[str, Any]:
+        return systems.pay(key, order, cents)
+
+    def take_back(run: Run, order: int, cents: int) -> Any:
+        paid = run.call(refund, order=order, cents=cents)
+        run.step("close-ticket", systems.set_ticket, f"ns-order-{order}", "refunded")
+        return paid
+
+    return Workflow(take_back)
+
+
 def play(store: str, tenant: str, say: Callable[[str], None]) -> dict[str, Any]:
     """Run the demo and narrate it through `say`. Every figure is read back from billing, the tickets or the log."""
     if store == ":memory:":
         raise InvalidInput("The demo kills a process, so it needs a store that outlives one. Give --store a folder.")
 
-    def agent(*options: str, ends_with: int = 0) -> Any:
+    def process(*arguments: str, ends_with: int = 0) -> Any:
         environment = os.environ | {"DEEDLOG_STORE": store, "DEEDLOG_TENANT": tenant}
-        command = [sys.executable, "-P", "-m", "deedlog.demo", *options]
+        command = [sys.executable, "-P", "-m", *arguments]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
         if done.returncode != ends_with:
             raise DeedlogError(f"The demo's agent ended with status {done.returncode}: {done.stderr.strip()[-300:]}")
         return json.loads(done.stdout or "null")
+
+    agent = partial(process, "deedlog.demo")
+    worker = partial(process, "deedlog", "worker", "--once", "--app", "deedlog.demo:app", "--json")
 
     with memory.open(store, tenant) as mem:
         if mem.head:
@@ -93,10 +123,14 @@ def play(store: str, tenant: str, say: Callable[[str], None]) -> dict[str, Any]:
         for finding in report.findings:
             if finding.severity != "notice":
                 say(f"6. The reconciler: {finding.message}{' Repaired.' * finding.repaired}")
-        verified, refunds, ticket = mem.verify(), systems.refunds(), systems.ticket(RECORD)
-        say(f"\n{world()} The chain of {verified.events} events {'verifies' if verified.ok else 'is BROKEN'}.")
+        say(f"   {world()}")
+        refunds, ticket = systems.refunds(), systems.ticket(RECORD)
+        by_worker = _play_return(mem, worker, say)
+        verified, paid = mem.verify(), [each["cents"] for each in systems.refunds()]
+        say(f"\nThe chain of {verified.events} events {'verifies' if verified.ok else 'is BROKEN'}.")
         return {
-            "ok": report.ok and verified.ok and [each["cents"] for each in refunds] == [4800] and ticket == "refunded",
+            "ok": report.ok and verified.ok and paid == [4800, 7500] and ticket == "refunded",
+            "by_worker": by_worker,
             "store": runtime_of(mem).store.label,
             "refunds": refunds,
             "ticket": ticket,
@@ -105,13 +139,27 @@ def play(store: str, tenant: str, say: Callable[[str], None]) -> dict[str, Any]:
         }
 
 
-def app() -> list[Provider | Mirror]:
-    """The demo's billing and tickets, for `--app deedlog.demo:app`."""
+def _play_return(mem: Memory, worker: Callable[[], object], say: Callable[[str], None]) -> Any:
+    run = mem.start("take_back", "return-2071", user="cust-8", order=2071, cents=9000)
+    worker()
+    (asked,) = mem.approvals()
+    say(f"\n7. Another customer returns order 2071. A worker asks to refund ${asked.amount}, and exits.")
+    edited = mem.approve(asked.id, by="lead-1", arguments={"cents": 7500}, reason="One item was used")
+    granted = mem.approve(asked.id, by="lead-2")
+    say(f"8. Over $50 it takes two: {granted.approved_by[0]} lowers it to ${edited.amount}, and {granted.by} agrees.")
+    worker()
+    paid = run.result()
+    say(f"9. `deedlog worker` takes the run up again, and pays ${paid['cents'] / 100:.2f} (refund {paid['id']}).")
+    return paid
+
+
+def app() -> list[Provider | Mirror | Workflow]:
+    """The demo's billing, tickets and workflow, for `--app deedlog.demo:app`."""
     with open_from_environment(read_only=True) as mem:
         systems = DemoSystems(mem)
     if not systems.folder.is_dir():
         raise NotFound("This store was not made by `deedlog demo`, or the demo's files are elsewhere.")
-    return [systems.billing, systems.tickets]
+    return [systems.billing, systems.tickets, return_workflow(systems)]
 
 
 def open_from_environment(*, read_only: bool = False) -> Memory:

@@ -35,6 +35,7 @@ def test_compose_takes_the_file_but_not_without_a_password():
         return subprocess.run(line, env={"PATH": os.environ["PATH"], **variables}, capture_output=True, text=True)
 
     assert "POSTGRES_PASSWORD is missing" in config().stderr
+    assert "worker" in json.loads(config(POSTGRES_PASSWORD="made-up", COMPOSE_PROFILES="worker").stdout)["services"]
     done = config(POSTGRES_PASSWORD="made-up")
     assert (done.returncode, done.stderr) == (0, "")
     services = json.loads(done.stdout)["services"]
@@ -125,6 +126,16 @@ class Stack:
         url, body = f"http://127.0.0.1:{self.port}/v1/conversations/c/messages", {"messages": [said(text)]}
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         opener.open(urllib.request.Request(url, json.dumps(body).encode(), headers)).close()
+
+
+@pytest.mark.postgres
+def test_the_workers_container_carries_out_a_started_run(postgres_place, tmp_path):
+    stack = Stack(tmp_path, postgres_place.location, ScratchTopic("unused", "unused"))
+    (tmp_path / "workflows.py").write_text("import deedlog\napp = [deedlog.workflow(name='w')(lambda run: 'done')]\n")
+    with deedlog.open(postgres_place.location, witness=tmp_path / "witness/witness.db") as mem:
+        run = mem.start("w", "r")
+        done = stack.run("worker", *stack._services["worker"]["command"], "--once")
+        assert (done.returncode, run.result()) == (0, "done"), done.stderr
 
 
 @pytest.mark.postgres

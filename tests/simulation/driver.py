@@ -25,6 +25,7 @@ from tests.simulation.world.bank import Bank
 from tests.simulation.world.clock import Clock, make_deterministic
 from tests.simulation.world.disk import Disk
 from tests.simulation.world.faults import Crash, Faults
+from tests.simulation.world.shop import Shop
 from tests.simulation.world.worker import Worker
 
 FAST_FOLDER = "/dev/shm" if Path("/dev/shm").is_dir() else None
@@ -68,6 +69,7 @@ class Simulation:
         self.books = {tenant: TenantModel(tenant, number) for number, tenant in enumerate(plan.tenants)}
         self.workers = [Worker(self, f"w{number}") for number in range(plan.workers)]
         self.bank, self.snapshots, self._previous = Bank(self), [], None
+        self.shop = Shop(self)
         self.is_witness_sure, self.was_put_back = True, False
 
     def install(self, stack):

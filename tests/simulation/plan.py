@@ -21,6 +21,8 @@ _MIXES = (
     ({"reading", "recovery"}, 0.7),
     ({"effects", "custody", "recovery", "reading"}, 0.7),
 )
+# One seed in ten is about the worker instead.
+_WORKFLOW_MIXES = {11: ({"workflows"}, 0), 13: ({"workflows", "recovery"}, 0)}
 # Sequences that chance alone seldom makes, each with the traits that it needs. Every 20th seed begins with one.
 # What follows a colon is the choice that the operation would otherwise make at random.
 _OPENINGS = (
@@ -62,6 +64,7 @@ def plan_of(seed: int, *, is_folder: bool = True) -> Plan:
         return rng.random() < share
 
     themes, talk = rng.choice(_MIXES)
+    themes, talk = _WORKFLOW_MIXES.get(seed % 20, (themes, talk))
     shares = dict.fromkeys(themes, 1) | {"talk": talk, "world": 1 if "effects" in themes else 0.6}
     weights = {}
     for name, each in sorted(OPERATIONS.items()):
@@ -90,6 +93,11 @@ def plan_of(seed: int, *, is_folder: bool = True) -> Plan:
         approvals_expire=chance(0.5),
         wait_s=rng.choice((0, 0, 2, 40)),
     )
+    if "workflows" in themes:
+        # A sale takes many steps, and its checkers go by the events' own times.
+        plan = replace(
+            plan, steps=plan.steps * 3, weights={k: v for k, v in weights.items() if v and k != "jump_clock"}
+        )
     if seed % 20 != 17 or not is_folder:
         return plan
     steps, traits = _OPENINGS[seed // 20 % len(_OPENINGS)]

@@ -148,8 +148,6 @@ class Caller(ABC):
                 time.sleep(span.total_seconds())
                 self._lookups = {}
             case call_rules.Append(noted, guard):
-                if guard is Guard.EFFECT_FOUND:
-                    noted = [*noted, *self._controls.charges_for_found(state, call, self._spec)]
                 seq = self._commit(noted, snapshot, version)
                 streams.remove_ended_locks(self._locks, state, self._folded.read()[0])
                 if guard:
@@ -161,6 +159,8 @@ class Caller(ABC):
             case call_rules.AskApproval() | call_rules.Perform():
                 return self._proceed(move, call, circumstances, snapshot, state, version)
             case call_rules.Answer():
+                if state and state.is_performed and not state.attempts and not self._bound.only_resolves:
+                    self._controls.charge_found(self._writer, state, call, self._spec)
                 self._acknowledge(None if self._was_found else Guard.EFFECT_REUSED, snapshot, state, version)
                 return call_rules.Answer(streams.result_of(self._reader, state)) if state else move
             case call_rules.Refuse(ApprovalRequired()) if state and state.approval and self._was_denied():

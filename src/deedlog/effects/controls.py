@@ -18,7 +18,7 @@ from deedlog.effects.spending import Spending
 from deedlog.events.bodies import Body
 from deedlog.events.control_events import CapCharged, EffectsPaused, SwitchBody, ToolAttempted
 from deedlog.events.effect_terms import Cap
-from deedlog.events.errors import Erased
+from deedlog.events.errors import Erased, KeyConflict
 from deedlog.events.guards import Guard
 from deedlog.events.ports import LivenessLock
 from deedlog.projections.effect_state import EffectState
@@ -105,9 +105,11 @@ class Controls:
         reviewed = move if is_retry else cap_rules.review(move, state, call, circumstances.now, excesses)
         return Checked(reviewed, bodies, expected)
 
-    def charges_for_found(self, state: EffectState | None, call: Call, spec: EffectSpec) -> list[CapCharged]:
-        """What to count for an effect that the provider has performed, and whose attempt a rollback has lost."""
-        return [] if state and state.attempts else self._charges(state, call, spec)
+    def charge_found(self, writer: Writer, state: EffectState, call: Call, spec: EffectSpec) -> None:
+        """Count, once, an effect that the provider has performed and whose attempt a rollback has lost."""
+        for charge in self._charges(state, call, spec):
+            with suppress(KeyConflict, Erased):  # It has been counted, under caps that have changed since.
+                writer.append([charge], key=charge.effect)
 
     def _charges(self, state: EffectState | None, call: Call, spec: EffectSpec) -> list[CapCharged]:
         """One for each total. A daily and a monthly cap on the same sum share theirs."""

@@ -11,12 +11,14 @@ import msgspec
 import deedlog
 from deedlog.events.callbacks import resolve
 from deedlog.events.codec import Event
+from deedlog.events.effect_terms import is_among
 from deedlog.events.errors import InvalidInput
 from deedlog.memory import memory
 from deedlog.memory.handles import with_masks
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
-from deedlog.projections.effect_state import IN_DOUBT
+from deedlog.projections.effect_state import IN_DOUBT, Approval
+from deedlog.projections.run_state import OPEN
 from deedlog.recovery import backups
 from deedlog.relay import Topic, publish, topic_admin
 from deedlog.relay.topic import address_of
@@ -103,7 +105,8 @@ class TrialRunner:
                 return True
             if ending.outcome in _FINISHED:
                 # A workflow may catch OutcomeUnknown and return, to be called again later.
-                if not mem.effects(("started", "unknown", "held")):
+                # And a worker that is to do only what it can now leaves runs for later.
+                if not mem.effects(("started", "unknown", "held")) and not any(r.workflow for r in mem.runs(OPEN)):
                     return False
             elif ending.outcome != "must_wait":
                 self._errors += 1
@@ -190,10 +193,17 @@ def _decide_approvals(mem: Memory, scenario: Scenario, record: TrialRecord) -> b
     for approval in waiting:
         if not isinstance(is_granted := resolve(scenario.approve(approval)), bool):
             raise InvalidInput(f"approve must give True or False, not {is_granted!r:.60}.")
+        # One answer for each start, so that a kill can fall between two approvals.
         for _ in range(1 + record.trial.decides_twice):
-            (mem.approve if is_granted else mem.deny)(approval.id, by="drill-reviewer")
+            (mem.approve if is_granted else mem.deny)(approval.id, by=_next_reviewer(approval))
         record.decisions.append(ReviewDecision(approval, is_granted))
     return bool(waiting)
+
+
+def _next_reviewer(approval: Approval) -> str:
+    rule, made_up = approval.rule, (f"drill-reviewer-{number}" for number in range(2, approval.rule.approvers + 1))
+    people = rule.allowed or ("drill-reviewer", *made_up)
+    return next((each for each in people if not is_among(each, (*approval.approved_by, *rule.excluded))), people[0])
 
 
 def _settle_unknown_outcomes(mem: Memory, scenario: Scenario, env: TrialEnvironment, record: TrialRecord) -> bool:

@@ -65,7 +65,7 @@ def excuse(simulation, first, second, settle_s):
 def check_log(simulation, book, new):
     for row in new:
         fields = book.log.fields(row)
-        if row.type in ("attempt.succeeded", "receipt.found") and fields:
+        if row.type in ("attempt.succeeded", "receipt.found") and fields.get("provider") == "bank":
             key = book.outside_key(fields["key"].removeprefix("order-"))
             results = [payment.result for payment in simulation.bank.paid(key)]
             require(fields.get("result") in results, 4, f"Event {row.seq} records a payment that was not made.")

@@ -25,6 +25,7 @@ class TenantModel:
         self.user_of = {user: user for user in self.users}  # By word.
         self.sent, self.retriable = {}, []
         self.orders, self.approved = {}, set()
+        self.sales, self.votes = {}, set()  # The cents that each sale asks for; who has approved which request.
         self.unprotected = set()  # The keys that a rollback hid, with nothing to tell of them.
         self.hidden, self.witnessed_erasures = set(), set()  # What only the default witness can tell of.
         self.revoked, self.denied_calls = set(), set()

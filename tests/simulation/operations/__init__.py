@@ -1,4 +1,23 @@
-from tests.simulation.operations import conversations, effects, reading, recovery, retention, tampering, world
+from tests.simulation.operations import (
+    conversations,
+    effects,
+    reading,
+    recovery,
+    retention,
+    tampering,
+    workflows,
+    world,
+)
 from tests.simulation.operations.operation import OPERATIONS
 
-__all__ = ["OPERATIONS", "conversations", "effects", "reading", "recovery", "retention", "tampering", "world"]
+__all__ = [
+    "OPERATIONS",
+    "conversations",
+    "effects",
+    "reading",
+    "recovery",
+    "retention",
+    "tampering",
+    "workflows",
+    "world",
+]

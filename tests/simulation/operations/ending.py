@@ -6,6 +6,7 @@ from tests.simulation.checkers.promises import check_isolation
 from tests.simulation.checkers.violation import require
 from tests.simulation.operations.operation import Operation
 from tests.simulation.operations.reading import look_at_views
+from tests.simulation.operations.workflows import finish_sales
 
 
 def _recover(step):
@@ -20,6 +21,7 @@ def _recover(step):
     step.look()
     retention.check_inherited(book)
     witness.check_noticed(book)
+    finish_sales(step)
     if simulation.snapshots:
         mem.rebuild()  # Until then, views that have seen a lost part make verify fail, as they should.
     excused = ("archive", "erasure") if book.has_flawed_archive() else ()
