@@ -5,7 +5,7 @@ from msgspec import Struct
 from deedlog.events.codec import Event
 from deedlog.events.control_events import CapCharged
 from deedlog.events.effect_terms import Cap
-from deedlog.projections.projection import Table
+from deedlog.projections.projection import Table, scope
 
 
 class CapTotal(Struct, frozen=True):
@@ -15,7 +15,6 @@ class CapTotal(Struct, frozen=True):
     caps: tuple[Cap, ...]
     user: str | None
     effect: str
-    last_seq: int
 
 
 def _keys(event: Event) -> tuple[str, ...]:
@@ -25,7 +24,14 @@ def _keys(event: Event) -> tuple[str, ...]:
 def _evolve(_: CapTotal | None, event: Event) -> CapTotal:
     if not isinstance(body := event.body, CapCharged):
         raise TypeError(f"{event.type} does not belong to a cap")
-    return CapTotal(body.scope, body.caps, body.user, body.effect, event.seq)
+    return CapTotal(body.scope, body.caps, body.user, body.effect)
 
 
-CAPS = Table("caps", CapTotal, _keys, _evolve, lambda _: "", is_index=True, about=CapCharged)
+OF_TENANT = "tenant"
+
+
+def _status(total: CapTotal) -> str:
+    return OF_TENANT if total.caps[0].per == "tenant" else scope(total.user or "")
+
+
+CAPS = Table("caps", CapTotal, _keys, _evolve, _status, is_index=True, about=CapCharged)

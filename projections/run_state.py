@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from deedlog.events import run_events
 from deedlog.events.codec import Event
+from deedlog.projections.cap_state import CAPS
 from deedlog.projections.conversation_state import OBSERVED
 from deedlog.projections.effect_state import EFFECTS
 from deedlog.projections.projection import Projection, Table, scope
@@ -128,4 +129,4 @@ RUNS_BY_CONVERSATION = Table(
 )
 
 
-EXECUTION_VIEW = Projection("execution", 3, (RUNS, RUNS_BY_CONVERSATION, EFFECTS, OBSERVED))
+EXECUTION_VIEW = Projection("execution", 3, (RUNS, RUNS_BY_CONVERSATION, EFFECTS, OBSERVED, CAPS))

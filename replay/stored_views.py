@@ -338,6 +338,7 @@ _SOURCES: dict[str, Callable[[Reader, str], Iterable[Event]]] = {
     "replies": _stream("reply"),
     "graph:threads": _stream("graph"),
     "runs": _stream("run"),
+    "caps": _stream("cap"),
     "runs_by_conversation": _stream("run"),
     "effects": _stream("effect"),
     "records": streams.record_timeline,

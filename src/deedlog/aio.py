@@ -364,6 +364,7 @@ class Memory(Twin[Blocking]):
     pause = offload(Blocking.pause)
     unpause = offload(Blocking.unpause)
     pauses = offload(Blocking.pauses)
+    caps = offload(Blocking.caps)
     rotate_key = offload(Blocking.rotate_key)
     reconcile = offload(Blocking.reconcile, calls_users_code=True)
     acknowledge = offload(Blocking.acknowledge)

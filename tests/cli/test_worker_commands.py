@@ -69,7 +69,9 @@ def test_a_refund_is_started_approved_paused_paid_and_undone(tmp_path):
     assert "the tool refund" in command("resume", "--by", "ops", status=1).stdout
     command("resume", "--tool", "refund", "--by", "ops")
     assert command_json("worker", "--once") == {"tries": 1}
-    assert [(each["user"], each["spent"], each["left"]) for each in command_json("caps")["caps"]] == [("ann", "3000", "7000")]
+    assert [(each["user"], each["spent"], each["left"]) for each in command_json("caps")["caps"]] == [
+        ("ann", "3000", "7000")
+    ]
     assert command_json("undo", "r")["undone"] == ["refund-1"]
     assert (tmp_path / "bank.txt").read_text().splitlines() == ["paid 3000", "back 3000"]
     assert "back-1 is reversed" in command("receipt", "back-1", "x_1", "--status", "failed", "--by", "ops").stdout

@@ -29,6 +29,8 @@ def test_a_cap_counts_each_users_sum_in_a_moving_window(way, billing, clock):
     ann.call(refund, order=3, cents=6000)
     with pytest.raises(deedlog.CapReached) as never:
         ann.call(refund, order=5, cents=10_001)
+    assert [(each.user, each.spent, each.left) for each in agent.caps()] == [("bob", 10_000, 0), ("ann", 10_000, 0)]
+    assert [each.user for each in agent.caps(user="ann", limit=5)] == ["ann"]
     assert (billing.paid, never.value.retry_after) == ([6000, 4000, 10_000, 6000], None)
 
 
@@ -129,6 +131,7 @@ def test_forgetting_gives_nothing_back_but_a_forgotten_users_own_cap(mem, billin
     with pytest.raises(deedlog.CapReached, match="the tenant"):
         mem.run("r3", user="bob").call(refund, order=3, cents=5001)
     assert "okapi" not in str(list(mem.events()))
+    assert [(each.user, each.spent) for each in mem.caps()] == [(None, 10_000)]
 
 
 def test_an_effect_that_a_rollback_lost_is_counted_once_it_is_found(place, billing):
@@ -137,7 +140,9 @@ def test_an_effect_that_a_rollback_lost_is_counted_once_it_is_found(place, billi
     with place.snapshot(), deedlog.open(place.location) as mem:
         mem.run("r").call(refund, order=1842, cents=4800)
     with deedlog.open(place.location) as mem:
-        mem.run("r").call(refund, order=1842, cents=4800)
+        mem.reconcile(refund.provider, repair=True)
+        mem.run("r").call(refund, order=1842, cents=4800), mem.run("r").call(refund, order=1842, cents=4800)
+        assert len(list(mem.events(types="cap.charged"))) == 1
         with pytest.raises(deedlog.CapReached):
             mem.run("r").call(refund, order=2, cents=201)
 

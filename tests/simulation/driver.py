@@ -78,7 +78,8 @@ class Simulation:
             patch.delenv(f"DEEDLOG_{name}", raising=False)
         patch.setenv("DEEDLOG_CALLERS", str(self.root / "callers"))
         patch.setenv("XDG_STATE_HOME", str(self.root / "state"))
-        patch.setattr(logging.getLogger("deedlog"), "disabled", True)
+        for logger in ("deedlog", "deedlog.worker"):
+            patch.setattr(logging.getLogger(logger), "disabled", True)
         patch.setattr(apsw, "connection_hooks", [self._note_connection])
         make_deterministic(patch, self.seed, self.clock)
         ports.install(patch, self.faults)

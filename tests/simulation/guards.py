@@ -202,6 +202,19 @@ guard(
     "call roll_back new_host has_lookup -has_witness",
     ('copy."""\n    if call.provider.lookup is not None:', 'copy."""\n    if False:'),
 )
+guard(
+    4,
+    "Approvers are different people",
+    "vote",
+    "is_among(vote.by, others)",
+    ("if not is_among(body.by, approval.approved_by):", "if True:"),
+)
+guard(4, "An edit voids earlier approvals", "vote", ("original=original, approved_by=())", "original=original)"))
+guard(4, "An effect runs with the edits", "vote", ("            call_rules.edits_for(state, call),", "            {},"))
+guard(4, "A cap refuses", "work", ("excesses += [excess] if excess else []", "pass"))
+guard(4, "An attempt expects its controls' versions", "work interleaved_share", (" | checked.expected)", ")"))
+guard(4, "A pause stops attempts", "flip_switch", "each.covers(spec.name, spec.provider.name)")
+guard(4, "An undo stops its run", "undo_sale", ("is_forward or state.status", "state.status"))
 
 guard(5, "No effect is called while reading", "tempt", "activity := _activity.get()")
 guard(
@@ -338,3 +351,12 @@ guard(
     "restore",
     ("knows_erasures=len(later.histories) > 1 or bool(metadata)", "knows_erasures=True"),
 )
+
+guard(10, "A decision wakes its run", "vote", ('awaited is not None and awaited.status == "awaiting_approval"', "True"))
+guard(
+    10,
+    "A dead worker's run is taken over",
+    "work fault_share",
+    ('return retry if holder == "gone" else max(retry, run.lease.until)', "return None"),
+)
+guard(10, "A worker finishes an undo", "undo_sale fault_share", without("self._run.undo()"))

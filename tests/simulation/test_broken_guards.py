@@ -8,12 +8,12 @@ from tests.simulation.broken_guards import first_catch
 from tests.simulation.guards import GUARDS
 
 _PAGE = (Path(__file__).parents[2] / "docs" / "simulation.md").read_text()
-SEEDS = {name: int(seed) for name, seed in re.findall(r"^\| \d \| (.+) \| (\d+) \|$", _PAGE, re.MULTILINE)}
+SEEDS = {name: int(seed) for name, seed in re.findall(r"^\| \d+ \| (.+) \| (\d+) \|$", _PAGE, re.MULTILINE)}
 
 
 def test_the_manual_lists_every_guard_and_every_promise_has_one():
     assert list(SEEDS) == [guard.name for guard in GUARDS]
-    assert {guard.promise for guard in GUARDS} == set(range(1, 10))
+    assert {guard.promise for guard in GUARDS} == set(range(1, 11))
 
 
 @pytest.mark.slow

@@ -58,6 +58,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "start": worker_commands.start,
         "cancel": worker_commands.cancel,
         "undo": worker_commands.undo,
+        "caps": worker_commands.caps,
         "pause": worker_commands.pause,
         "resume": worker_commands.resume,
     },

@@ -1,4 +1,4 @@
-"""Commands for workflows and the stop switch: worker, start, cancel, undo, pause and resume."""
+"""Commands for workflows, caps and the stop switch: worker, start, cancel, undo, caps, pause and resume."""
 
 import logging
 import threading
@@ -120,6 +120,23 @@ def undo(
         output.say(f"{run} is undone.")
 
 
+def caps(
+    user: Annotated[str | None, typer.Option(help="Only this user's totals.")] = None,
+    store: options.Store = options.STORE,
+    tenant: options.Tenant = options.TENANT,
+    json: options.Json = False,
+) -> None:
+    """Show what has been used of each cap, and what is paused."""
+    with options.reading(store, tenant) as mem:
+        uses, pauses = mem.caps(user=user), mem.pauses()
+    if json:
+        output.say_json({"caps": uses, "pauses": pauses})
+        return
+    rows = ((use.cap.name, use.label, use.record or use.user, use.spent, use.left) for use in uses)
+    output.say_table(("name", "cap", "for", "spent", "left"), rows, empty="No cap has been used.")
+    _say_pauses(pauses, json)
+
+
 def pause(
     tool: Tool = None,
     provider: ProviderName = None,
@@ -145,7 +162,11 @@ def resume(
 ) -> None:
     """End the pause that was set with this same --tool or --provider, and show those that remain."""
     with options.writing(store, tenant) as mem:
-        _say_pauses(mem.unpause(tool=tool, provider=provider, by=options.person(by), reason=reason), json)
+        before = mem.pauses()
+        _say_pauses(after := mem.unpause(tool=tool, provider=provider, by=options.person(by), reason=reason), json)
+    if after and after == before:
+        output.complain("No pause was set with these options, so nothing has been resumed.")
+        raise typer.Exit(1)
 
 
 def _say_pauses(pauses: Sequence[Pause], json: bool) -> None:

@@ -15,6 +15,7 @@ from deedlog.client.conversation_handle import AsyncConversation, Conversation
 from deedlog.client.list_methods import AsyncListMethods, ListMethods
 from deedlog.client.run_handle import AsyncRun, Run, found_receipt
 from deedlog.client.transport import PAGE_ITEMS, Feed, Transport
+from deedlog.effects.spending import CapUse
 from deedlog.effects.workflow import Workflow, submission_of
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events import values
@@ -144,6 +145,9 @@ class Client(ListMethods, AdministrationMethods):
     ) -> list[Pause]:
         body = requests.Switch(tool=tool, provider=provider, reason=reason)
         return self._transport.call(operations.UNPAUSE, body=body)
+
+    def caps(self, *, user: str | None = None, limit: int | None = None) -> list[CapUse]:
+        return self._transport.call(operations.LIST_CAPS, query={"user": user, "limit": limit})
 
     def pauses(self) -> list[Pause]:
         return self._transport.call(operations.LIST_PAUSES)
@@ -342,6 +346,7 @@ class AsyncClient(AsyncListMethods[Client], AsyncAdministrationMethods[Client]):
     pause = offload(Client.pause)
     unpause = offload(Client.unpause)
     pauses = offload(Client.pauses)
+    caps = offload(Client.caps)
     release = offload(Client.release)
     remember = offload(Client.remember)
     retract = offload(Client.retract)

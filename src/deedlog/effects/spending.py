@@ -15,15 +15,27 @@ from itertools import takewhile
 
 from msgspec import Struct
 
-from deedlog.decisions.cap_rules import Excess
+from deedlog.decisions.cap_rules import Excess, label
 from deedlog.events.codec import Event
 from deedlog.events.control_events import CapCharged
 from deedlog.events.effect_terms import Cap
 from deedlog.events.errors import Erased
+from deedlog.projections.cap_state import CapTotal
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
 
 _MOST_WINDOWS = 1024
+
+
+class CapUse(Struct, frozen=True, kw_only=True):
+    """How much of one cap has been used now, by one user, one record or the tenant. `label` is the cap in words."""
+
+    cap: Cap
+    label: str
+    user: str | None
+    record: str | None
+    spent: Decimal
+    left: Decimal
 
 
 class _Charge(Struct, frozen=True):
@@ -135,9 +147,17 @@ class Spending:
                     break
             return Excess(cap, spent, amount, retry_after), window.version
 
-    def spent(self, cap: Cap, stream: bytes) -> Decimal:
-        with self._reading(stream, cap.within) as (window, _):
-            return window.total - sum(window.charges[each].amount for each in window.ruled_out())
+    def uses(self, total: CapTotal) -> Iterator[CapUse]:
+        """One for each cap on the total."""
+        record = None
+        with suppress(Erased):
+            if total.caps[0].per == "record":
+                record = streams.effect_in(self._reader, bytes.fromhex(total.effect)).require()[0].record
+        for cap in total.caps:
+            with self._reading(self._reader.stream_id("cap", total.scope), cap.within) as (window, _):
+                spent = window.total - sum(window.charges[each].amount for each in window.ruled_out())
+            left = max(Decimal(str(cap.limit)) - spent, Decimal(0))
+            yield CapUse(cap=cap, label=label(cap), user=total.user, record=record, spent=spent, left=left)
 
     @contextmanager
     def _reading(self, stream: bytes, within: timedelta | None) -> Iterator[tuple[_Window, datetime]]:

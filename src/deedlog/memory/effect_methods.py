@@ -3,29 +3,34 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from itertools import chain, islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from deedlog.decisions.approval_rules import Action, Vote
 from deedlog.effects import manual_decisions
+from deedlog.effects.spending import CapUse
 from deedlog.effects.workflow import Workflow, submission_of
 from deedlog.events import values
 from deedlog.events.control_events import EffectsPaused, EffectsUnpaused, SwitchBody
-from deedlog.events.errors import InvalidInput, StoreError, WitnessUnavailable
-from deedlog.events.limits import check_name, check_note, check_optional_name, check_optional_note
+from deedlog.events.errors import InvalidInput, ReadOnly, StoreError, WitnessUnavailable
+from deedlog.events.limits import check_count, check_name, check_note, check_optional_name, check_optional_note
 from deedlog.events.provider import Receipt, checked_receipt, own_key
 from deedlog.memory.handles import Run, run_writer_of
 from deedlog.memory.read_methods import ReadMethods
 from deedlog.memory.runtime import Runtime
+from deedlog.projections.cap_state import CAPS, OF_TENANT, CapTotal
 from deedlog.projections.effect_state import Approval, EffectState
+from deedlog.projections.projection import scope
+from deedlog.projections.run_state import EXECUTION_VIEW
 from deedlog.projections.switch_state import Pause
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.recovery.witness_locations import open_named_witness
 
 
 class EffectMethods(ReadMethods):
-    """The part of `Memory` for approvals, unknown outcomes, the stop switch and workflows."""
+    """The part of `Memory` for approvals, unknown outcomes, caps, the stop switch and workflows."""
 
     def start(
         self,
@@ -108,6 +113,20 @@ class EffectMethods(ReadMethods):
             raise InvalidInput(f"add_receipt cannot take that: {error}. Nothing was written.") from None
         receipt, runtime = replace(receipt, key=own_key(self.tenant, receipt.key) or receipt.key), self._runtime
         return manual_decisions.add_receipt(runtime.reader, runtime.writer, receipt, check_name(by, "person's name"))
+
+    def caps(self, *, user: str | None = None, limit: int | None = None) -> list[CapUse]:
+        """What has been used of each cap: the tenant's totals, and then the others, newest first. Or one user's."""
+        runtime = self._runtime
+        if not runtime.reader.is_live:
+            raise ReadOnly("A cap's window moves with the clock, so a replay cannot show it.")
+
+        def totals(*statuses: str) -> Iterator[CapTotal]:
+            return (total for _, total in runtime.views.items(EXECUTION_VIEW, CAPS, statuses, backward=True))
+
+        found = chain(totals(OF_TENANT), (each for each in totals() if each.caps[0].per != "tenant"))
+        chosen = found if user is None else totals(scope(check_name(user, "user")))
+        uses = (use for total in chosen for use in runtime.controls.spending.uses(total))
+        return list(islice(uses, None if limit is None else check_count(limit, "limit")))
 
     def pause(
         self, *, tool: str | None = None, provider: str | None = None, by: str, reason: str | None = None

@@ -13,6 +13,7 @@ from deedlog.conversations.forks import Branch, Comparison
 from deedlog.conversations.message_pages import StoredMessage
 from deedlog.conversations.reply_writer import Dictated
 from deedlog.decisions.undo_rules import UndoStep
+from deedlog.effects.spending import CapUse
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events.guards import GuardCount
 from deedlog.memory.health import Diagnosis
@@ -159,6 +160,7 @@ DENY = _write("POST", _APPROVAL + "/deny", APPROVERS, requests.Remark, Approval)
 REVOKE = _write("POST", _APPROVAL + "/revoke", APPROVERS, requests.Remark, Approval)
 SETTLE_EFFECT = _write("POST", _EFFECT + "/settle", APPROVERS, requests.Settle, EffectState)
 ADD_RECEIPT = _write("POST", _EFFECT + "/receipts", APPROVERS, requests.FoundReceipt, EffectState)
+LIST_CAPS = _read("/caps", list[CapUse], takes_offset=False)
 LIST_PAUSES = _read("/pauses", list[Pause], tenant_wide=True)
 PAUSE = _administer("/pauses", requests.Switch, list[Pause])
 UNPAUSE = _administer("/pauses/lift", requests.Switch, list[Pause])

@@ -3,6 +3,7 @@
 from litestar.params import JSONBody
 from msgspec.structs import asdict
 
+from deedlog.effects.spending import CapUse
 from deedlog.events.provider import Receipt, own_key
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.projections.switch_state import Pause
@@ -11,7 +12,9 @@ from deedlog.service.responses import Done
 from deedlog.service.routes import (
     At,
     Name,
+    OptionalCount,
     Request,
+    Text,
     handles,
 )
 
@@ -67,6 +70,12 @@ def add_receipt(request: Request, key: Name, data: JSONBody[requests.FoundReceip
     found = caller.effect(own_key(caller.tenant.name, key) or key)
     receipt = Receipt(found.key, data.id, data.arguments, data.result, status=data.status)
     return caller.own_effect(caller.mem.add_receipt(receipt, by=caller.token.name))
+
+
+@handles(operations.LIST_CAPS)
+def list_caps(request: Request, user: Text = None, limit: OptionalCount = None) -> list[CapUse]:
+    """What has been used of each cap: the tenant's totals, and then the others, newest first. Or one user's."""
+    return request.caller.mem.caps(user=request.caller.as_user(user), limit=limit)
 
 
 @handles(operations.LIST_PAUSES)
