@@ -10,7 +10,7 @@ from deedlog.events.codec import Event
 from deedlog.projections.cap_state import CAPS
 from deedlog.projections.conversation_state import OBSERVED
 from deedlog.projections.effect_state import EFFECTS
-from deedlog.projections.projection import Projection, Table, scope
+from deedlog.projections.projection import Projection, Table
 
 OPEN = ("running", "undoing")
 STATUSES = (*OPEN, "completed", "failed", "cancelled", "undone")
@@ -108,25 +108,4 @@ def _keys(event: Event) -> tuple[str, ...]:
 
 
 RUNS = Table("runs", RunState, _keys, evolve, lambda state: state.status, about=run_events.RunBody)
-
-
-def _started_in_conversation(event: Event) -> tuple[str, ...]:
-    return (event.body.run,) if type(event.body) is run_events.RunStarted and event.body.conversation else ()
-
-
-def _conversation(_: str | None, event: Event) -> str:
-    return getattr(event.body, "conversation", None) or ""
-
-
-RUNS_BY_CONVERSATION = Table(
-    "runs_by_conversation",
-    str,
-    _started_in_conversation,
-    _conversation,
-    scope,
-    is_index=True,
-    about=run_events.RunStarted,
-)
-
-
-EXECUTION_VIEW = Projection("execution", 3, (RUNS, RUNS_BY_CONVERSATION, EFFECTS, OBSERVED, CAPS))
+EXECUTION_VIEW = Projection("execution", 3, (RUNS, EFFECTS, OBSERVED, CAPS))

@@ -339,7 +339,6 @@ _SOURCES: dict[str, Callable[[Reader, str], Iterable[Event]]] = {
     "graph:threads": _stream("graph"),
     "runs": _stream("run"),
     "caps": _stream("cap"),
-    "runs_by_conversation": _stream("run"),
     "effects": _stream("effect"),
     "records": streams.record_timeline,
 }
