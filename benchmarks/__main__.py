@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks import (
     agents_sdk,
     appends,
+    console,
     conversations,
     effects,
     fairness,
@@ -34,7 +35,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "growth": growth.run,
     "service": service.run,
     "fairness": fairness.run,
-    "console": service.run_console,
+    "console": console.run,
     "startup": startup.run,
     "imports": imports.run,
     "langgraph": langgraph.run,

@@ -8,21 +8,20 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import deedlog
 from benchmarks.measuring import MESSAGE, Result, Settings, in_turns, rate_ratio, seconds_each, time_ratio
-from benchmarks.scale import SMALL, fill
 
 CLIENTS, REQUESTS_EACH = 64, 40
 
 
 @contextmanager
-def serving(store: Path) -> Iterator[tuple[int, str]]:
-    """Gives the port and a token."""
+def serving(store: Path | str, log_file: Path | None = None) -> Iterator[tuple[int, str]]:
+    """Gives the port, and a token unless the store has one already."""
     words = [
         sys.executable,
         "-m",
@@ -37,12 +36,12 @@ def serving(store: Path) -> Iterator[tuple[int, str]]:
         "--json",
     ]
     with (
-        store.with_suffix(".log").open("w") as log,
+        (log_file or Path(store).with_suffix(".log")).open("w") as log,
         subprocess.Popen(words, stdout=subprocess.PIPE, stderr=log) as server,
     ):
         try:
             address, link = json.loads(server.stdout.readline()).values()
-            yield int(address.rpartition(":")[2]), link.partition("=")[2]
+            yield int(address.rpartition(":")[2]), (link or "").partition("=")[2]
         finally:
             server.terminate()
 
@@ -128,60 +127,3 @@ def _client_cpu(settings: Settings, body: str) -> Result:
 
         sides = (partial(cpu_seconds_each, each) for each in (lambda: chat.append(MESSAGE), post))
         return time_ratio("The client's CPU for an append / http.client", *in_turns(settings.rounds, *sides), None)
-
-
-def furnish(store: Path, events: int) -> dict[str, str]:
-    """One conversation and run at the start of the log, then the bulk, with 100 more runs. Gives the pages to time."""
-    billing = deedlog.Provider("billing")
-    refund = deedlog.effect(billing, key="refund-{order}", record="order-{order}", approval=True)(lambda order: order)
-    with deedlog.open(store) as mem:
-        chat = mem.conversation("first", user="ann")
-        chat.extend([{"role": "user", "content": f"Refund order {number}, please"} for number in range(20)])
-        supplied = chat.context(1000).seq
-        chat.fork("aside")
-        fill(store, events)
-        for order in range(101):
-            with suppress(deedlog.ApprovalRequired):
-                mem.run(f"run-{order}", conversation=None if order else "first").call(refund, order=order)
-        mem.index()
-    return {
-        "the overview": "/",
-        "runs": "/runs",
-        "conversations": "/conversations",
-        "a run": "/runs/run-0",
-        "a run at an early offset": f"/runs/run-0?at={supplied}",
-        "a conversation that is half of the log": "/conversations/long",
-        "the same at an early offset": "/conversations/long?at=2000",
-        "forks": "/conversations/first/tree",
-        "contexts": "/conversations/first/contexts",
-        "one context": f"/conversations/first/contexts/{supplied}",
-        "the inbox": "/inbox",
-        "findings": "/findings",
-        "a search": "/search?q=refund+order",
-        "the log": "/events",
-        "one event": "/events/5",
-        "the store": "/store",
-    }
-
-
-def run_console(settings: Settings) -> Iterator[Result]:
-    small, large = settings.folder / "small", settings.folder / "large"
-    pages, _ = furnish(small, SMALL), furnish(large, settings.large)
-
-    def timer(port: int, token: str, address: str) -> Callable[[], float]:
-        with closing(http.client.HTTPConnection("127.0.0.1", port)) as signing_in:
-            signing_in.request("GET", f"/signin?token={token}")
-            cookie = signing_in.getresponse().headers["set-cookie"].partition(";")[0]
-
-        def fetch() -> None:
-            with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-                connection.request("GET", address, headers={"cookie": cookie})
-                if (answer := connection.getresponse()).status != 200 or not answer.read():
-                    raise RuntimeError(f"{address} gave {answer.status}")
-
-        return lambda: seconds_each(fetch, 5)
-
-    with serving(small) as little, serving(large) as big:
-        for name, address in pages.items():
-            at_large, at_small = in_turns(settings.rounds, timer(*big, address), timer(*little, address))
-            yield time_ratio(f"Console, {name}: {settings.large:,} events / {SMALL:,}", at_large, at_small, 1.1)

@@ -213,7 +213,7 @@ class AuthMiddleware:
     async def _resume_session(self, request: Request, secret: str) -> RequestContext:
         try:
             if (name := sessions.tenant_of(secret)) is None:
-                raise NotAuthenticated(sessions.ENDED if secret or request.method == "POST" else "")
+                raise NotAuthenticated(sessions.ENDED if secret or request.method == "POST" else sessions.NOT_BEGUN)
             thread_pool.lane.set(name)
             digest, tenant = tokens.digest_of(secret), self._tenants.open.get(name)
             if not (is_known := tenant is not None and digest in tenant.session_store.seen):

@@ -22,7 +22,7 @@ from deedlog.service.tokens import Token, TokenCache, digest_of
 from deedlog.storage.writer import Writer
 
 LIFETIME = timedelta(hours=12)
-ENDED = "Your session has ended."
+ENDED, NOT_BEGUN = "Your session has ended.", "Sign in to see this page."
 _SHAPE = re.compile(rf"dlse_[0-9a-f]{{64}}_({TENANT_PATTERN})")
 _MOST_REMEMBERED = 10_000
 

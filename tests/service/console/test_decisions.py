@@ -72,7 +72,7 @@ def test_it_happened_gives_the_program_a_result_of_the_shape_that_it_knows(mem, 
     assert (
         "You recorded that refund (order: 1842, cents: 4800) happened" in blank.press("It happened", result="re_2").text
     )
-    assert run.call(refund, order=1842, cents=4800) == {"id": "re_2", "key": None, "order": 1842, "cents": 4800}
+    assert run.call(refund, order=1842, cents=4800) == {"id": "re_2", "key": KEY, "order": 1842, "cents": 4800}
     for button in ("It happened", "It did not happen"):
         late = stale.press(button, reason="I looked too", result="re_2")
         assert "kim was first, and recorded that it happened" in late.alarms and "I looked too" in late.alarms

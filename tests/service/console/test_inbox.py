@@ -70,7 +70,7 @@ def test_a_card_says_whose_it_is_what_they_last_said_and_what_was_decided_before
     chat.extend([said("Never mind, it came"), said("Good to hear", "assistant")])
     text = look(f"/inbox/approvals/{approval}?tenant=default").text
     for words in (
-        "refund 48.00 USD for ann", "after this request", "Never mind, it came", "0 of 1 approval needed",
+        "refund 48.00 USD for ann", "after this request", "Never mind, it came", "It has 0 of 1 approval.",
         "refund of 99.00 USD", "denied by lee: “Too much”", "succeeded goodwill (order: 1842, cents: 500)",
     ):  # fmt: skip
         assert words in text
@@ -88,3 +88,12 @@ def test_an_admin_works_the_stop_switch_and_others_see_it(mem, billing, look, as
     assert "Resume" not in approver("/inbox/limits").text
     assert "Nothing is paused" in paused.press("Resume").text
     assert mem.pauses() == []
+
+
+def test_caps_show_what_is_used_and_a_cut_list_says_so(mem, billing, look):
+    refund = billing.refund(caps=[deedlog.Cap(5000, of="cents", per="user"), deedlog.Cap(100)])
+    for number in range(51):
+        mem.run(f"r{number}", user=f"user-{number}").call(refund, order=number, cents=5000 - number)
+    text = look("/inbox").follow("Caps").text
+    assert "everyone 51 49" in text and "user-50 4,950 50" in text and "There are more than these 50" in text
+    assert "user-0 5,000 reached 0" in look("/users/user-0").follow("Their caps").text

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput
+from deedlog.events.provider import outside_key
 from deedlog.projections.effect_state import EffectState
 from deedlog.service.console.renderer import exact
 
@@ -81,7 +82,7 @@ class ResultForm:
     neither. With no earlier result to go by, the result is {"id": reference}.
     """
 
-    def __init__(self, effect: EffectState, earlier: EffectState | None) -> None:
+    def __init__(self, effect: EffectState, earlier: EffectState | None, tenant: str) -> None:
         example = {"id": ""} if earlier is None else earlier.result
         self.is_guess, self.is_object = earlier is None, isinstance(example, dict)
         self.reference: Field | None = None
@@ -89,15 +90,20 @@ class ResultForm:
         if not isinstance(example, dict):
             self.reference = None if example is None else Field("result", "The result", example)
             return
-        arguments = effect.arguments or {}
-        new = [name for name, value in example.items() if type(value) in (str, int) and name not in arguments]
+        # The example is another call's, so a field is filled in only where it repeats that call's key or an argument.
+        known = {name: value for name, value in (effect.arguments or {}).items() if name in example}
+        if earlier is not None:
+            known = {
+                name: value for name, value in known.items() if (earlier.arguments or {}).get(name) == example[name]
+            }
+            keys = (name for name, value in example.items() if value == outside_key(tenant, earlier.key))
+            known |= dict.fromkeys(keys, outside_key(tenant, effect.key))
+        new = [name for name, value in example.items() if type(value) in (str, int) and name not in known]
         main = "id" if "id" in example else next((name for name in new if re.search("(?i)id$|ref|number", name)), None)
         self.reference = None if main is None else Field("result", main, example[main])
         for name, value in [(name, value) for name, value in example.items() if name != main][:_MOST_RESULT_FIELDS]:
-            # The example is another call's, so only what this call's own arguments say is filled in.
-            is_given = name in arguments and name in (earlier.arguments or {} if earlier else {})
             field = Field(f"result.{name}", name, value if type(value) in _SIMPLE else None)
-            self.others.append(Field.holding(field.name, name, arguments[name]) if is_given else field)
+            self.others.append(Field.holding(field.name, name, known[name]) if name in known else field)
 
     def read(self, sent: Mapping[str, str]) -> Any:
         text = sent.get("result", "").strip()

@@ -17,7 +17,7 @@ from deedlog.replay.list_queries import Query
 from deedlog.service import formatting
 from deedlog.service.console.forms import Mistake
 from deedlog.service.console.inbox_cards import ApprovalCard, EffectCard
-from deedlog.service.console.list_filters import Listed, ListFilter
+from deedlog.service.console.list_filters import ROWS, Listed, ListFilter
 from deedlog.service.console.renderer import Html, here, link, page, render, see_other, with_query
 from deedlog.service.operations import ADMINS, OVERSEERS
 from deedlog.service.routes import Request, Text
@@ -98,7 +98,9 @@ def unpause(request: Request) -> Html:
 
 def _limits_page(request: Request, status: int = 200, refusal: str | None = None) -> Html:
     mem, typed = request.caller.mem, request.fields if refusal else {}
-    return render(request, "limits", status, pauses=mem.pauses(), caps=[], refusal=refusal, typed=typed)
+    caps = mem.caps(user=(user := request.query_params.get("user", "").strip()) or None, limit=ROWS + 1)
+    shown = {"caps": caps[:ROWS], "has_more": len(caps) > ROWS, "user": user}
+    return render(request, "limits", status, pauses=mem.pauses(), refusal=refusal, typed=typed, **shown)
 
 
 def _scope(request: Request) -> dict[str, str]:

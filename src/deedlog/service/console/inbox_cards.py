@@ -141,7 +141,8 @@ class EffectCard(Card):
         done = self._caller.runtime.lists.walk(EFFECT_LIST, query, backward=True, first_page=_EXAMPLES_TRIED)
         # Only what the function itself returned shows the shape that the program expects.
         returned = (each for _, each in islice(done, _EXAMPLES_TRIED) if each.attempts and not each.receipts)
-        return forms.ResultForm(effect, next((e for e in returned if e.attempts[-1].status == "succeeded"), None))
+        earlier = next((each for each in returned if each.attempts[-1].status == "succeeded"), None)
+        return forms.ResultForm(effect, earlier, self._caller.tenant.name)
 
     @cached_property
     def events(self) -> list[Event]:

@@ -2,6 +2,7 @@
 
 from urllib.parse import urlsplit
 
+from deedlog.service import sessions
 from deedlog.service.console import signin
 from deedlog.service.console.renderer import Html, here, own_address, render
 from deedlog.service.problems import Problem
@@ -32,7 +33,9 @@ def problem_page(request: Request, problem: Problem, headers: dict[str, str]) ->
     if problem.status == 401:
         then = back if is_form else here(request)
         then = "/" if then.startswith("/signin") else own_address(then)
-        response = signin.form(request, 401, cause=problem.detail, then=then, typed=typed)
+        response = signin.form(
+            request, 401, cause=problem.detail.removeprefix(sessions.NOT_BEGUN), then=then, typed=typed
+        )
     else:
         title, words = _WORDS.get(problem.status, _FAILED if problem.status >= 500 else _WORDS[400])
         again = own_address(here(request)) if not is_form and (problem.status == 429 or problem.status >= 500) else None

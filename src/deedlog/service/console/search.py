@@ -90,7 +90,7 @@ def _matches(caller: RequestContext, text: str, user: str | None, most: int) -> 
         if kind != "record" or caller.user is None:
             for name, item in _named(caller, listing, text, user, most).items():
                 about = formatting.call_in_words(item) if isinstance(item, EffectState) else ""
-                whose = f"of {item.user}" if getattr(item, "user", None) else ""
+                whose = f"for {item.user}" if getattr(item, "user", None) else ""
                 found.append(Match(kind, name, link(*path, name), f"{about} {whose}".strip(), item.status))
     return sorted(found, key=lambda match: match.name != text and match.kind not in ("approver", "event"))
 
