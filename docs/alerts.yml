@@ -15,12 +15,17 @@ groups:
       - alert: DeedlogFinding
         expr: deedlog_open_findings{severity="problem"} > 0
         labels: {severity: page}
-        annotations: {summary: "The log of {{ $labels.tenant }} and the outside disagree. See Findings."}
+        annotations: {summary: "The log of {{ $labels.tenant }} and the outside disagree, or work is unfinished. See Findings."}
       - alert: DeedlogNotReconciled
         expr: time() - deedlog_reconciled_timestamp_seconds > 1800 or deedlog_open_findings{severity="unknown"} > 0
         for: 15m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.tenant }} could not be checked, which is not a pass."}
+      - alert: DeedlogCoverageOld
+        expr: time() - deedlog_covered_timestamp_seconds > 7 * 86400
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: "Parts of {{ $labels.tenant }} were not checked this week. Run `deedlog reconcile --full`."}
       - alert: DeedlogUnknownOutcome
         expr: deedlog_unknown_effects + deedlog_held_effects > 0
         for: 10m

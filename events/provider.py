@@ -21,6 +21,7 @@ from deedlog.events.limits import DEFAULT_TENANT, TENANT_PATTERN, check_name, ch
 from deedlog.events.values import describe, to_json
 
 _TENANT_PREFIX = re.compile(f"({TENANT_PATTERN})::")
+_NO_KEY = "(no key) "
 
 ReceiptStatus = Literal["pending", "succeeded", "failed", "reversed"]  # In the order that they can follow each other.
 
@@ -67,7 +68,8 @@ class Provider:
     `key_lifetime` is how long it honours an idempotency key (None: not at all). `settle` is the
     longest that a request can take to land and show in `lookup`. If there is no such bound, set
     `proves_absence=False`, and an empty lookup never rules an attempt out. `by_hand` says that people also act there
-    directly, so that a receipt without a key is no finding.
+    directly, so that a receipt without a key is no finding. `timeout` is how long the reconciler waits for a lookup, or
+    for a listing's next receipt.
     """
 
     name: str
@@ -78,15 +80,27 @@ class Provider:
     settle: timedelta = timedelta(seconds=60)
     proves_absence: bool = True
     by_hand: bool = False
+    timeout: timedelta = timedelta(seconds=30)
 
     def __post_init__(self) -> None:
         check_name(self.name, "provider's name")
         check_span(self.settle, "settle")
+        check_timeout(self.timeout)
         if self.key_lifetime is not None:
             check_span(self.key_lifetime, "key_lifetime")
         for function in (self.lookup, self.listing):
             if function is not None and not callable(function):
                 raise InvalidInput(f"The lookup and listing of provider {self.name!r} must be functions.")
+
+
+def check_timeout(timeout: object) -> None:
+    if not check_span(timeout, "timeout"):
+        raise InvalidInput("A timeout must be more than zero.")
+
+
+def is_keyless(key: str) -> bool:
+    """Whether this stands in for the key of a receipt that has none. No lookup can find such a receipt."""
+    return key.startswith(_NO_KEY)
 
 
 def outside_key(tenant: str, key: str) -> str:
@@ -208,7 +222,7 @@ def checked_receipt(receipt: object) -> Receipt:
     receipt_id = check_name(str(receipt.id) if isinstance(receipt.id, int | UUID) else receipt.id, "receipt's id")
     return Receipt(
         # Something done by hand at the provider has no key, and still has to be reported.
-        key=check_name(receipt.key or f"(no key) {receipt_id}", "receipt's key"),
+        key=check_name(receipt.key or _NO_KEY + receipt_id, "receipt's key"),
         id=receipt_id,
         arguments=to_json(_as_numbers(receipt.arguments)),
         result=to_json(receipt.result),

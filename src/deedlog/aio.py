@@ -367,6 +367,7 @@ class Memory(Twin[Blocking]):
     caps = offload(Blocking.caps)
     rotate_key = offload(Blocking.rotate_key)
     reconcile = offload(Blocking.reconcile, calls_users_code=True)
+    last_report = offload(Blocking.last_report)
     acknowledge = offload(Blocking.acknowledge)
     rebuild = offload(Blocking.rebuild)
     release = offload(Blocking.release)

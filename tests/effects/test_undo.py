@@ -27,6 +27,7 @@ def test_effects_are_compensated_newest_first_once_and_nothing_goes_forward(way,
     for handle in (run, agent.run("r")):
         report = handle.undo(shop.reserve, shop.charge, reason="out of stock")
         assert (report.undone, report.kept) == (["charge-1", "reserve-1"], ["mail-1"])
+    assert mem.reconcile(shop.provider).ok
     for forward in (
         lambda: run.call(shop.ship, order=1),
         lambda: run.step("s", int),

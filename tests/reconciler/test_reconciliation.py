@@ -108,12 +108,9 @@ def test_arguments_that_differ_from_the_approved_ones(mem, run, billing):
 @pytest.mark.parametrize("key", [KEY, None])
 def test_an_effect_that_the_log_does_not_know(mem, billing, key):
     billing.pay(key)
-    assert (kinds(mem.reconcile(billing.provider())), mem.head) == (["unapproved_effect", "unrecorded_effect"], 0)
-    report = repair_twice(mem, billing)
-    assert (kinds(report, repaired=True), kinds(report, repaired=False)) == (
-        ["unrecorded_effect"],
-        ["unapproved_effect"],
-    )
+    assert (kinds(mem.reconcile(billing.provider())), mem.head) == (["unapproved_effect"], 0)
+    before = mem.reconcile(billing.provider()).findings[0].id
+    assert [(each.kind, each.id) for each in repair_twice(mem, billing).findings] == [("unapproved_effect", before)]
     assert mem.record("order-1842").state().receipts[0].id == "re_1"
 
 
@@ -165,7 +162,7 @@ def test_a_provider_that_cannot_answer_is_unknown_never_clean(mem, run, billing)
     run.call(billing.refund(), **ARGUMENTS)
     run.complete()
     half_down = billing.provider(listing=lambda since: 1 / 0)
-    for against in ([], [deedlog.Provider("billing")], [half_down]):
+    for against in ([], [half_down]):
         report = mem.reconcile(*against, repair=True)
         assert (report.ok, report.status, kinds(report)) == (False, "unknown", ["provider_unchecked"])
     assert "no listing" in mem.reconcile(billing.provider(listing=None)).limits[0]

@@ -14,13 +14,22 @@ from deedlog.events.errors import InvalidInput
 from deedlog.events.guards import GuardCount
 from deedlog.memory import memory
 from deedlog.reconciler.findings import Finding, Kind, Report
+from deedlog.reconciler.work_checks import DEFAULT_GRACE
 from deedlog.service.formatting import brief, compact, moment, plural
 
 _MOST_EVENTS_SAID = 20
 
+GRACE = f"{DEFAULT_GRACE.total_seconds() / 60:g}m"
+Grace = Annotated[
+    str,
+    typer.Option(envvar="DEEDLOG_GRACE", metavar="AGE", help="How long work may stand still before it is a finding."),
+]
+
 
 def reconcile(
     repair: Annotated[bool, typer.Option("--repair", help="Record providers' answers and repair views.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Check everything, however little has changed.")] = False,
+    grace: Grace = GRACE,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Leave out effects that ended before.")] = None,
     archives: options.Archives = False,
     app: options.App = None,
@@ -40,7 +49,14 @@ def reconcile(
         redirect_stdout(sys.stderr),  # A provider that prints must not spoil --json.
     ):
         report = mem.reconcile(
-            *given.providers, *given.mirrors, repair=repair, since=start, archives=archives, progress=progress
+            *given.providers,
+            *given.mirrors,
+            repair=repair,
+            full=full,
+            since=start,
+            archives=archives,
+            grace=options.parse_age(grace),
+            progress=progress,
         )
     output.say_json(report) if json else say_report(report, app)
     raise typer.Exit(not report.ok)
@@ -48,24 +64,32 @@ def reconcile(
 
 def say_report(report: Report, app: str | None) -> None:
     """Print a reconciliation's findings and verdict."""
-    for finding in report.findings:
-        _say_finding(finding)
+    causes = report.causes()
+    for gravest, *others in causes:
+        _say_finding(gravest, "")
+        for finding in others:
+            _say_finding(finding, "    also ")
     say(*(f"Limit: {limit}" for limit in report.limits))
     checked = ", ".join(plural(count, noun[:-1]) for noun, count in report.checked.items())
-    still_open = plural(sum(finding.is_open for finding in report.findings), "open finding")
+    still_open = plural(sum(gravest.is_open for gravest, *_ in causes), "open finding")
+    if not report.is_full:
+        covered = f"Everything has been checked since {moment(report.covered_at)}"
+        say(f"{covered if report.covered_at else 'This pass was partial'}. --full checks it all now.")
     say(f"{report.status.upper()}: {still_open} at offset {report.seq:,}. Checked {checked}.")
     if app is None and any(finding.kind == Kind.PROVIDER_UNCHECKED for finding in report.findings):
         say("Name your providers with --app module:name.")
 
 
-def _say_finding(finding: Finding) -> None:
-    state = "repaired" if finding.repaired else "acknowledged" if finding.acknowledged_by else finding.severity
-    say(f"[{state}] {finding.kind}: {finding.message}")
+def _say_finding(finding: Finding, lead: str) -> None:
+    say(f"{lead}[{finding.state}] {finding.kind}: {finding.message}")
+    if finding.acknowledged_by:
+        say(f"    by {finding.acknowledged_by} at {moment(finding.acknowledged_at)}: {finding.acknowledged_reason}")
     if finding.events and finding.severity != "notice":
         more = ", ..." * (len(finding.events) > _MOST_EVENTS_SAID)
         say(f"    events {', '.join(map(str, finding.events[:_MOST_EVENTS_SAID]))}{more}")
     for receipt in finding.receipts:
-        say(f"    receipt {receipt.id} {brief(compact(receipt.arguments))}")
+        status = "" if receipt.status == "succeeded" else f" ({receipt.status})"
+        say(f"    receipt {receipt.id} {brief(compact(receipt.arguments))}{status}")
     if finding.id and finding.is_open:
         say(f"    once it is dealt with: deedlog acknowledge {finding.id} --reason ...")
 

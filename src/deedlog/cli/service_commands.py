@@ -12,6 +12,7 @@ import typer
 from msgspec.structs import asdict, replace
 
 from deedlog.cli import options, output
+from deedlog.cli.check_commands import GRACE, Grace
 from deedlog.events.errors import InvalidInput, MissingExtra, NotFound
 from deedlog.events.limits import MIB
 from deedlog.memory import memory
@@ -35,6 +36,7 @@ def serve(
     app: options.App = None,
     reconcile_every: Annotated[str, typer.Option(metavar="AGE", help="With --app; 0 for never.")] = "5m",
     repair: Annotated[bool, typer.Option("--repair", help="Let the scheduled reconciliation repair.")] = False,
+    grace: Grace = GRACE,
     backups: Annotated[
         Path | None, typer.Option(envvar="DEEDLOG_BACKUPS", help="The backup whose state is shown.")
     ] = None,
@@ -102,6 +104,7 @@ def serve(
         recall=given.recall,
         reconcile_every=every if app and every else None,
         repair=repair,
+        grace=options.parse_age(grace),
         most_body_bytes=max_body * MIB,
         requests_per_second=rate,
         most_open_tenants=max_open,

@@ -94,16 +94,22 @@ class AdministrationMethods:
         query = {"anchor_seq": seq, "anchor_link": link, "archives": archives}
         return self._transport.call(operations.VERIFY, query=query)
 
-    def reconcile(self, *, repair: bool = False, since: datetime | None = None, archives: bool = False) -> Report:
+    def reconcile(
+        self, *, repair: bool = False, full: bool = False, since: datetime | None = None, archives: bool = False
+    ) -> Report:
         """Compare the log with the server's providers and mirrors."""
         if self._transport.offset is not None:
             raise ReadOnly("A replay cannot be reconciled, since providers answer only for the present.")
-        body = requests.Reconcile(repair=repair, since=since and in_utc(since), archives=archives)
+        body = requests.Reconcile(repair=repair, full=full, since=since and in_utc(since), archives=archives)
         return self._transport.call(operations.RECONCILE, body=body)
 
     def findings(self) -> Findings:
         """What the server's newest reconciliation found."""
         return self._transport.call(operations.GET_FINDINGS)
+
+    def last_report(self) -> Report | None:
+        """The report in `findings`. None if there has been no reconciliation, or the last one failed."""
+        return self.findings().report
 
     def acknowledge(self, finding_id: str, *, reason: str) -> None:
         self._transport.call(operations.ACKNOWLEDGE_FINDING, finding_id, body=requests.Justify(reason=reason))
@@ -185,6 +191,7 @@ class AsyncAdministrationMethods(Twin[Blocking]):
     verify = offload(AdministrationMethods.verify)
     reconcile = offload(AdministrationMethods.reconcile)
     findings = offload(AdministrationMethods.findings)
+    last_report = offload(AdministrationMethods.last_report)
     acknowledge = offload(AdministrationMethods.acknowledge)
     rollbacks = offload(AdministrationMethods.rollbacks)
     guards = offload(AdministrationMethods.guards)

@@ -21,6 +21,7 @@ from deedlog.projections.effect_state import EFFECTS, IN_DOUBT, EffectState
 from deedlog.projections.run_state import EXECUTION_VIEW
 from deedlog.recall import recall_service
 from deedlog.recall.recall_service import Dependency, IndexStatus
+from deedlog.reconciler.work_checks import count_overdue
 from deedlog.recovery import backups
 from deedlog.replay import relay_marks, streams
 from deedlog.replay.stored_views import BUILT_IN
@@ -214,6 +215,9 @@ def diagnose(
             f"Effects with an unknown outcome: {unknown:,}. Run `deedlog reconcile --repair`, or settle them."
         )
     held = runtime.views.count(EXECUTION_VIEW, EFFECTS).get("held", 0)
+    approved = runtime.views.states(EXECUTION_VIEW, EFFECTS, ["approved"])
+    if overdue := count_overdue(runtime.reader, runtime.store.liveness_lock, approved):
+        warnings.append(f"Approved effects that nothing has performed: {overdue:,}. Resume their runs, or revoke them.")
     warnings += _of_recovery(runtime, held)
     retention = runtime.retention_index.read().retention
     search, outside = runtime.recall.status(), dependencies(runtime, probe=probe)

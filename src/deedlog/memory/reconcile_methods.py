@@ -1,10 +1,12 @@
 """The methods of a memory that reconcile, and that acknowledge a finding."""
 
-from contextlib import closing, suppress
-from datetime import datetime
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
 
 from deedlog.archives.archive_reader import audit
-from deedlog.events.clock import in_utc
+from deedlog.events.clock import check_span, in_utc
 from deedlog.events.errors import (
     ArchiveError,
     CorruptLog,
@@ -20,7 +22,9 @@ from deedlog.memory.read_methods import ReadMethods
 from deedlog.reconciler import findings
 from deedlog.reconciler.findings import Report
 from deedlog.reconciler.mirror import Mirror
-from deedlog.reconciler.reconciliation import StoreState, reconcile
+from deedlog.reconciler.reconciliation import Request, StoreState, names_of, reconcile
+from deedlog.reconciler.saved_passes import SavedPasses
+from deedlog.reconciler.work_checks import DEFAULT_GRACE
 from deedlog.replay.reader import Progress
 
 
@@ -31,36 +35,60 @@ class ReconcileMethods(ReadMethods):
         self,
         *against: Provider | Mirror,
         repair: bool = False,
+        full: bool = False,
         since: datetime | None = None,
         archives: bool = False,
+        grace: timedelta = DEFAULT_GRACE,
         progress: Progress | None = None,
     ) -> Report:
         """Compare the log with its views, with providers and with mirrors. It never performs an effect.
 
-        `repair` appends evidence, mends views and finishes erasures. `since` leaves out effects that ended
-        before then. `archives` reads every archived copy again.
+        It checks what has changed or is open, and a share of the rest; with `full`, everything. `repair` appends
+        evidence, mends views and finishes erasures. `since` leaves out effects that ended before then. `archives` reads
+        every archived copy again. Work that has stood still for `grace` is a finding.
         """
-        runtime = self._runtime
+        runtime, store = self._runtime, self._runtime.store
         if not runtime.reader.is_live:
             raise ReadOnly("A replay cannot be reconciled, since providers answer only for the present.")
-        providers = [each for each in against if isinstance(each, Provider)]
-        mirrors = [each for each in against if isinstance(each, Mirror)]
-        if len({each.name for each in providers}) + len(mirrors) != len(against):
-            raise InvalidInput("reconcile takes deedlog.Provider and deedlog.Mirror objects, each provider once.")
-        writer = runtime.writer if repair else None
+        providers, mirrors = _sorted_out(against)
+        request = Request(
+            providers=providers,
+            mirrors=mirrors,
+            writer=runtime.writer if repair else None,
+            since=None if since is None else in_utc(since),
+            full=full,
+            archives=archives,
+            grace=check_span(grace, "grace"),
+            progress=progress,
+        )
         if repair:
             runtime.notice_rollback()
             with suppress(ErasureUnfinished):  # It is then a finding.
                 runtime.eraser.finish(progress)
         self._fold_own_writes()
-        of_archives = list(audit(runtime.reader, runtime.retention_index, runtime.archive_reader)) if archives else []
-        around = StoreState(runtime.store.liveness_lock, runtime.retention_index, runtime.detector, of_archives)
-        with closing(runtime.store.scratch_views()) as scratch:
-            start = None if since is None else in_utc(since)
-            report = reconcile(runtime.stored_views, scratch, around, writer, providers, mirrors, start, progress)
-        if runtime.store.views_access == "none":
+        state = StoreState(
+            live=runtime.stored_views,
+            scratch_views=store.scratch_views,
+            keeps_notes=store.views_access == "write",
+            liveness_lock=store.liveness_lock,
+            retention_index=runtime.retention_index,
+            detector=runtime.detector,
+            audit_archives=partial(audit, runtime.reader, runtime.retention_index, runtime.archive_reader),
+            masked=runtime.masked,
+        )
+        report = reconcile(state, request)
+        if store.views_access == "none":
             report.limits.append("The stored views belong to another user or are read-only, and were not checked.")
         return report
+
+    def last_report(self, *against: Provider | Mirror) -> Report | None:
+        """The newest report of any process, against at least these providers and mirrors. Nothing is checked again.
+
+        Acknowledgements are as they are now. After an erasure, findings lack their details until the next pass.
+        """
+        passes = SavedPasses(self._runtime.live_reader, self._runtime.store.views)
+        saved = passes.newest(names_of(*_sorted_out(against)))
+        return passes.report(saved) if saved else None
 
     def acknowledge(self, finding_id: str, *, by: str, reason: str) -> None:
         """Take on a finding that no repair can undo. It is still reported, but no longer fails the report."""
@@ -77,3 +105,11 @@ class ReconcileMethods(ReadMethods):
         for projection in self._runtime.projections if self._runtime.has_written else ():
             with suppress(ViewDamaged, ViewFailed, ReadOnly, ArchiveError, CorruptLog):
                 self._runtime.stored_views.advance_if_sound(projection)
+
+
+def _sorted_out(against: Sequence[Provider | Mirror]) -> tuple[list[Provider], list[Mirror]]:
+    providers = [each for each in against if isinstance(each, Provider)]
+    mirrors = [each for each in against if isinstance(each, Mirror)]
+    if len({each.name for each in providers}) + len(mirrors) != len(against):
+        raise InvalidInput("reconcile takes deedlog.Provider and deedlog.Mirror objects, each provider once.")
+    return providers, mirrors

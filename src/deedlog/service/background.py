@@ -9,9 +9,11 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deedlog.events.errors import DeedlogError, StoreUnavailable
 from deedlog.events.ports import Log
+from deedlog.reconciler.findings import Report, with_acknowledgement, with_findings
 from deedlog.replay.reader import Progress, Reader
 from deedlog.service import logs
 
@@ -31,17 +33,23 @@ class JobResult(Struct, Generic[T], frozen=True):
 
 
 class BackgroundJob(Generic[T]):
-    """One kind of work that reads the whole log. Only one runs at a time, and pages show its last result."""
+    """One kind of work that may read the whole log. Only one runs at a time, and pages show its last result."""
 
-    def __init__(self, name: str, reader: Reader, closing: threading.Event, result: JobResult[T] | None = None) -> None:
+    def __init__(self, name: str, reader: Reader, closing: threading.Event) -> None:
         self.share_done = 0.0
+        self.result: JobResult[T] | None = None
         self._name, self._reader, self._closing = name, reader, closing
         self._running = threading.Lock()
-        self.result = result
+        self._queued: dict[str, threading.Thread] = {}
+        self._queueing = threading.Lock()
 
     @property
     def is_running(self) -> bool:
-        return self._running.locked()
+        return self._running.locked() or self.is_queued
+
+    @property
+    def is_queued(self) -> bool:
+        return bool(self._queued)
 
     def last(self) -> JobResult[T] | None:
         """The newest result. One may quote the log, so it is dropped after an erasure."""
@@ -68,16 +76,32 @@ class BackgroundJob(Generic[T]):
         finally:
             self._running.release()
 
-    def start(self, work: Callable[[Progress], T], wait_s: float) -> bool:
-        """Start the work on a thread, unless some is running. True if it has ended within the wait."""
+    def start(self, work: Callable[[Progress], T], wait_s: float, *, queue: str | None = None) -> bool:
+        """Start the work on a thread. True if it has ended within the wait.
 
-        def quietly() -> None:
+        If other work is running, this is dropped, unless it has a `queue` label. It then runs next, once a label.
+        """
+
+        def quietly(label: str | None) -> None:
+            if label is not None:
+                self._running.acquire()
+                with self._queueing:
+                    del self._queued[label]
             with suppress(Exception):  # It is kept as the result.
                 self._run_and_release(work)
 
-        if not self._running.acquire(blocking=False):
+        def begin(label: str | None) -> threading.Thread:
+            thread = threading.Thread(target=quietly, args=(label,), name=f"deedlog-{self._name}", daemon=True)
+            thread.start()
+            return thread
+
+        if self._running.acquire(blocking=False):
+            thread = begin(None)
+        elif queue is None:
             return self.wait(wait_s)
-        (thread := threading.Thread(target=quietly, name=f"deedlog-{self._name}", daemon=True)).start()
+        else:
+            with self._queueing:
+                thread = self._queued[queue] = self._queued.get(queue) or begin(queue)
         thread.join(wait_s)
         return not thread.is_alive()
 
@@ -90,6 +114,26 @@ class BackgroundJob(Generic[T]):
         self.share_done = done / total if total else 0.0
         if self._closing.is_set():
             raise StoreUnavailable("The server is shutting down.")
+
+
+class ReconcileJob(BackgroundJob[Report]):
+    """Reconciling. Its last result is the report that any process has `saved`, unless this server has a newer one."""
+
+    def __init__(self, reader: Reader, closing: threading.Event, saved: Callable[[], Report | None]) -> None:
+        super().__init__("reconcile", reader, closing)
+        self._saved = saved
+
+    def last(self) -> JobResult[Report] | None:
+        own, saved = super().last(), self._saved()
+        if saved and saved.time:
+            has_failed = own and own.value is None and own.time >= saved.time
+            is_unsaved = own and own.value is not None and (own.value.time or own.time) > saved.time
+            if not has_failed and not is_unsaved:
+                return JobResult(saved.time, self._reader.erasures(), saved, None)
+        if own and own.value is not None:
+            found = [with_acknowledgement(self._reader, each) for each in own.value.findings]
+            return replace(own, value=with_findings(own.value, found))
+        return own
 
 
 class LogWatcher:

@@ -73,9 +73,11 @@ class _TenantCollector(Collector):
         report = last.value if last else None
         time = last.time.timestamp() if last and report else 0
         yield self._family("reconciled_timestamp_seconds", "Of the last reconciliation; 0 if it failed.", time)
-        found = Counter(each.severity for each in (report.findings if report else ()) if each.is_open)
+        covered = report.covered_at.timestamp() if report and report.covered_at else 0
+        yield self._family("covered_timestamp_seconds", "Since when everything has been checked; 0 if never.", covered)
+        found = Counter(gravest.state for gravest, *_ in (report.causes() if report else ()))
         counts = {severity: found[severity] for severity in ("problem", "unknown")} if report else {}
-        yield self._family("open_findings", "Of that reconciliation.", counts, "severity")
+        yield self._family("open_findings", "Of that reconciliation, one for each cause.", counts, "severity")
         is_witnessed = safeguards.witness_problem(self._tenant) is None
         yield self._family("witness_ok", "1 if a witness answers, and would notice a rollback.", is_witnessed)
         if backup := safeguards.backup_state(self._tenant):

@@ -313,6 +313,7 @@ class Reconcile(RequestBody, frozen=True, kw_only=True):
     """The options of a reconciliation."""
 
     repair: bool = False
+    full: bool = False
     since: Time | None = None
     archives: bool = False
 

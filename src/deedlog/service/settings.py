@@ -13,6 +13,7 @@ from deedlog.events.provider import Provider
 from deedlog.projections.projection import View
 from deedlog.recall.configuration import Recall
 from deedlog.reconciler.mirror import Mirror
+from deedlog.reconciler.work_checks import DEFAULT_GRACE
 
 PEOPLES_ROLES = ("auditor", "approver", "admin")  # Weakest first.
 
@@ -88,6 +89,7 @@ class Settings:
     recall: Recall | None = None
     reconcile_every: timedelta | None = None
     repair: bool = False
+    grace: timedelta = DEFAULT_GRACE
     most_body_bytes: int = 20 * MIB
     requests_per_second: float = 1000
     most_feeds_per_token: int = 64

@@ -15,15 +15,17 @@ from weakref import WeakValueDictionary
 
 from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events.errors import StoreUnavailable
+from deedlog.events.provider import Provider
 from deedlog.memory import memory
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.recall.recall_service import IndexStatus
 from deedlog.reconciler.findings import Report
+from deedlog.reconciler.mirror import Mirror
 from deedlog.replay.reader import Progress
 from deedlog.replay.verification import Verification
 from deedlog.service import logs
-from deedlog.service.background import BackgroundJob, JobResult, LogWatcher
+from deedlog.service.background import BackgroundJob, LogWatcher, ReconcileJob
 from deedlog.service.readiness import ReadinessProbe
 from deedlog.service.sessions import SessionStore
 from deedlog.service.settings import Settings
@@ -37,9 +39,7 @@ _IDLE_S = 900.0
 class Tenant:
     """One open tenant: its memory, tokens, background jobs and request counts."""
 
-    def __init__(
-        self, mem: Memory, settings: Settings, closing: threading.Event, report: JobResult[Report] | None
-    ) -> None:
+    def __init__(self, mem: Memory, settings: Settings, closing: threading.Event) -> None:
         self.runtime = runtime_of(mem)
         reader = self.runtime.reader
         self.mem, self.settings, self.name, self.closing = mem, settings, mem.tenant, closing
@@ -47,7 +47,9 @@ class Tenant:
         self.watcher = LogWatcher(reader.log, closing)
         # For the quick path of an append: writers that act as the owners of conversations that were appended to.
         self.conversation_writers: dict[str, ConversationWriter] = {}
-        self.reconcile_job = BackgroundJob[Report]("reconcile", reader, closing, report)
+        mirrors = settings.mirrors if self.name == settings.home else ()
+        self._against: list[Provider | Mirror] = [*settings.providers, *mirrors]
+        self.reconcile_job = ReconcileJob(reader, closing, partial(mem.last_report, *self._against))
         self.verify_job = BackgroundJob[Verification]("verify", reader, closing)
         self.index_job = BackgroundJob[IndexStatus]("index", reader, closing)
         # The backup's files as they were when read, and what was wrong with them.
@@ -64,8 +66,7 @@ class Tenant:
         self.used_at = time.monotonic()
 
     def reconcile(self, progress: Progress | None, **options: Any) -> Report:
-        mirrors = self.settings.mirrors if self.name == self.settings.home else ()
-        return self.mem.reconcile(*self.settings.providers, *mirrors, progress=progress, **options)
+        return self.mem.reconcile(*self._against, grace=self.settings.grace, progress=progress, **options)
 
     def update_views(self) -> None:
         """Bring the views up to date in the background, so that no page has to wait for a long backlog."""
@@ -91,7 +92,6 @@ class Tenants:
         self.probe = ReadinessProbe(settings, lambda: self.get(settings.home).mem.position())
         self.open: dict[str, Tenant] = {}
         self.in_use: list[str] = []  # These are not closed. A list, since any thread can add and remove at once.
-        self._reports: dict[str, JobResult[Report] | None] = {}  # Of those that are closed.
         # It is held only while the fields change. Opening and closing can take long, and must not delay other tenants.
         self._changing = threading.Lock()
         self._opening = WeakValueDictionary[str, threading.Lock]()
@@ -122,7 +122,7 @@ class Tenants:
             on_failure.callback(mem.close)
             with self._changing:
                 self._refuse_if_closed()
-                self.open[name] = tenant = Tenant(mem, given, self.closing, self._reports.pop(name, None))
+                self.open[name] = tenant = Tenant(mem, given, self.closing)
                 on_failure.pop_all()
                 self._close_idle(0, keep=given.most_open_tenants)
             return tenant
@@ -154,7 +154,6 @@ class Tenants:
             if tenant.name in self.in_use or tenant.active_requests or any(job.is_running for job in tenant.jobs):
                 self.open[tenant.name] = tenant
             else:
-                self._reports[tenant.name] = tenant.reconcile_job.result
                 closer = threading.Thread(target=_close, args=(tenant,), name="deedlog-close")
                 closer.start()
                 self._closers = [closer, *filter(threading.Thread.is_alive, self._closers)]
@@ -210,7 +209,7 @@ def _reconcile(tenants: Tenants) -> None:
             started, tenant = time.perf_counter(), tenants.get(name)
             with suppress(Exception):  # The job has logged it, and keeps it as its result.
                 report = tenant.reconcile_job.run(partial(tenant.reconcile, repair=tenants.settings.repair))
-                took, found = time.perf_counter() - started, sum(each.is_open for each in report.findings)
+                took, found = time.perf_counter() - started, sum(each[0].is_open for each in report.causes())
                 logs.line("reconciled", tenant=name, status=report.status, open_findings=found, ms=round(took * 1000))
 
 

@@ -134,7 +134,7 @@ def follow_events(
 
 @handles(operations.GET_FINDINGS)
 def get_findings(request: Request) -> Findings:
-    """What this server's newest reconciliation found."""
+    """What the newest reconciliation against this server's providers and mirrors found, whichever process made it."""
     if (last := request.caller.tenant.reconcile_job.last()) is None:
         return Findings(time=None, report=None, error=None)
     return Findings(time=last.time, report=last.value, error=last.error)
@@ -146,7 +146,7 @@ def reconcile(request: Request, data: JSONBody[requests.Reconcile]) -> Report:
     if data.repair and request.caller.token.role != "admin":
         raise Forbidden("A repair writes to the log, and takes the role admin. Nothing was done.")
     tenant = request.caller.tenant
-    work = partial(tenant.reconcile, repair=data.repair, since=data.since, archives=data.archives)
+    work = partial(tenant.reconcile, repair=data.repair, full=data.full, since=data.since, archives=data.archives)
     # A report on part of the log must not replace the full one that the console and the metrics show.
     return tenant.reconcile_job.run(work) if data.since is None else work(None)
 
