@@ -87,3 +87,15 @@ def test_a_token_that_is_bound_to_a_user_learns_nothing_of_the_tenant(mem, serve
     assert api.get("/v1/runs/r?at=6000").json() == api.get("/v1/runs/r?at=9000").json()
     with api.stream("GET", "/v1/feed?after=9000") as feed:
         assert feed.status_code == 200
+
+
+@on_both_stores
+def test_odd_text_in_any_box_is_a_page_and_never_a_failure(mem, refund, look):
+    mem.conversation("c", user="ann").append(said("hello"))
+    ask(mem.run("r", conversation="c"), refund)
+    boxes = ("search?q", "search?q=a&user", "inbox?q", "inbox?done", "inbox?after", "effects?tool", "events?until")
+    for text in ("%00", "%25_%5C", "%F4%8F%BF%BF", "x" * 3000, "9999-12-31", "0001-01-01", "ap-1-", "effect:", "%230"):
+        for box in (*boxes, "runs?since", "facts?user", "inbox/limits?user", "findings?skip"):
+            assert look(f"/{box}={text}").status in (200, 400, 413), (box, text[:20])
+    for place in ("after=0", "before=0", "around=0", "after=9999", "before=9999", "around=9999"):
+        assert "hello" in look(f"/conversations/c/messages?{place}").text
