@@ -274,3 +274,45 @@ def test_over_http_and_in_asyncio(serve, tmp_path, api, refund):  # noqa: F811
 
     assert asyncio.run(main())["id"] == "re_2" and api.paid == [4800, 100]
     assert all("payment_intent=" in path for method, path in api.requests if method == "GET")
+
+
+@pytest.mark.parametrize(
+    ("first", "then"), [("succeeded", "failed"), ("pending", "failed"), ("requires_action", "canceled")]
+)
+def test_a_refund_that_fails_later_is_a_finding(mem, api, refund, clock, first, then):
+    api.faults = [first]
+    assert call(mem, refund)["status"] == first
+    clock.advance(days=1)
+    mem.reconcile(refund.provider, repair=True)
+    clock.advance(days=20)
+    since = clock.now - timedelta(days=1)
+    api.change(api.refunds[0], then)
+    assert [(each.id, each.status) for each in refund.provider.listing(since)] == [("re_1", "failed")]
+    report = mem.reconcile(refund.provider, repair=True)
+    assert not report.ok and len(kinds(report)) == 1 and mem.effect(KEY).status == "reversed"
+    fails(deedlog.DeedlogError, mem, refund)
+    assert len(api.posts) == 1
+
+
+def test_pages_and_refunds_made_by_hand(quick, api, refund, clock):
+    call(quick, refund)
+    api.refund("pi_1", 1)
+    assert len(kinds(quick.reconcile(refund.provider))) == 1
+    for _ in range(210):
+        api.refund("pi_1", 1)
+    provider = refunds_at(api, by_hand=True).provider
+    assert len(list(provider.listing(clock.now))) == 212 and [each.id for each in provider.lookup(KEY)] == ["re_1"]
+    with deedlog.open(":memory:", clock=clock) as blank:
+        assert call(blank, refund)["id"] == "re_1" and len(api.posts) == 1
+        assert blank.reconcile(provider).ok
+
+
+def test_reconciling_again_finds_a_late_failure_without_reading_the_whole_account(quick, api, refund, clock):
+    call(quick, refund)
+    for _ in range(2):
+        clock.advance(days=10)
+        assert quick.reconcile(refund.provider).ok
+    api.change(api.refunds[0], "failed")
+    api.requests.clear()
+    assert len(kinds(quick.reconcile(refund.provider))) == 1
+    assert "/v1/refunds?limit=100" not in [path for _, path in api.requests]

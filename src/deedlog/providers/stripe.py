@@ -26,7 +26,7 @@ __all__ = ["StripeRefunds"]
 
 _KEY_LIFETIME = timedelta(hours=24)
 _SETTLE = timedelta(minutes=5)
-_LEASE = timedelta(minutes=3)  # The client waits 80 s for an answer.
+_LONGEST_CALL = timedelta(minutes=5)  # The client waits 80 s for each answer, and tries a read three times.
 _PAGE = 100
 
 # With any other status, such as 409, 424 or 500, the refund may have been made or may yet be.
@@ -51,6 +51,7 @@ class StripeRefunds:
             listing=self._list,
             key_lifetime=_KEY_LIFETIME,
             settle=_SETTLE,
+            timeout=_LONGEST_CALL,
             proves_absence=False,  # Stripe may complete a request that ended in a 500, and does not say by when.
             by_hand=by_hand,
         )
@@ -85,7 +86,7 @@ class StripeRefunds:
 
         named = [*template_fields(key), *template_fields(options.get("record"))]
         vars(refund)["__signature__"] = _signature([*named, *([extra] if isinstance(extra, str) else extra)])
-        options.setdefault("lease", _LEASE)
+        options.setdefault("lease", _LONGEST_CALL)
         return effect(self.provider, key=key, name=name, **options)(refund)
 
     def _create(self, request: dict[str, Any], idempotency_key: str) -> Any:
