@@ -53,6 +53,7 @@ def routes(seen):
     return [
         *(("GET", route, ALL, None) for route in reads),
         *(("GET", route, OVERSEE, None) for route in ("/v1/findings", "/findings", "/store", "/inbox/limits")),
+        ("GET", "/findings/{finding}", OVERSEE, None),
         *(("GET", route, OVERSEE, None) for route in ("/v1/rollbacks", "/v1/guards", "/v1/holds")),
         ("GET", "/v1/changes", OVERSEE, {"start": 0}),
         ("POST", "/v1/explanations", OVERSEE, {"about": seen["seq"]}),

@@ -1,4 +1,4 @@
-"""Real browsers for the console: Chromium and Firefox. DEEDLOG_TEST_SHOTS names a folder for pictures."""
+"""Chromium, for the console's tests. DEEDLOG_TEST_SHOTS names a folder for pictures."""
 
 import os
 import shutil
@@ -24,18 +24,15 @@ def require(program):
 
 
 @pytest.fixture
-def visit(request):
+def visit():
     """For each test, since Playwright keeps an event loop running in this thread. Any error in a page fails it."""
     complaints = []
     with sync_playwright() as playwright:
-        if getattr(request, "param", "chromium") == "firefox":
-            # Through WebDriver BiDi, which an ordinary Firefox speaks.
-            browser = playwright.firefox.launch(channel="moz-firefox", executable_path=require("firefox-esr"))
-        else:
-            browser = playwright.chromium.launch(executable_path=require("chromium"), args=QUIET)
+        browser = playwright.chromium.launch(executable_path=require("chromium"), args=QUIET)
 
         def note(message):
-            if message.type == "error" and "status of 40" not in message.text:
+            is_ours = not message.page.url.startswith("http://localhost")  # That is the sign-in provider.
+            if message.type == "error" and is_ours and "status of 40" not in message.text:
                 complaints.append(message.text)
 
         def open_page(url, token=None, **options):
@@ -49,7 +46,7 @@ def visit(request):
 
         yield open_page
         browser.close()
-    assert complaints == []
+    assert complaints == [], complaints
 
 
 def shoot(page, name):

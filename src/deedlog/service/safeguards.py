@@ -62,7 +62,7 @@ def backup_state(tenant: Tenant, *, read_again: bool = False) -> BackupState | N
         return bool(last and last.value and last.value[0] == stamps and reader.now() - last.time < _READ_AGAIN_AFTER)
 
     if read_again or not (has_been_read() or job.is_running):
-        job.start(lambda progress: (stamps, _damage(folder, contents.parts, progress)), _WAIT_S)
+        job.start(lambda progress: (stamps, _damage(folder, contents.parts, progress)), _WAIT_S, queue="read")
     last = job.last() if has_been_read() else None
     return BackupState(
         time=newest.time,

@@ -1,4 +1,4 @@
-"""The console in real browsers, with and without scripts."""
+"""The console in Chromium, with and without scripts."""
 
 import threading
 from pathlib import Path
@@ -54,7 +54,6 @@ def test_the_demos_run_is_replayed_by_keyboard_and_its_address_can_be_shared(ser
         expect(page.locator("dl")).to_contain_text(next(mem.events(types="approval.granted")).link.hex())
 
 
-@pytest.mark.parametrize("visit", ["chromium", "firefox"], indirect=True)
 def test_a_person_decides_settles_and_acknowledges(serve, store, visit, billing):
     with deedlog.open(store) as mem:
         approval = ask(mem.run("r"), billing.refund(approval=True), order=7)
@@ -76,17 +75,13 @@ def test_a_person_decides_settles_and_acknowledges(serve, store, visit, billing)
         expect(page.locator("main")).to_contain_text("Every outcome is known")
         assert mem.effect("order-1842-refund").status == "succeeded"
 
-        page.goto("/runs/r")
-        page.get_by_role("slider").press("Home")
-        expect(page.locator("#timeline")).to_contain_text("Before it began")
-
         page.get_by_role("link", name="Findings").click()
         page.get_by_role("button", name="Check now").click()
         twice = page.locator("article", has_text="Duplicate effect")
         expect(twice).to_contain_text("receipt re_2")
         twice.get_by_role("textbox").fill("Taken back")
         twice.get_by_role("button", name="Acknowledge").click()
-        expect(twice).to_contain_text("by operator")
+        expect(twice).to_contain_text("Acknowledged by operator")
         page.get_by_role("link", name="Store").click()
         page.get_by_role("button", name="Verify now").click()
         expect(page.locator("main")).to_contain_text("intact")

@@ -34,7 +34,7 @@ def overview(request: Request) -> Html:
         head=None if caller.user else caller.mem.head,
         approvals=count(APPROVAL_LIST, Query(["waiting"], own)),
         doubtful=count(EFFECT_LIST, Query(NOT_KNOWN, own)),
-        open_findings=report and sum(each.is_open for each in report.findings),
+        open_findings=report and sum(cause[0].is_open for cause in report.causes()),
         pauses=[] if caller.user else caller.mem.pauses(),
         runs=wanted.page_of(RUN_LIST, [], limit=_NEWEST),
         conversations=wanted.page_of(CONVERSATION_LIST, [], limit=_NEWEST),
