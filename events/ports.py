@@ -3,8 +3,9 @@
 The tests in `tests/storage/contract` hold every store to these docstrings.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import datetime
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
@@ -51,8 +52,11 @@ class Log(Protocol):
     def confirm(self) -> None:
         """Wait until all that can be read is as durable as an acknowledged append, which a replica may not yet have."""
 
-    def compact(self) -> None:
-        """Rewrite the files, so that no trace of a removed body is left and its space is given back."""
+    def compact(self, *, shrinks: bool = False) -> None:
+        """Clear the files of every trace of a removed body, or leave that to the store's `DeadRows`.
+
+        With `shrinks` they are rewritten now, however large they are, which gives the space back.
+        """
 
     def beyond_reach(self) -> list[str]:
         """Sentences on where traces can outlast `compact`."""
@@ -184,9 +188,38 @@ class ViewStore(Protocol):
         """Throw every view away, however damaged it is."""
 
     def compact(self) -> None:
-        """Rewrite the files, so that no trace of a removed row is left."""
+        """Clear the files of every trace of a removed row, or leave that to the store's `DeadRows`."""
 
     def close(self) -> None: ...
+
+
+class PendingRewrite(Struct, frozen=True, kw_only=True):
+    """Tables whose files still hold rows that a tenant has removed. No query can read those rows.
+
+    The oldest was removed at `since`. The last rewrite is to begin at `due`, which is `late_s` ago if it has passed.
+    `obstacles` are sentences on tables that cannot be rewritten without keeping others waiting.
+    """
+
+    tables: list[str]
+    since: datetime
+    due: datetime
+    late_s: float
+    obstacles: list[str]
+
+
+class DeadRows(Protocol):
+    """The removed rows that a database keeps in its files until their tables are rewritten."""
+
+    def pending(self) -> PendingRewrite | None: ...
+
+    def seconds_until_due(self) -> float | None:
+        """How long until this role should rewrite a table, for any tenant. None if there is nothing for it to do."""
+
+    def remove(self, *, if_due: bool = False, may_block: bool = False, go_on: Callable[[], bool] = ...) -> None:
+        """Rewrite the tables, in short steps for as long as `go_on` says so. What is left stays pending.
+
+        Only with `may_block` is a table that has an obstacle rewritten, however long that keeps others waiting.
+        """
 
 
 Liveness = Literal["alive", "gone", "unknown"]

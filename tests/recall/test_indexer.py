@@ -8,7 +8,6 @@ import pytest
 import deedlog
 from deedlog.recall import index_builder, index_writer, indexer
 from deedlog.recall.documents import Digests
-from deedlog.storage.sqlite import search
 from tests.support.processes import in_processes
 from tests.support.recall import Model, erase, say, seqs
 from tests.support.stores import SqlitePlace
@@ -209,7 +208,7 @@ def test_no_trace_stays_in_the_files(sqlite_place, others):
 
 
 def test_a_reader_that_keeps_old_pages_alive_is_reported(sqlite_place, monkeypatch):
-    monkeypatch.setattr(search, "_WAIT_FOR_READERS_S", 0)
+    monkeypatch.setattr("deedlog.storage.sqlite.maintenance._WAIT_FOR_READERS_S", 0)
     with deedlog.open(sqlite_place.location) as mem:
         (secret,) = say(mem, "quokka")
         mem.index()

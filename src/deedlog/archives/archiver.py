@@ -43,7 +43,7 @@ def archivable_entries(
                 continue
             if not codec.body_is_intact(entry):
                 raise codec.damaged(entry.seq)
-            is_old = until_us is None or _said_us(entry) <= until_us
+            is_old = until_us is None or said_us(entry) <= until_us
             is_wanted = is_old and (wanted is None or owners.stream_of_conversation(entry) == wanted)
             if is_wanted and (archived == "by_age" or owners.has_ended(entry.stream)):
                 yield entry
@@ -51,7 +51,8 @@ def archivable_entries(
             progress(page[-1].seq, end)
 
 
-def _said_us(entry: Entry) -> int:
+def said_us(entry: Entry) -> int:
+    """The time that a message or a note was given as its own, or else when the event was recorded."""
     said = getattr(codec.decode(entry).body, "time", None) if b'"time":' in (entry.body or b"") else None
     return entry.time_us if said is None else to_us(said)
 
@@ -180,7 +181,7 @@ class Archiver:
         # Also when this run purged nothing, since the last may have been killed just before this.
         if self._retention_index.read().retention.purged:
             try:
-                self._reader.log.compact()
+                self._reader.log.compact(shrinks=True)
             except (ReadOnly, StoreUnavailable) as error:
                 self._result.warnings.append(f"The space has not been given back to the disk. {error}")
 

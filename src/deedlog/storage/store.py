@@ -7,7 +7,7 @@ from typing import Literal
 
 from deedlog.events.envelope import Head
 from deedlog.events.errors import StoreNotFound, StoreUnavailable
-from deedlog.events.ports import KeyStore, LivenessLock, Log, Timeline, ViewStore
+from deedlog.events.ports import DeadRows, KeyStore, LivenessLock, Log, Timeline, ViewStore
 from deedlog.events.search_ports import SearchIndex
 
 # "create" makes the store and the tenant if need be; the others need both to be there.
@@ -32,6 +32,7 @@ class Store:
     # Where the store is, however that was spelled and whoever logs in. None if it does not outlast the process.
     address: str | None = None
     timeline: Timeline | None = None
+    dead_rows: DeadRows | None = None  # None if `compact` leaves nothing for later.
 
     def names(self) -> list[str]:
         """The store's label, followed by whatever else tells the store from a copy of itself."""

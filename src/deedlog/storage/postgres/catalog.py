@@ -15,6 +15,7 @@ from deedlog.storage.files import synced_file
 from deedlog.storage.liveness import host_liveness_lock
 from deedlog.storage.postgres import key_table, schema, staging
 from deedlog.storage.postgres.connection import Address, Connection, log_error, unreachable
+from deedlog.storage.postgres.dead_rows import PostgresDeadRows
 from deedlog.storage.postgres.log import PostgresLog
 from deedlog.storage.postgres.pool import Pool, connect, is_behind_pooler
 from deedlog.storage.postgres.search import PostgresSearch
@@ -58,7 +59,7 @@ def open_database(
     store = Store(
         address.label, log, views, "write" if may_update_views else "read", host_liveness_lock(), SqliteViews,
         PostgresSearch(pool, tenant_id), SqliteSearch, key_table.PostgresKeys(pool, identity.log_id),
-        address_of(url), timeline,
+        address_of(url), timeline, PostgresDeadRows(pool, tenant_id),
     )  # fmt: skip
     try:
         if mode != "read":

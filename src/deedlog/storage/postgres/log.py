@@ -15,7 +15,7 @@ from deedlog.events.guards import GuardCount, stored_count
 from deedlog.events.limits import MAX_BATCH_BYTES, MAX_SEQ
 from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyChanges, BodyRow
 from deedlog.storage.group_commit import GroupCommit
-from deedlog.storage.postgres import maintenance, staging, timeline
+from deedlog.storage.postgres import dead_rows, maintenance, staging, timeline
 from deedlog.storage.postgres.connection import SHOW_WARNINGS, Connection, UnconfirmedCommit
 from deedlog.storage.postgres.listener import Listener
 from deedlog.storage.postgres.pool import Pool
@@ -76,9 +76,9 @@ class PostgresLog:
     def confirm(self) -> None:
         self._appender.confirm()
 
-    def compact(self) -> None:
+    def compact(self, *, shrinks: bool = False) -> None:
         self._pool.run(lambda connection: staging.drop_unfinished(connection, self.tenant))
-        maintenance.rewrite_tables(self._pool, "deedlog", "events")
+        dead_rows.PostgresDeadRows(self._pool, self._id).note("deedlog", waits=shrinks)
 
     def beyond_reach(self) -> list[str]:
         return [
@@ -164,7 +164,7 @@ class PostgresLog:
     def guard_counts(self) -> list[GuardCount]:
         query = "SELECT guard, count, last_seq, last_time_us FROM deedlog.guards WHERE tenant = %s"
         rows = self._pool.rows(query, self._id)
-        return [stored_count(*row) for row in rows if not row[0].startswith(timeline.PREFIX)]
+        return [stored_count(*row) for row in rows if not row[0].startswith((timeline.PREFIX, dead_rows.PREFIX))]
 
     def adopt_guard_counts(self, counts: Sequence[GuardCount]) -> None:
         rows = [(self._id, each.guard, each.count, each.last_seq, to_us(each.last_time)) for each in counts]

@@ -1,28 +1,17 @@
-"""Checking a PostgreSQL database's health, and rewriting tables so that removed rows leave its files."""
+"""Checking a PostgreSQL database's health, and clearing the planner's statistics of names."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from typing import Any
 
 import psycopg
-from psycopg import sql
+from psycopg import errors as pg
 
-from deedlog.events.errors import ReadOnly, StoreUnavailable
-from deedlog.storage.postgres import schema
+from deedlog.storage.postgres import schema, table_copy
 from deedlog.storage.postgres.connection import Connection
 from deedlog.storage.postgres.pool import Pool
 
-# A standby reports its oldest snapshot only every 10 s, by default.
-_WAIT_FOR_READERS_S = 15.0
-_WAIT_FOR_LOCK = "lock_timeout = '10s'"  # Everyone queues behind a lock that is waited for.
-
-_TABLES = """SELECT relname::text, pg_has_role(relowner, 'USAGE') FROM pg_class c
-    JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = %s AND relkind = 'r' ORDER BY 1"""
-_FILE = "SELECT relfilenode, age(relfrozenxid) <= age(%s::xid) FROM pg_class WHERE oid = %s::regclass"
-# VACUUM FULL also counts its own snapshot, which an open writer in any database holds back.
-_HORIZON_HAS_PASSED = """SELECT greatest(age(relfrozenxid), age(pg_snapshot_xmin(pg_current_snapshot())::xid))
-    <= age(%s::xid) FROM pg_class WHERE oid = 'deedlog.format'::regclass"""
+_TRIES_FOR_LOCK = 5
 
 # ANALYZE keeps samples of the views' `status` column in PostgreSQL's catalog, and some statuses are digests of names,
 # such as a user's. `views.sql` turns the sampling off, but a store that release 0.1 made still has it on. Such a
@@ -35,6 +24,9 @@ _UNLESS_CLEAN = """SELECT attstattarget IS DISTINCT FROM 0 OR s.attname IS NOT N
     AND col_description(attrelid, attnum) IS DISTINCT FROM %s"""
 # Giving a column the type that it has is the only way for a table's owner to delete its statistics.
 _STOP_SAMPLING = """ALTER TABLE deedlog_views.rows ALTER status TYPE text COLLATE "C", ALTER status SET STATISTICS 0"""
+# VACUUM FULL records the oldest transaction whose removals it kept as `relfrozenxid`.
+_CATALOG_FILE = """SELECT relfilenode, age(relfrozenxid) < age(%s::xid) FROM pg_class
+    WHERE oid = 'pg_catalog.pg_statistic'::regclass"""
 
 _TRIGGERS = """SELECT tgname FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid
     WHERE c.relnamespace = 'deedlog'::regnamespace AND tgenabled IN ('O', 'A')
@@ -52,94 +44,30 @@ _FACTS = """SELECT current_user::text, has_table_privilege('deedlog.events', 'IN
     pg_total_relation_size('deedlog.events'), (SELECT max(version) FROM deedlog.format)"""
 
 
-def rewrite_tables(pool: Pool, schema: str, only: str | None = None) -> None:
-    """Rewrite a schema's tables, and return only if no row version removed before the call is left in their files.
-
-    A plain VACUUM frees old versions' room but leaves their bytes. VACUUM FULL writes new files, for indexes and TOAST
-    too, but copies every version removed at or after the server's horizon: the oldest transaction that some snapshot
-    may still need. Sessions, background workers, standbys and settings can all hold the horizon back, and a role cannot
-    see them all. So the result is checked: VACUUM FULL records the horizon that it used as the table's `relfrozenxid`.
-    """
-    tables = [row for row in pool.rows(_TABLES, schema) if only in (None, row[0])]
-    if not all(is_owner for _, is_owner in tables):
-        raise ReadOnly(f"Only the owner of the tables in {pool.address} can rewrite their files.")
-
-    def work(connection: Connection) -> None:
-        (now,) = connection.execute("SELECT pg_current_xact_id()::xid::text").fetchall()[0]
-        for name, _ in tables:
-            deadline = time.monotonic() + _WAIT_FOR_READERS_S
-            while not (_horizon_has_passed(connection, now) and _rewrite(pool, connection, schema, name, now)):
-                if time.monotonic() > deadline:
-                    raise StoreUnavailable(
-                        f"An open transaction, an ANALYZE or a replica of {pool.address} still holds the old rows."
-                    )
-                time.sleep(0.1)
-
-    pool.run(work)
-
-
-def vacuum_full(pool: Pool, connection: Connection, table: sql.Identifier, xid: str) -> bool:
-    """Rewrite a table. True if it now has new files, without the versions removed before transaction `xid`."""
-    parameters = (xid, table.as_string(connection))
-    old_file, _ = connection.execute(_FILE, parameters).fetchall()[0]
-    with _lock_timeout(pool, connection):
-        connection.execute(sql.SQL("VACUUM FULL {}").format(table), prepare=False)
-    new_file, is_clean = connection.execute(_FILE, parameters).fetchall()[0]
-    return bool(new_file != old_file and is_clean)
-
-
-def limit_lock_wait(connection: Connection) -> None:
-    """Limits how long the open transaction waits for a table."""
-    connection.execute(f"SET LOCAL {_WAIT_FOR_LOCK}", prepare=False)
-
-
-def _rewrite(pool: Pool, connection: Connection, schema: str, name: str, xid: str) -> bool:
-    table = sql.Identifier(schema, name)
-    if pool.behind_pooler:
-        # There VACUUM cannot be given a time limit, so a transaction first finds out whether the table is free.
-        with connection.transaction():
-            limit_lock_wait(connection)
-            connection.execute("SET LOCAL synchronous_commit = off", prepare=False)
-            connection.execute(sql.SQL("LOCK TABLE {}").format(table), prepare=False)
-    return vacuum_full(pool, connection, table, xid)
-
-
-def _horizon_has_passed(connection: Connection, xid: str) -> bool:
-    """Test the horizon on a tiny table, which blocks nobody. Rewriting a large one in vain would block everybody."""
-    connection.execute("VACUUM (FREEZE, SKIP_LOCKED) deedlog.format", prepare=False)
-    return bool(connection.execute(_HORIZON_HAS_PASSED, (xid,)).fetchall()[0][0])
-
-
-@contextmanager
-def _lock_timeout(pool: Pool, connection: Connection) -> Iterator[None]:
-    if not pool.behind_pooler:
-        connection.execute(f"SET {_WAIT_FOR_LOCK}", prepare=False)
-    try:
-        yield
-    finally:
-        if not pool.behind_pooler and not connection.closed:
-            connection.execute("RESET lock_timeout", prepare=False)
-
-
 def stop_sampling(pool: Pool) -> None:
-    """Delete the `status` samples. Call it before rewriting the views, which waits until no snapshot needs them."""
+    """Delete the `status` samples of a store that release 0.1 made. If the table stays in use, a later call does."""
 
     def work(connection: Connection) -> None:
-        with connection.transaction():
-            limit_lock_wait(connection)
-            connection.execute(_STOP_SAMPLING, prepare=False)
+        for _ in range(_TRIES_FOR_LOCK):
+            with suppress(pg.LockNotAvailable, pg.QueryCanceled):
+                # Statements that are sent together are one transaction.
+                connection.execute(f"{table_copy.exclusively('deedlog_views.rows')}; {_STOP_SAMPLING}", prepare=False)
+                return
+            time.sleep(0.1)
 
     if any(is_sampled for is_sampled, _ in pool.rows(_UNLESS_CLEAN, _CLEAN)):
         pool.run(work)
 
 
 def rewrite_catalog(pool: Pool) -> None:
-    """Rewrite the catalog's file. Only the database's owner may, and a logical replication slot can keep samples."""
+    """Rewrite the catalog's file. Only the database's owner may, and an old snapshot can keep the samples in it."""
 
     def work(connection: Connection) -> None:
-        for _, deleted_by in connection.execute(_UNLESS_CLEAN, (_CLEAN,)).fetchall():
-            next_xid = str((int(deleted_by) + 1) % 2**32)
-            if vacuum_full(pool, connection, sql.Identifier("pg_catalog", "pg_statistic"), next_xid):
+        for is_sampled, deleted_by in connection.execute(_UNLESS_CLEAN, (_CLEAN,)).fetchall():
+            old_file, _ = connection.execute(_CATALOG_FILE, (deleted_by,)).fetchall()[0]
+            connection.execute("VACUUM (FULL, SKIP_LOCKED) pg_catalog.pg_statistic", prepare=False)
+            new_file, is_clean = connection.execute(_CATALOG_FILE, (deleted_by,)).fetchall()[0]
+            if new_file != old_file and is_clean and not is_sampled:
                 connection.execute(f"COMMENT ON COLUMN deedlog_views.rows.status IS '{_CLEAN}'", prepare=False)
 
     pool.run(work)
@@ -149,7 +77,7 @@ def samples_beyond_reach(pool: Pool) -> list[str]:
     """A sentence for an erasure's report if samples may still be in the catalog's file, or else nothing."""
     message = (
         "Digests of names in the file of PostgreSQL's pg_statistic, until an erasure is run by the database's owner "
-        "while no replication slot is behind."
+        "while no transaction or replication slot is behind."
     )
     return [message] if pool.rows(_UNLESS_CLEAN, _CLEAN) else []
 

@@ -9,6 +9,7 @@ from deedlog.storage.postgres.connection import Address, Connection
 LOCK_WATCHERS = int.from_bytes(b"deed")
 LOCK_VIEWS = LOCK_WATCHERS + 1
 _LOCK_SCHEMA = LOCK_WATCHERS + 2
+LOCK_REWRITE = LOCK_WATCHERS + 3
 
 _OLDEST_SERVER = 14
 
@@ -24,6 +25,8 @@ _DERIVED = {
     "views.sql": {"views", "rows"},
     "search.sql": {"search_state", "search_owners", "search_documents", "search_vectors"},
 }
+# The tables that an erasure removes rows from. `views` holds only the names of views.
+ERASABLE = ["deedlog.events", *sorted(f"deedlog_views.{t}" for each in _DERIVED.values() for t in each - {"views"})]
 
 # The catalogs are queried, since to_regclass may answer from a cache that predates another's commit.
 _TABLES = "SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = %s"

@@ -6,13 +6,15 @@ import psycopg
 from psycopg import sql
 
 from deedlog.events.envelope import Head
+from deedlog.storage.postgres import dead_rows, table_copy
 from deedlog.storage.postgres.connection import Address, Connection, commit_in_doubt
 from deedlog.storage.store import in_use, staging_lost
 
 _LOCKED = """SELECT id, seq FROM deedlog.tenants t LEFT JOIN LATERAL (
     SELECT seq FROM deedlog.heads WHERE tenant = t.id FOR UPDATE) AS head ON true WHERE name = %s"""
-_DERIVED_TABLES = """SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-    JOIN pg_attribute ON attrelid = c.oid AND attname = 'tenant' WHERE nspname = 'deedlog_views' AND relkind = 'r'"""
+_DERIVED_TABLES = f"""SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    JOIN pg_attribute ON attrelid = c.oid AND attname = 'tenant' WHERE nspname = 'deedlog_views' AND relkind = 'r'
+    AND relname !~ '{table_copy.SUFFIX}$'"""
 
 
 def name_for(tenant: str) -> str:
@@ -25,11 +27,12 @@ def swap_in(connection: Connection, address: Address, staged: str, tenant: str, 
     try:
         with connection.transaction():
             _allow_changes(connection, synchronous_commit="on")
-            if connection.execute(_LOCKED, (staged,)).fetchone() is None:
+            if (new := connection.execute(_LOCKED, (staged,)).fetchone()) is None:
                 raise staging_lost(address)
             if old := connection.execute(_LOCKED, (tenant,)).fetchone():
                 if replacing is not None and old[1] != replacing.seq:
                     raise in_use(address)
+                dead_rows.hand_over(connection, old[0], new[0])
                 _delete(connection, old[0])
             connection.execute("UPDATE deedlog.tenants SET name = %s WHERE name = %s", (tenant, staged))
             is_committing = True

@@ -10,6 +10,7 @@ from deedlog.storage import fork_safety
 from deedlog.storage.derived_rows import first_rows, key_range, page_clause, stored_row
 from deedlog.storage.postgres import maintenance, schema
 from deedlog.storage.postgres.connection import Connection, views_error
+from deedlog.storage.postgres.dead_rows import PostgresDeadRows
 from deedlog.storage.postgres.pool import Pool
 
 _SCAN_ROWS = 1000
@@ -75,7 +76,7 @@ class PostgresViews:
 
     def compact(self) -> None:
         maintenance.stop_sampling(self._pool)
-        maintenance.rewrite_tables(self._pool, "deedlog_views")
+        PostgresDeadRows(self._pool, self._id).note("deedlog_views")
         maintenance.rewrite_catalog(self._pool)
 
     def close(self) -> None:

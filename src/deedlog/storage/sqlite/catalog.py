@@ -28,7 +28,7 @@ from deedlog.storage.store import Mode, Staging, Store, in_use, not_found, stagi
 
 _LOG_SUFFIX = ".log.db"
 # fullfsync is for macOS, where a plain fsync leaves the data in the drive's cache.
-_PRAGMAS = """PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+_PRAGMAS = """PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 67108864;"""
 
 _COMPANIONS = ("-wal", "-shm", "-journal")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import apsw
 
-from deedlog.storage.sqlite import tenant_files
+from deedlog.storage.sqlite import maintenance, schema, tenant_files
 from deedlog.storage.sqlite.database import Database, Translate, connect
 
 _LAYOUT_VERSION = 1
@@ -20,8 +20,8 @@ class DerivedDatabase(Database):
     def __init__(self, path: Path | None, tables: str, pragmas: str, translate: Translate) -> None:
         super().__init__(self._connect, translate, path=path, disposable=True)
         self.was_opened = False
-        self._path, self._pragmas, self._translate = path, pragmas, translate
-        self._schema = f"{tables}; PRAGMA user_version = {_LAYOUT_VERSION}"
+        self._path, self._pragmas, self._translate = path, f"{pragmas}; PRAGMA secure_delete = ON", translate
+        self._schema = f"{tables}; {schema.SCRUBBED}; PRAGMA user_version = {_LAYOUT_VERSION}"
 
     def reset(self) -> None:
         """Empty the database, even a damaged one. The file stays, because other processes may have it open."""
@@ -33,6 +33,11 @@ class DerivedDatabase(Database):
                 self._recreate(connection)
         except (OSError, apsw.Error) as error:
             raise self._translate(error) from error
+
+    def scrub(self) -> None:
+        """See to it that no deleted row is in the files. Raises StoreUnavailable if a reader still needs them."""
+        if self._path is not None:
+            maintenance.scrub(self.writer, self._path)
 
     def _connect(self) -> apsw.Connection:
         self.was_opened = True

@@ -29,6 +29,7 @@ from deedlog.events.ports import PAGE_BYTES, PAGE_EVENTS, BodyChanges, BodyRow
 from deedlog.storage.group_commit import CommitNotifier, GroupCommit
 from deedlog.storage.sqlite import maintenance, schema, tenant_files
 from deedlog.storage.sqlite.database import Database, LazyConnection
+from deedlog.storage.sqlite.leftovers import has_leftovers
 from deedlog.storage.sqlite.locks import FairWriteLock
 from deedlog.storage.sqlite.schema import COLUMNS
 
@@ -91,10 +92,12 @@ class SqliteLog:
     def confirm(self) -> None:
         """A commit is synced before it can be read."""
 
-    def compact(self) -> None:
+    def compact(self, *, shrinks: bool = False) -> None:
         if self._path is not None:
             tenant_files.remove_unfinished_restores(self._path)
-            maintenance.compact(self._database.writer, self._path)
+            if shrinks:
+                maintenance.compact(self._database.writer, self._path)
+            maintenance.scrub(self._database.writer, self._path, lambda: has_leftovers(self._database.reader()))
 
     def beyond_reach(self) -> list[str]:
         return ["Blocks that the file system has freed, and its snapshots."]

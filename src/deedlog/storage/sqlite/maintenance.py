@@ -1,6 +1,7 @@
-"""Checking a SQLite database's health, and rewriting it so that removed bytes leave its files."""
+"""Checking a SQLite database's health, and clearing its files of removed bytes."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +14,43 @@ from deedlog.storage.sqlite.database import LazyConnection
 
 _WAIT_FOR_READERS_S = 10.0
 # A checkpoint that waits keeps writers out, so each try is short.
-_CHECKPOINT_WAIT_MS = 250
+_CHECKPOINT_WAIT_MS = 100
+_IS_SCRUBBED = "SELECT 1 FROM sqlite_schema WHERE name = 'scrubbed'"
 
 _SYNCHRONOUS = ("off", "normal", "full", "extra")
 _LARGE_WAL_BYTES = 512 * MIB
 
 
-def compact(writer: LazyConnection, path: Path) -> None:
-    """Rewrite a database and empty its WAL, so that removed data is in none of its files.
+def scrub(writer: LazyConnection, path: Path, has_leftovers: Callable[[], bool] = lambda: True) -> None:
+    """See to it that no removed row or body is in a database's files.
 
-    `secure_delete` would not do: moving rows between pages leaves copies that it never clears.
+    `secure_delete` has zeroed each where it lay, so emptying the WAL is enough. A file that was not always written in
+    that way is rewritten, once, if it `has_leftovers`.
     """
+    _empty_wal(writer, path)
+    if not zeroes_moved_rows() or not writer.use(lambda connection: connection.execute(_IS_SCRUBBED).get):
+        if has_leftovers():
+            compact(writer, path)
+        writer.write(lambda connection: connection.execute(schema.SCRUBBED))
+
+
+def zeroes_moved_rows() -> bool:
+    """Up to SQLite 3.54, moving a row to another page could leave a copy that `secure_delete` never cleared."""
+    return _number_of(apsw.sqlite_lib_version()) >= (3, 55)
+
+
+def compact(writer: LazyConnection, path: Path) -> None:
+    """Rewrite a database, which gives its free space back. Its other writers wait meanwhile."""
     writer.busy_handler.waits = True
     writer.write(_vacuum)
+    _empty_wal(writer, path)
+
+
+def _empty_wal(writer: LazyConnection, path: Path) -> None:
+    """Move the WAL's pages into the database and cut it to nothing, since it holds older copies of them."""
+    writer.busy_handler.waits = True
     deadline = time.monotonic() + _WAIT_FOR_READERS_S
-    while not writer.write(_empty_the_wal, writer):
+    while not writer.write(_try_to_empty_wal, writer):
         if time.monotonic() > deadline:
             raise StoreUnavailable(f"An open transaction keeps the WAL of {path} from being emptied.")
         time.sleep(0.05)
@@ -42,7 +65,7 @@ def _vacuum(connection: apsw.Connection) -> None:
         connection.pragma("temp_store", kept_in)
 
 
-def _empty_the_wal(connection: apsw.Connection, writer: LazyConnection) -> bool:
+def _try_to_empty_wal(connection: apsw.Connection, writer: LazyConnection) -> bool:
     connection.set_busy_timeout(_CHECKPOINT_WAIT_MS)
     try:
         return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
@@ -52,8 +75,12 @@ def _empty_the_wal(connection: apsw.Connection, writer: LazyConnection) -> bool:
 
 def has_wal_reset_fix(version: str) -> bool:
     """Before this fix, a checkpoint that raced with a write could lose committed pages."""
-    number = tuple(map(int, version.split(".")[:3]))
+    number = _number_of(version)
     return number >= (3, 51, 3) or (3, 50, 7) <= number < (3, 51) or (3, 44, 6) <= number < (3, 45)
+
+
+def _number_of(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")[:3]))
 
 
 def check_database(connection: apsw.Connection) -> list[str]:
@@ -83,6 +110,8 @@ def describe_database(connection: apsw.Connection, path: Path | None) -> dict[st
         "synchronous": _SYNCHRONOUS[connection.pragma("synchronous")],
     }
     warnings = [f"{name} has been dropped or altered." for name in schema.altered_objects(connection)]
+    if not zeroes_moved_rows():
+        warnings.append(f"With SQLite {version} each erasure rewrites whole files, and writers wait. Upgrade apsw.")
     if not facts["wal_reset_fix"]:
         warnings.append(f"SQLite {version} has the WAL-reset bug, which can lose commits. Upgrade apsw.")
     if path is not None:

@@ -60,6 +60,8 @@ _OBJECTS = {
     "log_refuse_replace": f"""CREATE TRIGGER log_refuse_replace BEFORE INSERT ON log
         WHEN EXISTS (SELECT 1 FROM log) {_REFUSE}""",
 }
+# This empty table says that a file holds no stray copy of a row. One from release 0.1 gets it at its first erasure.
+SCRUBBED = "CREATE TABLE IF NOT EXISTS scrubbed (only_row INTEGER PRIMARY KEY)"
 
 
 def create(connection: apsw.Connection, tenant: str, identity: Identity) -> None:
@@ -69,6 +71,7 @@ def create(connection: apsw.Connection, tenant: str, identity: Identity) -> None
     connection.pragma("user_version", FORMAT_VERSION)
     for statement in _OBJECTS.values():
         connection.execute(statement)
+    connection.execute(SCRUBBED)
     connection.execute("INSERT INTO log VALUES (1, ?, ?, ?); COMMIT", (tenant, identity.log_id, identity.secret))
 
 

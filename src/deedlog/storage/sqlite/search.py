@@ -1,7 +1,6 @@
 """The SearchIndex port on SQLite, with FTS5."""
 
 import heapq
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -12,7 +11,7 @@ from typing import Any
 import apsw
 from msgspec.structs import astuple
 
-from deedlog.events.errors import DeedlogError, ViewDamaged
+from deedlog.events.errors import DeedlogError, StoreUnavailable, ViewDamaged
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ranges import Pairs
 from deedlog.events.search_ports import TERM_BYTES, Document, SearchScope, Term, Vector
@@ -66,9 +65,7 @@ _SCHEMA = """
     CREATE INDEX vectors_by_owner ON vectors (owner);
     CREATE INDEX vectors_missing ON vectors (failures) WHERE vector IS NULL"""
 # Sorting spills to disk, so that memory stays bounded.
-_PRAGMAS = """PRAGMA cache_size = -16000; PRAGMA temp_store = FILE; PRAGMA journal_size_limit = 67108864;
-    PRAGMA secure_delete = ON"""
-_WAIT_FOR_READERS_S = 10.0
+_PRAGMAS = "PRAGMA cache_size = -16000; PRAGMA temp_store = FILE; PRAGMA journal_size_limit = 67108864"
 
 
 class SqliteSearch:
@@ -98,12 +95,10 @@ class SqliteSearch:
         self._database.reset()
 
     def flush(self) -> list[str]:
-        writer = self._database.writer
-        deadline = time.monotonic() + _WAIT_FOR_READERS_S
-        while self._path is not None and not writer.write(self._empty_wal):
-            if time.monotonic() > deadline:
-                return [f"Another process keeps a transaction open on {self._path}, so its old pages are still there."]
-            time.sleep(0.01)
+        try:
+            self._database.scrub()
+        except StoreUnavailable as error:
+            return [f"The search index's old pages are still there. {error}"]
         return []
 
     def describe(self) -> str:
@@ -111,14 +106,6 @@ class SqliteSearch:
 
     def close(self) -> None:
         self._database.close()
-
-    def _empty_wal(self, connection: apsw.Connection) -> bool:
-        busy_handler = self._database.writer.busy_handler
-        try:
-            busy_handler.waits = False
-            return bool(connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0] == 0)
-        finally:
-            busy_handler.waits = True
 
     def _translate(self, error: Exception) -> DeedlogError:
         place = self._path or "the temporary folder"

@@ -12,7 +12,6 @@ from deedlog.events.ports import LogPosition, Row
 from deedlog.storage.derived_rows import first_rows, key_range, page_clause, stored_row
 from deedlog.storage.sqlite import database
 from deedlog.storage.sqlite.derived_database import DerivedDatabase
-from deedlog.storage.sqlite.maintenance import compact
 
 _SCHEMA = """
     CREATE TABLE views (
@@ -62,8 +61,7 @@ class SqliteViews:
         self._database.reset()
 
     def compact(self) -> None:
-        if self._path is not None:
-            compact(self._database.writer, self._path)
+        self._database.scrub()
 
     def close(self) -> None:
         self._database.close()
