@@ -12,6 +12,8 @@ from deedlog.events.ranges import Pairs
 
 # The name of each stream here. There is one of each kind in a log.
 WHOLE_LOG = "all"
+# It ends the scope of an erasure that keeps effects and their approvals.
+KEEPING_EFFECTS = "content"
 
 
 class LogBody(Body, frozen=True, kw_only=True):
@@ -30,9 +32,10 @@ class ErasureBody(LogBody, frozen=True, kw_only=True):
 
 
 class ErasureRequested(ErasureBody, frozen=True, kw_only=True):
-    """Someone asked for a user, a conversation or one event to be forgotten.
+    """Someone asked for a user, a conversation, one event or everything of some age to be forgotten.
 
-    `subject` is a keyed digest of the name that is forgotten, or the digest of the one body.
+    `subject` is a keyed digest of the name that is forgotten, the digest of the one body, or the cutoff time. `event`
+    is where that one body is.
 
     An erasure that is applied again spares what was recorded after `until`, when it was first asked for.
     """
@@ -42,6 +45,7 @@ class ErasureRequested(ErasureBody, frozen=True, kw_only=True):
     MASKED = ("reason",)
     scope: str
     subject: str
+    event: int | None = None
     until: datetime | None = None
     by: str | None = None
     reason: str | None = None
@@ -52,7 +56,8 @@ class ErasureApplied(ErasureBody, frozen=True, kw_only=True):
 
     Its stream's version counts the removals, so an append that expects that version fails if anything was erased
     meanwhile. `guest_in` gives the first event of each conversation where the user could write as a guest without being
-    named.
+    named. `kept` gives the first event of each effect that was kept, and that is the user's without naming the user.
+    `later` are the bodies that the erasure's next commits will remove.
     """
 
     TYPE = "erasure.applied"
@@ -60,6 +65,8 @@ class ErasureApplied(ErasureBody, frozen=True, kw_only=True):
     STREAM = ("erased", "log")
     ranges: Pairs
     guest_in: tuple[int, ...] = ()
+    kept: tuple[int, ...] = ()
+    later: tuple[tuple[int, int], ...] = ()
 
 
 class ErasureCompleted(ErasureBody, frozen=True, kw_only=True):

@@ -7,6 +7,8 @@ from deedlog.events.limits import MAX_SEQ
 
 Pairs = list[tuple[int, int]]
 
+_FEW_PAIRS = 256
+
 
 class Ranges:
     """An immutable set of sequence numbers. `pairs` holds the first and last number of each range, in order."""
@@ -39,7 +41,16 @@ class Ranges:
         return bool(self.pairs)
 
     def __or__(self, other: "Ranges") -> "Ranges":
-        return Ranges(self.pairs + other.pairs)
+        few, many = sorted((self, other), key=lambda each: len(each.pairs))
+        if len(few.pairs) > _FEW_PAIRS:
+            return Ranges(self.pairs + other.pairs)
+        # Each erasure adds a little to all that were before it, so that case does not go through every pair.
+        union = Ranges()
+        union.pairs = pairs = list(many.pairs)
+        for first, last in few.pairs:
+            near = slice(max(bisect_right(pairs, (first, 0)) - 1, 0), bisect_right(pairs, (last + 1, MAX_SEQ)))
+            pairs[near] = Ranges([*pairs[near], (first, last)]).pairs
+        return union
 
     def __and__(self, other: "Ranges") -> "Ranges":
         few, many = sorted((self, other), key=lambda each: len(each.pairs))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from deedlog.events import log_events
 from deedlog.events.codec import Event
-from deedlog.events.ranges import Ranges
+from deedlog.events.ranges import Pairs, Ranges
 
 Place = tuple[str, str]  # A target, and the name of an object there.
 
@@ -31,7 +31,8 @@ class Erasure(Struct, frozen=True, kw_only=True):
     """One request to forget, and the events that it has taken so far.
 
     `scope` and `subject` say what is forgotten. With `is_inherited` it was first made in a history that a rollback
-    lost, and spares what was recorded after `time`.
+    lost, and spares what was recorded after `time`. `planned` are the events that it has found and may not have taken
+    yet. `event`, `guest_in` and `kept` are as in its events.
     """
 
     id: str
@@ -44,12 +45,25 @@ class Erasure(Struct, frozen=True, kw_only=True):
     completed_seq: int | None = None
     beyond_reach: tuple[str, ...] = ()
     guest_in: tuple[int, ...] = ()
+    event: int | None = None
+    kept: tuple[int, ...] = ()
+    planned: Ranges = field(default_factory=Ranges)
+
+    @property
+    def kind(self) -> str:
+        """The scope, such as "user", whether or not effects are kept."""
+        return self.scope.removesuffix(log_events.KEEPING_EFFECTS)
+
+    @property
+    def keeps_effects(self) -> bool:
+        return self.scope != self.kind
 
 
 class RetentionState(Struct, frozen=True, kw_only=True):
     """The erasures and archive copies of one log.
 
-    `rewritten_at` is the newest event that erased bodies or put them back; `changed_at` counts purges too.
+    `rewritten_at` is the newest event that erased bodies or put them back; `changed_at` counts purges too, and
+    `returned_at` only putting back.
     """
 
     erased: Ranges = field(default_factory=Ranges)
@@ -58,6 +72,7 @@ class RetentionState(Struct, frozen=True, kw_only=True):
     erasures: dict[str, Erasure] = {}
     rewritten_at: int = 0
     changed_at: int = 0
+    returned_at: int = 0
 
     def confirmed(self) -> list[ArchiveCopy]:
         return [copy for copy in self.copies.values() if copy.status == "confirmed"]
@@ -76,7 +91,8 @@ class RetentionState(Struct, frozen=True, kw_only=True):
 def evolve(state: RetentionState, events: Iterable[Event]) -> RetentionState:
     """The state after these events. It takes many at once, so that its tables are copied once."""
     copies, erasures = dict(state.copies), dict(state.erasures)
-    erased, purged = list(state.erased.pairs), list(state.purged.pairs)
+    erased, purged = Pairs(), Pairs()
+    still_purged, returned_at = state.purged, state.returned_at
     rewritten_at, changed_at = state.rewritten_at, state.changed_at
     for event in events:
         match body := event.body:
@@ -88,12 +104,17 @@ def evolve(state: RetentionState, events: Iterable[Event]) -> RetentionState:
                     seq=event.seq,
                     time=body.until or event.time,
                     is_inherited=body.until is not None,
+                    event=body.event,
                 )
             case log_events.ErasureApplied():
                 erased += body.ranges
                 if known := erasures.get(body.erasure):
                     erasures[body.erasure] = replace(
-                        known, ranges=known.ranges | Ranges(body.ranges), guest_in=known.guest_in + body.guest_in
+                        known,
+                        ranges=known.ranges | Ranges(body.ranges),
+                        guest_in=known.guest_in + body.guest_in,
+                        kept=known.kept + body.kept,
+                        planned=known.planned | Ranges(body.later),
                     )
                 rewritten_at = changed_at = event.seq
             case log_events.ErasureCompleted() if known := erasures.get(body.erasure):
@@ -102,17 +123,18 @@ def evolve(state: RetentionState, events: Iterable[Event]) -> RetentionState:
                 purged += body.ranges
                 changed_at = event.seq
             case log_events.BodiesReturned():
-                purged = (Ranges(purged) - Ranges(body.ranges)).pairs
-                rewritten_at = changed_at = event.seq
+                still_purged, purged = (still_purged | Ranges(purged)) - Ranges(body.ranges), []
+                returned_at = rewritten_at = changed_at = event.seq
             case log_events.ArchiveObjectBody():
                 _evolve_copy(copies, body, event.seq)
     return RetentionState(
-        erased=Ranges(erased),
-        purged=Ranges(purged),
+        erased=state.erased | Ranges(erased),
+        purged=still_purged | Ranges(purged),
         copies=copies,
         erasures=erasures,
         rewritten_at=rewritten_at,
         changed_at=changed_at,
+        returned_at=returned_at,
     )
 
 

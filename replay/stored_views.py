@@ -3,12 +3,13 @@
 A slot is the name under which one version of a view is stored. Its checkpoint is the last event that was applied to it,
 with the number of erasures that the log had then.
 
-Only a view's code knows which of its rows an event touched. After an erasure, the built-in views have just those rows
-folded again. Every other view is dropped, and built anew by whoever reads it next.
+An erasure folds the rows that it touches in the built-in views again. From a user's own view it removes them, and
+`view_sources` has the next reader fold them. A view that allows neither is dropped, and built anew by its next reader.
 """
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,12 +19,13 @@ from deedlog.events.codec import Event
 from deedlog.events.errors import ArchiveError, NotFound, ReadOnly, StoreFull, StoreUnavailable, ViewDamaged
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import LogPosition, Row, ViewReader, ViewStore, ViewWriter
+from deedlog.events.ranges import Ranges
 from deedlog.projections.built_in_listings import listings_of
 from deedlog.projections.conversation_state import CONVERSATION_VIEW
 from deedlog.projections.projection import Projection, State, Table
 from deedlog.projections.record_state import BUSINESS_VIEW
 from deedlog.projections.run_state import EXECUTION_VIEW
-from deedlog.replay import event_index, list_index, streams
+from deedlog.replay import event_index, list_index, streams, view_sources
 from deedlog.replay.index_rows import decoded
 from deedlog.replay.reader import Progress, Reader
 
@@ -91,7 +93,7 @@ class Views:
         lags = {}
         for projection in projections:
             at = found.get(projection.slot)
-            reached = at.seq if at and at.erasures == erasures and self.reader.has_link(at.seq, at.link) else 0
+            reached = at.seq if at and abs(at.erasures) == erasures and self.reader.has_link(at.seq, at.link) else 0
             lags[projection.name] = head - reached
         return lags
 
@@ -223,6 +225,11 @@ def _advance(
     """False if an erasure came between, since a page that was read before it must not be written."""
     with store.reading() as session:
         reached = _slowest(session, slots, erasures)
+        stale = _stale(session.checkpoints(), slots, erasures) if reached < 0 else {}
+    for slot, position in stale.items():
+        with only_reading("a view"):
+            view_sources.mend(reader, store, slot, slots[slot].tables[0], position)
+        return False
     while reached < target:
         after = max(reached, 0)
         events = reader.page(after, target)
@@ -232,7 +239,8 @@ def _advance(
         with store.writing() as session, only_reading("a view"):
             if reader.erasures() != erasures:
                 return False
-            checkpoints = session.checkpoints()
+            if _stale(checkpoints := session.checkpoints(), slots, erasures):
+                return False
             for slot, projection in slots.items():
                 if (at := checkpoints.get(slot)) is None or at.erasures != erasures:
                     session.drop(slot)
@@ -241,7 +249,8 @@ def _advance(
                 if after <= at.seq < after + len(events):
                     tables = [t for t in projection.tables if any(issubclass(kind, t.about) for kind in kinds)]
                     new = events[at.seq - after :]
-                    rows = [row for table in tables for row in _fold(session, slot, table, new)]
+                    is_own = projection not in BUILT_IN
+                    rows = [row for table in tables for row in _fold(session, slot, table, new, is_own)]
                     if projection is EXECUTION_VIEW:
                         rows += event_index.rows_for(session, slot, new)
                     session.put(slot, rows, LogPosition(events[-1].seq, events[-1].link, erasures))
@@ -249,6 +258,11 @@ def _advance(
         if progress:
             progress(min(reached, target), target)
     return True
+
+
+def _stale(found: dict[str, LogPosition], slots: Mapping[str, Projection], erasures: int) -> dict[str, LogPosition]:
+    """The checkpoints of the views from which erasures have removed rows that have yet to be folded again."""
+    return {slot: at for slot, at in found.items() if slot in slots and at.erasures == -erasures != 0}
 
 
 def has_reached(session: ViewReader, slots: Mapping[str, Projection], target: int, erasures: int) -> bool:
@@ -261,12 +275,13 @@ def _slowest(session: ViewReader, slots: Mapping[str, Projection], erasures: int
     return min(at.seq if at and at.erasures == erasures else -1 for at in found)
 
 
-def _fold(session: ViewReader, slot: str, table: Table[Any], events: Sequence[Event]) -> list[Row]:
+def _fold(session: ViewReader, slot: str, table: Table[Any], events: Sequence[Event], is_own: bool) -> list[Row]:
     touches = [(key, event) for event in events for key in table.keys(event)]
     stored = session.get(slot, table.name, list(dict.fromkeys(key for key, _ in touches))) if touches else []
     states = {row.key: state_of(table, row) for row in stored}
     first_seqs = {row.key: row.first_seq for row in stored}
-    return _folded(session, slot, table, touches, states, first_seqs)
+    sources = view_sources.rows_for(session, slot, touches, events[0].seq - 1, events[-1].seq) if is_own else []
+    return _folded(session, slot, table, touches, states, first_seqs) + sources
 
 
 def _folded(
@@ -308,6 +323,8 @@ def view_digest(session: ViewReader, slot: str) -> str:
 def view_hashes(session: ViewReader, slot: str) -> ViewHashes:
     rows, index = sha256(), sha256()
     for row in session.scan(slot):
+        if row.table in view_sources.TABLES:
+            continue  # They have checksums of their own, and a view that release 0.1 built has none.
         table, key, seq, status = row.table.encode(), row.key.encode(), b"%d" % row.first_seq, row.status.encode()
         fields = len(table), table, len(key), key, len(seq), seq, len(status), status, len(row.state), row.state
         (index if row.table in event_index.TABLES else rows).update(b"%d:%b%d:%b%d:%b%d:%b%d:%b" % fields)
@@ -362,26 +379,29 @@ def note_erased_keys(touched: Touched, event: Event) -> None:
     touched.setdefault(event_index.TABLE, set()).update(event_index.erased_bits(event))
 
 
-def refold_erased(session: ViewWriter, reader: Reader, touched: Touched | None) -> None:
+def refold_erased(session: ViewWriter, reader: Reader, erased: Ranges, touched: Touched | None) -> None:
     """Updates the views after one erasure. `session` must have begun before it, so that no reader comes between."""
     erasures, built_in = reader.erasures(), {projection.slot: projection for projection in BUILT_IN}
     if touched is not None and sum(len(touched.get(table, ())) for table in _SOURCES) > _MOST_ROWS:
         touched = None
     for slot, at in session.checkpoints().items():
-        if slot.endswith(_WITHOUT_CONTENT) or at.erasures == erasures:
+        if slot.endswith(_WITHOUT_CONTENT) or abs(at.erasures) == erasures:
             continue
-        is_sound = slot in built_in and at.erasures == erasures - 1 and reader.has_link(at.seq, at.link)
-        if is_sound and touched is not None:
-            try:
-                _refold(session, reader.at(at.seq), built_in[slot], touched, LogPosition(at.seq, at.link, erasures))
-                continue
-            except ArchiveError:
-                pass
+        if abs(at.erasures) == erasures - 1 and reader.has_link(at.seq, at.link):
+            with suppress(ArchiveError):
+                if (projection := built_in.get(slot.partition("+")[0])) is None:
+                    if view_sources.remove_touched(session, slot, at, erased, erasures):
+                        continue
+                elif touched is not None:
+                    position = LogPosition(at.seq, at.link, erasures)
+                    _refold(session, reader.at(at.seq), slot, projection, touched, position)
+                    continue
         session.drop(slot)
 
 
-def _refold(session: ViewWriter, reader: Reader, projection: Projection, touched: Touched, at: LogPosition) -> None:
-    slot = projection.slot
+def _refold(
+    session: ViewWriter, reader: Reader, slot: str, projection: Projection, touched: Touched, at: LogPosition
+) -> None:
     for table in projection.tables:
         if not (keys := sorted(touched.get(table.name, ()))):
             continue
@@ -401,5 +421,5 @@ def drop_outdated_views(store: ViewStore, reader: Reader) -> None:
     with store.writing() as session:
         erasures = reader.erasures()
         for slot, at in session.checkpoints().items():
-            if at.erasures != erasures and not slot.endswith(_WITHOUT_CONTENT):
+            if abs(at.erasures) != erasures and not slot.endswith(_WITHOUT_CONTENT):
                 session.drop(slot)

@@ -185,3 +185,35 @@ def test_a_hold_that_a_restore_lost_still_keeps_its_conversation_in_the_replaced
         assert any(replaced in each and "hold on 'case'" in each for each in receipt.beyond_reach)
         mem.forget(user="lee")
     assert restored(replaced) == {"mine": ["okapi"], "case": ["exhibit"]}
+
+
+def test_only_the_parts_that_held_the_content_are_read_and_written(mem, backup, restored, monkeypatch):
+    monkeypatch.setattr(backup_format, "_PART_EVENTS", 1)
+    for name in ("early", "mine", "late"):
+        mem.conversation(name).extend([said(name)] * 2000)
+    mem.backup(backup)
+    early, mine, late = sorted(backup.glob("*.zst"))
+    read, read_part = set(), backup_format.read_part
+    monkeypatch.setattr(backup_format, "read_part", lambda *a: (read.add(a[1].first), read_part(*a))[1])
+    mem.forget(seq=2001)
+    assert (read, [each.exists() for each in (early, mine, late)]) == ({2001}, [True, False, True])
+    before = set(backup.glob("*.zst"))
+    assert mem.backup(backup).kind == "incremental" and before < set(backup.glob("*.zst"))
+    assert len(restored(backup)["mine"]) == 1999
+
+
+def test_a_dry_run_searches_the_backups_and_changes_none(store, backup, tmp_path):
+    with deedlog.open(store) as mem:
+        mem.conversation("early").append(said("a"))
+        mem.backup(tmp_path / "earlier")
+        talk(mem)
+        mem.backup(backup)
+        mem.conversation("lost", user="zebra").extend(map(said, ["tapir", "gnu"]))
+    (result,) = deedlog.restore(backup, store, replace=True)
+    with deedlog.open(store, read_only=True) as mem:
+        plan = mem.forget(user="zebra", dry_run=True)
+        assert (plan.events, plan.only_in_backups, set(plan.backups)) == (1, 2, {str(backup), result.replaced})
+        shutil.rmtree(backup)
+        plan = mem.forget(conversation="lost", dry_run=True)
+        assert (plan.events, plan.only_in_backups, plan.backups) == (0, 2, [result.replaced])
+        assert str(backup) in plan.beyond_reach[0] and holds(result.replaced, "tapir")

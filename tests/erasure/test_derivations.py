@@ -1,18 +1,20 @@
 import pytest
 
 import deedlog
-from deedlog.erasure import selection
-from deedlog.recovery.witness import ErasureSubject
+from deedlog.erasure import subjects
 from tests.support.world import said
 
 
-def test_a_summary_that_has_outlived_its_forks_origin_goes_with_the_message_it_stood_for(mem, place):
+@pytest.mark.parametrize("is_index_rebuilt", [False, True])
+def test_a_summary_that_has_outlived_its_forks_origin_goes_with_the_message_it_stood_for(mem, place, is_index_rebuilt):
     seq = mem.conversation("c").append(said("okapi")).seq
     fork = mem.conversation("c").fork("f")
-    subject = selection.subject_digest(mem._runtime.reader.log.identity, "conversation", "f")
-    mem._runtime.eraser.request(ErasureSubject("conversation", subject), None, None)
+    subject = subjects.of_name(mem._runtime.reader.log.identity, "conversation", "f", keeps_effects=False)
+    mem._runtime.eraser.request(subject, None, None)
     fork.summarize(said("About an okapi"), last=seq)  # After the request, so it stays.
     mem.finish_erasures()
+    if is_index_rebuilt:
+        mem._runtime.selectors.index.discard()
     later = mem.conversation("other").append(said("tapir")).seq
 
     assert mem.forget(seq=later).removed == {"message.added": 1}

@@ -14,7 +14,7 @@ from deedlog.erasure.eraser import Eraser
 from deedlog.replay import stored_views
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
-from deedlog.storage.postgres import maintenance as postgres_compacting
+from deedlog.storage.postgres import dead_rows
 from deedlog.storage.postgres.log import PostgresLog
 from deedlog.storage.sqlite import maintenance as sqlite_compacting
 from deedlog.storage.sqlite.log import SqliteLog
@@ -371,8 +371,8 @@ def test_an_archive_that_is_lost_for_good_can_be_given_up(mem, folder):
 
 
 def test_an_open_transaction_that_can_still_see_the_content_is_not_passed_over(place, store, mem, monkeypatch):
-    for module in (sqlite_compacting, postgres_compacting):
-        monkeypatch.setattr(module, "_WAIT_FOR_READERS_S", 0.2)
+    monkeypatch.setattr(sqlite_compacting, "_WAIT_FOR_READERS_S", 0.2)
+    monkeypatch.setattr(dead_rows, "_PATIENCE_S", 0.1)
     mem.conversation("c").append(said("okapi"))
     is_server = "postgres" in store
     with closing(
@@ -381,8 +381,11 @@ def test_an_open_transaction_that_can_still_see_the_content_is_not_passed_over(p
         other.execute(
             "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1" if is_server else "BEGIN; SELECT count(*) FROM events"
         )
-        with pytest.raises(deedlog.ErasureUnfinished, match="open transaction"):
-            mem.forget(seq=1)
+        if is_server:
+            assert "still in the files of deedlog.events" in mem.forget(seq=1).pending[0]
+        else:
+            with pytest.raises(deedlog.ErasureUnfinished, match="open transaction"):
+                mem.forget(seq=1)
     assert (mem.finish_erasures().complete, place.files_holding("okapi")) == (True, [])
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import deedlog
 from deedlog.archives.archive_reader import ArchiveReader
-from deedlog.erasure.eraser import Eraser
+from deedlog.erasure.removal import Remover
 from deedlog.erasure.selection import Selector
 from tests.support.stores import files_holding
 from tests.support.world import said
@@ -109,7 +109,7 @@ def test_an_only_message_that_goes_along_with_another_user_leaves_its_owner(mem,
 
 @pytest.mark.parametrize("is_finished_first", [False, True])
 def test_an_owner_who_is_forgotten_meanwhile_is_not_written_back(mem, store, monkeypatch, is_finished_first):
-    only, remove = owned_after_a_run(mem, 1), Eraser._remove
+    only, remove = owned_after_a_run(mem, 1), Remover.remove
 
     def forget_the_owner_then_remove(*arguments):
         monkeypatch.undo()
@@ -117,7 +117,7 @@ def test_an_owner_who_is_forgotten_meanwhile_is_not_written_back(mem, store, mon
             other.forget(user="ann") if is_finished_first else interrupt_forgetting(other, monkeypatch, user="ann")
         remove(*arguments)
 
-    monkeypatch.setattr(Eraser, "_remove", forget_the_owner_then_remove)
+    monkeypatch.setattr(Remover, "remove", forget_the_owner_then_remove)
     assert mem.forget(seq=only).complete
     mem.finish_erasures()
     assert (traces(mem, "ann"), mem.verify().ok) == ([], True)

@@ -49,7 +49,7 @@ guard(
     "(actual := self._version(connection, stream)) != expected",
 )
 guard(1, "A restore stops at the end of a batch", "restore", ("count if entry.ends_batch else whole", "count"))
-guard(1, "A backup keeps its earlier parts", "backup", ("[*kept, *new], [*older", "new or kept, [*older"))
+guard(1, "A backup keeps its earlier parts", "backup", ("[*parts, *new], head.seq", "new or parts, head.seq"))
 guard(
     1,
     "Other code cannot drop the log's locks",
@@ -83,7 +83,7 @@ guard(
     3,
     "An erasure refolds what it touched",
     "forget",
-    ("_refolded(session, reader.at(at.seq), built_in[slot], touched)", "[]"),
+    ("_folded(session, slot, table, touches, {}, {})", "[]"),
 )
 guard(
     3,
@@ -96,7 +96,7 @@ guard(
     3,
     "A read catches its view up",
     "",
-    ("target = self.reader.head().seq\n        for _", "target = max(self.reader.head().seq - 1, 0)\n        for _"),
+    ("min(self.reader.head().seq, upto)\n        for _", "max(self.reader.head().seq - 1, 0)\n        for _"),
 )
 
 guard(
@@ -221,7 +221,7 @@ guard(
     5,
     "No effect is called from a replay",
     "tempt",
-    without("past._writer = None"),
+    ("past._present = None, self._present", "past._present = self._writer, self._present"),
     ("not self._runtime.reader.is_live:\n            raise EffectF", "False:\n            raise EffectF"),
 )
 guard(5, "Reconciling writes only to repair", "reconcile", ("runtime.writer if repair else None", "runtime.writer"))
@@ -246,7 +246,7 @@ guard(
     "purge hold interleaved_share",
     ("snapshot.versions | holds.versions", "snapshot.versions"),
 )
-guard(6, "An erasure spares what came later", "forget", ("is None or entry.seq >= erasure.seq:", "is None:"))
+guard(6, "An erasure spares what came later", "forget", ("if entry.seq >= erasure.seq or (", "if ("))
 guard(
     6,
     "Rewriting keeps the other bodies",
@@ -306,9 +306,19 @@ guard(
     "forget roll_back has_witness",
     "witnessed.keys() - retention.erasures.keys()",
 )
-guard(7, "An erasure reaches the backups", "forget backup", ("if not gone.between(part.first, part.last):", "if True:"))
+guard(
+    7,
+    "An erasure reaches the backups",
+    "forget backup",
+    ("if not (gone := gone.between(part.first, part.last)):", "if True:"),
+)
 guard(7, "An erasure searches a replaced log", "forget restore", "records and shared < backup.newest.head")
-guard(7, "A backup drops erased content", "forget backup", (" and rewritten_at <= points[-1].head", ""))
+guard(
+    7,
+    "A backup drops erased content",
+    "forget backup",
+    ("_erased_after(reader, clean_at) if parts else Ranges()", "Ranges()"),
+)
 
 guard(8, "A provider's key names the tenant", "call", ('return f"{tenant}::{key}"', "return key"))
 guard(

@@ -1,6 +1,6 @@
 """Legal holds, which keep a conversation from being purged or erased."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import lru_cache
 
 from deedlog.events import codec
@@ -49,6 +49,10 @@ class Holds:
         for name in self.in_force:
             for segment in Lineage(reader, name).segments():
                 self._held_upto.setdefault(segment.stream, {})[name] = segment.upto_seq
+
+    def conversations(self) -> Set[bytes | None]:
+        """The streams of the conversations that are held, in whole or in part."""
+        return self._held_upto.keys()
 
     def on(self, entry: Entry) -> list[str]:
         """The conversations whose holds keep this event."""

@@ -1,12 +1,13 @@
 """Taking erased content out of the backups that were made from a log.
 
-A backup stays at its own offset. Its parts are written again without the bodies, and its manifest gets a record of
-each later erasure, which accounts for them and which a restore applies.
+A backup stays at its own offset. The parts that held the bodies are written again without them, and its manifest
+gets a record of each later erasure, which accounts for them and which a restore applies.
 """
 
 import errno
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.archives.holds import Holds
+from deedlog.erasure.body_fetcher import BodyFetcher
 from deedlog.erasure.selection import Selector
 from deedlog.events.codec import BODY_TYPES
 from deedlog.events.effect_events import EffectBody
@@ -25,10 +27,11 @@ from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure
 from deedlog.recovery import backup_format, backups
 from deedlog.recovery.backup_format import BackupPart, LaterErasure, Manifest, TenantBackup
+from deedlog.recovery.witness import Witness
 from deedlog.replay import verification
 from deedlog.replay.reader import Reader
 from deedlog.replay.retention_index import Fetch, RetentionIndex
-from deedlog.storage import encryption, locations
+from deedlog.storage import locations
 from deedlog.storage.store import Store
 
 _WAIT_FOR_A_BACKUP_S = 60.0
@@ -51,15 +54,43 @@ class _OutOfReach(Exception):
 class BackupEraser:
     """Brings backups up to date with the erasures that the store has applied."""
 
-    def __init__(self, store: Store, retention_index: RetentionIndex, fetch: Fetch) -> None:
-        self._store, self._retention_index, self._fetch = store, retention_index, fetch
+    def __init__(
+        self, store: Store, retention_index: RetentionIndex, fetch: Fetch, witnesses: Sequence[Witness | None]
+    ) -> None:
+        self._store, self._retention_index, self._fetch, self._witnesses = store, retention_index, fetch, witnesses
         self._log, self._reader = store.log, Reader(store.log)
 
-    def run(self, folders: Iterable[Path]) -> BackupOutcome:
+    def run(self) -> BackupOutcome:
+        return self._in_each_folder(self._clear)
+
+    def preview(self, erasure: Erasure, taken: Ranges) -> tuple[BackupOutcome, int]:
+        """The backups that an erasure would rewrite, and how many events it would take there besides `taken`."""
+        more: set[bytes] = set()  # By their links, since several backups may hold one history.
+
+        def would_rewrite(folder: Path) -> bool:
+            _require_folder(folder)
+            if (found := self._read(folder)) is None:
+                return False
+            backup = found[1]
+            shared, gone = self._last_shared(backup), backup.contents.erased_later()
+            here, elsewhere = taken.between(1, shared), Ranges()
+            if shared < backup.newest.head:
+                with self._as_log(backup) as log:
+                    elsewhere = self._select(log, [erasure], gone | here) - gone - here
+                    more.update(entry.link for entry in verification.entries_in(log, elsewhere))
+            return bool(here - gone or elsewhere)
+
+        return self._in_each_folder(would_rewrite), len(more)
+
+    def _in_each_folder(self, work: Callable[[Path], bool]) -> BackupOutcome:
+        try:
+            folders = backups.known_backups(self._log, self._witnesses)
+        except StoreError as error:
+            return BackupOutcome(failures=[f"The backups could not be listed. {error}"])
         outcome = BackupOutcome()
         for folder in folders:
             try:
-                outcome.cleared += [str(folder)] * self._clear(folder)
+                outcome.cleared += [str(folder)] * work(folder)
             except _OutOfReach as reason:
                 outcome.beyond_reach.append(f"The backup in {folder}, which {reason}.")
             except (BackupDamaged, EncryptionKeyError, NewerFormat) as error:
@@ -74,8 +105,7 @@ class BackupEraser:
 
     def _clear(self, folder: Path) -> bool:
         """Erase from one backup. False if the folder holds no backup of this log."""
-        if not folder.is_dir():
-            raise _OutOfReach("is not there: it has been moved or deleted, or is on another host")
+        _require_folder(folder)
         with ExitStack() as stack:
             is_first = not (folder / backup_format.MANIFEST_FILE).exists()
             try:
@@ -83,40 +113,50 @@ class BackupEraser:
                     backups.locked_backup(folder, _WAIT_FOR_A_FIRST_BACKUP_S if is_first else _WAIT_FOR_A_BACKUP_S)
                 )
             except StoreUnavailable:
-                if is_first:  # It may take hours, and starts over when it meets the erasure.
+                if is_first:  # It may take hours, and takes the erasure in when it meets it.
                     raise _OutOfReach(
                         "is being made just now; `deedlog forget --finish` checks it afterwards"
                     ) from None
                 raise
-            backups.remove_unlisted_parts(folder)  # What a killed backup or erasure has left.
             if not (folder / backup_format.MANIFEST_FILE).exists():
-                if any(folder.iterdir()):
-                    raise _OutOfReach("has no manifest, and holds files that deedlog cannot rewrite")
-                raise _OutOfReach("is empty: it never finished, has been moved or deleted, or is not mounted")
-            found = backup_format.read_manifest(folder)
-            contents = found.tenants.get(self._log.tenant)
-            if contents is None or contents.secret != self._log.identity.secret.hex():
+                backups.remove_unlisted_parts(folder)  # What a killed backup has left.
+            if (found := self._read(folder)) is None:
                 return False
-            if not self._is_ours(found):
-                raise _OutOfReach(f"is kept by another copy of this store, at {found.source}")
-            backup = TenantBackup(folder, self._log.tenant, contents)
-            new, held = self._records_for(backup)
+            manifest, backup = found
+            shared = self._last_shared(backup)
+            new, held = self._records_for(backup, shared)
             if new:
-                gone = Ranges(pair for each in new for pair in each.ranges) - contents.erased_later()
+                gone = Ranges(pair for each in new for pair in each.ranges) - backup.contents.erased_later()
                 contents = replace(
-                    contents,
-                    parts=[_without(folder, part, gone) for part in contents.parts],
-                    erasures=list({each.id: each for each in (*contents.erasures, *new)}.values()),
+                    backup.contents,
+                    parts=backup_format.without_bodies(folder, backup.contents.parts, gone),
+                    erasures=list({each.id: each for each in (*backup.contents.erasures, *new)}.values()),
                 )
-                changed = replace(found, tenants=found.tenants | {backup.tenant: contents})
-                backups.publish_manifest(folder, changed, [backup.tenant], None)
-                backups.remove_unlisted_parts(folder)
+                manifest = replace(manifest, tenants=manifest.tenants | {backup.tenant: contents})
+                backups.publish_manifest(folder, manifest, [], None)  # The new parts have been read back.
+            backups.remove_unlisted_parts(folder, manifest)  # Those replaced, and what a killed erasure has left.
         if held:
             names = ", ".join(map(repr, sorted(held)[:20]))
             raise _OutOfReach(
                 f"has a hold on {names} that a rollback took from the log. Delete that backup once the hold has ended"
             )
+        if shared < backup.newest.head and any(each.scope.startswith("age") for each in new):
+            raise _OutOfReach("holds events that a restore took from the log. Forgetting by age leaves those alone")
         return True
+
+    def _read(self, folder: Path) -> tuple[Manifest, TenantBackup] | None:
+        """None if the folder holds no backup of this log."""
+        if not (folder / backup_format.MANIFEST_FILE).exists():
+            if any(folder.iterdir()):
+                raise _OutOfReach("has no manifest, and holds files that deedlog cannot rewrite")
+            raise _OutOfReach("is empty: it never finished, has been moved or deleted, or is not mounted")
+        manifest = backup_format.read_manifest(folder)
+        contents = manifest.tenants.get(self._log.tenant)
+        if contents is None or contents.secret != self._log.identity.secret.hex():
+            return None
+        if not self._is_ours(manifest):
+            raise _OutOfReach(f"is kept by another copy of this store, at {manifest.source}")
+        return manifest, TenantBackup(folder, self._log.tenant, contents)
 
     def _is_ours(self, found: Manifest) -> bool:
         """Whether this store made the backup. A copy of a store, as in a test, must leave the original's alone."""
@@ -127,9 +167,9 @@ class BackupEraser:
             found.source, self._log.tenant, self._log.identity
         )
 
-    def _records_for(self, backup: TenantBackup) -> tuple[list[LaterErasure], set[str]]:
+    def _records_for(self, backup: TenantBackup, shared: int) -> tuple[list[LaterErasure], set[str]]:
         """The records of the erasures that the backup lacks in whole or part, and the holds that keep others out."""
-        shared, known = self._last_shared(backup), {each.id: each for each in backup.contents.erasures}
+        known = {each.id: each for each in backup.contents.erasures}
         later = [
             each
             for each in self._retention_index.read().retention.erasures.values()
@@ -182,12 +222,18 @@ class BackupEraser:
         """The last event that the backup and the log have in common. After a restore, each may go on differently."""
         if self._reader.has_link(backup.newest.head, bytes.fromhex(backup.newest.link)):
             return backup.newest.head
-        shared = 0
-        for page in backup.pages(None):
-            own = {entry.link for entry in verification.entries_in(self._log, Ranges([(page[0].seq, page[-1].seq)]))}
-            if (shared := shared + sum(entry.link in own for entry in page)) < page[-1].seq:
-                break
-        return shared
+
+        # Whether a part begins in the shared history is true up to some part, and false from there on.
+        def begins_apart(part: BackupPart) -> bool:
+            first = next(backup_format.read_part(backup.folder, part))[0]
+            return not self._reader.has_link(first.seq, first.link)
+
+        if not (count := bisect_left(backup.contents.parts, True, key=begins_apart)):
+            return 0
+        part = backup.contents.parts[count - 1]
+        own = {entry.link for entry in verification.entries_in(self._log, Ranges([(part.first, part.last)]))}
+        pages = backup_format.read_part(backup.folder, part)
+        return max(entry.seq for page in pages for entry in page if entry.link in own)
 
     @contextmanager
     def _as_log(self, backup: TenantBackup) -> Iterator[Log]:
@@ -199,12 +245,11 @@ class BackupEraser:
 
     def _select(self, log: Log, erasures: Sequence[Erasure], given: Ranges) -> Ranges:
         """What the erasures take from another history."""
-        everywhere = [replace(each, seq=MAX_SEQ, ranges=Ranges()) for each in erasures]
-        return Ranges.of(Selector(Reader(log), RetentionIndex(log), self._fetch, everywhere, given).scan().seqs)
+        everywhere = [replace(each, seq=MAX_SEQ, ranges=Ranges(), planned=Ranges()) for each in erasures]
+        fetcher = BodyFetcher(reader := Reader(log), RetentionIndex(log), self._fetch)
+        return Selector(reader, fetcher, everywhere, given).scan().ranges
 
 
-def _without(folder: Path, part: BackupPart, gone: Ranges) -> BackupPart:
-    if not gone.between(part.first, part.last):
-        return part
-    key = None if part.key is None else encryption.find_key(part.key, f"The backup {folder}")
-    return backup_format.write_part(folder, part.first, backup_format.read_part(folder, part), without=gone, key=key)
+def _require_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise _OutOfReach("is not there: it has been moved or deleted, or is on another host")

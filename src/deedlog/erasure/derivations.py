@@ -54,14 +54,21 @@ def _holds(tree: object, fields: dict[str, Any]) -> bool:
     return isinstance(tree, list | tuple) and any(_holds(each, fields) for each in tree)
 
 
+def lost_origin(reader: Reader, conversation: str) -> int | None:
+    """The erased event by which the oldest known ancestor of a conversation began as a fork, if there is one."""
+    *_, oldest = Lineage(reader, conversation).segments()
+    (origin,) = reader.bare.read_stream(oldest.stream, limit=1)
+    return origin.seq if origin.type == conversation_events.ConversationForked.TYPE and origin.body is None else None
+
+
 class Derivations:
     """Tells whether an event was made from others that an erasure takes, such as a summary from its messages.
 
     It has to be told of each event that goes before it is asked about any later one.
     """
 
-    def __init__(self, reader: Reader, is_gone: Callable[[int], bool]) -> None:
-        self._reader, self._is_gone = reader, is_gone
+    def __init__(self, reader: Reader, is_gone: Callable[[int], bool], *, takes_doubtful: bool) -> None:
+        self._reader, self._is_gone, self._takes_doubtful = reader, is_gone, takes_doubtful
         self._messages: dict[bytes, list[int]] = {}
         self._segments = lru_cache(4096)(lambda conversation: list(Lineage(reader, conversation).segments()))
 
@@ -71,7 +78,8 @@ class Derivations:
 
     def note_applied(self, erased: Ranges) -> None:
         """Stop tracking what an earlier erasure removed. Later summaries were checked against it when written."""
-        self._messages = {stream: [seq for seq in gone if seq not in erased] for stream, gone in self._messages.items()}
+        left = {stream: [seq for seq in gone if seq not in erased] for stream, gone in self._messages.items()}
+        self._messages = {stream: gone for stream, gone in left.items() if gone}
 
     def may_rest_on_messages(self, retention: Retention) -> bool:
         """Whether an event of this kind could be made from a message that is gone."""
@@ -90,11 +98,9 @@ class Derivations:
 
     def _may_cover(self, summary: conversation_events.SummaryAdded) -> bool:
         """Once a fork's origin is erased, nothing says whose messages its summary stood for. In doubt it goes."""
-        oldest = self._segments(summary.conversation)[-1]
-        (origin,) = self._reader.log.read_stream(oldest.stream, limit=1)
-        if origin.type != conversation_events.ConversationForked.TYPE or origin.body is not None:
+        if not self._takes_doubtful or (origin := lost_origin(self._reader, summary.conversation)) is None:
             return False
-        last = min(summary.last, origin.seq)
+        last = min(summary.last, origin)
         return any(bisect_left(gone, summary.first) < bisect_right(gone, last) for gone in self._messages.values())
 
     def _covers(self, conversation: str, ranges: Sequence[tuple[int, int]]) -> bool:

@@ -1,7 +1,7 @@
 """An erasure, from the record of its request to its receipt.
 
 Its steps are: find the events, remove their bodies from the log and the views, rewrite the archives and backups,
-rewrite the store's files, tell the witness, and record that it is complete. Every step can be done again, so a later
+clear the store's files, tell the witness, and record that it is complete. Every step can be done again, so a later
 call finishes an erasure that was cut off.
 """
 
@@ -18,9 +18,10 @@ from msgspec.structs import replace
 from deedlog.archives.archive_reader import erased_elsewhere
 from deedlog.archives.archive_writer import ArchiveRewriter, ArchiveWriter
 from deedlog.erasure.backup_eraser import BackupOutcome
-from deedlog.erasure.selection import Selected, Selector
+from deedlog.erasure.removal import Remover
+from deedlog.erasure.selector_factory import SelectorFactory
 from deedlog.events import codec, log_events
-from deedlog.events.envelope import ID_BYTES, Batch, Conflict
+from deedlog.events.envelope import Batch
 from deedlog.events.errors import (
     ArchiveError,
     DeedlogError,
@@ -30,13 +31,14 @@ from deedlog.events.errors import (
     VersionConflict,
     ViewDamaged,
 )
-from deedlog.events.ports import ViewStore
+from deedlog.events.ports import PendingRewrite
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.recovery.witness import ErasureSubject
 from deedlog.replay import relay_marks, stored_views, verification
 from deedlog.replay.reader import Progress
+from deedlog.storage.store import Store
 from deedlog.storage.writer import Transaction, retrying
 
 _COPIES = "Backups that the log was not told of, copies, exports and evidence bundles made before now."
@@ -55,7 +57,11 @@ class ErasureReceipt(Struct, frozen=True, kw_only=True):
     """What an erasure took, and what it could not reach. It holds no user's name and no content.
 
     `removed` counts the events by type, and `ranges` names them. `backups` are the folders that are known to be clear
-    of them.
+    of them, or in a dry run those that hold any. `only_in_backups` counts, in a dry run, the events that would go from
+    a history that a restore replaced.
+
+    `pending` says what has yet to happen. If the erasure is `complete`, that is at most a rewrite of PostgreSQL's
+    files, which follows by itself.
     """
 
     id: str | None
@@ -67,6 +73,7 @@ class ErasureReceipt(Struct, frozen=True, kw_only=True):
     pending: list[str] = []
     beyond_reach: list[str] = []
     backups: list[str] = []
+    only_in_backups: int = 0
 
 
 class Eraser:
@@ -76,17 +83,20 @@ class Eraser:
         self,
         archive_writer: ArchiveWriter,
         detector: RollbackDetector,
-        views: ViewStore,
+        store: Store,
+        selectors: SelectorFactory,
         scrubbers: Sequence[Callable[[], None]],
         clear_backups: Callable[[], BackupOutcome],
     ) -> None:
         self._clear_backups = clear_backups
-        self.archive_writer, self.detector, self._views, self._scrubbers = archive_writer, detector, views, scrubbers
+        self.archive_writer, self.detector, self.selectors = archive_writer, detector, selectors
+        self._views, self._dead_rows, self._scrubbers = store.views, store.dead_rows, scrubbers
         self.reader, self.writer, self.retention_index = (
             archive_writer.reader,
             archive_writer.writer,
             archive_writer.retention_index,
         )
+        self._remover = Remover(self.reader, self.writer, store.views, selectors.index)
 
     def request(
         self,
@@ -95,29 +105,35 @@ class Eraser:
         reason: str | None,
         erasure: str | None = None,
         *,
+        event: int | None = None,
         key: str | None = None,
         expected: dict[bytes, int] | None = None,
     ) -> str:
         """Record that something is to be forgotten, and give the erasure's id. Nothing is removed yet."""
         name = erasure or f"er-{os.urandom(8).hex()}"
         body = log_events.ErasureRequested(
-            erasure=name, scope=about.scope, subject=about.subject, until=about.until, by=by, reason=reason
+            erasure=name, scope=about.scope, subject=about.subject, event=event, until=about.until, by=by, reason=reason
         )
         self.writer.append([body], key=key, expected=expected)
         return name
 
     def apply(self, erasures: Sequence[Erasure], given: Ranges, progress: Progress | None) -> str | None:
         """Take the bodies out of the log and the views. If some events could not be searched, the result says why."""
-        return retrying(partial(self._apply_once, erasures[-1].id, list(erasures), given, progress))
+        # An erasure by age spares what is held, and the others must not. So it has a selector to itself.
+        by_age = [[each] for each in erasures if each.kind == "age" and not each.is_inherited]
+        groups = filter(None, [[each for each in erasures if [each] not in by_age], *by_age])
+        unreadable = None
+        for number, group in enumerate(groups):
+            once = partial(self._apply_once, group[-1].id, group, Ranges() if number else given, progress)
+            unreadable = retrying(once) or unreadable
+        return unreadable
 
     def _apply_once(self, name: str, erasures: list[Erasure], given: Ranges, progress: Progress | None) -> str | None:
-        selector = Selector(
-            self.reader, self.retention_index, self.archive_writer.archive_reader.fetch, erasures, given
-        )
+        selector = self.selectors.selector(erasures, given, progress)
         # Each removal fences off the writers that could add to it, so the second scan is nearly always the last.
-        while (found := selector.scan(progress)).seqs or found.to_fence:
-            self._remove(name, found, self._heed_later_requests(erasures) if found.to_keep_owners else None)
-        return selector.unreadable
+        while (found := selector.scan(progress)).by_stream or found.to_fence:
+            self._remover.remove(name, found, selector.fetcher, partial(self._heed_later_requests, erasures))
+        return selector.fetcher.unreadable
 
     def _heed_later_requests(self, erasures: list[Erasure]) -> dict[bytes, int]:
         """The versions under which no later request can concern a conversation's owner.
@@ -127,7 +143,7 @@ class Eraser:
         """
         snapshot, ours = self.retention_index.read(), {each.id for each in erasures}
         later = (each for each in snapshot.retention.erasures.values() if each.seq > erasures[0].seq)
-        if unheeded := [each for each in later if each.id not in ours and each.scope in ("user", "conversation")]:
+        if unheeded := [each for each in later if each.id not in ours and each.kind in ("user", "conversation")]:
             erasures += unheeded
             raise VersionConflict
         requests = self.reader.stream_id("erasure", log_events.WHOLE_LOG)
@@ -187,13 +203,25 @@ class Eraser:
             *backups.beyond_reach,
             *(of_copies if give_up else []),
         ]
+        rewrite = [] if pending else self.pending_rewrite()
         if not pending:
-            self.writer.transact(partial(self._complete, erasures, beyond_reach))
+            self.writer.transact(partial(self._complete, erasures, [*beyond_reach, *rewrite]))
         receipt = self._receipt(erasures, including, pending=pending)
+        receipt = replace(receipt, pending=pending or rewrite)
         receipt = replace(receipt, archive_objects=rewriter.objects, beyond_reach=beyond_reach, backups=backups.cleared)
         if pending:
             raise _unfinished(receipt)
         return receipt
+
+    def pending_rewrite(self) -> list[str]:
+        """Sentences on the erased rows that are still in the database's files."""
+        return describe_rewrite(self._dead_rows.pending() if self._dead_rows else None)
+
+    def take_missed(self, progress: Progress | None) -> None:
+        """Erase what `verify` would report as missed by a finished erasure. `finish` does the rest."""
+        if found := self.selectors.missed(archives=True, progress=progress):
+            name = self.request(ErasureSubject("missed", ""), None, None)
+            self.apply([self.retention_index.read().retention.erasures[name]], found, progress)
 
     def _receipt(self, erasures: Sequence[Erasure], name: str, *, pending: list[str]) -> ErasureReceipt:
         ranges = self._ranges_of(erasures)
@@ -217,26 +245,6 @@ class Eraser:
 
     def _ranges_of(self, erasures: Sequence[Erasure]) -> Ranges:
         return Ranges(pair for each in self._current(erasures) for pair in each.ranges.pairs)
-
-    def _remove(self, erasure: str, found: Selected, expected: dict[bytes, int] | None) -> None:
-        ranges = Ranges.of(found.seqs)
-        applied = log_events.ErasureApplied(erasure=erasure, ranges=ranges.pairs, guest_in=tuple(found.guest_in))
-        drafts = self.writer.prepare([applied, *found.to_keep_owners], None, None).drafts
-        drafts += (codec.draft(stream, log_events.StreamErased()) for stream in found.to_fence)
-        # With a key, so that it can be sent again without knowing whether it went through.
-        batch = Batch(drafts, drafts[0].body_digest[:ID_BYTES], expected)
-
-        def amend() -> None:
-            if isinstance(self.reader.log.amend(batch, dict.fromkeys(ranges)), Conflict):
-                raise VersionConflict
-
-        try:
-            with self._views.writing() as session:
-                amend()
-                stored_views.refold_erased(session, self.reader, found.touched)
-        except ViewDamaged:
-            self._views.reset()
-            amend()
 
     def _scrub_views(self) -> None:
         try:
@@ -271,6 +279,17 @@ class Eraser:
             with suppress(ArchiveError):
                 found += self.archive_writer.archive_reader.recorded(target).beyond_reach()
         return found
+
+
+def describe_rewrite(rewrite: PendingRewrite | None) -> list[str]:
+    if rewrite is None:
+        return []
+    return [
+        f"No query can read the erased rows, but they are still in the files of {', '.join(rewrite.tables)}. Any "
+        f"process that has the store open as its owner rewrites those, starting by {rewrite.due:%Y-%m-%d %H:%M:%S} "
+        "UTC. `deedlog forget --finish` does it now.",
+        *rewrite.obstacles,
+    ]
 
 
 def _failure_of(step: Callable[[], None]) -> str | None:

@@ -1,11 +1,15 @@
 """Taking a request to forget: what it names, whether a hold forbids it, and recording it once."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 from deedlog.archives.holds import Holds
+from deedlog.erasure import subjects
 from deedlog.erasure.eraser import Eraser, ErasureReceipt
-from deedlog.erasure.selection import Selector, subject_digest
+from deedlog.erasure.selector_factory import SelectorFactory
 from deedlog.events import codec
+from deedlog.events.clock import check_span
+from deedlog.events.envelope import Entry
 from deedlog.events.errors import InvalidInput, NotFound, UnderHold
 from deedlog.events.limits import MAX_SEQ, check_count, check_name, check_optional_name, check_optional_note
 from deedlog.events.ranges import Ranges
@@ -13,36 +17,59 @@ from deedlog.projections.retention_state import Erasure
 from deedlog.recovery.witness import ErasureSubject
 from deedlog.replay import lineage, verification
 from deedlog.replay.reader import Progress, Reader
-from deedlog.replay.retention_index import Fetch, RetentionIndex
 from deedlog.storage.writer import retrying
 
 
 class ErasureRequest:
-    """A checked request to forget a user, a conversation or one event. Making one writes nothing."""
+    """A checked request to forget a user, a conversation, one event or what is old. Making one writes nothing."""
 
     def __init__(
         self,
-        reader: Reader,
-        retention_index: RetentionIndex,
-        fetch: Fetch,
+        selectors: SelectorFactory,
         *,
         user: str | None,
         conversation: str | None,
         seq: int | None,
+        older_than: timedelta | None,
+        keep_effects: bool | None,
         by: str | None,
         reason: str | None,
         override_hold: bool,
     ) -> None:
-        self._reader, self._retention_index, self._fetch = reader, retention_index, fetch
-        self._subject, self._override_hold = _subject(reader, user, conversation, seq), override_hold
+        self._selectors, self._reader, self._retention_index = selectors, selectors.reader, selectors.retention_index
+        if [user, conversation, seq, older_than].count(None) != 3:
+            raise InvalidInput("forget takes one of user=, conversation=, seq= and older_than=. Nothing was erased.")
+        if not isinstance(keep_effects, bool | None):
+            raise InvalidInput(f"keep_effects is True or False, not {keep_effects!r:.40}. Nothing was erased.")
+        self.is_by_age, self._override_hold = older_than is not None, override_hold
+        if self.is_by_age and override_hold:
+            raise InvalidInput("Forgetting by age always spares what a hold keeps. Nothing was erased; lift the hold.")
+        keeps = self.is_by_age if keep_effects is None else keep_effects
+        self._event = None if seq is None else _erasable(self._reader, seq)
+        if self._event is not None:
+            self._subject = ErasureSubject("event", self._event.body_digest.hex())
+        elif older_than is not None:
+            now = self._reader.now()
+            cutoff = now - min(check_span(older_than, "older_than"), now - datetime.min.replace(tzinfo=UTC))
+            self._subject = subjects.of_age(cutoff, keeps_effects=keeps)
+        else:
+            kind, name = ("conversation", conversation) if user is None else ("user", user)
+            identity = self._reader.log.identity
+            self._subject = subjects.of_name(identity, kind, check_name(name, kind), keeps_effects=keeps)
         self._by, self._reason = check_optional_name(by, "person's name"), check_optional_note(reason, "reason")
         if user is not None and any(re.search(rf"(?<!\w){re.escape(user)}(?!\w)", each or "") for each in (by, reason)):
             raise InvalidInput(
                 "`by` and `reason` are kept for good, so they cannot hold the user's id. Nothing was erased."
             )
 
+    @property
+    def erasure(self) -> Erasure:
+        """The erasure as it would be, if it were asked for after everything else."""
+        about, seq = self._subject, self._event.seq if self._event else None
+        return Erasure(id="", scope=about.scope, subject=about.subject, seq=MAX_SEQ, event=seq)
+
     def preview(self, progress: Progress | None) -> ErasureReceipt:
-        """What the erasure would take. Raises UnderHold as the erasure would."""
+        """What the erasure would take from the log. Raises UnderHold as the erasure would."""
         return retrying(lambda: self._preview(Holds(self._reader), progress))
 
     def record(self, eraser: Eraser, key: str | None, progress: Progress | None) -> str:
@@ -53,24 +80,22 @@ class ErasureRequest:
 
         def request() -> str:
             # A hold that is placed after the request comes too late, so one that is placed meanwhile has to stop it.
-            holds = Holds(self._reader)
-            if (
-                holds.in_force
-                and not self._override_hold
-                and name not in self._retention_index.read().retention.erasures
-            ):
+            holds, first = Holds(self._reader), self._retention_index.read().retention.erasures.get(name or "")
+            if holds.in_force and not (self._override_hold or self.is_by_age or first):
                 self._preview(holds, progress)
-            return eraser.request(self._subject, self._by, self._reason, name, key=key, expected=holds.versions)
+            about, event = self._subject, (first or self.erasure).event
+            if first and self.is_by_age and first.scope == about.scope:
+                about = ErasureSubject(first.scope, first.subject)  # The cutoff has moved on since the first try.
+            return eraser.request(about, self._by, self._reason, name, event=event, key=key, expected=holds.versions)
 
         return retrying(request)
 
     def _preview(self, holds: Holds, progress: Progress | None) -> ErasureReceipt:
-        wanted = [Erasure(id="", scope=self._subject.scope, subject=self._subject.subject, seq=MAX_SEQ)]
-        selector = Selector(self._reader, self._retention_index, self._fetch, wanted, Ranges())
-        taken = Ranges.of((found := selector.scan(progress)).seqs)
+        selector = self._selectors.selector([self.erasure], Ranges(), progress)
+        taken = (found := selector.scan(progress)).ranges
         if not self._override_hold:
             self._refuse_if_held(holds, taken)
-        pending = [selector.unreadable] if selector.unreadable else []
+        pending = list(filter(None, [selector.fetcher.unreadable]))
         return ErasureReceipt(
             id=None, complete=False, events=len(taken), removed=dict(found.types), ranges=taken.pairs, pending=pending
         )
@@ -92,12 +117,8 @@ class ErasureRequest:
             )
 
 
-def _subject(reader: Reader, user: str | None, conversation: str | None, seq: int | None) -> ErasureSubject:
-    if [user, conversation, seq].count(None) != 2:
-        raise InvalidInput("forget takes one of user=, conversation= and seq=. Nothing was erased.")
-    if seq is None:
-        scope, name = ("conversation", conversation) if user is None else ("user", user)
-        return ErasureSubject(scope, subject_digest(reader.log.identity, scope, check_name(name, scope)))
+def _erasable(reader: Reader, seq: int) -> Entry:
+    """The event to erase for `seq`: the one that it repeats, if any, since repeats go with their original."""
     if (entry := reader.envelope(check_count(seq, "seq"))) is None:
         raise NotFound(f"There is no event {seq}. Nothing was erased.")
     if codec.retention_of(entry).erased != "alone":
@@ -105,4 +126,4 @@ def _subject(reader: Reader, user: str | None, conversation: str | None, seq: in
             f"Event {seq} is of type {entry.type}, which cannot be erased alone. Nothing was erased; "
             "forget its conversation or its user."
         )
-    return ErasureSubject("event", lineage.original_of(reader, entry).body_digest.hex())  # Its repeats go with it.
+    return lineage.original_of(reader, entry)

@@ -14,8 +14,10 @@ from typing import Any
 from msgspec import Struct
 
 from deedlog.archives.archive_reader import audit
+from deedlog.erasure.eraser import describe_rewrite
 from deedlog.events.errors import ArchiveError, CorruptLog, InvalidInput, ViewDamaged, ViewFailed, WitnessUnavailable
 from deedlog.events.guards import GuardCount
+from deedlog.events.ports import PendingRewrite
 from deedlog.memory.runtime import Runtime
 from deedlog.projections.effect_state import EFFECTS, IN_DOUBT, EffectState
 from deedlog.projections.run_state import EXECUTION_VIEW
@@ -33,6 +35,7 @@ _NEW_INSTANCE = (
 )
 _ADVICE = "Name a witness with DEEDLOG_WITNESS, or point XDG_STATE_HOME at a folder that can be written and lasts."
 _MOST_RELAY_DELAY = timedelta(minutes=5)
+_MOST_REWRITE_DELAY = timedelta(hours=1)
 
 
 def problems_beyond_the_log(runtime: Runtime, *, archives: bool) -> Iterator[VerificationProblem]:
@@ -158,6 +161,9 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     `view_lag` is how many events each view was behind before this look.
 
     `witness` is the named one, or else the default one if that works. `protection` says what each safeguard covers.
+
+    `pending_rewrite` says which of PostgreSQL's files still hold erased rows. `subject_index_lag` is how many events
+    the next erasure has to read first.
     """
 
     ok: bool
@@ -183,6 +189,8 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     warnings: list[str]
     protection: list[str] = []
     backups: list[str] = []
+    pending_rewrite: list[str] = []
+    subject_index_lag: int = 0
 
 
 def diagnose(
@@ -228,7 +236,11 @@ def diagnose(
     ]
     relayed = relay_statuses(runtime)
     warnings += relay_warnings(relayed)
+    rewrite = runtime.store.dead_rows.pending() if runtime.store.dead_rows else None
+    warnings += _of_rewrite(rewrite)
     return Diagnosis(
+        pending_rewrite=describe_rewrite(rewrite),
+        subject_index_lag=max(head - runtime.selectors.index.reached(), 0),
         relays=relayed,
         held_effects=held,
         epoch=runtime.reader.head().epoch,
@@ -277,6 +289,15 @@ def relay_warnings(found: list[RelayStatus]) -> Iterator[str]:
                 f"The relay to {each.topic} is behind: {each.lag:,} events wait, the oldest for "
                 f"{each.delay_seconds // 60:,.0f} minutes. If the topic is gone, run `deedlog relay --retire`."
             )
+
+
+def _of_rewrite(rewrite: PendingRewrite | None) -> Iterator[str]:
+    if rewrite and (rewrite.obstacles or rewrite.late_s > _MOST_REWRITE_DELAY.total_seconds()):
+        cause = " ".join(rewrite.obstacles) or "No owner has the store open, or an open transaction is in the way."
+        yield (
+            f"Erased rows have been in PostgreSQL's files since {rewrite.since:%Y-%m-%d %H:%M} UTC. {cause} "
+            "Run `deedlog forget --finish` as the owner."
+        )
 
 
 def _of_recovery(runtime: Runtime, held: int) -> Iterator[str]:

@@ -171,6 +171,7 @@ def open(
         )
         if opened.address is not None:
             runtime.start_witness()
+            runtime.start_upkeep()
         runtime.start_extraction()  # Only now, when what a rollback brought back has been erased again.
         on_failure.pop_all()
     return Memory(runtime)

@@ -166,6 +166,8 @@ class ReadMethods(ListMethods):
                     at: f"the view {slot.partition('@')[0]!r}" for slot, at in session.checkpoints().items()
                 } | known
         result = verify(self._runtime.reader, known, progress)
+        if result.ok and self._runtime.reader.is_live:
+            result = with_problems(result, self._runtime.selectors.problems(archives=archives))
         return with_problems(result, health.problems_beyond_the_log(self._runtime, archives=archives))
 
     def sign_head(self, key: PrivateKey) -> SignedHead:

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import replace
+
 from deedlog.archives import archiver
 from deedlog.archives.archive_reader import TargetLocation
 from deedlog.archives.archiver import Archived, Archiver
@@ -12,6 +14,7 @@ from deedlog.events.clock import check_span
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import check_name, check_optional_note
 from deedlog.events.log_events import HoldBody, HoldLifted, HoldPlaced
+from deedlog.events.ranges import Ranges
 from deedlog.memory.read_methods import ReadMethods
 from deedlog.projections.retention_state import Hold
 from deedlog.replay.reader import Progress
@@ -80,36 +83,50 @@ class RetentionMethods(ReadMethods):
         override_hold: bool = False,
         progress: Progress | None = None,
     ) -> ErasureReceipt:
-        """Erase a user, a conversation, or one message or fact, with all that was made from it, at every offset.
+        """Erase a user, a conversation, or one message or fact, with all that was made from it.
 
-        Raises UnderHold if a hold keeps any of it, unless told to `override_hold`, and ErasureUnfinished if some place
-        could not be cleared. `by` and `reason` are kept for good.
+        Raises UnderHold if a hold keeps any of it, unless told to `override_hold`.
+        ErasureUnfinished is raised if some place could not be cleared. `by` and `reason` are kept for good.
         A retry under the same `key` finishes the first erasure, and spares what has been written since.
         """
         runtime = self._runtime
         request = ErasureRequest(
-            runtime.reader,
-            runtime.retention_index,
-            runtime.archive_reader.fetch,
+            runtime.selectors,
             user=user,
             conversation=conversation,
             seq=seq,
+            older_than=None,
+            keep_effects=None,
             by=by,
             reason=reason,
             override_hold=override_hold,
         )
         if dry_run:
-            return request.preview(progress)
+            plan = request.preview(progress)
+            found, more = runtime.backup_eraser.preview(request.erasure, Ranges(plan.ranges))
+            beyond_reach = [*found.beyond_reach, *found.failures]
+            return replace(plan, backups=found.cleared, beyond_reach=beyond_reach, only_in_backups=more)
+        eraser = runtime.eraser
         runtime.notice_rollback()
-        return runtime.eraser.finish(progress, including=request.record(runtime.eraser, key, progress))
+        # A schedule mostly finds nothing, and should then add nothing to the log.
+        if request.is_by_age and key is None and not request.preview(progress).events:
+            return eraser.finish(progress)
+        return eraser.finish(progress, including=request.record(eraser, key, progress))
 
     def finish_erasures(self, *, give_up: bool = False, progress: Progress | None = None) -> ErasureReceipt:
-        """Finish the erasures that were interrupted. With `give_up`, a copy that fails is named as beyond reach."""
-        self._runtime.eraser.learn_from_archives(progress)
-        receipt = self._runtime.eraser.finish(progress, give_up=give_up)
+        """Finish the erasures that were interrupted, and do now any rewrite of PostgreSQL's files that is pending.
+
+        With `give_up`, a copy that fails is named as beyond reach.
+        """
+        eraser, dead_rows = self._runtime.eraser, self._runtime.store.dead_rows
+        eraser.learn_from_archives(progress)
+        eraser.take_missed(progress)
+        receipt = eraser.finish(progress, give_up=give_up)
         if receipt.id is None:
-            self._runtime.eraser.clear_copies_of_erased()
-        return receipt
+            eraser.clear_copies_of_erased()
+        if dead_rows:
+            dead_rows.remove(may_block=True)
+        return replace(receipt, pending=eraser.pending_rewrite())
 
     def _set_hold(self, kind: type[HoldBody], name: str, by: str, reason: str | None) -> None:
         runtime, who, why = self._runtime, check_name(by, "person's name"), check_optional_note(reason, "reason")

@@ -20,9 +20,12 @@ from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.effects.caller import CallServices
 from deedlog.effects.controls import Controls
 from deedlog.effects.run_writer import RunWriter
-from deedlog.erasure.backup_eraser import BackupEraser, BackupOutcome
+from deedlog.erasure.backup_eraser import BackupEraser
 from deedlog.erasure.eraser import Eraser
 from deedlog.erasure.recovered_erasures import WitnessSync, from_witness
+from deedlog.erasure.selector_factory import SelectorFactory
+from deedlog.erasure.subject_index import SubjectIndex
+from deedlog.erasure.upkeep import Upkeep
 from deedlog.events.errors import DeedlogError, InvalidInput, ReadOnly, StoreError, WitnessUnavailable
 from deedlog.events.guards import Guard
 from deedlog.events.limits import check_name, check_optional_name
@@ -33,7 +36,6 @@ from deedlog.recall.extraction_backlog import ExtractionBacklog
 from deedlog.recall.extractors import OpenAIExtractor
 from deedlog.recall.model_extraction import ModelExtraction
 from deedlog.recall.recall_service import RecallService
-from deedlog.recovery import backups
 from deedlog.recovery.heartbeat import Heartbeat
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.recovery.witness import DefaultWitness, Witness
@@ -85,6 +87,7 @@ class Runtime:
             log.first_recorded_after = partial(EventQueries(Views(bare, store.views, ())).first_recorded_after, bare)
         self._present: Runtime | None = None  # Of a runtime at an offset, the one that it was made from.
         self.heartbeat: Heartbeat | None = None
+        self._upkeep: tuple[Upkeep, Heartbeat] | None = None
         self._writer = Writer(log, store.log, SecretFilter(self.masker, sealer, log.identity)) if may_write else None
         self._witness, self._default_witness = witness, default_witness
         self._calls: list[tuple[int, int]] = []
@@ -162,7 +165,19 @@ class Runtime:
 
     @cached_property
     def eraser(self) -> Eraser:
-        return Eraser(self.archive_writer, self.detector, self.store.views, [self._scrub_search], self._clear_backups)
+        scrubbers, clear_backups = [self._scrub_search], self.backup_eraser.run
+        return Eraser(self.archive_writer, self.detector, self.store, self.selectors, scrubbers, clear_backups)
+
+    @cached_property
+    def backup_eraser(self) -> BackupEraser:
+        witnesses = [self._witness, self._default_witness]
+        return BackupEraser(self.store, self.retention_index, self.archive_reader.fetch, witnesses)
+
+    @cached_property
+    def selectors(self) -> SelectorFactory:
+        may_store = self.may_write and self.store.views_access == "write"
+        index = SubjectIndex(self.live_reader, self.retention_index, self.store.views, may_write=may_store)
+        return SelectorFactory(self.reader, self.retention_index, self.archive_reader.fetch, index, lambda: self.views)
 
     def masked(self, value: T) -> T:
         """A value as it would be stored, for comparing with one that is."""
@@ -193,6 +208,12 @@ class Runtime:
                 raise
         if sync:
             self.heartbeat = Heartbeat(sync.beat)
+
+    def start_upkeep(self) -> None:
+        """Keep the subject index and the database's files in order from now on, in the background."""
+        if self.may_write:
+            upkeep = Upkeep(self.reader, self.writer, self.selectors.index, self.store.dead_rows)
+            self._upkeep = upkeep, Heartbeat(upkeep.run)
 
     def notice_rollback(self) -> None:
         """Record a rollback now, before work that may drop the stored views, which can be the only sign of one."""
@@ -252,6 +273,9 @@ class Runtime:
             if heartbeat := self.heartbeat:
                 self.heartbeat = None
                 heartbeat.stop()
+            for each in self._upkeep or ():
+                each.stop()
+            self._upkeep = None
             self.recall.close()
             with suppress(DeedlogError):  # Views are only a cache, and the log is safe.
                 self._leave_views_current()
@@ -276,13 +300,6 @@ class Runtime:
     def _leave_views_current(self) -> None:
         if self.has_written and max(self.stored_views.lag(BUILT_IN).values()) <= _MOST_LAG_TO_CLEAR_ON_CLOSE:
             self.stored_views.catch_up(BUILT_IN)
-
-    def _clear_backups(self) -> BackupOutcome:
-        try:
-            folders = backups.known_backups(self.store.log, [self.detector.named, self.detector.default])
-        except StoreError as error:
-            return BackupOutcome(failures=[f"The backups could not be listed. {error}"])
-        return BackupEraser(self.store, self.retention_index, self.archive_reader.fetch).run(folders)
 
     def _scrub_search(self) -> None:
         if left := self.recall.scrub():

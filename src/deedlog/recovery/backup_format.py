@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +23,7 @@ from msgspec.structs import astuple, replace
 
 from deedlog.events import codec, values
 from deedlog.events.envelope import FIRST_EPOCH, FORMAT_VERSION, Entry, Head, Identity
-from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NewerFormat, StoreNotFound
+from deedlog.events.errors import BackupDamaged, CorruptLog, InvalidInput, NewerFormat, StoreError, StoreNotFound
 from deedlog.events.guards import GuardCount, is_mark
 from deedlog.events.limits import MAX_BATCH_BYTES, MAX_SEQ, MIB, TENANT_PATTERN
 from deedlog.events.ranges import Pairs, Ranges
@@ -43,6 +44,7 @@ MANIFEST_FILE = "manifest.json"
 PART_NAME = re.compile(r"[0-9]{12,19}-[0-9a-f]{16}\.events\.zst")
 _ENCRYPTED_FORMAT, _PURPOSE = 2, b"manifest"
 _MOST_BYTES = 256 * MIB
+_PART_EVENTS, _PART_BYTES = 3000, 8 * MIB  # A part ends with the page that reaches either.
 Seq = Annotated[int, Meta(ge=1, lt=MAX_SEQ)]
 Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 
@@ -176,13 +178,49 @@ def write_part(
         zstd.open(sink, "wb", level=1) as stream,
     ):
         for page in pages:
-            gone = without.between(page[0].seq, page[-1].seq)
-            entries = [replace(each, body=None) if each.seq in gone else each for each in page] if gone else page
-            frame = msgspec.msgpack.encode(list(map(astuple, entries)))
+            frame = msgspec.msgpack.encode(list(map(astuple, _stripped(page, without))))
             stream.write(len(frame).to_bytes(4))
             stream.write(frame)
             last = page[-1].seq
     return BackupPart(path.name, first, last, path.stat().st_size, _file_digest(path), key.id if key else None)
+
+
+def write_parts(
+    folder: Path, pages: Iterable[list[Entry]], *, without: Ranges, key: Key | None
+) -> Iterator[BackupPart]:
+    """Writes the pages as small parts, so that an erasure has little to write again."""
+    pages = iter(pages)
+
+    def until_full(page: list[Entry] | None) -> Iterator[list[Entry]]:
+        events = size = 0
+        while page:
+            yield page
+            events, size = events + len(page), size + sum(len(entry.body or b"") for entry in page)
+            page = next(pages, None) if events < _PART_EVENTS and size < _PART_BYTES else None
+
+    for page in pages:
+        yield write_part(folder, page[0].seq, until_full(page), without=without, key=key)
+
+
+def without_bodies(folder: Path, parts: Iterable[BackupPart], gone: Ranges) -> list[BackupPart]:
+    """The parts, with new ones in place of those that hold any of these bodies. Each new one has been read back."""
+    return [each for part in parts for each in _without_bodies(folder, part, gone)]
+
+
+def _without_bodies(folder: Path, part: BackupPart, gone: Ranges) -> list[BackupPart]:
+    if not (gone := gone.between(part.first, part.last)):
+        return [part]
+    key = None if part.key is None else encryption.find_key(part.key, f"The backup {folder}")
+    new = list(write_parts(folder, read_part(folder, part), without=gone, key=key))
+    wanted = (_stripped(page, gone) for page in read_part(folder, part))
+    if any(a != b for a, b in zip_longest(wanted, (page for each in new for page in read_part(folder, each)))):
+        raise StoreError(f"A part of the backup in {folder} was not as written when it was read back. Check the disk.")
+    return new
+
+
+def _stripped(page: list[Entry], without: Ranges) -> list[Entry]:
+    gone = without.between(page[0].seq, page[-1].seq)
+    return [replace(each, body=None) if each.seq in gone else each for each in page] if gone else page
 
 
 def read_part(folder: Path, part: BackupPart) -> Iterator[list[Entry]]:

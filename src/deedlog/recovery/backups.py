@@ -1,7 +1,7 @@
 """Backing up a live store to a folder, and remembering which folders have backups.
 
 Events never change, so reading up to a head needs no lock and no long transaction. Only bodies can be removed
-meanwhile. The backup then reads on to the event that accounts for them, or starts over.
+meanwhile. The backup then reads on to the event that accounts for them, and takes erased ones out of its parts.
 
 A kill at any moment leaves a whole backup. New parts are written beside the old ones, and until the new manifest has
 been verified and renamed into place, the folder is the backup that it was.
@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
@@ -36,11 +37,13 @@ from deedlog.events.errors import (
     WitnessUnavailable,
 )
 from deedlog.events.limits import MAX_SEQ, check_optional_note
+from deedlog.events.log_events import ErasureApplied
 from deedlog.events.ports import Log
 from deedlog.events.ranges import Ranges
 from deedlog.recovery import backup_format
 from deedlog.recovery.backup_format import (
     BackupContents,
+    BackupPart,
     BackupVerification,
     Manifest,
     RestorePoint,
@@ -196,7 +199,7 @@ def _back_up_tenant(
     restore_point: str | None,
     progress: Progress | None,
 ) -> tuple[TenantManifest, int]:
-    """Returns the tenant's new manifest entry, and the last event in the earlier parts that it keeps."""
+    """Returns the tenant's new manifest entry, and the last event of the earlier backup if any part of that is kept."""
     reader, retention_index = Reader(log), RetentionIndex(log)
     points = earlier.points if earlier else []
     if points and not reader.has_link(points[-1].head, bytes.fromhex(points[-1].link)):
@@ -209,19 +212,22 @@ def _back_up_tenant(
     key = encryption.environment_key()
     # When the key changes, every part is rewritten, so that none is left under the old key or unencrypted.
     full = full or any(part.key != (key and key.id) for part in (earlier.parts if earlier else ()))
+    kept, clean_at = (earlier.parts, points[-1].head) if earlier and not full else ([], 0)
+    parts: list[BackupPart] = kept
     for _ in range(_TRIES):
-        time, head, rewritten_at = from_us(log.now_us()), log.head(), retention_index.read().retention.rewritten_at
-        # After an erasure the older files are replaced, so that the erased content leaves this backup too.
-        kept = earlier.parts if earlier and not full and rewritten_at <= points[-1].head else []
-        start = reader.head_at(kept[-1].last if kept else 0)
-        pages = _pages(log, retention_index, start, head.seq, progress)
-        new = (
-            [backup_format.write_part(folder, start.seq + 1, pages, without=gone, key=key)]
-            if head.seq > start.seq
-            else []
-        )
+        time, head = from_us(log.now_us()), log.head()
+        if retention_index.read().retention.returned_at > clean_at:
+            kept = parts = []  # They lack bodies that are in the log again.
+        # What has been erased since the parts were read leaves this backup too.
+        erased = _erased_after(reader, clean_at) if parts else Ranges()
+        if parts and erased.between(parts[-1].first, parts[-1].last):
+            parts = parts[:-1]  # It is written again together with the new events.
+        parts = backup_format.without_bodies(folder, parts, erased - gone)
+        pages = _pages(log, retention_index, reader.head_at(parts[-1].last if parts else 0), head.seq, progress)
+        new = list(backup_format.write_parts(folder, pages, without=gone, key=key))
+        parts, clean_at = [*parts, *new], head.seq
         if retention_index.read().retention.rewritten_at <= head.seq:
-            end = reader.head_at(new[-1].last) if new else head
+            end = reader.head_at(parts[-1].last) if parts else head
             point = RestorePoint(time, end.seq, end.epoch, end.link.hex(), Masker(Secrets()).mask(restore_point)[0])
             # A run that found nothing new takes the place of the last, so an idle store's manifest stays small.
             older = [each for each in points if each.head < end.seq or each.restore_point is not None]
@@ -230,11 +236,15 @@ def _back_up_tenant(
                 for each in retention_index.read().retention.erasures.values()
                 if (each.completed_seq or MAX_SEQ) <= end.seq
             }
-            later = [each for each in (earlier.erasures if earlier else ()) if kept or each.id not in done]
-            return TenantManifest(
-                log.identity.secret.hex(), [*kept, *new], [*older, point], log.guard_counts(), later
-            ), start.seq
+            later = [each for each in (earlier.erasures if earlier else ()) if each.id not in done]
+            contents = TenantManifest(log.identity.secret.hex(), parts, [*older, point], log.guard_counts(), later)
+            return contents, 0 if set(kept).isdisjoint(parts) else kept[-1].last
     raise StoreUnavailable("Erasures keep changing the store while it is backed up. Try again when they are done.")
+
+
+def _erased_after(reader: Reader, seq: int) -> Ranges:
+    newer = takewhile(lambda event: event.seq > seq, reader.stream_newest_first(reader.erased_stream, 16))
+    return Ranges(pair for event in newer if isinstance(event.body, ErasureApplied) for pair in event.body.ranges)
 
 
 def _pages(
@@ -324,9 +334,11 @@ def publish_manifest(
     return found
 
 
-def remove_unlisted_parts(folder: Path) -> None:
+def remove_unlisted_parts(folder: Path, manifest: Manifest | None = None) -> None:
     """Deletes the parts that were replaced, and whatever a killed backup or erasure has left."""
-    tenants = backup_format.read_manifest(folder).tenants if (folder / backup_format.MANIFEST_FILE).exists() else {}
+    if manifest is None and (folder / backup_format.MANIFEST_FILE).exists():
+        manifest = backup_format.read_manifest(folder)
+    tenants = manifest.tenants if manifest else {}
     named = {part.file for contents in tenants.values() for part in contents.parts}
     if unnamed := [path for path in _own_files(folder) if path.name not in named]:
         for path in unnamed:

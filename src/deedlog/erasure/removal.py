@@ -1,0 +1,113 @@
+"""Removal: taking the selected bodies out of the log and the views, in commits that keep nobody waiting for long.
+
+A stream's events go in one commit, so no reader finds half a run. The first commit lists what the later ones will take,
+because what led to those events may be gone by the time an interrupted erasure is resumed.
+"""
+
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from deedlog.erasure.body_fetcher import BodyFetcher
+from deedlog.erasure.posting_table import Posting
+from deedlog.erasure.postings import PostingMaker
+from deedlog.erasure.selection import Selected
+from deedlog.erasure.subject_index import SubjectIndex
+from deedlog.events import codec, log_events
+from deedlog.events.conversation_events import ConversationForked
+from deedlog.events.envelope import ID_BYTES, Batch, Conflict
+from deedlog.events.errors import VersionConflict, ViewDamaged
+from deedlog.events.ports import ViewStore
+from deedlog.events.ranges import Ranges
+from deedlog.replay import stored_views, verification
+from deedlog.replay.reader import Reader
+from deedlog.storage.writer import Writer
+
+_STREAMS_A_COMMIT, _EVENTS_A_COMMIT = 32, 1000
+
+
+class _Commit(Struct):
+    """The streams that one commit removes events from or closes, and those events."""
+
+    streams: list[bytes] = []
+    seqs: list[int] = []
+
+
+class Remover:
+    """Removes what a selector has found."""
+
+    def __init__(self, reader: Reader, writer: Writer, views: ViewStore, index: SubjectIndex) -> None:
+        self._reader, self._writer, self._views, self._index = reader, writer, views, index
+
+    def remove(
+        self, erasure: str, found: Selected, fetcher: BodyFetcher, heed_requests: Callable[[], dict[bytes, int]]
+    ) -> None:
+        """`heed_requests` gives the versions under which a conversation's owner may be written back."""
+        to_fence = set(found.to_fence)
+        for number, commit in enumerate(_commits(found)):
+            ranges = Ranges.of(commit.seqs)
+            applied = log_events.ErasureApplied(erasure=erasure, ranges=ranges.pairs)
+            if number == 0:
+                later = tuple((found.ranges - ranges).pairs)
+                applied = replace(applied, guest_in=tuple(found.guest_in), kept=tuple(found.kept), later=later)
+            owners = [found.to_keep_owners[stream] for stream in commit.streams if stream in found.to_keep_owners]
+            drafts = self._writer.prepare([applied, *owners], None, None).drafts
+            drafts += (codec.draft(each, log_events.StreamErased()) for each in commit.streams if each in to_fence)
+            # With a key, so that it can be sent again without knowing whether it went through.
+            batch = Batch(drafts, drafts[0].body_digest[:ID_BYTES], heed_requests() if owners else None)
+            self._commit(batch, ranges, fetcher)
+
+    def _commit(self, batch: Batch, ranges: Ranges, fetcher: BodyFetcher) -> None:
+        def amend() -> None:
+            if isinstance(self._reader.log.amend(batch, dict.fromkeys(ranges)), Conflict):
+                raise VersionConflict
+
+        traces = self._traces(ranges, fetcher)
+        try:
+            with self._views.writing() as session:
+                amend()
+                self._index.note_erased(session, traces.postings, traces.forks)
+                stored_views.refold_erased(session, self._reader, ranges, traces.touched)
+        except ViewDamaged:
+            self._views.reset()
+            amend()
+
+    def _traces(self, ranges: Ranges, fetcher: BodyFetcher) -> "_Traces":
+        """What the events have left in the views and the index. It has to be read while they have their bodies."""
+        traces, maker = _Traces(), PostingMaker(self._reader)
+        for entry in map(fetcher.with_body, verification.entries_in(self._reader.bare, ranges)):
+            if entry.type == ConversationForked.TYPE:
+                traces.forks.add(entry.stream)
+            if codec.body_is_intact(entry):
+                traces.postings |= maker.postings([entry])
+                if traces.touched is not None:
+                    stored_views.note_erased_keys(traces.touched, codec.decode(entry))
+            elif not fetcher.is_erased(entry):  # Otherwise another erasure has dealt with its traces.
+                traces.touched = None
+        return traces
+
+
+class _Traces(Struct):
+    """What some events have left outside the log.
+
+    `touched` names the rows of views to fold again, and is None if a body could not be read to tell.
+    """
+
+    touched: stored_views.Touched | None = field(default_factory=dict)
+    postings: set[Posting] = set()
+    forks: set[bytes] = set()
+
+
+def _commits(found: Selected) -> Iterator[_Commit]:
+    """The newest streams go first, so that a conversation goes after its forks and what else refers to it."""
+    commit = _Commit()
+    for stream in reversed(dict.fromkeys([*found.by_stream, *found.to_fence])):
+        seqs = found.by_stream.get(stream, [])
+        is_full = len(commit.streams) == _STREAMS_A_COMMIT or len(commit.seqs) + len(seqs) > _EVENTS_A_COMMIT
+        if is_full and commit.streams:
+            yield commit
+            commit = _Commit()
+        commit.streams.append(stream)
+        commit.seqs += seqs
+    yield commit

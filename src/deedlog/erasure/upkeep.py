@@ -1,0 +1,93 @@
+"""Upkeep: the work on erasures that a memory which may write does in the background, so that nobody has to remember it.
+
+It keeps the subject index close to the head, and has the database rewrite the tables that still hold erased rows.
+"""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+from deedlog.erasure.subject_index import SubjectIndex
+from deedlog.events.errors import DeedlogError
+from deedlog.events.ports import PAGE_EVENTS, DeadRows
+from deedlog.replay.reader import Reader
+from deedlog.storage.writer import Writer
+
+_LEAST_LAG = PAGE_EVENTS  # An erasure indexes so many events in a few milliseconds.
+# While more than this arrives between two looks, the processor is left to the writers, unless the lag gets too long.
+_FLOOD, _MOST_LAG_IN_A_FLOOD = 5000, 500_000
+# Closing indexes what was appended while the memory was open, and at most this much more.
+_MOST_OLDER_LAG_ON_CLOSE = 20_000
+_SOON_S, _LATER_S = 5.0, 30.0  # Between looks for dead rows.
+_REST_S = 0.02
+
+
+class Upkeep:
+    """Call `run` about once a second, from a thread that may stay busy, and once more after `stop`.
+
+    A memory that does not write looks once, and then leaves the store alone.
+    """
+
+    def __init__(self, reader: Reader, writer: Writer, index: SubjectIndex, dead_rows: DeadRows | None) -> None:
+        self._reader, self._writer, self._index, self._dead_rows = reader, writer, index, dead_rows
+        self._stopped = threading.Event()
+        self._opened_at = 0
+        with suppress(DeedlogError):  # A damaged log is reported by the call that needs it.
+            self._opened_at = reader.head().seq
+        self._head = self._opened_at
+        self._indexed = 0
+        self._writes: int | None = None
+        self._next_look: float | None = 0.0
+        self._last_complaint = ""
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def run(self) -> None:
+        writes = self._writer.writes
+        try:
+            if self._stopped.is_set():
+                self._finish_index()
+            elif writes != self._writes:
+                is_done = self._advance_index()
+                self._writes = writes if is_done else None
+                self._next_look = time.monotonic() + _SOON_S if self._next_look is None else self._next_look
+            self._remove_dead_rows()
+        except DeedlogError as error:
+            if str(error) != self._last_complaint:
+                logging.getLogger("deedlog").warning("The upkeep of erasures has failed, and is tried again. %s", error)
+            self._last_complaint = str(error)
+
+    def _advance_index(self) -> bool:
+        """False if it was put off."""
+        earlier, self._head = self._head, self._reader.head().seq
+        if (lag := self._head - self._indexed) < _LEAST_LAG:
+            return True
+        if self._head - earlier > _FLOOD and lag < _MOST_LAG_IN_A_FLOOD:
+            return False
+        self._index.catch_up(go_on=self._rests)
+        self._indexed = self._head  # Also if it met a body that it cannot read, which is not worth trying each second.
+        return True
+
+    def _finish_index(self) -> None:
+        if self._writer.writes and (head := self._reader.head().seq) >= _LEAST_LAG:
+            reached = self._index.reached()
+            if head - reached >= _LEAST_LAG and self._opened_at - reached <= _MOST_OLDER_LAG_ON_CLOSE:
+                self._index.catch_up()
+
+    def _remove_dead_rows(self) -> None:
+        is_time = self._next_look is not None and time.monotonic() >= self._next_look
+        if self._dead_rows is None or self._stopped.is_set() or not is_time:
+            return
+        self._next_look = time.monotonic() + _LATER_S
+        if (wait_s := self._dead_rows.seconds_until_due()) is None:
+            self._next_look = None
+        elif wait_s > 0:
+            self._next_look = time.monotonic() + min(wait_s, _LATER_S)
+        else:
+            self._dead_rows.remove(if_due=True, go_on=self._rests)
+            self._next_look = time.monotonic() + _SOON_S
+
+    def _rests(self) -> bool:
+        return not self._stopped.wait(_REST_S)
