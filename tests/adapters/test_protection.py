@@ -7,6 +7,8 @@ import pytest
 
 import deedlog
 from deedlog import Rule
+from deedlog.adapters.effect_tools import ToolParameters
+from deedlog.adapters.inline_decisions import decide_inline
 from deedlog.adapters.protection import Protection, ToolCall
 from deedlog.adapters.tool_caller import ToolRefusal
 from deedlog.adapters.turns import turn_of
@@ -131,3 +133,28 @@ def test_a_call_that_the_user_wrote_past_is_withdrawn_or_carried_out(mem, billin
 def test_a_rule_that_fits_no_tool_is_refused(sqlite_place, rules):
     with deedlog.open(sqlite_place.location) as mem, pytest.raises(deedlog.InvalidInput, match=r"such tool|not an arg"):
         Protection(mem, rules).check({"refund": SCHEMA})
+
+
+def test_a_declared_effect_is_concluded_and_blocked_as_a_tool_with_a_rule_is(in_memory, billing):
+    refund = billing.refund(deedlog.Provider("billing"), approval=lambda order, cents: order < 3)
+    desk = Desk(in_memory, billing)
+    desk.protection = Protection(in_memory, {}, effects=[ToolParameters(refund)])
+    waiting, granted = (desk.ask(order=order, cents=5) for order in (1, 2))
+    in_memory.approve(granted, by="lead-1")
+    made = [desk.made(order=order, cents=5) for order in (1, 2)]
+    assert [desk.protection.may_have_result(each) for each in made] == [False, True]
+    assert ["re_1" in desk.protection.conclude(each) for each in made] == [False, True]
+    billing.after = raises(TimeoutError())
+    for order in (3, 4):
+        with pytest.raises(deedlog.OutcomeUnknown):
+            desk.call(order=order, cents=7)
+    assert (in_memory.approval(waiting).status, billing.paid) == ("withdrawn", [5, 7])
+
+
+@pytest.mark.parametrize("terms", [{"approvers": 2}, {"allowed": ["lead-1"]}, {"exclude_requester": True}])
+def test_a_name_inside_an_answer_cannot_meet_a_rule_on_who_approves(in_memory, billing, terms):
+    approval = in_memory.approval(Desk(in_memory, billing, approval=deedlog.Approval(**terms)).ask())
+    answer = {"is_approved": True, "source": "test", "claimed_name": "lead-1"}
+    with pytest.raises(deedlog.ApproverRefused):
+        decide_inline(in_memory, approval, approver=None, **answer)
+    assert decide_inline(in_memory, approval, approver="LEAD-1", **answer).approved_by == ("LEAD-1",)

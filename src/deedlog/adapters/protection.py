@@ -8,9 +8,10 @@ turns what comes back into the framework's terms:
 - one of `WAITS` stops the run until a person has decided, and the adapter then makes the same call again.
 """
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,15 +19,18 @@ from msgspec.structs import replace
 from deedlog.adapters import AnyMemory, blocking
 from deedlog.adapters.tool_caller import FINAL, WAITS, ToolAnswer, ToolCaller, ToolRefusal
 from deedlog.adapters.turns import TurnKey
-from deedlog.effects.declaration import BoundCall, checked_arguments
+from deedlog.effects.declaration import BoundCall, Declaration, checked_arguments
 from deedlog.effects.tool_rule import Invoke, Rule, RuleDeclaration, Schema
 from deedlog.events import errors, values
 from deedlog.events.provider import differing_arguments
 from deedlog.memory.handles import Run, call_in
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
-from deedlog.projections.effect_state import EffectState
+from deedlog.projections.effect_state import PENDING, EffectState
 from deedlog.replay import streams
+
+if TYPE_CHECKING:
+    from deedlog.adapters.effect_tools import ToolParameters
 
 _ERASED = f"This call's record has been erased. It may have been performed earlier, and was not now. {FINAL}"
 
@@ -49,17 +53,19 @@ class ToolCall(Struct, frozen=True, kw_only=True):
 class Protection:
     """The rules of one agent, applied in one memory. It is safe to share between threads.
 
-    Its calls block. In asyncio, make them with `on_own_thread`, and `invoke` may then return an awaitable.
+    Its calls block. In asyncio, make them with `on_own_thread`, and `invoke` may then return an awaitable. `effects`
+    are declared effects that are offered as tools. Those have their own functions, and their calls take no `invoke`.
     """
 
-    def __init__(self, mem: AnyMemory, rules: Mapping[str, Rule]) -> None:
+    def __init__(self, mem: AnyMemory, rules: Mapping[str, Rule], *, effects: Iterable["ToolParameters"] = ()) -> None:
         if not isinstance(rules, Mapping) or not all(isinstance(each, Rule) for each in rules.values()):
             raise errors.InvalidInput('The rules are a dict from tool names to rules: {"refund": deedlog.Rule()}.')
         self.mem = blocking(mem)
         self._declared = {tool: RuleDeclaration(tool, rule) for tool, rule in rules.items()}
+        self._effects = {each.effect.name: each for each in effects}
 
     def __contains__(self, tool: object) -> bool:
-        return tool in self._declared
+        return tool in self._declared or tool in self._effects
 
     def check(self, tools: Mapping[str, Schema | None], *, is_complete: bool = True) -> None:
         """Hold the rules against the agent's tools, and learn their defaults. Call it before any tool can run.
@@ -76,7 +82,7 @@ class Protection:
             if (schema := tools.get(tool)) is not None:
                 declared.learn(schema)
 
-    def call(self, call: ToolCall, invoke: Invoke) -> ToolAnswer:
+    def call(self, call: ToolCall, invoke: Invoke | None = None) -> ToolAnswer:
         """Make the call at most once. Raises ToolRefusal, or one of `WAITS`."""
         tool = self._tool(call, invoke)
         try:
@@ -96,7 +102,7 @@ class Protection:
         withdrawn, so that nobody approves what will never run.
         """
         try:
-            return self._tool(call, invoke).conclude(can_run=invoke is not None)
+            return self._tool(call, invoke).conclude(can_run=invoke is not None or call.tool in self._effects)
         except ToolRefusal as refusal:
             return str(refusal)
         except errors.Erased:
@@ -108,45 +114,41 @@ class Protection:
         """What the log knows of a call, if it has been made."""
         return self._tool(call, None).state()
 
+    def may_have_result(self, call: ToolCall) -> bool:
+        """Whether `conclude` could run the tool or find its result, also if the arguments were changed on their way."""
+        return self._tool(call, None).may_have_result()
+
     def _tool(self, call: ToolCall, invoke: Invoke | None) -> "_ProtectedTool":
         if call.conversation is not None:
             call = replace(call, user=runtime_of(self.mem).conversation(call.conversation, call.user).user())
+        if parameters := self._effects.get(call.tool):
+            return _EffectTool(self.mem, parameters, call)
         declared = self._declared[call.tool].for_call(invoke, user=call.user, conversation=call.conversation)
-        return _ProtectedTool(self.mem, declared, call)
+        return _RuleTool(self.mem, declared, call)
 
 
-class _ProtectedTool:
-    """One call under its rule. It is the `Tool` that `ToolCaller` works with."""
+class _ProtectedTool(ABC):
+    """One call of a protected tool. It is the `Tool` that `ToolCaller` works with."""
 
-    def __init__(self, mem: Memory, declared: RuleDeclaration, call: ToolCall) -> None:
+    def __init__(self, mem: Memory, declared: Declaration, defaults: dict[str, Any], call: ToolCall) -> None:
         self._mem, self._runtime, self._call = mem, runtime_of(mem), call
         self._reader, self._digest = self._runtime.reader, self._runtime.reader.log.identity.value_digest
         # Without a conversation, the turn is all that is known to belong together.
         self._scope = self._digest([call.conversation] if call.conversation else [call.user, call.turn])
-        self.declared, self.defaults = declared, declared.defaults
+        self.declared, self.defaults = declared, defaults
         self.spec = replace(declared.spec, exclusive_in=self._scope)
         self.key = ""
         self._caller = ToolCaller(self._reader, self, self._earlier, [call.turn, call.id])
         self._run: Run | None = None
 
-    def is_whole(self, arguments: dict[str, Any]) -> bool:
-        return self.declared.required <= arguments.keys()
+    @abstractmethod
+    def is_whole(self, arguments: dict[str, Any]) -> bool: ...
 
-    def bind(self, given: object) -> BoundCall:
-        if not isinstance(given, dict):
-            raise errors.InvalidInput("The arguments must be an object.")
-        arguments = checked_arguments(self.declared.name, self.defaults | given)
-        if self.declared.has_key:
-            self.key = self.key_of(arguments)
-        else:
-            self.key = self._turn_key(arguments).record(self._runtime.writer, self._call.user)
-        return self.declared.bind_under(self.key, arguments)
+    @abstractmethod
+    def bind(self, given: object) -> BoundCall: ...
 
-    def key_of(self, arguments: dict[str, Any]) -> str:
-        if self.declared.has_key:
-            return self.declared.fill(self.declared.key_template, arguments, "key")
-        values.check(arguments, "arguments")
-        return self._turn_key(arguments).read()
+    @abstractmethod
+    def key_of(self, arguments: dict[str, Any]) -> str: ...
 
     def answer(self) -> ToolAnswer:
         try:
@@ -175,13 +177,21 @@ class _ProtectedTool:
 
     def state(self) -> EffectState | None:
         try:
-            given = self._call.arguments
-            key = self.key_of(self.defaults | given) if isinstance(given, dict) else None
+            key = self.key_of(self._arguments())
         except errors.InvalidInput:
             return None
-        state = streams.effect(self._reader, key).read()[0] if key else None
+        state = streams.effect(self._reader, key).read()[0]
         is_anothers = state and None not in (state.user, self._call.user) and state.user != self._call.user
         return None if is_anothers else state
+
+    def may_have_result(self) -> bool:
+        if state := self.state():
+            return state.status not in ("awaiting_approval", "denied", "withdrawn", "expired", "failed")
+        return any(
+            each.tool == self.declared.name
+            and (each.status in PENDING or any(attempt.origin == self._caller.origin for attempt in each.attempts))
+            for each in self._earlier()
+        )
 
     def conclude(self, *, can_run: bool) -> str:
         if (state := self.state()) and state.is_in_doubt and self.resolves(state.key):
@@ -195,9 +205,11 @@ class _ProtectedTool:
             return self.answer().text  # Someone else has carried it out just now.
         return "Not performed: the user wrote again first. If it is still wanted, make the call again."
 
-    def _turn_key(self, arguments: dict[str, Any]) -> TurnKey:
-        name = self.declared.name
-        return TurnKey(self._reader, name, self._digest([self._scope, name, arguments]), self._call.turn)
+    def _arguments(self) -> dict[str, Any]:
+        """The call's arguments, with the defaults."""
+        if not isinstance(given := self._call.arguments, dict):
+            raise errors.InvalidInput("The arguments must be an object.")
+        return self.defaults | given
 
     def _run_for(self, bound: BoundCall) -> Run:
         """A run for this one call, so that an operator can cancel or undo it alone."""
@@ -208,11 +220,11 @@ class _ProtectedTool:
 
     def _asker_of(self, state: EffectState) -> Run | None:
         """The run that asked for an effect's approval, if that was in this conversation and for this same call."""
-        approval, given = state.approval, self._call.arguments
+        approval = state.approval
         if approval is None or approval.run is None or approval.conversation != self._call.conversation:
             return None
         asked = approval.arguments | approval.original
-        is_same = isinstance(given, dict) and not differing_arguments(asked, self.defaults | given)
+        is_same = not differing_arguments(asked, self._arguments())
         return self._mem.run(approval.run) if is_same and not state.is_in_doubt else None
 
     def _end_run(self) -> None:
@@ -223,3 +235,56 @@ class _ProtectedTool:
 
     def _earlier(self) -> list[EffectState]:
         return self._mem.effects(conversation=self._call.conversation) if self._call.conversation else []
+
+
+class _RuleTool(_ProtectedTool):
+    """One call of an existing tool, under its rule."""
+
+    declared: RuleDeclaration
+
+    def __init__(self, mem: Memory, declared: RuleDeclaration, call: ToolCall) -> None:
+        super().__init__(mem, declared, declared.defaults, call)
+
+    def is_whole(self, arguments: dict[str, Any]) -> bool:
+        return self.declared.required <= arguments.keys()
+
+    def bind(self, given: object) -> BoundCall:
+        arguments = checked_arguments(self.declared.name, self._arguments())
+        if self.declared.has_key:
+            self.key = self.key_of(arguments)
+        else:
+            self.key = self._turn_key(arguments).record(self._runtime.writer, self._call.user)
+        return self.declared.bind_under(self.key, arguments)
+
+    def key_of(self, arguments: dict[str, Any]) -> str:
+        if self.declared.has_key:
+            return self.declared.fill(self.declared.key_template, arguments, "key")
+        values.check(arguments, "arguments")
+        return self._turn_key(arguments).read()
+
+    def _turn_key(self, arguments: dict[str, Any]) -> TurnKey:
+        name = self.declared.name
+        return TurnKey(self._reader, name, self._digest([self._scope, name, arguments]), self._call.turn)
+
+
+class _EffectTool(_ProtectedTool):
+    """One call of a declared effect."""
+
+    def __init__(self, mem: Memory, parameters: "ToolParameters", call: ToolCall) -> None:
+        super().__init__(mem, parameters.declared, parameters.defaults, call)
+        self._parameters = parameters
+
+    def is_whole(self, arguments: dict[str, Any]) -> bool:
+        return self._parameters.is_whole(arguments)
+
+    def bind(self, given: object) -> BoundCall:
+        self.key = (bound := self._parameters.bind(given)).key
+        return bound
+
+    def key_of(self, arguments: dict[str, Any]) -> str:
+        return self._parameters.key_of(arguments)
+
+    def _arguments(self) -> dict[str, Any]:
+        with suppress(errors.InvalidInput):
+            return self._parameters.arguments(self._call.arguments)
+        return super()._arguments()

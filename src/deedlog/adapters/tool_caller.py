@@ -92,12 +92,12 @@ class ToolCaller:
         self, reader: Reader, tool: Tool, earlier: Callable[[], Iterable[EffectState]], origin: object
     ) -> None:
         self._reader, self._tool, self._earlier = reader, tool, earlier
-        self._origin = reader.log.identity.value_digest(["origin", origin])[:16]
+        self.origin = reader.log.identity.value_digest(["origin", origin])[:16]
 
     def answer(self, given: object, run_for: Callable[[BoundCall], Run]) -> ToolAnswer:
         """Make the call. Raises ToolRefusal, or an error that must not reach the model."""
         try:
-            bound = replace(self._tool.bind(given), origin=self._origin)
+            bound = replace(self._tool.bind(given), origin=self.origin)
         except errors.InvalidInput as problem:
             return self._without_calling(given if isinstance(given, dict) else {}, problem)
         try:
@@ -139,7 +139,7 @@ class ToolCaller:
         notes = []
         if outcome.is_replayed:
             state = streams.effect(self._reader, outcome.key).require()[0]
-            if all(attempt.origin != self._origin for attempt in state.attempts):
+            if all(attempt.origin != self.origin for attempt in state.attempts):
                 notes.append("This had already been done earlier, and was not done again. The result is from then.")
         if outcome.edits:
             edits = json.dumps(outcome.edits, ensure_ascii=False)
