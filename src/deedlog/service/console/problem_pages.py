@@ -14,7 +14,7 @@ _WORDS = {
     403: ("Not allowed", "Your role does not allow this, or the page is from an earlier sign-in."),
     404: ("Not found", "There is nothing at this address that you may see."),
     405: ("Nothing to show", "This address only takes a form."),
-    409: ("Too late", "Something has changed since the page was loaded."),
+    409: ("That could not be done", "Something may have changed since the page was loaded, or be out of reach."),
     410: ("Erased", "What was here has been erased."),
     413: ("Too long", "The form held more text than the server takes."),
     429: ("Too fast", "There have been too many requests. Wait a moment, and try again."),

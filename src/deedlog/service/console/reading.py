@@ -10,6 +10,7 @@ from deedlog.events import values
 from deedlog.events.codec import Event
 from deedlog.events.conversation_events import MessageAdded, ReplyBody, SummaryAdded
 from deedlog.events.limits import MIB
+from deedlog.events.messages import answered_ids
 from deedlog.projections.conversation_state import ReplyState
 from deedlog.replay.reader import Reader
 from deedlog.service import formatting
@@ -38,7 +39,8 @@ class Entry(Struct, frozen=True):
 def entries_of(said: Said, reader: Reader, events: list[Event]) -> list[Entry]:
     """For events that are oldest first. Those of runs and effects pass through as markers."""
     messages, abandoned = MessageReader(), said.lineage.at(reader.upto).abandoned()
-    before = merged(reader, said.sources, events[0].seq - 1, backward=True) if events else iter(())
+    has_results = any(isinstance(each.body, MessageAdded) and answered_ids(each.body.message) for each in events)
+    before = merged(reader, said.sources, events[0].seq - 1, backward=True) if has_results else iter(())
     for event in reversed(list(islice(before, _CALLS_REMEMBERED))):
         if isinstance(event.body, MessageAdded):
             messages.note_calls(event.body.message)

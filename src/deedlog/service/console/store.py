@@ -1,5 +1,7 @@
 """The page of the store's own health: its chain, witness, backup, archives, erasures and guards."""
 
+from functools import partial
+
 from deedlog.memory import health
 from deedlog.service import safeguards
 from deedlog.service.console.forms import was_pressed
@@ -44,5 +46,6 @@ def store(request: Request) -> Html:
 def verify(request: Request) -> Html:
     tenant, archives = request.caller.tenant, was_pressed(request.fields, "archives")
     safeguards.backup_state(tenant, read_again=True)
-    tenant.verify_job.start(lambda progress: tenant.mem.verify(archives=archives, progress=progress), _WAIT_S)
+    work = partial(tenant.mem.verify, archives=archives)
+    tenant.verify_job.start(lambda progress: work(progress=progress), _WAIT_S, queue=f"archives {archives}")
     return see_other("/store")

@@ -122,7 +122,14 @@ class Timeline:
         self._sources += [
             Source(reader.stream_id("record", name), r.first_seq, r.last_seq) for name, r in records.items()
         ]
+        self._go_back_to_offset(runs, effects, records)
+        return max((each.last for each in work), default=0)
 
+    def _go_back_to_offset(
+        self, runs: list[RunState], effects: dict[str, EffectState], records: dict[str, RecordState]
+    ) -> None:
+        """Only what has changed since the offset is folded again."""
+        caller, reader = self._caller, self.reader
         begun = (each for each in runs if each.first_seq <= self.offset)
         then = (run if run.last_seq <= self.offset else streams.run(self.then, run.id).read()[0] for run in begun)
         self.runs = [run for run in then if run]
@@ -136,7 +143,6 @@ class Timeline:
             if name and (record := records.get(name)):
                 stood = record if record.last_seq <= self.offset else streams.record_state(self.then, name)
                 self.records += [stood] if stood else []
-        return max((each.last for each in work), default=0)
 
     def _is_shown(self, event: Event) -> bool:
         if event.type == RecordLinked.TYPE:
