@@ -1,4 +1,5 @@
 import operator
+from contextlib import suppress
 from typing import Annotated, Any, TypedDict
 
 import pytest
@@ -171,3 +172,22 @@ def test_a_secret_type_follows_the_policy():
     with deedlog.open(":memory:", secrets="off") as mem:
         keeping(mem).invoke({"value": SecretStr(PASSWORD)}, T)
         assert keeping(mem).get_state(T).values["value"].get_secret_value() == PASSWORD
+
+
+def test_a_copy_goes_with_the_user_who_came_to_own_its_source(place, mem):
+    keeping(mem).invoke({"value": "okapi"}, T)
+    mem.conversation("t", user="u").append({"role": "user", "content": "This is mine"})
+    DeedlogSaver(mem).copy_thread("t", "copy")
+    mem.forget(user="u")
+    assert place.files_holding("okapi") == []
+
+
+def test_a_thread_is_not_copied_while_its_user_is_being_forgotten(place, mem):
+    say(chat_graph(saver := DeedlogSaver(mem, user="u")), "okapi")
+
+    def copy(done, total):
+        with suppress(deedlog.Erased):
+            saver.copy_thread("t", "copy")
+
+    mem.forget(user="u", progress=copy)
+    assert place.files_holding("okapi") == []

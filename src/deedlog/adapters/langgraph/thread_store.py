@@ -11,7 +11,7 @@ from deedlog.adapters.langgraph import tree_masking
 from deedlog.adapters.langgraph.thread_state import CheckpointKey, ThreadState
 from deedlog.events.bodies import Body
 from deedlog.events.conversation_events import MessageAdded, StateMessageAdded, owner_of
-from deedlog.events.errors import InvalidInput, KeyConflict, WrongUser
+from deedlog.events.errors import Erased, InvalidInput, KeyConflict, WrongUser
 from deedlog.events.framework_events import OF_GRAPH, GraphBody, GraphCheckpointed, GraphPruned
 from deedlog.events.limits import check_name, check_optional_name
 from deedlog.events.ports import PAGE_EVENTS
@@ -51,8 +51,17 @@ class ThreadStore:
                 raise WrongUser(f"The thread {thread.name!r} belongs to another user. Nothing was read or written.")
             yield thread
 
-    def write(self, name: object, user: str | None, draft: Callable[[ThreadState, str | None], list[Body]]) -> None:
-        """Append the events that `draft` makes from the thread's state and owner. It runs again after a conflict."""
+    def write(
+        self,
+        name: object,
+        user: str | None,
+        draft: Callable[[ThreadState, str | None], list[Body]],
+        also_read: dict[bytes, int] | None = None,
+    ) -> None:
+        """Append the events that `draft` makes from the thread's state and owner. It runs again after a conflict.
+
+        In `also_read`, `draft` can note the versions of other streams that must not change either.
+        """
 
         def once() -> None:
             with self.reading(name, user) as thread:
@@ -60,7 +69,7 @@ class ThreadStore:
                 if bodies := draft(thread, owner):
                     writer, bodies = runtime.writer, self._marked_if_shared(thread.name, bodies)
                     masked = [tree_masking.mask_event(writer.secret_filter, each) for each in bodies]
-                    writer.append(masked, expected=thread.expected)
+                    writer.append(masked, expected=thread.expected | also_read if also_read else thread.expected)
                     if isinstance(bodies[-1], GraphCheckpointed):
                         thread.catch_up()  # So the state can tell what an erasure removes while the run goes on.
 
@@ -110,27 +119,41 @@ class ThreadStore:
             self._mem.forget(conversation=name)
 
     def copy(self, source: str, target: str, user: str | None) -> None:
-        """Copy a thread's events in one commit, so the copy is whole and outlasts an erasure of its source."""
-        reader = self._runtime.reader
+        """Copy a thread's events in one commit, so the copy is whole and outlasts an erasure of its source.
+
+        The copy belongs to the source's user, so forgetting that user takes it too.
+        """
+        runtime, reader, also_read = self._runtime, self._runtime.reader, dict[bytes, int]()
 
         def draft(thread: ThreadState, owner: str | None) -> list[Body]:
-            state = [event.body for event in reader.stream(reader.stream_id("graph", source))]
+            also_read.update((snapshot := runtime.retention_index.read()).versions)
+            runtime.conversation(source, user).user()  # Raises WrongUser.
+            # A conversation can get its user after the thread's first checkpoints, which then do not name one.
+            if (of_source := runtime.conversation(source).lineage.owner()) is not None:
+                owner = runtime.conversation(thread.name, of_source).user()
+            events = list(reader.stream(reader.stream_id("graph", source)))
             messages = [event.body for event in reader.stream(reader.stream_id("conversation", source))]
             ours = [
                 StateMessageAdded(**asdict(body))
                 for body in messages
                 if isinstance(body, MessageAdded) and OF_GRAPH in (body.metadata or {})
             ]
-            bodies = [*ours, *(body for body in state if isinstance(body, GraphBody))]
+            bodies = [*ours, *(event.body for event in events if isinstance(event.body, GraphBody))]
             if bodies and thread.checkpoints:
                 raise KeyConflict(
                     f"The thread {target!r} exists. Nothing was copied; choose a new id.", key=target, seq=0
                 )
-            return [replace(body, conversation=thread.name, user=body.user or owner) for body in bodies]
+            copies = [replace(body, conversation=thread.name, user=body.user or owner) for body in bodies]
+            users = {reader.stream_id("user", name).hex() for name in {each.user for each in copies} if name}
+            # What is written after a request to forget counts as new, so the copy would stay.
+            for erasure in snapshot.retention.unfinished():
+                if erasure.subject in users and any(e.seq < erasure.seq and not e.is_erased for e in events):
+                    raise Erased(f"The user of the thread {source!r} is being forgotten. Nothing was copied.")
+            return copies
 
         with self.reading(source, user):
             pass  # Raises if the source belongs to another user.
-        self.write(target, user, draft)
+        self.write(target, user, draft, also_read)
 
     def _thread(self, name: str) -> ThreadState:
         with self._lock:
