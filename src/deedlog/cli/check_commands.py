@@ -166,6 +166,8 @@ def doctor(
             "relay_lag": ", ".join(f"{r.topic} {r.lag:,}{' (STOPPED)' * r.is_stopped}" for r in found.relays) or "none",
             "purged_bodies": found.purged_bodies,
             "erased_bodies": found.erased_bodies,
+            "subject_index_lag": found.subject_index_lag,
+            **({"pending_rewrite": " ".join(found.pending_rewrite)} if found.pending_rewrite else {}),
             "guards_fired": ", ".join(f"{each.guard} {each.count:,}" for each in found.guards if each.count) or "none",
         }
         say_table((), ((name.replace("_", " "), _format_value(value)) for name, value in facts.items()))
