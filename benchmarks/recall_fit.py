@@ -1,84 +1,132 @@
-"""Cross-validation by dialogue: recall's weights are fitted anew on the others, from the reasons that it gives.
+"""Leaves one set out: recall's weights are fitted anew on the other sets, from zero, and tried on the one left out.
 
-It tests the weights. The signals themselves were chosen with every dialogue in view.
+It tests the weights, and what each signal adds. The signals themselves were chosen with all these sets in view. The
+ranking figures are those of the score alone, before corrections are lifted.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import deedlog
-from benchmarks.recall_locomo import SEVERAL_FACTS, Dialogue
-from deedlog.recall.ranking import CONFIDENT_FROM
+from benchmarks.measuring import Result
+from benchmarks.recall_data import History
+from deedlog.events.search_ports import SearchScope
+from deedlog.memory.runtime import runtime_of
+from deedlog.recall import candidates, confidence, ranking
+from deedlog.recall.documents import PASSAGE
+from deedlog.recall.query import parse_query
+from deedlog.recall.results import Recalled
 
-_CANDIDATES = 100
-_RIDGE = 0.5
-# The answerable questions first, and then each kind of unanswerable one; each with the number of its dialogue.
-Groups = list[list[tuple[int, Any]]]
+_CANDIDATES, _STEPS, _LONGEST_STEP = 110, 8, 2.5
+# A set counts by its number of questions, up to this many.
+_MOST_QUESTIONS = 300
+_SIGNALS = [name for name in ranking.WEIGHTS if name not in ("fact", "meaning")]
+_EVIDENCE = [name for name in confidence.BY_WORDS if name != "conflict"]
 
 
-def ranking(mem: deedlog.Memory, dialogues: list[Dialogue], places: dict[int, int]) -> tuple[float, float]:
-    """Recall@10 of all questions and of those that need several facts, by a softmax ranker that starts from zero."""
+@dataclass(frozen=True)
+class Sample:
+    """One set's questions, as arrays.
+
+    For each answerable one: its candidates' `signals`, which are `evidence`, and how many could be in the `top` ten.
+    For every one: the signals of `confidence`, and whether it `is_answerable`.
+    """
+
+    signals: Any
+    evidence: Any
+    top: Any
+    confidence: Any
+    is_answerable: Any
+
+
+def sample(mem: deedlog.Memory, histories: list[History], ids: dict[int, str], results: list[Recalled]) -> Sample:
     import numpy as np
 
-    asked = [(fold, each, question) for fold, each in enumerate(dialogues) for question in each.answerable]
-    found = [mem.recall(question.text, user=each.name, limit=_CANDIDATES).hits for _, each, question in asked]
-    # "part" is a rule and no signal: it is made from the shipped scores.
-    names = sorted({name for hits in found for hit in hits for name in hit.why} - {"part"})
-    signals = np.zeros((len(asked), _CANDIDATES, len(names)))
-    wanted, absent = np.zeros(signals.shape[:2]), np.full(signals.shape[:2], -50.0)
-    for row, (hits, (_, _, question)) in enumerate(zip(found, asked, strict=True)):
-        for column, hit in enumerate(hits):
-            signals[row, column], absent[row, column] = [hit.why.get(name, 0) for name in names], 0
-            wanted[row, column] = (places[hit.seq] in question.evidence) / len(question.evidence)
-    signals /= np.abs(signals).max((0, 1))  # Takes the shipped weights out again.
-    folds, shares = np.array([fold for fold, _, _ in asked]), np.zeros(len(asked))
-    for fold in range(len(dialogues)):
-        x, y, weights = signals[folds != fold], wanted[folds != fold], np.zeros(len(names))
-        flat, mass = x.reshape(-1, len(names)), y.sum(1, keepdims=True)
-        for _ in range(15):
-            odds = np.exp(x @ weights + absent[folds != fold])
-            chance = odds / odds.sum(1, keepdims=True)
-            usual, weighted = np.einsum("qc,qcs->qs", chance, x), (chance * mass).reshape(-1, 1)
-            slope = (weighted.ravel() - y.ravel()) @ flat + _RIDGE * weights
-            curve = (flat * weighted).T @ flat - (usual * mass).T @ usual + _RIDGE * np.eye(len(names))
-            step = np.linalg.solve(curve, slope)
-            weights -= step * min(1, 0.7 * (len(x) / max(slope @ step, 1e-9)) ** 0.5)
-        best = np.argsort(-(signals @ weights + absent))[:, :10]
-        shares += np.take_along_axis(wanted, best, 1).sum(1) * (folds == fold)
-    several = [question.category == SEVERAL_FACTS for _, _, question in asked]
-    return 100 * shares.mean(), 100 * shares[several].mean()
+    indexer, places = runtime_of(mem).recall._indexer, [list(ranking.WEIGHTS).index(name) for name in _SIGNALS]
+    asked = [(each, question) for each in histories for question in each.questions]
+    answerable = [(each, question) for each, question in asked if question.evidence]
+    signals = np.zeros((len(answerable), _CANDIDATES, len(_SIGNALS)), np.float32)
+    evidence, digests = np.zeros(signals.shape[:2], np.float32), indexer.digests
+    with indexer.index.reading() as session:
+        for row, (history, question) in enumerate(answerable):
+            scope = SearchScope([digests.owner(history.user)])
+            query = parse_query(question.text, history.turns[-1].time.date(), session, scope, digests, True)
+            found = candidates.gather(session, scope, query, None, digests, 60, None)
+            scored = sorted(ranking.score(query, found, digests.term(PASSAGE)), key=lambda each: -each.score)
+            for column, each in enumerate(scored[:_CANDIDATES]):
+                signals[row, column] = [each.signals[place] for place in places]
+                evidence[row, column] = ids[each.document.seq] in question.evidence
+    return Sample(
+        signals,
+        evidence,
+        np.array([min(10, len(question.evidence)) for _, question in answerable]),
+        np.array([[each.why.get(name, 0) / confidence.BY_WORDS[name] for name in _EVIDENCE] for each in results]),
+        np.array([bool(question.evidence) for _, question in asked]),
+    )
 
 
-def kept(groups: Groups) -> list[float]:
-    """The share of each group that a logistic model, fitted on the other dialogues, is confident of."""
+def left_out(samples: dict[str, Sample]) -> Iterator[Result]:
+    everything = list(range(len(_SIGNALS)))
+    whole = {name: _ranking(samples, name, everything) for name in samples}
+    for name, (share, _) in whole.items():
+        kept, declined = _confidence(samples, name)
+        yield Result(f"{name}, left out: recall@10", "", "", f"{share:.1f}", "", None)
+        yield Result(f"{name}, left out: kept / declined", "", "", f"{kept:.0f} / {declined}", "", None)
+    for place, signal in enumerate(_SIGNALS):
+        without = {name: _ranking(samples, name, everything[:place] + everything[place + 1 :]) for name in samples}
+        gains = [[whole[name][which] - without[name][which] for name in samples] for which in (0, 1)]
+        share, fit = (sum(g * _count(s) for g, s in zip(each, samples.values(), strict=True)) for each in gains)
+        total = sum(map(_count, samples.values()))
+        figure = f"{share / total:+.1f} points, {fit / total:+.3f} nats"
+        yield Result(f"What `{signal}` adds on the sets left out", "", "", figure, "", None)
+
+
+def _count(sample: Sample) -> int:
+    return min(len(sample.top), _MOST_QUESTIONS)
+
+
+def _ranking(samples: dict[str, Sample], left: str, columns: list[int]) -> tuple[float, float]:
+    """Recall@10 on one set, and the mean log-likelihood of its evidence, by a softmax ranker fitted on the others."""
     import numpy as np
 
-    results = [result for group in groups for _, result in group]
-    names = sorted({name for result in results for name in result.why})
-    signals = np.array([[result.why.get(name, 0) for name in names] for result in results])
-    signals /= np.abs(signals).max(0)
-    folds = np.array([fold for group in groups for fold, _ in group])
-    kinds = np.array([kind for kind, group in enumerate(groups) for _ in group])
-    has_hits, confident = signals.any(1), np.zeros(len(results), bool)
-    for fold in set(folds.tolist()):
-        counted, weights = np.array(_balance(groups)) * has_hits * (folds != fold), np.zeros(len(names))
-        for _ in range(15):
-            chance = 1 / (1 + np.exp(-signals @ weights))
-            curve = (signals.T * chance * (1 - chance) * counted) @ signals + 0.01 * np.eye(len(names))
-            weights -= np.linalg.solve(curve, signals.T @ ((chance - (kinds == 0)) * counted) + 0.01 * weights)
-        confident |= (1 / (1 + np.exp(-signals @ weights)) >= CONFIDENT_FROM) & has_hits & (folds == fold)
-    return [100 * confident[kinds == kind].mean() for kind in range(len(groups))]
+    def log_chances(signals: Any, weights: Any) -> Any:
+        odds = signals @ weights - 50 * ~signals.any(2)
+        return odds - np.logaddexp.reduce(odds, 1, keepdims=True)
+
+    def targets(sample: Sample) -> Any:
+        return sample.evidence / np.maximum(sample.evidence.sum(1, keepdims=True), 1)
+
+    others = [each for name, each in samples.items() if name != left]
+    x = np.concatenate([each.signals[:, :, columns] for each in others])
+    y = np.concatenate([targets(each) * _count(each) / len(each.top) for each in others])
+    flat, mass, weights = x.reshape(-1, len(columns)), y.sum(1, keepdims=True), np.zeros(len(columns), np.float32)
+    for _ in range(_STEPS):
+        chance = np.exp(log_chances(x, weights))
+        usual, weighted = (chance[:, None, :] @ x)[:, 0], (chance * mass).reshape(-1, 1)
+        slope = (weighted.ravel() - y.ravel()) @ flat + weights
+        step = np.linalg.solve((flat * weighted).T @ flat - (usual * mass).T @ usual + np.eye(len(columns)), slope)
+        weights -= step * min(1, _LONGEST_STEP / np.abs(step).max())
+    test = samples[left]
+    chances = log_chances(test.signals[:, :, columns], weights)
+    found = np.take_along_axis(test.evidence, np.argsort(-chances, kind="stable")[:, :10], 1).sum(1)
+    return 100 * (found / test.top).mean(), (targets(test) * chances).sum(1).mean()
 
 
-def calibration_error(groups: Groups) -> float:
-    """Over ten bins, with half of all questions answerable."""
-    gaps, counted = [0.0] * 10, _balance(groups)
-    cases = [(kind == 0, result.confidence) for kind, group in enumerate(groups) for _, result in group]
-    for (is_answerable, confidence), count in zip(cases, counted, strict=True):
-        gaps[min(9, int(confidence * 10))] += count * (confidence - is_answerable)
-    return sum(map(abs, gaps)) / sum(counted)
+def _confidence(samples: dict[str, Sample], left: str) -> tuple[float, str]:
+    """How many answerable questions of one set are kept, and unanswerable ones declined, by a fit on the others."""
+    import numpy as np
 
-
-def _balance(groups: Groups) -> list[float]:
-    """The answerable questions count for half, and the kinds of unanswerable ones share the other half."""
-    each = len(groups[0]) / (len(groups) - 1)
-    return [each / len(group) if kind else 1.0 for kind, group in enumerate(groups) for _ in group]
+    others = [each for name, each in samples.items() if name != left and not each.is_answerable.all()]
+    x, y = (np.concatenate([getattr(each, name) for each in others]) for name in ("confidence", "is_answerable"))
+    # In each set, the answerable questions count as much as the unanswerable.
+    sizes = [np.where(s.is_answerable, s.is_answerable.sum(), (~s.is_answerable).sum()) / _count(s) for s in others]
+    counted, weights = x.any(1) / np.concatenate(sizes), np.zeros(len(_EVIDENCE))
+    for _ in range(_STEPS):
+        chance = 1 / (1 + np.exp(-x @ weights))
+        curve = (x.T * chance * (1 - chance) * counted) @ x + 0.1 * np.eye(len(weights))
+        weights -= np.linalg.solve(curve, x.T @ ((chance - y) * counted) + 0.1 * weights)
+    test = samples[left]
+    is_kept = (1 / (1 + np.exp(-test.confidence @ weights)) >= confidence.CONFIDENT_FROM) & test.confidence.any(1)
+    declined = "none asked" if test.is_answerable.all() else f"{100 * (~is_kept[~test.is_answerable]).mean():.0f}"
+    return 100 * is_kept[test.is_answerable].mean(), declined

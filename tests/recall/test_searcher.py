@@ -1,8 +1,10 @@
+import json
 from datetime import UTC, datetime
 
 import pytest
 
 import deedlog
+from deedlog.events.framework_events import SessionTrimmed
 from tests.support import coding_memory
 from tests.support.recall import say, seqs
 
@@ -135,7 +137,7 @@ def test_an_answer_is_found_by_its_question_across_tool_output(mem):
     assert all(hit.score == pytest.approx(sum(hit.why.values())) for hit in found.hits)
 
 
-def test_dates_recency_and_importance(mem, clock):
+def test_dates_ties_and_importance(mem, clock):
     times = [datetime(*day, tzinfo=UTC) for day in ((2026, 2, 28), (2023, 5, 8), (2024, 7, 1))]
     recent, may, july = (say(mem, f"we went hiking, trip {n}", time=time)[0] for n, time in enumerate(times))
     for query, first in [
@@ -152,23 +154,92 @@ def test_dates_recency_and_importance(mem, clock):
     assert seqs(mem.recall("allergic", user="u"))[0] == vital
 
 
-def test_a_crowd_of_matches_hides_no_fact_day_or_part(mem):
+def test_a_crowd_of_matches_hides_no_fact_or_day(mem):
     fact = mem.remember("billing is invoiced monthly", user="u").seq
     (dated,) = say(mem, "billing broke", time=datetime(2023, 5, 8, tzinfo=UTC))
-    say(mem, "my editor is Helix")
     crowd = [{"role": "user", "content": f"billing service deploy region {n}"} for n in range(100)]
     mem.conversation("crowd", user="u").extend(crowd)
-    mem.conversation("rest", user="u").extend({"role": "user", "content": f"editor note {n}"} for n in range(400))
     assert seqs(mem.recall("billing", user="u"))[0] == fact
     assert seqs(mem.recall("billing on 2023-05-08", user="u"))[0] == dated
-    found = mem.recall("Which region does the billing service deploy to, and which editor?", user="u", limit=2)
-    assert ["region" in found.hits[0].text, "editor" in found.hits[1].text] == [True, True]
 
 
-def test_a_second_hop_follows_a_shared_word(mem):
-    lead, *_ = say(mem, "Priya leads Falcon", *(f"Someone leads team{n}" for n in range(12)))
-    (owner,) = say(mem, "Falcon owns the billing service")
-    assert seqs(mem.recall("Who leads the owners of the billing service?", user="u", limit=2)) == [owner, lead]
+def test_long_replies_do_not_crowd_out_what_the_user_said(mem):
+    (mine,) = say(mem, "By the way, my server has 32 GB of memory.")
+    advice = "For a server with that much memory, watch memory use, since a server can run out of memory. " * 12
+    for number in range(80):
+        chat = mem.conversation(f"c{number}", user="u")
+        chat.append({"role": "user", "content": f"Tell me more about topic{number}"})
+        chat.append({"role": "assistant", "content": f"About topic{number}.\n\n{advice}"})
+    reply = f"{advice}\n\nFor backups of the server I recommend Restic, nightly.\n\n{advice}"
+    theirs = mem.conversation("last", user="u").append({"role": "assistant", "content": reply}).seq
+    assert seqs(mem.recall("How much memory does my server have?", user="u"))[0] == mine
+    assert seqs(mem.recall("Can you remind me how much memory my server has?", user="u"))[0] == mine
+    hit = mem.recall("What did you recommend for my server's backups?", user="u").hits[0]
+    assert hit.seq == theirs and "Restic" in hit.text and len(hit.text) < len(reply) / 2
+    assert hit.text == reply[slice(*hit.span)]
+
+
+def test_identifiers_are_found_wherever_they_are(mem):
+    rows = [
+        {"id": f"R{number:05}X", "note": "line one\nZX81QL" * (number == 7), "seat": "aisle"} for number in range(2500)
+    ]
+    chat = mem.conversation("c", user="u")
+    call = {"id": "1", "function": {"name": "list", "arguments": json.dumps({"pad": "x " * 400, "ref": "AB12CD"})}}
+    asked = chat.append({"role": "assistant", "tool_calls": [call]}).seq
+    result = chat.append({"role": "tool", "tool_call_id": "1", "content": json.dumps(rows)}).seq
+    for wanted in ("R00003X", "ZX81QL", "R02499X", *(f"R{number:05}X" for number in range(985, 1015))):
+        (hit,) = mem.recall(wanted, user="u").hits
+        assert hit.seq == result and wanted in hit.text and len(hit.text) <= 1000
+    assert seqs(mem.recall("AB12CD", user="u")) == [asked]
+
+
+@pytest.mark.parametrize(
+    ("said", "decoy", "query"),
+    [
+        ("Wir haben die Häuser verkauft", "Wir haben die Hausschuhe verloren", "Haus"),
+        ("Ayer cantamos en el coro", "Ayer fuimos a la cantina", "cantar"),
+        ("Nous avons vendu les chevaux", "Nous avons les cheveux longs", "cheval"),
+        ("Мы купили новый дом", "Мы купили домино", "дома"),
+    ],
+)
+def test_other_languages_are_stemmed(mem, said, decoy, query):
+    wanted, _ = say(mem, said, decoy)
+    assert seqs(mem.recall(query, user="u"))[0] == wanted
+
+
+def test_pages_neither_overlap_nor_leave_gaps(mem):
+    for number in range(15):
+        say(
+            mem,
+            *(f"kettle note{number}x{each}" + " kettle" * (each % 3) for each in range(10)),
+            conversation=f"c{number}",
+        )
+    whole, pages = seqs(mem.recall("kettle", user="u", limit=1000)), [mem.recall("kettle", user="u", limit=23)]
+    say(mem, "kettle kettle")  # Later pages are read at the first one's offset.
+    while pages[-1].next:
+        pages.append(mem.recall("kettle", user="u", limit=23, after=pages[-1].next))
+    assert [seq for page in pages for seq in seqs(page)] == whole and len(whole) == 150
+    assert (pages[0].previous, pages[2].start, pages[2].confidence) == (None, 46, pages[0].confidence)
+    assert seqs(mem.recall("kettle", user="u", limit=23, after=pages[2].previous)) == seqs(pages[1])
+    for query, user, cursor in [("teapot", "u", pages[0].next), ("kettle", "v", pages[0].next), ("kettle", "u", "1.x")]:
+        with pytest.raises(deedlog.InvalidCursor):
+            mem.recall(query, user=user, after=cursor)
+
+
+def test_what_a_session_has_popped_or_cleared_is_left_out(mem):
+    def trim(conversation, after):
+        mem._runtime.writer.append([SessionTrimmed(conversation=conversation, user="u", after=after)])
+
+    kept, popped = say(mem, "kettle kept", "kettle popped", conversation="c")
+    mem.conversation("c").fork("side")
+    mem.conversation("crowd", user="u").extend({"role": "user", "content": f"kettle {n}"} for n in range(100))
+    head = mem.head
+    trim("c", kept)
+    trim("crowd", 0)
+    (later,) = say(mem, "kettle later", conversation="crowd")
+    assert sorted(seqs(mem.recall("kettle", user="u"))) == [kept, later]
+    assert sorted(seqs(mem.recall("kettle", conversation="side"))) == [kept, popped]
+    assert seqs(mem.at(head).recall("popped", user="u"))[0] == popped
 
 
 def test_near_duplicates_are_shown_once(mem):
@@ -182,7 +253,7 @@ def test_what_is_worth_indexing(store):
     call = {"id": "1", "function": {"name": "look_up", "arguments": '{"order": "zebra"}'}}
     result = {"type": "tool_result", "tool_use_id": "1", "content": "zebra " * 200}
     messages = [
-        {"role": "system", "content": "zebra"},
+        {"role": "system", "content": "zebra rules"},
         {"role": "assistant", "tool_calls": [call]},
         {"role": "tool", "tool_call_id": "1", "content": "zebra found"},
         {"role": "tool", "tool_call_id": "1", "content": "zebra bulk " * 200},
@@ -198,7 +269,7 @@ def test_what_is_worth_indexing(store):
         for number, message in enumerate(messages):
             mem.conversation(f"c{number}").append(message)
         assert seqs(mem.recall("thanks")) == [5]
-    assert found(None) == [2, 3]
+    assert found(None) == [2, 3, 4, 5]
     assert found(deedlog.IndexPolicy(skip_roles=[], tool_chars=10_000)) == [1, 2, 3, 4, 5]
     with deedlog.open(store) as mem:
         mem.index(rebuild=True)

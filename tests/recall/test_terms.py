@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deedlog.recall import terms
+from deedlog.recall import dates
 from deedlog.recall.terms import stem, words
 
 TODAY = date(2026, 3, 4)
@@ -36,7 +36,7 @@ def test_different_words_keep_apart():
 def test_any_text_can_be_read(text):
     found = words(text)
     assert all(term and not term.startswith(" ") for term in found.content + found.joined + found.stop)
-    terms.date_spans(text, TODAY)
+    dates.date_spans(text, TODAY)
 
 
 @pytest.mark.parametrize(
@@ -54,11 +54,11 @@ def test_any_text_can_be_read(text):
     ],
 )
 def test_dates_are_read(query, first, last):
-    (span,), rest = terms.date_spans(f"refunds {query}", TODAY)
+    (span,), rest = dates.date_spans(f"refunds {query}", TODAY)
     assert (str(span.first), str(span.last)) == (first, last)
     assert words(rest).content == ["refund"]
 
 
 @pytest.mark.parametrize("query", ["may I ask", "what did April say", "2023-13-45", "order 1842", "31 February 2023"])
 def test_what_is_no_date_stays_words(query):
-    assert terms.date_spans(query, TODAY) == ([], query)
+    assert dates.date_spans(query, TODAY) == ([], query)

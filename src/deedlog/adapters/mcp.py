@@ -61,28 +61,41 @@ class _Tools:
         return _saved(self._mem.remember(text, user=self._user, topic=topic, kind=kind, importance=importance))
 
     def recall(
-        self, query: Annotated[str, Field(description="A plain question, or keywords.")], limit: Limit = 10
+        self,
+        query: Annotated[str, Field(description="A plain question, or keywords.")],
+        limit: Limit = 10,
+        after: Annotated[str | None, Field(description="The `next` of the same query, for more hits.")] = None,
     ) -> Answer:
         """Search saved facts and past messages, best first.
 
         If `confident` is false, memory probably lacks the answer: say that you do not know, and do not guess from
-        the hits. A hit that is `outdated` has been replaced by the fact `corrected_by`.
+        the hits. A hit that is `outdated` has been replaced by the message or fact `corrected_by`. One that is
+        `possibly_outdated` may have been: compare the two. An `excerpt` is one passage of a longer message.
         """
-        found = self._mem.recall(query, user=self._user, limit=limit)
+        found = self._mem.recall(query, user=self._user, limit=limit, after=after)
         hits = [
             _without_none(
                 id=hit.seq,
                 kind=hit.kind,
                 text=_cut(hit.text),
                 time=hit.time.isoformat(),
+                role=hit.role,
+                excerpt=hit.span is not None or None,
                 topic=hit.topic,
                 conversation=hit.conversation,
                 outdated=hit.outdated or None,
+                possibly_outdated=hit.possibly_outdated or None,
                 corrected_by=hit.corrected_by,
             )
             for hit in found.hits
         ]
-        return _without_none(confident=found.confident, hits=hits, degraded=found.degraded)
+        return _without_none(
+            confident=found.confident,
+            hits=hits,
+            next=found.next,
+            partial=found.partial or None,
+            degraded=found.degraded,
+        )
 
     def correct(
         self, id: Id, text: Annotated[str, Field(description="What is true now, as a whole sentence.")]

@@ -12,8 +12,11 @@ from deedlog.cli.output import say, say_block, say_table
 from deedlog.events.errors import InvalidInput
 from deedlog.memory import memory
 from deedlog.memory.runtime import runtime_of
+from deedlog.recall.passages import PROSE_CHARS
 from deedlog.recall.results import Hit
 from deedlog.service.formatting import brief, moment, plural
+
+_MOST_CHARS_SHOWN = 2 * PROSE_CHARS  # A whole passage, since the words that matched can be anywhere in it.
 
 User = Annotated[str | None, typer.Option("--user", help="Whose memory. Without it, what belongs to no user.")]
 Topic = Annotated[str | None, typer.Option("--topic", help="A topic has one current fact.")]
@@ -91,6 +94,7 @@ def recall(
     ] = None,
     all_users: Annotated[bool, typer.Option("--all-users", help="Search everyone's memory.")] = False,
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="At most this many, best first.")] = 10,
+    after: Annotated[str | None, typer.Option(metavar="CURSOR", help="Another page of the same search.")] = None,
     on: On = None,
     history: History = False,
     explain: Annotated[bool, typer.Option("--explain", help="Show what each score is made of.")] = False,
@@ -105,10 +109,17 @@ def recall(
     when = _time(on)
     with options.reading(store, tenant, at, app) as mem:
         found = mem.recall(
-            query, user=user, conversation=conversation, all_users=all_users, limit=limit, on=when, history=history
+            query,
+            user=user,
+            conversation=conversation,
+            all_users=all_users,
+            limit=limit,
+            on=when,
+            history=history,
+            after=after,
         )
     if found.degraded:
-        output.complain(f"Degraded. {found.degraded}")
+        output.complain(f"Degraded. {found.degraded}" + " Run `deedlog index` to finish it." * found.partial)
     if budget is not None:
         packed = found.pack(budget)
         output.say_json(packed) if json else say_block("".join(each["content"] for each in packed.messages))
@@ -121,6 +132,8 @@ def recall(
         say(f"{'Confident' if found.confident else 'Not confident'} ({found.confidence:.2f}).")
         for hit in found.hits:
             _say_hit(hit, all_users, explain)
+        if found.next:
+            say("", f"More: --after {found.next}")
 
 
 def facts(
@@ -208,9 +221,12 @@ def index(
 
 def _say_hit(hit: Hit, with_user: bool, explain: bool) -> None:
     who = (hit.speaker or hit.role) if hit.kind == "message" else hit.kind
-    outdated = hit.outdated and "OUTDATED" + f", see {hit.corrected_by}" * bool(hit.corrected_by)
-    about = (moment(hit.time), with_user and hit.user, who, hit.topic, hit.conversation, outdated)
-    say("", f"[{hit.seq}] {hit.score:.2f}  {'  '.join(map(str, filter(None, about)))}", f"    {brief(hit.text, 400)}")
+    mark = "OUTDATED" if hit.outdated else "POSSIBLY OUTDATED" if hit.possibly_outdated else None
+    outdated = mark and mark + f", see {hit.corrected_by}" * bool(hit.corrected_by)
+    part = hit.span and f"characters {hit.span[0]:,} to {hit.span[1]:,}"
+    about = (moment(hit.time), with_user and hit.user, who, hit.topic, hit.conversation, part, outdated)
+    text = brief(hit.text, _MOST_CHARS_SHOWN)
+    say("", f"[{hit.seq}] {hit.score:.2f}  {'  '.join(map(str, filter(None, about)))}", f"    {text}")
     if explain:
         reasons = sorted(hit.why.items(), key=lambda each: -each[1])
         say("  = " + ", ".join(f"{name} {points:.2f}" for name, points in reasons))

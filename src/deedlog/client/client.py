@@ -215,6 +215,7 @@ class Client(ListMethods, AdministrationMethods):
         limit: int = 10,
         on: datetime | None = None,
         history: bool = False,
+        after: str | None = None,
     ) -> Recalled:
         body = requests.Search(
             query=query,
@@ -225,6 +226,7 @@ class Client(ListMethods, AdministrationMethods):
             on=on and in_utc(on),
             history=history,
             at=self._transport.offset,
+            after=after,
         )
         return self._transport.call(operations.RECALL, body=body)
 

@@ -80,11 +80,13 @@ class RecallMethods:
         limit: int = 10,
         on: datetime | None = None,
         history: bool = False,
+        after: str | None = None,
     ) -> Recalled:
         """The messages and current facts of one user that best answer a query. With no user, those of nobody.
 
         `conversation` narrows it to that lineage. `on` asks what held, and had been said, at that time.
-        `history` includes the facts that no longer hold, below their corrections.
+        `history` includes the facts that no longer hold, below their corrections. `after` is an earlier result's
+        `next` or `previous`, for another page of the same search.
         """
         if not isinstance(all_users, bool) or (all_users and user is not None):
             raise InvalidInput("Give a user or all_users=True, not both.")
@@ -100,7 +102,8 @@ class RecallMethods:
             limit=limit,
         )
         self._runtime.start_extraction()
-        return self._runtime.recall.search(self._runtime.reader, asked)
+        runtime = self._runtime
+        return runtime.recall.search(runtime.reader, runtime.event_queries, asked, after)
 
     def facts(
         self, *, user: str | None = None, topic: str | None = None, on: datetime | None = None, history: bool = False

@@ -1,11 +1,13 @@
 """Turns a message or a fact into text, and that text into a document for the search index.
 
-A document holds no text: only keyed digests of the words, and a few flags called traits.
+A document holds no text: only keyed digests of the words, and a few flags called traits. Its terms are its marks, such
+as its speaker and its day, and then the terms of each passage. The term PASSAGE comes before each passage.
 """
 
 import json
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from functools import lru_cache
 from hashlib import blake2b
 
@@ -17,25 +19,41 @@ from deedlog.events.envelope import Identity
 from deedlog.events.fact_events import FactStated
 from deedlog.events.framework_events import SessionTrimmed
 from deedlog.events.message_types import CALLS, RESULTS
-from deedlog.events.search_ports import TERM_BYTES, Document, Term
-from deedlog.recall import terms
+from deedlog.events.search_ports import BULK, NO_TURN, TERM_BYTES, Document, Term
+from deedlog.recall import languages, passages, statements, terms
 from deedlog.recall.configuration import IndexPolicy, Passage
-from deedlog.recall.terms import Words, date_terms_of, words
+from deedlog.recall.dates import MONTHS, date_terms_of
+from deedlog.recall.statements import Cue
+from deedlog.recall.terms import word_set, words
 from deedlog.replay.reader import Reader
 
+INDEXED = (MessageAdded, FactStated, SessionTrimmed)
+
 _LABEL = re.compile(r"(?:\[[^]\n]{1,40}\] )?([^\W\d_][\w.'-]{0,30}(?: [^\W\d_][\w.'-]{0,30}){0,2}): +(?=\S)")
+_NOT_SPEAKERS = word_set("correction update edit note actually sorry oops fyi ps btw clarification question also error")
 
 # Special terms start with a space, so that no word of a text can be mistaken for one.
-ANYTHING, FACT = " anything", " fact"
+# REVISION marks a message that has a cue of a change, and FOREIGN one in a language that has stems of its own.
+PASSAGE, FACT, REVISION, FOREIGN = " passage", " fact", " revision", " foreign"
 
-# Traits: the flags that ranking reads from a document.
-ASKS, ENDS_ASKING, TELLS_TIME, NAMES, SPECIFIC, OF_SELF, OF_LISTENER = (2 << bit for bit in range(7))
+# Traits: the flags that ranking reads from a document. BULK is a tool's output, or a long reply.
+ASKS, ENDS_ASKING, TELLS_TIME, NAMES, COUNTS, QUOTES, OF_SELF, OF_LISTENER, BY_USER, REVISES, UPDATES, ONLY_ASKS = (
+    BULK << bit for bit in range(1, 13)
+)
 
-_NO_WORDS = Words([], [], [])
 _ROOT_LETTERS = 4
-_TIME_STEMS = frozenset(map(terms.stem, terms.TIME_WORDS))
+_SHORTEST_TOOL_PASSAGE = 100
+_OPENING_CHARS = 150
+# Past `max_chars`, only identifiers are indexed, and only so far.
+_LAST_IDENTIFIER_AT = 2_000_000
+_TIME_STEMS = frozenset(map(terms.stem, terms.TIME_WORDS | MONTHS.keys() - {"may", "mar"}))
 _CAPITALISED = re.compile(r"""(?<=[a-z] )["']?[A-Z][a-z]""")
-_SPECIFIC = re.compile('[0-9"`\u201c]')
+_NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b")
+_QUOTE = re.compile('["`\u201c]')
+_RUN = re.compile(r"[A-Za-z0-9][\w.@-]{3,79}", re.ASCII)
+_IDENTIFIER = re.compile(r"[\d@_]|^[A-Z]{5}")
+# In JSON, a line break is written as "\n", whose letter would become part of the next word.
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt](\w*))")
 
 
 def event_at(reader: Reader, seq: int) -> Event | None:
@@ -48,7 +66,7 @@ def passage_of(event: Event, policy: IndexPolicy) -> Passage | None:
         return None
     message = body.message
     role, text = messages.role(message), messages.text(message)
-    if role in policy.skip_roles or (role == "tool" and len(text) > policy.tool_chars):
+    if role in policy.skip_roles or (role == "tool" and not policy.tool_chars):
         return None
     if messages.uses_tools(message):
         text = "\n".join(filter(None, _with_tools(message, policy)))
@@ -70,6 +88,8 @@ def passage_of(event: Event, policy: IndexPolicy) -> Passage | None:
 def split_speaker_label(text: str) -> tuple[str | None, str]:
     """Split a text like "Ann Lee: hello" into the name and the rest. The name is None if there is no label."""
     if (found := _LABEL.match(text)) and not any(word[0].islower() for word in found[1].split()):
+        if found[1].casefold() in _NOT_SPEAKERS:
+            return None, text
         return found[1], text[found.end() :]
     return None, text
 
@@ -92,15 +112,27 @@ def embedding_text(event: Event, policy: IndexPolicy) -> str | None:
     return text_without_label(passage) if passage else None
 
 
+def passage_spans(passage: Passage, policy: IndexPolicy) -> Iterator[tuple[int, int]]:
+    """Where each passage of a message starts and ends in its text. The first takes in the speaker's label."""
+    size = max(policy.tool_chars, _SHORTEST_TOOL_PASSAGE) if passage.role == "tool" else passages.PROSE_CHARS
+    text, cut = passage.text, min(policy.max_chars, len(passage.text))
+    yield from passages.spans(text[:cut], size)
+    # The rest begins at the start of the word that `max_chars` has cut.
+    start = max(cut - 80, text.rfind(" ", 0, cut) + 1) if cut < len(text) else cut
+    yield from ((start + low, start + high) for low, high in passages.spans(text[start:_LAST_IDENTIFIER_AT], size))
+
+
 def _with_tools(message: messages.Message, policy: IndexPolicy) -> Iterator[str]:
-    """The text of a message that uses tools, leaving out long results and long arguments."""
+    """The text of a message that uses tools."""
     for part in messages.parts(message):
-        if part.kind in CALLS:
-            arguments = json.dumps(messages.arguments_of(part), ensure_ascii=False)
-            if len(arguments) <= policy.tool_chars:
-                yield f"{part.name} {arguments}"
-        elif part.kind == "plain" or (part.kind in RESULTS and len(part.text) <= policy.tool_chars):
+        if part.kind in CALLS and policy.tool_chars:
+            yield f"{part.name} {json.dumps(messages.arguments_of(part), ensure_ascii=False)}"
+        elif part.kind == "plain" or (part.kind in RESULTS and policy.tool_chars):
             yield part.text
+
+
+def role_term(is_by_user: bool) -> str:
+    return " by the user" if is_by_user else " by another"
 
 
 def speaker_term(word: str) -> str:
@@ -138,35 +170,82 @@ class Digests:
         if isinstance(body := event.body, SessionTrimmed):
             return Document(event.seq, self.owner(body.user), event.stream, -1 - body.after, 0, 0, 0, b"")
         if isinstance(body, FactStated):
-            text, time, turn, marks = fact_text(body.topic, body.text), body.since or event.time, None, [FACT]
+            text = fact_text(body.topic, body.text)
             stream = self.identity.stream("conversation", body.conversation) if body.conversation else b""
-            name = _NO_WORDS
-        elif passage := passage_of(event, policy):
-            text, time, turn, stream = (
-                text_without_label(passage)[: policy.max_chars],
-                passage.time,
-                event.version,
-                event.stream,
-            )
-            name = words(passage.speaker) if passage.speaker else _NO_WORDS
-            marks = [speaker_term(word) for word in name.content + name.stop]
-        else:
-            return None
-        found = words(text)
-        content = name.content + found.content
-        rest = dict.fromkeys([*found.joined, *name.joined, *found.stop, *marks, *date_terms_of(time.date()), ANYTHING])
-        terms = b"".join([*map(self.term, content), *dict.fromkeys(map(self.root, content)), *map(self.term, rest)])
-        owner, traits = self.owner(body.user), _traits(text, found)
-        return Document(event.seq, owner, stream, turn, to_us(time), traits, len(content), terms)
+            time, tongues = body.since or event.time, languages.languages_of(text)
+            terms, length = self._terms([FACT], time, tongues, [text])
+            return Document(event.seq, self.owner(body.user), stream, None, to_us(time), _traits(text), length, terms)
+        passage = passage_of(event, policy)
+        return self._message(event, passage, policy) if passage else None
+
+    def _message(self, event: Event, passage: Passage, policy: IndexPolicy) -> Document:
+        said, is_by_user = text_without_label(passage), passage.role == "user"
+        label = len(passage.text) - len(said)
+        texts = [
+            passage.text[max(start, label) : end] if end <= policy.max_chars else _identifiers(passage.text[start:end])
+            for start, end in passage_spans(passage, policy)
+        ] or [""]
+        is_tool = passage.role == "tool" or (isinstance(event.body, MessageAdded) and _only_calls(event.body.message))
+        is_bulk = is_tool or (len(texts) > 1 and not is_by_user)
+        traits, marks = (
+            _traits(said[: policy.max_chars]) | BULK * is_bulk | BY_USER * is_by_user,
+            [role_term(is_by_user)],
+        )
+        if cue := Cue.NONE if is_tool else statements.strongest_cue(said[:_OPENING_CHARS] if is_bulk else said):
+            traits |= UPDATES if cue == Cue.UPDATE else REVISES
+            marks += [] if cue == Cue.UPDATE else [REVISION]
+        if passage.speaker:
+            name = words(passage.speaker)
+            marks += map(speaker_term, name.content + name.stop)
+            texts[0] = f"{passage.speaker} {texts[0]}"
+        terms, length = self._terms(marks, passage.time, [] if is_tool else languages.languages_of(said), texts)
+        owner, turn = self.owner(passage.user), NO_TURN if is_tool else event.version
+        return Document(event.seq, owner, event.stream, turn, to_us(passage.time), traits, length, terms)
+
+    def _terms(self, marks: list[str], time: datetime, tongues: list[str], texts: list[str]) -> tuple[bytes, int]:
+        """A document's terms, and the number of its words. A passage begins with its words in their order."""
+        marks = [
+            *marks,
+            *date_terms_of(time.date()),
+            *map(languages.language_term, tongues),
+            *[FOREIGN] * bool(tongues),
+        ]
+        parts, length = [b"".join(map(self.term, marks))], 0
+        for text in texts:
+            found = words(_ESCAPE.sub(_unescaped, text) if "\\" in text else text)
+            foreign = (term for each in tongues for term in languages.stem_terms(text, each).values())
+            rest = dict.fromkeys([*found.joined, *found.stop, *foreign])
+            roots = dict.fromkeys(map(self.root, found.content))
+            parts.append(b"".join([*map(self.term, found.content), *roots, *map(self.term, rest)]))
+            length += len(found.content)
+        return self.term(PASSAGE).join(parts), length
 
 
-def _traits(text: str, found: Words) -> int:
+def _only_calls(message: messages.Message) -> bool:
+    return messages.uses_tools(message) and not messages.text(message).strip()
+
+
+def _identifiers(text: str) -> str:
+    return " ".join(filter(_IDENTIFIER.search, _RUN.findall(_ESCAPE.sub(_unescaped, text))))
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    """What a JSON escape stands for. The backslash may be a path's instead, so a word after it is given both ways."""
+    if escape[1]:
+        return " " if 0xD800 <= (code := int(escape[1], 16)) <= 0xDFFF else chr(code)
+    return f" {escape[0][1:]} {escape[2]}" if escape[2] else " "
+
+
+def _traits(text: str) -> int:
+    found = words(text[: 2 * passages.PROSE_CHARS])
     return (
         ASKS * ("?" in text or "\uff1f" in text)
         | ENDS_ASKING * text.rstrip().endswith(("?", "\uff1f"))
+        | ONLY_ASKS * statements.only_asks(text)
         | TELLS_TIME * (not _TIME_STEMS.isdisjoint(found.content))
         | NAMES * bool(_CAPITALISED.search(text))
-        | SPECIFIC * bool(_SPECIFIC.search(text))
+        | COUNTS * bool(_NUMBER.search(text))
+        | QUOTES * bool(_QUOTE.search(text))
         | OF_SELF * (not terms.FIRST_PERSON.isdisjoint(found.stop))
         | OF_LISTENER * (not terms.SECOND_PERSON.isdisjoint(found.stop))
     )

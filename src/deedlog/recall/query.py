@@ -1,4 +1,4 @@
-"""Parses a search query into words, speakers, dates and sub-queries. No character of a query is special syntax."""
+"""Parses a search query into words, speakers and dates. No character of a query is special syntax."""
 
 import math
 import re
@@ -8,30 +8,61 @@ from itertools import pairwise
 from msgspec import Struct
 
 from deedlog.events.search_ports import SearchReader, SearchScope, Term
-from deedlog.recall import terms
-from deedlog.recall.documents import ANYTHING, Digests, speaker_term
+from deedlog.recall import dates, languages, terms
+from deedlog.recall.documents import FOREIGN, PASSAGE, REVISION, Digests, speaker_term
+from deedlog.recall.statement_values import CLOCK, CODE, DATE, FREQUENCY, MONEY, NAME, NUMBER, WEEKDAY
 from deedlog.recall.terms import words
+from deedlog.recall.wording import LIGHT_STEMS
 
 MOST_CHARS = 10_000
 
-_MOST_WORDS, _MOST_TERMS, _MOST_PARTS = 256, 32, 8
+_MOST_WORDS, _MOST_TERMS, _MOST_DATES = 256, 32, 8
+# What a stop word of another language counts for. The lists of those are too broad to drop their words.
+_FOREIGN_STOP_WORD = 0.2
+_LIGHT_WORD = 0.5  # Such as "get" or "thing".
 # A few documents say little about which words are rare.
 _IMAGINED_DOCUMENTS = 50
 # Relatives are words with the same root. They are searched for when a word itself finds almost nothing, unless they
 # are too many to mean much.
 _RARE, _MOST_RELATIVES = 2, 1000
 _ASKING_WORD = re.compile(rf"\b(?:{'|'.join(sorted(terms.ASKING_WORDS))})\b", re.IGNORECASE)
-_PART_ENDS = re.compile(r"[?;\n\uff1f\uff1b]|,? and |, (?=wh|how)")
 _QUESTION = re.compile(r"\?\s*$|^\W*(what|when|where|which|who|why|how)\b", re.IGNORECASE)
-_FOR_TIME = re.compile(r"^\W*(when|how long)\b|\b(what|which) (year|month|day|date)\b", re.IGNORECASE)
-_FOR_NAME = re.compile(r"\b(where|which|who|whose|names?|called|places?|city|cities|country|countries)\b", re.I)
+# The kinds of value that a question asks for.
+_ASKS_FOR = {
+    frozenset({DATE, WEEKDAY, CLOCK, NUMBER}): re.compile(
+        r"^\W*(when|how long)\b|\b(what|which) (year|month|day|date|time)\b|\bdeadline\b", re.IGNORECASE
+    ),
+    frozenset({NUMBER, MONEY, FREQUENCY}): re.compile(
+        r"\bhow (many|much|old|big|large|often|far|fast)\b", re.IGNORECASE
+    ),
+    frozenset({NAME, CODE}): re.compile(
+        r"\b(where|who|whose|names?|called|places?|city|cities|country|countries)\b", re.I
+    ),
+}
+# It asks what the assistant said or did, unlike "can you tell me" or "do you know".
+_OF_ASSISTANT = re.compile(
+    r"\b(?:(?:did|had|have|were) you|your|the assistant"
+    r"|(?<!can )(?<!could )(?<!would )(?<!do )you(?:'ve|'d| had| have)? "
+    r"(?:[a-z]+ed|said|told|gave|wrote|made|found|chose|sent|built|came|put|set|ran)"
+    r"|(?:was|were) (?:i |we )?(?:recommended|suggested|advised|told))\b",
+    re.IGNORECASE,
+)
+_OF_PAST = re.compile(r"\bdid\b(?! (?:i|we) (?:say|tell|mention|set|decide|choose|agree))", re.IGNORECASE)
+_OF_MEMORY = re.compile(
+    r"\byour (?:memory|notes|records)\b|\b(?:did|have) you (?:remember|store|save|note|record)", re.I
+)
 _CAPITALISED = re.compile(r"(?<=\w )[A-Z][a-z]+")
 
 
 class QueryWord(Struct, frozen=True, gc=False):
-    """One word of a query. `count` is how many documents in the scope contain it. `root` may be empty."""
+    """One word of a query. `count` is how many documents in the scope contain it.
 
+    `foreign` is the term for its stem in another language that the scope has. That and `root` may be empty.
+    """
+
+    stem: str
     term: Term
+    foreign: Term
     root: Term
     count: int
     weight: float
@@ -41,7 +72,7 @@ class Query(Struct, frozen=True, kw_only=True):
     """A parsed query, weighted by how rare its words are in the scope.
 
     `size` is the number of documents in the scope. `words` are the words that can be found, and `missing` is the weight
-    of those that no document contains. `parts` are the sub-queries.
+    of those that no document contains.
     """
 
     size: int
@@ -49,17 +80,19 @@ class Query(Struct, frozen=True, kw_only=True):
     missing: float
     # The terms to search by, and their weights.
     sought: dict[Term, int]
-    phrase: list[Term]
     pairs: list[bytes]
-    parts: list[list[QueryWord]]
     # Each speaker's term, and the name as a word, in the order in which the query names them.
     speakers: list[tuple[Term, Term]]
-    spans: list[terms.DateSpan]
+    spans: list[dates.DateSpan]
     days: list[Term]
     # The query is no question, so it may be the very string that is wanted.
     is_literal: bool
-    for_time: bool
-    for_name: bool
+    # The kinds of value that it asks for, if it says.
+    kinds: frozenset[str]
+    is_of_assistant: bool
+    is_of_past: bool  # It asks what happened, and not how things stand.
+    # Whether any message in the scope has a cue of a change.
+    has_revisions: bool
     # The text to embed: without the speakers, whose names would drown the rest.
     meaning: str
 
@@ -69,13 +102,15 @@ def parse_query(
 ) -> Query:
     """Parse a query, and count its words in the index. `is_whole` says that the scope has all its owners' documents."""
     term = digests.term
-    size = session.size(scope.owners) if is_whole else session.counts(scope, [term(ANYTHING)])[0]
-    spans, undated = terms.date_spans(text, today)
+    size = session.size(scope.owners) if is_whole else session.counts(scope, [term(PASSAGE)])[0]
+    spans, undated = dates.date_spans(text, today)
     found = words(_ASKING_WORD.sub(" ", undated))
     if not found.content and not spans:
         found = words(text)
     content = list(dict.fromkeys(found.content or (() if spans else found.stop)))[:_MOST_WORDS]
     named = [*content, *(word for name in _CAPITALISED.findall(undated)[:8] if (word := name.lower()) in found.stop)]
+    has_foreign, has_revisions = session.counts(scope, [term(FOREIGN), term(REVISION)], 1)
+    has_foreign = has_foreign and not languages.is_english(text)
     spoken = dict(zip(named, session.counts(scope, [term(speaker_term(word)) for word in named]), strict=True))
     # A frequent speaker's name is in too many documents to be useful as a search word.
     frequent_speakers = [word for word in named if spoken[word] >= max(5, size / 20)]
@@ -84,23 +119,33 @@ def parse_query(
     plain = [word for word in content if word not in frequent_speakers]
     # A date is also looked for as it was written, but its absence does not count as missing.
     written = [word for word in words(text).joined if word[0].isdigit() and word not in found.joined] if spans else []
-    wanted = list(dict.fromkeys(plain + found.joined[:_MOST_WORDS] + written[:_MOST_PARTS]))
+    wanted = list(dict.fromkeys(plain + found.joined[:_MOST_WORDS] + written[:_MOST_DATES]))
     counts = dict(zip(wanted, session.counts(scope, list(map(term, wanted))), strict=True))
+    foreign = _foreign_forms(undated, plain, session, scope, digests) if has_foreign else {}
+    counts |= {word: max(counts[word], count) for word, (_, count) in foreign.items()}
+    slight = languages.stop_stems(undated, languages.languages_of(undated)) if has_foreign else set()
     rare = [word for word in plain if counts[word] <= _RARE and digests.root(word)]
     related = dict(zip(rare, session.counts(scope, list(map(digests.root, rare)), _MOST_RELATIVES), strict=True))
 
+    def weight(word: str, count: int) -> float:
+        return rarity(count, size) * (
+            _FOREIGN_STOP_WORD if word in slight else _LIGHT_WORD if word in LIGHT_STEMS else 1
+        )
+
     known = {
         word: QueryWord(
-            term(word), digests.root(word) if word in plain else b"", count, _weight(count or relatives, size)
+            *(word, term(word), foreign[word][0] if word in foreign else b""),
+            *(digests.root(word) if word in plain else b"", count, weight(word, count or relatives)),
         )
         for word, count in sorted(counts.items(), key=lambda each: each[1])
         if (relatives := related.get(word, 0)) or count
     }
     known = dict(list(known.items())[:_MOST_TERMS])
     sought = {word.term: round(100 * word.weight) for word in known.values() if word.count}
+    sought |= {word.foreign: round(100 * word.weight) for word in known.values() if word.foreign}
     for word, relatives in related.items():
         if word in known and counts[word] < relatives < _MOST_RELATIVES:
-            sought.setdefault(known[word].root, round(30 * _weight(relatives, size)))
+            sought.setdefault(known[word].root, round(30 * weight(word, relatives)))
     # A pair of unspaced characters that is nowhere may only straddle two words.
     absent = [word for word in wanted if not counts[word] and (word in plain or word.isascii()) and word not in written]
     speakers = [word for word in named if word in frequent_speakers or spoken[word] > counts.get(word, 0) / 2]
@@ -108,30 +153,40 @@ def parse_query(
     return Query(
         size=size,
         words=list(known.values()),
-        missing=sum(_weight(0, size) - (known[word].weight if word in known else 0) for word in absent),
+        missing=sum(weight(word, 0) - (known[word].weight if word in known else 0) for word in absent),
         sought=sought,
-        phrase=phrase,
         pairs=[first + second for first, second in pairwise(phrase[:_MOST_TERMS])],
-        parts=_sub_queries(undated, known),
         speakers=[(term(speaker_term(word)), term(word)) for word in speakers],
-        spans=spans[:_MOST_PARTS],
-        days=[term(mark) for span in spans[:_MOST_PARTS] for mark in terms.date_terms_in(span)],
+        spans=spans[:_MOST_DATES],
+        days=[term(mark) for span in spans[:_MOST_DATES] for mark in dates.date_terms_in(span)],
         is_literal=bool(phrase) and not _QUESTION.search(text),
-        for_time=bool(_FOR_TIME.search(text)),
-        for_name=bool(_FOR_NAME.search(text)),
+        kinds=next((kinds for kinds, asking in _ASKS_FOR.items() if asking.search(text)), frozenset()),
+        is_of_assistant=bool(_OF_ASSISTANT.search(_OF_MEMORY.sub("", text))),
+        is_of_past=bool(_OF_PAST.search(text)),
+        has_revisions=bool(has_revisions),
         meaning=_without(text, frequent_speakers),
     )
 
 
-def _weight(count: int, size: int) -> float:
+def rarity(count: int, size: int) -> float:
+    """The weight of a word that `count` of `size` documents have."""
     return math.log(1 + (max(size - count, 0) + _IMAGINED_DOCUMENTS) / (count + 0.5))
 
 
-def _sub_queries(text: str, known: dict[str, QueryWord]) -> list[list[QueryWord]]:
-    """The sub-queries of a query that asks for several things."""
-    found = (words(part) for part in _PART_ENDS.split(text, _MOST_PARTS - 1))
-    parts = [[known[w] for w in dict.fromkeys(each.content + each.joined) if w in known] for each in found]
-    return parts if len(parts := list(filter(None, parts))) > 1 else []
+def _foreign_forms(
+    text: str, stems: list[str], session: SearchReader, scope: SearchScope, digests: Digests
+) -> dict[str, tuple[Term, int]]:
+    """Stem a query in each language that the scope has. Gives each word's commonest form, and how many have that."""
+    marks = [digests.term(languages.language_term(each)) for each in languages.LANGUAGES]
+    used = [each for each, count in zip(languages.LANGUAGES, session.counts(scope, marks, 1), strict=True) if count]
+    forms = [
+        (word, digests.term(form))
+        for language in used
+        for word, form in languages.stem_terms(text, language).items()
+        if word in stems[:_MOST_TERMS]
+    ]
+    counted = sorted(zip(session.counts(scope, [form for _, form in forms]), forms, strict=True))
+    return {word: (form, count) for count, (word, form) in counted if count}
 
 
 def _without(text: str, names: list[str]) -> str:

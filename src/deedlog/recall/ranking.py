@@ -1,179 +1,69 @@
-"""Ranking: fetching candidates, scoring them, and judging whether any is an answer.
+"""Scores the candidates of a search.
 
 A score is a weighted sum of signals, each from 0 to 1; docs/recall.md says what each means. A sitting is a stretch of
 one conversation with no long pause.
 """
 
-import math
 from collections.abc import Sequence
-from datetime import UTC, datetime, time
 from functools import cache
-from itertools import pairwise
 from operator import mul
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from deedlog.events.clock import from_us, to_us
-from deedlog.events.search_ports import TERM_BYTES, Document, SearchReader, SearchScope, Term, Vector
+from deedlog.events.clock import from_us
+from deedlog.events.search_ports import NO_TURN, Document, Term
 from deedlog.recall import documents as traits
-from deedlog.recall.documents import ANYTHING, FACT, OF_LISTENER, OF_SELF, Digests
-from deedlog.recall.query import Query, QueryWord
+from deedlog.recall.candidates import Candidates
+from deedlog.recall.query import Query
+from deedlog.recall.statement_values import DATE, MONEY, NAME
 
-NEIGHBOURS = 2
-SEEDS = 60
-
-_FEW = 10
-_MOST_BRIDGES = 24
-# A word that more documents than this hold does not tie two of them together.
-_BRIDGE_UP_TO = 5
-
+# In the order of a candidate's signals. Hundreds are scored and few are shown, so they are named only when asked for.
 WEIGHTS = {
-    "words": 1.5,
-    "nearby": 4.0,
+    "words": 1.0,
+    "nearby": 4.25,
     "phrase": 1.0,
-    "verbatim": 2.0,
-    "answers": 1.5,
-    "sitting": 1.5,
-    "speaker": 2.5,
-    "date": 5.0,
-    "form": 2.0,
-    "telling": 2.0,
-    "recency": 0.25,
-    "linked": 1.0,
+    "answers": 1.0,
+    "sitting": 1.75,
+    "speaker": 3.5,
+    "date": 3.5,
+    "form": 1.25,
+    "telling": 1.5,
     "fact": 3.0,
-    "importance": 2.0,
+    "meaning": 0.0,
 }
 # Vectors tell much of what words would, so words then count for less.
-WITH_MEANING = WEIGHTS | {
-    "words": 0.5,
-    "nearby": 3.0,
-    "answers": 0.5,
-    "sitting": 0.5,
-    "opens": 0.5,
-    "meaning": 2.5,
-    "meaning nearby": 2.5,
-}
+WITH_MEANING = WEIGHTS | {"words": 0.5, "nearby": 3.0, "answers": 0.5, "sitting": 0.75, "meaning": 5.0}
+IMPORTANCE = 2.0
 
 _DAY_US = 86_400_000_000
 _SAME_SITTING_US = _DAY_US // 4
-_HALF_LIFE_US = 30 * _DAY_US
-_RELATED = 0.4
-# What a word counts for in the turn so many places on. Two on is usually the same speaker.
-_NEARBY = {-2: 0.4, -1: 0.5, 1: 0.6, 2: 0.7}
-_TO_THE_ANSWER = 0.9
-
-# The order of a candidate's signals. Hundreds are scored and few are shown, so they are named only when asked for.
-_SIGNALS = (
-    "speaker", "date", "words", "nearby", "phrase", "verbatim", "answers", "sitting", "form", "telling", "opens",
-    "recency", "linked", "fact", "meaning", "meaning nearby",
-)  # fmt: skip
-
-# Below one half, because saying "unknown" of something that memory does know is the worse mistake.
-CONFIDENT_FROM = 0.35
-HITS_JUDGED = 5
-
-# Two logistic models, fitted to as many answerable questions as unanswerable ones, and rounded.
-BY_WORDS = {"base": -1.5, "covered": 4.5, "missing": -2.0, "date": 1.0, "other speaker": -1.5}
-BY_MEANING = {"base": -3.25, "covered": 3.5, "missing": -2.0, "date": 2.0, "other speaker": -2.0, "cosine": 5.5}
-
-# In fewer documents than this, a word is often missing only because so little has been said.
-_ENOUGH_DOCUMENTS = 400
+_RELATED = 0.4  # What a word with the same root counts for.
+# What a word counts for in the next two turns and in the last two. Two on is usually the same speaker.
+_ONWARD, _BACK, _TO_THE_ANSWER = (0.6, 0.7), (0.5, 0.4), 0.9
+# What being the right speaker counts for in a turn that is only near a match: for a user, whose next turn often
+# changes the subject, and for someone whom the query names.
+_ONLY_NEAR = (0.6, 0.85)
+_SATURATION, _BY_LENGTH = 1.2, 0.6  # BM25's k1 and b.
+_TRAIT_OF_KIND = {DATE: traits.TELLS_TIME, MONEY: traits.COUNTS, NAME: traits.NAMES}
 
 
-class Candidates(Struct, frozen=True):
-    """The documents to be scored. `linked` are those that a second hop reached from the best match."""
+class Match(Struct, gc=False):
+    """How well a document's best passage matches. `present` has the weight of each query word in it, by its place."""
 
-    documents: list[Document]
-    cosines: dict[int, float]
-    linked: set[int]
-    previous: dict[int, int]  # The turn before each message, where it was fetched.
-
-
-def gather_candidates(
-    session: SearchReader,
-    scope: SearchScope,
-    query: Query,
-    vector: Vector | None,
-    digests: Digests,
-    limit: int,
-    ended: Sequence[int] | None,
-) -> Candidates:
-    """Fetch the documents that are worth scoring. Their number depends on `limit`, and not on the size of the store.
-
-    `ended` names facts that may be retired, and is None if the scope has no facts.
-    """
-    wanted = max(SEEDS, 2 * limit)
-    by_words = session.best(scope, query.sought, wanted)
-    seeds = list(by_words)
-    if len(by_words) == wanted:
-        # There are more, and what matters for another reason than its words must not be crowded out.
-        if ended and len(set(ended).intersection(by_words)) > _FEW:
-            seeds += session.best(scope, query.sought, wanted, without=ended)
-        if ended is not None:
-            for without in (ended, ()) if ended else ((),):
-                seeds += session.best(scope, query.sought, max(_FEW, limit), [digests.term(FACT)], without)
-        if query.days:
-            seeds += session.best(scope, query.sought, wanted // 2, query.days)
-    if query.days:
-        seeds += session.best(scope, dict.fromkeys(query.days, 1), wanted // 2, [mark for mark, _ in query.speakers])
-    elif query.spans and not query.sought and scope.said_by_us is None:
-        seeds += _latest_in(session, scope, query, digests, wanted)
-    if vector is not None:
-        seeds += session.nearest(scope, vector, wanted // 2)
-    previous: dict[int, int] = {}
-    documents = _around(session, scope, seeds, previous)
-
-    more: list[int] = []
-    for part in query.parts if len(by_words) == wanted else ():
-        if not any(all(word.term in each.terms for word in part if word.count) for each in documents.values()):
-            more += session.best(scope, _sought(part), _FEW // 2)
-    first = next((documents[seq] for seq in by_words if seq in documents and seq not in (ended or ())), None)
-    linked = _second_hop(session, scope, query, first) if first else []
-    if more := [seq for seq in more + linked if seq not in documents]:
-        documents |= _around(session, scope, more, previous)
-    cosines = session.cosines(list(documents), vector) if vector is not None and documents else {}
-    return Candidates(sorted(documents.values(), key=lambda document: document.seq), cosines, set(linked), previous)
+    passage: int
+    terms: bytes
+    strength: float
+    present: dict[int, float]
 
 
-def _around(
-    session: SearchReader, scope: SearchScope, seqs: list[int], previous: dict[int, int]
-) -> dict[int, Document]:
-    pairs = session.neighbours(seqs, NEIGHBOURS)
-    found = {document.seq: document for document in session.documents(scope, seqs + [seq for _, seq in pairs])}
-    windows = {seed: [seed] for seed in seqs if seed in found}
-    for seed, seq in pairs:
-        if seed in found and seq in found:
-            windows[seed].append(seq)
-    previous.update((later, earlier) for window in windows.values() for earlier, later in pairwise(sorted(window)))
-    return found
-
-
-def _second_hop(session: SearchReader, scope: SearchScope, query: Query, first: Document) -> list[int]:
-    """The documents that have the query's words which the best match lacks, and share a rare word with that match."""
-    if not (lacking := _sought([word for word in query.words if word.term not in first.terms])):
-        return []
-    own = (first.terms[at : at + TERM_BYTES] for at in range(0, first.length * TERM_BYTES, TERM_BYTES))
-    others = [term for term in dict.fromkeys(own) if term not in query.sought][:_MOST_BRIDGES]
-    counts = session.counts(scope, others, _BRIDGE_UP_TO + 1)
-    bridges = [term for term, count in zip(others, counts, strict=True) if 1 < count <= _BRIDGE_UP_TO]
-    return session.best(scope, lacking, 2, bridges) if bridges else []
-
-
-def _latest_in(session: SearchReader, scope: SearchScope, query: Query, digests: Digests, limit: int) -> list[int]:
-    """The latest documents for a query that is only a long span of time, such as "last year"."""
-    end = to_us(datetime.combine(max(span.last for span in query.spans), time.max, UTC))
-    return session.best(replace(scope, said_by_us=end), {digests.term(ANYTHING): 1}, limit)
-
-
-def _sought(words: list[QueryWord]) -> dict[Term, int]:
-    return {word.term: round(100 * word.weight) for word in words if word.count}
+_NO_MATCH = Match(0, b"", 0.0, {})
 
 
 class ScoredDocument(Struct, gc=False):
     """A candidate with its score. `matched_weight` is the weight of the query's words in it and its neighbours."""
 
     document: Document
+    match: Match
     signals: tuple[float, ...]
     weights: tuple[float, ...]
     score: float
@@ -181,110 +71,135 @@ class ScoredDocument(Struct, gc=False):
     cosine: float | None
 
     def signal(self, name: str) -> float:
-        return self.signals[_SIGNALS.index(name)]
+        return self.signals[list(WEIGHTS).index(name)]
 
     def why(self) -> dict[str, float]:
-        return {name: p for name, p in zip(_SIGNALS, map(mul, self.signals, self.weights), strict=True) if p}
+        return {name: p for name, p in zip(WEIGHTS, map(mul, self.signals, self.weights), strict=True) if p}
 
 
-class _Neighbourhood(Struct):
-    """What the neighbouring turns say of each document, by its place in the list.
-
-    `asked` gives the question just before a document, and `opens` has the documents that open a sitting.
-    """
-
-    matched_weight: list[float]
-    asked: dict[int, int]
-    opens: set[int]
-
-
-def score(query: Query, found: Candidates) -> list[ScoredDocument]:
-    """Score the candidates, leaving out those that have nothing to do with the query."""
+def score(query: Query, found: Candidates, separator: Term) -> list[ScoredDocument]:
+    """Score the candidates, leaving out those that have nothing to do with the query. `separator` begins a passage."""
     if not (documents := found.documents):
         return []
-    presence, strength = _matches(query, documents)
-    around = _neighbourhood(documents, presence, found.previous)
-    most_matched, newest = max(around.matched_weight) or 1, max(document.time_us for document in documents)
-    meaning = _meanings(documents, found.cosines)
+    matches = _matches(query, documents, separator)
+    strongest = max(each.strength for each in matches) or 1
+    strength = [each.strength / strongest for each in matches]
+    nearby, asked = _neighbourhood(documents, matches, found.previous)
+    most_nearby, meaning = max(nearby) or 1, _meanings(documents, found.cosines)
     sittings = [(d.stream, d.time_us // _DAY_US) if d.turn is not None else d.seq for d in documents]
     best_words, best_meaning = _best_of(sittings, strength), _best_of(sittings, meaning)
-    nearness, phrase, pairs = _nearness(query, documents), b"".join(query.phrase), query.pairs
-    form = traits.TELLS_TIME * query.for_time or traits.NAMES * query.for_name
-    weights = tuple((WITH_MEANING if found.cosines else WEIGHTS).get(name, 0.0) for name in _SIGNALS)
+    nearness, form = _nearness(query, documents), next((t for k, t in _TRAIT_OF_KIND.items() if k in query.kinds), 0)
+    weights = tuple((WITH_MEANING if found.cosines else WEIGHTS).values())
 
     results = []
     for index, document in enumerate(documents):
-        near, meant = around.matched_weight[index] / most_matched, meaning[index]
+        near, meant, own, match = nearby[index] / most_nearby, meaning[index], strength[index], matches[index]
         date = nearness.get(document.time_us // _DAY_US, 0.0) if nearness else 0.0
         if not (near or date or meant):
             continue
-        asked, own = around.asked.get(index), strength[index]
+        question, sitting = asked.get(index), sittings[index]
+        around = (2 * best_meaning.get(sitting, 0.0) + (0 if question is None else meaning[question])) / 3
         signals = (
-            _speaker(query, document) if query.speakers else 0.0,
-            date,
             own,
             near,
-            sum(map(document.terms.__contains__, pairs)) / len(pairs) if own and pairs else 0.0,
-            1.0 if own and query.is_literal and phrase in document.terms else 0.0,
-            0.0 if asked is None else strength[asked],
-            best_words.get(sittings[index], 0.0),
+            _phrase(query, match.terms) if own else 0.0,
+            0.0 if question is None else strength[question],
+            best_words.get(sitting, 0.0),
+            _speaker(query, document) * (1.0 if own or not near else _ONLY_NEAR[bool(query.speakers)]),
+            date,
             1.0 if document.traits & form else 0.0,
-            _informativeness(document.traits),
-            1.0 if index in around.opens else 0.0,
-            0.5 ** ((newest - document.time_us) / _HALF_LIFE_US),
-            1.0 if document.seq in found.linked else 0.0,
+            _telling(document.traits),
             max(near, meant) if document.turn is None else 0.0,
-            meant,
-            (2 * best_meaning.get(sittings[index], 0.0) + (0 if asked is None else meaning[asked])) / 3,
+            (meant + around) / 2,
         )
         total, cosine = sum(map(mul, signals, weights)), found.cosines.get(document.seq)
-        results.append(ScoredDocument(document, signals, weights, total, around.matched_weight[index], cosine))
+        results.append(ScoredDocument(document, match, signals, weights, total, nearby[index], cosine))
     return results
 
 
+def _matches(query: Query, documents: list[Document], separator: Term) -> list[Match]:
+    """Each document's best passage, by BM25."""
+    size = sum(len(each.terms) - each.terms.find(separator) for each in documents)
+    usual = size / (sum(each.terms.count(separator) for each in documents) or 1) or 1
+    held: dict[int, list[int]] = {}
+    for place, word in enumerate(query.words):
+        for term in filter(None, (word.root or word.term, word.foreign)):
+            for index in [index for index, each in enumerate(documents) if term in each.terms]:
+                if place not in (places := held.setdefault(index, [])):
+                    places.append(place)
+    matches = [_NO_MATCH] * len(documents)
+    for index, places in held.items():
+        for number, terms in enumerate(documents[index].terms.split(separator)[1:]):
+            strength, present = 0.0, {}
+            damping = _SATURATION * (1 - _BY_LENGTH + _BY_LENGTH * len(terms) / usual)
+            for place in places:
+                word = query.words[place]
+                if times := terms.count(word.term) or (word.foreign and terms.count(word.foreign)):
+                    present[place] = word.weight
+                    strength += word.weight * (1 + _SATURATION) * times / (times + damping)
+                elif word.root and word.root in terms:
+                    present[place] = word.weight * _RELATED
+                    strength += word.weight * _RELATED
+            if strength > matches[index].strength:
+                matches[index] = Match(number, terms, strength, present)
+    return matches
+
+
 def _neighbourhood(
-    documents: list[Document], presence: list[dict[int, float]], previous: dict[int, int]
-) -> _Neighbourhood:
+    documents: list[Document], matches: list[Match], previous: dict[int, int]
+) -> tuple[list[float], dict[int, int]]:
+    """The weight of the query's words in and around each document, and the question just before each, by place."""
     places = {each.seq: index for index, each in enumerate(documents)}
-    following = {earlier: later for later, earlier in previous.items()}
-    nearby, asked, opens = [each.copy() for each in presence], {}, set()
-    for index, document in enumerate(documents):
-        if document.turn is None:
-            continue
-        before = places.get(previous.get(document.seq, 0))
-        if before is not None and abs(documents[before].time_us - document.time_us) <= _SAME_SITTING_US:
-            if documents[before].traits & traits.ASKS:
-                asked[index] = before
-        elif before is not None or document.turn == 1:
-            opens.add(index)
-        for step, share in _NEARBY.items() if presence[index] else ():
-            links = previous if step < 0 else following
-            seq = links.get(document.seq, 0)
-            other = places.get(seq if abs(step) == 1 else links.get(seq, 0))
-            if other is not None and abs(documents[other].time_us - document.time_us) <= _SAME_SITTING_US:
-                theirs, share = nearby[other], _TO_THE_ANSWER if step == 1 and document.traits & traits.ASKS else share
-                for word, weight in presence[index].items():
+    before = {
+        later: earlier
+        for later, earlier in ((places[later], places[earlier]) for later, earlier in previous.items())
+        if abs(documents[later].time_us - documents[earlier].time_us) <= _SAME_SITTING_US
+    }
+    after, nearby = {earlier: later for later, earlier in before.items()}, [each.present.copy() for each in matches]
+    for index, match in enumerate(matches):
+        onward = (_TO_THE_ANSWER, _ONWARD[1]) if documents[index].traits & traits.ASKS else _ONWARD
+        for links, shares in ((after, onward), (before, _BACK)) if match.present else ():
+            other = index
+            for share in shares:
+                if (other := links.get(other, -1)) < 0:
+                    break
+                theirs = nearby[other]
+                for word, weight in match.present.items():
                     if weight * share > theirs.get(word, 0):
                         theirs[word] = weight * share
-    return _Neighbourhood([sum(each.values()) for each in nearby], asked, opens)
+    asked = {later: earlier for later, earlier in before.items() if documents[earlier].traits & traits.ASKS}
+    return [sum(each.values()) for each in nearby], asked
 
 
-def _matches(query: Query, documents: list[Document]) -> tuple[list[dict[int, float]], list[float]]:
-    """The weight of each of the query's words in each document; and its BM25, as a share of the best."""
-    usual = sum(document.length for document in documents) / len(documents) or 1
-    presence: list[dict[int, float]] = [{} for _ in documents]
-    strength = [0.0] * len(documents)
-    for place, word in enumerate(query.words):
-        term, root, weight = word.term, word.root, word.weight
-        for index, document in [each for each in enumerate(documents) if (root or term) in each[1].terms]:
-            if times := document.terms.count(term):
-                presence[index][place] = weight
-                strength[index] += weight * 2.2 * times / (times + 1.2 * (0.6 + 0.4 * document.length / usual))
-            elif root:
-                presence[index][place] = weight * _RELATED
-                strength[index] += weight * _RELATED
-    strongest = max(strength) or 1
-    return presence, [each / strongest for each in strength]
+def _phrase(query: Query, terms: bytes) -> float:
+    return sum(map(terms.__contains__, query.pairs)) / len(query.pairs) if query.pairs else 0.0
+
+
+def _speaker(query: Query, document: Document) -> float:
+    """The signal for being said by whom the query asks about: someone it names, the assistant, or else the user.
+
+    A fact has no speaker, so it counts for whom it names. A tool speaks for nobody, and so counts half.
+    """
+    if query.speakers:
+        for place, (mark, name) in enumerate(query.speakers):
+            if (name if document.turn is None else mark) in document.terms:
+                return 0.5 if place else 1.0
+        return 0.0
+    is_by_user = document.turn is None or bool(document.traits & traits.BY_USER)
+    share = 0.5 if document.turn == NO_TURN else float(is_by_user != query.is_of_assistant)
+    # A query that is no question may be the very string that is wanted, whoever said it.
+    return share / 2 if query.is_literal and not query.is_of_assistant else share
+
+
+@cache
+def _telling(has: int) -> float:
+    """The signal for a text in which the speaker tells of themselves, with a time, a number or a title."""
+    if has & traits.ONLY_ASKS:
+        return 0.0
+    specific = traits.COUNTS | traits.QUOTES
+    return (
+        sum(map(bool, (has & traits.TELLS_TIME, has & specific, has & traits.OF_SELF, ~has & traits.OF_LISTENER))) / 4
+    )
 
 
 def _meanings(documents: list[Document], cosines: dict[int, float]) -> list[float]:
@@ -309,55 +224,3 @@ def _best_of(groups: Sequence[object], values: list[float]) -> dict[object, floa
 def _nearness(query: Query, documents: list[Document]) -> dict[int, float]:
     days = {document.time_us // _DAY_US for document in documents} if query.spans else ()
     return {day: max(span.nearness(from_us(day * _DAY_US).date()) for span in query.spans) for day in days}
-
-
-def _speaker(query: Query, document: Document) -> float:
-    """The signal for a speaker whom the query names. A fact has no speaker, so it counts for whom it names."""
-    for place, (mark, name) in enumerate(query.speakers):
-        if (name if document.turn is None else mark) in document.terms:
-            return 0.5 if place else 1.0
-    return 0.0
-
-
-@cache
-def _informativeness(has: int) -> float:
-    """The `telling` signal: a text says when something happened, has a number or a title, and ends in no question."""
-    return (
-        0.25 * bool(has & traits.TELLS_TIME) + 0.4 * bool(has & traits.SPECIFIC) + 0.35 * (not has & traits.ENDS_ASKING)
-    )
-
-
-def judge_confidence(
-    query: Query, best: list[ScoredDocument], scored: list[ScoredDocument]
-) -> tuple[float, dict[str, float]]:
-    """The chance that memory knows of what was asked, and the parts of its log-odds.
-
-    A hit's score cannot say this, because it only compares candidates with each other.
-    """
-    if not best:
-        return 0.0, {}
-    missing = query.missing * min(1.0, math.log(query.size + 20) / math.log(_ENOUGH_DOCUMENTS))
-    whole = sum(word.weight for word in query.words) + missing
-    covered = max(each.matched_weight for each in best) / whole if whole else float(bool(query.spans))
-    signals = {
-        "base": 1.0,
-        "covered": covered,
-        "missing": missing / whole if whole else 0.0,
-        "date": max(each.signal("date") for each in best),
-        "other speaker": covered * _other_speakers_lead(scored) if len(query.speakers) == 1 else 0.0,
-    }
-    if cosines := [each.cosine for each in best if each.cosine is not None]:
-        signals["cosine"] = max(cosines)
-    weights = BY_MEANING if cosines else BY_WORDS
-    why = {name: weights[name] * value for name, value in signals.items() if value}
-    return 1 / (1 + math.exp(-sum(why.values()))), why
-
-
-def _other_speakers_lead(scored: list[ScoredDocument]) -> float:
-    """How much better the query fits what others said of themselves than what the speaker it names has said."""
-    best = {True: 0.0, False: 0.0}
-    for each in scored:
-        traits, speaker = each.document.traits, WEIGHTS["speaker"] * each.signal("speaker")
-        fit = each.score - speaker + bool(traits & OF_SELF) - bool(traits & OF_LISTENER)
-        best[speaker > 0] = max(best[speaker > 0], fit)
-    return max(0.0, best[False] - best[True])

@@ -1,22 +1,32 @@
 """The recall service of an open memory, and the status that it reports to `doctor`."""
 
+import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from deedlog.events.codec import Event
 from deedlog.events.errors import ReadOnly, ViewDamaged
 from deedlog.events.search_ports import SearchIndex
-from deedlog.recall import embedders, indexer
+from deedlog.projections.listing import NOBODY, term_of
+from deedlog.recall import documents, embedders, indexer
 from deedlog.recall.configuration import Recall
 from deedlog.recall.fact_writer import FactReader
 from deedlog.recall.index_state import load_state
+from deedlog.recall.index_writer import SLICE_EVENTS
 from deedlog.recall.indexer import Indexer
 from deedlog.recall.results import Recalled
-from deedlog.recall.searcher import Search, SearchRequest
+from deedlog.recall.searcher import Search, SearchRequest, current_time
 from deedlog.recall.vectors import EmbeddingThread, VectorIndexer
+from deedlog.replay.event_queries import EventQueries
+from deedlog.replay.paging import Cursors, Period
 from deedlog.replay.reader import Progress, Reader
+from deedlog.storage import fork_safety
 from deedlog.storage.store import Store
 
 
@@ -70,11 +80,42 @@ class RecallService:
         if self._background:
             self._background.start()
             weakref.finalize(self, self._background.stop)
+        self.reset_in_child()
+        fork_safety.reset_after_fork(self)
 
-    def search(self, reader: Reader, request: SearchRequest) -> Recalled:
+    def reset_in_child(self) -> None:
+        self._catching_up = threading.Lock()
+
+    def search(self, reader: Reader, queries: EventQueries, request: SearchRequest, after: str | None) -> Recalled:
+        """One page of hits. A cursor holds its place among the hits, and the offset that the first page was read at."""
         if self._background:
             self._background.start()
-        return Search(reader, self._indexer, self.fact_reader, self._vectors, request).run()
+        now, start, offset = current_time(reader), 0, reader.head().seq
+
+        def cursors(start: int) -> Cursors:
+            asked = (request.text, request.user, request.all_users, request.conversation, str(request.on))
+            return Cursors(reader, ["recall", *asked, request.history, start])
+
+        if after is not None:
+            place, _, position = after.partition(".") if isinstance(after, str) else ("", "", "")
+            start = int(place) if place.isdecimal() and len(place) < 10 else 0
+            offset = cursors(start).seq_of(position)
+        users_events, request = partial(self._users_events, queries), replace(request, start=start)
+        then = reader if after is None else reader.at(offset)
+        found, has_more = Search(then, now, self._indexer, self.fact_reader, self._vectors, users_events, request).run()
+
+        def cursor(start: int) -> str:
+            return f"{start}.{cursors(start).make(offset)}"
+
+        previous = cursor(max(start - request.limit, 0)) if start else None
+        return replace(found, next=cursor(start + request.limit) if has_more and offset else None, previous=previous)
+
+    def _users_events(self, queries: EventQueries, user: str | None, after: int, upto: int) -> Iterator[Event]:
+        terms = [[term_of("user", user or NOBODY)], [term_of("type", each.TYPE) for each in documents.INDEXED]]
+        events = queries.candidates(self._reader, terms, Period(None, None), range(after + 1, upto + 1), SLICE_EVENTS)
+        with self._catching_up:  # The views may have to catch up first, which one thread does for all.
+            first = list(islice(events, 1))
+        return (each for each in chain(first, events) if each.body.user == user)
 
     def index(self, *, rebuild: bool, progress: Progress | None) -> IndexStatus:
         """Index every event so far, and embed the backlog."""
@@ -135,13 +176,13 @@ def dependencies(settings: Recall, *, probe: bool) -> list[Dependency]:
 
 
 def _index_status(indexer: Indexer, vectors: VectorIndexer | None) -> IndexStatus:
-    index, found, documents, backlog = indexer.index, None, 0, 0
+    index, found, size, backlog = indexer.index, None, 0, 0
     trouble = (vectors.outage.cause if vectors else None) or (indexer.builder.failure if indexer.builder else None)
     try:
         if index.exists():
             with index.reading() as session:
                 if found := load_state(session):
-                    documents = session.size(None)
+                    size = session.size(None)
                     backlog = session.backlog() if vectors or found.model or found.outage else 0
     except ViewDamaged:
         trouble = "The search index was found damaged. The next search builds it anew from the log."
@@ -152,12 +193,12 @@ def _index_status(indexer: Indexer, vectors: VectorIndexer | None) -> IndexStatu
         return IndexStatus(engine=engine, lag=head, degraded=trouble)
     model = f"{found.model.name}, {len(found.model.sample):,} wide" if found.model else None
     if vectors and found.model and found.model.name != vectors.embedder.name:
-        backlog = documents
+        backlog = size
         trouble = trouble or f"The vectors are those of {found.model.name!r}, and have to be made anew."
     return IndexStatus(
         engine=engine,
         lag=head - found.at.seq,
-        documents=documents,
+        documents=size,
         model=model,
         backlog=backlog,
         degraded=trouble or found.outage or (found.refusal if backlog else None),

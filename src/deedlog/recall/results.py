@@ -17,8 +17,11 @@ _UNSURE = " None of them may answer the question."
 class Hit(Struct, frozen=True, kw_only=True):
     """A message or a fact that a search has found.
 
-    `kind` is "message" or a fact's kind. The values of `why` add up to `score`. `outdated` marks a fact that is no
-    longer true, or a message behind one. `corrected_by` is the fact that is true now.
+    `kind` is "message" or a fact's kind. Of a long message, `text` is the passage that matched best, and `span` says
+    where that is in the message's text. The values of `why` add up to `score`.
+
+    `outdated` marks what is no longer true, and `possibly_outdated` what a later message may or may not replace. In
+    both cases `corrected_by` is the latest message or fact on the matter.
     """
 
     seq: int
@@ -35,6 +38,8 @@ class Hit(Struct, frozen=True, kw_only=True):
     sources: list[int] = []
     outdated: bool = False
     corrected_by: int | None = None
+    possibly_outdated: bool = False
+    span: tuple[int, int] | None = None
 
 
 class Packed(Struct, frozen=True, kw_only=True):
@@ -55,6 +60,8 @@ class Recalled(Struct, frozen=True, kw_only=True):
 
     `confidence` estimates the chance that memory knows of what was asked, and `why` adds up to its log-odds. `degraded`
     says what did not work. `partial` says that the index is still being built, so that some messages were not searched.
+
+    `start` counts the hits before this page. Give `next` or `previous` as `after=` for another page; None is the end.
     """
 
     hits: list[Hit]
@@ -63,9 +70,12 @@ class Recalled(Struct, frozen=True, kw_only=True):
     why: dict[str, float]
     degraded: str | None = None
     partial: bool = False
+    start: int = 0
+    next: str | None = None
+    previous: str | None = None
 
     def pack(self, budget: int, *, count_tokens: Callable[[Message], int] = _estimate_tokens) -> Packed:
-        """The best hits that fit, each whole and with its number. An outdated one comes only after its correction."""
+        """The best hits that fit, each with its number and date. An outdated one comes only after its correction."""
         budget, packed = check_count(budget, "budget"), Packed(messages=[], seqs=[], tokens=0)
         if not callable(count_tokens):
             raise InvalidInput("count_tokens must be a function of one message.")
@@ -85,6 +95,7 @@ class Recalled(Struct, frozen=True, kw_only=True):
 def _line(hit: Hit) -> str:
     about = (hit.speaker or hit.role) if hit.kind == "message" else hit.kind.replace("_", " ")
     corrected = f", see [{hit.corrected_by}]" if hit.corrected_by else ""
-    notes = filter(None, (str(hit.time.date()), about, hit.topic, f"OUTDATED{corrected}" if hit.outdated else None))
+    mark = "OUTDATED" if hit.outdated else "POSSIBLY OUTDATED" if hit.possibly_outdated else None
+    notes = filter(None, (str(hit.time.date()), about, hit.topic, hit.span and "excerpt", mark and mark + corrected))
     # Indented, so that stored text cannot pass for another record.
     return "\n  ".join(f"[{hit.seq}] ({', '.join(notes)}) {hit.text}".splitlines())

@@ -137,7 +137,7 @@ class Remember(RequestBody, frozen=True, kw_only=True):
 
 
 class Search(RequestBody, frozen=True, kw_only=True):
-    """A query for recall."""
+    """A query for recall. `after` is an earlier result's `next` or `previous`."""
 
     query: str
     user: Name | None = None
@@ -147,6 +147,7 @@ class Search(RequestBody, frozen=True, kw_only=True):
     on: Time | None = None
     history: bool = False
     at: Count | None = None
+    after: str | None = None
 
 
 class Forget(RequestBody, frozen=True, kw_only=True):

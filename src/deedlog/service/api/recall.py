@@ -102,6 +102,7 @@ def search(caller: RequestContext, body: requests.Search) -> Recalled:
             limit=body.limit,
             on=body.on,
             history=body.history,
+            after=body.after,
         )
 
 

@@ -5,7 +5,6 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from math import hypot
 from typing import Any
 
@@ -110,6 +109,7 @@ class _Session:
     def __init__(self, connection: Connection, tenant_id: int) -> None:
         self._connection = connection
         self._id = tenant_id
+        self._pgvector: list[str] | None = None
         self._mine = f"tenant = {tenant_id:d}"
         self._also_mine = f"tenant + 0 = {tenant_id:d}"
         self._own_documents = f"(SELECT * FROM {_DOCUMENTS} WHERE {self._also_mine})"
@@ -118,9 +118,12 @@ class _Session:
         self._untried = f"FROM {_DOCUMENTS} WHERE {self._mine} AND seq > ({self._newest_tried}) AND {NO_TRIM}"
         self._failed = f"FROM {_VECTORS} WHERE {self._mine} AND vector IS NULL"
 
-    @cached_property
+    @property
     def pgvector_schema(self) -> str | None:
-        return next(iter(self._column(_PGVECTOR)), None)
+        # Not a cached_property, whose one lock in Python 3.11 would let one tenant's query stall another's.
+        if self._pgvector is None:
+            self._pgvector = self._column(_PGVECTOR)
+        return next(iter(self._pgvector), None)
 
     def has_tables(self) -> bool:
         return any(self._column("SELECT to_regclass(name) IS NOT NULL FROM unnest(%s::text[]) name", list(_TABLES)))
