@@ -127,6 +127,17 @@ def test_a_call_that_the_user_wrote_past_is_withdrawn_or_carried_out(mem, billin
     assert (mem.approval(waiting).status, billing.paid) == ("withdrawn", [100])
 
 
+def test_asking_performs_nothing_and_withdrawing_ends_what_was_approved(mem, billing):
+    desk = Desk(mem, billing, approval=lambda cents, **_: cents > 100)
+    assert (desk.protection.ask(desk.made()), mem.effects()) == (None, [])
+    large, required = desk.protection.ask(desk.made(cents=101)), desk.protection.ask(desk.made(), is_required=True)
+    assert desk.ask() == required
+    mem.approve(large, by="lead-1")
+    assert (desk.protection.ask(desk.made(cents=101)), billing.paid) == (None, [])
+    assert desk.protection.withdraw(desk.made(cents=101)).startswith("Not performed")
+    assert (mem.approval(large).status, billing.paid) == ("withdrawn", [])
+
+
 @pytest.mark.parametrize(
     "rules", [{"refnud": Rule()}, {"refund": Rule(key="{ordr}")}, {"refund": Rule(caps=[deedlog.Cap(1, of="user")])}]
 )

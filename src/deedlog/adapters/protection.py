@@ -39,7 +39,8 @@ class ToolCall(Struct, frozen=True, kw_only=True):
     """One call that a model has made.
 
     `arguments` are only the model's, as the tool's own validation leaves them. `turn` is from `turns.turn_of`, and `id`
-    is the framework's id for the call.
+    is the framework's id for the call. `group` names calls that may be of one conversation, where that is not known.
+    `run` is the run to make the call in, where the adapter has one.
     """
 
     tool: str
@@ -48,6 +49,8 @@ class ToolCall(Struct, frozen=True, kw_only=True):
     conversation: str | None = None
     user: str | None = None
     id: str | None = None
+    group: str | None = None
+    run: str | None = None
 
 
 class Protection:
@@ -95,14 +98,37 @@ class Protection:
         except errors.Erased as error:
             raise ToolRefusal(_ERASED) from error
 
+    def ask(self, call: ToolCall, *, is_required: bool = False) -> str | None:
+        """Ask for any approval that the call needs, and perform nothing. Gives the id of one that it has to wait for.
+
+        It is for a framework that can interrupt a run only before the tool is called. With `is_required`, the call
+        needs approval whatever its rule says. It raises the other `WAITS`, and leaves refusals to `call`.
+        """
+        try:
+            self._tool(call, None).ask(is_required=is_required)
+        except errors.ApprovalRequired as waiting:
+            return waiting.approval_id
+        except WAITS:
+            raise
+        except errors.DeedlogError:
+            pass  # `call` meets it again, and knows what to tell the model.
+        return None
+
     def conclude(self, call: ToolCall, invoke: Invoke | None = None) -> str:
         """What to tell the model of a call that was left without a result, when the user has written again.
 
         A call that has been approved is carried out with `invoke`. One that still waits, or cannot be carried out, is
         withdrawn, so that nobody approves what will never run.
         """
+        return self._conclude(call, invoke, can_run=invoke is not None or call.tool in self._effects)
+
+    def withdraw(self, call: ToolCall) -> str:
+        """As `conclude`, but nothing is carried out, not even a declared effect that has been approved."""
+        return self._conclude(call, None, can_run=False)
+
+    def _conclude(self, call: ToolCall, invoke: Invoke | None, *, can_run: bool) -> str:
         try:
-            return self._tool(call, invoke).conclude(can_run=invoke is not None or call.tool in self._effects)
+            return self._tool(call, invoke).conclude(can_run=can_run)
         except ToolRefusal as refusal:
             return str(refusal)
         except errors.Erased:
@@ -136,7 +162,7 @@ class _ProtectedTool(ABC):
         # Without a conversation, the turn is all that is known to belong together.
         self._scope = self._digest([call.conversation] if call.conversation else [call.user, call.turn])
         self.declared, self.defaults = declared, defaults
-        self.spec = replace(declared.spec, exclusive_in=self._scope)
+        self.spec = replace(declared.spec, exclusive_in=call.group or self._scope)
         self.key = ""
         self._caller = ToolCaller(self._reader, self, self._earlier, [call.turn, call.id])
         self._run: Run | None = None
@@ -165,6 +191,15 @@ class _ProtectedTool(ABC):
             raise ToolRefusal(f"Not performed: it has been cancelled. {FINAL}") from error
         self._end_run()
         return answer
+
+    def ask(self, *, is_required: bool) -> None:
+        bound = self.bind(self._call.arguments)
+        bound = replace(bound, needs_approval=bound.needs_approval or is_required, only_asks=True)
+        state = streams.effect(self._reader, bound.key).read()[0]
+        if state and (state.is_performed or state.is_in_doubt):
+            return
+        if bound.needs_approval or (state and state.approvals) or any(cap.then == "ask" for cap in self.spec.caps):
+            call_in(self._run_for(bound), self.declared, bound, self.spec)
 
     def resolves(self, key: str) -> bool:
         """Ask the provider how an earlier call ended. False if that is still unknown."""
@@ -213,6 +248,8 @@ class _ProtectedTool(ABC):
 
     def _run_for(self, bound: BoundCall) -> Run:
         """A run for this one call, so that an operator can cancel or undo it alone."""
+        if self._call.run is not None:
+            return self._mem.run(self._call.run)  # Its adapter ends it.
         which = self._digest([self._scope, self._call.turn, bound.key, bound.arguments])
         name = f"{self.declared.name[:64]}-{which[:16]}"
         self._run = self._mem.run(name, conversation=self._call.conversation, user=self._call.user)

@@ -216,6 +216,8 @@ class Caller(ABC):
         if isinstance(checked.move, call_rules.AskApproval):
             self._commit(checked.move.bodies, snapshot, version)
             raise refusals.approval_required(self._folded.require()[0].approvals[-1])
+        if self._bound.only_asks:
+            return call_rules.Answer(None, is_replayed=False)
         if rollback_check is None:
             return self._carry_out(
                 call_rules.Wait(min(circumstances.time_left, _WITNESS_POLL)),

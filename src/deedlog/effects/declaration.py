@@ -73,7 +73,8 @@ class BoundCall(Struct, frozen=True):
     """One call of an effect, with its arguments checked and its key and record filled in.
 
     `rule` holds for any approval that it turns out to need. `undoes` is the key of the effect that it compensates. With
-    `only_resolves`, it is only to find out how the attempts under its key ended. `origin` names a model's call.
+    `only_resolves`, it is only to find out how the attempts under its key ended. With `only_asks`, it asks for any
+    approval and stops short of an attempt. `origin` names a model's call.
     """
 
     key: str
@@ -85,6 +86,7 @@ class BoundCall(Struct, frozen=True):
     money: Money | None = None
     undoes: str | None = None
     only_resolves: bool = False
+    only_asks: bool = False
     origin: str | None = None
 
     def lookup_arguments(self, edits: dict[str, Any]) -> dict[str, Any] | None:
