@@ -109,7 +109,7 @@ def test_the_model_hears_that_a_waiting_call_was_cancelled(in_memory, billing, i
     if is_approved:
         in_memory.approve(approval.id, by="lee")
     in_memory.run(approval.run).cancel()
-    assert (heard(graph.invoke(None, T))[:33], billing.paid) == ("Not performed: its run is cancell", [])
+    assert (heard(graph.invoke(None, T))[:36], billing.paid) == ("Not performed: it has been cancelled", [])
 
 
 def test_cancelling_does_not_hide_an_unknown_outcome(in_memory, billing):

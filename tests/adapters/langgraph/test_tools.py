@@ -9,7 +9,6 @@ from langgraph.types import Command
 import deedlog
 from deedlog.adapters.langgraph import DeedlogSaver, as_tool
 from tests.adapters.langgraph.graphs import T
-from tests.support.postgres import until
 from tests.support.world import KEY, raises
 
 
@@ -72,7 +71,7 @@ def test_a_decision_that_is_not_wholly_understood_decides_nothing_and_is_asked_f
 def test_after_a_refused_decision_one_that_is_made_elsewhere_counts(mem, billing, invoke):
     waiting = invoke(answer(invoke(asking((1, 6000), (2, 1200))), arguments={"cents": 3000}))
     assert ("arguments" in waiting["__interrupt__"][0].value["refused"], billing.paid) == (True, [])
-    until(lambda: len(mem.approvals()) == 2)  # The first call's interrupt does not wait for the second call's thread.
+    assert len(mem.approvals()) == 2  # An interrupt that left early would have the second call cancelled.
     for each in mem.approvals():
         (mem.deny if each.arguments["order"] == 1 else mem.approve)(each.id, by="reviewer")
     assert ("__interrupt__" in invoke(None), billing.paid) == (False, [1200])

@@ -5,10 +5,10 @@ from deedlog.events.errors import MissingExtra
 try:
     from deedlog.adapters.langgraph.item_store import DeedlogStore
     from deedlog.adapters.langgraph.saver import DeedlogSaver
-    from deedlog.adapters.langgraph.tools import as_tool
+    from deedlog.adapters.langgraph.tools import as_tool, finish_open_calls
 except ModuleNotFoundError as error:
     raise MissingExtra(
         f"The LangGraph adapter needs the 'langgraph' extra ({error}). In a clone: pip install '.[langgraph]'"
     ) from error
 
-__all__ = ["DeedlogSaver", "DeedlogStore", "as_tool"]
+__all__ = ["DeedlogSaver", "DeedlogStore", "as_tool", "finish_open_calls"]

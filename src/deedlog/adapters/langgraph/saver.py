@@ -27,6 +27,7 @@ from deedlog.adapters.langgraph.thread_state import CheckpointKey, ThreadState
 from deedlog.adapters.langgraph.thread_store import ThreadStore, User, user_of
 from deedlog.events.bodies import Body
 from deedlog.events.errors import InvalidInput
+from deedlog.memory.runtime import runtime_of
 
 
 class _AsyncMethods(BaseCheckpointSaver[str]):
@@ -92,7 +93,11 @@ class DeedlogSaver(_AsyncMethods):
     def __init__(self, mem: AnyMemory, *, user: User = None, serde: SerializerProtocol | None = None) -> None:
         super().__init__(serde=serde)
         self._threads = ThreadStore(blocking(mem))  # Shared by the copies that `with_allowlist` makes.
-        self._user = user
+        self.user, self._log_id = user, runtime_of(mem).reader.log.identity.log_id
+
+    def writes_to(self, mem: AnyMemory) -> bool:
+        """Whether this stores its threads in the same log as `mem`, through whichever handle."""
+        return self._log_id == runtime_of(mem).reader.log.identity.log_id
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         if isinstance(given := cast(object, current), int | float):
@@ -121,7 +126,7 @@ class DeedlogSaver(_AsyncMethods):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         is_of_one = config is not None and "thread_id" in config.get("configurable", {})
-        user = user_of(self._user, config) if config and is_of_one else self._fixed_user
+        user = user_of(self.user, config) if config and is_of_one else self._fixed_user
         found = checkpoint_reader.list_checkpoints(self.serde, self._threads, user, config, filter or {}, before)
         return islice(found, None if limit is None else max(limit, 0))
 
@@ -140,7 +145,7 @@ class DeedlogSaver(_AsyncMethods):
                 user, checkpoint, whole, new_versions
             )
 
-        self._threads.write(given["thread_id"], user_of(self._user, config), draft)
+        self._threads.write(given["thread_id"], user_of(self.user, config), draft)
         return checkpoint_reader.config_of(given["thread_id"], namespace, checkpoint["id"])
 
     def put_writes(
@@ -150,7 +155,7 @@ class DeedlogSaver(_AsyncMethods):
         key = (given.get("checkpoint_ns") or "", given["checkpoint_id"])
         self._threads.write(
             given["thread_id"],
-            user_of(self._user, config),
+            user_of(self.user, config),
             lambda thread, user: checkpoint_writer.task_write_events(
                 self.serde, thread, user, key, (task_id, task_path), writes
             ),
@@ -211,7 +216,7 @@ class DeedlogSaver(_AsyncMethods):
     @property
     def _fixed_user(self) -> str | None:
         """The user for calls that come without a config."""
-        return None if callable(self._user) else self._user
+        return None if callable(self.user) else self.user
 
     def _reading(self, config: RunnableConfig) -> AbstractContextManager[ThreadState]:
-        return self._threads.reading(config["configurable"]["thread_id"], user_of(self._user, config))
+        return self._threads.reading(config["configurable"]["thread_id"], user_of(self.user, config))

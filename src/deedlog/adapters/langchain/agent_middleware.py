@@ -1,0 +1,217 @@
+"""The middleware. It only wraps calls, because each node that a middleware adds costs a step and a checkpoint."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+from uuid import uuid4
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import ExtendedModelResponse
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langgraph.config import get_config
+from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command
+
+from deedlog.adapters import AnyMemory
+from deedlog.adapters.langchain import message_recorder, protected_tool
+from deedlog.adapters.langgraph.graph_call import call_of
+from deedlog.adapters.langgraph.node_context import NodeContext
+from deedlog.adapters.langgraph.thread_messages import (
+    TURN,
+    LastCalls,
+    Messages,
+    error_for,
+    is_summary,
+    messages_in,
+    replacing,
+)
+from deedlog.adapters.langgraph.thread_store import User
+from deedlog.adapters.langgraph.tools import EffectTool, RuleToolNode
+from deedlog.adapters.protection import Protection
+from deedlog.effects.tool_rule import Rule
+from deedlog.events.async_bridge import on_own_thread
+from deedlog.events.errors import InvalidInput
+
+_Request = ModelRequest[Any]
+_Response = ModelResponse[Any] | ExtendedModelResponse[Any]
+_Output = ToolMessage | Command[Any]
+
+
+class DeedlogMiddleware(AgentMiddleware[Any, Any]):
+    """Applies `rules` to an agent's tools, and records its messages in the conversation that `thread_id` names.
+
+    `user` names whose thread it is, and `approver` who is resuming it. Each is a name, or a function of the config.
+    With `tools`, the rules are checked against those now, and not against what the first call of the model is given.
+    """
+
+    def __init__(
+        self,
+        mem: AnyMemory,
+        rules: Mapping[str, Rule],
+        *,
+        user: User = None,
+        approver: User = None,
+        tools: Sequence[BaseTool | Callable[..., Any]] | None = None,
+    ) -> None:
+        super().__init__()
+        self._protection, self._user, self._approver = Protection(mem, rules), user, approver
+        self._needs_thread = any(rule.key is None for rule in rules.values())
+        self._ruled, self._is_checked = set(rules), False
+        if tools is not None:
+            self._check(ToolNode(tools).tools_by_name.values())
+
+    def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
+        """A ToolNode that applies the rules, for a graph of your own. `options` are those of ToolNode."""
+        node = RuleToolNode(tools, wrap_tool_call=self.wrap_tool_call, awrap_tool_call=self.awrap_tool_call, **options)
+        self._check(node.tools_by_name.values())
+        node.ruled = self._protection
+        return node
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Output]) -> _Output:
+        output = handler(self._with_protected_tools(request))
+        if request.tool and request.tool.return_direct:
+            self._record_last_result(request, output, is_async=False)
+        return output
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Output]]
+    ) -> _Output:
+        output = await handler(self._with_protected_tools(request))
+        if request.tool and request.tool.return_direct:
+            await on_own_thread(lambda: self._record_last_result(request, output, is_async=True))
+        return output
+
+    def wrap_model_call(self, request: _Request, handler: Callable[[_Request], ModelResponse[Any]]) -> _Response:
+        call = self._model_call(request, is_async=False)
+        return call.before() or call.after(handler(call.request))
+
+    async def awrap_model_call(
+        self, request: _Request, handler: Callable[[_Request], Awaitable[ModelResponse[Any]]]
+    ) -> _Response:
+        call = self._model_call(request, is_async=True)
+        if call.may_block_before and (instead := await on_own_thread(call.before)):
+            return instead
+        response = await handler(call.request)
+        return await on_own_thread(lambda: call.after(response)) if call.may_block_after else call.after(response)
+
+    def _model_call(self, request: _Request, *, is_async: bool) -> "_ModelCall":
+        if not self._is_checked:
+            self._check(each for each in request.tools if isinstance(each, BaseTool))
+        context = self._context(get_config(), request.state["messages"], is_async=is_async)
+        return _ModelCall(self._protection, context, request)
+
+    def _check(self, tools: Iterable[BaseTool]) -> None:
+        by_name = {each.name: each for each in tools}
+        ruled = {name: each for name, each in by_name.items() if name in self._protection}
+        if effect := next((name for name, each in ruled.items() if isinstance(each, EffectTool)), None):
+            raise InvalidInput(f"{effect} is an effect already, so it cannot have a rule too. Remove the rule.")
+        try:
+            self._protection.check(dict.fromkeys(by_name) | {n: protected_tool.schema_of(t) for n, t in ruled.items()})
+        except InvalidInput as error:
+            if self._ruled <= by_name.keys():
+                raise
+            raise InvalidInput(
+                f"{error} If other middleware hides or adds tools, give DeedlogMiddleware all of them as `tools`."
+            ) from None
+        self._is_checked = True
+
+    def _context(self, config: RunnableConfig, history: Messages, *, is_async: bool) -> NodeContext:
+        context = NodeContext(self._protection.mem, config, self._user, self._approver, is_async=is_async)
+        if context.thread is None:
+            if self._needs_thread or not history:
+                raise InvalidInput(
+                    "A rule without a key knows a call by its conversation, and the config names none. Nothing was "
+                    'performed; call the agent with {"configurable": {"thread_id": ...}}. That needs no checkpointer.'
+                )
+            context.thread = f"chat-{history[0].id}"
+        return context
+
+    def _with_protected_tools(self, request: ToolCallRequest) -> ToolCallRequest:
+        """Protect the tool itself, and not the handler, inside which other middleware may retry or change the call."""
+        if not self._is_checked:
+            self._check(request.runtime.tools)
+
+        def context(history: Messages, is_async: bool) -> NodeContext:
+            return self._context(request.runtime.config, history, is_async=is_async)
+
+        def protected(tool: BaseTool) -> BaseTool:
+            is_ruled = tool.name in self._protection
+            return protected_tool.protect(tool, self._protection, request.runtime, context) if is_ruled else tool
+
+        if request.tool is None and (name := request.tool_call["name"]) in self._protection:
+            raise InvalidInput(
+                f"{name} has a rule, but is added by other middleware. Nothing was performed; "
+                "put DeedlogMiddleware after that one."
+            )
+        # An approver of LangChain's own middleware can send any call to another of these tools.
+        runtime = replace(request.runtime, tools=[protected(each) for each in request.runtime.tools])
+        return replace(request, tool=request.tool and protected(request.tool), runtime=runtime)
+
+    def _record_last_result(self, request: ToolCallRequest, output: _Output, *, is_async: bool) -> None:
+        """After a tool with `return_direct`, no call of the model follows that would record it."""
+        history = messages_in(request.state)
+        context = self._context(request.runtime.config, history, is_async=is_async)
+        if isinstance(output, ToolMessage) and not context.saver_keeps_messages:
+            output.id = output.id or str(uuid4())
+            message_recorder.record(context, [*history, output])
+
+
+class _ModelCall:
+    """What is done around one call of the model: repairing the history, marking the turn, and recording messages."""
+
+    def __init__(self, protection: Protection, context: NodeContext, request: _Request) -> None:
+        self._protection, self._context, self.request = protection, context, request
+        self._history: Messages = request.state["messages"]
+        self._last, self._is_repaired = LastCalls(self._history), False
+        self._records = not context.saver_keeps_messages
+        self.may_block_before = not self._last.is_valid or (self._records and not self._ends_in_result)
+        self.may_block_after = self._records or any(map(is_summary, self._history[:1]))  # See `turn_name`.
+
+    @property
+    def _ends_in_result(self) -> bool:
+        return bool(self._history) and isinstance(self._history[-1], ToolMessage)
+
+    def before(self) -> _Response | None:
+        """Prepare `request`, or give the response that sends open calls to the tools without asking the model."""
+        if not self._last.is_valid:
+            if self._last.open and not self._last.is_overtaken:
+                return ModelResponse([])  # Without a checkpointer, a stopped run comes back as its messages.
+            told = [self._conclude(call) for call in self._last.open]
+            results = [each for each in told if each]
+            if len(results) < len(told):
+                return ModelResponse([*results])
+            self._history, self._is_repaired = self._last.with_results(results), True
+            self.request = self.request.override(messages=LastCalls(self.request.messages).with_results(results))  # type: ignore[arg-type]
+        if self._records and not self._ends_in_result:
+            message_recorder.record(self._context, self._history)
+        return None
+
+    def after(self, response: ModelResponse[Any]) -> _Response:
+        for message in response.result:
+            message.id = message.id or str(uuid4())
+            if isinstance(message, AIMessage) and message.tool_calls and not self._context.is_nested:
+                message.response_metadata = message.response_metadata | {TURN: self._context.turn(self._history)}
+        # Calls are recorded with their results. If a crash comes between, the model is asked again and makes others.
+        if self._records and response.result and not LastCalls(response.result).open:
+            message_recorder.record(self._context, self._history, response.result)
+        elif self._records and self._ends_in_result:
+            message_recorder.record(self._context, self._history)
+        if self._is_repaired:
+            return ExtendedModelResponse(response, Command(update=replacing([*self._history, *response.result])))
+        return response
+
+    def _conclude(self, call: ToolCall) -> ToolMessage | None:
+        """The result of a call that the user has written past, or None if only its tool can give that."""
+        tool = next((each for each in self.request.tools if getattr(each, "name", None) == call["name"]), None)
+        if isinstance(tool, EffectTool):
+            protection, arguments = tool.protection, call["args"]
+        elif call["name"] in self._protection:
+            protection = self._protection
+            arguments = protected_tool.arguments_of(tool, call["args"]) if isinstance(tool, BaseTool) else call["args"]
+        else:
+            return error_for(call)
+        made = call_of(self._context, self._last, call["name"], arguments, call["id"])
+        return None if protection.may_have_result(made) else error_for(call, protection.conclude(made))
