@@ -37,3 +37,14 @@ def test_forget_asks_first(mem):
     assert "Beyond reach" in command("forget", "--user", "okapi-keeper", input="y\n").stdout
     assert command_json("forget", "--conversation", "tapir", "--yes")["complete"]
     assert (command("export").stdout, command("log").stdout.count("(erased)")) == ("", 2)
+
+
+def test_forget_by_age_spares_holds_and_can_keep_effects(mem, billing):
+    mem.run("r", conversation="okapi").call(billing.refund(), order=1, cents=1)
+    mem.hold("tapir", by="counsel")
+    assert "Nothing that may be forgotten" in command("forget", "--older-than", "9999d", "--yes").stdout
+    assert command_json("forget", "--older-than", "30d", "--yes")["complete"]
+    assert ([each.id for each in mem.conversations()], len(mem.effects())) == (["tapir"], 1)
+    assert command_json("forget", "--user", "okapi-keeper", "--keep-effects", "--dry-run")["events"] == 0
+    command("forget", "--older-than", "30d", "--no-keep-effects", "--yes")
+    assert mem.effects() == []

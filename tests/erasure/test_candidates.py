@@ -41,7 +41,7 @@ def compared(monkeypatch):
 
 def subject(log):
     rng, reader = log.rng, log.runtime.reader
-    keeps = {}
+    keeps = {"keep_effects": rng.random() < 0.3}
     alone = [e.seq for e in reader.bare.read(0) if e.body and retention_of(e).erased == "alone"]
     return rng.choice(
         [{"user": rng.choice(USERS), **keeps}, {"conversation": rng.choice(CHATS), **keeps}, {"seq": rng.choice(alone)}]
@@ -49,7 +49,7 @@ def subject(log):
 
 
 def test_the_index_finds_what_a_scan_of_the_whole_log_finds(compared, monkeypatch, seeds=range(25)):
-    monkeypatch.setattr(removal, "_STREAMS_A_COMMIT", 8)
+    monkeypatch.setattr(removal, "_MOST_EVENTS", 8)
     types = set()
     for seed in seeds:
         with deedlog.open(":memory:") as mem:

@@ -14,7 +14,7 @@ from tests.support.world import said
 
 def test_an_erasure_that_stops_between_its_commits_still_takes_everything(place, store, billing, monkeypatch):
     """The message that says whose the conversation is goes before the run that does not say so."""
-    monkeypatch.setattr(removal, "_STREAMS_A_COMMIT", 1)
+    monkeypatch.setattr(removal, "_MOST_EVENTS", 0)
     commit = Remover._commit
     for count in range(1, 5):
         place.wipe()

@@ -145,7 +145,6 @@ def test_a_reader_counts_right_without_writing_the_index(store, mem, monkeypatch
 
 def test_an_archive_that_holds_nothing_of_the_user_is_not_needed(mem, tmp_path):
     fill(mem)
-    index_of(mem).catch_up()
     mem.archive(tmp_path / "archive", conversation="c0", older_than=timedelta(0), purge=True)
     (tmp_path / "archive").rename(tmp_path / "unmounted")
     assert mem.forget(user="u1").complete

@@ -12,6 +12,7 @@ from deedlog.cli.output import say
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events.errors import ArchiveError, ErasureUnfinished, InvalidInput
 from deedlog.memory import memory
+from deedlog.memory.runtime import Runtime, runtime_of
 from deedlog.service.formatting import moment, plural
 
 OnlyConversation = Annotated[str | None, typer.Option(help="Only this conversation.")]
@@ -94,9 +95,22 @@ def forget(
     user: Annotated[str | None, typer.Option(help="Everything of this user, and the id itself.")] = None,
     conversation: Annotated[str | None, typer.Option(help="A conversation, with its runs and effects.")] = None,
     seq: Annotated[int | None, typer.Option("--seq", metavar="SEQ", help="One message or fact.")] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="What is older, such as 90d, unless a hold keeps it.")
+    ] = None,
+    keep_effects: Annotated[
+        bool | None,
+        typer.Option(
+            "--keep-effects/--no-keep-effects",
+            help="Keep payments and other effects, with their approvals. By default only --older-than does.",
+        ),
+    ] = None,
     finish: Annotated[bool, typer.Option("--finish", help="Finish erasures that were interrupted.")] = False,
     give_up: Annotated[bool, typer.Option("--give-up", help="With --finish: pass over copies that fail.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    no_wait: Annotated[
+        bool, typer.Option("--no-wait", help="Leave the rewriting of PostgreSQL's large tables to a running process.")
+    ] = False,
     dry_run: DryRun = False,
     override_hold: Annotated[bool, typer.Option("--override-hold", help="Also what a hold keeps.")] = False,
     by: Annotated[str | None, typer.Option(help="Who decides. It is kept for good.")] = None,
@@ -107,13 +121,22 @@ def forget(
     json: options.Json = False,
 ) -> None:
     """Erase for good: from the log and its files, the views, the archives and the backups. It asks first."""
-    if [user, conversation, seq, finish or None].count(None) != 3:
-        raise InvalidInput("Give one of --user, --conversation, --seq and --finish. Nothing was erased.")
+    if [user, conversation, seq, older_than, finish or None].count(None) != 4:
+        raise InvalidInput("Give one of --user, --conversation, --seq, --older-than and --finish. Nothing was erased.")
     if (give_up and not finish) or (finish and dry_run):
         raise InvalidInput("--give-up goes only with --finish, and --dry-run only without it. Nothing was erased.")
+    age = None if older_than is None else options.parse_age(older_than)
     with memory.open(store, tenant, read_only=dry_run, create=False, witness=witness) as mem:
         erase = partial(
-            mem.forget, user=user, conversation=conversation, seq=seq, by=by, reason=reason, override_hold=override_hold
+            mem.forget,
+            user=user,
+            conversation=conversation,
+            seq=seq,
+            older_than=age,
+            keep_effects=keep_effects,
+            by=by,
+            reason=reason,
+            override_hold=override_hold,
         )
         if not (finish or yes or dry_run):
             _ask(erase(dry_run=True))
@@ -127,7 +150,20 @@ def forget(
         except ErasureUnfinished as error:
             _say_receipt(error.receipt, "Erased", json)
             raise
-    _say_receipt(receipt, "Would erase" if dry_run else "Erased", json)
+        if receipt.complete and receipt.pending and not (finish or no_wait):
+            receipt = _after_rewrite(runtime_of(mem), receipt)
+    if age is not None and receipt.id is None and not (receipt.events or receipt.pending or json):
+        say("Nothing that may be forgotten is that old.")
+    else:
+        _say_receipt(receipt, "Would erase" if dry_run else "Erased", json)
+
+
+def _after_rewrite(runtime: Runtime, receipt: ErasureReceipt) -> ErasureReceipt:
+    """A command may be the only process that is the tables' owner, so it does not leave their rewrite for later."""
+    output.complain("The content is erased. Rewriting PostgreSQL's files, which keeps nobody else waiting…")
+    if dead_rows := runtime.store.dead_rows:
+        dead_rows.remove()
+    return structs.replace(receipt, pending=runtime.eraser.pending_rewrite())
 
 
 def _ask(preview: ErasureReceipt) -> None:
@@ -142,22 +178,23 @@ def _ask(preview: ErasureReceipt) -> None:
 
 def _counted(receipt: ErasureReceipt) -> str:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(receipt.removed.items()))
-    return plural(receipt.events, "event") + f" ({kinds})" * bool(kinds)
+    in_backups = f", and {receipt.only_in_backups:,} that only backups hold" * bool(receipt.only_in_backups)
+    return plural(receipt.events, "event") + f" ({kinds})" * bool(kinds) + in_backups
 
 
 def _say_receipt(receipt: ErasureReceipt, verb: str, json: bool) -> None:
     if json:
         output.say_json(receipt)
     elif receipt.id is None and receipt.complete:
-        say("No erasure is unfinished.")
+        say("No erasure is unfinished.", *(f"Not done: {each}" for each in receipt.pending))
     else:
         found = f"{verb} {_counted(receipt)}."
-        if not receipt.events and not receipt.pending:
-            found = "Nothing in the log matched. Check the spelling, and the tenant. An erasure also searches backups."
+        if not (receipt.events or receipt.only_in_backups or receipt.pending):
+            found = "Nothing in the log matched. Check the spelling, and the tenant."
         say(found + f" Receipt {receipt.id}." * bool(receipt.id))
         say(*[f"Archived objects rewritten or deleted: {receipt.archive_objects:,}."] * bool(receipt.archive_objects))
         say(
-            *(f"Backup cleared: {each}" for each in receipt.backups),
+            *(f"Backup {'cleared' if receipt.id else 'to clear'}: {each}" for each in receipt.backups),
             *(f"Not done: {each}" for each in receipt.pending),
             *(f"Beyond reach: {each}" for each in receipt.beyond_reach),
         )

@@ -236,13 +236,22 @@ class Client(ListMethods, AdministrationMethods):
         user: str | None = None,
         conversation: str | None = None,
         seq: int | None = None,
+        older_than: timedelta | None = None,
+        keep_effects: bool | None = None,
         reason: str | None = None,
         key: str | None = None,
         dry_run: bool = False,
         override_hold: bool = False,
     ) -> ErasureReceipt:
         body = requests.Forget(
-            user=user, conversation=conversation, seq=seq, reason=reason, dry_run=dry_run, override_hold=override_hold
+            user=user,
+            conversation=conversation,
+            seq=seq,
+            older_than=None if older_than is None else min(check_span(older_than, "older_than").total_seconds(), 1e13),
+            keep_effects=keep_effects,
+            reason=reason,
+            dry_run=dry_run,
+            override_hold=override_hold,
         )
         return self._transport.call(operations.FORGET, body=body, key=key)
 

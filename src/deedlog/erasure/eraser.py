@@ -132,7 +132,7 @@ class Eraser:
         selector = self.selectors.selector(erasures, given, progress)
         # Each removal fences off the writers that could add to it, so the second scan is nearly always the last.
         while (found := selector.scan(progress)).by_stream or found.to_fence:
-            self._remover.remove(name, found, selector.fetcher, partial(self._heed_later_requests, erasures))
+            self._remover.remove(name, found, selector, partial(self._heed_later_requests, erasures))
         return selector.fetcher.unreadable
 
     def _heed_later_requests(self, erasures: list[Erasure]) -> dict[bytes, int]:
@@ -286,8 +286,8 @@ def describe_rewrite(rewrite: PendingRewrite | None) -> list[str]:
         return []
     return [
         f"No query can read the erased rows, but they are still in the files of {', '.join(rewrite.tables)}. Any "
-        f"process that has the store open as its owner rewrites those, starting by {rewrite.due:%Y-%m-%d %H:%M:%S} "
-        "UTC. `deedlog forget --finish` does it now.",
+        f"process that has the store open to write as its owner rewrites those, from {rewrite.due:%Y-%m-%d %H:%M} "
+        "UTC on. `deedlog forget --finish` does it now.",
         *rewrite.obstacles,
     ]
 

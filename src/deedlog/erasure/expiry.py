@@ -31,12 +31,14 @@ from deedlog.replay.stored_views import Views
 class Expired(Struct, frozen=True):
     """The streams of the conversations that expire whole, and the other events that do.
 
-    `is_spared` tells the events that have to stay even if they were made from those.
+    `is_spared` tells the events that have to stay even if they were made from those. It holds for as long as the
+    streams in `versions` do not change.
     """
 
     conversations: set[bytes]
     events: Ranges
     is_spared: Callable[[Entry], bool]
+    versions: dict[bytes, int]
 
 
 def find_expired(erasure: Erasure, views: Views, fetcher: BodyFetcher, progress: Progress | None) -> Expired:
@@ -72,7 +74,7 @@ def find_expired(erasure: Erasure, views: Views, fetcher: BodyFetcher, progress:
         return holds.protect(entry)
 
     events = Ranges.of([*alone, *(seq for stream, seq in whole.items() if stream not in in_use)])
-    return Expired(named - in_use, events, is_spared)
+    return Expired(named - in_use, events, is_spared, holds.versions)
 
 
 def _unerased(reader: Reader, erased: Ranges, progress: Progress | None) -> Iterator[Entry]:

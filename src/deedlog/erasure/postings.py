@@ -75,7 +75,10 @@ class PostingMaker:
             if (is_alone := self._stands_alone.get(entry.type)) is None:
                 codec.decode(entry)  # It refuses a type from a later version, whose postings may be others.
                 is_alone = self._stands_alone[entry.type] = stands_alone(entry)
-            target, names = entry.seq.to_bytes(ID_BYTES) if is_alone else entry.stream, names_in(entry.body)
+            try:
+                target, names = entry.seq.to_bytes(ID_BYTES) if is_alone else entry.stream, names_in(entry.body)
+            except ValueError:
+                raise codec.damaged(entry.seq) from None
             if (target, names) not in seen:
                 seen.add((target, names))
                 found.update((key, target) for key in self._keys_of(names) if key != target)

@@ -4,6 +4,7 @@ A stream's events go in one commit, so no reader finds half a run. The first com
 because what led to those events may be gone by the time an interrupted erasure is resumed.
 """
 
+import time
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct, field
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from deedlog.erasure.body_fetcher import BodyFetcher
 from deedlog.erasure.posting_table import Posting
 from deedlog.erasure.postings import PostingMaker
-from deedlog.erasure.selection import Selected
+from deedlog.erasure.selection import Selected, Selector
 from deedlog.erasure.subject_index import SubjectIndex
 from deedlog.events import codec, log_events
 from deedlog.events.conversation_events import ConversationForked
@@ -24,7 +25,8 @@ from deedlog.replay import stored_views, verification
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Writer
 
-_STREAMS_A_COMMIT, _EVENTS_A_COMMIT = 32, 1000
+# The number of streams in a commit starts low, and is then adjusted so that a commit takes about this long.
+_COMMIT_S, _FIRST_STREAMS, _MOST_STREAMS, _MOST_EVENTS = 0.1, 12, 256, 1000
 
 
 class _Commit(Struct):
@@ -41,11 +43,11 @@ class Remover:
         self._reader, self._writer, self._views, self._index = reader, writer, views, index
 
     def remove(
-        self, erasure: str, found: Selected, fetcher: BodyFetcher, heed_requests: Callable[[], dict[bytes, int]]
+        self, erasure: str, found: Selected, selector: Selector, heed_requests: Callable[[], dict[bytes, int]]
     ) -> None:
         """`heed_requests` gives the versions under which a conversation's owner may be written back."""
         to_fence = set(found.to_fence)
-        for number, commit in enumerate(_commits(found)):
+        for number, commit in enumerate(self._commits(found)):
             ranges = Ranges.of(commit.seqs)
             applied = log_events.ErasureApplied(erasure=erasure, ranges=ranges.pairs)
             if number == 0:
@@ -54,9 +56,24 @@ class Remover:
             owners = [found.to_keep_owners[stream] for stream in commit.streams if stream in found.to_keep_owners]
             drafts = self._writer.prepare([applied, *owners], None, None).drafts
             drafts += (codec.draft(each, log_events.StreamErased()) for each in commit.streams if each in to_fence)
+            expected = selector.expected | (heed_requests() if owners else {})
             # With a key, so that it can be sent again without knowing whether it went through.
-            batch = Batch(drafts, drafts[0].body_digest[:ID_BYTES], heed_requests() if owners else None)
-            self._commit(batch, ranges, fetcher)
+            self._commit(Batch(drafts, drafts[0].body_digest[:ID_BYTES], expected or None), ranges, selector.fetcher)
+
+    def _commits(self, found: Selected) -> Iterator[_Commit]:
+        """The newest streams go first, so that a conversation goes after its forks and what else refers to it."""
+        commit, most_streams = _Commit(), _FIRST_STREAMS
+        for stream in reversed(dict.fromkeys([*found.by_stream, *found.to_fence])):
+            seqs = found.by_stream.get(stream, [])
+            is_full = len(commit.streams) >= most_streams or len(commit.seqs) + len(seqs) > _MOST_EVENTS
+            if is_full and commit.streams:
+                began = time.monotonic()
+                yield commit
+                factor = _COMMIT_S / max(time.monotonic() - began, _COMMIT_S / 2)
+                commit, most_streams = _Commit(), min(int(len(commit.streams) * factor) + 1, _MOST_STREAMS)
+            commit.streams.append(stream)
+            commit.seqs += seqs
+        yield commit
 
     def _commit(self, batch: Batch, ranges: Ranges, fetcher: BodyFetcher) -> None:
         def amend() -> None:
@@ -97,17 +114,3 @@ class _Traces(Struct):
     touched: stored_views.Touched | None = field(default_factory=dict)
     postings: set[Posting] = set()
     forks: set[bytes] = set()
-
-
-def _commits(found: Selected) -> Iterator[_Commit]:
-    """The newest streams go first, so that a conversation goes after its forks and what else refers to it."""
-    commit = _Commit()
-    for stream in reversed(dict.fromkeys([*found.by_stream, *found.to_fence])):
-        seqs = found.by_stream.get(stream, [])
-        is_full = len(commit.streams) == _STREAMS_A_COMMIT or len(commit.seqs) + len(seqs) > _EVENTS_A_COMMIT
-        if is_full and commit.streams:
-            yield commit
-            commit = _Commit()
-        commit.streams.append(stream)
-        commit.seqs += seqs
-    yield commit

@@ -66,7 +66,7 @@ class Selector:
         *,
         takes_doubtful: bool = True,
     ) -> None:
-        """`given` are events that another history is known to have erased. `expired` is for one erasure by age.
+        """`given` are events that another history is known to have erased. `expired` is for the first erasure.
 
         With `takes_doubtful`, a summary goes if nothing is left to say that it is not of a message that goes.
         """
@@ -78,8 +78,9 @@ class Selector:
         for each in erasures:
             self._subjects.setdefault((each.kind, bytes.fromhex(each.subject)), []).append(each)
         self._is_spared = expired.is_spared if expired else None
+        self.expected = expired.versions if expired else {}  # What must not change before a removal.
         if expired:
-            self._subjects |= {("conversation", stream): list(erasures) for stream in expired.conversations}
+            self._subjects |= {("conversation", stream): [erasures[0]] for stream in expired.conversations}
         self._scopes = {kind for kind, _ in self._subjects} | ({"event"} if expired else set())
         self._scopes |= {"conversation"} if "user" in self._scopes else set()  # Those that the user owns.
         known = [given, expired.events] if expired else [given]

@@ -31,7 +31,7 @@ class SelectorFactory:
     views: Callable[[], Views]
 
     def selector(self, erasures: Sequence[Erasure], given: Ranges, progress: Progress | None) -> Selector:
-        """An erasure by age has to be the only one."""
+        """An erasure by age has to come first, and what it spares is spared by all."""
         fetcher, first = BodyFetcher(self.reader, self.retention_index, self.fetch), erasures[0]
         # After a rollback the log lacks the holds and the activity that spared things, so it is not asked again.
         is_by_age = first.kind == "age" and not first.is_inherited

@@ -4,7 +4,6 @@ It keeps the subject index close to the head, and has the database rewrite the t
 """
 
 import logging
-import threading
 import time
 from contextlib import suppress
 
@@ -19,41 +18,43 @@ _LEAST_LAG = PAGE_EVENTS  # An erasure indexes so many events in a few milliseco
 _FLOOD, _MOST_LAG_IN_A_FLOOD = 5000, 500_000
 # Closing indexes what was appended while the memory was open, and at most this much more.
 _MOST_OLDER_LAG_ON_CLOSE = 20_000
-_SOON_S, _LATER_S = 5.0, 30.0  # Between looks for dead rows.
+_SOON_S, _LATER_S = 10.0, 300.0  # Between looks at what others have done, while writing and while idle.
 _REST_S = 0.02
 
 
 class Upkeep:
-    """Call `run` about once a second, from a thread that may stay busy, and once more after `stop`.
-
-    A memory that does not write looks once, and then leaves the store alone.
-    """
+    """Call `run` about once a second, from a thread that may stay busy, and once more after `stop`."""
 
     def __init__(self, reader: Reader, writer: Writer, index: SubjectIndex, dead_rows: DeadRows | None) -> None:
         self._reader, self._writer, self._index, self._dead_rows = reader, writer, index, dead_rows
-        self._stopped = threading.Event()
+        self._is_stopped = False
         self._opened_at = 0
         with suppress(DeedlogError):  # A damaged log is reported by the call that needs it.
             self._opened_at = reader.head().seq
         self._head = self._opened_at
         self._indexed = 0
         self._writes: int | None = None
-        self._next_look: float | None = 0.0
+        self._next_look = 0.0
         self._last_complaint = ""
 
     def stop(self) -> None:
-        self._stopped.set()
+        self._is_stopped = True
 
     def run(self) -> None:
-        writes = self._writer.writes
+        writes, now = self._writer.writes, time.monotonic()
+        has_written = writes != self._writes
         try:
-            if self._stopped.is_set():
+            if self._is_stopped:
                 self._finish_index()
-            elif writes != self._writes:
-                is_done = self._advance_index()
-                self._writes = writes if is_done else None
-                self._next_look = time.monotonic() + _SOON_S if self._next_look is None else self._next_look
-            self._remove_dead_rows()
+                return
+            if is_time := now >= self._next_look:
+                self._next_look = now + _SOON_S  # Unless the look goes well, and finds that it can wait.
+            if is_time or has_written:
+                self._writes = writes if self._advance_index() else None
+            if is_time:
+                self._next_look = self._remove_dead_rows() + time.monotonic()
+            elif has_written:
+                self._next_look = min(self._next_look, now + _SOON_S)
         except DeedlogError as error:
             if str(error) != self._last_complaint:
                 logging.getLogger("deedlog").warning("The upkeep of erasures has failed, and is tried again. %s", error)
@@ -76,18 +77,14 @@ class Upkeep:
             if head - reached >= _LEAST_LAG and self._opened_at - reached <= _MOST_OLDER_LAG_ON_CLOSE:
                 self._index.catch_up()
 
-    def _remove_dead_rows(self) -> None:
-        is_time = self._next_look is not None and time.monotonic() >= self._next_look
-        if self._dead_rows is None or self._stopped.is_set() or not is_time:
-            return
-        self._next_look = time.monotonic() + _LATER_S
-        if (wait_s := self._dead_rows.seconds_until_due()) is None:
-            self._next_look = None
-        elif wait_s > 0:
-            self._next_look = time.monotonic() + min(wait_s, _LATER_S)
-        else:
+    def _remove_dead_rows(self) -> float:
+        """Gives the seconds until it is worth looking again."""
+        if self._dead_rows is None or (wait_s := self._dead_rows.seconds_until_due()) is None:
+            return _LATER_S
+        if wait_s <= 0:
             self._dead_rows.remove(if_due=True, go_on=self._rests)
-            self._next_look = time.monotonic() + _SOON_S
+        return _SOON_S if wait_s <= 0 else min(wait_s, _LATER_S)
 
     def _rests(self) -> bool:
-        return not self._stopped.wait(_REST_S)
+        time.sleep(_REST_S)
+        return not self._is_stopped

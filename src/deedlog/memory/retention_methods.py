@@ -51,6 +51,8 @@ class RetentionMethods(ReadMethods):
             return archiver.plan_archiving(
                 runtime.reader, runtime.retention_index.read().retention, target, entries, purge
             )
+        if purge:
+            runtime.selectors.index.catch_up()  # Afterwards that would mean reading the archive.
         return Archiver(runtime.archive_writer, target).run(until, conversation, purge, progress)
 
     def unarchive(self, *, conversation: str | None = None, progress: Progress | None = None) -> int:
@@ -76,6 +78,8 @@ class RetentionMethods(ReadMethods):
         user: str | None = None,
         conversation: str | None = None,
         seq: int | None = None,
+        older_than: timedelta | None = None,
+        keep_effects: bool | None = None,
         by: str | None = None,
         reason: str | None = None,
         key: str | None = None,
@@ -83,9 +87,10 @@ class RetentionMethods(ReadMethods):
         override_hold: bool = False,
         progress: Progress | None = None,
     ) -> ErasureReceipt:
-        """Erase a user, a conversation, or one message or fact, with all that was made from it.
+        """Erase a user, a conversation, one message or fact, or what is old, with all that was made from it.
 
-        Raises UnderHold if a hold keeps any of it, unless told to `override_hold`.
+        `keep_effects` keeps payments and other effects, with their approvals. By default only `older_than` does.
+        That also spares what a hold keeps; the others raise UnderHold, unless told to `override_hold`.
         ErasureUnfinished is raised if some place could not be cleared. `by` and `reason` are kept for good.
         A retry under the same `key` finishes the first erasure, and spares what has been written since.
         """
@@ -95,8 +100,8 @@ class RetentionMethods(ReadMethods):
             user=user,
             conversation=conversation,
             seq=seq,
-            older_than=None,
-            keep_effects=None,
+            older_than=older_than,
+            keep_effects=keep_effects,
             by=by,
             reason=reason,
             override_hold=override_hold,

@@ -177,7 +177,9 @@ def _of_log_event(body: log_events.LogBody) -> str:
     count = plural(len(Ranges(getattr(body, "ranges", ()))), "event")
     match body:
         case log_events.ErasureRequested():
-            return f"{body.erasure}: one {body.scope}"
+            kind = body.scope.removesuffix(log_events.KEEPING_EFFECTS)
+            what = {"age": "what is old", "missed": "what an earlier erasure missed"}.get(kind, f"one {kind}")
+            return f"{body.erasure}: {what}" + ", keeping effects" * (kind != body.scope)
         case log_events.ErasureApplied():
             return f"{body.erasure}: {count}"
         case log_events.ErasureCompleted():

@@ -151,11 +151,16 @@ class Search(RequestBody, frozen=True, kw_only=True):
 
 
 class Forget(RequestBody, frozen=True, kw_only=True):
-    """Give one of `user`, `conversation` and `seq`."""
+    """Give one of `user`, `conversation`, `seq` and `older_than`, which is in seconds.
+
+    `keep_effects` keeps payments and other effects with their approvals. By default only `older_than` does.
+    """
 
     user: Name | None = None
     conversation: Name | None = None
     seq: Count | None = None
+    older_than: Annotated[float, Meta(ge=0, le=10**13)] | None = None
+    keep_effects: bool | None = None
     reason: str | None = None
     dry_run: bool = False
     override_hold: bool = False

@@ -1,5 +1,7 @@
 """Handlers for facts, recall and erasure."""
 
+from datetime import timedelta
+
 from litestar.params import JSONBody
 
 from deedlog.erasure.eraser import ErasureReceipt
@@ -108,10 +110,12 @@ def search(caller: RequestContext, body: requests.Search) -> Recalled:
 
 @handles(operations.FORGET)
 def forget(request: Request, data: JSONBody[requests.Forget]) -> ErasureReceipt:
-    """Erase a user, a conversation, or one message or fact, at every offset. Writers wait while files are rewritten."""
+    """Erase a user, a conversation, one message or fact, or what is old, at every offset."""
     caller = request.caller
     if caller.user is not None:
         caller.as_user(data.user)
+        if data.older_than is not None:
+            raise Forbidden("A token that is bound to a user cannot forget by age. Nothing was erased.")
         if data.override_hold:
             raise Forbidden("A token that is bound to a user cannot override a hold. Nothing was erased.")
         if data.conversation is not None:
@@ -124,6 +128,8 @@ def forget(request: Request, data: JSONBody[requests.Forget]) -> ErasureReceipt:
         user=data.user,
         conversation=data.conversation,
         seq=data.seq,
+        older_than=None if data.older_than is None else timedelta(seconds=data.older_than),
+        keep_effects=data.keep_effects,
         by=caller.token.name if caller.user is None and data.user != caller.token.name else caller.token.id,
         reason=data.reason,
         key=request.key,

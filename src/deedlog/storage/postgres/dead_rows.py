@@ -34,8 +34,10 @@ _LEAST_NAP_S, _MOST_NAP_S = 0.02, 1.0
 _LEAST_DELAY_S, _MOST_DELAY_S = 5, 86_400
 _STEP_S, _FIRST_PAGES, _MOST_PAGES = 0.1, 32, 2048
 
+# A table that is empty and has never been vacuumed has never had a row.
 _TABLES = """SELECT name, pg_has_role(relowner, 'USAGE') AS is_owner
-    FROM unnest(%s::text[]) AS name JOIN pg_class ON oid = to_regclass(name)"""
+    FROM unnest(%s::text[]) AS name JOIN pg_class ON oid = to_regclass(name)
+    WHERE reltuples >= 0 OR pg_relation_size(oid) > 0"""
 _MARK = f"""INSERT INTO deedlog.guards AS g
     SELECT %s, '{PREFIX}' || name, 1, deedlog.now_us(), deedlog.now_us() FROM unnest(%s::text[]) AS name
     ON CONFLICT (tenant, guard) DO UPDATE SET count = g.count + 1, last_time_us = excluded.last_time_us"""

@@ -1,0 +1,31 @@
+"""Forgetting by age and keeping effects, over HTTP and on the server's schedule."""
+
+import asyncio
+from datetime import timedelta
+
+import pytest
+
+import deedlog
+from deedlog.client import AsyncClient
+from tests.support.world import said
+
+MONTH = timedelta(days=30)
+
+
+def test_a_client_forgets_by_age_and_keeps_effects(served, mem, clock, billing):
+    for name in ("old", "paid"):
+        mem.conversation(name, user=name).append(said(name))
+        mem.run(name, conversation=name).call(billing.refund(), order=name, cents=1)
+    token = served.token("admin")
+    assert served.client(token).forget(user="paid", keep_effects=True).complete
+    clock.advance(days=31)
+    with pytest.raises(deedlog.DeedlogError, match="cannot forget by age"):
+        served.client(served.token("admin", user="old")).forget(older_than=MONTH)
+    assert served.client(token).forget(older_than=timedelta.max).events == 0
+
+    async def forget():
+        async with AsyncClient(served.url, token) as client:
+            return await client.forget(older_than=MONTH)
+
+    assert asyncio.run(forget()).removed["message.added"] == 1
+    assert (mem.conversations(), len(mem.effects())) == ([], 2)
