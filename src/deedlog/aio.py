@@ -351,6 +351,7 @@ class Memory(Twin[Blocking]):
     page_events = offload(Blocking.page_events)
     why = offload(Blocking.why, calls_users_code=True)
     counts = offload(Blocking.counts)
+    usage = offload(Blocking.usage)
     digests = offload(Blocking.digests)
     changes = offload(Blocking.changes)
     verify = offload(Blocking.verify)

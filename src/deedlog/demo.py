@@ -36,7 +36,13 @@ def run_agent(mem: Memory, *, dies_after_paying: bool) -> dict[str, Any]:
     """The agent. Every start runs this same code from the top, and returns how far it got."""
     systems = DemoSystems(mem)
 
-    @effect(systems.billing, key="ns-order-{order}-refund-v1", record="ns-order-{order}", approval=True)
+    @effect(
+        systems.billing,
+        key="ns-order-{order}-refund-v1",
+        record="ns-order-{order}",
+        approval=True,
+        money=Money("cents", "USD"),
+    )
     def refund(order: int, cents: int, *, key: str) -> dict[str, Any]:
         paid = systems.pay(key, order, cents)
         if dies_after_paying:

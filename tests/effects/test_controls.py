@@ -80,7 +80,7 @@ def test_caps_count_for_a_record_or_across_effects_and_survive_a_change_of_limit
     run.call(part, order=1, cents=100), run.call(part, order=1, cents=200), run.call(part, order=2, cents=300)
     with pytest.raises(deedlog.CapReached, match="2 calls for each record"):
         run.call(part, order=1, cents=1)
-    with pytest.raises(deedlog.CapReached, match="600 used"):
+    with pytest.raises(deedlog.CapReached, match=r"700 cents for the tenant within 1 day\. Nothing"):
         run.call(
             billing.refund(name="voucher", caps=[Cap(700, of="cents", name="out", within=DAY)]), order=9, cents=101
         )
@@ -97,7 +97,9 @@ def test_amounts_are_summed_exactly_and_a_bad_one_is_refused(mem, billing):
 
 def test_a_cap_that_asks_needs_an_approval_that_knew_of_it(way, billing):
     mem, agent = way
-    refund = billing.refund(approval=lambda cents, **_: cents > 3000, caps=[Cap(5000, of="cents", then="ask")])
+    refund = billing.refund(
+        approval=lambda cents, **_: cents > 3000, caps=[Cap(5000, of="cents", per="user", then="ask")]
+    )
     mem.approve(early := ask(run := agent.run("r"), refund), by="lead-1")
     run.call(refund, order=1, cents=3000)
     late = ask(run, refund)

@@ -99,7 +99,7 @@ def routes(seen):
         ("POST", f"{RUN}/end", ACT, {"status": "completed"}),
         ("POST", f"{RUN}/submit", ACT, {"workflow": "w", "user": "ann"}, {"run": "submitted"}),
         ("POST", f"{RUN}/undo", ACT, {}, {"run": "submitted"}),
-        *(("GET", route, ALL, None) for route in ("/v1/pauses", "/v1/caps")),
+        *(("GET", route, ALL, None) for route in ("/v1/pauses", "/v1/caps", "/v1/usage")),
         *(("POST", route, ADMIN, {}) for route in ("/v1/pauses", "/v1/pauses/lift")),
         ("POST", "/v1/approvals/{approval}/approve", DECIDE, {}),
         ("POST", "/v1/approvals/{approval}/revoke", DECIDE, {}),

@@ -164,7 +164,7 @@ class _ProtectedTool(ABC):
         self.declared, self.defaults = declared, defaults
         self.spec = replace(declared.spec, exclusive_in=call.group or self._scope)
         self.key = ""
-        self._caller = ToolCaller(self._reader, self, self._earlier, [call.turn, call.id])
+        self._caller = ToolCaller(self._reader, self, self._earlier, [call.turn, call.id], call.id)
         self._run: Run | None = None
 
     @abstractmethod

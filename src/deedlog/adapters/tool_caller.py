@@ -85,13 +85,18 @@ class ToolCaller:
 
     `earlier` returns the effects that this same call may have started before it was interrupted. `origin` is the same
     whenever the framework runs this one call of the model's again, and differs for any other. It never decides whether
-    an effect happens, only whether the model is told that a result is an old one.
+    an effect happens, only whether the model is told that a result is an old one. `call_id` is for traces.
     """
 
     def __init__(
-        self, reader: Reader, tool: Tool, earlier: Callable[[], Iterable[EffectState]], origin: object
+        self,
+        reader: Reader,
+        tool: Tool,
+        earlier: Callable[[], Iterable[EffectState]],
+        origin: object,
+        call_id: str | None = None,
     ) -> None:
-        self._reader, self._tool, self._earlier = reader, tool, earlier
+        self._reader, self._tool, self._earlier, self._call_id = reader, tool, earlier, call_id
         self.origin = reader.log.identity.value_digest(["origin", origin])[:16]
 
     def answer(self, given: object, run_for: Callable[[BoundCall], Run]) -> ToolAnswer:
@@ -101,7 +106,8 @@ class ToolCaller:
         except errors.InvalidInput as problem:
             return self._without_calling(given if isinstance(given, dict) else {}, problem)
         try:
-            return self._with_note(call_in(run_for(bound), self._tool.declared, bound, self._tool.spec))
+            tool, run = self._tool, run_for(bound)
+            return self._with_note(call_in(run, tool.declared, bound, tool.spec, self._call_id), run.id)
         except errors.Denied as denial:
             raise _denied(denial.reason) from denial
         except errors.KeyConflict as conflict:
@@ -135,11 +141,13 @@ class ToolCaller:
             )
         return state
 
-    def _with_note(self, outcome: Outcome) -> ToolAnswer:
+    def _with_note(self, outcome: Outcome, run: str | None = None) -> ToolAnswer:
         notes = []
         if outcome.is_replayed:
             state = streams.effect(self._reader, outcome.key).require()[0]
-            if all(attempt.origin != self.origin for attempt in state.attempts):
+            # Where a rollback has lost the attempt, the run that asked is all there is to go by.
+            is_own = any(each.origin == self.origin for each in state.attempts) if state.attempts else state.run == run
+            if not is_own:
                 notes.append("This had already been done earlier, and was not done again. The result is from then.")
         if outcome.edits:
             edits = json.dumps(outcome.edits, ensure_ascii=False)

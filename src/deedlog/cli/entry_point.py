@@ -27,6 +27,7 @@ from deedlog.cli import (
     recovery_commands,
     relay_commands,
     replay_commands,
+    report_commands,
     retention_commands,
     service_commands,
     transfer_commands,
@@ -111,6 +112,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "rotate-key": recovery_commands.rotate_key,
         "drill": drill_command.drill,
     },
+    "Report": {"usage": report_commands.usage, "sql-views": report_commands.sql_views},
     "Kafka": {"relay": relay_commands.relay, "consume": relay_commands.consume},
     "For auditors": {"keygen": audit_commands.keygen, "sign": audit_commands.sign, "evidence": audit_commands.evidence},
     "Archive and erase": {

@@ -170,6 +170,13 @@ def parse_object(text: str, option: str) -> dict[str, Any]:
     return value
 
 
+def parse_time(text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text)
+    except ValueError:
+        raise InvalidInput(f"{text!r:.80} is not a time like 2026-03-01 or 2026-03-01T09:30Z.") from None
+
+
 def parse_offset(text: str) -> int | datetime:
     if re.fullmatch(r"[0-9]{1,18}", text):
         return int(text)

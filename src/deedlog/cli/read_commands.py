@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
 from itertools import islice
 from typing import Annotated, Any
@@ -203,7 +202,7 @@ def list_(
 ) -> None:
     """List conversations, replies, runs, effects, attempts, approvals or records."""
     names = {"user": user, "conversation": conversation, "run": run, "tool": tool, "approver": approver}
-    filters = _given(**names, since=_time(since), until=_time(until))
+    filters = _given(**names, since=options.parse_time(since), until=options.parse_time(until))
     paging = _given(page=page, after=after, before=before, from_end=from_end, total=total)
     if what == "tenants":
         _refuse_others(what, filters | paging, ())
@@ -236,13 +235,6 @@ def list_(
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None and value is not False}
-
-
-def _time(text: str | None) -> datetime | None:
-    try:
-        return None if text is None else datetime.fromisoformat(text)
-    except ValueError:
-        raise InvalidInput(f"{text!r:.80} is not a time like 2026-03-01 or 2026-03-01T09:30Z.") from None
 
 
 def _refuse_others(what: str, given: Iterable[str], known: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 """Commands that move data in and out: import, export and copy."""
 
+import io
 import sys
 from contextlib import ExitStack
 from enum import StrEnum
@@ -12,9 +13,12 @@ from deedlog.cli import options, output
 from deedlog.events.errors import InvalidInput, NotFound, StoreFull, stopped_partway
 from deedlog.memory import memory
 from deedlog.memory.runtime import runtime_of
+from deedlog.projections.built_in_listings import APPROVAL_LIST, EFFECT_LIST
 from deedlog.recovery import store_copy
+from deedlog.replay.list_queries import Query
+from deedlog.replay.paging import Period
 from deedlog.service.formatting import plural
-from deedlog.transcripts import exporters
+from deedlog.transcripts import csv_exports, exporters
 
 if TYPE_CHECKING:
     from deedlog.transcripts.importer import ImportReport, ReportEntry
@@ -88,20 +92,34 @@ class Format(StrEnum):
     OPENAI = "openai"
     MARKDOWN = "markdown"
     EVENTS = "events"
+    EFFECTS_CSV = "effects-csv"
+    APPROVALS_CSV = "approvals-csv"
 
 
 def export(
     format: Annotated[
         Format,
-        typer.Option(help="openai: a line of JSON for each conversation. markdown: to read. events: the whole log."),
+        typer.Option(
+            help="openai: a line of JSON for each conversation. markdown: to read. events: the whole log. "
+            "effects-csv and approvals-csv: for a spreadsheet."
+        ),
     ] = Format.OPENAI,
     conversation: Annotated[list[str] | None, typer.Option(help="Only this conversation. May be repeated.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="For CSV: only those asked for from then on.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="For CSV: only those asked for before then.")
+    ] = None,
     at: options.At = None,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Write conversations, or the log itself, to standard output."""
+    """Write conversations, effects, approvals or the log itself to standard output."""
+    is_csv = format in (Format.EFFECTS_CSV, Format.APPROVALS_CSV)
+    if (conversation or json) if is_csv else (since or until):
+        raise InvalidInput("--since and --until are for CSV, and --conversation and --json for the other formats.")
     if conversation and format is Format.EVENTS:
         raise InvalidInput("The chain can only be checked whole. For one conversation's events, use `deedlog log`.")
     if json and format is Format.MARKDOWN:
@@ -111,8 +129,15 @@ def export(
         for name in conversation or ():
             if runtime.conversation(name).lineage.first_own_event() is None:
                 raise NotFound(f"There is no conversation {name!r:.200}. See `deedlog list`.")
+        query = Query([], {}, Period(options.parse_time(since), options.parse_time(until)))
+        if is_csv and isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
         if format is Format.EVENTS:
             pieces = exporters.export_events(runtime.reader)
+        elif format is Format.EFFECTS_CSV:
+            pieces = csv_exports.effects_csv((each for _, each in runtime.lists.walk(EFFECT_LIST, query)), mem.tenant)
+        elif format is Format.APPROVALS_CSV:
+            pieces = csv_exports.approvals_csv(each for _, each in runtime.lists.walk(APPROVAL_LIST, query))
         else:
             chats = map(mem.conversation, conversation or [state.id for state in mem.conversations()])
             pieces = (exporters.export_openai if format is Format.OPENAI else exporters.export_markdown)(chats)

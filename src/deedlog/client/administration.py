@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from deedlog.aio import HandleTwin, Twin, offload
 from deedlog.client.transport import Transport
 from deedlog.conversations.explanations import Explanation
+from deedlog.conversations.usage import Grouping, Usage
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events.clock import in_utc
 from deedlog.events.errors import ReadOnly
@@ -70,6 +71,17 @@ class AdministrationMethods:
 
     def counts(self) -> dict[str, dict[str, int]]:
         return self._transport.call(operations.GET_COUNTS)
+
+    def usage(
+        self,
+        *,
+        per: Grouping = "model",
+        user: str | None = None,
+        conversation: str | None = None,
+        run: str | None = None,
+    ) -> list[Usage]:
+        query = {"per": per, "user": user, "conversation": conversation, "run": run}
+        return self._transport.call(operations.GET_USAGE, query=query)
 
     def digests(self) -> dict[str, str]:
         return self._transport.call(operations.GET_DIGESTS)
@@ -185,6 +197,7 @@ class AsyncAdministrationMethods(Twin[Blocking]):
 
     observed = offload(AdministrationMethods.observed)
     counts = offload(AdministrationMethods.counts)
+    usage = offload(AdministrationMethods.usage)
     digests = offload(AdministrationMethods.digests)
     changes = offload(AdministrationMethods.changes)
     why = offload(AdministrationMethods.why)

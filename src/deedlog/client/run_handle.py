@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -15,6 +16,7 @@ from deedlog.client.transport import T, Transport
 from deedlog.decisions.undo_rules import UndoReport
 from deedlog.effects import undo
 from deedlog.effects.attempt_runner import recordable
+from deedlog.effects.call_span import traced
 from deedlog.effects.caller import Outcome
 from deedlog.effects.declaration import BoundCall, Declaration, Effect, declaration_of
 from deedlog.effects.remote_caller import LOOKUP_LIFETIME
@@ -35,6 +37,8 @@ from deedlog.service import operations, requests
 from deedlog.service.operations import Operation
 from deedlog.service.problems import ServiceError, error_of
 from deedlog.service.responses import LoggedEvent, Next, RunDetail
+from deedlog.storage.masking.masker import Masker
+from deedlog.storage.masking.policy import Secrets
 
 
 class RemoteCall:
@@ -171,6 +175,11 @@ def found_receipt(receipt: Receipt) -> requests.FoundReceipt:
     )
 
 
+def _masked(value: Any) -> Any:
+    """By the default policy, since only the service knows its own."""
+    return Masker(Secrets()).mask(value)[0]
+
+
 _POLL_S = 0.1
 
 
@@ -271,7 +280,8 @@ class Run:
     def _call(self, declared: Declaration, bound: BoundCall) -> Outcome:
         if declared.is_async and not bound.only_resolves:
             refuse_inside_event_loop()
-        return RemoteCall(self._transport, self._tenant, declared, bound).make(self.id, self._in_run)
+        call = partial(RemoteCall(self._transport, self._tenant, declared, bound).make, self.id, self._in_run)
+        return traced(call, declared, bound, conversation=self._in_run.conversation, masked=_masked)
 
     def _detail(self, **query: bool) -> RunDetail | None:
         return self._own.find(operations.GET_RUN, query=query)

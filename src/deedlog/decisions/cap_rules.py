@@ -53,7 +53,9 @@ def label(cap: Cap) -> str:
 
 
 def _in_words(excess: Excess) -> str:
-    return f"It would pass the cap of {label(excess.cap)}: {excess.spent} used, and {excess.amount} more asked for."
+    # These words reach the user who asked, and what others have spent is not theirs to know.
+    used = f": {excess.spent} used, and {excess.amount} more asked for" * (excess.cap.per == "user")
+    return f"It would pass the cap of {label(excess.cap)}{used}."
 
 
 def _reached(call: Call, excess: Excess) -> CapReached:

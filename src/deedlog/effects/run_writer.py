@@ -63,7 +63,7 @@ class RunWriter:
         self.writer = writer
         self.name = name
         self.folded = streams.run(reader, name)
-        self._conversation = conversation
+        self.conversation = conversation
         self._user = user
         self._user_of_conversation = user_of_conversation
         self.token: str | None = None
@@ -74,9 +74,9 @@ class RunWriter:
         expected = {self.folded.stream: version}
         if state is None:
             user = self._user_of_conversation()
-            start = run_events.RunStarted(run=self.name, conversation=self._conversation, user=user)
-            return RunSnapshot(None, self._conversation, user, [start], expected, None)
-        run_rules.check_identity(state, self._conversation, self._user)
+            start = run_events.RunStarted(run=self.name, conversation=self.conversation, user=user)
+            return RunSnapshot(None, self.conversation, user, [start], expected, None)
+        run_rules.check_identity(state, self.conversation, self._user)
         refusal = None
         try:
             run_rules.check_running(state, is_forward=is_forward)

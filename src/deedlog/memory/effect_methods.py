@@ -12,7 +12,7 @@ from deedlog.decisions.approval_rules import Action, Vote
 from deedlog.effects import manual_decisions
 from deedlog.effects.spending import CapUse
 from deedlog.effects.workflow import Workflow, submission_of
-from deedlog.events import values
+from deedlog.events import tracing, values
 from deedlog.events.control_events import EffectsPaused, EffectsUnpaused, SwitchBody
 from deedlog.events.errors import InvalidInput, ReadOnly, StoreError, WitnessUnavailable
 from deedlog.events.limits import check_count, check_name, check_note, check_optional_name, check_optional_note
@@ -189,7 +189,11 @@ def decide(
         arguments=values.snapshot(dict(arguments or {}), "arguments"),
         is_inline=is_inline,
     )
-    approval = manual_decisions.decide_approval(runtime.reader, runtime.writer, approval_id, vote)
+    with tracing.span("decide_approval", action) as span:
+        approval = manual_decisions.decide_approval(runtime.reader, runtime.writer, approval_id, vote)
+        if span:
+            span.set({"deedlog.approval.id": approval.id, "deedlog.outcome": approval.status})
+            span.set({"gen_ai.tool.name": approval.tool, "gen_ai.conversation.id": approval.conversation})
     try:
         with detector_with_witness(runtime) as detector:
             detector.note_decision(runtime.writer, approval)

@@ -14,6 +14,7 @@ from deedlog.conversations.token_estimate import estimate_tokens
 from deedlog.decisions.run_rules import check_identity
 from deedlog.decisions.undo_rules import UndoReport
 from deedlog.effects import run_stops, run_writer, undo
+from deedlog.effects.call_span import traced
 from deedlog.effects.caller import LocalCaller, Outcome
 from deedlog.effects.declaration import BoundCall, Declaration, Effect, EffectSpec, declaration_of
 from deedlog.effects.run_writer import RunWriter
@@ -403,13 +404,17 @@ def run_writer_of(run: Run) -> RunWriter:
     return run._run_writer  # noqa: SLF001
 
 
-def call_in(run: Run, declared: Declaration, bound: BoundCall, spec: EffectSpec | None = None) -> Outcome:
+def call_in(
+    run: Run, declared: Declaration, bound: BoundCall, spec: EffectSpec | None = None, call_id: str | None = None
+) -> Outcome:
     """Make a call that is bound already, for code that works out the key itself."""
     refuse_if_only_reading()
     if declared.is_async and not bound.only_resolves:
         refuse_inside_event_loop()
     runtime = runtime_of(run)
-    return runtime.while_open(LocalCaller(run_writer_of(run), runtime.call_services, declared, bound, spec).call)
+    caller = LocalCaller(run_writer := run_writer_of(run), runtime.call_services, declared, bound, spec)
+    call = partial(runtime.while_open, caller.call)
+    return traced(call, declared, bound, conversation=run_writer.conversation, call_id=call_id, masked=runtime.masked)
 
 
 def with_masks(run: Run) -> Run:

@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import datetime
-from typing import Self, Unpack
+from typing import Self, Unpack, get_args
 
+from deedlog.conversations import usage
 from deedlog.conversations.explanations import Explanation, Question, why_effect, why_message
+from deedlog.conversations.usage import Grouping, Usage
 from deedlog.events.codec import Event
 from deedlog.events.errors import InvalidInput, ReadOnly, StoreError
-from deedlog.events.limits import check_count, check_name, check_optional_name
+from deedlog.events.limits import check_choices, check_count, check_name, check_optional_name
 from deedlog.events.ports import LogPosition
 from deedlog.events.provider import Provider
 from deedlog.memory import health
@@ -128,6 +130,19 @@ class ReadMethods(ListMethods):
     def events(self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]) -> Iterator[Event]:
         """The events that pass every filter (types, conversation, run, record, key, user), oldest first."""
         return EventFilter(**filters).read(self._runtime.reader, self._runtime.event_queries, after, last)
+
+    def usage(
+        self,
+        *,
+        per: Grouping = "model",
+        user: str | None = None,
+        conversation: str | None = None,
+        run: str | None = None,
+    ) -> list[Usage]:
+        """The model calls and tokens that messages record, summed `per` "model", "run", "conversation" or "user"."""
+        check_choices(per or "", "grouping", get_args(Grouping))
+        events = self.events(types=usage.TYPES, user=user, conversation=conversation)
+        return usage.sum_usage(events, per, check_optional_name(run, "run's id"))
 
     def subscribe(self, *, after: int = 0, epoch: int | None = None, **filters: Unpack[Filters]) -> Subscription:
         """Like `events`, but it goes on with new events, from any process, until it is stopped.

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
+from deedlog.events import tracing
 from deedlog.events.clock import in_utc
 from deedlog.events.errors import InvalidInput, LimitExceeded
 from deedlog.events.limits import check_count, check_name, check_optional_name
@@ -103,7 +104,14 @@ class RecallMethods:
         )
         self._runtime.start_extraction()
         runtime = self._runtime
-        return runtime.recall.search(runtime.reader, runtime.event_queries, asked, after)
+        with tracing.span("search_memory") as span:
+            found = runtime.recall.search(runtime.reader, runtime.event_queries, asked, after)
+            if span:
+                span.set({"gen_ai.memory.store.id": runtime.reader.log.tenant, "gen_ai.conversation.id": conversation})
+                span.set({"gen_ai.memory.record.count": len(found.hits)})
+                if span.wants_content:
+                    span.set_content("gen_ai.memory.query.text", runtime.masked(query))
+        return found
 
     def facts(
         self, *, user: str | None = None, topic: str | None = None, on: datetime | None = None, history: bool = False

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from deedlog.archives.archive_reader import audit
+from deedlog.events import tracing
 from deedlog.events.clock import check_span, in_utc
 from deedlog.events.errors import (
     ArchiveError,
@@ -76,7 +77,10 @@ class ReconcileMethods(ReadMethods):
             audit_archives=partial(audit, runtime.reader, runtime.retention_index, runtime.archive_reader),
             masked=runtime.masked,
         )
-        report = reconcile(state, request)
+        with tracing.span("reconcile") as span:
+            report = reconcile(state, request)
+            if span:
+                span.set({"deedlog.outcome": report.status, "deedlog.findings": len(report.findings)})
         if store.views_access == "none":
             report.limits.append("The stored views belong to another user or are read-only, and were not checked.")
         return report

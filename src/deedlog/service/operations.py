@@ -12,6 +12,7 @@ from deedlog.conversations.explanations import Explanation
 from deedlog.conversations.forks import Branch, Comparison
 from deedlog.conversations.message_pages import StoredMessage
 from deedlog.conversations.reply_writer import Dictated
+from deedlog.conversations.usage import Usage
 from deedlog.decisions.undo_rules import UndoStep
 from deedlog.effects.spending import CapUse
 from deedlog.erasure.eraser import ErasureReceipt
@@ -182,6 +183,7 @@ EXPLAIN = _read("/explanations", Explanation, OVERSEERS, method="POST", body=req
 
 # api/administration.py
 LIST_OBSERVED = _read("/observed", list[ObservedCalls], tenant_wide=True)
+GET_USAGE = _read("/usage", list[Usage])
 GET_COUNTS = _read("/counts", dict[str, dict[str, int]], tenant_wide=True)
 GET_DIGESTS = _read("/digests", dict[str, str], tenant_wide=True)
 GET_VIEW_ROWS = _read("/views/{view:str}/rows", dict[str, Any], tenant_wide=True)

@@ -133,6 +133,13 @@ def tenants(location: Location) -> list[str]:
     return [] if location == IN_MEMORY else sqlite.tenants(as_path(location))
 
 
+def create_report_views(location: Location, roles: list[str]) -> list[str]:
+    """Create the SQL views for analysts, let the roles read them, and give their names."""
+    if not _is_postgres(location):
+        raise InvalidInput("SQL views need a PostgreSQL store. For a folder, use `deedlog export`.")
+    return postgres.create_report_views(location, roles)
+
+
 def heads(location: Location) -> dict[str, Head | None]:
     """Each tenant's head, or None where the tenant would have to be opened to read it."""
     return dict(postgres.heads(location)) if _is_postgres(location) else dict.fromkeys(tenants(location))

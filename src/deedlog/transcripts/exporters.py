@@ -122,7 +122,7 @@ def _when(seq: int, time: datetime) -> str:
 
 def _fenced(value: Any) -> str:
     is_text = isinstance(value, str)
-    text = _visible(value.replace("\r\n", "\n") if is_text else json.dumps(value, ensure_ascii=False))
+    text = visible(value.replace("\r\n", "\n") if is_text else json.dumps(value, ensure_ascii=False))
     fence = "`" * max(3, _longest_run(text) + 1)
     # Indented, so that it cannot pass for a heading to someone who reads the source either. Markdown takes it off.
     lines = "".join(f"  {line}\n" if line else "\n" for line in text.split("\n"))
@@ -130,13 +130,14 @@ def _fenced(value: Any) -> str:
 
 
 def _span(text: str) -> str:
-    text = _visible(text).replace("\n", "\\n")
+    text = visible(text).replace("\n", "\\n")
     ticks = "`" * (_longest_run(text) + 1)
     padding = " " * ("`" in text or not text)
     return f"{ticks}{padding}{text}{padding}{ticks}"
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
+    """The text with whatever a terminal would obey escaped. Tabs and newlines stay."""
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from litestar.params import JSONBody
+from litestar.params import FromQuery, JSONBody
 
+from deedlog.conversations.usage import Grouping, Usage
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events.guards import GuardCount
 from deedlog.memory.health import Diagnosis
@@ -16,7 +17,7 @@ from deedlog.replay.rebuild import Change, Rebuilt
 from deedlog.service import operations, requests
 from deedlog.service.problems import Forbidden
 from deedlog.service.responses import Done, Value, ViewRow
-from deedlog.service.routes import At, Count, Flag, Name, OptionalCount, Request, handles
+from deedlog.service.routes import At, Count, Flag, Name, OptionalCount, Request, Text, handles
 
 
 @handles(operations.LIST_OBSERVED)
@@ -24,6 +25,20 @@ def list_observed(request: Request, limit: OptionalCount = None, at: At = None) 
     """The conversations whose messages hold tool calls."""
     with request.caller.at(at) as mem:
         return mem.observed(limit=limit)
+
+
+@handles(operations.GET_USAGE)
+def get_usage(
+    request: Request,
+    per: FromQuery[Grouping] = "model",
+    user: Text = None,
+    conversation: Text = None,
+    run: Text = None,
+    at: At = None,
+) -> list[Usage]:
+    """The model calls and tokens that messages record, summed."""
+    with request.caller.at(at) as mem:
+        return mem.usage(per=per, user=request.caller.as_user(user), conversation=conversation, run=run)
 
 
 @handles(operations.GET_COUNTS)

@@ -10,10 +10,10 @@ import psycopg
 
 from deedlog.events.clock import MicrosecondClock
 from deedlog.events.envelope import Head, Identity
-from deedlog.events.errors import CorruptLog, DeedlogError
+from deedlog.events.errors import CorruptLog, DeedlogError, StoreNotFound
 from deedlog.storage.files import synced_file
 from deedlog.storage.liveness import host_liveness_lock
-from deedlog.storage.postgres import key_table, schema, staging
+from deedlog.storage.postgres import key_table, reports, schema, staging
 from deedlog.storage.postgres.connection import Address, Connection, log_error, unreachable
 from deedlog.storage.postgres.dead_rows import PostgresDeadRows
 from deedlog.storage.postgres.log import PostgresLog
@@ -124,6 +124,14 @@ def tenants(url: str) -> list[str]:
     address = Address(url)
     with _connected(address) as connection:
         return _tenants(connection) if schema.found_format(connection, address) else []
+
+
+def create_report_views(url: str, roles: list[str]) -> list[str]:
+    with _connected(address := Address(url)) as connection:
+        if not schema.found_format(connection, address):
+            raise StoreNotFound(f"There is no store in {address}. Nothing was written.")
+        reports.create(connection, roles)
+    return [f"deedlog_reports.{name}" for name in reports.VIEWS]
 
 
 def heads(url: str) -> dict[str, Head]:
