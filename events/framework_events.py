@@ -4,6 +4,7 @@ A framework's messages are ordinary messages of a conversation. Type names and f
 """
 
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from deedlog.events import retention
@@ -188,6 +189,53 @@ class AgentFinished(AgentSaved, frozen=True, kw_only=True):
     MASKED = SEALED = ("output",)
     agent: str
     output: Any = None
+
+
+class TurnRecorded(Body, frozen=True, kw_only=True):
+    """Where a turn of the user's stands, once it has made a protected call. `scope` is a digest of its conversation.
+
+    `status` is "held" while a process runs it, "waiting" at an approval, "stopped" after an error, "answered" when a
+    worker has replied, and "ended" when the application has. `said` is a digest of the user's message, and `since` the
+    head of the log before the turn's first call. `agent` began the run, and `needs` names what the run was given that
+    deedlog does not store. `group` stands for a conversation that is not known.
+    """
+
+    TYPE = "turn.recorded"
+    RETENTION = retention.OF_USER
+    STREAM = ("turn", "scope")
+    scope: str
+    turn: str = ""
+    status: str = "held"
+    said: str
+    since: int = 0
+    agent: str
+    needs: tuple[str, ...] = ()
+    conversation: str | None = None
+    group: str | None = None
+    until: datetime | None = None
+    presence: str | None = None
+
+
+class CallPaused(Body, frozen=True, kw_only=True):
+    """A run was interrupted at a protected call. A saved state that is resumed finds its turn and its approval by this.
+
+    `call` is a digest of the call's id, tool and arguments, and `context` of the names in the run's context.
+    `listed_as` is the id of the call that the history has for it, and `turn_version` the version of the turn's stream
+    after the run.
+    """
+
+    TYPE = "call.paused"
+    RETENTION = retention.OF_USER
+    STREAM = ("pause", "call")
+    call: str
+    listed_as: str
+    approval_id: str | None
+    scope: str
+    turn: str
+    turn_version: int
+    context: str
+    conversation: str | None = None
+    group: str | None = None
 
 
 class AggregateRecorded(Body, frozen=True, kw_only=True):

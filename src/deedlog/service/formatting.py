@@ -65,7 +65,8 @@ def subject(event: Event) -> str:
     """The name of what an event is about, if it has one."""
     if isinstance(body := event.body, conversation_events.ReplyBody | log_events.HoldBody):
         return body.conversation
-    by_digest = (control_events.CapCharged, control_events.ToolAttempted, control_events.CallKeyed)
+    by_digest: tuple[type, ...] = (control_events.CapCharged, control_events.ToolAttempted, control_events.CallKeyed)
+    by_digest += (framework_events.TurnRecorded, framework_events.CallPaused)
     nameless = (bodies.Removed, log_events.LogBody, *by_digest)
     return "" if isinstance(body, nameless) else getattr(body, body.STREAM[1]) or ""
 
@@ -148,6 +149,8 @@ def detail(event: Event) -> str:
             return body.status + (f": {body.reason}" if body.reason else "")
         case effect_events.RecordRepaired():
             return f"{body.view}: {compact(body.before)} -> {compact(body.after)}"
+        case framework_events.TurnRecorded():
+            return f"{body.agent}: {body.status}"
         case framework_events.AggregateRecorded():
             return body.topic
         case effect_events.EffectWithheld():

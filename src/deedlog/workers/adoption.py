@@ -1,17 +1,19 @@
 """Taking up work that began outside a worker, such as a framework's graph that has stopped for an approval.
 
-When one of its effects is decided or settled, the workflow that adopts it gets a run of its own, which is then carried
-out like any other.
+When one of its effects is decided or settled, or the process dies that held its turn, the workflow that adopts it gets
+a run of its own, which is then carried out like any other.
 """
 
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
 
+from deedlog.effects.turn_lease import is_being_worked_on, newest_turn
 from deedlog.effects.workflow import Workflow
 from deedlog.events import effect_events
 from deedlog.events.codec import Event
 from deedlog.events.errors import Erased, KeyConflict, StoreError
+from deedlog.events.framework_events import TurnRecorded
 from deedlog.events.values import describe
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
@@ -33,6 +35,7 @@ class Adoption:
         self._mem, self._log = mem, runtime_of(mem).reader.log
         self._workflows = [each for each in workflows if each.adopts]
         self._marks = [f"worker:{each.name}" for each in self._workflows]
+        self._held: dict[str, tuple[int, TurnRecorded]] = {}  # By scope, with the sequence number of the record.
 
     def begin(self, head: int) -> int:
         """Take up what is approved and unfinished. Gives the sequence number to read on from."""
@@ -43,13 +46,29 @@ class Adoption:
 
     def note(self, event: Event) -> None:
         body = event.body
+        if self._workflows and isinstance(body, TurnRecorded):
+            self._held.pop(body.scope, None)
+            if body.status == "held" and body.conversation is not None:
+                self._held[body.scope] = (event.seq, body)
         if self._workflows and isinstance(body, _ENDS_A_WAIT) and not getattr(body, "is_inline", False):
             with suppress(Erased):
                 # An effect that has moved on since was taken up by its own program.
                 if (effect := self._mem.effect(body.key)) and not _has_moved_on(effect, event.seq):
                     self._offer(effect, event.seq)
 
+    def look_at_turns(self) -> None:
+        """Take up each turn whose process has died. No event tells of that."""
+        runtime = runtime_of(self._mem)
+        for seq, turn in list(self._held.values()):
+            if not is_being_worked_on(turn, runtime.reader, runtime.store.liveness_lock):
+                if newest_turn(runtime.reader, turn.scope).record == turn:
+                    effects = self._mem.effects(conversation=turn.conversation)
+                    if effect := max(effects, key=lambda each: each.seqs[-1], default=None):
+                        self._offer(effect, seq)
+                del self._held[turn.scope]
+
     def mark(self, seq: int) -> None:
+        seq = min([seq, *(held - 1 for held, _ in self._held.values())])  # The next worker has to watch those too.
         for mark in self._marks:
             self._log.count_guard(mark, seq)
 

@@ -19,6 +19,7 @@ from deedlog.events.callbacks import awaiter, refuse_inside_event_loop
 from deedlog.events.clock import backoff, check_span, later
 from deedlog.events.envelope import Head
 from deedlog.events.errors import Erased, InvalidInput, StoreError, StoreUnavailable
+from deedlog.events.framework_events import TurnRecorded
 from deedlog.events.values import describe
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
@@ -36,7 +37,7 @@ _MARK_EVERY_S = 10.0
 _NEWS = frozenset(
     name
     for name, kind in codec.BODY_TYPES.items()
-    if issubclass(kind, (*RUN_NEWS, effect_events.EffectBody, control_events.SwitchBody))
+    if issubclass(kind, (*RUN_NEWS, effect_events.EffectBody, control_events.SwitchBody, TurnRecorded))
 )
 
 _logger = logging.getLogger("deedlog.worker")
@@ -126,6 +127,7 @@ class Worker:
         """Catch up, start what is due, and wait for news. True if `once` is set and the work is done."""
         was_idle = not self._busy
         agenda = self._read_news()
+        self._adoption.look_at_turns()
         self._collect(agenda)
         for run in agenda.due(self._busy) if len(self._busy) < self._concurrency else ():
             self._start(run)
