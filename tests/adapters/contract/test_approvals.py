@@ -94,19 +94,24 @@ def test_a_user_who_asks_again_while_it_waits_is_paid_once(agent, billing):
 
 @needs("inline")
 @pytest.mark.parametrize(
-    ("decision", "paid", "told"),
-    [
-        ({}, [4800], "re_1"),
-        ({"approve": False}, [], "Denied"),
-        ({"arguments": {"order": 1842, "cents": 3000, "token": ""}}, [3000], '{"cents": 3000}'),
-    ],
-    ids=["approve", "deny", "edit"],
+    ("decision", "paid", "told"), [({}, [4800], "re_1"), ({"approve": False}, [], "Denied")], ids=["approve", "deny"]
 )
 def test_a_person_decides_through_the_framework(agent, billing, decision, paid, told):
     agent.protect(approval=EDITABLE)
     agent.say()
     assert (agent.decide(approver="lee", **decision).reply, billing.paid) == ("Done.", paid)
     assert (told in agent.told[-1], agent.mem.approvals(None)[0].by) == (True, "lee")
+
+
+@needs("inline", "edits")
+def test_a_person_edits_through_the_framework_only_what_the_rule_allows(agent, billing):
+    edited = {"order": 1842, "cents": 3000, "token": ""}
+    agent.protect(approval=EDITABLE)
+    agent.say()
+    for _ in range(2):
+        assert (agent.decide(arguments=edited | {"order": 7}).waits, billing.paid) == (True, [])
+    assert (agent.decide(approver="lee", arguments=edited).reply, billing.paid) == ("Done.", [3000])
+    assert ('{"cents": 3000}' in agent.told[-1], agent.mem.approvals(None)[0].by) == (True, "lee")
 
 
 @needs("inline")
@@ -119,7 +124,6 @@ def test_a_person_decides_through_the_framework(agent, billing, decision, paid, 
         ({"allowed": ["lee"]}, {}),
         ({"exclude_requester": True}, {"approver": "ann"}),
         ({"exclude_requester": True}, {}),
-        ({}, {"arguments": {"order": 1842, "cents": 3000, "token": ""}}),
     ],
 )
 def test_a_decision_through_the_framework_does_not_get_round_the_rule(agent, billing, terms, decision):

@@ -3,10 +3,11 @@ import dataclasses
 import time
 
 import pytest
-from agents import Runner, ToolGuardrailFunctionOutput, UserError, tool_input_guardrail
+from agents import ToolGuardrailFunctionOutput, tool_input_guardrail
 
 import deedlog
-from deedlog.adapters.openai_agents import DeedlogSession, effect_tool
+from deedlog.adapters.openai_agents import DeedlogSession, effect_tool, protect
+from tests.adapters.openai_agents import shop
 from tests.adapters.openai_agents.scripts import REFUND, agent, ask, go, shape
 from tests.support.processes import command
 from tests.support.world import KEY, raises
@@ -31,14 +32,25 @@ def test_the_schema_comes_from_the_signature(billing):
         effect_tool(deedlog.effect(billing.provider(), key="k")(lambda key, **rest: None))
 
 
-def test_approving_in_the_sdk_pays_nothing(one_store, billing):
-    desk, session = agent([billing.refund(approval=True)], REFUND), DeedlogSession(one_store, "plain")
-    state = asyncio.run(Runner.run(desk, "Refund me", session=session)).to_state()
-    state.approve(state.get_interruptions()[0], always_approve=True)
-    with pytest.raises(UserError, match=r"session\.run"):
-        asyncio.run(Runner.run(desk, state, session=session))
-    ask(one_store, desk, decisions={"c0-0-0": True})
+def test_the_decisions_of_a_session_run_approve_no_effect(one_store, billing):
+    ask(one_store, agent([billing.refund(approval=True)], REFUND), decisions={"c0-0-0": True})
     assert billing.paid == []
+
+
+@pytest.mark.parametrize("run", [shop.run, shop.run_streamed])
+def test_an_effect_under_the_plain_runner_waits_and_pays_once(mem, billing, run):
+    desk, session = agent([billing.refund(approval=True)], REFUND), DeedlogSession(mem, "s", user="kim")
+    state = run(desk, session=session).to_state()
+    shop.approve_all(mem)
+    assert ("re_1" in run(desk, state, session=session).final_output, len(shape(mem))) == (True, 4)
+    assert ("not done again" in run(desk, session=session).final_output, billing.paid) == (True, [4800])
+
+
+def test_an_effect_takes_its_memory_from_the_session_or_from_protect(one_store, billing):
+    desk = agent([billing.refund()], REFUND)
+    with pytest.raises(deedlog.EffectForbidden, match="no memory"):
+        shop.run(desk)
+    assert ("re_1" in shop.run(protect(desk, one_store, {})).final_output, billing.paid) == (True, [4800])
 
 
 def test_edited_arguments_pay_nothing(mem, billing):

@@ -14,7 +14,8 @@ from deedlog.adapters import AnyMemory, blocking
 from deedlog.adapters.openai_agents import history
 from deedlog.adapters.openai_agents.history import SessionItem
 from deedlog.adapters.openai_agents.item_cache import cache_of
-from deedlog.adapters.openai_agents.run_driver import RunDriver
+from deedlog.adapters.openai_agents.run_driver import RunDriver, scope_of
+from deedlog.adapters.openai_agents.run_origin import StoredSession
 from deedlog.adapters.openai_agents.run_store import RunStore, UnmaskedState
 from deedlog.events import message_input
 from deedlog.events.conversation_events import StateMessageAdded
@@ -32,7 +33,7 @@ _MOST_ITEMS_ON_THE_LOOP = 32
 _logger = logging.getLogger("deedlog")
 
 
-class DeedlogSession(SessionABC):
+class DeedlogSession(SessionABC, StoredSession):
     """A session whose items are the messages of the conversation `session_id`."""
 
     def __init__(
@@ -43,11 +44,11 @@ class DeedlogSession(SessionABC):
         user: str | None = None,
         session_settings: SessionSettings | dict[str, Any] | None = None,
     ) -> None:
-        self._mem = blocking(mem)
+        self.mem = blocking(mem)
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or SessionSettings())
-        self._user = user
-        self._chat_writer = runtime_of(self._mem).conversation(session_id, user)
+        self.user = user
+        self._chat_writer = runtime_of(self.mem).conversation(session_id, user)
         self._chat_writer.message_type = StateMessageAdded
         self._erasures: int | None = None  # As of the oldest read that a compaction may have been made from.
         self._last_compacted: list[SessionItem] | None = None  # The newest item, if any, that a compaction has read.
@@ -70,10 +71,11 @@ class DeedlogSession(SessionABC):
         It raises what `run.call` raises, ApprovalRequired above all, and may be called again after any of them.
         `decisions` answers, by call id, for tools that need approval and are no effects. `options` go to the Runner.
         """
-        run = self._mem.run(run_id, conversation=self.session_id, user=self._user)
+        run = self.mem.run(run_id, conversation=self.session_id, user=self.user)
         store = RunStore(run, self._chat_writer, self._unmasked)
+        scope = scope_of(self.mem, run, self.session_id, self.user)
         return await RunDriver(
-            store, run, self.session_settings, agent, input, {} if decisions is None else decisions, options
+            store, scope, self.session_settings, agent, input, {} if decisions is None else decisions, options
         ).drive()
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
@@ -82,7 +84,7 @@ class DeedlogSession(SessionABC):
         if (window := self._take_history_window()) is not None:
             window.limit = limit  # So the Runner knows to drop outputs whose calls are outside it.
         lineage, count = self._chat_writer.lineage, MAX_SEQ if limit is None else min(limit, MAX_SEQ)
-        cache, key = cache_of(lineage.reader), (lineage.stream, self._user)
+        cache, key = cache_of(lineage.reader), (lineage.stream, self.user)
         if found := cache.read_if_unchanged(lineage.reader, key, count):
             await asyncio.sleep(0)  # Or a task that polls would never let the one that it waits for run.
         else:

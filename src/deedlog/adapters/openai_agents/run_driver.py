@@ -6,19 +6,16 @@ A run is a series of segments. A *segment* is one call of the SDK's Runner, from
 import asyncio
 import json
 import warnings
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from collections.abc import Iterable, Mapping
+from typing import Any, cast
 
 from agents import (
     Agent,
-    FunctionTool,
     ItemHelpers,
     RunContextWrapper,
     Runner,
     RunResult,
     RunState,
-    ToolApprovalItem,
     TResponseInputItem,
 )
 from agents._run_state_agent_identity import _build_agent_identity_map
@@ -28,19 +25,19 @@ from pydantic_core import to_jsonable_python
 
 from deedlog.adapters import tool_caller
 from deedlog.adapters.openai_agents import history, run_store
+from deedlog.adapters.openai_agents.agent_graph import graphs_of, is_guarded
+from deedlog.adapters.openai_agents.run_history import SERVER_HISTORY_OPTIONS
+from deedlog.adapters.openai_agents.run_origin import field_of
+from deedlog.adapters.openai_agents.run_scope import RunScope
 from deedlog.adapters.openai_agents.run_store import RunProgress, RunStore, StaleProgress
 from deedlog.events import values
-from deedlog.events.async_bridge import on_own_thread
-from deedlog.events.errors import InvalidInput, OutcomeUnknown, RunFinished
+from deedlog.events.errors import InvalidInput, RunFinished
 from deedlog.events.framework_events import AgentFinished
 from deedlog.events.messages import Message
 from deedlog.events.values import to_json
 from deedlog.memory.handles import Run
+from deedlog.memory.memory import Memory
 
-T = TypeVar("T")
-
-current_segment: ContextVar["Segment | None"] = ContextVar("deedlog_segment", default=None)
-_SERVER_HISTORY_OPTIONS = ("previous_response_id", "auto_previous_response_id", "conversation_id")
 _SERVER_HISTORY_FIELDS = ("previous_response_id", "conversation")
 
 
@@ -51,16 +48,11 @@ class Segment(SessionABC):
     a kill leaves no part of them behind.
     """
 
-    def __init__(
-        self, store: RunStore, run: Run, progress: RunProgress, given: list[Message], settings: SessionSettings | None
-    ):
+    def __init__(self, store: RunStore, progress: RunProgress, given: list[Message], settings: SessionSettings | None):
         self.session_id, self.session_settings = store.session_id, settings
         self.items: list[Message] = []
-        self._store, self._run, self._progress, self._given = store, run, progress, given
+        self._store, self._progress, self._given = store, progress, given
         self._awaits_input = progress.state is None
-        self._calls: list[asyncio.Task[Any]] = []
-        self._stop: Exception | None = None
-        self._is_cut_off = False
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         limit = history.limit_of(limit, self.session_settings)
@@ -75,8 +67,6 @@ class Segment(SessionABC):
     _windowed_get_items = get_items
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
-        # An agent that is used as a tool turns errors into text. This comes before a model could be shown that.
-        self._raise_if_stopped()
         copies = [values.snapshot(item, f"items[{index}]") for index, item in enumerate(items)]
         if not self._awaits_input:
             self.items += copies
@@ -91,66 +81,14 @@ class Segment(SessionABC):
     async def clear_session(self) -> None:
         self.items.clear()
 
-    async def call(self, work: Callable[[Run], T]) -> T:
-        """Do an effect tool's work on its own thread. An error ends the segment, however the SDK handles it."""
 
-        async def noting_errors() -> T:
-            try:
-                return await on_own_thread(lambda: work(self._run))
-            except Exception as error:
-                self._stop = self._stop or error
-                raise
+def scope_of(mem: Memory, run: Run, conversation: str, user: str | None) -> RunScope:
+    """The scope of a run that `DeedlogSession.run` drives. The run is one turn, and all its calls are made in it."""
 
-        self._calls.append(task := asyncio.create_task(noting_errors()))
-        # When one of several calls raises, the SDK cancels the others. Each should get to ask for its approval.
-        try:
-            return await asyncio.shield(task)
-        except asyncio.CancelledError:
-            self._is_cut_off = True
-            raise
+    async def place() -> dict[str, Any]:
+        return {"turn": run.id, "run": run.id, "conversation": conversation, "user": user}
 
-    async def around(self, running: Callable[[], Awaitable[T]]) -> T:
-        """Run the Runner as this segment. If an effect's tool failed, raise that error unwrapped."""
-        token = current_segment.set(self)
-        try:
-            result = await running()
-        except Exception:
-            await asyncio.gather(*self._calls, return_exceptions=True)
-            if self._stop is not None:
-                self._raise_if_stopped()  # The SDK has wrapped it in an error of its own.
-            raise
-        else:
-            self._raise_if_stopped()
-            return result
-        finally:
-            current_segment.reset(token)
-            for task in self._calls:
-                task.cancel()
-
-    def _raise_if_stopped(self) -> None:
-        if self._stop is not None:
-            raise self._stop from self._stop.__cause__
-        if self._is_cut_off:
-            raise OutcomeUnknown(
-                "An effect's tool was cancelled or timed out while its call went on. Run it again for the outcome."
-            )
-
-
-def is_for_effect(waiting: ToolApprovalItem) -> bool:
-    return any(
-        isinstance(tool, FunctionTool)
-        and tool.needs_approval is always_pause
-        and tool.qualified_name == waiting.qualified_name
-        for tool in waiting.agent.tools
-    )
-
-
-async def always_pause(*_: object) -> bool:
-    """An effect tool's `needs_approval`.
-
-    The pause gets the call saved: a model that was asked again after a kill might choose another key.
-    """
-    return True
+    return RunScope(mem, conversation, place, run)
 
 
 def _check_no_server_history(agents: Iterable[Agent[Any]], options: Mapping[str, Any]) -> None:
@@ -158,23 +96,19 @@ def _check_no_server_history(agents: Iterable[Agent[Any]], options: Mapping[str,
 
     The SDK refuses those options beside any session, but does not look at fields that go straight to the API.
     """
-    if option := next((name for name in _SERVER_HISTORY_OPTIONS if options.get(name)), None):
+    if option := next((name for name in SERVER_HISTORY_OPTIONS if options.get(name)), None):
         raise InvalidInput(
             f"{option} has the server keep the history, which the session keeps too. Nothing was written; leave it out."
         )
-    for settings in (_field(options.get("run_config"), "model_settings"), *(each.model_settings for each in agents)):
+    for settings in (field_of(options.get("run_config"), "model_settings"), *(each.model_settings for each in agents)):
         for extras in ("extra_args", "extra_body"):
             for name in _SERVER_HISTORY_FIELDS:
-                if _field(_field(settings, extras), name):
+                if field_of(field_of(settings, extras), name):
                     warnings.warn(
                         f"{name} in the model's {extras} has the server keep the history, which the session keeps "
                         "too. The model will read it twice; leave it out.",
                         stacklevel=4,
                     )
-
-
-def _field(owner: object, name: str) -> object:
-    return owner.get(name) if isinstance(owner, Mapping) else getattr(owner, name, None)
 
 
 class RunDriver:
@@ -183,7 +117,7 @@ class RunDriver:
     def __init__(
         self,
         store: RunStore,
-        run: Run,
+        scope: RunScope,
         settings: SessionSettings | None,
         agent: Agent[Any],
         input: Any,
@@ -200,7 +134,7 @@ class RunDriver:
             raise InvalidInput(f"session.run takes an Agent, not {type(agent).__name__}. Nothing was written.")
         if not isinstance(decisions, Mapping) or not all(isinstance(each, bool) for each in decisions.values()):
             raise InvalidInput("decisions maps call ids to True or False. Nothing was written.")
-        self._store, self._run, self._settings, self._agent = store, run, settings, agent
+        self._store, self._scope, self._settings, self._agent = store, scope, settings, agent
         self._decisions, self._options = decisions, options
         self._input = input
         self._given: list[Message] | None = (
@@ -210,6 +144,8 @@ class RunDriver:
         _check_no_server_history(self._agents.values(), options)
 
     async def drive(self) -> RunResult:
+        for graph in {graph for each in self._agents.values() for graph in graphs_of(each)}:
+            await graph.check_with_servers(RunContextWrapper(self._options.get("context")))
         while True:
             progress = await asyncio.to_thread(self._store.load, self._given)
             if progress.finished:
@@ -232,8 +168,8 @@ class RunDriver:
             start = await RunState.from_json(self._agent, progress.state | {"max_turns": limit})
             await self._check_decisions(start)
             can_move = self._decide(start)
-        segment = Segment(self._store, self._run, progress, self._given or progress.inputs, self._settings)
-        result = await segment.around(lambda: Runner.run(self._agent, start, session=segment, **self._options))
+        segment = Segment(self._store, progress, self._given or progress.inputs, self._settings)
+        result = await self._scope.around(lambda: Runner.run(self._agent, start, session=segment, **self._options))
         if not can_move:
             return result
         if not progress.version:  # A callback dropped the whole input, and there was nothing else to store.
@@ -256,7 +192,7 @@ class RunDriver:
                 "resume with the call_id of each interruption."
             )
         for each in waiting:
-            if is_for_effect(each) and self._decisions.get(each.call_id or "") is False:
+            if is_guarded(each.agent, each.name) and self._decisions.get(each.call_id or "") is False:
                 raise InvalidInput(
                     f"decisions cannot refuse {each.call_id!r:.80}, which calls the effect {each.name}. Nothing was "
                     "decided or performed; use mem.deny or mem.revoke on its approval, or cancel the run."
@@ -270,7 +206,7 @@ class RunDriver:
         effects, has_decided = [], False
         for waiting in state.get_interruptions():
             decision = self._decisions.get(waiting.call_id or "")
-            if is_for_effect(waiting):
+            if is_guarded(waiting.agent, waiting.name):
                 effects.append(waiting)
             elif decision is not None:
                 has_decided = True

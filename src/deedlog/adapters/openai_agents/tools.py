@@ -5,53 +5,59 @@ from typing import Any
 
 from agents import FunctionTool, UserError
 from agents.function_schema import FuncSchema, function_schema
+from agents.tool import set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 
 from deedlog.adapters.effect_tools import ToolParameters
-from deedlog.adapters.openai_agents import run_driver
-from deedlog.adapters.tool_caller import ToolCaller, ToolRefusal
+from deedlog.adapters.openai_agents import runner
+from deedlog.adapters.openai_agents.run_scope import RunScope
+from deedlog.adapters.openai_agents.tool_guard import ToolGuard
+from deedlog.adapters.protection import Protection, ToolCall
+from deedlog.adapters.tool_caller import ToolCaller
 from deedlog.effects.declaration import Effect
-from deedlog.events import values
 from deedlog.events.errors import EffectForbidden, InvalidInput
-from deedlog.memory.handles import Run
 from deedlog.memory.runtime import runtime_of
 
 
 def effect_tool(effect: Effect, *, description: str | None = None) -> FunctionTool:
-    """A tool for agents that are run by `DeedlogSession.run`. Only deedlog's approval lets it act."""
+    """A tool that calls the effect. Its run needs a `DeedlogSession`, or an agent from `protect`, for its memory."""
     if not isinstance(effect, Effect):
         raise InvalidInput("effect_tool takes a function declared with @deedlog.effect.")
     parameters = ToolParameters(effect)
-    schema = _schema(parameters, description)
-
-    async def invoke(context: ToolContext[Any], given: str) -> str:
-        if (running := run_driver.current_segment.get()) is None:
-            raise EffectForbidden(
-                f"{effect.name} is an effect, and Runner.run cannot keep it from happening twice. "
-                "Nothing was performed; use `await session.run(agent, input, run_id=...)`."
-            )
-        return await running.call(lambda run: _answer(run, parameters, given, context.tool_call_id))
-
-    return FunctionTool(
+    schema, guard = _schema(parameters, description), _EffectGuard(parameters)
+    runner.install()
+    tool = FunctionTool(
         name=effect.name,
         description=schema.description or "",
         params_json_schema=schema.params_json_schema,
-        on_invoke_tool=invoke,
+        on_invoke_tool=guard.invoke,
         strict_json_schema=schema.strict_json_schema,
-        needs_approval=run_driver.always_pause,
+        needs_approval=guard.needs_approval,
     )
+    return set_function_tool_failure_error_function(tool, None)
 
 
-def _answer(run: Run, parameters: ToolParameters, text: str, call_id: str) -> str:
-    try:
-        given = values.decode(text.encode(errors="replace") or b"{}")
-    except (ValueError, RecursionError):
-        return "Not performed, because the arguments are not JSON."
-    try:
-        caller = ToolCaller(runtime_of(run).reader, parameters, run.effects, [run.id, call_id])
-        return caller.answer(given, lambda _: run).text
-    except ToolRefusal as refusal:
-        return str(refusal)
+class _EffectGuard(ToolGuard):
+    """The guard of a declared effect, which belongs to no memory until a run calls it."""
+
+    def __init__(self, parameters: ToolParameters) -> None:
+        super().__init__(name := parameters.effect.name, name, name)
+        self._parameters = parameters
+
+    def protection(self, scope: RunScope) -> Protection:
+        if scope.mem is None:
+            raise EffectForbidden(
+                f"{self.name} is an effect, and this run has no memory to record it in. Nothing was performed; "
+                "give the Runner a DeedlogSession, or run protect(agent, mem, {})."
+            )
+        return Protection(scope.mem, {}, effects=[self._parameters])
+
+    async def perform(self, scope: RunScope, context: ToolContext[Any], call: ToolCall, text: str) -> str:
+        if (run := scope.run) is None:
+            protection = self.protection(scope)
+            return (await scope.call(lambda: protection.call(call))).text
+        caller = ToolCaller(runtime_of(run).reader, self._parameters, run.effects, [run.id, call.id])
+        return (await scope.call(lambda: caller.answer(call.arguments, lambda _: run))).text
 
 
 def _schema(parameters: ToolParameters, description: str | None) -> FuncSchema:

@@ -1,0 +1,48 @@
+"""The copy in deedlog of a conversation that is kept elsewhere: in another session, on the server or by the program."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from deedlog.adapters.openai_agents import history
+from deedlog.events import message_input, messages
+from deedlog.events.conversation_events import StateMessageAdded
+from deedlog.events.errors import VersionConflict
+from deedlog.events.messages import Message
+from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
+from deedlog.replay.lineage import Lineage
+
+
+class Mirror:
+    """One run's writer of that copy. Its calls block.
+
+    The run's input waits in `pending` until something else is written, so an ordinary turn costs one commit.
+    """
+
+    def __init__(self, mem: Memory, conversation: str, user: str | None) -> None:
+        self.chat_writer = runtime_of(mem).conversation(conversation, user)
+        self.chat_writer.message_type = StateMessageAdded
+        self.pending: list[Message] = []
+
+    def begin_with(self, earlier: Sequence[Message]) -> None:
+        """Copy the history from before deedlog was added, unless the conversation has ever had an event."""
+        with suppress(VersionConflict):
+            if earlier:
+                self.chat_writer.add(message_input.all_checked(list(earlier), None), None, 0)
+
+    def add(self, items: Sequence[Message] = ()) -> None:
+        batch, self.pending = [*self.pending, *items], []
+        if batch:
+            self.chat_writer.add(message_input.all_checked(batch, None), None, None)
+
+    def catch_up(self, shown: Sequence[Message]) -> None:
+        """Add the steps of the last turn that a session has, but that a killed run never copied."""
+        lineage, own = Lineage(self.chat_writer.lineage.reader, self.chat_writer.lineage.name), []
+        for each in history.newest_first(lineage, 16):
+            own.append(each.message)
+            if messages.role(each.message) == "user":
+                break
+        start = max((at for at, each in enumerate(shown) if messages.role(each) == "user"), default=None)
+        # After an erasure the two no longer line up, and the erased message must not come back.
+        if own and start is not None and not lineage.skipped and messages.text(own[-1]) == messages.text(shown[start]):
+            self.add(shown[start + len(own) :])

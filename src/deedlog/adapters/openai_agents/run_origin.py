@@ -1,0 +1,98 @@
+"""Whose an Agents SDK run is: its memory, conversation and user, read from what the Runner is given anyway."""
+
+from collections.abc import Mapping
+from dataclasses import is_dataclass
+from typing import Any
+from uuid import UUID
+
+from agents import RunContextWrapper
+from msgspec import Struct
+from pydantic import BaseModel
+
+from deedlog.adapters.openai_agents import sdk_internals
+from deedlog.adapters.openai_agents.agent_graph import AgentGraph
+from deedlog.events.errors import InvalidInput
+from deedlog.memory.memory import Memory
+from deedlog.memory.runtime import runtime_of
+
+_MOST_LEVELS = 3
+
+
+class StoredSession:
+    """The base of `DeedlogSession`: a session whose items are a conversation in `mem`."""
+
+    mem: Memory
+    session_id: str
+    user: str | None
+
+
+class RunOrigin(Struct, kw_only=True):
+    """`is_stored` says that the run's session writes to the conversation itself."""
+
+    mem: Memory | None
+    conversation: str | None = None
+    user: str | None = None
+    is_stored: bool = False
+
+
+async def origin_of(graphs: list[AgentGraph], context: RunContextWrapper[Any], options: Mapping[str, Any]) -> RunOrigin:
+    """The conversation is the session's, the server's or the traces' group, which is the SDK's own order."""
+    session = options.get("session")
+    stored = _stored_within(session, _MOST_LEVELS)
+    mem = graphs[0].mem if graphs else stored.mem if stored else None
+    find_user = next((each.user for each in graphs if each.user), lambda given: field_of(given, "user_id"))
+    user = (stored and stored.user) or as_name(find_user(context.context), "user")
+    if stored and mem and _log_id(stored.mem) == _log_id(mem):
+        return RunOrigin(mem=mem, conversation=stored.session_id, user=user, is_stored=True)
+    named = next((each.conversation(context.context) for each in graphs if each.conversation), None)
+    named = named or (session is not None and await _id_of(session, context)) or options.get("conversation_id")
+    named = named or field_of(options.get("run_config"), "group_id")
+    return RunOrigin(mem=mem, conversation=as_name(named, "conversation"), user=user)
+
+
+def names_in(context: object, levels: int = _MOST_LEVELS) -> object:
+    """The texts and whole numbers in a context. They tell customers apart when nothing names the user."""
+    if isinstance(context, str | int | UUID):
+        return str(context)
+    is_data = levels == _MOST_LEVELS or is_dataclass(context) or isinstance(context, BaseModel)
+    fields = context if isinstance(context, Mapping) else _attributes(context) if is_data else {}
+    found = {str(name): names_in(value, levels - 1) for name, value in fields.items()} if levels else {}
+    return {name: value for name, value in found.items() if value}
+
+
+def field_of(owner: object, name: str) -> object:
+    return owner.get(name) if isinstance(owner, Mapping) else getattr(owner, name, None)
+
+
+def _attributes(owner: object) -> dict[str, object]:
+    names = getattr(owner, "_fields", None) or getattr(owner, "__dict__", None) or getattr(owner, "__slots__", ())
+    return {name: getattr(owner, name, None) for name in names}
+
+
+def _stored_within(session: object, levels: int) -> StoredSession | None:
+    """The `DeedlogSession` that a session is or wraps, as the SDK's compaction and encryption do."""
+    if isinstance(session, StoredSession):
+        return session
+    inner = (each for each in _attributes(session).values() if hasattr(type(each), "add_items")) if levels else ()
+    return next(filter(None, (_stored_within(each, levels - 1) for each in inner)), None)
+
+
+async def _id_of(session: Any, context: RunContextWrapper[Any]) -> object:
+    try:
+        return getattr(session, "session_id", None)
+    except ValueError:  # A session on the model's server gets its id with its first read.
+        await sdk_internals.call_session(session, session.get_items, context, 1)
+        return session.session_id
+
+
+def as_name(found: object, what: str) -> str | None:
+    if found is not None and (isinstance(found, bool) or not isinstance(found, str | int | UUID)):
+        raise InvalidInput(
+            f"The run's {what} must be a string, a number or a UUID, not {type(found).__name__}. Nothing was done; "
+            f"give protect a function that finds it in the context, as `{what}=`."
+        )
+    return None if found in (None, "") else str(found)
+
+
+def _log_id(mem: Memory) -> bytes:
+    return runtime_of(mem).reader.log.identity.log_id
