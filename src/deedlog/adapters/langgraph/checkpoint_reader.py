@@ -8,7 +8,6 @@ from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata, CheckpointTuple, DeltaChannelHistory
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.types import _Transcript, _TranscriptEntry, _TranscriptRef
 from msgspec.msgpack import Ext
 
 from deedlog.adapters.langgraph import trees
@@ -20,6 +19,7 @@ from deedlog.adapters.langgraph.thread_state import (
     ThreadState,
 )
 from deedlog.adapters.langgraph.thread_store import ThreadStore
+from deedlog.adapters.langgraph.transcript_types import TranscriptRef, transcript
 from deedlog.adapters.langgraph.trees import Node
 from deedlog.events import values
 
@@ -60,7 +60,7 @@ def load_metadata(serde: SerializerProtocol, saved: StoredCheckpoint) -> dict[st
     return dict(trees.deserialize(serde, trees.to_node(saved.body.metadata)))
 
 
-def load_transcript(serde: SerializerProtocol, thread: ThreadState, namespace: str, ref: _TranscriptRef) -> _Transcript:
+def load_transcript(serde: SerializerProtocol, thread: ThreadState, namespace: str, ref: TranscriptRef) -> Any:
     known, entries = thread.transcripts[namespace], []
     stored = known.read(*ref)
     found = [trees.to_node(tree, thread.messages.node) for _, tree in stored]
@@ -72,8 +72,8 @@ def load_transcript(serde: SerializerProtocol, thread: ThreadState, namespace: s
         message = HumanMessage(trees.ERASED, id=id) if node is None else trees.deserialize(serde, node)
         if isinstance(message, ToolMessage) and trees.is_placeholder(node):
             message.id = id
-        entries.append(_TranscriptEntry(seq, id, message))
-    return _Transcript(ref.transcript_id, entries, known.head(ref.transcript_id) > ref.head)
+        entries.append((seq, id, message))
+    return transcript(ref.transcript_id, entries, has_later_entries=known.head(ref.transcript_id) > ref.head)
 
 
 def _load_value(serde: SerializerProtocol, thread: ThreadState, stored: ChannelValue) -> Any:

@@ -8,12 +8,12 @@ import msgspec
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import EXT_DELTA_SNAPSHOT
-from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
 from msgspec.msgpack import Ext
 
 from deedlog.adapters.langgraph import trees
 from deedlog.adapters.langgraph.message_index import MessageNumberer, Numbered
 from deedlog.adapters.langgraph.thread_state import CheckpointKey, StoredCheckpoint, ThreadState
+from deedlog.adapters.langgraph.transcript_types import TranscriptRef, TranscriptWrite, is_ref, is_write, pointer_to
 from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events import values
 from deedlog.events.bodies import Body
@@ -110,8 +110,8 @@ class CheckpointEncoder:
         return [*found, saved]
 
     def _node(self, value: object) -> Node:
-        if isinstance(value, _TranscriptWrite):
-            value = _TranscriptRef(value.transcript_id, value.head)
+        if is_write(value):
+            value = pointer_to(value)
         return self._thread.message_cache.serialize(self._serde, value)
 
     def _number(self, channel: str, node: Node) -> Numbered | None:
@@ -173,12 +173,8 @@ class CheckpointEncoder:
         self, given: Mapping[str, Any], new_versions: Mapping[str, object], stored: StoredCheckpoint | None
     ) -> dict[str, Any] | None:
         """The new entries of each transcript. Returns None for a replayed checkpoint, which stores nothing."""
-        pointers = {
-            name: _TranscriptWrite(v.transcript_id, v.head, v.head)
-            for name, v in given.items()
-            if isinstance(v, _TranscriptRef)
-        }
-        written = pointers | {name: value for name, value in given.items() if isinstance(value, _TranscriptWrite)}
+        pointers = {name: TranscriptWrite(v.transcript_id, v.head, v.head) for name, v in given.items() if is_ref(v)}
+        written = pointers | {name: value for name, value in given.items() if is_write(value)}
         known = self._thread.transcripts[self._namespace]
         if stored is not None and written:
             for channel, write in written.items():
@@ -204,10 +200,10 @@ class CheckpointEncoder:
                 }
         return added
 
-    def _pointer(self, saved: StoredCheckpoint | None, channel: str) -> _TranscriptRef | None:
+    def _pointer(self, saved: StoredCheckpoint | None, channel: str) -> TranscriptRef | None:
         value = saved.values.get(channel) if saved else None
         found = trees.deserialize(self._serde, self._thread.node(value)) if value else None
-        return found if isinstance(found, _TranscriptRef) else None
+        return found if is_ref(found) else None
 
 
 def _erased(thread: ThreadState) -> Erased:

@@ -19,7 +19,6 @@ from langgraph.checkpoint.base import (
     get_serializable_checkpoint_metadata,
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 
 from deedlog.adapters import AnyMemory, blocking
 from deedlog.adapters.langgraph import checkpoint_reader, checkpoint_writer, thread_import
@@ -75,7 +74,7 @@ class _AsyncMethods(BaseCheckpointSaver[str]):
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)
 
-    async def aget_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+    async def aget_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
         return await asyncio.to_thread(self.get_transcript, config=config, ref=ref)
 
     async def aget_delta_channel_history(
@@ -200,7 +199,7 @@ class DeedlogSaver(_AsyncMethods):
     async def aimport_threads(self, source: BaseCheckpointSaver[Any], thread_ids: Iterable[str] | None = None) -> int:
         return await asyncio.to_thread(self.import_threads, source, thread_ids)
 
-    def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+    def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
         with self._reading(config) as thread:
             return checkpoint_reader.load_transcript(
                 self.serde, thread, checkpoint_reader.key_of(config, thread)[0], ref

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.checkpoint.serde.types import _TranscriptRef
 
 from deedlog.adapters.langgraph.thread_state import ThreadState
 from deedlog.adapters.langgraph.thread_store import ThreadStore
+from deedlog.adapters.langgraph.transcript_types import is_ref
 
 Saver = BaseCheckpointSaver[Any]
 _ReadThread = Callable[[], AbstractContextManager[ThreadState]]
@@ -63,8 +63,8 @@ def _import_checkpoint(target: Saver, reading: _ReadThread, source: Saver, found
             name: version for name, version in checkpoint["channel_versions"].items() if before.get(name) != version
         }
         for channel, value in checkpoint["channel_values"].items():
-            if isinstance(value, _TranscriptRef):  # Its channel takes a plain list too.
-                entries = source.get_transcript(config=found.config, ref=value).entries
+            if is_ref(value):  # Its channel takes a plain list too.
+                entries = source.get_transcript(config=found.config, ref=cast(Any, value)).entries
                 checkpoint["channel_values"][channel] = [entry.value for entry in entries]
         target.put(config, checkpoint, found.metadata, changed)
     config["configurable"]["checkpoint_id"] = checkpoint["id"]

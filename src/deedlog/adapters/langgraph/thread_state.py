@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from langgraph.checkpoint.base import TranscriptConflictError
-from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
 from msgspec import Struct
 
 from deedlog.adapters.langgraph import trees
 from deedlog.adapters.langgraph.message_index import MessageCache, MessageIndex
+from deedlog.adapters.langgraph.transcript_types import TranscriptRef, TranscriptWrite
 from deedlog.adapters.langgraph.trees import Node, Tree
 from deedlog.events import codec
 from deedlog.events.bodies import Body
@@ -38,7 +38,7 @@ class _Transcript(Struct):
 
 
 class TranscriptIndex:
-    """The transcripts of one namespace, kept by the rules that LangGraph documents on `_TranscriptWrite`.
+    """The transcripts of one namespace, kept by the rules that LangGraph documents for their writes.
 
     A transcript is LangGraph's append-only message list, to which a checkpoint holds only a pointer.
     """
@@ -63,14 +63,14 @@ class TranscriptIndex:
             head, transcript = min(head, transcript.shared), self._by_id.get(transcript.parent or "")
         return entries
 
-    def check_replay(self, write: _TranscriptWrite, stored: object) -> None:
-        if stored != _TranscriptRef(write.transcript_id, write.head):
+    def check_replay(self, write: TranscriptWrite, stored: object) -> None:
+        if stored != TranscriptRef(write.transcript_id, write.head):
             raise _invalid_write(write, "the checkpoint is stored with another pointer")
         ids = [id for id, _ in self.read(write.transcript_id, write.head)]
         if any(ids[entry.seq - 1 : entry.seq] != [entry.message_id] for entry in write.entries):
             raise TranscriptConflictError(f"The transcript {write.transcript_id} holds other messages there.")
 
-    def check(self, write: _TranscriptWrite, parent_heads: Mapping[str, int], *, is_versioned: bool) -> None:
+    def check(self, write: TranscriptWrite, parent_heads: Mapping[str, int], *, is_versioned: bool) -> None:
         """Raise if the write breaks a rule. `parent_heads` are the parent checkpoint's pointers."""
         name, fork = write.transcript_id, (write.parent_transcript_id, write.fork_seq)
         known = self._by_id.get(name)
@@ -95,7 +95,7 @@ class TranscriptIndex:
             raise TranscriptConflictError(f"The transcript {name} already holds an entry {write.base + 1}.")
 
 
-def _invalid_write(write: _TranscriptWrite, rule: str) -> InvalidInput:
+def _invalid_write(write: TranscriptWrite, rule: str) -> InvalidInput:
     return InvalidInput(f"The transcript {write.transcript_id} cannot be written: {rule}. Nothing was written.")
 
 
