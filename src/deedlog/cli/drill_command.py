@@ -14,7 +14,8 @@ def drill(
     out: Annotated[str | None, typer.Option(metavar="FOLDER", help="Where to write scorecards and evidence.")] = None,
     case: Annotated[list[str] | None, typer.Option(metavar="A..F", help="Only this case; may be repeated.")] = None,
     repeat: Annotated[int, typer.Option(metavar="N", help="Runs of each case with each kind of billing.")] = _REPEAT,
-    framework: Annotated[str, typer.Option(help="Write the agent on langgraph or openai-agents.")] = _FRAMEWORK,
+    framework: Annotated[str, typer.Option(help="What runs the agent, such as langchain or worker.")] = _FRAMEWORK,
+    compare: Annotated[bool, typer.Option("--compare", help="Also kill the same agent without deedlog.")] = False,
     # No environment variable, since that names the store with the real data.
     store: Annotated[
         str | None, typer.Option(metavar="URL", help="A scratch PostgreSQL database; it gains a tenant for each trial.")
@@ -35,14 +36,16 @@ def drill(
 ) -> None:
     """Kill a refund at each step, restore its backups, and score the recovery. It uses scratch stores only."""
     if check is not None:
-        if out or case or store or topic or key or owner or require or (repeat, framework) != (_REPEAT, _FRAMEWORK):
+        is_varied = compare or (repeat, framework) != (_REPEAT, _FRAMEWORK)
+        if out or case or store or topic or key or owner or require or is_varied:
             raise InvalidInput("--check runs no drill, and takes only --public-key and --json.")
         raise typer.Exit(not _check(check, public_key, json))
     if out is None or public_key is not None:
         raise InvalidInput("Give --out FOLDER to run the drill, or --check FOLDER [--public-key KEY] to check one.")
-    from deedlog.testing.northstar import entry
+    from deedlog.testing.northstar import comparison, entry
 
     workflow, version = entry.agent_on(framework)
+    unprotected = entry.unprotected_agent_on(framework) if compare else None
     with output.progress_bar("Drilling") as progress:
         result = entry.run(
             out,
@@ -57,11 +60,13 @@ def drill(
             framework=version,
             progress=progress,
         )
+    without = list(comparison.run(unprotected, list(result.cards), repeat)) if unprotected else []
     if json:
         decision = "pass" if result.ok else "hold"
-        output.say_json({"ok": result.ok, "decision": decision, "folder": str(result.folder), "cards": result.cards})
+        found = {"ok": result.ok, "decision": decision, "folder": str(result.folder), "cards": result.cards}
+        output.say_json(found | ({"without_deedlog": without} if without else {}))
     else:
-        output.say_block(str(result))
+        output.say_block(f"{result}\n\n{comparison.table(without, result)}" if without else str(result))
     raise typer.Exit(not result.ok)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from deedlog.effects.declaration import Effect, effect
 from deedlog.events.errors import Denied
 from deedlog.events.provider import Provider
+from deedlog.memory.handles import Run
 from deedlog.memory.memory import Memory
 from deedlog.testing.northstar.desk_systems import BillingClient, Form, Tickets
 
@@ -45,11 +46,19 @@ def reply(paid: dict[str, Any], *, has_shipping: bool) -> str:
 
 
 def cancel_order(mem: Memory, desk: Desk) -> None:
-    """The workflow: refund the order, update its ticket, ask to refund the shipping, and reply."""
-    refund, adjustment = effects(desk)
+    """The workflow: store the request, deal with it, and close the conversation."""
     chat = mem.conversation(CONVERSATION, user=USER)
     chat.append({"role": "user", "content": REQUEST}, key="msg-1")
     run = mem.run(RUN, conversation=CONVERSATION)
+    refund_and_reply(mem, run, desk)
+    run.complete()
+    chat.close()
+
+
+def refund_and_reply(mem: Memory, run: Run, desk: Desk) -> None:
+    """Refund the order, update its ticket, ask to refund the shipping, and reply."""
+    refund, adjustment = effects(desk)
+    chat = mem.conversation(CONVERSATION, user=USER)
     paid = run.call(refund, order=ORDER, cents=desk.form.cents())
     run.step(TICKET_STEP, desk.tickets.set_status, RECORD, "refunded")
     try:
@@ -58,5 +67,3 @@ def cancel_order(mem: Memory, desk: Desk) -> None:
     except Denied:
         has_shipping = False
     chat.append({"role": "assistant", "content": reply(paid, has_shipping=has_shipping)}, key="msg-2")
-    run.complete()
-    chat.close()

@@ -7,34 +7,62 @@ from functools import partial
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 
-from deedlog.events.errors import InvalidInput
+from deedlog.events.errors import InvalidInput, MissingExtra
 from deedlog.recovery.signatures import FilePath, PrivateKey
 from deedlog.relay import clients
 from deedlog.relay.topic import address_of
 from deedlog.replay.reader import Progress
 from deedlog.testing import engine
 from deedlog.testing.northstar import agent, cases, fixture
+from deedlog.testing.northstar.comparison import Unprotected
 from deedlog.testing.northstar.fixture import Agent
-from deedlog.testing.scenario import CASES
+from deedlog.testing.northstar.tool_desk import ToolApplication
+from deedlog.testing.scenario import CASES, Trial
 from deedlog.testing.scorecard import DrillResult
 from deedlog.testing.trial_pool import TrialPool
+from deedlog.testing.trial_record import TrialRecord
 
-FRAMEWORKS = ("none", "langgraph", "openai-agents")
+# For each name: the agent's module in this package, its adapter, and the package whose version the scorecards give.
+FRAMEWORKS = {
+    "none": ("agent", None, None),
+    "worker": ("worker_agent", None, None),
+    "langgraph": ("langgraph", "langgraph", "langgraph"),
+    "langchain": ("langchain", "langchain", "langchain"),
+    "openai-agents": ("openai_agents", "openai_agents", "openai-agents"),
+}
 MOST_REPEATS = 100
 _MOST_JOBS = 4
 
 
 def agent_on(framework: str) -> tuple[Agent, str]:
     """The agent's workflow on a framework, and the framework's name and version for the scorecards."""
+    module, package = _module_of(framework), FRAMEWORKS[framework][2]
+    workflow = ToolApplication(module.run_protected) if hasattr(module, "run_protected") else module.cancel_order
+    return workflow, f"{package} {version(package)}" if package else framework
+
+
+def unprotected_agent_on(framework: str) -> Unprotected:
+    """The same agent without deedlog. Raises if the framework has none, or it needs a package that is missing."""
+    if not hasattr(module := _module_of(framework), "run_unprotected"):
+        raise InvalidInput(f"Only an agent with plain tools can run without deedlog, and {framework!r} has none.")
+    if needs := getattr(module, "UNPROTECTED_NEEDS", None):
+        try:
+            importlib.import_module(needs[1])
+        except ModuleNotFoundError as error:
+            raise MissingExtra(f"The agent without deedlog needs its own storage: pip install {needs[0]}") from error
+    agent: Unprotected = module.run_unprotected
+    return agent
+
+
+def _module_of(framework: str) -> ModuleType:
     if framework not in FRAMEWORKS:
         raise InvalidInput(f"There is no framework {framework!r:.40}. Use one of: {', '.join(FRAMEWORKS)}.")
-    if framework == "none":
-        return agent.cancel_order, framework
-    module = framework.replace("-", "_")
-    importlib.import_module(f"deedlog.adapters.{module}")  # If the extra is missing, this import's error names it.
-    workflow: Agent = importlib.import_module(f"deedlog.testing.northstar.{module}").cancel_order
-    return workflow, f"{framework} {version(framework)}"
+    module, adapter, _ = FRAMEWORKS[framework]
+    if adapter:
+        importlib.import_module(f"deedlog.adapters.{adapter}")  # If the extra is missing, this import's error names it.
+    return importlib.import_module(f"deedlog.testing.northstar.{module}")
 
 
 def run(
@@ -64,6 +92,8 @@ def run(
     if topic is not None:
         with clients.admin(address_of(topic)):
             pass  # Fails now if no broker lets us in.
+    # A framework keeps a call's arguments itself, so it never reads the form again.
+    left_out = {fixture.EDITED} if isinstance(workflow, ToolApplication) else set()
     options = engine.ScorecardOptions(
         name="northstar",
         out=out,
@@ -72,14 +102,18 @@ def run(
         versions={"app_commit": _source_digest(), "agent_framework": framework, "model": "none (scripted replies)"},
         untried={"real_model": "The agent's replies were scripted."}
         | ({} if topic else {"roll_forward": "No restore went on from a Kafka topic, since none was named."})
+        | dict.fromkeys(left_out, "The amount was not edited after the approval.")
         | {f"case_{case}": f"Left out of this drill: {CASES[case]}." for case in CASES if case not in chosen},
         require=require,
     )
     jobs = min((os.cpu_count() or 1) + 1, _MOST_JOBS)  # One more than the cores, since trials wait for the disk.
     runner = TrialPool(partial(fixture.set_up_desk, workflow), store, jobs=jobs, topic=topic)
-    return engine.run_drill(
-        runner, lambda clean: cases.trials(chosen, repeat, clean, topic is not None, store is None), options, progress
-    )
+
+    def plan(clean: TrialRecord) -> Iterable[Trial]:
+        trials = cases.trials(chosen, repeat, clean, topic is not None, store is None)
+        return (each for each in trials if not each.conditions & left_out)
+
+    return engine.run_drill(runner, plan, options, progress)
 
 
 def _source_digest() -> str:
