@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 import deedlog
-from deedlog.erasure import selection
 from deedlog.recovery.witness import ErasureSubject
 from deedlog.replay import streams
 from deedlog.service import access
@@ -224,7 +223,7 @@ def test_an_erasure_that_was_only_asked_for_is_applied_again_though_the_clock_we
         mem.conversation("c", user="u").append(said("okapi"))
         mem.backup(backup)
         clock.advance(hours=-1)
-        subject = selection.subject_digest(mem._runtime.reader.log.identity, "user", "u")
+        subject = mem._runtime.reader.stream_id("user", "u").hex()
         mem._runtime.eraser.request(ErasureSubject("user", subject), None, None)
     deedlog.restore(backup, store, replace=True, clock=clock)
     assert texts(store) == ""

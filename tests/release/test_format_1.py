@@ -4,6 +4,7 @@ import json
 import secrets
 import shutil
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,6 +21,7 @@ from deedlog.service.tokens import TokenStore, digest_of
 from tests.adapters.openai_agents import scripts
 from tests.release import story
 from tests.support import postgres
+from tests.support.stores import files_holding
 from tests.support.world import Billing, said
 
 STORED = Path(__file__).parent / "format_1"
@@ -162,3 +164,14 @@ def test_records_of_a_topic_are_still_read(mem, old):
         for offset, (key, value, _) in enumerate(old.records)
     ]
     assert [each.entry for each in records.Assembler().take(polled)] == mem._runtime.reader.bare.read(0, limit=3)
+
+
+def test_an_erasure_leaves_no_byte_in_its_files(request, mem, store, old):
+    in_files = partial(files_holding, store)
+    if old.kind == "postgres":
+        in_files = request.getfixturevalue("postgres_place").files_holding
+    words = ["Cancel order 1842", "Keep it after all", "We deploy on", '"user":"kim"']
+    assert all(map(in_files, words))
+    assert mem.forget(user="kim", override_hold=True).complete
+    assert not any(map(in_files, words)) and not files_holding(old.folder / "archive", "From long ago")
+    assert (mem.verify(archives=True).ok, mem.digests()) == (True, mem.at(mem.head).digests())

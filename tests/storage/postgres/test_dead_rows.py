@@ -99,12 +99,13 @@ def snapshot_in_this_database(server, place):
 
 @pytest.fixture
 def large(monkeypatch):
-    """Every table counts as too large to rewrite in the call."""
+    """Every table counts as too large to rewrite in the call, or in the background while the test lasts."""
+    monkeypatch.setattr(dead_rows, "_LEAST_DELAY_S", 600)
     monkeypatch.setattr(dead_rows, "_SMALL_BYTES", -1)
 
 
-@pytest.fixture(autouse=True)
-def _impatient(monkeypatch):
+@pytest.fixture
+def impatient(monkeypatch):
     monkeypatch.setattr(dead_rows, "_PATIENCE_S", 0.1)
 
 
@@ -119,6 +120,7 @@ def test_what_holds_old_rows_without_reading_them_keeps_none_in_the_files(own_se
 
 
 @pytest.mark.parametrize("holder", [query_on_a_standby, snapshot_in_this_database])
+@pytest.mark.usefixtures("impatient")
 def test_the_receipt_and_doctor_say_so_while_a_reader_keeps_the_old_rows(own_server, owner, place, holder):
     with deedlog.open(owner) as mem:
         write_secrets(mem)
@@ -240,6 +242,7 @@ def test_a_table_that_a_view_refers_to_is_rewritten_only_on_request(postgres_pla
         assert (mem.finish_erasures().pending, traces(postgres_place)) == ([], [])
 
 
+@pytest.mark.usefixtures("impatient")
 def test_behind_a_pooler_a_table_that_is_in_use_holds_nobody_up(own_server, owner, place):
     postgres.require("pgbouncer")
     # Whoever queues behind a lock for so long fails. The erasure's own time-outs have to be shorter.
