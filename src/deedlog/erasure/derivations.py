@@ -70,16 +70,19 @@ class Derivations:
     def __init__(self, reader: Reader, is_gone: Callable[[int], bool], *, takes_doubtful: bool) -> None:
         self._reader, self._is_gone, self._takes_doubtful = reader, is_gone, takes_doubtful
         self._messages: dict[bytes, list[int]] = {}
+        self._stream_of: dict[int, bytes] = {}
         self._segments = lru_cache(4096)(lambda conversation: list(Lineage(reader, conversation).segments()))
 
     def note_gone(self, entry: Entry) -> None:
         if codec.retention_of(entry).is_message:
             insort(self._messages.setdefault(entry.stream, []), entry.seq)
+            self._stream_of[entry.seq] = entry.stream
 
     def note_applied(self, erased: Ranges) -> None:
         """Stop tracking what an earlier erasure removed. Later summaries were checked against it when written."""
-        left = {stream: [seq for seq in gone if seq not in erased] for stream, gone in self._messages.items()}
-        self._messages = {stream: gone for stream, gone in left.items() if gone}
+        for stream in {self._stream_of.pop(seq) for seq in erased if seq in self._stream_of}:
+            if left := [seq for seq in self._messages.pop(stream) if seq not in erased]:
+                self._messages[stream] = left
 
     def may_rest_on_messages(self, retention: Retention) -> bool:
         """Whether an event of this kind could be made from a message that is gone."""
