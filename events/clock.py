@@ -1,5 +1,6 @@
 """Times and pauses. Times are stored as whole microseconds since 1970 in UTC, and never decide the order of events."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -10,6 +11,7 @@ MicrosecondClock = Callable[[], int]
 
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def system_us() -> int:
@@ -46,6 +48,12 @@ def check_span(span: object, what: str) -> timedelta:
     if not isinstance(span, timedelta) or span < timedelta(0):
         raise InvalidInput(f"{what} must be a timedelta of zero or more, not {span!r:.60}.")
     return span
+
+
+def parse_age(text: str) -> timedelta:
+    if not (parts := re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]{1,8})?) ?([smhdw])|0", text.strip())):
+        raise InvalidInput(f"{text!r:.80} is not an age. Write a number and s, m (minutes), h, d or w, such as 30d.")
+    return timedelta(**{_UNITS[parts[2] or "s"]: float(parts[1] or 0)})
 
 
 def backoff(first_s: float, longest_s: float) -> Iterator[float]:

@@ -47,6 +47,15 @@ class CallKeyed(Body, frozen=True, kw_only=True):
     occurrence: str
 
 
+class CallAnswered(Body, frozen=True, kw_only=True):
+    """A host that has no turns was handed the final answer to a `call`. Its version counts those answers."""
+
+    TYPE = "call.answered"
+    RETENTION = retention.OF_USER
+    STREAM = ("answer", "call")
+    call: str
+
+
 class SwitchBody(LogBody, frozen=True, kw_only=True):
     """The base of the stop switch's events. Without a `tool` or a `provider`, they are about all effects."""
 

@@ -20,6 +20,7 @@ class ApprovalTerms(Struct, frozen=True, kw_only=True, omit_defaults=True, forbi
 
     It takes `approvers` different people, from among `allowed` if that is given, and none of `excluded`. They may
     change the arguments that are `editable`. `is_conditional` says that other arguments might need no approval.
+    `tool_digest` names the tool as it was described when people were asked. Once that differs, the request is void.
     """
 
     approvers: int = 1
@@ -27,6 +28,7 @@ class ApprovalTerms(Struct, frozen=True, kw_only=True, omit_defaults=True, forbi
     excluded: tuple[str, ...] = ()
     editable: tuple[str, ...] = ()
     is_conditional: bool = False
+    tool_digest: str | None = None
 
     def at_least(self, earlier: "ApprovalTerms") -> "ApprovalTerms":
         """These terms, made as strict as those of an earlier request under the same key."""
@@ -40,6 +42,7 @@ class ApprovalTerms(Struct, frozen=True, kw_only=True, omit_defaults=True, forbi
             excluded=tuple(dict.fromkeys((*earlier.excluded, *self.excluded))),
             editable=tuple(name for name in self.editable if name in earlier.editable),
             is_conditional=self.is_conditional and earlier.is_conditional,
+            tool_digest=self.tool_digest,
         )
 
 

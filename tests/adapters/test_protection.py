@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 import pytest
+from msgspec.structs import replace
 
 import deedlog
 from deedlog import Rule
@@ -169,3 +170,24 @@ def test_a_name_inside_an_answer_cannot_meet_a_rule_on_who_approves(in_memory, b
     with pytest.raises(deedlog.ApproverRefused):
         decide_inline(in_memory, approval, approver=None, **answer)
     assert decide_inline(in_memory, approval, approver="LEAD-1", **answer).approved_by == ("LEAD-1",)
+
+
+@pytest.mark.parametrize("is_granted", [False, True])
+def test_an_approval_holds_only_for_the_tool_as_it_was_described(mem, billing, is_granted):
+    desk = Desk(mem, billing, approval=True)
+
+    def call(tool_digest):
+        return desk.protection.call(replace(desk.made(), tool_digest=tool_digest), desk.pay)
+
+    def ask(tool_digest):
+        with pytest.raises(deedlog.ApprovalRequired) as waiting:
+            call(tool_digest)
+        return waiting.value.approval_id
+
+    first = ask("in cents")
+    if is_granted:
+        mem.approve(first, by="lead")
+    second = ask("in dollars")
+    assert [mem.approval(each).status for each in (first, second)] == ["withdrawn", "waiting"]
+    mem.approve(second, by="lead")
+    assert [call("in dollars").result, call("in euros").result] == ["re_1", "re_1"]

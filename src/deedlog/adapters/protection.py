@@ -41,6 +41,8 @@ class ToolCall(Struct, frozen=True, kw_only=True):
     `arguments` are only the model's, as the tool's own validation leaves them. `turn` is from `turns.turn_of`, and `id`
     is the framework's id for the call. `group` names calls that may be of one conversation, where that is not known.
     `run` is the run to make the call in, where the adapter has one.
+
+    `tool_digest` is for a tool whose description can change: an approval holds only for the one it was asked under.
     """
 
     tool: str
@@ -49,6 +51,7 @@ class ToolCall(Struct, frozen=True, kw_only=True):
     conversation: str | None = None
     user: str | None = None
     id: str | None = None
+    tool_digest: str | None = None
     group: str | None = None
     run: str | None = None
 
@@ -291,7 +294,8 @@ class _RuleTool(_ProtectedTool):
             self.key = self.key_of(arguments)
         else:
             self.key = self._turn_key(arguments).record(self._runtime.writer, self._call.user)
-        return self.declared.bind_under(self.key, arguments)
+        bound = self.declared.bind_under(self.key, arguments)
+        return replace(bound, rule=replace(bound.rule, tool_digest=self._call.tool_digest))
 
     def key_of(self, arguments: dict[str, Any]) -> str:
         if self.declared.has_key:

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Annotated, Any
 
 import typer
@@ -19,6 +19,7 @@ import typer
 from deedlog.effects.declaration import Effect
 from deedlog.effects.workflow import Workflow
 from deedlog.events.callbacks import only_reading
+from deedlog.events.clock import parse_age as parse_age
 from deedlog.events.errors import DeedlogError, InvalidInput
 from deedlog.events.limits import DEFAULT_TENANT
 from deedlog.events.provider import Provider
@@ -57,8 +58,6 @@ Witness = Annotated[
 Keyring = Annotated[
     str | None, typer.Option("--keyring", envvar="DEEDLOG_KEYRING", metavar="FILE", help="Holds the tenants' secrets.")
 ]
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 @contextmanager
@@ -127,12 +126,6 @@ def load_app(spec: str | None, store: str, tenant: str) -> UserApp:
         [part for part in parts if isinstance(part, Workflow)],
         [part for part in parts if isinstance(part, Effect)],
     )
-
-
-def parse_age(text: str) -> timedelta:
-    if not (parts := re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]{1,8})?) ?([smhdw])|0", text.strip())):
-        raise InvalidInput(f"{text!r:.80} is not an age. Write a number and s, m (minutes), h, d or w, such as 30d.")
-    return timedelta(**{_UNITS[parts[2] or "s"]: float(parts[1] or 0)})
 
 
 def person(by: str | None) -> str:

@@ -1,6 +1,7 @@
 """Printing text, tables, JSON and events. Control characters are escaped, so stored text cannot drive the terminal."""
 
 import json
+import logging
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,6 +39,20 @@ def say_block(text: str, indent: str = "") -> None:
 def complain(message: str) -> None:
     """Print to standard error, with the passwords of URLs hidden."""
     print(f"deedlog: {safe(_PASSWORD.sub(_hidden, message))}", file=sys.stderr)
+
+
+class _ToStandardError(logging.Handler):
+    """Prints a log. It holds users' text, which a terminal must not obey."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(record.getMessage())
+
+
+def log_to_standard_error(name: str) -> None:
+    logger = logging.getLogger(name)
+    logger.addHandler(_ToStandardError())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
 
 
 def _hidden(found: re.Match[str]) -> str:

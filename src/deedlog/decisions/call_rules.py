@@ -12,7 +12,7 @@ from deedlog.decisions import outcome_rules, refusals
 from deedlog.decisions.outcome_rules import Callers, EffectFields, LookupAnswer, fields_of
 from deedlog.events.bodies import Body
 from deedlog.events.clock import later
-from deedlog.events.effect_events import ApprovalExpired, ApprovalRequested, EffectRequested
+from deedlog.events.effect_events import ApprovalExpired, ApprovalRequested, ApprovalWithdrawn, EffectRequested
 from deedlog.events.effect_terms import ApprovalTerms, Money
 from deedlog.events.errors import DeedlogError, NotFound
 from deedlog.events.guards import Guard
@@ -20,6 +20,7 @@ from deedlog.events.provider import Provider, differing_arguments
 from deedlog.projections.effect_state import Approval, Attempt, EffectState
 
 POLL = timedelta(milliseconds=20)
+TOOL_CHANGED = "The tool has changed since this was asked for."
 _MAY_BE_LOST = "It may have happened in a part of the log that was lost."
 
 
@@ -113,6 +114,8 @@ def decide(state: EffectState | None, call: Call, circumstances: Circumstances) 
     current = state.approval
     if current and current.has_lapsed(circumstances.now) and not state.doubts:
         return Append([ApprovalExpired(**fields_of(state), approval_id=current.id)])
+    if current and current.is_open and _tool_has_changed(current, call) and not state.doubts:
+        return Append([ApprovalWithdrawn(**fields_of(state), approval_id=current.id, reason=TOOL_CHANGED)])
     if state.digest != call.digest and not _is_open_again(state):
         return Refuse(refusals.other_arguments(state, call.subject, call.arguments), Guard.WIDER_USE_REFUSED)
     if state.doubts:
@@ -133,6 +136,11 @@ def decide_resolution(state: EffectState | None, call: Call, circumstances: Circ
     if not state.doubts:
         return _unless_performed(state, call, circumstances, Refuse(refusals.held(state.key, _MAY_BE_LOST)))
     return _resolve_doubt(state, call, circumstances, may_attempt=False)
+
+
+def _tool_has_changed(approval: Approval, call: Call) -> bool:
+    """The same arguments may mean something else to a tool that is described otherwise."""
+    return approval.rule.tool_digest not in (None, call.rule.tool_digest)
 
 
 def _is_open_again(state: EffectState) -> bool:

@@ -67,7 +67,7 @@ def subject(event: Event) -> str:
         return body.conversation
     by_digest: tuple[type, ...] = (control_events.CapCharged, control_events.ToolAttempted, control_events.CallKeyed)
     by_digest += (framework_events.TurnRecorded, framework_events.CallPaused)
-    nameless = (bodies.Removed, log_events.LogBody, *by_digest)
+    nameless = (bodies.Removed, log_events.LogBody, control_events.CallAnswered, *by_digest)
     return "" if isinstance(body, nameless) else getattr(body, body.STREAM[1]) or ""
 
 
