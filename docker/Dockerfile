@@ -3,7 +3,7 @@ FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv --without-pip /opt/deedlog \
- && pip --python /opt/deedlog/bin/python install --no-cache-dir --constraint constraints.txt ".[postgres,kafka,server,oidc]"
+ && pip --python /opt/deedlog/bin/python install --no-cache-dir --constraint constraints.txt ".[postgres,kafka,server,oidc,notifications]"
 
 FROM python:3.11-slim
 # A new volume takes the owner of the folder that it is mounted on.

@@ -20,6 +20,10 @@ x-store: &store
   DEEDLOG_KEY: "${DEEDLOG_KEY:-}"
   PGPASSWORD: ${POSTGRES_PASSWORD:?set it in docker/.env, as docs/docker.md shows}
   DEEDLOG_WITNESS: /witness/witness.db
+  DEEDLOG_NOTIFY: "${DEEDLOG_NOTIFY:-}"  # See docs/notifications.md.
+  DEEDLOG_WEBHOOKS: "${DEEDLOG_WEBHOOKS:-}"
+  DEEDLOG_WEBHOOK_SECRET: "${DEEDLOG_WEBHOOK_SECRET:-}"
+  DEEDLOG_PUBLIC_URL: "${DEEDLOG_PUBLIC_URL:-http://127.0.0.1:${DEEDLOG_PORT:-8470}}"
   XDG_STATE_HOME: /state
   DEEDLOG_CALLERS: /state/callers  # Not on /tmp: a lock file proves that its caller died only if it is still there.
 

@@ -31,6 +31,11 @@ groups:
         for: 10m
         labels: {severity: page}
         annotations: {summary: "An effect of {{ $labels.tenant }} may or may not have happened. See the Inbox."}
+      - alert: DeedlogNotNotifying
+        expr: deedlog_failing_destinations > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "Notifications of {{ $labels.tenant }} are not accepted. See the server's log."}
       - alert: DeedlogApprovalWaiting
         expr: deedlog_oldest_approval_seconds > 4 * 3600
         labels: {severity: ticket}

@@ -98,6 +98,9 @@ def check_timeout(timeout: object) -> None:
         raise InvalidInput("A timeout must be more than zero.")
 
 
+NO_PROVIDER = Provider("tools")  # That of a tool whose rule names none. Nothing can be asked of it.
+
+
 def is_keyless(key: str) -> bool:
     """Whether this stands in for the key of a receipt that has none. No lookup can find such a receipt."""
     return key.startswith(_NO_KEY)

@@ -12,7 +12,7 @@ from deedlog.events.effect_events import ApprovalExpired
 from deedlog.events.errors import CorruptLog, Erased, VersionConflict
 from deedlog.events.guards import Guard
 from deedlog.events.ports import LivenessLock
-from deedlog.events.provider import Receipt
+from deedlog.events.provider import NO_PROVIDER, Receipt
 from deedlog.projections.effect_state import IN_DOUBT, PENDING, EffectState
 from deedlog.reconciler.effect_findings import compare_effect, effect_finding, erased_effect_findings, is_by_hand
 from deedlog.reconciler.findings import Finding, Kind
@@ -55,7 +55,8 @@ class EffectChecker:
     def run(self, states: Iterable[EffectState], is_due: Callable[[str], bool]) -> None:
         for state in states:
             if state.provider not in self.queries:
-                self.queries[state.provider] = ProviderQuery(self._reader, state.provider, None, None)
+                known = NO_PROVIDER if state.provider == NO_PROVIDER.name else None
+                self.queries[state.provider] = ProviderQuery(self._reader, state.provider, known, None)
             if state.status in (*PENDING, "pending") or not self._is_before_window(state):
                 self._check(self.queries[state.provider], state, is_due(state.key))
 

@@ -13,7 +13,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from deedlog.decisions import worker_rules
-from deedlog.events import run_events, values
+from deedlog.events import codec, run_events, values
 from deedlog.events.codec import Event
 from deedlog.events.conversation_events import ConversationClosed, MessageAdded
 from deedlog.events.errors import Erased, NotFound
@@ -130,7 +130,7 @@ class WorkChecker:
             newest = newest or event.seq
             if isinstance(event.body, ConversationClosed):
                 return newest
-            if event.type == MessageAdded.TYPE:
+            if issubclass(codec.BODY_TYPES[event.type], MessageAdded):
                 break
         return 0
 

@@ -63,6 +63,10 @@ def _own_environment(monkeypatch, tmp_path):
         "OLD_KEYS",
         "TOKEN",
         "BACKUPS",
+        "GRACE",
+        "NOTIFY",
+        "WEBHOOKS",
+        "WEBHOOK_SECRET",
     ):
         monkeypatch.delenv(f"DEEDLOG_{name}", raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))

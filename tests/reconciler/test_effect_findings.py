@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 import deedlog
+from deedlog.events.provider import NO_PROVIDER
 from tests.support.world import KEY
 
 
@@ -87,3 +88,8 @@ def test_a_provider_without_records_is_a_limit_and_no_finding(mem):
     assert summary(mem.reconcile(mail)) == [("unknown_outcome", "unknown")]
     mem.settle("mail-nobody", performed=True, by="lee", reason="It arrived.")
     assert mem.reconcile(mail).ok
+
+
+def test_a_tool_whose_rule_names_no_provider_needs_none_to_be_given(mem):
+    mem.run("r").call(deedlog.effect(NO_PROVIDER, key="k", name="send")(lambda: None))
+    assert (mem.reconcile().findings, len(mem.reconcile().limits)) == ([], 1)

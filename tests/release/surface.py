@@ -31,6 +31,7 @@ MODULES = (
     "deedlog.client",
     "deedlog.providers.http",
     "deedlog.providers.stripe",
+    "deedlog.notifications",
     "deedlog.relay",
     "deedlog.testing",
     "deedlog.adapters.eventsourcing",

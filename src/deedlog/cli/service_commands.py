@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from msgspec.structs import asdict, replace
 
-from deedlog.cli import options, output
+from deedlog.cli import notification_options, options, output
 from deedlog.cli.check_commands import GRACE, Grace
 from deedlog.events.errors import InvalidInput, MissingExtra, NotFound
 from deedlog.events.limits import MIB
@@ -34,9 +34,13 @@ def serve(
     host: Annotated[str, typer.Option(help="Anywhere but on loopback, put a proxy with TLS in front.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8470,
     app: options.App = None,
-    reconcile_every: Annotated[str, typer.Option(metavar="AGE", help="With --app; 0 for never.")] = "5m",
+    reconcile_every: Annotated[
+        str, typer.Option(metavar="AGE", help="With --app or notifications; 0 for never.")
+    ] = "5m",
     repair: Annotated[bool, typer.Option("--repair", help="Let the scheduled reconciliation repair.")] = False,
     grace: Grace = GRACE,
+    webhooks: notification_options.Webhooks = None,
+    notify: notification_options.Notify = None,
     backups: Annotated[
         Path | None, typer.Option(envvar="DEEDLOG_BACKUPS", help="The backup whose state is shown.")
     ] = None,
@@ -90,6 +94,7 @@ def serve(
             scope=oidc_scope,
         )
     every, given = options.parse_age(reconcile_every), options.load_app(app, store, tenant)
+    destinations = notification_options.destinations(webhooks, notify)
     settings = Settings(
         store=store,
         home=tenant,
@@ -102,7 +107,8 @@ def serve(
         mirrors=given.mirrors,
         views=given.views,
         recall=given.recall,
-        reconcile_every=every if app and every else None,
+        reconcile_every=every if (app or destinations) and every else None,
+        destinations=destinations,
         repair=repair,
         grace=options.parse_age(grace),
         most_body_bytes=max_body * MIB,

@@ -3,13 +3,17 @@
 import logging
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
-from deedlog.cli import options, output
+from deedlog.cli import notification_options, options, output
+from deedlog.cli.check_commands import GRACE, Grace
+from deedlog.effects.declaration import DECLARED
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.memory import memory
+from deedlog.notifications.notifier import DEFAULT_CONSOLE, Notifier
 from deedlog.projections.switch_state import Pause
 from deedlog.service.formatting import moment, plural
 from deedlog.workers.dispatcher import Worker
@@ -32,6 +36,16 @@ def worker(
     concurrency: Annotated[int, typer.Option(min=1, max=1000, help="How many runs to work on at once.")] = 8,
     lease: Annotated[str, typer.Option(help="How long other hosts wait for a run if this worker dies.")] = "60s",
     retry_now: Annotated[bool, typer.Option("--retry-now", help="Try failing runs again at once.")] = False,
+    webhooks: notification_options.Webhooks = None,
+    notify: notification_options.Notify = None,
+    public_url: Annotated[
+        str, typer.Option(envvar="DEEDLOG_PUBLIC_URL", metavar="URL", help="The console, for notifications' links.")
+    ] = DEFAULT_CONSOLE,
+    reconcile_every: Annotated[
+        str, typer.Option(metavar="AGE", help="With notifications or --repair; 0 for never.")
+    ] = "5m",
+    repair: Annotated[bool, typer.Option("--repair", help="Let the scheduled reconciliation repair.")] = False,
+    grace: Grace = GRACE,
     store: options.Store = options.STORE,
     tenant: options.Tenant = options.TENANT,
     witness: options.Witness = None,
@@ -42,14 +56,28 @@ def worker(
     given = options.load_app(app, store, tenant)
     if not given.workflows:
         raise InvalidInput("A worker needs workflows. Name a list that holds them with --app module:name.")
-    logger = logging.getLogger("deedlog.worker")
-    logger.addHandler(_ToStandardError())
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
+    destinations = notification_options.destinations(webhooks, notify)
+    every = options.parse_age(reconcile_every) if destinations or repair else None
+    for logger in map(logging.getLogger, ("deedlog.worker", "deedlog.notifications")):
+        logger.addHandler(_ToStandardError())
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    # A worker has imported every effect that it can perform, so it knows their providers without being told.
+    providers = {each.name: each for each in (*(declared.provider for declared in DECLARED), *given.providers)}
     # A worker that stays may well be up before the first program has made the store.
     with memory.open(store, tenant, create=not once, witness=witness, views=given.views, recall=given.recall) as mem:
         working = Worker(
             mem, given.workflows, concurrency=concurrency, lease=options.parse_age(lease), retry_now=retry_now
+        )
+
+        notifier = Notifier(
+            mem,
+            destinations,
+            console_url=public_url,
+            against=[*providers.values(), *given.mirrors],
+            reconcile_every=every,
+            repair=repair,
+            grace=options.parse_age(grace),
         )
 
         def drain_on_signal() -> None:
@@ -57,7 +85,10 @@ def worker(
             working.stop()
 
         threading.Thread(target=drain_on_signal, daemon=True).start()
-        tries = working.run(once=once)
+        with nullcontext() if once else notifier:
+            tries = working.run(once=once)
+        if once:
+            notifier.run_once()
     output.say_json({"tries": tries}) if json else output.say(f"The worker took up {plural(tries, 'run')}.")
 
 

@@ -10,14 +10,13 @@ from typing import Any, Self
 from deedlog.effects.declaration import ApprovalRule, Declaration, Effect, Errors, Template
 from deedlog.events.effect_terms import Cap, Money
 from deedlog.events.errors import EffectForbidden, InvalidInput, NotPerformed
-from deedlog.events.provider import Provider
+from deedlog.events.provider import NO_PROVIDER, Provider
 
 # Runs the real tool with these arguments, and gives its result as JSON or an awaitable of that. It must raise if the
 # tool failed: NotPerformed if the tool was never reached, and otherwise the tool's own error.
 Invoke = Callable[[dict[str, Any]], Any]
 Schema = Mapping[str, Any]  # A tool's parameters, as a JSON schema.
 
-_TOOLS = Provider("tools")  # The provider of a rule that names none. Nothing can be asked of it.
 _running_key: ContextVar[str | None] = ContextVar("deedlog_running_key", default=None)
 
 
@@ -55,7 +54,7 @@ class RuleDeclaration(Declaration):
 
     def __init__(self, tool: str, rule: Rule) -> None:
         options = {each.name: getattr(rule, each.name) for each in fields(rule)}
-        if not isinstance(provider := options.pop("provider") or _TOOLS, Provider):
+        if not isinstance(provider := options.pop("provider") or NO_PROVIDER, Provider):
             raise InvalidInput(f"The provider in the rule for {tool} must be a deedlog.Provider.")
         self.has_key = rule.key is not None
         self.defaults: dict[str, Any] = {}

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from deedlog.events.errors import ViewDamaged
 from deedlog.memory import health
+from deedlog.notifications import outbox
 from deedlog.projections.effect_state import EFFECTS, IN_DOUBT
 from deedlog.projections.run_state import EXECUTION_VIEW
 from deedlog.service import safeguards
@@ -78,6 +79,9 @@ class _TenantCollector(Collector):
         found = Counter(gravest.state for gravest, *_ in (report.causes() if report else ()))
         counts = {severity: found[severity] for severity in ("problem", "unknown")} if report else {}
         yield self._family("open_findings", "Of that reconciliation, one for each cause.", counts, "severity")
+        if destinations := self._tenant.settings.destinations:
+            failing = outbox.failing(self._tenant.runtime, destinations)
+            yield self._family("failing_destinations", "Addresses that do not accept a notification.", failing)
         is_witnessed = safeguards.witness_problem(self._tenant) is None
         yield self._family("witness_ok", "1 if a witness answers, and would notice a rollback.", is_witnessed)
         if backup := safeguards.backup_state(self._tenant):

@@ -14,7 +14,9 @@ from datetime import timedelta
 import uvicorn
 
 from deedlog.events.errors import InvalidInput
+from deedlog.notifications import notifier
 from deedlog.service import app, logs, tenants
+from deedlog.service.announcer import start_announcing
 from deedlog.service.connections import Connections, most_connections
 from deedlog.service.settings import Settings
 from deedlog.service.tenants import Tenant, Tenants
@@ -55,17 +57,21 @@ class Server(uvicorn.Server):
             self._socket.close()
             self.tenants.close()
             raise
+        self._announcers: list[threading.Thread] = []
         super().__init__(config)
 
     def serve_until_stopped(self) -> None:
         with closing(self.tenants), closing(self._socket):
             self.run([self._socket])
+            self.tenants.closing.set()
+            notifier.join(self._announcers)
         logs.line("stopped")
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         asyncio.get_running_loop().set_default_executor(FairThreadPool(_SHARED_THREADS, _MOST_THREADS))
         await super().startup(sockets)
         tenants.start_periodic_tasks(self.tenants)
+        self._announcers = start_announcing(self.tenants, self.address)
         logs.line("started", address=self.address, most_connections=self.tenants.settings.most_connections)
         self.on_ready()
 

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import DEFAULT_TENANT, MIB, check_tenant
 from deedlog.events.provider import Provider
+from deedlog.notifications.destinations import Destination
 from deedlog.projections.projection import View
 from deedlog.recall.configuration import Recall
 from deedlog.reconciler.mirror import Mirror
@@ -89,6 +90,7 @@ class Settings:
     recall: Recall | None = None
     reconcile_every: timedelta | None = None
     repair: bool = False
+    destinations: Sequence[Destination] = ()
     grace: timedelta = DEFAULT_GRACE
     most_body_bytes: int = 20 * MIB
     requests_per_second: float = 1000
