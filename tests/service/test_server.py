@@ -161,10 +161,11 @@ def test_the_schedule_repairs_and_the_metrics_have_what_the_alerts_need(serve, s
     assert len(used) > 5 and [name for name in used if f"# TYPE {name} " not in text] == []
 
 
-def test_a_report_does_not_outlive_an_erasure(served, mem, billing):
+def test_a_reports_details_do_not_outlive_an_erasure(served, mem, billing):
     time_out(mem.run("r", user="ann"), billing.refund(), billing, "before")
     http = served.http(served.admin)
     assert "order-1842" in http.post("/v1/reconciliations", json={}).text + http.get("/v1/findings").text
     mem.forget(user="ann")
-    assert http.get("/v1/findings").json()["report"] is None
+    left = http.get("/v1/findings")
+    assert (left.json()["report"]["status"], "order-1842" in left.text) == ("unknown", False)
     assert served.http(served.token("auditor")).post("/v1/reconciliations", json={"repair": True}).status_code == 403

@@ -81,12 +81,12 @@ class Notifier:
         grace: timedelta = DEFAULT_GRACE,
     ) -> None:
         self._mem, self._against = Memory(runtime_of(mem)), list(against)
-        if runtime_of(mem).store.views_access != "write" or not runtime_of(mem).reader.is_live:
-            raise ReadOnly("A notifier keeps its progress beside the views, which this memory may not write.")
         self._every = None if reconcile_every is None else check_span(reconcile_every, "reconcile_every")
         self._repair, self._grace = repair, check_span(grace, "grace")
         url, providers = check_console_url(console_url), [each for each in self._against if isinstance(each, Provider)]
         self._deliveries = [Delivery(self._mem, each, url, providers) for each in distinct(destinations)]
+        if self._deliveries and (runtime_of(mem).store.views_access != "write" or not runtime_of(mem).reader.is_live):
+            raise ReadOnly("A notifier keeps its progress beside the views, which this memory may not write.")
         self._repaired_at: datetime | None = None
         self._stopping, self._threads = threading.Event(), list[threading.Thread]()
 
