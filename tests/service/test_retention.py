@@ -7,6 +7,7 @@ import pytest
 
 import deedlog
 from deedlog.client import AsyncClient
+from tests.support.postgres import until
 from tests.support.world import said
 
 MONTH = timedelta(days=30)
@@ -29,3 +30,15 @@ def test_a_client_forgets_by_age_and_keeps_effects(served, mem, clock, billing):
 
     assert asyncio.run(forget()).removed["message.added"] == 1
     assert (mem.conversations(), len(mem.effects())) == ([], 2)
+
+
+def test_the_server_forgets_on_schedule_in_every_tenant_and_spares_holds(serve, store, clock):
+    with deedlog.open(store, "other", clock=clock) as other:
+        for name in ("old", "case"):
+            other.conversation(name).append(said(name))
+        other.hold("case", by="counsel")
+        served = serve(store, clock=clock, forget_older_than=MONTH, forget_every=timedelta(milliseconds=20))
+        until(lambda: served.server.tenants.get("other").forget_job.result)
+        assert len(other.conversations()) == 2
+        clock.advance(days=31)
+        until(lambda: [each.id for each in other.conversations()] == ["case"])

@@ -90,7 +90,7 @@ guard(
     "A view that missed an erasure is dropped",
     "forget",
     ("at.seq if at and at.erasures == erasures else -1", "at.seq if at else -1"),
-    ("is None or at.erasures != erasures:", "is None:"),
+    ("checkpoints.get(slot)) is None or at.erasures != erasures:", "checkpoints.get(slot)) is None:"),
 )
 guard(
     3,

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,6 +42,18 @@ def serve(
     grace: Grace = GRACE,
     webhooks: notification_options.Webhooks = None,
     notify: notification_options.Notify = None,
+    forget_older_than: Annotated[
+        str | None,
+        typer.Option(
+            envvar="DEEDLOG_FORGET_OLDER_THAN",
+            metavar="AGE",
+            help="In every tenant, erase for good what is older, unless a hold keeps it.",
+        ),
+    ] = None,
+    forget_every: Annotated[str, typer.Option(metavar="AGE", help="With --forget-older-than.")] = "1d",
+    keep_effects: Annotated[
+        bool, typer.Option("--keep-effects/--no-keep-effects", help="Whether old payments and approvals stay.")
+    ] = True,
     backups: Annotated[
         Path | None, typer.Option(envvar="DEEDLOG_BACKUPS", help="The backup whose state is shown.")
     ] = None,
@@ -80,6 +93,9 @@ def serve(
         ) from error
     if repair and app is None:
         raise InvalidInput("--repair is for the scheduled reconciliation, which needs --app.")
+    oldest = None if forget_older_than is None else options.parse_age(forget_older_than)
+    if timedelta(0) in (oldest, options.parse_age(forget_every)):
+        raise InvalidInput("--forget-older-than and --forget-every cannot be 0. To forget nothing, leave them out.")
     if oidc_issuer is None and (oidc_client or oidc_role):
         raise InvalidInput("--oidc-client and --oidc-role need --oidc-issuer.")
     oidc = None
@@ -110,6 +126,9 @@ def serve(
         reconcile_every=every if (app or destinations) and every else None,
         destinations=destinations,
         repair=repair,
+        forget_older_than=oldest,
+        forget_every=options.parse_age(forget_every),
+        keep_effects=keep_effects,
         grace=options.parse_age(grace),
         most_body_bytes=max_body * MIB,
         requests_per_second=rate,

@@ -90,6 +90,9 @@ class Settings:
     recall: Recall | None = None
     reconcile_every: timedelta | None = None
     repair: bool = False
+    forget_older_than: timedelta | None = None
+    forget_every: timedelta = timedelta(days=1)
+    keep_effects: bool = True
     destinations: Sequence[Destination] = ()
     grace: timedelta = DEFAULT_GRACE
     most_body_bytes: int = 20 * MIB

@@ -1,7 +1,7 @@
 """The tenants that the server has open, and the periodic tasks that look after them.
 
 Each open tenant has connections to the store, so idle ones are closed. The tasks also keep the views current, and
-reconcile on schedule.
+reconcile and forget on schedule.
 """
 
 import threading
@@ -14,6 +14,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from deedlog.conversations.conversation_writer import ConversationWriter
+from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.events.errors import StoreUnavailable
 from deedlog.events.provider import Provider
 from deedlog.memory import memory
@@ -55,6 +56,7 @@ class Tenant:
         # The backup's files as they were when read, and what was wrong with them.
         self.backup_job = BackgroundJob[tuple[list[str], str | None]]("backup", reader, closing)
         self.witness_job = BackgroundJob[str | None]("witness", reader, closing)
+        self.forget_job = BackgroundJob[ErasureReceipt]("forget", reader, closing)
         self.views_job = BackgroundJob[int]("views", reader, closing)
         # Only the event loop changes these.
         self.requests: Counter[tuple[str, str, int]] = Counter()
@@ -68,6 +70,10 @@ class Tenant:
     def reconcile(self, progress: Progress | None, **options: Any) -> Report:
         return self.mem.reconcile(*self._against, grace=self.settings.grace, progress=progress, **options)
 
+    def forget_by_age(self, progress: Progress) -> ErasureReceipt:
+        age, keeps = self.settings.forget_older_than, self.settings.keep_effects
+        return self.mem.forget(older_than=age, keep_effects=keeps, by="serve", progress=progress)
+
     def update_views(self) -> None:
         """Bring the views up to date in the background, so that no page has to wait for a long backlog."""
         views = self.runtime.views
@@ -75,7 +81,15 @@ class Tenant:
 
     @property
     def jobs(self) -> tuple[BackgroundJob[Any], ...]:
-        return self.reconcile_job, self.verify_job, self.index_job, self.views_job, self.backup_job, self.witness_job
+        return (,)
+            self.reconcile_job,
+            self.verify_job,
+            self.index_job,
+            self.forget_job,
+            self.views_job,
+            self.backup_job,
+            self.witness_job,
+        )
 
     def close(self) -> None:
         for job in self.jobs:
@@ -179,6 +193,8 @@ def start_periodic_tasks(tenants: Tenants) -> None:
     _every(_MAINTAIN_EVERY_S, tenants, _maintain)
     if (every := tenants.settings.reconcile_every) is not None:
         _every(every.total_seconds(), tenants, _reconcile)
+    if tenants.settings.forget_older_than is not None:
+        _every(tenants.settings.forget_every.total_seconds(), tenants, _forget)
 
 
 def _every(seconds: float, tenants: Tenants, work: Callable[[Tenants], None]) -> None:
@@ -211,6 +227,15 @@ def _reconcile(tenants: Tenants) -> None:
                 report = tenant.reconcile_job.run(partial(tenant.reconcile, repair=tenants.settings.repair))
                 took, found = time.perf_counter() - started, sum(each[0].is_open for each in report.causes())
                 logs.line("reconciled", tenant=name, status=report.status, open_findings=found, ms=round(took * 1000))
+
+
+def _forget(tenants: Tenants) -> None:
+    for name in memory.tenants(tenants.settings.store):
+        with tenants.kept_open(name), _logging_failures(name):
+            tenant = tenants.get(name)
+            with suppress(Exception):  # The job has logged it, and the next round finishes the erasure.
+                receipt = tenant.forget_job.run(tenant.forget_by_age)
+                logs.line("forgot", tenant=name, erasure=receipt.id, events=receipt.events)
 
 
 @contextmanager
