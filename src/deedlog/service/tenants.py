@@ -81,7 +81,7 @@ class Tenant:
 
     @property
     def jobs(self) -> tuple[BackgroundJob[Any], ...]:
-        return (,)
+        return (
             self.reconcile_job,
             self.verify_job,
             self.index_job,
