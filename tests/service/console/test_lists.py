@@ -99,3 +99,13 @@ def test_odd_text_in_any_box_is_a_page_and_never_a_failure(mem, refund, look):
             assert look(f"/{box}={text}").status in (200, 400, 413), (box, text[:20])
     for place in ("after=0", "before=0", "around=0", "after=9999", "before=9999", "around=9999"):
         assert "hello" in look(f"/conversations/c/messages?{place}").text
+
+
+def test_every_hit_is_reached_once_and_counted(mem, look):
+    mem.conversation("c", user="ann").extend([said(f"The parcel with the label x{n}x is late") for n in range(130)])
+    page, seen = look("/search?q=parcel"), []
+    assert "1 to 20 of more than 100" in page.text
+    while (seen := seen + re.findall(r"x(\d+)x", page.text)) and page.has_link("Next"):
+        page = page.follow("Next")
+    assert sorted(map(int, seen)) == list(range(130)) and "121 to 130 of 130" in page.text
+    assert "81 to 100" in page.follow("Previous").follow("Previous").text

@@ -65,7 +65,7 @@ def search(
     matches, found = list[Match](), None
     if text:
         matches = _matches(caller, text, whose, most := max(_COUNTED, names + _A_PAGE) + 1)[:most]
-        body = Search(query=text, user=whose, all_users=whose is None, limit=_COUNTED)
+        body = Search(query=text, user=whose, all_users=whose is None, limit=_COUNTED, after=after)
         found = recall.search(caller, body)
     return render(
         request,
