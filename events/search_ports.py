@@ -83,8 +83,8 @@ class SearchReader(Protocol):
     ) -> list[int]:
         """The documents whose terms weigh most, the newer of equals first. Each holds one of `among`, if given."""
 
-    def following(self, scope: SearchScope, term: Term, seqs: Sequence[int], limit: int) -> list[int]:
-        """The first `limit` documents that hold the term, after each of `seqs`."""
+    def following(self, scope: SearchScope, term: Term, after: int, limit: int) -> list[int]:
+        """The first documents after a sequence number that hold the term, in order."""
 
     def neighbours(self, seqs: Sequence[int], turns: int) -> list[tuple[int, int]]:
         """Pairs of one of `seqs` and a message up to `turns` before or after it, in any scope and in no order."""

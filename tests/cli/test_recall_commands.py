@@ -1,6 +1,8 @@
 import pytest
 
+import deedlog
 from tests.support.processes import command, command_json
+from tests.support.recall import say
 
 pytestmark = pytest.mark.slow
 
@@ -28,6 +30,16 @@ def test_the_commands(monkeypatch, tmp_path):
     assert "Fabric" in command("notes", *user).stdout
     command("retract", 2, *user)
     assert command("facts", "--history", *user).stdout.count("retired") == 2
+
+
+def test_pages_passages_and_corrections(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    with deedlog.open("desk") as mem:
+        say(mem, "Some words. " * 150 + "I'm allergic to peanuts", "I meant cashews", conversation="c")
+    asked = ("recall", "What am I allergic to?", "--user", "u", "--store", "desk", "-n", 1)
+    first = command(*asked).stdout
+    second = command(*asked, "--after", first.split()[-1]).stdout
+    assert "cashews" in first and "OUTDATED, see 2" in second and "peanuts" in second and " to 1,823" in second
 
 
 @pytest.mark.postgres

@@ -131,6 +131,17 @@ def test_a_user_corrects_the_assistant_and_casts_doubt_on_a_fact(mem):
     assert [(hit.seq, hit.possibly_outdated) for hit in hits] == [(moved, False), (fact, True)]
 
 
+def test_a_correction_is_shown_by_its_passage_and_with_the_fact_that_retired_it(mem):
+    old = chat(mem, "u", 0, "Our pipeline runs on Azure")
+    aside = "Some thoughts on the roadmap, which is long. " * 30
+    moved = chat(mem, "u", 9, f"{aside}\n\nWe migrated from Azure to Fabric.\n\n{aside}")
+    assert "Fabric" in mem.recall("Where does our pipeline run?", user="u").hits[0].text
+    mem.remember("Fabric", user="u", topic="host", sources=moved)
+    fact = mem.remember("Dagster", user="u", topic="host").seq
+    hits = mem.recall("Where does our pipeline run?", user="u").hits[:3]
+    assert [(hit.seq, hit.corrected_by) for hit in hits] == [(fact, None), (moved, fact), (old, moved)]
+
+
 CUES = ["no", "not", "actually", "I meant", "moved to", "now", "but", "*", ",", ".", "?", "\n", "one", "3", "It", "Ann"]
 
 

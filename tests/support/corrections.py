@@ -84,6 +84,7 @@ LOOKALIKES = _cases("""
     The launch is on March 3 | Has the launch moved to April 12? | When is the launch?
     The launch is on March 3 | The launch might slip to April 12 | When is the launch?
     Order 1842 costs $40 | Order 1843 costs $55 | How much does order 1842 cost?
+    Ticket 17 took 3 days to close | Ticket 18 took 5 days to close | How long do tickets take to close?
     I spent $4 on coffee today | I spent $6 on coffee today | How much did I spend on coffee?
     My rent is $900 a month | Sorry, can you repeat that? | How much is my rent?
     My rent is $900 a month | Actually, what's the weather in Rome? | How much is my rent?

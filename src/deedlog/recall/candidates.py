@@ -84,7 +84,7 @@ def _seeds(
             seeds += session.best(brief, query.sought, wanted, without=ended)
         for without in () if ended is None else (ended, ()) if ended else ((),):
             seeds += session.best(brief, query.sought, wanted // 3, [digests.term(FACT)], without)
-    bulk = session.best(replace(scope, bulk=True), query.sought, wanted // 2)
+    bulk = session.best(replace(scope, bulk=True), query.sought, wanted // 2) if query.has_bulk else []
     seeds, has_more = seeds + bulk, has_more or len(bulk) == wanted // 2
     if query.days:
         seeds += session.best(scope, query.sought, wanted // 2, query.days) if has_more else []

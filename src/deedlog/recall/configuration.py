@@ -50,8 +50,9 @@ Extractor = Callable[[Passage], Proposals | Awaitable[Proposals]]
 class IndexPolicy:
     """Which messages are indexed, and how much of each.
 
-    A tool's result, or a call's arguments, longer than `tool_chars` is left out. Of any other message the first
-    `max_chars` are indexed. The policy is plain data, so that the index can keep it for processes that state none.
+    A tool's result is indexed in passages of about `tool_chars`, and 0 leaves tools' results and calls out. Past the
+    first `max_chars` of a message, only identifiers are indexed. The policy is plain data, so that the index can keep
+    it for processes that state none.
     """
 
     skip_roles: Sequence[str] = ("developer", "system")
@@ -96,8 +97,8 @@ class Embedder:
 class Recall:
     """The settings of recall, for `deedlog.open(recall=...)`.
 
-    Without `background`, a backlog of vectors waits for `mem.index()`, and messages wait for `mem.extract`. An
-    extractor that is a function is only ever called by `mem.extract`.
+    Without `background`, the index of other users and a backlog of vectors wait for `mem.index()`, and messages wait
+    for `mem.extract`. An extractor that is a function is only ever called by `mem.extract`.
     """
 
     embedder: Embedder | None = None

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from deedlog.recall.statement_values import CLOCK, CODE, DATE, MONEY, NAME, NUMBER, WEEKDAY, Value
 from deedlog.recall.statements import Cue, Mood, Statement
+from deedlog.recall.terms import TIME_STEMS
 
 _ROOT_LETTERS = 5
 _SIZE = re.compile(r"\d+(?:\.\d+)?")
@@ -58,18 +59,25 @@ def by_following(old: Statement, new: Statement, inquiry: Inquiry, *, is_an_answ
         return Verdict.NO
     if new.cue == Cue.REPAIR:
         return Verdict.SURELY if differs or own <= 2 else Verdict.POSSIBLY if own <= 4 else Verdict.NO
+    if not new.hesitates and _is_of_another_item(old, new):
+        return Verdict.NO
     is_number = differs and any(each.kind in _NUMERIC for each in new.values)
     if _has_own_subject(old, new) and not is_number:
         return Verdict.NO
     if new.hesitates and ((differs and own <= 5) or (new.cue >= Cue.CHANGE and own <= 2)):
         return Verdict.SURELY
+    if not (own or differs):
+        return Verdict.NO
     # With less of a cue, the whole message must say little else.
     own = len(_own_words(old, new, new.context))
     if new.hesitates:
-        return Verdict.POSSIBLY if 0 < own <= 2 and not (is_an_answer and new.person) else Verdict.NO
+        return Verdict.POSSIBLY if own <= 2 and not (is_an_answer and new.person) else Verdict.NO
     if not _is_same_person(old, new) or (new.cue < Cue.CHANGE and _names_another(old, new, inquiry)):
         return Verdict.NO
     if new.cue == Cue.CHANGE and own <= 1 and (differs or (new.person and not new.is_bare)):
+        return Verdict.POSSIBLY
+    goes_on = (new.refers_back and new.person) or not new.words.isdisjoint(old.words)
+    if (new.is_of_now and goes_on and own <= 2) or (differs and new.refers_back and own <= 1 and not is_an_answer):
         return Verdict.POSSIBLY
     is_alone = is_number and own <= 3 and not (is_an_answer and new.cue == Cue.NONE) and not new.is_occasion
     return Verdict.POSSIBLY if is_alone or (differs and new.cue == Cue.UPDATE and not own) else Verdict.NO
@@ -79,8 +87,9 @@ def by_words(old: Statement, new: Statement, inquiry: Inquiry) -> Verdict:
     """The verdict on a statement, at any distance, by what the two have in common."""
     if new.mood == Mood.OTHER or _is_of_another(old, new):
         return Verdict.NO
-    roots = set(map(root, new.words))
-    if not (shared := {word for word in old.words if root(word) in roots}):
+    if not (shared := _shared(old.words, new.words)):
+        return Verdict.NO
+    if new.cue != Cue.REPAIR and _is_of_another_item(old, new):
         return Verdict.NO
     differs = contrast(old, new, inquiry)
     same_unit = differs and any(a.units & b.units and a.text != b.text for a in old.values for b in new.values)
@@ -89,12 +98,15 @@ def by_words(old: Statement, new: Statement, inquiry: Inquiry) -> Verdict:
     # A word of the query that is only elsewhere in the two messages counts half.
     around = old.context & new.context
     asked = sum(share * (1 if word in shared else 0.5 * (word in around)) for word, share in inquiry.words.items())
-    names_old = any(
-        each.text in shared and each.text not in inquiry.words for each in old.values if each.kind != NUMBER
-    )
+    # In "Bram switched to Linux", Bram is not what has been replaced.
+    replaced = shared.difference(inquiry.words, new.subject if new.cue == Cue.CHANGE else ())
+    names_old = any(each.text in replaced for each in old.values if each.kind != NUMBER)
     is_telling = names_old or are_telling(shared, inquiry)
     overlap = len(shared) / max(2, min(len(old.words), len(new.words)))
     if new.cue < Cue.CHANGE:
+        # What happened once stays true, unless it is a count that has gone on growing.
+        if (old.is_occasion and not (new.cue and same_unit)) or (new.is_occasion and not new.cue):
+            return Verdict.NO
         return _by_likeness(old, new, inquiry, asked + 0.25 * same_unit + 0.2 * (is_telling and overlap >= 0.3))
     if differs and (new.cue != Cue.ENDING or names_old or same_unit):
         is_clear = new.mood == Mood.ASSERTED and (names_old or not _names_another(old, new, inquiry))
@@ -108,13 +120,15 @@ def by_words(old: Statement, new: Statement, inquiry: Inquiry) -> Verdict:
 
 def _by_likeness(old: Statement, new: Statement, inquiry: Inquiry, likeness: float) -> Verdict:
     """The verdict on a statement with little or no cue, which may yet give another answer to the same question."""
-    if inquiry.is_of_past or old.is_occasion or (new.is_occasion and not new.cue) or _names_another(old, new, inquiry):
+    if inquiry.is_of_past or _names_another(old, new, inquiry):
         return Verdict.NO
     is_cued = bool(new.cue or new.hesitates)
     values = [
         each for each in new.values if contrast(old, replace(new, values=new.values & old.values | {each}), inquiry)
     ]
-    if new.mood == Mood.ASSERTED and _is_same_frame(old, new, inquiry, slack=int(is_cued or bool(values))):
+    if new.mood == Mood.ASSERTED and _is_same_frame(
+        old, new, inquiry, slack=int(is_cued or bool(values)) + new.is_of_now
+    ):
         return Verdict.SURELY if is_cued and values else Verdict.POSSIBLY
     # Names are everywhere, so two different ones say little. Two numbers or dates say more.
     is_measure = any(each.kind != NAME for each in values)
@@ -133,18 +147,36 @@ def _without_contrast(old: Statement, new: Statement, inquiry: Inquiry, shared: 
         return Verdict.NO  # Something else of the same sort has ended.
     # What has ended or changed must be mostly what the earlier statement is about, and no mere word in passing.
     share, is_rare = len(shared) / len(new.words), min(map(inquiry.count, shared)) <= _MOST_BY_CHANCE
-    is_central = not _names(old).isdisjoint(shared) or 4 * len(shared) >= len(old.words)
+    is_central = not shared.isdisjoint({*_names(old), *inquiry.words}) or 4 * len(shared) >= len(old.words)
+    if old.cue == new.cue == Cue.ENDING and share < 0.6:
+        return Verdict.NO
     if is_central and share >= (0.5 if is_rare else 0.75) and (new.cue != Cue.CHANGE or len(old.words) <= 4):
         return Verdict.SURELY
     return Verdict.POSSIBLY if (is_central or len(shared) > 1) and share >= (0.25 if is_rare else 0.5) else Verdict.NO
 
 
-def could_refer_back(old: Statement, new: Statement, inquiry: Inquiry) -> bool:
-    """Whether a statement with no subject of its own, such as "we moved to Fabric", could be about an earlier one."""
+def by_reference(old: Statement, new: Statement, inquiry: Inquiry, *, is_close: bool, opens: bool) -> Verdict:
+    """The verdict on a statement with no subject of its own, such as "we moved to Fabric", some turns later.
+
+    It `is_close` if nothing was stated in between, and it `opens` its conversation or goes on in one.
+    """
+    if not (new.cue or new.hesitates) or new.mood != Mood.ASSERTED or old.is_occasion:
+        return Verdict.NO
+    differs = could_refer_back(old, new, inquiry)
+    if is_close and (differs or (opens and (new.cue == Cue.REPAIR or new.hesitates))):
+        return min(by_following(old, new, inquiry, is_an_answer=False), Verdict.POSSIBLY)
     own = len(_own_words(old, new, new.words))
-    is_cued = new.cue in (Cue.CHANGE, Cue.REPAIR) or new.hesitates or (new.cue == Cue.UPDATE and not own)
-    if not is_cued or new.mood != Mood.ASSERTED or new.subject or own > 1 or old.is_occasion:
-        return False
+    # A repair in the midst of a conversation is about what was just said there.
+    is_cued = (
+        new.cue == Cue.CHANGE or (new.is_of_now and not own) or (opens and (new.cue == Cue.REPAIR or new.hesitates))
+    )
+    # From further off, a bare number could be about anything that has been counted.
+    is_alike = any(a.kind == b.kind and (a.kind != NUMBER or a.units & b.units) for a in old.values for b in new.values)
+    return Verdict.POSSIBLY if differs and is_cued and is_alike and own <= 1 and not new.subject else Verdict.NO
+
+
+def could_refer_back(old: Statement, new: Statement, inquiry: Inquiry) -> bool:
+    """Whether a statement that does not say what it is about could be about an earlier one."""
     return _is_same_person(old, new) and contrast(old, new, inquiry)
 
 
@@ -213,18 +245,16 @@ def _names_another(old: Statement, new: Statement, inquiry: Inquiry) -> bool:
 def _own_words(old: Statement, new: Statement, words: frozenset[str]) -> set[str]:
     """Those of the later message's words that are neither its values nor the earlier statement's."""
     values = " ".join(word for each in new.values for word in (each.text, *each.units))
-    return {word for word in words - old.words if word.isalpha() and word[:_ROOT_LETTERS] not in values}
+    return {word for word in words - old.words - TIME_STEMS if word.isalpha() and word[:_ROOT_LETTERS] not in values}
 
 
 def _has_own_subject(old: Statement, new: Statement) -> bool:
-    """Whether the later statement's subject, such as "the bakery" or "order 7", is not what the earlier is about."""
+    """Whether the later statement's subject, such as "the bakery", is not what the earlier is about."""
     if not new.subject:
         return False
-    numbers = {word for word in new.subject if not word.isalpha()}
-    is_other_item = bool(numbers - old.words) and any(not word.isalpha() for word in old.subject)
     # After "I live in Lisbon", it is not enough that "Tom lives in Porto now" has the same verb.
     named = new.subject[:1] if old.person in _SPEAKER and not old.subject and len(new.subject) > 2 else new.subject
-    return is_other_item or set(map(root, named)).isdisjoint(map(root, old.context))
+    return not _shared(named, old.context)
 
 
 def _is_of_another(old: Statement, new: Statement) -> bool:
@@ -236,13 +266,25 @@ def _is_of_another(old: Statement, new: Statement) -> bool:
     return bool(new.person) and new.person not in old.words
 
 
+def _is_of_another_item(old: Statement, new: Statement) -> bool:
+    was, now = ({each.text for each in statement.values if each.is_label} for statement in (old, new))
+    return bool(was and now) and was.isdisjoint(now)
+
+
 def _is_same_person(old: Statement, new: Statement) -> bool:
     return not _is_of_another(old, new) and {old.person, new.person} != set(_SPEAKER)
 
 
-def root(word: str) -> str:
-    """What "audit" and "auditor" share."""
-    return word[:_ROOT_LETTERS] if word.isalpha() else word
+def _shared(words: Iterable[str], others: frozenset[str]) -> set[str]:
+    """The words that are among the others, or that begin one as "audit" begins "auditor", or the other way round."""
+    longer = {other[:length] for other in others if other.isalpha() for length in range(_ROOT_LETTERS, len(other))}
+    return {
+        word
+        for word in words
+        if word in others
+        or word in longer
+        or (word.isalpha() and any(word[:length] in others for length in range(_ROOT_LETTERS, len(word))))
+    }
 
 
 def _names(statement: Statement) -> set[str]:

@@ -16,7 +16,18 @@ from deedlog.events.search_ports import BULK, NO_TURN, Document, SearchReader, S
 from deedlog.recall import correction_rules as rules
 from deedlog.recall.candidates import Candidates
 from deedlog.recall.correction_rules import Inquiry, Verdict
-from deedlog.recall.documents import BY_USER, COUNTS, ENDS_ASKING, NAMES, REVISES, REVISION, UPDATES, Digests, role_term
+from deedlog.recall.documents import (
+    BY_USER,
+    COUNTS,
+    ENDS_ASKING,
+    NAMES,
+    ONLY_ASKS,
+    REVISES,
+    REVISION,
+    UPDATES,
+    Digests,
+    role_term,
+)
 from deedlog.recall.query import Query, rarity
 from deedlog.recall.ranking import ScoredDocument
 from deedlog.recall.statement_values import NAME
@@ -24,11 +35,13 @@ from deedlog.recall.statements import Cue, Statement, statements
 
 _LONGEST_CHAIN, _MOST_FOR_ONE_HIT = 3, 4
 # Of the hits that are examined together, so many are looked up in the index, if they match half as well as the best.
-_MOST_LOOKED_UP = 4
-_MOST_FOLLOWING, _MOST_COUNTED_WORDS, _MOST_SOUGHT_WORDS, _MOST_SHARING, _MOST_RIVALS = 24, 8, 4, 4, 4
+_MOST_LOOKED_UP, _MOST_LOOKED_UP_AGAIN = 3, 1
+_MOST_FOLLOWING, _MOST_COUNTED_WORDS, _MOST_SOUGHT_WORDS, _MOST_SHARING, _MOST_RIVALS = 24, 6, 3, 4, 4
+_MOST_COMPARED = 5  # Only so many are compared with later messages that have no plain cue.
+_MOST_ANSWERS = 60  # Of the best candidates, among which a hit's rivals are looked for.
 # A word that more documents than this have does not lead from one to another.
 _COMMON_FROM = 200
-_SHORT_WORDS = 10
+_SHORT_WORDS, _FEWEST_WORDS = 10, 2
 
 Judge = Callable[[Statement, Statement], Verdict]
 
@@ -86,6 +99,7 @@ class Corrections:
         self._previous: dict[int, int] = {}
         self._next: dict[int, int] = {}
         self._scored: dict[int, ScoredDocument] = {}
+        self._answers: list[ScoredDocument] = []
 
     def consider(self, found: Candidates, scored: Iterable[ScoredDocument]) -> None:
         """Take in a search's candidates, and their scores, best first."""
@@ -93,6 +107,13 @@ class Corrections:
         self._previous |= found.previous
         self._next |= {earlier: later for later, earlier in found.previous.items()}
         self._scored = {each.document.seq: each for each in scored if each.match.present or each.cosine is not None}
+        may_change = REVISES if self._query.is_of_past else REVISES | UPDATES | COUNTS | NAMES
+        self._answers = [
+            each
+            for each in islice(self._scored.values(), _MOST_ANSWERS)
+            if each.document.traits & may_change
+            or (each.document.length <= _SHORT_WORDS and not self._query.is_of_past)
+        ]
 
     def examine(self, hits: Sequence[Said]) -> None:
         """Look for the corrections of some hits, best first, and then for corrections of those."""
@@ -100,34 +121,41 @@ class Corrections:
         followed = [each for each in pending if self._is_followed_up(each)]
         strength = [self._scored[each.document.seq].match.strength for each in followed]
         deep = [each for each, own in zip(followed, strength, strict=True) if 2 * own >= max(strength)]
+        best = {each.document.seq for each in followed[:_MOST_COMPARED]}
         for _ in range(_LONGEST_CHAIN):
             deep = deep[:_MOST_LOOKED_UP] if self._query.has_revisions else []
             leads = self._look_up(partial(self._leads, deep)) if deep else {}
             corrections: dict[int, Said] = {}
             for said in pending:
                 seq = said.document.seq
-                self._found[seq] = self._found.get(seq) or self._corrections_of(said, leads.get(seq, Leads()))
+                self._found[seq] = self._found.get(seq) or self._corrections_of(
+                    said, leads.get(seq, Leads()), is_among_best=seq in best or bool(said.statements)
+                )
                 for found in self._found[seq]:
                     if later := self._read(found.document):
                         # "Make that 16" is about whatever the statement before it was about.
                         new = replace(found.new, words=found.new.words | (found.old.words & self._shares.keys()))
                         corrections.setdefault(found.document.seq, replace(later, statements=[new]))
-            deep = pending = [each for seq, each in corrections.items() if not self._found.get(seq)]
+            if not (pending := [each for seq, each in corrections.items() if not self._found.get(seq)]):
+                break
+            # One doubtful step after another would soon lead off the subject.
+            sure = {c.document.seq for each in self._found.values() for c in each if c.verdict == Verdict.SURELY}
+            deep = [each for each in pending if each.document.seq in sure][:_MOST_LOOKED_UP_AGAIN]
         self._mark_repeats(hits)
 
     def verdict(self, seq: int) -> Verdict:
         """Whether a message that has been examined is outdated."""
         return max((each.verdict for each in self._found.get(seq, ())), default=Verdict.NO)
 
-    def later_than(self, seq: int) -> list[int]:
-        """The messages that correct one that has been examined, and those that correct them. The latest is first."""
-        found, pending = dict[int, Document](), [seq]
+    def later_than(self, seq: int) -> list[Correction]:
+        """The corrections of a message that has been examined, and the corrections of those. The latest is first."""
+        found, pending = dict[int, Correction](), [seq]
         while pending and len(found) < _MOST_FOR_ONE_HIT:
             for correction in self._found.get(pending.pop(0), ()):
                 if correction.document.seq not in found:
-                    found[correction.document.seq] = correction.document
+                    found[correction.document.seq] = correction
                     pending.append(correction.document.seq)
-        return [each.seq for each in sorted(found.values(), key=_order, reverse=True)]
+        return sorted(found.values(), key=lambda each: _order(each.document), reverse=True)
 
     def _is_followed_up(self, said: Said) -> bool:
         """Whether to look further than the next turn.
@@ -149,7 +177,7 @@ class Corrections:
             rare = sorted((self._counts[word], word) for word in words if 1 < self._counts.get(word, 0) < _COMMON_FROM)
             sought = {term(w): round(100 * rarity(count, self._query.size)) for count, w in rare[:_MOST_SOUGHT_WORDS]}
             seqs[old.seq] = (
-                session.following(scope, term(role_term(_is_users(old))), [old.seq], _MOST_FOLLOWING),
+                session.following(scope, term(role_term(_is_users(old))), old.seq, _MOST_FOLLOWING),
                 session.best(scope, sought, _MOST_SHARING, [term(REVISION)], [old.seq]),
             )
         if wanted := {seq for lists in seqs.values() for each in lists for seq in each} - self._known.keys():
@@ -159,7 +187,7 @@ class Corrections:
             for old, lists in seqs.items()
         }
 
-    def _corrections_of(self, said: Said, leads: Leads) -> list[Correction]:
+    def _corrections_of(self, said: Said, leads: Leads, *, is_among_best: bool) -> list[Correction]:
         """The surest corrections of a hit, and of equally sure ones the latest."""
         old, found = said.document, list[Correction | None]()
         for later in self._next_turns(old, leads):
@@ -168,9 +196,10 @@ class Corrections:
                 is_an_answer = before is not None and before.seq != old.seq and bool(before.traits & ENDS_ASKING)
                 judge = partial(rules.by_following, inquiry=self._inquiry, is_an_answer=is_an_answer)
                 found.append(self._judged(said, later, partial(self._unless_of_another_part, said, judge)))
-        if self._is_followed_up(said):
+        if (self._answers or leads.following or leads.sharing) and self._is_followed_up(said):
             cued = [each for each in (*leads.sharing, *leads.following) if each.traits & REVISES]
-            laters = {each.seq: each for each in (*cued, *islice(self._rivals(said), _MOST_RIVALS))}
+            rivals = (each for each in self._rivals(said) if is_among_best or each.traits & REVISES)
+            laters = {each.seq: each for each in (*cued, *islice(rivals, _MOST_RIVALS))}
             judge = partial(rules.by_words, inquiry=self._inquiry)
             found += (self._judged(said, each, judge) for each in laters.values() if self._has_a_chance(said, each))
             if not any(found) and _is_users(old):
@@ -191,17 +220,15 @@ class Corrections:
 
     def _rivals(self, said: Said) -> Iterator[Document]:
         """The later candidates that have much of the query in common with a hit, and so may give another answer."""
-        old, words = said.document, self._query.words
-        inherited = _words(said.statements)
+        old, words, inherited = said.document, self._query.words, _words(said.statements)
         mine = {place for place, word in enumerate(words) if word.stem in inherited or word.term in old.terms}
-        for each in self._scored.values():
+        for each in self._answers:
             new = each.document
-            if new.traits & BULK or not _is_later(new, old) or _is_users(new) != _is_users(old):
-                continue
-            if new.traits & REVISES or not self._query.is_of_past:
+            if new.time_us >= old.time_us and _is_users(new) == _is_users(old) and not new.traits & BULK:
                 asked = sum(self._shares[words[place].stem] for place in mine.intersection(each.match.present))
                 may_differ = old.traits & new.traits & (COUNTS | NAMES) or new.traits & (UPDATES | REVISES)
-                if asked >= 0.2 if may_differ else asked >= 0.5 and max(old.length, new.length) <= _SHORT_WORDS:
+                is_alike = asked >= 0.2 if may_differ else asked >= 0.5 and max(old.length, new.length) <= _SHORT_WORDS
+                if is_alike and _is_later(new, old):
                     yield new
 
     def _has_a_chance(self, said: Said, later: Document) -> bool:
@@ -223,23 +250,23 @@ class Corrections:
             return asked >= 0.3 or has_unit or names_value or rules.are_telling(shared, self._inquiry)
         is_measured = any(value.kind != NAME for value in values) and (asked >= 0.25 or has_unit)
         is_alike = asked >= 0.5 and bool(later.traits & UPDATES or later.length <= _SHORT_WORDS)
-        return (is_measured or is_alike) and not all(each.is_occasion for each in focus)
+        return (is_measured or is_alike) and bool(later.traits & UPDATES or not all(e.is_occasion for e in focus))
 
     def _referring_back(self, said: Said, following: list[Document]) -> Correction | None:
         """A short correction with no subject of its own, if nothing that was said in between fits it as well."""
-
-        def judge(old: Statement, new: Statement) -> Verdict:
-            return Verdict.POSSIBLY if rules.could_refer_back(old, new, self._inquiry) else Verdict.NO
-
         anything = replace(self._inquiry, kinds=frozenset())
-        valued = [each for each in following if each.traits & (NAMES | COUNTS)]
-        for place, later in enumerate(valued):
-            is_short = later.traits & (REVISES | UPDATES) and later.length <= _SHORT_WORDS
-            if is_short and (found := self._judged(said, later, judge)):
-                between = filter(None, map(self._read, reversed(valued[:place])))
-                others = (other for each in between for other in self._statements_of(each))
-                if not any(rules.could_refer_back(other, found.new, anything) for other in others):
-                    return found
+        for place, later in enumerate(following):
+            if later.traits & (REVISES | UPDATES) and later.length <= _SHORT_WORDS:
+                between = following[:place]
+                # After nothing but questions and thanks, it is as good as the next turn.
+                is_close = all(each.traits & ONLY_ASKS or each.length <= _FEWEST_WORDS for each in between)
+                opens = all(each.stream != later.stream for each in between)
+                judge = partial(rules.by_reference, inquiry=self._inquiry, is_close=is_close, opens=opens)
+                if found := self._judged(said, later, judge):
+                    valued = (self._read(each) for each in reversed(between) if each.traits & (NAMES | COUNTS))
+                    others = (other for each in valued if each for other in self._statements_of(each))
+                    if not any(rules.could_refer_back(other, found.new, anything) for other in others):
+                        return found
         return None
 
     def _judged(self, said: Said, later: Document, judge: Judge) -> Correction | None:
@@ -275,7 +302,7 @@ class Corrections:
     def _mark_repeats(self, hits: Sequence[Said]) -> None:
         """Give a correction to the hits that only repeat what it replaces, as an assistant's reply does."""
         found = [(seq, each) for seq, corrections in self._found.items() for each in reversed(corrections)]
-        for said in hits:
+        for said in hits if found else ():
             hit = said.document
             # An assistant's own correction is mostly an echo of its user's.
             is_settled = any(_is_users(each.document) or said.speaker for each in self._found.get(hit.seq, ()))

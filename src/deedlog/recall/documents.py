@@ -24,7 +24,7 @@ from deedlog.recall import languages, passages, statements, terms
 from deedlog.recall.configuration import IndexPolicy, Passage
 from deedlog.recall.dates import MONTHS, date_terms_of
 from deedlog.recall.statements import Cue
-from deedlog.recall.terms import word_set, words
+from deedlog.recall.terms import Words, word_set, words
 from deedlog.replay.reader import Reader
 
 INDEXED = (MessageAdded, FactStated, SessionTrimmed)
@@ -33,8 +33,9 @@ _LABEL = re.compile(r"(?:\[[^]\n]{1,40}\] )?([^\W\d_][\w.'-]{0,30}(?: [^\W\d_][\
 _NOT_SPEAKERS = word_set("correction update edit note actually sorry oops fyi ps btw clarification question also error")
 
 # Special terms start with a space, so that no word of a text can be mistaken for one.
-# REVISION marks a message that has a cue of a change, and FOREIGN one in a language that has stems of its own.
-PASSAGE, FACT, REVISION, FOREIGN = " passage", " fact", " revision", " foreign"
+# REVISION marks a message with a plain cue of a change, FOREIGN one in a language that has stems of its own, and NAMED
+# one whose speaker has a name.
+PASSAGE, FACT, REVISION, FOREIGN, NAMED = " passage", " fact", " revision", " foreign", " named"
 
 # Traits: the flags that ranking reads from a document. BULK is a tool's output, or a long reply.
 ASKS, ENDS_ASKING, TELLS_TIME, NAMES, COUNTS, QUOTES, OF_SELF, OF_LISTENER, BY_USER, REVISES, UPDATES, ONLY_ASKS = (
@@ -46,7 +47,7 @@ _SHORTEST_TOOL_PASSAGE = 100
 _OPENING_CHARS = 150
 # Past `max_chars`, only identifiers are indexed, and only so far.
 _LAST_IDENTIFIER_AT = 2_000_000
-_TIME_STEMS = frozenset(map(terms.stem, terms.TIME_WORDS | MONTHS.keys() - {"may", "mar"}))
+_TIME_STEMS = terms.TIME_STEMS | set(map(terms.stem, MONTHS.keys() - {"may", "mar"}))
 _CAPITALISED = re.compile(r"""(?<=[a-z] )["']?[A-Z][a-z]""")
 _NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b")
 _QUOTE = re.compile('["`\u201c]')
@@ -172,9 +173,10 @@ class Digests:
         if isinstance(body, FactStated):
             text = fact_text(body.topic, body.text)
             stream = self.identity.stream("conversation", body.conversation) if body.conversation else b""
-            time, tongues = body.since or event.time, languages.languages_of(text)
-            terms, length = self._terms([FACT], time, tongues, [text])
-            return Document(event.seq, self.owner(body.user), stream, None, to_us(time), _traits(text), length, terms)
+            time = body.since or event.time
+            terms, split = self._terms([FACT], time, languages.languages_of(text), [text])
+            owner, traits = self.owner(body.user), _traits(text, split[0])
+            return Document(event.seq, owner, stream, None, to_us(time), traits, len(split[0].content), terms)
         passage = passage_of(event, policy)
         return self._message(event, passage, policy) if passage else None
 
@@ -187,38 +189,34 @@ class Digests:
         ] or [""]
         is_tool = passage.role == "tool" or (isinstance(event.body, MessageAdded) and _only_calls(event.body.message))
         is_bulk = is_tool or (len(texts) > 1 and not is_by_user)
-        traits, marks = (
-            _traits(said[: policy.max_chars]) | BULK * is_bulk | BY_USER * is_by_user,
-            [role_term(is_by_user)],
-        )
-        if cue := Cue.NONE if is_tool else statements.strongest_cue(said[:_OPENING_CHARS] if is_bulk else said):
-            traits |= UPDATES if cue == Cue.UPDATE else REVISES
-            marks += [] if cue == Cue.UPDATE else [REVISION]
+        cue = Cue.NONE if is_tool else statements.strongest_cue(said[:_OPENING_CHARS] if is_bulk else said)
+        marks = [role_term(is_by_user), *[REVISION] * (cue > Cue.UPDATE)]
         if passage.speaker:
             name = words(passage.speaker)
-            marks += map(speaker_term, name.content + name.stop)
+            marks += [NAMED, *map(speaker_term, name.content + name.stop)]
             texts[0] = f"{passage.speaker} {texts[0]}"
-        terms, length = self._terms(marks, passage.time, [] if is_tool else languages.languages_of(said), texts)
-        owner, turn = self.owner(passage.user), NO_TURN if is_tool else event.version
-        return Document(event.seq, owner, event.stream, turn, to_us(passage.time), traits, length, terms)
+        terms, split = self._terms(marks, passage.time, [] if is_tool else languages.languages_of(said), texts)
+        traits = _traits(said[: policy.max_chars], split[0]) | BULK * is_bulk | BY_USER * is_by_user
+        traits |= REVISES * (cue > Cue.UPDATE) | UPDATES * (cue == Cue.UPDATE)
+        turn, length = NO_TURN if is_tool else event.version, sum(len(each.content) for each in split)
+        return Document(
+            event.seq, self.owner(passage.user), event.stream, turn, to_us(passage.time), traits, length, terms
+        )
 
-    def _terms(self, marks: list[str], time: datetime, tongues: list[str], texts: list[str]) -> tuple[bytes, int]:
-        """A document's terms, and the number of its words. A passage begins with its words in their order."""
-        marks = [
-            *marks,
-            *date_terms_of(time.date()),
-            *map(languages.language_term, tongues),
-            *[FOREIGN] * bool(tongues),
-        ]
-        parts, length = [b"".join(map(self.term, marks))], 0
-        for text in texts:
-            found = words(_ESCAPE.sub(_unescaped, text) if "\\" in text else text)
+    def _terms(
+        self, marks: list[str], time: datetime, tongues: list[str], texts: list[str]
+    ) -> tuple[bytes, list[Words]]:
+        """A document's terms, and the words of each passage. A passage's terms begin with its words in their order."""
+        marks = [*marks, *date_terms_of(time.date())]
+        marks += [FOREIGN, *map(languages.language_term, tongues)] if tongues else []
+        parts = [b"".join(map(self.term, marks))]
+        split = [words(_ESCAPE.sub(_unescaped, text) if "\\" in text else text) for text in texts]
+        for text, found in zip(texts, split, strict=True):
             foreign = (term for each in tongues for term in languages.stem_terms(text, each).values())
             rest = dict.fromkeys([*found.joined, *found.stop, *foreign])
             roots = dict.fromkeys(map(self.root, found.content))
             parts.append(b"".join([*map(self.term, found.content), *roots, *map(self.term, rest)]))
-            length += len(found.content)
-        return self.term(PASSAGE).join(parts), length
+        return self.term(PASSAGE).join(parts), split
 
 
 def _only_calls(message: messages.Message) -> bool:
@@ -236,8 +234,8 @@ def _unescaped(escape: re.Match[str]) -> str:
     return f" {escape[0][1:]} {escape[2]}" if escape[2] else " "
 
 
-def _traits(text: str) -> int:
-    found = words(text[: 2 * passages.PROSE_CHARS])
+def _traits(text: str, found: Words) -> int:
+    """The traits of a text, given the words of its first passage."""
     return (
         ASKS * ("?" in text or "\uff1f" in text)
         | ENDS_ASKING * text.rstrip().endswith(("?", "\uff1f"))

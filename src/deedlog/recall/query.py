@@ -6,12 +6,13 @@ from datetime import date
 from itertools import pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deedlog.events.search_ports import SearchReader, SearchScope, Term
 from deedlog.recall import dates, languages, terms
-from deedlog.recall.documents import FOREIGN, PASSAGE, REVISION, Digests, speaker_term
+from deedlog.recall.documents import FOREIGN, NAMED, PASSAGE, REVISION, Digests, speaker_term
 from deedlog.recall.statement_values import CLOCK, CODE, DATE, FREQUENCY, MONEY, NAME, NUMBER, WEEKDAY
-from deedlog.recall.terms import words
+from deedlog.recall.terms import Words, words
 from deedlog.recall.wording import LIGHT_STEMS
 
 MOST_CHARS = 10_000
@@ -48,6 +49,7 @@ _OF_ASSISTANT = re.compile(
     re.IGNORECASE,
 )
 _OF_PAST = re.compile(r"\bdid\b(?! (?:i|we) (?:say|tell|mention|set|decide|choose|agree))", re.IGNORECASE)
+_OF_LATEST = re.compile(r"\b(?:latest|most recent(?:ly)?|so far|in total|end up|finally)\b", re.IGNORECASE)
 _OF_MEMORY = re.compile(
     r"\byour (?:memory|notes|records)\b|\b(?:did|have) you (?:remember|store|save|note|record)", re.I
 )
@@ -91,8 +93,9 @@ class Query(Struct, frozen=True, kw_only=True):
     kinds: frozenset[str]
     is_of_assistant: bool
     is_of_past: bool  # It asks what happened, and not how things stand.
-    # Whether any message in the scope has a cue of a change.
+    # Whether the scope has any message with a plain cue of a change, and any bulk.
     has_revisions: bool
+    has_bulk: bool
     # The text to embed: without the speakers, whose names would drown the rest.
     meaning: str
 
@@ -109,8 +112,12 @@ def parse_query(
         found = words(text)
     content = list(dict.fromkeys(found.content or (() if spans else found.stop)))[:_MOST_WORDS]
     named = [*content, *(word for name in _CAPITALISED.findall(undated)[:8] if (word := name.lower()) in found.stop)]
-    has_foreign, has_revisions = session.counts(scope, [term(FOREIGN), term(REVISION)], 1)
-    has_foreign = has_foreign and not languages.is_english(text)
+    # Most scopes lack some kinds of message altogether, and one look saves looking for each word among those.
+    (has_bulk,) = session.counts(replace(scope, bulk=True), [term(PASSAGE)], 1)
+    scope = scope if has_bulk else replace(scope, bulk=False)
+    has_names, has_revisions = session.counts(scope, [term(NAMED), term(REVISION)], 1)
+    has_foreign = not languages.is_english(text) and session.counts(scope, [term(FOREIGN)], 1)[0]
+    named = named if has_names else []
     spoken = dict(zip(named, session.counts(scope, [term(speaker_term(word)) for word in named]), strict=True))
     # A frequent speaker's name is in too many documents to be useful as a search word.
     frequent_speakers = [word for word in named if spoken[word] >= max(5, size / 20)]
@@ -118,7 +125,7 @@ def parse_query(
         frequent_speakers = []
     plain = [word for word in content if word not in frequent_speakers]
     # A date is also looked for as it was written, but its absence does not count as missing.
-    written = [word for word in words(text).joined if word[0].isdigit() and word not in found.joined] if spans else []
+    written = _date_words(text, found) if spans else []
     wanted = list(dict.fromkeys(plain + found.joined[:_MOST_WORDS] + written[:_MOST_DATES]))
     counts = dict(zip(wanted, session.counts(scope, list(map(term, wanted))), strict=True))
     foreign = _foreign_forms(undated, plain, session, scope, digests) if has_foreign else {}
@@ -159,11 +166,12 @@ def parse_query(
         speakers=[(term(speaker_term(word)), term(word)) for word in speakers],
         spans=spans[:_MOST_DATES],
         days=[term(mark) for span in spans[:_MOST_DATES] for mark in dates.date_terms_in(span)],
-        is_literal=bool(phrase) and not _QUESTION.search(text),
+        is_literal=bool(phrase) and not _QUESTION.search(text) and terms.FIRST_PERSON.isdisjoint(found.stop),
         kinds=next((kinds for kinds, asking in _ASKS_FOR.items() if asking.search(text)), frozenset()),
         is_of_assistant=bool(_OF_ASSISTANT.search(_OF_MEMORY.sub("", text))),
-        is_of_past=bool(_OF_PAST.search(text)),
+        is_of_past=bool(_OF_PAST.search(text)) and not _OF_LATEST.search(text),
         has_revisions=bool(has_revisions),
+        has_bulk=bool(has_bulk),
         meaning=_without(text, frequent_speakers),
     )
 
@@ -171,6 +179,13 @@ def parse_query(
 def rarity(count: int, size: int) -> float:
     """The weight of a word that `count` of `size` documents have."""
     return math.log(1 + (max(size - count, 0) + _IMAGINED_DOCUMENTS) / (count + 0.5))
+
+
+def _date_words(text: str, undated: Words) -> list[str]:
+    """The words of the dates that a query spells out, such as "march" and "29". A message may spell them out too."""
+    whole, months = words(text), {terms.stem(name) for name in dates.MONTHS}
+    found = (word for word in whole.joined + whole.content if word[0].isdigit() or word in months)
+    return [word for word in found if word not in undated.content + undated.joined]
 
 
 def _foreign_forms(

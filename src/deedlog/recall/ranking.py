@@ -32,7 +32,7 @@ WEIGHTS = {
     "meaning": 0.0,
 }
 # Vectors tell much of what words would, so words then count for less.
-WITH_MEANING = WEIGHTS | {"words": 0.5, "nearby": 3.0, "answers": 0.5, "sitting": 0.75, "meaning": 5.0}
+WITH_MEANING = WEIGHTS | {"words": 0.25, "nearby": 3.0, "answers": 0.5, "sitting": 0.5, "speaker": 2.5, "meaning": 4.0}
 IMPORTANCE = 2.0
 
 _DAY_US = 86_400_000_000
@@ -75,6 +75,12 @@ class ScoredDocument(Struct, gc=False):
 
     def why(self) -> dict[str, float]:
         return {name: p for name, p in zip(WEIGHTS, map(mul, self.signals, self.weights), strict=True) if p}
+
+
+def unscored(document: Document) -> ScoredDocument:
+    """A document that a search has come to by another way than its query."""
+    nothing = (0.0,) * len(WEIGHTS)
+    return ScoredDocument(document, _NO_MATCH, nothing, nothing, 0.0, 0.0, None)
 
 
 def score(query: Query, found: Candidates, separator: Term) -> list[ScoredDocument]:

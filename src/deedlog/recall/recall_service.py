@@ -3,7 +3,6 @@
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 
@@ -126,15 +125,6 @@ class RecallService:
             self._vectors.forget_model()
             self._vectors.fill(progress)
         return _index_status(self._indexer, self._vectors)
-
-    def lag(self) -> int:
-        """How many events the next search would have to index first."""
-        found, index = None, self._indexer.index
-        with suppress(ViewDamaged, ReadOnly):
-            if index.exists():
-                with index.reading() as session:
-                    found = load_state(session)
-        return self._reader.head().seq - (found.at.seq if found and self._indexer.writer.is_usable(found) else 0)
 
     def status(self) -> IndexStatus:
         """The status of the index, found without building it.

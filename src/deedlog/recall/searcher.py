@@ -5,11 +5,11 @@ first come from a few candidates, and more candidates are fetched only when thos
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cache, partial
 from hashlib import blake2b
-from itertools import islice
+from itertools import islice, starmap
 from typing import TypeVar
 
 from msgspec import Struct
@@ -17,20 +17,21 @@ from msgspec import Struct
 from deedlog.events.clock import from_us, to_us
 from deedlog.events.codec import Event
 from deedlog.events.errors import WrongUser
-from deedlog.events.messages import well_formed
 from deedlog.events.search_ports import Document, SearchReader, SearchScope, Vector
 from deedlog.projections.fact_state import FactState
 from deedlog.recall import candidates, confidence, documents, hits, ranking
 from deedlog.recall.candidates import Candidates
-from deedlog.recall.configuration import IndexPolicy, Passage
+from deedlog.recall.configuration import IndexPolicy
 from deedlog.recall.correction_rules import Verdict
-from deedlog.recall.corrections import Corrections, Said
+from deedlog.recall.corrections import Corrections
 from deedlog.recall.fact_writer import FactReader
+from deedlog.recall.hit_reader import HitReader
 from deedlog.recall.hits import MARGIN, DistinctHits, RankedHit
 from deedlog.recall.index_state import IndexedModel, IndexState
 from deedlog.recall.indexer import Indexer, IndexPart, IndexQuery
 from deedlog.recall.query import Query, parse_query
-from deedlog.recall.results import Hit, Recalled
+from deedlog.recall.ranking import ScoredDocument
+from deedlog.recall.results import Recalled
 from deedlog.recall.vectors import VectorIndexer
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
@@ -38,11 +39,11 @@ from deedlog.replay.reader import Reader
 # How many matches each fetch asks for. Half as many hits are taken from it, unless it is the last.
 _FETCHES = (60, 400, 2400)
 _EXAMINED_AT_ONCE = 10
-_MOST_COUNTED = 10_000
 
 T = TypeVar("T")
 # Yields one user's events after an offset, up to another, among some others.
 UsersEvents = Callable[[str | None, int, int], Iterator[Event]]
+FactsOf = Callable[[bytes], list[FactState]]
 
 
 class SearchRequest(Struct, frozen=True, kw_only=True):
@@ -85,8 +86,8 @@ class Search:
         self._query: Query | None = None
         self._embedded: tuple[IndexedModel, Vector] | str | None = None
         self._degraded: str | None = None
-        self._passages: dict[int, Passage | None] = {}
-        self._spans: dict[int, tuple[int, int]] = {}
+        self._ranked_by_seq: dict[int, RankedHit] = {}
+        self._chosen: dict[int, RankedHit] = {}
 
     def run(self) -> tuple[Recalled, bool]:
         """The result, and whether there are more hits."""
@@ -96,12 +97,18 @@ class Search:
             self._embedded = self._vectors.embed_query(self._read(self._parsed).meaning or request.text)
         query, found, ranked_hits = self._ranked(_FETCHES[0])
         scored = [each.own for each in ranked_hits if each.own]
-        corrections = Corrections(query, self._scope, self._indexer.digests, self._said, self._look_up)
-        distinct = self._distinct_hits(query, found, ranked_hits, corrections)
-        chosen: dict[int, RankedHit] = {}
+        texts = HitReader(self._reader, self._policy, self._is_in_scope)
+        corrections = Corrections(query, self._scope, self._indexer.digests, texts.whole, self._look_up)
+        distinct, chosen = (
+            self._distinct_hits(DistinctHits(query, texts.text), found, ranked_hits, corrections),
+            self._chosen,
+        )
         # Confidence looks at the same few hits whatever the limit.
         while len(chosen) < max(end, 1) and (some := list(islice(distinct, _EXAMINED_AT_ONCE))):
-            self._add_with_corrections(chosen, some, corrections)
+            current = ((each, each.own.document) for each in some if each.own and not each.outdated)
+            corrections.examine(list(filter(None, starmap(texts.matched, current))))
+            for ranked in some:
+                self._choose(ranked, corrections, texts)
         ordered = list(chosen.values())
         best = [each for each in ordered[:_EXAMINED_AT_ONCE] if not each.outdated][: confidence.HITS_JUDGED]
         has_conflict = any(each.possibly_outdated and each.corrected_by == ordered[0].seq for each in best[:2])
@@ -111,7 +118,7 @@ class Search:
             share = f"{self._indexed:,} of {self._head:,} events"
             degraded = f"The index is still being built, so only {share} were searched. {degraded or ''}".strip()
         result = Recalled(
-            hits=[hit for each in ordered[request.start : end] if (hit := self._hit(each))],
+            hits=[hit for each in ordered[request.start : end] if (hit := texts.hit(each))],
             confident=chance >= confidence.CONFIDENT_FROM,
             confidence=chance,
             why=why,
@@ -122,12 +129,12 @@ class Search:
         return result, len(ordered) > end or any(each.seq not in chosen for each in distinct)
 
     def _distinct_hits(
-        self, query: Query, found: Candidates, ranked_hits: list[RankedHit], corrections: Corrections
+        self, distinct: DistinctHits, found: Candidates, ranked_hits: list[RankedHit], corrections: Corrections
     ) -> Iterator[RankedHit]:
-        distinct = DistinctHits(query, self._text_of)
         for wanted in _FETCHES:
             if wanted != _FETCHES[0]:
                 _, found, ranked_hits = self._ranked(wanted)
+            self._ranked_by_seq |= {each.seq: each for each in ranked_hits}
             corrections.consider(found, (each.own for each in ranked_hits if each.own))
             is_last, count = not found.has_more or wanted == _FETCHES[-1], 0
             for ranked in islice(distinct.among(ranked_hits), None if is_last else wanted // 2):
@@ -137,41 +144,51 @@ class Search:
             if is_last or (wanted != _FETCHES[0] and count < _EXAMINED_AT_ONCE):
                 return
 
-    def _add_with_corrections(
-        self, chosen: dict[int, RankedHit], some: list[RankedHit], corrections: Corrections
-    ) -> None:
-        """Add the next hits to those that have been chosen, each after the messages that correct it."""
-        current = [each for each in some if each.own and not each.outdated]
-        corrections.examine([said for each in current if each.own and (said := self._said_in(each, each.own.document))])
-        at_hand = {each.seq: each for each in some}
-        for ranked in some:
-            steps = [ranked]
-            for seq in reversed(corrections.later_than(ranked.seq)):
-                old = steps[-1]
-                steps.append(new := chosen.get(seq) or at_hand.setdefault(seq, RankedHit(seq, old.scored, None, 0.0)))
-                if seq not in chosen:
-                    new.add("corrects", max(0.0, old.score + MARGIN - new.score))
-                    new.scored = max(new.scored, old.scored, key=lambda each: each.matched_weight)
-            for step in (each for each in reversed(steps) if each.seq not in chosen):
-                if later := [seq for seq in corrections.later_than(step.seq) if seq in chosen]:
-                    # A fact that was recorded stays current until it is retired, so a message only casts doubt on it.
-                    step.outdated |= corrections.verdict(step.seq) == Verdict.SURELY and not step.fact
-                    step.possibly_outdated, step.corrected_by = not step.outdated, later[0]
-                chosen[step.seq] = step
+    def _choose(self, ranked: RankedHit, corrections: Corrections, texts: HitReader) -> None:
+        """Add a hit to those that have been chosen, after the messages and facts that correct it."""
+        chosen, steps = self._chosen, [ranked]
+        for correction in reversed(corrections.later_than(ranked.seq)):
+            if (seq := correction.document.seq) not in chosen:
+                texts.show_passage_with(seq, correction.new.words)
+                for new in self._with_its_fact(correction.document):
+                    new.add("corrects", max(0.0, steps[-1].score + MARGIN - new.score))
+                    new.scored = max(new.scored, ranked.scored, key=lambda each: each.matched_weight)
+                    steps.append(new)
+        for step in (each for each in reversed(steps) if each.seq not in chosen):
+            later = [each.document.seq for each in corrections.later_than(step.seq) if each.document.seq in chosen]
+            if later and not step.outdated:
+                # A fact that was recorded stays current until it is retired, so a message only casts doubt on it.
+                step.outdated = corrections.verdict(step.seq) == Verdict.SURELY and not step.fact
+                step.possibly_outdated, step.corrected_by = not step.outdated, later[0]
+            chosen[step.seq] = step
+
+    def _with_its_fact(self, message: Document) -> list[RankedHit]:
+        """A message as a hit, whether it was a candidate or not; and then the fact that has corrected it, if any."""
+        if message.seq not in self._ranked_by_seq:
+            with self._facts() as (facts_of, _):
+                found = self._with_facts([ranking.unscored(message)], facts_of)
+            self._ranked_by_seq = {each.seq: each for each in found} | self._ranked_by_seq
+        ranked = self._ranked_by_seq[message.seq]
+        return [ranked, *filter(None, [self._ranked_by_seq.get(ranked.corrected_by or 0)])]
 
     def _ranked(self, wanted: int) -> tuple[Query, Candidates, list[RankedHit]]:
-        request, scope = self._request, self._scope
+        with self._facts() as (facts_of, ended):
+            query, found = self._read(partial(self._gather, wanted, ended))
+            scored = ranking.score(query, found, self._indexer.digests.term(documents.PASSAGE))
+            return query, found, self._with_facts(scored, facts_of)
+
+    @contextmanager
+    def _facts(self) -> Iterator[tuple[FactsOf, list[int] | None]]:
+        """The facts that bear on an owner's documents; and those that may be retired, or None if there are no facts."""
+        owners = self._scope.owners
         with ExitStack() as stack:
             fact_state = cache(lambda owner: stack.enter_context(self._fact_reader.of(self._reader, owner)))
-            own: list[FactState] = [each for owner in scope.owners or () if (each := fact_state(owner)).known]
-            ended = [seq for each in own for seq in each.ended] if own or scope.owners is None else None
-            query, found = self._read(partial(self._gather, wanted, ended))
-            ranked_hits = hits.with_facts(
-                ranking.score(query, found, self._indexer.digests.term(documents.PASSAGE)),
-                lambda owner: [fact_state(owner)] if scope.owners is None else own,
-                *(self._now, request.on, request.history),
-            )
-        return query, found, ranked_hits
+            own: list[FactState] = [each for owner in owners or () if (each := fact_state(owner)).known]
+            ended = [seq for each in own for seq in each.ended] if own or owners is None else None
+            yield (lambda owner: [fact_state(owner)] if owners is None else own), ended
+
+    def _with_facts(self, scored: list[ScoredDocument], facts_of: FactsOf) -> list[RankedHit]:
+        return hits.with_facts(scored, facts_of, self._now, self._request.on, self._request.history)
 
     def _parsed(self, session: SearchReader, state: IndexState) -> Query:
         if self._query is None:
@@ -193,9 +210,9 @@ class Search:
             self._degraded = "Only words were searched. The vectors are being made anew."
         elif embedded:
             vector = embedded[1]
-            if waiting := session.backlog(_MOST_COUNTED):
-                count = f"{waiting:,}{' or more' * (waiting == _MOST_COUNTED)}"
-                self._degraded = f"Not embedded yet, and found only by words: {count}. {state.refusal or ''}".strip()
+            # No count is given: it is the whole tenant's, and a search may be made for a user who is not to learn it.
+            if session.backlog(1):
+                self._degraded = f"Not embedded yet: some messages, found only by words. {state.refusal or ''}".strip()
         found = candidates.gather(session, self._scope, query, vector, self._indexer.digests, wanted, ended)
         if state.model:
             # So that 0 means unrelated, whatever the model.
@@ -222,61 +239,8 @@ class Search:
     def _look_up(self, query: Callable[[SearchReader], T]) -> T:
         return self._indexer.read(lambda session, _: query(session))
 
-    def _passage(self, seq: int) -> Passage | None:
-        """A message. Its text comes from the log, so what was erased a moment ago is not found."""
-        if seq not in self._passages:
-            event, owners = documents.event_at(self._reader, seq), self._scope.owners
-            passage = documents.passage_of(event, self._policy) if event else None
-            # The log decides whose message this is, whatever the index says.
-            is_theirs = passage and (owners is None or self._indexer.digests.owner(passage.user) in owners)
-            self._passages[seq] = passage if is_theirs else None
-        return self._passages[seq]
-
-    def _span(self, ranked: RankedHit, passage: Passage) -> tuple[int, int]:
-        """Where the passage that matched best is in a message."""
-        if ranked.seq not in self._spans:
-            spans = documents.passage_spans(passage, self._policy)
-            number = ranked.own.match.passage if ranked.own else 0
-            self._spans[ranked.seq] = next(islice(spans, number, None), (0, len(passage.text)))
-        return self._spans[ranked.seq]
-
-    def _text_of(self, ranked: RankedHit) -> str | None:
-        if ranked.fact:
-            return str(well_formed(ranked.fact.text))
-        passage = self._passage(ranked.seq)
-        return passage.text[slice(*self._span(ranked, passage))] if passage else None
-
-    def _said(self, document: Document) -> Said | None:
-        passage = self._passage(document.seq)
-        return Said(document, documents.text_without_label(passage), passage.speaker) if passage else None
-
-    def _said_in(self, ranked: RankedHit, document: Document) -> Said | None:
-        said, text = None if ranked.fact else self._said(document), self._text_of(ranked)
-        if text is None or (said and len(text) >= len(said.text)):
-            return said
-        return Said(document, text, said.speaker if said else None)
-
-    def _hit(self, ranked: RankedHit) -> Hit | None:
-        if (text := self._text_of(ranked)) is None:
-            return None
-        hit = partial(
-            Hit,
-            seq=ranked.seq,
-            text=text,
-            score=ranked.score,
-            why=ranked.why(),
-            outdated=ranked.outdated,
-            possibly_outdated=ranked.possibly_outdated,
-            corrected_by=ranked.corrected_by,
-        )
-        if fact := ranked.fact:
-            where = partial(hit, time=fact.since, user=fact.user, conversation=fact.conversation)
-            return where(kind=fact.kind, topic=fact.topic, sources=fact.sources)
-        if (passage := self._passage(ranked.seq)) is None:
-            return None
-        where = partial(hit, time=passage.time, user=passage.user, conversation=passage.conversation)
-        span = None if text == passage.text else self._span(ranked, passage)
-        return where(kind="message", role=passage.role, speaker=passage.speaker, span=span)
+    def _is_in_scope(self, user: str | None) -> bool:
+        return self._scope.owners is None or self._indexer.digests.owner(user) in self._scope.owners
 
     def _find_scope(self) -> SearchScope:
         request, users, streams, abandoned = self._request, {self._request.user}, None, []

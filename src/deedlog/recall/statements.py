@@ -31,8 +31,8 @@ _CUES = {
     Cue.CHANGE: wording.CHANGES,
     Cue.UPDATE: wording.UPDATES,
 }
-_ANY_CUE = wording.Phrases.any_of(wording.HESITATIONS, *_CUES.values())
-_PLAIN_CUE = wording.Phrases.any_of(wording.REPAIRS, wording.ENDINGS, wording.CHANGES)
+_ANY_CUE = wording.Phrases(wording.HESITATIONS.text, *(each.text for each in _CUES.values()))
+_PLAIN_CUE = wording.Phrases(wording.REPAIRS.text, wording.ENDINGS.text, wording.CHANGES.text)
 _ASKS_FOR_HELP = wording.Phrases("how do/can/should/could | can/could you | what should/can")
 _STARRED = re.compile(r"[^\s*]+\*(?:\s|$)|\*[^\s*][^*\n]{0,40}$")  # As in "Tuesday*" and "*Tuesday".
 
@@ -44,8 +44,8 @@ _CODE_BLOCK = re.compile(r"```.*?(?:```|$)", re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[DM]r\.)(?<!\bM[rs]s\.)(?<!\bMs\.)\s+|\n+")
 _CLAUSE_END = re.compile(
     rf";\s|,?\s(?:but|because|given that|considering that|considering(?= (?:i|we|my|our|the)\b))\s|,?\s(?=now that\b)"
-    rf"|(?:,|\s[-\u2013\u2014]|,?\s(?:so|and))\s(?={_ASKS})"
-    r"|,\s(?:and|so)\s|\s(?:and|so)\s(?=(?:i|we|he|she|they|my)\b)",
+    rf"|(?:,|\s[-\u2013\u2014]|,?\s(?:so|and))\s(?!which|who|where)(?={_ASKS})"
+    r"|,\s(?:and|so|since)\s|\s(?:and|so)\s(?=(?:i|we|he|she|they|my)\b)",
     re.IGNORECASE,
 )
 _QUESTION = re.compile(rf"\W*(?:(?:actually|also|so|and|ok|wait|sorry|hmm)\W+)*{_ASKS}", re.IGNORECASE)
@@ -65,7 +65,7 @@ class Mood(IntEnum):
     """Whether a clause says that something is so."""
 
     OTHER = 0  # It asks, supposes, adds or confirms.
-    IMPLIED = 1  # It asks for help, and takes a change for granted: "How do I spend my new budget of $600?"
+    IMPLIED = 1  # It asks for help, and takes something for granted: "How do I spend my new budget of $600?"
     ASSERTED = 2
 
 
@@ -84,6 +84,7 @@ class Statement(Struct, frozen=True, kw_only=True):
     hesitates: bool
     mood: Mood
     is_occasion: bool
+    is_of_now: bool
     refers_back: bool  # It has a word like "it", for something in the clause before.
     person: str
     subject: tuple[str, ...]
@@ -99,7 +100,7 @@ def strongest_cue(text: str) -> Cue:
     """At least the strongest cue of a text's statements, where hesitating counts as a repair. It is much quicker."""
     strongest = Cue.REPAIR if _STARRED.match(text) else Cue.NONE
     for tokens in map(wording.tokens, _SENTENCE_END.split(text[:_MOST_CHARS])):
-        if tokens[1] == "not" and len(tokens) <= 5:
+        if tokens[1] == "not" and (len(tokens) <= 5 or "," in tokens[3:5]):
             return Cue.REPAIR
         if _ANY_CUE.find(tokens):
             if _PLAIN_CUE.find(tokens) or _hesitates(tokens, wording.HESITATIONS.find(tokens)):
@@ -127,7 +128,7 @@ def statements(text: str) -> list[Statement]:
             found = [replace(each, mood=Mood.OTHER) for each in (*found, statement)]
             continue
         # In "Scratch that. Leuven." and "Leuven. Not Ghent.", the cue belongs to its neighbour.
-        if found and tokens[1] == "not" and len(tokens) <= 5:
+        if found and tokens[1] == "not" and len(tokens) <= 5 and not (statement.hesitates or statement.cue):
             found[-1], statement = replace(found[-1], hesitates=True), replace(statement, mood=Mood.OTHER)
         elif found and found[-1].is_bare and (found[-1].cue == Cue.REPAIR or not found[-1].words):
             statement = _with_cue_of(statement, found[-1])
@@ -165,12 +166,12 @@ def _statement(clause: str, tokens: list[str], asks: bool, ignored: frozenset[st
     places = {cue: found for cue, phrases in _CUES.items() if has_any and (found := phrases.find(tokens))}
     cue = Cue.REPAIR if _STARRED.match(clause) else max(places, default=Cue.NONE)
     hesitation = wording.HESITATIONS.find(tokens) if has_any else None
-    hesitates = _hesitates(tokens, hesitation)
+    hesitates = _hesitates(tokens, hesitation) or (tokens[1] == "not" and "," in tokens[3:5])  # "Not Rome, Milan"
     cue = max(cue, Cue.UPDATE) if hesitation and not hesitates else cue
     cue_words = {tokens[at] for found in (*places.values(), hesitation or ()) for at in found}
     verbs = [each.start for each in places.values() if tokens[each.start].endswith(_PAST) and each.start > 1]
     person, subject = _subject(tokens, min(verbs, default=0))
-    is_successor = bool(subject) and wording.SUCCESSIONS.find(tokens) is not None
+    is_successor = bool(subject and places) and wording.SUCCESSIONS.find(tokens) is not None
     if not (cue >= Cue.CHANGE or hesitates):
         clause = _ADDRESSED.sub("", clause)  # In "Thanks, Ann!", the name is no value.
     split = words(clause)
@@ -184,6 +185,7 @@ def _statement(clause: str, tokens: list[str], asks: bool, ignored: frozenset[st
         hesitates=hesitates,
         mood=_mood(tokens, asks, places),
         is_occasion=wording.OCCASIONS.find(tokens) is not None,
+        is_of_now=bool(places) and wording.PRESENT.find(tokens) is not None,
         refers_back=not _PRONOUNS.isdisjoint(tokens),
         person=person,
         subject=() if is_successor else tuple(each for each in subject if each in content),
@@ -195,7 +197,8 @@ def _hesitates(tokens: list[str], place: range | None) -> bool:
     if place is None:
         return False
     opens = all(word in _OPENERS or word in _PRONOUNS for word in tokens[: place.start])
-    return opens or tokens[place.start] == "," or (place.stop >= len(tokens) - 1 and len(tokens) <= 6)
+    ends_fragment = place.start <= 4 and tokens[min(place.stop, len(tokens) - 1)] in (",", "$")
+    return opens or ends_fragment or tokens[place.start] == ","
 
 
 def _mood(tokens: list[str], asks: bool, cues: dict[Cue, range]) -> Mood:
@@ -220,7 +223,8 @@ def _mood(tokens: list[str], asks: bool, cues: dict[Cue, range]) -> Mood:
     is_done = any(
         tokens[place.start] in ("new", "now") or tokens[place.start].endswith("ed") for place in cues.values()
     )
-    return Mood.IMPLIED if is_done and _ASKS_FOR_HELP.find(tokens[:5]) else Mood.OTHER
+    is_had = not cues and ("my" in tokens or "our" in tokens)
+    return Mood.IMPLIED if (is_done or is_had) and _ASKS_FOR_HELP.find(tokens[:5]) else Mood.OTHER
 
 
 def _subject(tokens: list[str], cue_at: int) -> tuple[str, list[str]]:

@@ -31,7 +31,7 @@ ASKING_WORDS = word_set("""
     recall remind please currently ever still now called
 """)
 FIRST_PERSON, SECOND_PERSON = word_set("i me my we our"), word_set("you your")
-TIME_WORDS = word_set("""
+_TIME_WORDS = word_set("""
     yesterday today tonight tomorrow ago last next recently since week weeks weekend month months year years monday
     tuesday wednesday thursday friday saturday sunday
 """)
@@ -81,6 +81,9 @@ def stem(word: str, language: str | None = None) -> str:
     # A stemmer is cheap to make, and must not be shared between threads.
     stemmed: str = Stemmer.Stemmer(language, 0).stemWord(word)
     return stemmed or word
+
+
+TIME_STEMS = frozenset(map(stem, _TIME_WORDS))
 
 
 class Words(Struct, frozen=True):

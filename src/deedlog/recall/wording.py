@@ -7,8 +7,13 @@ that have a cue, so raise its LAYOUT when a cue is added.
 
 import re
 from collections.abc import Sequence
+from functools import cached_property, reduce
+from itertools import product
 
 from deedlog.recall.terms import stem, unaccented, word_set
+
+_Tree = dict[str, "_Tree"]
+_END = ""
 
 _TOKEN = re.compile(r"\w+|,")
 _APOSTROPHES = str.maketrans("", "", "'\u2019")
@@ -22,37 +27,36 @@ def tokens(text: str) -> list[str]:
 class Phrases:
     """A set of phrases, given with "|" between them. "a/b c" stands for both "a c" and "b c"."""
 
-    def __init__(self, phrases: str) -> None:
-        self._phrases = phrases
-        self._by_first: dict[str, list[list[frozenset[str]]]] = {}
-        for phrase in phrases.split("|"):
-            first, *rest = (frozenset(each.split("/")) for each in phrase.split())
-            for word in first:
-                self._by_first.setdefault(word, []).append(rest)
+    def __init__(self, *phrases: str) -> None:
+        self.text = "|".join(phrases)
 
-    @classmethod
-    def any_of(cls, *sets: "Phrases") -> "Phrases":
-        return cls("|".join(each._phrases for each in sets))  # noqa: SLF001
+    @cached_property
+    def _tree(self) -> _Tree:
+        tree: _Tree = {}
+        for phrase in self.text.split("|"):
+            for spelling in product(*(each.split("/") for each in phrase.split())):
+                reduce(lambda node, word: node.setdefault(word, {}), (*spelling, _END), tree)
+        return tree
 
     def find(self, words: Sequence[str]) -> range | None:
         """The places of the longest phrase that begins first."""
+        tree = self._tree
         for start, word in enumerate(words):
-            if word in self._by_first:
-                fitting = [
-                    len(rest)
-                    for rest in self._by_first[word]
-                    if start + len(rest) < len(words) and all(map(frozenset.__contains__, rest, words[start + 1 :]))
-                ]
-                if fitting:
-                    return range(start, start + 1 + max(fitting))
+            if node := tree.get(word):
+                found, stop = None, start + 1
+                while node:
+                    found = range(start, stop) if _END in node else found
+                    node, stop = node.get(words[stop]) if stop < len(words) else None, stop + 1
+                if found:
+                    return found
         return None
 
 
 # The speaker takes back what they have said.
 REPAIRS = Phrases("""
     ^/,/i/we/actually/sorry meant | correction | to correct | correct that/myself | typo
-    | misspoke/mistyped/misread/misremembered/miscounted/miscalculated
-    | misstated/mispoke/misheard/misspelled/mistaken | my mistake/bad/error
+    | misspoke/mistyped/misread/misremembered/miscounted/miscalculated | misstated/mispoke/misheard/misspelled/mistaken
+    | my mistake/bad/error | was/is/thats a/an mistake/error | on reflection | ^ not anymore | ^ not any more
     | scratch/scrap/strike/forget/ignore/disregard/cancel that/this/what/it | disregard
     | ignore/forget my/the last/earlier/previous | never mind | nevermind | take that/it back | take back | retract
     | make that | ^/,/actually/lets/please make it | ^ or rather | rather $/, | should have said/written/typed/been
@@ -61,8 +65,8 @@ REPAIRS = Phrases("""
     | mixed them/those/it up | mix up | i lied | tell a lie | second thought/thoughts
     | change/changed of/my/our plan/plans/mind/minds/heart | turns/turned out | ^ edit/erratum | oops/whoops | no wait
     | wait no | no/wait , wait/no | ich meinte | meinte ich | korrektur | vertan/vertippt/geirrt/quatsch
-    | quise/queria decir | me equivoque | mejor dicho | correccion | voulais dire | suis trompe/trompee
-    | rectification | quis dizer | me enganei | volevo dire | intendevo | sono sbagliato/sbagliata
+    | quise/queria decir | me equivoque | mejor dicho | correccion | voulais dire | suis trompe/trompee | rectification
+    | quis dizer | me enganei | volevo dire | intendevo | sono sbagliato/sbagliata
 """)
 # These open a repair, and as often a remark that takes nothing back.
 HESITATIONS = Phrases("""
@@ -78,11 +82,12 @@ ENDINGS = Phrases("""
     | canceled/dropped/ditched/dumped/abandoned/scrapped
     | removed/deleted/discontinued/decommissioned/deprecated/closed
     | divorced/died/expired/ended/uninstalled/axed/killed/finished/completed | gave/given up | got/gotten rid
-    | broke up | split up | called off | shut down | passed away | gone/went/grown/grew off/out
-    | i/we/ive/weve/have/has/she/he left/shut | done with | is/are/its/thats gone/off/over/dead/outdated/obsolete
-    | out of date | not happening | lost interest | stop using | ^/please remove/drop/cancel/delete
-    | take/cross it/that off | nicht/kein/keine mehr | aufgehort/gekundigt/abgesagt | ya no | deje/dejamos de
-    | cancelado/cancelada | annule/annulee/arrete | nao mais | non piu
+    | broke up | split up | called off | shut down | passed away | stepped down | my/our old
+    | gone/went/grown/grew off/out | i/we/ive/weve/have/has/she/he left/shut | done with
+    | is/are/its/thats gone/off/over/dead/outdated/obsolete | out of date | not happening | lost interest | stop using
+    | ^/please remove/drop/cancel/delete | take/cross it/that off | nicht/kein/keine mehr
+    | aufgehort/gekundigt/abgesagt | ya no | deje/dejamos de | cancelado/cancelada | annule/annulee/arrete | nao mais
+    | non piu
 """)
 # Something has taken another value.
 CHANGES = Phrases("""
@@ -93,9 +98,10 @@ CHANGES = Phrases("""
     | rewritten/reverted/reassigned/upped/doubled/halved | traded/transitioned/rebranded/slipped/rebooked/corrected
     | amended/superseded/renegotiated/became/rose/risen
     | grew/grown/improved/jumped/climbed/fell/cut/trimmed/expanded/scaled/brought/dropped to/from
-    | cut/set/put it/them to | instead | took/taken/takes over | went/gone/is/are/its/im/were up/down/back | ended up
-    | handed | reschedule | switch/change/move/update/revert/rename/replace to/it/us/my/our/the/that
-    | from now/here on | going forward | umgezogen/gewechselt/geandert/verschoben/umgestellt/stattdessen/erhoht
+    | cut/set/put it/them to | went/gone from | instead | took/taken/takes over
+    | went/gone/is/are/its/im/were up/down/back | ended up | handed | reschedule
+    | switch/change/move/update/revert/rename/replace/bump/raise/push to/it/us/my/our/the/that | from now/here on
+    | going forward | umgezogen/gewechselt/geandert/verschoben/umgestellt/stattdessen/erhoht
     | mude/mudamos/mudado/cambie/cambiamos/cambiado/cambio | en vez/lugar | demenage/reporte/remplace | au lieu
     | avons/jai/a change | mudei/mudou/troquei/trocamos | cambiato/trasferito/trasferita/spostato
 """)
@@ -103,9 +109,9 @@ CHANGES = Phrases("""
 UPDATES = Phrases("""
     now/nowadays/currently/lately/recently/already/new/newest/latest/since/again | these days | as of | at present
     | at the moment | this week/month/year | so far | up/down to | reached/started/joined/got/bought/decided
-    | switching/moving/changing/migrating/replacing/upgrading | settled on | going/went with | lets use/go/do | final
-    | jetzt/inzwischen/mittlerweile/seit/neue/neuer/neues/nun | ahora/desde/nuevo/nueva | maintenant/desormais/depuis
-    | nouveau/nouvelle | agora/novo/nova | adesso/ora/nuovo/nuova
+    | switching/moving/changing/migrating/replacing/upgrading | settled on | go/going/went with | lets use/go/do
+    | final | jetzt/inzwischen/mittlerweile/seit/neue/neuer/neues/nun | ahora/desde/nuevo/nueva
+    | maintenant/desormais/depuis | nouveau/nouvelle | agora/novo/nova | adesso/ora/nuovo/nuova
 """)
 
 ADDITIONS = Phrases("""
@@ -114,8 +120,8 @@ ADDITIONS = Phrases("""
 """)
 # What is only supposed, wished for, or reported by way of contrast.
 SUPPOSITIONS = Phrases("""
-    if/suppose/supposing/imagine/hypothetically/might/maybe/perhaps/whether/unless/someday/wish | would/could/wouldve
-    | i/we/it may | id be/have/rather/love/prefer
+    if/suppose/supposing/imagine/hypothetically/might/maybe/probably/perhaps/whether/unless/someday/wish
+    | would/could/wouldve | i/we/it may | id be/have/rather/love/prefer
     | almost/nearly/tempted/toyed/toying/considered/considering/contemplated/debated
     | debating/wondered/wondering/curious/evaluating/evaluated/proposed/suggested/hoping/hoped | one day
     | think/thinking/thought/talked/talking about/of | looked/looking at/into
@@ -124,9 +130,11 @@ SUPPOSITIONS = Phrases("""
     | wenn/falls/vielleicht/wurde/uberlegt | quizas/quiza | peut etre | talvez/forse
 """)
 NEGATIONS = word_set("not never wont dont didnt havent hasnt cant cannot isnt arent")
+# Of the updates, these set the present against the past.
+PRESENT = Phrases("now/nowadays/jetzt/inzwischen/ahora/maintenant/agora/adesso | these days | as of")
 # Whoever is named before these is the new value, and not someone whom the clause is about.
 SUCCESSIONS = Phrases("""
-    took/taken/takes/taking over | replaces/succeeds/succeeded | is/became my/our | has replaced
+    took/taken/takes/taking over | replaces/succeeds/succeeded | is/became my/our/the | has replaced
 """)
 # A change that is asked for is as good as made.
 REQUESTS = Phrases("""
@@ -135,8 +143,8 @@ REQUESTS = Phrases("""
 """)
 # Things stay as they were, whatever else the message has said.
 CONTINUATIONS = Phrases("""
-    decided against/not | fell/fallen through | never/didnt happened/happen/did | as planned
-    | sticking/stick with | stay/stays/stayed/staying put/on/where | unchanged | no change/changes
+    decided against/not | fell/fallen through | never/didnt happened/happen/did | as planned | sticking/stick with
+    | stays/stayed/staying put/on/where | unchanged | no change/changes
     | not/never/nothing/havent/hasnt/didnt/wont/arent/isnt moved/move/moving
     | not/never/nothing/havent/hasnt/didnt/wont/arent/isnt switched/switch/switching
     | not/never/nothing/havent/hasnt/didnt/wont/arent/isnt changed/change/changing | nothing has changed

@@ -65,7 +65,16 @@ def test_narrowing_and_limits(index):
         assert session.documents(SearchScope(None), [2, 2, 99]) == [DOCUMENTS[1]]
         assert (session.size([ANN]), session.size(None)) == (4, 5)
         assert [session.best(SearchScope([ANN], bulk=bulk), {A: 1}, 9) for bulk in (True, False)] == [[2], [5, 1]]
-        assert session.following(SearchScope([ANN]), A, [0, 2], 1) == [1, 5]
+
+
+def test_the_following_documents_are_found_however_far_off(index):
+    with index.writing() as session:
+        session.add([Document(seq, ANN if seq % 300 == 0 else BOB, TWO, seq, 0, 0, 1, A) for seq in range(10, 700)])
+        assert [session.following(SearchScope([ANN]), A, after, 2) for after in (0, 2, 599)] == [
+            [1, 2],
+            [5, 300],
+            [600],
+        ]
 
 
 def test_neighbours_are_the_nearest_turns_whatever_the_gaps(index):

@@ -42,7 +42,7 @@ _ADD = f"""INSERT INTO {_DOCUMENTS}
     FROM unnest(%s::bigint[], %b::bytea[], %b::bytea[], %s::bigint[], %s::bigint[], %s::integer[], %s::integer[],
         %b::bytea[], %b::text[]) AS given (seq, owner, stream, turn, time_us, traits, length, terms, tokens)
     ON CONFLICT DO NOTHING RETURNING seq"""
-_REMOVED_AT_ONCE = 500
+_REMOVED_AT_ONCE, _NEXT_ROWS = 500, 200
 
 _LOCK_SEARCH = int.from_bytes(b"find")
 
@@ -159,11 +159,16 @@ class _Session:
             query = f"SELECT * FROM ({query} OFFSET 0) d WHERE {untrimmed_condition(scope, _blob, self._own_documents)}"
         return [seq for seq, _, _ in self._rows(f"{query} LIMIT %s", wanted, limit)]
 
-    def following(self, scope: SearchScope, term: Term, seqs: Sequence[int], limit: int) -> list[int]:
-        query = f"""WITH found AS MATERIALIZED (SELECT seq {self._matching(scope, "%s::tsquery")})
-            SELECT DISTINCT later.seq FROM unnest(%s::bigint[]) start,
-            LATERAL (SELECT seq FROM found WHERE seq > start ORDER BY seq LIMIT %s) later ORDER BY 1"""
-        return self._column(query, _any_of([term], scope), list(seqs), limit)
+    def following(self, scope: SearchScope, term: Term, after: int, limit: int) -> list[int]:
+        # A common term is among the very next rows, and GIN would first fetch every row that has it.
+        rows = f"SELECT * FROM {_DOCUMENTS} WHERE {self._mine} AND seq > %s ORDER BY seq LIMIT {_NEXT_ROWS:d}"
+        has_term, wanted = f"tokens @@ %s::tsquery AND {scope_condition(scope, _blob)}", _any_of([term], scope)
+        marked = self._rows(f"SELECT seq, {has_term} FROM ({rows}) d ORDER BY seq", wanted, after)
+        found = [seq for seq, is_match in marked if is_match]
+        if len(found) >= limit or len(marked) < _NEXT_ROWS:
+            return found[:limit]
+        query = f"SELECT seq {self._matching(scope, '%s::tsquery')} AND seq + 0 > %s ORDER BY seq + 0 LIMIT %s"
+        return self._column(query, wanted, after, limit)
 
     def neighbours(self, seqs: Sequence[int], turns: int) -> list[tuple[int, int]]:
         beside = f"SELECT seq FROM {_DOCUMENTS} WHERE {self._also_mine} AND stream = s.stream"

@@ -158,10 +158,9 @@ class _Session:
         matches = [value for term, weight in weights.items() for value in (weight, _any_of([term], scope) + also)]
         return self._column(f"{query} LIMIT ?", *matches, limit)
 
-    def following(self, scope: SearchScope, term: Term, seqs: Sequence[int], limit: int) -> list[int]:
+    def following(self, scope: SearchScope, term: Term, after: int, limit: int) -> list[int]:
         query = f"SELECT p.rowid FROM {_postings(scope)} AND p.rowid > ? ORDER BY p.rowid LIMIT ?"
-        found = self._execute_many(query, [(_any_of([term], scope), seq, limit) for seq in seqs])
-        return sorted({seq for (seq,) in found})
+        return self._column(query, _any_of([term], scope), after, limit)
 
     def neighbours(self, seqs: Sequence[int], turns: int) -> list[tuple[int, int]]:
         return list(self._execute(_NEIGHBOURS, (f"[{sql_list(seqs)}]", turns)))
