@@ -2,9 +2,10 @@ import asyncio
 import random
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
-from agents import Runner, RunState, SQLiteSession, function_tool
+from agents import OpenAIResponsesCompactionSession, Runner, RunState, SQLiteSession, function_tool
 from agents.memory import Session
 
 import deedlog
@@ -216,3 +217,38 @@ def test_without_the_sdk_the_error_names_the_extra():
     code = "import sys; sys.modules['agents'] = None; import deedlog.adapters.openai_agents"
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr.splitlines()[-1]
     assert "MissingExtra" in error and "'openai-agents' extra" in error
+
+
+def compacting_on_the_server(session, requests):
+    async def compact(**request):
+        requests.append("input" if "input" in request else "stored response")
+        return SimpleNamespace(output=[said("In short")], usage=None)
+
+    client = SimpleNamespace(responses=SimpleNamespace(compact=compact))
+    return OpenAIResponsesCompactionSession("s", session, client=client, should_trigger_compaction=lambda _: True)
+
+
+def test_no_compaction_is_made_from_a_stored_response_that_may_hold_an_erased_message(one_store):
+    mem, requests = one_store, []
+    filled(mem, "zebra", "b")
+    mem.forget(seq=seq_of(mem, "zebra"))
+    wrapper = compacting_on_the_server(DeedlogSession(mem, "s"), requests)
+    for _ in range(2):
+        with pytest.raises(deedlog.Erased, match='compaction_mode="input"'):
+            asyncio.run(wrapper.run_compaction({"response_id": "resp_1"}))
+    asyncio.run(wrapper.run_compaction({"compaction_mode": "input"}))
+    asyncio.run(wrapper.add_items([said("c")]))
+    asyncio.run(wrapper.run_compaction({"response_id": "resp_2"}))
+    assert requests == ["input", "stored response"]
+
+
+def test_automatic_compaction_sends_the_items_once_a_message_has_been_erased(one_store):
+    requests = []
+    wrapper = compacting_on_the_server(DeedlogSession(one_store, "s"), requests)
+    asyncio.run(Runner.run(agent([]), "Hi", session=wrapper))
+    one_store.forget(seq=one_store.conversation("s").append(said("zebra")).seq)
+    asyncio.run(Runner.run(agent([]), "Again", session=DeedlogSession(one_store, "s")))
+    asyncio.run(
+        Runner.run(agent([]), "More", session=compacting_on_the_server(DeedlogSession(one_store, "s"), requests))
+    )
+    assert requests == ["stored response", "input"]

@@ -13,7 +13,8 @@ from agents import (
     input_guardrail,
     output_guardrail,
 )
-from agents.testing import ScriptedModel, assistant_message
+from agents.extensions.memory import EncryptedSession
+from agents.testing import ScriptedModel, assistant_message, function_call
 
 import deedlog
 from deedlog import Rule
@@ -164,9 +165,11 @@ def test_a_turn_goes_on_through_another_tools_approval(one_store, shop, session)
         return "Sent."
 
     desk = protect(shop.agent(REFUND, ("mail", {}), REFUND, tools=[mail]), one_store, {"refund": Rule()})
-    state = saved(desk, run(desk, session=session))
+    state = saved(desk, run(desk, session=session, context={"request": 1}))
     state.approve(state.get_interruptions()[0])
-    assert ("not done again" in run(desk, state, session=session).final_output, shop.paid) == (True, [4800])
+    result = run(desk, state, session=session, context={"request": 2})
+    assert ("not done again" in result.final_output, shop.paid) == (True, [4800])
+    assert (len(run(desk, session=session, context={"request": 1}).interruptions), shop.paid) == (1, [4800] * 2)
 
 
 def test_a_message_that_a_guardrail_refuses_leaves_nothing_to_approve(one_store, shop, go):
@@ -232,3 +235,37 @@ def test_forgetting_a_user_takes_the_turns_and_the_copy_does_not_come_back(mem, 
     assert stored(mem, "chat-of-kim") == ["user", "assistant"]
     state.approve(state.get_interruptions()[0])
     assert (len(run(desk, state).interruptions), shop.paid) == (1, [])
+
+
+def test_words_after_a_call_are_not_taken_for_the_reply(one_store, shop):
+    desk, session = shop.desk(one_store, approval=True), DeedlogSession(one_store, "s")
+    desk.model = ScriptedModel([[function_call(*REFUND, call_id="1"), assistant_message("One moment.")]])
+    desk.model.enqueue([assistant_message("Done.", item_id="2")])
+    run(desk, session=session)
+    approve_all(one_store)
+    assert (run(desk, "Any news?", session=session).final_output, shop.paid) == ("Done.", [4800])
+
+
+def test_an_encrypted_session_around_a_deedlog_session_is_not_copied(one_store, shop):
+    session = EncryptedSession("s", DeedlogSession(one_store, "s"), encryption_key="a-key-for-this-test")
+    desk = shop.desk(one_store, approval=True)
+    for _ in range(2):
+        run(desk, session=session)
+        approve_all(one_store)
+        run(desk, session=session)
+    assert (shop.paid, len(one_store.conversation("s").messages())) == ([4800] * 2, 8)
+    assert "Refund me" not in str(one_store.conversation("s").messages())
+
+
+def test_nothing_that_has_been_refused_or_withdrawn_looks_abandoned(one_store, shop, clock):
+    session = DeedlogSession(one_store, "s")
+    run(shop.desk(one_store, approval=True), session=session)
+    run(shop.desk(one_store, approval=True), "Never mind", session=session)
+    run(shop.desk(one_store, caps=[deedlog.Cap(1, of="cents")]), session=session)
+    shop.fail = deedlog.NotPerformed("The card is closed.")
+    run(shop.desk(one_store), session=session)
+    trip = input_guardrail(lambda *_: GuardrailFunctionOutput(None, True))
+    with pytest.raises(InputGuardrailTripwireTriggered):
+        asyncio.run(session.run(shop.agent(input_guardrails=[trip]), "Hi", run_id="r"))
+    clock.advance(days=1)
+    assert [each.kind for each in one_store.reconcile().findings] == []

@@ -16,6 +16,7 @@ from deedlog.events.errors import InvalidInput
 
 # Given a run's context, a name.
 NameFinder = Callable[[Any], object]
+_MOST_LATER_COPIES = 1000
 
 
 class AgentGraph:
@@ -34,40 +35,43 @@ class AgentGraph:
         # By the id of the original, which is kept so that the id stays its own.
         self._copies: dict[int, tuple[object, Any]] = {}
         self._agents: list[Agent[Any]] = []
+        self._lasting: int | None = None  # How many copies `protect` itself has made.
         self._classes: dict[type, type] = {}
         self._is_checked = False
 
     def copy_of(self, agent: Agent[Any]) -> Agent[Any]:
         if self in graphs_of(agent):
             return agent
-        if id(agent) not in self._copies:
-            own = copy.copy(agent)
-            self._copies[id(agent)] = (agent, own)
-            self._agents.append(own)
+        own: Agent[Any]
+        if (known := self._copies.get(id(agent))) is not None:
+            own = known[1]
+        else:
+            self._remember(agent, own := copy.copy(agent))
             own.__class__ = self._class_for(type(agent))
             # An agent's `mcp_config` changes an MCP tool when it is listed, so that is the time to protect one.
             own.tools = [each if _is_mcp(each) else self.tool(each) for each in agent.tools]
             own.handoffs = [self.handoff(each) for each in agent.handoffs]
-        found: Agent[Any] = self._copies[id(agent)][1]
-        return found
+        return own
 
     def tool(self, tool: Tool) -> Tool:
         """The tool that takes this one's place. It is the same tool, unless it has a rule or runs an agent."""
         if (known := self._copies.get(id(tool))) is not None:
             replacement: Tool = known[1]
             return replacement
+        if isinstance(guard := guard_of(tool), RuleGuard) and guard.owner is self:
+            return tool
         name, inner = self.rule_name(tool), sdk_internals.agent_behind(tool)
         if name is None:
             if inner is None or self in graphs_of(inner):
                 return tool
             made = sdk_internals.leading_to(tool, self.copy_of(inner))
             made.on_invoke_tool = _stopping_with_run(made.on_invoke_tool)
-        elif inner is not None or not isinstance(tool, FunctionTool) or guard_of(tool):
+        elif inner is not None or not isinstance(tool, FunctionTool) or guard:
             raise InvalidInput(f"There is a rule for {name!r}, but {_why_no_rule(tool)}.")
         else:
-            made = RuleGuard(self.mem, name, self._rules[name], tool).tool
+            made = RuleGuard(self.mem, name, self._rules[name], tool, self).tool
         if not _is_mcp(tool):  # Those are made anew for each model call.
-            self._copies[id(tool)], self._copies[id(made)] = (tool, made), (made, made)
+            self._remember(tool, made)
         return made  # type: ignore[no-any-return]
 
     def handoff(self, link: Any) -> Any:
@@ -76,8 +80,8 @@ class AgentGraph:
         if isinstance(link.on_invoke_handoff, _Transfer) and self in link.on_invoke_handoff.graphs:
             return link
         target = sdk_internals.agent_behind(link)
-        own = sdk_internals.leading_to(link, target and self.copy_of(target))
-        own.on_invoke_handoff = _Transfer(self, link.on_invoke_handoff)
+        own = sdk_internals.leading_to(link, target := target and self.copy_of(target))
+        own.on_invoke_handoff = _Transfer(self, link.on_invoke_handoff, target)
         return own
 
     def rule_name(self, tool: object) -> str | None:
@@ -89,6 +93,8 @@ class AgentGraph:
 
     def check(self) -> None:
         """Raise InvalidInput for a rule that names no tool, unless an MCP server may still offer that tool."""
+        self._lasting = len(self._copies)
+        self._agents = [own for _, own in self._copies.values() if isinstance(own, Agent)]
         if not any(each.mcp_servers for each in self._agents):
             self._check([tool for each in self._agents for tool in each.tools])
 
@@ -107,6 +113,12 @@ class AgentGraph:
             hiding = [each for each in agent.mcp_servers if callable(getattr(each, "tool_filter", None))]
             tools += [tool for each in hiding for tool in each.cached_tools or ()]
         self._check(tools)
+
+    def _remember(self, original: object, own: object) -> None:
+        """A program may make new agents and tools for every request, so only the newest of those are kept."""
+        self._copies[id(original)] = (original, own)
+        if self._lasting is not None and len(self._copies) > self._lasting + _MOST_LATER_COPIES:
+            self._copies.pop(list(self._copies)[self._lasting], None)
 
     def _check(self, tools: list[Any]) -> None:
         self._protection.check({self.rule_name(each) or each.name: None for each in tools})
@@ -132,8 +144,9 @@ class AgentGraph:
 class _Transfer:
     """A handoff's callback that gives the protected copy of whichever agent it chooses."""
 
-    def __init__(self, graph: AgentGraph, choose: Callable[..., Awaitable[Any]]) -> None:
+    def __init__(self, graph: AgentGraph, choose: Callable[..., Awaitable[Any]], target: object) -> None:
         self._graph, self._choose = graph, choose
+        self._target = target  # The handoff itself has only a weak reference to it.
         self.graphs: tuple[AgentGraph, ...] = (*getattr(choose, "graphs", ()), graph)
 
     async def __call__(self, context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:

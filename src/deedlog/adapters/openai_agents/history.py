@@ -14,7 +14,7 @@ from deedlog.events.conversation_events import MessageAdded, StateMessageAdded
 from deedlog.events.errors import Erased, InvalidInput
 from deedlog.events.framework_events import SessionBody, SessionCompacted, SessionTrimmed
 from deedlog.events.limits import MAX_SEQ
-from deedlog.events.messages import Message, answered_ids, calls
+from deedlog.events.messages import Message, answered_ids, calls, role
 from deedlog.events.ports import PAGE_EVENTS
 from deedlog.replay.lineage import Lineage
 from deedlog.storage.writer import Transaction
@@ -118,6 +118,24 @@ def clear(chat_writer: ConversationWriter) -> None:
     chat_writer.writer().transact(decide)
 
 
+def has_erased(lineage: Lineage) -> bool:
+    return next(lineage.erased(), None) is not None
+
+
+def check_response_is_newer(lineage: Lineage, since: int) -> None:
+    """Raise Erased if the response that the model's server has stored may hold a message that has been erased.
+
+    It holds the history as it was when the user last wrote. That has to be after `since`, and after the last erasure.
+    """
+    erasure = next(lineage.reader.stream_newest_first(lineage.reader.erased_stream, 1), None)
+    said = next((each.seq for each in newest_first(lineage, 16) if role(each.message) == "user"), 0)
+    if erasure and said < max(since, erasure.seq) and has_erased(lineage):
+        raise Erased(
+            f"The model's server may still hold a message that has been erased from {lineage.name!r}. Nothing was "
+            'compacted; compact it with compaction_mode="input".'
+        )
+
+
 def compact(
     chat_writer: ConversationWriter,
     tail: Sequence[SessionItem] | None,
@@ -134,7 +152,7 @@ def compact(
 
     def decide(transaction: Transaction) -> bool:
         transaction.version(chat_writer.lineage.stream)
-        if erasures not in (None, transaction.erasures) and next(chat_writer.lineage.erased(), None):
+        if erasures not in (None, transaction.erasures) and has_erased(chat_writer.lineage):
             raise Erased(
                 f"The compaction of {chat_writer.lineage.name!r} may have been made from a message that has been "
                 'erased. Nothing was written; compact it again, with compaction_mode="input".'

@@ -22,7 +22,7 @@ from deedlog.events.bodies import Removed
 from deedlog.events.conversation_events import ConversationRewound, MessageAdded
 from deedlog.events.envelope import Head
 from deedlog.events.framework_events import SessionBody
-from deedlog.events.limits import MIB
+from deedlog.events.limits import MAX_SEQ, MIB
 from deedlog.events.messages import Message
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
@@ -40,10 +40,11 @@ Key = tuple[bytes, str | None]
 
 
 class ItemsRead(Struct, frozen=True):
-    """A session's items, oldest first, and the log's count of erasures from before they were read."""
+    """A session's items, oldest first, and the log's count of erasures and its head from before they were read."""
 
     items: list[Message]
     erasures: int
+    head: int
 
 
 class _CachedItems(Struct, frozen=True, kw_only=True):
@@ -67,7 +68,7 @@ class _CachedItems(Struct, frozen=True, kw_only=True):
 
     def copied(self, count: int) -> ItemsRead:
         # `to_builtins` makes every dict and list anew and shares the strings, which is far quicker than decoding.
-        return ItemsRead(to_builtins(self.items[self.start(count) :]), self.erasures)
+        return ItemsRead(to_builtins(self.items[self.start(count) :]), self.erasures, self.head.seq)
 
 
 class ItemCache:
@@ -91,30 +92,31 @@ class ItemCache:
             return None
         return cached.copied(count) if reader.log.head_at_once() == cached.head else None
 
-    def read(self, chat_writer: ConversationWriter, key: Key, count: int) -> ItemsRead:
-        """The newest `count` items. This may block."""
+    def read(self, chat_writer: ConversationWriter, key: Key, count: int, wanted: int = MAX_SEQ) -> ItemsRead:
+        """The newest `count` items. All are cached, though the caller may have `wanted` fewer. This may block."""
+        wanted = min(count, wanted)
         reader, stream = chat_writer.lineage.reader, chat_writer.lineage.stream
         head = reader.log.head()  # The live head, even in a replay, because erasures reach replays too.
         if (cached := self._sessions.get(key)) and not cached.covers(count):
             cached = None
         if cached and cached.head == head:
             self._put(key, cached)
-            return cached.copied(count)
+            return cached.copied(wanted)
         last_erasure = reader.bare.read_stream(reader.erased_stream, limit=1, newest_first=True)
         erasures, erasure_link = (last_erasure[0].version, last_erasure[0].link) if last_erasure else (0, b"")
         self._drop_all_unless(erasure_link)
         if cached and cached.erasure_link == erasure_link and (now := _with_new_items(cached, reader, stream, head)):
             self._put(key, now)
-            return now.copied(count)
+            return now.copied(wanted)
 
         # The end is fixed before the owner is checked, so that a conversation that begins meanwhile is not read.
         if (last := next(reader.stream_newest_first(stream, 1), None)) is None:
-            return ItemsRead([], erasures)
+            return ItemsRead([], erasures, head.seq)
         lineage = Lineage(reader, chat_writer.readable().name)
         items, sizes = history.newest_with_sizes(lineage, count, last.version)
         if lineage.skipped:
             # Which outputs have lost their calls depends on `count`, so a read that meets an erasure is not cached.
-            return ItemsRead(history.messages_without_orphans(items), erasures)
+            return ItemsRead(history.messages_without_orphans(items), erasures, head.seq)
         read = _CachedItems(
             head=head,
             erasures=erasures,
@@ -127,7 +129,7 @@ class ItemCache:
             size=_BYTES_BESIDE_A_SESSION + sum(sizes),
         )
         self._put(key, read)
-        return read.copied(count)
+        return read.copied(wanted)
 
     def _put(self, key: Key, new: _CachedItems) -> None:
         with self._lock:

@@ -11,6 +11,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from agents import Agent, RunConfig, RunContextWrapper, RunHooks, Runner, ToolCallOutputItem
@@ -201,10 +202,16 @@ def is_reply(item: Message) -> bool:
     return item.get("role") == "assistant"
 
 
+def ends_in_reply(shown: Sequence[Message]) -> bool:
+    """Words that come after a call in one response are no reply."""
+    response = takewhile(lambda each: messages.role(each) == "assistant", reversed(shown))
+    return bool(shown) and is_reply(shown[-1]) and not any(map(messages.calls, response))
+
+
 def _start_of_turn(shown: Sequence[Message]) -> int:
     """The place of the first user's message that has had no reply."""
     start = max((at for at, each in enumerate(shown) if messages.role(each) == "user"), default=0)
-    while start and not is_reply(shown[start - 1]):
+    while start and not ends_in_reply(shown[max(start - 8, 0) : start]):
         start -= 1
     return start
 

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from agents import (
     Agent,
+    InputGuardrailTripwireTriggered,
     ItemHelpers,
     RunContextWrapper,
     Runner,
@@ -153,6 +154,11 @@ class RunDriver:
             try:
                 if (result := await self._advance(progress)) is not None:
                     return result
+            except InputGuardrailTripwireTriggered:
+                # The run's input is fixed, so this is final, and the run must not look abandoned.
+                if (run := self._scope.run) is not None and progress.version:
+                    await asyncio.to_thread(run.fail, "An input guardrail refused it.")
+                raise
             except StaleProgress:
                 continue
             except RunFinished:

@@ -33,6 +33,7 @@ class RunHistory:
             split = max(own, default=0)
         self._earlier: list[Message] = self.given[:split]
         self.new: list[Message] = self.given[split:]
+        self.uncopied = self.new  # The part of it that deedlog does not have yet.
         self._added: list[Message] = []
 
     async def read(self, *, with_new: bool = False) -> list[Message]:

@@ -6,9 +6,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
-from agents import RunHooks
-from agents.lifecycle import RunHooksBase
-
 from deedlog.adapters.protection import Protection, ToolCall
 from deedlog.adapters.tool_caller import ToolRefusal
 from deedlog.events.async_bridge import on_own_thread
@@ -21,7 +18,6 @@ T = TypeVar("T")
 current_scope: ContextVar["RunScope | None"] = ContextVar("deedlog_run_scope", default=None)
 # While an agent runs as a tool: the outermost call that it runs for.
 outer_call: ContextVar["ModelCall | None"] = ContextVar("deedlog_outer_call", default=None)
-_OTHER_HOOKS = [name for name in vars(RunHooksBase) if name.startswith("on_") and name != "on_tool_end"]
 
 
 class ModelCall(NamedTuple):
@@ -94,7 +90,8 @@ class RunScope:
                 self.raise_if_stopped()  # The SDK has wrapped it in an error of its own.
             raise
         else:
-            await asyncio.gather(*self._calls, return_exceptions=True)
+            if self._calls:
+                await asyncio.gather(*self._calls, return_exceptions=True)
             self.raise_if_stopped()
             return result
         finally:
@@ -120,25 +117,3 @@ class RunScope:
             )
         if self._stop is not None:
             raise self._stop from self._stop.__cause__
-
-
-class StopHooks(RunHooks[Any]):
-    """The application's hooks, with one addition: they end a run that a protected tool has stopped.
-
-    A tool that runs a protected agent may turn the error into text, and so may a time-out around a protected tool.
-    `on_tool_end` comes before a model is shown that text.
-    """
-
-    def __init__(self, scope: RunScope, hooks: Any) -> None:
-        self._scope, self._hooks = scope, hooks
-        vars(self).update({name: getattr(hooks, name) for name in _OTHER_HOOKS if hooks is not None})
-
-    @classmethod
-    def around(cls, scope: RunScope, hooks: Any) -> Any:
-        """Anything that is no `RunHooks` is left for the SDK to refuse."""
-        return cls(scope, hooks) if isinstance(hooks, RunHooksBase | None) else hooks
-
-    async def on_tool_end(self, *args: Any, **kwargs: Any) -> None:
-        self._scope.raise_if_stopped()
-        if self._hooks is not None:
-            await self._hooks.on_tool_end(*args, **kwargs)

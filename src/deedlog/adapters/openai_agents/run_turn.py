@@ -8,12 +8,12 @@ import asyncio
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from agents.memory import await_session_mutation
 from msgspec.structs import replace
 
-from deedlog.adapters.openai_agents.run_scope import ModelCall, ReachedCall
+from deedlog.adapters.openai_agents.run_scope import ModelCall
 from deedlog.adapters.openai_agents.tool_arguments import decoded
 from deedlog.effects.turn_lease import LEASE, NewestTurn, TurnLease, newest_turn
 from deedlog.events.bodies import Body
@@ -27,16 +27,28 @@ from deedlog.replay.reader import Reader
 UNFINISHED = ("held", "waiting", "stopped")
 
 
+class PausedCall(NamedTuple):
+    """A call that a run was interrupted at, the call of the agent's tool that it was made under, and its approval."""
+
+    made: ModelCall
+    outer: ModelCall | None
+    approval: str | None
+
+
 class RunTurn:
     """One run's part in a turn. `record` describes the run, and gets the turn's name when the lease is taken.
 
     `basis` is the last word on turns from when the run began. Two runs that begin on one basis with one message are
-    in the same turn, even if one has ended before the other makes its first protected call.
+    in the same turn, even if one has ended before the other makes its first protected call. If the history ended in a
+    reply, the run need only know the head of the log at that time, `replied_at`.
     """
 
-    def __init__(self, mem: Memory, record: TurnRecorded, basis: NewestTurn | None = None) -> None:
-        self._runtime, self.record, self.basis = runtime_of(mem), record, basis
+    def __init__(
+        self, mem: Memory, record: TurnRecorded, basis: NewestTurn | None = None, *, replied_at: int | None = None
+    ) -> None:
+        self._runtime, self.record, self.basis, self._replied_at = runtime_of(mem), record, basis, replied_at
         self.before: NewestTurn | None = None  # The last word when the lease was taken.
+        self.joins_newest = False  # Whether it is for whichever turn is the last when the lease comes free.
         self._lease: TurnLease | None = None
         self._renewal: asyncio.Task[None] | None = None
         self._one_at_a_time = asyncio.Lock()
@@ -64,7 +76,7 @@ class RunTurn:
                     )
             return before
 
-    async def release(self, status: str, paused: Iterable[ReachedCall] = (), context: str = "") -> None:
+    async def release(self, status: str, paused: Iterable[PausedCall] = (), context: str = "") -> None:
         """Give the lease up, if it was taken, and record the calls at which the run was interrupted."""
         if (lease := self._lease) is None or lease.held is None:
             return
@@ -84,19 +96,29 @@ class RunTurn:
 
         await await_session_mutation(release())
 
+    async def give_back(self) -> None:
+        """Give the lease up, and leave the turn as it was found."""
+        if self.before and (found := self.before.record):
+            self.record = found
+            await self.release("stopped" if found.status == "held" else found.status)
+
     def _try_to_take(self) -> None:
         runtime = self._runtime
         if self.basis is None and not self.record.turn:
-            self.basis = newest_turn(runtime.reader, self.record.scope)
+            then = runtime.reader if self._replied_at is None else runtime.reader.at(self._replied_at)
+            self.basis = newest_turn(then, self.record.scope)
         self._lease = TurnLease(runtime.reader, runtime.writer, runtime.store.liveness_lock, self.record.scope)
         self.before = self._lease.take(self._choose)
 
     def _choose(self, before: NewestTurn) -> TurnRecorded:
         reader, record = self._runtime.reader, self.record
-        if not record.turn and self.basis is not None:
+        if self.joins_newest and before.record:
+            record = replace(record, turn=before.record.turn)
+        elif not record.turn and self.basis is not None:
             last = self.basis.record
-            # The user has not had a worker's reply if they send the same message again.
-            goes_on = last and (last.status in UNFINISHED or (last.status, last.said) == ("answered", record.said))
+            is_open = last and last.status in UNFINISHED and self._replied_at is None
+            # A user who sends the same message again has missed the reply of a worker, or of a run that then died.
+            goes_on = is_open or (last and last.status != "ended" and last.said == record.said)
             new = reader.log.identity.value_digest([record.scope, self.basis.version, record.said])[:32]
             record = replace(record, turn=last.turn if last and goes_on else new)
         same = before.record if before.record and before.record.turn == record.turn else None
@@ -112,7 +134,7 @@ class RunTurn:
                 with suppress(DeedlogError):
                     await asyncio.to_thread(self._lease.renew)
 
-    def _pauses_of(self, reached: ReachedCall, version: int, context: str) -> list[CallPaused]:
+    def _pauses_of(self, reached: PausedCall, version: int, context: str) -> list[CallPaused]:
         """One for the call, and one for the call of the agent's tool that it was made under, if any."""
         reader, record = self._runtime.reader, self.record
         return [

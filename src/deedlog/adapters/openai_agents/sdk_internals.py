@@ -1,8 +1,9 @@
-"""What protecting tools needs of the Agents SDK, where the SDK has no public way. The extra pins its version."""
+"""What this adapter needs of the Agents SDK, where the SDK has no public way. The extra pins its version."""
 # ruff: noqa: SLF001
 
 import asyncio
 import copy
+import inspect
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -73,6 +74,16 @@ async def outcome_of(stream: RunResultStreaming) -> None:
                 raise InputGuardrailTripwireTriggered(tripped)
             if not task.cancelled():
                 task.result()
+
+
+def is_about_to_compact_on_server() -> bool:
+    """For a session that is being read: whether a manual compaction will next send the id of a stored response."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "_run_compaction_locked":
+        frame = frame.f_back
+    known = frame.f_locals if frame else {}
+    is_decided = known.get("should_compact") and not known.get("is_automatic")
+    return bool(is_decided) and known.get("resolved_mode") != "input"
 
 
 def context_of(state: RunState[Any, Any]) -> Any:

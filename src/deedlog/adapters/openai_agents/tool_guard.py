@@ -114,11 +114,12 @@ def guard_of(tool: object) -> ToolGuard | None:
 
 
 class RuleGuard(ToolGuard):
-    """The guard of an existing tool under a rule. `tool` is the copy that takes its place."""
+    """The guard of an existing tool under a rule. `tool` is the copy that takes its place in `owner`."""
 
-    def __init__(self, mem: Memory, name: str, rule: Rule, original: FunctionTool) -> None:
+    def __init__(self, mem: Memory, name: str, rule: Rule, original: FunctionTool, owner: object) -> None:
         namespace = original.qualified_name.removesuffix(original.name).removesuffix(".")
         super().__init__(name, rule.name or name, original.name, namespace)
+        self.owner = owner
         self._protection = Protection(mem, {name: rule})
         self._protection.check({name: original.params_json_schema})
         self._arguments, self._own_policy = ToolArguments(original), original.needs_approval

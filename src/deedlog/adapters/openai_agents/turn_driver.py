@@ -6,7 +6,7 @@ it records where the turn stands, and copies the history unless the session stor
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,11 +26,12 @@ from msgspec.structs import replace
 from deedlog.adapters.openai_agents import history, sdk_internals, state_decisions
 from deedlog.adapters.openai_agents.agent_graph import graphs_of, is_guarded
 from deedlog.adapters.openai_agents.mirror import Mirror
-from deedlog.adapters.openai_agents.open_calls import OpenCalls, is_reply, speaker_after, with_model
+from deedlog.adapters.openai_agents.open_calls import OpenCalls, ends_in_reply, speaker_after, with_model
 from deedlog.adapters.openai_agents.run_history import RunHistory
-from deedlog.adapters.openai_agents.run_origin import names_in, origin_of
+from deedlog.adapters.openai_agents.run_origin import RunOrigin, last_items_of, names_in, origin_of
 from deedlog.adapters.openai_agents.run_scope import ModelCall, RunScope
-from deedlog.adapters.openai_agents.run_turn import UNFINISHED, RunTurn, pause_of
+from deedlog.adapters.openai_agents.run_turn import UNFINISHED, PausedCall, RunTurn, pause_of
+from deedlog.adapters.openai_agents.usage_log import UsageLog
 from deedlog.adapters.turns import turn_of
 from deedlog.effects.turn_lease import NewestTurn, newest_turn
 from deedlog.events import messages
@@ -65,23 +66,31 @@ class TurnDriver:
         if context is None and isinstance(given.input, RunState):
             context = sdk_internals.context_of(given.input)
         self._context = context if isinstance(context, RunContextWrapper) else RunContextWrapper(context)
+        self._graphs = list({g: None for each in sdk_internals.reachable_agents(given.agent) for g in graphs_of(each)})
+        self._origin = RunOrigin(mem=None)
+        self._scope = RunScope(None, None, self._place)
         self._turn: RunTurn | None = None
+        self._new_turn: Callable[[], RunTurn | None] = lambda: None
         self._mirror: Mirror | None = None
         self._looked_at: set[tuple[str, str]] = set()
         self._applied: RunState[Any, Any] | None = None
+        self._usage: UsageLog | None = None
         self._copied = 0  # How many of the result's new items an earlier run has copied.
         self._is_repeat = False  # The run only repeats what the history has already.
 
     async def drive(self, run: Callable[[Start], Awaitable[Result]]) -> Result:
-        graphs = list({g: None for each in sdk_internals.reachable_agents(self._given.agent) for g in graphs_of(each)})
-        self._find_approver = next((each.approver for each in graphs if each.approver), lambda _: None)
-        for graph in graphs:
+        for graph in self._graphs:
             await graph.check_with_servers(self._context)
-        self._origin = await origin_of(graphs, self._context, self._given.options)
-        self._scope = scope = RunScope(self._origin.mem, self._origin.conversation, self._place)
+        self._origin = await origin_of(self._graphs, self._context, self._given.options)
+        scope = self._scope
+        scope.mem, scope.conversation = self._origin.mem, self._origin.conversation
         result, status, are_calls_dropped = None, "stopped", False
+        listening = ExitStack()
         try:
             start = await self._begin()
+            if (keeper := self._origin.stored or self._mirror) is not None:
+                self._usage = UsageLog(keeper.chat_writer)
+                listening.enter_context(self._usage.listening())
             result = await scope.around(partial(run, start))
             # The SDK interrupts, without asking the tool, at arguments that are empty or no JSON object.
             while unasked := self._unasked(result):
@@ -95,21 +104,24 @@ class TurnDriver:
             are_calls_dropped = True
             raise
         except NothingToDo:
-            status = self._status_before()
+            if self._turn is not None:
+                await self._turn.give_back()
             raise
         finally:
             scope.is_closed = True
             if result is None and self._applied is not None:
                 with suppress(UserError):  # The run has got past those calls.
                     state_decisions.forget(self._applied)
-            await self._finish(None if status == "stopped" else result, status, are_calls_dropped)
+            with listening:
+                await self._finish(None if status == "stopped" else result, status, are_calls_dropped)
 
     async def _place(self) -> dict[str, Any]:
-        if self._turn is None:
+        if (turn := self._turn or self._new_turn()) is None:
             return {"turn": ""}  # There is no memory, which the tool reports.
+        self._turn = turn
         if self._mirror and self._mirror.pending:
             await _write(self._mirror.add)
-        return await self._turn.place()
+        return await turn.place()
 
     async def _begin(self) -> Start:
         if (mem := self._origin.mem) is None:
@@ -120,29 +132,39 @@ class TurnDriver:
 
     async def _begin_with(self, given: Any) -> Start:
         past = self._open_history(given)
-        record = self._record(past.given, said=self._digest(to_json(past.new)) if past.new else "")
+        # Most runs never call a protected tool, so their turn is worked out only when one does.
+        names = None if self._origin.conversation or self._origin.user else names_in(self._context.context)
+        describe = partial(self._record, past.given, past.new, names)
         if (conversation := self._origin.conversation) is None:
-            self._turn = RunTurn(self._mem, record)
-            pauses = await self._pauses_of(past.open_calls())
-            if not (pause := next((each for each in pauses if each), None)):
+            if not (pauses := [each for each in await self._pauses_of(past.open_calls()) if each]):
+                self._new_turn = lambda: RunTurn(self._mem, describe())
                 return self._given
-            earlier = RunTurn(self._mem, _in_turn_of(pause, record))
-            return await self._after_unfinished(earlier, record, past, [each for each in pauses if each])
+            earlier = RunTurn(self._mem, _in_turn_of(pauses[0], record := describe()))
+            return await self._after_unfinished(earlier, record, past, pauses)
+        if (stored := self._origin.stored) is not None and not self._resumes:
+            newest, head = await last_items_of(stored)
+            if ends_in_reply(newest):
+                self._new_turn = lambda: RunTurn(self._mem, describe(), replied_at=head)
+                return self._given
+        record = describe()
         basis, last, is_new = await asyncio.to_thread(self._look_back, record.scope, conversation)
         self._turn = RunTurn(self._mem, record, basis)
         if self._resumes and not (basis.record and basis.record.turn == self._resumes):
             raise NothingToDo
-        is_said_again = bool(past.new) and last is not None and _is_same_message(last, past.new[-1])
+        # The conversation ends in the input, or a part of it, if the last run has failed.
+        known = max((at + 1 for at, each in enumerate(past.new) if last and _is_same_message(last, each)), default=0)
+        past.uncopied = past.new[known:]
         if self._mirror and is_new:
             await _write(self._mirror.begin_with, await past.read())
         if basis.record and basis.record.status in UNFINISHED:
             earlier = RunTurn(self._mem, replace(record, turn=basis.record.turn, said=""), basis)
+            earlier.joins_newest = True
             return await self._after_unfinished(earlier, record, past, [])
         if self._resumes:
             raise NothingToDo
-        if self._mirror and not is_said_again:
-            self._mirror.pending = past.new
-        if is_said_again and await past.ends_with_input():
+        if self._mirror:
+            self._mirror.pending = past.uncopied
+        if known and not past.uncopied and await past.ends_with_input():
             return self._given._replace(input=[])
         return self._given
 
@@ -152,31 +174,33 @@ class TurnDriver:
         """Begin a run while the last turn has had no reply. Its message has been sent again, or another has."""
         self._turn = earlier
         before = (await earlier.take()).record
+        if self._resumes and not (before and before.turn == self._resumes and before.status in UNFINISHED):
+            raise NothingToDo
         shown = await past.read()
         if self._mirror and past.session is not None:
             await _write(self._mirror.catch_up, shown)
         is_resent = not past.new or (before is not None and before.said == record.said)
         if is_resent and past.can_go_on(shown):
             return await self._go_on(past, pauses)
-        if not (shown and is_reply(shown[-1])):
+        if not ends_in_reply(shown):
             calls = OpenCalls(self._scope, self._given.agent, shown, self._context, self._given.options)
             effects = await self._effects(pauses)
             await past.add((await calls.settle(effects, withdraws=True, adds_calls=not past.is_on_server)).items)
         # A user who writes again after a crash or an error has not been told anything, so their turn goes on.
-        is_over = before is None or before.status not in ("held", "stopped") or (shown and is_reply(shown[-1]))
+        is_over = before is None or before.status not in ("held", "stopped") or ends_in_reply(shown)
         if (is_over and not is_resent) or self._origin.conversation is None:
             await earlier.release("ended")
             self._turn = RunTurn(self._mem, record, await self._basis_now(record))
         else:
             earlier.record = replace(earlier.record, said=record.said)
         if self._mirror and not is_resent:
-            self._mirror.pending = past.new
+            self._mirror.pending = past.uncopied
         return self._given._replace(input=past.input(with_new=True))
 
     async def _go_on(self, past: RunHistory, pauses: Sequence[CallPaused]) -> Start:
         """Go on with the turn from its history: give its reply again, wait at its calls, or ask the model."""
         shown, (root, _, options) = await past.read(with_new=True), self._given
-        if shown and is_reply(shown[-1]):
+        if ends_in_reply(shown):
             return self._repeating(past, shown[:-1], speaker_after(root, shown), shown[-1:])
         calls = OpenCalls(self._scope, root, shown, self._context, options)
         settled = await calls.settle(await self._effects(pauses), withdraws=False, adds_calls=True)
@@ -208,18 +232,18 @@ class TurnDriver:
 
     async def _resume(self, state: RunState[Any, Any]) -> Start:
         """Begin a run from a saved state, with the decisions that have been made in the state or in deedlog."""
-        waiting = self._guarded(state.get_interruptions())
+        waiting = state.get_interruptions()
         pauses = await self._pauses_of([ModelCall.of(each.raw_item) for each in waiting])
         if pause := next((each for each in pauses if each), None):
             self._origin.conversation = self._scope.conversation = pause.conversation
             self._origin.user = pause.user
         past = self._open_history([])
-        record = self._record(ItemHelpers.input_to_new_input_list(sdk_internals.input_of(state)), said="")
+        given = ItemHelpers.input_to_new_input_list(sdk_internals.input_of(state))
+        record = self._record(given, [], names_in(self._context.context))
         self._turn = turn = RunTurn(self._mem, _in_turn_of(pause, record) if pause else record)
         self._copied = len(sdk_internals.items_of(state))
-        approver = partial(self._find_approver, self._context.context)
-        decided = list(zip(waiting, pauses, strict=True))
-        await asyncio.to_thread(state_decisions.record, self._mem, state, decided, approver)
+        decided = [(a, b) for a, b in zip(waiting, pauses, strict=True) if is_guarded(a.agent, a.name)]
+        await asyncio.to_thread(state_decisions.record, self._mem, state, decided, self._approver)
         if pause and (await turn.take()).version > pause.turn_version:
             shown, ids = await past.read(), {each.listed_as for each in pauses if each}
             if (place := _place_of_output(shown, ids)) is not None:
@@ -236,12 +260,12 @@ class TurnDriver:
         later = range(place, len(shown))
         if not any(messages.role(shown[at]) == "user" for at in later):
             return await self._go_on(past, [])
-        end = next((at for at in later if is_reply(shown[at]) and not _leads_to_call(shown, at)), place)
+        end = next((at for at in later if ends_in_reply(shown[: at + 1]) and not _leads_to_call(shown, at)), place)
         return self._repeating(past, shown[:end], speaker_after(self._given.agent, shown[:end]), [shown[end]])
 
     async def _finish(self, result: AnyResult | None, status: str, are_calls_dropped: bool) -> None:
         interrupted = {_id_of(each) for each in result.interruptions} if result else set()
-        paused = [call for made, call in self._scope.reached.items() if made in interrupted]
+        paused = [self._paused(each) for each in result.interruptions] if result else []
         try:
             # A guardrail has refused these, or the model has not made them again. Nobody should approve them.
             for made, each in self._scope.reached.items() if are_calls_dropped else ():
@@ -251,13 +275,23 @@ class TurnDriver:
             if self._mirror and (new or self._mirror.pending):
                 items = [each.to_input_item() for each in new if not isinstance(each, ToolApprovalItem)]
                 await _write(self._mirror.add, items)
+            if self._usage and self._usage.waiting:
+                await _write(self._usage.store_rest)
         finally:
             if self._turn is not None:
-                await self._turn.release(status, paused, self._context_digest() if paused else "")
+                await self._turn.release(status, paused, self._context_digest() if paused and self._turn.before else "")
+
+    def _paused(self, waiting: ToolApprovalItem) -> PausedCall:
+        """A call that is not protected is recorded too, so that the run goes on in the same turn after it."""
+        if (reached := self._scope.reached.get(_id_of(waiting))) is None:
+            return PausedCall(ModelCall.of(waiting.raw_item), None, None)
+        return PausedCall(reached.made, reached.outer, reached.approval)
 
     def _unasked(self, result: AnyResult) -> list[ToolApprovalItem]:
-        new = [each for each in self._guarded(result.interruptions) if _id_of(each) not in self._scope.reached]
-        new = [each for each in new if _id_of(each) not in self._looked_at]
+        new = [
+            each for each in result.interruptions if _id_of(each) not in self._looked_at | self._scope.reached.keys()
+        ]
+        new = [each for each in new if is_guarded(each.agent, each.name)]
         self._looked_at.update(map(_id_of, new))
         return new
 
@@ -268,30 +302,26 @@ class TurnDriver:
             return "stopped"
         return "answered" if self._resumes else "ended"
 
-    def _status_before(self) -> str:
-        before = self._turn and self._turn.before and self._turn.before.record
-        return before.status if before and before.status != "held" else "stopped"
-
     def _open_history(self, given: Any) -> RunHistory:
         origin = self._origin
-        if origin.conversation is not None and not origin.is_stored:
+        if origin.conversation is not None and origin.stored is None:
             self._mirror = Mirror(self._mem, origin.conversation, origin.user)
         return RunHistory(given, self._given.options, self._context, self._mirror)
 
-    def _record(self, given: list[Any], said: str) -> TurnRecorded:
+    def _record(self, given: list[Any], new: list[Message], names: object) -> TurnRecorded:
         """What the log is to know of this run. Without a conversation, its input and context stand for one."""
         origin, (agent, _, options) = self._origin, self._given
         scope, group = self._digest([origin.conversation]), None
         if origin.conversation is None:
-            whose = origin.user or self._context_digest()
+            whose = origin.user or names
             scope = self._digest([whose, turn_of(given), options.get("previous_response_id")])
             opening = next((messages.text(each) for each in given if messages.role(each) == "user"), "")
             group = self._digest([origin.user, opening])
-        needs = {"context": self._context.context is not None, "session": not origin.is_stored}
+        needs = {"context": self._context.context is not None, "session": origin.stored is None}
         return TurnRecorded(
             scope=scope,
             group=group,
-            said=said,
+            said=self._digest(to_json(new)) if new else "",
             agent=agent.name,
             needs=tuple(name for name, is_needed in needs.items() if is_needed),
             conversation=origin.conversation,
@@ -300,8 +330,8 @@ class TurnDriver:
 
     def _look_back(self, scope: str, conversation: str) -> tuple[NewestTurn, Message | None, bool]:
         """The last word on the conversation's turns, its last item, and whether it has never had an event."""
-        chat_writer = runtime_of(self._mem).conversation(conversation, self._origin.user)
-        lineage = chat_writer.readable()
+        own = self._mirror.chat_writer if self._mirror else None
+        lineage = (own or runtime_of(self._mem).conversation(conversation, self._origin.user)).readable()
         last = history.newest(lineage, 1)
         is_new = not last and not lineage.reader.version(lineage.stream)
         return newest_turn(lineage.reader, scope), last[0].message if last else None, is_new
@@ -329,12 +359,11 @@ class TurnDriver:
 
         return await asyncio.to_thread(read)
 
+    def _approver(self) -> object:
+        return next((each.approver(self._context.context) for each in self._graphs if each.approver), None)
+
     def _context_digest(self) -> str:
         return self._digest(names_in(self._context.context))
-
-    @staticmethod
-    def _guarded(interruptions: Sequence[ToolApprovalItem]) -> list[ToolApprovalItem]:
-        return [each for each in interruptions if is_guarded(each.agent, each.name)]
 
 
 def _in_turn_of(pause: CallPaused, record: TurnRecorded) -> TurnRecorded:

@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from agents import Agent, Runner
+from agents import Agent
 
 from deedlog import aio
 from deedlog.adapters import blocking
-from deedlog.adapters.openai_agents import sdk_internals
+from deedlog.adapters.openai_agents import runner, sdk_internals
 from deedlog.adapters.openai_agents.agent_graph import is_protected
 from deedlog.adapters.openai_agents.agent_session import DeedlogSession
 from deedlog.adapters.openai_agents.open_calls import speakers_of
 from deedlog.adapters.openai_agents.run_turn import UNFINISHED
-from deedlog.adapters.openai_agents.turn_driver import NothingToDo, Start, TurnDriver
+from deedlog.adapters.openai_agents.turn_driver import NothingToDo, Start
 from deedlog.effects.turn_lease import newest_turn
 from deedlog.effects.workflow import Workflow
 from deedlog.events.errors import InvalidInput, RunFinished
@@ -67,7 +67,7 @@ def as_workflow(agent: Agent[Any], *, name: str | None = None, options: OptionsF
             elif (record := await asyncio.to_thread(_unfinished_turn, blocking(mem), conversation)) is not None:
                 _check_options(record, given)
                 start = Start(_find(agent, record.agent) or agent, [], {"session": session} | given)
-                await TurnDriver(start, resumes=turn).drive(lambda s: Runner.run(s.agent, s.input, **s.options))
+                await runner.install().resume(start, turn or record.turn)
 
     return Workflow(resume, name or agent.name, adopts=adopt)
 
