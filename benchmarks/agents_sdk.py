@@ -16,7 +16,7 @@ from typing import Any, Literal
 import apsw
 
 import deedlog
-from benchmarks.measuring import Result, Settings, in_turns, rate_ratio, seconds_each
+from benchmarks.measuring import Result, Settings, in_turns, rate_ratio, seconds_each, time_ratio
 from deedlog.events import values
 from deedlog.storage.masking import prefilter
 
@@ -79,6 +79,47 @@ def run(settings: Settings) -> Iterator[Result]:
     for number, case in enumerate(CASES):
         yield rate_ratio(f"{case.name} / SQLiteSession", *_timings(settings, str(number), case), case.target)
     yield rate_ratio("The floor of a batch, per item / SQLiteSession", *_floor_of_a_batch(settings), None)
+    yield from protected_turns(settings)
+
+
+def protected_turns(settings: Settings) -> Iterator[Result]:
+    """CPU time of a turn that calls one tool without a rule, on a scripted model, with `protect` and without."""
+    from agents import Agent, RunConfig, Runner, SQLiteSession, function_tool
+    from agents.testing import ScriptedModel, assistant_message, function_call
+
+    from deedlog.adapters.openai_agents import DeedlogSession, protect
+
+    @function_tool
+    def look_up(order: int) -> str:
+        return "Shipped."
+
+    names, turns, config = map(str, itertools.count()), 10, RunConfig(tracing_disabled=True)
+    plain = Agent[None]("Desk", tools=[look_up, function_tool(lambda: "Paid.", name_override="refund")])
+
+    async def timed(agent: Agent[None], session: Any) -> float:
+        agent.model = script = ScriptedModel()
+        for _ in range(turns):
+            script.enqueue([function_call("look_up", {"order": 7}, call_id=next(names))])
+            script.enqueue([assistant_message("Yes.", item_id=next(names))])
+        start = time.process_time()
+        for _ in range(turns):
+            await Runner.run(agent, "Has it left?", session=session, run_config=config)
+        return (time.process_time() - start) / turns
+
+    with deedlog.open(settings.folder / "turns") as mem, asyncio.Runner() as loop, ExitStack() as opened:
+        agents = protect(plain, mem, {"refund": deedlog.Rule()}), plain
+        sessions: dict[str, Callable[[], Any]] = {
+            "no session": lambda: None,
+            "a DeedlogSession": lambda: DeedlogSession(mem, next(names), user="u"),
+            "a SQLiteSession, copied to deedlog": lambda: opened.enter_context(
+                closing(SQLiteSession(next(names), settings.folder / "turns.db"))
+            ),
+        }
+        for name, make in sessions.items():
+            sides = (partial(lambda agent, make: loop.run(timed(agent, make())), each, make) for each in agents)
+            # A second copy of the history is work that the other side does not do at all.
+            target = None if "copied" in name else 1.05
+            yield time_ratio(f"A turn with {name}, protected / not", *in_turns(settings.rounds, *sides), target)
 
 
 def _floor_of_a_batch(settings: Settings) -> list[list[float]]:

@@ -31,6 +31,7 @@ FRAMEWORKS = {
     "langgraph": ("langgraph", "langgraph", "langgraph"),
     "langchain": ("langchain", "langchain", "langchain"),
     "openai-agents": ("openai_agents", "openai_agents", "openai-agents"),
+    "openai-agents-session": ("agents_session", "openai_agents", "openai-agents"),
 }
 MOST_REPEATS = 100
 _MOST_JOBS = 4

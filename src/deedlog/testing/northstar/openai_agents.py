@@ -1,61 +1,60 @@
-"""Northstar Desk's agent on the OpenAI Agents SDK, with a scripted model."""
+"""Northstar Desk's agent under the OpenAI Agents SDK's plain Runner, with `protect` and without deedlog."""
 
+import ast
 import asyncio
 import json
-from dataclasses import replace
+from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
-from agents import Agent, RunConfig, function_tool, set_tracing_disabled
+from agents import Agent, RunConfig, Runner, RunState, SQLiteSession, function_tool
 from agents.items import TResponseOutputItem
 from agents.testing import ModelCall, ModelStep, ScriptedModel, assistant_message, function_call
-from agents.tool_context import ToolContext
 
-from deedlog.adapters.openai_agents import DeedlogSession, effect_tool
+from deedlog.adapters.openai_agents import DeedlogSession, protect
 from deedlog.memory.memory import Memory
-from deedlog.testing.northstar import agent
-from deedlog.testing.northstar.agent import ADJUSTMENT_CENTS, CONVERSATION, ORDER, RECORD, REFUND_CENTS, RUN, USER, Desk
-
-_CALLS: dict[str, dict[str, Any]] = {
-    "refund": {"order": ORDER, "cents": REFUND_CENTS},
-    "update_ticket": {"status": "refunded"},
-    "adjustment": {"order": ORDER, "cents": ADJUSTMENT_CENTS},
-}
+from deedlog.testing.northstar.agent import CONVERSATION, REQUEST, USER
+from deedlog.testing.northstar.tool_desk import ToolDesk
 
 
-def cancel_order(mem: Memory, desk: Desk) -> None:
-    set_tracing_disabled(True)
-
-    refund, adjustment = agent.effects(desk)
-
-    @function_tool(failure_error_function=None)
-    def update_ticket(status: str) -> str:
-        mem.run(RUN).step(agent.TICKET_STEP, desk.tickets.set_status, RECORD, status)
-        return "Updated."
-
-    refund_tool = effect_tool(refund)
-
-    async def refund_as_on_the_form(context: ToolContext[Any], arguments: str) -> Any:
-        # The saved call keeps the model's amount, so this is where an edit after the approval gets in.
-        return await refund_tool.on_invoke_tool(
-            context, json.dumps(json.loads(arguments) | {"cents": desk.form.cents()})
-        )
-
-    support = Agent(
-        "Northstar Desk",
-        model=ScriptedModel([ModelStep.respond(_next_response)] * 100),
-        tools=[replace(refund_tool, on_invoke_tool=refund_as_on_the_form), update_ticket, effect_tool(adjustment)],
-    )
-    session = DeedlogSession(mem, CONVERSATION, user=USER)
-    asyncio.run(session.run(support, agent.REQUEST, run_id=RUN, run_config=RunConfig(tracing_disabled=True)))
-    mem.conversation(CONVERSATION).close()
+def run_protected(desk: ToolDesk, mem: Memory) -> None:
+    """The application keeps no state. After a wait or a kill, it sends the same message again."""
+    agent, session = protect(_agent(desk, []), mem, desk.rules), DeedlogSession(mem, CONVERSATION, user=USER)
+    asyncio.run(Runner.run(agent, REQUEST, session=session, run_config=RunConfig(tracing_disabled=True)))
 
 
-def _next_response(call: ModelCall) -> list[TResponseOutputItem]:
-    """The scripted model's response. It depends on the input alone, as a real model's would."""
-    items: Any = call.input
-    outputs = {item["call_id"]: item["output"] for item in items if item.get("type") == "function_call_output"}
-    for name, arguments in _CALLS.items():
-        if name not in outputs:
-            return [function_call(name, arguments, call_id=name)]
-    has_shipping = not outputs["adjustment"].startswith("Denied")
-    return [assistant_message(agent.reply(json.loads(outputs["refund"]), has_shipping=has_shipping))]
+def run_unprotected(desk: ToolDesk, folder: Path) -> str:
+    """As the SDK's guide to approvals has it: a `SQLiteSession`, and the state in a file at each interruption."""
+    agent, saved = _agent(desk, desk.tools_to_review), folder / "state.json"
+
+    async def run(session: SQLiteSession) -> str:
+        while True:
+            given: Any = await RunState.from_string(agent, saved.read_text()) if saved.exists() else REQUEST
+            for each in given.get_interruptions() if saved.exists() else ():
+                given.approve(each) if desk.review(json.loads(each.arguments or "")) else given.reject(each)
+            result = await Runner.run(agent, given, session=session, run_config=RunConfig(tracing_disabled=True))
+            if not result.interruptions:
+                return str(result.final_output)
+            saved.write_text(result.to_state().to_string())
+
+    with closing(SQLiteSession(CONVERSATION, folder / "sessions.db")) as session:
+        return asyncio.run(run(session))
+
+
+def _agent(desk: ToolDesk, reviewed: list[str]) -> Agent[Any]:
+    def respond(call: ModelCall) -> list[TResponseOutputItem]:
+        """The scripted model. Its calls get new ids whenever it is asked."""
+        items: Any = call.input
+        move = desk.next_move([_as_json(each["output"]) for each in items if "output" in each])
+        return [assistant_message(move) if isinstance(move, str) else function_call(*move, call_id=uuid4().hex)]
+
+    tools: Any = [function_tool(each, needs_approval=each.__name__ in reviewed) for each in desk.tools]
+    return Agent("Northstar Desk", model=ScriptedModel([ModelStep.respond(respond)] * 100), tools=tools)
+
+
+def _as_json(output: str) -> str:
+    """The SDK shows a model a dict as Python prints it."""
+    with suppress(ValueError, SyntaxError):
+        return json.dumps(ast.literal_eval(output))
+    return output
