@@ -9,7 +9,8 @@ from deedlog.events.errors import InvalidInput
 from deedlog.events.limits import check_name
 from deedlog.projections.effect_state import EffectState
 
-# Given a memory and an effect that has just been decided or settled: the arguments to resume with, or None.
+# Given a memory and an effect that has been decided or settled, or whose program may have died since: the arguments to
+# resume with, or None if nothing is left to do.
 Adopter = Callable[[Any, EffectState], dict[str, Any] | None]
 
 

@@ -1,23 +1,26 @@
 """Taking up work that began outside a worker, such as a framework's graph that has stopped for an approval.
 
-When one of its effects is decided or settled, or the process dies that held its turn, the workflow that adopts it gets
-a run of its own, which is then carried out like any other.
+When one of its effects is decided or settled, or its process may have died, the workflow that adopts it gets a run of
+its own, which is then carried out like any other.
 """
 
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import timedelta
 
 from deedlog.effects.turn_lease import is_being_worked_on, newest_turn
 from deedlog.effects.workflow import Workflow
 from deedlog.events import effect_events
+from deedlog.events.clock import UNIX_EPOCH
 from deedlog.events.codec import Event
 from deedlog.events.errors import Erased, KeyConflict, StoreError
 from deedlog.events.framework_events import TurnRecorded
 from deedlog.events.values import describe
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
-from deedlog.projections.effect_state import EffectState
+from deedlog.projections.effect_state import IN_DOUBT, EffectState
+from deedlog.workers.attempt_watch import AttemptWatch
 
 _ENDS_A_WAIT = (
     effect_events.ApprovalGranted,
@@ -26,6 +29,8 @@ _ENDS_A_WAIT = (
     effect_events.EffectReleased,
     effect_events.ReceiptFound,
 )
+# A workflow's first worker reads a little way back, and does not answer conversations that were left long ago.
+_FIRST_LOOK_BACK, _FIRST_EVENTS = timedelta(days=1), 10_000
 
 
 class Adoption:
@@ -36,16 +41,26 @@ class Adoption:
         self._workflows = [each for each in workflows if each.adopts]
         self._marks = [f"worker:{each.name}" for each in self._workflows]
         self._held: dict[str, tuple[int, TurnRecorded]] = {}  # By scope, with the sequence number of the record.
+        self._not_before = UNIX_EPOCH
+        self._attempts = AttemptWatch(runtime_of(mem).store.liveness_lock)
 
     def begin(self, head: int) -> int:
         """Take up what is approved and unfinished. Gives the sequence number to read on from."""
         for effect in self._mem.effects("approved") if self._workflows else ():
             self._offer(effect, (effect.approval and effect.approval.decided_seq) or effect.seqs[-1])
+        for effect in self._mem.effects(IN_DOUBT) if self._workflows else ():
+            self._attempts.begin(effect)
         reached = {each.guard: each.last_seq or 0 for each in self._log.guard_counts()} if self._marks else {}
-        return min([head, *(reached.get(mark, head) for mark in self._marks)])
+        if reached.keys().isdisjoint(self._marks):
+            self._not_before = runtime_of(self._mem).reader.now() - _FIRST_LOOK_BACK
+        return min([head, *(reached.get(mark, max(head - _FIRST_EVENTS, 0)) for mark in self._marks)])
 
     def note(self, event: Event) -> None:
+        if event.time < self._not_before:
+            return
         body = event.body
+        if self._workflows:
+            self._attempts.note(event)
         if self._workflows and isinstance(body, TurnRecorded):
             self._held.pop(body.scope, None)
             if body.status == "held" and body.conversation is not None:
@@ -56,9 +71,13 @@ class Adoption:
                 if (effect := self._mem.effect(body.key)) and not _has_moved_on(effect, event.seq):
                     self._offer(effect, event.seq)
 
-    def look_at_turns(self) -> None:
-        """Take up each turn whose process has died. No event tells of that."""
+    def look_for_deaths(self) -> None:
+        """Take up each effect and each turn whose process has died. No event tells of that."""
         runtime = runtime_of(self._mem)
+        for key, seq in self._attempts.due(runtime.reader.now):
+            with suppress(Erased):
+                if found := self._mem.effect(key):
+                    self._offer(found, seq)
         for seq, turn in list(self._held.values()):
             if not is_being_worked_on(turn, runtime.reader, runtime.store.liveness_lock):
                 if newest_turn(runtime.reader, turn.scope).record == turn:
@@ -70,7 +89,7 @@ class Adoption:
     def mark(self, seq: int) -> None:
         seq = min([seq, *(held - 1 for held, _ in self._held.values())])  # The next worker has to watch those too.
         for mark in self._marks:
-            self._log.count_guard(mark, seq)
+            self._log.count_guard(mark, self._attempts.read_up_to(seq))
 
     def _offer(self, effect: EffectState, seq: int) -> None:
         run = self._mem.run(effect.run).state() if effect.run else None

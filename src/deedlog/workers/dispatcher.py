@@ -127,7 +127,7 @@ class Worker:
         """Catch up, start what is due, and wait for news. True if `once` is set and the work is done."""
         was_idle = not self._busy
         agenda = self._read_news()
-        self._adoption.look_at_turns()
+        self._adoption.look_for_deaths()
         self._collect(agenda)
         for run in agenda.due(self._busy) if len(self._busy) < self._concurrency else ():
             self._start(run)
