@@ -35,6 +35,7 @@ MODULES = (
     "deedlog.relay",
     "deedlog.testing",
     "deedlog.adapters.eventsourcing",
+    "deedlog.adapters.langchain",
     "deedlog.adapters.langgraph",
     "deedlog.adapters.openai_agents",
 )

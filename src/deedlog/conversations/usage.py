@@ -9,9 +9,11 @@ from msgspec import Struct
 from deedlog.events import messages
 from deedlog.events.codec import Event
 from deedlog.events.conversation_events import MessageAdded, NoteAdded
+from deedlog.events.framework_events import OF_GRAPH
 
 Grouping = Literal["model", "run", "conversation", "user"]
 TYPES = (MessageAdded.TYPE, NoteAdded.TYPE)
+GRAPH_RUN = "deedlog_run"  # Where the middleware names the run, in the `response_metadata` of a LangChain message.
 
 # Anthropic and pi count the tokens of a cached prompt apart from the other input. The others include them.
 _INPUT = ("input_tokens", "prompt_tokens", "promptTokenCount", "inputTokens", "input")
@@ -60,11 +62,21 @@ def _about(body: MessageAdded | NoteAdded) -> dict[str, Any] | None:
     """A message's own fields with its metadata over them, or a note's, if they hold a usage."""
     if isinstance(body, MessageAdded):
         # A message that was stored again after a rewind has not been paid for again.
-        about = {} if body.repeats is not None else messages.fields(body.message) | (body.metadata or {})
+        about = {} if body.repeats is not None else messages.fields(body.message) | _metadata(body)
     else:
         about = body.data if isinstance(body.data, dict) else {}
     usage = about.get("usage") or about.get("usage_metadata") or about.get("usageMetadata")
     return about | {"usage": usage} if isinstance(usage, dict) else None
+
+
+def _metadata(body: MessageAdded) -> dict[str, Any]:
+    """A message's metadata. The LangGraph checkpointer keeps the fields of LangChain's message object there."""
+    about = body.metadata or {}
+    match about.get(OF_GRAPH):
+        case {"object": [_, _, dict(own), *_]}:
+            marked = _text(own.get("response_metadata"), GRAPH_RUN)
+            return own | about | ({"run": marked} if marked else {})
+    return about
 
 
 def _text(holder: object, *names: str) -> str | None:

@@ -7,7 +7,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
 import deedlog
-from deedlog.adapters.langgraph import DeedlogSaver, as_tool
+from deedlog.adapters.langgraph import DeedlogSaver, as_tool, interrupts
 from tests.adapters.langgraph.graphs import T
 from tests.support.world import KEY, raises
 
@@ -114,3 +114,14 @@ def test_the_schema_is_the_effects_own(mem):
         {"to": "string", "copies": "integer"},
     )
     assert asyncio.run(tool.ainvoke({"to": "a"}, T)) == "1 to a"
+
+
+def test_an_interrupt_that_an_earlier_release_stored_is_answered(mem, billing, invoke, monkeypatch):
+    def as_released(*given, value_of=interrupts.interrupt_value, **options):
+        value = value_of(*given, **options)
+        return {name: value[name] for name in ("kind", "approval_id", "tool", "key", "arguments")}
+
+    with monkeypatch.context() as patched:
+        patched.setattr(interrupts, "interrupt_value", as_released)
+        waiting = invoke(asking((1842, 4800)))
+    assert ("__interrupt__" in invoke(answer(waiting)), billing.paid) == (False, [4800])

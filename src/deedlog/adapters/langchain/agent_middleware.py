@@ -31,6 +31,7 @@ from deedlog.adapters.langgraph.thread_messages import (
 from deedlog.adapters.langgraph.thread_store import User
 from deedlog.adapters.langgraph.tools import EffectTool, RuleToolNode
 from deedlog.adapters.protection import Protection
+from deedlog.conversations.usage import GRAPH_RUN
 from deedlog.effects.tool_rule import Rule
 from deedlog.events.async_bridge import on_own_thread
 from deedlog.events.errors import InvalidInput
@@ -101,6 +102,11 @@ class DeedlogMiddleware(AgentMiddleware[Any, Any]):
         if not self._is_checked:
             self._check(each for each in request.tools if isinstance(each, BaseTool))
         context = self._context(get_config(), request.state["messages"], is_async=is_async)
+        if self._user and context.saver_keeps_messages and not context.saver_knows_user:
+            raise InvalidInput(
+                "DeedlogSaver stores this thread for no user, so forgetting the user would miss it. Nothing was "
+                "performed; give `user` to DeedlogSaver, and the middleware takes it from there."
+            )
         return _ModelCall(self._protection, context, request)
 
     def _check(self, tools: Iterable[BaseTool]) -> None:
@@ -192,8 +198,8 @@ class _ModelCall:
     def after(self, response: ModelResponse[Any]) -> _Response:
         for message in response.result:
             message.id = message.id or str(uuid4())
-            if isinstance(message, AIMessage) and message.tool_calls and not self._context.is_nested:
-                message.response_metadata = message.response_metadata | {TURN: self._context.turn(self._history)}
+            if isinstance(message, AIMessage) and (message.tool_calls or message.usage_metadata):
+                message.response_metadata = message.response_metadata | self._marks(message)
         # Calls are recorded with their results. If a crash comes between, the model is asked again and makes others.
         if self._records and response.result and not LastCalls(response.result).open:
             message_recorder.record(self._context, self._history, response.result)
@@ -202,6 +208,13 @@ class _ModelCall:
         if self._is_repaired:
             return ExtendedModelResponse(response, Command(update=replacing([*self._history, *response.result])))
         return response
+
+    def _marks(self, message: AIMessage) -> dict[str, str]:
+        """The message's turn, and its run for the sums of token usage. A turn stands for a run that has no id."""
+        context = self._context
+        turn, run = context.own_turn(self._history), context.execution and context.execution.run_id
+        marks = {GRAPH_RUN: str(run or f"{context.thread}:{turn[:12]}")} if message.usage_metadata else {}
+        return marks | ({TURN: turn} if message.tool_calls else {})
 
     def _conclude(self, call: ToolCall) -> ToolMessage | None:
         """The result of a call that the user has written past, or None if only its tool can give that."""

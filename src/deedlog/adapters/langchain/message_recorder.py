@@ -11,9 +11,10 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from deedlog.adapters.langgraph.node_context import MESSAGE_ID, NodeContext
+from deedlog.adapters.langgraph.node_context import NodeContext
 from deedlog.adapters.langgraph.thread_messages import Messages, is_reply, is_summary, last_index, role_of
 from deedlog.conversations.conversation_writer import ConversationWriter
+from deedlog.conversations.usage import GRAPH_RUN
 from deedlog.events import values
 from deedlog.events.errors import Erased, KeyConflict
 from deedlog.events.message_input import NewMessage
@@ -51,6 +52,8 @@ def _by_content(context: NodeContext, conversation: ConversationWriter, history:
     for message in history:
         seen[content := values.canonical(_as_message(message))] += 1
         keyed.append(([after, content.decode(), seen[content]], message))
+        if is_reply(message):  # Only in a history that is new to deedlog.
+            after, seen = message.id, Counter()
     return keyed
 
 
@@ -69,7 +72,8 @@ def _append(conversation: ConversationWriter, new: list[tuple[str, NewMessage]])
 
 def _as_new(message: BaseMessage) -> NewMessage:
     about = {
-        MESSAGE_ID: message.id,
+        "id": message.id,
+        "run": message.response_metadata.get(GRAPH_RUN),
         "model": message.response_metadata.get("model_name"),
         "usage": values.to_json(getattr(message, "usage_metadata", None)),
     }

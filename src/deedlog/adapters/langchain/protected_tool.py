@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
@@ -14,7 +14,7 @@ from langgraph.store.base import BaseStore
 from pydantic import BaseModel, ValidationError
 
 from deedlog.adapters.langchain import tool_outputs
-from deedlog.adapters.langgraph.graph_call import GraphCall
+from deedlog.adapters.langgraph.graph_call import GraphCall, waiting_for_store
 from deedlog.adapters.langgraph.node_context import NodeContext
 from deedlog.adapters.langgraph.thread_messages import Messages, error_for, messages_in
 from deedlog.adapters.langgraph.tools import call_id_parameters, is_protected
@@ -30,9 +30,15 @@ ContextOf = Callable[[Messages, bool], NodeContext]
 def protect(tool: BaseTool, protection: Protection, runtime: ToolRuntime[Any, Any], context_of: ContextOf) -> BaseTool:
     """A copy of the tool for one request. ToolNode injects into it what it would into the tool."""
 
-    def output(call: ToolCall, config: RunnableConfig | None, is_async: bool) -> Any:
+    def output(call: Any, config: RunnableConfig | None, is_async: bool) -> Any:
+        if not (isinstance(call, dict) and call.get("type") == "tool_call"):
+            # Another tool has found this one in `runtime.tools`, and expects a bare result.
+            arguments = call if isinstance(call, dict) else {next(iter(tool.args)): call}
+            whole = {"type": "tool_call", "name": tool.name, "args": arguments, "id": f"{runtime.tool_call_id}-inner"}
+            return tool_outputs.bare(output(whole, config, is_async))
         history = messages_in(runtime.state)
-        return _Call(tool, call, config, context_of(history, is_async), is_async).output(protection, history, runtime)
+        with waiting_for_store(context := context_of(history, is_async), tool.name, call["id"]):
+            return _Call(tool, cast(ToolCall, call), config, context, is_async).output(protection, history, runtime)
 
     async def ainvoke(input: ToolCall, config: RunnableConfig | None = None) -> Any:
         return await on_own_thread(lambda: output(input, config, True))
@@ -111,8 +117,8 @@ class _Call:
         return records.with_note(self._output if is_own else records.replayed(answer.result, history), answer.note)
 
     def _invoke(self, arguments: dict[str, Any], records: tool_outputs.OutputRecords) -> Any:
-        recorded = schema_of(self._tool).get("properties", {})
-        defaults = {name: each["default"] for name, each in recorded.items() if "default" in each}
+        known = schema_of(self._tool).get("properties", {})
+        defaults = {name: each.get("default") for name, each in known.items() if isinstance(each, dict)}
         edits = {name: value for name, value in arguments.items() if value != (defaults | self._arguments).get(name)}
         call: Any = self._call | {"args": self._call["args"] | edits}
         if problem := self._problem(call["args"]):

@@ -12,13 +12,14 @@ from langgraph.types import Command
 
 from deedlog.adapters.langgraph import trees
 from deedlog.adapters.langgraph.node_context import NodeContext
-from deedlog.adapters.langgraph.thread_messages import Messages
+from deedlog.adapters.langgraph.thread_messages import LastCalls, Messages, is_summary
 from deedlog.adapters.langgraph.tools import as_list
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput
 from deedlog.memory.runtime import runtime_of
 
 _WHOLE = "langchain"  # Beside "result": the whole output, if it was more than a message's content.
+_REPEATS = "deedlog_repeats"  # In a replayed message's `response_metadata`: the id of the call that was made.
 
 
 class OutputRecords:
@@ -57,11 +58,24 @@ class OutputRecords:
         if not isinstance(whole, dict) or (whole := dict(whole)).pop("digest", None) != self._digest(whole):
             return plain
         output = trees.deserialize(self._serde, trees.to_node(whole["output"]))
-        made = {call["id"] for each in history if isinstance(each, AIMessage) for call in each.tool_calls}
-        is_lost = whole["turn"] == self._digest(self._turn) and whole["call"] not in made - {self._id}
+        is_lost = whole["turn"] == self._digest(self._turn) and not self._has_had(whole["call"], history)
         if (message := _message_in(output, whole["call"])) is not None:
             message.tool_call_id, message.id = self._id, None
+            message.response_metadata[_REPEATS] = whole["call"]
         return output if is_lost else message or plain
+
+    def _has_had(self, first_id: str, history: Messages) -> bool:
+        """Whether the state has got the output of the call that was made, or is getting it from a call beside this."""
+        if first_id == self._id:
+            return False
+        made = {call["id"] for each in history if isinstance(each, AIMessage) for call in each.tool_calls}
+        if first_id in made or any(each.response_metadata.get(_REPEATS) == first_id for each in history):
+            return True
+        beside = [(each["id"], each["name"], each["args"]) for each in LastCalls(history).calls]
+        own = next((each for each in beside if each[0] == self._id), None)
+        is_second = own is not None and next(each for each in beside if each[1:] == own[1:]) is not own
+        # If the user's message has been summarized away, so may the first result have been.
+        return is_second or not any(each.type == "human" and not is_summary(each) for each in history)
 
     def with_note(self, output: Any, note: str | None) -> Any:
         if note and (message := _message_in(output, self._id)) is not None:
@@ -69,6 +83,13 @@ class OutputRecords:
             as_block = {"type": "text", "text": note}
             message.content = f"{content}\n\n{note}" if isinstance(content, str) else [*content, as_block]
         return output
+
+
+def bare(output: Any) -> Any:
+    """An output as a tool gives it when it is invoked with arguments alone."""
+    if isinstance(output, ToolMessage) and output.status == "error":
+        raise ToolException(output.text)
+    return _parsed(output.content) if isinstance(output, ToolMessage) else output
 
 
 def _message_in(output: Any, call_id: str) -> ToolMessage | None:

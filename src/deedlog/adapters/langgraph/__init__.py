@@ -3,6 +3,7 @@
 from deedlog.events.errors import MissingExtra
 
 try:
+    from deedlog.adapters.langgraph.graph_workflow import as_workflow
     from deedlog.adapters.langgraph.item_store import DeedlogStore
     from deedlog.adapters.langgraph.saver import DeedlogSaver
     from deedlog.adapters.langgraph.tools import as_tool, finish_open_calls
@@ -11,4 +12,4 @@ except ModuleNotFoundError as error:
         f"The LangGraph adapter needs the 'langgraph' extra ({error}). In a clone: pip install '.[langgraph]'"
     ) from error
 
-__all__ = ["DeedlogSaver", "DeedlogStore", "as_tool", "finish_open_calls"]
+__all__ = ["DeedlogSaver", "DeedlogStore", "as_tool", "as_workflow", "finish_open_calls"]

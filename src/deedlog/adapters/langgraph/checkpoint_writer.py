@@ -90,8 +90,10 @@ class CheckpointEncoder:
         values.check(changed, "A checkpoint's channels")
         names: dict[str, Any] = {"conversation": thread.name, "user": user}
         where: dict[str, Any] = {**names, "namespace": key[0], "checkpoint": key[1]}
+        run = {"run": str(metadata["run_id"])} if metadata.get("run_id") else {}  # For the sums of token usage.
         found: list[Body] = [
-            StateMessageAdded(**names, message=new.message, metadata=new.metadata) for new in self._numberer.new
+            StateMessageAdded(**names, message=new.message, metadata=(new.metadata or {}) | run)
+            for new in self._numberer.new
         ]
         for channel in [name for name, tree in changed.items() if name == INPUT or trees.contains_message(tree)]:
             # A separate event can be erased along with a message that it copies, while the checkpoint stays.

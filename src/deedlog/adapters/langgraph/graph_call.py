@@ -1,14 +1,14 @@
 """One protected call inside a graph: reading the resume value, making the call, and stopping the graph if it waits."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import NoReturn
 
 from langgraph.errors import GraphInterrupt
 
 from deedlog.adapters.langgraph import interrupts
-from deedlog.adapters.langgraph.interrupts import StoredStop, Wait
+from deedlog.adapters.langgraph.interrupts import Remarks, StoredStop, Wait
 from deedlog.adapters.langgraph.node_context import NodeContext
 from deedlog.adapters.langgraph.step_calls import step_of
 from deedlog.adapters.langgraph.thread_messages import LastCalls, Messages
@@ -29,6 +29,20 @@ def call_of(context: NodeContext, last: LastCalls, tool: str, arguments: object,
     return ToolCall(
         tool=tool, arguments=arguments, turn=turn, conversation=context.thread, user=context.user(), id=call_id
     )
+
+
+@contextmanager
+def waiting_for_store(context: NodeContext, tool: str, call_id: str | None) -> Iterator[None]:
+    """Stop the graph if the store fails around a call. An error could reach the model as if nothing had been done."""
+    try:
+        yield
+    except errors.StoreError as error:
+        if context.execution is None:
+            raise
+        if context.worker_waits is not None:
+            context.worker_waits.append(error)
+        value = interrupts.interrupt_value([Wait(call_id or "", tool, error, None)], Remarks(), may_repeat=True)
+        interrupts.raise_interrupt(value)
 
 
 class GraphCall:

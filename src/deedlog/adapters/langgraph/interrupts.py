@@ -179,7 +179,7 @@ class StoredStop:
         if not requests and not _is_decision(answer):
             return  # Nothing was asked, so any value means "try again".
         decisions = _parsed(answer, self._context)
-        if not all(each.approval_id for each in decisions):
+        if not decisions or not all(each.approval_id for each in decisions):
             if len(decisions) != len(requests):
                 raise errors.InvalidInput(
                     f"There are {len(decisions)} decisions for {len(requests)} requests. Nothing was decided."

@@ -24,7 +24,6 @@ from deedlog.memory.runtime import runtime_of
 
 # A worker puts a list under this key of its config, and finds there what the graph has stopped for.
 OF_WORKER = "__deedlog_waits"
-MESSAGE_ID = "langchain_id"  # In the metadata of a message that the middleware has recorded.
 _WRITE_WAIT_S = 2.0
 
 
@@ -52,6 +51,10 @@ class NodeContext:
     @property
     def saver_keeps_messages(self) -> bool:
         return isinstance(self.saver, DeedlogSaver) and self.saver.writes_to(self.mem)
+
+    @property
+    def saver_knows_user(self) -> bool:
+        return getattr(self.saver, "user", None) is not None or self.worker_waits is not None
 
     def user(self) -> str | None:
         """The user that the application names, or else the thread's owner. Raises WrongUser."""
@@ -87,17 +90,20 @@ class NodeContext:
         if self.is_nested and self.saver and (outermost := self.given.get("checkpoint_map", {}).get("")):
             found = self.wait_for_write(bool, self._config_of("", outermost))
             history = (found and thread_messages.messages_in(found.checkpoint["channel_values"])) or history
+        return self.own_turn(history)
+
+    def own_turn(self, history: Messages) -> str:
         return thread_messages.turn_name(history, has_ids=self.saver is not None, last_reply=self.last_reply)
 
     def last_reply(self) -> str | None:
         """The id of the newest reply in the conversation."""
         for event in runtime_of(self.mem).conversation(self.thread).lineage.newest_first(8) if self.thread else ():
-            body = event.body
-            is_said = isinstance(body, MessageAdded) and messages.role(body.message) == "assistant"
-            if is_said and isinstance(body, MessageAdded) and not messages.calls(body.message):
+            if not isinstance(body := event.body, MessageAdded):
+                continue
+            if messages.role(body.message) == "assistant" and not messages.calls(body.message):
                 about = body.metadata or {}
                 saved = about[OF_GRAPH].get("object") if OF_GRAPH in about else None
-                return str((saved[2].get("id") if saved else about.get(MESSAGE_ID)) or event.seq)
+                return str((saved[2].get("id") if saved else about.get("id")) or event.seq)
         return None
 
     @property

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Container, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -13,7 +14,7 @@ from pydantic import BaseModel
 
 from deedlog.adapters import AnyMemory
 from deedlog.adapters.effect_tools import ToolParameters
-from deedlog.adapters.langgraph.graph_call import GraphCall
+from deedlog.adapters.langgraph.graph_call import GraphCall, waiting_for_store
 from deedlog.adapters.langgraph.node_context import NodeContext
 from deedlog.adapters.langgraph.thread_messages import LastCalls, error_for, messages_in, replacing
 from deedlog.adapters.langgraph.thread_store import User
@@ -86,15 +87,11 @@ class EffectTool(StructuredTool):
         runtime, call_id = None, options.get("tool_call_id")
         if isinstance(given, dict):
             runtime, given = given.get(_RUNTIME), _shown(given) | dict.fromkeys(call_id_parameters(self), call_id)
-        call = GraphCall(
-            self.protection,
-            context,
-            messages_in(runtime.state) if isinstance(runtime, ToolRuntime) else [],
-            (self.name, given, call_id),
-            lambda name: isinstance(runtime, ToolRuntime) and is_protected(runtime.tools, name),
-        )
+        history, tools = (messages_in(runtime.state), runtime.tools) if isinstance(runtime, ToolRuntime) else ([], [])
         try:
-            answer = call.answer(None)
+            with waiting_for_store(context, self.name, call_id):
+                made = (self.name, given, call_id)
+                answer = GraphCall(self.protection, context, history, made, partial(is_protected, tools)).answer(None)
         except ToolRefusal as refusal:
             raise ToolException(str(refusal)) from refusal
         return answer.result if answer.note is None else answer.text
