@@ -1,0 +1,65 @@
+"""One of the server's tools under its rule, and the check of a call's arguments against the tool's schema."""
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from referencing import Registry
+
+from deedlog.adapters.gateway.jsonrpc import Json, at
+from deedlog.adapters.gateway.rules_file import ToolRule
+from deedlog.adapters.gateway.server_tools import ServerTool
+from deedlog.adapters.protection import Protection
+from deedlog.events.values import describe
+from deedlog.memory.memory import Memory
+
+_FURTHER_NAMES = (
+    "additionalProperties",
+    "unevaluatedProperties",
+    "patternProperties",
+    "$ref",
+    "allOf",
+    "anyOf",
+    "oneOf",
+)
+
+
+class SchemaCheck:
+    """Checks values against a JSON schema. It follows no reference that leads outside the schema."""
+
+    def __init__(self, schema: Json) -> None:
+        kind = validator_for(schema, Draft202012Validator) if isinstance(schema.get("$schema"), str) else None
+        self._validator = (kind or Draft202012Validator)(schema, registry=Registry())
+
+    def problem_with(self, value: object) -> str | None:
+        try:
+            found = best_match(self._validator.iter_errors(value))
+        except Exception as error:  # The schema is the server's, and may be broken in any way.
+            return f"They cannot be checked against the tool's schema ({describe(error):.300})."
+        return None if found is None else f"{found.message:.300} (at {found.json_path:.100})."
+
+
+class ProtectedTool:
+    """A tool as the server describes it now, with its rule. Raises InvalidInput if the two do not fit."""
+
+    def __init__(self, mem: Memory, tool: ServerTool, options: ToolRule, digest: str) -> None:
+        self.described, self.options, self.digest = tool, options, digest
+        self.rule = options.rule_for(tool.schema)
+        self.may_ask = bool(self.rule.approval) or any(cap.then == "ask" for cap in self.rule.caps)
+        self.protection = Protection(mem, {tool.name: self.rule})
+        self.protection.check({tool.name: tool.schema})
+        self._properties, self._check = at(tool.schema, "properties"), SchemaCheck(tool.schema)
+        self._is_closed = "properties" in tool.schema and not any(map(tool.schema.get, _FURTHER_NAMES))
+        self.defaults = {name: each["default"] for name, each in self._properties.items() if "default" in at(each)}
+
+    def problem_with(self, arguments: Json) -> str | None:
+        """Why the arguments cannot be used.
+
+        A server may read "1842 " as 1842, take `Cents` for `cents`, or ignore a name that it does not know. The call
+        would then do the same under another key, or something else than its rule has seen.
+        """
+        if (
+            self._is_closed
+            and (extra := next((name for name in arguments if name not in self._properties), None)) is not None
+        ):
+            return f"{extra!r:.80} is not an argument. The arguments are: {', '.join(self._properties) or 'none'}."
+        return self._check.problem_with(arguments)
