@@ -38,7 +38,17 @@ def run(settings: Settings) -> Iterator[Result]:
         folder = stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None))
         (rules := settings.folder / "rules.toml").write_text(_RULES)
         server = [sys.executable, "-S", line_server.__file__, os.devnull]
-        gateway = [sys.executable, "-m", "deedlog", "gateway", "--rules", str(rules), "--store", f"{folder}/store", "--"]
+        gateway = [
+            sys.executable,
+            "-m",
+            "deedlog",
+            "gateway",
+            "--rules",
+            str(rules),
+            "--store",
+            f"{folder}/store",
+            "--",
+        ]
         environment = os.environ | {"XDG_STATE_HOME": f"{folder}/state"}
         hosts = [stack.enter_context(_host(each, environment)) for each in ([*gateway, *server], server)]
         for work, (tool, arguments) in _CALLS.items():
@@ -75,7 +85,11 @@ def _host(command: list[str], environment: dict[str, str]) -> Iterator[Callable[
     with subprocess.Popen(command, env=environment, text=True, **pipes) as process:
 
         def request(method: str, params: dict) -> dict:
-            print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=process.stdin, flush=True)
+            print(
+                json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}),
+                file=process.stdin,
+                flush=True,
+            )
             return json.loads(next(line for line in process.stdout if line.startswith("{")))["result"]
 
         request("initialize", {"protocolVersion": "2024-11-05"})

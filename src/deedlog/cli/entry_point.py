@@ -20,6 +20,7 @@ from deedlog.cli import (
     decision_commands,
     demo_command,
     drill_command,
+    gateway_command,
     options,
     output,
     read_commands,
@@ -53,7 +54,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "export": transfer_commands.export,
         "copy": transfer_commands.copy,
     },
-    "Serve": {"serve": service_commands.serve, "mcp": service_commands.mcp},
+    "Serve": {"serve": service_commands.serve, "mcp": service_commands.mcp, "gateway": gateway_command.gateway},
     "Work": {
         "worker": worker_commands.worker,
         "start": worker_commands.start,

@@ -23,13 +23,6 @@ Tool = Annotated[str | None, typer.Option(help="Only this tool.")]
 ProviderName = Annotated[str | None, typer.Option("--provider", help="Only the effects at this provider.")]
 
 
-class _ToStandardError(logging.Handler):
-    """Prints the worker's log. It holds users' text, which a terminal must not obey."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        output.complain(record.getMessage())
-
-
 def worker(
     app: options.App = None,
     once: Annotated[bool, typer.Option("--once", help="Do what can be done now, and exit.")] = False,
@@ -58,10 +51,8 @@ def worker(
         raise InvalidInput("A worker needs workflows. Name a list that holds them with --app module:name.")
     destinations = notification_options.destinations(webhooks, notify)
     every = options.parse_age(reconcile_every) if destinations or repair else None
-    for logger in map(logging.getLogger, ("deedlog.worker", "deedlog.notifications")):
-        logger.addHandler(_ToStandardError())
-        logger.setLevel(logging.INFO)
-        logger.propagate = False
+    output.log_to_standard_error("deedlog.worker")
+    output.log_to_standard_error("deedlog.notifications")
     # A worker has imported every effect that it can perform, so it knows their providers without being told.
     providers = {each.name: each for each in (*(declared.provider for declared in DECLARED), *given.providers)}
     # A worker that stays may well be up before the first program has made the store.

@@ -1,7 +1,6 @@
 """Runs the application on a socket, and stops it cleanly: requests under way are answered, and feeds are ended."""
 
 import asyncio
-import errno
 import ipaddress
 import signal
 import socket
@@ -13,11 +12,11 @@ from datetime import timedelta
 
 import uvicorn
 
-from deedlog.events.errors import InvalidInput
 from deedlog.notifications import notifier
 from deedlog.service import app, logs, tenants
 from deedlog.service.announcer import start_announcing
 from deedlog.service.connections import Connections, most_connections
+from deedlog.service.listening import listen
 from deedlog.service.settings import Settings
 from deedlog.service.tenants import Tenant, Tenants
 from deedlog.service.thread_pool import FairThreadPool
@@ -33,7 +32,7 @@ class Server(uvicorn.Server):
     """Uvicorn's server, listening at `address`. `first_token` is set if nobody could sign in without a new one."""
 
     def __init__(self, settings: Settings, host: str, port: int, operator: str) -> None:
-        self._socket = _listen(host, port)
+        self._socket = listen(host, port)
         settings = replace(settings, most_connections=most_connections(settings.most_connections))
         self.tenants, self._connections = Tenants(settings), Connections(settings)
         self.on_ready: Callable[[], None] = lambda: None
@@ -92,18 +91,6 @@ class Server(uvicorn.Server):
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, self.handle_exit)
         yield
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listening = socket.create_server(address, family=family, backlog=2048)
-    except (OSError, UnicodeError) as error:
-        is_taken = getattr(error, "errno", None) == errno.EADDRINUSE
-        cause = "that port is in use; give another with --port" if is_taken else str(error)
-        raise InvalidInput(f"Cannot listen on {host!r:.100}, port {port}: {cause}.") from None
-    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listening
 
 
 def _first_token(home: Tenant, operator: str) -> str | None:

@@ -19,7 +19,7 @@ _TIMEOUT_S = 60
 
 
 class LocalServer:
-    """A server whose `tools` are as `tools/list` gives them. `call` takes a call's parameters and gives the response."""
+    """A server whose `tools` are as `tools/list` gives them. `call` gives the response to a call's parameters."""
 
     def __init__(self, tools: list[Json], call: Callable[[Json], Json], name: str = "desk") -> None:
         self.tools, self.call, self.name = tools, call, name

@@ -288,7 +288,9 @@ def _record_final_state(scenario: Scenario, env: TrialEnvironment, record: Trial
 
 def _read_log(mem: Memory, scenario: Scenario, record: TrialRecord) -> None:
     """Record the log's contents as the workflow left them, before any repair."""
-    record.conversations = {each.id: list(mem.conversation(each.id).messages()) for each in mem.conversations()}
+    # The gateway records each request, so its conversations rightly differ once a host has had to repeat one.
+    said = (each.id for each in mem.conversations() if not each.id.startswith("mcp:"))
+    record.conversations = {id: list(mem.conversation(id).messages()) for id in said}
     record.runs = {
         each.id: {"status": each.status, "steps": sorted(with_masks(mem.run(each.id)).steps())} for each in mem.runs()
     }

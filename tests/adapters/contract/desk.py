@@ -126,6 +126,7 @@ class Driver:
     - "history": the messages reach the deedlog conversation.
     - "context": it injects a parameter into a tool.
     - "inline": a person can decide through the framework.
+    - "approver": the application can say who has decided. Otherwise it is taken to be the user.
     - "edits": such a decision can change the call's arguments.
     - "parallel": it makes a message's calls side by side.
     """

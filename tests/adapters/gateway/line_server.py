@@ -1,4 +1,4 @@
-"""An MCP server of the oldest protocol version, which starts quickly. It writes each call to the file that it is given."""
+"""An MCP server of the oldest protocol version, which starts quickly. It writes each call to a file."""
 
 import json
 import os

@@ -104,7 +104,8 @@ def test_a_changed_tool_voids_its_unused_approvals(shop, is_granted, noticed_by)
     else:
         host.request("tools/list") if noticed_by == "listing" else host.call(*REFUND)
     assert statuses(shop)[:2] == ["withdrawn", "waiting"]
-    assert (status_of((host := shop.host(ASKING)).call(*REFUND)), shop.calls) == ("awaiting_approval", [])
+    host = shop.host(ASKING)
+    assert (status_of(host.call(*REFUND)), shop.calls) == ("awaiting_approval", [])
     shop.mem.approve(shop.mem.approvals(tool="refund")[0].id, by="lee")
     assert status_of(host.call(*REFUND)) == "performed"
 

@@ -29,7 +29,8 @@ def hold_next_call(shop):
 
 def test_the_same_call_is_one_through_a_restart_and_a_new_one_after_the_window(stored_shop, clock):
     shop = stored_shop
-    assert status_of((first := shop.host()).call(*REFUND)) == "performed"
+    first = shop.host()
+    assert status_of(first.call(*REFUND)) == "performed"
     first.close()
     clock.advance(minutes=9)
     host = shop.host()

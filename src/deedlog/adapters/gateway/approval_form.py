@@ -46,7 +46,9 @@ def record_answer(mem: Memory, approval: Approval, answer: Json, user: str | Non
             is_inline=True,
         )
     elif action == "accept" and content.get("approve") is True:
-        edits = {name: content[name] for name in approval.arguments.keys() - {"approve"} if content.get(name) is not None}
+        edits = {
+            name: content[name] for name in approval.arguments.keys() - {"approve"} if content.get(name) is not None
+        }
         decide_inline(mem, approval, is_approved=True, approver=None, source=by, reason=_REASON, arguments=edits)
 
 

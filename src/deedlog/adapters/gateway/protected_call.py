@@ -112,7 +112,7 @@ class ProtectedCall:
         return self._attempt(may_ask=False)
 
     def _state_for(self, approval: Approval) -> str:
-        """Ties an answer to the request as it was shown. Only the store's secret makes it, so any gateway can check it."""
+        """Ties an answer to the request as it was shown. It is keyed by the store, so it holds through a restart."""
         return OWN_STATE + self._gateway.digest(["asked", approval.id, approval.arguments, self._user])
 
     def _decide(self, approval: Approval, answer: Json) -> None:
@@ -148,7 +148,7 @@ class ProtectedCall:
 
     def _in_doubt(self, error: errors.OutcomeUnknown, server_call: ServerCall) -> Json:
         key = str(error.key)
-        _logger.warning("%s", error)
+        _logger.warning("The outcome of %s is not known.", key)
         if server_call.answer is not None:
             return tool_results.unknown(key, str(error.__cause__) if isinstance(error.__cause__, ToolFailed) else None)
         if isinstance(error, errors.EffectInProgress):

@@ -154,7 +154,7 @@ def _term(terms: Table, name: str, schema: Schema | None) -> Any:
 def _cap(table: Table) -> Cap:
     table.allow(*Cap.__struct_fields__)
     limit = table.get("limit", int, float, is_required=True)
-    options = table.given(of=str, per=str, then=str, name=str) | {"within": _span(table, "within")}
+    options: dict[str, Any] = table.given(of=str, per=str, then=str, name=str) | {"within": _span(table, "within")}
     with table.blaming("limit"):
         Cap(limit)
     for name, value in options.items():

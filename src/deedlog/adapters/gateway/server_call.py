@@ -65,7 +65,7 @@ class ServerCall:
 
     def _call(self, arguments: Json, of_round: Json) -> None:
         params = {key: value for key, value in self._request.params.items() if key not in _OF_ONE_ROUND}
-        meta = at(params, "_meta") | {"deedlog/key": current_key()}
+        meta: Json = at(params, "_meta") | {"deedlog/key": current_key()}
         if extensions := at(meta, jsonrpc.CAPABILITIES, "extensions"):
             kept = {name: each for name, each in extensions.items() if name != f"{jsonrpc.META_PREFIX}tasks"}
             meta[jsonrpc.CAPABILITIES] = meta[jsonrpc.CAPABILITIES] | {"extensions": kept}

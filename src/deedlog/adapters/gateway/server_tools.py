@@ -16,6 +16,7 @@ _LIST_S = 60
 _HANDSHAKE_VERSION, _ENVELOPE_VERSION = "2025-11-25", "2026-07-28"
 # A server may offer some tools only to a host that can do these.
 _CAPABILITIES: Json = {"elicitation": {}, "sampling": {}, "roots": {}}
+_PLAIN_ANSWERS: Json = {"ping": {}, "roots/list": {"roots": []}}
 
 
 class ServerUnavailable(DeedlogError):
@@ -80,11 +81,11 @@ def describe_server(connect: Connect) -> ServerDescription:
     A host cannot take this connection over, since a server learns a host's version and capabilities only once.
     """
     requests = OwnRequests(lambda message, _: send(message))
-    send: Callable[[Json], None] = lambda _: None  # noqa: E731
+    send: Callable[[Json], None] = lambda _: None  # noqa: E731  # A server may speak before it is connected.
 
     def on_message(message: Json) -> None:
         if not requests.take(message) and jsonrpc.is_request(message):
-            result = {"ping": {}, "roots/list": {"roots": []}}.get(message["method"])
+            result = _PLAIN_ANSWERS.get(message["method"])
             refusal = jsonrpc.failure(jsonrpc.METHOD_NOT_FOUND, "No host is connected yet.")
             send(jsonrpc.response(message["id"], refusal if result is None else {"result": result}))
 
