@@ -4,6 +4,7 @@ Run it with: python examples/gateway/host.py
 """
 
 import asyncio
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -20,7 +21,8 @@ async def ask_the_person(_context, form):
 
 async def main(store: str) -> None:
     gateway = ["-m", "deedlog", "gateway", "--rules", str(HERE / "rules.toml"), "--store", store, "--"]
-    server = StdioServerParameters(command=sys.executable, args=[*gateway, sys.executable, str(HERE / "shop.py")])
+    shop = [sys.executable, str(HERE / "shop.py")]
+    server = StdioServerParameters(command=sys.executable, args=[*gateway, *shop], env=dict(os.environ))
     async with Client(server, elicitation_callback=ask_the_person) as client:
         for _ in range(2):
             result = await client.call_tool("refund", {"order": 1842, "cents": 4800})

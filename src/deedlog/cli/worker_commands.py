@@ -1,6 +1,5 @@
 """Commands for workflows, caps and the stop switch: worker, start, cancel, undo, caps, pause and resume."""
 
-import logging
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
