@@ -49,9 +49,10 @@ _KEY = "SELECT seq FROM events WHERE stream = ? AND key_digest = ?"
 
 _POLL_S = 0.02
 
+# Limits are written `+?`, because SQLite compiles a statement anew whenever a bare `LIMIT ?` is bound.
 _SELECT = f"SELECT {COLUMNS} FROM events WHERE"
 _BODIES = """SELECT version, body_digest, iif(type = ? AND schema = ?, body, NULL) FROM events
-    WHERE stream = ? AND version > 0 AND version <= ? AND +seq <= ? ORDER BY version DESC LIMIT ?"""
+    WHERE stream = ? AND version > 0 AND version <= ? AND +seq <= ? ORDER BY version DESC LIMIT +?"""
 _COUNT_GUARD = """INSERT INTO guards VALUES (?, 1, ?, ?) ON CONFLICT DO UPDATE
     SET count = count + 1, last_seq = excluded.last_seq, last_time_us = excluded.last_time_us"""
 _ADOPT_GUARD = """INSERT INTO guards VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
@@ -115,7 +116,7 @@ class SqliteLog:
         self, after: int, upto: int = MAX_SEQ, limit: int = PAGE_EVENTS, *, newest_first: bool = False
     ) -> list[Entry]:
         order = "DESC" if newest_first else "ASC"
-        return self._entries(f"{_SELECT} seq > ? AND seq <= ? ORDER BY seq {order} LIMIT ?", after, upto, limit)
+        return self._entries(f"{_SELECT} seq > ? AND seq <= ? ORDER BY seq {order} LIMIT +?", after, upto, limit)
 
     def read_stream(
         self,
@@ -129,7 +130,7 @@ class SqliteLog:
     ) -> list[Entry]:
         order = "DESC" if newest_first else "ASC"
         return self._entries(
-            f"{_SELECT} stream = ? AND version > ? AND version <= ? AND +seq <= ? ORDER BY version {order} LIMIT ?",
+            f"{_SELECT} stream = ? AND version > ? AND version <= ? AND +seq <= ? ORDER BY version {order} LIMIT +?",
             *(stream, after_version, upto_version, upto, limit),
         )
 
