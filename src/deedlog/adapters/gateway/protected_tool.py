@@ -1,8 +1,8 @@
 """One of the server's tools under its rule, and the check of a call's arguments against the tool's schema."""
 
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
+from jsonschema import Draft202012Validator  # type: ignore[import-untyped]
+from jsonschema.exceptions import best_match  # type: ignore[import-untyped]
+from jsonschema.validators import validator_for  # type: ignore[import-untyped]
 from referencing import Registry
 
 from deedlog.adapters.gateway.jsonrpc import Json, at

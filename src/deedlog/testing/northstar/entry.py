@@ -32,6 +32,7 @@ FRAMEWORKS = {
     "langchain": ("langchain", "langchain", "langchain"),
     "openai-agents": ("openai_agents", "openai_agents", "openai-agents"),
     "openai-agents-session": ("agents_session", "openai_agents", "openai-agents"),
+    "gateway": ("gateway", "gateway", "deedlog"),
 }
 MOST_REPEATS = 100
 _MOST_JOBS = 4
