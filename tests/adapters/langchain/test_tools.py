@@ -10,7 +10,7 @@ import pytest
 from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import SummarizationMiddleware, ToolRetryMiddleware, wrap_model_call, wrap_tool_call
 from langchain_core.language_models import FakeListChatModel
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import InjectedToolArg, InjectedToolCallId, StructuredTool, Tool, ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphInterrupt
@@ -296,3 +296,14 @@ def test_a_tool_that_calls_another_through_its_runtime_keeps_to_the_rule(shop, b
 
     shop.build(shop.refund, dispatch).model.plan(ASK, ("dispatch", {"name": "refund"}))
     assert (shop.say()["messages"][-2].content, billing.paid) == ('["re_1", "re_1"]', [100])
+
+
+@pytest.mark.parametrize("more", [[], ["And now?"]])
+def test_a_call_that_only_the_input_holds_is_not_run(shop, billing, more):
+    def look_up():
+        """Say where an order is."""
+        billing.pay("none")
+
+    calls = [{"id": name, "name": name, "args": {"order": 1, "cents": 1}} for name in ("refund", "look_up")]
+    shop.build(shop.refund, look_up).run({"messages": ["Hello.", AIMessage("", tool_calls=calls), *more]})
+    assert (shop.result["messages"][-1].text, billing.paid) == ("Done.", [])

@@ -39,6 +39,7 @@ from deedlog.events.errors import InvalidInput
 _Request = ModelRequest[Any]
 _Response = ModelResponse[Any] | ExtendedModelResponse[Any]
 _Output = ToolMessage | Command[Any]
+_NOT_MADE = "Not performed. If it is still wanted, make the call again."
 
 
 class DeedlogMiddleware(AgentMiddleware[Any, Any]):
@@ -183,14 +184,13 @@ class _ModelCall:
     def before(self) -> _Response | None:
         """Prepare `request`, or give the response that sends open calls to the tools without asking the model."""
         if not self._last.is_valid:
-            if self._last.open and not self._last.is_overtaken:
-                return ModelResponse([])  # Without a checkpointer, a stopped run comes back as its messages.
             told = [self._conclude(call) for call in self._last.open]
             results = [each for each in told if each]
             if len(results) < len(told):
                 return ModelResponse([*results])
-            self._history, self._is_repaired = self._last.with_results(results), True
-            self.request = self.request.override(messages=LastCalls(self.request.messages).with_results(results))  # type: ignore[arg-type]
+            repaired: list[Any] = LastCalls(self.request.messages).repaired(results)
+            self._history, self._is_repaired = self._last.repaired(results), True
+            self.request = self.request.override(messages=repaired)
         if self._records and not self._ends_in_result:
             message_recorder.record(self._context, self._history)
         return None
@@ -217,7 +217,7 @@ class _ModelCall:
         return marks | ({TURN: turn} if message.tool_calls else {})
 
     def _conclude(self, call: ToolCall) -> ToolMessage | None:
-        """The result of a call that the user has written past, or None if only its tool can give that."""
+        """The result of a call that the history has left open, or None if only its tool can give that."""
         tool = next((each for each in self.request.tools if getattr(each, "name", None) == call["name"]), None)
         if isinstance(tool, EffectTool):
             protection, arguments = tool.protection, call["args"]
@@ -227,4 +227,7 @@ class _ModelCall:
         else:
             return error_for(call)
         made = call_of(self._context, self._last, call["name"], arguments, call["id"])
+        if not self._last.is_overtaken:
+            # Without a checkpointer, a stopped run comes back as its messages. So could a call that no model has made.
+            return None if protection.state_of(made) or protection.may_have_result(made) else error_for(call, _NOT_MADE)
         return None if protection.may_have_result(made) else error_for(call, protection.conclude(made))

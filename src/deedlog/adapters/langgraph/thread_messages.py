@@ -19,7 +19,7 @@ from deedlog.events.messages import Message
 Messages = Sequence[BaseMessage]
 TURN = "deedlog_turn"  # In a model's `response_metadata`: the turn that its calls were made in.
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "HumanMessageChunk": "user"}
-_NO_RESULT = "No result was recorded, because the user wrote again first. It may or may not have run."
+_NO_RESULT = "No result was recorded, because the run was stopped. It may or may not have run."
 
 
 def messages_in(state: object) -> list[BaseMessage]:
@@ -94,6 +94,10 @@ class LastCalls:
         """Whether each call is directly followed by its result, as a model's API demands."""
         is_in_order = all(isinstance(each, ToolMessage) for each in self._later[: len(self._results)])
         return not self.calls or (not self.open and is_in_order)
+
+    def repaired(self, results: Iterable[ToolMessage]) -> list[BaseMessage]:
+        """As `with_results`. But calls that end the history are left out, so that the model is simply asked again."""
+        return self.with_results(results) if self._later or not self.open else [*self.until_calls[:-1]]
 
     def with_results(self, results: Iterable[ToolMessage]) -> list[BaseMessage]:
         """The messages, with these results added and all results moved up to their calls."""
