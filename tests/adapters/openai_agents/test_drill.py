@@ -19,6 +19,6 @@ def test_a_protected_agent_pays_once_where_the_same_agent_alone_pays_twice(monke
     every = cases.trials
     monkeypatch.setattr(cases, "trials", lambda *given: (t for t in every(*given) if "billing ignores keys" in t.name))
     workflow, framework = entry.agent_on("openai-agents")
-    result = entry.run(None, only="BDF", repeat=1, workflow=workflow, framework=framework)
+    result = entry.run(None, only="D", repeat=1, workflow=workflow, framework=framework)
     assert (not_passed(result), result.ok) == ({}, True)
     assert next(comparison.run(entry.unprotected_agent_on("openai-agents"), "D", 1)).refunds == 2

@@ -10,7 +10,7 @@ from typing import Any
 
 from agents import FunctionTool
 from agents.function_schema import function_schema
-from jsonschema import Draft202012Validator, validators  # type: ignore[import-untyped]
+from jsonschema import Draft202012Validator, validators  # type: ignore[import-untyped, unused-ignore]
 from pydantic import BaseModel, ValidationError
 from referencing import Registry
 
