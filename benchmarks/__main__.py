@@ -11,6 +11,7 @@ from benchmarks import (
     conversations,
     effects,
     fairness,
+    gateway,
     growth,
     imports,
     langchain,
@@ -45,6 +46,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "recovery": recovery.run,
     "relay": relay.run,
     "agents": agents_sdk.run,
+    "gateway": gateway.run,
     "recall": recall.run,
     "recall-scale": recall_scale.run,
 }

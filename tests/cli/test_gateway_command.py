@@ -15,9 +15,11 @@ import pytest
 import deedlog
 from deedlog.adapters.gateway.stdio import ServerProcess
 from deedlog.adapters.gateway.tool_results import text_of
+from deedlog.cli import gateway_command
+from deedlog.memory.runtime import runtime_of
+from deedlog.service.tokens import TokenStore
 from deedlog.testing.mcp_peers import LocalHost, status_of
 from tests.adapters.gateway import line_server
-from tests.support.processes import command
 
 pytestmark = pytest.mark.slow
 OPENING = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocolVersion": "2024-11-05"}}
@@ -86,10 +88,9 @@ def test_behind_a_proxy_a_host_needs_an_agents_token_and_is_that_tokens_user(lin
     words, store = line("--port", 0, "--public-url", "https://gateway.example"), tmp_path / "store"
     refused = subprocess.run(words, capture_output=True, text=True)
     assert (refused.returncode, "need a token" in refused.stderr) == (2, True)
-    agent, approver = (
-        command("token", "create", "bob", "--role", role, "--store", store).stdout.strip()
-        for role in ("agent", "approver")
-    )
+    with deedlog.open(store) as mem:
+        issue = partial(TokenStore(runtime_of(mem).reader).issue, runtime_of(mem).writer, "bob")
+        agent, approver = (issue(role, user=None, lifetime=None, by="lee")[0] for role in ("agent", "approver"))
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process, httpx.Client() as http:
         try:
             url = next(each for each in process.stderr if "Serving on" in each).split()[-1]
@@ -107,6 +108,12 @@ def test_behind_a_proxy_a_host_needs_an_agents_token_and_is_that_tokens_user(lin
         assert process.wait(30) == 0
     with deedlog.open(store) as mem:
         assert [each.user for each in mem.effects()] == ["bob"]
+
+
+def test_the_password_of_a_store_on_postgresql_is_not_the_servers(monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "ours")
+    connects = [gateway_command._connect(["shop"], None, [], [each]) for each in ("postgresql://db/log", "folder")]
+    assert ["PGPASSWORD" in each.args[1] for each in connects] == [False, True]
 
 
 def test_the_example_runs(tmp_path):

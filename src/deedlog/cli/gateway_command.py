@@ -39,9 +39,9 @@ def _over_http(words: str, **more: Any) -> Any:
 
 
 def gateway(
-    rules: Annotated[Path, typer.Option(metavar="FILE", help="The rules, in TOML: a [tools.NAME] for each tool.")],
+    rules: Annotated[Path, typer.Option(metavar="FILE", help="The rules, in TOML: a table for each tool.")],
     command: Annotated[
-        list[str] | None, typer.Argument(metavar="-- COMMAND...", help="What starts the server.", show_default=False)
+        list[str] | None, typer.Argument(metavar="-- COMMAND", help="What starts the server.", show_default=False)
     ] = None,
     url: Annotated[str | None, typer.Option(help="The server's streamable HTTP address, instead of a command.")] = None,
     header: Annotated[

@@ -219,6 +219,16 @@ def test_the_endpoint_refuses_what_is_not_its_own_hosts(shop):
         assert (status(ping, mcp_session_id=id), shop.calls) == (404, [])
 
 
+def test_a_session_ends_with_its_server_and_the_call_under_way_is_unknown(shop):
+    shop.answers.append(lambda: shop.server.connections[-1].end("It has exited.") or {"result": {}})
+    call = OPENING | {"method": "tools/call", "params": {"name": "refund", "arguments": {"order": 1, "cents": 1}}}
+    with served(shop.gateway()) as url, httpx.Client() as http:
+        http.headers["mcp-session-id"] = http.post(url, json=OPENING).headers["mcp-session-id"]
+        assert status_of(http.post(url, json=call).json()) == "unknown"
+        http.headers["mcp-session-id"] = http.post(url, json=OPENING).headers["mcp-session-id"]
+        assert (status_of(http.post(url, json=call).json()), len(shop.calls)) == ("unknown", 1)
+
+
 @pytest.mark.parametrize(
     ("is_on_loopback", "public_url", "host", "origin", "admitted"),
     [

@@ -81,6 +81,7 @@ def test_a_table_reads_as_a_rule(read, saved):
         ("[tools.mail]", '[tools.mail]\n[[tools.mail.caps]]\nlimit = 1\n[[tools.mail.caps]]\nof = "to"', 25, "`limit`"),
         ("[tools.mail]", '[tools.mail]\ncaps = { limit = 1, per = "record" }', 23, "needs `record`"),
         ("[tools.mail]", '[tools.mail]\nundo = "unsend"', 23, "--app gives nothing"),
+        ("record =", "record\u00a0=", 6, "no-break space"),
         ("record =", "recrod =", 6, "Did you mean 'record'"),
         ('key = "order-{order}"', 'key = "{ordr}"', 5, "'ordr', which is not an argument"),
         ('key = "order-{order}"', 'key = "{order"', 5, "not a format string"),

@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -24,6 +25,7 @@ _KINDS: dict[type, str] = {
 }
 # What may be missing from a file that is cut off after a line in the middle of a value.
 _ENDINGS = ("", "]", "]}", "]}}", "]}]", '"""', "'''")
+_PASTED = re.compile("[\\u00a0\\u2018\\u2019\\u201c\\u201d]")  # What a word processor makes of spaces and quotes.
 
 
 class FileError(InvalidInput):
@@ -118,7 +120,9 @@ def read_table(path: Path) -> Table:
         lines = source.split("\n")
         # A value that is never closed is noticed only at the end, but begins after the last line that can be read.
         line = int(found[1]) if (found := re.match(r"line (\d+)", place)) else _readable_lines(lines) + 1
-        raise FileError(f"{path}, line {line}: This is not valid TOML: {problem}.") from None
+        pasted = _PASTED.search(lines[line - 1])
+        advice = f" It holds a {unicodedata.name(pasted[0]).lower()}; type a plain one." if pasted else ""
+        raise FileError(f"{path}, line {line}: This is not valid TOML: {problem}.{advice}") from None
 
 
 def suggestion(wrong: str, known: Sequence[str]) -> str:
