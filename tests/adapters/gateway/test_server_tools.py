@@ -23,7 +23,4 @@ class EnvelopeServer:
 
 def test_a_server_that_makes_no_handshake_is_described_too():
     server = describe_server(EnvelopeServer)
-    assert (server.name, [(each.name, each.is_read_only) for each in server.tools.values()]) == (
-        "new",
-        [("pay", False)],
-    )
+    assert (server.name, list(server.tools), server.tools["pay"].is_read_only) == ("new", ["pay"], False)
