@@ -5,7 +5,7 @@ awaitable that a user's function returns back to the caller's event loop.
 """
 
 import sys
-from collections.abc import AsyncIterable, Awaitable, Iterator
+from collections.abc import AsyncIterable, Awaitable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -38,14 +38,19 @@ def resolve(value: Any, *, shielded: bool = False) -> Any:
         return value
     refuse_inside_event_loop()
     if bridge := awaiter.get():
-        return bridge.wait_for(value, shielded=shielded)
+        return bridge.wait_for(_to_its_end(value), shielded=shielded)
 
     import asyncio  # Slow to import, and most programs never get here.
 
-    async def wait() -> Any:
-        return await value
+    return asyncio.run(_to_its_end(value))
 
-    return asyncio.run(wait())
+
+async def _to_its_end(awaitable: Awaitable[Any]) -> Any:
+    """An async function that returns another's coroutine without awaiting it has not done its work yet."""
+    result = await awaitable
+    while isinstance(result, Coroutine):
+        result = await result
+    return result
 
 
 async def drained(items: AsyncIterable[Any]) -> list[Any]:

@@ -44,16 +44,24 @@ class EffectRequested(EffectBody, frozen=True, kw_only=True):
 
 
 class ApprovalRequested(EffectBody, frozen=True, kw_only=True):
-    """People were asked to approve an effect with exactly these arguments. `cause` is set if a cap is the reason."""
+    """People were asked to approve an effect with exactly these arguments.
+
+    If the same call has been asked about before, the arguments keep the edits made then, and `original` has the values
+    that those replaced. `lifts` names the caps that approving would lift, and `cause` says that in words. `by_run` is
+    the run that asks, if that is not the one that first did.
+    """
 
     TYPE = "approval.requested"
     RETENTION = retention.OF_WORK
-    MASKED = ("arguments",)
+    MASKED = ("arguments", "original")
     arguments: dict[str, Any]
     digest: str
     expires_at: datetime | None = None
     rule: ApprovalTerms = ApprovalTerms()
     cause: str | None = None
+    lifts: tuple[str, ...] = ()
+    original: dict[str, Any] | None = None
+    by_run: str | None = None
 
 
 class ApprovalDecided(EffectBody, frozen=True, kw_only=True):

@@ -27,7 +27,10 @@ class RunStarted(RunBody, frozen=True, kw_only=True):
 
 
 class RunSubmitted(RunBody, frozen=True, kw_only=True):
-    """A worker is to carry the run out, by calling that workflow. `digest` covers its name and arguments."""
+    """A worker is to carry the run out, by calling that workflow. `digest` covers its name and arguments.
+
+    `by` is the holder of the token that started it over HTTP.
+    """
 
     TYPE = "run.submitted"
     RETENTION = retention.OF_WORK
@@ -36,6 +39,7 @@ class RunSubmitted(RunBody, frozen=True, kw_only=True):
     workflow: str
     arguments: dict[str, Any]
     digest: str
+    by: str | None = None
 
 
 class RunSuspended(RunBody, frozen=True, kw_only=True):
@@ -109,13 +113,15 @@ class RunResumed(RunBody, frozen=True, kw_only=True):
 class RunCalled(RunBody, frozen=True, kw_only=True):
     """A run asked for the effect with this key, perhaps to compensate the one under `undoes`.
 
-    The effect's own events are in another stream.
+    With `is_reused`, it got the result of another run's effect, which that run could still undo. The effect's own
+    events are in another stream.
     """
 
     TYPE = "run.called"
     RETENTION = retention.OF_WORK
     key: str
     undoes: str | None = None
+    is_reused: bool = False
 
 
 class RunLeased(RunBody, frozen=True, kw_only=True):

@@ -56,6 +56,7 @@ class Approval(Struct, frozen=True, kw_only=True):
     conversation: str | None = None
     rule: ApprovalTerms = ApprovalTerms()
     cause: str | None = None
+    lifts: tuple[str, ...] = ()
     money: Money | None = None
     original: dict[str, Any] = {}
     approved_by: tuple[str, ...] = ()
@@ -93,7 +94,7 @@ def begin(body: effect_events.ApprovalRequested, event: Event, money: Money | No
         tool=body.tool,
         arguments=body.arguments,
         digest=body.digest,
-        run=body.run,
+        run=body.by_run or body.run,
         record=body.record,
         seq=event.seq,
         requested_at=event.time,
@@ -102,6 +103,8 @@ def begin(body: effect_events.ApprovalRequested, event: Event, money: Money | No
         conversation=body.conversation,
         rule=body.rule,
         cause=body.cause,
+        lifts=body.lifts,
+        original=body.original or {},
         money=money,
     )
 

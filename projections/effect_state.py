@@ -39,6 +39,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     digest: str | None = None
     run: str | None = None
     origin: str | None = None
+    edits: dict[str, Any] = {}
     was_ruled_out: bool = False  # It was once taken to have done nothing, whatever its status is now.
 
 
@@ -179,6 +180,7 @@ def _apply(state: EffectState, body: effect_events.EffectBody, event: Event) -> 
                 digest=state.digest,
                 run=body.by_run or body.run,
                 origin=body.origin,
+                edits=state.edits,
             )
             return replace(state, attempts=(*state.attempts, attempt), is_held=False)
         case effect_events.AttemptSucceeded():

@@ -63,6 +63,8 @@ class RunState(Struct, frozen=True, kw_only=True):
     wait: Wait | None = None
     failures: int = 0
     compensations: dict[str, str] = {}
+    reused: tuple[str, ...] = ()  # The keys of other runs' effects that it went on from, and that they could undo.
+    started_by: str | None = None
 
 
 def evolve(state: RunState | None, event: Event) -> RunState:
@@ -83,9 +85,10 @@ def evolve(state: RunState | None, event: Event) -> RunState:
         case run_events.RunCalled():
             effects = state.effects if body.key in state.effects else (*state.effects, body.key)
             undoing = {} if body.undoes is None else {body.undoes: body.key}
-            return replace(state, effects=effects, compensations=state.compensations | undoing)
+            reused = (*state.reused, body.key) if body.is_reused else state.reused
+            return replace(state, effects=effects, reused=reused, compensations=state.compensations | undoing)
         case run_events.RunSubmitted():
-            return replace(state, workflow=body.workflow, submitted_seq=event.seq)
+            return replace(state, workflow=body.workflow, submitted_seq=event.seq, started_by=body.by)
         case run_events.RunLeased():
             # A worker that takes over a lease has found that the last one never came back.
             has_died = state.workflow is not None and state.lease is not None and state.lease.token != body.token

@@ -42,10 +42,12 @@ class EffectChecker:
         self.queries = {query.name: query for query in queries}
         self.findings: list[Finding] = []
         self.checked = 0
-        # By key, for `WorkChecker`: effects that no provider confirms, and those that were or are unfinished.
+        # By key, for `WorkChecker`: effects that no provider confirms, and those that were or are unfinished,
+        # or that an undo would take back.
         self.absent: dict[str, Finding] = {}
         self.pending: dict[str, tuple[EffectState, bool]] = {}  # Each with whether it still is.
         self.unperformed: dict[str, EffectState] = {}
+        self.undoable: dict[str, EffectState] = {}
         self.erased: set[str] = set()
         self.records: set[str] = set()
         # By provider: keys with receipts that the log lacks, each with whether only a listing would show them again.
@@ -180,6 +182,8 @@ class EffectChecker:
             self.pending[after.key] = (after, after.status in PENDING)
         if after.seqs and not after.is_performed and after.status not in ("denied", "withdrawn"):
             self.unperformed[after.key] = after
+        if after.undo and after.status in ("succeeded", "pending"):
+            self.undoable[after.key] = after
 
     def _note_absence(self, query: ProviderQuery, state: EffectState, answer: LookupAnswer | None) -> None:
         key = repr(state.key)

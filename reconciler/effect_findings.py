@@ -65,9 +65,10 @@ def _newest(recorded: Sequence[Receipt], given: Sequence[Receipt]) -> list[Recei
 
 def _reversed(state: EffectState, seen: Sequence[Receipt]) -> Iterator[Finding]:
     # An undo is meant to reverse it, and of what nobody asked for here, nothing is left.
-    if state.digest is not None and state.undone_by is None:
+    if state.digest is not None and (state.undone_by is None or seen[-1].status == "failed"):
         how = "has failed" if seen[-1].status == "failed" else "has been reversed"
         message = f"{state.provider} took {state.key!r} on, and it {how} since. Nothing of it stands."
+        message += f" It was undone all the same, by {state.undone_by!r}." * bool(state.undone_by)
         yield effect_finding(state, Kind.EFFECT_REVERSED, seen, message)
     else:
         yield from _unrecorded_status(state, seen)

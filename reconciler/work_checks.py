@@ -79,6 +79,10 @@ class WorkChecker:
         for key, state in self._effects.unperformed.items():
             if key not in self._explained:
                 yield from self._not_performed(state)
+        for state in self._effects.undoable.values():
+            if (own := self._subjects.run(state.performed_by or "")) and own.status == "undone":
+                message = f"{state.key!r} has turned out to be performed, after its run {own.id!r} was undone."
+                yield effect_finding(state, Kind.UNDO_UNFINISHED, (), f"{message} Run `deedlog undo` on it again.")
         blocked = {state.conversation for state in self._effects.unperformed.values() if _holds_up(state)}
         for thread in self._subjects.threads():
             yield from self._abandoned_thread(thread, thread in blocked)
@@ -187,6 +191,9 @@ class WorkChecker:
                 message = f"{name} has failed {run.failures:,} times in a row since {_when(first.time)}. {last}"
                 yield _run_finding(run, Kind.WORKFLOW_FAILING, first.seq, message)
             return
+        if run.lease is not None and self._now < run.lease.until and (hung := self._hung(run, effects)):
+            yield hung
+            return
         awaited = next((each for each in effects if run.wait and each.key == run.wait.key), None)
         moved_at = [run.updated_at, awaited.updated_at if awaited else None]
         switch, pauses = streams.switch(self._reader), None
@@ -199,6 +206,18 @@ class WorkChecker:
         if self._is_overdue(since := max(filter(None, [due, *moved_at])), "run", run.id):
             message = f"{name} has been due since {_when(since)}, and no worker has taken it. Start `deedlog worker`."
             yield _run_finding(run, Kind.WORKFLOW_NOT_TAKEN, run.last_seq, message)
+
+    def _hung(self, run: RunState, effects: Sequence[EffectState]) -> Finding | None:
+        """A worker renews its lease whatever the workflow does, so renewals are no progress."""
+        token, events = run.lease and run.lease.token, self._newest_first("run", run.id)
+        if not (leases := list(takewhile(lambda each: getattr(each.body, "token", None) == token, events)))[1:]:
+            return None
+        moved = leases[-1]
+        since = max(filter(None, [moved.time, *(each.updated_at for each in effects)]))
+        if not self._is_overdue(since, "run", run.id):
+            return None
+        message = f"A worker has held the run {run.id!r} since {_when(since)}, and it has done nothing since."
+        return _run_finding(run, Kind.RUN_ABANDONED, moved.seq, f"{message} Restart that worker.")
 
     def _first_failure(self, run: RunState) -> Event:
         """The first event of the tries that have failed in a row."""

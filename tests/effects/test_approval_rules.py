@@ -218,3 +218,41 @@ def test_a_rollback_does_not_bring_a_withdrawn_approval_back(place, billing, tmp
 def test_a_rule_that_cannot_work_is_refused_where_it_is_declared(make):
     with pytest.raises(deedlog.InvalidInput):
         make()
+
+
+def test_nobody_approves_a_raised_amount_that_they_may_not_have_seen(mem, billing):
+    approval = ask(mem.run("r"), billing.refund(approval=Approval(approvers=3, editable=["cents"])))
+    for cents in (48_000, 1000, 3000):
+        mem.approve(approval, by="lead-1", arguments={"cents": cents})
+        if cents == 1000:
+            mem.approve(approval, by="lead-2")
+        else:
+            with pytest.raises(deedlog.InvalidInput, match="has changed 'cents'"):
+                mem.approve(approval, by="lead-2")
+    assert mem.approve(approval, by="lead-2", arguments={"cents": 3000}).approved_by == ("lead-1", "lead-2")
+
+
+@pytest.mark.parametrize("asked_with", [9000, 3000])
+def test_an_edit_stays_when_the_call_is_asked_about_again(way, billing, asked_with):
+    mem, agent = way
+    rule = Approval(when=lambda cents, **_: cents > 5000, editable=["cents"])
+    refund, run = billing.refund(approval=rule, caps=[deedlog.Cap(10_000, of="cents", then="ask")]), agent.run("r")
+    mem.approve(ask(run, refund, 9000), by="lead-1", arguments={"cents": 3000})
+    run.call(refund, order=1, cents=5000), run.call(refund, order=2, cents=5000)
+    again = mem.approve(ask(run, refund, asked_with), by="lead-2")
+    assert (again.edits, again.original) == ({"cents": 3000}, {"cents": 9000})
+    assert run.call(refund, order=1842, cents=9000)["cents"] == 3000
+
+
+def test_an_amount_in_text_stays_an_amount(mem, billing):
+    approval = ask(mem.run("r"), billing.refund(approval=Approval(editable=["cents"])), "90.00")
+    for bad in ("-30.00", "thirty"):
+        with pytest.raises(deedlog.InvalidInput, match="zero or more"):
+            mem.approve(approval, by="lead-1", arguments={"cents": bad})
+
+
+def test_a_request_that_another_run_made_again_is_that_runs_to_withdraw(mem, billing):
+    for name in ("first", "second"):
+        approval = ask(mem.run(name), billing.refund(approval=True))
+        mem.run(name).cancel()
+        assert (mem.approval(approval).run, mem.approvals()) == (name, [])

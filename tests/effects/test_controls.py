@@ -205,3 +205,29 @@ def test_a_pause_outlives_a_rollback(place, billing, tmp_path):
 def test_a_cap_that_cannot_work_is_refused_where_it_is_declared(billing, make):
     with pytest.raises(deedlog.InvalidInput):
         make(billing)
+
+
+def test_an_approval_lifts_only_the_caps_that_it_named(mem, billing):
+    refund = billing.refund(caps=[Cap(1000, of="cents", per="user", then="ask"), Cap(5000, of="cents", then="ask")])
+    approvals = {user: ask(mem.run(user, user=user), refund, order=order) for order, user in enumerate("ab")}
+    for approval in approvals.values():
+        mem.approve(approval, by="lead-1")
+    mem.run("a").call(refund, order=0, cents=4800)
+    assert "for the tenant" in mem.approval(ask(mem.run("b"), refund, order=1)).cause
+
+
+def test_a_users_effect_counts_as_theirs_whichever_run_finishes_it(mem, billing):
+    refund = billing.refund(approval=True, caps=[DAILY])
+    for order in (1, 2):
+        mem.approve(ask(mem.run("r", user="ann"), refund, 9000, order), by="lead-1")
+    mem.run("back-office").call(refund, order=1, cents=9000)
+    with pytest.raises(deedlog.CapReached):
+        mem.run("r").call(refund, order=2, cents=9000)
+
+
+def test_a_records_total_outlives_its_user(mem, billing):
+    part = billing.refund(key="order-{order}-{cents}", caps=[Cap(1, per="record")])
+    mem.run("r", user="ann").call(part, order=1, cents=1)
+    mem.forget(user="ann")
+    with pytest.raises(deedlog.CapReached):
+        mem.run("s").call(part, order=1, cents=2)

@@ -103,3 +103,35 @@ def test_an_empty_lookup_proves_nothing_where_the_provider_says_so(way, billing,
         run.call(refund, order=1842, cents=4800)
     billing.pay(KEY)
     assert run.perform(refund, order=1842, cents=4800).is_replayed and billing.paid == [4800]
+
+
+def test_a_replay_hears_the_same_of_its_first_try_after_the_correction_was_denied(mem, billing):
+    mem.approve(ask(run := mem.run("r"), refund := billing.refund(approval=True), 20_000), by="lead-1")
+    declined(run, refund, billing, 20_000)
+    mem.deny(ask(run, refund, 9000), by="lead-1")
+    with pytest.raises(deedlog.NotPerformed):
+        run.call(refund, order=1842, cents=20_000)
+
+
+def test_a_result_that_a_rollback_lost_is_still_only_its_own_users(place, billing):
+    refund = billing.refund()
+    deedlog.open(place.location).close()
+    with place.snapshot(), deedlog.open(place.location) as mem:
+        mem.run("r", user="ann").call(refund, order=1842, cents=4800)
+    with deedlog.open(place.location) as mem:
+        for step in (lambda: None, lambda: mem.reconcile(refund.provider, repair=True)):
+            step()
+            with pytest.raises(deedlog.WrongUser):
+                mem.run("s", user="bob").call(refund, order=1842, cents=4800)
+        assert mem.run("r", user="ann").perform(refund, order=1842, cents=4800).is_replayed
+
+
+def test_an_async_effect_that_returns_a_coroutine_is_run_to_its_end(mem, billing):
+    async def pay():
+        return billing.pay(KEY)["id"]
+
+    @deedlog.effect(deedlog.Provider("billing"), key="k")
+    async def refund():
+        return pay()
+
+    assert (mem.run("r").call(refund), billing.paid) == ("re_1", [4800])

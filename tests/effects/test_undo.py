@@ -194,3 +194,50 @@ def test_a_rollback_does_not_set_an_undone_run_going_again(place, shop):
             mem.run("r").call(shop.ship, order=1)
         mem.run("r").undo(shop.reserve, shop.charge)
     assert shop.done == UNDONE
+
+
+@pytest.mark.parametrize(("status", "done"), [("failed", []), ("succeeded", ["uncharge"])])
+def test_a_pending_effect_is_undone_only_once_it_has_succeeded(way, shop, status, done):
+    mem, agent = way
+    debit = deedlog.effect(deedlog.Provider("bank"), key="d", undo=shop.uncharge, name="debit")(
+        lambda order: deedlog.Pending()
+    )
+    (run := agent.run("r")).call(debit, order=1)
+    with pytest.raises(deedlog.OutcomeUnknown, match="yet to finish"):
+        run.undo()
+    mem.add_receipt(deedlog.Receipt("d", "d_1", status=status), by="webhook")
+    run.undo()
+    assert shop.done == done
+
+
+def test_a_run_that_went_on_from_anothers_effect_stops_when_that_is_undone(mem, shop):
+    for name in ("first", "second"):
+        mem.run(name).call(shop.charge, order=1)
+    mem.run("first").undo(shop.charge)
+    with pytest.raises(deedlog.KeyConflict, match="taking back"):
+        mem.run("second").call(shop.ship, order=1)
+    assert shop.done == ["charge", "uncharge"]
+
+
+def test_an_effect_that_turns_up_after_the_undo_is_a_finding_until_it_is_undone_too(mem, tmp_path):
+    (shop := Shop(tmp_path / "shop", has_lookup=False)).faults["after charge"] = raises(TimeoutError())
+    with pytest.raises(deedlog.OutcomeUnknown):
+        (run := mem.run("r")).call(shop.charge, order=1)
+    mem.settle("charge-1", performed=False, by="lead-1", reason="Not seen")
+    run.undo()
+    mem.settle("charge-1", performed=True, attempt=1, by="lead-1", reason="It has turned up")
+    assert [each.kind for each in mem.reconcile(shop.provider).findings if each.is_open] == ["undo_unfinished"]
+    assert (run.undo().undone, run.state().status, mem.reconcile(shop.provider).ok) == (["charge-1"], "undone", True)
+
+
+def test_an_undo_does_not_pass_over_what_a_rollback_has_lost(place, shop):
+    with deedlog.open(place.location) as mem:
+        mem.run("r").checkpoint(1)
+    with place.snapshot(), deedlog.open(place.location) as mem:
+        shop.sell(mem.run("r"))
+    with deedlog.open(place.location) as mem:
+        with pytest.raises(deedlog.EffectHeld, match="Run its program again"):
+            (run := mem.run("r")).undo()
+        shop.sell(run)
+        run.undo()
+    assert shop.done == UNDONE

@@ -16,7 +16,7 @@ from deedlog.storage.writer import Writer
 from tests.support.processes import FORK, die, die_at_call, in_processes, until_killed
 from tests.support.service import serve  # noqa: F401
 from tests.support.shop import Shop
-from tests.support.world import KEY, ask, raises
+from tests.support.world import KEY, ask, raises, time_out
 
 
 def cancelling(refund):
@@ -254,3 +254,44 @@ def test_a_workflow_adopts_work_that_began_elsewhere_also_while_no_worker_ran(me
     mem.deny(approvals[1], by="lead-1")
     once(mem, graph), once(mem, graph)
     assert (resumed, billing.paid) == ([1, 2], [4800])
+
+
+def test_a_forgotten_await_does_not_complete_the_run(mem, billing):
+    @deedlog.workflow
+    async def cancel(run):
+        run.call(billing.refund(), order=1, cents=1)
+
+    run = mem.start(cancel, "r")
+    once(mem, cancel)
+    assert "without `await`" in run.state().wait.reason
+
+
+def test_a_run_that_a_cap_refused_goes_on_when_an_unknown_attempt_gives_its_share_back(mem, billing, clock):
+    cancel = cancelling(refund := billing.refund(deedlog.Provider("billing"), caps=[deedlog.Cap(1)]))
+    time_out(mem.run("first"), refund, billing, "before")
+    run = mem.start(cancel, "second", order=2)
+    once(mem, cancel)
+    mem.settle(KEY, performed=False, by="lead-1", reason="Not in billing")
+    clock.advance(minutes=1)
+    once(mem, cancel)
+    assert run.state().status == "completed"
+
+
+def test_a_workflow_that_hangs_under_a_renewed_lease_becomes_a_finding(mem, clock):
+    run = mem.start("stuck", "r")
+    for minutes, kinds in ((0, []), (29, []), (2, ["run_abandoned"])):
+        clock.advance(minutes=minutes)
+        run.lease("worker")
+        assert [each.kind for each in mem.reconcile().findings if each.is_open] == kinds
+
+
+def test_whoever_started_a_run_over_http_is_its_requester(sqlite_place, serve, billing):  # noqa: F811
+    served, cancel = (
+        serve(sqlite_place.location),
+        cancelling(billing.refund(approval=deedlog.Approval(exclude_requester=True))),
+    )
+    (admin := served.client(served.token("admin"))).start(cancel, "r", order=1, user="ann")
+    with deedlog.open(sqlite_place.location) as mem:
+        once(mem, cancel)
+    with pytest.raises(deedlog.ApproverRefused):
+        admin.approve(admin.approvals()[0].id)

@@ -170,6 +170,9 @@ def pause(
     """Let no attempt start, of one tool, at one provider, or of any effect."""
     with options.writing(store, tenant) as mem:
         _say_pauses(mem.pause(tool=tool, provider=provider, by=options.person(by), reason=reason), json)
+        recent = mem.page_effects(tool=tool, limit=200, from_end=True).items if tool or provider else None
+        if recent is not None and not any(provider in (None, each.provider) for each in recent):
+            output.complain(f"No recent effect has the name {tool or provider!r}. If that is misspelt, nothing stops.")
 
 
 def resume(

@@ -1,6 +1,7 @@
 """The rules for deciding an approval: who may, how many must, and what they may edit."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -8,7 +9,7 @@ from msgspec import Struct
 from deedlog.decisions.outcome_rules import fields_of
 from deedlog.events import effect_events, values
 from deedlog.events.bodies import Body
-from deedlog.events.effect_terms import is_among, person_id
+from deedlog.events.effect_terms import as_amount, is_among, person_id
 from deedlog.events.errors import AlreadyDecided, ApproverRefused, InvalidInput
 from deedlog.projections.effect_state import UNUSED, Approval, EffectState
 
@@ -64,6 +65,7 @@ def decide(state: EffectState, approval: Approval, vote: Vote, now: datetime) ->
         )
     if vote.action == "deny":
         return Ruling([_event(effect_events.ApprovalDenied, state, approval, vote)])
+    _check_has_seen_edits(approval, vote)
     return _approve(state, approval, vote, edits)
 
 
@@ -128,6 +130,29 @@ def _check_approver(approval: Approval, by: str) -> None:
         )
 
 
+def _check_has_seen_edits(approval: Approval, vote: Vote) -> None:
+    """An id does not say which arguments its approver read. So they repeat any edit but a lowered amount."""
+    asked = approval.arguments | approval.original
+    edits = [each for each in approval.decisions if each.edits]
+    for name in (name for name in approval.arguments if name not in vote.arguments):
+        if not (of_name := [each for each in edits if name in each.edits]):
+            continue
+        earlier = [_amount(each) for each in (asked[name], *(each.edits[name] for each in of_name))]
+        is_lowered = None not in earlier and earlier[-1] == min(each for each in earlier if each is not None)
+        if not is_lowered and person_id(editor := of_name[-1].by) != person_id(vote.by):
+            raise InvalidInput(
+                f"{editor!r} has changed {name!r} in {approval.id}. Nothing was written; look at it again, "
+                "and approve with that value among `arguments`."
+            )
+
+
+def _amount(value: object) -> Decimal | None:
+    try:
+        return as_amount(value, "An amount")
+    except InvalidInput:
+        return None
+
+
 def _edits(approval: Approval, wanted: dict[str, Any]) -> dict[str, Any]:
     """The wanted values that differ from the approval's. Raises InvalidInput for one that may not be set so."""
     current, editable = approval.arguments, approval.rule.editable
@@ -142,8 +167,8 @@ def _edits(approval: Approval, wanted: dict[str, Any]) -> dict[str, Any]:
             raise InvalidInput(f"{name!r:.80} cannot be edited in {approval.id}: {may}. Nothing was written.")
         asked = (current | approval.original)[name]
         edits[name] = value = _as_kind_of(asked, value, name)
-        if type(value) in (int, float) and type(asked) in (int, float) and value < 0 <= asked:
-            raise InvalidInput(f"{name!r} cannot be edited to less than zero. Nothing was written.")
+        if _amount(asked) is not None and _amount(value) is None:
+            raise InvalidInput(f"{name!r} must stay a number of zero or more. Nothing was written.")
     return edits
 
 

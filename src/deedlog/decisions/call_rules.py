@@ -40,6 +40,7 @@ class Call(Struct, frozen=True, kw_only=True):
     money: Money | None = None
     undo: str | None = None
     undoes: str | None = None
+    awaits_pending: bool = False  # An effect that is still pending counts as unresolved.
 
 
 class Circumstances(Struct, frozen=True, kw_only=True):
@@ -102,7 +103,7 @@ def decide(state: EffectState | None, call: Call, circumstances: Circumstances) 
     if state is None:
         return _proceed(state, call, circumstances)
     if _is_another_users(state, call):
-        return Refuse(refusals.other_user(state), Guard.WIDER_USE_REFUSED)
+        return Refuse(refusals.other_user(state.key), Guard.WIDER_USE_REFUSED)
     if corrected := _corrected_attempt(state, call):
         return Refuse(refusals.corrected(state, corrected))
     if state.is_performed:
@@ -130,7 +131,13 @@ def decide_resolution(state: EffectState | None, call: Call, circumstances: Circ
     if state is None:
         return Refuse(NotFound(f"There is no effect {call.subject['key']!r}. Nothing was written."))
     if _is_another_users(state, call):
-        return Refuse(refusals.other_user(state), Guard.WIDER_USE_REFUSED)
+        return Refuse(refusals.other_user(state.key), Guard.WIDER_USE_REFUSED)
+    if state.status == "pending" and call.awaits_pending:
+        if call.provider.lookup is not None and circumstances.lookup is None:
+            return AskProvider()
+        news = outcome_rules.news_among(state, circumstances.lookup.receipts if circumstances.lookup else ())
+        noted = outcome_rules.note_receipts(state, fields_of(state), news)
+        return Append(noted) if noted else Refuse(refusals.still_pending(state))
     if not state.is_in_doubt:
         return Answer(state.result)
     if not state.doubts:
@@ -161,7 +168,7 @@ def _corrected_attempt(state: EffectState, call: Call) -> Attempt | None:
 
     A program that is run again from the top has to hear the same of it, to get to its correction.
     """
-    if state.digest == call.digest or _is_open_again(state):
+    if state.digest == call.digest or state.status == "failed":
         return None
     own = [each for each in state.attempts if each.digest == call.digest]
     return own[-1] if own and all(each.status == "failed" for each in own) and not state.repeats else None
@@ -223,9 +230,12 @@ def approval_request(state: EffectState | None, call: Call, now: datetime) -> Ap
     lifetime = call.approval_lifetime
     # Asking again, with other code or other arguments, is no way round the rule that was recorded.
     rule = call.rule.at_least(state.approvals[-1].rule) if state and state.approvals else call.rule
+    subject, earlier = fields_for(state, call), state.approval if state and state.digest == call.digest else None
     return ApprovalRequested(
-        **fields_for(state, call),
-        arguments=call.arguments,
+        **subject,
+        by_run=None if subject["run"] == call.subject["run"] else call.subject["run"],
+        arguments=call.arguments | edits_for(state, call),
+        original=earlier.original if earlier and earlier.original else None,
         digest=call.digest,
         expires_at=None if lifetime is None else later(now, lifetime),
         rule=rule,

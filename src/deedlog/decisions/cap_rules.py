@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from deedlog.projections.effect_state import EffectState
 
 
 class Excess(Struct, frozen=True):
-    """A cap that a call would pass. `retry_after` is how long until there is room, if there ever will be."""
+    """A cap that a call would pass. `retry_after` is how long until there may be room, if there ever can be."""
 
     cap: Cap
     spent: Decimal
@@ -33,17 +34,19 @@ def review(
         may_shrink = isinstance(move, AskApproval) and excess.cap.of in call.rule.editable
         if excess.cap.then == "refuse" and not may_shrink:
             return Refuse(_reached(call, excess), Guard.CAP_UPHELD)
-    if not (cause := " ".join(_in_words(each) for each in excesses if each.cap.then == "ask")):
+    if not (asking := [each for each in excesses if each.cap.then == "ask"]):
         return move
+    lifts = tuple(f"{each.cap.name}: {label(each.cap)}" for each in asking)
+    why: dict[str, Any] = {"cause": " ".join(map(_in_words, asking)), "lifts": lifts}
     if isinstance(move, AskApproval):
-        bodies = (replace(each, cause=cause) if isinstance(each, ApprovalRequested) else each for each in move.bodies)
+        bodies = (replace(each, **why) if isinstance(each, ApprovalRequested) else each for each in move.bodies)
         return AskApproval(list(bodies))
-    request = replace(approval_request(state, call, now), cause=cause)
+    request = replace(approval_request(state, call, now), **why)
     granted = state.approval if state and state.digest == call.digest else None
     if state is None or granted is None:
         return AskApproval([*move.bodies, request])
-    # Whoever approved it before the cap was reached did not know that they were lifting one.
-    return move if granted.cause else ask_again(state, granted, request)
+    # Whoever approved it before a cap was reached did not know that they were lifting it.
+    return move if set(lifts) <= set(granted.lifts) else ask_again(state, granted, request)
 
 
 def label(cap: Cap) -> str:

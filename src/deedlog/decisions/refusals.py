@@ -64,11 +64,11 @@ def other_arguments(state: EffectState, subject: EffectFields, arguments: dict[s
     )
 
 
-def other_user(state: EffectState) -> errors.WrongUser:
+def other_user(key: str) -> errors.WrongUser:
     return errors.WrongUser(
-        f"The key {state.key!r} belongs to another user's effect. Nothing was performed; "
+        f"The key {key!r} belongs to another user's effect. Nothing was performed; "
         "if each user is to have their own, put the user into the key.",
-        key=state.key,
+        key=key,
     )
 
 
@@ -119,6 +119,23 @@ def not_retried(state: EffectState, cause: Exception) -> errors.OutcomeUnknown:
     return errors.OutcomeUnknown(
         f"{state.key!r} may or may not have happened, and cannot be tried again now ({type(cause).__name__}).",
         key=state.key,
+    )
+
+
+def still_pending(state: EffectState) -> errors.OutcomeUnknown:
+    return errors.OutcomeUnknown(
+        f"{state.provider} has yet to finish {state.key!r}, and it may still fail, so it was not undone. "
+        "Undo the run again later, or record how it ended with `deedlog receipt`.",
+        key=state.key,
+    )
+
+
+def rests_on_undone(state: EffectState) -> errors.KeyConflict:
+    return errors.KeyConflict(
+        f"This run went on from {state.key!r}, which the run {state.performed_by!r} performed and is taking back. "
+        "Nothing was performed; undo or cancel this run too.",
+        key=state.key,
+        seq=state.seqs[0],
     )
 
 

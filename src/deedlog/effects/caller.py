@@ -26,6 +26,7 @@ from deedlog.events.callbacks import stop_if_cancelled
 from deedlog.events.effect_terms import ApprovalTerms
 from deedlog.events.errors import (
     ApprovalRequired,
+    Erased,
     InvalidInput,
     NotPerformed,
     SecretRefused,
@@ -122,10 +123,8 @@ class Caller(ABC):
         if self._bound.only_resolves:
             return True
         is_same_tool = (state.tool, state.provider) == (self._spec.name, self._spec.provider.name)
-        is_edited = bool(state.edits) and state.approval is not None and state.approval.is_open
-        return (
-            is_edited and is_same_tool and values.canonical(state.arguments) == values.canonical(self._bound.arguments)
-        )
+        is_edited = bool(state.edits) and is_same_tool
+        return is_edited and values.canonical(state.arguments) == values.canonical(self._bound.arguments)
 
     def _outcome(self, answer: call_rules.Answer) -> Outcome:
         outcome = Outcome(result=answer.result, key=self._bound.key, is_replayed=answer.is_replayed)
@@ -148,6 +147,10 @@ class Caller(ABC):
                 time.sleep(span.total_seconds())
                 self._lookups = {}
             case call_rules.Append(noted, guard):
+                if (state is None or state.digest is None) and self._detector.is_anothers(
+                    self._folded.stream, snapshot.user
+                ):
+                    raise refusals.other_user(call.subject["key"])
                 seq = self._commit(noted, snapshot, version)
                 streams.remove_ended_locks(self._locks, state, self._folded.read()[0])
                 if guard:
@@ -210,6 +213,7 @@ class Caller(ABC):
             return self._carry_out(reviewed, call, circumstances, snapshot, state, version)
         if rollback_check and rollback_check.rollbacks:
             self._uphold_lost_stops(state)
+        reused = {} if self._bound.undoes or (state and state.doubts) else self._check_reused(snapshot)
         checked = self._controls.review(reviewed, state, call, self._spec, circumstances, self._locks)
         if isinstance(checked.move, call_rules.Refuse | call_rules.Wait):
             return self._carry_out(checked.move, call, circumstances, snapshot, state, version)
@@ -227,9 +231,10 @@ class Caller(ABC):
                 state,
                 version,
             )
-        snapshot = replace(snapshot, expected=snapshot.expected | rollback_check.expected | checked.expected)
+        snapshot = replace(snapshot, expected=snapshot.expected | reused | rollback_check.expected | checked.expected)
         subject, before = call_rules.fields_for(state, call), [*checked.move.bodies, *checked.bodies]
         by_run = None if subject["run"] == self._run_writer.name else self._run_writer.name
+        forward_run = None if self._bound.undoes else self._run_writer.name
         return self._attempt(
             subject,
             len(state.attempts) + 1 if state else 1,
@@ -238,9 +243,21 @@ class Caller(ABC):
                 [*before, replace(started, by_run=by_run, origin=self._bound.origin)], snapshot, version
             ),
             lambda seq, token: self._detector.sync_attempt(
-                self._writer, self._folded.stream, seq, token, rollback_check
+                self._writer, self._folded.stream, seq, token, rollback_check, forward_run, subject["user"]
             ),
         )
+
+    def _check_reused(self, snapshot: RunSnapshot) -> dict[bytes, int]:
+        """Raise if another run is taking back what this one went on from. Gives those runs' versions, to expect."""
+        expected = {}
+        for key in snapshot.state.reused if snapshot.state else ():
+            with suppress(Erased):
+                effect = streams.effect(self._reader, key).require()[0]
+                performer = streams.run(self._reader, effect.performed_by or "")
+                run, expected[performer.stream] = performer.read()
+                if run and run.status in ("undoing", "undone"):
+                    raise refusals.rests_on_undone(effect)
+        return expected
 
     def _uphold_lost_stops(self, state: EffectState | None) -> None:
         """After a rollback, the witness may know of a pause, or of this run's end, that the log has lost."""
@@ -272,8 +289,8 @@ class Caller(ABC):
 
     def _is_corrected(self) -> bool:
         """Whether other arguments were tried under this key. They came to nothing, or this call could not go on."""
-        state = self._folded.last_read
-        return state is not None and any(each.digest not in (None, self._digest) for each in state.attempts)
+        state, own = self._folded.last_read, (self._digest, self._edits())
+        return state is not None and any(each.digest and (each.digest, each.edits) != own for each in state.attempts)
 
     def _inspect(self, state: EffectState | None) -> None:  # noqa: B027
         """A hook to refuse a call or stop early. In process, whoever has the store may call any key."""
@@ -306,17 +323,18 @@ class Caller(ABC):
             digest=self._digest,
             needs_approval=bound.needs_approval,
             approval_lifetime=effect.approval_lifetime,
-            rule=self._rule(snapshot.user),
+            rule=self._rule(snapshot),
+            awaits_pending=snapshot.state is not None and snapshot.state.status == "undoing",
             money=bound.money,
             undo=effect.undo,
             undoes=self._checked_undoes(snapshot),
         )
 
-    def _rule(self, user: str | None) -> ApprovalTerms:
-        rule = self._bound.rule
+    def _rule(self, snapshot: RunSnapshot) -> ApprovalTerms:
+        rule, starter = self._bound.rule, snapshot.state.started_by if snapshot.state else None
         if not self._bound.excludes_requester:
             return rule
-        if not (excluded := (*rule.excluded, *filter(None, [user]))):
+        if not (excluded := (*rule.excluded, *filter(None, [snapshot.user, starter]))):
             raise InvalidInput(
                 f"{self._spec.name} may not be approved by whoever asked for it, and this run has no user. "
                 "Nothing was performed; give the run a user, or name the requester in `exclude_requester`."
@@ -342,9 +360,12 @@ class Caller(ABC):
     def _link_to_run(self, snapshot: RunSnapshot) -> list[Body]:
         key, undoes, run = self._bound.key, self._bound.undoes, snapshot.state
         is_linked = run and key in run.effects and (undoes is None or run.compensations.get(undoes) == key)
-        if snapshot.refusal or is_linked or self._bound.only_resolves:
+        name, effect = self._run_writer.name, self._folded.last_read
+        is_reused = bool(effect and effect.is_performed and effect.undo and effect.performed_by != name)
+        is_reused &= not (run and key in run.reused)
+        if snapshot.refusal or (is_linked and not is_reused) or self._bound.only_resolves:
             return []
-        called = run_events.RunCalled(run=self._run_writer.name, user=snapshot.user, key=key, undoes=undoes)
+        called = run_events.RunCalled(run=name, user=snapshot.user, key=key, undoes=undoes, is_reused=is_reused)
         return [*snapshot.opening, called]
 
     def _commit(self, batch: list[Body], snapshot: RunSnapshot, version: int) -> int:

@@ -12,7 +12,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.decisions import cap_rules, refusals
-from deedlog.decisions.call_rules import POLL, AskApproval, Call, Circumstances, Perform, Refuse, Wait, edits_for
+from deedlog.decisions.call_rules import (
+    POLL,
+    AskApproval,
+    Call,
+    Circumstances,
+    Perform,
+    Refuse,
+    Wait,
+    edits_for,
+    fields_for,
+)
 from deedlog.effects.declaration import EffectSpec
 from deedlog.effects.spending import Spending
 from deedlog.events.bodies import Body
@@ -113,10 +123,11 @@ class Controls:
 
     def _charges(self, state: EffectState | None, call: Call, spec: EffectSpec) -> list[CapCharged]:
         """One for each total. A daily and a monthly cap on the same sum share theirs."""
-        arguments, user = call.arguments | edits_for(state, call), call.subject["user"]
+        arguments, subject = call.arguments | edits_for(state, call), fields_for(state, call)
+        user = subject["user"] or call.subject["user"]  # It stays the user's whichever run finishes it.
         totals: dict[str, list[Cap]] = {}
         for cap in (replace(each, name=each.name or spec.name) for each in spec.caps):
-            whose: Any = {"user": user, "record": call.subject["record"], "tenant": None}[cap.per]
+            whose: Any = {"user": user, "record": subject["record"], "tenant": None}[cap.per]
             totals.setdefault(
                 self._reader.log.identity.value_digest(["cap", cap.name, cap.of, cap.per, whose]), []
             ).append(cap)
@@ -126,8 +137,8 @@ class Controls:
                 effect=self._effect_id(call),
                 amount=caps[0].amount_of(arguments),
                 caps=tuple(caps),
-                # Forgetting a user must not give the whole tenant its money back.
-                user=None if caps[0].per == "tenant" else user,
+                # Forgetting a user must not reset a total that others count against too.
+                user=user if caps[0].per == "user" else None,
             )
             for scope, caps in totals.items()
         ]

@@ -81,7 +81,11 @@ def _approval_in(state: EffectState, approval_id: str) -> Approval:
 
 def _without_secrets(writer: Writer, approval: Approval, vote: Vote) -> dict[str, Any]:
     """The wanted arguments, less the masked ones that were sent back as they were shown."""
-    changed = {name: value for name, value in vote.arguments.items() if value != approval.arguments.get(name)}
+    changed = {
+        name: value
+        for name, value in vote.arguments.items()
+        if not (values.holds_mask(value) and value == approval.arguments.get(name))
+    }
     if values.holds_mask(writer.masker.mask(changed)[0]):
         raise InvalidInput("An edit cannot hold a secret, since secrets are not stored. Nothing was written.")
     return changed

@@ -12,7 +12,7 @@ from deedlog.decisions.undo_rules import UndoStep
 from deedlog.effects.run_writer import RunSnapshot, RunWriter
 from deedlog.events.bodies import Body
 from deedlog.events.effect_events import ApprovalWithdrawn
-from deedlog.events.errors import Erased, NotFound, StoreError
+from deedlog.events.errors import EffectHeld, Erased, NotFound, StoreError
 from deedlog.events.run_events import RunEnded, RunUndoing
 from deedlog.projections.effect_state import EffectState
 from deedlog.projections.run_state import RunState
@@ -62,6 +62,12 @@ def next_undo_step(run_writer: RunWriter, detector: RollbackDetector, reason: st
             run_rules.check_lease(run, run_writer.token, run_writer.reader.now())
         if run.status in ("undoing", "undone"):
             return []
+        if detector.has_lost_attempts_of(run.id, known=run.effects):
+            raise EffectHeld(
+                f"The run {run.id!r} made calls in a part of the log that was lost, so not all that it did is known. "
+                "Nothing was written. Run its program again, which finds them, and then undo it.",
+                key=f"run {run.id}",
+            )
         withdrawals = _withdrawals(run_writer, transaction, run, reason or "Its run is being undone.")
         transaction.append([RunUndoing(run=run.id, user=run.user, reason=reason), *withdrawals])
         return withdrawals
@@ -90,7 +96,11 @@ def _withdrawals(run_writer: RunWriter, transaction: Transaction, run: RunState 
         with suppress(Erased):
             state = transaction.require(streams.effect(run_writer.reader, key))
             # An approval that another run asked for is still that run's to use.
-            bodies += approval_rules.withdraw(state, reason) if state.run == run_writer.name else []
+            bodies += (
+                approval_rules.withdraw(state, reason)
+                if state.approval and state.approval.run == run_writer.name
+                else []
+            )
     return bodies
 
 

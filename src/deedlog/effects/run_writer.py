@@ -122,13 +122,13 @@ class RunWriter:
 
         self.transact(record)
 
-    def submit(self, workflow: str, arguments: dict[str, Any]) -> None:
+    def submit(self, workflow: str, arguments: dict[str, Any], by: str | None = None) -> None:
         """Record that a worker is to carry the run out. Sending the same again changes nothing."""
         digest = self.reader.log.identity.value_digest([workflow, arguments])
 
         def record(transaction: Transaction, snapshot: RunSnapshot) -> None:
             if snapshot.state is None:
-                fields = {"workflow": workflow, "arguments": arguments, "digest": digest}
+                fields = {"workflow": workflow, "arguments": arguments, "digest": digest, "by": by}
                 self._append(transaction, snapshot, run_events.RunSubmitted, **fields)
             elif getattr(submission(self.reader, snapshot.state), "digest", None) != digest:
                 raise KeyConflict(

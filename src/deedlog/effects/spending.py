@@ -25,6 +25,7 @@ from deedlog.replay import streams
 from deedlog.replay.reader import Reader
 
 _MOST_WINDOWS = 1024
+_LOOK_AGAIN = timedelta(minutes=1)
 
 
 class CapUse(Struct, frozen=True, kw_only=True):
@@ -74,7 +75,7 @@ class _Window:
                 self._drop(body.effect)
                 self.charges[body.effect] = _Charge(event.time, body.amount)
                 self.total += body.amount
-                self._unconfirmed.add(body.effect)
+                self.unconfirmed.add(body.effect)
         while self.charges and not self._is_within(self.charges[oldest := next(iter(self.charges))].time):
             self._drop(oldest)
 
@@ -85,12 +86,12 @@ class _Window:
     def ruled_out(self) -> set[str]:
         """The effects that certainly did not happen, and so do not count. An unknown outcome counts."""
         found = set()
-        for effect in list(self._unconfirmed):
+        for effect in list(self.unconfirmed):
             state = None
             with suppress(Erased):
                 state = streams.effect_in(self._reader, bytes.fromhex(effect)).read()[0]
             if state is None or state.is_performed:
-                self._unconfirmed.discard(effect)
+                self.unconfirmed.discard(effect)
             elif not state.is_in_doubt:
                 found.add(effect)
         return found
@@ -109,12 +110,12 @@ class _Window:
     def _drop(self, effect: str) -> None:
         if (charge := self.charges.pop(effect, None)) is not None:
             self.total -= charge.amount
-            self._unconfirmed.discard(effect)
+            self.unconfirmed.discard(effect)
 
     def forget(self, erasures: int = -1) -> None:
         self.charges = OrderedDict[str, _Charge]()
         self.total = Decimal(0)
-        self._unconfirmed: set[str] = set()
+        self.unconfirmed: set[str] = set()
         self._newest = self._now = None
         self._erasures = erasures
 
@@ -145,6 +146,9 @@ class Spending:
                 if cap.within and remaining + amount <= limit:
                     retry_after = cap.within - (now - charge.time)
                     break
+            # An attempt in doubt may turn out to have done nothing, and then gives its share back.
+            if spent - sum(window.charges[each].amount for each in window.unconfirmed - left_out) + amount <= limit:
+                retry_after = min(retry_after or _LOOK_AGAIN, _LOOK_AGAIN)
             return Excess(cap, spent, amount, retry_after), window.version
 
     def uses(self, total: CapTotal) -> Iterator[CapUse]:

@@ -81,7 +81,8 @@ class StripeRefunds:
             request["metadata"] = fixed.get("metadata", {}) | own
             receipt = _receipt(send_once(key, partial(self._create, request), is_corrected=is_corrected))
             if receipt.is_void:
-                raise NotPerformed(f"Stripe's refund {receipt.id} failed at once ({receipt.result['failure_reason']}).")
+                cause = receipt.result["failure_reason"] or receipt.result["status"]
+                raise NotPerformed(f"Stripe's refund {receipt.id} failed ({cause}). Another try needs another key.")
             return Pending(receipt.result) if receipt.status == "pending" else receipt.result
 
         named = [*template_fields(key), *template_fields(options.get("record"))]

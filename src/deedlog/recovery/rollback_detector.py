@@ -27,7 +27,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from deedlog.decisions import rollback_rules
@@ -228,7 +228,14 @@ class RollbackDetector:
                 )
 
     def sync_attempt(
-        self, writer: Writer, stream: bytes, seq: int, token: str | None, rollback_check: RollbackCheck
+        self,
+        writer: Writer,
+        stream: bytes,
+        seq: int,
+        token: str | None,
+        rollback_check: RollbackCheck,
+        run: str | None,
+        user: str | None,
     ) -> None:
         """Syncs the attempt at `seq` to the witness. If two stores share a witness, only one of them gets the key."""
         self.note_head(writer)
@@ -237,16 +244,32 @@ class RollbackDetector:
         if (witness := self.witness) is None:
             return
         head, seen, now = self._reader.head_at(seq), rollback_check.attempt_record, self._reader.log.now_us()
+        run_id, user_id = (
+            UNSET if name is None else self._reader.stream_id(kind, name)
+            for kind, name in (("run", run), ("user", user))
+        )
         while True:
             is_lost = seen is not None and _is_lost(self._reader, seen)
             if is_lost and seen != rollback_check.attempt_record:
                 raise EffectHeld("Another copy of this store has just started the same effect.", retry_after=None)
             is_superseded = seen is not None and not is_lost and seen.head.seq > seq
             if is_superseded or witness.record_attempt(
-                stream, seen, AttemptRecord(head, seen.first_us if seen else now, token, is_lost)
+                stream, seen, AttemptRecord(head, seen.first_us if seen else now, token, is_lost, run_id, user_id)
             ):
                 return
             seen = witness.attempt_record(stream)
+
+    def is_anothers(self, stream: bytes, user: str | None) -> bool:
+        """For an effect whose request the log lacks: whether the witness saw another user attempt it."""
+        seen = self.witness.attempt_record(stream) if self.witness and user is not None else None
+        return seen is not None and seen.user not in (UNSET, self._reader.stream_id("user", user or ""))
+
+    def has_lost_attempts_of(self, run: str, known: Iterable[str]) -> bool:
+        """Whether a rollback has lost an attempt that the run made under a key that is not among the `known`."""
+        if not (self.recovery().rollbacks or self.lost_head()):
+            return False
+        own, found = self._reader.stream_id("run", run), {self._reader.stream_id("effect", key) for key in known}
+        return any(seen.run == own and stream not in found for stream, seen in self.lost_attempts())
 
     def release_all(self, writer: Writer, by: str, reason: str) -> None:
         """Records a person's decision to stop holding effects because of unvouched rollbacks."""

@@ -23,7 +23,7 @@ from itertools import islice
 from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from deedlog.events.codec import BODY_TYPES
 from deedlog.events.effect_events import EffectBody
@@ -55,13 +55,17 @@ class AttemptRecord(Struct, frozen=True):
     """The witness's record of the newest attempt at one effect.
 
     `head` is the attempt's position in the log, and `presence` its caller's liveness token. `first_us` is no later than
-    the effect's first attempt. `follows_lost` says that a rollback lost an earlier attempt.
+    the effect's first attempt. `follows_lost` says that a rollback lost an earlier attempt. `user` is a digest of
+    whose it was, and `run` of the run that it took forward.
     """
 
     head: Head
     first_us: int = 0
     presence: str | None = None
     follows_lost: bool = False
+    # Unset rather than None, because a record is replaced only if it encodes to the bytes that are stored.
+    run: bytes | UnsetType = UNSET
+    user: bytes | UnsetType = UNSET
 
 
 class ErasureSubject(Struct, frozen=True):

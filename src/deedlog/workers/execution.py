@@ -1,9 +1,12 @@
 """One try at a run: taking its lease, calling its workflow from the top, and recording how far it got."""
 
+import inspect
 import logging
 import threading
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from deedlog.decisions import worker_rules
@@ -80,8 +83,14 @@ class Execution:
             from deedlog import aio  # Slow to import, and many workers never need it.
 
             run, mem = aio.Run(run), aio.Memory(mem)
+        begun = _watch_coroutines(run) if workflow.is_async else []
         arguments = reader.unseal(submitted).arguments | ({"mem": mem} if workflow.takes_memory else {})
-        return resolve(workflow.function(run, **arguments), shielded=True)
+        result = resolve(workflow.function(run, **arguments), shielded=True)
+        if forgotten := [each for each in begun if inspect.getcoroutinestate(each) == inspect.CORO_CREATED]:
+            for each in forgotten:
+                each.close()
+            raise errors.InvalidInput(f"{workflow.name} called a method of its run without `await`.")
+        return result
 
     def _finish(self, result: Any) -> None:
         state = self._state()
@@ -117,6 +126,19 @@ class Execution:
 
     def _state(self) -> RunState:
         return self._run_writer.folded.require()[0]
+
+
+def _watch_coroutines(run: Any) -> list[Coroutine[Any, Any, Any]]:
+    """The coroutines that the run's methods give from now on. A run must not be completed if one was never awaited."""
+    begun: list[Coroutine[Any, Any, Any]] = []
+
+    def watched(method: Callable[..., Coroutine[Any, Any, Any]], /, *args: Any, **kwargs: Any) -> Any:
+        begun.append(method(*args, **kwargs))
+        return begun[-1]
+
+    for name in ("call", "perform", "step", "undo"):
+        setattr(run, name, partial(watched, getattr(run, name)))
+    return begun
 
 
 def _cause_among(error: BaseException) -> BaseException:

@@ -30,7 +30,7 @@ def _check_approved(book, deed, rows):
     for row in rows:
         fields = book.log.fields(row)
         if row.type == "approval.requested":
-            cents, people, request = book.sales[deed.sale], set(), approval_id(row)
+            people, request = set(), approval_id(row)
         elif row.type == "approval.edited":
             cents, people = fields["edits"]["cents"], set()
         elif row.type in ("approval.endorsed", "approval.granted") and (request, fields["by"]) in book.votes:

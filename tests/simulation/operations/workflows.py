@@ -59,7 +59,7 @@ def _vote(step, request, by, **edit):
     weight=5,
     is_staple=True,
     is_possible=_requests,
-    refusals=(deedlog.AlreadyDecided, deedlog.NotFound),
+    refusals=(deedlog.AlreadyDecided, deedlog.NotFound, deedlog.InvalidInput),
     rivals=("vote", "work"),
     sequels=("vote", "work"),
 )
@@ -116,7 +116,7 @@ def finish_sales(step):
         step.mem.unpause(by="operator")
         for request, by in ((request, by) for request in _requests(book) for by in ("lead-1", "lead-2")):
             with suppress(deedlog.AlreadyDecided):
-                _vote(step, request, by)
+                _vote(step, request, by, arguments=step.mem.approval(effects.approval_id(request)).edits)
         for effect in step.mem.effects(("started", "unknown", "held")) if book.rewinds else ():
             # A caller that a copy of the store has brought back can never be shown to be dead.
             done = [each.what for each in shop.deeds if each.key.endswith(effect.key) and each.tenant == book.tenant]

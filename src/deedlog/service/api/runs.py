@@ -114,7 +114,7 @@ def submit_run(request: Request, run: Name, data: JSONBody[requests.Submit]) -> 
     request.caller.as_user(arguments.get("user"))
     if arguments.get("conversation", data.conversation) != data.conversation:
         raise InvalidInput("The arguments name another conversation than the run's. Nothing was written.")
-    run_writer_of(run_of(request, run, data)).submit(name, arguments)
+    run_writer_of(run_of(request, run, data)).submit(name, arguments, request.caller.token.name)
     return Done()
 
 
