@@ -6,6 +6,7 @@ ranking figures are those of the score alone, before corrections are lifted.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import deedlog
@@ -69,16 +70,16 @@ def sample(mem: deedlog.Memory, histories: list[History], ids: dict[int, str], r
 def left_out(samples: dict[str, Sample]) -> Iterator[Result]:
     everything = list(range(len(_SIGNALS)))
     whole = {name: _ranking(samples, name, everything) for name in samples}
-    for name, (share, _) in whole.items():
+    for name, (share, *_) in whole.items():
         kept, declined = _confidence(samples, name)
         yield Result(f"{name}, left out: recall@10", "", "", f"{share:.1f}", "", None)
         yield Result(f"{name}, left out: kept / declined", "", "", f"{kept:.0f} / {declined}", "", None)
     for place, signal in enumerate(_SIGNALS):
         without = {name: _ranking(samples, name, everything[:place] + everything[place + 1 :]) for name in samples}
-        gains = [[whole[name][which] - without[name][which] for name in samples] for which in (0, 1)]
-        share, fit = (sum(g * _count(s) for g, s in zip(each, samples.values(), strict=True)) for each in gains)
-        total = sum(map(_count, samples.values()))
-        figure = f"{share / total:+.1f} points, {fit / total:+.3f} nats"
+        gains = [[with_it - rest for with_it, rest in zip(whole[name], without[name], strict=True)] for name in samples]
+        counts = list(map(_count, samples.values()))
+        ten, three, fit = (fmean(each, counts) for each in zip(*gains, strict=True))
+        figure = f"recall@10 {ten:+.1f}, recall@3 {three:+.1f}, log-likelihood {fit:+.3f}"
         yield Result(f"What `{signal}` adds on the sets left out", "", "", figure, "", None)
 
 
@@ -86,8 +87,8 @@ def _count(sample: Sample) -> int:
     return min(len(sample.top), _MOST_QUESTIONS)
 
 
-def _ranking(samples: dict[str, Sample], left: str, columns: list[int]) -> tuple[float, float]:
-    """Recall@10 on one set, and the mean log-likelihood of its evidence, by a softmax ranker fitted on the others."""
+def _ranking(samples: dict[str, Sample], left: str, columns: list[int]) -> tuple[float, ...]:
+    """One set's recall@10, recall@3 and log-likelihood of its evidence, by a softmax ranker fitted on the others."""
     import numpy as np
 
     def log_chances(signals: Any, weights: Any) -> Any:
@@ -109,8 +110,9 @@ def _ranking(samples: dict[str, Sample], left: str, columns: list[int]) -> tuple
         weights -= step * min(1, _LONGEST_STEP / np.abs(step).max())
     test = samples[left]
     chances = log_chances(test.signals[:, :, columns], weights)
-    found = np.take_along_axis(test.evidence, np.argsort(-chances, kind="stable")[:, :10], 1).sum(1)
-    return 100 * (found / test.top).mean(), (targets(test) * chances).sum(1).mean()
+    ranked = np.take_along_axis(test.evidence, np.argsort(-chances, kind="stable"), 1)
+    shares = (100 * (ranked[:, :top].sum(1) / np.minimum(test.top, top)).mean() for top in (10, 3))
+    return (*shares, (targets(test) * chances).sum(1).mean())
 
 
 def _confidence(samples: dict[str, Sample], left: str) -> tuple[float, str]:

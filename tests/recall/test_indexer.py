@@ -4,10 +4,12 @@ from contextlib import closing
 
 import apsw
 import pytest
+from msgspec.structs import replace
 
 import deedlog
 from deedlog.recall import index_builder, index_writer, indexer
 from deedlog.recall.documents import Digests
+from deedlog.recall.index_state import load_state, save_state
 from tests.support.processes import in_processes
 from tests.support.recall import Model, erase, say, seqs
 from tests.support.stores import SqlitePlace
@@ -125,6 +127,20 @@ def test_a_damaged_index_rebuilds_itself(place, damage):
     with deedlog.open(place.location) as mem:
         mem.doctor()
         assert mem.recall("kettle 3", user="u") == before and mem.doctor().ok
+
+
+@pytest.mark.parametrize("first_use", ["search", "erasure"])
+def test_an_older_layout_is_built_anew_with_its_policy(place, first_use):
+    with deedlog.open(place.location, recall=deedlog.Recall(policy=deedlog.IndexPolicy(skip_roles="assistant"))) as mem:
+        kept, gone = say(mem, "kettle", "quokka")
+        mem.conversation("c", user="u").append({"role": "assistant", "content": "kettle too"})
+        mem.index()
+        with mem._runtime.store.search.writing() as session:
+            save_state(session, replace(load_state(session), layout=2))
+    with deedlog.open(place.location) as mem:
+        if first_use == "erasure":
+            assert mem.forget(seq=gone) and not any(tables(place))
+        assert seqs(mem.recall("kettle", user="u")) == [kept] and mem.doctor().search.degraded is None
 
 
 def test_another_history_is_indexed_anew(place):

@@ -80,6 +80,8 @@ LOOKALIKES = _cases("""
     I drive a Corolla | My neighbour sold her Corolla | What do I drive?
     I drive a Corolla | I still drive the Corolla | What do I drive?
     I work at Initech | I almost left Initech for Globex | Where do I work?
+    The honeymoon is in Madeira | At 2am I nearly swapped the honeymoon to Iceland | Where is the honeymoon?
+    My mobile is 555-0101 | My daughter may call you. Her mobile is 555-0177 | What is my mobile?
     I work at Initech | I haven't changed jobs, Globex never called back | Where do I work?
     The launch is on March 3 | Has the launch moved to April 12? | When is the launch?
     The launch is on March 3 | The launch might slip to April 12 | When is the launch?

@@ -27,6 +27,7 @@ _SPEAKER = ("i", "we")
 _MOST_BY_CHANCE = 8
 # A number stands in the place of one within this factor of it: if either is bare, and if both count the same thing.
 _PLAUSIBLE_FACTORS = (4, 20)
+_CLOSE_FACTOR = 1.5
 
 
 class Verdict(IntEnum):
@@ -66,12 +67,22 @@ def by_following(old: Statement, new: Statement, inquiry: Inquiry, *, is_an_answ
         return Verdict.NO
     if new.hesitates and ((differs and own <= 5) or (new.cue >= Cue.CHANGE and own <= 2)):
         return Verdict.SURELY
+    # Another number or date at once, with nothing to say that it is of something else, may replace the first.
+    is_unattached = is_number and not (new.subject or new.is_occasion or old.is_occasion or is_an_answer)
+    if is_unattached and own <= 4 and _is_same_person(old, new) and not _names_another(old, new, inquiry):
+        return Verdict.POSSIBLY
     if not (own or differs):
         return Verdict.NO
     # With less of a cue, the whole message must say little else.
     own = len(_own_words(old, new, new.context))
     if new.hesitates:
-        return Verdict.POSSIBLY if own <= 2 and not (is_an_answer and new.person) else Verdict.NO
+        return (
+            Verdict.POSSIBLY
+            if own <= 2
+            and not (is_an_answer and new.person)
+            and (differs or not any(each.kind == NUMBER for each in new.values))
+            else Verdict.NO
+        )
     if not _is_same_person(old, new) or (new.cue < Cue.CHANGE and _names_another(old, new, inquiry)):
         return Verdict.NO
     if new.cue == Cue.CHANGE and own <= 1 and (differs or (new.person and not new.is_bare)):
@@ -170,8 +181,13 @@ def by_reference(old: Statement, new: Statement, inquiry: Inquiry, *, is_close: 
     is_cued = (
         new.cue == Cue.CHANGE or (new.is_of_now and not own) or (opens and (new.cue == Cue.REPAIR or new.hesitates))
     )
-    # From further off, a bare number could be about anything that has been counted.
-    is_alike = any(a.kind == b.kind and (a.kind != NUMBER or a.units & b.units) for a in old.values for b in new.values)
+    # From further off, a bare number could be about anything that has been counted, unless it is close in size.
+    is_alike = any(
+        a.kind == b.kind
+        and (a.kind != NUMBER or a.units & b.units or (new.cue == Cue.CHANGE and _factor(a, b) <= _CLOSE_FACTOR))
+        for a in old.values
+        for b in new.values
+    )
     return Verdict.POSSIBLY if differs and is_cued and is_alike and own <= 1 and not new.subject else Verdict.NO
 
 
@@ -210,8 +226,13 @@ def _is_comparable(was: Value, now: Value) -> bool:
         return False
     if (is_counted := was.units and now.units) and was.units.isdisjoint(now.units):
         return False
-    sizes = [float(found[0]) for each in (was, now) if (found := _SIZE.search(each.text.replace(",", "")))]
-    return len(sizes) < 2 or max(sizes) <= _PLAUSIBLE_FACTORS[bool(is_counted)] * max(min(sizes), 1)
+    return _factor(was, now) <= _PLAUSIBLE_FACTORS[bool(is_counted)]
+
+
+def _factor(one: Value, other: Value) -> float:
+    """How many times as large the larger of two values is. 1 if either has no size."""
+    sizes = [float(found[0]) for each in (one, other) if (found := _SIZE.search(each.text.replace(",", "")))]
+    return max(sizes) / max(min(sizes), 1) if len(sizes) == 2 else 1
 
 
 def are_telling(words: Iterable[str], inquiry: Inquiry) -> bool:
@@ -261,8 +282,8 @@ def _is_of_another(old: Statement, new: Statement) -> bool:
     """Whether the two are about different people. "She" or "they" can be anyone or anything but the speaker."""
     if new.person in _SPEAKER:
         return old.person not in (*_SPEAKER, "") and old.person not in new.words
-    if new.person == "other":
-        return old.person in _SPEAKER and not old.subject and not _names(old)
+    if new.person in ("other", "theirs"):
+        return old.person in _SPEAKER and not _names(old) and (new.person == "theirs" or not old.subject)
     return bool(new.person) and new.person not in old.words
 
 

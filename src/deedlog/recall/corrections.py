@@ -115,6 +115,12 @@ class Corrections:
             or (each.document.length <= _SHORT_WORDS and not self._query.is_of_past)
         ]
 
+    def is_possible(self) -> bool:
+        """Whether anything could correct a hit at all. If not, the hits need no examining."""
+        return bool(self._query.has_revisions or self._answers) or any(
+            each.traits & (COUNTS | UPDATES) for each in self._known.values()
+        )
+
     def examine(self, hits: Sequence[Said]) -> None:
         """Look for the corrections of some hits, best first, and then for corrections of those."""
         pending = [each for each in hits if each.document.turn != NO_TURN and each.document.seq not in self._found]
@@ -191,7 +197,10 @@ class Corrections:
         """The surest corrections of a hit, and of equally sure ones the latest."""
         old, found = said.document, list[Correction | None]()
         for later in self._next_turns(old, leads):
-            if later.traits & REVISES or (later.traits & (COUNTS | UPDATES) and later.length <= _SHORT_WORDS):
+            if later.traits & REVISES or (
+                later.traits & (COUNTS | UPDATES)
+                and later.length <= _SHORT_WORDS * (1 + (is_among_best and bool(old.traits & COUNTS)))
+            ):
                 before = self._known.get(self._previous.get(later.seq, 0))
                 is_an_answer = before is not None and before.seq != old.seq and bool(before.traits & ENDS_ASKING)
                 judge = partial(rules.by_following, inquiry=self._inquiry, is_an_answer=is_an_answer)

@@ -119,7 +119,8 @@ class DistinctHits:
                 continue
             self._met.add(ranked.seq)
             tokens = _token_set(text)
-            if not any(_repeats(self._query, ranked, tokens, *earlier) for earlier in self._taken):
+            alike = (each for each in self._taken if len(tokens & each[1]) >= _ALIKE_FROM * len(tokens))
+            if not any(_repeats(self._query, ranked, tokens, *earlier) for earlier in alike):
                 shown = _in_place_of(ranked, tokens, derived.get(ranked.seq))
                 if shown is ranked or shown.seq not in self._met:
                     self._met.add(shown.seq)

@@ -19,8 +19,7 @@ from deedlog.recall.statement_values import DATE, MONEY, NAME
 
 # In the order of a candidate's signals. Hundreds are scored and few are shown, so they are named only when asked for.
 WEIGHTS = {
-    "words": 1.0,
-    "nearby": 4.25,
+    "words": 5.0,
     "phrase": 1.0,
     "answers": 1.0,
     "sitting": 1.75,
@@ -32,7 +31,7 @@ WEIGHTS = {
     "meaning": 0.0,
 }
 # Vectors tell much of what words would, so words then count for less.
-WITH_MEANING = WEIGHTS | {"words": 0.25, "nearby": 3.0, "answers": 0.5, "sitting": 0.5, "speaker": 2.5, "meaning": 4.0}
+WITH_MEANING = WEIGHTS | {"words": 3.25, "answers": 0.5, "sitting": 0.5, "speaker": 2.5, "meaning": 4.0}
 IMPORTANCE = 2.0
 
 _DAY_US = 86_400_000_000
@@ -106,7 +105,6 @@ def score(query: Query, found: Candidates, separator: Term) -> list[ScoredDocume
         question, sitting = asked.get(index), sittings[index]
         around = (2 * best_meaning.get(sitting, 0.0) + (0 if question is None else meaning[question])) / 3
         signals = (
-            own,
             near,
             _phrase(query, match.terms) if own else 0.0,
             0.0 if question is None else strength[question],

@@ -99,7 +99,7 @@ class RecallService:
             place, _, position = after.partition(".") if isinstance(after, str) else ("", "", "")
             start = int(place) if place.isdecimal() and len(place) < 10 else 0
             offset = cursors(start).seq_of(position)
-        users_events, request = partial(self._users_events, queries), replace(request, start=start)
+        users_events, request = partial(self._users_events, queries), replace(request, start=start, offset=offset)
         then = reader if after is None else reader.at(offset)
         found, has_more = Search(then, now, self._indexer, self.fact_reader, self._vectors, users_events, request).run()
 

@@ -47,7 +47,10 @@ FactsOf = Callable[[bytes], list[FactState]]
 
 
 class SearchRequest(Struct, frozen=True, kw_only=True):
-    """The checked arguments of one call of `recall`. `start` is the number of hits that earlier pages have had."""
+    """The checked arguments of one call of `recall`.
+
+    `start` is the number of hits that earlier pages have had, and `offset` the last event that is searched.
+    """
 
     text: str
     user: str | None
@@ -57,6 +60,7 @@ class SearchRequest(Struct, frozen=True, kw_only=True):
     history: bool
     limit: int
     start: int = 0
+    offset: int = 0
 
 
 class Search:
@@ -80,9 +84,8 @@ class Search:
         self._users_events = users_events
         self._request = request
         self._scope = self._find_scope()
-        self._head = reader.head().seq
         self._policy = IndexPolicy()
-        self._indexed = self._head
+        self._indexed = request.offset
         self._query: Query | None = None
         self._embedded: tuple[IndexedModel, Vector] | str | None = None
         self._degraded: str | None = None
@@ -106,7 +109,8 @@ class Search:
         # Confidence looks at the same few hits whatever the limit.
         while len(chosen) < max(end, 1) and (some := list(islice(distinct, _EXAMINED_AT_ONCE))):
             current = ((each, each.own.document) for each in some if each.own and not each.outdated)
-            corrections.examine(list(filter(None, starmap(texts.matched, current))))
+            if corrections.is_possible():
+                corrections.examine(list(filter(None, starmap(texts.matched, current))))
             for ranked in some:
                 self._choose(ranked, corrections, texts)
         ordered = list(chosen.values())
@@ -114,8 +118,8 @@ class Search:
         has_conflict = any(each.possibly_outdated and each.corrected_by == ordered[0].seq for each in best[:2])
         chance, why = confidence.judge(query, [each.scored for each in best], scored, has_conflict=has_conflict)
         degraded = self._degraded
-        if is_partial := self._indexed < self._head:
-            share = f"{self._indexed:,} of {self._head:,} events"
+        if is_partial := self._indexed < request.offset:
+            share = f"{self._indexed:,} of {request.offset:,} events"
             degraded = f"The index is still being built, so only {share} were searched. {degraded or ''}".strip()
         result = Recalled(
             hits=[hit for each in ordered[request.start : end] if (hit := texts.hit(each))],

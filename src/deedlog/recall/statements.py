@@ -34,7 +34,7 @@ _CUES = {
 _ANY_CUE = wording.Phrases(wording.HESITATIONS.text, *(each.text for each in _CUES.values()))
 _PLAIN_CUE = wording.Phrases(wording.REPAIRS.text, wording.ENDINGS.text, wording.CHANGES.text)
 _ASKS_FOR_HELP = wording.Phrases("how do/can/should/could | can/could you | what should/can")
-_STARRED = re.compile(r"[^\s*]+\*(?:\s|$)|\*[^\s*][^*\n]{0,40}$")  # As in "Tuesday*" and "*Tuesday".
+_STARRED = re.compile(r"[^\s*]+\*+(?:\s|$)|\*[^\s*][^*\n]{0,40}$")  # As in "Tuesday*" and "*Tuesday".
 
 _ASKS = (
     r"(?:what|when|where|which|who|why|how|any|(?:can|could|would|will|should|shall|do|does|did|is|are|am|was|has|have)"
@@ -73,7 +73,8 @@ class Statement(Struct, frozen=True, kw_only=True):
     """One clause of a message.
 
     `words` are the stems that say what it is about, without those of its cue, and `context` has those of the whole
-    message. `person` is "i" or "we", a word for someone else such as "sister", "other" for a pronoun, or empty.
+    message. `person` is "i" or "we", a word for someone else such as "sister", "other" or "theirs" for a
+    pronoun, or empty.
     `subject` has the stems before the verb, if the clause is not about the speaker.
     """
 
@@ -211,7 +212,7 @@ def _mood(tokens: list[str], asks: bool, cues: dict[Cue, range]) -> Mood:
     if supposition := wording.SUPPOSITIONS.find(tokens):
         # One that comes after a plain cue, or well after a number, is about something else.
         has_told = any(word[0].isdigit() for word in tokens[: max(supposition.start - 2, 0)])
-        if not has_told and not any(place.stop <= supposition.start for place in changes):
+        if not (any(place.stop <= supposition.start for place in changes) if changes else has_told):
             return Mood.OTHER
     if not cues.keys() & {Cue.CHANGE, Cue.ENDING}:
         addition = wording.ADDITIONS.find(tokens)
@@ -241,7 +242,7 @@ def _subject(tokens: list[str], cue_at: int) -> tuple[str, list[str]]:
         if word in wording.PEOPLE or (word.endswith("s") and word[:-1] in wording.PEOPLE):
             return stem(word), subject
     if head and head[0] in wording.OTHERS:
-        return "other", []
+        return "theirs" if head[0] in ("his", "her", "their") else "other", []
     person = next((wording.SELF[word] for word in tokens if word in wording.SELF), "")
     # In "the bank raised my limit", the speaker is what it is about.
     return person, [] if any(word in wording.SELF for word in tokens[end:]) else subject

@@ -16,12 +16,16 @@ _Tree = dict[str, "_Tree"]
 _END = ""
 
 _TOKEN = re.compile(r"\w+|,")
+# As in "the fitting's on Monday". The phrases have "its" and "thats".
+_IS = re.compile(
+    r"(?<!\bit)(?<!\bthat)(?<!\blet)(?<!\bhe)(?<!\bshe)['\u2019]s(?= (?:on|at|in|an?|the|my|our|been|now)\b| \d)"
+)
 _APOSTROPHES = str.maketrans("", "", "'\u2019")
 
 
 def tokens(text: str) -> list[str]:
     """A text's words and commas, as phrases are matched against them."""
-    return ["^", *_TOKEN.findall(unaccented(text).casefold().translate(_APOSTROPHES)), "$"]
+    return ["^", *_TOKEN.findall(_IS.sub(" is", unaccented(text).casefold()).translate(_APOSTROPHES)), "$"]
 
 
 class Phrases:
@@ -63,18 +67,18 @@ REPAIRS = Phrases("""
     | shouldve said | should read/say | it/that should be | was/is/thats/its/im/were wrong/incorrect
     | got/had that/it/them wrong/backwards/mixed/confused | the wrong | thats/its not right/correct/true | mixed up
     | mixed them/those/it up | mix up | i lied | tell a lie | second thought/thoughts
-    | change/changed of/my/our plan/plans/mind/minds/heart | turns/turned out | ^ edit/erratum | oops/whoops | no wait
-    | wait no | no/wait , wait/no | ich meinte | meinte ich | korrektur | vertan/vertippt/geirrt/quatsch
-    | quise/queria decir | me equivoque | mejor dicho | correccion | voulais dire | suis trompe/trompee | rectification
-    | quis dizer | me enganei | volevo dire | intendevo | sono sbagliato/sbagliata
+    | change/changed of/my/our plan/plans/mind/minds/heart | turns/turned out | ^ edit/erratum | no wait | wait no
+    | no/wait , wait/no | ich meinte | meinte ich | korrektur | vertan/vertippt/geirrt/quatsch | quise/queria decir
+    | me equivoque | mejor dicho | correccion | voulais dire | suis trompe/trompee | rectification | quis dizer
+    | me enganei | volevo dire | intendevo | sono sbagliato/sbagliata
 """)
 # These open a repair, and as often a remark that takes nothing back.
 HESITATIONS = Phrases("""
     actually | i mean | sorry/sry/apologies | ^ no ,/its/it/thats/i/we/the/$/sorry
-    | ^ nope/nah/wait/hmm/hm/er/erm/um/ugh/ah/argh/update/updated | oh/ok/but no/wait | hang/hold on | in fact
-    | to clarify | to be clear/precise/exact | clarification | , not | double checked | just checked | rechecked
-    | ^ nein/doch | eigentlich | entschuldigung | perdon/perdona | en realidad | pardon/desole/desolee | en fait
-    | ^ non/nao | ah non | na verdade | desculpa/desculpe | anzi/scusa
+    | ^ nope/nah/wait/hmm/hm/er/erm/um/ugh/ah/argh/update/updated | oh/ok/but no/wait | oops/whoops | hang/hold on
+    | your pardon | pardon/excuse/forgive me | in fact | to clarify | to be clear/precise/exact | clarification | , not
+    | double checked | just checked | rechecked | ^ nein/doch | eigentlich | entschuldigung | perdon/perdona
+    | en realidad | pardon/desole/desolee | en fait | ^ non/nao | ah non | na verdade | desculpa/desculpe | anzi/scusa
 """)
 # Something is over.
 ENDINGS = Phrases("""
