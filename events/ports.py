@@ -207,6 +207,9 @@ class PendingRewrite(Struct, frozen=True, kw_only=True):
     obstacles: list[str]
 
 
+STAY_S = 660
+
+
 class DeadRows(Protocol):
     """The removed rows that a database keeps in its files until their tables are rewritten."""
 
@@ -220,6 +223,15 @@ class DeadRows(Protocol):
 
         Only with `may_block` is a table that has an obstacle rewritten, however long that keeps others waiting.
         """
+
+    def remove_at_exit(self) -> None:
+        """Rewrite what is still pending when this process exits, unless another one is known to be staying."""
+
+    def leave_to_others(self) -> None:
+        """Take back `remove_at_exit`."""
+
+    def announce_stay(self) -> None:
+        """Tell other processes that this one stays, and will do the rewrites. It holds for `STAY_S` seconds."""
 
 
 Liveness = Literal["alive", "gone", "unknown"]

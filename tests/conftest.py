@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import deedlog
+from deedlog.storage.postgres import dead_rows
 from tests.support import postgres
 from tests.support.s3 import s3_server, s3_target  # noqa: F401
 from tests.support.stores import PostgresPlace, SqlitePlace
@@ -42,6 +43,10 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection walks through every framework that the tests import.
+
+
+def pytest_sessionfinish():
+    dead_rows._at_exit.clear()  # The tests' databases are gone by then.
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """Forgetting by age and keeping effects, over HTTP and on the server's schedule."""
 
 import asyncio
+import threading
 from datetime import timedelta
 
 import pytest
@@ -42,3 +43,25 @@ def test_the_server_forgets_on_schedule_in_every_tenant_and_spares_holds(serve, 
         assert len(other.conversations()) == 2
         clock.advance(days=31)
         until(lambda: [each.id for each in other.conversations()] == ["case"])
+
+
+def test_a_provider_that_hangs_in_one_tenant_delays_no_other_tenants_schedule(serve, store, billing, monkeypatch):
+    monkeypatch.setattr("deedlog.service.tenants._HEAD_START_S", 0.01)
+    for tenant in ("a", "b"):
+        with deedlog.open(store, tenant) as mem:
+            mem.run("r").call(billing.refund(), order=tenant, cents=1)
+    asked, answered = [], threading.Event()
+
+    def lookup(key):
+        asked.append(key)
+        assert "order-a" not in key or answered.wait(30)
+        return billing.lookup(key)
+
+    providers = [billing.provider(lookup=lookup, listing=None)]
+    served = serve(store, providers=providers, reconcile_every=timedelta(milliseconds=20))
+    try:
+        until(lambda: sum("order-b" in key for key in asked) >= 3 and any("order-a" in key for key in asked))
+        assert sum("order-a" in key for key in asked) == 1
+    finally:
+        answered.set()
+    until(lambda: served.server.tenants.get("a").reconcile_job.result)

@@ -20,6 +20,7 @@ _FLOOD, _MOST_LAG_IN_A_FLOOD = 5000, 500_000
 _MOST_OLDER_LAG_ON_CLOSE = 20_000
 _SOON_S, _LATER_S = 10.0, 300.0  # Between looks at what others have done, while writing and while idle.
 _REST_S = 0.02
+_ON_CLOSE_S = 0.5  # For a rewrite that is due, so that it also gets done if no memory stays open for long.
 
 
 class Upkeep:
@@ -35,6 +36,7 @@ class Upkeep:
         self._indexed = 0
         self._writes: int | None = None
         self._next_look = 0.0
+        self._next_announcement = time.monotonic() + _LATER_S  # A process that lasts so long is taken to stay.
         self._last_complaint = ""
 
     def stop(self) -> None:
@@ -46,6 +48,7 @@ class Upkeep:
         try:
             if self._is_stopped:
                 self._finish_index()
+                self._remove_briefly()
                 return
             if is_time := now >= self._next_look:
                 self._next_look = now + _SOON_S  # Unless the look goes well, and finds that it can wait.
@@ -79,11 +82,19 @@ class Upkeep:
 
     def _remove_dead_rows(self) -> float:
         """Gives the seconds until it is worth looking again."""
+        if self._dead_rows and time.monotonic() >= self._next_announcement:
+            self._next_announcement = time.monotonic() + _LATER_S
+            self._dead_rows.announce_stay()
         if self._dead_rows is None or (wait_s := self._dead_rows.seconds_until_due()) is None:
             return _LATER_S
         if wait_s <= 0:
             self._dead_rows.remove(if_due=True, go_on=self._rests)
         return _SOON_S if wait_s <= 0 else min(wait_s, _LATER_S)
+
+    def _remove_briefly(self) -> None:
+        if self._dead_rows:
+            deadline = time.monotonic() + _ON_CLOSE_S
+            self._dead_rows.remove(if_due=True, go_on=lambda: time.monotonic() < deadline)
 
     def _rests(self) -> bool:
         time.sleep(_REST_S)

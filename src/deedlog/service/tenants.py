@@ -35,6 +35,8 @@ from deedlog.service.tokens import TokenStore
 _WAIT_FOR_JOBS_S = 5.0
 _MAINTAIN_EVERY_S = 10.0
 _IDLE_S = 900.0
+# Scheduled work waits this long for one tenant, and then goes on to the next beside it, up to so many at once.
+_HEAD_START_S, _MOST_AT_ONCE = 1.0, 16
 
 
 class Tenant:
@@ -94,6 +96,8 @@ class Tenant:
     def close(self) -> None:
         for job in self.jobs:
             job.wait(_WAIT_FOR_JOBS_S)
+        if dead_rows := self.runtime.store.dead_rows:
+            dead_rows.leave_to_others()  # A server has to stop quickly, and goes on when it is started again.
         self.mem.close()
 
 
@@ -192,9 +196,9 @@ def start_periodic_tasks(tenants: Tenants) -> None:
     """Each runs on a thread of its own until the server closes."""
     _every(_MAINTAIN_EVERY_S, tenants, _maintain)
     if (every := tenants.settings.reconcile_every) is not None:
-        _every(every.total_seconds(), tenants, _reconcile)
+        _every(every.total_seconds(), tenants, _TenantRounds(_reconcile))
     if tenants.settings.forget_older_than is not None:
-        _every(tenants.settings.forget_every.total_seconds(), tenants, _forget)
+        _every(tenants.settings.forget_every.total_seconds(), tenants, _TenantRounds(_forget))
 
 
 def _every(seconds: float, tenants: Tenants, work: Callable[[Tenants], None]) -> None:
@@ -219,23 +223,45 @@ def _maintain(tenants: Tenants) -> None:
                 tenant.update_views()
 
 
-def _reconcile(tenants: Tenants) -> None:
-    for name in sorted({*memory.tenants(tenants.settings.store), tenants.settings.home}):
-        with tenants.kept_open(name), _logging_failures(name):
-            started, tenant = time.perf_counter(), tenants.get(name)
-            with suppress(Exception):  # The job has logged it, and keeps it as its result.
-                report = tenant.reconcile_job.run(partial(tenant.reconcile, repair=tenants.settings.repair))
-                took, found = time.perf_counter() - started, sum(each[0].is_open for each in report.causes())
-                logs.line("reconciled", tenant=name, status=report.status, open_findings=found, ms=round(took * 1000))
+class _TenantRounds:
+    """Does some work in every tenant, once a call. A slow tenant delays no other, and sits out until it ends."""
+
+    def __init__(self, work: Callable[[Tenant], None]) -> None:
+        self._work = work
+        self._running: dict[str, threading.Thread] = {}
+        self._slots = threading.Semaphore(_MOST_AT_ONCE)
+
+    def __call__(self, tenants: Tenants) -> None:
+        self._running = {name: thread for name, thread in self._running.items() if thread.is_alive()}
+        for name in sorted({*memory.tenants(tenants.settings.store), tenants.settings.home} - self._running.keys()):
+            if tenants.closing.is_set():
+                return
+            self._slots.acquire()
+            thread = threading.Thread(target=self._run, args=(tenants, name), name="deedlog-periodic", daemon=True)
+            thread.start()
+            thread.join(_HEAD_START_S)
+            self._running[name] = thread
+
+    def _run(self, tenants: Tenants, name: str) -> None:
+        try:
+            with tenants.kept_open(name), _logging_failures(name):
+                self._work(tenants.get(name))
+        finally:
+            self._slots.release()
 
 
-def _forget(tenants: Tenants) -> None:
-    for name in memory.tenants(tenants.settings.store):
-        with tenants.kept_open(name), _logging_failures(name):
-            tenant = tenants.get(name)
-            with suppress(Exception):  # The job has logged it, and the next round finishes the erasure.
-                receipt = tenant.forget_job.run(tenant.forget_by_age)
-                logs.line("forgot", tenant=name, erasure=receipt.id, events=receipt.events)
+def _reconcile(tenant: Tenant) -> None:
+    started = time.perf_counter()
+    with suppress(Exception):  # The job has logged it, and keeps it as its result.
+        report = tenant.reconcile_job.run(partial(tenant.reconcile, repair=tenant.settings.repair))
+        took, found = time.perf_counter() - started, sum(each[0].is_open for each in report.causes())
+        logs.line("reconciled", tenant=tenant.name, status=report.status, open_findings=found, ms=round(took * 1000))
+
+
+def _forget(tenant: Tenant) -> None:
+    with suppress(Exception):  # The job has logged it, and the next round finishes the erasure.
+        receipt = tenant.forget_job.run(tenant.forget_by_age)
+        logs.line("forgot", tenant=tenant.name, erasure=receipt.id, events=receipt.events)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import itertools
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -9,6 +10,7 @@ import psycopg
 import pytest
 
 import deedlog
+from deedlog.erasure import upkeep
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.projection import scope
 from deedlog.recovery import heartbeat
@@ -145,6 +147,43 @@ def test_a_large_table_is_rewritten_later_by_whichever_owner_has_it_open(postgre
         with deedlog.open(place.location, "another"):
             until(lambda: not reader._runtime.store.dead_rows.pending())
         assert (traces(place), reader.doctor().warnings, reader.verify().ok) == ([], [], True)
+
+
+FORGET_AND_EXIT = """import sys, deedlog
+from deedlog.storage.postgres import dead_rows
+dead_rows._SMALL_BYTES, dead_rows._LEAST_DELAY_S = -1, 600
+with deedlog.open(sys.argv[1]) as mem:
+    assert mem.forget(user="u").pending
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("another_stays", [False, True])
+def test_a_script_that_forgets_rewrites_before_it_exits_unless_an_owner_stays(
+    postgres_place, large, monkeypatch, another_stays
+):
+    place = postgres_place
+    monkeypatch.setattr(heartbeat, "EVERY_S", 0.01)
+    monkeypatch.setattr(upkeep, "_LATER_S", 0.01 if another_stays else 600)
+    with deedlog.open(place.location) as mem:
+        write_secrets(mem)
+        until(lambda: bool(place.sql("SELECT 1 FROM guards WHERE guard = 'dead:stay'")) == another_stays)
+        subprocess.run([sys.executable, "-c", FORGET_AND_EXIT, place.location], check=True)
+        assert (bool(traces(place)), bool(runtime_of(mem).store.dead_rows.pending())) == (another_stays,) * 2
+        assert (mem.verify().ok, mem.conversations()) == (True, [])
+
+
+def test_memories_that_are_open_only_for_a_moment_do_a_rewrite_that_is_due(postgres_place, large, monkeypatch):
+    place = postgres_place
+    monkeypatch.setattr(heartbeat, "EVERY_S", 600)
+    with deedlog.open(place.location) as mem:
+        write_secrets(mem)
+        mem.forget(user="u")
+    assert traces(place)
+    place.sql("UPDATE guards SET last_seq = last_seq - 7200e6 WHERE guard LIKE 'dead:%'")
+    marks = "SELECT 1 FROM guards WHERE guard LIKE 'dead:%'"
+    until(lambda: deedlog.open(place.location).close() or not place.sql(marks))
+    assert traces(place) == []
 
 
 def test_a_restore_does_not_lose_a_rewrite_that_is_pending(postgres_place, large, tmp_path):

@@ -3,11 +3,15 @@
 An UPDATE or a DELETE leaves the old row in the table's files, and a plain VACUUM frees its room but not its bytes. Only
 new files are without them. So an erasure marks each table as having dead rows, and a mark goes in the same commit that
 gives the table new files. A small table gets them at once. A large one is copied later, for many erasures together.
+A process that has erased does that before it exits, unless another has announced that it stays.
 """
 
+import atexit
+import logging
+import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Literal
 
 import psycopg
@@ -15,12 +19,12 @@ from msgspec import Struct
 from psycopg import errors as pg
 
 from deedlog.events.clock import from_us
-from deedlog.events.errors import ReadOnly, StoreFull
+from deedlog.events.errors import DeedlogError, ReadOnly, StoreFull
 from deedlog.events.limits import MIB
-from deedlog.events.ports import PendingRewrite
+from deedlog.events.ports import STAY_S, PendingRewrite
 from deedlog.storage.postgres import schema, table_copy
-from deedlog.storage.postgres.connection import Connection
-from deedlog.storage.postgres.pool import Pool
+from deedlog.storage.postgres.connection import Address, Connection
+from deedlog.storage.postgres.pool import Pool, SingleConnection
 from deedlog.storage.postgres.table_copy import Mark, TableCopy
 
 # A mark is a row of `guards` that is named after its table. Its `last_seq` is the time of the oldest removal.
@@ -53,7 +57,18 @@ _BEGIN = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {table_copy.BRIEFLY}; SET LOC
     SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL synchronous_commit = local;
     SET LOCAL search_path = pg_catalog; SET LOCAL enable_seqscan = on; SET LOCAL jit = off"""
 
+# The row of a process that stays has that process's number as its `last_seq`.
+_ANNOUNCE = f"""INSERT INTO deedlog.guards SELECT %s, '{PREFIX}stay', 1, %s, deedlog.now_us()
+    WHERE (SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = 'deedlog.events'::regclass)
+    ON CONFLICT (tenant, guard) DO UPDATE SET last_seq = excluded.last_seq, last_time_us = excluded.last_time_us"""
+_OTHERS = f"""SELECT FROM deedlog.guards
+    WHERE guard = '{PREFIX}stay' AND last_seq <> %s AND last_time_us > deedlog.now_us() - {STAY_S * 10**6}"""
+_RANDOM = int.from_bytes(os.urandom(7))
+
 _Outcome = Literal["done", "moved", "blocked"]
+
+# By process and database, the address and a tenant for each rewrite that is to be done at exit.
+_at_exit: dict[tuple[int, str], tuple[Address, int]] = {}
 
 
 class _Marked(Struct):
@@ -112,6 +127,16 @@ class PostgresDeadRows:
         tables = [each for each in self._marked() if each.is_owner and (each.due_us <= each.now_us or not if_due)]
         self._rewrite(tables, _LONG_PATIENCE_S, may_block, go_on)
 
+    def remove_at_exit(self) -> None:
+        _at_exit[os.getpid(), self._pool.address.label] = self._pool.address, self._id
+
+    def leave_to_others(self) -> None:
+        _at_exit.pop((os.getpid(), self._pool.address.label), None)
+
+    def announce_stay(self) -> None:
+        with suppress(ReadOnly):  # A role that is not the owner has nothing to announce.
+            self._pool.run(lambda connection: connection.execute(_ANNOUNCE, (self._id, _process_number())))
+
     def _marked(self) -> list[_Marked]:
         return [_Marked(*row) for row in self._pool.rows(_MARKED, self._id, schema.ERASABLE) if row[1] is not None]
 
@@ -149,6 +174,28 @@ class PostgresDeadRows:
         except StoreFull:
             self._pool.run(discard)  # Appends need the room more.
             raise
+
+
+@atexit.register
+def _remove_before_exit() -> None:
+    """A script may be the only process that ever opens the store as its owner."""
+    logger = logging.getLogger("deedlog")
+    for address, tenant_id in [each for (process, _), each in _at_exit.items() if process == os.getpid()]:
+        try:
+            with closing(SingleConnection(address)) as pool:
+                rows = PostgresDeadRows(pool, tenant_id)
+                if rows.seconds_until_due() is not None and not pool.rows(_OTHERS, _process_number()):
+                    logger.warning("Rewriting the files of %s, which still hold erased rows, before exiting.", address)
+                    rows.remove()
+                    if rows.seconds_until_due() is not None:
+                        logger.warning("Some tables could not be rewritten now. Run `deedlog forget --finish`.")
+        except DeedlogError as error:
+            logger.warning("Erased rows may still be in PostgreSQL's files. Run `deedlog forget --finish`. %s", error)
+
+
+def _process_number() -> int:
+    """Differs between hosts, and between forked children."""
+    return _RANDOM + os.getpid()
 
 
 def _in_step(connection: Connection, table: _Marked, plan: Callable[[], list[str] | _Outcome]) -> _Outcome:

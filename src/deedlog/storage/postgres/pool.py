@@ -224,6 +224,23 @@ class Pool:
             return self._pool
 
 
+class SingleConnection(Pool):
+    """Stands in for a pool while the interpreter exits, when a pool's threads cannot be started. It never retries."""
+
+    def __init__(self, address: Address) -> None:
+        super().__init__(address, behind_pooler=True)
+        self._connection = connect(address)
+
+    def run(self, work: Callable[[Connection], T], *, writes: bool = False, once: bool = False) -> T:
+        try:
+            return work(self._connection)
+        except psycopg.Error as error:
+            raise log_error(self.address, error) from error
+
+    def close(self) -> None:
+        self._connection.close()
+
+
 def connect(address: Address) -> Connection:
     """A connection outside the pool. It tries once, so that a wrong URL or a server that is down shows at once."""
     try:
