@@ -56,8 +56,9 @@ class ErasureApplied(ErasureBody, frozen=True, kw_only=True):
 
     Its stream's version counts the removals, so an append that expects that version fails if anything was erased
     meanwhile. `guest_in` gives the first event of each conversation where the user could write as a guest without being
-    named. `kept` gives the first event of each effect that was kept, and that is the user's without naming the user.
-    `later` are the bodies that the erasure's next commits will remove.
+    named. `kept` has the effects that were kept, and that are a user's without naming the user: for each, that user as
+    the `subject` of a request would have it, and its first event. `unfinished` has the first event of each effect that
+    goes before it has ended. `later` are the bodies that the erasure's next commits will remove.
     """
 
     TYPE = "erasure.applied"
@@ -65,7 +66,8 @@ class ErasureApplied(ErasureBody, frozen=True, kw_only=True):
     STREAM = ("erased", "log")
     ranges: Pairs
     guest_in: tuple[int, ...] = ()
-    kept: tuple[int, ...] = ()
+    kept: tuple[tuple[str, int], ...] = ()
+    unfinished: tuple[int, ...] = ()
     later: tuple[tuple[int, int], ...] = ()
 
 

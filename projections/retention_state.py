@@ -32,7 +32,7 @@ class Erasure(Struct, frozen=True, kw_only=True):
 
     `scope` and `subject` say what is forgotten. With `is_inherited` it was first made in a history that a rollback
     lost, and spares what was recorded after `time`. `planned` are the events that it has found and may not have taken
-    yet. `event`, `guest_in` and `kept` are as in its events.
+    yet. `event`, `guest_in`, `kept` and `unfinished` are as in its events.
     """
 
     id: str
@@ -46,7 +46,8 @@ class Erasure(Struct, frozen=True, kw_only=True):
     beyond_reach: tuple[str, ...] = ()
     guest_in: tuple[int, ...] = ()
     event: int | None = None
-    kept: tuple[int, ...] = ()
+    kept: tuple[tuple[str, int], ...] = ()
+    unfinished: tuple[int, ...] = ()
     planned: Ranges = field(default_factory=Ranges)
 
     @property
@@ -114,6 +115,7 @@ def evolve(state: RetentionState, events: Iterable[Event]) -> RetentionState:
                         ranges=known.ranges | Ranges(body.ranges),
                         guest_in=known.guest_in + body.guest_in,
                         kept=known.kept + body.kept,
+                        unfinished=known.unfinished + body.unfinished,
                         planned=known.planned | Ranges(body.later),
                     )
                 rewritten_at = changed_at = event.seq

@@ -13,7 +13,7 @@ from deedlog.events.ports import LogPosition, Row, ViewStore
 from deedlog.projections.conversation_state import MARKS
 from deedlog.projections.projection import Projection, Table
 from deedlog.reconciler.findings import Finding, Kind
-from deedlog.replay import stored_views
+from deedlog.replay import erased_rows, stored_views
 from deedlog.replay.index_rows import MOST_ROWS, Source, damaged, rows_between
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.rebuild import rebuild
@@ -96,7 +96,10 @@ def repair_views(live: Views, finding: Finding) -> Finding:
 def _fingerprint(live: Views, projection: Projection) -> tuple[LogPosition, str]:
     unbuilt = LogPosition(0, live.reader.log.identity.first_link)
     with live.store.reading() as session:
-        return session.checkpoints().get(projection.slot, unbuilt), stored_views.view_digest(session, projection.slot)
+        at = session.checkpoints().get(projection.slot, unbuilt)
+        if erased_rows.postponed(session, projection.slot):
+            at = LogPosition(at.seq, at.link, -at.erasures)  # It has yet to take in an erasure.
+        return at, stored_views.view_digest(session, projection.slot)
 
 
 def _compare(projection: Projection, digest: str | None, scratch: ViewStore, seq: int, head: int) -> Iterator[Finding]:
@@ -156,8 +159,8 @@ def _rows_to_check(
     """The rows that are stored as having begun in the stretch, and those that it touches and that are not older."""
     with live.store.reading() as session:
         at, found = session.checkpoints().get(projection.slot), list[_RowToCheck]()
-        if at is None or at.erasures != erasures:
-            return []  # Its next read folds it anew.
+        if at is None or at.erasures != erasures or erased_rows.postponed(session, projection.slot):
+            return []  # It has yet to take in an erasure.
         past = live.reader.at(at.seq)
         for table in projection.tables:
             seqs = {key: seq for key, seq in touched.get(table.name, {}).items() if seq <= at.seq}

@@ -1,25 +1,20 @@
-"""Stored views: reading them, bringing them up to date with the log, and removing erased events from them.
+"""Stored views: reading them, and bringing them up to date with the log. `erased_rows` takes erased events out.
 
 A slot is the name under which one version of a view is stored. Its checkpoint is the last event that was applied to it,
 with the number of erasures that the log had then.
-
-An erasure folds the rows that it touches in the built-in views again. From a user's own view it removes them, and
-`view_sources` has the next reader fold them. A view that allows neither is dropped, and built anew by its next reader.
 """
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar
 
 from deedlog.events import codec, values
 from deedlog.events.callbacks import only_reading
 from deedlog.events.codec import Event
-from deedlog.events.errors import ArchiveError, NotFound, ReadOnly, StoreFull, StoreUnavailable, ViewDamaged
+from deedlog.events.errors import NotFound, ReadOnly, StoreFull, StoreUnavailable, ViewDamaged
 from deedlog.events.limits import MAX_SEQ
-from deedlog.events.ports import LogPosition, Row, ViewReader, ViewStore, ViewWriter
-from deedlog.events.ranges import Ranges
+from deedlog.events.ports import LogPosition, Row, ViewReader, ViewStore
 from deedlog.projections.built_in_listings import listings_of
 from deedlog.projections.conversation_state import CONVERSATION_VIEW
 from deedlog.projections.projection import Projection, State, Table
@@ -35,13 +30,6 @@ BUILT_IN = (CONVERSATION_VIEW, EXECUTION_VIEW, BUSINESS_VIEW)
 
 _PAGE_ROWS = 500
 _TRIES = 5
-# These slots hold only positions and progress, so an erasure leaves them alone.
-_WITHOUT_CONTENT = ("@lost", "@notes")
-
-Touched = dict[str, set[str]]  # The keys of rows, by table.
-
-# Past this many rows, one pass over the log is quicker than a read for each.
-_MOST_ROWS = 5000
 
 
 class Views:
@@ -281,27 +269,34 @@ def _fold(session: ViewReader, slot: str, table: Table[Any], events: Sequence[Ev
     states = {row.key: state_of(table, row) for row in stored}
     first_seqs = {row.key: row.first_seq for row in stored}
     sources = view_sources.rows_for(session, slot, touches, events[0].seq - 1, events[-1].seq) if is_own else []
-    return _folded(session, slot, table, touches, states, first_seqs) + sources
+    (fold := RowFold(table, states, first_seqs)).add(touches)
+    return fold.rows(session, slot) + sources
 
 
-def _folded(
-    session: ViewReader,
-    slot: str,
-    table: Table[Any],
-    touches: Iterable[tuple[str, Event]],
-    states: dict[str, Any],
-    first_seqs: dict[str, int],
-) -> list[Row]:
-    """The rows to write, those of the table's indexes included, once each event is folded into the row of its key."""
-    updates = [list_index.IndexUpdate(listing) for listing in listings_of(table)]
-    for key, event in touches:
-        if (before := states.get(key)) is None:
-            first_seqs.setdefault(key, event.seq)
-        states[key] = state = table.evolve(before, event)
-        for update in updates:
-            update.note(key, before, state, event)
-    rows = [Row(table.name, key, first_seqs[key], table.status(s), values.encode(s)) for key, s in states.items()]
-    return rows + [row for update in updates for row in update.rows(session, slot)]
+class RowFold:
+    """Folds events into rows of one table, from nothing or from their `states`. Only `rows` needs the store."""
+
+    def __init__(
+        self, table: Table[Any], states: dict[str, Any] | None = None, first_seqs: dict[str, int] | None = None
+    ) -> None:
+        self.table, self._states, self._first_seqs = table, states or {}, first_seqs or {}
+        self._updates = [list_index.IndexUpdate(listing) for listing in listings_of(table)]
+
+    def add(self, touches: Iterable[tuple[str, Event]]) -> None:
+        """Folds each event into the row of its key."""
+        evolve, states, updates = self.table.evolve, self._states, self._updates
+        for key, event in touches:
+            if (before := states.get(key)) is None:
+                self._first_seqs.setdefault(key, event.seq)
+            states[key] = state = evolve(before, event)
+            for update in updates:
+                update.note(key, before, state, event)
+
+    def rows(self, session: ViewReader, slot: str) -> list[Row]:
+        """The rows to write, those of the table's indexes included."""
+        table, seqs = self.table, self._first_seqs
+        rows = [Row(table.name, key, seqs[key], table.status(s), values.encode(s)) for key, s in self._states.items()]
+        return rows + [row for update in self._updates for row in update.rows(session, slot)]
 
 
 def state_of(table: Table[State], row: Row) -> State:
@@ -347,7 +342,7 @@ def _stream(kind: str) -> Callable[[Reader, str], Iterable[Event]]:
 
 
 # For each built-in table, how to read every event that may touch one row.
-_SOURCES: dict[str, Callable[[Reader, str], Iterable[Event]]] = {
+SOURCES: dict[str, Callable[[Reader, str], Iterable[Event]]] = {
     "conversations": _stream("conversation"),
     "forks": _stream("conversation"),
     "observed": _stream("conversation"),
@@ -363,63 +358,9 @@ _SOURCES: dict[str, Callable[[Reader, str], Iterable[Event]]] = {
 
 def events_of_row(reader: Reader, table: Table[Any], key: str) -> Iterator[Event]:
     """The events that touch one row of a built-in view."""
-    return (event for event in _SOURCES[table.name](reader, key) if key in table.keys(event))
+    return (event for event in SOURCES[table.name](reader, key) if key in table.keys(event))
 
 
 def view_of(table: Table[Any]) -> Projection:
     """The built-in view that has a table."""
     return next(view for view in BUILT_IN if any(each is table for each in view.tables))
-
-
-def note_erased_keys(touched: Touched, event: Event) -> None:
-    """Adds the rows of the built-in views that an event touches. Call it while the event still has its body."""
-    for projection in BUILT_IN:
-        for table in projection.tables:
-            touched.setdefault(table.name, set()).update(table.keys(event))
-    touched.setdefault(event_index.TABLE, set()).update(event_index.erased_bits(event))
-
-
-def refold_erased(session: ViewWriter, reader: Reader, erased: Ranges, touched: Touched | None) -> None:
-    """Updates the views after one erasure. `session` must have begun before it, so that no reader comes between."""
-    erasures, built_in = reader.erasures(), {projection.slot: projection for projection in BUILT_IN}
-    if touched is not None and sum(len(touched.get(table, ())) for table in _SOURCES) > _MOST_ROWS:
-        touched = None
-    for slot, at in session.checkpoints().items():
-        if slot.endswith(_WITHOUT_CONTENT) or abs(at.erasures) == erasures:
-            continue
-        if abs(at.erasures) == erasures - 1 and reader.has_link(at.seq, at.link):
-            with suppress(ArchiveError):
-                if (projection := built_in.get(slot.partition("+")[0])) is None:
-                    if view_sources.remove_touched(session, slot, at, erased, erasures):
-                        continue
-                elif touched is not None:
-                    position = LogPosition(at.seq, at.link, erasures)
-                    _refold(session, reader.at(at.seq), slot, projection, touched, position)
-                    continue
-        session.drop(slot)
-
-
-def _refold(
-    session: ViewWriter, reader: Reader, slot: str, projection: Projection, touched: Touched, at: LogPosition
-) -> None:
-    for table in projection.tables:
-        if not (keys := sorted(touched.get(table.name, ()))):
-            continue
-        old = {row.key: state_of(table, row) for row in session.get(slot, table.name, keys)}
-        leaves = {listing: list_index.remove_items(session, slot, listing, old) for listing in listings_of(table)}
-        session.remove(slot, table.name, keys)
-        touches = ((key, event) for key in keys for event in events_of_row(reader, table, key))
-        session.put(slot, _folded(session, slot, table, touches, {}, {}), at)
-        for listing, starts in leaves.items():
-            session.put(slot, list_index.summed_again(session, slot, listing, sorted(starts)), at)
-    bits = touched.get(event_index.TABLE, ()) if projection is EXECUTION_VIEW else ()
-    session.put(slot, event_index.cleared(session, slot, bits), at)
-
-
-def drop_outdated_views(store: ViewStore, reader: Reader) -> None:
-    """Drops the views that predate an erasure, as when it was interrupted or arrived in a copy."""
-    with store.writing() as session:
-        erasures = reader.erasures()
-        for slot, at in session.checkpoints().items():
-            if abs(at.erasures) != erasures and not slot.endswith(_WITHOUT_CONTENT):
-                session.drop(slot)

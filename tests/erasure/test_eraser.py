@@ -11,7 +11,7 @@ import deedlog
 from deedlog.archives import archive_writer
 from deedlog.archives.targets.folder import FolderTarget
 from deedlog.erasure.eraser import Eraser
-from deedlog.replay import stored_views
+from deedlog.replay import erased_rows
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Reader
 from deedlog.storage.postgres import dead_rows
@@ -403,7 +403,7 @@ def test_an_erasure_that_is_killed_at_any_step_is_finished_later(place, store, f
 
     start()
     steps = [(log, name) for log in (SqliteLog, PostgresLog) for name in ("amend", "compact")]
-    steps += (Writer, "submit"), (stored_views, "refold_erased"), (FolderTarget, "put"), (FolderTarget, "delete")
+    steps += (Writer, "submit"), (erased_rows, "refold_erased"), (FolderTarget, "put"), (FolderTarget, "delete")
     for step in kills_at_every_step(lambda: deedlog.open(store).forget(user=USER), *steps):
         with deedlog.open(store) as mem:
             assert mem.conversation("other").messages() == [said("tapir")]

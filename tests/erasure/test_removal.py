@@ -1,5 +1,6 @@
 import random
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import pytest
 import deedlog
 from deedlog.erasure import removal
 from deedlog.erasure.removal import Remover
+from deedlog.events.ranges import Ranges
+from deedlog.memory.runtime import runtime_of
+from deedlog.replay import erased_rows
 from deedlog.storage.sqlite import catalog, maintenance, schema
 from tests.support.world import said
 
@@ -29,6 +33,70 @@ def test_an_erasure_that_stops_between_its_commits_still_takes_everything(place,
                 mem.forget(user="u")
             assert mem.finish_erasures().complete and place.files_holding("okapi") == []
             assert (mem.digests(), mem.verify().ok) == (mem.at(mem.head).digests(), True)
+
+
+@pytest.fixture
+def long_streams(monkeypatch):
+    """Fills a memory with streams that count as long."""
+    monkeypatch.setattr(removal, "_PIECE_EVENTS", 4)
+    monkeypatch.setattr(erased_rows, "_MOST_EVENTS_UNDER_LOCK", 3)
+
+    def fill(mem):
+        mem.conversation("other", user="v").append(said("tapir"))
+        chat, run = mem.conversation("okapi-chat", user="okapi-user"), mem.run("okapi-run", conversation="okapi-chat")
+        chat.append({"role": "tool", "tool_call_id": "1", "content": "okapi"})
+        for number in range(5):
+            chat.extend([said("okapi"), said("okapi", "system")])
+            run.checkpoint(f"okapi{number}")
+        mem.digests()
+        runtime_of(mem).selectors.index.catch_up()
+
+    return fill
+
+
+def is_sound(mem):
+    return (mem.digests(), mem.verify().ok) == (mem.at(mem.head).digests(), True)
+
+
+def test_a_long_stream_goes_in_pieces_and_a_stop_after_any_loses_nothing(place, store, long_streams, monkeypatch):
+    commit = Remover._commit
+    for count in range(1, 4):
+        place.wipe()
+        left = iter([commit] * count)
+        with deedlog.open(store) as mem:
+            long_streams(mem)
+            with monkeypatch.context() as patch, pytest.raises(StopIteration):
+                patch.setattr(Remover, "_commit", lambda *arguments, left=left: next(left)(*arguments))
+                mem.forget(user="okapi-user")
+            assert {each.kind for each in mem.reconcile().findings if each.is_open} == {"erasure_unfinished"}
+            assert mem.finish_erasures().events == 17 and place.files_holding("okapi") == []
+            sizes = [len(Ranges(each.body.ranges)) for each in mem.events(types=["erasure.applied"])]
+            assert (is_sound(mem), [each.id for each in mem.conversations()]) == (True, ["other"])
+            assert max(sizes) <= 7  # A stream's last piece may share a commit with another's.
+
+
+@pytest.mark.parametrize("meanwhile", ["append", "erasure", "kill"])
+def test_a_long_row_is_folded_again_while_others_go_on(mem, long_streams, monkeypatch, meanwhile):
+    long_streams(mem)
+    chat, events_of_row = mem.conversation("okapi-chat"), erased_rows.events_of_row
+    first, second = (each.seq for each in chat.page(limit=20).items[1:3])
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(erased_rows, "events_of_row", events_of_row)
+        events = list(events_of_row(*arguments))
+        if meanwhile == "kill":
+            raise KeyboardInterrupt
+        with ThreadPoolExecutor() as pool:  # It would wait for good, if the fold held a lock.
+            pool.submit(lambda: (chat.append(said("new")), mem.conversations())).result(30)
+            if meanwhile == "erasure":
+                pool.submit(mem.forget, seq=second).result(30)
+        return events
+
+    monkeypatch.setattr(erased_rows, "events_of_row", interrupted)
+    with suppress(KeyboardInterrupt):
+        mem.forget(seq=first)
+    mem.finish_erasures()
+    assert (mem.conversations()[1].messages, is_sound(mem)) == (11 if meanwhile == "append" else 10, True)
 
 
 @pytest.fixture

@@ -152,6 +152,8 @@ def forget(
             raise
         if receipt.complete and receipt.pending and not (finish or no_wait):
             receipt = _after_rewrite(runtime_of(mem), receipt)
+        if dead_rows := runtime_of(mem).store.dead_rows:
+            dead_rows.leave_to_others()  # It has been tried, or is not wanted.
     if age is not None and receipt.id is None and not (receipt.events or receipt.pending or json):
         say("Nothing that may be forgotten is that old.")
     else:
@@ -167,6 +169,8 @@ def _after_rewrite(runtime: Runtime, receipt: ErasureReceipt) -> ErasureReceipt:
 
 
 def _ask(preview: ErasureReceipt) -> None:
+    if preview.unfinished_effects:
+        output.complain(_unfinished(preview))
     question = f"This erases {_counted(preview)}, and cannot be undone. It also clears the backups. Go on? [y/N] "
     print(question, end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if sys.stdin else ""
@@ -182,6 +186,14 @@ def _counted(receipt: ErasureReceipt) -> str:
     return plural(receipt.events, "event") + f" ({kinds})" * bool(kinds) + in_backups
 
 
+def _unfinished(receipt: ErasureReceipt) -> str:
+    advice = "" if receipt.id else " To keep them, give --keep-effects."
+    return (
+        f"Effects among these that are waiting, approved and unpaid, or in doubt: {receipt.unfinished_effects:,}. "
+        f"Nothing finishes an effect that has been erased.{advice}"
+    )
+
+
 def _say_receipt(receipt: ErasureReceipt, verb: str, json: bool) -> None:
     if json:
         output.say_json(receipt)
@@ -192,6 +204,7 @@ def _say_receipt(receipt: ErasureReceipt, verb: str, json: bool) -> None:
         if not (receipt.events or receipt.only_in_backups or receipt.pending):
             found = "Nothing in the log matched. Check the spelling, and the tenant."
         say(found + f" Receipt {receipt.id}." * bool(receipt.id))
+        say(*[_unfinished(receipt)] * bool(receipt.unfinished_effects))
         say(*[f"Archived objects rewritten or deleted: {receipt.archive_objects:,}."] * bool(receipt.archive_objects))
         say(
             *(f"Backup {'cleared' if receipt.id else 'to clear'}: {each}" for each in receipt.backups),

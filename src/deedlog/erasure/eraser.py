@@ -36,12 +36,16 @@ from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.recovery.witness import ErasureSubject
-from deedlog.replay import relay_marks, stored_views, verification
+from deedlog.replay import erased_rows, relay_marks, verification
 from deedlog.replay.reader import Progress
 from deedlog.storage.store import Store
 from deedlog.storage.writer import Transaction, retrying
 
 _COPIES = "Backups that the log was not told of, copies, exports and evidence bundles made before now."
+_NOTIFICATIONS = (
+    "Any notifications that were already sent about the erased effects and runs. They name keys, records and amounts."
+)
+_ANNOUNCED_STREAMS = ("effect", "record", "run", "agent", "graph")  # What an approval or a finding can be about.
 _LOST_HISTORY = "What was archived from the part of the log that a rollback lost."
 _AS_A_GUEST = (
     "What the user wrote as a guest in the conversation that begins at event {}, under a share from deedlog 0.1, "
@@ -58,7 +62,8 @@ class ErasureReceipt(Struct, frozen=True, kw_only=True):
 
     `removed` counts the events by type, and `ranges` names them. `backups` are the folders that are known to be clear
     of them, or in a dry run those that hold any. `only_in_backups` counts, in a dry run, the events that would go from
-    a history that a restore replaced.
+    a history that a restore replaced. `unfinished_effects` counts the effects that went while they were waiting,
+    approved and not performed, or in doubt. Nothing will finish those.
 
     `pending` says what has yet to happen. If the erasure is `complete`, that is at most a rewrite of PostgreSQL's
     files, which follows by itself.
@@ -74,6 +79,7 @@ class ErasureReceipt(Struct, frozen=True, kw_only=True):
     beyond_reach: list[str] = []
     backups: list[str] = []
     only_in_backups: int = 0
+    unfinished_effects: int = 0
 
 
 class Eraser:
@@ -197,16 +203,19 @@ class Eraser:
         steps: list[Callable[[], None]] = [self.reader.log.compact, *self._scrubbers, self._scrub_views, tell_witness]
         pending = [*([] if give_up else of_copies), *filter(None, map(_failure_of, steps))]
         guest_in = sorted({seq for each in self._current(erasures) for seq in each.guest_in})
+        receipt = self._receipt(erasures, including, pending=pending)
         beyond_reach = [
             *self._beyond_reach(rewriter.targets),
+            *[_NOTIFICATIONS] * any(map(_may_be_announced, receipt.removed)),
             *map(_AS_A_GUEST.format, guest_in),
             *backups.beyond_reach,
             *(of_copies if give_up else []),
         ]
         rewrite = [] if pending else self.pending_rewrite()
+        if rewrite and self._dead_rows:
+            self._dead_rows.remove_at_exit()
         if not pending:
             self.writer.transact(partial(self._complete, erasures, [*beyond_reach, *rewrite]))
-        receipt = self._receipt(erasures, including, pending=pending)
         receipt = replace(receipt, pending=pending or rewrite)
         receipt = replace(receipt, archive_objects=rewriter.objects, beyond_reach=beyond_reach, backups=backups.cleared)
         if pending:
@@ -232,6 +241,7 @@ class Eraser:
             removed=dict(Counter(entry.type for entry in verification.entries_in(self.reader.bare, ranges))),
             ranges=ranges.pairs,
             pending=pending,
+            unfinished_effects=len({seq for each in self._current(erasures) for seq in each.unfinished}),
         )
 
     def _applied_meanwhile(self, erasures: Sequence[Erasure]) -> list[Erasure]:
@@ -248,7 +258,8 @@ class Eraser:
 
     def _scrub_views(self) -> None:
         try:
-            stored_views.drop_outdated_views(self._views, self.reader)
+            erased_rows.drop_outdated_views(self._views, self.reader)
+            erased_rows.refold_postponed(self._views, self.reader)
             self._views.compact()
         except ViewDamaged:
             self._views.reset()
@@ -290,6 +301,11 @@ def describe_rewrite(rewrite: PendingRewrite | None) -> list[str]:
         "UTC on. `deedlog forget --finish` does it now.",
         *rewrite.obstacles,
     ]
+
+
+def _may_be_announced(event_type: str) -> bool:
+    """Whether a notification can name such an event's subject. The log does not record which ones were sent."""
+    return event_type in codec.BODY_TYPES and codec.BODY_TYPES[event_type].STREAM[0] in _ANNOUNCED_STREAMS
 
 
 def _failure_of(step: Callable[[], None]) -> str | None:

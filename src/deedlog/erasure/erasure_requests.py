@@ -97,7 +97,13 @@ class ErasureRequest:
             self._refuse_if_held(holds, taken)
         pending = list(filter(None, [selector.fetcher.unreadable]))
         return ErasureReceipt(
-            id=None, complete=False, events=len(taken), removed=dict(found.types), ranges=taken.pairs, pending=pending
+            id=None,
+            complete=False,
+            events=len(taken),
+            removed=dict(found.types),
+            ranges=taken.pairs,
+            pending=pending,
+            unfinished_effects=len(found.unfinished),
         )
 
     def _refuse_if_held(self, holds: Holds, taken: Ranges) -> None:

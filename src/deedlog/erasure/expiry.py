@@ -27,6 +27,8 @@ from deedlog.replay import verification
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.stored_views import Views
 
+UNFINISHED = (*PENDING, "pending")  # The statuses of an effect that has yet to end.
+
 
 class Expired(Struct, frozen=True):
     """The streams of the conversations that expire whole, and the other events that do.
@@ -88,7 +90,7 @@ def _unerased(reader: Reader, erased: Ranges, progress: Progress | None) -> Iter
 def _unfinished_work(views: Views) -> Iterable[bytes]:
     """The streams of the effects that are waiting or in doubt, of their runs, and of the runs that workers owe."""
     stream_id = views.reader.stream_id
-    for effect in views.states(EXECUTION_VIEW, EFFECTS, (*PENDING, "pending")):
+    for effect in views.states(EXECUTION_VIEW, EFFECTS, UNFINISHED):
         yield stream_id("effect", effect.key)
         yield from [stream_id("run", effect.run)] if effect.run else []
     yield from (stream_id("run", run.id) for run in views.states(EXECUTION_VIEW, RUNS, OPEN) if run.workflow)

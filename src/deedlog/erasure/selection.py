@@ -6,7 +6,8 @@ log, with the same result. After an interruption it gives the same answer again,
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from msgspec import Struct, field
@@ -15,7 +16,7 @@ from deedlog.erasure import derivations
 from deedlog.erasure.body_fetcher import BodyFetcher
 from deedlog.erasure.candidates import Candidates, TooManyCandidates
 from deedlog.erasure.derivations import Derivations
-from deedlog.erasure.expiry import Expired
+from deedlog.erasure.expiry import UNFINISHED, Expired
 from deedlog.erasure.posting_table import IndexDamaged
 from deedlog.erasure.postings import Names, names_in
 from deedlog.erasure.subject_index import SubjectIndex, stream_entries
@@ -23,12 +24,13 @@ from deedlog.erasure.subjects import is_business
 from deedlog.events import bodies, codec, conversation_events, effect_events
 from deedlog.events.clock import to_us
 from deedlog.events.envelope import Entry
+from deedlog.events.errors import CorruptLog, Erased
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.log_events import ConversationShared, ErasureApplied, StreamErased
 from deedlog.events.ranges import Ranges
 from deedlog.events.retention import Retention
 from deedlog.projections.retention_state import Erasure
-from deedlog.replay import lineage, verification
+from deedlog.replay import lineage, streams, verification
 from deedlog.replay.reader import Progress, Reader
 
 
@@ -36,15 +38,16 @@ class Selected(Struct):
     """The events that one scan found for an erasure to take.
 
     `to_fence` are the streams that go whole, and have to be closed to their writers. `to_keep_owners` has, by stream,
-    the event to append so that a conversation that was emptied stays its user's. `guest_in` and `kept` are as in
-    `ErasureApplied`.
+    the event to append so that a conversation that was emptied stays its user's. `guest_in`, `kept` and
+    `unfinished` are as in `ErasureApplied`.
     """
 
     by_stream: dict[bytes, list[int]] = {}
     types: Counter[str] = field(default_factory=Counter)
     to_fence: list[bytes] = []
     guest_in: list[int] = []
-    kept: list[int] = []
+    kept: list[tuple[str, int]] = []
+    unfinished: list[int] = []
     to_keep_owners: dict[bytes, bodies.Body] = {}
 
     @property
@@ -88,6 +91,8 @@ class Selector:
         self._rewound: set[bytes] = set()  # Only these streams can have messages that repeat others.
         self._erased_upto: dict[bytes, int] = {}
         self._unowned: dict[bytes, dict[bytes, None]] = {}
+        self._kept_earlier = {seq for each in self._retention.erasures.values() for _, seq in each.kept}
+        self._tied_to_users: set[bytes] = set()  # The streams of those. The name of their conversation may be reused.
         self._emptied: dict[bytes, conversation_events.ConversationBody] = {}
         self._ours = Ranges(pair for each in erasures for pair in each.ranges.pairs)
         self._derivations = Derivations(self._bare, self._is_gone, takes_doubtful=takes_doubtful)
@@ -110,8 +115,8 @@ class Selector:
                 yield adopted
         users = {each.subject: each.seq for each in self._erasures if each.scope == "user"}
         for earlier in self._retention.erasures.values() if users else ():
-            if earlier.kept and earlier.seq < users.get(earlier.subject, 0):
-                yield Ranges.of(earlier.kept)
+            if earlier.kept:
+                yield Ranges.of(seq for user, seq in earlier.kept if seq < users.get(user, 0))
 
     def _of_kind(self, kind: str) -> list[bytes]:
         return [subject for each, subject in self._subjects if each == kind]
@@ -210,11 +215,15 @@ class Selector:
             return True
         if self._named("conversation", names.conversation, entry):
             return True
-        is_unowned = "user" in self._scopes and names.user is None and retention.belongs_to == "conversation"
+        if entry.seq in self._kept_earlier:
+            self._tied_to_users.add(entry.stream)
+        is_unowned = names.user is None and retention.belongs_to == "conversation"
+        is_unowned &= entry.stream not in self._tied_to_users
         if is_unowned and names.conversation and not self._is_in_own_stream(entry, names):
             conversation = self._digest("conversation", names.conversation)
-            self._unowned.setdefault(conversation, {})[entry.stream] = None
-            self._note_kept(entry, self._subjects.get(("conversation", conversation), ()))
+            if "user" in self._scopes:
+                self._unowned.setdefault(conversation, {})[entry.stream] = None
+            self._note_kept(entry, conversation)
         if entry.type == conversation_events.ConversationForked.TYPE and "conversation" in self._scopes:
             self._defer_fork(entry, is_wanted=False)
         return self._is_gone(names.repeats or 0) or self._derivations.is_derived(entry, retention, data)
@@ -241,14 +250,20 @@ class Selector:
             for stream in self._unowned.pop(entry.stream, ()):
                 for each in self._stream(stream, entry.seq):
                     if is_business(each) and all(erasure.keeps_effects for erasure in erasures):
-                        self._note_kept(each, erasures)
+                        self._note_kept(each, entry.stream)
                     else:
                         self._take(each)
 
-    def _note_kept(self, entry: Entry, erasures: Iterable[Erasure]) -> None:
+    def _note_kept(self, entry: Entry, conversation: bytes) -> None:
         """Once the conversation is gone, only this record ties an effect without a user to its user."""
-        if entry.version == 1 and is_business(entry) and any(e.kind == "user" and entry.seq < e.seq for e in erasures):
-            self._found.kept.append(entry.seq)
+        erasures = self._subjects.get(("conversation", conversation), ())
+        if entry.version != 1 or not is_business(entry) or not any(entry.seq < each.seq for each in erasures):
+            return
+        first = next((each for each in self._stream(conversation) if each.seq not in self._retention.erased), None)
+        if first and codec.body_is_intact(first := self.fetcher.with_body(first)):
+            names = names_in(first.body or b"")
+            if names.user is not None and not names.shared:
+                self._found.kept.append((self._digest("user", names.user).hex(), entry.seq))
 
     def _keep_owners(self) -> None:
         """A conversation that loses its last message to an erasure of that message stays its user's."""
@@ -278,6 +293,8 @@ class Selector:
         self._remember(entry)
         whole = self.fetcher.with_body(entry)
         body = codec.decode(whole).body if codec.body_is_intact(whole) else None
+        if entry.version == 1 and isinstance(body, effect_events.EffectBody) and self._is_unfinished(entry.stream):
+            found.unfinished.append(entry.seq)
         if entry.stream in self._whole and is_first:
             for earlier in self._stream(entry.stream, entry.seq):
                 self._take(earlier)
@@ -303,6 +320,13 @@ class Selector:
         if isinstance(body, conversation_events.ReplyEnded):  # The message that a reply became holds the same text.
             for message in verification.entries_in(self._bare.log, Ranges(body.made_from(entry.seq))):
                 self._take(message)
+
+    def _is_unfinished(self, effect: bytes) -> bool:
+        """Whether an effect waits, is approved and not yet performed, or is in doubt."""
+        with suppress(Erased, CorruptLog):
+            state = streams.effect_in(self._bare, effect).read()[0]
+            return state is not None and state.status in UNFINISHED
+        return False
 
     def _remember(self, entry: Entry) -> None:
         if codec.retention_of(entry).erased == "with_stream":

@@ -6,6 +6,9 @@ and undamaged, and the events that it lags by are read from the log. Otherwise i
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from itertools import islice
+
+from msgspec import Struct
 
 from deedlog.erasure.posting_table import SLOT, IndexDamaged, Posting, PostingTable
 from deedlog.erasure.postings import ORPHANS, PostingMaker, seq_of
@@ -15,6 +18,7 @@ from deedlog.events.errors import ArchiveError, CorruptLog, NewerFormat, ReadOnl
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.log_events import StreamErased
 from deedlog.events.ports import PAGE_EVENTS, LogPosition, ViewStore, ViewWriter, is_last_page
+from deedlog.events.ranges import Ranges
 from deedlog.replay import verification
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
@@ -26,6 +30,15 @@ _UNREADABLE = (ArchiveError, CorruptLog, NewerFormat)
 _OBSTACLES = (*_UNREADABLE, ReadOnly, StoreFull, ViewDamaged)
 
 Lookup = Callable[[Collection[bytes]], set[bytes]]
+
+
+class IndexChange(Struct):
+    """What a removal changes in the index, going by the events up to `seq`. `in_use` are streams that keep events."""
+
+    seq: int
+    unwanted: set[Posting]
+    forks: set[bytes]
+    in_use: set[bytes]
 
 
 class SubjectIndex:
@@ -79,26 +92,43 @@ class SubjectIndex:
             with suppress(*_OBSTACLES), self._views.writing() as session:
                 session.drop(SLOT)
 
-    def note_erased(self, session: ViewWriter, postings: set[Posting], forks: set[bytes]) -> None:
-        """Take out the postings of the newest removal's events, unless others give them too.
+    def plan_removal(self, going: Ranges, postings: set[Posting], forks: set[bytes]) -> IndexChange | None:
+        """What removing these events will change. Their streams may be long, so this is done before taking any lock.
 
-        `forks` are the streams that have lost their origin. `session` must have begun before that removal. An index
-        that is not carried forward here is dropped with the views that are out of date.
+        `postings` are the events' own, which go unless others give them too. `forks` are the streams that lose their
+        origin. None if a body cannot be read to tell.
+        """
+        change, maker = IndexChange(self._reader.head().seq, set(postings), forks, set()), PostingMaker(self._reader)
+        gone = self._retention_index.read().retention.erased | going
+        for stream in forks | {target for _, target in postings if seq_of(target) is None}:
+            doubtful = {each for each in postings if each[1] == stream}
+            entries = stream_entries(self._reader, stream)
+            left = (each for each in entries if each.type != StreamErased.TYPE and each.seq not in gone)
+            while (doubtful or stream not in change.in_use) and (some := list(islice(left, 64))):
+                change.in_use.add(stream)
+                try:
+                    needed = maker.postings(some) if all(each.body is not None for each in some) else set(doubtful)
+                except _UNREADABLE:
+                    return None
+                change.unwanted -= needed
+                doubtful -= needed
+        return change
+
+    def note_erased(self, session: ViewWriter, change: IndexChange | None) -> None:
+        """Make the change that was planned for the newest removal. `session` must have begun before that removal.
+
+        An index that is not carried forward here is dropped with the views that are out of date.
         """
         (count, newest), (_, previous) = self._last_removals()
-        if (table := PostingTable.stored(session)) is None or not self._is_usable(table, previous):
+        if not change or (table := PostingTable.stored(session)) is None or not self._is_usable(table, previous):
             return
         with suppress(IndexDamaged, *_UNREADABLE):
-            maker, unwanted, in_use = PostingMaker(self._reader), set(postings), set()
-            erased = self._retention_index.read().retention.erased
-            for stream in forks | {target for _, target in unwanted if seq_of(target) is None}:
-                entries = (each for each in stream_entries(self._reader, stream) if each.type != StreamErased.TYPE)
-                if left := [each for each in entries if each.seq not in erased]:
-                    in_use.add(stream)
-                    is_known = all(each.body is not None for each in left)
-                    unwanted -= maker.postings(left) if is_known else {each for each in unwanted if each[1] == stream}
-            table.remove(unwanted)
-            table.add([(ORPHANS, stream) for stream in forks if stream in in_use or table.targets([stream])])
+            # Events that have been indexed since the plan was made may need some of the postings after all.
+            pages = verification.entry_pages(self._reader.log, change.seq, table.at.seq)
+            newer = [entry for page in pages for entry in page]
+            table.remove(change.unwanted - PostingMaker(self._reader).postings(newer))
+            in_use = change.in_use | {entry.stream for entry in newer}
+            table.add([(ORPHANS, stream) for stream in change.forks if stream in in_use or table.targets([stream])])
             table.erased_link = newest
             self._save(session, table, count)
 

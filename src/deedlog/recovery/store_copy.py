@@ -11,7 +11,7 @@ from deedlog.events.log_events import BodiesReturned, ErasureApplied
 from deedlog.events.ports import BodyChanges, Log
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.recovery.witness_locations import checked_witness
-from deedlog.replay import stored_views, verification
+from deedlog.replay import erased_rows, verification
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 from deedlog.replay.stored_views import BUILT_IN, Views
@@ -113,7 +113,7 @@ def _finish_copy(target: Store, absent: Ranges, start: int) -> None:
     if gone := gone_without_cause(target.log, absent, retention):
         raise codec.damaged(gone.pairs[0][0])
     if start and retention.erased:
-        stored_views.drop_outdated_views(target.views, reader)
+        erased_rows.drop_outdated_views(target.views, reader)
         target.log.compact()
         target.views.compact()
     if not retention.purged:  # Else the views are left to the first reader, who may have to name the archives.
