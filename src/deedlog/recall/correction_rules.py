@@ -73,25 +73,26 @@ def by_following(old: Statement, new: Statement, inquiry: Inquiry, *, is_an_answ
         return Verdict.POSSIBLY
     if not (own or differs):
         return Verdict.NO
-    # With less of a cue, the whole message must say little else.
-    own = len(_own_words(old, new, new.context))
+    return Verdict.POSSIBLY if _is_hinted(old, new, inquiry, is_an_answer=is_an_answer) else Verdict.NO
+
+
+def _is_hinted(old: Statement, new: Statement, inquiry: Inquiry, *, is_an_answer: bool) -> bool:
+    """Whether a next turn with only a weak cue may be a correction. Its whole message must say little else."""
+    differs, own = contrast(old, new, inquiry), len(_own_words(old, new, new.context))
+    kinds = {each.kind for each in new.values}
     if new.hesitates:
-        return (
-            Verdict.POSSIBLY
-            if own <= 2
-            and not (is_an_answer and new.person)
-            and (differs or not any(each.kind == NUMBER for each in new.values))
-            else Verdict.NO
-        )
+        return own <= 2 and not (is_an_answer and new.person) and (differs or NUMBER not in kinds)
     if not _is_same_person(old, new) or (new.cue < Cue.CHANGE and _names_another(old, new, inquiry)):
-        return Verdict.NO
-    if new.cue == Cue.CHANGE and own <= 1 and (differs or (new.person and not new.is_bare)):
-        return Verdict.POSSIBLY
+        return False
     goes_on = (new.refers_back and new.person) or not new.words.isdisjoint(old.words)
-    if (new.is_of_now and goes_on and own <= 2) or (differs and new.refers_back and own <= 1 and not is_an_answer):
-        return Verdict.POSSIBLY
-    is_alone = is_number and own <= 3 and not (is_an_answer and new.cue == Cue.NONE) and not new.is_occasion
-    return Verdict.POSSIBLY if is_alone or (differs and new.cue == Cue.UPDATE and not own) else Verdict.NO
+    is_reply = is_an_answer and new.cue == Cue.NONE
+    return any((
+        new.cue == Cue.CHANGE and own <= 1 and (differs or (new.person and not new.is_bare)),  # "We moved to Fabric"
+        new.is_of_now and goes_on and own <= 2,  # "I take it with milk now"
+        differs and new.refers_back and own <= 1 and not is_an_answer,  # "It's in Leeds"
+        differs and kinds & _NUMERIC and own <= 3 and not (is_reply or new.is_occasion),  # "The tape says 4.8"
+        differs and new.cue == Cue.UPDATE and not own,  # "Let's go with Fabric"
+    ))  # fmt: skip
 
 
 def by_words(old: Statement, new: Statement, inquiry: Inquiry) -> Verdict:
@@ -134,12 +135,10 @@ def _by_likeness(old: Statement, new: Statement, inquiry: Inquiry, likeness: flo
     if inquiry.is_of_past or _names_another(old, new, inquiry):
         return Verdict.NO
     is_cued = bool(new.cue or new.hesitates)
-    values = [
-        each for each in new.values if contrast(old, replace(new, values=new.values & old.values | {each}), inquiry)
-    ]
-    if new.mood == Mood.ASSERTED and _is_same_frame(
-        old, new, inquiry, slack=int(is_cued or bool(values)) + new.is_of_now
-    ):
+    repeated = new.values & old.values
+    values = [each for each in new.values if contrast(old, replace(new, values=repeated | {each}), inquiry)]
+    slack = int(is_cued or bool(values)) + new.is_of_now
+    if new.mood == Mood.ASSERTED and _is_same_frame(old, new, inquiry, slack):
         return Verdict.SURELY if is_cued and values else Verdict.POSSIBLY
     # Names are everywhere, so two different ones say little. Two numbers or dates say more.
     is_measure = any(each.kind != NAME for each in values)
