@@ -41,7 +41,7 @@ class EventFilter:
             raise InvalidInput(f"{min(unknown)!r} is not a filter. Use: {', '.join(Filters.__annotations__)}.")
         types = filters.pop("types", None)
         self._names = {field: check_name(name, field) for field, name in filters.items() if name is not None}
-        self._types = _matching(check_choices(types, "type"))
+        self._types = matching_types(check_choices(types, "type"))
 
     def __call__(self, event: Event) -> bool:
         if self._types and event.type not in self._types:
@@ -89,7 +89,7 @@ class EventFilter:
         return None
 
 
-def _matching(patterns: Iterable[str]) -> set[str]:
+def matching_types(patterns: Iterable[str]) -> set[str]:
     types = set()
     for pattern in patterns:
         found = {name for name in BODY_TYPES if fnmatchcase(name, pattern) or name.startswith(f"{pattern}.")}

@@ -22,3 +22,12 @@ def test_a_bound_tokens_feed_names_no_event_of_another(served, mem):
         ids = (int(line.split("-")[1]) for line in feed.iter_lines() if line.startswith("id: "))
         first, later = next(ids), mem.conversation("c").append(said("three")).seq
         assert (first, next(ids)) == (own, later)
+
+
+def test_a_bound_token_is_not_shown_where_in_the_log_tokens_were_issued(served, mem):
+    mem.conversation("c", user="ann").append(said("one"))
+    ann = served.http(served.token("auditor", user="ann"))
+    (issued,) = mem.events(user="ann", types="token")
+    assert ann.get(f"/v1/events/{issued.seq}").status_code == 404
+    assert [ann.get(f"/v1/{route}?types=token.*").status_code for route in ("events", "log", "feed")] == [403] * 3
+    assert [each["type"] for each in ann.get("/v1/log?types=*").json()] == ["message.added"]

@@ -17,6 +17,7 @@ from deedlog.memory.handles import Conversation, Run, conversation_writer_of
 from deedlog.memory.memory import Memory
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.replay import streams
+from deedlog.replay.event_filters import matching_types
 from deedlog.service import access
 from deedlog.service.problems import Forbidden, NotAuthenticated
 from deedlog.service.tenants import Tenant
@@ -72,8 +73,12 @@ class RequestContext:
         return self.user is None or self.user == user
 
     def event_types(self, patterns: list[str] | None) -> list[str] | None:
-        """The types to list, if none are named. A token's issue is the operator's doing, and not the user's."""
-        return access.USERS_TYPES if self.user is not None and not patterns else patterns
+        """The types to list. A token's issue is the operator's doing, and would tell its user how large the log was."""
+        if self.user is None:
+            return patterns
+        if not (types := sorted(matching_types(patterns or ["*"]).intersection(access.USERS_TYPES))):
+            raise Forbidden("Tokens concern the whole tenant, and this token is bound to one user. Nothing was read.")
+        return types
 
     def head(self, at: int | datetime | None = None) -> Head:
         """The newest event, now or at an offset, that the caller may know of."""
@@ -151,7 +156,8 @@ class RequestContext:
 
     def event(self, seq: int) -> Event:
         event = codec.decode(entry) if (entry := self.runtime.reader.entry(seq)) else None
-        if event is None or not (self.sees(event.body.user) or self._is_shared(event)):
+        is_closed = event is not None and self.user is not None and event.type not in access.USERS_TYPES
+        if event is None or is_closed or not (self.sees(event.body.user) or self._is_shared(event)):
             raise _not_there("event", seq)
         return event
 
