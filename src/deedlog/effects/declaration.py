@@ -305,6 +305,10 @@ class Declaration:
         in_names = [field for each in (self.key_template, self._record) for field in template_fields(each)]
         if both := next((name for name in self._rule.editable if name in in_names), None):
             raise InvalidInput(f"{both!r} is part of the key or record of {self.name}, so it cannot be editable.")
+        in_currency = template_fields(self._money and self._money.currency)
+        if both := next((name for name in self._rule.editable if name in in_currency), None):
+            # The currency is recorded with the request, so people would go on being shown the old one.
+            raise InvalidInput(f"{both!r} gives the currency of {self.name}, so it cannot be editable.")
 
     def named_arguments(self) -> dict[str, str]:
         """The arguments that the options name, each with the option that names it."""

@@ -4,6 +4,7 @@ import json
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from deedlog.decisions import cap_rules
 from deedlog.events import (
@@ -53,6 +54,20 @@ def call_in_words(item: Approval | EffectState, *, with_amount: bool = True) -> 
     amount = f" of {money(item)}" if with_amount and money(item) else ""
     arguments = ", ".join(f"{name}: {compact(value)}" for name, value in (item.arguments or {}).items())
     return f"{item.tool or item.key}{amount}" + (f" ({arguments})" if arguments else "")
+
+
+def approval_in_words(approval: Approval, seq: int) -> str:
+    """What a request was for at an event, without the edits that came after that."""
+    arguments = approval.arguments | approval.original
+    for decision in approval.decisions:
+        arguments |= decision.edits if decision.seq <= seq else {}
+    return call_in_words(replace(approval, arguments=arguments))
+
+
+def status_at(effect: EffectState, now: datetime) -> str:
+    """An effect's status by the clock. That its approval has expired is recorded only when a call runs into it."""
+    waits = effect.status in ("awaiting_approval", "approved")
+    return "expired" if waits and effect.approval and effect.approval.has_lapsed(now) else effect.status
 
 
 def time_of(event: Event) -> datetime:

@@ -1,8 +1,10 @@
+from datetime import timedelta
+
 import pytest
 
 import deedlog
 from deedlog.service.console.forms import Field, Mistake
-from tests.support.world import KEY, ask, time_out
+from tests.support.world import KEY, ask, said, time_out
 
 
 @pytest.fixture
@@ -46,6 +48,98 @@ def test_two_approvers_and_an_edit_that_nobody_approves_unseen(mem, billing, two
     assert billing.paid == [3000]
 
 
+def test_a_stale_tab_does_not_take_back_its_own_leads_edit(mem, two_must, look):
+    approval = ask(mem.run("r"), two_must)
+    page = look("/inbox")
+    for _ in range(2):  # The same form, sent twice.
+        assert "You approved refund of 30.00 USD" in page.press("Approve", **{"edit.cents": "3000"}).text
+    assert "You have changed the arguments" in page.press("Approve").alarms
+    assert mem.approval(approval).arguments["cents"] == 3000
+
+
+def test_a_confirmation_names_what_was_approved_and_not_what_it_became(mem, two_must, look):
+    approval = ask(mem.run("r"), two_must)
+    done = look("/inbox").press("Approve").address
+    mem.approve(approval, by="lee", arguments={"cents": 9000})
+    page = look(done)
+    assert "You approved refund of 48.00 USD" in page.text and "lee has since changed the arguments" in page.text
+    assert page.text.count("which a later edit voided") == 1 and "notice good" not in page.html
+    done = page.press("Approve").address
+    mem.revoke(approval, by="lee")
+    assert "no longer counts: the request has since been denied" in look(done).text
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("30", "0.30 USD"), ("4801", "48.01 USD"), ("480000", "4,800.00 USD")])
+def test_an_amount_that_may_be_in_other_units_is_shown_back_as_money(mem, two_must, look, typed, meant):
+    approval = ask(mem.run("r"), two_must)
+    asked = look("/inbox").press("Approve", reason="Agreed", **{"edit.cents": typed})
+    assert f"What you typed is {meant}, and the request is for 48.00 USD" in asked.alarms
+    assert "is 0.07 USD" in asked.press("Approve", **{"edit.cents": "7"}).alarms
+    assert mem.approval(approval).decisions == ()
+    assert f"You approved refund of {meant}" in asked.press("Approve").text
+    assert mem.approval(approval).decisions[-1].reason == "Agreed"
+
+
+def test_an_amount_that_is_text_stays_an_amount(mem, two_must, look):
+    approval = ask(mem.run("r"), two_must, cents="4800")
+    for typed in ("30,00", "-3000", "$30", ""):
+        assert "cents must be an amount" in look("/inbox").press("Approve", **{"edit.cents": typed}).alarms
+    assert mem.approval(approval).decisions == ()
+
+
+def test_the_currency_that_a_card_shows_cannot_be_edited_from_under_it():
+    rule, money = deedlog.Approval(editable=["unit"]), deedlog.Money("cents", "{unit}")
+    with pytest.raises(deedlog.InvalidInput, match="gives the currency"):
+        deedlog.effect(deedlog.Provider("billing"), key="k", approval=rule, money=money)(lambda cents, unit: None)
+
+
+def test_what_the_customer_last_said_is_not_what_someone_else_did(served, mem, refund, look):
+    mem.conversation("room").append(said("Welcome", "system"))
+    for name in ("room", "shared"):
+        mem.conversation(name, user="ann").append(said("Do not refund"))
+    served.client(served.token("agent", user="ann")).conversation("shared").share("bob", access="write")
+    for order, name in enumerate(("room", "shared")):
+        ask(mem.run(name, conversation=name, user="ann"), refund, order=order)
+    mem.conversation("room", user="bob").append(said("Go ahead"))
+    served.client(served.token("agent", user="bob")).conversation("shared").append(said("Go ahead"))
+    text = look("/inbox").text
+    assert text.count("Do not refund") == 2 and "Go ahead" not in text
+
+
+def test_a_card_says_that_the_customers_words_may_have_been_erased(mem, refund, look):
+    chat = mem.conversation("c", user="ann")
+    chat.append(said("Hello", "assistant"))
+    mem.forget(seq=chat.append(said("Do not refund")).seq)
+    ask(mem.run("r", conversation="c"), refund)
+    assert "Some of the newest messages have been erased" in look("/inbox").text
+
+
+def test_a_stale_tab_cannot_end_a_later_pause(mem, look):
+    mem.pause(by="kim", reason="A drill")
+    stale = look("/inbox/limits")
+    mem.unpause(by="kim"), mem.pause(by="lee", reason="Wrong prices")
+    refused = stale.press("Resume")
+    assert "lee has paused all effects anew" in refused.alarms and len(mem.pauses()) == 1
+    assert "Nothing is paused" in refused.press("Resume").text
+
+
+@pytest.mark.parametrize(("scope", "name"), [("tool", "refund"), ("provider", "billing")])
+def test_a_pause_of_a_misspelt_name_says_that_it_may_stop_nothing(mem, refund, look, scope, name):
+    ask(mem.run("r"), refund)
+    assert not look("/inbox/limits").press("Pause", scope=scope, name=name).alarms
+    assert "may stop nothing" in look("/inbox/limits").press("Pause", scope=scope, name=name.title()).alarms
+
+
+def test_an_expired_request_is_nowhere_said_to_wait(mem, billing, clock, look):
+    ask(mem.run("r", user="ann"), billing.refund(approval=True, approval_lifetime=timedelta(minutes=5)))
+    asked = mem.head
+    mem.conversation("c").append(said("Meanwhile"))
+    clock.advance(minutes=6)
+    for address in ("/effects", "/users/ann", "/runs/r", f"/inbox/effects/{KEY}", "/search?q=ord"):
+        assert "awaiting approval" not in (text := look(address).text) and "expired" in text, address
+    assert "awaiting approval" in look(f"/runs/r?at={asked}").text
+
+
 def test_revoking_too_late_says_so(mem, refund, look):
     ask(run := mem.run("r"), refund)
     done = look("/inbox").press("Approve")
@@ -78,11 +172,51 @@ def test_it_happened_gives_the_program_a_result_of_the_shape_that_it_knows(mem, 
         assert "kim was first, and recorded that it happened" in late.alarms and "I looked too" in late.alarms
 
 
-@pytest.mark.parametrize(("typed", "result"), [(" re_1 ", {"id": "re_1"}), ('{"ref": 1}', {"ref": 1})])
+@pytest.mark.parametrize(
+    ("typed", "result"), [(" re_1 ", {"id": "re_1"}), ('{"ref": 1}', {"ref": 1}), ('"re_1"', "re_1")]
+)
 def test_a_tool_that_has_never_returned_takes_an_id_or_json(mem, billing, look, typed, result):
     time_out(mem.run("r"), billing.refund(), billing, "after")
     look(f"/inbox/effects/{KEY}").press("It happened", reason="Seen", result=typed)
     assert mem.effect(KEY).result == result
+
+
+def test_a_result_without_an_id_is_not_left_blank(mem, billing, look):
+    @deedlog.effect(deedlog.Provider("billing"), key="order-{order}-refund")
+    def refund(order, cents):
+        if order == 1842:
+            raise TimeoutError
+        return {"ok": True}
+
+    (run := mem.run("r")).call(refund, order=7, cents=100)
+    time_out(run, refund, billing, "after")
+    blank = look("/inbox").press("It happened", reason="Seen")
+    assert "Fill in the result (ok)" in blank.alarms
+    blank.press("It happened", **{"result.ok": "true"})
+    assert run.call(refund, order=1842, cents=4800) == {"ok": True}
+
+
+def test_a_stale_tab_is_not_told_that_what_has_been_paid_did_not_happen(mem, billing, look):
+    time_out(run := mem.run("r"), refund := billing.refund(deedlog.Provider("billing")), billing, "before")
+    page = look("/inbox")
+    assert "so it may be tried again" in page.press("It did not happen", reason="Not there").text
+    run.call(refund, order=1842, cents=4800)
+    again = page.press("It did not happen", reason="Not there")
+    assert "has been performed" in again.text and "notice good" not in again.html
+
+
+def test_an_effects_page_says_what_has_become_of_it(mem, billing, look):
+    back = deedlog.effect(billing.provider(), key="back-{order}", name="back")(lambda order, *, key: None)
+    (run := mem.run("r")).call(billing.refund(undo=back), order=7, cents=100)
+    run.undo()
+    assert look("/inbox/effects/order-7-refund").has_link("back-7")
+    slow = deedlog.effect(deedlog.Provider("bank"), key="wire", name="wire")(lambda: deedlog.Pending("w_1"))
+    mem.run("w").call(slow)
+    assert "not known to have finished" in look("/inbox/effects/wire").text
+    mem.add_receipt(deedlog.Receipt("wire", "w_1", status="failed"), by="hook")
+    text = look("/inbox/effects/wire").text
+    assert "The program now gets an error" in text and "was performed" not in text
+    assert "bank did" not in look("/runs/w").text
 
 
 def test_a_field_keeps_its_values_type_and_every_character():

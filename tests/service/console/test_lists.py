@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+import deedlog
 from tests.support.service import on_both_stores
 from tests.support.world import ask, said
 
@@ -109,3 +110,35 @@ def test_every_hit_is_reached_once_and_counted(mem, look):
         page = page.follow("Next")
     assert sorted(map(int, seen)) == list(range(130)) and "121 to 130 of 130" in page.text
     assert "81 to 100" in page.follow("Previous").follow("Previous").text
+
+
+def test_a_workflow_that_waits_or_keeps_failing_says_so(mem, refund, look):
+    @deedlog.workflow
+    def cancel(run, cents):
+        return run.call(refund, order=1842, cents=4800 // cents)
+
+    mem.start(cancel, "waits", cents=1), mem.start(cancel, "fails", cents=0)
+    deedlog.Worker(mem, [cancel]).run(once=True)
+    for name, words in (("waits", "waits running waiting"), ("fails", "fails running failed 1 time")):
+        assert words in look("/runs").text and words in look(f"/runs/{name}").text
+
+
+def test_the_facts_of_no_user_are_not_shown_as_all_facts(mem, look):
+    mem.remember("Prefers mail", user="ann")
+    assert "No facts" not in look("/facts").text
+    mem.remember("The shop closes at six")
+    assert "only the facts that belong to no user" in look("/facts").text
+    assert "belong to no user" not in look("/facts?user=ann").text
+
+
+def test_a_search_of_one_users_ids_says_when_it_left_some_out(mem, look, monkeypatch):
+    monkeypatch.setattr("deedlog.service.console.search._OWN_SEARCHED", 2)
+    for name in ("old", "newer", "newest"):
+        assert "only the newest" not in look("/search?q=old&user=ann").text
+        mem.conversation(name, user="ann").append({"role": "user", "content": "Hello"})
+    assert "only the newest 2" in look("/search?q=old&user=ann").text
+
+
+def test_a_search_of_what_waits_leads_on_to_what_is_decided(mem, refund, look):
+    mem.approve(ask(mem.run("r"), refund), by="lee")
+    assert "lee approved it" in look("/inbox?approver=lee").follow("decided too").text

@@ -7,6 +7,7 @@ read from the log, so an address can never make it claim a decision. A form that
 import re
 
 from deedlog.events.errors import AlreadyDecided, ApproverRefused, EffectInProgress, InvalidInput, NotFound
+from deedlog.service import formatting
 from deedlog.service.console import forms
 from deedlog.service.console.forms import Mistake
 from deedlog.service.console.inbox_cards import ApprovalCard, EffectCard
@@ -14,7 +15,7 @@ from deedlog.service.console.renderer import Html, link, own_address, page, rend
 from deedlog.service.operations import APPROVERS
 from deedlog.service.routes import Name, Request, Text
 
-_OF_APPROVALS = ("verdict", "reason", "back", "shown", "edit.*")
+_OF_APPROVALS = ("verdict", "reason", "back", "shown", "amount", "edit.*")
 _OF_EFFECTS = ("verdict", "reason", "back", "attempt", "result", "result.*")
 
 
@@ -36,9 +37,17 @@ def decide(request: Request, approval: Name) -> Html:
         else:
             arguments = forms.edited_arguments(card.fields, card.approval.arguments, fields)
             editor = next((each.by for each in reversed(card.approval.decisions) if each.edits), me)
-            if fields.get("shown", card.shown) != card.shown and editor != me:
-                refusal = f"{editor} has changed the arguments since you loaded the page. Look at them again."
+            is_resent = editor == me and all(each.is_unchanged(fields) for each in card.fields)
+            if fields.get("shown", card.shown) != card.shown and not is_resent:
+                who = "You have" if editor == me else f"{editor} has"
+                refusal = f"{who} changed the arguments since you loaded the page. Look at them again."
                 return _approval_page(request, approval, 409, refusal, keeps_edits=False)
+            if (amount := forms.unlikely_amount(card.approval, arguments)) not in (None, fields.get("amount")):
+                refusal = (
+                    f"What you typed is {amount}, and the request is for {formatting.money(card.approval)}. "
+                    f"If you mean {amount}, press Approve again."
+                )
+                return _approval_page(request, approval, 409, refusal, amount=amount)
             caller.mem.approve(approval, by=me, reason=reason, arguments=arguments)
     except AlreadyDecided:
         return _approval_page(request, approval, 409, _too_late(ApprovalCard(caller, caller.approval(approval))))
@@ -113,9 +122,12 @@ def _approval_page(
     *,
     is_decided: bool = False,
     keeps_edits: bool = True,
+    amount: str | None = None,
 ) -> Html:
+    """`amount` is an edited amount that this page asks about, so that its form may then approve it."""
     card = ApprovalCard(request.caller, request.caller.approval(approval))
     typed = {k: v for k, v in request.fields.items() if keeps_edits or not k.startswith("edit.")} if refusal else {}
+    typed["amount"] = amount or ""
     back = own_address(typed.get("back"), link("inbox", "approvals", approval))
     decided = card if is_decided else None
     return render(request, "approval", status, card=card, decided=decided, refusal=refusal, typed=typed, back=back)

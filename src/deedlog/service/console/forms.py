@@ -9,14 +9,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput
 from deedlog.events.provider import outside_key
-from deedlog.projections.effect_state import EffectState
+from deedlog.projections.effect_state import Approval, EffectState
+from deedlog.service import formatting
 from deedlog.service.console.renderer import exact
 
 _MOST_RESULT_FIELDS = 40
+_UNLIKELY_CUT = 10
 _SIMPLE = (str, int, float, bool)
 
 
@@ -42,6 +45,10 @@ class Field(Struct, frozen=True):
     @property
     def kind(self) -> str:
         return {bool: "flag", int: "whole", float: "number", str: "text"}.get(type(self.example), "json")
+
+    def is_unchanged(self, sent: Mapping[str, str]) -> bool:
+        """Whether a form has this field, with the text that it starts with."""
+        return self.name in sent and sent[self.name].replace("\r\n", "\n") == self.text
 
     def read(self, text: str) -> Any:
         if self.kind == "text":
@@ -71,8 +78,19 @@ def edited_arguments(fields: list[Field], arguments: Mapping[str, Any], sent: Ma
     """Every editable argument, changed or not, so that nobody approves a value that has just taken its place."""
     if unknown := {name for name in sent if name.startswith("edit.")} - {each.name for each in fields}:
         raise Mistake(f"{min(unknown).removeprefix('edit.'):.80} cannot be changed in this request.")
-    texts = {each.label: sent.get(each.name, each.text).replace("\r\n", "\n") for each in fields}
-    return {e.label: arguments[e.label] if texts[e.label] == e.text else e.read(texts[e.label]) for e in fields}
+    changed = (each for each in fields if each.name in sent and not each.is_unchanged(sent))
+    return {each.label: arguments[each.label] for each in fields} | {e.label: e.read(sent[e.name]) for e in changed}
+
+
+def unlikely_amount(approval: Approval, edits: Mapping[str, Any]) -> str | None:
+    """The edited amount as money, if it is more than before or far less, as when dollars are typed for cents."""
+    edited = replace(approval, arguments={**approval.arguments, **edits})
+    if approval.money is None or approval.amount is None or edited.amount == approval.amount:
+        return None
+    if edited.amount is None:
+        raise Mistake(f"{approval.money.of} must be an amount such as 12.50, with no comma, minus or currency sign.")
+    is_likely = approval.amount / _UNLIKELY_CUT < edited.amount < approval.amount
+    return None if is_likely else formatting.money(edited)
 
 
 class ResultForm:
@@ -107,14 +125,16 @@ class ResultForm:
 
     def read(self, sent: Mapping[str, str]) -> Any:
         text = sent.get("result", "").strip()
-        if text.startswith(("{", "[")) and (self.is_object or self.reference is None):
-            return Field("result", "A result that begins with a bracket", None).read(text)
+        if text.startswith(("{", "[", '"')) and (self.is_object or self.reference is None):
+            return Field("result", "A result that begins with a bracket or a quotation mark", None).read(text)
         if self.reference and not text:
             raise Mistake("Say what the provider gave for it, such as its id there. The program carries on with that.")
         if not self.is_object:
             return self.reference.read(text) if self.reference else None
         typed = ((each, sent.get(each.name, each.text)) for each in self.others)
         rest = {each.label: each.read(text) if text.strip() else None for each, text in typed}
+        if self.reference is None and rest and all(value is None for value in rest.values()):
+            raise Mistake(f"Fill in the result ({', '.join(rest):.200}). The program carries on with that.")
         return ({self.reference.label: self.reference.read(text)} if self.reference else {}) | rest
 
 

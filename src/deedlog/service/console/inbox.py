@@ -13,6 +13,7 @@ from deedlog.projections.approval_state import Approval
 from deedlog.projections.built_in_listings import APPROVAL_LIST, EFFECT_LIST
 from deedlog.projections.effect_state import EffectState
 from deedlog.projections.listing import Listing
+from deedlog.projections.switch_state import Pause
 from deedlog.replay.list_queries import Query
 from deedlog.service import formatting
 from deedlog.service.console.forms import Mistake
@@ -27,6 +28,7 @@ Item = TypeVar("Item", Approval, EffectState)
 NOT_KNOWN = ("started", "unknown", "held")
 MOST_SEARCHED = 5000
 _CARDS = 25
+_COMPARED_WITH_A_PAUSE = 500
 
 
 @page("/inbox")
@@ -83,16 +85,19 @@ def pause(request: Request) -> Html:
         scope = _scope(request)
     except Mistake as mistake:
         return _limits_page(request, 400, str(mistake))
-    paused = request.caller.mem.pause(**scope, by=me, reason=reason)
-    first = next((e for e in paused if (e.tool, e.provider) == (scope.get("tool"), scope.get("provider"))), None)
+    first = _pause_of(request.caller.mem.pause(**scope, by=me, reason=reason), scope)
     if first and first.by != me:
         return _limits_page(request, 409, f"{first.by} was first, and has paused {first.subject} already.")
     return see_other(link("inbox", "limits", done="paused"))
 
 
-@page("/inbox/limits/unpause", ADMINS, method="POST", tenant_wide=True, fields=("scope", "name"))
+@page("/inbox/limits/unpause", ADMINS, method="POST", tenant_wide=True, fields=("scope", "name", "pause"))
 def unpause(request: Request) -> Html:
-    request.caller.mem.unpause(**_scope(request), by=request.caller.token.name)
+    """The form names the pause that it showed, so it cannot end a later one."""
+    mem, scope = request.caller.mem, _scope(request)
+    if (found := _pause_of(mem.pauses(), scope)) and request.fields.get("pause", str(found.seq)) != str(found.seq):
+        return _limits_page(request, 409, f"{found.by} has paused {found.subject} anew since you loaded the page.")
+    mem.unpause(**scope, by=request.caller.token.name)
     return see_other(link("inbox", "limits", done="unpaused"))
 
 
@@ -100,7 +105,21 @@ def _limits_page(request: Request, status: int = 200, refusal: str | None = None
     mem, typed = request.caller.mem, request.fields if refusal else {}
     caps = mem.caps(user=(user := request.query_params.get("user", "").strip()) or None, limit=ROWS + 1)
     shown = {"caps": caps[:ROWS], "has_more": len(caps) > ROWS, "user": user}
-    return render(request, "limits", status, pauses=mem.pauses(), refusal=refusal, typed=typed, **shown)
+    pauses = [(each, _may_be_misspelt(request, each)) for each in mem.pauses()]
+    return render(request, "limits", status, pauses=pauses, refusal=refusal, typed=typed, **shown)
+
+
+def _pause_of(pauses: list[Pause], scope: dict[str, str]) -> Pause | None:
+    return next((e for e in pauses if (e.tool, e.provider) == (scope.get("tool"), scope.get("provider"))), None)
+
+
+def _may_be_misspelt(request: Request, pause: Pause) -> bool:
+    """Whether there are effects, and none that is found has the paused name. Such a pause may stop nothing."""
+    lists = request.caller.runtime.lists
+    if pause.tool and lists.count(EFFECT_LIST, Query(lookups={"tool": [pause.tool]})):
+        return False
+    newest = islice(lists.walk(EFFECT_LIST, Query(), backward=True), _COMPARED_WITH_A_PAUSE)
+    return {pause.covers(each.tool, each.provider) for _, each in newest} == {False}
 
 
 def _scope(request: Request) -> dict[str, str]:

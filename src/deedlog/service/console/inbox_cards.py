@@ -27,7 +27,7 @@ _EXAMPLES_TRIED = 10
 
 
 class LastSaid(Struct, frozen=True):
-    """The customer's newest message, if one was found. `has_gap` says that something after it has been erased."""
+    """The customer's newest message, if one was found. `has_gap` says that something newer has been erased."""
 
     conversation: str
     item: StoredMessage | None
@@ -38,8 +38,9 @@ class LastSaid(Struct, frozen=True):
 class Card:
     """What the two kinds of card share."""
 
-    def __init__(self, caller: RequestContext, effect: EffectState, conversation: str | None) -> None:
-        self._caller, self.effect, self._conversation = caller, effect, conversation
+    def __init__(self, caller: RequestContext, effect: EffectState, request: Approval | EffectState) -> None:
+        self._caller, self.effect = caller, effect
+        self._conversation, self._user = request.conversation, request.user
 
     @cached_property
     def last_said(self) -> LastSaid | None:
@@ -48,11 +49,16 @@ class Card:
             if self._conversation is not None:
                 self._caller.conversation(self._conversation, "read")
                 lineage = Lineage(self._caller.runtime.reader, self._conversation)
-                said = stored_messages(islice(lineage.newest_first(8), _MOST_LOOKED_BACK))
+                said = stored_messages(filter(self._is_customers, islice(lineage.newest_first(8), _MOST_LOOKED_BACK)))
                 item = next((each for each in said if messages.role(each.message) == "user"), None)
                 text = messages.text(item.message) if item else ""
                 return LastSaid(self._conversation, item, text, bool(lineage.skipped))
         return None
+
+    def _is_customers(self, event: Event) -> bool:
+        """Other users write in a conversation that has no owner, and guests in one that is shared."""
+        writer = getattr(event.body, "author", None) or event.body.user
+        return writer is None or self._user in (None, writer)
 
     def related(self, record: str | None, approval: Approval | None) -> list[tuple[EffectState, Approval | None]]:
         """The other requests under this key or on its record, newest first. One that needed no approval has None."""
@@ -77,7 +83,7 @@ class ApprovalCard(Card):
         # The key may since have passed to another user.
         if state is None or not caller.sees(state.user):
             state = EffectState(key=approval.key, provider="")
-        super().__init__(caller, caller.own_effect(state) if state.seqs else state, approval.conversation)
+        super().__init__(caller, caller.own_effect(state) if state.seqs else state, approval)
         self.approval, self.seq = approval, approval.seq
         self.fields = forms.edit_fields(approval.arguments, approval.rule.editable)
         self.shown = caller.runtime.reader.log.identity.value_digest(
@@ -118,6 +124,11 @@ class ApprovalCard(Card):
         own = (each for each in reversed(self.approval.decisions) if is_among(each.by, [self._caller.token.name]))
         return next(own, None)
 
+    def voided_by(self, decision: Decision) -> Decision | None:
+        """The later edit that has taken an approval's force away."""
+        later = (each for each in self.approval.decisions if each.seq > decision.seq and each.action == "edit")
+        return next(later, None) if decision.action == "approve" else None
+
     def first_like(self, repeated: Decision) -> Decision | None:
         """The decision that had done what a later one would have done."""
         actions = ("approve",) if repeated.action == "approve" else ("deny", "revoke")
@@ -129,7 +140,7 @@ class EffectCard(Card):
     """An effect, which a person can settle if its outcome is not known."""
 
     def __init__(self, caller: RequestContext, effect: EffectState) -> None:
-        super().__init__(caller, caller.own_effect(effect), effect.conversation)
+        super().__init__(caller, caller.own_effect(effect), effect)
         self.seq = effect.seqs[0]
         self.attempts = len(effect.attempts)
         self.is_under_way = bool(effect.doubts) and health.is_in_progress(caller.runtime, effect)

@@ -22,7 +22,8 @@ _WORDS = {
     507: ("The disk is full", "The store has no room left. Tell whoever runs this server."),
 }
 _FAILED = ("The server failed", "The fault is not yours. Tell whoever runs this server.")
-_NOT_TYPED = ("csrf", "back", "shown", "attempt", "verdict", "token", "then", "repair", "full", "archives", "scope")
+_HIDDEN = ("csrf", "back", "shown", "amount", "attempt", "pause", "token", "then")
+_NOT_TYPED = (*_HIDDEN, "verdict", "repair", "full", "archives", "scope")
 
 
 def problem_page(request: Request, problem: Problem, headers: dict[str, str]) -> Html:

@@ -118,6 +118,7 @@ def render(request: Request, template: str, status_code: int = 200, /, **shown: 
     common = {
         "token": token,
         "tenant": caller.tenant.name if caller else None,
+        "now": caller.runtime.reader.now if caller else None,  # Not called here: the store may be what has failed.
         "csrf": csrf_token(request.scope["state"].get("secret", "")),
         "section": request.scope["path"].split("/")[1],
         "may_decide": token is not None and token.role in APPROVERS,

@@ -76,6 +76,7 @@ def search(
         size=_A_PAGE,
         counted=_COUNTED,
         matches=matches,
+        searched=_OWN_SEARCHED if text and whose and _has_too_many(caller, whose) else None,
         has_more_names=len(matches) > max(_COUNTED, names + _A_PAGE),
         names=min(names, max(len(matches) - 1, 0) // _A_PAGE * _A_PAGE),
         found=found,
@@ -85,13 +86,14 @@ def search(
 
 def _matches(caller: RequestContext, text: str, user: str | None, most: int) -> list[Match]:
     """Whole names come before those that only begin with the text, or hold it."""
-    found = [*_people(caller, text, user), *_by_id(caller, text)]
+    found, now = [*_people(caller, text, user), *_by_id(caller, text)], caller.runtime.reader.now()
     for kind, (listing, path) in _LISTS.items():
         if kind != "record" or caller.user is None:
             for name, item in _named(caller, listing, text, user, most).items():
                 about = formatting.call_in_words(item) if isinstance(item, EffectState) else ""
                 whose = f"for {item.user}" if getattr(item, "user", None) else ""
-                found.append(Match(kind, name, link(*path, name), f"{about} {whose}".strip(), item.status))
+                status = formatting.status_at(item, now) if isinstance(item, EffectState) else item.status
+                found.append(Match(kind, name, link(*path, name), f"{about} {whose}".strip(), status))
     return sorted(found, key=lambda match: match.name != text and match.kind not in ("approver", "event"))
 
 
@@ -108,6 +110,12 @@ def _named(caller: RequestContext, listing: Listing[Any], text: str, user: str |
         numbered = lists.walk(listing, Query(lookups=own | {"number": [text]}), backward=True, first_page=most)
         found += (item for _, item in islice(numbered, most))
     return {_id_of(item): item for item in found}
+
+
+def _has_too_many(caller: RequestContext, user: str) -> bool:
+    """Whether some of a user's ids lie beyond those that are searched."""
+    listings = (listing for listing, _ in _LISTS.values() if "user" in listing.lookups)
+    return any(caller.runtime.lists.count(each, Query(lookups={"user": [user]})) > _OWN_SEARCHED for each in listings)
 
 
 def _id_of(item: Any) -> str:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
+from deedlog.events.clock import from_us
 from deedlog.events.codec import Event
 from deedlog.events.conversation_events import ConversationClosed, ConversationForked, MessageAdded
 from deedlog.events.effect_events import RecordLinked
@@ -70,6 +72,12 @@ class Timeline:
 
     def events(self, edge: int, *, backward: bool) -> Iterator[Event]:
         return filter(self._is_shown, merged(self.reader, self._sources, edge, backward=backward))
+
+    def time(self) -> datetime:
+        """The time at the offset. At the end of the log that is now, however old the newest event is."""
+        if self.offset == self.reader.upto or (entry := self.reader.envelope(self.offset)) is None:
+            return self.reader.now()
+        return from_us(entry.time_us)
 
     def conversation_status(self) -> str | None:
         """None if it had not begun at the offset."""

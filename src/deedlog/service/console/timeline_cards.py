@@ -12,7 +12,7 @@ from deedlog.projections.effect_state import Approval, approval_id
 from deedlog.service.console.message_parts import Piece, ShownMessage
 from deedlog.service.console.reading import Entry
 from deedlog.service.console.renderer import link
-from deedlog.service.formatting import brief, call_in_words, detail, plural
+from deedlog.service.formatting import approval_in_words, brief, detail, plural
 
 Column = Literal["conversation", "execution", "business"]
 
@@ -61,7 +61,7 @@ def cards_of(entry: Entry, approvals: Mapping[str, Approval]) -> list[Card]:
         return [Card(column, title, text, "quiet")]
     is_request = isinstance(body, effect_events.ApprovalRequested)
     if approval := approvals.get(approval_id(event) if is_request else getattr(body, "approval_id", "")):
-        what = brief(call_in_words(_as_it_stood(approval, event.seq)), _DATA_CHARS)
+        what = brief(approval_in_words(approval, event.seq), _DATA_CHARS)
         text = what if is_request else f"{what}\n{text}".strip()
     kind = next((kind for kind, types in _KINDS.items() if event.type in types), "data")
     if kind == "data" and column == "business":
@@ -93,14 +93,6 @@ def _of_message(message: ShownMessage, *, is_summary: bool) -> Iterator[Card]:
 def _in_words(piece: Piece) -> str:
     text = {"thinking": "[thinking]", "other": f"[{piece.title}]"}.get(piece.kind, piece.text)
     return " ".join(filter(None, (text, *["[image]"] * len(piece.images), *(f"[{each}]" for each in piece.files))))
-
-
-def _as_it_stood(approval: Approval, seq: int) -> Approval:
-    """Without the edits that came after an event."""
-    arguments = approval.arguments | approval.original
-    for decision in approval.decisions:
-        arguments |= decision.edits if decision.seq <= seq else {}
-    return replace(approval, arguments=arguments)
 
 
 def _cut(text: str) -> str:
