@@ -1,1 +1,1 @@
-"""Each benchmark is a ratio between two things measured in turns within one run. See docs/performance.md."""
+"""Each benchmark is a ratio between two things measured in turns within one run. See docs/concepts/performance.md."""

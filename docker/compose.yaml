@@ -1,4 +1,4 @@
-# See docs/docker.md. Only the service has a port on the host, and only on loopback.
+# See docs/how-to/docker.md. Only the service has a port on the host, and only on loopback.
 name: deedlog
 
 x-deedlog: &deedlog
@@ -18,9 +18,9 @@ x-deedlog: &deedlog
 x-store: &store
   DEEDLOG_STORE: postgresql://deedlog@postgres:5432/deedlog
   DEEDLOG_KEY: "${DEEDLOG_KEY:-}"
-  PGPASSWORD: ${POSTGRES_PASSWORD:?set it in docker/.env, as docs/docker.md shows}
+  PGPASSWORD: ${POSTGRES_PASSWORD:?set it in docker/.env, as docs/how-to/docker.md shows}
   DEEDLOG_WITNESS: /witness/witness.db
-  DEEDLOG_NOTIFY: "${DEEDLOG_NOTIFY:-}"  # See docs/notifications.md.
+  DEEDLOG_NOTIFY: "${DEEDLOG_NOTIFY:-}"  # See docs/how-to/notifications.md.
   DEEDLOG_WEBHOOKS: "${DEEDLOG_WEBHOOKS:-}"
   DEEDLOG_WEBHOOK_SECRET: "${DEEDLOG_WEBHOOK_SECRET:-}"
   DEEDLOG_PUBLIC_URL: "${DEEDLOG_PUBLIC_URL:-http://127.0.0.1:${DEEDLOG_PORT:-8470}}"
@@ -34,7 +34,7 @@ services:
     stop_grace_period: 1m
     environment:
       POSTGRES_USER: deedlog
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in docker/.env, as docs/docker.md shows}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in docker/.env, as docs/how-to/docker.md shows}
       POSTGRES_INITDB_ARGS: --data-checksums
     volumes: ["postgres:/var/lib/postgresql/data"]
     healthcheck:

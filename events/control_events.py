@@ -1,6 +1,6 @@
 """The bodies of events that limit effects as a whole: what caps have counted, tools' calls, and the stop switch.
 
-Type names and fields are part of the stored format, which docs/format.md describes.
+Type names and fields are part of the stored format, which docs/reference/format.md describes.
 """
 
 from decimal import Decimal

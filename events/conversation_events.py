@@ -1,6 +1,6 @@
 """The bodies of events about conversations: messages, summaries, forks, contexts and streamed replies.
 
-Type names and fields are part of the stored format, which docs/format.md describes.
+Type names and fields are part of the stored format, which docs/reference/format.md describes.
 """
 
 from dataclasses import replace

@@ -1,6 +1,6 @@
 """The bodies of events about effects: requests, approvals, attempts, receipts and business records.
 
-Type names and fields are part of the stored format, which docs/format.md describes.
+Type names and fields are part of the stored format, which docs/reference/format.md describes.
 """
 
 from datetime import datetime

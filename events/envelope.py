@@ -2,7 +2,7 @@
 
 An envelope says where an event is, what type it has and what its body's digest is. It holds no readable name and never
 changes, so a body can be erased while the chain stays whole. The hashed bytes are part of the stored format: see
-docs/format.md.
+docs/reference/format.md.
 """
 
 import hmac

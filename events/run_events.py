@@ -1,6 +1,6 @@
 """The bodies of events about runs: their steps, checkpoints, leases and ends.
 
-Type names and fields are part of the stored format, which docs/format.md describes.
+Type names and fields are part of the stored format, which docs/reference/format.md describes.
 """
 
 from dataclasses import replace

@@ -153,7 +153,7 @@ def normalised(value: Any) -> Any:
 
 
 def canonical(value: object) -> bytes:
-    """One byte string per JSON value. Part of the stored format: see docs/format.md."""
+    """One byte string per JSON value. Part of the stored format: see docs/reference/format.md."""
     return json.dumps(normalised(value), sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
 
 

@@ -1,4 +1,4 @@
-"""Relay marks: how far a store has been relayed to each topic. Part of the stored format: see docs/format.md.
+"""Relay marks: how far a store has been relayed to each topic. Part of the stored format: see docs/reference/format.md.
 
 A mark is a row among the guards' counts. Those are durable, go along in backups and copies, and are outside the log, so
 a relay that notes its progress makes no event that it would have to relay.

@@ -11,7 +11,7 @@ from deedlog.events.guards import Guard
 from deedlog.reconciler.findings import Kind
 
 ROOT = Path(__file__).parents[1]
-PATHS = {path.name: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+PATHS = {path.name: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])}
 PAGES = {name: path.read_text() for name, path in PATHS.items()}
 EXAMPLES = [
     pytest.param(code, id=f"{name}-{number}")

@@ -1,4 +1,4 @@
-"""The contract tests that eventsourcing ships, unchanged. docs/eventsourcing.md says which do not apply."""
+"""The contract tests that eventsourcing ships, unchanged. docs/how-to/eventsourcing.md says which do not apply."""
 
 from uuid import uuid4
 

@@ -1,6 +1,6 @@
 """The client, its async twin and deedlog.aio have the local API's methods and parameters.
 
-What the client may lack is listed in one place: the table "Only in process" of docs/service.md.
+What the client may lack is listed in one place: the table "Only in process" of docs/how-to/service.md.
 """
 
 import inspect
@@ -31,7 +31,7 @@ each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: fam
 
 def only_in_process():
     """Names of methods, and of parameters with "=" after them."""
-    text = (Path(__file__).parents[2] / "docs" / "service.md").read_text()
+    text = (Path(__file__).parents[2] / "docs/how-to/service.md").read_text()
     rows = text.partition("| Only in process |")[2].partition("\n\n")[0].splitlines()[2:]
     return {name for row in rows for name in re.findall(r"`(\w+=?)`", row.split("|")[1])}
 

@@ -1,4 +1,4 @@
-"""The hashing, worked out again from the words of docs/format.md with the standard library alone."""
+"""The hashing, worked out again from the words of docs/reference/format.md with the standard library alone."""
 
 import hashlib
 import hmac

@@ -42,7 +42,7 @@ MODULES = (
 _PROTOCOLS = ("__enter__", "__aenter__", "__iter__", "__aiter__", "__call__", "__len__")
 
 _ROOT = Path(__file__).parents[2]
-_NOT_FOR_USERS = ("architecture.md", "simulation.md", "reference.md", "format.md", "performance.md")
+_NOT_FOR_USERS = ("architecture.md", "testing.md", "reference.md", "format.md", "performance.md")
 _DEEPEST = 3
 
 # Without an underscore only because other layers call them. The reference leaves them out too.
@@ -66,7 +66,7 @@ def is_public(kind, name):
 
 @cache
 def _words_in_the_manual():
-    pages = [_ROOT / "README.md", *(each for each in (_ROOT / "docs").glob("*.md") if each.name not in _NOT_FOR_USERS)]
+    pages = [_ROOT / "README.md", *(each for each in (_ROOT / "docs").rglob("*.md") if each.name not in _NOT_FOR_USERS)]
     code = (found for page in pages for found in re.findall(r"```.*?```|`[^`]+`", page.read_text(), re.DOTALL))
     return {word for each in code for word in re.findall(r"\w+", each)}
 

@@ -7,7 +7,7 @@ import pytest
 from tests.simulation.broken_guards import first_catch
 from tests.simulation.guards import GUARDS
 
-_PAGE = (Path(__file__).parents[2] / "docs" / "simulation.md").read_text()
+_PAGE = (Path(__file__).parents[2] / "docs/concepts/testing.md").read_text()
 SEEDS = {name: int(seed) for name, seed in re.findall(r"^\| \d+ \| (.+) \| (\d+) \|$", _PAGE, re.MULTILINE)}
 
 

@@ -11,7 +11,7 @@ from deedlog.transcripts import exporters
 
 
 def link(line):
-    """As docs/format.md has it, with none of our code."""
+    """As docs/reference/format.md has it, with none of our code."""
     fields = [bytes.fromhex(line["previous_link"])]
     for name in ("seq", "epoch", "ends_batch", "stream", "version", "schema", "time_us", "body_digest"):
         fields.append(bytes.fromhex(line[name]) if isinstance(line[name], str) else struct.pack(">q", line[name]))

@@ -1,7 +1,8 @@
 """The format of archive objects, and reading them back.
 
 An archive object is a file with a line of JSON for each event body. It is part of the stored format: see
-docs/format.md. A body that is read from an archive counts only if it has the digest that the log's chain covers.
+docs/reference/format.md. A body that is read from an archive counts only if it has the digest that the log's chain
+covers.
 """
 
 import os

@@ -1,7 +1,7 @@
 """Scores the candidates of a search.
 
-A score is a weighted sum of signals, each from 0 to 1; docs/recall.md says what each means. A sitting is a stretch of
-one conversation with no long pause.
+A score is a weighted sum of signals, each from 0 to 1; docs/how-to/recall.md says what each means. A sitting is a
+stretch of one conversation with no long pause.
 """
 
 from collections.abc import Sequence

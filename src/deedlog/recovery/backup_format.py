@@ -1,7 +1,8 @@
-"""The files of a backup, and how they are written, read and verified. Part of the stored format: see docs/format.md.
+"""The files of a backup, and how they are written, read and verified.
 
 A backup is a folder with a manifest and some parts. The manifest lists each tenant's parts and restore points. A part
 is a run of events: Zstandard, over frames that each have a length and a MessagePack list of rows.
+Part of the stored format: see docs/reference/format.md.
 """
 
 import base64

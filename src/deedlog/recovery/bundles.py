@@ -1,7 +1,8 @@
-"""Evidence bundles: signed ranges of events that can be verified without the store. Specified in docs/evidence.md.
+"""Evidence bundles: signed ranges of events that can be verified without the store.
 
 A bundle is a file of JSON lines: a header, a line for each event, and a signature. The writer signs nothing that it has
 not checked. The verifier reads one bounded line at a time, because the file may come from anyone.
+Specified in docs/how-to/evidence.md.
 """
 
 from codecs import BOM_UTF8

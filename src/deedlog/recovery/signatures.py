@@ -1,4 +1,4 @@
-"""Ed25519 keys and signatures, and signed heads. Specified in docs/evidence.md.
+"""Ed25519 keys and signatures, and signed heads. Specified in docs/how-to/evidence.md.
 
 A signed head says where the log ended at some time. Kept away from the store, it catches a log that was later cut short
 or rewritten whole. The helpers at the end read and write the files that a user names for keys, heads and bundles.

@@ -1,4 +1,4 @@
-"""The Kafka records that the relay writes. They are part of the stored format: see docs/kafka.md.
+"""The Kafka records that the relay writes. They are part of the stored format: see docs/how-to/kafka.md.
 
 An event is an envelope record, whose key is written once so that compaction never moves or removes it. The body goes
 just before the envelope, in parts with keys of their own, which an erasure replaces with tombstones.

@@ -1,6 +1,6 @@
 """Encryption with AES-256-GCM: keys, the sealed secrets in events, and encrypted files.
 
-All three are part of the stored format: see docs/format.md.
+All three are part of the stored format: see docs/reference/format.md.
 """
 
 import base64

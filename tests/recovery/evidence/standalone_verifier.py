@@ -1,4 +1,4 @@
-"""Verifies an evidence bundle from docs/evidence.md alone: standalone_verifier.py BUNDLE PUBLIC_KEY_IN_HEX"""
+"""Verifies an evidence bundle from docs/how-to/evidence.md alone: standalone_verifier.py BUNDLE PUBLIC_KEY_IN_HEX"""
 
 import json
 import sys

@@ -41,7 +41,7 @@ def approval_id(row):
 
 
 def check_repeat(simulation, first, second, settle_s):
-    """A second payment is allowed only where docs/guarantees.md says that it can happen."""
+    """A second payment is allowed only where docs/concepts/guarantees.md says that it can happen."""
     if (reason := excuse(simulation, first, second, settle_s)) is not None:
         simulation.outcomes["paid twice", reason] += 1
     require(reason, 4, f"{first.key} was paid twice.")

@@ -1,4 +1,4 @@
-"""docs/format.md, implemented a second time."""
+"""docs/reference/format.md, implemented a second time."""
 
 import hmac
 import json

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.postgres
 
 WAITING = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 ROLES, GRANTS = re.findall(
-    r"```sql\n(.*?)```", (Path(__file__).parents[3] / "docs" / "postgresql.md").read_text(), re.DOTALL
+    r"```sql\n(.*?)```", (Path(__file__).parents[3] / "docs/how-to/postgresql.md").read_text(), re.DOTALL
 )
 
 

@@ -42,7 +42,7 @@ def test_a_schema_of_someone_elses_is_left_alone(place):
 
 
 def test_the_documented_roles(own_server, billing, tmp_path):
-    page = (Path(__file__).parents[3] / "docs" / "postgresql.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/how-to/postgresql.md").read_text()
     create_roles, grants = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
     owner, agent, auditor = (
         postgres.changed(own_server.url, user=f"deedlog_{role}", password="change-me", database="agents")

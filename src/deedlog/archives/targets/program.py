@@ -1,4 +1,4 @@
-"""The archive target for `exec:` locations, where any program keeps the objects. See docs/archive-targets.md.
+"""The archive target for `exec:` locations, where any program keeps the objects. See docs/how-to/archive-targets.md.
 
 The log records where its archives are, and reading purged history opens them. A log may come from anyone, so a command
 in it runs only if this user has also given that very command: see `trust_command`.

@@ -1,4 +1,4 @@
--- Format 1 of the log. Part of the stored format: see docs/format.md.
+-- Format 1 of the log. Part of the stored format: see docs/reference/format.md.
 
 CREATE TABLE deedlog.format (version integer PRIMARY KEY);
 

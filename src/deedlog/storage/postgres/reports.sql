@@ -1,4 +1,4 @@
--- Read-only views for analysts, which docs/reporting.md describes. They read the log itself, so they are never behind
+-- Read-only views for analysts, which docs/how-to/reporting.md describes. They read the log itself, so they are never behind
 -- it and keep nothing that an erasure would have to remove. A test holds their statuses to those of the real folds.
 
 CREATE SCHEMA IF NOT EXISTS deedlog_reports;

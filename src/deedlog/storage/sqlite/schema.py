@@ -1,4 +1,4 @@
-"""The log's tables. Part of the stored format: see docs/format.md."""
+"""The log's tables. Part of the stored format: see docs/reference/format.md."""
 
 import apsw
 
