@@ -17,6 +17,8 @@ SYSTEM_ROLES = ("system", "developer")
 
 _ROLES = {"model": "assistant", "ai": "assistant", "human": "user", "toolResult": "tool", "function": "tool"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "function", "chat")
+# The parts of a Pydantic AI request that are the user's or a tool's. The framework and the program write the others.
+_SAID_PARTS = ("user-prompt", "speech", "tool-return")
 _RESULT_IDS = ("tool_use_id", "tool_call_id", "toolCallId", "toolUseId")
 
 
@@ -131,6 +133,8 @@ def parts(message: Message) -> list[Part]:
     if "role" not in own and (kind := _item_kind(own)) != "plain":
         return [_item(own, kind)]
     content = own.get(content_field(own), own.get("output"))
+    if own.get("kind") == "request" and isinstance(content, list):
+        content = _said_in_request(content)
     found = [_block(each) for each in content] if isinstance(content, list) else [Part("plain", _text_of(content))]
     if (answered := _answered(own)) is not None and not any(part.kind == "result" for part in found):
         return [Part("result", _joined(found), answered, key=answered)]
@@ -198,6 +202,14 @@ def is_bare_text(message: Message) -> bool:
     return len(message) == 2 and is_said and isinstance(message.get("content"), str)
 
 
+def _said_in_request(request: list[Any]) -> list[Any]:
+    """A Pydantic AI request's parts, without the instructions and feedback that would be taken for the user's words."""
+    blocks = _objects(request)
+    if all(block.get("part_kind") == "system-prompt" for block in blocks):
+        return request
+    return [block for block in blocks if block.get("part_kind") in _SAID_PARTS or block.get("tool_name")]
+
+
 def _item_kind(item: Message) -> Kind:
     return item_kind(_string(item.get("type")), "call_id" in item)
 
@@ -235,7 +247,7 @@ def _block(block: object) -> Part:
         return Part(kind, "", id, name, _first(block, "arguments", "input", "args"), id, _caller(block))
     if kind in RESULTS:
         id, value = _string(_first(block, *_RESULT_IDS)), _first(block, "content", "output")
-        return Part(kind, _as_text(value) if "part_kind" in block else _text_of(value), id, key=id)
+        return Part(kind, _as_text(_without_files(value)) if "part_kind" in block else _text_of(value), id, key=id)
     if kind == "reasoning":
         return Part(kind, _text_of(_first(block, "thinking", "reasoning", "reasoning_content", "summary") or block))
     return Part(kind, _text_of(block))
@@ -299,6 +311,13 @@ def _text_of(content: object) -> str:
     if isinstance(content, list):
         return "\n".join(filter(None, map(_text_of, content)))
     return ""
+
+
+def _without_files(result: object) -> object:
+    """What a Pydantic AI tool has returned, without the files in it. Their bytes are no text."""
+    items = result if isinstance(result, list) else [result]
+    kept = [each for each in items if not (isinstance(each, dict) and each.get("kind") == "binary" and "data" in each)]
+    return result if len(kept) == len(items) else kept[0] if len(kept) == 1 else kept or None
 
 
 def _as_text(result: object) -> str:

@@ -44,6 +44,8 @@ logging.getLogger("pypdf").addHandler(logging.NullHandler())
 _BYTES_PER_TOKEN = 4
 # What LangChain keeps in a message for the program, and sends to no model.
 _UNSENT = ("artifact", "response_metadata", "usage_metadata")
+# What Pydantic AI sends of a message. The rest, such as times, ids and usage, is several times a short message's size.
+_SENT_OF_PART = ("part_kind", "content", "tool_name", "tool_call_id", "args", "signature", "encrypted_content", "audio")
 
 # An image is shrunk to a longest side and a number of square patches, and each patch has a price.
 # The side of a patch, the longest side, the most patches, and tokens for each:
@@ -109,6 +111,8 @@ def estimate_tokens(message: Message) -> int:
     """Four bytes of JSON to a token, and media as the APIs count it. No substitute for the model's tokenizer."""
     if not (own := messages.fields(message)).keys().isdisjoint(_UNSENT):
         message = messages.with_fields(message, {name: None for name in _UNSENT if name in own})
+    if own.get("kind") in ("request", "response") and (parts := messages.blocks(own)):
+        message = {"parts": [{name: part[name] for name in _SENT_OF_PART if part.get(name)} for part in parts]}
     size, tokens = len(values.encode(message)), 0
     for media in () if messages.is_bare_text(message) else media_in(message):
         size -= len(media.encoded)

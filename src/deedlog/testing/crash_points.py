@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from deedlog.effects.attempt_runner import AttemptRunner
-from deedlog.events import codec
+from deedlog.events import codec, messages
 from deedlog.events.bodies import Body
 from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.envelope import Batch, Committed, Outcome
@@ -114,5 +114,4 @@ class CrashPoints:
 
 
 def _role(body: Body) -> str | None:
-    role = getattr(body, "message", {}).get("role")
-    return role if isinstance(role, str) else None
+    return messages.role(message) if (message := getattr(body, "message", None)) else None

@@ -104,4 +104,4 @@ def _trace(events: list[Event]) -> dict[str, int]:
 
 
 def _is_reply(message: messages.Message) -> bool:
-    return message.get("role") == "assistant" and not messages.calls(message)
+    return messages.role(message) == "assistant" and not messages.calls(message)
