@@ -50,10 +50,19 @@ def running_pool_jobs() -> set[FrameType]:
     for innermost in sys._current_frames().values():  # noqa: SLF001
         frame: FrameType | None = innermost
         while frame is not None:
-            if frame.f_code.co_name == "run" and frame.f_globals is vars(thread):
+            if (frame.f_code.co_name == "run" and frame.f_globals is vars(thread)) or _is_anyio_job(frame):
                 jobs.add(frame)
             frame = frame.f_back
     return jobs
+
+
+def _is_anyio_job(frame: FrameType) -> bool:
+    """AnyIO's threads, on which Pydantic AI and MCP servers run tools, call one job after another from one frame."""
+    worker = frame.f_back
+    if worker is None or worker.f_code.co_qualname != "WorkerThread.run":
+        return False
+    module = frame.f_globals.get("__name__", "")
+    return worker.f_globals.get("__name__", "").startswith("anyio.") and module not in ("queue", "contextlib")
 
 
 def wait_for_pool_jobs(jobs: set[FrameType]) -> None:
