@@ -1,4 +1,4 @@
-"""The bodies of events that hold the state of frameworks: LangGraph, the OpenAI Agents SDK and eventsourcing.
+"""The bodies of events that hold the state of frameworks: LangGraph, the Agents SDK, Pydantic AI and eventsourcing.
 
 A framework's messages are ordinary messages of a conversation. Type names and fields are part of the stored format.
 """
@@ -6,6 +6,8 @@ A framework's messages are ordinary messages of a conversation. Type names and f
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
+
+from msgspec import Struct
 
 from deedlog.events import retention
 from deedlog.events.bodies import Body
@@ -236,6 +238,63 @@ class CallPaused(Body, frozen=True, kw_only=True):
     context: str
     conversation: str | None = None
     group: str | None = None
+
+
+# A place in a value, and the type of what is there, which its JSON does not say.
+TypeAt = tuple[list[int | str], str]
+
+
+class HistoryEntry(Struct, frozen=True, array_like=True):
+    """One message of a Pydantic AI history. It is the event at `version` of the conversation, and follows `parent`."""
+
+    id: str
+    parent: str | None
+    version: int
+    types: list[TypeAt] = []
+
+
+class HistorySaved(ConversationBody, frozen=True, kw_only=True):
+    """A Pydantic AI store saved a conversation's `record` and its new `entries`. Without a record, it deleted it.
+
+    `head` is the history's last entry, and `paused` the version of the `history.paused` event that goes with it.
+    `erased` counts the history's erased events as of the log's first `erasures`. If only the title or the metadata has
+    changed, `details_of` is the event that saved the history.
+    """
+
+    TYPE = "history.saved"
+    RETENTION = retention.OF_CONVERSATION
+    MASKED = SEALED = ("record",)
+    record: dict[str, Any] | None
+    types: list[TypeAt] = []
+    head: str | None = None
+    entries: list[HistoryEntry] = []
+    paused: int | None = None
+    erasures: int = 0
+    erased: int = 0
+    details_of: int | None = None
+
+
+class HistoryPaused(ConversationBody, frozen=True, kw_only=True):
+    """The calls that a saved history waits for: those of its head, and those of its other branches by their heads."""
+
+    TYPE = "history.paused"
+    RETENTION = retention.FROM_MESSAGES
+    MASKED = SEALED = ("requests",)
+    requests: list[Any]
+    types: list[TypeAt] = []
+
+    def made_from(self, seq: int) -> Pairs:
+        return [(1, seq)]
+
+
+class HistoryEntryAdded(Body, frozen=True, kw_only=True):
+    """An entry of a Pydantic AI history is in this conversation. Pydantic AI asks for an entry by its id alone."""
+
+    TYPE = "history.entry_added"
+    RETENTION = retention.OF_CONVERSATION
+    STREAM = ("entry", "entry")
+    entry: str
+    conversation: str
 
 
 class AggregateRecorded(Body, frozen=True, kw_only=True):

@@ -38,6 +38,7 @@ MODULES = (
     "deedlog.adapters.langchain",
     "deedlog.adapters.langgraph",
     "deedlog.adapters.openai_agents",
+    "deedlog.adapters.pydantic_ai",
 )
 _PROTOCOLS = ("__enter__", "__aenter__", "__iter__", "__aiter__", "__call__", "__len__")
 

@@ -3,9 +3,11 @@
 A call's own id changes whenever the model is asked again, so nothing here rests on that.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import is_dataclass
 from hashlib import sha256
+from uuid import UUID
 
 from deedlog.events import codec, messages, values
 from deedlog.events.control_events import CallKeyed
@@ -15,6 +17,8 @@ from deedlog.projections.effect_state import PENDING
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Transaction, Writer
+
+_MOST_LEVELS = 3
 
 
 def turn_of(history: Iterable[Message]) -> str:
@@ -42,6 +46,21 @@ def turn_of(history: Iterable[Message]) -> str:
             # Its id tells turns apart where old messages are dropped, and the count stands still.
             is_answered, last_answer = True, messages.fields(message).get("id")
     return sha256(values.canonical([number, opening, before])).hexdigest()[:32]
+
+
+def names_in(context: object, levels: int = _MOST_LEVELS) -> object:
+    """The texts and whole numbers in what a run gives its tools. They tell apart customers that nothing names."""
+    if isinstance(context, str | int | UUID):
+        return str(context)
+    is_data = levels == _MOST_LEVELS or is_dataclass(context) or hasattr(type(context), "model_fields")
+    fields = context if isinstance(context, Mapping) else attributes_of(context) if is_data else {}
+    found = {str(name): names_in(value, levels - 1) for name, value in fields.items()} if levels else {}
+    return {name: value for name, value in found.items() if value}
+
+
+def attributes_of(owner: object) -> dict[str, object]:
+    names = getattr(owner, "_fields", None) or getattr(owner, "__dict__", None) or getattr(owner, "__slots__", ())
+    return {name: getattr(owner, name, None) for name in names}
 
 
 class TurnKey:

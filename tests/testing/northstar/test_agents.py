@@ -27,6 +27,13 @@ def test_plain_tools_under_rules_are_refunded_once_where_langchain_alone_refunds
     assert comparison.table(without[:1], result).split()[-4:] == ["2", "fail", "1", "pass"]
 
 
+def test_a_pydantic_ai_agent_is_refunded_once_where_it_alone_refunds_twice(monkeypatch):
+    result = drilled(monkeypatch, "pydantic-ai", "ignores keys")
+    assert (not_passed(result), len(trials(result)), result.ok) == ({}, 7, True)
+    without = comparison.run(entry.unprotected_agent_on("pydantic-ai"), "D", 1)
+    assert [each.refunds for each in without] == [2, 1]
+
+
 def test_an_mcp_host_is_refunded_once_through_the_gateway_and_twice_without_it(monkeypatch):
     result = drilled(monkeypatch, "gateway", "ignores keys")
     assert (not_passed(result), len(trials(result)), result.ok) == ({}, 7, True)

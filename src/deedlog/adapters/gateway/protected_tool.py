@@ -1,15 +1,10 @@
 """One of the server's tools under its rule, and the check of a call's arguments against the tool's schema."""
 
-from jsonschema import Draft202012Validator  # type: ignore[import-untyped]
-from jsonschema.exceptions import best_match  # type: ignore[import-untyped]
-from jsonschema.validators import validator_for  # type: ignore[import-untyped]
-from referencing import Registry
-
 from deedlog.adapters.gateway.jsonrpc import Json, at
 from deedlog.adapters.gateway.rules_file import ToolRule
 from deedlog.adapters.gateway.server_tools import ServerTool
 from deedlog.adapters.protection import Protection
-from deedlog.events.values import describe
+from deedlog.adapters.schema_check import SchemaCheck
 from deedlog.memory.memory import Memory
 
 _FURTHER_NAMES = (
@@ -21,21 +16,6 @@ _FURTHER_NAMES = (
     "anyOf",
     "oneOf",
 )
-
-
-class SchemaCheck:
-    """Checks values against a JSON schema. It follows no reference that leads outside the schema."""
-
-    def __init__(self, schema: Json) -> None:
-        kind = validator_for(schema, Draft202012Validator) if isinstance(schema.get("$schema"), str) else None
-        self._validator = (kind or Draft202012Validator)(schema, registry=Registry())
-
-    def problem_with(self, value: object) -> str | None:
-        try:
-            found = best_match(self._validator.iter_errors(value))
-        except Exception as error:  # The schema is the server's, and may be broken in any way.
-            return f"They cannot be checked against the tool's schema ({describe(error):.300})."
-        return None if found is None else f"{found.message:.300} (at {found.json_path:.100})."
 
 
 class ProtectedTool:

@@ -7,7 +7,7 @@ need not fit a tool's output schema, and their words say that they are no failur
 import json
 
 from deedlog.adapters.gateway.jsonrpc import Json, at
-from deedlog.adapters.gateway.protected_tool import SchemaCheck
+from deedlog.adapters.schema_check import SchemaCheck
 from deedlog.adapters.tool_caller import ToolAnswer
 from deedlog.projections.effect_state import Approval
 

@@ -1,16 +1,14 @@
 """Whose an Agents SDK run is: its memory, conversation and user, read from what the Runner is given anyway."""
 
 from collections.abc import Mapping
-from dataclasses import is_dataclass
 from typing import Any
-from uuid import UUID
 
 from agents import RunContextWrapper
 from msgspec import Struct
-from pydantic import BaseModel
 
 from deedlog.adapters.openai_agents import sdk_internals
 from deedlog.adapters.openai_agents.agent_graph import AgentGraph
+from deedlog.adapters.turns import attributes_of
 from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events.errors import InvalidInput
 from deedlog.events.messages import Message
@@ -61,30 +59,15 @@ async def origin_of(graphs: list[AgentGraph], context: RunContextWrapper[Any], o
     return RunOrigin(mem=mem, conversation=as_name(named, "conversation"), user=user)
 
 
-def names_in(context: object, levels: int = _MOST_LEVELS) -> object:
-    """The texts and whole numbers in a context. They tell customers apart when nothing names the user."""
-    if isinstance(context, str | int | UUID):
-        return str(context)
-    is_data = levels == _MOST_LEVELS or is_dataclass(context) or isinstance(context, BaseModel)
-    fields = context if isinstance(context, Mapping) else _attributes(context) if is_data else {}
-    found = {str(name): names_in(value, levels - 1) for name, value in fields.items()} if levels else {}
-    return {name: value for name, value in found.items() if value}
-
-
 def field_of(owner: object, name: str) -> object:
     return owner.get(name) if isinstance(owner, Mapping) else getattr(owner, name, None)
-
-
-def _attributes(owner: object) -> dict[str, object]:
-    names = getattr(owner, "_fields", None) or getattr(owner, "__dict__", None) or getattr(owner, "__slots__", ())
-    return {name: getattr(owner, name, None) for name in names}
 
 
 def stored_within(session: object, levels: int = _MOST_LEVELS) -> StoredSession | None:
     """The `DeedlogSession` that a session is or wraps, as the SDK's compaction and encryption do."""
     if isinstance(session, StoredSession):
         return session
-    inner = (each for each in _attributes(session).values() if hasattr(type(each), "add_items")) if levels else ()
+    inner = (each for each in attributes_of(session).values() if hasattr(type(each), "add_items")) if levels else ()
     return next(filter(None, (stored_within(each, levels - 1) for each in inner)), None)
 
 

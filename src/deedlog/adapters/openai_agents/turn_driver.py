@@ -28,11 +28,11 @@ from deedlog.adapters.openai_agents.agent_graph import graphs_of, is_guarded
 from deedlog.adapters.openai_agents.mirror import Mirror
 from deedlog.adapters.openai_agents.open_calls import OpenCalls, ends_in_reply, speaker_after, with_model
 from deedlog.adapters.openai_agents.run_history import RunHistory
-from deedlog.adapters.openai_agents.run_origin import RunOrigin, last_items_of, names_in, origin_of
+from deedlog.adapters.openai_agents.run_origin import RunOrigin, last_items_of, origin_of
 from deedlog.adapters.openai_agents.run_scope import ModelCall, RunScope
 from deedlog.adapters.openai_agents.run_turn import UNFINISHED, PausedCall, RunTurn, pause_of
 from deedlog.adapters.openai_agents.usage_log import UsageLog
-from deedlog.adapters.turns import turn_of
+from deedlog.adapters.turns import names_in, turn_of
 from deedlog.effects.turn_lease import NewestTurn, newest_turn
 from deedlog.events import messages
 from deedlog.events.framework_events import CallPaused, TurnRecorded

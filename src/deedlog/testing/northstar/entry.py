@@ -32,6 +32,7 @@ FRAMEWORKS = {
     "langchain": ("langchain", "langchain", "langchain"),
     "openai-agents": ("openai_agents", "openai_agents", "openai-agents"),
     "openai-agents-session": ("agents_session", "openai_agents", "openai-agents"),
+    "pydantic-ai": ("pydantic_ai", "pydantic_ai", "pydantic-ai-slim"),
     "gateway": ("gateway", "gateway", "deedlog"),
 }
 MOST_REPEATS = 100
