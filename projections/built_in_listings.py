@@ -105,7 +105,7 @@ APPROVAL_LIST: Listing[Approval] = Listing(
     EFFECTS,
     approval_state.STATUSES,
     lookups=_fields("user", "conversation", "tool") | {"approver": lambda approval: (d.by for d in approval.decisions)},
-    counted=("tool", "approver"),
+    counted=("approver", "tool"),
     last_seq=lambda effect: effect.seqs[-1],
     parts=lambda effect: {approval.id: approval for approval in effect.approvals},
     status=_approval_status,

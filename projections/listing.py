@@ -42,7 +42,7 @@ class Listing(Generic[Item]):
     # For each filter, the values that an item is found under. None is left out.
     lookups: Mapping[str, Callable[[Item], Iterable[str | None]]] = field(default_factory=dict)
     # The lookups that have few values. The index keeps a count for each value.
-    counted: tuple[str, ...] = ()
+    counted: tuple[str, ...] = ()  # Those whose values have fewer items come first.
     # A row's newest event. Without it, a row is always folded again to be shown at an offset.
     last_seq: Callable[[Any], int] | None = None
     # A row's items by id. A row never loses one.

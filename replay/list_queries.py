@@ -134,7 +134,8 @@ class _Search:
         self._end = session.checkpoints()[slot].seq
         self._is_past = upto < self._end
         self._blocks = Blocks(session, slot, listing.name)
-        likely_rarest_first = sorted(query.lookups, key=listing.counted.__contains__)
+        likely_rarest_first = [name for name in query.lookups if name not in listing.counted]
+        likely_rarest_first += [name for name in listing.counted if name in query.lookups]
         self._terms = [[term_of(name, value) for value in query.lookups[name]] for name in likely_rarest_first]
         wanted = set(query.statuses or listing.all_statuses)
         self._lapsing = [old + MAY_LAPSE for old, new in listing.lapses.items() if wanted & {old, new}]
