@@ -30,7 +30,8 @@ class GraphBody(Body, frozen=True, kw_only=True):
 class GraphCheckpointed(GraphBody, frozen=True, kw_only=True):
     """A graph saved a checkpoint.
 
-    `values` holds only the channels that changed. `messages` counts the thread's messages so far.
+    `values` holds only the channels that changed. `messages` counts the thread's messages so far. With
+    `is_breakpoint`, the run was told to stop here, as by `interrupt_before`.
     """
 
     TYPE = "graph.checkpointed"
@@ -45,6 +46,7 @@ class GraphCheckpointed(GraphBody, frozen=True, kw_only=True):
     emptied: list[str] = []
     transcripts: dict[str, Any] = {}
     messages: int = 0
+    is_breakpoint: bool = False
 
 
 class GraphWritten(GraphBody, frozen=True, kw_only=True):
@@ -173,7 +175,8 @@ class AgentSaved(AgentBody, frozen=True, kw_only=True):
 class AgentPaused(AgentSaved, frozen=True, kw_only=True):
     """An agent's run saved its state, to go on later.
 
-    In `history`, a pair stands for the session's items from one event to another, and an object for itself.
+    In `history`, a pair stands for the session's items from one event to another, and an object for itself. With
+    `awaits_decision`, a call waits for the SDK's own approval, and not for deedlog's.
     """
 
     TYPE = "agent.paused"
@@ -181,6 +184,7 @@ class AgentPaused(AgentSaved, frozen=True, kw_only=True):
     MASKED = SEALED = ("state", "history")
     state: dict[str, Any]
     history: list[tuple[int, int] | dict[str, Any]]
+    awaits_decision: bool = False
 
 
 class AgentFinished(AgentSaved, frozen=True, kw_only=True):

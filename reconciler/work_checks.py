@@ -230,6 +230,8 @@ class WorkChecker:
 
     def _abandoned_run(self, run: RunState, effects: Sequence[EffectState]) -> Iterator[Finding]:
         own, agent = (next(self._newest_first(kind, run.id), None) for kind in ("run", "agent"))
+        if run.lease is None and agent and isinstance(agent.body, AgentPaused) and agent.body.awaits_decision:
+            return
         if run.lease is not None:
             left = "Its lease has run out, and was never released."
         elif dropped := next((each for each in effects if each.run == run.id and _was_dropped(each)), None):
@@ -259,6 +261,8 @@ class WorkChecker:
         # A state that was set by hand has not been run at all.
         is_set = isinstance(saved.metadata, dict) and saved.metadata.get("source") in ("update", "fork") and not writes
         if is_set or not any(map(_TRIGGER.fullmatch, saved.frame.get("updated_channels") or ())):
+            return
+        if _waits_at_breakpoint(self._newest_first("graph", thread), saved):
             return
         if is_blocked:
             self.unfinished.add(("graph", thread))
@@ -303,6 +307,22 @@ def count_overdue(reader: Reader, locks: LivenessLock, approved: Iterable[Effect
     effects.unperformed = {state.key: state for state in approved}
     checker = WorkChecker(reader, locks, Subjects(reader, reader.head().seq), effects, DEFAULT_GRACE)
     return sum(identify_finding(reader, finding).is_open for finding in checker.findings())
+
+
+def _waits_at_breakpoint(newest_first: Iterable[Event], last: GraphCheckpointed) -> bool:
+    """Whether a graph's `last` checkpoint, or a subgraph's under it, is at a breakpoint that no node has run from."""
+    newest, begun = dict[str, GraphCheckpointed](), set[tuple[str, str]]()
+    # A subgraph's checkpoints can be saved before the one that they run under.
+    for body in (event.body for event in newest_first):
+        if isinstance(body, GraphWritten) and body.task:
+            begun.add((body.namespace, body.checkpoint))
+        elif isinstance(body, GraphCheckpointed):
+            if not body.namespace and body.checkpoint != last.checkpoint:
+                break
+            parents = body.metadata.get("parents") if isinstance(body.metadata, dict) else None
+            if not body.namespace or (isinstance(parents, dict) and parents.get("") == last.checkpoint):
+                newest.setdefault(body.namespace, body)
+    return any(each.is_breakpoint and (each.namespace, each.checkpoint) not in begun for each in newest.values())
 
 
 def _was_approved(state: EffectState) -> bool:

@@ -1,10 +1,12 @@
 """Work that nobody finishes."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
+from agents import function_tool
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Send, interrupt
 
 import deedlog
 from deedlog.adapters.langgraph import DeedlogSaver, as_tool
@@ -163,6 +165,47 @@ def test_a_graph_that_waits_for_a_person_is_no_finding_until_that_person_has_ans
     mem.revoke(approval, by="lee")
     assert overdue() == [("run_abandoned", "t")]
     graph.invoke(Command(resume={"approval_id": approval, "approved": False, "by": "lee"}), T)
+    assert overdue() == []
+
+
+def steps(saver, last=lambda state: {}, **breakpoints):
+    builder = StateGraph(MessagesState).add_node("first", lambda state: {}).add_node("sent", lambda state: {})
+    builder.add_node("last", last).add_edge(START, "first").add_edge("sent", "last")
+    return builder.add_conditional_edges("first", lambda state: [Send("sent", state)]).compile(saver, **breakpoints)
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_a_graph_at_a_static_breakpoint_is_no_finding(mem, overdue, durability):
+    saver, given = DeedlogSaver(mem), {"messages": [("user", "Hi")]}
+    stops = [{"interrupt_before": each} for each in (["first"], ["sent"], ["last"], "*")]
+    stops += [{"interrupt_after": each} for each in (["first"], ["sent"], "*")]
+    for number, stop in enumerate(stops):
+        nested = StateGraph(MessagesState).add_node("inner", steps(None, **stop)).add_edge(START, "inner")
+        one, two, three = ({"configurable": {"thread_id": f"{name}{number}"}} for name in "abc")
+        steps(saver, **stop).invoke(given, one, durability=durability)
+        asyncio.run(steps(saver).ainvoke(given, two, durability=durability, **stop))
+        nested.compile(saver).invoke(given, three, durability=durability)
+    assert overdue() == []
+    failing = steps(saver, lambda state: 1 / 0, interrupt_before=["last"])
+    failing.invoke(given, T, durability=durability)
+    with pytest.raises(ZeroDivisionError):
+        failing.invoke(None, T, durability=durability)
+    assert overdue() == [("run_abandoned", "t")]
+
+
+def test_a_graph_with_a_breakpoint_that_stopped_elsewhere_is_a_finding(mem, overdue):
+    updates = steps(DeedlogSaver(mem), interrupt_before=["last"]).stream({"messages": []}, T, stream_mode="checkpoints")
+    next(each for each in updates if each["next"] == ["first"])
+    updates.close()
+    assert overdue() == [("run_abandoned", "t")]
+
+
+def test_an_agent_that_waits_for_the_sdks_own_approval_is_no_finding(mem, overdue):
+    @function_tool(needs_approval=True)
+    def wipe() -> str:
+        return "done"
+
+    assert scripts.go(mem, scripts.agent([wipe], ("wipe", {})), "Wipe it").interruptions
     assert overdue() == []
 
 

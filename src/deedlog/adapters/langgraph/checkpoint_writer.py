@@ -67,7 +67,13 @@ class CheckpointEncoder:
         self._numberer = MessageNumberer(thread.messages, thread.erased_messages, (namespace, parent))
 
     def bodies(
-        self, user: str | None, checkpoint: Checkpoint, metadata: Mapping[str, Any], new_versions: Mapping[str, object]
+        self,
+        user: str | None,
+        checkpoint: Checkpoint,
+        metadata: Mapping[str, Any],
+        new_versions: Mapping[str, object],
+        *,
+        is_breakpoint: bool = False,
     ) -> list[Body]:
         thread, key, given = self._thread, (self._namespace, checkpoint["id"]), checkpoint["channel_values"]
         if self._parent_id is not None and self._parent is None and thread.was_erased:
@@ -108,6 +114,7 @@ class CheckpointEncoder:
             emptied=[channel for channel in new_versions if channel not in given],
             transcripts=transcripts,
             messages=self._numberer.count,
+            is_breakpoint=is_breakpoint,
         )
         return [*found, saved]
 

@@ -21,7 +21,7 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from deedlog.adapters import AnyMemory, blocking
-from deedlog.adapters.langgraph import checkpoint_reader, checkpoint_writer, thread_import
+from deedlog.adapters.langgraph import breakpoints, checkpoint_reader, checkpoint_writer, thread_import
 from deedlog.adapters.langgraph.thread_state import CheckpointKey, ThreadState
 from deedlog.adapters.langgraph.thread_store import ThreadStore, User, user_of
 from deedlog.events.bodies import Body
@@ -55,7 +55,8 @@ class _AsyncMethods(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
+        with breakpoints.handed_on():
+            return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
@@ -138,10 +139,12 @@ class DeedlogSaver(_AsyncMethods):
     ) -> RunnableConfig:
         given, whole = config["configurable"], get_serializable_checkpoint_metadata(config, metadata)
         namespace, parent = given.get("checkpoint_ns") or "", given.get("checkpoint_id")
+        stops = breakpoints.of_caller()
+        is_breakpoint = bool(stops and stops.stop_at(checkpoint, lambda: self.get_tuple(config) if parent else None))
 
         def draft(thread: ThreadState, user: str | None) -> builtins.list[Body]:
             return checkpoint_writer.CheckpointEncoder(self.serde, thread, namespace, parent).bodies(
-                user, checkpoint, whole, new_versions
+                user, checkpoint, whole, new_versions, is_breakpoint=is_breakpoint
             )
 
         self._threads.write(given["thread_id"], user_of(self.user, config), draft)

@@ -181,7 +181,9 @@ class RunDriver:
         if not progress.version:  # A callback dropped the whole input, and there was nothing else to store.
             await asyncio.to_thread(self._store.begin, progress, [], [])
         if result.interruptions:
-            await asyncio.to_thread(self._store.pause, progress, segment.items, run_store.state_of(result))
+            awaits_decision = not all(is_guarded(each.agent, each.name) for each in result.interruptions)
+            state = run_store.state_of(result)
+            await asyncio.to_thread(self._store.pause, progress, segment.items, state, awaits_decision)
             return None
         name = next((name for name, each in self._agents.items() if each is result.last_agent), result.last_agent.name)
         output = to_json(to_jsonable_python(result.final_output, fallback=str))

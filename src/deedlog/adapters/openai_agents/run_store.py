@@ -242,7 +242,7 @@ class RunStore:
         progress.version, progress.begun_seq = 1, progress.last_item - len(items)
         progress.read_seqs.update(range(progress.begun_seq + 1, progress.last_item + 1))
 
-    def pause(self, progress: RunProgress, items: Sequence[Message], state: State) -> None:
+    def pause(self, progress: RunProgress, items: Sequence[Message], state: State, awaits_decision: bool) -> None:
         secret_filter = self._chat_writer.writer().secret_filter
         clean, kinds = _mask_state(state, secret_filter.masker)
         kept = state if secret_filter.sealer else clean  # The form in which session items are read back.
@@ -255,6 +255,7 @@ class RunStore:
             rests_on = 1 if any(isinstance(part, dict) for part in parts) else progress.begun_seq
             values.check([rest, parts], "The run's state")
             paused = AgentPaused(**self._names(snapshot), state=rest, history=parts, rests_on_from=rests_on)
+            paused = replace(paused, awaits_decision=awaits_decision)
             shown = replace(paused, state=clean | {"original_input": None}, masked=tuple(kinds))
             return [*history.message_events(self._chat_writer, items), secret_filter.apply(paused, shown)]
 
