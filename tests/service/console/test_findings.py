@@ -67,3 +67,12 @@ def test_a_repair_that_is_asked_for_during_a_check_runs_next_and_typed_text_stay
         go_on.set()
     assert "runs next" in page.text and 'value="Half a thou"' in page.html and "http-equiv" not in page.html
     assert next(iter(mem.subscribe(types="receipt.found", key=KEY))).body.id == "re_5"
+
+
+def test_text_typed_for_a_finding_that_has_left_the_page_is_given_back(mem, twice, look):
+    page = look("/findings?status=open").press("Check now")
+    first, second = reasons(page)
+    mem.acknowledge(first.removeprefix("reason."), by="lee", reason="Taken back")
+    page = page.press("Check now", **{first: "Rang the bank", second: "Half a thou"})
+    assert "was not saved: “Rang the bank”" in page.text
+    assert 'value="Half a thou"' in page.html and "Half a thou" not in page.text

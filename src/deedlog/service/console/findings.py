@@ -69,6 +69,11 @@ def _status(cause: list[Finding]) -> str:
     return "open" if cause[0].is_open else cause[0].state
 
 
+def _open_ids(cause: list[Finding]) -> str:
+    """The findings that its card's form acknowledges."""
+    return ",".join(each.id for each in cause if each.id and each.is_open)
+
+
 def _place(cause: list[Finding]) -> tuple[bool, int, str]:
     """Problems first, and then the oldest. Acknowledging changes neither."""
     oldest = min((seq for each in cause for seq in each.events), default=0)
@@ -103,7 +108,8 @@ def _page(
         if (not statuses or status(cause) in statuses) and (not only or any(only in (e.cause, e.id) for e in cause))
     ]
     skip = min(int(skipped), max(len(found) - 1, 0) // _CARDS * _CARDS)
-    back = with_query(address, done=None)
+    back, shown = with_query(address, done=None), found[skip : skip + _CARDS]
+    boxes = {f"reason.{_open_ids(cause)}" for cause in shown}
     return render(
         request,
         "findings",
@@ -118,10 +124,12 @@ def _page(
             "previous": with_query(back, skip=max(skip - _CARDS, 0)) if skip else None,
             "next": with_query(back, skip=skip + _CARDS) if skip + _CARDS < len(found) else None,
         },
-        causes=found[skip : skip + _CARDS],
+        causes=shown,
+        open_ids=_open_ids,
         total=len(found),
         done=done,
         back=back,
         refusal=refusal,
         drafts=drafts or {},
+        stray_drafts=[text for name, text in (drafts or {}).items() if name not in boxes],
     )

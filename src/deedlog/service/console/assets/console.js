@@ -59,9 +59,8 @@ async function watch(notice) {
     const progress = page?.querySelector("[data-working]");
     if (!progress) {
       const fields = [...document.querySelectorAll("input:not([type=hidden])")];
-      if (page && !fields.some((each) => each.value !== each.defaultValue || ("draft" in each.dataset && each.value))) {
-        location.replace(address);
-      }
+      const isTyped = fields.some((each) => each.value !== each.defaultValue || ("draft" in each.dataset && each.value));
+      if (page && !isTyped && !document.querySelector("[data-stray-draft]")) location.replace(address);
       notice.firstChild.textContent = page ? "It has finished. Your text is still here. " : "The server does not answer. ";
       return;
     }
