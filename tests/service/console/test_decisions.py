@@ -83,7 +83,7 @@ def test_an_amount_that_may_be_in_other_units_is_shown_back_as_money(mem, two_mu
 def test_an_amount_that_is_text_stays_an_amount(mem, two_must, look):
     approval = ask(mem.run("r"), two_must, cents="4800")
     for typed in ("30,00", "-3000", "$30", ""):
-        assert "cents must be an amount" in look("/inbox").press("Approve", **{"edit.cents": typed}).alarms
+        assert "must stay a number" in look("/inbox").press("Approve", **{"edit.cents": typed}).alarms
     assert mem.approval(approval).decisions == ()
 
 

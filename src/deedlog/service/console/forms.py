@@ -85,10 +85,8 @@ def edited_arguments(fields: list[Field], arguments: Mapping[str, Any], sent: Ma
 def unlikely_amount(approval: Approval, edits: Mapping[str, Any]) -> str | None:
     """The edited amount as money, if it is more than before or far less, as when dollars are typed for cents."""
     edited = replace(approval, arguments={**approval.arguments, **edits})
-    if approval.money is None or approval.amount is None or edited.amount == approval.amount:
+    if approval.amount is None or edited.amount is None or edited.amount == approval.amount:
         return None
-    if edited.amount is None:
-        raise Mistake(f"{approval.money.of} must be an amount such as 12.50, with no comma, minus or currency sign.")
     is_likely = approval.amount / _UNLIKELY_CUT < edited.amount < approval.amount
     return None if is_likely else formatting.money(edited)
 
