@@ -42,9 +42,10 @@ _PUT_VECTOR = """INSERT INTO vectors SELECT seq, owner, ?2 IS NULL, ?2 FROM docu
 _NEIGHBOURS = """WITH seeds AS MATERIALIZED (
         SELECT seq, stream, turn FROM json_each(?1) CROSS JOIN documents ON seq = value WHERE turn > 0)
     SELECT s.seq, n.seq FROM seeds s CROSS JOIN documents n ON n.seq IN (
-        SELECT seq FROM documents WHERE stream = s.stream AND turn BETWEEN 1 AND s.turn - 1 ORDER BY turn DESC LIMIT ?2)
+        SELECT seq FROM documents WHERE stream = s.stream AND turn BETWEEN 1 AND s.turn - 1
+        ORDER BY turn DESC LIMIT +?2)
     UNION ALL SELECT s.seq, n.seq FROM seeds s CROSS JOIN documents n ON n.seq IN (
-        SELECT seq FROM documents WHERE stream = s.stream AND turn > s.turn ORDER BY turn LIMIT ?2)"""
+        SELECT seq FROM documents WHERE stream = s.stream AND turn > s.turn ORDER BY turn LIMIT +?2)"""
 
 _SCHEMA = """
     CREATE TABLE state (id INTEGER PRIMARY KEY, state BLOB NOT NULL) STRICT;
@@ -156,10 +157,10 @@ class _Session:
             query = f"""SELECT seq FROM ({query} LIMIT -1 OFFSET 0) ranked
                 WHERE (SELECT {is_shown} FROM documents d WHERE d.seq = ranked.seq)"""
         matches = [value for term, weight in weights.items() for value in (weight, _any_of([term], scope) + also)]
-        return self._column(f"{query} LIMIT ?", *matches, limit)
+        return self._column(f"{query} LIMIT +?", *matches, limit)
 
     def following(self, scope: SearchScope, term: Term, after: int, limit: int) -> list[int]:
-        query = f"SELECT p.rowid FROM {_postings(scope)} AND p.rowid > ? ORDER BY p.rowid LIMIT ?"
+        query = f"SELECT p.rowid FROM {_postings(scope)} AND p.rowid > ? ORDER BY p.rowid LIMIT +?"
         return self._column(query, _any_of([term], scope), after, limit)
 
     def neighbours(self, seqs: Sequence[int], turns: int) -> list[tuple[int, int]]:
@@ -182,12 +183,12 @@ class _Session:
         return {seq: cosine for cosine, seq in self._compare(f"vectors v WHERE seq IN ({sql_list(seqs)})", vector)}
 
     def backlog(self, at_most: int = MAX_SEQ) -> int:
-        query = f"SELECT count(*) FROM (SELECT 1 {_UNTRIED} UNION ALL SELECT 1 {_FAILED} LIMIT ?)"
+        query = f"SELECT count(*) FROM (SELECT 1 {_UNTRIED} UNION ALL SELECT 1 {_FAILED} LIMIT +?)"
         return self._column(query, at_most)[0]
 
     def unembedded(self, limit: int) -> list[int]:
-        untried = self._column(f"SELECT seq {_UNTRIED} ORDER BY seq LIMIT ?", limit)
-        return untried or self._column(f"SELECT seq {_FAILED} ORDER BY failures, seq LIMIT ?", limit)
+        untried = self._column(f"SELECT seq {_UNTRIED} ORDER BY seq LIMIT +?", limit)
+        return untried or self._column(f"SELECT seq {_FAILED} ORDER BY failures, seq LIMIT +?", limit)
 
     def put_state(self, state: bytes) -> None:
         self._execute("REPLACE INTO state VALUES (1, ?)", (state,))

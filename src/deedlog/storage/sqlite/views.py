@@ -96,7 +96,7 @@ class _Session:
         return first_rows(((stored_row(*found) for found in page) for page in pages), limit, backward)
 
     def starting_with(self, slot: str, table: str, prefix: str, limit: int) -> list[Row]:
-        query = f"{_SELECT} AND tab = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?"
+        query = f"{_SELECT} AND tab = ? AND key >= ? AND key < ? ORDER BY key LIMIT +?"
         return [stored_row(*found) for found in self._execute(query, (slot, table, *key_range(prefix), limit))]
 
     def count(self, slot: str, table: str) -> dict[str, int]:
