@@ -48,12 +48,16 @@ class CallKeyed(Body, frozen=True, kw_only=True):
 
 
 class CallAnswered(Body, frozen=True, kw_only=True):
-    """A host that has no turns was handed the final answer to a `call`. Its version counts those answers."""
+    """A host that has no turns was handed the final answer to a `call`. Its version counts the call's turns.
+
+    With `is_wanted_again`, a person has seen that answer and asked for the same once more.
+    """
 
     TYPE = "call.answered"
     RETENTION = retention.OF_USER
     STREAM = ("answer", "call")
     call: str
+    is_wanted_again: bool = False
 
 
 class SwitchBody(LogBody, frozen=True, kw_only=True):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -76,6 +77,13 @@ def test_a_call_is_not_made_again_after_either_process_has_died_in_it(line, tmp_
     with closing(LocalHost(connect)) as host:
         again = [host.call("refund", each) for each in (arguments, {"order": 1, "cents": 2}, {"order": 7, "cents": 7})]
     assert (list(map(status_of, again)), calls_in(tmp_path)) == (["unknown", "blocked", "replayed"], 2)
+    if note == "exit":
+        told = next(each for each in text_of(again[1]).split("\n") if each.startswith("deedlog settle"))
+        subprocess.run([sys.executable, "-m", *shlex.split(told)], check=True, capture_output=True)
+        # The same server, under another command.
+        with closing(LocalHost(partial(ServerProcess, [*line(), "--live"], os.environ))) as host:
+            again = [host.call("refund", {"order": order, "cents": 7}) for order in (1, 7)]
+        assert list(map(status_of, again)) == ["performed", "refused"]
 
 
 def test_a_rule_for_no_tool_stops_the_start_and_makes_no_store(line, tmp_path):

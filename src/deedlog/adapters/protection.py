@@ -9,7 +9,7 @@ turns what comes back into the framework's terms:
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +32,8 @@ from deedlog.replay import streams
 if TYPE_CHECKING:
     from deedlog.adapters.effect_tools import ToolParameters
 
+Defer = Callable[[Callable[[], None]], None]
+
 _ERASED = f"This call's record has been erased. It may have been performed earlier, and was not now. {FINAL}"
 
 
@@ -43,6 +45,8 @@ class ToolCall(Struct, frozen=True, kw_only=True):
     `run` is the run to make the call in, where the adapter has one.
 
     `tool_digest` is for a tool whose description can change: an approval holds only for the one it was asked under.
+    An adapter that knows by itself which calls are the same gives an `occurrence`, to end the key of a rule that has
+    none. `origin` is recorded with an attempt, in place of a digest of `turn` and `id`.
     """
 
     tool: str
@@ -54,6 +58,8 @@ class ToolCall(Struct, frozen=True, kw_only=True):
     tool_digest: str | None = None
     group: str | None = None
     run: str | None = None
+    occurrence: str | None = None
+    origin: str | None = None
 
 
 class Protection:
@@ -88,9 +94,13 @@ class Protection:
             if (schema := tools.get(tool)) is not None:
                 declared.learn(schema)
 
-    def call(self, call: ToolCall, invoke: Invoke | None = None) -> ToolAnswer:
-        """Make the call at most once. Raises ToolRefusal, or one of `WAITS`."""
+    def call(self, call: ToolCall, invoke: Invoke | None = None, defer: Defer | None = None) -> ToolAnswer:
+        """Make the call at most once. Raises ToolRefusal, or one of `WAITS`.
+
+        `defer` is handed the bookkeeping that the answer need not wait for, and has to call it afterwards.
+        """
         tool = self._tool(call, invoke)
+        tool.defer = defer
         try:
             try:
                 return tool.answer()
@@ -168,7 +178,9 @@ class _ProtectedTool(ABC):
         self.spec = replace(declared.spec, exclusive_in=call.group or self._scope)
         self.key = ""
         self._caller = ToolCaller(self._reader, self, self._earlier, [call.turn, call.id], call.id)
+        self._caller.origin = call.origin or self._caller.origin
         self._run: Run | None = None
+        self.defer: Defer | None = None
 
     @abstractmethod
     def is_whole(self, arguments: dict[str, Any]) -> bool: ...
@@ -192,7 +204,10 @@ class _ProtectedTool(ABC):
         except errors.RunFinished as error:
             self._caller.certain_state(self.key)
             raise ToolRefusal(f"Not performed: it has been cancelled. {FINAL}") from error
-        self._end_run()
+        if self.defer:
+            self.defer(self._end_run)
+        else:
+            self._end_run()
         return answer
 
     def ask(self, *, is_required: bool) -> None:
@@ -290,7 +305,7 @@ class _RuleTool(_ProtectedTool):
 
     def bind(self, given: object) -> BoundCall:
         arguments = checked_arguments(self.declared.name, self._arguments())
-        if self.declared.has_key:
+        if self.declared.has_key or self._call.occurrence:
             self.key = self.key_of(arguments)
         else:
             self.key = self._turn_key(arguments).record(self._runtime.writer, self._call.user)
@@ -301,6 +316,8 @@ class _RuleTool(_ProtectedTool):
         if self.declared.has_key:
             return self.declared.fill(self.declared.key_template, arguments, "key")
         values.check(arguments, "arguments")
+        if self._call.occurrence:
+            return f"{self.declared.name[:64]}-{self._call.occurrence}"
         return self._turn_key(arguments).read()
 
     def _turn_key(self, arguments: dict[str, Any]) -> TurnKey:

@@ -51,7 +51,7 @@ def gateway(
     user: Annotated[
         str | None, typer.Option(envvar="DEEDLOG_USER", help="Whose calls they are; your login name if left out.")
     ] = None,
-    name: Annotated[str | None, typer.Option(help="What to call the server; its own name if left out.")] = None,
+    name: Annotated[str | None, typer.Option(help="Names the server, which is otherwise known by its command.")] = None,
     conversation: Annotated[
         str | None, typer.Option(help="Where calls are recorded; mcp:SERVER:USER if left out.")
     ] = None,
@@ -81,16 +81,22 @@ def gateway(
     read = read_rules(rules, given.providers, given.effects)
     with nullcontext() if port is None else listen(host or "127.0.0.1", port) as listening:
         server = describe_server(connect)
+        server = replace(server, name=name) if name else replace(server, address=url or _address_of(command or ()))
         read.check({each.name: each.schema for each in server.tools.values()})
         with (
             memory.open(store, tenant, witness=witness, views=given.views, recall=given.recall) as mem,
-            closing(Gateway(mem, read, connect, replace(server, name=name or server.name), conversation)) as opened,
+            closing(Gateway(mem, read, connect, server, conversation)) as opened,
         ):
             gc.freeze()  # Or each full collection of garbage walks all that has been imported, while calls wait.
             if stdio:
                 _serve_stdio(opened, user, stdio)
             elif listening:
                 _serve_http(opened, user, listening, public_url)
+
+
+def _address_of(command: Sequence[str]) -> list[str]:
+    """With whole paths, since `node shop.js` starts another server in each folder."""
+    return [os.path.abspath(each) if os.path.isfile(each) or each == "." else each for each in command]
 
 
 def _login_name() -> str | None:

@@ -3,6 +3,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from deedlog.adapters.gateway.gateway import Gateway
 from deedlog.adapters.gateway.rules_file import read_rules
@@ -17,11 +18,11 @@ class Shop:
     def __init__(self, mem, folder, stack, has_envelope):
         self.mem, self._folder, self._stack, self.has_envelope = mem, folder, stack, has_envelope
         self.server = LocalServer(copy.deepcopy(TOOLS), self._call, "shop")
-        self.calls, self.answers = [], []
+        self.calls, self.answers, self.address = [], [], None
 
     def gateway(self, rules="[tools.refund]"):
         (file := self._folder / "rules.toml").write_text(rules)
-        read, described = read_rules(file), describe_server(self.server.connect)
+        read, described = read_rules(file), replace(describe_server(self.server.connect), address=self.address)
         read.check({name: tool.schema for name, tool in described.tools.items()})
         return self._stack.enter_context(closing(Gateway(self.mem, read, self.server.connect, described)))
 

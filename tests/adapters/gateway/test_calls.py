@@ -7,7 +7,9 @@ import pytest
 
 import deedlog
 from deedlog.adapters.gateway import jsonrpc
+from deedlog.adapters.gateway.host_request import HostRequest
 from deedlog.adapters.gateway.tool_results import text_of
+from deedlog.storage.writer import Writer
 from deedlog.testing.mcp_peers import status_of, text_result
 
 REFUND = ("refund", {"order": 1842, "cents": 4800})
@@ -149,6 +151,22 @@ def test_only_an_error_that_is_vouched_for_is_certain(shop, vouched, answer, sta
 def test_arguments_that_the_rule_could_misjudge_never_reach_the_server(shop, arguments):
     answer = shop.host("[tools.refund]\napproval = 'cents > 5000'").call("refund", arguments)
     assert (status_of(answer), shop.calls, shop.mem.approvals()) == ("refused", [], [])
+
+
+def test_a_condition_takes_a_whole_number_that_is_written_with_a_point(shop):
+    host = shop.host("[tools.refund]\napproval = 'cents > 5000'")
+    answers = [host.call("refund", {"order": 1, "cents": each}) for each in (5000.0, 5001.0)]
+    assert list(map(status_of, answers)) == ["performed", "awaiting_approval"]
+
+
+def test_a_host_waits_for_four_commits_and_the_calls_run_is_ended_after_that(shop, monkeypatch):
+    commits, at_reply, commit, reply = [], [], Writer.commit, HostRequest.reply
+    (host := shop.host()).call("refund", {"order": 1, "cents": 1}), host.close()
+    host = shop.host()
+    monkeypatch.setattr(Writer, "commit", lambda *given, **more: commits.append(1) or commit(*given, **more))
+    monkeypatch.setattr(HostRequest, "reply", lambda *given: at_reply.append(len(commits)) or reply(*given))
+    host.call(*REFUND), host.close()
+    assert (at_reply, [each.status for each in shop.mem.runs()]) == ([4], ["completed"] * 2)
 
 
 def test_a_condition_that_fails_lets_nothing_through(shop):

@@ -85,6 +85,8 @@ def test_a_table_reads_as_a_rule(read, saved):
         ("record =", "recrod =", 6, "Did you mean 'record'"),
         ('key = "order-{order}"', 'key = "{ordr}"', 5, "'ordr', which is not an argument"),
         ('key = "order-{order}"', 'key = "{order"', 5, "not a format string"),
+        ('key = "order-{order}"', 'key = "order"', 5, "write {order}"),
+        ('key = "order-{order}"', 'key = "order-{{order}}"', 5, "write {order}"),
         ('key = "order-{order}"', "key = 7", 5, "takes text"),
         ('"2d"', "2", 8, "not an age"),
         ('"1h"', '"soon"', 2, "not an age"),

@@ -10,14 +10,13 @@ from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import Approval
 
 _FIELD_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
-_SOURCE = "MCP host"
-_REASON = "Answered in the MCP host."
+SOURCE = "MCP host"
+REASON = "Answered in the MCP host."
 
 
 def form_for(approval: Approval, server: str) -> Json:
-    """The parameters of `elicitation/create`. Secrets are masked, and each value is JSON on a line of its own."""
-    lines = [f"Allow {approval.tool} on {server}?", ""]
-    lines += [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in approval.arguments.items()]
+    """The parameters of `elicitation/create`. Secrets are masked."""
+    lines = [f"Allow {approval.tool} on {server}?", "", *argument_lines(approval.arguments)]
     if approval.money and approval.amount is not None:
         lines += ["", f"That is {approval.amount:,f} {approval.money.currency}."]
     lines += ["", approval.cause] if approval.cause else []
@@ -25,16 +24,24 @@ def form_for(approval: Approval, server: str) -> Json:
     fields: Json = {"approve": {"type": "boolean", "title": "Approve"}}
     for name, value in _editable(approval).items():
         fields[name] = {"type": _FIELD_TYPES[type(value)], "title": name, "default": value}
+    return form_of(lines, fields, "approve")
+
+
+def argument_lines(arguments: Json) -> list[str]:
+    return [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items()]
+
+
+def form_of(lines: list[str], fields: Json, required: str) -> Json:
     return {
         "message": "\n".join(map(_printable, lines)),
-        "requestedSchema": {"type": "object", "properties": fields, "required": ["approve"]},
+        "requestedSchema": {"type": "object", "properties": fields, "required": [required]},
     }
 
 
 def record_answer(mem: Memory, approval: Approval, answer: Json, user: str | None) -> None:
     """Record the result of `elicitation/create`. A form that is dismissed decides nothing."""
     action, content = answer.get("action"), at(answer, "content")
-    by = user or _SOURCE
+    by = user or SOURCE
     if action == "decline" or (action == "accept" and content.get("approve") is False):
         # It revokes, because someone may have approved it in the console while the form was open.
         decide(
@@ -42,14 +49,14 @@ def record_answer(mem: Memory, approval: Approval, answer: Json, user: str | Non
             approval.id,
             "revoke" if approval.status == "granted" else "deny",
             by,
-            _REASON,
+            REASON,
             is_inline=True,
         )
     elif action == "accept" and content.get("approve") is True:
         edits = {
             name: content[name] for name in approval.arguments.keys() - {"approve"} if content.get(name) is not None
         }
-        decide_inline(mem, approval, is_approved=True, approver=None, source=by, reason=_REASON, arguments=edits)
+        decide_inline(mem, approval, is_approved=True, approver=None, source=by, reason=REASON, arguments=edits)
 
 
 def _editable(approval: Approval) -> Json:

@@ -9,7 +9,7 @@ from deedlog.adapters.gateway import jsonrpc, tool_results
 from deedlog.adapters.gateway.gateway import Gateway
 from deedlog.adapters.gateway.host_request import HostRequest
 from deedlog.adapters.gateway.jsonrpc import Json, OwnRequests, at
-from deedlog.adapters.gateway.protected_call import ProtectedCall
+from deedlog.adapters.gateway.protected_call import NewestAnswer, ProtectedCall
 from deedlog.adapters.gateway.server_call import forward
 from deedlog.adapters.gateway.tool_catalog import ToolCatalog
 from deedlog.adapters.tool_caller import FINAL
@@ -27,6 +27,7 @@ class CallHandler:
 
     def __init__(self, gateway: Gateway, user: str | None, server: OwnRequests, catalog: ToolCatalog) -> None:
         self._gateway, self._user, self._server, self._catalog = gateway, user, server, catalog
+        self._newest: NewestAnswer | None = None
 
     def handle(self, request: HostRequest) -> None:
         name, arguments = request.params.get("name"), request.params.get("arguments")
@@ -56,16 +57,19 @@ class CallHandler:
                 call = ProtectedCall(
                     self._gateway, self._server, self._catalog, request, conversation.id, self._user, id
                 )
-                body = _completed(call.make(tool), request)
+                body = _completed(call.make(tool, self._newest), request)
             else:
                 body = forward(self._server, request, "tools/call")
         except DeedlogError as error:
             body = _completed({"result": _not_made(error)}, request)
         _record_result(conversation, id, body)
         if call and (turn := call.answered_turn):
+            self._newest = NewestAnswer(turn.call, call.is_replayed)
             self._gateway.turns.answer(turn, self._user, lambda: request.reply(body))
         else:
             request.reply(body)
+        for work in call.deferred if call else ():
+            work()
 
     def _conversation_for(self, request: HostRequest) -> Conversation:
         named = at(request.params, "_meta").get("deedlog/conversation")

@@ -40,7 +40,8 @@ class CallTurns:
         reader = self._runtime.reader
         with self._lock_of(call):
             answered = next(reader.stream_newest_first(reader.stream_id("answer", call), 1), None)
-        if answered and window and reader.now() < (ends_at := later(answered.time, window)):
+        is_over = not answered or not window or getattr(answered.body, "is_wanted_again", False)
+        if answered and not is_over and reader.now() < (ends_at := later(answered.time, window)):
             return Turn(call, answered.version - 1, ends_at)
         return Turn(call, answered.version if answered else 0)
 
@@ -50,6 +51,14 @@ class CallTurns:
             if hand_over() and turn.ends_at is None:
                 stream = self._runtime.reader.stream_id("answer", turn.call)
                 self._runtime.writer.append([CallAnswered(call=turn.call, user=user)], expected={stream: turn.number})
+
+    def end(self, turn: Turn, user: str | None) -> None:
+        """End an answered turn before its window does, because a person wants the call made again."""
+        reader = self._runtime.reader
+        with suppress(VersionConflict):
+            if turn.ends_at and reader.now() < turn.ends_at:
+                ended = CallAnswered(call=turn.call, user=user, is_wanted_again=True)
+                self._runtime.writer.append([ended], expected={reader.stream_id("answer", turn.call): turn.number + 1})
 
     def _lock_of(self, call: str) -> threading.Lock:
         return self._locks[hash(call) % len(self._locks)]

@@ -38,7 +38,13 @@ def compile_condition(source: str, schema: Schema | None) -> Callable[..., bool]
             if name not in known:
                 raise InvalidInput(f"The condition names {name!r}, which is not an argument of that tool.")
 
+    whole = [name for name, each in (known or {}).items() if _type_of(each) == cel.Type.INT]
+
     def holds(**arguments: Any) -> bool:
+        # JSON has one kind of number, and some hosts write 4800 as 4800.0.
+        arguments |= {
+            name: int(value) for name in whole if isinstance(value := arguments.get(name), float) and value.is_integer()
+        }
         result = expression.eval(data={_ALL_ARGUMENTS: arguments} | arguments)
         if result.type() != cel.Type.BOOL:
             raise ValueError(f"`{source}` gave neither true nor false: {str(result.value()).removeprefix('UNKNOWN: ')}")

@@ -1,5 +1,6 @@
 """What all of a gateway's sessions share: the store, the rules, and which server it stands in front of."""
 
+import shlex
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -8,6 +9,7 @@ from deedlog.adapters.gateway.call_turns import CallTurns
 from deedlog.adapters.gateway.jsonrpc import Connect
 from deedlog.adapters.gateway.protected_tool import ProtectedTool
 from deedlog.adapters.gateway.rules_file import Rules
+from deedlog.adapters.gateway.server_mark import ServerMark
 from deedlog.adapters.gateway.server_tools import ServerDescription, ServerTool
 from deedlog.decisions.call_rules import TOOL_CHANGED
 from deedlog.events.errors import Erased, NotFound
@@ -33,7 +35,7 @@ class Gateway:
         self.turns = CallTurns(runtime_of(mem))
         self.digest = runtime_of(mem).reader.log.identity.value_digest
         self._conversation = check_optional_name(conversation, "conversation's id")
-        self._server_digest = self.digest(["server", self.name])[:16]
+        self.mark = ServerMark(self.digest, self.name, server.address)
         self._lock = threading.Lock()
         self._protected: dict[str, ProtectedTool] = {}
         self._noted: dict[str, ServerTool] | None = None
@@ -55,7 +57,7 @@ class Gateway:
         """Raises InvalidInput if the tool has changed so that its rule no longer fits."""
         if (known := self._protected.get(tool.name)) is None or known.described != tool:
             options = self.rules.tools.get(tool.name, self.rules.default)
-            self._protected[tool.name] = known = ProtectedTool(self.mem, tool, options, self._digest_of(tool))
+            self._protected[tool.name] = known = ProtectedTool(self.mem, tool, options, self.mark.digest_of(tool))
         return known
 
     def note_tools(self, tools: dict[str, ServerTool]) -> None:
@@ -66,15 +68,23 @@ class Gateway:
         with self._lock:
             if tools == self._noted:
                 return
-            current = set(map(self._digest_of, tools.values()))
-            for effect in self.mem.effects(["awaiting_approval", "approved", "held"]):
-                approval = effect.approval
-                digest = approval.rule.tool_digest if approval else None
-                if effect.run and digest and digest.startswith(self._server_digest) and digest not in current:
+            unused = [
+                (effect, effect.approval.rule.tool_digest or "")
+                for effect in self.mem.effects(["awaiting_approval", "approved", "held"])
+                if effect.approval
+            ]
+            outdated = self.mark.outdated((digest for _, digest in unused), tools.values())
+            for effect, digest in unused:
+                if effect.run and digest in outdated:
                     with suppress(Erased, NotFound):
                         self.mem.run(effect.run).withdraw(effect.key, reason=TOOL_CHANGED)
             self._noted = tools
 
-    def _digest_of(self, tool: ServerTool) -> str:
-        # Not the output schema, which a server words differently for each version of the protocol.
-        return self._server_digest + self.digest([tool.name, tool.description, tool.schema, tool.is_read_only])[:32]
+    def how_to_settle(self, key: str) -> str:
+        """What a person does about an unknown outcome. They may not know which store the gateway uses."""
+        runtime = runtime_of(self.mem)
+        place = shlex.join(["--store", runtime.store.label, "--tenant", runtime.reader.log.tenant])
+        return (
+            "Check whether it happened. If it did not, this command frees the tool; if it did, write --performed:\n"
+            f"deedlog settle {place} --not-performed --reason 'What I checked' -- {shlex.quote(key)}"
+        )

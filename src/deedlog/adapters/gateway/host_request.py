@@ -11,6 +11,7 @@ from deedlog.adapters.gateway.jsonrpc import Json, OwnRequests, RequestId, at
 
 _NEXT_ROUND_S = 600
 OWN_STATE = "deedlog-"  # How every `requestState` of the gateway's begins.
+QUESTION = "deedlog-question"
 
 # Sends the host a message that belongs to its request with this id, if to any. False if the host is not there.
 Send = Callable[[Json, RequestId | None], bool]
@@ -88,6 +89,12 @@ class HostRequest:
             return {}
         return at(answer.result(), "result")
 
+    def show_form(self, form: Json) -> Json:
+        """Ask the person, in the way of the host's version, and wait. The result is empty unless the host gives one."""
+        if not self.envelope:
+            return self.ask("elicitation/create", form)
+        return at(self.params, "inputResponses", QUESTION) if self.next_round(asking_for(form)) else {}
+
     def next_round(self, input_required: Json) -> bool:
         """Pass on the server's request for input, and wait until the host comes back with it. False if it does not."""
         state, arrived = f"{OWN_STATE}{os.urandom(16).hex()}", Future[None]()
@@ -103,6 +110,12 @@ class HostRequest:
         """False if the request is cancelled first."""
         wait([answer, self.cancelled], return_when=FIRST_COMPLETED)
         return answer.done()
+
+
+def asking_for(form: Json) -> Json:
+    """The result that has a host show a form, and come back with the answer."""
+    asked = {QUESTION: {"method": "elicitation/create", "params": form}}
+    return {"resultType": "input_required", "inputRequests": asked}
 
 
 def _signal(future: Future[None]) -> None:

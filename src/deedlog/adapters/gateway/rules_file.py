@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from deedlog.adapters.gateway.conditions import compile_condition
+from deedlog.adapters.gateway.jsonrpc import at
 from deedlog.adapters.gateway.toml_table import Table, read_table, suggestion
 from deedlog.effects.declaration import ApprovalRule, Effect
 from deedlog.effects.tool_rule import Rule, RuleDeclaration, Schema
@@ -111,6 +112,8 @@ def _read_rule(
         if not text.strip():
             raise table.error(f"`{name}` is empty.", name)
         add(table, name, **{name: text})
+        if name != "name" and (meant := _unfilled_argument(text, schema)):
+            raise table.error(f"This is the same text for every {meant}. For its value, write {{{meant}}}.", name)
     for name in filter(table.fields.__contains__, _SPANS):
         add(table, name, **{name: _span(table, name)})
     if (provider := table.get("provider", str)) is not None:
@@ -135,6 +138,12 @@ def _read_rule(
     elif given == "":
         raise table.error("The condition is empty.", "approval")
     return rule
+
+
+def _unfilled_argument(template: str, schema: Schema | None) -> str | None:
+    """An argument that a format string was meant to hold, as in "order" or "{{order}}"."""
+    names = at(schema, "properties")
+    return next((name for name in names if template == name or f"{{{{{name}}}}}" in template), None)
 
 
 def _named(name: str, known: Sequence[Any]) -> Any:

@@ -42,6 +42,12 @@ class ServerCall:
     def was_turned_away(self) -> bool:
         return at(self.answer, "error").get("code") in _TURNED_AWAY
 
+    @property
+    def has_server_answered(self) -> bool:
+        """Whether the server itself has ended the call, and so is done with it."""
+        is_lost = at(self.answer, "error").get("code") in (jsonrpc.CONNECTION_CLOSED, jsonrpc.NOT_SENT)
+        return bool(self.answer) and not is_lost
+
     def invoke(self, arguments: dict[str, Any]) -> Json:
         """Call the tool, and give its result. Raises NotPerformed if it certainly did nothing, or else ToolFailed."""
         request, tool = self._request, self._tool
@@ -92,7 +98,6 @@ class ServerCall:
             return {key: value for key, value in result.items() if key not in ("resultType", "_meta")}
         words, texts = text_of(self.answer), self._tool.options.not_performed
         # `not_performed = true` vouches only for what the tool itself reports, and no text for a lost connection.
-        is_lost = at(self.answer, "error").get("code") in (jsonrpc.CONNECTION_CLOSED, jsonrpc.NOT_SENT)
-        if is_complete and not is_lost and any(text in words for text in texts if text or is_answer):
+        if is_complete and self.has_server_answered and any(text in words for text in texts if text or is_answer):
             raise NotPerformed(words)
         raise ToolFailed(words)

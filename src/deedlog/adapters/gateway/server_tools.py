@@ -35,10 +35,11 @@ class ServerTool(Struct, frozen=True, kw_only=True):
 
 
 class ServerDescription(Struct, frozen=True):
-    """The name that a server gives itself, and its tools."""
+    """The name that a server gives itself, and its tools. `address` is its command or URL, if that counts."""
 
     name: str
     tools: dict[str, ServerTool]
+    address: object = None
 
 
 def tools_in(result: Json) -> list[ServerTool]:
