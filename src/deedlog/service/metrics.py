@@ -79,9 +79,9 @@ class _TenantCollector(Collector):
         found = Counter(gravest.state for gravest, *_ in (report.causes() if report else ()))
         counts = {severity: found[severity] for severity in ("problem", "unknown")} if report else {}
         yield self._family("open_findings", "Of that reconciliation, one for each cause.", counts, "severity")
-        if destinations := self._tenant.settings.destinations:
-            failing = outbox.failing(self._tenant.runtime, destinations)
-            yield self._family("failing_destinations", "Addresses that do not accept a notification.", failing)
+        destinations = self._tenant.settings.destinations
+        failing = outbox.failing(self._tenant.runtime, destinations) if destinations else 0
+        yield self._family("failing_destinations", "Addresses that do not accept a notification.", failing)
         is_witnessed = safeguards.witness_problem(self._tenant) is None
         yield self._family("witness_ok", "1 if a witness answers, and would notice a rollback.", is_witnessed)
         if backup := safeguards.backup_state(self._tenant):
