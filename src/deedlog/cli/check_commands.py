@@ -137,7 +137,12 @@ def doctor(
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Show versions, settings, view lag, waiting approvals and unknown effects."""
+    """Show the store's health, and warn of what needs attention.
+
+    It covers versions and settings, the lag of views, the search index and relays, waiting approvals, unknown and
+    held effects, what would notice a rollback, backups and archives. --probe calls the embedder, and reads the witness
+    and the newest object of each archive.
+    """
     with options.reading(store, tenant, app=app, witness=witness) as mem:
         found = mem.doctor(probe=probe)
     if json:

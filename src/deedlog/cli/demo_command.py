@@ -19,7 +19,7 @@ def demo(
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Play an agent killed after billing has paid and still refunds once, and a worker that finishes one."""
+    """Watch an agent get killed just after a payment, and still refund only once."""
     from deedlog.demo import play
 
     names = ("deedlog-demo" if number == 1 else f"deedlog-demo-{number}" for number in count(1))

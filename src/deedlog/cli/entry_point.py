@@ -1,7 +1,8 @@
 """The list of commands, and `main`, which turns every error into a message and an exit status.
 
-To add a command, write a function in one of the `*_commands` modules and list it in `_COMMANDS`. Its docstring is its
-help. Import an extra only inside the function, so that `deedlog --help` needs none.
+To add a command, write a function in one of the `*_commands` modules, list it in `_COMMANDS`, and give it an
+example in `examples`. Its docstring is its help. Import an extra only inside the function, so that `deedlog --help`
+needs none.
 """
 
 import io
@@ -20,6 +21,7 @@ from deedlog.cli import (
     decision_commands,
     demo_command,
     drill_command,
+    examples,
     gateway_command,
     options,
     output,
@@ -48,14 +50,22 @@ _UNUSABLE_INPUT = (
 )
 
 _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
-    "Start": {
+    "Start here": {
         "demo": demo_command.demo,
-        "import": transfer_commands.import_,
-        "export": transfer_commands.export,
-        "copy": transfer_commands.copy,
+        "list": read_commands.list_,
+        "show": read_commands.show,
+        "approvals": decision_commands.approvals,
+        "approve": decision_commands.approve,
     },
-    "Serve": {"serve": service_commands.serve, "mcp": service_commands.mcp, "gateway": gateway_command.gateway},
-    "Work": {
+    "Decide": {
+        "deny": decision_commands.deny,
+        "revoke": decision_commands.revoke,
+        "settle": decision_commands.settle,
+        "receipt": decision_commands.receipt,
+        "acknowledge": decision_commands.acknowledge,
+    },
+    "Serve": {"serve": service_commands.serve, "gateway": gateway_command.gateway, "mcp": service_commands.mcp},
+    "Run workflows, and limit them": {
         "worker": worker_commands.worker,
         "start": worker_commands.start,
         "cancel": worker_commands.cancel,
@@ -64,12 +74,12 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "pause": worker_commands.pause,
         "resume": worker_commands.resume,
     },
-    "Read": {
-        "list": read_commands.list_,
-        "show": read_commands.show,
+    "Read the log": {
         "log": replay_commands.log,
         "replay": replay_commands.replay,
         "diff": replay_commands.diff,
+        "usage": report_commands.usage,
+        "sql-views": report_commands.sql_views,
     },
     "Conversations": {
         "fork": conversation_commands.fork,
@@ -87,21 +97,23 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "extract": recall_commands.extract,
         "index": recall_commands.index,
     },
-    "Decide": {
-        "approvals": decision_commands.approvals,
-        "approve": decision_commands.approve,
-        "deny": decision_commands.deny,
-        "revoke": decision_commands.revoke,
-        "settle": decision_commands.settle,
-        "receipt": decision_commands.receipt,
-        "acknowledge": decision_commands.acknowledge,
+    "Import and export": {
+        "import": transfer_commands.import_,
+        "export": transfer_commands.export,
+        "copy": transfer_commands.copy,
     },
     "Check and repair": {
+        "doctor": check_commands.doctor,
         "verify": audit_commands.verify,
         "reconcile": check_commands.reconcile,
         "rebuild": check_commands.rebuild,
         "guards": check_commands.guards,
-        "doctor": check_commands.doctor,
+        "drill": drill_command.drill,
+    },
+    "Sign evidence": {
+        "keygen": audit_commands.keygen,
+        "sign": audit_commands.sign,
+        "evidence": audit_commands.evidence,
     },
     "Back up and recover": {
         "backup": recovery_commands.backup,
@@ -111,25 +123,41 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "retire-witness": recovery_commands.retire_witness,
         "export-key": recovery_commands.export_key,
         "rotate-key": recovery_commands.rotate_key,
-        "drill": drill_command.drill,
     },
-    "Report": {"usage": report_commands.usage, "sql-views": report_commands.sql_views},
-    "Kafka": {"relay": relay_commands.relay, "consume": relay_commands.consume},
-    "For auditors": {"keygen": audit_commands.keygen, "sign": audit_commands.sign, "evidence": audit_commands.evidence},
     "Archive and erase": {
         "archive": retention_commands.archive,
         "unarchive": retention_commands.unarchive,
         "hold": retention_commands.hold,
         "forget": retention_commands.forget,
     },
+    "Kafka": {"relay": relay_commands.relay, "consume": relay_commands.consume},
+}
+_TOKEN_COMMANDS: dict[str, Callable[..., None]] = {
+    "create": service_commands.create,
+    "list": service_commands.list_,
+    "revoke": service_commands.revoke,
+    "reinstate": service_commands.reinstate,
 }
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+def _help(command: Callable[..., None]) -> str:
+    """The docstring with each paragraph on one line, since Typer would keep its line breaks and add the terminal's."""
+    return "\n\n".join(" ".join(each.split()) for each in (command.__doc__ or "").split("\n\n"))
+
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, epilog=examples.epilog("")
+)
 for panel, commands in _COMMANDS.items():
     for name, command in commands.items():
         decides = name in ("approve", "deny", "revoke", "settle", "acknowledge", "release")
-        app.command(name, cls=decision_commands.DecisionCommand if decides else None, rich_help_panel=panel)(command)
-app.add_typer(service_commands.token_group, name="token", rich_help_panel="Serve")
+        kind = decision_commands.DecisionCommand if decides else None
+        app.command(name, cls=kind, rich_help_panel=panel, help=_help(command), epilog=examples.epilog(name))(command)
+
+_tokens = typer.Typer(no_args_is_help=True, help="Make, list and revoke the tokens of `deedlog serve`.")
+for name, command in _TOKEN_COMMANDS.items():
+    _tokens.command(name, help=_help(command), epilog=examples.epilog(f"token {name}"))(command)
+app.add_typer(_tokens, name="token", rich_help_panel="Serve", epilog=examples.epilog("token"))
 
 
 def _print_version(wanted: bool) -> None:

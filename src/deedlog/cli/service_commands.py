@@ -23,7 +23,6 @@ from deedlog.service.sessions import SessionStore
 from deedlog.service.settings import Grant, OidcSettings, Settings
 from deedlog.service.tokens import ROLES, Token, TokenStore
 
-token_group = typer.Typer(no_args_is_help=True, help="Make, list and revoke the tokens of `deedlog serve`.")
 TokenName = Annotated[str, typer.Argument(metavar="TOKEN", help="Its id; or a name, for all of that name's tokens.")]
 
 
@@ -173,7 +172,6 @@ def _operator() -> str:
         return "operator"
 
 
-@token_group.command()
 def create(
     name: Annotated[
         str, typer.Argument(metavar="NAME", help="Who holds it. Their decisions are recorded under this name.")
@@ -196,7 +194,6 @@ def create(
         output.say_json({"token": secret, **_token_rows(runtime, [token])[0]}) if json else output.say(secret)
 
 
-@token_group.command("list")
 def list_(
     store: options.Store = options.STORE, tenant: options.Tenant = options.TENANT, json: options.Json = False
 ) -> None:
@@ -208,7 +205,6 @@ def list_(
         _say_tokens(runtime, found, json, "There are no tokens. Make one with `deedlog token create`.")
 
 
-@token_group.command()
 def revoke(
     which: TokenName,
     by: options.By = None,
@@ -231,7 +227,6 @@ def revoke(
         )
 
 
-@token_group.command()
 def reinstate(
     which: Annotated[str | None, typer.Argument(metavar="TOKEN", help="Its id or name; all if left out.")] = None,
     by: options.By = None,

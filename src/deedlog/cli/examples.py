@@ -1,0 +1,110 @@
+"""The examples that end each command's help. The reference shows them too, and a test parses each one.
+
+A line has at most 76 characters, so that a terminal of 80 columns does not break it.
+"""
+
+# By the words after `deedlog`. The end of its long help is what stays on the screen, so that repeats where to start.
+EXAMPLES: dict[str, list[str]] = {
+    "": [
+        "deedlog demo",
+        "deedlog list effects --store deedlog-demo",
+        "deedlog show cancel-1842 --store deedlog-demo",
+        "deedlog approvals --store desk",
+        "deedlog approve ap-5-29315c1a74 --store desk",
+    ],
+    "demo": ["deedlog demo"],
+    "list": [
+        "deedlog list",
+        "deedlog list effects --status unknown",
+        "deedlog list conversations --user cust-7 --since 2026-03-01 --page",
+    ],
+    "show": ["deedlog show cancel-1842", "deedlog show effect order-1842-refund --at 9"],
+    "approvals": ["deedlog approvals", "deedlog approvals --json"],
+    "approve": [
+        "deedlog approve ap-5-29315c1a74 --by lead-1",
+        """deedlog approve ap-5-29315c1a74 --arguments '{"cents": 3000}'""",
+    ],
+    "deny": ['deedlog deny ap-5-29315c1a74 --reason "The order was delivered"'],
+    "revoke": ['deedlog revoke ap-5-29315c1a74 --reason "Approved by mistake"'],
+    "settle": [
+        'deedlog settle order-1842-refund --performed --reason "Billing has it"',
+        'deedlog settle order-1842-refund --not-performed --reason "Not in billing"',
+    ],
+    "receipt": ["deedlog receipt order-1842-refund re_1 --status reversed"],
+    "acknowledge": ['deedlog acknowledge "$FINDING" --reason "The second refund was returned"'],
+    "serve": ["deedlog serve --store desk", "deedlog serve --app myapp:app --repair --backups /mnt/backups/desk"],
+    "token": ["deedlog token create support-bot --role agent", "deedlog token list"],
+    "token create": [
+        "deedlog token create support-bot --role agent",
+        "deedlog token create lead-1 --role approver --expires-in 30d",
+    ],
+    "token list": ["deedlog token list"],
+    "token revoke": ["deedlog token revoke support-bot"],
+    "token reinstate": ["deedlog token reinstate  # after a restore, once the list is checked"],
+    "gateway": [
+        "deedlog gateway --rules rules.toml -- node shop.js",
+        "deedlog gateway --rules rules.toml --url https://shop.example/mcp",
+    ],
+    "mcp": ["deedlog mcp --user cust-7"],
+    "worker": ["deedlog worker --app myapp:app", "deedlog worker --app myapp:app --once"],
+    "start": ["""deedlog start cancel cancel-1842 --arguments '{"order": 1842}'"""],
+    "cancel": ['deedlog cancel cancel-1842 --reason "The customer keeps the order"'],
+    "undo": ["deedlog undo cancel-1842 --app myapp:app"],
+    "caps": ["deedlog caps --user cust-7"],
+    "pause": ['deedlog pause --tool refund --reason "Wrong prices"', "deedlog pause  # every effect"],
+    "resume": ["deedlog resume --tool refund"],
+    "log": ["deedlog log --key order-1842-refund", "deedlog log --type 'approval.*' --follow"],
+    "replay": ["deedlog replay --at 9", "deedlog replay --at 2026-03-01T09:30Z --view business"],
+    "diff": ["deedlog diff 4 9"],
+    "usage": ["deedlog usage --per user"],
+    "sql-views": ["deedlog sql-views --store postgresql://owner@db/agents --grant analyst"],
+    "fork": ["deedlog fork chat-1 chat-1-retry --at 4"],
+    "tree": ["deedlog tree chat-1"],
+    "compare": ["deedlog compare chat-1 chat-1-retry"],
+    "context": ["deedlog context chat-1", "deedlog context chat-1 --budget 4000"],
+    "why": ['deedlog why "allergic to nuts"', "deedlog why 12 --conversation chat-1"],
+    "remember": ['deedlog remember "Lives in Leeds" --user cust-7 --topic address'],
+    "recall": ['deedlog recall "Where do they live?" --user cust-7 --explain'],
+    "facts": ["deedlog facts --user cust-7 --history"],
+    "retract": ["deedlog retract 12 --user cust-7"],
+    "notes": ["deedlog notes notes/cust-7 --user cust-7"],
+    "extract": ["deedlog extract chat-1 --app myapp:app"],
+    "index": ["deedlog index --rebuild"],
+    "import": ["deedlog import chats.jsonl chatgpt-export.zip ~/.claude/projects"],
+    "export": [
+        "deedlog export --format markdown --conversation chat-1",
+        "deedlog export --format effects-csv --since 2026-03-01 > effects.csv",
+    ],
+    "copy": ["deedlog copy desk postgresql://deedlog_owner@db.example.com/agents"],
+    "doctor": ["deedlog doctor  # from a monitor, every minute", "deedlog doctor --probe"],
+    "verify": [
+        "deedlog verify --archives  # every day",
+        "deedlog verify /mnt/backups/desk --max-age 2h  # from a monitor",
+        "deedlog verify case.jsonl --public-key audit.key.pub",
+    ],
+    "reconcile": ["deedlog reconcile --app myapp:app --repair  # every few minutes"],
+    "rebuild": ["deedlog rebuild", "deedlog rebuild business"],
+    "guards": ["deedlog guards"],
+    "drill": ["deedlog drill --out drill-1  # after each upgrade, and monthly", "deedlog drill --check drill-1"],
+    "keygen": ["deedlog keygen audit.key"],
+    "sign": ["deedlog sign --signing-key audit.key >> heads.jsonl"],
+    "evidence": ["deedlog evidence case.jsonl --signing-key audit.key --conversation chat-1"],
+    "backup": ["deedlog backup /mnt/backups/desk  # every hour"],
+    "restore": ["deedlog restore /mnt/backups/desk --store desk --replace"],
+    "backfill": ["deedlog backfill --app myapp:app"],
+    "release": ['deedlog release order-1842-refund --reason "Billing has no such refund"'],
+    "retire-witness": ['deedlog retire-witness --reason "Its disk is lost"'],
+    "export-key": ["deedlog export-key"],
+    "rotate-key": ["deedlog rotate-key"],
+    "archive": ["deedlog archive --to s3://vault/desk --older-than 30d --purge"],
+    "unarchive": ["deedlog unarchive --conversation chat-1"],
+    "hold": ['deedlog hold chat-1 --reason "Disputed charge"', "deedlog hold chat-1 --lift"],
+    "forget": ["deedlog forget --user cust-7 --dry-run", "deedlog forget --older-than 90d --yes"],
+    "relay": ["deedlog relay --topic kafka://broker:9092/deedlog --keyring /mnt/keyring"],
+    "consume": ["deedlog consume --topic kafka://broker:9092/deedlog --app myapp:app"],
+}
+
+
+def epilog(command: str) -> str:
+    title = "Examples:" if command else "To start with (`deedlog COMMAND --help` has examples of every command):"
+    return "\n".join([title, *EXAMPLES[command]])
