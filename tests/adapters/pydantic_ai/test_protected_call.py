@@ -1,6 +1,7 @@
 """Decisions that arrive through Pydantic AI, and its own ways of asking for approval."""
 
 import asyncio
+import json
 from datetime import timedelta
 
 import pytest
@@ -18,6 +19,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.capabilities import AbstractCapability, HandleDeferredToolCalls
 from pydantic_ai.messages import ModelRequest
+from pydantic_ai.ui.vercel_ai import VercelAIAdapter
 
 import deedlog
 from tests.adapters.contract.desk import ASK, refund
@@ -161,6 +163,38 @@ def test_only_a_person_gets_a_call_past_the_applications_own_check(shop, where):
     assert shop.paid == []
     again(agent, first, decision=edit(30)), again(agent, first, decision=edit(30))
     assert shop.paid == [30]
+
+
+@pytest.mark.parametrize("then", [{"text": "Never mind."}, {"decision": False}], ids=str)
+def test_a_call_that_turns_out_not_to_have_happened_is_not_made_once_it_is_unwanted(shop, clock, then):
+    def failing_once(order: int, cents: int):
+        return tries.append(cents) or (shop.refund(order, cents) if tries[1:] else 1 / 0)
+
+    tries, provider = [], deedlog.Provider("billing", lookup=lambda key: [])
+    agent = shop.agent([Tool(failing_once, name="refund")], provider=provider)
+    first = agent.run_sync(ASK, **CHAT)
+    assert waits(again(agent, first, decision=False))
+    clock.advance(days=1)
+    assert (again(agent, first, **then).output, shop.paid, shop.statuses) == ("Done.", [], ["failed"])
+
+
+@pytest.mark.parametrize(("answer", "paid"), [({"approved": True}, [4800]), ({"approved": False}, []), (None, [])])
+def test_a_browser_decides_or_writes_again_through_the_adapter_for_vercels_sdk(shop, answer, paid):
+    async def send(*history):
+        body = json.dumps({"trigger": "submit-message", "id": "chat", "messages": history}).encode()
+        adapter = VercelAIAdapter(shop.agent(approval=True), VercelAIAdapter.build_run_input(body), sdk_version=6)
+        return {each.type: each async for each in adapter.run_stream()}
+
+    def user(text):
+        return {"id": text, "role": "user", "parts": [{"type": "text", "text": text}]}
+
+    asked = asyncio.run(send(user(ASK)))["tool-approval-request"]
+    part = {"type": "tool-refund", "toolCallId": asked.tool_call_id, "input": refund()[1]}
+    part["state"] = "approval-responded" if answer else "approval-requested"
+    part["approval"] = {"id": asked.approval_id, **(answer or {})}
+    later = [] if answer else [user("Never mind.")]
+    reply = asyncio.run(send(user(ASK), {"id": "a", "role": "assistant", "parts": [part]}, *later))["text-delta"]
+    assert (reply.delta, shop.paid, shop.mem.approvals(), shop.outline().count(ASK)) == ("Done.", paid, [], 1)
 
 
 def test_a_tool_that_defers_itself_does_so_once(shop):

@@ -107,6 +107,13 @@ class ProtectedCall:
     def _take_up(self, intent: Intent) -> ToolDenied | None:
         """Act on what the application said of an open call. None lets the call go on to its rule."""
         state = self._state()
+        is_unwanted = isinstance(intent.decision, ToolDenied) or (intent.is_overtaken and not _approves(intent))
+        if state and state.is_in_doubt and is_unwanted:
+            # Its outcome is asked for. If it turns out not to have happened, it must not be made now.
+            told = self._protection.withdraw(self._call)
+            if (state := self._state()) and state.is_in_doubt:
+                unknown = errors.OutcomeUnknown(told, key=state.key)
+                raise ToolFailed(told) if intent.is_overtaken else self._wait(unknown)
         approval = state.approval if state else None
         has_acted = state is not None and (state.is_performed or state.is_in_doubt)
         now = runtime_of(self._mem).reader.now()
@@ -132,7 +139,7 @@ class ProtectedCall:
         if _approves(intent) or (state and state.is_performed):
             return None
         # Nobody has approved it just now. So a call that no rule has seen must not get past another capability's check.
-        if intent.is_overtaken and not (state and (state.status in ("approved", "denied") or state.is_in_doubt)):
+        if intent.is_overtaken and not (state and state.status in ("approved", "denied")):
             raise ToolFailed(self._protection.withdraw(self._call))
         if state is None:
             raise ToolFailed("Not performed: the run ended first.") if intent.was_closed else ApprovalRequired()
