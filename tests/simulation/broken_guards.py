@@ -1,7 +1,9 @@
-"""python -m tests.simulation.broken_guards: breaks each guard in turn, and finds the first seed that catches it."""
+"""python -m tests.simulation.broken_guards: breaks each guard in turn, and notes a seed that catches it."""
 
 import argparse
+import json
 import sys
+from pathlib import Path
 
 from tests.simulation.__main__ import seeds_in
 from tests.simulation.driver import simulate
@@ -10,10 +12,16 @@ from tests.simulation.mutation import broken
 from tests.simulation.operations import OPERATIONS
 from tests.simulation.plan import plan_of
 
+_NOTED = Path(__file__).with_name("guard_seeds.json")
+SEEDS = json.loads(_NOTED.read_text())
 
-def first_catch(guard, seeds):
-    """Only a checker of the guard's own promise counts, and only on a seed that passes with the guard in place."""
-    for seed in seeds:
+
+def first_catch(guard, seeds=range(2000)):
+    """Only a checker of the guard's own promise counts, and only on a seed that passes with the guard in place.
+
+    The noted seed is tried first. The others are for when a change to the product has moved the catch.
+    """
+    for seed in (SEEDS.get(guard.name, 0), *seeds):
         traits = _traits(plan_of(seed))
         if all((need.lstrip("-") in traits) != need.startswith("-") for need in guard.needs):
             with broken(*guard.changes):
@@ -36,8 +44,10 @@ def main():
         if not options.words or any(word in guard.name for word in options.words):
             result = first_catch(guard, options.seeds)
             missed += result is None
-            caught = f"{result.seed} | {result.violation}" if result else "NOT CAUGHT"
-            print(f"| {guard.promise} | {guard.name} | {caught}"[:200], flush=True)
+            caught = f"seed {result.seed}: {result.violation}" if result else "NOT CAUGHT"
+            print(f"{guard.name}: {caught}"[:200], flush=True)
+            SEEDS[guard.name] = result.seed if result else 0
+    _NOTED.write_text(json.dumps({guard.name: SEEDS.get(guard.name, 0) for guard in GUARDS}, indent=2) + "\n")
     return bool(missed)
 
 

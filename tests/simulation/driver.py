@@ -130,6 +130,7 @@ class Simulation:
             self.is_witness_sure = False
             for book in self.books.values():
                 book.unprotected |= book.hidden
+                book.may_lose_undo = True
                 book.denied_calls, book.unnoticed_epoch = set(), None
                 book.owed_erasures -= book.witnessed_erasures
                 book.revoked = set() if self.was_put_back else book.revoked

@@ -370,3 +370,10 @@ guard(
     ('return retry if holder == "gone" else max(retry, run.lease.until)', "return None"),
 )
 guard(10, "A worker finishes an undo", "undo_sale fault_share", without("self._run.undo()"))
+
+guard(
+    11,
+    "A checkpoint's secrets are unsealed",
+    "load_state",
+    ("self._unseal(codec.decode(entry).body)", "codec.decode(entry).body"),
+)

@@ -21,8 +21,8 @@ _MIXES = (
     ({"reading", "recovery"}, 0.7),
     ({"effects", "custody", "recovery", "reading"}, 0.7),
 )
-# One seed in ten is about the worker instead.
-_WORKFLOW_MIXES = {11: ({"workflows"}, 0), 13: ({"workflows", "recovery"}, 0)}
+# Of every 20 seeds, two are about the worker instead, and one about saved state.
+_OTHER_MIXES = {11: ({"workflows"}, 0), 13: ({"workflows", "recovery"}, 0), 14: ({"states", "recovery"}, 0.1)}
 # Sequences that chance alone seldom makes, each with the traits that it needs. Every 20th seed begins with one.
 # What follows a colon is the choice that the operation would otherwise make at random.
 _OPENINGS = (
@@ -64,7 +64,7 @@ def plan_of(seed: int, *, is_folder: bool = True) -> Plan:
         return rng.random() < share
 
     themes, talk = rng.choice(_MIXES)
-    themes, talk = _WORKFLOW_MIXES.get(seed % 20, (themes, talk))
+    themes, talk = _OTHER_MIXES.get(seed % 20, (themes, talk))
     shares = dict.fromkeys(themes, 1) | {"talk": talk, "world": 1 if "effects" in themes else 0.6}
     weights = {}
     for name, each in sorted(OPERATIONS.items()):

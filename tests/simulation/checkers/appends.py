@@ -11,6 +11,10 @@ def check(book, new):
     counts = Counter(map(log.text, log.of_type("message.added"))) if added else {}
     for row in added:
         text = log.text(row)
+        if log.fields(row)["conversation"] in book.threads:
+            is_users = log.fields(row)["message"]["role"] == "user"
+            require(not is_users or counts[text] == 1, 1, f"{text} is in the log {counts[text]} times.")
+            continue
         sent = book.sent.get(text)
         require(sent and sent.chat == log.fields(row)["conversation"], 1, f"Nobody sent event {row.seq}.")
         require(counts[text] == 1, 1, f"{text} is in the log {counts[text]} times.")

@@ -17,8 +17,8 @@ class Sent:
 
 
 class TenantModel:
-    def __init__(self, tenant, number):
-        self.tenant, self.log = tenant, History()
+    def __init__(self, tenant, number, cap=9000, window_s=600):
+        self.tenant, self.log, self.cap, self.window_s = tenant, History(), cap, window_s
         self._suffix, self._words, self._chats = f"t{number}x", 0, 0
         self.users = [self.word(), self.word()]
         self.owners = {}  # By conversation. Tenants use the same names.
@@ -26,6 +26,10 @@ class TenantModel:
         self.sent, self.retriable = {}, []
         self.orders, self.approved = {}, set()
         self.sales, self.votes = {}, set()  # The cents that each sale asks for; who has approved which request.
+        self.may_lose_undo = False  # A rollback has happened, and the witness cannot be relied on to tell of it.
+        self.threads = set()  # The conversations that a framework writes.
+        self.states = {}  # What programs have saved, by the word in it.
+        self.has_lost_key = False  # The key to the sealed secrets was in a folder that was lost.
         self.unprotected = set()  # The keys that a rollback hid, with nothing to tell of them.
         self.hidden, self.witnessed_erasures = set(), set()  # What only the default witness can tell of.
         self.revoked, self.denied_calls = set(), set()

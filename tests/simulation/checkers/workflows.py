@@ -1,28 +1,39 @@
 """Approval rules, caps, pauses, undo and promise 10, judged by the shop's own deeds."""
 
+from dataclasses import dataclass
+
 from tests.simulation.checkers.effects import approval_id
 from tests.simulation.checkers.violation import require
 
-CAP, WINDOW_S = 9000, 600
+
+@dataclass(frozen=True)
+class Deed:
+    """Something that the shop has done: a charge, a shipment, or taking a charge back."""
+
+    tenant: str
+    what: str
+    key: str
+    sale: int
+    cents: int | None
 
 
 def needs_approval(cents, **_):
     return cents > 4000
 
 
-def check_call(step, deed):
+def check_call(book, deed):
     """At the moment when an effect's function is entered. Its attempt is the newest in its stream."""
-    log, name = step.log, f"{deed.what}-{deed.sale}"
-    require(step.operation.name in ("work", "undo_sale", "recover"), 5, f"{step.operation.name} performed {name}.")
+    log, name = book.log, f"{deed.what}-{deed.sale}"
     rows = log.stream("effect", name)
-    started = [row for row in rows if row.type == "attempt.started"][-1]
+    started = next((row for row in reversed(rows) if row.type == "attempt.started"), None)
+    require(started, 4, f"{name} is performed with no attempt on disk.")
     switched = [row for row in log.of_type("effects.paused", "effects.unpaused") if row.seq < started.seq]
     require(not switched or switched[-1].type == "effects.unpaused", 4, f"{name} was started during a pause.")
     stopped = [row for row in log.stream("run", f"sale-{deed.sale}") if row.type in ("run.undoing", "run.ended")]
     is_late = deed.what != "uncharge" and stopped and stopped[0].seq < started.seq
     require(not is_late, 4, f"{name} was started after its run had stopped.")
-    if deed.what == "charge":
-        _check_approved(step.book, deed, [row for row in rows if row.seq < started.seq])
+    if deed.what == "charge" and started.seq not in log.erased:
+        _check_approved(book, deed, [row for row in rows if row.seq < started.seq])
 
 
 def _check_approved(book, deed, rows):
@@ -42,28 +53,25 @@ def _check_approved(book, deed, rows):
     require(is_approved, 4, f"{deed.key} is performed with the approval of only {sorted(people)}.")
 
 
-def check_deed(step, deed, earlier):
+def check_deed(book, deed, earlier):
     """Just before the shop acts."""
     own = [each for each in earlier if each.tenant == deed.tenant]
     done = {each.what: each for each in own if each.sale == deed.sale}
     require(deed.what not in done, 4, f"{deed.key} was performed twice.")
     if deed.what == "uncharge":
         require("charge" in done, 4, f"{deed.key} takes back a charge that was never made.")
-        require(done["charge"].cents == deed.cents or step.book.rewinds, 4, f"{deed.key} takes back another amount.")
-    # Only a witness that has failed or been lost could not tell of an undo that a rollback took.
-    is_known = step.simulation.is_witness_sure and not step.book.rewinds
-    require(deed.what != "ship" or "uncharge" not in done or not is_known, 4, f"{deed.key} ships after its undo.")
-    if deed.what == "charge" and not step.book.rewinds:
-        began = {each: _began_s(step.log, each) for each in (*own, deed) if each.what == "charge"}
+        require(done["charge"].cents == deed.cents or book.rewinds, 4, f"{deed.key} takes back another amount.")
+    require(deed.what != "ship" or "uncharge" not in done or book.may_lose_undo, 4, f"{deed.key} ships after its undo.")
+    if deed.what == "charge" and not book.rewinds:
+        began = {each: _began_s(book.log, each) for each in (*own, deed) if each.what == "charge"}
         for end in began.values():
-            total = sum(each.cents for each, time in began.items() if 0 <= end - time < WINDOW_S - 1)
-            require(total <= CAP, 4, f"With {deed.key}, {total} are charged within one window of a cap of {CAP}.")
+            total = sum(each.cents for each, time in began.items() if 0 <= end - time < book.window_s - 1)
+            require(total <= book.cap, 4, f"With {deed.key}, {total} are charged within one window of the cap.")
 
 
 def _began_s(log, deed):
-    return [row for row in log.stream("effect", f"charge-{deed.sale}") if row.type == "attempt.started"][
-        -1
-    ].time_us / 1e6
+    starts = [row for row in log.stream("effect", f"charge-{deed.sale}") if row.type == "attempt.started"]
+    return starts[-1].time_us / 1e6
 
 
 def open_sales(book):
@@ -89,3 +97,12 @@ def check_finished(book, deeds):
             require(done == {"charge", "ship"}, 10, f"The sale {sale} is completed, with only {done} done.")
         elif ends and ends[-1]["status"] == "undone":
             require(("charge" in done) == ("uncharge" in done), 10, f"The sale {sale} is undone, and still charged.")
+
+
+def check_told(book, deeds, reported):
+    """Every charge that stands approved has been made, or its key is among those that a report names."""
+    charged = {each.sale for each in deeds if (each.tenant, each.what) == (book.tenant, "charge")}
+    for sale in book.sales.keys() - charged:
+        rows = [row for row in book.log.stream("effect", f"charge-{sale}") if row.seq not in book.log.erased]
+        if rows and rows[-1].type == "approval.granted":
+            require(f"charge-{sale}" in reported, 10, f"The sale {sale} is approved and unpaid, and nobody is told.")

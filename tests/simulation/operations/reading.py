@@ -1,11 +1,9 @@
 """Reads and checks. Their answers are held against folds of the raw rows."""
 
-from collections import Counter
 from contextlib import suppress
 
 import deedlog
-from tests.simulation.checkers import effects, formats, retention
-from tests.simulation.checkers.promises import check_isolation
+from tests.simulation.checkers import effects, promises, retention
 from tests.simulation.checkers.violation import Violation, require
 from tests.simulation.operations.effects import arguments_of
 from tests.simulation.operations.operation import choose_message, has_events, has_messages, operation
@@ -42,11 +40,7 @@ def recall(step):
     user, forgotten = book.owners[step.chat], book.forgotten
     found = mem.recall(" ".join([wanted, *list(book.user_of)[-12:]]), user=user, limit=50, history=True)
     step.look()
-    shown = " ".join(hit.text for hit in found.hits).encode()
-    check_isolation(book, "A recall", shown)
-    others = sorted(word for word in formats.words_in(shown) if book.user_of[word] != user)
-    require(not others, 8, f"The recall of {user} gave {others}, of another user.")
-    retention.check_lacks(forgotten, "a recall", shown)
+    promises.check_recalled(book, user, [hit.text for hit in found.hits], forgotten)
     require(found.degraded or not step.unembedded, 9, "The embedder failed, and recall does not say so.")
     if step.is_undisturbed and step.head_before == len(step.log.rows):
         require(wanted in [hit.text for hit in found.hits], 3, f"The recall of {user} does not find {wanted!r}.")
@@ -60,9 +54,8 @@ def look_at_views(step):
     step.look()
     if not step.others:
         rows = [row for row in log.of_type("message.added") if row.seq not in log.erased]
-        counted = Counter(log.fields(row)["conversation"] for row in rows)
-        require(listed == counted, 3, f"The views count {listed}, and the log has {dict(counted)}.")
-        said = {chat: [log.text(r) for r in rows if log.fields(r)["conversation"] == chat] for chat in counted}
+        promises.check_counts(step.book, listed)
+        said = {chat: [log.text(r) for r in rows if log.fields(r)["conversation"] == chat] for chat in listed}
         require(own is None or own == said, 3, f"The user's view has {own}, and the log {said}.")
 
 

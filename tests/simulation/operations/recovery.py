@@ -86,6 +86,7 @@ def restore(step):
     answers = []
     if is_lost:
         simulation.site.lose(book.tenant)
+        book.has_lost_key = True
     step.afterwards.append(lambda: _take_in_restore(step, folder, kept, work if is_lost else None, answers))
     answers += work()
 
