@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, Literal, get_args
 from uuid import UUID
 
@@ -92,6 +93,10 @@ class Provider:
             if function is not None and not callable(function):
                 raise InvalidInput(f"The lookup and listing of provider {self.name!r} must be functions.")
 
+    @cached_property
+    def _takes_arguments(self) -> bool:
+        return asks_for(self.lookup, "arguments")
+
 
 def check_timeout(timeout: object) -> None:
     if not check_span(timeout, "timeout"):
@@ -140,7 +145,7 @@ def look_up(provider: Provider, tenant: str, key: str, arguments: dict[str, Any]
     """
     sent = outside_key(tenant, key)
     more = {}
-    if asks_for(provider.lookup, "arguments"):
+    if provider._takes_arguments:  # noqa: SLF001
         more["arguments"] = (
             values.snapshot(arguments, "arguments") if arguments and not values.holds_mask(arguments) else None
         )
