@@ -1,3 +1,5 @@
+import pytest
+
 from deedlog import NewMessage, NewNote
 from tests.support.processes import command
 from tests.support.service import serve  # noqa: F401
@@ -32,3 +34,18 @@ def test_usage_is_summed_from_each_shape_by_model_run_conversation_and_user(mem,
     assert "140" in command("usage", "--per", "user", "--store", store).stdout
     mem.forget(user="ann")
     assert mem.usage(user="ann") == []
+
+
+@pytest.mark.parametrize(
+    "usages",
+    [
+        [{"prompt_tokens": 100, "cache_read_input_tokens": 90, "completion_tokens": 30}],
+        [{"inputTokens": 10, "cacheReadInputTokens": 80, "cacheWriteInputTokens": 10, "outputTokens": 30}],
+        [{"promptTokenCount": 100, "cachedContentTokenCount": 90, "candidatesTokenCount": 5, "thoughtsTokenCount": 25}],
+        [{"prompt_token_count": 100, "candidates_token_count": None, "thoughts_token_count": 30}],
+        [{"input_tokens": 100, "output_tokens": so_far} for so_far in (1, 30, 30)],
+    ],
+)
+def test_every_token_of_a_reply_counts_once(mem, usages):
+    mem.conversation("c").extend([said("ok", "assistant") | {"id": "m1", "usage": each} for each in usages])
+    assert sums(mem.usage()) == [(None, 1, 100, 30)]

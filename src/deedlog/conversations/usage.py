@@ -1,7 +1,7 @@
 """Summing the tokens that models have used, from what frameworks and APIs leave in and beside their messages."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -15,10 +15,24 @@ Grouping = Literal["model", "run", "conversation", "user"]
 TYPES = (MessageAdded.TYPE, NoteAdded.TYPE)
 GRAPH_RUN = "deedlog_run"  # Where the middleware names the run, in the `response_metadata` of a LangChain message.
 
-# Anthropic and pi count the tokens of a cached prompt apart from the other input. The others include them.
-_INPUT = ("input_tokens", "prompt_tokens", "promptTokenCount", "inputTokens", "input")
-_CACHED = ("cache_read_input_tokens", "cache_creation_input_tokens", "cacheRead", "cacheWrite")
-_OUTPUT = ("output_tokens", "completion_tokens", "candidatesTokenCount", "outputTokens", "output")
+# Each API's name for a count, with the fields that it leaves out of that count. LiteLLM passes on Anthropic's fields
+# for the cache, and includes them in `prompt_tokens`.
+_INPUT = {
+    "prompt_tokens": (),
+    "input_tokens": ("cache_read_input_tokens", "cache_creation_input_tokens"),
+    "promptTokenCount": ("toolUsePromptTokenCount",),
+    "prompt_token_count": ("tool_use_prompt_token_count",),
+    "inputTokens": ("cacheReadInputTokens", "cacheWriteInputTokens"),
+    "input": ("cacheRead", "cacheWrite"),
+}
+_OUTPUT = {
+    "completion_tokens": (),
+    "output_tokens": (),
+    "candidatesTokenCount": ("thoughtsTokenCount",),
+    "candidates_token_count": ("thoughts_token_count",),
+    "outputTokens": (),
+    "output": (),
+}
 
 
 class Usage(Struct, frozen=True):
@@ -33,15 +47,10 @@ class Usage(Struct, frozen=True):
 def sum_usage(events: Iterable[Event], per: Grouping, run: str | None) -> list[Usage]:
     """Most tokens first. With `run`, only that run's calls count."""
     calls, inputs, outputs = Counter[str | None](), Counter[str | None](), Counter[str | None]()
-    seen: set[tuple[str, str]] = set()
+    counted: dict[tuple[str, str], tuple[str | None, int, int]] = {}
     for event in events:
         if not isinstance(body := event.body, MessageAdded | NoteAdded) or (about := _about(body)) is None:
             continue
-        # Some transcripts store one reply as several messages, each with the usage of the whole.
-        if reply := _text(about, "id"):
-            if (body.conversation, reply) in seen:
-                continue
-            seen.add((body.conversation, reply))
         names = {
             "model": _text(about, "model", "model_name")
             or _text(about.get("response_metadata"), "model_name", "model"),
@@ -50,10 +59,18 @@ def sum_usage(events: Iterable[Event], per: Grouping, run: str | None) -> list[U
             "user": body.user,
         }
         if run in (None, names["run"]):
-            usage, name = about["usage"], names[per]
-            calls[name] += 1
-            inputs[name] += _count(usage, *_INPUT) + sum(_count(usage, field) for field in _CACHED)
-            outputs[name] += _count(usage, *_OUTPUT)
+            # Some transcripts store one reply as several messages, each with the usage of the whole so far.
+            reply = (body.conversation, _text(about, "id") or "")
+            name, had_input, had_output = counted.get(reply, (names[per], 0, 0))
+            input, output = (
+                max(_total(about["usage"], _INPUT), had_input),
+                max(_total(about["usage"], _OUTPUT), had_output),
+            )
+            calls[name] += reply not in counted
+            inputs[name] += input - had_input
+            outputs[name] += output - had_output
+            if reply[1]:
+                counted[reply] = name, input, output
     found = (Usage(name, count, inputs[name], outputs[name]) for name, count in calls.items())
     return sorted(found, key=lambda each: -each.input_tokens - each.output_tokens)
 
@@ -84,5 +101,7 @@ def _text(holder: object, *names: str) -> str | None:
     return next((value for value in found if isinstance(value, str) and value), None)
 
 
-def _count(usage: dict[str, Any], *names: str) -> int:
-    return next((value for value in map(usage.get, names) if type(value) is int and value >= 0), 0)
+def _total(usage: dict[str, Any], counts: Mapping[str, tuple[str, ...]]) -> int:
+    given = {name: value for name, value in usage.items() if type(value) is int and value >= 0}
+    totals = (sum(given.get(each, 0) for each in (name, *apart)) for name, apart in counts.items())
+    return next(filter(None, totals), 0)
