@@ -98,3 +98,10 @@ def test_recall_and_a_context_read_what_was_said_and_not_what_the_framework_adds
     ]
     assert context.tokens - 1600 < len(json.dumps(context.messages)) / 4 / 3  # Beside the image.
     assert messages.role(context.messages[2]) == "tool"
+
+
+def test_a_history_that_begins_another_conversation_is_not_paid_for_again(shop):
+    first = (agent := shop.agent()).run_sync(ASK, **CHAT)
+    second = again(agent, first, "Thanks.", conversation_id="copy")
+    used = {each.name: each.calls for each in shop.mem.usage(per="conversation")}
+    assert (used, shop.outline("copy")[:4]) == ({"chat": first.usage.requests, "copy": second.usage.requests}, WHOLE)

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from deedlog.adapters.gateway.call_turns import CallTurns
+from deedlog.adapters.call_turns import CallTurns
 from deedlog.adapters.gateway.jsonrpc import Connect
 from deedlog.adapters.gateway.protected_tool import ProtectedTool
 from deedlog.adapters.gateway.rules_file import Rules

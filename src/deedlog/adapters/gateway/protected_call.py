@@ -6,8 +6,8 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
+from deedlog.adapters.call_turns import Turn
 from deedlog.adapters.gateway import approval_form, choice_forms, tool_results
-from deedlog.adapters.gateway.call_turns import Turn
 from deedlog.adapters.gateway.gateway import Gateway
 from deedlog.adapters.gateway.host_request import OWN_STATE, QUESTION, HostRequest, asking_for
 from deedlog.adapters.gateway.jsonrpc import NOT_SENT, Json, OwnRequests, at

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from deedlog.adapters.call_turns import SAME_CALL_WITHIN
 from deedlog.adapters.gateway.conditions import compile_condition
 from deedlog.adapters.gateway.jsonrpc import at
 from deedlog.adapters.gateway.toml_table import Table, read_table, suggestion
@@ -33,7 +34,7 @@ class ToolRule:
 
     rule_for: Callable[[Schema], Rule] = lambda _: Rule(approval=True)
     not_performed: tuple[str, ...] = ()
-    same_call_within: timedelta = timedelta(minutes=10)
+    same_call_within: timedelta = SAME_CALL_WITHIN
     is_read_only: bool = False
 
     @classmethod

@@ -13,7 +13,7 @@ from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
 from deedlog.adapters.protection import ToolCall
-from deedlog.adapters.pydantic_ai import history_turns, revisions, unnamed_conversations
+from deedlog.adapters.pydantic_ai import first_turns, history_turns, revisions, unnamed_conversations
 from deedlog.adapters.pydantic_ai.history_turns import HistoryTurns, TurnMark
 from deedlog.adapters.pydantic_ai.open_calls import Intent, OpenCalls
 from deedlog.adapters.pydantic_ai.protected_call import ProtectedCall, Wait, close_approval, record_decision
@@ -47,6 +47,8 @@ class AgentRun:
         self._opening: str | None = None  # What a retry knows a conversation by, if the application has not named it.
         self._find_turn: Callable[[], TurnMark] = lambda: TurnMark("", "")
         self._find_open_turn = self._find_turn  # That of the calls which the given history has left open.
+        self._is_first_turn: Callable[[], bool] = lambda: False
+        self._needs_number = False  # The history does not say which turn of a named conversation this is.
         self._intents: dict[str, Intent] = {}  # For the open calls that have not reached their rule yet.
         self._approvals: dict[str, str] = {}  # The approval that each call without a result waits for.
         self._waits: dict[str, tuple[Wait, ToolCall | None]] = {}
@@ -66,6 +68,8 @@ class AgentRun:
             self._outer, self.conversation, self._find_turn = outer, outer.conversation, lambda: outer.turn
             self.user = self.user or outer.user
             return
+        self._is_first_turn = lambda: not turns.has_answer(found.history)
+        self._needs_number = not is_unnamed and found.at < 0
         if is_unnamed:
             self._opening = unnamed_conversations.opening(digest, self.user, ctx.deps, self.turn.turn)
             earlier = await asyncio.to_thread(unnamed_conversations.unanswered, self._runtime, self._opening)
@@ -100,6 +104,7 @@ class AgentRun:
                 await self._decide_for_inner_agent(call_id, ctx)
                 output = await toolset.call_tool(name, args, ctx, tool)
             else:
+                await self.number_turn()
                 invocation = ToolInvocation(toolset, name, args, ctx, tool)
                 made, intent = self._call_of(invocation)
                 protection = self.rules.protection_of(tool)
@@ -113,6 +118,21 @@ class AgentRun:
             _outer.reset(token)
         self._approvals.pop(call_id, None)
         return output
+
+    async def number_turn(self) -> None:
+        """It takes a read of the log, which a run without a protected call is spared."""
+        if self._outer:
+            await self._outer.number_turn()
+            return
+        async with self._recording:
+            if self._needs_number:
+                try:
+                    turn = await asyncio.to_thread(
+                        first_turns.numbered, self._runtime, self.conversation, self.user, self.turn.turn
+                    )
+                except errors.StoreError as error:
+                    raise Wait({"kind": "waiting", "message": str(error)}) from error
+                self.turn, self._needs_number = structs.replace(self.turn, turn=turn), False
 
     async def close_answered(self, request: ModelMessage) -> None:
         """Before the model is told of results: no approval may wait on for a call that has one."""
@@ -137,6 +157,10 @@ class AgentRun:
         # A store that has given the run its conversation is about to write the same messages, in a commit of its own.
         if self._has_effects or not (self._graph and revisions.was_read(self._runtime, self._graph.revision)):
             await self.record(is_answered=not (is_deferred or waiting))
+        if self._has_effects and not (is_deferred or waiting) and self._is_first_turn():
+            await asyncio.to_thread(
+                first_turns.note_answer, self._runtime, self.conversation, self.user, self.turn.turn
+            )
         if waiting and self._outer:
             raise self._waits[waiting[0].tool_call_id][0]  # It stops the outer run's call, which can be made again.
         if is_deferred or not waiting:

@@ -80,6 +80,9 @@ class HistoryTurns:
         ending = [] if prompt is None else [{"role": "user", "content": _text_of(prompt)}]
         return TurnMark(turn_of([*self._outline(history), *ending]), said)
 
+    def has_answer(self, history: Sequence[ModelMessage]) -> bool:
+        return any(isinstance(each, ModelResponse) and self._is_answer(each) for each in history)
+
     def _open_mark(self, history: Sequence[ModelMessage]) -> TurnMark | None:
         """The newest mark since the model's last answer."""
         for response in (each for each in reversed(history) if isinstance(each, ModelResponse)):

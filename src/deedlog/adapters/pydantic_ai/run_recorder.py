@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 from pydantic_ai.messages import ModelMessage, ModelResponse
 
 from deedlog.adapters.pydantic_ai import message_codec, stored_messages
 from deedlog.adapters.pydantic_ai.history_turns import last_response
 from deedlog.conversations.conversation_writer import ConversationWriter
+from deedlog.events.bodies import Body
 from deedlog.events.codec import Event
 from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.framework_events import HistorySaved
@@ -37,6 +39,13 @@ def is_unanswered(lineage: Lineage) -> bool:
     """Whether the conversation has one turn at most that was recorded as it ran, and no answer to it."""
     noted = [each for each in map(stored_messages.about, lineage.newest_first(8)) if each and "turn" in each]
     return len({each["turn"] for each in noted}) == 1 and not any(each.get("is_answer") for each in noted)
+
+
+def newest_turn(lineage: Lineage) -> str | None:
+    """The turn that was last recorded as it ran."""
+    return next(
+        (each["turn"] for each in map(stored_messages.about, lineage.newest_first(4)) if each and "turn" in each), None
+    )
 
 
 def record_usage(conversation: ConversationWriter, history: Sequence[ModelMessage], run_id: str | None) -> None:
@@ -80,13 +89,22 @@ class RunRecorder:
             start = self._written  # Another turn has been recorded since the last write.
         new, stale = _compared(tail, [message_codec.for_record(each) for each in own[start:]])
         bodies, key = stored_messages.rewind(lineage, names, stale)
-        bodies += (stored_messages.added(names, message_codec.for_record(each), {}) for each in given if is_new)
+        bodies += (self._copy_of(each) for each in given if is_new)
         for at, message in enumerate(new, 1):
             noted = {"turn": self._turn} | ({"is_answer": True} if is_answered and at == len(new) else {})
             bodies.append(stored_messages.added(names, message, noted))
         if bodies:
             transaction.append(bodies, key=key)
         return start
+
+    def _copy_of(self, given: ModelMessage) -> Body:
+        """A message of the history that the conversation begins with. Its tokens count where it was first stored."""
+        reader = self._conversation.lineage.reader
+        body = stored_messages.added(self._conversation.fields(), message_codec.for_record(given), {})
+        source = given.conversation_id if isinstance(given, ModelResponse) else None
+        if source and next(reader.stream_newest_first(reader.stream_id("conversation", source), 1), None):
+            return replace(body, metadata=(body.metadata or {}) | {"usage": None})
+        return body
 
     def _tail(self, lineage: Lineage, last_given: ModelMessage | None) -> list[_Recorded]:
         """The messages since the last response that this run has not made, or made again. Oldest first."""

@@ -27,7 +27,9 @@ def message_of(lineage: Lineage, event: Event) -> Message:
     return lineage.reader.unseal(event.body).message if isinstance(event.body, MessageAdded) else {}
 
 
-def added(names: ConversationFields, message: Message, noted: dict[str, Any], repeats: int | None = None) -> Body:
+def added(
+    names: ConversationFields, message: Message, noted: dict[str, Any], repeats: int | None = None
+) -> StateMessageAdded:
     # A response that is stored twice has been paid for once, and `mem.usage` knows that by its id.
     reply = {"id": f"{message.get('run_id')} {message.get('timestamp')}"} if "usage" in message else {}
     return StateMessageAdded(**names, message=message, metadata={_OURS: noted} | reply, repeats=repeats)

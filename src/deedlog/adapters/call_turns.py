@@ -16,6 +16,8 @@ from deedlog.events.control_events import CallAnswered
 from deedlog.events.errors import VersionConflict
 from deedlog.memory.runtime import Runtime
 
+SAME_CALL_WITHIN = timedelta(minutes=10)
+
 
 class Turn(Struct, frozen=True):
     """The turn of the `call` with that digest. `number` counts the earlier ones, and `ends_at` is set once answered."""
@@ -53,7 +55,7 @@ class CallTurns:
                 self._runtime.writer.append([CallAnswered(call=turn.call, user=user)], expected={stream: turn.number})
 
     def end(self, turn: Turn, user: str | None) -> None:
-        """End an answered turn before its window does, because a person wants the call made again."""
+        """End an answered turn before its window does, because the call is wanted once more."""
         reader = self._runtime.reader
         with suppress(VersionConflict):
             if turn.ends_at and reader.now() < turn.ends_at:
