@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
 
-from deedlog.effects.turn_lease import is_being_worked_on, newest_turn
+from deedlog.effects.turn_lease import newest_turn
 from deedlog.effects.workflow import Workflow
 from deedlog.events import effect_events
 from deedlog.events.clock import UNIX_EPOCH
@@ -20,7 +20,7 @@ from deedlog.events.values import describe
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import IN_DOUBT, EffectState
-from deedlog.workers.attempt_watch import AttemptWatch
+from deedlog.workers.program_watch import ProgramWatch
 
 _ENDS_A_WAIT = (
     effect_events.ApprovalGranted,
@@ -40,16 +40,15 @@ class Adoption:
         self._mem, self._log = mem, runtime_of(mem).reader.log
         self._workflows = [each for each in workflows if each.adopts]
         self._marks = [f"worker:{each.name}" for each in self._workflows]
-        self._held: dict[str, tuple[int, TurnRecorded]] = {}  # By scope, with the sequence number of the record.
         self._not_before = UNIX_EPOCH
-        self._attempts = AttemptWatch(runtime_of(mem).store.liveness_lock)
+        self._programs = ProgramWatch(runtime_of(mem).store.liveness_lock)
 
     def begin(self, head: int) -> int:
         """Take up what is approved and unfinished. Gives the sequence number to read on from."""
         for effect in self._mem.effects("approved") if self._workflows else ():
             self._offer(effect, (effect.approval and effect.approval.decided_seq) or effect.seqs[-1])
         for effect in self._mem.effects(IN_DOUBT) if self._workflows else ():
-            self._attempts.begin(effect)
+            self._programs.begin(effect)
         reached = {each.guard: each.last_seq or 0 for each in self._log.guard_counts()} if self._marks else {}
         if reached.keys().isdisjoint(self._marks):
             self._not_before = runtime_of(self._mem).reader.now() - _FIRST_LOOK_BACK
@@ -60,11 +59,7 @@ class Adoption:
             return
         body = event.body
         if self._workflows:
-            self._attempts.note(event)
-        if self._workflows and isinstance(body, TurnRecorded):
-            self._held.pop(body.scope, None)
-            if body.status == "held" and body.conversation is not None:
-                self._held[body.scope] = (event.seq, body)
+            self._programs.note(event)
         if self._workflows and isinstance(body, _ENDS_A_WAIT) and not getattr(body, "is_inline", False):
             with suppress(Erased):
                 # An effect that has moved on since was taken up by its own program.
@@ -73,23 +68,22 @@ class Adoption:
 
     def look_for_deaths(self) -> None:
         """Take up each effect and each turn whose process has died. No event tells of that."""
-        runtime = runtime_of(self._mem)
-        for key, seq in self._attempts.due(runtime.reader.now):
+        for step in self._programs.due(runtime_of(self._mem).reader.now):
             with suppress(Erased):
-                if found := self._mem.effect(key):
-                    self._offer(found, seq)
-        for seq, turn in list(self._held.values()):
-            if not is_being_worked_on(turn, runtime.reader, runtime.store.liveness_lock):
-                if newest_turn(runtime.reader, turn.scope).record == turn:
-                    effects = self._mem.effects(conversation=turn.conversation)
-                    if effect := max(effects, key=lambda each: each.seqs[-1], default=None):
-                        self._offer(effect, seq)
-                del self._held[turn.scope]
+                if found := self._effect_of(step.work):
+                    self._offer(found, step.seq)
 
     def mark(self, seq: int) -> None:
-        seq = min([seq, *(held - 1 for held, _ in self._held.values())])  # The next worker has to watch those too.
         for mark in self._marks:
-            self._log.count_guard(mark, self._attempts.read_up_to(seq))
+            self._log.count_guard(mark, self._programs.read_up_to(seq))
+
+    def _effect_of(self, work: str | TurnRecorded) -> EffectState | None:
+        """The effect under a key, or the last one in a turn that nobody has taken over."""
+        if isinstance(work, str):
+            return self._mem.effect(work)
+        if newest_turn(runtime_of(self._mem).reader, work.scope).record != work:
+            return None
+        return max(self._mem.effects(conversation=work.conversation), key=lambda each: each.seqs[-1], default=None)
 
     def _offer(self, effect: EffectState, seq: int) -> None:
         run = self._mem.run(effect.run).state() if effect.run else None
