@@ -117,9 +117,7 @@ def protected_turns(settings: Settings) -> Iterator[Result]:
         }
         for name, make in sessions.items():
             sides = (partial(lambda agent, make: loop.run(timed(agent, make())), each, make) for each in agents)
-            # A second copy of the history is work that the other side does not do at all.
-            target = None if "copied" in name else 1.05
-            yield time_ratio(f"A turn with {name}, protected / not", *in_turns(settings.rounds, *sides), target)
+            yield time_ratio(f"A turn with {name}, protected / not", *in_turns(settings.rounds, *sides), 1.05)
 
 
 def _floor_of_a_batch(settings: Settings) -> list[list[float]]:

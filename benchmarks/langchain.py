@@ -23,7 +23,7 @@ def run(settings: Settings) -> Iterator[Result]:
         rules = {"refund": deedlog.Rule()}
         for work, saver, tool, target in (
             ("A turn's CPU, a tool with no rule, on DeedlogSaver", lambda: DeedlogSaver(mem), "look_up", 1.05),
-            ("The same on InMemorySaver, with the history recorded", InMemorySaver, "look_up", None),
+            ("The same on InMemorySaver, with the history recorded", InMemorySaver, "look_up", 1.05),
             ("A turn's CPU, a tool with a rule, on DeedlogSaver", lambda: DeedlogSaver(mem), "refund", None),
         ):
             turns = [_turns(tool, saver(), each) for each in ([DeedlogMiddleware(mem, rules)], [])]
