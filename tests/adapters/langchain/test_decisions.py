@@ -56,6 +56,37 @@ def test_a_plain_resume_that_is_sent_twice_does_not_approve_the_next_call(any_sh
     assert (shop.stop, billing.paid) == (None, [4800, 1200])
 
 
+@pytest.mark.parametrize("is_ours", [False, True])
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_one_plain_resume_answers_each_request_of_a_thread(any_shop, billing, clock, is_ours, durability):
+    shop = any_shop.build(approval=True, saver=DeedlogSaver(any_shop.mem) if is_ours else None)
+    for _ in range(2):
+        shop.say(durability=durability), shop.answer("approve", durability=durability)
+    shop.model.plan(ASK, refund(1, 100), refund(2, 200), refund(3, 300))
+    shop.say(durability=durability), shop.answer("approve", durability=durability)
+    clock.advance(seconds=6)  # The same answer again, from someone who has read the request.
+    shop.answer("approve", durability=durability), shop.answer("reject", durability=durability)
+    assert (shop.stop, billing.paid) == (None, [4800, 4800, 100, 200])
+
+
+def test_a_repeated_resume_that_has_waited_behind_a_slow_tool_approves_nothing(shop, billing, clock):
+    def look_up():
+        """Say where an order is."""
+
+    shop.build(shop.refund, look_up, approval=True).model.plan(ASK, refund(1, 1), [refund(2, 2), ("look_up", {})])
+    shop.say(), shop.answer("approve"), clock.advance(minutes=1), shop.answer("approve")
+    assert billing.paid == [1]
+
+
+def test_a_resume_for_a_request_that_the_console_has_decided_does_not_approve_the_next(shop, billing, clock):
+    shop.build(approval=True).model.plan(ASK, refund(1, 1), refund(2, 2))
+    shop.say(), shop.mem.approve(shop.stop.value["approval_id"], by="lee"), shop.run(None)
+    clock.advance(hours=1), shop.answer("approve")
+    assert billing.paid == [1]
+    shop.answer("approve"), shop.say(), shop.answer("approve")
+    assert billing.paid == [1, 2, 1]
+
+
 def test_a_resume_that_names_its_interrupt_counts_for_that_one_only(shop, billing):
     shop.build(approval=True).model.plan(ASK, refund(1, 4800), refund(2, 1200))
     first = (shop.say(), shop.stop)[1]
@@ -139,8 +170,14 @@ def test_langchains_own_approver_cannot_send_a_call_past_a_rule(shop, billing, p
     shop.model.plan(ASK, ("look_up", {"order": 1}))
     shop.say(), shop.answer(edit(cents=4800))
     assert (shop.stop.value["tool"], billing.paid) == ("refund", [])
-    shop.answer("approve")  # As if the other middleware's answer had come twice.
-    assert billing.paid == []
+
+
+def test_the_answer_to_langchains_own_approver_does_not_count_twice(shop, billing, clock):
+    shop.build(approval=True, outer=[HumanInTheLoopMiddleware({"refund": True})])
+    shop.say(), shop.answer("approve"), shop.answer("approve")
+    assert (billing.paid, "Answer again" in shop.stop.value["refused"]) == ([], True)
+    shop.answer("approve"), shop.say(), shop.answer("approve"), clock.advance(seconds=6), shop.answer("approve")
+    assert billing.paid == [4800] * 2
 
 
 def test_a_call_that_langchains_own_approver_holds_is_dropped_when_the_user_writes_again(shop, billing):

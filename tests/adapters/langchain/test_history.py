@@ -11,10 +11,11 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 import deedlog
+from deedlog.adapters.langchain import DeedlogMiddleware
 from deedlog.adapters.langgraph import DeedlogSaver
-from tests.adapters.contract.desk import ASK
+from tests.adapters.contract.desk import ASK, Model, refund
 from tests.adapters.contract.langchain_driver import ChatModel
-from tests.adapters.langchain.conftest import Shop
+from tests.adapters.langchain.conftest import Shop, T
 from tests.support.world import said
 
 SAVERS = {
@@ -91,9 +92,53 @@ def test_the_result_of_a_tool_that_ends_the_run_is_stored(any_shop):
     assert stored(shop)[3:] == ["Thanks.", "Done."]
 
 
-def test_without_a_thread_only_rules_with_keys_can_be_kept(shop, billing):
-    with pytest.raises(deedlog.InvalidInput, match="thread_id"):
-        shop.build(saver=False).say(config={})
+def test_a_thread_that_its_checkpointer_has_lost_goes_on_with_a_later_turn(shop, billing):
+    assert [(shop.build().say(), len(billing.paid))[1] for _ in range(3)] == [1, 2, 3]
+    *_, before_the_model, _ = shop.agent.get_state_history(T)
+    assert (shop.run(None, before_the_model.config)["messages"][-1].text, len(billing.paid)) == ("Done.", 3)
+
+
+@pytest.mark.parametrize("saver", [None, False])
+def test_a_subagents_reply_does_not_end_the_turn_of_a_run_that_then_fails(shop, billing, saver):
+    def research():
+        """Ask a colleague."""
+        inner = create_agent(ChatModel(script=Model()), middleware=[DeedlogMiddleware(shop.mem, {})])
+        return inner.invoke({"messages": ["Any news?"]})["messages"][-1].text
+
+    def fail_at_the_end(told):
+        if len(told) == 2:
+            raise ConnectionError
+
+    shop.model.plan(ASK, refund(), ("research", {}))
+    shop.model.before = fail_at_the_end
+    for _ in range(2):
+        with pytest.raises(ConnectionError):
+            shop.build(shop.refund, research, saver=saver).say()
+    assert billing.paid == [4800]
+
+
+def test_without_a_thread_a_call_is_known_by_the_opening_message_and_the_context(any_shop, billing):
+    def fail_after_the_call(told):
+        if told:
+            raise ConnectionError
+
+    shop = any_shop.build(saver=False)
+    shop.model.before = fail_after_the_call
+    for customer in ("ann", "ann", "bob"):
+        with pytest.raises(ConnectionError):
+            shop.say(config={}, context={"customer": customer})
+    assert (billing.paid, len(shop.mem.conversations())) == ([4800] * 2, 2)
+    shop.model.before = None
+    assert [(shop.say(config={}, context={"customer": "ann"}), len(billing.paid))[1] for _ in range(2)] == [2, 3]
+
+
+def test_without_a_thread_an_approved_call_is_made_when_the_input_comes_again(shop, billing):
+    shop.build(saver=False, approval=True).say(config={})
+    shop.mem.approve(shop.stop.value["approval_id"], by="lee")
+    assert (shop.say(config={})["messages"][-1].text, billing.paid) == ("Done.", [4800])
+
+
+def test_without_a_thread_rules_with_keys_leave_each_run_a_conversation_of_its_own(shop, billing):
     shop.build(saver=False, key="{order}")
     shop.say(config={}), shop.say(config={})
     assert (billing.paid, len(shop.mem.conversations())) == ([4800], 2)

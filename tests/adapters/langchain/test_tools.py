@@ -8,12 +8,17 @@ from typing import Annotated
 
 import pytest
 from langchain.agents import AgentState, create_agent
-from langchain.agents.middleware import SummarizationMiddleware, ToolRetryMiddleware, wrap_model_call, wrap_tool_call
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    SummarizationMiddleware,
+    ToolRetryMiddleware,
+    wrap_model_call,
+    wrap_tool_call,
+)
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import InjectedToolArg, InjectedToolCallId, StructuredTool, Tool, ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode, ToolRuntime, tools_condition
 from langgraph.types import Command, interrupt
@@ -163,17 +168,41 @@ def test_an_artifact_comes_back_with_a_replay_and_nothing_else_is_rebuilt_as_an_
     assert shop.run(None)["messages"][-2].artifact is None
 
 
-@pytest.mark.parametrize("asks_first", [False, True])
-def test_a_tool_that_interrupts_is_run_again_only_if_its_rule_says_that_it_asks_first(shop, billing, asks_first):
+@pytest.mark.parametrize("approval", [False, True])
+def test_a_tool_that_asks_its_own_questions_gets_the_answers_and_acts_once(any_shop, billing, approval):
     def refund(order: int, cents: int):
         """Refund an order."""
-        return shop.refund(order, interrupt("How much?"))
+        return shop.refund(order, interrupt("How much?") + interrupt("And for postage?"))
 
-    shop.build(refund, approval=True, not_performed=[GraphInterrupt] * asks_first).say()
-    shop.answer("approve")
-    assert (shop.stop.value == "How much?", statuses(shop)) == (asks_first, ["failed" if asks_first else "unknown"])
-    shop.run(Command(resume=100))
-    assert billing.paid == [100] * asks_first
+    (shop := any_shop).build(refund, approval=approval).say()
+    if approval:
+        shop.answer("approve")
+    assert (shop.stop.value, statuses(shop)) == ("How much?", ["failed"])
+    assert (shop.run(Command(resume=100)), shop.stop.value)[1] == "And for postage?"
+    shop.run(Command(resume=5)), shop.run(Command(resume=5))
+    assert (shop.stop, billing.paid, statuses(shop)) == (None, [105], ["succeeded"])
+
+
+@pytest.mark.parametrize("saver", [None, False])
+@pytest.mark.parametrize("ending", ["return_direct", "response_format"])
+def test_a_turn_that_ends_in_a_result_is_over(any_shop, billing, saver, ending):
+    class Answer(BaseModel):
+        text: str
+
+    if ending == "return_direct":
+        shop = any_shop.build(tool(return_direct=True)(any_shop.refund), saver=saver)
+    else:
+        shop = any_shop.build(saver=saver, agent={"response_format": Answer})
+        shop.model.plan(ASK, refund(), refund(), ("Answer", {"text": "Paid."}))
+    assert [(shop.say(), len(billing.paid))[1] for _ in range(3)] == [1, 2, 3]
+
+
+def test_a_direct_result_beside_another_does_not_end_the_turn(shop, billing):
+    def look_up():
+        """Say where an order is."""
+
+    shop.build(tool(return_direct=True)(shop.refund), look_up).model.plan(ASK, [refund(), ("look_up", {})], refund())
+    assert (shop.say(), billing.paid)[1] == [4800]
 
 
 def test_a_slow_call_does_not_stop_the_one_beside_it(any_shop, billing):
@@ -268,16 +297,29 @@ def test_rules_are_checked_as_soon_as_the_tools_are_known(shop, billing):
     def hide(request, handler):
         return handler(request.override(tools=[]))
 
+    class Supply(AgentMiddleware):
+        def __init__(self, supplied):
+            self.supplied = supplied
+
+        def wrap_model_call(self, request, handler):
+            return handler(request.override(tools=self.supplied))
+
+        def wrap_tool_call(self, request, handler):
+            return handler(request.override(tool=self.supplied[0]))
+
     misspelt = {"refnud": deedlog.Rule()}
     for early in (
         lambda: DeedlogMiddleware(shop.mem, misspelt, tools=[shop.refund]),
         lambda: DeedlogMiddleware(shop.mem, misspelt).tool_node([shop.refund]),
-        lambda: shop.build(outer=[hide]).say("Hello."),
+        lambda: create_agent(ChatModel(script=None), [shop.refund], middleware=[DeedlogMiddleware(shop.mem, misspelt)]),
+        lambda: shop.build(tool("pay")(shop.refund), outer=[hide]),
+        lambda: shop.build(tool("pay")(shop.refund), outer=[Supply([])]).say("Hello."),
     ):
         with pytest.raises(deedlog.InvalidInput, match="no such tool"):
             early()
-    shop.build(outer=[hide], options={"tools": [shop.refund]}).say()
-    assert billing.paid == [4800]
+    shop.build(outer=[hide], key="first").say()
+    shop.build(tool("pay")(shop.refund), outer=[Supply([tool(shop.refund)])], key="second").say()
+    assert (billing.paid, statuses(shop)) == ([4800] * 2, ["succeeded"] * 2)
 
 
 def test_a_store_that_fails_before_the_call_stops_the_graph_and_tells_the_model_nothing(shop, billing, monkeypatch):

@@ -1,10 +1,12 @@
 """The middleware. It only wraps calls, because each node that a middleware adds costs a step and a checkpoint."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
+from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ExtendedModelResponse
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
@@ -20,6 +22,7 @@ from deedlog.adapters.langchain import message_recorder, protected_tool
 from deedlog.adapters.langgraph.graph_call import call_of
 from deedlog.adapters.langgraph.node_context import NodeContext
 from deedlog.adapters.langgraph.thread_messages import (
+    ENDS_TURN,
     TURN,
     LastCalls,
     Messages,
@@ -31,14 +34,17 @@ from deedlog.adapters.langgraph.thread_messages import (
 from deedlog.adapters.langgraph.thread_store import User
 from deedlog.adapters.langgraph.tools import EffectTool, RuleToolNode
 from deedlog.adapters.protection import Protection
+from deedlog.adapters.turns import names_in
 from deedlog.conversations.usage import GRAPH_RUN
 from deedlog.effects.tool_rule import Rule
 from deedlog.events.async_bridge import on_own_thread
 from deedlog.events.errors import InvalidInput
+from deedlog.memory.runtime import runtime_of
 
 _Request = ModelRequest[Any]
 _Response = ModelResponse[Any] | ExtendedModelResponse[Any]
 _Output = ToolMessage | Command[Any]
+_THREAD = "deedlog_thread"  # In a model's `response_metadata`: the conversation of a run whose config names none.
 _NOT_MADE = "Not performed. If it is still wanted, make the call again."
 
 
@@ -46,7 +52,7 @@ class DeedlogMiddleware(AgentMiddleware[Any, Any]):
     """Applies `rules` to an agent's tools, and records its messages in the conversation that `thread_id` names.
 
     `user` names whose thread it is, and `approver` who is resuming it. Each is a name, or a function of the config.
-    With `tools`, the rules are checked against those now, and not against what the first call of the model is given.
+    With `tools`, the rules are checked against those, and not against the tools that `create_agent` is given.
     """
 
     def __init__(
@@ -64,6 +70,16 @@ class DeedlogMiddleware(AgentMiddleware[Any, Any]):
         self._ruled, self._is_checked = set(rules), False
         if tools is not None:
             self._check(ToolNode(tools).tools_by_name.values())
+
+    @property
+    def name(self) -> str:
+        """`create_agent` shows its tools to no hook before a run. It does read this, so the rules are checked here."""
+        frame = inspect.currentframe()
+        while frame and not self._is_checked and frame.f_code is not inspect.unwrap(create_agent).__code__:
+            frame = frame.f_back
+        if frame and not self._is_checked:
+            self._check_agent(frame.f_locals.get("tools") or (), frame.f_locals.get("middleware") or ())
+        return super().name
 
     def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
         """A ToolNode that applies the rules, for a graph of your own. `options` are those of ToolNode."""
@@ -110,6 +126,13 @@ class DeedlogMiddleware(AgentMiddleware[Any, Any]):
             )
         return _ModelCall(self._protection, context, request)
 
+    def _check_agent(self, given: Sequence[Any], middleware: Sequence[AgentMiddleware[Any, Any]]) -> None:
+        """Where middleware can supply a missing tool during a run, the first call of the model checks instead."""
+        given = [*given, *(tool for each in middleware for tool in getattr(each, "tools", ()))]
+        tools = ToolNode([each for each in given if not isinstance(each, dict)]).tools_by_name
+        if self._ruled <= tools.keys() or not any(_can_supply_tools(each) for each in middleware if each is not self):
+            self._check(tools.values())
+
     def _check(self, tools: Iterable[BaseTool]) -> None:
         by_name = {each.name: each for each in tools}
         ruled = {name: each for name, each in by_name.items() if name in self._protection}
@@ -121,20 +144,30 @@ class DeedlogMiddleware(AgentMiddleware[Any, Any]):
             if self._ruled <= by_name.keys():
                 raise
             raise InvalidInput(
-                f"{error} If other middleware hides or adds tools, give DeedlogMiddleware all of them as `tools`."
+                f"{error} If it is added later, or is another agent's, give DeedlogMiddleware all tools as `tools`."
             ) from None
         self._is_checked = True
 
     def _context(self, config: RunnableConfig, history: Messages, *, is_async: bool) -> NodeContext:
         context = NodeContext(self._protection.mem, config, self._user, self._approver, is_async=is_async)
         if context.thread is None:
-            if self._needs_thread or not history:
-                raise InvalidInput(
-                    "A rule without a key knows a call by its conversation, and the config names none. Nothing was "
-                    'performed; call the agent with {"configurable": {"thread_id": ...}}. That needs no checkpointer.'
-                )
-            context.thread = f"chat-{history[0].id}"
+            context.thread = self._thread_of(context, history)
         return context
+
+    def _thread_of(self, context: NodeContext, history: Messages) -> str:
+        """A name for the conversation of a run whose config has none.
+
+        A call without a key is known by its conversation. So that name has to be the same when the input is sent again
+        after a crash, and the messages' ids are not.
+        """
+        if marked := next((m.response_metadata[_THREAD] for m in history if _THREAD in m.response_metadata), None):
+            return str(marked)  # The opening message may have been summarized away.
+        if history and not self._needs_thread:
+            return f"chat-{history[0].id}"
+        plain = {name: each for name, each in context.given.items() if not name.startswith(("__", "checkpoint"))}
+        whose = context.user() or [names_in(plain), names_in(context.runtime and context.runtime.context)]
+        opening = next((str(each.text) for each in history if each.type == "human"), "")
+        return f"chat-{runtime_of(context.mem).reader.log.identity.value_digest([whose, opening])[:32]}"
 
     def _with_protected_tools(self, request: ToolCallRequest) -> ToolCallRequest:
         """Protect the tool itself, and not the handler, inside which other middleware may retry or change the call."""
@@ -161,9 +194,28 @@ class DeedlogMiddleware(AgentMiddleware[Any, Any]):
         """After a tool with `return_direct`, no call of the model follows that would record it."""
         history = messages_in(request.state)
         context = self._context(request.runtime.config, history, is_async=is_async)
-        if isinstance(output, ToolMessage) and not context.saver_keeps_messages:
+        if not isinstance(output, ToolMessage):
+            return
+        last, direct = LastCalls(history), {each.name for each in request.runtime.tools if each.return_direct}
+        # Only `create_agent`, whose calls are marked, is known to end here.
+        is_last = {each["name"] for each in last.calls} <= direct and any(
+            TURN in each.response_metadata for each in last.until_calls[-1:]
+        )
+        # Without a checkpointer, the recorded mark would end the turn while a call beside this one is unfinished.
+        if ends_turn := is_last and (context.saver is not None or len(last.calls) == 1):
+            output.response_metadata = output.response_metadata | {ENDS_TURN: True}
+        if not context.saver_keeps_messages:
             output.id = output.id or str(uuid4())
-            message_recorder.record(context, [*history, output])
+            message_recorder.record(context, *((history, [output]) if ends_turn else ([*history, output], ())))
+
+
+def _can_supply_tools(middleware: AgentMiddleware[Any, Any]) -> bool:
+    """That takes one hook to show the model the tool, and another to run it."""
+
+    def has(hook: str) -> bool:
+        return any(getattr(type(middleware), each) is not getattr(AgentMiddleware, each) for each in (hook, f"a{hook}"))
+
+    return has("wrap_model_call") and has("wrap_tool_call")
 
 
 class _ModelCall:
@@ -200,6 +252,8 @@ class _ModelCall:
             message.id = message.id or str(uuid4())
             if isinstance(message, AIMessage) and (message.tool_calls or message.usage_metadata):
                 message.response_metadata = message.response_metadata | self._marks(message)
+        if response.structured_response is not None and not LastCalls(response.result).open:
+            response.result[-1].response_metadata = response.result[-1].response_metadata | {ENDS_TURN: True}
         # Calls are recorded with their results. If a crash comes between, the model is asked again and makes others.
         if self._records and response.result and not LastCalls(response.result).open:
             message_recorder.record(self._context, self._history, response.result)
@@ -214,6 +268,7 @@ class _ModelCall:
         context = self._context
         turn, run = context.own_turn(self._history), context.execution and context.execution.run_id
         marks = {GRAPH_RUN: str(run or f"{context.thread}:{turn[:12]}")} if message.usage_metadata else {}
+        marks |= {_THREAD: context.thread or ""} if context.given.get("thread_id") is None else {}
         return marks | ({TURN: turn} if message.tool_calls else {})
 
     def _conclude(self, call: ToolCall) -> ToolMessage | None:

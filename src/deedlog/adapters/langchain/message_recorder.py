@@ -11,21 +11,20 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from deedlog.adapters.langgraph.node_context import NodeContext
-from deedlog.adapters.langgraph.thread_messages import Messages, is_reply, is_summary, last_index, role_of
+from deedlog.adapters.langgraph.node_context import OF_SUBAGENT, NodeContext
+from deedlog.adapters.langgraph.thread_messages import ENDS_TURN, Messages, is_reply, is_summary, last_index, role_of
 from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.conversations.usage import GRAPH_RUN
 from deedlog.events import values
 from deedlog.events.errors import Erased, KeyConflict
 from deedlog.events.message_input import NewMessage
 from deedlog.events.messages import Message
-from deedlog.memory.runtime import runtime_of
 from deedlog.storage.writer import retrying
 
 
 def record(context: NodeContext, history: Messages, response: Messages = ()) -> None:
     """Append what the conversation lacks of `history`, and then the model's `response`. Raises WrongUser."""
-    conversation = runtime_of(context.mem).conversation(context.thread or "", context.user())
+    conversation = context.conversation()
     log, stream = conversation.lineage.reader.log, conversation.lineage.stream
     keyed = _by_id(history) if context.saver else _by_content(context, conversation, history)
     new = []
@@ -36,7 +35,7 @@ def record(context: NodeContext, history: Messages, response: Messages = ()) -> 
             new.append((key, message))
     new = [*reversed(new), *((log.identity.value_digest(name), message) for name, message in _by_id(response))]
     if new:
-        retrying(lambda: _append(conversation, [(key, _as_new(message)) for key, message in new]))
+        retrying(lambda: _append(conversation, [(key, _as_new(message, context)) for key, message in new]))
 
 
 def _by_id(messages: Messages) -> list[tuple[Any, BaseMessage]]:
@@ -70,10 +69,12 @@ def _append(conversation: ConversationWriter, new: list[tuple[str, NewMessage]])
             writer.conclude(batch, outcome, key)
 
 
-def _as_new(message: BaseMessage) -> NewMessage:
+def _as_new(message: BaseMessage, context: NodeContext) -> NewMessage:
     about = {
         "id": message.id,
         "run": message.response_metadata.get(GRAPH_RUN),
+        ENDS_TURN: message.response_metadata.get(ENDS_TURN),
+        OF_SUBAGENT: context.is_nested,
         "model": message.response_metadata.get("model_name"),
         "usage": values.to_json(getattr(message, "usage_metadata", None)),
     }

@@ -1,7 +1,7 @@
 """A copy of a LangChain tool that makes its calls under a rule, and the arguments by which the rule knows a call."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 from langchain_core.messages import ToolCall
@@ -92,6 +92,7 @@ class _Call:
         self._call, self._config, self._context, self._is_async = call, config, context, is_async
         self._arguments = arguments_of(tool, call["args"])
         self._output: Any = None
+        self._question: GraphInterrupt | None = None
 
     def output(self, protection: Protection, history: Messages, runtime: ToolRuntime[Any, Any]) -> Any:
         call = self._call
@@ -109,9 +110,8 @@ class _Call:
         try:
             answer = made.answer(lambda arguments: self._invoke(arguments, records))
         except ToolRefusal as refusal:
-            cause = refusal.__cause__ and refusal.__cause__.__cause__
-            if isinstance(cause, GraphInterrupt):  # The rule says that the tool asks before it acts.
-                raise cause from None
+            if self._question is not None:
+                raise self._question from None
             return error_for(call, str(refusal))
         is_own = self._output is not None and not answer.outcome.is_replayed
         return records.with_note(self._output if is_own else records.replayed(answer.result, history), answer.note)
@@ -129,11 +129,22 @@ class _Call:
             return result
 
         async def record_later(output: Awaitable[Any]) -> Any:
-            return record(await output)
+            with self._asking():
+                return record(await output)
 
         if self._is_async:
             return record_later(self._tool.ainvoke(call, self._config))
-        return record(self._tool.invoke(call, self._config))
+        with self._asking():
+            return record(self._tool.invoke(call, self._config))
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """LangGraph runs a tool again from its start after `interrupt`, so a tool has to ask before it acts."""
+        try:
+            yield
+        except GraphInterrupt as question:
+            self._question = question
+            raise NotPerformed("The tool has stopped to ask a question.") from question
 
     def _problem(self, given: dict[str, Any]) -> str | None:
         """Why the tool would refuse these arguments. Once it runs, nobody can tell that from an error of its own."""

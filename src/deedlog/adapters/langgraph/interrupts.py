@@ -7,6 +7,7 @@ checkpointer has stored, which is what the person was shown.
 
 import json
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 from typing import Any, Literal, NoReturn
 from uuid import UUID
 
@@ -19,11 +20,14 @@ from langgraph.types import Interrupt, interrupt
 from deedlog.adapters.inline_decisions import decide_inline
 from deedlog.adapters.langgraph.node_context import NodeContext
 from deedlog.events import errors, values
+from deedlog.events.effect_events import ApprovalDecided, ApprovalDenied
+from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import Approval
 
 _SOURCE = "langgraph:resume"  # The name under which a decision is recorded if nobody is named.
 _NO_TASK = str(UUID(int=0))  # A resume value that names no interrupt is stored as a write of this task.
 _STEPS_BACK = 8
+_TIME_TO_READ = timedelta(seconds=5)  # An answer that comes sooner may have been sent before its request was shown.
 _EMPTY = {"action_requests": [], "deedlog": {"calls": [], "may_repeat": False}}
 _CONFIRM = "This answer may have been meant for an earlier request, so nothing was decided. Answer again to confirm."
 
@@ -134,6 +138,7 @@ class StoredStop:
         }
         self.calls = {call for each in self._ours.values() for call in each.value["deedlog"]["calls"]}
         self.is_of_this_task = self._task in self._pending
+        self._has_finished_tasks = bool(finished)
 
     def read_resume(self, remarks: Remarks) -> None:
         """Record the decisions that this run was resumed with.
@@ -169,7 +174,7 @@ class StoredStop:
     def remove_unbound_resume(self) -> bool:
         """Keep LangGraph from handing the last resume value over again on each later run. False if that failed."""
         context = self._context
-        if context.wait_for_write(lambda saved: _holds_resume(saved, _NO_TASK), context.step_config) is None:
+        if context.wait_for_write(_holds_unbound_resume, context.step_config) is None:
             return False
         context.ask_saver("put_writes", context.step_config, [(RESUME, None)], _NO_TASK)
         return True
@@ -184,7 +189,7 @@ class StoredStop:
                 raise errors.InvalidInput(
                     f"There are {len(decisions)} decisions for {len(requests)} requests. Nothing was decided."
                 )
-            if not is_bound and shown.get("refused") != _CONFIRM and self._was_asked_before(requests.keys()):
+            if not is_bound and shown.get("refused") != _CONFIRM and self._may_be_stray(answer, decisions, requests):
                 raise errors.InvalidInput(_CONFIRM)
             for decision, approval_id in zip(decisions, requests, strict=True):
                 decision.approval_id = decision.approval_id or approval_id
@@ -208,6 +213,7 @@ class StoredStop:
         is_stale = request and values.canonical(request["args"]) != values.canonical(approval.arguments)
         if is_stale and decision.type == "approve":
             raise errors.InvalidInput(f"{approval.id} has been edited since it was shown. Nothing was decided.")
+        seen_edits = approval.edits if request and decision.type == "approve" else None
         decide_inline(
             context.mem,
             approval,
@@ -216,16 +222,38 @@ class StoredStop:
             source=_SOURCE,
             claimed_name=decision.by,
             reason=decision.message,
-            arguments=edit.args if edit else None,
+            arguments=edit.args if edit else seen_edits or None,
         )
 
-    def _was_asked_before(self, shown: Collection[str]) -> bool:
-        """Whether the thread has had another question, to which an answer could still be on its way."""
-        context, saved = self._context, self._saved
-        if any(each.id not in shown for each in context.mem.approvals(None, conversation=context.thread)):
+    def _may_be_stray(self, answer: object, decisions: list[_Decision], shown: Collection[str]) -> bool:
+        """Whether there is a sign that an answer which names no request was meant for an earlier one.
+
+        It may be late, if the last request was closed without an answer through the graph. It may have been sent
+        twice, if it repeats an answer of this turn before anyone can have read the new request.
+        """
+        context, reader = self._context, runtime_of(self._context.mem).reader
+        approvals = list(context.mem.approvals(None, conversation=context.thread))
+        last = max((each for each in approvals if each.id not in shown), key=lambda each: each.seq, default=None)
+        decided = next(iter(context.mem.events(after=last.decided_seq - 1))) if last and last.decided_seq else None
+        if last and not (decided and isinstance(decided.body, ApprovalDecided) and decided.body.is_inline):
             return True
-        for _ in range(_STEPS_BACK):  # For the questions of other middleware.
-            if (saved := context.read(saved.parent_config if saved else None)) and _holds_resume(saved):
+        asked_at = max((each.requested_at for each in approvals if each.id in shown), default=reader.now())
+        # A request is shown only when its whole step has ended, and nothing says how long the other tasks took.
+        if reader.now() - asked_at >= _TIME_TO_READ and not self._has_finished_tasks:
+            return False
+        if decided and not context.has_user_written_since(decided.seq):
+            return any((each.type == "reject") == isinstance(decided.body, ApprovalDenied) for each in decisions)
+        return self._has_answered_another(answer)
+
+    def _has_answered_another(self, answer: object) -> bool:
+        """Whether the last steps of this turn have had the same answer, as to the question of another middleware."""
+        saved = self._saved
+        for _ in range(_STEPS_BACK):
+            saved = self._context.read(saved.parent_config if saved else None)
+            if saved is None or saved.metadata.get("source") == "input":
+                break
+            resumes = (value for _, channel, value in saved.pending_writes or () if channel == RESUME)
+            if any(answer in (each if isinstance(each, list) else [each]) for each in resumes):
                 return True
         return False
 
@@ -254,10 +282,9 @@ def _new_resume_values(pending: Interrupt | None) -> list[Any]:
         return [] if pending and stop.args[0][0].id == pending.id else given
 
 
-def _holds_resume(saved: CheckpointTuple, task: str | None = None) -> bool:
-    return any(
-        each[1] == RESUME and each[2] is not None and task in (None, each[0]) for each in saved.pending_writes or ()
-    )
+def _holds_unbound_resume(saved: CheckpointTuple) -> bool:
+    writes = saved.pending_writes or ()
+    return any(task == _NO_TASK and channel == RESUME and value is not None for task, channel, value in writes)
 
 
 def _is_decision(value: object) -> bool:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -10,8 +11,9 @@ from langgraph.runtime import Runtime
 
 from deedlog.adapters.langgraph import thread_messages
 from deedlog.adapters.langgraph.saver import DeedlogSaver
-from deedlog.adapters.langgraph.thread_messages import Messages
+from deedlog.adapters.langgraph.thread_messages import ENDS_TURN, Messages, is_summary
 from deedlog.adapters.langgraph.thread_store import User
+from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events import messages
 from deedlog.events.callbacks import resolve
 from deedlog.events.clock import backoff
@@ -24,6 +26,7 @@ from deedlog.memory.runtime import runtime_of
 
 # A worker puts a list under this key of its config, and finds there what the graph has stopped for.
 OF_WORKER = "__deedlog_waits"
+OF_SUBAGENT = "subagent"  # In a recorded message's metadata.
 _WRITE_WAIT_S = 2.0
 
 
@@ -58,18 +61,25 @@ class NodeContext:
 
     def user(self) -> str | None:
         """The user that the application names, or else the thread's owner. Raises WrongUser."""
+        return self.conversation().known_user if self.thread else self._named_user(is_required=True)
+
+    def conversation(self) -> ConversationWriter:
+        """The thread's conversation, as that user's."""
+        conversation = runtime_of(self.mem).conversation(self.thread or "", self._named_user(is_required=False))
+        if conversation.user() is None:
+            self._named_user(is_required=True)
+        return conversation
+
+    def _named_user(self, *, is_required: bool) -> str | None:
         user = self.saver.user if self._user is None and isinstance(self.saver, DeedlogSaver) else self._user
-        missing = None
         try:
-            named = check_optional_name(user(self.config) if callable(user) else user, "user")
-        except KeyError as error:  # Whoever resumes a thread may know only its id.
-            named, missing = None, error
-        found = runtime_of(self.mem).conversation(self.thread, named).user() if self.thread else named
-        if found is None and missing:
+            return check_optional_name(user(self.config) if callable(user) else user, "user")
+        except KeyError as missing:
+            if not is_required:
+                return None  # Whoever resumes a thread may know only its id.
             raise InvalidInput(
                 f"The function that names the user needs {missing} in the config. Nothing was written or performed."
             ) from missing
-        return found
 
     def approver(self) -> str | None:
         """Who is resuming the graph, if the application says so or LangGraph's server has authenticated them."""
@@ -93,18 +103,41 @@ class NodeContext:
         return self.own_turn(history)
 
     def own_turn(self, history: Messages) -> str:
-        return thread_messages.turn_name(history, has_ids=self.saver is not None, last_reply=self.last_reply)
+        def last_reply() -> str | None:
+            if self.saver is None:
+                return self.last_reply()
+            first = next((each.id for each in history if not is_summary(each)), None)
+            is_whole = self.saver_keeps_messages and not any(map(is_summary, history[:1]))
+            # Another checkpointer may have lost the thread, or deleted it. Its next message then opens a later turn.
+            return None if is_whole else self.last_reply(before=first)
 
-    def last_reply(self) -> str | None:
-        """The id of the newest reply in the conversation."""
+        return thread_messages.turn_name(history, has_ids=self.saver is not None, last_reply=last_reply)
+
+    def last_reply(self, *, before: str | None = None) -> str | None:
+        """The id of the conversation's newest reply, or the newest before the message `before` if it has that one."""
+        newest = None
         for event in runtime_of(self.mem).conversation(self.thread).lineage.newest_first(8) if self.thread else ():
             if not isinstance(body := event.body, MessageAdded):
                 continue
-            if messages.role(body.message) == "assistant" and not messages.calls(body.message):
-                about = body.metadata or {}
-                saved = about[OF_GRAPH].get("object") if OF_GRAPH in about else None
-                return str((saved[2].get("id") if saved else about.get("id")) or event.seq)
-        return None
+            about = body.metadata or {}
+            saved = about[OF_GRAPH].get("object") if OF_GRAPH in about else None
+            name = str((saved[2] if saved else about).get("id") or event.seq)
+            marks = (saved[2].get("response_metadata") or {}) if saved else about
+            is_text = messages.role(body.message) == "assistant" and not messages.calls(body.message)
+            # A subagent's reply ends no turn of the user's. Without a checkpointer, its own turns are all it knows.
+            counts = OF_SUBAGENT not in about or (self.is_nested and self.saver is None)
+            if name == before:
+                newest = before = None
+            elif counts and (is_text or ENDS_TURN in marks):
+                newest = newest or name
+                if before is None:
+                    break
+        return newest
+
+    def has_user_written_since(self, seq: int) -> bool:
+        events = runtime_of(self.mem).conversation(self.thread).lineage.newest_first(8) if self.thread else ()
+        later = (event.body for event in takewhile(lambda event: event.seq > seq, events))
+        return any(isinstance(body, MessageAdded) and messages.role(body.message) == "user" for body in later)
 
     @property
     def step_config(self) -> RunnableConfig | None:

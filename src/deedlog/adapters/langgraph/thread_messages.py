@@ -18,6 +18,7 @@ from deedlog.events.messages import Message
 
 Messages = Sequence[BaseMessage]
 TURN = "deedlog_turn"  # In a model's `response_metadata`: the turn that its calls were made in.
+ENDS_TURN = "deedlog_ends_turn"  # In a result's `response_metadata`: the user gets this in place of a reply.
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "HumanMessageChunk": "user"}
 _NO_RESULT = "No result was recorded, because the run was stopped. It may or may not have run."
 
@@ -31,6 +32,8 @@ def messages_in(state: object) -> list[BaseMessage]:
 
 
 def is_reply(message: BaseMessage) -> bool:
+    if isinstance(message, ToolMessage):
+        return ENDS_TURN in message.response_metadata
     return isinstance(message, AIMessage) and not (message.tool_calls or message.invalid_tool_calls)
 
 
@@ -53,7 +56,7 @@ def turn_name(messages: Messages, *, has_ids: bool, last_reply: Callable[[], str
     `has_ids` says that a checkpointer keeps the messages' ids from one run to the next. `last_reply` names the
     conversation's last reply, for a list that has lost it.
     """
-    start = last_index(messages, lambda each: is_reply(each) and bool(each.text))
+    start = last_index(messages, lambda each: is_reply(each) and (bool(each.text) or isinstance(each, ToolMessage)))
     current = [each for each in messages[start + 1 :] if not is_summary(each)]
     if (marked := last_index(current, lambda each: TURN in each.response_metadata)) >= 0:
         plain = [*map(_outline, current)]
@@ -62,7 +65,7 @@ def turn_name(messages: Messages, *, has_ids: bool, last_reply: Callable[[], str
     if start >= 0:
         before = messages[start].id if has_ids and messages[start].id else f"{start} {messages[start].text}"
     else:
-        before = None if has_ids and not any(map(is_summary, messages[:1])) else last_reply()
+        before = last_reply()
     return turn_of([{"role": "assistant", "content": "-", "id": before}, *map(_outline, current)])
 
 
