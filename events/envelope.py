@@ -15,7 +15,8 @@ from msgspec import Struct
 
 from deedlog.events import values
 
-FORMAT_VERSION = 1
+# Of stores, backups and a relay's positions. It rises when an earlier release would misread what this one writes.
+FORMAT_VERSION = 2
 FIRST_EPOCH = 1
 # Every field is a 4-byte big-endian length and then its bytes; numbers are 8 bytes, big-endian.
 _pack_fixed = struct.Struct(">I32s Iq Iq Iq I16s Iq Iq Iq I32s I").pack

@@ -11,6 +11,9 @@ from msgspec import Struct
 from deedlog.events.clock import from_us
 from deedlog.events.errors import CorruptLog
 
+# A backup only reads a store, so it may mark one that is still in format 1. There such a name must be an identifier.
+BACKUP_MARK = "backup_"
+
 
 class Guard(StrEnum):
     """The names of the guards."""
@@ -51,5 +54,5 @@ def stored_count(guard: str, count: int, last_seq: int, last_time_us: int) -> Gu
 
 
 def is_mark(name: str) -> bool:
-    """Whether a row among the counts is no guard, but a note such as `relay:TOPIC` or `backup:FOLDER`."""
-    return ":" in name
+    """Whether a row among the counts is no guard, but a note such as `relay:TOPIC` or `backup_FOLDER`."""
+    return ":" in name or name.startswith(BACKUP_MARK)

@@ -14,7 +14,7 @@ from hashlib import sha256
 
 from deedlog.archives.targets import program
 from deedlog.archives.targets.factory import EncryptedTarget, open_target
-from deedlog.events.envelope import FORMAT_VERSION, Entry
+from deedlog.events.envelope import Entry
 from deedlog.events.errors import ArchiveError, InvalidInput, MissingExtra, NewerFormat
 from deedlog.events.limits import MIB
 from deedlog.events.ports import ArchiveTarget
@@ -34,6 +34,7 @@ ERASED = b""
 # The key that stands for all the lines that cannot be read.
 UNREADABLE = b"?"
 
+_OBJECT_FORMAT = 1  # 2 is such an object, encrypted.
 _OBJECT_EVENTS = 5000
 _OBJECT_BYTES = 4 * MIB
 _HEADER = re.compile(rb'\{"deedlog_archive":([0-9]{1,9})\}')
@@ -69,12 +70,12 @@ def encode_object(records: Records) -> bytes:
         else b'{"seq":%d,"erased":"%b"}\n' % (seq, digest.hex().encode())
         for digest, (seq, body) in records.items()
     )
-    return b'{"deedlog_archive":%d}\n%b' % (FORMAT_VERSION, b"".join(lines))
+    return b'{"deedlog_archive":%d}\n%b' % (_OBJECT_FORMAT, b"".join(lines))
 
 
 def decode_object(data: bytes) -> Records:
     """The records that can be read. The digests are computed here, so a damaged line matches no event."""
-    if (header := _HEADER.match(data)) and int(header[1]) > FORMAT_VERSION:
+    if (header := _HEADER.match(data)) and int(header[1]) > _OBJECT_FORMAT:
         raise NewerFormat(f"An archived object is in format {int(header[1])}, newer than this deedlog. Upgrade it.")
     records: Records = {}
     for line in filter(None, data[header.end() if header else 0 :].splitlines()):

@@ -43,7 +43,7 @@ else:
 
 MANIFEST_FILE = "manifest.json"
 PART_NAME = re.compile(r"[0-9]{12,19}-[0-9a-f]{16}\.events\.zst")
-_ENCRYPTED_FORMAT, _PURPOSE = 2, b"manifest"
+_PURPOSE = b"manifest"
 _MOST_BYTES = 256 * MIB
 _PART_EVENTS, _PART_BYTES = 3000, 8 * MIB  # A part ends with the page that reaches either.
 Seq = Annotated[int, Meta(ge=1, lt=MAX_SEQ)]
@@ -124,7 +124,7 @@ class Manifest(Struct, frozen=True, omit_defaults=True):
         wrapped = {"deedlog_backup": FORMAT_VERSION, "sha256": self.digest, "manifest": self}
         if self.key is not None:
             encrypted = encryption.find_key(self.key, "The backup").encrypt(values.encode(wrapped), _PURPOSE)
-            wrapped = {"deedlog_backup": _ENCRYPTED_FORMAT, "key": self.key, "encrypted": encrypted}
+            wrapped = {"deedlog_backup": FORMAT_VERSION, "key": self.key, "encrypted": encrypted}
         return msgspec.json.format(values.encode(wrapped)) + b"\n"
 
 
@@ -140,7 +140,7 @@ def read_manifest(folder: Path, file: str = MANIFEST_FILE) -> Manifest:
     try:
         with path.open("rb") as stream:
             wrapped = values.decode(stream.read(_MOST_BYTES))
-        if wrapped["deedlog_backup"] == _ENCRYPTED_FORMAT and "encrypted" in wrapped:
+        if wrapped["deedlog_backup"] <= FORMAT_VERSION and "encrypted" in wrapped:
             encrypted = base64.b64decode(wrapped["encrypted"])
             if wrapped["key"] != encryption.key_id_in(encrypted):
                 raise ValueError("it names two keys")

@@ -14,6 +14,7 @@ the folders too, because a rollback takes the marks back with it.
 import fcntl
 import logging
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
@@ -21,7 +22,6 @@ from datetime import datetime, timedelta
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from urllib.parse import quote, unquote_to_bytes
 
 from msgspec import Struct
 
@@ -36,6 +36,7 @@ from deedlog.events.errors import (
     StoreUnavailable,
     WitnessUnavailable,
 )
+from deedlog.events.guards import BACKUP_MARK
 from deedlog.events.limits import MAX_SEQ, check_optional_note
 from deedlog.events.log_events import ErasureApplied
 from deedlog.events.ports import Log
@@ -64,7 +65,7 @@ from deedlog.storage.store import Store
 
 _NEW_MANIFEST = f"{backup_format.MANIFEST_FILE}.new"
 
-_MARK_PREFIX = "backup:"
+_MARK = re.compile(f"{BACKUP_MARK}((?:[0-9a-f]{{2}})+)")
 _MADE, _REMOVED = 0, -1
 
 _WAIT_FOR_OTHERS_S = 60.0
@@ -383,15 +384,13 @@ def register_backup(log: Log, witness: Witness | None, folder: Path) -> set[str]
 def mark_backups(log: Log, folders: Iterable[Path], *, is_removed: bool = False) -> None:
     """Records in the store that these folders have backups, or that they no longer do."""
     for folder in folders:
-        log.count_guard(_MARK_PREFIX + quote(os.fsencode(os.path.realpath(folder))), _REMOVED if is_removed else _MADE)
+        log.count_guard(BACKUP_MARK + os.fsencode(os.path.realpath(folder)).hex(), _REMOVED if is_removed else _MADE)
 
 
 def known_backups(log: Log | None, witnesses: Iterable[Witness | None]) -> list[Path]:
     """Every backup folder that the store or one of the witnesses has recorded."""
-    marks = (each for each in (log.guard_counts() if log else ()) if each.guard.startswith(_MARK_PREFIX))
-    found = {
-        os.fsdecode(unquote_to_bytes(each.guard.removeprefix(_MARK_PREFIX))) for each in marks if each.last_seq == _MADE
-    }
+    marks = (_MARK.fullmatch(each.guard) for each in (log.guard_counts() if log else ()) if each.last_seq == _MADE)
+    found = {os.fsdecode(bytes.fromhex(mark[1])) for mark in marks if mark}
     for witness in filter(None, witnesses):
         found.update(witness.backups())
     return sorted(map(Path, found))

@@ -21,6 +21,7 @@ from deedlog.events.limits import check_tenant
 Headers = list[tuple[str, bytes]]
 Record = tuple[bytes, bytes | None, Headers | None]  # A key, a value and headers.
 CLAIM_KEY = b"/relay"  # No tenant can have this name.
+_RECORD_FORMAT = 1
 _MOST_SPANS = 64
 Spans = tuple[tuple[int, int, int], ...]
 
@@ -81,7 +82,7 @@ def of_entries(tenant: str, log: str, history: int, entries: Iterable[Entry], pa
             time_us, time = entry.time_us, ("ce_time", from_us(entry.time_us).isoformat().encode())
         stream, link = entry.stream.hex(), entry.link.hex()
         envelope = _Envelope(
-            FORMAT_VERSION, tenant, log, entry.seq, entry.epoch, bool(entry.ends_batch), stream, entry.version,
+            _RECORD_FORMAT, tenant, log, entry.seq, entry.epoch, bool(entry.ends_batch), stream, entry.version,
             entry.type, entry.schema, entry.time_us, entry.key_digest.hex() if entry.key_digest else None,
             entry.body_digest.hex(), link, parts,
         )  # fmt: skip
@@ -131,7 +132,7 @@ class Assembler:
 def _decode_entry(record: Any, parts: list[bytes]) -> RelayedEntry:
     try:
         it = _decode(record.value)
-        if it.format > FORMAT_VERSION:
+        if it.format > _RECORD_FORMAT:
             raise newer_format(record.topic)
         # Compaction may have taken only some parts of an erased body so far.
         body = b"".join(parts) if it.parts and len(parts) == it.parts else None
@@ -161,7 +162,7 @@ class Position(Struct, frozen=True, kw_only=True):
 
     `offset` is that of its last record, and `history` rises when it is started over. Each span in `large` holds a first
     and a last event, and the most parts that any body between them has. An erased body is gone from the store, so
-    nothing else could say how many tombstones it takes.
+    nothing else could say how many tombstones it takes. `format` is that of the store that the events came from.
     """
 
     format: int = FORMAT_VERSION
@@ -209,6 +210,7 @@ def decode_position(record: Any) -> tuple[str, Position]:
         if position.format > FORMAT_VERSION:
             raise newer_format(record.topic)
         bytes.fromhex(position.link + position.log)
-        return check_tenant((record.key or b"").decode()), position
+        # Whatever is relayed from here on is in today's format.
+        return check_tenant((record.key or b"").decode()), msgspec.structs.replace(position, format=FORMAT_VERSION)
     except ValueError:
         raise unreadable(record) from None

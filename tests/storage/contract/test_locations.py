@@ -35,8 +35,8 @@ def test_other_tenant_names_are_refused(store, name):
 def test_a_newer_format_is_refused_and_left_alone(place):
     with deedlog.open(place.location) as mem:
         mem.conversation("c").append(said("hi"))
-    place.claim_format(2)
-    with pytest.raises(deedlog.NewerFormat, match="format 2"):
+    place.claim_format(3)
+    with pytest.raises(deedlog.NewerFormat, match="is in format 3"):
         deedlog.open(place.location)
     assert place.sql("SELECT count(*) FROM events") == [(1,)]
 

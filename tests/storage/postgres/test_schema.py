@@ -23,7 +23,7 @@ def test_many_processes_create_and_then_migrate_it_once(place, monkeypatch):
     scripts = [*schema.migrations(), "CREATE TABLE deedlog.added (x integer); INSERT INTO deedlog.added VALUES (1)"]
     monkeypatch.setattr(schema, "migrations", lambda: scripts)
     assert sorted(in_processes(8, lambda n: append(place.location, f"t{n % 4}"))) == [3] * 4 + [4] * 4
-    assert (place.sql("SELECT * FROM added"), place.sql("SELECT * FROM format")) == ([(1,)], [(1,), (2,)])
+    assert (place.sql("SELECT * FROM added"), place.sql("SELECT * FROM format")) == ([(1,)], [(1,), (2,), (3,)])
 
 
 def test_a_migration_that_fails_leaves_the_store_as_it_was(place, monkeypatch):

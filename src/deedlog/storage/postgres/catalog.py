@@ -43,10 +43,8 @@ def open_database(
         found = schema.found_format(connection, address)
         if found == 0 and mode != "create":
             raise not_found(address.label, tenant, [])
-        if found < len(schema.migrations()):
+        if found < len(schema.migrations()) and mode != "read":
             schema.migrate(connection, address)
-        if mode != "read":
-            key_table.make_table(connection)
         if identity is not None:
             connection.execute(_DROP_IF_UNUSED, (tenant, identity.log_id))
         tenant_id, identity = _tenant(

@@ -20,10 +20,12 @@ from deedlog.storage.postgres.connection import SHOW_WARNINGS, Connection, Uncon
 from deedlog.storage.postgres.listener import Listener
 from deedlog.storage.postgres.pool import Pool
 
-_APPEND = f"SELECT *, {SHOW_WARNINGS} FROM deedlog.append(%s::integer, %s::bigint, %b, %s::bigint)"
+# A writer names its format for the length of the transaction, which log_2.sql checks. It takes no round trip this way.
+_TENANT = f"CASE WHEN set_config('deedlog.format', '{envelope.FORMAT_VERSION}', true) <> '' THEN %s::integer END"
+_APPEND = f"SELECT *, {SHOW_WARNINGS} FROM deedlog.append({_TENANT}, %s::bigint, %b, %s::bigint)"
 _CHANGE_BODIES = "SELECT 1 FROM deedlog.change_bodies(%s::integer, %s::bigint, %s::bigint[], %b::bytea[])"
 _APPEND_ONE = f"""SELECT *, {SHOW_WARNINGS}
-    FROM deedlog.append_one(%s::integer, %s::bigint, %b, %s, %s::integer, %b, %b, %b, %s::bigint)"""
+    FROM deedlog.append_one({_TENANT}, %s::bigint, %b, %s, %s::integer, %b, %b, %b, %s::bigint)"""
 _LAST_OF_BATCH = "SELECT seq, version FROM deedlog.events WHERE tenant = %s AND seq = %s AND body_digest = %s"
 _MUST_CONFIRM = """SELECT seq, current_setting('synchronous_standby_names') <> ''
         AND current_setting('transaction_read_only') = 'off'
@@ -99,7 +101,7 @@ class PostgresLog:
                     for entry in entries:
                         copy.write_row((self._id, *astuple(entry)))
                 last = entries[-1]
-                update = "UPDATE deedlog.heads SET seq = %s, epoch = %s, link = %s WHERE tenant = %s"
+                update = f"UPDATE deedlog.heads SET seq = %s, epoch = %s, link = %s WHERE tenant = (SELECT {_TENANT})"
                 connection.execute(update, (last.seq, last.epoch, last.link, self._id))
                 self._appender.change_bodies(connection, entries[0].seq, bodies or {})
             return True

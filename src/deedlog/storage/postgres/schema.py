@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from deedlog.events.errors import CorruptLog, NewerFormat, NotAStore, StoreError
+from deedlog.events.errors import CorruptLog, NewerFormat, NotAStore, ReadOnly, StoreError
 from deedlog.storage.postgres.connection import Address, Connection
 
 # Advisory locks take a class and a tenant. The first class is also spelled out in deedlog.append.
@@ -30,6 +30,8 @@ ERASABLE = ["deedlog.events", *sorted(f"deedlog_views.{t}" for each in _DERIVED.
 
 # The catalogs are queried, since to_regclass may answer from a cache that predates another's commit.
 _TABLES = "SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = %s"
+_MAY_MIGRATE = """SELECT current_setting('transaction_read_only') = 'off'
+    AND pg_has_role((SELECT relowner FROM pg_class WHERE oid = 'deedlog.events'::regclass), 'USAGE')"""
 
 
 def _sql(name: str) -> str:
@@ -38,7 +40,7 @@ def _sql(name: str) -> str:
 
 def migrations() -> list[str]:
     """The scripts in order: the first takes an empty schema to format 1, the next to format 2, and so on."""
-    return [_sql("log_1.sql")]
+    return [_sql("log_1.sql"), _sql("log_2.sql")]
 
 
 def found_format(connection: Connection, address: Address) -> int:
@@ -68,6 +70,11 @@ def migrate(connection: Connection, address: Address) -> None:
     with connection.transaction():
         _lock(connection)
         found = found_format(connection, address)
+        if 0 < found < len(migrations()) and connection.execute(_MAY_MIGRATE).fetchone() != (True,):
+            raise ReadOnly(
+                f"{address} is in format {found}, and only its owner can move it to format {len(migrations())}. "
+                "Nothing was written; run `deedlog rebuild` once as the owner, or open it with read_only=True."
+            )
         _make_schema(connection, "deedlog")
         for version, script in enumerate(migrations()[found:], found + 1):
             connection.execute(script)

@@ -84,9 +84,13 @@ def _open_log(
         partial(_connect, path, mode, writable), partial(log_error, path), path=path, file_state=file_state
     )
     try:
-        return SqliteLog(database, path, write_lock, tenant, clock or system_us)
+        log = SqliteLog(database, path, write_lock, tenant, clock or system_us)
+        if mode != "read":
+            log.prepare_for_writing()
+        return log
     except BaseException:
         database.close()
+        write_lock.close()
         raise
 
 

@@ -13,6 +13,7 @@ from msgspec.structs import astuple
 from deedlog.events.clock import MicrosecondClock, to_us
 from deedlog.events.envelope import (
     FIRST_EPOCH,
+    FORMAT_VERSION,
     Batch,
     Committed,
     Conflict,
@@ -40,9 +41,6 @@ _MOST_ROWS_IN_ONE_STATEMENT = 64
 # Checking for a waiting process costs two system calls, so it is done once in this many commits.
 _COMMITS_PER_TURN = 8
 
-_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-_INSERT = f"INSERT INTO events ({COLUMNS}) VALUES {_ROW}"
-_INSERT_MANY = _INSERT + f", {_ROW}" * (_MOST_ROWS_IN_ONE_STATEMENT - 1)
 _HEAD = "SELECT seq, epoch, link FROM events ORDER BY seq DESC LIMIT 1"
 _VERSION = "SELECT coalesce(max(version), 0) FROM events WHERE stream = ?"
 _KEY = "SELECT seq FROM events WHERE stream = ? AND key_digest = ?"
@@ -75,6 +73,12 @@ class SqliteLog:
         self._appender = Appender(database.writer, write_lock, self.identity.first_link, clock)
         self._group = GroupCommit(self._appender.commit)
         self._notifier = CommitNotifier()
+
+    def prepare_for_writing(self) -> None:
+        """Migrate a file that is in an earlier format. It is one transaction, so a kill leaves nothing half done."""
+        if self._database.reader().use(schema.is_outdated):
+            self._appender.write(schema.migrate)
+        self._appender.names_format = self._database.reader().use(schema.has_writer_column)
 
     def append(self, batches: Sequence[Batch]) -> Sequence[Outcome]:
         outcomes = self._group.submit(batches)
@@ -193,6 +197,7 @@ class Appender:
         self, writer: LazyConnection, write_lock: FairWriteLock, first_link: bytes, clock: MicrosecondClock
     ) -> None:
         self.head = Head(0, FIRST_EPOCH, first_link)
+        self.names_format = False  # A file that has been migrated takes only events that name their writer's format.
         self._writer = writer
         self._write_lock = write_lock
         self._first_link = first_link
@@ -221,7 +226,7 @@ class Appender:
             head = read_head(connection, self._first_link)
             if entries[0].seq != head.seq + 1 or not follows(head.link, entries[0]):
                 return False
-            connection.executemany(_INSERT, map(astuple, entries))
+            connection.executemany(_insert(1, self.names_format), map(astuple, entries))
             _change_bodies(connection, bodies)
             return True
 
@@ -315,7 +320,7 @@ class Appender:
         fields.append(previous)
         self._writer.busy_handler.waits = False
         try:
-            connection.execute(_insert_if_unmoved(rows), fields)
+            connection.execute(_insert(rows, self.names_format, if_unmoved=True), fields)
         except (apsw.ConstraintError, apsw.BusyError):
             versions.clear()
             return None
@@ -341,8 +346,9 @@ class Appender:
                 new_keys[batch.drafts[0].stream, batch.key_digest] = self.head.seq + 1
             outcomes.append(self._chain_batch(connection, batch, now, fields))
         whole = len(fields) - len(fields) % (step := 12 * _MOST_ROWS_IN_ONE_STATEMENT)
-        connection.executemany(_INSERT_MANY, (fields[start : start + step] for start in range(0, whole, step)))
-        connection.executemany(_INSERT, (fields[start : start + 12] for start in range(whole, len(fields), 12)))
+        many, one = _insert(_MOST_ROWS_IN_ONE_STATEMENT, self.names_format), _insert(1, self.names_format)
+        connection.executemany(many, (fields[start : start + step] for start in range(0, whole, step)))
+        connection.executemany(one, (fields[start : start + 12] for start in range(whole, len(fields), 12)))
         return outcomes
 
     def _chain_batch(self, connection: apsw.Connection, batch: Batch, now: int, fields: list[Any]) -> Committed:
@@ -382,15 +388,17 @@ class Appender:
 
 
 @cache
-def _insert_if_unmoved(rows: int) -> str:
-    """An INSERT that fails unless the preceding event has the link in the last parameter.
+def _insert(rows: int, names_format: bool, *, if_unmoved: bool = False) -> str:
+    """An INSERT of so many events. With `if_unmoved`, it fails unless the last parameter is the preceding event's link.
 
     Otherwise the first new link becomes NULL, which the table refuses.
     """
-    link = f"(SELECT ?11 FROM events WHERE seq = ?1 - 1 AND link = ?{rows * 12 + 1})"
-    places = [link if number == 11 else f"?{number}" for number in range(1, rows * 12 + 1)]
-    tuples = (f"({', '.join(places[start : start + 12])})" for start in range(0, len(places), 12))
-    return f"INSERT INTO events ({COLUMNS}) VALUES {', '.join(tuples)}"
+    places = [f"?{number}" for number in range(1, rows * 12 + 1)]
+    if if_unmoved:
+        places[10] = f"(SELECT ?11 FROM events WHERE seq = ?1 - 1 AND link = ?{rows * 12 + 1})"
+    column, value = (f", {schema.WRITER_COLUMN}", f", {FORMAT_VERSION}") if names_format else ("", "")
+    tuples = (f"({', '.join(places[start : start + 12])}{value})" for start in range(0, len(places), 12))
+    return f"INSERT INTO events ({COLUMNS}{column}) VALUES {', '.join(tuples)}"
 
 
 def read_head(connection: apsw.Connection, first_link: bytes) -> Head:

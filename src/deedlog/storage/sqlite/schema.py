@@ -63,6 +63,16 @@ _OBJECTS = {
 # This empty table says that a file holds no stray copy of a row. One from release 0.1 gets it at its first erasure.
 SCRUBBED = "CREATE TABLE IF NOT EXISTS scrubbed (only_row INTEGER PRIMARY KEY)"
 
+# A process of release 0.1 that still has a file open would ignore pauses, caps and second approvers. So once the file
+# is migrated, such a process may only record how a call that it had begun has ended. Later ones fill in this column.
+WRITER_COLUMN = "writer_format"
+_TO_FORMAT_2 = f"""ALTER TABLE events ADD COLUMN {WRITER_COLUMN} INTEGER;
+    CREATE TRIGGER events_refuse_format_1 BEFORE INSERT ON events
+    WHEN NEW.{WRITER_COLUMN} IS NULL AND NEW.type NOT IN ('attempt.succeeded', 'attempt.failed', 'attempt.unknown')
+    BEGIN SELECT RAISE(ABORT, 'a later deedlog has moved it to format 2; upgrade deedlog and restart this process');
+    END;
+    PRAGMA user_version = 2"""
+
 
 def create(connection: apsw.Connection, tenant: str, identity: Identity) -> None:
     # Not `with connection`: on a full disk its own rollback fails, and that error would pass for damage.
@@ -93,7 +103,22 @@ def read_identity(connection: apsw.Connection, path: object, tenant: str) -> Ide
     return identity
 
 
+def is_outdated(connection: apsw.Connection) -> bool:
+    return bool(connection.pragma("user_version") < FORMAT_VERSION)
+
+
+def migrate(connection: apsw.Connection) -> None:
+    """Bring the file to the newest format, unless another process just has. Call it inside a write transaction."""
+    if is_outdated(connection):
+        connection.execute(_TO_FORMAT_2)
+
+
+def has_writer_column(connection: apsw.Connection) -> bool:
+    return bool(connection.execute("SELECT 1 FROM pragma_table_info('events') WHERE name = ?", (WRITER_COLUMN,)).get)
+
+
 def altered_objects(connection: apsw.Connection) -> list[str]:
     """The names of the tables, indexes and triggers that are missing or differ from their definitions."""
     present = {row[0]: row[1] for row in connection.execute("SELECT name, sql FROM sqlite_schema")}
+    present["events"] = str(present.get("events")).replace(f", {WRITER_COLUMN} INTEGER)", ")")
     return [name for name, sql in _OBJECTS.items() if str(present.get(name)).split() != sql.split()]
