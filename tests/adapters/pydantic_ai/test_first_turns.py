@@ -51,6 +51,7 @@ def test_a_prompt_that_was_never_answered_is_a_retry_however_late_it_comes(shop,
 def test_a_turn_that_waited_for_approval_ends_too_and_its_history_stays_in_it(shop, clock):
     agent = shop.agent(model=FunctionModel(pay_when_asked), approval=True)
     for day in (1, 2, 3):
-        assert waits(waiting := agent.run_sync("Pay.", **CHAT))
+        waiting = agent.run_sync("Pay.", **CHAT)
+        assert waits(waiting)
         shop.approve(), again(agent, waiting), clock.advance(days=1), again(agent, waiting)
         assert len(shop.paid) == day

@@ -217,7 +217,7 @@ class ProtectedCall:
     def _with_advice(self, result: Json, key: str) -> Json:
         """The person may see nothing but what the model passes on."""
         advice = self._gateway.how_to_settle(key)
-        _logger.warning("The outcome of %s is not known. %s", key, advice)
+        _logger.warning("The outcome of %s is not known. %s", key, advice.replace("\n", " "))
         words = f"Pass this on to the user, and never run it yourself. {advice}"
         return result | {"content": [*result["content"], {"type": "text", "text": words}]}
 
