@@ -183,6 +183,26 @@ def test_a_tool_that_asks_its_own_questions_gets_the_answers_and_acts_once(any_s
     assert (shop.stop, billing.paid, statuses(shop)) == (None, [105], ["succeeded"])
 
 
+@pytest.mark.parametrize("is_ours", [False, True])
+@pytest.mark.parametrize("is_in_console", [False, True])
+def test_a_tools_question_is_not_answered_by_what_ended_an_earlier_wait(any_shop, is_ours, is_in_console):
+    answers, no = [], {"decisions": [{"type": "reject"}]}
+
+    def refund(order: int, cents: int):
+        """Refund an order."""
+        answers.extend([interrupt("Sure?"), interrupt("Quite sure?")])
+
+    shop = any_shop.build(refund, approval=True, saver=DeedlogSaver(any_shop.mem) if is_ours else None)
+    shop.say(), shop.run(Command(resume="Yes."))
+    if is_in_console:
+        shop.mem.approve(shop.stop.value["approval_id"], by="lee"), shop.run(Command(resume=True))
+    else:
+        shop.answer("approve")
+    assert (shop.run(None), shop.stop.value)[1] == "Sure?"
+    shop.run(Command(resume=no)), shop.run(Command(resume={shop.stop.id: "No."}))
+    assert (shop.stop, answers) == (None, [no, "No."])
+
+
 @pytest.mark.parametrize("saver", [None, False])
 @pytest.mark.parametrize("ending", ["return_direct", "response_format"])
 def test_a_turn_that_ends_in_a_result_is_over(any_shop, billing, saver, ending):

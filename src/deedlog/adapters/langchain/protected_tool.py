@@ -111,7 +111,7 @@ class _Call:
             answer = made.answer(lambda arguments: self._invoke(arguments, records))
         except ToolRefusal as refusal:
             if self._question is not None:
-                raise self._question from None
+                made.stop_for(self._question)
             return error_for(call, str(refusal))
         is_own = self._output is not None and not answer.outcome.is_replayed
         return records.with_note(self._output if is_own else records.replayed(answer.result, history), answer.note)

@@ -88,6 +88,14 @@ class GraphCall:
         with self._step.running(self._id, self.call.tool):
             pass
 
+    def stop_for(self, question: GraphInterrupt) -> NoReturn:
+        """Stop the graph with the tool's own question, which no earlier resume value must answer."""
+        stored = StoredStop(self._context)
+        with self._step.reading_resume:
+            stored.keep_values_read(self._step.remarks)
+        self._remove_unbound_resume(stored)
+        raise question from None
+
     def _answer(self, invoke: Invoke | None) -> ToolAnswer:
         if self._last.is_overtaken and any(each["id"] == self.call.id for each in self._last.open):
             told = self._protection.conclude(self.call, invoke)
@@ -129,8 +137,11 @@ class GraphCall:
             raise GraphInterrupt(())
         order = {call: at for at, call in enumerate(self._siblings)}
         waits.sort(key=lambda each: order.get(each.call_id, 0))
+        self._remove_unbound_resume(stored)
         remarks = self._step.remarks
-        with self._step.reading_resume:
-            if remarks.was_unbound and stored.remove_unbound_resume():
-                remarks.was_unbound = False
         interrupts.raise_interrupt(interrupts.interrupt_value(waits, remarks, may_repeat=remarks.was_unbound))
+
+    def _remove_unbound_resume(self, stored: StoredStop) -> None:
+        with self._step.reading_resume:
+            if self._step.remarks.was_unbound and stored.remove_unbound_resume():
+                self._step.remarks.was_unbound = False

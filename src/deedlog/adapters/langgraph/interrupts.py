@@ -9,7 +9,7 @@ import json
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 from typing import Any, Literal, NoReturn
-from uuid import UUID
+from uuid import UUID, uuid5
 
 import msgspec
 from langgraph.checkpoint.base import CheckpointTuple
@@ -79,6 +79,7 @@ class Remarks(msgspec.Struct):
 
     refused: str | None = None
     was_unbound: bool = False  # The value named no interrupt, so LangGraph would hand it over again.
+    values_read: dict[str, int] = {}  # By task: how many of its resume values were not for a tool's own question.
 
 
 def interrupt_value(waits: Sequence[Wait], remarks: Remarks, *, may_repeat: bool) -> dict[str, Any]:
@@ -138,6 +139,7 @@ class StoredStop:
         }
         self.calls = {call for each in self._ours.values() for call in each.value["deedlog"]["calls"]}
         self.is_of_this_task = self._task in self._pending
+        self._count_task = str(uuid5(UUID(int=0), self._task))  # No task has this id, so LangGraph ignores its writes.
         self._has_finished_tasks = bool(finished)
 
     def read_resume(self, remarks: Remarks) -> None:
@@ -148,15 +150,18 @@ class StoredStop:
         own = self._pending.get(self._task)
         if own and not is_ours(own.value):
             # The tool itself has asked something since, and must not take our answers for its own.
-            for _ in filter(_is_decision, self._resumes.get(self._task) or ()):
-                interrupt(None)
+            if self._task not in remarks.values_read:
+                remarks.values_read[self._task] = count = self._resumes.get(self._count_task) or 0
+                for _ in range(count):
+                    interrupt(None)
             return
         if not self._ours:
             return
         maps = [each for each in self._context.given.values() if isinstance(each, dict)]
         answers = [(shown, each[shown.id], True) for shown in self._ours.values() for each in maps if shown.id in each]
-        given = _new_resume_values(own)
-        if given and not any(given[-1] is value for each in maps for value in each.values()):
+        given, is_new = _resume_values(own)
+        remarks.values_read[self._task] = remarks.values_read.get(self._task, 0) + len(given)
+        if given and is_new and not any(given[-1] is value for each in maps for value in each.values()):
             shown, remarks.was_unbound = self._ours.get(self._task) or next(iter(self._ours.values())), True
             if not (shown.value["deedlog"]["may_repeat"] and given[-1] == self._resumes.get(_NO_TASK)):
                 answers.append((shown, given[-1], False))
@@ -170,6 +175,11 @@ class StoredStop:
                 )
             except errors.DeedlogError as error:
                 remarks.refused = str(error)
+
+    def keep_values_read(self, remarks: Remarks) -> None:
+        """Store how many resume values the task's next run has to pass over, before its tool reads any."""
+        if (count := remarks.values_read.get(self._task)) and self._saved:
+            self._context.ask_saver("put_writes", self._context.step_config, [(RESUME, count)], self._count_task)
 
     def remove_unbound_resume(self) -> bool:
         """Keep LangGraph from handing the last resume value over again on each later run. False if that failed."""
@@ -271,15 +281,15 @@ def _parsed(answer: object, context: NodeContext) -> list[_Decision]:
     return [decision]
 
 
-def _new_resume_values(pending: Interrupt | None) -> list[Any]:
-    """Read the task's resume values, which LangGraph replays from the first. Empty unless the last one is new."""
+def _resume_values(pending: Interrupt | None) -> tuple[list[Any], bool]:
+    """Read the task's resume values, which LangGraph replays from the first, and say whether the last one is new."""
     given = []
     try:
         while True:
             given.append(interrupt(None))
     except GraphInterrupt as stop:
         # An interrupt's id changes with each value that its task is given.
-        return [] if pending and stop.args[0][0].id == pending.id else given
+        return given, not (pending and stop.args[0][0].id == pending.id)
 
 
 def _holds_unbound_resume(saved: CheckpointTuple) -> bool:
