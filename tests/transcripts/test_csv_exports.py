@@ -26,6 +26,7 @@ def test_effects_and_approvals_are_exported_with_amounts_and_no_formula(mem, sto
         "succeeded", "30.05", "EUR", "2026-03-01 09:00:00", "Zoë; @lead", '\'=HYPERLINK("x")',
     ]  # fmt: skip
     assert (waiting["status"], waiting["performed_at"], None in paid) == ("awaiting_approval", "", False)
+    assert [each["requested_at"] for each in (paid, waiting)] == ["2026-03-01 09:00:00", "2026-04-10 09:00:00"]
     (granted,) = exported(store, "approvals", "--until", "2026-04-01")
     assert [granted[name] for name in ("decided_by", "reason", "edited_from")] == [
         "'@lead", '\' +1, "fine"\nsecond line\\x1b[2J', '{"cents": 4800}',

@@ -135,7 +135,9 @@ def export(
         if format is Format.EVENTS:
             pieces = exporters.export_events(runtime.reader)
         elif format is Format.EFFECTS_CSV:
-            pieces = csv_exports.effects_csv((each for _, each in runtime.lists.walk(EFFECT_LIST, query)), mem.tenant)
+            pieces = csv_exports.effects_csv(
+                (each for _, each in runtime.lists.walk(EFFECT_LIST, query)), runtime.reader
+            )
         elif format is Format.APPROVALS_CSV:
             pieces = csv_exports.approvals_csv(each for _, each in runtime.lists.walk(APPROVAL_LIST, query))
         else:

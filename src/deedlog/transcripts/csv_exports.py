@@ -7,15 +7,17 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
 
+from deedlog.events.clock import from_us
 from deedlog.events.provider import outside_key
 from deedlog.projections.effect_state import Approval, EffectState
+from deedlog.replay.reader import Reader
 from deedlog.transcripts.exporters import visible
 
 # Without it, Excel reads the file in the system's own encoding.
 _BYTE_ORDER_MARK = "\ufeff"
 _EFFECT_COLUMNS = (
-    "seq", "key", "tool", "provider", "status", "amount", "currency", "performed_at", "user", "conversation", "run",
-    "record", "approved_by", "attempts", "provider_key", "receipts", "arguments", "result",
+    "seq", "key", "tool", "provider", "status", "amount", "currency", "requested_at", "performed_at", "user",
+    "conversation", "run", "record", "approved_by", "attempts", "provider_key", "receipts", "arguments", "result",
 )  # fmt: skip
 _APPROVAL_COLUMNS = (
     "seq", "id", "key", "tool", "status", "amount", "currency", "requested_at", "decided_at", "user", "conversation",
@@ -23,14 +25,15 @@ _APPROVAL_COLUMNS = (
 )  # fmt: skip
 
 
-def effects_csv(effects: Iterable[EffectState], tenant: str) -> Iterator[str]:
+def effects_csv(effects: Iterable[EffectState], reader: Reader) -> Iterator[str]:
     def row(each: EffectState) -> tuple[object, ...]:
+        first = reader.envelope(each.seqs[0])
         approvers = each.approval.approved_by if each.approval else ()
         return (
             *(each.seqs[0], each.key, each.tool, each.provider, each.status),
-            *(each.amount, each.money and each.money.currency, each.performed_at),
+            *(each.amount, each.money and each.money.currency, first and from_us(first.time_us), each.performed_at),
             *(each.user, each.conversation, each.run, each.record, "; ".join(approvers), len(each.attempts)),
-            *(outside_key(tenant, each.key), "; ".join(receipt.id for receipt in each.receipts)),
+            *(outside_key(reader.log.tenant, each.key), "; ".join(receipt.id for receipt in each.receipts)),
             *(_as_json(each.arguments), _as_json(each.result)),
         )
 

@@ -96,3 +96,25 @@ def test_an_analyst_reads_any_text_and_nothing_else_and_an_erasure_still_clears_
 
 def test_a_folder_has_no_sql_views(sqlite_place):
     assert "PostgreSQL" in command("sql-views", "--store", sqlite_place.location, status=2).stderr
+
+
+def test_a_frameworks_message_has_its_speakers_words(rows, postgres_place):
+    rules, prompt = ({"part_kind": f"{kind}-prompt", "content": kind} for kind in ("system", "user"))
+    shapes = [
+        {"type": "human", "data": {"content": "wrapped"}},
+        {
+            "lc": 1,
+            "type": "constructor",
+            "id": ["langchain", "AIMessage"],
+            "kwargs": {"content": "dumped", "type": "ai"},
+        },
+        {"kind": "request", "parts": [rules, prompt]},
+        {"kind": "request", "parts": [rules]},
+    ]
+    with deedlog.open(postgres_place.location) as mem:
+        mem.conversation("c").extend(shapes)
+    found = rows("SELECT role, text, message FROM deedlog_reports.messages ORDER BY seq")
+    assert [(each["role"], each["text"]) for each in found] == [
+        ("human", "wrapped"), ("ai", "dumped"), ("request", "user"), ("request", "system"),
+    ]  # fmt: skip
+    assert [each["message"] for each in found] == shapes

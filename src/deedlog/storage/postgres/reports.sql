@@ -25,19 +25,26 @@ REVOKE ALL ON FUNCTION events FROM PUBLIC;
 CREATE OR REPLACE VIEW messages AS
 SELECT tenant, seq, b ->> 'conversation' AS conversation, b ->> 'user' AS user_id,
     coalesce((b ->> 'time')::timestamptz, recorded_at) AS said_at, recorded_at,
-    coalesce(m ->> 'role', m ->> 'kind', m ->> 'type') AS role,
+    coalesce(m ->> 'role', m ->> 'kind', m ->> 'type', b #>> '{message,type}') AS role,
     coalesce(
         CASE WHEN jsonb_typeof(m -> 'content') = 'string' THEN m ->> 'content' END,
         (SELECT string_agg(part #>> '{}', E'\n') FROM (
             SELECT jsonb_path_query(m, '$.content[*] ? (@.text.type() == "string").text')
             UNION ALL SELECT jsonb_path_query(m, '$.content[*] ? (@.type == "tool_result").content ? (@.type() == "string")')
             UNION ALL SELECT jsonb_path_query(m, '$.parts[*] ? (@.text.type() == "string").text')
-            UNION ALL SELECT jsonb_path_query(m, '$.parts[*] ? (@.part_kind != "thinking").content ? (@.type() == "string")')
+            UNION ALL SELECT jsonb_path_query(m, '$.parts[*] ? (@.part_kind != "thinking"
+                && !(@.part_kind == "system-prompt" && $.parts[*].part_kind != "system-prompt")
+                ).content ? (@.type() == "string")')
             UNION ALL SELECT jsonb_path_query(m, '$.output ? (@.type() == "string")')
         ) AS parts (part))
     ) AS text,
-    m AS message, b -> 'metadata' AS metadata, body IS NULL AS is_removed
-FROM events(true), LATERAL (SELECT decoded(body) OFFSET 0) AS d (b), LATERAL (SELECT b -> 'message') AS x (m);
+    b -> 'message' AS message, b -> 'metadata' AS metadata, body IS NULL AS is_removed
+FROM events(true), LATERAL (SELECT decoded(body) OFFSET 0) AS d (b), LATERAL (
+    -- LangChain wraps a message's own fields.
+    SELECT coalesce(jsonb_path_query_first(b,
+        '$.message ? (!exists(@.role) && exists(@.type)).keyvalue() ? (@.key == "data" || @.key == "kwargs").value ? (exists(@.content))'
+    ), b -> 'message')
+) AS x (m);
 
 -- The two views whose names begin with an underscore are steps towards the others.
 CREATE OR REPLACE VIEW _approvals AS
