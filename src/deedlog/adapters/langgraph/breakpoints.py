@@ -11,9 +11,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
+from langgraph.constants import START, TASKS
 
 _SAVING_METHOD = "_put_checkpoint_after_previous"
-_SENDS, _START = "__pregel_tasks", "__start__"
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Breakpoints:
 
     def _is_next(self, nodes: Sequence[str], checkpoint: Checkpoint) -> bool:
         channels = checkpoint.get("updated_channels") or ()
-        sends = checkpoint["channel_values"].get(_SENDS, ()) if _SENDS in channels else ()
+        sends = checkpoint["channel_values"].get(TASKS, ()) if TASKS in channels else ()
         names = {name for each in channels for name in self.triggers.get(each, ())} | {each.node for each in sends}
-        return bool(names - {_START}) if nodes == "*" else not names.isdisjoint(nodes)
+        return bool(names - {START}) if nodes == "*" else not names.isdisjoint(nodes)
 
 
 _of_caller = ContextVar[Breakpoints | None]("deedlog_breakpoints", default=None)
