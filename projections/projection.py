@@ -69,6 +69,10 @@ class View:
     `key(event)` names the row that an event touches: a string, several, or None. `fold(state, event)`
     returns that row's next state, any JSON value, starting from `initial`. Change `version` whenever
     either function changes, and the view is rebuilt.
+
+    The state passes through JSON after every event. After an erasure, the rows that the erased events touched are
+    folded again. The functions get each erased event with a placeholder for its body, and it is passed over if they
+    raise on it.
     """
 
     name: str

@@ -407,7 +407,11 @@ def open(
     secrets: Secrets | Action | None = None,
     recall: Recall | None = None,
 ) -> Opening[Memory]:
-    """As `deedlog.open`."""
+    """As `deedlog.open`.
+
+    Await each call, except those that only give a handle. `events`, `subscribe` and `follow` are async iterators, and
+    `stream` is used in `async with`. `mem.head` is the one read that blocks, so use `await mem.position()` instead.
+    """
     return Opening(
         lambda: Memory(
             memory.open(

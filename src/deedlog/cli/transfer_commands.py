@@ -35,7 +35,24 @@ def import_(
     tenant: options.Tenant = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Bring in chats, exports, sessions of coding agents, notes and mail. Again, it adds only what is new."""
+    """Bring in chats, exports, sessions of coding agents, notes and mail. Again, it adds only what is new.
+
+    Messages may be a JSON list, one to a line, or under `messages`, `traj`, `trajectory`, `conversation`,
+    `conversations`, `history`, `items`, `input` or `contents`. A reply under `choices`, `output` or `candidates`
+    follows them, and an `input` that is a string is a user's message. The id is `id`, `conversation_id`, `session_id`
+    or `thread_id`, and the user is `user` or `user_id`. Equal records in one file are separate conversations.
+
+    Bare messages may each name a `conversation_id`, `session_id`, `thread_id` or `chat_id`, also in camel case or under
+    `metadata`, and a `user_id`. One that names no conversation goes with the one before it. If that id is stored with
+    other messages, the new ones become a conversation of their own.
+
+    A message or a file of notes may have 16 MiB, and a record 128 MiB. A longer record ends its file, but a list at the
+    top of a file can be of any size. The format must show within 1,000 records. Past 32 MiB, a file may unpack to 300
+    times its size, 3 archives deep, with 200,000 stored or deflated files in a zip. Sessions wait in TMPDIR, and need
+    their own size there and that of the largest again.
+
+    With --json, it prints the counts and the first 1,000 each of `problems`, `warnings`, `withheld` and `passed_over`.
+    """
     from deedlog.transcripts.importer import import_paths  # Slow to import, and no other command needs it.
 
     with ExitStack() as stack, output.progress_bar("Importing") as progress:

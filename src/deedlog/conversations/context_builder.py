@@ -109,6 +109,10 @@ class Context(Struct, frozen=True, kw_only=True):
     holds what was passed over because no API takes it, such as a tool call without its result. `joined` holds further
     results of one call, which were added to its first. `without_thinking` holds the messages whose thinking blocks were
     left out.
+
+    `digest` is the SHA-256 of the messages as canonical JSON. Orphans also include reasoning with no output after it,
+    an empty reply, and a `compaction_trigger` that is not last. A call and its result are looked for up to 200 messages
+    apart, not counting results, parallel calls or a program's calls.
     """
 
     messages: list[Message]

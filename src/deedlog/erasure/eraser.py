@@ -67,6 +67,9 @@ class ErasureReceipt(Struct, frozen=True, kw_only=True):
 
     `pending` says what has yet to happen. If the erasure is `complete`, that is at most a rewrite of PostgreSQL's
     files, which follows by itself.
+
+    `beyond_reach` also names a backup that has kept content under a hold which a rollback took from the log, and a
+    conversation that was shared with the user under release 0.1.0, which did not record what a guest wrote.
     """
 
     id: str | None

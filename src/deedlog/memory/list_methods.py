@@ -71,7 +71,13 @@ class ListMethods:
         total: bool = False,
         **where: Unpack[Paging],
     ) -> Page[ConversationState]:
-        """A page of conversations, in the order that they began. With `total`, it counts those of all pages."""
+        """A page of conversations, in the order that they began. With `total`, it counts those of all pages.
+
+        An item must pass every filter, and `until` is exclusive. Several filters may read as many items as the rarest
+        of them has. A filter by time reads the parts of the log that overlap the period, which are wide if old
+        conversations were imported out of order. A total by status, time and tool comes from stored counts, and any
+        other reads the items that it counts.
+        """
         query = _query(CONVERSATION_LIST, status, since, until, user=user)
         return self._runtime.lists.page(CONVERSATION_LIST, query, total, **where)
 
@@ -149,7 +155,10 @@ class ListMethods:
         until: datetime | None = None,
         limit: int | None = None,
     ) -> list[Approval]:
-        """The approvals that wait for a decision, or those of another status. None gives all."""
+        """The approvals that wait for a decision, or those of another status. None gives all.
+
+        One that has lapsed is listed as expired at once, even before that is recorded.
+        """
         query = _query(
             APPROVAL_LIST, status, since, until, user=user, conversation=conversation, tool=tool, approver=approver
         )

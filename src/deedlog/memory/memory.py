@@ -69,7 +69,11 @@ class Memory(RetentionMethods, RecallMethods, ReconcileMethods, EffectMethods):
         return runtime.detector.retire(runtime.writer, check_name(by, "person's name"), check_note(reason, "reason"))
 
     def rotate_key(self) -> str:
-        """Seal secrets with a new key from now on, and give its id. Earlier keys stay, to open what they sealed."""
+        """Seal secrets with a new key from now on, and give its id. Earlier keys stay, to open what they sealed.
+
+        A restore over the store keeps its keys, and `deedlog.copy` takes them along. On PostgreSQL, the owner must have
+        opened the store once before another role can make a key.
+        """
         if not self._runtime.may_write:
             raise ReadOnly("This memory may not write. No key was made.")
         return Sealer(self._runtime.store.keys, self._runtime.reader.log.identity.log_id).rotate()
@@ -97,7 +101,9 @@ class Memory(RetentionMethods, RecallMethods, ReconcileMethods, EffectMethods):
     ) -> list[Rebuilt]:
         """Fold the named views, or all, anew from the log, in bounded memory, beside the live ones.
 
-        It goes on from where an earlier rebuild was cut off, unless told to `restart`.
+        It goes on from where an earlier rebuild was cut off, unless told to `restart`. Do that if you have since
+        changed a view's functions but not its `version`. Each result has the view's digest, and says whether it
+        `matches_live`.
         """
         if self._runtime.store.views_access != "write":
             raise ReadOnly("This user or role may not write the stored views. Nothing was rebuilt.")
@@ -144,6 +150,12 @@ def open(
     database; without it or DEEDLOG_WITNESS, one is kept in the user's state folder.
     `archives` names archives that have moved, and commands that may be run.
     `secrets` is the policy for credentials in content: by default DEEDLOG_SECRETS, or else "mask".
+
+    A folder must be on a local disk. `clock` returns the time to record. Where the stored views cannot be written,
+    reads compute them in a temporary file.
+
+    DEEDLOG_KEY is an encryption key of at least 16 characters, or the path of a file that holds one. A value with a "/"
+    counts as a path, unless it is base64.
     """
     projections = projections_of(views)
     if not isinstance(recall, Recall | None):

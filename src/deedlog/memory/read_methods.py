@@ -58,7 +58,12 @@ class ReadMethods(ListMethods):
         return head.seq, head.link.hex()
 
     def at(self, offset: int | datetime) -> Self:
-        """A read-only memory as it was at a sequence number, or just before anything was recorded after a time."""
+        """A read-only memory as it was at a sequence number, or just before anything was recorded after a time.
+
+        Statuses are those that had been recorded, so no approval lapses there. Reading one conversation or run reads
+        only its events, and a list folds only the items that have changed since. Your own views, `digests` and
+        `changes` fold the log up to the offset into a temporary file, which goes when the replay is closed or dropped.
+        """
         past = self._runtime.at(offset)
         past.reader.upto  # noqa: B018  # Fixes the offset now, and refuses one past the end.
         return type(self)(past)
@@ -111,7 +116,15 @@ class ReadMethods(ListMethods):
     ) -> Explanation:
         """Why did the agent forget a message (its sequence number, or some of its words), or an effect's `key`?
 
-        It is judged by the newest recorded context of `conversation`, or by the one at `context`.
+        It is judged by the newest recorded context of `conversation`, by default the message's own, or by the one at
+        `context`. Searching for words may read the whole log.
+
+        For the verdict "left_out", the `rule` is "budget", "summarized", "orphan", "thinking" (the words are in a
+        thinking block that was left out), "later" (it was stored after the context) or "other_conversation".
+
+        For an effect, only the log is consulted unless you give `providers`. Its result is taken to be the first later
+        result of a call with its name and arguments, or any later message that names its key or receipt. If the
+        conversation has neither, the verdict is "never_stored".
         """
         if (about is None) == (key is None):
             raise InvalidInput("why takes a message's sequence number, some of its words, or key=.")
@@ -128,7 +141,11 @@ class ReadMethods(ListMethods):
             return changes(first, last, runtime.projections, scratch)
 
     def events(self, *, after: int = 0, last: int | None = None, **filters: Unpack[Filters]) -> Iterator[Event]:
-        """The events that pass every filter (types, conversation, run, record, key, user), oldest first."""
+        """The events that pass every filter (types, conversation, run, record, key, user), oldest first.
+
+        They are found through an index, unless the views cannot be read or written. For a fork, `conversation` gives
+        only its own events.
+        """
         return EventFilter(**filters).read(self._runtime.reader, self._runtime.event_queries, after, last)
 
     def usage(
@@ -164,6 +181,10 @@ class ReadMethods(ListMethods):
         """Check the chain, every body and the database. `anchor` is an earlier `position()`.
 
         The log must still hold the `signed` heads of `public_key`. `archives` reads every archived copy again.
+
+        It also checks that no sequence number, trigger or index is missing, and on SQLite runs the integrity and
+        foreign key checks. A body that is gone without an erasure or a confirmed archive is a failure. So is an event
+        that a finished erasure has missed, which `finish_erasures` then takes.
         """
         known: dict[LogPosition, str] = {}
         if anchor is not None:
@@ -186,7 +207,11 @@ class ReadMethods(ListMethods):
         return with_problems(result, health.problems_beyond_the_log(self._runtime, archives=archives))
 
     def sign_head(self, key: PrivateKey) -> SignedHead:
-        """Sign the head. If you keep it elsewhere, `verify` can catch a log that was cut short or rewritten."""
+        """Sign the head. If you keep it elsewhere, `verify` can catch a log that was cut short or rewritten.
+
+        `key` names an Ed25519 key in a PEM file without a passphrase, as `deedlog.generate_key` and `openssl genpkey
+        -algorithm ed25519` write it. Keep each tenant's heads in a file of their own.
+        """
         return sign_head(self._runtime.reader, key)
 
     def evidence(
@@ -199,5 +224,10 @@ class ReadMethods(ListMethods):
         conversation: str | None = None,
         progress: Progress | None = None,
     ) -> BundleReport:
-        """Write a signed bundle of the events `first` to `last`, which can be verified without the store."""
+        """Write a signed bundle of the events `first` to `last`, which can be verified without the store.
+
+        With `conversation`, it has the bodies of only that conversation's own events, contexts, replies, runs and
+        effects. The rest are withheld, including what a fork shares with its parent, but their envelopes show types and
+        times. A bundle never holds the tenant's hashing secret.
+        """
         return write_bundle(self._runtime.reader, path, key, first, last, conversation, progress)

@@ -134,7 +134,12 @@ class RecallMethods:
         return [fact for fact in found if history or fact.status == "current"]
 
     def extract(self, conversation: str, *, extractor: Extractor | OpenAIExtractor | None = None) -> list[Remembered]:
-        """Show the extractor each message of a conversation that it has not seen, and record what it proposes."""
+        """Show the extractor each message of a conversation that it has not seen, and record what it proposes.
+
+        Raises ExtractorFailed, whose `seq` is the message, if a function fails, the model is down or a message had to
+        be deferred. The next call goes on from there. A fact has its message as a source, and holds from that message's
+        time.
+        """
         runtime, settings = self._runtime, self._runtime.recall.settings
         name = check_name(conversation, "conversation's id")
         if isinstance(chosen := extractor or settings.extractor, OpenAIExtractor):

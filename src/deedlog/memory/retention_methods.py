@@ -35,7 +35,12 @@ class RetentionMethods(ReadMethods):
     ) -> Archived:
         """Copy content to a folder, "s3://…" or "exec:COMMAND", and with `purge` then remove it from the log.
 
-        Any failure raises ArchiveError and leaves the originals. Doing it again finishes an interrupted run.
+        Content means messages, notes, summaries, reply chunks, and the step results and checkpoints of runs that have
+        ended. A message's age is that of its own `time`, if it was given one.
+
+        An object has up to 5,000 bodies and about 4 MiB. It is claimed in the log, written, read back and confirmed. A
+        claim that was made on another host is respected for 30 minutes. Any failure is recorded with its cause, raises
+        ArchiveError and leaves the originals. Doing it again finishes an interrupted run.
         """
         runtime, until = self._runtime, None
         if older_than is None and conversation is None:
@@ -89,10 +94,23 @@ class RetentionMethods(ReadMethods):
     ) -> ErasureReceipt:
         """Erase a user, a conversation, one message or fact, or what is old, with all that was made from it.
 
-        `keep_effects` keeps payments and other effects, with their approvals. By default only `older_than` does.
-        That also spares what a hold keeps; the others raise UnderHold, unless told to `override_hold`.
-        ErasureUnfinished is raised if some place could not be cleared. `by` and `reason` are kept for good.
-        A retry under the same `key` finishes the first erasure, and spares what has been written since.
+        `keep_effects` keeps payments and other effects, with their approvals. By default only `older_than` does. That
+        also spares what a hold keeps, where the others raise UnderHold unless told to `override_hold`. A message's age
+        is that of its own `time`, if that is earlier, and a call by age that finds nothing writes nothing.
+
+        ErasureUnfinished is raised if some place could not be cleared: an archive or the witness is out of reach, a
+        backup's disk is full, an open SQLite transaction still sees the old rows, or the PostgreSQL role is not the
+        owner. A retry under the same `key` finishes the first erasure, and spares what has been written since. `by` and
+        `reason` are kept for good.
+
+        Others may work meanwhile. What they append after the request stays, and a later hold stops only an erasure by
+        age. The caller of an effect in progress gets its result, and the log notes only how it ended. The erasure waits
+        up to 10 s for an archiver, whose copy is then not confirmed, and up to 60 s for a backup. A folder's first
+        backup leaves the content out by itself.
+
+        An erased conversation's id can be used again, though not for a fork or with its erased keys and reply ids. A
+        run's id cannot. A conversation that loses its first message keeps its user, and an erased fork keeps its first
+        event while it has forks.
         """
         runtime = self._runtime
         request = ErasureRequest(
@@ -121,7 +139,11 @@ class RetentionMethods(ReadMethods):
     def finish_erasures(self, *, give_up: bool = False, progress: Progress | None = None) -> ErasureReceipt:
         """Finish the erasures that were interrupted, and do now any rewrite of PostgreSQL's files that is pending.
 
-        With `give_up`, a copy that fails is named as beyond reach.
+        With `give_up`, a copy that fails is named as beyond reach. `reconcile(repair=True)` and any later `forget` also
+        finish an interrupted erasure.
+
+        Without this call, a program that has erased does the rewrite when it exits, unless another process of the
+        tables' owner has had the store open for five minutes. `doctor` warns of a rewrite that is an hour overdue.
         """
         eraser, dead_rows = self._runtime.eraser, self._runtime.store.dead_rows
         eraser.learn_from_archives(progress)

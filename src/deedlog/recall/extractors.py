@@ -15,9 +15,24 @@ from deedlog.recall.pacing import RetryPause
 class OpenAIExtractor:
     """An extractor that asks a model, through OpenAI's chat completions API, which facts a user's message changes.
 
-    `url` is the API's base, such as http://127.0.0.1:11434/v1. Messages go to that host alone. `instructions` tell the
-    model what is worth remembering in your application. Messages from before `since` are left out. `options` are more
-    fields for each request, such as `temperature`.
+    `url` is the API's base, such as http://127.0.0.1:11434/v1, and `api_key` is sent as a bearer token. Messages go to
+    that host alone: no key or proxy is taken from the environment, and no redirect is followed. `instructions` tell the
+    model what is worth remembering in your application. Messages from before `since` are left out for good. `options`
+    are more fields for each request, such as `temperature`.
+
+    The model is shown up to 8,000 characters from the two ends of the message, 2,000 of each message around it, and 40
+    facts: the 10 newest, and those that share the rarest words with the messages. It may propose 20 changes. A fact is
+    limited to 500 characters in both directions, and a replacement keeps the topic. A fact's sources include the
+    neighbouring messages that it cites or took a word from, and the first source of any known fact that it repeats
+    whole.
+
+    A model that is down is tried again after 1 s, doubling to 60 s, and not before its `Retry-After`. A deferred
+    message is tried again after 10 s, growing to a day, together with the five messages that followed it. Extraction
+    also waits for a message whose archive cannot be reached.
+
+    One process at a time reads a tenant's messages, in order. Another takes over at once if that one closes or dies on
+    the same host, and otherwise after `timeout` and 60 s. A restarted service takes up a tenant's backlog at that
+    tenant's next request.
     """
 
     def __init__(

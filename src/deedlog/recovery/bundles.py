@@ -167,7 +167,10 @@ def is_bundle(path: FilePath) -> bool:
 def verify_bundle(
     path: FilePath, public_key: signatures.PublicKey | None = None, *, progress: Progress | None = None
 ) -> BundleReport:
-    """Checks a bundle's chain, bodies and signature. Raises only if the file or the key cannot be read at all."""
+    """Checks a bundle's chain, bodies and signature. Raises only if the file or the key cannot be read at all.
+
+    `public_key` is 64 hexadecimal digits, or a file with those or with PEM. Without it, no bundle passes.
+    """
     trusted = None if public_key is None else signatures.load_public_key(public_key)
     problems, counts = list[str](), Counter[str | None]()
     header = link = signer = None

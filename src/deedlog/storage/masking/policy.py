@@ -25,7 +25,11 @@ Tag = Callable[[str], str]
 
 @dataclass(frozen=True)
 class SecretRule:
-    """Text that matches is a secret of this kind. If the pattern has a group named `secret`, only that is."""
+    """Text that matches is a secret of this kind. If the pattern has a group named `secret`, only that is.
+
+    A kind is 1 to 64 ASCII letters, digits, ".", "_" or "-". A rule runs on every string, dict keys included, so a slow
+    pattern slows every write.
+    """
 
     kind: str
     pattern: str | re.Pattern[str]
@@ -50,7 +54,19 @@ class SecretRule:
 
 @dataclass(frozen=True, init=False)
 class Secrets:
-    """The policy. `rules` and Kingfisher are used as well as the built-in rules, not instead of them."""
+    """The policy. `rules` and Kingfisher are used as well as the built-in rules, not instead of them.
+
+    An event's `masked` field lists the kinds that were found. A call that returns no such list logs a warning on the
+    `deedlog` logger when it destroys a secret. Two messages under one key count as the same if they differ only in a
+    secret, and two dict keys that get the same mask are told apart by a number.
+
+    Under "destroy", even state that was sealed earlier comes back with masks, as does state that release 0.1.0 wrote
+    under any policy. A step whose result was masked is then run again. An `eventsourcing` aggregate's state is stored
+    as given.
+
+    Kingfisher's kinds are its rules' names. It takes some seconds to compile its rules the first time, and caches them
+    in the user's cache folder or in KF_RULE_CACHE_DIR. Every write is then scanned in full, which is slower.
+    """
 
     action: Action
     rules: tuple[SecretRule, ...]
