@@ -59,9 +59,15 @@ def is_among(name: str, people: Iterable[str]) -> bool:
 class Cap(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A limit on the sum of the argument `of`, or without that on the number of effects.
 
-    It applies `per` "user", "record" or "tenant", to any span of `within`, or to all time. A call that would pass it is
-    refused with CapReached, or with `then="ask"` waits for approval. Each effect counts for itself, unless the caps of
-    several have one `name`.
+    Reaching `limit` exactly is allowed. The argument is a number of zero or more, or text that holds one, and counts as
+    the approver left it. The cap applies `per` "user", "record" or "tenant", to any span of `within`, or to all time.
+    Runs without a user share one total. Each effect counts for itself, unless the caps of several have one `name`.
+
+    A call that would pass the cap raises CapReached. With `then="ask"` it waits for an approval that names this cap,
+    and lifts only this one.
+
+    A cap counts the attempts that were made while it was declared, and changing `limit` or `within` keeps the total.
+    Forgetting a user clears the totals that are `per` that user. No other erasure gives anything back.
     """
 
     limit: int | float | Decimal

@@ -30,9 +30,12 @@ ReceiptStatus = Literal["pending", "succeeded", "failed", "reversed"]  # In the 
 class Receipt(Struct, frozen=True):
     """A provider's own record of one thing that it did.
 
-    `arguments` use the effect's parameter names. `record` and `tool`, the effect's name, let the
-    reconciler file an effect that the log has never heard of. `status` is "pending" while the provider is still at
-    work, and "failed" or "reversed" if what it had taken on came to nothing.
+    `arguments` use the effect's parameter names, and are compared on the names that both have. `result` is what
+    `run.call` returns if the outcome was lost, so shape it like the function's. Give `record` and `tool`, the effect's
+    name, too: after a restore they are all that tells your mirrors what a lost effect was.
+
+    `status` is "succeeded", "pending" while the provider is still at work, and "failed" or "reversed" if what it had
+    taken on came to nothing.
     """
 
     key: str
@@ -66,11 +69,16 @@ Receipts = Receipt | Iterable[Receipt] | AsyncIterable[Receipt] | None
 class Provider:
     """An outside system, as far as it can be asked what it has done.
 
-    `key_lifetime` is how long it honours an idempotency key (None: not at all). `settle` is the
-    longest that a request can take to land and show in `lookup`. If there is no such bound, set
-    `proves_absence=False`, and an empty lookup never rules an attempt out. `by_hand` says that people also act there
-    directly, so that a receipt without a key is no finding. `timeout` is how long the reconciler waits for a lookup, or
-    for a listing's next receipt.
+    - `lookup(key)` gives the receipts under a key, and raises if it cannot tell. With a keyword-only parameter
+      `arguments` it also gets the effect's, or None if those are not known.
+    - `listing(since)` gives all receipts since a time. Let a long one `yield` them. Both functions may be async.
+    - `key_lifetime` is how long the provider honours an idempotency key, or None if it does not.
+    - `settle` is the longest that a request can take to land and show in `lookup`. If there is no such bound, set
+      `proves_absence=False`, and an empty lookup never rules an attempt out.
+    - `by_hand` says that people also act there directly. A receipt without a key is then no finding, and a repair
+      records it under its `record`.
+    - `timeout` is how long the reconciler waits for a lookup, or for a listing's next receipt. To enforce that, it
+      calls them on another thread.
     """
 
     name: str

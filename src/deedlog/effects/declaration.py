@@ -41,9 +41,14 @@ class ApprovalRule:
     """When an effect needs approval, and whose. It is `deedlog.Approval`.
 
     `when` is a function of the arguments; without it, every call needs approval. That takes `approvers` different
-    people, from among `allowed` if that is given. They may change the arguments that are `editable`.
-    `exclude_requester` keeps the run's user from approving, and over HTTP the holder of the token that asked. If
-    someone else asks, name them there with a format string over the arguments.
+    people, from among `allowed` if that is given. Names that differ only in case or spacing are one person. Anyone who
+    can decide may deny.
+
+    Approvers may change the arguments that are `editable`. None of those can be part of the key, the record or the
+    currency.
+
+    `exclude_requester=True` keeps the run's user from approving, and over HTTP the token that asked or started the run.
+    If a clerk asks on a customer's behalf, name them with a format string such as "{clerk}".
     """
 
     when: Callable[..., bool] | None = None
@@ -406,10 +411,20 @@ def effect(
 ) -> Callable[[Callable[..., Any]], Effect]:
     """Declare a function, sync or async, as something that must happen at most once for each key.
 
-    `key` and `record` are format strings over the arguments, or functions of them, as `approval` may be.
-    An attempt counts as in progress for `lease`. A caller that finds one waits up to `wait` for its result.
-    `undo` is the effect that `run.undo()` compensates this one with. `not_performed` names the exceptions that prove
-    that nothing happened outside.
+    The function is then called only through `run.call`. Its parameter `key`, if it has one, gets the key to send to the
+    provider: `tenant::key` outside the default tenant. A keyword-only parameter `is_corrected` is told whether other
+    arguments were tried under that key, and came to nothing. A parameter whose default is an object, such as a client,
+    is no argument. Arguments are compared by value: their order does not matter, and 48.0 is 48.
+
+    - `key` and `record` are format strings over the arguments, or functions of them.
+    - `approval` is True, a function of the arguments, or a `deedlog.Approval`. A request stays usable for
+      `approval_lifetime`, counted from asking.
+    - `lease` is how long an attempt counts as in progress. A caller waits up to `wait` for another's attempt, or for
+      the provider's `settle`, before it raises.
+    - `name` is the tool's name, if not the function's. Approvals bind to it, so keep it when renaming the function.
+    - `caps` limit a sum or a count, and `money` shows an argument to people as an amount.
+    - `undo` is the effect that `run.undo()` compensates this one with.
+    - `not_performed` names the exception classes that prove that nothing happened. None may include a time-out.
     """
     if not isinstance(provider, Provider):
         raise InvalidInput("The first argument of deedlog.effect is the deedlog.Provider that performs it.")

@@ -69,5 +69,7 @@ def workflow(function: Callable[..., Any] | None = None, /, *, name: str | None 
 
     The worker runs it from the top after each wait or crash, so whatever must not be repeated goes through `run.call`
     or `run.step`. Runs that have been started know it by `name`, so keep that when renaming the function.
+
+    Its other arguments are JSON. A parameter named `mem` gets the worker's memory.
     """
     return (lambda later: Workflow(later, name)) if function is None else Workflow(function, name)

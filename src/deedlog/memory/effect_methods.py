@@ -42,7 +42,10 @@ class EffectMethods(ReadMethods):
         conversation: str | None = None,
         **arguments: Any,
     ) -> Run:
-        """Record a run for a worker to carry out, and give its handle. Starting the same again changes nothing."""
+        """Record a run for a worker to carry out, and give its handle. Starting the same again changes nothing.
+
+        `workflow` may be just its name. Other arguments under the same id raise KeyConflict.
+        """
         run = self.run(id, conversation=conversation, user=user)
         run_writer_of(run).submit(*submission_of(workflow, arguments, user=user, conversation=conversation))
         return run
@@ -53,7 +56,10 @@ class EffectMethods(ReadMethods):
         """Allow one effect, with the arguments shown, or with `arguments` in place of those that are editable.
 
         The result's `status` stays "waiting" while further approvers are needed. If this changed nothing, its `note`
-        says why.
+        says why, and the name and reason are still kept. An answer that contradicts the decision raises AlreadyDecided.
+
+        An edited value keeps its type, and a number does not go below zero. The edit stays if the call is asked about
+        again.
         """
         return decide(self._runtime, approval_id, "approve", by, reason, arguments)
 
@@ -71,6 +77,10 @@ class EffectMethods(ReadMethods):
         """Record how an unknown outcome really ended. With `performed=False` it may be tried again.
 
         `attempt` is the number of the attempt that you checked. It is required once an earlier one was settled.
+
+        If an attempt that was ruled out did perform the effect after all, name it with `performed=True`. That is
+        recorded whatever has happened since. It prevents a retry, or if there has been one, raises the finding
+        `duplicate_effect`.
         """
         if not isinstance(performed, bool) or (result is not None and not performed):
             raise InvalidInput("performed must be True or False, and only True takes a result. Nothing was written.")

@@ -252,7 +252,10 @@ class Conversation:
 
 
 class Run:
-    """A run: one piece of work. To resume it after a crash, run the same code again under the same id."""
+    """A run: one piece of work. To resume it after a crash, run the same code again under the same id.
+
+    Once a run has ended, it still gives recorded results, and raises RunFinished for anything new.
+    """
 
     def __init__(self, runtime: Runtime, name: str, conversation: str | None, user: str | None) -> None:
         self.id = check_name(name, "run's id")
@@ -268,8 +271,16 @@ class Run:
     def call(self, effect: Effect, /, *args: Any, **kwargs: Any) -> Any:
         """Perform the effect, unless it has been performed; either way, return its recorded result.
 
-        Safe to call again after any crash. Raises ApprovalRequired, Denied, KeyConflict, OutcomeUnknown,
-        NotPerformed, CapReached, EffectsPaused, EffectReversed or ProviderUnavailable.
+        It is safe to call again after any crash. A result that is not JSON is recorded as the nearest JSON value, and
+        every caller gets that. It raises:
+
+        - ApprovalRequired, Denied, CapReached or EffectsPaused if the effect may not run.
+        - NotPerformed if it certainly failed, and EffectReversed if the provider has since reversed it.
+        - OutcomeUnknown if it may have happened. That is EffectInProgress while another caller's attempt runs, and may
+          be EffectHeld after a rollback.
+        - ProviderUnavailable if the `lookup` fails before a first attempt. Nothing is performed.
+        - KeyConflict for other arguments under a used key, WrongUser for a key that another user's run has used, and
+          Erased, for good, for a key that was forgotten.
         """
         return self.perform(effect, *args, **kwargs).result
 
@@ -284,8 +295,13 @@ class Run:
     def undo(self, *effects: Effect, reason: str | None = None) -> UndoReport:
         """Compensate the run's effects, newest first and each at most once. From now on it takes no step forward.
 
-        It raises what `call` raises, and is safe to call again after that or after any crash. `effects` are needed only
-        if this process declares several of one name.
+        The run's unused approvals are withdrawn. Effects that are unknown or pending are looked up first. If the
+        provider cannot say, this raises OutcomeUnknown, and compensates nothing until a person has settled it. An
+        effect that another run performed, and this one only reused, is left alone. A run that reused an effect which is
+        being undone takes no further step either.
+
+        It raises what `call` raises, and is safe to call again after that or after any crash. This process has to have
+        imported the effects' declarations. `effects` are needed only if it declares several of one name.
         """
         self._refuse_unless_acting()
         known, why = [*self._called, *undo.declarations_of(effects)], check_optional_note(reason, "reason")
@@ -324,7 +340,10 @@ class Run:
         return body.state
 
     def lease(self, owner: str | None = None, *, duration: timedelta = timedelta(seconds=60)) -> None:
-        """Take or renew the sole right to write to the run, for this handle. Raises LeaseHeld."""
+        """Take or renew the sole right to write to the run, for this handle. Raises LeaseHeld.
+
+        A holder whose lease was taken over can write no more. The same `owner` may take it back after a restart.
+        """
         self._run_writer.lease(check_optional_name(owner, "owner"), check_span(duration, "duration"))
 
     def release(self) -> None:

@@ -30,7 +30,10 @@ class Destination(Protocol):
 
 
 class Webhook:
-    """An HTTP endpoint that takes Standard Webhooks. `secret` signs them: "whsec_" and at least 24 bytes in base64."""
+    """An HTTP endpoint that takes Standard Webhooks. `secret` signs them: "whsec_" and at least 24 bytes in base64.
+
+    Only a 2xx answer within 15 seconds counts as accepted. No redirect is followed.
+    """
 
     def __init__(self, url: str, secret: str) -> None:
         import httpx  # Slow to import, and most commands never get here.

@@ -65,8 +65,16 @@ class Delivery:
 class Notifier:
     """Announces one tenant's waiting approvals, unknown outcomes and new findings, from `start` until `stop`.
 
-    Any number of processes may do so, and they share the work. Links lead to `console_url`. To have findings to
-    announce, it reconciles `against` its providers and mirrors, whenever no process has for `reconcile_every`.
+    Use it as a context manager, or call `run_once` from cron. Links lead to `console_url`. To have findings to
+    announce, it reconciles `against` its providers and mirrors, with `repair` and `grace`, whenever no process has for
+    `reconcile_every`.
+
+    An approval or an outcome is sent within a second, or within a minute in a tenant that the server does not have
+    open. Each destination has its own thread and queue. Pauses after a failure grow from a second to a minute, and
+    failures are logged without the address's path or login. Progress is kept beside the views, not in the log.
+
+    Any number of processes may share the work, and one sends to a destination at a time. If it dies, another on the
+    same host goes on at once, and any other within a minute.
     """
 
     def __init__(

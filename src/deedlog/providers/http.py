@@ -37,9 +37,15 @@ def _mentions_the_key(response: httpx.Response) -> bool:
 class HttpApi:
     """An HTTP API that honours an idempotency key for `key_lifetime`. `effect` declares one of its requests.
 
-    `client` has the API's base URL, login and time-out. `key_format` turns a key into the value of `header`. `refusals`
-    are the statuses that prove that nothing happened, and `is_key_taken` recognises the answer to a key that was used
-    with another payload. The other options are those of `deedlog.Provider`, such as `lookup`.
+    - `client` has the API's base URL, login and time-out.
+    - The key is sent in `header`, percent-encoded, or as its SHA-256 if that is over 250 characters. If the API wants
+      quotes or a UUID, give a `key_format`, which must always give the same value for a key.
+    - `refusals` are the statuses that prove that nothing happened: by default 400 to 406, 410 to 415, 422, 428, 429 and
+      431.
+    - `is_key_taken` recognises the answer to a key that was used with another payload: by default a 400 or 422 whose
+      body mentions idempotency.
+    - The other options are those of `deedlog.Provider`, but `proves_absence` is false. With a `lookup` or a `listing`
+      to learn its end from, a 202 leaves the effect pending.
     """
 
     def __init__(
@@ -69,6 +75,9 @@ class HttpApi:
 
         The body is sent as JSON or as a `form`, and must be the same whenever the arguments are. `path` is a format
         string over the arguments. The other options are those of `deedlog.effect`. The result is the answer's body.
+
+        An argument in the path is escaped, so it stays one segment. A function with a `key` parameter is given the
+        effect's key, to store where a `lookup` can find it.
         """
 
         def declare(body_of: Callable[..., Any]) -> Effect:

@@ -39,6 +39,13 @@ class StripeRefunds:
     """The refunds of one Stripe account: `effect` declares one, and `provider` is for the reconciler.
 
     `by_hand` says that people also make refunds there, in the Dashboard for example, so that those are no findings.
+
+    Give each account its own `name`. A lookup lists the refunds of the call's payment, or all of the account's if the
+    log lacks the arguments. The listing gives the refunds made since a time, and reads Stripe's events, which are kept
+    for 30 days, for older ones whose status has changed.
+
+    The client's own retries are off for the request that makes a refund, because a 429 on a retry would hide a first
+    try that had timed out.
     """
 
     def __init__(self, client: stripe.StripeClient, *, name: str = "stripe", by_hand: bool = False) -> None:
@@ -69,6 +76,10 @@ class StripeRefunds:
 
         It also takes the arguments that `key` or `record` name, and those in `extra`; Stripe is not sent them. `params`
         are more of Stripe's parameters, such as `reverse_transfer`. The other options are those of `deedlog.effect`.
+
+        `cents` is in the smallest unit of the payment's currency. The result has `id`, `payment`, `cents`, `currency`,
+        `status` and `failure_reason`. The default `key` allows one refund of each payment; for several, put a ticket or
+        an item in it.
         """
         fixed = values.snapshot(dict(params or {}), "params")
         if clash := {"amount", "charge", "payment_intent"} & fixed.keys():
