@@ -35,7 +35,23 @@ class Guard(StrEnum):
 
 
 class GuardCount(Struct, frozen=True):
-    """How often a guard has fired. `last_seq` is the event that it last protected."""
+    """How often a guard has fired. `last_seq` is the event that it last protected.
+
+    Counts are kept beside the log, outside the chain. The guards fire when:
+
+    - `duplicate_absorbed`: an append, import or decision is repeated.
+    - `key_conflict_refused`: a key comes with other content.
+    - `step_reused`, `effect_reused`: a recorded result is returned.
+    - `effect_found_at_provider`: a receipt shows what the log did not know.
+    - `wider_use_refused`: a key or its approval is tried with other arguments.
+    - `denial_upheld`: denied arguments are tried again.
+    - `blind_retry_refused`: an attempt with an unknown outcome is not repeated.
+    - `view_repaired`: a view or mirror is mended.
+    - `rollback_noticed`: a witness, the server or the stored views show a rollback.
+    - `effect_held`: an effect is kept from running after a rollback.
+    - `archive_refused`: an archive's copy is not accepted.
+    - `cap_upheld`, `pause_upheld`: a call would pass a cap, or meets the stop switch.
+    """
 
     guard: str
     count: int

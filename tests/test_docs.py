@@ -7,7 +7,7 @@ import pytest
 
 from deedlog.cli.entry_point import app
 from deedlog.events.codec import BODY_TYPES
-from deedlog.events.guards import Guard
+from deedlog.events.guards import Guard, GuardCount
 from deedlog.reconciler.findings import Kind
 
 ROOT = Path(__file__).parents[1]
@@ -32,12 +32,16 @@ def test_examples_run(code, tmp_path):
     ("page", "names"),
     [
         ("format.md", BODY_TYPES),
-        ("reconciling.md", [*Kind, *Guard]),
+        ("reconciling.md", Kind),
         ("commands.md", [command.name for command in app.registered_commands]),
     ],
 )
 def test_the_reference_is_complete(page, names):
     assert [name for name in names if f"`{name}" not in PAGES[page]] == []
+
+
+def test_every_guard_is_explained():
+    assert [name for name in Guard if f"`{name}`" not in GuardCount.__doc__] == []
 
 
 def anchors(text):

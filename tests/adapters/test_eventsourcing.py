@@ -1,4 +1,8 @@
-"""The contract tests that eventsourcing ships, unchanged. docs/how-to/eventsourcing.md says which do not apply."""
+"""The contract tests that eventsourcing ships, unchanged.
+
+Those for tracking and process recorders do not apply, since the log tracks no upstream application. Nor do those for
+factories and transcoders: the recorder plugs in through `construct_recorder`, and aggregates use the stock transcoder.
+"""
 
 from uuid import uuid4
 

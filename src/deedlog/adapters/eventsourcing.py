@@ -39,6 +39,10 @@ class DeedlogRecorder(ApplicationRecorder):
     """A recorder that stores aggregate events in a memory's log.
 
     An aggregate's versions may start anywhere, and must then go up by one.
+
+    The stock recorders of eventsourcing 9.5.6 cannot give a chain, or an order without gaps for each tenant. That for
+    SQLite is tied to Python's own `sqlite3`, which may have the WAL-reset bug, and has no subscriptions. That for
+    PostgreSQL locks the whole table, and leaves gaps after a rollback.
     """
 
     def __init__(self, mem: Memory) -> None:

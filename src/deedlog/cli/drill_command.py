@@ -34,7 +34,16 @@ def drill(
     public_key: Annotated[str | None, typer.Option(metavar="KEY", help="With --check: who must have signed.")] = None,
     json: options.Json = False,
 ) -> None:
-    """Kill a refund at each step, restore its backups, and score the recovery. It uses scratch stores only."""
+    """Kill a refund at each step, restore its backups, and score the recovery. It uses scratch stores only.
+
+    It ignores DEEDLOG_STORE, DEEDLOG_TENANT, DEEDLOG_WITNESS, DEEDLOG_ARCHIVES, DEEDLOG_TOPIC and DEEDLOG_SIGNING_KEY,
+    and never writes over an earlier drill. It deletes its scratch topics, but on PostgreSQL its tenants stay.
+
+    The frameworks langchain, openai-agents, pydantic-ai and gateway run plain tools under rules, with default settings
+    and new call ids whenever the model is asked. Only they can be compared. The trials without deedlog are judged by
+    billing's records, the ticket and the reply, and are no part of the scorecards. The frameworks none, worker,
+    langgraph and openai-agents-session run declared effects.
+    """
     if check is not None:
         is_varied = compare or (repeat, framework) != (_REPEAT, _FRAMEWORK)
         if out or case or store or topic or key or owner or require or is_varied:

@@ -44,9 +44,21 @@ class ReconcileMethods(ReadMethods):
     ) -> Report:
         """Compare the log with its views, with providers and with mirrors. It never performs an effect.
 
-        It checks what has changed or is open, and a share of the rest; with `full`, everything. `repair` appends
-        evidence, mends views and finishes erasures. `since` leaves out effects that ended before then. `archives` reads
-        every archived copy again. Work that has stood still for `grace` is a finding.
+        A pass checks what has changed or is open, and a share of the rest, which grows with the events since the last
+        pass. Listings are read from the last pass on, less their `settle` and a minute for clocks, and stay there while
+        they show an open finding that nothing else would show again. When the shares have gone round the log, each
+        listing is read whole into memory: at most once a day, unless its provider has no `lookup`.
+
+        - `full` folds the log afresh and checks everything. Only a full pass compares your own views, the indexes
+          behind lists, and conversations of over 5,000 events. A pass is full by itself if one share covers the store,
+          the first time against these things, after a rollback, while a view or the log is damaged, and if its progress
+          is lost or cannot be saved.
+        - `repair` records providers' answers, mends views and mirrors, and finishes erasures. A second one changes
+          nothing.
+        - `since` makes a pass that is not saved. It reads the whole log, hands that time to listings, and leaves out
+          effects that ended before it. One that began before it can be checked only by a `lookup`.
+        - `archives` reads every archived copy again. Later passes go on doing so while one is damaged.
+        - `grace` is how long work may stand still before it is a finding.
         """
         runtime, store = self._runtime, self._runtime.store
         if not runtime.reader.is_live:
@@ -89,6 +101,8 @@ class ReconcileMethods(ReadMethods):
         """The newest report of any process, against at least these providers and mirrors. Nothing is checked again.
 
         Acknowledgements are as they are now. After an erasure, findings lack their details until the next pass.
+
+        Reports and progress are kept beside the views, with secrets masked.
         """
         passes = SavedPasses(self._runtime.live_reader, self._runtime.store.views)
         saved = passes.newest(names_of(*_sorted_out(against)))

@@ -72,8 +72,29 @@ def drill(
 ) -> DrillResult:
     """Kill `workflow(mem)` at each of its state boundaries, and restore a backup from each. Raises DrillFailed on hold.
 
-    `mocks` lists the objects that stand for the outside world, whose state has to outlive a kill. `reset` empties
-    mocks that live in files or servers. `approve` decides each approval, and `expect` checks the business outcome.
+    A boundary is either side of a commit or of an effect's call. That makes about three trials for each commit, one
+    after another. They are filed under cases B to E by where they stand in an effect's life, and under A before that; a
+    case with no trial has no card. Trials are compared with the clean run as exactly as the two clean runs agree.
+
+    - `workflow` takes the open memory, which is async for an `async def`. Writing to any other store is refused. Your
+      providers, mirrors and views follow it. Business correctness is read from a provider's `listing`, or else its
+      `lookup`. With neither, it needs an `expect` that fails before the workflow has run, and reconciliation stays
+      unknown.
+    - `mocks` are the objects that stand for the outside world; do not list the workflow's own state. Each trial begins
+      with a copy of them, and of all that they refer to. The drill refuses a provider or mirror that forgets what the
+      workflow did, a provider with receipts before a trial, and a mock that gains what cannot be pickled, as a
+      MagicMock does. `reset()` is called before each trial, to empty mocks that live in files or servers.
+    - `approve(approval)` gives True or False. `expect()` checks the outcome after reconciling, and fails by raising or
+      by giving a false value other than None.
+    - `timeout` is for one start of the workflow. Passing it fails the trial, and leaves the remaining ones unknown.
+    - `witness=True` names a witness for each trial, which otherwise has a default one of its own.
+    - `versions` fills in `app_commit`, `agent_framework` and `model`. `store`, `require`, `out`, `owner` and the
+      signing `key` are as for `deedlog drill`. Without `out`, no file is kept.
+
+    A trial ends when the workflow returns or raises Denied. After OutcomeUnknown or LeaseHeld the clock is moved on; if
+    that fails twice, the outcome is settled and listed under `operator_actions`. After any other error the workflow is
+    started again. A third such error fails the trial, as does exiting the process. A workflow that does not finish in
+    the clean run raises a DeedlogError with the cause.
     """
     __tracebackhide__ = True  # pytest then shows the scorecard, and not this function.
     providers = [each for each in against if isinstance(each, Provider)]

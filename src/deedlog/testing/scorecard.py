@@ -28,7 +28,27 @@ _EXECUTION = ("run.", "step.", "effect.", "approval.", "attempt.", "receipt.")
 class DrillResult:
     """The outcome of a drill: its scorecards, and whether all of them pass.
 
-    `cards` holds each case's scorecard by its letter, as in the YAML. `folder` is where they were written.
+    `folder` is where they were written. `cards` holds each case's scorecard by its letter, with the fields of its YAML:
+
+    - `experiment_id`, `run_at`, `owner` and `expires_at`, in real time and not that of the drill's clock.
+    - `status`: `completed`, or `incomplete` if a trial did not go as planned.
+    - `versions`: `app_commit` (for Northstar a digest of its source), `agent_framework`, `model`, `database_library`,
+      `journal_mode` and `deedlog`.
+    - `identities`: `conversation`, `execution`, `business_record`, `approval` and `idempotency_key`.
+    - `interruption`: `case`, `injected_after` and `injected_before`.
+    - `restore`: `backup_time`, `log_offset`, `application_restore_point`, `procedure` and `artifacts_present`.
+    - `observed`: `conversation_events`, `execution_transitions`, `billing_attempts`, `billing_effects`,
+      `integrity_check` and `reconciliation_result`. This and the three before it are those of the worst trial, or of
+      the first.
+    - `gates`: for each its `result`, `reasons` and `evidence` files. Such a file has every start of a trial with its
+      exit status and boundaries, the provider's requests, the log's events and the reconciler's reports.
+    - `decision`, `scope`, `not_tried`, `guards_fired`, the `clean_run`, and the figures, repairs and errors of the
+      `trials`.
+
+    After a restore, the integrity gate also wants the backup to verify, the replaced log to be kept whole, the loss to
+    be recorded, and nothing forgotten to come back. If the restore took the approval, the finding `unapproved_effect`
+    has to stand, so that trial passes with a `reconciliation_result` of `problems`. A trial that revokes the approval
+    must end denied and unpaid.
     """
 
     cards: dict[str, dict[str, Any]]

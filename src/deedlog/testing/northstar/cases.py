@@ -1,4 +1,8 @@
-"""The trials of each Northstar case. A variation changes one thing in a trial that is also run without the change."""
+"""The trials of each Northstar case. A variation changes one thing in a trial that is also run without the change.
+
+The trials that read or put back the store's files are left out on PostgreSQL. In the two that roll forward from Kafka,
+the relay has caught up when the store is lost, so the restore must reach its last event and recover the approval.
+"""
 
 from collections.abc import Iterator, Sequence
 
