@@ -41,7 +41,10 @@ from deedlog.storage.writer import Appended
 
 
 class Conversation:
-    """A conversation: what was said, in order. It exists from its first event, and belongs to that event's user."""
+    """A conversation: what was said, in order. It exists from its first event, and belongs to that event's user.
+
+    A conversation that began without a user is shared, and each of its messages carries its writer's user.
+    """
 
     def __init__(self, runtime: Runtime, name: str, user: str | None) -> None:
         self.id, self._runtime, self._asking_as = name, runtime, user
@@ -60,7 +63,15 @@ class Conversation:
     ) -> Appended:
         """Store one message, as given. It is on disk when this returns.
 
-        A retry under the same `key` returns the first result. `time` is when it was said, if not now.
+        A retry under the same `key` returns the first result. Keys are per conversation, and one that comes with other
+        content raises KeyConflict. `time` is when the message was said, if not now, and is local if it has no zone. It
+        counts as content, and never decides the order. With `expected_version`, VersionConflict is raised unless
+        `version()` is that number.
+
+        Of an `anthropic` Message, the fields beside `role` and `content`, such as `usage`, become the metadata, unless
+        you give your own or write through the HTTP client or a streamed reply. A LangChain or Gemini object is stored
+        as its `model_dump(mode="json")`, Gemini's without the empty fields. LangChain's `messages_to_dict` and `dumpd`
+        are read too.
         """
         return self._chat_writer.add((message_input.checked(message, time, "message"),), key, expected_version)
 
@@ -109,7 +120,12 @@ class Conversation:
         until: datetime | None = None,
         **where: Unpack[Paging],
     ) -> Page[message_pages.StoredMessage]:
-        """Up to `limit` messages from the start, `after` or `before` a cursor, or `from_end`."""
+        """Up to `limit` messages from the start, `after` or `before` a cursor, or `from_end`.
+
+        Whatever a message's shape, its `role` counts as "system", "developer", "user" or "assistant", or as "tool" if
+        it holds only results. `kind` is "text", "tool_call" or "tool_result". A filter that few messages pass reads on
+        until the page is full. A cursor from another query, tenant or history raises InvalidCursor.
+        """
         return message_pages.page(self._read(is_whole=False), role, kind, Period(since, until), **where)
 
     def metadata(self) -> dict[str, Any]:
@@ -134,7 +150,11 @@ class Conversation:
         return self._runtime.reader.version(self._chat_writer.lineage.stream)
 
     def fork(self, id: str, *, at: int | None = None) -> "Conversation":
-        """A conversation that shares this one's history up to and including the event `at`, or all of it."""
+        """A conversation that shares this one's history up to and including the event `at`, or all of it.
+
+        With `at=0` it shares nothing. Forking writes one small event, and doing it again changes nothing. Reading a
+        fork takes one more read for each ancestor that it reaches.
+        """
         made = Conversation(self._runtime, id, self._asking_as)
         forks.fork(self._chat_writer, made.id, at)
         return made
@@ -157,14 +177,21 @@ class Conversation:
         flush_every: timedelta = reply_writer.FLUSH_EVERY,
         abandon_after: timedelta = reply_writer.ABANDON_AFTER,
     ) -> reply_writer.ReplyWriter:
-        """Start a reply that is saved as it arrives, or resume one. Its role is "assistant" by default."""
+        """Start a reply that is saved as it arrives, or resume one. Its role is "assistant" by default.
+
+        Raises ReplyClosed if the reply is completed or cancelled. An earlier writer gets that error too, once its reply
+        has been cancelled or resumed by another. Readers see only the chunks that have been saved.
+        """
         spans = check_span(flush_every, "flush_every"), check_span(abandon_after, "abandon_after")
         return reply_writer.ReplyWriter(
             self._chat_writer, check_name(id, "reply's id"), check_optional_name(role, "role"), *spans
         )
 
     def follow(self, id: str, *, after: int = 0) -> subscriptions.ReplyFeed:
-        """The reply's chunks after the number `after`, live, until it ends."""
+        """The reply's chunks after the number `after`, live, until it ends.
+
+        The feed's `state` then says how it ended.
+        """
         name, seen = check_name(id, "reply's id"), check_count(after, "after")
         return subscriptions.ReplyFeed(self._runtime.reader, self.id, name, seen, self._chat_writer.check_reply)
 
@@ -187,7 +214,20 @@ class Conversation:
     ) -> Context:
         """What to send to the model, within `budget` tokens. It is recorded, unless the memory is read-only.
 
-        A retry under the same `key` gives the messages that were recorded then.
+        A retry under the same `key` gives the messages that were recorded then, or raises KeyConflict if the budget
+        differs. System messages come first, unless they were said among the chosen turns. Then come pins, summaries and
+        the turns. The work grows with the budget, the oldest chosen turn and the number of system messages, pins and
+        summaries, but not with the conversation.
+
+        `count_tokens` is a function of one message. The default counts four bytes of JSON as a token, and media by the
+        providers' published rules. An image is 1.2 tokens for each 32-pixel square in OpenAI's shapes (up to 3,000, or
+        308 at "low" detail and 12,000 at "original"), 1,120 in Gemini's, and otherwise one for each 28-pixel square (up
+        to 4,784). A second of audio is 32 (10 for OpenAI), a second of video 102, and a PDF's page 3,000 (560 for
+        Gemini).
+
+        A link or a file's id is never fetched, and counts as one minute or one page. A file that cannot be measured
+        counts as a second for each 16 KB of audio or 250 KB of video, or a page for each 100 KB. An image of either
+        kind is 1,600 tokens.
         """
         runtime, lineage, user = self._runtime, self._read(), self._chat_writer.user()
         writer = runtime.writer if record and runtime.may_write else None
@@ -228,8 +268,13 @@ class Conversation:
     ) -> Appended:
         """Let a summary stand in contexts for the messages `first` (or the very first) to `last`. They are kept.
 
-        Raises Erased if one of them was erased after it may have been read. `read_at` is `mem.head` from before you
-        read them; by default it is that of this handle's first read.
+        Text becomes a system message in the shape of the message `last`, or a user's message for Gemini and Converse.
+        Give a whole message to choose for yourself. A newer summary replaces any whose range lies within its own.
+
+        Raises Erased if one of the messages was erased after it may have been read. To be exact, note `mem.head` before
+        you read them, and give it as `read_at`. The default is this handle's first read, or its first since such a
+        refusal. If the handle has read only pages or nothing, the memory's first read of the conversation and the time
+        of `last` count too.
         """
         read_at = None if read_at is None else check_count(read_at, "read_at")
         checked = message_input.check_message({"content": summary} if isinstance(summary, str) else summary, "summary")
