@@ -39,7 +39,7 @@ class MissingExtra(DeedlogError, ImportError):
 
 
 class ReadOnly(DeedlogError):
-    """A write was asked of a replay, a read-only memory or a read-only store."""
+    """A write was asked of a replay, a read-only memory, or a read-only store such as a PostgreSQL standby."""
 
 
 class KeyConflict(DeedlogError):
@@ -101,7 +101,10 @@ class BackupDamaged(StoreError):
 
 
 class WitnessUnavailable(StoreError):
-    """The witness cannot be read or written, so effects wait."""
+    """The witness cannot be read or written. An effect raises this after its `wait`, without being performed.
+
+    A revocation or a pause that raises it is in force, but a restore could undo it. Repeat it once the witness is back.
+    """
 
 
 class EncryptionKeyError(StoreError):
@@ -202,7 +205,11 @@ class EffectInProgress(OutcomeUnknown):
 
 
 class EffectHeld(OutcomeUnknown):
-    """The store was rolled back, and the effect may have happened in the part that was lost."""
+    """The store was rolled back, and the effect may have happened in the part that was lost.
+
+    With a `retry_after`, the provider's `settle` has yet to pass, so call again then. Otherwise a person has to release
+    or settle the effect. Its waiting approval leaves the approvers' list, and denying that does not end the hold.
+    """
 
 
 class NotPerformed(DeedlogError):

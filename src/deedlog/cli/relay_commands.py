@@ -29,7 +29,14 @@ def relay(
     tenant: options.AnyTenant = None,
     json: options.Json = False,
 ) -> None:
-    """Publish the log to a Kafka topic, each event once and in order. TLS and SASL come from DEEDLOG_KAFKA_*."""
+    """Publish the log to a Kafka topic, each event once and in order. TLS and SASL come from DEEDLOG_KAFKA_*.
+
+    It waits out an outage of the broker or the database, unless --once is given. It ends with status 1 when a newer
+    relay has taken the topic, or when the topic holds another history of every tenant.
+
+    About once a second it notes its position in the store, so --status, `deedlog doctor` and the metrics show its lag
+    without asking the broker.
+    """
     from deedlog import relay as kafka
 
     if status + retire + (once or start_over) > 1:

@@ -64,16 +64,28 @@ def serve(
     oidc_client: Annotated[str, _oidc_option("CLIENT", "ID", "Its secret, if any, is DEEDLOG_OIDC_SECRET.")] = "",
     oidc_role: Annotated[
         list[str] | None,
-        _oidc_option("ROLES", "VALUE=ROLE", "What a value of the claim gives. ROLE@TENANT also works."),
+        _oidc_option(
+            "ROLES",
+            "VALUE=ROLE",
+            "The role in --tenant that a value of the roles claim gives, or ROLE@TENANT. The strongest role counts, "
+            "and a person with none is refused.",
+        ),
     ] = None,
-    oidc_roles_claim: Annotated[str, _oidc_option("ROLES_CLAIM", "CLAIM", "The claim that gives roles.")] = "groups",
-    oidc_name_claim: Annotated[str, _oidc_option("NAME_CLAIM", "CLAIM", "Decisions are recorded under it.")] = "email",
+    oidc_roles_claim: Annotated[
+        str, _oidc_option("ROLES_CLAIM", "CLAIM", "The claim that gives roles, or a path such as realm_access.roles.")
+    ] = "groups",
+    oidc_name_claim: Annotated[
+        str,
+        _oidc_option("NAME_CLAIM", "CLAIM", "Decisions are recorded under it. An unverified email address is refused."),
+    ] = "email",
     oidc_scope: Annotated[
-        str, _oidc_option("SCOPE", "SCOPES", "What to ask the provider for.")
+        str, _oidc_option("SCOPE", "SCOPES", "What to ask the provider for. Some send groups only for a further scope.")
     ] = "openid email profile",
     max_body: Annotated[int, typer.Option(min=1, max=256, metavar="MIB", help="The largest request.")] = 20,
     rate: Annotated[int, typer.Option(min=1, help="Requests a second for each token.")] = 1000,
-    max_open: Annotated[int, typer.Option(min=1, help="Tenants to keep open; each holds connections.")] = 32,
+    max_open: Annotated[
+        int, typer.Option(min=1, help="Tenants to keep open, each with its connections. Those in use always stay open.")
+    ] = 32,
     max_connections: Annotated[int, typer.Option(min=16, max=2**20, help="Clients' connections to keep open.")] = 4096,
     witness: options.Witness = None,
     store: options.Store = options.STORE,
@@ -82,7 +94,14 @@ def serve(
     ] = options.TENANT,
     json: options.Json = False,
 ) -> None:
-    """Serve the HTTP API and the console."""
+    """Serve the HTTP API and the console, for every tenant of the store.
+
+    On loopback, while --tenant has no active token, it makes an admin's token that lasts a day, and prints it.
+
+    With --app it reconciles every tenant on a schedule, up to 16 at once where a pass takes over a second. It raises
+    its limit on open files to twice --max-connections. If the system allows less, it keeps to half of what is allowed,
+    and the `started` line of its log has the number.
+    """
     try:
         from deedlog.service import logs
         from deedlog.service.server import Server

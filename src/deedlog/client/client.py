@@ -42,7 +42,10 @@ class Client(ListMethods, AdministrationMethods):
     """A memory behind `deedlog serve`, with the methods of `deedlog.Memory`. Share it freely between threads.
 
     `token` is DEEDLOG_TOKEN by default, and decisions are recorded under its name. A request that is cut off, or
-    told to come back later, is retried for `retry_for`.
+    told to come back later, is retried for `retry_for`, and a write keeps one key through all of its tries.
+
+    Events' bodies and views' rows come as plain JSON. The client follows no redirect, and takes no proxy from the
+    environment.
     """
 
     def __init__(

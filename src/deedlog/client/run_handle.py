@@ -219,7 +219,7 @@ class Run:
         return bool(self._post(operations.WITHDRAW_APPROVAL, body).value)
 
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Call the function and record its result, or return the result that is recorded under `name`."""
+        """Call the function and record its result, or return the one recorded under `name`. No error is recorded."""
         values.check({"args": args, "kwargs": kwargs}, "step")
         body = requests.Step(**asdict(self._in_run), step=name, args=args, kwargs=kwargs)
         if (found := self._post(operations.RECORD_STEP, body)).done:

@@ -56,7 +56,10 @@ class Memory(RetentionMethods, RecallMethods, ReconcileMethods, EffectMethods):
         return f"<deedlog memory {self._runtime.store.label!r}, tenant {self.tenant!r}>"
 
     def rollbacks(self) -> list[Rollback]:
-        """The restores that this log has been through, and the rollbacks that were noticed, oldest first."""
+        """The restores that this log has been through, and the rollbacks that were noticed, oldest first.
+
+        Each begins a new epoch. Cursors and subscribers from the lost part get InvalidCursor, and views are rebuilt.
+        """
         recovery = streams.recovery(self._runtime.reader).read()[0]
         return list(recovery.rollbacks) if recovery else []
 
@@ -147,7 +150,8 @@ def open(
     """Open one tenant of a store: a folder, ":memory:" or a postgresql:// URL.
 
     What is missing is created, unless `read_only` is set or `create` is not. `witness` is a file or another
-    database; without it or DEEDLOG_WITNESS, one is kept in the user's state folder.
+    database, outside the store's folder and cluster; its first use takes one pass over the attempts so far. Without it
+    or DEEDLOG_WITNESS, one is kept in the user's state folder.
     `archives` names archives that have moved, and commands that may be run.
     `secrets` is the policy for credentials in content: by default DEEDLOG_SECRETS, or else "mask".
 
@@ -216,8 +220,21 @@ def restore(
     """Restore one tenant of a backup, or all, whole or up to the last batch that ends by `at`.
 
     With a `deedlog.relay.Topic` it goes on to the last event that was relayed; one can also be the `source`. Tenants
-    that are in no backup need their secret from a `keyring`. Nothing is written unless all that is to be read is
-    sound. A log that holds events is replaced only with `replace`, and is first saved as a backup of its own.
+    that are in no backup need their secret from a `keyring`, and lose their guards' counts.
+
+    The source is verified first. Each log is then built aside and swapped in whole, so a kill leaves the old log or the
+    new one. The next restore, erasure or purge removes the partial copy that a kill leaves. A folder that someone has
+    open is refused. On PostgreSQL a restore takes the owner's role, and workers that have the old tenant open get
+    StoreNotFound.
+
+    A log that holds events is replaced only with `replace`. It is first saved under SOURCE-replaced/, or failing that
+    under replaced/ in the store's folder or the state folder. If it cannot be read, its files or its rows as CSV are
+    saved instead, and the result's `was_damaged` is set. Its denials, revoked tokens, removed guests and legal holds
+    are carried over.
+
+    Later erasures are learnt from the backup, the witnesses, the replaced log and their marks in the archives, and are
+    applied before the swap. Without the replaced log or a named witness, some may be missed. One that only a witness
+    knows, and that was cut off before it took anything, takes the events up to the time of its request.
     """
     named = list(archives)
 

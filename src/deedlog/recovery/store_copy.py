@@ -34,7 +34,11 @@ class Copied(Struct, frozen=True):
 def copy(
     source: Location, destination: Location, tenant: str | None = None, *, progress: Progress | None = None
 ) -> list[Copied]:
-    """Copy one tenant, or all. Doing it again, after an interruption or more appends, copies the rest."""
+    """Copy one tenant, or all, between folders and PostgreSQL, keeping sequence numbers, links, keys and guard counts.
+
+    It checks the chain as it goes, and never writes over another history. Doing it again, after an interruption or more
+    appends, copies the rest and applies later erasures.
+    """
     if IN_MEMORY in (source, destination):
         raise InvalidInput("A copy goes from and to a folder or a postgresql:// URL, not ':memory:'.")
     names = locations.tenants(source) if tenant is None else [tenant]

@@ -202,6 +202,10 @@ def consume(
 
     Callers with the same views form one group, unless it is named, and share the partitions. With `once`, each ends
     when its own have caught up, and raises TopicUnavailable instead of waiting out an outage.
+
+    Each event is checked against the chain and the store, so an erased body that still lies on the topic never gets
+    into a view. Rows commit with their checkpoint, so a kill or a rebalance folds nothing twice. For a view that is
+    new, or that an erasure has dropped, the partition is read again from its start.
     """
     address, projections = address_of(topic), _chosen(projections_of(views), names)
     slots = sha256(" ".join(sorted(each.slot for each in projections)).encode()).hexdigest()[:12]

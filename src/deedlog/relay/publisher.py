@@ -54,9 +54,12 @@ def publish(
     """Relay one tenant, or all, to a topic: each event once and in order, until `stop` is set.
 
     It waits out outages, and says so through `report`. With `once` it ends at the heads that it found, and raises
-    TopicUnavailable instead of waiting. A tenant that fails does not stop the others. `keyring` is a file that is
-    given each tenant's secret, for a restore. `start_over` lets one `tenant`, whose log has gone another way than
-    the topic, replace its history there, and implies `once`.
+    TopicUnavailable instead of waiting. The chain is checked first, and purged bodies are read from their archives. A
+    tenant that fails does not stop the others.
+
+    `keyring` is a file, in a folder that exists, to which each tenant's secret is synced before its first event is
+    published. A restore needs it. `start_over` lets one `tenant`, whose log has gone another way than the topic,
+    replace its history there, and implies `once`.
     """
     # A relay that followed with `start_over` would be restarted with it, and wipe the topic after the next restore.
     address, once = address_of(topic), once or start_over

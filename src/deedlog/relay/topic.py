@@ -67,8 +67,21 @@ def read_positions(consumer: Any, address: Address, end: int | None = None) -> P
 class Topic:
     """A Kafka topic to relay to or restore from. `url` is kafka://HOST:PORT/NAME. Making one connects to nothing.
 
-    `settings` are kafka-python's for TLS and SASL, such as `sasl_plain_password`. Each can also be given in the
-    environment, as DEEDLOG_KAFKA_SASL_PLAIN_PASSWORD.
+    Each of the `settings` can also be given in the environment, as DEEDLOG_KAFKA_ and its name in capitals. No password
+    goes in the URL, or is ever printed.
+
+    - `security_protocol` is PLAINTEXT by default, or else SSL, SASL_PLAINTEXT or SASL_SSL.
+    - For TLS, as in kafka-python: `ssl_cafile`, `ssl_certfile`, `ssl_keyfile`, `ssl_password`, `ssl_crlfile`,
+      `ssl_check_hostname` and, only in Python, `ssl_context`.
+    - For SASL: `sasl_mechanism`, `sasl_plain_username`, `sasl_plain_password`, `sasl_kerberos_service_name`,
+      `sasl_kerberos_domain_name` and, only in Python, `sasl_oauth_token_provider`. PLAIN over TLS is what is tested.
+    - `compression_type` is none by default, or else gzip, or with their libraries snappy, lz4 or zstd.
+    - `partitions` (12) and `replication_factor` (the broker's default) are for a new topic. Use 3 replicas for a copy
+      that you rely on.
+    - `timeout_ms` (30,000) is how long to wait for a broker, and `session_timeout_ms` (10,000) for a dead consumer.
+
+    A relay reads all of NAME.positions when it starts. To keep that short, it creates that topic with a `segment.bytes`
+    of 50 MiB and, if the broker allows, a `segment.ms` and a `delete.retention.ms` of 10 minutes.
     """
 
     def __init__(self, url: str, **settings: Any) -> None:

@@ -13,6 +13,53 @@ from deedlog.service.api import HANDLERS
 from deedlog.service.problems import MEDIA_TYPE
 from deedlog.service.routes import OWNED, AccessRule, Request
 
+_OVERVIEW = """\
+Each route is a call of deedlog's Python API, and takes a bearer token from `deedlog token create`.
+
+## Requests
+
+Names in a path are percent-encoded, `/` included. Times need a zone, and spans are in seconds. Unknown fields and
+parameters are refused, and so is a decision that has one field twice. Large integers are kept exactly, so use a JSON
+parser that does the same.
+
+A write may carry a percent-encoded `Idempotency-Key`. Messages, summaries, contexts, pins, sharing, facts, checkpoints
+and erasures record it: a retry gives the first answer, and other content under that key gets 409. The other writes
+change nothing when they are repeated, unless their description says so.
+
+## Errors
+
+An error is `application/problem+json`. Its `title` is its name in Python, and `details` has its fields.
+
+| Status | Meaning |
+|---|---|
+| 400 | The input cannot be used. |
+| 401, 403 | The token is not good, or does not allow this. |
+| 404 | It is not there, or is not this token's. |
+| 408, 431 | The request came too slowly, or its head is too large. |
+| 409, 410 | There is a conflict or a denial, or it has been erased. |
+| 413 | The body is over `--max-body`, or a value is over its limit. |
+| 429 | A limit below is reached. See `Retry-After`. |
+| 503, 507 | The store is unavailable, or its disk is full. Retry under the same key. |
+
+## Limits
+
+These hold on each server. Time in which the server is busy does not count.
+
+| What | Limit | Past it |
+|---|---|---|
+| One token's requests | `--rate` a second, after a burst of twice that | 429 |
+| Unknown tokens from one address | 50 a second | 429 |
+| One token's open feeds | 64 | 429 |
+| One token's requests and feeds at once | As many as it leaves free, of seven eighths of the connections | 429 |
+| One tenant's | Three times as many as it leaves free | 429 |
+| The address and headers, or the trailers | 32 KiB and 128 headers | 431 |
+| Sending the head | 10 s from connecting, or from the last answer | 408, or closed if nothing came |
+| Sending the body | 10 s, and 1 s more for each KiB that arrives, with no pause of over 30 s | 408 |
+| Silence after an answer | 5 s | Closed |
+| Taking nothing of an answer or a feed | 30 s | Closed |
+| Requests sent ahead of their answers | 32 | Closed |
+| Open connections | `--max-connections` | The oldest that has no request with a good token is closed |
+"""
 _PROBLEM = {
     "description": "A problem. Its `detail` says what happened, and whether anything was written.",
     "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
@@ -26,7 +73,7 @@ def _parameter(name: str, place: str, description: str) -> dict[str, Any]:
 
 @cache
 def document() -> bytes:
-    config = OpenAPIConfig(title="deedlog", version=version("deedlog"), use_handler_docstrings=True)
+    config = OpenAPIConfig("deedlog", version("deedlog"), description=_OVERVIEW, use_handler_docstrings=True)
     routers = [Router("/", route_handlers=each, tags=[tag]) for tag, each in HANDLERS.items()]
     schema = Litestar(
         routers, openapi_config=config, logging_config=None, request_class=Request

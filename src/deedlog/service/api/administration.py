@@ -153,7 +153,7 @@ def diagnose(request: Request, probe: Flag = False) -> Diagnosis:
 
 @handles(operations.ROTATE_KEY)
 def rotate_key(request: Request) -> Value:
-    """Seal secrets with a new key from now on, and give its id. Only for the server's own tenant."""
+    """Seal secrets with a new key, and give its id. A repeat makes one more. Only for the server's own tenant."""
     return Value(_operators_memory(request).rotate_key())
 
 

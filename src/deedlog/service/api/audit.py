@@ -119,7 +119,9 @@ def follow_events(
 ) -> Stream:
     """Every event after the sequence number `after`, or after Last-Event-ID, once and in order, live.
 
-    Give the `epoch` of the event `after`, and it is refused if a restore has lost that event.
+    Give the `epoch` of the event `after`, and it is refused if a restore has lost that event. A Last-Event-ID that was
+    lost is always refused, with 400. A feed reads its next page, of at most 200 events or about 8 MiB, only once the
+    last is sent. One that fails, for example because its token is revoked, ends with a `problem` event.
     """
     caller, reader = request.caller, request.caller.runtime.reader
     types, after = caller.event_types(types), caller.offset(after)

@@ -175,7 +175,11 @@ def list_guests(request: Request, conversation: Name) -> list[Guest]:
 
 @handles(operations.SHARE_CONVERSATION)
 def share_conversation(request: Request, conversation: Name, guest: Name, data: JSONBody[requests.Share]) -> Done:
-    """Let another user read a conversation, or also write to it."""
+    """Let another user, its guest, read a conversation or also write to it.
+
+    The guest has to be told its id, and cannot fork, close or share it. What a guest writes belongs to the owner, also
+    for recall, and forgetting either of them erases it.
+    """
     return _share(request, conversation, guest, data.access)
 
 

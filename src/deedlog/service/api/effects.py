@@ -39,7 +39,22 @@ from deedlog.service.settings import Settings
 
 @handles(operations.CALL_EFFECT)
 def call_effect(request: Request, run: Name, data: JSONBody[requests.Call]) -> Next:
-    """Ask to start an effect, and be told what to do. The Idempotency-Key plays no part here; see `nonce`."""
+    """Ask to start an effect, which runs in your own process. The answer's `next` says what to do.
+
+    - `perform`: do it once, with any `edits`, sending `provider_key` to the provider. Then report the outcome of
+      `attempt`. This go-ahead is given only once.
+    - `lookup`: ask the provider about `provider_key`. Within 60 s, send this call again with the `ticket` and the
+      `receipts` under `lookup`.
+    - `wait`: ask again later. `why` names an approval, another caller, an unknown outcome or a hold.
+    - `report`: a request with this `nonce` has had the go-ahead for `attempt`. If that never reached you, report
+      `not_performed`, and ask again with a new nonce.
+    - `done`: the effect has happened, and `result` is what it gave.
+
+    The `nonce` takes the place of the Idempotency-Key. Make it at random, never store or derive it, and repeat it only
+    to resend a request that got no answer. Without one, a lost go-ahead leaves the outcome unknown.
+
+    If the server's `--app` has a provider of this name, its terms count over yours, and the server calls its lookup.
+    """
     caller, runtime = request.caller, request.caller.runtime
     terms = EffectSpec(
         name=check_name(data.tool, "tool"),

@@ -35,7 +35,11 @@ def start_reply(request: Request, conversation: Name, reply: Name, data: JSONBod
 
 @handles(operations.ADD_TEXT)
 def add_text(request: Request, conversation: Name, reply: Name, data: JSONBody[requests.AddText]) -> Dictated:
-    """Add text at the position that the last answer gave. Sending the same again changes nothing."""
+    """Add text at the position that the last answer gave. Sending the same again changes nothing.
+
+    Each piece is synced, so send about ten a second. Text that may be the start of a secret travels in the position,
+    until the rest shows what it is.
+    """
     chat = _conversation_of_reply(request.caller, conversation, reply, "write")
     return RemoteReplyWriter(conversation_writer_of(chat), reply).write(data.position, data.text)
 

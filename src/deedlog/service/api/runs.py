@@ -88,7 +88,7 @@ def save_checkpoint(request: Request, run: Name, data: JSONBody[requests.Checkpo
 
 @handles(operations.RESUME_RUN)
 def resume_run(request: Request, run: Name, data: JSONBody[requests.Resume]) -> Value:
-    """Record that the run goes on from a checkpoint, and give that checkpoint's state."""
+    """Record that the run goes on from a checkpoint, and give that checkpoint's state. A repeat is recorded too."""
     return Value(run_of(request, run, data).resume(data.at))
 
 
