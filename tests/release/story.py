@@ -1,4 +1,4 @@
-"""A desk's day, which leaves most types of event in the log. The stores in `format_1` were made by telling it."""
+"""A desk's day, which every fixture was made by telling. `story_2` adds what the fixtures of format 2 hold besides."""
 
 import asyncio
 from contextlib import suppress

@@ -1,11 +1,7 @@
-"""What format 1 stored opens, whole, in every release. Nothing in `format_1` may be made again or edited."""
+"""What any format stored opens, whole, in every later release. A released folder is never made again or edited."""
 
-import json
 import secrets
 import shutil
-from datetime import datetime
-from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
 import psycopg
@@ -20,40 +16,12 @@ from deedlog.replay import streams
 from deedlog.service.tokens import TokenStore, digest_of
 from tests.adapters.openai_agents import scripts
 from tests.release import story
+from tests.release.fixture_folders import only
 from tests.support import postgres
 from tests.support.stores import files_holding
-from tests.support.world import Billing, said
+from tests.support.world import said
 
-STORED = Path(__file__).parent / "format_1"
-KINDS = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)]
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(params=KINDS)
-def old(request, tmp_path, clock):
-    """A copy of one kind's files, with what its user kept."""
-    folder = shutil.copytree(STORED / request.param, tmp_path / "old")
-    kept = json.loads((folder / "kept.json").read_text())
-    clock.now = datetime.fromisoformat(kept["now"])
-    options = {"clock": clock, "witness": folder / "witness.db", "archives": [folder / "archive"]}
-    billing = Billing(folder / "billing.jsonl")
-    return SimpleNamespace(kind=request.param, folder=folder, options=options, billing=billing, **kept)
-
-
-@pytest.fixture
-def store(request, old):
-    if old.kind == "sqlite":
-        return old.folder / "store"
-    location = request.getfixturevalue("postgres_place").location
-    with psycopg.connect(location, autocommit=True) as connection:
-        connection.execute((old.folder / "store.sql").read_text())
-    return location
-
-
-@pytest.fixture
-def mem(store, old):
-    with deedlog.open(store, views=[story.SPOKEN], create=False, **old.options) as memory:
-        yield memory
 
 
 def reads_as_told(mem, old):
@@ -88,7 +56,7 @@ def test_a_store_opens_whole(mem, store, old):
         assert other.conversation("talk").messages() == [said("Another tenant's")]
 
 
-@pytest.mark.parametrize("old", KINDS[1:], indirect=True)
+@only(kinds=["postgres"])
 def test_an_agents_role_lists_it_with_the_grants_that_it_had(store, old):
     role = f"agent_{secrets.token_hex(4)}"
     with psycopg.connect(store, autocommit=True) as owner:
@@ -166,10 +134,8 @@ def test_records_of_a_topic_are_still_read(mem, old):
     assert [each.entry for each in records.Assembler().take(polled)] == mem._runtime.reader.bare.read(0, limit=3)
 
 
-def test_an_erasure_leaves_no_byte_in_its_files(request, mem, store, old):
-    in_files = partial(files_holding, store)
-    if old.kind == "postgres":
-        in_files = request.getfixturevalue("postgres_place").files_holding
+def test_an_erasure_leaves_no_byte_in_its_files(mem, old_place, old):
+    in_files = old_place.files_holding
     words = ["Cancel order 1842", "Keep it after all", "We deploy on", '"user":"kim"']
     assert all(map(in_files, words))
     assert mem.forget(user="kim", override_hold=True).complete
