@@ -147,3 +147,25 @@ def test_an_import_is_masked_and_importing_again_adds_nothing(place, mem, tmp_pa
     )
     assert (first.added, first.masked, place.files_holding(TAIL)) == (4, 3, [])
     assert (second.already_present, second.problems, mem.head) == (4, [], head)
+
+
+@pytest.mark.parametrize("at_first", ["mask", "destroy"])
+def test_a_retry_is_absorbed_though_the_rules_for_secrets_have_changed(store, at_first):
+    """As after an upgrade, which may mask more and seal what was once destroyed."""
+
+    def write(mem, text):
+        return (
+            mem.conversation("c").append({"role": "user", "content": text}, key="k").seq,
+            mem.run("r").checkpoint({"text": text}, key="k"),
+            mem.run("r").checkpoint({"password": "Tr0ub4dor&3xyz"}, key="l"),
+            mem.remember(text, key="k").seq,
+        )
+
+    with deedlog.open(store, secrets=at_first) as mem:
+        first = write(mem, "Badge B-1234")
+    with deedlog.open(store, secrets=deedlog.Secrets(rules=[deedlog.SecretRule("badge", r"B-\d+")])) as mem:
+        assert write(mem, "Badge B-1234") == first
+        with pytest.raises(deedlog.KeyConflict):
+            write(mem, "Not badge B-1234")
+        with pytest.raises(deedlog.KeyConflict):
+            mem.run("r").checkpoint({"text": "Badge B-9999"}, key="k")

@@ -218,7 +218,8 @@ def _earlier_result(
     if not isinstance(first, FactStated | FactConfirmed) or seq not in snapshot.known:
         raise Erased(f"The key {key!r} was used by event {entry.seq}, whose content is gone. Nothing was written.")
     stated = snapshot.known[seq].body
-    is_same = (comparable_text(stated.text), stated.kind) == (comparable_text(new.text), new.kind)
+    text = writer.secret_filter.masker.mask(stated.text)[0]  # It may have been stored under other rules for secrets.
+    is_same = (comparable_text(text), stated.kind) == (comparable_text(new.text), new.kind)
     is_same &= (first.sources, first.importance, first.expires) == (new.sources, new.importance, new.expires)
     if isinstance(first, FactStated):
         is_same &= (first.topic, first.since) == (new.topic, new.since) and set(new.replaces) <= set(first.replaces)

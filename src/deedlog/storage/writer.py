@@ -89,7 +89,19 @@ class SecretFilter:
             _logger.warning("Masked in a %s event: %s.", given.TYPE, ", ".join(sorted(kinds)))
         return masked
 
-    def comparable(self, body: Body) -> Body:
+    def is_retry(self, stored: Body, new: Body) -> bool:
+        """Whether two bodies were made from the same content, perhaps under other rules for secrets."""
+        if _content(self._comparable(stored)) == _content(self._comparable(new)):
+            return True
+        if stored.sealed is not None:
+            return False
+        if new.sealed is None:  # A secret that is masked now may have been stored as it was.
+            masked = {field: self.masker.mask(getattr(stored, field))[0] for field in stored.MASKED}
+            stored = replace(stored, masked=new.masked, **masked)
+        # One that is sealed now may have been stored as it was, or destroyed.
+        return _content(stored) in (_content(replace(new, sealed=None)), _content(self._comparable(new)))
+
+    def _comparable(self, body: Body) -> Body:
         """A body in a form that is equal for a retry and the first write, though each is encrypted anew."""
         if body.sealed is None or self.sealer is None:
             return replace(body, sealed=None)
@@ -248,7 +260,7 @@ class Writer:
             if (entry.stream, entry.type) != (draft.stream, draft.type):
                 break
             stored, retried = codec.decode(entry).body, codec.decode_body(draft.type, draft.schema, draft.body)
-            if _content(self.secret_filter.comparable(stored)) != _content(self.secret_filter.comparable(retried)):
+            if not self.secret_filter.is_retry(stored, retried):
                 break
             if entry.ends_batch and count == len(batch.drafts):
                 self.count(Guard.DUPLICATE_ABSORBED, entry.seq)
