@@ -1,6 +1,6 @@
 """Stores one of everything, in today's format: `python -m tests.release.fixture_writer FOLDER`.
 
-Run it once for each new format. What it made for a released format is never made again.
+What it made for a release is never made again: a later format, or a new type of event, gets a new folder.
 """
 
 import json
@@ -14,17 +14,19 @@ from pathlib import Path
 
 import deedlog
 from deedlog.relay import records
-from tests.release import story
+from tests.release import story, story_2
 from tests.support import postgres
+from tests.support.stores import PostgresPlace, SqlitePlace
 from tests.support.world import Billing, Clock, said
 
 
-def make(store):
+def make(place):
     """In the current folder. The log has been through a restore, so it has two epochs."""
-    clock, billing = Clock(), Billing(Path("billing.jsonl"))
+    store, clock, billing = place.location, Clock(), Billing(Path("billing.jsonl"))
     options = {"clock": clock, "witness": "witness.db"}
     with deedlog.open(store, "Other", clock=clock) as mem:
         mem.conversation("talk").append(said("Another tenant's"))
+    shutil.copy(story_2.tell_of_trouble(place, clock, billing), "default_witness.db")
     with deedlog.open(store, **options) as mem:
         mem.conversation("before").append(said("Before the restore"))
         mem.backup("early")
@@ -32,6 +34,7 @@ def make(store):
     shutil.rmtree("early")
     with deedlog.open(store, views=[story.SPOKEN], **options) as mem:
         kept = story.tell(mem, clock, billing, "archive")
+        kept |= story_2.tell(mem, billing)
         deedlog.backup(store, "backup")
         mem.conversation("before").append(said("In the backup's second part"))
         deedlog.backup(store, "backup")
@@ -52,12 +55,12 @@ def make(store):
 
 
 def main(out):
-    with postgres.Server() as server, tempfile.TemporaryDirectory(prefix="deedlog-") as scratch:
+    with postgres.Server() as server, tempfile.TemporaryDirectory(prefix="deedlog-", dir="/tmp") as scratch:
         os.environ.update(XDG_STATE_HOME=scratch, DEEDLOG_CALLERS=scratch, OPENAI_AGENTS_DISABLE_TRACING="1")
-        for kind, store in (("sqlite", "store"), ("postgres", server.url)):
+        for kind, place in (("sqlite", SqlitePlace(Path("store"))), ("postgres", PostgresPlace(server.url))):
             (folder := Path(scratch, kind)).mkdir()
             with chdir(folder):
-                make(store)
+                make(place)
             shutil.copytree(folder, out / kind, ignore=shutil.ignore_patterns("*.lock", "*.callers"))
         command = [postgres.find("pg_dump"), "--inserts", "--no-owner", server.url]
         dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
