@@ -108,7 +108,8 @@ class EffectChecker:
             # Workers go on while we ask, so the log may have caught up with the provider by now.
             current, version = folded.read()
             state = current or replace(snapshot, record=receipts[0].record, tool=receipts[0].tool)
-        if state.provider != query.name:
+        # A rule may be given its provider after the tool has been in use.
+        if state.provider not in (query.name, NO_PROVIDER.name):
             message = f"{query.name} has performed {state.key!r}, a key that the log has for {state.provider}."
             self.findings.append(effect_finding(state, Kind.UNAPPROVED_EFFECT, receipts, message, source=query.name))
             self.unrecorded.setdefault(query.name, {})[state.key] = True

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from deedlog.decisions.outcome_rules import LookupAnswer
 from deedlog.events.clock import UNIX_EPOCH
 from deedlog.events.errors import ProviderUnavailable
-from deedlog.events.provider import Provider, Receipt, is_keyless, list_receipts
+from deedlog.events.provider import NO_PROVIDER, Provider, Receipt, is_keyless, list_receipts
 from deedlog.projections.effect_state import EffectState
 from deedlog.reconciler.findings import MOST_EVENTS_CITED, Finding, Kind
 from deedlog.reconciler.time_limit import TimedOut, TimeLimit
@@ -140,7 +140,9 @@ class ProviderQuery:
 
     def limits(self) -> Iterator[str]:
         """What this provider, as it is declared, can never show."""
-        if self.is_blind:
+        if self.provider is NO_PROVIDER:
+            yield "Some tools' rules name no provider, so what the log says of them is taken on trust."
+        elif self.is_blind:
             yield f"{self.name} has neither a lookup nor a listing, so what the log says of it is taken on trust."
         elif self.provider is not None and self.provider.listing is None:
             yield f"{self.name} has no listing, so effects that the log has never heard of cannot be found."

@@ -90,6 +90,27 @@ def test_a_provider_without_records_is_a_limit_and_no_finding(mem):
     assert mem.reconcile(mail).ok
 
 
+def test_a_provider_that_is_named_later_is_compared_with_what_the_tool_did_before(mem):
+    @deedlog.effect(NO_PROVIDER, key="order-{order}")
+    def refund(order, cents):
+        if order == 3:
+            raise TimeoutError
+
+    mem.run("r").call(refund, order=1, cents=100)
+    receipts = [deedlog.Receipt("order-1", "re_1", {"cents": 100})]
+    billing = deedlog.Provider("billing", listing=lambda since: receipts)
+    assert mem.reconcile(billing).ok
+
+    with pytest.raises(deedlog.OutcomeUnknown):
+        mem.run("r").call(refund, order=3, cents=100)
+    receipts.append(deedlog.Receipt("order-3", "re_3", {"cents": 100}))
+    mem.reconcile(billing, repair=True)
+    assert (mem.effect("order-3").status, mem.reconcile(billing).ok) == ("succeeded", True)
+
+    receipts.append(deedlog.Receipt("order-1", "re_2", {"cents": 100}))
+    assert summary(mem.reconcile(billing, full=True)) == [("duplicate_effect", "problem")]
+
+
 def test_a_tool_whose_rule_names_no_provider_needs_none_to_be_given(mem):
     mem.run("r").call(deedlog.effect(NO_PROVIDER, key="k", name="send")(lambda: None))
     assert (mem.reconcile().findings, len(mem.reconcile().limits)) == ([], 1)

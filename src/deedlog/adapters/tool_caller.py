@@ -149,6 +149,8 @@ class ToolCaller:
             is_own = any(each.origin == self.origin for each in state.attempts) if state.attempts else state.run == run
             if not is_own:
                 notes.append("This had already been done earlier, and was not done again. The result is from then.")
+            elif outcome.result is None:  # As when a person has settled it. A bare null would read as a failure.
+                notes.append("It was performed, and no result was recorded.")
         if outcome.edits:
             edits = json.dumps(outcome.edits, ensure_ascii=False)
             notes.append(f"The approver changed the arguments, and it was performed with {edits}. Tell the user.")

@@ -5,7 +5,7 @@ from typing import Any
 
 from deedlog.decisions.outcome_rules import EffectFields
 from deedlog.events import errors, values
-from deedlog.events.provider import Provider, Receipt
+from deedlog.events.provider import NO_PROVIDER, Provider, Receipt
 from deedlog.projections.effect_state import Approval, Attempt, EffectState
 from deedlog.projections.switch_state import Pause
 
@@ -181,6 +181,8 @@ def outcome_unknown(
         advice = f"{cause} Call again later, or {settle}."
     elif remaining is not None:
         advice = f"{provider.name} has no receipt yet. That is final in {remaining.total_seconds():.1f} s; call then."
+    elif provider.name == NO_PROVIDER.name and provider.lookup is None:
+        advice = "Find out whether it did, and record the answer with `deedlog settle`."
     elif provider.lookup is None:
         advice = f"{provider.name} has no lookup, so {settle}."
     elif not provider.proves_absence:

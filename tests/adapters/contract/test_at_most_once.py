@@ -54,6 +54,14 @@ def test_a_kill_inside_the_tool_is_settled_by_a_person_and_pays_once(agent, bill
     assert (agent.resume().reply, billing.paid, "re_1" in agent.told[-1]) == ("Done.", [4800], True)
 
 
+def test_the_model_is_told_that_a_call_was_performed_if_it_was_settled_without_a_result(agent, billing):
+    billing.after = raises(TimeoutError("no answer"))
+    assert agent.say().waits
+    settle(agent.mem, performed=True)
+    assert (agent.resume().reply, billing.paid) == ("Done.", [4800])
+    assert "It was performed" in agent.told[-1] or AGAIN in agent.told[-1]
+
+
 @pytest.mark.slow
 def test_a_kill_after_the_payment_is_settled_by_the_providers_lookup(agent, billing):
     agent.protect(provider=billing.provider())
