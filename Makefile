@@ -6,7 +6,7 @@ PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-comp
 # Most installed modules are never imported, and the tests start many processes: compile each once, when it is used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint bench
+.PHONY: demo test quick lint docs bench
 
 demo: $(VENV)/.installed
 	@$(BIN)/deedlog demo
@@ -24,6 +24,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/mkdocs build
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks

@@ -43,11 +43,13 @@ MODULES = (
 _PROTOCOLS = ("__enter__", "__aenter__", "__iter__", "__aiter__", "__call__", "__len__")
 
 _ROOT = Path(__file__).parents[2]
-_NOT_FOR_USERS = ("architecture.md", "testing.md", "reference.md", "format.md", "performance.md")
+_NOT_FOR_USERS = ("architecture.md", "testing.md", "format.md", "performance.md")
 _DEEPEST = 3
 
 # Without an underscore only because other layers call them. The reference leaves them out too.
 INTERNAL = {
+    "DeedlogSaver": ("writes_to",),
+    "DeedlogSession": ("chat_writer",),
     "Embedder": ("batch", "busy"),
     "LocalEmbedder": ("batch", "busy", "reset_in_child"),
     "OpenAIEmbedder": ("batch", "busy"),
@@ -58,11 +60,35 @@ INTERNAL = {
 
 def lines(*, every_way=False):
     """With `every_way`, what is returned is listed under each call that gives it, and not only under the first."""
-    return sorted({*python(every_way), *commands(), *routes(), *events()})
+    return sorted({*python(every_way, set()), *commands(), *routes(), *events()})
 
 
-def is_public(kind, name):
-    return not name.startswith("_") and not name.isupper() and name not in INTERNAL.get(kind.__name__, ())
+def is_public(class_name, name):
+    return not name.startswith("_") and not name.isupper() and name not in INTERNAL.get(class_name, ())
+
+
+def is_twin(path):
+    """Whether this is the async side of a class. Another test holds it level with the blocking one."""
+    return bool(re.fullmatch(r".*\.Async\w+|deedlog\.aio\.[A-Z]\w+", path))
+
+
+def is_shown(name):
+    """Whether the manual shows a field or method of a result by this name, or showed it in a release."""
+    return name in _words_in_the_manual() or name in _released_words()
+
+
+def returned_classes():
+    """The classes that public calls return, and that no module exports."""
+    found = set()
+    for _ in python(every_way=False, seen=found):
+        pass
+    exported = {getattr(module, name) for module in map(importlib.import_module, MODULES) for name in module.__all__}
+    return found - exported
+
+
+@cache
+def _released_words():
+    return set(re.findall(r"^returned \S*\.(\w+)", Path(__file__).with_suffix(".txt").read_text(), re.MULTILINE))
 
 
 @cache
@@ -72,15 +98,15 @@ def _words_in_the_manual():
     return {word for each in code for word in re.findall(r"\w+", each)}
 
 
-def python(every_way):
-    returned, exported = deque(), set()
+def python(every_way, seen):
+    returned = deque()
     for module in map(importlib.import_module, MODULES):
         for name in module.__all__:
             thing, path = getattr(module, name), f"{module.__name__}.{name}"
             yield f"python {path}"
-            exported.add(thing)
-            if name.startswith("Async") or (module.__name__ == "deedlog.aio" and inspect.isclass(thing)):
-                continue  # Another test holds these level with their blocking twins.
+            seen.add(thing)
+            if is_twin(path):
+                continue
             if inspect.isclass(thing):
                 yield from _exported_class(path, thing, returned)
             elif inspect.isfunction(thing):
@@ -88,9 +114,9 @@ def python(every_way):
     for _ in range(_DEEPEST):
         reached, returned = sorted(returned, key=lambda each: (len(each[0]), each[0])), deque()
         for path, kind in reached:
-            if kind not in exported and kind.__module__ != "deedlog.aio":
-                exported |= set() if every_way else {kind}
-                shown = (lambda _: True) if every_way else _words_in_the_manual().__contains__
+            if kind not in seen and kind.__module__ != "deedlog.aio":
+                seen |= set() if every_way else {kind}
+                shown = (lambda _: True) if every_way else is_shown
                 yield from (line.replace("python", "returned", 1) for line in _members(path, kind, returned, shown))
 
 
@@ -102,9 +128,9 @@ def _exported_class(path, kind, returned):
     yield from _members(path, kind, returned, lambda _: True)
 
 
-def _members(path, kind, returned, is_shown):
+def _members(path, kind, returned, is_wanted):
     def is_pinned(name):
-        return name in _PROTOCOLS or (is_public(kind, name) and is_shown(name))
+        return name in _PROTOCOLS or (is_public(kind.__name__, name) and is_wanted(name))
 
     if issubclass(kind, enum.Enum):
         yield from (f"python {path} = {member.value}" for member in kind)

@@ -1,8 +1,9 @@
+import re
 from pathlib import Path
 
 import pytest
 
-from tests.release import reference, surface
+from tests.release import surface
 
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.slow  # Imports every framework.
@@ -27,6 +28,8 @@ def test_nothing_is_public_by_accident(today, pinned):
     assert new == [], "If these are meant to be public for good, add them to surface.txt."
 
 
-def test_the_reference_is_current():
-    page = (HERE.parents[1] / "docs" / "reference.md").read_text()
-    assert page == reference.page(), "Run: python -m tests.release.reference"
+def test_every_module_that_exports_names_is_public():
+    package = HERE.parents[1] / "src"
+    files = [each for each in package.rglob("*.py") if re.search(r"^__all__ = ", each.read_text(), re.MULTILINE)]
+    exporting = {".".join(each.relative_to(package).with_suffix("").parts).removesuffix(".__init__") for each in files}
+    assert exporting - {"deedlog.cli"} == set(surface.MODULES)
