@@ -63,7 +63,19 @@ def gateway(
     tenant: options.Tenant = options.TENANT,
     witness: options.Witness = None,
 ) -> None:
-    """Stand in front of an MCP server: record every tool call, and protect those that can change something."""
+    """Stand in front of an MCP server: record every tool call, and protect those that can change something.
+
+    It connects to the server once before it serves a host, to check the rules against its tools, so the command is run
+    once more than without the gateway. It reads the tools again when the server says that they have changed, every
+    minute while calls come, and before it uses an approval.
+
+    The server gets this environment without any DEEDLOG_ variable, and without PGPASSWORD and its kin if the store or
+    the witness is on PostgreSQL. Whatever it prints that is no message goes to standard error. When it exits, so does
+    the gateway, with status 1.
+
+    Over HTTP, each session has its own connection to the server, or its own process, and one user's requests without a
+    session share one. There are at most 64, and one that is idle for an hour is closed.
+    """
     from deedlog.adapters.gateway.gateway import Gateway
     from deedlog.adapters.gateway.rules_file import read_rules
     from deedlog.adapters.gateway.server_tools import describe_server

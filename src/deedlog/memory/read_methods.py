@@ -156,7 +156,11 @@ class ReadMethods(ListMethods):
         conversation: str | None = None,
         run: str | None = None,
     ) -> list[Usage]:
-        """The model calls and tokens that messages record, summed `per` "model", "run", "conversation" or "user"."""
+        """The model calls and tokens that messages record, summed `per` "model", "run", "conversation" or "user".
+
+        Input includes cached tokens, and output includes reasoning. A forgotten message no longer counts. Without
+        `user` or `conversation`, all messages are read.
+        """
         check_choices(per or "", "grouping", get_args(Grouping))
         events = self.events(types=usage.TYPES, user=user, conversation=conversation)
         return usage.sum_usage(events, per, check_optional_name(run, "run's id"))

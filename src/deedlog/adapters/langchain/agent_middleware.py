@@ -51,8 +51,25 @@ _NOT_MADE = "Not performed. If it is still wanted, make the call again."
 class DeedlogMiddleware(AgentMiddleware[Any, Any]):
     """Applies `rules` to an agent's tools, and records its messages in the conversation that `thread_id` names.
 
-    `user` names whose thread it is, and `approver` who is resuming it. Each is a name, or a function of the config.
-    With `tools`, the rules are checked against those, and not against the tools that `create_agent` is given.
+    `user` names whose thread it is; with DeedlogSaver, give it there instead. `approver` names who is resuming it. Each
+    is a name, or a function of the config. Without `approver`, the user whom LangGraph's server has authenticated
+    counts as that. Failing both, a decision is recorded under its own `by`, or as "langgraph:resume".
+
+    Rules are checked in `create_agent`, or before the model is first called if other middleware can supply tools. Give
+    `tools` to check them against, if the agent gets some only later or shares this middleware with other agents.
+
+    Without a `thread_id`, a rule without a key takes runs for one conversation if they open with the same message and
+    have the same user, or without a user the same texts and whole numbers in their context and `configurable`. A value
+    that changes with each request then hides that an input has been sent again.
+
+    A resume value that names no request has to be confirmed if the thread's last request was withdrawn, expired or
+    decided elsewhere. So does one that repeats an answer of the same turn within five seconds of the new request, or at
+    any time if other tools ran beside that request. Calls that LangGraph does not run side by side, as under
+    `max_concurrency=1`, get an interrupt each, after a pause of two seconds.
+
+    A tool's artifact is recorded, and comes back with a replay. The update of a Command that it returns is applied
+    once. A `return_direct` result or a structured response ends the turn, and summarizing does not. Forgotten messages
+    are not copied back from another checkpointer.
     """
 
     def __init__(

@@ -49,9 +49,17 @@ def as_workflow(
 ) -> Workflow:
     """The workflow that resumes this graph's threads after a decision, a settlement or a crash. Give it to the worker.
 
-    `options` is a function of a thread and its user. It gives what the application passes to `invoke` and LangGraph
-    does not store, such as `context`. `owns` says which threads are this graph's, if others share its checkpointer.
-    With `is_async`, the graph runs by `ainvoke`. `patience` is longer than any one step of the graph takes.
+    It takes a compiled graph with any checkpointer, and resumes only threads that have made a protected call. One whose
+    process died in that call is resumed at once on the same host. One that died or raised later, or on another host, is
+    resumed after `patience`, which has to be longer than any one step takes. A thread that waits at your own interrupt,
+    or at a breakpoint that the graph was compiled with, is never resumed. If the application resumes the thread too,
+    the slower one stops with a `waiting` interrupt. The worker also stops if the user writes again.
+
+    - `options` is a function of a thread and its user. It gives what else `invoke` needs, such as `{"context": …}`. The
+      plain values in `configurable` come back from the checkpoint.
+    - `owns` says which threads are this graph's, if others share its checkpointer. Agents from `create_agent` are also
+      told apart by their `name`.
+    - `is_async` runs the graph by `ainvoke`, for async tools and checkpointers.
     """
     if not isinstance(graph, Pregel) or not isinstance(graph.checkpointer, BaseCheckpointSaver):
         raise errors.InvalidInput("as_workflow takes a compiled graph that has a checkpointer.")

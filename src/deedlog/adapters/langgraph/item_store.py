@@ -158,6 +158,8 @@ class DeedlogStore(BaseStore):
     """A LangGraph store. A query is matched by its words, or with `index` by its meaning.
 
     `user` says whose data it holds, so that `forget(user=…)` finds it: a name, or a function of the namespace.
+
+    A value that is not JSON, such as a datetime, is refused. Secrets are masked before a value is embedded.
     """
 
     supports_ttl = True

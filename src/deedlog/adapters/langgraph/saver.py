@@ -88,6 +88,17 @@ class DeedlogSaver(_AsyncMethods):
     """A checkpointer that stores what each step changed. A thread is the conversation of the same name.
 
     `user` says whose data it holds, so that `forget(user=…)` finds it: a name, or a function of the run's config.
+
+    Another user's thread raises WrongUser. A checkpoint's own config lacks your keys, so there a KeyError from the
+    function means the thread's owner. A copy of a thread belongs to the source's user.
+
+    Of a list that grows, only the new items are stored, and delta and transcript channels are supported. Any other
+    channel is stored whole when it changes. So is a pydantic state that goes to a `Send` or a subgraph, if it declares
+    its messages as `BaseMessage` and not `AnyMessage`. Equal messages without ids are told apart by their place, so the
+    conversation can miss a repeat when one step trims the list back to what it was.
+
+    The 256 threads last used are kept in memory, and checked against the log on every call. Any other is read whole
+    once.
     """
 
     def __init__(self, mem: AnyMemory, *, user: User = None, serde: SerializerProtocol | None = None) -> None:
@@ -164,11 +175,18 @@ class DeedlogSaver(_AsyncMethods):
         )
 
     def delete_thread(self, thread_id: str) -> None:
-        """Erase the thread, as `forget(conversation=…)` does."""
+        """Erase the thread, as `forget(conversation=…)` does.
+
+        A run in flight raises Erased. The id can be used again, and copies of the thread stay.
+        """
         self._threads.erase(thread_id, self._fixed_user)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
-        """Hide the checkpoints of these runs."""
+        """Hide the checkpoints of these runs.
+
+        They stay in the log, and delta channels still read them. An index finds their threads, unless the serializer
+        encrypts: then every thread is read.
+        """
         wanted = {run_ids} if isinstance(run_ids, str) else set(map(str, run_ids))
 
         def is_of_those(thread: ThreadState, key: CheckpointKey) -> bool:
@@ -195,7 +213,8 @@ class DeedlogSaver(_AsyncMethods):
     def import_threads(self, source: BaseCheckpointSaver[Any], thread_ids: Iterable[str] | None = None) -> int:
         """Bring threads over from any other checkpointer. Doing it again adds only what is new.
 
-        Returns the number of checkpoints added.
+        Pending interrupts come too, a transcript arrives as a plain list, and erased threads are left out. Returns the
+        number of checkpoints added.
         """
         return thread_import.import_threads(self, self._threads, self._fixed_user, source, thread_ids)
 

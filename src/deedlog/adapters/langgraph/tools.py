@@ -33,6 +33,16 @@ def as_tool(
     """Make a tool of an effect. A wait for approval, or for an unknown outcome, surfaces as an `interrupt`.
 
     `user` names whose thread it is, and `approver` who is resuming it. Each is a name, or a function of the config.
+
+    The tool's name, description and schema come from the effect. Arguments are validated against its signature,
+    `Field(...)` included, and reach it as JSON values: a model as a dict, a Decimal or a date as a string. One that the
+    signature lacks, at any depth, makes the call unusable. What could not be passed on the same way every time is
+    refused: `**kwargs`, sets, SecretStr, excluded fields, and a `default_factory` other than list or dict. Injected
+    parameters work as in any tool, and one whose default is an object, such as a client, is hidden from the model.
+
+    The interrupt also has its first request's `approval_id`, `tool`, `key` and `arguments`. A resume value may be a
+    dict of `approval_id`, `approved` and `by`, and optionally `reason` and edited `arguments`. With any other fields it
+    decides nothing, and `refused` says why. `mem.run(approval.run).cancel()` ends a waiting call.
     """
     if not isinstance(effect, Effect):
         raise errors.InvalidInput("as_tool takes a function declared with @deedlog.effect.")

@@ -20,7 +20,13 @@ from deedlog.memory.runtime import runtime_of
 
 
 def effect_tool(effect: Effect, *, description: str | None = None) -> FunctionTool:
-    """A tool that calls the effect. Its run needs a `DeedlogSession`, or an agent from `protect`, for its memory."""
+    """A tool that calls the effect. Its run needs a `DeedlogSession`, or an agent from `protect`, for its memory.
+
+    The tool's name, description and schema come from the effect. Arguments are validated against its signature,
+    `Field(...)` included, and reach it as JSON values: a model as a dict, a Decimal or a date as a string. One that the
+    signature lacks, at any depth, makes the call unusable. What could not be passed on the same way every time is
+    refused: `**kwargs`, sets, SecretStr, excluded fields, and a `default_factory` other than list or dict.
+    """
     if not isinstance(effect, Effect):
         raise InvalidInput("effect_tool takes a function declared with @deedlog.effect.")
     parameters = ToolParameters(effect)

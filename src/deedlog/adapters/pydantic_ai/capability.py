@@ -26,8 +26,21 @@ _current: ContextVar[AgentRun | None] = ContextVar("deedlog_agent_run", default=
 class DeedlogCapability(AbstractCapability[Any]):
     """Applies `rules` to an agent's tools, and records its messages in the conversation that `conversation_id` names.
 
-    `user` names whose run it is, in place of its `user_id`, and `approver` who gave its `deferred_tool_results`. Each
-    is a name, or a function of the RunContext. `tools` names the tools with a rule that a run's first step may lack.
+    `user` names whose run it is, in place of its `user_id`. `approver` names who gave its `deferred_tool_results`, or a
+    `HandleDeferredToolCalls` handler's, in place of their `answered_by`. Each is a name, or a function of the
+    RunContext. `tools` names the tools with a rule that a filtered or dynamic toolset offers only later.
+
+    A tool with a rule and `requires_approval=True` is asked for once, in deedlog. So is one that raises
+    ApprovalRequired before it acts, if its rule asks too. A denial that comes after the tool has run changes nothing.
+
+    Turns are read from the history that a run is given. With an id and no history, a prompt that has been answered
+    begins a new turn when it comes again after another prompt, or after ten minutes. A run with neither begins a new
+    conversation, unless an earlier one began with the same prompt, made a protected call and never got its answer. That
+    has to be the same user's, or without a user to have the same texts and numbers in `deps`.
+
+    If a turn is run again, the conversation shows the newest try. An agent that runs inside another's tool, both with
+    the capability, acts in the outer conversation and turn, and only its token usage is recorded. Its wait stops the
+    outer run at that tool, which later starts again from the top.
     """
 
     def __init__(

@@ -38,6 +38,13 @@ class DeedlogStore(ConversationStore):
     """A ConversationStore whose messages are those of deedlog's conversations, under the same ids.
 
     A conversation's scope is its user. If scopes are something else, `user` is a function from a scope to its user.
+
+    `load` gives only what was saved. A run that is given a stored conversation, and makes no protected call, leaves its
+    messages to `save`. The conversation shows the current branch, and a fork shares its parent's messages. A copy from
+    before an erasure can no longer be saved.
+
+    Pydantic models, dataclasses, enums, tuples, bytes, dates and the like come back with their types, if their modules
+    have been imported.
     """
 
     def __init__(self, mem: AnyMemory, *, user: Callable[[str], str | None] | None = None) -> None:
