@@ -7,6 +7,7 @@ application's own code gives can meet a rule that says who, or how many, must ap
 from collections.abc import Mapping
 from typing import Any
 
+from deedlog.decisions.approval_rules import Action
 from deedlog.events.errors import ApproverRefused
 from deedlog.memory.effect_methods import decide
 from deedlog.memory.memory import Memory
@@ -33,6 +34,8 @@ def decide_inline(
 ) -> Approval:
     """Approve or deny. The adapter goes on with the work itself, so no worker is woken.
 
+    Someone may have approved it elsewhere while the request was shown. A denial then revokes that, if it is unused.
+
     `approver` is the person that the application vouches for. Without one, the decision is recorded under
     `claimed_name`, or else under `source`, which says how it arrived.
     """
@@ -42,5 +45,5 @@ def decide_inline(
             "Nothing was written; decide in deedlog's console, or give the adapter an `approver`."
         )
     by = approver or claimed_name or source
-    action: Any = "approve" if is_approved else "deny"
+    action: Action = "approve" if is_approved else "revoke" if approval.status == "granted" else "deny"
     return decide(runtime_of(mem), approval.id, action, by, reason, arguments, is_inline=True)

@@ -198,3 +198,10 @@ def test_a_stream_of_updates_has_no_new_node_and_one_interrupt(shop, billing, du
         for given in ({"messages": [ASK]}, both)
     ]
     assert (seen, sorted(billing.paid)) == ([["model", "__interrupt__"], ["tools", "tools", "model"]], [1, 2])
+
+
+def test_a_rejection_revokes_an_approval_that_came_meanwhile_and_is_unused(shop, billing):
+    shop.build(approval=True).say()
+    shop.mem.approve(shop.stop.value["approval_id"], by="lee")
+    told = shop.answer("reject")["messages"][-2].text
+    assert (billing.paid, shop.mem.effects()[0].status, told.startswith("Denied")) == ([], "denied", True)

@@ -4,9 +4,7 @@ import json
 
 from deedlog.adapters.gateway.jsonrpc import Json, at
 from deedlog.adapters.inline_decisions import decide_inline
-from deedlog.memory.effect_methods import decide
 from deedlog.memory.memory import Memory
-from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import Approval
 
 _FIELD_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
@@ -43,15 +41,7 @@ def record_answer(mem: Memory, approval: Approval, answer: Json, user: str | Non
     action, content = answer.get("action"), at(answer, "content")
     by = user or SOURCE
     if action == "decline" or (action == "accept" and content.get("approve") is False):
-        # It revokes, because someone may have approved it in the console while the form was open.
-        decide(
-            runtime_of(mem),
-            approval.id,
-            "revoke" if approval.status == "granted" else "deny",
-            by,
-            REASON,
-            is_inline=True,
-        )
+        decide_inline(mem, approval, is_approved=False, approver=None, source=by, reason=REASON)
     elif action == "accept" and content.get("approve") is True:
         edits = {
             name: content[name] for name in approval.arguments.keys() - {"approve"} if content.get(name) is not None

@@ -18,9 +18,7 @@ from deedlog.adapters.openai_agents.run_origin import as_name
 from deedlog.adapters.openai_agents.run_scope import ModelCall, RunScope, outer_call
 from deedlog.adapters.tool_caller import ToolRefusal
 from deedlog.events.framework_events import CallPaused
-from deedlog.memory.effect_methods import decide
 from deedlog.memory.memory import Memory
-from deedlog.memory.runtime import runtime_of
 
 Waiting = Sequence[tuple[ToolApprovalItem, CallPaused | None]]
 
@@ -38,15 +36,13 @@ def record(mem: Memory, state: RunState[Any, Any], waiting: Waiting, approver: C
             continue
         approval = mem.approval(pause.approval_id)
         effect = mem.effect(approval.key)
-        is_unused = effect is not None and effect.status == "approved"
-        if approval.status == "waiting" and effect is not None and not effect.is_performed:
+        is_waiting = approval.status == "waiting" and effect is not None and not effect.is_performed
+        is_unused = approval.status == "granted" and effect is not None and effect.status == "approved"
+        if is_waiting or (is_unused and not is_approved):
             if is_approved:
                 sdk_internals.undecide(state, item)  # From here on the log decides, and it may want more approvers.
             by = as_name(approver(), "approver")
             decide_inline(mem, approval, is_approved=is_approved, approver=by, source=_SOURCE, reason=reason)
-        elif approval.status == "granted" and is_unused and not is_approved:
-            by = as_name(approver(), "approver") or _SOURCE
-            decide(runtime_of(mem), approval.id, "revoke", by, reason, is_inline=True)
 
 
 def forget(state: RunState[Any, Any]) -> None:

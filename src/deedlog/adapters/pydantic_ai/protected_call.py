@@ -14,7 +14,6 @@ from deedlog.adapters.pydantic_ai.open_calls import Intent
 from deedlog.adapters.pydantic_ai.tool_invocation import ToolInvocation
 from deedlog.adapters.tool_caller import WAITS, ToolRefusal
 from deedlog.events import errors
-from deedlog.memory.effect_methods import decide
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import UNUSED, Approval, EffectState
@@ -36,27 +35,24 @@ def record_decision(mem: Memory, approval: Approval, intent: Intent, approver: s
     decision, effect = intent.decision, mem.effect(approval.key)
     if decision is None or effect is None or effect.status not in UNUSED:
         return
-    reason = decision.message if isinstance(decision, ToolDenied) and decision != ToolDenied() else None
-    if isinstance(decision, ToolDenied) and approval.status == "granted":
-        decide(
-            runtime_of(mem), approval.id, "revoke", approver or intent.answered_by or _SOURCE, reason, is_inline=True
+    is_approved = isinstance(decision, ToolApproved)
+    if not (approval.status == "waiting" or (approval.status == "granted" and (edited is not None or not is_approved))):
+        return
+    if is_approved and approval.edits and edited is None:
+        raise errors.InvalidInput(
+            f"{approval.id} has been edited since the model made the call. Nothing was decided; to approve it as "
+            "it now is, give its `arguments` as `override_args`."
         )
-    elif approval.status == "waiting" or (approval.status == "granted" and edited is not None):
-        if isinstance(decision, ToolApproved) and approval.edits and edited is None:
-            raise errors.InvalidInput(
-                f"{approval.id} has been edited since the model made the call. Nothing was decided; to approve it as "
-                "it now is, give its `arguments` as `override_args`."
-            )
-        decide_inline(
-            mem,
-            approval,
-            is_approved=isinstance(decision, ToolApproved),
-            approver=approver,
-            source=_SOURCE,
-            claimed_name=intent.answered_by,
-            reason=reason,
-            arguments=edited,
-        )
+    decide_inline(
+        mem,
+        approval,
+        is_approved=is_approved,
+        approver=approver,
+        source=_SOURCE,
+        claimed_name=intent.answered_by,
+        reason=decision.message if isinstance(decision, ToolDenied) and decision != ToolDenied() else None,
+        arguments=edited,
+    )
 
 
 def close_approval(mem: Memory, approval: Approval, intent: Intent, approver: str | None) -> None:
