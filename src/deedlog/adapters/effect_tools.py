@@ -7,6 +7,7 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
+from deedlog.adapters.call_arguments import validation_problems
 from deedlog.effects.declaration import BoundCall, Effect, _is_json, declaration_of
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput
@@ -21,7 +22,7 @@ class ToolParameters:
         # Any other default is an object such as a client, and no argument.
         self.shown = [
             each
-            for each in declaration_of(effect).signature.parameters.values()
+            for each in self.declared.signature.parameters.values()
             if each.default is each.empty or isinstance(each.default, FieldInfo) or _is_json(each.default)
         ]
         self.defaults = {each.name: each.default for each in self.shown if each.default is not each.empty}
@@ -58,8 +59,7 @@ class ToolParameters:
             # Of a field with an alias, LangChain shows the name and the Agents SDK the alias.
             parsed = self.model.model_validate_json(values.encode(given), extra="forbid", by_name=True)
         except ValidationError as error:
-            problems = (f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in error.errors())
-            raise InvalidInput("; ".join(problems)) from None
+            raise InvalidInput(validation_problems(error)) from None
         left_out = self.model.model_fields.keys() - parsed.model_fields_set
         # Defaults inside an argument stay out, since one could differ when the call is made again.
         dumped = parsed.model_dump(mode="json", exclude_unset=True)
@@ -71,7 +71,7 @@ class ToolParameters:
         def stand_in() -> None: ...
 
         stand_in.__annotations__ = {p.name: p.annotation for p in self.shown if p.annotation is not p.empty}
-        names = getattr(inspect.unwrap(declaration_of(self.effect).function), "__globals__", {})
+        names = getattr(inspect.unwrap(self.declared.function), "__globals__", {})
         return get_type_hints(stand_in, names, include_extras=True)
 
     def _problems(self) -> Iterator[str]:

@@ -7,6 +7,7 @@ from jsonschema.exceptions import best_match  # type: ignore[import-untyped]
 from jsonschema.validators import validator_for  # type: ignore[import-untyped]
 from referencing import Registry
 
+from deedlog.adapters.call_arguments import Problem
 from deedlog.events.values import describe
 
 
@@ -16,6 +17,10 @@ class SchemaCheck:
     def __init__(self, schema: dict[str, Any]) -> None:
         kind = validator_for(schema, Draft202012Validator) if isinstance(schema.get("$schema"), str) else None
         self._validator = (kind or Draft202012Validator)(schema, registry=Registry())
+
+    def all_problems(self, value: object) -> list[Problem]:
+        """Raises if the schema itself is broken."""
+        return [(each.path, each.message) for each in self._validator.iter_errors(value)]
 
     def problem_with(self, value: object) -> str | None:
         try:

@@ -76,9 +76,7 @@ class RuleDeclaration(Declaration):
                     f"Its arguments are: {', '.join(properties) or 'none'}."
                 )
         self.required = frozenset(schema.get("required", ()))
-        self.defaults = {
-            name: each["default"] for name, each in properties.items() if isinstance(each, dict) and "default" in each
-        }
+        self.defaults = defaults_in(schema)
 
     def for_call(self, invoke: Invoke | None, **of_call: str | None) -> Self:
         vars(own := copy.copy(self)).update(_invoke=invoke, _of_call={k: v for k, v in of_call.items() if v})
@@ -99,6 +97,12 @@ class RuleDeclaration(Declaration):
 
     def _check_declaration(self) -> None:
         """The tool's parameters are not known yet. See `learn`."""
+
+
+def defaults_in(schema: Schema) -> dict[str, Any]:
+    """The values that a tool takes for the arguments that a call leaves out."""
+    properties = found if isinstance(found := schema.get("properties"), Mapping) else {}
+    return {name: each["default"] for name, each in properties.items() if isinstance(each, dict) and "default" in each}
 
 
 async def _with_key(result: Awaitable[Any], outside_key: str) -> Any:

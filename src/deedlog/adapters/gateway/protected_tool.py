@@ -5,6 +5,7 @@ from deedlog.adapters.gateway.rules_file import ToolRule
 from deedlog.adapters.gateway.server_tools import ServerTool
 from deedlog.adapters.protection import Protection
 from deedlog.adapters.schema_check import SchemaCheck
+from deedlog.effects.tool_rule import defaults_in
 from deedlog.memory.memory import Memory
 
 _FURTHER_NAMES = (
@@ -29,7 +30,7 @@ class ProtectedTool:
         self.protection.check({tool.name: tool.schema})
         self._properties, self._check = at(tool.schema, "properties"), SchemaCheck(tool.schema)
         self._is_closed = "properties" in tool.schema and not any(map(tool.schema.get, _FURTHER_NAMES))
-        self.defaults = {name: each["default"] for name, each in self._properties.items() if "default" in at(each)}
+        self.defaults = defaults_in(tool.schema)
 
     def problem_with(self, arguments: Json) -> str | None:
         """Why the arguments cannot be used.

@@ -13,6 +13,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel, ValidationError
 
+from deedlog.adapters.call_arguments import edits_in, validation_problems
 from deedlog.adapters.langchain import tool_outputs
 from deedlog.adapters.langgraph.graph_call import GraphCall, waiting_for_store
 from deedlog.adapters.langgraph.node_context import NodeContext
@@ -117,9 +118,7 @@ class _Call:
         return records.with_note(self._output if is_own else records.replayed(answer.result, history), answer.note)
 
     def _invoke(self, arguments: dict[str, Any], records: tool_outputs.OutputRecords) -> Any:
-        known = schema_of(self._tool).get("properties", {})
-        defaults = {name: each.get("default") for name, each in known.items() if isinstance(each, dict)}
-        edits = {name: value for name, value in arguments.items() if value != (defaults | self._arguments).get(name)}
+        edits = edits_in(arguments, self._arguments, schema_of(self._tool))
         call: Any = self._call | {"args": self._call["args"] | edits}
         if problem := self._problem(call["args"]):
             raise NotPerformed(f"The arguments cannot be used. {problem}")
@@ -154,5 +153,5 @@ class _Call:
         try:
             schema.model_validate(given | dict.fromkeys(call_id_parameters(self._tool), self._call["id"]))
         except ValidationError as error:
-            return "; ".join(f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors())
+            return validation_problems(error)
         return None

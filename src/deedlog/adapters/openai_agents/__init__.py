@@ -10,8 +10,8 @@ except ImportError as error:
     ) from error
 
 from deedlog.adapters.openai_agents.agent_session import DeedlogSession
+from deedlog.adapters.openai_agents.agent_workflow import as_workflow
 from deedlog.adapters.openai_agents.protected_agent import protect
 from deedlog.adapters.openai_agents.tools import effect_tool
-from deedlog.adapters.openai_agents.workflow import as_workflow
 
 __all__ = ["DeedlogSession", "as_workflow", "effect_tool", "protect"]

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, cast
+from collections.abc import Mapping
+from typing import Any, cast
 
 from agents import Agent, RunResult, TResponseInputItem
 from agents.memory import SessionABC, await_session_mutation
@@ -17,6 +17,7 @@ from deedlog.adapters.openai_agents.item_cache import cache_of
 from deedlog.adapters.openai_agents.run_driver import RunDriver, scope_of
 from deedlog.adapters.openai_agents.run_origin import StoredSession
 from deedlog.adapters.openai_agents.run_store import RunStore, UnmaskedState
+from deedlog.adapters.openai_agents.session_writes import write
 from deedlog.adapters.openai_agents.usage_log import UsageLog, with_usage
 from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events import message_input
@@ -27,8 +28,6 @@ from deedlog.events.message_input import Item
 from deedlog.events.messages import Message
 from deedlog.memory.runtime import runtime_of
 from deedlog.storage import async_commit
-
-T = TypeVar("T")
 
 # Checking and hashing more than this would hold up the event loop.
 _MOST_ITEMS_ON_THE_LOOP = 32
@@ -88,7 +87,7 @@ class DeedlogSession(SessionABC, StoredSession):
                 return await driver.drive()
             finally:
                 if usage.waiting:
-                    await _write(usage.store_rest)
+                    await write(usage.store_rest)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The newest `limit` items, or all, oldest first."""
@@ -130,17 +129,17 @@ class DeedlogSession(SessionABC, StoredSession):
                 if await async_commit.commit(chat_writer.writer(), chat_writer.stage(batch, None, None)):
                     return
             except asyncio.CancelledError:
-                await await_session_mutation(async_commit.finish(chat_writer.writer()))  # As in `_write`.
+                await await_session_mutation(async_commit.finish(chat_writer.writer()))  # As in `write`.
                 raise
-        await _write(lambda: chat_writer.add(batch or _checked(chat_writer, messages), None, None))
+        await write(lambda: chat_writer.add(batch or _checked(chat_writer, messages), None, None))
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Hide the newest item, and give it. It stays in the conversation."""
-        return cast("TResponseInputItem | None", await _write(lambda: history.pop(self.chat_writer)))
+        return cast("TResponseInputItem | None", await write(lambda: history.pop(self.chat_writer)))
 
     async def clear_session(self) -> None:
         """Hide every item. They stay in the conversation; `mem.forget` erases."""
-        await _write(lambda: history.clear(self.chat_writer))
+        await write(lambda: history.clear(self.chat_writer))
 
     # The SDK's compaction looks for the next three methods, which have no public equivalent.
 
@@ -183,17 +182,12 @@ class DeedlogSession(SessionABC, StoredSession):
     ) -> bool:
         erasures, self._erasures = self._erasures, None
         try:
-            return await _write(
+            return await write(
                 lambda: history.compact(self.chat_writer, tail, _as_messages(items), erasures, is_whole=is_whole)
             )
         except Erased:
             self._refused_at = (await asyncio.to_thread(self.chat_writer.lineage.reader.head)).seq + 1
             raise
-
-
-async def _write(work: Callable[[], T]) -> T:
-    """Write on a worker thread. The SDK expects a cancelled write to be over before the cancellation reaches it."""
-    return await await_session_mutation(asyncio.to_thread(work))
 
 
 def _checked(chat_writer: ConversationWriter, messages: list[Message]) -> list[Item]:

@@ -20,14 +20,14 @@ from agents import (
     TResponseInputItem,
 )
 from agents._run_state_agent_identity import _build_agent_identity_map
-from agents.memory import SessionABC, SessionSettings
+from agents.memory import SessionSettings
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from deedlog.adapters import tool_caller
 from deedlog.adapters.openai_agents import history, run_store
 from deedlog.adapters.openai_agents.agent_graph import graphs_of, is_guarded
-from deedlog.adapters.openai_agents.run_history import SERVER_HISTORY_OPTIONS
+from deedlog.adapters.openai_agents.run_history import SERVER_HISTORY_OPTIONS, ListSession
 from deedlog.adapters.openai_agents.run_origin import field_of
 from deedlog.adapters.openai_agents.run_scope import RunScope
 from deedlog.adapters.openai_agents.run_store import RunProgress, RunStore, StaleProgress
@@ -42,7 +42,7 @@ from deedlog.memory.memory import Memory
 _SERVER_HISTORY_FIELDS = ("previous_response_id", "conversation")
 
 
-class Segment(SessionABC):
+class Segment(ListSession):
     """One call of the Runner, and the session that the Runner sees during it.
 
     New items are buffered, unmasked, until the segment is saved. So the SDK finds the last items as it wrote them, and
@@ -50,8 +50,8 @@ class Segment(SessionABC):
     """
 
     def __init__(self, store: RunStore, progress: RunProgress, given: list[Message], settings: SessionSettings | None):
-        self.session_id, self.session_settings = store.session_id, settings
-        self.items: list[Message] = []
+        super().__init__(store.session_id, [])
+        self.session_settings = settings
         self._store, self._progress, self._given = store, progress, given
         self._awaits_input = progress.state is None
 
@@ -75,12 +75,6 @@ class Segment(SessionABC):
         self._awaits_input = False
         if not self._progress.version:
             await asyncio.to_thread(self._store.begin, self._progress, copies, self._given)
-
-    async def pop_item(self) -> TResponseInputItem | None:
-        return cast("TResponseInputItem", self.items.pop()) if self.items else None
-
-    async def clear_session(self) -> None:
-        self.items.clear()
 
 
 def scope_of(mem: Memory, run: Run, conversation: str, user: str | None) -> RunScope:

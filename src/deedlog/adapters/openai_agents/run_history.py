@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from agents import ItemHelpers, RunContextWrapper
-from agents.memory import SessionABC, await_session_mutation
+from agents.memory import SessionABC
 
 from deedlog.adapters.openai_agents import history, sdk_internals
-from deedlog.adapters.openai_agents.mirror import Mirror
+from deedlog.adapters.openai_agents.conversation_copy import ConversationCopy
 from deedlog.adapters.openai_agents.run_origin import field_of
 from deedlog.adapters.openai_agents.run_scope import ModelCall
+from deedlog.adapters.openai_agents.session_writes import write
 from deedlog.events import messages
 from deedlog.events.messages import Message
 
@@ -18,15 +19,18 @@ SERVER_HISTORY_OPTIONS = ("previous_response_id", "auto_previous_response_id", "
 
 
 class RunHistory:
-    """It is in a session, on the model's server, or at the start of the input. `new` is the rest of the input."""
+    """One run's history, which is in a session, on the model's server, or at the start of the input.
+
+    `new` is the rest of the input.
+    """
 
     def __init__(
-        self, given: Any, options: Mapping[str, Any], context: RunContextWrapper[Any], mirror: Mirror | None
+        self, given: Any, options: Mapping[str, Any], context: RunContextWrapper[Any], copy: ConversationCopy | None
     ) -> None:
         self.given = cast("list[Message]", ItemHelpers.input_to_new_input_list(given))
         self.session: Any = options.get("session")
         self.is_on_server = any(options.get(name) for name in SERVER_HISTORY_OPTIONS)
-        self._context, self._mirror, self._options = context, mirror, options
+        self._context, self._copy, self._options = context, copy, options
         split = 0
         if self.session is None and not self.is_on_server:
             own = (at + 1 for at, each in enumerate(self.given) if messages.role(each) in ("assistant", "tool"))
@@ -40,8 +44,8 @@ class RunHistory:
         """`with_new` is for a message that was sent again, which only a session has already."""
         if self.session is not None:
             return list(await sdk_internals.call_session(self.session, self.session.get_items, self._context))
-        if (mirror := self._mirror) and (self.is_on_server or not self.given):
-            found = await asyncio.to_thread(history.newest, mirror.chat_writer.lineage)
+        if (copy := self._copy) and (self.is_on_server or not self.given):
+            found = await asyncio.to_thread(history.newest, copy.chat_writer.lineage)
             return [each.message for each in found]
         return [*self._earlier, *(self.new if with_new else ())]
 
@@ -52,8 +56,8 @@ class RunHistory:
             await sdk_internals.call_session(self.session, self.session.add_items, self._context, list(items))
         elif not self.is_on_server or self._options.get("conversation_id"):
             self._added += items  # A response that is named by its id may or may not be the one with these calls.
-        if self._mirror:
-            await await_session_mutation(asyncio.to_thread(self._mirror.add, items))
+        if self._copy:
+            await write(self._copy.add, items)
 
     def input(self, *, with_new: bool) -> list[Message]:
         """The run's input. Without `with_new`, the message has been sent before, and what was added follows it."""
@@ -81,24 +85,21 @@ class RunHistory:
         last = await sdk_internals.call_session(self.session, self.session.get_items, self._context, len(self.new))
         return bool(last == self.new)
 
-    def stand_in(self, items: list[Message]) -> SessionABC:
-        return _ListSession(self.session.session_id, items)
 
-
-class _ListSession(SessionABC):
+class ListSession(SessionABC):
     """A session that lasts for one run."""
 
     def __init__(self, session_id: str, items: list[Any]) -> None:
-        self.session_id, self._items = session_id, list(items)
+        self.session_id, self.items = session_id, list(items)
 
     async def get_items(self, limit: int | None = None) -> list[Any]:
-        return self._items[0 if limit is None else max(len(self._items) - limit, 0) :]
+        return self.items[0 if limit is None else max(len(self.items) - limit, 0) :]
 
     async def add_items(self, items: list[Any]) -> None:
-        self._items += items
+        self.items += items
 
     async def pop_item(self) -> Any:
-        return self._items.pop() if self._items else None
+        return self.items.pop() if self.items else None
 
     async def clear_session(self) -> None:
-        self._items.clear()
+        self.items.clear()

@@ -14,6 +14,7 @@ from agents.memory import await_session_mutation
 from msgspec.structs import replace
 
 from deedlog.adapters.openai_agents.run_scope import ModelCall
+from deedlog.adapters.openai_agents.session_writes import write
 from deedlog.adapters.openai_agents.tool_arguments import decoded
 from deedlog.effects.turn_lease import LEASE, NewestTurn, TurnLease, newest_turn
 from deedlog.events.bodies import Body
@@ -64,7 +65,7 @@ class RunTurn:
         async with self._one_at_a_time:
             pauses, deadline = backoff(0.01, 0.25), time.monotonic() + 2 * LEASE.total_seconds()
             while (before := self.before) is None:
-                await await_session_mutation(asyncio.to_thread(self._try_to_take))
+                await write(self._try_to_take)
                 if self.before is not None:
                     self._renewal = asyncio.create_task(self._keep_renewing())
                 elif time.monotonic() < deadline:

@@ -20,7 +20,6 @@ from agents import (
     StreamEvent,
 )
 from agents.lifecycle import RunHooksBase
-from agents.memory import await_session_mutation
 from agents.run import AgentRunner, get_default_agent_runner, set_default_agent_runner
 from agents.tool_context import ToolContext
 
@@ -28,6 +27,7 @@ from deedlog.adapters.openai_agents import sdk_internals
 from deedlog.adapters.openai_agents.agent_graph import graphs_of, is_protected
 from deedlog.adapters.openai_agents.run_origin import field_of, stored_within
 from deedlog.adapters.openai_agents.run_scope import ModelCall, RunScope, current_scope, outer_call
+from deedlog.adapters.openai_agents.session_writes import write
 from deedlog.adapters.openai_agents.turn_driver import Start, TurnDriver
 from deedlog.adapters.openai_agents.usage_log import UsageLog, current_usage
 from deedlog.events.errors import DeedlogError
@@ -60,7 +60,7 @@ class _ProtectingRunner(AgentRunner):
                 return await self._run(given)
         finally:
             if usage.waiting:
-                await await_session_mutation(asyncio.to_thread(usage.store_rest))
+                await write(usage.store_rest)
 
     async def resume(self, given: Start, turn: str) -> RunResult:
         """For a worker: go on with a turn from its history."""

@@ -4,16 +4,15 @@ Arguments that the tool would refuse are refused before an attempt begins. After
 other error, and leave the outcome unknown.
 """
 
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from agents import FunctionTool
 from agents.function_schema import function_schema
-from jsonschema import Draft202012Validator, validators  # type: ignore[import-untyped, unused-ignore]
 from pydantic import BaseModel, ValidationError
-from referencing import Registry
 
+from deedlog.adapters.call_arguments import Problem, in_words, validation_problems
+from deedlog.adapters.schema_check import SchemaCheck
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput
 
@@ -42,16 +41,15 @@ class ToolArguments:
         if self._model is not None:
             return self._as_parsed(self._model, given)
         # A strict schema calls every argument required, and the model's API has enforced it already.
-        if not self._tool.strict_json_schema:
-            _refuse(self._schema_problems(given))
+        if not self._tool.strict_json_schema and (problems := self._schema_problems(given)):
+            raise InvalidInput(in_words(problems))
         return given
 
     def _as_parsed(self, model: type[BaseModel], given: dict[str, Any]) -> dict[str, Any]:
         try:
             parsed = model.model_validate_json(values.encode(given))
         except ValidationError as error:
-            _refuse((each["loc"], each["msg"]) for each in error.errors())
-            raise
+            raise InvalidInput(validation_problems(error)) from None
         except Exception as error:
             raise InvalidInput(values.describe(error)) from error
         arguments = {}
@@ -64,16 +62,8 @@ class ToolArguments:
         is_aliased = any(field.validation_alias not in (None, field.alias) for field in model.model_fields.values())
         return given | arguments if is_aliased else arguments
 
-    def _schema_problems(self, given: dict[str, Any]) -> list[tuple[Iterable[object], str]]:
-        schema = self._tool.params_json_schema
+    def _schema_problems(self, given: dict[str, Any]) -> list[Problem]:
         try:
-            # With an empty registry, a reference in a server's schema is never fetched.
-            validator = validators.validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
-            return [(each.path, each.message) for each in validator.iter_errors(given)]
+            return SchemaCheck(self._tool.params_json_schema).all_problems(given)
         except Exception:
             return []  # The schema itself is broken, so only the tool can judge.
-
-
-def _refuse(problems: Iterable[tuple[Iterable[object], str]]) -> None:
-    if found := [f"{'.'.join(map(str, path)) or 'arguments'}: {message}" for path, message in problems]:
-        raise InvalidInput("; ".join(found))

@@ -19,18 +19,18 @@ from agents import (
     ToolApprovalItem,
     UserError,
 )
-from agents.memory import await_session_mutation
 from agents.result import RunResult, RunResultStreaming
 from msgspec.structs import replace
 
 from deedlog.adapters.openai_agents import history, sdk_internals, state_decisions
 from deedlog.adapters.openai_agents.agent_graph import graphs_of, is_guarded
-from deedlog.adapters.openai_agents.mirror import Mirror
+from deedlog.adapters.openai_agents.conversation_copy import ConversationCopy
 from deedlog.adapters.openai_agents.open_calls import OpenCalls, ends_in_reply, speaker_after, with_model
-from deedlog.adapters.openai_agents.run_history import RunHistory
+from deedlog.adapters.openai_agents.run_history import ListSession, RunHistory
 from deedlog.adapters.openai_agents.run_origin import RunOrigin, last_items_of, origin_of
 from deedlog.adapters.openai_agents.run_scope import ModelCall, RunScope
 from deedlog.adapters.openai_agents.run_turn import UNFINISHED, PausedCall, RunTurn, pause_of
+from deedlog.adapters.openai_agents.session_writes import write
 from deedlog.adapters.openai_agents.usage_log import UsageLog
 from deedlog.adapters.turns import names_in, turn_of
 from deedlog.effects.turn_lease import NewestTurn, newest_turn
@@ -71,7 +71,7 @@ class TurnDriver:
         self._scope = RunScope(None, None, self._place)
         self._turn: RunTurn | None = None
         self._new_turn: Callable[[], RunTurn | None] = lambda: None
-        self._mirror: Mirror | None = None
+        self._copy: ConversationCopy | None = None
         self._looked_at: set[tuple[str, str]] = set()
         self._applied: RunState[Any, Any] | None = None
         self._usage: UsageLog | None = None
@@ -88,7 +88,7 @@ class TurnDriver:
         listening = ExitStack()
         try:
             start = await self._begin()
-            if (keeper := self._origin.stored or self._mirror) is not None:
+            if (keeper := self._origin.stored or self._copy) is not None:
                 self._usage = UsageLog(keeper.chat_writer)
                 listening.enter_context(self._usage.listening())
             result = await scope.around(partial(run, start))
@@ -119,8 +119,8 @@ class TurnDriver:
         if (turn := self._turn or self._new_turn()) is None:
             return {"turn": ""}  # There is no memory, which the tool reports.
         self._turn = turn
-        if self._mirror and self._mirror.pending:
-            await _write(self._mirror.add)
+        if self._copy and self._copy.pending:
+            await write(self._copy.add)
         return await turn.place()
 
     async def _begin(self) -> Start:
@@ -154,16 +154,16 @@ class TurnDriver:
         # The conversation ends in the input, or a part of it, if the last run has failed.
         known = max((at + 1 for at, each in enumerate(past.new) if last and _is_same_message(last, each)), default=0)
         past.uncopied = past.new[known:]
-        if self._mirror and is_new:
-            await _write(self._mirror.begin_with, await past.read())
+        if self._copy and is_new:
+            await write(self._copy.begin_with, await past.read())
         if basis.record and basis.record.status in UNFINISHED:
             earlier = RunTurn(self._mem, replace(record, turn=basis.record.turn, said=""), basis)
             earlier.joins_newest = True
             return await self._after_unfinished(earlier, record, past, [])
         if self._resumes:
             raise NothingToDo
-        if self._mirror:
-            self._mirror.pending = past.uncopied
+        if self._copy:
+            self._copy.pending = past.uncopied
         if known and not past.uncopied and await past.ends_with_input():
             return self._given._replace(input=[])
         return self._given
@@ -177,8 +177,8 @@ class TurnDriver:
         if self._resumes and not (before and before.turn == self._resumes and before.status in UNFINISHED):
             raise NothingToDo
         shown = await past.read()
-        if self._mirror and past.session is not None:
-            await _write(self._mirror.catch_up, shown)
+        if self._copy and past.session is not None:
+            await write(self._copy.catch_up, shown)
         is_resent = not past.new or (before is not None and before.said == record.said)
         if is_resent and past.can_go_on(shown):
             return await self._go_on(past, pauses)
@@ -193,8 +193,8 @@ class TurnDriver:
             self._turn = RunTurn(self._mem, record, await self._basis_now(record))
         else:
             earlier.record = replace(earlier.record, said=record.said)
-        if self._mirror and not is_resent:
-            self._mirror.pending = past.uncopied
+        if self._copy and not is_resent:
+            self._copy.pending = past.uncopied
         return self._given._replace(input=past.input(with_new=True))
 
     async def _go_on(self, past: RunHistory, pauses: Sequence[CallPaused]) -> Start:
@@ -228,7 +228,7 @@ class TurnDriver:
         options = options | {"run_config": with_model(options.get("run_config"), response)}
         if past.session is None:
             return Start(agent, shown, options)
-        return Start(agent, [], options | {"session": past.stand_in(shown)})
+        return Start(agent, [], options | {"session": ListSession(past.session.session_id, shown)})
 
     async def _resume(self, state: RunState[Any, Any]) -> Start:
         """Begin a run from a saved state, with the decisions that have been made in the state or in deedlog."""
@@ -270,13 +270,13 @@ class TurnDriver:
             # A guardrail has refused these, or the model has not made them again. Nobody should approve them.
             for made, each in self._scope.reached.items() if are_calls_dropped else ():
                 if made not in interrupted:
-                    await _write(each.protection.withdraw, each.call)
-            new = result.new_items[self._copied :] if result and self._mirror and not self._is_repeat else []
-            if self._mirror and (new or self._mirror.pending):
+                    await write(each.protection.withdraw, each.call)
+            new = result.new_items[self._copied :] if result and self._copy and not self._is_repeat else []
+            if self._copy and (new or self._copy.pending):
                 items = [each.to_input_item() for each in new if not isinstance(each, ToolApprovalItem)]
-                await _write(self._mirror.add, items)
+                await write(self._copy.add, items)
             if self._usage and self._usage.waiting:
-                await _write(self._usage.store_rest)
+                await write(self._usage.store_rest)
         finally:
             if self._turn is not None:
                 await self._turn.release(status, paused, self._context_digest() if paused and self._turn.before else "")
@@ -305,8 +305,8 @@ class TurnDriver:
     def _open_history(self, given: Any) -> RunHistory:
         origin = self._origin
         if origin.conversation is not None and origin.stored is None:
-            self._mirror = Mirror(self._mem, origin.conversation, origin.user)
-        return RunHistory(given, self._given.options, self._context, self._mirror)
+            self._copy = ConversationCopy(self._mem, origin.conversation, origin.user)
+        return RunHistory(given, self._given.options, self._context, self._copy)
 
     def _record(self, given: list[Any], new: list[Message], names: object) -> TurnRecorded:
         """What the log is to know of this run. Without a conversation, its input and context stand for one."""
@@ -330,7 +330,7 @@ class TurnDriver:
 
     def _look_back(self, scope: str, conversation: str) -> tuple[NewestTurn, Message | None, bool]:
         """The last word on the conversation's turns, its last item, and whether it has never had an event."""
-        own = self._mirror.chat_writer if self._mirror else None
+        own = self._copy.chat_writer if self._copy else None
         lineage = (own or runtime_of(self._mem).conversation(conversation, self._origin.user)).readable()
         last = history.newest(lineage, 1)
         is_new = not last and not lineage.reader.version(lineage.stream)
@@ -390,7 +390,3 @@ def _place_of_output(shown: Sequence[Message], ids: set[str]) -> int | None:
 
 def _leads_to_call(shown: Sequence[Message], at: int) -> bool:
     return at + 1 < len(shown) and bool(messages.calls(shown[at + 1]))
-
-
-async def _write(work: Callable[..., object], *args: Any) -> None:
-    await await_session_mutation(asyncio.to_thread(work, *args))

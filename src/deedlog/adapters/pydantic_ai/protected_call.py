@@ -8,6 +8,7 @@ from msgspec import structs
 from pydantic import ValidationError
 from pydantic_ai import ApprovalRequired, CallDeferred, ModelRetry, ToolApproved, ToolDenied, ToolFailed
 
+from deedlog.adapters.call_arguments import validation_problems
 from deedlog.adapters.inline_decisions import decide_inline
 from deedlog.adapters.protection import Protection, ToolCall
 from deedlog.adapters.pydantic_ai.open_calls import Intent
@@ -147,7 +148,7 @@ class ProtectedCall:
         try:
             return self._invocation.arguments_for(intent.decision.override_args)
         except ValidationError as error:
-            problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            problems = validation_problems(error)
             self._refused = f"The tool refuses these `override_args` ({problems}). Nothing was decided."
             return None
 

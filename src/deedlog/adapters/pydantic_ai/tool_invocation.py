@@ -11,9 +11,11 @@ from pydantic_ai.messages import ToolReturnContent, is_multi_modal_content
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from pydantic_core import to_jsonable_python
 
+from deedlog.adapters.call_arguments import edits_in
 from deedlog.adapters.pydantic_ai import run_internals
 from deedlog.adapters.schema_check import SchemaCheck
 from deedlog.adapters.tool_caller import ToolAnswer
+from deedlog.effects.tool_rule import defaults_in
 from deedlog.events.errors import NotPerformed
 from deedlog.events.provider import Pending
 
@@ -41,7 +43,8 @@ class ToolInvocation:
     ) -> None:
         self.name, self.ctx = name, ctx
         self._toolset, self._tool, self._validated = toolset, tool, validated
-        self._properties = tool.tool_def.parameters_json_schema.get("properties", {})
+        self._schema = tool.tool_def.parameters_json_schema
+        self._properties = self._schema.get("properties", {})
         call = run_internals.call_of(ctx)
         self._sent = call.args_as_dict() if call and call.tool_name == name else _as_json(self._fields(validated))
         self.arguments = self._arguments(self._sent, validated)
@@ -60,7 +63,7 @@ class ToolInvocation:
         self._tool.toolset.apply(leaves.append)
         if all(isinstance(each, FunctionToolset) for each in leaves):
             return None
-        return SchemaCheck(self._tool.tool_def.parameters_json_schema).problem_with(self.arguments)
+        return SchemaCheck(self._schema).problem_with(self.arguments)
 
     async def run(self, arguments: dict[str, Any], *, is_approved: bool) -> Any:
         """Run the tool with the arguments that its rule allows, and give the result to record."""
@@ -94,9 +97,7 @@ class ToolInvocation:
 
     async def _with_edits(self, arguments: dict[str, Any], ctx: RunContext[Any]) -> dict[str, Any]:
         """The validated values, with those that an approver has changed validated in their turn."""
-        own = {name: each.get("default") for name, each in self._properties.items() if isinstance(each, dict)}
-        own |= self.arguments
-        if not (edits := {name: value for name, value in arguments.items() if value != own.get(name)}):
+        if not (edits := edits_in(arguments, self.arguments, self._schema)):
             return self._validated
         try:
             before, after = self._validate(self._sent), self._validate(self._sent | edits)
@@ -118,7 +119,7 @@ class ToolInvocation:
         given = self._fields(validated)
         own = {name: value for name, value in sent.items() if name in self._properties or name in given}
         # A hook may have filled in an argument that the model left out.
-        named = own.keys() | {name for name, each in self._properties.items() if _has_default(each)}
+        named = own.keys() | defaults_in(self._schema).keys()
         return own | {name: value for name, value in given.items() if name in named and type(value) in _SCALARS}
 
     def _fields(self, validated: dict[str, Any]) -> dict[str, Any]:
@@ -129,10 +130,6 @@ class ToolInvocation:
         if isinstance(whole, BaseModel | dict):
             return dict(whole)
         return {name: getattr(whole, name) for name in whole.__dataclass_fields__} if is_dataclass(whole) else validated
-
-
-def _has_default(schema: object) -> bool:
-    return isinstance(schema, dict) and "default" in schema
 
 
 def _is_lost_answer(error: BaseException | None) -> bool:

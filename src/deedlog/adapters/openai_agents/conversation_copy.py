@@ -17,7 +17,7 @@ from deedlog.replay.lineage import Lineage
 _BATCH = 500
 
 
-class Mirror:
+class ConversationCopy:
     """One run's writer of that copy. Its calls block.
 
     The run's input waits in `pending` until something else is written, so an ordinary turn costs one commit.
