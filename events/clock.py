@@ -44,6 +44,11 @@ def later(moment: datetime, span: timedelta) -> datetime:
         return datetime.max.replace(tzinfo=UTC)
 
 
+def earlier(moment: datetime, span: timedelta) -> datetime:
+    """`moment - span`, or the earliest time that there is."""
+    return moment - min(span, moment - datetime.min.replace(tzinfo=UTC))
+
+
 def check_span(span: object, what: str) -> timedelta:
     if not isinstance(span, timedelta) or span < timedelta(0):
         raise InvalidInput(f"{what} must be a timedelta of zero or more, not {span!r:.60}.")

@@ -23,7 +23,7 @@ from deedlog.events.bodies import Body, Removed
 from deedlog.events.clock import from_us
 from deedlog.events.envelope import Draft, Entry
 from deedlog.events.errors import CorruptLog, NewerFormat
-from deedlog.events.retention import OF_USER, Retention
+from deedlog.events.retention import BUSINESS_STREAMS, OF_USER, Retention
 
 _SALT_BYTES = 16
 _REMOVED = Removed()
@@ -139,3 +139,13 @@ def retention_of(entry: Entry) -> Retention:
     """What the entry's type declares. A type from a later version counts as whoever's its body names."""
     kind = BODY_TYPES.get(entry.type)
     return kind.RETENTION if kind else OF_USER
+
+
+def stream_kind(entry: Entry) -> str | None:
+    """The kind of stream that the entry's type goes to, such as "conversation"."""
+    return getattr(BODY_TYPES.get(entry.type), "STREAM", (None,))[0]
+
+
+def is_business(entry: Entry) -> bool:
+    """Whether an erasure that keeps effects keeps this event."""
+    return stream_kind(entry) in BUSINESS_STREAMS

@@ -288,14 +288,14 @@ class TokenReinstated(TokenBody, frozen=True, kw_only=True):
     by: str
 
 
-class SessionBody(LogBody, frozen=True, kw_only=True):
+class ConsoleSessionBody(LogBody, frozen=True, kw_only=True):
     """The base of the events about sessions of the console. `digest` is the SHA-256 of a session's secret."""
 
     STREAM = ("sessions", "log")
     digest: str
 
 
-class SessionStarted(SessionBody, frozen=True, kw_only=True):
+class SessionStarted(ConsoleSessionBody, frozen=True, kw_only=True):
     """Someone signed in: with the `token` of this id, or as the `subject` of the OpenID Connect provider `issuer`."""
 
     TYPE = "session.started"
@@ -308,7 +308,7 @@ class SessionStarted(SessionBody, frozen=True, kw_only=True):
     subject: str | None = None
 
 
-class SessionEnded(SessionBody, frozen=True, kw_only=True):
+class SessionEnded(ConsoleSessionBody, frozen=True, kw_only=True):
     """Someone signed out, or `by` ended their session."""
 
     TYPE = "session.ended"

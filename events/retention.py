@@ -51,3 +51,7 @@ FACT = replace(OF_USER, made_from="events", erased="alone")
 # One event of a run, an effect or a streamed reply. They hold what auditors need, so only bulky state is archived.
 OF_WORK = replace(OF_CONVERSATION, erased="with_stream")
 RUN_STATE = replace(OF_WORK, archived="after_run")
+
+# The kinds of stream that an erasure which keeps effects leaves alone: effects with their approvals, the business
+# records that they change, and what was counted and found about them.
+BUSINESS_STREAMS = ("effect", "record", "finding", "cap", "tool")

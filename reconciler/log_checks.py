@@ -8,7 +8,8 @@ from deedlog.events.log_events import StreamErased
 from deedlog.events.ranges import Ranges
 from deedlog.projections.rollback_state import Rollback
 from deedlog.reconciler.findings import MOST_EVENTS_CITED, Finding, Kind
-from deedlog.recovery.rollback_detector import RollbackDetector, effect_key_of
+from deedlog.recovery.lost_effects import effect_key_of
+from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.recovery.witness import AttemptRecord
 from deedlog.replay import verification
 from deedlog.replay.reader import Reader

@@ -1,7 +1,7 @@
 import pytest
 
 import deedlog
-from deedlog.erasure import subjects
+from deedlog.recovery.witness import ErasureSubject
 from tests.support.world import said
 
 
@@ -9,7 +9,7 @@ from tests.support.world import said
 def test_a_summary_that_has_outlived_its_forks_origin_goes_with_the_message_it_stood_for(mem, place, is_index_rebuilt):
     seq = mem.conversation("c").append(said("okapi")).seq
     fork = mem.conversation("c").fork("f")
-    subject = subjects.of_name(mem._runtime.reader.log.identity, "conversation", "f", keeps_effects=False)
+    subject = ErasureSubject("conversation", mem._runtime.reader.stream_id("conversation", "f").hex())
     mem._runtime.eraser.request(subject, None, None)
     fork.summarize(said("About an okapi"), last=seq)  # After the request, so it stays.
     mem.finish_erasures()

@@ -1,10 +1,7 @@
 """Making one attempt in this process: committing its start, calling the function, and recording how it ended."""
 
-import sys
 import threading
-import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import thread
 from contextlib import ExitStack, suppress
 from functools import partial
 from types import FrameType
@@ -13,6 +10,7 @@ from typing import Any
 from deedlog.decisions.call_rules import Answer
 from deedlog.decisions.outcome_rules import EffectFields
 from deedlog.effects.declaration import BoundCall, Declaration
+from deedlog.effects.pool_jobs import running_pool_jobs, wait_for_pool_jobs
 from deedlog.effects.run_writer import RunWriter
 from deedlog.events import codec, effect_events
 from deedlog.events.bodies import Body
@@ -33,41 +31,10 @@ from deedlog.projections.effect_state import EffectState
 from deedlog.replay.streams import StreamState, result_of
 from deedlog.storage.writer import Transaction, Writer
 
-_POLL_S = 0.02
 CommitStart = Callable[
     [effect_events.AttemptStarted], int
 ]  # Appends the start of an attempt, and gives its sequence number.
 TellWitness = Callable[[int, str | None], None]  # Syncs that number and the lock's token to the witness.
-
-
-def running_pool_jobs() -> set[FrameType]:
-    """The jobs that thread pools are running, each known by the pool's frame that calls it.
-
-    Cancelling a task does not stop a thread that it was waiting for, as with `asyncio.to_thread`, and that thread may
-    still pay. Python cannot say which task began a job, so all jobs that began during an attempt count as part of it.
-    """
-    jobs = set()
-    for innermost in sys._current_frames().values():  # noqa: SLF001
-        frame: FrameType | None = innermost
-        while frame is not None:
-            if (frame.f_code.co_name == "run" and frame.f_globals is vars(thread)) or _is_anyio_job(frame):
-                jobs.add(frame)
-            frame = frame.f_back
-    return jobs
-
-
-def _is_anyio_job(frame: FrameType) -> bool:
-    """AnyIO's threads, on which Pydantic AI and MCP servers run tools, call one job after another from one frame."""
-    worker = frame.f_back
-    if worker is None or worker.f_code.co_qualname != "WorkerThread.run":
-        return False
-    module = frame.f_globals.get("__name__", "")
-    return worker.f_globals.get("__name__", "").startswith("anyio.") and module not in ("queue", "contextlib")
-
-
-def wait_for_pool_jobs(jobs: set[FrameType]) -> None:
-    while jobs & running_pool_jobs():
-        time.sleep(_POLL_S)
 
 
 class AttemptRunner:

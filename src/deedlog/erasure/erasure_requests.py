@@ -1,17 +1,17 @@
 """Taking a request to forget: what it names, whether a hold forbids it, and recording it once."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from deedlog.archives.holds import Holds
-from deedlog.erasure import subjects
 from deedlog.erasure.eraser import Eraser, ErasureReceipt
 from deedlog.erasure.selector_factory import SelectorFactory
 from deedlog.events import codec
-from deedlog.events.clock import check_span
+from deedlog.events.clock import check_span, earlier, to_us
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import InvalidInput, NotFound, UnderHold
 from deedlog.events.limits import MAX_SEQ, check_count, check_name, check_optional_name, check_optional_note
+from deedlog.events.log_events import KEEPING_EFFECTS
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure
 from deedlog.recovery.witness import ErasureSubject
@@ -44,18 +44,17 @@ class ErasureRequest:
         self.is_by_age, self._override_hold = older_than is not None, override_hold
         if self.is_by_age and override_hold:
             raise InvalidInput("Forgetting by age always spares what a hold keeps. Nothing was erased; lift the hold.")
-        keeps = self.is_by_age if keep_effects is None else keep_effects
+        keeps = KEEPING_EFFECTS * (self.is_by_age if keep_effects is None else keep_effects)
         self._event = None if seq is None else _erasable(self._reader, seq)
         if self._event is not None:
             self._subject = ErasureSubject("event", self._event.body_digest.hex())
         elif older_than is not None:
-            now = self._reader.now()
-            cutoff = now - min(check_span(older_than, "older_than"), now - datetime.min.replace(tzinfo=UTC))
-            self._subject = subjects.of_age(cutoff, keeps_effects=keeps)
+            cutoff = earlier(self._reader.now(), check_span(older_than, "older_than"))
+            self._subject = ErasureSubject("age" + keeps, to_us(cutoff).to_bytes(8, signed=True).hex())
         else:
             kind, name = ("conversation", conversation) if user is None else ("user", user)
-            identity = self._reader.log.identity
-            self._subject = subjects.of_name(identity, kind, check_name(name, kind), keeps_effects=keeps)
+            # A keyed digest finds the name's events without holding the name.
+            self._subject = ErasureSubject(kind + keeps, self._reader.stream_id(kind, check_name(name, kind)).hex())
         self._by, self._reason = check_optional_name(by, "person's name"), check_optional_note(reason, "reason")
         if user is not None and any(re.search(rf"(?<!\w){re.escape(user)}(?!\w)", each or "") for each in (by, reason)):
             raise InvalidInput(

@@ -13,9 +13,9 @@ from msgspec import Struct
 from deedlog.archives.archiver import said_us
 from deedlog.archives.holds import Holds
 from deedlog.erasure.body_fetcher import BodyFetcher
-from deedlog.erasure.postings import names_in, stream_kind
-from deedlog.erasure.subjects import is_business
+from deedlog.erasure.postings import names_in
 from deedlog.events import codec
+from deedlog.events.codec import is_business, stream_kind
 from deedlog.events.envelope import Entry
 from deedlog.events.log_events import HoldBody
 from deedlog.events.ports import PAGE_EVENTS

@@ -13,6 +13,7 @@ from msgspec import Struct
 from deedlog.erasure import derivations
 from deedlog.erasure.posting_table import Posting
 from deedlog.events import codec, values
+from deedlog.events.codec import stream_kind
 from deedlog.events.conversation_events import ConversationForked, SummaryAdded
 from deedlog.events.envelope import ID_BYTES, Entry
 from deedlog.events.ranges import Ranges
@@ -33,11 +34,6 @@ class Names(Struct, frozen=True, gc=False):
 
 
 names_in: Callable[[bytes], Names] = values.decoder(Names)
-
-
-def stream_kind(entry: Entry) -> str | None:
-    """The kind of stream that the entry's type goes to, such as "conversation"."""
-    return getattr(codec.BODY_TYPES.get(entry.type), "STREAM", (None,))[0]
 
 
 def stands_alone(entry: Entry) -> bool:

@@ -14,15 +14,15 @@ from msgspec import Struct, field
 
 from deedlog.erasure import derivations
 from deedlog.erasure.body_fetcher import BodyFetcher
-from deedlog.erasure.candidates import Candidates, TooManyCandidates
+from deedlog.erasure.candidate_events import Candidates, TooManyCandidates
 from deedlog.erasure.derivations import Derivations
 from deedlog.erasure.expiry import UNFINISHED, Expired
 from deedlog.erasure.posting_table import IndexDamaged
 from deedlog.erasure.postings import Names, names_in
 from deedlog.erasure.subject_index import SubjectIndex, stream_entries
-from deedlog.erasure.subjects import is_business
 from deedlog.events import bodies, codec, conversation_events, effect_events
 from deedlog.events.clock import to_us
+from deedlog.events.codec import is_business
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import CorruptLog, Erased
 from deedlog.events.limits import MAX_SEQ

@@ -1,6 +1,6 @@
 """The methods of a memory that archive, hold and forget."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from deedlog.archives.archiver import Archived, Archiver
 from deedlog.archives.holds import Holds, set_hold
 from deedlog.erasure.eraser import ErasureReceipt
 from deedlog.erasure.erasure_requests import ErasureRequest
-from deedlog.events.clock import check_span
+from deedlog.events.clock import check_span, earlier
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import check_name, check_optional_note
 from deedlog.events.log_events import HoldBody, HoldLifted, HoldPlaced
@@ -46,8 +46,7 @@ class RetentionMethods(ReadMethods):
         if older_than is None and conversation is None:
             raise InvalidInput("Choose what to archive, by age or by conversation. Nothing was written.")
         if older_than is not None:
-            now = runtime.reader.now()
-            until = now - min(check_span(older_than, "older_than"), now - datetime.min.replace(tzinfo=UTC))
+            until = earlier(runtime.reader.now(), check_span(older_than, "older_than"))
         self._require(conversation)
         target = runtime.archive_reader.given(to)
         archiver.refuse_inside_store(target, runtime.store.label)

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput, MissingExtra
-from deedlog.notifications.messages import Notification
+from deedlog.notifications.composer import Notification
 
 _TIMEOUT_S = 15.0
 _LEAST_SECRET_BYTES = 24  # As Standard Webhooks asks.

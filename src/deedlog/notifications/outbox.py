@@ -18,8 +18,8 @@ from deedlog.events.envelope import Head
 from deedlog.events.errors import Erased, ViewDamaged
 from deedlog.memory import health
 from deedlog.memory.runtime import Runtime
+from deedlog.notifications.composer import Composer, Notification
 from deedlog.notifications.destinations import Destination, NotDelivered
-from deedlog.notifications.messages import Composer, Notification
 from deedlog.projections.effect_state import EFFECTS, IN_DOUBT, EffectState
 from deedlog.projections.run_state import EXECUTION_VIEW
 from deedlog.reconciler.findings import Finding, Kind, Report

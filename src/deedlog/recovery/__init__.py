@@ -1,1 +1,1 @@
-"""Noticing that a store has gone back in time, and keeping effects from being repeated after it."""
+"""Witnesses, which notice that a store has gone back in time, and backups, restores and signed evidence."""

@@ -22,7 +22,7 @@ from deedlog.events.ports import Log
 from deedlog.projections.effect_state import approval_id
 from deedlog.projections.retention_state import RetentionState
 from deedlog.recovery import backups
-from deedlog.recovery.rollback_detector import denial_id
+from deedlog.recovery.lost_effects import denial_id
 from deedlog.recovery.witness import Witness
 from deedlog.replay import streams, verification
 from deedlog.replay.reader import Progress, Reader

@@ -32,9 +32,9 @@ from deedlog.projections.retention_state import RetentionState
 from deedlog.recovery import backups, replaced_log, restore_sources
 from deedlog.recovery.backup_format import BackupContents
 from deedlog.recovery.backups import Folder, backup_folder
+from deedlog.recovery.lost_effects import hold_lost_effects, lost_attempts, repeat_lost_denials
 from deedlog.recovery.replaced_log import LostEvents, ReplacedCopy, ReplacedLog, open_replaced, read_lost_part
 from deedlog.recovery.restore_sources import RestoreSource
-from deedlog.recovery.rollback_detector import hold_lost_effects, lost_attempts, repeat_lost_denials
 from deedlog.recovery.witness import Witness, WitnessMetadata
 from deedlog.recovery.witness_locations import open_default_witness, open_named_witness
 from deedlog.replay import relay_marks, streams

@@ -4,11 +4,11 @@ A rollback (a restore, a snapshot, a failover to a replica that was behind) drop
 was performed in the lost part then looks new. A witness is a small record outside the store, which does not go back
 with it. It keeps an effect from being repeated like this:
 
-1. Before an attempt, `RollbackDetector.clear` compares the witness with the log. If the witness has a head or an
+1. Before an attempt, `check_before_attempt` compares the witness with the log. If the witness has a head or an
    attempt that the log lacks, the rollback is recorded, and the effect is reported as possibly lost. The rules in
    `decisions.rollback_rules` then hold it until its outcome is known or a person releases it.
 2. The caller appends the attempt to the log, expecting that no rollback was recorded since step 1.
-3. `RollbackDetector.claim` syncs the attempt to the witness.
+3. `sync_attempt` syncs the attempt to the witness.
 4. Only then is the effect's function called.
 
 Once a log names a witness, no effect is performed without step 3. So a key that this witness has not seen was never
@@ -23,26 +23,31 @@ earlier commit when there is nothing to append.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
-from deedlog.decisions import rollback_rules
 from deedlog.decisions.rollback_rules import LostDecision, PossiblyLostAttempt
-from deedlog.events import codec, log_events
+from deedlog.events import log_events
 from deedlog.events.bodies import Body
 from deedlog.events.clock import from_us
 from deedlog.events.control_events import EffectsPaused, SwitchBody
-from deedlog.events.effect_events import ApprovalDenied, AttemptStarted, EffectBody
-from deedlog.events.envelope import ID_BYTES, Committed, Head
-from deedlog.events.errors import CorruptLog, EffectHeld, Erased, InvalidInput, NotFound, WitnessUnavailable
+from deedlog.events.effect_events import AttemptStarted
+from deedlog.events.envelope import Committed, Head
+from deedlog.events.errors import EffectHeld, InvalidInput, NotFound, WitnessUnavailable
 from deedlog.events.guards import Guard
 from deedlog.events.ports import LivenessLock, Timeline
 from deedlog.projections.effect_state import Approval
 from deedlog.projections.rollback_state import Rollback, RollbackState
+from deedlog.recovery.lost_effects import (
+    denial_id,
+    hold_lost_effects,
+    is_attempt_lost,
+    lost_attempts,
+    repeat_lost_denials,
+)
 from deedlog.recovery.witness import AttemptRecord, DefaultWitness, PauseRecord, Witness, WitnessMetadata
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader
@@ -249,7 +254,7 @@ class RollbackDetector:
             for kind, name in (("run", run), ("user", user))
         )
         while True:
-            is_lost = seen is not None and _is_lost(self._reader, seen)
+            is_lost = seen is not None and is_attempt_lost(self._reader, seen)
             if is_lost and seen != rollback_check.attempt_record:
                 raise EffectHeld("Another copy of this store has just started the same effect.", retry_after=None)
             is_superseded = seen is not None and not is_lost and seen.head.seq > seq
@@ -305,7 +310,7 @@ class RollbackDetector:
     ) -> PossiblyLostAttempt | None:
         unvouched = recovery.unvouched(_id_if_complete(metadata))
         starts, caller = [each.lost_after for each in unvouched], None
-        if attempt_record and _is_lost(self._reader, attempt_record):
+        if attempt_record and is_attempt_lost(self._reader, attempt_record):
             starts.append(from_us(attempt_record.first_us))
             caller = self._liveness_lock.liveness(None if attempt_record.follows_lost else attempt_record.presence)
         elif stream.hex() in recovery.lost_attempts:
@@ -388,71 +393,6 @@ class RollbackDetector:
         while page := self._reader.bare.read(0, upto, newest_first=True):
             witness.record_earlier_attempts([entry for entry in page if entry.type == AttemptStarted.TYPE])
             upto = page[-1].seq - 1
-
-
-def effect_key_of(reader: Reader, stream: bytes) -> str | None:
-    """The key of the effect with this stream id, which is a digest. None if its events are lost or unreadable."""
-    with suppress(CorruptLog):
-        for entry in reader.bare.read_stream(stream, limit=1):
-            if isinstance(body := codec.decode(entry).body, EffectBody):
-                return body.key
-    return None
-
-
-def hold_lost_effects(reader: Reader, writer: Writer, lost: Iterable[bytes], rollback_seq: int) -> None:
-    """Holds the effects whose attempts were lost, so that operators find them before any call does.
-
-    Safety does not depend on this, because each call checks for itself.
-    """
-
-    def hold(key: str) -> None:
-        folded = streams.effect(reader, key)
-        state, version = folded.require()
-        if noted := rollback_rules.hold_for_lost_attempt(state, rollback_seq):
-            writer.append(noted, expected={folded.stream: version})
-
-    for stream in sorted(set(lost)):
-        if key := effect_key_of(reader, stream):
-            with suppress(CorruptLog, Erased):
-                retrying(partial(hold, key))
-
-
-def denial_id(stream: bytes, digest: str) -> bytes:
-    """The id of one call's denial, made of its effect's stream id and its call digest. It reveals no content."""
-    return stream + bytes.fromhex(digest)[:ID_BYTES]
-
-
-def repeat_lost_denials(reader: Reader, writer: Writer, lost: Mapping[bytes, ApprovalDenied | None]) -> None:
-    """Records again the denials and revocations that a rollback has lost.
-
-    `lost` maps each denial's id to the original event, where that could be read. Safety does not depend on this,
-    because each call checks for itself.
-    """
-
-    def deny(key: str, name: bytes) -> None:
-        folded = streams.effect(reader, key)
-        state, version = folded.require()
-        approval = state.approval
-        is_open = approval and approval.is_open and not state.is_performed
-        if approval and is_open and denial_id(folded.stream, approval.digest) == name:
-            writer.append(
-                [rollback_rules.repeated_denial(state, approval, lost[name])], expected={folded.stream: version}
-            )
-
-    for name in sorted(lost):
-        if key := effect_key_of(reader, name[:ID_BYTES]):
-            with suppress(CorruptLog, Erased):
-                retrying(partial(deny, key, name))
-
-
-def lost_attempts(reader: Reader, witness: Witness | None) -> Iterator[tuple[bytes, AttemptRecord]]:
-    """The attempts that the witness has and the log has lost, each with its effect's stream id."""
-    attempt_records = witness.attempt_records() if witness else ()
-    return ((stream, attempt_record) for stream, attempt_record in attempt_records if _is_lost(reader, attempt_record))
-
-
-def _is_lost(reader: Reader, attempt_record: AttemptRecord) -> bool:
-    return attempt_record.follows_lost or not reader.has_link(attempt_record.head.seq, attempt_record.head.link)
 
 
 def _id_if_complete(metadata: WitnessMetadata | None) -> str | None:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from deedlog.events.clock import backoff
 from deedlog.events.errors import InvalidInput, NotFound, StoreUnavailable, TopicUnavailable, stopped_partway
 from deedlog.memory.health import RelayStatus, relay_statuses
-from deedlog.recovery.restore_sources import KeyringFile
+from deedlog.recovery.keyrings import KeyringFile
 from deedlog.recovery.signatures import FilePath
 from deedlog.relay import clients, sender, tenant_relay
 from deedlog.relay.address import Address

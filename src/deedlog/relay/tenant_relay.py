@@ -11,7 +11,7 @@ from deedlog.events.envelope import FIRST_EPOCH, Entry, Head
 from deedlog.events.errors import CorruptLog, NewerFormat, NotAStore, StoreError, TopicError
 from deedlog.events.log_events import ErasureApplied
 from deedlog.events.ranges import Ranges
-from deedlog.recovery.restore_sources import KeyringFile
+from deedlog.recovery.keyrings import KeyringFile
 from deedlog.relay import records
 from deedlog.relay.address import Address
 from deedlog.relay.records import Position, Record

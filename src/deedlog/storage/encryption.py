@@ -282,7 +282,7 @@ def encrypted_writer(file: IO[bytes], key: Key, name: str) -> IO[bytes]:
 
 
 def decrypted_reader(file: IO[bytes], key: Key, name: str) -> IO[bytes]:
-    """A stream that decrypts `file`. `name` must be the one that `encrypting` was given."""
+    """A stream that decrypts `file`. `name` must be the one that `encrypted_writer` was given."""
     return io.BufferedReader(_Reader(file, key, name))
 
 

@@ -4,8 +4,9 @@ import pytest
 from msgspec.structs import asdict
 
 import deedlog
-from deedlog.erasure import candidates, removal
+from deedlog.erasure import candidate_events, removal
 from deedlog.erasure.body_fetcher import BodyFetcher
+from deedlog.erasure.candidate_events import Candidates
 from deedlog.erasure.selection import Selector
 from deedlog.erasure.selector_factory import SelectorFactory
 from deedlog.events.codec import retention_of
@@ -21,7 +22,7 @@ def plain(found):
 @pytest.fixture
 def compared(monkeypatch):
     """Has each selection made a second time without the index. Gives the number of candidates and of events in each."""
-    make, gather, sizes = SelectorFactory.selector, candidates.Candidates.gather, []
+    make, gather, sizes = SelectorFactory.selector, Candidates.gather, []
 
     def selector(factory, erasures, given, progress):
         fetcher = BodyFetcher(factory.reader, factory.retention_index, factory.fetch)
@@ -34,7 +35,7 @@ def compared(monkeypatch):
         return found
 
     monkeypatch.setattr(SelectorFactory, "selector", selector)
-    monkeypatch.setattr(candidates.Candidates, "gather", counted)
+    monkeypatch.setattr(Candidates, "gather", counted)
     monkeypatch.setattr(Runtime, "_leave_views_current", lambda _: None)  # No view could fold these logs.
     return sizes
 
@@ -77,6 +78,6 @@ def test_so_it_does_in_a_store_with_archives(compared, mem, tmp_path):
 
 
 def test_an_erasure_with_too_many_candidates_reads_the_whole_log(mem, monkeypatch):
-    monkeypatch.setattr(candidates, "_MOST_BYTES", 1000)
+    monkeypatch.setattr(candidate_events, "_MOST_BYTES", 1000)
     mem.conversation("c", user="u").extend(map(said, "abcde"))
     assert mem.forget(user="u").events == 5
