@@ -13,7 +13,7 @@ from benchmarks.measuring import MESSAGE, Result, Settings, in_turns, peak_megab
 from deedlog import relay
 from deedlog.relay import records, topic_admin
 from deedlog.relay.topic import address_of
-from deedlog.replay import verification
+from deedlog.replay.entries import entry_pages
 from deedlog.storage.locations import open_store
 from tests.support import postgres
 from tests.support.kafka import Broker
@@ -88,7 +88,7 @@ def _fill(store: Path, events: int) -> None:
 def _records(store: Path) -> list[records.Record]:
     with closing(open_store(store, "default", "read")) as opened:
         log = opened.log
-        entries = (entry for page in verification.entry_pages(log, 0, log.head().seq) for entry in page)
+        entries = (entry for page in entry_pages(log, 0, log.head().seq) for entry in page)
         return list(records.of_entries("default", log.identity.log_id.hex(), 1, entries, 2**20))
 
 

@@ -11,7 +11,7 @@ from deedlog.reconciler.findings import MOST_EVENTS_CITED, Finding, Kind
 from deedlog.recovery.lost_effects import effect_key_of
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.recovery.witness import AttemptRecord
-from deedlog.replay import verification
+from deedlog.replay.entries import absent_bodies, entry_pages
 from deedlog.replay.reader import Reader
 from deedlog.replay.retention_index import RetentionIndex
 from deedlog.replay.verification import VerificationProblem, gone_without_cause
@@ -39,8 +39,8 @@ def unreadable_log(reader: Reader, retention_index: RetentionIndex, error: Archi
 
 def _missing_bodies(reader: Reader, retention_index: RetentionIndex) -> Iterator[Finding]:
     """Find bodies that have left the log with no erasure or archive to account for them."""
-    pages = verification.entry_pages(reader.bare, 0, reader.head().seq)
-    absent = Ranges(pair for page in pages for pair in verification.absent_bodies(page).pairs)
+    pages = entry_pages(reader.bare, 0, reader.head().seq)
+    absent = Ranges(pair for page in pages for pair in absent_bodies(page).pairs)
     if gone := gone_without_cause(reader.bare, absent, retention_index.read().retention):
         cited = tuple(seq for seq, _ in zip(gone, range(MOST_EVENTS_CITED), strict=False))
         message = f"Bodies that are gone, with no erasure or confirmed archive to account for them: {len(gone):,}."

@@ -13,8 +13,8 @@ from deedlog.events.effect_events import EffectRequested
 from deedlog.events.provider import Provider
 from deedlog.reconciler.provider_query import CLOCK_SKEW, ProviderQuery
 from deedlog.reconciler.saved_passes import ListingPosition, Rotation, SavedPass
+from deedlog.replay.entries import entries_between
 from deedlog.replay.reader import Reader
-from deedlog.replay.verification import entry_pages
 
 # A share ends at whichever comes first. Effects count apart, because each may cost a request to a provider.
 SHARE_EVENTS = 5000
@@ -26,7 +26,7 @@ _BETWEEN_WHOLE_LISTINGS = timedelta(days=1)
 def share_end(reader: Reader, after: int, until: int, shares: int = 1) -> int:
     """Where the stretch that follows `after` ends."""
     end, effects = min(after + SHARE_EVENTS * shares, until), 0
-    for entry in (entry for page in entry_pages(reader.bare, after, end) for entry in page):
+    for entry in entries_between(reader.bare, after, end):
         effects += entry.type == EffectRequested.TYPE
         if effects > SHARE_EFFECTS * shares:
             return entry.seq - 1

@@ -13,9 +13,9 @@ from deedlog.projections.projection import State, Table
 from deedlog.projections.record_state import BUSINESS_VIEW, RECORDS, RecordState
 from deedlog.projections.run_state import EXECUTION_VIEW, RUNS, RunState
 from deedlog.replay import streams
+from deedlog.replay.entries import entries_between
 from deedlog.replay.reader import Reader
 from deedlog.replay.stored_views import Views
-from deedlog.replay.verification import entry_pages
 
 # For each kind of stream that has a subject, that subject's kind.
 _KINDS = {"effect": "effect", "run": "run", "agent": "run", "record": "record", "graph": "graph"}
@@ -48,11 +48,10 @@ class Subjects:
     def add_events(self, after: int, upto: int, *, is_due: bool, kinds: Iterable[str] = _KINDS) -> None:
         """Add the subjects of the events in a stretch of the log."""
         seen, wanted = set[bytes](), set(kinds)
-        for page in entry_pages(self._reader.bare, after, upto):
-            for entry in page:
-                is_new = entry.type in _OF_TYPE and _OF_TYPE[entry.type][0] in wanted and entry.stream not in seen
-                if is_new and self._add_subject_of(entry, is_due):
-                    seen.add(entry.stream)
+        for entry in entries_between(self._reader.bare, after, upto):
+            is_new = entry.type in _OF_TYPE and _OF_TYPE[entry.type][0] in wanted and entry.stream not in seen
+            if is_new and self._add_subject_of(entry, is_due):
+                seen.add(entry.stream)
 
     def add_stream(self, stream: str) -> None:
         """Add a stream's subject as due. One that has been erased counts as visited, since nothing is left to check."""

@@ -1,10 +1,6 @@
-"""Checking that history is as it was written.
+"""Checking that a log's history is as it was written."""
 
-`verify` checks one log. The functions at the end read entries for a backup, a copy or a relay, and check them on the
-way, so that damage is not carried over.
-"""
-
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
@@ -15,15 +11,12 @@ from deedlog.events import codec, envelope
 from deedlog.events.envelope import Entry, Head
 from deedlog.events.errors import CorruptLog
 from deedlog.events.limits import MAX_SEQ
-from deedlog.events.log_events import BodiesPurged, ErasureApplied
 from deedlog.events.ports import PAGE_EVENTS, Log, LogPosition
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import RetentionState
+from deedlog.replay.entries import absent_bodies, entries_between, entry_pages
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
-
-_NEAR = 32
-_REMOVALS = (ErasureApplied.TYPE, BodiesPurged.TYPE)
 
 _MOST_PROBLEMS = 100
 
@@ -121,7 +114,7 @@ def _unaccounted(reader: Reader, absent: Ranges) -> Iterator[VerificationProblem
             "body_missing", first, f"The {what} gone, and no erasure or confirmed archive accounts for that."
         )
     for first, last in (retention.erased.between(1, reader.upto) - absent).pairs[:_MOST_PROBLEMS]:
-        if any(entry.body is not None for page in entry_pages(reader.bare, first - 1, last) for entry in page):
+        if any(entry.body is not None for entry in entries_between(reader.bare, first - 1, last)):
             yield VerificationProblem(
                 "erasure", first, f"Bodies among the events {first} to {last} were erased, and are back."
             )
@@ -180,50 +173,3 @@ def _lost_positions(reader: Reader, known: Mapping[LogPosition, str], head: int)
             yield VerificationProblem(
                 "other_history", position.seq, f"Event {position.seq} is not the one that {who} has seen."
             )
-
-
-def entry_pages(log: Log, after: int, end: int) -> Iterator[list[Entry]]:
-    while page := log.read(after, end):
-        yield page
-        after = page[-1].seq
-
-
-def entries_in(log: Log, ranges: Ranges) -> Iterator[Entry]:
-    """The entries in `ranges`. Ranges that lie close together are read in one go."""
-    spans = Ranges((first, last + _NEAR) for first, last in ranges.pairs)
-    found = (
-        entry for first, last in spans.pairs for page in entry_pages(log, first - 1, last - _NEAR) for entry in page
-    )
-    return (entry for entry in found if entry.seq in ranges)
-
-
-def whole_batches(source: Iterable[list[Entry]], after: Head, end: int) -> Iterator[list[Entry]]:
-    """Checks entries against the chain, and yields them in pages that never end inside a batch.
-
-    The caller must judge whether an absent body is accounted for.
-    """
-    seq, link, waiting = after.seq, after.link, list[Entry]()
-    for page in source:
-        whole = 0
-        for entry in page:
-            is_intact = entry.body is None or codec.body_is_intact(entry)
-            if entry.seq != seq + 1 or not envelope.follows(link, entry) or not is_intact:
-                raise codec.damaged(seq + 1)
-            seq, link = entry.seq, entry.link
-            waiting.append(entry)
-            whole = len(waiting) if entry.ends_batch else whole
-        if whole:
-            yield waiting[:whole]
-            waiting = waiting[whole:]
-    if waiting or seq < end:
-        raise codec.damaged(seq + 1)
-
-
-def absent_bodies(entries: Iterable[Entry]) -> Ranges:
-    return Ranges.of(entry.seq for entry in entries if entry.body is None)
-
-
-def removed_by(entries: Sequence[Entry]) -> Ranges:
-    """The bodies that these entries erase or purge."""
-    found = (codec.decode(entry).body for entry in entries if entry.type in _REMOVALS)
-    return Ranges(pair for body in found if isinstance(body, ErasureApplied | BodiesPurged) for pair in body.ranges)

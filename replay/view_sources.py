@@ -21,7 +21,7 @@ from deedlog.events.limits import MAX_SEQ
 from deedlog.events.ports import LogPosition, Row, ViewReader, ViewStore, ViewWriter
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.projections.projection import Table, scope
-from deedlog.replay import verification
+from deedlog.replay.entries import entries_in
 from deedlog.replay.index_rows import Source, decoded, rows_between
 from deedlog.replay.reader import Reader
 
@@ -128,7 +128,7 @@ def _folded(reader: Reader, table: Table[Any], key: str, seqs: Ranges) -> Row:
 
 
 def _events(reader: Reader, seqs: Ranges) -> Iterator[Event]:
-    return map(codec.decode, verification.entries_in(reader.log, seqs))
+    return map(codec.decode, entries_in(reader.log, seqs))
 
 
 def _with_added(

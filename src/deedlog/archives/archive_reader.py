@@ -20,7 +20,7 @@ from deedlog.events.limits import MIB
 from deedlog.events.ports import ArchiveTarget
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import ArchiveCopy, Place, RetentionState
-from deedlog.replay import verification
+from deedlog.replay.entries import entries_in
 from deedlog.replay.reader import Reader
 from deedlog.replay.retention_index import RetentionIndex
 from deedlog.replay.verification import VerificationProblem
@@ -254,7 +254,7 @@ def _problem_with(
                 return VerificationProblem("archive", stored.pairs[0][0], words)
     if wanted := copy.ranges - retention.erased:
         try:
-            archive_reader.check(copy, list(verification.entries_in(reader.bare, wanted)))
+            archive_reader.check(copy, list(entries_in(reader.bare, wanted)))
         except ArchiveError as error:
             words = f"{error} Purged bodies that depend on it: {len(wanted & retention.purged):,}."
             return VerificationProblem("archive", wanted.pairs[0][0], words)
@@ -278,9 +278,5 @@ def _stored_and_erased(
 ) -> tuple[Ranges, Ranges]:
     """Of the `wanted` events, those whose bodies the copy has, and those that it marks as erased."""
     records = found[2] if (found := archive_reader.find(copy)) else {}
-    there = [
-        (e.seq, records[e.body_digest][1])
-        for e in verification.entries_in(reader.bare, wanted)
-        if e.body_digest in records
-    ]
+    there = [(e.seq, records[e.body_digest][1]) for e in entries_in(reader.bare, wanted) if e.body_digest in records]
     return Ranges.of(seq for seq, body in there if body), Ranges.of(seq for seq, body in there if body == ERASED)

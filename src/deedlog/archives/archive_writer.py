@@ -23,7 +23,7 @@ from deedlog.events.log_events import ArchiveConfirmed
 from deedlog.events.ports import ArchiveTarget, LivenessLock
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import ArchiveCopy, Place
-from deedlog.replay import verification
+from deedlog.replay.entries import entries_in
 from deedlog.replay.reader import Reader
 from deedlog.replay.retention_index import RetentionIndex, RetentionSnapshot
 from deedlog.storage.writer import Writer, retrying
@@ -245,7 +245,7 @@ class ArchiveRewriter:
         """Takes one step towards a single clean twin: confirms the best one, rewrites it, or deletes the other."""
         archive_writer, erased, twins = self._archive_writer, snapshot.retention.erased, _twins(snapshot, copy)
         ranges = Ranges(each for known in twins.values() for each in known.ranges.pairs)
-        seqs = {entry.body_digest: entry.seq for entry in verification.entries_in(archive_writer.reader.bare, ranges)}
+        seqs = {entry.body_digest: entry.seq for entry in entries_in(archive_writer.reader.bare, ranges)}
         targets, stored = archive_writer.archive_reader.read_everywhere(copy)
         if archive_writer.retention_index.read().links != snapshot.links:
             return

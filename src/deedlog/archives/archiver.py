@@ -24,7 +24,7 @@ from deedlog.events.log_events import BodiesPurged, BodiesReturned
 from deedlog.events.ports import ArchiveTarget
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.projections.retention_state import Place, RetentionState
-from deedlog.replay import verification
+from deedlog.replay.entries import entries_in, entry_pages
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.reader import Progress, Reader
 from deedlog.storage.writer import Transaction, retrying
@@ -37,7 +37,7 @@ def archivable_entries(
     owners, end = Owners(reader), reader.head().seq
     wanted = None if conversation is None else reader.stream_id("conversation", conversation)
     until_us = None if until is None else to_us(until)
-    for page in verification.entry_pages(reader.bare, 0, end):
+    for page in entry_pages(reader.bare, 0, end):
         for entry in page:
             if entry.body is None or (archived := codec.retention_of(entry).archived) == "never":
                 continue
@@ -190,7 +190,7 @@ class Archiver:
         transaction.expect(snapshot.versions | holds.versions)
         if (copy := snapshot.retention.copies.get(place)) is None or copy.status != "confirmed" or copy.is_suspect:
             return
-        present = [e for e in verification.entries_in(self._reader.bare, copy.ranges & chosen) if e.body is not None]
+        present = [e for e in entries_in(self._reader.bare, copy.ranges & chosen) if e.body is not None]
         if entries := [entry for entry in present if not holds.protect(entry)]:
             try:
                 self._archive_writer.archive_reader.check(copy, entries)
@@ -215,7 +215,7 @@ def return_bodies(archive_writer: ArchiveWriter, conversation: str | None, progr
     reader, owners = archive_writer.reader, Owners(archive_writer.reader)
     retention = archive_writer.retention_index.read().retention
     purged, count = retention.purged - retention.erased, 0
-    entries = verification.entries_in(reader.bare, purged)
+    entries = entries_in(reader.bare, purged)
     if conversation is not None:
         upto = {segment.stream: segment.upto_seq for segment in Lineage(reader, conversation).segments()}
         entries = (e for e in entries if e.seq <= upto.get(owners.stream_of_conversation(e) or b"", 0))

@@ -28,7 +28,7 @@ from deedlog.projections.retention_state import Erasure
 from deedlog.recovery import backup_format, backups
 from deedlog.recovery.backup_format import BackupPart, LaterErasure, Manifest, TenantBackup
 from deedlog.recovery.witness import Witness
-from deedlog.replay import verification
+from deedlog.replay.entries import entries_in
 from deedlog.replay.reader import Reader
 from deedlog.replay.retention_index import Fetch, RetentionIndex
 from deedlog.storage import locations
@@ -77,7 +77,7 @@ class BackupEraser:
             if shared < backup.newest.head:
                 with self._as_log(backup) as log:
                     elsewhere = self._select(log, [erasure], gone | here) - gone - here
-                    more.update(entry.link for entry in verification.entries_in(log, elsewhere))
+                    more.update(entry.link for entry in entries_in(log, elsewhere))
             return bool(here - gone or elsewhere)
 
         return self._in_each_folder(would_rewrite), len(more)
@@ -202,12 +202,12 @@ class BackupEraser:
             holds, found = Holds(Reader(log)), {}
             only_there = {name for name, hold in holds.in_force.items() if hold.seq > shared} - known
             for each in erasures if only_there else ():
-                taken = verification.entries_in(log, self._select(log, [each], each.ranges.between(1, shared)))
+                taken = entries_in(log, self._select(log, [each], each.ranges.between(1, shared)))
                 found[each.id] = {name for entry in taken for name in holds.on(entry)} & only_there
             return found
 
     def _record(self, erasure: Erasure, shared: int, earlier: Ranges) -> LaterErasure:
-        erased = verification.entries_in(self._log, erasure.ranges.between(shared + 1, MAX_SEQ))
+        erased = entries_in(self._log, erasure.ranges.between(shared + 1, MAX_SEQ))
         return LaterErasure(
             id=erasure.id,
             scope=erasure.scope,
@@ -231,7 +231,7 @@ class BackupEraser:
         if not (count := bisect_left(backup.contents.parts, True, key=begins_apart)):
             return 0
         part = backup.contents.parts[count - 1]
-        own = {entry.link for entry in verification.entries_in(self._log, Ranges([(part.first, part.last)]))}
+        own = {entry.link for entry in entries_in(self._log, Ranges([(part.first, part.last)]))}
         pages = backup_format.read_part(backup.folder, part)
         return max(entry.seq for page in pages for entry in page if entry.link in own)
 

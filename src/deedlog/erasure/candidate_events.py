@@ -7,14 +7,14 @@ selector then applies its rules to them alone. Whatever may be taken leads on to
 from collections.abc import Iterable
 
 from deedlog.erasure.postings import ORPHANS, seq_of, stands_alone
-from deedlog.erasure.subject_index import Lookup, stream_entries
+from deedlog.erasure.subject_index import Lookup
 from deedlog.events import codec
 from deedlog.events.conversation_events import ReplyEnded
 from deedlog.events.effect_events import EffectBody
 from deedlog.events.envelope import Entry
 from deedlog.events.limits import MIB
 from deedlog.events.ranges import Ranges
-from deedlog.replay import verification
+from deedlog.replay.entries import entries_between, entries_in, stream_entries
 from deedlog.replay.reader import Reader
 
 # Candidates are held in memory. An erasure that has more reads the whole log instead.
@@ -56,7 +56,7 @@ class Candidates:
         return [self._entries[seq] for seq in sorted(self._entries)]
 
     def _add_all(self, events: Ranges) -> None:
-        for entry in verification.entries_in(self._reader.bare, events.between(1, self._end)):
+        for entry in entries_in(self._reader.bare, events.between(1, self._end)):
             self._add(entry)
 
     def _add(self, entry: Entry) -> None:
@@ -79,11 +79,10 @@ class Candidates:
                 self._keys.add(self._reader.stream_id("record", body.record))
 
     def _add_rest_of_batch(self, first: Entry) -> None:
-        for page in verification.entry_pages(self._reader.bare, first.seq, self._end):
-            for entry in page:
-                self._seqs.add(entry.seq)
-                if entry.ends_batch:
-                    return
+        for entry in entries_between(self._reader.bare, first.seq, self._end):
+            self._seqs.add(entry.seq)
+            if entry.ends_batch:
+                return
 
     def _add_removals(self, since: int) -> None:
         for event in Reader(self._reader.bare).stream_newest_first(self._reader.erased_stream, 4):

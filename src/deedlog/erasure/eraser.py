@@ -36,7 +36,8 @@ from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.recovery.witness import ErasureSubject
-from deedlog.replay import erased_rows, relay_marks, verification
+from deedlog.replay import erased_rows, relay_marks
+from deedlog.replay.entries import entries_in
 from deedlog.replay.reader import Progress
 from deedlog.storage.store import Store
 from deedlog.storage.writer import Transaction, retrying
@@ -241,7 +242,7 @@ class Eraser:
             id=name or erasures[-1].id,
             complete=not pending,
             events=len(ranges),
-            removed=dict(Counter(entry.type for entry in verification.entries_in(self.reader.bare, ranges))),
+            removed=dict(Counter(entry.type for entry in entries_in(self.reader.bare, ranges))),
             ranges=ranges.pairs,
             pending=pending,
             unfinished_effects=len({seq for each in self._current(erasures) for seq in each.unfinished}),
@@ -273,7 +274,7 @@ class Eraser:
             self.detector.note_head(self.writer)  # It raises if the witness that the log names is not at hand.
         if witness := self.detector.witness:
             for each in self._current(erasures):
-                erased = verification.entries_in(self.reader.bare, each.ranges)
+                erased = entries_in(self.reader.bare, each.ranges)
                 witness.record_erasure(each.id, ErasureSubject(each.scope, each.subject, each.time), erased)
 
     def _complete(self, erasures: Sequence[Erasure], beyond_reach: list[str], transaction: Transaction) -> None:

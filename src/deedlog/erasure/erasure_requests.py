@@ -15,7 +15,8 @@ from deedlog.events.log_events import KEEPING_EFFECTS
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure
 from deedlog.recovery.witness import ErasureSubject
-from deedlog.replay import lineage, verification
+from deedlog.replay import lineage
+from deedlog.replay.entries import entries_in
 from deedlog.replay.reader import Progress, Reader
 from deedlog.storage.writer import retrying
 
@@ -108,7 +109,7 @@ class ErasureRequest:
     def _refuse_if_held(self, holds: Holds, taken: Ranges) -> None:
         # A conversation that goes whole takes its own hold along.
         names = {name for name, hold in holds.in_force.items() if hold.seq in taken}
-        names.update(name for entry in verification.entries_in(self._reader.bare, taken) for name in holds.on(entry))
+        names.update(name for entry in entries_in(self._reader.bare, taken) for name in holds.on(entry))
         if names:
             held = "; ".join(
                 f"{hold.conversation!r}, placed by {hold.by!r} on {hold.time:%Y-%m-%d}"

@@ -23,7 +23,7 @@ from deedlog.events.ranges import Ranges
 from deedlog.projections.effect_state import EFFECTS, PENDING
 from deedlog.projections.retention_state import Erasure
 from deedlog.projections.run_state import EXECUTION_VIEW, OPEN, RUNS
-from deedlog.replay import verification
+from deedlog.replay.entries import entries_in
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.stored_views import Views
 
@@ -81,7 +81,7 @@ def find_expired(erasure: Erasure, views: Views, fetcher: BodyFetcher, progress:
 
 def _unerased(reader: Reader, erased: Ranges, progress: Progress | None) -> Iterator[Entry]:
     end = reader.head().seq
-    for count, entry in enumerate(verification.entries_in(reader.bare, Ranges([(1, end)]) - erased), 1):
+    for count, entry in enumerate(entries_in(reader.bare, Ranges([(1, end)]) - erased), 1):
         yield entry
         if progress and not count % PAGE_EVENTS:
             progress(entry.seq, end)

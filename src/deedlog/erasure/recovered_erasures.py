@@ -20,7 +20,7 @@ from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import RetentionState
 from deedlog.recovery.restore_job import LaterHistory
 from deedlog.recovery.witness import ErasureSubject, Witness
-from deedlog.replay import verification
+from deedlog.replay.entries import entries_between, entries_in
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 
@@ -51,7 +51,7 @@ def _latest(log: Log, time: datetime, upto: int) -> datetime:
     """The time up to which an erasure reaches. If the clock was set back, earlier events bear later times."""
     if (first := log.first_recorded_after(to_us(time))) is None or first > upto:
         return time
-    return from_us(max(entry.time_us for page in verification.entry_pages(log, first - 1, upto) for entry in page))
+    return from_us(max(entry.time_us for entry in entries_between(log, first - 1, upto)))
 
 
 def from_witness(witness: Witness, reader: Reader, own: RetentionState) -> Iterator[RecoveredErasure]:
@@ -60,7 +60,7 @@ def from_witness(witness: Witness, reader: Reader, own: RetentionState) -> Itera
         if name not in own.erasures or own.erasures[name].completed_seq is None:
             marks = list(witness.marks(name))
             links = set(marks)
-            entries = verification.entries_in(reader.bare, Ranges.of(seq for seq, _ in marks))
+            entries = entries_in(reader.bare, Ranges.of(seq for seq, _ in marks))
             yield RecoveredErasure(
                 name,
                 about,

@@ -23,7 +23,8 @@ from deedlog.events.envelope import ID_BYTES, Batch, Conflict
 from deedlog.events.errors import VersionConflict, ViewDamaged
 from deedlog.events.ports import ViewStore
 from deedlog.events.ranges import Ranges
-from deedlog.replay import erased_rows, verification
+from deedlog.replay import erased_rows
+from deedlog.replay.entries import entries_in
 from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Writer
 
@@ -114,7 +115,7 @@ class Remover:
     def _traces(self, ranges: Ranges, fetcher: BodyFetcher) -> "_Traces":
         """What the events have left in the views and the index. It has to be read while they have their bodies."""
         traces, maker = _Traces(), PostingMaker(self._reader)
-        for entry in map(fetcher.with_body, verification.entries_in(self._reader.bare, ranges)):
+        for entry in map(fetcher.with_body, entries_in(self._reader.bare, ranges)):
             if entry.type == ConversationForked.TYPE:
                 traces.forks.add(entry.stream)
             if codec.body_is_intact(entry):

@@ -19,7 +19,7 @@ from deedlog.erasure.derivations import Derivations
 from deedlog.erasure.expiry import UNFINISHED, Expired
 from deedlog.erasure.posting_table import IndexDamaged
 from deedlog.erasure.postings import Names, names_in
-from deedlog.erasure.subject_index import SubjectIndex, stream_entries
+from deedlog.erasure.subject_index import SubjectIndex
 from deedlog.events import bodies, codec, conversation_events, effect_events
 from deedlog.events.clock import to_us
 from deedlog.events.codec import is_business
@@ -30,7 +30,8 @@ from deedlog.events.log_events import ConversationShared, ErasureApplied, Stream
 from deedlog.events.ranges import Ranges
 from deedlog.events.retention import Retention
 from deedlog.projections.retention_state import Erasure
-from deedlog.replay import lineage, streams, verification
+from deedlog.replay import lineage, streams
+from deedlog.replay.entries import entries_in, entry_pages, removed_by, stream_entries
 from deedlog.replay.reader import Progress, Reader
 
 
@@ -128,7 +129,7 @@ class Selector:
         """
         end = self._reader.head().seq
         candidates = self._candidates(self._index, end, progress) if self._index and not self._after else None
-        for page in verification.entry_pages(self._bare.log, self._after, end) if candidates is None else [candidates]:
+        for page in entry_pages(self._bare.log, self._after, end) if candidates is None else [candidates]:
             for entry in page:
                 self._look_at(entry)
             if progress:
@@ -143,7 +144,7 @@ class Selector:
         """None if the whole log has to be read."""
         events = self._given | self._ours | Ranges.of(each.event for each in self._erasures if each.event)
         if wanted := set(self._of_kind("event")):
-            wanted.difference_update(entry.body_digest for entry in verification.entries_in(self._bare.log, events))
+            wanted.difference_update(entry.body_digest for entry in entries_in(self._bare.log, events))
         since = min(self._retention.rewritten_at, *(each.seq for each in self._erasures))
         for _ in range(2):
             if wanted or (lookup := index.lookup(end, progress)) is None:
@@ -167,7 +168,7 @@ class Selector:
         if entry.type == StreamErased.TYPE:
             self._fenced.add(entry.stream)
         elif entry.type == ErasureApplied.TYPE:
-            self._derivations.note_applied(verification.removed_by([entry]))
+            self._derivations.note_applied(removed_by([entry]))
         elif entry.body is None and entry.seq in self._retention.erased:
             self._note_erased(entry)
             if entry.seq in self._ours:
@@ -318,7 +319,7 @@ class Selector:
             for each in derivations.graph_events_holding(body, self._stream(self._digest("graph", body.conversation))):
                 self._take(each)
         if isinstance(body, conversation_events.ReplyEnded):  # The message that a reply became holds the same text.
-            for message in verification.entries_in(self._bare.log, Ranges(body.made_from(entry.seq))):
+            for message in entries_in(self._bare.log, Ranges(body.made_from(entry.seq))):
                 self._take(message)
 
     def _is_unfinished(self, effect: bytes) -> bool:

@@ -12,7 +12,7 @@ from deedlog.events.envelope import Entry
 from deedlog.events.errors import ArchiveError
 from deedlog.events.ranges import Ranges
 from deedlog.projections.retention_state import Erasure, RetentionState
-from deedlog.replay import verification
+from deedlog.replay.entries import entries_in
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import Fetch, RetentionIndex
 from deedlog.replay.stored_views import Views
@@ -59,7 +59,7 @@ class SelectorFactory:
                 return Ranges()
             found = Selector(self.reader, fetcher, named, Ranges(), takes_doubtful=False).scan(progress).ranges
             # A fork's first event was rightly left, if it had forks of its own at the time.
-            entries = verification.entries_in(self.reader.bare, found)
+            entries = entries_in(self.reader.bare, found)
             return Ranges.of(each.seq for each in entries if each.type != ConversationForked.TYPE)
 
         return retrying(once)

@@ -4,7 +4,7 @@ It only spares an erasure from reading the whole log. It is used if it proves to
 and undamaged, and the events that it lags by are read from the log. Otherwise it is built anew, or left aside.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from itertools import islice
 
@@ -13,13 +13,11 @@ from msgspec import Struct
 from deedlog.erasure.posting_table import SLOT, IndexDamaged, Posting, PostingTable
 from deedlog.erasure.postings import ORPHANS, PostingMaker, seq_of
 from deedlog.events import codec
-from deedlog.events.envelope import Entry
 from deedlog.events.errors import ArchiveError, CorruptLog, NewerFormat, ReadOnly, StoreFull, ViewDamaged
-from deedlog.events.limits import MAX_SEQ
 from deedlog.events.log_events import StreamErased
-from deedlog.events.ports import PAGE_EVENTS, LogPosition, ViewStore, ViewWriter, is_last_page
+from deedlog.events.ports import LogPosition, ViewStore, ViewWriter
 from deedlog.events.ranges import Ranges
-from deedlog.replay import verification
+from deedlog.replay.entries import entries_between, entry_pages, stream_entries
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 
@@ -75,7 +73,7 @@ class SubjectIndex:
         if end - reached > _MOST_LAG_IN_MEMORY:
             return None
         try:
-            for page in verification.entry_pages(self._reader.log, reached, end):
+            for page in entry_pages(self._reader.log, reached, end):
                 for key, target in PostingMaker(self._reader).postings(page):
                     recent.setdefault(key, set()).add(target)
         except _UNREADABLE:
@@ -124,8 +122,7 @@ class SubjectIndex:
             return
         with suppress(IndexDamaged, *_UNREADABLE):
             # Events that have been indexed since the plan was made may need some of the postings after all.
-            pages = verification.entry_pages(self._reader.log, change.seq, table.at.seq)
-            newer = [entry for page in pages for entry in page]
+            newer = list(entries_between(self._reader.log, change.seq, table.at.seq))
             table.remove(change.unwanted - PostingMaker(self._reader).postings(newer))
             in_use = change.in_use | {entry.stream for entry in newer}
             table.add([(ORPHANS, stream) for stream in change.forks if stream in in_use or table.targets([stream])])
@@ -173,13 +170,3 @@ class SubjectIndex:
         """The version and the link of the log's last removal, and of the one before."""
         found = self._reader.bare.read_stream(self._reader.erased_stream, limit=2, newest_first=True)
         return [*((each.version, each.link) for each in found), *[(0, self._reader.log.identity.first_link)] * 2][:2]
-
-
-def stream_entries(reader: Reader, stream: bytes, upto: int = MAX_SEQ) -> Iterator[Entry]:
-    """A stream's entries as they are stored, without fetching purged bodies."""
-    version = 0
-    while page := reader.bare.read_stream(stream, after_version=version, upto=upto):
-        yield from page
-        if is_last_page(page, PAGE_EVENTS):
-            return
-        version = page[-1].version

@@ -25,8 +25,8 @@ from deedlog.projections.run_state import EXECUTION_VIEW
 from deedlog.reconciler.findings import Finding, Kind, Report
 from deedlog.reconciler.saved_passes import SavedPasses
 from deedlog.replay import streams
+from deedlog.replay.entries import entries_between
 from deedlog.replay.notes import Notes
-from deedlog.replay.verification import entry_pages
 
 # A caller that dies records nothing, so it is each start that has to be followed up.
 _NEWS = {each.TYPE for each in (ApprovalRequested, AttemptStarted, EffectWithheld)}
@@ -143,7 +143,7 @@ class Outbox:
             seqs = (seq for effect in waiting for seq in effect.seqs if seq <= head.seq)
             news = (each.seq for each in map(self._reader.envelope, seqs) if each and each.type in _NEWS)
             return OutboxState(head=head, queue=list(news))
-        entries = (entry for page in entry_pages(self._reader.bare, state.head.seq, head.seq) for entry in page)
+        entries = entries_between(self._reader.bare, state.head.seq, head.seq)
         return replace(state, head=head, queue=[*state.queue, *(each.seq for each in entries if each.type in _NEWS)])
 
     def _with_findings(self, state: OutboxState) -> OutboxState:

@@ -30,7 +30,8 @@ from deedlog.events.limits import MAX_BATCH_BYTES, MAX_SEQ, MIB, TENANT_PATTERN
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.projections import retention_state
 from deedlog.projections.retention_state import Erasure, RetentionState
-from deedlog.replay import relay_marks, verification
+from deedlog.replay import relay_marks
+from deedlog.replay.entries import absent_bodies, whole_batches
 from deedlog.replay.reader import Progress
 from deedlog.storage import encryption
 from deedlog.storage.encryption import Key
@@ -276,7 +277,7 @@ class TenantBackup:
         unmet -= {(0, FIRST_EPOCH, self.identity.first_link.hex())}
         heads, end = {head for head, _, _ in unmet}, 0
         for page in self.pages(progress):
-            absent += verification.absent_bodies(page).pairs
+            absent += absent_bodies(page).pairs
             if kept := [codec.decode(entry) for entry in page if entry.type.startswith(("erasure.", "archive."))]:
                 state = retention_state.evolve(state, kept)
             unmet -= {(entry.seq, entry.epoch, entry.link.hex()) for entry in page if entry.seq in heads}
@@ -312,7 +313,7 @@ class TenantBackup:
         stored = (page for part in self.contents.parts for page in read_part(self.folder, part))
         start, seq = Head(0, FIRST_EPOCH, self.identity.first_link), 0
         try:
-            for page in verification.whole_batches(stored, start, self.newest.head):
+            for page in whole_batches(stored, start, self.newest.head):
                 yield page
                 seq = page[-1].seq
                 if progress:

@@ -53,7 +53,7 @@ from deedlog.recovery.backup_format import (
 )
 from deedlog.recovery.witness import DefaultWitness, Witness
 from deedlog.recovery.witness_locations import checked_witness
-from deedlog.replay import verification
+from deedlog.replay.entries import entry_pages, whole_batches
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 from deedlog.storage import encryption, locations
@@ -253,7 +253,7 @@ def _pages(
     log: Log, retention_index: RetentionIndex, start: Head, end: int, progress: Progress | None
 ) -> Iterator[list[Entry]]:
     while start.seq < end:
-        for page in verification.whole_batches(verification.entry_pages(log, start.seq, end), start, end):
+        for page in whole_batches(entry_pages(log, start.seq, end), start, end):
             yield page
             start = Head(page[-1].seq, page[-1].epoch, page[-1].link)
             if progress:

@@ -35,7 +35,7 @@ from deedlog.recovery.signatures import (
     new_file,
     reading,
 )
-from deedlog.replay import verification
+from deedlog.replay.entries import entry_pages
 from deedlog.replay.reader import Progress, Reader
 
 T = TypeVar("T")
@@ -330,7 +330,7 @@ def _body_filter(reader: Reader, conversation: str | None) -> Callable[[Entry], 
         return any(map(names_it, reader.log.read_stream(stream, limit=1)))
 
     # An effect names the conversation that first asked for it, and a run of another may be the one to perform it.
-    entries = (entry for page in verification.entry_pages(reader.bare, 0, reader.head().seq) for entry in page)
+    entries = (entry for page in entry_pages(reader.bare, 0, reader.head().seq) for entry in page)
     calls = (codec.decode(each).body for each in entries if each.type == RunCalled.TYPE and run_is_in_it(each.stream))
     called = {reader.stream_id("effect", body.key) for body in calls if isinstance(body, RunCalled)}
 

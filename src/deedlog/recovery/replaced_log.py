@@ -24,7 +24,8 @@ from deedlog.projections.retention_state import RetentionState
 from deedlog.recovery import backups
 from deedlog.recovery.lost_effects import denial_id
 from deedlog.recovery.witness import Witness
-from deedlog.replay import streams, verification
+from deedlog.replay import streams
+from deedlog.replay.entries import entry_pages
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 from deedlog.storage import locations
@@ -146,7 +147,7 @@ def read_lost_part(log: Log | None, restored: Reader, lost: LostEvents) -> list[
         while low < high:
             middle = (low + high + 1) // 2
             low, high = (middle, high) if restored.has_link(middle, other.head_at(middle).link) else (low, middle - 1)
-        for page in verification.entry_pages(log, low, end):
+        for page in entry_pages(log, low, end):
             lost.read(page)
         return [(RetentionIndex(log).read().retention, low)]
     except CorruptLog:

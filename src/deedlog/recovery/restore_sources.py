@@ -25,7 +25,7 @@ from deedlog.projections.retention_state import Erasure, RetentionState
 from deedlog.recovery import backup_format
 from deedlog.recovery.backup_format import BackupContents, RestorePoint, TenantBackup
 from deedlog.recovery.keyrings import read_keyring
-from deedlog.replay import verification
+from deedlog.replay.entries import absent_bodies, whole_batches
 from deedlog.replay.reader import Offset, Progress
 
 
@@ -92,9 +92,9 @@ class RestoreSource:
     def _scan(self, progress: Progress | None) -> BackupContents:
         state, absent, withheld = RetentionState(), Pairs(), Pairs()
         for page in self._pages(progress, lambda seqs: withheld.extend(Ranges.of(seqs).pairs)):
-            absent += verification.absent_bodies(page).pairs
+            absent += absent_bodies(page).pairs
             kept = [entry for entry in page if entry.type.startswith(("erasure.", "archive."))]
-            if lacking := verification.absent_bodies(kept):
+            if lacking := absent_bodies(kept):
                 raise self._damaged(f"lacks the body of event {lacking.pairs[0][0]:,}")
             state = retention_state.evolve(state, map(codec.decode, kept)) if kept else state
             if any(entry.link != head.link for head in self.heads for entry in page if entry.seq == head.seq):
@@ -118,7 +118,7 @@ class RestoreSource:
             return
         start, seq = Head(0, FIRST_EPOCH, self.identity.first_link), 0
         try:
-            for page in verification.whole_batches(self._backup_then_topic(on_withheld), start, self.end):
+            for page in whole_batches(self._backup_then_topic(on_withheld), start, self.end):
                 yield page
                 seq = page[-1].seq
                 if progress:

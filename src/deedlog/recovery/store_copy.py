@@ -11,7 +11,8 @@ from deedlog.events.log_events import BodiesReturned, ErasureApplied
 from deedlog.events.ports import BodyChanges, Log
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.recovery.witness_locations import checked_witness
-from deedlog.replay import erased_rows, verification
+from deedlog.replay import erased_rows
+from deedlog.replay.entries import absent_bodies, entries_in, entry_pages, whole_batches
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 from deedlog.replay.stored_views import BUILT_IN, Views
@@ -87,12 +88,12 @@ def _copy_events(origin: Log, target: Log, progress: Progress | None) -> Ranges:
                 f"The destination's tenant {target.tenant!r} has another history, or has gone on past the source. "
                 "Nothing there was changed; copy to a new store."
             )
-        for page in verification.whole_batches(verification.entry_pages(origin, head.seq, end), head, end):
+        for page in whole_batches(entry_pages(origin, head.seq, end), head, end):
             if progress:
                 progress(page[0].seq - 1, end)
             if not target.adopt(page, _body_changes(origin, page)):
                 break  # The destination has moved: another copy is running, or a reply was lost.
-            absent += verification.absent_bodies(page).pairs
+            absent += absent_bodies(page).pairs
         else:
             if retention_index.read().retention.changed_at <= end:
                 return Ranges(absent)
@@ -106,7 +107,7 @@ def _body_changes(origin: Log, page: list[Entry]) -> BodyChanges:
         if isinstance(body, ErasureApplied):
             changes |= dict.fromkeys(Ranges(body.ranges))
         elif isinstance(body, BodiesReturned):
-            returned = verification.entries_in(origin, Ranges(body.ranges))
+            returned = entries_in(origin, Ranges(body.ranges))
             changes |= {entry.seq: entry.body for entry in returned if codec.body_is_intact(entry)}
     return changes
 

@@ -17,7 +17,8 @@ from deedlog.relay.address import Address
 from deedlog.relay.records import Position, Record
 from deedlog.relay.sender import Sender
 from deedlog.relay.tenant_pool import TenantPool
-from deedlog.replay import relay_marks, verification
+from deedlog.replay import relay_marks
+from deedlog.replay.entries import entry_pages, whole_batches
 from deedlog.replay.reader import Reader
 
 TRANSACTION_BYTES = 8 * 1024 * 1024
@@ -38,7 +39,7 @@ def send_events(sender: Sender, reader: Reader, at: Position, end: int) -> None:
     If the store fails, what was sent can still be committed.
     """
     tenant, part_bytes = reader.log.tenant, sender.limits.part_bytes
-    for page in verification.whole_batches(verification.entry_pages(reader.log, at.seq, end), at.head, end):
+    for page in whole_batches(entry_pages(reader.log, at.seq, end), at.head, end):
         large, last = at.large, page[-1]
         for entry in page:
             if len(entry.body or b"") > part_bytes:
