@@ -246,6 +246,11 @@ class ReplyClosed(DeedlogError):
     status: str
 
 
+def without_advice(error: DeedlogError) -> str:
+    """An error's cause, without "Nothing was written" and the advice after that, for quoting in another message."""
+    return str(error).partition(" Nothing was written")[0]
+
+
 def stopped_partway(work: str, error: StoreError) -> StoreError:
     """Reword an error for work that takes many commits, where "nothing was written" is true only of the last."""
     cause = re.sub(

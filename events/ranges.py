@@ -27,6 +27,10 @@ class Ranges:
     def of(cls, seqs: Iterable[int]) -> "Ranges":
         return cls((seq, seq) for seq in seqs)
 
+    @classmethod
+    def union(cls, sets: Iterable["Ranges"]) -> "Ranges":
+        return cls(pair for each in sets for pair in each.pairs)
+
     def __contains__(self, seq: int) -> bool:
         index = bisect_right(self.pairs, (seq, MAX_SEQ))
         return index > 0 and seq <= self.pairs[index - 1][1]

@@ -16,10 +16,12 @@ from deedlog.projections.approval_state import Approval as Approval
 from deedlog.projections.approval_state import approval_id as approval_id
 from deedlog.projections.projection import Table
 
+# The effect has not happened, as far as anyone knows, and still may. The status "pending" is the provider's, and later.
 PENDING = ("requested", "awaiting_approval", "approved", "held", "started", "unknown")
 # The provider has acted on the key, whatever has become of that since. The key is never attempted again.
 PERFORMED = ("pending", "succeeded", "reversed", "undone")
 STATUSES = (*PENDING, *PERFORMED, "failed", "denied", "expired", "withdrawn")
+UNFINISHED = (*PENDING, "pending")
 IN_DOUBT = ("started", "unknown")
 # While an effect is in one of these, its approval has not been spent.
 UNUSED = ("awaiting_approval", "approved", "held", "failed")

@@ -6,7 +6,7 @@ from deedlog.events.codec import Event
 from deedlog.events.effect_events import EffectBody, RecordBody, RecordRepaired
 from deedlog.events.provider import Receipt
 from deedlog.projections import effect_state
-from deedlog.projections.effect_state import PENDING, EffectState
+from deedlog.projections.effect_state import UNFINISHED, EffectState
 from deedlog.projections.projection import Projection, Table
 
 
@@ -36,7 +36,7 @@ def evolve(state: RecordState | None, event: Event) -> RecordState:
     effects = state.effects
     if isinstance(body, EffectBody):
         effects = {**effects, body.key: effect_state.evolve(effects.get(body.key), event)}
-    status = "pending" if any(each.status in (*PENDING, "pending") for each in effects.values()) else "settled"
+    status = "pending" if any(each.status in UNFINISHED for each in effects.values()) else "settled"
     repairs = state.repairs + isinstance(body, RecordRepaired)
     return RecordState(state.id, status, effects, repairs, state.first_seq, event.seq)
 

@@ -79,7 +79,7 @@ class RetentionState(Struct, frozen=True, kw_only=True):
         return [copy for copy in self.copies.values() if copy.status == "confirmed"]
 
     def archived(self) -> Ranges:
-        return Ranges(pair for copy in self.confirmed() for pair in copy.ranges.pairs)
+        return Ranges.union(copy.ranges for copy in self.confirmed())
 
     def accounted_for(self) -> Ranges:
         """The bodies that may rightly be missing from the log."""

@@ -13,6 +13,7 @@ from deedlog.projections.effect_state import EFFECTS
 from deedlog.projections.projection import Projection, Table
 
 OPEN = ("running", "undoing")
+UNDO_BEGUN = ("undoing", "undone")
 STATUSES = (*OPEN, "completed", "failed", "cancelled", "undone")
 
 

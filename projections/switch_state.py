@@ -21,13 +21,9 @@ class Pause(Struct, frozen=True, kw_only=True):
     @property
     def subject(self) -> str:
         """What is paused, in words."""
-        return (
-            f"the tool {self.tool}"
-            if self.tool
-            else f"the provider {self.provider}"
-            if self.provider
-            else "all effects"
-        )
+        if self.tool:
+            return f"the tool {self.tool}"
+        return f"the provider {self.provider}" if self.provider else "all effects"
 
     def covers(self, tool: str | None, provider: str | None) -> bool:
         return self.tool in (None, tool) and self.provider in (None, provider)

@@ -40,7 +40,7 @@ def unreadable_log(reader: Reader, retention_index: RetentionIndex, error: Archi
 def _missing_bodies(reader: Reader, retention_index: RetentionIndex) -> Iterator[Finding]:
     """Find bodies that have left the log with no erasure or archive to account for them."""
     pages = entry_pages(reader.bare, 0, reader.head().seq)
-    absent = Ranges(pair for page in pages for pair in absent_bodies(page).pairs)
+    absent = Ranges.union(absent_bodies(page) for page in pages)
     if gone := gone_without_cause(reader.bare, absent, retention_index.read().retention):
         cited = tuple(seq for seq, _ in zip(gone, range(MOST_EVENTS_CITED), strict=False))
         message = f"Bodies that are gone, with no erasure or confirmed archive to account for them: {len(gone):,}."

@@ -68,9 +68,8 @@ def check_views(live: Views, scratch: ViewStore, progress: Progress | None) -> t
                 is_current = at.erasures == erasures
                 compared += _compare(projection, digest if is_current else None, scratch, seq * is_current, head)
             if name:
-                stored_views.advance_views(
-                    reader, scratch, slots, head
-                )  # A user's view may be behind because it raises.
+                # A user's view may be behind because it raises.
+                stored_views.advance_views(reader, scratch, slots, head)
             findings += compared
         except ViewFailed as error:
             findings.append(Finding(kind=Kind.VIEW_UNCHECKED, severity="unknown", subject=name, message=str(error)))

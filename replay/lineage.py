@@ -189,7 +189,7 @@ class Lineage:
         if (found := self._abandoned.get(segment)) is None:
             known, upto = self._rewinds.get(segment.stream, []), min(segment.upto_seq, self.reader.upto)
             self._rewinds[segment.stream] = known = [*known, *read_rewinds(self.reader, segment.stream, len(known))]
-            found = Ranges(pair for each in known if each.seq <= upto for pair in abandoned_by(each).pairs)
+            found = Ranges.union(abandoned_by(each) for each in known if each.seq <= upto)
             if upto < MAX_SEQ:
                 self._abandoned[segment] = found
         return found

@@ -5,8 +5,8 @@ note holds no content, only numbers, times and digests, and outlasts erasures. A
 erasure drops it.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from typing import Generic, TypeVar
 
 from deedlog.events import values
@@ -41,11 +41,9 @@ class Notes(Generic[T]):
                 return values.decoder(kind)(rows[0].state)
         return None
 
-    @contextmanager
-    def editing(self) -> Iterator[ViewWriter]:
+    def editing(self) -> AbstractContextManager[ViewWriter]:
         """A transaction for the methods that take a `session`. It shuts out other editors, and erasures."""
-        with self._store.writing() as session:
-            yield session
+        return self._store.writing()
 
     def put(self, session: ViewWriter, key: str, note: T) -> None:
         self._put(session, self._plain, key, note, 0)

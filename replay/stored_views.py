@@ -98,38 +98,24 @@ class Views:
         return self._read([projection], query)[0]
 
     def items(
-        self,
-        projection: Projection,
-        table: Table[State],
-        statuses: Sequence[str] = (),
-        *,
-        past_seq: int | None = None,
-        backward: bool = False,
-        first_page: int = _PAGE_ROWS,
+        self, projection: Projection, table: Table[State], statuses: Sequence[str] = (), *, backward: bool = False
     ) -> Iterator[tuple[str, State]]:
         """Keys and states, in the order that the rows began. No transaction stays open while the caller works."""
-        after = (past_seq or MAX_SEQ, "") if backward else ((past_seq or 0) + 1, "")
-        limit = min(first_page, _PAGE_ROWS)
+        after = (MAX_SEQ if backward else 1, "")
 
         def query(session: ViewReader) -> list[tuple[int, str, State]]:
-            rows = session.page(projection.slot, table.name, statuses, after, limit, backward)
+            rows = session.page(projection.slot, table.name, statuses, after, _PAGE_ROWS, backward)
             return [(row.first_seq, row.key, state_of(table, row)) for row in rows]
 
         while True:
             page = self._read([projection], query)[0]
             yield from ((key, state) for _, key, state in page)
-            if len(page) < limit:
+            if len(page) < _PAGE_ROWS:
                 return
-            after, limit = page[-1][:2], _PAGE_ROWS
+            after = page[-1][:2]
 
     def states(self, projection: Projection, table: Table[State], statuses: Sequence[str] = ()) -> Iterator[State]:
         return (state for _, state in self.items(projection, table, statuses))
-
-    def changed(self, projection: Projection, table: Table[State], after: int) -> Iterator[tuple[str, State]]:
-        """The keys and states of the rows that the events after `after` have touched. It reads only those events."""
-        keys = list(dict.fromkeys(key for event in self.reader.events(after) for key in table.keys(event)))
-        for start in range(0, len(keys), _PAGE_ROWS):
-            yield from self.get(projection, table, keys[start : start + _PAGE_ROWS]).items()
 
     def read(self, projection: Projection, query: Callable[[ViewReader], T], upto: int = MAX_SEQ) -> T:
         """Runs a query on a snapshot in which the view has reached the head, or at least `upto`."""

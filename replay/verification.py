@@ -98,7 +98,7 @@ def gone_without_cause(log: Log, absent: Ranges, retention: RetentionState) -> R
     suspects = absent - retention.accounted_for()
     # One that was brought back meanwhile is no longer purged, and no longer absent.
     pages = (page for first, last in suspects.pairs for page in entry_pages(log, first - 1, last))
-    return Ranges(pair for page in pages for pair in absent_bodies(page).pairs)
+    return Ranges.union(absent_bodies(page) for page in pages)
 
 
 def _unaccounted(reader: Reader, absent: Ranges) -> Iterator[VerificationProblem]:

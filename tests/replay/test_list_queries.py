@@ -13,7 +13,7 @@ from deedlog.projections.built_in_listings import CONVERSATION_LIST, EFFECT_LIST
 from deedlog.projections.conversation_state import CONVERSATIONS
 from deedlog.projections.effect_state import EFFECTS
 from deedlog.projections.record_state import RECORDS
-from deedlog.projections.run_state import EXECUTION_VIEW, RUNS
+from deedlog.projections.run_state import RUNS
 from deedlog.replay.list_queries import Query
 from deedlog.replay.stored_views import BUILT_IN
 from tests.replay.histories import folded, walked, write_history
@@ -149,15 +149,14 @@ def test_an_approval_does_not_wait_once_its_effect_is_found_performed(mem, billi
     assert [each.id for each in mem.at(before).approvals()] == [asked]
 
 
-def test_items_are_found_by_the_start_of_their_ids_and_rows_by_their_changes(mem, billing):
+def test_items_are_found_by_the_start_of_their_ids(mem, billing):
     for name in ("ab", "b", "a%"):
         mem.conversation(name).append(said("x"))
     mem.run("r").call(billing.refund(), order=1, cents=1)
-    middle, runtime = mem.head, runtime_of(mem)
+    runtime = runtime_of(mem)
     mem.run("r").call(billing.refund(), order=2, cents=1)
     assert [each.id for each in runtime.lists.starting_with(CONVERSATION_LIST, "a", 9)] == ["a%", "ab"]
     assert [each.key for each in runtime.lists.starting_with(EFFECT_LIST, "order-", 1)] == ["order-1-refund"]
-    assert dict(runtime.views.changed(EXECUTION_VIEW, EFFECTS, middle)).keys() == {"order-2-refund"}
 
 
 def test_only_runs_that_have_a_workflow_are_listed_for_a_worker(mem):

@@ -36,12 +36,7 @@ guard(
     ('_PRAGMAS + ("PRAGMA q', '_PRAGMAS + "PRAGMA synchronous=OFF;" + ("PRAGMA q'),
 )
 guard(1, "A key is recorded", "retry", ("key_digest = None if key is None else", "key_digest = None if True else"))
-guard(
-    1,
-    "A key's content is compared",
-    "retry",
-    "_content(self.secret_filter.comparable(stored)) != _content(self.secret_filter.comparable(retried))",
-)
+guard(1, "A key's content is compared", "retry", "not self.secret_filter.is_retry(stored, retried)")
 guard(
     1,
     "The expected version is checked",
@@ -83,7 +78,7 @@ guard(
     3,
     "An erasure refolds what it touched",
     "forget",
-    ("_folded(session, slot, table, touches, {}, {})", "[]"),
+    ("session.put(slot, fold.rows(session, slot), at)", "session.put(slot, [], at)"),
 )
 guard(
     3,
@@ -255,12 +250,14 @@ guard(
     ("ranges - erased - there for", "Ranges() for"),
 )
 
-guard(7, "An erasure rewrites the log", "forget", ("[self.reader.log.compact, *self._scrubbers", "[*self._scrubbers"))
+guard(
+    7, "An erasure rewrites the log", "forget", ("[self.reader.log.compact, self._scrub_search", "[self._scrub_search")
+)
 guard(
     7,
     "An erasure rewrites the views",
     "forget look_at_views",
-    ("*self._scrubbers, self._scrub_views, ", "*self._scrubbers, "),
+    ("self._scrub_search, self._scrub_views, ", "self._scrub_search, "),
 )
 guard(
     7,
@@ -298,7 +295,7 @@ guard(
     7,
     "A restore applies later erasures",
     "forget restore",
-    ("count = reapply(self._eraser, retention_index, recovered_erasures, progress)", "count = 0"),
+    ("count = reapply(self._eraser, recovered_erasures, progress)", "count = 0"),
 )
 guard(
     7,

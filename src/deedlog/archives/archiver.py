@@ -163,7 +163,7 @@ class Archiver:
             if c.target == self._target.location and self._archive_writer.is_claimed(c)
         )
         wanted = Ranges.of(entry.seq for entry in entries) - retention.erased - _archived_at(retention, self._target)
-        if not (wanted := wanted - Ranges(pair for copy in claimed for pair in copy.ranges.pairs)):
+        if not (wanted := wanted - Ranges.union(copy.ranges for copy in claimed)):
             return True
         records = archive_reader.records_of(entry for entry in entries if entry.seq in wanted)
         name = archive_reader.new_object_name(self._reader.log.identity.log_id, wanted.pairs[0][0], wanted.pairs[-1][1])
@@ -207,7 +207,7 @@ class Archiver:
 
 def _archived_at(retention: RetentionState, target: ArchiveTarget) -> Ranges:
     sound = (copy for copy in retention.confirmed() if copy.target == target.location and not copy.is_suspect)
-    return Ranges(pair for copy in sound for pair in copy.ranges.pairs)
+    return Ranges.union(copy.ranges for copy in sound)
 
 
 def return_bodies(archive_writer: ArchiveWriter, conversation: str | None, progress: Progress | None) -> int:

@@ -230,7 +230,7 @@ def approval_request(state: EffectState | None, call: Call, now: datetime) -> Ap
     lifetime = call.approval_lifetime
     # Asking again, with other code or other arguments, is no way round the rule that was recorded.
     rule = call.rule.at_least(state.approvals[-1].rule) if state and state.approvals else call.rule
-    subject, earlier = fields_for(state, call), state.approval if state and state.digest == call.digest else None
+    subject, earlier = fields_for(state, call), approval_for(state, call)
     return ApprovalRequested(
         **subject,
         by_run=None if subject["run"] == call.subject["run"] else call.subject["run"],
@@ -250,6 +250,11 @@ def ask_again(state: EffectState, granted: Approval, request: ApprovalRequested)
 def fields_for(state: EffectState | None, call: Call) -> EffectFields:
     """The names for a call's events. A request keeps its first names, whichever run goes on with it."""
     return fields_of(state) if state is not None and state.digest == call.digest else call.subject
+
+
+def approval_for(state: EffectState | None, call: Call) -> Approval | None:
+    """The approval that was asked for this call, and not for other arguments under its key."""
+    return state.approval if state is not None and state.digest == call.digest else None
 
 
 def edits_for(state: EffectState | None, call: Call) -> dict[str, Any]:

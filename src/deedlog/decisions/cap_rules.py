@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.decisions.call_rules import AskApproval, Call, Perform, Refuse, approval_request, ask_again
+from deedlog.decisions.call_rules import AskApproval, Call, Perform, Refuse, approval_for, approval_request, ask_again
 from deedlog.events.effect_events import ApprovalRequested
 from deedlog.events.effect_terms import Cap
 from deedlog.events.errors import CapReached
@@ -42,7 +42,7 @@ def review(
         bodies = (replace(each, **why) if isinstance(each, ApprovalRequested) else each for each in move.bodies)
         return AskApproval(list(bodies))
     request = replace(approval_request(state, call, now), **why)
-    granted = state.approval if state and state.digest == call.digest else None
+    granted = approval_for(state, call)
     if state is None or granted is None:
         return AskApproval([*move.bodies, request])
     # Whoever approved it before a cap was reached did not know that they were lifting it.

@@ -18,6 +18,7 @@ from deedlog.decisions.call_rules import (
     Perform,
     Refuse,
     Wait,
+    approval_for,
     approval_request,
     ask_again,
     fields_for,
@@ -109,7 +110,7 @@ def review_approval(
     move: AskApproval | Perform, state: EffectState | None, call: Call, now: datetime, lost: LostDecision
 ) -> AskApproval | Perform | Append:
     """The move to make in place of `move`, given what a rollback may have lost of its approval."""
-    approval = state.approval if state and state.digest == call.digest else None
+    approval = approval_for(state, call)
     request = approval_request(state, call, now)
     if lost == "denied":
         if state and approval and approval.is_open:

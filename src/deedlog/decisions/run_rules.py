@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from deedlog.events.errors import InvalidInput, LeaseHeld, RunFinished, RunUndone, WrongUser
-from deedlog.projections.run_state import RunState
+from deedlog.projections.run_state import UNDO_BEGUN, RunState
 
 
 def check_identity(state: RunState, conversation: str | None, user: str | None) -> None:
@@ -23,7 +23,7 @@ def check_running(state: RunState, *, is_forward: bool = True) -> None:
 
 
 def stopped(name: str, status: str) -> RunFinished:
-    if status in ("undoing", "undone"):
+    if status in UNDO_BEGUN:
         # With a key of its own, it is never taken to speak for an effect whose function let it through.
         return RunUndone(
             f"The run {name!r} is {status}, and takes no step forward. Nothing was done.", key=f"run {name}"

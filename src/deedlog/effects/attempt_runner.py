@@ -31,10 +31,10 @@ from deedlog.projections.effect_state import EffectState
 from deedlog.replay.streams import StreamState, result_of
 from deedlog.storage.writer import Transaction, Writer
 
-CommitStart = Callable[
-    [effect_events.AttemptStarted], int
-]  # Appends the start of an attempt, and gives its sequence number.
-TellWitness = Callable[[int, str | None], None]  # Syncs that number and the lock's token to the witness.
+# Appends the start of an attempt, and gives its sequence number.
+CommitStart = Callable[[effect_events.AttemptStarted], int]
+# Syncs that number and the lock's token to the witness.
+TellWitness = Callable[[int, str | None], None]
 
 
 class AttemptRunner:

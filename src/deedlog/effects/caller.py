@@ -9,7 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -38,6 +38,7 @@ from deedlog.events.guards import Guard
 from deedlog.events.ports import LivenessLock
 from deedlog.events.provider import Provider, outside_key
 from deedlog.projections.effect_state import EffectState
+from deedlog.projections.run_state import UNDO_BEGUN
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.replay import streams
 
@@ -65,6 +66,16 @@ class CallServices(Struct, frozen=True):
     locks: LivenessLock
     detector: RollbackDetector
     controls: Controls
+
+
+class _Reading(NamedTuple):
+    """What one move is decided on: the call, its run, and its effect's `state` at the stream's `version`."""
+
+    call: call_rules.Call
+    circumstances: call_rules.Circumstances
+    snapshot: RunSnapshot
+    state: EffectState | None
+    version: int
 
 
 class Caller(ABC):
@@ -110,13 +121,10 @@ class Caller(ABC):
                 time_left=timedelta(seconds=min(max(deadline - time.monotonic(), 0), 1e9)),
             )
             decide = call_rules.decide_resolution if self._bound.only_resolves else call_rules.decide
-            try:
-                if answer := self._carry_out(
-                    decide(state, call, circumstances), call, circumstances, snapshot, state, version
-                ):
+            reading = _Reading(call, circumstances, snapshot, state, version)
+            with suppress(_LostRace):
+                if answer := self._carry_out(decide(state, call, circumstances), reading):
                     return self._outcome(answer)
-            except _LostRace:
-                continue
 
     def _stands_for(self, state: EffectState) -> bool:
         """Whether this call is the recorded one all the same, as when it repeats that with the approver's edits."""
@@ -131,15 +139,8 @@ class Caller(ABC):
         state = self._folded.last_read
         return replace(outcome, edits=state.edits, status=state.status) if state and state.is_performed else outcome
 
-    def _carry_out(
-        self,
-        move: call_rules.Move,
-        call: call_rules.Call,
-        circumstances: call_rules.Circumstances,
-        snapshot: RunSnapshot,
-        state: EffectState | None,
-        version: int,
-    ) -> call_rules.Answer | None:
+    def _carry_out(self, move: call_rules.Move, reading: _Reading) -> call_rules.Answer | None:
+        call, _, snapshot, state, version = reading
         match move:
             case call_rules.AskProvider():
                 self._lookups = {version: self._look_up(call.provider, version)}
@@ -160,7 +161,7 @@ class Caller(ABC):
                 is_doubtful = state and state.is_in_doubt and isinstance(snapshot.refusal, NotPerformed)
                 raise refusals.not_retried(state, snapshot.refusal) if state and is_doubtful else snapshot.refusal
             case call_rules.AskApproval() | call_rules.Perform():
-                return self._proceed(move, call, circumstances, snapshot, state, version)
+                return self._proceed(move, reading)
             case call_rules.Answer():
                 if state and state.is_performed and not state.attempts and not self._bound.only_resolves:
                     self._controls.charge_found(self._writer, state, call, self._spec)
@@ -177,20 +178,14 @@ class Caller(ABC):
         return None
 
     def _proceed(
-        self,
-        move: call_rules.AskApproval | call_rules.Perform,
-        call: call_rules.Call,
-        circumstances: call_rules.Circumstances,
-        snapshot: RunSnapshot,
-        state: EffectState | None,
-        version: int,
+        self, move: call_rules.AskApproval | call_rules.Perform, reading: _Reading
     ) -> call_rules.Answer | None:
         """Ask for approval or make an attempt, unless a lost part of the log may hold an attempt or a denial."""
+        call, circumstances, snapshot, state, version = reading
         is_asking, rollback_check = isinstance(move, call_rules.AskApproval), None
         try:
-            approval = state.approval if state and state.digest == self._digest else None
             rollback_check = self._detector.check_before_attempt(
-                self._writer, self._folded.stream, self._digest, approval
+                self._writer, self._folded.stream, self._digest, call_rules.approval_for(state, call)
             )
         except WitnessUnavailable as error:
             if not is_asking and not circumstances.time_left:
@@ -208,29 +203,22 @@ class Caller(ABC):
             self._writer.count(Guard.EFFECT_HELD, seq or (state.seqs[-1] if state else 0))
             raise hold.error
         if hold is not None:
-            return self._carry_out(hold, call, circumstances, snapshot, state, version)
+            return self._carry_out(hold, reading)
         if isinstance(reviewed, call_rules.Append):
-            return self._carry_out(reviewed, call, circumstances, snapshot, state, version)
+            return self._carry_out(reviewed, reading)
         if rollback_check and rollback_check.rollbacks:
             self._uphold_lost_stops(state)
         reused = {} if self._bound.undoes or (state and state.doubts) else self._check_reused(snapshot)
         checked = self._controls.review(reviewed, state, call, self._spec, circumstances, self._locks)
         if isinstance(checked.move, call_rules.Refuse | call_rules.Wait):
-            return self._carry_out(checked.move, call, circumstances, snapshot, state, version)
+            return self._carry_out(checked.move, reading)
         if isinstance(checked.move, call_rules.AskApproval):
             self._commit(checked.move.bodies, snapshot, version)
             raise refusals.approval_required(self._folded.require()[0].approvals[-1])
         if self._bound.only_asks:
             return call_rules.Answer(None, is_replayed=False)
         if rollback_check is None:
-            return self._carry_out(
-                call_rules.Wait(min(circumstances.time_left, _WITNESS_POLL)),
-                call,
-                circumstances,
-                snapshot,
-                state,
-                version,
-            )
+            return self._carry_out(call_rules.Wait(min(circumstances.time_left, _WITNESS_POLL)), reading)
         snapshot = replace(snapshot, expected=snapshot.expected | reused | rollback_check.expected | checked.expected)
         subject, before = call_rules.fields_for(state, call), [*checked.move.bodies, *checked.bodies]
         by_run = None if subject["run"] == self._run_writer.name else self._run_writer.name
@@ -255,7 +243,7 @@ class Caller(ABC):
                 effect = streams.effect(self._reader, key).require()[0]
                 performer = streams.run(self._reader, effect.performed_by or "")
                 run, expected[performer.stream] = performer.read()
-                if run and run.status in ("undoing", "undone"):
+                if run and run.status in UNDO_BEGUN:
                     raise refusals.rests_on_undone(effect)
         return expected
 
@@ -346,7 +334,7 @@ class Caller(ABC):
         if (key := self._bound.undoes) is not None:
             run, original = snapshot.state, streams.effect(self._reader, key).read()[0]
             is_named = original and original.is_performed and original.undo == self._spec.name
-            if not (run and run.status in ("undoing", "undone") and key in run.effects and is_named):
+            if not (run and run.status in UNDO_BEGUN and key in run.effects and is_named):
                 raise InvalidInput(f"{self._spec.name} is not due to undo {key!r} in this run. Nothing was performed.")
         return key
 

@@ -15,7 +15,7 @@ from deedlog.events.effect_events import ApprovalWithdrawn
 from deedlog.events.errors import EffectHeld, Erased, NotFound, StoreError
 from deedlog.events.run_events import RunEnded, RunUndoing
 from deedlog.projections.effect_state import EffectState
-from deedlog.projections.run_state import RunState
+from deedlog.projections.run_state import UNDO_BEGUN, RunState
 from deedlog.recovery.rollback_detector import RollbackDetector
 from deedlog.replay import streams
 from deedlog.storage.writer import Transaction
@@ -60,7 +60,7 @@ def next_undo_step(run_writer: RunWriter, detector: RollbackDetector, reason: st
             raise NotFound(f"There is no run {run_writer.name!r}. Nothing was written.")
         if run.lease is not None or (run_writer.token is not None and run.ended_seq is None):
             run_rules.check_lease(run, run_writer.token, run_writer.reader.now())
-        if run.status in ("undoing", "undone"):
+        if run.status in UNDO_BEGUN:
             return []
         if detector.has_lost_attempts_of(run.id, known=run.effects):
             raise EffectHeld(
@@ -96,11 +96,8 @@ def _withdrawals(run_writer: RunWriter, transaction: Transaction, run: RunState 
         with suppress(Erased):
             state = transaction.require(streams.effect(run_writer.reader, key))
             # An approval that another run asked for is still that run's to use.
-            bodies += (
-                approval_rules.withdraw(state, reason)
-                if state.approval and state.approval.run == run_writer.name
-                else []
-            )
+            if state.approval and state.approval.run == run_writer.name:
+                bodies += approval_rules.withdraw(state, reason)
     return bodies
 
 

@@ -56,13 +56,13 @@ class _Window:
     def __init__(self, reader: Reader, stream: bytes, within: timedelta | None) -> None:
         self.lock = threading.Lock()
         self._reader, self._stream, self._within = reader, stream, within
-        self.forget()
+        self.reset()
 
     def catch_up(self, now: datetime) -> None:
         reader, erasures = self._reader, self._reader.erasures()
         # An erasure, a rollback or a clock that was set back can change what has been read already.
         if erasures != self._erasures or (self._now and now < self._now) or not self._is_in_history():
-            self.forget(erasures)
+            self.reset(erasures)
         self._now = now
         if self._newest is None:
             newest_first = reader.stream_newest_first(self._stream, 16)
@@ -112,7 +112,7 @@ class _Window:
             self.total -= charge.amount
             self.unconfirmed.discard(effect)
 
-    def forget(self, erasures: int = -1) -> None:
+    def reset(self, erasures: int = -1) -> None:
         self.charges = OrderedDict[str, _Charge]()
         self.total = Decimal(0)
         self.unconfirmed: set[str] = set()
@@ -174,6 +174,6 @@ class Spending:
             try:
                 window.catch_up(now := self._reader.now())
             except BaseException:
-                window.forget()  # Half a window would count too little.
+                window.reset()  # Half a window would count too little.
                 raise
             yield window, now

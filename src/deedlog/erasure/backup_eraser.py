@@ -19,7 +19,14 @@ from deedlog.erasure.body_fetcher import BodyFetcher
 from deedlog.erasure.selection import Selector
 from deedlog.events.codec import BODY_TYPES
 from deedlog.events.effect_events import EffectBody
-from deedlog.events.errors import BackupDamaged, EncryptionKeyError, NewerFormat, StoreError, StoreUnavailable
+from deedlog.events.errors import (
+    BackupDamaged,
+    EncryptionKeyError,
+    NewerFormat,
+    StoreError,
+    StoreUnavailable,
+    without_advice,
+)
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.log_events import WHOLE_LOG, HoldBody, HoldPlaced
 from deedlog.events.ports import Log
@@ -99,8 +106,7 @@ class BackupEraser:
                 listed = outcome.beyond_reach if error.errno in _NOT_OURS_TO_WRITE else outcome.failures
                 listed.append(f"The backup in {folder} could not be rewritten ({error.strerror}).")
             except StoreError as error:
-                cause = str(error).partition(" Nothing was written")[0]
-                outcome.failures.append(f"The backup in {folder} could not be rewritten. {cause}")
+                outcome.failures.append(f"The backup in {folder} could not be rewritten. {without_advice(error)}")
         return outcome
 
     def _clear(self, folder: Path) -> bool:

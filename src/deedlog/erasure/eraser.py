@@ -30,6 +30,7 @@ from deedlog.events.errors import (
     StoreError,
     VersionConflict,
     ViewDamaged,
+    without_advice,
 )
 from deedlog.events.ports import PendingRewrite
 from deedlog.events.ranges import Ranges
@@ -87,7 +88,7 @@ class ErasureReceipt(Struct, frozen=True, kw_only=True):
 
 
 class Eraser:
-    """Carries out erasures. `scrubbers` clear what else is derived from the log, and raise if they cannot."""
+    """Carries out erasures. `scrub_search` clears the search index, and raises if it cannot."""
 
     def __init__(
         self,
@@ -95,17 +96,14 @@ class Eraser:
         detector: RollbackDetector,
         store: Store,
         selectors: SelectorFactory,
-        scrubbers: Sequence[Callable[[], None]],
+        scrub_search: Callable[[], None],
         clear_backups: Callable[[], BackupOutcome],
     ) -> None:
         self._clear_backups = clear_backups
         self.archive_writer, self.detector, self.selectors = archive_writer, detector, selectors
-        self._views, self._dead_rows, self._scrubbers = store.views, store.dead_rows, scrubbers
-        self.reader, self.writer, self.retention_index = (
-            archive_writer.reader,
-            archive_writer.writer,
-            archive_writer.retention_index,
-        )
+        self._views, self._dead_rows, self._scrub_search = store.views, store.dead_rows, scrub_search
+        self.reader, self.writer = archive_writer.reader, archive_writer.writer
+        self.retention_index = archive_writer.retention_index
         self._remover = Remover(self.reader, self.writer, store.views, selectors.index)
 
     def request(
@@ -168,11 +166,9 @@ class Eraser:
     def learn_from_archives(self, progress: Progress | None) -> int:
         """Erase here what a lost history has erased from the archives. `finish` does the rest."""
         found = erased_elsewhere(self.reader, self.retention_index.read().retention, self.archive_writer.archive_reader)
-        if (
-            found := found - self.retention_index.read().retention.erased
-        ):  # An erasure here may have made the marks meanwhile.
-            name = self.request(ErasureSubject("archive", ""), None, None)
-            self.apply([self.retention_index.read().retention.erasures[name]], found, progress)
+        # An erasure here may have made the marks meanwhile.
+        if found := found - self.retention_index.read().retention.erased:
+            self._take("archive", found, progress)
         return len(found)
 
     def clear_copies_of_erased(self) -> list[str]:
@@ -197,14 +193,14 @@ class Eraser:
                 erasures += later
                 unreadable = self.apply(erasures, Ranges(), progress)
         except (StoreError, ReadOnly) as error:
-            raise _unfinished(self._receipt(erasures, including, pending=[_cause(error)])) from error
+            raise _unfinished(self._receipt(erasures, including, pending=[without_advice(error)])) from error
         ranges = self._ranges_of(erasures)
         (rewriter := ArchiveRewriter(self.archive_writer, lambda copy: bool(copy.ranges & ranges))).run(waits=True)
         self.archive_writer.archive_reader.clear_cache()
         backups = self._clear_backups()
         of_copies = list(dict.fromkeys([*rewriter.failures.values(), *filter(None, [unreadable]), *backups.failures]))
         # The views come last: on PostgreSQL their rewrite takes the search index's dead rows along.
-        steps: list[Callable[[], None]] = [self.reader.log.compact, *self._scrubbers, self._scrub_views, tell_witness]
+        steps: list[Callable[[], None]] = [self.reader.log.compact, self._scrub_search, self._scrub_views, tell_witness]
         pending = [*([] if give_up else of_copies), *filter(None, map(_failure_of, steps))]
         guest_in = sorted({seq for each in self._current(erasures) for seq in each.guest_in})
         receipt = self._receipt(erasures, including, pending=pending)
@@ -233,8 +229,12 @@ class Eraser:
     def take_missed(self, progress: Progress | None) -> None:
         """Erase what `verify` would report as missed by a finished erasure. `finish` does the rest."""
         if found := self.selectors.missed(archives=True, progress=progress):
-            name = self.request(ErasureSubject("missed", ""), None, None)
-            self.apply([self.retention_index.read().retention.erasures[name]], found, progress)
+            self._take("missed", found, progress)
+
+    def _take(self, scope: str, events: Ranges, progress: Progress | None) -> None:
+        """Erase these events under an erasure of their own, which has no subject."""
+        name = self.request(ErasureSubject(scope, ""), None, None)
+        self.apply([self.retention_index.read().retention.erasures[name]], events, progress)
 
     def _receipt(self, erasures: Sequence[Erasure], name: str, *, pending: list[str]) -> ErasureReceipt:
         ranges = self._ranges_of(erasures)
@@ -258,7 +258,7 @@ class Eraser:
         ]
 
     def _ranges_of(self, erasures: Sequence[Erasure]) -> Ranges:
-        return Ranges(pair for each in self._current(erasures) for pair in each.ranges.pairs)
+        return Ranges.union(each.ranges for each in self._current(erasures))
 
     def _scrub_views(self) -> None:
         try:
@@ -316,12 +316,8 @@ def _failure_of(step: Callable[[], None]) -> str | None:
     try:
         step()
     except DeedlogError as error:
-        return _cause(error)
+        return without_advice(error)
     return None
-
-
-def _cause(error: DeedlogError) -> str:
-    return str(error).partition(" Nothing was written")[0]
 
 
 def _unfinished(receipt: ErasureReceipt) -> ErasureUnfinished:

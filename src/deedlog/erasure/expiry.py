@@ -20,14 +20,12 @@ from deedlog.events.envelope import Entry
 from deedlog.events.log_events import HoldBody
 from deedlog.events.ports import PAGE_EVENTS
 from deedlog.events.ranges import Ranges
-from deedlog.projections.effect_state import EFFECTS, PENDING
+from deedlog.projections.effect_state import EFFECTS, UNFINISHED
 from deedlog.projections.retention_state import Erasure
 from deedlog.projections.run_state import EXECUTION_VIEW, OPEN, RUNS
 from deedlog.replay.entries import entries_in
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.stored_views import Views
-
-UNFINISHED = (*PENDING, "pending")  # The statuses of an effect that has yet to end.
 
 
 class Expired(Struct, frozen=True):

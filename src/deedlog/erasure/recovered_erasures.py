@@ -22,7 +22,6 @@ from deedlog.recovery.restore_job import LaterHistory
 from deedlog.recovery.witness import ErasureSubject, Witness
 from deedlog.replay.entries import entries_between, entries_in
 from deedlog.replay.reader import Progress, Reader
-from deedlog.replay.retention_index import RetentionIndex
 
 _logger = logging.getLogger("deedlog")
 
@@ -69,29 +68,23 @@ def from_witness(witness: Witness, reader: Reader, own: RetentionState) -> Itera
             )
 
 
-def reapply(
-    eraser: Eraser,
-    retention_index: RetentionIndex,
-    recovered_erasures: Sequence[RecoveredErasure],
-    progress: Progress | None,
-) -> int:
+def reapply(eraser: Eraser, recovered_erasures: Sequence[RecoveredErasure], progress: Progress | None) -> int:
     """Record and apply the erasures that are new, and give their number. `Eraser.finish` does the rest."""
+    retention_index = eraser.retention_index
     known = retention_index.read().retention
     new: dict[str, RecoveredErasure] = {}
     for recovered in recovered_erasures:
         if recovered.id not in known.erasures:
-            new.setdefault(
-                recovered.id, recovered
-            )  # A log's own account comes first, and is more exact than a witness's.
+            # A log's own account comes first, and is more exact than a witness's.
+            new.setdefault(recovered.id, recovered)
     # First, since an erasure that is recorded is never learnt again, and anyone may finish it.
     eraser.fence(dict.fromkeys(stream for each in recovered_erasures for stream in each.effects))
     for recovered in new.values():
         eraser.request(recovered.about, None, None, recovered.id)
-    given = Ranges(pair for each in recovered_erasures for pair in each.ranges.pairs)
+    given = Ranges.union(each.ranges for each in recovered_erasures)
     if given - known.erased and not retention_index.read().retention.unfinished():
-        eraser.request(
-            ErasureSubject("archive", ""), None, None
-        )  # Both histories finished it, and the other took more.
+        # Both histories finished it, and the other took more.
+        eraser.request(ErasureSubject("archive", ""), None, None)
     if unfinished := retention_index.read().retention.unfinished():
         eraser.apply(unfinished, given, progress)
     return len(new)
@@ -114,7 +107,7 @@ def recovered_archive_events(
         known = [each for twin in (name, archive_reader.twin_name(name)) if (each := own.copies.get((target, twin)))]
         ranges = copy.ranges.between(1, shared).pairs
         if ranges and copy.status == "confirmed" and all(each.status != "confirmed" for each in known):
-            wider = Ranges([*ranges, *(pair for each in known for pair in each.ranges.pairs)])
+            wider = Ranges(ranges) | Ranges.union(each.ranges for each in known)
             yield log_events.ArchiveConfirmed(target=target, name=name, ranges=wider.pairs)
         elif ranges and not known:
             yield log_events.ArchiveRequested(target=target, name=name, ranges=ranges, lease_until=UNIX_EPOCH)
@@ -143,7 +136,7 @@ class ErasureRecovery:
             self.writer.append([log_events.BodiesPurged(ranges=purged.pairs)])
         for witness in later.witnesses:
             recovered_erasures += from_witness(witness, self.reader, own)
-        count = reapply(self._eraser, retention_index, recovered_erasures, progress)
+        count = reapply(self._eraser, recovered_erasures, progress)
         self._eraser.fence(later.erased_streams)
         return count + bool(self._eraser.learn_from_archives(progress))
 
@@ -192,7 +185,7 @@ class WitnessSync:
         if witnessed.keys() - retention.erasures.keys():
             found = list(from_witness(witness, eraser.reader, retention))
             try:
-                reapply(eraser, eraser.retention_index, found, None)
+                reapply(eraser, found, None)
                 eraser.finish(None)
             except DeedlogError as error:
                 _logger.warning("The erasures that the rollback undid have not all been applied again. %s", error)

@@ -16,7 +16,7 @@ from deedlog.erasure import derivations
 from deedlog.erasure.body_fetcher import BodyFetcher
 from deedlog.erasure.candidate_events import Candidates, TooManyCandidates
 from deedlog.erasure.derivations import Derivations
-from deedlog.erasure.expiry import UNFINISHED, Expired
+from deedlog.erasure.expiry import Expired
 from deedlog.erasure.posting_table import IndexDamaged
 from deedlog.erasure.postings import Names, names_in
 from deedlog.erasure.subject_index import SubjectIndex
@@ -29,6 +29,7 @@ from deedlog.events.limits import MAX_SEQ
 from deedlog.events.log_events import ConversationShared, ErasureApplied, StreamErased
 from deedlog.events.ranges import Ranges
 from deedlog.events.retention import Retention
+from deedlog.projections.effect_state import UNFINISHED
 from deedlog.projections.retention_state import Erasure
 from deedlog.replay import lineage, streams
 from deedlog.replay.entries import entries_in, entry_pages, removed_by, stream_entries
@@ -88,14 +89,14 @@ class Selector:
         self._scopes = {kind for kind, _ in self._subjects} | ({"event"} if expired else set())
         self._scopes |= {"conversation"} if "user" in self._scopes else set()  # Those that the user owns.
         known = [given, expired.events] if expired else [given]
-        self._given = Ranges(pair for each in (*known, *self._found_earlier()) for pair in each.pairs)
+        self._given = Ranges.union([*known, *self._found_earlier()])
         self._rewound: set[bytes] = set()  # Only these streams can have messages that repeat others.
         self._erased_upto: dict[bytes, int] = {}
         self._unowned: dict[bytes, dict[bytes, None]] = {}
         self._kept_earlier = {seq for each in self._retention.erasures.values() for _, seq in each.kept}
         self._tied_to_users: set[bytes] = set()  # The streams of those. The name of their conversation may be reused.
         self._emptied: dict[bytes, conversation_events.ConversationBody] = {}
-        self._ours = Ranges(pair for each in erasures for pair in each.ranges.pairs)
+        self._ours = Ranges.union(each.ranges for each in erasures)
         self._derivations = Derivations(self._bare, self._is_gone, takes_doubtful=takes_doubtful)
         self._after = 0
         self._takes_batch = False  # Whether the rest of the present batch goes.

@@ -165,8 +165,8 @@ class Runtime:
 
     @cached_property
     def eraser(self) -> Eraser:
-        scrubbers, clear_backups = [self._scrub_search], self.backup_eraser.run
-        return Eraser(self.archive_writer, self.detector, self.store, self.selectors, scrubbers, clear_backups)
+        scrub, clear_backups = self._scrub_search, self.backup_eraser.run
+        return Eraser(self.archive_writer, self.detector, self.store, self.selectors, scrub, clear_backups)
 
     @cached_property
     def backup_eraser(self) -> BackupEraser:
@@ -196,7 +196,7 @@ class Runtime:
             elif (not detector.named or detector.metadata()) and (lost := detector.lost_head()) and detector.witness:
                 # Only a writer can erase again what the rollback has brought back. Until then it is not shown.
                 undone = from_witness(detector.witness, self.reader, self.retention_index.read().retention)
-                self._log.hidden = Ranges(pair for each in undone for pair in each.ranges.pairs)
+                self._log.hidden = Ranges.union(each.ranges for each in undone)
                 _logger.warning(
                     "This store has been rolled back: its witness has seen an event %d that it lacks.", lost.seq
                 )

@@ -30,6 +30,7 @@ from deedlog.events.limits import MAX_BATCH_BYTES, MAX_SEQ, MIB, TENANT_PATTERN
 from deedlog.events.ranges import Pairs, Ranges
 from deedlog.projections import retention_state
 from deedlog.projections.retention_state import Erasure, RetentionState
+from deedlog.recovery.signatures import Hex32
 from deedlog.replay import relay_marks
 from deedlog.replay.entries import absent_bodies, whole_batches
 from deedlog.replay.reader import Progress
@@ -48,7 +49,6 @@ _PURPOSE = b"manifest"
 _MOST_BYTES = 256 * MIB
 _PART_EVENTS, _PART_BYTES = 3000, 8 * MIB  # A part ends with the page that reaches either.
 Seq = Annotated[int, Meta(ge=1, lt=MAX_SEQ)]
-Hex32 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 
 _Row = tuple[int, int, bool | int, bytes, int, str, int, int, bytes | None, bytes, bytes, bytes | None]
 _decode = msgspec.msgpack.Decoder(list[_Row]).decode

@@ -9,7 +9,7 @@ from msgspec import Struct
 from deedlog.events.envelope import Identity
 from deedlog.events.errors import InvalidInput
 from deedlog.recovery import backup_format
-from deedlog.recovery.backup_format import Hex32
+from deedlog.recovery.signatures import Hex32
 from deedlog.storage.files import sync_folder, synced_file
 
 _MOST_BYTES = 64 * 1024 * 1024

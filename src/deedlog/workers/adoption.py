@@ -37,11 +37,12 @@ class Adoption:
     """Starts runs for the workflows that adopt work. A mark among the guards' counts says how far it has read."""
 
     def __init__(self, mem: Memory, workflows: Iterable[Workflow]) -> None:
-        self._mem, self._log = mem, runtime_of(mem).reader.log
+        self._mem, self._runtime = mem, runtime_of(mem)
+        self._reader = self._runtime.reader
         self._workflows = [each for each in workflows if each.adopts]
         self._marks = [f"worker:{each.name}" for each in self._workflows]
         self._not_before = UNIX_EPOCH
-        self._programs = ProgramWatch(runtime_of(mem).store.liveness_lock)
+        self._programs = ProgramWatch(self._runtime.store.liveness_lock)
 
     def begin(self, head: int) -> int:
         """Take up what is approved and unfinished. Gives the sequence number to read on from."""
@@ -49,18 +50,16 @@ class Adoption:
             self._offer(effect, (effect.approval and effect.approval.decided_seq) or effect.seqs[-1])
         for effect in self._mem.effects(IN_DOUBT) if self._workflows else ():
             self._programs.begin(effect)
-        reached = {each.guard: each.last_seq or 0 for each in self._log.guard_counts()} if self._marks else {}
+        reached = {each.guard: each.last_seq or 0 for each in self._reader.log.guard_counts()} if self._marks else {}
         if reached.keys().isdisjoint(self._marks):
-            self._not_before = runtime_of(self._mem).reader.now() - _FIRST_LOOK_BACK
+            self._not_before = self._reader.now() - _FIRST_LOOK_BACK
         return min([head, *(reached.get(mark, max(head - _FIRST_EVENTS, 0)) for mark in self._marks)])
 
     def note(self, event: Event) -> None:
-        if event.time < self._not_before:
+        if not self._workflows or event.time < self._not_before:
             return
-        body = event.body
-        if self._workflows:
-            self._programs.note(event)
-        if self._workflows and isinstance(body, _ENDS_A_WAIT) and not getattr(body, "is_inline", False):
+        self._programs.note(event)
+        if isinstance(body := event.body, _ENDS_A_WAIT) and not getattr(body, "is_inline", False):
             with suppress(Erased):
                 # An effect that has moved on since was taken up by its own program.
                 if (effect := self._mem.effect(body.key)) and not _has_moved_on(effect, event.seq):
@@ -68,20 +67,20 @@ class Adoption:
 
     def look_for_deaths(self) -> None:
         """Take up each effect and each turn whose process has died. No event tells of that."""
-        for step in self._programs.due(runtime_of(self._mem).reader.now):
+        for step in self._programs.due(self._reader.now):
             with suppress(Erased):
                 if found := self._effect_of(step.work):
                     self._offer(found, step.seq)
 
     def mark(self, seq: int) -> None:
         for mark in self._marks:
-            self._log.count_guard(mark, self._programs.read_up_to(seq))
+            self._reader.log.count_guard(mark, self._programs.read_up_to(seq))
 
     def _effect_of(self, work: str | TurnRecorded) -> EffectState | None:
         """The effect under a key, or the last one in a turn that nobody has taken over."""
         if isinstance(work, str):
             return self._mem.effect(work)
-        if newest_turn(runtime_of(self._mem).reader, work.scope).record != work:
+        if newest_turn(self._reader, work.scope).record != work:
             return None
         return max(self._mem.effects(conversation=work.conversation), key=lambda each: each.seqs[-1], default=None)
 
@@ -100,9 +99,9 @@ class Adoption:
                 )
                 continue
             if arguments is not None:
-                name = f"resume-{seq}-{runtime_of(self._mem).reader.head_at(seq).link[:4].hex()}"
+                name = f"resume-{seq}-{self._reader.head_at(seq).link[:4].hex()}"
                 with suppress(KeyConflict):  # Another worker has given it to another workflow.
-                    writer = runtime_of(self._mem).run(name, effect.conversation, effect.user)
+                    writer = self._runtime.run(name, effect.conversation, effect.user)
                     writer.submit(workflow.name, arguments)
                 return
 

@@ -92,7 +92,7 @@ class Worker:
         try:
             while not self._is_stopping:
                 try:
-                    if self._turn(once=once):
+                    if self._poll(once=once):
                         break
                     pauses = backoff(0.1, 10)
                 except StoreUnavailable as error:
@@ -123,7 +123,7 @@ class Worker:
         """Take no more runs. `run` returns when those in hand have ended or been put aside. Any thread may call it."""
         self._is_stopping = True
 
-    def _turn(self, *, once: bool) -> bool:
+    def _poll(self, *, once: bool) -> bool:
         """Catch up, start what is due, and wait for news. True if `once` is set and the work is done."""
         was_idle = not self._busy
         agenda = self._read_news()
