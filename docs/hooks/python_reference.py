@@ -73,7 +73,7 @@ def _pages():
         for name in sorted(module.__all__, key=_place):
             thing, path = getattr(module, name), f"{module.__name__}.{name}"
             if inspect.isclass(thing) and issubclass(thing, BaseException):
-                errors.append(_entry(path, [], show_bases=True, merge_init_into_class=False))
+                errors.append(_entry(path, [], show_bases=True, show_root_full_path=True, merge_init_into_class=False))
             else:
                 methods = [] if surface.is_twin(path) else _methods(thing)
                 entries.append(_entry(path, methods, merge_init_into_class=name not in _MADE_BY_DEEDLOG))
