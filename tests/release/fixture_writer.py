@@ -11,6 +11,7 @@ import sys
 import tempfile
 from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import deedlog
 from deedlog.relay import records
@@ -31,7 +32,8 @@ def make(place):
         mem.conversation("before").append(said("Before the restore"))
         mem.backup("early")
     deedlog.restore("early", store, replace=True, **options)
-    shutil.rmtree("early")
+    for each in ("early", "early-replaced"):
+        shutil.rmtree(each)
     with deedlog.open(store, views=[story.SPOKEN], **options) as mem:
         kept = story.tell(mem, clock, billing, "archive")
         kept |= story_2.tell(mem, billing)
@@ -59,7 +61,7 @@ def main(out):
         os.environ.update(XDG_STATE_HOME=scratch, DEEDLOG_CALLERS=scratch, OPENAI_AGENTS_DISABLE_TRACING="1")
         for kind, place in (("sqlite", SqlitePlace(Path("store"))), ("postgres", PostgresPlace(server.url))):
             (folder := Path(scratch, kind)).mkdir()
-            with chdir(folder):
+            with chdir(folder), patch("socket.gethostname", lambda: "desk"):
                 make(place)
             shutil.copytree(folder, out / kind, ignore=shutil.ignore_patterns("*.lock", "*.callers"))
         command = [postgres.find("pg_dump"), "--inserts", "--no-owner", server.url]
