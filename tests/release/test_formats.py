@@ -11,12 +11,14 @@ from langgraph.types import Command
 import deedlog
 from deedlog.adapters.eventsourcing import DeedlogRecorder
 from deedlog.adapters.langgraph import DeedlogStore
+from deedlog.events.codec import BODY_TYPES
+from deedlog.recovery import backup_format
 from deedlog.relay import records
 from deedlog.replay import streams
 from deedlog.service.tokens import TokenStore, digest_of
 from tests.adapters.openai_agents import scripts
 from tests.release import story
-from tests.release.fixture_folders import only
+from tests.release.fixture_folders import HERE, only
 from tests.support import postgres
 from tests.support.stores import files_holding
 from tests.support.world import said
@@ -141,3 +143,17 @@ def test_an_erasure_leaves_no_byte_in_its_files(mem, old_place, old):
     assert mem.forget(user="kim", override_hold=True).complete
     assert not any(map(in_files, words)) and not files_holding(old.folder / "archive", "From long ago")
     assert (mem.verify(archives=True).ok, mem.digests()) == (True, mem.at(mem.head).digests())
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_every_type_of_event_is_in_a_fixture(kind):
+    stored = {
+        entry.type
+        for backup in HERE.glob(f"format_*/{kind}/backup")
+        for contents in backup_format.read_manifest(backup).tenants.values()
+        for part in contents.parts
+        for page in backup_format.read_part(backup, part)
+        for entry in page
+        if entry.body is not None
+    }
+    assert stored == set(BODY_TYPES), "See 'What must not change' in CONTRIBUTING.md."
