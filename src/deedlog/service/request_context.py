@@ -72,6 +72,10 @@ class RequestContext:
         """Whether the caller may see this user's data."""
         return self.user is None or self.user == user
 
+    def check_may_repair(self) -> None:
+        if self.token.role != "admin":
+            raise Forbidden("A repair writes to the log, and takes the role admin. Nothing was done.")
+
     def event_types(self, patterns: list[str] | None) -> list[str] | None:
         """The types to list. A token's issue is the operator's doing, and would tell its user how large the log was."""
         if self.user is None:

@@ -55,7 +55,7 @@ def test_an_unknown_outcome_links_to_where_it_is_settled(mem, billing, look):
 def test_a_repair_that_is_asked_for_during_a_check_runs_next_and_typed_text_stays(
     served, mem, billing, twice, look, monkeypatch
 ):
-    monkeypatch.setattr("deedlog.service.console.findings._WAIT_S", 0.01)
+    monkeypatch.setattr("deedlog.service.console.finding_pages._WAIT_S", 0.01)
     job, go_on = served.server.tenants.get("default").reconcile_job, threading.Event()
     report = served.client(served.admin).reconcile()
     time_out(mem.run("r"), billing.refund(), billing, "after")

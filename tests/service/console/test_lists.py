@@ -132,7 +132,7 @@ def test_the_facts_of_no_user_are_not_shown_as_all_facts(mem, look):
 
 
 def test_a_search_of_one_users_ids_says_when_it_left_some_out(mem, look, monkeypatch):
-    monkeypatch.setattr("deedlog.service.console.search._OWN_SEARCHED", 2)
+    monkeypatch.setattr("deedlog.service.console.search_page._OWN_SEARCHED", 2)
     for name in ("old", "newer", "newest"):
         assert "only the newest" not in look("/search?q=old&user=ann").text
         mem.conversation(name, user="ann").append({"role": "user", "content": "Hello"})

@@ -13,7 +13,6 @@ from deedlog.replay.event_filters import EventFilter, Filters
 from deedlog.replay.paging import Page, not_in_history
 from deedlog.replay.verification import Verification
 from deedlog.service import feeds, operations, requests
-from deedlog.service.problems import Forbidden
 from deedlog.service.responses import Done, Findings, Identity, LoggedEvent, Position, logged
 from deedlog.service.routes import (
     At,
@@ -145,8 +144,8 @@ def get_findings(request: Request) -> Findings:
 @handles(operations.RECONCILE)
 def reconcile(request: Request, data: JSONBody[requests.Reconcile]) -> Report:
     """Compare the log with the server's providers and mirrors now. Only an admin may ask to `repair`."""
-    if data.repair and request.caller.token.role != "admin":
-        raise Forbidden("A repair writes to the log, and takes the role admin. Nothing was done.")
+    if data.repair:
+        request.caller.check_may_repair()
     tenant = request.caller.tenant
     work = partial(tenant.reconcile, repair=data.repair, full=data.full, since=data.since, archives=data.archives)
     # A report on part of the log must not replace the full one that the console and the metrics show.

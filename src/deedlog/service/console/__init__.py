@@ -5,20 +5,19 @@ from litestar.handlers import HTTPRouteHandler
 from deedlog.service.console import (
     contexts,
     decisions,
-    findings,
+    event_pages,
+    finding_pages,
     inbox,
     lists,
-    log,
     reading,
-    search,
+    search_page,
     signin,
-    store,
+    store_page,
     timeline_pages,
 )
 
-HANDLERS = [
-    each
-    for module in (signin, lists, log, timeline_pages, reading, contexts, inbox, decisions, findings, search, store)
-    for each in vars(module).values()
-    if isinstance(each, HTTPRouteHandler)
-]
+_MODULES = (
+    signin, lists, event_pages, timeline_pages, reading, contexts, inbox, decisions, finding_pages, search_page,
+    store_page,
+)  # fmt: skip
+HANDLERS = [each for module in _MODULES for each in vars(module).values() if isinstance(each, HTTPRouteHandler)]

@@ -67,7 +67,7 @@ def merged(reader: Reader, sources: Iterable[Source], edge: int, *, backward: bo
             heapq.heappush(waiting, (sign * event.seq, i, event, rest))
 
 
-class Said:
+class ConversationEvents:
     """What was said in a conversation that the caller may read: its history, and the replies that never joined it."""
 
     def __init__(self, caller: RequestContext, reader: Reader, name: str) -> None:

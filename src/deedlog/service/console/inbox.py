@@ -18,17 +18,28 @@ from deedlog.replay.list_queries import Query
 from deedlog.service import formatting
 from deedlog.service.console.forms import Mistake
 from deedlog.service.console.inbox_cards import ApprovalCard, EffectCard
-from deedlog.service.console.list_filters import ROWS, Listed, ListFilter
+from deedlog.service.console.list_filters import ROWS, Listed, ListFilter, of_user
 from deedlog.service.console.renderer import Html, here, link, page, render, see_other, with_query
 from deedlog.service.operations import ADMINS, OVERSEERS
+from deedlog.service.request_context import RequestContext
 from deedlog.service.routes import Request, Text
 
 Item = TypeVar("Item", Approval, EffectState)
 
-NOT_KNOWN = ("started", "unknown", "held")
+_NOT_KNOWN = ("started", "unknown", "held")
 MOST_SEARCHED = 5000
 _CARDS = 25
 _COMPARED_WITH_A_PAUSE = 500
+
+
+def count_doubts(caller: RequestContext) -> int:
+    """The number of the caller's effects whose outcome is not known."""
+    return caller.runtime.lists.count(EFFECT_LIST, Query(_NOT_KNOWN, of_user(caller.user)))
+
+
+def count_waiting(caller: RequestContext, user: str | None) -> int:
+    """The number of approvals that wait: a user's, or everyone's."""
+    return caller.runtime.lists.count(APPROVAL_LIST, Query(["waiting"], of_user(user)))
 
 
 @page("/inbox")
@@ -39,7 +50,7 @@ def inbox(request: Request, done: Text = None) -> Html:
     wanted.statuses(("unknown", "all", *APPROVAL_LIST.statuses))
     doubts, approvals, is_partial = None, None, False
     if status in (None, "unknown") and "approver" not in wanted.given:
-        doubts, is_partial = _matching(request, wanted, EFFECT_LIST, NOT_KNOWN, prefix="doubts_", newest_first=False)
+        doubts, is_partial = _matching(request, wanted, EFFECT_LIST, _NOT_KNOWN, prefix="doubts_", newest_first=False)
     if status != "unknown":
         statuses = [] if status == "all" else [status or "waiting"]
         approvals, is_cut = _matching(request, wanted, APPROVAL_LIST, statuses, newest_first=statuses != ["waiting"])
@@ -54,14 +65,13 @@ def inbox(request: Request, done: Text = None) -> Html:
             approval_cards = _in_its_place(decided, approval_cards, status in (None, "waiting"))
         elif kind == "effect" and (state := caller.mem.effect(name)):
             effect_cards = _in_its_place(decided := EffectCard(caller, state), effect_cards, True)
-    count, own = caller.runtime.lists.count, {"user": [caller.user]} if caller.user else {}
     return render(
         request,
         "inbox",
         given=wanted.given,
         statuses=APPROVAL_LIST.statuses,
-        all_doubts=count(EFFECT_LIST, Query(NOT_KNOWN, own)),
-        all_waiting=count(APPROVAL_LIST, Query(["waiting"], own)),
+        all_doubts=count_doubts(caller),
+        all_waiting=count_waiting(caller, caller.user),
         pauses=[] if caller.user else caller.mem.pauses(),
         doubts=doubts,
         approvals=approvals,

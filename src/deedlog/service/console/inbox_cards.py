@@ -20,6 +20,7 @@ from deedlog.projections.record_state import BUSINESS_VIEW, RECORDS
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.list_queries import Query
 from deedlog.service.console import forms
+from deedlog.service.console.list_filters import of_user
 from deedlog.service.request_context import RequestContext
 
 _MOST_LOOKED_BACK = 200
@@ -148,7 +149,7 @@ class EffectCard(Card):
     @cached_property
     def result_form(self) -> forms.ResultForm:
         effect, user = self.effect, self._caller.user
-        query = Query(["succeeded"], {"tool": [effect.tool or ""]} | ({"user": [user]} if user else {}))
+        query = Query(["succeeded"], {"tool": [effect.tool or ""]} | of_user(user))
         done = self._caller.runtime.lists.walk(EFFECT_LIST, query, backward=True, first_page=_EXAMPLES_TRIED)
         # Only what the function itself returned shows the shape that the program expects.
         returned = (each for _, each in islice(done, _EXAMPLES_TRIED) if each.attempts and not each.receipts)

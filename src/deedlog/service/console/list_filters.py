@@ -31,6 +31,11 @@ class Listed(Struct, Generic[T], frozen=True):
     next: str | None
 
 
+def of_user(user: str | None) -> dict[str, list[str]]:
+    """The lookup that keeps a list to one user's items, or without a user to everyone's."""
+    return {"user": [user]} if user else {}
+
+
 class ListFilter:
     """The filters that a list's address gives. Dates are whole days in UTC, and `until` includes its day."""
 

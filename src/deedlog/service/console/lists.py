@@ -5,13 +5,12 @@ from functools import partial
 from typing import Any
 
 from deedlog.events.errors import NotFound
-from deedlog.projections.built_in_listings import APPROVAL_LIST, CONVERSATION_LIST, EFFECT_LIST, RUN_LIST
+from deedlog.projections.built_in_listings import CONVERSATION_LIST, EFFECT_LIST, RUN_LIST
 from deedlog.projections.effect_state import EffectState
 from deedlog.projections.fact_state import Fact
-from deedlog.replay.list_queries import Query
 from deedlog.replay.paging import Period
-from deedlog.service.console import findings
-from deedlog.service.console.inbox import NOT_KNOWN
+from deedlog.service.console.finding_pages import last_report
+from deedlog.service.console.inbox import count_doubts, count_waiting
 from deedlog.service.console.list_filters import Listed, ListFilter
 from deedlog.service.console.renderer import Html, page, render
 from deedlog.service.routes import Name, Request
@@ -26,14 +25,13 @@ _OF_A_USER = 10
 @page("/")
 def overview(request: Request) -> Html:
     caller, wanted = request.caller, ListFilter(request)
-    count, own = caller.runtime.lists.count, {"user": [caller.user]} if caller.user else {}
-    report = None if caller.user else findings.last_report(caller.tenant)
+    report = None if caller.user else last_report(caller.tenant)
     return render(
         request,
         "overview",
         head=None if caller.user else caller.mem.head,
-        approvals=count(APPROVAL_LIST, Query(["waiting"], own)),
-        doubtful=count(EFFECT_LIST, Query(NOT_KNOWN, own)),
+        approvals=count_waiting(caller, caller.user),
+        doubtful=count_doubts(caller),
         open_findings=report and sum(cause[0].is_open for cause in report.causes()),
         pauses=[] if caller.user else caller.mem.pauses(),
         runs=wanted.page_of(RUN_LIST, [], limit=_NEWEST),
@@ -76,7 +74,7 @@ def customer(request: Request, user: Name) -> Html:
         "customer",
         user=user,
         given=wanted.given,
-        waiting=request.caller.runtime.lists.count(APPROVAL_LIST, Query(["waiting"], {"user": [user]})),
+        waiting=count_waiting(request.caller, user),
         conversations=section(CONVERSATION_LIST, prefix="conversations_"),
         runs=section(RUN_LIST, prefix="runs_"),
         effects=_effects(request, wanted, limit=_OF_A_USER, prefix="effects_"),

@@ -14,7 +14,7 @@ from deedlog.events.messages import answered_ids
 from deedlog.projections.conversation_state import ReplyState
 from deedlog.replay.reader import Reader
 from deedlog.service import formatting
-from deedlog.service.console.event_sources import Said, merged
+from deedlog.service.console.event_sources import ConversationEvents, merged
 from deedlog.service.console.list_filters import ROWS, ListFilter
 from deedlog.service.console.message_parts import MessageReader, ShownMessage
 from deedlog.service.console.renderer import Html, page, render
@@ -36,7 +36,7 @@ class Entry(Struct, frozen=True):
     is_taken_back: bool = False
 
 
-def entries_of(said: Said, reader: Reader, events: list[Event]) -> list[Entry]:
+def entries_of(said: ConversationEvents, reader: Reader, events: list[Event]) -> list[Entry]:
     """For events that are oldest first. Those of runs and effects pass through as markers."""
     messages, abandoned = MessageReader(), said.lineage.at(reader.upto).abandoned()
     has_results = any(isinstance(each.body, MessageAdded) and answered_ids(each.body.message) for each in events)
@@ -67,7 +67,7 @@ def read(
 ) -> Html:
     caller = request.caller
     reader = caller.runtime.reader.at(caller.mem.head)
-    said = Said(caller, reader, conversation)
+    said = ConversationEvents(caller, reader, conversation)
 
     def walk(edge: int, backward: bool) -> Iterator[Event]:
         return merged(reader, said.sources, edge, backward=backward)

@@ -65,14 +65,10 @@ def cards_of(entry: Entry, approvals: Mapping[str, Approval]) -> list[Card]:
         text = what if is_request else f"{what}\n{text}".strip()
     kind = next((kind for kind, types in _KINDS.items() if event.type in types), "data")
     if kind == "data" and column == "business":
-        has_not_happened = getattr(body, "performed", True) is False
-        kind = (
-            "trouble"
-            if getattr(body, "status", "") in ("failed", "reversed")
-            else kind
-            if has_not_happened
-            else "world"
-        )
+        if getattr(body, "status", "") in ("failed", "reversed"):
+            kind = "trouble"
+        elif getattr(body, "performed", True) is not False:
+            kind = "world"
     return [Card(column, title, "" if kind == "quiet" else text, kind)]
 
 

@@ -5,8 +5,8 @@ from itertools import islice
 from deedlog.service import formatting
 from deedlog.service.console.reading import Entry, entries_of
 from deedlog.service.console.renderer import Html, link, page, render, see_other
-from deedlog.service.console.timeline import MOST_RUNS, Timeline
 from deedlog.service.console.timeline_cards import cards_of
+from deedlog.service.console.timeline_state import MOST_RUNS, Timeline
 from deedlog.service.routes import At, Name, Request
 
 _SHOWN = 100

@@ -12,7 +12,6 @@ from deedlog.reconciler.findings import Finding, Report
 from deedlog.service.console.forms import was_pressed
 from deedlog.service.console.renderer import Html, here, own_address, page, render, see_other, with_query
 from deedlog.service.operations import APPROVERS, OVERSEERS
-from deedlog.service.problems import Forbidden
 from deedlog.service.routes import Name, Request
 from deedlog.service.tenants import Tenant
 
@@ -41,8 +40,8 @@ def one_cause(request: Request, finding: Name) -> Html:
 @page("/findings/check", OVERSEERS, method="POST", tenant_wide=True, fields=("repair", "full", *_DRAFTS))
 def check(request: Request) -> Html:
     tenant, repair = request.caller.tenant, was_pressed(request.fields, "repair")
-    if repair and request.caller.token.role != "admin":
-        raise Forbidden("A repair writes to the log, and takes the role admin. Nothing was done.")
+    if repair:
+        request.caller.check_may_repair()
     full = was_pressed(request.fields, "full")
     tenant.reconcile_job.start(partial(tenant.reconcile, repair=repair, full=full), _WAIT_S, queue=f"{repair} {full}")
     return _back(request)

@@ -20,7 +20,8 @@ from deedlog.projections.run_state import EXECUTION_VIEW, RunState
 from deedlog.replay import streams
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.list_queries import Query
-from deedlog.service.console.event_sources import Said, Source, merged
+from deedlog.service.console.event_sources import ConversationEvents, Source, merged
+from deedlog.service.console.list_filters import of_user
 from deedlog.service.request_context import RequestContext
 
 MOST_RUNS = 1000
@@ -38,7 +39,7 @@ class Timeline:
         self._caller, self.reader = caller, caller.runtime.reader.at(caller.mem.head)
         self.then = self.reader.at(self.reader.upto if at is None else caller.offset(at))
         self.offset = self.then.upto
-        self.said: Said | None = None
+        self.said: ConversationEvents | None = None
         self.runs: list[RunState] = []
         self.effects: list[EffectState] = []
         self.records: list[RecordState] = []
@@ -88,7 +89,7 @@ class Timeline:
         return "closed" if isinstance(newest, ConversationClosed) else "open"
 
     def _said(self, name: str) -> list[Source]:
-        self.said = said = Said(self._caller, self.reader, name)
+        self.said = said = ConversationEvents(self._caller, self.reader, name)
         contexts = [
             replace(source, stream=self.reader.stream_id("context", segment.name))
             for segment, source in zip(said.segments, said.sources, strict=False)
@@ -108,7 +109,7 @@ class Timeline:
 
     def _runs_of(self, conversations: list[str], before: int) -> list[RunState]:
         lists, user = self._caller.runtime.lists, self._caller.user
-        query = Query(lookups={"conversation": conversations} | ({"user": [user]} if user else {}))
+        query = Query(lookups={"conversation": conversations} | of_user(user))
         earlier = list(
             islice(lists.walk(RUN_LIST, query, past=min(self.offset + 1, before), backward=True), MOST_RUNS + 1)
         )

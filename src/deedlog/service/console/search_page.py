@@ -23,6 +23,7 @@ from deedlog.projections.listing import Listing
 from deedlog.replay.list_queries import Query
 from deedlog.service import formatting
 from deedlog.service.api import recall
+from deedlog.service.console.list_filters import of_user
 from deedlog.service.console.renderer import Html, here, link, page, render
 from deedlog.service.request_context import RequestContext
 from deedlog.service.requests import Search
@@ -98,7 +99,7 @@ def _matches(caller: RequestContext, text: str, user: str | None, most: int) -> 
 
 
 def _named(caller: RequestContext, listing: Listing[Any], text: str, user: str | None, most: int) -> dict[str, Any]:
-    lists, own = caller.runtime.lists, {"user": [user]} if user else {}
+    lists, own = caller.runtime.lists, of_user(user)
     if listing is EFFECT_LIST:
         text = own_key(caller.tenant.name, text) or text  # It may have been copied from the provider.
     if user is None:
@@ -123,7 +124,7 @@ def _id_of(item: Any) -> str:
 
 
 def _people(caller: RequestContext, text: str, user: str | None) -> Iterator[Match]:
-    count, own = caller.runtime.lists.count, {"user": [user]} if user else {}
+    count, own = caller.runtime.lists.count, of_user(user)
     if user in (None, text):
         counts = {
             kind: count(_LISTS[kind][0], Query(lookups={"user": [text]})) for kind in ("conversation", "run", "effect")
