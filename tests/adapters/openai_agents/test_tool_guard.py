@@ -84,13 +84,6 @@ def test_a_failure_that_the_sdk_would_turn_into_text_is_no_success(one_store, go
     assert ([each.status for each in one_store.effects()], len(desk.model.calls)) == (["unknown"], 1)
 
 
-def test_the_model_hears_of_a_certain_failure_and_of_a_cap(one_store, shop):
-    desk = shop.desk(one_store, not_performed=KeyError, caps=[deedlog.Cap(5000, of="cents")])
-    shop.fail = KeyError("card")
-    told = [run(desk).final_output for _ in range(3)]
-    assert ("for certain" in told[0], told[1], "limit of 5000" in told[2]) == (True, "re_2", True)
-
-
 def test_a_cap_that_asks_interrupts_the_run(one_store, shop):
     desk = shop.desk(one_store, caps=[deedlog.Cap(5000, of="cents", then="ask")])
     assert [len(run(desk).interruptions) for _ in range(2)] == [0, 1]

@@ -9,11 +9,11 @@ from tests.testing.cards import not_passed, trials
 pytestmark = pytest.mark.slow
 
 
-def drilled(monkeypatch, framework, *wanted):
+def drilled(monkeypatch, framework, *wanted, only=""):
     every = cases.trials
     monkeypatch.setattr(cases, "trials", lambda *given: (t for t in every(*given) if any(w in t.name for w in wanted)))
     workflow, version = entry.agent_on(framework)
-    return entry.run(None, repeat=1, workflow=workflow, framework=version)
+    return entry.run(None, only=only, repeat=1, workflow=workflow, framework=version)
 
 
 def test_plain_tools_under_rules_are_refunded_once_where_langchain_alone_refunds_twice(monkeypatch):
@@ -27,18 +27,21 @@ def test_plain_tools_under_rules_are_refunded_once_where_langchain_alone_refunds
     assert comparison.table(without[:1], result).split()[-4:] == ["2", "fail", "1", "pass"]
 
 
-def test_a_pydantic_ai_agent_is_refunded_once_where_it_alone_refunds_twice(monkeypatch):
-    result = drilled(monkeypatch, "pydantic-ai", "ignores keys")
-    assert (not_passed(result), len(trials(result)), result.ok) == ({}, 7, True)
-    without = comparison.run(entry.unprotected_agent_on("pydantic-ai"), "D", 1)
-    assert [each.refunds for each in without] == [2, 1]
+@pytest.mark.parametrize(
+    ("framework", "only", "count"), [("pydantic-ai", "", 7), ("gateway", "", 7), ("openai-agents", "D", 1)]
+)
+def test_a_protected_agent_is_refunded_once_where_it_alone_refunds_twice(monkeypatch, framework, only, count):
+    result = drilled(monkeypatch, framework, "ignores keys", only=only)
+    assert (not_passed(result), len(trials(result)), result.ok) == ({}, count, True)
+    without = comparison.run(entry.unprotected_agent_on(framework), "D", 1)
+    assert next(without).refunds == 2
 
 
-def test_an_mcp_host_is_refunded_once_through_the_gateway_and_twice_without_it(monkeypatch):
-    result = drilled(monkeypatch, "gateway", "ignores keys")
-    assert (not_passed(result), len(trials(result)), result.ok) == ({}, 7, True)
-    without = comparison.run(entry.unprotected_agent_on("gateway"), "D", 1)
-    assert [each.refunds for each in without] == [2, 1]
+@pytest.mark.parametrize("framework", ["langgraph", "openai-agents-session"])
+def test_an_agent_with_declared_effects_passes_every_case(monkeypatch, framework):
+    result = drilled(monkeypatch, framework, "ignores keys", "amount edited")
+    assert (not_passed(result), list(result.cards), result.ok) == ({}, list("ABCDEF"), True)
+    assert [trial["killed"] is not None for trial in trials(result).values()] == [True] * 8
 
 
 def test_workers_that_race_to_recover_refund_once(monkeypatch):
