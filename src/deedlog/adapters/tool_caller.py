@@ -31,6 +31,7 @@ WAITS = (
     errors.LeaseHeld,
 )
 FINAL = "This is final. Do not call it again, with other arguments or through another tool. Tell the user."
+UNUSABLE = "Not performed, because the arguments cannot be used."
 LOST_SECRET = (
     "Not performed: an argument holds a mask in place of a secret, since secrets are not stored. "
     "Ask the user for the secret, then make the same call with it."
@@ -181,9 +182,7 @@ class ToolCaller:
             raise ToolRefusal(f"A call like this one has already been performed, and it was not repeated. {FINAL}")
         if is_masked and alike and (last := alike[-1]).status == "denied":
             raise _denied(last.approval.reason if last.approval else None)
-        raise ToolRefusal(
-            LOST_SECRET if is_masked else f"Not performed, because the arguments cannot be used. {problem}"
-        )
+        raise ToolRefusal(LOST_SECRET if is_masked else f"{UNUSABLE} {problem}")
 
     def _state_under_key(self, arguments: dict[str, Any]) -> EffectState | None:
         try:

@@ -20,7 +20,7 @@ from deedlog.adapters.langgraph.node_context import NodeContext
 from deedlog.adapters.langgraph.thread_messages import Messages, error_for, messages_in
 from deedlog.adapters.langgraph.tools import call_id_parameters, is_protected
 from deedlog.adapters.protection import Protection
-from deedlog.adapters.tool_caller import ToolRefusal
+from deedlog.adapters.tool_caller import UNUSABLE, ToolRefusal
 from deedlog.effects.tool_rule import Schema
 from deedlog.events.async_bridge import on_own_thread
 from deedlog.events.errors import NotPerformed
@@ -106,7 +106,7 @@ class _Call:
         )
         if (problem := self._problem(call["args"])) and protection.state_of(made.call) is None:
             made.pass_over()
-            return error_for(call, f"Not performed, because the arguments cannot be used. {problem}")
+            return error_for(call, f"{UNUSABLE} {problem}")
         records = tool_outputs.OutputRecords(self._context, call, made.call.turn)
         try:
             answer = made.answer(lambda arguments: self._invoke(arguments, records))

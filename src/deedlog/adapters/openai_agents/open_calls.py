@@ -22,7 +22,7 @@ from deedlog.adapters.openai_agents.agent_graph import guards_of
 from deedlog.adapters.openai_agents.run_scope import ModelCall, RunScope
 from deedlog.adapters.openai_agents.tool_guard import ToolGuard
 from deedlog.adapters.protection import ToolCall
-from deedlog.adapters.tool_caller import ToolRefusal
+from deedlog.adapters.tool_caller import UNUSABLE, ToolRefusal
 from deedlog.events import messages
 from deedlog.events.messages import Message
 from deedlog.projections.effect_state import PENDING, EffectState
@@ -138,7 +138,7 @@ class OpenCalls:
     async def _carry_out(self, each: OpenCall) -> Message | None:
         """The call's output, or None if it waits for approval."""
         if each.call is None:
-            return _output_for(each.item, "Not performed, because the arguments cannot be used.")
+            return _output_for(each.item, UNUSABLE)
         once = copy.copy(each.agent)
         vars(once).update(tool_use_behavior="stop_on_first_tool", input_guardrails=[], output_guardrails=[])
         vars(once).update(instructions=None, prompt=None, output_type=None, hooks=None)

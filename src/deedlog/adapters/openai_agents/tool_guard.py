@@ -20,7 +20,7 @@ from deedlog.adapters.openai_agents import sdk_internals
 from deedlog.adapters.openai_agents.run_scope import ModelCall, ReachedCall, RunScope, current_scope, outer_call
 from deedlog.adapters.openai_agents.tool_arguments import ToolArguments, decoded
 from deedlog.adapters.protection import Protection, ToolCall
-from deedlog.adapters.tool_caller import ToolAnswer, ToolRefusal
+from deedlog.adapters.tool_caller import UNUSABLE, ToolAnswer, ToolRefusal
 from deedlog.effects.tool_rule import Rule
 from deedlog.events import messages
 from deedlog.events.errors import EffectForbidden, InvalidInput, NotPerformed
@@ -64,7 +64,7 @@ class ToolGuard(ABC):
         try:
             arguments = self.arguments(made.arguments)
         except InvalidInput as problem:
-            raise ToolRefusal(f"Not performed, because the arguments cannot be used. {problem}") from problem
+            raise ToolRefusal(f"{UNUSABLE} {problem}") from problem
         return ToolCall(tool=self.name, arguments=arguments, id=made.id, **await scope.place())
 
     async def ask(self, scope: RunScope, context: RunContextWrapper[Any], made: ModelCall) -> str | None:

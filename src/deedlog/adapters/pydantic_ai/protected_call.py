@@ -13,7 +13,7 @@ from deedlog.adapters.inline_decisions import decide_inline
 from deedlog.adapters.protection import Protection, ToolCall
 from deedlog.adapters.pydantic_ai.open_calls import Intent
 from deedlog.adapters.pydantic_ai.tool_invocation import ToolInvocation
-from deedlog.adapters.tool_caller import WAITS, ToolRefusal
+from deedlog.adapters.tool_caller import UNUSABLE, WAITS, ToolRefusal
 from deedlog.events import errors
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
@@ -89,7 +89,7 @@ class ProtectedCall:
         if (intent := self._intent) is not None and (instead := self._take_up(intent)) is not None:
             return instead
         if (problem := self._invocation.problem()) and self._state() is None:
-            raise ModelRetry(f"Not performed, because the arguments cannot be used. {problem}")
+            raise ModelRetry(f"{UNUSABLE} {problem}")
         try:
             return self._invocation.output(self._protection.call(self._call, self._invoke))
         except ToolRefusal as refusal:
