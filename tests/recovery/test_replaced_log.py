@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ def backup(store, tmp_path):
 def test_the_replaced_log_is_a_backup_that_undoes_the_restore(store, backup):
     (result,) = deedlog.restore(backup, store, replace=True)
     assert (texts(store), result.was_damaged, deedlog.verify_backup(result.replaced).ok) == ("a", False, True)
+    assert re.fullmatch(r"\d{8}T\d{6}Z-default-[0-9a-f]{4}", Path(result.replaced).name)
     deedlog.restore(result.replaced, store, replace=True)
     assert texts(store) == "aokapi"
 

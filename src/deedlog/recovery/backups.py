@@ -104,8 +104,8 @@ def backup(
     """Back up one tenant of a live store, or all, to a folder. It returns only once the files are verified.
 
     A folder that holds an earlier backup gets just the new events, and new copies of the parts that an erasure touched.
-    It is written whole with `full`, and after `unarchive`. `restore_point` is any text that names the matching state of
-    your own database. A backup of either kind of store can be restored to either.
+    It is written whole with `full`, after `unarchive`, and when DEEDLOG_KEY has changed. `restore_point` is any text
+    that names the matching state of your own database. A backup of either kind of store can be restored to either.
     """
     if not (names := locations.tenants(store) if tenant is None else [tenant]):
         raise StoreNotFound("There is no store to back up. Nothing was written.")

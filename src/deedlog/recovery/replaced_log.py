@@ -161,13 +161,14 @@ class ReplacedCopy(Struct, frozen=True):
     is_backup: bool
 
 
-def save_copy(old: Store | None, staging: Staging, backup: Path | None, progress: Progress | None) -> ReplacedCopy:
+def save_copy(
+    tenant: str, old: Store | None, staging: Staging, backup: Path | None, progress: Progress | None
+) -> ReplacedCopy:
     """Saves the replaced log as a backup of its own, or as it is if it cannot be read.
 
     `old` is None if the replaced log cannot be opened, and `backup` is the folder that is being restored.
     """
-    new = staging.store
-    folder = _new_folder(backup, staging.address, new.log)
+    folder = _new_folder(backup, staging.address, tenant, staging.store.log.now_us())
     try:
         if old is not None:
             with suppress(CorruptLog, NotAStore, BackupDamaged):
@@ -196,13 +197,13 @@ def discard_copy(copy: ReplacedCopy, old: Store | None) -> None:
             backups.mark_backups(old.log, [copy.folder], is_removed=True)
 
 
-def _new_folder(backup: Path | None, store: str, log: Log) -> Path:
+def _new_folder(backup: Path | None, store: str, tenant: str, now_us: int) -> Path:
     """Makes a folder in the first place that can be written: beside the backup, in the store, or the state folder."""
     state = state_folder()
     parents = [Path(f"{backup}-replaced")] if backup else []
     parents += [Path(store, "replaced")] if os.path.isabs(store) else []
     parents += [state / "replaced"] if state else []
-    name = f"{from_us(log.now_us()):%Y%m%dT%H%M%SZ}-{log.tenant}-{os.urandom(2).hex()}"
+    name = f"{from_us(now_us):%Y%m%dT%H%M%SZ}-{tenant}-{os.urandom(2).hex()}"
     for parent in parents:
         with suppress(OSError):
             make_folder(parent / name)

@@ -247,7 +247,7 @@ class RestoreJob:
             known += backups.known_backups(replaced.log, [])
         saved = None
         if replaced.head is None or replaced.head.seq:
-            saved = replaced_log.save_copy(replaced.store, staging, folder, progress)
+            saved = replaced_log.save_copy(self._tenant, replaced.store, staging, folder, progress)
             known += [saved.folder] if replaced.log or replaced.head is None else []
         backups.mark_backups(staging.store.log, known)
         return saved
