@@ -22,6 +22,9 @@ Names in a path are percent-encoded, `/` included. Times need a zone, and spans 
 parameters are refused, and so is a decision that has one field twice. Large integers are kept exactly, so use a JSON
 parser that does the same.
 
+A token that is bound to a user cannot read events about tokens, and is not told how large the log is. Its head is the
+newest event that concerns its user, and an offset past the end means the present.
+
 A write may carry a percent-encoded `Idempotency-Key`. Messages, summaries, contexts, pins, sharing, facts, checkpoints
 and erasures record it: a retry gives the first answer, and other content under that key gets 409. The other writes
 change nothing when they are repeated, unless their description says so.
