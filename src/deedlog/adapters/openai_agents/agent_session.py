@@ -37,7 +37,22 @@ _logger = logging.getLogger("deedlog")
 
 
 class DeedlogSession(SessionABC, StoredSession):
-    """A session whose items are the messages of the conversation `session_id`."""
+    """A session whose items are the messages of the conversation `session_id`.
+
+    Give `user`, so that `forget(user=…)` finds it. The sessions of one open memory share a cache of 32 MiB of JSON,
+    with up to 16 MiB for one session. Every read checks it against the log, and gives new copies. A fork shows the
+    session as it was when the fork's last message was added. An output whose call has been erased is left out.
+
+    `OpenAIResponsesCompactionSession` around it compacts in one commit, which is dropped if the items change or a
+    message is erased meanwhile. With another wrapper in between, such as `EncryptedSession`, the SDK clears and then
+    adds. A kill between the two leaves the session empty, and `DeedlogSession(mem.at(seq), id)` reads it as it was.
+
+    A response on the model's server may still hold an erased message. So after an erasure, automatic compaction sends
+    the items instead, and `run_compaction()` from an older response raises Erased: give it `compaction_mode="input"`.
+
+    Under `secrets="destroy"`, a session object keeps its own waiting run's secrets in memory. A plain `Runner.run` then
+    refuses to go on after a failed write of an item that held a secret, and skips its rewind before a retry.
+    """
 
     def __init__(
         self,
@@ -73,8 +88,23 @@ class DeedlogSession(SessionABC, StoredSession):
     ) -> RunResult:
         """`Runner.run` with this session, as the deedlog run `run_id`. To resume, call it again with the same id.
 
-        It raises what `run.call` raises, ApprovalRequired above all, and may be called again after any of them.
-        `decisions` answers, by call id, for tools that need approval and are no effects. `options` go to the Runner.
+        It raises what `run.call` raises, ApprovalRequired above all, unless the model is told. The run then stays at
+        that call, and `mem.run(run_id).cancel()` gives it up. Resuming twice, even from two processes, adds its items
+        once. A run that had finished gives `final_output` and `last_agent`, and no new items. An input guardrail's
+        tripwire fails it.
+
+        - `run_id` is unique in the tenant. `input` is optional when resuming, and another one raises KeyConflict.
+        - `decisions` is `{call_id: True or False}`, for tools that need approval and are no effects. Anything else
+          raises InvalidInput before anything runs. It cannot give deedlog's approval.
+        - `options` go to the Runner. Give them on every call, since `context` is not stored. `max_turns` counts the
+          whole run.
+
+        Call `run_compaction()` between runs, on a new wrapper: a waiting run whose items are popped, cleared or
+        compacted raises RunFinished. Other turns may come between a waiting call and its output, which the Chat
+        Completions API may refuse.
+
+        The saved state holds the run's own items, and only points at the history before them, unless a handoff or a
+        filter has rewritten that. A finished run's state is archived with its conversation.
         """
         run = self.mem.run(run_id, conversation=self.session_id, user=self.user)
         store = RunStore(run, self.chat_writer, self._unmasked)

@@ -31,8 +31,13 @@ OptionsFinder = Callable[[str, str | None], Any]
 def as_workflow(agent: Agent[Any], *, name: str | None = None, options: OptionsFinder | None = None) -> Workflow:
     """The workflow that resumes this agent after a decision, a settlement or a crash. Give it to the worker.
 
-    `options` supplies what the application gives the Runner and deedlog does not store, such as `context`, or a
-    `session` other than a `DeedlogSession`.
+    `options(conversation, user)` supplies what the application gives the Runner and deedlog does not store, such as
+    `context`, or a `session` other than a `DeedlogSession`. If one is needed and missing, the worker does nothing, and
+    its run becomes a finding. `name` is the agent's by default.
+
+    The worker takes only turns that have called a protected tool, and leaves one that also waits for a tool without a
+    rule. It goes on from the history, so an agent that was running as a tool is not resumed: its call is carried out,
+    and the outer model is told the result.
     """
     if not isinstance(agent, Agent) or not any(map(is_protected, sdk_internals.reachable_agents(agent))):
         raise InvalidInput("as_workflow takes the agent that protect gave, or one that has an effect_tool.")
