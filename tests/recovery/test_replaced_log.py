@@ -44,6 +44,14 @@ def test_a_log_that_cannot_be_read_is_kept_as_it_is_and_named_by_erasures(place,
         assert any(result.replaced in each for each in mem.forget(conversation="c").beyond_reach)
 
 
+def test_with_a_key_no_plain_copy_of_a_damaged_log_lies_among_the_backups(place, store, backup, monkeypatch):
+    monkeypatch.setenv("DEEDLOG_KEY", "k" * 32)
+    place.tamper(f"UPDATE events SET link = {place.blob(bytes(32))} WHERE seq = 1")
+    (result,) = deedlog.restore(backup, store, replace=True)
+    spelled = b"okapi".hex() if store.startswith("postgres") else "okapi"
+    assert files_holding(result.replaced, spelled) and not Path(f"{backup}-replaced").exists()
+
+
 def test_it_is_saved_elsewhere_if_the_backups_disk_takes_nothing(store, backup):
     Path(f"{backup}-replaced").touch()
     assert deedlog.verify_backup(deedlog.restore(backup, store, replace=True)[0].replaced).ok

@@ -28,7 +28,7 @@ from deedlog.replay import streams
 from deedlog.replay.entries import entry_pages
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
-from deedlog.storage import locations
+from deedlog.storage import encryption, locations
 from deedlog.storage.files import make_folder, state_folder, sync_folder
 from deedlog.storage.locations import Location
 from deedlog.storage.store import Staging, Store
@@ -177,6 +177,10 @@ def save_copy(
                     folder, [lambda: nullcontext(old)], full=True, restore_point=None, progress=progress
                 )
                 return ReplacedCopy(folder, is_backup=True)
+        if encryption.environment_key():
+            # The raw copy is not encrypted, so it must not lie among backups that are.
+            discard_copy(ReplacedCopy(folder, is_backup=False), old)
+            folder = _new_folder(None, staging.address, new.log)
         staging.copy_old_log(folder)
         sync_folder(folder)
     except (OSError, StoreError) as error:
