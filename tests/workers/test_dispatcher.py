@@ -131,6 +131,24 @@ def test_a_run_that_keeps_failing_backs_off(mem, clock):
     assert run.result() == "mended"
 
 
+@pytest.mark.parametrize("how", ["raises", "returns"])
+def test_a_run_that_meets_a_refused_secret_says_why_it_waits(store, how):
+    secret = "ghp_" + "a1B2c3D4e5F6" * 3
+
+    @deedlog.workflow
+    def leaky(run):
+        if how == "raises":
+            raise ValueError(f"Rejected {secret}")
+        return secret
+
+    with deedlog.open(store, secrets="refuse") as mem:
+        run = mem.start(leaky, "r")
+        assert once(mem, leaky) == 1
+        state = run.state()
+        assert (state.lease, state.failures, secret in repr(run.timeline())) == (None, 1, False)
+        assert state.wait.reason.startswith("ValueError: Rejected [secret:" if how == "raises" else "SecretRefused")
+
+
 def test_a_run_goes_on_after_a_settlement_and_when_a_cap_has_room(mem, billing, clock):
     cap = deedlog.Cap(1, within=timedelta(days=1))
     cancel = cancelling(billing.refund(deedlog.Provider("billing"), caps=[cap]))

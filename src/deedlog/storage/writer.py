@@ -41,6 +41,7 @@ _TOO_LATE_TO_REFUSE = (
     effect_events.RecordRepaired,
     run_events.StepCompleted,
     run_events.StepFailed,
+    run_events.RunSuspended,
     conversation_events.ReplyEnded,
     log_events.ArchiveFailed,
 )

@@ -71,7 +71,10 @@ class Execution:
             self._is_leased = False
             # Whoever has taken the run over, or ended it, has the last word.
             with suppress(errors.LeaseHeld, errors.RunFinished):
-                self._finish(result) if failure is None else self._put_aside(failure)
+                try:
+                    self._finish(result) if failure is None else self._put_aside(failure)
+                except errors.SecretRefused as refused:
+                    self._put_aside(refused)
 
     def _call(self) -> Any:
         reader, workflow = self._runtime.reader, self._workflow
