@@ -7,6 +7,7 @@ did.
 import heapq
 import re
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from functools import reduce
 from typing import Any, Generic
 
@@ -154,6 +155,13 @@ def holds(reader: Reader) -> tuple[dict[str, Hold], int]:
 def caller_liveness(liveness_lock: LivenessLock, state: EffectState | None) -> Callers:
     """For each attempt that has not ended, whether the process that made it is alive."""
     return {attempt.number: liveness_lock.liveness(attempt.presence) for attempt in _unended(state)}
+
+
+def is_lease_held(reader: Reader, locks: LivenessLock, presence: str | None, until: datetime | None) -> bool:
+    """Whether the process with the lock `presence` lives. One on another host counts as living `until` a time."""
+    if (holder := locks.liveness(presence)) != "unknown":
+        return holder == "alive"
+    return until is not None and reader.now() < until
 
 
 def remove_ended_locks(liveness_lock: LivenessLock, before: EffectState | None, after: EffectState | None) -> None:

@@ -26,6 +26,7 @@ from deedlog.projections.retention_state import ArchiveCopy, Place
 from deedlog.replay.entries import entries_in
 from deedlog.replay.reader import Reader
 from deedlog.replay.retention_index import RetentionIndex, RetentionSnapshot
+from deedlog.replay.streams import is_lease_held
 from deedlog.storage.writer import Writer, retrying
 
 # Longer than a target's time-outs and retries together. It matters only for a claim made on another host.
@@ -94,9 +95,9 @@ class ArchiveWriter:
 
     def is_claimed(self, copy: ArchiveCopy) -> bool:
         """Whether some process may be writing or deleting this copy now."""
-        if copy.status != "requested" or (liveness := self._liveness_lock.liveness(copy.presence)) == "gone":
-            return False
-        return liveness == "alive" or (copy.lease_until is not None and self.reader.now() < copy.lease_until)
+        return copy.status == "requested" and is_lease_held(
+            self.reader, self._liveness_lock, copy.presence, copy.lease_until
+        )
 
     def note_failure(self, place: Place, error: ArchiveError) -> None:
         seq = self.writer.append([_failed(place, error)]).seq
@@ -244,7 +245,7 @@ class ArchiveRewriter:
     def _step(self, snapshot: RetentionSnapshot, copy: ArchiveCopy) -> None:
         """Takes one step towards a single clean twin: confirms the best one, rewrites it, or deletes the other."""
         archive_writer, erased, twins = self._archive_writer, snapshot.retention.erased, _twins(snapshot, copy)
-        ranges = Ranges(each for known in twins.values() for each in known.ranges.pairs)
+        ranges = Ranges.union(known.ranges for known in twins.values())
         seqs = {entry.body_digest: entry.seq for entry in entries_in(archive_writer.reader.bare, ranges)}
         targets, stored = archive_writer.archive_reader.read_everywhere(copy)
         if archive_writer.retention_index.read().links != snapshot.links:

@@ -25,9 +25,7 @@ class Owners:
         if retention.belongs_to != "conversation":
             return None
         # A message's body may be purged, but its stream is the conversation's own.
-        return (
-            entry.stream if codec.BODY_TYPES[entry.type].STREAM[0] == "conversation" else self._of_stream(entry.stream)
-        )
+        return entry.stream if codec.stream_kind(entry) == "conversation" else self._of_stream(entry.stream)
 
     def _look_up(self, stream: bytes) -> bytes | None:
         name = getattr(next(self._reader.stream(stream, first_page=1)).body, "conversation", None)

@@ -15,6 +15,7 @@ from deedlog.events.clock import later
 from deedlog.events.framework_events import TurnRecorded
 from deedlog.events.ports import LivenessLock
 from deedlog.replay.reader import Reader
+from deedlog.replay.streams import is_lease_held
 from deedlog.storage.writer import Transaction, Writer
 
 LEASE = timedelta(seconds=60)
@@ -34,10 +35,8 @@ def newest_turn(reader: Reader, scope: str) -> NewestTurn:
 
 
 def is_being_worked_on(record: TurnRecorded, reader: Reader, locks: LivenessLock) -> bool:
-    """Whether a living process holds the turn. A process on another host counts as living until its lease ends."""
-    if record.status != "held" or (holder := locks.liveness(record.presence)) == "gone":
-        return False
-    return holder == "alive" or (record.until is not None and reader.now() < record.until)
+    """Whether a living process holds the turn."""
+    return record.status == "held" and is_lease_held(reader, locks, record.presence, record.until)
 
 
 class TurnLease:

@@ -1,4 +1,4 @@
-"""A background thread that writes the log's head to the witness now and then, so that no append waits for that."""
+"""A background thread for regular work, such as writing the log's head to the witness, so that no append waits."""
 
 import logging
 import os

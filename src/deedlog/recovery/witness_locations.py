@@ -48,9 +48,8 @@ def refuse_undone_erasures(log: Log, witness: Witness | None) -> None:
     with suppress(WitnessUnavailable):
         if witness is None or ((metadata := witness.metadata()) and metadata.log_id != log.identity.log_id):
             return
-        if (witnessed := witness.erasures()) and witnessed.keys() - RetentionIndex(
-            log
-        ).read().retention.erasures.keys():
+        witnessed = witness.erasures().keys()
+        if witnessed and witnessed - RetentionIndex(log).read().retention.erasures.keys():
             raise InvalidInput(
                 "This store has been put back to before an erasure, so it holds content that was forgotten. Nothing "
                 "was written; run `deedlog backfill`, which erases it again."
