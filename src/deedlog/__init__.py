@@ -60,8 +60,9 @@ from deedlog.events.errors import (
 from deedlog.events.message_input import NewMessage, NewNote
 from deedlog.events.provider import Pending, Provider, Receipt
 from deedlog.memory.backfill_jobs import backfill
-from deedlog.memory.handles import Conversation, Run
+from deedlog.memory.conversation_handle import Conversation
 from deedlog.memory.memory import Memory, open, restore, tenants
+from deedlog.memory.run_handle import Run
 from deedlog.projections.fact_state import Fact
 from deedlog.projections.projection import View
 from deedlog.projections.record_state import RecordState

@@ -20,7 +20,7 @@ from deedlog.events.async_bridge import on_own_thread
 from deedlog.events.codec import Event
 from deedlog.events.limits import DEFAULT_TENANT
 from deedlog.events.message_input import AnyMessage
-from deedlog.memory import handles, memory
+from deedlog.memory import conversation_handle, memory, run_handle, view_handles
 from deedlog.memory.memory import Memory as Blocking
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.conversation_state import ReplyState
@@ -169,7 +169,7 @@ class ReplyWriter(ReplyTwin[reply_writer.ReplyWriter]):
     cancel = offload(reply_writer.ReplyWriter.cancel)
 
 
-class Conversation(HandleTwin[handles.Conversation]):
+class Conversation(HandleTwin[conversation_handle.Conversation]):
     """`deedlog.Conversation` for asyncio."""
 
     async def append(
@@ -182,7 +182,7 @@ class Conversation(HandleTwin[handles.Conversation]):
     ) -> Appended:
         """Store one message. If the task is cancelled meanwhile it may still be stored, so give a key."""
         chat_writer, checked = (
-            handles.conversation_writer_of(self._blocking),
+            conversation_handle.conversation_writer_of(self._blocking),
             (message_input.checked(message, time, "message"),),
         )
         done = chat_writer.has_begun and await async_commit.commit(
@@ -208,69 +208,69 @@ class Conversation(HandleTwin[handles.Conversation]):
     def follow(self, id: str, *, after: int = 0) -> Follower:
         return Follower(self._blocking.follow(id, after=after))
 
-    page = offload(handles.Conversation.page)
-    tree = offload(handles.Conversation.tree)
-    compare = offload(handles.Conversation.compare)
-    reply = offload(handles.Conversation.reply)
-    cancel_reply = offload(handles.Conversation.cancel_reply)
-    context = offload(handles.Conversation.context)
-    contexts = offload(handles.Conversation.contexts)
-    supplied = offload(handles.Conversation.supplied)
-    pin = offload(handles.Conversation.pin)
-    unpin = offload(handles.Conversation.unpin)
-    correct = offload(handles.Conversation.correct)
-    summarize = offload(handles.Conversation.summarize)
-    extend = offload(handles.Conversation.extend)
-    describe = offload(handles.Conversation.describe)
-    close = offload(handles.Conversation.close)
-    messages = offload(handles.Conversation.messages)
-    metadata = offload(handles.Conversation.metadata)
-    tool_calls = offload(handles.Conversation.tool_calls)
-    timeline = offload(handles.Conversation.timeline)
-    state = offload(handles.Conversation.state)
-    version = offload(handles.Conversation.version)
+    page = offload(conversation_handle.Conversation.page)
+    tree = offload(conversation_handle.Conversation.tree)
+    compare = offload(conversation_handle.Conversation.compare)
+    reply = offload(conversation_handle.Conversation.reply)
+    cancel_reply = offload(conversation_handle.Conversation.cancel_reply)
+    context = offload(conversation_handle.Conversation.context)
+    contexts = offload(conversation_handle.Conversation.contexts)
+    supplied = offload(conversation_handle.Conversation.supplied)
+    pin = offload(conversation_handle.Conversation.pin)
+    unpin = offload(conversation_handle.Conversation.unpin)
+    correct = offload(conversation_handle.Conversation.correct)
+    summarize = offload(conversation_handle.Conversation.summarize)
+    extend = offload(conversation_handle.Conversation.extend)
+    describe = offload(conversation_handle.Conversation.describe)
+    close = offload(conversation_handle.Conversation.close)
+    messages = offload(conversation_handle.Conversation.messages)
+    metadata = offload(conversation_handle.Conversation.metadata)
+    tool_calls = offload(conversation_handle.Conversation.tool_calls)
+    timeline = offload(conversation_handle.Conversation.timeline)
+    state = offload(conversation_handle.Conversation.state)
+    version = offload(conversation_handle.Conversation.version)
 
 
-class Run(HandleTwin[handles.Run]):
+class Run(HandleTwin[run_handle.Run]):
     """`deedlog.Run` for asyncio."""
 
-    call = offload(handles.Run.call, calls_users_code=True)
-    perform = offload(handles.Run.perform, calls_users_code=True)
-    undo = offload(handles.Run.undo, calls_users_code=True)
-    withdraw = offload(handles.Run.withdraw)
-    step = offload(handles.Run.step, calls_users_code=True)
-    resume = offload(handles.Run.resume)
-    checkpoint = offload(handles.Run.checkpoint)
-    lease = offload(handles.Run.lease)
-    release = offload(handles.Run.release)
-    complete = offload(handles.Run.complete)
-    fail = offload(handles.Run.fail)
-    cancel = offload(handles.Run.cancel)
-    state = offload(handles.Run.state)
-    last_checkpoint = offload(handles.Run.last_checkpoint)
-    result = offload(handles.Run.result)
-    steps = offload(handles.Run.steps)
-    effects = offload(handles.Run.effects)
-    timeline = offload(handles.Run.timeline)
+    call = offload(run_handle.Run.call, calls_users_code=True)
+    perform = offload(run_handle.Run.perform, calls_users_code=True)
+    undo = offload(run_handle.Run.undo, calls_users_code=True)
+    withdraw = offload(run_handle.Run.withdraw)
+    step = offload(run_handle.Run.step, calls_users_code=True)
+    resume = offload(run_handle.Run.resume)
+    checkpoint = offload(run_handle.Run.checkpoint)
+    lease = offload(run_handle.Run.lease)
+    release = offload(run_handle.Run.release)
+    complete = offload(run_handle.Run.complete)
+    fail = offload(run_handle.Run.fail)
+    cancel = offload(run_handle.Run.cancel)
+    state = offload(run_handle.Run.state)
+    last_checkpoint = offload(run_handle.Run.last_checkpoint)
+    result = offload(run_handle.Run.result)
+    steps = offload(run_handle.Run.steps)
+    effects = offload(run_handle.Run.effects)
+    timeline = offload(run_handle.Run.timeline)
 
 
-class Record(HandleTwin[handles.Record]):
+class Record(HandleTwin[view_handles.Record]):
     """A business record for asyncio."""
 
-    state = offload(handles.Record.state)
-    timeline = offload(handles.Record.timeline)
+    state = offload(view_handles.Record.state)
+    timeline = offload(view_handles.Record.timeline)
 
 
-class StoredView(Twin[handles.StoredView]):
+class StoredView(Twin[view_handles.StoredView]):
     """A view for asyncio."""
 
     @property
     def name(self) -> str:
         return self._blocking.name
 
-    get = offload(handles.StoredView.get)
-    rows = offload(handles.StoredView.rows)
-    digest = offload(handles.StoredView.digest)
+    get = offload(view_handles.StoredView.get)
+    rows = offload(view_handles.StoredView.rows)
+    digest = offload(view_handles.StoredView.digest)
 
 
 class Memory(Twin[Blocking]):

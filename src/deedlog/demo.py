@@ -22,8 +22,8 @@ from deedlog.events.errors import ApprovalRequired, DeedlogError, InvalidInput, 
 from deedlog.events.limits import DEFAULT_TENANT
 from deedlog.events.provider import Provider, Receipt
 from deedlog.memory import memory
-from deedlog.memory.handles import Run
 from deedlog.memory.memory import Memory
+from deedlog.memory.run_handle import Run
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.record_state import RecordState
 from deedlog.reconciler.mirror import Mirror

@@ -9,20 +9,21 @@ from pathlib import Path
 
 import pytest
 
+import deedlog
 from deedlog import aio
 from deedlog.client import AsyncClient, Client, administration, conversation_handle, run_handle
 from deedlog.conversations.reply_writer import ReplyWriter
-from deedlog.memory import handles
+from deedlog.memory import view_handles
 from deedlog.memory.memory import Memory
 from deedlog.service import api, operations
 
 # The local class, its twin in deedlog.aio, the client's class and that one's twin.
 FAMILIES = [
     (Memory, aio.Memory, Client, AsyncClient),
-    (handles.Conversation, aio.Conversation, conversation_handle.Conversation, conversation_handle.AsyncConversation),
-    (handles.Run, aio.Run, run_handle.Run, run_handle.AsyncRun),
-    (handles.Record, aio.Record, administration.Record, administration.AsyncRecord),
-    (handles.StoredView, aio.StoredView, administration.StoredView, administration.AsyncStoredView),
+    (deedlog.Conversation, aio.Conversation, conversation_handle.Conversation, conversation_handle.AsyncConversation),
+    (deedlog.Run, aio.Run, run_handle.Run, run_handle.AsyncRun),
+    (view_handles.Record, aio.Record, administration.Record, administration.AsyncRecord),
+    (view_handles.StoredView, aio.StoredView, administration.StoredView, administration.AsyncStoredView),
     (ReplyWriter, aio.ReplyWriter, conversation_handle.ReplyWriter, conversation_handle.AsyncReplyWriter),
 ]
 ONLY_IN_THE_CLIENT = {"identity", "findings", "share", "unshare"}

@@ -11,7 +11,7 @@ from datetime import timedelta
 import pytest
 
 import deedlog
-from deedlog.memory.handles import conversation_writer_of
+from deedlog.memory.conversation_handle import conversation_writer_of
 from tests.support.endpoint import serving
 from tests.support.processes import command, command_json, until_killed
 from tests.support.recall import say

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import deedlog
-from deedlog.memory.handles import Conversation
+from deedlog.memory.conversation_handle import Conversation
 from deedlog.transcripts.importer import import_paths
 from deedlog.transcripts.loaders import common
 from tests.support.processes import die, in_processes, until_killed

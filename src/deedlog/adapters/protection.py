@@ -23,8 +23,8 @@ from deedlog.effects.declaration import BoundCall, Declaration, checked_argument
 from deedlog.effects.tool_rule import Invoke, Rule, RuleDeclaration, Schema
 from deedlog.events import errors, values
 from deedlog.events.provider import differing_arguments
-from deedlog.memory.handles import Run, call_in
 from deedlog.memory.memory import Memory
+from deedlog.memory.run_handle import Run, call_in
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import PENDING, EffectState
 from deedlog.replay import streams

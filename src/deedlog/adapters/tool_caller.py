@@ -16,7 +16,7 @@ from deedlog.decisions import refusals
 from deedlog.effects.caller import Outcome
 from deedlog.effects.declaration import BoundCall, Declaration, EffectSpec
 from deedlog.events import errors, values
-from deedlog.memory.handles import Run, call_in
+from deedlog.memory.run_handle import Run, call_in
 from deedlog.projections.effect_state import PENDING, EffectState
 from deedlog.replay import streams
 from deedlog.replay.reader import Reader

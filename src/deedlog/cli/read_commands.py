@@ -22,8 +22,8 @@ from deedlog.events.codec import Event
 from deedlog.events.conversation_events import ConversationForked, MessageAdded
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.memory import memory
-from deedlog.memory.handles import with_masks
 from deedlog.memory.memory import Memory
+from deedlog.memory.run_handle import with_masks
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.approval_state import Approval
 from deedlog.projections.built_in_listings import EFFECT_LIST

@@ -17,8 +17,8 @@ from deedlog.events.control_events import EffectsPaused, EffectsUnpaused, Switch
 from deedlog.events.errors import InvalidInput, ReadOnly, StoreError, WitnessUnavailable
 from deedlog.events.limits import check_count, check_name, check_note, check_optional_name, check_optional_note
 from deedlog.events.provider import Receipt, checked_receipt, own_key
-from deedlog.memory.handles import Run, run_writer_of
 from deedlog.memory.read_methods import ReadMethods
+from deedlog.memory.run_handle import Run, run_writer_of
 from deedlog.memory.runtime import Runtime
 from deedlog.projections.cap_state import CAPS, OF_TENANT, CapTotal
 from deedlog.projections.effect_state import Approval, EffectState

@@ -15,8 +15,10 @@ from deedlog.events.limits import check_choices, check_count, check_name, check_
 from deedlog.events.ports import LogPosition
 from deedlog.events.provider import Provider
 from deedlog.memory import health
-from deedlog.memory.handles import Conversation, Record, Run, StoredView
+from deedlog.memory.conversation_handle import Conversation
 from deedlog.memory.list_methods import ListMethods
+from deedlog.memory.run_handle import Run
+from deedlog.memory.view_handles import Record, StoredView
 from deedlog.projections.effect_state import EffectState
 from deedlog.recovery.bundles import BundleReport, write_bundle
 from deedlog.recovery.signatures import Heads, PrivateKey, PublicKey, SignedHead, check_heads, sign_head

@@ -13,8 +13,9 @@ from deedlog.events.codec import Event
 from deedlog.events.conversation_events import owner_of
 from deedlog.events.envelope import Head
 from deedlog.events.errors import InvalidInput, NotFound, WrongUser
-from deedlog.memory.handles import Conversation, Run, conversation_writer_of
+from deedlog.memory.conversation_handle import Conversation, conversation_writer_of
 from deedlog.memory.memory import Memory
+from deedlog.memory.run_handle import Run
 from deedlog.projections.effect_state import Approval, EffectState
 from deedlog.replay import streams
 from deedlog.replay.event_filters import matching_types

@@ -14,8 +14,8 @@ from deedlog.events.codec import Event
 from deedlog.events.effect_terms import is_among
 from deedlog.events.errors import InvalidInput
 from deedlog.memory import memory
-from deedlog.memory.handles import with_masks
 from deedlog.memory.memory import Memory
+from deedlog.memory.run_handle import with_masks
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.effect_state import IN_DOUBT, Approval
 from deedlog.projections.run_state import OPEN

@@ -11,7 +11,7 @@ from deedlog.events.conversation_events import MessageAdded, NoteAdded
 from deedlog.events.envelope import Entry
 from deedlog.events.errors import CorruptLog
 from deedlog.events.messages import Message
-from deedlog.memory.handles import Conversation, conversation_writer_of
+from deedlog.memory.conversation_handle import Conversation, conversation_writer_of
 from deedlog.replay.reader import Reader
 from deedlog.transcripts.readability import Readability
 

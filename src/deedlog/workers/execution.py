@@ -16,8 +16,8 @@ from deedlog.events import errors
 from deedlog.events.callbacks import resolve
 from deedlog.events.run_events import RunEnded
 from deedlog.events.values import describe, to_json
-from deedlog.memory.handles import run_writer_of
 from deedlog.memory.memory import Memory
+from deedlog.memory.run_handle import run_writer_of
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.run_state import OPEN, RunState
 from deedlog.replay import streams

@@ -14,7 +14,7 @@ from deedlog.adapters.gateway.server_call import forward
 from deedlog.adapters.gateway.tool_catalog import ToolCatalog
 from deedlog.adapters.tool_caller import FINAL
 from deedlog.events.errors import DeedlogError, InvalidInput, SecretRefused
-from deedlog.memory.handles import Conversation
+from deedlog.memory.conversation_handle import Conversation
 
 _MOST_RECORDED_CHARS = 1_000_000
 _logger = logging.getLogger("deedlog.gateway")

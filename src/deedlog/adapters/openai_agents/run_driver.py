@@ -36,8 +36,8 @@ from deedlog.events.errors import InvalidInput, RunFinished
 from deedlog.events.framework_events import AgentFinished
 from deedlog.events.messages import Message
 from deedlog.events.values import to_json
-from deedlog.memory.handles import Run
 from deedlog.memory.memory import Memory
+from deedlog.memory.run_handle import Run
 
 _SERVER_HISTORY_FIELDS = ("previous_response_id", "conversation")
 

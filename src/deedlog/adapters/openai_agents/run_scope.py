@@ -10,8 +10,8 @@ from deedlog.adapters.protection import Protection, ToolCall
 from deedlog.adapters.tool_caller import ToolRefusal
 from deedlog.events.async_bridge import on_own_thread
 from deedlog.events.errors import OutcomeUnknown
-from deedlog.memory.handles import Run
 from deedlog.memory.memory import Memory
+from deedlog.memory.run_handle import Run
 
 T = TypeVar("T")
 

@@ -30,7 +30,7 @@ from deedlog.events.errors import Erased, KeyConflict, NotFound, RunFinished
 from deedlog.events.framework_events import AgentBegun, AgentFinished, AgentPaused
 from deedlog.events.messages import Message
 from deedlog.events.run_events import RunEnded
-from deedlog.memory.handles import Run, run_writer_of
+from deedlog.memory.run_handle import Run, run_writer_of
 from deedlog.memory.runtime import runtime_of
 from deedlog.replay.lineage import Lineage
 from deedlog.storage.masking.masker import Masker

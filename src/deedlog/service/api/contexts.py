@@ -6,7 +6,7 @@ from litestar.params import JSONBody
 
 from deedlog.conversations.context_builder import Context
 from deedlog.events.conversation_events import ContextSupplied
-from deedlog.memory.handles import conversation_writer_of
+from deedlog.memory.conversation_handle import conversation_writer_of
 from deedlog.memory.runtime import runtime_of
 from deedlog.service import operations, requests
 from deedlog.service.responses import Done, LoggedEvent, logged

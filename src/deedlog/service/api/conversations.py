@@ -12,7 +12,7 @@ from deedlog.events import message_input
 from deedlog.events.envelope import Batch
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.message_input import NewMessage, NewNote
-from deedlog.memory.handles import Conversation
+from deedlog.memory.conversation_handle import Conversation
 from deedlog.projections.conversation_state import ObservedCall
 from deedlog.replay import streams
 from deedlog.replay.paging import Page

@@ -19,7 +19,7 @@ from deedlog.events.errors import (
 from deedlog.events.limits import check_name, check_optional_name
 from deedlog.events.provider import Provider, Receipt, outside_key
 from deedlog.events.values import to_json
-from deedlog.memory.handles import run_writer_of
+from deedlog.memory.run_handle import run_writer_of
 from deedlog.projections.effect_state import EffectState
 from deedlog.projections.record_state import RecordState
 from deedlog.replay import streams

@@ -8,7 +8,7 @@ from litestar.response import Stream
 from deedlog.conversations.reply_writer import Dictated, RemoteReplyWriter
 from deedlog.events.errors import NotFound
 from deedlog.events.limits import check_name
-from deedlog.memory.handles import Conversation, conversation_writer_of
+from deedlog.memory.conversation_handle import Conversation, conversation_writer_of
 from deedlog.projections.conversation_state import ReplyState
 from deedlog.replay import subscriptions
 from deedlog.service import feeds, operations, requests

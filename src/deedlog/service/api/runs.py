@@ -12,7 +12,7 @@ from deedlog.effects.workflow import submission_of
 from deedlog.events import values
 from deedlog.events.errors import InvalidInput, NotFound
 from deedlog.events.limits import check_name, check_optional_note
-from deedlog.memory.handles import Run, run_writer_of, with_masks
+from deedlog.memory.run_handle import Run, run_writer_of, with_masks
 from deedlog.service import operations, requests
 from deedlog.service.operations import AGENTS
 from deedlog.service.responses import Done, Leased, LoggedEvent, RunDetail, Saved, StepResult, Value, logged

@@ -6,8 +6,8 @@ from typing import Any
 from deedlog.effects.declaration import Effect, effect
 from deedlog.events.errors import Denied
 from deedlog.events.provider import Provider
-from deedlog.memory.handles import Run
 from deedlog.memory.memory import Memory
+from deedlog.memory.run_handle import Run
 from deedlog.testing.northstar.desk_systems import BillingClient, Form, Tickets
 
 ORDER, REFUND_CENTS, ADJUSTMENT_CENTS = 1842, 4800, 1200

@@ -1,8 +1,8 @@
 """Northstar Desk's plain agent as a workflow, which a worker carries out."""
 
 from deedlog.effects.workflow import workflow
-from deedlog.memory.handles import Run
 from deedlog.memory.memory import Memory
+from deedlog.memory.run_handle import Run
 from deedlog.testing.northstar import agent
 from deedlog.testing.northstar.agent import CONVERSATION, RUN, USER, Desk
 from deedlog.workers.dispatcher import Worker

@@ -9,7 +9,7 @@ from deedlog.events import values
 from deedlog.events.errors import Erased
 from deedlog.events.limits import MIB
 from deedlog.events.message_input import NewMessage, NewNote
-from deedlog.memory.handles import Conversation, conversation_writer_of
+from deedlog.memory.conversation_handle import Conversation, conversation_writer_of
 from deedlog.replay.lineage import Lineage
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ from deedlog.events.conversation_events import MessageAdded, NoteAdded
 from deedlog.events.errors import Erased, KeyConflict, NotFound
 from deedlog.events.fact_events import FactConfirmed, FactStated
 from deedlog.events.message_input import NewMessage, NewNote
-from deedlog.memory.handles import Conversation
+from deedlog.memory.conversation_handle import Conversation
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.recall import fact_writer

@@ -12,7 +12,7 @@ from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.errors import KeyConflict, WrongUser
 from deedlog.events.message_input import NewMessage
 from deedlog.events.messages import Message
-from deedlog.memory.handles import Conversation
+from deedlog.memory.conversation_handle import Conversation
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.storage.writer import Transaction

@@ -15,7 +15,7 @@ from deedlog.events.conversation_events import MessageAdded, NoteAdded
 from deedlog.events.limits import MAX_SEQ
 from deedlog.events.message_input import Item, NewMessage, NewNote
 from deedlog.events.ranges import Ranges
-from deedlog.memory.handles import Conversation
+from deedlog.memory.conversation_handle import Conversation
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.conversation_state import mark_of

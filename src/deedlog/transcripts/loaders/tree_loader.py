@@ -15,7 +15,7 @@ from deedlog.events.codec import Event
 from deedlog.events.conversation_events import ConversationForked, ConversationRewound, MessageAdded, NoteAdded
 from deedlog.events.message_input import Item, NewMessage
 from deedlog.events.ranges import Ranges
-from deedlog.memory.handles import conversation_writer_of
+from deedlog.memory.conversation_handle import conversation_writer_of
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
 from deedlog.replay import lineage
