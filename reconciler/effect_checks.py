@@ -13,7 +13,7 @@ from deedlog.events.errors import CorruptLog, Erased, VersionConflict
 from deedlog.events.guards import Guard
 from deedlog.events.ports import LivenessLock
 from deedlog.events.provider import NO_PROVIDER, Receipt
-from deedlog.projections.effect_state import IN_DOUBT, PENDING, EffectState
+from deedlog.projections.effect_state import IN_DOUBT, PENDING, UNFINISHED, EffectState
 from deedlog.reconciler.effect_findings import compare_effect, effect_finding, erased_effect_findings, is_by_hand
 from deedlog.reconciler.findings import Finding, Kind
 from deedlog.reconciler.provider_query import ProviderQuery
@@ -59,7 +59,7 @@ class EffectChecker:
             if state.provider not in self.queries:
                 known = NO_PROVIDER if state.provider == NO_PROVIDER.name else None
                 self.queries[state.provider] = ProviderQuery(self._reader, state.provider, known, None)
-            if state.status in (*PENDING, "pending") or not self._is_before_window(state):
+            if state.status in UNFINISHED or not self._is_before_window(state):
                 self._check(self.queries[state.provider], state, is_due(state.key))
 
     def run_on_unclaimed(self) -> None:

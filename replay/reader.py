@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cached_property
 from hashlib import sha256
+from itertools import takewhile
 from typing import Protocol, TypeVar
 
 from deedlog.events import codec
@@ -13,8 +14,9 @@ from deedlog.events.codec import Event
 from deedlog.events.envelope import FIRST_EPOCH, Entry, Head
 from deedlog.events.errors import CorruptLog, InvalidInput
 from deedlog.events.limits import MAX_SEQ, check_count
-from deedlog.events.log_events import WHOLE_LOG
+from deedlog.events.log_events import WHOLE_LOG, ErasureApplied
 from deedlog.events.ports import PAGE_EVENTS, Log, is_last_page
+from deedlog.events.ranges import Ranges
 
 Offset = int | datetime
 Progress = Callable[[int, int], None]
@@ -112,6 +114,11 @@ class Reader:
         """How many times bodies have been erased. An erasure reaches back, so it is the same at every offset."""
         newest = self.bare.read_stream(self.erased_stream, limit=1, newest_first=True)
         return newest[0].version if newest else 0
+
+    def erased_after(self, seq: int) -> Ranges:
+        """The events whose bodies were erased after the event `seq` was recorded."""
+        later = takewhile(lambda event: event.seq > seq, self.stream_newest_first(self.erased_stream, 16))
+        return Ranges(pair for event in later if isinstance(event.body, ErasureApplied) for pair in event.body.ranges)
 
     @cached_property
     def erased_stream(self) -> bytes:

@@ -372,7 +372,7 @@ def test_an_archive_that_is_lost_for_good_can_be_given_up(mem, folder):
 
 def test_an_open_transaction_that_can_still_see_the_content_is_not_passed_over(place, store, mem, monkeypatch):
     monkeypatch.setattr(sqlite_compacting, "_WAIT_FOR_READERS_S", 0.2)
-    monkeypatch.setattr(dead_rows, "_PATIENCE_S", 0.1)
+    monkeypatch.setattr(dead_rows, "_TIMEOUT_S", 0.1)
     mem.conversation("c").append(said("okapi"))
     is_server = "postgres" in store
     with closing(

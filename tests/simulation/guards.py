@@ -314,7 +314,7 @@ guard(
     7,
     "A backup drops erased content",
     "forget backup",
-    ("_erased_after(reader, clean_at) if parts else Ranges()", "Ranges()"),
+    ("reader.erased_after(clean_at) if parts else Ranges()", "Ranges()"),
 )
 
 guard(8, "A provider's key names the tenant", "call", ('return f"{tenant}::{key}"', "return key"))

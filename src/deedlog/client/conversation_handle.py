@@ -13,7 +13,8 @@ from deedlog.client.transport import PAGE_ITEMS, Feed, Transport
 from deedlog.conversations.context_builder import Context
 from deedlog.conversations.forks import Branch, Comparison
 from deedlog.conversations.message_pages import StoredMessage
-from deedlog.conversations.reply_writer import ABANDON_AFTER, FLUSH_EVERY, Dictated
+from deedlog.conversations.remote_reply_writer import Dictated
+from deedlog.conversations.reply_writer import ABANDON_AFTER, FLUSH_EVERY
 from deedlog.events import message_input
 from deedlog.events.clock import check_span
 from deedlog.events.errors import DeedlogError, InvalidInput, ReplyClosed

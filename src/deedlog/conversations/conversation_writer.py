@@ -1,7 +1,6 @@
 """Writing to one conversation: messages, summaries and pins."""
 
 from collections.abc import Callable, Sequence
-from itertools import takewhile
 from typing import TypedDict
 
 from deedlog.conversations import message_pages
@@ -11,13 +10,10 @@ from deedlog.events.conversation_events import MessageAdded, MessagePinned, Note
 from deedlog.events.envelope import Batch
 from deedlog.events.errors import Erased, InvalidInput, VersionConflict, WrongUser
 from deedlog.events.limits import check_count
-from deedlog.events.log_events import ErasureApplied
 from deedlog.events.message_input import Item, NewMessage
 from deedlog.events.messages import Message
-from deedlog.events.ranges import Ranges
 from deedlog.projections.conversation_state import ReplyState
 from deedlog.replay.lineage import Lineage
-from deedlog.replay.reader import Reader
 from deedlog.storage.writer import Appended, Transaction, Writer
 
 _MOST_READS_KEPT = 100_000
@@ -174,7 +170,7 @@ class ConversationWriter:
             if not self._has_read_all:  # Then the summary comes from another handle's read.
                 known = min(known, self._first_reads.get(lineage.stream, known))
             known = known if read_at is None else read_at
-            since = _erased_after(lineage.reader, known)
+            since = lineage.reader.erased_after(known)
             if since and (unseen := next((seq for seq in lineage.erased(first or 1, last) if seq in since), None)):
                 self._has_read = False
                 self._first_reads.pop(lineage.stream, None)
@@ -210,8 +206,3 @@ class ConversationWriter:
             transaction.append([pinned], key=key)
 
         self.writer().transact(write)
-
-
-def _erased_after(reader: Reader, seq: int) -> Ranges:
-    later = takewhile(lambda event: event.seq > seq, reader.stream_newest_first(reader.erased_stream, 4))
-    return Ranges(pair for event in later if isinstance(event.body, ErasureApplied) for pair in event.body.ranges)

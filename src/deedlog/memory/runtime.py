@@ -48,8 +48,9 @@ from deedlog.replay.stored_views import BUILT_IN, Views
 from deedlog.storage.encryption import Sealer
 from deedlog.storage.masking.masker import Masker
 from deedlog.storage.masking.policy import Secrets
+from deedlog.storage.secret_filter import SecretFilter
 from deedlog.storage.store import Store
-from deedlog.storage.writer import SecretFilter, Writer
+from deedlog.storage.writer import Writer
 
 # Closing stays quick: a longer backlog is left to the next reader of the views.
 _MOST_LAG_TO_CLEAR_ON_CLOSE = 20_000

@@ -11,16 +11,13 @@ relay's position is. So a backup adds no event to the log, and the marks go alon
 the folders too, because a rollback takes the marks back with it.
 """
 
-import fcntl
 import logging
 import os
 import re
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 
 from msgspec import Struct
@@ -38,7 +35,6 @@ from deedlog.events.errors import (
 )
 from deedlog.events.guards import BACKUP_MARK
 from deedlog.events.limits import MAX_SEQ, check_optional_note
-from deedlog.events.log_events import ErasureApplied
 from deedlog.events.ports import Log
 from deedlog.events.ranges import Ranges
 from deedlog.recovery import backup_format
@@ -57,7 +53,7 @@ from deedlog.replay.entries import entry_pages, whole_batches
 from deedlog.replay.reader import Progress, Reader
 from deedlog.replay.retention_index import RetentionIndex
 from deedlog.storage import encryption, locations
-from deedlog.storage.files import make_folder, sync_folder, synced_file, try_lock
+from deedlog.storage.files import locked_folder, make_folder, sync_folder, synced_file
 from deedlog.storage.locations import Location
 from deedlog.storage.masking.masker import Masker
 from deedlog.storage.masking.policy import Secrets
@@ -221,7 +217,7 @@ def _back_up_tenant(
         if retention_index.read().retention.returned_at > clean_at:
             kept = parts = []  # They lack bodies that are in the log again.
         # What has been erased since the parts were read leaves this backup too.
-        erased = _erased_after(reader, clean_at) if parts else Ranges()
+        erased = reader.erased_after(clean_at) if parts else Ranges()
         if parts and erased.between(parts[-1].first, parts[-1].last):
             parts = parts[:-1]  # It is written again together with the new events.
         parts = backup_format.without_bodies(folder, parts, erased - gone)
@@ -242,11 +238,6 @@ def _back_up_tenant(
             contents = TenantManifest(log.identity.secret.hex(), parts, [*older, point], log.guard_counts(), later)
             return contents, 0 if set(kept).isdisjoint(parts) else kept[-1].last
     raise StoreUnavailable("Erasures keep changing the store while it is backed up. Try again when they are done.")
-
-
-def _erased_after(reader: Reader, seq: int) -> Ranges:
-    newer = takewhile(lambda event: event.seq > seq, reader.stream_newest_first(reader.erased_stream, 16))
-    return Ranges(pair for event in newer if isinstance(event.body, ErasureApplied) for pair in event.body.ranges)
 
 
 def _pages(
@@ -305,20 +296,12 @@ def _writing_to(folder: Path) -> Iterator[None]:
 @contextmanager
 def locked_backup(folder: Path, wait_s: float) -> Iterator[None]:
     """Locks a backup's folder for one writer. Afterwards the folder has only the parts that its manifest names."""
-    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + wait_s
-    try:
-        while not try_lock(descriptor):
-            if time.monotonic() >= deadline:
-                raise StoreUnavailable(f"Another backup or an erasure is writing to {folder}. Nothing was written.")
-            time.sleep(0.05)
+    with locked_folder(folder, wait_s, f"Another backup or an erasure is writing to {folder}. Nothing was written."):
         try:
             yield
         finally:
             with suppress(OSError, StoreError):
                 remove_unlisted_parts(folder)
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A child forked meanwhile shares the descriptor.
-    finally:
-        os.close(descriptor)
 
 
 def publish_manifest(

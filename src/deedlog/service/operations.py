@@ -11,7 +11,7 @@ from deedlog.conversations.context_builder import Context
 from deedlog.conversations.explanations import Explanation
 from deedlog.conversations.forks import Branch, Comparison
 from deedlog.conversations.message_pages import StoredMessage
-from deedlog.conversations.reply_writer import Dictated
+from deedlog.conversations.remote_reply_writer import Dictated
 from deedlog.conversations.usage import Usage
 from deedlog.decisions.undo_rules import UndoStep
 from deedlog.effects.spending import CapUse

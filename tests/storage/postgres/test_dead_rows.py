@@ -108,7 +108,7 @@ def large(monkeypatch):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(dead_rows, "_PATIENCE_S", 0.1)
+    monkeypatch.setattr(dead_rows, "_TIMEOUT_S", 0.1)
 
 
 @pytest.mark.parametrize("holder", [automatic_analyze, writer_in_another_database, deferred_cleanup])

@@ -14,7 +14,7 @@ from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.framework_events import OF_GRAPH
 from deedlog.storage.masking.masker import Masker
 from deedlog.storage.masking.policy import mask_of
-from deedlog.storage.writer import SecretFilter, refusal
+from deedlog.storage.secret_filter import SecretFilter, refusal
 
 _CUES = (b'"$map"', b'"$ext":%d,' % EXT_CONSTRUCTOR_SINGLE_ARG)
 _COLLECTIONS = ("set", "frozenset", "deque")

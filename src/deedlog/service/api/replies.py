@@ -5,7 +5,7 @@ from datetime import timedelta
 from litestar.params import JSONBody
 from litestar.response import Stream
 
-from deedlog.conversations.reply_writer import Dictated, RemoteReplyWriter
+from deedlog.conversations.remote_reply_writer import Dictated, RemoteReplyWriter
 from deedlog.events.errors import NotFound
 from deedlog.events.limits import check_name
 from deedlog.memory.conversation_handle import Conversation, conversation_writer_of

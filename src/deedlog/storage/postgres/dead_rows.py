@@ -31,9 +31,9 @@ from deedlog.storage.postgres.table_copy import Mark, TableCopy
 PREFIX = "dead:"
 
 _SMALL_BYTES = 8 * MIB
-_PATIENCE_S = 1.0  # For a small table, which its erasure waits for.
-_LONG_PATIENCE_S = 15.0  # A standby reports its oldest snapshot only every 10 s, by default.
-_LEAST_NAP_S, _MOST_NAP_S = 0.02, 1.0
+_TIMEOUT_S = 1.0  # For a small table, which its erasure waits for.
+_LONG_TIMEOUT_S = 15.0  # A standby reports its oldest snapshot only every 10 s, by default.
+_LEAST_PAUSE_S, _MOST_PAUSE_S = 0.02, 1.0
 # A table's rewrite waits a second for each MiB, within these bounds. So rewriting takes a small share of the time.
 _LEAST_DELAY_S, _MOST_DELAY_S = 5, 86_400
 _STEP_S, _FIRST_PAGES, _MOST_PAGES = 0.1, 32, 2048
@@ -102,7 +102,7 @@ class PostgresDeadRows:
             raise ReadOnly(f"Only the owner of the tables in {self._pool.address} can rewrite their files.")
         self._pool.run(lambda connection: connection.execute(_MARK, (self._id, sorted(tables))), writes=True)
         chosen = [each for each in self._marked() if each.name in tables and (waits or each.size <= _SMALL_BYTES)]
-        self._rewrite(chosen, _LONG_PATIENCE_S if waits else _PATIENCE_S)
+        self._rewrite(chosen, _LONG_TIMEOUT_S if waits else _TIMEOUT_S)
 
     def pending(self) -> PendingRewrite | None:
         if not (tables := [each for each in self._marked() if each.is_ours]):
@@ -125,7 +125,7 @@ class PostgresDeadRows:
         self, *, if_due: bool = False, may_block: bool = False, go_on: Callable[[], bool] = lambda: True
     ) -> None:
         tables = [each for each in self._marked() if each.is_owner and (each.due_us <= each.now_us or not if_due)]
-        self._rewrite(tables, _LONG_PATIENCE_S, may_block, go_on)
+        self._rewrite(tables, _LONG_TIMEOUT_S, may_block, go_on)
 
     def remove_at_exit(self) -> None:
         _at_exit[os.getpid(), self._pool.address.label] = self._pool.address, self._id
@@ -143,12 +143,12 @@ class PostgresDeadRows:
     def _rewrite(
         self,
         tables: list[_Marked],
-        patience_s: float,
+        timeout_s: float,
         may_block: bool = False,
         go_on: Callable[[], bool] = lambda: True,
     ) -> None:
-        """Work until each table is done, or nothing has moved for so long."""
-        deadline, nap_s = time.monotonic() + patience_s, _LEAST_NAP_S
+        """Work until each table is done, or nothing has moved for `timeout_s`."""
+        deadline, pause_s = time.monotonic() + timeout_s, _LEAST_PAUSE_S
         while tables and time.monotonic() < deadline:
             for table in list(tables):
                 outcome: _Outcome = "moved"
@@ -156,11 +156,11 @@ class PostgresDeadRows:
                     if not go_on():
                         return
                     if (outcome := self._take_step(table, may_block)) != "blocked":
-                        deadline = time.monotonic() + patience_s
+                        deadline = time.monotonic() + timeout_s
                 if outcome == "done":
                     tables.remove(table)
-            time.sleep(nap_s * bool(tables))
-            nap_s = min(nap_s * 2, _MOST_NAP_S)  # Each try for a lock holds others up a little.
+            time.sleep(pause_s * bool(tables))
+            pause_s = min(pause_s * 2, _MOST_PAUSE_S)  # Each try for a lock holds others up a little.
 
     def _take_step(self, table: _Marked, may_block: bool) -> _Outcome:
         def step(connection: Connection) -> _Outcome:

@@ -6,7 +6,7 @@ from typing import Any
 import psycopg
 from psycopg import errors as pg
 
-from deedlog.events.errors import DeedlogError, InvalidInput, WitnessUnavailable
+from deedlog.events.errors import DeedlogError, InvalidInput, WitnessUnavailable, without_advice
 from deedlog.storage.postgres import schema
 from deedlog.storage.postgres.connection import Address, Connection, log_error
 from deedlog.storage.postgres.pool import Pool, connect
@@ -95,4 +95,4 @@ class PostgresWitnessStore:
 
 
 def _unavailable(error: DeedlogError) -> WitnessUnavailable:
-    return WitnessUnavailable(f"The witness cannot be used: {str(error).partition(' Nothing was written')[0]}")
+    return WitnessUnavailable(f"The witness cannot be used: {without_advice(error)}")
