@@ -180,7 +180,7 @@ def save_copy(
         if encryption.environment_key():
             # The raw copy is not encrypted, so it must not lie among backups that are.
             discard_copy(ReplacedCopy(folder, is_backup=False), old)
-            folder = _new_folder(None, staging.address, new.log)
+            folder = _new_folder(None, staging.address, tenant, staging.store.log.now_us())
         staging.copy_old_log(folder)
         sync_folder(folder)
     except (OSError, StoreError) as error:
