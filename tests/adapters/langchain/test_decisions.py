@@ -205,3 +205,13 @@ def test_a_rejection_revokes_an_approval_that_came_meanwhile_and_is_unused(shop,
     shop.mem.approve(shop.stop.value["approval_id"], by="lee")
     told = shop.answer("reject")["messages"][-2].text
     assert (billing.paid, shop.mem.effects()[0].status, told.startswith("Denied")) == ([], "denied", True)
+
+
+@pytest.mark.parametrize(("then", "paid"), [("approve", [4800]), ("reject", [])])
+@pytest.mark.parametrize("is_bound", [False, True])
+def test_an_edit_that_comes_after_another_approval_pays_nothing_and_is_told_so(shop, billing, is_bound, then, paid):
+    shop.build(approval=EDITABLE).say()
+    shop.mem.approve(shop.stop.value["approval_id"], by="lee")
+    shop.answer(edit(order=1842, cents=3000), to=shop.stop if is_bound else None)
+    assert (billing.paid, "already granted" in shop.stop.value["refused"]) == ([], True)
+    assert (shop.answer(then, to=shop.stop if is_bound else None)["messages"][-1].text, billing.paid) == ("Done.", paid)

@@ -14,6 +14,7 @@ from deedlog.adapters.langgraph.step_calls import step_of
 from deedlog.adapters.langgraph.thread_messages import LastCalls, Messages
 from deedlog.adapters.protection import Protection, ToolCall
 from deedlog.adapters.tool_caller import WAITS, ToolAnswer, ToolRefusal
+from deedlog.decisions import refusals
 from deedlog.effects.tool_rule import Invoke
 from deedlog.events import errors
 from deedlog.events.message_input import NewNote
@@ -72,6 +73,7 @@ class GraphCall:
             try:
                 with step.reading_resume:
                     stored.read_resume(step.remarks)
+                self._wait_if_contested()
                 return self._claimed_answer(invoke) if self._id in stored.calls else self._answer(invoke)
             except WAITS as error:
                 if execution is None:
@@ -95,6 +97,13 @@ class GraphCall:
             stored.keep_values_read(self._step.remarks)
         self._remove_unbound_resume(stored)
         raise question from None
+
+    def _wait_if_contested(self) -> None:
+        """An edit has come too late. Whoever sent it must not set off the call as it was before."""
+        contested = self._step.remarks.contested
+        state = self._protection.state_of(self.call) if contested else None
+        if state and state.status == "approved" and state.approval and state.approval.id in contested:
+            raise refusals.approval_required(state.approval)
 
     def _answer(self, invoke: Invoke | None) -> ToolAnswer:
         if self._last.is_overtaken and any(each["id"] == self.call.id for each in self._last.open):

@@ -78,6 +78,7 @@ class Remarks(msgspec.Struct):
     """What reading a resume value leaves for the next interrupt to say."""
 
     refused: str | None = None
+    contested: set[str] = set()  # Approvals that were granted with other arguments than an edit has just asked for.
     was_unbound: bool = False  # The value named no interrupt, so LangGraph would hand it over again.
     values_read: dict[str, int] = {}  # By task: how many of its resume values were not for a tool's own question.
 
@@ -205,16 +206,18 @@ class StoredStop:
                 decision.approval_id = decision.approval_id or approval_id
         for decision in decisions:
             try:
-                self._record(decision, requests.get(decision.approval_id))
+                self._record(decision, requests.get(decision.approval_id), remarks)
             except errors.DeedlogError as error:
                 remarks.refused = str(error)
 
-    def _record(self, decision: _Decision, request: dict[str, Any] | None) -> None:
+    def _record(self, decision: _Decision, request: dict[str, Any] | None, remarks: Remarks) -> None:
         context, edit = self._context, decision.edited_action
         approval = context.mem.approval(decision.approval_id or "")
         if request is None and approval.conversation != context.thread:
             raise errors.InvalidInput(f"Approval {approval.id} does not belong to this thread. Nothing was decided.")
-        if approval.status == ("denied" if decision.type == "reject" else "granted"):
+        if edit and approval.status == "granted" and not self._is_as_approved(edit.args, approval):
+            remarks.contested.add(approval.id)
+        elif approval.status == ("denied" if decision.type == "reject" else "granted"):
             return  # Another call of this step has read the same value.
         if (decision.type == "edit") != (edit is not None):
             raise errors.InvalidInput("An `edited_action` goes with the type 'edit' only. Nothing was decided.")
@@ -234,6 +237,9 @@ class StoredStop:
             reason=decision.message,
             arguments=edit.args if edit else seen_edits or None,
         )
+
+    def _is_as_approved(self, arguments: dict[str, Any], approval: Approval) -> bool:
+        return bool(runtime_of(self._context.mem).masked(arguments).items() <= approval.arguments.items())
 
     def _may_be_stray(self, answer: object, decisions: list[_Decision], shown: Collection[str]) -> bool:
         """Whether there is a sign that an answer which names no request was meant for an earlier one.
