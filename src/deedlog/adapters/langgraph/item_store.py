@@ -1,13 +1,7 @@
-"""The LangGraph store: the view of each item's current value, and filtering and ranking for searches."""
+"""The LangGraph store, and the view of each item's current value."""
 
 import asyncio
-import math
-import operator
-import re
-import struct
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import reduce
 from typing import Any, cast
@@ -18,7 +12,6 @@ from langgraph.store.base import (
     IndexConfig,
     Item,
     ListNamespacesOp,
-    MatchCondition,
     Op,
     PutOp,
     Result,
@@ -31,6 +24,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.adapters import AnyMemory, blocking
+from deedlog.adapters.langgraph.item_matching import (
+    cosine,
+    keyword_scores,
+    matches_filter,
+    matches_namespace,
+    pack_vector,
+)
 from deedlog.events import values
 from deedlog.events.bodies import Body
 from deedlog.events.clock import later
@@ -45,9 +45,6 @@ from deedlog.storage.writer import Transaction
 
 # Namespaces are indexed by this many of their labels.
 _INDEXED_LABELS = 2
-_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
-# Scripts without spaces are matched character by character.
-_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\W_\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+")
 Namespace = tuple[str, ...]
 
 
@@ -91,63 +88,6 @@ def _keys(event: Event) -> tuple[str, ...]:
 ITEMS = Table(
     "items", ItemState, _keys, _evolve, lambda state: _status_of(state.put.namespace) if state.put else "deleted"
 )
-
-
-def _matches_filter(value: Any, wanted: Any) -> bool:
-    if isinstance(wanted, dict) and any(key.startswith("$") for key in wanted):
-        return all(_compares(value, name, other) for name, other in wanted.items())
-    if isinstance(wanted, dict):
-        return isinstance(value, dict) and all(_matches_filter(value.get(key), each) for key, each in wanted.items())
-    if isinstance(wanted, list | tuple):
-        return isinstance(value, list) and len(value) == len(wanted) and all(map(_matches_filter, value, wanted))
-    return bool(value == wanted)
-
-
-def _compares(value: Any, name: str, other: Any) -> bool:
-    if name in ("$eq", "$ne"):
-        return bool(value == other) == (name == "$eq")
-    if name not in _ORDERINGS:
-        raise InvalidInput(f"{name!r:.40} is not an operator of a filter. Use $eq, $ne, {', '.join(_ORDERINGS)}.")
-    try:
-        return bool(_ORDERINGS[name](float(value), float(other)))
-    except (TypeError, ValueError):
-        return isinstance(value, str) and isinstance(other, str) and _ORDERINGS[name](value, other)
-
-
-def _matches_namespace(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
-    path = tuple(condition.path)
-    labels = namespace[: len(path)] if condition.match_type == "prefix" else namespace[len(namespace) - len(path) :]
-    return len(namespace) >= len(path) and all(want in ("*", label) for want, label in zip(path, labels, strict=True))
-
-
-def _keyword_scores(query: str, texts: Sequence[str]) -> list[float]:
-    """Each text's BM25 score, with word frequencies taken from these texts."""
-    documents = [Counter(_words(text)) for text in texts]
-    average = sum(each.total() for each in documents) / len(documents) if documents else 0
-    having = {word: sum(word in each for each in documents) for word in _words(query)}
-    rarity = {word: math.log(1 + (len(documents) - n + 0.5) / (n + 0.5)) for word, n in having.items() if n}
-
-    def score(words: Counter[str]) -> float:
-        damping = 1.2 * (0.25 + 0.75 * words.total() / (average or 1))
-        return sum(weight * words[word] * 2.2 / (words[word] + damping) for word, weight in rarity.items())
-
-    return [score(each) for each in documents]
-
-
-def _words(text: str) -> list[str]:
-    plain = "".join(each for each in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(each))
-    return [word.removesuffix("s") if len(word) > 3 else word for word in _WORD.findall(plain)]
-
-
-def _pack_vector(vector: Sequence[float]) -> bytes:
-    return struct.pack(f"<{len(vector)}f", *vector)
-
-
-def _cosine(query: Sequence[float], stored: bytes) -> float:
-    if len(stored) != 4 * len(query):
-        raise InvalidInput("An item was embedded by a model of another width. Put the items again with this one.")
-    vector = struct.unpack(f"<{len(query)}f", stored)
-    return float(sum(map(operator.mul, query, vector)) / (math.hypot(*query) * math.hypot(*vector) or 1))
 
 
 Found = tuple[ItemPut, ItemState]
@@ -210,7 +150,7 @@ class DeedlogStore(BaseStore):
             fitting = {
                 each[: op.max_depth]
                 for each in found
-                if all(_matches_namespace(each, c) for c in op.match_conditions or ())
+                if all(matches_namespace(each, c) for c in op.match_conditions or ())
             }
             return sorted(fitting)[op.offset : op.offset + op.limit]
         if isinstance(op, GetOp):
@@ -244,16 +184,16 @@ class DeedlogStore(BaseStore):
         passing = (
             each
             for each in self._under(tuple(op.namespace_prefix))
-            if all(_matches_filter(self._runtime.reader.unseal(each[0]).value.get(k), v) for k, v in wanted)
+            if all(matches_filter(self._runtime.reader.unseal(each[0]).value.get(k), v) for k, v in wanted)
         )
         found = sorted(passing, key=lambda each: -each[1].seq)
         scores: list[float | None] = [None] * len(found)
         if op.query and found and self._embeddings:
             query = self._embeddings.embed_query(self._runtime.masked(op.query))
-            scores = [max((_cosine(query, each) for each in put.vectors), default=None) for put, _ in found]
+            scores = [max((cosine(query, each) for each in put.vectors), default=None) for put, _ in found]
         elif op.query:
             texts = [" ".join(self._texts(put.value, put.fields, only_values=True)) for put, _ in found]
-            scores = [*_keyword_scores(op.query, texts)]
+            scores = [*keyword_scores(op.query, texts)]
         return sorted(zip(found, scores, strict=True), key=lambda pair: (pair[1] is None, -(pair[1] or 0)))
 
     def _write(self, op: PutOp) -> list[Body]:
@@ -279,7 +219,7 @@ class DeedlogStore(BaseStore):
             user=user,
             value=value,
             fields=fields,
-            vectors=[*map(_pack_vector, vectors)],
+            vectors=[*map(pack_vector, vectors)],
             ttl_minutes=op.ttl,
         )
         return [put] if earlier and earlier[0].user == user else [*deleted, put]
