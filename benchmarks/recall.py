@@ -25,6 +25,7 @@ from tests.support import coding_memory
 # The least that a figure should be, by set.
 TARGETS = {("LoCoMo", "recall@10"): 80, ("LoCoMo", "recall@10 where several facts are needed"): 55}
 TARGETS |= {("tau", "something is found"): 100, ("held-out corrections", "the correction is first"): 80}
+TARGETS |= {("held-out everyday", "the correction is first"): 80}
 TARGETS |= {
     ("held-out assistant", figure): least
     for figure, least in (
@@ -92,6 +93,8 @@ def figures(answers: list[Answer]) -> Iterator[tuple[str, float, float | None]]:
             _is_first,
         ),
     ]
+    for gap in sorted({each.question.gap for each in updates} - {""}):
+        of_ranking.append((f"the correction is first, {gap}", [a for a in updates if a.question.gap == gap], _is_first))
     for name, some, measure in of_ranking:
         if some:
             ours, plain = (mean(measure(a.question, getattr(a, who)) for a in some) for who in ("ranked", "plain"))
@@ -99,6 +102,10 @@ def figures(answers: list[Answer]) -> Iterator[tuple[str, float, float | None]]:
     old = [hit for each in updates if (hit := each.hit_among(each.question.outdated))]
     true = [hit for each in answerable if each not in updates and (hit := each.hit_among(each.question.evidence))]
     of_marks = {
+        "an old value is first, with confidence": [
+            each.result.confident and each.ranked[0].removesuffix("-reply") in each.question.outdated
+            for each in updates
+        ],
         "an old value is marked, surely or possibly": [hit.corrected_by is not None for hit in old],
         "a true statement is marked as outdated": [hit.outdated for hit in true],
         "a true statement is marked as possibly outdated": [hit.possibly_outdated for hit in true],

@@ -7,6 +7,7 @@ the airline runs of tau-bench (Yao et al., 2024; MIT).
 
 import json
 import os
+import random
 import re
 import sys
 from collections import defaultdict
@@ -20,6 +21,7 @@ import deedlog
 
 OWN = Path(__file__).with_name("recall_sets")
 UPDATE, UNCHANGED, SEVERAL, UNANSWERABLE = "update", "unchanged", "multi", "unanswerable"
+_AT_ONCE, _TURNS_LATER, _CASES_OF_A_USER = "at once", "turns later", 10
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,16 @@ class Turn:
 
 @dataclass(frozen=True)
 class Question:
-    """`evidence` has the ids of the turns that answer it, and `outdated` of those that once did."""
+    """`evidence` has the ids of the turns that answer it, and `outdated` of those that once did.
+
+    `gap` says how long after the first statement the second came, where a set tells.
+    """
 
     text: str
     kind: str
     evidence: frozenset[str] = frozenset()
     outdated: frozenset[str] = frozenset()
+    gap: str = ""
 
     def share_among(self, ranked: list[str]) -> float:
         """The share of the evidence that is among ten hits, of as much as ten could hold."""
@@ -54,7 +60,29 @@ class History:
 
 
 def own_sets(folder: str) -> dict[str, list[History]]:
-    return {path.stem: _own(path) for path in sorted((OWN / folder).glob("*.json"))}
+    found = {path.stem: _own(path) for path in sorted((OWN / folder).glob("*.json"))}
+    return found | {"everyday": everyday(folder), "everyday, no replies": everyday(folder, has_replies=False)}
+
+
+def everyday(part: str, *, has_replies: bool = True) -> list[History]:
+    """One half of `everyday.txt`, "fit" or "held_out", by a seeded shuffle."""
+    chance, cases = random.Random(20), []
+    for section in _sections(OWN / "everyday.txt")[:-1]:
+        chance.shuffle(section)
+        cases += section[part == "held_out" :: 2]
+    return dealt(cases, chance, has_replies=has_replies)
+
+
+def everyday_2(*, has_replies: bool = True) -> list[History]:
+    cases = [case for section in _sections(OWN / "fit" / "everyday_2.txt") for case in section]
+    return dealt(cases, random.Random(has_replies), has_replies=has_replies)
+
+
+def dealt(cases: list[tuple[str, ...]], chance: random.Random, *, has_replies: bool) -> list[History]:
+    """Histories that have about ten cases each, amid small talk."""
+    chance.shuffle(cases)
+    users, fillers = max(1, len(cases) // _CASES_OF_A_USER), _sections(OWN / "everyday.txt")[-1]
+    return [_everyday_history(f"everyday-{n}", cases[n::users], fillers, chance, has_replies) for n in range(users)]
 
 
 def public_sets() -> dict[str, list[History]]:
@@ -99,6 +127,36 @@ def _own(path: Path) -> list[History]:
         )
         for user in json.loads(path.read_text())["users"]
     ]
+
+
+def _sections(path: Path) -> list[list[tuple[str, ...]]]:
+    sections = re.findall(r"^\[(.*)]\n((?:.+\n)+)", path.read_text(), re.MULTILINE)
+    return [[(*name.split(", "), *line.split(" | ")) for line in text.splitlines()] for name, text in sections]
+
+
+def _everyday_history(user: str, cases: list, fillers: list, chance: random.Random, has_replies: bool) -> History:
+    """Each exchange gets a day and a place in that day's conversation, so that cases and small talk are interleaved."""
+    exchanges, questions = [], []
+    for number, (kind, gap, question, *said) in enumerate(cases):
+        old, new, day, place = f"{number}-old", f"{number}-new", chance.randrange(6), chance.random()
+        exchanges.append((day, place, old, *said[:2]))
+        if gap == _AT_ONCE:
+            exchanges.append((day, place + 1e-9, new, *said[2:]))
+        elif gap == _TURNS_LATER:
+            exchanges.append((day, place + 0.1, f"{number}-between", *chance.choice(fillers)[1:]))
+            exchanges.append((day, place + 0.3, new, *said[2:]))
+        else:
+            exchanges.append((chance.randrange(10, 14), chance.random(), new, *said[2:]))
+        evidence, outdated = ([new], [old]) if kind == UPDATE else ([old], [])
+        questions.append(Question(question, kind, frozenset(evidence), frozenset(outdated), gap))
+    for number, (_, *said) in enumerate(chance.sample(fillers, 8)):
+        exchanges.append((chance.randrange(14), chance.random(), f"filler-{number}", *said))
+    turns = [
+        Turn(name + suffix, str(day), _day("2026-03-01") + timedelta(3 * day), {"role": role, "content": text})
+        for day, _, name, *texts in sorted(exchanges)
+        for suffix, role, text in zip(("", "-reply"), ("user", "assistant"), texts[: 1 + has_replies], strict=False)
+    ]
+    return History(user, turns, questions)
 
 
 def _locomo(path: Path) -> list[History]:

@@ -111,6 +111,41 @@ def test_a_correction_with_no_subject_belongs_to_the_nearest_statement_that_fits
     )
 
 
+def test_the_reply_ties_a_correction_to_its_subject(mem):
+    """Only the assistant's acknowledgement says what has been pushed back."""
+    for user, reply in (("told", "I'll note the new date of the surgery."), ("untold", "Noted.")):
+        old = chat(mem, user, 0, "My surgery is on 9 May")
+        chat(mem, user, 0, "My exam is on 3 April")
+        talk, time = mem.conversation(f"{user}-later", user=user), START + timedelta(9)
+        new = talk.append({"role": "user", "content": "The hospital rang, they want 2 June instead"}, time=time).seq
+        talk.append({"role": "assistant", "content": reply}, time=time)
+        assert seqs(mem.recall("When is my surgery?", user=user))[0] == (new if user == "told" else old)
+
+
+def test_a_change_is_found_long_after_in_other_words(mem):
+    chat(mem, "u", 0, "I live in Boston")
+    mem.conversation("long", user="u").extend(
+        [{"role": "user", "content": f"I like Topic{number}"} for number in range(60)], time=START + timedelta(1)
+    )
+    moved = chat(mem, "u", 90, "I moved to Austin")
+    assert seqs(mem.recall("Where do I live?", user="u"))[0] == moved
+
+
+def test_a_plan_retires_nothing_once_it_is_called_off(mem):
+    old = chat(mem, "u", 0, "We keep the orders in Postgres")
+    plan, query = chat(mem, "u", 7, "We are switching from Postgres to MySQL next month"), "Where do we keep orders?"
+    assert seqs(mem.recall(query, user="u"))[:2] == [plan, old]
+    chat(mem, "u", 14, "The switch was cancelled, we are staying on Postgres")
+    first = mem.recall(query, user="u").hits[0]
+    assert (first.seq, first.corrected_by) == (old, None)
+
+
+def test_a_question_is_never_outdated(mem):
+    chat(mem, "u", 0, "Can you suggest a good book about Rome?")
+    chat(mem, "u", 5, "Just finished my 15th book of the year")
+    assert {hit.corrected_by for hit in mem.recall("How many books have I read?", user="u").hits} == {None}
+
+
 def test_nobody_corrects_another_user(mem):
     (old,) = say(mem, "The launch is on March 3", conversation="a")
     say(mem, "Actually, the launch has moved to April 12", user="other")

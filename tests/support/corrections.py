@@ -31,6 +31,9 @@ AT_ONCE = _cases("""
     The warehouse is in Leeds | Hang on, it's Bradford | Where is the warehouse?
     Use tabs for indentation | Never mind, use spaces | What should be used for indentation?
     I paid 300 euros for the bike | I got that wrong. It was 350. | How much did I pay for the bike?
+    I use a fine grind | I said fine but it's really medium | What grind do I use?
+    I'm in the Eastern time zone | Central, not Eastern. Sorry. | What time zone am I in?
+    My commute takes 20 minutes | More like 35 if I'm honest | How long is my commute?
     Meine Wohnung ist in Bonn | Ich meinte Köln | Wo ist meine Wohnung?
     La cita con el dentista es el lunes | Perdón, quise decir el martes | ¿Cuándo es la cita con el dentista?
 """)
@@ -62,6 +65,11 @@ LATER = _cases("""
     The wifi network is called Attic | I renamed it to Burrow | What is the wifi network called?
     I drink coffee at breakfast | I used to drink coffee, but now it's green tea | What do I have at breakfast?
     We deploy with Jenkins | Jenkins is gone, everything goes through Buildkite | What do we deploy with?
+    our pipeline runs on azure | we moved to fabric | where does our pipeline run
+    I live in Boston | I moved to Austin | Where do I live?
+    I have a dog | I don't have a dog | Do I have a dog?
+    My mother lives in Cork | Mum has moved to Galway | Where does my mother live?
+    My piano lesson is on Thursdays | Piano is on Saturdays this term | Which day is my piano lesson?
     I'm training for a marathon | Change of plans: a triathlon instead of the marathon | What am I training for?
 """)
 # These retire nothing, whether they come at once or later.
@@ -94,6 +102,10 @@ LOOKALIKES = _cases("""
     I use Vim for editing | Sorry for the late reply, I was in meetings all day | What do I use for editing?
     I use Vim for editing | No problem, thanks | What do I use for editing?
     We keep the orders in MySQL | We added Redis for caching | Which database holds the orders?
+    My car insurance is 640 a year | My home insurance is 210 a year | How much is my car insurance?
+    My birthday is on 2 April | Lena's birthday is on 19 October | When is my birthday?
+    I keep the thermostat at 19 | I changed the batteries in the thermostat | What is my thermostat set to?
+    My address is 12 Oak Street and my phone is 555-1234 | Correction: the phone is 555-4321 | What is my address?
     My manager is Priya | Priya moved the standup to 10am | Who is my manager?
 """)
 SMALL_TALK = [

@@ -1,8 +1,7 @@
 """Judges whether a later statement replaces an earlier one.
 
-Three things count. The later one must be tied to the earlier: it follows it at once, or they share telling words, or it
-has no subject of its own and nothing nearer fits. It has a cue, such as "I meant" or "moved". And the two contrast:
-they give different values of one kind. With all three the verdict is sure, and with less it may be possible.
+Two things must both hold: the later one is about the same thing, and it says that this is otherwise. Each has a chance,
+from a weighted sum of signs, and the verdict goes by their product. `benchmarks/correction_fit.py` fits the weights.
 """
 
 import math
@@ -11,20 +10,30 @@ from collections.abc import Callable, Iterable
 from enum import IntEnum
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from deedlog.recall.statement_values import CLOCK, CODE, DATE, MONEY, NAME, NUMBER, WEEKDAY, Value
 from deedlog.recall.statements import Cue, Mood, Statement
 from deedlog.recall.terms import TIME_STEMS
 
+SAME_THING = {
+    "base": -2.75, "close": 1.25, "same conversation": 1.75, "repairs at once": 3.5, "repairs another": -2.5,
+    "echo": 4.0, "query's words": 7.75, "answer's words": 4.75, "value": 0.75, "same unit": 2.5, "near in size": 2.75,
+    "bare change": 3.0, "another topic": -2.0, "names another": -2.75, "just corrected": -1.75, "long": -3.5,
+}  # fmt: skip
+OTHERWISE = {
+    "base": -1.25, "repair": 2.25, "repairs at once": 2.5, "change": 1.5, "ending": 3.75, "now": 2.75, "denies": 1.25,
+    "measure": 3.25, "name": 2.5, "old value": 2.25, "query's words": 2.5, "fragment": 1.75, "no value": -1.0,
+    "nothing new": -2.5, "own words": -3.75, "changes another": -3.5, "answers a question": -2.5, "occasion": -1.75,
+    "past": -3.25,
+}  # fmt: skip
+POSSIBLY_FROM, SURELY_FROM = 0.3, 0.8
+
 _ROOT_LETTERS = 5
 _SIZE = re.compile(r"\d+(?:\.\d+)?")
 _NUMERIC = frozenset({NUMBER, MONEY, CLOCK, DATE})
 _ALIKE = ({NAME, CODE}, {DATE, WEEKDAY})
+_BEFORE_NAME = ("on", "in", "at", "with", "use")
 _SPEAKER = ("i", "we")
-
-# Shared words are telling if chance would put them together in no more documents than this.
-_MOST_BY_CHANCE = 8
 # A number stands in the place of one within this factor of it: if either is bare, and if both count the same thing.
 _PLAUSIBLE_FACTORS = (4, 20)
 _CLOSE_FACTOR = 1.5
@@ -39,174 +48,188 @@ class Verdict(IntEnum):
 
 
 class Inquiry(Struct, frozen=True):
-    """What a search wants to know, and how common words are among the `size` documents that it searches.
+    """What a search wants to know.
 
-    `words` has each word's share in the query, and `kinds` the kinds of value that it asks for.
+    `words` has each word's share in the query, and `kinds` the kinds of value that it asks for. `rarity` is 1 for a
+    word that hardly any message has, and near 0 for a common one.
     """
 
     words: dict[str, float]
     kinds: frozenset[str]
     is_of_past: bool
-    size: int
-    count: Callable[[str], int]
+    rarity: Callable[[str], float]
 
 
-def by_following(old: Statement, new: Statement, inquiry: Inquiry, *, is_an_answer: bool) -> Verdict:
-    """The verdict on a statement in the speaker's very next turn. `is_an_answer` says that a question came between."""
-    if new.mood != Mood.ASSERTED or _is_of_another(old, new):
-        return Verdict.NO
-    differs, own = contrast(old, new, inquiry), len(_own_words(old, new, new.words))
-    if not differs and _is_beside_the_point(old, new, inquiry):
-        return Verdict.NO
-    if new.cue == Cue.REPAIR:
-        return Verdict.SURELY if differs or own <= 2 else Verdict.POSSIBLY if own <= 4 else Verdict.NO
-    if not new.hesitates and _is_of_another_item(old, new):
-        return Verdict.NO
-    is_number = differs and any(each.kind in _NUMERIC for each in new.values)
-    if _has_own_subject(old, new) and not is_number:
-        return Verdict.NO
-    if new.hesitates and ((differs and own <= 5) or (new.cue >= Cue.CHANGE and own <= 2)):
-        return Verdict.SURELY
-    # Another number or date at once, with nothing to say that it is of something else, may replace the first.
-    is_unattached = is_number and not (new.subject or new.is_occasion or old.is_occasion or is_an_answer)
-    if is_unattached and own <= 4 and _is_same_person(old, new) and not _names_another(old, new, inquiry):
-        return Verdict.POSSIBLY
-    if not (own or differs):
-        return Verdict.NO
-    return Verdict.POSSIBLY if _is_hinted(old, new, inquiry, is_an_answer=is_an_answer) else Verdict.NO
+class Position(Struct, frozen=True, kw_only=True):
+    """Where a later message stands in the talk, as seen from an earlier one of the same speaker."""
+
+    is_next: bool
+    is_close: bool  # The speaker has said nothing in between but questions and thanks.
+    is_same_conversation: bool
+    is_an_answer: bool  # It is the next turn, but a question came between.
+    follows_another: bool  # It comes straight after another statement of the speaker's.
+    has_nearer: bool  # A statement in between has the same "I" or "we", and a name or a number as this one has.
+    echo: float  # From 0 to 1, how far the reply to it brings up the earlier message's words.
 
 
-def _is_hinted(old: Statement, new: Statement, inquiry: Inquiry, *, is_an_answer: bool) -> bool:
-    """Whether a next turn with only a weak cue may be a correction. Its whole message must say little else."""
-    differs, own = contrast(old, new, inquiry), len(_own_words(old, new, new.context))
-    kinds = {each.kind for each in new.values}
-    if new.hesitates:
-        return own <= 2 and not (is_an_answer and new.person) and (differs or NUMBER not in kinds)
-    if not _is_same_person(old, new) or (new.cue < Cue.CHANGE and _names_another(old, new, inquiry)):
-        return False
-    goes_on = (new.refers_back and new.person) or not new.words.isdisjoint(old.words)
-    is_reply = is_an_answer and new.cue == Cue.NONE
-    return any((
-        new.cue == Cue.CHANGE and own <= 1 and (differs or (new.person and not new.is_bare)),  # "We moved to Fabric"
-        new.is_of_now and goes_on and own <= 2,  # "I take it with milk now"
-        differs and new.refers_back and own <= 1 and not is_an_answer,  # "It's in Leeds"
-        differs and kinds & _NUMERIC and own <= 3 and not (is_reply or new.is_occasion),  # "The tape says 4.8"
-        differs and new.cue == Cue.UPDATE and not own,  # "Let's go with Fabric"
-    ))  # fmt: skip
+class Comparison:
+    """Two statements side by side. Its signs are each from 0 to 1."""
 
+    def __init__(self, old: Statement, new: Statement, position: Position, inquiry: Inquiry) -> None:
+        self.old, self.new, self._position, self._inquiry = old, new, position, inquiry
+        is_of_speaker = old.person == new.person and not (new.hesitates and position.follows_another)
+        # The "3" of "3.4" is no word of its own.
+        words = {word for word in old.words if not word.isdigit() or any(word == each.text for each in old.values)}
+        self._shared = _shared(words, new.words | new.implies if is_of_speaker and new.values else new.words)
+        self._answer = words.difference(inquiry.words)  # What the earlier says beyond the query's words.
+        self._own = _own_words(old, new)
+        self._changed = _changed_values(old, new, inquiry)
+        self._measures = [(was, now) for was, now in self._changed if NAME not in (was.kind, now.kind)]
+        self._is_repair = new.cue == Cue.REPAIR or new.hesitates
+        self._is_cued = self._is_repair or new.cue >= Cue.CHANGE or new.is_of_now
+        self._denies = not (new.denied - old.denied).isdisjoint(self._answer or old.words)
+        self._is_fragment = len(new.context) <= 2 and not (new.person or new.words <= old.words)
 
-def by_words(old: Statement, new: Statement, inquiry: Inquiry) -> Verdict:
-    """The verdict on a statement, at any distance, by what the two have in common."""
-    if new.mood == Mood.OTHER or _is_of_another(old, new):
-        return Verdict.NO
-    if not (shared := _shared(old.words, new.words)):
-        return Verdict.NO
-    if new.cue != Cue.REPAIR and _is_of_another_item(old, new):
-        return Verdict.NO
-    differs = contrast(old, new, inquiry)
-    same_unit = differs and any(a.units & b.units and a.text != b.text for a in old.values for b in new.values)
-    if _has_own_subject(old, new) and not (same_unit and new.cue and _names(new).isdisjoint(new.subject)):
-        return Verdict.NO
-    # A word of the query that is only elsewhere in the two messages counts half.
-    around = old.context & new.context
-    asked = sum(share * (1 if word in shared else 0.5 * (word in around)) for word, share in inquiry.words.items())
-    # In "Bram switched to Linux", Bram is not what has been replaced.
-    replaced = shared.difference(inquiry.words, new.subject if new.cue == Cue.CHANGE else ())
-    names_old = any(each.text in replaced for each in old.values if each.kind != NUMBER)
-    is_telling = names_old or are_telling(shared, inquiry)
-    overlap = len(shared) / max(2, min(len(old.words), len(new.words)))
-    if new.cue < Cue.CHANGE:
-        # What happened once stays true, unless it is a count that has gone on growing.
-        if (old.is_occasion and not (new.cue and same_unit)) or (new.is_occasion and not new.cue):
-            return Verdict.NO
-        return _by_likeness(old, new, inquiry, asked + 0.25 * same_unit + 0.2 * (is_telling and overlap >= 0.3))
-    if differs and (new.cue != Cue.ENDING or names_old or same_unit):
-        is_clear = new.mood == Mood.ASSERTED and (names_old or not _names_another(old, new, inquiry))
-        if is_clear and ((is_telling and overlap >= 0.3) or asked >= 0.6):
+    def chance(self) -> float:
+        """The chance that the later statement replaces the earlier."""
+        if not self.is_possible():
+            return 0.0
+        both = ((SAME_THING, self.signs_of_same_thing()), (OTHERWISE, self.signs_of_otherwise()))
+        odds = (sum(weight * signs[name] for name, weight in weights.items()) for weights, signs in both)
+        return math.prod(1 / (1 + math.exp(-each)) for each in odds)
+
+    def verdict(self, chance: float) -> Verdict:
+        """Without a cue, another value may as well be a second one, so the verdict is never sure."""
+        if chance >= SURELY_FROM and self._is_cued and self.new.mood == Mood.ASSERTED:
             return Verdict.SURELY
-        return Verdict.POSSIBLY if (is_telling and overlap >= 0.2) or asked + 0.2 * same_unit >= 0.35 else Verdict.NO
-    if not is_telling or new.mood != Mood.ASSERTED or (inquiry.is_of_past and new.cue != Cue.REPAIR):
-        return Verdict.NO
-    return _without_contrast(old, new, inquiry, shared)
+        return Verdict.POSSIBLY if chance >= POSSIBLY_FROM else Verdict.NO
 
+    def is_possible(self) -> bool:
+        """Not if the later statement asks, adds or supposes, or is about someone or something else."""
+        old, new = self.old, self.new
+        if new.mood == Mood.OTHER or _is_of_another(old, new):
+            return False
+        if self._position.has_nearer and not (self._shared or self._answer & new.context or self._position.echo):
+            return False
+        if self._is_repair:
+            return True
+        if _is_of_another_item(old, new) or _is_another_sort(old, new, self._inquiry):
+            return False
+        if not (self._is_cued or self._denies or self._could_do_without_cue()):
+            return False
+        # After "I earn 58,000", "my salary is 64,000" has a subject of its own and is yet about the same.
+        is_amount = any(
+            was.units & now.units or (was.kind in (NUMBER, MONEY) and not old.subject) for was, now in self._measures
+        )
+        return is_amount or not _has_own_subject(old, new) or bool(_shared(self._answer, new.context))
 
-def _by_likeness(old: Statement, new: Statement, inquiry: Inquiry, likeness: float) -> Verdict:
-    """The verdict on a statement with little or no cue, which may yet give another answer to the same question."""
-    if inquiry.is_of_past or _names_another(old, new, inquiry):
-        return Verdict.NO
-    is_cued = bool(new.cue or new.hesitates)
-    repeated = new.values & old.values
-    values = [each for each in new.values if contrast(old, replace(new, values=repeated | {each}), inquiry)]
-    slack = int(is_cued or bool(values)) + new.is_of_now
-    if new.mood == Mood.ASSERTED and _is_same_frame(old, new, inquiry, slack):
-        return Verdict.SURELY if is_cued and values else Verdict.POSSIBLY
-    # Names are everywhere, so two different ones say little. Two numbers or dates say more.
-    is_measure = any(each.kind != NAME for each in values)
-    needed = (0.45 if is_cued else 0.6) if is_measure else (0.8 if is_cued and values else math.inf)
-    return Verdict.POSSIBLY if likeness >= needed else Verdict.NO
+    def signs_of_same_thing(self) -> dict[str, float]:
+        old, new, position, asked = self.old, self.new, self._position, self._inquiry.words
+        is_untied, repeated = not self._shared, self._answer & (self._shared | new.context)
+        slots = {before for before, word in old.pairs if word in asked and word not in new.context}
+        is_bare = len(self._changed) == 1 and is_untied and not (self._own or new.subject)
+        return {
+            "base": 1,
+            "close": position.is_close,
+            "same conversation": position.is_same_conversation,
+            "repairs at once": position.is_next and self._is_repair,
+            "repairs another": position.follows_another and self._is_repair and is_untied,
+            "echo": position.echo,
+            "query's words": self._asked(),
+            "answer's words": min(1, sum(map(self._inquiry.rarity, repeated)) / min(len(self._answer) or 1, 3)),
+            "value": bool(self._changed),
+            "same unit": any(was.units & now.units or was.kind == now.kind != NUMBER for was, now in self._measures),
+            "near in size": any(
+                {was.kind, now.kind} <= {NUMBER, MONEY} and _factor(was, now) <= _CLOSE_FACTOR
+                for was, now in self._measures
+            ),
+            # "We moved to Fabric"
+            "bare change": is_bare and new.cue == Cue.CHANGE and {old.person, new.person} != set(_SPEAKER),
+            # "We keep backups for 30 days", after "we keep logs for 90"
+            "another topic": not self._is_cued and any(a in slots and b in self._own for a, b in new.pairs),
+            "names another": _names_another(old, new, self._inquiry),
+            "just corrected": old.cue >= Cue.CHANGE or old.hesitates,
+            # A long statement has words in common with many.
+            "long": min(max(len(old.words) - 4, 0), 6) / 6,
+        }
 
+    def signs_of_otherwise(self) -> dict[str, float]:
+        old, new, position, inquiry = self.old, self.new, self._position, self._inquiry
+        at_stake = [each for each in old.values if _is_asked_for(each, inquiry) and each.text not in inquiry.words]
+        is_same, is_of_old = not (self._changed or self._denies), _shared([new.changed], old.context)
+        return {
+            "base": 1,
+            "repair": new.cue == Cue.REPAIR,
+            "repairs at once": position.is_next and self._is_repair,
+            "change": new.cue == Cue.CHANGE,
+            "ending": new.cue == Cue.ENDING and bool(self._shared),
+            "now": new.is_of_now,
+            "denies": self._denies,
+            "measure": bool(self._measures),
+            "name": bool(self._changed) and not self._measures,
+            "old value": any(each.text in new.context for each in at_stake),
+            "query's words": self._asked(),
+            "fragment": self._is_fragment,
+            "no value": not self._changed and new.cue != Cue.ENDING and bool(at_stake),
+            "nothing new": is_same and new.words <= old.words and new.cue < Cue.ENDING,
+            "own words": min(len(self._own), 6) / 6,
+            # "I changed the battery of the thermostat"
+            "changes another": is_same and bool(new.changed) and not is_of_old,
+            "answers a question": position.is_an_answer and is_same and not (self._shared or new.cue == Cue.REPAIR),
+            # What happened once stays true.
+            "occasion": not self._is_repair and (old.is_occasion or (new.is_occasion and not new.cue)),
+            "past": inquiry.is_of_past and not self._is_repair,
+        }
 
-def _without_contrast(old: Statement, new: Statement, inquiry: Inquiry, shared: set[str]) -> Verdict:
-    """The verdict on a plain cue with telling words, but no new value: "I gave up on Italian"."""
-    if new.cue == Cue.CHANGE:
-        if new.words <= old.words or _is_beside_the_point(old, new, inquiry):
-            return Verdict.NO
-    elif new.cue == Cue.REPAIR and _is_beside_the_point(old, new, inquiry):
-        return Verdict.NO
-    if _names(old) and _names(new) and _names(old).isdisjoint(_names(new)):
-        return Verdict.NO  # Something else of the same sort has ended.
-    # What has ended or changed must be mostly what the earlier statement is about, and no mere word in passing.
-    share, is_rare = len(shared) / len(new.words), min(map(inquiry.count, shared)) <= _MOST_BY_CHANCE
-    is_central = not shared.isdisjoint({*_names(old), *inquiry.words}) or 4 * len(shared) >= len(old.words)
-    if old.cue == new.cue == Cue.ENDING and share < 0.6:
-        return Verdict.NO
-    if is_central and share >= (0.5 if is_rare else 0.75) and (new.cue != Cue.CHANGE or len(old.words) <= 4):
-        return Verdict.SURELY
-    return Verdict.POSSIBLY if (is_central or len(shared) > 1) and share >= (0.25 if is_rare else 0.5) else Verdict.NO
+    def _could_do_without_cue(self) -> bool:
+        """Whether the later statement gives another answer: a value, or another word in much the same sentence."""
+        old, new, inquiry = self.old, self.new, self._inquiry
+        if (old.is_occasion and not new.cue) or inquiry.is_of_past or _names_another(old, new, inquiry):
+            return False
+        is_tied = self._shared or self._position.echo or any(before == "it" for before, _ in new.pairs)
+        if self._own and (new.person or new.subject) and not is_tied:
+            return False
+        if self._changed or (self._position.is_next and self._is_fragment):
+            return True
+        is_swap = 0 < len(self._own) <= 2 and not self._answer <= new.words
+        return is_swap and self._asked() >= 0.5 and old.person == new.person and bool(old.person or old.subject)
 
-
-def by_reference(old: Statement, new: Statement, inquiry: Inquiry, *, is_close: bool, opens: bool) -> Verdict:
-    """The verdict on a statement with no subject of its own, such as "we moved to Fabric", some turns later.
-
-    It `is_close` if nothing was stated in between, and it `opens` its conversation or goes on in one.
-    """
-    if not (new.cue or new.hesitates) or new.mood != Mood.ASSERTED or old.is_occasion:
-        return Verdict.NO
-    differs = could_refer_back(old, new, inquiry)
-    if is_close and (differs or (opens and (new.cue == Cue.REPAIR or new.hesitates))):
-        return min(by_following(old, new, inquiry, is_an_answer=False), Verdict.POSSIBLY)
-    own = len(_own_words(old, new, new.words))
-    # A repair in the midst of a conversation is about what was just said there.
-    is_cued = (
-        new.cue == Cue.CHANGE or (new.is_of_now and not own) or (opens and (new.cue == Cue.REPAIR or new.hesitates))
-    )
-    # From further off, a bare number could be about anything that has been counted, unless it is close in size.
-    is_alike = any(
-        a.kind == b.kind
-        and (a.kind != NUMBER or a.units & b.units or (new.cue == Cue.CHANGE and _factor(a, b) <= _CLOSE_FACTOR))
-        for a in old.values
-        for b in new.values
-    )
-    return Verdict.POSSIBLY if differs and is_cued and is_alike and own <= 1 and not new.subject else Verdict.NO
-
-
-def could_refer_back(old: Statement, new: Statement, inquiry: Inquiry) -> bool:
-    """Whether a statement that does not say what it is about could be about an earlier one."""
-    return _is_same_person(old, new) and contrast(old, new, inquiry)
+    def _asked(self) -> float:
+        return sum(self._inquiry.words.get(word, 0.0) for word in self._shared)
 
 
 def contrast(old: Statement, new: Statement, inquiry: Inquiry) -> bool:
     """Whether the later statement gives another value in the place of one that the earlier gave."""
-    if not (old.values and new.values):
-        return False
+    return bool(_changed_values(old, new, inquiry))
+
+
+def _changed_values(old: Statement, new: Statement, inquiry: Inquiry) -> list[tuple[Value, Value]]:
     known = {each.text for each in old.values}
     fresh = [each for each in new.values if each.text not in known and _is_asked_for(each, inquiry)]
-    return any(_is_comparable(was, now) for was in replaceable_values(old, new, inquiry) for now in fresh)
+    earlier = replaceable_values(old, new, inquiry) if fresh else []
+    return [(was, now) for was in earlier for now in fresh if _is_comparable(was, now)]
+
+
+def _is_another_sort(old: Statement, new: Statement, inquiry: Inquiry) -> bool:
+    """Whether a word of the query has another word before it, as "home insurance" has after "car insurance"."""
+    asked = inquiry.words
+    heads = {
+        word
+        for before, word in old.pairs
+        if (before == "my" and not new.cue) or (before in asked and before not in new.context)
+    }
+    others = (new.words - old.context).difference(each.text for each in new.values if each.kind != NAME)
+    return any(word in heads and word in asked and before in others for before, word in new.pairs)
 
 
 def replaceable_values(old: Statement, new: Statement, inquiry: Inquiry) -> list[Value]:
     """The earlier values that may answer the query, less those that the later statement only repeats."""
     values = [each for each in old.values if _is_asked_for(each, inquiry)]
+    if not values:
+        # Some names show by no capital, as in "Marek reviews them" and "it runs on azure".
+        names = list(old.subject) if NAME in inquiry.kinds else []
+        names += [word for before, word in old.pairs if before in _BEFORE_NAME and new.cue == Cue.CHANGE]
+        values = [Value(NAME, word) for word in names if word not in inquiry.words]
     if new.cue >= Cue.CHANGE or new.hesitates:  # "From Azure to Fabric" names the value that it replaces.
         return values
     repeated = {each.text for each in new.values}
@@ -221,7 +244,7 @@ def _is_comparable(was: Value, now: Value) -> bool:
     kinds = {was.kind, now.kind}
     if NUMBER not in kinds:
         return len(kinds) == 1 or kinds in _ALIKE
-    if not kinds <= _NUMERIC or (len(kinds) > 1 and (was.units or now.units)):
+    if not kinds <= _NUMERIC or (len(kinds) > 1 and (was.units or now.units or now.kind == DATE)):
         return False
     if (is_counted := was.units and now.units) and was.units.isdisjoint(now.units):
         return False
@@ -234,38 +257,18 @@ def _factor(one: Value, other: Value) -> float:
     return max(sizes) / max(min(sizes), 1) if len(sizes) == 2 else 1
 
 
-def are_telling(words: Iterable[str], inquiry: Inquiry) -> bool:
-    size = max(inquiry.size, 1)
-    return size * math.prod(inquiry.count(word) / size for word in words) <= _MOST_BY_CHANCE
-
-
-def _is_beside_the_point(old: Statement, new: Statement, inquiry: Inquiry) -> bool:
-    """Of two statements with no contrast: whether the later gives a value of another kind than is at stake."""
-    at_stake = inquiry.kinds or {each.kind for each in old.values}
-    if fresh := {each.kind for each in new.values - old.values}:
-        families = (_NUMERIC, *_ALIKE, *({each} for each in fresh))
-        return bool(at_stake) and not any(fresh & kinds and at_stake & kinds for kinds in families)
-    return new.cue < Cue.ENDING and any(each.kind in inquiry.kinds for each in old.values)
-
-
-def _is_same_frame(old: Statement, new: Statement, inquiry: Inquiry, slack: int) -> bool:
-    """Whether two short statements have the query's words, and differ only in a word or two that it does not name."""
-    shared, gained = old.words & new.words, _own_words(old, new, new.words) or new.words - old.words
-    lost = (old.words - new.words).difference(inquiry.words)
-    is_asked = sum(inquiry.words.get(word, 0.0) for word in shared) >= 0.5
-    return is_asked and old.person == new.person and 0 < len(lost) <= len(shared) + slack >= len(gained) > 0
-
-
 def _names_another(old: Statement, new: Statement, inquiry: Inquiry) -> bool:
     """Whether the query names a value, such as an order's number, for which the later statement has another."""
     named = {each.kind for each in old.values if each.text in inquiry.words and each.text not in new.context}
     return any(each.kind in named for each in new.values - old.values)
 
 
-def _own_words(old: Statement, new: Statement, words: frozenset[str]) -> set[str]:
-    """Those of the later message's words that are neither its values nor the earlier statement's."""
+def _own_words(old: Statement, new: Statement) -> set[str]:
+    """Those of the later statement's words that are neither its values nor the earlier statement's."""
     values = " ".join(word for each in new.values for word in (each.text, *each.units))
-    return {word for word in words - old.words - TIME_STEMS if word.isalpha() and word[:_ROOT_LETTERS] not in values}
+    return {
+        word for word in new.words - old.words - TIME_STEMS if word.isalpha() and word[:_ROOT_LETTERS] not in values
+    }
 
 
 def _has_own_subject(old: Statement, new: Statement) -> bool:
@@ -289,10 +292,6 @@ def _is_of_another(old: Statement, new: Statement) -> bool:
 def _is_of_another_item(old: Statement, new: Statement) -> bool:
     was, now = ({each.text for each in statement.values if each.is_label} for statement in (old, new))
     return bool(was and now) and was.isdisjoint(now)
-
-
-def _is_same_person(old: Statement, new: Statement) -> bool:
-    return not _is_of_another(old, new) and {old.person, new.person} != set(_SPEAKER)
 
 
 def _shared(words: Iterable[str], others: frozenset[str]) -> set[str]:

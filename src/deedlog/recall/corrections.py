@@ -7,43 +7,47 @@ text costs far more than looking at a document, so a message is read only if its
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from deedlog.events.search_ports import BULK, NO_TURN, Document, SearchReader, SearchScope
+from deedlog.events.search_ports import BULK, NO_TURN, TERM_BYTES, Document, SearchReader, SearchScope
 from deedlog.recall import correction_rules as rules
 from deedlog.recall.candidates import Candidates
-from deedlog.recall.correction_rules import Inquiry, Verdict
+from deedlog.recall.correction_rules import Comparison, Inquiry, Position, Verdict
 from deedlog.recall.documents import (
     BY_USER,
     COUNTS,
     ENDS_ASKING,
     NAMES,
+    OF_SELF,
     ONLY_ASKS,
     REVISES,
     REVISION,
+    TELLS_TIME,
     UPDATES,
     Digests,
     role_term,
 )
 from deedlog.recall.query import Query, rarity
 from deedlog.recall.ranking import ScoredDocument
-from deedlog.recall.statement_values import NAME
 from deedlog.recall.statements import Cue, Statement, statements
+from deedlog.recall.wording import CHANGES_OF
 
-_LONGEST_CHAIN, _MOST_FOR_ONE_HIT = 3, 4
-# Of the hits that are examined together, so many are looked up in the index, if they match half as well as the best.
-_MOST_LOOKED_UP, _MOST_LOOKED_UP_AGAIN = 3, 1
-_MOST_FOLLOWING, _MOST_COUNTED_WORDS, _MOST_SOUGHT_WORDS, _MOST_SHARING, _MOST_RIVALS = 24, 6, 3, 4, 4
-_MOST_COMPARED = 5  # Only so many are compared with later messages that have no plain cue.
-_MOST_ANSWERS = 60  # Of the best candidates, among which a hit's rivals are looked for.
+_MOST_FOR_ONE_HIT, _OF_THE_LIKELIEST = 4, 0.6
+# So many of the hits that are examined together are looked up in the index, if they match half as well as the best;
+# then so many of their corrections, and of the corrections of those.
+_MOST_LOOKED_UP = (3, 1, 1)
+_MOST_FOLLOWING, _MOST_COUNTED_WORDS, _MOST_SOUGHT_WORDS, _MOST_SHARING = 24, 6, 3, 6
+_MOST_RIVALS = 60  # Of the best candidates, which may give another answer than a hit.
+# Beside the next turn, so many later messages are read for a hit, and for one that was looked up.
+_MOST_READ, _LEAST_PROMISE = (1, 3), 0.9
 # A word that more documents than this have does not lead from one to another.
 _COMMON_FROM = 200
-_SHORT_WORDS, _FEWEST_WORDS = 10, 2
-
-Judge = Callable[[Statement, Statement], Verdict]
+_SHORT_WORDS, _FEWEST_WORDS, _OPENING_WORDS = 10, 2, 20
+_CUED = REVISES | UPDATES
 
 
 class Said(Struct, frozen=True):
@@ -63,6 +67,7 @@ class Correction(Struct, frozen=True):
 
     document: Document
     verdict: Verdict
+    chance: float
     old: Statement
     new: Statement
 
@@ -70,8 +75,8 @@ class Correction(Struct, frozen=True):
 class Leads(Struct, frozen=True):
     """What the index has after one message: its speaker's next messages, in order, and some that share its words."""
 
-    following: list[Document] = []
-    sharing: list[Document] = []
+    following: list[Document]
+    sharing: list[Document]
 
 
 class Corrections:
@@ -92,14 +97,16 @@ class Corrections:
         self._counts = {word.stem: word.count for word in query.words}
         whole = sum(word.weight for word in query.words) + query.missing / 2
         self._shares = {word.stem: word.weight / whole for word in query.words}
-        self._inquiry = Inquiry(self._shares, query.kinds, query.is_of_past, query.size, self._count)
+        self._inquiry = Inquiry(self._shares, query.kinds, query.is_of_past or bool(query.spans), self._rarity)
+        self._persons = [list(map(digests.term, words)) for words in (("we", "our"), ("i", "my"))]
+        self._echoes: dict[int, float] = {}
         self._found: dict[int, list[Correction]] = {}
         self._statements: dict[str, list[Statement]] = {}
         self._known: dict[int, Document] = {}
         self._previous: dict[int, int] = {}
         self._next: dict[int, int] = {}
         self._scored: dict[int, ScoredDocument] = {}
-        self._answers: list[ScoredDocument] = []
+        self._rivals: list[Document] = []
 
     def consider(self, found: Candidates, scored: Iterable[ScoredDocument]) -> None:
         """Take in a search's candidates, and their scores, best first."""
@@ -107,17 +114,19 @@ class Corrections:
         self._previous |= found.previous
         self._next |= {earlier: later for later, earlier in found.previous.items()}
         self._scored = {each.document.seq: each for each in scored if each.match.present or each.cosine is not None}
-        may_change = REVISES if self._query.is_of_past else REVISES | UPDATES | COUNTS | NAMES
-        self._answers = [
-            each
-            for each in islice(self._scored.values(), _MOST_ANSWERS)
-            if each.document.traits & may_change
-            or (each.document.length <= _SHORT_WORDS and not self._query.is_of_past)
+        matches = [each.document for each in islice(self._scored.values(), _MOST_RIVALS)]
+        # What the assistant answered in the query's words is about the query too.
+        for reply in [each for each in matches if not _is_users(each)]:
+            if message := self._known.get(self._previous.get(reply.seq, 0)):
+                self._echoes[message.seq] = self._echo(message, self._scored[reply.seq])
+                matches += [message] * (message.seq not in self._scored)
+        self._rivals = [
+            each for each in matches if not each.traits & BULK and (each.traits & _CUED or _has_answer(each))
         ]
 
     def is_possible(self) -> bool:
         """Whether anything could correct a hit at all. If not, the hits need no examining."""
-        return bool(self._query.has_revisions or self._answers) or any(
+        return bool(self._query.has_revisions or self._rivals) or any(
             each.traits & (COUNTS | UPDATES) for each in self._known.values()
         )
 
@@ -127,15 +136,16 @@ class Corrections:
         followed = [each for each in pending if self._is_followed_up(each)]
         strength = [self._scored[each.document.seq].match.strength for each in followed]
         deep = [each for each, own in zip(followed, strength, strict=True) if 2 * own >= max(strength)]
-        best = {each.document.seq for each in followed[:_MOST_COMPARED]}
-        for _ in range(_LONGEST_CHAIN):
-            deep = deep[:_MOST_LOOKED_UP] if self._query.has_revisions else []
-            leads = self._look_up(partial(self._leads, deep)) if deep else {}
+        for most in _MOST_LOOKED_UP:
+            deep = deep[:most]
+            # A large memory without a single cue is hardly talk, and is spared the time.
+            is_talk = self._query.has_revisions or self._query.size < _COMMON_FROM
+            leads = self._look_up(partial(self._leads, deep)) if deep and is_talk else {}
             corrections: dict[int, Said] = {}
             for said in pending:
                 seq = said.document.seq
                 self._found[seq] = self._found.get(seq) or self._corrections_of(
-                    said, leads.get(seq, Leads()), is_among_best=seq in best or bool(said.statements)
+                    said, leads.get(seq), is_strong=said in deep
                 )
                 for found in self._found[seq]:
                     if later := self._read(found.document):
@@ -146,7 +156,7 @@ class Corrections:
                 break
             # One doubtful step after another would soon lead off the subject.
             sure = {c.document.seq for each in self._found.values() for c in each if c.verdict == Verdict.SURELY}
-            deep = [each for each in pending if each.document.seq in sure][:_MOST_LOOKED_UP_AGAIN]
+            deep = [each for each in pending if each.document.seq in sure]
         self._mark_repeats(hits)
 
     def verdict(self, seq: int) -> Verdict:
@@ -166,9 +176,11 @@ class Corrections:
     def _is_followed_up(self, said: Said) -> bool:
         """Whether to look further than the next turn.
 
-        Not for a hit that is only near a match, nor for an assistant's, which mostly repeats what its user has said.
+        Not for a hit that is only near a match, or a question that tells nothing of its speaker. Nor for an
+        assistant's, which mostly repeats what its user has said.
         """
         is_match = bool(said.statements) or said.document.seq in self._scored
+        is_match = is_match and said.document.traits & (ONLY_ASKS | OF_SELF) != ONLY_ASKS
         return is_match and bool(_is_users(said.document) or said.speaker or self._query.is_of_assistant)
 
     def _leads(self, hits: list[Said], session: SearchReader) -> dict[int, Leads]:
@@ -177,14 +189,16 @@ class Corrections:
             old = said.document
             scope, focus = replace(self._scope, owners=[old.owner], bulk=False), self._focus(said)
             values = {value.text for each in focus for value in each.values}
-            words = sorted(_words(focus), key=lambda word: (word not in values, -len(word), word))
+            words = sorted(_clues(focus), key=lambda word: (word not in values, -len(word), word))
             uncounted = [word for word in words if word not in self._counts][:_MOST_COUNTED_WORDS]
             self._counts |= zip(uncounted, session.counts(scope, list(map(term, uncounted)), _COMMON_FROM), strict=True)
             rare = sorted((self._counts[word], word) for word in words if 1 < self._counts.get(word, 0) < _COMMON_FROM)
             sought = {term(w): round(100 * rarity(count, self._query.size)) for count, w in rare[:_MOST_SOUGHT_WORDS]}
+            # Where many messages have the words, those with a cue are the likeliest.
+            among = [term(REVISION)] if rare and rare[0][0] > _MOST_SHARING else []
             seqs[old.seq] = (
                 session.following(scope, term(role_term(_is_users(old))), old.seq, _MOST_FOLLOWING),
-                session.best(scope, sought, _MOST_SHARING, [term(REVISION)], [old.seq]),
+                session.best(scope, sought, _MOST_SHARING, among, [old.seq]),
             )
         if wanted := {seq for lists in seqs.values() for each in lists for seq in each} - self._known.keys():
             self._known |= {each.seq: each for each in session.documents(self._scope, list(wanted))}
@@ -193,120 +207,143 @@ class Corrections:
             for old, lists in seqs.items()
         }
 
-    def _corrections_of(self, said: Said, leads: Leads, *, is_among_best: bool) -> list[Correction]:
-        """The surest corrections of a hit, and of equally sure ones the latest."""
-        old, found = said.document, list[Correction | None]()
-        for later in self._next_turns(old, leads):
-            if later.traits & REVISES or (
-                later.traits & (COUNTS | UPDATES)
-                and later.length <= _SHORT_WORDS * (1 + (is_among_best and bool(old.traits & COUNTS)))
-            ):
-                before = self._known.get(self._previous.get(later.seq, 0))
-                is_an_answer = before is not None and before.seq != old.seq and bool(before.traits & ENDS_ASKING)
-                judge = partial(rules.by_following, inquiry=self._inquiry, is_an_answer=is_an_answer)
-                found.append(self._judged(said, later, partial(self._unless_of_another_part, said, judge)))
-        if (self._answers or leads.following or leads.sharing) and self._is_followed_up(said):
-            cued = [each for each in (*leads.sharing, *leads.following) if each.traits & REVISES]
-            rivals = (each for each in self._rivals(said) if is_among_best or each.traits & REVISES)
-            laters = {each.seq: each for each in (*cued, *islice(rivals, _MOST_RIVALS))}
-            judge = partial(rules.by_words, inquiry=self._inquiry)
-            found += (self._judged(said, each, judge) for each in laters.values() if self._has_a_chance(said, each))
-            if not any(found) and _is_users(old):
-                found.append(self._referring_back(said, leads.following))
-        surest_last = sorted(filter(None, found), key=lambda each: (each.verdict, _order(each.document)))
-        surest = {each.document.seq: each for each in surest_last}
-        return [each for each in surest_last if surest[each.document.seq] is each][-2:]
+    def _corrections_of(self, said: Said, leads: Leads | None, *, is_strong: bool) -> list[Correction]:
+        """The latest of a hit's likely corrections."""
+        old, following = said.document, leads.following if leads else []
+        nexts, longest = self._next_turns(old, following), 2 * _SHORT_WORDS if leads else _SHORT_WORDS // 2
+        laters = {
+            each.seq: each
+            for each in nexts
+            if each.traits & REVISES or (each.length <= longest and not each.traits & ONLY_ASKS)
+        }
+        if self._is_followed_up(said):
+            pool = [each for each in self._rivals if is_strong or each.traits & REVISES]
+            pool += (*leads.sharing, *following) if leads else ()
+            pool = [each for each in pool if _is_users(each) == _is_users(old) and _is_later(each, old)]
+            words = _clues(self._focus(said)) if pool and (is_strong or said.statements) else self._asked_in(old)
+            promises = self._promises(old, words, [each for each in pool if each.seq not in laters], following)
+            best = sorted(promises, key=lambda seq: (promises[seq], seq), reverse=True)
+            laters |= {seq: self._known[seq] for seq in best[: _MOST_READ[is_strong]]}
+        found = (
+            self._judged(said, each, self._position(old, each, following, is_next=each in nexts))
+            for each in laters.values()
+        )
+        standing = [each for each in found if each and not self._is_called_off(each, leads)]
+        # The latest comes first among the hits, so a doubtful one must not stand beside, or after, a likely one.
+        earlier = [each.chance for each in chain.from_iterable(self._found.values()) if each.document.seq == old.seq]
+        least = _OF_THE_LIKELIEST * max((*earlier, *(each.chance for each in standing)), default=0)
+        return sorted((each for each in standing if each.chance >= least), key=lambda each: _order(each.document))[-2:]
 
-    def _next_turns(self, old: Document, leads: Leads) -> list[Document]:
+    def _is_called_off(self, correction: Correction, leads: Leads | None) -> bool:
+        """Whether a correction only told of a plan, which its speaker has dropped since."""
+        if not correction.new.is_plan:
+            return False
+        plan, words = correction.document, correction.old.words | correction.new.words
+        following = [each for each in leads.following if each.seq > plan.seq] if leads else []
+        nexts = self._next_turns(plan, following)
+        laters = [each for each in (*nexts, *following, *(leads.sharing if leads else ())) if each.traits & REVISES]
+        return any(
+            each.calls_off and (each.context & words or (later in nexts and len(each.context) <= _FEWEST_WORDS + 1))
+            for later in laters
+            if _is_later(later, plan) and _is_users(later) == _is_users(plan) and (said := self._read(later))
+            for each in self._statements_of(said)
+        )
+
+    def _next_turns(self, old: Document, following: list[Document]) -> list[Document]:
         """The user's reply, if this is the assistant's turn, and the speaker's own next turn."""
         one = self._known.get(self._next.get(old.seq, 0))
         two = self._known.get(self._next.get(one.seq, 0)) if one else None
-        own = [each for each in (one, two, *leads.following) if each and _is_users(each) == _is_users(old)]
+        own = [each for each in (one, two, *following) if each and _is_users(each) == _is_users(old)]
         # A repair may open the next conversation.
         own = [each for each in own if each.stream == old.stream] or [each for each in own[:1] if each.traits & REVISES]
         reply = [one] if one and _is_users(one) and not _is_users(old) else []
         return [*reply, *own[:1]] if old.turn is not None else []
 
-    def _rivals(self, said: Said) -> Iterator[Document]:
-        """The later candidates that have much of the query in common with a hit, and so may give another answer."""
-        old, words, inherited = said.document, self._query.words, _words(said.statements)
-        mine = {place for place, word in enumerate(words) if word.stem in inherited or word.term in old.terms}
-        for each in self._answers:
-            new = each.document
-            if new.time_us >= old.time_us and _is_users(new) == _is_users(old) and not new.traits & BULK:
-                asked = sum(self._shares[words[place].stem] for place in mine.intersection(each.match.present))
-                may_differ = old.traits & new.traits & (COUNTS | NAMES) or new.traits & (UPDATES | REVISES)
-                is_alike = asked >= 0.2 if may_differ else asked >= 0.5 and max(old.length, new.length) <= _SHORT_WORDS
-                if is_alike and _is_later(new, old):
-                    yield new
-
-    def _has_a_chance(self, said: Said, later: Document) -> bool:
-        """Whether a later message of the same side has enough of a hit's words for `rules.by_words` to tie the two."""
-        if _is_users(later) != _is_users(said.document):
-            return False
-        digests, focus = self._digests, self._focus(said)
-        shared = {word for word in _words(focus) if (digests.root(word) or digests.term(word)) in later.terms}
-        if not shared:
-            return False
-        values = [value for each in focus for value in each.values]
-        both = {
-            word.stem for word in self._query.words if word.term in later.terms and word.term in said.document.terms
+    def _promises(
+        self, old: Document, words: set[str], laters: list[Document], following: list[Document]
+    ) -> dict[int, float]:
+        """How much each later message is worth reading, by its terms and traits. Most are not, and are left out."""
+        digests, found = self._digests, {}
+        weights = {
+            digests.root(word) or digests.term(word): self._rarity(word) / 2 + self._shares.get(word, 0.0)
+            for word in words
         }
-        asked = sum(share * (1 if word in shared else 0.5 * (word in both)) for word, share in self._shares.items())
-        has_unit = any(value.units & shared for value in values)
-        if later.traits & REVISES:
-            names_value = any(value.text in shared for value in values)
-            return asked >= 0.3 or has_unit or names_value or rules.are_telling(shared, self._inquiry)
-        is_measured = any(value.kind != NAME for value in values) and (asked >= 0.25 or has_unit)
-        is_alike = asked >= 0.5 and bool(later.traits & UPDATES or later.length <= _SHORT_WORDS)
-        return (is_measured or is_alike) and bool(later.traits & UPDATES or not all(e.is_occasion for e in focus))
+        soon = {each.seq for each in following}
+        for later in laters:
+            is_short, is_alike = later.length <= _SHORT_WORDS, bool(old.traits & later.traits & (COUNTS | NAMES))
+            differs = bool(later.traits & REVISES) + bool(later.traits & _CUED) + is_alike + is_short
+            if not differs or (later.traits & ONLY_ASKS and not later.traits & _CUED):
+                continue
+            tie = sum(weight for term, weight in weights.items() if term in later.terms) + self._echoes.get(
+                later.seq, 0
+            )
+            tie += (later.seq in soon and is_short) * (0.4 if later.stream == old.stream else 0.31)
+            if (promise := min(tie, 2) * differs) >= _LEAST_PROMISE:
+                found[later.seq] = promise
+        return found
 
-    def _referring_back(self, said: Said, following: list[Document]) -> Correction | None:
-        """A short correction with no subject of its own, if nothing that was said in between fits it as well."""
-        anything = replace(self._inquiry, kinds=frozenset())
-        for place, later in enumerate(following):
-            if later.traits & (REVISES | UPDATES) and later.length <= _SHORT_WORDS:
-                between = following[:place]
-                # After nothing but questions and thanks, it is as good as the next turn.
-                is_close = all(each.traits & ONLY_ASKS or each.length <= _FEWEST_WORDS for each in between)
-                opens = all(each.stream != later.stream for each in between)
-                judge = partial(rules.by_reference, inquiry=self._inquiry, is_close=is_close, opens=opens)
-                if found := self._judged(said, later, judge):
-                    valued = (self._read(each) for each in reversed(between) if each.traits & (NAMES | COUNTS))
-                    others = (other for each in valued if each for other in self._statements_of(each))
-                    if not any(rules.could_refer_back(other, found.new, anything) for other in others):
-                        return found
-        return None
+    def _position(self, old: Document, later: Document, following: list[Document], *, is_next: bool) -> Position:
+        before = self._known.get(self._previous.get(later.seq, 0))
+        between = [each for each in following if each.seq < later.seq]
+        told = [each for each in between if _tells(each)]
+        is_far, kind = not is_next and later not in following, later.traits & COUNTS or NAMES
+        person = next((terms for terms in self._persons if terms[0] in later.terms), [b""])
+        # A name beside a time, as in "I saw Tom yesterday", is mostly of what happened once.
+        alike = (each for each in told if each.traits & kind and (kind == COUNTS or not each.traits & TELLS_TIME))
+        nearer = (each for each in alike if any(term in each.terms for term in person))
+        is_after_another = bool(told) and told[-1] is between[-1] and told[-1].stream == later.stream
+        return Position(
+            is_next=is_next,
+            is_close=is_next or not (is_far or told),
+            is_same_conversation=later.stream == old.stream,
+            is_an_answer=is_next and before is not None and before != old and bool(before.traits & ENDS_ASKING),
+            follows_another=not is_next and (is_far or is_after_another),
+            has_nearer=not is_next and (is_far or any(nearer)),
+            echo=self._echoes.get(later.seq, 0),
+        )
 
-    def _judged(self, said: Said, later: Document, judge: Judge) -> Correction | None:
-        """The surest verdict of any statement in a later message on those of a hit that the query is about."""
+    def _echo(self, message: Document, reply: ScoredDocument) -> float:
+        """The share of the query that the reply to a message has at its start, though that message has not."""
+        opening = b"" if reply.match.passage else reply.match.terms[: _OPENING_WORDS * TERM_BYTES]
+        words = (word for word in self._query.words if word.term in opening and word.term not in message.terms)
+        return sum(self._shares[word.stem] for word in words)
+
+    def _asked_in(self, document: Document) -> set[str]:
+        return {word.stem for word in self._query.words if word.term in document.terms}
+
+    def _judged(self, said: Said, later: Document, position: Position) -> Correction | None:
+        """The likeliest correction, in a later message, of those statements of a hit that the query is about."""
         if not _is_later(later, said.document) or (reply := self._read(later)) is None:
             return None
         if said.speaker and reply.speaker and said.speaker != reply.speaker:
             return None
-        best, is_reply = None, _is_users(later) != _is_users(said.document)
+        compared = self._comparisons(said, reply, position)
+        chance, best = max(((each.chance(), each) for each in compared), key=itemgetter(0), default=(0, None))
+        if best is None or not (verdict := best.verdict(chance)):
+            return None
+        return Correction(later, verdict, chance, best.old, best.new)
+
+    def _comparisons(self, said: Said, reply: Said, position: Position) -> Iterator[Comparison]:
+        later, anything = reply.document, replace(self._inquiry, kinds=frozenset())
+        is_reply = _is_users(later) != _is_users(said.document)
         for new in self._statements_of(reply):
             is_repair = new.hesitates or new.cue == Cue.REPAIR
-            if said.document.turn is None and not (new.cue or is_repair):
+            if not new.mood or (said.document.turn is None and not (new.cue or is_repair)):
                 continue  # It takes more than another value to cast doubt on a fact.
             if not is_repair and (
                 is_reply
                 or not (_is_users(later) or reply.speaker or (new.cue and new.values and self._query.is_of_assistant))
             ):
                 continue  # A user who only goes on does not correct the assistant, which says "changed" of its work.
+            parts = self._statements_of(said)
             for old in self._focus(said):
-                # A reply with no contrast may as well be correcting the user's own last turn.
-                if is_reply and not rules.contrast(old, new, self._inquiry):
-                    continue
-                if (verdict := judge(old, new)) > (best.verdict if best else Verdict.NO):
-                    best = Correction(later, verdict, old, new)
-        return best
-
-    def _unless_of_another_part(self, said: Said, judge: Judge, old: Statement, new: Statement) -> Verdict:
-        """No verdict, if the later statement contrasts only with some other part of the earlier message."""
-        anything = replace(self._inquiry, kinds=frozenset())
-        is_of_other = any(rules.contrast(each, new, anything) for each in self._statements_of(said))
-        return Verdict.NO if is_of_other and not rules.contrast(old, new, self._inquiry) else judge(old, new)
+                differs = rules.contrast(old, new, self._inquiry)
+                # It may as well correct the user's own last turn, or another part of this message.
+                is_of_other = old.words.isdisjoint(new.words) and any(
+                    part.words & new.words or (not differs and rules.contrast(part, new, anything)) for part in parts
+                )
+                if not is_of_other and (differs or not is_reply):
+                    yield Comparison(old, new, position, self._inquiry)
 
     def _mark_repeats(self, hits: Sequence[Said]) -> None:
         """Give a correction to the hits that only repeat what it replaces, as an assistant's reply does."""
@@ -351,14 +388,27 @@ class Corrections:
             self._statements[said.text] = statements(said.text)
         return self._statements[said.text]
 
-    def _count(self, word: str) -> int:
-        """How many documents have a word. One that was not counted, or not to the end, is taken to be fairly common."""
-        count = self._counts.get(word)
-        return max(count or 2, self._query.size // 20) if count in (None, _COMMON_FROM) else count or 1
+    def _rarity(self, word: str) -> float:
+        """From 0 to 1. A word that was not counted, or not to the end, is taken to be fairly common."""
+        count, size = self._counts.get(word), self._query.size
+        count = max(count or 2, size // 20) if count in (None, _COMMON_FROM) else count
+        return min(1.0, rarity(count or 1, size) / rarity(3, size))
 
 
-def _words(some: Iterable[Statement]) -> set[str]:
-    return {word for each in some for word in each.words}
+def _tells(document: Document) -> bool:
+    """Whether a message is more than a question or thanks."""
+    is_slight = document.length <= _FEWEST_WORDS and not document.traits & (OF_SELF | NAMES | COUNTS)
+    return not (is_slight or document.traits & ONLY_ASKS)
+
+
+def _has_answer(document: Document) -> bool:
+    """Whether a message is short or has a value, so that another could replace it even with no cue."""
+    return bool(document.traits & (COUNTS | NAMES)) or document.length <= _SHORT_WORDS
+
+
+def _clues(some: Iterable[Statement]) -> set[str]:
+    """The words by which a correction of some statements may be found."""
+    return {clue for each in some for word in each.words for clue in (word, *CHANGES_OF.get(word, ()))}
 
 
 def _is_users(document: Document) -> bool:

@@ -25,6 +25,7 @@ from deedlog.recall.configuration import IndexPolicy, Passage
 from deedlog.recall.dates import MONTHS, date_terms_of
 from deedlog.recall.statements import Cue
 from deedlog.recall.terms import Words, word_set, words
+from deedlog.recall.wording import PEOPLE
 from deedlog.replay.reader import Reader
 
 INDEXED = (MessageAdded, FactStated, SessionTrimmed)
@@ -50,6 +51,7 @@ _LAST_IDENTIFIER_AT = 2_000_000
 _TIME_STEMS = terms.TIME_STEMS | set(map(terms.stem, MONTHS.keys() - {"may", "mar"}))
 _CAPITALISED = re.compile(r"""(?<=[a-z] )["']?[A-Z][a-z]""")
 _NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice)\b")
+_OF_ANOTHER = re.compile(rf"(?:my|our) (?:{'|'.join(sorted(PEOPLE))})\b", re.IGNORECASE)
 _QUOTE = re.compile('["`\u201c]')
 _RUN = re.compile(r"[A-Za-z0-9][\w.@-]{3,79}", re.ASCII)
 _IDENTIFIER = re.compile(r"[\d@_]|^[A-Z]{5}")
@@ -244,6 +246,6 @@ def _traits(text: str, found: Words) -> int:
         | NAMES * bool(_CAPITALISED.search(text))
         | COUNTS * bool(_NUMBER.search(text))
         | QUOTES * bool(_QUOTE.search(text))
-        | OF_SELF * (not terms.FIRST_PERSON.isdisjoint(found.stop))
+        | OF_SELF * (sum(map(terms.FIRST_PERSON.__contains__, found.stop)) > bool(_OF_ANOTHER.match(text)))
         | OF_LISTENER * (not terms.SECOND_PERSON.isdisjoint(found.stop))
     )

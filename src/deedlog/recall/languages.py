@@ -36,7 +36,7 @@ def _languages_by_stop_word() -> dict[str, list[str]]:
 def is_english(text: str) -> bool:
     """Whether so many of a text's words are English stop words that it can be in no other language."""
     sample = _WORD.findall(text[:_SAMPLE_CHARS].casefold())
-    english = sum(map(STOP_WORDS.__contains__, sample))
+    english = sum(map(STOP_WORDS.__contains__, sample)) + text.startswith("I ")
     return english > 1 and 3 * english >= len(sample)
 
 

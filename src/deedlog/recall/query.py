@@ -26,7 +26,10 @@ _IMAGINED_DOCUMENTS = 50
 # Relatives are words with the same root. They are searched for when a word itself finds almost nothing, unless they
 # are too many to mean much.
 _RARE, _MOST_RELATIVES = 2, 1000
-_ASKING_WORD = re.compile(rf"\b(?:{'|'.join(sorted(terms.ASKING_WORDS))})\b", re.IGNORECASE)
+_ASKING_WORD = re.compile(
+    rf"\b(?:{'|'.join(sorted(terms.ASKING_WORDS))}|how (?:long|old|often|far|big|large|fast|late|soon))\b",
+    re.IGNORECASE,
+)
 _QUESTION = re.compile(r"\?\s*$|^\W*(what|when|where|which|who|why|how)\b", re.IGNORECASE)
 # The kinds of value that a question asks for.
 _ASKS_FOR = {

@@ -42,6 +42,7 @@ _ONWARD, _BACK, _TO_THE_ANSWER = (0.6, 0.7), (0.5, 0.4), 0.9
 # What being the right speaker counts for in a turn that is only near a match: for a user, whose next turn often
 # changes the subject, and for someone whom the query names.
 _ONLY_NEAR = (0.6, 0.85)
+_OWN_SHARE = 0.1  # Of `words`, what goes by the document's own BM25. It puts the closer of two matches first.
 _SATURATION, _BY_LENGTH = 1.2, 0.6  # BM25's k1 and b.
 _TRAIT_OF_KIND = {DATE: traits.TELLS_TIME, MONEY: traits.COUNTS, NAME: traits.NAMES}
 
@@ -89,7 +90,7 @@ def score(query: Query, found: Candidates, separator: Term) -> list[ScoredDocume
     matches = _matches(query, documents, separator)
     strongest = max(each.strength for each in matches) or 1
     strength = [each.strength / strongest for each in matches]
-    nearby, asked = _neighbourhood(documents, matches, found.previous)
+    nearby, asked = _neighbourhood(query, documents, matches, found.previous)
     most_nearby, meaning = max(nearby) or 1, _meanings(documents, found.cosines)
     sittings = [(d.stream, d.time_us // _DAY_US) if d.turn is not None else d.seq for d in documents]
     best_words, best_meaning = _best_of(sittings, strength), _best_of(sittings, meaning)
@@ -105,7 +106,7 @@ def score(query: Query, found: Candidates, separator: Term) -> list[ScoredDocume
         question, sitting = asked.get(index), sittings[index]
         around = (2 * best_meaning.get(sitting, 0.0) + (0 if question is None else meaning[question])) / 3
         signals = (
-            near,
+            near + _OWN_SHARE * (own - near),
             _phrase(query, match.terms) if own else 0.0,
             0.0 if question is None else strength[question],
             best_words.get(sitting, 0.0),
@@ -150,7 +151,7 @@ def _matches(query: Query, documents: list[Document], separator: Term) -> list[M
 
 
 def _neighbourhood(
-    documents: list[Document], matches: list[Match], previous: dict[int, int]
+    query: Query, documents: list[Document], matches: list[Match], previous: dict[int, int]
 ) -> tuple[list[float], dict[int, int]]:
     """The weight of the query's words in and around each document, and the question just before each, by place."""
     places = {each.seq: index for index, each in enumerate(documents)}
@@ -160,8 +161,15 @@ def _neighbourhood(
         if abs(documents[later].time_us - documents[earlier].time_us) <= _SAME_SITTING_US
     }
     after, nearby = {earlier: later for later, earlier in before.items()}, [each.present.copy() for each in matches]
+    asking = {index for index in after if documents[index].traits & traits.ASKS}
+    if not query.speakers:
+        # An assistant that repeats its user's words and adds "Anything else?" has not asked about them.
+        replies = (each for each in asking if each in before and not documents[each].traits & traits.BY_USER)
+        asking -= {
+            i for i in replies if matches[i].present and matches[i].present.keys() <= matches[before[i]].present.keys()
+        }
     for index, match in enumerate(matches):
-        onward = (_TO_THE_ANSWER, _ONWARD[1]) if documents[index].traits & traits.ASKS else _ONWARD
+        onward = (_TO_THE_ANSWER, _ONWARD[1]) if index in asking else _ONWARD
         for links, shares in ((after, onward), (before, _BACK)) if match.present else ():
             other = index
             for share in shares:
@@ -171,7 +179,7 @@ def _neighbourhood(
                 for word, weight in match.present.items():
                     if weight * share > theirs.get(word, 0):
                         theirs[word] = weight * share
-    asked = {later: earlier for later, earlier in before.items() if documents[earlier].traits & traits.ASKS}
+    asked = {later: earlier for later, earlier in before.items() if earlier in asking}
     return [sum(each.values()) for each in nearby], asked
 
 

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 from enum import IntEnum
-from itertools import islice
+from itertools import islice, pairwise, takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from deedlog.recall import languages, wording
 from deedlog.recall.statement_values import NAME, Value, values_in
-from deedlog.recall.terms import stem, word_set, words
+from deedlog.recall.terms import STOP_WORDS, stem, word_set, words
 
 _MOST_CHARS, _MOST_CLAUSES, _LONGEST_SUBJECT = 3000, 40, 5
 
@@ -31,8 +31,10 @@ _CUES = {
     Cue.CHANGE: wording.CHANGES,
     Cue.UPDATE: wording.UPDATES,
 }
-_ANY_CUE = wording.Phrases(wording.HESITATIONS.text, *(each.text for each in _CUES.values()))
-_PLAIN_CUE = wording.Phrases(wording.REPAIRS.text, wording.ENDINGS.text, wording.CHANGES.text)
+_PLAIN_CUE = wording.Phrases(
+    wording.REPAIRS.text, wording.ENDINGS.text, wording.CHANGES.text, wording.CONTINUATIONS.text
+)
+_ANY_CUE = wording.Phrases(_PLAIN_CUE.text, wording.HESITATIONS.text, wording.UPDATES.text)
 _ASKS_FOR_HELP = wording.Phrases("how do/can/should/could | can/could you | what should/can")
 _STARRED = re.compile(r"[^\s*]+\*+(?:\s|$)|\*[^\s*][^*\n]{0,40}$")  # As in "Tuesday*" and "*Tuesday".
 
@@ -45,15 +47,18 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[DM]r\.)(?<!\bM[rs]s\.)(?<!\bMs\.)\
 _CLAUSE_END = re.compile(
     rf";\s|,?\s(?:but|because|given that|considering that|considering(?= (?:i|we|my|our|the)\b))\s|,?\s(?=now that\b)"
     rf"|(?:,|\s[-\u2013\u2014]|,?\s(?:so|and))\s(?!which|who|where)(?={_ASKS})"
-    r"|,\s(?:and|so|since)\s|\s(?:and|so)\s(?=(?:i|we|he|she|they|my)\b)",
+    r"|,?\s(?=\u00bf)|,\s(?:and|so|since)\s|\s(?:and|so)\s(?=(?:i|we|he|she|they|my)\b)",
     re.IGNORECASE,
 )
 _QUESTION = re.compile(rf"\W*(?:(?:actually|also|so|and|ok|wait|sorry|hmm)\W+)*{_ASKS}", re.IGNORECASE)
 _OPENERS = word_set("""^ , actually also and so oh ok okay well btw fyi anyway update sorry wait no nope hey now then
-    just note heads up by the way quick news good big honestly yes yeah that a an""")
+    please just note heads up by the way quick news good big honestly yes yeah that a an""")
+_ARTICLES = word_set("a an the")
+_DENYING = wording.NEGATIONS | word_set("no doesnt from off than said about")
+_PHRASE_ENDS = word_set(", to for with in on at into its it is")
 _PRONOUNS = word_set("it its itll thats they theyre")
 # The cues that come after a subject.
-_PAST = ("ed", "took", "fell", "grew", "rose", "went", "sold", "quit", "gave", "became", "now", "anymore", "these")
+_PAST = ("ed", "took", "fell", "grew", "rose", "went", "sold", "quit", "gave", "became")
 _AFTER_NOT = word_set("anymore any instead meant i")  # Cues that a negation does not undo.
 _ADDRESSED = re.compile(
     r"(?:(?<=[a-z],)|(?<=\b[Hh]ey)|(?<=\b[Hh]i)|(?<=\b[Tt]hanks)|(?<=\b[Ww]ow)) [A-Z][a-z]+(?=[!,?]|\.?$)"
@@ -74,18 +79,24 @@ class Statement(Struct, frozen=True, kw_only=True):
 
     `words` are the stems that say what it is about, without those of its cue, and `context` has those of the whole
     message. `person` is "i" or "we", a word for someone else such as "sister", "other" or "theirs" for a
-    pronoun, or empty.
-    `subject` has the stems before the verb, if the clause is not about the speaker.
+    pronoun, or empty. `subject` has the stems before the verb, if the clause is not about the speaker. `pairs` has each
+    of `words` after the word that comes before it, such as ("in", "lisbon").
     """
 
     words: frozenset[str]
     context: frozenset[str] = frozenset()
+    pairs: frozenset[tuple[str, str]]
+    denied: frozenset[str]  # The words that come just after one like "not" or "from".
+    changed: str  # What a change is done to, such as "battery" in "I changed the battery".
     values: frozenset[Value]
     cue: Cue
     hesitates: bool
     mood: Mood
     is_occasion: bool
     is_of_now: bool
+    is_plan: bool
+    calls_off: bool = False  # It says that things stay as they were.
+    implies: frozenset[str]  # Such as "live", for "I moved".
     refers_back: bool  # It has a word like "it", for something in the clause before.
     person: str
     subject: tuple[str, ...]
@@ -126,7 +137,7 @@ def statements(text: str) -> list[Statement]:
         # German gives every noun a capital.
         statement = _statement(clause, tokens, asks, ignored, has_names="german" not in tongues)
         if wording.CONTINUATIONS.find(tokens):
-            found = [replace(each, mood=Mood.OTHER) for each in (*found, statement)]
+            found = [replace(each, mood=Mood.OTHER) for each in (*found, replace(statement, calls_off=True))]
             continue
         # In "Scratch that. Leuven." and "Leuven. Not Ghent.", the cue belongs to its neighbour.
         if found and tokens[1] == "not" and len(tokens) <= 5 and not (statement.hesitates or statement.cue):
@@ -171,26 +182,45 @@ def _statement(clause: str, tokens: list[str], asks: bool, ignored: frozenset[st
     cue = max(cue, Cue.UPDATE) if hesitation and not hesitates else cue
     cue_words = {tokens[at] for found in (*places.values(), hesitation or ()) for at in found}
     verbs = [each.start for each in places.values() if tokens[each.start].endswith(_PAST) and each.start > 1]
-    person, subject = _subject(tokens, min(verbs, default=0))
+    # In "my wife says it is ash", the wife is only the source.
+    told = report.stop - 1 if (report := wording.REPORTS.find(tokens[:7])) and report.start > 1 else 0
+    person, subject = _subject(["^", *tokens[told + 1 :]], min(verbs, default=0) - told)
     is_successor = bool(subject and places) and wording.SUCCESSIONS.find(tokens) is not None
     if not (cue >= Cue.CHANGE or hesitates):
         clause = _ADDRESSED.sub("", clause)  # In "Thanks, Ann!", the name is no value.
     split = words(clause)
     content = frozenset(split.content + split.joined) - ignored - set(map(stem, cue_words))
+    content -= set(map(stem, tokens[: told + 1])) if told and not person else set()
+    stems = [stem(word) for word in tokens if word not in _ARTICLES]
+    end = places[cue].stop if cue in (Cue.CHANGE, Cue.ENDING) else 0
+    changed = map(stem, _phrase_after(tokens, end)) if end and tokens[end - 1] not in ("to", "it", "instead") else ()
     is_fragment = is_successor or len(content) == 1 or (len(content) == 2 and (hesitates or "not" in tokens))
-    values = values_in(clause, cue_words, is_fragment=is_fragment)
+    values = list(values_in(clause, cue_words, is_fragment=is_fragment))
+    if cue == Cue.CHANGE and not values and len(content) == 1 and tokens[-3] == "to":
+        values = [Value(NAME, min(content))]  # As in "we moved to fabric", from someone who writes no capitals.
     return Statement(
         words=content,
+        pairs=frozenset(each for each in pairwise(stems) if each[1] in content),
+        denied=content.intersection(
+            stem(word) for at, each in enumerate(tokens) if each in _DENYING for word in _phrase_after(tokens, at + 1)
+        ),
+        changed=next(filter(content.__contains__, changed), ""),
         values=frozenset(each for each in values if has_names or each.kind != NAME),
         cue=cue,
         hesitates=hesitates,
         mood=_mood(tokens, asks, places),
         is_occasion=wording.OCCASIONS.find(tokens) is not None,
         is_of_now=bool(places) and wording.PRESENT.find(tokens) is not None,
+        is_plan=bool(places) and wording.PLANS.find(tokens) is not None,
+        implies=frozenset(state for state, verbs in wording.CHANGES_OF.items() if places and {*verbs} & {*stems}),
         refers_back=not _PRONOUNS.isdisjoint(tokens),
         person=person,
         subject=() if is_successor else tuple(each for each in subject if each in content),
     )
+
+
+def _phrase_after(tokens: list[str], start: int) -> Iterator[str]:
+    return takewhile(lambda word: word not in _PHRASE_ENDS, tokens[start : start + 3])
 
 
 def _hesitates(tokens: list[str], place: range | None) -> bool:
@@ -211,7 +241,7 @@ def _mood(tokens: list[str], asks: bool, cues: dict[Cue, range]) -> Mood:
         return Mood.ASSERTED
     if supposition := wording.SUPPOSITIONS.find(tokens):
         # One that comes after a plain cue, or well after a number, is about something else.
-        has_told = any(word[0].isdigit() for word in tokens[: max(supposition.start - 2, 0)])
+        has_told = any(word[0].isdigit() for word in tokens[: supposition.start])
         if not (any(place.stop <= supposition.start for place in changes) if changes else has_told):
             return Mood.OTHER
     if not cues.keys() & {Cue.CHANGE, Cue.ENDING}:
@@ -224,6 +254,8 @@ def _mood(tokens: list[str], asks: bool, cues: dict[Cue, range]) -> Mood:
     is_done = any(
         tokens[place.start] in ("new", "now") or tokens[place.start].endswith("ed") for place in cues.values()
     )
+    if changes and tokens[1] in ("can", "could", "would") and tokens[2] == "you":
+        return Mood.IMPLIED
     is_had = not cues and ("my" in tokens or "our" in tokens)
     return Mood.IMPLIED if (is_done or is_had) and _ASKS_FOR_HELP.find(tokens[:5]) else Mood.OTHER
 
@@ -232,8 +264,12 @@ def _subject(tokens: list[str], cue_at: int) -> tuple[str, list[str]]:
     """The person whom a clause is about, and the stems of its subject."""
     start = next((at for at, word in enumerate(tokens) if word not in _OPENERS), 0)
     verb = next((at for at, word in enumerate(tokens) if at > start and word in _VERBS), 0)
+    # With no auxiliary, a word like "runs" or "moved" is the verb, if something comes after it.
+    early = range(start + 1 + (tokens[start] in ("my", "our")), min(start + 4, len(tokens) - 2))
+    verb = verb or next((at for at in early if _is_inflected(tokens[at]) and tokens[at + 1] != ","), 0)
     end = min((at for at in (verb, cue_at) if at > start), default=start)
-    start = max([start, *(at + 1 for at in range(start, end - 1) if tokens[at] == ",")])
+    if tokens[start] not in wording.SELF:
+        start = max([start, *(at + 1 for at in range(start, end - 1) if tokens[at] == ",")])
     head = tokens[start : max(min(end, start + _LONGEST_SUBJECT), start + 3)]
     subject = list(map(stem, tokens[start:end])) if end - start <= _LONGEST_SUBJECT else []
     for word in head:
@@ -241,8 +277,13 @@ def _subject(tokens: list[str], cue_at: int) -> tuple[str, list[str]]:
             return wording.SELF[word], []
         if word in wording.PEOPLE or (word.endswith("s") and word[:-1] in wording.PEOPLE):
             return stem(word), subject
-    if head and head[0] in wording.OTHERS:
+    if head and head[0] in wording.OTHERS and not {"me", "us"}.intersection(tokens):
         return "theirs" if head[0] in ("his", "her", "their") else "other", []
     person = next((wording.SELF[word] for word in tokens if word in wording.SELF), "")
-    # In "the bank raised my limit", the speaker is what it is about.
-    return person, [] if any(word in wording.SELF for word in tokens[end:]) else subject
+    # In "the bank raised my limit" and "the bank raised it", the bank is not what it is about.
+    is_an_agent = any(word in wording.SELF or word == "it" for word in tokens[end:])
+    return person, [] if is_an_agent or not _PRONOUNS.isdisjoint(tokens[start:end]) else subject
+
+
+def _is_inflected(word: str) -> bool:
+    return word.endswith(("s", "ed")) and word not in STOP_WORDS and not word.endswith("ss")

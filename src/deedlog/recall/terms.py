@@ -9,7 +9,7 @@ import unicodedata
 from functools import lru_cache
 from itertools import pairwise
 
-import Stemmer  # type: ignore[import-not-found]
+import snowballstemmer  # type: ignore[import-untyped]
 from msgspec import Struct
 
 
@@ -41,7 +41,8 @@ _IRREGULAR_FORMS = """become became, begin began begun, break broke broken, brin
     driven, eat ate eaten, fall fell fallen, feel felt, fight fought, find found, fly flew flown, foot feet,
     forget forgot forgotten, freeze froze frozen, get got gotten, give gave given, go went gone goes, grow
     grew grown, hear heard, hide hid hidden, hold held, keep kept, know knew known, lead led, lose lost,
-    make made, man men, mean meant, meet met, mouse mice, pay paid, person people, ride rode ridden, run
+    make made, man men, mother mum mom, father dad,
+    mean meant, meet met, mouse mice, pay paid, person people, ride rode ridden, run
     ran, see saw seen, sell sold, send sent, shoot shot, sing sang sung, sit sat, sleep slept, speak spoke
     spoken, spend spent, stand stood, steal stole stolen, swim swam, take took taken, teach taught, think
     thought, throw threw thrown, understand understood, wear wore worn, win won, woman women, write wrote
@@ -79,7 +80,7 @@ def stem(word: str, language: str | None = None) -> str:
         word = _IRREGULAR.get(word, word)
         language = _LANGUAGE_OF_SCRIPT.get(unicodedata.name(word[0], "").partition(" ")[0], "english")
     # A stemmer is cheap to make, and must not be shared between threads.
-    stemmed: str = Stemmer.Stemmer(language, 0).stemWord(word)
+    stemmed: str = snowballstemmer.stemmer(language).stemWord(word)
     return stemmed or word
 
 

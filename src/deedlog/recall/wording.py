@@ -63,26 +63,29 @@ REPAIRS = Phrases("""
     | my mistake/bad/error | was/is/thats a/an mistake/error | on reflection | ^ not anymore | ^ not any more
     | scratch/scrap/strike/forget/ignore/disregard/cancel that/this/what/it | disregard
     | ignore/forget my/the last/earlier/previous | never mind | nevermind | take that/it back | take back | retract
-    | make that | ^/,/actually/lets/please make it | ^ or rather | rather $/, | should have said/written/typed/been
+    | make that | ^ or rather | rather $/, | should have said/written/typed/been
     | shouldve said | should read/say | it/that should be | was/is/thats/its/im/were wrong/incorrect
-    | got/had that/it/them wrong/backwards/mixed/confused | the wrong | thats/its not right/correct/true | mixed up
+    | got/had that/it/them wrong/backwards/mixed/confused | the wrong | ^ wrong
+    | thats/its not right/correct/true | mixed up
     | mixed them/those/it up | mix up | i lied | tell a lie | second thought/thoughts
-    | change/changed of/my/our plan/plans/mind/minds/heart | turns/turned out | ^ edit/erratum | no wait | wait no
+    | change/changed of/my/our plan/plans/mind/minds/heart | ^/, turns/turned out | ^ it turns/turned out
+    | ^/earlier i said | ^ edit/erratum | no wait | wait no
     | no/wait , wait/no | ich meinte | meinte ich | korrektur | vertan/vertippt/geirrt/quatsch | quise/queria decir
     | me equivoque | mejor dicho | correccion | voulais dire | suis trompe/trompee | rectification | quis dizer
     | me enganei | volevo dire | intendevo | sono sbagliato/sbagliata
 """)
 # These open a repair, and as often a remark that takes nothing back.
 HESITATIONS = Phrases("""
-    actually | i mean | sorry/sry/apologies | ^ no ,/its/it/thats/i/we/the/$/sorry
+    actually | i mean | sorry/sry/apologies | ^ no ,/its/it/thats/i/im/we/the/$/sorry
     | ^ nope/nah/wait/hmm/hm/er/erm/um/ugh/ah/argh/update/updated | oh/ok/but no/wait | oops/whoops | hang/hold on
-    | your pardon | pardon/excuse/forgive me | in fact | to clarify | to be clear/precise/exact | clarification | , not
-    | double checked | just checked | rechecked | ^ nein/doch | eigentlich | entschuldigung | perdon/perdona
+    | your pardon | pardon/excuse/forgive me | in fact | to clarify | to be clear/precise/exact
+    | technically | clarification | , not | double checked | just checked | rechecked
+    | ^ nein/doch | eigentlich | entschuldigung | perdon/perdona
     | en realidad | pardon/desole/desolee | en fait | ^ non/nao | ah non | na verdade | desculpa/desculpe | anzi/scusa
 """)
 # Something is over.
 ENDINGS = Phrases("""
-    no longer | ^ no more | anymore | any more/longer | used to | stopped/quit/resigned/retired/sold/cancelled
+    no longer | ^/, no more | anymore | any more/longer | used to | stopped/quit/resigned/retired/sold/cancelled
     | canceled/dropped/ditched/dumped/abandoned/scrapped
     | removed/deleted/discontinued/decommissioned/deprecated/closed
     | divorced/died/expired/ended/uninstalled/axed/killed/finished/completed | gave/given up | got/gotten rid
@@ -102,9 +105,10 @@ CHANGES = Phrases("""
     | rewritten/reverted/reassigned/upped/doubled/halved | traded/transitioned/rebranded/slipped/rebooked/corrected
     | amended/superseded/renegotiated/became/rose/risen
     | grew/grown/improved/jumped/climbed/fell/cut/trimmed/expanded/scaled/brought/dropped to/from
-    | cut/set/put it/them to | went/gone from | instead | took/taken/takes over
-    | went/gone/is/are/its/im/were up/down/back | ended up | handed | reschedule
-    | switch/change/move/update/revert/rename/replace/bump/raise/push to/it/us/my/our/the/that | from now/here on
+    | cut/set/put it/them to | ^/,/actually/lets/please make it
+    | went/gone from | instead | after all $/, | took/taken/takes over
+    | went/gone/is/are/its/im/were up/down/back | ended up | handed over/it/in | reschedule
+    | switch/change/move/update/revert/rename/replace/bump/raise/push/swap to/it/us/my/our/the/that | from now/here on
     | going forward | umgezogen/gewechselt/geandert/verschoben/umgestellt/stattdessen/erhoht
     | mude/mudamos/mudado/cambie/cambiamos/cambiado/cambio | en vez/lugar | demenage/reporte/remplace | au lieu
     | avons/jai/a change | mudei/mudou/troquei/trocamos | cambiato/trasferito/trasferita/spostato
@@ -140,6 +144,7 @@ PRESENT = Phrases("now/nowadays/jetzt/inzwischen/ahora/maintenant/agora/adesso |
 SUCCESSIONS = Phrases("""
     took/taken/takes/taking over | replaces/succeeds/succeeded | is/became my/our/the | has replaced
 """)
+REPORTS = Phrases("says/reckons/shows | tells/told me/us | is/are/theyre saying")
 # A change that is asked for is as good as made.
 REQUESTS = Phrases("""
     want/need/like to change/update/correct/amend/reschedule | please change/update/correct/move/switch
@@ -156,6 +161,10 @@ CONTINUATIONS = Phrases("""
     | idea/plan/move/migration/switch was/is/got dropped/scrapped/shelved/abandoned/cancelled/canceled/off | so no $
     | decided to stay/stick/keep | talked me/us out | just/only kidding/joking | bleibt/bleiben
 """)
+# A change that is yet to come, and may so be called off.
+PLANS = Phrases("will/ill/soon/next/switching/moving/changing/migrating/replacing/upgrading | going to")
+# The changes that are seldom told in the words of what they change: the stem of the one, and those of the other.
+CHANGES_OF = {"live": ("move", "reloc"), "work": ("join", "job", "hire")}
 AGREEMENTS = Phrases("""
     still/remains/stays | is/was/thats/youre right/correct/fine | weiterhin | immer noch | todavia/toujours
 """)
@@ -180,6 +189,6 @@ _LIGHT_WORDS = word_set("""
     get go make take need want like think know see say tell thing things time way good great really well lot bit one
     please thanks thank help sure ok okay yes yeah oh hey hi let try look feel come put keep use even right little
     something anything everything today day last next back around love nice awesome cool wow said told im ive dont
-    thats weve btw fyi honestly though mean more less whole always never only first
+    thats weve btw fyi honestly though mean more less whole always never only first recommend suggest advice advise
 """)
 LIGHT_STEMS = frozenset(map(stem, _LIGHT_WORDS))
