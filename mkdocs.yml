@@ -36,6 +36,7 @@ markdown_extensions:
 
 hooks:
   - docs/hooks/command_reference.py
+  - docs/hooks/event_reference.py
   - docs/hooks/python_reference.py
   - docs/hooks/repository_files.py
 
@@ -120,4 +121,5 @@ nav:
   - Reference:
       - reference/commands.md
       - reference/format.md
+      - reference/events.md
       - reference/python.md # docs/hooks/python_reference.py adds a page for each module.

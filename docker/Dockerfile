@@ -13,7 +13,7 @@ COPY --from=build /opt/deedlog /opt/deedlog
 ENV PATH=/opt/deedlog/bin:$PATH PYTHONUNBUFFERED=1 DEEDLOG_STORE=/data/store
 # The default witness and the callers' lock files. They must outlast a restart, and not be put back with the store.
 ENV XDG_STATE_HOME=/state DEEDLOG_CALLERS=/state/callers
-VOLUME /state
+VOLUME /data /state
 USER 10001
 WORKDIR /data
 EXPOSE 8470

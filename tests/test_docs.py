@@ -91,9 +91,8 @@ def test_data_examples_parse(page):
         {"json": json.loads, "toml": tomllib.loads}.get(language, str)(code)
 
 
-@pytest.mark.parametrize(("page", "names"), [("format.md", BODY_TYPES), ("reconciling.md", Kind)])
-def test_the_reference_is_complete(page, names):
-    assert [name for name in names if f"`{name}" not in PAGES[page]] == []
+def test_every_finding_is_explained():
+    assert [name for name in Kind if f"`{name}" not in PAGES["reconciling.md"]] == []
 
 
 def test_every_guard_is_explained():
@@ -133,6 +132,7 @@ def test_the_site_builds_with_every_public_name_and_command_and_needs_no_network
     names = [f"{module}.{name}" for module in surface.MODULES for name in importlib.import_module(module).__all__]
     names += ["deedlog.Memory.forget", "deedlog.Run.call", "deedlog.client.Client.approve"]
     names += [f"deedlog {name}".replace(" ", "-") for name, _ in command_lines.commands() if name]
+    names += [name.replace(".", "") for name in BODY_TYPES]
     assert set(names) - set(re.findall(r' id="([^"]+)"', html)) == set()
     assert [module for module in surface.MODULES if f'href="python/{module}.html"><code>' not in html] == []
     assert 'id="deedlog.Embedder.busy"' not in html
