@@ -223,7 +223,8 @@ def _advance(
                 if after <= at.seq < after + len(events):
                     tables = [t for t in projection.tables if any(issubclass(kind, t.about) for kind in kinds)]
                     new = events[at.seq - after :]
-                    is_own = projection not in BUILT_IN
+                    # With sources, an erasure clears only the table of the view's name. Without, it drops the view.
+                    is_own = [each.name for each in projection.tables] == [projection.name]
                     rows = [row for table in tables for row in _fold(session, slot, table, new, is_own)]
                     if projection is EXECUTION_VIEW:
                         rows += event_index.rows_for(session, slot, new)

@@ -85,13 +85,18 @@ def _keys(event: Event) -> tuple[str, ...]:
     return (event.stream.hex(),) if isinstance(event.body, ItemBody) else ()
 
 
+# An erasure finds the rows to remove in the table that has the view's name.
 ITEMS = Table(
-    "items", ItemState, _keys, _evolve, lambda state: _status_of(state.put.namespace) if state.put else "deleted"
+    "langgraph:items",
+    ItemState,
+    _keys,
+    _evolve,
+    lambda state: _status_of(state.put.namespace) if state.put else "deleted",
 )
 
 
 Found = tuple[ItemPut, ItemState]
-ITEM_VIEW = Projection("langgraph:items", 1, (ITEMS,))
+ITEM_VIEW = Projection(ITEMS.name, 2, (ITEMS,))
 
 
 class DeedlogStore(BaseStore):
