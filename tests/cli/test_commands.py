@@ -66,7 +66,7 @@ def test_the_app_gives_providers_and_views(mem, tmp_path):
         "    deedlog.View('types', key=lambda event: event.type, fold=lambda n, event: n + 1, initial=0),\n"
         "]\n"
     )
-    standing = command_json("reconcile", "--app", "shop:app", "--repair", status=1)["findings"][1]
+    (standing,) = command_json("reconcile", "--app", "shop:app", "--repair", status=1)["findings"]
     command("acknowledge", standing["id"], "--reason", "done by hand")
     assert "[acknowledged] unapproved_effect" in command("reconcile", "--app", "shop:app").stdout
     assert command_json("list", "types", "--app", "shop:app") == {"receipt.found": 1, "finding.acknowledged": 1}

@@ -31,6 +31,7 @@ from deedlog.adapters.langgraph.node_context import NodeContext
 from tests.adapters.contract.desk import ASK, Model, refund
 from tests.adapters.contract.langchain_driver import ChatModel
 from tests.adapters.langchain.conftest import T
+from tests.support.postgres import until
 from tests.support.world import raises
 
 
@@ -52,6 +53,7 @@ def own_graph(shop, tools):
 def test_retrying_middleware_does_not_repeat_a_payment(any_shop, billing, place):
     billing.after = raises(TimeoutError())
     any_shop.build(**{place: [ToolRetryMiddleware(initial_delay=0)]}).say()
+    until(lambda: statuses(any_shop) != ["started"])  # An attempt that timed out lasts while any pool job may pay.
     assert (any_shop.stop.value["kind"], billing.paid, statuses(any_shop)) == ("waiting", [4800], ["unknown"])
     assert any_shop.stop.value["action_requests"] == []
 
