@@ -140,6 +140,16 @@ def test_a_plan_retires_nothing_once_it_is_called_off(mem):
     assert (first.seq, first.corrected_by) == (old, None)
 
 
+def test_a_hit_that_is_only_near_a_match_and_a_short_echo_are_marked_too(mem):
+    said = ("Any tips?", "Try Restic for backups", "I'm allergic to peanuts", "Noted: peanuts.", "I meant cashews")
+    talk = mem.conversation("c", user="u")
+    *_, old, echo, new = (
+        talk.append({"role": ("user", "assistant")[place % 2], "content": text}).seq for place, text in enumerate(said)
+    )
+    found = mem.recall("Restic", user="u")
+    assert {hit.seq: hit.corrected_by for hit in found.hits if "peanuts" in hit.text} == {old: new, echo: new}
+
+
 def test_a_question_is_never_outdated(mem):
     chat(mem, "u", 0, "Can you suggest a good book about Rome?")
     chat(mem, "u", 5, "Just finished my 15th book of the year")

@@ -15,15 +15,16 @@ from deedlog.recall.statement_values import CLOCK, CODE, DATE, MONEY, NAME, NUMB
 from deedlog.recall.statements import Cue, Mood, Statement
 from deedlog.recall.terms import TIME_STEMS
 
+# The weights, as log-odds. `Comparison` has the signs.
 SAME_THING = {
-    "base": -2.75, "close": 1.25, "same conversation": 1.75, "repairs at once": 3.5, "repairs another": -2.5,
-    "echo": 4.0, "query's words": 7.75, "answer's words": 4.75, "value": 0.75, "same unit": 2.5, "near in size": 2.75,
-    "bare change": 3.0, "another topic": -2.0, "names another": -2.75, "just corrected": -1.75, "long": -3.5,
+    "base": -2.25, "close": 1.25, "same conversation": 1.0, "repairs at once": 3.75, "repairs another": -1.75,
+    "echo": 3.5, "query's words": 7.25, "answer's words": 4.0, "value": 1.0, "same unit": 2.75, "near in size": 2.5,
+    "bare change": 2.5, "another topic": -2.25, "names another": -3.0, "just corrected": -2.0, "long": -3.75,
 }  # fmt: skip
 OTHERWISE = {
-    "base": -1.25, "repair": 2.25, "repairs at once": 2.5, "change": 1.5, "ending": 3.75, "now": 2.75, "denies": 1.25,
-    "measure": 3.25, "name": 2.5, "old value": 2.25, "query's words": 2.5, "fragment": 1.75, "no value": -1.0,
-    "nothing new": -2.5, "own words": -3.75, "changes another": -3.5, "answers a question": -2.5, "occasion": -1.75,
+    "base": -1.25, "repair": 2.0, "repairs at once": 2.5, "change": 1.5, "ending": 3.75, "now": 2.75, "denies": 1.75,
+    "measure": 3.5, "name": 2.25, "old value": 2.25, "query's words": 2.75, "fragment": 1.75, "no value": -1.0,
+    "nothing new": -2.75, "own words": -4.25, "changes another": -3.75, "answers a question": -2.5, "occasion": -1.75,
     "past": -3.25,
 }  # fmt: skip
 POSSIBLY_FROM, SURELY_FROM = 0.3, 0.8

@@ -1,7 +1,7 @@
 """Finds the later messages that correct a search's hits.
 
 A correction often shares no word with the query. So each hit is followed up: what did its speaker say next, and what
-did they say later with a cue of a change and some of its words? `correction_rules.py` judges what is found. Reading a
+did they say later with some of its words, or the query's? `correction_rules.py` judges what is found. Reading a
 text costs far more than looking at a document, so a message is read only if its terms and traits leave it a chance.
 """
 
@@ -15,18 +15,15 @@ from msgspec.structs import replace
 
 from deedlog.events.search_ports import BULK, NO_TURN, TERM_BYTES, Document, SearchReader, SearchScope
 from deedlog.recall import correction_rules as rules
-from deedlog.recall.candidates import Candidates
+from deedlog.recall.candidates import Candidates, with_neighbours
 from deedlog.recall.correction_rules import Comparison, Inquiry, Position, Verdict
 from deedlog.recall.documents import (
-    BY_USER,
     COUNTS,
-    ENDS_ASKING,
     NAMES,
     OF_SELF,
     ONLY_ASKS,
     REVISES,
     REVISION,
-    TELLS_TIME,
     UPDATES,
     Digests,
     role_term,
@@ -34,19 +31,20 @@ from deedlog.recall.documents import (
 from deedlog.recall.query import Query, rarity
 from deedlog.recall.ranking import ScoredDocument
 from deedlog.recall.statements import Cue, Statement, statements
+from deedlog.recall.turns import Turns, is_later, is_users, order
 from deedlog.recall.wording import CHANGES_OF
 
 _MOST_FOR_ONE_HIT, _OF_THE_LIKELIEST = 4, 0.6
 # So many of the hits that are examined together are looked up in the index, if they match half as well as the best;
 # then so many of their corrections, and of the corrections of those.
-_MOST_LOOKED_UP = (3, 1, 1)
+_MOST_LOOKED_UP = (2, 1, 1)
 _MOST_FOLLOWING, _MOST_COUNTED_WORDS, _MOST_SOUGHT_WORDS, _MOST_SHARING = 24, 6, 3, 6
 _MOST_RIVALS = 60  # Of the best candidates, which may give another answer than a hit.
 # Beside the next turn, so many later messages are read for a hit, and for one that was looked up.
 _MOST_READ, _LEAST_PROMISE = (1, 3), 0.9
 # A word that more documents than this have does not lead from one to another.
 _COMMON_FROM = 200
-_SHORT_WORDS, _FEWEST_WORDS, _OPENING_WORDS = 10, 2, 20
+_SHORT_WORDS, _FRAGMENT_WORDS, _OPENING_WORDS = 10, 3, 20
 _CUED = REVISES | UPDATES
 
 
@@ -98,26 +96,21 @@ class Corrections:
         whole = sum(word.weight for word in query.words) + query.missing / 2
         self._shares = {word.stem: word.weight / whole for word in query.words}
         self._inquiry = Inquiry(self._shares, query.kinds, query.is_of_past or bool(query.spans), self._rarity)
-        self._persons = [list(map(digests.term, words)) for words in (("we", "our"), ("i", "my"))]
+        self._turns = Turns(digests)
         self._echoes: dict[int, float] = {}
         self._found: dict[int, list[Correction]] = {}
         self._statements: dict[str, list[Statement]] = {}
-        self._known: dict[int, Document] = {}
-        self._previous: dict[int, int] = {}
-        self._next: dict[int, int] = {}
         self._scored: dict[int, ScoredDocument] = {}
         self._rivals: list[Document] = []
 
     def consider(self, found: Candidates, scored: Iterable[ScoredDocument]) -> None:
         """Take in a search's candidates, and their scores, best first."""
-        self._known |= {each.seq: each for each in found.documents}
-        self._previous |= found.previous
-        self._next |= {earlier: later for later, earlier in found.previous.items()}
+        self._turns.add(found.documents, found.previous)
         self._scored = {each.document.seq: each for each in scored if each.match.present or each.cosine is not None}
         matches = [each.document for each in islice(self._scored.values(), _MOST_RIVALS)]
         # What the assistant answered in the query's words is about the query too.
-        for reply in [each for each in matches if not _is_users(each)]:
-            if message := self._known.get(self._previous.get(reply.seq, 0)):
+        for reply in [each for each in matches if not is_users(each)]:
+            if message := self._turns.before(reply.seq):
                 self._echoes[message.seq] = self._echo(message, self._scored[reply.seq])
                 matches += [message] * (message.seq not in self._scored)
         self._rivals = [
@@ -127,7 +120,7 @@ class Corrections:
     def is_possible(self) -> bool:
         """Whether anything could correct a hit at all. If not, the hits need no examining."""
         return bool(self._query.has_revisions or self._rivals) or any(
-            each.traits & (COUNTS | UPDATES) for each in self._known.values()
+            each.traits & (COUNTS | UPDATES) for each in self._turns.known.values()
         )
 
     def examine(self, hits: Sequence[Said]) -> None:
@@ -136,11 +129,17 @@ class Corrections:
         followed = [each for each in pending if self._is_followed_up(each)]
         strength = [self._scored[each.document.seq].match.strength for each in followed]
         deep = [each for each, own in zip(followed, strength, strict=True) if 2 * own >= max(strength)]
+        # A large memory without a single cue is hardly talk, and is spared most of the time.
+        is_talk = self._query.has_revisions or self._query.size < _COMMON_FROM
         for most in _MOST_LOOKED_UP:
-            deep = deep[:most]
-            # A large memory without a single cue is hardly talk, and is spared the time.
-            is_talk = self._query.has_revisions or self._query.size < _COMMON_FROM
-            leads = self._look_up(partial(self._leads, deep)) if deep and is_talk else {}
+            deep = deep[: most if is_talk else 1]
+            # A hit at the edge of what was fetched may be corrected in its very next turn.
+            edge = [
+                each.document.seq
+                for each in pending
+                if is_users(each.document) and self._turns.is_at_edge(each.document.seq)
+            ]
+            leads = self._look_up(partial(self._leads, deep, edge)) if is_talk and (deep or edge) else {}
             corrections: dict[int, Said] = {}
             for said in pending:
                 seq = said.document.seq
@@ -171,7 +170,7 @@ class Corrections:
                 if correction.document.seq not in found:
                     found[correction.document.seq] = correction
                     pending.append(correction.document.seq)
-        return sorted(found.values(), key=lambda each: _order(each.document), reverse=True)
+        return sorted(found.values(), key=lambda each: order(each.document), reverse=True)
 
     def _is_followed_up(self, said: Said) -> bool:
         """Whether to look further than the next turn.
@@ -181,9 +180,11 @@ class Corrections:
         """
         is_match = bool(said.statements) or said.document.seq in self._scored
         is_match = is_match and said.document.traits & (ONLY_ASKS | OF_SELF) != ONLY_ASKS
-        return is_match and bool(_is_users(said.document) or said.speaker or self._query.is_of_assistant)
+        return is_match and bool(is_users(said.document) or said.speaker or self._query.is_of_assistant)
 
-    def _leads(self, hits: list[Said], session: SearchReader) -> dict[int, Leads]:
+    def _leads(self, hits: list[Said], edge: list[int], session: SearchReader) -> dict[int, Leads]:
+        around, previous = with_neighbours(session, self._scope, edge)
+        self._turns.add(around.values(), previous)
         term, seqs = self._digests.term, dict[int, tuple[list[int], list[int]]]()
         for said in hits:
             old = said.document
@@ -197,20 +198,20 @@ class Corrections:
             # Where many messages have the words, those with a cue are the likeliest.
             among = [term(REVISION)] if rare and rare[0][0] > _MOST_SHARING else []
             seqs[old.seq] = (
-                session.following(scope, term(role_term(_is_users(old))), old.seq, _MOST_FOLLOWING),
+                session.following(scope, term(role_term(is_users(old))), old.seq, _MOST_FOLLOWING),
                 session.best(scope, sought, _MOST_SHARING, among, [old.seq]),
             )
-        if wanted := {seq for lists in seqs.values() for each in lists for seq in each} - self._known.keys():
-            self._known |= {each.seq: each for each in session.documents(self._scope, list(wanted))}
+        if wanted := {seq for lists in seqs.values() for each in lists for seq in each} - self._turns.known.keys():
+            self._turns.known |= {each.seq: each for each in session.documents(self._scope, list(wanted))}
         return {
-            old: Leads(*([self._known[seq] for seq in each if seq in self._known] for each in lists))
+            old: Leads(*([self._turns.known[seq] for seq in each if seq in self._turns.known] for each in lists))
             for old, lists in seqs.items()
         }
 
     def _corrections_of(self, said: Said, leads: Leads | None, *, is_strong: bool) -> list[Correction]:
         """The latest of a hit's likely corrections."""
         old, following = said.document, leads.following if leads else []
-        nexts, longest = self._next_turns(old, following), 2 * _SHORT_WORDS if leads else _SHORT_WORDS // 2
+        nexts, longest = self._turns.next_after(old, following), 2 * _SHORT_WORDS if leads else _SHORT_WORDS // 2
         laters = {
             each.seq: each
             for each in nexts
@@ -219,20 +220,24 @@ class Corrections:
         if self._is_followed_up(said):
             pool = [each for each in self._rivals if is_strong or each.traits & REVISES]
             pool += (*leads.sharing, *following) if leads else ()
-            pool = [each for each in pool if _is_users(each) == _is_users(old) and _is_later(each, old)]
+            pool = [each for each in pool if is_users(each) == is_users(old) and is_later(each, old)]
             words = _clues(self._focus(said)) if pool and (is_strong or said.statements) else self._asked_in(old)
             promises = self._promises(old, words, [each for each in pool if each.seq not in laters], following)
             best = sorted(promises, key=lambda seq: (promises[seq], seq), reverse=True)
-            laters |= {seq: self._known[seq] for seq in best[: _MOST_READ[is_strong]]}
+            laters |= {seq: self._turns.known[seq] for seq in best[: _MOST_READ[is_strong]]}
         found = (
-            self._judged(said, each, self._position(old, each, following, is_next=each in nexts))
+            self._judged(
+                said,
+                each,
+                self._turns.position(old, each, following, self._echoes.get(each.seq, 0), is_next=each in nexts),
+            )
             for each in laters.values()
         )
         standing = [each for each in found if each and not self._is_called_off(each, leads)]
         # The latest comes first among the hits, so a doubtful one must not stand beside, or after, a likely one.
         earlier = [each.chance for each in chain.from_iterable(self._found.values()) if each.document.seq == old.seq]
         least = _OF_THE_LIKELIEST * max((*earlier, *(each.chance for each in standing)), default=0)
-        return sorted((each for each in standing if each.chance >= least), key=lambda each: _order(each.document))[-2:]
+        return sorted((each for each in standing if each.chance >= least), key=lambda each: order(each.document))[-2:]
 
     def _is_called_off(self, correction: Correction, leads: Leads | None) -> bool:
         """Whether a correction only told of a plan, which its speaker has dropped since."""
@@ -240,24 +245,14 @@ class Corrections:
             return False
         plan, words = correction.document, correction.old.words | correction.new.words
         following = [each for each in leads.following if each.seq > plan.seq] if leads else []
-        nexts = self._next_turns(plan, following)
+        nexts = self._turns.next_after(plan, following)
         laters = [each for each in (*nexts, *following, *(leads.sharing if leads else ())) if each.traits & REVISES]
         return any(
-            each.calls_off and (each.context & words or (later in nexts and len(each.context) <= _FEWEST_WORDS + 1))
+            each.calls_off and (each.context & words or (later in nexts and len(each.context) <= _FRAGMENT_WORDS))
             for later in laters
-            if _is_later(later, plan) and _is_users(later) == _is_users(plan) and (said := self._read(later))
+            if is_later(later, plan) and is_users(later) == is_users(plan) and (said := self._read(later))
             for each in self._statements_of(said)
         )
-
-    def _next_turns(self, old: Document, following: list[Document]) -> list[Document]:
-        """The user's reply, if this is the assistant's turn, and the speaker's own next turn."""
-        one = self._known.get(self._next.get(old.seq, 0))
-        two = self._known.get(self._next.get(one.seq, 0)) if one else None
-        own = [each for each in (one, two, *following) if each and _is_users(each) == _is_users(old)]
-        # A repair may open the next conversation.
-        own = [each for each in own if each.stream == old.stream] or [each for each in own[:1] if each.traits & REVISES]
-        reply = [one] if one and _is_users(one) and not _is_users(old) else []
-        return [*reply, *own[:1]] if old.turn is not None else []
 
     def _promises(
         self, old: Document, words: set[str], laters: list[Document], following: list[Document]
@@ -282,26 +277,6 @@ class Corrections:
                 found[later.seq] = promise
         return found
 
-    def _position(self, old: Document, later: Document, following: list[Document], *, is_next: bool) -> Position:
-        before = self._known.get(self._previous.get(later.seq, 0))
-        between = [each for each in following if each.seq < later.seq]
-        told = [each for each in between if _tells(each)]
-        is_far, kind = not is_next and later not in following, later.traits & COUNTS or NAMES
-        person = next((terms for terms in self._persons if terms[0] in later.terms), [b""])
-        # A name beside a time, as in "I saw Tom yesterday", is mostly of what happened once.
-        alike = (each for each in told if each.traits & kind and (kind == COUNTS or not each.traits & TELLS_TIME))
-        nearer = (each for each in alike if any(term in each.terms for term in person))
-        is_after_another = bool(told) and told[-1] is between[-1] and told[-1].stream == later.stream
-        return Position(
-            is_next=is_next,
-            is_close=is_next or not (is_far or told),
-            is_same_conversation=later.stream == old.stream,
-            is_an_answer=is_next and before is not None and before != old and bool(before.traits & ENDS_ASKING),
-            follows_another=not is_next and (is_far or is_after_another),
-            has_nearer=not is_next and (is_far or any(nearer)),
-            echo=self._echoes.get(later.seq, 0),
-        )
-
     def _echo(self, message: Document, reply: ScoredDocument) -> float:
         """The share of the query that the reply to a message has at its start, though that message has not."""
         opening = b"" if reply.match.passage else reply.match.terms[: _OPENING_WORDS * TERM_BYTES]
@@ -313,7 +288,7 @@ class Corrections:
 
     def _judged(self, said: Said, later: Document, position: Position) -> Correction | None:
         """The likeliest correction, in a later message, of those statements of a hit that the query is about."""
-        if not _is_later(later, said.document) or (reply := self._read(later)) is None:
+        if not is_later(later, said.document) or (reply := self._read(later)) is None:
             return None
         if said.speaker and reply.speaker and said.speaker != reply.speaker:
             return None
@@ -325,14 +300,14 @@ class Corrections:
 
     def _comparisons(self, said: Said, reply: Said, position: Position) -> Iterator[Comparison]:
         later, anything = reply.document, replace(self._inquiry, kinds=frozenset())
-        is_reply = _is_users(later) != _is_users(said.document)
+        is_reply = is_users(later) != is_users(said.document)
         for new in self._statements_of(reply):
             is_repair = new.hesitates or new.cue == Cue.REPAIR
             if not new.mood or (said.document.turn is None and not (new.cue or is_repair)):
                 continue  # It takes more than another value to cast doubt on a fact.
             if not is_repair and (
                 is_reply
-                or not (_is_users(later) or reply.speaker or (new.cue and new.values and self._query.is_of_assistant))
+                or not (is_users(later) or reply.speaker or (new.cue and new.values and self._query.is_of_assistant))
             ):
                 continue  # A user who only goes on does not correct the assistant, which says "changed" of its work.
             parts = self._statements_of(said)
@@ -351,22 +326,23 @@ class Corrections:
         for said in hits if found else ():
             hit = said.document
             # An assistant's own correction is mostly an echo of its user's.
-            is_settled = any(_is_users(each.document) or said.speaker for each in self._found.get(hit.seq, ()))
-            if is_settled or hit.turn == NO_TURN or (self._query.is_of_assistant and not _is_users(hit)):
+            is_settled = any(is_users(each.document) or said.speaker for each in self._found.get(hit.seq, ()))
+            if is_settled or hit.turn == NO_TURN or (self._query.is_of_assistant and not is_users(hit)):
                 continue
             for seq, correction in found:
-                if seq != hit.seq and _is_later(correction.document, hit) and self._repeats(said, seq, correction):
+                if seq != hit.seq and is_later(correction.document, hit) and self._repeats(said, seq, correction):
                     is_whole = len(self._statements_of(said)) <= 3 and hit.turn is not None
                     self._found[hit.seq] = [correction if is_whole else replace(correction, verdict=Verdict.POSSIBLY)]
                     break
 
     def _repeats(self, said: Said, seq: int, correction: Correction) -> bool:
-        """Whether a hit has most words of the statement at `seq`: as the reply to it, or with the value it gave."""
+        """Whether a hit repeats the statement at `seq`: as the reply to it, or in most of its words and its value."""
         old, hit = correction.old, said.document
-        if 2 * sum(self._digests.term(word) in hit.terms for word in old.words) <= min(len(old.words), 6):
+        share = sum(self._digests.term(word) in hit.terms for word in old.words) / min(len(old.words) or 1, 6)
+        if (before := self._turns.before(hit.seq)) and before.seq == seq and not (is_users(hit) or said.speaker):
+            return share >= 0.5 or any(self._digests.term(each.text) in hit.terms for each in old.values)
+        if share <= 0.5:
             return False
-        if self._previous.get(hit.seq) == seq and not (_is_users(hit) or said.speaker):
-            return True
         was = {each.text for each in rules.replaceable_values(old, correction.new, self._inquiry)} - self._shares.keys()
         return any(value.text in was for each in self._focus(said) for value in each.values)
 
@@ -395,12 +371,6 @@ class Corrections:
         return min(1.0, rarity(count or 1, size) / rarity(3, size))
 
 
-def _tells(document: Document) -> bool:
-    """Whether a message is more than a question or thanks."""
-    is_slight = document.length <= _FEWEST_WORDS and not document.traits & (OF_SELF | NAMES | COUNTS)
-    return not (is_slight or document.traits & ONLY_ASKS)
-
-
 def _has_answer(document: Document) -> bool:
     """Whether a message is short or has a value, so that another could replace it even with no cue."""
     return bool(document.traits & (COUNTS | NAMES)) or document.length <= _SHORT_WORDS
@@ -409,17 +379,3 @@ def _has_answer(document: Document) -> bool:
 def _clues(some: Iterable[Statement]) -> set[str]:
     """The words by which a correction of some statements may be found."""
     return {clue for each in some for word in each.words for clue in (word, *CHANGES_OF.get(word, ()))}
-
-
-def _is_users(document: Document) -> bool:
-    """Whether the user said it. A fact counts as the user's word."""
-    return document.turn is None or bool(document.traits & BY_USER)
-
-
-def _order(document: Document) -> tuple[int, int]:
-    return document.time_us, document.seq
-
-
-def _is_later(new: Document, old: Document) -> bool:
-    """Whether `new` is a later message in the same user's memory."""
-    return new.owner == old.owner and bool(new.turn) and _order(new) > _order(old)

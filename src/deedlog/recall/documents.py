@@ -31,7 +31,11 @@ from deedlog.replay.reader import Reader
 INDEXED = (MessageAdded, FactStated, SessionTrimmed)
 
 _LABEL = re.compile(r"(?:\[[^]\n]{1,40}\] )?([^\W\d_][\w.'-]{0,30}(?: [^\W\d_][\w.'-]{0,30}){0,2}): +(?=\S)")
-_NOT_SPEAKERS = word_set("correction update edit note actually sorry oops fyi ps btw clarification question also error")
+_NOT_SPEAKERS = word_set("""
+    correction update updated edit note noted actually sorry oops fyi ps btw clarification question also error reminder
+    saved done ok okay sure yes no change summary example warning tip important todo today tomorrow monday tuesday
+    wednesday thursday friday saturday sunday
+""")
 
 # Special terms start with a space, so that no word of a text can be mistaken for one.
 # REVISION marks a message with a plain cue of a change, FOREIGN one in a language that has stems of its own, and NAMED
