@@ -150,6 +150,12 @@ def test_a_hit_that_is_only_near_a_match_and_a_short_echo_are_marked_too(mem):
     assert {hit.seq: hit.corrected_by for hit in found.hits if "peanuts" in hit.text} == {old: new, echo: new}
 
 
+def test_a_change_whose_subject_is_only_guessed_is_never_sure(mem):
+    old, _ = chat(mem, "u", 0, "Our pipeline runs on Azure"), chat(mem, "u", 0, "It has been raining all week")
+    new, found = chat(mem, "u", 9, "We moved to Fabric"), mem.recall("Where does our pipeline run?", user="u")
+    assert [(hit.seq, hit.possibly_outdated) for hit in found.hits[:2]] == [(new, False), (old, True)]
+
+
 def test_a_question_is_never_outdated(mem):
     chat(mem, "u", 0, "Can you suggest a good book about Rome?")
     chat(mem, "u", 5, "Just finished my 15th book of the year")
@@ -174,6 +180,9 @@ def test_a_user_corrects_the_assistant_and_casts_doubt_on_a_fact(mem):
     (moved,) = say(mem, "We've migrated from Heroku to Render")
     hits = mem.recall("Where do we deploy?", user="u").hits
     assert [(hit.seq, hit.possibly_outdated) for hit in hits] == [(moved, False), (fact, True)]
+    other = mem.remember("Timestamps are stored in UTC", user="u").seq
+    say(mem, "I switched to Helix")
+    assert seqs(mem.recall("What zone are timestamps in?", user="u"))[0] == other
 
 
 def test_a_correction_is_shown_by_its_passage_and_with_the_fact_that_retired_it(mem):

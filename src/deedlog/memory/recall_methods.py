@@ -48,7 +48,16 @@ class RecallMethods:
         """Record a fact. It retires the older one on its `topic`, and those that it `replaces`.
 
         `kind` is "fact", "preference" or "ruled_out", and `importance` is from 0 to 1. `sources` are the messages
-        behind it. It holds from `since`, or from now. Saying the same again gives the same fact.
+        behind it, and `conversation` is where it was learned: by default, where the first source is. Erasing either
+        erases the fact. It holds from `since`, or from now, until it `expires`. Without a `user` it is nobody's, and no
+        user's search finds it. A `key` makes a retry safe even after a correction.
+
+        Topics are compared without case and spacing. On a topic the latest `since` wins, so an older fact that is
+        imported later goes straight to history; without `since`, the one recorded later wins, whatever the clock does.
+
+        Saying the same again gives the same fact, and adds an event only for new sources or details, a key, or a repeat
+        a day or more later. A retired fact stays retired when its correction expires, is retracted or is forgotten. To
+        bring it back, state it again with a new source or none.
         """
         runtime, writer = self._runtime, self._runtime.writer
         new = NewFact(
@@ -85,9 +94,15 @@ class RecallMethods:
     ) -> Recalled:
         """The messages and current facts of one user that best answer a query. With no user, those of nobody.
 
-        `conversation` narrows it to that lineage. `on` asks what held, and had been said, at that time.
-        `history` includes the facts that no longer hold, below their corrections. `after` is an earlier result's
-        `next` or `previous`, for another page of the same search.
+        `conversation` narrows it to that lineage, with the messages in it that are nobody's; a fact learned elsewhere
+        still comes with what it corrects. `on` asks what held, and had been said, at that time. `history` includes the
+        facts that no longer hold, below their corrections.
+
+        `after` is an earlier result's `next` or `previous`, for another page of the same query and filters. Pages are
+        read at the first one's offset, so they neither overlap nor leave gaps. They end after about 2,400 matches.
+
+        Of the query, the first 10,000 characters and the 32 rarest words count. Words that share their first four
+        letters count as related, and text without spaces is searched by characters and their pairs.
         """
         if not isinstance(all_users, bool) or (all_users and user is not None):
             raise InvalidInput("Give a user or all_users=True, not both.")
@@ -151,7 +166,13 @@ class RecallMethods:
         return extraction.run(chosen, settings.policy or IndexPolicy())
 
     def index(self, *, rebuild: bool = False, progress: Progress | None = None) -> IndexStatus:
-        """Bring the search index up to date now, vectors included. A search does the rest by itself."""
+        """Bring the search index up to date now, vectors included, at full speed.
+
+        Otherwise a search does what it needs. If the index is over 1,000 events behind, a search of one user or
+        conversation indexes only those messages, and a search of all users indexes for up to 2 s. One thread then does
+        the rest; it rests half the time, and stands back while another process does the work. Whoever may not write the
+        index gets a temporary one.
+        """
         return self._runtime.recall.index(rebuild=rebuild, progress=progress)
 
     def notes(self, *, user: str | None = None) -> dict[str, str]:
@@ -159,7 +180,10 @@ class RecallMethods:
         return fact_notes.render(self.facts(user=user))
 
     def export_notes(self, folder: str | os.PathLike[str], *, user: str | None = None) -> list[Path]:
-        """Write `notes` to a folder. It replaces an earlier export, and never a file of someone else's."""
+        """Write `notes` to a folder. It replaces an earlier export, and never a file of someone else's.
+
+        Erasure does not reach these files.
+        """
         if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
             raise InvalidInput("The notes need a folder. Nothing was written.")
         return fact_notes.write(Path(folder).expanduser(), self.notes(user=user))

@@ -51,8 +51,8 @@ class IndexPolicy:
     """Which messages are indexed, and how much of each.
 
     A tool's result is indexed in passages of about `tool_chars`, and 0 leaves tools' results and calls out. Past the
-    first `max_chars` of a message, only identifiers are indexed. The policy is plain data, so that the index can keep
-    it for processes that state none.
+    first `max_chars` of a message, only identifiers are indexed, up to 2,000,000 characters and 30,000 different terms
+    in all. The index keeps its policy for processes that state none, and another policy rebuilds it.
     """
 
     skip_roles: Sequence[str] = ("developer", "system")
@@ -68,7 +68,16 @@ class IndexPolicy:
 class Embedder:
     """A function from texts to as many vectors. `name` says which model it is, and `location` where texts go.
 
-    `batch_size` is the most texts that the function is given at once. It is given fewer while larger batches fail.
+    `batch_size` is the most texts that the function is given at once. A batch that fails, or is turned away twice in a
+    row, halves the next; after 16 that pass, the size doubles again. A text that is refused waits while others go on.
+
+    An embedder that fails is tried again after 1 s, doubling to 60 s. After a 429 or 503, nothing in the process calls
+    it for that long, or for a longer `Retry-After` of up to an hour. Such errors of `openai`, `httpx` and `requests`
+    from your own function count too. `mem.index()` gives up after three pauses or 65 s without getting further.
+
+    If the model's name, width or vectors change, all vectors are made anew; a running process notices a change of
+    vectors alone within 10 minutes. Of two processes with different models the later wins, and the other searches by
+    words and says so. `doctor(probe=True)` calls the embedder.
     """
 
     def __init__(
@@ -98,7 +107,8 @@ class Recall:
     """The settings of recall, for `deedlog.open(recall=...)`.
 
     Without `background`, the index of other users and a backlog of vectors wait for `mem.index()`, and messages wait
-    for `mem.extract`. An extractor that is a function is only ever called by `mem.extract`.
+    for `mem.extract`, and a search of all users waits for the whole index. With it, a thread embeds new messages, and a
+    search embeds up to 32 that are waiting. An extractor that is a function is only ever called by `mem.extract`.
     """
 
     embedder: Embedder | None = None

@@ -83,6 +83,7 @@ class Comparison:
         words = {word for word in old.words if not word.isdigit() or any(word == each.text for each in old.values)}
         self._shared = _shared(words, new.words | new.implies if is_of_speaker and new.values else new.words)
         self._answer = words.difference(inquiry.words)  # What the earlier says beyond the query's words.
+        self._is_tied = bool(self._shared or self._answer & new.context or position.echo)
         self._own = _own_words(old, new)
         self._changed = _changed_values(old, new, inquiry)
         self._measures = [(was, now) for was, now in self._changed if NAME not in (was.kind, now.kind)]
@@ -100,8 +101,9 @@ class Comparison:
         return math.prod(1 / (1 + math.exp(-each)) for each in odds)
 
     def verdict(self, chance: float) -> Verdict:
-        """Without a cue, another value may as well be a second one, so the verdict is never sure."""
-        if chance >= SURELY_FROM and self._is_cued and self.new.mood == Mood.ASSERTED:
+        """It is never sure without a cue, nor if the later statement's subject has only been guessed."""
+        is_plain = self._is_cued and self.new.mood == Mood.ASSERTED and (self._is_tied or self._position.is_next)
+        if chance >= SURELY_FROM and is_plain:
             return Verdict.SURELY
         return Verdict.POSSIBLY if chance >= POSSIBLY_FROM else Verdict.NO
 
@@ -110,7 +112,7 @@ class Comparison:
         old, new = self.old, self.new
         if new.mood == Mood.OTHER or _is_of_another(old, new):
             return False
-        if self._position.has_nearer and not (self._shared or self._answer & new.context or self._position.echo):
+        if self._position.has_nearer and not self._is_tied:
             return False
         if self._is_repair:
             return True

@@ -303,8 +303,10 @@ class Corrections:
         is_reply = is_users(later) != is_users(said.document)
         for new in self._statements_of(reply):
             is_repair = new.hesitates or new.cue == Cue.REPAIR
-            if not new.mood or (said.document.turn is None and not (new.cue or is_repair)):
-                continue  # It takes more than another value to cast doubt on a fact.
+            if not new.mood:
+                continue
+            if said.document.turn is None and not ((new.cue or is_repair) and new.context & _clues(self._focus(said))):
+                continue  # It takes a cue and one of its words to cast doubt on a fact.
             if not is_repair and (
                 is_reply
                 or not (is_users(later) or reply.speaker or (new.cue and new.values and self._query.is_of_assistant))

@@ -1,6 +1,6 @@
 """Scores the candidates of a search.
 
-A score is a weighted sum of signals, each from 0 to 1; docs/how-to/recall.md says what each means. A sitting is a
+A score is a weighted sum of signals, each from 0 to 1; `results.Hit` says what each means. A sitting is a
 stretch of one conversation with no long pause.
 """
 

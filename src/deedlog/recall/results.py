@@ -18,7 +18,19 @@ class Hit(Struct, frozen=True, kw_only=True):
     """A message or a fact that a search has found.
 
     `kind` is "message" or a fact's kind. Of a long message, `text` is the passage that matched best, and `span` says
-    where that is in the message's text. The values of `why` add up to `score`.
+    where that is in the message's text. The values of `why` add up to `score`, and can be for:
+
+    - `words`: the query's words in its best passage or, for less, within two turns. Rare words count most.
+    - `speaker`: being said by someone whom the query names (the message's `name`, or a prefix like "Ann: "), by the
+      assistant in "what did you recommend?", or else by the user. A tool counts half.
+    - `date`: being said on or soon after a day or month that the query names.
+    - `sitting`: the best match of its conversation on that day.
+    - `telling`: its speaker telling of themselves, with a time, a number or a quotation.
+    - `form`: having a time for "when", a number for "how many", or a name for "who" and "where".
+    - `phrase`, `answers`: having the query's words side by side; following a question that matches.
+    - `meaning`: its cosine, and that of its sitting and of the question before it.
+    - `fact`, `importance`, `source`: being a fact; its importance; taking the place of the message that it repeats.
+    - `corrects`, `outdated`, `upcoming`: being lifted above what it corrects; a fact that holds no longer, or not yet.
 
     `outdated` marks what is no longer true, and `possibly_outdated` what a later message may or may not replace. In
     both cases `corrected_by` is the latest message or fact on the matter.
@@ -58,8 +70,14 @@ def _estimate_tokens(message: Message) -> int:
 class Recalled(Struct, frozen=True, kw_only=True):
     """The hits of a search, and how sure it is that they answer the query.
 
-    `confidence` estimates the chance that memory knows of what was asked, and `why` adds up to its log-odds. `degraded`
-    says what did not work. `partial` says that the index is still being built, so that some messages were not searched.
+    `confidence` estimates the chance that memory knows of what was asked, and `why` adds up to its log-odds:
+    `covered` is for the share of the query that one of the best hits has with the turns around it, and `spoken` for the
+    share that the person asked about said in one passage. `other speaker` counts against a query that fits what someone
+    else said of themselves, and `conflict` against a best hit that may or may not replace the next. `cosine` is the
+    best one, if there are vectors.
+
+    `degraded` says what did not work. `partial` says that the index is still being built, so that some messages were
+    not searched.
 
     `start` counts the hits before this page. Give `next` or `previous` as `after=` for another page; None is the end.
     """
