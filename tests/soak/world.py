@@ -38,10 +38,11 @@ class World:
     def _serve(self, connection):
         with connection, suppress(EOFError, OSError):  # The caller may be killed at any moment.
             pid, sent_at, tenant, request, arguments = connection.recv()
+            answer = TimeoutError("A checker has failed.")
             with self._soak.lock, self._soak.noting_violations():
                 self._pid, self._sent_at = pid, sent_at
                 answer = getattr(self, request)(self._soak.books[tenant], *arguments)
-                connection.send(answer)
+            connection.send(answer)
 
     def do(self, book, what, key, sale, cents):
         # Dropping a late request is what makes the provider's `settle` true, however busy this machine is.
