@@ -38,6 +38,19 @@ def test_a_correction_needs_a_new_approval_where_the_rule_does(mem, billing, rul
     assert (billing.paid, mem.reconcile(billing.provider()).ok) == ([9000], True)
 
 
+def test_another_run_is_not_told_that_a_corrected_key_did_nothing(mem):
+    @deedlog.effect(deedlog.Provider("billing"), key="order-{order}")
+    def refund(order, cents):
+        if cents > 100:
+            raise deedlog.NotPerformed("Too much")
+
+    with pytest.raises(deedlog.NotPerformed):
+        mem.run("first").call(refund, order=1, cents=900)
+    mem.run("first").call(refund, order=1, cents=90)
+    with pytest.raises(deedlog.KeyConflict):
+        mem.run("second").call(refund, order=1, cents=900)
+
+
 def test_an_unknown_outcome_is_not_corrected(mem, billing):
     time_out(run := mem.run("r"), refund := billing.refund(deedlog.Provider("billing")), billing, "after")
     with pytest.raises(deedlog.KeyConflict):

@@ -166,12 +166,14 @@ def _is_another_users(state: EffectState, call: Call) -> bool:
 def _corrected_attempt(state: EffectState, call: Call) -> Attempt | None:
     """This call's own failed attempt, if the key has gone on with corrected arguments since.
 
-    A program that is run again from the top has to hear the same of it, to get to its correction.
+    A program that is run again from the top has to hear the same of it, to get to its correction. Any other run
+    must not hear that nothing happened, since the key may have been paid.
     """
     if state.digest == call.digest or state.status == "failed":
         return None
     own = [each for each in state.attempts if each.digest == call.digest]
-    return own[-1] if own and all(each.status == "failed" for each in own) and not state.repeats else None
+    has_heard = any(each.run == call.subject["run"] for each in own)
+    return own[-1] if has_heard and all(each.status == "failed" for each in own) and not state.repeats else None
 
 
 def _unless_performed(state: EffectState, call: Call, circumstances: Circumstances, refusal: Refuse) -> Move:

@@ -80,12 +80,29 @@ def check_result(step, key, arguments, result):
     require(is_same or is_excused, 4, f"{key} was called with {arguments}, and gave {result}.")
 
 
-def check_not_performed(step, key):
-    """Only a key that certainly moved no money may be said not to have."""
+def check_not_performed(step, key, call):
+    """Only a key that certainly moved no money may be said not to have.
+
+    A run that repeats a `call` which did nothing hears so again, also if other arguments have been paid since.
+    """
     bank = step.simulation.bank
+    is_unsent = all(each.arguments != call[1] for each in bank.requests if each.key == key)
+    if is_unsent and call in _attempts(step.log, key):
+        return
     is_certain = not bank.paid(key) and not bank.is_on_its_way(key)
     is_excused = key in step.book.unprotected or step.simulation.clock.jumps or step.book.rewinds
     require(is_certain or is_excused, 4, f"{key} is said not to have been performed, and was.")
+
+
+def _attempts(log, key):
+    """The run and the arguments of each."""
+    asked = None
+    for row in log.stream("effect", key.rpartition("::")[2]):
+        fields = log.fields(row)
+        if row.type == "effect.requested":
+            asked = fields.get("arguments")
+        elif row.type == "attempt.started":
+            yield fields.get("by_run", fields.get("run")), asked
 
 
 def in_doubt(log):

@@ -52,7 +52,7 @@ def call(step):
     try:
         result = run.call(step.simulation.bank.refund, **arguments)
     except deedlog.NotPerformed:
-        effects.check_not_performed(step, key)
+        effects.check_not_performed(step, key, (run.id, arguments))
         raise
     effects.check_result(step, key, arguments, result)
     if rng.random() < 0.2:
