@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
@@ -31,6 +31,7 @@ from deedlog.replay.reader import Reader
 DEFAULT_GRACE = timedelta(minutes=30)
 
 # The channels by which a LangGraph checkpoint says that a node is to run next.
+_MOST_OVERTAKEN = 100
 _TRIGGER = re.compile(r"branch:to:.+|__pregel_tasks|__start__")
 _APPROVAL_ID = re.compile(r"\bap-\d+-[0-9a-f]{10}\b")
 
@@ -251,13 +252,19 @@ class WorkChecker:
 
     def _abandoned_thread(self, thread: str, is_blocked: bool) -> Iterator[Finding]:
         """A LangGraph thread whose newest checkpoint has nodes left to run, unless it waits for a person."""
-        writes: list[Event] = []
-        for event in self._newest_first("graph", thread):
+        writes, events = list[Event](), self._newest_first("graph", thread)
+        for event in events:
             if isinstance(saved := event.body, GraphCheckpointed) and not saved.namespace:
                 break
             writes.append(event)
         else:
             return
+        # LangGraph saves in the background, so a node's writes can be logged before the checkpoint that it ran from.
+        writes += (
+            each
+            for each in islice(events, _MOST_OVERTAKEN)
+            if isinstance(each.body, GraphWritten) and each.body.task and each.body.checkpoint == saved.checkpoint
+        )
         # A state that was set by hand has not been run at all.
         is_set = isinstance(saved.metadata, dict) and saved.metadata.get("source") in ("update", "fork") and not writes
         if is_set or not any(map(_TRIGGER.fullmatch, saved.frame.get("updated_channels") or ())):
@@ -269,7 +276,7 @@ class WorkChecker:
             return
         if (answered := self._answered_at(writes)) is None or self._closed_at(thread):
             return
-        newest = writes[0] if writes else event
+        newest = max([event, *writes], key=lambda each: each.seq)
         if self._is_overdue(since := max([newest.time, *answered]), "graph", thread):
             yield Finding(
                 kind=Kind.RUN_ABANDONED,

@@ -1,6 +1,7 @@
 """Work that nobody finishes."""
 
 import asyncio
+import time
 from datetime import timedelta
 
 import pytest
@@ -147,6 +148,16 @@ def test_a_graph_that_was_killed_in_a_node(store, clock):
         chat_graph(DeedlogSaver(mem)).invoke(None, T)
         clock.advance(hours=1)
         assert mem.reconcile().ok
+
+
+def test_an_interrupt_that_is_saved_before_its_checkpoint_still_counts_as_waiting(mem, overdue):
+    class SlowSaver(DeedlogSaver):
+        def put(self, *arguments):
+            time.sleep(0.1)
+            return super().put(*arguments)
+
+    say(chat_graph(SlowSaver(mem), reply=lambda state: interrupt("Which?")), "Hi")
+    assert overdue() == []
 
 
 def test_a_graph_that_waits_for_a_person_is_no_finding_until_that_person_has_answered(mem, billing, overdue):
