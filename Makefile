@@ -11,13 +11,27 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.installed
 	@$(BIN)/deedlog demo
 
-test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+# Many tests fork, which is slow in a process that has imported every framework. So each part has processes of its own.
+DRILLS = tests/testing
+SERVERS = tests/service tests/client tests/relay tests/notifications
+STORES = tests/storage tests/simulation
+IMPORTS = '^(from|import) (langgraph|langchain|agents|openai|anthropic|pydantic_ai|mcp|tests\.adapters|deedlog\.adapters)'
+FRAMEWORKS = tests/adapters tests/providers tests/release tests/soak tests/test_docs.py \
+	$(shell grep -rlE $(IMPORTS) tests --include 'test_*.py' $(addprefix --exclude-dir ,adapters providers release testing))
+PYTEST = $(BIN)/pytest --numprocesses 2 --dist loadgroup
+without = $(addprefix --ignore ,$(1))
 
-# The outer layers are left out, since only importing their frameworks takes a quarter of the minute.
+test: $(VENV)/.installed-dev
+	@status=0; \
+	$(PYTEST) $(call without,$(DRILLS) $(SERVERS) $(STORES) $(FRAMEWORKS)) || status=1; \
+	$(PYTEST) $(STORES) $(call without,$(FRAMEWORKS)) || status=1; \
+	$(PYTEST) $(DRILLS) || status=1; \
+	$(PYTEST) $(FRAMEWORKS) || status=1; \
+	$(PYTEST) $(SERVERS) $(call without,$(FRAMEWORKS)) || status=1; \
+	exit $$status
+
 quick: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 2 -m "not slow and not postgres and not s3" \
-		$(addprefix --ignore tests/,adapters client relay release service)
+	@$(PYTEST) -m "not slow and not postgres and not s3" $(call without,$(SERVERS) $(FRAMEWORKS))
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

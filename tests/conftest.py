@@ -31,6 +31,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+os.register_at_fork(after_in_child=gc.freeze)  # Or a child's first full collection copies every page of its parent.
+
 
 @pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups.
 def pytest_collection_modifyitems(items):

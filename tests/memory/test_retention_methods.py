@@ -99,7 +99,7 @@ class Walk:
     def effect(self):
         if chat := self.pick():
             order = self.rng.randrange(6)
-            with suppress(deedlog.OutcomeUnknown, deedlog.Erased):
+            with suppress(deedlog.OutcomeUnknown, deedlog.Erased, deedlog.WrongUser):
                 run = self.mem.run(self.name("run"), conversation=chat)
                 run.call(self.refund, order=order, cents=1)
                 run.complete()

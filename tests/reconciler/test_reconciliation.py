@@ -198,6 +198,7 @@ def test_views_that_are_behind_damaged_or_from_another_history(place, store, mem
     assert found() == (True, {"view_behind"})
     place.tamper_with_views("UPDATE rows SET status = 'closed'")
     assert found() == (False, {"view_damaged"})
+    mem.close()  # Or its own witness would notice the rollback within a second.
     place.cut_back(1)
     new_host()
     assert found() == (False, {"view_from_another_history"})

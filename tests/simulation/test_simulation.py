@@ -15,7 +15,29 @@ from tests.simulation.world.worker import Worker
 
 HERE = Path(__file__).parent
 # These reach the rarest fault points, or have found a fault in the product.
-RARE = (229, 245, 595, 926, 1057, 1076, 1599, 2168, 2460, 2599, 2646, 2764, 3058, 4946, 6140)
+RARE = (
+    116,
+    149,
+    154,
+    210,
+    229,
+    245,
+    298,
+    299,
+    595,
+    926,
+    1057,
+    1076,
+    1599,
+    2168,
+    2460,
+    2599,
+    2646,
+    2764,
+    3058,
+    4946,
+    6140,
+)
 
 
 def passing(seed, postgres=None):
