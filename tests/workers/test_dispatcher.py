@@ -13,6 +13,7 @@ import deedlog
 from deedlog import Worker
 from deedlog.effects.declaration import Declaration
 from deedlog.storage.writer import Writer
+from deedlog.workers.execution import Execution
 from tests.support.processes import FORK, die, die_at_call, in_processes, until_killed
 from tests.support.service import serve  # noqa: F401
 from tests.support.shop import Shop
@@ -115,6 +116,15 @@ def test_a_denial_fails_the_run_and_a_cancelled_one_is_left_alone(mem, billing):
     cancelled.cancel()
     assert (once(mem, cancel), denied.state().status, mem.approvals(), billing.paid) == (1, "failed", [], [])
     assert "fraud" in denied.state().reason
+
+
+def test_a_lease_is_not_renewed_as_soon_as_it_is_taken(mem, monkeypatch):
+    """That would be one more commit, at no fixed place, and a drill's trials could not be lined up."""
+    renewed, quick = [], deedlog.workflow(name="quick")(lambda run: None)
+    monkeypatch.setattr(Execution, "renew", renewed.append)
+    run = mem.start(quick, "r")
+    once(mem, quick)
+    assert (run.state().status, renewed) == ("completed", [])
 
 
 def test_a_run_that_keeps_failing_backs_off(mem, clock):

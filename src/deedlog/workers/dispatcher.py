@@ -129,11 +129,11 @@ class Worker:
         agenda = self._read_news()
         self._adoption.look_for_deaths()
         self._collect(agenda)
+        self._renew_leases()
         for run in agenda.due(self._busy) if len(self._busy) < self._concurrency else ():
             self._start(run)
             if len(self._busy) >= self._concurrency or self._is_stopping:
                 break
-        self._renew_leases()
         self._mark(every_s=_MARK_EVERY_S)
         if once and was_idle and not self._busy:
             return self._reader.head().seq == self._position.seq or not self._has_news()
