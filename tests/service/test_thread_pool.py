@@ -10,6 +10,7 @@ import deedlog
 from deedlog.memory import memory
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
+from deedlog.service.tenants import Tenant
 from deedlog.service.thread_pool import FairThreadPool, lane
 from tests.service.test_feeds import until
 from tests.support.service import issue, on_postgres
@@ -88,21 +89,22 @@ def test_requests_that_read_the_whole_log_take_turns_and_leave_their_tenant_its_
 def test_a_tenant_that_is_slow_to_open_or_close_delays_no_other(serve, store, callers, monkeypatch, step):
     tokens = {name: issue(store, "agent", tenant=name) for name in ("slow", "quick")}
     served, reached = serve(store, most_open_tenants=2), threading.Event()
-    real = memory.open if step == "open" else Memory.close
+    real = memory.open if step == "open" else Tenant.close
 
     def stalling(first, *rest, **options):
-        if (rest[0] if rest else first.tenant) == "slow":
+        if (rest[0] if rest else first.name) == "slow":
             reached.set()
             callers.go_on.wait(60)
         return real(first, *rest, **options)
 
-    monkeypatch.setattr(memory if step == "open" else Memory, step, stalling)
+    monkeypatch.setattr(memory if step == "open" else Tenant, step, stalling)
     first = callers.submit(served.client(tokens["slow"]).identity)
     if step == "open":
         assert reached.wait(30)
     else:
         first.result()
         until(lambda: not served.server.tenants.get("slow").active_requests)
+        assert not reached.is_set()
     assert served.client(tokens["quick"], **IMPATIENT).identity().tenant == "quick"
     assert reached.wait(30)
     callers.go_on.set()
