@@ -6,32 +6,43 @@ PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-comp
 # Most installed modules are never imported, and the tests start many processes: compile each once, when it is used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint docs bench
+.PHONY: demo test test-core test-servers test-frameworks test-stores test-drills quick lint docs bench
 
 demo: $(VENV)/.installed
 	@$(BIN)/deedlog demo
 
 # Many tests fork, which is slow in a process that has imported every framework. So each part has processes of its own.
+# They also wait a good deal, so several parts run at once.
 DRILLS = tests/testing
 SERVERS = tests/service tests/client tests/relay tests/notifications
 STORES = tests/storage tests/simulation
 IMPORTS = '^(from|import) (langgraph|langchain|agents|openai|anthropic|pydantic_ai|mcp|tests\.adapters|deedlog\.adapters)'
 FRAMEWORKS = tests/adapters tests/providers tests/release tests/soak tests/test_docs.py \
 	$(shell grep -rlE $(IMPORTS) tests --include 'test_*.py' $(addprefix --exclude-dir ,adapters providers release testing))
-PYTEST = $(BIN)/pytest --numprocesses 2 --dist loadgroup
+PYTEST = $(BIN)/pytest --quiet
+IN_TWO = --numprocesses 2 --dist loadgroup
 without = $(addprefix --ignore ,$(1))
 
 test: $(VENV)/.installed-dev
-	@status=0; \
-	$(PYTEST) $(call without,$(DRILLS) $(SERVERS) $(STORES) $(FRAMEWORKS)) || status=1; \
-	$(PYTEST) $(STORES) $(call without,$(FRAMEWORKS)) || status=1; \
-	$(PYTEST) $(DRILLS) || status=1; \
-	$(PYTEST) $(FRAMEWORKS) || status=1; \
-	$(PYTEST) $(SERVERS) $(call without,$(FRAMEWORKS)) || status=1; \
-	exit $$status
+	@$(MAKE) --no-print-directory --keep-going --jobs 3 test-core test-servers test-frameworks test-stores test-drills
+
+test-core: $(VENV)/.installed-dev
+	@$(PYTEST) $(IN_TWO) $(call without,$(DRILLS) $(SERVERS) $(STORES) $(FRAMEWORKS))
+
+test-servers: $(VENV)/.installed-dev
+	@$(PYTEST) $(SERVERS) $(call without,$(FRAMEWORKS))
+
+test-frameworks: $(VENV)/.installed-dev
+	@$(PYTEST) $(FRAMEWORKS)
+
+test-stores: $(VENV)/.installed-dev
+	@$(PYTEST) $(STORES) $(call without,$(FRAMEWORKS))
+
+test-drills: $(VENV)/.installed-dev
+	@$(PYTEST) $(DRILLS)
 
 quick: $(VENV)/.installed-dev
-	@$(PYTEST) -m "not slow and not postgres and not s3" $(call without,$(SERVERS) $(FRAMEWORKS))
+	@$(PYTEST) $(IN_TWO) -m "not slow and not postgres and not s3" $(call without,$(SERVERS) $(FRAMEWORKS))
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -36,8 +36,10 @@ os.register_at_fork(after_in_child=gc.freeze)  # Or a child's first full collect
 
 @pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups.
 def pytest_collection_modifyitems(items):
-    """One worker runs all that need a slow server, so that it is started once."""
-    for item in items:
+    items[:] = [
+        item for item in items if not (item.get_closest_marker("any_store") and item.get_closest_marker("postgres"))
+    ]
+    for item in items:  # One worker runs all that need a slow server, so that it is started once.
         for server in ("s3", "browser"):
             if item.get_closest_marker(server):
                 item.add_marker(pytest.mark.xdist_group(server))

@@ -88,6 +88,7 @@ def test_purged_history_reads_as_before_and_can_be_brought_back_and_erased(
         "hangs",
     ],
 )
+@pytest.mark.any_store
 def test_a_failing_archive_loses_nothing_and_the_next_run_finishes(
     place, store, mem, chat, folder, mode, after_probe, monkeypatch
 ):

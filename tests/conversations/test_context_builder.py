@@ -187,6 +187,7 @@ def test_a_fork_of_everything_has_the_newest_pins_and_summaries(chat):
 @settings(max_examples=40)
 @example(steps=[("c", 0, 0), ("u", 0, 0), ("u", 0, 0), ("u", 0, 0), ("y", 3, 3)])
 @given(steps=st.lists(st.tuples(st.sampled_from("uuSccrrpeyf"), st.integers(0, 99), st.integers(0, 99)), max_size=25))
+@pytest.mark.any_store
 def test_any_mix_gives_a_context_that_an_api_accepts_and_why_agrees_with(mem, steps):
     chat = mem.conversation(f"c{mem.head}")
     seqs = [chat.append(said("first")).seq]

@@ -4,6 +4,8 @@ from deedlog.conversations import context_builder
 from tests.support.model_apis import Claude
 from tests.support.world import said
 
+pytestmark = pytest.mark.any_store
+
 TEXT = {"type": "text", "text": "Done."}
 SIGNED = {"type": "thinking", "thinking": "The parcel is late.", "signature": "c2ln"}
 

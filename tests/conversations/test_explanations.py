@@ -5,6 +5,8 @@ import pytest
 import deedlog
 from tests.support.world import KEY, ask, said, time_out
 
+pytestmark = pytest.mark.any_store
+
 
 def verdict(explanation):
     return explanation.verdict, explanation.rule, explanation.events

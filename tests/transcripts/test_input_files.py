@@ -10,6 +10,8 @@ from deedlog.transcripts import input_files
 from deedlog.transcripts.importer import import_paths
 from tests.transcripts.samples import chat, lines, problems, texts
 
+pytestmark = pytest.mark.any_store
+
 CHATS = [chat("Grüße 🎉"), chat("two", "more")]
 CLEAN = lines(*CHATS)
 

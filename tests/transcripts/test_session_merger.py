@@ -7,6 +7,8 @@ import pytest
 from deedlog.transcripts.importer import import_paths
 from tests.transcripts.samples import PI_HEADER, claude, lines, pi, said, stored_once, texts
 
+pytestmark = pytest.mark.any_store
+
 V1_HEADER = {"type": "session", "id": "s"}
 
 

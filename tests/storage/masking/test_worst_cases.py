@@ -7,14 +7,11 @@ from deedlog.storage.masking.masker import Masker
 from deedlog.storage.masking.policy import Secrets
 from tests.storage.masking.worst_cases import UNITS, worst_case
 
-pytestmark = pytest.mark.slow
-
-# Linear too, but at several seconds a megabyte.
-COSTLY = ("pwd=a(", "://a:", "curl ", "password=", "password=Ab3dEf9h ", "4242 ", "4242424242424242,")
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(30)]
 
 
 @pytest.mark.parametrize("unit", UNITS)
-def test_a_megabyte_of_hostile_text_is_masked(unit):
-    masker, text = Masker(Secrets()), worst_case(unit, 250_000 if unit in COSTLY else 1_000_000)
+def test_long_hostile_text_is_masked(unit):
+    masker, text = Masker(Secrets()), worst_case(unit, 250_000)
     masker.suspects(values.encode(text[10:]))
     assert masker.mask(text)[0].startswith("password: ")

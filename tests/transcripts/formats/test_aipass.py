@@ -1,7 +1,11 @@
 import json
 from datetime import datetime
 
+import pytest
+
 from tests.transcripts.samples import mail, texts
+
+pytestmark = pytest.mark.any_store
 
 
 def test_a_mailbox_arrives_oldest_first_with_equal_mails_apart(import_text, mem):

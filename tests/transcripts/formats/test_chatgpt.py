@@ -5,6 +5,8 @@ import pytest
 
 from tests.transcripts.samples import chatgpt, node, texts
 
+pytestmark = pytest.mark.any_store
+
 
 def test_the_current_branch_keeps_the_id_and_times_and_fields_are_kept(import_text, mem):
     nodes = node("a", "root", create_time=1_700_000_000.5, novel=1), node("b", "a"), node("c", "a")

@@ -1,6 +1,10 @@
 import json
 
+import pytest
+
 from tests.transcripts.samples import claude_ai, texts
+
+pytestmark = pytest.mark.any_store
 
 NO_PARENT = "00000000-0000-4000-8000-000000000000"
 

@@ -2,6 +2,8 @@ import pytest
 
 from tests.transcripts.samples import claude, lines, said, stored_once, texts
 
+pytestmark = pytest.mark.any_store
+
 SUMMARY = {"type": "summary", "summary": "Earlier", "leafUuid": "elsewhere"}
 
 

@@ -2,6 +2,8 @@ import pytest
 
 from tests.transcripts.samples import codex, lines, response_item, texts
 
+pytestmark = pytest.mark.any_store
+
 HEADER = codex("session_meta", id="s", cwd="/srv")
 OLD_HEADER = {"id": "s", "timestamp": "2025-08-01T10:00:00Z", "instructions": None}
 CALL = {"type": "function_call", "call_id": "c", "name": "shell", "arguments": "{}"}

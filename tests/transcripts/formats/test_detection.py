@@ -6,6 +6,8 @@ from deedlog.transcripts import json_records
 from deedlog.transcripts.importer import import_paths
 from tests.transcripts.samples import PI_HEADER, chat, chatgpt, claude, lines, node, pi, said, texts
 
+pytestmark = pytest.mark.any_store
+
 FRAGMENTS = {"id": "1", "parent": None, "message": {"fragments": [{"type": "REQUEST", "content": "Hi"}]}}
 LOOKALIKES = {
     "a log of logins": [{"type": "session", "id": "s1", "user": "ann"}],

@@ -7,6 +7,8 @@ from langchain_core.messages import AIMessage, HumanMessage, messages_to_dict
 from deedlog.events import messages
 from tests.transcripts.samples import chat, lines, response_item, said, texts, turn
 
+pytestmark = pytest.mark.any_store
+
 CALL = {"id": "c1", "type": "function", "function": {"name": "refund", "arguments": "{not json"}}
 SHAPES = {
     "chat": [said("hi"), {"role": "assistant", "tool_calls": [CALL]}, {"role": "tool", "tool_call_id": "c1"}],

@@ -4,8 +4,11 @@ import sys
 from contextlib import closing
 
 import apsw
+import pytest
 
 from tests.transcripts.samples import PI_HEADER, lines, pi, said, texts
+
+pytestmark = pytest.mark.any_store
 
 if sys.version_info >= (3, 14):
     from compression import zstd

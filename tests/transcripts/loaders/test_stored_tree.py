@@ -53,6 +53,7 @@ def seq_of(mem, text, name="s"):
 
 
 @pytest.mark.parametrize("case", CHANGES)
+@pytest.mark.any_store
 def test_the_conversation_reads_like_a_fresh_import(import_text, mem, tmp_path, case):
     past = {}
     for content in CHANGES[case]:
