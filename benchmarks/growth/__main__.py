@@ -10,7 +10,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.growth", description="Runs some of the growth cases.")
     parser.add_argument("words", nargs="*", help="only the cases whose names hold one of these")
     parser.add_argument("--store", choices=growth.STORES, help="both by default")
-    parser.add_argument("--large", type=int, default=20_000, help="events in the large store")
+    parser.add_argument("--large", type=int, default=100_000, help="events in the large store")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--folder", help="on the disk to measure")
     parser.add_argument(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import deedlog
 from benchmarks.growth.cases import case
 from benchmarks.growth.dataset import Dataset
+from benchmarks.growth.effect_cases import VOUCHERS
 
 Calls = Iterator[Callable[[], object]]
 TICKETS = deedlog.Mirror("tickets", expected=lambda record: record.id, read=lambda name: name)
@@ -15,7 +16,7 @@ def _passes(data: Dataset, *against: deedlog.Provider | deedlog.Mirror) -> Calls
 
     def reconcile() -> None:
         with data.open(read_only=True) as mem:
-            report = mem.reconcile(*against)
+            report = mem.reconcile(*against, VOUCHERS)
         if not report.ok:
             raise RuntimeError(f"The report is not clean: {report.findings[:3]}")
 
