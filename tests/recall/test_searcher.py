@@ -77,6 +77,17 @@ def test_each_user_and_tenant_sees_its_own(mem, store):
             mem.recall("connection", **options)
 
 
+def test_a_word_that_all_users_say_only_ranks_what_the_rarer_words_find(mem, monkeypatch):
+    monkeypatch.setattr("deedlog.recall.query._EVERYWHERE", 5)
+    texts = ["Where is order 1842?", "I was born in 1842.", *(f"Where is order {number}?" for number in range(8))]
+    for number, text in enumerate(texts):
+        mem.conversation(f"c{number}", user="u").append({"role": "user", "content": text})
+    assert seqs(mem.recall("order 1842", all_users=True)) == [1, 2]
+    # It still finds, if no other word does; and one user's search leaves out no word.
+    assert len(mem.recall("order 9999", all_users=True).hits) == 9
+    assert len(mem.recall("order 1842", user="u").hits) == 10
+
+
 def test_scope_comes_before_ranking(mem):
     say(mem, "a long aside that mentions the refund only in passing", "something else")
     alone = mem.recall("refund policy", user="u")

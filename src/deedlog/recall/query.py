@@ -8,6 +8,7 @@ from itertools import pairwise
 from msgspec import Struct
 from msgspec.structs import replace
 
+from deedlog.events.limits import MAX_SEQ
 from deedlog.events.search_ports import SearchReader, SearchScope, Term
 from deedlog.recall import dates, languages, terms
 from deedlog.recall.documents import FOREIGN, NAMED, PASSAGE, REVISION, Digests, speaker_term
@@ -26,6 +27,9 @@ _IMAGINED_DOCUMENTS = 50
 # Relatives are words with the same root. They are searched for when a word itself finds almost nothing, unless they
 # are too many to mean much.
 _RARE, _MOST_RELATIVES = 2, 1000
+# In a search of all users, a word that so many documents have only ranks what the rarer words find. Otherwise each
+# search would read a fixed share of the tenant.
+_EVERYWHERE = 5000
 _ASKING_WORD = re.compile(
     rf"\b(?:{'|'.join(sorted(terms.ASKING_WORDS))}|how (?:long|old|often|far|big|large|fast|late|soon))\b",
     re.IGNORECASE,
@@ -130,7 +134,8 @@ def parse_query(
     # A date is also looked for as it was written, but its absence does not count as missing.
     written = _date_words(text, found) if spans else []
     wanted = list(dict.fromkeys(plain + found.joined[:_MOST_WORDS] + written[:_MOST_DATES]))
-    counts = dict(zip(wanted, session.counts(scope, list(map(term, wanted))), strict=True))
+    most = _EVERYWHERE if scope.owners is None else MAX_SEQ
+    counts = dict(zip(wanted, session.counts(scope, list(map(term, wanted)), most), strict=True))
     foreign = _foreign_forms(undated, plain, session, scope, digests) if has_foreign else {}
     counts |= {word: max(counts[word], count) for word, (_, count) in foreign.items()}
     slight = languages.stop_stems(undated, languages.languages_of(undated)) if has_foreign else set()
@@ -151,8 +156,10 @@ def parse_query(
         if (relatives := related.get(word, 0)) or count
     }
     known = dict(list(known.items())[:_MOST_TERMS])
-    sought = {word.term: round(100 * word.weight) for word in known.values() if word.count}
-    sought |= {word.foreign: round(100 * word.weight) for word in known.values() if word.foreign}
+    present = [word for word in known.values() if word.count]
+    leading = [word for word in present if word.count < most] or present
+    sought = {word.term: round(100 * word.weight) for word in leading}
+    sought |= {word.foreign: round(100 * word.weight) for word in leading if word.foreign}
     for word, relatives in related.items():
         if word in known and counts[word] < relatives < _MOST_RELATIVES:
             sought.setdefault(known[word].root, round(30 * weight(word, relatives)))
