@@ -19,7 +19,8 @@ STORES = tests/storage tests/simulation
 IMPORTS = '^(from|import) (langgraph|langchain|agents|openai|anthropic|pydantic_ai|mcp|tests\.adapters|deedlog\.adapters)'
 FRAMEWORKS = tests/adapters tests/providers tests/release tests/soak tests/test_docs.py \
 	$(shell grep -rlE $(IMPORTS) tests --include 'test_*.py' $(addprefix --exclude-dir ,adapters providers release testing))
-PYTEST = $(BIN)/pytest --quiet
+# glibc would give freed memory back at once, and fetching it again is slow in a virtual machine.
+PYTEST = MALLOC_TOP_PAD_=16777216 MALLOC_MMAP_THRESHOLD_=16777216 $(BIN)/pytest --quiet
 IN_TWO = --numprocesses 2 --dist loadgroup
 without = $(addprefix --ignore ,$(1))
 

@@ -47,6 +47,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection walks through every framework that the tests import.
+    gc.set_threshold(10_000)
 
 
 def pytest_sessionfinish():

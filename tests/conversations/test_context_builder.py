@@ -34,6 +34,7 @@ def result(call):
     return said(f"={call}", "tool") | {"tool_call_id": call}
 
 
+@pytest.mark.any_store
 def test_system_messages_and_the_newest_turns(chat):
     chat.extend([said("S1", "system"), said("S2", "developer"), said("a"), said("S3", "system"), said("b"), said("c")])
     assert [picked(chat, budget) for budget in range(7)] == [
@@ -42,6 +43,7 @@ def test_system_messages_and_the_newest_turns(chat):
     assert chat.context(0).unmet == [1, 2, 4, 6]
 
 
+@pytest.mark.any_store
 def test_a_call_and_its_results_are_all_in_or_all_out_at_every_budget(chat):
     history = [
         said("S", "system"),
@@ -62,6 +64,7 @@ def test_a_call_and_its_results_are_all_in_or_all_out_at_every_budget(chat):
     assert seen == {(), (1,), (1, 8), (1, 6, 7, 8), (1, 3, 4, 5, 6, 7, 8), tuple(range(1, 9))}
 
 
+@pytest.mark.any_store
 def test_an_orphan_is_kept_flagged_and_left_out(chat):
     chat.extend([result("gone"), said("a"), calls("half", "1", "2"), result("1"), said("b"), calls("open", "3")])
     assert (picked(chat, 9), chat.context(999).orphans, len(chat.messages())) == ("a b", [1, 3, 4, 6], 6)
@@ -163,6 +166,7 @@ def test_recording_every_context_and_forking_do_not_bloat(place, mem):
     assert stored() - sizes[1] < 50 * 150
 
 
+@pytest.mark.any_store
 def test_what_is_said_while_a_tool_runs_comes_after_its_result(chat):
     chat.extend([said("q"), calls("call", "1"), said("S", "system"), said("wait"), result("1")])
     assert picked(chat, 99) == "q call =1 wait S"
@@ -170,6 +174,7 @@ def test_what_is_said_while_a_tool_runs_comes_after_its_result(chat):
     assert picked(chat, 99) == "q call =1 wait S end"
 
 
+@pytest.mark.any_store
 def test_one_that_does_not_fit_keeps_no_other_out(chat):
     chat.extend([said("first", "system"), said("rule", "system"), said("x" * 900, "system"), said("hi")])
     found = chat.context(60)
@@ -217,6 +222,7 @@ def test_any_mix_gives_a_context_that_an_api_accepts_and_why_agrees_with(mem, st
     )
 
 
+@pytest.mark.any_store
 def test_several_results_of_one_call_are_sent_as_one(mem, chat):
     chat.extend([calls("open", "1"), result("1"), said("two", "tool"), result("1"), said("end"), said("stray", "tool")])
     found = chat.context(999)
@@ -225,6 +231,7 @@ def test_several_results_of_one_call_are_sent_as_one(mem, chat):
     assert (picked(chat, 2), picked(chat, 3)) == ("end", "open =1\n\ntwo\n\n=1 end")
 
 
+@pytest.mark.any_store
 def test_a_turn_may_have_any_number_of_calls(chat):
     ids = [str(number) for number in range(300)]
     chat.extend([calls("many", *ids), *map(result, ids), said("x" * 900), said("end")])
@@ -255,6 +262,7 @@ def test_an_item_whose_reasoning_was_erased_goes_without_its_id(mem, chat):
     ],
     ids=["Gemini", "LangChain"],
 )
+@pytest.mark.any_store
 def test_the_user_speaks_first_where_the_api_wants_that(chat, step, when_it_does_not_fit):
     chat.extend([said("Find it."), *step, *step])
     found = [chat.context(budget, count_tokens=lambda message: 1) for budget in (2, 3, 4, 5)]
@@ -262,6 +270,7 @@ def test_the_user_speaks_first_where_the_api_wants_that(chat, step, when_it_does
     assert [1 in each.unmet for each in found] == [True, False, False, False]
 
 
+@pytest.mark.any_store
 def test_the_system_prompt_inside_a_pydantic_ai_request_is_kept(chat):
     parts = [{"part_kind": kind, "content": "text"} for kind in ("system-prompt", "user-prompt")]
     chat.extend([{"kind": "request", "parts": parts}, *[{"kind": "request", "parts": parts[1:]}] * 3])

@@ -128,6 +128,7 @@ class Machine(RuleBasedStateMachine):
 
 @pytest.mark.slow
 def test_the_store_behaves_like_the_model(place, tmp_path):
+    examples = 5 if "://" in place.location else 12  # Each takes six times as long on PostgreSQL.
     run_state_machine_as_test(
-        lambda: Machine(place, tmp_path), settings=settings(max_examples=12, stateful_step_count=40)
+        lambda: Machine(place, tmp_path), settings=settings(max_examples=examples, stateful_step_count=40)
     )
