@@ -28,8 +28,8 @@ def test_a_lead_signs_in_approves_once_and_replays_the_run(served, mem, refund, 
         return firefox.find_element("css selector", selector)
 
     def wait_for(words):
-        WebDriverWait(firefox, 30, 0.05).until(
-            lambda _: words in firefox.execute_script("return document.body?.innerText ?? ''")
+        WebDriverWait(firefox, 30, 0.05).until(  # A script gives None if its page is left meanwhile.
+            lambda _: words in (firefox.execute_script("return document.body?.innerText") or "")
         )
 
     mem.conversation("c", user="ann").append(said("Please refund these"))
