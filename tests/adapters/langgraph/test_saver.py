@@ -20,6 +20,7 @@ from langgraph.types import Command, Send, interrupt
 
 import deedlog
 from deedlog.adapters.langgraph import DeedlogSaver
+from deedlog.erasure.removal import Remover
 from tests.adapters.langgraph.graphs import STATES, T, chat_graph, count, say, texts
 from tests.support.processes import die, in_processes, until_killed
 
@@ -298,6 +299,31 @@ def test_a_run_in_flight_does_not_bring_erased_content_back(place, mem, saver, s
     with pytest.raises(deedlog.Erased) if scope == "conversation" else contextlib.nullcontext():
         say(chat_graph(saver, reply=reply), "okapi", durability="sync")
     assert (place.files_holding("okapi"), said(mem)) == ([], [] if scope == "conversation" else ["ok"])
+
+
+@pytest.mark.parametrize("moment", ["after the request", "after the removal"])
+@pytest.mark.parametrize("scope", ["user", "conversation", "seq"])
+def test_a_write_that_langgraph_did_not_wait_for_does_not_bring_erased_content_back(
+    place, mem, monkeypatch, scope, moment
+):
+    saver, held_up, remove = DeedlogSaver(mem, user="cust-7"), [], Remover.remove
+    with monkeypatch.context() as patch:
+        patch.setattr(DeedlogSaver, "put_writes", lambda _, *given: held_up.append(given))
+        say(chat_graph(saver), "okapi")
+
+    def write():
+        with contextlib.nullcontext() if scope == "seq" else pytest.raises(deedlog.Erased):
+            saver.put_writes(*held_up[0])
+
+    if moment == "after the request":
+        monkeypatch.setattr(Remover, "remove", lambda *given: (write(), remove(*given)))
+    subjects = {"user": "cust-7", "conversation": "t", "seq": mem.conversation("t").page().items[0].seq}
+    with deedlog.open(place.location) as other:
+        other.forget(**{scope: subjects[scope]})
+    if moment == "after the removal":
+        write()
+
+    assert "okapi" in repr(held_up[0]) and "okapi" not in repr(list(mem.events()))
 
 
 def test_an_encrypting_serializer_keeps_messages_out_of_the_conversation(place, mem):

@@ -37,6 +37,8 @@ def task_write_events(
     """
     if key in thread.erased_checkpoints:
         raise _erased(thread)
+    if key in thread.erased_origins:
+        return []  # LangGraph does not wait for these, so they can come after the message that they hold was erased.
     taken = {write.index for write in thread.writes(key) if write.task == task[0] and write.index >= 0}
     indexed = ((WRITES_IDX_MAP.get(channel, index), channel, value) for index, (channel, value) in enumerate(given))
     number_of = MessageNumberer(thread.messages, thread.erased_messages, key).number_of

@@ -16,8 +16,11 @@ from deedlog.events.bodies import Body
 from deedlog.events.codec import Event
 from deedlog.events.conversation_events import MessageAdded
 from deedlog.events.envelope import Head
+from deedlog.events.errors import Erased
 from deedlog.events.framework_events import OF_GRAPH, GraphCheckpointed, GraphPruned, GraphWritten
+from deedlog.events.limits import MAX_SEQ
 from deedlog.memory.runtime import Runtime
+from deedlog.projections.retention_state import RetentionState
 
 CheckpointKey = tuple[str, str]  # A namespace, and a checkpoint's id.
 _FEW_EVENTS = 16
@@ -56,6 +59,8 @@ class ThreadState:
         # What this process saw before it was erased. A run in flight must not write it back.
         self.erased_messages: set[bytes] = set()
         self.erased_checkpoints: set[CheckpointKey] = set()
+        self.erased_origins: set[CheckpointKey] = set()  # The checkpoints whose writes brought those messages.
+        self._heeded: RetentionState | None = None
         self._runtime = runtime
         self._streams = [runtime.reader.stream_id(kind, name) for kind in ("graph", "conversation")]
         self._erasures = -1
@@ -75,7 +80,8 @@ class ThreadState:
         self._separate_values: dict[CheckpointKey, dict[str, Tree]] = {}
         self._by_version: dict[tuple[str, str, object], ChannelValue] = {}
         self._ends = [(0, b"")] * len(self._streams)
-        self._newest_seq = 0
+        self._origins: dict[int, CheckpointKey] = {}  # By the sequence number of each message.
+        self._oldest_seq, self._newest_seq = MAX_SEQ, 0
 
     @property
     def expected(self) -> dict[bytes, int]:
@@ -94,11 +100,8 @@ class ThreadState:
 
     def _read_again(self, erasures: int) -> None:
         """Fold the thread from its start, after an erasure or a restore."""
-        messages, checkpoints, was_erasure = (
-            set(self.messages.numbers),
-            set(self.checkpoints),
-            erasures > self._erasures,
-        )
+        messages, checkpoints, origins = set(self.messages.numbers), set(self.checkpoints), self._origins
+        was_erasure = erasures > self._erasures
         self._erasures = -1
         self._reset()
         self._fold_new()
@@ -106,6 +109,26 @@ class ThreadState:
         if was_erasure:
             self.erased_messages |= messages - self.messages.numbers.keys()
             self.erased_checkpoints |= checkpoints - self.checkpoints.keys()
+            self.erased_origins.update(origins[seq] for seq in origins.keys() - self._origins.keys())
+
+    def heed_requests(self, retention: RetentionState) -> None:
+        """Treat as erased what an erasure has yet to remove. It would take later writes for new, and leave them."""
+        if retention is self._heeded:
+            return
+        for erasure in retention.unfinished():
+            if erasure.event in self._origins:
+                self.erased_origins.add(self._origins[erasure.event])
+            elif self._oldest_seq < erasure.seq and not erasure.is_inherited and erasure.subject in self._subjects():
+                raise Erased(
+                    f"The thread {self.name!r} is being erased. Nothing was written; start a new run when that is "
+                    "done. If it was cut off, `deedlog forget --finish` ends it."
+                )
+        self._heeded = retention
+
+    def _subjects(self) -> set[str]:
+        """The subjects of the erasures that take the whole thread."""
+        users = filter(None, (self.owner, self._runtime.conversation(self.name).lineage.owner()))
+        return {self._streams[1].hex(), *(self._runtime.reader.stream_id("user", user).hex() for user in users)}
 
     def is_visible(self, key: CheckpointKey) -> bool:
         return key in self.checkpoints and key not in self.hidden
@@ -169,8 +192,11 @@ class ThreadState:
         match body := self._unsealed(event.body):
             case MessageAdded():
                 self.messages.add(body)
+                if isinstance(about := (body.metadata or {}).get(OF_GRAPH), dict) and about.get("after"):
+                    self._origins[event.seq] = (about["after"][0], about["after"][1])
             case GraphCheckpointed():
                 self._fold_checkpoint(body)
+                self._oldest_seq = min(self._oldest_seq, event.seq)
             case GraphWritten(task=None):
                 self._separate_values.setdefault((body.namespace, body.checkpoint), {}).update(body.writes[0][1])
             case GraphWritten(task=str(task)):

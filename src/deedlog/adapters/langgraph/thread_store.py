@@ -11,9 +11,10 @@ from deedlog.adapters.langgraph import tree_masking
 from deedlog.adapters.langgraph.thread_state import CheckpointKey, ThreadState
 from deedlog.events.bodies import Body
 from deedlog.events.conversation_events import MessageAdded, StateMessageAdded, owner_of
-from deedlog.events.errors import Erased, InvalidInput, KeyConflict, WrongUser
+from deedlog.events.errors import Erased, InvalidInput, KeyConflict, VersionConflict, WrongUser
 from deedlog.events.framework_events import OF_GRAPH, GraphBody, GraphCheckpointed, GraphPruned
 from deedlog.events.limits import check_name, check_optional_name
+from deedlog.events.log_events import WHOLE_LOG
 from deedlog.events.ports import PAGE_EVENTS
 from deedlog.memory.memory import Memory
 from deedlog.memory.runtime import runtime_of
@@ -66,14 +67,20 @@ class ThreadStore:
         def once() -> None:
             with self.reading(name, user) as thread:
                 owner = thread.owner or (user if thread.checkpoints else runtime.conversation(thread.name, user).user())
+                thread.heed_requests((known := runtime.retention_index.last_read).retention)
                 if bodies := draft(thread, owner):
                     writer, bodies = runtime.writer, self._marked_if_shared(thread.name, bodies)
                     masked = [tree_masking.mask_event(writer.secret_filter, each) for each in bodies]
-                    writer.append(masked, expected=thread.expected | also_read if also_read else thread.expected)
+                    expected = {requests: known.versions[requests]} | thread.expected | (also_read or {})
+                    try:
+                        writer.append(masked, expected=expected)
+                    except VersionConflict:
+                        runtime.retention_index.read()
+                        raise
                     if isinstance(bodies[-1], GraphCheckpointed):
                         thread.catch_up()  # So the state can tell what an erasure removes while the run goes on.
 
-        runtime = self._runtime
+        runtime, requests = self._runtime, self._runtime.reader.stream_id("erasure", WHOLE_LOG)
         # Not `Writer.transact`: it reads the count of erasures, which the thread's state already has. On PostgreSQL
         # that would add five round trips to each turn of a graph.
         retrying(once)
