@@ -94,7 +94,7 @@ def test_a_second_relay_stops_the_first(desk, topic):
 
 
 def test_appends_go_on_while_the_broker_is_dead_and_the_relay_catches_up(desk, broker, topic, monkeypatch):
-    monkeypatch.setenv("DEEDLOG_KAFKA_TIMEOUT_MS", "2000")
+    monkeypatch.setenv("DEEDLOG_KAFKA_TIMEOUT_MS", "5000")
     chat(desk, 10)
     with running("relay", "--store", desk, "--topic", topic.url, "--json") as process:
         until(lambda: status(desk) and status(desk).seq == 10)

@@ -110,6 +110,11 @@ def running(*arguments, **options):
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process
+        except AssertionError as error:
+            ended = process.poll()
+            process.kill()
+            error.add_note(f"Exit code {ended}. {process.communicate()[1][-3000:]}")
+            raise
         finally:
             process.kill()
 
