@@ -184,6 +184,7 @@ def test_a_hold_that_a_restore_lost_still_keeps_its_conversation_in_the_replaced
         assert receipt.backups == [str(backup)]
         assert any(replaced in each and "hold on 'case'" in each for each in receipt.beyond_reach)
         mem.forget(user="lee")
+        assert mem.forget(user="kim").complete  # It meets the bodies that the last erasure took from there.
     assert restored(replaced) == {"mine": ["okapi"], "case": ["exhibit"]}
 
 

@@ -83,7 +83,7 @@ class BackupEraser:
             here, elsewhere = taken.between(1, shared), Ranges()
             if shared < backup.newest.head:
                 with self._as_log(backup) as log:
-                    elsewhere = self._select(log, [erasure], gone | here) - gone - here
+                    elsewhere = self._select(backup, log, [erasure], here) - here
                     more.update(entry.link for entry in entries_in(log, elsewhere))
             return bool(here - gone or elsewhere)
 
@@ -188,9 +188,9 @@ class BackupEraser:
             if each.id not in known or each.completed_seq is None or each.ranges.between(1, shared) - earlier:
                 records.append(self._record(each, shared, earlier))
         if records and shared < backup.newest.head:
-            given = backup.contents.erased_later() | Ranges(pair for each in records for pair in each.ranges)
+            given = Ranges(pair for each in records for pair in each.ranges)
             with self._as_log(backup) as log:
-                found = self._select(log, later, given) - given
+                found = self._select(backup, log, later, given) - given
             records[-1] = replace(records[-1], ranges=(Ranges(records[-1].ranges) | found).pairs)
         return [each for each in records if each != known.get(each.id)], set().union(*held.values())
 
@@ -208,7 +208,7 @@ class BackupEraser:
             holds, found = Holds(Reader(log)), {}
             only_there = {name for name, hold in holds.in_force.items() if hold.seq > shared} - known
             for each in erasures if only_there else ():
-                taken = entries_in(log, self._select(log, [each], each.ranges.between(1, shared)))
+                taken = entries_in(log, self._select(backup, log, [each], each.ranges.between(1, shared)))
                 found[each.id] = {name for entry in taken for name in holds.on(entry)} & only_there
             return found
 
@@ -249,11 +249,12 @@ class BackupEraser:
                 scratch.log.adopt(page)
             yield scratch.log
 
-    def _select(self, log: Log, erasures: Sequence[Erasure], given: Ranges) -> Ranges:
-        """What the erasures take from another history."""
+    def _select(self, backup: TenantBackup, log: Log, erasures: Sequence[Erasure], given: Ranges) -> Ranges:
+        """What the erasures have yet to take from a backup of another history, whose events are in `log`."""
+        gone = backup.contents.erased_later()  # No event of that history accounts for these.
         everywhere = [replace(each, seq=MAX_SEQ, ranges=Ranges(), planned=Ranges()) for each in erasures]
         fetcher = BodyFetcher(reader := Reader(log), RetentionIndex(log), self._fetch)
-        return Selector(reader, fetcher, everywhere, given).scan().ranges
+        return Selector(reader, fetcher, everywhere, gone | given).scan().ranges - gone
 
 
 def _require_folder(folder: Path) -> None:
