@@ -4,6 +4,7 @@ import pytest
 
 import deedlog
 from deedlog import Receipt
+from deedlog.storage.writer import Writer
 from tests.support.world import KEY, ask, raises, time_out
 
 
@@ -36,6 +37,21 @@ def test_a_correction_needs_a_new_approval_where_the_rule_does(mem, billing, rul
         mem.approve(ask(run, billing.refund(approval=False), 9000), by="lead-1")
     run.call(refund, order=1842, cents=9000)
     assert (billing.paid, mem.reconcile(billing.provider()).ok) == ([9000], True)
+
+
+def test_a_declined_call_is_not_given_the_result_of_a_correction_that_overtakes_it(way, billing, monkeypatch):
+    (mem, agent), refund, transact = way, billing.refund(), Writer.transact
+
+    def then_a_rival_pays(*given):
+        found = transact(*given)
+        if [each.status for each in mem.effects()] == ["failed"]:
+            monkeypatch.setattr(Writer, "transact", transact)
+            mem.run("rival").call(refund, order=1842, cents=9000)
+        return found
+
+    monkeypatch.setattr(Writer, "transact", then_a_rival_pays)
+    declined(agent.run("r"), refund, billing, 20_000)
+    assert billing.paid == [9000]
 
 
 def test_another_run_is_not_told_that_a_corrected_key_did_nothing(mem):

@@ -128,7 +128,7 @@ class RemoteCall:
             return self._outcome(performed.result, go_ahead.edits, performed.status)
         state = self._report(attempt, status := "pending" if is_pending else "succeeded", result=result)
         # The first result stands. If ours is that one, its caller gets it as the function gave it, unmasked.
-        if state is not None and state.performed_seq != state.seqs[-1]:
+        if state is not None and state.performed_seq != state.seqs[-1] and state.is_performed_as(attempt):
             result, status = state.result, state.status
         return self._outcome(result, go_ahead.edits, status)
 
@@ -145,7 +145,7 @@ class RemoteCall:
                 self._report(attempt, "unknown", error=describe(error))
             raise error
         state = self._report(attempt, "not_performed" if failure else "unknown", error=describe(error))
-        if state and state.is_performed:
+        if state and state.is_performed_as(attempt):
             return state
         if failure and not (state and state.doubts):
             failure.key = self._bound.key

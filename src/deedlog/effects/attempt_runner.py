@@ -88,7 +88,7 @@ class AttemptRunner:
             ended = effect_events.AttemptSucceeded(**subject, attempt=number, result=result, is_pending=is_pending)
             state = self._end(ended, token)
         # The first result stands. If ours is that one, its caller gets it without any key being needed.
-        if state is not None and state.performed_seq != self._ended_seq:
+        if state is not None and state.performed_seq != self._ended_seq and state.is_performed_as(number):
             result = result_of(self._reader, state)
         return Answer(result, is_replayed=False)
 
@@ -114,7 +114,7 @@ class AttemptRunner:
         """Record an attempt that raised. Raises in turn, unless the effect is known by now to have succeeded."""
         if failure := self._effect.certain_failure(error, self._bound.key):
             state = self._end(effect_events.AttemptFailed(**subject, attempt=number, error=describe(error)), token)
-            if state and state.is_performed:
+            if state and state.is_performed_as(number):
                 return state
             if state and state.doubts:
                 raise self._unknown("did nothing this time, but an earlier attempt may have") from error
@@ -123,7 +123,7 @@ class AttemptRunner:
         state = self._end(effect_events.AttemptUnknown(**subject, attempt=number, error=describe(error)), token)
         if not isinstance(error, Exception):
             raise error
-        if state is None or not state.is_performed:
+        if state is None or not state.is_performed_as(number):
             raise self._unknown(f"raised {describe(error)}, so it may or may not have happened") from error
         return state
 

@@ -76,7 +76,10 @@ def check_result(step, key, arguments, result):
     require(result in [each.result for each in payments], 4, f"The call of {key} gave {result}, which was not paid.")
     is_same = result == {"key": key, **arguments}
     # A log that has lost the first call cannot compare, and a provider that honours the key repeats its first answer.
-    is_excused = key in step.book.unprotected or (step.book.rewinds and step.simulation.plan.honours_keys)
+    # A person who settles the lost call gives its result too.
+    is_settled = any(row.type == "effect.settled" for row in step.log.stream("effect", key.rpartition("::")[2]))
+    is_lost = step.book.rewinds and (step.simulation.plan.honours_keys or is_settled)
+    is_excused = key in step.book.unprotected or is_lost
     require(is_same or is_excused, 4, f"{key} was called with {arguments}, and gave {result}.")
 
 

@@ -109,7 +109,7 @@ def _forgotten(book):
             users -= (staying := formats.words_in(body) & users)
             words -= staying
     asked = {user for user in users if ("user", formats.stream_id(log.secret, "user", user).hex()) in _finished(book)}
-    return words - (users - asked)
+    return words - (users - asked) - book.torn_users
 
 
 def _finished(book):
