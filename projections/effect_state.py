@@ -126,6 +126,11 @@ class EffectState(Struct, frozen=True, kw_only=True):
     def retries(self) -> int:
         return max(len(self.attempts) - 1, 0)
 
+    def is_performed_as(self, attempt: int) -> bool:
+        """Whether it is performed with that attempt's arguments. Once one has failed, a rival may correct them."""
+        tried = next(each for each in self.attempts if each.number == attempt)
+        return self.is_performed and (tried.digest, tried.edits) == (self.digest, self.edits)
+
     def standing_of(self, approval: Approval, now: datetime) -> str:
         """An approval's status by the clock. An expiry is recorded only when a call runs into it."""
         is_unused = approval is self.approval and self.status in UNUSED
