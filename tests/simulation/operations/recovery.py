@@ -153,6 +153,9 @@ def roll_back(step):
             return
         chosen, kept = step.rng.choice(simulation.snapshots), step.rng.choice(((), (), ("*.views.db*", "*.search.db*")))
         step.say("put back", chosen.name, "but for the views" * bool(kept))
+        for book in simulation.books.values():
+            key = simulation.site.log_file(book.tenant).name.replace(".log.db", ".key")
+            book.has_lost_key |= (store / key).exists() and not (chosen / key).exists()
         for path in set(store.iterdir()) - {path for pattern in kept for path in store.glob(pattern)}:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         shutil.copytree(chosen, store, ignore=shutil.ignore_patterns(*kept), dirs_exist_ok=True)

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 from functools import wraps
+from pathlib import Path
 
 import deedlog
 from deedlog.archives.targets.folder import FolderTarget
@@ -31,7 +32,7 @@ _LIES = {
     "stores it altered": lambda put, target, name, data: put(target, name, flipped(data)),
     "hides it": lambda get, target, name: None,
     "gives it altered": lambda get, target, name: (data := get(target, name)) and flipped(data),
-    "keeps it": lambda delete, target, name: None,
+    "keeps it": lambda delete, target, name: None if Path(target.location, name).exists() else delete(target, name),
 }
 
 
