@@ -106,7 +106,7 @@ def _take_in_restore(step, folder, kept, again, answers):
     known = kept if again else [*kept, *log.rows]
     require(start.epoch > max((row.epoch for row in known), default=1), 2, "The restore began no new epoch.")
     if not again and log.rows:
-        _take_in_replaced(step, folder, answers)
+        _take_in_replaced(step, answers)
     log.go_back_to(log.shared_with(rows))
     book.note_rewind()
     book.unnoticed_epoch = None
@@ -119,12 +119,10 @@ def _take_in_restore(step, folder, kept, again, answers):
     retention.check_inherited(book)
 
 
-def _take_in_replaced(step, restored, answers):
+def _take_in_replaced(step, answers):
     """The old log is a backup of its own, also if the restore was killed before it could say where."""
     book, links = step.book, [row.link for row in step.log.rows]
-    folders = (
-        [Path(answers[0].replaced or "")] if answers else sorted(restored.parent.glob(f"{restored.name}-replaced/*"))
-    )
+    folders = [Path(answers[0].replaced or "")] if answers else sorted(step.simulation.root.glob("**/*replaced/*"))
     whole = [each for each in folders if [row.link for row in formats.backed_up_rows(each, book.tenant) or ()] == links]
     require(whole, 1, "The log that was replaced is not kept.")
     book.backups += whole[:1] if answers else []
