@@ -91,9 +91,11 @@ def forget(step):
         in_flight = (each for each in step.simulation.stack[:-1] if step.simulation.disk and each.book is book)
         book.torn_users |= {name} & {book.owners[each.chat] for each in in_flight}
     overrides, backups = step.rng.random() < 0.7, book.restorable()
+    mem = step.mem
+    step.look()  # Opening may have repeated an erasure that a rollback lost, and that overrode the hold.
     is_held = step.chat in retention.held(step.log)
     step.say(scope, name, "whatever is held" * overrides)
-    receipt = step.mem.forget(**{"seq" if scope == "event" else scope: name}, override_hold=overrides)
+    receipt = mem.forget(**{"seq" if scope == "event" else scope: name}, override_hold=overrides)
     require(overrides or not is_held or step.others, 6, f"{step.chat} was forgotten under a hold.")
     step.look()
     require(receipt.complete and receipt.id in retention.completed(step.log), 7, "The erasure is not complete.")
