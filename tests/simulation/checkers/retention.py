@@ -1,6 +1,7 @@
 """Promises 6 and 7: what may leave the log, and what must leave every file."""
 
 import json
+from functools import reduce
 from pathlib import Path
 
 from tests.simulation.checkers import formats
@@ -156,14 +157,16 @@ def check_forgotten(simulation, book, archives):
     if not book.rewinds and requested(book.log) <= completed(book.log):
         indexed = simulation.site.indexed(book.tenant) & book.log.erased
         require(not indexed, 7, f"The events {indexed} were forgotten, and are in the search index.")
-    words, named = book.forgotten, None
+    words, named, lost = book.forgotten, None, []
     if book.rewinds:
         # The receipt names as beyond reach what was archived from a part of the log that was lost.
         log = book.log
         named = {log.fields(row)["name"].split(".")[0] for row in log.of_type("archive.requested", "archive.confirmed")}
         here = b" ".join(log.bodies.get(row.body_digest, b"") for row in log.rows)
         words = {word for word in words & formats.words_in(here) if book.user_of.get(word) != word}
-    for path, data in archives.items():
+        lost = [log.bodies[digest] for digest in log.bodies.keys() - {row.body_digest for row in log.rows}]
+    for path, whole in archives.items():
+        data = reduce(lambda rest, body: rest.replace(body, b""), lost, whole)  # An object can span both parts.
         if named is None or f"{path.parent.name}/{path.name.split('.')[0]}" in named:
             check_lacks(words, f"the archive object {path.name}", data)
 
