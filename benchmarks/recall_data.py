@@ -61,7 +61,10 @@ class History:
 
 def own_sets(folder: str) -> dict[str, list[History]]:
     found = {path.stem: _own(path) for path in sorted((OWN / folder).glob("*.json"))}
-    return found | {"everyday": everyday(folder), "everyday, no replies": everyday(folder, has_replies=False)}
+    for suffix, has_replies in (("", True), (", no replies", False)):
+        found[f"everyday{suffix}"] = everyday(folder, has_replies=has_replies)
+        found |= {path.stem + suffix: _cases(path, has_replies) for path in case_files(folder)}
+    return found
 
 
 def everyday(part: str, *, has_replies: bool = True) -> list[History]:
@@ -73,9 +76,17 @@ def everyday(part: str, *, has_replies: bool = True) -> list[History]:
     return dealt(cases, chance, has_replies=has_replies)
 
 
-def everyday_2(*, has_replies: bool = True) -> list[History]:
-    cases = [case for section in _sections(OWN / "fit" / "everyday_2.txt") for case in section]
-    return dealt(cases, random.Random(has_replies), has_replies=has_replies)
+def case_files(folder: str) -> list[Path]:
+    return sorted((OWN / folder).glob("*.txt"))
+
+
+def cases_in(path: Path) -> list[tuple[str, ...]]:
+    """Each case's kind, gap and question, and then its two messages, each with its reply."""
+    return [case for section in _sections(path) for case in section]
+
+
+def _cases(path: Path, has_replies: bool) -> list[History]:
+    return dealt(cases_in(path), random.Random(has_replies), has_replies=has_replies)
 
 
 def dealt(cases: list[tuple[str, ...]], chance: random.Random, *, has_replies: bool) -> list[History]:

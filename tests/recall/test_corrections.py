@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import deedlog
-from deedlog.recall import statements, wording
+from deedlog.recall import phrasing, statements, wording
+from deedlog.recall.correction_rules import Comparison
 from tests.support.corrections import AT_ONCE, LATER, LOOKALIKES, SMALL_TALK
 from tests.support.recall import say, seqs
 
@@ -90,6 +91,23 @@ def test_when_it_cannot_tell_it_gives_both_and_is_less_sure(mem):
         (old, False, True),
     ]
     assert found.confidence < before and "POSSIBLY OUTDATED" in found.pack(500).messages[0]["content"]
+
+
+def test_a_later_message_that_only_might_correct_comes_second_and_marks_nothing(memory, monkeypatch):
+    case = ("My favourite food is pizza", "These days it's ramen", "What is my favourite food?")
+    monkeypatch.setattr(Comparison, "chance", lambda self: 0.2 * ("ramen" in self.new.words))
+    old, new, hits = asked(memory, case, days_later=0)
+    assert [(hit.seq, hit.corrected_by) for hit in hits.values()][:2] == [(old, None), (new, None)]
+    assert memory.recall(case[2], user=hits[old].user).why["conflict"] < 0
+
+
+def test_a_change_is_found_by_another_word_of_its_subject(mem):
+    old = chat(mem, "u", 0, "How do I take a screenshot on my Pixel?")
+    for text in SMALL_TALK:
+        chat(mem, "u", 1, text)
+    new = chat(mem, "u", 40, "I finally switched to an iPhone")
+    hits = mem.recall("What phone do I have?", user="u").hits
+    assert hits[0].seq == new and old in [hit.seq for hit in hits]
 
 
 def test_the_time_of_saying_decides_and_not_the_order_of_importing(mem):
@@ -203,3 +221,4 @@ CUES = ["no", "not", "actually", "I meant", "moved to", "now", "but", "*", ",", 
 def test_any_text_can_be_read_as_statements(text):
     assert all(each.words <= each.context for each in statements.statements(text))
     assert statements.strongest_cue(text) in statements.Cue and wording.tokens(text)[0] == "^"
+    assert phrasing.phrasing_of(text, "", {"one"}, {"3"}).is_acknowledged == 0

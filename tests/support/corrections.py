@@ -67,6 +67,11 @@ LATER = _cases("""
     We deploy with Jenkins | Jenkins is gone, everything goes through Buildkite | What do we deploy with?
     our pipeline runs on azure | we moved to fabric | where does our pipeline run
     I live in Boston | I moved to Austin | Where do I live?
+    We send our newsletter with Mailchimp | we switched to Sendly | What do we send our newsletter with?
+    Our standup happens on Zoom | We moved to Huddles | Where does our standup happen?
+    I bank with Barclays | I switched to Monzo | Who do I bank with?
+    We keep the orders in Postgres | We are switching from Postgres to MySQL next month | Where do we keep orders?
+    My manager is Priya | My new manager is Tomas | Who is my manager?
     I have a dog | I don't have a dog | Do I have a dog?
     My mother lives in Cork | Mum has moved to Galway | Where does my mother live?
     My piano lesson is on Thursdays | Piano is on Saturdays this term | Which day is my piano lesson?

@@ -14,8 +14,8 @@ CONFIDENT_FROM = 1 / 3
 HITS_JUDGED = 5
 
 # Two logistic models, fitted to as many answerable questions as unanswerable ones, and rounded.
-BY_WORDS = {"base": -2.5, "covered": 2.5, "spoken": 2.6, "other speaker": -1.6, "conflict": -0.75}
-BY_MEANING = BY_WORDS | {"base": -3.4, "covered": 3.2, "spoken": 1.0, "other speaker": -2.0, "cosine": 3.5}
+BY_WORDS = {"base": -2.35, "covered": 2.5, "spoken": 2.6, "other speaker": -1.6, "conflict": -0.75}
+BY_MEANING = BY_WORDS | {"base": -3.3, "covered": 3.2, "spoken": 1.0, "other speaker": -2.0, "cosine": 3.5}
 
 # In fewer documents than this, a word is often missing only because so little has been said.
 _ENOUGH_DOCUMENTS = 400
@@ -24,7 +24,7 @@ _ENOUGH_DOCUMENTS = 400
 def judge(
     query: Query, best: list[ScoredDocument], scored: list[ScoredDocument], *, has_conflict: bool
 ) -> tuple[float, dict[str, float]]:
-    """The chance, and the parts of its log-odds. `has_conflict` says that the best hit may replace another."""
+    """The chance, and the parts of its log-odds. With `has_conflict`, a best hit may replace another."""
     if not best:
         return 0.0, {}
     missing = query.missing * min(1.0, math.log(query.size + 20) / math.log(_ENOUGH_DOCUMENTS))

@@ -10,26 +10,32 @@ from collections.abc import Callable, Iterable
 from enum import IntEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from deedlog.recall.phrasing import Phrasing
 from deedlog.recall.statement_values import CLOCK, CODE, DATE, MONEY, NAME, NUMBER, WEEKDAY, Value
 from deedlog.recall.statements import Cue, Mood, Statement
+from deedlog.recall.subjects import subjects_of
 from deedlog.recall.terms import TIME_STEMS
 
 # The weights, as log-odds. `Comparison` has the signs.
 SAME_THING = {
-    "base": -2.25, "close": 1.25, "same conversation": 1.0, "repairs at once": 3.75, "repairs another": -1.75,
-    "echo": 3.5, "query's words": 7.25, "answer's words": 4.0, "value": 1.0, "same unit": 2.75, "near in size": 2.5,
-    "bare change": 2.5, "another topic": -2.25, "names another": -3.0, "just corrected": -2.0, "long": -3.75,
+    "base": -3.0, "next": 1.25, "same conversation": 1.0, "has nearer": -0.5, "like the turn before": -2.75,
+    "elliptical": 1.75, "repairs at once": 2.0, "repairs another": -2.5, "query's share": 3.75, "query's word": 2.0,
+    "query in reply": 4.5, "answer's words": 3.25, "answer in reply": 1.25, "has reply": -0.5, "replies alike": 4.0,
+    "query's subject": 2.0, "answer's subject": 2.5, "long": -3.25, "value": 1.5, "same unit": 2.0,
+    "near in size": 2.75, "old value": 1.25, "names another": -1.25, "bare change": 2.75, "ending": 2.25,
+    "measure of it": 3.75, "just corrected": -2.0,
 }  # fmt: skip
 OTHERWISE = {
-    "base": -1.25, "repair": 2.0, "repairs at once": 2.5, "change": 1.5, "ending": 3.75, "now": 2.75, "denies": 1.75,
-    "measure": 3.5, "name": 2.25, "old value": 2.25, "query's words": 2.75, "fragment": 1.75, "no value": -1.0,
-    "nothing new": -2.75, "own words": -4.25, "changes another": -3.75, "answers a question": -2.5, "occasion": -1.75,
-    "past": -3.25,
+    "base": 0.0, "repairs at once": 1.25, "query's share": 0.5, "phrasing": 3.0, "reply's phrasing": 0.75,
+    "no value": -2.0, "other value": -5.0, "hesitates": -2.25, "uncued": -1.0, "changes another": -3.25, "past": -3.0,
 }  # fmt: skip
-POSSIBLY_FROM, SURELY_FROM = 0.3, 0.8
+# The chances from which a later statement is worth showing beside the earlier, and from which it is put first.
+DOUBTFUL_FROM, POSSIBLY_FROM, SURELY_FROM = 0.15, 0.33, 0.8
+REPAIR_FROM = 0.65  # A repair in the very next turn, such as "I meant", is sure from this.
 
-_ROOT_LETTERS = 5
+_ROOT_LETTERS = 4
 _SIZE = re.compile(r"\d+(?:\.\d+)?")
 _NUMERIC = frozenset({NUMBER, MONEY, CLOCK, DATE})
 _ALIKE = ({NAME, CODE}, {DATE, WEEKDAY})
@@ -38,6 +44,7 @@ _SPEAKER = ("i", "we")
 # A number stands in the place of one within this factor of it: if either is bare, and if both count the same thing.
 _PLAUSIBLE_FACTORS = (4, 20)
 _CLOSE_FACTOR = 1.5
+_LONG_WORDS, _PHRASING_SCALE = 20, 3
 
 
 class Verdict(IntEnum):
@@ -48,7 +55,7 @@ class Verdict(IntEnum):
     SURELY = 2
 
 
-class Inquiry(Struct, frozen=True):
+class Inquiry(Struct, frozen=True, kw_only=True):
     """What a search wants to know.
 
     `words` has each word's share in the query, and `kinds` the kinds of value that it asks for. `rarity` is 1 for a
@@ -58,147 +65,156 @@ class Inquiry(Struct, frozen=True):
     words: dict[str, float]
     kinds: frozenset[str]
     is_of_past: bool
+    is_of_assistant: bool
+    is_literal: bool  # It may be the very string that is wanted, which only a plain cue can make outdated.
     rarity: Callable[[str], float]
 
+    def weight(self, words: Iterable[str], most: int = 1) -> float:
+        """From 0 to 1, how much it says to have these words in common. It takes `most` rare ones to make 1."""
+        return min(1.0, math.fsum(self.rarity(word) ** 2 for word in words) / most)
 
-class Position(Struct, frozen=True, kw_only=True):
-    """Where a later message stands in the talk, as seen from an earlier one of the same speaker."""
+
+class Setting(Struct, frozen=True, kw_only=True):
+    """What lies around an earlier message and a later one, and how the later one is phrased."""
 
     is_next: bool
-    is_close: bool  # The speaker has said nothing in between but questions and thanks.
     is_same_conversation: bool
-    is_an_answer: bool  # It is the next turn, but a question came between.
-    follows_another: bool  # It comes straight after another statement of the speaker's.
     has_nearer: bool  # A statement in between has the same "I" or "we", and a name or a number as this one has.
-    echo: float  # From 0 to 1, how far the reply to it brings up the earlier message's words.
+    # From 0 to 1, how much it has in common with its speaker's turn before it. None if that is the earlier message.
+    like_turn_before: float | None
+    new_words: frozenset[str]  # With those of its cues: "I moved" is about where I live.
+    old_reply: frozenset[str]  # The stems of the reply's opening.
+    new_reply: frozenset[str]
+    phrasing: Phrasing
 
 
 class Comparison:
-    """Two statements side by side. Its signs are each from 0 to 1."""
+    """Two statements side by side. Its signs are from 0 to 1, but for those of phrasing, which are mostly within 1."""
 
-    def __init__(self, old: Statement, new: Statement, position: Position, inquiry: Inquiry) -> None:
-        self.old, self.new, self._position, self._inquiry = old, new, position, inquiry
-        is_of_speaker = old.person == new.person and not (new.hesitates and position.follows_another)
+    def __init__(self, old: Statement, new: Statement, setting: Setting, inquiry: Inquiry) -> None:
+        self.old, self.new, self._setting, self._inquiry = old, new, setting, inquiry
         # The "3" of "3.4" is no word of its own.
         words = {word for word in old.words if not word.isdigit() or any(word == each.text for each in old.values)}
-        self._shared = _shared(words, new.words | new.implies if is_of_speaker and new.values else new.words)
-        self._answer = words.difference(inquiry.words)  # What the earlier says beyond the query's words.
-        self._is_tied = bool(self._shared or self._answer & new.context or position.echo)
-        self._own = _own_words(old, new)
+        self._answer = frozenset(words.difference(inquiry.words))  # What the earlier says beyond the query's words.
+        self._shared = _shared(words, new.words)
         self._changed = _changed_values(old, new, inquiry)
-        self._measures = [(was, now) for was, now in self._changed if NAME not in (was.kind, now.kind)]
-        self._is_repair = new.cue == Cue.REPAIR or new.hesitates
-        self._is_cued = self._is_repair or new.cue >= Cue.CHANGE or new.is_of_now
-        self._denies = not (new.denied - old.denied).isdisjoint(self._answer or old.words)
-        self._is_fragment = len(new.context) <= 2 and not (new.person or new.words <= old.words)
 
     def chance(self) -> float:
         """The chance that the later statement replaces the earlier."""
-        if not self.is_possible():
-            return 0.0
-        both = ((SAME_THING, self.signs_of_same_thing()), (OTHERWISE, self.signs_of_otherwise()))
-        odds = (sum(weight * signs[name] for name, weight in weights.items()) for weights, signs in both)
+        signs = self.signs()
+        odds = (sum(weight * signs[name] for name, weight in each.items()) for each in (SAME_THING, OTHERWISE))
         return math.prod(1 / (1 + math.exp(-each)) for each in odds)
 
     def verdict(self, chance: float) -> Verdict:
         """It is never sure without a cue, nor if the later statement's subject has only been guessed."""
-        is_plain = self._is_cued and self.new.mood == Mood.ASSERTED and (self._is_tied or self._position.is_next)
-        if chance >= SURELY_FROM and is_plain:
+        new, setting = self.new, self._setting
+        is_tied = setting.is_next or not self.old.words.isdisjoint(new.context | setting.new_reply)
+        is_sure = chance >= (REPAIR_FROM if setting.is_next and new.cue == Cue.REPAIR else SURELY_FROM)
+        if is_sure and _is_cued(new) and is_tied and new.mood == Mood.ASSERTED:
             return Verdict.SURELY
         return Verdict.POSSIBLY if chance >= POSSIBLY_FROM else Verdict.NO
 
-    def is_possible(self) -> bool:
-        """Not if the later statement asks, adds or supposes, or is about someone or something else."""
-        old, new = self.old, self.new
-        if new.mood == Mood.OTHER or _is_of_another(old, new):
-            return False
-        if self._position.has_nearer and not self._is_tied:
-            return False
-        if self._is_repair:
-            return True
-        if _is_of_another_item(old, new) or _is_another_sort(old, new, self._inquiry):
-            return False
-        if not (self._is_cued or self._denies or self._could_do_without_cue()):
-            return False
-        # After "I earn 58,000", "my salary is 64,000" has a subject of its own and is yet about the same.
-        is_amount = any(
-            was.units & now.units or (was.kind in (NUMBER, MONEY) and not old.subject) for was, now in self._measures
-        )
-        return is_amount or not _has_own_subject(old, new) or bool(_shared(self._answer, new.context))
+    def signs(self) -> dict[str, float]:
+        return {"base": 1, **self._signs_of_place(), **self._signs_of_words(), **self._signs_of_change()}
 
-    def signs_of_same_thing(self) -> dict[str, float]:
-        old, new, position, asked = self.old, self.new, self._position, self._inquiry.words
-        is_untied, repeated = not self._shared, self._answer & (self._shared | new.context)
-        slots = {before for before, word in old.pairs if word in asked and word not in new.context}
-        is_bare = len(self._changed) == 1 and is_untied and not (self._own or new.subject)
+    def _signs_of_place(self) -> dict[str, float]:
+        setting = self._setting
         return {
-            "base": 1,
-            "close": position.is_close,
-            "same conversation": position.is_same_conversation,
-            "repairs at once": position.is_next and self._is_repair,
-            "repairs another": position.follows_another and self._is_repair and is_untied,
-            "echo": position.echo,
-            "query's words": self._asked(),
-            "answer's words": min(1, sum(map(self._inquiry.rarity, repeated)) / min(len(self._answer) or 1, 3)),
-            "value": bool(self._changed),
-            "same unit": any(was.units & now.units or was.kind == now.kind != NUMBER for was, now in self._measures),
-            "near in size": any(
-                {was.kind, now.kind} <= {NUMBER, MONEY} and _factor(was, now) <= _CLOSE_FACTOR
-                for was, now in self._measures
-            ),
-            # "We moved to Fabric"
-            "bare change": is_bare and new.cue == Cue.CHANGE and {old.person, new.person} != set(_SPEAKER),
-            # "We keep backups for 30 days", after "we keep logs for 90"
-            "another topic": not self._is_cued and any(a in slots and b in self._own for a, b in new.pairs),
-            "names another": _names_another(old, new, self._inquiry),
-            "just corrected": old.cue >= Cue.CHANGE or old.hesitates,
-            # A long statement has words in common with many.
-            "long": min(max(len(old.words) - 4, 0), 6) / 6,
+            "next": setting.is_next,
+            "same conversation": setting.is_same_conversation,
+            "has nearer": setting.has_nearer,
+            "like the turn before": setting.like_turn_before or 0,
+            "elliptical": setting.is_next * setting.phrasing.is_elliptical / _PHRASING_SCALE,
+            "repairs at once": setting.is_next and self.new.is_repair,
+            "repairs another": setting.like_turn_before is not None and self.new.is_repair and not self._shared,
         }
 
-    def signs_of_otherwise(self) -> dict[str, float]:
-        old, new, position, inquiry = self.old, self.new, self._position, self._inquiry
+    def _signs_of_words(self) -> dict[str, float]:
+        """The reply counts too, since an assistant often names what its user has left unsaid."""
+        old, said, answer, shares = self.old, self.new.context, self._answer, self._inquiry.words
+        asked, reply = frozenset(shares), self._setting.new_reply - said
+        asked_again, weight = _shared(asked, said), self._inquiry.weight
+        return {
+            "query's share": sum(map(shares.__getitem__, asked_again)),
+            "query's word": weight(asked_again),
+            "query in reply": sum(map(shares.__getitem__, _shared(asked - said, reply))),
+            "answer's words": weight(_shared(answer, said), min(len(answer) or 1, 3)),
+            "answer in reply": weight(_shared(answer - said, reply), 2),
+            "has reply": bool(self._setting.new_reply),
+            "replies alike": weight(_shared(self._setting.old_reply - old.context - asked, reply), 2),
+            "query's subject": weight(_of_subjects(self._setting.new_words, asked)),
+            "answer's subject": weight(_of_subjects(said, answer)),
+            # A long message has words in common with many.
+            "long": min(len(old.context), _LONG_WORDS) / _LONG_WORDS,
+        }
+
+    def _signs_of_change(self) -> dict[str, float]:
+        old, new, inquiry, changed = self.old, self.new, self._inquiry, self._changed
+        measures = [(was, now) for was, now in changed if NAME not in (was.kind, now.kind)]
         at_stake = [each for each in old.values if _is_asked_for(each, inquiry) and each.text not in inquiry.words]
-        is_same, is_of_old = not (self._changed or self._denies), _shared([new.changed], old.context)
+        denies = not (new.denied - old.denied).isdisjoint(self._answer or old.words)
+        is_bare = len(changed) == 1 and new.cue == Cue.CHANGE and not (self._shared or new.subject or _adds(old, new))
         return {
-            "base": 1,
-            "repair": new.cue == Cue.REPAIR,
-            "repairs at once": position.is_next and self._is_repair,
-            "change": new.cue == Cue.CHANGE,
-            "ending": new.cue == Cue.ENDING and bool(self._shared),
-            "now": new.is_of_now,
-            "denies": self._denies,
-            "measure": bool(self._measures),
-            "name": bool(self._changed) and not self._measures,
+            "phrasing": self._setting.phrasing.changes / _PHRASING_SCALE,
+            "reply's phrasing": self._setting.phrasing.is_acknowledged / _PHRASING_SCALE,
+            "value": bool(changed),
+            "same unit": any(was.units & now.units or was.kind == now.kind != NUMBER for was, now in measures),
+            "near in size": any(
+                {was.kind, now.kind} <= {NUMBER, MONEY} and _factor(was, now) <= _CLOSE_FACTOR for was, now in measures
+            ),
             "old value": any(each.text in new.context for each in at_stake),
-            "query's words": self._asked(),
-            "fragment": self._is_fragment,
-            "no value": not self._changed and new.cue != Cue.ENDING and bool(at_stake),
-            "nothing new": is_same and new.words <= old.words and new.cue < Cue.ENDING,
-            "own words": min(len(self._own), 6) / 6,
+            "no value": not changed and new.cue != Cue.ENDING and bool(at_stake),
+            # "Sorry, 8am", where the query asks for the day
+            "other value": not changed and contrast(old, new, replace(inquiry, kinds=frozenset())),
+            "names another": _names_another(old, new, inquiry),
+            # "We moved to Fabric"
+            "bare change": is_bare and {old.person, new.person} != set(_SPEAKER),
+            "ending": new.cue == Cue.ENDING and bool(self._shared),
+            "hesitates": new.hesitates,
+            "uncued": not _is_cued(new),
+            "measure of it": bool(measures) * sum(inquiry.words.get(word, 0.0) for word in self._shared),
             # "I changed the battery of the thermostat"
-            "changes another": is_same and bool(new.changed) and not is_of_old,
-            "answers a question": position.is_an_answer and is_same and not (self._shared or new.cue == Cue.REPAIR),
-            # What happened once stays true.
-            "occasion": not self._is_repair and (old.is_occasion or (new.is_occasion and not new.cue)),
-            "past": inquiry.is_of_past and not self._is_repair,
+            "changes another": bool(new.changed) and not (changed or denies or _shared([new.changed], old.context)),
+            "just corrected": old.cue >= Cue.CHANGE or old.hesitates,
+            "past": inquiry.is_of_past and not self.new.is_repair,
         }
 
-    def _could_do_without_cue(self) -> bool:
-        """Whether the later statement gives another answer: a value, or another word in much the same sentence."""
-        old, new, inquiry = self.old, self.new, self._inquiry
-        if (old.is_occasion and not new.cue) or inquiry.is_of_past or _names_another(old, new, inquiry):
-            return False
-        is_tied = self._shared or self._position.echo or any(before == "it" for before, _ in new.pairs)
-        if self._own and (new.person or new.subject) and not is_tied:
-            return False
-        if self._changed or (self._position.is_next and self._is_fragment):
-            return True
-        is_swap = 0 < len(self._own) <= 2 and not self._answer <= new.words
-        return is_swap and self._asked() >= 0.5 and old.person == new.person and bool(old.person or old.subject)
 
-    def _asked(self) -> float:
-        return sum(self._inquiry.words.get(word, 0.0) for word in self._shared)
+def could_replace(old: Statement, new: Statement, inquiry: Inquiry) -> bool:
+    """Not if the later statement asks, adds or supposes, or is about someone or something else."""
+    if new.mood == Mood.OTHER or (new.cue != Cue.REPAIR and _is_of_another(old, new)):
+        return False
+    if new.cue == Cue.REPAIR or (new.hesitates and new.context):
+        return True
+    if not (new.context or new.values or new.cue >= Cue.CHANGE) or _is_of_another_item(old, new):
+        return False
+    is_repeated = old.is_occasion and new.is_occasion  # What happened once stays true.
+    if not _is_cued(new) and (inquiry.is_literal or is_repeated or _is_another_sort(old, new, inquiry)):
+        return False
+    if not _has_own_subject(old, new) or _shared(old.words.difference(inquiry.words), new.context):
+        return True
+    # After "I earn 58,000", "my salary is 64,000" has a subject of its own and is yet about the same.
+    return any(
+        was.units & now.units or (was.kind in (NUMBER, MONEY) and now.kind != NAME and not old.subject)
+        for was, now in _changed_values(old, new, inquiry)
+    )
+
+
+def is_telling(old: Statement, new: Statement, inquiry: Inquiry) -> bool:
+    """Whether a statement has a cue, or any word or kind of value of the earlier. Others are not worth comparing."""
+    if _is_cued(new) or _shared(old.words.union(inquiry.words), new.words):
+        return True
+    return contrast(old, new, inquiry) or bool(_of_subjects(new.words, old.words.union(inquiry.words)))
+
+
+def _is_cued(statement: Statement) -> bool:
+    return statement.cue >= Cue.CHANGE or statement.hesitates or statement.is_of_now
+
+
+def _of_subjects(words: frozenset[str], others: frozenset[str]) -> list[str]:
+    """The words that are not among the others, but share a subject with one."""
+    subjects = {subject for word in others for subject in subjects_of(word)}
+    return [word for word in words - others if not subjects.isdisjoint(subjects_of(word))] if subjects else []
 
 
 def contrast(old: Statement, new: Statement, inquiry: Inquiry) -> bool:
@@ -266,12 +282,10 @@ def _names_another(old: Statement, new: Statement, inquiry: Inquiry) -> bool:
     return any(each.kind in named for each in new.values - old.values)
 
 
-def _own_words(old: Statement, new: Statement) -> set[str]:
-    """Those of the later statement's words that are neither its values nor the earlier statement's."""
+def _adds(old: Statement, new: Statement) -> bool:
+    """Whether the later statement has a word that is neither one of its values nor the earlier statement's."""
     values = " ".join(word for each in new.values for word in (each.text, *each.units))
-    return {
-        word for word in new.words - old.words - TIME_STEMS if word.isalpha() and word[:_ROOT_LETTERS] not in values
-    }
+    return any(word.isalpha() and word[:_ROOT_LETTERS] not in values for word in new.words - old.words - TIME_STEMS)
 
 
 def _has_own_subject(old: Statement, new: Statement) -> bool:
@@ -299,14 +313,17 @@ def _is_of_another_item(old: Statement, new: Statement) -> bool:
 
 def _shared(words: Iterable[str], others: frozenset[str]) -> set[str]:
     """The words that are among the others, or that begin one as "audit" begins "auditor", or the other way round."""
-    longer = {other[:length] for other in others if other.isalpha() for length in range(_ROOT_LETTERS, len(other))}
+    starts = {other[:_ROOT_LETTERS] for other in others}
     return {
         word
         for word in words
-        if word in others
-        or word in longer
-        or (word.isalpha() and any(word[:length] in others for length in range(_ROOT_LETTERS, len(word))))
+        if word[:_ROOT_LETTERS] in starts
+        and (word in others or any(_begins(word, other) or _begins(other, word) for other in others))
     }
+
+
+def _begins(start: str, word: str) -> bool:
+    return len(start) >= _ROOT_LETTERS and word.startswith(start) and word.isalpha()
 
 
 def _names(statement: Statement) -> set[str]:

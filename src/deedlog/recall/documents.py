@@ -24,6 +24,7 @@ from deedlog.recall import languages, passages, statements, terms
 from deedlog.recall.configuration import IndexPolicy, Passage
 from deedlog.recall.dates import MONTHS, date_terms_of
 from deedlog.recall.statements import Cue
+from deedlog.recall.subjects import subject_term, subjects_of
 from deedlog.recall.terms import Words, word_set, words
 from deedlog.recall.wording import PEOPLE
 from deedlog.replay.reader import Reader
@@ -43,8 +44,8 @@ _NOT_SPEAKERS = word_set("""
 PASSAGE, FACT, REVISION, FOREIGN, NAMED = " passage", " fact", " revision", " foreign", " named"
 
 # Traits: the flags that ranking reads from a document. BULK is a tool's output, or a long reply.
-ASKS, ENDS_ASKING, TELLS_TIME, NAMES, COUNTS, QUOTES, OF_SELF, OF_LISTENER, BY_USER, REVISES, UPDATES, ONLY_ASKS = (
-    BULK << bit for bit in range(1, 13)
+ASKS, TELLS_TIME, NAMES, COUNTS, QUOTES, OF_SELF, OF_LISTENER, BY_USER, REVISES, UPDATES, ONLY_ASKS = (
+    BULK << bit for bit in range(1, 12)
 )
 
 _ROOT_LETTERS = 4
@@ -167,6 +168,7 @@ class Digests:
         self.identity = identity
         self.term = lru_cache(maxsize=50_000)(term)
         self.root = lru_cache(maxsize=50_000)(lambda word: term(mark) if (mark := root_term(word)) else b"")
+        self.subjects = lru_cache(maxsize=50_000)(lambda word: [term(subject_term(n)) for n in subjects_of(word)])
 
     def owner(self, user: str | None) -> bytes:
         """The id under which a user's documents are indexed. It is also the id of the stream of that user's facts."""
@@ -180,7 +182,7 @@ class Digests:
             text = fact_text(body.topic, body.text)
             stream = self.identity.stream("conversation", body.conversation) if body.conversation else b""
             time = body.since or event.time
-            terms, split = self._terms([FACT], time, languages.languages_of(text), [text])
+            terms, split = self._terms([FACT], time, languages.languages_of(text), [text], is_bulk=False)
             owner, traits = self.owner(body.user), _traits(text, split[0])
             return Document(event.seq, owner, stream, None, to_us(time), traits, len(split[0].content), terms)
         passage = passage_of(event, policy)
@@ -201,7 +203,8 @@ class Digests:
             name = words(passage.speaker)
             marks += [NAMED, *map(speaker_term, name.content + name.stop)]
             texts[0] = f"{passage.speaker} {texts[0]}"
-        terms, split = self._terms(marks, passage.time, [] if is_tool else languages.languages_of(said), texts)
+        tongues = [] if is_tool else languages.languages_of(said)
+        terms, split = self._terms(marks, passage.time, tongues, texts, is_bulk=is_bulk)
         traits = _traits(said[: policy.max_chars], split[0]) | BULK * is_bulk | BY_USER * is_by_user
         traits |= REVISES * (cue > Cue.UPDATE) | UPDATES * (cue == Cue.UPDATE)
         turn, length = NO_TURN if is_tool else event.version, sum(len(each.content) for each in split)
@@ -210,7 +213,7 @@ class Digests:
         )
 
     def _terms(
-        self, marks: list[str], time: datetime, tongues: list[str], texts: list[str]
+        self, marks: list[str], time: datetime, tongues: list[str], texts: list[str], *, is_bulk: bool
     ) -> tuple[bytes, list[Words]]:
         """A document's terms, and the words of each passage. A passage's terms begin with its words in their order."""
         marks = [*marks, *date_terms_of(time.date())]
@@ -221,6 +224,8 @@ class Digests:
             foreign = (term for each in tongues for term in languages.stem_terms(text, each).values())
             rest = dict.fromkeys([*found.joined, *found.stop, *foreign])
             roots = dict.fromkeys(map(self.root, found.content))
+            # Bulk touches on most subjects somewhere.
+            roots |= {} if is_bulk else dict.fromkeys(each for word in found.content for each in self.subjects(word))
             parts.append(b"".join([*map(self.term, found.content), *roots, *map(self.term, rest)]))
         return self.term(PASSAGE).join(parts), split
 
@@ -244,7 +249,6 @@ def _traits(text: str, found: Words) -> int:
     """The traits of a text, given the words of its first passage."""
     return (
         ASKS * ("?" in text or "\uff1f" in text)
-        | ENDS_ASKING * text.rstrip().endswith(("?", "\uff1f"))
         | ONLY_ASKS * statements.only_asks(text)
         | TELLS_TIME * (not _TIME_STEMS.isdisjoint(found.content))
         | NAMES * bool(_CAPITALISED.search(text))

@@ -8,7 +8,7 @@ from deedlog.events.messages import well_formed
 from deedlog.events.search_ports import Document
 from deedlog.recall import documents
 from deedlog.recall.configuration import IndexPolicy, Passage
-from deedlog.recall.corrections import Said
+from deedlog.recall.correction_reader import Said
 from deedlog.recall.hits import RankedHit
 from deedlog.recall.results import Hit
 from deedlog.recall.terms import words

@@ -9,7 +9,7 @@ from deedlog.events.search_ports import SearchReader, SearchWriter, Vector
 from deedlog.recall.configuration import IndexPolicy
 
 # The index's format. Raise this number whenever the same event would give another document.
-LAYOUT = 8
+LAYOUT = 9
 
 
 class IndexedModel(Struct, frozen=True):

@@ -13,6 +13,7 @@ from deedlog.events.search_ports import SearchReader, SearchScope, Term
 from deedlog.recall import dates, languages, terms
 from deedlog.recall.documents import FOREIGN, NAMED, PASSAGE, REVISION, Digests, speaker_term
 from deedlog.recall.statement_values import CLOCK, CODE, DATE, FREQUENCY, MONEY, NAME, NUMBER, WEEKDAY
+from deedlog.recall.subjects import subject_term, subjects_named_by
 from deedlog.recall.terms import Words, words
 from deedlog.recall.wording import LIGHT_STEMS
 
@@ -22,6 +23,7 @@ _MOST_WORDS, _MOST_TERMS, _MOST_DATES = 256, 32, 8
 # What a stop word of another language counts for. The lists of those are too broad to drop their words.
 _FOREIGN_STOP_WORD = 0.2
 _LIGHT_WORD = 0.5  # Such as "get" or "thing".
+_OF_SUBJECT = 0.8  # What another word of a subject counts for, where the query has the subject's name.
 # A few documents say little about which words are rare.
 _IMAGINED_DOCUMENTS = 50
 # Relatives are words with the same root. They are searched for when a word itself finds almost nothing, unless they
@@ -67,6 +69,7 @@ class QueryWord(Struct, frozen=True, gc=False):
     """One word of a query. `count` is how many documents in the scope contain it.
 
     `foreign` is the term for its stem in another language that the scope has. That and `root` may be empty.
+    `subjects` has the weight of the term of each subject that it names, as "phone" names that of "Pixel".
     """
 
     stem: str
@@ -75,6 +78,7 @@ class QueryWord(Struct, frozen=True, gc=False):
     root: Term
     count: int
     weight: float
+    subjects: dict[Term, float]
 
 
 class Query(Struct, frozen=True, kw_only=True):
@@ -147,14 +151,15 @@ def parse_query(
             _FOREIGN_STOP_WORD if word in slight else _LIGHT_WORD if word in LIGHT_STEMS else 1
         )
 
-    known = {
-        word: QueryWord(
-            *(word, term(word), foreign[word][0] if word in foreign else b""),
-            *(digests.root(word) if word in plain else b"", count, weight(word, count or relatives)),
-        )
-        for word, count in sorted(counts.items(), key=lambda each: each[1])
-        if (relatives := related.get(word, 0)) or count
-    }
+    finding = [word for word in plain[:_MOST_TERMS] if counts[word] < most]
+    known, subjects = {}, _subjects_named({word: counts[word] for word in finding}, session, scope, digests)
+    for word, count in sorted(counts.items(), key=lambda each: each[1]):
+        if alike := count or related.get(word) or min(subjects.get(word, {}).values(), default=0):
+            known[word] = QueryWord(
+                *(word, term(word), foreign[word][0] if word in foreign else b""),
+                *(digests.root(word) if word in plain else b"", count, weight(word, alike)),
+                {mark: _OF_SUBJECT * weight(word, max(n, alike)) for mark, n in subjects.get(word, {}).items()},
+            )
     known = dict(list(known.items())[:_MOST_TERMS])
     present = [word for word in known.values() if word.count]
     leading = [word for word in present if word.count < most] or present
@@ -163,6 +168,7 @@ def parse_query(
     for word, relatives in related.items():
         if word in known and counts[word] < relatives < _MOST_RELATIVES:
             sought.setdefault(known[word].root, round(30 * weight(word, relatives)))
+    sought |= {mark: round(100 * share) for word in known.values() for mark, share in word.subjects.items()}
     # A pair of unspaced characters that is nowhere may only straddle two words.
     absent = [word for word in wanted if not counts[word] and (word in plain or word.isascii()) and word not in written]
     speakers = [word for word in named if word in frequent_speakers or spoken[word] > counts.get(word, 0) / 2]
@@ -189,6 +195,19 @@ def parse_query(
 def rarity(count: int, size: int) -> float:
     """The weight of a word that `count` of `size` documents have."""
     return math.log(1 + (max(size - count, 0) + _IMAGINED_DOCUMENTS) / (count + 0.5))
+
+
+def _subjects_named(
+    counts: dict[str, int], session: SearchReader, scope: SearchScope, digests: Digests
+) -> dict[str, dict[Term, int]]:
+    """For each word, the terms of the subjects that it names and that find more than it does, and their counts."""
+    named = [(word, digests.term(subject_term(n))) for word in counts for n in subjects_named_by(word)]
+    found: dict[str, dict[Term, int]] = {}
+    counted = session.counts(scope, [mark for _, mark in named], _MOST_RELATIVES)
+    for (word, mark), count in zip(named, counted, strict=True):
+        if counts[word] < count < _MOST_RELATIVES:
+            found.setdefault(word, {})[mark] = count
+    return found
 
 
 def _date_words(text: str, undated: Words) -> list[str]:

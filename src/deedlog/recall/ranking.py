@@ -128,7 +128,7 @@ def _matches(query: Query, documents: list[Document], separator: Term) -> list[M
     usual = size / (sum(each.terms.count(separator) for each in documents) or 1) or 1
     held: dict[int, list[int]] = {}
     for place, word in enumerate(query.words):
-        for term in filter(None, (word.root or word.term, word.foreign)):
+        for term in filter(None, (word.root or word.term, word.foreign, *word.subjects)):
             for index in [index for index, each in enumerate(documents) if term in each.terms]:
                 if place not in (places := held.setdefault(index, [])):
                     places.append(place)
@@ -142,9 +142,11 @@ def _matches(query: Query, documents: list[Document], separator: Term) -> list[M
                 if times := terms.count(word.term) or (word.foreign and terms.count(word.foreign)):
                     present[place] = word.weight
                     strength += word.weight * (1 + _SATURATION) * times / (times + damping)
-                elif word.root and word.root in terms:
-                    present[place] = word.weight * _RELATED
-                    strength += word.weight * _RELATED
+                    continue
+                related = word.weight * _RELATED if word.root and word.root in terms else 0.0
+                if related := max([related, *(weight for term, weight in word.subjects.items() if term in terms)]):
+                    present[place] = related
+                    strength += related
             if strength > matches[index].strength:
                 matches[index] = Match(number, terms, strength, present)
     return matches

@@ -20,7 +20,8 @@ class Hit(Struct, frozen=True, kw_only=True):
     `kind` is "message" or a fact's kind. Of a long message, `text` is the passage that matched best, and `span` says
     where that is in the message's text. The values of `why` add up to `score`, and can be for:
 
-    - `words`: the query's words in its best passage or, for less, within two turns. Rare words count most.
+    - `words`: the query's words in its best passage or, for less, within two turns. Rare words count most. A word
+      that belongs to a subject which the query names, as "Pixel" does to "phone", counts nearly as that name.
     - `speaker`: being said by someone whom the query names (the message's `name`, or a prefix like "Ann: "), by the
       assistant in "what did you recommend?", or else by the user. A tool counts half.
     - `date`: being said on or soon after a day or month that the query names.
@@ -30,7 +31,7 @@ class Hit(Struct, frozen=True, kw_only=True):
     - `phrase`, `answers`: having the query's words side by side; following a question that matches.
     - `meaning`: its cosine, and that of its sitting and of the question before it.
     - `fact`, `importance`, `source`: being a fact; its importance; taking the place of the message that it repeats.
-    - `corrects`, `outdated`, `upcoming`: being lifted above what it corrects; a fact that holds no longer, or not yet.
+    - `corrects`, `outdated`, `upcoming`: being lifted to what it may correct; a fact that holds no longer, or not yet.
 
     `outdated` marks what is no longer true, and `possibly_outdated` what a later message may or may not replace. In
     both cases `corrected_by` is the latest message or fact on the matter.
@@ -73,7 +74,7 @@ class Recalled(Struct, frozen=True, kw_only=True):
     `confidence` estimates the chance that memory knows of what was asked, and `why` adds up to its log-odds:
     `covered` is for the share of the query that one of the best hits has with the turns around it, and `spoken` for the
     share that the person asked about said in one passage. `other speaker` counts against a query that fits what someone
-    else said of themselves, and `conflict` against a best hit that may or may not replace the next. `cosine` is the
+    else said of themselves, and `conflict` against two best hits of which one may replace the other. `cosine` is the
     best one, if there are vectors.
 
     `degraded` says what did not work. `partial` says that the index is still being built, so that some messages were

@@ -113,9 +113,14 @@ class Search:
                 corrections.examine(list(filter(None, starmap(texts.matched, current))))
             for ranked in some:
                 self._choose(ranked, corrections, texts)
+                if len(chosen) == 1 and (doubt := corrections.doubt_about(ranked.seq)):
+                    self._choose(self._beside(ranked, doubt.document), corrections, texts)
         ordered = list(chosen.values())
         best = [each for each in ordered[:_EXAMINED_AT_ONCE] if not each.outdated][: confidence.HITS_JUDGED]
-        has_conflict = any(each.possibly_outdated and each.corrected_by == ordered[0].seq for each in best[:2])
+        has_conflict = any(
+            corrections.doubt_about(ordered[0].seq) or (each.possibly_outdated and each.corrected_by == ordered[0].seq)
+            for each in best[:2]
+        )
         chance, why = confidence.judge(query, [each.scored for each in best], scored, has_conflict=has_conflict)
         degraded = self._degraded
         if is_partial := self._indexed < request.offset:
@@ -165,6 +170,12 @@ class Search:
                 step.outdated = corrections.verdict(step.seq) == Verdict.SURELY and not step.fact
                 step.possibly_outdated, step.corrected_by = not step.outdated, later[0]
             chosen[step.seq] = step
+
+    def _beside(self, first: RankedHit, message: Document) -> RankedHit:
+        """A message as the hit that comes straight after the first, which it might correct."""
+        ranked = self._with_its_fact(message)[0]
+        ranked.add("corrects", max(0.0, first.score - MARGIN - ranked.score))
+        return ranked
 
     def _with_its_fact(self, message: Document) -> list[RankedHit]:
         """A message as a hit, whether it was a candidate or not; and then the fact that has corrected it, if any."""

@@ -96,16 +96,31 @@ class Statement(Struct, frozen=True, kw_only=True):
     is_of_now: bool
     is_plan: bool
     calls_off: bool = False  # It says that things stay as they were.
-    implies: frozenset[str]  # Such as "live", for "I moved".
     refers_back: bool  # It has a word like "it", for something in the clause before.
     person: str
     subject: tuple[str, ...]
+
+    @property
+    def is_repair(self) -> bool:
+        """Whether it takes something back, or opens as if it did."""
+        return self.cue == Cue.REPAIR or self.hesitates
 
     @property
     def is_bare(self) -> bool:
         """Whether it is only a cue, such as "Scratch that"."""
         is_empty = len(self.words) <= 1 and not self.values
         return is_empty and self.mood == Mood.ASSERTED and (self.cue >= Cue.CHANGE or not self.person)
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences of a text's beginning, without its blocks of code."""
+    return _SENTENCE_END.split(_CODE_BLOCK.sub("\n", text[:_MOST_CHARS]).strip())
+
+
+def content_stems(text: str) -> frozenset[str]:
+    """The stems that say what a text is about."""
+    found = words(text)
+    return frozenset(found.content + found.joined) - wording.LIGHT_STEMS
 
 
 def strongest_cue(text: str) -> Cue:
@@ -212,7 +227,6 @@ def _statement(clause: str, tokens: list[str], asks: bool, ignored: frozenset[st
         is_occasion=wording.OCCASIONS.find(tokens) is not None,
         is_of_now=bool(places) and wording.PRESENT.find(tokens) is not None,
         is_plan=bool(places) and wording.PLANS.find(tokens) is not None,
-        implies=frozenset(state for state, verbs in wording.CHANGES_OF.items() if places and {*verbs} & {*stems}),
         refers_back=not _PRONOUNS.isdisjoint(tokens),
         person=person,
         subject=() if is_successor else tuple(each for each in subject if each in content),

@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 
 from deedlog.events.search_ports import Document
-from deedlog.recall.correction_rules import Position
 from deedlog.recall.documents import (
     BY_USER,
     COUNTS,
-    ENDS_ASKING,
     NAMES,
     OF_SELF,
     ONLY_ASKS,
@@ -50,28 +48,28 @@ class Turns:
         reply = [one] if one and is_users(one) and not is_users(old) else []
         return [*reply, *own[:1]] if old.turn is not None else []
 
-    def position(
-        self, old: Document, later: Document, following: list[Document], echo: float, *, is_next: bool
-    ) -> Position:
-        """`following` has the speaker's next messages after `old`, if they were looked up."""
-        before = self.before(later.seq)
-        between = [each for each in following if each.seq < later.seq]
-        told = [each for each in between if _tells(each)]
-        is_far, kind = not is_next and later not in following, later.traits & COUNTS or NAMES
+    def reply_to(self, message: Document) -> Document | None:
+        reply = self.known.get(self._next.get(message.seq, 0))
+        return reply if reply and is_users(reply) != is_users(message) else None
+
+    def own_before(self, message: Document) -> Document | None:
+        """The same speaker's turn before a message, in its conversation."""
+        one = self.before(message.seq)
+        two = self.before(one.seq) if one else None
+        return next((each for each in (one, two) if each and is_users(each) == is_users(message)), None)
+
+    def has_nearer(self, later: Document, following: list[Document]) -> bool:
+        """Whether a statement in between has the same "I" or "we" as a message, and a name or a number as it has.
+
+        `following` has the speaker's next messages after the earlier one. Past those, some statement is taken to.
+        """
+        if later not in following:
+            return True
+        between, kind = following[: following.index(later)], later.traits & COUNTS or NAMES
         person = next((terms for terms in self._persons if terms[0] in later.terms), [b""])
         # A name beside a time, as in "I saw Tom yesterday", is mostly of what happened once.
-        alike = (each for each in told if each.traits & kind and (kind == COUNTS or not each.traits & TELLS_TIME))
-        nearer = (each for each in alike if any(term in each.terms for term in person))
-        is_after_another = bool(told) and told[-1] is between[-1] and told[-1].stream == later.stream
-        return Position(
-            is_next=is_next,
-            is_close=is_next or not (is_far or told),
-            is_same_conversation=later.stream == old.stream,
-            is_an_answer=is_next and before is not None and before != old and bool(before.traits & ENDS_ASKING),
-            follows_another=not is_next and (is_far or is_after_another),
-            has_nearer=not is_next and (is_far or any(nearer)),
-            echo=echo,
-        )
+        alike = (each for each in between if each.traits & kind and (kind == COUNTS or not each.traits & TELLS_TIME))
+        return any(_tells(each) and any(term in each.terms for term in person) for each in alike)
 
 
 def _tells(document: Document) -> bool:

@@ -2,7 +2,7 @@
 
 Phrases are in lower case, without accents or apostrophes. "^" stands for the start of a clause, and "$" for its end.
 They are English, with the commonest of German, Spanish, French, Portuguese and Italian. The index marks the messages
-that have a cue, so raise its LAYOUT when a cue is added.
+that have a cue, so raise its LAYOUT when a cue is added. Each list is also a feature of `phrasing.py`.
 """
 
 import re
@@ -44,7 +44,8 @@ class Phrases:
 
     def find(self, words: Sequence[str]) -> range | None:
         """The places of the longest phrase that begins first."""
-        tree = self._tree
+        if (tree := self._tree).keys().isdisjoint(words):
+            return None
         for start, word in enumerate(words):
             if node := tree.get(word):
                 found, stop = None, start + 1
@@ -63,7 +64,7 @@ REPAIRS = Phrases("""
     | my mistake/bad/error | was/is/thats a/an mistake/error | on reflection | ^ not anymore | ^ not any more
     | scratch/scrap/strike/forget/ignore/disregard/cancel that/this/what/it | disregard
     | ignore/forget my/the last/earlier/previous | never mind | nevermind | take that/it back | take back | retract
-    | make that | ^ or rather | rather $/, | should have said/written/typed/been
+    | make that | ^ more like | ^ or rather | rather $/, | should have said/written/typed/been
     | shouldve said | should read/say | it/that should be | was/is/thats/its/im/were wrong/incorrect
     | got/had that/it/them wrong/backwards/mixed/confused | the wrong | ^ wrong
     | thats/its not right/correct/true | mixed up
@@ -106,7 +107,8 @@ CHANGES = Phrases("""
     | amended/superseded/renegotiated/became/rose/risen
     | grew/grown/improved/jumped/climbed/fell/cut/trimmed/expanded/scaled/brought/dropped to/from
     | cut/set/put it/them to | ^/,/actually/lets/please make it
-    | went/gone from | instead | after all $/, | took/taken/takes over
+    | went/gone/switching/moving/changing/migrating/upgrading from
+    | instead | after all $/, | took/taken/takes over
     | went/gone/is/are/its/im/were up/down/back | ended up | handed over/it/in | reschedule
     | switch/change/move/update/revert/rename/replace/bump/raise/push/swap to/it/us/my/our/the/that | from now/here on
     | going forward | umgezogen/gewechselt/geandert/verschoben/umgestellt/stattdessen/erhoht
@@ -132,7 +134,8 @@ SUPPOSITIONS = Phrases("""
     | would/could/wouldve | i/we/it may | id be/have/rather/love/prefer
     | almost/nearly/tempted/toyed/toying/considered/considering/contemplated/debated
     | debating/wondered/wondering/curious/evaluating/evaluated/proposed/suggested/hoping/hoped | one day
-    | think/thinking/thought/talked/talking about/of | looked/looking at/into
+    | think/thinking/thought/talked/talking about/of | looked/looking into
+    | were/are/was/im/been looking at
     | was/were going/planning/about/supposed to | was/were moving/switching
     | plan/planned/planning/want/wanted/wants to | meant to ask/thank/mention/add/tell
     | wenn/falls/vielleicht/wurde/uberlegt | quizas/quiza | peut etre | talvez/forse
@@ -163,8 +166,6 @@ CONTINUATIONS = Phrases("""
 """)
 # A change that is yet to come, and may so be called off.
 PLANS = Phrases("will/ill/soon/next/switching/moving/changing/migrating/replacing/upgrading | going to")
-# The changes that are seldom told in the words of what they change: the stem of the one, and those of the other.
-CHANGES_OF = {"live": ("move", "reloc"), "work": ("join", "job", "hire")}
 AGREEMENTS = Phrases("""
     still/remains/stays | is/was/thats/youre right/correct/fine | weiterhin | immer noch | todavia/toujours
 """)
@@ -190,5 +191,6 @@ _LIGHT_WORDS = word_set("""
     please thanks thank help sure ok okay yes yeah oh hey hi let try look feel come put keep use even right little
     something anything everything today day last next back around love nice awesome cool wow said told im ive dont
     thats weve btw fyi honestly though mean more less whole always never only first recommend suggest advice advise
+    name favourite favorite pm mr mrs dr
 """)
 LIGHT_STEMS = frozenset(map(stem, _LIGHT_WORDS))
