@@ -180,7 +180,8 @@ def rows_to_fit() -> Iterator[tuple[float, bool, list[Signs]]]:
     folds = [sources[start::_FOLDS] for start in range(_FOLDS)]
     without = [table([each for each in known if each.source not in fold]) for fold in folds]
     tables = {source: each for fold, each in zip(folds, without, strict=True) for source in fold}
-    sets = recall_data.public_sets() | recall_data.own_sets("fit") | {"tests": _of_the_tests()}
+    sets = recall_data.public_sets() | recall_data.own_sets("fit") | recall_data.case_sets("fit")
+    sets["tests"] = _of_the_tests()
     for name, histories in sets.items():
         source, _, has_no_replies = name.partition(",")
         some = histories[:: 3 * _EVERY if has_no_replies else _EVERY] if source in tables else histories

@@ -25,7 +25,7 @@ from tests.support import coding_memory
 # The least that a figure should be, by set.
 TARGETS = {("LoCoMo", "recall@10"): 80, ("LoCoMo", "recall@10 where several facts are needed"): 55}
 TARGETS |= {("tau", "something is found"): 100, ("held-out corrections", "the correction is first"): 80}
-TARGETS |= {("held-out everyday", "the correction is first"): 80}
+TARGETS |= {(f"held-out {name}", "the correction is first"): 80 for name in ("everyday", "blind")}
 TARGETS |= {
     ("held-out assistant", figure): least
     for figure, least in (
@@ -51,7 +51,8 @@ class Answer:
 
 def run(settings: Settings) -> Iterator[Result]:
     fitted = recall_data.public_sets() | recall_data.own_sets("fit")
-    held_out = {f"held-out {name}": each for name, each in recall_data.own_sets("held_out").items()}
+    unseen = recall_data.own_sets("held_out") | recall_data.case_sets("held_out")
+    held_out = {f"held-out {name}": each for name, each in unseen.items()}
     embedders = {"": None}
     if model := os.environ.get("DEEDLOG_MODEL"):
         embedders[", with a model"] = _remembering(deedlog.LocalEmbedder(model, download=True))

@@ -61,10 +61,16 @@ class History:
 
 def own_sets(folder: str) -> dict[str, list[History]]:
     found = {path.stem: _own(path) for path in sorted((OWN / folder).glob("*.json"))}
-    for suffix, has_replies in (("", True), (", no replies", False)):
-        found[f"everyday{suffix}"] = everyday(folder, has_replies=has_replies)
-        found |= {path.stem + suffix: _cases(path, has_replies) for path in case_files(folder)}
-    return found
+    return found | {"everyday": everyday(folder), "everyday, no replies": everyday(folder, has_replies=False)}
+
+
+def case_sets(folder: str) -> dict[str, list[History]]:
+    """The files of cases, each dealt into histories with replies and without."""
+    return {
+        path.stem + suffix: dealt(cases_in(path), random.Random(not suffix), has_replies=not suffix)
+        for path in case_files(folder)
+        for suffix in ("", ", no replies")
+    }
 
 
 def everyday(part: str, *, has_replies: bool = True) -> list[History]:
@@ -83,10 +89,6 @@ def case_files(folder: str) -> list[Path]:
 def cases_in(path: Path) -> list[tuple[str, ...]]:
     """Each case's kind, gap and question, and then its two messages, each with its reply."""
     return [case for section in _sections(path) for case in section]
-
-
-def _cases(path: Path, has_replies: bool) -> list[History]:
-    return dealt(cases_in(path), random.Random(has_replies), has_replies=has_replies)
 
 
 def dealt(cases: list[tuple[str, ...]], chance: random.Random, *, has_replies: bool) -> list[History]:

@@ -21,7 +21,7 @@ from deedlog.recall.query import Query
 from deedlog.recall.ranking import ScoredDocument
 from deedlog.recall.turns import Turns, is_later, is_users, order
 
-_MOST_FOR_ONE_HIT = 4
+_MOST_FOR_ONE_HIT, _MOST_READ_FOR_CLUES = 4, 3
 # So many of the hits that are examined together are looked up in the index, if they score nearly as well as the best;
 # then so many of their corrections, and of the corrections of those.
 _MOST_LOOKED_UP, _OF_THE_BEST = (2, 1, 1), 0.85
@@ -135,7 +135,8 @@ class Corrections:
         found = self._look_up(partial(look_up, [(each.document, clues(each)) for each in deep])) if is_needed else {}
         for said in (each for each in hits if each.document.seq not in found):
             is_thorough = said in deep[:1]
-            words = (clues(said) if is_thorough or said.statements else []) if self._is_followed_up(said) else None
+            is_read = is_thorough or said.statements or said in hits[:_MOST_READ_FOR_CLUES]
+            words = (clues(said) if is_read else []) if self._is_followed_up(said) else None
             found[said.document.seq] = finder.at_hand(said.document, words, is_thorough=is_thorough)
         return found
 

@@ -35,7 +35,7 @@ class _Effort(Struct, frozen=True):
     least_promise: float
 
 
-_SLIGHT, _THOROUGH = _Effort(2, _SHORT_WORDS, 1, 4.0), _Effort(2 * _SHORT_WORDS, math.inf, 3, 0.7)
+_SLIGHT, _THOROUGH = _Effort(2, _SHORT_WORDS, 1, 3.5), _Effort(2 * _SHORT_WORDS, math.inf, 3, 0.7)
 
 
 class Leads(Struct, frozen=True):
