@@ -224,6 +224,8 @@ class RollbackDetector:
             if attempt_record and self._shows_rollback(attempt_record.head):
                 self._record_rollback(writer, version, "the witness", attempt_record.head, metadata)
                 continue
+            if attempt_record and self._folded.read()[1] != version:
+                continue  # Another process has just recorded the rollback that lost it.
             possibly_lost = self._possibly_lost(recovery, metadata, stream, attempt_record)
             is_denied = digest is not None and self.is_denied(stream, digest, recovery)
             lost: LostDecision = "denied" if is_denied else self._lost_decision(approval, recovery, metadata)
