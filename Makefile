@@ -37,7 +37,7 @@ test-frameworks: $(VENV)/.installed-dev
 	@$(PYTEST) $(FRAMEWORKS)
 
 test-stores: $(VENV)/.installed-dev
-	@$(PYTEST) $(STORES) $(call without,$(FRAMEWORKS))
+	@$(PYTEST) $(IN_TWO) $(STORES) $(call without,$(FRAMEWORKS))
 
 test-drills: $(VENV)/.installed-dev
 	@$(PYTEST) $(DRILLS)

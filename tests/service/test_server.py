@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import yaml
@@ -34,7 +35,8 @@ def test_the_commands_from_a_first_start_to_a_clean_stop(tmp_path):
         assert http.post("/v1/conversations/marzipan/messages", json={"messages": [said("marzipan")]}).is_success
         assert http.post("/v1/recall?marzipan", json={"marzipan": 1}).status_code == 400
         assert [http.get(each).status_code for each in ("/marzipan", "/healthz", "/readyz")] == [404, 200, 200]
-        assert "in use" in command("serve", "--store", store, "--port", server.port, status=2).stderr
+        with patch("deedlog.service.logs.take_over_logging"):  # Or it would keep this process's logging for good.
+            assert "in use" in command("serve", "--store", store, "--port", server.port, status=2).stderr
         assert command_json("token", "revoke", "bot", "--store", store)[0]["status"] == "revoked"
         assert http.get("/v1/me").status_code == 401
         assert "revoked" in command("token", "list", "--store", store).stdout
