@@ -37,7 +37,7 @@ class TenantModel:
         self.asked_to_forget = set()
         self.scopes = {}  # By erasure: the digests of the bodies that it must take.
         self.owed_erasures, self.forgotten = set(), set()
-        self.torn_users = set()  # A write that was in flight as they were forgotten may lie half done on the disk.
+        self.torn_users = set()  # A write for them, after they were forgotten, lies half done on the disk.
         self.rewinds, self.rotten, self.unnoticed_epoch = 0, False, None
         self.backups, self.digests = [], {}
 

@@ -88,8 +88,6 @@ def forget(step):
     book.asked_to_forget.add((scope, subject.hex()))
     if scope == "user":
         book.retire(name)
-        in_flight = (each for each in step.simulation.stack[:-1] if step.simulation.disk and each.book is book)
-        book.torn_users |= {name} & {book.owners[each.chat] for each in in_flight}
     overrides, backups = step.rng.random() < 0.7, book.restorable()
     mem = step.mem
     step.look()  # Opening may have repeated an erasure that a rollback lost, and that overrode the hold.

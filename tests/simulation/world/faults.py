@@ -135,6 +135,8 @@ class Faults:
 
     def _note_failure(self, step, name, fault):
         step.faults.append(fault)
+        if name.startswith("disk") and step.operation.name != "forget":
+            step.book.torn_users |= {step.book.owners[step.chat]}.difference(step.book.users)
         if fault != CRASH and name.startswith(("witness", "disk")):
             self._simulation.doubt_default_witness()
 
