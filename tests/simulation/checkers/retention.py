@@ -110,7 +110,7 @@ def _forgotten(book):
             users -= (staying := formats.words_in(body) & users)
             words -= staying
     asked = {user for user in users if ("user", formats.stream_id(log.secret, "user", user).hex()) in _finished(book)}
-    return words - (users - asked) - book.torn_users
+    return words - (users - asked)
 
 
 def _finished(book):
@@ -153,7 +153,7 @@ def check_forgotten(simulation, book, archives):
     for name, data in simulation.site.contents(book.tenant):
         # What a killed restore has left stays until a writer opens the store.
         if "@restoring" not in name or any(book.tenant in worker.memories for worker in simulation.workers):
-            check_lacks(book.forgotten, name, data)
+            check_lacks(book.forgotten - book.torn_users, name, data)
     if not book.rewinds and requested(book.log) <= completed(book.log):
         indexed = simulation.site.indexed(book.tenant) & book.log.erased
         require(not indexed, 7, f"The events {indexed} were forgotten, and are in the search index.")
