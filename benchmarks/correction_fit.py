@@ -28,7 +28,7 @@ from tests.support.corrections import AT_ONCE, LATER, LOOKALIKES
 # messages have far fewer look-alikes in them than the cases have.
 _COUNTS = {"tests": (6, 9), "LoCoMo": (1.5, 1.5), "Memora": (1.5, 3), "blind_5": (1.2, 2.5), "blind_12": (1.2, 2.5)}
 _COUNTS |= dict.fromkeys(("assistant", "coding", "support"), (3, 6))
-_COUNTS |= dict.fromkeys(("corrections", "corrections_2"), (3, 3))
+_COUNTS |= dict.fromkeys(("corrections", "corrections_2", "chats_1", "chats_2", "chats_3", "chats_4"), (2, 3))
 _COMMON_WORD, _LEAST_USES, _LEAST_WEIGHT = 12, 6, 0.12
 _TABLE_RIDGE, _RIDGE = 6.0, 0.3
 _FOLDS, _EVERY = 4, 2  # Of the many everyday histories, only every so many is searched.

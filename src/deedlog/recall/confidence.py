@@ -14,8 +14,8 @@ CONFIDENT_FROM = 1 / 3
 HITS_JUDGED = 5
 
 # Two logistic models, fitted to as many answerable questions as unanswerable ones, and rounded.
-BY_WORDS = {"base": -2.35, "covered": 2.5, "spoken": 2.6, "other speaker": -1.6, "conflict": -0.75}
-BY_MEANING = BY_WORDS | {"base": -3.3, "covered": 3.2, "spoken": 1.0, "other speaker": -2.0, "cosine": 3.5}
+BY_WORDS = {"base": -2.25, "covered": 2.5, "spoken": 2.6, "other speaker": -1.6, "conflict": -0.75}
+BY_MEANING = BY_WORDS | {"base": -3.25, "covered": 3.2, "spoken": 1.0, "other speaker": -2.0, "cosine": 3.5}
 
 # In fewer documents than this, a word is often missing only because so little has been said.
 _ENOUGH_DOCUMENTS = 400

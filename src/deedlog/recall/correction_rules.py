@@ -20,16 +20,16 @@ from deedlog.recall.terms import TIME_STEMS
 
 # The weights, as log-odds. `Comparison` has the signs.
 SAME_THING = {
-    "base": -3.0, "next": 1.25, "same conversation": 1.0, "has nearer": -0.5, "like the turn before": -2.75,
-    "elliptical": 1.75, "repairs at once": 2.0, "repairs another": -2.5, "query's share": 3.75, "query's word": 2.0,
-    "query in reply": 4.5, "answer's words": 3.25, "answer in reply": 1.25, "has reply": -0.5, "replies alike": 4.0,
-    "query's subject": 2.0, "answer's subject": 2.5, "long": -3.25, "value": 1.5, "same unit": 2.0,
-    "near in size": 2.75, "old value": 1.25, "names another": -1.25, "bare change": 2.75, "ending": 2.25,
-    "measure of it": 3.75, "just corrected": -2.0,
+    "base": -2.75, "next": 1.25, "same conversation": 1.0, "has nearer": -0.5, "like the turn before": -2.25,
+    "elliptical": 1.5, "repairs at once": 1.75, "repairs another": -1.75, "query's share": 3.75, "query's word": 2.0,
+    "query in reply": 3.0, "answer's words": 3.75, "answer in reply": 1.5, "has reply": -0.75, "replies alike": 3.25,
+    "query's subject": 2.0, "answer's subject": 2.0, "long": -3.25, "value": 1.25, "same unit": 1.75,
+    "near in size": 2.5, "old value": 1.5, "names another": -1.5, "bare change": 3.0, "ending": 2.0,
+    "measure of it": 3.0, "just corrected": -2.0,
 }  # fmt: skip
 OTHERWISE = {
-    "base": 0.0, "repairs at once": 1.25, "query's share": 0.5, "phrasing": 3.0, "reply's phrasing": 0.75,
-    "no value": -2.0, "other value": -5.0, "hesitates": -2.25, "uncued": -1.0, "changes another": -3.25, "past": -3.0,
+    "base": -0.25, "repairs at once": 1.25, "query's share": 0.75, "phrasing": 3.0, "reply's phrasing": 1.0,
+    "no value": -2.25, "other value": -4.25, "hesitates": -2.25, "uncued": -1.0, "changes another": -3.25, "past": -2.0,
 }  # fmt: skip
 # The chances from which a later statement is worth showing beside the earlier, and from which it is put first.
 DOUBTFUL_FROM, POSSIBLY_FROM, SURELY_FROM = 0.15, 0.33, 0.8
@@ -109,6 +109,8 @@ class Comparison:
         """It is never sure without a cue, nor if the later statement's subject has only been guessed."""
         new, setting = self.new, self._setting
         is_tied = setting.is_next or not self.old.words.isdisjoint(new.context | setting.new_reply)
+        if self.new.is_repair and setting.has_nearer and setting.like_turn_before is not None and not is_tied:
+            return Verdict.NO  # It is meant of the nearer statement.
         is_sure = chance >= (REPAIR_FROM if setting.is_next and new.cue == Cue.REPAIR else SURELY_FROM)
         if is_sure and _is_cued(new) and is_tied and new.mood == Mood.ASSERTED:
             return Verdict.SURELY
