@@ -100,8 +100,8 @@ def _forgotten(book):
     taken = {digest for name in completed(log) for digest in book.scopes[name]}
     words = {word for digest in taken for word in formats.own_words_in(log.bodies.get(digest, b""))}
     # An order that a restore has lost may be placed anew, with the same note.
-    for row in log.of_type("effect.requested") if book.rewinds else ():
-        if row.body and row.body_digest not in taken:
+    for row in log.of_type("effect.requested", "receipt.found") if book.rewinds else ():
+        if row.body and row.body_digest not in taken and log.fields(row).get("run"):
             words -= formats.words_in(row.body) - {log.fields(row).get("user")}
     # Only a message is forgotten alone. Its user stays, as does one for whom work was still in flight.
     users = {word for word in words if book.user_of.get(word) == word}

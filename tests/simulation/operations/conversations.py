@@ -27,6 +27,8 @@ def append(step):
     sent = _new(step, rng.choice((1, 1, 2, 3)), f"key-{len(step.book.sent)}" if has_key else None)
     step.book.retriable += [sent] * has_key
     chat = step.conversation()
+    if step.book.rewinds:
+        step.look()  # Opening may have repeated a lost erasure, which writes to the conversation.
     expected = len(step.log.stream("conversation", step.chat)) if rng.random() < 0.25 else None
     try:
         answer = chat.extend(map(_said, sent.texts), key=sent.key, expected_version=expected)
