@@ -321,9 +321,29 @@ def test_a_write_that_langgraph_did_not_wait_for_does_not_bring_erased_content_b
     with deedlog.open(place.location) as other:
         other.forget(**{scope: subjects[scope]})
     if moment == "after the removal":
+        saver.get_tuple(held_up[0][0])
         write()
 
     assert "okapi" in repr(held_up[0]) and "okapi" not in repr(list(mem.events()))
+
+
+@each_channel
+def test_an_interrupt_can_be_resumed_again_where_an_erased_message_came_from(mem, saver, state):
+    graph = chat_graph(saver, state, lambda _: {"messages": [AIMessage(interrupt("what?"))]})
+    say(graph, "hi")
+    paused = graph.get_state(T).config
+    graph.invoke(Command(resume="okapi"), T)
+    mem.forget(seq=mem.conversation("t").page().items[-1].seq)
+    assert graph.invoke(Command(resume="zebra"), paused)["messages"][-1].content == texts(graph)[-1] == "zebra"
+
+
+def test_a_finished_erasure_and_foreign_metadata_stop_no_run(store, mem):
+    say(chat_graph(DeedlogSaver(mem)), "first")
+    mem.forget(user="u")
+    with deedlog.open(store) as other:
+        other.conversation("t").append(deedlog.NewMessage({"role": "user"}, metadata={"langgraph": {"after": 5}}))
+        say(chat_graph(DeedlogSaver(other, user="u")), "second")
+    assert say(chat_graph(DeedlogSaver(mem, user="u")), "third")["messages"][-2].content == "third"
 
 
 def test_an_encrypting_serializer_keeps_messages_out_of_the_conversation(place, mem):

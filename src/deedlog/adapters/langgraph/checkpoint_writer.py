@@ -8,6 +8,7 @@ import msgspec
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import EXT_DELTA_SNAPSHOT
+from langgraph.checkpoint.serde.types import RESUME
 from msgspec.msgpack import Ext
 
 from deedlog.adapters.langgraph import trees
@@ -37,7 +38,9 @@ def task_write_events(
     """
     if key in thread.erased_checkpoints:
         raise _erased(thread)
-    if key in thread.erased_origins:
+    if any(channel == RESUME for channel, _ in given):
+        thread.erased_origins.discard(key)  # A new run starts there, and has writes of its own.
+    elif key in thread.erased_origins:
         return []  # LangGraph does not wait for these, so they can come after the message that they hold was erased.
     taken = {write.index for write in thread.writes(key) if write.task == task[0] and write.index >= 0}
     indexed = ((WRITES_IDX_MAP.get(channel, index), channel, value) for index, (channel, value) in enumerate(given))

@@ -122,7 +122,6 @@ class DeedlogSaver(_AsyncMethods):
             if not config["configurable"].get("checkpoint_id") and not config["configurable"].get("checkpoint_ns"):
                 thread.erased_messages.clear()  # A new run starts from what is left, and may say the same anew.
             key = checkpoint_reader.key_of(config, thread)
-            thread.erased_origins.discard(key)  # A run that starts there has writes of its own.
             return (
                 checkpoint_reader.load_checkpoint(self.serde, thread, thread.checkpoints[key])
                 if thread.is_visible(key)

@@ -20,7 +20,7 @@ from deedlog.events.errors import Erased
 from deedlog.events.framework_events import OF_GRAPH, GraphCheckpointed, GraphPruned, GraphWritten
 from deedlog.events.limits import MAX_SEQ
 from deedlog.memory.runtime import Runtime
-from deedlog.projections.retention_state import RetentionState
+from deedlog.replay.retention_index import RetentionSnapshot
 
 CheckpointKey = tuple[str, str]  # A namespace, and a checkpoint's id.
 _FEW_EVENTS = 16
@@ -60,7 +60,7 @@ class ThreadState:
         self.erased_messages: set[bytes] = set()
         self.erased_checkpoints: set[CheckpointKey] = set()
         self.erased_origins: set[CheckpointKey] = set()  # The checkpoints whose writes brought those messages.
-        self._heeded: RetentionState | None = None
+        self._heeded: RetentionSnapshot | None = None
         self._runtime = runtime
         self._streams = [runtime.reader.stream_id(kind, name) for kind in ("graph", "conversation")]
         self._erasures = -1
@@ -111,19 +111,25 @@ class ThreadState:
             self.erased_checkpoints |= checkpoints - self.checkpoints.keys()
             self.erased_origins.update(origins[seq] for seq in origins.keys() - self._origins.keys())
 
-    def heed_requests(self, retention: RetentionState) -> None:
-        """Treat as erased what an erasure has yet to remove. It would take later writes for new, and leave them."""
-        if retention is self._heeded:
-            return
-        for erasure in retention.unfinished():
+    def heed_requests(self) -> RetentionSnapshot:
+        """Treat as erased what an erasure has yet to remove. It would take later writes for new, and leave them.
+
+        Gives the snapshot that it went by, which an append has to expect.
+        """
+        index = self._runtime.retention_index
+        if (known := index.last_read) is self._heeded:
+            return known
+        known = index.read() if known.retention.unfinished() else known  # They may have ended since.
+        for erasure in known.retention.unfinished():
             if erasure.event in self._origins:
                 self.erased_origins.add(self._origins[erasure.event])
             elif self._oldest_seq < erasure.seq and not erasure.is_inherited and erasure.subject in self._subjects():
                 raise Erased(
-                    f"The thread {self.name!r} is being erased. Nothing was written; start a new run when that is "
-                    "done. If it was cut off, `deedlog forget --finish` ends it."
+                    f"The thread {self.name!r} is being erased. Nothing was written; try again when that is done. "
+                    "If it was cut off, `deedlog forget --finish` ends it."
                 )
-        self._heeded = retention
+        self._heeded = known
+        return known
 
     def _subjects(self) -> set[str]:
         """The subjects of the erasures that take the whole thread."""
@@ -192,8 +198,9 @@ class ThreadState:
         match body := self._unsealed(event.body):
             case MessageAdded():
                 self.messages.add(body)
-                if isinstance(about := (body.metadata or {}).get(OF_GRAPH), dict) and about.get("after"):
-                    self._origins[event.seq] = (about["after"][0], about["after"][1])
+                match (body.metadata or {}).get(OF_GRAPH):
+                    case {"after": [str(namespace), str(checkpoint)]}:
+                        self._origins[event.seq] = (namespace, checkpoint)
             case GraphCheckpointed():
                 self._fold_checkpoint(body)
                 self._oldest_seq = min(self._oldest_seq, event.seq)

@@ -67,7 +67,7 @@ class ThreadStore:
         def once() -> None:
             with self.reading(name, user) as thread:
                 owner = thread.owner or (user if thread.checkpoints else runtime.conversation(thread.name, user).user())
-                thread.heed_requests((known := runtime.retention_index.last_read).retention)
+                known = thread.heed_requests()
                 if bodies := draft(thread, owner):
                     writer, bodies = runtime.writer, self._marked_if_shared(thread.name, bodies)
                     masked = [tree_masking.mask_event(writer.secret_filter, each) for each in bodies]
