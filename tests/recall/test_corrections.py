@@ -101,6 +101,23 @@ def test_a_later_message_that_only_might_correct_comes_second_and_marks_nothing(
     assert memory.recall(case[2], user=hits[old].user).why["conflict"] < 0
 
 
+def test_a_doubtful_second_hit_comes_after_its_own_correction(mem, monkeypatch):
+    chances = {("mila", "mina"): 0.2, ("mina", "nina"): 0.9}
+
+    def chance(compared):
+        return sum(
+            each for (was, now), each in chances.items() if was in compared.old.words and now in compared.new.words
+        )
+
+    monkeypatch.setattr(Comparison, "chance", chance)
+    for number in range(11):
+        chat(mem, "u", number, f"Can you suggest gift {number} for my niece?")
+    mila, mina, nina = (chat(mem, "u", 20, each) for each in ("My niece is Mila.", "Mina.", "Sorry, I meant Nina."))
+    hits = mem.recall("Who is my niece?", user="u").hits
+    assert [(hit.seq, hit.corrected_by) for hit in hits[:3]] == [(mila, None), (nina, None), (mina, nina)]
+    assert hits[0].score > hits[1].score > hits[2].score
+
+
 def test_a_change_is_found_by_another_word_of_its_subject(mem):
     old = chat(mem, "u", 0, "How do I take a screenshot on my Pixel?")
     for text in SMALL_TALK:

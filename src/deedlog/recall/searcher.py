@@ -22,6 +22,7 @@ from deedlog.projections.fact_state import FactState
 from deedlog.recall import candidates, confidence, documents, hits, ranking
 from deedlog.recall.candidates import Candidates
 from deedlog.recall.configuration import IndexPolicy
+from deedlog.recall.correction_reader import Correction
 from deedlog.recall.correction_rules import Verdict
 from deedlog.recall.corrections import Corrections
 from deedlog.recall.fact_writer import FactReader
@@ -114,7 +115,7 @@ class Search:
             for ranked in some:
                 self._choose(ranked, corrections, texts)
                 if len(chosen) == 1 and (doubt := corrections.doubt_about(ranked.seq)):
-                    self._choose(self._beside(ranked, doubt.document), corrections, texts)
+                    self._choose_second(ranked, doubt, corrections, texts)
         ordered = list(chosen.values())
         best = [each for each in ordered[:_EXAMINED_AT_ONCE] if not each.outdated][: confidence.HITS_JUDGED]
         has_conflict = any(
@@ -171,11 +172,15 @@ class Search:
                 step.possibly_outdated, step.corrected_by = not step.outdated, later[0]
             chosen[step.seq] = step
 
-    def _beside(self, first: RankedHit, message: Document) -> RankedHit:
-        """A message as the hit that comes straight after the first, which it might correct."""
-        ranked = self._with_its_fact(message)[0]
-        ranked.add("corrects", max(0.0, first.score - MARGIN - ranked.score))
-        return ranked
+    def _choose_second(self, first: RankedHit, doubt: Correction, corrections: Corrections, texts: HitReader) -> None:
+        """Put a message that might correct the first hit just below it, unless a fact has made the message outdated."""
+        ranked = self._with_its_fact(doubt.document)[0]
+        if not ranked.outdated and (said := texts.whole(doubt.document)):
+            corrections.examine([said])
+            texts.show_passage_with(ranked.seq, doubt.new.words)
+            room = MARGIN * (1 + len(corrections.later_than(ranked.seq)))  # Its own corrections come before it.
+            ranked.add("corrects", max(0.0, first.score - room - MARGIN - ranked.score))
+            self._choose(ranked, corrections, texts)
 
     def _with_its_fact(self, message: Document) -> list[RankedHit]:
         """A message as a hit, whether it was a candidate or not; and then the fact that has corrected it, if any."""

@@ -145,7 +145,7 @@ def only_asks(text: str) -> bool:
 def statements(text: str) -> list[Statement]:
     """The statements of a text's beginning, without its blocks of code."""
     text, found = _CODE_BLOCK.sub("\n", text[:_MOST_CHARS]).strip(), list[Statement]()
-    tongues = languages.languages_of(text)
+    tongues = languages.languages_of(text) if " " in text else []  # "Mina" alone is a name, and no Finnish pronoun.
     ignored = wording.LIGHT_STEMS | languages.stop_stems(text, tongues)
     for clause, asks in islice(_clauses(text), _MOST_CLAUSES):
         tokens = wording.tokens(clause)
