@@ -128,8 +128,8 @@ class EffectState(Struct, frozen=True, kw_only=True):
 
     def is_performed_as(self, attempt: int) -> bool:
         """Whether it is performed with that attempt's arguments. Once one has failed, a rival may correct them."""
-        tried = next(each for each in self.attempts if each.number == attempt)
-        return self.is_performed and (tried.digest, tried.edits) == (self.digest, self.edits)
+        tried = ((each.digest, each.edits) for each in self.attempts if each.number == attempt)
+        return self.is_performed and (self.digest, self.edits) in tried
 
     def standing_of(self, approval: Approval, now: datetime) -> str:
         """An approval's status by the clock. An expiry is recorded only when a call runs into it."""
