@@ -2,10 +2,12 @@ import os
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 import deedlog
+from deedlog.erasure.eraser import Eraser
 from deedlog.recovery.witness import ErasureSubject
 from deedlog.replay import streams
 from deedlog.service import access
@@ -260,3 +262,15 @@ def test_what_the_replaced_log_had_forbidden_stays_forbidden(store, backup):
             ["counsel"],
         )
         assert [each.is_revoked for each in TokenStore(mem._runtime.reader).read().tokens.values()] == [True]
+
+
+def test_the_witness_repeats_an_erasure_that_was_cut_off_though_the_clock_went_back(place, store, clock, monkeypatch):
+    with deedlog.open(store, clock=clock) as mem:
+        mem.conversation("c", user="u").append(said("okapi"))
+    clock.advance(hours=-1)
+    with place.snapshot(), deedlog.open(store, clock=clock) as mem, monkeypatch.context() as patch:
+        patch.setattr(Eraser, "apply", Mock(side_effect=deedlog.StoreUnavailable("Down.")))
+        with pytest.raises(deedlog.ErasureUnfinished):
+            mem.forget(user="u")
+    with deedlog.open(store, clock=clock) as mem:
+        assert mem.conversation("c").messages() == []

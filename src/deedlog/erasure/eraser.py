@@ -9,6 +9,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from itertools import islice
 
@@ -21,6 +22,7 @@ from deedlog.erasure.backup_eraser import BackupOutcome
 from deedlog.erasure.removal import Remover
 from deedlog.erasure.selector_factory import SelectorFactory
 from deedlog.events import codec, log_events
+from deedlog.events.clock import from_us
 from deedlog.events.envelope import Batch
 from deedlog.events.errors import (
     ArchiveError,
@@ -43,6 +45,7 @@ from deedlog.replay.reader import Progress
 from deedlog.storage.store import Store
 from deedlog.storage.writer import Transaction, retrying
 
+_LAST_EVENTS = 100  # No index orders the log by time, so only these are searched for a later one.
 _COPIES = "Backups that the log was not told of, copies, exports and evidence bundles made before now."
 _NOTIFICATIONS = (
     "Any notifications that were already sent about the erased effects and runs. They name keys, records and amounts."
@@ -275,7 +278,14 @@ class Eraser:
         if witness := self.detector.witness:
             for each in self._current(erasures):
                 erased = entries_in(self.reader.bare, each.ranges)
-                witness.record_erasure(each.id, ErasureSubject(each.scope, each.subject, each.time), erased)
+                witness.record_erasure(each.id, ErasureSubject(each.scope, each.subject, self._reach(each)), erased)
+
+    def _reach(self, erasure: Erasure) -> datetime | None:
+        """The time up to which it reaches. If the clock has just been set back, earlier events bear later times."""
+        if erasure.is_inherited or erasure.ranges:
+            return erasure.time
+        last = self.reader.bare.read(max(erasure.seq - _LAST_EVENTS, 0), erasure.seq, _LAST_EVENTS)
+        return from_us(max(entry.time_us for entry in last))
 
     def _complete(self, erasures: Sequence[Erasure], beyond_reach: list[str], transaction: Transaction) -> None:
         transaction.expect((snapshot := self.retention_index.read()).versions)
