@@ -103,6 +103,11 @@ def _forgotten(book):
     for row in log.of_type("effect.requested", "receipt.found") if book.rewinds else ():
         if row.body and row.body_digest not in taken and log.fields(row).get("run"):
             words -= formats.words_in(row.body) - {log.fields(row).get("user")}
+    # The provider still lists a lost order, and an erasure that was cut off may not have told the witness of it.
+    owed = {digest for name in book.owed_erasures for digest in book.scopes.get(name, ())} if book.rewinds else set()
+    for row in log.of_type("receipt.found") if book.rewinds else ():
+        if row.body and row.body_digest not in taken:
+            words -= formats.words_in(row.body) - formats.words_in(b" ".join(log.bodies.get(d, b"") for d in owed))
     # Only a message is forgotten alone. Its user stays, as does one for whom work was still in flight.
     users = {word for word in words if book.user_of.get(word) == word}
     for digest, body in log.bodies.items() if users else ():

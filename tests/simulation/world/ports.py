@@ -21,9 +21,9 @@ _OF_WITNESS = dict.fromkeys(_OF_STORES, deedlog.WitnessUnavailable)
 _OF_ARCHIVES = dict.fromkeys(_OF_STORES, deedlog.ArchiveError)
 
 
-def flipped(data):
+def flipped(data, bit=0x80):
     middle = len(data) * 2 // 3
-    return data[:middle] + bytes([data[middle] ^ 0x80]) + data[middle + 1 :]
+    return data[:middle] + bytes([data[middle] ^ bit]) + data[middle + 1 :]
 
 
 _LIES = {
@@ -31,7 +31,8 @@ _LIES = {
     "stores a part": lambda put, target, name, data: put(target, name, data[: len(data) * 2 // 3]),
     "stores it altered": lambda put, target, name, data: put(target, name, flipped(data)),
     "hides it": lambda get, target, name: None,
-    "gives it altered": lambda get, target, name: (data := get(target, name)) and flipped(data),
+    # Other bits, or two faults could undo each other.
+    "gives it altered": lambda get, target, name: (data := get(target, name)) and flipped(data, 0xC0),
     "keeps it": lambda delete, target, name: None if Path(target.location, name).exists() else delete(target, name),
 }
 
