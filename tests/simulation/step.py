@@ -18,6 +18,7 @@ class Step:
         self.points = 0
         self.outer, self.has_worked = outer, False
         self.unembedded = set()  # The texts on which the embedder failed, and which no retry has made good.
+        self.embedded_by_others = set()  # Meanwhile, so that a failure on one of these loses nothing.
         # It keeps to the conversation and the order of the step that it follows or interrupts, or few would meet.
         self.chat = lead.chat if lead and book.owners[lead.chat] in book.users else book.pick_chat(self.rng)
         self.order = lead.order if lead else self.rng.randint(0, len(book.orders))

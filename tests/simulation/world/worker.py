@@ -68,7 +68,9 @@ class Worker:
     def _embed(self, texts):
         step = self._simulation.stack[-1]
         if self._simulation.faults.at("embedder.embed", "before"):
-            step.unembedded.update(texts)
+            step.unembedded.update(set(texts) - step.embedded_by_others)
             raise ConnectionError("The embedder is down.")
         step.unembedded.difference_update(texts)
+        for outer in self._simulation.stack[:-1]:
+            outer.embedded_by_others.update(texts)
         return [[1 + text.count(letter) for letter in "aeioz123"] for text in texts]
