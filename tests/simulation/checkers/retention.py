@@ -169,7 +169,13 @@ def check_forgotten(simulation, book, archives):
         named = {log.fields(row)["name"].split(".")[0] for row in log.of_type("archive.requested", "archive.confirmed")}
         here = b" ".join(log.bodies.get(row.body_digest, b"") for row in log.rows)
         words = {word for word in words & formats.words_in(here) if book.user_of.get(word) != word}
-        lost = [log.bodies[digest] for digest in log.bodies.keys() - {row.body_digest for row in log.rows}]
+        # Also if a second restore has brought back events that the first one lost, and with them no record of this.
+        records = log.of_type("archive.requested", "archive.confirmed")
+        archived = {
+            log.rows[seq - 1].body_digest for row in records for seq in formats.seqs_in(log.fields(row)["ranges"])
+        }
+        kept = archived if book.rewinds > 1 else {row.body_digest for row in log.rows}
+        lost = [log.bodies[digest] for digest in log.bodies.keys() - kept]
     for path, whole in archives.items():
         data = reduce(lambda rest, body: rest.replace(body, b""), lost, whole)  # An object can span both parts.
         if named is None or f"{path.parent.name}/{path.name.split('.')[0]}" in named:
