@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import reduce
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 from deedlog.conversations import context_builder, forks, message_pages, reply_writer
 from deedlog.conversations.context_builder import Context, TokenCounter
@@ -22,6 +22,8 @@ from deedlog.replay import subscriptions
 from deedlog.replay.lineage import Lineage
 from deedlog.replay.paging import Page, Paging, Period
 from deedlog.storage.writer import Appended
+
+T = TypeVar("T")
 
 
 class Conversation:
@@ -93,7 +95,7 @@ class Conversation:
     def messages(self, *, last: int | None = None) -> list[Message]:
         """The messages, oldest first, as they were given but with secrets masked. `last` limits them to the newest."""
         limit = MAX_SEQ if last is None else check_count(last, "last")
-        return self._read(is_whole=last is None).newest_messages(limit)
+        return self._still_own(self._read(is_whole=last is None).newest_messages(limit))
 
     def page(
         self,
@@ -110,7 +112,8 @@ class Conversation:
         it holds only results. `kind` is "text", "tool_call" or "tool_result". A filter that few messages pass reads on
         until the page is full. A cursor from another query, tenant or history raises InvalidCursor.
         """
-        return message_pages.page(self._read(is_whole=False), role, kind, Period(since, until), **where)
+        found = message_pages.page(self._read(is_whole=False), role, kind, Period(since, until), **where)
+        return self._still_own(found)
 
     def metadata(self) -> dict[str, Any]:
         """What `describe` was last given."""
@@ -273,6 +276,11 @@ class Conversation:
         if self._runtime.may_write:
             self._chat_writer.note_read(is_whole=is_whole)
         return self._chat_writer.readable()
+
+    def _still_own(self, found: T) -> T:
+        """Raises WrongUser if another user has begun the conversation between the check of its owner and the read."""
+        self._chat_writer.readable()
+        return found
 
     def _newest(self, *kinds: type[bodies.Body]) -> bodies.Body | None:
         """The newest of the conversation's own events that is of one of these types."""
