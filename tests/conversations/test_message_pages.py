@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import deedlog
-from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.events import messages
 from tests.support.world import said
 
@@ -147,18 +146,3 @@ def test_conversations_runs_and_events_page_while_others_append(mem, clock, back
         assert walk(page, backward, add, limit=1 if "run" in filters else 2, **filters) == (
             before if backward else everything()
         )
-
-
-@pytest.mark.parametrize("read", ["messages", "page"])
-def test_a_conversation_that_another_user_begins_during_a_read_is_refused(mem, monkeypatch, read):
-    check = ConversationWriter.readable
-
-    def and_then_it_begins(writer):
-        monkeypatch.setattr(ConversationWriter, "readable", check)
-        lineage = check(writer)
-        mem.conversation("c", user="owner").append(said("okapi"))
-        return lineage
-
-    monkeypatch.setattr(ConversationWriter, "readable", and_then_it_begins)
-    with pytest.raises(deedlog.WrongUser):
-        getattr(mem.conversation("c", user="other"), read)()

@@ -185,7 +185,7 @@ def build(
     lineage: Lineage,
     index: Views | None,
     writer: Writer | None,
-    user: str | None,
+    user: Callable[[], str | None],
     budget: int,
     count: TokenCounter,
     key: str | None = None,
@@ -231,7 +231,7 @@ def _build(
     lineage: Lineage,
     index: Views | None,
     transaction: Transaction | None,
-    user: str | None,
+    user: Callable[[], str | None],
     budget: int,
     count: TokenCounter,
     key: str | None,
@@ -240,7 +240,7 @@ def _build(
     choice = choose(source, _marks(source.lineage, index, upto), budget, count)
     record = ContextSupplied(
         conversation=lineage.name,
-        user=user,
+        user=user(),  # Asked last, since another user may have begun the conversation meanwhile.
         upto=upto,
         budget=budget,
         tokens=choice.tokens,

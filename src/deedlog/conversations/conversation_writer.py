@@ -1,7 +1,7 @@
 """Writing to one conversation: messages, summaries and pins."""
 
 from collections.abc import Callable, Sequence
-from typing import TypedDict
+from typing import TypedDict, TypeVar
 
 from deedlog.conversations import message_pages
 from deedlog.events import messages
@@ -15,6 +15,8 @@ from deedlog.events.messages import Message
 from deedlog.projections.conversation_state import ReplyState
 from deedlog.replay.lineage import Lineage
 from deedlog.storage.writer import Appended, Transaction, Writer
+
+T = TypeVar("T")
 
 _MOST_READS_KEPT = 100_000
 
@@ -92,10 +94,21 @@ class ConversationWriter:
         return reply
 
     def readable(self) -> Lineage:
-        """The conversation's history, once it is clear that this user may read it."""
+        """The conversation's history, if this user may read it now. To hand content out, use `read` or `snapshot`."""
         if self._user is not None:
             self.user()
         return self.lineage
+
+    def read(self, query: Callable[[Lineage], T]) -> T:
+        """What `query` finds in the history. Raises WrongUser even if another user began it during the read."""
+        found = query(self.readable())
+        self.readable()
+        return found
+
+    def snapshot(self) -> Lineage:
+        """The history up to now, for a read that hands out its start before it has reached the end."""
+        end = self.lineage.reader.head().seq  # Before the check, so that nothing that begins after it is read.
+        return self.readable().at(end)
 
     def add(self, items: Sequence[Item], key: str | None, expected_version: int | None) -> Appended:
         """Append messages and notes as one batch.

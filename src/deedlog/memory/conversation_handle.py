@@ -1,6 +1,6 @@
 """The handle on a conversation, `deedlog.Conversation`. It checks its arguments and delegates to `conversations`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from functools import reduce
 from typing import Any, TypeVar, Unpack
@@ -95,7 +95,7 @@ class Conversation:
     def messages(self, *, last: int | None = None) -> list[Message]:
         """The messages, oldest first, as they were given but with secrets masked. `last` limits them to the newest."""
         limit = MAX_SEQ if last is None else check_count(last, "last")
-        return self._still_own(self._read(is_whole=last is None).newest_messages(limit))
+        return self._read(lambda lineage: lineage.newest_messages(limit), is_whole=last is None)
 
     def page(
         self,
@@ -112,8 +112,8 @@ class Conversation:
         it holds only results. `kind` is "text", "tool_call" or "tool_result". A filter that few messages pass reads on
         until the page is full. A cursor from another query, tenant or history raises InvalidCursor.
         """
-        found = message_pages.page(self._read(is_whole=False), role, kind, Period(since, until), **where)
-        return self._still_own(found)
+        period = Period(since, until)
+        return self._read(lambda lineage: message_pages.page(lineage, role, kind, period, **where), is_whole=False)
 
     def metadata(self) -> dict[str, Any]:
         """What `describe` was last given."""
@@ -122,15 +122,15 @@ class Conversation:
 
     def tool_calls(self) -> list[conversation_state.ObservedCall]:
         """The calls that appear in the messages, each paired with its result."""
-        return conversation_state.observed_calls(self._events())
+        return self._read(lambda lineage: conversation_state.observed_calls(lineage.oldest_first()))
 
     def timeline(self) -> list[Event]:
         """The conversation's own events, in order."""
-        return list(self._events())
+        return self._read(lambda lineage: list(lineage.oldest_first()))
 
     def state(self) -> conversation_state.ConversationState | None:
         """The conversation's user, status and number of messages."""
-        return reduce(conversation_state.evolve, self._chat_writer.readable().own_events(), None)
+        return self._chat_writer.read(lambda lineage: reduce(conversation_state.evolve, lineage.own_events(), None))
 
     def version(self) -> int:
         """The number of the conversation's own events, to give as `expected_version`."""
@@ -148,12 +148,12 @@ class Conversation:
 
     def tree(self) -> list[forks.Branch]:
         """Every conversation that has the same root as this one, depth first."""
-        return forks.tree(self._chat_writer.readable(), self._runtime.views, self._asking_as)
+        return self._chat_writer.read(lambda lineage: forks.tree(lineage, self._runtime.views, self._asking_as))
 
     def compare(self, other: str) -> forks.Comparison:
         """What this conversation (left) and another (right) hold after the last message that they share."""
         return forks.compare(
-            self._chat_writer.readable(), self._runtime.conversation(other, self._asking_as).readable()
+            self._chat_writer.snapshot(), self._runtime.conversation(other, self._asking_as).snapshot()
         )
 
     def stream(
@@ -216,20 +216,23 @@ class Conversation:
         counts as a second for each 16 KB of audio or 250 KB of video, or a page for each 100 KB. An image of either
         kind is 1,600 tokens.
         """
-        runtime, lineage, user = self._runtime, self._read(), self._chat_writer.user()
+        runtime, user = self._runtime, self._chat_writer.user
         writer = runtime.writer if record and runtime.may_write else None
         index = runtime.views if runtime.reader.is_live and runtime.store.views_access == "write" else None
-        return context_builder.build(lineage, index, writer, user, check_count(budget, "budget"), count_tokens, key)
+        check_count(budget, "budget")
+        return self._read(
+            lambda lineage: context_builder.build(lineage, index, writer, user, budget, count_tokens, key)
+        )
 
     def contexts(self) -> list[Event]:
         """The records of the contexts that were built, oldest first."""
-        reader = self._chat_writer.readable().reader
+        reader = self._chat_writer.snapshot().reader
         records = reader.stream(reader.stream_id("context", self.id))
         return [event for event in records if isinstance(event.body, conversation_events.ContextSupplied)]
 
     def supplied(self, seq: int) -> Context:
         """Exactly what the context recorded at `seq` held, checked against its hash."""
-        return context_builder.reproduce(self._read(), check_count(seq, "seq"))
+        return self._read(lambda lineage: context_builder.reproduce(lineage, check_count(seq, "seq")))
 
     def pin(self, seq: int, *, place: Place = "start") -> None:
         """Keep a message in every context: after the system messages, or just before the newest turn."""
@@ -268,23 +271,16 @@ class Conversation:
         given = summary if isinstance(summary, str) else checked
         return self._chat_writer.summarize(given, first, last, key, read_at)
 
-    def _events(self) -> Iterator[Event]:
-        return self._read().oldest_first()
-
-    def _read(self, *, is_whole: bool = True) -> Lineage:
-        """The history, for reads that hand out messages from which a summary could be written."""
+    def _read(self, query: Callable[[Lineage], T], *, is_whole: bool = True) -> T:
+        """For reads that hand out messages from which a summary could be written."""
         if self._runtime.may_write:
             self._chat_writer.note_read(is_whole=is_whole)
-        return self._chat_writer.readable()
-
-    def _still_own(self, found: T) -> T:
-        """Raises WrongUser if another user has begun the conversation between the check of its owner and the read."""
-        self._chat_writer.readable()
-        return found
+        return self._chat_writer.read(query)
 
     def _newest(self, *kinds: type[bodies.Body]) -> bodies.Body | None:
         """The newest of the conversation's own events that is of one of these types."""
-        own = self._runtime.reader.stream_newest_first(self._chat_writer.readable().stream, 4)
+        lineage = self._chat_writer.snapshot()
+        own = lineage.reader.stream_newest_first(lineage.stream, 4)
         return next((event.body for event in own if isinstance(event.body, kinds)), None)
 
 

@@ -41,7 +41,7 @@ def export_openai(chats: Iterable[Conversation]) -> Iterator[str]:
     The output is ASCII, which can hold half of a surrogate pair and cannot hold anything that a terminal would obey.
     """
     for chat in chats:
-        lineage = conversation_writer_of(chat).readable()
+        lineage = conversation_writer_of(chat).snapshot()
         # Without its user, a conversation would come back as one that is shared.
         owner = lineage.owner()
         user = "" if owner is None else f'"user": {json.dumps(owner)}, '
@@ -64,7 +64,7 @@ def export_markdown(chats: Iterable[Conversation]) -> Iterator[str]:
             yield f"Title: {_span(title)}\n\n"
         if (state := chat.state()) and state.parent is not None:
             yield f"Forked from {_span(state.parent)} at event {state.forked_at}.\n\n"
-        for event in conversation_writer_of(chat).readable().oldest_first():
+        for event in conversation_writer_of(chat).snapshot().oldest_first():
             if isinstance(body := event.body, MessageAdded):
                 yield from _message(body.message, _when(event.seq, body.time or event.time))
             elif isinstance(body, NoteAdded):

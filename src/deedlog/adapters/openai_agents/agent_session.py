@@ -194,7 +194,7 @@ class DeedlogSession(SessionABC, StoredSession):
 
     async def _get_compaction_snapshot(self, limit: int, **_: object) -> _CompactionSnapshot:
         """What an automatic compaction reads, with the function that stores its result."""
-        found = await asyncio.to_thread(lambda: history.newest(self.chat_writer.readable(), limit + 1))
+        found = await asyncio.to_thread(self.chat_writer.read, lambda lineage: history.newest(lineage, limit + 1))
         tail = found[-limit:]
         # Told that there is more, the SDK sends these items, and not the id of a response that may hold an erased one.
         is_whole = len(found) <= limit and not await asyncio.to_thread(history.has_erased, self.chat_writer.lineage)

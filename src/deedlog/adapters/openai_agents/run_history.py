@@ -45,7 +45,7 @@ class RunHistory:
         if self.session is not None:
             return list(await sdk_internals.call_session(self.session, self.session.get_items, self._context))
         if (copy := self._copy) and (self.is_on_server or not self.given):
-            found = await asyncio.to_thread(history.newest, copy.chat_writer.lineage)
+            found = await asyncio.to_thread(copy.chat_writer.read, history.newest)
             return [each.message for each in found]
         return [*self._earlier, *(self.new if with_new else ())]
 

@@ -225,7 +225,7 @@ class RunStore:
 
     def earlier_items(self, progress: RunProgress, limit: int | None) -> list[Message]:
         """The session as it was before the run's input, for a run that starts or starts again."""
-        lineage = self._chat_writer.readable()
+        lineage = self._chat_writer.snapshot()
         found = history.for_model(lineage.at(progress.begun_seq) if progress.begun_seq else lineage, limit)
         progress.read_seqs.update(each.seq for each in found)
         return [each.message for each in found]

@@ -56,7 +56,7 @@ class DeedlogStore(ConversationStore):
         """The messages that are in the conversation now, also those that the capability recorded and nobody saved."""
 
         def read() -> list[ModelMessage]:
-            lineage = self._runtime.conversation(conversation_id, self._user(scope)).readable()
+            lineage = self._runtime.conversation(conversation_id, self._user(scope)).snapshot()
             events = (each for each in lineage.oldest_first() if stored_messages.about(each) is not None)
             found = [stored_messages.message_of(lineage, each) for each in events]
             return list(message_codec.load(ModelMessagesTypeAdapter, found, []))
