@@ -31,10 +31,11 @@ def _own_settings(monkeypatch):
     monkeypatch.setattr(tenant_relay, "_SAVE_PROGRESS_S", 0.1)
 
 
-@pytest.fixture
-def failed_connections():
+@pytest.fixture(autouse=True)
+def _failed_connections():
+    """Any connection can fail, as when the broker has just started. Their sockets must not outlive these tests."""
     yield
-    gc.collect()  # While the warning about their sockets is still expected.
+    gc.collect()
 
 
 @pytest.fixture(scope="package")
@@ -61,7 +62,7 @@ def brokers(_started):
 
 
 @pytest.fixture
-def broker(brokers, _started, failed_connections):
+def broker(brokers, _started):
     """For tests that kill it, read its files or need its TLS port."""
     if _started is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("NOT TESTED: it needs a broker that the tests started")

@@ -19,7 +19,7 @@ from tests.support.processes import command
 
 
 @pytest.fixture
-def nobody(failed_connections):
+def nobody():
     """A port of ours on which nothing listens."""
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))

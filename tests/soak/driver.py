@@ -124,8 +124,13 @@ class Soak:
     def _work(self, seconds):
         until = time.monotonic() + seconds
 
+        def is_over():
+            """On a busy machine the processes may only just have started, and a soak without a payment shows little."""
+            has_worked = self.outcomes["append", "done"] and self.world.deeds
+            return time.monotonic() >= until + (0 if has_worked else _TIME_TO_FINISH_S)
+
         def keep_acting(person):
-            while time.monotonic() < until and not self.violation:
+            while not is_over() and not self.violation:
                 person.act()
                 time.sleep(person.rng.uniform(0, 0.2))
 
