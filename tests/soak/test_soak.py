@@ -21,6 +21,6 @@ def test_real_processes_keep_the_promises(store):
 
 
 def test_the_soak_notices_a_broken_guard():
-    done = soak(0, "sqlite", rounds=6, round_s=5, changes=GUARDS["Nothing runs without its approval"])
+    done = soak(0, "sqlite", rounds=30, round_s=5, changes=GUARDS["Nothing runs without its approval"])
     assert done.violation.promise == 4
     shutil.rmtree(done.root)
