@@ -3,8 +3,8 @@ from contextlib import suppress
 import pytest
 
 import deedlog
-from deedlog.conversations.conversation_writer import ConversationWriter
 from deedlog.transcripts.exporters import export_markdown, export_openai
+from tests.support.races import after_owner_checks
 from tests.support.world import said
 
 READS = {
@@ -27,19 +27,15 @@ READS = {
 @pytest.mark.parametrize("checks_before", [1, 2, 3])
 @pytest.mark.parametrize("read", READS)
 def test_a_conversation_that_another_user_begins_during_a_read_stays_theirs(mem, monkeypatch, read, checks_before):
-    check, checks, owners = ConversationWriter.user, [], mem.conversation("c", user="okapi")
+    owners = mem.conversation("c", user="okapi")
 
-    def and_then_it_begins(writer):
-        user = check(writer)
-        checks.append(user)
-        if len(checks) == checks_before:
-            call = {"id": "1", "type": "function", "function": {"name": "okapi", "arguments": "{}"}}
-            owners.extend([said("okapi"), {"role": "assistant", "tool_calls": [call]}])
-            owners.describe({"title": "okapi"})
-            owners.context(1000)
-        return user
+    def begin():
+        call = {"id": "1", "type": "function", "function": {"name": "okapi", "arguments": "{}"}}
+        owners.extend([said("okapi"), {"role": "assistant", "tool_calls": [call]}])
+        owners.describe({"title": "okapi"})
+        owners.context(1000)
 
-    monkeypatch.setattr(ConversationWriter, "user", and_then_it_begins)
+    checks = after_owner_checks(monkeypatch, checks_before, begin)
     with suppress(deedlog.WrongUser, deedlog.NotFound):
         assert "okapi" not in repr(READS[read](mem.conversation("c", user="other")))
     assert checks

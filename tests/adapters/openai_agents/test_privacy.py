@@ -9,6 +9,7 @@ from agents.testing import ModelStep, ScriptedModel, assistant_message, function
 import deedlog
 from deedlog.adapters.openai_agents import DeedlogSession
 from tests.adapters.openai_agents.scripts import REFUND, SECRET, agent, ask, go, seq_of, texts
+from tests.support.races import after_owner_checks
 from tests.support.world import said
 
 DEPLOY = ("deploy", {"site": "shop", "credential": SECRET})
@@ -160,3 +161,9 @@ def test_a_finished_runs_state_is_purged_and_erased_from_the_archive(one_store, 
     assert "agent.begun" in kept and not {"agent.paused", "agent.finished"} & set(kept)
     assert go(one_store, agent([])).final_output == "Found z"
     assert one_store.forget(user="kim").removed.keys() >= {"agent.paused", "agent.finished"}
+
+
+def test_a_compaction_does_not_read_a_session_that_another_user_begins_meanwhile(one_store, monkeypatch):
+    after_owner_checks(monkeypatch, 1, lambda: one_store.conversation("s", user="ann").append(said("okapi")))
+    with pytest.raises(deedlog.WrongUser):
+        asyncio.run(DeedlogSession(one_store, "s", user="kim")._get_compaction_snapshot(10))

@@ -21,6 +21,7 @@ from deedlog.events import messages
 from tests.adapters.contract.desk import ASK
 from tests.adapters.contract.test_tools_and_users import SECRET
 from tests.adapters.pydantic_ai.shop import Shop
+from tests.support.races import after_owner_checks
 
 
 class Blocking:
@@ -239,3 +240,9 @@ def test_a_scope_cannot_take_over_what_was_recorded_without_a_user(shop, kept):
     by_channel = Blocking(DeedlogStore(shop.mem, user=lambda scope: None))
     by_channel.save(result, scope="general")
     assert [each.conversation_id for each in by_channel.list_conversations(scope="general")] == ["chat"]
+
+
+def test_a_conversation_that_another_user_begins_during_a_read_stays_theirs(kept, monkeypatch):
+    after_owner_checks(monkeypatch, 1, lambda: saved(kept, "c", *said("okapi"), scope="ann"))
+    assert kept.recorded("c", scope="kim") == []
+    assert "okapi" in repr(kept.recorded("c", scope="ann"))
