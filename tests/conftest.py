@@ -3,11 +3,13 @@ import gc
 import os
 import shutil
 import tempfile
+import threading
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import deedlog
+from deedlog.recovery import heartbeat
 from deedlog.storage.postgres import dead_rows
 from tests.support import postgres
 from tests.support.s3 import s3_server, s3_target  # noqa: F401
@@ -54,8 +56,15 @@ def pytest_sessionfinish():
     dead_rows._at_exit.clear()  # The tests' databases are gone by then.
 
 
+@pytest.fixture
+def _lasting_patch():
+    """Apart from `monkeypatch`, which a test may undo."""
+    with pytest.MonkeyPatch.context() as patch:
+        yield patch
+
+
 @pytest.fixture(autouse=True)
-def _own_environment(monkeypatch, tmp_path):
+def _own_environment(_lasting_patch, tmp_path):
     for name in (
         "STORE",
         "TENANT",
@@ -78,9 +87,28 @@ def _own_environment(monkeypatch, tmp_path):
         "WEBHOOKS",
         "WEBHOOK_SECRET",
     ):
-        monkeypatch.delenv(f"DEEDLOG_{name}", raising=False)
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    monkeypatch.setenv("DEEDLOG_CALLERS", str(tmp_path / "callers"))
+        _lasting_patch.delenv(f"DEEDLOG_{name}", raising=False)
+    _lasting_patch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    _lasting_patch.setenv("DEEDLOG_CALLERS", str(tmp_path / "callers"))
+
+
+@pytest.fixture(autouse=True)
+def _no_timed_beats_while_patched(request, _lasting_patch):
+    """A heartbeat's thread would meet the test's stand-ins and counters, at a moment that nobody chose."""
+    beat = heartbeat.Heartbeat.beat
+
+    def beat_unless_timed(self):
+        if threading.current_thread().name != "deedlog-heartbeat":
+            beat(self)
+
+    if "monkeypatch" in request.fixturenames and "quick_heartbeat" not in request.fixturenames:
+        _lasting_patch.setattr(heartbeat.Heartbeat, "beat", beat_unless_timed)
+
+
+@pytest.fixture
+def quick_heartbeat(monkeypatch):
+    """For a test of what a memory does in the background."""
+    monkeypatch.setattr(heartbeat, "EVERY_S", 0.01)
 
 
 @pytest.fixture

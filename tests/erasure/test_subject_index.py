@@ -11,7 +11,6 @@ from deedlog.erasure.posting_table import SLOT, IndexDamaged, PostingTable
 from deedlog.erasure.postings import PostingMaker
 from deedlog.events.ports import LogPosition
 from deedlog.memory.runtime import runtime_of
-from deedlog.recovery import heartbeat
 from deedlog.storage.sqlite.views import SqliteViews
 from tests.support.postgres import until
 from tests.support.world import said
@@ -159,8 +158,7 @@ def test_verify_finds_what_an_index_has_missed_and_finishing_takes_it(place, mem
     assert (mem.finish_erasures().events, mem.verify().ok, place.files_holding("word1.")) == (12, True, [])
 
 
-def test_a_writer_keeps_the_index_current_in_the_background(store, monkeypatch):
-    monkeypatch.setattr(heartbeat, "EVERY_S", 0.01)
+def test_a_writer_keeps_the_index_current_in_the_background(store, monkeypatch, quick_heartbeat):
     monkeypatch.setattr(upkeep, "_LEAST_LAG", 10)
     with deedlog.open(store) as mem:
         fill(mem)

@@ -7,7 +7,6 @@ import pytest
 
 import deedlog
 from deedlog.erasure.eraser import Eraser
-from deedlog.recovery import heartbeat
 from deedlog.recovery.witness import Witness
 from tests.support import postgres
 from tests.support.processes import die, in_processes, until_killed
@@ -109,8 +108,7 @@ def test_workers_that_start_together_record_one_witness_and_one_rollback(place, 
         ]
 
 
-def test_lost_messages_are_noticed_without_a_clean_close(place, opened, witness, monkeypatch):
-    monkeypatch.setattr(heartbeat, "EVERY_S", 0.01)
+def test_lost_messages_are_noticed_without_a_clean_close(place, opened, witness, quick_heartbeat):
     with opened(witness) as mem:
         seq, deadline = mem.conversation("c").append(said("a")).seq, time.monotonic() + 30
         while mem._runtime.detector.witness.head().seq < seq and time.monotonic() < deadline:

@@ -22,7 +22,9 @@ class Heartbeat:
         self._last_complaint = ""
         self._process = os.getpid()
         self._stopped = threading.Event()
-        self._thread = threading.Thread(target=_run, args=(weakref.ref(self), self._stopped), daemon=True)
+        self._thread = threading.Thread(
+            target=_run, args=(weakref.ref(self), self._stopped), name="deedlog-heartbeat", daemon=True
+        )
         self._thread.start()
 
     def beat(self) -> None:

@@ -135,13 +135,12 @@ def test_the_receipt_and_doctor_say_so_while_a_reader_keeps_the_old_rows(own_ser
     assert traces(place) == []
 
 
-def test_a_large_table_is_rewritten_later_by_whichever_owner_has_it_open(postgres_place, large, monkeypatch):
+def test_a_large_table_is_rewritten_later_by_whichever_owner_has_it_open(postgres_place, large, quick_heartbeat):
     place = postgres_place
     with deedlog.open(place.location) as mem:
         write_secrets(mem)
         assert mem.forget(user="u").pending and traces(place) and mem.doctor().ok
     place.sql("UPDATE guards SET last_seq = last_seq - 7200e6 WHERE guard LIKE 'dead:%'")
-    monkeypatch.setattr(heartbeat, "EVERY_S", 0.01)
     with deedlog.open(place.location, read_only=True) as reader:
         assert "Erased rows have been in PostgreSQL's files" in reader.doctor().warnings[0]
         with deedlog.open(place.location, "another"):
@@ -160,10 +159,9 @@ with deedlog.open(sys.argv[1]) as mem:
 @pytest.mark.slow
 @pytest.mark.parametrize("another_stays", [False, True])
 def test_a_script_that_forgets_rewrites_before_it_exits_unless_an_owner_stays(
-    postgres_place, large, monkeypatch, another_stays
+    postgres_place, large, monkeypatch, quick_heartbeat, another_stays
 ):
     place = postgres_place
-    monkeypatch.setattr(heartbeat, "EVERY_S", 0.01)
     monkeypatch.setattr(upkeep, "_LATER_S", 0.01 if another_stays else 600)
     with deedlog.open(place.location) as mem:
         write_secrets(mem)
