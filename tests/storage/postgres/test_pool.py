@@ -91,6 +91,26 @@ def test_a_server_that_stays_down_is_no_false_success(own_server, monkeypatch):
         assert chat.append(said("c"), key="k").seq == mem.conversations()[0].messages == 3
 
 
+def test_an_interrupt_just_as_a_wait_for_a_connection_begins_stays_an_interrupt(postgres_place, monkeypatch):
+    wait = threading.Condition.wait
+
+    def interrupted(condition, timeout=None):
+        if threading.current_thread() is not threading.main_thread():
+            return wait(condition, timeout)
+        monkeypatch.undo()
+        condition.release()  # As `wait` does, a line before it is ready to take the lock back.
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(pool, "_MOST_CONNECTIONS", 1)
+    with deedlog.open(postgres_place.location) as mem:
+        (chat := mem.conversation("c")).append(said("a"))
+        with mem._runtime.store.log._pool.transaction("BEGIN", None), pytest.raises(KeyboardInterrupt):
+            monkeypatch.setattr(threading.Condition, "wait", interrupted)
+            chat.append(said("b"))
+        chat.append(said("c"))
+        assert chat.messages() == [said("a"), said("c")]
+
+
 def test_wrong_addresses_are_named_and_no_password_is_printed(own_server):
     port, password = own_server.port, postgres.PASSWORD
     for url, words, status in [

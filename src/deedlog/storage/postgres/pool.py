@@ -155,7 +155,7 @@ class Pool:
             # In short waits, each of which makes the pool try to connect again.
             with suppress(PoolTimeout, PoolClosed):
                 pool = self._pool or self._open_pool()
-                connection = pool.getconn(timeout=_RETRY_S)
+                connection = _wait_for_connection(pool)
                 if not (connection.is_read_only and self._is_outdated(connection)):
                     return pool, connection
                 pool.drain()
@@ -263,6 +263,17 @@ class _ConnectStatus:
 
     error: BaseException | None = None
     primary_at: float | None = None  # When it last got a session that may write.
+
+
+def _wait_for_connection(pool: ConnectionPool[Any]) -> Connection:
+    try:
+        connection: Connection = pool.getconn(timeout=_RETRY_S)
+    except RuntimeError as error:
+        # Ctrl-C can strike `Condition.wait` while it does not hold its lock, and releasing that then hides it.
+        if isinstance(error.__context__, KeyboardInterrupt | SystemExit):
+            raise error.__context__ from None
+        raise
+    return connection
 
 
 def _begin(connection: Connection, begin: str, writes: bool) -> None:
