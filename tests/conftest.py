@@ -3,7 +3,6 @@ import gc
 import os
 import shutil
 import tempfile
-import threading
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -33,6 +32,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# A timed beat would meet a test's stand-ins, counters and damage at a moment that nobody chose. A test that wants
+# beats asks for `real_heartbeat` or `quick_heartbeat`.
+_REAL_BEAT_S, heartbeat.EVERY_S = heartbeat.EVERY_S, 3600.0
+
 os.register_at_fork(after_in_child=gc.freeze)  # Or a child's first full collection copies every page of its parent.
 
 
@@ -56,15 +59,8 @@ def pytest_sessionfinish():
     dead_rows._at_exit.clear()  # The tests' databases are gone by then.
 
 
-@pytest.fixture
-def _lasting_patch():
-    """Apart from `monkeypatch`, which a test may undo."""
-    with pytest.MonkeyPatch.context() as patch:
-        yield patch
-
-
 @pytest.fixture(autouse=True)
-def _own_environment(_lasting_patch, tmp_path):
+def _own_environment(monkeypatch, tmp_path):
     for name in (
         "STORE",
         "TENANT",
@@ -87,27 +83,18 @@ def _own_environment(_lasting_patch, tmp_path):
         "WEBHOOKS",
         "WEBHOOK_SECRET",
     ):
-        _lasting_patch.delenv(f"DEEDLOG_{name}", raising=False)
-    _lasting_patch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    _lasting_patch.setenv("DEEDLOG_CALLERS", str(tmp_path / "callers"))
+        monkeypatch.delenv(f"DEEDLOG_{name}", raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("DEEDLOG_CALLERS", str(tmp_path / "callers"))
 
 
-@pytest.fixture(autouse=True)
-def _no_timed_beats_while_patched(request, _lasting_patch):
-    """A heartbeat's thread would meet the test's stand-ins and counters, at a moment that nobody chose."""
-    beat = heartbeat.Heartbeat.beat
-
-    def beat_unless_timed(self):
-        if threading.current_thread().name != "deedlog-heartbeat":
-            beat(self)
-
-    if "monkeypatch" in request.fixturenames and "quick_heartbeat" not in request.fixturenames:
-        _lasting_patch.setattr(heartbeat.Heartbeat, "beat", beat_unless_timed)
+@pytest.fixture
+def real_heartbeat(monkeypatch):
+    monkeypatch.setattr(heartbeat, "EVERY_S", _REAL_BEAT_S)
 
 
 @pytest.fixture
 def quick_heartbeat(monkeypatch):
-    """For a test of what a memory does in the background."""
     monkeypatch.setattr(heartbeat, "EVERY_S", 0.01)
 
 

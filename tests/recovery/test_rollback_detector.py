@@ -119,6 +119,18 @@ def test_lost_messages_are_noticed_without_a_clean_close(place, opened, witness,
         assert mem.rollbacks()[0].lost_seq == seq
 
 
+def test_the_loss_of_a_message_that_was_appended_during_a_beat_is_noticed(place, opened, witness, monkeypatch):
+    with opened(witness) as mem:
+        runtime, chat = mem._runtime, mem.conversation("c")
+        before, note_head = chat.append(said("a")).seq, runtime.detector.note_head
+        with monkeypatch.context() as patch:
+            patch.setattr(runtime.detector, "note_head", lambda writer: (chat.append(said("b")), note_head(writer))[1])
+            runtime.heartbeat.beat()
+        place.cut_back(before)
+        runtime.heartbeat.beat()
+        assert [each.lost_seq for each in mem.rollbacks()] == [before + 1]
+
+
 def test_a_rollback_under_a_running_worker_cannot_pay_twice(place, opened, witness, billing):
     with opened(witness) as mem:
         run, refund, before = mem.run("r"), billing.refund(BLIND), mem.head

@@ -6,7 +6,7 @@ from tests.soak.__main__ import GUARDS
 from tests.soak.driver import soak
 from tests.support import postgres
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_heartbeat")]
 
 
 @pytest.mark.parametrize("store", ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])

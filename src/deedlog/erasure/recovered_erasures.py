@@ -167,8 +167,7 @@ class WitnessSync:
         if detector.named is None and (writes == self._writes or detector.recovery().witness):
             return
         if (head := eraser.reader.head()) != self._told:
-            detector.note_head(eraser.writer)
-            self._told = head
+            self._told = detector.note_head(eraser.writer) or head  # The log may have grown meanwhile.
         if (
             detector.witness
             and (now := (eraser.reader.head().epoch, eraser.reader.version(self._requests))) != self._compared

@@ -158,16 +158,16 @@ class RollbackDetector:
             else:
                 return metadata, recovery, version
 
-    def note_head(self, writer: Writer) -> None:
-        """Checks for a rollback, and then writes the log's head to the witness."""
+    def note_head(self, writer: Writer) -> Head | None:
+        """Checks for a rollback, and then writes the log's head to the witness, if there is one. Returns that head."""
         while True:
             self._detect(writer, checks_views=False)  # Opening a store does not open its views.
             if (witness := self.witness) is None:
-                return
+                return None
             seen, head = witness.head(), self._reader.head()
             # Checked after the log's head is read, or the sign of a rollback just now would be overwritten.
             if seen == head or (not (seen and self._shows_rollback(seen)) and witness.update_head(seen, head)):
-                return
+                return head
 
     def note_decision(self, writer: Writer, approval: Approval) -> None:
         """Writes a grant or a denial to the witness, just after the log has recorded it."""

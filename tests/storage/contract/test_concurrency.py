@@ -12,7 +12,7 @@ import deedlog
 from tests.support.processes import FORK, in_processes
 from tests.support.world import said
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_heartbeat")]
 
 
 def test_many_threads_each_get_their_own_answer(mem):

@@ -13,7 +13,6 @@ import deedlog
 from deedlog.erasure import upkeep
 from deedlog.memory.runtime import runtime_of
 from deedlog.projections.projection import scope
-from deedlog.recovery import heartbeat
 from deedlog.storage.postgres import dead_rows
 from tests.support import postgres
 from tests.support.postgres import until
@@ -171,9 +170,8 @@ def test_a_script_that_forgets_rewrites_before_it_exits_unless_an_owner_stays(
         assert (mem.verify().ok, mem.conversations()) == (True, [])
 
 
-def test_memories_that_are_open_only_for_a_moment_do_a_rewrite_that_is_due(postgres_place, large, monkeypatch):
+def test_memories_that_are_open_only_for_a_moment_do_a_rewrite_that_is_due(postgres_place, large):
     place = postgres_place
-    monkeypatch.setattr(heartbeat, "EVERY_S", 600)
     with deedlog.open(place.location) as mem:
         write_secrets(mem)
         mem.forget(user="u")
