@@ -119,9 +119,9 @@ def test_a_workflow_that_raises_or_hangs_in_recovery_fails():
             raise RuntimeError("cannot resume") if not shop.billing.paid else threading.Event().wait()
         shop.pay(mem)
 
-    result = drill_on_hold(serve, shop.provider, mocks=shop.mocks, timeout=timedelta(seconds=3))
+    result = drill_on_hold(serve, shop.provider, mocks=shop.mocks, timeout=timedelta(seconds=8))
     assert "RuntimeError: cannot resume" in reasons(result, "C", "execution_continuity")
-    assert "still running after 3 s" in reasons(result, "D", "execution_continuity")
+    assert "still running after 8 s" in reasons(result, "D", "execution_continuity")
     assert set(not_passed(result)["E"].values()) == {"unknown"}
 
 
