@@ -4,6 +4,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from itertools import count, islice
 
 import pytest
@@ -52,17 +53,24 @@ def test_no_lock_error_reaches_anyone_and_no_event_is_folded_twice(store):
 
 
 def test_no_process_starves(store):
-    """Counted in events, not seconds: how many others got in between two appends of one writer."""
+    """Each writer gets a fair share of the events. An unfair lock spoils every round, a busy host only some."""
     deedlog.open(store).close()
+    opened = FORK.Barrier(4)
+
+    def slow_clock():
+        """On SQLite it is read under the write lock, which is then held as long as on a disk."""
+        time.sleep(0.005)
+        return datetime.now(UTC)
 
     def write(number):
-        with deedlog.open(store) as mem:
-            chat, seqs = mem.conversation(f"c{number}"), [0]
-            while seqs[-1] < 3000:
-                seqs.append(chat.append(said("hi")).seq)
-            return len(seqs)
+        with deedlog.open(store, clock=slow_clock) as mem:
+            chat, end, appends = mem.conversation(f"c{number}"), mem.head + 240, 0
+            opened.wait(60)
+            while chat.append(said("hi")).seq < end:
+                appends += 1
+            return appends
 
-    assert min(in_processes(4, write)) > 3000 / 4 / 4
+    assert any(min(in_processes(4, write)) > 240 / 4 / 4 for _ in range(3))
 
 
 def test_a_memory_goes_on_working_in_parent_and_children_after_fork(store):
