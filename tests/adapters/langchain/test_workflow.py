@@ -14,9 +14,10 @@ from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
 import deedlog
-from deedlog.adapters.langgraph import DeedlogSaver, as_workflow
+from deedlog.adapters.langgraph import DeedlogSaver, as_workflow, graph_workflow
 from tests.adapters.contract.desk import ASK, refund
 from tests.adapters.langchain.conftest import Shop, T
+from tests.support.postgres import until
 from tests.support.processes import die, until_killed
 from tests.support.world import raises
 
@@ -38,6 +39,12 @@ def replies(shop):
 
 def open_runs(shop):
     return [each for each in shop.mem.runs("running") if each.workflow]
+
+
+def wind_up(clock, work):
+    """Of the runs that are due together for one thread, the later ones give way and try again a moment later."""
+    for seconds in (61, 2, 2):
+        clock.advance(seconds=seconds), work()
 
 
 def approve_all(shop):
@@ -72,8 +79,36 @@ def test_two_decisions_a_denial_and_a_further_request_give_one_reply(shop, billi
     work = worker_of(shop)
     shop.say(), approve_all(shop), work()
     shop.mem.deny(shop.mem.approvals()[0].id, by="lee"), work()
-    clock.advance(seconds=61), work()
+    wind_up(clock, work)
     assert (sorted(billing.paid), replies(shop), open_runs(shop)) == ([1, 2], 1, [])
+
+
+def test_a_run_that_has_just_given_way_is_not_taken_for_dead(shop, billing, monkeypatch):
+    wait, locks = graph_workflow._wait_for_other_workers, shop.mem._runtime.store.liveness_lock
+    liveness, both, has_read, earlier = locks.liveness, threading.Barrier(2), threading.Event(), []
+
+    def in_order(mem, run):
+        both.wait(30)
+        if run.first_seq == min(each.first_seq for each in open_runs(shop)):
+            earlier.append(threading.current_thread())
+        else:
+            assert has_read.wait(30)
+        wait(mem, run)
+
+    def once_it_has_left(token):
+        if threading.current_thread() in earlier and not has_read.is_set():
+            has_read.set()
+            until(lambda: liveness(token) == "gone")
+        return liveness(token)
+
+    shop.build(approval=True).model.plan(ASK, [refund(1, 1), refund(2, 2)])
+    work = worker_of(shop)
+    shop.say(), approve_all(shop)
+    monkeypatch.setattr(graph_workflow, "_wait_for_other_workers", in_order)
+    monkeypatch.setattr(locks, "liveness", once_it_has_left)
+    monkeypatch.setattr(locks, "discard", lambda _: None)  # It looks dead only until its lock file is removed.
+    work()
+    assert (has_read.is_set(), sorted(billing.paid), replies(shop)) == (True, [1, 2], 1)
 
 
 def test_the_worker_goes_on_after_a_settlement_a_lookup_and_a_pause(shop, billing, clock):
@@ -137,7 +172,7 @@ def test_when_both_resume_only_one_asks_the_model(shop, billing, clock, first, d
     assert at_call.wait(10)
     racers[0](), go_on.set(), second.join()
     assert (len(asked), replies(shop), billing.paid) == (1, 1, [4800] * (decide == "approve"))
-    clock.advance(seconds=61), work(once=True)
+    wind_up(clock, lambda: work(once=True))
     assert (shop.agent.get_state(T).next, len(asked), open_runs(shop)) == ((), 1, [])
 
 

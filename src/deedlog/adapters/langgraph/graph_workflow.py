@@ -151,12 +151,18 @@ def _has_just_failed(mem: Memory, run: RunState, key: str) -> bool:
 def _wait_for_other_workers(mem: Memory, run: RunState) -> None:
     """Two decisions start two runs for one thread. The later one gives way, and the earlier one waits until it has."""
     reader, locks = runtime_of(mem).reader, runtime_of(mem).store.liveness_lock
+
+    def has_died(other: RunState) -> bool:
+        """A run that gives way is gone too, but has given up its lease first."""
+        is_gone = other.lease is not None and locks.liveness(other.lease.presence) == "gone"
+        return is_gone and streams.run(reader, other.id).require()[0].lease == other.lease
+
     while others := [
-        (each.first_seq, locks.liveness(each.lease.presence))
+        each
         for each in mem.runs(OPEN, conversation=run.conversation)
         if each.workflow == run.workflow and each.id != run.id and each.lease and each.lease.until > reader.now()
     ]:
-        if any(seq < run.first_seq or holder == "gone" for seq, holder in others):
+        if any(each.first_seq < run.first_seq or has_died(each) for each in others):
             raise errors.LeaseHeld("Another run is resuming the same thread.", retry_after=_SOON)
         time.sleep(0.02)
 
