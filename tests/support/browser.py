@@ -15,6 +15,15 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+# An animation guards the buttons after a decision, and a slow machine outlasts it. This script starts it again, holds
+# it at half a second, and gives the number of guarded buttons.
+HOLD_GUARD = """(() => {
+    const classes = document.body.className;
+    document.body.className = "";
+    document.getAnimations();
+    document.body.className = classes;
+    return document.getAnimations().map((each) => (each.pause(), (each.currentTime = 500))).length;
+})()"""
 
 
 def require(program):
@@ -24,8 +33,11 @@ def require(program):
 
 
 @pytest.fixture
-def visit():
-    """For each test, since Playwright keeps an event loop running in this thread. Any error in a page fails it."""
+def visit(serve):
+    """For each test, since Playwright keeps an event loop running in this thread. Any error in a page fails it.
+
+    A page may be loading at any time, so this asks for `serve`, whose servers then stop after the browser.
+    """
     complaints = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require("chromium"), args=QUIET)

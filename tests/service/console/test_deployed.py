@@ -24,7 +24,9 @@ def test_two_leads_follow_a_link_sign_in_and_approve_on_whichever_server(serve, 
     settings = {"oidc": oidc, "public_url": url, "recall": model.settings(), "providers": [billing.provider()]}
     servers = [serve(store, **settings) for _ in range(2)]
     refund = billing.refund(approval=deedlog.Approval(approvers=2), money=deedlog.Money("cents", "USD"))
-    with deedlog.open(store) as mem, tls_proxy(tmp_path / "nginx", port, [each.url for each in servers]) as log:
+    # The proxy stops with the servers, since the browser may still be loading a page when the test ends.
+    log = servers[-1].enter_context(tls_proxy(tmp_path / "nginx", port, [each.url for each in servers]))
+    with deedlog.open(store) as mem:
         mem.conversation("c", user="ann").append(said("My automobile broke down"))
         approval = ask(run := mem.run("r", conversation="c"), refund)
         for count, lead in enumerate(("dana", "ines"), 1):

@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 import deedlog
-from tests.support.browser import shoot, visit  # noqa: F401
+from tests.support.browser import HOLD_GUARD, shoot, visit  # noqa: F401
+from tests.support.postgres import until
 from tests.support.processes import command
 from tests.support.world import ask, said, time_out
 
@@ -23,6 +24,13 @@ def store(tmp_path):
 
 def column(page, name):
     return page.locator(f"td[data-column={name}] .card")
+
+
+def fill(field, text):
+    """Once its page has loaded, since loading ends by moving the focus to the part that the address names."""
+    field.wait_for()
+    field.page.wait_for_load_state()
+    field.fill(text)
 
 
 def test_the_demos_run_is_replayed_by_keyboard_and_its_address_can_be_shared(serve, store, visit):
@@ -54,6 +62,18 @@ def test_the_demos_run_is_replayed_by_keyboard_and_its_address_can_be_shared(ser
         expect(page.locator("dl")).to_contain_text(next(mem.events(types="approval.granted")).link.hex())
 
 
+def test_a_slider_that_is_moved_before_its_script_arrives_is_followed(served, mem, refund, visit):
+    ask(mem.run("r"), refund)
+    page, held = visit(served.url, served.admin), []
+    page.route("**/console.js", lambda route: held.append(route))
+    page.goto("/runs/r", wait_until="commit")
+    page.get_by_role("slider").press("Home")
+    expect(page.locator("#timeline")).to_contain_text("approval requested")
+    until(lambda: page.wait_for_timeout(1) or held)  # Playwright handles a route only while it is being called.
+    held.pop().continue_()
+    expect(page.locator("#timeline")).to_contain_text("Before it began")
+
+
 def test_a_person_decides_settles_and_acknowledges(serve, store, visit, billing):
     with deedlog.open(store) as mem:
         approval = ask(mem.run("r"), billing.refund(approval=True), order=7)
@@ -64,13 +84,13 @@ def test_a_person_decides_settles_and_acknowledges(serve, store, visit, billing)
         page = visit(served.url, served.admin)
         page.get_by_role("link", name="waiting for approval").click()
         expect(page.locator(".arguments").last).to_have_text("order7 cents4800")
-        page.get_by_label("Reason").fill("Checked the order")
+        fill(page.get_by_label("Reason"), "Checked the order")
         page.keyboard.press("Enter")
         assert mem.approval(approval).status == "waiting"
         page.keyboard.press("Tab"), page.keyboard.press("Enter")
         expect(page.get_by_role("status")).to_contain_text("You approved refund (order: 7, cents: 4800)")
-        page.get_by_label("What you checked").fill("It is in billing")
-        page.get_by_label("Its id there").fill("re_1")
+        fill(page.get_by_label("What you checked"), "It is in billing")
+        fill(page.get_by_label("Its id there"), "re_1")
         page.get_by_role("button", name="It happened").click()
         expect(page.locator("main")).to_contain_text("Every outcome is known")
         assert mem.effect("order-1842-refund").status == "succeeded"
@@ -79,7 +99,7 @@ def test_a_person_decides_settles_and_acknowledges(serve, store, visit, billing)
         page.get_by_role("button", name="Check now").click()
         twice = page.locator("article", has_text="Duplicate effect")
         expect(twice).to_contain_text("receipt re_2")
-        twice.get_by_role("textbox").fill("Taken back")
+        fill(twice.get_by_role("textbox"), "Taken back")
         twice.get_by_role("button", name="Acknowledge").click()
         expect(twice).to_contain_text("Acknowledged by operator")
         page.get_by_role("link", name="Store").click()
@@ -97,8 +117,7 @@ def test_a_second_click_presses_nothing_wherever_it_lands(served, mem, billing, 
     page.goto("/inbox")
     page.get_by_role("button", name="Approve").first.click()
     page.wait_for_url("**#done")
-    # The animation that guards the buttons is held at half a second, so that a slow machine does not outlast it.
-    assert page.evaluate("document.getAnimations().map((each) => (each.pause(), (each.currentTime = 500))).length")
+    assert page.evaluate(HOLD_GUARD)
     for name in ("Approve", "Deny", "Revoke"):
         page.get_by_role("button", name=name).first.click(force=True)
     assert [mem.approval(each).status for each in approvals] == ["granted", *["waiting"] * 5]
@@ -116,7 +135,7 @@ def test_the_end_of_a_check_does_not_wipe_what_is_being_typed(serve, store, mem,
     served.server.tenants.get("default").reconcile_job.start(lambda _: go_on.wait(30) and report, 0)
     typing, idle = (visit(served.url, served.admin) for _ in range(2))
     typing.goto("/findings"), idle.goto("/findings")
-    typing.get_by_role("textbox").fill("Half a thou")
+    fill(typing.get_by_role("textbox"), "Half a thou")
     go_on.set()
     expect(typing.get_by_role("status")).to_contain_text("It has finished")
     expect(typing.get_by_role("textbox")).to_have_value("Half a thou")

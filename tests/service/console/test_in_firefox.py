@@ -7,7 +7,7 @@ from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
-from tests.support.browser import require
+from tests.support.browser import HOLD_GUARD, require
 from tests.support.world import ask, said
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
@@ -28,9 +28,9 @@ def test_a_lead_signs_in_approves_once_and_replays_the_run(served, mem, refund, 
         return firefox.find_element("css selector", selector)
 
     def wait_for(words):
-        WebDriverWait(firefox, 30, 0.05).until(  # A script gives None if its page is left meanwhile.
-            lambda _: words in (firefox.execute_script("return document.body?.innerText") or "")
-        )
+        """On a page that has loaded: until its style sheet has, a click is lost."""
+        text = "return document.readyState == 'complete' && document.body.innerText"  # None, if the page is left.
+        WebDriverWait(firefox, 30, 0.05).until(lambda _: words in (firefox.execute_script(text) or ""))
 
     mem.conversation("c", user="ann").append(said("Please refund these"))
     approvals = [ask(mem.run("r", conversation="c"), refund, order=order) for order in range(3)]
@@ -39,7 +39,7 @@ def test_a_lead_signs_in_approves_once_and_replays_the_run(served, mem, refund, 
     wait_for("Please refund these")
     find("[value=approve]").click()
     wait_for("You approved refund of 48.00 USD")
-    firefox.execute_script("document.getAnimations().forEach((each) => (each.pause(), (each.currentTime = 500)))")
+    assert firefox.execute_script(f"return {HOLD_GUARD}")
     firefox.execute_script("arguments[0].scrollIntoView({block: 'center'})", following := find("[value=approve]"))
     ActionChains(firefox).click(following).perform()
 

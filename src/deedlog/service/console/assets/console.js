@@ -47,6 +47,7 @@ function follow(slider) {
   });
   slider.addEventListener("pointerdown", () => (isHeld = true));
   for (const end of ["pointerup", "change"]) slider.addEventListener(end, () => ((isHeld = false), recenter()));
+  if (slider.value !== slider.defaultValue) slider.dispatchEvent(new Event("input")); // Moved before this script came.
   document.querySelector("#timeline .now")?.scrollIntoView({ block: "nearest" });
 }
 
