@@ -38,12 +38,19 @@ def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def until_killed(work):
+def was_killed(work):
+    """Runs `work` in a process, which must be killed or end well."""
     worker = FORK.Process(target=work)
     worker.start()
     worker.join(60)
+    status = worker.exitcode  # Read first, or one that hangs could pass for killed.
     worker.kill()
-    assert worker.exitcode == -signal.SIGKILL
+    assert status in (0, -signal.SIGKILL), "The process hung." if status is None else f"It ended with {status}."
+    return status != 0
+
+
+def until_killed(work):
+    assert was_killed(work)
 
 
 def command(*arguments, status=0, **options):
@@ -86,12 +93,7 @@ def die_at_call(number, *methods):
 def kills_at_every_step(work, *methods):
     """Runs `work` in a process again and again, killed one step later each time, and yields after each kill."""
     for number in itertools.count(1):
-        worker = FORK.Process(target=lambda number=number: (die_at_call(number, *methods), work()))
-        worker.start()
-        worker.join(60)
-        worker.kill()
-        if worker.exitcode == 0:
+        if not was_killed(lambda number=number: (die_at_call(number, *methods), work())):
             assert number > 2
             return
-        assert worker.exitcode == -signal.SIGKILL
         yield number

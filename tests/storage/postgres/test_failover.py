@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 
 import pytest
+from psycopg_pool import PoolTimeout
 
 import deedlog
 from deedlog.storage.postgres import pool
@@ -93,6 +94,23 @@ def test_a_primary_that_is_made_read_only_is_waited_for_and_then_reported(own_se
         assert not wait([appending], 0.3).done
         own_server.configure(default_transaction_read_only="off")
         assert appending.result(30).seq == 2
+
+
+def test_a_read_only_primary_is_named_as_the_cause_even_if_no_new_session_comes_in_time(postgres_place, monkeypatch):
+    def time_out(_):
+        time.sleep(0.05)
+        raise PoolTimeout
+
+    def write(connection):
+        connections.reconnect_s = 0.2
+        patch.setattr(pool, "_wait_for_connection", time_out)
+        connection.execute("SET default_transaction_read_only = on")
+        connection.execute("DELETE FROM deedlog.guards")
+
+    with deedlog.open(postgres_place.location) as mem, monkeypatch.context() as patch:
+        connections = mem._runtime.store.log._pool
+        with pytest.raises(deedlog.ReadOnly, match="Nothing was written"):
+            connections.run(write, writes=True)
 
 
 def test_a_demoted_primary_is_left_for_the_new_one(own_server, standby):

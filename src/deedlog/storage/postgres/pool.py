@@ -65,9 +65,9 @@ class Pool:
             raise
 
     def _run(self, work: Callable[[Connection], T], writes: bool, once: bool) -> T:
-        deadline, was_sent = None, False
+        deadline, was_sent, refusal = None, False, None
         while True:
-            pool, connection = self._take(deadline, was_sent and writes)
+            pool, connection = self._take(deadline, was_sent and writes, refusal)
             try:
                 result = work(connection)
                 connection.raise_if_unconfirmed()  # The work may have committed through a cursor of its own.
@@ -75,6 +75,7 @@ class Pool:
             except psycopg.Error as error:
                 deadline = deadline or time.monotonic() + self.reconnect_s
                 was_sent |= connection.closed
+                refusal = None if connection.closed else error
                 if connection.closed and not once:
                     self._status.error = error
                 elif not isinstance(error, pg.SerializationFailure | pg.DeadlockDetected) and not (
@@ -116,9 +117,9 @@ class Pool:
     @contextmanager
     def transaction(self, begin: str, translate: Translate, *, writes: bool = False) -> Iterator[Connection]:
         """A transaction that starts with the SQL in `begin`. Only its start is retried: a later loss is an error."""
-        deadline = None
+        deadline, refusal = None, None
         while True:
-            pool, connection = self._take(deadline, False)
+            pool, connection = self._take(deadline, False, refusal, translate)
             has_begun = is_committing = connection.has_log_write = False
             try:
                 _begin(connection, begin, writes)
@@ -129,6 +130,7 @@ class Pool:
                 return
             except psycopg.Error as error:
                 deadline = deadline or time.monotonic() + self.reconnect_s
+                refusal = None if connection.closed else error
                 if not connection.closed:
                     if has_begun or not self._should_seek_primary(pool, connection, error, deadline):
                         raise translate(self.address, error) from error
@@ -149,7 +151,10 @@ class Pool:
             if self._pool is not None:
                 self._pool.close(timeout=1)
 
-    def _take(self, deadline: float | None, is_in_doubt: bool) -> tuple[ConnectionPool[Any], Connection]:
+    def _take(
+        self, deadline: float | None, is_in_doubt: bool, refusal: psycopg.Error | None, translate: Translate = log_error
+    ) -> tuple[ConnectionPool[Any], Connection]:
+        """A connection. If none comes in time, the server's `refusal` of the last try may be the cause to report."""
         deadline = deadline or time.monotonic() + self.reconnect_s
         while time.monotonic() < deadline and not self._closed:
             # In short waits, each of which makes the pool try to connect again.
@@ -162,6 +167,8 @@ class Pool:
                 pool.putconn(connection)
         if self._closed and not is_in_doubt:
             raise StoreError("This memory is closed. Nothing was written; open the store again.")
+        if refusal and not is_in_doubt and self._status.error is None:
+            raise translate(self.address, refusal) from refusal
         raise (commit_in_doubt if is_in_doubt else unreachable)(self.address, self._status.error)
 
     def _is_outdated(self, read_only: Connection) -> bool:
