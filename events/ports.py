@@ -246,7 +246,7 @@ class LivenessLock(Protocol):
     def liveness(self, token: str | None) -> Liveness: ...
 
     def discard(self, token: str | None) -> None:
-        """Discard the proof, once the log says how the call ended."""
+        """Discard the proof, once the log says how the call ended. Done inside `hold`, it never looks "gone"."""
 
 
 class ArchiveTarget(Protocol):

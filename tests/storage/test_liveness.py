@@ -1,6 +1,8 @@
+import fcntl
 import os
 import shutil
 import signal
+from contextlib import ExitStack
 
 import pytest
 
@@ -30,6 +32,20 @@ def test_a_stopped_caller_is_alive_and_a_killed_one_is_gone(tmp_path):
     assert presence.liveness(token) == "gone"
     presence.discard(token)
     assert presence.liveness(token) == presence.liveness(None) == presence.liveness("../x:1:1") == "unknown"
+
+
+def test_a_caller_that_finishes_while_it_is_checked_is_not_taken_for_dead(tmp_path, monkeypatch):
+    presence, flock = FileLivenessLock(tmp_path / "callers"), fcntl.flock
+
+    def finish_first(descriptor, operation):
+        monkeypatch.undo()
+        presence.discard(token), call.close()
+        flock(descriptor, operation)
+
+    with ExitStack() as call:
+        token = call.enter_context(presence.hold())
+        monkeypatch.setattr(fcntl, "flock", finish_first)
+        assert presence.liveness(token) == "unknown"
 
 
 @pytest.mark.parametrize("is_killed", [False, True])

@@ -73,6 +73,7 @@ class FileLivenessLock:
                 return "unknown"
             # Shared, so that two processes that check at once do not take each other for the caller.
             fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            (self._folder / parts[1]).stat()  # A caller that has finished since the file was opened has removed it.
         except BlockingIOError:
             return "alive"
         except OSError:

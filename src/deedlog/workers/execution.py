@@ -45,8 +45,8 @@ class Execution:
             if is_taken := self._is_leased:
                 locks.discard(self._seen.lease.presence if self._seen.lease else None)
                 self._carry_out()
-        # After an error the lease may still stand, and then its unlocked file lets the next worker take it at once.
-        locks.discard(self._presence)
+            # After an error the lease may still stand, and then its unlocked file lets the next worker take it at once.
+            locks.discard(self._presence)
         return is_taken
 
     def renew(self) -> None:

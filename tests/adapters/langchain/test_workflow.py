@@ -85,7 +85,8 @@ def test_two_decisions_a_denial_and_a_further_request_give_one_reply(shop, billi
 
 def test_a_run_that_has_just_given_way_is_not_taken_for_dead(shop, billing, monkeypatch):
     wait, locks = graph_workflow._wait_for_other_workers, shop.mem._runtime.store.liveness_lock
-    liveness, both, has_read, earlier = locks.liveness, threading.Barrier(2), threading.Event(), []
+    liveness, discard, earlier = locks.liveness, locks.discard, []
+    both, has_read, has_looked = threading.Barrier(2), threading.Event(), threading.Event()
 
     def in_order(mem, run):
         both.wait(30)
@@ -98,15 +99,22 @@ def test_a_run_that_has_just_given_way_is_not_taken_for_dead(shop, billing, monk
     def once_it_has_left(token):
         if threading.current_thread() in earlier and not has_read.is_set():
             has_read.set()
-            until(lambda: liveness(token) == "gone")
+            until(lambda: liveness(token) != "alive")
+            found, _ = liveness(token), has_looked.set()
+            return found
         return liveness(token)
+
+    def late(token):
+        """A lock that is released before it is removed looks dead in between."""
+        assert liveness(token) != "gone" or has_looked.wait(30)
+        discard(token)
 
     shop.build(approval=True).model.plan(ASK, [refund(1, 1), refund(2, 2)])
     work = worker_of(shop)
     shop.say(), approve_all(shop)
     monkeypatch.setattr(graph_workflow, "_wait_for_other_workers", in_order)
     monkeypatch.setattr(locks, "liveness", once_it_has_left)
-    monkeypatch.setattr(locks, "discard", lambda _: None)  # It looks dead only until its lock file is removed.
+    monkeypatch.setattr(locks, "discard", late)
     work()
     assert (has_read.is_set(), sorted(billing.paid), replies(shop)) == (True, [1, 2], 1)
 

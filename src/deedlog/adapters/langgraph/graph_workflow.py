@@ -153,9 +153,7 @@ def _wait_for_other_workers(mem: Memory, run: RunState) -> None:
     reader, locks = runtime_of(mem).reader, runtime_of(mem).store.liveness_lock
 
     def has_died(other: RunState) -> bool:
-        """A run that gives way is gone too, but has given up its lease first."""
-        is_gone = other.lease is not None and locks.liveness(other.lease.presence) == "gone"
-        return is_gone and streams.run(reader, other.id).require()[0].lease == other.lease
+        return other.lease is not None and locks.liveness(other.lease.presence) == "gone"
 
     while others := [
         each
